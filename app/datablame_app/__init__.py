@@ -1,0 +1,1 @@
+"""The two front ends: the dashboard and the command line."""

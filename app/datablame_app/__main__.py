@@ -1,0 +1,3 @@
+from datablame_app.cli import main
+
+main()

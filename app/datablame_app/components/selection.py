@@ -1,0 +1,40 @@
+"""Charts whose points are training rows. Selecting some shows them, on every page."""
+
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from datablame import _service as service
+from datablame_app import state
+from datablame_app.charts.points import Chart
+from datablame_app.components import tables, text
+
+HINT = "Click a point or drag a box to select rows. The selection follows you to the other pages."
+
+
+def chart(drawn: Chart, name: str, alt: str) -> None:
+    key = f"{name} {state.selections_made()}"
+
+    def selected() -> None:
+        chosen = state.widget(key).selection
+        state.select(drawn.rows_in(chosen["box"], chosen["points"]))
+
+    st.plotly_chart(
+        drawn.figure,
+        key=key,
+        alt=alt,
+        on_select=selected,
+        selection_mode=("points", "box"),
+        config={"displayModeBar": False},
+    )
+
+
+def rows(opened: service.Opened, findings: dict[str, Any], warnings: list[str]) -> bool:
+    """The selected rows, the largest first finding first. Returns whether there are any."""
+    places = np.array(state.selection(), dtype=np.intp)
+    if len(places):
+        size = np.abs(np.asarray(next(iter(findings.values())))[places])
+        table = opened.rows(places[np.argsort(-size, kind="stable")], **findings)
+        tables.titled(text.count(len(places), "selected row"), table, "selected-rows", warnings)
+    return bool(len(places))

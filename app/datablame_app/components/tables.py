@@ -1,0 +1,100 @@
+"""Rows as themselves, and their download."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from datablame import _service as service
+from datablame_app import state
+from datablame_app.charts import style
+
+MAX_SHOWN_ROWS = 1000
+MAX_SHOWN_COLUMNS = 60
+_SCORES = ("score", "self-influence", "loss", "cooks_distance", "leverage", "residual")
+
+
+def show(
+    table: pd.DataFrame,
+    key: str,
+    alt: str,
+    *,
+    visible: int = 10,
+    lead_with_target: bool = False,
+    on_pick: Callable[[int], None] | None = None,
+) -> None:
+    """`on_pick` gets the place in the table of a row that is clicked."""
+    shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
+    config: dict[str, Any] = {
+        name: st.column_config.NumberColumn(format="%.3g")
+        for name in _SCORES
+        if name in shown and shown[name].dtype.kind == "f"
+    }
+    if "confidence" in shown and shown["confidence"].dtype.kind == "f":
+        config["confidence"] = st.column_config.NumberColumn(format="%.2f")
+    config["_index"] = st.column_config.Column("row", pinned=True)
+
+    def picked() -> None:
+        if on_pick is not None and (cells := state.widget(key).selection.cells):
+            on_pick(cells[0][0])
+
+    st.dataframe(
+        _coloured(shown, lead_with_target)
+        if "score" in shown and shown["score"].dtype.kind == "f"
+        else shown,
+        key=key,
+        alt=alt,
+        column_config=config,
+        row_height=30,
+        height=38 + 30 * max(min(visible, len(shown)), 1),
+        placeholder="",
+        on_select="ignore" if on_pick is None else picked,
+        selection_mode="single-cell",
+    )
+
+
+def download(
+    table: Callable[[], pd.DataFrame], name: str, warnings: Sequence[str] = (), label: str = "Download"
+) -> None:
+    """The file is only made on a click."""
+    st.download_button(
+        label,
+        lambda: service.to_csv(table(), warnings),
+        f"{name}.csv",
+        "text/csv",
+        key=f"download {name}",
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
+
+
+def titled(title: str, table: pd.DataFrame, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
+    """A table under a heading with its download. `title` is Markdown."""
+    with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
+        st.subheader(title, anchor=False, width="content")
+        download(lambda: table, name, warnings)
+    show(table, name, name.replace("-", " "), **options)
+    if len(table) > MAX_SHOWN_ROWS:
+        st.caption(f"The first {MAX_SHOWN_ROWS:,} of {len(table):,} rows. The download has them all.")
+
+
+def _displayable(table: pd.DataFrame) -> pd.DataFrame:
+    """Arrow wants one type in a column, and a check box would hide the spelling of True and False."""
+    shown = table.astype({name: "str" for name, dtype in table.dtypes.items() if dtype.kind in "Ob"})
+    shown.attrs = {}
+    ids = table.index.to_flat_index()
+    return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))
+
+
+def _coloured(table: pd.DataFrame, lead_with_target: bool) -> Any:
+    def colour(score: float) -> str:
+        return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"
+
+    styled = table.style.format(
+        lambda cell: f"{cell:.10g}" if isinstance(cell, float) else str(cell), na_rep=""
+    )
+    styled = styled.map(colour, subset=["score"])
+    tint = "background-color: rgba(116, 102, 227, 0.16)"
+    return styled.map(lambda _: tint, subset=(table.index[:1], slice(None))) if lead_with_target else styled

@@ -1,0 +1,58 @@
+"""Words on the page. Streamlit renders Markdown nearly everywhere, and a user's text must stay text."""
+
+import re
+from numbers import Integral, Real
+
+import streamlit as st
+
+# Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
+_STUBBORN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)$", re.IGNORECASE)
+
+
+def literal(value: object) -> str:
+    """Markdown that shows this value as it is."""
+    return " ".join(
+        f"` {word.replace('`', 'ˋ')} `"
+        if _STUBBORN.search(word)
+        else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
+        for word in str(value).split()
+    )
+
+
+def strong(value: object) -> str:
+    return f"**{literal(cell(value)) or '(empty)'}**"
+
+
+def cell(value: object) -> str:
+    """A label or a score, short enough for a sentence."""
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.3g}"
+    return str(value) if len(str(value)) <= 60 else f"{str(value)[:59]}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def finding(markdown: str) -> None:
+    """The sentence that a page leads with. The caller has escaped whatever came from the user."""
+    st.container(key="finding").markdown(f":large[{markdown}]")
+
+
+def error(problem: object) -> None:
+    st.error(literal(_in_dashboard_words(str(problem))), icon=":material/error:")
+
+
+def warnings(texts: list[str]) -> None:
+    for warning in texts:
+        st.warning(literal(_in_dashboard_words(warning)), icon=":material/warning:")
+
+
+def _in_dashboard_words(message: str) -> str:
+    """Remedies name Python's arguments, and here they are fields on the page Data and model."""
+    message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
+    return re.sub(
+        r"set (split|weight|label_transform)=",
+        lambda found: f"set the {found[1].replace('_', ' ')} to ",
+        message,
+    )

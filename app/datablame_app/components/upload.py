@@ -1,0 +1,65 @@
+"""Bringing your own files."""
+
+from typing import Any
+
+import streamlit as st
+
+import datablame
+from datablame import _service as service
+from datablame_app import state
+from datablame_app.components import settings, tables, text
+
+_TRUST_HELP = (
+    "A joblib or pickle file runs code when it is opened. Tick this only if you know where it came from."
+)
+
+
+def new_study() -> None:
+    first, second, third = st.columns(3)
+    train = first.file_uploader(
+        "Training data", service.TABLE_SUFFIXES, help="CSV, TSV, Parquet or Excel, with a header."
+    )
+    test = second.file_uploader(
+        "Test data (optional)", service.TABLE_SUFFIXES, help="The rows whose predictions you want explained."
+    )
+    model = third.file_uploader(
+        "Model (optional)",
+        service.MODEL_SUFFIXES,
+        help="A fitted model or pipeline. Without one, a default is trained.",
+    )
+    with third:
+        trust = _trusted(model)
+    if train is None:
+        return
+    files = " ".join("none" if upload is None else upload.file_id for upload in (train, test, model))
+    try:
+        with st.spinner("Reading the files"):
+            draft = state.kept(
+                "draft", (files, trust), lambda: service.Draft.from_uploads(train, test, model, trust)
+            )
+    except datablame.Error as error:
+        text.error(error)
+        return
+    frame = draft.inputs.train.frame
+    st.caption(
+        f"{text.count(len(frame), 'row')} and {text.count(frame.shape[1], 'column')}. The settings below are guesses: check the label."
+    )
+    tables.show(frame.head(4), "preview", "The first rows of the training data")
+    settings.form(draft, files, "Open study", trust)
+
+
+def saved_study() -> None:
+    upload = st.file_uploader("A study that was saved to a file", ["datablame"])
+    trust = _trusted(upload)
+    if upload is not None:
+        try:
+            state.go_to_study(service.open_saved(upload, trust), "data")
+        except datablame.Error as error:
+            text.error(error)
+
+
+def _trusted(upload: Any) -> bool:
+    """Trust is given to one file, so another upload starts without it."""
+    return upload is not None and st.checkbox(
+        "I trust this file", key=f"trust {upload.file_id}", help=_TRUST_HELP
+    )

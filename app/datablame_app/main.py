@@ -1,0 +1,41 @@
+"""The dashboard's entry script: the frame around every page."""
+
+import streamlit as st
+
+import datablame
+from datablame_app import resources, state
+from datablame_app.components import sidebar, text
+
+_ASSETS = resources.folder("assets")
+_STUDY_PAGES = (
+    ("data", "Data and model", "table_chart", "What am I looking at, and was it read correctly?"),
+    ("explain", "Explain", "troubleshoot", "Which training rows helped or hurt this prediction?"),
+    (
+        "memorization",
+        "Memorization",
+        "psychology",
+        "Which rows does the model get right only because it saw them?",
+    ),
+    ("cooks", "Cook's distance", "balance", "Which rows move the parameters?"),
+)
+
+st.set_page_config(
+    page_title="datablame", page_icon=str(_ASSETS / "icon.svg"), layout="wide", initial_sidebar_state=250
+)
+st.logo(str(_ASSETS / "logo.svg"), icon_image=str(_ASSETS / "icon.svg"), size="large")
+state.sync_url()
+
+pages = [st.Page("views/start.py", title="Start", icon=":material/home:", default=True)]
+pages += [
+    st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", help=question)
+    for name, title, icon, question in _STUDY_PAGES
+]
+page = st.navigation(pages, expanded=True)
+try:
+    if page.url_path:
+        sidebar.show(state.opened())
+    page.run()
+except datablame.Error as error:
+    text.error(error)
+    if page.url_path:
+        st.page_link("views/start.py", label="Go to the start page", icon=":material/home:")

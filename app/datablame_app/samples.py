@@ -1,0 +1,38 @@
+"""The samples on the start page. Listing them needs no engine, so the first screen does not wait for it."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from datablame_app import resources
+
+
+@dataclass(frozen=True)
+class Sample:
+    title: str
+    about: str
+    credit: str
+    label: str
+    train: str
+    test: str | None = None
+    planted: str | None = None
+    ignore: tuple[str, ...] = ()
+
+    def open(self) -> str:
+        from datablame import _service as service
+
+        test = None if self.test is None else _path(self.test)
+        return service.open_files(
+            self.title, _path(self.train), test, service.Roles(self.label, ignore=tuple(self.ignore))
+        )
+
+
+def read() -> dict[str, Sample]:
+    return {
+        name: Sample(**entry)
+        for name, entry in tomllib.loads(_path("samples.toml").read_text("utf-8")).items()
+    }
+
+
+def _path(name: str) -> Path:
+    return resources.folder("sample_data") / name

@@ -1,0 +1,89 @@
+"""What the dashboard remembers. The study, the estimator and the target also live in the URL.
+
+This is the only module that touches `st.session_state`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
+
+import streamlit as st
+
+from datablame import OptionError
+
+if TYPE_CHECKING:
+    from datablame._service import Opened
+
+T = TypeVar("T")
+UrlPart = Literal["study", "method", "self", "target"]
+_URL_PARTS: tuple[UrlPart, ...] = ("study", "method", "self", "target")
+
+
+def sync_url() -> None:
+    """A link wins over memory. A page switch empties the URL, and memory then fills it again."""
+    if st.query_params.get("study", view("study")) != view("study"):
+        _forget_study()
+    remembered = st.session_state.setdefault("view", {})
+    remembered.update({part: st.query_params[part] for part in _URL_PARTS if part in st.query_params})
+    if any(part not in st.query_params for part in remembered):
+        st.query_params.update(remembered)
+
+
+def view(part: UrlPart) -> str | None:
+    value: str | None = st.session_state.get("view", {}).get(part)
+    return value
+
+
+def set_view(part: UrlPart, value: str) -> None:
+    st.session_state["view"][part] = st.query_params[part] = value
+
+
+def go_to_study(study_id: str, page: str) -> NoReturn:
+    _forget_study()
+    st.session_state["view"] = {"study": study_id}
+    st.switch_page(f"views/{page}.py", query_params={"study": study_id})
+
+
+def close_study() -> None:
+    _forget_study()
+    st.query_params.clear()
+
+
+def opened() -> "Opened":
+    from datablame import _service as service
+
+    study_id = view("study")
+    if study_id is None:
+        raise OptionError("No study is open yet; pick a sample or upload a table on the start page.")
+    return service.open_study(study_id)
+
+
+def selection() -> list[int]:
+    """Places of the selected training rows. One selection serves every page."""
+    return list(st.session_state.get("selection", ()))
+
+
+def select(places: Iterable[int]) -> None:
+    st.session_state["selection"] = list(dict.fromkeys(map(int, places)))
+    st.session_state["selections made"] = selections_made() + 1
+
+
+def selections_made() -> int:
+    """Part of the keys of selectable widgets, so that each forgets its own highlight once it has been used."""
+    return int(st.session_state.get("selections made", 0))
+
+
+def widget(key: str) -> Any:
+    return st.session_state.get(key)
+
+
+def kept(name: str, inputs: object, make: Callable[[], T]) -> T:
+    """The last thing made under this name, for as long as its inputs stay the same."""
+    if name not in st.session_state or st.session_state[name][0] != inputs:
+        st.session_state[name] = (inputs, make())
+    made: T = st.session_state[name][1]
+    return made
+
+
+def _forget_study() -> None:
+    st.session_state["view"] = {}
+    select(())

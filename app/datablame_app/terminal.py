@@ -1,0 +1,113 @@
+"""What the commands share: progress, remarks, method options and the output file."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from datablame import OptionError, StorageError, progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[left]}"),
+    )
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading the data", total=1, left="")
+
+        def show(update: progress.Update) -> None:
+            left = "" if update.seconds_left is None else f"{progress.duration(update.seconds_left)} left"
+            bar.reset(task, description=update.stage, completed=update.fraction, left=left)
+
+        with progress.listening(show):
+            yield
+
+
+def method_options(method: str | None, words: list[str]) -> dict[str, Any]:
+    """Read `--name value` and `--name=value` by the types that the method declares."""
+    from datablame import _service as service
+
+    if words and method is None:
+        raise OptionError(
+            f"There is no option {words[0]}; see --help, and give --method before a method's own."
+        )
+    declared = (
+        {}
+        if method is None
+        else {option.name: option for option in service.find_estimator(method).declared_options()}
+    )
+    pieces = [piece for word in words for piece in (word.split("=", 1) if word.startswith("--") else [word])]
+    options: dict[str, Any] = {}
+    while pieces:
+        flag = pieces.pop(0)
+        option = declared.get(flag.removeprefix("--").replace("-", "_"))
+        if option is None or not flag.startswith("--"):
+            raise OptionError(
+                f"There is no option {flag} for {method}; `datablame methods` lists its options."
+            )
+        text = pieces.pop(0) if pieces and not pieces[0].startswith("--") else "true" * (option.kind is bool)
+        try:
+            options[option.name] = option.checked(
+                _TRUTH[text.lower()] if option.kind is bool else option.kind(text)
+            )
+        except (KeyError, ValueError):
+            options[option.name] = option.checked(text)
+    return options
+
+
+def check_output(out: Path, sources: list[Path | None]) -> None:
+    """Refuse before the work, not after it."""
+    if out.is_dir() or not out.absolute().parent.is_dir():
+        raise OptionError(f"--out {out} is not a file in an existing folder; choose another place.")
+    if out.exists() and any(
+        source is not None and source.exists() and source.samefile(out) for source in sources
+    ):
+        raise OptionError(f"--out {out} would overwrite an input; choose another name.")
+
+
+def write(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
+    from datablame import _service as service
+
+    content = service.to_csv(table, warnings)
+    try:
+        if out.exists() and (out.is_symlink() or not out.is_file()):  # A pipe, a device or a link stays one.
+            out.write_bytes(content)
+        else:
+            with service.replacing(out) as stream:
+                stream.write(content)
+    except OSError as error:
+        raise StorageError(f"{out} could not be written ({error.strerror}); choose another place.") from error
+
+
+def remark(notices: list[str], warnings: list[str]) -> None:
+    for kind, remarks in (("Note", notices), ("Warning", warnings)):
+        for text in remarks:
+            print(f"{kind}: {one_line(_as_flags(text))}", file=sys.stderr)
+
+
+def _as_flags(text: str) -> str:
+    """Remedies name Python's arguments, and here they are flags."""
+    setting = r"set (refit|split|weight|label_transform)=(?:True|('.*?'))"
+    return re.sub(
+        setting, lambda found: f"pass --{found[1].replace('_', '-')} {found[2] or ''}".rstrip(), text
+    )
+
+
+def one_line(text: str) -> str:
+    """A user's text must not break the line or steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

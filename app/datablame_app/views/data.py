@@ -1,0 +1,51 @@
+"""What am I looking at, and was it read correctly?"""
+
+import numpy as np
+import streamlit as st
+
+from datablame import _service as service
+from datablame_app import state
+from datablame_app.charts import overview
+from datablame_app.components import answers, findings, settings, snippet, tables, text
+
+opened = state.opened()
+data, study = opened.data, opened.study
+st.title("Data and model", anchor=False)
+summary = st.container()
+with st.expander("Settings: label, task, columns and model", icon=":material/tune:"):
+    settings.form(service.Draft(opened.inputs), opened.id, "Apply")
+
+with summary:
+    metrics = answers.get(opened, "metrics")
+    text.finding(findings.model(opened, metrics))
+    text.warnings(study.warnings)
+    if study.notices:
+        st.info("\n".join(f"- {text.literal(notice)}" for notice in study.notices), icon=":material/info:")
+    with st.container(horizontal=True):
+        for name, (own, baseline) in metrics.iterrows():
+            beside = None if np.isnan(baseline) else f"baseline {text.cell(baseline)}"
+            st.metric(name, text.cell(own), beside, "off", delta_arrow="off", border=True, height="stretch")
+    left, right = st.columns(2, gap="medium")
+    with left:
+        st.subheader("Labels in training", anchor=False)
+        st.plotly_chart(
+            overview.labels(study.predictions("train"), data.task),
+            alt="The training labels",
+            config={"displayModeBar": False},
+        )
+    with right:
+        st.subheader(f"Predictions on the {'test' if data.has_test else 'training'} rows", anchor=False)
+        st.plotly_chart(
+            overview.predictions(study.predictions(), data.task),
+            alt="Predictions against labels",
+            config={"displayModeBar": False},
+        )
+
+tables.titled("How the columns were read", opened.columns(), "columns", visible=16)
+tables.titled("Training rows", opened.rows(np.arange(len(data.train))), "training-rows", visible=8)
+with st.container(horizontal=True):
+    st.download_button(
+        "Save this study to a file", opened.file, "study.datablame", on_click="ignore", icon=":material/save:"
+    )
+    tables.download(lambda: metrics, "metrics", study.warnings, "Download the metrics")
+snippet.show(opened, "study.metrics()")

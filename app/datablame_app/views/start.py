@@ -1,0 +1,30 @@
+"""Samples, an upload, and the studies already on this computer."""
+
+import streamlit as st
+
+from datablame_app import samples, state
+
+st.title("Which training rows are behind your model?", anchor=False)
+st.markdown(
+    ":large[See the rows that help or hurt a prediction, the ones the model memorised, and the ones that move it most.]"
+)
+
+st.header("Try a sample", anchor=False)
+offered = samples.read()
+for (name, sample), place in zip(offered.items(), st.columns(len(offered)), strict=True):
+    with place.container(border=True, height="stretch", vertical_alignment="distribute"):
+        with st.container(gap="xsmall"):
+            st.markdown(f"**{sample.title}**  \n{sample.about}")
+            st.caption(sample.credit)
+        if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", width="stretch"):
+            state.go_to_study(sample.open(), "explain")
+
+st.header("Or bring your own", anchor=False)
+with st.skeleton(height=110):
+    # These load the engine, which takes seconds, so the samples are drawn first.
+    from datablame_app.components import shelf, upload
+
+    upload.new_study()
+shelf.show()
+with st.expander("Open a saved study"):
+    upload.saved_study()

@@ -1,0 +1,46 @@
+"""git blame for training data: find the rows behind a model's predictions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from datablame.errors import (
+    DataError,
+    Error,
+    ModelError,
+    OptionError,
+    StorageError,
+    TooLargeError,
+    TrustError,
+    UnavailableError,
+)
+
+if TYPE_CHECKING:
+    from datablame.results import Influence, SelfInfluence
+    from datablame.study import Study
+
+__all__ = [
+    "DataError",
+    "Error",
+    "Influence",
+    "ModelError",
+    "OptionError",
+    "SelfInfluence",
+    "StorageError",
+    "Study",
+    "TooLargeError",
+    "TrustError",
+    "UnavailableError",
+]
+
+# Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
+_HOMES = {"Study": "study", "Influence": "results", "SelfInfluence": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'datablame' has no attribute {name!r}")
+    return getattr(import_module(f"datablame.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

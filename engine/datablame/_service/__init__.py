@@ -1,0 +1,50 @@
+"""What the two front ends need beyond the public package. Private: it may change in any release."""
+
+from datablame._service.answers import ask, cancel, job_status, retry, warm_up
+from datablame._service.drafts import Draft, open_files, open_saved
+from datablame._service.studies import Choice, Opened, delete_study, open_study
+from datablame.data.export import to_csv
+from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
+from datablame.data.roles import TASKS, Roles
+from datablame.estimators.declaration import Option
+from datablame.estimators.registry import ESTIMATORS
+from datablame.estimators.registry import find as find_estimator
+from datablame.jobs.status import Status
+from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
+from datablame.models.given import DEFAULT_MODELS, ModelSettings
+from datablame.models.scikit.parts import LABEL_TRANSFORMS
+from datablame.shelf import listings as saved_studies
+from datablame.store.cache import clear as clear_cache
+from datablame.store.cache import size as cache_size
+from datablame.store.home import replacing
+
+__all__ = [
+    "DEFAULT_MODELS",
+    "ESTIMATORS",
+    "LABEL_TRANSFORMS",
+    "MODEL_SUFFIXES",
+    "TABLE_SUFFIXES",
+    "TASKS",
+    "Choice",
+    "Draft",
+    "ModelSettings",
+    "Opened",
+    "Option",
+    "Roles",
+    "Status",
+    "ask",
+    "cache_size",
+    "cancel",
+    "clear_cache",
+    "delete_study",
+    "find_estimator",
+    "job_status",
+    "open_files",
+    "open_saved",
+    "open_study",
+    "replacing",
+    "retry",
+    "saved_studies",
+    "to_csv",
+    "warm_up",
+]

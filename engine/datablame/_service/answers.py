@@ -1,0 +1,62 @@
+"""Answering a page's question: at once if that is quick, else as a job."""
+
+import time
+from typing import Any
+
+from datablame import progress
+from datablame._service.studies import Opened
+from datablame.jobs import status
+from datablame.jobs.queue import Call, Queue
+
+QUICK_SECONDS = 1.0
+"""Work that is expected to take longer than this goes to a worker."""
+
+ASK_FIRST_SECONDS = 60.0
+"""Work that is expected to take longer than this waits for the user to start it."""
+
+_queue = Queue()
+warm_up, cancel, job_status = _queue.warm_up, _queue.cancel, status.read
+
+
+class _TooSlow(BaseException):
+    """Not an Exception, so that it passes the handlers around a user's model."""
+
+    def __init__(self, update: progress.Update) -> None:
+        self.update = update
+
+
+def ask(opened: Opened, name: str, **arguments: Any) -> Any:
+    """The result of a `Study` method, or the `Status` of the job that is to produce it."""
+    call = Call(opened.id, name, arguments)
+    current = status.read(call.job)
+    if current is not None and current.state != "done":
+        return current
+    start = time.monotonic()
+
+    def watch(update: progress.Update) -> None:
+        left = update.seconds_left or 0.0
+        if left > QUICK_SECONDS or (
+            left > QUICK_SECONDS / 4 and time.monotonic() - start > 2 * QUICK_SECONDS
+        ):
+            raise _TooSlow(update)
+
+    try:
+        # Cached steps announce nothing, so only real work trips the watch. After a job, little is left.
+        with progress.listening(watch if current is None else None):
+            answer = call.on(opened.study)
+    except _TooSlow as slow:
+        if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
+            return status.Status(
+                call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left
+            )
+        return _queue.submit(call)
+    if current is not None:
+        status.forget(call.job)
+        _queue.warm_up()
+    opened.keep_trained_model()
+    return answer
+
+
+def retry(opened: Opened, name: str, **arguments: Any) -> None:
+    """Start work that was offered, cancelled or failed."""
+    _queue.submit(Call(opened.id, name, arguments))

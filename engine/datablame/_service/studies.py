@@ -1,0 +1,181 @@
+"""A kept study as the dashboard holds it, with the small facts that pages show."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame import inputs, shelf
+from datablame.data.rows import Dataset
+from datablame.estimators import registry
+from datablame.estimators.declaration import Estimator
+from datablame.models.capabilities import LINEAR_HEAD
+from datablame.numerics.arrays import Array
+from datablame.results import beside
+from datablame.store import archive
+from datablame.study import Study
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An estimator as it stands for one study."""
+
+    estimator: Estimator[Any]
+    why_not: str | None
+    seconds: float | None
+    is_default: bool
+
+
+class Opened:
+    def __init__(self, study_id: str, study: Study) -> None:
+        self.id, self.study, self._bench = study_id, study, study._bench
+        self._kept_model = self.inputs.model
+
+    @property
+    def inputs(self) -> inputs.Inputs:
+        return self._bench.inputs
+
+    @property
+    def data(self) -> Dataset:
+        return self._bench.data
+
+    @property
+    def title(self) -> str:
+        return self.inputs.title or "Study"
+
+    @property
+    def model_name(self) -> str:
+        return self._bench.model.name
+
+    @property
+    def loss_name(self) -> str:
+        return self._bench.model.loss_name
+
+    @property
+    def has_parameters(self) -> bool:
+        return self._bench.model.has(LINEAR_HEAD)
+
+    def keep_trained_model(self) -> None:
+        """Once the default model is trained, it belongs in the saved study."""
+        if self.inputs.model is not self._kept_model:
+            self._kept_model = self.inputs.model
+            inputs.save(self.inputs, shelf.path_of(self.id))
+
+    @property
+    def path(self) -> str:
+        return str(shelf.path_of(self.id))
+
+    @cached_property
+    def needs_trust(self) -> bool:
+        return any(name.endswith(".pkl") for name in archive.member_names(shelf.path_of(self.id)))
+
+    def prediction(self, place: int) -> dict[str, Any]:
+        return dict(self._predicted.iloc[[place]].to_dict("records")[0])
+
+    def file(self) -> bytes:
+        return shelf.path_of(self.id).read_bytes()
+
+    def choices(self, own: bool) -> list[Choice]:
+        """Every estimator: the default, then the others that apply, then the rest."""
+        model = self._bench.model
+        # Self-influence is asked of every training row, and the costs go by the number of targets.
+        problem = self._bench.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
+        default = registry.default(model, len(self.data.train), own)
+        found = []
+        for estimator in registry.ESTIMATORS.values():
+            reason = registry.why_not(estimator, model, own)
+            seconds = None if reason else estimator.seconds(problem, estimator.options())
+            found.append(Choice(estimator, reason, seconds, estimator.name == default))
+        return sorted(found, key=lambda choice: (not choice.is_default, choice.why_not is not None))
+
+    def rows(self, places: Array, **findings: Any) -> pd.DataFrame:
+        """Training rows as themselves, after the given per-row findings."""
+        chosen = pd.DataFrame(
+            {name: np.asarray(values)[places] for name, values in findings.items()}, index=range(len(places))
+        )
+        return beside(chosen, self.data.train.shown(places))
+
+    def targets(self, places: Array) -> pd.DataFrame:
+        """Targets as themselves, after what the model made of them."""
+        table = beside(self._predicted.iloc[places].drop(columns="label"), self.data.targets.shown(places))
+        label = table.columns[self._predicted.shape[1] - 1]
+        return table[[label, *(name for name in table.columns if name != label)]]
+
+    def worst_targets(self, search: str) -> Array:
+        """Places of the targets that hold every word of the search, the highest loss first."""
+        matches = np.ones(len(self.data.targets), bool)
+        for word in search.lower().split():
+            matches &= self._searchable.str.contains(word, regex=False).to_numpy()
+        order = np.argsort(-self._predicted["loss"].to_numpy(), kind="stable")
+        order = order[matches[order]]
+        exact = order == self.target_place(search.strip())
+        return np.r_[order[exact], order[~exact]]
+
+    def target_place(self, spelled: str | None) -> int | None:
+        """The place of the target whose id is spelled so in a URL."""
+        found = np.flatnonzero(self._spelled_ids == spelled)
+        return int(found[0]) if len(found) else None
+
+    def target_id(self, place: int) -> Hashable:
+        target: Hashable = self.data.targets.ids[place : place + 1].tolist()[0]
+        return target
+
+    def columns(self) -> pd.DataFrame:
+        """How each column of the training data was read and what it is used for."""
+        roles, train = self.inputs.roles, self.data.train
+        features = {str(name).casefold(): name for name in getattr(train.features, "columns", ())}
+        unused = getattr(self.inputs.model.expects, "unused", ())
+        named = {name: role for role, name in reversed(roles.named().items())}
+        described = []
+        for name, column in train.table.items():
+            feature = features.get(str(name).casefold())
+            used = feature is not None and feature not in unused
+            role = "feature" if used else named.get(name, "shown only")
+            read = train.features[feature] if used else column
+            text = column.dropna().head(200).astype("str")
+            described.append(
+                (str(name), role, _kind(column, read), int(read.isna().sum()), ", ".join(text.unique()[:4]))
+            )
+        return pd.DataFrame(
+            described, columns=["column", "role", "read as", "missing", "examples"]
+        ).set_index("column")
+
+    @cached_property
+    def _predicted(self) -> pd.DataFrame:
+        return self.study.predictions()
+
+    @cached_property
+    def _spelled_ids(self) -> Array:
+        return np.array([str(one) for one in self.data.targets.ids.tolist()], dtype=object)
+
+    @cached_property
+    def _searchable(self) -> pd.Series:
+        cells = self.data.targets.table.iloc[:, :100].astype("str").reset_index(drop=True)
+        return pd.Series(self._spelled_ids, dtype="str").str.cat(cells, sep="\n", na_rep="").str.lower()
+
+
+def _kind(given: pd.Series, read: pd.Series) -> str:
+    if given.dtype.kind == "M" or read.dtype.kind == "M":
+        return "dates"
+    if read.dtype.kind in "iuf":
+        from_dates = given.dtype.kind == "O" and pd.to_numeric(given, errors="coerce").isna().all()
+        return "dates" if from_dates else "numbers"
+    return f"{read.astype('str').nunique():,} categories"
+
+
+@lru_cache(maxsize=4)
+def open_study(study_id: str) -> Opened:
+    return Opened(study_id, Study._of(shelf.load(study_id)))
+
+
+def keep(defined: inputs.Inputs) -> str:
+    """Check the inputs, put them on the shelf with their guesses filled in, and return their id."""
+    return shelf.add(Study._of(defined)._bench.inputs)
+
+
+def delete_study(study_id: str) -> None:
+    shelf.delete(study_id)
+    open_study.cache_clear()

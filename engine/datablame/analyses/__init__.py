@@ -1,0 +1,1 @@
+"""Questions about a model and its data that are not an influence score."""

@@ -1,0 +1,84 @@
+"""Cook's distance in both senses: the vector θ − θ without the row, and the classical scalar.
+
+With δ_i one Newton step towards the model without the row,
+
+    D_i = δ_iᵀ H δ_i / (p φ) = t_i² h_i / (p (1 − h_i))        the second form for one output,
+
+where h_i is the leverage, t_i the studentised residual, φ the dispersion, and p = Σ h_i the effective number
+of parameters. With no penalty p is their count, and these are the textbook values for least squares and for
+generalised linear models.
+"""
+
+import numpy as np
+import pandas as pd
+
+from datablame.models.linear_head import LinearHead
+from datablame.numerics import removal
+from datablame.numerics.arrays import Array
+from datablame.numerics.losses import LOGISTIC, Deviance, Softmax, SquaredError, softmax
+
+EXACT_SECONDS = 5.0
+"""Parameter changes are exact where the estimated cost is below this."""
+
+
+def distances(head: LinearHead) -> pd.DataFrame:
+    steps, objective = head.steps, head.objective
+    count, effective = int((objective.weights > 0).sum()), max(float(steps.leverage.sum()), 1e-12)
+    pearson, dispersion = _pearson(head), 1.0
+    curvature_scale = 1.0
+    if isinstance(objective.loss, SquaredError | Deviance):
+        curvature_scale = 2.0  # These losses are twice a negative log-likelihood.
+        if objective.loss != Deviance(1.0):
+            dispersion = max(float(pearson @ pearson) / max(count - effective, 1.0), np.finfo(float).tiny)
+    distance = (steps.pull * steps.own_change).sum(axis=1) / (curvature_scale * dispersion * effective)
+    room = np.maximum(1 - steps.leverage / head.optimum.theta.shape[1], 1e-12)
+    residual = np.where(steps.alone, 0.0, pearson / np.sqrt(dispersion * room))
+    table = pd.DataFrame(
+        {"cooks_distance": distance, "leverage": steps.leverage, "residual": residual}, head.train.ids
+    )
+    table.attrs.update(warnings=head.caveats() + head.lone_rows(), threshold=4 / count, parameters=effective)
+    return table
+
+
+def _pearson(head: LinearHead) -> Array:
+    """Observed minus expected, over its standard deviation. With several outputs, its size."""
+    objective, outputs = head.objective, head.outputs
+    labels, root = objective.labels, np.sqrt(objective.weights)
+    if isinstance(objective.loss, SquaredError):
+        return np.asarray(root * (labels - outputs[:, 0]))
+    if isinstance(objective.loss, Deviance):
+        mean = np.exp(outputs[:, 0])
+        return np.asarray(root * (labels - mean) / mean ** (objective.loss.power / 2))
+    if isinstance(objective.loss, Softmax):
+        chance = np.maximum(softmax(outputs)[np.arange(len(labels)), labels], 1e-300)
+        return np.asarray(root * np.sqrt((1 - chance) / chance))
+    if objective.loss is LOGISTIC and outputs.shape[1] == 1:
+        signs = 2 * labels - 1
+        return np.asarray(root * signs * np.exp(np.minimum(-signs * outputs[:, 0] / 2, 300)))
+    slopes = -objective.loss.gradient(outputs, labels)  # A margin loss has no variance to divide by.
+    return np.asarray(root * (slopes[:, 0] if outputs.shape[1] == 1 else np.linalg.norm(slopes, axis=1)))
+
+
+def parameter_change(head: LinearHead, places: Array | None, exact: bool | None) -> pd.DataFrame:
+    """For the rows at `places`, or for all. `exact=None` refits where that is affordable."""
+    share = 1.0 if places is None else len(places) / len(head.train)
+    if exact is None:
+        exact = head.objective.is_quadratic or head.exact_seconds() * share <= EXACT_SECONDS
+    warnings = head.caveats(exact) + head.lone_rows()
+    if places is None:
+        head.refuse_too_many_shifts()
+    if not exact:
+        shifts = removal.parameter_shifts(
+            head.optimum, head.steps.pull, slice(None) if places is None else places
+        )
+    elif places is None:
+        shifts = head.exact_shifts(warnings)
+    else:
+        shifts, converged = removal.exact_shifts(head.optimum, head.steps, places)
+        warnings += [] if converged.all() else ["Not every refit converged, so these changes are rough."]
+    ids = head.train.ids if places is None else head.train.ids[places]
+    table = pd.DataFrame(0.0 - shifts.reshape(len(ids), len(head.parameter_names)), ids, head.parameter_names)
+    how = "exact refits" if exact else "estimated by one Newton step"
+    theta = dict(zip(head.parameter_names, head.optimum.theta.ravel().tolist(), strict=True))
+    table.attrs.update(warnings=warnings, exact=bool(exact), method=how, theta=theta)
+    return table

@@ -1,0 +1,1 @@
+"""Files and frames in, rows with stable ids out."""

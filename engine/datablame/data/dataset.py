@@ -1,0 +1,224 @@
+"""From sources and roles to a checked Dataset."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from datablame.data import features, labels, numbers, splits
+from datablame.data.roles import Roles, evident_label, find_column, likely_task
+from datablame.data.rows import Dataset, Expectations, Rows, take
+from datablame.data.sources import Source
+from datablame.data.text_cells import as_dates, is_text
+from datablame.errors import DataError, ModelError, choices, listing
+
+MIN_ROWS = 3
+TRAIN, TEST = "training data", "test data"
+
+
+def build(
+    train: Source, test: Source | None, roles: Roles, expects: Expectations | None, hold_out: bool, seed: int
+) -> tuple[Dataset, Roles]:
+    """The dataset, and the roles with their guesses filled in.
+
+    `expects` is None where a default model will be trained. `hold_out` asks for a share of the rows as
+    targets if nothing else provides any.
+    """
+    sources = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
+    notices = [notice for source in sources.values() for notice in source.notices]
+    roles = _settle_label(train, roles, expects, notices)
+    frames = {what: _aligned(source, roles, what) for what, source in sources.items()}
+    inputs = _features(sources, frames, roles, expects, notices)
+    model_classes = None if expects is None else expects.classes
+    given = {}
+    for what, frame in frames.items():
+        given[what], merged = labels.tidy(frame[roles.label], model_classes)
+        notices += merged
+    roles = _settle_task(given[TRAIN], roles, expects)
+    classes: NDArray[Any] = np.array([])
+    if given[TRAIN].count() < MIN_ROWS:
+        raise DataError(f"Fewer than {MIN_ROWS} rows have a label in {roles.label!r}; add labelled rows.")
+    if roles.task == "classification":
+        classes, assumed = labels.find_classes(given[TRAIN].dropna(), model_classes)
+        notices += assumed
+    rows = {
+        what: _rows(frames[what], inputs[what], given[what], roles, classes, what, notices) for what in frames
+    }
+    fitted, targets = _divide(rows[TRAIN], rows.get(TEST), roles, hold_out, seed, notices)
+    assert roles.task is not None
+    notices = list(dict.fromkeys(notices))
+    return Dataset(roles.task, roles.label, classes, rows[TRAIN], fitted, targets, notices), roles
+
+
+def _settle_label(train: Source, roles: Roles, expects: Expectations | None, notices: list[str]) -> Roles:
+    label = roles.label if train.label is None else train.label
+    if label is None:
+        label = evident_label(train.frame, expects)
+        if label is None:
+            raise DataError(f"No label column is named; {choices('', train.frame.columns)}")
+        notices.append(f"Took {label!r} as the label.")
+    return replace(roles, label=label).matched(train.frame.columns)
+
+
+def _settle_task(column: pd.Series, roles: Roles, expects: Expectations | None) -> Roles:
+    of_model = None if expects is None else expects.task
+    if of_model and roles.task and of_model != roles.task:
+        raise ModelError(f"The model does {of_model} and the task is set to {roles.task}; change either.")
+    if not (of_model or roles.task) and is_text(column) and column.nunique() > 20:
+        numbers.refuse_stray_text(column, TRAIN)
+    return replace(roles, task=of_model or roles.task or likely_task(column))
+
+
+def _aligned(source: Source, roles: Roles, what: str) -> pd.DataFrame:
+    """The source's frame by row id, with the role columns named as in the training data."""
+    found = {find_column(name, source.frame.columns): name for name in roles.named().values()}
+    found |= {} if source.label is None else {source.label: roles.label}
+    frame = source.frame.rename(columns=found)
+    if source.display is not None:
+        named = [name for name in frame.columns if name in roles.named().values()]
+        frame = pd.concat([frame[named], source.display.drop(columns=named, errors="ignore")], axis=1)
+    if roles.label not in frame:
+        raise DataError(f"The {what} has no label column {roles.label!r}; targets need labels, so add it.")
+    if roles.id is not None and roles.id in frame:
+        _refuse_gaps(frame[roles.id], what)
+        frame = frame.set_index(roles.id)
+    if not frame.index.is_unique:
+        twice = listing(frame.index[frame.index.duplicated()].unique(), 3)
+        remedy = "call reset_index() first" if roles.id is None else "choose another id column, or none"
+        raise DataError(f"Row ids must be unique, and the {what} repeats {twice}; {remedy}.")
+    return frame
+
+
+def _features(
+    sources: dict[str, Source],
+    frames: dict[str, pd.DataFrame],
+    roles: Roles,
+    expects: Expectations | None,
+    notices: list[str],
+) -> dict[str, Any]:
+    if any(source.array is not None for source in sources.values()):
+        return _arrays(sources, expects)
+    names, assumed = features.choose(sources[TRAIN].frame, roles, expects)
+    spare = frozenset() if expects is None else expects.unused
+    chosen = {
+        what: features.select(source.frame, names, spare, what).set_axis(frames[what].index)
+        for what, source in sources.items()
+    }
+    notices += assumed
+    if expects is None:
+        tidied, merged = features.for_default_model(chosen)
+        notices += merged
+        return dict(zip(chosen, tidied, strict=True))
+    for what, source in sources.items():
+        if source.file is not None:
+            chosen[what], merged = features.for_fitted_model(chosen[what], expects, what)
+            notices += merged
+    return chosen
+
+
+def _arrays(sources: dict[str, Source], expects: Expectations | None) -> dict[str, Any]:
+    arrays = {what: source.array for what, source in sources.items()}
+    if any(array is None for array in arrays.values()):
+        raise DataError("One of the training and test data is a table and one is arrays; use one form.")
+    shapes = [array.shape[1:] for array in arrays.values()]
+    if len(set(shapes)) > 1:
+        raise DataError(f"Training rows have shape {shapes[0]} and test rows {shapes[1]}; make them equal.")
+    if expects is not None and expects.width not in (None, shapes[0][0]):
+        raise ModelError(
+            f"The model takes {expects.width} features and X has {shapes[0][0]}; "
+            "give the array that the model was fitted on, or its preprocessor."
+        )
+    return arrays
+
+
+def _rows(
+    frame: pd.DataFrame,
+    inputs: Any,
+    given: pd.Series,
+    roles: Roles,
+    classes: NDArray[Any],
+    what: str,
+    notices: list[str],
+) -> Rows:
+    usable = given.notna().to_numpy(copy=True)
+    if not usable.all():
+        notices.append(f"Left out {(~usable).sum():,} rows of the {what} that have no label.")
+    if roles.task == "regression":
+        values: NDArray[Any] = labels.as_numbers(given, what)
+        usable &= ~np.isnan(values)
+    else:
+        values = np.full(len(given), -1, dtype=np.intp)
+        values[usable] = labels.positions(given[usable], classes)
+        if len(strangers := given[usable & (values < 0)]):
+            met = f"{listing(strangers.unique())} in the {what} is not among the classes {listing(classes)}"
+            if len(strangers) == usable.sum():
+                raise DataError(f"The label {met}; spell the labels alike in both.")
+            notices.append(f"Left out {len(strangers):,} rows: the label {met}.")
+        usable &= values >= 0
+    if not usable.any():
+        raise DataError(f"No row of the {what} has a label in {roles.label!r}; targets need labels.")
+    table = frame[[roles.label, *(name for name in frame.columns if name != roles.label)]]
+    if not usable.all():
+        kept = np.flatnonzero(usable)
+        inputs, values, table = take(inputs, kept), values[kept], table.iloc[kept]
+    features.refuse_infinite(inputs, table.index, what)
+    groups = _ranks(table[roles.group]) if what == TRAIN and roles.group is not None else None
+    times = _ranks(_as_times(table[roles.time])) if what == TRAIN and roles.time is not None else None
+    return Rows(inputs, values, _weights(table, roles.weight, what, notices), table, groups, times)
+
+
+def _weights(
+    table: pd.DataFrame, name: Hashable | None, what: str, notices: list[str]
+) -> NDArray[np.float64]:
+    if name is None or name not in table:
+        notices += [] if name is None else [f"The {what} has no {name!r}, so its rows weigh the same."]
+        return np.ones(len(table))
+    weights = np.asarray(pd.to_numeric(table[name], errors="coerce").to_numpy(float, na_value=np.nan))
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any() or not weights.any():
+        position = int(bad.argmax())
+        raise DataError(
+            f"Row {table.index[position]} of the {what} has the weight {listing([table[name].iloc[position]])} "
+            f"in {name!r}; weights must be finite, not negative, and not all zero."
+        )
+    return weights
+
+
+def _ranks(column: pd.Series) -> NDArray[np.intp]:
+    _refuse_gaps(column, TRAIN)
+    return np.asarray(pd.factorize(column, sort=True)[0])
+
+
+def _as_times(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iufM":
+        return column
+    dates = as_dates(column.astype("str"))
+    if dates is None:
+        raise DataError(f"The time column {column.name!r} holds neither dates nor numbers; choose another.")
+    return dates
+
+
+def _refuse_gaps(column: pd.Series, what: str) -> None:
+    if column.hasnans:
+        row = column.index[int(column.isna().to_numpy().argmax())]
+        raise DataError(f"Row {row} of the {what} has nothing in {column.name!r}; fill it in.")
+
+
+def _divide(
+    given: Rows, test: Rows | None, roles: Roles, hold_out: bool, seed: int, notices: list[str]
+) -> tuple[Rows, Rows]:
+    held = np.zeros(len(given), dtype=bool)
+    if roles.split is not None:
+        held = splits.marked_as_test(given.table[roles.split])
+    elif hold_out and test is None:
+        held = splits.hold_out(given, roles.task == "classification", seed)
+        held &= (~held).sum() >= MIN_ROWS
+        which = "the latest" if roles.time is not None else "a seeded draw of"
+        notices += [f"Held out {which} {held.sum():,} rows as targets."] if held.any() else []
+    if not held.any():
+        return given, given if test is None else test
+    train = given.take(np.flatnonzero(~held))
+    return train, given.take(np.flatnonzero(held)) if test is None else test

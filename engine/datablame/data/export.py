@@ -1,0 +1,32 @@
+"""Tables on their way out. A user's text stays text in a spreadsheet."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from datablame.results import beside
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def to_csv(table: pd.DataFrame, warnings: Sequence[str] = ()) -> bytes:
+    """CSV with the row id first. Warnings travel in a last column, so no copy of the file loses them."""
+    ids = pd.DataFrame({"row": table.index.to_flat_index()})
+    table = beside(ids, table.reset_index(drop=True))
+    if warnings:
+        table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "iufbM":
+            table.isetitem(position, table.iloc[:, position].astype(object).map(_inert))
+    return str(table.rename(columns=_inert).to_csv(index=False, lineterminator="\n")).encode()
+
+
+def _inert(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str) or not cell.startswith(_FORMULA_STARTS) or len(cell) == 1:
+        return cell
+    try:
+        float(cell)
+    except ValueError:
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,127 @@
+"""Choosing the feature columns, and putting them in the form that the model takes."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from datablame.data import numbers
+from datablame.data.roles import Roles, find_column, likely_id
+from datablame.data.rows import Expectations
+from datablame.data.text_cells import as_dates, as_known, is_text, one_spelling
+from datablame.errors import DataError, ModelError, listing
+
+
+def choose(
+    frame: pd.DataFrame, roles: Roles, expects: Expectations | None
+) -> tuple[list[Hashable], list[str]]:
+    """The names of the features: the model's own if it has any, else every column without a role."""
+    if expects is not None and expects.columns is not None:
+        used = {find_column(name, frame.columns) for name in expects.columns if name not in expects.unused}
+        if roles.label in used:
+            raise ModelError(
+                f"The model takes {roles.label!r} as a feature, so it cannot be the label; "
+                "choose the column that the model predicts."
+            )
+        kept = [name for name in (*roles.named().values(), *roles.ignore) if name in used]
+        notices = [f"The model was fitted on {listing(kept)}, so that stays a feature."] if kept else []
+        return expects.columns, notices
+    taken = {*roles.named().values(), *roles.ignore}
+    names, notices = [name for name in frame.columns if name not in taken], []
+    width = None if expects is None else expects.width
+    row_id = likely_id(frame[names])
+    if row_id is not None and len(names) != width:
+        names.remove(row_id)
+        notices.append(f"{row_id!r} looks like a row id, so it is not a feature.")
+    if not names:
+        raise DataError("The training data has no columns besides the label; add at least one feature.")
+    if width is not None and len(names) != width:
+        raise ModelError(
+            f"The model takes {width} unnamed features and the table has {len(names)} ({listing(names, 4)}); "
+            "ignore the extra columns, or give the preprocessor that the model was fitted behind."
+        )
+    return names, notices
+
+
+def select(frame: pd.DataFrame, names: list[Hashable], spare: frozenset[Hashable], what: str) -> pd.DataFrame:
+    """These columns, matched by name. A `spare` one may be absent."""
+    found = {name: name if name in frame else find_column(name, frame.columns) for name in names}
+    missing = [name for name, column in found.items() if column is None and name not in spare]
+    if missing:
+        raise ModelError(
+            f"The {what} lacks the feature{'s' * (len(missing) > 1)} {listing(missing)}; "
+            "use a table with all the columns that the model takes."
+        )
+    present = {name: column for name, column in found.items() if column is not None}
+    return frame[list(present.values())].set_axis(list(present), axis=1).reindex(columns=names)
+
+
+def for_default_model(frames: dict[str, pd.DataFrame]) -> tuple[list[pd.DataFrame], list[str]]:
+    """Only floats and tidy text, under names that are text. Training and test rows are read one way."""
+    tidied: list[dict[str, pd.Series]] = [{} for _ in frames]
+    notices: list[str] = []
+    for name in next(iter(frames.values())).columns:
+        columns = {what: frame[name] for what, frame in frames.items()}
+        whole, start = _plain_column(columns, notices), 0
+        for column, done in zip(columns.values(), tidied, strict=True):
+            done[str(name)] = whole.iloc[start : start + len(column)].set_axis(column.index)
+            start += len(column)
+    return [pd.DataFrame(columns) for columns in tidied], notices
+
+
+def _plain_column(columns: dict[str, pd.Series], notices: list[str]) -> pd.Series:
+    whole = pd.concat(columns.values(), ignore_index=True)
+    if whole.dtype.kind in "iufb":
+        return whole.astype(float)
+    if whole.dtype.kind != "M":
+        categorical = any(isinstance(column.dtype, pd.CategoricalDtype) for column in columns.values())
+        whole, merged = one_spelling(whole.astype("str"))
+        values, unread = numbers.parse(whole)
+        if not (categorical or unread.any()):
+            return values.astype(float)
+        for what, column in columns.items():
+            if not categorical and column.dtype.kind == "O":
+                numbers.refuse_stray_text(column.astype("str"), what)
+        notices += merged
+        dates = as_dates(whole)
+        if dates is None:
+            return whole
+        whole = dates
+    return (whole - pd.Timestamp(0, tz=whole.dt.tz)) / pd.Timedelta(days=1)
+
+
+def for_fitted_model(frame: pd.DataFrame, expects: Expectations, what: str) -> tuple[pd.DataFrame, list[str]]:
+    """Spell a file's text as the model's encoders learned it, whatever spacing the file was saved with."""
+    frame, notices = frame.copy(), []
+    for name in frame.columns:
+        if name in expects.unused or not is_text(frame[name]):
+            continue
+        column = as_known(frame[name], expects.categories)
+        if not column.isin(expects.categories).any():
+            numbers.refuse_stray_text(column, what)
+        changed = frame[name][column.ne(frame[name]) & column.notna()]
+        if 0 < len(changed) < column.count():
+            notices.append(f"In {name!r}, took {listing(changed.unique(), 4)} as the model spells it.")
+        frame[name] = column
+    return frame, notices
+
+
+def refuse_infinite(features: Any, ids: pd.Index, what: str) -> None:
+    if isinstance(features, pd.DataFrame):
+        floats = features.select_dtypes("floating")
+        rows, columns = np.nonzero(np.isinf(floats.to_numpy(float, na_value=np.nan)))
+        names = floats.columns[columns]
+    elif sparse.issparse(features):
+        cells = features.tocoo()
+        rows, names = cells.row[np.isinf(cells.data)], cells.col[np.isinf(cells.data)]
+    elif features.dtype.kind == "f":
+        rows, names = np.nonzero(np.isinf(features.reshape(len(features), -1)))
+    else:
+        return
+    if len(rows):
+        raise DataError(
+            f"Row {ids[rows[0]]} of the {what} is infinite in column {listing([names[0]])}; "
+            "correct or empty that cell."
+        )

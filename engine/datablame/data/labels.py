@@ -1,0 +1,96 @@
+"""Labels: from the user's spelling to class positions or numbers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from datablame.data import numbers
+from datablame.data.text_cells import as_known, fold, is_text, one_spelling
+from datablame.errors import DataError, ModelError, TooLargeError, listing
+
+MAX_CLASSES = 1000
+
+
+def tidy(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Series, list[str]]:
+    """One spelling for each label, unless the model tells the spellings apart."""
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        labels = labels.astype(object).infer_objects()
+    if not is_text(labels):
+        return labels, []
+    known = [name for name in ([] if model_classes is None else model_classes) if isinstance(name, str)]
+    if len({fold(name) for name in known}) < len(known) or {fold(n) for n in known} & numbers.MISSING_WORDS:
+        return as_known(labels, known), []
+    return one_spelling(labels)
+
+
+def as_numbers(labels: pd.Series, what: str) -> NDArray[np.float64]:
+    values = labels
+    if labels.dtype.kind not in "iufb":
+        values, unread = numbers.parse(labels.astype("str"))
+        _refuse_first(labels, unread, what, "a number", "correct it, or set the task to classification")
+    values = values.astype(float)
+    _refuse_first(labels, np.isinf(values), what, "finite", "correct it or remove the row")
+    return np.asarray(values, dtype=np.float64)
+
+
+def _refuse_first(labels: pd.Series, bad: pd.Series, what: str, wanted: str, remedy: str) -> None:
+    if bad.any():
+        position = int(np.argmax(bad))
+        raise DataError(
+            f"Row {labels.index[position]} of the {what} has {listing([labels.iloc[position]])} in the "
+            f"label column {labels.name!r}, which is not {wanted}; {remedy}."
+        )
+
+
+def find_classes(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[NDArray[Any], list[str]]:
+    """The classes in the user's spelling and the model's order."""
+    distinct = labels.drop_duplicates().tolist()
+    if len(distinct) < 2:
+        raise DataError(
+            f"Every training row has the label {listing(distinct)} in {labels.name!r}; "
+            "choose another label column, or add rows of a second class."
+        )
+    if len(distinct) > MAX_CLASSES or (len(distinct) == len(labels) > 20):
+        raise TooLargeError(
+            f"{labels.name!r} has {len(distinct):,} different values, too many to be classes; "
+            "choose another label column, or set the task to regression."
+        )
+    distinct.sort(key=lambda value: (isinstance(value, str), value))
+    if model_classes is None:
+        return _array(distinct), []
+    known = model_classes.tolist()
+    places = positions(pd.Series(distinct), model_classes)
+    if (places >= 0).all():
+        spelled = dict(zip(places.tolist(), distinct, strict=True))
+        return _array([spelled.get(place, name) for place, name in enumerate(known)]), []
+    if known == list(range(len(distinct))):
+        pairs = ", ".join(f"{name!r} as {place}" for place, name in enumerate(distinct[:6]))
+        return _array(distinct), [f"The model numbers its classes; took them in sorted order: {pairs}."]
+    strangers = [name for name, place in zip(distinct, places, strict=True) if place < 0]
+    raise ModelError(
+        f"The model predicts {listing(known)}, but {labels.name!r} holds {listing(strangers)}; "
+        "choose the label column that the model was fitted on."
+    )
+
+
+def positions(labels: pd.Series, classes: NDArray[Any]) -> NDArray[np.intp]:
+    """Each label's place among the classes, or -1. `1`, `1.0`, `"1"` and `True` are one label."""
+    exact = {name: place for place, name in enumerate(classes.tolist())}
+    loose = {_loosely(name): place for name, place in exact.items()}
+    codes, distinct = pd.factorize(labels)
+    places = [exact.get(name, loose.get(_loosely(name), -1)) for name in distinct.tolist()]
+    return np.asarray(np.array(places, dtype=np.intp)[codes])
+
+
+def _loosely(name: object) -> object:
+    text = {"true": "1", "false": "0"}.get(fold(name), fold(name))
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _array(values: list[Any]) -> NDArray[Any]:
+    return np.asarray(pd.Series(values).to_numpy())

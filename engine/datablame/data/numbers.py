@@ -1,0 +1,88 @@
+"""Numbers as people type them. A number column that is silently read as categories ruins every score."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from datablame.errors import DataError
+
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
+)
+
+_GAPS = " \u00a0\u202f'’"
+_POINT = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[,{_GAPS}]\d{{3}})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
+_COMMA = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[.{_GAPS}]\d{{3}})+|\d+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?"
+_DECORATION = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+_TOTAL = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
+_MOSTLY = 0.9
+
+
+def decimal_mark(cells: list[str], separator: str) -> str:
+    """The mark that a file's first cells use, judged by those that only one convention can read."""
+    cells = [cell.strip() for cell in cells]
+    point = {cell for cell in cells if re.fullmatch(_POINT, cell)}
+    comma = {cell for cell in cells if re.fullmatch(_COMMA, cell)}
+    if len(comma - point) > len(point - comma) and (separator != "," or len(comma - point) > 2):
+        return ","
+    unclear = sorted(cell for cell in point & comma if "," in cell)
+    if unclear and separator != "," and not point - comma:
+        raise DataError(
+            f"The comma in {unclear[0]!r} may mark decimals or thousands; "
+            "save the file without thousands separators and with a decimal point."
+        )
+    return "."
+
+
+def typed(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
+    """Turn each text column that holds only numbers and missing cells into numbers."""
+    frame = frame.copy()
+    for name in frame.select_dtypes("str").columns:
+        values, unread = parse(frame[name], decimal)
+        if values.notna().any() and not unread.any():
+            frame[name] = values
+    return frame
+
+
+def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
+    """A text column's numbers, and a mask of the cells that are neither a number nor missing."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = pd.Series(distinct, dtype="str").str.strip().str.replace("−", "-")
+    text = text.mask(text.str.lower().isin(MISSING_WORDS)).str.replace(_DECORATION, "", regex=True)
+    readable = text.str.fullmatch(_COMMA if decimal == "," else _POINT)
+    grouping = f"[{'.' if decimal == ',' else ','}{_GAPS}]"
+    plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")
+    values, unread = pd.to_numeric(plain).to_numpy(), (text.notna() & ~readable).to_numpy()
+    return pd.Series(values[codes], index=column.index), pd.Series(unread[codes], index=column.index)
+
+
+def refuse_stray_text(column: pd.Series, what: str) -> None:
+    """Name the cell that keeps a column of numbers from being one."""
+    for decimal in ".,":
+        values, unread = parse(column, decimal)
+        if unread.any() and values.count() >= _MOSTLY * (values.count() + unread.sum()):
+            position = int(unread.to_numpy().argmax())
+            raise DataError(
+                f"Row {column.index[position]} of the {what} has {column.iloc[position]!r} in the number "
+                f"column {column.name!r}; correct or empty that cell, or ignore the column."
+            )
+
+
+def refuse_totals(frame: pd.DataFrame, name: str) -> None:
+    """A last row that sums up the others is no observation."""
+    if len(frame) < 3:
+        return
+    last, numeric = frame.iloc[-1], frame.select_dtypes("number")
+    above = numeric.iloc[:-1]
+    sums_up = any(
+        np.isclose(summary, numeric.iloc[-1].to_numpy(float), rtol=1e-3).any()
+        for summary in (above.sum().to_numpy(float), above.mean().to_numpy(float))
+    )
+    for column, cell in last.items():
+        named = isinstance(cell, str) and re.fullmatch(_TOTAL, cell) and (frame[column] == cell).sum() == 1
+        if named and sums_up:
+            raise DataError(
+                f"Row {len(frame) - 1} of {name} has {cell!r} in column {column!r} and sums up the rows "
+                "above it; delete that row."
+            )

@@ -1,0 +1,106 @@
+"""Which column is what: the user's settings, and the guesses that fill their gaps."""
+
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from datablame.data.rows import Expectations, Task
+from datablame.data.text_cells import fold
+from datablame.errors import DataError, OptionError, choices
+
+TASKS: tuple[Task, ...] = ("classification", "regression")
+
+_LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
+_LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
+_ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
+
+
+@dataclass(frozen=True)
+class Roles:
+    label: Hashable | None = None
+    task: Task | None = None
+    id: Hashable | None = None
+    ignore: tuple[Hashable, ...] = ()
+    weight: Hashable | None = None
+    group: Hashable | None = None
+    time: Hashable | None = None
+    split: Hashable | None = None
+
+    def __post_init__(self) -> None:
+        if self.task is not None and self.task not in TASKS:
+            raise OptionError(f"There is no task {self.task!r}; {choices(self.task, TASKS)}")
+
+    def named(self) -> dict[str, Hashable]:
+        """The roles that one column each fills."""
+        roles = {role: getattr(self, role) for role in ("label", "id", "weight", "group", "time", "split")}
+        return {role: column for role, column in roles.items() if column is not None}
+
+    def matched(self, columns: pd.Index) -> "Roles":
+        """These roles with each column named as the table names it."""
+        found = {role: _require(name, columns, role) for role, name in self.named().items()}
+        ignore = tuple(_require(name, columns, "ignored") for name in self.ignore)
+        for role, name in [*found.items(), *(("ignored", name) for name in ignore)]:
+            if role != "label" and name == found.get("label"):
+                raise DataError(f"{name!r} is both the label and the {role} column; give it one role.")
+        return replace(self, ignore=ignore, **found)  # type: ignore[arg-type]
+
+
+def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:
+    """The column of that name or, failing that, the only one that differs in case or spacing alone."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    alike = [column for column in columns if fold(column).casefold() == fold(name).casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _require(name: Hashable, columns: pd.Index, role: str) -> Hashable:
+    column = find_column(name, columns)
+    if column is None:
+        raise DataError(f"The training data has no {role} column {name!r}; {choices(name, columns)}")
+    return column
+
+
+def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:
+    """The label, where its name or the model leaves little doubt."""
+    spare = _spare_columns(frame, expects)
+    if len(spare) == 1 and expects is not None and expects.columns is not None:
+        return spare[0]
+    return _first_named(_LABEL_NAMES, spare)
+
+
+def likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable:
+    """A guess to show to someone who can correct it."""
+    spare = _spare_columns(frame, expects) or list(frame.columns)
+    guesses = (evident_label(frame, expects), _first_named(_LIKELY_LABEL_NAMES, spare), spare[-1])
+    return next(guess for guess in guesses if guess is not None)
+
+
+def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | None:
+    return next((column for name in names if (column := find_column(name, columns)) is not None), None)
+
+
+def _spare_columns(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
+    taken = {find_column(name, frame.columns) for name in (expects.columns or [] if expects else [])}
+    return [name for name in frame.columns if name not in taken and not _is_id(frame[name])]
+
+
+def likely_id(frame: pd.DataFrame) -> Hashable | None:
+    return next((name for name in frame.columns if _is_id(frame[name])), None)
+
+
+def _is_id(column: pd.Series) -> bool:
+    if not _ID_NAME.fullmatch(str(column.name)) or column.hasnans:
+        return False
+    return bool(column.is_unique and (column.dtype.kind != "f" or (column % 1 == 0).all()))
+
+
+def likely_task(labels: pd.Series) -> Task:
+    labels = labels.dropna()
+    if labels.dtype.kind not in "iuf":
+        return "classification"
+    distinct = labels.nunique()
+    few = distinct <= 2 or distinct <= min(20, len(labels) / 2)
+    return "classification" if few and (labels % 1 == 0).all() else "regression"

@@ -1,0 +1,108 @@
+"""The rows of a study, in the form that models take and in the form that people read."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+Task = Literal["classification", "regression"]
+Positions = NDArray[np.intp]
+
+_SHOWN_ARRAY_COLUMNS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    features: Any
+    """What the model takes: a DataFrame, an array or a sparse matrix."""
+    labels: NDArray[Any]
+    """Positions in `Dataset.classes`, or the numbers to predict."""
+    weights: NDArray[np.float64]
+    table: pd.DataFrame
+    """Every column as the user gave it, the label first, by row id."""
+    groups: NDArray[Any] | None = None
+    times: NDArray[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def ids(self) -> pd.Index:
+        return self.table.index
+
+    def take(self, positions: Positions) -> "Rows":
+        return Rows(
+            take(self.features, positions),
+            self.labels[positions],
+            self.weights[positions],
+            self.table.iloc[positions],
+            None if self.groups is None else self.groups[positions],
+            None if self.times is None else self.times[positions],
+        )
+
+    def shown(self, positions: Positions) -> pd.DataFrame:
+        """These rows as themselves. Arrays with no readable table show their first values."""
+        table = self.table.iloc[positions]
+        if table.shape[1] > 1 or isinstance(self.features, pd.DataFrame):
+            return table
+        cells = self.features[positions]
+        cells = cells[:, :_SHOWN_ARRAY_COLUMNS].toarray() if sparse.issparse(cells) else cells
+        cells = cells.reshape(len(positions), int(np.prod(cells.shape[1:])))[:, :_SHOWN_ARRAY_COLUMNS]
+        return table.join(pd.DataFrame(cells, index=table.index).add_prefix("x"), rsuffix=" (feature)")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    task: Task
+    label: Hashable
+    classes: NDArray[Any]
+    """The labels in the user's spelling, in the model's order. Empty for regression."""
+    given: Rows
+    """All labelled rows of the training input, those held out as targets included."""
+    train: Rows
+    targets: Rows
+    """The test rows or, where there are none, the training rows themselves."""
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def has_test(self) -> bool:
+        return self.targets is not self.train
+
+    @cached_property
+    def both(self) -> Rows:
+        """The training rows and then the test rows, for judging a refit on all of them in one call."""
+        if not self.has_test:
+            return self.train
+        first, second = self.train, self.targets
+        if isinstance(first.features, pd.DataFrame):
+            kinds = dict(first.features.select_dtypes("category").dtypes)
+            features = pd.concat([first.features, second.features]).astype(kinds)
+        elif sparse.issparse(first.features):
+            features = sparse.vstack([first.features, second.features], format="csr")
+        else:
+            features = np.concatenate([first.features, second.features])
+        labels, weights = np.r_[first.labels, second.labels], np.r_[first.weights, second.weights]
+        return Rows(features, labels, weights, pd.DataFrame(index=first.ids.append(second.ids)))
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What a fitted model says about the data that it takes."""
+
+    task: Task | None
+    classes: NDArray[Any] | None = None
+    columns: list[Hashable] | None = None
+    """The columns that it was fitted on, if it knows their names."""
+    unused: frozenset[Hashable] = frozenset()
+    """Those of `columns` that it drops."""
+    width: int | None = None
+    categories: frozenset[str] = frozenset()
+
+
+def take(features: Any, positions: Positions) -> Any:
+    return features.iloc[positions] if isinstance(features, pd.DataFrame | pd.Series) else features[positions]

@@ -1,0 +1,90 @@
+"""Text cells: several spellings of one value, words for a missing cell, and dates."""
+
+import warnings
+from collections.abc import Collection, Hashable
+
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from datablame.data.numbers import MISSING_WORDS
+from datablame.errors import DataError
+
+_DATE = (
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}"
+    r"|[A-Za-z]{3,9}\.? \d{1,2},? \d{4})([T ]\d.*)?"
+)
+
+
+def is_text(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    return bool(pd.api.types.infer_dtype(column) == "string")
+
+
+def fold(value: object) -> str:
+    """What stays of a value when spacing and case go. A lone letter keeps its case, which may be its point."""
+    text = " ".join(str(value).split())
+    return text if len(text) == 1 else text.casefold()
+
+
+def one_spelling(column: pd.Series) -> tuple[pd.Series, list[str]]:
+    """Spell each value as most rows do, and empty the cells that say that they are missing."""
+    counts = column.value_counts()
+    usual: dict[str, str] = {}
+    respelled: dict[str, str | None] = {}
+    merged = []
+    for value in sorted(counts.index, key=lambda value: (-counts[value], value)):
+        key = fold(value)
+        if key in MISSING_WORDS and not (key == "-" and "+" in counts.index):
+            respelled[value] = None
+            continue
+        if key in usual:
+            merged.append(f"{value!r} as {usual[key]!r}")
+        respelled[value] = usual.setdefault(key, value.strip())
+    notices = [f"In {column.name!r}, took {', '.join(merged[:4])}."] if merged else []
+    return column.map(respelled).astype("str"), notices
+
+
+def as_known(column: pd.Series, known: Collection[str]) -> pd.Series:
+    """Spell each value as a model's encoders know it. Values that they never met stay."""
+    spelling = {fold(value): value for value in sorted(known)}
+    respelled = {
+        value: value if value in known else spelling.get(fold(value), value)
+        for value in column.dropna().unique()
+    }
+    return column.map(respelled).astype(column.dtype)
+
+
+def as_dates(column: pd.Series) -> pd.Series | None:
+    """The column as dates, or None if it is anything else."""
+    text = column.str.strip()
+    present = text.dropna()
+    if present.empty or not (present.head(20).str.fullmatch(_DATE).all()):
+        return None
+    readings = [dates for dayfirst in (False, True) if (dates := _read_dates(text, dayfirst)) is not None]
+    if len(readings) == 2 and not readings[0].equals(readings[1]):
+        if "." in present.iloc[0][:3]:  # Dotted dates are day-first wherever they are used.
+            return readings[1]
+        raise _ambiguous(column.name, text[readings[0].ne(readings[1]) & text.notna()].iloc[0])
+    return readings[0] if readings else None
+
+
+def _read_dates(text: pd.Series, dayfirst: bool) -> pd.Series | None:
+    example = text.dropna().iloc[0]
+    if dayfirst and example[:4].isdigit():
+        return None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # pandas remarks on the order that it had to use.
+        layout = "ISO8601" if example[4] == "-" else guess_datetime_format(example, dayfirst=dayfirst)
+    try:
+        dates = pd.to_datetime(text, format=layout or "mixed", dayfirst=dayfirst, utc=True)
+    except ValueError:
+        return None
+    return dates.dt.tz_localize(None)
+
+
+def _ambiguous(name: Hashable, value: str) -> DataError:
+    return DataError(
+        f"The date {value!r} in column {name!r} may be day-first or month-first; "
+        "write the dates as YYYY-MM-DD, or ignore the column."
+    )

@@ -1,0 +1,56 @@
+"""Everything that a user can cause. Each message is one sentence with the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """The base of every error that datablame raises on purpose."""
+
+
+class DataError(Error):
+    """The data cannot be read, or cannot be used as asked."""
+
+
+class ModelError(Error):
+    """The model cannot be loaded, or does not match the data."""
+
+
+class TrustError(ModelError):
+    """Loading the file would run code from it, and it is not trusted."""
+
+
+class OptionError(Error):
+    """An unknown method or option, or a value outside what an option allows."""
+
+
+class UnavailableError(Error):
+    """The method does not apply to this model."""
+
+
+class TooLargeError(Error):
+    """The input or the result is past a stated limit."""
+
+
+class StorageError(Error):
+    """A saved study cannot be read or written."""
+
+
+def listing(names: Iterable[object], limit: int = 6) -> str:
+    """Quote the first few names for a message."""
+    quoted = [repr(name) if isinstance(name, str) else str(name) for name in names]
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def choices(given: object, allowed: Iterable[object]) -> str:
+    """The remedy for a name that is not among the allowed ones."""
+    names = [str(name) for name in allowed]
+    close = get_close_matches(str(given), names, n=1, cutoff=0.75)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {listing(names, 15)}."
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's complaint, short enough to quote inside a sentence."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(" .:") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""One file for each influence method, and the registry that lists them."""

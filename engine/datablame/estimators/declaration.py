@@ -1,0 +1,157 @@
+"""What an estimator declares, and what it is handed.
+
+The dashboard's form, the command line's options and the reason why a method is unavailable all come from here.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from datablame.data.rows import Dataset, Rows
+from datablame.errors import OptionError, choices, listing
+from datablame.models.capabilities import Capability, Model
+from datablame.numerics.arrays import Array
+from datablame.store.cache import Cache
+
+Options = TypeVar("Options")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    data: Dataset
+    places: Array
+    """Which of `data.targets` are asked about."""
+    joint: bool
+    seed: int
+    cache: Cache
+    """For whatever does not depend on the targets."""
+
+    @property
+    def train(self) -> Rows:
+        return self.data.train
+
+    @property
+    def targets(self) -> Rows:
+        return self.data.targets.take(self.places)
+
+    @property
+    def shares(self) -> Array:
+        """Each target's share of the mean loss."""
+        weights = self.data.targets.weights[self.places]
+        return (
+            np.asarray(weights / weights.sum()) if weights.any() else np.full(len(weights), 1 / len(weights))
+        )
+
+    def reduced(self, by_target: Array) -> Array:
+        """An array with targets on its first axis, averaged over them if the question is joint."""
+        return np.tensordot(self.shares, by_target, 1)[None] if self.joint else by_target
+
+    def by_rows(self, parts: Iterable[tuple[slice, Array]]) -> Array:
+        """Assemble blocks of shape (some training rows, targets)."""
+        values, shares = np.empty((1 if self.joint else len(self.places), len(self.train))), self.shares
+        for rows, block in parts:
+            values[:, rows] = block @ shares if self.joint else block.T
+        return values
+
+    def by_targets(self, parts: Iterable[tuple[slice, Array]]) -> Array:
+        """Assemble blocks of shape (some targets, training rows)."""
+        values, shares = np.zeros((1 if self.joint else len(self.places), len(self.train))), self.shares
+        for targets, block in parts:
+            if self.joint:
+                values[0] += shares[targets] @ block
+            else:
+                values[targets] = block
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    values: Array
+    """(targets, training rows), with one row if joint; or (training rows,) for self-influence."""
+    warnings: list[str] = field(default_factory=list)
+    stderr: Array | None = None
+    unit: str | None = None
+    """Set where an option makes the unit differ from the estimator's own."""
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    pass
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: type
+    default: Any
+    help: str
+    allowed: tuple[str, ...] = ()
+    least: float | None = None
+    most: float | None = None
+
+    def checked(self, value: object) -> Any:
+        if value is None and self.default is None:
+            return None
+        if self.allowed and value not in self.allowed:
+            raise OptionError(f"There is no {self.name} {value!r}; {choices(value, self.allowed)}")
+        wanted = {int: Integral, float: Real, bool: bool | np.bool_}.get(self.kind, self.kind)
+        low, high = (
+            -math.inf if self.least is None else self.least,
+            math.inf if self.most is None else self.most,
+        )
+        numeric = self.kind in (int, float)
+        if not isinstance(value, wanted) or (
+            numeric and (isinstance(value, bool) or not low <= value <= high)
+        ):  # type: ignore[arg-type, operator]
+            words = {int: "a whole number", float: "a number", bool: "true or false"}.get(self.kind, "text")
+            span = f" from {low:g} {'up' if self.most is None else f'to {high:g}'}" if numeric else ""
+            raise OptionError(f"{self.name} must be {words}{span}; got {value!r}.")
+        return self.kind(value)
+
+
+def option(default: Any, help: str, kind: type | None = None, **limits: Any) -> Any:
+    """A field of an options dataclass. `limits` are `allowed`, `least` and `most`."""
+    return field(default=default, metadata={"help": help, "kind": kind or type(default), **limits})
+
+
+@dataclass(frozen=True)
+class Estimator(Generic[Options]):
+    name: str
+    title: str
+    family: str
+    unit: str
+    idea: str
+    """One sentence for someone who has not met the method."""
+    formula: str
+    """In LaTeX."""
+    assumes: str
+    citation: str
+    needs: tuple[Capability[Any], ...]
+    """Any one of these will do."""
+    options: type[Options]
+    seconds: Callable[[Problem, Options], float]
+    """The rough cost with an empty cache. For self-influence, the problem has as many targets as training rows."""
+    pairwise: Callable[[Problem, Options], Scores] | None
+    own: Callable[[Problem, Options], Scores] | None
+    """Self-influence."""
+
+    def why_not(self, model: Model) -> str | None:
+        reasons = [model.why_not(capability) for capability in self.needs]
+        return None if None in reasons else reasons[0]
+
+    def declared_options(self) -> list[Option]:
+        fields = dataclasses.fields(self.options)  # type: ignore[arg-type]
+        return [Option(item.name, default=item.default, **item.metadata) for item in fields]
+
+    def parse(self, given: Mapping[str, object]) -> Options:
+        declared = {item.name: item for item in self.declared_options()}
+        for name in given.keys() - declared.keys():
+            remedy = f"it takes {listing(declared, 12)}" if declared else "it takes none"
+            raise OptionError(f"The method {self.name} has no option {name!r}; {remedy}.")
+        return self.options(**{name: declared[name].checked(value) for name, value in given.items()})

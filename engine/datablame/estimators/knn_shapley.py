@@ -1,0 +1,105 @@
+"""kNN-Shapley: each row's exact Shapley value for a nearest-neighbour stand-in of the model.
+
+    score = mean over orderings of U(rows before i, and i) − U(rows before i)
+
+U looks at the k rows of a subset that are nearest to the target, in the features that the model sees. The
+soft-label utility is the share of them with the target's label, or minus the squared error of their mean.
+The original one divides by k even where the subset is smaller. The empty set gets 1 / classes, or the
+training mean's squared error, under the first, and a prediction of 0 under the second.
+
+Unit: share of that utility. It describes the data more than the model, and it ignores row weights.
+
+Jia and others, "Efficient Task-Specific Data Valuation for Nearest Neighbor Algorithms", 2019; Wang and Jia,
+arXiv 2304.04258.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from datablame.data.rows import Rows
+from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.models.capabilities import EMBEDDING
+from datablame.numerics import neighbour_values
+from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, squared_norms
+from datablame.progress import track
+from datablame.results import Unit
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int = option(5, "How many neighbours vote.", least=1)
+    utility: str = option(
+        "soft-label",
+        "How a subset with fewer than k rows is scored: by the rows it has, or always out of k.",
+        allowed=("soft-label", "original"),
+    )
+
+
+def pairwise(problem: Problem, options: Options) -> Scores:
+    return Scores(problem.by_targets(_values(problem, problem.targets, options)), _warnings(problem))
+
+
+def own(problem: Problem, options: Options) -> Scores:
+    parts = [block[:, rows].diagonal().copy() for rows, block in _values(problem, problem.train, options)]
+    return Scores(np.concatenate(parts), _warnings(problem))
+
+
+def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple[slice, Array]]:
+    embedding = problem.model.get(EMBEDDING)
+    points, queries = embedding.embed(problem.train), embedding.embed(targets)
+    norms, query_norms = squared_norms(points), squared_norms(queries)
+    for part in track(blocks(len(targets), len(norms)), "Ranking neighbours", len(targets) * _each(points)):
+        order = neighbour_values.nearest_first(queries[part], points, norms, query_norms[part])
+        values = np.empty(order.shape)
+        np.put_along_axis(
+            values, order, _sorted_values(problem, order, targets.labels[part], options), axis=1
+        )
+        yield part, values
+
+
+def _sorted_values(problem: Problem, order: Array, truth: Array, options: Options) -> Array:
+    train, k, original = problem.train, options.k, options.utility == "original"
+    labels = train.labels[order]
+    if problem.data.task == "regression":
+        if original:
+            return neighbour_values.original_numbers(labels, k, truth)
+        return neighbour_values.soft_numbers(labels - truth[:, None], k, (train.labels.mean() - truth) ** 2)
+    matches = (labels == truth[:, None]).astype(np.int8)
+    if original:
+        return neighbour_values.original_classes(matches, k)
+    return neighbour_values.soft_classes(matches, k, len(problem.data.classes))
+
+
+def _warnings(problem: Problem) -> list[str]:
+    if (problem.train.weights == 1).all():
+        return []
+    return [
+        "kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights."
+    ]
+
+
+def _each(points: Matrix) -> float:
+    return float(2 * points.size / FLOPS + 3e-8 * points.shape[0])
+
+
+def seconds(problem: Problem, options: Options) -> float:
+    return len(problem.train) * (2e-6 + 4e-8 * len(problem.places))
+
+
+ESTIMATOR = Estimator(
+    name="knn-shapley",
+    title="kNN-Shapley",
+    family="retraining",
+    unit=Unit.NEIGHBOUR_SHARE,
+    idea="Shares out a nearest-neighbour model's success among the rows, as a stand-in for your model.",
+    formula=r"\frac{1}{n}\sum_{S \not\ni i} \binom{n-1}{|S|}^{-1}\left[U_{k\mathrm{NN}}(S \cup i) - U_{k\mathrm{NN}}(S)\right]",
+    assumes="That nearby rows, in the model's features, are what the prediction rests on.",
+    citation="Jia and others 2019; Wang and Jia 2023",
+    needs=(EMBEDDING,),
+    options=Options,
+    seconds=seconds,
+    pairwise=pairwise,
+    own=own,
+)

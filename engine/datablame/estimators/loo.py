@@ -1,0 +1,97 @@
+"""Leave-one-out: train without the row, and look.
+
+    score = ℓ*(θ without row i) − ℓ*(θ)
+
+Unit: loss change on removal. Linear models with a known objective are solved exactly, all rows together.
+Any other model is fitted once for each row, and compared with a refit on all rows under the same seed.
+
+Assumes nothing, but a model that trains with randomness adds its own noise to every score.
+
+Cook, "Detection of Influential Observation in Linear Regression", 1977.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from datablame.estimators import retraining
+from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.models.capabilities import LINEAR_HEAD, REFIT
+from datablame.models.linear_head import LinearHead
+from datablame.numerics import removal
+from datablame.numerics.arrays import Array, blocks, dense
+from datablame.numerics.losses import LOGISTIC, SMALLEST_PROBABILITY, Softmax
+from datablame.progress import track
+from datablame.results import Unit
+
+
+def pairwise(problem: Problem, options: NoOptions) -> Scores:
+    head = _exact_head(problem)
+    if head is None:
+        bank = retraining.leave_one_out(problem)
+        return Scores(problem.reduced(bank.changes[:, problem.places].T), bank.warnings)
+    targets, warnings = problem.targets, head.caveats(exact=True) + head.lone_rows()
+    features = head.design(targets)
+    outputs = features @ head.optimum.theta
+    before = head.measure.value(outputs, targets.labels)
+    shifts = head.exact_shifts(warnings)
+
+    def changes() -> Iterator[tuple[slice, Array]]:
+        parts = blocks(len(shifts), outputs.size)
+        for rows in track(parts, "Scoring the rows", removal.scoring_seconds(head.optimum, len(targets))):
+            after = head.measure.value(
+                outputs + removal.moved_outputs(shifts[rows], features), targets.labels
+            )
+            yield rows, _capped(after, head, rows) - before
+
+    return Scores(problem.by_rows(changes()), warnings)
+
+
+def own(problem: Problem, options: NoOptions) -> Scores:
+    head = _exact_head(problem)
+    if head is None:
+        bank = retraining.leave_one_out(problem)
+        return Scores(bank.own_changes, bank.warnings)
+    warnings, labels = head.caveats(exact=True) + head.lone_rows(), problem.train.labels
+    moves = np.einsum("id,idc->ic", dense(head.objective.features), head.exact_shifts(warnings))
+    after = _capped(head.measure.value(head.outputs + moves, labels), head, slice(None))
+    return Scores(after - head.measure.value(head.outputs, labels), warnings)
+
+
+def _exact_head(problem: Problem) -> LinearHead | None:
+    """The linear head, if solving it is all that retraining would do."""
+    head = problem.model.get(LINEAR_HEAD) if problem.model.has(LINEAR_HEAD) else None
+    return head if head is not None and head.fixed_part is None else None
+
+
+def _capped(losses: Array, head: LinearHead, rows: slice) -> Array:
+    """Without the last row of a class, that class's log loss is infinite. It gets the usual ceiling."""
+    if head.train.labels.dtype.kind == "i":
+        last = (np.bincount(head.train.labels) == 1)[head.train.labels[rows]]
+        if last.any() and (isinstance(head.measure, Softmax) or head.measure is LOGISTIC):
+            losses[last] = np.minimum(losses[last], -np.log(SMALLEST_PROBABILITY))
+    return losses
+
+
+def seconds(problem: Problem, options: NoOptions) -> float:
+    head = _exact_head(problem)
+    if head is not None:
+        return head.solving_seconds() + head.exact_seconds()
+    return retraining.seconds(problem, len(problem.train))
+
+
+ESTIMATOR = Estimator(
+    name="loo",
+    title="Leave-one-out",
+    family="retraining",
+    unit=Unit.LOSS_CHANGE,
+    idea="Really trains the model again without each row, and measures the difference.",
+    formula=r"\ell^*(\theta_{-i}) - \ell^*(\theta)",
+    assumes="Nothing, but randomness in training adds noise, and a row with a twin looks unimportant.",
+    citation="Cook 1977",
+    needs=(REFIT, LINEAR_HEAD),
+    options=NoOptions,
+    seconds=seconds,
+    pairwise=pairwise,
+    own=own,
+)

@@ -1,0 +1,52 @@
+"""One Newton step towards the model without the row.
+
+    δ_i = (H − H_i)⁻¹ g_i        score = ℓ*(θ + δ_i) − ℓ*(θ)
+
+Unit: loss change on removal. It is the influence function corrected for the row's own leverage, and is exact
+for least squares and ridge. The loss is evaluated at the moved parameters, not linearised.
+
+Assumes a linear model at its optimum; with an L1 penalty, that the active set stays as it is.
+
+Pregibon, "Logistic Regression Diagnostics", 1981; Rubinstein and Hopkins, arXiv 2506.06656.
+"""
+
+from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.models.capabilities import LINEAR_HEAD
+from datablame.numerics import removal
+from datablame.results import Unit
+
+
+def pairwise(problem: Problem, options: NoOptions) -> Scores:
+    head, targets = problem.model.get(LINEAR_HEAD), problem.targets
+    features = head.design(targets)
+    outputs = features @ head.optimum.theta
+    before = head.measure.value(outputs, targets.labels)
+    moves = removal.output_shifts(head.optimum, head.steps.pull, features)
+    changes = ((rows, head.measure.value(outputs + move, targets.labels) - before) for rows, move in moves)
+    return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
+
+
+def own(problem: Problem, options: NoOptions) -> Scores:
+    head = problem.model.get(LINEAR_HEAD)
+    return Scores(head.own_loss_changes(head.steps.own_change), head.caveats() + head.lone_rows())
+
+
+def seconds(problem: Problem, options: NoOptions) -> float:
+    return problem.model.get(LINEAR_HEAD).solving_seconds()
+
+
+ESTIMATOR = Estimator(
+    name="newton-step",
+    title="Newton step",
+    family="static gradient",
+    unit=Unit.LOSS_CHANGE,
+    idea="Takes one exact optimisation step towards the model without the row, which is nearly a refit.",
+    formula=r"\ell^*\!\left(\theta + (H - H_i)^{-1} g_i\right) - \ell^*(\theta)",
+    assumes="A linear model at its optimum.",
+    citation="Pregibon 1981; Rubinstein and Hopkins 2025",
+    needs=(LINEAR_HEAD,),
+    options=NoOptions,
+    seconds=seconds,
+    pairwise=pairwise,
+    own=own,
+)

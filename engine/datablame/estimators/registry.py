@@ -1,0 +1,50 @@
+"""Every estimator, and which one a model gets by default."""
+
+from typing import Any
+
+from datablame.errors import OptionError, UnavailableError, choices
+from datablame.estimators import influence_function, knn_shapley, loo, newton_step
+from datablame.estimators.declaration import Estimator
+from datablame.models.capabilities import LINEAR_HEAD, REFIT, Model
+
+ESTIMATORS: dict[str, Estimator[Any]] = {
+    estimator.name: estimator
+    for estimator in (
+        newton_step.ESTIMATOR,
+        influence_function.ESTIMATOR,
+        loo.ESTIMATOR,
+        knn_shapley.ESTIMATOR,
+    )
+}
+
+_FEW_ROWS = 1000
+
+
+def find(name: str) -> Estimator[Any]:
+    if not isinstance(name, str) or name not in ESTIMATORS:
+        raise OptionError(f"There is no method {name!r}; {choices(name, ESTIMATORS)}")
+    return ESTIMATORS[name]
+
+
+def choose(name: str | None, model: Model, rows: int, own: bool) -> Estimator[Any]:
+    estimator = find(default(model, rows, own) if name is None else name)
+    if (reason := why_not(estimator, model, own)) is not None:
+        raise UnavailableError(
+            f"The method {estimator.name} is unavailable because {reason}; use {default(model, rows, own)}."
+        )
+    return estimator
+
+
+def why_not(estimator: Estimator[Any], model: Model, own: bool) -> str | None:
+    if (estimator.own if own else estimator.pairwise) is None:
+        return "it gives no self-influence" if own else "it has no targets, and gives only self-influence"
+    return estimator.why_not(model)
+
+
+def default(model: Model, rows: int, own: bool) -> str:
+    """The most faithful method that is quick. It goes by sizes and never by timings, so that it is repeatable."""
+    if model.has(LINEAR_HEAD):
+        head = model.get(LINEAR_HEAD)
+        one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))
+        return "loo" if one_step_is_rough and rows <= _FEW_ROWS else "newton-step"
+    return "knn-shapley"

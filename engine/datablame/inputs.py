@@ -1,0 +1,57 @@
+"""Everything that defines a study, as the user gave it. This is what a saved study holds."""
+
+from dataclasses import asdict, dataclass, field
+from numbers import Integral
+from pathlib import Path
+
+from datablame.data.roles import Roles
+from datablame.data.sources import Source
+from datablame.errors import OptionError, StorageError
+from datablame.models import given
+from datablame.models.given import GivenModel, ModelSettings
+from datablame.store import archive
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    train: Source
+    test: Source | None = None
+    roles: Roles = field(default_factory=Roles)
+    model: GivenModel = field(default_factory=GivenModel)
+    seed: int = 0
+    title: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**31:
+            raise OptionError(f"seed must be a whole number from 0 to {2**31 - 1}; got {self.seed!r}.")
+
+
+def save(inputs: Inputs, path: Path) -> None:
+    settings = {
+        "roles": asdict(inputs.roles),
+        "model": asdict(inputs.model.settings),
+        "seed": inputs.seed,
+        "title": inputs.title,
+    }
+    sources = {"train": inputs.train} | ({} if inputs.test is None else {"test": inputs.test})
+    archive.write(path, archive.Archive(settings, sources, inputs.model.to_files()))
+
+
+def load(path: Path, trust: bool) -> Inputs:
+    stored = archive.read(path)
+    try:
+        settings = stored.settings
+        roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
+        model = given.from_files(stored.files, ModelSettings(**settings["model"]), trust)
+        return Inputs(
+            stored.sources["train"],
+            stored.sources.get("test"),
+            roles,
+            model,
+            settings["seed"],
+            settings["title"],
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise StorageError(
+            f"{path.name} is damaged: its settings are incomplete; use another copy."
+        ) from error

@@ -1,0 +1,1 @@
+"""Running a study's calls in the background, with their status on disk."""

@@ -1,0 +1,77 @@
+"""A job's status on disk, where any tab or a restarted server can find it."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from datablame.store.home import jobs_folder, replacing
+
+State = Literal["offered", "waiting", "running", "done", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Status:
+    job: str
+    state: State
+    stage: str = "Starting"
+    fraction: float = 0.0
+    seconds_left: float | None = None
+    message: str = ""
+    pid: int = 0
+    born: float = 0.0
+    """When that process started, since its id alone may have been given to another."""
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("waiting", "running")
+
+
+def write(status: Status) -> None:
+    with replacing(_path(status.job), durable=False) as stream:
+        stream.write(json.dumps(asdict(status)).encode())
+
+
+def read(job: str) -> Status | None:
+    status = _stored(job)
+    if status is None or not status.is_active or process_of(status) is not None:
+        return status
+    status = _stored(job)  # The worker may have finished, and said so, since the first look.
+    if status is None or not status.is_active:
+        return status
+    message = "The worker stopped unexpectedly, perhaps for lack of memory; try again, or use fewer rows."
+    return replace(status, state="failed", message=message)
+
+
+def forget(job: str) -> None:
+    _path(job).unlink(missing_ok=True)
+
+
+def process_of(status: Status) -> psutil.Process | None:
+    with suppress(psutil.Error):
+        process = psutil.Process(status.pid)
+        if abs(process.create_time() - status.born) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+            return process
+    return None
+
+
+def kill_tree(process: psutil.Process) -> None:
+    """End a worker and the processes that it spread its work over. Cache writes are atomic, so this is safe."""
+    with suppress(psutil.Error):
+        for member in (*process.children(recursive=True), process):
+            with suppress(psutil.Error):
+                member.kill()
+
+
+def _stored(job: str) -> Status | None:
+    try:
+        return Status(**json.loads(_path(job).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _path(job: str) -> Path:
+    return jobs_folder() / f"{job}.json"

@@ -1,0 +1,1 @@
+"""Model files, and one adapter for each family of models."""

@@ -1,0 +1,107 @@
+"""Models as bytes. Nothing here runs code from a file unless the caller trusts it."""
+
+import io
+import re
+import warnings
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import joblib
+
+from datablame.errors import Error, ModelError, TooLargeError, TrustError, first_line, listing
+from datablame.models import skops_files
+
+MAX_BYTES = 2_000_000_000
+SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle")
+
+# A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
+_PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
+_HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Any
+    notices: list[str] = field(default_factory=list)
+
+
+def load(path: Path, trust: bool) -> Loaded:
+    if not path.is_file():
+        raise ModelError(f"There is no model file at {path}; check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise TooLargeError(f"{path.name} is over {MAX_BYTES / 1e9:.0f} GB; use a smaller model.")
+    return loads(path.read_bytes(), path.name, trust)
+
+
+def loads(content: bytes, name: str, trust: bool) -> Loaded:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model = _parse(content, name, trust)
+        except Error:
+            raise
+        except Exception as error:  # A damaged or foreign file can fail in any way at all.
+            raise _explained(error, name) from error
+    versions = {getattr(warning.message, "original_sklearn_version", None) for warning in caught} - {None}
+    notices = [
+        f"The model was saved by scikit-learn {version}, which is not the one installed."
+        for version in versions
+    ]
+    return Loaded(model, notices)
+
+
+def dumps(model: Any) -> tuple[str, bytes]:
+    """A suffix and the content: skops where that opens without trust, else a pickle that carries its code."""
+    content = skops_files.dumps_if_safe(model)
+    if content is not None:
+        return ".skops", content
+    try:
+        return ".pkl", cloudpickle.dumps(model)
+    except Exception as error:
+        raise ModelError(
+            f"The model cannot be saved ({first_line(error)}); remove that part of it."
+        ) from error
+
+
+def _parse(content: bytes, name: str, trust: bool) -> Any:
+    if (
+        zipfile.is_zipfile(io.BytesIO(content))
+        and "schema.json" in zipfile.ZipFile(io.BytesIO(content)).namelist()
+    ):
+        strangers = skops_files.unknown_types(content)
+        if strangers and not trust:
+            raise TrustError(
+                f"{name} holds {listing(strangers, 3)}, which could run code; if you know where it came from, "
+                f"{_HOW_TO_TRUST}."
+            )
+        return skops_files.loads(content)
+    if content.startswith(_PICKLE_STARTS):
+        if not trust:
+            raise TrustError(
+                f"{name} is a pickle, which runs code when it is opened; save the model with skops or, if you "
+                f"know where it came from, {_HOW_TO_TRUST}."
+            )
+        return joblib.load(io.BytesIO(content))
+    raise ModelError(f"{name} is damaged or is not a model file; save the model again with skops or joblib.")
+
+
+def _explained(error: Exception, name: str) -> ModelError:
+    if isinstance(error, ModuleNotFoundError):
+        return ModelError(
+            f"{name} needs the package {error.name!r}, which is not installed; install it beside datablame."
+        )
+    missing = re.search(
+        r"Can't get attribute '(.+?)' on <module '(.+?)'|module '(.+?)' has no attribute '(.+?)'", str(error)
+    )
+    if isinstance(error, AttributeError) and missing:
+        what, module = missing[1] or missing[4], missing[2] or missing[3]
+        remedy = "call study.show() where it is defined, or save the model with cloudpickle"
+        if module.startswith("sklearn"):
+            remedy = "install the scikit-learn version that saved it, or save it again with this one"
+        return ModelError(f"{name} needs {what!r} from {module}, which the file does not hold; {remedy}.")
+    return ModelError(
+        f"{name} could not be loaded ({first_line(error)}); save the model again with skops or joblib."
+    )

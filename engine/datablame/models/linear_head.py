@@ -1,0 +1,148 @@
+"""A linear model with a known objective, converged, with what all its influence methods share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from datablame.data.rows import Rows
+from datablame.errors import TooLargeError, listing
+from datablame.numerics import removal
+from datablame.numerics.arrays import Array, Matrix, blocks
+from datablame.numerics.inverse import InverseHessian, invert
+from datablame.numerics.losses import Measure
+from datablame.numerics.newton import minimise
+from datablame.numerics.objective import Objective
+from datablame.progress import expect, track
+from datablame.store.cache import Cache
+
+MAX_SHIFTS = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHead:
+    objective: Objective
+    given_theta: Array
+    """The parameters as the user's solver left them."""
+    measure: Measure
+    """The loss that targets are judged by, in the label's own units."""
+    design: Callable[[Rows], Matrix]
+    """Any rows, in the columns of `objective.features`."""
+    parameter_names: list[str]
+    train: Rows
+    cache: Cache
+    fixed_part: str | None = None
+    """What real retraining would fit again and this objective holds fixed, if anything."""
+    rounded: bool = False
+    """Whether the loss has a corner that the objective rounds off."""
+
+    @cached_property
+    def _solved(self) -> dict[str, Array]:
+        def solve() -> dict[str, Any]:
+            expect("Converging the model", self.solving_seconds())
+            solution = minimise(self.objective, self.given_theta)
+            theta = solution.theta if solution.converged else self.given_theta
+            inverse = invert(self.objective, theta)
+            flat = inverse.flat_directions
+            return {"theta": theta, "converged": solution.converged, "inverse": inverse.matrix, "flat": flat}
+
+        return self.cache.remember("optimum", solve)
+
+    @cached_property
+    def optimum(self) -> removal.Optimum:
+        solved = self._solved
+        return removal.Optimum(
+            self.objective, solved["theta"], InverseHessian(solved["inverse"], int(solved["flat"]))
+        )
+
+    @property
+    def converged(self) -> bool:
+        return bool(self._solved["converged"])
+
+    @cached_property
+    def steps(self) -> removal.Steps:
+        return removal.Steps(**self.cache.remember("steps", lambda: vars(removal.newton_steps(self.optimum))))
+
+    def solving_seconds(self) -> float:
+        return 5 * self.objective.hessian_seconds(self.given_theta)
+
+    def exact_seconds(self) -> float:
+        """The rough cost of `exact_shifts`, before any of it is cached."""
+        if self.objective.is_quadratic:
+            return self.objective.hessian_seconds(self.given_theta)
+        count = len(self.train)
+        own_solves = count / 4 if self.rounded or self.objective.l1.any() else 0
+        own_seconds = own_solves * 4 * (self.objective.hessian_seconds(self.given_theta) + 5e-4)
+        return removal.exact_seconds(count, self.given_theta) + own_seconds
+
+    def exact_shifts(self, warnings: list[str]) -> Array:
+        """θ without each row minus θ, (n, d, C). Blocks are cached one by one, so stopped work resumes."""
+        self.refuse_too_many_shifts()
+        parts = blocks(len(self.train), max(self.given_theta.size, 8000))
+        if self.objective.is_quadratic:
+            solved = [self._exact_block(rows) for rows in parts]
+        else:
+            found = {rows.start: self.cache.get(("exact", rows.start)) for rows in parts}
+            missing = [rows for rows in parts if found[rows.start] is None]
+            for rows in track(
+                missing, "Refitting without each row", self.exact_seconds() * len(missing) / len(parts)
+            ):
+                found[rows.start] = self.cache.put(("exact", rows.start), self._exact_block(rows))
+            solved = [block for block in found.values() if block is not None]
+        if unsettled := sum(int((~block["converged"]).sum()) for block in solved):
+            warnings.append(f"{unsettled:,} of the refits did not converge, so their scores are rough.")
+        return np.concatenate([block["shifts"] for block in solved])
+
+    def _exact_block(self, rows: slice) -> dict[str, Array]:
+        shifts, converged = removal.exact_shifts(self.optimum, self.steps, np.arange(rows.start, rows.stop))
+        return {"shifts": shifts, "converged": converged}
+
+    def refuse_too_many_shifts(self) -> None:
+        if len(self.train) * self.given_theta.size > MAX_SHIFTS:
+            raise TooLargeError(
+                f"{len(self.train):,} rows by {self.given_theta.size:,} parameters is more than {MAX_SHIFTS:,} "
+                "numbers; use the method newton-step, or ask for the parameter change of fewer rows."
+            )
+
+    @cached_property
+    def outputs(self) -> Array:
+        """The converged model's outputs on the training rows."""
+        return np.asarray(self.objective.features @ self.optimum.theta)
+
+    def own_loss_changes(self, moves: Array) -> Array:
+        labels = self.train.labels
+        return np.asarray(
+            self.measure.value(self.outputs + moves, labels) - self.measure.value(self.outputs, labels)
+        )
+
+    def caveats(self, exact: bool = False) -> list[str]:
+        """What a reader of any result from this head should know."""
+        notes = []
+        if not self.converged:
+            notes.append(
+                "The objective has no optimum that could be reached, as when classes separate perfectly with "
+                "no penalty, so these scores are unreliable; add a penalty and fit the model again."
+            )
+        if flat := self.optimum.inverse.flat_directions:
+            notes.append(
+                f"Damping was used in {flat} direction{'s' * (flat > 1)} that the data does not determine "
+                "(duplicated, constant or collinear features), so the parameters are not unique."
+            )
+        if self.fixed_part is not None:
+            notes.append(f"This estimate holds {self.fixed_part} fixed; the method loo retrains that too.")
+        if self.rounded and not exact:
+            notes.append(
+                "The hinge loss has a corner, so one step is a rough guide; the method loo is exact."
+            )
+        return notes
+
+    def lone_rows(self) -> list[str]:
+        alone = self.train.ids[self.steps.alone]
+        if alone.empty:
+            return []
+        return [
+            f"Rows with leverage 1 ({listing(alone, 5)}) alone determine a parameter, as the only row of a "
+            "category does, so the model without them is not unique and their scores are arbitrary."
+        ]

@@ -1,0 +1,159 @@
+"""What a fitted estimator expects of its input, and getting a study's rows into that form."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import check_is_fitted
+
+from datablame.data.rows import Expectations, Rows, Task, take
+from datablame.data.text_cells import as_dates, is_text
+from datablame.errors import Error, ModelError, first_line
+from datablame.models.scikit.parts import Parts, quietly
+from datablame.numerics.arrays import dense
+
+_TRIAL_ROWS = 500
+
+
+def expectations(parts: Parts) -> Expectations:
+    head, first = parts.head, parts.first
+    task = _task(head)
+    columns = _column_names(first)
+    unused: set[Hashable] = set()
+    if isinstance(first, ColumnTransformer) and columns is not None:
+        for _, transformer, chosen in first.transformers_:
+            if isinstance(transformer, str) and transformer == "drop":
+                unused |= {
+                    columns[name] if isinstance(name, int | np.integer) else name
+                    for name in np.ravel(chosen).tolist()
+                }
+    return Expectations(
+        task,
+        np.asarray(head.classes_) if task == "classification" else None,
+        columns,
+        frozenset(unused),
+        getattr(first, "n_features_in_", None),
+        frozenset(value for value in _categories(parts) if isinstance(value, str)),
+    )
+
+
+def _task(head: Any) -> Task:
+    name = type(head).__name__
+    if hasattr(head, "__sklearn_tags__"):
+        try:
+            check_is_fitted(head)
+        except NotFittedError:
+            raise ModelError(
+                f"The {name} is not fitted; fit it first, or give no model to have one trained."
+            ) from None
+        if not (is_classifier(head) or is_regressor(head) or hasattr(head, "classes_")):
+            raise ModelError(
+                f"A {name} is neither a classifier nor a regressor; give a model that predicts a label."
+            )
+    if (
+        isinstance(getattr(head, "classes_", None), list)
+        or getattr(head, "n_outputs_", 1) > 1
+        and not hasattr(head, "coefs_")
+    ):
+        raise ModelError(f"The {name} predicts several labels at once; give a model with one label.")
+    return "classification" if hasattr(head, "classes_") else "regression"
+
+
+def _column_names(step: Any) -> list[Hashable] | None:
+    names = getattr(step, "feature_names_in_", None)
+    return None if names is None else list(names)
+
+
+def inside(step: Any) -> Iterator[Any]:
+    """A step, and every fitted step within it."""
+    yield step
+    children: list[Any] = []
+    if isinstance(step, ColumnTransformer):
+        children = [child for _, child, _ in step.transformers_]
+    elif isinstance(step, Pipeline | FeatureUnion):
+        children = [
+            child for _, child in (step.steps if isinstance(step, Pipeline) else step.transformer_list)
+        ]
+    for child in children:
+        if child is not None and not isinstance(child, str):
+            yield from inside(child)
+
+
+def _categories(parts: Parts) -> Iterator[object]:
+    for outer in (*parts.steps, getattr(parts.head, "_preprocessor", None)):
+        for step in inside(outer):
+            for values in getattr(step, "categories_", ()):
+                yield from np.ravel(values).tolist()
+
+
+def bound_to(parts: Parts, train: Rows) -> Parts:
+    """These parts behind a first step that puts the study's features in a form that they accept.
+
+    A file does not say whether the model wants its dates parsed or its text as categories, so each form is
+    tried on a few rows.
+    """
+    trial = take(train.features, np.unique(np.linspace(0, len(train) - 1, _TRIAL_ROWS).astype(np.intp)))
+    failures = []
+    for form in _forms(parts, train.features):
+        bound = parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps))
+        try:
+            with quietly():
+                predicted = np.asarray(parts.head.predict(bound.transform(trial)))
+        except Exception as error:  # The user's own code runs here.
+            failures.append(error)
+            continue
+        if predicted.size != trial.shape[0]:
+            raise ModelError("The model predicts several numbers for each row; give a model with one label.")
+        return bound
+    raise rejected(failures[0]) from failures[0]
+
+
+def rejected(error: Exception) -> Error:
+    if isinstance(error, Error):
+        return error
+    return ModelError(
+        f"The model cannot take these features ({first_line(error)}); give the data in the form that it was "
+        "fitted on, or give its preprocessor too."
+    )
+
+
+def _forms(parts: Parts, features: Any) -> list[Callable[[Any], Any] | None]:
+    names = _column_names(parts.first)
+    if not isinstance(features, pd.DataFrame):
+        return [None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
+    text = [name for name in features if is_text(features[name])]
+    kinds = {name: pd.CategoricalDtype(sorted(features[name].dropna().unique())) for name in text}
+    forms: list[Callable[[Any], Any] | None] = [None, _with_dates, lambda frame: frame.astype(kinds)]
+    return forms if names is not None else [*forms, lambda frame: frame.to_numpy()]
+
+
+def _with_dates(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.copy()
+    for name in frame:
+        if is_text(frame[name]) and (dates := as_dates(frame[name])) is not None:
+            frame[name] = dates
+    return frame
+
+
+def feature_names(parts: Parts, features: Any, width: int) -> list[str]:
+    """The names of the columns that reach the head, or x0, x1, … where a step hides them."""
+    names = [str(name) for name in features.columns] if isinstance(features, pd.DataFrame) else None
+    for step in parts.steps:
+        if isinstance(step, FunctionTransformer) and step.feature_names_out is None:
+            continue
+        try:
+            names = list(step.get_feature_names_out(_column_names(step) or names))
+        except (AttributeError, ValueError, TypeError):
+            names = None
+    names = _column_names(parts.head) or names  # type: ignore[assignment]
+    if names is None or len(names) != width:
+        return [f"x{place}" for place in range(width)]
+    short = [str(name).rpartition("__")[2] for name in names]
+    return short if len(set(short)) == width else [str(name) for name in names]

@@ -1,0 +1,121 @@
+"""A fitted head's predictions and losses, in the label's own units and with the study's classes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import RidgeClassifier
+
+from datablame.data.rows import Rows
+from datablame.errors import ModelError
+from datablame.models.capabilities import Predictions
+from datablame.models.scikit.inputs import rejected
+from datablame.models.scikit.objectives import deviance
+from datablame.models.scikit.parts import LabelTransform, Parts, quietly
+from datablame.numerics import losses
+from datablame.numerics.arrays import Array
+
+_MARGINS = {
+    "squared_hinge": ("squared hinge loss", losses.SQUARED_HINGE),
+    "modified_huber": ("modified Huber loss", losses.MODIFIED_HUBER),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """How one model and all its refits are scored."""
+
+    loss_name: str
+    classes: int = 0
+    margin: losses.Margin | None = None
+    deviance: losses.Deviance | None = None
+    label_transform: LabelTransform | None = None
+
+    def __call__(self, head: Any, features: Any, labels: Array, present: Array | None = None) -> Predictions:
+        """`present` lists the classes that the head was fitted on, where it did not see them all."""
+        with quietly():
+            if not self.classes:
+                values = self._in_label_units(np.asarray(head.predict(features), dtype=np.float64).ravel())
+                return Predictions(values, self.number_losses(values, labels))
+            present = np.arange(self.classes) if present is None else present
+            if self.margin is not None:
+                return self._by_margin(
+                    self.margin, np.asarray(head.decision_function(features)), labels, present
+                )
+            if not hasattr(head, "predict_proba"):
+                values = present[np.searchsorted(head.classes_, np.ravel(head.predict(features)))]
+                return Predictions(values, (values != labels).astype(float))
+            probabilities = np.zeros((len(labels), self.classes))
+            probabilities[:, present] = head.predict_proba(features)
+        return Predictions(
+            probabilities.argmax(axis=1), losses.log_loss(probabilities, labels), probabilities
+        )
+
+    def _in_label_units(self, outputs: Array) -> Array:
+        return outputs if self.label_transform is None else self.label_transform.inverse(outputs)
+
+    def number_losses(self, values: Array, labels: Array) -> Array:
+        if self.deviance is not None:
+            return self.deviance.value(np.log(values)[..., None], labels)
+        return np.asarray((values - labels) ** 2)
+
+    def _by_margin(self, margin: losses.Margin, scores: Array, labels: Array, present: Array) -> Predictions:
+        if self.classes == 2:
+            return Predictions((scores > 0).astype(np.intp), margin.value(scores[:, None], labels))
+        scores = np.stack([-scores, scores], axis=1) if scores.ndim == 1 else scores
+        outputs = np.repeat(np.minimum(scores.min(axis=1, keepdims=True), -1.0), self.classes, axis=1)
+        outputs[:, present] = scores
+        return Predictions(outputs.argmax(axis=1), margin.value(outputs, labels))
+
+    def measure(self, trained_on: losses.Loss, outputs: int) -> losses.Measure:
+        """This judge as a function of a linear head's outputs."""
+        if self.margin is not None:
+            return self.margin
+        if self.label_transform is not None:
+            link = np.exp if isinstance(trained_on, losses.Deviance) else np.asarray
+            return losses.Composed(lambda z, y: self.number_losses(self._in_label_units(link(z[..., 0])), y))
+        if trained_on is losses.LOGISTIC and outputs > 1:
+            return losses.Composed(losses.one_vs_rest_log_loss)
+        return trained_on
+
+
+def judge_for(parts: Parts) -> Judge:
+    head = parts.head
+    if not hasattr(head, "classes_"):
+        own = deviance(head) if parts.label_transform is None else None
+        if own is None:
+            return Judge("squared error", label_transform=parts.label_transform)
+        return Judge(
+            {1.0: "Poisson deviance", 2.0: "gamma deviance"}.get(own.power, "Tweedie deviance"), deviance=own
+        )
+    classes, loss = len(head.classes_), str(getattr(head, "loss", ""))
+    if hasattr(head, "predict_proba") and loss != "modified_huber":
+        return Judge("log loss", classes)
+    if not hasattr(head, "decision_function") or getattr(head, "decision_function_shape", "ovr") != "ovr":
+        return Judge("0/1 loss", classes)
+    if isinstance(head, RidgeClassifier):
+        return Judge("squared margin loss", classes, losses.SQUARED_MARGIN)
+    name, margin = _MARGINS.get(loss, ("hinge loss", losses.HINGE))
+    return Judge(name, classes, margin)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    parts: Parts
+    judge: Judge
+    present: Array | None = None
+
+    def predict(self, rows: Rows) -> Predictions:
+        try:
+            predictions = self.judge(
+                self.parts.head, self.parts.transform(rows.features), rows.labels, self.present
+            )
+        except Exception as error:  # The user's own code runs here.
+            raise rejected(error) from error
+        if not np.isfinite(predictions.losses).all():
+            row = rows.ids[np.isfinite(predictions.losses).argmin()]
+            raise ModelError(
+                f"The model's {self.judge.loss_name} on row {row} is not finite; check that row's label and "
+                "features, and any label transform."
+            )
+        return predictions

@@ -1,0 +1,83 @@
+"""The linear head of a scikit-learn model whose objective is known."""
+
+import numpy as np
+
+from datablame.data.rows import Dataset, Rows
+from datablame.errors import DataError
+from datablame.models.linear_head import LinearHead
+from datablame.models.scikit import objectives
+from datablame.models.scikit.inputs import feature_names
+from datablame.models.scikit.judging import Judge
+from datablame.models.scikit.parts import Parts, quietly, resamples
+from datablame.models.scikit.refitting import ScikitRefit, label_users
+from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
+from datablame.numerics.inverse import MAX_PARAMETERS
+from datablame.numerics.objective import Objective
+from datablame.store.cache import Cache
+
+
+def row_weights(parts: Parts, labels: Array, weights: Array) -> Array:
+    """Sample weight times class weight."""
+    by_class = objectives.class_weights(parts.head, labels, weights)
+    return weights if by_class is None else np.asarray(weights * by_class[labels])
+
+
+def find_spec(parts: Parts, train: Rows) -> objectives.Spec | str:
+    """The head's objective, or why the model has no linear head."""
+    spec = objectives.recognise(parts.head, train.weights)
+    if isinstance(spec, str):
+        return spec
+    if any(map(resamples, parts.steps)):
+        return "the pipeline resamples its rows, so the model was not fitted on them one for one"
+    if (size := objectives.parameters(parts.head).size) > MAX_PARAMETERS:
+        return f"the model has {size:,} parameters, and the limit for an exact Hessian is {MAX_PARAMETERS:,}"
+    return spec
+
+
+def build(
+    parts: Parts, spec: objectives.Spec, judge: Judge, refit: ScikitRefit, data: Dataset, cache: Cache
+) -> LinearHead:
+    train, intercept = data.train, objectives.has_intercept(parts.head)
+    # A target encoder hands the head cross-fitted features, which only fitting it again can give.
+    encoder, encoded = refit.encoded()
+
+    def columns(features: Matrix) -> Matrix:
+        return with_ones(as_matrix(features)) if intercept else as_matrix(features)
+
+    features, theta = columns(encoded), objectives.parameters(parts.head)
+    if features.shape[1] != len(theta):
+        theta = np.zeros((features.shape[1], theta.shape[1]))
+    weights = row_weights(parts, train.labels, train.weights)
+    objective = Objective(
+        features, fitted_labels(parts, train), weights, spec.loss, *spec.penalties(len(theta), intercept)
+    )
+    names = feature_names(encoder, train.features, len(theta) - intercept) + ["intercept"] * intercept
+    if theta.shape[1] > 1:
+        names = [f"{name} [{label}]" for name in names for label in data.classes]
+    users = sorted({type(step).__name__ for step in label_users(parts.steps)})
+    return LinearHead(
+        objective,
+        theta,
+        judge.measure(spec.loss, theta.shape[1]),
+        lambda rows: columns(encoder.transform(rows.features)),
+        names,
+        train,
+        cache,
+        f"the pipeline's {' and '.join(users)}, which uses the label," if users else None,
+        spec.rounded,
+    )
+
+
+def fitted_labels(parts: Parts, train: Rows) -> Array:
+    """The labels as the head saw them."""
+    if parts.label_transform is None:
+        return train.labels
+    with quietly():
+        labels = parts.label_transform.forward(train.labels)
+    if not np.isfinite(labels).all():
+        place = int(np.isfinite(labels).argmin())
+        raise DataError(
+            f"Row {train.ids[place]} has the label {train.labels[place]:g}, which has no "
+            f"{parts.label_transform.name}; choose another label transform, or remove the row."
+        )
+    return labels

@@ -1,0 +1,143 @@
+"""A fitted estimator taken out of its wrappers: preprocessing steps, a head, and a transform of the label."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from datablame.errors import ModelError, OptionError, choices
+from datablame.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class LabelTransform:
+    name: str
+    forward: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+
+
+LABEL_TRANSFORMS = {
+    "log": LabelTransform("log", np.log, np.exp),
+    "log1p": LabelTransform("log1p", np.log1p, np.expm1),
+    "log10": LabelTransform("log10", np.log10, partial(np.power, 10.0)),
+}
+
+_SEARCHED = {
+    linear_model.RidgeCV: linear_model.Ridge,
+    linear_model.RidgeClassifierCV: linear_model.RidgeClassifier,
+    linear_model.LassoCV: linear_model.Lasso,
+    linear_model.ElasticNetCV: linear_model.ElasticNet,
+    linear_model.LogisticRegressionCV: linear_model.LogisticRegression,
+}
+_FITTED = ("coef_", "intercept_", "classes_", "n_features_in_", "feature_names_in_")
+
+
+@dataclass(frozen=True)
+class Parts:
+    steps: tuple[Any, ...]
+    head: Any
+    label_transform: LabelTransform | None = None
+
+    @property
+    def first(self) -> Any:
+        return self.steps[0] if self.steps else self.head
+
+    def transform(self, features: Any) -> Any:
+        with quietly():
+            for step in self.steps:
+                features = features if resamples(step) else step.transform(features)
+        return features
+
+
+def take_apart(estimator: Any, preprocessor: Any = None, label_transform: str | None = None) -> Parts:
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+        if getattr(estimator, "refit", None) is False:
+            raise ModelError("The search was run with refit=False, so it holds no model; give a fitted one.")
+        raise ModelError(
+            f"A {type(estimator).__name__} is not a model that predicts; give a fitted scikit-learn classifier, "
+            "regressor or pipeline."
+        )
+    parts = _unwrap(estimator)
+    if preprocessor is not None:
+        if not hasattr(preprocessor, "transform"):
+            raise ModelError(
+                f"A {type(preprocessor).__name__} is no preprocessor; give a fitted transformer."
+            )
+        parts = replace(parts, steps=(*_flatten([preprocessor]), *parts.steps))
+    if label_transform is None:
+        return parts
+    if label_transform not in LABEL_TRANSFORMS:
+        raise OptionError(
+            f"There is no label transform {label_transform!r}; {choices(label_transform, LABEL_TRANSFORMS)}"
+        )
+    if parts.label_transform is not None or hasattr(parts.head, "classes_"):
+        raise OptionError(
+            "label_transform is for a regressor that does not transform its own label; leave it out."
+        )
+    return replace(parts, label_transform=LABEL_TRANSFORMS[label_transform])
+
+
+def _unwrap(estimator: Any) -> Parts:
+    if isinstance(estimator, FrozenEstimator):
+        return _unwrap(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return _unwrap(estimator.best_estimator_)
+    if isinstance(estimator, Pipeline):
+        inner = _unwrap(estimator.steps[-1][1])
+        return replace(inner, steps=(*_flatten([step for _, step in estimator.steps[:-1]]), *inner.steps))
+    if isinstance(estimator, TransformedTargetRegressor) and hasattr(estimator, "regressor_"):
+        inner, transformer = _unwrap(estimator.regressor_), estimator.transformer_
+        if inner.label_transform is None:
+            name = getattr(estimator.func, "__name__", type(transformer).__name__)
+            forward, inverse = (
+                partial(_on_column, way) for way in (transformer.transform, transformer.inverse_transform)
+            )
+            return replace(inner, label_transform=LabelTransform(name, forward, inverse))
+    return Parts((), _with_chosen_penalty(estimator))
+
+
+def _flatten(steps: list[Any]) -> Iterator[Any]:
+    for step in steps:
+        if isinstance(step, Pipeline):
+            yield from _flatten([inner for _, inner in step.steps])
+        elif step is not None and not isinstance(step, str):
+            yield step
+
+
+def _with_chosen_penalty(head: Any) -> Any:
+    """The plain model that a linear model with built-in cross-validation settled on."""
+    if type(head) not in _SEARCHED or not hasattr(head, "coef_") or not getattr(head, "refit", True):
+        return head
+    plain = _SEARCHED[type(head)]()
+    shared = (plain.get_params().keys() & head.get_params().keys()) - {"precompute"}
+    plain.set_params(**{name: getattr(head, name) for name in shared})
+    for name in plain.get_params().keys() & {"alpha", "C", "l1_ratio"}:
+        chosen = np.ravel(getattr(head, f"{name}_", None))[0]
+        plain.set_params(**({} if chosen is None else {name: float(chosen)}))
+    vars(plain).update({name: getattr(head, name) for name in _FITTED if hasattr(head, name)})
+    return plain
+
+
+def _on_column(function: Callable[[Array], Any], values: Array) -> Array:
+    with quietly():
+        return np.asarray(function(values.reshape(-1, 1)), dtype=np.float64).reshape(values.shape)
+
+
+def resamples(step: Any) -> bool:
+    return hasattr(step, "fit_resample")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The user has seen their model's warnings once already; a thousand refits need not repeat them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield

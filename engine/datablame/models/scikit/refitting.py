@@ -1,0 +1,238 @@
+"""Real retraining of any scikit-learn estimator.
+
+Preprocessing stays as it was fitted, up to the first step that uses the label. That step and all after it
+are fitted again, since a frozen target encoder or selector would still know the removed rows' labels.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from datablame.data.rows import Rows, take
+from datablame.errors import ModelError, first_line
+from datablame.models.scikit.inputs import inside
+from datablame.models.scikit.judging import Fitted, Judge
+from datablame.models.scikit.objectives import class_weights
+from datablame.models.scikit.parts import Parts, quietly, resamples
+from datablame.numerics.arrays import Array
+from datablame.progress import expect
+from datablame.store.cache import Cache
+
+
+def label_users(steps: Sequence[Any]) -> list[Any]:
+    return [inner for step in steps for inner in inside(step) if _uses_label(inner)]
+
+
+def _uses_label(step: Any) -> bool:
+    if isinstance(step, ColumnTransformer | Pipeline | FeatureUnion | FrozenEstimator | VarianceThreshold):
+        return False
+    if resamples(step) or isinstance(step, SelectorMixin):
+        return True
+    if hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.required:
+        return True
+    label = signature(step.fit).parameters.get("y") if hasattr(step, "fit") else None
+    return label is not None and label.default is Parameter.empty
+
+
+def _template(step: Any) -> Any:
+    """An unfitted copy of a step, in which whatever never saw the label is frozen."""
+    if step is None or isinstance(step, str):
+        return step
+    if not label_users([step]):
+        return FrozenEstimator(step)
+    if isinstance(step, ColumnTransformer):
+        fitted = {name: child for name, child, _ in step.transformers_}
+        children = [
+            (
+                name,
+                child if isinstance(child, str) or not np.size(columns) else _template(fitted[name]),
+                columns,
+            )
+            for name, child, columns in step.transformers
+        ]
+        return clone(step).set_params(transformers=children)
+    if isinstance(step, Pipeline):
+        first = _first_label_user([child for _, child in step.steps])
+        return Pipeline(
+            [
+                (name, _template(child) if place <= first else clone(child))
+                for place, (name, child) in enumerate(step.steps)
+            ]
+        )
+    return clone(step)
+
+
+def _first_label_user(steps: Sequence[Any]) -> int:
+    return next((place for place, step in enumerate(steps) if label_users([step])), len(steps))
+
+
+def _seeded(estimator: Any, seed: int, reseed: bool) -> Any:
+    """Fix every seed that the user left open. With `reseed`, change those that they set too."""
+    settings = estimator.get_params()
+    seeds = [name for name in settings if name.rpartition("__")[2] == "random_state"]
+    chosen = [name for name in seeds if reseed or not isinstance(settings[name], int | np.integer)]
+    return estimator.set_params(**dict.fromkeys(chosen, seed))
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Fits the part of a model that comes after its frozen steps. It can be sent to another process."""
+
+    template: Parts
+    judge: Judge
+    class_names: Array | None
+    class_weights: Array | None
+    seed: int
+    reseed: bool = False
+
+    def fit(self, features: Any, labels: Array, weights: Array) -> Fitted:
+        head = _seeded(clone(self.template.head), self.seed, self.reseed)
+        present = None if self.class_names is None else np.unique(labels)
+        with quietly():
+            steps, features, spelled = self.fit_steps(features, self.spelled(labels, present))
+            if self.class_weights is not None and present is not None:
+                head.set_params(
+                    class_weight=dict(
+                        zip(self.spelled(present, present).tolist(), self.class_weights[present], strict=True)
+                    )
+                )
+            head.fit(features, spelled, **({} if (weights == 1).all() else {"sample_weight": weights}))
+        return Fitted(Parts(steps, head, self.template.label_transform), self.judge, present)
+
+    def fit_steps(self, features: Any, spelled: Array) -> tuple[tuple[Any, ...], Any, Array]:
+        steps = tuple(_seeded(clone(step), self.seed, self.reseed) for step in self.template.steps)
+        for step in steps:
+            if resamples(step):
+                features, spelled = step.fit_resample(features, spelled)
+            elif hasattr(step, "fit_transform"):
+                features = step.fit_transform(features, spelled)
+            else:
+                features = step.fit(features, spelled).transform(features)
+        return steps, features, spelled
+
+    def spelled(self, labels: Array, present: Array | None) -> Array:
+        if self.class_names is None or present is None:
+            transform = self.template.label_transform
+            return labels if transform is None else transform.forward(labels)
+        if type(self.template.head).__module__.startswith("xgboost"):  # It wants 0, 1, … with no gaps.
+            return np.searchsorted(present, labels)
+        return np.asarray(self.class_names[labels])
+
+
+@dataclass(frozen=True, eq=False)
+class _SubsetLosses:
+    trainer: Trainer
+    train: tuple[Any, Array, Array]
+    judged: tuple[Any, Array]
+
+    def __call__(self, masks: Array) -> Array:
+        return np.stack([self._losses(np.flatnonzero(mask)) for mask in masks])
+
+    def _losses(self, kept: Array) -> Array:
+        features, labels = self.judged
+        try:
+            fitted = self.trainer.fit(*(take(part, kept) for part in self.train))
+            return fitted.judge(
+                fitted.parts.head, fitted.parts.transform(features), labels, fitted.present
+            ).losses
+        except MemoryError:
+            raise
+        except Exception:  # Too few rows or classes for this model. The caller counts and reports these.
+            return np.full(len(labels), np.nan)
+
+
+class ScikitRefit:
+    def __init__(self, parts: Parts, judge: Judge, train: Rows, seed: int, cache: Cache) -> None:
+        first = _first_label_user(parts.steps)
+        again = (*map(_template, parts.steps[first : first + 1]), *map(clone, parts.steps[first + 1 :]))
+        self.frozen = replace(parts, steps=parts.steps[:first])
+        self.trainer = Trainer(
+            replace(parts, steps=again, head=clone(parts.head)),
+            judge,
+            getattr(parts.head, "classes_", None),
+            None if any(map(resamples, again)) else class_weights(parts.head, train.labels, train.weights),
+            seed,
+        )
+        self._train, self._cache = train, cache
+
+    @cached_property
+    def _features(self) -> Any:
+        return self.frozen.transform(self._train.features)
+
+    def fit(self, train: Rows, seed: int | None = None) -> Fitted:
+        trainer = self.trainer if seed is None else replace(self.trainer, seed=seed, reseed=True)
+        features = self._features if train is self._train else self.frozen.transform(train.features)
+        fitted = fit_or_explain(trainer, features, train)
+        return replace(fitted, parts=replace(fitted.parts, steps=(*self.frozen.steps, *fitted.parts.steps)))
+
+    def encoded(self) -> tuple[Parts, Any]:
+        """All steps, with those that use the label fitted again; and the training features as they left them."""
+        labels = self.trainer.spelled(self._train.labels, np.unique(self._train.labels))
+        with quietly():
+            steps, features, _ = self.trainer.fit_steps(self._features, labels)
+        return replace(self.frozen, steps=(*self.frozen.steps, *steps)), features
+
+    def subset_losses(self, rows: Rows) -> _SubsetLosses:
+        train = (self._features, self._train.labels, self._train.weights)
+        return _SubsetLosses(self.trainer, train, (self.frozen.transform(rows.features), rows.labels))
+
+    def seconds(self) -> float:
+        return float(self._cache.remember("seconds", lambda: {"seconds": self.timed_fit()[1]})["seconds"])
+
+    def timed_fit(self) -> tuple[Fitted, float]:
+        expect("Fitting the model once", rough_fit_seconds(self._train))
+        start = time.perf_counter()
+        fitted = self.fit(self._train)
+        seconds = time.perf_counter() - start
+        self._cache.put("seconds", {"seconds": seconds})
+        return fitted, seconds
+
+
+def fit_or_explain(trainer: Trainer, features: Any, train: Rows) -> Fitted:
+    try:
+        return trainer.fit(features, train.labels, train.weights)
+    except Exception as error:  # The user's own code runs here.
+        name = type(trainer.template.head).__name__
+        raise ModelError(
+            f"The {name} could not be fitted again ({first_line(error)}); check its settings."
+        ) from error
+
+
+def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
+    """The same settings, with every step fitted on these rows."""
+    trainer = Trainer(parts, judge, getattr(parts.head, "classes_", None), None, seed)
+    expect("Fitting the model on these rows", rough_fit_seconds(train))
+    fitted = fit_or_explain(trainer, train.features, train)
+    if fitted.present is not None and len(fitted.present) < judge.classes:
+        raise ModelError(
+            "The training rows lack one of the model's classes, so it cannot be refitted; add some."
+        )
+    return fitted.parts
+
+
+def rough_fit_seconds(train: Rows) -> float:
+    """A guess for a model that has not been timed yet."""
+    return 0.05 + len(train) * 2e-4
+
+
+def why_no_refit(parts: Parts, train: Rows) -> str | None:
+    name = type(parts.head).__name__
+    if not hasattr(parts.head, "get_params"):
+        return f"{name} has no get_params, so it cannot be copied for retraining"
+    if (train.weights != 1).any() and (
+        any(map(resamples, parts.steps)) or not has_fit_parameter(parts.head, "sample_weight")
+    ):
+        return f"this {name} cannot be fitted with the weight column"
+    return None

@@ -1,0 +1,114 @@
+"""skops files: which types load without trust, and the checks that skops leaves to us."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from datablame.errors import ModelError, TooLargeError
+
+MAX_UNPACKED_BYTES = 8_000_000_000
+
+# Beyond skops' own list: plain data, and numerical code that reaches no file, process or network.
+_HARMLESS = re.compile(
+    r"""
+    collections\.OrderedDict | functools\.partial
+    | numpy\.(dtype|number|asarray) | scipy\._lib\.array_api_compat\.numpy\._aliases\.asarray
+    | scipy\.interpolate\._bsplines\.BSpline
+    | scipy\.stats\._(continuous|discrete)_distns\.[a-z_]+_gen
+    | scipy\.stats\._distn_infrastructure\.rv_(continuous|discrete)_frozen
+    | sklearn\._loss\.loss\.Half\w+
+    | sklearn\.calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+    | sklearn\.compose\._column_transformer\.make_column_selector
+    | sklearn\.ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+    | sklearn\.feature_selection\._(univariate_selection\.(chi2|[fr]_(classif|regression))
+                                    |mutual_info\.mutual_info_(classif|regression))
+    | sklearn\.gaussian_process\.(kernels\.[A-Z][A-Za-z]+|_gpc\._BinaryGaussianProcessClassifierLaplace)
+    | sklearn\.metrics\._(classification|ranking|regression)\.\w+_(score|loss|error|deviance)
+    | sklearn\.metrics\._scorer\._(Passthrough|Multimetric)?Scorer
+    | sklearn\.metrics\._dist_metrics\.(Euclidean|Manhattan|Chebyshev|Minkowski)Distance(32|64)
+    | sklearn\.model_selection\._split\.\w+(KFold|Split|Out) | sklearn\.model_selection\._split\.KFold
+    | sklearn\.neighbors\._(kd_tree\.KDTree|ball_tree\.BallTree)
+    | sklearn\.neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
+    | sklearn\.tree\._tree\.Tree
+    | sklearn\.utils\.validation\.check_array
+    | lightgbm\.(basic\.Booster|sklearn\.LGBM(Classifier|Regressor))
+    | xgboost\.(core\.Booster|sklearn\.XGB(RF)?(Classifier|Regressor))
+    """,
+    re.VERBOSE,
+)
+
+
+def unknown_types(content: bytes) -> list[str]:
+    import skops.io  # It imports all of scikit-learn, which takes seconds.
+
+    if (
+        sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        > MAX_UNPACKED_BYTES
+    ):
+        raise TooLargeError(
+            f"The model unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller one."
+        )
+    return [name for name in skops.io.get_untrusted_types(data=content) if not _HARMLESS.fullmatch(name)]
+
+
+def loads(content: bytes) -> Any:
+    """Load every type in the file. The caller has decided that this is allowed."""
+    import skops.io
+
+    model = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+    _check_trees(model)
+    return model
+
+
+def dumps_if_safe(model: Any) -> bytes | None:
+    import skops.io
+
+    try:
+        content: bytes = skops.io.dumps(model)
+        if unknown_types(content):
+            return None
+        loads(content)  # skops writes some objects that it cannot read back.
+    except Exception:
+        return None
+    return content
+
+
+def _check_trees(model: Any) -> None:
+    """Compiled code follows a tree's indices unchecked, so a bad one would crash the process or hang it."""
+    for part, width in _parts(model, None, set()):
+        kind = type(part).__name__
+        if kind == "Tree":
+            inner = part.children_left != -1
+            left, right, feature = part.children_left, part.children_right, part.feature
+        elif kind == "TreePredictor":
+            inner = part.nodes["is_leaf"] == 0
+            left, right, feature = part.nodes["left"], part.nodes["right"], part.nodes["feature_idx"]
+        else:
+            continue
+        place, children = np.flatnonzero(inner), np.stack([left[inner], right[inner]])
+        sound = ((children > place) & (children < len(inner))).all() and len(inner) > 0
+        if not sound or not ((feature[inner] >= 0) & (feature[inner] < (width or 0))).all():
+            raise ModelError("The model file holds a damaged tree; save the model again.")
+
+
+def _parts(value: Any, width: int | None, seen: set[int]) -> Iterator[tuple[Any, int | None]]:
+    """Every object inside a model, with the number of features of the estimator that holds it."""
+    if id(value) in seen or isinstance(value, type | str):
+        return
+    seen.add(id(value))
+    yield value, width
+    attributes = getattr(value, "__dict__", {})
+    width = attributes.get("n_features_in_", width)
+    inside = list(attributes.values())
+    if isinstance(value, dict):
+        inside += value.values()
+    elif isinstance(value, list | tuple):
+        inside += value
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        inside += value.ravel().tolist()
+    for item in inside:
+        yield from _parts(item, width, seen)

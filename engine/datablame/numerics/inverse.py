@@ -1,0 +1,72 @@
+"""The inverse Hessian of a linear model, over the parameters that can move."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from datablame.numerics.arrays import Array, Matrix, dense
+from datablame.numerics.losses import Softmax
+from datablame.numerics.objective import Objective
+
+MAX_PARAMETERS = 6000
+"""The dense inverse takes 8 bytes times the square of this: 288 MB."""
+
+_FLAT = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class InverseHessian:
+    matrix: Array
+    flat_directions: int
+    """How many directions the data does not determine. They are damped fully: nothing moves along them."""
+
+    def solve(self, vectors: Array) -> Array:
+        """H⁻¹ v for vectors of shape (k, d, C)."""
+        return np.asarray(vectors.reshape(len(vectors), -1) @ self.matrix).reshape(vectors.shape)
+
+    def responses(self, x: Matrix) -> Array:
+        """H⁻¹ Jᵀ for each row's output Jacobian J, as (rows, C, d, C)."""
+        count, width = x.shape
+        outputs = len(self.matrix) // width
+        return np.asarray(x @ self.matrix.reshape(width, -1)).reshape(count, outputs, width, outputs)
+
+    def own_responses(self, x: Matrix) -> Array:
+        """J H⁻¹ Jᵀ for each row, as (rows, C, C)."""
+        return np.asarray(dense(x)[:, None, None, :] @ self.responses(x))[:, :, 0, :]
+
+
+def invert(objective: Objective, theta: Array) -> InverseHessian:
+    hessian, active = objective.hessian(theta), objective.active(theta)
+    if isinstance(objective.loss, Softmax):
+        _pin_common_shifts(hessian, (objective.l2 == 0) & active.all(axis=1))
+    inverse, flat = np.zeros_like(hessian), 0
+    if active.any():
+        moving = np.ix_(active.ravel(), active.ravel())
+        inverse[moving], flat = _invert(hessian[moving])
+    return InverseHessian(inverse, flat)
+
+
+def _pin_common_shifts(hessian: Array, unpenalised: Array) -> None:
+    """Softmax ignores a shift common to all classes. No gradient points that way, so any curvature will do."""
+    outputs = len(hessian) // len(unpenalised)
+    for feature in np.flatnonzero(unpenalised):
+        own = slice(feature * outputs, (feature + 1) * outputs)
+        hessian[own, own] += np.trace(hessian[own, own]) / outputs**2
+
+
+def _invert(hessian: Array) -> tuple[Array, int]:
+    # A unit diagonal makes the test for flatness blind to the features' units.
+    scale = np.sqrt(np.abs(hessian.diagonal()))
+    scale[scale == 0] = 1
+    scaled = hessian / scale / scale[:, None]
+    factor, failed = linalg.lapack.dpotrf(scaled)
+    if not failed and linalg.lapack.dpocon(factor, np.abs(scaled).sum(axis=0).max())[0] > _FLAT:
+        upper = linalg.lapack.dpotri(factor)[0]
+        return (upper + np.triu(upper, 1).T) / scale / scale[:, None], 0
+    values, vectors = linalg.eigh(scaled)
+    curved = values > _FLAT * max(values[-1], 1.0)
+    root = vectors[:, curved] / np.sqrt(values[curved]) / scale[:, None]
+    flat = linalg.orth(vectors[:, ~curved] / scale[:, None], rcond=0) if not curved.all() else root[:, :0]
+    root -= flat @ (flat.T @ root)
+    return root @ root.T, int((~curved).sum())

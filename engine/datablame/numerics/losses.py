@@ -1,0 +1,182 @@
+"""Losses of a linear model's outputs, with their first two derivatives.
+
+Outputs `z` have shape (..., C) and labels `y` broadcast against (...). Values come back as (...),
+gradients as (..., C) and curvatures as (..., C, C).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from datablame.numerics.arrays import Array
+
+SMALLEST_PROBABILITY = 1e-6
+"""Where a model gives a class no chance at all, its log loss is taken at this probability."""
+
+
+class Measure(Protocol):
+    """A loss that targets are judged by."""
+
+    def value(self, z: Array, y: Array) -> Array: ...
+    def gradient(self, z: Array, y: Array) -> Array: ...
+
+
+class Loss(Measure, Protocol):
+    """A loss that can also be trained on."""
+
+    def curvature(self, z: Array, y: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    def value(self, z: Array, y: Array) -> Array:
+        return np.asarray(np.square(z[..., 0] - y))
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        return np.asarray(2 * (z - y[..., None]))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return np.full((*z.shape, 1), 2.0)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    def value(self, z: Array, y: Array) -> Array:
+        shifted = z - z.max(axis=-1, keepdims=True)
+        chosen = np.take_along_axis(shifted, np.broadcast_to(y, z.shape[:-1])[..., None], axis=-1)
+        return np.asarray(np.log(np.exp(shifted).sum(axis=-1)) - chosen[..., 0])
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        return np.asarray(softmax(z) - (y[..., None] == np.arange(z.shape[-1])))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        p = softmax(z)
+        return np.asarray(_diagonal(p) - p[..., :, None] * p[..., None, :])
+
+
+@dataclass(frozen=True)
+class Margin:
+    """A loss of the margin m = ±z: one output for two classes, or one against the rest for each class."""
+
+    of: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    bend: Callable[[Array], Array]
+
+    def value(self, z: Array, y: Array) -> Array:
+        losses = self.of(_signs(z, y) * z)
+        return losses[..., 0] if z.shape[-1] == 1 else np.asarray(losses.sum(axis=-1))
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        signs = _signs(z, y)
+        return np.asarray(signs * self.slope(signs * z))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return _diagonal(self.bend(_signs(z, y) * z))
+
+
+def _softplus_of_minus(margin: Array) -> Array:
+    # In place, and without logaddexp, which is several times slower than exp and log1p together.
+    losses = np.abs(margin)
+    np.log1p(np.exp(np.negative(losses, out=losses), out=losses), out=losses)
+    losses -= np.minimum(margin, 0)
+    return np.asarray(losses)
+
+
+def _minus_sigmoid_of_minus(margin: Array) -> Array:
+    grown = np.minimum(margin, 700)
+    np.exp(grown, out=grown)
+    grown += 1
+    return np.asarray(np.divide(-1, grown, out=grown))
+
+
+def rounded_hinge(width: float, height: float = 1.0) -> Margin:
+    """The hinge with its corner replaced by a parabola over 1 − width < m < 1."""
+    return Margin(
+        lambda m: (
+            height * np.where(m < 1 - width, 1 - m - width / 2, np.maximum(1 - m, 0) ** 2 / (2 * width))
+        ),
+        lambda m: -height * np.clip((1 - m) / width, 0, 1),
+        lambda m: height * ((m > 1 - width) & (m < 1)) / width,
+    )
+
+
+LOGISTIC = Margin(
+    _softplus_of_minus,
+    _minus_sigmoid_of_minus,
+    lambda m: _minus_sigmoid_of_minus(m) * _minus_sigmoid_of_minus(-m),
+)
+HINGE = Margin(lambda m: np.maximum(1 - m, 0), lambda m: -1.0 * (m < 1), np.zeros_like)
+SQUARED_HINGE = Margin(
+    lambda m: np.maximum(1 - m, 0) ** 2, lambda m: -2 * np.maximum(1 - m, 0), lambda m: 2.0 * (m < 1)
+)
+SQUARED_MARGIN = Margin(lambda m: (1 - m) ** 2, lambda m: 2 * (m - 1), lambda m: np.full_like(m, 2.0))
+MODIFIED_HUBER = rounded_hinge(width=2, height=4)
+
+
+@dataclass(frozen=True)
+class Deviance:
+    """Tweedie deviance with a log link. Power 1 is Poisson and power 2 is gamma."""
+
+    power: float
+
+    def value(self, z: Array, y: Array) -> Array:
+        p, log_mean = self.power, z[..., 0]
+        log_y = np.log(np.where(y > 0, y, 1))
+        if p == 1:
+            half = y * (log_y - log_mean) - y + np.exp(log_mean)
+        elif p == 2:
+            half = log_mean - log_y + y * np.exp(-log_mean) - 1
+        else:
+            own = (y**2 if p == 0 else np.maximum(y, 0) ** (2 - p)) / ((1 - p) * (2 - p))
+            half = own - y * np.exp((1 - p) * log_mean) / (1 - p) + np.exp((2 - p) * log_mean) / (2 - p)
+        return np.asarray(2 * half)
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        return np.asarray(2 * np.exp((1 - self.power) * z) * (np.exp(z) - y[..., None]))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        p = self.power
+        return np.asarray(2 * np.exp((1 - p) * z) * ((2 - p) * np.exp(z) - (1 - p) * y[..., None]))[..., None]
+
+
+@dataclass(frozen=True)
+class Composed:
+    """A measure known only by its value, such as squared error behind a user's inverse transform."""
+
+    of: Callable[[Array, Array], Array]
+
+    def value(self, z: Array, y: Array) -> Array:
+        return self.of(z, y)
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        step = 1e-6 * max(float(np.abs(z).max()), 1e-6)
+        moves = step * np.eye(z.shape[-1])
+        return np.stack(
+            [(self.of(z + move, y) - self.of(z - move, y)) / (2 * step) for move in moves], axis=-1
+        )
+
+
+def one_vs_rest_log_loss(z: Array, y: Array) -> Array:
+    """Log loss of one sigmoid for each class, scaled to add up to one."""
+    return Softmax().value(-_softplus_of_minus(z), y)
+
+
+def log_loss(probabilities: Array, y: Array) -> Array:
+    chosen = probabilities[np.arange(len(y)), y]
+    return np.asarray(-np.log(np.maximum(chosen, SMALLEST_PROBABILITY)), dtype=np.float64)
+
+
+def softmax(z: Array) -> Array:
+    grown = np.exp(z - z.max(axis=-1, keepdims=True))
+    return np.asarray(grown / grown.sum(axis=-1, keepdims=True))
+
+
+def _signs(z: Array, y: Array) -> Array:
+    positive = y[..., None] == (1 if z.shape[-1] == 1 else np.arange(z.shape[-1]))
+    return np.where(positive, 1.0, -1.0)
+
+
+def _diagonal(values: Array) -> Array:
+    return np.asarray(values[..., None] * np.eye(values.shape[-1]))

@@ -1,0 +1,89 @@
+"""Newton's method to full precision.
+
+A library's default tolerance leaves an error several times larger than the effect of one row, so the
+baseline and every refit are converged here. With an L1 penalty each step stays inside one orthant, and a
+parameter that reaches zero stops there.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from datablame.numerics.arrays import Array
+from datablame.numerics.objective import Objective
+
+_MAX_STEPS = 200
+_CONVERGED = 1e-14
+_TOO_SMALL_TO_COMPARE = 1e-11
+_SEPARATED = 1e-12
+
+
+@dataclass(frozen=True)
+class Solution:
+    theta: Array
+    converged: bool
+
+
+def minimise(objective: Objective, start: Array) -> Solution:
+    theta, value = start, objective.value(start)
+    floor = _SEPARATED * objective.value(np.zeros_like(start))
+    for _ in range(_MAX_STEPS):
+        gradient = objective.gradient(theta)
+        step = _direction(objective, theta, gradient)
+        gain = -float(np.vdot(gradient, step))
+        if gain <= _CONVERGED * value or np.abs(step).max() <= 1e-11 * np.abs(theta).max():
+            return Solution(_within_orthant(objective, theta, theta + step), True)
+        for length in _lengths(objective, theta, step):
+            trial = _within_orthant(objective, theta, theta + length * step)
+            trial_value = objective.value(trial)
+            if trial_value <= value - 1e-4 * length * gain + _TOO_SMALL_TO_COMPARE * value:
+                break
+        else:
+            break
+        theta, value = trial, trial_value
+        if value < floor:  # A perfect fit: exact for least squares, and at infinity for separable classes.
+            return Solution(theta, objective.is_quadratic)
+    return Solution(theta, False)
+
+
+def _direction(objective: Objective, theta: Array, gradient: Array) -> Array:
+    hessian, slope = objective.hessian(theta), gradient.ravel()
+    held = ~objective.active(theta).ravel()
+    free = ~held | (slope != 0)
+    while True:
+        step = np.zeros(theta.size)
+        step[free] = -_solve(hessian[np.ix_(free, free)], slope[free])
+        backwards = held & (step * slope > 0)
+        if not backwards.any():
+            return step.reshape(theta.shape)
+        free &= ~backwards
+
+
+def _solve(hessian: Array, slope: Array) -> Array:
+    """Solve with just enough damping for a Cholesky factor to exist."""
+    scale = np.sqrt(np.abs(hessian.diagonal()))
+    scale[scale == 0] = 1
+    scaled = hessian / scale / scale[:, None]
+    for damping in 10.0 ** np.arange(-11, 4, 2):
+        try:
+            factor = linalg.cho_factor(scaled + damping * np.eye(len(scale)), check_finite=False)
+        except linalg.LinAlgError:
+            continue
+        return np.asarray(linalg.cho_solve(factor, slope / scale, check_finite=False) / scale)
+    return np.asarray(slope / scale**2)
+
+
+def _lengths(objective: Objective, theta: Array, step: Array) -> Iterator[float]:
+    """The full step, then as far as the first parameter that an L1 penalty stops at zero, then halves."""
+    yield 1.0
+    crossing = (objective.l1[:, None] > 0) & (theta * step < 0)
+    first = float((-theta[crossing] / step[crossing]).min(initial=1.0))
+    if first < 1:
+        yield first * (1 + 1e-12)
+    yield from (first * 0.5**halvings for halvings in range(1, 60))
+
+
+def _within_orthant(objective: Objective, theta: Array, trial: Array) -> Array:
+    return np.where((objective.l1[:, None] > 0) & (theta * trial < 0), 0.0, trial)

@@ -1,0 +1,89 @@
+"""The training objective of a linear model.
+
+    J(θ) = Σ_i w_i ℓ(x_i θ, y_i) + ½ Σ_j l2_j ‖θ_j‖² + Σ_j l1_j ‖θ_j‖₁
+
+`features` is (n, d) and ends in a column of ones if there is an intercept. θ is (d, C) for C outputs, and
+is flattened row by row wherever a vector is needed. Removing a row sets its weight to 0 and nothing else.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
+from datablame.numerics.losses import SQUARED_MARGIN, Loss, SquaredError
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    features: Matrix
+    labels: Array
+    weights: Array
+    loss: Loss
+    l2: Array
+    l1: Array
+
+    @property
+    def is_quadratic(self) -> bool:
+        return (isinstance(self.loss, SquaredError) or self.loss is SQUARED_MARGIN) and not self.l1.any()
+
+    def value(self, theta: Array) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):  # A line search may try a wild step.
+            fit = self.weights @ self.loss.value(self.features @ theta, self.labels)
+        return float(fit + self.l2 @ (theta**2).sum(axis=1) / 2 + self.l1 @ np.abs(theta).sum(axis=1))
+
+    def residuals(self, theta: Array) -> Array:
+        """Each weighted loss's derivative in its outputs, (n, C). Row i's gradient is x_i ⊗ r_i."""
+        return np.asarray(self.weights[:, None] * self.loss.gradient(self.features @ theta, self.labels))
+
+    def curvatures(self, theta: Array, rows: slice | Array) -> Array:
+        """Each weighted loss's second derivative in its outputs, (rows, C, C)."""
+        curvature = self.loss.curvature(self.features[rows] @ theta, self.labels[rows])
+        return np.asarray(self.weights[rows, None, None] * curvature)
+
+    def gradient(self, theta: Array) -> Array:
+        """The steepest subgradient, which is the gradient where there is no L1 penalty."""
+        return self.penalised(self.features.T @ self.residuals(theta), theta)
+
+    def penalised(self, loss_gradient: Array, theta: Array) -> Array:
+        """Add the penalties' subgradient. Both arguments are (..., d, C)."""
+        smooth = np.asarray(loss_gradient + self.l2[:, None] * theta)
+        if not self.l1.any():
+            return smooth
+        l1 = self.l1[:, None]
+        return np.where(theta == 0, smooth - np.clip(smooth, -l1, l1), smooth + l1 * np.sign(theta))
+
+    def hessian(self, theta: Array) -> Array:
+        width, outputs = theta.shape
+        hessian = np.zeros((width, outputs, width, outputs))
+        for rows in blocks(len(self.labels), width):
+            x, curvature = dense(self.features[rows]), self.curvatures(theta, rows)
+            for a, b in zip(*np.triu_indices(outputs), strict=True):
+                if curvature[:, a, b].any():
+                    hessian[:, a, :, b] += _weighted_gram(x, curvature[:, a, b])
+        for a, b in zip(*np.triu_indices(outputs, 1), strict=True):
+            hessian[:, b, :, a] = hessian[:, a, :, b]
+        square = hessian.reshape(theta.size, theta.size)
+        square[np.diag_indices(theta.size)] += np.repeat(self.l2, outputs)
+        return square
+
+    def hessian_seconds(self, theta: Array) -> float:
+        return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
+
+    def active(self, theta: Array) -> Array:
+        """The parameters that a small change can move: all but those that an L1 penalty holds at zero."""
+        return np.asarray((theta != 0) | (self.l1[:, None] == 0))
+
+    def without(self, rows: int | Array) -> "Objective":
+        weights = self.weights.copy()
+        weights[rows] = 0
+        return replace(self, weights=weights)
+
+
+def _weighted_gram(x: Array, weights: Array) -> Array:
+    """Xᵀ diag(w) X. Weights of one sign allow the symmetric product, at half the cost."""
+    for sign in (1, -1):
+        if (sign * weights >= 0).all():
+            scaled = x * np.sqrt(sign * weights)[:, None]
+            return np.asarray(sign * (scaled.T @ scaled))
+    return np.asarray(x.T @ (x * weights[:, None]))

@@ -1,0 +1,139 @@
+"""What a study returns. A positive score always means that the row helps."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from html import escape
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from datablame.errors import OptionError, TooLargeError
+
+Values = NDArray[np.float64]
+RowLookup = Callable[[NDArray[np.intp]], pd.DataFrame]
+
+MAX_VALUES = 50_000_000
+"""The most scores that `Influence.values` holds: 400 MB."""
+
+
+class Unit(StrEnum):
+    LOSS_CHANGE = "loss change on removal"
+    CENTRED_LOSS_CHANGE = "loss change on removal from a smaller training set, centred"
+    UTILITY_SHARE = "share of a total loss drop"
+    NEIGHBOUR_SHARE = "share of a nearest-neighbour model's utility"
+    LOGIT_SHARE = "share of a logit"
+    RANKING = "ranking only"
+    ROW_VALUE = "per-row value with no target"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Influence:
+    """The influence of each training row on each target."""
+
+    method: str
+    unit: str
+    target_ids: pd.Index
+    train_ids: pd.Index
+    joint: bool
+    stderr: Values | None
+    warnings: list[str]
+    _values: Values | None
+    _mean: Values
+    _rows: RowLookup
+    _compute_target: Callable[[Hashable], Values]
+
+    @property
+    def values(self) -> Values:
+        """Shape (targets, training rows), or (1, training rows) for a joint result."""
+        if self._values is None:
+            raise TooLargeError(
+                f"{len(self.target_ids):,} targets by {len(self.train_ids):,} training rows is more than "
+                f"{MAX_VALUES:,} scores; pass fewer targets or joint=True, or use helpful() and harmful()."
+            )
+        return self._values
+
+    def ranking(self, target: Hashable | None = None) -> pd.Series:
+        """Every training row's score for one target, or for the targets' mean, in the input's order."""
+        if target is None:
+            scores = self._mean
+        elif target not in self.target_ids:
+            raise OptionError(f"Row {target!r} is not a target of this result; choose one of target_ids.")
+        elif self._values is None or self.joint:
+            scores = self._compute_target(target)
+        else:
+            scores = self._values[self.target_ids.get_loc(target)]
+        return pd.Series(scores, index=self.train_ids, name="score")
+
+    def helpful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
+        """The k rows with the highest scores, as themselves."""
+        return _top(self.ranking(target).to_numpy(), k, -1, self._rows, self.warnings)
+
+    def harmful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
+        """The k rows with the lowest scores, as themselves."""
+        return _top(self.ranking(target).to_numpy(), k, 1, self._rows, self.warnings)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
+
+    def _headline(self) -> str:
+        targets = "1 target" if len(self.target_ids) == 1 else f"{len(self.target_ids):,} targets"
+        return f"Influence by {self.method} of {len(self.train_ids):,} rows on {targets} ({self.unit})"
+
+    def _repr_html_(self) -> str:
+        tables = {"Most helpful": self.helpful(5), "Most harmful": self.harmful(5)}
+        return summary_html(self._headline(), self.warnings, tables)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SelfInfluence:
+    """The influence of each training row on its own prediction. High means memorised."""
+
+    method: str
+    unit: str
+    train_ids: pd.Index
+    values: Values
+    stderr: Values | None
+    warnings: list[str]
+    _rows: RowLookup = field(repr=False)
+
+    def top(self, k: int = 10) -> pd.DataFrame:
+        """The k rows that the model depends on most for their own prediction."""
+        return _top(self.values, k, -1, self._rows, self.warnings)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
+
+    def _headline(self) -> str:
+        return f"Self-influence by {self.method} of {len(self.train_ids):,} rows ({self.unit})"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._headline(), self.warnings, {"Most memorised": self.top(5)})
+
+
+def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Our columns, then the rows' own. A column of the data that shares a name with ours gives way."""
+    clashes = {name: f"{name} (data)" for name in rows.columns if name in findings.columns}
+    return pd.concat([findings.set_axis(rows.index), rows.rename(columns=clashes)], axis=1)
+
+
+def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame]) -> str:
+    """A notebook's view of a result. All text is escaped."""
+    parts = [f"<p><strong>{escape(headline)}</strong></p>"]
+    parts += [
+        f'<p style="border-left:4px solid #d55e00;padding-left:.6em">Warning: {escape(warning)}</p>'
+        for warning in warnings
+    ]
+    parts += [f"<p>{escape(title)}</p>{table.to_html(max_cols=20)}" for title, table in tables.items()]
+    return "".join(parts)
+
+
+def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[str]) -> pd.DataFrame:
+    if not isinstance(k, Integral) or k < 0:
+        raise OptionError(f"k is a number of rows, so it must be a whole number from 0 up; got {k!r}.")
+    order = np.argsort(sign * scores, kind="stable")[:k]
+    table = beside(pd.DataFrame({"score": scores[order]}), rows(order))
+    table.attrs["warnings"] = list(warnings)
+    return table

@@ -1,0 +1,72 @@
+"""The studies that the dashboard keeps, by id.
+
+A study is put here only after its model was loaded, with trust where that was needed, so these files are
+opened as trusted. Nothing else may write to this folder.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from datablame import inputs
+from datablame.errors import StorageError
+from datablame.store import archive
+from datablame.store.digest import digest
+from datablame.store.home import studies_folder
+
+
+@dataclass(frozen=True)
+class Listing:
+    id: str
+    title: str
+    saved: datetime
+    size: int
+
+
+def path_of(study_id: str) -> Path:
+    if not re.fullmatch(r"[0-9a-f]{16}", study_id):
+        raise StorageError("That link names no study; open one from the start page.")
+    return studies_folder() / f"{study_id}{archive.SUFFIX}"
+
+
+def add(defined: inputs.Inputs) -> str:
+    """Keep a study, unless the same one is already here."""
+    if defined.title is None:
+        defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
+    content = (
+        defined.train,
+        defined.test,
+        defined.roles,
+        defined.model.fingerprint(),
+        defined.seed,
+        defined.title,
+    )
+    study_id = digest(content)[:16]
+    if path_of(study_id).is_file():
+        path_of(study_id).touch()
+    else:
+        inputs.save(defined, path_of(study_id))
+    return study_id
+
+
+def load(study_id: str) -> inputs.Inputs:
+    if not path_of(study_id).is_file():
+        raise StorageError(
+            "That study is not on this computer, or was deleted; open one from the start page."
+        )
+    return inputs.load(path_of(study_id), trust=True)
+
+
+def listings() -> list[Listing]:
+    """The most recently saved first."""
+    found = []
+    for path in studies_folder().glob(f"*{archive.SUFFIX}"):
+        status = path.stat()
+        title = archive.peek(path).get("title") or "Unreadable study"
+        found.append(Listing(path.stem, title, datetime.fromtimestamp(status.st_mtime), status.st_size))
+    return sorted(found, key=lambda listing: listing.saved, reverse=True)
+
+
+def delete(study_id: str) -> None:
+    path_of(study_id).unlink(missing_ok=True)

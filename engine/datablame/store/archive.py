@@ -1,0 +1,152 @@
+"""The file of a saved study: a zip of `study.json`, tables as Parquet, arrays as NumPy files, and models.
+
+docs/storage.md describes the format. A change to it needs a new `FORMAT` and a migration in `read`.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from datablame.data.sources import Source
+from datablame.errors import Error, StorageError, TooLargeError, first_line
+from datablame.store.home import replacing
+
+FORMAT = 1
+SUFFIX = ".datablame"
+MAX_UNPACKED_BYTES = 16_000_000_000
+
+
+@dataclass(frozen=True)
+class Archive:
+    settings: dict[str, Any]
+    sources: dict[str, Source]
+    files: dict[str, bytes]
+    """Models and whatever else the layers above serialise themselves, by file name."""
+
+
+def write(path: Path, archive: Archive) -> None:
+    try:
+        with replacing(path) as stream, zipfile.ZipFile(stream, "w") as bundle:
+            sources = {name: _write_source(bundle, name, source) for name, source in archive.sources.items()}
+            for name, content in archive.files.items():
+                bundle.writestr(f"files/{name}", content, zipfile.ZIP_DEFLATED, compresslevel=1)
+            manifest = {"format": FORMAT, "settings": archive.settings, "sources": sources}
+            bundle.writestr("study.json", json.dumps(manifest, indent=1, default=_plain))
+    except OSError as error:
+        raise StorageError(
+            f"The study could not be saved to {path} ({error.strerror}); free some space or choose another place."
+        ) from error
+
+
+def read(path: Path) -> Archive:
+    if not path.is_file():
+        raise StorageError(f"There is no saved study at {path}; check the path.")
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            if sum(member.file_size for member in bundle.infolist()) > MAX_UNPACKED_BYTES:
+                raise TooLargeError(
+                    f"{path.name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use less data."
+                )
+            manifest = json.loads(bundle.read("study.json"))
+            if manifest["format"] > FORMAT:
+                raise StorageError(f"{path.name} was saved by a newer datablame; upgrade to open it.")
+            sources = {name: _read_source(bundle, name, about) for name, about in manifest["sources"].items()}
+            names = [name for name in bundle.namelist() if name.startswith("files/")]
+            return Archive(manifest["settings"], sources, {name[6:]: bundle.read(name) for name in names})
+    except Error:
+        raise
+    except Exception as error:  # Zip, JSON, Parquet and NumPy each fail in their own way.
+        raise StorageError(
+            f"{path.name} is not a saved study, or is damaged ({first_line(error)}); use another copy."
+        ) from error
+
+
+def peek(path: Path) -> dict[str, Any]:
+    """A study's settings alone, or none if it cannot be read."""
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            return dict(json.loads(bundle.read("study.json"))["settings"])
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+        return {}
+
+
+def member_names(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as bundle:
+        return bundle.namelist()
+
+
+def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str, Any]:
+    # Parquet wants text for names and one type for each column, and a DataFrame promises neither.
+    frame = source.frame.set_axis([str(place) for place in range(source.frame.shape[1])], axis=1)
+    frame.attrs = {}
+    objects = [column for column in frame if frame[column].dtype == object]
+    mixed = [column for column in objects if pd.api.types.infer_dtype(frame[column]).startswith("mixed")]
+    for column in mixed:
+        frame[column] = frame[column].map(lambda cell: json.dumps(cell, default=_plain))
+    levels = [f"index {level}" for level in range(frame.index.nlevels)]
+    bundle.writestr(f"{name}.parquet", frame.rename_axis(levels).to_parquet(compression="zstd"))
+    array = source.array
+    if array is not None:
+        with bundle.open(f"{name}.npz", "w", force_zip64=True) as stream:
+            if sparse.issparse(array):
+                sparse.save_npz(stream, array)
+            elif array.dtype == object:
+                np.savez(stream, json=json.dumps(array.tolist(), default=_plain))
+            else:
+                np.savez(stream, dense=array)
+    return {
+        "columns": source.frame.columns.tolist(),
+        "index": list(source.frame.index.names),
+        "object_columns": objects,
+        "json_columns": mixed,
+        "label": source.label,
+        "file": source.file,
+        "notices": source.notices,
+        "display": None
+        if source.display is None
+        else _write_source(bundle, f"{name}-display", Source(source.display)),
+    }
+
+
+def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any]) -> Source:
+    frame = pd.read_parquet(io.BytesIO(bundle.read(f"{name}.parquet")))
+    for column in about["object_columns"]:
+        cells = frame[column].astype(object)
+        frame[column] = cells.map(json.loads).astype(object) if column in about["json_columns"] else cells
+    frame = frame.set_axis([column_name(column) for column in about["columns"]], axis=1)
+    array = None
+    if f"{name}.npz" in bundle.namelist():
+        content = bundle.read(f"{name}.npz")
+        stored = np.load(io.BytesIO(content), allow_pickle=False)
+        if "json" in stored:
+            array = np.array(json.loads(stored["json"].item()), dtype=object)
+        else:
+            array = stored["dense"] if "dense" in stored else sparse.load_npz(io.BytesIO(content))
+    display = (
+        None if about["display"] is None else _read_source(bundle, f"{name}-display", about["display"]).frame
+    )
+    return Source(
+        frame.rename_axis(about["index"]),
+        array,
+        column_name(about["label"]),
+        about["file"],
+        about["notices"],
+        display,
+    )
+
+
+def column_name(stored: Any) -> Hashable:
+    """JSON gives back a tuple as a list."""
+    return tuple(stored) if isinstance(stored, list) else stored
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)

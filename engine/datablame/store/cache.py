@@ -1,0 +1,102 @@
+"""Results on disk, named by the digest of everything that they depend on.
+
+An entry is an `.npz` file of plain arrays, so reading one runs no code, and its checksums expose a damaged
+one. The cache only ever saves time: an entry that cannot be read or written is computed again.
+"""
+
+import os
+import shutil
+import time
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datablame.errors import OptionError
+from datablame.store.digest import code_version, digest
+from datablame.store.home import cache_folder, replacing
+
+Entry = dict[str, NDArray[Any]]
+
+DEFAULT_LIMIT_MB = 4000
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The entries that depend on one `scope`, such as a study's data and model."""
+
+    scope: str
+
+    def within(self, *key: object) -> "Cache":
+        return Cache(digest(self.scope, key))
+
+    def remember(self, key: object, compute: Callable[[], Mapping[str, Any]]) -> Entry:
+        entry = self.get(key)
+        return self.put(key, compute()) if entry is None else entry
+
+    def has(self, key: object) -> bool:
+        return self._path(key).is_file()
+
+    def get(self, key: object) -> Entry | None:
+        path = self._path(key)
+        try:
+            with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+                entry = {name: stored[name] for name in stored.files}
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+        with suppress(OSError):
+            os.utime(path)  # The least recently used entries go first.
+        return entry
+
+    def put(self, key: object, values: Mapping[str, Any]) -> Entry:
+        entry = {name: np.asarray(value) for name, value in values.items() if value is not None}
+        size = sum(array.nbytes for array in entry.values())
+        if size <= limit() / 2:
+            with suppress(OSError):
+                with replacing(self._path(key), durable=False) as stream:
+                    np.savez(stream, allow_pickle=False, **entry)
+                _trim(limit())
+        return entry
+
+    def _path(self, key: object) -> Path:
+        return cache_folder() / f"{digest(code_version(), self.scope, key)}.npz"
+
+
+def limit() -> float:
+    megabytes = os.environ.get("DATABLAME_CACHE_MB", str(DEFAULT_LIMIT_MB))
+    try:
+        return float(megabytes) * 1e6
+    except ValueError:
+        raise OptionError(f"DATABLAME_CACHE_MB is {megabytes!r}; set it to a number of megabytes.") from None
+
+
+def size() -> int:
+    return sum(path.stat().st_size for path in cache_folder().glob("*.npz"))
+
+
+def clear() -> None:
+    for path in cache_folder().glob("*.npz"):
+        path.unlink(missing_ok=True)
+
+
+def _trim(most: float) -> None:
+    entries = []
+    for item in os.scandir(cache_folder()):
+        with suppress(FileNotFoundError):  # Another process may be trimming too.
+            status = item.stat()
+            if item.name.endswith(".npz"):
+                entries.append((status.st_mtime, status.st_size, item.path))
+            elif item.name.startswith(".partial-") and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(item.path, ignore_errors=True)
+    excess = sum(size for _, size, _ in entries) - most
+    for _, size, path in sorted(entries):
+        if excess <= 0:
+            break
+        Path(path).unlink(missing_ok=True)
+        excess -= size

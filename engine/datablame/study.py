@@ -1,0 +1,198 @@
+"""The public entry: a model with its data, and the questions that can be asked of them."""
+
+import os
+from collections.abc import Hashable, Iterable
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame import inputs, launch, results
+from datablame.analyses import cooks, metrics
+from datablame.data.roles import Roles
+from datablame.data.rows import Task
+from datablame.data.sources import as_source
+from datablame.errors import OptionError, UnavailableError, choices
+from datablame.estimators import registry
+from datablame.models.capabilities import LINEAR_HEAD
+from datablame.models.given import ModelSettings, from_arguments
+from datablame.models.linear_head import LinearHead
+from datablame.results import Influence, SelfInfluence
+from datablame.workbench import Workbench, places_of
+
+
+class Study:
+    """A model with its training and test data. docs/python.md describes every argument.
+
+    `model` is a fitted model, a path to one, or None to have a default trained. `train` and `test` are each a
+    DataFrame, a path, or (X, y). `label`, `id`, `ignore`, `weight`, `group`, `time` and `split` name columns.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        train: Any,
+        test: Any = None,
+        label: Hashable | None = None,
+        *,
+        task: Task | None = None,
+        id: Hashable | None = None,
+        ignore: Iterable[Hashable] | None = None,
+        weight: Hashable | None = None,
+        group: Hashable | None = None,
+        time: Hashable | None = None,
+        split: Hashable | None = None,
+        display: Any = None,
+        preprocessor: Any = None,
+        label_transform: str | None = None,
+        refit: bool = False,
+        default_model: str = "linear",
+        seed: int = 0,
+        trust: bool = False,
+        **unknown: Any,
+    ) -> None:
+        for name in unknown:
+            raise OptionError(
+                f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}"
+            )
+        ignored = (ignore,) if isinstance(ignore, str) else tuple(() if ignore is None else ignore)
+        shown_train, shown_test = display if isinstance(display, tuple | list) else (display, None)
+        self._bench = Workbench(
+            inputs.Inputs(
+                as_source(train, "training data", shown_train),
+                None if test is None else as_source(test, "test data", shown_test),
+                Roles(label, task, id, ignored, weight, group, time, split),
+                from_arguments(
+                    model,
+                    preprocessor,
+                    ModelSettings(default_model, label_transform, bool(refit)),
+                    trust is True,
+                ),
+                seed,
+            )
+        )
+
+    @classmethod
+    def _of(cls, defined: inputs.Inputs) -> "Study":
+        study = cls.__new__(cls)
+        study._bench = Workbench(defined)
+        return study
+
+    @property
+    def notices(self) -> list[str]:
+        """What was assumed in reading the data and the model."""
+        return [*self._bench.data.notices, *self._bench.inputs.model.notices]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why the model may not belong to these rows. Every result repeats them."""
+        return list(self._bench.warnings)
+
+    def metrics(self) -> pd.DataFrame:
+        """The model's metrics on the targets, beside those of a constant answer."""
+        bench = self._bench
+        return self._warned(metrics.compare(bench.model, bench.data, bench.predictions(bench.data.targets)))
+
+    def predictions(self, rows: str = "targets") -> pd.DataFrame:
+        """Label, prediction and loss of the "targets" or of the "train" rows, by row id."""
+        if rows not in ("targets", "train"):
+            raise OptionError(f"There are no rows {rows!r}; {choices(rows, ('targets', 'train'))}")
+        data = self._bench.data
+        chosen = data.targets if rows == "targets" else data.train
+        return self._warned(metrics.prediction_table(data, chosen, self._bench.predictions(chosen)))
+
+    def influence(
+        self,
+        method: str | None = None,
+        *,
+        targets: Iterable[Hashable] | None = None,
+        joint: bool = False,
+        **options: Any,
+    ) -> Influence:
+        """How much each training row helps each target, or with `joint` the targets' mean loss."""
+        bench, data = self._bench, self._bench.data
+        estimator = registry.choose(method, bench.model, len(data.train), own=False)
+        parsed = estimator.parse(options)
+        places = (
+            np.arange(len(data.targets)) if targets is None else places_of(targets, data.targets, "targets")
+        )
+        if not len(places) or len(set(places.tolist())) < len(places):
+            raise OptionError(
+                "targets is empty or names a row twice; give each target once, or leave it out."
+            )
+        fits = joint or len(places) * len(data.train) <= results.MAX_VALUES
+        averaged = bool(joint) or not fits
+        scores = bench.scores(estimator, parsed, places, averaged)
+        return Influence(
+            method=estimator.name,
+            unit=scores.unit or estimator.unit,
+            target_ids=data.targets.ids[places],
+            train_ids=data.train.ids,
+            joint=bool(joint),
+            stderr=scores.stderr if fits else None,
+            warnings=scores.warnings,
+            _values=scores.values if fits else None,
+            _mean=scores.values[0] if averaged else bench.problem(places).shares @ scores.values,
+            _rows=data.train.shown,
+            _compute_target=lambda one: bench.scores(
+                estimator, parsed, places_of([one], data.targets, "targets")
+            ).values[0],
+        )
+
+    def self_influence(self, method: str | None = None, **options: Any) -> SelfInfluence:
+        """How much each training row helps its own prediction."""
+        bench, train = self._bench, self._bench.data.train
+        estimator = registry.choose(method, bench.model, len(train), own=True)
+        scores = bench.scores(estimator, estimator.parse(options), None)
+        unit = scores.unit or estimator.unit
+        return SelfInfluence(
+            estimator.name, unit, train.ids, scores.values, scores.stderr, scores.warnings, train.shown
+        )
+
+    def cooks_distance(self) -> pd.DataFrame:
+        """Cook's distance, leverage and studentised residual, by row id."""
+        return self._warned(cooks.distances(self._head()))
+
+    def parameter_change(
+        self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None
+    ) -> pd.DataFrame:
+        """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
+        places = None if rows is None else places_of(rows, self._bench.data.train, "training rows")
+        return self._warned(cooks.parameter_change(self._head(), places, exact))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the data, the model and the settings to one file."""
+        inputs.save(self._bench.complete_inputs(), Path(path).expanduser())
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, trust: bool = False) -> "Study":
+        """A saved study. One whose model carries its own code needs `trust=True`."""
+        return cls._of(inputs.load(Path(path).expanduser(), trust is True))
+
+    def show(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
+        """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""
+        return launch.show(self._bench.complete_inputs(), port, browser, wait)
+
+    def _head(self) -> LinearHead:
+        model = self._bench.model
+        if (reason := model.why_not(LINEAR_HEAD)) is not None:
+            raise UnavailableError(
+                f"There are no parameters to follow, because {reason}; use self_influence() instead."
+            )
+        return model.get(LINEAR_HEAD)
+
+    def _warned(self, table: pd.DataFrame) -> pd.DataFrame:
+        table.attrs["warnings"] = self.warnings + table.attrs.get("warnings", [])
+        return table
+
+    def __repr__(self) -> str:
+        data = self._bench.data
+        tests = f"{len(data.targets):,} test rows" if data.has_test else "no test rows"
+        return f"Study of {data.label!r} ({data.task}): {len(data.train):,} training rows, {tests}"
+
+    def _repr_html_(self) -> str:
+        model = self._bench.model
+        notices = "".join(f"<p>{escape(notice)}</p>" for notice in self.notices)
+        return results.summary_html(repr(self), self.warnings, {model.name: self.metrics()}) + notices
