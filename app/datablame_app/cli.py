@@ -26,9 +26,7 @@ Group = Annotated[str | None, Option(help="A column whose groups are never split
 Time = Annotated[str | None, Option(help="A column of times: the latest rows are held out.")]
 Split = Annotated[str | None, Option(help="A column that marks each row as train or test.")]
 Preprocessor = Annotated[Path | None, Option(help="A fitted transformer that the model sits behind.")]
-LabelTransform = Annotated[
-    str | None, Option(help="log, log1p or log10, if the model predicts that of the label.")
-]
+LabelTransform = Annotated[str | None, Option(help="log, log1p or log10, if the model predicts that of the label.")]
 Refit = Annotated[bool, Option("--refit", help="Fit the model's settings again on these rows.")]
 DefaultModel = Annotated[
     str, Option(help="What to train if there is no model: linear, forest, boosting or neighbours.")
@@ -40,9 +38,7 @@ Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as 
 @app.callback(invoke_without_command=True)
 def dashboard(
     context: typer.Context,
-    port: Annotated[
-        int | None, Option(min=1, max=65535, help="Default: the first free one from 8501.")
-    ] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="Default: the first free one from 8501.")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser tab.")] = False,
     attached: Annotated[bool, Option("--attached", hidden=True)] = False,
 ) -> None:
@@ -105,16 +101,12 @@ def methods() -> None:
 
 def _study(context: typer.Context) -> "datablame.Study":
     """The study that a command's arguments describe. They are named as `Study` names them."""
-    arguments: dict[str, Any] = {
-        name: value for name, value in context.params.items() if name not in ("out", "method")
-    }
+    arguments: dict[str, Any] = {name: value for name, value in context.params.items() if name not in ("out", "method")}
     return datablame.Study(**arguments)
 
 
 def main() -> None:
-    logging.getLogger("datablame").addHandler(
-        logging.NullHandler()
-    )  # The front ends show warnings themselves.
+    logging.getLogger("datablame").addHandler(logging.NullHandler())  # The front ends show warnings themselves.
     try:
         sys.exit(app(prog_name="datablame", standalone_mode=False))
     except datablame.Error as error:

@@ -10,12 +10,7 @@ _ASSETS = resources.folder("assets")
 _STUDY_PAGES = (
     ("data", "Data and model", "table_chart", "What am I looking at, and was it read correctly?"),
     ("explain", "Explain", "troubleshoot", "Which training rows helped or hurt this prediction?"),
-    (
-        "memorization",
-        "Memorization",
-        "psychology",
-        "Which rows does the model get right only because it saw them?",
-    ),
+    ("memorization", "Memorization", "psychology", "Which rows does the model get right only because it saw them?"),
     ("cooks", "Cook's distance", "balance", "Which rows move the parameters?"),
 )
 
@@ -23,6 +18,7 @@ st.set_page_config(
     page_title="datablame", page_icon=str(_ASSETS / "icon.svg"), layout="wide", initial_sidebar_state=250
 )
 st.logo(str(_ASSETS / "logo.svg"), icon_image=str(_ASSETS / "icon.svg"), size="large")
+st.html(_ASSETS / "style.css")
 state.sync_url()
 
 pages = [st.Page("views/start.py", title="Start", icon=":material/home:", default=True)]

@@ -28,10 +28,7 @@ class Sample:
 
 
 def read() -> dict[str, Sample]:
-    return {
-        name: Sample(**entry)
-        for name, entry in tomllib.loads(_path("samples.toml").read_text("utf-8")).items()
-    }
+    return {name: Sample(**entry) for name, entry in tomllib.loads(_path("samples.toml").read_text("utf-8")).items()}
 
 
 def _path(name: str) -> Path:

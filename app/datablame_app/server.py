@@ -61,7 +61,7 @@ def _welcome(port: int, browser: bool) -> None:
     print(f"datablame is at http://{HOST}:{port} (Ctrl-C stops it)", flush=True)
     if browser:
         webbrowser.open(f"http://{HOST}:{port}")
-    import_module("datablame._service")  # While the browser loads the page.
+    import_module("datablame._service").warm_up()  # While the browser loads the page.
 
 
 def _leave_with_parent() -> None:

@@ -20,19 +20,14 @@ def progress_bar() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[left]}"),
-    )
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[left]}"))
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading the data", total=1, left="")
+        task = bar.add_task("Reading the data", total=100, left="")
 
         def show(update: progress.Update) -> None:
             left = "" if update.seconds_left is None else f"{progress.duration(update.seconds_left)} left"
-            bar.reset(task, description=update.stage, completed=update.fraction, left=left)
+            bar.reset(task, description=update.stage, completed=int(100 * update.fraction), left=left)
 
         with progress.listening(show):
             yield
@@ -43,13 +38,9 @@ def method_options(method: str | None, words: list[str]) -> dict[str, Any]:
     from datablame import _service as service
 
     if words and method is None:
-        raise OptionError(
-            f"There is no option {words[0]}; see --help, and give --method before a method's own."
-        )
+        raise OptionError(f"There is no option {words[0]}; see --help, and give --method before a method's own.")
     declared = (
-        {}
-        if method is None
-        else {option.name: option for option in service.find_estimator(method).declared_options()}
+        {} if method is None else {option.name: option for option in service.find_estimator(method).declared_options()}
     )
     pieces = [piece for word in words for piece in (word.split("=", 1) if word.startswith("--") else [word])]
     options: dict[str, Any] = {}
@@ -57,14 +48,10 @@ def method_options(method: str | None, words: list[str]) -> dict[str, Any]:
         flag = pieces.pop(0)
         option = declared.get(flag.removeprefix("--").replace("-", "_"))
         if option is None or not flag.startswith("--"):
-            raise OptionError(
-                f"There is no option {flag} for {method}; `datablame methods` lists its options."
-            )
+            raise OptionError(f"There is no option {flag} for {method}; `datablame methods` lists its options.")
         text = pieces.pop(0) if pieces and not pieces[0].startswith("--") else "true" * (option.kind is bool)
         try:
-            options[option.name] = option.checked(
-                _TRUTH[text.lower()] if option.kind is bool else option.kind(text)
-            )
+            options[option.name] = option.checked(_TRUTH[text.lower()] if option.kind is bool else option.kind(text))
         except (KeyError, ValueError):
             options[option.name] = option.checked(text)
     return options
@@ -74,9 +61,7 @@ def check_output(out: Path, sources: list[Path | None]) -> None:
     """Refuse before the work, not after it."""
     if out.is_dir() or not out.absolute().parent.is_dir():
         raise OptionError(f"--out {out} is not a file in an existing folder; choose another place.")
-    if out.exists() and any(
-        source is not None and source.exists() and source.samefile(out) for source in sources
-    ):
+    if out.exists() and any(source is not None and source.exists() and source.samefile(out) for source in sources):
         raise OptionError(f"--out {out} would overwrite an input; choose another name.")
 
 
@@ -103,9 +88,7 @@ def remark(notices: list[str], warnings: list[str]) -> None:
 def _as_flags(text: str) -> str:
     """Remedies name Python's arguments, and here they are flags."""
     setting = r"set (refit|split|weight|label_transform)=(?:True|('.*?'))"
-    return re.sub(
-        setting, lambda found: f"pass --{found[1].replace('_', '-')} {found[2] or ''}".rstrip(), text
-    )
+    return re.sub(setting, lambda found: f"pass --{found[1].replace('_', '-')} {found[2] or ''}".rstrip(), text)
 
 
 def one_line(text: str) -> str:

@@ -44,14 +44,7 @@ def load(path: Path, trust: bool) -> Inputs:
         roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
         model = given.from_files(stored.files, ModelSettings(**settings["model"]), trust)
         return Inputs(
-            stored.sources["train"],
-            stored.sources.get("test"),
-            roles,
-            model,
-            settings["seed"],
-            settings["title"],
+            stored.sources["train"], stored.sources.get("test"), roles, model, settings["seed"], settings["title"]
         )
     except (KeyError, TypeError, AttributeError) as error:
-        raise StorageError(
-            f"{path.name} is damaged: its settings are incomplete; use another copy."
-        ) from error
+        raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

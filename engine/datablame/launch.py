@@ -69,8 +69,4 @@ def _start(port: int | None) -> _Server:
 
 def _is_interactive() -> bool:
     shell = sys.modules.get("IPython")
-    return (
-        hasattr(sys, "ps1")
-        or "marimo" in sys.modules
-        or (shell is not None and shell.get_ipython() is not None)
-    )
+    return hasattr(sys, "ps1") or "marimo" in sys.modules or (shell is not None and shell.get_ipython() is not None)

@@ -38,9 +38,7 @@ def expect(stage: str, seconds: float | None) -> None:
     _report(Update(stage, 0.0, seconds))
 
 
-def track(
-    steps: Iterable[T], stage: str, seconds: float | None = None, total: int | None = None
-) -> Iterator[T]:
+def track(steps: Iterable[T], stage: str, seconds: float | None = None, total: int | None = None) -> Iterator[T]:
     """Yield the steps, reporting after each. `seconds` stands in until there is a pace to measure."""
     count = len(steps) if isinstance(steps, Sized) else total or 1
     expect(stage, seconds)

@@ -34,14 +34,7 @@ def add(defined: inputs.Inputs) -> str:
     """Keep a study, unless the same one is already here."""
     if defined.title is None:
         defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
-    content = (
-        defined.train,
-        defined.test,
-        defined.roles,
-        defined.model.fingerprint(),
-        defined.seed,
-        defined.title,
-    )
+    content = (defined.train, defined.test, defined.roles, defined.model.fingerprint(), defined.seed, defined.title)
     study_id = digest(content)[:16]
     if path_of(study_id).is_file():
         path_of(study_id).touch()
@@ -52,9 +45,7 @@ def add(defined: inputs.Inputs) -> str:
 
 def load(study_id: str) -> inputs.Inputs:
     if not path_of(study_id).is_file():
-        raise StorageError(
-            "That study is not on this computer, or was deleted; open one from the start page."
-        )
+        raise StorageError("That study is not on this computer, or was deleted; open one from the start page.")
     return inputs.load(path_of(study_id), trust=True)
 
 

@@ -54,9 +54,7 @@ class Study:
         **unknown: Any,
     ) -> None:
         for name in unknown:
-            raise OptionError(
-                f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}"
-            )
+            raise OptionError(f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}")
         ignored = (ignore,) if isinstance(ignore, str) else tuple(() if ignore is None else ignore)
         shown_train, shown_test = display if isinstance(display, tuple | list) else (display, None)
         self._bench = Workbench(
@@ -65,10 +63,7 @@ class Study:
                 None if test is None else as_source(test, "test data", shown_test),
                 Roles(label, task, id, ignored, weight, group, time, split),
                 from_arguments(
-                    model,
-                    preprocessor,
-                    ModelSettings(default_model, label_transform, bool(refit)),
-                    trust is True,
+                    model, preprocessor, ModelSettings(default_model, label_transform, bool(refit)), trust is True
                 ),
                 seed,
             )
@@ -115,13 +110,9 @@ class Study:
         bench, data = self._bench, self._bench.data
         estimator = registry.choose(method, bench.model, len(data.train), own=False)
         parsed = estimator.parse(options)
-        places = (
-            np.arange(len(data.targets)) if targets is None else places_of(targets, data.targets, "targets")
-        )
+        places = np.arange(len(data.targets)) if targets is None else places_of(targets, data.targets, "targets")
         if not len(places) or len(set(places.tolist())) < len(places):
-            raise OptionError(
-                "targets is empty or names a row twice; give each target once, or leave it out."
-            )
+            raise OptionError("targets is empty or names a row twice; give each target once, or leave it out.")
         fits = joint or len(places) * len(data.train) <= results.MAX_VALUES
         averaged = bool(joint) or not fits
         scores = bench.scores(estimator, parsed, places, averaged)
@@ -155,9 +146,7 @@ class Study:
         """Cook's distance, leverage and studentised residual, by row id."""
         return self._warned(cooks.distances(self._head()))
 
-    def parameter_change(
-        self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None
-    ) -> pd.DataFrame:
+    def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
         """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
         places = None if rows is None else places_of(rows, self._bench.data.train, "training rows")
         return self._warned(cooks.parameter_change(self._head(), places, exact))

@@ -70,9 +70,7 @@ class Workbench:
     def problem(self, places: Array, joint: bool = False) -> Problem:
         return Problem(self.model, self.data, places, joint, self.inputs.seed, self.cache)
 
-    def scores(
-        self, estimator: Estimator[Any], options: Any, places: Array | None, joint: bool = False
-    ) -> Scores:
+    def scores(self, estimator: Estimator[Any], options: Any, places: Array | None, joint: bool = False) -> Scores:
         """Influence on the targets at `places`, or self-influence if there are none."""
         checked = self.warnings
 
@@ -82,29 +80,18 @@ class Workbench:
             scores = method(
                 self.problem(np.arange(len(self.data.targets)) if places is None else places, joint), options
             )
-            return vars(scores) | {
-                "warnings": np.array(scores.warnings, str),
-                "unit": scores.unit or estimator.unit,
-            }
+            return vars(scores) | {"warnings": np.array(scores.warnings, str), "unit": scores.unit or estimator.unit}
 
         entry = self.cache.remember(("scores", estimator.name, options, places, joint), compute)
-        return Scores(
-            entry["values"], checked + entry["warnings"].tolist(), entry.get("stderr"), str(entry["unit"])
-        )
+        return Scores(entry["values"], checked + entry["warnings"].tolist(), entry.get("stderr"), str(entry["unit"]))
 
 
 def places_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> Array:
     """Positions of row ids. `what` says which rows they should be among."""
-    alone = (
-        isinstance(ids, str)
-        or not isinstance(ids, Iterable)
-        or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
-    )
+    alone = isinstance(ids, str) or not isinstance(ids, Iterable) or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
     wanted = [ids] if alone else list(ids)  # type: ignore[arg-type]
     if any(isinstance(one, bool | np.bool_) for one in wanted):
-        raise OptionError(
-            f"Rows are named by id, not by a mask; give ids of {what} such as {listing(rows.ids[:3])}."
-        )
+        raise OptionError(f"Rows are named by id, not by a mask; give ids of {what} such as {listing(rows.ids[:3])}.")
     places = np.asarray(rows.ids.get_indexer(pd.Index(wanted)))
     if (places < 0).any():
         unknown = [one for one, place in zip(wanted, places, strict=True) if place < 0]

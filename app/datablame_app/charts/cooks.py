@@ -17,35 +17,17 @@ def index_plot(table: pd.DataFrame, rows: RowLookup, selected: Sequence[int]) ->
     figure = style.figure("position in the training data", "Cook's distance")
     figure.add_hline(table.attrs["threshold"], line={"color": style.ACCENT, "width": 1, "dash": "dash"})
     figure.add_annotation(
-        text="4/n",
-        x=1,
-        xref="paper",
-        xanchor="right",
-        y=table.attrs["threshold"],
-        yanchor="bottom",
-        showarrow=False,
+        text="4/n", x=1, xref="paper", xanchor="right", y=table.attrs["threshold"], yanchor="bottom", showarrow=False
     )
     return points.scatter(
-        figure,
-        np.arange(len(table)),
-        table["cooks_distance"].to_numpy(),
-        rows,
-        selected,
-        _above(table),
-        _COLOURS,
+        figure, np.arange(len(table)), table["cooks_distance"].to_numpy(), rows, selected, _above(table), _COLOURS
     )
 
 
 def leverage_plot(table: pd.DataFrame, rows: RowLookup, selected: Sequence[int]) -> Chart:
     figure = style.figure("leverage", "studentised residual")
     return points.scatter(
-        figure,
-        table["leverage"].to_numpy(),
-        table["residual"].to_numpy(),
-        rows,
-        selected,
-        _above(table),
-        _COLOURS,
+        figure, table["leverage"].to_numpy(), table["residual"].to_numpy(), rows, selected, _above(table), _COLOURS
     )
 
 
@@ -59,13 +41,9 @@ def parameters(change: pd.DataFrame) -> go.Figure:
     ]
     figure = style.figure("change in the parameter", None, height=398)
     figure.add_trace(
-        go.Bar(
-            x=moves.to_numpy(), orientation="h", marker_color=style.ACCENT, hovertext=hover, hoverinfo="text"
-        )
+        go.Bar(x=moves.to_numpy(), orientation="h", marker_color=style.ACCENT, hovertext=hover, hoverinfo="text")
     )
-    return figure.update_yaxes(
-        tickvals=np.arange(len(moves)), ticktext=[style.plain(name, 34) for name in moves.index]
-    )
+    return figure.update_yaxes(tickvals=np.arange(len(moves)), ticktext=[style.plain(name, 34) for name in moves.index])
 
 
 def _above(table: pd.DataFrame) -> Array:

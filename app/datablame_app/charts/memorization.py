@@ -16,9 +16,7 @@ def distribution(scores: Array, selected: Sequence[int]) -> Chart:
     """Counts are on a log scale, since the few rows in the tail are the point."""
     finite = scores[np.isfinite(scores)]
     edges = np.histogram_bin_edges(finite, 30)
-    figure = style.figure(
-        "self-influence", "rows", _HEIGHT, barmode="overlay", dragmode="select", selectdirection="h"
-    )
+    figure = style.figure("self-influence", "rows", _HEIGHT, barmode="overlay", dragmode="select", selectdirection="h")
     for part, opacity in ((finite, 0.35 if len(selected) else 0.85), (scores[list(selected)], 1.0)):
         figure.add_trace(
             go.Bar(
@@ -35,9 +33,7 @@ def distribution(scores: Array, selected: Sequence[int]) -> Chart:
     return Chart(figure, scores, None)
 
 
-def against_loss(
-    scores: Array, losses: Array, loss_name: str, rows: RowLookup, selected: Sequence[int]
-) -> Chart:
+def against_loss(scores: Array, losses: Array, loss_name: str, rows: RowLookup, selected: Sequence[int]) -> Chart:
     return points.scatter(
         style.figure(f"{loss_name} on the row", "self-influence", _HEIGHT), losses, scores, rows, selected
     )
@@ -50,8 +46,6 @@ def by_label(scores: Array, labels: pd.Series, task: str, rows: RowLookup, selec
         )
     codes, classes = pd.factorize(labels, sort=True)
     figure = style.figure(None, "self-influence", _HEIGHT)
-    figure.update_xaxes(
-        tickvals=np.arange(len(classes)), ticktext=[style.plain(name, 18) for name in classes]
-    )
+    figure.update_xaxes(tickvals=np.arange(len(classes)), ticktext=[style.plain(name, 18) for name in classes])
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
     return points.scatter(figure, codes + jitter, scores, rows, selected)

@@ -22,17 +22,11 @@ def labels(predictions: pd.DataFrame, task: str) -> go.Figure:
         return style.figure("label", "rows", _HEIGHT, bargap=0.08).add_trace(bars)
     counts = predictions["label"].value_counts().head(_MAX_CLASSES)[::-1]
     bars = go.Bar(
-        x=counts.to_numpy(),
-        orientation="h",
-        marker_color=style.ACCENT,
-        texttemplate="%{x:,}",
-        hoverinfo="skip",
+        x=counts.to_numpy(), orientation="h", marker_color=style.ACCENT, texttemplate="%{x:,}", hoverinfo="skip"
     )
     figure = style.figure("rows", None, _HEIGHT, bargap=0.4).add_trace(bars)
     return figure.update_yaxes(
-        tickvals=np.arange(len(counts)),
-        ticktext=[style.plain(name, 24) for name in counts.index],
-        showgrid=False,
+        tickvals=np.arange(len(counts)), ticktext=[style.plain(name, 24) for name in counts.index], showgrid=False
     )
 
 
@@ -42,9 +36,7 @@ def predictions(table: pd.DataFrame, task: str) -> go.Figure:
         drawn, ends = points.thinned(x, y), [y.min(), y.max()]
         figure = style.figure("predicted", "label", _HEIGHT)
         figure.add_trace(
-            go.Scatter(
-                x=ends, y=ends, mode="lines", line={"color": style.NEUTRAL, "width": 1}, hoverinfo="skip"
-            )
+            go.Scatter(x=ends, y=ends, mode="lines", line={"color": style.NEUTRAL, "width": 1}, hoverinfo="skip")
         )
         hover = [f"row {style.plain(one)}" for one in table.index[drawn]]
         return figure.add_trace(

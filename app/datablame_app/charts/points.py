@@ -56,9 +56,7 @@ def scatter(
     shade = np.zeros(len(x), bool) if shade is None else shade
     opacity = 0.3 if len(selected) else 0.75
     for colour, places in zip(colours, (drawn[~shade[drawn]], drawn[shade[drawn]]), strict=True):
-        figure.add_trace(
-            kind(**_points(x, y, places, rows), marker={"color": colour, "size": 6, "opacity": opacity})
-        )
+        figure.add_trace(kind(**_points(x, y, places, rows), marker={"color": colour, "size": 6, "opacity": opacity}))
     if len(selected):
         places = np.asarray(selected)
         places = places[thinned(x[places], y[places])]

@@ -1,6 +1,7 @@
 """Asking the engine from a page. Slow work shows its progress, its time left and Cancel."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import streamlit as st
 
@@ -12,15 +13,19 @@ from datablame_app.components import text
 def get(opened: service.Opened, name: str, **arguments: Any) -> Any:
     """The result of a `Study` method. If it is not ready, the page ends here and reruns when it is."""
     answer = service.ask(opened, name, **arguments)
-    if not isinstance(answer, service.Status):
-        return answer
+    if isinstance(answer, service.Status):
+        _wait(answer, lambda: service.retry(opened, name, **arguments))
+    return answer
+
+
+def _wait(answer: service.Status, start: Callable[[], None]) -> NoReturn:
     with st.container(border=True, key="job"):
         if answer.is_active:
             _watch(answer.job)
         else:
             _offer(answer)
             label = "Start" if answer.state == "offered" else "Start again"
-            st.button(label, type="primary", on_click=lambda: service.retry(opened, name, **arguments))
+            st.button(label, type="primary", on_click=start)
     st.stop()
 
 
@@ -36,7 +41,8 @@ def _offer(status: service.Status) -> None:
         st.markdown("Cancelled. Finished refits are kept, so starting again loses little.")
     else:
         st.markdown(
-            f"{status.stage} takes **{duration(status.seconds_left or 0)}**. It runs in the background, and you can cancel it."
+            f"{status.stage} takes **{duration(status.seconds_left or 0)}**. It runs in the background, and you "
+            "can cancel it."
         )
 
 

@@ -32,9 +32,7 @@ def pick(opened: service.Opened, own: bool) -> tuple[str, dict[str, Any]]:
             st.markdown(f"**{estimator.title}.** {estimator.idea}")
             st.latex(estimator.formula)
             st.markdown(f"**Unit:** {estimator.unit}.\n\n**Assumes:** {estimator.assumes}")
-            st.caption(
-                f"{estimator.citation}. A star marks the target, g is a gradient and H is the Hessian."
-            )
+            st.caption(f"{estimator.citation}. A star marks the target, g is a gradient and H is the Hessian.")
     if (reason := choices[name].why_not) is not None:
         st.info(
             f"{estimator.title} is unavailable because {text.literal(reason)}. Choose another estimator.",
@@ -60,11 +58,7 @@ def _options(method: str, declared: list[service.Option]) -> dict[str, Any]:
 
 def _field(method: str, option: service.Option) -> Any:
     label = option.name.replace("_", " ")
-    shared: dict[str, Any] = {
-        "key": f"option {method} {option.name}",
-        "help": option.help,
-        "persist_state": "session",
-    }
+    shared: dict[str, Any] = {"key": f"option {method} {option.name}", "help": option.help, "persist_state": "session"}
     if option.allowed:
         index = None if option.default is None else option.allowed.index(option.default)
         return st.selectbox(label, option.allowed, index, placeholder="automatic", **shared)
@@ -74,6 +68,4 @@ def _field(method: str, option: service.Option) -> Any:
         return st.text_input(label, option.default, placeholder="automatic", **shared) or option.default
     low, high = (None if limit is None else option.kind(limit) for limit in (option.least, option.most))
     spelling = "%d" if option.kind is int else "%g"
-    return st.number_input(
-        label, low, high, option.default, format=spelling, placeholder="automatic", **shared
-    )
+    return st.number_input(label, low, high, option.default, format=spelling, placeholder="automatic", **shared)

@@ -14,10 +14,16 @@ def model(opened: service.Opened, metrics: pd.DataFrame) -> str:
     rows = count(len(data.targets), "test row" if data.has_test else "training row")
     if data.task == "classification":
         own, baseline = metrics.loc["accuracy"]
-        result = f"gets {strong(data.label)} right on **{own:.1%}** of {rows}; always giving the commonest class gets {baseline:.1%}"
+        result = (
+            f"gets {strong(data.label)} right on **{own:.1%}** of {rows}; always giving the commonest class gets "
+            f"{baseline:.1%}"
+        )
     else:
         own, baseline = metrics.loc["RMSE"]
-        result = f"misses {strong(data.label)} by **{cell(own)}** (RMSE) on {rows}; always giving the mean misses by {cell(baseline)}"
+        result = (
+            f"misses {strong(data.label)} by **{cell(own)}** (RMSE) on {rows}; always giving the mean misses by "
+            f"{cell(baseline)}"
+        )
     return f"{whose} {literal(opened.model_name)} {result}."
 
 
@@ -39,9 +45,7 @@ def explanation(opened: service.Opened, place: int, helpful: pd.DataFrame, harmf
         if len(table)
     ]
     return (
-        f"{opening}; training {' and '.join(parts)}."
-        if parts
-        else f"{opening}; no single training row changes that."
+        f"{opening}; training {' and '.join(parts)}." if parts else f"{opening}; no single training row changes that."
     )
 
 
@@ -52,7 +56,8 @@ def memorization(scores: "datablame.SelfInfluence") -> str:
         return "No training row does anything for its own prediction."
     half = int(np.searchsorted(np.cumsum(positive), positive.sum() / 2)) + 1
     return (
-        f"**{count(half, 'row')}** of {len(values):,} hold{'s' * (half == 1)} half of all self-influence, and the model "
+        f"**{count(half, 'row')}** of {len(values):,} hold{'s' * (half == 1)} half of all self-influence, "
+        "and the model "
         f"leans most on having seen row {strong(scores.train_ids[top])}."
     )
 
@@ -61,6 +66,7 @@ def cooks(table: pd.DataFrame) -> str:
     distance = table["cooks_distance"]
     above = int((distance > table.attrs["threshold"]).sum())
     return (
-        f"Row {strong(distance.idxmax())} moves the model most, with a distance of {literal(cell(distance.max()))}, and "
+        f"Row {strong(distance.idxmax())} moves the model most, with a distance of "
+        f"{literal(cell(distance.max()))}, and "
         f"**{count(above, 'row')}** of {len(table):,} {'is' if above == 1 else 'are'} above the usual threshold of 4/n."
     )

@@ -40,9 +40,7 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
     )
     others = [name for name in columns if name != label]
     with third:
-        row_id = _column(
-            "Row id", others, roles.id, key, "Names the rows. Without one they are numbered from 0."
-        )
+        row_id = _column("Row id", others, roles.id, key, "Names the rows. Without one they are numbered from 0.")
     settings = _model_settings(draft, task, key)
     with st.expander("Ignored columns, weights, groups, time and split"):
         ignored = [name for name in roles.ignore if name in others]
@@ -63,18 +61,11 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
         text.error(error)
 
 
-def _column(
-    title: str, columns: list[Hashable], chosen: Hashable | None, key: str, meaning: str
-) -> Hashable | None:
+def _column(title: str, columns: list[Hashable], chosen: Hashable | None, key: str, meaning: str) -> Hashable | None:
     options = [None, *columns]
     index = options.index(chosen) if chosen in options else 0
     return st.selectbox(
-        title,
-        options,
-        index,
-        lambda name: "none" if name is None else str(name),
-        key=f"{key} {title}",
-        help=meaning,
+        title, options, index, lambda name: "none" if name is None else str(name), key=f"{key} {title}", help=meaning
     )
 
 
@@ -85,7 +76,7 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
         index = service.DEFAULT_MODELS.index(current.default_model)
         return service.ModelSettings(
             first.selectbox(
-                "Model to train", service.DEFAULT_MODELS, index, _DEFAULT_MODELS.get, key=f"{key} model"
+                "Model to train", service.DEFAULT_MODELS, index, _DEFAULT_MODELS.__getitem__, key=f"{key} model"
             )
         )
     transform = None
@@ -97,16 +88,15 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
             )
     meaning = "For when the original split is lost. With no test file, a new share of the rows is held out."
     place = second if task == "regression" else first
-    refit = place.checkbox(
-        "Refit the model's settings on these rows", current.refit, key=f"{key} refit", help=meaning
-    )
+    refit = place.checkbox("Refit the model's settings on these rows", current.refit, key=f"{key} refit", help=meaning)
     return service.ModelSettings(label_transform=None if transform is None else str(transform), refit=refit)
 
 
 def _with_companions(draft: service.Draft, key: str, trust: bool) -> service.Draft:
     with st.expander("If the model was fitted on scaled or encoded features"):
         st.caption(
-            "Give the fitted preprocessor that turns this table into them. Or, if this table already holds them, give readable tables with the same rows to show in their place."
+            "Give the fitted preprocessor that turns this table into them. Or, if this table already holds "
+            "them, give readable tables with the same rows to show in their place."
         )
         first, second, third = st.columns(3)
         preprocessor = first.file_uploader("Preprocessor", service.MODEL_SUFFIXES, key=f"{key} preprocessor")
@@ -119,8 +109,6 @@ def _with_companions(draft: service.Draft, key: str, trust: bool) -> service.Dra
     chosen = [None if upload is None else upload.file_id for upload in (preprocessor, *shown)]
 
     def attach() -> service.Draft:
-        return (draft if preprocessor is None else draft.with_preprocessor(preprocessor, trust)).with_display(
-            *shown
-        )
+        return (draft if preprocessor is None else draft.with_preprocessor(preprocessor, trust)).with_display(*shown)
 
     return state.kept("companions", (key, chosen, trust), attach) if any(chosen) else draft

@@ -18,19 +18,13 @@ def show() -> None:
     for listing in listings if everything else listings[:_RECENT]:
         with st.container(horizontal=True, vertical_alignment="center"):
             if st.button(
-                text.literal(listing.title),
-                key=f"open {listing.id}",
-                icon=":material/folder_open:",
-                type="tertiary",
+                text.literal(listing.title), key=f"open {listing.id}", icon=":material/folder_open:", type="tertiary"
             ):
                 state.go_to_study(listing.id, "data")
             st.caption(f"{listing.saved:%Y-%m-%d %H:%M} · {listing.size / 1e6:,.1f} MB", width="stretch")
             with st.popover("Delete", type="tertiary", key=f"delete {listing.id}"):
                 st.button(
-                    "Delete this study for good",
-                    key=f"really {listing.id}",
-                    on_click=_delete,
-                    args=(listing.id,),
+                    "Delete this study for good", key=f"really {listing.id}", on_click=_delete, args=(listing.id,)
                 )
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(

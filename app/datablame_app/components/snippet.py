@@ -16,8 +16,6 @@ def show(opened: service.Opened, *lines: str) -> None:
     with st.expander("Do this in Python", icon=":material/code:"):
         trust = ", trust=True" if opened.needs_trust else ""
         st.code(
-            "\n".join(
-                ["import datablame", "", f"study = datablame.Study.open({opened.path!r}{trust})", *lines]
-            ),
+            "\n".join(["import datablame", "", f"study = datablame.Study.open({opened.path!r}{trust})", *lines]),
             wrap_lines=True,
         )

@@ -33,16 +33,14 @@ def show(
     }
     if "confidence" in shown and shown["confidence"].dtype.kind == "f":
         config["confidence"] = st.column_config.NumberColumn(format="%.2f")
-    config["_index"] = st.column_config.Column("row", pinned=True)
+    config["_index"] = st.column_config.Column("column" if table.index.name == "column" else "row", pinned=True)
 
     def picked() -> None:
         if on_pick is not None and (cells := state.widget(key).selection.cells):
             on_pick(cells[0][0])
 
     st.dataframe(
-        _coloured(shown, lead_with_target)
-        if "score" in shown and shown["score"].dtype.kind == "f"
-        else shown,
+        _coloured(shown, lead_with_target) if "score" in shown and shown["score"].dtype.kind == "f" else shown,
         key=key,
         alt=alt,
         column_config=config,
@@ -70,11 +68,15 @@ def download(
     )
 
 
-def titled(title: str, table: pd.DataFrame, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
-    """A table under a heading with its download. `title` is Markdown."""
-    with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
+def heading(title: str, table: Callable[[], pd.DataFrame], name: str, warnings: Sequence[str] = ()) -> None:
+    """A heading, in Markdown, with a download beside it."""
+    with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(title, anchor=False, width="content")
-        download(lambda: table, name, warnings)
+        download(table, name, warnings)
+
+
+def titled(title: str, table: pd.DataFrame, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
+    heading(title, lambda: table, name, warnings)
     show(table, name, name.replace("-", " "), **options)
     if len(table) > MAX_SHOWN_ROWS:
         st.caption(f"The first {MAX_SHOWN_ROWS:,} of {len(table):,} rows. The download has them all.")
@@ -92,9 +94,7 @@ def _coloured(table: pd.DataFrame, lead_with_target: bool) -> Any:
     def colour(score: float) -> str:
         return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"
 
-    styled = table.style.format(
-        lambda cell: f"{cell:.10g}" if isinstance(cell, float) else str(cell), na_rep=""
-    )
+    styled = table.style.format(lambda cell: f"{cell:.10g}" if isinstance(cell, float) else str(cell), na_rep="")
     styled = styled.map(colour, subset=["score"])
     tint = "background-color: rgba(116, 102, 227, 0.16)"
     return styled.map(lambda _: tint, subset=(table.index[:1], slice(None))) if lead_with_target else styled

@@ -16,15 +16,9 @@ def pick(opened: service.Opened) -> int:
         place = int(opened.worst_targets("")[0])
     kind = "test" if opened.data.has_test else "training"
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(
-            f"**Click a {kind} row to explain it.** The worst predictions come first.", width="stretch"
-        )
+        st.markdown(f"**Click a {kind} row to explain it.** The worst predictions come first.", width="stretch")
         search = st.text_input(
-            "Search",
-            placeholder="Search by id or any cell",
-            label_visibility="collapsed",
-            type="search",
-            width=260,
+            "Search", placeholder="Search by id or any cell", label_visibility="collapsed", type="search", width=260
         )
         found = opened.worst_targets(search)
         tables.download(lambda: opened.targets(found), "predictions", opened.study.warnings)
@@ -36,9 +30,7 @@ def pick(opened: service.Opened) -> int:
         state.set_view("target", str(opened.target_id(found[row])))
 
     table = opened.targets(found[: tables.MAX_SHOWN_ROWS])
-    tables.show(
-        table, f"targets {opened.id} {search}", "Predictions, the worst first", visible=4, on_pick=choose
-    )
+    tables.show(table, f"targets {opened.id} {search}", "Predictions, the worst first", visible=4, on_pick=choose)
     return place
 
 

@@ -12,9 +12,7 @@ _STUBBORN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)
 def literal(value: object) -> str:
     """Markdown that shows this value as it is."""
     return " ".join(
-        f"` {word.replace('`', 'ˋ')} `"
-        if _STUBBORN.search(word)
-        else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
+        f"` {word.replace('`', 'ˋ')} `" if _STUBBORN.search(word) else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
         for word in str(value).split()
     )
 
@@ -36,11 +34,20 @@ def count(number: int, noun: str) -> str:
 
 def finding(markdown: str) -> None:
     """The sentence that a page leads with. The caller has escaped whatever came from the user."""
-    st.container(key="finding").markdown(f":large[{markdown}]")
+    st.container(key="finding").markdown(markdown)
 
 
 def error(problem: object) -> None:
     st.error(literal(_in_dashboard_words(str(problem))), icon=":material/error:")
+
+
+def notices(texts: list[str]) -> None:
+    if texts:
+        st.caption("  \n".join(f":material/info: {literal(notice)}" for notice in texts))
+
+
+def metric(name: str, value: float) -> str:
+    return f"{value:.1%}" if "accuracy" in name else cell(value)
 
 
 def warnings(texts: list[str]) -> None:
@@ -52,7 +59,5 @@ def _in_dashboard_words(message: str) -> str:
     """Remedies name Python's arguments, and here they are fields on the page Data and model."""
     message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
     return re.sub(
-        r"set (split|weight|label_transform)=",
-        lambda found: f"set the {found[1].replace('_', ' ')} to ",
-        message,
+        r"set (split|weight|label_transform)=", lambda found: f"set the {found[1].replace('_', ' ')} to ", message
     )

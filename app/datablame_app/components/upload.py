@@ -9,9 +9,7 @@ from datablame import _service as service
 from datablame_app import state
 from datablame_app.components import settings, tables, text
 
-_TRUST_HELP = (
-    "A joblib or pickle file runs code when it is opened. Tick this only if you know where it came from."
-)
+_TRUST_HELP = "A joblib or pickle file runs code when it is opened. Tick this only if you know where it came from."
 
 
 def new_study() -> None:
@@ -34,15 +32,14 @@ def new_study() -> None:
     files = " ".join("none" if upload is None else upload.file_id for upload in (train, test, model))
     try:
         with st.spinner("Reading the files"):
-            draft = state.kept(
-                "draft", (files, trust), lambda: service.Draft.from_uploads(train, test, model, trust)
-            )
+            draft = state.kept("draft", (files, trust), lambda: service.Draft.from_uploads(train, test, model, trust))
     except datablame.Error as error:
         text.error(error)
         return
     frame = draft.inputs.train.frame
     st.caption(
-        f"{text.count(len(frame), 'row')} and {text.count(frame.shape[1], 'column')}. The settings below are guesses: check the label."
+        f"{text.count(len(frame), 'row')} and {text.count(frame.shape[1], 'column')}. The settings below are "
+        "guesses: check the label."
     )
     tables.show(frame.head(4), "preview", "The first rows of the training data")
     settings.form(draft, files, "Open study", trust)
@@ -60,6 +57,4 @@ def saved_study() -> None:
 
 def _trusted(upload: Any) -> bool:
     """Trust is given to one file, so another upload starts without it."""
-    return upload is not None and st.checkbox(
-        "I trust this file", key=f"trust {upload.file_id}", help=_TRUST_HELP
-    )
+    return upload is not None and st.checkbox("I trust this file", key=f"trust {upload.file_id}", help=_TRUST_HELP)

@@ -21,18 +21,22 @@ text.warnings(table.attrs["warnings"])
 
 left, right = st.columns(2, gap="medium")
 with left:
-    formula = r"How far the fit moves without the row: $D_i = \frac{t_i^2}{p}\,\frac{h_i}{1 - h_i}$, with residual $t$, leverage $h$ and $p$ parameters."
+    formula = (
+        r"How far the fit moves without the row: $D_i = \frac{t_i^2}{p}\,\frac{h_i}{1 - h_i}$, with residual $t$, "
+        r"leverage $h$ and $p$ parameters."
+    )
     st.subheader("Distance of each row", anchor=False, help=formula)
     selection.chart(cooks.index_plot(table, opened.rows, chosen), "index plot", "Cook's distance of each row")
 with right:
     st.subheader(
         "Leverage against residual",
         anchor=False,
-        help="Leverage says how unusual a row's features are, and the residual how unusual its label is. It takes both to move the model.",
+        help=(
+            "Leverage says how unusual a row's features are, and the residual how unusual its label is. It takes "
+            "both to move the model."
+        ),
     )
-    selection.chart(
-        cooks.leverage_plot(table, opened.rows, chosen), "leverage plot", "Leverage against residual"
-    )
+    selection.chart(cooks.leverage_plot(table, opened.rows, chosen), "leverage plot", "Leverage against residual")
 st.caption(selection.HINT)
 
 selection.rows(opened, columns, warnings)
@@ -44,20 +48,16 @@ with left:
         "cooks-distance",
         warnings,
         visible=12,
-        on_pick=lambda row: state.select([order[row]]),
+        on_pick=lambda row: state.select([int(order[row])]),
     )
     st.caption("Click a row to see which parameters it moves.")
 with right:
     place = max(chosen, key=distance.__getitem__, default=int(order[0]))
     row = table.index[[place]].tolist()
     change = answers.get(opened, "parameter_change", rows=row)
-    with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
-        st.subheader(f"What row {text.literal(text.cell(row[0]))} moves", anchor=False, width="content")
-        tables.download(lambda: change, "parameter-change", warnings)
+    tables.heading(f"What row {text.literal(text.cell(row[0]))} moves", lambda: change, "parameter-change", warnings)
     st.plotly_chart(
-        cooks.parameters(change),
-        alt="The parameters that this row moves most",
-        config={"displayModeBar": False},
+        cooks.parameters(change), alt="The parameters that this row moves most", config={"displayModeBar": False}
     )
     st.caption(f"Each parameter with the row minus without it: {change.attrs['method']}.")
 snippet.show(opened, "study.cooks_distance()", snippet.call("parameter_change", row))

@@ -19,12 +19,11 @@ with summary:
     metrics = answers.get(opened, "metrics")
     text.finding(findings.model(opened, metrics))
     text.warnings(study.warnings)
-    if study.notices:
-        st.info("\n".join(f"- {text.literal(notice)}" for notice in study.notices), icon=":material/info:")
+    text.notices(study.notices)
     with st.container(horizontal=True):
         for name, (own, baseline) in metrics.iterrows():
-            beside = None if np.isnan(baseline) else f"baseline {text.cell(baseline)}"
-            st.metric(name, text.cell(own), beside, "off", delta_arrow="off", border=True, height="stretch")
+            beside = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
+            st.metric(name, text.metric(name, own), beside, "off", delta_arrow="off", border=True, height="stretch")
     left, right = st.columns(2, gap="medium")
     with left:
         st.subheader("Labels in training", anchor=False)

@@ -5,16 +5,7 @@ import streamlit as st
 
 from datablame_app import state
 from datablame_app.charts import ranking, style
-from datablame_app.components import (
-    answers,
-    estimator_form,
-    findings,
-    selection,
-    snippet,
-    tables,
-    target,
-    text,
-)
+from datablame_app.components import answers, estimator_form, findings, selection, snippet, tables, target, text
 
 SHOWN = 10
 
@@ -28,8 +19,7 @@ asked = {"targets": [opened.target_id(place)], **options}
 scores = answers.get(opened, "influence", method=method, **asked)
 values, warnings = scores.values[0], opened.study.warnings
 helpful, harmful = (
-    table[sign * table["score"] > 0]
-    for sign, table in ((1, scores.helpful(SHOWN)), (-1, scores.harmful(SHOWN)))
+    table[sign * table["score"] > 0] for sign, table in ((1, scores.helpful(SHOWN)), (-1, scores.harmful(SHOWN)))
 )
 
 with lead:
@@ -50,18 +40,15 @@ for column, title, colour, table in zip(
             lead_with_target=True,
         )
 
-with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
-    st.subheader("Every training row, ranked", anchor=False, width="content")
-    tables.download(
-        lambda: opened.rows(np.argsort(-values, kind="stable"), score=values), "ranking", warnings
-    )
-selection.chart(
-    ranking.ranked(values, scores.unit, opened.rows, state.selection()),
+tables.heading(
+    "Every training row, ranked",
+    lambda: opened.rows(np.argsort(-values, kind="stable"), score=values),
     "ranking",
-    "All training rows by score",
+    warnings,
+)
+selection.chart(
+    ranking.ranked(values, scores.unit, opened.rows, state.selection()), "ranking", "All training rows by score"
 )
 st.caption(selection.HINT)
 selection.rows(opened, {"score": values}, warnings)
-snippet.show(
-    opened, f"scores = {snippet.call('influence', method, **asked)}", "scores.helpful(10), scores.harmful(10)"
-)
+snippet.show(opened, f"scores = {snippet.call('influence', method, **asked)}", "scores.helpful(10), scores.harmful(10)")

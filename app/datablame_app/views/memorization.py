@@ -24,22 +24,19 @@ with lead:
 left, middle, right = st.columns(3, gap="medium")
 with left:
     st.subheader(
-        "Distribution",
-        anchor=False,
-        help=f"How much worse a row's own prediction is without it. Unit: {scores.unit}.",
+        "Distribution", anchor=False, help=f"How much worse a row's own prediction is without it. Unit: {scores.unit}."
     )
-    selection.chart(
-        memorization.distribution(values, chosen), "distribution", "A histogram of self-influence"
-    )
+    selection.chart(memorization.distribution(values, chosen), "distribution", "A histogram of self-influence")
 with middle:
     st.subheader(
         "Against loss",
         anchor=False,
-        help="High and to the left: fitted well, but only because it was seen. High and to the right: perhaps mislabelled.",
+        help=(
+            "High and to the left: fitted well, but only because it was seen. High and to the right: "
+            "perhaps mislabelled."
+        ),
     )
-    drawn = memorization.against_loss(
-        values, fitted["loss"].to_numpy(), opened.loss_name, opened.rows, chosen
-    )
+    drawn = memorization.against_loss(values, fitted["loss"].to_numpy(), opened.loss_name, opened.rows, chosen)
     selection.chart(drawn, "against loss", "Self-influence against training loss")
 with right:
     st.subheader("By class" if opened.data.task == "classification" else "By label", anchor=False)
@@ -51,7 +48,5 @@ with right:
 st.caption(selection.HINT)
 
 selection.rows(opened, columns, warnings)
-tables.titled(
-    "Most memorised", opened.rows(np.argsort(-values, kind="stable"), **columns), "most-memorised", warnings
-)
+tables.titled("Most memorised", opened.rows(np.argsort(-values, kind="stable"), **columns), "most-memorised", warnings)
 snippet.show(opened, f"scores = {snippet.call('self_influence', method, **options)}", "scores.top(10)")

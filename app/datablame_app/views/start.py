@@ -3,10 +3,11 @@
 import streamlit as st
 
 from datablame_app import samples, state
+from datablame_app.components import text
 
 st.title("Which training rows are behind your model?", anchor=False)
-st.markdown(
-    ":large[See the rows that help or hurt a prediction, the ones the model memorised, and the ones that move it most.]"
+text.finding(
+    "See the rows that help or hurt a prediction, the ones the model memorised, and the ones that move it most."
 )
 
 st.header("Try a sample", anchor=False)

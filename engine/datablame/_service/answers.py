@@ -1,6 +1,7 @@
 """Answering a page's question: at once if that is quick, else as a job."""
 
 import time
+from importlib import import_module
 from typing import Any
 
 from datablame import progress
@@ -15,7 +16,7 @@ ASK_FIRST_SECONDS = 60.0
 """Work that is expected to take longer than this waits for the user to start it."""
 
 _queue = Queue()
-warm_up, cancel, job_status = _queue.warm_up, _queue.cancel, status.read
+cancel, job_status = _queue.cancel, status.read
 
 
 class _TooSlow(BaseException):
@@ -35,9 +36,7 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
 
     def watch(update: progress.Update) -> None:
         left = update.seconds_left or 0.0
-        if left > QUICK_SECONDS or (
-            left > QUICK_SECONDS / 4 and time.monotonic() - start > 2 * QUICK_SECONDS
-        ):
+        if left > QUICK_SECONDS or (left > QUICK_SECONDS / 4 and time.monotonic() - start > 2 * QUICK_SECONDS):
             raise _TooSlow(update)
 
     try:
@@ -46,15 +45,19 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
             answer = call.on(opened.study)
     except _TooSlow as slow:
         if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
-            return status.Status(
-                call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left
-            )
+            return status.Status(call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left)
         return _queue.submit(call)
     if current is not None:
         status.forget(call.job)
         _queue.warm_up()
     opened.keep_trained_model()
     return answer
+
+
+def warm_up() -> None:
+    """Load what the first question will need, and start a spare worker."""
+    import_module("skops.io")
+    _queue.warm_up()
 
 
 def retry(opened: Opened, name: str, **arguments: Any) -> None:

@@ -32,15 +32,11 @@ class Draft:
         with _on_disk(model) as model_path:
             fitted = given.from_arguments(model_path, None, given.ModelSettings(), trust)
         training = _read(train, "training data")
-        guess = roles.Roles(
-            roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame)
-        )
+        guess = roles.Roles(roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame))
         guess = replace(guess, id=None) if guess.id == guess.label else guess
         title = train.name if model is None else f"{train.name} with {model.name}"
         return cls(
-            inputs.Inputs(
-                training, None if test is None else _read(test, "test data"), guess, fitted, title=title
-            )
+            inputs.Inputs(training, None if test is None else _read(test, "test data"), guess, fitted, title=title)
         )
 
     @property
@@ -57,9 +53,7 @@ class Draft:
             return expects.task
         chosen = self.inputs.roles
         return (
-            chosen.task
-            if chosen.task and label == chosen.label
-            else roles.likely_task(self.inputs.train.frame[label])
+            chosen.task if chosen.task and label == chosen.label else roles.likely_task(self.inputs.train.frame[label])
         )
 
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
@@ -77,9 +71,7 @@ class Draft:
 
     def keep(self, chosen: roles.Roles, settings: given.ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
-        model = (
-            self.inputs.model if unchanged else replace(self.inputs.model, settings=settings, trained=None)
-        )
+        model = self.inputs.model if unchanged else replace(self.inputs.model, settings=settings, trained=None)
         return keep(replace(self.inputs, roles=chosen, model=model))
 
 

@@ -112,7 +112,7 @@ class Opened:
         order = np.argsort(-self._predicted["loss"].to_numpy(), kind="stable")
         order = order[matches[order]]
         exact = order == self.target_place(search.strip())
-        return np.r_[order[exact], order[~exact]]
+        return np.concatenate([order[exact], order[~exact]])
 
     def target_place(self, spelled: str | None) -> int | None:
         """The place of the target whose id is spelled so in a URL."""
@@ -139,9 +139,7 @@ class Opened:
             described.append(
                 (str(name), role, _kind(column, read), int(read.isna().sum()), ", ".join(text.unique()[:4]))
             )
-        return pd.DataFrame(
-            described, columns=["column", "role", "read as", "missing", "examples"]
-        ).set_index("column")
+        return pd.DataFrame(described, columns=["column", "role", "read as", "missing", "examples"]).set_index("column")
 
     @cached_property
     def _predicted(self) -> pd.DataFrame:

@@ -33,9 +33,7 @@ def distances(head: LinearHead) -> pd.DataFrame:
     distance = (steps.pull * steps.own_change).sum(axis=1) / (curvature_scale * dispersion * effective)
     room = np.maximum(1 - steps.leverage / head.optimum.theta.shape[1], 1e-12)
     residual = np.where(steps.alone, 0.0, pearson / np.sqrt(dispersion * room))
-    table = pd.DataFrame(
-        {"cooks_distance": distance, "leverage": steps.leverage, "residual": residual}, head.train.ids
-    )
+    table = pd.DataFrame({"cooks_distance": distance, "leverage": steps.leverage, "residual": residual}, head.train.ids)
     table.attrs.update(warnings=head.caveats() + head.lone_rows(), threshold=4 / count, parameters=effective)
     return table
 
@@ -68,9 +66,7 @@ def parameter_change(head: LinearHead, places: Array | None, exact: bool | None)
     if places is None:
         head.refuse_too_many_shifts()
     if not exact:
-        shifts = removal.parameter_shifts(
-            head.optimum, head.steps.pull, slice(None) if places is None else places
-        )
+        shifts = removal.parameter_shifts(head.optimum, head.steps.pull, slice(None) if places is None else places)
     elif places is None:
         shifts = head.exact_shifts(warnings)
     else:

@@ -22,9 +22,7 @@ def constant(data: Dataset, rows: Rows) -> Predictions:
 
 def compare(model: Model, data: Dataset, predictions: Predictions) -> pd.DataFrame:
     own = _metrics(data, predictions)
-    table = pd.DataFrame({"model": own, "baseline": _metrics(data, constant(data, data.targets))}).loc[
-        list(own)
-    ]
+    table = pd.DataFrame({"model": own, "baseline": _metrics(data, constant(data, data.targets))}).loc[list(own)]
     if model.loss_name not in (*own, "squared error"):
         table.loc[model.loss_name] = [np.average(predictions.losses, weights=data.targets.weights), np.nan]
     return table.rename_axis("metric")

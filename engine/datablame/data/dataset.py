@@ -44,9 +44,7 @@ def build(
     if roles.task == "classification":
         classes, assumed = labels.find_classes(given[TRAIN].dropna(), model_classes)
         notices += assumed
-    rows = {
-        what: _rows(frames[what], inputs[what], given[what], roles, classes, what, notices) for what in frames
-    }
+    rows = {what: _rows(frames[what], inputs[what], given[what], roles, classes, what, notices) for what in frames}
     fitted, targets = _divide(rows[TRAIN], rows.get(TEST), roles, hold_out, seed, notices)
     assert roles.task is not None
     notices = list(dict.fromkeys(notices))
@@ -170,9 +168,7 @@ def _rows(
     return Rows(inputs, values, _weights(table, roles.weight, what, notices), table, groups, times)
 
 
-def _weights(
-    table: pd.DataFrame, name: Hashable | None, what: str, notices: list[str]
-) -> NDArray[np.float64]:
+def _weights(table: pd.DataFrame, name: Hashable | None, what: str, notices: list[str]) -> NDArray[np.float64]:
     if name is None or name not in table:
         notices += [] if name is None else [f"The {what} has no {name!r}, so its rows weigh the same."]
         return np.ones(len(table))

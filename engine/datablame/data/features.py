@@ -14,9 +14,7 @@ from datablame.data.text_cells import as_dates, as_known, is_text, one_spelling
 from datablame.errors import DataError, ModelError, listing
 
 
-def choose(
-    frame: pd.DataFrame, roles: Roles, expects: Expectations | None
-) -> tuple[list[Hashable], list[str]]:
+def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> tuple[list[Hashable], list[str]]:
     """The names of the features: the model's own if it has any, else every column without a role."""
     if expects is not None and expects.columns is not None:
         used = {find_column(name, frame.columns) for name in expects.columns if name not in expects.unused}
@@ -101,6 +99,10 @@ def for_fitted_model(frame: pd.DataFrame, expects: Expectations, what: str) -> t
         column = as_known(frame[name], expects.categories)
         if not column.isin(expects.categories).any():
             numbers.refuse_stray_text(column, what)
+        else:
+            column = column.mask(
+                ~column.isin(expects.categories) & column.str.strip().str.lower().isin(numbers.MISSING_WORDS)
+            )
         changed = frame[name][column.ne(frame[name]) & column.notna()]
         if 0 < len(changed) < column.count():
             notices.append(f"In {name!r}, took {listing(changed.unique(), 4)} as the model spells it.")
@@ -122,6 +124,5 @@ def refuse_infinite(features: Any, ids: pd.Index, what: str) -> None:
         return
     if len(rows):
         raise DataError(
-            f"Row {ids[rows[0]]} of the {what} is infinite in column {listing([names[0]])}; "
-            "correct or empty that cell."
+            f"Row {ids[rows[0]]} of the {what} is infinite in column {listing([names[0]])}; correct or empty that cell."
         )

@@ -7,9 +7,7 @@ import pandas as pd
 
 from datablame.errors import DataError
 
-MISSING_WORDS = frozenset(
-    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
-)
+MISSING_WORDS = frozenset({"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"})
 
 _GAPS = " \u00a0\u202f'’"
 _POINT = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[,{_GAPS}]\d{{3}})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"

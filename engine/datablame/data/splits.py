@@ -17,9 +17,7 @@ _TEST_WORDS = {"test", "testing", "val", "valid", "validation", "dev", "eval", "
 def hold_out(rows: Rows, by_class: bool, seed: int) -> NDArray[np.bool_]:
     """A mask of about a fifth of the rows: the latest if there are times, else a seeded draw."""
     parts = round(1 / HELD_OUT_SHARE)
-    held = (
-        _periods(rows, parts) if rows.times is not None else folds(rows, parts, by_class, seed)
-    ) == parts - 1
+    held = (_periods(rows, parts) if rows.times is not None else folds(rows, parts, by_class, seed)) == parts - 1
     if by_class:
         # A class that training never sees cannot be predicted, so its rows and their groups stay.
         unseen = ~np.isin(rows.labels, rows.labels[~held])

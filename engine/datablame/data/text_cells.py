@@ -49,8 +49,7 @@ def as_known(column: pd.Series, known: Collection[str]) -> pd.Series:
     """Spell each value as a model's encoders know it. Values that they never met stay."""
     spelling = {fold(value): value for value in sorted(known)}
     respelled = {
-        value: value if value in known else spelling.get(fold(value), value)
-        for value in column.dropna().unique()
+        value: value if value in known else spelling.get(fold(value), value) for value in column.dropna().unique()
     }
     return column.map(respelled).astype(column.dtype)
 

@@ -4,7 +4,7 @@ The dashboard's form, the command line's options and the reason why a method is 
 """
 
 import dataclasses
-import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -19,6 +19,13 @@ from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 
 Options = TypeVar("Options")
+
+_KINDS: dict[type, tuple[Any, str]] = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    bool: (bool | np.bool_, "true or false"),
+    str: (str, "text"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +51,7 @@ class Problem:
     def shares(self) -> Array:
         """Each target's share of the mean loss."""
         weights = self.data.targets.weights[self.places]
-        return (
-            np.asarray(weights / weights.sum()) if weights.any() else np.full(len(weights), 1 / len(weights))
-        )
+        return np.asarray(weights / weights.sum()) if weights.any() else np.full(len(weights), 1 / len(weights))
 
     def reduced(self, by_target: Array) -> Array:
         """An array with targets on its first axis, averaged over them if the question is joint."""
@@ -95,23 +100,18 @@ class Option:
     least: float | None = None
     most: float | None = None
 
-    def checked(self, value: object) -> Any:
+    def checked(self, value: Any) -> Any:
         if value is None and self.default is None:
             return None
         if self.allowed and value not in self.allowed:
             raise OptionError(f"There is no {self.name} {value!r}; {choices(value, self.allowed)}")
-        wanted = {int: Integral, float: Real, bool: bool | np.bool_}.get(self.kind, self.kind)
-        low, high = (
-            -math.inf if self.least is None else self.least,
-            math.inf if self.most is None else self.most,
-        )
-        numeric = self.kind in (int, float)
-        if not isinstance(value, wanted) or (
-            numeric and (isinstance(value, bool) or not low <= value <= high)
-        ):  # type: ignore[arg-type, operator]
-            words = {int: "a whole number", float: "a number", bool: "true or false"}.get(self.kind, "text")
-            span = f" from {low:g} {'up' if self.most is None else f'to {high:g}'}" if numeric else ""
-            raise OptionError(f"{self.name} must be {words}{span}; got {value!r}.")
+        wanted, words = _KINDS[self.kind]
+        fits = isinstance(value, wanted)
+        if self.least is not None:
+            words += f" from {self.least:g} {'up' if self.most is None else f'to {self.most:g}'}"
+            fits = fits and not isinstance(value, bool) and self.least <= value <= (self.most or sys.float_info.max)
+        if not fits:
+            raise OptionError(f"{self.name} must be {words}; got {value!r}.")
         return self.kind(value)
 
 

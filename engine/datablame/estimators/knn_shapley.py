@@ -53,9 +53,7 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
     for part in track(blocks(len(targets), len(norms)), "Ranking neighbours", len(targets) * _each(points)):
         order = neighbour_values.nearest_first(queries[part], points, norms, query_norms[part])
         values = np.empty(order.shape)
-        np.put_along_axis(
-            values, order, _sorted_values(problem, order, targets.labels[part], options), axis=1
-        )
+        np.put_along_axis(values, order, _sorted_values(problem, order, targets.labels[part], options), axis=1)
         yield part, values
 
 
@@ -75,9 +73,7 @@ def _sorted_values(problem: Problem, order: Array, truth: Array, options: Option
 def _warnings(problem: Problem) -> list[str]:
     if (problem.train.weights == 1).all():
         return []
-    return [
-        "kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights."
-    ]
+    return ["kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights."]
 
 
 def _each(points: Matrix) -> float:
@@ -94,7 +90,10 @@ ESTIMATOR = Estimator(
     family="retraining",
     unit=Unit.NEIGHBOUR_SHARE,
     idea="Shares out a nearest-neighbour model's success among the rows, as a stand-in for your model.",
-    formula=r"\frac{1}{n}\sum_{S \not\ni i} \binom{n-1}{|S|}^{-1}\left[U_{k\mathrm{NN}}(S \cup i) - U_{k\mathrm{NN}}(S)\right]",
+    formula=(
+        r"\frac{1}{n}\sum_{S \not\ni i} \binom{n-1}{|S|}^{-1}\left[U_{k\mathrm{NN}}(S \cup i) - "
+        r"U_{k\mathrm{NN}}(S)\right]"
+    ),
     assumes="That nearby rows, in the model's features, are what the prediction rests on.",
     citation="Jia and others 2019; Wang and Jia 2023",
     needs=(EMBEDDING,),

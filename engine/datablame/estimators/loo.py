@@ -39,9 +39,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     def changes() -> Iterator[tuple[slice, Array]]:
         parts = blocks(len(shifts), outputs.size)
         for rows in track(parts, "Scoring the rows", removal.scoring_seconds(head.optimum, len(targets))):
-            after = head.measure.value(
-                outputs + removal.moved_outputs(shifts[rows], features), targets.labels
-            )
+            after = head.measure.value(outputs + removal.moved_outputs(shifts[rows], features), targets.labels)
             yield rows, _capped(after, head, rows) - before
 
     return Scores(problem.by_rows(changes()), warnings)

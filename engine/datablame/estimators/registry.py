@@ -9,12 +9,7 @@ from datablame.models.capabilities import LINEAR_HEAD, REFIT, Model
 
 ESTIMATORS: dict[str, Estimator[Any]] = {
     estimator.name: estimator
-    for estimator in (
-        newton_step.ESTIMATOR,
-        influence_function.ESTIMATOR,
-        loo.ESTIMATOR,
-        knn_shapley.ESTIMATOR,
-    )
+    for estimator in (newton_step.ESTIMATOR, influence_function.ESTIMATOR, loo.ESTIMATOR, knn_shapley.ESTIMATOR)
 }
 
 _FEW_ROWS = 1000

@@ -57,11 +57,10 @@ def leave_one_out(problem: Problem) -> LeaveOneOut:
     losses = np.concatenate([done[start]["targets"] for start in starts])
     own = np.concatenate([done[start]["own"] for start in starts])[:-1]
     if np.isnan(losses[-1]).any():
-        raise ModelError(
-            f"The {problem.model.name} could not be fitted again on all rows; choose another method."
-        )
+        raise ModelError(f"The {problem.model.name} could not be fitted again on all rows; choose another method.")
     failed = train.ids[np.isnan(own)]
-    note = f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they have no score."
-    return LeaveOneOut(
-        losses[:-1] - losses[-1], own - done[starts[-1]]["last"], [note] if len(failed) else []
+    note = (
+        f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
+        "have no score."
     )
+    return LeaveOneOut(losses[:-1] - losses[-1], own - done[starts[-1]]["last"], [note] if len(failed) else [])

@@ -64,20 +64,13 @@ class Queue:
             assert worker.stdin is not None
             worker.stdin.write(pickle.dumps((call, current)))
             worker.stdin.flush()
-            self._busy = [
-                *(busy for busy in self._busy if not _reaped(busy)),
-                self._spares.pop(str(jobs_folder())),
-            ]
+            self._busy = [*(busy for busy in self._busy if not _reaped(busy)), self._spares.pop(str(jobs_folder()))]
             return current
 
     def cancel(self, job: str) -> None:
         with self._lock:
             current = status.read(job)
-            if (
-                current is not None
-                and current.is_active
-                and (process := status.process_of(current)) is not None
-            ):
+            if current is not None and current.is_active and (process := status.process_of(current)) is not None:
                 status.kill_tree(process)
                 psutil.wait_procs([process], timeout=2)
                 status.write(replace(current, state="cancelled"))
@@ -92,9 +85,7 @@ class Queue:
         home = str(jobs_folder())
         if home not in self._spares or _reaped(self._spares[home]):
             self._spares[home] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "datablame.jobs.worker"],
-                stdin=subprocess.PIPE,
-                start_new_session=True,
+                [sys.executable, "-P", "-m", "datablame.jobs.worker"], stdin=subprocess.PIPE, start_new_session=True
             )
         return self._spares[home]
 

@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from itertools import cycle
 
 import psutil
@@ -29,6 +30,7 @@ _REPORT_SECONDS = 0.25
 
 def main() -> None:
     logging.getLogger("datablame").addHandler(logging.NullHandler())
+    import_module("skops.io")
     try:
         call, current = pickle.load(sys.stdin.buffer)
     except EOFError:
@@ -55,15 +57,11 @@ def _run(call: Call, current: status.Status) -> status.Status:
     except Error as error:
         return replace(current, state="failed", message=str(error))
     except MemoryError:
-        return replace(
-            current, state="failed", message="The work ran out of memory; use fewer rows or another method."
-        )
+        return replace(current, state="failed", message="The work ran out of memory; use fewer rows or another method.")
     except Exception as error:
         traceback.print_exc()
         return replace(
-            current,
-            state="failed",
-            message=f"The work failed ({first_line(error)}); the terminal has the details.",
+            current, state="failed", message=f"The work failed ({first_line(error)}); the terminal has the details."
         )
     return replace(current, state="done", fraction=1.0)
 

@@ -47,8 +47,7 @@ def loads(content: bytes, name: str, trust: bool) -> Loaded:
             raise _explained(error, name) from error
     versions = {getattr(warning.message, "original_sklearn_version", None) for warning in caught} - {None}
     notices = [
-        f"The model was saved by scikit-learn {version}, which is not the one installed."
-        for version in versions
+        f"The model was saved by scikit-learn {version}, which is not the one installed." for version in versions
     ]
     return Loaded(model, notices)
 
@@ -61,16 +60,11 @@ def dumps(model: Any) -> tuple[str, bytes]:
     try:
         return ".pkl", cloudpickle.dumps(model)
     except Exception as error:
-        raise ModelError(
-            f"The model cannot be saved ({first_line(error)}); remove that part of it."
-        ) from error
+        raise ModelError(f"The model cannot be saved ({first_line(error)}); remove that part of it.") from error
 
 
 def _parse(content: bytes, name: str, trust: bool) -> Any:
-    if (
-        zipfile.is_zipfile(io.BytesIO(content))
-        and "schema.json" in zipfile.ZipFile(io.BytesIO(content)).namelist()
-    ):
+    if zipfile.is_zipfile(io.BytesIO(content)) and "schema.json" in zipfile.ZipFile(io.BytesIO(content)).namelist():
         strangers = skops_files.unknown_types(content)
         if strangers and not trust:
             raise TrustError(
@@ -102,6 +96,4 @@ def _explained(error: Exception, name: str) -> ModelError:
         if module.startswith("sklearn"):
             remedy = "install the scikit-learn version that saved it, or save it again with this one"
         return ModelError(f"{name} needs {what!r} from {module}, which the file does not hold; {remedy}.")
-    return ModelError(
-        f"{name} could not be loaded ({first_line(error)}); save the model again with skops or joblib."
-    )
+    return ModelError(f"{name} could not be loaded ({first_line(error)}); save the model again with skops or joblib.")

@@ -46,12 +46,8 @@ class GivenModel:
     """The default model as a saved study holds it. A later release might train another."""
 
     def __post_init__(self) -> None:
-        if self.model is None and (
-            self.preprocessor is not None or self.settings.label_transform is not None
-        ):
-            raise OptionError(
-                "preprocessor and label_transform describe a fitted model; give that model too."
-            )
+        if self.model is None and (self.preprocessor is not None or self.settings.label_transform is not None):
+            raise OptionError("preprocessor and label_transform describe a fitted model; give that model too.")
 
     @cached_property
     def _parts(self) -> Parts:
@@ -66,11 +62,7 @@ class GivenModel:
         return self.model is None or self.settings.refit
 
     def behind(self, preprocessor: Path | None, trust: bool) -> "GivenModel":
-        return (
-            self
-            if preprocessor is None
-            else replace(self, preprocessor=files.load(preprocessor, trust).model)
-        )
+        return self if preprocessor is None else replace(self, preprocessor=files.load(preprocessor, trust).model)
 
     def check_takes(self, data: Dataset) -> None:
         """Fail now, and in plain words, if the model cannot take these rows."""
@@ -84,9 +76,7 @@ class GivenModel:
         name = self.settings.default_model
         stored = cache.get(("default model", name))
         if stored is not None:
-            return replace(
-                self, trained=files.loads(stored["skops"].tobytes(), "The cached model", False).model
-            )
+            return replace(self, trained=files.loads(stored["skops"].tobytes(), "The cached model", False).model)
         trained = defaults.train(name, data, seed)
         suffix, content = files.dumps(trained)
         if suffix == ".skops":
@@ -109,13 +99,9 @@ class GivenModel:
 
 
 def from_files(stored: dict[str, bytes], settings: ModelSettings, trust: bool) -> GivenModel:
-    loaded = {
-        Path(name).stem: files.loads(content, "The study's model", trust) for name, content in stored.items()
-    }
+    loaded = {Path(name).stem: files.loads(content, "The study's model", trust) for name, content in stored.items()}
     notices = [notice for part in loaded.values() for notice in part.notices]
-    return GivenModel(
-        settings=settings, notices=notices, **{role: part.model for role, part in loaded.items()}
-    )
+    return GivenModel(settings=settings, notices=notices, **{role: part.model for role, part in loaded.items()})
 
 
 def from_arguments(model: Any, preprocessor: Any, settings: ModelSettings, trust: bool) -> GivenModel:
@@ -133,6 +119,4 @@ def _own_copy(model: Any) -> Any:
     try:
         return copy.deepcopy(model)
     except Exception as error:
-        raise ModelError(
-            f"The model cannot be copied ({first_line(error)}); remove that part of it."
-        ) from error
+        raise ModelError(f"The model cannot be copied ({first_line(error)}); remove that part of it.") from error

@@ -53,9 +53,7 @@ class LinearHead:
     @cached_property
     def optimum(self) -> removal.Optimum:
         solved = self._solved
-        return removal.Optimum(
-            self.objective, solved["theta"], InverseHessian(solved["inverse"], int(solved["flat"]))
-        )
+        return removal.Optimum(self.objective, solved["theta"], InverseHessian(solved["inverse"], int(solved["flat"])))
 
     @property
     def converged(self) -> bool:
@@ -86,9 +84,7 @@ class LinearHead:
         else:
             found = {rows.start: self.cache.get(("exact", rows.start)) for rows in parts}
             missing = [rows for rows in parts if found[rows.start] is None]
-            for rows in track(
-                missing, "Refitting without each row", self.exact_seconds() * len(missing) / len(parts)
-            ):
+            for rows in track(missing, "Refitting without each row", self.exact_seconds() * len(missing) / len(parts)):
                 found[rows.start] = self.cache.put(("exact", rows.start), self._exact_block(rows))
             solved = [block for block in found.values() if block is not None]
         if unsettled := sum(int((~block["converged"]).sum()) for block in solved):
@@ -113,9 +109,7 @@ class LinearHead:
 
     def own_loss_changes(self, moves: Array) -> Array:
         labels = self.train.labels
-        return np.asarray(
-            self.measure.value(self.outputs + moves, labels) - self.measure.value(self.outputs, labels)
-        )
+        return np.asarray(self.measure.value(self.outputs + moves, labels) - self.measure.value(self.outputs, labels))
 
     def caveats(self, exact: bool = False) -> list[str]:
         """What a reader of any result from this head should know."""
@@ -133,9 +127,7 @@ class LinearHead:
         if self.fixed_part is not None:
             notes.append(f"This estimate holds {self.fixed_part} fixed; the method loo retrains that too.")
         if self.rounded and not exact:
-            notes.append(
-                "The hinge loss has a corner, so one step is a rough guide; the method loo is exact."
-            )
+            notes.append("The hinge loss has a corner, so one step is a rough guide; the method loo is exact.")
         return notes
 
     def lone_rows(self) -> list[str]:

@@ -45,13 +45,8 @@ _HARMLESS = re.compile(
 def unknown_types(content: bytes) -> list[str]:
     import skops.io  # It imports all of scikit-learn, which takes seconds.
 
-    if (
-        sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        > MAX_UNPACKED_BYTES
-    ):
-        raise TooLargeError(
-            f"The model unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller one."
-        )
+    if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_UNPACKED_BYTES:
+        raise TooLargeError(f"The model unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller one.")
     return [name for name in skops.io.get_untrusted_types(data=content) if not _HARMLESS.fullmatch(name)]
 
 

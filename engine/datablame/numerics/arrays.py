@@ -37,9 +37,7 @@ def as_matrix(values: Any) -> Matrix:
 
 def with_ones(matrix: Matrix) -> Matrix:
     ones = np.ones((matrix.shape[0], 1))
-    return (
-        sparse.hstack([matrix, ones], format="csr") if sparse.issparse(matrix) else np.hstack([matrix, ones])
-    )
+    return sparse.hstack([matrix, ones], format="csr") if sparse.issparse(matrix) else np.hstack([matrix, ones])
 
 
 def squared_norms(matrix: Matrix) -> Array:

@@ -94,18 +94,14 @@ def _minus_sigmoid_of_minus(margin: Array) -> Array:
 def rounded_hinge(width: float, height: float = 1.0) -> Margin:
     """The hinge with its corner replaced by a parabola over 1 − width < m < 1."""
     return Margin(
-        lambda m: (
-            height * np.where(m < 1 - width, 1 - m - width / 2, np.maximum(1 - m, 0) ** 2 / (2 * width))
-        ),
+        lambda m: height * np.where(m < 1 - width, 1 - m - width / 2, np.maximum(1 - m, 0) ** 2 / (2 * width)),
         lambda m: -height * np.clip((1 - m) / width, 0, 1),
         lambda m: height * ((m > 1 - width) & (m < 1)) / width,
     )
 
 
 LOGISTIC = Margin(
-    _softplus_of_minus,
-    _minus_sigmoid_of_minus,
-    lambda m: _minus_sigmoid_of_minus(m) * _minus_sigmoid_of_minus(-m),
+    _softplus_of_minus, _minus_sigmoid_of_minus, lambda m: _minus_sigmoid_of_minus(m) * _minus_sigmoid_of_minus(-m)
 )
 HINGE = Margin(lambda m: np.maximum(1 - m, 0), lambda m: -1.0 * (m < 1), np.zeros_like)
 SQUARED_HINGE = Margin(
@@ -153,9 +149,7 @@ class Composed:
     def gradient(self, z: Array, y: Array) -> Array:
         step = 1e-6 * max(float(np.abs(z).max()), 1e-6)
         moves = step * np.eye(z.shape[-1])
-        return np.stack(
-            [(self.of(z + move, y) - self.of(z - move, y)) / (2 * step) for move in moves], axis=-1
-        )
+        return np.stack([(self.of(z + move, y) - self.of(z - move, y)) / (2 * step) for move in moves], axis=-1)
 
 
 def one_vs_rest_log_loss(z: Array, y: Array) -> Array:

@@ -65,7 +65,7 @@ class Objective:
             hessian[:, b, :, a] = hessian[:, a, :, b]
         square = hessian.reshape(theta.size, theta.size)
         square[np.diag_indices(theta.size)] += np.repeat(self.l2, outputs)
-        return square
+        return np.asarray(square)
 
     def hessian_seconds(self, theta: Array) -> float:
         return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS

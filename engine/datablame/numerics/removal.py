@@ -88,9 +88,7 @@ def output_shifts(optimum: Optimum, pull: Array, targets: Matrix) -> Iterator[tu
     # With few targets it is cheaper to pass them through the inverse than to pass every row.
     responses = optimum.inverse.responses(targets).transpose(2, 0, 1, 3).reshape(width, -1)
     for rows in _tracked(optimum, count, count * outputs**2):
-        through = np.asarray(optimum.objective.features[rows] @ responses).reshape(
-            -1, count * outputs, outputs
-        )
+        through = np.asarray(optimum.objective.features[rows] @ responses).reshape(-1, count * outputs, outputs)
         yield rows, (through @ pull[rows, :, None]).reshape(-1, count, outputs)
 
 
@@ -167,9 +165,7 @@ def _gradients_without(objective: Objective, thetas: Array, removed: Array) -> A
     total = np.zeros_like(stacked)
     for rows in blocks(len(objective.labels), 16 * count * outputs):
         x = objective.features[rows]
-        residuals = objective.loss.gradient(
-            (x @ stacked).reshape(-1, count, outputs), objective.labels[rows, None]
-        )
+        residuals = objective.loss.gradient((x @ stacked).reshape(-1, count, outputs), objective.labels[rows, None])
         residuals *= objective.weights[rows, None, None]
         inside = np.flatnonzero((removed >= rows.start) & (removed < rows.stop))
         residuals[removed[inside] - rows.start, inside] = 0

@@ -52,9 +52,7 @@ def read(path: Path) -> Archive:
     try:
         with zipfile.ZipFile(path) as bundle:
             if sum(member.file_size for member in bundle.infolist()) > MAX_UNPACKED_BYTES:
-                raise TooLargeError(
-                    f"{path.name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use less data."
-                )
+                raise TooLargeError(f"{path.name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use less data.")
             manifest = json.loads(bundle.read("study.json"))
             if manifest["format"] > FORMAT:
                 raise StorageError(f"{path.name} was saved by a newer datablame; upgrade to open it.")
@@ -110,9 +108,7 @@ def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[st
         "label": source.label,
         "file": source.file,
         "notices": source.notices,
-        "display": None
-        if source.display is None
-        else _write_source(bundle, f"{name}-display", Source(source.display)),
+        "display": None if source.display is None else _write_source(bundle, f"{name}-display", Source(source.display)),
     }
 
 
@@ -130,16 +126,9 @@ def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any]) -> S
             array = np.array(json.loads(stored["json"].item()), dtype=object)
         else:
             array = stored["dense"] if "dense" in stored else sparse.load_npz(io.BytesIO(content))
-    display = (
-        None if about["display"] is None else _read_source(bundle, f"{name}-display", about["display"]).frame
-    )
+    display = None if about["display"] is None else _read_source(bundle, f"{name}-display", about["display"]).frame
     return Source(
-        frame.rename_axis(about["index"]),
-        array,
-        column_name(about["label"]),
-        about["file"],
-        about["notices"],
-        display,
+        frame.rename_axis(about["index"]), array, column_name(about["label"]), about["file"], about["notices"], display
     )
 
 

@@ -1,13 +1,12 @@
 """Results on disk, named by the digest of everything that they depend on.
 
-An entry is an `.npz` file of plain arrays, so reading one runs no code, and its checksums expose a damaged
+An entry is an `.npz` file of plain arrays, so reading one runs no code, and its digest exposes a damaged
 one. The cache only ever saves time: an entry that cannot be read or written is computed again.
 """
 
 import os
 import shutil
 import time
-import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ Entry = dict[str, NDArray[Any]]
 
 DEFAULT_LIMIT_MB = 4000
 _ABANDONED_SECONDS = 3600
+_SEAL = "digest of the rest"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Cache:
         try:
             with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
                 entry = {name: stored[name] for name in stored.files}
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except Exception:  # Absent, or damaged in any of the ways that a zip of arrays can be.
+            return None
+        if str(entry.pop(_SEAL, None)) != digest(entry):
             return None
         with suppress(OSError):
             os.utime(path)  # The least recently used entries go first.
@@ -60,7 +62,7 @@ class Cache:
         if size <= limit() / 2:
             with suppress(OSError):
                 with replacing(self._path(key), durable=False) as stream:
-                    np.savez(stream, allow_pickle=False, **entry)
+                    np.savez(stream, allow_pickle=False, **entry, **{_SEAL: digest(entry)})
                 _trim(limit())
         return entry
 

@@ -68,18 +68,14 @@ class _Hasher:
         elif isinstance(value, np.ndarray):
             self._add_array(value)
         elif isinstance(value, pd.DataFrame):
-            self.add(
-                ("frame", value.columns.tolist(), value.index, [column.array for _, column in value.items()])
-            )
+            self.add(("frame", value.columns.tolist(), value.index, [column.array for _, column in value.items()]))
         elif isinstance(value, pd.Series):
             self.add(("series", value.name, value.index, value.array))
         elif isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
             self._add_column(value)
         elif sparse.issparse(value):
             rows = value.tocsr()
-            self.add(
-                ("sparse", rows.shape, rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64))
-            )
+            self.add(("sparse", rows.shape, rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)))
         elif isinstance(value, FunctionType | type | ModuleType | CodeType):
             self._add_code(value)
         elif dataclasses.is_dataclass(value):
@@ -121,26 +117,17 @@ class _Hasher:
             package = sys.modules.get(value.__module__.partition(".")[0])
             self._tag(f"{value.__module__}.{value.__qualname__} {getattr(package, '__version__', '')}")
         elif isinstance(value, type):
-            own = {
-                name: getattr(item, "__func__", getattr(item, "fget", item))
-                for name, item in vars(value).items()
-            }
+            own = {name: getattr(item, "__func__", getattr(item, "fget", item)) for name, item in vars(value).items()}
             plain = (FunctionType, int, float, str, tuple)
             kept = {
-                k: v
-                for k, v in own.items()
-                if isinstance(v, FunctionType) or (isinstance(v, plain) and k[0] != "_")
+                k: v for k, v in own.items() if isinstance(v, FunctionType) or (isinstance(v, plain) and k[0] != "_")
             }
             self.add((value.__name__, value.__bases__, kept))
         else:
-            used = {
-                name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__
-            }
+            used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             installed = _is_installed(value.__module__)
-            self.add(
-                (value.__code__, value.__defaults__, value.__kwdefaults__, cells, None if installed else used)
-            )
+            self.add((value.__code__, value.__defaults__, value.__kwdefaults__, cells, None if installed else used))
 
     def _add_object(self, value: Any) -> None:
         if type(value).__module__.partition(".")[0] == "torch" and hasattr(value, "detach"):

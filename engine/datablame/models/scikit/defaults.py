@@ -111,7 +111,6 @@ def _best_penalty(head: Any, encoded: Matrix, rows: Rows, classes: bool, seed: i
         for value in totals if len(judged) else ():
             trial = clone(head).set_params(**{name: value * scale})
             trial.fit(encoded[fit], rows.labels[fit], sample_weight=rows.weights[fit])
-            totals[value] += (
-                rows.weights[judged] @ judge_for(Parts((), trial))(trial, encoded[judged], labels).losses
-            )
+            losses = judge_for(Parts((), trial))(trial, encoded[judged], labels).losses
+            totals[value] += float(rows.weights[judged] @ losses)
     return {name: float(scale * (min(totals, key=totals.__getitem__) if any(totals.values()) else 1.0))}

@@ -27,9 +27,7 @@ class ScikitEmbedding:
     def embed(self, rows: Rows) -> Matrix:
         features = self._parts.transform(rows.features)
         with quietly():
-            return as_matrix(
-                features if self._encoder is None else self._encoder.transform(_encodable(features))
-            )
+            return as_matrix(features if self._encoder is None else self._encoder.transform(_encodable(features)))
 
 
 def _is_finite(features: Any) -> bool:

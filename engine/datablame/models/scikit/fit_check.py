@@ -54,11 +54,7 @@ def check_linear(
     ):
         return [
             _OPENING
-            + (
-                _misread_input(fitted, data)
-                or _missing_weights(fitted, head, data)
-                or _other_rows(fitted, data)
-            )
+            + (_misread_input(fitted, data) or _missing_weights(fitted, head, data) or _other_rows(fitted, data))
         ]
     if excess > 0.02 * best:
         return [
@@ -124,10 +120,7 @@ def _misread_input(fitted: Fitted, data: Dataset) -> str | None:
         judge = replace(fitted.judge, label_transform=LABEL_TRANSFORMS[name])
         if _mean_loss(replace(fitted, judge=judge), train) < far_better:
             return f"it seems to predict the {name} of the label; set label_transform={name!r}."
-    if any(
-        _mean_loss(fitted, replace(train, features=scaled)) < far_better
-        for scaled in _rescaled(train.features)
-    ):
+    if any(_mean_loss(fitted, replace(train, features=scaled)) < far_better for scaled in _rescaled(train.features)):
         return (
             "it seems to expect scaled features; give its fitted scaler as the preprocessor, give the scaled "
             f"arrays with this table as the display, or set {_REFIT}."
@@ -170,9 +163,7 @@ def _missing_weights(fitted: Fitted, head: LinearHead, data: Dataset) -> str | N
 
 def _other_rows(fitted: Fitted, data: Dataset) -> str:
     count = _recorded_rows(fitted)
-    cause = (
-        "its settings give another model here, as when these rows include test rows, or it had sample weights"
-    )
+    cause = "its settings give another model here, as when these rows include test rows, or it had sample weights"
     if count not in (None, len(data.train)):
         cause = f"it was fitted on {count:,} rows and there are {len(data.train):,} here"
     marks = [name for name, column in data.train.table.items() if name != data.label and _marks_split(column)]

@@ -31,8 +31,7 @@ def expectations(parts: Parts) -> Expectations:
         for _, transformer, chosen in first.transformers_:
             if isinstance(transformer, str) and transformer == "drop":
                 unused |= {
-                    columns[name] if isinstance(name, int | np.integer) else name
-                    for name in np.ravel(chosen).tolist()
+                    columns[name] if isinstance(name, int | np.integer) else name for name in np.ravel(chosen).tolist()
                 }
     return Expectations(
         task,
@@ -50,17 +49,11 @@ def _task(head: Any) -> Task:
         try:
             check_is_fitted(head)
         except NotFittedError:
-            raise ModelError(
-                f"The {name} is not fitted; fit it first, or give no model to have one trained."
-            ) from None
+            raise ModelError(f"The {name} is not fitted; fit it first, or give no model to have one trained.") from None
         if not (is_classifier(head) or is_regressor(head) or hasattr(head, "classes_")):
-            raise ModelError(
-                f"A {name} is neither a classifier nor a regressor; give a model that predicts a label."
-            )
-    if (
-        isinstance(getattr(head, "classes_", None), list)
-        or getattr(head, "n_outputs_", 1) > 1
-        and not hasattr(head, "coefs_")
+            raise ModelError(f"A {name} is neither a classifier nor a regressor; give a model that predicts a label.")
+    if isinstance(getattr(head, "classes_", None), list) or (
+        getattr(head, "n_outputs_", 1) > 1 and not hasattr(head, "coefs_")
     ):
         raise ModelError(f"The {name} predicts several labels at once; give a model with one label.")
     return "classification" if hasattr(head, "classes_") else "regression"
@@ -78,9 +71,7 @@ def inside(step: Any) -> Iterator[Any]:
     if isinstance(step, ColumnTransformer):
         children = [child for _, child, _ in step.transformers_]
     elif isinstance(step, Pipeline | FeatureUnion):
-        children = [
-            child for _, child in (step.steps if isinstance(step, Pipeline) else step.transformer_list)
-        ]
+        children = [child for _, child in (step.steps if isinstance(step, Pipeline) else step.transformer_list)]
     for child in children:
         if child is not None and not isinstance(child, str):
             yield from inside(child)

@@ -39,17 +39,13 @@ class Judge:
                 return Predictions(values, self.number_losses(values, labels))
             present = np.arange(self.classes) if present is None else present
             if self.margin is not None:
-                return self._by_margin(
-                    self.margin, np.asarray(head.decision_function(features)), labels, present
-                )
+                return self._by_margin(self.margin, np.asarray(head.decision_function(features)), labels, present)
             if not hasattr(head, "predict_proba"):
                 values = present[np.searchsorted(head.classes_, np.ravel(head.predict(features)))]
                 return Predictions(values, (values != labels).astype(float))
             probabilities = np.zeros((len(labels), self.classes))
             probabilities[:, present] = head.predict_proba(features)
-        return Predictions(
-            probabilities.argmax(axis=1), losses.log_loss(probabilities, labels), probabilities
-        )
+        return Predictions(probabilities.argmax(axis=1), losses.log_loss(probabilities, labels), probabilities)
 
     def _in_label_units(self, outputs: Array) -> Array:
         return outputs if self.label_transform is None else self.label_transform.inverse(outputs)
@@ -85,9 +81,7 @@ def judge_for(parts: Parts) -> Judge:
         own = deviance(head) if parts.label_transform is None else None
         if own is None:
             return Judge("squared error", label_transform=parts.label_transform)
-        return Judge(
-            {1.0: "Poisson deviance", 2.0: "gamma deviance"}.get(own.power, "Tweedie deviance"), deviance=own
-        )
+        return Judge({1.0: "Poisson deviance", 2.0: "gamma deviance"}.get(own.power, "Tweedie deviance"), deviance=own)
     classes, loss = len(head.classes_), str(getattr(head, "loss", ""))
     if hasattr(head, "predict_proba") and loss != "modified_huber":
         return Judge("log loss", classes)
@@ -107,9 +101,7 @@ class Fitted:
 
     def predict(self, rows: Rows) -> Predictions:
         try:
-            predictions = self.judge(
-                self.parts.head, self.parts.transform(rows.features), rows.labels, self.present
-            )
+            predictions = self.judge(self.parts.head, self.parts.transform(rows.features), rows.labels, self.present)
         except Exception as error:  # The user's own code runs here.
             raise rejected(error) from error
         if not np.isfinite(predictions.losses).all():

@@ -41,10 +41,7 @@ class Spec:
         return self.loss is _ROUNDED_HINGE
 
     def penalties(self, width: int, intercept: bool) -> tuple[Array, Array]:
-        l2, l1 = (
-            np.full(width, self.strength * (1 - self.l1_ratio)),
-            np.full(width, self.strength * self.l1_ratio),
-        )
+        l2, l1 = (np.full(width, self.strength * (1 - self.l1_ratio)), np.full(width, self.strength * self.l1_ratio))
         if intercept:
             scaling = self.intercept_scaling or np.inf
             l2[-1], l1[-1] = l2[-1] / scaling**2, l1[-1] / scaling
@@ -60,8 +57,7 @@ def recognise(head: Any, weights: Array) -> Spec | str:
         return Spec(_SQUARED, 0.0)
     if kind in (linear_model.Ridge, linear_model.RidgeClassifier):
         return Spec(
-            _SQUARED if kind is linear_model.Ridge else losses.SQUARED_MARGIN,
-            2 * float(np.ravel(head.alpha)[0]),
+            _SQUARED if kind is linear_model.Ridge else losses.SQUARED_MARGIN, 2 * float(np.ravel(head.alpha)[0])
         )
     if kind in (linear_model.Lasso, linear_model.ElasticNet):
         return Spec(_SQUARED, 2 * weights.sum() * head.alpha, head.l1_ratio)
@@ -84,9 +80,7 @@ def recognise(head: Any, weights: Array) -> Spec | str:
 def deviance(head: Any) -> losses.Deviance | None:
     if type(head) in _GLM_POWERS:
         return losses.Deviance(_GLM_POWERS[type(head)])
-    if type(head) is linear_model.TweedieRegressor and (
-        head.link == "log" or (head.link == "auto" and head.power > 0)
-    ):
+    if type(head) is linear_model.TweedieRegressor and (head.link == "log" or (head.link == "auto" and head.power > 0)):
         return losses.Deviance(float(head.power))
     return None
 

@@ -68,9 +68,7 @@ def take_apart(estimator: Any, preprocessor: Any = None, label_transform: str | 
     parts = _unwrap(estimator)
     if preprocessor is not None:
         if not hasattr(preprocessor, "transform"):
-            raise ModelError(
-                f"A {type(preprocessor).__name__} is no preprocessor; give a fitted transformer."
-            )
+            raise ModelError(f"A {type(preprocessor).__name__} is no preprocessor; give a fitted transformer.")
         parts = replace(parts, steps=(*_flatten([preprocessor]), *parts.steps))
     if label_transform is None:
         return parts
@@ -79,9 +77,7 @@ def take_apart(estimator: Any, preprocessor: Any = None, label_transform: str | 
             f"There is no label transform {label_transform!r}; {choices(label_transform, LABEL_TRANSFORMS)}"
         )
     if parts.label_transform is not None or hasattr(parts.head, "classes_"):
-        raise OptionError(
-            "label_transform is for a regressor that does not transform its own label; leave it out."
-        )
+        raise OptionError("label_transform is for a regressor that does not transform its own label; leave it out.")
     return replace(parts, label_transform=LABEL_TRANSFORMS[label_transform])
 
 
@@ -120,7 +116,7 @@ def _with_chosen_penalty(head: Any) -> Any:
     shared = (plain.get_params().keys() & head.get_params().keys()) - {"precompute"}
     plain.set_params(**{name: getattr(head, name) for name in shared})
     for name in plain.get_params().keys() & {"alpha", "C", "l1_ratio"}:
-        chosen = np.ravel(getattr(head, f"{name}_", None))[0]
+        chosen = np.asarray(getattr(head, f"{name}_", None)).flat[0]
         plain.set_params(**({} if chosen is None else {name: float(chosen)}))
     vars(plain).update({name: getattr(head, name) for name in _FITTED if hasattr(head, name)})
     return plain

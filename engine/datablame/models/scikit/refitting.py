@@ -55,11 +55,7 @@ def _template(step: Any) -> Any:
     if isinstance(step, ColumnTransformer):
         fitted = {name: child for name, child, _ in step.transformers_}
         children = [
-            (
-                name,
-                child if isinstance(child, str) or not np.size(columns) else _template(fitted[name]),
-                columns,
-            )
+            (name, child if isinstance(child, str) or not np.size(columns) else _template(fitted[name]), columns)
             for name, child, columns in step.transformers
         ]
         return clone(step).set_params(transformers=children)
@@ -144,9 +140,7 @@ class _SubsetLosses:
         features, labels = self.judged
         try:
             fitted = self.trainer.fit(*(take(part, kept) for part in self.train))
-            return fitted.judge(
-                fitted.parts.head, fitted.parts.transform(features), labels, fitted.present
-            ).losses
+            return fitted.judge(fitted.parts.head, fitted.parts.transform(features), labels, fitted.present).losses
         except MemoryError:
             raise
         except Exception:  # Too few rows or classes for this model. The caller counts and reports these.
@@ -205,9 +199,7 @@ def fit_or_explain(trainer: Trainer, features: Any, train: Rows) -> Fitted:
         return trainer.fit(features, train.labels, train.weights)
     except Exception as error:  # The user's own code runs here.
         name = type(trainer.template.head).__name__
-        raise ModelError(
-            f"The {name} could not be fitted again ({first_line(error)}); check its settings."
-        ) from error
+        raise ModelError(f"The {name} could not be fitted again ({first_line(error)}); check its settings.") from error
 
 
 def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
@@ -216,9 +208,7 @@ def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
     expect("Fitting the model on these rows", rough_fit_seconds(train))
     fitted = fit_or_explain(trainer, train.features, train)
     if fitted.present is not None and len(fitted.present) < judge.classes:
-        raise ModelError(
-            "The training rows lack one of the model's classes, so it cannot be refitted; add some."
-        )
+        raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
     return fitted.parts
 
 

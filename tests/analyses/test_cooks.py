@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from sklearn import linear_model as lm
+from sklearn.base import clone
+
+from datablame import Study
+from tests import made
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "reference"),
+    [
+        (lm.LinearRegression(), "numbers", lambda y, x: sm.OLS(y, x).fit()),
+        (lm.LogisticRegression(C=np.inf), 2, lambda y, x: sm.GLM(y, x, sm.families.Binomial()).fit(tol=1e-13)),
+        (lm.PoissonRegressor(alpha=0), "counts", lambda y, x: sm.GLM(y, x, sm.families.Poisson()).fit(tol=1e-13)),
+    ],
+    ids=["least squares", "logistic", "poisson"],
+)
+def test_the_classical_values_equal_statsmodels(model, kind, reference):
+    (x, y), _ = made.problem(kind, rows=80)
+    table, expected = (
+        Study(model.fit(x, y), (x, y)).cooks_distance(),
+        reference(y, sm.add_constant(x)).get_influence(),
+    )
+    assert list(table) == ["cooks_distance", "leverage", "residual"]
+    np.testing.assert_allclose(table["cooks_distance"], expected.cooks_distance[0], rtol=1e-6)
+    np.testing.assert_allclose(table["leverage"], expected.hat_matrix_diag, rtol=1e-6)
+    np.testing.assert_allclose(table["residual"], expected.resid_studentized, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (lm.Ridge(), "numbers"),
+        (lm.LogisticRegression(solver="newton-cholesky", tol=1e-12), 2),
+        (lm.LogisticRegression(solver="newton-cholesky", tol=1e-12), 3),
+    ],
+)
+def test_parameter_change_is_theta_minus_theta_without_the_row(model, kind):
+    train = made.frames(kind)[0]
+
+    def theta(rows):
+        fitted = clone(model).fit(rows.drop(columns="y"), rows["y"])
+        return np.r_[np.atleast_2d(fitted.coef_).T.ravel(), np.ravel(fitted.intercept_)]
+
+    study = Study(model.fit(train.drop(columns="y"), train["y"]), train, label="y")
+    change = study.parameter_change()
+    assert change.attrs["exact"]
+    assert change.columns[-1].startswith("intercept")
+    np.testing.assert_allclose(change, [theta(train) - theta(train.drop(row)) for row in train.index], atol=1e-6)
+    np.testing.assert_allclose(study.parameter_change([9, 2]), change.loc[[9, 2]], atol=1e-7)
+
+
+def test_a_change_too_dear_to_refit_is_labelled_as_estimated(monkeypatch):
+    train, _ = made.problem(2, rows=200)
+    study = Study(lm.LogisticRegression().fit(*train), train)
+    exact = study.parameter_change()
+    monkeypatch.setattr("datablame.analyses.cooks.EXACT_SECONDS", 0)
+    estimated = study.parameter_change()
+    assert (estimated.attrs["exact"], estimated.attrs["method"]) == (False, "estimated by one Newton step")
+    assert 0 < np.abs(estimated - exact).max().max() < 0.1 * exact.abs().max().max()
+
+
+def test_parameters_are_named_after_the_features_of_a_pipeline():
+    frame = made.penguins().dropna()
+    change = Study(made.pipeline(frame, "body_mass_g", lm.Ridge()), frame, label="body_mass_g").parameter_change()
+    assert list(change)[:2] + list(change)[-3:] == [
+        "bill_length_mm",
+        "bill_depth_mm",
+        "sex_female",
+        "sex_male",
+        "intercept",
+    ]
+
+
+def test_a_shifted_point_on_a_line_ranks_first():
+    x = np.arange(20.0)[:, None]
+    y = 2 * x[:, 0] + 1 + 5 * (np.arange(20) == 13)
+    study = Study(lm.LinearRegression().fit(x, y), (x, y))
+    assert study.self_influence().top(1).index[0] == study.cooks_distance()["cooks_distance"].idxmax() == 13

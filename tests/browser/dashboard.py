@@ -1,0 +1,94 @@
+"""A real server, and the gestures that a user makes on its pages."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pandas as pd
+from playwright.sync_api import expect
+
+
+class Server:
+    def __init__(self, home):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.home, self.port = home, probe.getsockname()[1]
+        self.address = f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        command = [sys.executable, "-m", "datablame_app", "--port", str(self.port), "--no-browser"]
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, env=os.environ | {"DATABLAME_HOME": str(self.home)}
+        )
+        assert self.address.encode() in self.process.stdout.readline()
+
+    def stop(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+class Dashboard:
+    def __init__(self, page):
+        self.page, self.finding = page, page.locator(".st-key-finding")
+
+    def settle(self):
+        """Wait until no script or job has been running for a moment."""
+        busy = (
+            "[data-test-script-state=running], [data-test-script-state=rerunRequested], .st-key-job [role=progressbar]"
+        )
+        quiet = 0
+        while quiet < 5:
+            self.page.wait_for_timeout(100)
+            quiet = 0 if self.page.locator(busy).count() else quiet + 1
+        expect(self.page.get_by_test_id("stException")).to_have_count(0)
+
+    def visit(self, title):
+        self.page.get_by_test_id("stSidebarNav").get_by_text(title, exact=True).click()
+        expect(self.page.get_by_role("heading", level=1)).to_contain_text(title)
+        self.settle()
+
+    def open_sample(self, name):
+        self.page.locator(f".st-key-sample-{name} button").click()
+        expect(self.page.get_by_text("Most helpful")).to_be_visible()
+        self.settle()
+
+    def upload(self, label, path):
+        self.page.get_by_test_id("stFileUploader").filter(has_text=label).locator("input").set_input_files(path)
+        self.settle()
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name).first.click()
+        self.settle()
+
+    def open_study(self):
+        self.press("Open study")
+        expect(self.finding).to_contain_text("rows; always giving")
+        self.settle()
+
+    def choose(self, label, option, settle=True):
+        self.page.get_by_role("combobox", name=label).scroll_into_view_if_needed()
+        self.settle()
+        self.page.get_by_role("combobox", name=label).click()
+        self.page.get_by_role("combobox", name=label).fill(option)
+        self.page.get_by_role("option", name=option).first.click()
+        if settle:
+            self.settle()
+
+    def download(self, name):
+        with self.page.expect_download() as arriving:
+            self.page.locator(f".st-key-download-{name} button").click()
+        return pd.read_csv(arriving.value.path(), index_col="row")
+
+    def click_row(self, table, row):
+        self.page.get_by_test_id("stDataFrame").nth(table).click(position={"x": 200, "y": 50 + 30 * row})
+        self.settle()
+
+    def drag(self, chart, start, end):
+        """Corners are shares of the plot's width and height."""
+        box = self.page.locator(".nsewdrag").nth(chart).bounding_box()
+        (x0, y0), (x1, y1) = [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in (start, end)]
+        self.page.mouse.move(x0, y0)
+        self.page.mouse.down()
+        self.page.mouse.move(x1, y1, steps=5)
+        self.page.mouse.up()
+        self.settle()

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from tests import made
+from tests.browser.dashboard import Dashboard
+
+pytestmark = pytest.mark.browser
+
+SCRIPT = """
+import datablame
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVR
+from tests import made
+
+def squash(x):
+    return x / (1 + abs(x))
+
+train, test = made.problem("numbers", rows=450)
+study = datablame.Study(make_pipeline(FunctionTransformer(squash), SVR()).fit(*train), train, test)
+study.show(browser=False)
+"""
+
+
+def test_a_script_shows_a_model_with_its_own_function_and_takes_the_server_with_it(page):
+    with subprocess.Popen(
+        [sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True, cwd=made.SAMPLES.parent
+    ) as script:
+        try:
+            page.goto(script.stdout.readline().split()[3] + "&method=loo")
+            expect(Dashboard(page).finding).to_contain_text("hurts most")
+            family = psutil.Process(script.pid).children(recursive=True)
+        finally:
+            script.kill()
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(family, timeout=15)[1])

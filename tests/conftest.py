@@ -1,0 +1,13 @@
+import os
+
+# The tests run in two processes on small data, where threads only get in each other's way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test starts with an empty cache and no saved studies."""
+    monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"

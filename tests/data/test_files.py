@@ -1,0 +1,131 @@
+"""One table as people save it."""
+
+import re
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from datablame import DataError, Error, Study
+from datablame.data.files import read_table
+from tests import made
+
+TABLE = made.penguins().iloc[::5].reset_index(drop=True).replace("Dream", "Île Dream")
+CLEAN = TABLE.to_csv(index=False)
+HEADER, FIRST, *REST = CLEAN.splitlines(keepends=True)
+
+SAME = {
+    "semicolons": TABLE.to_csv(index=False, sep=";"),
+    "tabs": TABLE.to_csv(index=False, sep="\t"),
+    "decimal comma": TABLE.to_csv(index=False, sep=";", decimal=","),
+    "decimal comma, quoted": TABLE.to_csv(index=False, decimal=","),
+    "thousands": TABLE.assign(body_mass_g=TABLE["body_mass_g"].map("{:,.0f}".format)).to_csv(index=False),
+    "thousands with points": TABLE.assign(
+        body_mass_g=TABLE["body_mass_g"].map("{:,.0f}".format).str.replace(",", ".")
+    ).to_csv(index=False, sep=";", decimal=","),
+    "title": "Field report,,,,,,,\n,,,,,,,\n" + CLEAN,
+    "comments": "# Exported today, by hand\n# Source: station\n" + CLEAN,
+    "sep line": "sep=,\r\n" + CLEAN,
+    "empty rows": HEADER + "\n" + FIRST + "   \n,,,,,,,\n" + "".join(REST) + "\n\n",
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+    "trailing commas below the header": HEADER + (FIRST + "".join(REST)).replace("\n", ",\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 30),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "Windows": CLEAN.encode("cp1252"),
+    "a word for missing": TABLE.to_csv(index=False, na_rep="?"),
+    "upper-case header": HEADER.upper() + FIRST + "".join(REST),
+    "saved index": TABLE.to_csv(),
+    "a label in capitals": HEADER + FIRST.replace("Adelie", "ADELIE ") + "".join(REST),
+    "a value in capitals": HEADER + FIRST.replace("male", " Male") + "".join(REST),
+}
+NAMED = {
+    "stray word": (
+        HEADER + FIRST.replace("39.1", "about 39.1") + "".join(REST),
+        "Row 0 .*'about 39.1'.*'bill_length_mm'",
+    ),
+    "spreadsheet error": (
+        HEADER + FIRST.replace("39.1", "#DIV/0!") + "".join(REST),
+        "Row 0 .*'#DIV/0!'.*'bill_length_mm'",
+    ),
+    "units": (HEADER + ",,mm,mm,mm,g,,\n" + FIRST + "".join(REST), "Row 0 .*'mm'.*'bill_length_mm'"),
+    "total": (CLEAN + f"Total,,{TABLE['bill_length_mm'].sum():.1f},,,,,\n", "Row 69 .*'Total'.*'species'"),
+    "infinite": (HEADER + FIRST.replace("39.1", "inf") + "".join(REST), "Row 0 .*infinite.*'bill_length_mm'"),
+    "empty": ("", "is empty"),
+    "only blanks": ("\n \n", "is empty"),
+    "only a header": (HEADER, "no rows"),
+    "not text": (bytes(range(256)) * 9, "not text"),
+    "one class": (TABLE.assign(species="Adelie").to_csv(index=False), "second class"),
+    "no label": (TABLE.drop(columns="species").to_csv(index=False), "no label column 'species'"),
+    "ambiguous comma": ("species;mass\na;1,234\nb;2,345\na;3,456\n", "decimals or thousands"),
+    "ambiguous date": ("species,seen\na,01/02/2024\nb,03/04/2024\na,05/06/2024\n", "day-first or month-first"),
+}
+
+
+def written(folder, content, name="table.csv"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+def scores(path, model=None):
+    return Study(model, path, label="species").influence(joint=True).ranking()
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_gives_the_scores_of_the_clean_table(content, tmp_path):
+    pd.testing.assert_series_equal(scores(written(tmp_path, content)), scores(TABLE))
+
+
+@pytest.mark.parametrize(
+    "name", ["spaces after commas", "a value in capitals", "upper-case header", "a word for missing"]
+)
+def test_a_users_model_gets_the_spellings_that_it_knows(name, tmp_path):
+    from sklearn.linear_model import LogisticRegression
+
+    model = made.pipeline(TABLE, "species", LogisticRegression())
+    pd.testing.assert_series_equal(scores(written(tmp_path, SAME[name]), model), scores(TABLE, model))
+
+
+@pytest.mark.parametrize(("content", "message"), NAMED.values(), ids=NAMED)
+def test_names_what_is_wrong(content, message, tmp_path):
+    with pytest.raises(DataError, match=message):
+        scores(written(tmp_path, content))
+
+
+def test_merged_spellings_are_noted(tmp_path):
+    assert (
+        "In 'sex', took ' Male' as 'male'."
+        in Study(None, written(tmp_path, SAME["a value in capitals"]), label="species").notices
+    )
+
+
+def test_parquet_and_workbooks(tmp_path):
+    TABLE.set_axis(TABLE.index * 3).to_parquet(tmp_path / "table.parquet")
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"About": ["Penguins"]}).to_excel(book, sheet_name="Notes")
+        TABLE.to_excel(book, sheet_name="Birds", index=False, startrow=2, startcol=1)
+        book.sheets["Birds"]["A1"] = "Field report"
+    for name in ("table.parquet", "table.xlsx"):
+        pd.testing.assert_series_equal(scores(tmp_path / name), scores(TABLE))
+
+
+@pytest.mark.parametrize(
+    "layout", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%b %d, %Y", "%d-%b-%Y", "%Y/%m/%d %H:%M"]
+)
+def test_date_spellings(layout, tmp_path):
+    dated = TABLE.assign(seen=pd.date_range("2024-01-02", periods=len(TABLE), freq="5D"))
+    pd.testing.assert_series_equal(
+        scores(written(tmp_path, dated.to_csv(index=False, date_format=layout))), scores(dated)
+    )
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.text(st.sampled_from('ab1.,;\t"\n\r #-'), max_size=60))
+def test_any_text_gives_a_table_or_one_sentence(tmp_path_factory, text):
+    try:
+        assert len(read_table(written(tmp_path_factory.mktemp("any"), text)).frame) > 0
+    except Error as error:
+        assert re.fullmatch(r"[^\n]+\.", str(error))

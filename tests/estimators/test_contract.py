@@ -1,0 +1,128 @@
+"""What every registered method owes, on every model that it accepts."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+
+from datablame import OptionError, Study, UnavailableError
+from datablame.estimators.registry import ESTIMATORS
+from tests import made
+
+MODELS = {
+    "ridge": (Ridge(), "numbers"),
+    "logistic": (LogisticRegression(tol=1e-8), 2),
+    "multinomial": (LogisticRegression(tol=1e-8), 3),
+    "naive Bayes": (GaussianNB(), 2),
+}
+QUICK = {}
+"""Options that keep the sampling methods short."""
+DEPENDS_ON_ORDER = set()
+
+
+def study_of(name, train, test):
+    return Study(clone(MODELS[name][0]).fit(*train), train, test)
+
+
+@cache
+def accepts(method, name):
+    train, test = made.problem(MODELS[name][1], rows=23)
+    return ESTIMATORS[method].why_not(study_of(name, train, test)._bench.model) is None
+
+
+def cases(models=MODELS, pairwise=True):
+    return pytest.mark.parametrize(
+        ("method", "name"),
+        [(method, name) for method in ESTIMATORS for name in models if not pairwise or ESTIMATORS[method].pairwise],
+    )
+
+
+def scores_of(method, name, train, test, **arguments):
+    study = study_of(name, train, test)
+    if not accepts(method, name):
+        with pytest.raises(UnavailableError, match="because"):
+            study.influence(method)
+        pytest.skip("the method says why it does not apply")
+    return study.influence(method, **QUICK.get(method, {}), **arguments)
+
+
+@cases()
+def test_targets_and_their_mean_agree_with_the_whole_matrix(method, name):
+    train, test = made.problem(MODELS[name][1], rows=23)
+    whole = scores_of(method, name, train, test)
+    assert whole.values.shape == (6, 23)
+    assert np.isfinite(whole.values).all()
+    assert (whole.method, bool(whole.unit)) == (method, True)
+    close = {"atol": 1e-6 * np.abs(whole.values).max()}
+    np.testing.assert_allclose(
+        scores_of(method, name, train, test, targets=[4, 1]).values, whole.values[[4, 1]], **close
+    )
+    np.testing.assert_allclose(
+        scores_of(method, name, train, test, joint=True).values, whole.values.mean(axis=0)[None], **close
+    )
+
+
+@cases()
+def test_self_influence_is_the_diagonal(method, name):
+    train, _ = made.problem(MODELS[name][1], rows=23)
+    matrix = scores_of(method, name, train, None).values
+    own = study_of(name, train, None).self_influence(method, **QUICK.get(method, {}))
+    np.testing.assert_allclose(own.values, matrix.diagonal(), atol=1e-6 * np.abs(matrix).max())
+
+
+@cases()
+def test_the_size_of_working_blocks_changes_nothing(method, name, monkeypatch, tmp_path):
+    train, test = made.problem(MODELS[name][1], rows=23)
+    whole = scores_of(method, name, train, test).values
+    monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "again"))
+    monkeypatch.setattr("datablame.numerics.arrays.BLOCK_CELLS", 50)
+    np.testing.assert_allclose(scores_of(method, name, train, test).values, whole, atol=1e-6 * np.abs(whole).max())
+
+
+@cases(["logistic", "naive Bayes"])
+def test_a_right_copy_of_the_target_scores_above_a_wrong_one(method, name):
+    (x, y), test = made.problem(2, rows=23, tests=1)
+    train = np.r_[x, test[0], test[0]], np.r_[y, test[1], 1 - test[1]]
+    right, wrong = scores_of(method, name, train, test).values[0, -2:]
+    assert right > wrong
+
+
+@cases(["ridge", "logistic"])
+def test_each_id_keeps_its_score_when_rows_are_shuffled(method, name):
+    if method in DEPENDS_ON_ORDER:
+        pytest.skip("the method samples rows by position")
+    (x, y), test = made.problem(MODELS[name][1], rows=12)
+    labels, order = pd.Series(y, index=range(100, 112)), np.random.default_rng(0).permutation(12)
+    straight = scores_of(method, name, (x, labels), test).ranking()
+    shuffled = scores_of(method, name, (x[order], labels.iloc[order]), test).ranking()
+    assert shuffled.index.tolist() == (100 + order).tolist()
+    np.testing.assert_allclose(shuffled.sort_index(), straight, atol=1e-7)
+
+
+@cases(["logistic"])
+def test_the_spelling_of_labels_changes_nothing(method, name):
+    train, test = made.problem(2, rows=23)
+    expected = scores_of(method, name, train, test).values
+    for names in map(np.array, (["cat", "dog"], [False, True], [-1, 1], [3, 7])):
+        scores = scores_of(method, name, (train[0], names[train[1]]), (test[0], names[test[1]]))
+        np.testing.assert_allclose(scores.values, expected, atol=1e-7)
+        assert set(scores.helpful(23)["label"]) == set(names.tolist())
+
+
+@cases(["ridge"])
+def test_labels_in_a_column_do_not_broadcast(method, name):
+    train, test = made.problem("numbers", rows=23)
+    columns = [(x, y[:, None]) for x, y in (train, test)]
+    np.testing.assert_allclose(
+        scores_of(method, name, *columns).values, scores_of(method, name, train, test).values, atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+def test_an_unknown_option_raises(method):
+    with pytest.raises(OptionError, match="no option 'colour'"):
+        ESTIMATORS[method].parse({"colour": 1})

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from datablame import Study
+from tests import made
+from tests.oracles import games
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 6, 9])
+@pytest.mark.parametrize("utility", ["soft-label", "original"])
+@pytest.mark.parametrize("classes", [0, 2])
+@pytest.mark.parametrize("rows", [3, 6])
+def test_values_equal_enumeration(k, utility, classes, rows):
+    train, test = made.problem(classes or "numbers", rows=rows, tests=3, seed=1)
+    train[1][:2] = [0, 1]
+    model = (KNeighborsClassifier if classes else KNeighborsRegressor)(1).fit(*train)
+    order = [2, 0, 1]
+    scores = Study(model, train, test).influence("knn-shapley", k=k, utility=utility, targets=order)
+    utilities = [
+        games.neighbour_utility(train, test[0][t], test[1][t], k, utility != "original", classes) for t in order
+    ]
+    np.testing.assert_allclose(scores.values, [games.shapley(one, rows) for one in utilities], atol=1e-12)
+
+
+def test_equal_distances_keep_the_order_of_the_rows():
+    train, test = (
+        (np.array([[1.0], [-1], [1], [-1], [3]]), np.array([0, 1, 1, 0, 1])),
+        (np.zeros((1, 1)), np.array([1])),
+    )
+    scores = Study(KNeighborsClassifier(1).fit(*train), train, test).influence("knn-shapley", k=2)
+    np.testing.assert_allclose(
+        scores.values[0], games.shapley(games.neighbour_utility(train, 0, 1, 2, True, 2), 5), atol=1e-12
+    )

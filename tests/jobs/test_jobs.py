@@ -1,0 +1,71 @@
+"""Real worker processes."""
+
+import time
+
+import numpy as np
+import psutil
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVR
+
+from datablame import Study, progress, shelf
+from datablame.jobs import status
+from datablame.jobs.queue import Call, Queue
+from tests import made
+from tests.oracles import refits
+
+
+@pytest.fixture
+def queue():
+    queue = Queue()
+    yield queue
+    queue.close()
+
+
+def call_of(rows, **arguments):
+    train, test = made.problem("numbers", rows=rows)
+    model = make_pipeline(FunctionTransformer(lambda x: 2 * x), SVR()).fit(*train)
+    return Call(shelf.add(Study(model, train, test)._bench.inputs), "influence", {"method": "loo", **arguments})
+
+
+def wait_until(job, reached):
+    deadline = time.monotonic() + 90
+    while not reached(current := status.read(job)):
+        assert time.monotonic() < deadline, current
+        time.sleep(0.05)
+    return current
+
+
+def test_a_job_with_a_local_function_leaves_its_result_in_the_cache(queue):
+    call, updates = call_of(20), []
+    assert queue.submit(call).pid == queue.submit(call).pid
+    assert wait_until(call.job, lambda current: not current.is_active).state == "done"
+    with progress.listening(updates.append):
+        scores = call.on(Study._of(shelf.load(call.study_id)))
+    assert updates == []
+    doubled = [(2 * x, y) for x, y in made.problem("numbers", rows=20)]
+    np.testing.assert_allclose(scores.values, refits.leave_one_out(SVR(), *doubled), atol=1e-12)
+
+
+def test_progress_has_time_left_and_cancel_leaves_no_process(queue):
+    call = call_of(1500)
+    queue.submit(call)
+    running = wait_until(call.job, lambda current: current.fraction > 0)
+    family = [status.process_of(running), *status.process_of(running).children(recursive=True)]
+    assert running.seconds_left > 0
+    Queue().cancel(call.job)  # As a restarted server would.
+    assert status.read(call.job).state == "cancelled"
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(family, timeout=5)[1])
+
+
+def test_a_killed_worker_does_not_hang_at_running(queue):
+    call = call_of(1500)
+    status.kill_tree(status.process_of(queue.submit(call)))
+    assert "stopped unexpectedly" in wait_until(call.job, lambda current: not current.is_active).message
+
+
+def test_a_users_error_comes_back_as_its_sentence(queue):
+    call = call_of(20, targets=[77])
+    queue.submit(call)
+    assert wait_until(call.job, lambda current: not current.is_active).message.startswith("There is no row 77")

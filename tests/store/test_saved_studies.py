@@ -1,0 +1,91 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from datablame import StorageError, Study, TrustError
+from datablame.store import cache
+from tests import made
+
+
+def awkward():
+    frame = made.penguins().dropna()
+    frame = frame.assign(
+        island=frame["island"].astype("category"), note=[1, "two", None] * 111, seen=pd.Timestamp("2020-01-01")
+    )
+    frame = frame.rename(columns={"year": 7}).set_axis([f"bird {row}" for row in frame.index])
+    return Study(None, frame, label="species", ignore=["note"], weight="body_mass_g", seed=4)
+
+
+def arrays():
+    train, test = made.problem("positive")
+    return Study(
+        Ridge().fit(train[0], np.log(train[1])), train, test, label_transform="log", display=made.frames("positive")
+    )
+
+
+def sparse_rows():
+    (x, y), _ = made.problem(3)
+    return Study(LogisticRegression().fit(x, y), (sparse.csr_matrix(x), y))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        awkward,
+        arrays,
+        sparse_rows,
+        lambda: Study(None, made.SAMPLES / "concrete.csv", label="age", default_model="boosting"),
+    ],
+)
+def test_a_study_opens_whole(make, tmp_path):
+    study = make()
+    study.save(tmp_path / "study")
+    expected = study.influence(joint=True)
+    cache.clear()
+    opened = Study.open(tmp_path / "study")
+    assert opened.notices == study.notices
+    pd.testing.assert_frame_equal(opened.influence(joint=True).harmful(20), expected.harmful(20))
+
+
+def test_a_model_with_its_own_code_opens_only_with_trust(tmp_path):
+    train, test = made.problem("numbers")
+    study = Study(make_pipeline(FunctionTransformer(lambda x: x**3), Ridge()).fit(*train), train, test)
+    study.save(tmp_path / "study")
+    with pytest.raises(TrustError):
+        Study.open(tmp_path / "study")
+    pd.testing.assert_frame_equal(Study.open(tmp_path / "study", trust=True).predictions(), study.predictions())
+
+
+def test_a_study_of_format_1_opens():
+    study = Study.open(Path(__file__).with_name("format_1.datablame"))
+    assert repr(study) == "Study of 'species' (classification): 56 training rows, 13 test rows"
+    assert study.predictions()["loss"].sum() == pytest.approx(0.90680219)
+
+
+def test_a_newer_or_damaged_study_says_so(tmp_path):
+    with zipfile.ZipFile(tmp_path / "newer", "w") as bundle:
+        bundle.writestr("study.json", json.dumps({"format": 99}))
+    (tmp_path / "damaged").write_bytes(b"PK nonsense")
+    for name, message in (("newer", "upgrade"), ("damaged", "damaged"), ("absent", "no saved study")):
+        with pytest.raises(StorageError, match=message):
+            Study.open(tmp_path / name)
+
+
+def test_a_save_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    arrays().save(tmp_path / "kept" / "study")
+    before = (tmp_path / "kept" / "study").read_bytes()
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(StorageError, match="No space left"):
+        sparse_rows().save(tmp_path / "kept" / "study")
+    assert [path.read_bytes() for path in (tmp_path / "kept").iterdir()] == [before]
