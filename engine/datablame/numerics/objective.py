@@ -51,7 +51,7 @@ class Objective:
         if not self.l1.any():
             return smooth
         l1 = self.l1[:, None]
-        return np.where(theta == 0, smooth - np.clip(smooth, -l1, l1), smooth + l1 * np.sign(theta))
+        return np.asarray(np.where(theta == 0, smooth - np.clip(smooth, -l1, l1), smooth + l1 * np.sign(theta)))
 
     def hessian(self, theta: Array) -> Array:
         width, outputs = theta.shape
