@@ -38,7 +38,7 @@ class StorageError(Error):
 
 def listing(names: Iterable[object], limit: int = 6) -> str:
     """Quote the first few names for a message."""
-    quoted = [repr(name) if isinstance(name, str) else str(name) for name in names]
+    quoted = [repr(str(name)) if isinstance(name, str) else str(name) for name in names]
     rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
 

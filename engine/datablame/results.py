@@ -59,7 +59,7 @@ class Influence:
         """Every training row's score for one target, or for the targets' mean, in the input's order."""
         if target is None:
             scores = self._mean
-        elif target not in self.target_ids:
+        elif not isinstance(target, Hashable) or target not in self.target_ids:
             raise OptionError(f"Row {target!r} is not a target of this result; choose one of target_ids.")
         elif self._values is None or self.joint:
             scores = self._compute_target(target)

@@ -36,5 +36,6 @@ def rows(opened: service.Opened, findings: dict[str, Any], warnings: list[str]) 
     if len(places):
         size = np.abs(np.asarray(next(iter(findings.values())))[places])
         table = opened.rows(places[np.argsort(-size, kind="stable")], **findings)
+        table.attrs["signed"] = "score" in findings
         tables.titled(text.count(len(places), "selected row"), table, "selected-rows", warnings)
     return bool(len(places))

@@ -1,6 +1,7 @@
 """Rows as themselves, and their download."""
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,8 @@ from datablame_app.charts import style
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
-_SCORES = ("score", "self-influence", "loss", "cooks_distance", "leverage", "residual")
+_FINDINGS = ("score", "±", "self-influence", "loss", "predicted", "cooks_distance", "leverage", "residual")
+"""Our own columns, which come before the data's."""
 
 
 def show(
@@ -28,11 +30,14 @@ def show(
     shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     config: dict[str, Any] = {
         name: st.column_config.NumberColumn(format="%.3g")
-        for name in _SCORES
-        if name in shown and shown[name].dtype.kind == "f"
+        for name in takewhile(_FINDINGS.__contains__, shown.columns)
+        if shown[name].dtype.kind == "f"
     }
-    if "confidence" in shown and shown["confidence"].dtype.kind == "f":
-        config["confidence"] = st.column_config.NumberColumn(format="%.2f")
+    if on_pick is not None and "confidence" in shown and shown["confidence"].dtype.kind == "f":
+        config |= {
+            "confidence": st.column_config.NumberColumn(format="%.2f"),
+            "loss": st.column_config.NumberColumn(format="%.3g"),
+        }
     config["_index"] = st.column_config.Column("column" if table.index.name == "column" else "row", pinned=True)
 
     def picked() -> None:
@@ -40,7 +45,7 @@ def show(
             on_pick(cells[0][0])
 
     st.dataframe(
-        _coloured(shown, lead_with_target) if "score" in shown and shown["score"].dtype.kind == "f" else shown,
+        _coloured(shown, lead_with_target) if table.attrs.get("signed") or lead_with_target else shown,
         key=key,
         alt=alt,
         column_config=config,
@@ -94,7 +99,16 @@ def _coloured(table: pd.DataFrame, lead_with_target: bool) -> Any:
     def colour(score: float) -> str:
         return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"
 
-    styled = table.style.format(lambda cell: f"{cell:.10g}" if isinstance(cell, float) else str(cell), na_rep="")
+    styled = table.style.format(
+        lambda cell: (
+            f"{round(cell, 4):.10g}"
+            if isinstance(cell, float) and abs(cell) >= 0.01
+            else f"{cell:.3g}"
+            if isinstance(cell, float)
+            else str(cell)
+        ),
+        na_rep="",
+    )
     styled = styled.map(colour, subset=["score"])
     tint = "background-color: rgba(116, 102, 227, 0.16)"
     return styled.map(lambda _: tint, subset=(table.index[:1], slice(None))) if lead_with_target else styled

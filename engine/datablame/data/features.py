@@ -10,7 +10,7 @@ from scipy import sparse
 from datablame.data import numbers
 from datablame.data.roles import Roles, find_column, likely_id
 from datablame.data.rows import Expectations
-from datablame.data.text_cells import as_dates, as_known, is_text, one_spelling
+from datablame.data.text_cells import as_dates, as_known, fold, is_text, one_spelling
 from datablame.errors import DataError, ModelError, listing
 
 
@@ -63,9 +63,14 @@ def for_default_model(frames: dict[str, pd.DataFrame]) -> tuple[list[pd.DataFram
     for name in next(iter(frames.values())).columns:
         columns = {what: frame[name] for what, frame in frames.items()}
         whole, start = _plain_column(columns, notices), 0
+        if is_text(whole) and whole.nunique() > max(0.9 * whole.count(), 20):
+            notices.append(f"{name!r} has another text in nearly every row, like an id, so it is not a feature.")
+            continue
         for column, done in zip(columns.values(), tidied, strict=True):
             done[str(name)] = whole.iloc[start : start + len(column)].set_axis(column.index)
             start += len(column)
+    if not tidied[0]:
+        raise DataError("Every column besides the label looks like an id; add at least one feature.")
     return [pd.DataFrame(columns) for columns in tidied], notices
 
 
@@ -91,23 +96,40 @@ def _plain_column(columns: dict[str, pd.Series], notices: list[str]) -> pd.Serie
 
 
 def for_fitted_model(frame: pd.DataFrame, expects: Expectations, what: str) -> tuple[pd.DataFrame, list[str]]:
-    """Spell a file's text as the model's encoders learned it, whatever spacing the file was saved with."""
+    """Spell a file's cells as the model's encoders learned them, however the file was saved."""
     frame, notices = frame.copy(), []
-    for name in frame.columns:
-        if name in expects.unused or not is_text(frame[name]):
-            continue
-        column = as_known(frame[name], expects.categories)
-        if not column.isin(expects.categories).any():
-            numbers.refuse_stray_text(column, what)
-        else:
-            column = column.mask(
-                ~column.isin(expects.categories) & column.str.strip().str.lower().isin(numbers.MISSING_WORDS)
-            )
-        changed = frame[name][column.ne(frame[name]) & column.notna()]
-        if 0 < len(changed) < column.count():
-            notices.append(f"In {name!r}, took {listing(changed.unique(), 4)} as the model spells it.")
-        frame[name] = column
+    for name in frame.columns.difference(list(expects.unused), sort=False):
+        known = set(expects.text_columns.get(name, expects.categories))
+        if is_text(frame[name]):
+            frame[name] = _known_text(frame[name], known, what, notices)
+        elif name in expects.text_columns and frame[name].dtype.kind in "iufbO":
+            frame[name] = _codes_as_text(frame[name], expects.text_columns[name])
     return frame, notices
+
+
+def _known_text(given: pd.Series, known: set[str], what: str, notices: list[str]) -> pd.Series:
+    column = as_known(given, known)
+    missing = column.isin(numbers.PANDAS_MISSING_WORDS)
+    if column.isin(known).any():
+        missing |= column.str.strip().str.lower().isin(numbers.MISSING_WORDS)
+    else:
+        numbers.refuse_stray_text(column, what)
+    column = column.mask(missing & ~column.isin(known))
+    changed = given[column.ne(given) & column.notna()]
+    if 0 < len(changed) < column.count():
+        notices.append(f"In {given.name!r}, took {listing(changed.unique(), 4)} as the model spells it.")
+    return column
+
+
+def _codes_as_text(column: pd.Series, known: list[str]) -> pd.Series:
+    """Codes such as 01234 look like numbers in a file, and the model knows them as text."""
+    spelled = {
+        **dict(zip(numbers.parse(pd.Series(known))[0], known, strict=True)),
+        **{fold(value): value for value in known},
+    }
+    return column.map(lambda cell: spelled.get(fold(cell), spelled.get(cell, str(cell))), na_action="ignore").astype(
+        "str"
+    )
 
 
 def refuse_infinite(features: Any, ids: pd.Index, what: str) -> None:

@@ -99,6 +99,8 @@ def _read_delimited(text: str, name: str) -> Table:
         skipinitialspace=padded,
         index_col=False if _ends_in_separator(head[start:]) else None,
         dtype=str if decimal == "," else None,
+        keep_default_na=False,  # "None" and "NA" may be real values, which only the column or the model can tell.
+        na_values=["", "NaN", "nan", "<NA>"],
         low_memory=False,
     )
     # R writes no header cell above its row names, and pandas then takes them as the index.

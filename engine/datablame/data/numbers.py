@@ -9,6 +9,9 @@ from datablame.errors import DataError
 
 MISSING_WORDS = frozenset({"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"})
 
+PANDAS_MISSING_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "None", "NULL", "null"})
+"""What a model that was trained on `pandas.read_csv` saw as missing."""
+
 _GAPS = " \u00a0\u202f'’"
 _POINT = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[,{_GAPS}]\d{{3}})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _COMMA = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[.{_GAPS}]\d{{3}})+|\d+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?"
@@ -47,7 +50,7 @@ def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     """A text column's numbers, and a mask of the cells that are neither a number nor missing."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     text = pd.Series(distinct, dtype="str").str.strip().str.replace("−", "-")
-    text = text.mask(text.str.lower().isin(MISSING_WORDS)).str.replace(_DECORATION, "", regex=True)
+    text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none"})).str.replace(_DECORATION, "", regex=True)
     readable = text.str.fullmatch(_COMMA if decimal == "," else _POINT)
     grouping = f"[{'.' if decimal == ',' else ','}{_GAPS}]"
     plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")

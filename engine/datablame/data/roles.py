@@ -32,6 +32,10 @@ class Roles:
         if self.task is not None and self.task not in TASKS:
             raise OptionError(f"There is no task {self.task!r}; {choices(self.task, TASKS)}")
 
+        for role in ("label", "id", "weight", "group", "time", "split"):
+            if not isinstance(getattr(self, role), Hashable):
+                raise OptionError(f"{role} is the name of a column; add the values to the table, and name them.")
+
     def named(self) -> dict[str, Hashable]:
         """The roles that one column each fills."""
         roles = {role: getattr(self, role) for role in ("label", "id", "weight", "group", "time", "split")}
@@ -52,8 +56,12 @@ def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:
     columns = list(columns)
     if name in columns:
         return name
-    alike = [column for column in columns if fold(column).casefold() == fold(name).casefold()]
+    alike = [column for column in columns if _loosely(column) == _loosely(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def _loosely(name: Hashable) -> str:
+    return fold(str(name).replace("_", " ")).casefold()  # LightGBM turns spaces into underscores.
 
 
 def _require(name: Hashable, columns: pd.Index, role: str) -> Hashable:

@@ -1,6 +1,6 @@
 """The rows of a study, in the form that models take and in the form that people read."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -102,6 +102,9 @@ class Expectations:
     """Those of `columns` that it drops."""
     width: int | None = None
     categories: frozenset[str] = frozenset()
+    """Every text value that its encoders know."""
+    text_columns: Mapping[Hashable, list[str]] = field(default_factory=dict)
+    """The same for each column, where that can be told."""
 
 
 def take(features: Any, positions: Positions) -> Any:

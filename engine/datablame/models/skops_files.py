@@ -3,12 +3,12 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from datablame.errors import ModelError, TooLargeError
+from datablame.models import walking
 
 MAX_UNPACKED_BYTES = 8_000_000_000
 
@@ -74,7 +74,7 @@ def dumps_if_safe(model: Any) -> bytes | None:
 
 def _check_trees(model: Any) -> None:
     """Compiled code follows a tree's indices unchecked, so a bad one would crash the process or hang it."""
-    for part, width in _parts(model, None, set()):
+    for part, width in walking.objects(model):
         kind = type(part).__name__
         if kind == "Tree":
             inner = part.children_left != -1
@@ -88,22 +88,3 @@ def _check_trees(model: Any) -> None:
         sound = ((children > place) & (children < len(inner))).all() and len(inner) > 0
         if not sound or not ((feature[inner] >= 0) & (feature[inner] < (width or 0))).all():
             raise ModelError("The model file holds a damaged tree; save the model again.")
-
-
-def _parts(value: Any, width: int | None, seen: set[int]) -> Iterator[tuple[Any, int | None]]:
-    """Every object inside a model, with the number of features of the estimator that holds it."""
-    if id(value) in seen or isinstance(value, type | str):
-        return
-    seen.add(id(value))
-    yield value, width
-    attributes = getattr(value, "__dict__", {})
-    width = attributes.get("n_features_in_", width)
-    inside = list(attributes.values())
-    if isinstance(value, dict):
-        inside += value.values()
-    elif isinstance(value, list | tuple):
-        inside += value
-    elif isinstance(value, np.ndarray) and value.dtype == object:
-        inside += value.ravel().tolist()
-    for item in inside:
-        yield from _parts(item, width, seen)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyarrow import ArrowException
 from scipy import sparse
 
 from datablame.data.sources import Source
@@ -40,6 +41,8 @@ def write(path: Path, archive: Archive) -> None:
                 bundle.writestr(f"files/{name}", content, zipfile.ZIP_DEFLATED, compresslevel=1)
             manifest = {"format": FORMAT, "settings": archive.settings, "sources": sources}
             bundle.writestr("study.json", json.dumps(manifest, indent=1, default=_plain))
+    except (ArrowException, TypeError, ValueError) as error:
+        raise StorageError(f"A column cannot be saved ({first_line(error)}); convert it to text or numbers.") from error
     except OSError as error:
         raise StorageError(
             f"The study could not be saved to {path} ({error.strerror}); free some space or choose another place."
@@ -89,6 +92,12 @@ def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[st
     mixed = [column for column in objects if pd.api.types.infer_dtype(frame[column]).startswith("mixed")]
     for column in mixed:
         frame[column] = frame[column].map(lambda cell: json.dumps(cell, default=_plain))
+    bins = {column: frame[column].cat.categories for column in frame.select_dtypes("category")}
+    bins = {column: edges for column, edges in bins.items() if isinstance(edges, pd.IntervalIndex)}
+    for column, edges in bins.items():  # Parquet takes intervals and categories, but not both at once.
+        frame[column] = frame[column].astype(
+            pd.IntervalDtype(edges.left.dtype if edges.left.dtype.kind != "i" else float, edges.closed)
+        )
     levels = [f"index {level}" for level in range(frame.index.nlevels)]
     bundle.writestr(f"{name}.parquet", frame.rename_axis(levels).to_parquet(compression="zstd"))
     array = source.array
@@ -105,6 +114,7 @@ def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[st
         "index": list(source.frame.index.names),
         "object_columns": objects,
         "json_columns": mixed,
+        "binned_columns": list(bins),
         "label": source.label,
         "file": source.file,
         "notices": source.notices,
@@ -117,6 +127,7 @@ def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any]) -> S
     for column in about["object_columns"]:
         cells = frame[column].astype(object)
         frame[column] = cells.map(json.loads).astype(object) if column in about["json_columns"] else cells
+    frame = frame.astype({column: pd.CategoricalDtype(ordered=True) for column in about.get("binned_columns", ())})
     frame = frame.set_axis([column_name(column) for column in about["columns"]], axis=1)
     array = None
     if f"{name}.npz" in bundle.namelist():

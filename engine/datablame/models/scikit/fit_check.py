@@ -9,6 +9,8 @@ refit, as a second run of that solver on these rows is.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations, count, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +27,13 @@ from datablame.models.scikit.parts import LABEL_TRANSFORMS, quietly
 from datablame.models.scikit.refitting import ScikitRefit
 from datablame.numerics.arrays import Array
 from datablame.numerics.objective import Objective
+from datablame.progress import expect
 
 _SLACK = 4.0
 """How many times farther than a rerun the user's model may be."""
+
+_MOST_RERUNS = 10
+_PATIENCE_SECONDS = 20
 
 _OPENING = "The model does not look fitted on these rows, so the scores may name the wrong ones: "
 _REFIT = "refit=True to fit its settings here"
@@ -43,7 +49,7 @@ def check_linear(
     excess = objective.value(given) - best
     if head.converged and excess <= 1e-9 * best + 1e-12 * objective.value(np.zeros_like(given)):
         return []
-    reruns = [objectives.parameters(rerun.parts.head) for rerun in _reruns(refit, data.train)]
+    reruns = [objectives.parameters(rerun.parts.head) for rerun in islice(_reruns(refit, data.train), 2)]
     reruns = [theta for theta in reruns if theta.shape == given.shape] or [head.optimum.theta]
     held_to_tolerance = (
         all(_meets_tolerance(objective, theta, spec) for theta in reruns)
@@ -59,22 +65,37 @@ def check_linear(
     if excess > 0.02 * best:
         return [
             f"The model's solver stopped short, with a training objective {excess / best:.0%} above the optimum, and "
-            "the scores describe the converged model; scale the features, or raise max_iter, to make them one."
+            "the scores describe the converged model; to make them one, lower tol, raise max_iter or scale the "
+            "features."
         ]
     return []
 
 
 def check_by_refit(fitted: Fitted, refit: ScikitRefit, data: Dataset) -> list[str]:
-    try:
-        first, second = (_outputs(rerun.predict(data.train)) for rerun in _reruns(refit, data.train))
-    except Error as error:
-        return [f"It is unchecked whether the model was fitted on these rows. {error}"]
-    given = _outputs(fitted.predict(data.train))
-    distance = min(np.mean((given - first) ** 2), np.mean((given - second) ** 2))
-    miscounted = _recorded_rows(fitted) not in (None, len(data.train))
-    if not miscounted and distance <= _SLACK * np.mean((first - second) ** 2) + 1e-9 * np.var(first):
-        return []
+    given, reruns = fitted.predict(data.train), []
+    if _recorded_rows(fitted) in (None, len(data.train)):
+        try:
+            for rerun in islice(_reruns(refit, data.train), _MOST_RERUNS):
+                reruns.append(rerun.predict(data.train))
+                if _is_like(given, reruns):
+                    return []
+                if len(reruns) > 1 and len(reruns) * refit.seconds() > _PATIENCE_SECONDS:
+                    break
+        except Error as error:
+            return [f"It is unchecked whether the model was fitted on these rows. {error}"]
     return [_OPENING + (_misread_input(fitted, data) or _other_rows(fitted, data))]
+
+
+def _is_like(given: Predictions, reruns: list[Predictions]) -> bool:
+    """Whether the model is as near to some rerun as they are to each other, and fits the rows as well."""
+    outputs = [_outputs(rerun) for rerun in reruns]
+    noise = max((np.mean((one - other) ** 2) for one, other in combinations(outputs, 2)), default=0.0)
+    distance = min(np.mean((_outputs(given) - one) ** 2) for one in outputs)
+    # Rows that a randomised model never saw can hide in its noise, but their losses stand out on one side.
+    worse = given.losses - np.mean([rerun.losses for rerun in reruns], axis=0)
+    usual = 3 * np.ptp([rerun.losses.mean() for rerun in reruns]) + 2 * worse.std() / np.sqrt(len(worse))
+    rounding = 1e-9 * np.var(outputs[0])
+    return bool(distance <= rounding or (distance <= _SLACK * noise and worse.mean() <= usual))
 
 
 def _meets_tolerance(objective: Objective, theta: Array, spec: objectives.Spec, slack: float = 1.01) -> bool:
@@ -82,10 +103,12 @@ def _meets_tolerance(objective: Objective, theta: Array, spec: objectives.Spec, 
     return spec.tolerance is not None and bool(steepest <= slack * spec.tolerance)
 
 
-def _reruns(refit: ScikitRefit, train: Rows) -> list[Fitted]:
-    """One refit as it was, and one with another seed and the rows in another order."""
-    shuffled = train.take(np.random.default_rng(0).permutation(len(train)))
-    return [refit.timed_fit()[0], refit.fit(shuffled, seed=refit.trainer.seed + 1)]
+def _reruns(refit: ScikitRefit, train: Rows) -> Iterator[Fitted]:
+    """One refit as it was, then others with new seeds and the rows in new orders."""
+    yield refit.timed_fit()[0]
+    for number in count(1):
+        expect("Checking that the model belongs to these rows", refit.seconds())
+        yield refit.fit(train.take(np.random.default_rng(number).permutation(len(train))), refit.trainer.seed + number)
 
 
 def _outputs(predictions: Predictions) -> Array:
@@ -120,12 +143,21 @@ def _misread_input(fitted: Fitted, data: Dataset) -> str | None:
         judge = replace(fitted.judge, label_transform=LABEL_TRANSFORMS[name])
         if _mean_loss(replace(fitted, judge=judge), train) < far_better:
             return f"it seems to predict the {name} of the label; set label_transform={name!r}."
+    far_better = min(far_better, 0.95 * _mean_loss(fitted, replace(train, features=_constant(train.features))))
     if any(_mean_loss(fitted, replace(train, features=scaled)) < far_better for scaled in _rescaled(train.features)):
         return (
             "it seems to expect scaled features; give its fitted scaler as the preprocessor, give the scaled "
             f"arrays with this table as the display, or set {_REFIT}."
         )
     return None
+
+
+def _constant(features: Any) -> Any:
+    """Shrinking the features also helps a model that is simply wrong, so scaling must beat having none."""
+    try:
+        return features * 0
+    except TypeError:
+        return features
 
 
 def _rescaled(features: object) -> Iterator[object]:
@@ -163,7 +195,10 @@ def _missing_weights(fitted: Fitted, head: LinearHead, data: Dataset) -> str | N
 
 def _other_rows(fitted: Fitted, data: Dataset) -> str:
     count = _recorded_rows(fitted)
-    cause = "its settings give another model here, as when these rows include test rows, or it had sample weights"
+    cause = (
+        "its settings give another model here, as when these rows include test rows, or its columns or labels were "
+        "arranged otherwise"
+    )
     if count not in (None, len(data.train)):
         cause = f"it was fitted on {count:,} rows and there are {len(data.train):,} here"
     marks = [name for name, column in data.train.table.items() if name != data.label and _marks_split(column)]

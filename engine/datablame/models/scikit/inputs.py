@@ -1,6 +1,6 @@
 """What a fitted estimator expects of its input, and getting a study's rows into that form."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from datablame.data.rows import Expectations, Rows, Task, take
 from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import Error, ModelError, first_line
+from datablame.models import walking
+from datablame.models.scikit import boosters
 from datablame.models.scikit.parts import Parts, quietly
 from datablame.numerics.arrays import dense
 
@@ -26,21 +28,46 @@ def expectations(parts: Parts) -> Expectations:
     head, first = parts.head, parts.first
     task = _task(head)
     columns = _column_names(first)
-    unused: set[Hashable] = set()
-    if isinstance(first, ColumnTransformer) and columns is not None:
-        for _, transformer, chosen in first.transformers_:
-            if isinstance(transformer, str) and transformer == "drop":
-                unused |= {
-                    columns[name] if isinstance(name, int | np.integer) else name for name in np.ravel(chosen).tolist()
-                }
+    categories = {
+        value
+        for part, _ in walking.objects(parts)
+        for values in getattr(part, "categories_", ())
+        for value in _text(values)
+    }
     return Expectations(
         task,
         np.asarray(head.classes_) if task == "classification" else None,
         columns,
-        frozenset(unused),
-        getattr(first, "n_features_in_", None),
-        frozenset(value for value in _categories(parts) if isinstance(value, str)),
+        frozenset(
+            name for branch, names in _branches(first) if isinstance(branch, str) and branch == "drop" for name in names
+        ),
+        getattr(first, "n_features_in_", None) or None,
+        frozenset(categories),
+        _text_columns(parts),
     )
+
+
+def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
+    """The branches of a ColumnTransformer that knows its columns' names, each with its own."""
+    if isinstance(step, ColumnTransformer) and hasattr(step, "transformers_") and (columns := _column_names(step)):
+        for name, branch, _ in step.transformers_:
+            yield branch, [columns[place] for place in step._transformer_to_input_indices.get(name, ())]
+
+
+def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
+    found = {}
+    for part, _ in walking.objects(parts):
+        for branch, names in [(part, _column_names(part) or []), *_branches(part)]:
+            for step in inside(branch) if branch is not part else [part]:
+                if names and len(categories := getattr(step, "categories_", ())) == len(names):
+                    found |= {
+                        name: _text(values) for name, values in zip(names, categories, strict=True) if _text(values)
+                    }
+    return found
+
+
+def _text(values: Any) -> list[str]:
+    return [value for value in np.ravel(values).tolist() if isinstance(value, str)]
 
 
 def _task(head: Any) -> Task:
@@ -61,7 +88,8 @@ def _task(head: Any) -> Task:
 
 def _column_names(step: Any) -> list[Hashable] | None:
     names = getattr(step, "feature_names_in_", None)
-    return None if names is None else list(names)
+    made_up = names is not None and boosters.library(step) == "lightgbm" and names[0] == "Column_0"
+    return None if names is None or made_up else [str(name) for name in names]
 
 
 def inside(step: Any) -> Iterator[Any]:
@@ -69,19 +97,12 @@ def inside(step: Any) -> Iterator[Any]:
     yield step
     children: list[Any] = []
     if isinstance(step, ColumnTransformer):
-        children = [child for _, child, _ in step.transformers_]
+        children = [child for _, child, _ in getattr(step, "transformers_", ())]
     elif isinstance(step, Pipeline | FeatureUnion):
         children = [child for _, child in (step.steps if isinstance(step, Pipeline) else step.transformer_list)]
     for child in children:
         if child is not None and not isinstance(child, str):
             yield from inside(child)
-
-
-def _categories(parts: Parts) -> Iterator[object]:
-    for outer in (*parts.steps, getattr(parts.head, "_preprocessor", None)):
-        for step in inside(outer):
-            for values in getattr(step, "categories_", ()):
-                yield from np.ravel(values).tolist()
 
 
 def bound_to(parts: Parts, train: Rows) -> Parts:
@@ -120,9 +141,27 @@ def _forms(parts: Parts, features: Any) -> list[Callable[[Any], Any] | None]:
     if not isinstance(features, pd.DataFrame):
         return [None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
     text = [name for name in features if is_text(features[name])]
-    kinds = {name: pd.CategoricalDtype(sorted(features[name].dropna().unique())) for name in text}
-    forms: list[Callable[[Any], Any] | None] = [None, _with_dates, lambda frame: frame.astype(kinds)]
+    forms: list[Callable[[Any], Any] | None] = [None, _with_dates, _as_categories(features, text)]
+    if (
+        not parts.steps
+        and boosters.wants_category_dtype(parts.head)
+        and (places := boosters.category_places(parts.head))
+    ):
+        forms.insert(0, _as_categories(features, features.columns[places]))
     return forms if names is not None else [*forms, lambda frame: frame.to_numpy()]
+
+
+def _as_categories(features: pd.DataFrame, names: Iterable[Hashable]) -> Callable[[Any], Any]:
+    """Every subset of the rows gets the training rows' categories, so that their codes stay the same."""
+    known = {name: features[name].astype("category").cat.categories for name in names}
+
+    def convert(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.copy()
+        for name, categories in known.items():
+            frame[name] = frame[name].astype("category").cat.set_categories(categories)
+        return frame
+
+    return convert
 
 
 def _with_dates(frame: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ are fitted again, since a frozen target encoder or selector would still know the
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import Parameter, signature
 from typing import Any
@@ -22,6 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from datablame.data.rows import Rows, take
 from datablame.errors import ModelError, first_line
+from datablame.models.scikit import boosters
 from datablame.models.scikit.inputs import inside
 from datablame.models.scikit.judging import Fitted, Judge
 from datablame.models.scikit.objectives import class_weights
@@ -92,6 +93,7 @@ class Trainer:
     class_weights: Array | None
     seed: int
     reseed: bool = False
+    fit_arguments: dict[str, Any] = field(default_factory=dict)
 
     def fit(self, features: Any, labels: Array, weights: Array) -> Fitted:
         head = _seeded(clone(self.template.head), self.seed, self.reseed)
@@ -104,7 +106,9 @@ class Trainer:
                         zip(self.spelled(present, present).tolist(), self.class_weights[present], strict=True)
                     )
                 )
-            head.fit(features, spelled, **({} if (weights == 1).all() else {"sample_weight": weights}))
+            head.fit(
+                features, spelled, **self.fit_arguments, **({} if (weights == 1).all() else {"sample_weight": weights})
+            )
         return Fitted(Parts(steps, head, self.template.label_transform), self.judge, present)
 
     def fit_steps(self, features: Any, spelled: Array) -> tuple[tuple[Any, ...], Any, Array]:
@@ -122,7 +126,7 @@ class Trainer:
         if self.class_names is None or present is None:
             transform = self.template.label_transform
             return labels if transform is None else transform.forward(labels)
-        if type(self.template.head).__module__.startswith("xgboost"):  # It wants 0, 1, … with no gaps.
+        if boosters.library(self.template.head) == "xgboost":  # It wants 0, 1, … with no gaps.
             return np.searchsorted(present, labels)
         return np.asarray(self.class_names[labels])
 
@@ -152,12 +156,14 @@ class ScikitRefit:
         first = _first_label_user(parts.steps)
         again = (*map(_template, parts.steps[first : first + 1]), *map(clone, parts.steps[first + 1 :]))
         self.frozen = replace(parts, steps=parts.steps[:first])
+        head, fit_arguments = boosters.unfitted(parts.head)
         self.trainer = Trainer(
-            replace(parts, steps=again, head=clone(parts.head)),
+            replace(parts, steps=again, head=head),
             judge,
             getattr(parts.head, "classes_", None),
             None if any(map(resamples, again)) else class_weights(parts.head, train.labels, train.weights),
             seed,
+            fit_arguments=fit_arguments,
         )
         self._train, self._cache = train, cache
 
@@ -204,7 +210,10 @@ def fit_or_explain(trainer: Trainer, features: Any, train: Rows) -> Fitted:
 
 def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
     """The same settings, with every step fitted on these rows."""
-    trainer = Trainer(parts, judge, getattr(parts.head, "classes_", None), None, seed)
+    head, fit_arguments = boosters.unfitted(parts.head)
+    trainer = Trainer(
+        replace(parts, head=head), judge, getattr(parts.head, "classes_", None), None, seed, fit_arguments=fit_arguments
+    )
     expect("Fitting the model on these rows", rough_fit_seconds(train))
     fitted = fit_or_explain(trainer, train.features, train)
     if fitted.present is not None and len(fitted.present) < judge.classes:

@@ -1,0 +1,116 @@
+"""A model gets its features from a file as it got them in training."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+from datablame import OptionError, Study
+from tests import made
+
+
+def table(values=("red", "green", "blue"), kind=2, rows=200):
+    frame = made.frames(kind, rows=rows)[0].rename(columns={"f0": "first one"})
+    return frame.drop(columns="y").assign(c=np.array(values)[np.digitize(frame["f1"], [-0.5, 0.5])]), frame["y"]
+
+
+def encoded(head, encoder=None):
+    encoder = OneHotEncoder(handle_unknown="ignore") if encoder is None else encoder
+    return make_pipeline(make_column_transformer((encoder, ["c"]), (StandardScaler(), ["first one", "f2"])), head)
+
+
+def agrees(model, x, y, folder):
+    x.assign(y=y).to_csv(folder / "rows.csv", index=False)
+    study = Study(model, folder / "rows.csv", label="y")
+    assert study.warnings == []
+    np.testing.assert_allclose(study.predictions()["confidence"], model.predict_proba(x).max(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "values", [("None", "NA", "?"), ("01234", "20001", "90210"), ("True", "False", "True"), ("10%", "20%", "5%")]
+)
+def test_categories_that_look_like_something_else(values, tmp_path):
+    x, y = table(values)
+    y = y.map({0: "None", 1: "Mild"})
+    agrees(encoded(LogisticRegression()).fit(x, y), x, y, tmp_path)
+
+
+def test_categories_inside_another_estimator(tmp_path):
+    x, y = table((" red", "?", "NA"))
+    agrees(CalibratedClassifierCV(encoded(LogisticRegression())).fit(x, y), x, y, tmp_path)
+
+
+@pytest.mark.parametrize("values", [("red", "green", "blue"), (30, 10, 20)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingClassifier(max_iter=9),
+        lightgbm.LGBMClassifier(n_estimators=9, verbose=-1),
+        xgboost.XGBClassifier(n_estimators=9, enable_categorical=True),
+    ],
+    ids=["scikit-learn", "LightGBM", "XGBoost"],
+)
+def test_native_categories_and_spaces_in_names(model, values, tmp_path):
+    x, y = table(values)
+    x = x.drop(columns="f1").astype({"c": "category"})
+    agrees(model.fit(x, y), x, y, tmp_path)
+
+
+def test_boosters_that_stopped_early_are_refitted_to_the_same_length():
+    train, test = made.problem(2, rows=200, tests=60)
+    light = lightgbm.LGBMClassifier(verbose=-1).fit(*train, eval_set=[test], callbacks=[lightgbm.early_stopping(3)])
+    extreme = xgboost.XGBClassifier(early_stopping_rounds=3).fit(*train, eval_set=[test], verbose=False)
+    assert Study(light, train).warnings == Study(extreme, train).warnings == []
+
+
+@pytest.mark.parametrize(
+    "model",
+    [encoded(Ridge(), TargetEncoder()), encoded(DecisionTreeClassifier(max_depth=6))],
+    ids=["target encoder", "tree"],
+)
+def test_a_model_with_no_seed_raises_no_false_alarm(model):
+    x, y = table(rows=300)
+    np.random.seed(0)  # noqa: NPY002
+    assert [Study(model.fit(x, y), (x, y)).warnings for _ in range(15)] == [[]] * 15
+
+
+@pytest.mark.parametrize(
+    "model",
+    [GradientBoostingClassifier(subsample=0.8, random_state=0), xgboost.XGBClassifier(subsample=0.8)],
+    ids=["scikit-learn", "XGBoost"],
+)
+def test_unseen_rows_are_noticed_through_the_noise_of_subsampling(model):
+    (x, y), _ = made.problem(2, rows=500, width=6)
+    model.fit(x[:400], y[:400])
+    assert Study(model, (x[:400][::-1], y[:400][::-1])).warnings == []
+    assert "does not look fitted" in Study(model, (x, y)).warnings[0]
+
+
+def test_columns_that_are_dropped_by_a_slice_may_be_absent():
+    x, y = table()
+    model = make_pipeline(
+        ColumnTransformer([("keep", StandardScaler(), slice(0, 2)), ("rest", "drop", slice(2, 4))]),
+        LogisticRegression(),
+    )
+    assert Study(model.fit(x, y), (x.iloc[:, :2], y)).warnings == []
+
+
+def test_the_default_model_leaves_out_text_that_names_each_row_and_bins_can_be_saved(tmp_path):
+    x, y = table()
+    study = Study(None, (x.assign(customer=[f"C{row}" for row in x.index], band=pd.cut(x["f2"], 3)), y))
+    study.save(tmp_path / "study")
+    assert "'customer' has another text in nearly every row" in study.notices[0]
+    pd.testing.assert_frame_equal(Study.open(tmp_path / "study").parameter_change(), study.parameter_change())
+
+
+def test_values_in_place_of_a_column_name_are_refused():
+    with pytest.raises(OptionError, match="name of a column"):
+        Study(None, table(), weight=np.ones(200))
