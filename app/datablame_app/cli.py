@@ -29,8 +29,14 @@ Preprocessor = Annotated[Path | None, Option(help="A fitted transformer that the
 LabelTransform = Annotated[str | None, Option(help="log, log1p or log10, if the model predicts that of the label.")]
 Refit = Annotated[bool, Option("--refit", help="Fit the model's settings again on these rows.")]
 DefaultModel = Annotated[
-    str, Option(help="What to train if there is no model: linear, forest, boosting or neighbours.")
+    str, Option(help="What to train if there is no model: linear, forest, boosting, neighbours or mlp.")
 ]
+Architecture = Annotated[Path | None, Option(help="A model.py that defines the network. It needs --trust.")]
+Activation = Annotated[str | None, Option(help="What comes between the layers of bare weights, such as relu.")]
+Checkpoints = Annotated[list[Path] | None, Option("--checkpoint", help="Weights saved in training. Repeat for more.")]
+LearningRates = Annotated[list[float] | None, Option("--learning-rate", help="One, or one for each checkpoint.")]
+RecipeText = Annotated[str | None, Option(help="How a network is trained, such as optimizer=adam,lr=0.001,epochs=20.")]
+Device = Annotated[str | None, Option(help="cpu or cuda. Default: cuda if there is one.")]
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as joblib and pickle files do.")]
 
@@ -69,6 +75,12 @@ def explain(
     label_transform: LabelTransform = None,
     refit: Refit = False,
     default_model: DefaultModel = "linear",
+    architecture: Architecture = None,
+    activation: Activation = None,
+    checkpoints: Checkpoints = None,
+    learning_rates: LearningRates = None,
+    recipe: RecipeText = None,
+    device: Device = None,
     seed: Seed = 0,
     trust: Trust = False,
 ) -> None:
@@ -82,7 +94,7 @@ def explain(
         study = _study(context)
         scores = study.influence(method, joint=True, **options)
     terminal.write(out, scores.ranking().to_frame(), study.warnings)
-    terminal.remark(study.notices, scores.warnings)
+    terminal.remark(study.notices + scores.notes, scores.warnings)
     typer.echo(f"Wrote {len(scores.train_ids):,} {scores.method} scores ({scores.unit}) to {out}.")
 
 
@@ -102,6 +114,10 @@ def methods() -> None:
 def _study(context: typer.Context) -> "datablame.Study":
     """The study that a command's arguments describe. They are named as `Study` names them."""
     arguments: dict[str, Any] = {name: value for name, value in context.params.items() if name not in ("out", "method")}
+    arguments |= {
+        "recipe": terminal.recipe(arguments.get("recipe")),
+        "learning_rates": arguments.get("learning_rates") or None,
+    }
     return datablame.Study(**arguments)
 
 
@@ -117,5 +133,5 @@ def main() -> None:
         if not hasattr(error, "format_message"):  # Typer's own complaints about the arguments have one.
             raise
         message = f"{error.format_message()} See --help."
-    typer.echo(f"datablame: {terminal.one_line(message)}", err=True)
+    typer.echo(f"datablame: {terminal.one_line(terminal.as_flags(message))}", err=True)
     sys.exit(2)

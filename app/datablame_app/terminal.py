@@ -12,6 +12,8 @@ from datablame import OptionError, StorageError, progress
 if TYPE_CHECKING:
     import pandas as pd
 
+    from datablame import Recipe
+
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -57,6 +59,22 @@ def method_options(method: str | None, words: list[str]) -> dict[str, Any]:
     return options
 
 
+def recipe(text: str | None) -> "Recipe | None":
+    """Read `lr=0.01,epochs=20`."""
+    from datablame import Recipe
+
+    if text is None:
+        return None
+    kinds = {name: type(value) for name, value in vars(Recipe()).items()}
+    try:
+        pairs = (part.split("=") for part in text.replace(" ", "").split(","))
+        return Recipe(**{name: kinds[name](value) for name, value in pairs})
+    except (KeyError, ValueError):
+        raise OptionError(
+            f"--recipe {text} cannot be read; write it as lr=0.01,epochs=20, from {', '.join(kinds)}."
+        ) from None
+
+
 def check_output(out: Path, sources: list[Path | None]) -> None:
     """Refuse before the work, not after it."""
     if out.is_dir() or not out.absolute().parent.is_dir():
@@ -82,12 +100,13 @@ def write(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
 def remark(notices: list[str], warnings: list[str]) -> None:
     for kind, remarks in (("Note", notices), ("Warning", warnings)):
         for text in remarks:
-            print(f"{kind}: {one_line(_as_flags(text))}", file=sys.stderr)
+            print(f"{kind}: {one_line(as_flags(text))}", file=sys.stderr)
 
 
-def _as_flags(text: str) -> str:
+def as_flags(text: str) -> str:
     """Remedies name Python's arguments, and here they are flags."""
-    setting = r"set (refit|split|weight|label_transform)=(?:True|('.*?'))"
+    text = text.replace("set activation=", "set --activation")
+    setting = r"set (refit|split|weight|label_transform|form|normalise)=(?:True|('.*?'))"
     return re.sub(setting, lambda found: f"pass --{found[1].replace('_', '-')} {found[2] or ''}".rstrip(), text)
 
 

@@ -15,6 +15,7 @@ from datablame.errors import (
 )
 
 if TYPE_CHECKING:
+    from datablame.models.recipe import Recipe
     from datablame.results import Influence, SelfInfluence
     from datablame.study import Study
 
@@ -24,6 +25,7 @@ __all__ = [
     "Influence",
     "ModelError",
     "OptionError",
+    "Recipe",
     "SelfInfluence",
     "StorageError",
     "Study",
@@ -33,7 +35,7 @@ __all__ = [
 ]
 
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
-_HOMES = {"Study": "study", "Influence": "results", "SelfInfluence": "results"}
+_HOMES = {"Study": "study", "Recipe": "models.recipe", "Influence": "results", "SelfInfluence": "results"}
 
 
 def __getattr__(name: str) -> Any:

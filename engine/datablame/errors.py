@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
+
 
 class Error(Exception):
     """The base of every error that datablame raises on purpose."""
@@ -18,6 +20,10 @@ class ModelError(Error):
 
 class TrustError(ModelError):
     """Loading the file would run code from it, and it is not trusted."""
+
+
+class ActivationError(ModelError):
+    """Bare weights were given without the activation between their layers."""
 
 
 class OptionError(Error):

@@ -7,8 +7,9 @@ from pathlib import Path
 from datablame.data.roles import Roles
 from datablame.data.sources import Source
 from datablame.errors import OptionError, StorageError
-from datablame.models import given
+from datablame.models import handover
 from datablame.models.given import GivenModel, ModelSettings
+from datablame.models.recipe import Recipe
 from datablame.store import archive
 
 
@@ -34,7 +35,7 @@ def save(inputs: Inputs, path: Path) -> None:
         "title": inputs.title,
     }
     sources = {"train": inputs.train} | ({} if inputs.test is None else {"test": inputs.test})
-    archive.write(path, archive.Archive(settings, sources, inputs.model.to_files()))
+    archive.write(path, archive.Archive(settings, sources, handover.to_files(inputs.model)))
 
 
 def load(path: Path, trust: bool) -> Inputs:
@@ -42,7 +43,10 @@ def load(path: Path, trust: bool) -> Inputs:
     try:
         settings = stored.settings
         roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
-        model = given.from_files(stored.files, ModelSettings(**settings["model"]), trust)
+        recipe = settings["model"].get("recipe")
+        model = handover.from_files(
+            stored.files, ModelSettings(**settings["model"] | {"recipe": recipe and Recipe(**recipe)}), trust
+        )
         return Inputs(
             stored.sources["train"], stored.sources.get("test"), roles, model, settings["seed"], settings["title"]
         )

@@ -4,12 +4,13 @@ The engine calls `track` or `expect`. A front end installs a listener, which may
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -18,6 +19,8 @@ class Update:
     stage: str
     fraction: float
     seconds_left: float | None
+    curve: Sequence[float] = ()
+    """The training loss so far."""
 
 
 Listener = Callable[[Update], None]
@@ -35,24 +38,43 @@ def listening(listener: Listener | None) -> Iterator[None]:
 
 def expect(stage: str, seconds: float | None) -> None:
     """Announce a step that cannot report from inside, with a guess at its length."""
-    _report(Update(stage, 0.0, seconds))
+    report(stage, 0.0, seconds)
 
 
-def track(steps: Iterable[T], stage: str, seconds: float | None = None, total: int | None = None) -> Iterator[T]:
+def report(stage: str, fraction: float, seconds_left: float | None, curve: Sequence[float] = ()) -> None:
+    listener = _listener.get()
+    if listener is not None:
+        listener(Update(stage, fraction, seconds_left, curve))
+
+
+def track(
+    steps: Iterable[T], stage: str, seconds: float | None = None, total: int | None = None, curve: Sequence[float] = ()
+) -> Iterator[T]:
     """Yield the steps, reporting after each. `seconds` stands in until there is a pace to measure."""
     count = len(steps) if isinstance(steps, Sized) else total or 1
     expect(stage, seconds)
     start = time.monotonic()
     for done, step in enumerate(steps, 1):
         yield step
-        left = (time.monotonic() - start) * (count - done) / done
-        _report(Update(stage, done / count, left))
+        spent = time.monotonic() - start
+        # The first steps pay for warming up, so a short stretch says little about the pace.
+        pace = seconds / count if seconds is not None and spent < 0.3 else spent / done
+        report(stage, done / count, pace * (count - done), curve)
 
 
-def _report(update: Update) -> None:
-    listener = _listener.get()
-    if listener is not None:
-        listener(update)
+def in_stages(work: Callable[[S], T], steps: Sequence[S], stage: str, seconds_each: float) -> Iterator[T]:
+    """Map work that reports from inside, adding the steps still to come to its time left."""
+    outer = _listener.get()
+    for done, step in enumerate(steps):
+
+        def relay(update: Update, done: int = done) -> None:
+            left = (update.seconds_left or 0) + (len(steps) - done - 1) * seconds_each
+            if outer is not None:
+                outer(Update(stage, done / len(steps), left) if len(steps) > 1 else update)
+
+        with listening(relay):
+            result = work(step)
+        yield result
 
 
 def duration(seconds: float) -> str:

@@ -40,6 +40,7 @@ class Influence:
     joint: bool
     stderr: Values | None
     warnings: list[str]
+    notes: list[str]
     _values: Values | None
     _mean: Values
     _rows: RowLookup
@@ -97,6 +98,7 @@ class SelfInfluence:
     values: Values
     stderr: Values | None
     warnings: list[str]
+    notes: list[str]
     _rows: RowLookup = field(repr=False)
 
     def top(self, k: int = 10) -> pd.DataFrame:

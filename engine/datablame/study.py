@@ -1,7 +1,7 @@
 """The public entry: a model with its data, and the questions that can be asked of them."""
 
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ from datablame.data.rows import Task
 from datablame.data.sources import as_source
 from datablame.errors import OptionError, UnavailableError, choices
 from datablame.estimators import registry
-from datablame.models.capabilities import LINEAR_HEAD
-from datablame.models.given import ModelSettings, from_arguments
+from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, TRAINING
+from datablame.models.given import ModelSettings
+from datablame.models.handover import Companions, from_arguments
 from datablame.models.linear_head import LinearHead
+from datablame.models.recipe import Recipe
 from datablame.results import Influence, SelfInfluence
 from datablame.workbench import Workbench, places_of
 
@@ -49,6 +51,12 @@ class Study:
         label_transform: str | None = None,
         refit: bool = False,
         default_model: str = "linear",
+        recipe: Recipe | None = None,
+        checkpoints: Sequence[Any] | None = None,
+        learning_rates: Sequence[float] | float | None = None,
+        architecture: Any = None,
+        activation: str | None = None,
+        device: Any = None,
         seed: int = 0,
         trust: bool = False,
         **unknown: Any,
@@ -63,7 +71,10 @@ class Study:
                 None if test is None else as_source(test, "test data", shown_test),
                 Roles(label, task, id, ignored, weight, group, time, split),
                 from_arguments(
-                    model, preprocessor, ModelSettings(default_model, label_transform, bool(refit)), trust is True
+                    model,
+                    Companions(preprocessor, architecture, activation, checkpoints, learning_rates, device),
+                    ModelSettings(default_model, label_transform, bool(refit), recipe),
+                    trust is True,
                 ),
                 seed,
             )
@@ -124,6 +135,7 @@ class Study:
             joint=bool(joint),
             stderr=scores.stderr if fits else None,
             warnings=scores.warnings,
+            notes=scores.notes,
             _values=scores.values if fits else None,
             _mean=scores.values[0] if averaged else bench.problem(places).shares @ scores.values,
             _rows=data.train.shown,
@@ -139,7 +151,7 @@ class Study:
         scores = bench.scores(estimator, estimator.parse(options), None)
         unit = scores.unit or estimator.unit
         return SelfInfluence(
-            estimator.name, unit, train.ids, scores.values, scores.stderr, scores.warnings, train.shown
+            estimator.name, unit, train.ids, scores.values, scores.stderr, scores.warnings, scores.notes, train.shown
         )
 
     def cooks_distance(self) -> pd.DataFrame:
@@ -164,13 +176,16 @@ class Study:
         """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""
         return launch.show(self._bench.complete_inputs(), port, browser, wait)
 
+    def _training_curve(self) -> Any:
+        return self._bench.model.get(TRAINING).curve
+
     def _head(self) -> LinearHead:
         model = self._bench.model
-        if (reason := model.why_not(LINEAR_HEAD)) is not None:
+        if not model.has(LAST_LAYER) and (reason := model.why_not(LINEAR_HEAD)) is not None:
             raise UnavailableError(
                 f"There are no parameters to follow, because {reason}; use self_influence() instead."
             )
-        return model.get(LINEAR_HEAD)
+        return model.linear_head()
 
     def _warned(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["warnings"] = self.warnings + table.attrs.get("warnings", [])

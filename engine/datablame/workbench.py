@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from datablame.analyses import dominance
 from datablame.data import dataset
 from datablame.data.rows import Rows
 from datablame.errors import OptionError, listing
@@ -23,10 +24,12 @@ from datablame.store.digest import digest
 class Workbench:
     def __init__(self, inputs: Inputs) -> None:
         given = inputs.model
-        self.data, roles = dataset.build(
-            inputs.train, inputs.test, inputs.roles, given.expects, given.is_fitted_here, inputs.seed
+        build = partial(
+            dataset.build, inputs.train, inputs.test, inputs.roles, hold_out=given.is_fitted_here, seed=inputs.seed
         )
-        given.check_takes(self.data)
+        self.data, roles = build(given.expects)
+        if (learned := given.tried_on(self.data, inputs.roles.task)) is not None:
+            self.data, roles = build(learned)
         self.inputs = replace(inputs, roles=roles)
 
     @cached_property
@@ -80,10 +83,23 @@ class Workbench:
             scores = method(
                 self.problem(np.arange(len(self.data.targets)) if places is None else places, joint), options
             )
-            return vars(scores) | {"warnings": np.array(scores.warnings, str), "unit": scores.unit or estimator.unit}
+            warnings = scores.warnings + (
+                dominance.warnings(estimator, options, scores.values, self.data.train.ids) if places is not None else []
+            )
+            return vars(scores) | {
+                "warnings": np.array(warnings, str),
+                "notes": np.array(scores.notes, str),
+                "unit": scores.unit or estimator.unit,
+            }
 
         entry = self.cache.remember(("scores", estimator.name, options, places, joint), compute)
-        return Scores(entry["values"], checked + entry["warnings"].tolist(), entry.get("stderr"), str(entry["unit"]))
+        return Scores(
+            entry["values"],
+            checked + entry["warnings"].tolist(),
+            entry.get("stderr"),
+            str(entry["unit"]),
+            entry["notes"].tolist(),
+        )
 
 
 def places_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> Array:

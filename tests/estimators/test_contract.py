@@ -9,23 +9,28 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
-from datablame import OptionError, Study, UnavailableError
+from datablame import OptionError, Recipe, Study, UnavailableError
 from datablame.estimators.registry import ESTIMATORS
 from tests import made
+from tests.oracles import nets
 
 MODELS = {
     "ridge": (Ridge(), "numbers"),
     "logistic": (LogisticRegression(tol=1e-8), 2),
     "multinomial": (LogisticRegression(tol=1e-8), 3),
     "naive Bayes": (GaussianNB(), 2),
+    "network": (None, 3),
 }
+SHORT = Recipe(lr=0.02, epochs=4, batch_size=8)
 QUICK = {}
 """Options that keep the sampling methods short."""
-DEPENDS_ON_ORDER = set()
+DEPENDS_ON_ORDER = {"tracin", "hydra"}
 
 
 def study_of(name, train, test):
-    return Study(clone(MODELS[name][0]).fit(*train), train, test)
+    if name == "network":
+        return Study(nets.fit(nets.mlp(3, 3), *train)[0], train, test, recipe=SHORT)
+    return Study(clone(MODELS[name][0]).fit(*train), train, test, recipe=SHORT)
 
 
 @cache

@@ -1,5 +1,7 @@
 """The labels, and what the model makes of them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -78,4 +80,13 @@ def predictions(table: pd.DataFrame, task: str) -> go.Figure:
         .add_trace(cells)
         .update_xaxes(**ticks)
         .update_yaxes(**ticks, autorange="reversed")
+    )
+
+
+def loss_curve(losses: Sequence[float], height: int = _HEIGHT) -> go.Figure:
+    line = go.Scatter(y=list(losses), mode="lines", line_color=style.ACCENT, hovertemplate="%{y:.3g}<extra></extra>")
+    return (
+        style.figure("training, from start to end", "training loss", height)
+        .add_trace(line)
+        .update_xaxes(showticklabels=False)
     )

@@ -7,6 +7,7 @@ import streamlit as st
 
 from datablame import _service as service
 from datablame.progress import duration
+from datablame_app.charts import overview
 from datablame_app.components import text
 
 
@@ -57,3 +58,8 @@ def _watch(job: str) -> None:
         if st.button("Cancel", icon=":material/close:"):
             service.cancel(job)
             st.rerun()
+
+    if len(status.curve) > 1:
+        st.plotly_chart(
+            overview.loss_curve(status.curve), alt="The training loss so far", config={"displayModeBar": False}
+        )

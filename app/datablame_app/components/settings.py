@@ -8,7 +8,7 @@ import streamlit as st
 import datablame
 from datablame import _service as service
 from datablame_app import state
-from datablame_app.components import text
+from datablame_app.components import network, text
 
 _COLUMN_ROLES = {
     "weight": "Sample weights, as the model was fitted with.",
@@ -21,6 +21,7 @@ _DEFAULT_MODELS = {
     "forest": "Random forest",
     "boosting": "Gradient boosting",
     "neighbours": "Nearest neighbours",
+    "mlp": "Neural network (MLP)",
 }
 
 
@@ -74,11 +75,10 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
     first, second, _ = st.columns(3, vertical_alignment="bottom")
     if not draft.has_model:
         index = service.DEFAULT_MODELS.index(current.default_model)
-        return service.ModelSettings(
-            first.selectbox(
-                "Model to train", service.DEFAULT_MODELS, index, _DEFAULT_MODELS.__getitem__, key=f"{key} model"
-            )
+        name = first.selectbox(
+            "Model to train", service.DEFAULT_MODELS, index, _DEFAULT_MODELS.__getitem__, key=f"{key} model"
         )
+        return service.ModelSettings(name, recipe=network.recipe(current.recipe, key) if name == "mlp" else None)
     transform = None
     if task == "regression":
         with first:
@@ -89,7 +89,8 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
     meaning = "For when the original split is lost. With no test file, a new share of the rows is held out."
     place = second if task == "regression" else first
     refit = place.checkbox("Refit the model's settings on these rows", current.refit, key=f"{key} refit", help=meaning)
-    return service.ModelSettings(label_transform=None if transform is None else str(transform), refit=refit)
+    recipe = network.recipe(current.recipe, key) if draft.is_net else current.recipe
+    return service.ModelSettings(current.default_model, None if transform is None else str(transform), refit, recipe)
 
 
 def _with_companions(draft: service.Draft, key: str, trust: bool) -> service.Draft:

@@ -7,9 +7,11 @@ import streamlit as st
 import datablame
 from datablame import _service as service
 from datablame_app import state
-from datablame_app.components import settings, tables, text
+from datablame_app.components import network, settings, tables, text
 
-_TRUST_HELP = "A joblib or pickle file runs code when it is opened. Tick this only if you know where it came from."
+_TRUST_HELP = (
+    "A joblib, pickle, .pt2 or .py file runs code when it is opened. Tick this only if you know where it came from."
+)
 
 
 def new_study() -> None:
@@ -23,16 +25,23 @@ def new_study() -> None:
     model = third.file_uploader(
         "Model (optional)",
         service.MODEL_SUFFIXES,
-        help="A fitted model or pipeline. Without one, a default is trained.",
+        help="A fitted model, pipeline or network. Without one, a default is trained.",
     )
-    with third:
-        trust = _trusted(model)
-    if train is None:
-        return
     files = " ".join("none" if upload is None else upload.file_id for upload in (train, test, model))
     try:
+        is_net = model is not None and model.name.lower().endswith(service.NET_SUFFIXES)
+        net, chosen = network.uploads(model.file_id) if model and is_net else (service.NetUploads(), "")
+        with third:
+            trust = _trusted(model, net.architecture, *net.checkpoints)
+        if train is None:
+            return
         with st.spinner("Reading the files"):
-            draft = state.kept("draft", (files, trust), lambda: service.Draft.from_uploads(train, test, model, trust))
+            draft = state.kept(
+                "draft", (files, chosen, trust), lambda: service.Draft.from_uploads(train, test, model, trust, net)
+            )
+    except service.ActivationError as question:
+        st.info(f"{text.literal(str(question).partition(';')[0])}. Choose it above.", icon=":material/help:")
+        return
     except datablame.Error as error:
         text.error(error)
         return
@@ -55,6 +64,8 @@ def saved_study() -> None:
             text.error(error)
 
 
-def _trusted(upload: Any) -> bool:
-    """Trust is given to one file, so another upload starts without it."""
-    return upload is not None and st.checkbox("I trust this file", key=f"trust {upload.file_id}", help=_TRUST_HELP)
+def _trusted(*uploads: Any) -> bool:
+    """Trust is given to these very files, so another upload starts without it."""
+    files = [upload.file_id for upload in uploads if upload is not None]
+    label = "I trust this file" if len(files) == 1 else "I trust these files"
+    return bool(files) and st.checkbox(label, key=f"trust {files}", help=_TRUST_HELP)

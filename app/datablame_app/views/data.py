@@ -40,6 +40,14 @@ with summary:
             config={"displayModeBar": False},
         )
 
+if opened.inputs.model.is_net and opened.inputs.model.is_fitted_here:
+    st.subheader("Training", anchor=False, help=f"{opened.inputs.model.settings.recipe or 'A short run of SGD'}.")
+    st.plotly_chart(
+        overview.loss_curve(answers.get(opened, "_training_curve"), 200),
+        alt="The training loss",
+        config={"displayModeBar": False},
+    )
+
 tables.titled("How the columns were read", opened.columns(), "columns", visible=16)
 tables.titled("Training rows", opened.rows(np.arange(len(data.train))), "training-rows", visible=8)
 with st.container(horizontal=True):

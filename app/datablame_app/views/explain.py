@@ -24,7 +24,8 @@ helpful, harmful = (
 
 with lead:
     text.finding(findings.explanation(opened, place, helpful, harmful))
-    text.warnings(scores.warnings)
+    text.warnings(scores.warnings + opened.dominance(method, options))
+    text.notices(scores.notes)
 
 for column, title, colour, table in zip(
     st.columns(2), ("helpful", "harmful"), (style.HELPFUL, style.HARMFUL), (helpful, harmful), strict=True

@@ -20,6 +20,7 @@ columns = {"self-influence": values, "loss": fitted["loss"], "predicted": fitted
 with lead:
     text.finding(findings.memorization(scores))
     text.warnings(scores.warnings)
+    text.notices(scores.notes)
 
 left, middle, right = st.columns(3, gap="medium")
 with left:

@@ -1,17 +1,20 @@
 """What the two front ends need beyond the public package. Private: it may change in any release."""
 
 from datablame._service.answers import ask, cancel, job_status, retry, warm_up
-from datablame._service.drafts import Draft, open_files, open_saved
+from datablame._service.drafts import Draft, NetUploads, open_files, open_saved
 from datablame._service.studies import Choice, Opened, delete_study, open_study
 from datablame.data.export import to_csv
 from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
 from datablame.data.roles import TASKS, Roles
+from datablame.errors import ActivationError
 from datablame.estimators.declaration import Option
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
 from datablame.jobs.status import Status
+from datablame.models.files import NET_SUFFIXES
 from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
 from datablame.models.given import DEFAULT_MODELS, ModelSettings
+from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.scikit.parts import LABEL_TRANSFORMS
 from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
@@ -19,15 +22,20 @@ from datablame.store.cache import size as cache_size
 from datablame.store.home import replacing
 
 __all__ = [
+    "ACTIVATIONS",
     "DEFAULT_MODELS",
     "ESTIMATORS",
     "LABEL_TRANSFORMS",
     "MODEL_SUFFIXES",
+    "NET_SUFFIXES",
+    "OPTIMIZERS",
     "TABLE_SUFFIXES",
     "TASKS",
+    "ActivationError",
     "Choice",
     "Draft",
     "ModelSettings",
+    "NetUploads",
     "Opened",
     "Option",
     "Roles",

@@ -1,8 +1,8 @@
 """The ways to a new study: uploads with their guessed settings, samples, and saved files."""
 
 import tempfile
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +12,7 @@ from datablame._service.studies import keep
 from datablame.data import roles
 from datablame.data.rows import Task
 from datablame.data.sources import Source, as_source
-from datablame.models import given
+from datablame.models import given, handover
 
 
 class Upload(Protocol):
@@ -22,15 +22,31 @@ class Upload(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class NetUploads:
+    """What may come with a network's weights."""
+
+    activation: str | None = None
+    architecture: Upload | None = None
+    checkpoints: Sequence[Upload] = ()
+    learning_rates: Sequence[float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Draft:
     """Inputs whose settings the user can still change."""
 
     inputs: inputs.Inputs
 
     @classmethod
-    def from_uploads(cls, train: Upload, test: Upload | None, model: Upload | None, trust: bool) -> "Draft":
-        with _on_disk(model) as model_path:
-            fitted = given.from_arguments(model_path, None, given.ModelSettings(), trust)
+    def from_uploads(
+        cls, train: Upload, test: Upload | None, model: Upload | None, trust: bool, net: NetUploads
+    ) -> "Draft":
+        with ExitStack() as stack:
+            model_path, architecture, *saved = (
+                stack.enter_context(_on_disk(upload)) for upload in (model, net.architecture, *net.checkpoints)
+            )
+            companions = handover.Companions(None, architecture, net.activation, saved, net.learning_rates)
+            fitted = handover.from_arguments(model_path, companions, given.ModelSettings(), trust)
         training = _read(train, "training data")
         guess = roles.Roles(roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame))
         guess = replace(guess, id=None) if guess.id == guess.label else guess
@@ -46,6 +62,10 @@ class Draft:
     @property
     def has_model(self) -> bool:
         return self.inputs.model.model is not None
+
+    @property
+    def is_net(self) -> bool:
+        return self.inputs.model.is_net
 
     def task_for(self, label: Hashable) -> Task:
         expects = self.inputs.model.expects
@@ -71,7 +91,11 @@ class Draft:
 
     def keep(self, chosen: roles.Roles, settings: given.ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
-        model = self.inputs.model if unchanged else replace(self.inputs.model, settings=settings, trained=None)
+        model = (
+            self.inputs.model
+            if unchanged
+            else replace(self.inputs.model, settings=settings, trained=None, encoder=None)
+        )
         return keep(replace(self.inputs, roles=chosen, model=model))
 
 

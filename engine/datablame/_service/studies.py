@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from datablame import inputs, shelf
+from datablame.analyses import dominance
 from datablame.data.rows import Dataset
 from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import LINEAR_HEAD
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import archive
@@ -33,6 +33,7 @@ class Opened:
     def __init__(self, study_id: str, study: Study) -> None:
         self.id, self.study, self._bench = study_id, study, study._bench
         self._kept_model = self.inputs.model
+        self._dominance: dict[object, list[str]] = {}
 
     @property
     def inputs(self) -> inputs.Inputs:
@@ -53,10 +54,6 @@ class Opened:
     @property
     def loss_name(self) -> str:
         return self._bench.model.loss_name
-
-    @property
-    def has_parameters(self) -> bool:
-        return self._bench.model.has(LINEAR_HEAD)
 
     def keep_trained_model(self) -> None:
         """Once the default model is trained, it belongs in the saved study."""
@@ -90,6 +87,23 @@ class Opened:
             seconds = None if reason else estimator.seconds(problem, estimator.options())
             found.append(Choice(estimator, reason, seconds, estimator.name == default))
         return sorted(found, key=lambda choice: (not choice.is_default, choice.why_not is not None))
+
+    def dominance(self, method: str, options: dict[str, Any]) -> list[str]:
+        """One target cannot show that the same rows top them all, so a dozen are tried where that is quick."""
+        key, estimator = (method, *options.items()), registry.find(method)
+        if key not in self._dominance:
+            places = np.unique(np.linspace(0, len(self.data.targets) - 1, 12).astype(np.intp))
+            quick = (
+                estimator.family == "static gradient"
+                and estimator.seconds(self._bench.problem(places), estimator.parse(options)) < 0.5
+            )
+            found = (
+                self._bench.scores(estimator, estimator.parse(options), places).warnings
+                if quick and not options.get("solver")
+                else []
+            )
+            self._dominance[key] = [warning for warning in found if warning.startswith(dominance.OPENING)]
+        return self._dominance[key]
 
     def rows(self, places: Array, **findings: Any) -> pd.DataFrame:
         """Training rows as themselves, after the given per-row findings."""

@@ -97,7 +97,7 @@ def _plain_column(columns: dict[str, pd.Series], notices: list[str]) -> pd.Serie
 
 def for_fitted_model(frame: pd.DataFrame, expects: Expectations, what: str) -> tuple[pd.DataFrame, list[str]]:
     """Spell a file's cells as the model's encoders learned them, however the file was saved."""
-    frame, notices = frame.copy(), []
+    frame, notices = frame.copy(), list[str]()
     for name in frame.columns.difference(list(expects.unused), sort=False):
         known = set(expects.text_columns.get(name, expects.categories))
         if is_text(frame[name]):

@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from datablame.results import beside
+
 Task = Literal["classification", "regression"]
 Positions = NDArray[np.intp]
 
@@ -53,7 +55,7 @@ class Rows:
         cells = self.features[positions]
         cells = cells[:, :_SHOWN_ARRAY_COLUMNS].toarray() if sparse.issparse(cells) else cells
         cells = cells.reshape(len(positions), int(np.prod(cells.shape[1:])))[:, :_SHOWN_ARRAY_COLUMNS]
-        return table.join(pd.DataFrame(cells, index=table.index).add_prefix("x"), rsuffix=" (feature)")
+        return beside(table, pd.DataFrame(cells, index=table.index).add_prefix("x"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,6 +53,10 @@ class Problem:
         weights = self.data.targets.weights[self.places]
         return np.asarray(weights / weights.sum()) if weights.any() else np.full(len(weights), 1 / len(weights))
 
+    @property
+    def joint_shares(self) -> Array | None:
+        return self.shares if self.joint else None
+
     def reduced(self, by_target: Array) -> Array:
         """An array with targets on its first axis, averaged over them if the question is joint."""
         return np.tensordot(self.shares, by_target, 1)[None] if self.joint else by_target
@@ -83,6 +87,8 @@ class Scores:
     stderr: Array | None = None
     unit: str | None = None
     """Set where an option makes the unit differ from the estimator's own."""
+    notes: list[str] = field(default_factory=list)
+    """How the scores were computed, where that was chosen for the user."""
 
 
 @dataclass(frozen=True)

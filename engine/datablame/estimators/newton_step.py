@@ -11,13 +11,13 @@ Pregibon, "Logistic Regression Diagnostics", 1981; Rubinstein and Hopkins, arXiv
 """
 
 from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
-from datablame.models.capabilities import LINEAR_HEAD
+from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.numerics import removal
 from datablame.results import Unit
 
 
 def pairwise(problem: Problem, options: NoOptions) -> Scores:
-    head, targets = problem.model.get(LINEAR_HEAD), problem.targets
+    head, targets = problem.model.linear_head(), problem.targets
     features = head.design(targets)
     outputs = features @ head.optimum.theta
     before = head.measure.value(outputs, targets.labels)
@@ -27,12 +27,12 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
 
 
 def own(problem: Problem, options: NoOptions) -> Scores:
-    head = problem.model.get(LINEAR_HEAD)
+    head = problem.model.linear_head()
     return Scores(head.own_loss_changes(head.steps.own_change), head.caveats() + head.lone_rows())
 
 
 def seconds(problem: Problem, options: NoOptions) -> float:
-    return problem.model.get(LINEAR_HEAD).solving_seconds()
+    return problem.model.linear_head().solving_seconds()
 
 
 ESTIMATOR = Estimator(
@@ -42,9 +42,9 @@ ESTIMATOR = Estimator(
     unit=Unit.LOSS_CHANGE,
     idea="Takes one exact optimisation step towards the model without the row, which is nearly a refit.",
     formula=r"\ell^*\!\left(\theta + (H - H_i)^{-1} g_i\right) - \ell^*(\theta)",
-    assumes="A linear model at its optimum.",
+    assumes="A linear model at its optimum. Of a network, it sees the last layer alone.",
     citation="Pregibon 1981; Rubinstein and Hopkins 2025",
-    needs=(LINEAR_HEAD,),
+    needs=(LINEAR_HEAD, LAST_LAYER),
     options=NoOptions,
     seconds=seconds,
     pairwise=pairwise,

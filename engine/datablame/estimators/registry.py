@@ -3,14 +3,12 @@
 from typing import Any
 
 from datablame.errors import OptionError, UnavailableError, choices
-from datablame.estimators import influence_function, knn_shapley, loo, newton_step
+from datablame.estimators import hydra, influence_function, knn_shapley, loo, newton_step, representer, tracin, trak
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import LINEAR_HEAD, REFIT, Model
+from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD, REFIT, Model
 
-ESTIMATORS: dict[str, Estimator[Any]] = {
-    estimator.name: estimator
-    for estimator in (newton_step.ESTIMATOR, influence_function.ESTIMATOR, loo.ESTIMATOR, knn_shapley.ESTIMATOR)
-}
+_MODULES = (newton_step, influence_function, trak, representer, tracin, hydra, loo, knn_shapley)
+ESTIMATORS: dict[str, Estimator[Any]] = {module.ESTIMATOR.name: module.ESTIMATOR for module in _MODULES}
 
 _FEW_ROWS = 1000
 
@@ -42,4 +40,4 @@ def default(model: Model, rows: int, own: bool) -> str:
         head = model.get(LINEAR_HEAD)
         one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))
         return "loo" if one_step_is_rough and rows <= _FEW_ROWS else "newton-step"
-    return "knn-shapley"
+    return "trak" if model.has(GRADIENTS) else "knn-shapley"

@@ -1,6 +1,7 @@
 """A job's status on disk, where any tab or a restarted server can find it."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ class Status:
     stage: str = "Starting"
     fraction: float = 0.0
     seconds_left: float | None = None
+    curve: Sequence[float] = ()
     message: str = ""
     pid: int = 0
     born: float = 0.0

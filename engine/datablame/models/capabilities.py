@@ -1,13 +1,17 @@
 """What a model can offer. Estimators ask for capabilities, and never see the adapter behind them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix
+
+if TYPE_CHECKING:
+    from datablame.models.nets.network import Network
+    from datablame.models.nets.training import Training
 
 T = TypeVar("T")
 
@@ -19,18 +23,32 @@ class Predictions:
     losses: Array
     probabilities: Array | None = None
 
+    @property
+    def outputs(self) -> Array:
+        """The finest form there is: probabilities, numbers, or else the losses."""
+        if self.probabilities is not None:
+            return self.probabilities
+        return self.values if self.values.dtype.kind == "f" else self.losses
+
 
 class Predictor(Protocol):
     def predict(self, rows: Rows) -> Predictions: ...
 
 
-SubsetLosses = Callable[[Array], Array]
-"""From masks over the training rows, (subsets, n), to each refit's losses on some fixed rows. A fit that
-fails gives a row of NaN."""
+class SubsetLosses(Protocol):
+    def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
+        """From masks over the training rows, (subsets, n), to each refit's losses on some fixed rows.
+
+        Without `seeds`, every fit has the model's own. A fit that fails gives a row of NaN.
+        """
 
 
 class Refit(Protocol):
     """Training again, with the penalty, the class weights and label-free preprocessing as they were."""
+
+    @property
+    def together(self) -> int:
+        """How many subsets are best fitted in one call."""
 
     def seconds(self) -> float:
         """Roughly what one fit costs."""
@@ -55,6 +73,22 @@ class Capability(Generic[T]):
 REFIT: Capability[Refit] = Capability("retraining")
 EMBEDDING: Capability[Embedding] = Capability("an embedding")
 LINEAR_HEAD: Capability[LinearHead] = Capability("a linear model with a known objective")
+LAST_LAYER: Capability[LinearHead] = Capability("a network that ends in a linear layer")
+GRADIENTS: "Capability[Network]" = Capability("per-row gradients")
+TRAINING: "Capability[Training]" = Capability("training by gradient descent")
+
+
+@dataclass(frozen=True)
+class Size:
+    """Enough to state the cost of a gradient method without loading torch."""
+
+    parameters: int = 0
+    gradient_cells: int = 0
+    """What one row's gradient takes as it is kept."""
+    row_seconds: float = 0.0
+    """What it takes to compute."""
+    run_seconds: float = 0.0
+    """What one training run takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +102,11 @@ class Model:
     """Warnings that the model was not fitted on these rows as they are given."""
     offers: Mapping[Capability[Any], Callable[[], Any] | str]
     """For each capability, a way to get it or the reason why there is none."""
+    size: Size = Size()
+
+    def linear_head(self) -> LinearHead:
+        """The model itself if it is linear, else its last layer."""
+        return self.get(LAST_LAYER if self.has(LAST_LAYER) else LINEAR_HEAD)
 
     def has(self, capability: Capability[Any]) -> bool:
         return self.why_not(capability) is None

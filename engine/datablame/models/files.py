@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 import warnings
 import zipfile
 from dataclasses import dataclass, field
@@ -11,15 +12,15 @@ from typing import Any
 import cloudpickle
 import joblib
 
-from datablame.errors import Error, ModelError, TooLargeError, TrustError, first_line, listing
+from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line, listing
 from datablame.models import skops_files
 
 MAX_BYTES = 2_000_000_000
-SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle")
-
+MAX_UNPACKED_BYTES = 8_000_000_000
+NET_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
+SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *NET_SUFFIXES, ".onnx")
 # A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
 _PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
-_HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,20 @@ def loads(content: bytes, name: str, trust: bool) -> Loaded:
     return Loaded(model, notices)
 
 
+def is_net(model: Any) -> bool:
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
 def dumps(model: Any) -> tuple[str, bytes]:
-    """A suffix and the content: skops where that opens without trust, else a pickle that carries its code."""
-    content = skops_files.dumps_if_safe(model)
+    """A suffix and the content: a form that opens without trust if there is one, else a pickle with its code."""
+    if is_net(model):
+        from datablame.models.nets import files as net_files
+
+        suffix, content = ".pt", net_files.dumps_if_safe(model)
+    else:
+        suffix, content = ".skops", skops_files.dumps_if_safe(model)
     if content is not None:
-        return ".skops", content
+        return suffix, content
     try:
         return ".pkl", cloudpickle.dumps(model)
     except Exception as error:
@@ -64,22 +74,31 @@ def dumps(model: Any) -> tuple[str, bytes]:
 
 
 def _parse(content: bytes, name: str, trust: bool) -> Any:
-    if zipfile.is_zipfile(io.BytesIO(content)) and "schema.json" in zipfile.ZipFile(io.BytesIO(content)).namelist():
+    members = zipfile.ZipFile(io.BytesIO(content)).infolist() if content.startswith(b"PK") else []
+    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+        raise TooLargeError(f"{name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller model.")
+    if any(member.filename == "schema.json" for member in members):
         strangers = skops_files.unknown_types(content)
         if strangers and not trust:
             raise TrustError(
                 f"{name} holds {listing(strangers, 3)}, which could run code; if you know where it came from, "
-                f"{_HOW_TO_TRUST}."
+                f"{HOW_TO_TRUST}."
             )
         return skops_files.loads(content)
+    if members or content[8:10] == b'{"' or name.lower().endswith(".onnx"):
+        from datablame.models.nets import files as net_files
+
+        if name.lower().endswith(".onnx"):
+            raise net_files.foreign(name, "ONNX")
+        return net_files.loads(content, name, trust)
     if content.startswith(_PICKLE_STARTS):
         if not trust:
             raise TrustError(
                 f"{name} is a pickle, which runs code when it is opened; save the model with skops or, if you "
-                f"know where it came from, {_HOW_TO_TRUST}."
+                f"know where it came from, {HOW_TO_TRUST}."
             )
         return joblib.load(io.BytesIO(content))
-    raise ModelError(f"{name} is damaged or is not a model file; save the model again with skops or joblib.")
+    raise ModelError(f"{name} is damaged or is not a model file; save the model again with skops, joblib or torch.")
 
 
 def _explained(error: Exception, name: str) -> ModelError:
@@ -96,4 +115,6 @@ def _explained(error: Exception, name: str) -> ModelError:
         if module.startswith("sklearn"):
             remedy = "install the scikit-learn version that saved it, or save it again with this one"
         return ModelError(f"{name} needs {what!r} from {module}, which the file does not hold; {remedy}.")
-    return ModelError(f"{name} could not be loaded ({first_line(error)}); save the model again with skops or joblib.")
+    return ModelError(
+        f"{name} could not be loaded ({first_line(error)}); save the model again with skops, joblib or torch."
+    )

@@ -1,7 +1,8 @@
-"""A model as the user gave it, or the lack of one, and how it becomes a `Model` on a study's rows."""
+"""A model as the user gave it, or the lack of one, and how it becomes a `Model` on a study's rows.
 
-import copy
-import os
+The modules under `nets` load torch, which takes seconds, so they are imported where a network needs them.
+"""
+
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from datablame.data.rows import Dataset, Expectations
-from datablame.errors import ModelError, OptionError, choices, first_line
+from datablame.data.rows import Dataset, Expectations, Task
+from datablame.errors import OptionError, choices
 from datablame.models import files
 from datablame.models.capabilities import Model
+from datablame.models.recipe import Recipe
 from datablame.models.scikit import adapter, defaults, inputs
 from datablame.models.scikit.judging import judge_for
-from datablame.models.scikit.parts import Parts, take_apart
+from datablame.models.scikit.parts import Parts, quietly, take_apart
 from datablame.models.scikit.refitting import fitted_afresh
+from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
-DEFAULT_MODELS = tuple(defaults.HEADS)
+DEFAULT_MODELS = (*defaults.HEADS, "mlp")
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,15 @@ class ModelSettings:
     default_model: str = "linear"
     label_transform: str | None = None
     refit: bool = False
+    recipe: Recipe | None = None
 
     def __post_init__(self) -> None:
         if self.default_model not in DEFAULT_MODELS:
             raise OptionError(
                 f"There is no default model {self.default_model!r}; {choices(self.default_model, DEFAULT_MODELS)}"
             )
+        if not isinstance(self.recipe, Recipe | None):
+            raise OptionError(f"recipe is a {type(self.recipe).__name__}; give a datablame.Recipe.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,11 @@ class GivenModel:
     notices: list[str] = field(default_factory=list)
     trained: Any = None
     """The default model as a saved study holds it. A later release might train another."""
+    encoder: Any = None
+    """The preprocessing of a default network."""
+    checkpoints: tuple[tuple[dict[str, Array], float], ...] = ()
+    """A network's weights along its training, each with its learning rate."""
+    device: object = None
 
     def __post_init__(self) -> None:
         if self.model is None and (self.preprocessor is not None or self.settings.label_transform is not None):
@@ -54,8 +65,14 @@ class GivenModel:
         return take_apart(self.model, self.preprocessor, self.settings.label_transform)
 
     @property
+    def is_net(self) -> bool:
+        return files.is_net(self.model) if self.model is not None else self.settings.default_model == "mlp"
+
+    @cached_property
     def expects(self) -> Expectations | None:
-        return None if self.model is None else inputs.expectations(self._parts)
+        if self.model is None:
+            return None
+        return inputs.of_features(self._parts) if self.is_net else inputs.expectations(self._parts)
 
     @property
     def is_fitted_here(self) -> bool:
@@ -64,15 +81,29 @@ class GivenModel:
     def behind(self, preprocessor: Path | None, trust: bool) -> "GivenModel":
         return self if preprocessor is None else replace(self, preprocessor=files.load(preprocessor, trust).model)
 
-    def check_takes(self, data: Dataset) -> None:
-        """Fail now, and in plain words, if the model cannot take these rows."""
-        if self.model is not None:
+    def tried_on(self, data: Dataset, task: Task | None) -> Expectations | None:
+        """Fail now, and in plain words, if the model cannot take these rows. Returns what that shows of a network."""
+        if self.expects is None:
+            return None
+        if not self.is_net:
             inputs.bound_to(self._parts, data.train)
+            return None
+        from datablame.models.nets import adapter as nets
+
+        return nets.expectations(self._parts, self.expects, data, task, self.device)
 
     def with_default(self, data: Dataset, seed: int, cache: Cache) -> "GivenModel":
         """With the default model trained, if there is to be one."""
         if self.model is not None or self.trained is not None:
             return self
+        if self.is_net:
+            from datablame.models.nets import default
+
+            with quietly():
+                encoder = defaults.encoder(data.train.features).fit(data.train.features)
+            recipe = self.settings.recipe or default.recipe(data)
+            net = default.train(encoder, data, recipe, seed, cache.within("default network"), self.device)
+            return replace(self, trained=net, encoder=encoder, settings=replace(self.settings, recipe=recipe))
         name = self.settings.default_model
         stored = cache.get(("default model", name))
         if stored is not None:
@@ -84,39 +115,18 @@ class GivenModel:
         return replace(self, trained=trained)
 
     def fingerprint(self) -> str:
-        return digest(self.model, self.preprocessor, self.settings, self.trained)
+        return digest(self.model, self.preprocessor, self.settings, self.trained, self.encoder, self.checkpoints)
 
     def adapt(self, data: Dataset, seed: int, cache: Cache) -> Model:
+        recipe, refit = self.settings.recipe, self.model is not None and self.settings.refit
+        if self.is_net:
+            from datablame.models.nets import adapter as nets
+            from datablame.models.nets import default
+
+            parts = default.parts(self.trained, self.encoder, data) if self.model is None else self._parts
+            return nets.adapt(
+                nets.bind(parts, data, recipe, cache, self.device), data, recipe, self.checkpoints, seed, refit
+            )
         parts = take_apart(self.trained) if self.model is None else inputs.bound_to(self._parts, data.train)
-        if self.model is not None and self.settings.refit:
-            parts = fitted_afresh(parts, judge_for(parts), data.train, seed)
-        return adapter.adapt(parts, data, seed, cache, self.is_fitted_here)
-
-    def to_files(self) -> dict[str, bytes]:
-        held = {"model": self.model, "preprocessor": self.preprocessor, "trained": self.trained}
-        saved = {role: files.dumps(model) for role, model in held.items() if model is not None}
-        return {role + suffix: content for role, (suffix, content) in saved.items()}
-
-
-def from_files(stored: dict[str, bytes], settings: ModelSettings, trust: bool) -> GivenModel:
-    loaded = {Path(name).stem: files.loads(content, "The study's model", trust) for name, content in stored.items()}
-    notices = [notice for part in loaded.values() for notice in part.notices]
-    return GivenModel(settings=settings, notices=notices, **{role: part.model for role, part in loaded.items()})
-
-
-def from_arguments(model: Any, preprocessor: Any, settings: ModelSettings, trust: bool) -> GivenModel:
-    loaded = [
-        files.load(Path(part).expanduser(), trust)
-        if isinstance(part, str | os.PathLike)
-        else files.Loaded(_own_copy(part))
-        for part in (model, preprocessor)
-    ]
-    return GivenModel(loaded[0].model, loaded[1].model, settings, [*loaded[0].notices, *loaded[1].notices])
-
-
-def _own_copy(model: Any) -> Any:
-    """If the caller fits their model again later, this study must not change under its cached results."""
-    try:
-        return copy.deepcopy(model)
-    except Exception as error:
-        raise ModelError(f"The model cannot be copied ({first_line(error)}); remove that part of it.") from error
+        parts = fitted_afresh(parts, judge_for(parts), data.train, seed) if refit else parts
+        return adapter.adapt(parts, data, seed, cache, self.is_fitted_here, recipe, self.device)

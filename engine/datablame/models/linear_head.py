@@ -9,6 +9,7 @@ import numpy as np
 
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing
+from datablame.models import agreement
 from datablame.numerics import removal
 from datablame.numerics.arrays import Array, Matrix, blocks
 from datablame.numerics.inverse import InverseHessian, invert
@@ -37,6 +38,8 @@ class LinearHead:
     """What real retraining would fit again and this objective holds fixed, if anything."""
     rounded: bool = False
     """Whether the loss has a corner that the objective rounds off."""
+    stands_in: str | None = None
+    """What this head is, where it is not the user's model but a refit with a penalty."""
 
     @cached_property
     def _solved(self) -> dict[str, Array]:
@@ -123,6 +126,13 @@ class LinearHead:
             notes.append(
                 f"Damping was used in {flat} direction{'s' * (flat > 1)} that the data does not determine "
                 "(duplicated, constant or collinear features), so the parameters are not unique."
+            )
+        if self.stands_in is not None:
+            close = agreement.of_outputs(
+                self.outputs, self.objective.features @ self.given_theta, self.train.labels.dtype.kind == "i"
+            )
+            notes.append(
+                f"This explains {self.stands_in}, refitted with an L2 penalty of {self.objective.l2[0]:.2g}: {close}."
             )
         if self.fixed_part is not None:
             notes.append(f"This estimate holds {self.fixed_part} fixed; the method loo retrains that too.")

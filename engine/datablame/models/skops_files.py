@@ -1,16 +1,12 @@
 """skops files: which types load without trust, and the checks that skops leaves to us."""
 
-import io
 import re
-import zipfile
 from typing import Any
 
 import numpy as np
 
-from datablame.errors import ModelError, TooLargeError
+from datablame.errors import ModelError
 from datablame.models import walking
-
-MAX_UNPACKED_BYTES = 8_000_000_000
 
 # Beyond skops' own list: plain data, and numerical code that reaches no file, process or network.
 _HARMLESS = re.compile(
@@ -45,8 +41,6 @@ _HARMLESS = re.compile(
 def unknown_types(content: bytes) -> list[str]:
     import skops.io  # It imports all of scikit-learn, which takes seconds.
 
-    if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_UNPACKED_BYTES:
-        raise TooLargeError(f"The model unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller one.")
     return [name for name in skops.io.get_untrusted_types(data=content) if not _HARMLESS.fullmatch(name)]
 
 

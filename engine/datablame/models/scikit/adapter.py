@@ -5,7 +5,8 @@ from functools import cache as once
 from datablame.data.rows import Dataset
 from datablame.models.capabilities import EMBEDDING, LINEAR_HEAD, REFIT, Model
 from datablame.models.linear_head import LinearHead
-from datablame.models.scikit import fit_check, linear
+from datablame.models.recipe import Recipe
+from datablame.models.scikit import as_network, fit_check, linear
 from datablame.models.scikit.embedding import ScikitEmbedding
 from datablame.models.scikit.judging import Fitted, judge_for
 from datablame.models.scikit.parts import Parts
@@ -13,7 +14,9 @@ from datablame.models.scikit.refitting import ScikitRefit, label_users, why_no_r
 from datablame.store.cache import Cache
 
 
-def adapt(parts: Parts, data: Dataset, seed: int, cache: Cache, fitted_here: bool) -> Model:
+def adapt(
+    parts: Parts, data: Dataset, seed: int, cache: Cache, fitted_here: bool, recipe: Recipe | None, device: object
+) -> Model:
     """`fitted_here` says that datablame fitted the model on these very rows, so that needs no check."""
     judge, train = judge_for(parts), data.train
     fitted, spec, no_refit = Fitted(parts, judge), linear.find_spec(parts, train), why_no_refit(parts, train)
@@ -36,9 +39,10 @@ def adapt(parts: Parts, data: Dataset, seed: int, cache: Cache, fitted_here: boo
             return fit_check.check_by_refit(fitted, refit(), data)
         return fit_check.check_linear(fitted, spec, head(), refit(), data)
 
-    offers = {
+    offers, size = as_network.offers(parts, spec, head, data, recipe, seed, cache, device)
+    offers |= {
         REFIT: no_refit or refit,
         LINEAR_HEAD: spec if isinstance(spec, str) else head,
         EMBEDDING: once(lambda: ScikitEmbedding(parts, train)),
     }
-    return Model(type(parts.head).__name__, judge.loss_name, fitted, check, offers)  # type: ignore[arg-type]
+    return Model(type(parts.head).__name__, judge.loss_name, fitted, check, offers, size)

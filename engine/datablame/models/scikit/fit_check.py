@@ -88,9 +88,9 @@ def check_by_refit(fitted: Fitted, refit: ScikitRefit, data: Dataset) -> list[st
 
 def _is_like(given: Predictions, reruns: list[Predictions]) -> bool:
     """Whether the model is as near to some rerun as they are to each other, and fits the rows as well."""
-    outputs = [_outputs(rerun) for rerun in reruns]
+    outputs = [rerun.outputs for rerun in reruns]
     noise = max((np.mean((one - other) ** 2) for one, other in combinations(outputs, 2)), default=0.0)
-    distance = min(np.mean((_outputs(given) - one) ** 2) for one in outputs)
+    distance = min(np.mean((given.outputs - one) ** 2) for one in outputs)
     # Rows that a randomised model never saw can hide in its noise, but their losses stand out on one side.
     worse = given.losses - np.mean([rerun.losses for rerun in reruns], axis=0)
     usual = 3 * np.ptp([rerun.losses.mean() for rerun in reruns]) + 2 * worse.std() / np.sqrt(len(worse))
@@ -109,12 +109,6 @@ def _reruns(refit: ScikitRefit, train: Rows) -> Iterator[Fitted]:
     for number in count(1):
         expect("Checking that the model belongs to these rows", refit.seconds())
         yield refit.fit(train.take(np.random.default_rng(number).permutation(len(train))), refit.trainer.seed + number)
-
-
-def _outputs(predictions: Predictions) -> Array:
-    if predictions.probabilities is not None:
-        return predictions.probabilities
-    return predictions.values if predictions.values.dtype.kind == "f" else predictions.losses
 
 
 def _recorded_rows(fitted: Fitted) -> int | None:

@@ -25,9 +25,14 @@ _TRIAL_ROWS = 500
 
 
 def expectations(parts: Parts) -> Expectations:
-    head, first = parts.head, parts.first
-    task = _task(head)
-    columns = _column_names(first)
+    task = _task(parts.head)
+    return replace(
+        of_features(parts), task=task, classes=np.asarray(parts.head.classes_) if task == "classification" else None
+    )
+
+
+def of_features(parts: Parts) -> Expectations:
+    first = parts.first
     categories = {
         value
         for part, _ in walking.objects(parts)
@@ -35,15 +40,14 @@ def expectations(parts: Parts) -> Expectations:
         for value in _text(values)
     }
     return Expectations(
-        task,
-        np.asarray(head.classes_) if task == "classification" else None,
-        columns,
-        frozenset(
+        None,
+        columns=_column_names(first),
+        unused=frozenset(
             name for branch, names in _branches(first) if isinstance(branch, str) and branch == "drop" for name in names
         ),
-        getattr(first, "n_features_in_", None) or None,
-        frozenset(categories),
-        _text_columns(parts),
+        width=getattr(first, "n_features_in_", None) or None,
+        categories=frozenset(categories),
+        text_columns=_text_columns(parts),
     )
 
 
@@ -55,7 +59,7 @@ def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
 
 
 def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
-    found = {}
+    found: dict[Hashable, list[str]] = {}
     for part, _ in walking.objects(parts):
         for branch, names in [(part, _column_names(part) or []), *_branches(part)]:
             for step in inside(branch) if branch is not part else [part]:

@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from datablame.errors import ModelError, OptionError, choices
+from datablame.models.files import is_net
 from datablame.numerics.arrays import Array
 
 
@@ -58,12 +59,12 @@ class Parts:
 
 
 def take_apart(estimator: Any, preprocessor: Any = None, label_transform: str | None = None) -> Parts:
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+    if not (is_net(estimator) or (hasattr(estimator, "fit") and hasattr(estimator, "predict"))):
         if getattr(estimator, "refit", None) is False:
             raise ModelError("The search was run with refit=False, so it holds no model; give a fitted one.")
         raise ModelError(
             f"A {type(estimator).__name__} is not a model that predicts; give a fitted scikit-learn classifier, "
-            "regressor or pipeline."
+            "regressor or pipeline, or a PyTorch network."
         )
     parts = _unwrap(estimator)
     if preprocessor is not None:

@@ -137,13 +137,20 @@ class _SubsetLosses:
     train: tuple[Any, Array, Array]
     judged: tuple[Any, Array]
 
-    def __call__(self, masks: Array) -> Array:
-        return np.stack([self._losses(np.flatnonzero(mask)) for mask in masks])
+    def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
+        trainers = (
+            [self.trainer] * len(masks)
+            if seeds is None
+            else [replace(self.trainer, seed=seed, reseed=True) for seed in seeds]
+        )
+        return np.stack(
+            [self._losses(trainer, np.flatnonzero(mask)) for trainer, mask in zip(trainers, masks, strict=True)]
+        )
 
-    def _losses(self, kept: Array) -> Array:
+    def _losses(self, trainer: Trainer, kept: Array) -> Array:
         features, labels = self.judged
         try:
-            fitted = self.trainer.fit(*(take(part, kept) for part in self.train))
+            fitted = trainer.fit(*(take(part, kept) for part in self.train))
             return fitted.judge(fitted.parts.head, fitted.parts.transform(features), labels, fitted.present).losses
         except MemoryError:
             raise
@@ -152,6 +159,8 @@ class _SubsetLosses:
 
 
 class ScikitRefit:
+    together = 4
+
     def __init__(self, parts: Parts, judge: Judge, train: Rows, seed: int, cache: Cache) -> None:
         first = _first_label_user(parts.steps)
         again = (*map(_template, parts.steps[first : first + 1]), *map(clone, parts.steps[first + 1 :]))

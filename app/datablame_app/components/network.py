@@ -1,0 +1,69 @@
+"""The fields that only a network needs: what comes with its weights, and its recipe."""
+
+from dataclasses import asdict
+
+import streamlit as st
+
+import datablame
+from datablame import _service as service
+
+
+def uploads(key: str) -> tuple[service.NetUploads, str]:
+    """What came with the weights, and a text that changes whenever that does."""
+    first, second, third = st.container(border=True).columns(3)
+    activation = first.selectbox(
+        "Activation",
+        list(service.ACTIVATIONS),
+        None,
+        key=f"{key} activation",
+        placeholder="for bare weights",
+        help="Weights do not record what came between their layers.",
+    )
+    rates = first.text_input("Learning rates", key=f"{key} rates", placeholder="one, or one for each checkpoint")
+    architecture = second.file_uploader(
+        "Architecture (optional)",
+        ["py"],
+        key=f"{key} architecture",
+        help="A model.py that defines the network. It is code, so it needs your trust.",
+    )
+    checkpoints = third.file_uploader(
+        "Checkpoints (optional)",
+        service.NET_SUFFIXES,
+        accept_multiple_files=True,
+        key=f"{key} checkpoints",
+        help="Weights saved during training, for TracIn. They are taken in the order shown.",
+    )
+    try:
+        numbers = [float(rate) for rate in rates.replace(",", " ").replace(";", " ").split()]
+    except ValueError:
+        raise datablame.OptionError(
+            f"The learning rates {rates!r} are not numbers; write them as 0.01 0.001."
+        ) from None
+    files = [upload.file_id for upload in (architecture, *checkpoints) if upload is not None]
+    return service.NetUploads(activation, architecture, checkpoints, numbers or None), f"{activation} {numbers} {files}"
+
+
+def recipe(current: "datablame.Recipe | None", key: str) -> "datablame.Recipe | None":
+    with st.expander("Training recipe"):
+        if not st.toggle(
+            "Set the recipe",
+            current is not None,
+            key=f"{key} recipe",
+            help="Methods that train use it. Without one, a short run of SGD is chosen.",
+        ):
+            return None
+        given, places = asdict(current or datablame.Recipe()), st.columns(6)
+        return datablame.Recipe(
+            places[0].selectbox(
+                "Optimizer", service.OPTIMIZERS, service.OPTIMIZERS.index(given["optimizer"]), key=f"{key} optimizer"
+            ),
+            places[1].number_input("Learning rate", 1e-9, None, float(given["lr"]), format="%g", key=f"{key} lr"),
+            places[2].number_input(
+                "Momentum", 0.0, 0.999, float(given["momentum"]), format="%g", key=f"{key} momentum"
+            ),
+            places[3].number_input("Epochs", 1, None, given["epochs"], key=f"{key} epochs"),
+            places[4].number_input("Batch size", 1, None, given["batch_size"], key=f"{key} batch size"),
+            places[5].number_input(
+                "Weight decay", 0.0, None, float(given["weight_decay"]), format="%g", key=f"{key} decay"
+            ),
+        )

@@ -1,0 +1,92 @@
+"""Representer points: the prediction as a sum of one contribution from each training row.
+
+    α_i = −r_i / λ            output(x*) = Σ_i α_i (f_i · f*)
+
+with r_i the derivative of the row's weighted loss in the outputs and f the features that the linear head sees. The
+scores add up to the logit of the target's label, less any intercept that has no penalty. For a number they add up
+to the prediction, with the sign that makes a pull towards the label positive.
+
+Unit: share of a logit. Assumes an optimum under an L2 penalty, so a head without one is refitted with one.
+
+Yeh and others, "Representer Point Selection for Explaining Deep Neural Networks", 2018.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
+from datablame.models.linear_head import LinearHead
+from datablame.numerics.arrays import Array, Matrix, blocks, dense
+from datablame.numerics.closest_penalty import closest_penalty
+from datablame.results import Unit
+
+
+def pairwise(problem: Problem, options: NoOptions) -> Scores:
+    head, targets = _penalised(problem.model.linear_head()), problem.targets
+    features, residuals = head.design(targets), head.objective.residuals(head.optimum.theta)
+    towards = _towards(head, features, targets.labels)
+    scaled = dense(features) * _softness(head)
+    if problem.joint:
+        mean = scaled.T @ (towards * problem.shares[:, None])
+        return _reported(-((head.objective.features @ mean) * residuals).sum(axis=1)[None], head)
+    parts = (
+        (rows, -(head.objective.features[rows] @ scaled.T) * (residuals[rows] @ towards.T))
+        for rows in blocks(len(residuals), len(targets))
+    )
+    return _reported(problem.by_rows(parts), head)
+
+
+def own(problem: Problem, options: NoOptions) -> Scores:
+    head = _penalised(problem.model.linear_head())
+    features, residuals = head.objective.features, head.objective.residuals(head.optimum.theta)
+    sizes = np.concatenate([dense(features[rows]) ** 2 @ _softness(head) for rows in blocks(*features.shape)])
+    return _reported(-sizes * (residuals * _towards(head, features, problem.train.labels)).sum(axis=1), head)
+
+
+def _penalised(head: LinearHead) -> LinearHead:
+    objective = head.objective
+    if objective.l2[0] > 0 and not objective.l1.any():
+        return head
+    free = replace(objective, l2=0 * objective.l2, l1=0 * objective.l1)
+    penalised = replace(free, l2=free.l2 + closest_penalty(free, head.given_theta))
+    return replace(head, objective=penalised, cache=head.cache.within("with L2"), stands_in="a copy of the model")
+
+
+def _softness(head: LinearHead) -> Array:
+    """1 / λ for each feature. A free intercept is outside the sum."""
+    return np.asarray(1 / np.where(head.objective.l2 > 0, head.objective.l2, np.inf))
+
+
+def _towards(head: LinearHead, features: Matrix, labels: Array) -> Array:
+    """For each target, the direction in the outputs that favours its label."""
+    outputs = head.optimum.theta.shape[1]
+    if labels.dtype.kind == "f":
+        return np.where(head.measure.gradient(features @ head.optimum.theta, labels) > 0, -1.0, 1.0)
+    return (2.0 * labels - 1)[:, None] if outputs == 1 else np.eye(outputs)[labels]
+
+
+def _reported(values: Array, head: LinearHead) -> Scores:
+    what = (
+        "the prediction, signed towards the label" if head.train.labels.dtype.kind == "f" else "the logit of its label"
+    )
+    less = ", less the intercept" * bool(head.objective.l2[-1] == 0)
+    return Scores(values, head.caveats(exact=True), notes=[f"A target's scores add up to {what}{less}."])
+
+
+ESTIMATOR = Estimator(
+    name="representer",
+    title="Representer points",
+    family="static gradient",
+    unit=Unit.LOGIT_SHARE,
+    idea="Splits the prediction itself into one contribution from each training row.",
+    formula=r"-\frac{r_i}{\lambda}\, f_i \cdot f^*",
+    assumes="A linear last layer at its optimum under an L2 penalty. Rows with a high loss dominate.",
+    citation="Yeh and others 2018",
+    needs=(LINEAR_HEAD, LAST_LAYER),
+    options=NoOptions,
+    seconds=lambda problem, _: problem.model.linear_head().solving_seconds(),
+    pairwise=pairwise,
+    own=own,
+)

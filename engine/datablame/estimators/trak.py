@@ -1,0 +1,109 @@
+"""TRAK: how far the row moves the target's margin in a linearised network, averaged over several networks.
+
+    score = mean[ φ*ᵀ (G + λ)⁻¹ φ_i ] · mean[ w_i (1 − p_i) ]
+
+with φ the gradient of the log odds of a row's label, and p_i the chance given to that label. For a number, φ is the
+prediction's gradient, the residual takes the place of 1 − p, and the target's own residual gives the sign.
+
+The paper inverts a random projection of ΦᵀΦ. Here G is the Gauss-Newton matrix over all parameters, exact or as
+EK-FAC, which keeps the gradients factored and adds no noise. A trained network is nearly certain of its own rows,
+so p is taken at a temperature.
+
+Unit: ranking only. Park and others, "TRAK: Attributing Model Behavior at Scale", 2023.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from datablame.estimators import influence_function
+from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.models.capabilities import GRADIENTS, TRAINING
+from datablame.numerics.arrays import Array
+from datablame.progress import in_stages
+from datablame.results import Unit
+
+if TYPE_CHECKING:
+    from datablame.models.nets.inverses import Inverse
+    from datablame.models.nets.network import Batch, Network
+
+
+@dataclass(frozen=True)
+class Options:
+    ensemble: int = option(
+        0, "How many more networks to train, each on half the rows, and average over.", least=0, most=1000
+    )
+    temperature: float | None = option(
+        None, "Divides the logits before a row's error is read. 2 for a network alone, else 1.", float, least=0.01
+    )
+    damping: float | None = option(
+        None, "Added to the summed curvature. For a network, its mean eigenvalue.", float, least=0
+    )
+
+
+def pairwise(problem: Problem, options: Options) -> Scores:
+    from datablame.models.nets import scoring
+
+    targets = problem.model.get(GRADIENTS).batch(problem.targets)
+
+    def kernel(inverse: "Inverse") -> Array:
+        of_rows = partial(inverse.network.gradients, of="margin")
+        return scoring.solved_dots(inverse.network, targets, problem.joint_shares, inverse.solve, of_rows, 2, "gain")
+
+    return _averaged(problem, options, kernel)
+
+
+def own(problem: Problem, options: Options) -> Scores:
+    return _averaged(problem, options, lambda inverse: inverse.own("gain", "margin"))
+
+
+def _averaged(problem: Problem, options: Options, kernel: Callable[["Inverse"], Array]) -> Scores:
+    from datablame.models.nets.inverses import Inverse
+
+    networks, notes = [problem.model.get(GRADIENTS)], []
+    if options.ensemble:
+        training = problem.model.get(TRAINING)
+        networks += training.ensemble(options.ensemble, 0.5)
+        notes.append(f"Averaged over the model and {options.ensemble} networks trained with {training.recipe}.")
+    kernels = in_stages(
+        lambda network: kernel(Inverse(network, None, options.damping, 0, problem.seed)),
+        networks,
+        "Scoring with each network",
+        influence_function.network_seconds(problem),
+    )
+    temperature = options.temperature or (1.0 if options.ensemble or networks[0].is_convex else 2.0)
+    errors = np.mean([_errors(network, network.train, temperature) for network in networks], axis=0)
+    return Scores(reduce(np.add, kernels) * (errors / len(networks)), notes=notes)
+
+
+def _errors(network: "Network", rows: "Batch", temperature: float) -> Array:
+    outputs = network.outputs(rows) / (1.0 if network.loss.kind == "squared" else temperature)
+    return np.asarray(network.loss.margin(outputs, network.tensor(rows.labels))[0].cpu().numpy() * rows.weights)
+
+
+def seconds(problem: Problem, options: Options) -> float:
+    return (1 + options.ensemble) * influence_function.network_seconds(
+        problem
+    ) + options.ensemble * problem.model.size.run_seconds / 4
+
+
+ESTIMATOR = Estimator(
+    name="trak",
+    title="TRAK",
+    family="static gradient",
+    unit=Unit.RANKING,
+    idea=(
+        "Treats the network as a linear model of its own gradients, and asks how far the row moves the target's margin."
+    ),
+    formula=r"\phi^{*\top} (G + \lambda I)^{-1} \phi_i \,(1 - p_i)",
+    assumes="That the network is nearly linear in its parameters around where training left it.",
+    citation="Park and others 2023",
+    needs=(GRADIENTS,),
+    options=Options,
+    seconds=seconds,
+    pairwise=pairwise,
+    own=own,
+)

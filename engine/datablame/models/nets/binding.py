@@ -1,0 +1,104 @@
+"""From a module and some encoded rows to a `Network`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import nn
+
+from datablame.data.rows import Rows
+from datablame.errors import ModelError, first_line, listing
+from datablame.models.nets import layout, preparing, tracing
+from datablame.models.nets.network import LOCK, Batch, Network
+from datablame.models.nets.run import state_of
+from datablame.models.scikit.inputs import rejected
+from datablame.models.scikit.parts import LabelTransform, Parts
+from datablame.numerics.arrays import Matrix, dense
+from datablame.numerics.net_losses import NetLoss
+from datablame.store.cache import Cache
+
+Encode = Callable[[Rows], Matrix]
+
+
+def encoding(steps: tuple[Any, ...]) -> Encode:
+    """Rows as numbers, after any fitted preprocessing."""
+
+    def encode(rows: Rows) -> Matrix:
+        try:
+            features = Parts(steps, None).transform(rows.features)
+        except Exception as error:  # The user's own code runs here.
+            raise rejected(error) from error
+        if isinstance(features, pd.DataFrame):
+            if text := [name for name, dtype in features.dtypes.items() if dtype.kind not in "iufb"]:
+                raise ModelError(
+                    f"A network takes numbers, and {listing(text, 3)} holds none; ignore that column, or give the "
+                    "fitted preprocessor too."
+                )
+            return features.to_numpy(float, na_value=np.nan)
+        if getattr(features, "dtype", np.dtype(float)).kind not in "iufb":
+            raise ModelError("A network takes numbers, and X holds other things; give the fitted preprocessor too.")
+        return features.tocsr() if sparse.issparse(features) else features
+
+    return encode
+
+
+def prepared(net: nn.Module, inputs: Matrix, device: object) -> tuple[preparing.Prepared, torch.Tensor]:
+    """A private copy of the module that takes these rows, and a few of them."""
+    sample = torch.tensor(dense(inputs[:3])).to(preparing.choose_device(device))
+    with LOCK:
+        return preparing.prepare(net, sample, sample.device), sample
+
+
+def bind(
+    net: nn.Module,
+    encode: Encode,
+    train: Batch,
+    classes: bool,
+    cache: Cache,
+    device: object,
+    transform: LabelTransform | None = None,
+) -> Network:
+    module, sample = prepared(net, train.inputs, device)
+    try:
+        with LOCK:
+            if classes:
+                preparing.expose_logits(module, sample)
+            state = state_of(module)
+            layers = tracing.verified(module, layout.candidates(module), state, sample)
+            outputs, activations, products = _measured(module, sample[:1])
+    except RuntimeError as error:
+        raise ModelError(
+            f"No gradient flows through the network ({first_line(error)}); give one that can be trained."
+        ) from error
+    loss = NetLoss("squared" if not classes else "logistic" if outputs == 1 else "softmax")
+    return Network(module, layers, state, loss, encode, train, cache, activations, products, label_transform=transform)
+
+
+def with_decay(network: Network, weights: float, biases: float) -> Network:
+    return replace(network, decay={name: biases if name.endswith("bias") else weights for name in network.layout.names})
+
+
+def _measured(module: nn.Module, row: torch.Tensor) -> tuple[int, int, int]:
+    """For one row: its outputs, the numbers that a forward pass holds, and its multiplications."""
+    activations, products = row.numel(), 0
+
+    def count(part: nn.Module, _: object, output: Any) -> None:
+        nonlocal activations, products
+        made = output[0] if isinstance(output, tuple) else output
+        if isinstance(made, torch.Tensor):
+            weights = [tensor for tensor in part.parameters(recurse=False) if tensor.ndim > 1]
+            positions = max(1, made.numel() // len(weights[0])) if weights and not isinstance(part, nn.Embedding) else 1
+            patches = positions * weights[0][0].numel() if isinstance(part, nn.Conv2d) and weights else 0
+            activations += made.numel() + patches
+            products += positions * sum(tensor.numel() for tensor in weights)
+
+    hooks = [part.register_forward_hook(count) for part in module.modules()]
+    with torch.no_grad():
+        outputs = module(row).shape[1]
+    for hook in hooks:
+        hook.remove()
+    return outputs, activations, products

@@ -1,0 +1,138 @@
+"""A network's parameters as layers, and as one vector."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from datablame.errors import OptionError, choices
+from datablame.numerics.row_gradients import split
+
+State = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A linear or convolution layer as the matrix [weight | bias], or any other parameter as one row."""
+
+    name: str
+    parameters: Mapping[str, torch.Size]
+    hooked: bool = False
+    """Whether its per-row gradients can be read off its input and its output's gradient."""
+    outer: bool = False
+    """Whether each of them is one outer product."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        size = sum(shape.numel() for shape in self.parameters.values())
+        rows = next(iter(self.parameters.values()))[0] if self.hooked else 1
+        return rows, size // rows
+
+    @property
+    def own_name(self) -> str:
+        """Its name in the user's module, which sits inside a wrapper."""
+        return self.name.partition(".")[2]
+
+    def apart(self) -> list["Layer"]:
+        return [Layer(self.name, {name: shape}) for name, shape in self.parameters.items()]
+
+
+@dataclass(frozen=True)
+class Layout:
+    layers: tuple[Layer, ...]
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [layer.shape for layer in self.layers]
+
+    @property
+    def size(self) -> int:
+        return sum(rows * columns for rows, columns in self.shapes)
+
+    @property
+    def cells_per_row(self) -> int:
+        """What one row's gradient takes as it is kept."""
+        return sum(sum(layer.shape) if layer.outer else layer.shape[0] * layer.shape[1] for layer in self.layers)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for layer in self.layers for name in layer.parameters]
+
+    def join(self, tensors: State, leading: int = 0) -> Tensor:
+        """One vector, or a batch of them if each tensor has `leading` extra dimensions."""
+        matrices = []
+        for layer in self.layers:
+            parts = [tensors[name] for name in layer.parameters]
+            matrices.append(
+                torch.cat([part.reshape(*part.shape[:leading], layer.shape[0], -1) for part in parts], -1).flatten(
+                    leading
+                )
+            )
+        return torch.cat(matrices, -1)
+
+    def tensors(self, vector: Tensor) -> dict[str, Tensor]:
+        found = {}
+        for layer, matrix in zip(self.layers, split(vector, self.shapes), strict=True):
+            widths = [shape.numel() // layer.shape[0] for shape in layer.parameters.values()]
+            for (name, shape), part in zip(layer.parameters.items(), matrix.split(widths, -1), strict=True):
+                found[name] = part.reshape((*vector.shape[:-1], *shape))
+        return found
+
+    def only(self, wanted: str | None) -> "Layout":
+        """The layers named in a comma-separated list. A name covers all that is inside it, and `last` the last."""
+        if wanted is None:
+            return self
+        known = list(dict.fromkeys(layer.own_name for layer in self.layers))
+        chosen: set[str] = set()
+        for name in (name.strip() for name in wanted.split(",")):
+            inside = [own for own in known if own == name or own.startswith(f"{name}.")] or known[-1:] * (
+                name == "last"
+            )
+            if not inside:
+                raise OptionError(f"The network has no layer {name!r} with parameters; {choices(name, known)}")
+            chosen.update(inside)
+        return Layout(tuple(layer for layer in self.layers if layer.own_name in chosen))
+
+
+def candidates(module: nn.Module) -> Layout:
+    """The trained parameters, with every stock linear and convolution layer hoped to be hookable."""
+    named = dict(module.named_parameters())
+    trained = {name for name, tensor in named.items() if tensor.requires_grad} or set(named)
+    layers: list[Layer] = []
+    for prefix, part in module.named_modules():
+        names = [f"{prefix}.{name}".lstrip(".") for name, _ in part.named_parameters(recurse=False)]
+        layer = Layer(prefix, {name: named[name].shape for name in names if name in trained})
+        plain_convolution = type(part) is nn.Conv2d and part.groups == 1 and part.padding_mode == "zeros"
+        whole = len(layer.parameters) == len(names) and bool(names) and names[0].endswith("weight")
+        layers += (
+            [replace(layer, hooked=True)] if whole and (type(part) is nn.Linear or plain_convolution) else layer.apart()
+        )
+    return Layout(tuple(layers))
+
+
+def factors(part: nn.Module, inputs: Tensor) -> Tensor:
+    """What a layer multiplies its matrix by, as (rows, positions, inputs), with a 1 for the bias."""
+    if isinstance(part, nn.Conv2d):
+        patches = functional.pad(inputs, list(part._reversed_padding_repeated_twice))
+        for axis, size, stride, gap in zip((2, 3), part.kernel_size, part.stride, part.dilation, strict=True):
+            patches = patches.unfold(axis, gap * (size - 1) + 1, stride)[..., ::gap]
+        inputs = patches.permute(0, 2, 3, 1, 4, 5).flatten(3)
+    inputs = inputs.reshape(len(inputs), -1, inputs.shape[-1])
+    return inputs if part.bias is None else functional.pad(inputs, (0, 1), value=1.0)
+
+
+def by_position(part: nn.Module, gradient: Tensor) -> Tensor:
+    """A layer's output gradient as (rows, positions, outputs)."""
+    if isinstance(part, nn.Conv2d):
+        return gradient.flatten(2).transpose(1, 2)
+    return gradient.reshape(len(gradient), -1, gradient.shape[-1])
+
+
+def without(layout: Layout, unhookable: Iterable[str], outer: Iterable[str]) -> Layout:
+    layers = (
+        layer.apart() if layer.name in unhookable else [replace(layer, outer=layer.name in outer)]
+        for layer in layout.layers
+    )
+    return Layout(tuple(layer for group in layers for layer in group))

@@ -1,0 +1,58 @@
+"""Real retraining of a network, through its recipe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from datablame.data.rows import Rows
+from datablame.models.nets import stacking
+from datablame.models.nets.network import Batch, Network
+from datablame.models.nets.run import Run
+from datablame.models.nets.training import STACK, Training
+from datablame.models.recipe import Recipe
+from datablame.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class _SubsetLosses:
+    network: Network
+    recipe: Recipe
+    seed: int
+    judged: Batch
+    labels: Array
+
+    def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
+        losses, usable = np.full((len(masks), len(self.labels)), np.nan), np.flatnonzero(masks.any(axis=1))
+        runs = [
+            Run(self.network, self.recipe, self.seed if seeds is None else seeds[int(place)], masks[place])
+            for place in usable
+        ]
+        for place, state in zip(usable, stacking.train(runs) if runs else (), strict=True):
+            trained = replace(self.network, state=state)
+            found = trained.judged(trained.outputs(self.judged), self.labels).losses
+            losses[place] = found if np.isfinite(found).all() else np.nan
+        return losses
+
+
+@dataclass(frozen=True, eq=False)
+class NetRefit:
+    training: Training
+
+    @property
+    def together(self) -> int:
+        return STACK if stacking.is_stackable(self.training.network) else 1
+
+    def seconds(self) -> float:
+        return self.training.seconds() / (3 if self.together > 1 else 1)
+
+    def fit(self, train: Rows) -> Network:
+        network = self.training.network
+        run = Run(replace(network, train=network.batch(train)), self.training.recipe, self.training.seed)
+        return replace(network, state=stacking.train([run])[0])
+
+    def subset_losses(self, rows: Rows) -> _SubsetLosses:
+        training = self.training
+        return _SubsetLosses(
+            training.network, training.recipe, training.seed, training.network.batch(rows), rows.labels
+        )
