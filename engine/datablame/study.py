@@ -1,7 +1,7 @@
 """The public entry: a model with its data, and the questions that can be asked of them."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,9 @@ class Study:
         learning_rates: Sequence[float] | float | None = None,
         architecture: Any = None,
         activation: str | None = None,
+        hyperparameters: Mapping[str, Any] | None = None,
         device: Any = None,
+        scheduler: Any = None,
         seed: int = 0,
         trust: bool = False,
         **unknown: Any,
@@ -72,12 +74,15 @@ class Study:
                 Roles(label, task, id, ignored, weight, group, time, split),
                 from_arguments(
                     model,
-                    Companions(preprocessor, architecture, activation, checkpoints, learning_rates, device),
+                    Companions(
+                        preprocessor, architecture, activation, checkpoints, learning_rates, device, hyperparameters
+                    ),
                     ModelSettings(default_model, label_transform, bool(refit), recipe),
                     trust is True,
                 ),
                 seed,
-            )
+            ),
+            scheduler,
         )
 
     @classmethod
@@ -155,8 +160,22 @@ class Study:
         )
 
     def cooks_distance(self) -> pd.DataFrame:
-        """Cook's distance, leverage and studentised residual, by row id."""
-        return self._warned(cooks.distances(self._head()))
+        """Cook's distance, leverage and studentised residual, by row id.
+
+        For a model with no parameters, the distance is how far the row moves all the predictions.
+        """
+        model = self._bench.model
+        if model.has(LAST_LAYER) or model.has(LINEAR_HEAD):
+            return self._warned(cooks.distances(self._head()))
+        count = len(self._bench.data.train)
+        estimator = registry.find(cooks.stand_in(model, count))
+        places = np.unique(
+            np.linspace(0, len(self._bench.data.targets) - 1, min(200, results.MAX_VALUES // count)).astype(np.intp)
+        )
+        scores = self._bench.scores(estimator, estimator.options(), places)
+        return self._warned(
+            cooks.movement(scores, estimator, self._bench.data.train, self._bench.predictions(self._bench.data.train))
+        )
 
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
         """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""

@@ -13,16 +13,19 @@ from datablame.analyses import dominance
 from datablame.data import dataset
 from datablame.data.rows import Rows
 from datablame.errors import OptionError, listing
+from datablame.estimators import bank
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.inputs import Inputs
 from datablame.models.capabilities import Model, Predictions
 from datablame.numerics.arrays import Array
+from datablame.parallel import pool
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
 
 class Workbench:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, scheduler: object = None) -> None:
+        self.pool = pool.choose(scheduler)
         given = inputs.model
         build = partial(
             dataset.build, inputs.train, inputs.test, inputs.roles, hold_out=given.is_fitted_here, seed=inputs.seed
@@ -71,7 +74,7 @@ class Workbench:
         return Predictions(**self.cache.remember(key, lambda: vars(self.model.predictor.predict(rows))))
 
     def problem(self, places: Array, joint: bool = False) -> Problem:
-        return Problem(self.model, self.data, places, joint, self.inputs.seed, self.cache)
+        return Problem(self.model, self.data, places, joint, self.inputs.seed, self.cache, self.pool)
 
     def scores(self, estimator: Estimator[Any], options: Any, places: Array | None, joint: bool = False) -> Scores:
         """Influence on the targets at `places`, or self-influence if there are none."""
@@ -92,7 +95,8 @@ class Workbench:
                 "unit": scores.unit or estimator.unit,
             }
 
-        entry = self.cache.remember(("scores", estimator.name, options, places, joint), compute)
+        key = ("scores", estimator.name, options, places, joint)
+        entry = compute() if bank.is_peeking() else self.cache.remember(key, compute)
         return Scores(
             entry["values"],
             checked + entry["warnings"].tolist(),

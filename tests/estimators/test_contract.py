@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
@@ -20,11 +21,12 @@ MODELS = {
     "multinomial": (LogisticRegression(tol=1e-8), 3),
     "naive Bayes": (GaussianNB(), 2),
     "network": (None, 3),
+    "boosting": (GradientBoostingClassifier(n_estimators=3, random_state=0), 2),
 }
 SHORT = Recipe(lr=0.02, epochs=4, batch_size=8)
-QUICK = {}
+QUICK = {"downsampling": {"models": 200}, "tmc-shapley": {"permutations": 10}, "g-shapley": {"permutations": 20}}
 """Options that keep the sampling methods short."""
-DEPENDS_ON_ORDER = {"tracin", "hydra"}
+DEPENDS_ON_ORDER = {"tracin", "hydra", "downsampling", "tmc-shapley", "g-shapley"}
 
 
 def study_of(name, train, test):
@@ -47,6 +49,8 @@ def cases(models=MODELS, pairwise=True):
 
 
 def scores_of(method, name, train, test, **arguments):
+    if (method, name) == ("tmc-shapley", "boosting"):
+        pytest.skip("slow, and naive Bayes takes the same path")
     study = study_of(name, train, test)
     if not accepts(method, name):
         with pytest.raises(UnavailableError, match="because"):

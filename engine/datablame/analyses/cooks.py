@@ -9,9 +9,15 @@ of parameters. With no penalty p is their count, and these are the textbook valu
 generalised linear models.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from datablame.data.rows import Rows
+from datablame.estimators import registry
+from datablame.estimators.declaration import Estimator, Scores
+from datablame.models.capabilities import REFIT, Model, Predictions
 from datablame.models.linear_head import LinearHead
 from datablame.numerics import removal
 from datablame.numerics.arrays import Array
@@ -77,4 +83,28 @@ def parameter_change(head: LinearHead, places: Array | None, exact: bool | None)
     how = "exact refits" if exact else "estimated by one Newton step"
     theta = dict(zip(head.parameter_names, head.optimum.theta.ravel().tolist(), strict=True))
     table.attrs.update(warnings=warnings, exact=bool(exact), method=how, theta=theta)
+    return table
+
+
+def stand_in(model: Model, rows: int) -> str:
+    """The method that best tells how far a row moves the predictions of a model with no parameters."""
+    exact = rows <= 1000 and model.has(REFIT) and not model.get(REFIT).is_noisy
+    return "loo" if exact else registry.default(model, rows, own=False)
+
+
+def movement(scores: Scores, estimator: Estimator[Any], train: Rows, fitted: Predictions) -> pd.DataFrame:
+    """Each row's mean squared score over the targets, scaled to add up to one as Cook's distances roughly do."""
+    squares = np.mean(np.nan_to_num(scores.values) ** 2, axis=0)
+    residual = train.labels - fitted.values if train.labels.dtype.kind == "f" else np.sqrt(fitted.losses)
+    columns = {
+        "cooks_distance": squares / (squares.sum() or 1),
+        "leverage": np.nan,
+        "residual": residual / (np.sqrt(np.mean(residual**2)) or 1),
+    }
+    table = pd.DataFrame(columns, train.ids)
+    note = (
+        "This model has no parameters to follow, so the distance is the row's share of all movement in the losses of "
+        f"{len(scores.values):,} predictions, by {estimator.title}."
+    )
+    table.attrs.update(warnings=[], notes=[note], threshold=4 / len(train), parameters=None)
     return table

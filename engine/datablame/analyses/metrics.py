@@ -5,24 +5,16 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from datablame.data.rows import Dataset, Rows
+from datablame.models import constant
 from datablame.models.capabilities import Model, Predictions
 from datablame.numerics.losses import log_loss
 
 
-def constant(data: Dataset, rows: Rows) -> Predictions:
-    """The training rows' class frequencies or mean, for each of these rows."""
-    train = data.train
-    if data.task == "regression":
-        mean = np.full(len(rows), np.average(train.labels, weights=train.weights))
-        return Predictions(mean, (mean - rows.labels) ** 2)
-    frequencies = np.bincount(train.labels, train.weights, len(data.classes)) / train.weights.sum()
-    probabilities = np.tile(frequencies, (len(rows), 1))
-    return Predictions(probabilities.argmax(axis=1), log_loss(probabilities, rows.labels), probabilities)
-
-
 def compare(model: Model, data: Dataset, predictions: Predictions) -> pd.DataFrame:
     own = _metrics(data, predictions)
-    table = pd.DataFrame({"model": own, "baseline": _metrics(data, constant(data, data.targets))}).loc[list(own)]
+    table = pd.DataFrame({"model": own, "baseline": _metrics(data, constant.predictions(data, data.targets))}).loc[
+        list(own)
+    ]
     if model.loss_name not in (*own, "squared error"):
         table.loc[model.loss_name] = [np.average(predictions.losses, weights=data.targets.weights), np.nan]
     return table.rename_axis("metric")

@@ -16,6 +16,7 @@ from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, choices, listing
 from datablame.models.capabilities import Capability, Model
 from datablame.numerics.arrays import Array
+from datablame.parallel.pool import Pool
 from datablame.store.cache import Cache
 
 Options = TypeVar("Options")
@@ -38,6 +39,7 @@ class Problem:
     seed: int
     cache: Cache
     """For whatever does not depend on the targets."""
+    pool: Pool
 
     @property
     def train(self) -> Rows:
@@ -146,6 +148,8 @@ class Estimator(Generic[Options]):
     pairwise: Callable[[Problem, Options], Scores] | None
     own: Callable[[Problem, Options], Scores] | None
     """Self-influence."""
+    anytime: bool = False
+    """Whether it samples, and has a rough result long before it is done."""
 
     def why_not(self, model: Model) -> str | None:
         reasons = [model.why_not(capability) for capability in self.needs]

@@ -29,7 +29,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
         bank = retraining.leave_one_out(problem)
-        return Scores(problem.reduced(bank.changes[:, problem.places].T), bank.warnings)
+        return _beside_seed_noise(problem, problem.reduced(bank.changes[:, problem.places].T), bank.warnings)
     targets, warnings = problem.targets, head.caveats(exact=True) + head.lone_rows()
     features = head.design(targets)
     outputs = features @ head.optimum.theta
@@ -49,11 +49,30 @@ def own(problem: Problem, options: NoOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
         bank = retraining.leave_one_out(problem)
-        return Scores(bank.own_changes, bank.warnings)
+        return _beside_seed_noise(problem, bank.own_changes, bank.warnings)
     warnings, labels = head.caveats(exact=True) + head.lone_rows(), problem.train.labels
     moves = np.einsum("id,idc->ic", dense(head.objective.features), head.exact_shifts(warnings))
     after = _capped(head.measure.value(head.outputs + moves, labels), head, slice(None))
     return Scores(after - head.measure.value(head.outputs, labels), warnings)
+
+
+def _beside_seed_noise(problem: Problem, values: Array, warnings: list[str]) -> Scores:
+    """The standard error is how far the same loss moves when nothing but the seed changes."""
+    if not problem.model.get(REFIT).is_noisy:
+        return Scores(values, warnings)
+    refits = retraining.reseeded(problem, np.ones(len(problem.train), bool))
+    noise = (
+        refits.losses[:, : len(values)].std(axis=0, ddof=1)
+        if values.ndim == 1
+        else refits.on_targets(problem).std(axis=1, ddof=1, keepdims=True)
+    )
+    if not (noise > 1e-9).any():
+        return Scores(values, warnings)
+    note = (
+        f"Another seed alone moves this loss by about {noise.mean():.2g}, and "
+        f"{np.mean(np.abs(values) > 2 * noise):.0%} of the scores are beyond twice that."
+    )
+    return Scores(values, warnings, noise + np.zeros_like(values), notes=[note])
 
 
 def _exact_head(problem: Problem) -> LinearHead | None:

@@ -3,11 +3,39 @@
 from typing import Any
 
 from datablame.errors import OptionError, UnavailableError, choices
-from datablame.estimators import hydra, influence_function, knn_shapley, loo, newton_step, representer, tracin, trak
+from datablame.estimators import (
+    boostin,
+    data_oob,
+    downsampling,
+    g_shapley,
+    hydra,
+    influence_function,
+    knn_shapley,
+    loo,
+    newton_step,
+    representer,
+    tmc_shapley,
+    tracin,
+    trak,
+)
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD, REFIT, Model
+from datablame.models.capabilities import GRADIENTS, LEAVES, LINEAR_HEAD, REFIT, Model
 
-_MODULES = (newton_step, influence_function, trak, representer, tracin, hydra, loo, knn_shapley)
+_MODULES = (
+    newton_step,
+    influence_function,
+    trak,
+    representer,
+    tracin,
+    hydra,
+    boostin,
+    loo,
+    downsampling,
+    tmc_shapley,
+    g_shapley,
+    knn_shapley,
+    data_oob,
+)
 ESTIMATORS: dict[str, Estimator[Any]] = {module.ESTIMATOR.name: module.ESTIMATOR for module in _MODULES}
 
 _FEW_ROWS = 1000
@@ -40,4 +68,6 @@ def default(model: Model, rows: int, own: bool) -> str:
         head = model.get(LINEAR_HEAD)
         one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))
         return "loo" if one_step_is_rough and rows <= _FEW_ROWS else "newton-step"
+    if model.has(LEAVES):
+        return "boostin"
     return "trak" if model.has(GRADIENTS) else "knn-shapley"

@@ -1,18 +1,123 @@
-"""Refits of the model on subsets of its rows, kept on disk so that new targets and resumed work reuse them."""
+"""Refits on subsets of the training rows, which every retraining method and every check by retraining shares."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from datablame.errors import ModelError, TooLargeError, listing
+from datablame.estimators.bank import Bank, NothingYet, Work, is_peeking
 from datablame.estimators.declaration import Problem
-from datablame.models.capabilities import REFIT
+from datablame.models import agreement
+from datablame.models.capabilities import REFIT, SubsetLosses
+from datablame.numerics import designs
 from datablame.numerics.arrays import Array
-from datablame.parallel import local
-from datablame.progress import track
+from datablame.progress import expect
 from datablame.results import MAX_VALUES
+from datablame.store.cache import Entry
 
-_CHUNK = 8
+BLOCK = 10
+"""Fits in a banked block."""
+
+
+def seconds(problem: Problem, fits: float, budget: float | None = None) -> float:
+    refit = problem.model.get(REFIT)
+    return min(fits * refit.seconds() / (1 if refit.uses_all_cores else problem.pool.workers()), budget or np.inf)
+
+
+def reproduction(problem: Problem) -> list[str]:
+    """A warning if a refit on all rows is not the user's model."""
+    refit, targets = problem.model.get(REFIT), problem.data.targets
+
+    def compare() -> dict[str, Any]:
+        expect("Refitting on all rows", refit.seconds())
+        rows = targets.take(np.arange(min(len(targets), 2000)))
+        again, given = refit.fit(problem.train).predict(rows).outputs, problem.model.predictor.predict(rows).outputs
+        if np.sqrt(np.mean((again - given) ** 2)) <= 0.02 * np.std(given) + 1e-9:
+            return {}
+        return {"gap": agreement.in_words(again, given)}
+
+    gap = problem.cache.remember("reproduction", compare).get("gap")
+    return (
+        []
+        if gap is None
+        else [f"Retraining does not reproduce the model exactly, so this describes {refit.name}: {gap}."]
+    )
+
+
+def failures(failed: int, fits: int) -> list[str]:
+    return [f"{failed:,} of {fits:,} fits failed, and are left out."] if failed else []
+
+
+def bank(
+    problem: Problem,
+    key: object,
+    work: Callable[[SubsetLosses, int], dict[str, Any]],
+    stage: str,
+    share: float = 1.0,
+    mistakes: bool = False,
+) -> Bank:
+    """Blocks of `BLOCK` fits, judged on the training rows and then the test rows. `work` must not hold the problem."""
+    refit = problem.model.get(REFIT)
+
+    def prepare() -> Work:
+        losses_of = refit.subset_losses(problem.data.both, mistakes)
+        return lambda number: work(losses_of, number)
+
+    return Bank(problem, key, prepare, stage, BLOCK * share * refit.seconds(), refit.uses_all_cores)
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    kept: Array
+    """(fits, training rows). Fits that failed are left out."""
+    losses: Array
+    """(fits, training rows and then test rows)."""
+    warnings: list[str]
+
+    def on_targets(self, problem: Problem) -> Array:
+        """(targets or their mean, fits)."""
+        return problem.reduced(self.losses[:, -len(problem.data.targets) :][:, problem.places].T.astype(float))
+
+
+def gathered(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
+    if fits * len(problem.data.both) > 4 * MAX_VALUES:
+        raise TooLargeError(f"{fits:,} models on {len(problem.data.both):,} rows are too many to keep; ask for fewer.")
+    warnings, found = reproduction(problem), list(blocks)
+    kept, losses = (np.concatenate([block[name] for block in found])[:fits] for name in ("kept", "losses"))
+    sound = np.isfinite(losses).all(axis=1)
+    if not sound.any():
+        raise ModelError(f"None of {len(sound):,} subsets could be fitted; use more rows, or another method.")
+    short = [f"This rests on {len(sound):,} of the {fits:,} models asked for."] if len(sound) < fits else []
+    return Refits(kept[sound], losses[sound], warnings + failures(int((~sound).sum()), len(sound)) + short)
+
+
+def subsets(problem: Problem, share: float, fits: int, budget: float | None = None, stream: int = 0) -> Refits:
+    """Models on balanced random subsets of one size, each with a seed of its own."""
+    count, seed = len(problem.train), problem.seed
+    size = min(max(round(share * count), 1), count - 1)
+
+    def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
+        random = np.random.default_rng([seed, stream, number])
+        kept = designs.balanced(count, size, BLOCK, number, random)
+        return {"kept": kept, "losses": losses_of(kept, random.integers(2**31, size=BLOCK).tolist()).astype(np.float32)}
+
+    stored = bank(problem, ("subsets", size, stream), work, "Retraining on subsets", share)
+    return gathered(problem, stored.blocks(-(-fits // BLOCK), budget), fits)
+
+
+def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> Refits:
+    """Models on the same rows that differ in their seeds alone."""
+    seed = problem.seed
+
+    def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
+        masks, seeds = np.tile(kept, (BLOCK, 1)), np.random.default_rng([seed, number]).integers(2**31, size=BLOCK)
+        return {"kept": masks, "losses": losses_of(masks, seeds.tolist())}
+
+    return gathered(
+        problem, bank(problem, ("seeds", kept), work, "Retraining with other seeds").blocks(blocks), blocks * BLOCK
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,44 +128,25 @@ class LeaveOneOut:
     warnings: list[str]
 
 
-def seconds(problem: Problem, fits: int) -> float:
-    return fits * problem.model.get(REFIT).seconds() / local.workers()
-
-
 def leave_one_out(problem: Problem) -> LeaveOneOut:
-    train, targets = problem.train, problem.data.targets
-    count = len(train)
-    if count * len(targets) > 4 * MAX_VALUES:
-        raise TooLargeError(
-            f"{count:,} refits on {len(targets):,} targets are too many to keep; choose another method."
+    train, count, targets = problem.train, len(problem.train), len(problem.data.targets)
+    if count * targets > 4 * MAX_VALUES:
+        raise TooLargeError(f"{count:,} refits on {targets:,} targets are too many to keep; choose another method.")
+    if is_peeking():
+        raise NothingYet
+
+    def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
+        removed = np.arange(number * BLOCK, min((number + 1) * BLOCK, count + 1)) - 1  # The first removes nothing.
+        losses = losses_of(removed[:, None] != np.arange(count))
+        own = losses[np.arange(len(removed)), removed]
+        return {"targets": losses[:, -targets:], "own": own, "first": losses[0, : count * (number == 0)]}
+
+    warnings = reproduction(problem)
+    found = list(bank(problem, "leave one out", work, "Refitting without each row").blocks(count // BLOCK + 1))
+    losses, own = (np.concatenate([block[name] for block in found]) for name in ("targets", "own"))
+    if len(failed := train.ids[np.isnan(own[1:])]):
+        warnings.append(
+            f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
+            "have no score."
         )
-    refit, cache = problem.model.get(REFIT), problem.cache.within("leave one out")
-    starts = range(0, count + 1, _CHUNK)
-    done = {start: entry for start in starts if (entry := cache.get(start)) is not None}
-    if missing := [start for start in starts if start not in done]:
-        losses_of = refit.subset_losses(problem.data.both)
-
-        def work(start: int) -> dict[str, Array]:
-            removed = np.arange(start, min(start + _CHUNK, count + 1))  # The last removes nothing.
-            losses = losses_of(removed[:, None] != np.arange(count))
-            own = losses[np.arange(len(removed)), np.minimum(removed, count - 1)]
-            return {
-                "targets": losses[:, -len(targets) :],
-                "own": own,
-                "last": losses[-1, : count * (removed[-1] == count)],
-            }
-
-        cost = seconds(problem, _CHUNK * len(missing))
-        results = zip(missing, local.spread(work, missing, cost * local.workers()), strict=True)
-        for start, entry in track(results, "Refitting without each row", cost, len(missing)):
-            done[start] = cache.put(start, entry)
-    losses = np.concatenate([done[start]["targets"] for start in starts])
-    own = np.concatenate([done[start]["own"] for start in starts])[:-1]
-    if np.isnan(losses[-1]).any():
-        raise ModelError(f"The {problem.model.name} could not be fitted again on all rows; choose another method.")
-    failed = train.ids[np.isnan(own)]
-    note = (
-        f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
-        "have no score."
-    )
-    return LeaveOneOut(losses[:-1] - losses[-1], own - done[starts[-1]]["last"], [note] if len(failed) else [])
+    return LeaveOneOut(losses[1:] - losses[0], own[1:] - found[0]["first"], warnings)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError
+from datablame.models.leaves import Leaves
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix
 
@@ -23,6 +25,9 @@ class Predictions:
     losses: Array
     probabilities: Array | None = None
 
+    def errors(self, labels: Array, mistakes: bool) -> Array:
+        return (self.values != labels).astype(float) if mistakes and labels.dtype.kind == "i" else self.losses
+
     @property
     def outputs(self) -> Array:
         """The finest form there is: probabilities, numbers, or else the losses."""
@@ -39,7 +44,7 @@ class SubsetLosses(Protocol):
     def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
         """From masks over the training rows, (subsets, n), to each refit's losses on some fixed rows.
 
-        Without `seeds`, every fit has the model's own. A fit that fails gives a row of NaN.
+        A mask of counts repeats rows. Without `seeds`, every fit has the model's own. A fit that fails gives NaN.
         """
 
 
@@ -50,13 +55,24 @@ class Refit(Protocol):
     def together(self) -> int:
         """How many subsets are best fitted in one call."""
 
+    @property
+    def is_noisy(self) -> bool:
+        """Whether chance in training is likely to outweigh one row."""
+
+    @property
+    def uses_all_cores(self) -> bool: ...
+
+    @property
+    def name(self) -> str:
+        """What a refit is, for a sentence."""
+
     def seconds(self) -> float:
         """Roughly what one fit costs."""
 
-    def fit(self, train: Rows) -> Predictor: ...
+    def fit(self, train: Rows, seed: int | None = None) -> Predictor: ...
 
-    def subset_losses(self, rows: Rows) -> SubsetLosses:
-        """A function that can be sent to another process."""
+    def subset_losses(self, rows: Rows, mistakes: bool = False) -> SubsetLosses:
+        """A function that can be sent to another process. With `mistakes`, classes are judged by 0/1 loss."""
 
 
 class Embedding(Protocol):
@@ -74,8 +90,19 @@ REFIT: Capability[Refit] = Capability("retraining")
 EMBEDDING: Capability[Embedding] = Capability("an embedding")
 LINEAR_HEAD: Capability[LinearHead] = Capability("a linear model with a known objective")
 LAST_LAYER: Capability[LinearHead] = Capability("a network that ends in a linear layer")
+LEAVES: Capability[Leaves] = Capability("boosted trees")
 GRADIENTS: "Capability[Network]" = Capability("per-row gradients")
 TRAINING: "Capability[Training]" = Capability("training by gradient descent")
+
+
+class Gated:
+    """An offer that takes work to tell: it gives the capability, or the reason why there is none."""
+
+    def __init__(self, attempt: Callable[[], Any]) -> None:
+        self._attempt = cache(attempt)
+
+    def __call__(self) -> Any:
+        return self._attempt()
 
 
 @dataclass(frozen=True)
@@ -101,7 +128,7 @@ class Model:
     check: Callable[[], list[str]]
     """Warnings that the model was not fitted on these rows as they are given."""
     offers: Mapping[Capability[Any], Callable[[], Any] | str]
-    """For each capability, a way to get it or the reason why there is none."""
+    """For each capability, a way to get it or the reason why there is none. A `Gated` way may yet give a reason."""
     size: Size = Size()
 
     def linear_head(self) -> LinearHead:
@@ -113,11 +140,12 @@ class Model:
 
     def why_not(self, capability: Capability[Any]) -> str | None:
         offer = self.offers.get(capability, f"it needs {capability.name}, which {self.name} does not have")
+        offer = offer() if isinstance(offer, Gated) else offer
         return offer if isinstance(offer, str) else None
 
     def get(self, capability: Capability[T]) -> T:
         offer = self.offers.get(capability)
-        if not callable(offer):
+        if not callable(offer) or not self.has(capability):
             raise UnavailableError(f"This is unavailable because {self.why_not(capability)}.")
         provided: T = offer()
         return provided

@@ -14,11 +14,12 @@ import joblib
 
 from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line, listing
 from datablame.models import skops_files
+from datablame.models.scikit import native
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
 NET_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
-SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *NET_SUFFIXES, ".onnx")
+SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *native.SUFFIXES, *NET_SUFFIXES, ".onnx")
 # A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
 _PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
 
@@ -85,6 +86,8 @@ def _parse(content: bytes, name: str, trust: bool) -> Any:
                 f"{HOW_TO_TRUST}."
             )
         return skops_files.loads(content)
+    if (kind := native.kind_of(content)) is not None:
+        return native.loads(content, kind)
     if members or content[8:10] == b'{"' or name.lower().endswith(".onnx"):
         from datablame.models.nets import files as net_files
 

@@ -15,6 +15,8 @@ import numpy as np
 from datablame.errors import ModelError, OptionError, first_line
 from datablame.models import files
 from datablame.models.given import GivenModel, ModelSettings
+from datablame.models.scikit import native
+from datablame.models.scikit.boosters import library
 from datablame.numerics.arrays import Array
 
 _RATE = "learning rate"
@@ -30,11 +32,14 @@ class Companions:
     checkpoints: Sequence[Any] | None = None
     learning_rates: Sequence[float] | float | None = None
     device: object = None
+    hyperparameters: Mapping[str, Any] | None = None
 
 
 def from_arguments(model: Any, companions: Companions, settings: ModelSettings, trust: bool) -> GivenModel:
     loaded, before = _opened(model, trust), _opened(companions.preprocessor, trust)
-    fitted, checkpoints = loaded.model, []
+    fitted, checkpoints = native.as_estimator(loaded.model, companions.hyperparameters), []
+    is_native_file = fitted is not loaded.model and isinstance(model, str | os.PathLike)
+    lost = [native.LOST[library(fitted)]] if is_native_file and companions.hyperparameters is None else []
     if files.is_net(fitted) or isinstance(fitted, Mapping):
         from datablame.models.nets import files as net_files
         from datablame.models.nets import weights
@@ -52,7 +57,7 @@ def from_arguments(model: Any, companions: Companions, settings: ModelSettings, 
         fitted,
         before.model,
         settings,
-        loaded.notices + before.notices,
+        loaded.notices + before.notices + lost,
         checkpoints=tuple(zip(checkpoints, rates, strict=True)),
         device=companions.device,
     )

@@ -1,1 +1,1 @@
-"""Spreading independent work over processes."""
+"""Spreading independent work over processes or a cluster."""

@@ -21,6 +21,7 @@ class _SubsetLosses:
     seed: int
     judged: Batch
     labels: Array
+    mistakes: bool
 
     def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
         losses, usable = np.full((len(masks), len(self.labels)), np.nan), np.flatnonzero(masks.any(axis=1))
@@ -30,14 +31,23 @@ class _SubsetLosses:
         ]
         for place, state in zip(usable, stacking.train(runs) if runs else (), strict=True):
             trained = replace(self.network, state=state)
-            found = trained.judged(trained.outputs(self.judged), self.labels).losses
-            losses[place] = found if np.isfinite(found).all() else np.nan
+            found = trained.judged(trained.outputs(self.judged), self.labels)
+            losses[place] = found.errors(self.labels, self.mistakes) if np.isfinite(found.losses).all() else np.nan
         return losses
 
 
 @dataclass(frozen=True, eq=False)
 class NetRefit:
     training: Training
+    is_noisy = True
+
+    @property
+    def uses_all_cores(self) -> bool:
+        return self.together > 1 or self.training.network.theta.is_cuda
+
+    @property
+    def name(self) -> str:
+        return f"a network trained on all rows with {self.training.recipe}"
 
     @property
     def together(self) -> int:
@@ -46,13 +56,17 @@ class NetRefit:
     def seconds(self) -> float:
         return self.training.seconds() / (3 if self.together > 1 else 1)
 
-    def fit(self, train: Rows) -> Network:
+    def fit(self, train: Rows, seed: int | None = None) -> Network:
         network = self.training.network
-        run = Run(replace(network, train=network.batch(train)), self.training.recipe, self.training.seed)
+        run = Run(
+            replace(network, train=network.batch(train)),
+            self.training.recipe,
+            self.training.seed if seed is None else seed,
+        )
         return replace(network, state=stacking.train([run])[0])
 
-    def subset_losses(self, rows: Rows) -> _SubsetLosses:
+    def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
         training = self.training
         return _SubsetLosses(
-            training.network, training.recipe, training.seed, training.network.batch(rows), rows.labels
+            training.network, training.recipe, training.seed, training.network.batch(rows), rows.labels, mistakes
         )

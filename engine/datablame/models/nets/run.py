@@ -41,7 +41,7 @@ class Point:
 
 class Run:
     def __init__(self, network: Network, recipe: Recipe, seed: int, kept: Array | None = None) -> None:
-        """`kept` masks the rows to train on."""
+        """`kept` masks the rows to train on, or counts how often each is used."""
         self.network, self.recipe, self.seed = network, recipe, seed
         self.batches = batches(len(network.train), recipe, seed, kept)
         self.optimizer: Optimizer = Adam(recipe.lr) if recipe.optimizer == "adam" else Sgd(recipe.lr, recipe.momentum)
@@ -125,7 +125,7 @@ def batches(count: int, recipe: Recipe, seed: int, kept: Array | None) -> list[A
     random, found = np.random.default_rng(seed), []
     for _ in range(recipe.epochs):
         order = random.permutation(count)
-        order = order if kept is None else order[kept[order]]
+        order = order if kept is None else np.repeat(order, kept[order].astype(np.intp))
         found += [order[start : start + recipe.batch_size] for start in range(0, len(order), recipe.batch_size)]
     return found
 

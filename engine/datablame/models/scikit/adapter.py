@@ -3,12 +3,13 @@
 from functools import cache as once
 
 from datablame.data.rows import Dataset
-from datablame.models.capabilities import EMBEDDING, LINEAR_HEAD, REFIT, Model
+from datablame.models.capabilities import EMBEDDING, LEAVES, LINEAR_HEAD, REFIT, Gated, Model
 from datablame.models.linear_head import LinearHead
 from datablame.models.recipe import Recipe
-from datablame.models.scikit import as_network, fit_check, linear
+from datablame.models.scikit import as_network, boosted, fit_check, linear
 from datablame.models.scikit.embedding import ScikitEmbedding
 from datablame.models.scikit.judging import Fitted, judge_for
+from datablame.models.scikit.linear_refit import LinearRefit
 from datablame.models.scikit.parts import Parts
 from datablame.models.scikit.refitting import ScikitRefit, label_users, why_no_refit
 from datablame.store.cache import Cache
@@ -30,18 +31,24 @@ def adapt(
         assert not isinstance(spec, str)
         return linear.build(parts, spec, judge, refit(), data, cache)
 
+    leaves = Gated(lambda: boosted.replay(parts, judge, train, cache))
+    solvable = not isinstance(spec, str) and not label_users(parts.steps)
+
     def check() -> list[str]:
-        if fitted_here:
+        # Only the rows that a model was fitted on give its leaves back.
+        if fitted_here or not isinstance(leaves(), str):
             return []
         if no_refit is not None:
             return [f"It is unchecked whether the model was fitted on these rows, because {no_refit}."]
-        if isinstance(spec, str) or label_users(parts.steps):
+        if isinstance(spec, str) or not solvable:
             return fit_check.check_by_refit(fitted, refit(), data)
         return fit_check.check_linear(fitted, spec, head(), refit(), data)
 
     offers, size = as_network.offers(parts, spec, head, data, recipe, seed, cache, device)
     offers |= {
-        REFIT: no_refit or refit,
+        REFIT: no_refit
+        or (once(lambda: LinearRefit(head(), judge, refit().trainer.class_weights)) if solvable else refit),
+        LEAVES: leaves,
         LINEAR_HEAD: spec if isinstance(spec, str) else head,
         EMBEDDING: once(lambda: ScikitEmbedding(parts, train)),
     }

@@ -10,6 +10,10 @@ def library(head: Any) -> str:
     return str(type(head).__module__.partition(".")[0])
 
 
+def is_boosted(head: Any) -> bool:
+    return library(head) in ("lightgbm", "xgboost", "catboost") or "GradientBoosting" in type(head).__name__
+
+
 def category_places(head: Any) -> list[int]:
     """The positions of the features that the head treats as categories."""
     if library(head) == "lightgbm":

@@ -22,6 +22,7 @@ from datablame.errors import DataError, Error
 from datablame.models.capabilities import Predictions
 from datablame.models.linear_head import LinearHead
 from datablame.models.scikit import linear, objectives
+from datablame.models.scikit.boosters import library
 from datablame.models.scikit.judging import Fitted
 from datablame.models.scikit.parts import LABEL_TRANSFORMS, quietly
 from datablame.models.scikit.refitting import ScikitRefit
@@ -195,6 +196,8 @@ def _other_rows(fitted: Fitted, data: Dataset) -> str:
     )
     if count not in (None, len(data.train)):
         cause = f"it was fitted on {count:,} rows and there are {len(data.train):,} here"
+    if library(fitted.parts.head) == "xgboost":
+        cause += ", or its hyperparameters were lost with its file (set hyperparameters= to give them)"
     marks = [name for name, column in data.train.table.items() if name != data.label and _marks_split(column)]
     split = f"set split={marks[0]!r}" if marks else "name a split column that marks them"
     return f"{cause}; give exactly its training rows, {split}, or set {_REFIT}."

@@ -63,6 +63,21 @@ class Judge:
         outputs[:, present] = scores
         return Predictions(outputs.argmax(axis=1), margin.value(outputs, labels))
 
+    def of_outputs(self, outputs: Array, labels: Array, trained_on: losses.Loss) -> Predictions:
+        """The predictions of a linear head with these outputs."""
+        measure = self.measure(trained_on, outputs.shape[1])
+        found = measure.value(outputs, labels)
+        if not self.classes:
+            values = np.exp(outputs[:, 0]) if isinstance(trained_on, losses.Deviance) else outputs[:, 0]
+            return Predictions(self._in_label_units(values), found)
+        values = (outputs[:, 0] > 0).astype(np.intp) if outputs.shape[1] == 1 else outputs.argmax(axis=1)
+        if self.margin is not None:
+            return Predictions(values, found)
+        by_class = [measure.value(outputs, np.full_like(labels, label)) for label in range(self.classes)]
+        return Predictions(
+            values, np.minimum(found, -np.log(losses.SMALLEST_PROBABILITY)), np.exp(-np.stack(by_class, axis=1))
+        )
+
     def measure(self, trained_on: losses.Loss, outputs: int) -> losses.Measure:
         """This judge as a function of a linear head's outputs."""
         if self.margin is not None:

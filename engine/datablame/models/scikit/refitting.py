@@ -136,6 +136,7 @@ class _SubsetLosses:
     trainer: Trainer
     train: tuple[Any, Array, Array]
     judged: tuple[Any, Array]
+    mistakes: bool
 
     def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
         trainers = (
@@ -144,14 +145,19 @@ class _SubsetLosses:
             else [replace(self.trainer, seed=seed, reseed=True) for seed in seeds]
         )
         return np.stack(
-            [self._losses(trainer, np.flatnonzero(mask)) for trainer, mask in zip(trainers, masks, strict=True)]
+            [
+                self._losses(trainer, np.repeat(np.arange(len(mask)), mask.astype(np.intp)))
+                for trainer, mask in zip(trainers, masks, strict=True)
+            ]
         )
 
     def _losses(self, trainer: Trainer, kept: Array) -> Array:
         features, labels = self.judged
         try:
             fitted = trainer.fit(*(take(part, kept) for part in self.train))
-            return fitted.judge(fitted.parts.head, fitted.parts.transform(features), labels, fitted.present).losses
+            return fitted.judge(fitted.parts.head, fitted.parts.transform(features), labels, fitted.present).errors(
+                labels, self.mistakes
+            )
         except MemoryError:
             raise
         except Exception:  # Too few rows or classes for this model. The caller counts and reports these.
@@ -160,6 +166,8 @@ class _SubsetLosses:
 
 class ScikitRefit:
     together = 4
+    uses_all_cores = False
+    name = "a refit on all rows"
 
     def __init__(self, parts: Parts, judge: Judge, train: Rows, seed: int, cache: Cache) -> None:
         first = _first_label_user(parts.steps)
@@ -175,6 +183,9 @@ class ScikitRefit:
             fit_arguments=fit_arguments,
         )
         self._train, self._cache = train, cache
+        self.is_noisy = (
+            hasattr(parts.head, "estimators_") or hasattr(parts.head, "coefs_") or boosters.is_boosted(parts.head)
+        )
 
     @cached_property
     def _features(self) -> Any:
@@ -193,9 +204,9 @@ class ScikitRefit:
             steps, features, _ = self.trainer.fit_steps(self._features, labels)
         return replace(self.frozen, steps=(*self.frozen.steps, *steps)), features
 
-    def subset_losses(self, rows: Rows) -> _SubsetLosses:
+    def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
         train = (self._features, self._train.labels, self._train.weights)
-        return _SubsetLosses(self.trainer, train, (self.frozen.transform(rows.features), rows.labels))
+        return _SubsetLosses(self.trainer, train, (self.frozen.transform(rows.features), rows.labels), mistakes)
 
     def seconds(self) -> float:
         return float(self._cache.remember("seconds", lambda: {"seconds": self.timed_fit()[1]})["seconds"])

@@ -1,0 +1,67 @@
+"""Data-OOB: how well the row is predicted by models that never saw it.
+
+    value = mean, over bootstrap models without the row, of its 0/1 correctness or of minus its squared error
+
+Unit: a per-row value with no target. Unlike the other self-influence scores, low is suspicious. It measures how
+predictable a row is and not what it does, so rare and correct rows score low too.
+Kwon and Zou, "Data-OOB: Out-of-bag Estimate as a Simple and Efficient Data Value", 2023.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from datablame.estimators import retraining
+from datablame.estimators.bank import budget_option
+from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.retraining import BLOCK
+from datablame.models.capabilities import REFIT, SubsetLosses
+from datablame.numerics import designs
+from datablame.results import Unit
+
+
+@dataclass(frozen=True)
+class Options:
+    models: int = option(100, "How many bootstrap samples to train on.", least=2, most=1e6)
+    seconds: float | None = budget_option()
+
+
+def own(problem: Problem, options: Options) -> Scores:
+    count, seed = len(problem.train), problem.seed
+
+    def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
+        random = np.random.default_rng([seed, number])
+        bags = np.stack([np.bincount(drawn, minlength=count) for drawn in random.integers(count, size=(BLOCK, count))])
+        return {"kept": bags > 0, "losses": losses_of(bags, random.integers(2**31, size=BLOCK).tolist())}
+
+    bank = retraining.bank(problem, "bags", work, "Retraining on bootstrap samples", mistakes=True)
+    refits = retraining.gathered(problem, bank.blocks(-(-options.models // BLOCK), options.seconds), options.models)
+    errors, variance = designs.among(refits.losses[:, :count].T, ~refits.kept, own=True)
+    unseen = int(np.isnan(errors).sum())
+    gaps = [f"{unseen:,} rows were in every sample, so they have no value; ask for more models."] if unseen else []
+    values = (problem.data.task == "classification") - errors
+    return Scores(
+        values,
+        refits.warnings + gaps,
+        np.sqrt(variance),
+        notes=[f"From {len(refits.kept):,} models. Low values are the suspicious ones."],
+    )
+
+
+ESTIMATOR = Estimator(
+    name="data-oob",
+    title="Data-OOB",
+    family="retraining",
+    unit=Unit.ROW_VALUE,
+    idea="Asks how often models that never saw the row get it right. Low is suspicious.",
+    formula=r"\mathbb{E}_{B \not\ni i}\;\mathrm{score}(y_i, f_B(x_i))",
+    assumes="That a row which is hard to predict is a bad one. Rare and correct rows score low too.",
+    citation="Kwon and Zou 2023",
+    needs=(REFIT,),
+    options=Options,
+    seconds=lambda problem, options: retraining.seconds(problem, options.models, options.seconds),
+    pairwise=None,
+    own=own,
+    anytime=True,
+)

@@ -1,0 +1,85 @@
+"""Downsampling: train on many random subsets, and compare the models that saw the row with those that did not.
+
+    score = mean ℓ* of models without the row − mean ℓ* of models with it
+
+A row's score for itself is its memorization score. Subsets of half the rows give Banzhaf values, centred.
+
+Unit: loss change on removal from a smaller training set, centred: the scores add up to zero. Most scores are noise
+until there are many models, so read them with their standard errors.
+Feldman and Zhang, "What Neural Networks Memorize and Why", 2020; Wang and Jia, "Data Banzhaf", 2023.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from datablame.estimators import retraining
+from datablame.estimators.bank import budget_option
+from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.models.capabilities import REFIT
+from datablame.numerics import designs
+from datablame.numerics.arrays import Array
+from datablame.results import Unit
+
+
+@dataclass(frozen=True)
+class Options:
+    models: int | None = option(
+        None, "How many subsets to train on. 2,000 for a small linear model, else 200.", int, least=2, most=1e6
+    )
+    fraction: float = option(0.7, "The share of the rows in each. 0.5 gives Banzhaf values.", least=0.01, most=0.999)
+    seconds: float | None = budget_option()
+
+
+def pairwise(problem: Problem, options: Options) -> Scores:
+    refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
+    return _contrast(refits.on_targets(problem), refits, own=False)
+
+
+def own(problem: Problem, options: Options) -> Scores:
+    refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
+    return _contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, own=True)
+
+
+def _contrast(losses: Array, refits: retraining.Refits, own: bool) -> Scores:
+    losses = losses - losses.mean(axis=1, keepdims=True)
+    (without, variance), (with_it, more) = (designs.among(losses, masks, own) for masks in (~refits.kept, refits.kept))
+    unseen = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
+    gaps = (
+        [f"{unseen:,} rows were in every subset or in none, so they have no score; ask for more models."]
+        if unseen
+        else []
+    )
+    return Scores(
+        without - with_it,
+        refits.warnings + gaps,
+        np.sqrt(variance + more),
+        notes=[f"From {len(refits.kept):,} models."],
+    )
+
+
+def _models(problem: Problem, options: Options) -> int:
+    is_cheap = problem.model.get(REFIT).together > 100 and len(problem.train) <= 2000
+    return options.models or (2000 if is_cheap else 200)
+
+
+ESTIMATOR = Estimator(
+    name="downsampling",
+    title="Downsampling",
+    family="retraining",
+    unit=Unit.CENTRED_LOSS_CHANGE,
+    idea="Trains many models on random subsets, and compares those that saw the row with those that did not.",
+    formula=r"\mathbb{E}_{S \not\ni i}\,\ell^*(\theta_S) - \mathbb{E}_{S \ni i}\,\ell^*(\theta_S)",
+    assumes=(
+        "That a row does for a smaller training set what it does for the whole, and enough models to beat the noise."
+    ),
+    citation="Feldman and Zhang 2020",
+    needs=(REFIT,),
+    options=Options,
+    seconds=lambda problem, options: retraining.seconds(
+        problem, _models(problem, options) * options.fraction, options.seconds
+    ),
+    pairwise=pairwise,
+    own=own,
+    anytime=True,
+)

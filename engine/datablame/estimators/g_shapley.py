@@ -1,0 +1,104 @@
+"""G-Shapley: TMC-Shapley with one step of SGD on the new row in place of each refit.
+
+    score = mean over orderings of ℓ*(θ before the row's step) − ℓ*(θ after it)
+
+Each ordering starts from fresh weights. The rate is chosen by the training loss after one pass, never by the targets.
+
+Unit: share of the total loss drop over one pass. That depends on the order, so it is not the Shapley value of the
+real model. Ghorbani and Zou, "Data Shapley", 2019.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from datablame.estimators import orderings
+from datablame.estimators.bank import Bank, budget_option
+from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.models.capabilities import GRADIENTS
+from datablame.progress import expect
+from datablame.results import Unit
+
+_TOGETHER = 20
+
+
+@dataclass(frozen=True)
+class Options:
+    permutations: int = option(100, "How many orderings.", least=1, most=1e6)
+    lr: float | None = option(None, "The learning rate. By default, chosen on the training rows.", float, least=1e-12)
+    seconds: float | None = budget_option()
+
+
+def _scores(problem: Problem, options: Options, own: bool) -> Scores:
+    from datablame.models.nets import one_pass
+
+    network, of = problem.model.get(GRADIENTS), orderings.judged(problem, own)
+    count, seed, rows, labels, keeps, shares = (
+        len(problem.train),
+        problem.seed,
+        network.batch(of.rows),
+        of.rows.labels,
+        of.keeps,
+        of.shares,
+    )
+
+    def choose() -> dict[str, float]:
+        expect("Choosing a learning rate", 1e-3 * min(count, 2000))
+        return {"lr": one_pass.best_rate(network, seed)}
+
+    rate = options.lr or float(problem.cache.remember("one-pass rate", choose)["lr"])
+
+    def work(number: int) -> dict[str, Any]:
+        random = np.random.default_rng([seed, number])
+        orders = np.stack([random.permutation(count) for _ in range(_TOGETHER)])
+        losses = one_pass.losses_along(
+            network, orders, random.integers(2**31, size=_TOGETHER).tolist(), np.full(_TOGETHER, rate), rows, labels
+        )
+        gains = np.stack(
+            [
+                orderings.kept(before - after, joined, keeps, shares)
+                for joined, (before, after) in zip(orders.T, pairwise(losses), strict=True)
+            ],
+            axis=1,
+        )
+        return orderings.block(zip(orders, np.where(np.isfinite(gains), gains, np.nan), strict=True))
+
+    bank = Bank(
+        problem,
+        ("one pass", of.key, rate),
+        lambda: work,
+        "Training along random orderings",
+        _block_seconds(problem, len(labels)),
+        True,
+    )
+    blocks = bank.blocks(-(-options.permutations // _TOGETHER), options.seconds)
+    scores = orderings.averaged(problem, of, blocks, options.permutations, None, np.ones(count))
+    return replace(scores, notes=[*scores.notes, f"The learning rate is {rate:.2g}."])
+
+
+def _block_seconds(problem: Problem, judged: int) -> float:
+    size = problem.model.size
+    return len(problem.train) * (1.5e-3 + _TOGETHER * (judged * size.row_seconds / 6 + 5e-9 * size.parameters))
+
+
+ESTIMATOR = Estimator(
+    name="g-shapley",
+    title="G-Shapley",
+    family="retraining",
+    unit=Unit.UTILITY_SHARE,
+    idea="Shows a fresh model the rows one by one in random orders, and credits each with what its step gained.",
+    formula=r"\mathbb{E}_\pi\left[\ell^*(\theta) - \ell^*(\theta - \eta\, g_i(\theta))\right]",
+    assumes="That one pass of SGD is a fair stand-in for training the model.",
+    citation="Ghorbani and Zou 2019",
+    needs=(GRADIENTS,),
+    options=Options,
+    seconds=lambda problem, options: min(
+        options.permutations / _TOGETHER * _block_seconds(problem, len(problem.places)), options.seconds or np.inf
+    ),
+    pairwise=partial(_scores, own=False),
+    own=partial(_scores, own=True),
+    anytime=True,
+)

@@ -1,0 +1,35 @@
+"""Random subsets in which every row takes part equally often, and the contrasts that they estimate."""
+
+import numpy as np
+
+from datablame.numerics.arrays import Array
+
+
+def balanced(rows: int, size: int, subsets: int, number: int, random: np.random.Generator) -> Array:
+    """Masks (subsets, rows) of one size. Over the blocks up to `number`, the rows' counts differ by at most one."""
+    each, spare = divmod(subsets * size, rows)
+    owed = each + ((np.arange(rows) - number * spare) % rows < spare)
+    masks = np.zeros((subsets, rows), bool)
+    for left, mask in zip(range(subsets, 0, -1), masks, strict=True):
+        with np.errstate(divide="ignore"):  # A row that is owed every subset left must be taken.
+            urgency = np.log(owed) - np.log(left - owed) + random.logistic(size=rows)
+        mask[np.argpartition(-urgency, size - 1)[:size]] = True
+        owed -= mask
+    return masks
+
+
+def mean_and_variance(totals: Array, squares: Array, counts: Array) -> tuple[Array, Array]:
+    """A mean and that mean's variance. NaN where there are too few samples to tell."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = totals / counts
+        return mean, np.maximum(squares / counts - mean**2, 0) / np.where(counts > 1, counts - 1, np.nan)
+
+
+def among(losses: Array, masks: Array, own: bool) -> tuple[Array, Array]:
+    """The mean loss over the fits that each row's mask marks, with its variance.
+
+    `losses` is (targets, fits) and `masks` (fits, rows). With `own`, target i is row i, and only that pair is taken.
+    """
+    marks = masks.astype(float)
+    sums = [np.einsum("ik,ki->i", power, marks) if own else power @ marks for power in (losses, losses**2)]
+    return mean_and_variance(sums[0], sums[1], marks.sum(axis=0))

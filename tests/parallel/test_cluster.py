@@ -1,0 +1,41 @@
+"""A real scheduler with two worker processes on loopback."""
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.ensemble import RandomForestClassifier
+
+from datablame import OptionError, Study, progress
+from tests import made
+
+
+def test_values_equal_the_local_ones_also_when_a_worker_is_killed(tmp_path, monkeypatch):
+    train, test = made.problem(2, rows=60)
+    model = RandomForestClassifier(5, random_state=0).fit(*train)
+
+    def values(home, scheduler):
+        monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / home))
+        return Study(model, train, test, scheduler=scheduler).influence("downsampling", models=150).values
+
+    local = values("local", None)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        np.testing.assert_array_equal(values("address", cluster.scheduler_address), local)
+        assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+        victims = [next(iter(cluster.workers.values())).pid]
+
+        def kill_one(update):
+            if update.fraction > 0.3 and victims:
+                psutil.Process(victims.pop()).kill()
+
+        with progress.listening(kill_one):
+            np.testing.assert_array_equal(values("client", client), local)
+        assert not victims
+
+
+def test_a_scheduler_that_is_no_address_is_refused():
+    with pytest.raises(OptionError, match="Dask Client"):
+        Study(None, *made.problem(2), scheduler=3)
