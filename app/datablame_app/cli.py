@@ -1,6 +1,7 @@
 """The command line. The engine is imported inside each command, so that `--help` is instant."""
 
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import datablame
-from datablame_app import terminal
+from datablame_app import pairs, terminal
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,6 +37,8 @@ Activation = Annotated[str | None, Option(help="What comes between the layers of
 Checkpoints = Annotated[list[Path] | None, Option("--checkpoint", help="Weights saved in training. Repeat for more.")]
 LearningRates = Annotated[list[float] | None, Option("--learning-rate", help="One, or one for each checkpoint.")]
 RecipeText = Annotated[str | None, Option(help="How a network is trained, such as optimizer=adam,lr=0.001,epochs=20.")]
+Hyperparameters = Annotated[str | None, Option(help="What a booster's own file lost, such as max_depth=4,eta=0.1.")]
+Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, to retrain on its cluster.")]
 Device = Annotated[str | None, Option(help="cpu or cuda. Default: cuda if there is one.")]
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as joblib and pickle files do.")]
@@ -46,9 +49,12 @@ def dashboard(
     context: typer.Context,
     port: Annotated[int | None, Option(min=1, max=65535, help="Default: the first free one from 8501.")] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser tab.")] = False,
+    scheduler: Scheduler = None,
     attached: Annotated[bool, Option("--attached", hidden=True)] = False,
 ) -> None:
     """git blame for training data. With no command, opens the dashboard."""
+    if scheduler is not None:
+        os.environ["DATABLAME_SCHEDULER"] = scheduler  # The dashboard's workers inherit it.
     if context.invoked_subcommand is None:
         from datablame_app.server import serve
 
@@ -80,7 +86,9 @@ def explain(
     checkpoints: Checkpoints = None,
     learning_rates: LearningRates = None,
     recipe: RecipeText = None,
+    hyperparameters: Hyperparameters = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     trust: Trust = False,
 ) -> None:
@@ -93,7 +101,8 @@ def explain(
     with terminal.progress_bar():
         study = _study(context)
         scores = study.influence(method, joint=True, **options)
-    terminal.write(out, scores.ranking().to_frame(), study.warnings)
+    table = scores.ranking().to_frame()
+    terminal.write(out, table if scores.stderr is None else table.assign(stderr=scores.stderr[0]), study.warnings)
     terminal.remark(study.notices + scores.notes, scores.warnings)
     typer.echo(f"Wrote {len(scores.train_ids):,} {scores.method} scores ({scores.unit}) to {out}.")
 
@@ -115,6 +124,7 @@ def _study(context: typer.Context) -> "datablame.Study":
     """The study that a command's arguments describe. They are named as `Study` names them."""
     arguments: dict[str, Any] = {name: value for name, value in context.params.items() if name not in ("out", "method")}
     arguments |= {
+        "hyperparameters": pairs.read(arguments.get("hyperparameters"), "hyperparameters"),
         "recipe": terminal.recipe(arguments.get("recipe")),
         "learning_rates": arguments.get("learning_rates") or None,
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datablame import OptionError, StorageError, progress
+from datablame_app import pairs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,16 +64,10 @@ def recipe(text: str | None) -> "Recipe | None":
     """Read `lr=0.01,epochs=20`."""
     from datablame import Recipe
 
-    if text is None:
-        return None
-    kinds = {name: type(value) for name, value in vars(Recipe()).items()}
-    try:
-        pairs = (part.split("=") for part in text.replace(" ", "").split(","))
-        return Recipe(**{name: kinds[name](value) for name, value in pairs})
-    except (KeyError, ValueError):
-        raise OptionError(
-            f"--recipe {text} cannot be read; write it as lr=0.01,epochs=20, from {', '.join(kinds)}."
-        ) from None
+    settings = pairs.read(text, "recipe's settings")
+    if settings and (unknown := settings.keys() - vars(Recipe())):
+        raise OptionError(f"A recipe has no {min(unknown)}; choose from {', '.join(vars(Recipe()))}.")
+    return Recipe(**settings) if settings else None
 
 
 def check_output(out: Path, sources: list[Path | None]) -> None:
@@ -105,7 +100,7 @@ def remark(notices: list[str], warnings: list[str]) -> None:
 
 def as_flags(text: str) -> str:
     """Remedies name Python's arguments, and here they are flags."""
-    text = text.replace("set activation=", "set --activation")
+    text = re.sub(r"set (activation|hyperparameters)=", r"set --\1", text)
     setting = r"set (refit|split|weight|label_transform|form|normalise)=(?:True|('.*?'))"
     return re.sub(setting, lambda found: f"pass --{found[1].replace('_', '-')} {found[2] or ''}".rstrip(), text)
 

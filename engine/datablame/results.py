@@ -102,8 +102,8 @@ class SelfInfluence:
     _rows: RowLookup = field(repr=False)
 
     def top(self, k: int = 10) -> pd.DataFrame:
-        """The k rows that the model depends on most for their own prediction."""
-        return _top(self.values, k, -1, self._rows, self.warnings)
+        """The k rows that the model depends on most for their own prediction; by Data-OOB, the least valued."""
+        return _top(self.values, k, 1 if self.unit == Unit.ROW_VALUE else -1, self._rows, self.warnings)
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])

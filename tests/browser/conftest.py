@@ -6,12 +6,13 @@ from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.browser.dashboard import Dashboard, Server
 
+PATIENCE = 120_000 if os.environ.get("CI") else 45_000
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         try:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
@@ -33,7 +34,7 @@ def server(chromium, tmp_path_factory):
 @pytest.fixture
 def page(chromium):
     context = chromium.new_context(viewport={"width": 1400, "height": 1500})
-    context.set_default_timeout(90_000)
+    context.set_default_timeout(PATIENCE)
     yield context.new_page()
     context.close()
 

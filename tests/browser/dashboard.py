@@ -52,6 +52,10 @@ class Dashboard:
         expect(self.page.get_by_text("Most helpful")).to_be_visible()
         self.settle()
 
+    def wait_for(self, words):
+        expect(self.page.get_by_text(words).first).to_be_visible()
+        self.settle()
+
     def upload(self, label, path):
         self.page.get_by_test_id("stFileUploader").filter(has_text=label).locator("input").set_input_files(path)
         self.settle()

@@ -47,7 +47,7 @@ def test_the_replay_follows(model, kind):
 def test_other_models_get_a_reason_another_method_and_a_distance(model):
     train, test = made.problem(2, rows=80)
     study = Study(model.fit(*train), train, test)
-    with pytest.raises(UnavailableError, match="because.*use knn-shapley"):
+    with pytest.raises(UnavailableError, match=r"because.*use knn-shapley"):
         study.influence("boostin")
     assert study.influence().values.any()
     assert study.self_influence().values.any()

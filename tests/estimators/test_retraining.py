@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from datablame import Recipe, Study, progress
 from datablame.estimators import bank
@@ -120,7 +120,7 @@ def test_truncation_and_the_stopping_rule_fire():
     assert "met the stopping rule" in note
 
 
-@pytest.mark.parametrize("model", [LOGISTIC, GaussianNB()])
+@pytest.mark.parametrize("model", [LOGISTIC, KNeighborsClassifier(1)])
 def test_classes_stay_aligned_when_a_subset_loses_one(model):
     x, y = np.array([[0.0], [0.1], [0.2], [3], [3.1], [3.2], [6]]), np.array(list("aaabbbc"))
     study = Study(clone(model).fit(x, y), (x, y), (x[[0, 3, 6]] + 0.05, y[[0, 3, 6]]))

@@ -31,6 +31,19 @@ def leverage_plot(table: pd.DataFrame, rows: RowLookup, selected: Sequence[int])
     )
 
 
+def residual_plot(table: pd.DataFrame, rows: RowLookup, selected: Sequence[int]) -> Chart:
+    figure = style.figure("residual", "distance")
+    return points.scatter(
+        figure,
+        table["residual"].to_numpy(),
+        table["cooks_distance"].to_numpy(),
+        rows,
+        selected,
+        _above(table),
+        _COLOURS,
+    )
+
+
 def parameters(change: pd.DataFrame) -> go.Figure:
     moves = change.iloc[0]
     moves = moves.iloc[np.argsort(-moves.abs().to_numpy(), kind="stable")[:_PARAMETERS][::-1]]

@@ -1,7 +1,8 @@
-"""Asking the engine from a page. Slow work shows its progress, its time left and Cancel."""
+"""Asking the engine from a page. Slow work shows its progress, its time left and a way to stop it."""
 
+import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import streamlit as st
 
@@ -10,24 +11,23 @@ from datablame.progress import duration
 from datablame_app.charts import overview
 from datablame_app.components import text
 
+_REDRAW_SECONDS = 3
+
 
 def get(opened: service.Opened, name: str, **arguments: Any) -> Any:
-    """The result of a `Study` method. If it is not ready, the page ends here and reruns when it is."""
+    """The result of a `Study` method, or what a sampling method has so far. With neither, the page ends here."""
     answer = service.ask(opened, name, **arguments)
-    if isinstance(answer, service.Status):
-        _wait(answer, lambda: service.retry(opened, name, **arguments))
-    return answer
-
-
-def _wait(answer: service.Status, start: Callable[[], None]) -> NoReturn:
+    if not isinstance(answer, service.Status):
+        return answer
+    sharpens, rough = service.is_anytime(arguments), service.so_far(opened, name, **arguments)
     with st.container(border=True, key="job"):
         if answer.is_active:
-            _watch(answer.job)
+            _watch(answer.job, sharpens, answer.fraction, time.monotonic())
         else:
-            _offer(answer)
-            label = "Start" if answer.state == "offered" else "Start again"
-            st.button(label, type="primary", on_click=start)
-    st.stop()
+            _offer(answer, sharpens, lambda: service.retry(opened, name, **arguments))
+    if rough is None:
+        st.stop()
+    return rough
 
 
 def model_ready(opened: service.Opened) -> None:
@@ -35,31 +35,39 @@ def model_ready(opened: service.Opened) -> None:
     get(opened, "metrics")
 
 
-def _offer(status: service.Status) -> None:
+def _offer(status: service.Status, sharpens: bool, start: Callable[[], None]) -> None:
     if status.state == "failed":
         text.error(status.message)
-    elif status.state == "cancelled":
-        st.markdown("Cancelled. Finished refits are kept, so starting again loses little.")
-    else:
-        st.markdown(
-            f"{status.stage} takes **{duration(status.seconds_left or 0)}**. It runs in the background, and you "
-            "can cancel it."
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if status.state == "cancelled":
+            st.markdown(
+                "Stopped. The samples so far are kept." if sharpens else "Cancelled. Finished steps are kept.",
+                width="stretch",
+            )
+        elif status.state == "offered":
+            how = (
+                "A rough ranking shows early, you can stop at any time, and Options has a time budget."
+                if sharpens
+                else "It runs in the background, and you can cancel it."
+            )
+            st.markdown(f"{status.stage} takes **{duration(status.seconds_left or 0)}**. {how}", width="stretch")
+        st.button(
+            {"offered": "Start", "cancelled": "Resume"}.get(status.state, "Try again"), type="primary", on_click=start
         )
 
 
 @st.fragment(run_every=0.4)
-def _watch(job: str) -> None:
+def _watch(job: str, sharpens: bool, drawn_at: float, since: float) -> None:
     status = service.job_status(job)
     if status is None or not status.is_active:
         st.rerun()
     left = "" if not status.seconds_left else f": {duration(status.seconds_left)} left"
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.progress(status.fraction, f"{status.stage}{left}")
-        if st.button("Cancel", icon=":material/close:"):
-            service.cancel(job)
-            st.rerun()
-
+        st.progress(min(status.fraction, 1.0), f"{status.stage}{left}")
+        st.button("Stop" if sharpens else "Cancel", icon=":material/close:", on_click=service.cancel, args=(job,))
     if len(status.curve) > 1:
         st.plotly_chart(
             overview.loss_curve(status.curve), alt="The training loss so far", config={"displayModeBar": False}
         )
+    if sharpens and status.fraction != drawn_at and time.monotonic() - since > _REDRAW_SECONDS:
+        st.rerun()

@@ -62,6 +62,13 @@ def memorization(scores: "datablame.SelfInfluence") -> str:
     )
 
 
+def predictability(scores: "datablame.SelfInfluence") -> str:
+    return (
+        "Models that never saw it do worst on row "
+        f"{strong(scores.train_ids[np.nan_to_num(scores.values, nan=np.inf).argmin()])}."
+    )
+
+
 def cooks(table: pd.DataFrame) -> str:
     distance = table["cooks_distance"]
     above = int((distance > table.attrs["threshold"]).sum())

@@ -8,7 +8,7 @@ import streamlit as st
 import datablame
 from datablame import _service as service
 from datablame_app import state
-from datablame_app.components import network, text
+from datablame_app.components import model_extras, text
 
 _COLUMN_ROLES = {
     "weight": "Sample weights, as the model was fitted with.",
@@ -78,7 +78,7 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
         name = first.selectbox(
             "Model to train", service.DEFAULT_MODELS, index, _DEFAULT_MODELS.__getitem__, key=f"{key} model"
         )
-        return service.ModelSettings(name, recipe=network.recipe(current.recipe, key) if name == "mlp" else None)
+        return service.ModelSettings(name, recipe=model_extras.recipe(current.recipe, key) if name == "mlp" else None)
     transform = None
     if task == "regression":
         with first:
@@ -89,7 +89,7 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
     meaning = "For when the original split is lost. With no test file, a new share of the rows is held out."
     place = second if task == "regression" else first
     refit = place.checkbox("Refit the model's settings on these rows", current.refit, key=f"{key} refit", help=meaning)
-    recipe = network.recipe(current.recipe, key) if draft.is_net else current.recipe
+    recipe = model_extras.recipe(current.recipe, key) if draft.is_net else current.recipe
     return service.ModelSettings(current.default_model, None if transform is None else str(transform), refit, recipe)
 
 

@@ -58,6 +58,7 @@ def warnings(texts: list[str]) -> None:
 def _in_dashboard_words(message: str) -> str:
     """Remedies name Python's arguments, and here they are fields on the page Data and model."""
     message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
+    message = message.replace("set hyperparameters=", "upload it again with its hyperparameters")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
     return re.sub(
         r"set (form|split|weight|label_transform)=", lambda found: f"set the {found[1].replace('_', ' ')} to ", message

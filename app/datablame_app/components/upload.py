@@ -7,7 +7,7 @@ import streamlit as st
 import datablame
 from datablame import _service as service
 from datablame_app import state
-from datablame_app.components import network, settings, tables, text
+from datablame_app.components import model_extras, settings, tables, text
 
 _TRUST_HELP = (
     "A joblib, pickle, .pt2 or .py file runs code when it is opened. Tick this only if you know where it came from."
@@ -29,15 +29,14 @@ def new_study() -> None:
     )
     files = " ".join("none" if upload is None else upload.file_id for upload in (train, test, model))
     try:
-        is_net = model is not None and model.name.lower().endswith(service.NET_SUFFIXES)
-        net, chosen = network.uploads(model.file_id) if model and is_net else (service.NetUploads(), "")
+        extras, chosen = model_extras.for_file(model)
         with third:
-            trust = _trusted(model, net.architecture, *net.checkpoints)
+            trust = _trusted(model, extras.architecture, *extras.checkpoints)
         if train is None:
             return
         with st.spinner("Reading the files"):
             draft = state.kept(
-                "draft", (files, chosen, trust), lambda: service.Draft.from_uploads(train, test, model, trust, net)
+                "draft", (files, chosen, trust), lambda: service.Draft.from_uploads(train, test, model, trust, extras)
             )
     except service.ActivationError as question:
         st.info(f"{text.literal(str(question).partition(';')[0])}. Choose it above.", icon=":material/help:")

@@ -19,6 +19,24 @@ order = np.argsort(-distance, kind="stable")
 text.finding(findings.cooks(table))
 text.warnings(table.attrs["warnings"])
 
+if table.attrs["parameters"] is None:
+    text.notices(table.attrs["notes"])
+    del columns["leverage"]
+    for column, plot, title in zip(
+        st.columns(2, gap="medium"),
+        (cooks.index_plot, cooks.residual_plot),
+        ("Distance of each row", "Against residual"),
+        strict=True,
+    ):
+        with column:
+            st.subheader(title, anchor=False)
+            selection.chart(plot(table, opened.rows, chosen), title, title)
+    st.caption(selection.HINT)
+    selection.rows(opened, columns, warnings)
+    tables.titled("Largest distances", opened.rows(order, **columns), "cooks-distance", warnings)
+    snippet.show(opened, "study.cooks_distance()")
+    st.stop()
+
 left, right = st.columns(2, gap="medium")
 with left:
     formula = (

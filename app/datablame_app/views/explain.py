@@ -18,8 +18,12 @@ method, options = estimator_form.pick(opened, own=False)
 asked = {"targets": [opened.target_id(place)], **options}
 scores = answers.get(opened, "influence", method=method, **asked)
 values, warnings = scores.values[0], opened.study.warnings
+errors = None if scores.stderr is None else scores.stderr[0]
+columns = {"score": values} | ({} if errors is None else {"±": errors})
 helpful, harmful = (
-    table[sign * table["score"] > 0] for sign, table in ((1, scores.helpful(SHOWN)), (-1, scores.harmful(SHOWN)))
+    opened.rows(top[sign * values[top] > 0], **columns)
+    for sign in (1, -1)
+    for top in [np.argsort(-sign * values, kind="stable")[:SHOWN]]
 )
 
 with lead:
@@ -43,13 +47,13 @@ for column, title, colour, table in zip(
 
 tables.heading(
     "Every training row, ranked",
-    lambda: opened.rows(np.argsort(-values, kind="stable"), score=values),
+    lambda: opened.rows(np.argsort(-values, kind="stable"), **columns),
     "ranking",
     warnings,
 )
 selection.chart(
-    ranking.ranked(values, scores.unit, opened.rows, state.selection()), "ranking", "All training rows by score"
+    ranking.ranked(values, errors, scores.unit, opened.rows, state.selection()), "ranking", "All training rows by score"
 )
 st.caption(selection.HINT)
-selection.rows(opened, {"score": values}, warnings)
+selection.rows(opened, columns, warnings)
 snippet.show(opened, f"scores = {snippet.call('influence', method, **asked)}", "scores.helpful(10), scores.harmful(10)")

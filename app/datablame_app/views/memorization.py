@@ -3,6 +3,7 @@
 import numpy as np
 import streamlit as st
 
+from datablame import _service as service
 from datablame_app import state
 from datablame_app.charts import memorization
 from datablame_app.components import answers, estimator_form, findings, selection, snippet, tables, text
@@ -15,10 +16,16 @@ method, options = estimator_form.pick(opened, own=True)
 scores = answers.get(opened, "self_influence", method=method, **options)
 fitted = answers.get(opened, "predictions", rows="train")
 values, chosen, warnings = scores.values, state.selection(), opened.study.warnings
-columns = {"self-influence": values, "loss": fitted["loss"], "predicted": fitted["predicted"]}
+is_value = scores.unit == service.Unit.ROW_VALUE
+columns = {
+    "self-influence": values,
+    **({} if scores.stderr is None else {"±": scores.stderr}),
+    "loss": fitted["loss"],
+    "predicted": fitted["predicted"],
+}
 
 with lead:
-    text.finding(findings.memorization(scores))
+    text.finding(findings.predictability(scores) if is_value else findings.memorization(scores))
     text.warnings(scores.warnings)
     text.notices(scores.notes)
 
@@ -49,5 +56,10 @@ with right:
 st.caption(selection.HINT)
 
 selection.rows(opened, columns, warnings)
-tables.titled("Most memorised", opened.rows(np.argsort(-values, kind="stable"), **columns), "most-memorised", warnings)
+tables.titled(
+    "Least predictable" if is_value else "Most memorised",
+    opened.rows(np.argsort(values if is_value else -values, kind="stable"), **columns),
+    "most-memorised",
+    warnings,
+)
 snippet.show(opened, f"scores = {snippet.call('self_influence', method, **options)}", "scores.top(10)")

@@ -1,7 +1,7 @@
 """What the two front ends need beyond the public package. Private: it may change in any release."""
 
-from datablame._service.answers import ask, cancel, job_status, retry, warm_up
-from datablame._service.drafts import Draft, NetUploads, open_files, open_saved
+from datablame._service.answers import ask, cancel, is_anytime, job_status, retry, so_far, warm_up
+from datablame._service.drafts import Draft, ModelExtras, open_files, open_saved
 from datablame._service.studies import Choice, Opened, delete_study, open_study
 from datablame.data.export import to_csv
 from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
@@ -15,7 +15,9 @@ from datablame.models.files import NET_SUFFIXES
 from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
 from datablame.models.given import DEFAULT_MODELS, ModelSettings
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
+from datablame.models.scikit.native import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.scikit.parts import LABEL_TRANSFORMS
+from datablame.results import Unit
 from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
 from datablame.store.cache import size as cache_size
@@ -23,6 +25,7 @@ from datablame.store.home import replacing
 
 __all__ = [
     "ACTIVATIONS",
+    "BOOSTER_SUFFIXES",
     "DEFAULT_MODELS",
     "ESTIMATORS",
     "LABEL_TRANSFORMS",
@@ -34,18 +37,20 @@ __all__ = [
     "ActivationError",
     "Choice",
     "Draft",
+    "ModelExtras",
     "ModelSettings",
-    "NetUploads",
     "Opened",
     "Option",
     "Roles",
     "Status",
+    "Unit",
     "ask",
     "cache_size",
     "cancel",
     "clear_cache",
     "delete_study",
     "find_estimator",
+    "is_anytime",
     "job_status",
     "open_files",
     "open_saved",
@@ -53,6 +58,7 @@ __all__ = [
     "replacing",
     "retry",
     "saved_studies",
+    "so_far",
     "to_csv",
     "warm_up",
 ]

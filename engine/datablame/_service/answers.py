@@ -1,13 +1,18 @@
 """Answering a page's question: at once if that is quick, else as a job."""
 
 import time
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from datablame import progress
 from datablame._service.studies import Opened
+from datablame.errors import Error
+from datablame.estimators import bank
+from datablame.estimators.registry import ESTIMATORS
 from datablame.jobs import status
 from datablame.jobs.queue import Call, Queue
+from datablame.store.digest import digest
 
 QUICK_SECONDS = 1.0
 """Work that is expected to take longer than this goes to a worker."""
@@ -28,7 +33,7 @@ class _TooSlow(BaseException):
 
 def ask(opened: Opened, name: str, **arguments: Any) -> Any:
     """The result of a `Study` method, or the `Status` of the job that is to produce it."""
-    call = Call(opened.id, name, arguments)
+    call = _call(opened, name, arguments)
     current = status.read(call.job)
     if current is not None and current.state != "done":
         return current
@@ -41,7 +46,7 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
 
     try:
         # Cached steps announce nothing, so only real work trips the watch. After a job, little is left.
-        with progress.listening(watch if current is None else None):
+        with progress.listening(watch if current is None or current.asked != digest(call) else None):
             answer = call.on(opened.study)
     except _TooSlow as slow:
         if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
@@ -54,6 +59,27 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
     return answer
 
 
+def so_far(opened: Opened, name: str, **arguments: Any) -> Any:
+    """What the samples that are already banked give, or None."""
+
+    def refuse(update: progress.Update) -> None:
+        raise bank.NothingYet
+
+    with suppress(bank.NothingYet, Error), bank.peeking(), progress.listening(refuse):
+        return _call(opened, name, arguments).on(opened.study) if is_anytime(arguments) else None
+    return None
+
+
+def is_anytime(arguments: dict[str, Any]) -> bool:
+    return arguments.get("method") in ESTIMATORS and ESTIMATORS[arguments["method"]].anytime
+
+
+def _call(opened: Opened, name: str, arguments: dict[str, Any]) -> Call:
+    return Call(
+        opened.id, name, arguments, name == "influence" and (is_anytime(arguments) or arguments.get("method") == "loo")
+    )
+
+
 def warm_up() -> None:
     """Load what the first question will need, and start a spare worker."""
     import_module("skops.io")
@@ -62,4 +88,4 @@ def warm_up() -> None:
 
 def retry(opened: Opened, name: str, **arguments: Any) -> None:
     """Start work that was offered, cancelled or failed."""
-    _queue.submit(Call(opened.id, name, arguments))
+    _queue.submit(_call(opened, name, arguments))

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from datablame import inputs
 from datablame._service.studies import keep
@@ -22,13 +22,14 @@ class Upload(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class NetUploads:
-    """What may come with a network's weights."""
+class ModelExtras:
+    """What may come with a network's weights or a booster's own file."""
 
     activation: str | None = None
     architecture: Upload | None = None
     checkpoints: Sequence[Upload] = ()
     learning_rates: Sequence[float] | None = None
+    hyperparameters: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +40,15 @@ class Draft:
 
     @classmethod
     def from_uploads(
-        cls, train: Upload, test: Upload | None, model: Upload | None, trust: bool, net: NetUploads
+        cls, train: Upload, test: Upload | None, model: Upload | None, trust: bool, extras: ModelExtras
     ) -> "Draft":
         with ExitStack() as stack:
             model_path, architecture, *saved = (
-                stack.enter_context(_on_disk(upload)) for upload in (model, net.architecture, *net.checkpoints)
+                stack.enter_context(_on_disk(upload)) for upload in (model, extras.architecture, *extras.checkpoints)
             )
-            companions = handover.Companions(None, architecture, net.activation, saved, net.learning_rates)
+            companions = handover.Companions(
+                None, architecture, extras.activation, saved, extras.learning_rates, None, extras.hyperparameters
+            )
             fitted = handover.from_arguments(model_path, companions, given.ModelSettings(), trust)
         training = _read(train, "training data")
         guess = roles.Roles(roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame))

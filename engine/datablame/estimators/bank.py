@@ -67,7 +67,7 @@ class Bank:
         def fresh() -> Any:
             yield from pool.spread(self.prepare(), missing, 0 if stays_here else cost)
 
-        spent, timings, waiting = 0.0, [], set(missing)
+        spent, timings, waiting = 0.0, list[float](), set(missing)
         with closing(fresh()) as results:
             for number in range(count):
                 if number in waiting or (entry := cache.get(number)) is None:

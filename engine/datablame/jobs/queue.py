@@ -1,13 +1,14 @@
 """Handing a study's calls to worker processes.
 
-Each job gets a process of its own, so that cancelling it or its crashing touches nothing else. Loading the
-engine takes seconds, so one spare process is kept loaded.
+A job has a process to itself, so that cancelling it or its crashing touches nothing else. Loading the engine takes
+seconds, so one spare process is kept loaded, and a process that finishes its job becomes the spare.
 """
 
 import pickle
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from datablame.errors import StorageError
 from datablame.jobs import status
 from datablame.store.digest import code_version, digest
 from datablame.store.home import jobs_folder
+
+_MOST_IDLE_BYTES = 1_200_000_000
 
 SLOTS = 2
 """How many jobs run at once. With two, a long one does not hold up the next question."""
@@ -28,19 +31,40 @@ class Call:
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
 
+    shared_by_targets: bool = False
+    """Whether the work serves every target, so that changing the target keeps the job."""
+
     @property
     def job(self) -> str:
-        return digest(code_version(), self)
+        arguments = self.arguments | ({"targets": None, "joint": None} if self.shared_by_targets else {})
+        return digest(code_version(), self.study_id, self.name, arguments)
 
     def on(self, study: object) -> Any:
         return getattr(study, self.name)(**self.arguments)
 
 
+@dataclass(eq=False)
+class _Worker:
+    process: subprocess.Popen[bytes]
+    home: str
+    job: str | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        current = None if self.job is None else status.read(self.job)
+        return current is not None and current.is_active and current.pid == self.process.pid
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        with suppress(psutil.Error):
+            return self.process.poll() is None and psutil.Process(self.process.pid).memory_info().rss < _MOST_IDLE_BYTES
+        return False
+
+
 class Queue:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._spares: dict[str, subprocess.Popen[bytes]] = {}
-        self._busy: list[subprocess.Popen[bytes]] = []
+        self._workers: list[_Worker] = []
 
     def warm_up(self) -> None:
         with self._lock:
@@ -52,9 +76,10 @@ class Queue:
             current = status.read(call.job)
             if current is not None and current.is_active:
                 return current
-            worker = self._spare()
+            spare = self._spare()
+            worker, spare.job = spare.process, call.job
             born = psutil.Process(worker.pid).create_time()
-            current = status.Status(call.job, "waiting", pid=worker.pid, born=born)
+            current = status.Status(call.job, "waiting", asked=digest(call), pid=worker.pid, born=born)
             try:
                 status.write(current)
             except OSError as error:
@@ -64,7 +89,6 @@ class Queue:
             assert worker.stdin is not None
             worker.stdin.write(pickle.dumps((call, current)))
             worker.stdin.flush()
-            self._busy = [*(busy for busy in self._busy if not _reaped(busy)), self._spares.pop(str(jobs_folder()))]
             return current
 
     def cancel(self, job: str) -> None:
@@ -77,21 +101,19 @@ class Queue:
 
     def close(self) -> None:
         with self._lock:
-            for worker in (*self._spares.values(), *self._busy):
-                worker.communicate()
-            self._spares, self._busy = {}, []
+            while self._workers:
+                self._workers.pop().process.communicate()
 
-    def _spare(self) -> subprocess.Popen[bytes]:
-        home = str(jobs_folder())
-        if home not in self._spares or _reaped(self._spares[home]):
-            self._spares[home] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "datablame.jobs.worker"], stdin=subprocess.PIPE, start_new_session=True
-            )
-        return self._spares[home]
-
-
-def _reaped(worker: subprocess.Popen[bytes]) -> bool:
-    if worker.poll() is None:
-        return False
-    worker.communicate()
-    return True
+    def _spare(self) -> _Worker:
+        """The oldest idle worker, which has loaded the most. Other idle ones are let go."""
+        home, idle = str(jobs_folder()), [worker for worker in self._workers if not worker.is_busy]
+        spare = next((worker for worker in idle if worker.home == home and worker.is_worth_keeping), None)
+        for worker in idle:
+            if worker is not spare and worker.home == home:
+                self._workers.remove(worker)
+                threading.Thread(target=worker.process.communicate, daemon=True).start()
+        if spare is None:
+            command = [sys.executable, "-P", "-m", "datablame.jobs.worker"]
+            spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True), home)
+            self._workers.append(spare)
+        return spare

@@ -23,6 +23,8 @@ class Status:
     seconds_left: float | None = None
     curve: Sequence[float] = ()
     message: str = ""
+    asked: str = ""
+    """The digest of the very call that started the job."""
     pid: int = 0
     born: float = 0.0
     """When that process started, since its id alone may have been given to another."""

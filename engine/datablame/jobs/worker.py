@@ -1,4 +1,4 @@
-"""The process that runs one job. It loads the engine, waits for a request on standard input, and leaves its
+"""The process that runs jobs. It loads the engine, waits for requests on standard input, and leaves each
 result in the cache. When standard input closes the server has gone, and the worker goes too.
 """
 
@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
 from itertools import cycle
+from queue import SimpleQueue
 
 import psutil
 from filelock import FileLock, Timeout
@@ -30,14 +31,11 @@ _REPORT_SECONDS = 0.25
 
 def main() -> None:
     logging.getLogger("datablame").addHandler(logging.NullHandler())
+    requests: SimpleQueue[tuple[Call, status.Status]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     import_module("skops.io")
-    try:
-        call, current = pickle.load(sys.stdin.buffer)
-    except EOFError:
-        return
-    threading.Thread(target=_leave_with_server, daemon=True).start()
-    status.write(_run(call, current))
-    status.kill_tree(psutil.Process())
+    while True:
+        status.write(_run(*requests.get()))
 
 
 def _run(call: Call, current: status.Status) -> status.Status:
@@ -80,8 +78,11 @@ def _slot() -> Iterator[None]:
         lock.release()
 
 
-def _leave_with_server() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _listen(requests: SimpleQueue[tuple[Call, status.Status]]) -> None:
+    # A private handle, since a child process that is started later must not wait on the lock of `sys.stdin`.
+    with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(sys.stdin.fileno()), "rb") as stream:
+        while True:
+            requests.put(pickle.load(stream))
     status.kill_tree(psutil.Process())
 
 

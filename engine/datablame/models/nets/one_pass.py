@@ -54,6 +54,6 @@ def best_rate(network: Network, seed: int) -> float:
 def _each(function: Callable[..., Tensor], *stacks: Tensor) -> Tensor:
     with LOCK:
         try:
-            return vmap(function)(*stacks)  # type: ignore[no-any-return]
+            return vmap(function)(*stacks)
         except RuntimeError:
             return torch.stack([function(*one) for one in zip(*stacks, strict=True)])

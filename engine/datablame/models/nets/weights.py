@@ -27,7 +27,9 @@ def tensors_in(saved: Any) -> dict[str, Tensor]:
                 return tensors_in(saved[name])
         if tensors := {str(name): value for name, value in saved.items() if isinstance(value, Tensor)}:
             return tensors
-    raise ModelError(f"A {type(saved).__name__} holds no weights; give a network or its state_dict.")
+    raise ModelError(
+        f"A {type(saved).__name__} is not a model that predicts, and holds no weights; give a model or a state_dict."
+    )
 
 
 def mlp(tensors: Mapping[str, Tensor], activation: str | None) -> nn.Sequential:

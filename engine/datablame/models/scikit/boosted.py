@@ -73,7 +73,8 @@ def _weights(head: Any, labels: Array, weights: Array) -> Array:
             counts = np.bincount(labels)
             weights = weights * (counts.max() / counts)[labels]
         weights = weights * np.where((labels == 1) & (len(head.classes_) == 2), positive, 1)
-    if getattr(head, "_use_validation_data", False):  # The rows that stopped training early were not trained on.
+    # The rows that stopped training early were not trained on.
+    if getattr(head, "do_early_stopping_", False) and head._use_validation_data:
         strata = labels if labels.dtype.kind == "i" else None
         held = train_test_split(
             np.arange(len(labels)), test_size=head.validation_fraction, stratify=strata, random_state=head._random_seed

@@ -1,15 +1,30 @@
-"""The fields that only a network needs: what comes with its weights, and its recipe."""
+"""The fields that only some models need: what their files do not record, and a network's recipe."""
 
 from dataclasses import asdict
+from typing import Any
 
 import streamlit as st
 
 import datablame
 from datablame import _service as service
+from datablame_app import pairs
 
 
-def uploads(key: str) -> tuple[service.NetUploads, str]:
-    """What came with the weights, and a text that changes whenever that does."""
+def for_file(model: Any) -> tuple[service.ModelExtras, str]:
+    """What came with an uploaded model, and a text that changes whenever that does."""
+    name = "" if model is None else model.name.lower()
+    if name.endswith(service.BOOSTER_SUFFIXES):
+        typed = st.text_input(
+            "Hyperparameters that the file does not record",
+            key=f"{model.file_id} settings",
+            placeholder="learning_rate=0.1, max_depth=4",
+            help="An XGBoost file records none, and a LightGBM file all but class_weight. Retraining needs them.",
+        )
+        return service.ModelExtras(hyperparameters=pairs.read(typed, "hyperparameters")), typed
+    return _for_network(model.file_id) if name.endswith(service.NET_SUFFIXES) else (service.ModelExtras(), "")
+
+
+def _for_network(key: str) -> tuple[service.ModelExtras, str]:
     first, second, third = st.container(border=True).columns(3)
     activation = first.selectbox(
         "Activation",
@@ -40,7 +55,9 @@ def uploads(key: str) -> tuple[service.NetUploads, str]:
             f"The learning rates {rates!r} are not numbers; write them as 0.01 0.001."
         ) from None
     files = [upload.file_id for upload in (architecture, *checkpoints) if upload is not None]
-    return service.NetUploads(activation, architecture, checkpoints, numbers or None), f"{activation} {numbers} {files}"
+    return service.ModelExtras(
+        activation, architecture, checkpoints, numbers or None
+    ), f"{activation} {numbers} {files}"
 
 
 def recipe(current: "datablame.Recipe | None", key: str) -> "datablame.Recipe | None":
