@@ -3,7 +3,7 @@
 import streamlit as st
 
 import datablame
-from datablame_app import resources, state
+from datablame_app import loading, resources, state
 from datablame_app.components import sidebar, text
 
 _ASSETS = resources.folder("assets")
@@ -29,6 +29,7 @@ pages += [
 page = st.navigation(pages, expanded=True)
 try:
     if page.url_path:
+        loading.engine()
         sidebar.show(state.opened())
     page.run()
 except datablame.Error as error:

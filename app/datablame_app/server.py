@@ -7,11 +7,10 @@ import threading
 import time
 import webbrowser
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 from datablame import OptionError
-from datablame_app import resources
+from datablame_app import loading, resources
 
 HOST = "127.0.0.1"
 MAX_UPLOAD_MB = 2000
@@ -39,6 +38,7 @@ def serve(port: int | None, browser: bool, attached: bool) -> None:
         "global_developmentMode": False,
         "theme_base": str(resources.folder("assets") / "theme.toml"),
     }
+    loading.in_background()
     threading.Thread(target=_welcome, args=(port, browser), daemon=True).start()
     if attached:
         threading.Thread(target=_leave_with_parent, daemon=True).start()
@@ -61,7 +61,6 @@ def _welcome(port: int, browser: bool) -> None:
     print(f"datablame is at http://{HOST}:{port} (Ctrl-C stops it)", flush=True)
     if browser:
         webbrowser.open(f"http://{HOST}:{port}")
-    import_module("datablame._service").warm_up()  # While the browser loads the page.
 
 
 def _leave_with_parent() -> None:

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from datablame_app import samples, state
+from datablame_app import loading, samples, state
 from datablame_app.components import text
 
 st.title("Which training rows are behind your model?", anchor=False)
@@ -18,11 +18,13 @@ for (name, sample), place in zip(offered.items(), st.columns(len(offered)), stri
             st.markdown(f"**{sample.title}**  \n{sample.about}")
             st.caption(sample.credit)
         if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", width="stretch"):
+            loading.engine()
             state.go_to_study(sample.open(), "explain")
 
 st.header("Or bring your own", anchor=False)
 with st.skeleton(height=110):
     # These load the engine, which takes seconds, so the samples are drawn first.
+    loading.engine()
     from datablame_app.components import shelf, upload
 
     upload.new_study()
