@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 
 import pandas as pd
 from playwright.sync_api import expect
@@ -20,11 +21,14 @@ class Server:
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, env=os.environ | {"DATABLAME_HOME": str(self.home)}
         )
-        assert self.address.encode() in self.process.stdout.readline()
+        self.greeting = self.process.stdout.readline().decode()
+        assert self.address in self.greeting
+        # Streamlit prints tracebacks to standard output, and a failing test should show them.
+        threading.Thread(target=lambda: [os.write(2, line) for line in self.process.stdout], daemon=True).start()
 
     def stop(self):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
 
 
 class Dashboard:

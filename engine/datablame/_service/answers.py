@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 from datablame import progress
@@ -12,6 +11,7 @@ from datablame.estimators import bank
 from datablame.estimators.registry import ESTIMATORS
 from datablame.jobs import status
 from datablame.jobs.queue import Call, Queue
+from datablame.models import skops_files
 from datablame.store.digest import digest
 
 QUICK_SECONDS = 1.0
@@ -82,7 +82,7 @@ def _call(opened: Opened, name: str, arguments: dict[str, Any]) -> Call:
 
 def warm_up() -> None:
     """Load what the first question will need, and start a spare worker."""
-    import_module("skops.io")
+    skops_files.library()
     _queue.warm_up()
 
 

@@ -12,7 +12,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from importlib import import_module
 from itertools import cycle
 from queue import SimpleQueue
 
@@ -23,6 +22,7 @@ from datablame import progress, shelf
 from datablame.errors import Error, first_line
 from datablame.jobs import status
 from datablame.jobs.queue import SLOTS, Call
+from datablame.models import skops_files
 from datablame.store.home import jobs_folder
 from datablame.study import Study
 
@@ -33,7 +33,7 @@ def main() -> None:
     logging.getLogger("datablame").addHandler(logging.NullHandler())
     requests: SimpleQueue[tuple[Call, status.Status]] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    import_module("skops.io")
+    skops_files.library()
     while True:
         status.write(_run(*requests.get()))
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import sys
 import warnings
 import zipfile
 from dataclasses import dataclass, field
@@ -55,7 +54,8 @@ def loads(content: bytes, name: str, trust: bool) -> Loaded:
 
 
 def is_net(model: Any) -> bool:
-    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+    """By name, so that asking neither loads torch nor meets it half loaded by another thread."""
+    return any(kind.__module__ == "torch.nn.modules.module" for kind in type(model).__mro__)
 
 
 def dumps(model: Any) -> tuple[str, bytes]:

@@ -1,6 +1,9 @@
 """skops files: which types load without trust, and the checks that skops leaves to us."""
 
 import re
+import sys
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -38,26 +41,32 @@ _HARMLESS = re.compile(
 )
 
 
-def unknown_types(content: bytes) -> list[str]:
-    import skops.io  # It imports all of scikit-learn, which takes seconds.
+@cache
+def library() -> Any:
+    """skops imports every package inside scikit-learn, and two of those would load torch and Dask for nothing."""
+    shims = [f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask")]
+    barred = [name for name in shims if sys.modules.setdefault(name, None) is None]  # type: ignore[arg-type]
+    try:
+        return import_module("skops.io")
+    finally:
+        for name in barred:
+            sys.modules.pop(name, None)
 
-    return [name for name in skops.io.get_untrusted_types(data=content) if not _HARMLESS.fullmatch(name)]
+
+def unknown_types(content: bytes) -> list[str]:
+    return [name for name in library().get_untrusted_types(data=content) if not _HARMLESS.fullmatch(name)]
 
 
 def loads(content: bytes) -> Any:
     """Load every type in the file. The caller has decided that this is allowed."""
-    import skops.io
-
-    model = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+    model = library().loads(content, trusted=library().get_untrusted_types(data=content))
     _check_trees(model)
     return model
 
 
 def dumps_if_safe(model: Any) -> bytes | None:
-    import skops.io
-
     try:
-        content: bytes = skops.io.dumps(model)
+        content: bytes = library().dumps(model)
         if unknown_types(content):
             return None
         loads(content)  # skops writes some objects that it cannot read back.
