@@ -10,7 +10,8 @@ from datablame.errors import OptionError, StorageError
 from datablame.models import handover
 from datablame.models.given import GivenModel, ModelSettings
 from datablame.models.recipe import Recipe
-from datablame.store import archive
+from datablame.store import archive, decisions
+from datablame.store.decisions import Decision
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class Inputs:
     model: GivenModel = field(default_factory=GivenModel)
     seed: int = 0
     title: str | None = None
+    decisions: tuple[Decision, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**31:
@@ -33,13 +35,15 @@ def save(inputs: Inputs, path: Path) -> None:
         "model": asdict(inputs.model.settings),
         "seed": inputs.seed,
         "title": inputs.title,
+        "decisions": [asdict(decision) for decision in inputs.decisions],
     }
     sources = {"train": inputs.train} | ({} if inputs.test is None else {"test": inputs.test})
     archive.write(path, archive.Archive(settings, sources, handover.to_files(inputs.model)))
 
 
-def load(path: Path, trust: bool) -> Inputs:
-    stored = archive.read(path)
+def load(path: Path, trust: bool, stays: bool = False) -> Inputs:
+    """Decisions that the dashboard keeps beside the file are newer than those in it."""
+    stored, beside = archive.read(path, stays), path.with_suffix(decisions.SUFFIX)
     try:
         settings = stored.settings
         roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
@@ -47,8 +51,13 @@ def load(path: Path, trust: bool) -> Inputs:
         model = handover.from_files(
             stored.files, ModelSettings(**settings["model"] | {"recipe": recipe and Recipe(**recipe)}), trust
         )
+        made = (
+            decisions.current(beside)[0]
+            if beside.is_file()
+            else tuple(Decision(**one) for one in settings.get("decisions", ()))
+        )
         return Inputs(
-            stored.sources["train"], stored.sources.get("test"), roles, model, settings["seed"], settings["title"]
+            stored.sources["train"], stored.sources.get("test"), roles, model, settings["seed"], settings["title"], made
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

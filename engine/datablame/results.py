@@ -1,5 +1,7 @@
 """What a study returns. A positive score always means that the row helps."""
 
+import io
+from base64 import b64encode
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -128,8 +130,37 @@ def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFr
         f'<p style="border-left:4px solid #d55e00;padding-left:.6em">Warning: {escape(warning)}</p>'
         for warning in warnings
     ]
-    parts += [f"<p>{escape(title)}</p>{table.to_html(max_cols=20)}" for title, table in tables.items()]
+    parts += [f"<p>{escape(title)}</p>{table_html(table)}" for title, table in tables.items()]
     return "".join(parts)
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """Text is escaped, and pictures are shown."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, bytes):
+            return f'<img height="56" alt="" src="{picture_address(value, 112)}">'
+        if value is None:
+            return ""
+        return escape(f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)[:300])
+
+    table = table.iloc[:, :24]
+    head = "".join(f"<th>{escape(str(name))}</th>" for name in (table.index.name or "row", *table.columns))
+    rows = (
+        f"<tr><th>{cell(row[0])}</th>{''.join(f'<td>{cell(one)}</td>' for one in row[1:])}</tr>"
+        for row in table.astype(object).where(table.notna(), None).itertuples(name=None)
+    )
+    return f"<table><tr>{head}</tr>{''.join(rows)}</table>"
+
+
+def picture_address(content: bytes, side: int) -> str:
+    """A small copy of a picture, as a data URL."""
+    from PIL import Image, ImageOps
+
+    picture, stream = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA"), io.BytesIO()
+    picture.thumbnail((side, side))
+    picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)
+    return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"
 
 
 def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[str]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from datablame import inputs
 from datablame.errors import StorageError
-from datablame.store import archive
+from datablame.store import archive, decisions
 from datablame.store.digest import digest
 from datablame.store.home import studies_folder
 
@@ -30,23 +30,29 @@ def path_of(study_id: str) -> Path:
     return studies_folder() / f"{study_id}{archive.SUFFIX}"
 
 
+def decisions_of(study_id: str) -> Path:
+    return path_of(study_id).with_suffix(decisions.SUFFIX)
+
+
 def add(defined: inputs.Inputs) -> str:
     """Keep a study, unless the same one is already here."""
     if defined.title is None:
         defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
     content = (defined.train, defined.test, defined.roles, defined.model.fingerprint(), defined.seed, defined.title)
-    study_id = digest(content)[:16]
+    study_id = digest(content, defined.decisions)[:16]
     if path_of(study_id).is_file():
         path_of(study_id).touch()
     else:
         inputs.save(defined, path_of(study_id))
+    if defined.decisions and not decisions_of(study_id).is_file():
+        decisions.record(decisions_of(study_id), defined.decisions)
     return study_id
 
 
 def load(study_id: str) -> inputs.Inputs:
     if not path_of(study_id).is_file():
         raise StorageError("That study is not on this computer, or was deleted; open one from the start page.")
-    return inputs.load(path_of(study_id), trust=True)
+    return inputs.load(path_of(study_id), trust=True, stays=True)
 
 
 def listings() -> list[Listing]:
@@ -61,3 +67,4 @@ def listings() -> list[Listing]:
 
 def delete(study_id: str) -> None:
     path_of(study_id).unlink(missing_ok=True)
+    decisions_of(study_id).unlink(missing_ok=True)

@@ -21,6 +21,8 @@ from datablame.models.given import ModelSettings
 from datablame.models.handover import Companions, from_arguments
 from datablame.models.linear_head import LinearHead
 from datablame.models.recipe import Recipe
+from datablame.questions import corrections, labels, report, what_if
+from datablame.questions.corrections import Drop, Relabel
 from datablame.results import Influence, SelfInfluence
 from datablame.workbench import Workbench, places_of
 
@@ -132,6 +134,7 @@ class Study:
         fits = joint or len(places) * len(data.train) <= results.MAX_VALUES
         averaged = bool(joint) or not fits
         scores = bench.scores(estimator, parsed, places, averaged)
+        bench.seen[places] = True
         return Influence(
             method=estimator.name,
             unit=scores.unit or estimator.unit,
@@ -181,6 +184,48 @@ class Study:
         """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
         places = None if rows is None else places_of(rows, self._bench.data.train, "training rows")
         return self._warned(cooks.parameter_change(self._head(), places, exact))
+
+    def label_issues(self) -> pd.DataFrame:
+        """For every labelled row: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, `harm`."""
+        return labels.issues(self._bench)
+
+    def duplicates(self) -> pd.DataFrame:
+        """Rows with identical features whose labels conflict, or that are in the test data too."""
+        return labels.duplicated(self._bench)
+
+    def decisions(self) -> pd.DataFrame:
+        """What was decided in the dashboard's review, by row id."""
+        return corrections.decided(self._bench.read, self._bench.inputs.decisions)
+
+    def what_if(
+        self, drop: Drop = None, relabel: Relabel = None, *, retrain: bool = True, seen: Drop = None
+    ) -> pd.DataFrame:
+        """Each target's loss `before` the change, as `estimated`, and `retrained`. `attrs["gain"]` judges it overall.
+
+        `seen` names the targets that helped to choose the change: by default, all that rows were ranked for.
+        """
+        bench = self._bench
+        mask = (
+            bench.seen
+            if seen is None
+            else np.isin(np.arange(len(bench.seen)), places_of(seen, bench.read.targets, "targets"))
+        )
+        return what_if.table(bench, corrections.change_of(bench, drop, relabel), mask, retrain)
+
+    def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
+        """Write the corrected training data in the format that it came in, and return the log of changes."""
+        return corrections.export(
+            self._bench, corrections.change_of(self._bench, drop, relabel), Path(path).expanduser()
+        )
+
+    def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
+        """A new study of the corrected data, with the model fitted again."""
+        return self._of(corrections.corrected(self._bench, corrections.change_of(self._bench, drop, relabel)))
+
+    def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
+        """Write the audit, the changes and their effect as one self-contained HTML file."""
+        page = report.html(self._bench, corrections.change_of(self._bench, drop, relabel), self._bench.seen)
+        corrections.write(Path(path).expanduser(), page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the settings to one file."""

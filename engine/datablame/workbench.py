@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses import dominance
-from datablame.data import dataset
+from datablame.analyses import changes, dominance
+from datablame.data import dataset, splits
 from datablame.data.rows import Rows
 from datablame.errors import OptionError, listing
 from datablame.estimators import bank
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.inputs import Inputs
-from datablame.models.capabilities import Model, Predictions
+from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, Model, Predictions
+from datablame.models.linear_head import LinearHead
+from datablame.models.points import Points
 from datablame.numerics.arrays import Array
 from datablame.parallel import pool
 from datablame.store.cache import Cache
@@ -30,17 +32,55 @@ class Workbench:
         build = partial(
             dataset.build, inputs.train, inputs.test, inputs.roles, hold_out=given.is_fitted_here, seed=inputs.seed
         )
-        self.data, roles = build(given.expects)
-        if (learned := given.tried_on(self.data, inputs.roles.task)) is not None:
-            self.data, roles = build(learned)
+        self.read, roles = build(given.expects)
+        """The rows as they were read, which is all that it takes to show them."""
+        if (learned := given.tried_on(self.read, inputs.roles.task)) is not None:
+            self.read, roles = build(learned)
         self.inputs = replace(inputs, roles=roles)
+        self.seen = np.zeros(len(self.read.targets), bool)
+        """The targets that rows have been ranked for."""
+        self.data, self.encoding_notes = self.read, []
+
+    def used(self, rows: Rows) -> Any:
+        """The rows' features, without the columns that the model drops."""
+        unused = list(getattr(self.inputs.model.expects, "unused", ()))
+        return (
+            rows.features.drop(columns=unused) if unused and isinstance(rows.features, pd.DataFrame) else rows.features
+        )
+
+    @cached_property
+    def points(self) -> Points:
+        return Points(self.data.given, self.used, self.inputs.seed)
+
+    @cached_property
+    def choosing(self) -> Array:
+        """Places of the targets that may help to choose a fix. The others judge it."""
+        judging = splits.judging_half(self.read.targets, self.inputs.seed)
+        return np.flatnonzero(~judging | (not self.read.has_test))
+
+    @property
+    def has_head(self) -> bool:
+        return self.model.has(LINEAR_HEAD) or self.model.has(LAST_LAYER)
+
+    @cached_property
+    def linear_head(self) -> LinearHead:
+        """What quick estimates come from: the model, its last layer, or a linear stand-in."""
+        return self.model.linear_head() if self.has_head else changes.stand_in(self.data, self.points, self.cache)
+
+    def stand_in_notes(self, subject: str) -> list[str]:
+        source = "the network's last layer alone" if self.model.has(LAST_LAYER) else "a linear stand-in for the model"
+        return [] if self.model.has(LINEAR_HEAD) else [f"{subject} taken from {source}."]
 
     @cached_property
     def _data_cache(self) -> Cache:
         data = self.data
         rows = [
-            (part.features, part.labels, part.weights, part.groups, part.times, part.ids)
-            for part in (data.train, data.targets)
+            (part.features, part.labels, part.weights, part.groups, part.times, part.ids, part.origins)
+            for part in (
+                (data.train, data.targets)
+                if data.holds_out or data.given is data.train
+                else (data.given, data.train, data.targets)
+            )
         ]
         return Cache(digest(data.task, data.classes, rows, self.inputs.seed))
 

@@ -48,7 +48,9 @@ def build(
     fitted, targets = _divide(rows[TRAIN], rows.get(TEST), roles, hold_out, seed, notices)
     assert roles.task is not None
     notices = list(dict.fromkeys(notices))
-    return Dataset(roles.task, roles.label, classes, rows[TRAIN], fitted, targets, notices), roles
+    return Dataset(
+        roles.task, roles.label, classes, rows[TRAIN], fitted, targets, notices, test is None and targets is not fitted
+    ), roles
 
 
 def _settle_label(train: Source, roles: Roles, expects: Expectations | None, notices: list[str]) -> Roles:
@@ -165,7 +167,9 @@ def _rows(
     features.refuse_infinite(inputs, table.index, what)
     groups = _ranks(table[roles.group]) if what == TRAIN and roles.group is not None else None
     times = _ranks(_as_times(table[roles.time])) if what == TRAIN and roles.time is not None else None
-    return Rows(inputs, values, _weights(table, roles.weight, what, notices), table, groups, times)
+    return Rows(
+        inputs, values, _weights(table, roles.weight, what, notices), table, groups, times, np.flatnonzero(usable)
+    )
 
 
 def _weights(table: pd.DataFrame, name: Hashable | None, what: str, notices: list[str]) -> NDArray[np.float64]:

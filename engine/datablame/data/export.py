@@ -15,10 +15,15 @@ def to_csv(table: pd.DataFrame, warnings: Sequence[str] = ()) -> bytes:
     table = beside(ids, table.reset_index(drop=True))
     if warnings:
         table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
+    return str(inert(table).to_csv(index=False, lineterminator="\n")).encode()
+
+
+def inert(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "iufbM":
             table.isetitem(position, table.iloc[:, position].astype(object).map(_inert))
-    return str(table.rename(columns=_inert).to_csv(index=False, lineterminator="\n")).encode()
+    return table.rename(columns=_inert)
 
 
 def _inert(cell: object) -> object:

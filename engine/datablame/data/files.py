@@ -1,28 +1,25 @@
-"""Reading a table from a file: find the header and the separator, and leave text as it was typed."""
+"""Reading a table from a file."""
 
-import csv
 import gzip
 import io
-import re
-from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
+from typing import IO, Any, TextIO
 
 import pandas as pd
 from charset_normalizer import from_bytes
+from pyarrow import parquet
 
-from datablame.data import numbers
-from datablame.errors import DataError, Error, TooLargeError, first_line
+from datablame.data import delimited, limits
+from datablame.errors import DataError, Error, choices, first_line
 
-MAX_BYTES = 2_000_000_000
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".gz", *PARQUET, *EXCEL)
+JSON_LINES = (".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".gz", *PARQUET, *EXCEL, *JSON_LINES)
 
-_SEPARATORS = ",;\t|"
-_HEAD_ROWS = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "shift_jis", "gb18030"]
+_SAMPLE_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -33,120 +30,78 @@ class Table:
     notices: list[str] = field(default_factory=list)
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, sheet: str | None = None) -> Table:
     if not path.is_file():
         raise DataError(f"There is no file at {path}; check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise TooLargeError(f"{path.name} is over {MAX_BYTES / 1e9:.0f} GB; use a sample of its rows.")
+    limits.check_file(path.name, path.stat().st_size)
+    if path.stat().st_size == 0:
+        raise DataError(f"{path.name} is empty; choose a file with a header and rows below it.")
     try:
-        table = _read(path)
-    except Error:
+        with path.open("rb") as stream:
+            table = _read(stream, path.name, sheet)
+    except (Error, MemoryError):
         raise
     except Exception as error:  # Each reader has its own family of errors for a damaged file.
         raise DataError(
             f"{path.name} could not be read as a table ({first_line(error)}); "
-            "save it again as CSV, TSV, Parquet or Excel."
+            "save it again as CSV, TSV, Parquet, Excel or JSON Lines."
         ) from error
     if table.frame.empty:
         raise DataError(f"{path.name} has no rows of data; it needs a header and rows below it.")
     return table
 
 
-def _read(path: Path) -> Table:
-    suffix = path.suffix.lower()
-    if path.stat().st_size == 0:
-        raise DataError(f"{path.name} is empty; choose a file with a header and rows below it.")
-    if suffix in PARQUET:
-        frame = pd.read_parquet(path)
+def _read(stream: IO[bytes], name: str, sheet: str | None) -> Table:
+    notices = []
+    if name.lower().endswith(PARQUET):
+        about = parquet.read_metadata(stream)
+        limits.check_shape(name, about.num_rows, about.num_columns)
+        frame = parquet.read_table(stream).to_pandas(split_blocks=True, self_destruct=True)
         return Table(frame.reset_index(drop=frame.index.names == [None]))
-    if suffix in EXCEL:
-        return _read_workbook(path)
-    with gzip.open(path) if suffix == ".gz" else path.open("rb") as stream:
-        content = stream.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise TooLargeError(f"{path.name} unpacks to over {MAX_BYTES / 1e9:.0f} GB; use a sample of it.")
-    text = from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5, enable_fallback=False).best()
-    if text is None:
-        raise DataError(f"{path.name} is not text; save it as CSV (UTF-8), Parquet or Excel.")
-    return _read_delimited(str(text), path.name)
+    if name.lower().endswith(EXCEL):
+        chosen, text, others = sheet_as_text(stream, name, sheet)
+        notices = [f"Read the sheet {chosen!r}, the largest of {others + 1}."] if others and sheet is None else []
+    else:
+        text = as_text(stream, name)
+    if is_json_lines(name):
+        return Table(pd.read_json(text, lines=True, dtype=False, convert_dates=False, precise_float=True))
+    layout = delimited.layout_of(text, name)
+    limits.check_shape(name, 0, layout.width)
+    frame, assumed = delimited.read(text, layout, name)
+    return Table(frame, notices + assumed)
 
 
-def _read_workbook(path: Path) -> Table:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, engine="calamine", keep_default_na=False)
-    name = max(sheets, key=lambda sheet: sheets[sheet].size)
-    # As text, a sheet takes the same road as a CSV file, so both give the same table.
-    table = _read_delimited(sheets[name].to_csv(index=False, header=False), path.name)
-    chosen = [f"Read the sheet {name!r}, the largest of {len(sheets)}."] if len(sheets) > 1 else []
-    return Table(table.frame, chosen + table.notices)
+def is_json_lines(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(JSON_LINES)
 
 
-def _read_delimited(text: str, name: str) -> Table:
-    stream = io.StringIO(re.sub(r"\A\ufeff?(\"?sep=.\"?\s*?\n)?", "", text), newline=None)
-    lines = list(islice(stream, _HEAD_ROWS))
-    separator = max(_SEPARATORS, key=lambda candidate: _regularity(_split(lines, candidate)))
-    head = _split(lines, separator)
-    if not any(_filled(row) for row in head):
-        raise DataError(f"{name} is empty; choose a file with a header and rows below it.")
-    start = _header_row(head)
-    decimal = numbers.decimal_mark([cell for row in head[start + 1 :] for cell in row], separator)
-    stream.seek(0)
-    for _ in islice(csv.reader(stream, delimiter=separator), start):
-        pass
-    padded = all(cell.startswith(" ") for cell in head[start][1:] if cell)
-    frame = pd.read_csv(
-        stream,
-        sep=separator,
-        skipinitialspace=padded,
-        index_col=False if _ends_in_separator(head[start:]) else None,
-        dtype=str if decimal == "," else None,
-        keep_default_na=False,  # "None" and "NA" may be real values, which only the column or the model can tell.
-        na_values=["", "NaN", "nan", "<NA>"],
-        low_memory=False,
+def as_text(stream: IO[bytes], name: str, newline: str | None = None) -> TextIO:
+    """One pass finds the size, and a stretch of the file that shows its encoding."""
+    content: Any = gzip.GzipFile(fileobj=stream) if name.lower().endswith(".gz") else stream
+    sample, cells = b"", 0
+    while block := content.read(_SAMPLE_BYTES) + content.readline(_SAMPLE_BYTES):
+        block += content.read(len(block) % 2 if b"\0" in block else 0)
+        sample, cells = block if sample.isascii() else sample, cells + max(map(block.count, b",;\t|"))
+        limits.check_file(name, content.tell(), cells)
+    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.5, enable_fallback=False).best()
+    if found is None:
+        raise DataError(f"{name} is not text; save it as CSV (UTF-8), Parquet or Excel.")
+    content.seek(0)
+    return io.TextIOWrapper(
+        content, "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding, newline=newline
     )
-    # R writes no header cell above its row names, and pandas then takes them as the index.
-    frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index()
-    frame = _without_blanks(frame)
-    notices = [f"{name}: skipped the text above the header."] if any(map(_filled, head[:start])) else []
-    if decimal == ",":
-        notices.append(f"{name}: read a comma as the decimal mark.")
-    frame = numbers.typed(frame, decimal)
-    numbers.refuse_totals(frame, name)
-    return Table(frame, notices)
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=False))
+def sheet_names(path: Path) -> list[str]:
+    with pd.ExcelFile(path, engine="calamine") as book:
+        return list(book.sheet_names)
 
 
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _regularity(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows share the commonest width above one, then that width."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-
-def _header_row(rows: list[list[str]]) -> int:
-    """The first row that is more than half as full as a full one. Titles and comments are emptier."""
-    counts = sorted(count for count in map(_filled, rows) if count)
-    full = counts[len(counts) * 3 // 4]
-    for number, row in enumerate(rows):
-        if _filled(row) > full / 2 and not (row[0].startswith("#") and _filled(row) < full):
-            return number
-    return 0
-
-
-def _ends_in_separator(rows: list[list[str]]) -> bool:
-    return all(not row[-1].strip() for row in rows[1:] if len(row) > len(rows[0]))
-
-
-def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop empty rows, and empty columns that have no name either."""
-    for name in frame.select_dtypes("str").columns:
-        frame[name] = frame[name].mask(frame[name].str.isspace())
-    nameless = [name for name in frame if str(name).startswith("Unnamed: ") and frame[name].isna().all()]
-    frame = frame.drop(columns=nameless).dropna(how="all").reset_index(drop=True).infer_objects()
-    stripped = frame.columns.str.strip()
-    return frame.set_axis(stripped, axis=1) if stripped.is_unique else frame
+def sheet_as_text(stream: IO[bytes], name: str, sheet: str | None) -> tuple[str, TextIO, int]:
+    """As text, a sheet takes the same road as a CSV file, so both give the same table. Also counts the other sheets."""
+    limits.check_archive(stream, name, limits.MAX_BYTES)
+    sheets = pd.read_excel(stream, sheet_name=None, header=None, engine="calamine", keep_default_na=False)
+    if sheet is not None and sheet not in sheets:
+        raise DataError(f"{name} has no sheet {sheet!r}; {choices(sheet, sheets)}")
+    chosen = sheet or max(sheets, key=lambda one: sheets[one].size)
+    return chosen, io.StringIO(sheets[chosen].to_csv(index=False, header=False), newline=None), len(sheets) - 1

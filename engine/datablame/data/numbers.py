@@ -38,7 +38,7 @@ def decimal_mark(cells: list[str], separator: str) -> str:
 
 def typed(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
     """Turn each text column that holds only numbers and missing cells into numbers."""
-    frame = frame.copy()
+    frame = frame.copy(deep=False)
     for name in frame.select_dtypes("str").columns:
         values, unread = parse(frame[name], decimal)
         if values.notna().any() and not unread.any():
@@ -75,6 +75,8 @@ def refuse_totals(frame: pd.DataFrame, name: str) -> None:
     if len(frame) < 3:
         return
     last, numeric = frame.iloc[-1], frame.select_dtypes("number")
+    if not any(isinstance(cell, str) and re.fullmatch(_TOTAL, cell) for cell in last):
+        return
     above = numeric.iloc[:-1]
     sums_up = any(
         np.isclose(summary, numeric.iloc[-1].to_numpy(float), rtol=1e-3).any()

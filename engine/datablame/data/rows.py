@@ -29,6 +29,8 @@ class Rows:
     """Every column as the user gave it, the label first, by row id."""
     groups: NDArray[Any] | None = None
     times: NDArray[Any] | None = None
+    origins: Positions | None = None
+    """Each row's position in the input that it came from."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,8 +45,7 @@ class Rows:
             self.labels[positions],
             self.weights[positions],
             self.table.iloc[positions],
-            None if self.groups is None else self.groups[positions],
-            None if self.times is None else self.times[positions],
+            *(None if part is None else part[positions] for part in (self.groups, self.times, self.origins)),
         )
 
     def shown(self, positions: Positions) -> pd.DataFrame:
@@ -70,10 +71,17 @@ class Dataset:
     targets: Rows
     """The test rows or, where there are none, the training rows themselves."""
     notices: list[str] = field(default_factory=list)
+    holds_out: bool = False
+    """Whether the targets are some of the given rows."""
 
     @property
     def has_test(self) -> bool:
         return self.targets is not self.train
+
+    @cached_property
+    def train_places(self) -> Positions:
+        """Where the training rows are among the given ones."""
+        return np.searchsorted(self.given.origins, self.train.origins)  # type: ignore[arg-type, no-any-return]
 
     @cached_property
     def both(self) -> Rows:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from datablame.data import limits
 from datablame.data.files import read_table
-from datablame.errors import DataError, TooLargeError, listing
-
-MAX_ROWS = 5_000_000
-MAX_COLUMNS = 20_000
+from datablame.data.originals import Original, snapshot
+from datablame.data.rows import Positions, take
+from datablame.errors import DataError, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +28,23 @@ class Source:
     notices: list[str] = field(default_factory=list)
     display: pd.DataFrame | None = None
     """Readable columns to show in place of `frame`'s features."""
+    original: Original | None = None
+    pictures: Hashable | None = None
+    """The column that holds each row's picture, as the bytes of a file."""
+    vectors: pd.DataFrame | None = field(default=None, compare=False)
+    """Its texts and pictures as an encoder embedded them, row for row."""
+
+    def take(self, positions: Positions) -> "Source":
+        parts = {name: getattr(self, name) for name in ("frame", "array", "display", "vectors")}
+        return replace(self, **{name: take(part, positions) for name, part in parts.items() if part is not None})
 
 
-def as_source(data: object, what: str, display: object = None) -> Source:
+def as_source(data: object, what: str, display: object = None, sheet: str | None = None) -> Source:
     """`what` names the input in messages. `display` is a readable table to show beside (X, y)."""
     if isinstance(data, Source):
         source = data
     elif isinstance(data, str | os.PathLike):
-        path = Path(data).expanduser()
-        table = read_table(path)
-        source = Source(table.frame, file=path.name, notices=table.notices)
+        source = _from_file(Path(data).expanduser(), sheet)
     elif isinstance(data, pd.DataFrame):
         source = Source(data.copy(deep=False))
     elif isinstance(data, tuple | list) and len(data) == 2:
@@ -46,6 +53,12 @@ def as_source(data: object, what: str, display: object = None) -> Source:
         raise DataError(f"The {what} is a {type(data).__name__}; give a DataFrame, a path or (X, y).")
     _check_shape(source.frame, what)
     return source if display is None else _with_display(source, display, what)
+
+
+def _from_file(path: Path, sheet: str | None) -> Source:
+    table = read_table(path, sheet)
+    with path.open("rb") as stream:
+        return Source(table.frame, file=path.name, notices=table.notices, original=snapshot(stream, sheet))
 
 
 def _from_pair(features: Any, labels: Any, what: str) -> Source:
@@ -101,11 +114,7 @@ def _with_display(source: Source, display: object, what: str) -> Source:
 def _check_shape(frame: pd.DataFrame, what: str) -> None:
     if len(frame) == 0:
         raise DataError(f"The {what} has no rows; give a table with at least a few.")
-    if len(frame) > MAX_ROWS or frame.shape[1] > MAX_COLUMNS:
-        raise TooLargeError(
-            f"The {what} has {len(frame):,} rows and {frame.shape[1]:,} columns; "
-            f"keep it within {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
-        )
+    limits.check_shape(f"The {what}", *frame.shape)
     if not frame.columns.is_unique:
         twice = frame.columns[frame.columns.duplicated()].unique()
         raise DataError(f"The {what} has more than one column named {listing(twice)}; rename them.")

@@ -48,6 +48,11 @@ def validation_splits(rows: Rows, count: int, by_class: bool, seed: int) -> list
     return [(np.flatnonzero(fit), np.flatnonzero(judge)) for fit, judge in pairs if fit.any() and judge.any()]
 
 
+def judging_half(targets: Rows, seed: int) -> NDArray[np.bool_]:
+    """The test rows that judge a fix. Only the others may help to choose one."""
+    return np.asarray(folds(targets, 2, targets.labels.dtype.kind == "i", seed) == 1)
+
+
 def marked_as_test(column: pd.Series) -> NDArray[np.bool_]:
     """Read a column that marks the split: words such as train and test, or a flag named for one of them."""
     words = column.map(fold, na_action="ignore")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ class LinearHead:
     """Whether the loss has a corner that the objective rounds off."""
     stands_in: str | None = None
     """What this head is, where it is not the user's model but a refit with a penalty."""
+    terms: Callable[[Rows], tuple[Array, Array]] = attrgetter("labels", "weights")
+    """The labels and weights with which any rows would enter the objective."""
 
     @cached_property
     def _solved(self) -> dict[str, Array]:

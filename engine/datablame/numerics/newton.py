@@ -48,6 +48,13 @@ def minimise(objective: Objective, start: Array) -> Solution:
     return Solution(theta, False)
 
 
+def one_step(objective: Objective, theta: Array) -> Array:
+    """One Newton step, shortened if the whole of it would make the objective worse."""
+    step, value = _direction(objective, theta, objective.gradient(theta)), objective.value(theta)
+    trials = (_within_orthant(objective, theta, theta + length * step) for length in _lengths(objective, theta, step))
+    return next((trial for trial in trials if objective.value(trial) <= value), theta)
+
+
 def _direction(objective: Objective, theta: Array, gradient: Array) -> Array:
     hessian, slope = objective.hessian(theta), gradient.ravel()
     held = ~objective.active(theta).ravel()

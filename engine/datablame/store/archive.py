@@ -5,17 +5,20 @@ docs/storage.md describes the format. A change to it needs a new `FORMAT` and a 
 
 import io
 import json
+import shutil
 import zipfile
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from pyarrow import ArrowException
+from pyarrow import ArrowException, BufferReader, parquet
 from scipy import sparse
 
+from datablame.data import limits
+from datablame.data.originals import Original, snapshot
 from datablame.data.sources import Source
 from datablame.errors import Error, StorageError, TooLargeError, first_line
 from datablame.store.home import replacing
@@ -49,7 +52,8 @@ def write(path: Path, archive: Archive) -> None:
         ) from error
 
 
-def read(path: Path) -> Archive:
+def read(path: Path, stays: bool = False) -> Archive:
+    """If the file `stays` where it is, the original data files are left in it until they are needed."""
     if not path.is_file():
         raise StorageError(f"There is no saved study at {path}; check the path.")
     try:
@@ -59,7 +63,7 @@ def read(path: Path) -> Archive:
             manifest = json.loads(bundle.read("study.json"))
             if manifest["format"] > FORMAT:
                 raise StorageError(f"{path.name} was saved by a newer datablame; upgrade to open it.")
-            sources = {name: _read_source(bundle, name, about) for name, about in manifest["sources"].items()}
+            sources = {name: _read_source(bundle, name, about, stays) for name, about in manifest["sources"].items()}
             names = [name for name in bundle.namelist() if name.startswith("files/")]
             return Archive(manifest["settings"], sources, {name[6:]: bundle.read(name) for name in names})
     except Error:
@@ -99,7 +103,11 @@ def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[st
             pd.IntervalDtype(edges.left.dtype if edges.left.dtype.kind != "i" else float, edges.closed)
         )
     levels = [f"index {level}" for level in range(frame.index.nlevels)]
-    bundle.writestr(f"{name}.parquet", frame.rename_axis(levels).to_parquet(compression="zstd"))
+    with bundle.open(f"{name}.parquet", "w", force_zip64=True) as stream:
+        frame.rename_axis(levels).to_parquet(stream, compression="zstd", row_group_size=100_000)
+    if source.original is not None:
+        with bundle.open(f"{name}.original", "w", force_zip64=True) as stream:
+            source.original.copy_to(stream)
     array = source.array
     if array is not None:
         with bundle.open(f"{name}.npz", "w", force_zip64=True) as stream:
@@ -118,12 +126,20 @@ def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[st
         "label": source.label,
         "file": source.file,
         "notices": source.notices,
-        "display": None if source.display is None else _write_source(bundle, f"{name}-display", Source(source.display)),
+        "original": source.original and {"checksum": source.original.checksum, "sheet": source.original.sheet},
+        "pictures": source.pictures,
+        **{
+            part: None if table is None else _write_source(bundle, f"{name}-{part}", Source(table))
+            for part, table in (("display", source.display), ("vectors", source.vectors))
+        },
     }
 
 
-def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any]) -> Source:
-    frame = pd.read_parquet(io.BytesIO(bundle.read(f"{name}.parquet")))
+def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any], stays: bool = False) -> Source:
+    table = parquet.ParquetFile(BufferReader(bundle.read(f"{name}.parquet")))
+    limits.check_shape("The saved study", table.metadata.num_rows, table.metadata.num_columns - len(about["index"]))
+    frame = table.read().to_pandas(split_blocks=True, self_destruct=True)
+    del table
     for column in about["object_columns"]:
         cells = frame[column].astype(object)
         frame[column] = cells.map(json.loads).astype(object) if column in about["json_columns"] else cells
@@ -137,10 +153,27 @@ def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any]) -> S
             array = np.array(json.loads(stored["json"].item()), dtype=object)
         else:
             array = stored["dense"] if "dense" in stored else sparse.load_npz(io.BytesIO(content))
-    display = None if about["display"] is None else _read_source(bundle, f"{name}-display", about["display"]).frame
-    return Source(
-        frame.rename_axis(about["index"]), array, column_name(about["label"]), about["file"], about["notices"], display
+    display, vectors = (
+        about.get(part) and _read_source(bundle, f"{name}-{part}", about[part]).frame for part in ("display", "vectors")
     )
+    original = about.get("original") and _read_original(bundle, f"{name}.original", about["original"], stays)
+    described = (column_name(about["label"]), about["file"], about["notices"])
+    return Source(
+        frame.rename_axis(about["index"]), array, *described, display, original, about.get("pictures"), vectors
+    )
+
+
+def _read_original(bundle: zipfile.ZipFile, member: str, about: dict[str, Any], stays: bool) -> Original:
+    if not stays:
+        with bundle.open(member) as stream:
+            return snapshot(stream, about["sheet"])
+    path = str(bundle.filename)
+
+    def copy_to(target: IO[bytes]) -> None:
+        with zipfile.ZipFile(path) as again, again.open(member) as stream:
+            shutil.copyfileobj(stream, target)
+
+    return Original(about["checksum"], copy_to, about["sheet"])
 
 
 def column_name(stored: Any) -> Hashable:

@@ -79,7 +79,9 @@ class _Hasher:
         elif isinstance(value, FunctionType | type | ModuleType | CodeType):
             self._add_code(value)
         elif dataclasses.is_dataclass(value):
-            self.add((type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]))
+            self.add(
+                (type(value), [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare])
+            )
         elif isinstance(value, np.ufunc):
             self._tag(value.__name__)
         else:

@@ -100,4 +100,5 @@ class LastLayer:
             data.train,
             network.cache.within("last layer"),
             stands_in="the network's last layer alone",
+            terms=lambda rows: (rows.labels if transform is None else transform.forward(rows.labels), rows.weights),
         )

@@ -28,14 +28,14 @@ class ScikitEmbedding:
             type(parts.head).__module__.startswith(_TREES) or not _is_finite(features)
         ):
             with quietly():
-                self._encoder = defaults.encoder(_encodable(features)).fit(_encodable(features))
+                self._encoder = defaults.encoder(encodable(features)).fit(encodable(features))
 
     def embed(self, rows: Rows) -> Matrix:
         features = self._parts.transform(rows.features)
         with quietly():
             if isinstance(self._parts.head, BaseForest):
                 return _leaves(self._parts.head, features)
-            return as_matrix(features if self._encoder is None else self._encoder.transform(_encodable(features)))
+            return as_matrix(features if self._encoder is None else self._encoder.transform(encodable(features)))
 
 
 def _leaves(forest: Any, features: Any) -> Matrix:
@@ -53,8 +53,10 @@ def _is_finite(features: Any) -> bool:
     return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())
 
 
-def _encodable(features: Any) -> Any:
+def encodable(features: Any) -> Any:
     if sparse.issparse(features):
         return features
     frame = pd.DataFrame(features).infer_objects().rename(columns=str)
+    for name in frame.select_dtypes(["datetime", "datetimetz"]):
+        frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
     return frame.astype({name: float if frame[name].dtype.kind in "iufb" else "str" for name in frame})

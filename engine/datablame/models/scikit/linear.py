@@ -54,6 +54,7 @@ def build(
     names = feature_names(encoder, train.features, len(theta) - intercept) + ["intercept"] * intercept
     if theta.shape[1] > 1:
         names = [f"{name} [{label}]" for name in names for label in data.classes]
+    by_class = objectives.class_weights(parts.head, train.labels, train.weights)
     users = sorted({type(step).__name__ for step in label_users(parts.steps)})
     return LinearHead(
         objective,
@@ -65,6 +66,10 @@ def build(
         cache,
         f"the pipeline's {' and '.join(users)}, which uses the label," if users else None,
         spec.rounded,
+        terms=lambda rows: (
+            fitted_labels(parts, rows),
+            rows.weights * (1 if by_class is None else by_class[rows.labels]),
+        ),
     )
 
 

@@ -1,0 +1,77 @@
+"""A change to the training rows, and what a linear head expects of it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from datablame.data.rows import Dataset, Rows
+from datablame.errors import OptionError
+from datablame.models.capabilities import Embedding
+from datablame.models.linear_head import LinearHead
+from datablame.numerics import losses, newton
+from datablame.numerics.arrays import Array, with_ones
+from datablame.numerics.objective import Objective
+from datablame.store.cache import Cache
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """Of the given rows: a mask of those that stay, and the labels of all."""
+
+    kept: Array
+    labels: Array
+
+    def in_training(self, data: Dataset) -> "Change":
+        """The same for the training rows alone."""
+        return Change(self.kept[data.train_places], self.labels[data.train_places])
+
+    def applied(self, rows: Rows) -> Rows:
+        left = replace(rows, labels=self.labels).take(np.flatnonzero(self.kept))
+        if len(left) < 2 or (left.labels.dtype.kind == "i" and len(np.unique(left.labels)) < 2):
+            raise OptionError("Too few rows or classes would be left to train on; keep more rows.")
+        return left
+
+
+def estimated(head: LinearHead, change: Change, targets: Rows) -> Array:
+    """Each target's change in loss after one Newton step on the changed objective. For ridge that is exact."""
+    theta = head.optimum.theta
+    labels, weights = head.terms(replace(head.train, labels=change.labels))
+    changed = replace(head.objective, labels=labels, weights=weights * change.kept)
+    features, moved = head.design(targets), newton.one_step(changed, theta)
+    return np.asarray(
+        head.measure.value(features @ moved, targets.labels) - head.measure.value(features @ theta, targets.labels)
+    )
+
+
+def reach(head: LinearHead, targets: Rows) -> Array:
+    """How the targets' mean loss falls for each unit by which a training row's residual rises, (rows, outputs)."""
+    features, weights = head.design(targets), targets.weights + (not targets.weights.any())
+    slopes = head.measure.gradient(features @ head.optimum.theta, targets.labels) * (weights / weights.sum())[:, None]
+    return np.asarray(head.objective.features @ head.optimum.inverse.solve((features.T @ slopes)[None])[0])
+
+
+def gain_of_each(head: LinearHead, labels: Array, targets: Rows) -> Array:
+    """How far the targets' mean loss would fall if one row alone got its new label, to first order."""
+    new_labels, weights = head.terms(replace(head.train, labels=labels))
+    theta, changed = head.optimum.theta, replace(head.objective, labels=new_labels, weights=weights)
+    return np.asarray((reach(head, targets) * (changed.residuals(theta) - head.objective.residuals(theta))).sum(axis=1))
+
+
+def stand_in(data: Dataset, points: Embedding, cache: Cache) -> LinearHead:
+    """A regularised linear model of the same rows, for estimates about a model that has no linear head."""
+    train, classes = data.train, len(data.classes)
+    loss: losses.Loss = losses.SquaredError() if not classes else losses.LOGISTIC if classes == 2 else losses.Softmax()
+    features = with_ones(points.embed(train))
+    penalty = (
+        np.r_[np.full(features.shape[1] - 1, features[:5000, :-1].var(axis=0).mean() or 1.0), 1e-6]
+        * train.weights.mean()
+    )
+    return LinearHead(
+        Objective(features, train.labels, train.weights, loss, penalty, 0 * penalty),
+        np.zeros((len(penalty), classes if classes > 2 else 1)),
+        loss,
+        lambda rows: with_ones(points.embed(rows)),
+        [],
+        train,
+        cache.within("linear stand-in"),
+    )

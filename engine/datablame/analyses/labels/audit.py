@@ -1,0 +1,142 @@
+"""The label audit: gather views of each row that never saw it, judge them, and say why in words."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.labels import classes, numbers, views
+from datablame.data import splits
+from datablame.data.rows import Dataset
+from datablame.errors import Error, TooLargeError
+from datablame.models.capabilities import Refit
+from datablame.numerics.arrays import Array
+from datablame.progress import track
+
+MAX_CELLS = 50_000_000
+"""Rows times classes."""
+OWN_MODEL_ROWS = 5000
+"""Up to this many rows, the user's model is refitted in five folds as one more view."""
+SIMILAR = 10
+
+
+def seconds(count: int) -> float:
+    return 0.3 + 4e-4 * min(count, 15_000) + 8e-5 * count
+
+
+def run(data: Dataset, points: Array, twins: Array, own: Array | None, seed: int) -> dict[str, Any]:
+    """For each given row. `twins` number the distinct rows of features, and `own` is the user's model's view."""
+    labels, count = data.given.labels, len(data.given)
+    if count * len(data.classes) > MAX_CELLS:
+        raise TooLargeError(f"The audit takes up to {MAX_CELLS:,} rows times classes; use a sample of the rows.")
+    voting = _voting(data, seed)
+    order = np.random.default_rng(seed).permutation(count)
+    ground = views.Ground(points, _units(data.given.groups, twins), order[voting[order]], seed)
+    scale = numbers.Scale(labels) if data.task == "regression" else None
+    values = labels if scale is None else scale.forward(labels)
+    makers: list[Callable[[], Any]] = [
+        lambda: views.nearest(ground),
+        lambda: views.forest(ground, values if scale is None else np.clip(values, -6, 6)),
+        lambda: views.linear(ground),
+        lambda: views.kernel(ground, 1.0),
+        lambda: views.kernel(ground, 0.25),
+    ]
+    near, *made = (make() for make in track(makers, "Comparing the rows", seconds(count)))
+    made += [views.neighbours(near, 10), views.neighbours(near, 40)]
+    fixed = [] if own is None else [own if scale is None else np.clip(scale.forward(own), -20, 20)]
+
+    def vote(answers: Array, weights: Array) -> list[Array]:
+        asked = track(made, "Predicting each label without its row", seconds(count) / 2)
+        return [view(answers, weights).astype(np.float32) for view in asked] + fixed
+
+    if scale is None:
+        one_hot = (labels[:, None] == np.arange(len(data.classes))).astype(np.float32)
+        verdicts = classes.judge(vote(one_hot, voting.astype(np.float32)), labels, ground.voters)
+        return vars(verdicts) | {"near": near[:, :SIMILAR], "is_log": False}
+    verdicts = numbers.judge(vote, values, voting, near)
+    suggested = _rounded_like(scale.inverse(verdicts.suggested), labels)
+    return vars(verdicts) | {"suggested": suggested, "near": near[:, :SIMILAR], "is_log": scale.is_log}
+
+
+def _voting(data: Dataset, seed: int) -> Array:
+    """Held-out rows that will judge the corrections have no say in them."""
+    voting = np.ones(len(data.given), bool)
+    if data.holds_out:
+        voting[np.setdiff1d(np.arange(len(voting)), data.train_places)[splits.judging_half(data.targets, seed)]] = False
+    return voting
+
+
+def _units(groups: Array | None, twins: Array) -> Array:
+    """Copies of a row share its mistakes as a group does, unless the features are too coarse to tell rows apart."""
+    if groups is not None:
+        return np.asarray(np.unique(groups, return_inverse=True)[1])
+    return twins if max(0.15 * len(twins), 100) < twins.max() < 0.9 * len(twins) else np.arange(len(twins))
+
+
+def by_folds(refit: Refit, data: Dataset, seed: int) -> Array | None:
+    """Each given row as the user's model predicts it when fitted without that row, or None if a fit fails."""
+    parts = np.zeros(len(data.given), np.intp)
+    parts[data.train_places] = splits.folds(data.train, 5, data.task == "classification", seed)
+    found = np.zeros((len(parts), max(len(data.classes), 1)), np.float32)
+    for part in track(np.unique(parts).tolist(), "Refitting your model in folds", 5 * refit.seconds()):
+        try:
+            fitted = refit.fit(data.train.take(np.flatnonzero(parts[data.train_places] != part)))
+            made = fitted.predict(data.given.take(np.flatnonzero(parts == part)))
+        except Error:
+            return None
+        plain = made.values[:, None] if data.task == "regression" else np.eye(len(data.classes))[made.values]
+        found[parts == part] = plain if made.probabilities is None else made.probabilities
+    return found
+
+
+def _rounded_like(values: Array, labels: Array) -> Array:
+    """To as many decimals as the labels have."""
+    decimals = next((places for places in range(7) if np.allclose(labels.round(places), labels, 0, 1e-12)), None)
+    return values if decimals is None else values.round(decimals)
+
+
+def table(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.DataFrame:
+    labels, chance, suggested = data.given.labels, found["chance"], found["suggested"]
+    flagged = (chance > 0.5) & (suggested != labels)
+    spelled = (lambda values: values) if data.task == "regression" else data.classes.__getitem__
+    columns = {"label": spelled(labels), "suggested": spelled(suggested), "score": chance, "flagged": flagged}
+    return pd.DataFrame({**columns, "reason": _reasons(data, found, conflicts)}, data.given.ids)
+
+
+def _reasons(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.Categorical:
+    near, departure, is_doubted = found["near"], found["departure"], found["chance"] > 0.5
+    if data.task == "regression":
+        facts = [np.clip(departure, -100, 100).round()]
+
+        def words(errors: int) -> str:
+            if abs(errors) < 2:
+                return "The label is close to what the other rows predict."
+            size = "over 100" if abs(errors) == 100 else abs(errors)
+            return (
+                f"The label is {size} typical errors {'above' if errors > 0 else 'below'} what the other rows predict."
+            )
+
+        return _worded(words, facts, conflicts)
+    against = is_doubted | (departure > 0.5)
+    named = np.where(against, found["suggested"], data.given.labels)
+    agree = ((data.given.labels[near] == named[:, None]) & (near >= 0)).sum(axis=1)
+
+    def sentence(against: int, name: int, agree: int, among: int) -> str:
+        label = repr(str(data.classes[name]))
+        similar = f"{agree} of its {among} most similar rows {'is' if agree == 1 else 'are'}"
+        if not against:
+            return f"Nothing speaks clearly against {label}: {similar} labelled so too."
+        return (
+            f"Models that never saw this row point to {label}, {'and' if 2 * agree >= among else 'though only'} "
+            f"{similar} labelled so."
+        )
+
+    return _worded(sentence, [against, named, agree, (near >= 0).sum(axis=1)], conflicts)
+
+
+def _worded(words: Callable[..., str], facts: list[Array], conflicts: Array) -> pd.Categorical:
+    """Each distinct set of facts is put in words once."""
+    codes, distinct = pd.MultiIndex.from_arrays([fact.astype(int) for fact in (*facts, conflicts)]).factorize()
+    texts = [words(*one[:-1]) + " An identical row has another label." * one[-1] for one in distinct]
+    return pd.Categorical(texts).take(codes)

@@ -1,0 +1,72 @@
+"""From several views of each row to the chance that its number is wrong.
+
+Residuals from the blended views are taken as a mixture. Right labels give Student's t, on a scale that follows the
+row's neighbours. Wrong ones give a Cauchy distribution as wide as the labels themselves. The views are asked again
+with the suspects weighted down, so that one gross error does not cast suspicion on the rows around it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special, stats
+
+from datablame.analyses.labels import views
+from datablame.analyses.labels.classes import Verdicts, blend
+from datablame.numerics.arrays import Array
+
+_PASSES = 3
+
+
+class Scale:
+    """The labels, standardised by their quantiles; and first logged, if that makes skewed ones more even."""
+
+    def __init__(self, labels: Array) -> None:
+        positive = labels[labels > 0]
+        self._shift = 0.0 if len(positive) == len(labels) or not len(positive) else float(np.quantile(positive, 0.05))
+        self.is_log = False
+        if labels.min() >= 0 and len(positive) and _lean(labels) > 0.2:
+            self.is_log = abs(_lean(np.log(labels + self._shift))) < _lean(labels)
+        values = np.log(labels + self._shift) if self.is_log else labels
+        low, self._middle, high = np.quantile(values, [0.1, 0.5, 0.9])
+        self._spread = (high - low) / 2.56 or values.std() or 1.0
+
+    def forward(self, labels: Array) -> Array:
+        return np.asarray(
+            ((np.log(np.maximum(labels + self._shift, 1e-300)) if self.is_log else labels) - self._middle)
+            / self._spread
+        )
+
+    def inverse(self, values: Array) -> Array:
+        values = values * self._spread + self._middle
+        return np.asarray(np.maximum(np.exp(values) - self._shift, 0) if self.is_log else values)
+
+
+def _lean(values: Array) -> float:
+    """Skewness by quantiles, which a few wrong labels cannot move."""
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
+    return float((high + low - 2 * middle) / (high - low or 1))
+
+
+def judge(vote: Callable[[Array, Array], list[Array]], values: Array, voting: Array, near: Array) -> Verdicts:
+    """`values` are standardised. `vote` asks every view, with answers and weights."""
+    answers, weights = np.clip(values, -6, 6)[:, None], voting.astype(float)
+    for _ in range(_PASSES if len(values) <= 100_000 else 2):
+        votes, mean = vote(answers, weights), weights @ answers / weights.sum()
+        predicted = mean[0] + blend([one - mean for one in votes], answers - mean, weights) @ (
+            np.stack(votes)[..., 0] - mean
+        )
+        residuals = values - predicted
+        usual = max(1.3 * np.median(np.abs(residuals)), 0.5 * np.minimum(np.abs(residuals), 3).mean(), 1e-3)
+        sizes = np.minimum(np.abs(residuals), 6 * usual)[:, None]
+        local = views.neighbours(near, 40)(sizes, weights)[:, 0] / (np.average(sizes[:, 0], weights=weights) or 1)
+        scales = usual * (0.3 + 0.7 * local)
+        evidence = stats.cauchy.logpdf(residuals, scale=np.maximum(1, 4 * scales)) - stats.t.logpdf(
+            residuals, 7, scale=scales
+        )
+        share = 0.05
+        for _ in range(30):
+            chance = special.expit(evidence + special.logit(share))
+            share = min((chance[voting].sum() + 0.1) / (voting.sum() + 10), 0.4)
+        weights = voting * np.maximum(1 - chance, 1e-3)
+        answers = np.where(chance > 0.5, predicted, values)[:, None]
+    return Verdicts(chance, predicted, residuals / scales)

@@ -1,0 +1,44 @@
+"""How much data is taken. Each limit is checked as early as the input's form allows."""
+
+import zipfile
+from typing import IO
+
+from datablame.errors import TooLargeError
+
+MAX_BYTES = 2_000_000_000
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 400_000_000
+MAX_ARCHIVE_BYTES = 8_000_000_000
+MAX_FILES = 200_000
+MAX_PIXELS = 80_000_000
+
+
+def check_file(name: str, size: int, cells: int = 0) -> None:
+    if size > MAX_BYTES or cells > MAX_CELLS:
+        raise TooLargeError(
+            f"{name} holds over {MAX_BYTES / 1e9:.0f} GB or {MAX_CELLS:,} cells; use a sample of its rows."
+        )
+
+
+def check_shape(what: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        size = f"{rows:,} rows and " * bool(rows) + f"{columns:,} columns"
+        raise TooLargeError(
+            f"{what} has {size}; keep it within {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+        )
+
+
+def check_archive(stream: IO[bytes], name: str, most: int) -> None:
+    """By the sizes that a zip states, past which `zipfile` never reads."""
+    if zipfile.is_zipfile(stream):
+        check_files(name, [member.file_size for member in zipfile.ZipFile(stream).infolist()], most)
+    stream.seek(0)
+
+
+def check_files(name: str, sizes: list[int], most: int) -> None:
+    if len(sizes) > MAX_FILES or sum(sizes) > most:
+        raise TooLargeError(
+            f"{name} holds {len(sizes):,} files of {sum(sizes) / 1e9:,.1f} GB in all; keep it within "
+            f"{MAX_FILES:,} files and {most / 1e9:.0f} GB."
+        )

@@ -1,0 +1,61 @@
+"""Rows as points in a space that owes nothing to their labels or to the user's model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.decomposition import PCA, TruncatedSVD
+
+from datablame.data.rows import Rows
+from datablame.models.scikit import defaults
+from datablame.models.scikit.embedding import encodable
+from datablame.models.scikit.parts import quietly
+from datablame.numerics.arrays import Array, blocks, dense
+
+MOST_WIDTH = 400
+_REDUCED_WIDTH = 256
+_FITTED_ROWS = 20_000
+
+
+class Points:
+    """The default encoding, reduced to its principal components where it is wide.
+
+    A wide array is taken for pixels or an embedding, whose columns share one scale and keep it.
+    """
+
+    def __init__(self, rows: Rows, features: Callable[[Rows], Any], seed: int) -> None:
+        self._features = features
+        sample = _flat(features(rows.take(np.sort(np.random.default_rng(seed).permutation(len(rows))[:_FITTED_ROWS]))))
+        self._encoder = self._reducer = None
+        with quietly():
+            if isinstance(sample, pd.DataFrame):
+                self._encoder = defaults.encoder(sample)
+                sample = self._encoder.fit_transform(sample)
+            self.width = sample.shape[1]
+            if self.width > MOST_WIDTH:
+                kind = TruncatedSVD if sparse.issparse(sample) else PCA
+                self._reducer = kind(min(_REDUCED_WIDTH, sample.shape[0] - 1), random_state=seed).fit(sample[:10_000])
+
+    def embed(self, rows: Rows) -> Array:
+        found = None
+        for part in blocks(len(rows), self.width):
+            block = _flat(self._features(rows.take(np.arange(part.start, part.stop))))
+            with quietly():
+                for step in (self._encoder, self._reducer):
+                    block = block if step is None else step.transform(block)
+            found = np.empty((len(rows), block.shape[1]), np.float32) if found is None else found
+            found[part] = np.clip(dense(block), -1e15, 1e15)
+        assert found is not None
+        return found
+
+
+def _flat(features: Any) -> Any:
+    if sparse.issparse(features):
+        return features.astype(np.float32)
+    if isinstance(features, np.ndarray):
+        features = features.reshape(len(features), -1)
+        if features.shape[1] > 200 and features.dtype.kind in "iufb":
+            return np.nan_to_num(features.astype(np.float32))
+    return encodable(features)
