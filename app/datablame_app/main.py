@@ -12,6 +12,7 @@ _STUDY_PAGES = (
     ("explain", "Explain", "troubleshoot", "Which training rows helped or hurt this prediction?"),
     ("memorization", "Memorization", "psychology", "Which rows does the model get right only because it saw them?"),
     ("cooks", "Cook's distance", "balance", "Which rows move the parameters?"),
+    ("labels", "Labels", "rule", "Which labels are wrong, and what should they be?"),
 )
 
 st.set_page_config(

@@ -27,6 +27,13 @@ class Sample:
         )
 
 
+def planted_in(title: str, file: str | None) -> Path | None:
+    """The list of planted errors, if a study is that of a sample which has one."""
+    return next(
+        (_path(one.planted) for one in read().values() if one.planted and (one.title, one.train) == (title, file)), None
+    )
+
+
 def read() -> dict[str, Sample]:
     return {name: Sample(**entry) for name, entry in tomllib.loads(_path("samples.toml").read_text("utf-8")).items()}
 

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from datablame._service import Opened
 
 T = TypeVar("T")
-UrlPart = Literal["study", "method", "self", "target"]
-_URL_PARTS: tuple[UrlPart, ...] = ("study", "method", "self", "target")
+UrlPart = Literal["study", "method", "self", "target", "step"]
+_URL_PARTS: tuple[UrlPart, ...] = ("study", "method", "self", "target", "step")
 
 
 def sync_url() -> None:
@@ -72,6 +72,12 @@ def selections_made() -> int:
     return int(st.session_state.get("selections made", 0))
 
 
+def notes(name: str) -> list[Any]:
+    """A list that lasts while this study is open in this tab."""
+    found: list[Any] = st.session_state.setdefault("notes", {}).setdefault(name, [])
+    return found
+
+
 def widget(key: str) -> Any:
     return st.session_state.get(key)
 
@@ -85,5 +91,5 @@ def kept(name: str, inputs: object, make: Callable[[], T]) -> T:
 
 
 def _forget_study() -> None:
-    st.session_state["view"] = {}
+    st.session_state["view"], st.session_state["notes"] = {}, {}
     select(())

@@ -15,6 +15,7 @@ from datablame.errors import (
 )
 
 if TYPE_CHECKING:
+    from datablame.analyses.gains import Gain
     from datablame.models.recipe import Recipe
     from datablame.results import Influence, SelfInfluence
     from datablame.study import Study
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DataError",
     "Error",
+    "Gain",
     "Influence",
     "ModelError",
     "OptionError",
@@ -35,7 +37,13 @@ __all__ = [
 ]
 
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
-_HOMES = {"Study": "study", "Recipe": "models.recipe", "Influence": "results", "SelfInfluence": "results"}
+_HOMES = {
+    "Gain": "analyses.gains",
+    "Study": "study",
+    "Recipe": "models.recipe",
+    "Influence": "results",
+    "SelfInfluence": "results",
+}
 
 
 def __getattr__(name: str) -> Any:

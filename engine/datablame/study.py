@@ -186,7 +186,7 @@ class Study:
         return self._warned(cooks.parameter_change(self._head(), places, exact))
 
     def label_issues(self) -> pd.DataFrame:
-        """For every labelled row: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, `harm`."""
+        """By row id: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, and more."""
         return labels.issues(self._bench)
 
     def duplicates(self) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class Workbench:
         self.inputs = replace(inputs, roles=roles)
         self.seen = np.zeros(len(self.read.targets), bool)
         """The targets that rows have been ranked for."""
-        self.data, self.encoding_notes = self.read, []
+        self.data, self.encoding_notes = self.read, list[str]()
 
     def used(self, rows: Rows) -> Any:
         """The rows' features, without the columns that the model drops."""

@@ -79,3 +79,13 @@ def test_bad_input_exits_with_2_and_one_line(run, line, message):
 def test_help_loads_no_heavy_library():
     code = "import sys, datablame_app.cli; print({'torch', 'pandas', 'sklearn', 'streamlit'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_audit_writes_a_verdict_for_every_row(run):
+    frame = pd.read_csv("train.csv")
+    frame.loc[7, "y"] += 30
+    frame.to_csv("shifted.csv", index=False)
+    assert run("audit shifted.csv --label y --report report.html")[0] == 0
+    issues = pd.read_csv("shifted-issues.csv")
+    assert list(issues)[:5] == ["row", "label", "suggested", "score", "flagged"]
+    assert (len(issues), issues["row"][issues["flagged"]].tolist()) == (50, [7])

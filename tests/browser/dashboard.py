@@ -38,7 +38,8 @@ class Dashboard:
     def settle(self):
         """Wait until no script or job has been running for a moment."""
         busy = (
-            "[data-test-script-state=running], [data-test-script-state=rerunRequested], .st-key-job [role=progressbar]"
+            "[data-test-script-state=running], [data-test-script-state=rerunRequested], [class*=st-key-job-] "
+            "[role=progressbar]"
         )
         quiet = 0
         while quiet < 5:
@@ -82,10 +83,22 @@ class Dashboard:
         if settle:
             self.settle()
 
-    def download(self, name):
+    def file(self, name):
         with self.page.expect_download() as arriving:
-            self.page.locator(f".st-key-download-{name} button").click()
-        return pd.read_csv(arriving.value.path(), index_col="row")
+            self.page.locator(f".st-key-download-{name} button").first.click()
+        return arriving.value.path()
+
+    def download(self, name):
+        return pd.read_csv(self.file(name), index_col="row")
+
+    def review(self, key):
+        """Decide the row under review by keyboard, and return its id."""
+        shown = self.page.locator(".st-key-suspect strong").first
+        row = shown.inner_text()
+        self.page.keyboard.press(key)
+        expect(shown).not_to_have_text(row)
+        self.settle()
+        return row
 
     def click_row(self, table, row):
         self.page.get_by_test_id("stDataFrame").nth(table).click(position={"x": 200, "y": 50 + 30 * row})

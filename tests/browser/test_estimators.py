@@ -30,7 +30,7 @@ def run_the_survey(app):
         app.choose("Estimator", ESTIMATORS[name].title)
         app.wait_for("Every training row, ranked")
         assert app.download("ranking")["score"].std() > 0
-        expect(app.page.locator(".st-key-job")).to_have_count(0)
+        expect(app.page.locator("[class*=st-key-job-]")).to_have_count(0)
 
 
 def test_all_nine_survey_methods_on_the_sample(app):
@@ -81,12 +81,12 @@ def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_p
     app.wait_for("no parameters to follow")
     app.visit("Explain")
     app.page.goto(app.page.url + "&method=tmc-shapley")
-    app.page.locator(".st-key-job button").wait_for()
+    app.page.locator("[class*=st-key-job-] button").wait_for()
     if app.page.get_by_role("button", name="Start").count():
         app.page.get_by_role("button", name="Start").click()
     expect(app.page.get_by_text("This rests on")).to_be_visible()
     app.press("Stop")
     assert np.isfinite(app.download("ranking")["score"]).all()
     app.page.get_by_role("button", name="Resume").click()
-    app.page.locator(".st-key-job").get_by_role("button", name="Stop").wait_for()
+    app.page.locator("[class*=st-key-job-]").get_by_role("button", name="Stop").wait_for()
     app.press("Stop")

@@ -89,7 +89,7 @@ def test_a_job_survives_a_reload_and_can_be_cancelled(app):
     app.open_sample("adult")
     app.visit("Memorization")
     app.choose("Estimator", "kNN-Shapley", settle=False)
-    job = app.page.locator(".st-key-job")
+    job = app.page.locator("[class*=st-key-job-]")
     expect(job).to_contain_text("left")
     app.page.reload()
     expect(job).to_contain_text("Ranking neighbours")

@@ -16,18 +16,24 @@ _REDRAW_SECONDS = 3
 
 def get(opened: service.Opened, name: str, **arguments: Any) -> Any:
     """The result of a `Study` method, or what a sampling method has so far. With neither, the page ends here."""
+    answer = if_ready(opened, name, **arguments)
+    if answer is None:
+        st.stop()
+    return answer
+
+
+def if_ready(opened: service.Opened, name: str, **arguments: Any) -> Any:
+    """The same, with None while there is no result."""
     answer = service.ask(opened, name, **arguments)
     if not isinstance(answer, service.Status):
         return answer
-    sharpens, rough = service.is_anytime(arguments), service.so_far(opened, name, **arguments)
-    with st.container(border=True, key="job"):
+    sharpens = service.is_anytime(arguments)
+    with st.container(border=True, key=f"job-{answer.job}"):
         if answer.is_active:
             _watch(answer.job, sharpens, answer.fraction, time.monotonic())
         else:
             _offer(answer, sharpens, lambda: service.retry(opened, name, **arguments))
-    if rough is None:
-        st.stop()
-    return rough
+    return service.so_far(opened, name, **arguments)
 
 
 def model_ready(opened: service.Opened) -> None:
@@ -52,7 +58,10 @@ def _offer(status: service.Status, sharpens: bool, start: Callable[[], None]) ->
             )
             st.markdown(f"{status.stage} takes **{duration(status.seconds_left or 0)}**. {how}", width="stretch")
         st.button(
-            {"offered": "Start", "cancelled": "Resume"}.get(status.state, "Try again"), type="primary", on_click=start
+            {"offered": "Start", "cancelled": "Resume"}.get(status.state, "Try again"),
+            key=f"start {status.job}",
+            type="primary",
+            on_click=start,
         )
 
 
@@ -64,10 +73,19 @@ def _watch(job: str, sharpens: bool, drawn_at: float, since: float) -> None:
     left = "" if not status.seconds_left else f": {duration(status.seconds_left)} left"
     with st.container(horizontal=True, vertical_alignment="center"):
         st.progress(min(status.fraction, 1.0), f"{status.stage}{left}")
-        st.button("Stop" if sharpens else "Cancel", icon=":material/close:", on_click=service.cancel, args=(job,))
+        st.button(
+            "Stop" if sharpens else "Cancel",
+            key=f"cancel {job}",
+            icon=":material/close:",
+            on_click=service.cancel,
+            args=(job,),
+        )
     if len(status.curve) > 1:
         st.plotly_chart(
-            overview.loss_curve(status.curve), alt="The training loss so far", config={"displayModeBar": False}
+            overview.loss_curve(status.curve),
+            key=f"curve {job}",
+            alt="The training loss so far",
+            config={"displayModeBar": False},
         )
     if sharpens and status.fraction != drawn_at and time.monotonic() - since > _REDRAW_SECONDS:
         st.rerun()

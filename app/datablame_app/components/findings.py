@@ -77,3 +77,13 @@ def cooks(table: pd.DataFrame) -> str:
         f"{literal(cell(distance.max()))}, and "
         f"**{count(above, 'row')}** of {len(table):,} {'is' if above == 1 else 'are'} above the usual threshold of 4/n."
     )
+
+
+def labels(issues: pd.DataFrame) -> str:
+    wrong, flagged = issues.attrs["estimated_wrong"], int(issues["flagged"].sum())
+    if not wrong and not flagged:
+        return f"None of the {len(issues):,} labels looks wrong."
+    return (
+        f"About **{wrong:,}** of {len(issues):,} labels ({wrong / len(issues):.1%}) look wrong, and **{flagged:,}** "
+        f"{'is' if flagged == 1 else 'are'} flagged for review."
+    )

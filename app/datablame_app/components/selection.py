@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import streamlit as st
 
 from datablame import _service as service
 from datablame_app import state
-from datablame_app.charts.points import Chart
+from datablame_app.charts.points import Array, Chart
 from datablame_app.components import tables, text
 
 HINT = "Click a point or drag a box to select rows. The selection follows you to the other pages."
@@ -35,7 +36,17 @@ def rows(opened: service.Opened, findings: dict[str, Any], warnings: list[str]) 
     places = np.array(state.selection(), dtype=np.intp)
     if len(places):
         size = np.abs(np.asarray(next(iter(findings.values())))[places])
-        table = opened.rows(places[np.argsort(-size, kind="stable")], **findings)
-        table.attrs["signed"] = "score" in findings
-        tables.titled(text.count(len(places), "selected row"), table, "selected-rows", warnings)
+
+        def table(chosen: Array) -> pd.DataFrame:
+            found = opened.rows(chosen, **findings)
+            found.attrs["signed"] = "score" in findings
+            return found
+
+        tables.paged(
+            text.count(len(places), "selected row"),
+            places[np.argsort(-size, kind="stable")],
+            table,
+            "selected-rows",
+            warnings,
+        )
     return bool(len(places))

@@ -4,16 +4,31 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from datablame import _service as service
 from datablame_app import state
 from datablame_app.charts import style
+from datablame_app.charts.points import Array, RowLookup
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
-_FINDINGS = ("score", "±", "self-influence", "loss", "predicted", "cooks_distance", "leverage", "residual")
+_FINDINGS = (
+    "score",
+    "±",
+    "self-influence",
+    "loss",
+    "predicted",
+    "cooks_distance",
+    "leverage",
+    "residual",
+    "chance wrong",
+    "harm",
+    "suggested",
+    "flagged",
+)
 """Our own columns, which come before the data's."""
 
 
@@ -23,10 +38,10 @@ def show(
     alt: str,
     *,
     visible: int = 10,
-    lead_with_target: bool = False,
+    lead: str | None = None,
     on_pick: Callable[[int], None] | None = None,
 ) -> None:
-    """`on_pick` gets the place in the table of a row that is clicked."""
+    """`lead` sets the first row apart under that name. `on_pick` gets the place in the table of a clicked row."""
     shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     config: dict[str, Any] = {
         name: st.column_config.NumberColumn(format="%.3g")
@@ -38,6 +53,8 @@ def show(
             "confidence": st.column_config.NumberColumn(format="%.2f"),
             "loss": st.column_config.NumberColumn(format="%.3g"),
         }
+    if "chance wrong" in config:
+        config["chance wrong"] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
     config["_index"] = st.column_config.Column("column" if table.index.name == "column" else "row", pinned=True)
 
     def picked() -> None:
@@ -45,7 +62,7 @@ def show(
             on_pick(cells[0][0])
 
     st.dataframe(
-        _coloured(shown, lead_with_target) if table.attrs.get("signed") or lead_with_target else shown,
+        _coloured(shown, bool(table.attrs.get("signed")), lead) if table.attrs.get("signed") or lead else shown,
         key=key,
         alt=alt,
         column_config=config,
@@ -81,10 +98,36 @@ def heading(title: str, table: Callable[[], pd.DataFrame], name: str, warnings: 
 
 
 def titled(title: str, table: pd.DataFrame, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
-    heading(title, lambda: table, name, warnings)
-    show(table, name, name.replace("-", " "), **options)
-    if len(table) > MAX_SHOWN_ROWS:
-        st.caption(f"The first {MAX_SHOWN_ROWS:,} of {len(table):,} rows. The download has them all.")
+    paged(title, np.arange(len(table)), table.take, name, warnings, **options)
+
+
+def paged(
+    title: str,
+    places: Array,
+    rows: RowLookup,
+    name: str,
+    warnings: Sequence[str] = (),
+    on_pick: Callable[[int], None] | None = None,
+    **options: Any,
+) -> None:
+    """Only the rows of one page are looked up. `on_pick` gets one of the `places`."""
+    heading(title, lambda: rows(places), name, warnings)
+    pages(places, rows, name, name.replace("-", " "), on_pick, **options)
+
+
+def pages(
+    places: Array, rows: RowLookup, key: str, alt: str, on_pick: Callable[[int], None] | None = None, **options: Any
+) -> None:
+    body, start, size = st.container(), 0, MAX_SHOWN_ROWS
+    if len(places) > size:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            start = size * (
+                st.pagination(-(-len(places) // size), key=f"{key} page of {len(places)}", max_visible_pages=5) - 1
+            )
+            st.caption(f"Rows {start + 1:,} to {min(start + size, len(places)):,} of {len(places):,}")
+    here = places[start : start + size]
+    with body:
+        show(rows(here), f"{key} {start}", alt, on_pick=on_pick and (lambda row: on_pick(int(here[row]))), **options)
 
 
 def _displayable(table: pd.DataFrame) -> pd.DataFrame:
@@ -95,10 +138,12 @@ def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))
 
 
-def _coloured(table: pd.DataFrame, lead_with_target: bool) -> Any:
+def _coloured(table: pd.DataFrame, signed: bool, lead: str | None) -> Any:
     def colour(score: float) -> str:
         return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"
 
+    if lead is not None:
+        table = table.set_axis([lead, *(repr(one) if one == lead else str(one) for one in table.index[1:])])
     styled = table.style.format(
         lambda cell: (
             f"{round(cell, 4):.10g}"
@@ -109,6 +154,6 @@ def _coloured(table: pd.DataFrame, lead_with_target: bool) -> Any:
         ),
         na_rep="",
     )
-    styled = styled.map(colour, subset=["score"])
+    styled = styled.map(colour, subset=["score"]) if signed else styled
     tint = "background-color: rgba(116, 102, 227, 0.16)"
-    return styled.map(lambda _: tint, subset=(table.index[:1], slice(None))) if lead_with_target else styled
+    return styled.map(lambda _: tint, subset=(table.index[:1], slice(None))) if lead else styled

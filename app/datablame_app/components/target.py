@@ -39,4 +39,5 @@ def above(opened: service.Opened, place: int, rows: pd.DataFrame) -> pd.DataFram
     line = opened.data.targets.shown(np.array([place]))
     line = line.rename(columns=lambda name: f"{name} (data)" if f"{name} (data)" in rows else name)
     table = pd.concat([line.reindex(columns=rows.columns).assign(score=np.nan), rows])
-    return table.set_axis(["target", *(f"{one}" if one != "target" else "'target'" for one in rows.index)])
+    table.attrs["signed"] = True
+    return table.set_axis(["target", *rows.index.to_flat_index()])

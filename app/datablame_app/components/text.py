@@ -1,10 +1,15 @@
 """Words on the page. Streamlit renders Markdown nearly everywhere, and a user's text must stay text."""
 
 import re
+from collections.abc import Callable
 from numbers import Integral, Real
+from typing import ParamSpec
 
 import streamlit as st
 
+from datablame import Error
+
+P = ParamSpec("P")
 # Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
 _STUBBORN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)$", re.IGNORECASE)
 
@@ -30,6 +35,22 @@ def cell(value: object) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def chance(value: float) -> str:
+    return "over 99%" if value > 0.99 else "under 1%" if value < 0.01 else f"{value:.0%}"
+
+
+def guarded(callback: Callable[P, None]) -> Callable[P, None]:
+    """A widget's callback runs before the page does, and so outside the page's handling of errors."""
+
+    def run(*values: P.args, **options: P.kwargs) -> None:
+        try:
+            callback(*values, **options)
+        except Error as problem:
+            error(problem)
+
+    return run
 
 
 def finding(markdown: str) -> None:

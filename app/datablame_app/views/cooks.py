@@ -1,5 +1,7 @@
 """Which rows move the parameters?"""
 
+from functools import partial
+
 import numpy as np
 import streamlit as st
 
@@ -33,7 +35,7 @@ if table.attrs["parameters"] is None:
             selection.chart(plot(table, opened.rows, chosen), title, title)
     st.caption(selection.HINT)
     selection.rows(opened, columns, warnings)
-    tables.titled("Largest distances", opened.rows(order, **columns), "cooks-distance", warnings)
+    tables.paged("Largest distances", order, partial(opened.rows, **columns), "cooks-distance", warnings)
     snippet.show(opened, "study.cooks_distance()")
     st.stop()
 
@@ -60,13 +62,14 @@ st.caption(selection.HINT)
 selection.rows(opened, columns, warnings)
 left, right = st.columns(2, gap="medium")
 with left:
-    tables.titled(
+    tables.paged(
         "Largest distances",
-        opened.rows(order, **columns),
+        order,
+        partial(opened.rows, **columns),
         "cooks-distance",
         warnings,
+        lambda place: state.select([place]),
         visible=12,
-        on_pick=lambda row: state.select([int(order[row])]),
     )
     st.caption("Click a row to see which parameters it moves.")
 with right:

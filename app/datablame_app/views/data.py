@@ -13,7 +13,7 @@ data, study = opened.data, opened.study
 st.title("Data and model", anchor=False)
 summary = st.container()
 with st.expander("Settings: label, task, columns and model", icon=":material/tune:"):
-    settings.form(service.Draft(opened.inputs), opened.id, "Apply")
+    settings.form(service.Draft(opened.with_decisions(), opened.id), opened.id, "Apply")
 
 with summary:
     metrics = answers.get(opened, "metrics")
@@ -49,7 +49,7 @@ if opened.inputs.model.is_net and opened.inputs.model.is_fitted_here:
     )
 
 tables.titled("How the columns were read", opened.columns(), "columns", visible=16)
-tables.titled("Training rows", opened.rows(np.arange(len(data.train))), "training-rows", visible=8)
+tables.paged("Training rows", np.arange(len(data.train)), opened.rows, "training-rows", visible=8)
 with st.container(horizontal=True):
     st.download_button(
         "Save this study to a file", opened.file, "study.datablame", on_click="ignore", icon=":material/save:"

@@ -42,7 +42,7 @@ for column, title, colour, table in zip(
             f"most-{title}",
             warnings,
             visible=SHOWN + 1,
-            lead_with_target=True,
+            lead="target",
         )
 
 tables.heading(

@@ -1,5 +1,7 @@
 """Which rows does the model get right only because it saw them?"""
 
+from functools import partial
+
 import numpy as np
 import streamlit as st
 
@@ -56,9 +58,10 @@ with right:
 st.caption(selection.HINT)
 
 selection.rows(opened, columns, warnings)
-tables.titled(
+tables.paged(
     "Least predictable" if is_value else "Most memorised",
-    opened.rows(np.argsort(values if is_value else -values, kind="stable"), **columns),
+    np.argsort(values if is_value else -values, kind="stable"),
+    partial(opened.rows, **columns),
     "most-memorised",
     warnings,
 )

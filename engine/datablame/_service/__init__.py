@@ -2,6 +2,7 @@
 
 from datablame._service.answers import ask, cancel, is_anytime, job_status, retry, so_far, warm_up
 from datablame._service.drafts import Draft, ModelExtras, open_files, open_saved
+from datablame._service.review import Review
 from datablame._service.studies import Choice, Opened, delete_study, open_study
 from datablame.data.export import to_csv
 from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
@@ -17,7 +18,7 @@ from datablame.models.given import DEFAULT_MODELS, ModelSettings
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.scikit.native import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.scikit.parts import LABEL_TRANSFORMS
-from datablame.results import Unit
+from datablame.results import Unit, beside
 from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
 from datablame.store.cache import size as cache_size
@@ -41,10 +42,12 @@ __all__ = [
     "ModelSettings",
     "Opened",
     "Option",
+    "Review",
     "Roles",
     "Status",
     "Unit",
     "ask",
+    "beside",
     "cache_size",
     "cancel",
     "clear_cache",

@@ -47,7 +47,7 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
     try:
         # Cached steps announce nothing, so only real work trips the watch. After a job, little is left.
         with progress.listening(watch if current is None or current.asked != digest(call) else None):
-            answer = call.on(opened.study)
+            answer = opened.remembered(digest(call), lambda: call.on(opened.study))
     except _TooSlow as slow:
         if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
             return status.Status(call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left)

@@ -37,6 +37,8 @@ class Draft:
     """Inputs whose settings the user can still change."""
 
     inputs: inputs.Inputs
+    kept_as: str | None = None
+    """The study that these inputs are, until they change."""
 
     @classmethod
     def from_uploads(
@@ -94,12 +96,15 @@ class Draft:
 
     def keep(self, chosen: roles.Roles, settings: given.ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
+        if unchanged and self.kept_as is not None:
+            return self.kept_as
         model = (
             self.inputs.model
             if unchanged
             else replace(self.inputs.model, settings=settings, trained=None, encoder=None)
         )
-        return keep(replace(self.inputs, roles=chosen, model=model))
+        same_labels = (chosen.label, chosen.task) == (self.inputs.roles.label, self.inputs.roles.task)
+        return keep(replace(self.inputs, roles=chosen, model=model, decisions=self.inputs.decisions * same_labels))
 
 
 def open_files(title: str, train: Path, test: Path | None, chosen: roles.Roles) -> str:

@@ -1,9 +1,13 @@
 """A kept study as the dashboard holds it, with the small facts that pages show."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+import tempfile
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,12 +15,17 @@ import pandas as pd
 from datablame import inputs, shelf
 from datablame.analyses import dominance
 from datablame.data.rows import Dataset
+from datablame.errors import StorageError
 from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import beside
-from datablame.store import archive
+from datablame.store import archive, decisions
 from datablame.study import Study
+
+T = TypeVar("T")
+_REMEMBERED = 16
 
 
 @dataclass(frozen=True)
@@ -31,17 +40,30 @@ class Choice:
 
 class Opened:
     def __init__(self, study_id: str, study: Study) -> None:
-        self.id, self.study, self._bench = study_id, study, study._bench
+        self.id, self.study, self.bench = study_id, study, study._bench
         self._kept_model = self.inputs.model
-        self._dominance: dict[object, list[str]] = {}
+        self._answers: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def remembered(self, key: object, make: Callable[[], T]) -> T:
+        """A page is drawn again at every click, so the last few things that it asked for stay in memory."""
+        answers = self._answers
+        found: T = answers[key] if key in answers else make()
+        with self._lock:
+            others = [item for item in self._answers.items() if item[0] != key]
+            self._answers = dict([*others[-_REMEMBERED:], (key, found)])
+        return found
+
+    def with_decisions(self) -> inputs.Inputs:
+        return replace(self.inputs, decisions=decisions.current(shelf.decisions_of(self.id))[0])
 
     @property
     def inputs(self) -> inputs.Inputs:
-        return self._bench.inputs
+        return self.bench.inputs
 
     @property
     def data(self) -> Dataset:
-        return self._bench.data
+        return self.bench.read
 
     @property
     def title(self) -> str:
@@ -49,17 +71,22 @@ class Opened:
 
     @property
     def model_name(self) -> str:
-        return self._bench.model.name
+        return self.bench.model.name
 
     @property
     def loss_name(self) -> str:
-        return self._bench.model.loss_name
+        return self.bench.model.loss_name
+
+    @property
+    def why_no_retraining(self) -> str | None:
+        return self.bench.model.why_not(REFIT)
 
     def keep_trained_model(self) -> None:
         """Once the default model is trained, it belongs in the saved study."""
         if self.inputs.model is not self._kept_model:
             self._kept_model = self.inputs.model
-            inputs.save(self.inputs, shelf.path_of(self.id))
+            with suppress(StorageError):  # On a full disk the study stays as it was, and the answer still shows.
+                inputs.save(self.inputs, shelf.path_of(self.id))
 
     @property
     def path(self) -> str:
@@ -73,13 +100,15 @@ class Opened:
         return dict(self._predicted.iloc[[place]].to_dict("records")[0])
 
     def file(self) -> bytes:
-        return shelf.path_of(self.id).read_bytes()
+        with tempfile.TemporaryDirectory() as folder:
+            inputs.save(self.with_decisions(), Path(folder) / "study")
+            return (Path(folder) / "study").read_bytes()
 
     def choices(self, own: bool) -> list[Choice]:
         """Every estimator: the default, then the others that apply, then the rest."""
-        model = self._bench.model
+        model = self.bench.model
         # Self-influence is asked of every training row, and the costs go by the number of targets.
-        problem = self._bench.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
+        problem = self.bench.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
         default = registry.default(model, len(self.data.train), own)
         found = []
         for estimator in registry.ESTIMATORS.values():
@@ -90,20 +119,22 @@ class Opened:
 
     def dominance(self, method: str, options: dict[str, Any]) -> list[str]:
         """One target cannot show that the same rows top them all, so a dozen are tried where that is quick."""
-        key, estimator = (method, *options.items()), registry.find(method)
-        if key not in self._dominance:
-            places = np.unique(np.linspace(0, len(self.data.targets) - 1, 12).astype(np.intp))
-            quick = (
-                estimator.family == "static gradient"
-                and estimator.seconds(self._bench.problem(places), estimator.parse(options)) < 0.5
-            )
-            found = (
-                self._bench.scores(estimator, estimator.parse(options), places).warnings
-                if quick and not options.get("solver")
-                else []
-            )
-            self._dominance[key] = [warning for warning in found if warning.startswith(dominance.OPENING)]
-        return self._dominance[key]
+        estimator, places = (
+            registry.find(method),
+            np.unique(np.linspace(0, len(self.data.targets) - 1, 12).astype(np.intp)),
+        )
+
+        def tried() -> list[str]:
+            if (
+                estimator.family != "static gradient"
+                or options.get("solver")
+                or estimator.seconds(self.bench.problem(places), estimator.parse(options)) >= 0.5
+            ):
+                return []
+            found = self.bench.scores(estimator, estimator.parse(options), places).warnings
+            return [warning for warning in found if warning.startswith(dominance.OPENING)]
+
+        return self.remembered(("dominance", method, *options.items()), tried)
 
     def rows(self, places: Array, **findings: Any) -> pd.DataFrame:
         """Training rows as themselves, after the given per-row findings."""

@@ -81,7 +81,7 @@ class Dataset:
     @cached_property
     def train_places(self) -> Positions:
         """Where the training rows are among the given ones."""
-        return np.searchsorted(self.given.origins, self.train.origins)  # type: ignore[arg-type, no-any-return]
+        return np.searchsorted(self.given.origins, self.train.origins)  # type: ignore[arg-type]
 
     @cached_property
     def both(self) -> Rows:

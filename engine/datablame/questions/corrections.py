@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from datablame.store.home import replacing
 from datablame.workbench import Workbench, places_of
 
 Drop = Iterable[Hashable] | None
-Relabel = Mapping[Hashable, Any] | pd.Series | None
+Relabel: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
 
 
 def change_of(bench: Workbench, drop: Drop, relabel: Relabel) -> Change:
@@ -29,7 +29,7 @@ def change_of(bench: Workbench, drop: Drop, relabel: Relabel) -> Change:
         return change_of(bench, **arguments(decided(data, bench.inputs.decisions)))
     if relabel is not None and not isinstance(relabel, Mapping | pd.Series):
         raise OptionError("relabel maps row ids to their new labels, such as {3: 'cat'}.")
-    new = {} if relabel is None else dict(relabel.items())
+    new: dict[Hashable, Any] = {} if relabel is None else dict(relabel.items())
     kept, values = np.ones(len(data.given), bool), data.given.labels.copy()
     kept[places_of([] if drop is None else drop, data.given, "training rows")] = False
     places = places_of(list(new), data.given, "training rows")

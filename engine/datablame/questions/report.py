@@ -32,7 +32,7 @@ def html(bench: Workbench, change: Change, seen: Array) -> str:
     order = np.argsort(-issues["score"].to_numpy(), kind="stable")[
         : max(min(int(issues["flagged"].sum()), _SHOWN_ROWS), 10)
     ]
-    suspects = beside(issues.drop(columns=["label", "flagged"]).iloc[order], data.given.shown(order))
+    suspects = beside(issues.drop(columns=["label", "flagged", "alternative"]).iloc[order], data.given.shown(order))
     parts = [
         f"<h1>{escape(title)}</h1>",
         _text(f"Label audit of {data.label!r} by datablame, {date.today()}", "quiet"),
@@ -70,7 +70,8 @@ def html(bench: Workbench, change: Change, seen: Array) -> str:
     ]
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f"<title>{escape(title)}</title><style>{_STYLE}</style><body>{''.join(parts)}</body></html>"
     )
 

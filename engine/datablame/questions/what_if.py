@@ -64,7 +64,7 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
 
 
 def refitted(bench: Workbench, change: Change) -> dict[str, Array]:
-    """The targets' `losses` and predicted `values` after real retraining, (seeds, targets). The model's own seed is first."""
+    """The targets' `losses` and predicted `values` after retraining, (seeds, targets), the model's own seed first."""
     refit, data = bench.model.get(REFIT), bench.data
 
     def compute() -> dict[str, Any]:

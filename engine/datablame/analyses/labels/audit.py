@@ -100,8 +100,11 @@ def table(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.DataFr
     labels, chance, suggested = data.given.labels, found["chance"], found["suggested"]
     flagged = (chance > 0.5) & (suggested != labels)
     spelled = (lambda values: values) if data.task == "regression" else data.classes.__getitem__
-    columns = {"label": spelled(labels), "suggested": spelled(suggested), "score": chance, "flagged": flagged}
-    return pd.DataFrame({**columns, "reason": _reasons(data, found, conflicts)}, data.given.ids)
+    best = suggested if data.task == "regression" else np.where(flagged, suggested, labels)
+    columns = {"label": spelled(labels), "suggested": spelled(best), "score": chance, "flagged": flagged}
+    return pd.DataFrame(
+        {**columns, "reason": _reasons(data, found, conflicts), "alternative": spelled(suggested)}, data.given.ids
+    )
 
 
 def _reasons(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.Categorical:

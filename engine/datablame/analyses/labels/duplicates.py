@@ -15,7 +15,7 @@ def fingerprints(features: Any) -> Array:
     if sparse.issparse(features):
         rows = features.sorted_indices()
         cells = pd.util.hash_array(pd.util.hash_array(rows.data.astype(float)) + rows.indices.astype(np.uint64))
-        return np.diff(np.r_[np.uint64(0), np.cumsum(cells * (rows.data != 0))][rows.indptr])
+        return np.asarray(np.diff(np.r_[np.uint64(0), np.cumsum(cells * (rows.data != 0))][rows.indptr]))
     frame = (
         features
         if isinstance(features, pd.DataFrame)
@@ -54,4 +54,9 @@ def table(data: Dataset, hashes: Array, test_hashes: Array | None) -> pd.DataFra
         "conflict": disputed[places],
         "test_row": pd.Series(test_ids[in_test[places]], dtype=object).array,
     }
-    return pd.DataFrame(columns, data.given.ids[places])
+    found = pd.DataFrame(columns, data.given.ids[places])
+    facts = {"an identical row with another label": disputed.sum(), "a copy in the test data": (in_test >= 0).sum()}
+    found.attrs["notes"] = [
+        f"{rows:,} {'row has' if rows == 1 else 'rows have'} {fact}." for fact, rows in facts.items() if rows
+    ]
+    return found

@@ -7,7 +7,7 @@ sample, or in one streamed pass, so its cost grows in step with the rows.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import joblib
 import numpy as np
@@ -91,7 +91,9 @@ def _ridge(ground: Ground, features: Callable[[Array], Array], most: int, answer
         fitted = mean + x @ (turned * inverse[:, None]).astype(np.float32)
         leverage = (weights[rows] * (np.square(x) @ inverse.astype(np.float32)))[:, None]
         # Near a leverage of 1, rounding would let the row's own answer through.
-        return np.where(leverage < 0.98, (fitted - leverage * answers[rows]) / np.maximum(1 - leverage, 0.02), mean)
+        return np.asarray(
+            np.where(leverage < 0.98, (fitted - leverage * answers[rows]) / np.maximum(1 - leverage, 0.02), mean)
+        )
 
     tried, x = used[:4000], (sample - middle) @ vectors
     errors = [weights[tried] @ np.square(left_out(x, tried, one) - answers[tried]).sum(axis=1) for one in _PENALTIES]
@@ -133,7 +135,7 @@ def neighbours(near: Array, count: int) -> View:
     def vote(answers: Array, weights: Array) -> Array:
         weighted = np.c_[answers * weights[:, None], weights]
         weighted = np.r_[weighted, 0 * weighted[:1]]
-        return _shrunk(sum(weighted[column] for column in near[:, :count].T), answers, weights, 0.5)
+        return _shrunk(reduce(np.add, (weighted[column] for column in near[:, :count].T)), answers, weights, 0.5)
 
     return vote
 

@@ -1,0 +1,98 @@
+"""A study's review as it stands on disk. Rows are named by their places among the given ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame import shelf
+from datablame._service.studies import Opened, keep
+from datablame.analyses.changes import Change
+from datablame.data import rewriting
+from datablame.numerics.arrays import Array
+from datablame.questions import corrections, labels, report
+from datablame.results import beside
+from datablame.store import decisions
+
+
+class Review:
+    """Made anew for each drawing of a page, so that it shows what other tabs have decided."""
+
+    def __init__(self, opened: Opened) -> None:
+        self._opened, self._bench, self._path = opened, opened.bench, shelf.decisions_of(opened.id)
+        made, self.last_batch = decisions.current(self._path)
+        self.decided = corrections.decided(opened.data, made)
+        self.places: Array = opened.data.given.ids.get_indexer(self.decided.index)
+        self.arguments = corrections.arguments(self.decided)
+        self.changes = int((self.decided["action"] != "keep").sum())
+
+    def order(self, issues: pd.DataFrame, by: str) -> Array:
+        """By harm, the flagged rows still come first: changing a right label can also seem to help."""
+
+        def ordered() -> Array:
+            flagged, score = issues["flagged"].to_numpy(), issues["score"].to_numpy()
+            harm = np.where(flagged & (by == "harm"), np.nan_to_num(issues["harm"].to_numpy()), 0)
+            return np.lexsort((-score, -harm, ~flagged))
+
+        return self._opened.remembered(("review order", by), ordered)
+
+    def waiting(self, order: Array, skipped: Sequence[int] = ()) -> Array:
+        return order[~np.isin(order, [*self.places, *skipped])]
+
+    def decide(self, places: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> None:
+        """One step to undo. Relabelling a row as what it is keeps it."""
+        data = self._opened.data
+        assert data.given.origins is not None
+        same = (
+            np.zeros(len(places), bool)
+            if new is None
+            else corrections.encoded(data, list(new)) == data.given.labels[places]
+        )
+        made = [
+            decisions.Decision(int(data.given.origins[place]), *(("keep", None) if is_same else (action, label)))
+            for place, label, is_same in zip(places, new or [None] * len(places), same, strict=True)
+        ]
+        decisions.record(self._path, made)
+
+    def undo(self) -> None:
+        if self.last_batch is not None:
+            decisions.undo(self._path, self.last_batch)
+
+    def rows(self, places: Array, findings: pd.DataFrame) -> pd.DataFrame:
+        return beside(findings.iloc[places], self._opened.data.given.shown(places))
+
+    def similar(self, place: int) -> Array:
+        near = self._opened.remembered("near", lambda: labels.findings(self._bench)["near"])[place]
+        return np.asarray(near[near >= 0])
+
+    def planted(self, path: Path) -> Array:
+        """A mask of the rows that a sample's list of planted errors names."""
+        return np.asarray(self._opened.data.given.ids.isin(pd.read_csv(path)["row"]))
+
+    @property
+    def file_name(self) -> str:
+        return rewriting.file_name(self._opened.inputs.train)
+
+    def content(self) -> bytes:
+        return corrections.content(self._bench, self._change)
+
+    def log(self) -> pd.DataFrame:
+        return corrections.log(self._opened.data, self._change)
+
+    def report(self) -> str:
+        return report.html(self._bench, self._change, np.zeros(len(self._opened.data.targets), bool))
+
+    def continued(self) -> str:
+        """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""
+        change, given = self._change, self._opened.data.given
+        assert given.origins is not None
+        gone, kept = given.origins[~change.kept], given.origins[self.places[self.decided["action"] == "keep"]]
+        made = tuple(decisions.Decision(position, "keep") for position in (kept - np.searchsorted(gone, kept)).tolist())
+        return keep(replace(corrections.corrected(self._bench, change), decisions=made))
+
+    @property
+    def _change(self) -> Change:
+        return corrections.change_of(self._bench, **self.arguments)
