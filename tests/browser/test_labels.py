@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -44,4 +46,5 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     expect(app.finding).to_contain_text("of 398 labels")
     app.press("Accept many")
     app.press("as suggested")
-    expect(app.page.get_by_text("hit rate 9")).to_be_visible()
+    expect(app.page.get_by_role("button", name="Relabel 0 rows")).to_be_disabled()
+    expect(app.page.get_by_text(re.compile(r"\([1-9]\d* changed"))).to_be_visible()

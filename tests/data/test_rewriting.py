@@ -13,7 +13,8 @@ from datablame import Study
 from tests import made
 
 TYPED = (
-    'Survey of 2024\r\n\r\ncode;size;kind;note\r\n007;1,50;cat;"a;b"\r\n008;2,0;dög;=1+1\r\n\r\n009;1,25;cat;"two\r\nlines"\r\n'
+    'Survey of 2024\r\n\r\ncode;size;kind;note\r\n007;1,50;cat;"a;b"\r\n'
+    '008;2,0;dög;=1+1\r\n\r\n009;1,25;cat;"two\r\nlines"\r\n'
     "010;3,75;dög;\r\n011;4,00;;NA\r\n012;1,10;cat; x \r\n013;5,5;dög;y"
 )
 CHANGES = {"drop": [1], "relabel": {2: "dög", 6: "cat"}}

@@ -93,6 +93,17 @@ def _fit(evidence: Array, labels: Array) -> tuple[Array, Array, Array]:
     start = np.r_[np.full(views - 1, 0.1), 1.0, usual_bias, np.log(0.2 / (classes - 1)), np.zeros(classes**2)]
     bounds = [(0, None)] * views + [(None, None)] * classes + [(-12, 0)] + [(-10, 10)] * classes**2
     with threadpool_limits(1):  # The products are too small to share.
-        best = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 300})
-    trust, bias, _, confusion = unpacked(best.x)
+        # Overlapping classes and confused labels can each explain the votes, so the search starts near both.
+        found = [
+            optimize.minimize(
+                cost,
+                np.r_[sureness * start[:views], start[views:]],
+                jac=True,
+                method="L-BFGS-B",
+                bounds=bounds,
+                options={"maxiter": 300},
+            )
+            for sureness in (1, 5)
+        ]
+    trust, bias, _, confusion = unpacked(min(found, key=lambda one: one.fun).x)
     return trust, bias, confusion

@@ -89,7 +89,7 @@ def _ridge(ground: Ground, features: Callable[[Array], Array], most: int, answer
     def left_out(x: Array, rows: Array, penalty: float) -> Array:
         inverse = 1 / (values + penalty * size)
         fitted = mean + x @ (turned * inverse[:, None]).astype(np.float32)
-        leverage = (weights[rows] * (np.square(x) @ inverse.astype(np.float32)))[:, None]
+        leverage = (weights[rows] * (1 / weights.sum() + np.square(x) @ inverse.astype(np.float32)))[:, None]
         # Near a leverage of 1, rounding would let the row's own answer through.
         return np.asarray(
             np.where(leverage < 0.98, (fitted - leverage * answers[rows]) / np.maximum(1 - leverage, 0.02), mean)
