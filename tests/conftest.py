@@ -3,6 +3,9 @@ import os
 # The tests run in two processes on small data, where threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# No test downloads a model.
+os.environ |= {"DATABLAME_ENCODER": "none", "HF_HUB_OFFLINE": "1"}
+
 import pytest
 
 

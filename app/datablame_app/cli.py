@@ -14,7 +14,9 @@ from datablame_app import flags, terminal
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Train = Annotated[Path, Argument(help="The training rows: CSV, TSV, Parquet or Excel.", show_default=False)]
+Train = Annotated[
+    Path, Argument(help="The training rows: a table, an .npz, or a zip or folder of pictures.", show_default=False)
+]
 Out = Annotated[Path, Option(help="The CSV file to write.", show_default=False)]
 
 

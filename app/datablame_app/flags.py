@@ -34,6 +34,10 @@ RecipeText = Annotated[str | None, Option(help="How a network is trained, such a
 Hyperparameters = Annotated[str | None, Option(help="What a booster's own file lost, such as max_depth=4,eta=0.1.")]
 Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, to retrain on its cluster.")]
 Device = Annotated[str | None, Option(help="cpu or cuda. Default: cuda if there is one.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook. Default: the largest.")]
+Images = Annotated[Path | None, Option(help="The folder or zip with the pictures that a table names.")]
+Encoder = Annotated[str | None, Option(help="What embeds texts or pictures: a Hugging Face name, a folder, or none.")]
+ImageText = Annotated[str | None, Option(help="How a network takes pictures, such as resize=224,mean=0.5,std=0.5.")]
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as joblib and pickle files do.")]
 
@@ -50,6 +54,10 @@ def _shared(
     group: Group = None,
     time: Time = None,
     split: Split = None,
+    sheet: Sheet = None,
+    images: Images = None,
+    encoder: Encoder = None,
+    image_input: ImageText = None,
     preprocessor: Preprocessor = None,
     label_transform: LabelTransform = None,
     refit: Refit = False,
@@ -80,7 +88,8 @@ def study(train: Path, out: Path, described: dict[str, Any]) -> "datablame.Study
     terminal.check_output(out, [train, *(value for value in described.values() if isinstance(value, Path))])
     parsed: dict[str, Any] = {
         "hyperparameters": pairs.read(described["hyperparameters"], "hyperparameters"),
-        "recipe": terminal.recipe(described["recipe"]),
+        "recipe": pairs.build(datablame.Recipe, described["recipe"], "recipe"),
+        "image_input": pairs.build(datablame.ImageInput, described["image_input"], "image input"),
         "learning_rates": described["learning_rates"] or None,
     }
     return datablame.Study(train=train, **described | parsed)

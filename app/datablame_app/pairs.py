@@ -1,9 +1,12 @@
 """Settings that are typed on one line, as `name=value, name=value`."""
 
 import ast
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from datablame import OptionError
+
+T = TypeVar("T")
 
 
 def read(text: str | None, what: str) -> dict[str, Any] | None:
@@ -19,3 +22,11 @@ def read(text: str | None, what: str) -> dict[str, Any] | None:
         }
     except (SyntaxError, ValueError, TypeError):
         raise OptionError(f"The {what} {text!r} cannot be read; write them as name=value, name=value.") from None
+
+
+def build(kind: Callable[..., T], text: str | None, what: str) -> T | None:
+    """An object whose settings all have defaults."""
+    settings = read(text, f"{what}'s settings")
+    if settings and (unknown := settings.keys() - vars(kind())):
+        raise OptionError(f"The {what} has no {min(unknown)}; choose from {', '.join(vars(kind()))}.")
+    return kind(**settings) if settings else None

@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datablame import OptionError, StorageError, progress
-from datablame_app import pairs
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from datablame import Recipe
 
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -58,16 +56,6 @@ def method_options(method: str | None, words: list[str]) -> dict[str, Any]:
         except (KeyError, ValueError):
             options[option.name] = option.checked(text)
     return options
-
-
-def recipe(text: str | None) -> "Recipe | None":
-    """Read `lr=0.01,epochs=20`."""
-    from datablame import Recipe
-
-    settings = pairs.read(text, "recipe's settings")
-    if settings and (unknown := settings.keys() - vars(Recipe())):
-        raise OptionError(f"A recipe has no {min(unknown)}; choose from {', '.join(vars(Recipe()))}.")
-    return Recipe(**settings) if settings else None
 
 
 def check_output(out: Path, sources: list[Path | None]) -> None:

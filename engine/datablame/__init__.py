@@ -16,6 +16,7 @@ from datablame.errors import (
 
 if TYPE_CHECKING:
     from datablame.analyses.gains import Gain
+    from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
     from datablame.results import Influence, SelfInfluence
     from datablame.study import Study
@@ -24,6 +25,7 @@ __all__ = [
     "DataError",
     "Error",
     "Gain",
+    "ImageInput",
     "Influence",
     "ModelError",
     "OptionError",
@@ -38,6 +40,7 @@ __all__ = [
 
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
 _HOMES = {
+    "ImageInput": "models.image_input",
     "Gain": "analyses.gains",
     "Study": "study",
     "Recipe": "models.recipe",

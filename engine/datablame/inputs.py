@@ -1,6 +1,6 @@
 """Everything that defines a study, as the user gave it. This is what a saved study holds."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from datablame.data.sources import Source
 from datablame.errors import OptionError, StorageError
 from datablame.models import handover
 from datablame.models.given import GivenModel, ModelSettings
+from datablame.models.image_input import ImageInput
 from datablame.models.recipe import Recipe
 from datablame.store import archive, decisions
 from datablame.store.decisions import Decision
@@ -23,10 +24,16 @@ class Inputs:
     seed: int = 0
     title: str | None = None
     decisions: tuple[Decision, ...] = ()
+    encoding: tuple[str, ...] = ()
+    """How the sources' vectors were made, in words."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**31:
             raise OptionError(f"seed must be a whole number from 0 to {2**31 - 1}; got {self.seed!r}.")
+
+    def without_vectors(self) -> "Inputs":
+        train, test = (source and replace(source, vectors=None) for source in (self.train, self.test))
+        return replace(self, train=train or self.train, test=test, encoding=())
 
 
 def save(inputs: Inputs, path: Path) -> None:
@@ -35,6 +42,7 @@ def save(inputs: Inputs, path: Path) -> None:
         "model": asdict(inputs.model.settings),
         "seed": inputs.seed,
         "title": inputs.title,
+        "encoding": inputs.encoding,
         "decisions": [asdict(decision) for decision in inputs.decisions],
     }
     sources = {"train": inputs.train} | ({} if inputs.test is None else {"test": inputs.test})
@@ -47,9 +55,14 @@ def load(path: Path, trust: bool, stays: bool = False) -> Inputs:
     try:
         settings = stored.settings
         roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
-        recipe = settings["model"].get("recipe")
+        recipe, pictures = (settings["model"].get(name) for name in ("recipe", "image_input"))
         model = handover.from_files(
-            stored.files, ModelSettings(**settings["model"] | {"recipe": recipe and Recipe(**recipe)}), trust
+            stored.files,
+            ModelSettings(
+                **settings["model"]
+                | {"recipe": recipe and Recipe(**recipe), "image_input": pictures and ImageInput(**pictures)}
+            ),
+            trust,
         )
         made = (
             decisions.current(beside)[0]
@@ -57,7 +70,14 @@ def load(path: Path, trust: bool, stays: bool = False) -> Inputs:
             else tuple(Decision(**one) for one in settings.get("decisions", ()))
         )
         return Inputs(
-            stored.sources["train"], stored.sources.get("test"), roles, model, settings["seed"], settings["title"], made
+            stored.sources["train"],
+            stored.sources.get("test"),
+            roles,
+            model,
+            settings["seed"],
+            settings["title"],
+            made,
+            tuple(settings.get("encoding", ())),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

@@ -21,6 +21,9 @@ MAX_VALUES = 50_000_000
 """The most scores that `Influence.values` holds: 400 MB."""
 
 
+PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
+
+
 class Unit(StrEnum):
     LOSS_CHANGE = "loss change on removal"
     CENTRED_LOSS_CHANGE = "loss change on removal from a smaller training set, centred"
@@ -134,6 +137,15 @@ def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFr
     return "".join(parts)
 
 
+def picture_column(table: pd.DataFrame) -> Hashable | None:
+    objects = (name for name, dtype in table.dtypes.items() if dtype == "object")
+    return next((name for name in objects if isinstance(next(iter(table[name].head(100).dropna()), None), bytes)), None)
+
+
+def without_pictures(table: pd.DataFrame) -> pd.DataFrame:
+    return table if (name := picture_column(table)) is None else table.drop(columns=name)
+
+
 def table_html(table: pd.DataFrame) -> str:
     """Text is escaped, and pictures are shown."""
 
@@ -155,9 +167,9 @@ def table_html(table: pd.DataFrame) -> str:
 
 def picture_address(content: bytes, side: int) -> str:
     """A small copy of a picture, as a data URL."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
-    picture, stream = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA"), io.BytesIO()
+    picture, stream = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB"), io.BytesIO()
     picture.thumbnail((side, side))
     picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)
     return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"

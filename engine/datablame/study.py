@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from datablame import inputs, launch, results
-from datablame.analyses import cooks, metrics
+from datablame.analyses import cooks, layout, metrics
 from datablame.data.roles import Roles
 from datablame.data.rows import Task
 from datablame.data.sources import as_source
@@ -19,6 +19,7 @@ from datablame.estimators import registry
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, TRAINING
 from datablame.models.given import ModelSettings
 from datablame.models.handover import Companions, from_arguments
+from datablame.models.image_input import ImageInput
 from datablame.models.linear_head import LinearHead
 from datablame.models.recipe import Recipe
 from datablame.questions import corrections, labels, report, what_if
@@ -49,6 +50,10 @@ class Study:
         time: Hashable | None = None,
         split: Hashable | None = None,
         display: Any = None,
+        sheet: str | None = None,
+        images: Any = None,
+        encoder: str | os.PathLike[str] | None = None,
+        image_input: ImageInput | None = None,
         preprocessor: Any = None,
         label_transform: str | None = None,
         refit: bool = False,
@@ -71,15 +76,22 @@ class Study:
         shown_train, shown_test = display if isinstance(display, tuple | list) else (display, None)
         self._bench = Workbench(
             inputs.Inputs(
-                as_source(train, "training data", shown_train),
-                None if test is None else as_source(test, "test data", shown_test),
+                as_source(train, "training data", shown_train, sheet, images),
+                None if test is None else as_source(test, "test data", shown_test, images=images),
                 Roles(label, task, id, ignored, weight, group, time, split),
                 from_arguments(
                     model,
                     Companions(
                         preprocessor, architecture, activation, checkpoints, learning_rates, device, hyperparameters
                     ),
-                    ModelSettings(default_model, label_transform, bool(refit), recipe),
+                    ModelSettings(
+                        default_model,
+                        label_transform,
+                        bool(refit),
+                        recipe,
+                        None if encoder is None else str(encoder),
+                        image_input,
+                    ),
                     trust is True,
                 ),
                 seed,
@@ -96,7 +108,12 @@ class Study:
     @property
     def notices(self) -> list[str]:
         """What was assumed in reading the data and the model."""
-        return [*self._bench.data.notices, *self._bench.inputs.model.notices]
+        bench = self._bench
+        return [
+            *bench.data.notices,
+            *bench.inputs.model.notices,
+            *(bench.inputs.encoding if bench.data is not bench.read else ()),
+        ]
 
     @property
     def warnings(self) -> list[str]:
@@ -185,6 +202,14 @@ class Study:
         places = None if rows is None else places_of(rows, self._bench.data.train, "training rows")
         return self._warned(cooks.parameter_change(self._head(), places, exact))
 
+    def map(self) -> pd.DataFrame:
+        """`x` and `y` for each training row, such that similar rows lie close."""
+        bench, train = self._bench, self._bench.embedded.train
+        found = bench.cache.remember(
+            ("map", bench.encoding_notes), lambda: {"xy": layout.flat(bench.points.embed(train), bench.inputs.seed)}
+        )
+        return pd.DataFrame(found["xy"], train.ids, ["x", "y"])
+
     def label_issues(self) -> pd.DataFrame:
         """By row id: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, and more."""
         return labels.issues(self._bench)
@@ -256,7 +281,7 @@ class Study:
         return table
 
     def __repr__(self) -> str:
-        data = self._bench.data
+        data = self._bench.read
         tests = f"{len(data.targets):,} test rows" if data.has_test else "no test rows"
         return f"Study of {data.label!r} ({data.task}): {len(data.train):,} training rows, {tests}"
 

@@ -17,6 +17,7 @@ from datablame.estimators import bank
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.inputs import Inputs
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, Model, Predictions
+from datablame.models.encoders import vectors
 from datablame.models.linear_head import LinearHead
 from datablame.models.points import Points
 from datablame.numerics.arrays import Array
@@ -39,7 +40,32 @@ class Workbench:
         self.inputs = replace(inputs, roles=roles)
         self.seen = np.zeros(len(self.read.targets), bool)
         """The targets that rows have been ranked for."""
-        self.data, self.encoding_notes = self.read, list[str]()
+
+    @cached_property
+    def embedded(self) -> Dataset:
+        """With vectors for texts and pictures. They join the inputs, so that a saved study needs no encoder."""
+        read, inputs = self.read, self.inputs
+        if not read.media:
+            return read
+        if inputs.train.vectors is None:
+            parts = [read.given] if inputs.test is None else [read.given, read.targets]
+            found, notes = vectors.compute(read, parts, inputs.model.settings.encoder, inputs.model.device, inputs.seed)
+            sources = {
+                name: replace(source, vectors=table.reindex(range(len(source.frame))))
+                for name, source, table in zip(("train", "test"), (inputs.train, inputs.test), found, strict=False)
+                if source is not None
+            }
+            inputs = self.inputs = replace(self.inputs, encoding=tuple(notes), **sources)  # type: ignore[arg-type]
+        return vectors.attached(read, inputs.train.vectors, inputs.test and inputs.test.vectors)
+
+    @property
+    def data(self) -> Dataset:
+        """The rows as the model takes them."""
+        return self.embedded if self.inputs.model.model is None else self.read
+
+    @property
+    def encoding_notes(self) -> list[str]:
+        return list(self.inputs.encoding) if self.embedded.media else []
 
     def used(self, rows: Rows) -> Any:
         """The rows' features, without the columns that the model drops."""
@@ -50,7 +76,7 @@ class Workbench:
 
     @cached_property
     def points(self) -> Points:
-        return Points(self.data.given, self.used, self.inputs.seed)
+        return Points(self.embedded.given, self.used, self.inputs.seed)
 
     @cached_property
     def choosing(self) -> Array:
@@ -65,7 +91,16 @@ class Workbench:
     @cached_property
     def linear_head(self) -> LinearHead:
         """What quick estimates come from: the model, its last layer, or a linear stand-in."""
-        return self.model.linear_head() if self.has_head else changes.stand_in(self.data, self.points, self.cache)
+        return (
+            self.model.linear_head()
+            if self.has_head
+            else changes.stand_in(self.embedded, self.points, self.cache.within(self.encoding_notes))
+        )
+
+    @property
+    def head_targets(self) -> Rows:
+        """The targets as `linear_head` takes them."""
+        return (self.data if self.has_head else self.embedded).targets
 
     def stand_in_notes(self, subject: str) -> list[str]:
         source = "the network's last layer alone" if self.model.has(LAST_LAYER) else "a linear stand-in for the model"
@@ -86,8 +121,9 @@ class Workbench:
 
     def complete_inputs(self) -> Inputs:
         """The inputs with the default model trained, if there is to be one."""
-        given = self.inputs.model.with_default(self.data, self.inputs.seed, self._data_cache)
-        self.inputs = replace(self.inputs, model=given)
+        data = self.data
+        given = self.inputs.model.with_default(data, self.inputs.seed, self._data_cache)
+        self.inputs = self.inputs if given is self.inputs.model else replace(self.inputs, model=given)
         return self.inputs
 
     @cached_property

@@ -67,7 +67,7 @@ def parameter_change(head: LinearHead, places: Array | None, exact: bool | None)
     """For the rows at `places`, or for all. `exact=None` refits where that is affordable."""
     share = 1.0 if places is None else len(places) / len(head.train)
     if exact is None:
-        exact = head.objective.is_quadratic or head.exact_seconds() * share <= EXACT_SECONDS
+        exact = (head.objective.is_quadratic and not head.is_wide) or head.exact_seconds() * share <= EXACT_SECONDS
     warnings = head.caveats(exact) + head.lone_rows()
     if places is None:
         head.refuse_too_many_shifts()

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import features, labels, numbers, splits
+from datablame.data import albums, features, labels, media, numbers, splits
 from datablame.data.roles import Roles, evident_label, find_column, likely_task
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.sources import Source
 from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import DataError, ModelError, choices, listing
+from datablame.results import picture_column
 
 MIN_ROWS = 3
 TRAIN, TEST = "training data", "test data"
@@ -49,7 +50,15 @@ def build(
     assert roles.task is not None
     notices = list(dict.fromkeys(notices))
     return Dataset(
-        roles.task, roles.label, classes, rows[TRAIN], fitted, targets, notices, test is None and targets is not fitted
+        roles.task,
+        roles.label,
+        classes,
+        rows[TRAIN],
+        fitted,
+        targets,
+        notices,
+        test is None and targets is not fitted,
+        media.of(rows[TRAIN].features),
     ), roles
 
 
@@ -60,6 +69,8 @@ def _settle_label(train: Source, roles: Roles, expects: Expectations | None, not
         if label is None:
             raise DataError(f"No label column is named; {choices('', train.frame.columns)}")
         notices.append(f"Took {label!r} as the label.")
+    if roles.split is None and train.label is not None and train.file is not None and albums.SPLIT in train.frame:
+        roles = replace(roles, split=albums.SPLIT)
     return replace(roles, label=label).matched(train.frame.columns)
 
 
@@ -146,6 +157,8 @@ def _rows(
     usable = given.notna().to_numpy(copy=True)
     if not usable.all():
         notices.append(f"Left out {(~usable).sum():,} rows of the {what} that have no label.")
+    if (name := picture_column(frame)) is not None:
+        usable &= frame[name].notna().to_numpy()
     if roles.task == "regression":
         values: NDArray[Any] = labels.as_numbers(given, what)
         usable &= ~np.isnan(values)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from datablame.results import beside
+from datablame.results import beside, without_pictures
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -12,7 +12,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def to_csv(table: pd.DataFrame, warnings: Sequence[str] = ()) -> bytes:
     """CSV with the row id first. Warnings travel in a last column, so no copy of the file loses them."""
     ids = pd.DataFrame({"row": table.index.to_flat_index()})
-    table = beside(ids, table.reset_index(drop=True))
+    table = beside(ids, without_pictures(table).reset_index(drop=True))
     if warnings:
         table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
     return str(inert(table).to_csv(index=False, lineterminator="\n")).encode()

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.data import numbers
+from datablame.data import albums, media, numbers
 from datablame.data.roles import Roles, find_column, likely_id
 from datablame.data.rows import Expectations
 from datablame.data.text_cells import as_dates, as_known, fold, is_text, one_spelling
 from datablame.errors import DataError, ModelError, listing
+from datablame.results import picture_column
 
 
 def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> tuple[list[Hashable], list[str]]:
@@ -29,6 +30,16 @@ def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> t
     taken = {*roles.named().values(), *roles.ignore}
     names, notices = [name for name in frame.columns if name not in taken], []
     width = None if expects is None else expects.width
+    if (picture := picture_column(frame[names])) is not None:
+        if expects is not None:
+            return [picture], []
+        names = [name for name in names if name != albums.name_column(frame)]
+    if expects is not None and expects.takes_text:
+        lengths = {name: frame[name].head(500).str.len().mean() for name in names if is_text(frame[name])}
+        if not lengths:
+            raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
+        longest = max(lengths, key=lengths.__getitem__)
+        return [longest], [f"Gave the model the texts in {longest!r}."] * (len(lengths) > 1)
     row_id = likely_id(frame[names])
     if row_id is not None and len(names) != width:
         names.remove(row_id)
@@ -60,10 +71,11 @@ def for_default_model(frames: dict[str, pd.DataFrame]) -> tuple[list[pd.DataFram
     """Only floats and tidy text, under names that are text. Training and test rows are read one way."""
     tidied: list[dict[str, pd.Series]] = [{} for _ in frames]
     notices: list[str] = []
+    rich = media.of(next(iter(frames.values())))
     for name in next(iter(frames.values())).columns:
         columns = {what: frame[name] for what, frame in frames.items()}
-        whole, start = _plain_column(columns, notices), 0
-        if is_text(whole) and whole.nunique() > max(0.9 * whole.count(), 20):
+        whole, start = pd.concat(columns.values()) if name in rich else _plain_column(columns, notices), 0
+        if name not in rich and is_text(whole) and whole.nunique() > max(0.9 * whole.count(), 20):
             notices.append(f"{name!r} has another text in nearly every row, like an id, so it is not a feature.")
             continue
         for column, done in zip(columns.values(), tidied, strict=True):
@@ -100,7 +112,13 @@ def for_fitted_model(frame: pd.DataFrame, expects: Expectations, what: str) -> t
     frame, notices = frame.copy(), list[str]()
     for name in frame.columns.difference(list(expects.unused), sort=False):
         known = set(expects.text_columns.get(name, expects.categories))
-        if is_text(frame[name]):
+        if (
+            name not in expects.text_columns
+            and media.is_free_text(frame[name], expects.takes_text)
+            and not known.intersection(frame[name].head(100))
+        ):
+            frame[name] = frame[name].fillna("")
+        elif is_text(frame[name]):
             frame[name] = _known_text(frame[name], known, what, notices)
         elif name in expects.text_columns and frame[name].dtype.kind in "iufbO":
             frame[name] = _codes_as_text(frame[name], expects.text_columns[name])

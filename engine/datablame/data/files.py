@@ -18,6 +18,8 @@ PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".gz", *PARQUET, *EXCEL, *JSON_LINES)
 
+LISTING_SUFFIXES = (".csv", ".tsv", *PARQUET, *EXCEL, *JSON_LINES)
+"""The tables that are looked for in a folder or a zip."""
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "shift_jis", "gb18030"]
 _SAMPLE_BYTES = 4_000_000
 

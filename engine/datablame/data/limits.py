@@ -11,6 +11,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 400_000_000
 MAX_ARCHIVE_BYTES = 8_000_000_000
 MAX_FILES = 200_000
+MAX_PICTURE_BYTES = 200_000_000
 MAX_PIXELS = 80_000_000
 
 
@@ -27,6 +28,11 @@ def check_shape(what: str, rows: int, columns: int) -> None:
         raise TooLargeError(
             f"{what} has {size}; keep it within {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
         )
+
+
+def check_member(name: str, size: int, most: int) -> None:
+    if size > most:
+        raise TooLargeError(f"{name} unpacks to over {most / 1e6:,.0f} MB; shrink it or remove it.")
 
 
 def check_archive(stream: IO[bytes], name: str, most: int) -> None:

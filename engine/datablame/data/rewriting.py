@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from datablame.data import delimited, export, files
+from datablame.data import delimited, export, files, npz
 from datablame.data.originals import snapshot
 from datablame.data.sources import Source
 from datablame.errors import DataError
@@ -69,6 +69,8 @@ def rewritten(source: Source, edits: Edits) -> bytes:
         return _workbook(stream, name, source.original.sheet, edits, count)
     if name.endswith(".zip"):
         return _class_folders(stream, source.frame.index.tolist(), source.frame[edits.column].tolist(), edits)
+    if name.endswith(".npz"):
+        return _arrays(stream, name, edits)
     text = files.as_text(stream, name, newline="")
     content = (_json_lines if files.is_json_lines(name) else _delimited)(text, edits, count).encode(text.encoding)
     return gzip.compress(content, 6, mtime=0) if name.endswith(".gz") else content
@@ -87,7 +89,7 @@ def _in_memory(source: Source, edits: Edits) -> Source:
 
 def _from_memory(source: Source, label: Hashable) -> bytes:
     if source.array is None:
-        frame = source.frame.drop(columns=source.pictures or [])
+        frame = source.frame.drop(columns=[source.pictures] if source.pictures else [])
         has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
         return export.inert(frame.reset_index() if has_ids else frame).to_csv(index=False, lineterminator="\n").encode()  # type: ignore[no-any-return]
     stream, array = io.BytesIO(), source.array
@@ -195,6 +197,25 @@ def _workbook(stream: io.BytesIO, name: str, chosen: str | None, edits: Edits, c
     return written.getvalue()
 
 
+def _arrays(stream: io.BytesIO, name: str, edits: Edits) -> bytes:
+    arrays, parts = npz.read(stream, name)
+    cells = np.concatenate([arrays[y].ravel() for _, y in parts.values()]).tolist()
+    for row, value in edits.applied(cells).items():
+        cells[row] = value
+    kept, start, written = edits.kept(len(cells)), 0, io.BytesIO()
+    for x, y in parts.values():
+        end, labels = start + len(arrays[y]), np.array(cells[start : start + len(arrays[y])]).reshape(arrays[y].shape)
+        labels = (
+            labels.astype(arrays[y].dtype)
+            if labels.dtype.kind != "U" and (labels.astype(arrays[y].dtype) == labels).all()
+            else labels
+        )
+        here = kept[(kept >= start) & (kept < end)] - start
+        arrays[x], arrays[y], start = arrays[x][here], labels[here], end
+    np.savez_compressed(written, **arrays)
+    return written.getvalue()
+
+
 def _class_folders(stream: io.BytesIO, paths: list[str], labels: list[str], edits: Edits) -> bytes:
     """A relabelled picture moves to its new class's folder, under another name if its own is taken there."""
     written, dropped = io.BytesIO(), {paths[row] for row in edits.drop}
@@ -202,7 +223,9 @@ def _class_folders(stream: io.BytesIO, paths: list[str], labels: list[str], edit
     with zipfile.ZipFile(stream) as before, zipfile.ZipFile(written, "w") as after:
         taken = set(before.namelist())
         for member in before.infolist():
-            name = member.filename
+            name = member.filename.replace("\\", "/")
+            if name in dropped:
+                continue
             if name in moves:
                 path, (old, new) = PurePosixPath(name), moves[name]
                 level = len(path.parts) - 2 - path.parts[-2::-1].index(old)
@@ -210,6 +233,5 @@ def _class_folders(stream: io.BytesIO, paths: list[str], labels: list[str], edit
                 while str(path) in taken:
                     path = path.with_stem(f"{path.stem}-{old}")
                 taken.add(name := str(path))
-            if member.filename not in dropped:
-                after.writestr(zipfile.ZipInfo(name, member.date_time), before.read(member), member.compress_type)
+            after.writestr(zipfile.ZipInfo(name, member.date_time), before.read(member), member.compress_type)
     return written.getvalue()

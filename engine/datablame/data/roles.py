@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from datablame.data import albums, media
 from datablame.data.rows import Expectations, Task
 from datablame.data.text_cells import fold
 from datablame.errors import DataError, OptionError, choices
+from datablame.results import picture_column
 
 TASKS: tuple[Task, ...] = ("classification", "regression")
 
@@ -76,6 +78,8 @@ def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable
     spare = _spare_columns(frame, expects)
     if len(spare) == 1 and expects is not None and expects.columns is not None:
         return spare[0]
+    if len(spare) == 1 and picture_column(frame) is not None:
+        return spare[0]
     return _first_named(_LABEL_NAMES, spare)
 
 
@@ -92,6 +96,7 @@ def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | No
 
 def _spare_columns(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
     taken = {find_column(name, frame.columns) for name in (expects.columns or [] if expects else [])}
+    taken |= {albums.name_column(frame), *media.of(frame)}
     return [name for name in frame.columns if name not in taken and not _is_id(frame[name])]
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from datablame.data import pictures
+from datablame.data.media import Medium
 from datablame.results import beside
 
 Task = Literal["classification", "regression"]
@@ -51,6 +53,9 @@ class Rows:
     def shown(self, positions: Positions) -> pd.DataFrame:
         """These rows as themselves. Arrays with no readable table show their first values."""
         table = self.table.iloc[positions]
+        if pictures.are_in(self.features, flat=True):
+            files = pd.Series([pictures.as_file(cells) for cells in self.features[positions]], table.index, object)
+            return pd.concat([table, files.rename(pictures.COLUMN)], axis=1) if pictures.COLUMN not in table else table
         if table.shape[1] > 1 or isinstance(self.features, pd.DataFrame):
             return table
         cells = self.features[positions]
@@ -73,6 +78,8 @@ class Dataset:
     notices: list[str] = field(default_factory=list)
     holds_out: bool = False
     """Whether the targets are some of the given rows."""
+    media: Mapping[Hashable, Medium] = field(default_factory=dict)
+    """The features that are free text or pictures."""
 
     @property
     def has_test(self) -> bool:
@@ -115,6 +122,8 @@ class Expectations:
     """Every text value that its encoders know."""
     text_columns: Mapping[Hashable, list[str]] = field(default_factory=dict)
     """The same for each column, where that can be told."""
+    takes_text: bool = False
+    """Whether it takes one column of texts, as a vectoriser does."""
 
 
 def take(features: Any, positions: Positions) -> Any:

@@ -1,6 +1,7 @@
 """One form for the three ways to hand over rows: a path, a DataFrame, or (X, y)."""
 
 import os
+import tempfile
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.data import limits
-from datablame.data.files import read_table
+from datablame.data import albums, limits, npz, pictures
+from datablame.data.files import LISTING_SUFFIXES, read_table
 from datablame.data.originals import Original, snapshot
 from datablame.data.rows import Positions, take
-from datablame.errors import DataError, listing
+from datablame.errors import DataError, Error, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +40,16 @@ class Source:
         return replace(self, **{name: take(part, positions) for name, part in parts.items() if part is not None})
 
 
-def as_source(data: object, what: str, display: object = None, sheet: str | None = None) -> Source:
+def as_source(
+    data: object, what: str, display: object = None, sheet: str | None = None, images: object = None
+) -> Source:
     """`what` names the input in messages. `display` is a readable table to show beside (X, y)."""
+    beside = None
     if isinstance(data, Source):
         source = data
     elif isinstance(data, str | os.PathLike):
-        source = _from_file(Path(data).expanduser(), sheet)
+        path = Path(data).expanduser()
+        source, beside = _from_path(path, what, sheet), path.absolute().parent
     elif isinstance(data, pd.DataFrame):
         source = Source(data.copy(deep=False))
     elif isinstance(data, tuple | list) and len(data) == 2:
@@ -52,13 +57,77 @@ def as_source(data: object, what: str, display: object = None, sheet: str | None
     else:
         raise DataError(f"The {what} is a {type(data).__name__}; give a DataFrame, a path or (X, y).")
     _check_shape(source.frame, what)
+    source = _with_named_pictures(source, images, beside)
     return source if display is None else _with_display(source, display, what)
 
 
-def _from_file(path: Path, sheet: str | None) -> Source:
-    table = read_table(path, sheet)
+def _from_path(path: Path, what: str, sheet: str | None) -> Source:
+    if path.is_dir() or path.suffix.lower() == ".zip":
+        source = _from_album(path, what, sheet)
+    elif path.suffix.lower() == ".npz" and path.is_file():
+        source = _from_npz(path, what)
+    else:
+        table = read_table(path, sheet)
+        source = Source(table.frame, file=path.name, notices=table.notices)
+    if path.is_dir() or source.original is not None:
+        return source
     with path.open("rb") as stream:
-        return Source(table.frame, file=path.name, notices=table.notices, original=snapshot(stream, sheet))
+        return replace(source, original=snapshot(stream, sheet))
+
+
+def _from_album(path: Path, what: str, sheet: str | None) -> Source:
+    """Class folders come first, since a list of credits or sizes may lie beside them."""
+    with albums.opened(path) as album:
+        tables = sorted(
+            (name for name in album.sizes if name.lower().endswith(LISTING_SUFFIXES)),
+            key=lambda name: ("train" not in name.lower(), name),
+        )
+        try:
+            frame, notices = albums.by_folders(album)
+            return Source(frame, label="label", file=path.resolve().name, notices=notices, pictures=pictures.COLUMN)
+        except DataError:
+            if not tables:
+                raise
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder) / Path(tables[0]).name[-120:]
+            copy.write_bytes(album.content(tables[0], limits.MAX_BYTES))
+            source = _from_path(copy, what, sheet)
+        source = replace(source, notices=[f"Read the table {tables[0]} in {path.name}.", *source.notices])
+        return _with_pictures(source, album) if album.picture_names else source
+
+
+def _with_pictures(source: Source, album: albums.Album) -> Source:
+    found, notices = albums.for_table(source.frame, album)
+    name = f"{pictures.COLUMN} (read)" if pictures.COLUMN in source.frame else pictures.COLUMN
+    return replace(source, frame=source.frame.assign(**{name: found}), notices=source.notices + notices, pictures=name)
+
+
+def _with_named_pictures(source: Source, images: object, beside: Path | None) -> Source:
+    """Without `images`, a table's pictures are looked for in its own folder."""
+    column = albums.name_column(source.frame)
+    if (
+        source.pictures is not None
+        or source.array is not None
+        or (images is None and (column is None or beside is None))
+    ):
+        return source
+    try:
+        with albums.opened(Path(str(images or beside)).expanduser()) as album:
+            return _with_pictures(source, album)
+    except Error:
+        if images is not None:
+            raise
+        unfound = f"{column!r} names pictures that are not beside the table, so they are not used; give them as images."
+        return replace(source, notices=[*source.notices, unfound])
+
+
+def _from_npz(path: Path, what: str) -> Source:
+    with path.open("rb") as stream:
+        arrays, parts = npz.read(stream, path.name)
+    source = _from_pair(*(np.concatenate([arrays[keys[side]] for keys in parts.values()]) for side in (0, 1)), what)
+    if len(parts) > 1:
+        source.frame[albums.SPLIT] = np.repeat(list(parts), [len(arrays[y]) for _, y in parts.values()])
+    return replace(source, file=path.name)
 
 
 def _from_pair(features: Any, labels: Any, what: str) -> Source:
@@ -68,6 +137,13 @@ def _from_pair(features: Any, labels: Any, what: str) -> Source:
         values = values[:, 0]
     if values.ndim != 1:
         raise DataError(f"y of the {what} has shape {values.shape}; give one label for each row.")
+    if (
+        isinstance(features, list | tuple | np.ndarray)
+        and np.ndim(features[:1]) == 1
+        and len(features)
+        and isinstance(features[0], str)
+    ):
+        features = pd.Series(features, name="text")
     if isinstance(features, pd.Series):
         features = features.to_frame()
     if sparse.issparse(features):

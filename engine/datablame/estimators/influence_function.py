@@ -90,9 +90,8 @@ def _linear(problem: Problem) -> Array:
     optimum, features = head.optimum, head.design(targets)
     slopes = head.measure.gradient(features @ optimum.theta, targets.labels)
     residuals = head.objective.residuals(optimum.theta)
-    if problem.joint:
-        solved = optimum.inverse.solve((features.T @ (problem.shares[:, None] * slopes))[None])[0]
-        return np.asarray(((head.objective.features @ solved) * residuals).sum(axis=1)[None])
+    if problem.joint or head.is_wide:
+        return head.first_order(residuals, targets, problem.joint_shares)
     moves = removal.output_shifts(optimum, residuals, features)
     return problem.by_rows((rows, np.einsum("itc,tc->it", move, slopes)) for rows, move in moves)
 

@@ -78,7 +78,7 @@ def _beside_seed_noise(problem: Problem, values: Array, warnings: list[str]) -> 
 def _exact_head(problem: Problem) -> LinearHead | None:
     """The linear head, if solving it is all that retraining would do."""
     head = problem.model.get(LINEAR_HEAD) if problem.model.has(LINEAR_HEAD) else None
-    return head if head is not None and head.fixed_part is None else None
+    return head if head is not None and head.fixed_part is None and not head.is_wide else None
 
 
 def _capped(losses: Array, head: LinearHead, rows: slice) -> Array:

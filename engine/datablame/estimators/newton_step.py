@@ -3,7 +3,8 @@
     δ_i = (H − H_i)⁻¹ g_i        score = ℓ*(θ + δ_i) − ℓ*(θ)
 
 Unit: loss change on removal. It is the influence function corrected for the row's own leverage, and is exact
-for least squares and ridge. The loss is evaluated at the moved parameters, not linearised.
+for least squares and ridge. The loss is evaluated at the moved parameters, not linearised, except beyond 6,000
+parameters.
 
 Assumes a linear model at its optimum; with an L1 penalty, that the active set stays as it is.
 
@@ -18,6 +19,10 @@ from datablame.results import Unit
 
 def pairwise(problem: Problem, options: NoOptions) -> Scores:
     head, targets = problem.model.linear_head(), problem.targets
+    if head.is_wide:
+        return Scores(
+            head.first_order(head.steps.pull, targets, problem.joint_shares), head.caveats(), notes=head.lone_rows()
+        )
     features = head.design(targets)
     outputs = features @ head.optimum.theta
     before = head.measure.value(outputs, targets.labels)

@@ -14,6 +14,7 @@ Yeh and others, "Representer Point Selection for Explaining Deep Neural Networks
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
@@ -27,12 +28,12 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     head, targets = _penalised(problem.model.linear_head()), problem.targets
     features, residuals = head.design(targets), head.objective.residuals(head.optimum.theta)
     towards = _towards(head, features, targets.labels)
-    scaled = dense(features) * _softness(head)
+    scaled = features @ sparse.diags(_softness(head))
     if problem.joint:
         mean = scaled.T @ (towards * problem.shares[:, None])
         return _reported(-((head.objective.features @ mean) * residuals).sum(axis=1)[None], head)
     parts = (
-        (rows, -(head.objective.features[rows] @ scaled.T) * (residuals[rows] @ towards.T))
+        (rows, -dense(head.objective.features[rows] @ scaled.T) * (residuals[rows] @ towards.T))
         for rows in blocks(len(residuals), len(targets))
     )
     return _reported(problem.by_rows(parts), head)

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from datablame.data.rows import Dataset, Expectations, Task
-from datablame.errors import OptionError, choices
+from datablame.errors import ModelError, OptionError, choices
 from datablame.models import files
 from datablame.models.capabilities import Model
+from datablame.models.image_input import ImageInput, PictureStep
 from datablame.models.recipe import Recipe
 from datablame.models.scikit import adapter, defaults, inputs
 from datablame.models.scikit.judging import judge_for
@@ -32,12 +34,16 @@ class ModelSettings:
     label_transform: str | None = None
     refit: bool = False
     recipe: Recipe | None = None
+    encoder: str | None = None
+    image_input: ImageInput | None = None
 
     def __post_init__(self) -> None:
         if self.default_model not in DEFAULT_MODELS:
             raise OptionError(
                 f"There is no default model {self.default_model!r}; {choices(self.default_model, DEFAULT_MODELS)}"
             )
+        if not isinstance(self.image_input, ImageInput | None):
+            raise OptionError(f"image_input is a {type(self.image_input).__name__}; give a datablame.ImageInput.")
         if not isinstance(self.recipe, Recipe | None):
             raise OptionError(f"recipe is a {type(self.recipe).__name__}; give a datablame.Recipe.")
 
@@ -64,6 +70,16 @@ class GivenModel:
     def _parts(self) -> Parts:
         return take_apart(self.model, self.preprocessor, self.settings.label_transform)
 
+    def _parts_for(self, data: Dataset) -> Parts:
+        """Behind a step that decodes the pictures, if the rows are files of those."""
+        features = data.train.features
+        if not isinstance(features, pd.DataFrame) or "picture" not in data.media.values():
+            return self._parts
+        if not self.is_net:
+            raise ModelError("Pictures go to a PyTorch network; give one, or no model to have one trained on them.")
+        step = PictureStep.for_network(self.settings.image_input, self.model, features.iloc[:50, 0].tolist())
+        return replace(self._parts, steps=(step, *self._parts.steps))
+
     @property
     def is_net(self) -> bool:
         return files.is_net(self.model) if self.model is not None else self.settings.default_model == "mlp"
@@ -86,11 +102,11 @@ class GivenModel:
         if self.expects is None:
             return None
         if not self.is_net:
-            inputs.bound_to(self._parts, data.train)
+            inputs.bound_to(self._parts_for(data), data.train)
             return None
         from datablame.models.nets import adapter as nets
 
-        return nets.expectations(self._parts, self.expects, data, task, self.device)
+        return nets.expectations(self._parts_for(data), self.expects, data, task, self.device)
 
     def with_default(self, data: Dataset, seed: int, cache: Cache) -> "GivenModel":
         """With the default model trained, if there is to be one."""
@@ -123,7 +139,7 @@ class GivenModel:
             from datablame.models.nets import adapter as nets
             from datablame.models.nets import default
 
-            parts = default.parts(self.trained, self.encoder, data) if self.model is None else self._parts
+            parts = default.parts(self.trained, self.encoder, data) if self.model is None else self._parts_for(data)
             return nets.adapt(
                 nets.bind(parts, data, recipe, cache, self.device), data, recipe, self.checkpoints, seed, refit
             )

@@ -12,11 +12,12 @@ from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing
 from datablame.models import agreement
 from datablame.numerics import removal
-from datablame.numerics.arrays import Array, Matrix, blocks
+from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.inverse import InverseHessian, invert
 from datablame.numerics.losses import Measure
 from datablame.numerics.newton import minimise
-from datablame.numerics.objective import Objective
+from datablame.numerics.objective import Objective, is_wide
+from datablame.numerics.wide import IterativeInverse
 from datablame.progress import expect, track
 from datablame.store.cache import Cache
 
@@ -50,6 +51,8 @@ class LinearHead:
             expect("Converging the model", self.solving_seconds())
             solution = minimise(self.objective, self.given_theta)
             theta = solution.theta if solution.converged else self.given_theta
+            if self.is_wide:
+                return {"theta": theta, "converged": solution.converged}
             inverse = invert(self.objective, theta)
             flat = inverse.flat_directions
             return {"theta": theta, "converged": solution.converged, "inverse": inverse.matrix, "flat": flat}
@@ -59,7 +62,26 @@ class LinearHead:
     @cached_property
     def optimum(self) -> removal.Optimum:
         solved = self._solved
+        if self.is_wide:
+            return removal.Optimum(self.objective, solved["theta"], IterativeInverse(self.objective, solved["theta"]))
         return removal.Optimum(self.objective, solved["theta"], InverseHessian(solved["inverse"], int(solved["flat"])))
+
+    @property
+    def is_wide(self) -> bool:
+        return is_wide(self.given_theta)
+
+    def first_order(self, pull: Array, targets: Rows, shares: Array | None) -> Array:
+        """g*ᵀ H⁻¹ J_iᵀ u_i at one solve for each target, or with `shares` at one for their mean."""
+        features, optimum = self.design(targets), self.optimum
+        slopes = self.measure.gradient(features @ optimum.theta, targets.labels)
+
+        def scores(gradient: Array) -> Array:
+            return np.einsum("ic,ic->i", self.objective.features @ optimum.inverse.solve(gradient[None])[0], pull)  # type: ignore[no-any-return]
+
+        if shares is not None:
+            return scores(features.T @ (shares[:, None] * slopes))[None]
+        places = track(range(len(targets)), "Solving for each target", len(targets) * self.solving_seconds() / 5)
+        return np.stack([scores(dense(features[[place]]).T * slopes[place]) for place in places])
 
     @property
     def converged(self) -> bool:
@@ -74,6 +96,8 @@ class LinearHead:
 
     def exact_seconds(self) -> float:
         """The rough cost of `exact_shifts`, before any of it is cached."""
+        if self.is_wide:
+            return len(self.train) * self.solving_seconds()
         if self.objective.is_quadratic:
             return self.objective.hessian_seconds(self.given_theta)
         count = len(self.train)
@@ -85,7 +109,7 @@ class LinearHead:
         """θ without each row minus θ, (n, d, C). Blocks are cached one by one, so stopped work resumes."""
         self.refuse_too_many_shifts()
         parts = blocks(len(self.train), max(self.given_theta.size, 8000))
-        if self.objective.is_quadratic:
+        if self.objective.is_quadratic and not self.is_wide:
             solved = [self._exact_block(rows) for rows in parts]
         else:
             found = {rows.start: self.cache.get(("exact", rows.start)) for rows in parts}
@@ -144,6 +168,12 @@ class LinearHead:
         return notes
 
     def lone_rows(self) -> list[str]:
+        """What a reader of a result that rests on leverage should know."""
+        if self.is_wide:
+            return [
+                f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from the Hessian's "
+                "diagonal."
+            ]
         alone = self.train.ids[self.steps.alone]
         if alone.empty:
             return []

@@ -30,7 +30,7 @@ def as_matrix(values: Any) -> Matrix:
     """Floats, dense unless the matrix is both large and mostly zero."""
     if sparse.issparse(values):
         cells = values.shape[0] * values.shape[1]
-        if cells > 10 * BLOCK_CELLS and values.nnz < cells / 4:
+        if (cells > 10 * BLOCK_CELLS or values.shape[1] > 3000) and values.nnz < cells / 4:
             return sparse.csr_matrix(values, dtype=np.float64)
     return np.asarray(dense(values), dtype=np.float64)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.newton import minimise
-from datablame.numerics.objective import Objective
+from datablame.numerics.objective import Objective, is_wide
 
 _MAX_STEPS = 60
 _LAST_STEP = 1e-9
@@ -22,7 +22,7 @@ def minimise_many(objective: Objective, shares: Array, start: Array, smooth: boo
         objective, features=objective.features[used], labels=objective.labels[used], weights=objective.weights[used]
     )
     weights = shares[:, used] * objective.weights
-    if not smooth or objective.l1.any() or len(used) * len(start) ** 2 > _MAX_OUTER_CELLS:
+    if not smooth or is_wide(start) or objective.l1.any() or len(used) * len(start) ** 2 > _MAX_OUTER_CELLS:
         return np.stack([_alone(objective, row, start) for row in weights])
     x = dense(objective.features)
     upper = np.triu_indices(len(start))

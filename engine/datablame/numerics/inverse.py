@@ -9,9 +9,6 @@ from datablame.numerics.arrays import Array, Matrix, dense
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
 
-MAX_PARAMETERS = 6000
-"""The dense inverse takes 8 bytes times the square of this: 288 MB."""
-
 _FLAT = 1e-12
 
 

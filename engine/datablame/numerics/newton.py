@@ -12,7 +12,8 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array
-from datablame.numerics.objective import Objective
+from datablame.numerics.objective import Objective, is_wide
+from datablame.numerics.wide import IterativeInverse
 
 _MAX_STEPS = 200
 _CONVERGED = 1e-14
@@ -56,6 +57,8 @@ def one_step(objective: Objective, theta: Array) -> Array:
 
 
 def _direction(objective: Objective, theta: Array, gradient: Array) -> Array:
+    if is_wide(theta):
+        return -IterativeInverse(objective, theta, 1e-4).solve(gradient[None])[0]  # type: ignore[no-any-return]
     hessian, slope = objective.hessian(theta), gradient.ravel()
     held = ~objective.active(theta).ravel()
     free = ~held | (slope != 0)

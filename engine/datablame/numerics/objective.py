@@ -9,9 +9,17 @@ is flattened row by row wherever a vector is needed. Removing a row sets its wei
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.losses import SQUARED_MARGIN, Loss, SquaredError
+
+MAX_PARAMETERS = 6000
+"""For a dense Hessian, which takes 8 bytes times the square of this: 288 MB."""
+
+
+def is_wide(theta: Array) -> bool:
+    return theta.size > MAX_PARAMETERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +76,12 @@ class Objective:
         return np.asarray(square)
 
     def hessian_seconds(self, theta: Array) -> float:
+        """The rough cost of one solve with the Hessian."""
+        if is_wide(theta):
+            return 4e-8 * (
+                int(self.features.size) * theta.shape[1] / (1 if sparse.issparse(self.features) else 20)
+                + 5 * theta.size
+            )
         return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
 
     def active(self, theta: Array) -> Array:

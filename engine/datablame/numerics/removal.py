@@ -17,6 +17,7 @@ from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.inverse import InverseHessian
 from datablame.numerics.newton import minimise
 from datablame.numerics.objective import Objective
+from datablame.numerics.wide import IterativeInverse
 from datablame.progress import track
 
 _ALONE = 1e-8
@@ -28,7 +29,7 @@ _SETTLED = 1e-12
 class Optimum:
     objective: Objective
     theta: Array
-    inverse: InverseHessian
+    inverse: InverseHessian | IterativeInverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,8 @@ class Steps:
 def newton_steps(optimum: Optimum) -> Steps:
     objective, theta = optimum.objective, optimum.theta
     residuals = objective.residuals(theta)
+    if isinstance(optimum.inverse, IterativeInverse):
+        return _rough_steps(objective.curvatures(theta, slice(None)), optimum.inverse.responses_without(), residuals)
     count, outputs = residuals.shape
     parts = []
     seconds = 2 * count * theta.size**2 / FLOPS
@@ -60,6 +63,14 @@ def newton_steps(optimum: Optimum) -> Steps:
         leverage = np.trace(hat, axis1=1, axis2=2)
         parts.append((pull[..., 0], (own @ pull)[..., 0], (own @ first)[..., 0], leverage, alone))
     return Steps(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _rough_steps(curvatures: Array, without: Array, residuals: Array) -> Steps:
+    """From the diagonal of N_i = J_i (H − H_i)⁻¹ J_iᵀ, by u = (I + C N) r and M = (I + N C)⁻¹ N."""
+    identity, change = np.eye(residuals.shape[1]), without * residuals
+    own = np.linalg.solve(identity + without[:, :, None] * curvatures, without[:, :, None] * identity)
+    pull, slope = residuals + np.einsum("iab,ib->ia", curvatures, change), np.einsum("iab,ib->ia", own, residuals)
+    return Steps(pull, change, slope, np.einsum("iab,iba->i", curvatures, own), np.zeros(len(pull), bool))
 
 
 def _remainder(hat: Array) -> tuple[Array, Array]:
@@ -81,7 +92,7 @@ def parameter_shifts(optimum: Optimum, pull: Array, rows: slice | Array) -> Arra
 def output_shifts(optimum: Optimum, pull: Array, targets: Matrix) -> Iterator[tuple[slice, Array]]:
     """How each row's step moves the targets' outputs: blocks of shape (rows, targets, C)."""
     (width, outputs), count = optimum.theta.shape, targets.shape[0]
-    if count >= width:
+    if count >= width or isinstance(optimum.inverse, IterativeInverse):
         for rows in _tracked(optimum, count, count * outputs):
             yield rows, moved_outputs(parameter_shifts(optimum, pull, rows), targets)
         return
@@ -122,7 +133,10 @@ def exact_shifts(optimum: Optimum, steps: Steps, removed: Array) -> tuple[Array,
     """
     objective, theta = optimum.objective, optimum.theta
     shifts = parameter_shifts(optimum, steps.pull, removed)
-    settled = np.ones(len(removed), bool) if objective.is_quadratic else _sweep(optimum, removed, shifts)
+    if isinstance(optimum.inverse, IterativeInverse):
+        settled = np.zeros(len(removed), bool)
+    else:
+        settled = np.ones(len(removed), bool) if objective.is_quadratic else _sweep(optimum, removed, shifts)
     for place in np.flatnonzero(~settled | steps.alone[removed]):
         start = np.zeros_like(theta) if steps.alone[removed[place]] else theta
         solution = minimise(objective.without(int(removed[place])), start)
@@ -133,6 +147,7 @@ def exact_shifts(optimum: Optimum, steps: Steps, removed: Array) -> tuple[Array,
 def _sweep(optimum: Optimum, removed: Array, shifts: Array) -> Array:
     """Refine `shifts` in place, and return which of them settled."""
     objective, theta, inverse = optimum.objective, optimum.theta, optimum.inverse
+    assert isinstance(inverse, InverseHessian)
     x, curvature = dense(objective.features[removed]), objective.curvatures(theta, removed)
     correction = np.linalg.solve(_remainder(curvature @ inverse.own_responses(x))[0], curvature)
     own_gradients = x[:, :, None] * objective.weights[removed, None, None]

@@ -19,7 +19,7 @@ def issues(bench: Workbench) -> pd.DataFrame:
     table["harm"] = found["harm"]
     notes = ["The label is skewed, so it is judged on a log scale."] * bool(found["is_log"])
     notes += ["Your model could not be refitted in folds, so it has no vote."] * bool(found["own_failed"])
-    notes += bench.encoding_notes + bench.stand_in_notes("How much a label hurts is")
+    notes += bench.encoding_notes * (bench.data is bench.read) + bench.stand_in_notes("How much a label hurts is")
     table.attrs.update(estimated_wrong=round(float(found["chance"].sum())), warnings=list(bench.warnings), notes=notes)
     return table
 
@@ -36,10 +36,10 @@ def findings(bench: Workbench) -> dict[str, Array]:
         )
         own = audit.by_folds(bench.model.get(REFIT), data, seed) if votes else None
         twins = pd.factorize(duplicates.fingerprints(bench.used(bench.read.given)))[0]
-        found = audit.run(data, bench.points.embed(data.given), twins, own, seed)
+        found = audit.run(data, bench.points.embed(bench.embedded.given), twins, own, seed)
         harm = np.full(len(data.given), np.nan)
         harm[data.train_places] = changes.gain_of_each(
-            bench.linear_head, found["suggested"][data.train_places], data.targets.take(bench.choosing)
+            bench.linear_head, found["suggested"][data.train_places], bench.head_targets.take(bench.choosing)
         )
         return found | {
             "harm": harm,
@@ -47,7 +47,7 @@ def findings(bench: Workbench) -> dict[str, Array]:
             "own_failed": votes and own is None,
         }
 
-    return bench.cache.remember("audit", compute)
+    return bench.cache.remember(("audit", bench.encoding_notes), compute)
 
 
 def duplicated(bench: Workbench) -> pd.DataFrame:

@@ -26,7 +26,7 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
     def estimate() -> dict[str, Any]:
         head = bench.linear_head
         expect("Estimating the change", head.solving_seconds() / 4)
-        return {"change": changes.estimated(head, change, data.targets)}
+        return {"change": changes.estimated(head, change, bench.head_targets)}
 
     moves = bench.cache.remember(("estimate", change), estimate)["change"]
     notes, warnings = bench.stand_in_notes("The estimate is"), list(bench.warnings)

@@ -52,9 +52,9 @@ def judge(vote: Callable[[Array, Array], list[Array]], values: Array, voting: Ar
     answers, weights = np.clip(values, -6, 6)[:, None], voting.astype(float)
     for _ in range(_PASSES if len(values) <= 100_000 else 2):
         votes, mean = vote(answers, weights), weights @ answers / weights.sum()
-        predicted = mean[0] + blend([one - mean for one in votes], answers - mean, weights) @ (
-            np.stack(votes)[..., 0] - mean
-        )
+        # A view that says nearly the same of every voter could otherwise get a huge weight.
+        shares = np.minimum(blend([one - mean for one in votes], answers - mean, weights), 2)
+        predicted = mean[0] + shares @ (np.stack(votes)[..., 0] - mean)
         residuals = values - predicted
         usual = max(1.3 * np.median(np.abs(residuals)), 0.5 * np.minimum(np.abs(residuals), 3).mean(), 1e-3)
         sizes = np.minimum(np.abs(residuals), 6 * usual)[:, None]

@@ -90,7 +90,8 @@ def adapt(
 
 def _check(network: Network) -> list[str]:
     """A network has no optimum to be near, so only a plain misfit can be seen."""
-    rows = network.train[np.unique(np.linspace(0, len(network.train) - 1, _CHECKED_ROWS).astype(np.intp))]
+    count = int(np.clip(2e7 // np.prod(network.train.inputs.shape[1:]), 20, _CHECKED_ROWS))
+    rows = network.train[np.unique(np.linspace(0, len(network.train) - 1, count).astype(np.intp))]
     x = dense(rows.inputs).astype(float)
 
     def loss(inputs: Array) -> float:
@@ -114,7 +115,8 @@ def _check(network: Network) -> list[str]:
         return [
             opening
             + (
-                "it fits them no better than a constant does; check the features' order and scale, the activation, "
+                "it fits them no better than a constant does; check the features' order, size and scale, the "
+                "activation, "
                 "and the order of the classes."
             )
         ]

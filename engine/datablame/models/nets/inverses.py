@@ -14,7 +14,7 @@ from datablame.models.nets.curvature import Spectrum
 from datablame.models.nets.network import Network, Quantity
 from datablame.numerics import solvers
 from datablame.numerics.arrays import Array
-from datablame.numerics.inverse import MAX_PARAMETERS
+from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.progress import expect, track
 
 EXACT_UP_TO = 1500

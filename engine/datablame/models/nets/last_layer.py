@@ -14,8 +14,7 @@ from datablame.models.nets.tracing import recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.closest_penalty import closest_penalty
-from datablame.numerics.inverse import MAX_PARAMETERS
-from datablame.numerics.objective import Objective
+from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import track
 
 _LOSSES: dict[str, losses.Loss] = {

@@ -69,7 +69,7 @@ def prepare(net: nn.Module, sample: Tensor, device: torch.device) -> Prepared:
     reason = "its outputs are not one for each row" if failure is None else first_line(failure)
     raise ModelError(
         f"The network cannot take rows of shape {tuple(sample.shape[1:])} ({reason}); give the features that it was "
-        "trained on, or its preprocessor too."
+        "trained on, its preprocessor, or the size of its pictures."
     )
 
 

@@ -15,7 +15,7 @@ from datablame.models.scikit import objectives
 from datablame.models.scikit.parts import Parts, resamples
 from datablame.numerics import losses
 from datablame.numerics.arrays import FLOPS
-from datablame.numerics.inverse import MAX_PARAMETERS
+from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.store.cache import Cache
 
 if TYPE_CHECKING:

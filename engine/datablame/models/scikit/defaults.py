@@ -13,6 +13,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
+from datablame.data.media import is_vector
 from datablame.data.rows import Dataset, Rows
 from datablame.data.splits import validation_splits
 from datablame.errors import DataError, first_line
@@ -59,16 +60,21 @@ HEADS: dict[str, Callable[[bool, int, int], Any]] = {
 
 
 def encoder(features: Any, dense: bool = False) -> Any:
-    """Numbers imputed and standardised, and everything else one-hot."""
+    """Numbers imputed and standardised, and everything else one-hot. An embedding keeps its shape."""
     if sparse.issparse(features):
         return MaxAbsScaler()
     numbers = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
     if not isinstance(features, pd.DataFrame):
         return numbers
-    numeric = [name for name in features if features[name].dtype.kind in "iufb"]
-    text = [name for name in features if name not in numeric]
+    vectors = [name for name in features if is_vector(name)]
+    numeric = [name for name in features if features[name].dtype.kind in "iufb" and not is_vector(name)]
+    text = [name for name in features if features[name].dtype.kind not in "iufb"]
     one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES)
-    groups = [group for group in (("numbers", numbers, numeric), ("categories", one_hot, text)) if group[2]]
+    groups = [
+        group
+        for group in (("numbers", numbers, numeric), ("categories", one_hot, text), ("vectors", "passthrough", vectors))
+        if group[2]
+    ]
     return ColumnTransformer(groups, sparse_threshold=0 if dense else 0.1)
 
 

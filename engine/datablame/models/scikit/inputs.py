@@ -48,7 +48,12 @@ def of_features(parts: Parts) -> Expectations:
         width=getattr(first, "n_features_in_", None) or None,
         categories=frozenset(categories),
         text_columns=_text_columns(parts),
+        takes_text=_takes_text(first),
     )
+
+
+def _takes_text(step: Any) -> bool:
+    return not isinstance(step, ColumnTransformer) and any(hasattr(one, "build_analyzer") for one in inside(step))
 
 
 def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
@@ -144,6 +149,8 @@ def _forms(parts: Parts, features: Any) -> list[Callable[[Any], Any] | None]:
     names = _column_names(parts.first)
     if not isinstance(features, pd.DataFrame):
         return [None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
+    if _takes_text(parts.first):
+        return [lambda frame: frame.iloc[:, 0].fillna("")]
     text = [name for name in features if is_text(features[name])]
     forms: list[Callable[[Any], Any] | None] = [None, _with_dates, _as_categories(features, text)]
     if (

@@ -11,8 +11,7 @@ from datablame.models.scikit.judging import Judge
 from datablame.models.scikit.parts import Parts, quietly, resamples
 from datablame.models.scikit.refitting import ScikitRefit, label_users
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
-from datablame.numerics.inverse import MAX_PARAMETERS
-from datablame.numerics.objective import Objective
+from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.store.cache import Cache
 
 
@@ -29,8 +28,13 @@ def find_spec(parts: Parts, train: Rows) -> objectives.Spec | str:
         return spec
     if any(map(resamples, parts.steps)):
         return "the pipeline resamples its rows, so the model was not fitted on them one for one"
-    if (size := objectives.parameters(parts.head).size) > MAX_PARAMETERS:
-        return f"the model has {size:,} parameters, and the limit for an exact Hessian is {MAX_PARAMETERS:,}"
+    if (size := objectives.parameters(parts.head).size) > MAX_PARAMETERS and (
+        spec.l1_ratio or not spec.strength or spec.rounded
+    ):
+        return (
+            f"the model has {size:,} parameters, and beyond {MAX_PARAMETERS:,} it takes a smooth loss with an L2 "
+            "penalty"
+        )
     return spec
 
 

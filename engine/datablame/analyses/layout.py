@@ -1,0 +1,34 @@
+"""A flat map on which similar rows lie close: t-SNE of a seeded sample, with the other rows put among their nearest."""
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+from sklearn.neighbors import NearestNeighbors
+
+from datablame.numerics.arrays import Array, blocks
+from datablame.progress import expect, track
+
+LANDMARKS = 2000
+_WIDTH = 30
+
+
+def flat(points: Array, seed: int) -> Array:
+    random, count = np.random.default_rng(seed), len(points)
+    sample = random.permutation(count)[:LANDMARKS]
+    if points.shape[1] <= 2 or not points[sample].std(axis=0).any():
+        return np.c_[points, random.normal(size=count)][:, :2]
+    expect("Drawing the map", 0.3 + 3e-3 * len(sample))
+    reducer = PCA(min(_WIDTH, *points[sample].shape), random_state=seed).fit(points[sample])
+    landmarks = reducer.transform(points[sample])
+    placed = TSNE(perplexity=min(30, len(sample) / 4), max_iter=500, random_state=seed).fit_transform(landmarks)
+    found = np.empty((count, 2))
+    if count > LANDMARKS:
+        search = NearestNeighbors(n_neighbors=5, algorithm="brute").fit(landmarks)
+        for rows in track(blocks(count, 50), "Placing the other rows", 1e-5 * count):
+            # A median cannot fall in the gap between two clusters, as a mean can.
+            found[rows] = np.median(
+                placed[search.kneighbors(reducer.transform(points[rows]), return_distance=False)], axis=1
+            )
+        found += random.normal(0, 0.015 * placed.std(), found.shape)
+    found[sample] = placed
+    return found

@@ -1,0 +1,43 @@
+"""Columns that hold free text or pictures, and the vectors that stand for them."""
+
+import re
+from collections.abc import Hashable
+from typing import Any, Literal
+
+import pandas as pd
+
+from datablame.data import pictures
+from datablame.data.text_cells import is_text
+from datablame.results import picture_column
+
+Medium = Literal["text", "picture"]
+_TEXT_NAME = re.compile(
+    r"(?i)(.*[ _])?(text|title|review|comment|sentence|message|tweet|headline|question|query|utterance|description|body|content)s?"
+)
+
+
+def of(features: Any) -> dict[Hashable, Medium]:
+    """An array of pictures has no column, and goes by the usual name."""
+    if not isinstance(features, pd.DataFrame):
+        return {pictures.COLUMN: "picture"} if pictures.are_in(features) else {}
+    found: dict[Hashable, Medium] = {
+        name: "text" for name, column in features.items() if is_free_text(column, features.shape[1] == 1)
+    }
+    return found if (name := picture_column(features)) is None else found | {name: "picture"}
+
+
+def is_free_text(column: pd.Series, alone: bool) -> bool:
+    """Sentences that mostly differ. People's names and addresses are shorter, unless the column is all there is."""
+    cells = column.iloc[:: len(column) // 500 + 1].dropna()
+    if cells.dtype.kind != "O" or not is_text(cells) or cells.nunique() <= min(0.3 * len(cells), 100):
+        return False
+    words = (cells.str.split().str.len() + cells.str.count("[\u0e00-\u0eff\u3040-\u9fff]") / 2).mean()
+    return bool(words >= (1.5 if alone or _TEXT_NAME.fullmatch(str(column.name)) else 6))
+
+
+def vector_name(column: Hashable, place: int) -> str:
+    return f"{column} ⟨{place}⟩"
+
+
+def is_vector(name: Hashable) -> bool:
+    return str(name).endswith("⟩")
