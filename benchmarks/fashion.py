@@ -32,6 +32,11 @@ def mlp() -> nn.Module:
     return nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 10))
 
 
+def convolutional() -> nn.Module:
+    blocks = [layer for sizes in ((1, 8), (8, 16)) for layer in (nn.Conv2d(*sizes, 3), nn.ReLU(), nn.MaxPool2d(2))]
+    return nn.Sequential(*blocks, nn.Flatten(), nn.Linear(400, 48), nn.ReLU(), nn.Linear(48, 10))
+
+
 def fit(x, y, seed, build=mlp, epochs=20):
     """SGD at 0.01 with momentum 0.9, in batches of 64. Returns the net and five checkpoints."""
     torch.manual_seed(seed)

@@ -1,9 +1,12 @@
 """Small seeded data sets, and the pipelines that people fit on real ones."""
 
+import io
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageColor
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -51,3 +54,50 @@ def pipeline(frame, label, head):
         (make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")), text),
     )
     return make_pipeline(encode, head).fit(features, frame[label])
+
+
+def picture(colour, seed=0, size=(24, 20), mode="RGB", kind="PNG", **options):
+    """The file of a noisy picture of one colour."""
+    cells = np.random.default_rng(seed).normal(ImageColor.getrgb(colour), 40, (*size[::-1], 3)).clip(0, 255)
+    stream = io.BytesIO()
+    Image.fromarray(cells.astype(np.uint8)).convert(mode).save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def photos(count=20):
+    """Files by path in class folders. `red/0.png` is blue."""
+    return {
+        f"{colour}/{number}.png": picture(
+            "blue" if (colour, number) == ("red", 0) else colour, number + 100 * len(colour)
+        )
+        for colour in ("blue", "green", "red")
+        for number in range(count)
+    }
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def texts(rows=120, seed=0, rare=0):
+    """Sentences on three topics, with `rare` made-up words each. Row 0 has the wrong label."""
+    random = np.random.default_rng(seed)
+    topics = {
+        "food": "bread soup oven salt cheese",
+        "sport": "goal match coach team score",
+        "music": "song piano band tune drum",
+    }
+    names = random.choice(list(topics), rows)
+    words = [
+        [
+            *random.choice(topics[name].split(), 4),
+            *random.choice(["the", "very", "good", "today", "was"], 4),
+            *(f"w{one}" for one in random.integers(30_000, size=rare)),
+        ]
+        for name in names
+    ]
+    names[0] = "food" if names[0] != "food" else "sport"
+    return pd.DataFrame({"text": [" ".join(one) for one in words], "label": names})

@@ -13,6 +13,7 @@ _STUDY_PAGES = (
     ("memorization", "Memorization", "psychology", "Which rows does the model get right only because it saw them?"),
     ("cooks", "Cook's distance", "balance", "Which rows move the parameters?"),
     ("labels", "Labels", "rule", "Which labels are wrong, and what should they be?"),
+    ("map", "Map", "scatter_plot", "Where do the rows lie, and what is in each region?"),
 )
 
 st.set_page_config(
@@ -29,8 +30,10 @@ pages += [
 ]
 page = st.navigation(pages, expanded=True)
 try:
+    state.show_rows_of(None)
     if page.url_path:
         loading.engine()
+        state.show_rows_of(state.opened())
         sidebar.show(state.opened())
     page.run()
 except datablame.Error as error:

@@ -3,7 +3,9 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import datablame
 from datablame_app import resources
 
 
@@ -14,6 +16,9 @@ class Sample:
     credit: str
     label: str
     train: str
+    model: str | None = None
+    checkpoints: tuple[str, ...] = ()
+    recipe: dict[str, Any] | None = None
     test: str | None = None
     planted: str | None = None
     ignore: tuple[str, ...] = ()
@@ -21,9 +26,19 @@ class Sample:
     def open(self) -> str:
         from datablame import _service as service
 
+        # No sample waits for a download.
+        settings = service.ModelSettings(
+            recipe=datablame.Recipe(**self.recipe) if self.recipe else None, encoder="none"
+        )
         test = None if self.test is None else _path(self.test)
         return service.open_files(
-            self.title, _path(self.train), test, service.Roles(self.label, ignore=tuple(self.ignore))
+            self.title,
+            _path(self.train),
+            test,
+            service.Roles(self.label, ignore=tuple(self.ignore)),
+            _path(self.model) if self.model else None,
+            [_path(name) for name in self.checkpoints],
+            settings,
         )
 
 

@@ -57,6 +57,20 @@ def opened() -> "Opened":
     return service.open_study(study_id)
 
 
+def show_rows_of(study: "Opened | None") -> None:
+    """Tell the tables of this page which column is the label, and which are free text."""
+    texts = [] if study is None else [name for name, medium in study.data.media.items() if medium == "text"]
+    st.session_state["row form"] = (study and study.data.label, texts)
+
+
+def label() -> Any:
+    return st.session_state["row form"][0]
+
+
+def text_columns() -> list[Any]:
+    return list(st.session_state["row form"][1])
+
+
 def selection() -> list[int]:
     """Places of the selected training rows. One selection serves every page."""
     return list(st.session_state.get("selection", ()))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from datablame.analyses import changes, dominance
 from datablame.data import dataset, splits
-from datablame.data.rows import Rows
+from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, listing
 from datablame.estimators import bank
 from datablame.estimators.declaration import Estimator, Problem, Scores

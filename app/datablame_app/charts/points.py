@@ -9,6 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import NDArray
 
+from datablame.results import without_pictures
 from datablame_app.charts import style
 
 Array = NDArray[Any]
@@ -56,7 +57,7 @@ def scatter(
     shade = np.zeros(len(x), bool) if shade is None else shade
     opacity = 0.3 if len(selected) else 0.75
     for colour, places in zip(colours, (drawn[~shade[drawn]], drawn[shade[drawn]]), strict=True):
-        figure.add_trace(kind(**_points(x, y, places, rows), marker={"color": colour, "size": 6, "opacity": opacity}))
+        figure.add_trace(kind(**traced(x, y, places, rows), marker={"color": colour, "size": 6, "opacity": opacity}))
     if len(selected):
         places = np.asarray(selected)
         places = places[thinned(x[places], y[places])]
@@ -65,7 +66,7 @@ def scatter(
             "size": 9,
             "line": {"width": 1.5, "color": style.NEUTRAL},
         }
-        figure.add_trace(kind(**_points(x, y, places, rows), marker=marker))
+        figure.add_trace(kind(**traced(x, y, places, rows), marker=marker))
     figure.update_layout(dragmode="select", selectdirection="d")
     return Chart(figure, x, y)
 
@@ -86,12 +87,12 @@ def thinned(x: Array, y: Array) -> Array:
     return np.union1d(chosen[chosen >= 0], extremes)
 
 
-def _points(x: Array, y: Array, places: Array, rows: RowLookup) -> dict[str, Any]:
-    table = rows(places).iloc[:, :_HOVER_COLUMNS]
+def traced(x: Array, y: Array, places: Array, rows: RowLookup) -> dict[str, Any]:
+    table = without_pictures(rows(places)).iloc[:, :_HOVER_COLUMNS]
     names = [style.plain(name, 24) for name in table.columns]
     hover = [
         f"<b>row {style.plain(row[0])}</b><br>"
-        + "<br>".join(f"{name}: {style.plain(cell)}" for name, cell in zip(names, row[1:], strict=True))
+        + "<br>".join(f"{name}: {style.plain(cell, 70)}" for name, cell in zip(names, row[1:], strict=True))
         for row in table.itertuples(name=None)
     ]
     return {

@@ -84,3 +84,61 @@ def recipe(current: "datablame.Recipe | None", key: str) -> "datablame.Recipe | 
                 "Weight decay", 0.0, None, float(given["weight_decay"]), format="%g", key=f"{key} decay"
             ),
         )
+
+
+def for_media(draft: service.Draft, key: str) -> dict[str, Any]:
+    """The settings `encoder` and `image_input`, where there are texts or pictures."""
+    current = draft.inputs.model.settings
+    if not draft.media:
+        return {"encoder": current.encoder, "image_input": current.image_input}
+    names = {"": "Pretrained (downloaded once)", "none": "Word counts or pixels (no download)"}
+    offered = list(dict.fromkeys([*names, current.encoder or ""]))
+    first, second, third = st.columns(3)
+    encoder = first.selectbox(
+        "Encoder",
+        offered,
+        offered.index(current.encoder or ""),
+        lambda name: names.get(name, name),
+        key=f"{key} encoder",
+        help=(
+            "Turns texts and pictures into numbers for the default model, the label audit and the map. You can "
+            "type a Hugging Face name or a folder."
+        ),
+        accept_new_options=True,
+    )
+    if not (draft.has_model and draft.is_net and draft.inputs.train.pictures):
+        return {"encoder": encoder or None}
+    stated = current.image_input or datablame.ImageInput()
+    size = second.text_input(
+        "Size that the network takes",
+        ", ".join(f"{name}={value}" for name in ("resize", "crop") if (value := getattr(stated, name))),
+        key=f"{key} size",
+        placeholder="resize=256, crop=224",
+        help="resize is a side or (height, width). With crop, it is the shorter side. Empty: the commonest size.",
+    )
+    scales = {
+        "Values from 0 to 1": (0.0, 1.0),
+        "Values from −1 to 1": (0.5, 0.5),
+        "Values from 0 to 255": (0.0, 1 / 255),
+        "ImageNet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    }
+    known = {f"mean={mean}, std={std}": title for title, (mean, std) in scales.items()}
+    own = f"mean={stated.mean}, std={stated.std}"
+    offered = list(dict.fromkeys([*known, own]))
+    scale = third.selectbox(
+        "Normalisation",
+        offered,
+        offered.index(own),
+        lambda one: known.get(one, one),
+        key=f"{key} scale",
+        help=(
+            "As in training. You can type your own, such as mean=0.29, std=0.35. The accuracy on the next page "
+            "shows whether it is right."
+        ),
+        accept_new_options=True,
+    )
+    size = f"resize={size}" if size.strip().isdigit() else size
+    return {
+        "encoder": encoder or None,
+        "image_input": pairs.build(datablame.ImageInput, ", ".join(filter(None, (size, scale))), "image input"),
+    }

@@ -1,6 +1,7 @@
 """The settings of a study: shown with their guesses on upload, and open to change afterwards."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
@@ -42,7 +43,7 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
     others = [name for name in columns if name != label]
     with third:
         row_id = _column("Row id", others, roles.id, key, "Names the rows. Without one they are numbered from 0.")
-    settings = _model_settings(draft, task, key)
+    settings = replace(_model_settings(draft, task, key), **model_extras.for_media(draft, key))
     with st.expander("Ignored columns, weights, groups, time and split"):
         ignored = [name for name in roles.ignore if name in others]
         ignore = st.multiselect(

@@ -1,6 +1,6 @@
 """Rows as themselves, and their download."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -12,6 +12,7 @@ from datablame import _service as service
 from datablame_app import state
 from datablame_app.charts import style
 from datablame_app.charts.points import Array, RowLookup
+from datablame_app.components import cards
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
@@ -42,6 +43,10 @@ def show(
     on_pick: Callable[[int], None] | None = None,
 ) -> None:
     """`lead` sets the first row apart under that name. `on_pick` gets the place in the table of a clicked row."""
+    if _as_cards(table):
+        ours = [name for name in table.columns if name in (*_FINDINGS, "confidence", "set", "conflict", "test_row")]
+        cards.show(table, _texts(table), ours, lead, key, on_pick)
+        return
     shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     config: dict[str, Any] = {
         name: st.column_config.NumberColumn(format="%.3g")
@@ -118,7 +123,9 @@ def paged(
 def pages(
     places: Array, rows: RowLookup, key: str, alt: str, on_pick: Callable[[int], None] | None = None, **options: Any
 ) -> None:
-    body, start, size = st.container(), 0, MAX_SHOWN_ROWS
+    body, start, size, first = st.container(), 0, MAX_SHOWN_ROWS, rows(places[:1])
+    if _as_cards(first) and not options.get("lead"):
+        size = options.get("visible", 10) * (1 if service.picture_column(first) is None else 2)
     if len(places) > size:
         with st.container(horizontal=True, vertical_alignment="center"):
             start = size * (
@@ -128,6 +135,14 @@ def pages(
     here = places[start : start + size]
     with body:
         show(rows(here), f"{key} {start}", alt, on_pick=on_pick and (lambda row: on_pick(int(here[row]))), **options)
+
+
+def _texts(table: pd.DataFrame) -> list[Hashable]:
+    return [name for name in state.text_columns() if name in table]
+
+
+def _as_cards(table: pd.DataFrame) -> bool:
+    return bool(_texts(table)) or service.picture_column(table) is not None
 
 
 def _displayable(table: pd.DataFrame) -> pd.DataFrame:

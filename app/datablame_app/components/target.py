@@ -9,11 +9,14 @@ from datablame_app import state
 from datablame_app.components import tables, text
 
 
-def pick(opened: service.Opened) -> int:
+def current(opened: service.Opened) -> int:
     """The target's place. It starts at the worst prediction."""
     place = opened.target_place(state.view("target"))
-    if place is None:
-        place = int(opened.worst_targets("")[0])
+    return int(opened.worst_targets("")[0]) if place is None else place
+
+
+def pick(opened: service.Opened) -> int:
+    place = current(opened)
     kind = "test" if opened.data.has_test else "training"
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**Click a {kind} row to explain it.** The worst predictions come first.", width="stretch")
@@ -26,11 +29,17 @@ def pick(opened: service.Opened) -> int:
         st.caption(f"No {kind} row holds {text.strong(search)}.")
         return place
 
-    def choose(row: int) -> None:
-        state.set_view("target", str(opened.target_id(found[row])))
+    def choose(chosen: int) -> None:
+        state.set_view("target", str(opened.target_id(chosen)))
 
-    table = opened.targets(found[: tables.MAX_SHOWN_ROWS])
-    tables.show(table, f"targets {opened.id} {search}", "Predictions, the worst first", visible=4, on_pick=choose)
+    tables.pages(
+        found[: tables.MAX_SHOWN_ROWS],
+        opened.targets,
+        f"targets {opened.id} {search}",
+        "Predictions, the worst first",
+        choose,
+        visible=4,
+    )
     return place
 
 

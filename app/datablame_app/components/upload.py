@@ -1,5 +1,6 @@
 """Bringing your own files."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -17,10 +18,12 @@ _TRUST_HELP = (
 def new_study() -> None:
     first, second, third = st.columns(3)
     train = first.file_uploader(
-        "Training data", service.TABLE_SUFFIXES, help="CSV, TSV, Parquet or Excel, with a header."
+        "Training data",
+        service.DATA_SUFFIXES,
+        help="A table (CSV, Excel, Parquet or JSON Lines), an .npz, or a zip of pictures in class folders.",
     )
     test = second.file_uploader(
-        "Test data (optional)", service.TABLE_SUFFIXES, help="The rows whose predictions you want explained."
+        "Test data (optional)", service.DATA_SUFFIXES, help="The rows whose predictions you want explained."
     )
     model = third.file_uploader(
         "Model (optional)",
@@ -34,9 +37,22 @@ def new_study() -> None:
             trust = _trusted(model, extras.architecture, *extras.checkpoints)
         if train is None:
             return
+        sheets = state.kept(
+            "sheets",
+            train.file_id,
+            lambda: service.sheets_in(train) if train.name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods")) else [],
+        )
+        sheet = first.selectbox("Sheet", sheets, None, placeholder="the largest") if len(sheets) > 1 else None
+        files += f" {sheet}"
         with st.spinner("Reading the files"):
             draft = state.kept(
-                "draft", (files, chosen, trust), lambda: service.Draft.from_uploads(train, test, model, trust, extras)
+                "draft",
+                (files, chosen, trust),
+                lambda: service.Draft.from_uploads(train, test, model, trust, extras, sheet),
+            )
+        if draft.lacks_pictures and (archive := first.file_uploader("The pictures that the table names", ["zip"])):
+            draft = state.kept(
+                "pictured", (files, chosen, trust, archive.file_id), partial(draft.with_pictures, archive)
             )
     except service.ActivationError as question:
         st.info(f"{text.literal(str(question).partition(';')[0])}. Choose it above.", icon=":material/help:")
@@ -49,7 +65,12 @@ def new_study() -> None:
         f"{text.count(len(frame), 'row')} and {text.count(frame.shape[1], 'column')}. The settings below are "
         "guesses: check the label."
     )
-    tables.show(frame.head(4), "preview", "The first rows of the training data")
+    text.notices(draft.inputs.train.notices)
+    tables.show(
+        frame.iloc[:: len(frame) // 8 + 1] if draft.inputs.train.pictures else frame.head(4),
+        "preview",
+        "The first rows of the training data",
+    )
     settings.form(draft, files, "Open study", trust)
 
 

@@ -12,7 +12,7 @@ text.finding(
 
 st.header("Try a sample", anchor=False)
 offered = samples.read()
-for (name, sample), place in zip(offered.items(), st.columns(len(offered)), strict=True):
+for (name, sample), place in zip(offered.items(), [*st.columns(3), *st.columns(3)], strict=False):
     with place.container(border=True, height="stretch", vertical_alignment="distribute"):
         with st.container(gap="xsmall"):
             st.markdown(f"**{sample.title}**  \n{sample.about}")

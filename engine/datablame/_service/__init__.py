@@ -1,7 +1,7 @@
 """What the two front ends need beyond the public package. Private: it may change in any release."""
 
 from datablame._service.answers import ask, cancel, is_anytime, job_status, retry, so_far, warm_up
-from datablame._service.drafts import Draft, ModelExtras, open_files, open_saved
+from datablame._service.drafts import DATA_SUFFIXES, Draft, ModelExtras, open_files, open_saved, sheets_in
 from datablame._service.review import Review
 from datablame._service.studies import Choice, Opened, delete_study, open_study
 from datablame.data.export import to_csv
@@ -18,7 +18,7 @@ from datablame.models.given import DEFAULT_MODELS, ModelSettings
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.scikit.native import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.scikit.parts import LABEL_TRANSFORMS
-from datablame.results import Unit, beside
+from datablame.results import Unit, beside, picture_address, picture_column
 from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
 from datablame.store.cache import size as cache_size
@@ -27,6 +27,7 @@ from datablame.store.home import replacing
 __all__ = [
     "ACTIVATIONS",
     "BOOSTER_SUFFIXES",
+    "DATA_SUFFIXES",
     "DEFAULT_MODELS",
     "ESTIMATORS",
     "LABEL_TRANSFORMS",
@@ -58,9 +59,12 @@ __all__ = [
     "open_files",
     "open_saved",
     "open_study",
+    "picture_address",
+    "picture_column",
     "replacing",
     "retry",
     "saved_studies",
+    "sheets_in",
     "so_far",
     "to_csv",
     "warm_up",

@@ -4,15 +4,18 @@ import tempfile
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from datablame import inputs
 from datablame._service.studies import keep
-from datablame.data import roles
+from datablame.data import albums, files, media, roles
 from datablame.data.rows import Task
 from datablame.data.sources import Source, as_source
 from datablame.models import given, handover
+
+DATA_SUFFIXES = (*files.SUFFIXES, ".zip", ".npz")
 
 
 class Upload(Protocol):
@@ -42,7 +45,13 @@ class Draft:
 
     @classmethod
     def from_uploads(
-        cls, train: Upload, test: Upload | None, model: Upload | None, trust: bool, extras: ModelExtras
+        cls,
+        train: Upload,
+        test: Upload | None,
+        model: Upload | None,
+        trust: bool,
+        extras: ModelExtras,
+        sheet: str | None = None,
     ) -> "Draft":
         with ExitStack() as stack:
             model_path, architecture, *saved = (
@@ -52,8 +61,11 @@ class Draft:
                 None, architecture, extras.activation, saved, extras.learning_rates, None, extras.hyperparameters
             )
             fitted = handover.from_arguments(model_path, companions, given.ModelSettings(), trust)
-        training = _read(train, "training data")
-        guess = roles.Roles(roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame))
+        training = _read(train, "training data", sheet)
+        guess = roles.Roles(
+            training.label or roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame)
+        )
+        guess = replace(guess, split=albums.SPLIT) if training.label and albums.SPLIT in training.frame else guess
         guess = replace(guess, id=None) if guess.id == guess.label else guess
         title = train.name if model is None else f"{train.name} with {model.name}"
         return cls(
@@ -62,7 +74,24 @@ class Draft:
 
     @property
     def columns(self) -> list[Hashable]:
-        return list(self.inputs.train.frame.columns)
+        return [name for name in self.inputs.train.frame.columns if name != self.inputs.train.pictures]
+
+    @cached_property
+    def media(self) -> set[str]:
+        source = self.inputs.train
+        return set(media.of(source.frame if source.array is None else source.array).values())
+
+    @property
+    def lacks_pictures(self) -> bool:
+        """Whether the table names pictures that did not come with it."""
+        return self.inputs.train.pictures is None and albums.name_column(self.inputs.train.frame) is not None
+
+    def with_pictures(self, archive: Upload) -> "Draft":
+        with _on_disk(archive) as path:
+            train, test = (
+                source and as_source(source, "data", images=path) for source in (self.inputs.train, self.inputs.test)
+            )
+        return Draft(replace(self.inputs, train=train or self.inputs.train, test=test))
 
     @property
     def has_model(self) -> bool:
@@ -104,12 +133,33 @@ class Draft:
             else replace(self.inputs.model, settings=settings, trained=None, encoder=None)
         )
         same_labels = (chosen.label, chosen.task) == (self.inputs.roles.label, self.inputs.roles.task)
-        return keep(replace(self.inputs, roles=chosen, model=model, decisions=self.inputs.decisions * same_labels))
+        return keep(
+            replace(
+                self.inputs.without_vectors(), roles=chosen, model=model, decisions=self.inputs.decisions * same_labels
+            )
+        )
 
 
-def open_files(title: str, train: Path, test: Path | None, chosen: roles.Roles) -> str:
+def open_files(
+    title: str,
+    train: Path,
+    test: Path | None,
+    chosen: roles.Roles,
+    model: Path | None = None,
+    checkpoints: Sequence[Path] = (),
+    settings: given.ModelSettings | None = None,
+) -> str:
+    fitted = handover.from_arguments(
+        model, handover.Companions(checkpoints=checkpoints), settings or given.ModelSettings(), False
+    )
     targets = None if test is None else as_source(test, "test data")
-    return keep(inputs.Inputs(as_source(train, "training data"), targets, chosen, title=title))
+    return keep(inputs.Inputs(as_source(train, "training data"), targets, chosen, fitted, title=title))
+
+
+def sheets_in(upload: Upload) -> list[str]:
+    with _on_disk(upload) as path:
+        assert path is not None
+        return files.sheet_names(path)
 
 
 def open_saved(upload: Upload, trust: bool) -> str:
@@ -118,9 +168,9 @@ def open_saved(upload: Upload, trust: bool) -> str:
         return keep(inputs.load(path, trust))
 
 
-def _read(upload: Upload, what: str) -> Source:
+def _read(upload: Upload, what: str, sheet: str | None = None) -> Source:
     with _on_disk(upload) as path:
-        return as_source(path, what)
+        return as_source(path, what, sheet=sheet)
 
 
 @contextmanager

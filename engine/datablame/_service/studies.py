@@ -20,7 +20,7 @@ from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
-from datablame.results import beside
+from datablame.results import beside, picture_column, without_pictures
 from datablame.store import archive, decisions
 from datablame.study import Study
 
@@ -41,7 +41,7 @@ class Choice:
 class Opened:
     def __init__(self, study_id: str, study: Study) -> None:
         self.id, self.study, self.bench = study_id, study, study._bench
-        self._kept_model = self.inputs.model
+        self._kept = self.inputs
         self._answers: dict[object, Any] = {}
         self._lock = threading.Lock()
 
@@ -82,9 +82,9 @@ class Opened:
         return self.bench.model.why_not(REFIT)
 
     def keep_trained_model(self) -> None:
-        """Once the default model is trained, it belongs in the saved study."""
-        if self.inputs.model is not self._kept_model:
-            self._kept_model = self.inputs.model
+        """Once they are made, the default model and the vectors of texts and pictures belong in the saved study."""
+        if self.inputs is not self._kept and shelf.path_of(self.id).is_file():
+            self._kept = self.inputs
             with suppress(StorageError):  # On a full disk the study stays as it was, and the answer still shows.
                 inputs.save(self.inputs, shelf.path_of(self.id))
 
@@ -180,6 +180,17 @@ class Opened:
             used = feature is not None and feature not in unused
             role = "feature" if used else named.get(name, "shown only")
             read = train.features[feature] if used else column
+            if name in self.data.media or name == picture_column(train.table):
+                described.append(
+                    (
+                        str(name),
+                        role,
+                        "free text" if self.data.media.get(name) == "text" else "pictures",
+                        int(column.isna().sum()),
+                        "",
+                    )
+                )
+                continue
             text = column.dropna().head(200).astype("str")
             described.append(
                 (str(name), role, _kind(column, read), int(read.isna().sum()), ", ".join(text.unique()[:4]))
@@ -196,7 +207,7 @@ class Opened:
 
     @cached_property
     def _searchable(self) -> pd.Series:
-        cells = self.data.targets.table.iloc[:, :100].astype("str").reset_index(drop=True)
+        cells = without_pictures(self.data.targets.table).iloc[:, :100].astype("str").reset_index(drop=True)
         return pd.Series(self._spelled_ids, dtype="str").str.cat(cells, sep="\n", na_rep="").str.lower()
 
 

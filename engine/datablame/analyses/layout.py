@@ -16,7 +16,7 @@ def flat(points: Array, seed: int) -> Array:
     random, count = np.random.default_rng(seed), len(points)
     sample = random.permutation(count)[:LANDMARKS]
     if points.shape[1] <= 2 or not points[sample].std(axis=0).any():
-        return np.c_[points, random.normal(size=count)][:, :2]
+        return np.asarray(np.c_[points, random.normal(size=count)][:, :2])
     expect("Drawing the map", 0.3 + 3e-3 * len(sample))
     reducer = PCA(min(_WIDTH, *points[sample].shape), random_state=seed).fit(points[sample])
     landmarks = reducer.transform(points[sample])

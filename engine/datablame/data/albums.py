@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
@@ -97,7 +97,7 @@ def by_folders(album: Album) -> tuple[pd.DataFrame, list[str]]:
     if not names:
         raise DataError(f"{album.name} holds no pictures and no table; give PNG, JPEG or WebP files in class folders.")
     folders = [PurePosixPath(name).parts[:-1] for name in names]
-    shared = len(os.path.commonprefix(folders))
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
     folders, columns = [parts[shared:] for parts in folders], {}
     tops = {parts[0]: _PART.fullmatch(parts[0]) for parts in folders if parts}
     if all(tops.values()) and any(match and match["train"] for match in tops.values()) and max(map(len, folders)) > 1:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, TextIO
@@ -95,8 +96,11 @@ def as_text(stream: IO[bytes], name: str, newline: str | None = None) -> TextIO:
 
 
 def sheet_names(path: Path) -> list[str]:
-    with pd.ExcelFile(path, engine="calamine") as book:
-        return list(book.sheet_names)
+    """None for any other file, and for a damaged one, which reading it will explain."""
+    with suppress(Exception), path.open("rb") as stream:
+        limits.check_archive(stream, path.name, limits.MAX_BYTES)
+        return list(pd.ExcelFile(stream, engine="calamine").sheet_names)
+    return []
 
 
 def sheet_as_text(stream: IO[bytes], name: str, sheet: str | None) -> tuple[str, TextIO, int]:

@@ -12,7 +12,8 @@ from datablame.results import picture_column
 
 Medium = Literal["text", "picture"]
 _TEXT_NAME = re.compile(
-    r"(?i)(.*[ _])?(text|title|review|comment|sentence|message|tweet|headline|question|query|utterance|description|body|content)s?"
+    r"(?i)(.*[ _])?(text|title|review|comment|sentence|message|tweet|headline"
+    r"|question|query|utterance|description|body|content)s?"
 )
 
 

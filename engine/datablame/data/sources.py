@@ -124,7 +124,8 @@ def _with_named_pictures(source: Source, images: object, beside: Path | None) ->
 def _from_npz(path: Path, what: str) -> Source:
     with path.open("rb") as stream:
         arrays, parts = npz.read(stream, path.name)
-    source = _from_pair(*(np.concatenate([arrays[keys[side]] for keys in parts.values()]) for side in (0, 1)), what)
+    features, labels = (np.concatenate([arrays[keys[side]] for keys in parts.values()]) for side in (0, 1))
+    source = _from_pair(features, labels, what)
     if len(parts) > 1:
         source.frame[albums.SPLIT] = np.repeat(list(parts), [len(arrays[y]) for _, y in parts.values()])
     return replace(source, file=path.name)

@@ -78,7 +78,7 @@ class Objective:
     def hessian_seconds(self, theta: Array) -> float:
         """The rough cost of one solve with the Hessian."""
         if is_wide(theta):
-            return 4e-8 * (
+            return 4e-8 * float(
                 int(self.features.size) * theta.shape[1] / (1 if sparse.issparse(self.features) else 20)
                 + 5 * theta.size
             )

@@ -32,7 +32,7 @@ def compute(
     encoder = encoder or os.environ.get("DATABLAME_ENCODER") or None
     # The head's Hessian grows with the square of the width times the classes.
     width = int(np.clip(2000 // max(len(data.classes), 1), 64, 384))
-    columns, notes = {}, []
+    columns, notes = dict[str, Array](), []
     for name, medium in data.media.items():
         cells = [cell for rows in parts for cell in _cells(rows, name, medium)]
         # One named encoder cannot serve both kinds, so beside pictures, texts get the default.

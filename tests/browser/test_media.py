@@ -1,0 +1,39 @@
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import made
+
+pytestmark = pytest.mark.browser
+
+
+def test_pictures_from_upload_to_review(app, tmp_path):
+    app.upload("Training data", made.zipped(tmp_path / "photos.zip", made.photos()))
+    app.open_study()
+    app.visit("Explain")
+    before = app.finding.inner_text()
+    app.page.get_by_role("button", name="Choose row").nth(2).click()
+    expect(app.finding).not_to_have_text(before)
+    app.visit("Map")
+    app.drag(0, (0.01, 0.01), (0.99, 0.99))
+    expect(app.page.locator(".card img")).to_have_count(20)
+    assert list(app.download("selected-rows")) == ["loss", "predicted", "label"]
+    app.visit("Labels")
+    expect(app.page.locator(".st-key-suspect img")).to_have_count(11)
+    assert app.review("a") == "red/0.png"
+    app.page.get_by_text("Finish", exact=True).click()
+    assert "blue/0-red.png" in zipfile.ZipFile(app.file("corrected")).namelist()
+
+
+def test_texts_from_upload_to_review_stay_literal(app, tmp_path):
+    frame = made.texts()
+    frame.loc[0, "text"] += " <img src=x> **b**"
+    frame.to_json(tmp_path / "texts.jsonl", orient="records", lines=True)
+    app.upload("Training data", tmp_path / "texts.jsonl")
+    app.open_study()
+    app.visit("Labels")
+    expect(app.page.locator(".card.lead p")).to_have_text(frame["text"][0])
+    assert app.review("d") == "0"
+    app.page.get_by_text("Finish", exact=True).click()
+    assert app.file("corrected").read_text().splitlines() == (tmp_path / "texts.jsonl").read_text().splitlines()[1:]
