@@ -15,15 +15,20 @@ from datablame.errors import (
 )
 
 if TYPE_CHECKING:
+    from datablame.analyses.flips import Flip
     from datablame.analyses.gains import Gain
+    from datablame.analyses.verification import Verification
     from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
+    from datablame.questions.checks import Comparison
     from datablame.results import Influence, SelfInfluence
     from datablame.study import Study
 
 __all__ = [
+    "Comparison",
     "DataError",
     "Error",
+    "Flip",
     "Gain",
     "ImageInput",
     "Influence",
@@ -36,10 +41,14 @@ __all__ = [
     "TooLargeError",
     "TrustError",
     "UnavailableError",
+    "Verification",
 ]
 
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
 _HOMES = {
+    "Comparison": "questions.checks",
+    "Flip": "analyses.flips",
+    "Verification": "analyses.verification",
     "ImageInput": "models.image_input",
     "Gain": "analyses.gains",
     "Study": "study",

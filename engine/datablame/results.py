@@ -29,6 +29,7 @@ class Unit(StrEnum):
     CENTRED_LOSS_CHANGE = "loss change on removal from a smaller training set, centred"
     UTILITY_SHARE = "share of a total loss drop"
     NEIGHBOUR_SHARE = "share of a nearest-neighbour model's utility"
+    PREDICTION_CHANGE = "fall in the prediction on removal"
     LOGIT_SHARE = "share of a logit"
     RANKING = "ranking only"
     ROW_VALUE = "per-row value with no target"
@@ -43,6 +44,8 @@ class Influence:
     target_ids: pd.Index
     train_ids: pd.Index
     joint: bool
+    measure: str
+    """What is explained: the targets' "loss", their "prediction", or the "gap" in loss between two slices."""
     stderr: Values | None
     warnings: list[str]
     notes: list[str]
@@ -86,7 +89,8 @@ class Influence:
 
     def _headline(self) -> str:
         targets = "1 target" if len(self.target_ids) == 1 else f"{len(self.target_ids):,} targets"
-        return f"Influence by {self.method} of {len(self.train_ids):,} rows on {targets} ({self.unit})"
+        of = "" if self.measure == "loss" else f"the {self.measure} of "
+        return f"Influence by {self.method} of {len(self.train_ids):,} rows on {of}{targets} ({self.unit})"
 
     def _repr_html_(self) -> str:
         tables = {"Most helpful": self.helpful(5), "Most harmful": self.harmful(5)}

@@ -11,19 +11,22 @@ import pandas as pd
 
 from datablame import inputs, launch, results
 from datablame.analyses import cooks, layout, metrics
+from datablame.analyses.flips import Flip
+from datablame.analyses.verification import Verification
 from datablame.data.roles import Roles
 from datablame.data.rows import Task
 from datablame.data.sources import as_source
-from datablame.errors import OptionError, UnavailableError, choices
+from datablame.errors import OptionError, choices
 from datablame.estimators import registry
-from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, TRAINING
+from datablame.models.capabilities import TRAINING
 from datablame.models.given import ModelSettings
 from datablame.models.handover import Companions, from_arguments
 from datablame.models.image_input import ImageInput
-from datablame.models.linear_head import LinearHead
 from datablame.models.recipe import Recipe
-from datablame.questions import corrections, labels, report, what_if
+from datablame.questions import checks, corrections, fewest, groups, influence, labels, report, what_if
+from datablame.questions.checks import Comparison
 from datablame.questions.corrections import Drop, Relabel
+from datablame.questions.influence import Ids
 from datablame.results import Influence, SelfInfluence
 from datablame.workbench import Workbench, places_of
 
@@ -139,39 +142,45 @@ class Study:
         *,
         targets: Iterable[Hashable] | None = None,
         joint: bool = False,
+        against: Iterable[Hashable] | None = None,
+        measure: str = "loss",
         **options: Any,
     ) -> Influence:
-        """How much each training row helps each target, or with `joint` the targets' mean loss."""
-        bench, data = self._bench, self._bench.data
-        estimator = registry.choose(method, bench.model, len(data.train), own=False)
-        parsed = estimator.parse(options)
-        places = np.arange(len(data.targets)) if targets is None else places_of(targets, data.targets, "targets")
-        if not len(places) or len(set(places.tolist())) < len(places):
-            raise OptionError("targets is empty or names a row twice; give each target once, or leave it out.")
-        fits = joint or len(places) * len(data.train) <= results.MAX_VALUES
-        averaged = bool(joint) or not fits
-        scores = bench.scores(estimator, parsed, places, averaged)
-        bench.seen[places] = True
-        return Influence(
-            method=estimator.name,
-            unit=scores.unit or estimator.unit,
-            target_ids=data.targets.ids[places],
-            train_ids=data.train.ids,
-            joint=bool(joint),
-            stderr=scores.stderr if fits else None,
-            warnings=scores.warnings,
-            notes=scores.notes,
-            _values=scores.values if fits else None,
-            _mean=scores.values[0] if averaged else bench.problem(places).shares @ scores.values,
-            _rows=data.train.shown,
-            _compute_target=lambda one: bench.scores(
-                estimator, parsed, places_of([one], data.targets, "targets")
-            ).values[0],
-        )
+        """How much each training row helps each target, or with `joint` the targets' mean loss.
+
+        `against` names a second slice, to explain the gap between the two. `measure` is "loss" or "prediction".
+        """
+        return influence.scored(self._bench, method, targets, joint, against, measure, options)
+
+    def expected_influence(
+        self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any
+    ) -> pd.DataFrame:
+        """Over retrainings with other seeds: the mean `score`, its `spread`, and the shares `top_ten` and `bottom_ten`."""
+        return influence.expected(self._bench, method, targets, seeds, options)
+
+    def group_influence(
+        self, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
+    ) -> pd.DataFrame:
+        """The change in loss without some `rows`, or without each value of a column: `additive`, `newton`, `retrained`."""
+        return groups.table(self._bench, rows, by, targets, retrain)
+
+    def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
+        """Check a result, or an array of scores for `targets`, against real retraining."""
+        return checks.verified(self._bench, scores, targets, models)
+
+    def compare(
+        self, methods: Iterable[str] | None = None, *, targets: Ids = None, k: int = 10, verify: bool = True
+    ) -> Comparison:
+        """Several methods on the same targets: their agreement, time and accuracy, and the one to use."""
+        return checks.compared(self._bench, methods, targets, k, verify)
+
+    def fewest_to_flip(self, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
+        """The fewest rows found whose removal flips a target's class or a parameter's sign."""
+        return fewest.find(self._bench, target, parameter)
 
     def self_influence(self, method: str | None = None, **options: Any) -> SelfInfluence:
         """How much each training row helps its own prediction."""
-        bench, train = self._bench, self._bench.data.train
+        bench, train = self._bench, self._bench.read.train
         estimator = registry.choose(method, bench.model, len(train), own=True)
         scores = bench.scores(estimator, estimator.parse(options), None)
         unit = scores.unit or estimator.unit
@@ -184,23 +193,12 @@ class Study:
 
         For a model with no parameters, the distance is how far the row moves all the predictions.
         """
-        model = self._bench.model
-        if model.has(LAST_LAYER) or model.has(LINEAR_HEAD):
-            return self._warned(cooks.distances(self._head()))
-        count = len(self._bench.data.train)
-        estimator = registry.find(cooks.stand_in(model, count))
-        places = np.unique(
-            np.linspace(0, len(self._bench.data.targets) - 1, min(200, results.MAX_VALUES // count)).astype(np.intp)
-        )
-        scores = self._bench.scores(estimator, estimator.options(), places)
-        return self._warned(
-            cooks.movement(scores, estimator, self._bench.data.train, self._bench.predictions(self._bench.data.train))
-        )
+        return self._warned(influence.cooks_distance(self._bench))
 
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
         """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
         places = None if rows is None else places_of(rows, self._bench.data.train, "training rows")
-        return self._warned(cooks.parameter_change(self._head(), places, exact))
+        return self._warned(cooks.parameter_change(influence.own_head(self._bench), places, exact))
 
     def map(self) -> pd.DataFrame:
         """`x` and `y` for each training row, such that similar rows lie close."""
@@ -268,13 +266,8 @@ class Study:
     def _training_curve(self) -> Any:
         return self._bench.model.get(TRAINING).curve
 
-    def _head(self) -> LinearHead:
-        model = self._bench.model
-        if not model.has(LAST_LAYER) and (reason := model.why_not(LINEAR_HEAD)) is not None:
-            raise UnavailableError(
-                f"There are no parameters to follow, because {reason}; use self_influence() instead."
-            )
-        return model.linear_head()
+    def _verified(self, name: str, arguments: dict[str, Any]) -> Verification:
+        return self.verify(getattr(self, name)(**arguments))
 
     def _warned(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["warnings"] = self.warnings + table.attrs.get("warnings", [])

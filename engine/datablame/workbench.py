@@ -1,6 +1,7 @@
 """A study's working state: its checked data, its model once that is needed, and its part of the cache."""
 
 import logging
+import time
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -152,16 +153,28 @@ class Workbench:
     def problem(self, places: Array, joint: bool = False) -> Problem:
         return Problem(self.model, self.data, places, joint, self.inputs.seed, self.cache, self.pool)
 
-    def scores(self, estimator: Estimator[Any], options: Any, places: Array | None, joint: bool = False) -> Scores:
-        """Influence on the targets at `places`, or self-influence if there are none."""
-        checked = self.warnings
+    def scores(
+        self,
+        estimator: Estimator[Any],
+        options: Any,
+        places: Array | None,
+        joint: bool = False,
+        labels: Array | None = None,
+    ) -> Scores:
+        """Influence on the targets at `places`, or self-influence if there are none. `labels` replace all the targets'."""
+        checked, problem = (
+            self.warnings,
+            self.problem(np.arange(len(self.read.targets)) if places is None else places, joint),
+        )
+        if labels is not None:
+            data = replace(self.data, targets=replace(self.data.targets, labels=labels))
+            problem = replace(problem, data=data, cache=self.cache.within("other labels", labels))
 
         def compute() -> dict[str, Any]:
             method = estimator.own if places is None else estimator.pairwise
             assert method is not None
-            scores = method(
-                self.problem(np.arange(len(self.data.targets)) if places is None else places, joint), options
-            )
+            start = time.perf_counter()
+            scores = method(problem, options)
             warnings = scores.warnings + (
                 dominance.warnings(estimator, options, scores.values, self.data.train.ids) if places is not None else []
             )
@@ -169,21 +182,32 @@ class Workbench:
                 "warnings": np.array(warnings, str),
                 "notes": np.array(scores.notes, str),
                 "unit": scores.unit or estimator.unit,
+                "seconds": time.perf_counter() - start,
             }
 
         key = ("scores", estimator.name, options, places, joint)
-        entry = compute() if bank.is_peeking() else self.cache.remember(key, compute)
+        entry = compute() if bank.is_peeking() else problem.cache.remember(key, compute)
         return Scores(
             entry["values"],
             checked + entry["warnings"].tolist(),
             entry.get("stderr"),
             str(entry["unit"]),
             entry["notes"].tolist(),
+            float(entry["seconds"]),
         )
+
+
+def target_places(targets: Iterable[Hashable] | None, rows: Rows) -> Array:
+    places = np.arange(len(rows)) if targets is None else places_of(targets, rows, "targets")
+    if not len(places) or len(np.unique(places)) < len(places):
+        raise OptionError("targets is empty or names a row twice; give each target once, or leave it out.")
+    return places
 
 
 def places_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> Array:
     """Positions of row ids. `what` says which rows they should be among."""
+    if isinstance(ids, pd.Series) and ids.dtype.kind == "b":  # A condition on a table, by row id.
+        ids = rows.ids[rows.ids.isin(ids.index[ids.fillna(False)])]
     alone = isinstance(ids, str) or not isinstance(ids, Iterable) or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
     wanted = [ids] if alone else list(ids)  # type: ignore[arg-type]
     if any(isinstance(one, bool | np.bool_) for one in wanted):

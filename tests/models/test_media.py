@@ -43,7 +43,7 @@ def test_without_a_network_it_falls_back_and_says_so_unless_an_encoder_was_named
 
 def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    texts = made.texts(40)["text"].tolist() + ["goal"]
+    texts = [*made.texts(40)["text"], "goal"]
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(texts).split()))]
     bert = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).eval()
     bert.save_pretrained(tmp_path / "bert")

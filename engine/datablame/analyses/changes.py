@@ -21,6 +21,10 @@ class Change:
     kept: Array
     labels: Array
 
+    @classmethod
+    def none(cls, rows: Rows) -> "Change":
+        return cls(np.ones(len(rows), bool), rows.labels)
+
     def in_training(self, data: Dataset) -> "Change":
         """The same for the training rows alone."""
         return Change(self.kept[data.train_places], self.labels[data.train_places])
@@ -43,18 +47,14 @@ def estimated(head: LinearHead, change: Change, targets: Rows) -> Array:
     )
 
 
-def reach(head: LinearHead, targets: Rows) -> Array:
-    """How the targets' mean loss falls for each unit by which a training row's residual rises, (rows, outputs)."""
-    features, weights = head.design(targets), targets.weights + (not targets.weights.any())
-    slopes = head.measure.gradient(features @ head.optimum.theta, targets.labels) * (weights / weights.sum())[:, None]
-    return np.asarray(head.objective.features @ head.optimum.inverse.solve((features.T @ slopes)[None])[0])
-
-
 def gain_of_each(head: LinearHead, labels: Array, targets: Rows) -> Array:
     """How far the targets' mean loss would fall if one row alone got its new label, to first order."""
     new_labels, weights = head.terms(replace(head.train, labels=labels))
     theta, changed = head.optimum.theta, replace(head.objective, labels=new_labels, weights=weights)
-    return np.asarray((reach(head, targets) * (changed.residuals(theta) - head.objective.residuals(theta))).sum(axis=1))
+    shares = targets.weights + (not targets.weights.any())
+    return np.asarray(
+        head.first_order(changed.residuals(theta) - head.objective.residuals(theta), targets, shares / shares.sum())[0]
+    )
 
 
 def stand_in(data: Dataset, points: Embedding, cache: Cache) -> LinearHead:

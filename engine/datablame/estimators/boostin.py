@@ -47,6 +47,7 @@ ESTIMATOR = Estimator(
     idea="Adds up, tree by tree, how far the row moved the leaf that it shares with the target.",
     formula=r"\sum_t [\text{same leaf}]\; g^*_t\, \frac{\eta\,(g_i + \gamma h_i)}{\sum h + \lambda}",
     assumes="That the trees would split in the same places without the row.",
+    cost="About one fit, then next to nothing for each target.",
     citation="Brophy and others 2023",
     needs=(LEAVES,),
     options=NoOptions,

@@ -57,6 +57,7 @@ ESTIMATOR = Estimator(
     idea="Asks how often models that never saw the row get it right. Low is suspicious.",
     formula=r"\mathbb{E}_{B \not\ni i}\;\mathrm{score}(y_i, f_B(x_i))",
     assumes="That a row which is hard to predict is a bad one. Rare and correct rows score low too.",
+    cost="About a hundred fits.",
     citation="Kwon and Zou 2023",
     needs=(REFIT,),
     options=Options,

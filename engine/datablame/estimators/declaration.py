@@ -91,6 +91,8 @@ class Scores:
     """Set where an option makes the unit differ from the estimator's own."""
     notes: list[str] = field(default_factory=list)
     """How the scores were computed, where that was chosen for the user."""
+    seconds: float = 0.0
+    """What that took, beyond the shared steps that were already cached."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,7 @@ class Estimator(Generic[Options]):
     formula: str
     """In LaTeX."""
     assumes: str
+    cost: str
     citation: str
     needs: tuple[Capability[Any], ...]
     """Any one of these will do."""

@@ -33,15 +33,15 @@ class Options:
 
 def pairwise(problem: Problem, options: Options) -> Scores:
     refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
-    return _contrast(refits.on_targets(problem), refits, own=False)
+    return contrast(refits.on_targets(problem), refits, own=False)
 
 
 def own(problem: Problem, options: Options) -> Scores:
     refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
-    return _contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, own=True)
+    return contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, own=True)
 
 
-def _contrast(losses: Array, refits: retraining.Refits, own: bool) -> Scores:
+def contrast(losses: Array, refits: retraining.Refits, own: bool) -> Scores:
     losses = losses - losses.mean(axis=1, keepdims=True)
     (without, variance), (with_it, more) = (designs.among(losses, masks, own) for masks in (~refits.kept, refits.kept))
     unseen = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
@@ -73,6 +73,7 @@ ESTIMATOR = Estimator(
     assumes=(
         "That a row does for a smaller training set what it does for the whole, and enough models to beat the noise."
     ),
+    cost="Hundreds to thousands of fits, shared by all targets.",
     citation="Feldman and Zhang 2020",
     needs=(REFIT,),
     options=Options,

@@ -92,6 +92,7 @@ ESTIMATOR = Estimator(
     idea="Shows a fresh model the rows one by one in random orders, and credits each with what its step gained.",
     formula=r"\mathbb{E}_\pi\left[\ell^*(\theta) - \ell^*(\theta - \eta\, g_i(\theta))\right]",
     assumes="That one pass of SGD is a fair stand-in for training the model.",
+    cost="One gradient step and one evaluation for each row of each ordering.",
     citation="Ghorbani and Zou 2019",
     needs=(GRADIENTS,),
     options=Options,

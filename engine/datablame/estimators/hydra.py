@@ -107,6 +107,7 @@ ESTIMATOR = Estimator(
     idea="Follows a small change in the row's weight through every step of training to the target's loss.",
     formula=r"-\,g^*(\theta_T) \cdot \frac{d\theta_T}{dw_i}",
     assumes="A run that can be replayed, and that responds smoothly to small changes.",
+    cost="A few training runs for each target.",
     citation="Chen and others 2021",
     needs=(TRAINING,),
     options=Options,

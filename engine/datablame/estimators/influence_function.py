@@ -144,6 +144,7 @@ ESTIMATOR = Estimator(
     idea="Measures how fast the target's loss changes as the row's weight begins to shrink.",
     formula=r"g^{*\top} H^{-1} g_i",
     assumes="A model at its optimum, and a row whose removal is a small change.",
+    cost="One Hessian or its approximation, then a pass over the rows for each target.",
     citation="Koh and Liang 2017",
     needs=(LINEAR_HEAD, GRADIENTS),
     options=Options,

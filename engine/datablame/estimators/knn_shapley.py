@@ -95,6 +95,7 @@ ESTIMATOR = Estimator(
         r"U_{k\mathrm{NN}}(S)\right]"
     ),
     assumes="That nearby rows, in the model's features, are what the prediction rests on.",
+    cost="One sort of the rows for each target.",
     citation="Jia and others 2019; Wang and Jia 2023",
     needs=(EMBEDDING,),
     options=Options,

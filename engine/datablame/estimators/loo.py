@@ -105,6 +105,7 @@ ESTIMATOR = Estimator(
     idea="Really trains the model again without each row, and measures the difference.",
     formula=r"\ell^*(\theta_{-i}) - \ell^*(\theta)",
     assumes="That the penalty, class weights and scaling stay as they were. A row with a twin looks unimportant.",
+    cost="One fit for each row. Linear models share most of that work.",
     citation="Cook 1977",
     needs=(REFIT, LINEAR_HEAD),
     options=NoOptions,

@@ -48,6 +48,7 @@ ESTIMATOR = Estimator(
     idea="Takes one exact optimisation step towards the model without the row, which is nearly a refit.",
     formula=r"\ell^*\!\left(\theta + (H - H_i)^{-1} g_i\right) - \ell^*(\theta)",
     assumes="A linear model at its optimum. Of a network, it sees the last layer alone.",
+    cost="One Hessian, then about one pass over the rows.",
     citation="Pregibon 1981; Rubinstein and Hopkins 2025",
     needs=(LINEAR_HEAD, LAST_LAYER),
     options=NoOptions,

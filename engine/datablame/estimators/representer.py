@@ -84,6 +84,7 @@ ESTIMATOR = Estimator(
     idea="Splits the prediction itself into one contribution from each training row.",
     formula=r"-\frac{r_i}{\lambda}\, f_i \cdot f^*",
     assumes="A linear last layer at its optimum under an L2 penalty. Rows with a high loss dominate.",
+    cost="One pass over the last layer's features.",
     citation="Yeh and others 2018",
     needs=(LINEAR_HEAD, LAST_LAYER),
     options=NoOptions,

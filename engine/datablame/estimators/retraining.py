@@ -150,3 +150,13 @@ def leave_one_out(problem: Problem) -> LeaveOneOut:
             "have no score."
         )
     return LeaveOneOut(losses[1:] - losses[0], own[1:] - found[0]["first"], warnings)
+
+
+def on_masks(problem: Problem, masks: Array, stage: str) -> Array:
+    """The losses (masks, training rows and then test rows) of one fit for each mask, under the model's own seed."""
+
+    def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
+        return {"losses": losses_of(masks[number * BLOCK : (number + 1) * BLOCK])}
+
+    blocks = bank(problem, ("masks", np.packbits(masks, axis=1)), work, stage).blocks(-(-len(masks) // BLOCK))
+    return np.concatenate([block["losses"] for block in blocks])

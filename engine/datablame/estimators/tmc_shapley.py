@@ -143,6 +143,7 @@ ESTIMATOR = Estimator(
     idea="Adds the rows in random orders, retrains after each, and credits a row with what it gained on average.",
     formula=r"\mathbb{E}_\pi\left[\ell^*(\theta_{\pi_{<i}}) - \ell^*(\theta_{\pi_{\le i}})\right]",
     assumes="That what a row does for training sets of every size is its worth. Truncation adds a small bias.",
+    cost="Up to one fit for each row of each ordering.",
     citation="Ghorbani and Zou 2019; Kwon and Zou 2022",
     needs=(REFIT,),
     options=Options,

@@ -120,6 +120,7 @@ ESTIMATOR = Estimator(
     idea="Adds up, along the training run, how far the row's gradient pointed the same way as the target's.",
     formula=r"\sum_c \eta_c\, g^*(\theta_c) \cdot g_i(\theta_c)",
     assumes="Plain SGD. It describes what happened in the run, not what removing the row would do.",
+    cost="One pass over the rows for each checkpoint.",
     citation="Pruthi and others 2020",
     needs=(TRAINING,),
     options=Options,

@@ -100,6 +100,7 @@ ESTIMATOR = Estimator(
     ),
     formula=r"\phi^{*\top} (G + \lambda I)^{-1} \phi_i \,(1 - p_i)",
     assumes="That the network is nearly linear in its parameters around where training left it.",
+    cost="As the influence function, for each network of the ensemble.",
     citation="Park and others 2023",
     needs=(GRADIENTS,),
     options=Options,

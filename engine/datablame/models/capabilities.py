@@ -10,6 +10,7 @@ from datablame.errors import UnavailableError
 from datablame.models.leaves import Leaves
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix
+from datablame.store.cache import Cache
 
 if TYPE_CHECKING:
     from datablame.models.nets.network import Network
@@ -129,7 +130,9 @@ class Model:
     """Warnings that the model was not fitted on these rows as they are given."""
     offers: Mapping[Capability[Any], Callable[[], Any] | str]
     """For each capability, a way to get it or the reason why there is none. A `Gated` way may yet give a reason."""
-    size: Size = Size()
+    size: Size
+    reseeded: "Callable[[int, Cache], Model]"
+    """The same kind of model, trained again on the same rows under another seed."""
 
     def linear_head(self) -> LinearHead:
         """The model itself if it is linear, else its last layer."""

@@ -23,12 +23,7 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
     change = whole.in_training(data)
     change.applied(data.train)
 
-    def estimate() -> dict[str, Any]:
-        head = bench.linear_head
-        expect("Estimating the change", head.solving_seconds() / 4)
-        return {"change": changes.estimated(head, change, bench.head_targets)}
-
-    moves = bench.cache.remember(("estimate", change), estimate)["change"]
+    moves = estimate(bench, change)
     notes, warnings = bench.stand_in_notes("The estimate is"), list(bench.warnings)
     touched = int(
         (~whole.kept | (whole.labels != data.given.labels)).sum()
@@ -43,7 +38,7 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
         found = pd.DataFrame({"before": before, "estimated": np.maximum(before + moves, 0)}, data.targets.ids)
         found.attrs.update(warnings=warnings, notes=notes)
         return found
-    old, new = (refitted(bench, one) for one in (Change(np.ones(len(data.train), bool), data.train.labels), change))
+    old, new = (refitted(bench, one) for one in (Change.none(data.train), change))
     before = old["losses"][0]
     columns = {
         "before": before,
@@ -63,19 +58,26 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
     return found
 
 
-def refitted(bench: Workbench, change: Change) -> dict[str, Array]:
+def estimate(bench: Workbench, change: Change) -> Array:
+    def compute() -> dict[str, Any]:
+        expect("Estimating the change", bench.linear_head.solving_seconds() / 4)
+        return {"moves": changes.estimated(bench.linear_head, change, bench.head_targets)}
+
+    return bench.cache.remember(("estimate", change), compute)["moves"]
+
+
+def refitted(bench: Workbench, change: Change, seeds: int = _SEEDS) -> dict[str, Array]:
     """The targets' `losses` and predicted `values` after retraining, (seeds, targets), the model's own seed first."""
     refit, data = bench.model.get(REFIT), bench.data
 
+    used = [None, *(bench.inputs.seed + more for more in range(1, seeds if refit.is_noisy else 1))]
+
     def compute() -> dict[str, Any]:
-        rows, seeds = (
-            change.applied(data.train),
-            [None, *(bench.inputs.seed + more for more in range(1, _SEEDS if refit.is_noisy else 1))],
-        )
+        rows = change.applied(data.train)
         made = [
             refit.fit(rows, seed).predict(data.targets)
-            for seed in track(seeds, "Retraining", len(seeds) * refit.seconds())
+            for seed in track(used, "Retraining", len(used) * refit.seconds())
         ]
         return {part: np.stack([getattr(one, part) for one in made]) for part in ("losses", "values")}
 
-    return bench.cache.remember(("refit", change), compute)
+    return bench.cache.remember(("refit", change, used), compute)

@@ -85,7 +85,13 @@ def adapt(
     }
     size = Size(network.layout.size, network.layout.cells_per_row, network.pass_seconds(1e6) / 1e6, training.seconds())
     name = "network" if type(network.module.net) is nn.Sequential else type(network.module.net).__name__
-    return Model(name, "log loss" if data.task == "classification" else "squared error", network, check, offers, size)
+
+    def reseeded(other: int, within: Cache) -> Model:
+        return adapt(replace(network, cache=within), data, training.recipe, (), other, refit=True)
+
+    return Model(
+        name, "log loss" if data.task == "classification" else "squared error", network, check, offers, size, reseeded
+    )
 
 
 def _check(network: Network) -> list[str]:

@@ -52,4 +52,8 @@ def adapt(
         LINEAR_HEAD: spec if isinstance(spec, str) else head,
         EMBEDDING: once(lambda: ScikitEmbedding(parts, train)),
     }
-    return Model(type(parts.head).__name__, judge.loss_name, fitted, check, offers, size)
+
+    def reseeded(other: int, within: Cache) -> Model:
+        return adapt(refit().fit(train, other).parts, data, other, within, True, recipe, device)
+
+    return Model(type(parts.head).__name__, judge.loss_name, fitted, check, offers, size, reseeded)

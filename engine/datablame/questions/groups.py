@@ -1,0 +1,73 @@
+"""What does a group of rows do, and which source is hurting us?"""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.changes import Change
+from datablame.data.roles import find_column
+from datablame.data.text_cells import is_text, one_spelling
+from datablame.errors import ModelError, OptionError, choices
+from datablame.models.capabilities import REFIT
+from datablame.progress import in_stages
+from datablame.questions import what_if
+from datablame.questions.influence import Ids
+from datablame.workbench import Workbench, places_of, target_places
+
+MOST_REFITTED = 30
+"""Of more groups than this, only the largest effects get a Newton step and a refit."""
+_MOST_NUMBERS = 50
+
+
+def groups_of(column: pd.Series) -> pd.Series:
+    """Each row's group, as text. Many different numbers or dates are cut into tenths."""
+    if column.dtype.kind in "fM" and column.nunique() > _MOST_NUMBERS:
+        column = pd.qcut(column, 10, duplicates="drop")
+    column = one_spelling(column)[0] if is_text(column) else column
+    return column.astype("str").fillna("(missing)")
+
+
+def table(bench: Workbench, rows: Ids, by: Hashable | None, targets: Ids, retrain: bool) -> pd.DataFrame:
+    train, data = bench.read.train, bench.data
+    if (rows is None) == (by is None):
+        raise OptionError("Give either the rows of one group, or by= a column whose values are the groups.")
+    if rows is not None:
+        codes, names = np.full(len(train), -1), pd.Index(["rows"])
+        codes[places_of(rows, train, "training rows")] = 0
+    elif (column := find_column(by, train.table.columns)) is not None:
+        codes, names = pd.factorize(groups_of(train.table[column]))
+    else:
+        raise OptionError(f"The training data has no column {by!r}; {choices(by, train.table.columns)}")
+    places = bench.choosing if targets is None else target_places(targets, data.targets)
+    bench.seen[places] = True
+    head, judged, shares = bench.linear_head, bench.head_targets.take(places), bench.problem(places).shares
+    each = head.first_order(head.objective.residuals(head.optimum.theta), judged, shares)[0]
+    sizes, additive = (np.bincount(codes + 1, weights, len(names) + 1)[1:] for weights in (None, each))
+    retrain = retrain and bench.model.has(REFIT)
+
+    def dropped(code: int) -> tuple[float, float]:
+        change = Change(codes != code, train.labels)
+        try:
+            change.applied(train)
+            step = float(what_if.estimate(bench, change)[places] @ shares)
+            if not retrain:
+                return step, np.nan
+            old, new = (what_if.refitted(bench, one)["losses"] for one in (Change.none(train), change))
+        except (OptionError, ModelError):  # Too few rows or classes are left.
+            return np.nan, np.nan
+        return step, float((new - old).mean(axis=0)[places] @ shares)
+
+    largest = np.argsort(-np.abs(additive), kind="stable")[:MOST_REFITTED].tolist()
+    seconds = head.solving_seconds() / 4 + (bench.model.get(REFIT).seconds() if retrain else 0)
+    found = pd.DataFrame({"rows": sizes, "additive": additive, "newton": np.nan, "retrained": np.nan}, names.rename(by))
+    found.iloc[largest, 2:] = list(in_stages(dropped, largest, "Dropping each group", seconds))
+    found = found.iloc[
+        np.argsort(found["retrained"].fillna(found["newton"]).fillna(found["additive"]).to_numpy(), kind="stable")
+    ]
+    notes = bench.stand_in_notes("The two estimates are")
+    notes += [f"Measured on {len(places):,} of the test rows, so that the others can judge a fix."] * (
+        targets is None and data.has_test
+    )
+    found.attrs.update(notes=notes, warnings=list(bench.warnings))
+    return found
