@@ -7,13 +7,16 @@ from datablame_app import loading, resources, state
 from datablame_app.components import sidebar, text
 
 _ASSETS = resources.folder("assets")
-_STUDY_PAGES = (
+_PAGES = (
     ("data", "Data and model", "table_chart", "What am I looking at, and was it read correctly?"),
     ("explain", "Explain", "troubleshoot", "Which training rows helped or hurt this prediction?"),
     ("memorization", "Memorization", "psychology", "Which rows does the model get right only because it saw them?"),
     ("cooks", "Cook's distance", "balance", "Which rows move the parameters?"),
     ("labels", "Labels", "rule", "Which labels are wrong, and what should they be?"),
     ("map", "Map", "scatter_plot", "Where do the rows lie, and what is in each region?"),
+    ("what_if", "What if", "science", "What happens if these rows go, or change?"),
+    ("compare", "Compare", "compare_arrows", "Which estimator should I believe here?"),
+    ("learn", "Learn", "school", "What do these methods mean?"),
 )
 
 st.set_page_config(
@@ -26,13 +29,14 @@ state.sync_url()
 pages = [st.Page("views/start.py", title="Start", icon=":material/home:", default=True)]
 pages += [
     st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", help=question)
-    for name, title, icon, question in _STUDY_PAGES
+    for name, title, icon, question in _PAGES
 ]
 page = st.navigation(pages, expanded=True)
 try:
     state.show_rows_of(None)
     if page.url_path:
         loading.engine()
+    if page.url_path not in ("", "learn"):
         state.show_rows_of(state.opened())
         sidebar.show(state.opened())
     page.run()

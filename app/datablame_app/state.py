@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from datablame._service import Opened
 
 T = TypeVar("T")
-UrlPart = Literal["study", "method", "self", "target", "step"]
-_URL_PARTS: tuple[UrlPart, ...] = ("study", "method", "self", "target", "step")
+UrlPart = Literal["study", "method", "self", "target", "step", "measure"]
+_URL_PARTS: tuple[UrlPart, ...] = ("study", "method", "self", "target", "step", "measure")
 
 
 def sync_url() -> None:
@@ -41,6 +41,17 @@ def go_to_study(study_id: str, page: str) -> NoReturn:
     _forget_study()
     st.session_state["view"] = {"study": study_id}
     st.switch_page(f"views/{page}.py", query_params={"study": study_id})
+
+
+def go_to(page: str, step: str) -> NoReturn:
+    st.session_state["view"]["step"] = step
+    st.switch_page(f"views/{page}.py", query_params=st.session_state["view"])
+
+
+def mark_seen(places: Iterable[int] | None) -> None:
+    """Rows were ranked for these targets, or for a whole slice, which counts as all."""
+    seen = notes("seen")
+    seen += [place for place in ([None] if places is None else map(int, places)) if place not in seen]
 
 
 def close_study() -> None:

@@ -155,13 +155,13 @@ class Study:
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any
     ) -> pd.DataFrame:
-        """Over retrainings with other seeds: the mean `score`, its `spread`, and the shares `top_ten` and `bottom_ten`."""
+        """Over retrainings with other seeds: the mean `score`, its `spread`, `top_ten` and `bottom_ten`."""
         return influence.expected(self._bench, method, targets, seeds, options)
 
     def group_influence(
         self, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
     ) -> pd.DataFrame:
-        """The change in loss without some `rows`, or without each value of a column: `additive`, `newton`, `retrained`."""
+        """The change in loss without some `rows`, or without each value of a column: estimated, and retrained."""
         return groups.table(self._bench, rows, by, targets, retrain)
 
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
@@ -266,8 +266,8 @@ class Study:
     def _training_curve(self) -> Any:
         return self._bench.model.get(TRAINING).curve
 
-    def _verified(self, name: str, arguments: dict[str, Any]) -> Verification:
-        return self.verify(getattr(self, name)(**arguments))
+    def _verified(self, question: str, arguments: dict[str, Any]) -> Verification:
+        return self.verify(getattr(self, question)(**arguments))
 
     def _warned(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["warnings"] = self.warnings + table.attrs.get("warnings", [])

@@ -161,7 +161,7 @@ class Workbench:
         joint: bool = False,
         labels: Array | None = None,
     ) -> Scores:
-        """Influence on the targets at `places`, or self-influence if there are none. `labels` replace all the targets'."""
+        """Influence on the targets at `places`, or with none self-influence. `labels` replace all the targets'."""
         checked, problem = (
             self.warnings,
             self.problem(np.arange(len(self.read.targets)) if places is None else places, joint),

@@ -47,6 +47,8 @@ def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(texts).split()))]
     bert = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).eval()
     bert.save_pretrained(tmp_path / "bert")
+    with pytest.raises(datablame.ModelError, match="no vocabulary"):
+        Pretrained(str(tmp_path / "bert"), "text", None).embed(texts)
     (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
     ids = [torch.tensor([[2, *map(words.index, text.split()), 3]]) for text in texts]
     expected = nn.functional.normalize(torch.cat([bert(one).last_hidden_state.mean(1) for one in ids]))

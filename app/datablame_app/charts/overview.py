@@ -61,13 +61,7 @@ def predictions(table: pd.DataFrame, task: str) -> go.Figure:
         z=counts / np.maximum(counts.sum(axis=1, keepdims=True), 1),
         text=counts,
         texttemplate="%{text:,}",
-        textfont={"color": "#14151b"},
-        colorscale=[[0, "#eeedfb"], [1, "#9b90f0"]],
-        zmin=0,
-        zmax=1,
-        showscale=False,
-        xgap=2,
-        ygap=2,
+        **style.SHADED_CELLS,
         hovertemplate="%{z:.0%} of this label<extra></extra>",
     )
     ticks = {

@@ -9,6 +9,15 @@ HELPFUL = "#2b83d6"
 HARMFUL = "#e06b12"
 NEUTRAL = "#8b90a3"
 ACCENT = "#7466e3"
+SHADED_CELLS: dict[str, Any] = {
+    "textfont": {"color": "#14151b"},
+    "colorscale": [[0, "#eeedfb"], [1, "#9b90f0"]],
+    "zmin": 0,
+    "zmax": 1,
+    "showscale": False,
+    "xgap": 2,
+    "ygap": 2,
+}
 
 
 def plain(value: object, most: int = 40) -> str:

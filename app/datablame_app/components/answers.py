@@ -27,7 +27,7 @@ def if_ready(opened: service.Opened, name: str, **arguments: Any) -> Any:
     answer = service.ask(opened, name, **arguments)
     if not isinstance(answer, service.Status):
         return answer
-    sharpens = service.is_anytime(arguments)
+    sharpens = service.is_anytime(name, arguments)
     with st.container(border=True, key=f"job-{answer.job}"):
         if answer.is_active:
             _watch(answer.job, sharpens, answer.fraction, time.monotonic())

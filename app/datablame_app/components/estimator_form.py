@@ -10,29 +10,27 @@ from datablame_app import state
 from datablame_app.components import text
 
 
-def pick(opened: service.Opened, own: bool) -> tuple[str, dict[str, Any]]:
-    """The method and those of its options that differ from their defaults."""
+def pick(opened: service.Opened, own: bool, line: Any) -> tuple[str, dict[str, Any]]:
+    """The method and those of its options that differ from their defaults. The widgets go in the container `line`."""
     part: state.UrlPart = "self" if own else "method"
     choices = {choice.estimator.name: choice for choice in opened.choices(own)}
     current = state.view(part) if state.view(part) in choices else next(iter(choices))
     key = f"{part} {opened.id} {current}"
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with line:
         name = st.selectbox(
             "Estimator",
             list(choices),
             index=list(choices).index(str(current)),
-            format_func=lambda name: _entry(choices[name]),
+            format_func=lambda name: entry(choices[name]),
             key=key,
             on_change=lambda: state.set_view(part, state.widget(key)),
-            width=380,
+            width=340,
         )
         estimator = choices[name].estimator
         options = _options(name, estimator.declared_options())
         with st.popover("How it works", icon=":material/help:"):
             st.markdown(f"**{estimator.title}.** {estimator.idea}")
-            st.latex(estimator.formula)
-            st.markdown(f"**Unit:** {estimator.unit}.\n\n**Assumes:** {estimator.assumes}")
-            st.caption(f"{estimator.citation}. A star marks the target, g is a gradient and H is the Hessian.")
+            describe(estimator)
     if (reason := choices[name].why_not) is not None:
         st.info(
             f"{estimator.title} is unavailable because {text.literal(reason)}. Choose another estimator.",
@@ -42,7 +40,13 @@ def pick(opened: service.Opened, own: bool) -> tuple[str, dict[str, Any]]:
     return name, options
 
 
-def _entry(choice: service.Choice) -> str:
+def describe(estimator: service.Estimator[Any]) -> None:
+    st.latex(estimator.formula)
+    st.markdown(f"**Unit:** {estimator.unit}.\n\n**Assumes:** {estimator.assumes}\n\n**Cost:** {estimator.cost}")
+    st.caption(f"{estimator.citation}. A star marks the target, g is a gradient and H is the Hessian.")
+
+
+def entry(choice: service.Choice) -> str:
     if choice.seconds is None:
         return f"{choice.estimator.title} · unavailable"
     return f"{choice.estimator.title} · {'recommended · ' * choice.is_default}{duration(choice.seconds)}"

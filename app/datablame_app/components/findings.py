@@ -5,6 +5,7 @@ import pandas as pd
 
 import datablame
 from datablame import _service as service
+from datablame_app.charts.points import Array
 from datablame_app.components.text import cell, count, literal, strong
 
 
@@ -27,8 +28,15 @@ def model(opened: service.Opened, metrics: pd.DataFrame) -> str:
     return f"{whose} {literal(opened.model_name)} {result}."
 
 
-def explanation(opened: service.Opened, place: int, helpful: pd.DataFrame, harmful: pd.DataFrame) -> str:
-    made = opened.prediction(place)
+def explanation(opened: service.Opened, place: int, helpful: pd.DataFrame, harmful: pd.DataFrame, measure: str) -> str:
+    made, is_number = opened.prediction(place), opened.data.task == "regression"
+    verbs = (
+        ("helps", "hurts")
+        if measure == "loss"
+        else ("raises it", "lowers it")
+        if is_number
+        else ("supports that", "opposes it")
+    )
     opening = f"{'Test' if opened.data.has_test else 'Training'} row {strong(opened.target_id(place))}"
     sure = (
         f" ({min(made['confidence'], 0.99):.0%}{'+' * bool(made['confidence'] > 0.995)} sure)"
@@ -39,14 +47,7 @@ def explanation(opened: service.Opened, place: int, helpful: pd.DataFrame, harmf
         opening += f" is rightly predicted as {strong(made['label'])}{sure}"
     else:
         opening += f" is {strong(made['label'])}, and the model predicts {strong(made['predicted'])}{sure}"
-    parts = [
-        f"row {strong(table.index[0])} {verb} most"
-        for table, verb in ((helpful, "helps"), (harmful, "hurts"))
-        if len(table)
-    ]
-    return (
-        f"{opening}; training {' and '.join(parts)}." if parts else f"{opening}; no single training row changes that."
-    )
+    return opening + _leaders(helpful, harmful, verbs)
 
 
 def memorization(scores: "datablame.SelfInfluence") -> str:
@@ -87,3 +88,56 @@ def labels(issues: pd.DataFrame) -> str:
         f"About **{wrong:,}** of {len(issues):,} labels ({wrong / len(issues):.1%}) look wrong, and **{flagged:,}** "
         f"{'is' if flagged == 1 else 'are'} flagged for review."
     )
+
+
+def of_slices(opened: service.Opened, slices: list[Array], helpful: pd.DataFrame, harmful: pd.DataFrame) -> str:
+    losses = [
+        np.average(opened.predicted["loss"].to_numpy()[one], weights=opened.data.targets.weights[one] + 1e-300)
+        for one in slices
+    ]
+    opening = f"These {count(len(slices[0]), 'row')} have a mean {opened.loss_name} of **{cell(losses[0])}**"
+    if len(slices) == 1:
+        return opening + _leaders(helpful, harmful, ("helps", "hurts"))
+    return f"{opening}, against **{cell(losses[1])}** for the other slice" + _leaders(
+        helpful, harmful, ("narrows the gap", "widens it")
+    )
+
+
+def groups(table: pd.DataFrame, loss_name: str) -> str:
+    first = table.iloc[0]
+    is_real = not np.isnan(first["retrained"])
+    effect = first["retrained"] if is_real else first["additive"]
+    if effect >= 0:
+        return f"No value of {strong(table.index.name)} hurts: without any of them, the loss would be higher."
+    return (
+        f"The rows where {strong(table.index.name)} is {strong(table.index[0])} hurt most: without those "
+        f"{int(first['rows']):,}, the {loss_name} {'falls' if is_real else 'should fall'} by "
+        f"**{literal(cell(-effect))}**."
+    )
+
+
+def outcome(opened: service.Opened, place: int, table: pd.DataFrame) -> str:
+    """What a change does to the target, from `Study.what_if`."""
+    row = table.iloc[[place]].to_dict("records")[0]
+    opening = f"The loss on row {strong(opened.target_id(place))} goes from {strong(row['before'])} to"
+    if "retrained" not in row:
+        return f"{opening} about {strong(row['estimated'])}, by the estimate."
+    opening += f" {strong(row['retrained'])} after real retraining (estimated: {literal(cell(row['estimated']))})"
+    before, after = row["predicted_before"], row["predicted_after"]
+    if before == after:
+        return f"{opening}, and it is still predicted as {strong(after)}."
+    verb = (
+        "moves"
+        if opened.data.task == "regression"
+        else {after: "is **mended**", before: "is **broken**"}.get(row["label"], "changes")
+    )
+    return f"{opening}. Its prediction {verb}: {strong(after)} in place of {strong(before)}."
+
+
+def _leaders(helpful: pd.DataFrame, harmful: pd.DataFrame, verbs: tuple[str, str]) -> str:
+    parts = [
+        f"row {strong(table.index[0])} {verb} most"
+        for table, verb in zip((helpful, harmful), verbs, strict=True)
+        if len(table)
+    ]
+    return f"; training {' and '.join(parts)}." if parts else "; no single training row changes that."

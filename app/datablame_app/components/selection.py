@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 
 from datablame import _service as service
@@ -12,6 +13,11 @@ from datablame_app.charts.points import Array, Chart
 from datablame_app.components import tables, text
 
 HINT = "Click a point or drag a box to select rows. The selection follows you to the other pages."
+
+
+def plain(figure: go.Figure, alt: str) -> None:
+    """A chart whose marks are not training rows."""
+    st.plotly_chart(figure, key=alt, alt=alt, config={"displayModeBar": False})
 
 
 def chart(drawn: Chart, name: str, alt: str) -> None:

@@ -28,6 +28,9 @@ _FINDINGS = (
     "chance wrong",
     "harm",
     "suggested",
+    "in top ten",
+    "before",
+    "after",
     "flagged",
 )
 """Our own columns, which come before the data's."""
@@ -58,9 +61,11 @@ def show(
             "confidence": st.column_config.NumberColumn(format="%.2f"),
             "loss": st.column_config.NumberColumn(format="%.3g"),
         }
-    if "chance wrong" in config:
-        config["chance wrong"] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
-    config["_index"] = st.column_config.Column("column" if table.index.name == "column" else "row", pinned=True)
+    for name in config.keys() & {"chance wrong", "in top ten"}:
+        config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
+    config["_index"] = st.column_config.Column(
+        table.index.name if table.index.name in ("column", "method") else "row", pinned=True
+    )
 
     def picked() -> None:
         if on_pick is not None and (cells := state.widget(key).selection.cells):

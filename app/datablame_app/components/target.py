@@ -48,5 +48,4 @@ def above(opened: service.Opened, place: int, rows: pd.DataFrame) -> pd.DataFram
     line = opened.data.targets.shown(np.array([place]))
     line = line.rename(columns=lambda name: f"{name} (data)" if f"{name} (data)" in rows else name)
     table = pd.concat([line.reindex(columns=rows.columns).assign(score=np.nan), rows])
-    table.attrs["signed"] = True
     return table.set_axis(["target", *rows.index.to_flat_index()])

@@ -77,8 +77,6 @@ with right:
     row = table.index[[place]].tolist()
     change = answers.get(opened, "parameter_change", rows=row)
     tables.heading(f"What row {text.literal(text.cell(row[0]))} moves", lambda: change, "parameter-change", warnings)
-    st.plotly_chart(
-        cooks.parameters(change), alt="The parameters that this row moves most", config={"displayModeBar": False}
-    )
+    selection.plain(cooks.parameters(change), "The parameters that this row moves most")
     st.caption(f"Each parameter with the row minus without it: {change.attrs['method']}.")
 snippet.show(opened, "study.cooks_distance()", snippet.call("parameter_change", row))

@@ -6,7 +6,7 @@ import streamlit as st
 from datablame import _service as service
 from datablame_app import state
 from datablame_app.charts import overview
-from datablame_app.components import answers, findings, settings, snippet, tables, text
+from datablame_app.components import answers, findings, selection, settings, snippet, tables, text
 
 opened = state.opened()
 data, study = opened.data, opened.study
@@ -27,26 +27,14 @@ with summary:
     left, right = st.columns(2, gap="medium")
     with left:
         st.subheader("Labels in training", anchor=False)
-        st.plotly_chart(
-            overview.labels(study.predictions("train"), data.task),
-            alt="The training labels",
-            config={"displayModeBar": False},
-        )
+        selection.plain(overview.labels(study.predictions("train"), data.task), "The training labels")
     with right:
         st.subheader(f"Predictions on the {'test' if data.has_test else 'training'} rows", anchor=False)
-        st.plotly_chart(
-            overview.predictions(study.predictions(), data.task),
-            alt="Predictions against labels",
-            config={"displayModeBar": False},
-        )
+        selection.plain(overview.predictions(study.predictions(), data.task), "Predictions against labels")
 
 if opened.inputs.model.is_net and opened.inputs.model.is_fitted_here:
     st.subheader("Training", anchor=False, help=f"{opened.inputs.model.settings.recipe or 'A short run of SGD'}.")
-    st.plotly_chart(
-        overview.loss_curve(answers.get(opened, "_training_curve"), 200),
-        alt="The training loss",
-        config={"displayModeBar": False},
-    )
+    selection.plain(overview.loss_curve(answers.get(opened, "_training_curve"), 200), "The training loss")
 
 tables.titled("How the columns were read", opened.columns(), "columns", visible=16)
 tables.paged("Training rows", np.arange(len(data.train)), opened.rows, "training-rows", visible=8)

@@ -58,10 +58,8 @@ if len(twins):
         )
 if step != "rows" and (planted := samples.planted_in(opened.title, opened.inputs.train.file)) is not None:
     st.subheader("Planted errors found", anchor=False)
-    st.plotly_chart(
-        labels.found(decisions.planted(planted), order, decisions.places),
-        alt="Planted errors found against rows reviewed",
-        config={"displayModeBar": False},
+    selection.plain(
+        labels.found(decisions.planted(planted), order, decisions.places), "Planted errors found against rows reviewed"
     )
 snippet.show(
     opened,

@@ -8,13 +8,14 @@ import streamlit as st
 from datablame import _service as service
 from datablame_app import state
 from datablame_app.charts import memorization
-from datablame_app.components import answers, estimator_form, findings, selection, snippet, tables, text
+from datablame_app.components import answers, checks, estimator_form, findings, selection, snippet, tables, text
 
 opened = state.opened()
 st.title("Memorization", anchor=False)
 answers.model_ready(opened)
 lead = st.container()
-method, options = estimator_form.pick(opened, own=True)
+line = st.container(horizontal=True, vertical_alignment="bottom")
+method, options = estimator_form.pick(opened, True, line)
 scores = answers.get(opened, "self_influence", method=method, **options)
 fitted = answers.get(opened, "predictions", rows="train")
 values, chosen, warnings = scores.values, state.selection(), opened.study.warnings
@@ -30,6 +31,11 @@ with lead:
     text.finding(findings.predictability(scores) if is_value else findings.memorization(scores))
     text.warnings(scores.warnings)
     text.notices(scores.notes)
+
+with line:
+    is_checked = checks.wants_retraining(opened, {"method": method, **options})
+if is_checked:
+    checks.by_retraining(opened, "self_influence", {"method": method, **options})
 
 left, middle, right = st.columns(3, gap="medium")
 with left:

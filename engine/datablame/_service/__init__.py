@@ -1,5 +1,6 @@
 """What the two front ends need beyond the public package. Private: it may change in any release."""
 
+from datablame._service import lessons
 from datablame._service.answers import ask, cancel, is_anytime, job_status, retry, so_far, warm_up
 from datablame._service.drafts import DATA_SUFFIXES, Draft, ModelExtras, open_files, open_saved, sheets_in
 from datablame._service.review import Review
@@ -8,7 +9,7 @@ from datablame.data.export import to_csv
 from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
 from datablame.data.roles import TASKS, Roles
 from datablame.errors import ActivationError
-from datablame.estimators.declaration import Option
+from datablame.estimators.declaration import Estimator, Option
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
 from datablame.jobs.status import Status
@@ -18,6 +19,7 @@ from datablame.models.given import DEFAULT_MODELS, ModelSettings
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.scikit.native import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.scikit.parts import LABEL_TRANSFORMS
+from datablame.questions.groups import groups_of
 from datablame.results import Unit, beside, picture_address, picture_column
 from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
@@ -39,6 +41,7 @@ __all__ = [
     "ActivationError",
     "Choice",
     "Draft",
+    "Estimator",
     "ModelExtras",
     "ModelSettings",
     "Opened",
@@ -54,8 +57,10 @@ __all__ = [
     "clear_cache",
     "delete_study",
     "find_estimator",
+    "groups_of",
     "is_anytime",
     "job_status",
+    "lessons",
     "open_files",
     "open_saved",
     "open_study",

@@ -66,17 +66,21 @@ def so_far(opened: Opened, name: str, **arguments: Any) -> Any:
         raise bank.NothingYet
 
     with suppress(bank.NothingYet, Error), bank.peeking(), progress.listening(refuse):
-        return _call(opened, name, arguments).on(opened.study) if is_anytime(arguments) else None
+        return _call(opened, name, arguments).on(opened.study) if is_anytime(name, arguments) else None
     return None
 
 
-def is_anytime(arguments: dict[str, Any]) -> bool:
-    return arguments.get("method") in ESTIMATORS and ESTIMATORS[arguments["method"]].anytime
+def is_anytime(name: str, arguments: dict[str, Any]) -> bool:
+    method = arguments.get("method") if name in ("influence", "self_influence") else None
+    return method in ESTIMATORS and ESTIMATORS[method].anytime
 
 
 def _call(opened: Opened, name: str, arguments: dict[str, Any]) -> Call:
     return Call(
-        opened.id, name, arguments, name == "influence" and (is_anytime(arguments) or arguments.get("method") == "loo")
+        opened.id,
+        name,
+        arguments,
+        name == "influence" and (is_anytime(name, arguments) or arguments.get("method") == "loo"),
     )
 
 

@@ -1,7 +1,7 @@
 """The small seeded studies behind the Learn page. Every number on it comes from the engine."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from sklearn.datasets import make_moons
@@ -66,6 +66,16 @@ class Moons:
         )
         self._model = GradientBoostingClassifier(n_estimators=30, max_depth=2, random_state=0) if trees else linear
         self.study = Study(self._model.fit(*self.train), self.train, self.test)
+
+    @cached_property
+    def hardest(self) -> int:
+        return int(self.study.predictions()["loss"].idxmax())
+
+    def remove(self, removed: list[int], more: list[int]) -> None:
+        """Add to the list, as far as two rows of each class stay."""
+        for place in more:
+            if place not in removed and np.bincount(np.delete(self.train[1], [*removed, place])).min() >= 2:
+                removed.append(place)
 
     def without(self, removed: list[int]) -> tuple[Array, Array]:
         """The chance of the second class on the grid and at each test point, after a real refit."""

@@ -18,8 +18,9 @@ from datablame.data.rows import Dataset
 from datablame.errors import StorageError
 from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import REFIT
+from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.numerics.arrays import Array
+from datablame.questions import checks
 from datablame.results import beside, picture_column, without_pictures
 from datablame.store import archive, decisions
 from datablame.study import Study
@@ -97,7 +98,7 @@ class Opened:
         return any(name.endswith(".pkl") for name in archive.member_names(shelf.path_of(self.id)))
 
     def prediction(self, place: int) -> dict[str, Any]:
-        return dict(self._predicted.iloc[[place]].to_dict("records")[0])
+        return dict(self.predicted.iloc[[place]].to_dict("records")[0])
 
     def file(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
@@ -143,18 +144,29 @@ class Opened:
         )
         return beside(chosen, self.data.train.shown(places))
 
+    def top(self, values: Array, count: int) -> Array:
+        """Places of the highest values above 0, without sorting all."""
+        values = np.nan_to_num(values)
+        places = np.flatnonzero(
+            (values >= np.partition(values, -min(count, len(values)))[-min(count, len(values))]) & (values > 0)
+        )
+        return places[np.argsort(-values[places], kind="stable")[:count]]
+
     def targets(self, places: Array) -> pd.DataFrame:
         """Targets as themselves, after what the model made of them."""
-        table = beside(self._predicted.iloc[places].drop(columns="label"), self.data.targets.shown(places))
-        label = table.columns[self._predicted.shape[1] - 1]
+        table = beside(self.predicted.iloc[places].drop(columns="label"), self.data.targets.shown(places))
+        label = table.columns[self.predicted.shape[1] - 1]
         return table[[label, *(name for name in table.columns if name != label)]]
 
     def worst_targets(self, search: str) -> Array:
         """Places of the targets that hold every word of the search, the highest loss first."""
+        return self.remembered(("targets", search), lambda: self._matching(search))
+
+    def _matching(self, search: str) -> Array:
         matches = np.ones(len(self.data.targets), bool)
         for word in search.lower().split():
             matches &= self._searchable.str.contains(word, regex=False).to_numpy()
-        order = np.argsort(-self._predicted["loss"].to_numpy(), kind="stable")
+        order = np.argsort(-self.predicted["loss"].to_numpy(), kind="stable")
         order = order[matches[order]]
         exact = order == self.target_place(search.strip())
         return np.concatenate([order[exact], order[~exact]])
@@ -167,6 +179,22 @@ class Opened:
     def target_id(self, place: int) -> Hashable:
         target: Hashable = self.data.targets.ids[place : place + 1].tolist()[0]
         return target
+
+    def grouping_columns(self) -> list[Hashable]:
+        """Those with few values first, and among them those that the model does not take, as a source would be."""
+        table = without_pictures(self.data.train.table).iloc[:5000, :200]
+        features = {self.data.label, *getattr(self.bench.used(self.data.train), "columns", ())}
+        counts = table.astype(dict.fromkeys(table.select_dtypes(["object", "str"]), "str")).nunique()
+        return sorted(
+            counts.index[counts > 1], key=lambda name: (counts[name] > 100, name in features, name == self.data.label)
+        )
+
+    def quick_methods(self) -> list[str]:
+        return checks.quick_methods(self.bench)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return self.bench.linear_head.parameter_names[:2000] if self.bench.model.has(LINEAR_HEAD) else []
 
     def columns(self) -> pd.DataFrame:
         """How each column of the training data was read and what it is used for."""
@@ -198,7 +226,7 @@ class Opened:
         return pd.DataFrame(described, columns=["column", "role", "read as", "missing", "examples"]).set_index("column")
 
     @cached_property
-    def _predicted(self) -> pd.DataFrame:
+    def predicted(self) -> pd.DataFrame:
         return self.study.predictions()
 
     @cached_property

@@ -155,7 +155,7 @@ def _recommendation(table: pd.DataFrame) -> tuple[str | None, str]:
         return None, "None of these predicts retraining better than random scores do, so believe none of them here."
     near = sound[sound["correlation"] >= sound["correlation"].iloc[0] - 0.02]
     # A faster one has to save time that someone would notice.
-    name = str(near.index[near["seconds"] <= 2 * near["seconds"].min() + 1][0])
+    name = str(near.index[near["seconds"] <= 2 * near["seconds"].min() + 0.5][0])
     how = "best" if name == sound.index[0] else "about as well as the best, and sooner"
     weak = " Even so, it is a weak guide for this model." * (sound["verdict"][name] == "weak")
     return (

@@ -112,7 +112,14 @@ class Pretrained:
     def _tokenizer(self) -> Any:
         import transformers
 
-        return self._fetched(transformers.AutoTokenizer.from_pretrained, trust_remote_code=False)
+        def load(name: str, **options: Any) -> Any:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options)
+            # Where its files are missing, transformers builds a tokenizer that knows no word.
+            if len(tokenizer) <= len(tokenizer.all_special_ids):
+                raise FileNotFoundError("it has no vocabulary")
+            return tokenizer
+
+        return self._fetched(load)
 
     def _texts(self, texts: list[str]) -> Any:
         most = min(MOST_TOKENS, self._tokenizer.model_max_length)
