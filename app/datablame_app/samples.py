@@ -21,6 +21,8 @@ class Sample:
     recipe: dict[str, Any] | None = None
     test: str | None = None
     planted: str | None = None
+    target: str | None = None
+    """The prediction to start from, if not the worst."""
     ignore: tuple[str, ...] = ()
 
     def open(self) -> str:

@@ -37,10 +37,10 @@ def set_view(part: UrlPart, value: str) -> None:
     st.session_state["view"][part] = st.query_params[part] = value
 
 
-def go_to_study(study_id: str, page: str) -> NoReturn:
+def go_to_study(study_id: str, page: str, target: str | None = None) -> NoReturn:
     _forget_study()
-    st.session_state["view"] = {"study": study_id}
-    st.switch_page(f"views/{page}.py", query_params={"study": study_id})
+    st.session_state["view"] = {"study": study_id} | ({} if target is None else {"target": target})
+    st.switch_page(f"views/{page}.py", query_params=st.session_state["view"])
 
 
 def go_to(page: str, step: str) -> NoReturn:

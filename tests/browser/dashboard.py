@@ -65,6 +65,17 @@ class Dashboard:
         self.page.get_by_test_id("stFileUploader").filter(has_text=label).locator("input").set_input_files(path)
         self.settle()
 
+    def step(self, title):
+        self.page.get_by_role("radio", name=title).click()
+        self.settle()
+
+    def click_chart(self, x, y):
+        box = self.page.locator(".nsewdrag").first.bounding_box()
+        self.page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=3)
+        self.page.wait_for_timeout(200)
+        self.page.mouse.down()
+        self.page.mouse.up()
+
     def press(self, name):
         self.page.get_by_role("button", name=name).first.click()
         self.settle()

@@ -82,13 +82,13 @@ def groups(table: pd.DataFrame) -> go.Figure:
         showlegend=False,
         hovertemplate="%{x:.3g}<extra></extra>",
     )
-    for column, name, symbol in (("additive", "added up", "circle-open"), ("newton", "Newton step", "diamond")):
+    for column, name, symbol in (("additive", "added up", "circle"), ("newton", "Newton step", "diamond")):
         figure.add_scatter(
             x=table[column],
             y=places,
             mode="markers",
             name=name,
-            marker={"symbol": symbol, "size": 9, "color": style.NEUTRAL},
+            marker={"symbol": symbol, "size": 9, "color": "white", "line": {"width": 1.5, "color": "#4a4e5e"}},
         )
     return figure.update_yaxes(
         tickvals=places, ticktext=[style.plain(name, 28) for name in table.index], showgrid=False

@@ -64,10 +64,10 @@ def _scored(x: Array, y: Array, scores: Array) -> dict[str, Any]:
     scores = np.nan_to_num(scores)
     top = float(np.abs(scores).max()) or 1.0
     marker = {
-        "color": scores,
+        "color": np.sign(scores) * np.sqrt(np.abs(scores) / top),
         "colorscale": [style.HARMFUL, "#b9bcc8", style.HELPFUL],
-        "cmin": -top,
-        "cmax": top,
+        "cmin": -1,
+        "cmax": 1,
         "symbol": _SHAPES[y],
         "size": 8 + 12 * np.sqrt(np.abs(scores) / top),
         "opacity": 1,
@@ -77,7 +77,8 @@ def _scored(x: Array, y: Array, scores: Array) -> dict[str, Any]:
         "y": x[:, 1],
         "mode": "markers",
         "marker": marker,
-        "hovertemplate": "score %{marker.color:.3g}<extra></extra>",
+        "hovertext": [f"score {one:.3g}" for one in scores],
+        "hoverinfo": "text",
         "showlegend": False,
         **_STEADY,
     }
@@ -89,7 +90,7 @@ def boundary(
     """A point carries whether it is a test point, and its place."""
     figure = style.figure(None, None, 480, dragmode="select", selectdirection="d", **_LEGEND)
     looks = [
-        ("boundary with all rows", {"color": style.NEUTRAL, "dash": "dash"}),
+        ("boundary with all rows", {"color": style.NEUTRAL, "dash": "dash", "width": 2}),
         ("boundary now", {"color": style.ACCENT, "width": 3}),
     ]
     for grid, (name, line) in zip(chances, looks, strict=True):

@@ -173,10 +173,8 @@ def family() -> None:
     edges = [f'"Influence" -> "{name.capitalize()}"' for name in kin]
     edges += [f'"{name.capitalize()}" -> "{one.title}"' for name, members in kin.items() for one in members]
     look = f'node [shape=box, style="rounded,filled", color="{style.ACCENT}", fontcolor=white, fontname=Helvetica]'
-    st.graphviz_chart(
-        f'digraph {{ bgcolor=transparent; nodesep=0.08; {look}; edge [color="{style.NEUTRAL}", arrowhead=none]; {"; ".join(edges)} }}',
-        width="stretch",
-    )
+    look += f'; edge [color="{style.NEUTRAL}", arrowhead=none]; bgcolor=transparent; nodesep=0.08'
+    st.graphviz_chart(f"digraph {{ {look}; {'; '.join(edges)} }}", width="stretch")
     for name, members in kin.items():
         st.subheader(name.capitalize(), anchor=False)
         st.caption(_FAMILIES[name])

@@ -15,6 +15,7 @@ issues, twins = answers.get(opened, "label_issues"), answers.get(opened, "duplic
 decisions, warnings = service.Review(opened), issues.attrs["warnings"]
 text.finding(findings.labels(issues))
 text.warnings(warnings)
+text.notices(issues.attrs["notes"])
 
 with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
     step = steps.pick({"review": "Review", "rows": "All rows", "finish": "Finish"}, "Step")
@@ -35,7 +36,6 @@ if step == "review":
 elif step == "finish":
     finish.show(opened, decisions)
 else:
-    text.notices(issues.attrs["notes"])
     shown = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
     trained = opened.data.train_places
     selection.chart(

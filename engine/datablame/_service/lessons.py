@@ -118,8 +118,8 @@ def overlooked() -> Overlooked:
     random, target = np.random.default_rng(0), np.array([[2.6, 0.1]])
     x = np.r_[random.normal(0, 0.5, (60, 2)), [[2.8, 0.0]]]
     y = np.r_[random.random(60) < 0.3, True].astype(int)
-    features, judged = (rbf_kernel(points, [[0, 0], [2.8, 0]], gamma=1.0) * [1, 3] for points in (x, target))
-    model = LogisticRegression(C=30.0, tol=1e-10, max_iter=1000).fit(features, y)
+    features, judged = (rbf_kernel(points, [[0, 0], [2.8, 0]], gamma=1.5) * [1, 3] for points in (x, target))
+    model = LogisticRegression(C=10.0, tol=1e-10, max_iter=1000).fit(features, y)
     real = Study(model, (features, y), (judged, [1])).influence("loo").values[0]
     weights = {"weight": torch.tensor(model.coef_), "bias": torch.tensor(model.intercept_)}
     study = Study(weights, (features, y), (judged, [1]), checkpoints=[weights])

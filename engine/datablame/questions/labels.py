@@ -19,8 +19,21 @@ def issues(bench: Workbench) -> pd.DataFrame:
     table["harm"] = found["harm"]
     notes = ["The label is skewed, so it is judged on a log scale."] * bool(found["is_log"])
     notes += ["Your model could not be refitted in folds, so it has no vote."] * bool(found["own_failed"])
+    disputed = int(((found["departure"] > 0.5) | table["flagged"]).sum()) if data.task == "classification" else 0
     notes += bench.encoding_notes * (bench.data is bench.read) + bench.stand_in_notes("How much a label hurts is")
-    table.attrs.update(estimated_wrong=round(float(found["chance"].sum())), warnings=list(bench.warnings), notes=notes)
+    if disputed > 2 * found["chance"].sum() + 10:
+        notes.insert(
+            0,
+            f"Models that never saw them disagree with {disputed:,} labels. Most look like classes that overlap, "
+            "but mistakes that follow the features look the same, so go on past the flagged rows while the hit "
+            "rate holds.",
+        )
+    table.attrs.update(
+        estimated_wrong=round(float(found["chance"].sum())),
+        disputed=disputed,
+        warnings=list(bench.warnings),
+        notes=notes,
+    )
     return table
 
 

@@ -1,0 +1,159 @@
+"""The peers' side of each row, run in their own environment: python -m benchmarks.peers.theirs ROW"""
+
+import sys
+import tempfile
+import time
+from functools import partial
+
+import joblib
+import numpy as np
+import torch
+from captum.influence import TracInCP
+from kronfluence.analyzer import Analyzer, prepare_model
+from kronfluence.arguments import FactorArguments, ScoreArguments
+from kronfluence.task import Task
+from pydvl import valuation
+from pydvl.influence.torch import DirectInfluence
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from benchmarks import fashion
+from benchmarks.peers import work
+
+
+def tensors(rows):
+    return tuple(map(torch.as_tensor, rows))
+
+
+def tracin(convolutional=False):
+    net, checkpoints, train, test = work.network(convolutional)
+
+    def load(model, state):
+        model.load_state_dict(state)
+        return 0.01
+
+    loss = nn.CrossEntropyLoss(reduction="sum")
+    peer = TracInCP(
+        net,
+        TensorDataset(*tensors(train)),
+        checkpoints,
+        load,
+        loss_fn=loss,
+        batch_size=1000,
+        sample_wise_grads_per_batch=True,
+    )
+    return lambda: peer.influence(tensors(test))
+
+
+class Classification(Task):
+    def compute_train_loss(self, batch, model, sample=False):
+        logits = model(batch[0])
+        labels = torch.multinomial(logits.detach().softmax(1), 1)[:, 0] if sample else batch[1]
+        return nn.functional.cross_entropy(logits, labels, reduction="sum")
+
+    def compute_measurement(self, batch, model):
+        return self.compute_train_loss(batch, model)
+
+
+def ekfac(convolutional=False):
+    net, _, *rows = work.network(convolutional)
+    train, test = (TensorDataset(*tensors(part)) for part in rows)
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            peer = Analyzer(
+                "peer",
+                prepare_model(net, Classification()),
+                Classification(),
+                cpu=True,
+                disable_tqdm=True,
+                output_dir=folder,
+            )
+            peer.fit_all_factors("factors", train, 500, factor_args=FactorArguments(strategy="ekfac"))
+            peer.compute_pairwise_scores(
+                "scores",
+                "factors",
+                test,
+                train,
+                work.TESTS,
+                500,
+                score_args=ScoreArguments(damping_factor=work.DAMPING / len(train)),
+            )
+            return peer.load_pairwise_scores("scores")["all_modules"] / len(train)
+
+    return run
+
+
+def minus_log_loss(model, x, y):
+    return float(np.log(np.maximum(model.predict_proba(x)[np.arange(len(y)), y], 1e-6)).mean())
+
+
+def valued(method, train):
+    """Its worker processes are started before the clock is."""
+    joblib.Parallel(2)(joblib.delayed(valuation.Dataset)(*train) for _ in range(8))
+
+    def run():
+        with joblib.parallel_config(n_jobs=2):
+            result = method.fit(valuation.Dataset(*train)).result
+        return result.values[np.argsort(result.indices)][None]
+
+    return run
+
+
+def utility(train, test):
+    constant = float(np.log(np.bincount(train[1]) / len(train[1]))[test[1]].mean())
+    scorer = valuation.SupervisedScorer(minus_log_loss, valuation.Dataset(*test), default=constant)
+    return valuation.ModelUtility(LogisticRegression(), scorer, show_warnings=False)
+
+
+def tmc():
+    train, test = work.components(200, 10, True)
+    return valued(
+        valuation.TMCShapleyValuation(utility(train, test), valuation.NoTruncation(), valuation.MinUpdates(20), seed=0),
+        train,
+    )
+
+
+def loo():
+    train, test = work.components(2000, 50, True)
+    return valued(valuation.LOOValuation(utility(train, test)), train)
+
+
+def knn():
+    train, test = work.pixels(10_000)
+    return valued(
+        valuation.KNNShapleyValuation(KNeighborsClassifier(5), valuation.Dataset(*test), progress=False), train
+    )
+
+
+def exact():
+    model, *rows = work.softmax()
+    train, test = ((x.float(), y) for x, y in map(tensors, rows))
+    net = nn.Linear(101, 10, bias=False).eval()
+    net.weight.data = torch.tensor(model.coef_).float()
+    peer = DirectInfluence(net, nn.functional.cross_entropy, 1 / len(train[1]))
+    return lambda: peer.fit(DataLoader(TensorDataset(*train), 1000)).influences(*test, *train) / len(train[1])
+
+
+def downsampling():
+    _, _, (x, y), test = work.network(False)
+
+    def run():
+        masks, losses = np.random.default_rng(0).permuted(np.tile(np.arange(5000) < 3500, (50, 1)), axis=1), []
+        for seed, mask in enumerate(masks):
+            logits = fashion.fit(x[mask], y[mask], seed)[0](tensors(test)[0]).detach()
+            losses.append(nn.functional.cross_entropy(logits, tensors(test)[1], reduction="none").numpy())
+        return np.transpose(losses) @ (~masks / (~masks).sum(0) - masks / masks.sum(0))
+
+    return run
+
+
+tracin_conv, ekfac_conv = partial(tracin, True), partial(ekfac, True)
+
+if __name__ == "__main__":
+    timed = globals()[sys.argv[1]]()
+    start = time.perf_counter()
+    values = np.asarray(timed())
+    np.savez(fashion.KEPT / f"{sys.argv[1]}.npz", values=values, seconds=time.perf_counter() - start)

@@ -1,0 +1,117 @@
+"""Groups, slices, what-if and flips, each against plain refits."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
+
+from datablame import Study
+from datablame._service import lessons
+from datablame.analyses.robust import least_median_line
+from tests import made
+from tests.oracles import refits
+from tests.oracles.refits import usual_loss
+
+
+def test_groups_by_a_column_that_is_no_feature():
+    train, test = made.frames("numbers", rows=60)
+    train["source"] = np.array(["a", "b", "c"])[np.arange(60) % 3]
+    train.loc[train["source"] == "b", "y"] += 4
+    x, y, judged = train.iloc[:, :3], train["y"], (test.iloc[:, :3], test["y"])
+    study = Study(Ridge().fit(x, y), train, test, label="y")
+    found = study.group_influence(by="source", targets=test.index)
+
+    def loss(name, weight):
+        return usual_loss(Ridge().fit(x, y, np.where(train["source"] == name, weight, 1.0)), *judged).mean()
+
+    assert found.index[0] == "b"
+    for name, row in found.iterrows():
+        assert row["newton"] == pytest.approx(row["retrained"]) == loss(name, 0) - loss(name, 1)
+        assert row["additive"] == pytest.approx((loss(name, 0.999) - loss(name, 1.001)) / 0.002, rel=1e-4)
+    np.testing.assert_allclose(study.group_influence(train["source"] == "b", targets=test.index), found[:1])
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(tol=1e-10), KNeighborsClassifier()])
+def test_what_if_retrains_for_real(model):
+    (x, y), test = made.problem(3, rows=120, tests=20)
+    found = Study(model.fit(x, y), (x, y), test).what_if(drop=range(5), relabel={7: (y[7] + 1) % 3})
+    np.testing.assert_allclose(
+        found["before"], -np.log(np.maximum(model.predict_proba(test[0])[np.arange(20), test[1]], 1e-6)), atol=1e-5
+    )
+    y[7] = (y[7] + 1) % 3
+    model.fit(x[5:], y[5:])
+    np.testing.assert_allclose(
+        found["retrained"], -np.log(np.maximum(model.predict_proba(test[0])[np.arange(20), test[1]], 1e-6)), atol=1e-5
+    )
+    assert (found["predicted_after"] == model.predict(test[0])).all()
+    if isinstance(model, LogisticRegression):
+        assert np.corrcoef(found["estimated"] - found["before"], found["retrained"] - found["before"])[0, 1] > 0.99
+
+
+def test_the_gap_and_the_prediction_itself():
+    (x, y), test = made.problem("numbers")
+    study, real = Study(Ridge().fit(x, y), (x, y), test), refits.leave_one_out(Ridge(), (x, y), test)
+    np.testing.assert_allclose(
+        study.influence(targets=[0, 1], against=[2, 3, 4]).values[0], real[:2].mean(0) - real[2:5].mean(0), atol=1e-9
+    )
+    without = np.array([Ridge().fit(np.delete(x, row, 0), np.delete(y, row)).predict(test[0]) for row in range(50)])
+    np.testing.assert_allclose(
+        study.influence(measure="prediction").values, (Ridge().fit(x, y).predict(test[0]) - without).T, atol=1e-9
+    )
+
+
+def test_a_predicted_class_is_explained_whatever_the_label():
+    train, (x, y) = made.problem(3, tests=20)
+    model = LogisticRegression(tol=1e-10).fit(*train)
+    found = Study(model, train, (x, y)).influence("loo", measure="prediction").values
+    assert (model.predict(x) != y).any()
+    np.testing.assert_allclose(found, refits.leave_one_out(model, train, (x, model.predict(x))), atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(tol=1e-10), KNeighborsClassifier(3)])
+def test_a_flip_is_real_and_near_the_true_minimum(model):
+    (x, y), test = made.problem(2, rows=12, seed=3)
+    before = model.fit(x, y).predict(test[0])[0]
+    flip = Study(model, (x, y), test).fewest_to_flip(0)
+
+    def flips(rows):
+        left = np.delete(y, rows)
+        return len(set(left)) > 1 and model.fit(np.delete(x, rows, 0), left).predict(test[0])[0] != before
+
+    assert flip.found and flips(flip.rows)
+    assert not any(flips(list(rows)) for size in range(len(flip.rows) - 1) for rows in combinations(range(12), size))
+
+
+def test_outliers_that_mask_each_other_are_all_found():
+    x = np.r_[np.linspace(-1, 1, 40), 9, 9.1, 9.2]
+    y = np.r_[-x[:40] + np.random.default_rng(0).normal(0, 0.1, 40), 9, 9.1, 9.2]
+    flip = Study(LinearRegression().fit(x[:, None], y), (x, y)).fewest_to_flip(parameter="x0")
+    assert flip.found and len(flip.rows) <= 6 and {40, 41, 42} <= set(flip.rows)
+    assert flip.after == pytest.approx(np.polyfit(np.delete(x, flip.rows), np.delete(y, flip.rows), 1)[0])
+
+
+def test_least_median_of_squares_is_the_best_minimax_line_and_ignores_40_percent():
+    x, y = np.random.default_rng(0).normal(size=(2, 11))
+    x.sort()
+
+    def cost(slope, intercept):
+        return np.sort(np.abs(y - slope * x - intercept))[5]
+
+    minimax = (
+        np.linalg.solve(np.c_[x[list(three)], np.ones(3), [1, -1, 1]], y[list(three)])[:2]
+        for three in combinations(range(11), 3)
+    )
+    assert cost(*least_median_line(x, y)) == pytest.approx(min(cost(*line) for line in minimax))
+    assert least_median_line(x, y + 1e6 * (np.arange(11) % 3 == 0)) == least_median_line(
+        x, y + 1e9 * (np.arange(11) % 3 == 0)
+    )
+
+
+def test_the_lessons_show_what_they_claim():
+    lone = lessons.overlooked()
+    assert lone.real.argmax() == lone.normalised.argmax() == 60 and (lone.plain > lone.plain[60]).sum() > 10
+    moons = lessons.Moons(False)
+    slope = -np.diff(moons.loss_by_weight(3, 0, np.array([0.999, 1.001])))[0] / 0.002
+    assert moons.study.influence("influence-function").values[0, 3] == pytest.approx(slope, rel=1e-4)
