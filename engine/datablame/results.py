@@ -52,7 +52,8 @@ class Influence:
     _values: Values | None
     _mean: Values
     _rows: RowLookup
-    _compute_target: Callable[[Hashable], Values]
+    _compute: Callable[[pd.Index], Values]
+    """The scores for some of the targets."""
 
     @property
     def values(self) -> Values:
@@ -60,7 +61,7 @@ class Influence:
         if self._values is None:
             raise TooLargeError(
                 f"{len(self.target_ids):,} targets by {len(self.train_ids):,} training rows is more than "
-                f"{MAX_VALUES:,} scores; pass fewer targets or joint=True, or use helpful() and harmful()."
+                f"{MAX_VALUES:,} scores; pass fewer targets or joint=True, or use helpful(), harmful() and top()."
             )
         return self._values
 
@@ -71,7 +72,7 @@ class Influence:
         elif not isinstance(target, Hashable) or target not in self.target_ids:
             raise OptionError(f"Row {target!r} is not a target of this result; choose one of target_ids.")
         elif self._values is None or self.joint:
-            scores = self._compute_target(target)
+            scores = self._compute(self.target_ids[[self.target_ids.get_loc(target)]])[0]
         else:
             scores = self._values[self.target_ids.get_loc(target)]
         return pd.Series(scores, index=self.train_ids, name="score")
@@ -83,6 +84,29 @@ class Influence:
     def harmful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
         """The k rows with the lowest scores, as themselves."""
         return _top(self.ranking(target).to_numpy(), k, 1, self._rows, self.warnings)
+
+    def top(self, k: int = 10) -> pd.DataFrame:
+        """Every target's k most helpful and k most harmful rows. Scores that are not held are streamed."""
+        _check_count(k)
+        step, found, k = max(1, MAX_VALUES // 2 // len(self.train_ids)), [], min(k, len(self.train_ids))
+        for start in range(0, len(self.target_ids), step):
+            some = self.target_ids[start : start + step]
+            for scores in (
+                self._compute(some) if self._values is None or self.joint else self._values[start : start + step]
+            ):
+                ends = [np.argpartition(sign * scores, k - 1)[:k] for sign in (-1, 1)]
+                places = np.concatenate(
+                    [
+                        end[np.argsort(sign * scores[end], kind="stable")]
+                        for sign, end in zip((-1, 1), ends, strict=True)
+                    ]
+                )
+                found.append((places, scores[places]))
+        places, values = map(np.concatenate, zip(*found, strict=True))
+        index = pd.MultiIndex.from_product(
+            [self.target_ids.to_flat_index(), ["helpful", "harmful"], range(1, k + 1)], names=["target", "side", "rank"]
+        )
+        return pd.DataFrame({"row": self.train_ids.to_flat_index()[places], "score": values}, index)
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
@@ -179,9 +203,13 @@ def picture_address(content: bytes, side: int) -> str:
     return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"
 
 
-def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[str]) -> pd.DataFrame:
+def _check_count(k: int) -> None:
     if not isinstance(k, Integral) or k < 0:
         raise OptionError(f"k is a number of rows, so it must be a whole number from 0 up; got {k!r}.")
+
+
+def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[str]) -> pd.DataFrame:
+    _check_count(k)
     order = np.argsort(sign * scores, kind="stable")[:k]
     table = beside(pd.DataFrame({"score": scores[order]}), rows(order))
     table.attrs["warnings"] = list(warnings)

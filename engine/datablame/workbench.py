@@ -186,7 +186,11 @@ class Workbench:
             }
 
         key = ("scores", estimator.name, options, places, joint)
-        entry = compute() if bank.is_peeking() else problem.cache.remember(key, compute)
+        if bank.is_peeking() or (entry := problem.cache.get(key)) is None:
+            entry = compute()
+            is_quicker_than_disk = entry["values"].size > 1_000_000 and entry["seconds"] < 5e-7 * entry["values"].size
+            if not (bank.is_peeking() or is_quicker_than_disk):
+                entry = problem.cache.put(key, entry)
         return Scores(
             entry["values"],
             checked + entry["warnings"].tolist(),

@@ -151,14 +151,15 @@ def _codes_as_text(column: pd.Series, known: list[str]) -> pd.Series:
 
 
 def refuse_infinite(features: Any, ids: pd.Index, what: str) -> None:
+    rows: Any
+    names: Any
     if isinstance(features, pd.DataFrame):
-        floats = features.select_dtypes("floating")
-        rows, columns = np.nonzero(np.isinf(floats.to_numpy(float, na_value=np.nan)))
-        names = floats.columns[columns]
+        names = [name for name, column in features.items() if column.dtype.kind == "f" and np.isinf(column).any()]
+        rows = [np.isinf(features[name].to_numpy(float, na_value=np.nan)).argmax() for name in names]
     elif sparse.issparse(features):
         cells = features.tocoo()
         rows, names = cells.row[np.isinf(cells.data)], cells.col[np.isinf(cells.data)]
-    elif features.dtype.kind == "f":
+    elif features.dtype.kind == "f" and np.isinf(features).any():
         rows, names = np.nonzero(np.isinf(features.reshape(len(features), -1)))
     else:
         return

@@ -12,14 +12,12 @@ Koh and Liang, "Understanding Black-box Predictions via Influence Functions", 20
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD
-from datablame.numerics import removal
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.results import Unit
 
@@ -46,19 +44,13 @@ class Options:
 def pairwise(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
         head = problem.model.get(LINEAR_HEAD)
-        values = _linear(problem) / (_linear_sizes(problem) if options.normalise else 1)
+        values = _linear(problem) / _linear_sizes(problem) if options.normalise else _linear(problem)
         return Scores(values, head.caveats(), unit=Unit.RANKING if options.normalise else None)
     from datablame.models.nets import scoring
 
     inverse = _inverse(problem, options)
-    network, copies = inverse.network, 2 if inverse.solver in ("exact", "ekfac") else 16
     values = scoring.solved_dots(
-        network,
-        network.batch(problem.targets),
-        problem.joint_shares,
-        inverse.solve,
-        partial(network.gradients, of="objective"),
-        copies,
+        inverse, inverse.network.batch(problem.targets), problem.joint_shares, "loss", "objective"
     )
     return _reported(problem, values, inverse, options)
 
@@ -86,14 +78,8 @@ def _in_closed_form(problem: Problem, options: Options) -> bool:
 
 
 def _linear(problem: Problem) -> Array:
-    head, targets = problem.model.get(LINEAR_HEAD), problem.targets
-    optimum, features = head.optimum, head.design(targets)
-    slopes = head.measure.gradient(features @ optimum.theta, targets.labels)
-    residuals = head.objective.residuals(optimum.theta)
-    if problem.joint or head.is_wide:
-        return head.first_order(residuals, targets, problem.joint_shares)
-    moves = removal.output_shifts(optimum, residuals, features)
-    return problem.by_rows((rows, np.einsum("itc,tc->it", move, slopes)) for rows, move in moves)
+    head = problem.model.get(LINEAR_HEAD)
+    return head.first_order(head.objective.residuals(head.optimum.theta), problem.targets, problem.joint_shares)
 
 
 def _linear_sizes(problem: Problem) -> Array:

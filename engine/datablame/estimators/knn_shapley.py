@@ -14,15 +14,17 @@ arXiv 2304.04258.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import joblib
 import numpy as np
 
 from datablame.data.rows import Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import EMBEDDING
 from datablame.numerics import neighbour_values
-from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, squared_norms
+from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms
 from datablame.progress import track
 from datablame.results import Unit
 
@@ -50,11 +52,30 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
     embedding = problem.model.get(EMBEDDING)
     points, queries = embedding.embed(problem.train), embedding.embed(targets)
     norms, query_norms = squared_norms(points), squared_norms(queries)
-    for part in track(blocks(len(targets), len(norms)), "Ranking neighbours", len(targets) * _each(points)):
-        order = neighbour_values.nearest_first(queries[part], points, norms, query_norms[part])
-        values = np.empty(order.shape)
-        np.put_along_axis(values, order, _sorted_values(problem, order, targets.labels[part], options), axis=1)
-        yield part, values
+
+    def valued(products: Array, rows: slice) -> None:
+        """Overwrites the products with the values."""
+        order = neighbour_values.nearest_first(products, norms, query_norms[rows])
+        for row, places, found in zip(
+            products, order, _sorted_values(problem, order, targets.labels[rows], options), strict=True
+        ):
+            row[places] = found
+
+    # One large product, and then a few targets at a time, which stay in the processor's cache.
+    step = max(1, 50_000 // len(norms))
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        for part in track(
+            blocks(len(targets), len(norms) // 3, least=4), "Ranking neighbours", len(targets) * _each(points)
+        ):
+            values, starts = dense(queries[part] @ points.T), range(0, part.stop - part.start, step)
+            list(
+                pool.map(
+                    valued,
+                    [values[at : at + step] for at in starts],
+                    [slice(part.start + at, min(part.start + at + step, part.stop)) for at in starts],
+                )
+            )
+            yield part, values
 
 
 def _sorted_values(problem: Problem, order: Array, truth: Array, options: Options) -> Array:
@@ -77,11 +98,11 @@ def _warnings(problem: Problem) -> list[str]:
 
 
 def _each(points: Matrix) -> float:
-    return float(2 * points.size / FLOPS + 3e-8 * points.shape[0])
+    return float(2 * points.size / FLOPS + 1.5e-8 * points.shape[0])
 
 
 def seconds(problem: Problem, options: Options) -> float:
-    return len(problem.train) * (2e-6 + 4e-8 * len(problem.places))
+    return len(problem.train) * (2e-6 + 2e-8 * len(problem.places))
 
 
 ESTIMATOR = Estimator(

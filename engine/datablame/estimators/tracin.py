@@ -13,7 +13,6 @@ Pruthi and others, "Estimating Training Data Influence by Tracing Gradient Desce
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,9 +25,8 @@ from datablame.progress import track
 from datablame.results import Unit
 
 if TYPE_CHECKING:
-    from datablame.models.nets.network import Batch, Network, Quantity
+    from datablame.models.nets.network import Batch, Network
     from datablame.models.nets.scoring import Step
-    from datablame.numerics.row_gradients import RowGradients
 
 
 @dataclass(frozen=True)
@@ -47,11 +45,8 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     targets, shares = training.network.batch(problem.targets), problem.joint_shares
     if options.form == "steps":
         return _by_steps(problem, options, targets)
-    total = scoring.empty(training.network, targets, shares)
-    for network, rate in _checkpoints(problem, options, len(total)):
-        of = partial(_gradients, network, options.normalise)
-        scoring.dots(network, targets, shares, partial(of, "loss"), partial(of, "objective"), total, rate)
-    return Scores(scoring.as_array(total), [] if training.given_checkpoints else training.twin_notes())
+    values = scoring.dots(_checkpoints(problem, options), targets, shares, options.normalise)
+    return Scores(values, [] if training.given_checkpoints else training.twin_notes())
 
 
 def own(problem: Problem, options: Options) -> Scores:
@@ -61,26 +56,18 @@ def own(problem: Problem, options: Options) -> Scores:
     if options.form == "steps":
         return _by_steps(problem, options, None)
     total = np.zeros(len(problem.train))
-    for network, rate in _checkpoints(problem, options, 1):
+    checkpoints = _checkpoints(problem, options)
+    for network, rate in track(
+        checkpoints, "Measuring gradients", len(checkpoints) * training.network.pass_seconds(len(total))
+    ):
         for rows in network.parts(len(total)):
             as_target, as_row = network.own_gradients(network.train[rows])
             total[rows] += rate * as_target.inner(as_row).cpu().numpy()
     return Scores(total, [] if training.given_checkpoints else training.twin_notes())
 
 
-def _gradients(network: "Network", normalise: bool, of: "Quantity", batch: "Batch") -> "RowGradients":
-    gradients = network.gradients(batch, of)
-    return gradients.unit() if normalise else gradients
-
-
-def _checkpoints(problem: Problem, options: Options, targets: int) -> Iterator[tuple["Network", float]]:
-    found = [(network.only(options.layers), rate) for network, rate in problem.model.get(TRAINING).checkpoints()]
-    rows, network = len(problem.train), found[0][0]
-    return track(
-        found,
-        "Comparing gradients",
-        len(found) * (network.pass_seconds(rows) + network.dot_seconds(rows * targets, True)),
-    )
+def _checkpoints(problem: Problem, options: Options) -> list[tuple["Network", float]]:
+    return [(network.only(options.layers), rate) for network, rate in problem.model.get(TRAINING).checkpoints()]
 
 
 def _by_steps(problem: Problem, options: Options, targets: "Batch | None") -> Scores:

@@ -14,7 +14,7 @@ Unit: ranking only. Park and others, "TRAK: Attributing Model Behavior at Scale"
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,11 +49,9 @@ def pairwise(problem: Problem, options: Options) -> Scores:
 
     targets = problem.model.get(GRADIENTS).batch(problem.targets)
 
-    def kernel(inverse: "Inverse") -> Array:
-        of_rows = partial(inverse.network.gradients, of="margin")
-        return scoring.solved_dots(inverse.network, targets, problem.joint_shares, inverse.solve, of_rows, 2, "gain")
-
-    return _averaged(problem, options, kernel)
+    return _averaged(
+        problem, options, lambda inverse: scoring.solved_dots(inverse, targets, problem.joint_shares, "gain", "margin")
+    )
 
 
 def own(problem: Problem, options: Options) -> Scores:

@@ -53,7 +53,7 @@ class LinearHead:
             theta = solution.theta if solution.converged else self.given_theta
             if self.is_wide:
                 return {"theta": theta, "converged": solution.converged}
-            inverse = invert(self.objective, theta)
+            inverse = invert(self.objective, theta, solution.hessian)
             flat = inverse.flat_directions
             return {"theta": theta, "converged": solution.converged, "inverse": inverse.matrix, "flat": flat}
 
@@ -75,13 +75,20 @@ class LinearHead:
         features, optimum = self.design(targets), self.optimum
         slopes = self.measure.gradient(features @ optimum.theta, targets.labels)
 
-        def scores(gradient: Array) -> Array:
-            return np.einsum("ic,ic->i", self.objective.features @ optimum.inverse.solve(gradient[None])[0], pull)  # type: ignore[no-any-return]
-
         if shares is not None:
-            return scores(features.T @ (shares[:, None] * slopes))[None]
-        places = track(range(len(targets)), "Solving for each target", len(targets) * self.solving_seconds() / 5)
-        return np.stack([scores(dense(features[[place]]).T * slopes[place]) for place in places])
+            return removal.against(
+                self.objective, pull, optimum.inverse.solve((features.T @ (shares[:, None] * slopes))[None])
+            )
+        seconds = (
+            len(targets) * self.solving_seconds() / 5
+            if self.is_wide
+            else removal.scoring_seconds(optimum, len(targets)) / 4
+        )
+        found = np.empty((len(targets), len(pull)))
+        for part in track(blocks(len(targets), max(optimum.theta.size, len(pull) // 5)), "Scoring the rows", seconds):
+            solved = optimum.inverse.solve(dense(features[part])[:, :, None] * slopes[part, None, :])
+            found[part] = removal.against(self.objective, pull, solved)
+        return found
 
     @property
     def converged(self) -> bool:

@@ -1,5 +1,6 @@
 """The inverse Hessian of a linear model, over the parameters that can move."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,10 +34,12 @@ class InverseHessian:
         return np.asarray(dense(x)[:, None, None, :] @ self.responses(x))[:, :, 0, :]
 
 
-def invert(objective: Objective, theta: Array) -> InverseHessian:
-    hessian, active = objective.hessian(theta), objective.active(theta)
+def invert(objective: Objective, theta: Array, hessian: Array | None = None) -> InverseHessian:
+    hessian, active = objective.hessian(theta) if hessian is None else hessian, objective.active(theta)
     if isinstance(objective.loss, Softmax):
         _pin_common_shifts(hessian, (objective.l2 == 0) & active.all(axis=1))
+    if active.all():
+        return InverseHessian(*_invert(hessian))
     inverse, flat = np.zeros_like(hessian), 0
     if active.any():
         moving = np.ix_(active.ravel(), active.ravel())
@@ -57,10 +60,11 @@ def _invert(hessian: Array) -> tuple[Array, int]:
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
     scaled = hessian / scale / scale[:, None]
-    factor, failed = linalg.lapack.dpotrf(scaled)
-    if not failed and linalg.lapack.dpocon(factor, np.abs(scaled).sum(axis=0).max())[0] > _FLAT:
-        upper = linalg.lapack.dpotri(factor)[0]
-        return (upper + np.triu(upper, 1).T) / scale / scale[:, None], 0
+    # NumPy's LAPACK, since SciPy's has its own threads, which fight with those that built the Hessian.
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(scaled)
+        if (inverse.diagonal() > 0).all() and np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
+            return (inverse + inverse.T) / (2 * scale) / scale[:, None], 0
     values, vectors = linalg.eigh(scaled)
     curved = values > _FLAT * max(values[-1], 1.0)
     root = vectors[:, curved] / np.sqrt(values[curved]) / scale[:, None]

@@ -91,6 +91,11 @@ def _minus_sigmoid_of_minus(margin: Array) -> Array:
     return np.asarray(np.divide(-1, grown, out=grown))
 
 
+def _sigmoid_slope(margin: Array) -> Array:
+    small = np.exp(-np.abs(margin))
+    return np.asarray(small / np.square(1 + small))
+
+
 def rounded_hinge(width: float, height: float = 1.0) -> Margin:
     """The hinge with its corner replaced by a parabola over 1 − width < m < 1."""
     return Margin(
@@ -100,9 +105,7 @@ def rounded_hinge(width: float, height: float = 1.0) -> Margin:
     )
 
 
-LOGISTIC = Margin(
-    _softplus_of_minus, _minus_sigmoid_of_minus, lambda m: _minus_sigmoid_of_minus(m) * _minus_sigmoid_of_minus(-m)
-)
+LOGISTIC = Margin(_softplus_of_minus, _minus_sigmoid_of_minus, _sigmoid_slope)
 HINGE = Margin(lambda m: np.maximum(1 - m, 0), lambda m: -1.0 * (m < 1), np.zeros_like)
 SQUARED_HINGE = Margin(
     lambda m: np.maximum(1 - m, 0) ** 2, lambda m: -2 * np.maximum(1 - m, 0), lambda m: 2.0 * (m < 1)

@@ -6,25 +6,24 @@ returns the values in that order. Ranks in the comments count from 1.
 
 import numpy as np
 
-from datablame.numerics.arrays import Array, Matrix, dense
+from datablame.numerics.arrays import Array
 
 
-def nearest_first(targets: Matrix, rows: Matrix, row_norms: Array, target_norms: Array) -> Array:
+def nearest_first(products: Array, row_norms: Array, target_norms: Array) -> Array:
     """Row positions by Euclidean distance from each target. Equal distances keep the rows' order."""
-    distances = dense(targets @ rows.T)
-    distances *= -2
+    distances = -2 * products
     distances += row_norms
     distances += target_norms[:, None]
     # Non-negative floats sort as their bits do. With the position in the lowest bits, one plain sort is
     # both stable and several times faster than a stable argsort.
     keys = np.abs(distances, out=distances).view(np.int64)
-    low = (1 << max(rows.shape[0].bit_length(), 20)) - 1
+    low = (1 << max(len(row_norms).bit_length(), 20)) - 1
     keys += (low + 1) // 2
     keys &= ~low
-    keys |= np.arange(rows.shape[0])
+    keys |= np.arange(len(row_norms))
     keys.sort(axis=1)
     keys &= low
-    return keys
+    return np.asarray(keys)
 
 
 def original_classes(matches: Array, k: int) -> Array:

@@ -25,6 +25,8 @@ _SEPARATED = 1e-12
 class Solution:
     theta: Array
     converged: bool
+    hessian: Array | None = None
+    """From before a last step that was too small to change it."""
 
 
 def minimise(objective: Objective, start: Array) -> Solution:
@@ -32,10 +34,10 @@ def minimise(objective: Objective, start: Array) -> Solution:
     floor = _SEPARATED * objective.value(np.zeros_like(start))
     for _ in range(_MAX_STEPS):
         gradient = objective.gradient(theta)
-        step = _direction(objective, theta, gradient)
+        step, hessian = _direction(objective, theta, gradient)
         gain = -float(np.vdot(gradient, step))
         if gain <= _CONVERGED * value or np.abs(step).max() <= 1e-11 * np.abs(theta).max():
-            return Solution(_within_orthant(objective, theta, theta + step), True)
+            return Solution(_within_orthant(objective, theta, theta + step), True, hessian)
         for length in _lengths(objective, theta, step):
             trial = _within_orthant(objective, theta, theta + length * step)
             trial_value = objective.value(trial)
@@ -51,23 +53,23 @@ def minimise(objective: Objective, start: Array) -> Solution:
 
 def one_step(objective: Objective, theta: Array) -> Array:
     """One Newton step, shortened if the whole of it would make the objective worse."""
-    step, value = _direction(objective, theta, objective.gradient(theta)), objective.value(theta)
+    step, value = _direction(objective, theta, objective.gradient(theta))[0], objective.value(theta)
     trials = (_within_orthant(objective, theta, theta + length * step) for length in _lengths(objective, theta, step))
     return next((trial for trial in trials if objective.value(trial) <= value), theta)
 
 
-def _direction(objective: Objective, theta: Array, gradient: Array) -> Array:
+def _direction(objective: Objective, theta: Array, gradient: Array) -> tuple[Array, Array | None]:
     if is_wide(theta):
-        return -IterativeInverse(objective, theta, 1e-4).solve(gradient[None])[0]  # type: ignore[no-any-return]
+        return -IterativeInverse(objective, theta, 1e-4).solve(gradient[None])[0], None
     hessian, slope = objective.hessian(theta), gradient.ravel()
     held = ~objective.active(theta).ravel()
     free = ~held | (slope != 0)
     while True:
         step = np.zeros(theta.size)
-        step[free] = -_solve(hessian[np.ix_(free, free)], slope[free])
+        step[free] = -_solve(hessian if free.all() else hessian[np.ix_(free, free)], slope[free])
         backwards = held & (step * slope > 0)
         if not backwards.any():
-            return step.reshape(theta.shape)
+            return step.reshape(theta.shape), hessian
         free &= ~backwards
 
 
@@ -78,7 +80,7 @@ def _solve(hessian: Array, slope: Array) -> Array:
     scaled = hessian / scale / scale[:, None]
     for damping in 10.0 ** np.arange(-11, 4, 2):
         try:
-            factor = linalg.cho_factor(scaled + damping * np.eye(len(scale)), check_finite=False)
+            factor = np.linalg.cholesky(scaled + damping * np.eye(len(scale))).T, False
         except linalg.LinAlgError:
             continue
         return np.asarray(linalg.cho_solve(factor, slope / scale, check_finite=False) / scale)

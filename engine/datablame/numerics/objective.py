@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
-from datablame.numerics.losses import SQUARED_MARGIN, Loss, SquaredError
+from datablame.numerics.losses import SQUARED_MARGIN, Loss, Softmax, SquaredError, softmax
 
 MAX_PARAMETERS = 6000
 """For a dense Hessian, which takes 8 bytes times the square of this: 288 MB."""
@@ -64,13 +64,16 @@ class Objective:
     def hessian(self, theta: Array) -> Array:
         width, outputs = theta.shape
         hessian = np.zeros((width, outputs, width, outputs))
-        for rows in blocks(len(self.labels), width):
+        coupled = isinstance(self.loss, Softmax)
+        for rows in blocks(len(self.labels), theta.size if coupled else width, least=1000):
             x, curvature = dense(self.features[rows]), self.curvatures(theta, rows)
-            for a, b in zip(*np.triu_indices(outputs), strict=True):
-                if curvature[:, a, b].any():
-                    hessian[:, a, :, b] += _weighted_gram(x, curvature[:, a, b])
-        for a, b in zip(*np.triu_indices(outputs, 1), strict=True):
-            hessian[:, b, :, a] = hessian[:, a, :, b]
+            own = [hessian[:, a, :, a] + _weighted_gram(x, curvature[:, a, a]) for a in range(outputs)]
+            if coupled:  # Between two classes the curvature is −w p p′, so one symmetric product gives all pairs.
+                roots = softmax(x @ theta) * np.sqrt(self.weights[rows, None])
+                spread = (x[:, :, None] * roots[:, None, :]).reshape(len(x), -1)
+                hessian -= (spread.T @ spread).reshape(hessian.shape)
+            for a, block in enumerate(own):
+                hessian[:, a, :, a] = block
         square = hessian.reshape(theta.size, theta.size)
         square[np.diag_indices(theta.size)] += np.repeat(self.l2, outputs)
         return np.asarray(square)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.inverse import InverseHessian
@@ -101,6 +102,17 @@ def output_shifts(optimum: Optimum, pull: Array, targets: Matrix) -> Iterator[tu
     for rows in _tracked(optimum, count, count * outputs**2):
         through = np.asarray(optimum.objective.features[rows] @ responses).reshape(-1, count * outputs, outputs)
         yield rows, (through @ pull[rows, :, None]).reshape(-1, count, outputs)
+
+
+def against(objective: Objective, pull: Array, vectors: Array) -> Array:
+    """v · (x_i ⊗ u_i) for vectors (k, d, C), as (k, rows)."""
+    if len(vectors) < 32 or sparse.issparse(objective.features):
+        return np.stack([np.einsum("ic,ic->i", objective.features @ vector, pull) for vector in vectors])
+    found = np.empty((len(vectors), len(pull)))
+    for rows in blocks(len(pull), 2 * vectors[0].size):
+        gradients = (objective.features[rows, :, None] * pull[rows, None, :]).reshape(-1, vectors[0].size)
+        np.matmul(vectors.reshape(len(vectors), -1), gradients.T, out=found[:, rows])
+    return found
 
 
 def moved_outputs(shifts: Array, targets: Matrix) -> Array:

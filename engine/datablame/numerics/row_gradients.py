@@ -13,6 +13,14 @@ import torch
 from torch import Tensor
 
 _WORKING_CELLS = 16_000_000
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def products(left: Tensor, right: Tensor) -> Tensor:
+    """left rightᵀ. On AMD processors, oneDNN does this twice as fast as the library behind `@`."""
+    if _HAS_ONEDNN and left.is_cpu and left.dtype == torch.float32 and min(*left.shape, len(right)) >= 32:
+        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")  # type: ignore[no-any-return]
+    return left @ right.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +38,9 @@ class Outer:
         return self.g[:, :, None] * self.a[:, None, :]
 
     def rotated(self, outputs: Tensor | None, inputs: Tensor | None) -> "Outer":
-        return Outer(self.g if outputs is None else self.g @ outputs, self.a if inputs is None else self.a @ inputs)
+        return Outer(
+            self.g if outputs is None else self.g @ outputs, self.a if inputs is None else products(self.a, inputs.T)
+        )
 
     def scaled(self, factors: Tensor) -> "Outer":
         return Outer(self.g * factors[:, None], self.a)
@@ -47,10 +57,20 @@ class Outer:
         g, a = self.g * other.g, self.a * other.a
         return g.sum(1) * a.sum(1) if metric is None else ((a @ metric.T) * g).sum(1)
 
+    def weighted_dots(self, other: "Outer", metric: Tensor) -> Tensor:
+        """(these rows, the other's) with each parameter weighted, a few outputs at a time. Nothing large is formed."""
+        total, by_output = self.g.new_zeros((len(self.g), len(other.g))), other.g.T.contiguous()
+        step = max(1, 512 // len(self.g))
+        for weights, mine, theirs in zip(metric.split(step), self.g.T.split(step), by_output.split(step), strict=True):
+            left = (self.a * weights[:, None]).mul_(mine[:, :, None]).flatten(0, 1)
+            for through, factors in zip(products(left, other.a).split(len(self.g)), theirs, strict=True):
+                total.addcmul_(through, factors)
+        return total
+
     def against(self, matrices: Tensor) -> Tensor:
         count, outputs, inputs = matrices.shape
         step = max(1, _WORKING_CELLS // (4 * outputs * len(self.g)))
-        through = (part.reshape(-1, inputs) @ self.a.T for part in matrices.split(step))
+        through = (products(part.reshape(-1, inputs), self.a) for part in matrices.split(step))
         by_output = self.g.T.contiguous()
         return torch.cat([part.view(-1, outputs, len(self.g)).mul_(by_output).sum(1) for part in through]).view(
             count, -1
@@ -88,7 +108,7 @@ class Full:
         return (product if metric is None else product.mul_(metric)).sum((1, 2))
 
     def against(self, matrices: Tensor) -> Tensor:
-        return matrices.flatten(1) @ self.matrices.flatten(1).T
+        return products(matrices.flatten(1), self.matrices.flatten(1))
 
 
 Piece = Outer | Full
@@ -103,7 +123,7 @@ class RowGradients:
         total = None
         for mine, theirs in zip(self.pieces, other.pieces, strict=True):
             if isinstance(mine, Outer) and isinstance(theirs, Outer):
-                inputs, outputs = mine.a @ theirs.a.T, mine.g @ theirs.g.T
+                inputs, outputs = products(mine.a, theirs.a), products(mine.g, theirs.g)
                 total = inputs.mul_(outputs) if total is None else total.addcmul_(inputs, outputs)
             else:
                 part = theirs.against(mine.full())
@@ -143,6 +163,21 @@ class RowGradients:
 
     def matrices(self, vectors: Tensor) -> Iterator[Tensor]:
         return split(vectors, [piece.shape for piece in self.pieces])
+
+
+def joined(left: Sequence[RowGradients], right: Sequence[RowGradients]) -> tuple[RowGradients, RowGradients]:
+    """Two sides whose one dot product is the sum of those at several checkpoints.
+
+    A layer whose input is the same at all of them, as the first layer's is, then multiplies that input only once.
+    """
+    sides: tuple[list[Piece], list[Piece]] = ([], [])
+    for place in range(len(left[0].pieces)):
+        layer = [[one.pieces[place] for one in side] for side in (left, right)]
+        outers = [[one for one in side if isinstance(one, Outer)] for side in layer]
+        is_shared = all(side and all(torch.equal(one.a, side[0].a) for one in side[1:]) for side in outers)
+        for pieces, each, factored in zip(sides, layer, outers, strict=True):
+            pieces += [Outer(torch.cat([one.g for one in factored], 1), factored[0].a)] if is_shared else each
+    return RowGradients(sides[0]), RowGradients(sides[1])
 
 
 def split(vectors: Tensor, shapes: Sequence[tuple[int, int]]) -> Iterator[Tensor]:

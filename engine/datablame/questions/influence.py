@@ -66,7 +66,7 @@ def scored(
         _values=scores.values if fits else None,
         _mean=scores.values[0] if averaged else bench.problem(places).shares @ scores.values,
         _rows=bench.read.train.shown,
-        _compute_target=lambda one: on(target_places([one], data.targets)).values[0],
+        _compute=lambda some: on(target_places(some, data.targets)).values,
     )
 
 

@@ -29,6 +29,10 @@ _MAX_SUMMED_CLASSES = 20
 Bases = tuple[Tensor | None, Tensor | None]
 
 
+def transposed(bases: Bases) -> Bases:
+    return None if bases[0] is None else bases[0].T, None if bases[1] is None else bases[1].T
+
+
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     """A matrix as eigenvalues (P,) and an orthonormal basis: one for each side of each layer, or one for all."""
@@ -49,7 +53,7 @@ class Spectrum:
         if self.whole is not None:
             return (vectors @ self.whole / (self.values + damping)) @ self.whole.T
         inside = self.rotated(RowGradients([Full(part) for part in split(vectors, self.shapes)])).flat()
-        back = [tuple(None if basis is None else basis.T for basis in bases) for bases in self.by_layer]
+        back = map(transposed, self.by_layer)
         parts = split(inside.div_(self.values + damping), self.shapes)
         return RowGradients([Full(part).rotated(*bases) for part, bases in zip(parts, back, strict=True)]).flat()
 

@@ -23,7 +23,7 @@ _ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.Leaky
 def train(runs: Sequence[Run]) -> list[State]:
     """The final states of runs that differ only in their rows and seeds."""
     layers = _plain_layers(runs[0].network)
-    if layers is None or len(runs) == 1:
+    if layers is None:
         return [_alone(run) for run in runs]
     first = runs[0]
     thetas = torch.stack([run.start.theta for run in runs])

@@ -47,7 +47,7 @@ def _leaves(forest: Any, features: Any) -> Matrix:
 
 def _is_finite(features: Any) -> bool:
     try:
-        matrix = as_matrix(features)
+        matrix = features if getattr(features, "dtype", None) == np.float32 else as_matrix(features)
     except (TypeError, ValueError):
         return False
     return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())

@@ -26,7 +26,7 @@ from datablame.models.scikit.boosters import library
 from datablame.models.scikit.judging import Fitted
 from datablame.models.scikit.parts import LABEL_TRANSFORMS, quietly
 from datablame.models.scikit.refitting import ScikitRefit
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, dense
 from datablame.numerics.objective import Objective
 from datablame.progress import expect
 
@@ -73,6 +73,8 @@ def check_linear(
 
 
 def check_by_refit(fitted: Fitted, refit: ScikitRefit, data: Dataset) -> list[str]:
+    if _stores_these_rows(fitted, data.train):
+        return []
     given, reruns = fitted.predict(data.train), []
     if _recorded_rows(fitted) in (None, len(data.train)):
         try:
@@ -85,6 +87,19 @@ def check_by_refit(fitted: Fitted, refit: ScikitRefit, data: Dataset) -> list[st
         except Error as error:
             return [f"It is unchecked whether the model was fitted on these rows. {error}"]
     return [_OPENING + (_misread_input(fitted, data) or _other_rows(fitted, data))]
+
+
+def _stores_these_rows(fitted: Fitted, train: Rows) -> bool:
+    """A nearest-neighbour model is its training rows, and predicting them all would take long."""
+    head = fitted.parts.head
+    if not isinstance(getattr(head, "_fit_X", None), np.ndarray) or not np.array_equal(
+        getattr(head, "_y", ()), train.labels
+    ):
+        return False
+    features = dense(fitted.parts.transform(train.features))
+    return features.shape == head._fit_X.shape and (
+        np.array_equal(features, head._fit_X) or np.allclose(features, head._fit_X)
+    )
 
 
 def _is_like(given: Predictions, reruns: list[Predictions]) -> bool:

@@ -120,7 +120,8 @@ def bound_to(parts: Parts, train: Rows) -> Parts:
     A file does not say whether the model wants its dates parsed or its text as categories, so each form is
     tried on a few rows.
     """
-    trial = take(train.features, np.unique(np.linspace(0, len(train) - 1, _TRIAL_ROWS).astype(np.intp)))
+    count = _TRIAL_ROWS if isinstance(train.features, pd.DataFrame) else 10
+    trial = take(train.features, np.unique(np.linspace(0, len(train) - 1, count).astype(np.intp)))
     failures = []
     for form in _forms(parts, train.features):
         bound = parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps))
