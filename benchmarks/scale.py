@@ -52,8 +52,8 @@ def through_the_dashboard(rows, folder):
     try:
         with sync_playwright() as playwright:
             app = Dashboard(playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page())
-            expect.set_options(timeout=400_000)
-            app.page.set_default_timeout(400_000)
+            expect.set_options(timeout=150_000)
+            app.page.set_default_timeout(150_000)
             app.page.goto(server.address)
             app.wait_for("Training data")
             with measured("Upload", server.process.pid, results):
@@ -74,10 +74,10 @@ def through_the_dashboard(rows, folder):
 
 def table():
     totals = []
-    for rows in (100_000, 1_000_000):
+    for rows in map(int, sys.argv[2:] or (100_000, 1_000_000)):
         with tempfile.TemporaryDirectory() as folder:
             totals.append(through_the_dashboard(rows, Path(folder)))
-    print("Growth: {:.1f}x in time and {:.1f}x in memory (target: 12x)".format(*np.divide(totals[1], totals[0])))
+    print("Growth: {:.1f}x in time and {:.1f}x in memory (target: 12x)".format(*np.divide(totals[-1], totals[0])))
 
 
 def pictures():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from datablame import OptionError
 
@@ -39,6 +40,8 @@ def set_view(part: UrlPart, value: str) -> None:
 
 def go_to_study(study_id: str, page: str, target: str | None = None) -> NoReturn:
     _forget_study()
+    if (context := get_script_run_ctx()) is not None:  # Streamlit would hold the uploads until the tab closes.
+        context.uploaded_file_mgr.remove_session_files(context.session_id)
     st.session_state["view"] = {"study": study_id} | ({} if target is None else {"target": target})
     st.switch_page(f"views/{page}.py", query_params=st.session_state["view"])
 
@@ -109,12 +112,15 @@ def widget(key: str) -> Any:
 
 def kept(name: str, inputs: object, make: Callable[[], T]) -> T:
     """The last thing made under this name, for as long as its inputs stay the same."""
-    if name not in st.session_state or st.session_state[name][0] != inputs:
-        st.session_state[name] = (inputs, make())
-    made: T = st.session_state[name][1]
+    held = st.session_state.setdefault("kept", {})
+    if name not in held or held[name][0] != inputs:
+        held.pop(name, None)
+        held[name] = (inputs, make())
+    made: T = held[name][1]
     return made
 
 
 def _forget_study() -> None:
     st.session_state["view"], st.session_state["notes"] = {}, {}
     select(())
+    st.session_state["kept"] = {}

@@ -51,6 +51,7 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
     except _TooSlow as slow:
         if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
             return status.Status(call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left)
+        opened.tidy()
         return _queue.submit(call)
     if current is not None:
         status.forget(call.job)
@@ -92,4 +93,5 @@ def warm_up() -> None:
 
 def retry(opened: Opened, name: str, **arguments: Any) -> None:
     """Start work that was offered, cancelled or failed."""
+    opened.tidy()
     _queue.submit(_call(opened, name, arguments))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,11 +22,15 @@ from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.numerics.arrays import Array
 from datablame.questions import checks
 from datablame.results import beside, picture_column, without_pictures
-from datablame.store import archive, decisions
+from datablame.store import archive, decisions, memory
 from datablame.study import Study
 
 T = TypeVar("T")
 _REMEMBERED = 16
+_MOST_OPEN = 24
+_MOST_OPEN_BYTES = 300_000_000
+"""On disk. In memory a study takes a few times as much."""
+_LARGE_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ class Choice:
 
 
 class Opened:
-    def __init__(self, study_id: str, study: Study) -> None:
+    def __init__(self, study_id: str, study: Study, size: int) -> None:
+        self.size = size
         self.id, self.study, self.bench = study_id, study, study._bench
         self._kept = self.inputs
         self._answers: dict[object, Any] = {}
@@ -81,6 +86,11 @@ class Opened:
     @property
     def why_no_retraining(self) -> str | None:
         return self.bench.model.why_not(REFIT)
+
+    def tidy(self) -> None:
+        """Before a worker takes as much memory again."""
+        if self.size > _LARGE_BYTES:
+            memory.release()
 
     def keep_trained_model(self) -> None:
         """Once they are made, the default model and the vectors of texts and pictures belong in the saved study."""
@@ -219,7 +229,7 @@ class Opened:
                     )
                 )
                 continue
-            text = column.dropna().head(200).astype("str")
+            text = column.head(5000).dropna().head(200).astype("str")
             described.append(
                 (str(name), role, _kind(column, read), int(read.isna().sum()), ", ".join(text.unique()[:4]))
             )
@@ -248,9 +258,28 @@ def _kind(given: pd.Series, read: pd.Series) -> str:
     return f"{read.astype('str').nunique():,} categories"
 
 
-@lru_cache(maxsize=4)
+_open: dict[Path, Opened] = {}
+_opening = threading.Lock()
+
+
 def open_study(study_id: str) -> Opened:
-    return Opened(study_id, Study._of(shelf.load(study_id)))
+    """The latest few studies stay in memory, fewer if they are large."""
+    path = shelf.path_of(study_id)
+    if (found := _open.get(path)) is not None:
+        return found
+    with _opening:
+        if path not in _open:
+            size = path.stat().st_size if path.is_file() else 0
+            while _open and (
+                len(_open) >= _MOST_OPEN or size + sum(one.size for one in _open.values()) > _MOST_OPEN_BYTES
+            ):
+                del _open[next(iter(_open))]
+            if size > _LARGE_BYTES:
+                memory.release()
+            _open[path] = Opened(study_id, Study._of(shelf.load(study_id)), size)
+            if size > _LARGE_BYTES:
+                memory.release()
+        return _open[path]
 
 
 def keep(defined: inputs.Inputs) -> str:
@@ -260,4 +289,4 @@ def keep(defined: inputs.Inputs) -> str:
 
 def delete_study(study_id: str) -> None:
     shelf.delete(study_id)
-    open_study.cache_clear()
+    _open.pop(shelf.path_of(study_id), None)

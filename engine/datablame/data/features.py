@@ -74,6 +74,10 @@ def for_default_model(frames: dict[str, pd.DataFrame]) -> tuple[list[pd.DataFram
     rich = media.of(next(iter(frames.values())))
     for name in next(iter(frames.values())).columns:
         columns = {what: frame[name] for what, frame in frames.items()}
+        if all(column.dtype.kind in "iufb" for column in columns.values()):
+            for column, done in zip(columns.values(), tidied, strict=True):
+                done[str(name)] = column.astype(float)  # No copy, if it is floats already.
+            continue
         whole, start = pd.concat(columns.values()) if name in rich else _plain_column(columns, notices), 0
         if name not in rich and is_text(whole) and whole.nunique() > max(0.9 * whole.count(), 20):
             notices.append(f"{name!r} has another text in nearly every row, like an id, so it is not a feature.")
@@ -83,13 +87,11 @@ def for_default_model(frames: dict[str, pd.DataFrame]) -> tuple[list[pd.DataFram
             start += len(column)
     if not tidied[0]:
         raise DataError("Every column besides the label looks like an id; add at least one feature.")
-    return [pd.DataFrame(columns) for columns in tidied], notices
+    return [pd.DataFrame(columns, copy=False) for columns in tidied], notices
 
 
 def _plain_column(columns: dict[str, pd.Series], notices: list[str]) -> pd.Series:
     whole = pd.concat(columns.values(), ignore_index=True)
-    if whole.dtype.kind in "iufb":
-        return whole.astype(float)
     if whole.dtype.kind != "M":
         categorical = any(isinstance(column.dtype, pd.CategoricalDtype) for column in columns.values())
         whole, merged = one_spelling(whole.astype("str"))
@@ -109,7 +111,7 @@ def _plain_column(columns: dict[str, pd.Series], notices: list[str]) -> pd.Serie
 
 def for_fitted_model(frame: pd.DataFrame, expects: Expectations, what: str) -> tuple[pd.DataFrame, list[str]]:
     """Spell a file's cells as the model's encoders learned them, however the file was saved."""
-    frame, notices = frame.copy(), list[str]()
+    frame, notices = frame.copy(deep=False), list[str]()
     for name in frame.columns.difference(list(expects.unused), sort=False):
         known = set(expects.text_columns.get(name, expects.categories))
         if (

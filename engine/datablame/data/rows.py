@@ -18,6 +18,7 @@ Task = Literal["classification", "regression"]
 Positions = NDArray[np.intp]
 
 _SHOWN_ARRAY_COLUMNS = 30
+_WORTH_SHARING = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +43,28 @@ class Rows:
         return self.table.index
 
     def take(self, positions: Positions) -> "Rows":
+        table = self.table.iloc[positions]
         return Rows(
-            take(self.features, positions),
+            self._features_at(positions, table),
             self.labels[positions],
             self.weights[positions],
-            self.table.iloc[positions],
+            table,
             *(None if part is None else part[positions] for part in (self.groups, self.times, self.origins)),
         )
+
+    def _features_at(self, positions: Positions, table: pd.DataFrame) -> Any:
+        """Columns that the features share with the table stay shared, which halves what a large study holds."""
+        if not isinstance(self.features, pd.DataFrame) or len(positions) < _WORTH_SHARING:
+            return take(self.features, positions)
+
+        def is_shared(name: Hashable, column: pd.Series) -> bool:
+            return column.dtype.kind in "iuf" and name in self.table and np.shares_memory(column, self.table[name])
+
+        columns = {
+            name: table[name] if is_shared(name, column) else column.iloc[positions].set_axis(table.index)
+            for name, column in self.features.items()
+        }
+        return pd.DataFrame(columns, copy=False)
 
     def shown(self, positions: Positions) -> pd.DataFrame:
         """These rows as themselves. Arrays with no readable table show their first values."""

@@ -23,6 +23,7 @@ from datablame.errors import Error, first_line
 from datablame.jobs import status
 from datablame.jobs.queue import SLOTS, Call
 from datablame.models import skops_files
+from datablame.store import memory
 from datablame.store.home import jobs_folder
 from datablame.study import Study
 
@@ -35,7 +36,9 @@ def main() -> None:
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     skops_files.library()
     while True:
-        status.write(_run(*requests.get()))
+        outcome = _run(*requests.get())
+        memory.release()
+        status.write(outcome)
 
 
 def _run(call: Call, current: status.Status) -> status.Status:
@@ -51,7 +54,9 @@ def _run(call: Call, current: status.Status) -> status.Status:
     try:
         with _slot(), progress.listening(report):
             progress.expect("Opening the study", None)
-            call.on(Study._of(shelf.load(call.study_id)))
+            study = Study._of(shelf.load(call.study_id))
+            memory.release()
+            call.on(study)
     except Error as error:
         return replace(current, state="failed", message=str(error))
     except MemoryError:

@@ -10,6 +10,7 @@ from datablame.analyses.labels import audit, duplicates
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
+from datablame.store import memory
 from datablame.workbench import Workbench
 
 
@@ -50,6 +51,8 @@ def findings(bench: Workbench) -> dict[str, Array]:
         own = audit.by_folds(bench.model.get(REFIT), data, seed) if votes else None
         twins = pd.factorize(duplicates.fingerprints(bench.used(bench.read.given)))[0]
         found = audit.run(data, bench.points.embed(bench.embedded.given), twins, own, seed)
+        if len(data.given) > 200_000:
+            memory.release()
         harm = np.full(len(data.given), np.nan)
         harm[data.train_places] = changes.gain_of_each(
             bench.linear_head, found["suggested"][data.train_places], bench.head_targets.take(bench.choosing)

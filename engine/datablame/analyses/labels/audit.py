@@ -22,7 +22,7 @@ SIMILAR = 10
 
 
 def seconds(count: int) -> float:
-    return 0.3 + 4e-4 * min(count, 15_000) + 8e-5 * count
+    return 0.3 + 4e-4 * min(count, 15_000) + 2.5e-5 * count
 
 
 def run(data: Dataset, points: Array, twins: Array, own: Array | None, seed: int) -> dict[str, Any]:
@@ -53,10 +53,10 @@ def run(data: Dataset, points: Array, twins: Array, own: Array | None, seed: int
     if scale is None:
         one_hot = (labels[:, None] == np.arange(len(data.classes))).astype(np.float32)
         verdicts = classes.judge(vote(one_hot, voting.astype(np.float32)), labels, ground.voters)
-        return vars(verdicts) | {"near": near[:, :SIMILAR], "is_log": False}
+        return vars(verdicts) | {"near": near[:, :SIMILAR].copy(), "is_log": False}
     verdicts = numbers.judge(vote, values, voting, near)
     suggested = _rounded_like(scale.inverse(verdicts.suggested), labels)
-    return vars(verdicts) | {"suggested": suggested, "near": near[:, :SIMILAR], "is_log": scale.is_log}
+    return vars(verdicts) | {"suggested": suggested, "near": near[:, :SIMILAR].copy(), "is_log": scale.is_log}
 
 
 def _voting(data: Dataset, seed: int) -> Array:

@@ -122,13 +122,13 @@ def nearest(ground: Ground) -> Array:
     spare = min(int(np.bincount(ground.units[voters]).max()), 200)
     asked = min(_MOST_NEIGHBOURS + spare, len(voters))
     search = NearestNeighbors(n_neighbors=asked, algorithm="brute").fit(ground.points[voters])
-    found = []
+    found = np.empty((count, min(asked, _MOST_NEIGHBOURS)), np.int32)
     for rows in blocks(count, asked):
         near = voters[search.kneighbors(ground.points[rows], return_distance=False)]
         near[ground.units[near] == ground.units[rows, None]] = -1
         order = np.argsort(near < 0, axis=1, kind="stable")[:, :_MOST_NEIGHBOURS]
-        found.append(np.take_along_axis(near, order, axis=1).astype(np.int32))
-    return np.concatenate(found)
+        found[rows] = np.take_along_axis(near, order, axis=1)
+    return found
 
 
 def neighbours(near: Array, count: int) -> View:

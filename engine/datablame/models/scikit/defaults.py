@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from datablame.data.media import is_vector
-from datablame.data.rows import Dataset, Rows
+from datablame.data.rows import Dataset, Rows, take
 from datablame.data.splits import validation_splits
 from datablame.errors import DataError, first_line
 from datablame.models.scikit.judging import judge_for
@@ -26,6 +26,7 @@ from datablame.progress import expect
 MAX_CATEGORIES = 100
 """Each text column keeps its commonest values, and the rest share one feature."""
 
+_ENCODER_ROWS = 100_000
 _TUNING_ROWS = 3000
 # A nearly unpenalised classifier is confidently wrong on rare rows and slow to converge, so the grid stops short.
 _PENALTIES = {"C": (0.01, 0.1, 1.0, 10.0), "alpha": (1000.0, 100.0, 10.0, 1.0, 0.1)}
@@ -80,14 +81,23 @@ def encoder(features: Any, dense: bool = False) -> Any:
 
 def train(name: str, data: Dataset, seed: int) -> Pipeline:
     rows, classes = data.train, data.task == "classification"
-    expect("Training a model", rough_fit_seconds(rows))
+    expect(
+        "Training a model",
+        0.1 + min(1.5e-6 * rows.features.size, 5 + 2e-7 * rows.features.size)
+        if name == "linear"
+        else rough_fit_seconds(rows),
+    )
     steps, head = encoder(rows.features, dense=name != "linear"), HEADS[name](classes, len(rows), seed)
     labels = data.classes[rows.labels] if classes else rows.labels
     if classes and labels.dtype.kind not in "biu":
         labels = labels.astype(str).astype(object)
     try:
         with quietly():
-            encoded = steps.fit_transform(rows.features)
+            if len(rows) <= _ENCODER_ROWS:
+                encoded = steps.fit_transform(rows.features)
+            else:
+                sample = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_ENCODER_ROWS])
+                encoded = Parts((steps.fit(take(rows.features, sample)),), None).transform(rows.features)
             if name == "linear":
                 head.set_params(**_best_penalty(head, encoded, rows, classes, seed))
             head.fit(encoded, labels, **_weighted(rows))

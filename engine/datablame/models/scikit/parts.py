@@ -13,6 +13,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from datablame.data.rows import take
 from datablame.errors import ModelError, OptionError, choices
 from datablame.models.files import is_net
 from datablame.numerics.arrays import Array
@@ -31,6 +32,7 @@ LABEL_TRANSFORMS = {
     "log10": LabelTransform("log10", np.log10, partial(np.power, 10.0)),
 }
 
+_BLOCK_ROWS = 50_000
 _SEARCHED = {
     linear_model.RidgeCV: linear_model.Ridge,
     linear_model.RidgeClassifierCV: linear_model.RidgeClassifier,
@@ -52,6 +54,20 @@ class Parts:
         return self.steps[0] if self.steps else self.head
 
     def transform(self, features: Any) -> Any:
+        """Many rows go a block at a time, since each step makes copies of its own."""
+        count = features.shape[0]
+        if not self.steps or count <= 2 * _BLOCK_ROWS:
+            return self._through(features)
+        found = None
+        for start in range(0, count, _BLOCK_ROWS):
+            block = self._through(take(features, np.arange(start, min(start + _BLOCK_ROWS, count))))
+            if not isinstance(block, np.ndarray):
+                return self._through(features)
+            found = np.empty((count, *block.shape[1:]), block.dtype) if found is None else found
+            found[start : start + len(block)] = block
+        return found
+
+    def _through(self, features: Any) -> Any:
         with quietly():
             for step in self.steps:
                 features = features if resamples(step) else step.transform(features)

@@ -201,7 +201,7 @@ class ScikitRefit:
         """All steps, with those that use the label fitted again; and the training features as they left them."""
         labels = self.trainer.spelled(self._train.labels, np.unique(self._train.labels))
         with quietly():
-            steps, features, _ = self.trainer.fit_steps(self._features, labels)
+            steps, features, _ = self.trainer.fit_steps(self.frozen.transform(self._train.features), labels)
         return replace(self.frozen, steps=(*self.frozen.steps, *steps)), features
 
     def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
@@ -243,7 +243,7 @@ def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
 
 def rough_fit_seconds(train: Rows) -> float:
     """A guess for a model that has not been timed yet."""
-    return 0.05 + len(train) * 2e-4
+    return 0.05 + min(len(train) * 2e-4, 10 + len(train) * 3e-5)
 
 
 def why_no_refit(parts: Parts, train: Rows) -> str | None:
