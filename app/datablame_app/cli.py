@@ -24,6 +24,9 @@ Out = Annotated[Path, Option(help="The CSV file to write.", show_default=False)]
 def dashboard(
     context: typer.Context,
     port: Annotated[int | None, Option(min=1, max=65535, help="Default: the first free one from 8501.")] = None,
+    host: Annotated[
+        str, Option(help="The address to listen on. Beyond loopback, visitors need a token.")
+    ] = "127.0.0.1",
     no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser tab.")] = False,
     scheduler: flags.Scheduler = None,
     attached: Annotated[bool, Option("--attached", hidden=True)] = False,
@@ -34,7 +37,7 @@ def dashboard(
     if context.invoked_subcommand is None:
         from datablame_app.server import serve
 
-        serve(port, not no_browser, attached)
+        serve(host, port, not no_browser, attached)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -98,13 +101,47 @@ def methods() -> None:
             typer.echo(f"    --{option.name.replace('_', '-')} {values}  {option.help} Default: {default}.")
 
 
+@app.command()
+def studies(
+    delete: Annotated[list[str] | None, Option(help="The id of a study to delete for good. Repeat for more.")] = None,
+) -> None:
+    """List the studies that the dashboard keeps, or delete some with their review decisions."""
+    from datablame import _service as service
+
+    listings = {listing.id: listing for listing in service.saved_studies()}
+    for unknown in set(delete or ()) - listings.keys():
+        raise datablame.OptionError(f"There is no study {unknown!r}; `datablame studies` lists their ids.")
+    for study_id in delete or ():
+        service.delete_study(study_id)
+    for one in [listings[study_id] for study_id in delete] if delete else listings.values():
+        about = f"{one.id}  {one.saved:%Y-%m-%d %H:%M}  {one.size / 1e6:7,.1f} MB  {terminal.one_line(one.title)}"
+        typer.echo(f"Deleted {about}" if delete else about)
+    if not listings:
+        typer.echo("No study is kept yet.")
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete them. Studies and decisions stay.")] = False) -> None:
+    """Show how much room the cached results take."""
+    from datablame import _service as service
+
+    if clear:
+        service.clear_cache()
+    typer.echo(f"Cached results take {service.cache_size() / 1e6:,.1f} MB.")
+
+
 def main() -> None:
+    # Idle threads of the numerical libraries would spin, and starve the processes that have work.
+    for name, value in (("OPENBLAS_THREAD_TIMEOUT", "16"), ("GOMP_SPINCOUNT", "10000")):
+        os.environ.setdefault(name, value)
     logging.getLogger("datablame").addHandler(logging.NullHandler())  # The front ends show warnings themselves.
     try:
         sys.exit(app(prog_name="datablame", standalone_mode=False))
     except datablame.Error as error:
         message = str(error)
-    except typer.Abort:
+    except MemoryError:
+        message = "The work ran out of memory; use fewer rows or another method."
+    except (typer.Abort, KeyboardInterrupt):
         sys.exit(130)
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer's own complaints about the arguments have one.

@@ -16,6 +16,7 @@ ModelFile = Annotated[Path | None, Option(help="A fitted model. Without one, a d
 Task = Annotated[str | None, Option(help="classification or regression. Guessed if left out.")]
 Id = Annotated[str | None, Option(help="The column of row ids. Without one, rows are numbered from 0.")]
 Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. Repeat for more.")]
+Categories = Annotated[list[str] | None, Option("--category", help="A column of codes, not numbers. Repeat for more.")]
 Weight = Annotated[str | None, Option(help="The column of sample weights.")]
 Group = Annotated[str | None, Option(help="A column whose groups are never split.")]
 Time = Annotated[str | None, Option(help="A column of times: the latest rows are held out.")]
@@ -50,6 +51,7 @@ def _shared(
     task: Task = None,
     id: Id = None,
     ignore: Ignore = None,
+    categories: Categories = None,
     weight: Weight = None,
     group: Group = None,
     time: Time = None,

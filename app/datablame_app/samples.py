@@ -25,7 +25,7 @@ class Sample:
     """The prediction to start from, if not the worst."""
     ignore: tuple[str, ...] = ()
 
-    def open(self) -> str:
+    def open(self, owner: str) -> str:
         from datablame import _service as service
 
         # No sample waits for a download.
@@ -41,6 +41,7 @@ class Sample:
             _path(self.model) if self.model else None,
             [_path(name) for name in self.checkpoints],
             settings,
+            owner,
         )
 
 

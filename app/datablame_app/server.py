@@ -1,6 +1,8 @@
 """Starting Streamlit with settings that suit private data."""
 
+import errno
 import os
+import secrets
 import socket
 import sys
 import threading
@@ -8,59 +10,79 @@ import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from datablame import OptionError
-from datablame_app import loading, resources
+from datablame_app import gate, loading, resources
 
-HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 MAX_UPLOAD_MB = 2000
+MAX_SHARED_UPLOAD_MB = 500
+_LEAST_TOKEN = 12
 _USUAL_PORTS = range(8501, 8600)
 
 
-def serve(port: int | None, browser: bool, attached: bool) -> None:
-    from streamlit.web import bootstrap
+def serve(host: str, port: int | None, browser: bool, attached: bool) -> None:
+    """An `attached` server belongs to the Python process that started it."""
+    import streamlit as st
+    from starlette.middleware import Middleware
 
-    port = _free_port(port)
+    token = "" if attached else os.environ.get(gate.TOKEN, "")
+    if token and len(token) < _LEAST_TOKEN:
+        raise OptionError(f"{gate.TOKEN} is too easy to guess; use at least {_LEAST_TOKEN} characters.")
+    if host not in (LOOPBACK, "localhost", "::1"):
+        token = token or secrets.token_urlsafe(18)
+    os.environ[gate.TOKEN], port = token, _free_port(host, port)
     settings = {
-        "server_address": HOST,
-        "server_port": port,
-        "server_allowedHosts": [HOST, "localhost"],
-        "server_headless": True,
-        "server_showEmailPrompt": False,
-        "server_maxUploadSize": MAX_UPLOAD_MB,
-        "server_fileWatcherType": "none",
-        "browser_gatherUsageStats": False,
-        "client_toolbarMode": "viewer",
-        "client_showErrorDetails": "none",
-        "client_showErrorLinks": False,
-        "runner_magicEnabled": False,
-        "logger_hideWelcomeMessage": True,
-        "global_developmentMode": False,
-        "theme_base": str(resources.folder("assets") / "theme.toml"),
+        "server.address": host,
+        "server.port": port,
+        # Without a token, this keeps other websites from reaching the server through a name of their own.
+        "server.allowedHosts": [] if token else [host, LOOPBACK, "localhost"],
+        "server.headless": True,
+        "server.showEmailPrompt": False,
+        "server.maxUploadSize": MAX_SHARED_UPLOAD_MB if token else MAX_UPLOAD_MB,
+        "server.fileWatcherType": "none",
+        "browser.gatherUsageStats": False,
+        "client.toolbarMode": "viewer",
+        "client.showErrorDetails": "none",
+        "client.showErrorLinks": False,
+        "runner.magicEnabled": False,
+        "logger.hideWelcomeMessage": True,
+        "global.developmentMode": False,
+        "theme.base": str(resources.folder("assets") / "theme.toml"),
     }
     loading.in_background()
-    threading.Thread(target=_welcome, args=(port, browser), daemon=True).start()
+    threading.Thread(target=_welcome, args=(host, port, token, browser), daemon=True).start()
     if attached:
         threading.Thread(target=_leave_with_parent, daemon=True).start()
-    bootstrap.load_config_options(settings)
-    bootstrap.run(str(Path(__file__).with_name("main.py")), False, [], settings)
+    app = st.App(Path(__file__).with_name("main.py"), middleware=[Middleware(gate.Gate, token)] if token else [])
+    with suppress(KeyboardInterrupt):
+        app.run(config=settings)
 
 
-def _free_port(wanted: int | None) -> int:
+def _free_port(host: str, wanted: int | None) -> int:
     for port in _USUAL_PORTS if wanted is None else [wanted]:
-        with suppress(OSError), socket.create_server((HOST, port)):
+        try:
+            socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
             return port
+        except OSError as error:
+            if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+                raise OptionError(f"{host} is not an address of this computer; choose another with --host.") from None
     raise OptionError(f"Port {wanted or _USUAL_PORTS[0]} is taken; choose another with --port.")
 
 
-def _welcome(port: int, browser: bool) -> None:
+def _welcome(host: str, port: int, token: str, browser: bool) -> None:
+    near = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     while True:
-        with suppress(OSError), socket.create_connection((HOST, port), timeout=1):
+        with suppress(OSError), socket.create_connection((near, port), timeout=1):
             break
         time.sleep(0.05)
-    print(f"datablame is at http://{HOST}:{port} (Ctrl-C stops it)", flush=True)
+    address = f"http://{f'[{near}]' if ':' in near else near}:{port}" + f"/?token={quote(token)}" * bool(token)
+    print(f"datablame is at {address} (Ctrl-C stops it)", flush=True)
+    if near != host:
+        print("Others reach it by this computer's name, with the same token.", flush=True)
     if browser:
-        webbrowser.open(f"http://{HOST}:{port}")
+        webbrowser.open(address)
 
 
 def _leave_with_parent() -> None:

@@ -3,6 +3,7 @@
 This is the only module that touches `st.session_state`.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
@@ -10,6 +11,7 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from datablame import OptionError
+from datablame_app import gate
 
 if TYPE_CHECKING:
     from datablame._service import Opened
@@ -68,7 +70,12 @@ def opened() -> "Opened":
     study_id = view("study")
     if study_id is None:
         raise OptionError("No study is open yet; pick a sample or upload a table on the start page.")
-    return service.open_study(study_id)
+    return service.open_study(study_id, owner())
+
+
+def owner() -> str:
+    """The visitor's tag on a shared server, and otherwise empty."""
+    return gate.owner_of(st.context.cookies) if os.environ.get(gate.TOKEN) else ""
 
 
 def show_rows_of(study: "Opened | None") -> None:

@@ -1,7 +1,8 @@
 """The studies that the dashboard keeps, by id.
 
-A study is put here only after its model was loaded, with trust where that was needed, so these files are
-opened as trusted. Nothing else may write to this folder.
+A study is put here only after its model was loaded, with trust where that was needed, so these files are opened as
+trusted. Nothing else may write to this folder. On a shared server, an id starts with the tag of the visitor who owns
+the study, and such a study is never trusted.
 """
 
 import re
@@ -13,7 +14,9 @@ from datablame import inputs
 from datablame.errors import StorageError
 from datablame.store import archive, decisions
 from datablame.store.digest import digest
-from datablame.store.home import studies_folder
+from datablame.store.home import studies_folder, sweep
+
+MISSING = "That study was deleted, or is kept elsewhere or for someone else; open one from the start page."
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,13 @@ class Listing:
     size: int
 
 
+def owner_of(study_id: str) -> str:
+    """Empty for whoever runs the server."""
+    return study_id[:-16]
+
+
 def path_of(study_id: str) -> Path:
-    if not re.fullmatch(r"[0-9a-f]{16}", study_id):
+    if not re.fullmatch(r"([0-9a-f]{16}){1,2}", study_id):
         raise StorageError("That link names no study; open one from the start page.")
     return studies_folder() / f"{study_id}{archive.SUFFIX}"
 
@@ -34,12 +42,13 @@ def decisions_of(study_id: str) -> Path:
     return path_of(study_id).with_suffix(decisions.SUFFIX)
 
 
-def add(defined: inputs.Inputs) -> str:
+def add(defined: inputs.Inputs, owner: str = "") -> str:
     """Keep a study, unless the same one is already here."""
     if defined.title is None:
         defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
     content = (defined.train, defined.test, defined.roles, defined.model.fingerprint(), defined.seed, defined.title)
-    study_id = digest(content, defined.decisions)[:16]
+    sweep(studies_folder())
+    study_id = owner + digest(content, defined.decisions)[:16]
     if path_of(study_id).is_file():
         path_of(study_id).touch()
     else:
@@ -51,14 +60,14 @@ def add(defined: inputs.Inputs) -> str:
 
 def load(study_id: str) -> inputs.Inputs:
     if not path_of(study_id).is_file():
-        raise StorageError("That study is not on this computer, or was deleted; open one from the start page.")
-    return inputs.load(path_of(study_id), trust=True, stays=True)
+        raise StorageError(MISSING)
+    return inputs.load(path_of(study_id), trust=not owner_of(study_id), stays=True)
 
 
-def listings() -> list[Listing]:
-    """The most recently saved first."""
+def listings(owner: str | None = None) -> list[Listing]:
+    """One owner's or everyone's, the most recently saved first."""
     found = []
-    for path in studies_folder().glob(f"*{archive.SUFFIX}"):
+    for path in studies_folder().glob(("*" if owner is None else owner + "?" * 16) + archive.SUFFIX):
         status = path.stat()
         title = archive.peek(path).get("title") or "Unreadable study"
         found.append(Listing(path.stem, title, datetime.fromtimestamp(status.st_mtime), status.st_size))

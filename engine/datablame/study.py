@@ -48,6 +48,7 @@ class Study:
         task: Task | None = None,
         id: Hashable | None = None,
         ignore: Iterable[Hashable] | None = None,
+        categories: Iterable[Hashable] | None = None,
         weight: Hashable | None = None,
         group: Hashable | None = None,
         time: Hashable | None = None,
@@ -75,13 +76,15 @@ class Study:
     ) -> None:
         for name in unknown:
             raise OptionError(f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}")
-        ignored = (ignore,) if isinstance(ignore, str) else tuple(() if ignore is None else ignore)
+        ignored, coded = (
+            (one,) if isinstance(one, str) else tuple(() if one is None else one) for one in (ignore, categories)
+        )
         shown_train, shown_test = display if isinstance(display, tuple | list) else (display, None)
         self._bench = Workbench(
             inputs.Inputs(
                 as_source(train, "training data", shown_train, sheet, images),
                 None if test is None else as_source(test, "test data", shown_test, images=images),
-                Roles(label, task, id, ignored, weight, group, time, split),
+                Roles(label, task, id, ignored, weight, group, time, split, coded),
                 from_arguments(
                     model,
                     Companions(
@@ -110,10 +113,11 @@ class Study:
 
     @property
     def notices(self) -> list[str]:
-        """What was assumed in reading the data and the model."""
+        """What was assumed in reading the data and the model, and which columns look suspect."""
         bench = self._bench
         return [
             *bench.data.notices,
+            *bench.doubts,
             *bench.inputs.model.notices,
             *(bench.inputs.encoding if bench.data is not bench.read else ()),
         ]
@@ -262,6 +266,11 @@ class Study:
     def show(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
         """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""
         return launch.show(self._bench.complete_inputs(), port, browser, wait)
+
+    def _ready(self) -> pd.DataFrame:
+        """The metrics, once the model has predicted every row."""
+        self._bench.predictions(self._bench.data.train)
+        return self.metrics()
 
     def _training_curve(self) -> Any:
         return self._bench.model.get(TRAINING).curve

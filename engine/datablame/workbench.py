@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses import changes, dominance
-from datablame.data import dataset, splits
+from datablame.data import dataset, doubts, splits
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, listing
 from datablame.estimators import bank
@@ -74,6 +74,11 @@ class Workbench:
         return (
             rows.features.drop(columns=unused) if unused and isinstance(rows.features, pd.DataFrame) else rows.features
         )
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        unused = getattr(self.inputs.model.expects, "unused", frozenset())
+        return doubts.find(self.read, unused.union(self.inputs.roles.categories))
 
     @cached_property
     def points(self) -> Points:

@@ -114,7 +114,7 @@ def test_bad_uploads_get_a_sentence_and_the_wrong_rows_get_a_remedy(app, tmp_pat
     assert "warning" in app.download("metrics")
 
     app.page.get_by_text("Settings: label").click()
-    app.page.get_by_text("Ignored columns, weights").click()
+    app.page.get_by_text("Ignored columns, categories").click()
     app.choose("Split", "part")
     app.press("Apply")
     expect(app.finding).to_contain_text("of 30 test rows")

@@ -193,7 +193,7 @@ def test_representer_points_add_up_to_the_prediction():
 def test_the_last_layer_has_cooks_distance_and_parameter_change():
     net, _, train, _, study = fitted("numbers")
     change, hidden = study.parameter_change(exact=True), nets.outputs_of(net[:2], train[0]).numpy()
-    strength = study._head().objective.l2[0] / 2
+    strength = study._bench.linear_head.objective.l2[0] / 2
 
     def ridge(kept):
         return Ridge(strength, fit_intercept=False).fit(np.c_[hidden, np.ones(30)][kept], train[1][kept]).coef_

@@ -11,7 +11,8 @@ from sklearn.svm import SVR
 
 from datablame import Study, progress, shelf
 from datablame.jobs import status
-from datablame.jobs.queue import Call, Queue
+from datablame.jobs.queue import Queue
+from datablame.jobs.tasks import Call
 from tests import made
 from tests.oracles import refits
 

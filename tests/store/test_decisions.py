@@ -55,7 +55,7 @@ def test_decisions_travel_in_a_saved_file_and_through_new_settings(tmp_path):
     opened = service.open_study(service.open_files("Penguins", made.SAMPLES / "penguins.csv", None, roles))
     service.Review(opened).decide([0, 1], "relabel", ["Gentoo", "Adelie"])
     (tmp_path / "saved").write_bytes(opened.file())
-    changed = service.Draft(opened.with_decisions(), opened.id).keep(
+    changed = service.Draft(opened.with_decisions(), kept_as=opened.id).keep(
         opened.inputs.roles, service.ModelSettings("forest")
     )
     for found in (

@@ -36,9 +36,9 @@ def if_ready(opened: service.Opened, name: str, **arguments: Any) -> Any:
     return service.so_far(opened, name, **arguments)
 
 
-def model_ready(opened: service.Opened) -> None:
-    """Train and check the model, which everything else on a page needs."""
-    get(opened, "metrics")
+def model_ready(opened: service.Opened) -> Any:
+    """Train and check the model, which everything else on a page needs. Returns its metrics."""
+    return get(opened, "_ready")
 
 
 def _offer(status: service.Status, sharpens: bool, start: Callable[[], None]) -> None:

@@ -101,10 +101,10 @@ def for_media(draft: service.Draft, key: str) -> dict[str, Any]:
         lambda name: names.get(name, name),
         key=f"{key} encoder",
         help=(
-            "Turns texts and pictures into numbers for the default model, the label audit and the map. You can "
-            "type a Hugging Face name or a folder."
+            "Turns texts and pictures into numbers for the default model, the label audit and the map."
+            + " You can type a Hugging Face name or a folder." * (not draft.owner)
         ),
-        accept_new_options=True,
+        accept_new_options=not draft.owner,
     )
     if not (draft.has_model and draft.is_net and draft.inputs.train.pictures):
         return {"encoder": encoder or None}

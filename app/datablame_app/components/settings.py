@@ -44,10 +44,20 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
     with third:
         row_id = _column("Row id", others, roles.id, key, "Names the rows. Without one they are numbered from 0.")
     settings = replace(_model_settings(draft, task, key), **model_extras.for_media(draft, key))
-    with st.expander("Ignored columns, weights, groups, time and split"):
+    with st.expander("Ignored columns, categories, weights, groups, time and split"):
         ignored = [name for name in roles.ignore if name in others]
-        ignore = st.multiselect(
+        first, second = st.columns(2)
+        ignore = first.multiselect(
             "Ignore", others, ignored, str, key=f"{key} ignore", help="Shown with each row, and not features."
+        )
+        categories = second.multiselect(
+            "Categories",
+            others,
+            [name for name in roles.categories if name in others],
+            str,
+            key=f"{key} categories",
+            help="Codes that only look like numbers, such as postcodes. Your own model reads columns its own way.",
+            disabled=draft.has_model,
         )
         named: dict[str, Any] = {}
         for (role, meaning), place in zip(_COLUMN_ROLES.items(), st.columns(len(_COLUMN_ROLES)), strict=True):
@@ -57,7 +67,8 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
         draft = _with_companions(draft, key, trust) if draft.has_model else draft
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
-                study_id = draft.keep(service.Roles(label, task, row_id, tuple(ignore), **named), settings)
+                chosen = service.Roles(label, task, row_id, tuple(ignore), categories=tuple(categories), **named)
+                study_id = draft.keep(chosen, settings)
             state.go_to_study(study_id, "data")
     except datablame.Error as error:
         text.error(error)
@@ -106,7 +117,7 @@ def _with_companions(draft: service.Draft, key: str, trust: bool) -> service.Dra
             place.file_uploader(f"Readable {part} rows", service.TABLE_SUFFIXES, key=f"{key} shown {part}")
             for place, part in ((second, "training"), (third, "test"))
         ]
-        if preprocessor is not None:
+        if preprocessor is not None and not draft.owner:
             trust = trust or first.checkbox("I trust this file", key=f"{key} trust {preprocessor.file_id}")
     chosen = [None if upload is None else upload.file_id for upload in (preprocessor, *shown)]
 

@@ -10,7 +10,7 @@ _RECENT = 6
 
 
 def show() -> None:
-    listings = service.saved_studies()
+    listings = service.saved_studies(state.owner())
     if not listings:
         return
     st.header("Your studies", anchor=False)
@@ -26,6 +26,9 @@ def show() -> None:
                 st.button(
                     "Delete this study for good", key=f"really {listing.id}", on_click=_delete, args=(listing.id,)
                 )
+    if state.owner():
+        st.caption("Only this browser can open them here. To keep one, save it to a file under Data and model.")
+        return
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(
             f"Cached results take {service.cache_size() / 1e6:,.0f} MB, and can always be computed again.",

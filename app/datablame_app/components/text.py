@@ -8,6 +8,7 @@ from typing import ParamSpec
 import streamlit as st
 
 from datablame import Error
+from datablame_app import state
 
 P = ParamSpec("P")
 # Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
@@ -78,6 +79,12 @@ def warnings(texts: list[str]) -> None:
 
 def _in_dashboard_words(message: str) -> str:
     """Remedies name Python's arguments, and here they are fields on the page Data and model."""
+    if state.owner():
+        message = re.sub(
+            r'(; | or, )if you know where it came from, tick "I trust.*',
+            ". This shared server runs no uploaded code.",
+            message,
+        )
     message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
     message = message.replace("set hyperparameters=", "upload it again with its hyperparameters")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')

@@ -48,7 +48,7 @@ def new_study() -> None:
             draft = state.kept(
                 "draft",
                 (files, chosen, trust),
-                lambda: service.Draft.from_uploads(train, test, model, trust, extras, sheet),
+                lambda: service.Draft.from_uploads(train, test, model, trust, extras, sheet, state.owner()),
             )
         if draft.lacks_pictures and (archive := first.file_uploader("The pictures that the table names", ["zip"])):
             draft = state.kept(
@@ -79,7 +79,7 @@ def saved_study() -> None:
     trust = _trusted(upload)
     if upload is not None:
         try:
-            state.go_to_study(service.open_saved(upload, trust), "data")
+            state.go_to_study(service.open_saved(upload, trust, state.owner()), "data")
         except datablame.Error as error:
             text.error(error)
 
@@ -88,4 +88,4 @@ def _trusted(*uploads: Any) -> bool:
     """Trust is given to these very files, so another upload starts without it."""
     files = [upload.file_id for upload in uploads if upload is not None]
     label = "I trust this file" if len(files) == 1 else "I trust these files"
-    return bool(files) and st.checkbox(label, key=f"trust {files}", help=_TRUST_HELP)
+    return bool(files) and not state.owner() and st.checkbox(label, key=f"trust {files}", help=_TRUST_HELP)

@@ -13,13 +13,13 @@ data, study = opened.data, opened.study
 st.title("Data and model", anchor=False)
 summary = st.container()
 with st.expander("Settings: label, task, columns and model", icon=":material/tune:"):
-    settings.form(service.Draft(opened.with_decisions(), opened.id), opened.id, "Apply")
+    settings.form(service.Draft(opened.with_decisions(), opened.owner, opened.id), opened.id, "Apply")
 
 with summary:
-    metrics = answers.get(opened, "metrics")
+    metrics = answers.model_ready(opened)
     text.finding(findings.model(opened, metrics))
-    text.warnings(study.warnings)
-    text.notices(study.notices)
+    text.warnings(study.warnings + opened.bench.doubts)
+    text.notices([notice for notice in study.notices if notice not in opened.bench.doubts])
     with st.container(horizontal=True):
         for name, (own, baseline) in metrics.iterrows():
             beside = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"

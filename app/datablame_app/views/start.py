@@ -19,7 +19,7 @@ for (name, sample), place in zip(offered.items(), [*st.columns(3), *st.columns(3
             st.caption(sample.credit)
         if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", width="stretch"):
             loading.engine()
-            state.go_to_study(sample.open(), "explain", sample.target)
+            state.go_to_study(sample.open(state.owner()), "explain", sample.target)
 
 st.header("Or bring your own", anchor=False)
 with st.skeleton(height=110):

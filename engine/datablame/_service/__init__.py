@@ -3,8 +3,9 @@
 from datablame._service import lessons
 from datablame._service.answers import ask, cancel, is_anytime, job_status, retry, so_far, warm_up
 from datablame._service.drafts import DATA_SUFFIXES, Draft, ModelExtras, open_files, open_saved, sheets_in
+from datablame._service.keeping import delete_study, open_study
 from datablame._service.review import Review
-from datablame._service.studies import Choice, Opened, delete_study, open_study
+from datablame._service.studies import Choice, Opened
 from datablame.data.export import to_csv
 from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
 from datablame.data.roles import TASKS, Roles

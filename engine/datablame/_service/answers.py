@@ -6,12 +6,14 @@ from typing import Any
 
 from datablame import progress
 from datablame._service.studies import Opened
+from datablame._service.trials import queue
 from datablame.errors import Error
 from datablame.estimators import bank
 from datablame.estimators.registry import ESTIMATORS
 from datablame.jobs import status
-from datablame.jobs.queue import Call, Queue
+from datablame.jobs.tasks import Call
 from datablame.models import skops_files
+from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
 QUICK_SECONDS = 1.0
@@ -20,8 +22,8 @@ QUICK_SECONDS = 1.0
 ASK_FIRST_SECONDS = 60.0
 """Work that is expected to take longer than this waits for the user to start it."""
 
-_queue = Queue()
-cancel, job_status = _queue.cancel, status.read
+_proven = Cache("studies whose model a worker has survived")
+cancel, job_status = queue.cancel, status.read
 
 
 class _TooSlow(BaseException):
@@ -37,6 +39,11 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
     current = status.read(call.job)
     if current is not None and current.state != "done":
         return current
+    if not opened.is_proven and current is None and not _proven.has(opened.id):
+        return queue.submit(call)  # The user's model first meets all the rows in a worker.
+    if not opened.is_proven:
+        opened.is_proven = True
+        _proven.put(opened.id, {})
     start = time.monotonic()
 
     def watch(update: progress.Update) -> None:
@@ -52,10 +59,10 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
         if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
             return status.Status(call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left)
         opened.tidy()
-        return _queue.submit(call)
+        return queue.submit(call)
     if current is not None:
         status.forget(call.job)
-        _queue.warm_up()
+        queue.warm_up()
     opened.keep_trained_model()
     return answer
 
@@ -66,7 +73,7 @@ def so_far(opened: Opened, name: str, **arguments: Any) -> Any:
     def refuse(update: progress.Update) -> None:
         raise bank.NothingYet
 
-    with suppress(bank.NothingYet, Error), bank.peeking(), progress.listening(refuse):
+    with opened.computing, suppress(bank.NothingYet, Error), bank.peeking(), progress.listening(refuse):
         return _call(opened, name, arguments).on(opened.study) if is_anytime(name, arguments) else None
     return None
 
@@ -88,10 +95,10 @@ def _call(opened: Opened, name: str, arguments: dict[str, Any]) -> Call:
 def warm_up() -> None:
     """Load what the first question will need, and start a spare worker."""
     skops_files.library()
-    _queue.warm_up()
+    queue.warm_up()
 
 
 def retry(opened: Opened, name: str, **arguments: Any) -> None:
     """Start work that was offered, cancelled or failed."""
     opened.tidy()
-    _queue.submit(_call(opened, name, arguments))
+    queue.submit(_call(opened, name, arguments))

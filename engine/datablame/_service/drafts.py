@@ -4,15 +4,18 @@ import tempfile
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from datablame import inputs
-from datablame._service.studies import keep
+from datablame._service import trials
+from datablame._service.keeping import keep
 from datablame.data import albums, files, media, roles
 from datablame.data.rows import Task
 from datablame.data.sources import Source, as_source
+from datablame.errors import StorageError
+from datablame.models import files as model_files
 from datablame.models import given, handover
 
 DATA_SUFFIXES = (*files.SUFFIXES, ".zip", ".npz")
@@ -40,6 +43,8 @@ class Draft:
     """Inputs whose settings the user can still change."""
 
     inputs: inputs.Inputs
+    owner: str = ""
+    """The visitor's tag, on a shared server. A visitor's files are never trusted."""
     kept_as: str | None = None
     """The study that these inputs are, until they change."""
 
@@ -52,6 +57,7 @@ class Draft:
         trust: bool,
         extras: ModelExtras,
         sheet: str | None = None,
+        owner: str = "",
     ) -> "Draft":
         with ExitStack() as stack:
             model_path, architecture, *saved = (
@@ -60,17 +66,19 @@ class Draft:
             companions = handover.Companions(
                 None, architecture, extras.activation, saved, extras.learning_rates, None, extras.hyperparameters
             )
-            fitted = handover.from_arguments(model_path, companions, given.ModelSettings(), trust)
-        training = _read(train, "training data", sheet)
+            load = partial(handover.from_arguments, model_path, companions, given.ModelSettings(), trust and not owner)
+            if model_path is not None:
+                trials.survive(load, model_path.name, sum(path.stat().st_size for path in (model_path, *saved) if path))
+            fitted = load()
+        training = _read(train, "training data", owner, sheet)
         guess = roles.Roles(
             training.label or roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame)
         )
         guess = replace(guess, split=albums.SPLIT) if training.label and albums.SPLIT in training.frame else guess
         guess = replace(guess, id=None) if guess.id == guess.label else guess
         title = train.name if model is None else f"{train.name} with {model.name}"
-        return cls(
-            inputs.Inputs(training, None if test is None else _read(test, "test data"), guess, fitted, title=title)
-        )
+        targets = None if test is None else _read(test, "test data", owner)
+        return cls(inputs.Inputs(training, targets, guess, fitted, title=title), owner)
 
     @property
     def columns(self) -> list[Hashable]:
@@ -91,7 +99,7 @@ class Draft:
             train, test = (
                 source and as_source(source, "data", images=path) for source in (self.inputs.train, self.inputs.test)
             )
-        return Draft(replace(self.inputs, train=train or self.inputs.train, test=test))
+        return Draft(replace(self.inputs, train=train or self.inputs.train, test=test), self.owner)
 
     @property
     def has_model(self) -> bool:
@@ -112,7 +120,10 @@ class Draft:
 
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
         with _on_disk(preprocessor) as path:
-            return Draft(replace(self.inputs, model=self.inputs.model.behind(path, trust)))
+            assert path is not None
+            trust = trust and not self.owner
+            trials.survive(partial(model_files.load, path, trust), path.name, path.stat().st_size)
+            return Draft(replace(self.inputs, model=self.inputs.model.behind(path, trust)), self.owner)
 
     def with_display(self, train: Upload | None, test: Upload | None) -> "Draft":
         """Show other tables, row for row, in place of features that people cannot read."""
@@ -120,8 +131,8 @@ class Draft:
         for role, upload, what in (("train", train, "training data"), ("test", test, "test data")):
             source = getattr(changed, role)
             if upload is not None and source is not None:
-                changed = replace(changed, **{role: as_source(source, what, _read(upload, what))})  # type: ignore[arg-type]
-        return Draft(changed)
+                changed = replace(changed, **{role: as_source(source, what, _read(upload, what, self.owner))})  # type: ignore[arg-type]
+        return Draft(changed, self.owner)
 
     def keep(self, chosen: roles.Roles, settings: given.ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
@@ -133,11 +144,15 @@ class Draft:
             else replace(self.inputs.model, settings=settings, trained=None, encoder=None)
         )
         same_labels = (chosen.label, chosen.task) == (self.inputs.roles.label, self.inputs.roles.task)
-        return keep(
-            replace(
-                self.inputs.without_vectors(), roles=chosen, model=model, decisions=self.inputs.decisions * same_labels
-            )
+        defined = replace(
+            self.inputs.without_vectors(), roles=chosen, model=model, decisions=self.inputs.decisions * same_labels
         )
+        if self.has_model:
+            with tempfile.TemporaryDirectory() as folder:
+                lean = replace(defined, train=replace(defined.train, original=None))
+                inputs.save(lean, Path(folder) / "study")
+                trials.as_study(Path(folder) / "study", not self.owner, "the model")
+        return keep(defined, self.owner)
 
 
 def open_files(
@@ -148,12 +163,13 @@ def open_files(
     model: Path | None = None,
     checkpoints: Sequence[Path] = (),
     settings: given.ModelSettings | None = None,
+    owner: str = "",
 ) -> str:
     fitted = handover.from_arguments(
         model, handover.Companions(checkpoints=checkpoints), settings or given.ModelSettings(), False
     )
     targets = None if test is None else as_source(test, "test data")
-    return keep(inputs.Inputs(as_source(train, "training data"), targets, chosen, fitted, title=title))
+    return keep(inputs.Inputs(as_source(train, "training data"), targets, chosen, fitted, title=title), owner)
 
 
 def sheets_in(upload: Upload) -> list[str]:
@@ -162,15 +178,20 @@ def sheets_in(upload: Upload) -> list[str]:
         return files.sheet_names(path)
 
 
-def open_saved(upload: Upload, trust: bool) -> str:
+def open_saved(upload: Upload, trust: bool, owner: str = "") -> str:
     with _on_disk(upload) as path:
         assert path is not None
-        return keep(inputs.load(path, trust))
+        trials.as_study(path, trust and not owner, path.name)
+        return keep(inputs.load(path, trust and not owner), owner)
 
 
-def _read(upload: Upload, what: str, sheet: str | None = None) -> Source:
+def _read(upload: Upload, what: str, owner: str, sheet: str | None = None) -> Source:
     with _on_disk(upload) as path:
-        return as_source(path, what, sheet=sheet)
+        assert path is not None
+        read = partial(as_source, path, what, sheet=sheet)
+        if owner:
+            trials.survive(read, path.name, path.stat().st_size)
+        return read()
 
 
 @contextmanager
@@ -180,5 +201,8 @@ def _on_disk(upload: Upload | None) -> Iterator[Path | None]:
         return
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / (Path(upload.name).name.lstrip(".")[-120:] or "upload")
-        path.write_bytes(upload.getvalue())
+        try:
+            path.write_bytes(upload.getvalue())
+        except OSError as error:
+            raise StorageError(f"{path.name} could not be stored ({error.strerror}); free some disk space.") from error
         yield path

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from datablame import shelf
-from datablame._service.studies import Opened, keep
+from datablame._service.keeping import keep
+from datablame._service.studies import Opened
 from datablame.analyses.changes import Change
 from datablame.data import rewriting
 from datablame.numerics.arrays import Array
@@ -91,7 +92,7 @@ class Review:
         assert given.origins is not None
         gone, kept = given.origins[~change.kept], given.origins[self.places[self.decided["action"] == "keep"]]
         made = tuple(decisions.Decision(position, "keep") for position in (kept - np.searchsorted(gone, kept)).tolist())
-        return keep(replace(corrections.corrected(self._bench, change), decisions=made))
+        return keep(replace(corrections.corrected(self._bench, change), decisions=made), self._opened.owner)
 
     @property
     def _change(self) -> Change:

@@ -27,10 +27,7 @@ from datablame.study import Study
 
 T = TypeVar("T")
 _REMEMBERED = 16
-_MOST_OPEN = 24
-_MOST_OPEN_BYTES = 300_000_000
-"""On disk. In memory a study takes a few times as much."""
-_LARGE_BYTES = 20_000_000
+LARGE_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -50,11 +47,18 @@ class Opened:
         self._kept = self.inputs
         self._answers: dict[object, Any] = {}
         self._lock = threading.Lock()
+        self.computing = threading.RLock()
+        """Two tabs share this study's model, and a network's weights are swapped while it is used."""
+        self.is_proven = self.inputs.model.model is None
 
     def remembered(self, key: object, make: Callable[[], T]) -> T:
         """A page is drawn again at every click, so the last few things that it asked for stay in memory."""
         answers = self._answers
-        found: T = answers[key] if key in answers else make()
+        if key in answers:
+            found: T = answers[key]
+        else:
+            with self.computing:
+                found = make()
         with self._lock:
             others = [item for item in self._answers.items() if item[0] != key]
             self._answers = dict([*others[-_REMEMBERED:], (key, found)])
@@ -89,7 +93,7 @@ class Opened:
 
     def tidy(self) -> None:
         """Before a worker takes as much memory again."""
-        if self.size > _LARGE_BYTES:
+        if self.size > LARGE_BYTES:
             memory.release()
 
     def keep_trained_model(self) -> None:
@@ -100,8 +104,13 @@ class Opened:
                 inputs.save(self.inputs, shelf.path_of(self.id))
 
     @property
+    def owner(self) -> str:
+        return shelf.owner_of(self.id)
+
+    @property
     def path(self) -> str:
-        return str(shelf.path_of(self.id))
+        """For a visitor, the name of the download."""
+        return "study.datablame" if self.owner else str(shelf.path_of(self.id))
 
     @cached_property
     def needs_trust(self) -> bool:
@@ -117,6 +126,9 @@ class Opened:
 
     def choices(self, own: bool) -> list[Choice]:
         """Every estimator: the default, then the others that apply, then the rest."""
+        return self.remembered(("choices", own), lambda: self._choices(own))
+
+    def _choices(self, own: bool) -> list[Choice]:
         model = self.bench.model
         # Self-influence is asked of every training row, and the costs go by the number of targets.
         problem = self.bench.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
@@ -256,37 +268,3 @@ def _kind(given: pd.Series, read: pd.Series) -> str:
         from_dates = given.dtype.kind == "O" and pd.to_numeric(given, errors="coerce").isna().all()
         return "dates" if from_dates else "numbers"
     return f"{read.astype('str').nunique():,} categories"
-
-
-_open: dict[Path, Opened] = {}
-_opening = threading.Lock()
-
-
-def open_study(study_id: str) -> Opened:
-    """The latest few studies stay in memory, fewer if they are large."""
-    path = shelf.path_of(study_id)
-    if (found := _open.get(path)) is not None:
-        return found
-    with _opening:
-        if path not in _open:
-            size = path.stat().st_size if path.is_file() else 0
-            while _open and (
-                len(_open) >= _MOST_OPEN or size + sum(one.size for one in _open.values()) > _MOST_OPEN_BYTES
-            ):
-                del _open[next(iter(_open))]
-            if size > _LARGE_BYTES:
-                memory.release()
-            _open[path] = Opened(study_id, Study._of(shelf.load(study_id)), size)
-            if size > _LARGE_BYTES:
-                memory.release()
-        return _open[path]
-
-
-def keep(defined: inputs.Inputs) -> str:
-    """Check the inputs, put them on the shelf with their guesses filled in, and return their id."""
-    return shelf.add(Study._of(defined)._bench.inputs)
-
-
-def delete_study(study_id: str) -> None:
-    shelf.delete(study_id)
-    _open.pop(shelf.path_of(study_id), None)

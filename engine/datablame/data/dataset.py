@@ -120,7 +120,7 @@ def _features(
     }
     notices += assumed
     if expects is None:
-        tidied, merged = features.for_default_model(chosen)
+        tidied, merged = features.for_default_model(chosen, roles.categories)
         notices += merged
         return dict(zip(chosen, tidied, strict=True))
     for what, source in sources.items():

@@ -11,8 +11,8 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from datablame.data import numbers
-from datablame.errors import DataError
+from datablame.data import limits, numbers
+from datablame.errors import DataError, listing
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 200
@@ -30,7 +30,7 @@ class Layout:
     padded: bool
     ends_in_separator: bool
     has_title: bool
-    width: int
+    names: list[str]
 
 
 def layout_of(stream: TextIO, name: str) -> Layout:
@@ -50,13 +50,14 @@ def layout_of(stream: TextIO, name: str) -> Layout:
         all(cell.startswith(" ") for cell in head[start][1:] if cell),
         _ends_in_separator(head[start:]),
         any(map(_filled, head[:start])),
-        len(head[start]),
+        head[start],
     )
 
 
 def read(stream: TextIO, layout: Layout, name: str) -> tuple[pd.DataFrame, list[str]]:
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        frame = parse(stream, layout, dtype=str if layout.decimal == "," else None)
+        frame = parse(stream, layout, dtype=str if layout.decimal == "," else None, nrows=limits.MAX_ROWS + 1)
+        limits.check_shape(name, *frame.shape)
         # pandas reads in chunks to save memory, and a column may look like numbers in only some of them.
         objects = [column for column, dtype in frame.dtypes.items() if dtype == "object"]
         if mixed := [column for column in objects if pd.api.types.infer_dtype(frame[column]) != "boolean"]:
@@ -64,6 +65,8 @@ def read(stream: TextIO, layout: Layout, name: str) -> tuple[pd.DataFrame, list[
             frame = parse(stream, layout, dtype=dict.fromkeys(mixed, str))
     notices = [f"{name}: skipped the text above the header."] * layout.has_title
     notices += [f"{name}: read a comma as the decimal mark."] * (layout.decimal == ",")
+    if twice := [cell for cell, count in Counter(layout.names).items() if count > 1 and cell.strip()]:
+        notices.append(f"{name}: the header repeats {listing(twice, 3)}, so the later ones end in .1, .2 and so on.")
     frame = numbers.typed(_without_blanks(frame), layout.decimal)
     numbers.refuse_totals(frame, name)
     return frame, notices

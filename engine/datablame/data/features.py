@@ -40,7 +40,7 @@ def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> t
             raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
         longest = max(lengths, key=lengths.__getitem__)
         return [longest], [f"Gave the model the texts in {longest!r}."] * (len(lengths) > 1)
-    row_id = likely_id(frame[names])
+    row_id = likely_id(frame[[name for name in names if name not in roles.categories]])
     if row_id is not None and len(names) != width:
         names.remove(row_id)
         notices.append(f"{row_id!r} looks like a row id, so it is not a feature.")
@@ -67,19 +67,24 @@ def select(frame: pd.DataFrame, names: list[Hashable], spare: frozenset[Hashable
     return frame[list(present.values())].set_axis(list(present), axis=1).reindex(columns=names)
 
 
-def for_default_model(frames: dict[str, pd.DataFrame]) -> tuple[list[pd.DataFrame], list[str]]:
+def for_default_model(
+    frames: dict[str, pd.DataFrame], categories: tuple[Hashable, ...]
+) -> tuple[list[pd.DataFrame], list[str]]:
     """Only floats and tidy text, under names that are text. Training and test rows are read one way."""
     tidied: list[dict[str, pd.Series]] = [{} for _ in frames]
     notices: list[str] = []
     rich = media.of(next(iter(frames.values())))
     for name in next(iter(frames.values())).columns:
         columns = {what: frame[name] for what, frame in frames.items()}
+        if name in categories:
+            spelled = {what: column.convert_dtypes().astype("str") for what, column in columns.items()}
+            columns = {what: column.astype("category") for what, column in spelled.items()}
         if all(column.dtype.kind in "iufb" for column in columns.values()):
             for column, done in zip(columns.values(), tidied, strict=True):
                 done[str(name)] = column.astype(float)  # No copy, if it is floats already.
             continue
         whole, start = pd.concat(columns.values()) if name in rich else _plain_column(columns, notices), 0
-        if name not in rich and is_text(whole) and whole.nunique() > max(0.9 * whole.count(), 20):
+        if name not in (*rich, *categories) and is_text(whole) and whole.nunique() > max(0.9 * whole.count(), 20):
             notices.append(f"{name!r} has another text in nearly every row, like an id, so it is not a feature.")
             continue
         for column, done in zip(columns.values(), tidied, strict=True):

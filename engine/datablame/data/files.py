@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,11 +68,20 @@ def _read(stream: IO[bytes], name: str, sheet: str | None) -> Table:
     else:
         text = as_text(stream, name)
     if is_json_lines(name):
-        return Table(pd.read_json(text, lines=True, dtype=False, convert_dates=False, precise_float=True))
+        return Table(_json_lines(text, name))
     layout = delimited.layout_of(text, name)
-    limits.check_shape(name, 0, layout.width)
+    limits.check_shape(name, 0, len(layout.names))
     frame, assumed = delimited.read(text, layout, name)
     return Table(frame, notices + assumed)
+
+
+def _json_lines(text: TextIO, name: str) -> pd.DataFrame:
+    records, keys = [], set[str]()
+    for line in filter(str.strip, text):
+        records.append(json.loads(line))
+        keys.update(records[-1].keys())
+        limits.check_shape(name, len(records), len(keys))
+    return pd.DataFrame(records)
 
 
 def is_json_lines(name: str) -> bool:
@@ -105,7 +115,7 @@ def sheet_names(path: Path) -> list[str]:
 
 def sheet_as_text(stream: IO[bytes], name: str, sheet: str | None) -> tuple[str, TextIO, int]:
     """As text, a sheet takes the same road as a CSV file, so both give the same table. Also counts the other sheets."""
-    limits.check_archive(stream, name, limits.MAX_BYTES)
+    limits.check_workbook(stream, name)
     sheets = pd.read_excel(stream, sheet_name=None, header=None, engine="calamine", keep_default_na=False)
     if sheet is not None and sheet not in sheets:
         raise DataError(f"{name} has no sheet {sheet!r}; {choices(sheet, sheets)}")

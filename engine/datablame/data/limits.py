@@ -1,6 +1,8 @@
 """How much data is taken. Each limit is checked as early as the input's form allows."""
 
+import re
 import zipfile
+from functools import reduce
 from typing import IO
 
 from datablame.errors import TooLargeError
@@ -9,10 +11,12 @@ MAX_BYTES = 2_000_000_000
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 400_000_000
+MAX_SHEET_CELLS = 60_000_000
 MAX_ARCHIVE_BYTES = 8_000_000_000
 MAX_FILES = 200_000
 MAX_PICTURE_BYTES = 200_000_000
 MAX_PIXELS = 80_000_000
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
 def check_file(name: str, size: int, cells: int = 0) -> None:
@@ -39,6 +43,26 @@ def check_archive(stream: IO[bytes], name: str, most: int) -> None:
     """By the sizes that a zip states, past which `zipfile` never reads."""
     if zipfile.is_zipfile(stream):
         check_files(name, [member.file_size for member in zipfile.ZipFile(stream).infolist()], most)
+    stream.seek(0)
+
+
+def check_workbook(stream: IO[bytes], name: str) -> None:
+    """The reader lays out every cell up to the last filled one, and ends the process if that does not fit."""
+    check_archive(stream, name, MAX_BYTES)
+    members = zipfile.ZipFile(stream).namelist() if zipfile.is_zipfile(stream) else []
+    for member in [one for one in members if "worksheets/" in one]:
+        letters, rows, tail = {b"A"}, 1, b""
+        with zipfile.ZipFile(stream).open(member) as sheet:
+            while block := sheet.read(4_000_000):
+                cells, tail = _FILLED_CELL.findall(tail + block), block[-200:]
+                letters |= {column for column, _ in cells}
+                rows = max(rows, max((int(row) for _, row in cells), default=1))
+        last = max(letters, key=lambda column: (len(column), column))
+        if rows * reduce(lambda total, letter: 26 * total + letter - 64, last, 0) > MAX_SHEET_CELLS:
+            raise TooLargeError(
+                f"A sheet of {name} reaches to column {last.decode()} and row {rows:,}, which is over "
+                f"{MAX_SHEET_CELLS:,} cells; delete any stray cell, or save the table as CSV."
+            )
     stream.seek(0)
 
 

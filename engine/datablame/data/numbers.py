@@ -49,8 +49,11 @@ def typed(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
 def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     """A text column's numbers, and a mask of the cells that are neither a number nor missing."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    text = pd.Series(distinct, dtype="str").str.strip().str.replace("−", "-")
-    text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none"})).str.replace(_DECORATION, "", regex=True)
+    text = pd.Series(distinct, dtype="str").str.strip()
+    text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none", "−"}))
+    if not text.str.contains(r"\d").any():
+        return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)
+    text = text.str.replace("−", "-").str.replace(_DECORATION, "", regex=True)
     readable = text.str.fullmatch(_COMMA if decimal == "," else _POINT)
     grouping = f"[{'.' if decimal == ',' else ','}{_GAPS}]"
     plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")
@@ -66,7 +69,7 @@ def refuse_stray_text(column: pd.Series, what: str) -> None:
             position = int(unread.to_numpy().argmax())
             raise DataError(
                 f"Row {column.index[position]} of the {what} has {column.iloc[position]!r} in the number "
-                f"column {column.name!r}; correct or empty that cell, or ignore the column."
+                f"column {column.name!r}; correct or empty that cell, or list the column under ignore or categories."
             )
 
 

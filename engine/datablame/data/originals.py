@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import IO
 
+from datablame.errors import StorageError
+
 
 @dataclass(frozen=True)
 class Original:
@@ -27,8 +29,11 @@ class Original:
 def snapshot(source: IO[bytes], sheet: str | None = None) -> Original:
     """A private copy in a nameless file, which takes no memory and goes when the process does."""
     held, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-    shutil.copyfileobj(source, held)
-    held.seek(0)
+    try:
+        shutil.copyfileobj(source, held)
+        held.seek(0)
+    except OSError as error:
+        raise StorageError(f"The data could not be copied ({error.strerror}); free some disk space.") from error
 
     def copy_to(target: IO[bytes]) -> None:
         with lock:

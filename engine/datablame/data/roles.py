@@ -29,6 +29,8 @@ class Roles:
     group: Hashable | None = None
     time: Hashable | None = None
     split: Hashable | None = None
+    categories: tuple[Hashable, ...] = ()
+    """Features that the default models take as categories, whatever they look like."""
 
     def __post_init__(self) -> None:
         if self.task is not None and self.task not in TASKS:
@@ -50,7 +52,8 @@ class Roles:
         for role, name in [*found.items(), *(("ignored", name) for name in ignore)]:
             if role != "label" and name == found.get("label"):
                 raise DataError(f"{name!r} is both the label and the {role} column; give it one role.")
-        return replace(self, ignore=ignore, **found)  # type: ignore[arg-type]
+        categories = tuple(_require(name, columns, "category") for name in self.categories)
+        return replace(self, ignore=ignore, categories=categories, **found)  # type: ignore[arg-type]
 
 
 def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:

@@ -1,57 +1,40 @@
-"""Handing a study's calls to worker processes.
+"""Handing work to worker processes, in fair turns.
 
 A job has a process to itself, so that cancelling it or its crashing touches nothing else. Loading the engine takes
-seconds, so one spare process is kept loaded, and a process that finishes its job becomes the spare.
+seconds, so a process that finishes its job takes the next one, and one spare is kept loaded. A waiting job has no
+process: its status names the server's.
 """
 
 import pickle
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import psutil
 
 from datablame.errors import StorageError
-from datablame.jobs import status
-from datablame.store.digest import code_version, digest
+from datablame.jobs import status, turns
+from datablame.jobs.tasks import Call, Trial
+from datablame.store.digest import digest
 from datablame.store.home import jobs_folder
 
 _MOST_IDLE_BYTES = 1_200_000_000
-
-SLOTS = 2
-"""How many jobs run at once. With two, a long one does not hold up the next question."""
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    study_id: str
-    name: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-    shared_by_targets: bool = False
-    """Whether the work serves every target, so that changing the target keeps the job."""
-
-    @property
-    def job(self) -> str:
-        arguments = self.arguments | ({"targets": None, "joint": None} if self.shared_by_targets else {})
-        return digest(code_version(), self.study_id, self.name, arguments)
-
-    def on(self, study: object) -> Any:
-        return getattr(study, self.name)(**self.arguments)
+_POLL_SECONDS = 0.03
 
 
 @dataclass(eq=False)
 class _Worker:
     process: subprocess.Popen[bytes]
-    home: str
-    job: str | None = None
+    task: Call | Trial | None = None
+    since: float = 0.0
 
     @property
     def is_busy(self) -> bool:
-        current = None if self.job is None else status.read(self.job)
+        current = None if self.task is None else status.read(self.task.job)
         return current is not None and current.is_active and current.pid == self.process.pid
 
     @property
@@ -63,57 +46,121 @@ class _Worker:
 
 class Queue:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._trying = threading.Lock(), threading.Lock()
         self._workers: list[_Worker] = []
+        self._waiting: dict[str, Call] = {}
+        self._served: dict[str, float] = {}
+        self._home, self._is_dispatching = jobs_folder(), False
 
     def warm_up(self) -> None:
         with self._lock:
             self._spare()
 
     def submit(self, call: Call) -> status.Status:
-        """Start the call, unless it is already under way."""
+        """Line the call up, unless it is already under way."""
         with self._lock:
             current = status.read(call.job)
             if current is not None and current.is_active:
                 return current
-            spare = self._spare()
-            worker, spare.job = spare.process, call.job
-            born = psutil.Process(worker.pid).create_time()
-            current = status.Status(call.job, "waiting", asked=digest(call), pid=worker.pid, born=born)
-            try:
-                status.write(current)
-            except OSError as error:
-                raise StorageError(
-                    f"The job could not be recorded ({error.strerror}); free some disk space."
-                ) from error
-            assert worker.stdin is not None
-            worker.stdin.write(pickle.dumps((call, current)))
-            worker.stdin.flush()
-            return current
+            current = _recorded(call, "waiting", "Waiting for other work to finish", psutil.Process())
+            self._waiting[call.job] = call
+            self._start_due()
+            if self._waiting and not self._is_dispatching:
+                self._is_dispatching = True
+                threading.Thread(target=self._dispatch, daemon=True).start()
+            return status.read(call.job) or current
+
+    def attempt(self, work: Callable[[], object], seconds: float, most_bytes: float) -> status.Status:
+        """Run the work in a worker and wait. Trials go one at a time, and never wait for jobs."""
+        trial = Trial(work)
+        with self._trying:
+            with self._lock:
+                self._start(trial, most_bytes)
+            deadline = time.monotonic() + seconds
+            while (current := status.read(trial.job)) and current.is_active and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+            self.cancel(trial.job)
+        outcome = status.read(trial.job) or status.Status(trial.job, "cancelled")
+        status.forget(trial.job)
+        return outcome
 
     def cancel(self, job: str) -> None:
         with self._lock:
             current = status.read(job)
-            if current is not None and current.is_active and (process := status.process_of(current)) is not None:
+            if current is None or not current.is_active:
+                return
+            self._waiting.pop(job, None)
+            if current.state == "running" and (process := status.process_of(current)) is not None:
                 status.kill_tree(process)
                 psutil.wait_procs([process], timeout=2)
+            with suppress(OSError):
                 status.write(replace(current, state="cancelled"))
 
     def close(self) -> None:
         with self._lock:
+            self._waiting.clear()
             while self._workers:
                 self._workers.pop().process.communicate()
 
+    def _dispatch(self) -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            with self._lock:
+                self._start_due()
+                if not self._waiting:
+                    self._is_dispatching = False
+                    return
+
+    def _start_due(self) -> None:
+        while self._waiting:
+            calls, now = list(self._waiting.values()), time.monotonic()
+            running = [
+                (worker.task.owner, now - worker.since)
+                for worker in self._workers
+                if isinstance(worker.task, Call) and worker.is_busy
+            ]
+            place = turns.next_up([call.owner for call in calls], running, self._served)
+            if place is None:
+                return
+            call = self._waiting.pop(calls[place].job)
+            current = status.read(call.job)
+            if current is not None and current.state == "waiting":
+                self._served[call.owner] = now
+                try:
+                    self._start(call)
+                except StorageError:
+                    status.forget(call.job)  # The page asks again, and is told why.
+
+    def _start(self, task: Call | Trial, most_bytes: float | None = None) -> None:
+        worker, request = self._spare(), pickle.dumps(task)
+        current = _recorded(task, "running", "Starting", psutil.Process(worker.process.pid))
+        worker.task, worker.since = task, time.monotonic()
+        assert worker.process.stdin is not None
+        with suppress(BrokenPipeError):  # The status of a worker that has died reads as failed.
+            worker.process.stdin.write(pickle.dumps((request, current, most_bytes)))
+            worker.process.stdin.flush()
+
     def _spare(self) -> _Worker:
         """The oldest idle worker, which has loaded the most. Other idle ones are let go."""
-        home, idle = str(jobs_folder()), [worker for worker in self._workers if not worker.is_busy]
-        spare = next((worker for worker in idle if worker.home == home and worker.is_worth_keeping), None)
+        idle = [worker for worker in self._workers if not worker.is_busy]
+        is_home, self._home = self._home == jobs_folder(), jobs_folder()
+        spare = next((worker for worker in idle if is_home and worker.is_worth_keeping), None)
         for worker in idle:
-            if worker is not spare and worker.home == home:
+            if worker is not spare:
                 self._workers.remove(worker)
                 threading.Thread(target=worker.process.communicate, daemon=True).start()
         if spare is None:
             command = [sys.executable, "-P", "-m", "datablame.jobs.worker"]
-            spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True), home)
+            spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
             self._workers.append(spare)
         return spare
+
+
+def _recorded(task: Call | Trial, state: status.State, stage: str, process: psutil.Process) -> status.Status:
+    asked = digest(task) if isinstance(task, Call) else ""
+    current = status.Status(task.job, state, stage, asked=asked, pid=process.pid, born=process.create_time())
+    try:
+        status.write(current)
+    except OSError as error:
+        raise StorageError(f"The job could not be recorded ({error.strerror}); free some disk space.") from error
+    return current

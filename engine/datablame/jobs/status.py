@@ -23,6 +23,8 @@ class Status:
     seconds_left: float | None = None
     curve: Sequence[float] = ()
     message: str = ""
+    error: str = ""
+    """The class of the `Error` that the message comes from, if it is one."""
     asked: str = ""
     """The digest of the very call that started the job."""
     pid: int = 0
@@ -46,6 +48,8 @@ def read(job: str) -> Status | None:
     status = _stored(job)  # The worker may have finished, and said so, since the first look.
     if status is None or not status.is_active:
         return status
+    if status.state == "waiting":  # Its server has gone, and the page will line it up again.
+        return None
     message = "The worker stopped unexpectedly, perhaps for lack of memory; try again, or use fewer rows."
     return replace(status, state="failed", message=message)
 

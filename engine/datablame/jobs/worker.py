@@ -1,5 +1,5 @@
-"""The process that runs jobs. It loads the engine, waits for requests on standard input, and leaves each
-result in the cache. When standard input closes the server has gone, and the worker goes too.
+"""The process that runs jobs. It loads the engine, and waits for requests on standard input. When that closes the
+server has gone, and the worker goes too.
 """
 
 import logging
@@ -12,27 +12,30 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import cycle
+from pathlib import Path
 from queue import SimpleQueue
 
 import psutil
-from filelock import FileLock, Timeout
 
-from datablame import progress, shelf
+from datablame import progress
 from datablame.errors import Error, first_line
 from datablame.jobs import status
-from datablame.jobs.queue import SLOTS, Call
+from datablame.jobs.tasks import Call, Trial
 from datablame.models import skops_files
 from datablame.store import memory
-from datablame.store.home import jobs_folder
-from datablame.study import Study
+
+Request = tuple[bytes, status.Status, float | None]
+"""A pickled task, its status, and a cap on its memory below the usual one."""
 
 _REPORT_SECONDS = 0.25
+_NO_MEMORY = "The work ran out of memory; use fewer rows or another method."
 
 
 def main() -> None:
     logging.getLogger("datablame").addHandler(logging.NullHandler())
-    requests: SimpleQueue[tuple[Call, status.Status]] = SimpleQueue()
+    with suppress(OSError):  # If Linux has to end a process for lack of memory, it should not be the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    requests: SimpleQueue[Request] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     skops_files.library()
     while True:
@@ -41,7 +44,7 @@ def main() -> None:
         status.write(outcome)
 
 
-def _run(call: Call, current: status.Status) -> status.Status:
+def _run(task: bytes, current: status.Status, most_bytes: float | None) -> status.Status:
     last = (0.0, "")
 
     def report(update: progress.Update) -> None:
@@ -49,18 +52,16 @@ def _run(call: Call, current: status.Status) -> status.Status:
         if time.monotonic() - last[0] > _REPORT_SECONDS or update.stage != last[1]:
             last = (time.monotonic(), update.stage)
             with suppress(OSError):
-                status.write(replace(current, state="running", **vars(update)))
+                status.write(replace(current, **vars(update)))
 
     try:
-        with _slot(), progress.listening(report):
-            progress.expect("Opening the study", None)
-            study = Study._of(shelf.load(call.study_id))
-            memory.release()
-            call.on(study)
+        with _capped(current, min(memory.job_limit(), most_bytes or float("inf"))), progress.listening(report):
+            loaded: Call | Trial = pickle.loads(task)
+            loaded.run()
     except Error as error:
-        return replace(current, state="failed", message=str(error))
+        return replace(current, state="failed", message=str(error), error=type(error).__name__)
     except MemoryError:
-        return replace(current, state="failed", message="The work ran out of memory; use fewer rows or another method.")
+        return replace(current, state="failed", message=_NO_MEMORY)
     except Exception as error:
         traceback.print_exc()
         return replace(
@@ -70,20 +71,25 @@ def _run(call: Call, current: status.Status) -> status.Status:
 
 
 @contextmanager
-def _slot() -> Iterator[None]:
-    """Wait for one of the few places to run in."""
-    for number in cycle(range(SLOTS)):
-        lock = FileLock(jobs_folder() / f"slot-{number}.lock")
-        with suppress(Timeout):
-            lock.acquire(timeout=0.05)
-            break
+def _capped(current: status.Status, most_bytes: float) -> Iterator[None]:
+    """By watching, since a limit on address space would also count what libraries reserve and never touch."""
+    process, done = psutil.Process(), threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.05):
+            if process.memory_info().rss > most_bytes:
+                with suppress(OSError):
+                    status.write(replace(current, state="failed", message=_NO_MEMORY))
+                status.kill_tree(process)
+
+    threading.Thread(target=watch, daemon=True).start()
     try:
         yield
     finally:
-        lock.release()
+        done.set()
 
 
-def _listen(requests: SimpleQueue[tuple[Call, status.Status]]) -> None:
+def _listen(requests: SimpleQueue[Request]) -> None:
     # A private handle, since a child process that is started later must not wait on the lock of `sys.stdin`.
     with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(sys.stdin.fileno()), "rb") as stream:
         while True:

@@ -85,7 +85,13 @@ def _parse(content: bytes, name: str, trust: bool) -> Any:
                 f"{name} holds {listing(strangers, 3)}, which could run code; if you know where it came from, "
                 f"{HOW_TO_TRUST}."
             )
-        return skops_files.loads(content)
+        model = skops_files.loads(content)
+        if not trust and (setting := skops_files.reaches_outside(model)) is not None:
+            raise TrustError(
+                f"{name} has the setting {setting!r}, which reaches outside the model; save it without that or, if you "
+                f"know where it came from, {HOW_TO_TRUST}."
+            )
+        return model
     if (kind := native.kind_of(content)) is not None:
         return native.loads(content, kind)
     if members or content[8:10] == b'{"' or name.lower().endswith(".onnx"):

@@ -39,6 +39,7 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE,
 )
+_LIGHTGBM_OUTSIDE = re.compile(r"(?i)file|forced|machine|^(fs|mlist|nodes|workers)$|[\s=]")
 
 
 @cache
@@ -64,12 +65,28 @@ def loads(content: bytes) -> Any:
     return model
 
 
+def reaches_outside(model: Any) -> str | None:
+    """A setting with which a harmless type would read or write files, or open connections."""
+    for part, _ in walking.objects(model):
+        settings = getattr(part, "__dict__", {})
+        if isinstance(settings.get("input"), str) and settings["input"] != "content":
+            return "input"
+        if settings.get("memory") is not None:
+            return "memory"
+        if type(part).__module__.startswith("lightgbm") and hasattr(part, "get_params"):
+            for name, value in part.get_params().items():
+                if value and _LIGHTGBM_OUTSIDE.search(name):
+                    return str(name)
+    return None
+
+
 def dumps_if_safe(model: Any) -> bytes | None:
     try:
         content: bytes = library().dumps(model)
         if unknown_types(content):
             return None
-        loads(content)  # skops writes some objects that it cannot read back.
+        if reaches_outside(loads(content)):  # skops also writes some objects that it cannot read back.
+            return None
     except Exception:
         return None
     return content

@@ -1,13 +1,16 @@
 """Mapping a function over this machine's cores."""
 
 import os
+import threading
+import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import BrokenExecutor
 from typing import TypeVar
 
 import joblib
 
-from datablame.errors import OptionError
+from datablame.errors import OptionError, UnavailableError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,11 +31,34 @@ class Local:
         if self.workers() == 1 or len(items) < 2 or seconds < _WORTH_STARTING_SECONDS:
             yield from map(work, items)
             return
-        pool = joblib.Parallel(n_jobs=self.workers(), return_as="generator", batch_size=1)
+        pool = joblib.Parallel(
+            self.workers(),
+            "loky",
+            return_as="generator",
+            batch_size=1,
+            initializer=_leave_with,
+            initargs=(os.getpid(),),
+        )
         results = pool(joblib.delayed(work)(item) for item in items)
         try:
             for result in results:  # noqa: UP028 (`yield from` would close it outside the filter below)
                 yield result
+        except BrokenExecutor as error:
+            raise UnavailableError(
+                "A process that was retraining stopped unexpectedly, perhaps for lack of memory; ask again to resume, "
+                "or set DATABLAME_WORKERS=1."
+            ) from error
         finally:
             with warnings.catch_warnings(action="ignore"):  # joblib remarks on work that is dropped.
                 results.close()
+
+
+def _leave_with(parent: int) -> None:
+    """A parent that is killed cannot end its workers."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

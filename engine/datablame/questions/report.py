@@ -42,7 +42,7 @@ def html(bench: Workbench, change: Change, seen: Array) -> str:
             "lead",
         ),
         *(_text(warning, "warning") for warning in bench.warnings),
-        *(_text(note, "quiet") for note in (*data.notices, *issues.attrs["notes"])),
+        *(_text(note, "quiet") for note in (*data.notices, *bench.doubts, *issues.attrs["notes"])),
         _histogram(issues["score"].to_numpy()),
     ]
     if len(log):

@@ -5,8 +5,6 @@ one. The cache only ever saves time: an entry that cannot be read or written is 
 """
 
 import os
-import shutil
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,14 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from datablame.errors import OptionError
 from datablame.store.digest import code_version, digest
-from datablame.store.home import cache_folder, replacing
+from datablame.store.home import cache_folder, megabytes, replacing, sweep
 
 Entry = dict[str, NDArray[Any]]
 
 DEFAULT_LIMIT_MB = 4000
-_ABANDONED_SECONDS = 3600
 _SEAL = "digest of the rest"
 
 
@@ -71,11 +67,7 @@ class Cache:
 
 
 def limit() -> float:
-    megabytes = os.environ.get("DATABLAME_CACHE_MB", str(DEFAULT_LIMIT_MB))
-    try:
-        return float(megabytes) * 1e6
-    except ValueError:
-        raise OptionError(f"DATABLAME_CACHE_MB is {megabytes!r}; set it to a number of megabytes.") from None
+    return megabytes("DATABLAME_CACHE_MB", DEFAULT_LIMIT_MB)
 
 
 def size() -> int:
@@ -94,8 +86,7 @@ def _trim(most: float) -> None:
             status = item.stat()
             if item.name.endswith(".npz"):
                 entries.append((status.st_mtime, status.st_size, item.path))
-            elif item.name.startswith(".partial-") and time.time() - status.st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(item.path, ignore_errors=True)
+    sweep(cache_folder())
     excess = sum(size for _, size, _ in entries) - most
     for _, size, path in sorted(entries):
         if excess <= 0:

@@ -1,13 +1,19 @@
 """Where things are kept, and how they get there whole."""
 
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 import platformdirs
+
+from datablame.errors import OptionError
+
+_ABANDONED_SECONDS = 3600
 
 
 def cache_folder() -> Path:
@@ -25,6 +31,23 @@ def studies_folder() -> Path:
 def _folder(name: str, standard: Path) -> Path:
     home = os.environ.get("DATABLAME_HOME")
     return Path(home).expanduser().absolute() / name if home else standard
+
+
+def megabytes(variable: str, default: float) -> float:
+    """A size that the environment may set, in bytes."""
+    given = os.environ.get(variable, default)
+    try:
+        return float(given) * 1e6
+    except ValueError:
+        raise OptionError(f"{variable} is {given!r}; set it to a number of megabytes.") from None
+
+
+def sweep(folder: Path) -> None:
+    """Remove what writers that were killed have left."""
+    for partial in folder.glob(".partial-*"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(partial)
 
 
 @contextmanager

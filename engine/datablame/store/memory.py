@@ -1,10 +1,17 @@
-"""Handing freed memory back to the system, which a process that lives long has to ask for."""
+"""How much memory a job may take, and handing freed memory back, which a process that lives long has to ask for."""
 
 import ctypes
 import gc
 import sys
 
+import psutil
 import pyarrow
+
+from datablame.store.home import megabytes
+
+
+def job_limit() -> float:
+    return megabytes("DATABLAME_JOB_MB", 0.7e-6 * psutil.virtual_memory().total)
 
 
 def release() -> None:

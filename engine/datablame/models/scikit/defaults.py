@@ -12,6 +12,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 from datablame.data.media import is_vector
 from datablame.data.rows import Dataset, Rows, take
@@ -99,8 +100,10 @@ def train(name: str, data: Dataset, seed: int) -> Pipeline:
                 sample = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_ENCODER_ROWS])
                 encoded = Parts((steps.fit(take(rows.features, sample)),), None).transform(rows.features)
             if name == "linear":
-                head.set_params(**_best_penalty(head, encoded, rows, classes, seed))
-            head.fit(encoded, labels, **_weighted(rows))
+                with threadpool_limits(1):  # Small products only get in each other's way.
+                    head.set_params(**_best_penalty(head, encoded, rows, classes, seed))
+            with threadpool_limits(1 if name == "linear" and encoded.size < 5_000_000 else None):
+                head.fit(encoded, labels, **_weighted(rows))
     except (ValueError, TypeError) as error:
         raise DataError(
             f"No {name} model could be trained ({first_line(error)}); check the features, or choose another."
