@@ -77,7 +77,7 @@ class Workbench:
 
     @cached_property
     def doubts(self) -> list[str]:
-        unused = getattr(self.inputs.model.expects, "unused", frozenset())
+        unused: frozenset[object] = getattr(self.inputs.model.expects, "unused", frozenset())
         return doubts.find(self.read, unused.union(self.inputs.roles.categories))
 
     @cached_property
