@@ -2,6 +2,7 @@ import os
 
 # The tests run in two processes on small data, where threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
 # No test downloads a model.
 os.environ |= {"DATABLAME_ENCODER": "none", "HF_HUB_OFFLINE": "1"}
@@ -14,3 +15,8 @@ def home(tmp_path, monkeypatch):
     """Every test starts with an empty cache and no saved studies."""
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+def pytest_collection_modifyitems(items):
+    """Playwright keeps an event loop running, which Dask's cluster cannot share."""
+    items.sort(key=lambda item: item.get_closest_marker("browser") is not None)

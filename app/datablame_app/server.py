@@ -47,6 +47,7 @@ def serve(host: str, port: int | None, browser: bool, attached: bool) -> None:
         "client.showErrorDetails": "none",
         "client.showErrorLinks": False,
         "runner.magicEnabled": False,
+        "runner.postScriptGC": False,  # With the numerical libraries loaded, it adds tenths of a second to each click.
         "logger.hideWelcomeMessage": True,
         "global.developmentMode": False,
         "theme.base": str(resources.folder("assets") / "theme.toml"),

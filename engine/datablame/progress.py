@@ -54,11 +54,12 @@ def track(
     count = len(steps) if isinstance(steps, Sized) else total or 1
     expect(stage, seconds)
     start = time.monotonic()
+    skipped = int(count > 20)  # The first of many steps pays for imports and warming up, so it is left out.
     for done, step in enumerate(steps, 1):
         yield step
+        start = time.monotonic() if done == skipped else start
         spent = time.monotonic() - start
-        # The first steps pay for warming up, so a short stretch says little about the pace.
-        pace = seconds / count if seconds is not None and spent < 0.3 else spent / done
+        pace = seconds / count if seconds is not None and spent < 0.3 else spent / max(done - skipped, 1)
         report(stage, done / count, pace * (count - done), curve)
 
 

@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+from datablame import _service as service
 from datablame_app.cli import main
 from tests import made
 from tests.oracles import refits
@@ -89,3 +92,14 @@ def test_audit_writes_a_verdict_for_every_row(run):
     issues = pd.read_csv("shifted-issues.csv")
     assert list(issues)[:5] == ["row", "label", "suggested", "score", "flagged"]
     assert (len(issues), issues["row"][issues["flagged"]].tolist()) == (50, [7])
+
+
+def test_studies_and_the_cache_are_listed_and_deleted(run):
+    study = service.open_study(service.open_files("Mine", Path("train.csv"), None, service.Roles("y")))
+    service.Review(study).decide([0], "drop")
+    assert re.fullmatch(rf"{study.id} .* Mine\n", run("studies")[1])
+    assert run("studies --delete nothing")[0] == 2
+    assert service.cache_size() > 0
+    assert (run("cache --clear")[0], service.cache_size(), len(service.saved_studies())) == (0, 0, 1)
+    assert run(f"studies --delete {study.id}")[1].startswith("Deleted")
+    assert list(Path(study.path).parent.iterdir()) == []

@@ -4,18 +4,18 @@ import shutil
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from tests.browser.dashboard import Dashboard, Server
+from tests.browser.dashboard import PATIENCE, Dashboard, Server, frugal_context
 
-PATIENCE = 120_000 if os.environ.get("CI") else 45_000
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         try:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+            flags = [*OFFLINE, "--disable-gpu-compositing", "--force-device-scale-factor=0.5"]
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         except Error:
             if os.environ.get("CI"):
                 raise
@@ -23,7 +23,7 @@ def chromium():
         yield browser
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(chromium, tmp_path_factory):
     running = Server(tmp_path_factory.mktemp("home"))
     running.start()
@@ -31,12 +31,19 @@ def server(chromium, tmp_path_factory):
     running.stop()
 
 
+@pytest.fixture(scope="session")
+def tab(chromium):
+    """One serves every test, so that the page's scripts are compiled once."""
+    return frugal_context(chromium).new_page()
+
+
 @pytest.fixture
-def page(chromium):
-    context = chromium.new_context(viewport={"width": 1400, "height": 1500})
-    context.set_default_timeout(PATIENCE)
-    yield context.new_page()
-    context.close()
+def page(tab):
+    yield tab
+    for other in tab.context.pages[1:]:
+        other.close()
+    tab.goto("about:blank")
+    tab.context.clear_cookies()
 
 
 @pytest.fixture

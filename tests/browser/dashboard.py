@@ -5,9 +5,27 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 import pandas as pd
 from playwright.sync_api import expect
+
+from tests import made
+
+PATIENCE = 120_000
+_STILL = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("* { animation-duration: 0s !important; transition-duration: 0s !important }");
+    document.adoptedStyleSheets = [sheet];
+}"""
+
+
+def frugal_context(browser):
+    """Without a GPU, painting animations takes much of the tests' time."""
+    context = browser.new_context(viewport={"width": 1400, "height": 1500}, device_scale_factor=0.5)
+    context.set_default_timeout(PATIENCE)
+    context.add_init_script(_STILL)
+    return context
 
 
 class Server:
@@ -19,7 +37,10 @@ class Server:
     def start(self):
         command = [sys.executable, "-m", "datablame_app", "--port", str(self.port), "--no-browser"]
         self.process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, env=os.environ | {"DATABLAME_HOME": str(self.home)}
+            command,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"DATABLAME_HOME": str(self.home)},
+            preexec_fn=made.hear_ctrl_c,
         )
         self.greeting = self.process.stdout.readline().decode()
         assert self.address in self.greeting
@@ -41,8 +62,9 @@ class Dashboard:
             "[data-test-script-state=running], [data-test-script-state=rerunRequested], [class*=st-key-job-] "
             "[role=progressbar]"
         )
-        quiet = 0
+        quiet, deadline = 0, time.monotonic() + PATIENCE / 1000
         while quiet < 5:
+            assert time.monotonic() < deadline, self.page.get_by_test_id("stMain").inner_text()
             self.page.wait_for_timeout(100)
             quiet = 0 if self.page.locator(busy).count() else quiet + 1
         expect(self.page.get_by_test_id("stException")).to_have_count(0)

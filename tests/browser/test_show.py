@@ -20,7 +20,7 @@ from tests import made
 def squash(x):
     return x / (1 + abs(x))
 
-train, test = made.problem("numbers", rows=450)
+train, test = made.problem("numbers", rows=250)
 study = datablame.Study(make_pipeline(FunctionTransformer(squash), SVR()).fit(*train), train, test)
 study.show(browser=False)
 """
@@ -36,4 +36,4 @@ def test_a_script_shows_a_model_with_its_own_function_and_takes_the_server_with_
             family = psutil.Process(script.pid).children(recursive=True)
         finally:
             script.kill()
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(family, timeout=15)[1])
+    assert made.survivors(family) == []

@@ -1,6 +1,7 @@
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import skops.io
 from playwright.sync_api import expect
@@ -85,7 +86,7 @@ def test_a_selection_follows_and_a_link_survives_a_restart(app, server):
     expect(app.finding).to_have_text(sentence)
 
 
-def test_a_job_survives_a_reload_and_can_be_cancelled(app):
+def test_a_job_survives_a_reload_can_be_cancelled_and_ends_with_its_server(app, server):
     app.open_sample("adult")
     app.visit("Memorization")
     app.choose("Estimator", "kNN-Shapley", settle=False)
@@ -95,6 +96,16 @@ def test_a_job_survives_a_reload_and_can_be_cancelled(app):
     expect(job).to_contain_text("Ranking neighbours")
     app.press("Cancel")
     expect(job).to_contain_text("Cancelled")
+
+    job.get_by_role("button").first.click()
+    expect(job).to_contain_text("left")
+    workers = psutil.Process(server.process.pid).children(recursive=True)
+    server.stop()
+    assert workers
+    assert made.survivors(workers) == []
+    server.start()
+    app.page.reload()
+    expect(job).to_contain_text("stopped unexpectedly")
 
 
 def test_bad_uploads_get_a_sentence_and_the_wrong_rows_get_a_remedy(app, tmp_path):

@@ -1,13 +1,16 @@
 """One table as people save it."""
 
+import io
 import re
+from contextlib import suppress
+from functools import cache, partial
 
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datablame import DataError, Error, Study
+from datablame import DataError, Error, Study, TooLargeError
 from datablame.data.files import read_table
 from tests import made
 
@@ -129,3 +132,51 @@ def test_any_text_gives_a_table_or_one_sentence(tmp_path_factory, text):
         assert len(read_table(written(tmp_path_factory.mktemp("any"), text)).frame) > 0
     except Error as error:
         assert re.fullmatch(r"[^\n]+\.", str(error))
+
+
+def test_duplicate_and_empty_headers_lose_no_column(tmp_path):
+    header = HEADER.replace("bill_depth_mm", "bill_length_mm").replace("sex", "")
+    path = written(tmp_path, header + FIRST + "".join(REST))
+    pd.testing.assert_series_equal(scores(path), scores(TABLE))
+    assert any("bill_length_mm" in notice for notice in Study(None, path, label="species").notices)
+
+
+WORDS = st.text(st.sampled_from('abcé ,;\t|"\n='), max_size=6).map(lambda middle: f"x{middle}z")
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(st.integers(-(10**6), 10**6), WORDS, st.floats(-1e6, 1e6)), min_size=3, max_size=8),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_any_table_comes_back_from_any_dialect(tmp_path_factory, rows, separator, encoding, line_end):
+    frame = pd.DataFrame(rows, columns=["count", "name", "size"])
+    content = frame.to_csv(index=False, sep=separator, lineterminator=line_end).encode(encoding)
+    found = read_table(written(tmp_path_factory.mktemp("any"), content)).frame
+    pd.testing.assert_frame_equal(found, frame, check_dtype=False)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(["parquet", "xlsx", "jsonl", "csv.gz"]), st.floats(0, 1), st.integers(0, 40), st.binary(max_size=8)
+)
+def test_a_damaged_file_gives_a_table_or_an_error_of_ours(tmp_path_factory, kind, share, lost, inserted):
+    whole, path = saved_as(kind), tmp_path_factory.mktemp("any") / f"table.{kind}"
+    place = int(share * len(whole))
+    path.write_bytes(whole[:place] + inserted + whole[place + lost :])
+    with suppress(DataError, TooLargeError):
+        assert len(read_table(path).frame) > 0
+
+
+@cache
+def saved_as(kind):
+    stream = io.BytesIO()
+    {
+        "parquet": TABLE.to_parquet,
+        "xlsx": TABLE.to_excel,
+        "jsonl": partial(TABLE.to_json, orient="records", lines=True),
+        "csv.gz": partial(TABLE.to_csv, compression="gzip"),
+    }[kind](stream)
+    return stream.getvalue()

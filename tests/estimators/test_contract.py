@@ -5,11 +5,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
+import datablame
 from datablame import OptionError, Recipe, Study, UnavailableError
 from datablame.estimators.registry import ESTIMATORS
 from tests import made
@@ -135,3 +138,28 @@ def test_labels_in_a_column_do_not_broadcast(method, name):
 def test_an_unknown_option_raises(method):
     with pytest.raises(OptionError, match="no option 'colour'"):
         ESTIMATORS[method].parse({"colour": 1})
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(["ridge", "logistic", "multinomial"]),
+    st.integers(9, 20),
+    st.integers(1, 12),
+    st.sampled_from([1e-3, 1.0, 100.0]),
+    st.booleans(),
+)
+def test_any_small_problem_gives_finite_scores_or_a_reason(method, name, rows, width, scale, has_copies):
+    (x, y), _ = made.problem(MODELS[name][1], rows=rows, width=width, seed=rows)
+    y[:3] = np.arange(3) % (2 if name == "logistic" else 3)
+    x[:, 0] *= scale
+    if has_copies:
+        x[-3:], x[:, -1] = x[0], x[:, 0]
+    study = Study(clone(MODELS[name][0]).set_params(max_iter=5000).fit(x, y), (x, y), recipe=SHORT)
+    try:
+        scores = study.self_influence(method, **QUICK.get(method, {}))
+    except datablame.Error as error:
+        assert str(error).endswith(".")
+    else:
+        assert scores.values.shape == (rows,)
+        assert np.isfinite(scores.values).all() or scores.warnings

@@ -1,9 +1,11 @@
 """Real worker processes."""
 
+import os
+import sys
 import time
+from functools import partial
 
 import numpy as np
-import psutil
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -57,13 +59,35 @@ def test_progress_has_time_left_and_cancel_leaves_no_process(queue):
     assert running.seconds_left > 0
     Queue().cancel(call.job)  # As a restarted server would.
     assert status.read(call.job).state == "cancelled"
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(family, timeout=5)[1])
+    assert made.survivors(family) == []
 
 
 def test_a_killed_worker_does_not_hang_at_running(queue):
     call = call_of(1500)
     status.kill_tree(status.process_of(queue.submit(call)))
     assert "stopped unexpectedly" in wait_until(call.job, lambda current: not current.is_active).message
+
+
+def test_a_worker_past_its_memory_is_ended_and_the_next_job_runs(queue, monkeypatch):
+    monkeypatch.setenv("DATABLAME_JOB_MB", "600")
+
+    def greedy(x):
+        if "worker" in sys.argv[0]:
+            held = np.ones(100_000_000)
+            time.sleep(60 * held[0])
+        return x
+
+    train, test = made.problem("numbers")
+    model = make_pipeline(FunctionTransformer(greedy), SVR()).fit(*train)
+    calls = Call(shelf.add(Study(model, train, test)._bench.inputs), "metrics"), call_of(20)
+    ends = [wait_until(queue.submit(call).job, lambda current: not current.is_active) for call in calls]
+    assert [end.state for end in ends] == ["failed", "done"]
+    assert "ran out of memory" in ends[0].message
+
+
+def test_a_trial_that_crashes_or_hangs_ends_only_its_worker(queue):
+    assert queue.attempt(os.abort, 60, 2e9).state == "failed"
+    assert queue.attempt(partial(time.sleep, 600), 0.5, 2e9).state == "cancelled"
 
 
 def test_a_users_error_comes_back_as_its_sentence(queue):

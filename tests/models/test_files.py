@@ -6,8 +6,10 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
+from lightgbm import LGBMClassifier
 from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -113,3 +115,17 @@ def test_a_missing_function_or_package_is_named(dump, tmp_path, monkeypatch):
 def test_what_is_no_usable_model_is_refused(model, message):
     with pytest.raises(ModelError, match=message):
         Study(model, TRAIN)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(TfidfVectorizer(input="filename"), LogisticRegression()),
+        make_pipeline(LogisticRegression(), memory="somewhere"),
+        LGBMClassifier(forcedsplits_filename="splits.json"),
+    ],
+)
+def test_a_harmless_type_that_would_touch_files_needs_trust(model, tmp_path):
+    skops.io.dump(model, tmp_path / "model.skops")
+    with pytest.raises(TrustError):
+        Study(tmp_path / "model.skops", *made.problem(2))

@@ -4,7 +4,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from datablame import OptionError, Study, progress
 from tests import made
@@ -12,7 +12,7 @@ from tests import made
 
 def test_values_equal_the_local_ones_also_when_a_worker_is_killed(tmp_path, monkeypatch):
     train, test = made.problem(2, rows=60)
-    model = RandomForestClassifier(5, random_state=0).fit(*train)
+    model = DecisionTreeClassifier(max_features=2, random_state=0).fit(*train)
 
     def values(home, scheduler):
         monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / home))

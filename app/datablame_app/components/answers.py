@@ -30,7 +30,17 @@ def if_ready(opened: service.Opened, name: str, **arguments: Any) -> Any:
     sharpens = service.is_anytime(name, arguments)
     with st.container(border=True, key=f"job-{answer.job}"):
         if answer.is_active:
-            _watch(answer.job, sharpens, answer.fraction, time.monotonic())
+            with st.container(horizontal=True, vertical_alignment="center"):
+                with st.container():
+                    _watch(answer.job, sharpens, answer.fraction, time.monotonic())
+                # Outside the fragment, whose clicks are dropped when the page is being drawn again.
+                st.button(
+                    "Stop" if sharpens else "Cancel",
+                    key=f"cancel {answer.job}",
+                    icon=":material/close:",
+                    on_click=service.cancel,
+                    args=(answer.job,),
+                )
         else:
             _offer(answer, sharpens, lambda: service.retry(opened, name, **arguments))
     return service.so_far(opened, name, **arguments)
@@ -71,15 +81,7 @@ def _watch(job: str, sharpens: bool, drawn_at: float, since: float) -> None:
     if status is None or not status.is_active:
         st.rerun()
     left = "" if not status.seconds_left else f": {duration(status.seconds_left)} left"
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.progress(min(status.fraction, 1.0), f"{status.stage}{left}")
-        st.button(
-            "Stop" if sharpens else "Cancel",
-            key=f"cancel {job}",
-            icon=":material/close:",
-            on_click=service.cancel,
-            args=(job,),
-        )
+    st.progress(min(status.fraction, 1.0), f"{status.stage}{left}")
     if len(status.curve) > 1:
         st.plotly_chart(
             overview.loss_curve(status.curve),

@@ -1,0 +1,116 @@
+"""A server with an access token. It listens on loopback, where a token shares it just as `--host` does."""
+
+import re
+import signal
+import socket
+
+import joblib
+import numpy as np
+import psutil
+import pytest
+from lightgbm import LGBMClassifier
+from playwright.sync_api import expect
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from datablame import Study
+from tests import made
+from tests.browser.dashboard import Dashboard, Server, frugal_context
+from tests.oracles import refits
+
+pytestmark = pytest.mark.browser
+TOKEN = "a-token-for-the-tests"
+
+
+@pytest.fixture(scope="module")
+def server(chromium, tmp_path_factory):
+    running = Server(tmp_path_factory.mktemp("home"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DATABLAME_TOKEN", TOKEN)
+        running.start()
+    yield running
+    family = psutil.Process(running.process.pid).children(recursive=True)
+    running.process.send_signal(signal.SIGINT)
+    assert running.process.wait(30) == 0
+    assert made.survivors(family) == []
+
+
+@pytest.fixture
+def visitor(chromium, server):
+    contexts = []
+
+    def arrive():
+        contexts.append(frugal_context(chromium))
+        page = contexts[-1].new_page()
+        page.goto(f"{server.address}/?token={TOKEN}")
+        return Dashboard(page)
+
+    yield arrive
+    for context in contexts:
+        context.close()
+
+
+def test_nothing_answers_without_the_token(server, page):
+    page.context.add_cookies([{"name": "datablame-visitor", "value": f"{'a' * 32}.{'b' * 64}", "url": server.address}])
+    for path in ("/", "/explain", "/_stcore/health", "/media/x.csv", "/?token=", "/?token=wrong"):
+        assert page.request.get(server.address + path).status == 401
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(
+            b"GET /_stcore/stream HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+            b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+        )
+        assert connection.recv(12) == b"HTTP/1.1 403"
+    page.goto(server.address)
+    page.get_by_label("Access token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Try a sample")).to_be_visible()
+    assert TOKEN not in page.url
+
+
+def test_visitors_do_not_see_one_anothers_studies(visitor, server):
+    first, second = visitor(), visitor()
+    first.open_sample("penguins")
+    assert str(server.home) not in first.page.locator("body").text_content()
+    second.page.reload()
+    second.wait_for("Open a saved study")
+    expect(second.page.get_by_text("Your studies")).to_have_count(0)
+    second.page.goto(first.page.url)
+    second.wait_for("for someone else")
+    first.page.goto(server.address)
+    first.wait_for("Your studies")
+
+
+def test_no_upload_is_trusted_and_a_malformed_model_leaves_the_server_up(visitor, tmp_path):
+    train = made.frames(2, rows=200)[0]
+    x, y = train.drop(columns="y"), train["y"]
+    train.to_csv(tmp_path / "train.csv", index=False)
+    joblib.dump(LogisticRegression().fit(x, y), tmp_path / "model.joblib")
+    text = LGBMClassifier(n_estimators=2, verbose=-1).fit(x, y).booster_.model_to_string()
+    (tmp_path / "model.txt").write_text(text.replace("num_leaves=", "num_leaves=9"))
+
+    app = visitor()
+    alert = app.page.get_by_test_id("stAlert")
+    app.upload("Training data", tmp_path / "train.csv")
+    app.upload("Model", tmp_path / "model.joblib")
+    expect(alert).to_contain_text("skops")
+    expect(app.page.get_by_text("I trust")).to_have_count(0)
+    app.upload("Model", tmp_path / "model.txt")
+    expect(alert).to_contain_text("probably damaged")
+    visitor().open_sample("penguins")
+
+
+def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path):
+    apps = [visitor() for _ in range(10)]
+    for seed, app in enumerate(apps):
+        (x, y), _ = made.problem("numbers", seed=seed)
+        Study(Ridge().fit(x, y), *made.problem("numbers", seed=seed)).save(tmp_path / f"{seed}.datablame")
+        app.page.get_by_text("Open a saved study").click()
+    for seed, app in enumerate(apps):
+        app.page.locator("[data-testid=stExpander] input[type=file]").set_input_files(tmp_path / f"{seed}.datablame")
+    for app in apps:
+        app.page.wait_for_url("**/data?*")
+        app.page.get_by_test_id("stSidebarNav").get_by_text("Explain", exact=True).click()
+    for seed, app in enumerate(apps):
+        expect(app.finding).to_contain_text("helps most")
+        target = int(re.search(r"Test row (\d+)", app.finding.inner_text())[1])
+        expected = refits.leave_one_out(Ridge(), *made.problem("numbers", seed=seed))[target]
+        np.testing.assert_allclose(app.download("ranking")["score"].sort_index(), expected, atol=1e-9)

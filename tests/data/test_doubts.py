@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from datablame import Study
+from tests import made
+
+RANDOM = np.random.default_rng(0)
+CLASSES, NUMBERS = (made.frames(kind, rows=300)[0] for kind in (3, "numbers"))
+
+
+def doubts(frame, label="y", **roles):
+    return Study(None, frame, label=label, **roles)._bench.doubts
+
+
+@pytest.mark.parametrize(
+    ("frame", "column", "words"),
+    [
+        (CLASSES, np.array(["paid", "late", "lost"])[CLASSES["y"]], "may leak"),
+        (CLASSES, CLASSES["y"] * 10 + RANDOM.random(300), "may leak"),
+        (NUMBERS, np.exp(NUMBERS["y"]), "may leak"),
+        (CLASSES, RANDOM.permutation(300) + 5000, "counts the rows"),
+        (CLASSES, [str(row % 40) if row % 4 else "under 5" for row in range(300)], "mostly numbers"),
+    ],
+)
+def test_a_suspect_column_is_named_until_it_is_ignored(frame, column, words):
+    (found,) = doubts(frame.assign(extra=column))
+    assert found.startswith("'extra'")
+    assert words in found
+    assert doubts(frame.assign(extra=column), ignore="extra") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("penguins.csv", "species"),
+        ("concrete.csv", "compressive_strength"),
+        ("tumours_train.csv", "diagnosis"),
+        ("adult_train.csv.gz", "income"),
+    ],
+)
+def test_real_tables_raise_no_doubt(name, label):
+    assert doubts(made.SAMPLES / name, label) == []
+
+
+def test_codes_can_be_taken_as_categories():
+    codes = RANDOM.integers(6, size=300)
+    frame = NUMBERS.assign(code=codes, y=NUMBERS["y"] + 9 * (codes % 2))
+    as_codes, as_words = (
+        Study(None, frame, label="y", categories="code"),
+        Study(None, frame.assign(code=np.array(list("abcdef"))[codes]), label="y"),
+    )
+    pd.testing.assert_frame_equal(as_codes.predictions(), as_words.predictions())
