@@ -99,6 +99,7 @@ def test_studies_and_the_cache_are_listed_and_deleted(run):
     service.Review(study).decide([0], "drop")
     assert re.fullmatch(rf"{study.id} .* Mine\n", run("studies")[1])
     assert run("studies --delete nothing")[0] == 2
+    study.study.self_influence()
     assert service.cache_size() > 0
     assert (run("cache --clear")[0], service.cache_size(), len(service.saved_studies())) == (0, 0, 1)
     assert run(f"studies --delete {study.id}")[1].startswith("Deleted")

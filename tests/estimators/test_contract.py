@@ -27,8 +27,9 @@ MODELS = {
     "boosting": (GradientBoostingClassifier(n_estimators=3, random_state=0), 2),
 }
 SHORT = Recipe(lr=0.02, epochs=4, batch_size=8)
-QUICK = {"downsampling": {"models": 200}, "tmc-shapley": {"permutations": 10}, "g-shapley": {"permutations": 20}}
+QUICK = {"downsampling": {"models": 30}, "tmc-shapley": {"permutations": 3}, "g-shapley": {"permutations": 4}}
 """Options that keep the sampling methods short."""
+STEADY = {"downsampling": {"models": 200}, "tmc-shapley": {"permutations": 10}, "g-shapley": {"permutations": 20}}
 DEPENDS_ON_ORDER = {"tracin", "hydra", "downsampling", "tmc-shapley", "g-shapley"}
 
 
@@ -40,8 +41,12 @@ def study_of(name, train, test):
 
 @cache
 def accepts(method, name):
-    train, test = made.problem(MODELS[name][1], rows=23)
-    return ESTIMATORS[method].why_not(study_of(name, train, test)._bench.model) is None
+    study = study_of(name, *made.problem(MODELS[name][1], rows=23))
+    if ESTIMATORS[method].why_not(study._bench.model) is None:
+        return True
+    with pytest.raises(UnavailableError, match="because"):
+        study.influence(method)
+    return False
 
 
 def cases(models=MODELS, pairwise=True):
@@ -54,12 +59,9 @@ def cases(models=MODELS, pairwise=True):
 def scores_of(method, name, train, test, **arguments):
     if (method, name) == ("tmc-shapley", "boosting"):
         pytest.skip("slow, and naive Bayes takes the same path")
-    study = study_of(name, train, test)
     if not accepts(method, name):
-        with pytest.raises(UnavailableError, match="because"):
-            study.influence(method)
         pytest.skip("the method says why it does not apply")
-    return study.influence(method, **QUICK.get(method, {}), **arguments)
+    return study_of(name, train, test).influence(method, **QUICK.get(method, {}) | arguments)
 
 
 @cases()
@@ -99,7 +101,7 @@ def test_the_size_of_working_blocks_changes_nothing(method, name, monkeypatch, t
 def test_a_right_copy_of_the_target_scores_above_a_wrong_one(method, name):
     (x, y), test = made.problem(2, rows=23, tests=1)
     train = np.r_[x, test[0], test[0]], np.r_[y, test[1], 1 - test[1]]
-    right, wrong = scores_of(method, name, train, test).values[0, -2:]
+    right, wrong = scores_of(method, name, train, test, **STEADY.get(method, {})).values[0, -2:]
     assert right > wrong
 
 

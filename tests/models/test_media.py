@@ -73,12 +73,13 @@ def test_a_wide_tfidf_pipeline_stays_sparse_and_follows_real_refits(by_column, t
     skops.io.dump(model, tmp_path / "model.skops")
     train.to_csv(tmp_path / "train.csv", index=False)
     study = Study(tmp_path / "model.skops", tmp_path / "train.csv", test)
+    assert study.warnings == []
     tracemalloc.start()
     scores, own = study.influence(), study.self_influence()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert model[-1].coef_.size > 50_000 and peak < 60e6
-    assert (scores.method, study.warnings, own.top(1).index[0]) == ("newton-step", [], 0)
+    assert (scores.method, own.top(1).index[0]) == ("newton-step", 0)
 
     x, x_test, rows = model[0].transform(x), model[0].transform(x_test), np.argsort(-np.abs(scores.values[1]))[:4]
     for row in rows:

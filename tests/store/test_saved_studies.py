@@ -42,7 +42,7 @@ def sparse_rows():
         awkward,
         arrays,
         sparse_rows,
-        lambda: Study(None, made.SAMPLES / "concrete.csv", label="age", default_model="boosting"),
+        lambda: Study(None, made.SAMPLES / "concrete.csv", label="compressive_strength", default_model="boosting"),
     ],
 )
 def test_a_study_opens_whole(make, tmp_path):

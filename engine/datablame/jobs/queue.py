@@ -40,7 +40,8 @@ class _Worker:
     @property
     def is_worth_keeping(self) -> bool:
         with suppress(psutil.Error):
-            return self.process.poll() is None and psutil.Process(self.process.pid).memory_info().rss < _MOST_IDLE_BYTES
+            process = psutil.Process(self.process.pid)  # One that is dying cannot be polled until its threads end.
+            return process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MOST_IDLE_BYTES
         return False
 
 
