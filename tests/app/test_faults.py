@@ -60,6 +60,7 @@ def test_a_stopped_command_leaves_no_process_and_no_half_file(explain, sent, sta
     assert not (tmp_path / "scores.csv").exists()
 
 
+@pytest.mark.slow
 def test_two_commands_on_one_study_both_give_the_right_scores(explain, tmp_path):
     assert [command.wait(120) for command in (explain(150, "a.csv"), explain(150, "b.csv"))] == [0, 0]
     expected = refits.leave_one_out(SVR(), *made.problem("numbers", rows=150)).mean(axis=0)

@@ -33,11 +33,13 @@ def run_the_survey(app):
         expect(app.page.locator("[class*=st-key-job-]")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_all_nine_survey_methods_on_the_sample(app):
     app.open_sample("penguins")
     run_the_survey(app)
 
 
+@pytest.mark.slow
 def test_all_nine_on_an_uploaded_pipeline(app, tmp_path):
     frame = made.penguins().iloc[::6]
     frame.to_csv(tmp_path / "train.csv", index=False)
@@ -49,6 +51,7 @@ def test_all_nine_on_an_uploaded_pipeline(app, tmp_path):
     run_the_survey(app)
 
 
+@pytest.mark.slow
 def test_bare_weights_are_asked_for_their_activation_and_get_every_page(app, tmp_path):
     train, test = made.frames(3, rows=80)
     net = nets.fit(nets.mlp(3, 3), train.drop(columns="y").to_numpy(copy=True), train["y"].to_numpy(copy=True))[0]
@@ -70,6 +73,7 @@ def test_bare_weights_are_asked_for_their_activation_and_get_every_page(app, tmp
         expect(app.finding).to_contain_text(words)
 
 
+@pytest.mark.slow
 def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_path):
     train = made.frames(2, rows=120)[0]
     train.to_csv(tmp_path / "train.csv", index=False)

@@ -79,6 +79,7 @@ def test_visitors_do_not_see_one_anothers_studies(visitor, server):
     first.wait_for("Your studies")
 
 
+@pytest.mark.slow
 def test_no_upload_is_trusted_and_a_malformed_model_leaves_the_server_up(visitor, tmp_path):
     train = made.frames(2, rows=200)[0]
     x, y = train.drop(columns="y"), train["y"]
@@ -98,6 +99,7 @@ def test_no_upload_is_trusted_and_a_malformed_model_leaves_the_server_up(visitor
     visitor().open_sample("penguins")
 
 
+@pytest.mark.slow
 def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path):
     apps = [visitor() for _ in range(10)]
     for seed, app in enumerate(apps):

@@ -26,6 +26,7 @@ study.show(browser=False)
 """
 
 
+@pytest.mark.slow
 def test_a_script_shows_a_model_with_its_own_function_and_takes_the_server_with_it(page):
     with subprocess.Popen(
         [sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True, cwd=made.SAMPLES.parent

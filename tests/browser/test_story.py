@@ -27,6 +27,7 @@ def test_from_a_wrong_prediction_to_the_bad_source_and_a_mended_model(app):
     expect(app.finding).to_contain_text("predicts real retraining")
 
 
+@pytest.mark.slow
 def test_the_lessons_answer_to_clicks(app):
     app.visit("Learn")
     for lesson, gesture in (

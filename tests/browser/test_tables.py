@@ -67,6 +67,7 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
     np.testing.assert_allclose(app.download("parameter-change").loc[row], moved, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_selection_follows_and_a_link_survives_a_restart(app, server):
     app.open_sample("concrete")
     app.click_row(0, 2)
@@ -86,6 +87,7 @@ def test_a_selection_follows_and_a_link_survives_a_restart(app, server):
     expect(app.finding).to_have_text(sentence)
 
 
+@pytest.mark.slow
 def test_a_job_survives_a_reload_can_be_cancelled_and_ends_with_its_server(app, server):
     app.open_sample("adult")
     app.visit("Memorization")
