@@ -21,6 +21,7 @@ def doubts(frame, label="y", **roles):
         (NUMBERS, np.exp(NUMBERS["y"]), "may leak"),
         (CLASSES, RANDOM.permutation(300) + 5000, "counts the rows"),
         (CLASSES, [str(row % 40) if row % 4 else "under 5" for row in range(300)], "mostly numbers"),
+        (CLASSES, [f"{row % 40}.5 mm" for row in range(300)], "mostly numbers"),
     ],
 )
 def test_a_suspect_column_is_named_until_it_is_ignored(frame, column, words):
@@ -41,6 +42,10 @@ def test_a_suspect_column_is_named_until_it_is_ignored(frame, column, words):
 )
 def test_real_tables_raise_no_doubt(name, label):
     assert doubts(made.SAMPLES / name, label) == []
+
+
+def test_a_class_of_one_row_is_named():
+    assert "label 'fin'" in doubts(CLASSES.assign(y=[*np.array(list("abc"))[CLASSES["y"][1:]], "fin"]))[0]
 
 
 def test_codes_can_be_taken_as_categories():

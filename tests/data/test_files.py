@@ -43,6 +43,9 @@ SAME = {
     "upper-case header": HEADER.upper() + FIRST + "".join(REST),
     "saved index": TABLE.to_csv(),
     "a label in capitals": HEADER + FIRST.replace("Adelie", "ADELIE ") + "".join(REST),
+    "a label with a full stop": HEADER + FIRST.replace("Adelie", "Adelie.") + "".join(REST),
+    "a label with a null byte": HEADER + FIRST.replace("Adelie", "Adelie\0") + "".join(REST),
+    "a decomposed accent": CLEAN.replace("Î", "I\u0302", 1),
     "a value in capitals": HEADER + FIRST.replace("male", " Male") + "".join(REST),
 }
 NAMED = {

@@ -70,6 +70,7 @@ def matrix(table: pd.DataFrame, spelling: str) -> go.Figure:
 
 
 def groups(table: pd.DataFrame) -> go.Figure:
+    table = table.dropna(subset="retrained") if table["retrained"].notna().any() else table
     table = (table if len(table) <= 16 else table.iloc[np.r_[:10, -6:0]])[::-1]
     best, places = table["retrained"].fillna(table["newton"]).fillna(table["additive"]), np.arange(len(table))
     figure = style.figure(

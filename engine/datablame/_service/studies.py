@@ -208,7 +208,8 @@ class Opened:
         features = {self.data.label, *getattr(self.bench.used(self.data.train), "columns", ())}
         counts = table.astype(dict.fromkeys(table.select_dtypes(["object", "str"]), "str")).nunique()
         return sorted(
-            counts.index[counts > 1], key=lambda name: (counts[name] > 100, name in features, name == self.data.label)
+            counts.index[counts > 1],
+            key=lambda name: (counts[name] > 100, name in features, name == self.data.label, counts[name] > 8),
         )
 
     def quick_methods(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Features that a model can learn from, and probably should not: a column that leaks the label, and row numbers."""
+"""What a model can learn from, and probably should not: a leak of the label, row numbers, numbers read as text."""
 
 from typing import Any
 
@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from datablame.data import numbers
 from datablame.data.rows import Dataset
 from datablame.data.text_cells import is_text
+from datablame.errors import listing
 
 _SAMPLE = 2000
 _LEAST_ROWS = 30
 _MOST_COLUMNS = 1000
+_WITH_UNIT = r"-?\d[\d.,]* ?[A-Za-zµ°/²³]{1,8}"
 
 
 def find(data: Dataset, unused: frozenset[object]) -> list[str]:
@@ -34,9 +36,20 @@ def find(data: Dataset, unused: frozenset[object]) -> list[str]:
         elif (example := _text_among_numbers(column)) is not None:
             found.append(
                 f"{name!r} is mostly numbers, but cells such as {example[:40]!r} make it a column of categories; "
-                "correct or empty those if it is a quantity."
+                "leave only the numbers if it is a quantity."
             )
-    return found[:5]
+    return found[:5] + _lone_classes(data)
+
+
+def _lone_classes(data: Dataset) -> list[str]:
+    """Among well-filled classes, one with a single row is more often a slip than a class."""
+    if data.task != "classification":
+        return []
+    counts = np.bincount(data.given.labels, minlength=len(data.classes))
+    lone = data.classes[counts == 1].tolist()
+    if not lone or np.median(counts) < 10:
+        return []
+    return [f"Only one row has the label {listing(lone, 3)}; check that it is a class and not a slip."]
 
 
 def _counts_rows(column: pd.Series, sample: pd.Series) -> bool:
@@ -62,5 +75,7 @@ def _gives_away(column: pd.Series, labels: NDArray[Any]) -> bool:
 def _text_among_numbers(column: pd.Series) -> str | None:
     if not is_text(column):
         return None
+    if column.nunique() > 20 and column.dropna().str.fullmatch(_WITH_UNIT).all():
+        return str(column.dropna().iloc[0])
     values, unread = numbers.parse(column)
     return str(column[unread].iloc[0]) if 0 < unread.sum() < values.count() and values.nunique() > 20 else None

@@ -7,7 +7,9 @@ import pandas as pd
 
 from datablame.errors import DataError
 
-MISSING_WORDS = frozenset({"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"})
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "nan", "null", "missing"}
+)
 
 PANDAS_MISSING_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "None", "NULL", "null"})
 """What a model that was trained on `pandas.read_csv` saw as missing."""

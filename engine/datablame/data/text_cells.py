@@ -1,5 +1,6 @@
 """Text cells: several spellings of one value, words for a missing cell, and dates."""
 
+import unicodedata
 import warnings
 from collections.abc import Collection, Hashable
 
@@ -22,8 +23,9 @@ def is_text(column: pd.Series) -> bool:
 
 
 def fold(value: object) -> str:
-    """What stays of a value when spacing and case go. A lone letter keeps its case, which may be its point."""
-    text = " ".join(str(value).split())
+    """What stays of a value when spacing, case and a final full stop go. A lone letter's case may be its point."""
+    text = " ".join(unicodedata.normalize("NFC", str(value)).replace("\0", "").split())
+    text = text.removesuffix(".") or text
     return text if len(text) == 1 else text.casefold()
 
 
