@@ -41,7 +41,7 @@ class _Worker:
     def is_worth_keeping(self) -> bool:
         with suppress(psutil.Error):
             process = psutil.Process(self.process.pid)  # One that is dying cannot be polled until its threads end.
-            return process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MOST_IDLE_BYTES
+            return bool(process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MOST_IDLE_BYTES)
         return False
 
 
