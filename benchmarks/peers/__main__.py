@@ -29,7 +29,14 @@ ROWS = {
     "tmc": ("pyDVL", 30, 100, None, None, None),
     "loo": ("pyDVL", 25, 100, 0.9, None, None),
     "knn": ("pyDVL", 15, 40, 0.9999, 2 * 10_000 * 500 * 784, "float64"),
-    "exact": ("pyDVL", 10, 30, 0.9999, 5000 * 1010**2 + 2 * 500 * 5000 * 1010 + 2 * 500 * 1010**2, "float64"),
+    "exact": (
+        "pyDVL",
+        10,
+        30,
+        0.9999,
+        45 * 5000 * 101**2 + 1010**3 + 2 * 500 * 5000 * 1010 + 2 * 500 * 1010**2,
+        "float64",
+    ),
     "ekfac": ("Kronfluence", 5, 15, 0.9, 2 * 5000 * 500 * MLP, "float32"),
     "downsampling": ("a plain loop", 2, 5, None, 50 * 20 * 3500 * 4.2 * MLP, "float32"),
     "tracin_conv": ("Captum", 1, 1, 0.9999, None, None),
@@ -68,7 +75,7 @@ for name in [word for word in sys.argv[1:] if word != "--reuse"] or ROWS:
             [python, "-m", "benchmarks.peers.theirs", name], check=True, env=os.environ | {"PYTHONWARNINGS": "ignore"}
         )
     theirs, found = np.load(path), []
-    own = seconds(lambda found=found, timed=timed: found.append(timed()), 1 if name == "downsampling" else 3)
+    own = seconds(lambda found=found, timed=timed: found.append(timed()), 1 if name == "downsampling" else 5)
     correlation = np.corrcoef(found[-1].ravel(), theirs["values"].ravel())[0, 1]
     agreed &= least is None or correlation >= least
     if name == "tmc":  # The orderings differ, but each adds up to the same drop in loss.

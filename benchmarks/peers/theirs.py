@@ -130,9 +130,9 @@ def knn():
 
 def exact():
     model, *rows = work.softmax()
-    train, test = ((x.float(), y) for x, y in map(tensors, rows))
+    train, test = map(tensors, rows)
     net = nn.Linear(101, 10, bias=False).eval()
-    net.weight.data = torch.tensor(model.coef_).float()
+    net.weight.data = torch.tensor(model.coef_)
     peer = DirectInfluence(net, nn.functional.cross_entropy, 1 / len(train[1]))
     return lambda: peer.fit(DataLoader(TensorDataset(*train), 1000)).influences(*test, *train) / len(train[1])
 
@@ -153,7 +153,10 @@ def downsampling():
 tracin_conv, ekfac_conv = partial(tracin, True), partial(ekfac, True)
 
 if __name__ == "__main__":
-    timed = globals()[sys.argv[1]]()
-    start = time.perf_counter()
-    values = np.asarray(timed())
-    np.savez(fashion.KEPT / f"{sys.argv[1]}.npz", values=values, seconds=time.perf_counter() - start)
+    times = []  # As on our side, the first run only warms the process.
+    while len(times) < 2 or (len(times) < 4 and times[-1] < 15):
+        timed = globals()[sys.argv[1]]()
+        start = time.perf_counter()
+        values = np.asarray(timed())
+        times.append(time.perf_counter() - start)
+    np.savez(fashion.KEPT / f"{sys.argv[1]}.npz", values=values, seconds=np.median(times[1:]))

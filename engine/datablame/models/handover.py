@@ -47,7 +47,10 @@ def from_arguments(model: Any, companions: Companions, settings: ModelSettings, 
         fitted = net_files.as_network(fitted, companions.architecture, companions.activation, trust)
         saved = companions.checkpoints or ()
         saved = [saved] if isinstance(saved, Mapping | str | os.PathLike) else saved
-        checkpoints = [weights.as_checkpoint(_opened(one, trust).model, fitted) for one in saved]
+        checkpoints = [
+            weights.as_checkpoint(one if isinstance(one, Mapping) else _opened(one, trust).model, fitted)
+            for one in saved
+        ]
     elif companions.checkpoints or companions.architecture is not None or companions.activation is not None:
         raise OptionError(
             "checkpoints, architecture and activation describe a PyTorch network; give one, or leave them out."

@@ -59,15 +59,29 @@ def _invert(hessian: Array) -> tuple[Array, int]:
     # A unit diagonal makes the test for flatness blind to the features' units.
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
-    scaled = hessian / scale / scale[:, None]
+    scaled = hessian / np.outer(scale, scale)
     # NumPy's LAPACK, since SciPy's has its own threads, which fight with those that built the Hessian.
     with suppress(np.linalg.LinAlgError):
-        inverse = np.linalg.inv(scaled)
-        if (inverse.diagonal() > 0).all() and np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
-            return (inverse + inverse.T) / (2 * scale) / scale[:, None], 0
+        root = _inverse_factor(scaled)
+        inverse = root.T @ root
+        if np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
+            inverse /= np.outer(scale, scale)
+            return inverse, 0
     values, vectors = linalg.eigh(scaled)
     curved = values > _FLAT * max(values[-1], 1.0)
     root = vectors[:, curved] / np.sqrt(values[curved]) / scale[:, None]
     flat = linalg.orth(vectors[:, ~curved] / scale[:, None], rcond=0) if not curved.all() else root[:, :0]
     root -= flat @ (flat.T @ root)
     return root @ root.T, int((~curved).sum())
+
+
+def _inverse_factor(matrix: Array) -> Array:
+    """L⁻¹ for the Cholesky factor L, by halves. NumPy has no triangular inverse, and its general one is slower."""
+    if len(matrix) <= 64:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    half, found = len(matrix) // 2, np.zeros_like(matrix)
+    first = found[:half, :half] = _inverse_factor(matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    second = found[half:, half:] = _inverse_factor(matrix[half:, half:] - below @ below.T)
+    found[half:, :half] = -second @ (below @ first)
+    return found

@@ -77,10 +77,12 @@ def _solve(hessian: Array, slope: Array) -> Array:
     """Solve with just enough damping for a Cholesky factor to exist."""
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
-    scaled = hessian / scale / scale[:, None]
+    scaled = hessian / np.outer(scale, scale)
+    diagonal = scaled.diagonal().copy()
     for damping in 10.0 ** np.arange(-11, 4, 2):
+        np.fill_diagonal(scaled, diagonal + damping)
         try:
-            factor = np.linalg.cholesky(scaled + damping * np.eye(len(scale))).T, False
+            factor = np.linalg.cholesky(scaled).T, False
         except linalg.LinAlgError:
             continue
         return np.asarray(linalg.cho_solve(factor, slope / scale, check_finite=False) / scale)

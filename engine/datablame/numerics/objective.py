@@ -64,19 +64,29 @@ class Objective:
     def hessian(self, theta: Array) -> Array:
         width, outputs = theta.shape
         hessian = np.zeros((width, outputs, width, outputs))
-        coupled = isinstance(self.loss, Softmax)
-        for rows in blocks(len(self.labels), theta.size if coupled else width, least=1000):
-            x, curvature = dense(self.features[rows]), self.curvatures(theta, rows)
-            own = [hessian[:, a, :, a] + _weighted_gram(x, curvature[:, a, a]) for a in range(outputs)]
-            if coupled:  # Between two classes the curvature is −w p p′, so one symmetric product gives all pairs.
-                roots = softmax(x @ theta) * np.sqrt(self.weights[rows, None])
-                spread = (x[:, :, None] * roots[:, None, :]).reshape(len(x), -1)
-                hessian -= (spread.T @ spread).reshape(hessian.shape)
-            for a, block in enumerate(own):
-                hessian[:, a, :, a] = block
+        by_outputs = hessian.transpose(1, 3, 0, 2)
+        if isinstance(self.loss, Softmax):
+            self._fill_softmax(by_outputs, theta)
+        else:
+            for rows in blocks(len(self.labels), width, least=1000):
+                x, curvature = dense(self.features[rows]), self.curvatures(theta, rows)
+                for a in range(outputs):
+                    by_outputs[a, a] += _weighted_gram(x, curvature[:, a, a])
         square = hessian.reshape(theta.size, theta.size)
         square[np.diag_indices(theta.size)] += np.repeat(self.l2, outputs)
         return np.asarray(square)
+
+    def _fill_softmax(self, by_outputs: Array, theta: Array) -> None:
+        """Between two classes the curvature is −w p p′, and each class's own is minus the sum of those."""
+        for rows in blocks(len(self.labels), 2 * theta.size, least=1000):
+            x = dense(self.features[rows])
+            roots = np.sqrt(softmax(x @ theta).T * np.sqrt(self.weights[rows]))
+            for a in range(len(roots) - 1):
+                scaled = x * (roots[a] * roots[a + 1 :])[:, :, None]
+                by_outputs[a, a + 1 :] -= scaled.mT @ scaled
+        for a, row in enumerate(by_outputs):
+            by_outputs[a + 1 :, a] = row[a + 1 :]
+            row[a] = -row.sum(axis=0)
 
     def hessian_seconds(self, theta: Array) -> float:
         """The rough cost of one solve with the Hessian."""

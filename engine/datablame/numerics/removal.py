@@ -110,8 +110,8 @@ def against(objective: Objective, pull: Array, vectors: Array) -> Array:
         return np.stack([np.einsum("ic,ic->i", objective.features @ vector, pull) for vector in vectors])
     found = np.empty((len(vectors), len(pull)))
     for rows in blocks(len(pull), 2 * vectors[0].size):
-        gradients = (objective.features[rows, :, None] * pull[rows, None, :]).reshape(-1, vectors[0].size)
-        np.matmul(vectors.reshape(len(vectors), -1), gradients.T, out=found[:, rows])
+        gradients = objective.features[rows].T.copy()[:, None] * pull[rows].T.copy()  # Rows last, for long loops.
+        np.matmul(vectors.reshape(len(vectors), -1), gradients.reshape(vectors[0].size, -1), out=found[:, rows])
     return found
 
 

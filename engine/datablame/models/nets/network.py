@@ -26,7 +26,7 @@ from datablame.numerics import arrays
 from datablame.numerics.arrays import Array, Matrix
 from datablame.numerics.losses import Composed
 from datablame.numerics.net_losses import NetLoss
-from datablame.numerics.row_gradients import RowGradients
+from datablame.numerics.row_gradients import FasterLinear, RowGradients
 from datablame.store.cache import Cache
 
 Quantity = Literal["objective", "loss", "margin", "gain"]
@@ -117,7 +117,7 @@ class Network:
             return functional_call(self.module, {**self.state, **(changed or {})}, (inputs,))  # type: ignore[no-any-return]
 
     def outputs(self, batch: Batch) -> Tensor:
-        with torch.no_grad():
+        with torch.no_grad(), FasterLinear():
             return torch.cat([self.forward(self.tensor(batch.inputs[part])) for part in self.parts(len(batch))])
 
     def predict(self, rows: Rows) -> Predictions:

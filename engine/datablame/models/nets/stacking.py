@@ -4,7 +4,8 @@ A stack of plain layers is trained all at once with batched matrix products. Any
 Either way, a subset and a seed give the run that `Run` would.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from datablame.numerics.optimizers import Sgd
 from datablame.numerics.row_gradients import split
 
 _ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU, nn.Softplus, nn.Identity)
+_HELD_CELLS = 50_000_000
 
 
 def train(runs: Sequence[Run]) -> list[State]:
@@ -31,8 +33,10 @@ def train(runs: Sequence[Run]) -> list[State]:
     moments = [tuple(torch.zeros_like(matrix) for _ in range(first.optimizer.moments)) for matrix in matrices]
     decays = list(split(first.decay, first.network.layout.shapes)) if first.decay.any() else [None] * len(matrices)
     finished: dict[int, Tensor] = {}
+    gather = _gatherer(first.network, layers[0])
     for number, (rows, shares) in enumerate(_padded_batches(runs)):
-        for place, (wrt, factors) in enumerate(_backward(first.network, layers, matrices, rows, shares)):
+        values = gather(rows.ravel()).unflatten(0, rows.shape)
+        for place, (wrt, factors) in enumerate(_backward(first.network, layers, matrices, values, rows, shares)):
             matrix, decay = matrices[place], decays[place]
             if isinstance(first.optimizer, Sgd):  # In place: the update's memory traffic costs as much as its sums.
                 velocity = moments[place][0].baddbmm_(wrt.mT, factors, beta=first.optimizer.momentum)
@@ -72,26 +76,41 @@ def _plain_layers(network: Network) -> list[nn.Module] | None:
 
 def _padded_batches(runs: Sequence[Run]) -> Iterator[tuple[Array, Array]]:
     """Each step's rows as (runs, batch), with each row's share of its run's loss. Padding has no share."""
-    for number in range(max(len(run.batches) for run in runs)):
-        steps = [run.batches[number] if number < len(run.batches) else run.batches[0][:0] for run in runs]
-        rows = np.zeros((len(runs), max(map(len, steps))), np.intp)
-        shares = np.zeros(rows.shape)
-        for place, step in enumerate(steps):
-            rows[place, : len(step)], shares[place, : len(step)] = step, runs[place].weights[step] / max(len(step), 1)
-        yield rows, shares
+    for steps in zip_longest(*(run.batches for run in runs), fillvalue=np.empty(0, np.intp)):
+        sizes = np.array([len(step) for step in steps])[:, None]
+        is_real = np.arange(sizes.max()) < sizes
+        rows = np.zeros(is_real.shape, np.intp)
+        rows[is_real] = np.concatenate(steps)
+        yield rows, runs[0].weights[rows] * is_real / np.maximum(sizes, 1)
+
+
+def _gatherer(network: Network, first: nn.Module) -> Callable[[Array], Tensor]:
+    """Rows as the first layer takes them. A small set is laid out once, on the device."""
+
+    def laid_out(rows: Array | slice) -> Tensor:
+        values = network.tensor(network.train.inputs[rows]).to(network.theta.dtype)
+        return _with_ones(values.reshape(len(values), -1), first)
+
+    if len(network.train) * network.layout.shapes[0][1] > _HELD_CELLS:
+        return laid_out
+    held = laid_out(slice(None))
+    return lambda rows: held.index_select(0, torch.as_tensor(rows, device=held.device))
+
+
+def _with_ones(values: Tensor, layer: nn.Module) -> Tensor:
+    return values if getattr(layer, "bias", None) is None else nn.functional.pad(values, (0, 1), value=1.0)
 
 
 def _backward(
-    network: Network, layers: list[nn.Module], matrices: list[Tensor], rows: Array, shares: Array
+    network: Network, layers: list[nn.Module], matrices: list[Tensor], values: Tensor, rows: Array, shares: Array
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """For each linear layer, the loss's gradient in its outputs and what it multiplied."""
-    values = network.tensor(network.train.inputs[rows.ravel()]).to(matrices[0].dtype).reshape(*rows.shape, -1)
     factors: list[Tensor] = []
     outputs: list[Tensor] = []
     with torch.enable_grad():
-        for layer in layers:
+        for number, layer in enumerate(layers):
             if isinstance(layer, nn.Linear):
-                values = values if layer.bias is None else nn.functional.pad(values, (0, 1), value=1.0)
+                values = values if number == 0 else _with_ones(values, layer)
                 factors.append(values.detach())
                 values = values @ matrices[len(outputs)].mT
                 outputs.append(values if values.requires_grad else values.requires_grad_())

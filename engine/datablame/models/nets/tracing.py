@@ -16,14 +16,14 @@ from torch.func import functional_call, grad, vmap
 from datablame.models.nets import layout as layouts
 from datablame.models.nets.layout import Layout, State
 from datablame.models.scikit.parts import quietly
-from datablame.numerics.row_gradients import Full, Outer, Piece, RowGradients
+from datablame.numerics.row_gradients import FasterLinear, Full, Outer, Piece, RowGradients
 
 
 class Trace:
     def __init__(self, module: nn.Module, layout: Layout, state: State, inputs: Tensor) -> None:
         self._module, self._layout, self._state, self._inputs = module, layout, state, inputs
         self._parts = {layer.name: module.get_submodule(layer.name) for layer in layout.layers if layer.hooked}
-        with torch.enable_grad(), recording(self._parts) as calls:
+        with torch.enable_grad(), FasterLinear(), recording(self._parts) as calls:
             self._attached: Tensor = functional_call(module, dict(state), (inputs,))
         self.outputs = self._attached.detach()
         self._layer_outputs = {name: made[0][1] for name, made in calls.items()}
