@@ -64,7 +64,8 @@ def scored(
         warnings=scores.warnings,
         notes=scores.notes + gap * (others is not None and measure == "loss"),
         _values=scores.values if fits else None,
-        _mean=scores.values[0] if averaged else bench.problem(places).shares @ scores.values,
+        # Not `@`, whose threads would go on spinning against PyTorch's.
+        _mean=scores.values[0] if averaged else np.einsum("t,ti->i", bench.problem(places).shares, scores.values),
         _rows=bench.read.train.shown,
         _compute=lambda some: on(target_places(some, data.targets)).values,
     )
