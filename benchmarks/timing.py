@@ -9,14 +9,12 @@ from collections.abc import Callable
 
 def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     """The median of some runs, after one that warms the process."""
-    times = []
-    for _ in range(repeats + 1):
-        with tempfile.TemporaryDirectory() as home:
-            os.environ["DATABLAME_HOME"] = home
-            start = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return statistics.median([cold(work) for _ in range(repeats + 1)][1:])
+
+
+def cold(work: Callable[[], object]) -> float:
+    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
+        return once(work)
 
 
 def once(work: Callable[[], object]) -> float:

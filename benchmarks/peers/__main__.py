@@ -1,14 +1,15 @@
 """datablame beside its peers, on the same work with both cores.
 
-python -m benchmarks.peers [--reuse] [ROW ...]
+python -m benchmarks.peers [ROW ...]
 
-The first run gives the peers an environment of their own, since pyDVL needs NumPy 1. `--reuse` takes their times from
-the last run, which is for tuning and not for reporting.
+The first run gives the peers an environment of their own, since pyDVL needs NumPy 1. A machine's speed drifts, so the
+two sides take turns, and the ratio is the median of the rounds.
 """
 
 import os
 import subprocess
 import sys
+import tempfile
 import venv
 from importlib.metadata import version
 
@@ -17,10 +18,11 @@ import torch
 
 from benchmarks import fashion
 from benchmarks.peers import ours
-from benchmarks.timing import once, seconds
+from benchmarks.timing import cold, once
 from datablame.numerics.row_gradients import products
 
 PEERS = ["numpy<2", "pydvl==0.10.0", "captum==0.9.0", "kronfluence==1.0.1", "distributed", "zarr<3"]
+ROUNDS = 3
 MLP = 785 * 128 + 129 * 64 + 65 * 10
 ROWS = {
     # Peer, target, aim, least correlation of the values (none where both sides sample), and the operations and
@@ -61,29 +63,51 @@ def multiply_rate(precision):
     return 2 * 3000**3 / min(once(way) for way in ways for _ in range(3))
 
 
+def side_by_side(python, name):
+    """Each round's seconds as (theirs, ours), and both sides' values. A first round only warms the processes."""
+    timed, rounds = getattr(ours, name)(), []
+    with (
+        subprocess.Popen(
+            [python, "-m", "benchmarks.peers.theirs", name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PYTHONWARNINGS": "ignore"},
+        ) as peer,
+        tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"],
+    ):
+        values = timed()
+        for number in range(ROUNDS + 1):
+            print(file=peer.stdin, flush=True)
+            theirs = float(peer.stdout.readline())
+            if number:
+                own = [cold(timed)]
+                while sum(own) < 2:
+                    own.append(cold(timed))
+                rounds.append((theirs, np.median(own)))
+    return np.array(rounds), np.load(fashion.KEPT / "values.npy"), values
+
+
 python, agreed = environment(), True
 rates = {precision: multiply_rate(precision) for precision in ("float32", "float64")}
 print(", ".join(f"{precision}: {rate / 1e9:.0f} GFLOP/s" for precision, rate in rates.items()))
 print(
-    f"{'':14}{'peer':>14}{'its s':>8}{'our s':>8}{'ratio':>7}{'target':>7}{'aim':>5}{'correlation':>13}{'of peak':>9}"
+    f"{'':14}{'peer':>14}{'its s':>8}{'our s':>8}{'ratio':>7}{'range':>14}{'target':>7}{'aim':>5}"
+    f"{'agree':>10}{'peak':>6}"
 )
-for name in [word for word in sys.argv[1:] if word != "--reuse"] or ROWS:
+for name in sys.argv[1:] or ROWS:
     peer, target, aim, least, operations, precision = ROWS[name]
-    path, timed = fashion.KEPT / f"{name}.npz", getattr(ours, name)()
-    if not ("--reuse" in sys.argv and path.exists()):
-        subprocess.run(
-            [python, "-m", "benchmarks.peers.theirs", name], check=True, env=os.environ | {"PYTHONWARNINGS": "ignore"}
-        )
-    theirs, found = np.load(path), []
-    own = seconds(lambda found=found, timed=timed: found.append(timed()), 1 if name == "downsampling" else 5)
-    correlation = np.corrcoef(found[-1].ravel(), theirs["values"].ravel())[0, 1]
+    rounds, theirs, found = side_by_side(python, name)
+    (their_seconds, own_seconds), ratios = np.median(rounds, axis=0), rounds[:, 0] / rounds[:, 1]
+    correlation = np.corrcoef(found.ravel(), theirs.ravel())[0, 1]
     agreed &= least is None or correlation >= least
     if name == "tmc":  # The orderings differ, but each adds up to the same drop in loss.
-        agreed &= bool(np.isclose(found[-1].sum(), theirs["values"].sum(), rtol=0.05))
-    peak = "" if operations is None else f"{operations / own / rates[precision]:.0%}"
+        agreed &= bool(np.isclose(found.sum(), theirs.sum(), rtol=0.05))
+    spread, agreement = f"{ratios.min():.1f}-{ratios.max():.1f}", "" if least is None else f"{correlation:.6f}"
+    peak = "" if operations is None else f"{operations / own_seconds / rates[precision]:.0%}"
     print(
-        f"{name:14}{peer:>14}{theirs['seconds']:8.2f}{own:8.3f}"
-        f"{theirs['seconds'] / own:7.1f}{target:7}{aim:5}{correlation:13.6f}{peak:>9}",
+        f"{name:14}{peer:>14}{their_seconds:8.2f}{own_seconds:8.3f}{np.median(ratios):7.1f}{spread:>14}"
+        f"{target:7}{aim:5}{agreement:>10}{peak:>6}",
         flush=True,
     )
 sys.exit(0 if agreed else "The values disagree.")

@@ -153,10 +153,11 @@ def downsampling():
 tracin_conv, ekfac_conv = partial(tracin, True), partial(ekfac, True)
 
 if __name__ == "__main__":
-    times = []  # As on our side, the first run only warms the process.
-    while len(times) < 2 or (len(times) < 4 and times[-1] < 15):
+    answers, sys.stdout = sys.stdout, sys.stderr
+    for _ in sys.stdin:  # One run for each line, so that the two sides can take turns.
         timed = globals()[sys.argv[1]]()
         start = time.perf_counter()
         values = np.asarray(timed())
-        times.append(time.perf_counter() - start)
-    np.savez(fashion.KEPT / f"{sys.argv[1]}.npz", values=values, seconds=np.median(times[1:]))
+        seconds = time.perf_counter() - start
+        np.save(fashion.KEPT / "values.npy", values)
+        print(seconds, file=answers, flush=True)

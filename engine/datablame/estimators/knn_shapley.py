@@ -14,7 +14,6 @@ arXiv 2304.04258.
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import joblib
@@ -25,6 +24,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import EMBEDDING
 from datablame.numerics import neighbour_values
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms
+from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 from datablame.results import Unit
 
@@ -53,29 +53,23 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
     points, queries = embedding.embed(problem.train), embedding.embed(targets)
     norms, query_norms = squared_norms(points), squared_norms(queries)
 
-    def valued(products: Array, rows: slice) -> None:
-        """Overwrites the products with the values."""
-        order = neighbour_values.nearest_first(products, norms, query_norms[rows])
-        for row, places, found in zip(
-            products, order, _sorted_values(problem, order, targets.labels[rows], options), strict=True
-        ):
-            row[places] = found
+    def valued(part: slice) -> Array:
+        """One large product, and then a few targets at a time, which stay in the processor's cache."""
+        values, step = dense(queries[part] @ points.T), max(1, 50_000 // len(norms))
+        for start in range(0, len(values), step):
+            few = slice(start, start + step)
+            order = neighbour_values.nearest_first(values[few], norms, query_norms[part][few])
+            found = _sorted_values(problem, order, targets.labels[part][few], options)
+            for row, places, sorted_values in zip(values[few], order, found, strict=True):
+                row[places] = sorted_values
+        return values
 
-    # One large product, and then a few targets at a time, which stay in the processor's cache.
-    step = max(1, 50_000 // len(norms))
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        for part in track(
-            blocks(len(targets), len(norms) // 3, least=4), "Ranking neighbours", len(targets) * _each(points)
-        ):
-            values, starts = dense(queries[part] @ points.T), range(0, part.stop - part.start, step)
-            list(
-                pool.map(
-                    valued,
-                    [values[at : at + step] for at in starts],
-                    [slice(part.start + at, min(part.start + at + step, part.stop)) for at in starts],
-                )
-            )
-            yield part, values
+    for block in track(
+        blocks(len(targets), len(norms) // 3, least=4), "Ranking neighbours", len(targets) * _each(points)
+    ):
+        step = -((block.start - block.stop) // joblib.cpu_count())
+        parts = [slice(start, min(start + step, block.stop)) for start in range(block.start, block.stop, step)]
+        yield from zip(parts, on_all_cores(valued, parts), strict=True)
 
 
 def _sorted_values(problem: Problem, order: Array, truth: Array, options: Options) -> Array:

@@ -1,6 +1,7 @@
 """Many fits of one linear objective under different row weights, all moved together by Newton steps."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _together(objective: Objective, outer: Array, weights: Array, start: Array) 
 
     solved, moving = np.full((len(weights), *start.shape), np.nan), np.arange(len(weights))
     thetas = np.repeat(start[None], len(weights), axis=0)
-    outputs, values = evaluated(thetas, weights)
+    outputs, values = evaluated(start[None], weights)  # The same outputs for all, which broadcast.
     floor = 1e-3 * values
     for _ in range(_MAX_STEPS):
         residuals = (loss.gradient(outputs, labels) * weights[..., None]).mT
@@ -80,10 +81,8 @@ def _together(objective: Objective, outer: Array, weights: Array, start: Array) 
 def _steps(objective: Objective, outer: Array, curvatures: Array, gradients: Array) -> Array:
     """H⁻¹ g for each fit. One product with the rows' outer products gives every Hessian."""
     count, width, outputs = gradients.shape
-    place = np.zeros((width, width), np.intp)
-    place[np.triu_indices(width)] = np.arange(outer.shape[1])
     packed = curvatures.reshape(count, len(outer), -1).mT.reshape(-1, len(outer)) @ outer
-    hessians = packed[:, np.maximum(place, place.T)].reshape(count, outputs, outputs, width, width)
+    hessians = packed[:, _packed_places(width)].reshape(count, outputs, outputs, width, width)
     hessians = hessians.transpose(0, 3, 1, 4, 2).reshape(count, width * outputs, -1)
     diagonal = np.einsum("kii->ki", hessians)
     # The damping leaves directions that a subset does not determine where they started.
@@ -91,3 +90,11 @@ def _steps(objective: Objective, outer: Array, curvatures: Array, gradients: Arr
         np.repeat(objective.l2, outputs) + 1e-12 * diagonal + 1e-14 * diagonal.max(axis=1, keepdims=True) + 1e-300
     )
     return np.asarray(np.linalg.solve(hessians, gradients.reshape(count, -1, 1)).reshape(gradients.shape))
+
+
+@lru_cache(4)
+def _packed_places(width: int) -> Array:
+    """Where each cell of a symmetric matrix lies in its upper triangle."""
+    places = np.zeros((width, width), np.intp)
+    places[np.triu_indices(width)] = np.arange(width * (width + 1) // 2)
+    return np.asarray(np.maximum(places, places.T))
