@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -68,6 +69,24 @@ def test_a_study_of_format_1_opens():
     study = Study.open(Path(__file__).with_name("format_1.datablame"))
     assert repr(study) == "Study of 'species' (classification): 56 training rows, 13 test rows"
     assert study.predictions()["loss"].sum() == pytest.approx(0.90680219)
+
+
+def test_review_decisions_of_format_1_open_and_export(tmp_path):
+    for suffix in ("datablame", "decisions"):
+        shutil.copy(Path(__file__).with_name(f"format_1_reviewed.{suffix}"), tmp_path)
+    study = Study.open(tmp_path / "format_1_reviewed.datablame")
+    assert study.decisions()["action"].to_dict() == {0: "relabel", 1: "drop", 2: "keep"}
+    study.export(tmp_path / "corrected.csv")
+    assert (tmp_path / "corrected.csv").read_text().splitlines()[1:3] == [
+        "Gentoo;Torgersen;39,1;18,7;181,0;3750,0;male;2007",
+        "Adelie;Torgersen;38,7;19,0;195,0;3450,0;female;2007",
+    ]
+
+
+def test_pictures_a_network_and_checkpoints_of_format_1_open():
+    study = Study.open(Path(__file__).with_name("format_1_network.datablame"))
+    assert study.self_influence("tracin").values.sum() == pytest.approx(31.148078, rel=1e-3)
+    assert study.label_issues()["score"].idxmax() == "red/0.png"
 
 
 def test_a_newer_or_damaged_study_says_so(tmp_path):

@@ -61,10 +61,9 @@ def new_study() -> None:
         text.error(error)
         return
     frame = draft.inputs.train.frame
-    st.caption(
-        f"{text.count(len(frame), 'row')} and {text.count(frame.shape[1], 'column')}. The settings below are "
-        "guesses: check the label."
-    )
+    size = f"{text.count(len(frame), 'row')} and {text.count(frame.shape[1], 'column')}"
+    size = text.count(len(frame), "picture") if draft.inputs.train.pictures else size
+    st.caption(f"{size}. The settings below are guesses: check the label.")
     text.notices(draft.inputs.train.notices)
     tables.show(
         frame.iloc[:: len(frame) // 8 + 1] if draft.inputs.train.pictures else frame.head(4),
