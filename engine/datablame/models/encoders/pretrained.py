@@ -19,6 +19,8 @@ from datablame.store.cache import Cache
 DEFAULTS: dict[Medium, str] = {"text": "sentence-transformers/all-MiniLM-L6-v2", "picture": "facebook/dinov2-small"}
 MOST_TOKENS = 256
 _BLOCK = 256
+_CPU_BATCH = {"text": 32, "picture": 8}
+_SMALL_SIDE = 112
 _SECONDS_EACH = {"text": 0.012, "picture": 0.04}
 
 
@@ -40,7 +42,9 @@ class Pretrained:
             else np.arange(len(cells))
         )
         blocks = [[cells[place] for place in order[start : start + _BLOCK]] for start in range(0, len(cells), _BLOCK)]
-        is_tiny = self._medium == "picture" and all(max(pictures.opened(cell).size) <= 64 for cell in blocks[0])
+        is_tiny = self._medium == "picture" and all(
+            max(pictures.opened(cell).size) <= _SMALL_SIDE for cell in blocks[0]
+        )
         cache = Cache("encoder").within(self.key, is_tiny)
         missing = [
             blocks[place] for place in np.random.default_rng(0).permutation(len(blocks)) if not cache.has(blocks[place])
@@ -70,12 +74,14 @@ class Pretrained:
     def _in_batches(self, encode: Callable[[list[Any]], Any], cells: list[Any]) -> Array:
         import torch
 
+        from datablame.numerics.row_gradients import FasterLinear
+
         device = self._model.device
-        size = (
-            int(np.clip(torch.cuda.mem_get_info(device)[0] // 40_000_000, 8, _BLOCK)) if device.type == "cuda" else 32
-        )
+        size = _CPU_BATCH[self._medium]
+        if device.type == "cuda":
+            size = int(np.clip(torch.cuda.mem_get_info(device)[0] // 40_000_000, 8, _BLOCK))
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), FasterLinear():
                 found = torch.cat([encode(cells[start : start + size]) for start in range(0, len(cells), size)])
         except Exception as error:  # A model for another kind of input fails in its own way.
             raise ModelError(
@@ -142,7 +148,7 @@ class Pretrained:
 
         stated, config = self._preprocessing, self._model.config
         is_dino = config.model_type.startswith("dinov2")  # It takes any size, and tiny pictures need fewer patches.
-        side = (112 if is_tiny else 224) if is_dino else getattr(config, "image_size", 224)
+        side = (_SMALL_SIDE if is_tiny else 224) if is_dino else getattr(config, "image_size", 224)
         how = ImageInput(side, side, stated.get("image_mean", 0.5), stated.get("image_std", 0.5))
         found = self._model(
             torch.as_tensor(how.scaled(np.stack([how.pixels(cell, 3) for cell in cells]))).to(self._model.device)
