@@ -10,8 +10,7 @@ HARMFUL = "#e06b12"
 NEUTRAL = "#8b90a3"
 ACCENT = "#7466e3"
 SHADED_CELLS: dict[str, Any] = {
-    "textfont": {"color": "#14151b"},
-    "colorscale": [[0, "#eeedfb"], [1, "#9b90f0"]],
+    "colorscale": [[0, "rgba(116, 102, 227, 0.1)"], [1, "rgba(116, 102, 227, 0.75)"]],
     "zmin": 0,
     "zmax": 1,
     "showscale": False,

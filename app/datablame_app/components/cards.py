@@ -80,6 +80,8 @@ def _finding(name: str, value: Any) -> str:
         return f'<span title="{name}">→ {escape(text.cell(value))}</span>'
     if name in ("confidence", "chance wrong"):
         return f"<span>{text.chance(value)} {'sure' if name == 'confidence' else 'wrong'}</span>"
+    if name == "self-influence":
+        return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{value:.3g}</span>'
     return "" if name == "flagged" else f"<span>{escape(name.replace('cooks_', ''))} {escape(text.cell(value))}</span>"
 
 

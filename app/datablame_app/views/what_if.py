@@ -12,10 +12,11 @@ opened = state.opened()
 st.title("What if", anchor=False)
 answers.model_ready(opened)
 lead, train, place = st.container(), opened.data.train, target.current(opened)
-way = steps.pick(
-    {"column": "By a column", "selection": "Selected rows", "filter": "By a filter", "flip": "Fewest rows to flip"},
-    "Rows",
-)
+ways = {"column": "By a column", "selection": "Selected rows", "filter": "By a filter", "flip": "Fewest rows to flip"}
+columns = opened.grouping_columns()
+if columns[:1] == [opened.data.label]:  # Dropping whole classes is nobody's first question.
+    ways["column"] = ways.pop("column")
+way = steps.pick(ways, "Rows")
 seen, places = [place], np.array(state.selection(), np.intp)
 sentence = "Drop or relabel training rows, and see the estimate at once and then the truth."
 
@@ -23,7 +24,7 @@ if way == "column":
     line = st.container(horizontal=True, vertical_alignment="bottom")
     column = line.selectbox(
         "Group the rows by",
-        opened.grouping_columns(),
+        columns,
         format_func=str,
         width=260,
         help="Such as a source or an annotator. It need not be a feature.",

@@ -268,4 +268,5 @@ def _kind(given: pd.Series, read: pd.Series) -> str:
     if read.dtype.kind in "iuf":
         from_dates = given.dtype.kind == "O" and pd.to_numeric(given, errors="coerce").isna().all()
         return "dates" if from_dates else "numbers"
-    return f"{read.astype('str').nunique():,} categories"
+    count = read.astype("str").nunique()
+    return "one value" if count == 1 else f"{count:,} categories"

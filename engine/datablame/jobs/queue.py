@@ -5,6 +5,7 @@ seconds, so a process that finishes its job takes the next one, and one spare is
 process: its status names the server's.
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -152,7 +153,9 @@ class Queue:
                 threading.Thread(target=worker.process.communicate, daemon=True).start()
         if spare is None:
             command = [sys.executable, "-P", "-m", "datablame.jobs.worker"]
-            spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
+            # PyTorch's idle threads spin for long by default, which slows two jobs at once threefold.
+            environment = {"GOMP_SPINCOUNT": "1000", **os.environ}
+            spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True))
             self._workers.append(spare)
         return spare
 
