@@ -171,10 +171,11 @@ def family() -> None:
     text.finding(f"The {len(service.ESTIMATORS)} methods fall into three families, by what they look at.")
     kin = {name: [one for one in service.ESTIMATORS.values() if one.family == name] for name in _FAMILIES}
     edges = [f'"Influence" -> "{name.capitalize()}"' for name in kin]
-    edges += [f'"{name.capitalize()}" -> "{one.title}"' for name, members in kin.items() for one in members]
+    leaves = {name: "\\n".join(one.title for one in members) for name, members in kin.items()}
+    edges += [f'"{name.capitalize()}" -> "{titles}"' for name, titles in leaves.items()]
     look = f'node [shape=box, style="rounded,filled", color="{style.ACCENT}", fontcolor=white, fontname=Helvetica]'
-    look += f'; edge [color="{style.NEUTRAL}", arrowhead=none]; bgcolor=transparent; nodesep=0.08'
-    st.graphviz_chart(f"digraph {{ {look}; {'; '.join(edges)} }}", width="stretch")
+    look += f'; edge [color="{style.NEUTRAL}", arrowhead=none]; bgcolor=transparent; nodesep=0.6; ranksep=0.25'
+    st.graphviz_chart(f"digraph {{ {look}; {'; '.join(edges)} }}", width=640)
     for name, members in kin.items():
         st.subheader(name.capitalize(), anchor=False)
         st.caption(_FAMILIES[name])
