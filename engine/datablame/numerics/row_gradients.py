@@ -8,34 +8,13 @@ A parameter vector is the layers' (outputs, inputs) matrices, flattened and join
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+
+from datablame.numerics.products import products
 
 _WORKING_CELLS = 16_000_000
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-
-
-def products(left: Tensor, right: Tensor) -> Tensor:
-    """left rightᵀ. On AMD processors, oneDNN does this twice as fast as the library behind `@`."""
-    if _HAS_ONEDNN and left.is_cpu and left.dtype == torch.float32 and min(*left.shape, len(right)) >= 32:
-        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")  # type: ignore[no-any-return]
-    return left @ right.T
-
-
-class FasterLinear(TorchFunctionMode):
-    """While this is entered, a linear layer that autograd does not follow goes through `products`."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.nn.functional.linear and len(args) == 3:
-            rows, weight, bias = args
-            is_followed = torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in args)
-            if rows.ndim >= weight.ndim == 2 and not (is_followed or rows.is_nested):
-                found = products(rows.flatten(0, -2), weight).unflatten(0, rows.shape[:-1])
-                return found if bias is None else found.add_(bias)
-        return func(*args, **(kwargs or {}))
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ class Pretrained:
     def _in_batches(self, encode: Callable[[list[Any]], Any], cells: list[Any]) -> Array:
         import torch
 
-        from datablame.numerics.row_gradients import FasterLinear
+        from datablame.numerics.products import FasterLinear
 
         device = self._model.device
         size = _CPU_BATCH[self._medium]

@@ -26,7 +26,8 @@ from datablame.numerics import arrays
 from datablame.numerics.arrays import Array, Matrix
 from datablame.numerics.losses import Composed
 from datablame.numerics.net_losses import NetLoss
-from datablame.numerics.row_gradients import FasterLinear, RowGradients
+from datablame.numerics.products import FasterLinear
+from datablame.numerics.row_gradients import RowGradients
 from datablame.store.cache import Cache
 
 Quantity = Literal["objective", "loss", "margin", "gain"]

@@ -5,7 +5,8 @@ Either way, a subset and a seed give the run that `Run` would.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from functools import partial
+from itertools import islice, zip_longest
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ from datablame.numerics.row_gradients import split
 
 _ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU, nn.Softplus, nn.Identity)
 _HELD_CELLS = 50_000_000
+_STEPS_AT_ONCE = 100
+
+_Return = Callable[[Tensor], Tensor]
 
 
 def train(runs: Sequence[Run]) -> list[State]:
@@ -34,9 +38,10 @@ def train(runs: Sequence[Run]) -> list[State]:
     decays = list(split(first.decay, first.network.layout.shapes)) if first.decay.any() else [None] * len(matrices)
     finished: dict[int, Tensor] = {}
     gather = _gatherer(first.network, layers[0])
-    for number, (rows, shares) in enumerate(_padded_batches(runs)):
-        values = gather(rows.ravel()).unflatten(0, rows.shape)
-        for place, (wrt, factors) in enumerate(_backward(first.network, layers, matrices, values, rows, shares)):
+    for number, (rows, labels, shares) in enumerate(_padded_batches(runs)):
+        outputs, inputs, returns = _forward(layers, matrices, gather(rows.view(-1)).view(*rows.shape, -1))
+        slopes = _backward(returns, matrices, first.network.loss.gradient(outputs, labels) * shares)
+        for place, (wrt, factors) in enumerate(zip(slopes, inputs, strict=True)):
             matrix, decay = matrices[place], decays[place]
             if isinstance(first.optimizer, Sgd):  # In place: the update's memory traffic costs as much as its sums.
                 velocity = moments[place][0].baddbmm_(wrt.mT, factors, beta=first.optimizer.momentum)
@@ -74,47 +79,70 @@ def _plain_layers(network: Network) -> list[nn.Module] | None:
     return layers if plain and trained else None
 
 
-def _padded_batches(runs: Sequence[Run]) -> Iterator[tuple[Array, Array]]:
-    """Each step's rows as (runs, batch), with each row's share of its run's loss. Padding has no share."""
-    for steps in zip_longest(*(run.batches for run in runs), fillvalue=np.empty(0, np.intp)):
-        sizes = np.array([len(step) for step in steps])[:, None]
+def _padded_batches(runs: Sequence[Run]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Each step's rows and labels as (runs, batch), with each row's share of its run's loss. Padding has no share."""
+    network = runs[0].network
+    steps = zip_longest(*(run.batches for run in runs), fillvalue=np.empty(0, np.intp))
+    while batches := [batch for step in islice(steps, _STEPS_AT_ONCE) for batch in step]:
+        sizes = np.array([len(batch) for batch in batches]).reshape(-1, len(runs), 1)
         is_real = np.arange(sizes.max()) < sizes
         rows = np.zeros(is_real.shape, np.intp)
-        rows[is_real] = np.concatenate(steps)
-        yield rows, runs[0].weights[rows] * is_real / np.maximum(sizes, 1)
+        rows[is_real] = np.concatenate(batches)
+        shares = runs[0].weights[rows] * is_real / np.maximum(sizes, 1)
+        yield from zip(*map(network.tensor, (rows, network.train.labels[rows], shares[..., None])), strict=True)
 
 
-def _gatherer(network: Network, first: nn.Module) -> Callable[[Array], Tensor]:
+def _gatherer(network: Network, first: nn.Module) -> Callable[[Tensor], Tensor]:
     """Rows as the first layer takes them. A small set is laid out once, on the device."""
 
     def laid_out(rows: Array | slice) -> Tensor:
         values = network.tensor(network.train.inputs[rows]).to(network.theta.dtype)
-        return _with_ones(values.reshape(len(values), -1), first)
+        return _with_ones(values.reshape(len(values), -1), first).contiguous()
 
     if len(network.train) * network.layout.shapes[0][1] > _HELD_CELLS:
-        return laid_out
-    held = laid_out(slice(None))
-    return lambda rows: held.index_select(0, torch.as_tensor(rows, device=held.device))
+        return lambda rows: laid_out(rows.cpu().numpy())
+    return partial(torch.index_select, laid_out(slice(None)), 0)
 
 
 def _with_ones(values: Tensor, layer: nn.Module) -> Tensor:
     return values if getattr(layer, "bias", None) is None else nn.functional.pad(values, (0, 1), value=1.0)
 
 
-def _backward(
-    network: Network, layers: list[nn.Module], matrices: list[Tensor], values: Tensor, rows: Array, shares: Array
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each linear layer, the loss's gradient in its outputs and what it multiplied."""
+def _forward(
+    layers: list[nn.Module], matrices: list[Tensor], values: Tensor
+) -> tuple[Tensor, list[Tensor], list[_Return | None]]:
+    """The outputs, what each matrix multiplied, and for each activation how a gradient passes back through it."""
     factors: list[Tensor] = []
-    outputs: list[Tensor] = []
+    returns: list[_Return | None] = []
+    for number, layer in enumerate(layers):
+        back = None
+        if isinstance(layer, nn.Linear):
+            factors.append(values if number == 0 else _with_ones(values, layer))
+            values = factors[-1].bmm(matrices[len(factors) - 1].mT)
+        else:
+            values, back = _activated(layer, values)
+        returns.append(back)
+    return values, factors, returns
+
+
+def _activated(layer: nn.Module, values: Tensor) -> tuple[Tensor, _Return]:
+    if type(layer) is nn.ReLU:  # By hand, since at these sizes autograd's bookkeeping costs more than its sums.
+        found = values.relu()
+        return found, lambda slopes: torch.ops.aten.threshold_backward.default(slopes, found, 0)
     with torch.enable_grad():
-        for number, layer in enumerate(layers):
-            if isinstance(layer, nn.Linear):
-                values = values if number == 0 else _with_ones(values, layer)
-                factors.append(values.detach())
-                values = values @ matrices[len(outputs)].mT
-                outputs.append(values if values.requires_grad else values.requires_grad_())
-            else:
-                values = layer(values.clone() if getattr(layer, "inplace", False) else values)
-    slopes = network.loss.gradient(values.detach(), network.tensor(network.train.labels[rows]))
-    return zip(torch.autograd.grad(values, outputs, slopes * network.tensor(shares)[..., None]), factors, strict=True)
+        found = layer(values.requires_grad_().clone())
+    return found.detach(), lambda slopes: torch.autograd.grad(found, values, slopes)[0]
+
+
+def _backward(returns: list[_Return | None], matrices: list[Tensor], slopes: Tensor) -> list[Tensor]:
+    """The loss's gradient in each linear layer's outputs."""
+    found: list[Tensor] = []
+    for back in reversed(returns):
+        if back is None:
+            found.insert(0, slopes)
+            if len(found) == len(matrices):
+                break
+            slopes = slopes.bmm(matrices[-len(found)])[..., : matrices[-len(found) - 1].shape[1]]
+        else:
+            slopes = back(slopes)
+    return found

@@ -16,7 +16,8 @@ from torch.func import functional_call, grad, vmap
 from datablame.models.nets import layout as layouts
 from datablame.models.nets.layout import Layout, State
 from datablame.models.scikit.parts import quietly
-from datablame.numerics.row_gradients import FasterLinear, Full, Outer, Piece, RowGradients
+from datablame.numerics.products import FasterLinear
+from datablame.numerics.row_gradients import Full, Outer, Piece, RowGradients
 
 
 class Trace:
