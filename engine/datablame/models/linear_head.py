@@ -87,7 +87,7 @@ class LinearHead:
         found = np.empty((len(targets), len(pull)))
         for part in track(blocks(len(targets), max(optimum.theta.size, len(pull) // 5)), "Scoring the rows", seconds):
             solved = optimum.inverse.solve(dense(features[part])[:, :, None] * slopes[part, None, :])
-            found[part] = removal.against(self.objective, pull, solved)
+            removal.against(self.objective, pull, solved, out=found[part])
         return found
 
     @property

@@ -59,13 +59,14 @@ def _invert(hessian: Array) -> tuple[Array, int]:
     # A unit diagonal makes the test for flatness blind to the features' units.
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
-    scaled = hessian / np.outer(scale, scale)
+    units = np.outer(1 / scale, 1 / scale)
+    scaled = hessian * units
     # NumPy's LAPACK, since SciPy's has its own threads, which fight with those that built the Hessian.
     with suppress(np.linalg.LinAlgError):
         root = _inverse_factor(scaled)
         inverse = root.T @ root
         if np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
-            inverse /= np.outer(scale, scale)
+            inverse *= units
             return inverse, 0
     values, vectors = linalg.eigh(scaled)
     curved = values > _FLAT * max(values[-1], 1.0)

@@ -79,11 +79,12 @@ class Objective:
     def _fill_softmax(self, by_outputs: Array, theta: Array) -> None:
         """Between two classes the curvature is −w p p′, and each class's own is minus the sum of those."""
         for rows in blocks(len(self.labels), 2 * theta.size, least=1000):
-            x = dense(self.features[rows])
-            roots = np.sqrt(softmax(x @ theta).T * np.sqrt(self.weights[rows]))
+            columns = np.ascontiguousarray(dense(self.features[rows]).T)
+            roots = np.sqrt(softmax(columns.T @ theta).T * np.sqrt(self.weights[rows]), order="C")
+            room = np.empty((len(roots) - 1, *columns.shape))
             for a in range(len(roots) - 1):
-                scaled = x * (roots[a] * roots[a + 1 :])[:, :, None]
-                by_outputs[a, a + 1 :] -= scaled.mT @ scaled
+                scaled = np.multiply(columns, (roots[a] * roots[a + 1 :])[:, None], out=room[a:])
+                by_outputs[a, a + 1 :] -= scaled @ scaled.mT
         for a, row in enumerate(by_outputs):
             by_outputs[a + 1 :, a] = row[a + 1 :]
             row[a] = -row.sum(axis=0)

@@ -104,11 +104,11 @@ def output_shifts(optimum: Optimum, pull: Array, targets: Matrix) -> Iterator[tu
         yield rows, (through @ pull[rows, :, None]).reshape(-1, count, outputs)
 
 
-def against(objective: Objective, pull: Array, vectors: Array) -> Array:
+def against(objective: Objective, pull: Array, vectors: Array, out: Array | None = None) -> Array:
     """v · (x_i ⊗ u_i) for vectors (k, d, C), as (k, rows)."""
     if len(vectors) < 32 or sparse.issparse(objective.features):
-        return np.stack([np.einsum("ic,ic->i", objective.features @ vector, pull) for vector in vectors])
-    found = np.empty((len(vectors), len(pull)))
+        return np.stack([np.einsum("ic,ic->i", objective.features @ vector, pull) for vector in vectors], out=out)
+    found = np.empty((len(vectors), len(pull))) if out is None else out
     for rows in blocks(len(pull), 2 * vectors[0].size):
         gradients = objective.features[rows].T.copy()[:, None] * pull[rows].T.copy()  # Rows last, for long loops.
         np.matmul(vectors.reshape(len(vectors), -1), gradients.reshape(vectors[0].size, -1), out=found[:, rows])
