@@ -1,4 +1,5 @@
 import os
+import sys
 
 # The tests run in two processes on small data, where threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -7,6 +8,7 @@ os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 # No test downloads a model.
 os.environ |= {"DATABLAME_ENCODER": "none", "HF_HUB_OFFLINE": "1"}
 
+import numpy as np
 import pytest
 
 
@@ -15,6 +17,14 @@ def home(tmp_path, monkeypatch):
     """Every test starts with an empty cache and no saved studies."""
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    """For models that are fitted without a `random_state`, and networks that are built without a seed."""
+    np.random.seed(0)  # noqa: NPY002
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)
 
 
 def pytest_collection_modifyitems(items):

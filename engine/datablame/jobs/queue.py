@@ -40,6 +40,9 @@ class _Worker:
 
     @property
     def is_worth_keeping(self) -> bool:
+        last = None if self.task is None else status.read(self.task.job)
+        if last is not None and last.state == "failed" and not last.error:  # It may be about to end itself.
+            return False
         with suppress(psutil.Error):
             process = psutil.Process(self.process.pid)  # One that is dying cannot be polled until its threads end.
             return bool(process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MOST_IDLE_BYTES)
@@ -83,6 +86,8 @@ class Queue:
                 time.sleep(_POLL_SECONDS)
             self.cancel(trial.job)
         outcome = status.read(trial.job) or status.Status(trial.job, "cancelled")
+        with self._lock:
+            self._let_go([worker for worker in self._workers if worker.task is trial and not worker.is_worth_keeping])
         status.forget(trial.job)
         return outcome
 
@@ -142,15 +147,17 @@ class Queue:
             worker.process.stdin.write(pickle.dumps((request, current, most_bytes)))
             worker.process.stdin.flush()
 
+    def _let_go(self, workers: list[_Worker]) -> None:
+        for worker in workers:
+            self._workers.remove(worker)
+            threading.Thread(target=worker.process.communicate, daemon=True).start()
+
     def _spare(self) -> _Worker:
         """The oldest idle worker, which has loaded the most. Other idle ones are let go."""
         idle = [worker for worker in self._workers if not worker.is_busy]
         is_home, self._home = self._home == jobs_folder(), jobs_folder()
         spare = next((worker for worker in idle if is_home and worker.is_worth_keeping), None)
-        for worker in idle:
-            if worker is not spare:
-                self._workers.remove(worker)
-                threading.Thread(target=worker.process.communicate, daemon=True).start()
+        self._let_go([worker for worker in idle if worker is not spare])
         if spare is None:
             command = [sys.executable, "-P", "-m", "datablame.jobs.worker"]
             # PyTorch's idle threads spin for long by default, which slows two jobs at once threefold.

@@ -9,7 +9,7 @@ refit, as a second run of that solver on these rows is.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations, count, islice
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -50,8 +50,15 @@ def check_linear(
     excess = objective.value(given) - best
     if head.converged and excess <= 1e-9 * best + 1e-12 * objective.value(np.zeros_like(given)):
         return []
-    reruns = [objectives.parameters(rerun.parts.head) for rerun in islice(_reruns(refit, data.train), 2)]
-    reruns = [theta for theta in reruns if theta.shape == given.shape] or [head.optimum.theta]
+    reruns = []
+    # A stochastic solver stops at a different distance each time, so two runs say little about it.
+    for rerun in _reruns(refit, data.train):
+        if (theta := objectives.parameters(rerun.parts.head)).shape != given.shape:
+            break
+        reruns.append(theta)
+        if len(reruns) > 1 and (not _is_stochastic(fitted) or excess <= _SLACK * (objective.value(theta) - best)):
+            break
+    reruns = reruns or [head.optimum.theta]
     held_to_tolerance = (
         all(_meets_tolerance(objective, theta, spec) for theta in reruns)
         and np.max(getattr(fitted.parts.head, "n_iter_", 0)) < fitted.parts.head.max_iter
@@ -78,15 +85,18 @@ def check_by_refit(fitted: Fitted, refit: ScikitRefit, data: Dataset) -> list[st
     given, reruns = fitted.predict(data.train), []
     if _recorded_rows(fitted) in (None, len(data.train)):
         try:
-            for rerun in islice(_reruns(refit, data.train), _MOST_RERUNS):
+            for rerun in _reruns(refit, data.train):
                 reruns.append(rerun.predict(data.train))
                 if _is_like(given, reruns):
                     return []
-                if len(reruns) > 1 and len(reruns) * refit.seconds() > _PATIENCE_SECONDS:
-                    break
         except Error as error:
             return [f"It is unchecked whether the model was fitted on these rows. {error}"]
     return [_OPENING + (_misread_input(fitted, data) or _other_rows(fitted, data))]
+
+
+def _is_stochastic(fitted: Fitted) -> bool:
+    head = fitted.parts.head
+    return getattr(head, "solver", None) in ("sag", "saga", "liblinear") or hasattr(head, "shuffle")
 
 
 def _stores_these_rows(fitted: Fitted, train: Rows) -> bool:
@@ -122,7 +132,9 @@ def _meets_tolerance(objective: Objective, theta: Array, spec: objectives.Spec, 
 def _reruns(refit: ScikitRefit, train: Rows) -> Iterator[Fitted]:
     """One refit as it was, then others with new seeds and the rows in new orders."""
     yield refit.timed_fit()[0]
-    for number in count(1):
+    for number in range(1, _MOST_RERUNS):
+        if number > 1 and number * refit.seconds() > _PATIENCE_SECONDS:
+            return
         expect("Checking that the model belongs to these rows", refit.seconds())
         yield refit.fit(train.take(np.random.default_rng(number).permutation(len(train))), refit.trainer.seed + number)
 
