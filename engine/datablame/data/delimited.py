@@ -55,7 +55,7 @@ def layout_of(stream: TextIO, name: str) -> Layout:
 
 
 def read(stream: TextIO, layout: Layout, name: str) -> tuple[pd.DataFrame, list[str]]:
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+    with warnings.catch_warnings(record=True, action="always") as remarks:
         frame = parse(stream, layout, dtype=str if layout.decimal == "," else None, nrows=limits.MAX_ROWS + 1)
         limits.check_shape(name, *frame.shape)
         # pandas reads in chunks to save memory, and a column may look like numbers in only some of them.
@@ -63,6 +63,8 @@ def read(stream: TextIO, layout: Layout, name: str) -> tuple[pd.DataFrame, list[
         if mixed := [column for column in objects if pd.api.types.infer_dtype(frame[column]) != "boolean"]:
             del frame
             frame = parse(stream, layout, dtype=dict.fromkeys(mixed, str))
+    if any(remark.category is pd.errors.ParserWarning for remark in remarks):
+        _refuse_cells_past_the_header(stream, layout, name)
     notices = [f"{name}: skipped the text above the header."] * layout.has_title
     notices += [f"{name}: read a comma as the decimal mark."] * (layout.decimal == ",")
     if twice := [cell for cell, count in Counter(layout.names).items() if count > 1 and cell.strip()]:
@@ -103,6 +105,15 @@ def records(stream: TextIO, layout: Layout) -> Iterator[tuple[str, bool]]:
     for number, cells in enumerate(csv.reader(lines(), delimiter=layout.separator, skipinitialspace=layout.padded)):
         yield "".join(typed), number > layout.header and any(cell.strip() and cell not in _EMPTY for cell in cells)
         typed.clear()
+
+
+def _refuse_cells_past_the_header(stream: TextIO, layout: Layout, name: str) -> None:
+    """pandas drops them, which is right only if they are blank."""
+    stream.seek(0)
+    reader = csv.reader(stream, delimiter=layout.separator, skipinitialspace=layout.padded)
+    for cells in islice(reader, layout.header + 1, None):
+        if _filled(cells[len(layout.names) :]):
+            raise DataError(f"Line {reader.line_num:,} of {name} has more cells than its header; remove the extra one.")
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
