@@ -106,11 +106,17 @@ def test_every_file_form_gives_the_same_scores_and_survives_saving(net, tmp_path
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "save"), reason="this PyTorch cannot write TorchScript")
+def test_torchscript_is_refused_with_a_form_that_serves(net, tmp_path):
+    torch.jit.save(torch.jit.script(net), tmp_path / "script.pt")
+    with pytest.raises(ModelError, match=r"torch\.save"):
+        Study(tmp_path / "script.pt", TRAIN, TEST)
+
+
 def test_files_that_cannot_serve_say_what_would(net, tmp_path):
     torch.save(net.state_dict(), tmp_path / "state.pt")
-    torch.jit.save(torch.jit.script(net), tmp_path / "script.pt")
     (tmp_path / "net.onnx").write_bytes(b"\x08\x07")
-    for name, words in (("state.pt", "4 → 5 → 3.*activation"), ("script.pt", "torch.save"), ("net.onnx", "torch.save")):
+    for name, words in (("state.pt", "4 → 5 → 3.*activation"), ("net.onnx", "torch.save")):
         with pytest.raises(ModelError, match=words):
             Study(tmp_path / name, TRAIN, TEST)
     with pytest.raises(OptionError, match="device"):
