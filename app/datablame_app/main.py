@@ -36,16 +36,16 @@ try:
     state.show_rows_of(None)
     if page.url_path:
         loading.engine()
-    if page.url_path not in ("", "learn") and state.view("study") is None:
-        st.title(page.title, anchor=False)
-        text.finding(next(question for name, *_, question in _PAGES if name == page.url_path))
-        st.page_link(
-            "views/start.py",
-            label="No study is open yet. Pick a sample, or bring your own data.",
-            icon=":material/arrow_forward:",
-        )
-        st.stop()
     if page.url_path not in ("", "learn"):
+        if state.view("study") is None:
+            st.title(page.title, anchor=False)
+            text.finding(next(question for name, *_, question in _PAGES if name == page.url_path))
+            st.page_link(
+                "views/start.py",
+                label="No study is open yet. Pick a sample, or bring your own data.",
+                icon=":material/arrow_forward:",
+            )
+            st.stop()
         state.show_rows_of(state.opened())
         sidebar.show(state.opened())
     page.run()

@@ -5,6 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 import datablame
+from datablame import _service as service
 from datablame_app.charts import points, style
 
 _LEGEND = {"showlegend": True, "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"}}
@@ -72,7 +73,7 @@ def matrix(table: pd.DataFrame, spelling: str) -> go.Figure:
 def groups(table: pd.DataFrame) -> go.Figure:
     table = table.dropna(subset="retrained") if table["retrained"].notna().any() else table
     table = (table if len(table) <= 16 else table.iloc[np.r_[:10, -6:0]])[::-1]
-    best, places = table["retrained"].fillna(table["newton"]).fillna(table["additive"]), np.arange(len(table))
+    best, places = service.best_effects(table), np.arange(len(table))
     figure = style.figure(
         "change in loss without the group: below 0, it hurts", None, 110 + 28 * len(table), bargap=0.35, **_LEGEND
     )

@@ -106,7 +106,7 @@ def of_slices(opened: service.Opened, slices: list[Array], helpful: pd.DataFrame
 def groups(table: pd.DataFrame, loss_name: str) -> str:
     first = table.iloc[0]
     is_real = not np.isnan(first["retrained"])
-    effect = first[["retrained", "newton", "additive"]].dropna().iloc[0]
+    effect = service.best_effects(table).iloc[0]
     if effect >= 0:
         return f"No value of {strong(table.index.name)} hurts: without any of them, the loss would be higher."
     return (

@@ -13,8 +13,7 @@ st.title("What if", anchor=False)
 answers.model_ready(opened)
 lead, train, place = st.container(), opened.data.train, target.current(opened)
 ways = {"column": "By a column", "selection": "Selected rows", "filter": "By a filter", "flip": "Fewest rows to flip"}
-columns = opened.grouping_columns()
-if columns[:1] == [opened.data.label]:  # Dropping whole classes is nobody's first question.
+if opened.grouping_columns[:1] == [opened.data.label]:  # Dropping whole classes is nobody's first question.
     ways["column"] = ways.pop("column")
 way = steps.pick(ways, "Rows")
 seen, places = [place], np.array(state.selection(), np.intp)
@@ -24,7 +23,7 @@ if way == "column":
     line = st.container(horizontal=True, vertical_alignment="bottom")
     column = line.selectbox(
         "Group the rows by",
-        columns,
+        opened.grouping_columns,
         format_func=str,
         width=260,
         help="Such as a source or an annotator. It need not be a feature.",

@@ -20,7 +20,7 @@ from datablame.models.given import DEFAULT_MODELS, ModelSettings
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.scikit.native import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.scikit.parts import LABEL_TRANSFORMS
-from datablame.questions.groups import groups_of
+from datablame.questions.groups import best_effects, groups_of
 from datablame.results import Unit, beside, picture_address, picture_column
 from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
@@ -53,6 +53,7 @@ __all__ = [
     "Unit",
     "ask",
     "beside",
+    "best_effects",
     "cache_size",
     "cancel",
     "clear_cache",

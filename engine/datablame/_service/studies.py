@@ -202,6 +202,7 @@ class Opened:
         target: Hashable = self.data.targets.ids[place : place + 1].tolist()[0]
         return target
 
+    @cached_property
     def grouping_columns(self) -> list[Hashable]:
         """Those with few values first, and among them those that the model does not take, as a source would be."""
         table = without_pictures(self.data.train.table).iloc[:5000, :200]

@@ -28,6 +28,11 @@ def groups_of(column: pd.Series) -> pd.Series:
     return column.astype("str").fillna("(missing)")
 
 
+def best_effects(found: pd.DataFrame) -> pd.Series:
+    """For each group of a `table`, the most exact of the figures that it has."""
+    return found["retrained"].fillna(found["newton"]).fillna(found["additive"])
+
+
 def table(bench: Workbench, rows: Ids, by: Hashable | None, targets: Ids, retrain: bool) -> pd.DataFrame:
     train, data = bench.read.train, bench.data
     if (rows is None) == (by is None):
@@ -62,9 +67,7 @@ def table(bench: Workbench, rows: Ids, by: Hashable | None, targets: Ids, retrai
     seconds = head.solving_seconds() / 4 + (bench.model.get(REFIT).seconds() if retrain else 0)
     found = pd.DataFrame({"rows": sizes, "additive": additive, "newton": np.nan, "retrained": np.nan}, names.rename(by))
     found.iloc[largest, 2:] = list(in_stages(dropped, largest, "Dropping each group", seconds))
-    found = found.iloc[
-        np.argsort(found["retrained"].fillna(found["newton"]).fillna(found["additive"]).to_numpy(), kind="stable")
-    ]
+    found = found.iloc[np.argsort(best_effects(found).to_numpy(), kind="stable")]
     notes = bench.stand_in_notes("The two estimates are")
     notes += [f"Measured on {len(places):,} of the test rows, so that the others can judge a fix."] * (
         targets is None and data.has_test
