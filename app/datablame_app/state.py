@@ -53,12 +53,6 @@ def go_to(page: str, step: str) -> NoReturn:
     st.switch_page(f"views/{page}.py", query_params=st.session_state["view"])
 
 
-def mark_seen(places: Iterable[int] | None) -> None:
-    """Rows were ranked for these targets, or for a whole slice, which counts as all."""
-    seen = notes("seen")
-    seen += [place for place in ([None] if places is None else map(int, places)) if place not in seen]
-
-
 def close_study() -> None:
     _forget_study()
     st.query_params.clear()

@@ -26,6 +26,14 @@ class Inputs:
     decisions: tuple[Decision, ...] = ()
     encoding: tuple[str, ...] = ()
     """How the sources' vectors were made, in words."""
+    held_out: tuple[int, ...] = ()
+    """Positions in the training input of the rows that were held out before it was corrected."""
+    ranked_targets: tuple[int, ...] | None = ()
+    """Positions among the targets of those that rows were ranked for before saving. None if that was not recorded."""
+    trained_on_test_copies: bool = False
+    """Whether the default model was saved by a release that left copies of test rows in its training rows."""
+    owner: str = ""
+    """A visitor's tag, for a study kept on a shared server. It is not saved."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**31:
@@ -43,6 +51,9 @@ def save(inputs: Inputs, path: Path) -> None:
         "seed": inputs.seed,
         "title": inputs.title,
         "encoding": inputs.encoding,
+        "held_out": inputs.held_out,
+        "ranked_targets": inputs.ranked_targets,
+        "trained_on_test_copies": inputs.trained_on_test_copies,
         "decisions": [asdict(decision) for decision in inputs.decisions],
     }
     sources = {"train": inputs.train} | ({} if inputs.test is None else {"test": inputs.test})
@@ -69,15 +80,19 @@ def load(path: Path, trust: bool, stays: bool = False) -> Inputs:
             if beside.is_file()
             else tuple(Decision(**one) for one in settings.get("decisions", ()))
         )
+        ranked = settings.get("ranked_targets")
         return Inputs(
-            stored.sources["train"],
-            stored.sources.get("test"),
-            roles,
-            model,
-            settings["seed"],
-            settings["title"],
-            made,
-            tuple(settings.get("encoding", ())),
+            train=stored.sources["train"],
+            test=stored.sources.get("test"),
+            roles=roles,
+            model=model,
+            seed=settings["seed"],
+            title=settings["title"],
+            decisions=made,
+            encoding=tuple(settings.get("encoding", ())),
+            held_out=tuple(settings.get("held_out", ())),
+            ranked_targets=None if ranked is None else tuple(ranked),
+            trained_on_test_copies=settings.get("trained_on_test_copies", model.trained is not None),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

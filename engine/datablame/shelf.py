@@ -48,7 +48,7 @@ def add(defined: inputs.Inputs, owner: str = "") -> str:
         defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
     content = (defined.train, defined.test, defined.roles, defined.model.fingerprint(), defined.seed, defined.title)
     sweep(studies_folder())
-    study_id = owner + digest(content, defined.decisions)[:16]
+    study_id = owner + digest(content, defined.decisions, defined.held_out)[:16]
     if path_of(study_id).is_file():
         path_of(study_id).touch()
     else:
@@ -61,7 +61,8 @@ def add(defined: inputs.Inputs, owner: str = "") -> str:
 def load(study_id: str) -> inputs.Inputs:
     if not path_of(study_id).is_file():
         raise StorageError(MISSING)
-    return inputs.load(path_of(study_id), trust=not owner_of(study_id), stays=True)
+    owner = owner_of(study_id)
+    return replace(inputs.load(path_of(study_id), trust=not owner, stays=True), owner=owner)
 
 
 def listings(owner: str | None = None) -> list[Listing]:

@@ -106,9 +106,9 @@ class Study:
         )
 
     @classmethod
-    def _of(cls, defined: inputs.Inputs) -> "Study":
+    def _of(cls, defined: inputs.Inputs, scheduler: object = None) -> "Study":
         study = cls.__new__(cls)
-        study._bench = Workbench(defined)
+        study._bench = Workbench(defined, scheduler)
         return study
 
     @property
@@ -232,11 +232,9 @@ class Study:
         `seen` names the targets that helped to choose the change: by default, all that rows were ranked for.
         """
         bench = self._bench
-        mask = (
-            bench.seen
-            if seen is None
-            else np.isin(np.arange(len(bench.seen)), places_of(seen, bench.read.targets, "targets"))
-        )
+        mask = bench.seen()
+        if seen is not None:
+            mask = np.isin(np.arange(len(mask)), places_of(seen, bench.read.targets, "targets"))
         return what_if.table(bench, corrections.change_of(bench, drop, relabel), mask, retrain)
 
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
@@ -246,17 +244,18 @@ class Study:
         )
 
     def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
-        """A new study of the corrected data, with the model fitted again."""
-        return self._of(corrections.corrected(self._bench, corrections.change_of(self._bench, drop, relabel)))
+        """A new study of the corrected data, with the same targets and settings, and the model fitted again."""
+        bench = self._bench
+        return self._of(corrections.corrected(bench, corrections.change_of(bench, drop, relabel)), bench.scheduler)
 
     def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
         """Write the audit, the changes and their effect as one self-contained HTML file."""
-        page = report.html(self._bench, corrections.change_of(self._bench, drop, relabel), self._bench.seen)
+        page = report.html(self._bench, corrections.change_of(self._bench, drop, relabel))
         corrections.write(Path(path).expanduser(), page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the settings to one file."""
-        inputs.save(self._bench.complete_inputs(), Path(path).expanduser())
+        inputs.save(self._bench.inputs_to_save(), Path(path).expanduser())
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, trust: bool = False) -> "Study":

@@ -12,9 +12,10 @@ import pandas as pd
 
 from datablame.analyses import changes, dominance
 from datablame.data import dataset, doubts, splits
+from datablame.data.division import Policy
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, listing
-from datablame.estimators import bank
+from datablame.estimators import bank, registry
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.inputs import Inputs
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, Model, Predictions
@@ -25,22 +26,37 @@ from datablame.numerics.arrays import Array
 from datablame.parallel import pool
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
+from datablame.store.ranked_targets import RankedTargets
 
 
 class Workbench:
     def __init__(self, inputs: Inputs, scheduler: object = None) -> None:
-        self.pool = pool.choose(scheduler)
+        self.scheduler, self.pool = scheduler, pool.choose(scheduler)
         given = inputs.model
-        build = partial(
-            dataset.build, inputs.train, inputs.test, inputs.roles, hold_out=given.is_fitted_here, seed=inputs.seed
+        policy = Policy(
+            seed=inputs.seed,
+            holds_out=given.is_fitted_here,
+            drops_test_copies=given.is_fitted_here and not inputs.trained_on_test_copies,
+            held_out=inputs.held_out,
         )
+        build = partial(dataset.build, inputs.train, inputs.test, inputs.roles, policy=policy)
         self.read, roles = build(given.expects)
         """The rows as they were read, which is all that it takes to show them."""
         if (learned := given.tried_on(self.read, inputs.roles.task)) is not None:
             self.read, roles = build(learned)
+        self.ranked = RankedTargets(self.read.targets, inputs.owner)
+        if inputs.ranked_targets:  # What a saved study brings joins this machine's record.
+            self.ranked.record(np.intersect1d(inputs.ranked_targets, np.arange(len(self.read.targets))))
+            inputs = replace(inputs, ranked_targets=())
         self.inputs = replace(inputs, roles=roles)
-        self.seen = np.zeros(len(self.read.targets), bool)
-        """The targets that rows have been ranked for."""
+
+    def seen(self) -> Array:
+        """A mask of the targets that a ranking saw, or may have seen."""
+        return self.ranked.mask() | (self.inputs.ranked_targets is None)
+
+    def inputs_to_save(self) -> Inputs:
+        """The complete inputs, with the targets that rankings have seen so far."""
+        return replace(self.complete_inputs(), ranked_targets=tuple(np.flatnonzero(self.seen()).tolist()))
 
     @cached_property
     def embedded(self) -> Dataset:
@@ -118,9 +134,7 @@ class Workbench:
         rows = [
             (part.features, part.labels, part.weights, part.groups, part.times, part.ids, part.origins)
             for part in (
-                (data.train, data.targets)
-                if data.holds_out or data.given is data.train
-                else (data.given, data.train, data.targets)
+                (data.train, data.targets) if data.given is data.train else (data.given, data.train, data.targets)
             )
         ]
         return Cache(digest(data.task, data.classes, rows, self.inputs.seed))
@@ -144,9 +158,8 @@ class Workbench:
     def warnings(self) -> list[str]:
         # The check's advice names columns that are not features, so it depends on the whole table.
         key = ("check", self.data.train.table.columns.tolist())
-        found: list[str] = self.cache.remember(key, lambda: {"warnings": np.array(self.model.check(), str)})[
-            "warnings"
-        ].tolist()
+        checked = self.cache.remember(key, lambda: {"warnings": np.array(self.model.check(), str)})
+        found: list[str] = self.read.warnings + checked["warnings"].tolist()
         for warning in found:
             logging.getLogger("datablame").warning(warning)
         return found
@@ -180,12 +193,14 @@ class Workbench:
             assert method is not None
             start = time.perf_counter()
             scores = method(problem, options)
-            warnings = scores.warnings + (
-                dominance.warnings(estimator, options, scores.values, self.data.train.ids) if places is not None else []
-            )
+            warnings = list(scores.warnings)
+            if places is not None:
+                warnings += dominance.warnings(estimator, options, scores.values, problem)
+            if not warnings and np.isnan(scores.values.sum()):
+                warnings.append("Some scores could not be computed, and are NaN; look for extreme cells in those rows.")
             return vars(scores) | {
                 "warnings": np.array(warnings, str),
-                "notes": np.array(scores.notes, str),
+                "notes": np.array(scores.notes + registry.fallback_notes(estimator, self.model), str),
                 "unit": scores.unit or estimator.unit,
                 "seconds": time.perf_counter() - start,
             }

@@ -1,7 +1,5 @@
 """What every registered method owes, on every model that it accepts."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +24,16 @@ MODELS = {
     "network": (None, 3),
     "boosting": (GradientBoostingClassifier(n_estimators=3, random_state=0), 2),
 }
+FOR_ANY_MODEL = {"loo", "downsampling", "tmc-shapley", "knn-shapley", "data-oob"}
+BY_GRADIENTS = {"newton-step", "influence-function", "trak", "representer", "tracin", "hydra", "g-shapley"}
+SUPPORTED = {
+    "ridge": FOR_ANY_MODEL | BY_GRADIENTS,
+    "logistic": FOR_ANY_MODEL | BY_GRADIENTS,
+    "multinomial": FOR_ANY_MODEL | BY_GRADIENTS,
+    "naive Bayes": FOR_ANY_MODEL,
+    "network": FOR_ANY_MODEL | BY_GRADIENTS,
+    "boosting": FOR_ANY_MODEL | {"boostin"},
+}
 SHORT = Recipe(lr=0.02, epochs=4, batch_size=8)
 QUICK = {"downsampling": {"models": 30}, "tmc-shapley": {"permutations": 3}, "g-shapley": {"permutations": 4}}
 """Options that keep the sampling methods short."""
@@ -39,29 +47,26 @@ def study_of(name, train, test):
     return Study(clone(MODELS[name][0]).fit(*train), train, test, recipe=SHORT)
 
 
-@cache
-def accepts(method, name):
-    study = study_of(name, *made.problem(MODELS[name][1], rows=23))
-    if ESTIMATORS[method].why_not(study._bench.model) is None:
-        return True
-    with pytest.raises(UnavailableError, match="because"):
-        study.influence(method)
-    return False
-
-
-def cases(models=MODELS, pairwise=True):
-    return pytest.mark.parametrize(
-        ("method", "name"),
-        [(method, name) for method in ESTIMATORS for name in models if not pairwise or ESTIMATORS[method].pairwise],
-    )
+def cases(models=MODELS, leave_out=()):
+    """Each method with targets, on each of these models that it must support."""
+    pairs = [(method, name) for name in models for method in sorted(SUPPORTED[name] - {"data-oob", *leave_out})]
+    # Slow, and naive Bayes takes the same path.
+    return pytest.mark.parametrize(("method", "name"), [pair for pair in pairs if pair != ("tmc-shapley", "boosting")])
 
 
 def scores_of(method, name, train, test, **arguments):
-    if (method, name) == ("tmc-shapley", "boosting"):
-        pytest.skip("slow, and naive Bayes takes the same path")
-    if not accepts(method, name):
-        pytest.skip("the method says why it does not apply")
     return study_of(name, train, test).influence(method, **QUICK.get(method, {}) | arguments)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_other_method_is_refused_with_a_reason_and_advice_that_works(name):
+    study = study_of(name, *made.problem(MODELS[name][1], rows=23))
+    assert SUPPORTED[name] <= set(ESTIMATORS)
+    assert study.self_influence("data-oob", models=10).values.shape == (23,)
+    for method in set(ESTIMATORS) - SUPPORTED[name]:
+        with pytest.raises(UnavailableError, match="because") as refusal:
+            study.influence(method)
+        assert str(refusal.value).rpartition("; use ")[2].rstrip(".") in SUPPORTED[name]
 
 
 @cases()
@@ -105,10 +110,8 @@ def test_a_right_copy_of_the_target_scores_above_a_wrong_one(method, name):
     assert right > wrong
 
 
-@cases(["ridge", "logistic"])
+@cases(["ridge", "logistic"], leave_out=DEPENDS_ON_ORDER)
 def test_each_id_keeps_its_score_when_rows_are_shuffled(method, name):
-    if method in DEPENDS_ON_ORDER:
-        pytest.skip("the method samples rows by position")
     (x, y), test = made.problem(MODELS[name][1], rows=12)
     labels, order = pd.Series(y, index=range(100, 112)), np.random.default_rng(0).permutation(12)
     straight = scores_of(method, name, (x, labels), test).ranking()

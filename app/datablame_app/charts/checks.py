@@ -9,7 +9,7 @@ from datablame import _service as service
 from datablame_app.charts import points, style
 
 _LEGEND = {"showlegend": True, "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"}}
-_VERDICTS = {"holds": style.ACCENT, "weak": "#b39ddb", "no better than random": style.NEUTRAL}
+_VERDICTS = {"holds": style.ACCENT, "weak": "#b39ddb"}
 
 
 def removal(found: "datablame.Verification", own: bool) -> go.Figure:
@@ -42,7 +42,7 @@ def accuracy(table: pd.DataFrame) -> go.Figure:
         x=table["correlation"],
         y=table.index,
         orientation="h",
-        marker_color=table["verdict"].map(_VERDICTS),
+        marker_color=table["verdict"].map(_VERDICTS).fillna(style.NEUTRAL),
         error_x={
             "array": table["high"] - table["correlation"],
             "arrayminus": table["correlation"] - table["low"],

@@ -12,17 +12,15 @@ from datablame_app.charts.points import Array
 from datablame_app.components import answers, findings, gain, selection, snippet, tables, text
 
 
-def show(opened: service.Opened, places: Array, target: int, seen: list[int]) -> None:
-    """`seen` are the targets that helped to choose the rows."""
+def show(opened: service.Opened, places: Array, target: int) -> None:
     ids, new = opened.data.train.ids[places].tolist(), _new_label(opened, len(places), places)
     change: dict[str, Any] = {"drop": ids} if new is None else {"relabel": dict.fromkeys(ids, new)}
-    arguments = change | {"seen": opened.data.targets.ids[sorted(set(seen))].tolist()}
     sentence = st.empty()
-    outcome = answers.get(opened, "what_if", retrain=False, **arguments)
+    outcome = answers.get(opened, "what_if", retrain=False, **change)
     sentence.markdown(findings.outcome(opened, target, outcome))
     if (reason := opened.why_no_retraining) is not None:
         text.notices([*outcome.attrs["notes"], f"The model cannot be retrained, because {reason}."])
-    elif (retrained := answers.if_ready(opened, "what_if", **arguments)) is not None:
+    elif (retrained := answers.if_ready(opened, "what_if", **change)) is not None:
         sentence.markdown(findings.outcome(opened, target, retrained))
         _truth(opened, retrained)
     tables.paged("The rows", places, opened.rows, "changed-rows", visible=6)

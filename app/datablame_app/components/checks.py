@@ -47,7 +47,8 @@ def by_retraining(opened: service.Opened, name: str, asked: dict[str, Any]) -> N
     if found is None:
         return
     with st.container(border=True):
-        {"holds": st.success, "weak": st.warning}.get(found.verdict, st.error)(text.literal(found))
+        alerts = {"holds": st.success, "weak": st.warning, "no better than random": st.error}
+        alerts.get(found.verdict, st.info)(text.literal(found))
         text.warnings([warning for warning in found.warnings if warning not in opened.study.warnings])
         selection.plain(checks.removal(found, name == "self_influence"), "The real change in loss as rows are removed")
         tables.download(lambda: found.removal, "retraining")

@@ -11,7 +11,7 @@ from datablame_app.components.text import cell, count, literal, strong
 
 def model(opened: service.Opened, metrics: pd.DataFrame) -> str:
     data = opened.data
-    whose = "Your" if opened.inputs.model.model is not None else "The default"
+    whose = "The" if opened.inputs.model.is_fitted_here else "Your"
     rows = count(len(data.targets), "test row" if data.has_test else "training row")
     if data.task == "classification":
         own, baseline = metrics.loc["accuracy"]

@@ -16,14 +16,14 @@ def show(opened: service.Opened, review: service.Review) -> None:
         "Does it help?",
         anchor=False,
         help=(
-            "Half of the test rows may rank the labels by harm. The other half, which no ranking saw, judges the "
-            "result."
+            "Half of the test rows may rank the labels by harm. The other half judges the result, less any that you "
+            "have ranked training rows for."
         ),
     )
     is_settled = True
     if (reason := opened.why_no_retraining) is not None:
         text.notices([f"The model cannot be retrained, because {reason}."])
-    elif is_settled := (outcome := answers.if_ready(opened, "what_if", **review.arguments, seen=())) is not None:
+    elif is_settled := (outcome := answers.if_ready(opened, "what_if", **review.arguments)) is not None:
         gain.show(outcome)
         text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
     st.subheader("Take it with you", anchor=False)

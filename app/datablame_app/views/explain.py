@@ -41,8 +41,6 @@ method, options = estimator_form.pick(opened, False, line)
 asked: dict[str, Any] = {"method": method, **dict(zip(("targets", "against"), ids, strict=False)), **options}
 asked |= ({"joint": True} if scope == "slice" else {}) | ({} if measure == "loss" else {"measure": measure})
 scores = answers.get(opened, "influence", **asked)
-state.mark_seen(chosen[0] if scope == "one" else None)
-
 values, warnings = scores.values[0], opened.study.warnings
 errors = None if scores.stderr is None else scores.stderr[0]
 columns = {"score": values} | ({} if errors is None else {"±": errors})

@@ -16,7 +16,7 @@ ways = {"column": "By a column", "selection": "Selected rows", "filter": "By a f
 if opened.grouping_columns[:1] == [opened.data.label]:  # Dropping whole classes is nobody's first question.
     ways["column"] = ways.pop("column")
 way = steps.pick(ways, "Rows")
-seen, places = [place], np.array(state.selection(), np.intp)
+places = np.array(state.selection(), np.intp)
 sentence = "Drop or relabel training rows, and see the estimate at once and then the truth."
 
 if way == "column":
@@ -66,13 +66,11 @@ elif way == "flip":
         opened, "fewest_to_flip", **({"parameter": subject} if subject else {"target": opened.target_id(place)})
     )
     sentence, places = text.literal(flip), train.ids.get_indexer(flip.rows)
-else:
-    seen = list(range(len(opened.data.targets))) if None in state.notes("seen") else seen + state.notes("seen")
 
 with lead:
     text.finding(sentence)
 if len(places):
-    change.show(opened, places, place, seen)
+    change.show(opened, places, place)
 elif way != "flip":
     st.info(
         "Select rows in a chart on any page, and they show here."

@@ -54,7 +54,7 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
     try:
         # Cached steps announce nothing, so only real work trips the watch. After a job, little is left.
         with progress.listening(watch if current is None or current.asked != digest(call) else None):
-            answer = opened.remembered(digest(call), lambda: call.on(opened.study))
+            answer = opened.remembered(_memory_key(opened, call), lambda: call.on(opened.study))
     except _TooSlow as slow:
         if (slow.update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
             return status.Status(call.job, "offered", slow.update.stage, seconds_left=slow.update.seconds_left)
@@ -65,6 +65,11 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
         queue.warm_up()
     opened.keep_trained_model()
     return answer
+
+
+def _memory_key(opened: Opened, call: Call) -> str:
+    """A gain is judged on the targets that no ranking has seen, and those change while a study is open."""
+    return digest(call, opened.bench.seen() if call.name == "what_if" else None)
 
 
 def so_far(opened: Opened, name: str, **arguments: Any) -> Any:

@@ -45,7 +45,7 @@ def keep(defined: inputs.Inputs, owner: str) -> str:
     model = defined.model
     if owner and model.settings.encoder != NO_ENCODER:  # A visitor names no folder of the server and no download.
         defined = replace(defined, model=replace(model, settings=replace(model.settings, encoder=None)))
-    return shelf.add(Study._of(defined)._bench.inputs, owner)
+    return shelf.add(Study._of(replace(defined, owner=owner))._bench.inputs, owner)
 
 
 def delete_study(study_id: str) -> None:

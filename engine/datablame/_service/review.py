@@ -84,7 +84,7 @@ class Review:
         return corrections.log(self._opened.data, self._change)
 
     def report(self) -> str:
-        return report.html(self._bench, self._change, np.zeros(len(self._opened.data.targets), bool))
+        return report.html(self._bench, self._change)
 
     def continued(self) -> str:
         """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""

@@ -65,7 +65,11 @@ class Opened:
         return found
 
     def with_decisions(self) -> inputs.Inputs:
-        return replace(self.inputs, decisions=decisions.current(shelf.decisions_of(self.id))[0])
+        return replace(
+            self.inputs,
+            decisions=decisions.current(shelf.decisions_of(self.id))[0],
+            ranked_targets=tuple(np.flatnonzero(self.bench.seen()).tolist()),
+        )
 
     @property
     def inputs(self) -> inputs.Inputs:

@@ -79,9 +79,11 @@ def parameter_change(head: LinearHead, places: Array | None, exact: bool | None)
         shifts, converged = removal.exact_shifts(head.optimum, head.steps, places)
         warnings += [] if converged.all() else ["Not every refit converged, so these changes are rough."]
     ids = head.train.ids if places is None else head.train.ids[places]
-    table = pd.DataFrame(0.0 - shifts.reshape(len(ids), len(head.parameter_names)), ids, head.parameter_names)
+    table = pd.DataFrame(
+        0.0 - head.in_model_columns(shifts).reshape(len(ids), len(head.parameter_names)), ids, head.parameter_names
+    )
     how = "exact refits" if exact else "estimated by one Newton step"
-    theta = dict(zip(head.parameter_names, head.optimum.theta.ravel().tolist(), strict=True))
+    theta = dict(zip(head.parameter_names, head.in_model_columns(head.optimum.theta).ravel().tolist(), strict=True))
     table.attrs.update(warnings=warnings, exact=bool(exact), method=how, theta=theta)
     return table
 

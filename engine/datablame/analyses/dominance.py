@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from datablame.errors import listing
-from datablame.estimators.declaration import Estimator
+from datablame.estimators import influence_function
+from datablame.estimators.declaration import Estimator, Problem
 from datablame.numerics.arrays import Array
 
 LEAST_TARGETS = 8
 OPENING = "The same few rows top most targets"
 
 
-def warnings(estimator: Estimator[Any], options: object, values: Array, ids: pd.Index) -> list[str]:
+def warnings(estimator: Estimator[Any], options: object, values: Array, problem: Problem) -> list[str]:
+    ids = problem.train.ids
     if (
         estimator.family == "retraining"
         or getattr(options, "normalise", False)
@@ -25,8 +26,11 @@ def warnings(estimator: Estimator[Any], options: object, values: Array, ids: pd.
     few = np.argsort(-tops, kind="stable")[: 1 + (len(values) >= 2 * LEAST_TARGETS)]
     if tops[few].sum() < 0.8 * tops.sum():
         return []
-    method = "" if hasattr(options, "normalise") else "choose influence-function and "
-    return [
-        f"{OPENING} ({listing(ids[few[tops[few] > 0]])}), as outliers with large gradients do; to see the rows "
-        f"particular to each target, {method}set normalise=True."
-    ]
+    finding = f"{OPENING} ({listing(ids[few[tops[few] > 0]])}), as outliers with large gradients do"
+    if hasattr(options, "normalise") and getattr(options, "form", None) != "steps":
+        remedy = "set normalise=True"
+    elif influence_function.ESTIMATOR.why_not(problem.model) is None:
+        remedy = "choose influence-function and set normalise=True"
+    else:
+        return [f"{finding}; check those rows first."]
+    return [f"{finding}; to see the rows particular to each target, {remedy}."]

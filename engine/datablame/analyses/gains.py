@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from datablame.data import splits
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
 
@@ -22,7 +23,7 @@ class Gain:
     high: float
     rows: int
     optimistic: bool
-    """Whether these rows helped to choose the change, so that it would seem to help even if it did not."""
+    """Whether these rows may have helped to choose the change, so that it would seem to help even if it did not."""
     accuracy_before: float | None = None
     accuracy_after: float | None = None
 
@@ -39,7 +40,7 @@ class Gain:
             "no clear change": "No clear change",
             "optimistic": "It looks better, but that is optimistic",
         }[self.verdict]
-        rows = "rows that helped to choose the change" if self.optimistic else "test rows that no ranking saw"
+        rows = "rows that may have helped to choose the change" if self.optimistic else "test rows that no ranking saw"
         accuracy = (
             ""
             if self.accuracy_before is None
@@ -57,8 +58,7 @@ def compare(loss: str, rows: Rows, losses: Array, predicted: Array, optimistic: 
     shares = weights / weights.sum()
     falls = (losses[0] - losses[1]).mean(axis=0)
     gain, by_seed = float(shares @ falls), (losses[0] - losses[1]) @ shares
-    units = np.arange(len(rows)) if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
-    draws = np.bincount(units, shares * (falls - gain))
+    draws = np.bincount(splits.units(rows), shares * (falls - gain))
     margin = np.inf
     if len(draws) > 1:
         margin = stats.t.ppf(0.975, len(draws) - 1) * np.sqrt(draws @ draws * len(draws) / (len(draws) - 1))

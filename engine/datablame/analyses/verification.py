@@ -17,6 +17,7 @@ from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array, blocks
 
 HOLDS_FROM = 0.4
+TOO_FEW_ROWS, TOO_FEW_MODELS = UNDECIDED = ("too few rows to tell", "too few models to tell")
 SHARES = (0.01, 0.02, 0.05, 0.1)
 _BEYOND_CHANCE = 3.5
 """In standard deviations of the shuffled scores' correlation."""
@@ -30,7 +31,7 @@ class Verification:
     low: float
     high: float
     verdict: str
-    """One of: holds, weak, no better than random."""
+    """One of: holds, weak, no better than random, too few rows to tell, too few models to tell."""
     models: int
     removal: pd.DataFrame | None = None
     """By rows removed, the real change in loss: `helpful`, `harmful`, and the mean, low and high of `random` ones."""
@@ -39,6 +40,11 @@ class Verification:
     warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
+        if self.verdict in UNDECIDED:
+            return (
+                f"There are {self.verdict}: the rank correlation with {self.models:,} real retrainings is "
+                f"{self.correlation:.2f}, and shuffled scores can come close to that here."
+            )
         opening = "The ranking holds" if self.verdict == "holds" else f"The ranking is {self.verdict}"
         return (
             f"{opening}: its rank correlation with {self.models:,} real retrainings is {self.correlation:.2f} (95% "
@@ -52,7 +58,8 @@ def usual_models(problem: Problem) -> int:
 
 def of_targets(problem: Problem, values: Array, models: int, stream: int, curves: bool = True) -> Verification:
     """`values` are (targets, rows), or (1, rows) for a joint problem."""
-    refits, random = retraining.subsets(problem, 0.5, models, stream=stream), np.random.default_rng(problem.seed)
+    refits = retraining.subsets(problem, 0.5, models, stream=stream, whole_groups=True)
+    random = np.random.default_rng(problem.seed)
     values, real = np.nan_to_num(values), rankdata(refits.on_targets(problem), axis=1)
 
     def ranks(scores: Array) -> Array:
@@ -106,7 +113,14 @@ def _judged(
         )
     )
     is_real = correlation > (1.6 if is_plain else _BEYOND_CHANCE) * chance + 1e-9
-    verdict = "no better than random" if not is_real else "holds" if correlation >= HOLDS_FROM and low > 0 else "weak"
+    if is_real:
+        verdict = "holds" if correlation >= HOLDS_FROM and low > 0 else "weak"
+    elif correlation < HOLDS_FROM:
+        verdict = "no better than random"
+    elif chance**2 > 1.5 / models:  # The models alone would give chance a variance of 1 / models.
+        verdict = TOO_FEW_ROWS
+    else:
+        verdict = TOO_FEW_MODELS
     return Verification(correlation, low, high, verdict, models, removal, noise, warnings)
 
 

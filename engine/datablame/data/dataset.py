@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import albums, features, labels, media, numbers, splits
+from datablame.data import albums, features, labels, media, numbers
+from datablame.data.division import MIN_ROWS, Policy, divide
 from datablame.data.roles import Roles, evident_label, find_column, likely_task
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.sources import Source
@@ -16,17 +17,15 @@ from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import DataError, ModelError, choices, listing
 from datablame.results import picture_column
 
-MIN_ROWS = 3
 TRAIN, TEST = "training data", "test data"
 
 
 def build(
-    train: Source, test: Source | None, roles: Roles, expects: Expectations | None, hold_out: bool, seed: int
+    train: Source, test: Source | None, roles: Roles, expects: Expectations | None, policy: Policy
 ) -> tuple[Dataset, Roles]:
     """The dataset, and the roles with their guesses filled in.
 
-    `expects` is None where a default model will be trained. `hold_out` asks for a share of the rows as
-    targets if nothing else provides any.
+    `expects` is None where a default model will be trained.
     """
     sources = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
     notices = [notice for source in sources.values() for notice in source.notices]
@@ -46,20 +45,39 @@ def build(
         classes, assumed = labels.find_classes(given[TRAIN].dropna(), model_classes)
         notices += assumed
     rows = {what: _rows(frames[what], inputs[what], given[what], roles, classes, what, notices) for what in frames}
-    fitted, targets = _divide(rows[TRAIN], rows.get(TEST), roles, hold_out, seed, notices)
+    unused_columns = frozenset() if expects is None else expects.unused
+    divided = divide(rows[TRAIN], rows.get(TEST), roles, policy, unused_columns)
     assert roles.task is not None
-    notices = list(dict.fromkeys(notices))
-    return Dataset(
-        roles.task,
-        roles.label,
-        classes,
-        rows[TRAIN],
-        fitted,
-        targets,
-        notices,
-        test is None and targets is not fitted,
-        media.of(rows[TRAIN].features),
-    ), roles
+    data = Dataset(
+        task=roles.task,
+        label=roles.label,
+        classes=classes,
+        given=rows[TRAIN],
+        train=divided.train,
+        targets=divided.targets,
+        notices=list(dict.fromkeys(notices + divided.notices)),
+        warnings=divided.warnings + _warnings(divided.train, divided.targets, roles),
+        holds_out=test is None and divided.targets is not divided.train,
+        held_out=divided.held_out,
+        leaked=divided.leaked,
+        media=media.of(rows[TRAIN].features),
+    )
+    return data, roles
+
+
+def _warnings(train: Rows, targets: Rows, roles: Roles) -> list[str]:
+    warnings = []
+    if (train.labels == train.labels[0]).all():
+        warnings.append(
+            f"Every training row has the same value in {roles.label!r}, so there is nothing to learn and no row can "
+            "matter; choose another label column."
+        )
+    if roles.group is not None and targets.groups is None:
+        warnings.append(
+            f"The test data has no {roles.group!r}, so intervals take its rows as independent and may be too narrow; "
+            "add that column."
+        )
+    return warnings
 
 
 def _settle_label(train: Source, roles: Roles, expects: Expectations | None, notices: list[str]) -> Roles:
@@ -178,7 +196,7 @@ def _rows(
         kept = np.flatnonzero(usable)
         inputs, values, table = take(inputs, kept), values[kept], table.iloc[kept]
     features.refuse_infinite(inputs, table.index, what)
-    groups = _ranks(table[roles.group]) if what == TRAIN and roles.group is not None else None
+    groups = _groups(table[roles.group], what) if roles.group is not None and roles.group in table else None
     times = _ranks(_as_times(table[roles.time])) if what == TRAIN and roles.time is not None else None
     return Rows(
         inputs, values, _weights(table, roles.weight, what, notices), table, groups, times, np.flatnonzero(usable)
@@ -200,6 +218,14 @@ def _weights(table: pd.DataFrame, name: Hashable | None, what: str, notices: lis
     return weights
 
 
+def _groups(column: pd.Series, what: str) -> NDArray[np.intp]:
+    """Each row's group as a number. A test row with none is a group of its own."""
+    if what == TRAIN:
+        return _ranks(column)
+    codes = pd.factorize(column)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
 def _ranks(column: pd.Series) -> NDArray[np.intp]:
     _refuse_gaps(column, TRAIN)
     return np.asarray(pd.factorize(column, sort=True)[0])
@@ -218,20 +244,3 @@ def _refuse_gaps(column: pd.Series, what: str) -> None:
     if column.hasnans:
         row = column.index[int(column.isna().to_numpy().argmax())]
         raise DataError(f"Row {row} of the {what} has nothing in {column.name!r}; fill it in.")
-
-
-def _divide(
-    given: Rows, test: Rows | None, roles: Roles, hold_out: bool, seed: int, notices: list[str]
-) -> tuple[Rows, Rows]:
-    held = np.zeros(len(given), dtype=bool)
-    if roles.split is not None:
-        held = splits.marked_as_test(given.table[roles.split])
-    elif hold_out and test is None:
-        held = splits.hold_out(given, roles.task == "classification", seed)
-        held &= (~held).sum() >= MIN_ROWS
-        which = "the latest" if roles.time is not None else "a seeded draw of"
-        notices += [f"Held out {which} {held.sum():,} rows as targets."] if held.any() else []
-    if not held.any():
-        return given, given if test is None else test
-    train = given.take(np.flatnonzero(~held))
-    return train, given.take(np.flatnonzero(held)) if test is None else test

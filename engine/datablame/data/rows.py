@@ -92,8 +92,14 @@ class Dataset:
     targets: Rows
     """The test rows or, where there are none, the training rows themselves."""
     notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """Faults of the data that every result repeats."""
     holds_out: bool = False
     """Whether the targets are some of the given rows."""
+    held_out: Positions = field(default_factory=lambda: np.empty(0, np.intp))
+    """Positions among the given rows of those that are set aside for testing."""
+    leaked: NDArray[np.bool_] | None = None
+    """A mask of the targets that are also among the training rows, if any are."""
     media: Mapping[Hashable, Medium] = field(default_factory=dict)
     """The features that are free text or pictures."""
 

@@ -21,20 +21,20 @@ def hold_out(rows: Rows, by_class: bool, seed: int) -> NDArray[np.bool_]:
     if by_class:
         # A class that training never sees cannot be predicted, so its rows and their groups stay.
         unseen = ~np.isin(rows.labels, rows.labels[~held])
-        held &= ~np.isin(_units(rows), _units(rows)[unseen])
+        held &= ~np.isin(units(rows), units(rows)[unseen])
     return np.asarray(held)
 
 
 def folds(rows: Rows, count: int, by_class: bool, seed: int) -> Positions:
     """Each row's fold. Groups are dealt out whole, and classes evenly."""
-    units = _units(rows)
-    first = np.unique(units, return_index=True)[1]
+    unit_of_row = units(rows)
+    first = np.unique(unit_of_row, return_index=True)[1]
     order = np.random.default_rng(seed).permutation(len(first))
     if by_class:
         order = order[np.argsort(rows.labels[first][order], kind="stable")]
     dealt = np.empty(len(first), dtype=np.intp)
     dealt[order] = np.arange(len(first)) % count
-    return dealt[units]
+    return dealt[unit_of_row]
 
 
 def validation_splits(rows: Rows, count: int, by_class: bool, seed: int) -> list[tuple[Positions, Positions]]:
@@ -71,11 +71,12 @@ def marked_as_test(column: pd.Series) -> NDArray[np.bool_]:
     return np.asarray(held, dtype=np.bool_)
 
 
-def _units(rows: Rows) -> Positions:
+def units(rows: Rows) -> Positions:
+    """Each row's group, numbered from 0. Without groups, each row is one."""
     return np.arange(len(rows)) if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
 
 
 def _periods(rows: Rows, count: int) -> Positions:
     """Equal stretches of time. A group goes where its last row goes, and equal times stay together."""
-    latest = pd.Series(rows.times).groupby(_units(rows)).transform("max")
+    latest = pd.Series(rows.times).groupby(units(rows)).transform("max")
     return np.asarray((latest.rank(method="max").to_numpy() - 1) * count // len(rows), dtype=np.intp)

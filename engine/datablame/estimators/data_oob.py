@@ -28,11 +28,13 @@ class Options:
 
 
 def own(problem: Problem, options: Options) -> Scores:
-    count, seed = len(problem.train), problem.seed
+    count, seed, units = len(problem.train), problem.seed, retraining.sampling_units(problem)
+    unit_count = int(units.max()) + 1
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, number])
-        bags = np.stack([np.bincount(drawn, minlength=count) for drawn in random.integers(count, size=(BLOCK, count))])
+        draws = random.integers(unit_count, size=(BLOCK, unit_count))
+        bags = np.stack([np.bincount(drawn, minlength=unit_count)[units] for drawn in draws])
         return {"kept": bags > 0, "losses": losses_of(bags, random.integers(2**31, size=BLOCK).tolist())}
 
     bank = retraining.bank(problem, "bags", work, "Retraining on bootstrap samples", mistakes=True)

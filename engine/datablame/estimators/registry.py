@@ -71,3 +71,16 @@ def default(model: Model, rows: int, own: bool) -> str:
     if model.has(LEAVES):
         return "boostin"
     return "trak" if model.has(GRADIENTS) else "knn-shapley"
+
+
+def fallback_notes(estimator: Estimator[Any], model: Model) -> list[str]:
+    """Why a model gets a stand-in by default, where this method is that stand-in."""
+    has_own_method = model.has(LINEAR_HEAD) or model.has(LEAVES) or model.has(GRADIENTS)
+    if estimator is not knn_shapley.ESTIMATOR or has_own_method:
+        return []
+    note = "These scores are for a nearest-neighbour stand-in of the model."
+    if model.is_boosted:
+        note += f" The method boostin is unavailable because {model.why_not(LEAVES)}."
+    if model.has(REFIT):
+        note += " The method downsampling retrains the model itself."
+    return [note]

@@ -72,7 +72,9 @@ def _reported(values: Array, head: LinearHead) -> Scores:
     what = (
         "the prediction, signed towards the label" if head.train.labels.dtype.kind == "f" else "the logit of its label"
     )
-    less = ", less the intercept" * bool(head.objective.l2[-1] == 0)
+    less = ", less the intercept" if head.objective.l2[-1] == 0 else ""
+    if head.centring is not None:
+        less += ", once the columns that lie far from zero are centred"
     return Scores(values, head.caveats(exact=True), notes=[f"A target's scores add up to {what}{less}."])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from datablame.data import splits
 from datablame.errors import ModelError, TooLargeError, listing
 from datablame.estimators.bank import Bank, NothingYet, Work, is_peeking
 from datablame.estimators.declaration import Problem
@@ -19,6 +20,14 @@ from datablame.store.cache import Entry
 
 BLOCK = 10
 """Fits in a banked block."""
+LEAST_GROUPS = 10
+"""Fewer groups make too few different samples, so rows are then drawn one by one."""
+
+
+def sampling_units(problem: Problem) -> Array:
+    """For each training row, the number of the unit that it is drawn with: its group, or else itself."""
+    groups = splits.units(problem.train)
+    return groups if groups.max() + 1 >= LEAST_GROUPS else np.arange(len(groups))
 
 
 def seconds(problem: Problem, fits: float, budget: float | None = None) -> float:
@@ -93,17 +102,26 @@ def gathered(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
     return Refits(kept[sound], losses[sound], warnings + failures(int((~sound).sum()), len(sound)) + short)
 
 
-def subsets(problem: Problem, share: float, fits: int, budget: float | None = None, stream: int = 0) -> Refits:
+def subsets(
+    problem: Problem,
+    share: float,
+    fits: int,
+    budget: float | None = None,
+    *,
+    stream: int = 0,
+    whole_groups: bool = False,
+) -> Refits:
     """Models on balanced random subsets of one size, each with a seed of its own."""
-    count, seed = len(problem.train), problem.seed
+    units = sampling_units(problem) if whole_groups else np.arange(len(problem.train))
+    count, seed = int(units.max()) + 1, problem.seed
     size = min(max(round(share * count), 1), count - 1)
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, stream, number])
-        kept = designs.balanced(count, size, BLOCK, number, random)
+        kept = designs.balanced(count, size, BLOCK, number, random)[:, units]
         return {"kept": kept, "losses": losses_of(kept, random.integers(2**31, size=BLOCK).tolist()).astype(np.float32)}
 
-    stored = bank(problem, ("subsets", size, stream), work, "Retraining on subsets", share)
+    stored = bank(problem, ("subsets", count, size, stream), work, "Retraining on subsets", share)
     return gathered(problem, stored.blocks(-(-fits // BLOCK), budget), fits)
 
 

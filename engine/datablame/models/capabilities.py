@@ -133,6 +133,7 @@ class Model:
     size: Size
     reseeded: "Callable[[int, Cache], Model]"
     """The same kind of model, trained again on the same rows under another seed."""
+    is_boosted: bool = False
 
     def linear_head(self) -> LinearHead:
         """The model itself if it is linear, else its last layer."""

@@ -14,13 +14,13 @@ import pandas as pd
 from datablame.data.rows import Dataset, Expectations, Task
 from datablame.errors import ModelError, OptionError, choices
 from datablame.models import files
-from datablame.models.capabilities import Model
+from datablame.models.capabilities import REFIT, Model, Predictor
 from datablame.models.image_input import ImageInput, PictureStep
 from datablame.models.recipe import Recipe
 from datablame.models.scikit import adapter, defaults, inputs
-from datablame.models.scikit.judging import judge_for
+from datablame.models.scikit.judging import Fitted, judge_for
 from datablame.models.scikit.parts import Parts, quietly, take_apart
-from datablame.models.scikit.refitting import fitted_afresh
+from datablame.models.scikit.refitting import fit_from_scratch, fitted_afresh
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
@@ -130,10 +130,35 @@ class GivenModel:
             cache.put(("default model", name), {"skops": np.frombuffer(content, np.uint8)})
         return replace(self, trained=trained)
 
+    def fitted_again(self, model: Model, data: Dataset, seed: int, other_seed: int | None, cache: Cache) -> Predictor:
+        """What the user gets by fitting on `data.train`: preprocessing and class weights follow those rows.
+
+        `model` is this one as adapted. `other_seed` also replaces any seed that the user has set.
+        """
+        seed = seed if other_seed is None else other_seed
+        if self.model is not None and self.is_net:
+            return model.get(REFIT).fit(data.train, other_seed)
+        if self.model is not None:
+            parts = inputs.bound_to(self._parts, data.given)
+            return fit_from_scratch(parts, judge_for(parts), data.train, seed, reseed=other_seed is not None)
+        if self.is_net:
+            untrained = replace(self, trained=None, encoder=None)
+            return untrained.with_default(data, seed, cache).adapt(data, seed, cache).predictor
+        present = np.unique(data.train.labels) if data.task == "classification" else None
+        trained = defaults.train(self.settings.default_model, data, seed)
+        return Fitted(take_apart(trained), judge_for(take_apart(self.trained)), present)
+
     def fingerprint(self) -> str:
         return digest(self.model, self.preprocessor, self.settings, self.trained, self.encoder, self.checkpoints)
 
     def adapt(self, data: Dataset, seed: int, cache: Cache) -> Model:
+        """The model on these rows, under a name that says whether it is the user's own."""
+        model = self._adapted(data, seed, cache)
+        if self.model is None:
+            return replace(model, name=f"default {model.name}")
+        return replace(model, name=f"refitted {model.name}") if self.settings.refit else model
+
+    def _adapted(self, data: Dataset, seed: int, cache: Cache) -> Model:
         recipe, refit = self.settings.recipe, self.model is not None and self.settings.refit
         if self.is_net:
             from datablame.models.nets import adapter as nets

@@ -13,6 +13,7 @@ from datablame.errors import TooLargeError, listing
 from datablame.models import agreement
 from datablame.numerics import removal
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
+from datablame.numerics.centring import Centring
 from datablame.numerics.inverse import InverseHessian, invert
 from datablame.numerics.losses import Measure
 from datablame.numerics.newton import minimise
@@ -44,6 +45,16 @@ class LinearHead:
     """What this head is, where it is not the user's model but a refit with a penalty."""
     terms: Callable[[Rows], tuple[Array, Array]] = attrgetter("labels", "weights")
     """The labels and weights with which any rows would enter the objective."""
+    can_retrain: bool = True
+    centring: Centring | None = None
+    """How the objective's columns differ from the model's, if they do."""
+
+    def in_model_columns(self, theta: Array) -> Array:
+        """Parameters (..., d, C) of the objective, or changes in them, as the user's model has them."""
+        return theta if self.centring is None else self.centring.restore(theta)
+
+    def in_objective_columns(self, theta: Array) -> Array:
+        return theta if self.centring is None else self.centring.apply(theta)
 
     @cached_property
     def _solved(self) -> dict[str, Array]:
@@ -169,7 +180,8 @@ class LinearHead:
                 f"This explains {self.stands_in}, refitted with an L2 penalty of {self.objective.l2[0]:.2g}: {close}."
             )
         if self.fixed_part is not None:
-            notes.append(f"This estimate holds {self.fixed_part} fixed; the method loo retrains that too.")
+            remedy = "; the method loo retrains that too" if self.can_retrain else ""
+            notes.append(f"This estimate holds {self.fixed_part} fixed{remedy}.")
         if self.rounded and not exact:
             notes.append("The hinge loss has a corner, so one step is a rough guide; the method loo is exact.")
         return notes

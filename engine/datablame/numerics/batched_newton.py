@@ -25,11 +25,17 @@ def minimise_many(objective: Objective, shares: Array, start: Array, smooth: boo
     weights = shares[:, used] * objective.weights
     if not smooth or is_wide(start) or objective.l1.any() or len(used) * len(start) ** 2 > _MAX_OUTER_CELLS:
         return np.stack([_alone(objective, row, start) for row in weights])
+    # Columns of one size, so that damping and rounding treat them alike whatever their units.
     x = dense(objective.features)
+    sizes = np.abs(x).max(axis=0)
+    sizes[sizes == 0] = 1
+    x = x / sizes
+    scaled = replace(objective, features=x, l2=objective.l2 / sizes**2)
     upper = np.triu_indices(len(start))
     outer = x[:, upper[0]] * x[:, upper[1]]
     parts = blocks(len(weights), len(used) * start.shape[1] ** 2 + start.size**2)
-    return np.concatenate([_together(replace(objective, features=x), outer, weights[part], start) for part in parts])
+    solved = [_together(scaled, outer, weights[part], start * sizes[:, None]) for part in parts]
+    return np.asarray(np.concatenate(solved) / sizes[:, None])
 
 
 def _alone(objective: Objective, weights: Array, start: Array) -> Array:

@@ -36,7 +36,7 @@ def minimise(objective: Objective, start: Array) -> Solution:
         gradient = objective.gradient(theta)
         step, hessian = _direction(objective, theta, gradient)
         gain = -float(np.vdot(gradient, step))
-        if gain <= _CONVERGED * value or np.abs(step).max() <= 1e-11 * np.abs(theta).max():
+        if gain <= _CONVERGED * value or _moves_no_output(objective, theta, step):
             return Solution(_within_orthant(objective, theta, theta + step), True, hessian)
         for length in _lengths(objective, theta, step):
             trial = _within_orthant(objective, theta, theta + length * step)
@@ -49,6 +49,13 @@ def minimise(objective: Objective, start: Array) -> Solution:
         if value < floor:  # A perfect fit: exact for least squares, and at infinity for separable classes.
             return Solution(theta, objective.is_quadratic)
     return Solution(theta, False)
+
+
+def _moves_no_output(objective: Objective, theta: Array, step: Array) -> bool:
+    """Judged by the outputs as well as the parameters, whose sizes depend on the columns' units."""
+    if np.abs(step).max() > 1e-11 * np.abs(theta).max():
+        return False
+    return bool(np.abs(objective.features @ step).max() <= 1e-9 * np.abs(objective.features @ theta).max())
 
 
 def one_step(objective: Objective, theta: Array) -> Array:

@@ -59,6 +59,7 @@ def verified(bench: Workbench, scores: Any, targets: Ids, models: int | None) ->
         )
     else:
         problem, values = _read(bench, scores, targets)
+        bench.ranked.record(problem.places)
         found = verification.of_targets(problem, values, models or verification.usual_models(problem), stream)
     return replace(found, warnings=bench.warnings + found.warnings)
 
@@ -111,7 +112,7 @@ def compared(bench: Workbench, methods: Iterable[str] | None, targets: Ids, k: i
     if len(names) * len(places) * len(bench.data.train) > 2 * MAX_VALUES:
         raise TooLargeError("That is too many scores to compare; give fewer targets or methods.")
     problem, warnings, values, rows = bench.problem(places), list(bench.warnings), {}, {}
-    bench.seen[places] = True
+    bench.ranked.record(places)
     for estimator in [registry.choose(name, bench.model, len(bench.data.train), own=False) for name in names]:
         try:
             scores = bench.scores(estimator, estimator.options(), places)
@@ -150,7 +151,9 @@ def _likeness(ranks: dict[str, Array], k: int) -> tuple[pd.DataFrame, pd.DataFra
 def _recommendation(table: pd.DataFrame) -> tuple[str | None, str]:
     if "verdict" not in table:
         return None, "Without retraining, nothing shows which of these to believe."
-    sound = table[table["verdict"] != "no better than random"]
+    sound = table[table["verdict"].isin(["holds", "weak"])]
+    if sound.empty and (verdict := table["verdict"].iloc[0]) in verification.UNDECIDED:
+        return None, f"There are {verdict} which of these to believe."
     if sound.empty:
         return None, "None of these predicts retraining better than random scores do, so believe none of them here."
     near = sound[sound["correlation"] >= sound["correlation"].iloc[0] - 0.02]

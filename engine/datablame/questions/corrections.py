@@ -124,8 +124,29 @@ def corrected(bench: Workbench, change: Change) -> Inputs:
         settings=replace(model.settings, refit=model.model is not None),
     )
     title = inputs.title and f"{inputs.title.removesuffix(', corrected')}, corrected"
-    train = rewriting.corrected(inputs.train, _edits(bench.read, change))
-    return replace(inputs, train=train, model=model, title=title, decisions=())
+    corrected_inputs = replace(
+        inputs,
+        train=rewriting.corrected(inputs.train, _edits(bench.read, change)),
+        model=model,
+        title=title,
+        decisions=(),
+        trained_on_test_copies=False,
+    )
+    return _with_the_same_targets(corrected_inputs, bench, change)
+
+
+def _with_the_same_targets(corrected_inputs: Inputs, bench: Workbench, change: Change) -> Inputs:
+    """Held-out rows become the test data as they were given, so that the two studies' metrics compare."""
+    data, inputs = bench.read, bench.inputs
+    assert data.given.origins is not None and data.targets.origins is not None
+    held_out, test = np.array(inputs.held_out, np.intp), inputs.test
+    if data.holds_out:
+        held_out = data.targets.origins
+        test = replace(inputs.train.take(held_out), original=None)
+    dropped = data.given.origins[~change.kept]
+    held_out = np.setdiff1d(held_out, dropped)
+    new_positions = held_out - np.searchsorted(dropped, held_out)
+    return replace(corrected_inputs, test=test, held_out=tuple(new_positions.tolist()))
 
 
 def _spelled(data: Dataset, values: Array) -> list[Any]:

@@ -27,11 +27,15 @@ def _of_sign(bench: Workbench, parameter: str, most: int) -> Flip:
     head = influence.own_head(bench)
     if parameter not in head.parameter_names:
         raise OptionError(f"There is no parameter {parameter!r}; {choices(parameter, head.parameter_names[:2000])}")
-    place, direction = head.parameter_names.index(parameter), np.zeros_like(head.optimum.theta)
-    before = float(head.optimum.theta.flat[place])
-    direction.flat[place] = np.sign(before)
+    place, theta = head.parameter_names.index(parameter), head.optimum.theta
+    row, output = np.unravel_index(place, theta.shape)
+    before = float(head.in_model_columns(theta).flat[place])
+    direction = np.zeros_like(theta)
+    direction[row, output] = np.sign(before)
+    if head.centring is not None and row == head.centring.constant_column:
+        direction[:, output] -= np.sign(before) * head.centring.offsets / head.centring.constant_value
     gone, theta = flips.greedy(head, direction, most)
-    after = float(theta.flat[place])
+    after = float(head.in_model_columns(theta).flat[place])
     return Flip(
         after * before < 0,
         head.train.ids[gone if after * before < 0 else []],
@@ -46,7 +50,7 @@ def _of_class(bench: Workbench, target: Hashable, most: int) -> Flip:
     if data.task == "regression":
         raise OptionError("A predicted number has no class to flip; give a parameter instead.")
     [place] = target_places([target], data.targets)
-    bench.seen[place] = True
+    bench.ranked.record(np.array([place]))
     before = int(what_if.refitted(bench, Change.none(data.train))["values"][0, place])
 
     def predicted(gone: Array) -> int:

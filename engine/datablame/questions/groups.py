@@ -45,7 +45,7 @@ def table(bench: Workbench, rows: Ids, by: Hashable | None, targets: Ids, retrai
     else:
         raise OptionError(f"The training data has no column {by!r}; {choices(by, train.table.columns)}")
     places = bench.choosing if targets is None else target_places(targets, data.targets)
-    bench.seen[places] = True
+    bench.ranked.record(places)
     head, judged, shares = bench.linear_head, bench.head_targets.take(places), bench.problem(places).shares
     each = head.first_order(head.objective.residuals(head.optimum.theta), judged, shares)[0]
     sizes, additive = (np.bincount(codes + 1, weights, len(names) + 1)[1:] for weights in (None, each))
@@ -72,5 +72,9 @@ def table(bench: Workbench, rows: Ids, by: Hashable | None, targets: Ids, retrai
     notes += [f"Measured on {len(places):,} of the test rows, so that the others can judge a fix."] * (
         targets is None and data.has_test
     )
+    if found["newton"].isna().sum() > len(names) - len(largest):
+        notes.append("A group has no refit where too few rows or classes would be left without it.")
+    if len(names) > MOST_REFITTED:
+        notes.append(f"Only the {MOST_REFITTED} largest effects get a Newton step and a refit.")
     found.attrs.update(notes=notes, warnings=list(bench.warnings))
     return found

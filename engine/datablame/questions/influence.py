@@ -44,14 +44,20 @@ def scored(
     averaged = joint or not fits
 
     def on(some: Array, together: bool = False) -> Scores:
-        bench.seen[some] = True
+        bench.ranked.record(some)
         return (
             bench.scores(estimator, parsed, some, together)
             if measure == "loss"
             else of_prediction(bench, estimator, parsed, some, together)
         )
 
-    scores = on(places, averaged) if others is None else _difference(on(places, True), on(others, True), 1.0)
+    second_slice = None if others is None else on(others, True)
+
+    def explained(some: Array, together: bool = False) -> Scores:
+        scores = on(some, together)
+        return scores if second_slice is None else _difference(scores, second_slice, 1.0)
+
+    scores = explained(places, averaged)
     gap = ["A positive score narrows the gap: without the row, the first slice would fall further behind the second."]
     return Influence(
         method=estimator.name,
@@ -67,7 +73,7 @@ def scored(
         # Not `@`, whose threads would go on spinning against PyTorch's.
         _mean=scores.values[0] if averaged else np.einsum("t,ti->i", bench.problem(places).shares, scores.values),
         _rows=bench.read.train.shown,
-        _compute=lambda some: on(target_places(some, data.targets)).values,
+        _compute=lambda some: explained(target_places(some, data.targets)).values,
     )
 
 
@@ -103,7 +109,7 @@ def expected(
         raise OptionError(f"seeds must be a whole number from 2 to 1,000; got {seeds!r}.")
     estimator, refit = registry.choose(method, bench.model, len(bench.data.train), own=False), bench.model.get(REFIT)
     parsed, problem = estimator.parse(options), bench.problem(target_places(targets, bench.data.targets), True)
-    bench.seen[problem.places] = True
+    bench.ranked.record(problem.places)
 
     def one(seed: int) -> Array:
         cache = bench.cache.within("reseeded", seed)
@@ -143,9 +149,10 @@ def expected(
 def cooks_distance(bench: Workbench) -> pd.DataFrame:
     if bench.has_head:
         return cooks.distances(bench.linear_head)
-    train, targets = bench.data.train, len(bench.data.targets)
+    train, targets = bench.data.train, bench.choosing  # The other half stays unseen, to judge a fix.
     estimator = registry.find(cooks.stand_in(bench.model, len(train)))
-    places = np.unique(np.linspace(0, targets - 1, min(200, results.MAX_VALUES // len(train))).astype(np.intp))
+    count = min(200, results.MAX_VALUES // len(train))
+    places = targets[np.unique(np.linspace(0, len(targets) - 1, count).astype(np.intp))]
     return cooks.movement(
         bench.scores(estimator, estimator.options(), places), estimator, train, bench.predictions(train)
     )

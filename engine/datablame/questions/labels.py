@@ -7,6 +7,7 @@ import pandas as pd
 
 from datablame.analyses import changes
 from datablame.analyses.labels import audit, duplicates
+from datablame.data.fingerprints import fingerprints
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
@@ -49,7 +50,7 @@ def findings(bench: Workbench) -> dict[str, Array]:
             and bench.model.has(REFIT)
         )
         own = audit.by_folds(bench.model.get(REFIT), data, seed) if votes else None
-        twins = pd.factorize(duplicates.fingerprints(bench.used(bench.read.given)))[0]
+        twins = pd.factorize(fingerprints(bench.used(bench.read.given)))[0]
         found = audit.run(data, bench.points.embed(bench.embedded.given), twins, own, seed)
         if len(data.given) > 200_000:
             memory.release()
@@ -68,5 +69,5 @@ def findings(bench: Workbench) -> dict[str, Array]:
 
 def duplicated(bench: Workbench) -> pd.DataFrame:
     data = bench.read
-    tests = duplicates.fingerprints(bench.used(data.targets)) if data.has_test else None
-    return duplicates.table(data, duplicates.fingerprints(bench.used(data.given)), tests)
+    tests = fingerprints(bench.used(data.targets)) if data.has_test else None
+    return duplicates.table(data, fingerprints(bench.used(data.given)), tests)

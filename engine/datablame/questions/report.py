@@ -26,7 +26,7 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 """
 
 
-def html(bench: Workbench, change: Change, seen: Array) -> str:
+def html(bench: Workbench, change: Change) -> str:
     data, issues, duplicates = bench.data, labels.issues(bench), labels.duplicated(bench)
     log, title = corrections.log(data, change), bench.inputs.title or bench.inputs.train.file or str(data.label)
     order = np.argsort(-issues["score"].to_numpy(), kind="stable")[
@@ -49,7 +49,7 @@ def html(bench: Workbench, change: Change, seen: Array) -> str:
         dropped = int((log["action"] == "drop").sum())
         parts += ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
         parts += (
-            [_text(str(what_if.table(bench, change, seen, True).attrs["gain"]), "lead")]
+            [_text(str(what_if.table(bench, change, bench.seen(), True).attrs["gain"]), "lead")]
             if bench.model.has(REFIT)
             else []
         )

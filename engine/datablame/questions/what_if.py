@@ -1,5 +1,6 @@
 """What happens if these rows go, or change?"""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 
 from datablame.analyses import changes, gains
 from datablame.analyses.changes import Change
+from datablame.data import splits
+from datablame.errors import ModelError
 from datablame.estimators import retraining
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -39,6 +42,11 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
         found.attrs.update(warnings=warnings, notes=notes)
         return found
     old, new = (refitted(bench, one) for one in (Change.none(data.train), change))
+    if new["is_frozen"]:
+        warnings.append(
+            "The whole pipeline cannot be fitted on the changed rows and then predict the targets, as when a category "
+            "loses its last row, so this keeps the preprocessing and class weights as they were."
+        )
     before = old["losses"][0]
     columns = {
         "before": before,
@@ -48,14 +56,24 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
         "predicted_before": spelled(old["values"][0]),
         "predicted_after": spelled(new["values"][0]),
     }
-    judges = np.setdiff1d(np.flatnonzero(~seen), bench.choosing)
+    judges = _unseen_judges(bench, seen)
     optimistic = len(judges) < gains.LEAST_ROWS
-    judges = np.arange(len(seen)) if optimistic else judges
+    if optimistic:
+        judges = np.arange(len(seen))
     losses, predicted = (np.stack([old[part], new[part]])[..., judges] for part in ("losses", "values"))
     gain = gains.compare(bench.model.loss_name, data.targets.take(judges), losses, predicted, optimistic)
     found = pd.DataFrame(columns, data.targets.ids)
     found.attrs.update(gain=gain, notes=notes, warnings=warnings + retraining.reproduction(bench.problem(judges)))
     return found
+
+
+def _unseen_judges(bench: Workbench, seen: Array) -> Array:
+    """Positions of the targets that neither training nor any ranking saw, nor any other row of their group."""
+    data = bench.read
+    is_used = seen.copy() if data.leaked is None else seen | data.leaked
+    is_used[bench.choosing] = True
+    groups = splits.units(data.targets)
+    return np.flatnonzero(~np.isin(groups, groups[is_used]))
 
 
 def estimate(bench: Workbench, change: Change) -> Array:
@@ -67,17 +85,29 @@ def estimate(bench: Workbench, change: Change) -> Array:
 
 
 def refitted(bench: Workbench, change: Change, seeds: int = _SEEDS) -> dict[str, Array]:
-    """The targets' `losses` and predicted `values` after retraining, (seeds, targets), the model's own seed first."""
-    refit, data = bench.model.get(REFIT), bench.data
+    """The targets' `losses` and predicted `values` after fitting again, (seeds, targets), the model's own seed first.
 
-    used = [None, *(bench.inputs.seed + more for more in range(1, seeds if refit.is_noisy else 1))]
+    `is_frozen` says that only a fit behind the old preprocessing worked, as when a category loses its last row.
+    """
+    refit, data, study_seed = bench.model.get(REFIT), bench.data, bench.inputs.seed
+    other_seeds = [study_seed + step for step in range(1, seeds)] if refit.is_noisy else []
 
     def compute() -> dict[str, Any]:
-        rows = change.applied(data.train)
-        made = [
-            refit.fit(rows, seed).predict(data.targets)
-            for seed in track(used, "Retraining", len(used) * refit.seconds())
-        ]
-        return {part: np.stack([getattr(one, part) for one in made]) for part in ("losses", "values")}
+        changed = replace(data, train=change.applied(data.train))
+        made, is_frozen = [], False
+        seconds = (1 + len(other_seeds)) * max(refit.seconds(), 1e-5 * len(data.train))
+        for seed in track([None, *other_seeds], "Retraining", seconds):
+            cache = bench.cache.within("fitted again", change, seed)
+            try:
+                fitted = bench.inputs.model.fitted_again(bench.model, changed, study_seed, seed, cache)
+                made.append(fitted.predict(data.targets))
+            except ModelError:
+                made.append(refit.fit(changed.train, seed).predict(data.targets))
+                is_frozen = True
+        return {
+            "losses": np.stack([one.losses for one in made]),
+            "values": np.stack([one.values for one in made]),
+            "is_frozen": is_frozen,
+        }
 
-    return bench.cache.remember(("refit", change, used), compute)
+    return bench.cache.remember(("refit", change, other_seeds), compute)

@@ -1,35 +1,10 @@
 """Rows with identical features: those whose labels conflict, and those that are in both training and test data."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from datablame.data.rows import Dataset
 from datablame.numerics.arrays import Array
-
-
-def fingerprints(features: Any) -> Array:
-    """A 64-bit hash of each row's features."""
-    if sparse.issparse(features):
-        rows = features.sorted_indices()
-        cells = pd.util.hash_array(pd.util.hash_array(rows.data.astype(float)) + rows.indices.astype(np.uint64))
-        return np.asarray(np.diff(np.r_[np.uint64(0), np.cumsum(cells * (rows.data != 0))][rows.indptr]))
-    frame = (
-        features
-        if isinstance(features, pd.DataFrame)
-        else pd.DataFrame(features.reshape(len(features), -1), copy=False)
-    )
-    total = np.zeros(len(frame), np.uint64)
-    for _, column in frame.items():
-        cells = (
-            column.to_numpy(float, na_value=np.nan) + 0.0
-            if column.dtype.kind in "iufb"
-            else column.to_numpy(object, na_value="")
-        )
-        total = pd.util.hash_array(total + pd.util.hash_array(cells))
-    return total
 
 
 def conflicts(twins: Array, labels: Array) -> Array:
@@ -43,7 +18,8 @@ def table(data: Dataset, hashes: Array, test_hashes: Array | None) -> pd.DataFra
     in_test = np.full(len(hashes), -1)
     if test_hashes is not None:
         distinct, first = np.unique(test_hashes, return_index=True)
-        in_test[data.train_places] = np.r_[first, -1][pd.Index(distinct).get_indexer(hashes[data.train_places])]
+        in_test = np.r_[first, -1][pd.Index(distinct).get_indexer(hashes)]
+        in_test[data.held_out] = -1
     disputed = conflicts(twins, labels)
     places = np.flatnonzero(disputed | (in_test >= 0))
     places = places[np.argsort(twins[places], kind="stable")]

@@ -7,6 +7,7 @@ from datablame.models.capabilities import EMBEDDING, LEAVES, LINEAR_HEAD, REFIT,
 from datablame.models.linear_head import LinearHead
 from datablame.models.recipe import Recipe
 from datablame.models.scikit import as_network, boosted, fit_check, linear
+from datablame.models.scikit.boosters import is_boosted
 from datablame.models.scikit.embedding import ScikitEmbedding
 from datablame.models.scikit.judging import Fitted, judge_for
 from datablame.models.scikit.linear_refit import LinearRefit
@@ -56,4 +57,6 @@ def adapt(
     def reseeded(other: int, within: Cache) -> Model:
         return adapt(refit().fit(train, other).parts, data, other, within, True, recipe, device)
 
-    return Model(type(parts.head).__name__, judge.loss_name, fitted, check, offers, size, reseeded)
+    return Model(
+        type(parts.head).__name__, judge.loss_name, fitted, check, offers, size, reseeded, is_boosted(parts.head)
+    )

@@ -55,6 +55,7 @@ def check_linear(
     for rerun in _reruns(refit, data.train):
         if (theta := objectives.parameters(rerun.parts.head)).shape != given.shape:
             break
+        theta = head.in_objective_columns(theta)
         reruns.append(theta)
         if len(reruns) > 1 and (not _is_stochastic(fitted) or excess <= _SLACK * (objective.value(theta) - best)):
             break

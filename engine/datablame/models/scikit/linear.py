@@ -9,7 +9,8 @@ from datablame.models.scikit import objectives
 from datablame.models.scikit.inputs import feature_names
 from datablame.models.scikit.judging import Judge
 from datablame.models.scikit.parts import Parts, quietly, resamples
-from datablame.models.scikit.refitting import ScikitRefit, label_users
+from datablame.models.scikit.refitting import ScikitRefit, label_users, why_no_refit
+from datablame.numerics import centring
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.store.cache import Cache
@@ -51,10 +52,17 @@ def build(
     features, theta = columns(encoded), objectives.parameters(parts.head)
     if features.shape[1] != len(theta):
         theta = np.zeros((features.shape[1], theta.shape[1]))
+    l2, l1 = spec.penalties(len(theta), intercept)
+    centred = centring.find(features, is_penalised=(l2 > 0) | (l1 > 0))
+    if centred is not None:
+        features, theta = centred.features(features), centred.apply(theta)
+
+    def design(rows: Rows) -> Matrix:
+        found = columns(encoder.transform(rows.features))
+        return found if centred is None else centred.features(found)
+
     weights = row_weights(parts, train.labels, train.weights)
-    objective = Objective(
-        features, fitted_labels(parts, train), weights, spec.loss, *spec.penalties(len(theta), intercept)
-    )
+    objective = Objective(features, fitted_labels(parts, train), weights, spec.loss, l2, l1)
     names = feature_names(encoder, train.features, len(theta) - intercept) + ["intercept"] * intercept
     if theta.shape[1] > 1:
         names = [f"{name} [{label}]" for name in names for label in data.classes]
@@ -64,7 +72,7 @@ def build(
         objective,
         theta,
         judge.measure(spec.loss, theta.shape[1]),
-        lambda rows: columns(encoder.transform(rows.features)),
+        design,
         names,
         train,
         cache,
@@ -74,6 +82,8 @@ def build(
             fitted_labels(parts, rows),
             rows.weights * (1 if by_class is None else by_class[rows.labels]),
         ),
+        can_retrain=why_no_refit(parts, train) is None,
+        centring=centred,
     )
 
 

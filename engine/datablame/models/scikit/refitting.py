@@ -228,14 +228,25 @@ def fit_or_explain(trainer: Trainer, features: Any, train: Rows) -> Fitted:
         raise ModelError(f"The {name} could not be fitted again ({first_line(error)}); check its settings.") from error
 
 
-def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
-    """The same settings, with every step fitted on these rows."""
+def fit_from_scratch(parts: Parts, judge: Judge, train: Rows, seed: int, reseed: bool = False) -> Fitted:
+    """The same settings, with every step and any class weights fitted on these rows, as the user would fit them."""
     head, fit_arguments = boosters.unfitted(parts.head)
     trainer = Trainer(
-        replace(parts, head=head), judge, getattr(parts.head, "classes_", None), None, seed, fit_arguments=fit_arguments
+        replace(parts, head=head),
+        judge,
+        class_names=getattr(parts.head, "classes_", None),
+        class_weights=None,
+        seed=seed,
+        reseed=reseed,
+        fit_arguments=fit_arguments,
     )
+    return fit_or_explain(trainer, train.features, train)
+
+
+def fitted_afresh(parts: Parts, judge: Judge, train: Rows, seed: int) -> Parts:
+    """A model to study in place of the given one, so it must know every class."""
     expect("Fitting the model on these rows", rough_fit_seconds(train))
-    fitted = fit_or_explain(trainer, train.features, train)
+    fitted = fit_from_scratch(parts, judge, train, seed)
     if fitted.present is not None and len(fitted.present) < judge.classes:
         raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
     return fitted.parts

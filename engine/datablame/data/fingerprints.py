@@ -1,0 +1,58 @@
+"""A 64-bit hash of each row, for finding identical rows without comparing pairs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+Hashes = NDArray[np.uint64]
+_BLOCK_CELLS = 100_000
+
+
+def fingerprints(features: Any) -> Hashes:
+    """One hash for each row of a DataFrame, an array or a sparse matrix. `1` and `1.0` hash alike."""
+    if sparse.issparse(features):
+        return _of_sparse(features.sorted_indices())
+    if isinstance(features, np.ndarray):
+        features = features.reshape(len(features), -1)
+        if features.dtype.kind in "iufb":
+            return _of_numbers(features)
+    total = np.zeros(len(features), np.uint64)
+    for _, column in pd.DataFrame(features).items():
+        total = combined(total, _of_column(column))
+    return total
+
+
+def combined(first: Hashes, second: Hashes) -> Hashes:
+    """One hash for each pair. The order of the two matters."""
+    return np.asarray(pd.util.hash_array(first) + second)
+
+
+def _of_column(column: pd.Series) -> Hashes:
+    if column.dtype.kind in "iu" and not column.hasnans and column.abs().max() > 2**53:  # Floats would round these.
+        return np.asarray(pd.util.hash_array(column.to_numpy(np.int64)))
+    if column.dtype.kind in "iufb":
+        return np.asarray(pd.util.hash_array(column.to_numpy(float, na_value=np.nan) + 0.0))
+    cells = column.to_numpy(object, na_value="")
+    if pd.api.types.infer_dtype(cells) not in ("string", "bytes"):
+        cells = np.array([str(cell) for cell in cells], object)
+    return np.asarray(pd.util.hash_array(cells))
+
+
+def _of_sparse(rows: Any) -> Hashes:
+    cells = pd.util.hash_array(pd.util.hash_array(rows.data.astype(float)) + rows.indices.astype(np.uint64))
+    running_total = np.r_[np.uint64(0), np.cumsum(cells * (rows.data != 0))]
+    return np.asarray(np.diff(running_total[rows.indptr]))
+
+
+def _of_numbers(rows: NDArray[Any]) -> Hashes:
+    """Each cell's bits times an odd constant of its column, added up."""
+    multipliers = pd.util.hash_array(np.arange(1, rows.shape[1] + 1)) | np.uint64(1)
+    hashes, step = np.empty(len(rows), np.uint64), max(1, _BLOCK_CELLS // rows.shape[1])
+    for start in range(0, len(rows), step):
+        bits = np.add(rows[start : start + step], 0.0, dtype=np.float64, order="C").view(np.uint64)
+        bits ^= bits >> np.uint64(32)  # A round number differs from another in its high bits alone.
+        hashes[start : start + step] = bits @ multipliers
+    return hashes
