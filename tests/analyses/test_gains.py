@@ -202,15 +202,13 @@ def test_what_if_says_when_the_pipeline_itself_would_fail():
     assert "keeps the preprocessing" in study.what_if(drop=train["kind"] == "c").attrs["warnings"][0]
 
 
-def test_a_near_perfect_ranking_of_20_rows_is_never_called_random():
-    verdicts = set()
-    for seed in range(8):
-        (x, y), test = made.problem("numbers", rows=20, width=1, tests=1, seed=seed)
-        study = Study(LinearRegression().fit(x, y), (x, y), test)
-        found = study.verify(study.influence())
-        if found.correlation > 0.5:
-            verdicts.add(found.verdict)
-    assert "too few rows to tell" in verdicts <= {"holds", "too few rows to tell"}
+def test_a_good_ranking_of_20_rows_is_never_called_random():
+    x = np.linspace(0, 1, 20)[:, None]
+    y = x[:, 0] + np.random.default_rng(0).normal(0, 0.01, 20) + 5 * (np.arange(20) == 10)
+    study = Study(LinearRegression().fit(x, y), (x, y), ([[0.5]], [0.5]))
+    found = study.verify(study.influence())
+    assert found.correlation > 0.7 and found.verdict == "too few rows to tell"
+    assert "too few rows to tell" in study.compare(["loo"]).reason
 
 
 def test_a_gap_is_ranked_against_the_second_slice_for_each_target():
