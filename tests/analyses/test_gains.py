@@ -204,11 +204,10 @@ def test_what_if_says_when_the_pipeline_itself_would_fail():
 
 def test_a_good_ranking_of_20_rows_is_never_called_random():
     x = np.linspace(0, 1, 20)[:, None]
-    y = x[:, 0] + np.random.default_rng(0).normal(0, 0.01, 20) + 5 * (np.arange(20) == 10)
-    study = Study(LinearRegression().fit(x, y), (x, y), ([[0.5]], [0.5]))
-    found = study.verify(study.influence())
-    assert found.correlation > 0.7 and found.verdict == "too few rows to tell"
-    assert "too few rows to tell" in study.compare(["loo"]).reason
+    y = x[:, 0] + np.random.default_rng(0).normal(0, 0.3, 20) + 5 * (np.arange(20) == 10)
+    study = Study(LinearRegression().fit(x, y), (x, y))
+    found = study.verify(study.self_influence())
+    assert found.correlation > 0.6 and str(found).startswith("There are too few rows to tell")
 
 
 def test_a_gap_is_ranked_against_the_second_slice_for_each_target():

@@ -117,7 +117,7 @@ def _judged(
         verdict = "holds" if correlation >= HOLDS_FROM and low > 0 else "weak"
     elif correlation < HOLDS_FROM:
         verdict = "no better than random"
-    elif chance**2 > 1.5 / models:  # The models alone would give chance a variance of 1 / models.
+    elif count != models or chance**2 > 1.5 / models:  # A correlation over the models has that much from them alone.
         verdict = TOO_FEW_ROWS
     else:
         verdict = TOO_FEW_MODELS
