@@ -35,7 +35,10 @@ RecipeText = Annotated[str | None, Option(help="How a network is trained, such a
 Hyperparameters = Annotated[str | None, Option(help="What a booster's own file lost, such as max_depth=4,eta=0.1.")]
 Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, to retrain on its cluster.")]
 Device = Annotated[str | None, Option(help="cpu or cuda. Default: cuda if there is one.")]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook. Default: the largest.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook. Default: one named train, or the largest.")]
+TestSheet = Annotated[str | None, Option(help="The sheet with the test rows, in --test or else in the same workbook.")]
+Header = Annotated[str, Option(help="How many lines lie above the header, or none if there is no header.")]
+Encoding = Annotated[str | None, Option(help="The encoding of text files, such as cp1252. Default: detected.")]
 Images = Annotated[Path | None, Option(help="The folder or zip with the pictures that a table names.")]
 Encoder = Annotated[str | None, Option(help="What embeds texts or pictures: a Hugging Face name, a folder, or none.")]
 ImageText = Annotated[str | None, Option(help="How a network takes pictures, such as resize=224,mean=0.5,std=0.5.")]
@@ -57,6 +60,9 @@ def _shared(
     time: Time = None,
     split: Split = None,
     sheet: Sheet = None,
+    test_sheet: TestSheet = None,
+    header: Header = "infer",
+    encoding: Encoding = None,
     images: Images = None,
     encoder: Encoder = None,
     image_input: ImageText = None,
@@ -93,5 +99,12 @@ def study(train: Path, out: Path, described: dict[str, Any]) -> "datablame.Study
         "recipe": pairs.build(datablame.Recipe, described["recipe"], "recipe"),
         "image_input": pairs.build(datablame.ImageInput, described["image_input"], "image input"),
         "learning_rates": described["learning_rates"] or None,
+        "header": _header(described["header"]),
     }
     return datablame.Study(train=train, **described | parsed)
+
+
+def _header(text: str) -> int | str | None:
+    if text.isdecimal():
+        return int(text)
+    return None if text.lower() == "none" else text

@@ -89,6 +89,10 @@ def remark(notices: list[str], warnings: list[str]) -> None:
 def as_flags(text: str) -> str:
     """Remedies name Python's arguments, and here they are flags."""
     text = re.sub(r"set (activation|hyperparameters)=", r"set --\1", text)
+    text = re.sub(r"set header=(\w+)", lambda found: f"pass --header {found[1].lower()}", text)
+    text = re.sub(
+        r"set (test_sheet|sheet|encoding|header)\b", lambda found: f"set --{found[1]}".replace("_", "-"), text
+    )
     setting = r"set (refit|split|weight|label_transform|form|normalise)=(?:True|('.*?'))"
     return re.sub(setting, lambda found: f"pass --{found[1].replace('_', '-')} {found[2] or ''}".rstrip(), text)
 

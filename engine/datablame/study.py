@@ -13,9 +13,10 @@ from datablame import inputs, launch, results
 from datablame.analyses import cooks, layout, metrics
 from datablame.analyses.flips import Flip
 from datablame.analyses.verification import Verification
-from datablame.data.roles import Roles
+from datablame.data.reading import Header, Reading
+from datablame.data.roles import Roles, column_names
 from datablame.data.rows import Task
-from datablame.data.sources import as_source
+from datablame.data.sources import train_and_test
 from datablame.errors import OptionError, choices
 from datablame.estimators import registry
 from datablame.models.capabilities import TRAINING
@@ -55,6 +56,9 @@ class Study:
         split: Hashable | None = None,
         display: Any = None,
         sheet: str | None = None,
+        test_sheet: str | None = None,
+        header: Header = "infer",
+        encoding: str | None = None,
         images: Any = None,
         encoder: str | os.PathLike[str] | None = None,
         image_input: ImageInput | None = None,
@@ -74,36 +78,43 @@ class Study:
         trust: bool = False,
         **unknown: Any,
     ) -> None:
-        for name in unknown:
+        if unknown:
+            name = next(iter(unknown))
             raise OptionError(f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}")
-        ignored, coded = (
-            (one,) if isinstance(one, str) else tuple(() if one is None else one) for one in (ignore, categories)
+        roles = Roles(
+            label=label,
+            task=task,
+            id=id,
+            ignore=column_names(ignore, "ignore"),
+            weight=weight,
+            group=group,
+            time=time,
+            split=split,
+            categories=column_names(categories, "categories"),
         )
-        shown_train, shown_test = display if isinstance(display, tuple | list) else (display, None)
-        self._bench = Workbench(
-            inputs.Inputs(
-                as_source(train, "training data", shown_train, sheet, images),
-                None if test is None else as_source(test, "test data", shown_test, images=images),
-                Roles(label, task, id, ignored, weight, group, time, split, coded),
-                from_arguments(
-                    model,
-                    Companions(
-                        preprocessor, architecture, activation, checkpoints, learning_rates, device, hyperparameters
-                    ),
-                    ModelSettings(
-                        default_model,
-                        label_transform,
-                        bool(refit),
-                        recipe,
-                        None if encoder is None else str(encoder),
-                        image_input,
-                    ),
-                    trust is True,
-                ),
-                seed,
-            ),
-            scheduler,
+        reading = Reading(sheet=sheet, header=header, encoding=encoding)
+        training, testing = train_and_test(
+            train, test, reading=reading, test_sheet=test_sheet, display=display, images=images
         )
+        companions = Companions(
+            preprocessor=preprocessor,
+            architecture=architecture,
+            activation=activation,
+            checkpoints=checkpoints,
+            learning_rates=learning_rates,
+            device=device,
+            hyperparameters=hyperparameters,
+        )
+        settings = ModelSettings(
+            default_model=default_model,
+            label_transform=label_transform,
+            refit=bool(refit),
+            recipe=recipe,
+            encoder=None if encoder is None else str(encoder),
+            image_input=image_input,
+        )
+        user_model = from_arguments(model, companions, settings, trust=trust is True)
+        self._bench = Workbench(inputs.Inputs(training, testing, roles=roles, model=user_model, seed=seed), scheduler)
 
     @classmethod
     def _of(cls, defined: inputs.Inputs, scheduler: object = None) -> "Study":

@@ -27,11 +27,13 @@ def show(opened: service.Opened, review: service.Review) -> None:
         gain.show(outcome)
         text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
     st.subheader("Take it with you", anchor=False)
+    export = review.export()
+    text.notices(export.notes)
     with st.container(horizontal=True):
         st.download_button(
             "Corrected data",
-            review.content,
-            review.file_name,
+            export.content,
+            export.file_name,
             key="download-corrected",
             on_click="ignore",
             type="primary",

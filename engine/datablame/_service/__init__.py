@@ -8,6 +8,7 @@ from datablame._service.review import Review
 from datablame._service.studies import Choice, Opened
 from datablame.data.export import to_csv
 from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
+from datablame.data.reading import Reading
 from datablame.data.roles import TASKS, Roles
 from datablame.errors import ActivationError
 from datablame.estimators.declaration import Estimator, Option
@@ -47,6 +48,7 @@ __all__ = [
     "ModelSettings",
     "Opened",
     "Option",
+    "Reading",
     "Review",
     "Roles",
     "Status",

@@ -12,8 +12,9 @@ from datablame import inputs
 from datablame._service import trials
 from datablame._service.keeping import keep
 from datablame.data import albums, files, media, roles
+from datablame.data.reading import Reading
 from datablame.data.rows import Task
-from datablame.data.sources import Source, as_source
+from datablame.data.sources import Source, as_source, refuse_same_sheet
 from datablame.errors import StorageError
 from datablame.models import files as model_files
 from datablame.models import given, handover
@@ -56,7 +57,9 @@ class Draft:
         model: Upload | None,
         trust: bool,
         extras: ModelExtras,
-        sheet: str | None = None,
+        *,
+        reading: Reading | None = None,
+        test_sheet: str | None = None,
         owner: str = "",
     ) -> "Draft":
         with ExitStack() as stack:
@@ -70,19 +73,29 @@ class Draft:
             if model_path is not None:
                 trials.survive(load, model_path.name, sum(path.stat().st_size for path in (model_path, *saved) if path))
             fitted = load()
-        training = _read(train, "training data", owner, sheet)
+        reading = reading or Reading()
+        training = _read(train, "training data", owner, reading)
         guess = roles.Roles(
             training.label or roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame)
         )
         guess = replace(guess, split=albums.SPLIT) if training.label and albums.SPLIT in training.frame else guess
         guess = replace(guess, id=None) if guess.id == guess.label else guess
         title = train.name if model is None else f"{train.name} with {model.name}"
-        targets = None if test is None else _read(test, "test data", owner)
+        if test is None and test_sheet is not None:
+            test = train
+        targets = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
+        refuse_same_sheet(training, targets, test_sheet)
         return cls(inputs.Inputs(training, targets, guess, fitted, title=title), owner)
 
     @property
     def columns(self) -> list[Hashable]:
         return [name for name in self.inputs.train.frame.columns if name != self.inputs.train.pictures]
+
+    @property
+    def notices(self) -> list[str]:
+        """What was assumed in reading the files."""
+        sources = [source for source in (self.inputs.train, self.inputs.test) if source is not None]
+        return list(dict.fromkeys(notice for source in sources for notice in source.notices))
 
     @cached_property
     def media(self) -> set[str]:
@@ -173,6 +186,8 @@ def open_files(
 
 
 def sheets_in(upload: Upload) -> list[str]:
+    if not upload.name.lower().endswith(files.EXCEL):
+        return []
     with _on_disk(upload) as path:
         assert path is not None
         return files.sheet_names(path)
@@ -185,10 +200,10 @@ def open_saved(upload: Upload, trust: bool, owner: str = "") -> str:
         return keep(inputs.load(path, trust and not owner), owner)
 
 
-def _read(upload: Upload, what: str, owner: str, sheet: str | None = None) -> Source:
+def _read(upload: Upload, what: str, owner: str, reading: Reading | None = None) -> Source:
     with _on_disk(upload) as path:
         assert path is not None
-        read = partial(as_source, path, what, sheet=sheet)
+        read = partial(as_source, path, what, reading=reading)
         if owner:
             trials.survive(read, path.name, path.stat().st_size)
         return read()

@@ -17,6 +17,7 @@ from datablame.numerics.arrays import Array
 from datablame.questions import corrections, labels, report
 from datablame.results import beside
 from datablame.store import decisions
+from datablame.store.digest import digest
 
 
 class Review:
@@ -77,8 +78,10 @@ class Review:
     def file_name(self) -> str:
         return rewriting.file_name(self._opened.inputs.train)
 
-    def content(self) -> bytes:
-        return corrections.content(self._bench, self._change)
+    def export(self) -> rewriting.Export:
+        change = self._change
+        key = ("export", digest(change.kept, change.labels))
+        return self._opened.remembered(key, lambda: corrections.exported(self._bench, change))
 
     def log(self) -> pd.DataFrame:
         return corrections.log(self._opened.data, self._change)

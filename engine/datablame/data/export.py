@@ -1,4 +1,4 @@
-"""Tables on their way out. A user's text stays text in a spreadsheet."""
+"""Tables of results on their way out. A user's text stays text in a spreadsheet."""
 
 from collections.abc import Sequence
 
@@ -27,11 +27,15 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _inert(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if is_formula(cell) else cell
+
+
+def is_formula(cell: object) -> bool:
+    """Whether a spreadsheet would run this cell of a CSV file."""
     if not isinstance(cell, str) or not cell.startswith(_FORMULA_STARTS) or len(cell) == 1:
-        return cell
+        return False
     try:
         float(cell)
     except ValueError:
-        return f"'{cell}"
-    return cell
+        return True
+    return False

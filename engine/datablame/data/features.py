@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from datablame.data import albums, media, numbers
-from datablame.data.roles import Roles, find_column, likely_id
+from datablame.data.roles import Roles, find_column, is_like_id, is_named_id
 from datablame.data.rows import Expectations
 from datablame.data.text_cells import as_dates, as_known, fold, is_text, one_spelling
 from datablame.errors import DataError, ModelError, listing
@@ -40,10 +40,15 @@ def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> t
             raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
         longest = max(lengths, key=lengths.__getitem__)
         return [longest], [f"Gave the model the texts in {longest!r}."] * (len(lengths) > 1)
-    row_id = likely_id(frame[[name for name in names if name not in roles.categories]])
-    if row_id is not None and len(names) != width:
-        names.remove(row_id)
-        notices.append(f"{row_id!r} looks like a row id, so it is not a feature.")
+    for name in [name for name in names if name not in roles.categories]:
+        if len(names) != width and is_like_id(frame[name]):
+            names.remove(name)
+            notices.append(f"{name!r} looks like a row id, so it is not a feature.")
+        elif is_named_id(name):
+            notices.append(
+                f"{name!r} is named like an id and is a feature; list it under ignore, group or categories "
+                "unless it is a quantity."
+            )
     if not names:
         raise DataError("The training data has no columns besides the label; add at least one feature.")
     if width is not None and len(names) != width:

@@ -8,8 +8,10 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
+from datablame.data.reading import Reading
 from datablame.errors import StorageError
 
 
@@ -17,7 +19,7 @@ from datablame.errors import StorageError
 class Original:
     checksum: str
     copy_to: Callable[[IO[bytes]], None] = field(compare=False)
-    sheet: str | None = None
+    reading: Reading
 
     def stream(self) -> io.BytesIO:
         content = io.BytesIO()
@@ -25,8 +27,16 @@ class Original:
         content.seek(0)
         return content
 
+    def is_at(self, path: Path) -> bool:
+        """Whether the file at `path` has this very content."""
+        try:
+            with path.open("rb") as stream:
+                return _checksum(stream) == self.checksum
+        except OSError:
+            return False
 
-def snapshot(source: IO[bytes], sheet: str | None = None) -> Original:
+
+def snapshot(source: IO[bytes], reading: Reading) -> Original:
     """A private copy in a nameless file, which takes no memory and goes when the process does."""
     held, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
     try:
@@ -41,4 +51,8 @@ def snapshot(source: IO[bytes], sheet: str | None = None) -> Original:
             shutil.copyfileobj(held, target)
 
     weakref.finalize(copy_to, held.close)
-    return Original(hashlib.file_digest(held, "sha256").hexdigest()[:32], copy_to, sheet)
+    return Original(_checksum(held), copy_to, reading)
+
+
+def _checksum(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

@@ -1,24 +1,30 @@
 """Corrections written into the file that the rows came in. Whatever was not decided stays as it was."""
 
+import csv
 import gzip
 import io
 import json
 import re
 import zipfile
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, TextIO
 
+import arff
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from datablame.data import delimited, export, files, npz
+from datablame.data import arff_files, delimited, files, new_files, npz
 from datablame.data.originals import snapshot
+from datablame.data.reading import Reading
 from datablame.data.sources import Source
-from datablame.errors import DataError
+from datablame.errors import DataError, OptionError
+
+_READ_ONLY = (".xls", ".ods")
 
 
 @dataclass(frozen=True)
@@ -40,39 +46,95 @@ class Edits:
         }
 
 
+@dataclass(frozen=True)
+class Export:
+    file_name: str
+    content: Callable[[], bytes]
+    notes: list[str]
+    """How the file differs from the original beyond the edits, and why."""
+    is_new_file: bool = False
+
+
 def corrected(source: Source, edits: Edits) -> Source:
     """The source with the edits made. Its rows keep their ids."""
     edited = _in_memory(source, edits)
-    if source.original is None or source.file is None or not is_faithful(source):
+    if source.original is None or not _keeps_format(source):
         return edited
-    return replace(edited, original=snapshot(io.BytesIO(rewritten(source, edits)), source.original.sheet))
+    export = exported(source, edits)
+    original = snapshot(io.BytesIO(export.content()), source.original.reading)
+    return replace(edited, original=original, notices=source.notices + export.notes)
 
 
-def is_faithful(source: Source) -> bool:
-    return source.original is not None and not str(source.file).lower().endswith((".xls", ".ods"))
+def exported(source: Source, edits: Edits, suffix: str | None = None) -> Export:
+    """The corrected file. Where there is no file to edit, `suffix` may choose between CSV and a workbook."""
+    name = file_name(source)
+    if not _keeps_format(source):
+        return _new_file(source, edits, name.rpartition(".")[0], suffix=suffix)
+    if name.lower().endswith(files.EXCEL):
+        return _workbook(source, edits, name)
+    return Export(name, partial(_rewritten, source, edits), [])
 
 
 def file_name(source: Source) -> str:
-    """The name of the corrected file. Rows that came in no file that can be written go out as CSV or NumPy arrays."""
+    """A name for the corrected file. Rows that came in no file that can be written go out as CSV or NumPy arrays."""
     stem, _, suffixes = (source.file or "data").partition(".")
-    return f"{stem}-corrected.{suffixes if is_faithful(source) else 'csv' if source.array is None else 'npz'}"
+    if not _keeps_format(source):
+        suffixes = "csv" if source.array is None else "npz"
+    return f"{stem}-corrected.{suffixes}"
 
 
-def rewritten(source: Source, edits: Edits) -> bytes:
-    if not is_faithful(source):
-        return _from_memory(_in_memory(source, edits), edits.column)
+def _keeps_format(source: Source) -> bool:
+    return source.original is not None and not str(source.file).lower().endswith(_READ_ONLY)
+
+
+def _new_file(source: Source, edits: Edits, stem: str, *, suffix: str | None) -> Export:
+    edited = _in_memory(source, edits)
+    if source.array is not None:
+        return Export(f"{stem}.npz", partial(new_files.arrays, edited, edits.column), [], is_new_file=True)
+    table, notes = new_files.table_of(edited), []
+    if str(source.file).lower().endswith(_READ_ONLY):
+        notes.append(_why_new(source, "its format can only be read"))
+    formula = new_files.first_formula(table)
+    if suffix == ".xlsx" and not new_files.fits_a_sheet(table):
+        raise OptionError("The table has too many rows, or text that no workbook can hold; export it as .csv.")
+    if suffix == ".xlsx" or (suffix is None and formula is not None and new_files.fits_a_sheet(table)):
+        rows = [table.columns.tolist(), *table.itertuples(index=False)]
+        return Export(f"{stem}.xlsx", partial(new_files.workbook, rows), notes, is_new_file=True)
+    if formula is not None:
+        notes.append(
+            f"Text such as {formula[:40]!r} is written as it is, and a spreadsheet would run it as a formula; "
+            "import the columns as text there, or export to .xlsx."
+        )
+    return Export(f"{stem}.csv", partial(new_files.csv, table), notes, is_new_file=True)
+
+
+def _why_new(source: Source, reason: str) -> str:
+    return (
+        f"{source.file} cannot be edited safely, because {reason}. The corrected table is a new file of its values, "
+        "without formulas, formatting or other sheets."
+    )
+
+
+def _rewritten(source: Source, edits: Edits) -> bytes:
     assert source.original is not None
     stream, name, count = source.original.stream(), str(source.file).lower(), len(source.frame)
     if name.endswith(files.PARQUET):
         return _parquet(stream, edits)
-    if name.endswith(files.EXCEL):
-        return _workbook(stream, name, source.original.sheet, edits, count)
     if name.endswith(".zip"):
         return _class_folders(stream, source.frame.index.tolist(), source.frame[edits.column].tolist(), edits)
     if name.endswith(".npz"):
         return _arrays(stream, name, edits)
-    text = files.as_text(stream, name, newline="")
-    content = (_json_lines if files.is_json_lines(name) else _delimited)(text, edits, count).encode(text.encoding)
+    text = files.as_text(stream, name, source.original.reading.encoding, newline="")
+    if files.is_json_lines(name):
+        edited = _json_lines(text, edits, count)
+    elif files.is_arff(name):
+        edited = _arff(text, edits, count)
+    else:
+        edited = _delimited(text, edits, count, reading=source.original.reading)
+    try:
+        content = edited.encode(text.encoding)
+    except UnicodeError as error:
+        raise DataError(f"A new label cannot be written as {text.encoding}; set encoding to 'utf-8'.") from error
     return gzip.compress(content, 6, mtime=0) if name.endswith(".gz") else content
 
 
@@ -87,27 +149,6 @@ def _in_memory(source: Source, edits: Edits) -> Source:
     return replace(source, frame=frame, original=None).take(edits.kept(len(frame)))
 
 
-def _from_memory(source: Source, label: Hashable) -> bytes:
-    if source.array is None:
-        frame = source.frame.drop(columns=[source.pictures] if source.pictures else [])
-        has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
-        return export.inert(frame.reset_index() if has_ids else frame).to_csv(index=False, lineterminator="\n").encode()  # type: ignore[no-any-return]
-    stream, array = io.BytesIO(), source.array
-    parts = (
-        {"x": array}
-        if isinstance(array, np.ndarray)
-        else {
-            "data": array.data,
-            "indices": array.indices,
-            "indptr": array.indptr,
-            "shape": array.shape,
-            "format": "csr",
-        }
-    )
-    np.savez_compressed(stream, **parts, y=np.array(source.frame[label].tolist()))
-    return stream.getvalue()
-
-
 def _rows_among(is_row: list[bool], count: int) -> list[int]:
     rows = np.flatnonzero(is_row).tolist()
     if len(rows) != count:
@@ -119,14 +160,20 @@ def _rows_among(is_row: list[bool], count: int) -> list[int]:
 
 def _field_of(text: TextIO, layout: delimited.Layout, column: Hashable) -> int:
     names = delimited.parse(text, layout, nrows=5).columns.tolist()
-    return int(names.index(column) if column in names else [name.strip() for name in names].index(column))
+    stripped = [name.strip() for name in names]
+    if column not in (*names, *stripped):
+        raise DataError(f"The column {column!r} cannot be found in the file again; use the log of changes.")
+    return int(names.index(column) if column in names else stripped.index(column))
 
 
-def _delimited(text: TextIO, edits: Edits, count: int) -> str:
-    layout = delimited.layout_of(text, "The file")
+def _delimited(text: TextIO, edits: Edits, count: int, *, reading: Reading) -> str:
+    layout = delimited.layout_of(text, "The file", reading.header)
     typed, is_row = map(list, zip(*delimited.records(text, layout), strict=True))
     rows, separator = _rows_among(is_row, count), re.escape(layout.separator)
-    cell = rf'(?:{" *" * layout.padded}"(?:[^"]|"")*+")?+[^{separator}\r\n]*+'
+    cell = rf"[^{separator}\r\n]*+"
+    if layout.quoting != csv.QUOTE_NONE:
+        padding = " *" if layout.padded else ""
+        cell = rf'(?:{padding}"(?:[^"]|"")*+")?+{cell}'
     label = re.compile(rf"(?:{cell}{separator}){{{_field_of(text, layout, edits.column)}}}({cell})")
     found: dict[int, Any] = {row: label.match(typed[rows[row]]) for row in (*edits.relabel, *edits.donors.values())}
     for row, value in edits.relabel.items():
@@ -156,6 +203,19 @@ def _json_lines(text: TextIO, edits: Edits, count: int) -> str:
     return "".join(lines)
 
 
+def _arff(text: TextIO, edits: Edits, count: int) -> str:
+    content = arff_files.load(text, "The file")
+    records, attributes = content["data"], content["attributes"]
+    rows = _rows_among([any(cell is not None for cell in record) for record in records], count)
+    column = [name.strip() for name, _ in attributes].index(edits.column)
+    for row, value in edits.applied([records[row][column] for row in rows]).items():
+        records[rows[row]][column] = value
+    if attributes[column][1] == "INTEGER" and any(value % 1 for value in edits.relabel.values()):
+        attributes[column] = (attributes[column][0], "REAL")
+    gone = {rows[row] for row in edits.drop}
+    return str(arff.dumps(content | {"data": [record for row, record in enumerate(records) if row not in gone]}))
+
+
 def _parquet(stream: io.BytesIO, edits: Edits) -> bytes:
     table = parquet.read_table(stream)
     place = table.column_names.index(str(edits.column))
@@ -174,27 +234,35 @@ def _parquet(stream: io.BytesIO, edits: Edits) -> bytes:
     return written.getvalue()
 
 
-def _workbook(stream: io.BytesIO, name: str, chosen: str | None, edits: Edits, count: int) -> bytes:
-    """Formulas give way to their values, which would otherwise be lost or change as rows move."""
-    import openpyxl
+def _workbook(source: Source, edits: Edits, file_name: str) -> Export:
+    from datablame.data import sheet_edits  # It loads openpyxl, which takes a while.
 
-    title, text, _ = files.sheet_as_text(stream, name, chosen)
-    layout = delimited.layout_of(text, name)
-    rows = [number + 1 for number in _rows_among([is_row for _, is_row in delimited.records(text, layout)], count)]
-    book = openpyxl.load_workbook(stream, data_only=True, keep_vba=name.endswith(".xlsm"))
-    sheet, column = book[title], _field_of(text, layout, edits.column) + 1
-    for row, value in edits.applied([sheet.cell(row, column).value for row in rows]).items():
-        cell = sheet.cell(rows[row], column, value)
-        cell.data_type = "s" if isinstance(value, str) else cell.data_type
-    gone, last, width = sorted(rows[row] for row in edits.drop), sheet.max_row, sheet.max_column
-    for above, (start, end) in enumerate(zip(gone, [*gone[1:], last + 1], strict=False), 1):
-        if end > start + 1:
-            sheet.move_range(openpyxl.worksheet.cell_range.CellRange(None, 1, start + 1, width, end - 1), rows=-above)
-    if gone:
-        sheet.delete_rows(last - len(gone) + 1, len(gone))
-    written = io.BytesIO()
-    book.save(written)
-    return written.getvalue()
+    assert source.original is not None
+    stream, reading = source.original.stream(), source.original.reading
+    sheets = files.read_sheets(stream, file_name)
+    title = files.choose_sheet(sheets, reading.sheet, name=file_name, what="saved data")
+    text = files.sheet_as_text(sheets[title])
+    layout = delimited.layout_of(text, file_name, reading.header)
+    rows = _rows_among([is_row for _, is_row in delimited.records(text, layout)], len(source.frame))
+    cells, column = sheets[title].to_numpy().tolist(), _field_of(text, layout, edits.column)
+    values = edits.applied([cells[row][column] for row in rows])
+    changes = sheet_edits.SheetEdits(
+        sheet=title,
+        column=column + 1,
+        values={rows[row] + 1: value for row, value in values.items()},
+        donors={rows[row] + 1: rows[donor] + 1 for row, donor in edits.donors.items()},
+        deleted=sorted(rows[row] + 1 for row in edits.drop),
+    )
+    try:
+        content, notes = sheet_edits.edited(stream.getvalue(), changes)
+    except sheet_edits.UnsafeEdit as reason:
+        for row, value in values.items():
+            cells[rows[row]][column] = value
+        gone = {rows[row] for row in edits.drop}
+        kept = [row for position, row in enumerate(cells) if position not in gone]
+        write = partial(new_files.workbook, kept, title, macro_enabled=file_name.lower().endswith(".xlsm"))
+        return Export(file_name, write, [_why_new(source, str(reason))], is_new_file=True)
+    return Export(file_name, lambda: content, notes)
 
 
 def _arrays(stream: io.BytesIO, name: str, edits: Edits) -> bytes:

@@ -17,6 +17,7 @@ TASKS: tuple[Task, ...] = ("classification", "regression")
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
 _ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
+_MOSTLY = 0.75
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class Roles:
     """Features that the default models take as categories, whatever they look like."""
 
     def __post_init__(self) -> None:
-        if self.task is not None and self.task not in TASKS:
+        if self.task is not None and not (isinstance(self.task, str) and self.task in TASKS):
             raise OptionError(f"There is no task {self.task!r}; {choices(self.task, TASKS)}")
 
         for role in ("label", "id", "weight", "group", "time", "split"):
-            if not isinstance(getattr(self, role), Hashable):
+            if not pd.api.types.is_hashable(getattr(self, role)):
                 raise OptionError(f"{role} is the name of a column; add the values to the table, and name them.")
 
     def named(self) -> dict[str, Hashable]:
@@ -72,8 +73,25 @@ def _loosely(name: Hashable) -> str:
 def _require(name: Hashable, columns: pd.Index, role: str) -> Hashable:
     column = find_column(name, columns)
     if column is None:
-        raise DataError(f"The training data has no {role} column {name!r}; {choices(name, columns)}")
+        raise DataError(f"The training data has no {role} column {name!r}; {column_choices(name, columns)}")
     return column
+
+
+def column_choices(name: Hashable, columns: pd.Index) -> str:
+    """The remedy for a name that is none of the columns."""
+    if all(isinstance(column, str) and column.isdecimal() for column in columns):
+        return f"the columns are numbered, as in a file with no header, so {choices('', columns)}"
+    return choices(name, columns)
+
+
+def column_names(given: object, role: str) -> tuple[Hashable, ...]:
+    """One name, several or None, as a tuple."""
+    if given is None:
+        return ()
+    names = tuple(given) if pd.api.types.is_list_like(given) else (given,)  # type: ignore[arg-type]
+    if not all(map(pd.api.types.is_hashable, names)):
+        raise OptionError(f"{role} is the name of a column, or a list of names; got {given!r:.80}.")
+    return names
 
 
 def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:
@@ -100,17 +118,27 @@ def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | No
 def _spare_columns(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
     taken = {find_column(name, frame.columns) for name in (expects.columns or [] if expects else [])}
     taken |= {albums.name_column(frame), *media.of(frame)}
-    return [name for name in frame.columns if name not in taken and not _is_id(frame[name])]
+    return [name for name in frame.columns if name not in taken and not is_like_id(frame[name])]
 
 
 def likely_id(frame: pd.DataFrame) -> Hashable | None:
-    return next((name for name in frame.columns if _is_id(frame[name])), None)
+    """The first column that can name the rows."""
+    return next((name for name, cells in frame.items() if is_like_id(cells) and cells.nunique() == len(cells)), None)
 
 
-def _is_id(column: pd.Series) -> bool:
-    if not _ID_NAME.fullmatch(str(column.name)) or column.hasnans:
+def is_like_id(column: pd.Series) -> bool:
+    """Whether it is named like an id and differs in most rows. Real ids have gaps and repeats."""
+    if not _ID_NAME.fullmatch(str(column.name)) or not all(map(pd.api.types.is_hashable, column.head(100))):
         return False
-    return bool(column.is_unique and (column.dtype.kind != "f" or (column % 1 == 0).all()))
+    values = column.dropna()
+    if column.dtype.kind == "f" and (values % 1 != 0).any():
+        return False
+    return bool(values.nunique() > _MOSTLY * len(values) > 0)
+
+
+def is_named_id(name: Hashable) -> bool:
+    """Whether the name means an id and nothing else, which `key` or `index` need not."""
+    return _ID_NAME.fullmatch(str(name)) is not None and str(name).lower().endswith("id")
 
 
 def likely_task(labels: pd.Series) -> Task:

@@ -14,8 +14,9 @@ from scipy import sparse
 from datablame.data import albums, limits, npz, pictures
 from datablame.data.files import LISTING_SUFFIXES, read_table
 from datablame.data.originals import Original, snapshot
+from datablame.data.reading import Reading
 from datablame.data.rows import Positions, take
-from datablame.errors import DataError, Error, listing
+from datablame.errors import DataError, Error, OptionError, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Source:
 
 
 def as_source(
-    data: object, what: str, display: object = None, sheet: str | None = None, images: object = None
+    data: object, what: str, display: object = None, *, reading: Reading | None = None, images: object = None
 ) -> Source:
     """`what` names the input in messages. `display` is a readable table to show beside (X, y)."""
     beside = None
@@ -49,7 +50,7 @@ def as_source(
         source = data
     elif isinstance(data, str | os.PathLike):
         path = Path(data).expanduser()
-        source, beside = _from_path(path, what, sheet), path.absolute().parent
+        source, beside = _from_path(path, what, reading or Reading()), path.absolute().parent
     elif isinstance(data, pd.DataFrame):
         source = Source(data.copy(deep=False))
     elif isinstance(data, tuple | list) and len(data) == 2:
@@ -61,21 +62,53 @@ def as_source(
     return source if display is None else _with_display(source, display, what)
 
 
-def _from_path(path: Path, what: str, sheet: str | None) -> Source:
+def train_and_test(
+    train: object, test: object, *, reading: Reading, test_sheet: str | None, display: object, images: object
+) -> tuple[Source, Source | None]:
+    """The sources for a study's arguments. A `test_sheet` with no `test` is one of the training workbook."""
+    displays = display if isinstance(display, tuple | list) else (display, None)
+    if len(displays) != 2:
+        raise OptionError("display is a table, or a pair of tables for the training and test data; give either.")
+    training = as_source(train, "training data", displays[0], reading=reading, images=images)
+    if test is None and test_sheet is None:
+        return training, None
+    test = train if test is None else test
+    testing = as_source(test, "test data", displays[1], reading=replace(reading, sheet=test_sheet), images=images)
+    if test_sheet is not None and (testing.original is None or testing.original.reading.sheet is None):
+        raise OptionError("test_sheet names a sheet, and the test data is no workbook; give one, or leave it out.")
+    refuse_same_sheet(training, testing, test_sheet)
+    return training, testing
+
+
+def refuse_same_sheet(train: Source, test: Source | None, test_sheet: str | None) -> None:
+    """One workbook, given twice, is meant for two of its sheets."""
+    if test is None or test_sheet is not None or train.original is None or test.original is None:
+        return
+    sheet = train.original.reading.sheet
+    is_same = train.original.checksum == test.original.checksum and sheet == test.original.reading.sheet
+    if is_same and sheet is not None:
+        raise DataError(
+            f"The training and test data are both the sheet {sheet!r} of {test.file}; "
+            "set test_sheet to the one with the test rows."
+        )
+
+
+def _from_path(path: Path, what: str, reading: Reading) -> Source:
     if path.is_dir() or path.suffix.lower() == ".zip":
-        source = _from_album(path, what, sheet)
+        source = _from_album(path, what, reading)
     elif path.suffix.lower() == ".npz" and path.is_file():
         source = _from_npz(path, what)
     else:
-        table = read_table(path, sheet)
+        table = read_table(path, reading, what)
+        reading = table.reading
         source = Source(table.frame, file=path.name, notices=table.notices)
     if path.is_dir() or source.original is not None:
         return source
     with path.open("rb") as stream:
-        return replace(source, original=snapshot(stream, sheet))
+        return replace(source, original=snapshot(stream, reading))
 
 
-def _from_album(path: Path, what: str, sheet: str | None) -> Source:
+def _from_album(path: Path, what: str, reading: Reading) -> Source:
     """Class folders come first, since a list of credits or sizes may lie beside them."""
     with albums.opened(path) as album:
         tables = sorted(
@@ -91,7 +124,7 @@ def _from_album(path: Path, what: str, sheet: str | None) -> Source:
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder) / Path(tables[0]).name[-120:]
             copy.write_bytes(album.content(tables[0], limits.MAX_BYTES))
-            source = _from_path(copy, what, sheet)
+            source = _from_path(copy, what, reading)
         source = replace(source, notices=[f"Read the table {tables[0]} in {path.name}.", *source.notices])
         return _with_pictures(source, album) if album.picture_names else source
 

@@ -1,5 +1,6 @@
 """From rows to drop and relabel, to corrected data with a log of the changes."""
 
+import logging
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -91,18 +92,25 @@ def log(data: Dataset, change: Change) -> pd.DataFrame:
     return pd.DataFrame(columns, data.given.ids[places], dtype=object)
 
 
-def content(bench: Workbench, change: Change) -> bytes:
-    return rewriting.rewritten(bench.inputs.train, _edits(bench.read, change))
+def exported(bench: Workbench, change: Change, suffix: str | None = None) -> rewriting.Export:
+    return rewriting.exported(bench.inputs.train, _edits(bench.read, change), suffix)
 
 
 def export(bench: Workbench, change: Change, path: Path) -> pd.DataFrame:
-    name = rewriting.file_name(bench.inputs.train)
-    if path.suffix.lower() != Path(name).suffix.lower():
+    """Write the corrected data, and return the log of changes with the export's notes in `attrs["notes"]`."""
+    file, original = exported(bench, change, path.suffix.lower()), bench.inputs.train.original
+    if path.suffix.lower() != Path(file.file_name).suffix.lower():
         raise OptionError(
-            f"The corrected data keeps its format, so {path.name} is the wrong name; use one like {name}."
+            f"The corrected data keeps its format, so {path.name} is the wrong name; use one like {file.file_name}."
         )
-    write(path, content(bench, change))
-    return log(bench.read, change)
+    if file.is_new_file and original is not None and original.is_at(path):
+        raise OptionError(f"{' '.join(file.notes)} Writing it over {path.name} would lose those; choose another name.")
+    write(path, file.content())
+    for note in file.notes:
+        logging.getLogger("datablame").warning(note)
+    changes = log(bench.read, change)
+    changes.attrs["notes"] = file.notes
+    return changes
 
 
 def write(path: Path, written: bytes) -> None:

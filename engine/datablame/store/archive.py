@@ -8,7 +8,7 @@ import json
 import shutil
 import zipfile
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from scipy import sparse
 
 from datablame.data import limits
 from datablame.data.originals import Original, snapshot
+from datablame.data.reading import Reading
 from datablame.data.sources import Source
 from datablame.errors import Error, StorageError, TooLargeError, first_line
 from datablame.store.home import replacing
@@ -126,7 +127,7 @@ def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[st
         "label": source.label,
         "file": source.file,
         "notices": source.notices,
-        "original": source.original and {"checksum": source.original.checksum, "sheet": source.original.sheet},
+        "original": source.original and {"checksum": source.original.checksum, **asdict(source.original.reading)},
         "pictures": source.pictures,
         **{
             part: None if table is None else _write_source(bundle, f"{name}-{part}", Source(table))
@@ -164,16 +165,18 @@ def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any], stay
 
 
 def _read_original(bundle: zipfile.ZipFile, member: str, about: dict[str, Any], stays: bool) -> Original:
+    # A file of which no header is recorded was read as having one.
+    reading = Reading(sheet=about["sheet"], header=about.get("header", True), encoding=about.get("encoding"))
     if not stays:
         with bundle.open(member) as stream:
-            return snapshot(stream, about["sheet"])
+            return snapshot(stream, reading)
     path = str(bundle.filename)
 
     def copy_to(target: IO[bytes]) -> None:
         with zipfile.ZipFile(path) as again, again.open(member) as stream:
             shutil.copyfileobj(stream, target)
 
-    return Original(about["checksum"], copy_to, about["sheet"])
+    return Original(about["checksum"], copy_to, reading)
 
 
 def column_name(stored: Any) -> Hashable:

@@ -1,0 +1,115 @@
+"""Which row of a table names its columns, judged by how each cell compares with the cells below it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from datablame.data.numbers import MISSING_WORDS
+
+Row = list[str]
+
+_NUMBER_OR_DATE = re.compile(r"[-+−$€£¥\s]*([.,]?\d[\d\s.,:/eET+%$€£¥'’-]*|inf)")
+_MOST_SUBTITLES = 10
+_NARROW = 3
+"""A subtitle may fill every column of a table that has no more than this many."""
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Counts of a row's cells."""
+
+    words: int
+    """Words above a column of numbers."""
+    strangers: int
+    """Cells that are none of the categories below them."""
+    numbers: int
+    """Numbers above a column of numbers."""
+    recurring: int
+    """Cells that are one of the categories below them."""
+
+
+def filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def first_row(rows: list[Row]) -> int:
+    """The position of the table's first row. Titles, subtitles and comments lie above it."""
+    counts = sorted(count for count in map(filled, rows) if count)
+    full = counts[len(counts) * 3 // 4]
+    start, *later = [
+        position
+        for position, row in enumerate(rows)
+        if filled(row) > full / 2 and not (row[0].startswith("#") and filled(row) < full)
+    ]
+    for position in later[:_MOST_SUBTITLES]:
+        evidence = _evidence(rows, position)
+        if evidence.recurring or evidence.numbers > evidence.words:
+            break
+        if _is_better_header(rows, position, start, full=full):
+            start = position
+    return start
+
+
+def _is_better_header(rows: list[Row], position: int, start: int, *, full: int) -> bool:
+    row, evidence = rows[position], _evidence(rows, position)
+    names = {cell.strip() for cell in row if _is_present(cell) and not _is_number(cell)}
+    unnamed_index = not row[0].strip()
+    if len(names) + unnamed_index < full:
+        return False
+    follows_title = start > 0 or position > start + 1
+    if not (evidence.words or (evidence.strangers and follows_title)):
+        return False
+    return filled(rows[start]) != filled(row) or full <= _NARROW
+
+
+def is_data(rows: list[Row], position: int) -> bool:
+    """Whether the row is plainly one more of the rows below it."""
+    evidence = _evidence(rows, position)
+    if evidence.words:
+        return False
+    return evidence.recurring > evidence.strangers or (evidence.numbers > 0 and evidence.strangers == 0)
+
+
+def is_plain_header(rows: list[Row], position: int) -> bool:
+    evidence = _evidence(rows, position)
+    return evidence.words + evidence.strangers > evidence.numbers + evidence.recurring
+
+
+def _evidence(rows: list[Row], position: int) -> _Evidence:
+    below = [row for row in rows[position + 1 :] if row != rows[position]]
+    words, strangers, recurring, numbers = 0, 0, 0, []
+    for column, cell in enumerate(map(str.strip, rows[position])):
+        values = Counter(row[column].strip() for row in below if column < len(row) and _is_present(row[column]))
+        if not values or not _is_present(cell):
+            continue
+        is_numeric = sum(count for value, count in values.items() if _is_number(value)) > 0.7 * values.total()
+        is_categorical = sum(count == 1 for count in values.values()) <= 0.2 * values.total()
+        if is_numeric and _is_number(cell):
+            numbers.append(cell)
+        elif is_numeric:
+            words += 1
+        elif cell in values:
+            recurring += 1
+        elif is_categorical:
+            strangers += 1
+    return _Evidence(
+        words=words, strangers=strangers, numbers=0 if _count_up(numbers) else len(numbers), recurring=recurring
+    )
+
+
+def _count_up(cells: list[str]) -> bool:
+    """Whether the numbers rise as names of columns do: 0, 1, 2, or years, or wavelengths."""
+    try:
+        steps = [later - earlier for earlier, later in pairwise(map(float, cells))]
+    except ValueError:
+        return False
+    return set(steps) == {1} or (len(steps) >= 5 and min(steps) > 0)
+
+
+def _is_present(cell: str) -> bool:
+    return cell.strip().lower() not in MISSING_WORDS
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER_OR_DATE.fullmatch(cell) is not None
