@@ -3,7 +3,6 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from datablame import inputs, launch, results
 from datablame.analyses import cooks, layout, metrics
 from datablame.analyses.flips import Flip
 from datablame.analyses.verification import Verification
+from datablame.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.data.reading import Header, Reading
 from datablame.data.roles import Roles, column_names
 from datablame.data.rows import Task
@@ -81,6 +81,19 @@ class Study:
         if unknown:
             name = next(iter(unknown))
             raise OptionError(f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}")
+        check_kinds(
+            images=images,
+            encoder=encoder,
+            label_transform=label_transform,
+            default_model=default_model,
+            refit=refit,
+            checkpoints=checkpoints,
+            architecture=architecture,
+            hyperparameters=hyperparameters,
+        )
+        check_instances(model=model, preprocessor=preprocessor)
+        check_paths(model=model, preprocessor=preprocessor, architecture=architecture, checkpoints=checkpoints)
+        check_paths(train=train, test=test, display=display, images=images)
         roles = Roles(
             label=label,
             task=task,
@@ -250,9 +263,7 @@ class Study:
 
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
         """Write the corrected training data in the format that it came in, and return the log of changes."""
-        return corrections.export(
-            self._bench, corrections.change_of(self._bench, drop, relabel), Path(path).expanduser()
-        )
+        return corrections.export(self._bench, corrections.change_of(self._bench, drop, relabel), as_path(path))
 
     def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
         """A new study of the corrected data, with the same targets and settings, and the model fitted again."""
@@ -262,16 +273,16 @@ class Study:
     def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
         """Write the audit, the changes and their effect as one self-contained HTML file."""
         page = report.html(self._bench, corrections.change_of(self._bench, drop, relabel))
-        corrections.write(Path(path).expanduser(), page.encode())
+        corrections.write(as_path(path), page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the settings to one file."""
-        inputs.save(self._bench.inputs_to_save(), Path(path).expanduser())
+        inputs.save(self._bench.inputs_to_save(), as_path(path))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, trust: bool = False) -> "Study":
         """A saved study. One whose model carries its own code needs `trust=True`."""
-        return cls._of(inputs.load(Path(path).expanduser(), trust is True))
+        return cls._of(inputs.load(as_path(path), trust is True))
 
     def show(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
         """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""

@@ -207,6 +207,12 @@ def test_labels_that_are_lists_are_named(kind):
         Study(None, TABLE.assign(kind=[kind([label, "pet"]) for label in TABLE["kind"]]), label="kind")
 
 
+@pytest.mark.parametrize("role", ["id", "weight", "group", "time", "split"])
+def test_lists_in_any_other_role_are_named(role):
+    with pytest.raises(DataError, match=f"several values in the {role} column"):
+        Study(None, TABLE.assign(tags=[[row] for row in range(60)]), label="kind", **{role: "tags"})
+
+
 ODD_VALUES = [
     0,
     -1,
@@ -225,10 +231,12 @@ ODD_VALUES = [
 ]
 
 
-@pytest.mark.parametrize("name", ["model", "train", "test", "label", *Study.__init__.__kwdefaults__])
+ODD_VALUES += ["x" * 5000, "~nobody-at-all/x", pd.NA, dict]
+ARGUMENTS = ["model", "train", "test", "label", *Study.__init__.__kwdefaults__]
+
+
+@pytest.mark.parametrize("name", [name for name in ARGUMENTS if name != "scheduler"])
 def test_any_value_of_any_argument_gives_a_study_or_an_error_of_ours(name):
-    if name == "scheduler":
-        pytest.skip("a text would be taken for an address to connect to")
     raw = []
     for value in ODD_VALUES:
         try:

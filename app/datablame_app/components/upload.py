@@ -88,7 +88,7 @@ def _reading(train: Any, sheet: str | None) -> service.Reading:
         return service.Reading(sheet=sheet)
     with st.expander("Header and encoding", key=f"reading {train.file_id}"):
         first, second, _ = st.columns(3)
-        header = first.selectbox(
+        header: Any = first.selectbox(
             "Header",
             ["infer", None, *range(_MOST_TITLE_LINES)],
             format_func=lambda value: _HEADERS.get(value) or f"On line {value + 1}",

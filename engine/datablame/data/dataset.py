@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from datablame.data import albums, features, labels, media, numbers
 from datablame.data.division import MIN_ROWS, Policy, divide
-from datablame.data.roles import Roles, evident_label, find_column, likely_task
+from datablame.data.roles import Roles, column_choices, evident_label, find_column, likely_task, refuse_unusable_cells
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.sources import Source
 from datablame.data.text_cells import as_dates, is_text
-from datablame.errors import DataError, ModelError, choices, listing
+from datablame.errors import DataError, ModelError, listing
 from datablame.results import picture_column
 
 TRAIN, TEST = "training data", "test data"
@@ -85,7 +85,7 @@ def _settle_label(train: Source, roles: Roles, expects: Expectations | None, not
     if label is None:
         label = evident_label(train.frame, expects)
         if label is None:
-            raise DataError(f"No label column is named; {choices('', train.frame.columns)}")
+            raise DataError(f"No label column is named; {column_choices('', train.frame.columns)}")
         notices.append(f"Took {label!r} as the label.")
     if roles.split is None and train.label is not None and train.file is not None and albums.SPLIT in train.frame:
         roles = replace(roles, split=albums.SPLIT)
@@ -111,6 +111,9 @@ def _aligned(source: Source, roles: Roles, what: str) -> pd.DataFrame:
         frame = pd.concat([frame[named], source.display.drop(columns=named, errors="ignore")], axis=1)
     if roles.label not in frame:
         raise DataError(f"The {what} has no label column {roles.label!r}; targets need labels, so add it.")
+    for role, name in roles.named().items():
+        if name in frame:
+            refuse_unusable_cells(frame[name], role, what)
     if roles.id is not None and roles.id in frame:
         _refuse_gaps(frame[roles.id], what)
         frame = frame.set_index(roles.id)

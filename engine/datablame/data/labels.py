@@ -15,7 +15,6 @@ MAX_CLASSES = 1000
 
 def tidy(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Series, list[str]]:
     """One spelling for each label, unless the model tells the spellings apart."""
-    _refuse_collections(labels)
     if isinstance(labels.dtype, pd.CategoricalDtype):
         labels = labels.astype(object).infer_objects()
     if not is_text(labels):
@@ -24,13 +23,6 @@ def tidy(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Seri
     if len({fold(name) for name in known}) < len(known) or {fold(n) for n in known} & numbers.MISSING_WORDS:
         return as_known(labels, known), []
     return one_spelling(labels)
-
-
-def _refuse_collections(labels: pd.Series) -> None:
-    if labels.dtype.kind == "O" and not is_text(labels):
-        several = pd.Series([pd.api.types.is_list_like(label) for label in labels])
-        remedy = "give each row one label, and study each label of a multi-label task on its own"
-        _refuse_first(labels, several, "data", "one value but a list", remedy)
 
 
 def as_numbers(labels: pd.Series, what: str) -> NDArray[np.float64]:

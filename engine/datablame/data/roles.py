@@ -9,7 +9,7 @@ import pandas as pd
 from datablame.data import albums, media
 from datablame.data.rows import Expectations, Task
 from datablame.data.text_cells import fold
-from datablame.errors import DataError, OptionError, choices
+from datablame.errors import DataError, OptionError, choices, first_line
 from datablame.results import picture_column
 
 TASKS: tuple[Task, ...] = ("classification", "regression")
@@ -60,7 +60,7 @@ class Roles:
 def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:
     """The column of that name or, failing that, the only one that differs in case or spacing alone."""
     columns = list(columns)
-    if name in columns:
+    if name is not pd.NA and name in columns:
         return name
     alike = [column for column in columns if _loosely(column) == _loosely(name)]
     return alike[0] if len(alike) == 1 else None
@@ -92,6 +92,26 @@ def column_names(given: object, role: str) -> tuple[Hashable, ...]:
     if not all(map(pd.api.types.is_hashable, names)):
         raise OptionError(f"{role} is the name of a column, or a list of names; got {given!r:.80}.")
     return names
+
+
+def refuse_unusable_cells(column: pd.Series, role: str, what: str) -> None:
+    """A column with a role holds one value in each row, and classes and groups can be put in order."""
+    if not pd.api.types.is_object_dtype(column) and column.dtype.kind != "c":
+        return
+    for row, cell in column.items():
+        if not pd.api.types.is_hashable(cell):
+            raise DataError(
+                f"Row {row} of the {what} has several values in the {role} column {column.name!r}, as a list or "
+                "the like; give each row one."
+            )
+    if role in ("label", "group"):
+        try:
+            sorted(column.dropna().unique().tolist(), key=lambda cell: (isinstance(cell, str), cell))
+        except TypeError as error:
+            raise DataError(
+                f"The values in the {role} column {column.name!r} cannot be compared ({first_line(error)}); "
+                "convert them to text."
+            ) from error
 
 
 def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:

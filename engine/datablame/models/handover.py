@@ -67,7 +67,7 @@ def from_arguments(model: Any, companions: Companions, settings: ModelSettings, 
 
 
 def _rates(given: Any, count: int, usual: float) -> list[float]:
-    rates = [usual] * count if given is None else np.ravel(given).tolist()
+    rates = [usual] * count if given is None else np.ravel(np.array(given, dtype=object)).tolist()
     rates = rates * count if len(rates) == 1 and count else rates
     if len(rates) != count or not all(isinstance(rate, Real) and 0 < float(rate) < math.inf for rate in rates):
         raise OptionError(
