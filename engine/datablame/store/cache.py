@@ -2,8 +2,12 @@
 
 An entry is an `.npz` file of plain arrays, so reading one runs no code, and its digest exposes a damaged
 one. The cache only ever saves time: an entry that cannot be read or written is computed again.
+
+The folder is listed only when it is full. Until then a tally file grows by one byte for each block written, which
+any number of processes can do at once without a lock.
 """
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,6 +25,9 @@ Entry = dict[str, NDArray[Any]]
 
 DEFAULT_LIMIT_MB = 4000
 _SEAL = "digest of the rest"
+_BLOCK_BYTES = 4096
+_KEPT_SHARE = 0.9
+"""How much of its limit a full cache is trimmed to, which leaves room for many writes."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,8 @@ class Cache:
             with suppress(OSError):
                 with replacing(self._path(key), durable=False) as stream:
                     np.savez(stream, allow_pickle=False, **entry, **{_SEAL: digest(entry)})
-                _trim(limit())
+                    written = stream.tell()
+                _count(written)
         return entry
 
     def _path(self, key: object) -> Path:
@@ -77,19 +85,39 @@ def size() -> int:
 def clear() -> None:
     for path in cache_folder().glob("*.npz"):
         path.unlink(missing_ok=True)
+    _tally().unlink(missing_ok=True)
+
+
+def _tally() -> Path:
+    return cache_folder() / "tally"
+
+
+def _blocks(size: int) -> int:
+    return math.ceil(size / _BLOCK_BYTES)
+
+
+def _count(written: int) -> None:
+    """Add an entry's bytes to the tally, and trim a cache that is full or has no tally yet."""
+    with _tally().open("ab") as tally:
+        is_new = tally.tell() == 0
+        tally.write(bytes(_blocks(written)))
+        is_full = tally.tell() * _BLOCK_BYTES > limit()
+    if is_new or is_full:
+        _trim(_KEPT_SHARE * limit())
 
 
 def _trim(most: float) -> None:
+    """Remove the least recently used entries beyond `most` bytes, and set the tally to what is left."""
     entries = []
-    for item in os.scandir(cache_folder()):
+    for path in cache_folder().glob("*.npz"):
         with suppress(FileNotFoundError):  # Another process may be trimming too.
-            status = item.stat()
-            if item.name.endswith(".npz"):
-                entries.append((status.st_mtime, status.st_size, item.path))
+            status = path.stat()
+            entries.append((status.st_mtime, _blocks(status.st_size), path))
     sweep(cache_folder())
-    excess = sum(size for _, size, _ in entries) - most
-    for _, size, path in sorted(entries):
-        if excess <= 0:
+    held = sum(blocks for _, blocks, _ in entries)
+    for _, blocks, path in sorted(entries):
+        if held * _BLOCK_BYTES <= most:
             break
-        Path(path).unlink(missing_ok=True)
-        excess -= size
+        path.unlink(missing_ok=True)
+        held -= blocks
+    _tally().write_bytes(bytes(held))

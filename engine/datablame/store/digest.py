@@ -2,28 +2,74 @@
 
 Pickles will not do: they record object identity, and they name a function without its code, so an edited
 notebook function would be served the old function's results.
+
+An object's digest is made from those of its parts, and each object is visited once, however many others refer to
+it. So the time taken is in proportion to the memory that the value can reach.
 """
 
 import dataclasses
 import hashlib
-import sys
+import secrets
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from datablame.store import source_code
+
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "torch")
+_PLAIN = {type(None), bool, int, float, complex, str}
+_MAX_DEPTH = 20_000
+"""Only an object that makes up new parts as it is taken apart goes deeper."""
+
+
+@dataclasses.dataclass
+class _Visit:
+    value: object
+    remaining: Iterator[Any]
+    state: Any = dataclasses.field(default_factory=hashlib.sha256)
+    part_digests: list[bytes] | None = None
+    """Those of parts that have no order, which are sorted at the end."""
+
+    def add(self, token: bytes) -> None:
+        if self.part_digests is None:
+            self.state.update(token)
+        else:
+            self.part_digests.append(token)
+
+    def finish(self) -> bytes:
+        self.state.update(b"".join(sorted(self.part_digests or ())))
+        return b"#" + bytes(self.state.digest())
 
 
 def digest(*values: object) -> str:
-    hasher = _Hasher()
-    hasher.add(values)
-    return hasher.state.hexdigest()[:32]
+    """32 hexadecimal digits. A value without an end gets random ones, so that it never meets another's results."""
+    path = [_Visit(values, map(_by_name, values))]
+    # Each object is kept beside its token, so that no later one takes its id.
+    known: dict[int, tuple[object, bytes]] = {}
+    while len(path) <= _MAX_DEPTH:
+        visit = path[-1]
+        for part in visit.remaining:
+            if (token := _plain_token(part)) is not None:
+                visit.add(token)
+            elif id(part) in known:
+                visit.add(known[id(part)][1])
+            else:
+                known[id(part)] = part, _token(f"cycle {len(path)}")
+                path.append(_visit(part))
+                break
+        else:
+            token = path.pop().finish()
+            if not path:
+                return token[1:17].hex()
+            known[id(visit.value)] = visit.value, token
+            path[-1].add(token)
+    return secrets.token_hex(16)
 
 
 @cache
@@ -33,128 +79,103 @@ def code_version() -> str:
     return digest([path.read_bytes() for path in sources], [metadata.version(name) for name in _LIBRARIES])
 
 
-class _Hasher:
-    def __init__(self) -> None:
-        self.state = hashlib.sha256()
-        self._open: list[int] = []
-
-    def add(self, value: Any) -> None:
-        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
-            value = value.item()
-        if value is None or isinstance(value, bool | int | float | complex | str | np.dtype):
-            self._tag(repr(value))
-        elif isinstance(value, bytes | bytearray):
-            self._tag(f"bytes {len(value)}")
-            self.state.update(value)
-        elif id(value) in self._open:
-            self._tag(f"cycle {self._open.index(id(value))}")
-        else:
-            self._open.append(id(value))
-            self._add_compound(value)
-            self._open.pop()
-
-    def _tag(self, text: str) -> None:
-        self.state.update(f"{len(text)}:{text}".encode(errors="surrogatepass"))
-
-    def _add_compound(self, value: Any) -> None:
-        if isinstance(value, list | tuple):
-            self._tag(f"sequence {len(value)}")
-            for item in value:
-                self.add(item)
-        elif isinstance(value, dict):
-            self.add(("mapping", sorted(value.items(), key=lambda item: digest(item[0]))))
-        elif isinstance(value, set | frozenset):
-            self.add(("set", sorted(map(digest, value))))
-        elif isinstance(value, np.ndarray):
-            self._add_array(value)
-        elif isinstance(value, pd.DataFrame):
-            self.add(("frame", value.columns.tolist(), value.index, [column.array for _, column in value.items()]))
-        elif isinstance(value, pd.Series):
-            self.add(("series", value.name, value.index, value.array))
-        elif isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
-            self._add_column(value)
-        elif sparse.issparse(value):
-            rows = value.tocsr()
-            self.add(("sparse", rows.shape, rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)))
-        elif isinstance(value, FunctionType | type | ModuleType | CodeType):
-            self._add_code(value)
-        elif dataclasses.is_dataclass(value):
-            self.add(
-                (type(value), [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare])
-            )
-        elif isinstance(value, np.ufunc):
-            self._tag(value.__name__)
-        else:
-            self._add_object(value)
-
-    def _add_array(self, array: np.ndarray[Any, Any]) -> None:
-        self._tag(f"array {array.shape}")
-        if array.dtype.names:  # Field by field, since the padding between them is arbitrary.
-            self.add([array[name] for name in array.dtype.names])
-        elif array.dtype.kind in "OUT":
-            self.add(array.ravel().tolist())
-        else:
-            self._tag(array.dtype.str)
-            self.state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-
-    def _add_column(self, column: Any) -> None:
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            categories = pd.Categorical(column)
-            self.add(("categories", categories.codes, categories.categories, categories.ordered))
-        elif column.dtype.kind in "biufmM" and (array := np.asarray(column)).dtype.kind != "O":
-            self._add_array(array)
-        else:
-            try:
-                codes, distinct = column.factorize()
-            except TypeError:  # Cells that are lists or arrays.
-                codes, distinct = None, column
-            self.add((codes, list(distinct)))
-
-    def _add_code(self, value: FunctionType | type | ModuleType | CodeType) -> None:
-        if isinstance(value, CodeType):
-            self.add((value.co_code, value.co_consts, value.co_names))
-        elif isinstance(value, ModuleType):
-            self._tag(value.__name__)
-        elif _is_installed(value.__module__) and "<" not in value.__qualname__:
-            package = sys.modules.get(value.__module__.partition(".")[0])
-            self._tag(f"{value.__module__}.{value.__qualname__} {getattr(package, '__version__', '')}")
-        elif isinstance(value, type):
-            own = {name: getattr(item, "__func__", getattr(item, "fget", item)) for name, item in vars(value).items()}
-            plain = (FunctionType, int, float, str, tuple)
-            kept = {
-                k: v for k, v in own.items() if isinstance(v, FunctionType) or (isinstance(v, plain) and k[0] != "_")
-            }
-            self.add((value.__name__, value.__bases__, kept))
-        else:
-            used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            installed = _is_installed(value.__module__)
-            self.add((value.__code__, value.__defaults__, value.__kwdefaults__, cells, None if installed else used))
-
-    def _add_object(self, value: Any) -> None:
-        if type(value).__module__.partition(".")[0] == "torch" and hasattr(value, "detach"):
-            tensor = value.detach().cpu()
-            self.add((tensor.float() if tensor.element_size() == 2 else tensor).numpy())
-            return
-        try:
-            recipe = value.__reduce_ex__(4)
-        except Exception:  # A lock, a file or a handle: nothing that a result depends on.
-            recipe = type(value).__qualname__
-        if isinstance(recipe, str):
-            self._tag(recipe)
-        else:
-            self.add((type(value), recipe[1:3], [list(items) for items in recipe[3:5] if items is not None]))
+def _visit(value: object) -> _Visit:
+    try:
+        parts = _parts(value)
+    except Exception:  # Any object can be met here. One that cannot be read is like no other.
+        parts = [secrets.token_hex(16)]
+    return _Visit(value, iter(parts), part_digests=[] if type(value) in (set, frozenset) else None)
 
 
-def _names(code: CodeType) -> set[str]:
-    nested = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return set(code.co_names).union(*nested)
+def _token(text: str) -> bytes:
+    return f"{len(text)}:{text}".encode(errors="surrogatepass")
 
 
-def _is_installed(module: str | None) -> bool:
-    """Whether a name stands for the code: true of libraries, and not of what a user is still editing."""
-    package = (module or "").partition(".")[0]
-    if package == "datablame" or package in sys.stdlib_module_names:
-        return True
-    location = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package != "__main__" and ("site-packages" in location or "dist-packages" in location)
+def _plain_token(value: Any) -> bytes | None:
+    """The bytes that stand for a value without parts, or None for any other."""
+    if type(value) in _PLAIN or isinstance(value, np.dtype):
+        return _token(repr(value))
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        return _token(repr(value.item()))
+    if isinstance(value, bytes | bytearray | memoryview):
+        return b"$" + hashlib.sha256(value).digest()
+    return None
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """What a value is made of, after a word for its kind."""
+    if type(value) in (list, tuple):
+        return ["sequence", *value]
+    if type(value) in (set, frozenset):
+        return ["set", *value]
+    if type(value) is dict:
+        return ["mapping", *value, *value.values()]
+    if isinstance(value, np.ndarray):
+        return _array_parts(value)
+    if isinstance(value, pd.DataFrame):
+        return "frame", value.columns.tolist(), value.index, [column.array for _, column in value.items()]
+    if isinstance(value, pd.Series):
+        return "series", value.name, value.index, value.array
+    if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        return _column_parts(value)
+    if sparse.issparse(value):
+        rows = value.tocsr()
+        return "sparse", rows.shape, rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+    if isinstance(value, source_code.KINDS):
+        return "code", *source_code.parts(value)
+    if any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__):
+        return _tensor_parts(value)
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("datablame."):
+        names = [field.name for field in dataclasses.fields(value) if field.compare]
+        return type(value), [_by_name(getattr(value, name)) for name in names]
+    return _object_parts(value)
+
+
+def _array_parts(array: np.ndarray[Any, Any]) -> Iterable[Any]:
+    if array.dtype.names:  # Field by field, since the padding between them is arbitrary.
+        return "records", [array[name] for name in array.dtype.names]
+    if array.dtype.kind in "OUT":
+        return "cells", array.shape, array.ravel().tolist()
+    return "array", array.shape, array.dtype.str, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _column_parts(column: Any) -> Iterable[Any]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categories = pd.Categorical(column)
+        return "categories", categories.codes, categories.categories, categories.ordered
+    if column.dtype.kind in "biufmM" and (array := np.asarray(column)).dtype.kind != "O":
+        return _array_parts(array)
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:  # Cells that are lists or arrays.
+        codes, distinct = None, column
+    return "column", codes, list(distinct)
+
+
+def _tensor_parts(tensor: Any) -> Iterable[Any]:
+    """With whether it is trained, since only trained parameters count in a gradient."""
+    if tensor.is_meta:
+        return "tensor", tuple(tensor.shape)
+    values = tensor.detach().cpu().to_dense()
+    if values.is_quantized:
+        values = values.dequantize()
+    if values.is_floating_point() and values.element_size() < 4:
+        values = values.float()
+    return "tensor", tensor.requires_grad and tensor.is_leaf, *_array_parts(values.numpy(force=True))
+
+
+def _object_parts(value: Any) -> Iterable[Any]:
+    """Its class, and what a copy of it would be made from."""
+    try:
+        recipe = value.__reduce_ex__(4)
+    except Exception:  # It refuses to be pickled. A lock or a handle has no attributes, and other objects do.
+        return type(value), _by_name(getattr(value, "__dict__", None))
+    if isinstance(recipe, str):  # Only a name, as for a built-in function or a function behind `functools.cache`.
+        return recipe, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)
+    state = _by_name(recipe[2]) if len(recipe) > 2 else None
+    return type(value), recipe[1], state, [list(items) for items in recipe[3:5] if items is not None]
+
+
+def _by_name(state: Any) -> Any:
+    """Attributes or keyword arguments in the order of their names. In any other dictionary the order counts."""
+    return sorted(state.items(), key=lambda item: str(item[0])) if type(state) is dict else state
