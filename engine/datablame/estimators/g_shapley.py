@@ -3,6 +3,7 @@
     score = mean over orderings of ℓ*(θ before the row's step) − ℓ*(θ after it)
 
 Each ordering starts from fresh weights. The rate is chosen by the training loss after one pass, never by the targets.
+Unless a rate is given, a pass over numbers starts at the labels' mean, and a linear model's steps are whitened.
 
 Unit: share of the total loss drop over one pass. That depends on the order, so it is not the Shapley value of the
 real model. Ghorbani and Zou, "Data Shapley", 2019.
@@ -11,7 +12,7 @@ real model. Ghorbani and Zou, "Data Shapley", 2019.
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +23,12 @@ from datablame.models.capabilities import GRADIENTS
 from datablame.progress import expect
 from datablame.results import Unit
 
+if TYPE_CHECKING:
+    from datablame.models.nets.one_pass import Steps
+
 _TOGETHER = 20
+_QUICK_ENOUGH = 0.7
+"""The share of the model's fit that a quarter of a pass should reach."""
 
 
 @dataclass(frozen=True)
@@ -45,18 +51,12 @@ def _scores(problem: Problem, options: Options, own: bool) -> Scores:
         of.shares,
     )
 
-    def choose() -> dict[str, float]:
-        expect("Choosing a learning rate", 1e-3 * min(count, 2000))
-        return {"lr": one_pass.best_rate(network, seed)}
-
-    rate = options.lr or float(problem.cache.remember("one-pass rate", choose)["lr"])
+    steps, note = _steps(problem, options)
 
     def work(number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, number])
         orders = np.stack([random.permutation(count) for _ in range(_TOGETHER)])
-        losses = one_pass.losses_along(
-            network, orders, random.integers(2**31, size=_TOGETHER).tolist(), np.full(_TOGETHER, rate), rows, labels
-        )
+        losses = one_pass.losses_along(steps, orders, random.integers(2**31, size=_TOGETHER).tolist(), rows, labels)
         gains = np.stack(
             [
                 orderings.kept(before - after, joined, keeps, shares)
@@ -68,7 +68,7 @@ def _scores(problem: Problem, options: Options, own: bool) -> Scores:
 
     bank = Bank(
         problem,
-        ("one pass", of.key, rate),
+        ("one pass", of.key, options.lr),
         lambda: work,
         "Training along random orderings",
         _block_seconds(problem, len(labels)),
@@ -76,7 +76,40 @@ def _scores(problem: Problem, options: Options, own: bool) -> Scores:
     )
     blocks = bank.blocks(-(-options.permutations // _TOGETHER), options.seconds)
     scores = orderings.averaged(problem, of, blocks, options.permutations, None, np.ones(count))
-    return replace(scores, notes=[*scores.notes, f"The learning rate is {rate:.2g}."])
+    warnings = scores.warnings + _slow_pass_warnings(steps, seed)
+    return replace(scores, warnings=warnings, notes=[*scores.notes, note])
+
+
+def _steps(problem: Problem, options: Options) -> tuple["Steps", str]:
+    """How a pass moves, and a sentence that says so."""
+    from datablame.models.nets import one_pass
+
+    network = problem.model.get(GRADIENTS)
+    if options.lr is not None:
+        return one_pass.Plain(network, options.lr), f"The learning rate is {options.lr:.2g}."
+    is_regression = network.loss.kind == "squared"
+    if is_regression and network.is_convex:
+        return one_pass.Whitened(network), "Each pass starts from the labels' mean, with steps scaled by the curvature."
+
+    def choose() -> dict[str, float]:
+        expect("Choosing a learning rate", 1e-3 * min(len(problem.train), 2000))
+        return {"lr": one_pass.best_rate(network, problem.seed)}
+
+    rate = float(problem.cache.remember("one-pass rate", choose)["lr"])
+    return one_pass.Plain(network, rate, centred=is_regression), f"The learning rate is {rate:.2g}."
+
+
+def _slow_pass_warnings(steps: "Steps", seed: int) -> list[str]:
+    from datablame.models.nets import one_pass
+
+    if isinstance(steps, one_pass.Whitened) or steps.network.loss.kind != "squared":
+        return []
+    if one_pass.progress_by_quarter(steps, seed) >= _QUICK_ENOUGH:
+        return []
+    return [
+        "One pass learns this model slowly, so a row whose label overshoots can score as helpful; use "
+        "influence-function to look for wrong labels."
+    ]
 
 
 def _block_seconds(problem: Problem, judged: int) -> float:
