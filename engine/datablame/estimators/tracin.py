@@ -50,6 +50,8 @@ def pairwise(problem: Problem, options: Options) -> Scores:
 
 
 def own(problem: Problem, options: Options) -> Scores:
+    from datablame.models.nets import scoring
+
     training = problem.model.get(TRAINING)
     if options.normalise:
         raise OptionError("Normalised, every row's influence on itself is the same; leave normalise out.")
@@ -62,7 +64,7 @@ def own(problem: Problem, options: Options) -> Scores:
     ):
         for rows in network.parts(len(total)):
             as_target, as_row = network.own_gradients(network.train[rows])
-            total[rows] += rate * as_target.inner(as_row).cpu().numpy()
+            total[rows] += rate * scoring.as_array(as_target.inner(as_row))
     return Scores(total, [] if training.given_checkpoints else training.twin_notes())
 
 

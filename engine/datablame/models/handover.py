@@ -79,6 +79,8 @@ def _rates(given: Any, count: int, usual: float) -> list[float]:
 def _opened(given: Any, trust: bool) -> files.Loaded:
     if isinstance(given, str | os.PathLike):
         return files.load(Path(given).expanduser(), trust)
+    if files.is_net(given):  # It is copied as it becomes the study's network.
+        return files.Loaded(given)
     try:
         # If the caller fits their model again later, this study must not change under its cached results.
         return files.Loaded(copy.deepcopy(given))

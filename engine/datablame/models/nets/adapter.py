@@ -6,14 +6,15 @@ from functools import cache as once
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from datablame.data.rows import Dataset, Expectations, Task
 from datablame.errors import ModelError
 from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, REFIT, TRAINING, Model, Size
-from datablame.models.nets import binding, weights
+from datablame.models.nets import binding, checking, weights
 from datablame.models.nets.last_layer import LastLayer
-from datablame.models.nets.network import Batch, Network
+from datablame.models.nets.network import LOCK, Batch, Network
 from datablame.models.nets.refitting import NetRefit
 from datablame.models.nets.training import Training
 from datablame.models.recipe import Recipe
@@ -27,9 +28,15 @@ _CHECKED_ROWS = 1000
 
 def expectations(parts: Parts, known: Expectations, data: Dataset, task: Task | None, device: object) -> Expectations:
     """A module does not say what it predicts, but its outputs on a few rows do."""
-    rows = data.train.take(np.arange(min(3, len(data.train))))
-    module, sample = binding.prepared(parts.head, binding.encoding(parts.steps)(rows), device)
-    outputs = module(sample).shape[1]
+    encode, has_pictures = binding.encoding(parts.steps), "picture" in data.media.values()
+    inputs = encode(data.train.take(np.arange(min(3, len(data.train)))) if has_pictures else data.train)
+    module, sample = binding.prepared(parts.head, inputs, device)
+    with LOCK:
+        if not has_pictures:
+            checking.require_usable_cells(module, data.train, inputs, "training")
+            checking.require_usable_cells(module, data.targets, encode(data.targets), "test")
+        with torch.no_grad():
+            outputs = module(sample).shape[1]
     if outputs > 1:
         if data.task == "regression" and (data.train.labels % 1).any():
             raise ModelError(f"The network has {outputs} outputs and the label is a number; give one with one output.")
@@ -73,7 +80,7 @@ def adapt(
 
     def check() -> list[str]:
         last.embed(data.train)  # Pages ask for the last layer's cost, so its features should be at hand.
-        return [] if refit else _check(network)
+        return _ending_warnings(network) + ([] if refit else _check(network))
 
     offers: dict[Any, Any] = {
         REFIT: lambda: NetRefit(training),
@@ -92,6 +99,27 @@ def adapt(
     return Model(
         name, "log loss" if data.task == "classification" else "squared error", network, check, offers, size, reseeded
     )
+
+
+def _ending_warnings(network: Network) -> list[str]:
+    ending = network.module.ending
+    if ending.returns == "a sigmoid for each class":
+        return [
+            "The network ends in a sigmoid for each class. Its classes are kept, but its probabilities and loss are "
+            "taken from a softmax of the same logits."
+        ]
+    if ending.returns == "logits" or ending.squash is not None:
+        return []
+    logits = network.outputs(network.train)
+    losses = network.loss.value(logits, network.tensor(network.train.labels))
+    limits = torch.finfo(logits.dtype)
+    worst = -np.log(limits.eps if logits.shape[1] == 1 else limits.tiny)
+    if not (lost := int((losses > worst - 1).sum())):
+        return []
+    return [
+        f"The network gives the labels of {lost:,} training rows a probability that rounds to 0, so these confident "
+        "mistakes have no gradient and score 0; give a network that returns logits."
+    ]
 
 
 def _check(network: Network) -> list[str]:

@@ -12,7 +12,7 @@ from torch import nn
 
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, first_line, listing
-from datablame.models.nets import layout, preparing, tracing
+from datablame.models.nets import checking, layout, padding, preparing, tracing, weights
 from datablame.models.nets.network import LOCK, Batch, Network
 from datablame.models.nets.run import state_of
 from datablame.models.scikit.inputs import rejected
@@ -22,6 +22,8 @@ from datablame.numerics.net_losses import NetLoss
 from datablame.store.cache import Cache
 
 Encode = Callable[[Rows], Matrix]
+
+_SAMPLE_ROWS = 7
 
 
 def encoding(steps: tuple[Any, ...]) -> Encode:
@@ -48,9 +50,11 @@ def encoding(steps: tuple[Any, ...]) -> Encode:
 
 def prepared(net: nn.Module, inputs: Matrix, device: object) -> tuple[preparing.Prepared, torch.Tensor]:
     """A private copy of the module that takes these rows, and a few of them."""
-    sample = torch.tensor(dense(inputs[:3])).to(preparing.choose_device(device))
+    weights.require_finite(net.state_dict(), {name for name, _ in net.named_parameters()}, "The network")
+    positions = np.unique(np.linspace(0, inputs.shape[0] - 1, _SAMPLE_ROWS).astype(np.intp))
+    sample = torch.tensor(dense(inputs[positions])).to(preparing.choose_device(device))
     with LOCK:
-        return preparing.prepare(net, sample, sample.device), sample
+        return preparing.prepare(net, sample, padding.token(net, inputs)), sample
 
 
 def bind(
@@ -66,7 +70,8 @@ def bind(
     try:
         with LOCK:
             if classes:
-                preparing.expose_logits(module, sample)
+                module.ending = preparing.find_ending(module, sample)
+            checking.require_own_predictions(net, module, sample)
             state = state_of(module)
             layers = tracing.verified(module, layout.candidates(module), state, sample)
             outputs, activations, products = _measured(module, sample[:1])
@@ -78,8 +83,9 @@ def bind(
     return Network(module, layers, state, loss, encode, train, cache, activations, products, label_transform=transform)
 
 
-def with_decay(network: Network, weights: float, biases: float) -> Network:
-    return replace(network, decay={name: biases if name.endswith("bias") else weights for name in network.layout.names})
+def with_decay(network: Network, on_weights: float, on_biases: float) -> Network:
+    decay = {name: on_biases if name.endswith("bias") else on_weights for name in network.layout.names}
+    return replace(network, decay=decay)
 
 
 def _measured(module: nn.Module, row: torch.Tensor) -> tuple[int, int, int]:
@@ -90,11 +96,13 @@ def _measured(module: nn.Module, row: torch.Tensor) -> tuple[int, int, int]:
         nonlocal activations, products
         made = output[0] if isinstance(output, tuple) else output
         if isinstance(made, torch.Tensor):
-            weights = [tensor for tensor in part.parameters(recurse=False) if tensor.ndim > 1]
-            positions = max(1, made.numel() // len(weights[0])) if weights and not isinstance(part, nn.Embedding) else 1
-            patches = positions * weights[0][0].numel() if isinstance(part, nn.Conv2d) and weights else 0
+            matrices = [tensor for tensor in part.parameters(recurse=False) if tensor.ndim > 1]
+            positions = (
+                max(1, made.numel() // len(matrices[0])) if matrices and not isinstance(part, nn.Embedding) else 1
+            )
+            patches = positions * matrices[0][0].numel() if isinstance(part, nn.Conv2d) and matrices else 0
             activations += made.numel() + patches
-            products += positions * sum(tensor.numel() for tensor in weights)
+            products += positions * sum(tensor.numel() for tensor in matrices)
 
     hooks = [part.register_forward_hook(count) for part in module.modules()]
     with torch.no_grad():

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datablame.models.nets.network import LOCK, Network
+from datablame.models.nets.network import LOCK, Network, finite
 from datablame.models.nets.tracing import Trace
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.row_gradients import Full, Outer, RowGradients, split
@@ -67,7 +67,7 @@ def exact(network: Network, seed: int) -> Spectrum:
             for root in roots:
                 rows = trace.gradients(root).flat().double()
                 matrix.addmm_(rows.T, rows)
-        values, vectors = torch.linalg.eigh(matrix)
+        values, vectors = torch.linalg.eigh(finite(matrix))
         return {"values": values.clamp(min=0).cpu().numpy(), "vectors": vectors.cpu().numpy()}
 
     stored = network.cache.remember("exact curvature", compute)
@@ -102,7 +102,7 @@ def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
                 add(f"inputs {place}", trace.factors[layer.name] * root_weights[:, None, None])
                 add(f"outputs {place}", torch.cat([found[layer.name] for found in gradients]))
     expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
-    sides = {name: torch.linalg.eigh(matrix)[1].to(network.theta.dtype) for name, matrix in covariances.items()}
+    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
     bases = [(sides.get(f"outputs {place}"), sides.get(f"inputs {place}")) for place in range(len(layers))]
     # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
     values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])

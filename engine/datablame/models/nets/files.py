@@ -1,6 +1,5 @@
 """PyTorch's files. Without trust, only tensors, plain data and stock layers are loaded."""
 
-import copy
 import io
 import pickle
 import zipfile
@@ -14,6 +13,7 @@ from torch import nn
 
 from datablame.errors import HOW_TO_TRUST, Error, ModelError, TrustError, first_line, listing
 from datablame.models.nets import weights
+from datablame.models.nets.copying import copied
 from datablame.models.nets.exported import Exported
 from datablame.models.nets.network import LOCK
 
@@ -88,17 +88,18 @@ def dumps_if_safe(net: nn.Module) -> bytes | None:
 
 
 def as_network(saved: Any, architecture: Any, activation: str | None, trust: bool) -> nn.Module:
+    """A module of the study's own, which no later change by the caller reaches."""
     if architecture is None:
-        return saved if isinstance(saved, nn.Module) else weights.mlp(weights.tensors_in(saved), activation)
+        return copied(saved) if isinstance(saved, nn.Module) else weights.mlp(weights.tensors_in(saved), activation)
     tensors = weights.tensors_in(saved)
     if isinstance(architecture, nn.Module):
-        return weights.loaded_into(copy.deepcopy(architecture), tensors)
+        return weights.loaded_into(copied(architecture), tensors)
     path = Path(str(architecture)).expanduser()
     if not path.is_file():
         raise ModelError(f"There is no file at {path}; give the architecture as a module or as the path of a model.py.")
     if not trust:
         raise TrustError(f"{path.name} is code; if you know where it came from, {HOW_TO_TRUST}.")
-    return _defined_in(path, tensors)
+    return copied(_defined_in(path, tensors))
 
 
 def _defined_in(path: Path, tensors: dict[str, torch.Tensor]) -> nn.Module:

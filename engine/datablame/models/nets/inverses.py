@@ -11,7 +11,7 @@ from torch import Tensor
 from datablame.errors import TooLargeError
 from datablame.models.nets import curvature
 from datablame.models.nets.curvature import Spectrum
-from datablame.models.nets.network import Network, Quantity
+from datablame.models.nets.network import Network, Quantity, finite
 from datablame.numerics import solvers
 from datablame.numerics.arrays import Array
 from datablame.numerics.objective import MAX_PARAMETERS
@@ -92,7 +92,7 @@ class Inverse:
                 found.append((rotated if as_target == as_row else self.spectrum.rotated(left)).inner(rotated, metric))
             else:
                 found.append((self.solve(left.flat()) * right.flat()).sum(1))
-        return torch.cat(found).cpu().double().numpy()
+        return finite(torch.cat(found)).cpu().double().numpy()
 
     def seconds(self, vectors: int) -> float:
         rows = min(len(self.network.train), _LISSA_ROWS) if self.solver == "lissa" else len(self.network.train) / 4

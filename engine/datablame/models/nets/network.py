@@ -20,7 +20,7 @@ from datablame.errors import ModelError
 from datablame.models.capabilities import Predictions
 from datablame.models.nets.layout import Layout, State
 from datablame.models.nets.preparing import Prepared
-from datablame.models.nets.tracing import Trace
+from datablame.models.nets.tracing import Trace, without_cudnn
 from datablame.models.scikit.parts import LabelTransform, quietly
 from datablame.numerics import arrays
 from datablame.numerics.arrays import Array, Matrix
@@ -188,7 +188,7 @@ class Network:
         batch = self.train if batch is None else batch
         total = torch.zeros_like(vectors)
         for part in self.parts(len(batch), len(vectors) * self.activations):
-            with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            with LOCK, torch.enable_grad(), without_cudnn():
                 theta = self.theta.detach().requires_grad_()
                 outputs = self.forward(self.tensor(batch.inputs[part]), self.layout.tensors(theta))
                 # Jᵀu is linear in u, so its derivative in u gives J v without forward-mode differentiation.
@@ -205,6 +205,16 @@ class Network:
 
     def dot_seconds(self, pairs: float, factored: bool) -> float:
         return pairs * (self.layout.cells_per_row if factored else self.layout.size) / arrays.FLOPS
+
+
+def finite(values: Tensor) -> Tensor:
+    """The values, unless they have overflowed or come from a gradient that does not exist."""
+    if not values.isfinite().all():
+        raise ModelError(
+            "The network's gradients are not finite on some rows; look for very large features, and for a square root, "
+            "logarithm or division at 0 in its forward."
+        )
+    return values
 
 
 def pull_back(output: Tensor, inputs: list[Tensor], vectors: Tensor) -> list[Tensor]:

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn.utils import parametrize
 
 from datablame.models.nets.layout import State
 from datablame.models.nets.network import LOCK, Network
@@ -136,15 +137,23 @@ def fresh_state(network: Network, seed: int) -> State:
     with seeded(seed, torch.device("cpu")), torch.no_grad():
         module = copy.deepcopy(network.module).cpu()
         for prefix, part in module.named_modules():
-            own = [tensor for name, tensor in part.named_parameters(prefix, recurse=False) if name in trained]
-            reset = getattr(part, "reset_parameters", getattr(part, "_reset_parameters", None))
-            if reset is not None and (own or not list(part.parameters())):
-                reset()
-            else:
-                for tensor in own:
-                    if tensor.ndim > 1:
-                        nn.init.kaiming_uniform_(tensor, a=math.sqrt(5))
+            _redraw(part, [tensor for name, tensor in part.named_parameters(prefix, recurse=False) if name in trained])
     return {name: tensor.to(network.theta.device) for name, tensor in state_of(module).items()}
+
+
+def _redraw(part: nn.Module, trained: list[nn.Parameter]) -> None:
+    """A matrix that the layer's own method misses, as it does those behind `weight_norm`, is drawn as a linear one."""
+    if isinstance(part, parametrize.ParametrizationList):
+        if trained and (weight := part()).ndim > 1:
+            part.right_inverse(nn.init.kaiming_uniform_(torch.empty_like(weight), a=math.sqrt(5)))
+        return
+    matrices = [tensor.fill_(math.nan) for tensor in trained if tensor.ndim > 1]
+    reset = getattr(part, "reset_parameters", getattr(part, "_reset_parameters", None))
+    if reset is not None and (trained or not list(part.parameters())):
+        reset()
+    for matrix in matrices:
+        if matrix.isnan().any():
+            nn.init.kaiming_uniform_(matrix, a=math.sqrt(5))
 
 
 def state_of(module: nn.Module) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from datablame.models.nets.curvature import Spectrum, transposed
 from datablame.models.nets.inverses import Inverse
-from datablame.models.nets.network import Batch, Network, Quantity
+from datablame.models.nets.network import Batch, Network, Quantity, finite
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import Full, Outer, RowGradients, joined, split
 from datablame.progress import track
@@ -136,4 +136,4 @@ def step_sums(network: Network, targets: Batch | None, shares: Array | None, ste
 
 
 def as_array(values: Tensor) -> Array:
-    return np.asarray(values.cpu().double().numpy())
+    return np.asarray(finite(values).cpu().double().numpy())

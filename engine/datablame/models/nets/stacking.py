@@ -73,10 +73,21 @@ def _alone(run: Run) -> State:
 def _plain_layers(network: Network) -> list[nn.Module] | None:
     net = network.module.net
     layers = [layer for layer in (net if type(net) is nn.Sequential else [net]) if type(layer) is not nn.Flatten]
+    ending = network.module.ending
+    if ending.returns != "logits":
+        if ending.squash is None or type(layers[-1]) not in (nn.Sigmoid, nn.Softmax, nn.LogSoftmax):
+            return None
+        layers.pop()
     linear = [layer for layer in layers if type(layer) is nn.Linear]
-    plain = all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers) and network.module.ending == "logits"
+    plain = all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers) and not any(
+        map(_has_hooks, net.modules())
+    )
     trained = [layer.outer for layer in network.layout.layers] == [True] * len(linear)
     return layers if plain and trained else None
+
+
+def _has_hooks(layer: nn.Module) -> bool:
+    return bool(layer._forward_hooks or layer._forward_pre_hooks)
 
 
 def _padded_batches(runs: Sequence[Run]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -70,7 +70,7 @@ class Trace:
                 return dict(vmap(grad(pulled), (None, 0, 0))(free, self._inputs, wrt_outputs))
             self._module.defeats_vmap = True  # type: ignore[assignment]
         free = {name: value.detach().requires_grad_() for name, value in free.items()}
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):  # cuDNN has no backward pass in eval mode.
+        with torch.enable_grad(), without_cudnn():
             rows = [
                 torch.autograd.grad(pulled(free, row, wrt), list(free.values()), materialize_grads=True)
                 for row, wrt in zip(self._inputs, wrt_outputs, strict=True)
@@ -79,17 +79,31 @@ class Trace:
 
 
 @contextmanager
+def without_cudnn() -> Iterator[None]:
+    """cuDNN's recurrent layers have no backward pass in evaluation mode, and no second derivative.
+
+    `cudnn.flags` will not do: it reads the older TF32 switch, which raises once `fp32_precision` has been set.
+    """
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
+
+
+@contextmanager
 def recording(parts: dict[str, nn.Module]) -> Iterator[dict[str, list[tuple[Tensor, Tensor]]]]:
     """The input and output of every call of these modules, in the order of their first calls."""
     calls: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
 
-    def note(name: str, _: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        calls[name].append((arguments[0].detach(), output if output.requires_grad else output.requires_grad_()))
+    def note(name: str, _: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor], output: Tensor) -> Tensor:
+        inputs = args[0] if args else kwargs["input"]
+        calls[name].append((inputs.detach(), output if output.requires_grad else output.requires_grad_()))
         return output.clone()  # An in-place activation must not overwrite the tensor that is kept.
 
     with ExitStack() as hooks:
         for name, part in parts.items():
-            hooks.enter_context(part.register_forward_hook(partial(note, name)))
+            hooks.enter_context(part.register_forward_hook(partial(note, name), with_kwargs=True))
         yield calls
 
 
@@ -100,7 +114,7 @@ def verified(module: nn.Module, hoped: Layout, state: State, inputs: Tensor) -> 
     """
     parts = {layer.name: module.get_submodule(layer.name) for layer in hoped.layers if layer.hooked}
     free = {name: state[name].detach().requires_grad_() for name in hoped.names}
-    with torch.enable_grad(), recording(parts) as calls, torch.backends.cudnn.flags(enabled=False):
+    with torch.enable_grad(), recording(parts) as calls, without_cudnn():
         outputs = functional_call(module, {**state, **free}, (inputs,))
         pulled = outputs[-1] @ torch.linspace(1, 2, outputs.shape[1]).to(outputs)
     once = {

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from datablame.models.nets.network import Network, pull_back
+from datablame.models.nets.network import LOCK, Network, pull_back
 from datablame.models.nets.run import Run
 from datablame.models.nets.scoring import Step
+from datablame.models.nets.tracing import without_cudnn
 from datablame.progress import track
 
 
@@ -18,7 +19,7 @@ def exact(run: Run, wrt_end: Tensor, seconds: float) -> Tensor:
     scores = wrt_end.new_zeros((len(wrt_end), len(run.network.train)))
     for before, after in track(run.backwards(), "Walking the training run backwards", seconds, len(run.batches)):
         rows = run.batches[before.number]
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        with LOCK, torch.enable_grad(), without_cudnn():
             theta, shares = before.theta.detach().requires_grad_(), wrt_end.new_ones(len(rows), requires_grad=True)
             gradient = torch.autograd.grad(run.batch_loss(before, theta, shares)[0], theta, create_graph=True)[0]
         whole = gradient.detach().addcmul(run.decay, before.theta)

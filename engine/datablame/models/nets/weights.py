@@ -1,7 +1,7 @@
 """Bare weights: the MLP that their shapes imply, and fitting them into a module that is given."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -99,6 +99,20 @@ def _renamed(tensors: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> Mappin
     return tensors
 
 
+def require_finite(tensors: Mapping[str, Any], parameters: Container[str], owner: str) -> None:
+    """A buffer may be infinite, as a causal mask is, but nothing may be NaN."""
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor) or tensor.is_sparse:
+            continue
+        if nn.parameter.is_lazy(tensor) or tensor.is_meta:
+            raise ModelError(f"{owner} has no values for {name!r}; give one that is trained, or load its weights.")
+        if tensor.isnan().any() or (name in parameters and tensor.isinf().any()):
+            raise ModelError(
+                f"{owner} has NaN or infinite values in {name!r}, as after training that diverged; give the weights "
+                "from before that, or train again with a lower rate."
+            )
+
+
 def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
     """A checkpoint under the network's own names."""
     own = net.state_dict()
@@ -107,6 +121,7 @@ def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
         tensors = mlp(tensors, "none").state_dict()
     if {name: tensor.shape for name, tensor in tensors.items()} != {name: tensor.shape for name, tensor in own.items()}:
         raise ModelError("A checkpoint has other layers or shapes than the network; give checkpoints of this network.")
+    require_finite(tensors, dict(net.named_parameters()), "A checkpoint")
     return {
         name: (tensor.float() if tensor.element_size() == 2 else tensor).detach().cpu().numpy().copy()
         for name, tensor in tensors.items()
