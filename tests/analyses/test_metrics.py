@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 from sklearn import dummy, metrics
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, Ridge, TweedieRegressor
+from sklearn.svm import SVC
+from xgboost import XGBClassifier
 
 from datablame import Study
 from tests import made
@@ -36,3 +39,43 @@ def test_number_metrics_equal_scikit_learns_with_weights():
     for name, model in fitted.items():
         scores = (metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score)
         np.testing.assert_allclose(table[name], [score(y, model.predict(x), sample_weight=weights) for score in scores])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model",
+    [RandomForestClassifier(3, random_state=0), XGBClassifier(n_estimators=3, learning_rate=30)],
+    ids=["forest", "single precision"],
+)
+def test_log_loss_equals_scikit_learns_where_the_right_class_gets_no_chance(model):
+    train, (x, y) = made.problem(3, tests=60)
+    chances = model.fit(*train).predict_proba(x)
+    assert chances[np.arange(60), y].min() < 1e-9
+    study = Study(model, train, (x, y))
+    found = [study.metrics().loc["log loss", "model"], study.predictions()["loss"].mean()]
+    assert found == pytest.approx([metrics.log_loss(y, chances)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "power"),
+    [(PoissonRegressor(), "Poisson", 1), (GammaRegressor(), "gamma", 2), (TweedieRegressor(power=1.4), "Tweedie", 1.4)],
+)
+def test_deviances_equal_scikit_learns(model, name, power):
+    train, (x, y) = made.problem("positive")
+    found = Study(model.fit(*train), train, (x, y)).metrics().loc[f"{name} deviance", "model"]
+    assert found == pytest.approx(metrics.mean_tweedie_deviance(y, model.predict(x), power=power))
+
+
+def test_hinge_loss_is_called_so_only_where_it_is_scikit_learns():
+    train, (x, y) = made.problem(2)
+    model = SVC().fit(*train)
+    found = Study(model, train, (x, y)).metrics().loc["hinge loss", "model"]
+    assert found == pytest.approx(metrics.hinge_loss(y, model.decision_function(x)))
+    train, test = made.problem(3)
+    assert Study(SVC().fit(*train), train, test).metrics().index[-1] == "one-vs-rest hinge loss"
+
+
+def test_r2_of_targets_with_one_label_equals_scikit_learns():
+    train, (x, y) = made.problem("numbers")
+    model, same = Ridge().fit(*train), np.ones_like(y)
+    assert Study(model, train, (x, same)).metrics().loc["R²", "model"] == metrics.r2_score(same, model.predict(x))

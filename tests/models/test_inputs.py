@@ -10,7 +10,7 @@ from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from datablame import OptionError, Study
@@ -114,3 +114,47 @@ def test_the_default_model_leaves_out_text_that_names_each_row_and_bins_can_be_s
 def test_values_in_place_of_a_column_name_are_refused():
     with pytest.raises(OptionError, match="name of a column"):
         Study(None, table(), weight=np.ones(200))
+
+
+def calendar(frame):
+    """Reads only what is typed as a date, as table encoders do."""
+    dates = frame.select_dtypes(["datetime", "datetimetz"])
+    parts = pd.DataFrame(0.0, frame.index, ["day", "hour"])
+    for name in dates:
+        parts += np.c_[dates[name].dt.day, dates[name].dt.hour]
+    return parts
+
+
+@pytest.mark.parametrize(
+    ("encoder", "zone", "layout"),
+    [
+        (OneHotEncoder(handle_unknown="ignore"), None, None),
+        (FunctionTransformer(calendar), None, None),
+        (FunctionTransformer(calendar), None, "%d/%m/%Y %H:%M"),
+        (FunctionTransformer(calendar), "Asia/Tokyo", None),
+        (FunctionTransformer(calendar), "Europe/Paris", None),
+    ],
+)
+def test_dates_reach_the_model_as_dates_and_dates_that_it_knows_as_text_stay_text(encoder, zone, layout, tmp_path):
+    random = np.random.default_rng(0)
+    moments = pd.date_range("2024-03-01 01:00", periods=12, freq="127h", tz=zone)
+    x = pd.DataFrame(
+        {"when": moments[random.integers(12, size=80)], "batch": random.choice(["2020-01-05", "2020-02-20"], 80)}
+    )
+    y = x["when"].dt.day + x["when"].dt.hour + 9.0 * (x["batch"] == "2020-01-05")
+    encode = make_column_transformer((encoder, ["when"]), (OneHotEncoder(handle_unknown="ignore"), ["batch"]))
+    model = make_pipeline(encode, Ridge()).fit(x, y)
+    early = x[x["when"].dt.day <= 12].head(3)  # Their days could be months.
+    for name, rows in (("train", x), ("test", early)):
+        rows.assign(y=y).to_csv(tmp_path / f"{name}.csv", index=False, date_format=layout)
+    study = Study(model, tmp_path / "train.csv", tmp_path / "test.csv", label="y")
+    np.testing.assert_allclose(study.predictions()["predicted"], model.predict(early))
+    assert study.warnings == []
+
+
+def test_a_table_of_dates_reaches_a_model_that_knows_them_as_text():
+    x = pd.DataFrame({"when": np.tile(["2020-01-05", "2020-02-20", "2020-03-21"], 10)})
+    y = pd.Series(np.tile([1.0, 5.0, 2.0], 10))
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(x, y)
+    study = Study(model, (x.astype("datetime64[s]"), y))
+    np.testing.assert_allclose(study.predictions()["predicted"], model.predict(x))

@@ -4,9 +4,18 @@ import pytest
 import skops.io
 from sklearn import linear_model as lm
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, TunedThresholdClassifierCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVR
@@ -115,3 +124,88 @@ def test_a_target_encoder_with_no_seed_raises_no_alarm_and_leaks_no_label():
     )
     assert study.warnings == []
     assert abs(study.parameter_change([0]).attrs["theta"]["shop"]) < 0.5  # Frozen, the encoder earns about 7.
+
+
+def test_a_threshold_decides_the_classes_of_the_model_and_of_its_refits(handed):
+    (x, y), test = made.problem(2, tests=60)
+    model = FixedThresholdClassifier(lm.LogisticRegression(), threshold=0.85).fit(x, y)
+    study = Study(handed(model), (x, y), test)
+    assert model.score(*test) != model.estimator_.score(*test)
+    assert study.metrics().loc["accuracy", "model"] == pytest.approx(model.score(*test))
+    after = study.what_if(drop=range(10))["predicted_after"]
+    np.testing.assert_array_equal(after, clone(model).fit(x[10:], y[10:]).predict(test[0]))
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda frozen: FixedThresholdClassifier(frozen, threshold=0.8),
+        lambda frozen: TunedThresholdClassifierCV(frozen, cv="prefit", refit=False, thresholds=4),
+        lambda frozen: CalibratedClassifierCV(frozen, cv=2),
+        lambda frozen: VotingClassifier([("old", frozen), ("new", GaussianNB(var_smoothing=1))], voting="soft"),
+        lambda frozen: FixedThresholdClassifier(make_pipeline("passthrough", frozen), threshold=0.8),
+    ],
+    ids=["fixed threshold", "tuned threshold", "calibration", "vote", "within a pipeline"],
+)
+def test_a_frozen_model_inside_another_is_retrained(around):
+    (x, y), test = made.problem(2, rows=14)
+
+    def fitted(x, y):
+        return around(FrozenEstimator(GaussianNB().fit(x, y))).fit(x, y)
+
+    model, fewer = fitted(x, y), fitted(x[1:], y[1:])
+    scores = Study(model, (x, y), test).influence("loo")
+    assert scores.warnings == []
+    np.testing.assert_allclose(
+        scores.values[:, 0], refits.usual_loss(fewer, *test) - refits.usual_loss(model, *test), atol=1e-6
+    )
+    afresh = Study(model, (x[1:], y[1:]), test, refit=True).predictions()
+    np.testing.assert_allclose(afresh["loss"], refits.usual_loss(fewer, *test), atol=1e-6)
+
+
+def test_a_calibration_on_other_rows_than_its_frozen_model_is_named():
+    train, test = made.problem(2, tests=30)
+    model = CalibratedClassifierCV(FrozenEstimator(GaussianNB().fit(*train)), cv=2).fit(*test)
+    assert "its frozen GaussianNB and what is wrapped around that" in Study(model, train).warnings[0]
+
+
+class CautiousPipeline(Pipeline):
+    def predict(self, x):
+        return (self.predict_proba(x)[:, 1] > 0.9).astype(int)
+
+
+def test_a_wrapper_with_a_predict_of_its_own_is_not_taken_apart():
+    train, test = made.problem(2, tests=60)
+    model = CautiousPipeline([("scale", StandardScaler()), ("model", lm.LogisticRegression())]).fit(*train)
+    study = Study(model, train, test)
+    np.testing.assert_array_equal(study.predictions()["predicted"], model.predict(test[0]))
+    assert study.warnings == []
+
+
+def test_a_refit_on_other_rows_fits_the_transformer_of_the_label_again():
+    (x, y), test = made.problem("positive")
+    model = TransformedTargetRegressor(SVR(), transformer=StandardScaler()).fit(x, y)
+    found = Study(model, (x[20:], y[20:]), test, refit=True).predictions()
+    np.testing.assert_allclose(found["predicted"], clone(model).fit(x[20:], y[20:]).predict(test[0]))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingClassifier(max_iter=3, class_weight="balanced"),
+        HistGradientBoostingClassifier(max_iter=3, class_weight={0: 1, 1: 5}),
+        RandomForestClassifier(3, class_weight="balanced", random_state=0),
+        RandomForestClassifier(3, class_weight="balanced_subsample", random_state=0),
+        ExtraTreesClassifier(3, class_weight="balanced", max_depth=3, random_state=0),
+        lm.Perceptron(class_weight="balanced"),
+    ],
+    ids=str,
+)
+def test_class_weights_beside_row_weights_and_named_classes_are_reproduced(model):
+    train, test = (
+        frame.assign(y=frame["y"].map({0: "no", 1: "yes"}), w=1 + 4 * frame["y"] * (frame.index % 2))
+        for frame in made.frames(2, rows=80)
+    )
+    model.fit(train[["f0", "f1", "f2"]], train["y"], sample_weight=train["w"])
+    scores = Study(model, train, test, label="y", weight="w").influence("downsampling", models=10)
+    assert scores.warnings == []

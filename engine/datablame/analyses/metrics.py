@@ -1,13 +1,17 @@
 """How good the model is on the targets, beside a model that always gives the same answer."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from sklearn import metrics
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models import constant
 from datablame.models.capabilities import Model, Predictions
-from datablame.numerics.losses import log_loss
+from datablame.numerics.arrays import Array
 
 
 def compare(model: Model, data: Dataset, predictions: Predictions) -> pd.DataFrame:
@@ -21,23 +25,29 @@ def compare(model: Model, data: Dataset, predictions: Predictions) -> pd.DataFra
 
 
 def _metrics(data: Dataset, predictions: Predictions) -> dict[str, float]:
-    labels, weights = data.targets.labels, data.targets.weights
-
-    def mean(values: object) -> float:
-        return float(np.average(np.asarray(values), weights=weights))
-
+    """scikit-learn's own figures, by name."""
+    labels, values, probabilities = data.targets.labels, predictions.values, predictions.probabilities
+    scorers: dict[str, tuple[Callable[..., float], Array]]
     if data.task == "regression":
-        errors, spread = predictions.values - labels, mean((labels - mean(labels)) ** 2)
-        explained = 1 - mean(errors**2) / spread if spread else np.nan
-        return {"RMSE": mean(errors**2) ** 0.5, "MAE": mean(np.abs(errors)), "R²": explained}
-    right, totals = predictions.values == labels, np.bincount(labels, weights)
-    recalls = np.bincount(labels, weights * right)[totals > 0] / totals[totals > 0]
-    metrics = {"accuracy": mean(right), "balanced accuracy": float(recalls.mean())}
-    if (probabilities := predictions.probabilities) is not None:
-        metrics["log loss"] = mean(log_loss(probabilities, labels))
-        if len(data.classes) == len(recalls) == 2:
-            metrics["ROC AUC"] = float(roc_auc_score(labels, probabilities[:, 1], sample_weight=weights))
-    return metrics
+        scorers = {
+            "RMSE": (metrics.root_mean_squared_error, values),
+            "MAE": (metrics.mean_absolute_error, values),
+            "R²": (metrics.r2_score, values),
+        }
+    else:
+        scorers = {
+            "accuracy": (metrics.accuracy_score, values),
+            "balanced accuracy": (metrics.balanced_accuracy_score, values),
+        }
+    if probabilities is not None:
+        scorers["log loss"] = (partial(metrics.log_loss, labels=range(len(data.classes))), probabilities.clip(0, 1))
+        if len(data.classes) == len(np.unique(labels[data.targets.weights > 0])) == 2:
+            scorers["ROC AUC"] = (metrics.roc_auc_score, probabilities[:, 1])
+    with warnings.catch_warnings(action="ignore"):  # It remarks on classes that the targets lack.
+        return {
+            name: float(scorer(labels, predicted, sample_weight=data.targets.weights))
+            for name, (scorer, predicted) in scorers.items()
+        }
 
 
 def prediction_table(data: Dataset, rows: Rows, predictions: Predictions) -> pd.DataFrame:
@@ -45,5 +55,5 @@ def prediction_table(data: Dataset, rows: Rows, predictions: Predictions) -> pd.
     if data.task == "classification":
         columns = {name: data.classes[places] for name, places in columns.items()}
     if predictions.probabilities is not None:
-        columns["confidence"] = predictions.probabilities.max(axis=1)
+        columns["confidence"] = predictions.probabilities[np.arange(len(rows)), predictions.values]
     return pd.DataFrame({**columns, "loss": predictions.losses}, index=rows.ids)

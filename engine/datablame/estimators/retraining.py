@@ -36,23 +36,19 @@ def seconds(problem: Problem, fits: float, budget: float | None = None) -> float
 
 
 def reproduction(problem: Problem) -> list[str]:
-    """A warning if a refit on all rows is not the user's model."""
-    refit, targets = problem.model.get(REFIT), problem.data.targets
+    """A warning if a refit on all rows is not the user's model, in its outputs or in the classes that it predicts."""
+    refit, both = problem.model.get(REFIT), problem.data.both
 
     def compare() -> dict[str, Any]:
         expect("Refitting on all rows", refit.seconds())
-        rows = targets.take(np.arange(min(len(targets), 2000)))
-        again, given = refit.fit(problem.train).predict(rows).outputs, problem.model.predictor.predict(rows).outputs
-        if np.sqrt(np.mean((again - given) ** 2)) <= 0.02 * np.std(given) + 1e-9:
-            return {}
-        return {"gap": agreement.in_words(again, given)}
+        rows = both.take(np.unique(np.linspace(0, len(both) - 1, 2000).astype(np.intp)))
+        gap = agreement.gap(refit.fit(problem.train).predict(rows), problem.model.predictor.predict(rows))
+        return {"gap": gap}
 
     gap = problem.cache.remember("reproduction", compare).get("gap")
-    return (
-        []
-        if gap is None
-        else [f"Retraining does not reproduce the model exactly, so this describes {refit.name}: {gap}."]
-    )
+    if gap is None:
+        return []
+    return [f"Retraining does not reproduce the model exactly, so this describes {refit.name}: {gap}."]
 
 
 def failures(failed: int, fits: int) -> list[str]:

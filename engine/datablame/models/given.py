@@ -17,7 +17,7 @@ from datablame.models import files
 from datablame.models.capabilities import REFIT, Model, Predictor
 from datablame.models.image_input import ImageInput, PictureStep
 from datablame.models.recipe import Recipe
-from datablame.models.scikit import adapter, defaults, inputs
+from datablame.models.scikit import adapter, defaults, forms, inputs
 from datablame.models.scikit.judging import Fitted, judge_for
 from datablame.models.scikit.parts import Parts, quietly, take_apart
 from datablame.models.scikit.refitting import fit_from_scratch, fitted_afresh
@@ -80,6 +80,11 @@ class GivenModel:
         step = PictureStep.for_network(self.settings.image_input, self.model, features.iloc[:50, 0].tolist())
         return replace(self._parts, steps=(step, *self._parts.steps))
 
+    def _bound(self, data: Dataset) -> Parts:
+        """The parts of a model that is no network, ready to take the study's rows."""
+        whole = take_apart(self.model, self.preprocessor, self.settings.label_transform, unwrap=False)
+        return forms.bound_to(self._parts_for(data), whole, data.train)
+
     @property
     def is_net(self) -> bool:
         return files.is_net(self.model) if self.model is not None else self.settings.default_model == "mlp"
@@ -102,7 +107,7 @@ class GivenModel:
         if self.expects is None:
             return None
         if not self.is_net:
-            inputs.bound_to(self._parts_for(data), data.train)
+            self._bound(data)
             return None
         from datablame.models.nets import adapter as nets
 
@@ -139,7 +144,7 @@ class GivenModel:
         if self.model is not None and self.is_net:
             return model.get(REFIT).fit(data.train, other_seed)
         if self.model is not None:
-            parts = inputs.bound_to(self._parts, data.given)
+            parts = self._bound(replace(data, train=data.given))
             return fit_from_scratch(parts, judge_for(parts), data.train, seed, reseed=other_seed is not None)
         if self.is_net:
             untrained = replace(self, trained=None, encoder=None)
@@ -168,6 +173,6 @@ class GivenModel:
             return nets.adapt(
                 nets.bind(parts, data, recipe, cache, self.device), data, recipe, self.checkpoints, seed, refit
             )
-        parts = take_apart(self.trained) if self.model is None else inputs.bound_to(self._parts, data.train)
+        parts = take_apart(self.trained) if self.model is None else self._bound(data)
         parts = fitted_afresh(parts, judge_for(parts), data.train, seed) if refit else parts
         return adapter.adapt(parts, data, seed, cache, self.is_fitted_here, recipe, self.device)

@@ -39,7 +39,7 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE,
 )
-_LIGHTGBM_OUTSIDE = re.compile(r"(?i)file|forced|machine|^(fs|mlist|nodes|workers)$|[\s=]")
+LIGHTGBM_OUTSIDE = re.compile(r"(?i)file|forced|machine|^(fs|mlist|nodes|workers)$|[\s=]")
 
 
 @cache
@@ -75,7 +75,7 @@ def reaches_outside(model: Any) -> str | None:
             return "memory"
         if type(part).__module__.startswith("lightgbm") and hasattr(part, "get_params"):
             for name, value in part.get_params().items():
-                if value and _LIGHTGBM_OUTSIDE.search(name):
+                if value and LIGHTGBM_OUTSIDE.search(name):
                     return str(name)
     return None
 

@@ -13,7 +13,7 @@ import numpy as np
 from datablame.numerics.arrays import Array
 
 SMALLEST_PROBABILITY = 1e-6
-"""Where a model gives a class no chance at all, its log loss is taken at this probability."""
+"""Models fitted on subsets are judged with no probability below this, so that one fit cannot swamp a score."""
 
 
 class Measure(Protocol):
@@ -161,8 +161,9 @@ def one_vs_rest_log_loss(z: Array, y: Array) -> Array:
 
 
 def log_loss(probabilities: Array, y: Array) -> Array:
-    chosen = probabilities[np.arange(len(y)), y]
-    return np.asarray(-np.log(np.maximum(chosen, SMALLEST_PROBABILITY)), dtype=np.float64)
+    """Each row's, with the probability kept above the machine epsilon of its type, as scikit-learn keeps it."""
+    chosen = np.maximum(probabilities[np.arange(len(y)), y], np.finfo(probabilities.dtype).eps)
+    return np.asarray(-np.log(chosen, dtype=np.float64))
 
 
 def softmax(z: Array) -> Array:

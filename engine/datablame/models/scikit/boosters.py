@@ -5,13 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+LOGITS_CUT_AT_ZERO = "error@0.000"
+"""The `eval_metric` of an estimator made from a bare booster of logits. XGBClassifier itself cuts them at 0.5."""
+
+_LIBRARIES = ("lightgbm", "xgboost", "catboost")
+
 
 def library(head: Any) -> str:
     return str(type(head).__module__.partition(".")[0])
 
 
 def is_boosted(head: Any) -> bool:
-    return library(head) in ("lightgbm", "xgboost", "catboost") or "GradientBoosting" in type(head).__name__
+    return library(head) in _LIBRARIES or "GradientBoosting" in type(head).__name__
 
 
 def category_places(head: Any) -> list[int]:
@@ -33,6 +38,30 @@ def wants_category_dtype(head: Any) -> bool:
     return library(head) == "xgboost" or getattr(head, "categorical_features", None) == "from_dtype"
 
 
+def gives_logits(head: Any) -> bool:
+    """Whether what the head calls the probability of the second class is its logit."""
+    return getattr(head, "objective", None) == "binary:logitraw"
+
+
+def predicted_classes(head: Any, features: Any) -> Any:
+    """The head's own. A bare booster of logits has none, so there it is the likelier class."""
+    if gives_logits(head) and head.eval_metric == LOGITS_CUT_AT_ZERO:
+        return (head.predict(features, output_margin=True) > 0).astype(int)
+    return head.predict(features)
+
+
+def has_default_seed(estimator: Any) -> bool:
+    """Whether it trains the same way every time even without a seed."""
+    return library(estimator) in _LIBRARIES
+
+
+def lightgbm_aliases(*names: str) -> set[str]:
+    """Every name that LightGBM takes for these settings."""
+    from lightgbm.basic import _ConfigAliases
+
+    return set(_ConfigAliases.get_by_alias(*names))
+
+
 def unfitted(head: Any) -> tuple[Any, dict[str, Any]]:
     """A copy that repeats the head's training with no validation set, and the arguments that its `fit` needs."""
     if library(head) == "catboost":  # scikit-learn cannot clone it, as it copies its list of categories.
@@ -40,14 +69,24 @@ def unfitted(head: Any) -> tuple[Any, dict[str, Any]]:
         rate = head.get_all_params()["learning_rate"]
         quiet = {"iterations": head.tree_count_, "learning_rate": rate, "verbose": False, "allow_writing_files": False}
         return type(head)(**settings | quiet), {"cat_features": category_places(head)}
-    copy = clone(head)
     if library(head) == "lightgbm":
-        stops = {name: None for name in copy.get_params() if name.startswith(("early_stopping", "n_iter_no_change"))}
-        copy.set_params(n_estimators=head.best_iteration_ or head.n_estimators, verbose=-1, **stops)
-        return copy, {"categorical_feature": category_places(head) or "auto"}
+        return _unfitted_lightgbm(head), {"categorical_feature": category_places(head) or "auto"}
+    copy = clone(head)
     if library(head) == "xgboost" and hasattr(head, "best_iteration"):
-        copy.set_params(n_estimators=head.best_iteration + 1, early_stopping_rounds=None, callbacks=None)
+        from xgboost.callback import EarlyStopping
+
+        callbacks = [callback for callback in copy.callbacks or () if not isinstance(callback, EarlyStopping)]
+        copy.set_params(n_estimators=head.best_iteration + 1, early_stopping_rounds=None, callbacks=callbacks)
     return copy, {}
+
+
+def _unfitted_lightgbm(head: Any) -> Any:
+    """An alias outranks the argument of the same meaning, so a setting is replaced under all of its names."""
+    replaced: dict[str, Any] = {"verbose": -1}
+    if head.best_iteration_:
+        replaced["n_estimators"] = head.best_iteration_
+    dropped = lightgbm_aliases("early_stopping_round", *replaced)
+    return type(head)(**{name: value for name, value in head.get_params().items() if name not in dropped} | replaced)
 
 
 _CATBOOST_OWN = {

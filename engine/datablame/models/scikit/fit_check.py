@@ -22,6 +22,7 @@ from datablame.errors import DataError, Error
 from datablame.models.capabilities import Predictions
 from datablame.models.linear_head import LinearHead
 from datablame.models.scikit import linear, objectives
+from datablame.models.scikit.blueprint import frozen_models
 from datablame.models.scikit.boosters import library
 from datablame.models.scikit.judging import Fitted
 from datablame.models.scikit.parts import LABEL_TRANSFORMS, quietly
@@ -226,6 +227,8 @@ def _other_rows(fitted: Fitted, data: Dataset) -> str:
         cause = f"it was fitted on {count:,} rows and there are {len(data.train):,} here"
     if library(fitted.parts.head) == "xgboost":
         cause += ", or its hyperparameters were lost with its file (set hyperparameters= to give them)"
+    if frozen := sorted({type(model).__name__ for model in frozen_models(fitted.parts.head).values()}):
+        cause += f", or its frozen {frozen[0]} and what is wrapped around that were fitted on different rows"
     marks = [name for name, column in data.train.table.items() if name != data.label and _marks_split(column)]
     split = f"set split={marks[0]!r}" if marks else "name a split column that marks them"
     return f"{cause}; give exactly its training rows, {split}, or set {_REFIT}."

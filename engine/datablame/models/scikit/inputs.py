@@ -1,6 +1,6 @@
-"""What a fitted estimator expects of its input, and getting a study's rows into that form."""
+"""What a fitted estimator expects of its input."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,15 +13,11 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from datablame.data.rows import Expectations, Rows, Task, take
-from datablame.data.text_cells import as_dates, is_text
+from datablame.data.rows import Expectations, Task
 from datablame.errors import Error, ModelError, first_line
 from datablame.models import walking
 from datablame.models.scikit import boosters
-from datablame.models.scikit.parts import Parts, quietly
-from datablame.numerics.arrays import dense
-
-_TRIAL_ROWS = 500
+from datablame.models.scikit.parts import Parts
 
 
 def expectations(parts: Parts) -> Expectations:
@@ -41,24 +37,24 @@ def of_features(parts: Parts) -> Expectations:
     }
     return Expectations(
         None,
-        columns=_column_names(first),
+        columns=column_names(first),
         unused=frozenset(
             name for branch, names in _branches(first) if isinstance(branch, str) and branch == "drop" for name in names
         ),
         width=getattr(first, "n_features_in_", None) or None,
         categories=frozenset(categories),
         text_columns=_text_columns(parts),
-        takes_text=_takes_text(first),
+        takes_text=takes_text(first),
     )
 
 
-def _takes_text(step: Any) -> bool:
+def takes_text(step: Any) -> bool:
     return not isinstance(step, ColumnTransformer) and any(hasattr(one, "build_analyzer") for one in inside(step))
 
 
 def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
     """The branches of a ColumnTransformer that knows its columns' names, each with its own."""
-    if isinstance(step, ColumnTransformer) and hasattr(step, "transformers_") and (columns := _column_names(step)):
+    if isinstance(step, ColumnTransformer) and hasattr(step, "transformers_") and (columns := column_names(step)):
         for name, branch, _ in step.transformers_:
             yield branch, [columns[place] for place in step._transformer_to_input_indices.get(name, ())]
 
@@ -66,7 +62,7 @@ def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
 def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
     found: dict[Hashable, list[str]] = {}
     for part, _ in walking.objects(parts):
-        for branch, names in [(part, _column_names(part) or []), *_branches(part)]:
+        for branch, names in [(part, column_names(part) or []), *_branches(part)]:
             for step in inside(branch) if branch is not part else [part]:
                 if names and len(categories := getattr(step, "categories_", ())) == len(names):
                     found |= {
@@ -95,7 +91,7 @@ def _task(head: Any) -> Task:
     return "classification" if hasattr(head, "classes_") else "regression"
 
 
-def _column_names(step: Any) -> list[Hashable] | None:
+def column_names(step: Any) -> list[Hashable] | None:
     names = getattr(step, "feature_names_in_", None)
     made_up = names is not None and boosters.library(step) == "lightgbm" and names[0] == "Column_0"
     return None if names is None or made_up else [str(name) for name in names]
@@ -114,29 +110,6 @@ def inside(step: Any) -> Iterator[Any]:
             yield from inside(child)
 
 
-def bound_to(parts: Parts, train: Rows) -> Parts:
-    """These parts behind a first step that puts the study's features in a form that they accept.
-
-    A file does not say whether the model wants its dates parsed or its text as categories, so each form is
-    tried on a few rows.
-    """
-    count = _TRIAL_ROWS if isinstance(train.features, pd.DataFrame) else 10
-    trial = take(train.features, np.unique(np.linspace(0, len(train) - 1, count).astype(np.intp)))
-    failures = []
-    for form in _forms(parts, train.features):
-        bound = parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps))
-        try:
-            with quietly():
-                predicted = np.asarray(parts.head.predict(bound.transform(trial)))
-        except Exception as error:  # The user's own code runs here.
-            failures.append(error)
-            continue
-        if predicted.size != trial.shape[0]:
-            raise ModelError("The model predicts several numbers for each row; give a model with one label.")
-        return bound
-    raise rejected(failures[0]) from failures[0]
-
-
 def rejected(error: Exception) -> Error:
     if isinstance(error, Error):
         return error
@@ -146,44 +119,6 @@ def rejected(error: Exception) -> Error:
     )
 
 
-def _forms(parts: Parts, features: Any) -> list[Callable[[Any], Any] | None]:
-    names = _column_names(parts.first)
-    if not isinstance(features, pd.DataFrame):
-        return [None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
-    if _takes_text(parts.first):
-        return [lambda frame: frame.iloc[:, 0].fillna("")]
-    text = [name for name in features if is_text(features[name])]
-    forms: list[Callable[[Any], Any] | None] = [None, _with_dates, _as_categories(features, text)]
-    if (
-        not parts.steps
-        and boosters.wants_category_dtype(parts.head)
-        and (places := boosters.category_places(parts.head))
-    ):
-        forms.insert(0, _as_categories(features, features.columns[places]))
-    return forms if names is not None else [*forms, lambda frame: frame.to_numpy()]
-
-
-def _as_categories(features: pd.DataFrame, names: Iterable[Hashable]) -> Callable[[Any], Any]:
-    """Every subset of the rows gets the training rows' categories, so that their codes stay the same."""
-    known = {name: features[name].astype("category").cat.categories for name in names}
-
-    def convert(frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame.copy()
-        for name, categories in known.items():
-            frame[name] = frame[name].astype("category").cat.set_categories(categories)
-        return frame
-
-    return convert
-
-
-def _with_dates(frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.copy()
-    for name in frame:
-        if is_text(frame[name]) and (dates := as_dates(frame[name])) is not None:
-            frame[name] = dates
-    return frame
-
-
 def feature_names(parts: Parts, features: Any, width: int) -> list[str]:
     """The names of the columns that reach the head, or x0, x1, … where a step hides them."""
     names = [str(name) for name in features.columns] if isinstance(features, pd.DataFrame) else None
@@ -191,10 +126,10 @@ def feature_names(parts: Parts, features: Any, width: int) -> list[str]:
         if isinstance(step, FunctionTransformer) and step.feature_names_out is None:
             continue
         try:
-            names = list(step.get_feature_names_out(_column_names(step) or names))
+            names = list(step.get_feature_names_out(column_names(step) or names))
         except (AttributeError, ValueError, TypeError):
             names = None
-    names = _column_names(parts.head) or names  # type: ignore[assignment]
+    names = column_names(parts.head) or names  # type: ignore[assignment]
     if names is None or len(names) != width:
         return [f"x{place}" for place in range(width)]
     short = [str(name).rpartition("__")[2] for name in names]

@@ -2,52 +2,43 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
 from datablame.errors import ModelError, OptionError, choices
+from datablame.models.scikit import boosters
 from datablame.models.scikit.boosters import library
+from datablame.models.skops_files import LIGHTGBM_OUTSIDE
 
 SUFFIXES = (".json", ".ubj", ".txt", ".model")
 
 LOST = {
     "xgboost": (
-        "An XGBoost file does not record its hyperparameters, so retraining assumes the defaults; if they were "
-        "others, set hyperparameters=."
+        "An XGBoost file does not record the hyperparameters of its trees, so retraining assumes the defaults; if "
+        "they were others, set hyperparameters=."
     ),
     "lightgbm": "A LightGBM file does not record class_weight; if it had one, set hyperparameters=.",
 }
-_XGBOOST = {
-    "learning_rate": float,
-    "max_depth": int,
-    "reg_lambda": float,
-    "reg_alpha": float,
-    "gamma": float,
-    "min_child_weight": float,
-    "subsample": float,
-    "colsample_bytree": float,
-    "max_bin": int,
-    "max_leaves": int,
-    "grow_policy": str,
+_UNSUPPORTED = re.compile(r"rank:|survival:|lambdarank|rank_xendcg")
+
+_XGBOOST_NAMES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "seed": "random_state",
+    "min_split_loss": "gamma",
 }
-_LIGHTGBM = {
-    "boosting": "boosting_type",
-    "lambda_l1": "reg_alpha",
-    "lambda_l2": "reg_lambda",
-    "min_data_in_leaf": "min_child_samples",
-    "min_sum_hessian_in_leaf": "min_child_weight",
-    "min_gain_to_split": "min_split_gain",
-    "bagging_fraction": "subsample",
-    "bagging_freq": "subsample_freq",
-    "feature_fraction": "colsample_bytree",
-    "bin_construct_sample_cnt": "subsample_for_bin",
-}
-_LIGHTGBM_SAME = re.compile(
-    r"objective|learning_rate|num_leaves|max_depth|max_bin|cat_\w+|max_cat_\w+|min_data_per_group|is_unbalance|scale_pos_weight|boost_from_average|extra_trees|path_smooth|(bagging|feature_fraction|data_random)_seed"
+_XGBOOST_GROUPS = re.compile(r"\w+_param")
+_XGBOOST_DERIVED = {"updater_seq", "num_trees", "max_cached_hist_node", "max_row_perbatch", "debug_synchronize"}
+
+_LIGHTGBM_INCIDENTAL = re.compile(
+    r"data|valid|config|header|metric|eval_at|verbosity|tree_learner|device_type|num_threads|time_out|local_listen_port"
+    r"|\w*gpu\w*|\w+_(column|model|result)|convert_model\w*|categorical_feature|early_stopping_\w+|num_iterations"
 )
+"""The settings of a file that say where and how long it was trained, and not how."""
 
 
 def kind_of(content: bytes) -> str | None:
@@ -74,48 +65,109 @@ def as_estimator(model: Any, hyperparameters: Mapping[str, Any] | None) -> Any:
         return model
     if not isinstance(hyperparameters, Mapping | None):
         raise OptionError("hyperparameters must map names to values, such as {'max_depth': 4}.")
-    estimator = _xgboost(model) if library(model) == "xgboost" else _lightgbm(model)
-    given = {
-        {"eta": "learning_rate", "lambda": "reg_lambda", "alpha": "reg_alpha"}.get(name, name): value
-        for name, value in (hyperparameters or {}).items()
-    }
-    for name in given.keys() - estimator.get_params().keys():
-        raise OptionError(f"There is no hyperparameter {name!r}; {choices(name, estimator.get_params())}")
-    return estimator.set_params(**given)
+    return (_xgboost if library(model) == "xgboost" else _lightgbm)(model, hyperparameters or {})
 
 
-def _xgboost(booster: Any) -> Any:
+def _overridden(recorded: dict[str, Any], given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    allowed = {*recorded, *known}
+    if unknown := sorted(given.keys() - allowed):
+        raise OptionError(f"There is no hyperparameter {unknown[0]!r}; {choices(unknown[0], sorted(allowed))}")
+    return {**recorded, **given}
+
+
+def _refuse_unsupported(objective: str) -> None:
+    if _UNSUPPORTED.match(objective):
+        raise ModelError(
+            f"The objective {objective} scores rows only against each other or against censored times; give a "
+            "booster that predicts a class or a number."
+        )
+
+
+def _xgboost(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     import xgboost
 
     learner = json.loads(booster.save_config())["learner"]
-    objective, trees = learner["objective"]["name"], learner["gradient_booster"].get("tree_train_param", {})
-    estimator = (xgboost.XGBClassifier if objective.startswith(("binary", "multi")) else xgboost.XGBRegressor)()
-    estimator.load_model(booster.save_raw())
-    settings = {name: kind(trees[name]) for name, kind in _XGBOOST.items() if name in trees}
-    vars(estimator).update(
-        settings,
-        n_estimators=booster.num_boosted_rounds(),
-        base_score=None,
-        enable_categorical="c" in (booster.feature_types or ()),
-    )
+    objective = learner["objective"]["name"]
+    _refuse_unsupported(objective)
+    kind = xgboost.XGBClassifier if objective.startswith(("binary", "multi")) else xgboost.XGBRegressor
+    if booster.attr("scikit_learn") is None:
+        # The estimator would stop at the best round, and the booster's own `predict` uses them all.
+        booster.set_attr(best_iteration=None, best_score=None)
+    booster.set_attr(scikit_learn=None)
+    loaded = kind()
+    loaded.load_model(booster.save_raw())
+
+    recorded = dict(_xgboost_settings(learner["gradient_booster"])) | dict(_xgboost_settings(learner["objective"]))
+    recorded |= {
+        "objective": objective,
+        "booster": loaded.booster,
+        "n_estimators": booster.num_boosted_rounds(),
+        "random_state": int(learner["generic_param"]["seed"]),
+        "multi_strategy": learner["learner_train_param"]["multi_strategy"],
+        "enable_categorical": loaded.enable_categorical,
+        "feature_types": loaded.feature_types if loaded.enable_categorical else None,
+    }
+    if loaded.booster != "gblinear":  # It follows from tree_method there.
+        recorded.pop("updater")
+    if learner["learner_model_param"]["boost_from_average"] == "0":
+        recorded["base_score"] = np.squeeze(loaded.base_score).tolist()
+    if objective == "binary:logitraw":
+        recorded["eval_metric"] = boosters.LOGITS_CUT_AT_ZERO
+    if objective == "multi:softprob" and loaded.n_classes_ == 2:
+        recorded["objective"] = "multi:softmax"  # It trains alike, and XGBClassifier mistakes the other for two labels.
+        loaded.get_booster().set_param("objective", "multi:softmax")
+    given = {_XGBOOST_NAMES.get(name, name): value for name, value in hyperparameters.items()}
+    estimator = kind(**_overridden(recorded, given, loaded.get_params()))
+    vars(estimator).update({name: value for name, value in vars(loaded).items() if name in ("_Booster", "n_classes_")})
     return estimator
 
 
-def _lightgbm(booster: Any) -> Any:
+def _xgboost_settings(config: Any) -> Iterator[tuple[str, Any]]:
+    """Every setting in a part of a booster's configuration, under the estimator's name for it."""
+    if isinstance(config, list):
+        for part in config:
+            yield from _xgboost_settings(part)
+    elif isinstance(config, dict):
+        for group, part in config.items():
+            if not _XGBOOST_GROUPS.fullmatch(group):
+                yield from _xgboost_settings(part)
+                continue
+            for name, text in part.items():
+                if name not in _XGBOOST_DERIVED and text not in ("", "()"):
+                    yield _XGBOOST_NAMES.get(name, name), _number_or_text(text)
+
+
+def _number_or_text(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    return value if isinstance(value, int | float) else text
+
+
+def _lightgbm(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=booster.model_to_string())  # This fills in every setting.
     stored = booster.params
     if "objective" not in stored:
         raise ModelError("The LightGBM model does not record its settings; save it again with a newer LightGBM.")
-    settings = {
-        _LIGHTGBM.get(name, name): value
-        for name, value in stored.items()
-        if name in _LIGHTGBM or _LIGHTGBM_SAME.fullmatch(name)
-    }
+    _refuse_unsupported(stored["objective"])
     classes = np.arange(2 if stored["objective"] == "binary" else stored["num_class"])
     kind = lightgbm.LGBMClassifier if len(classes) > 1 else lightgbm.LGBMRegressor
-    estimator, width = kind(n_estimators=booster.current_iteration(), **settings), booster.num_feature()
+    arguments = kind().get_params()
+
+    def renamed(settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Under the estimator's name for each, or else the file's."""
+        names = {alias: name for name in (*stored, *arguments) for alias in boosters.lightgbm_aliases(name)}
+        return {names.get(name, name): value for name, value in settings.items()}
+
+    recorded = renamed({name: value for name, value in stored.items() if _shapes_training(name, value)})
+    recorded["n_estimators"] = booster.current_iteration()
+    if len(classes) != 2 or stored["objective"] == "binary":  # The estimator counts the classes itself.
+        del recorded["num_class"]
+    given = renamed(hyperparameters)
+    estimator, width = kind(**_overridden(recorded, given, arguments)), booster.num_feature()
     vars(estimator).update(
         _Booster=booster,
         _n_features=width,
@@ -128,3 +180,9 @@ def _lightgbm(booster: Any) -> Any:
     if len(classes) > 1:
         vars(estimator).update(_le=LabelEncoder().fit(classes), _classes=classes, _n_classes=len(classes))
     return estimator
+
+
+def _shapes_training(name: str, value: Any) -> bool:
+    """A file is not trusted, so nothing that could name another file or a machine is taken from it."""
+    smuggles = isinstance(value, str) and re.search(r"[\s=]", value)
+    return not (_LIGHTGBM_INCIDENTAL.fullmatch(name) or LIGHTGBM_OUTSIDE.search(name) or smuggles)

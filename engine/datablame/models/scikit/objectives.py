@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model, svm
+from sklearn import ensemble, linear_model, svm
 from sklearn.utils.class_weight import compute_class_weight
 
 from datablame.numerics import losses
@@ -22,7 +22,12 @@ _SGD_LOSSES: dict[str, losses.Loss] = {
     "modified_huber": losses.MODIFIED_HUBER,
 }
 _GLM_POWERS = {linear_model.PoissonRegressor: 1.0, linear_model.GammaRegressor: 2.0}
-_BALANCED_BY_WEIGHT = (linear_model.LogisticRegression, svm.LinearSVC)
+_BALANCED_BY_WEIGHT = (
+    linear_model.LogisticRegression,
+    svm.LinearSVC,
+    ensemble.RandomForestClassifier,
+    ensemble.ExtraTreesClassifier,
+)
 
 
 @dataclass(frozen=True)
@@ -120,13 +125,19 @@ def class_weights(head: Any, labels: Array, weights: Array) -> Array | None:
     """The weight that the head gave each class, by position."""
     setting = getattr(head, "class_weight", None)
     if isinstance(setting, dict):
-        return np.array([setting.get(name, 1.0) for name in head.classes_.tolist()], dtype=float)
+        return np.array([setting.get(name, 1.0) for name in class_weight_keys(head, head.classes_)], dtype=float)
     if setting != "balanced":
         return None
     present, balanced = np.unique(labels), np.ones(len(head.classes_))
     by = weights if isinstance(head, _BALANCED_BY_WEIGHT) else None
     balanced[present] = compute_class_weight("balanced", classes=present, y=labels, sample_weight=by)
     return balanced
+
+
+def class_weight_keys(head: Any, classes: Array) -> list[Any]:
+    """What the head's `class_weight` calls these classes. Histogram boosting numbers them before it looks."""
+    numbered = isinstance(head, ensemble.HistGradientBoostingClassifier)
+    return list(range(len(classes))) if numbered else list(np.asarray(classes).tolist())
 
 
 def has_intercept(head: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -24,6 +25,19 @@ class LabelTransform:
     name: str
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
+    transformer: Any = None
+    """The fitted transformer behind both, if there is one."""
+
+    @classmethod
+    def of(cls, name: str, transformer: Any) -> "LabelTransform":
+        forward, inverse = (partial(_on_column, way) for way in (transformer.transform, transformer.inverse_transform))
+        return cls(name, forward, inverse, transformer)
+
+    def fitted_on(self, labels: Array) -> "LabelTransform":
+        if self.transformer is None:
+            return self
+        with quietly():
+            return self.of(self.name, clone(self.transformer).fit(labels[:, None]))
 
 
 LABEL_TRANSFORMS = {
@@ -40,7 +54,7 @@ _SEARCHED = {
     linear_model.ElasticNetCV: linear_model.ElasticNet,
     linear_model.LogisticRegressionCV: linear_model.LogisticRegression,
 }
-_FITTED = ("coef_", "intercept_", "classes_", "n_features_in_", "feature_names_in_")
+_FITTED = ("coef_", "intercept_", "classes_", "n_features_in_", "feature_names_in_", "_label_binarizer")
 
 
 @dataclass(frozen=True)
@@ -74,7 +88,10 @@ class Parts:
         return features
 
 
-def take_apart(estimator: Any, preprocessor: Any = None, label_transform: str | None = None) -> Parts:
+def take_apart(
+    estimator: Any, preprocessor: Any = None, label_transform: str | None = None, *, unwrap: bool = True
+) -> Parts:
+    """The model's parts. Without `unwrap`, the whole estimator is the head."""
     if not (is_net(estimator) or (hasattr(estimator, "fit") and hasattr(estimator, "predict"))):
         if getattr(estimator, "refit", None) is False:
             raise ModelError("The search was run with refit=False, so it holds no model; give a fitted one.")
@@ -82,7 +99,7 @@ def take_apart(estimator: Any, preprocessor: Any = None, label_transform: str | 
             f"A {type(estimator).__name__} is not a model that predicts; give a fitted scikit-learn classifier, "
             "regressor or pipeline, or a PyTorch network."
         )
-    parts = _unwrap(estimator)
+    parts = _unwrap(estimator) if unwrap else Parts((), estimator)
     if preprocessor is not None:
         if not hasattr(preprocessor, "transform"):
             raise ModelError(f"A {type(preprocessor).__name__} is no preprocessor; give a fitted transformer.")
@@ -110,10 +127,7 @@ def _unwrap(estimator: Any) -> Parts:
         inner, transformer = _unwrap(estimator.regressor_), estimator.transformer_
         if inner.label_transform is None:
             name = getattr(estimator.func, "__name__", type(transformer).__name__)
-            forward, inverse = (
-                partial(_on_column, way) for way in (transformer.transform, transformer.inverse_transform)
-            )
-            return replace(inner, label_transform=LabelTransform(name, forward, inverse))
+            return replace(inner, label_transform=LabelTransform.of(name, transformer))
     return Parts((), _with_chosen_penalty(estimator))
 
 

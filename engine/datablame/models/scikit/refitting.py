@@ -5,8 +5,8 @@ are fitted again, since a frozen target encoder or selector would still know the
 """
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from inspect import Parameter, signature
 from typing import Any
@@ -23,9 +23,10 @@ from sklearn.utils.validation import has_fit_parameter
 from datablame.data.rows import Rows, take
 from datablame.errors import ModelError, first_line
 from datablame.models.scikit import boosters
+from datablame.models.scikit.blueprint import Blueprint, seeded
 from datablame.models.scikit.inputs import inside
 from datablame.models.scikit.judging import Fitted, Judge
-from datablame.models.scikit.objectives import class_weights
+from datablame.models.scikit.objectives import class_weight_keys, class_weights
 from datablame.models.scikit.parts import Parts, quietly, resamples
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
@@ -75,44 +76,40 @@ def _first_label_user(steps: Sequence[Any]) -> int:
     return next((place for place, step in enumerate(steps) if label_users([step])), len(steps))
 
 
-def _seeded(estimator: Any, seed: int, reseed: bool) -> Any:
-    """Fix every seed that the user left open. With `reseed`, change those that they set too."""
-    settings = estimator.get_params()
-    seeds = [name for name in settings if name.rpartition("__")[2] == "random_state"]
-    chosen = [name for name in seeds if reseed or not isinstance(settings[name], int | np.integer)]
-    return estimator.set_params(**dict.fromkeys(chosen, seed))
-
-
 @dataclass(frozen=True, eq=False)
 class Trainer:
     """Fits the part of a model that comes after its frozen steps. It can be sent to another process."""
 
     template: Parts
+    blueprint: Blueprint
     judge: Judge
     class_names: Array | None
     class_weights: Array | None
     seed: int
     reseed: bool = False
-    fit_arguments: dict[str, Any] = field(default_factory=dict)
 
     def fit(self, features: Any, labels: Array, weights: Array) -> Fitted:
-        head = _seeded(clone(self.template.head), self.seed, self.reseed)
-        present = None if self.class_names is None else np.unique(labels)
+        head, present = self.template.head, None if self.class_names is None else np.unique(labels)
         with quietly():
             steps, features, spelled = self.fit_steps(features, self.spelled(labels, present))
+            settings = {}
             if self.class_weights is not None and present is not None:
-                head.set_params(
-                    class_weight=dict(
-                        zip(self.spelled(present, present).tolist(), self.class_weights[present], strict=True)
-                    )
-                )
-            head.fit(
-                features, spelled, **self.fit_arguments, **({} if (weights == 1).all() else {"sample_weight": weights})
-            )
+                keys = class_weight_keys(head, self.spelled(present, present))
+                settings["class_weight"] = dict(zip(keys, self.class_weights[present], strict=True))
+            weighting = {} if (weights == 1).all() else {"sample_weight": weights}
+
+            def fit(blueprint: Blueprint, **changed: Any) -> Any:
+                estimator = blueprint.build(fit, self.seed, self.reseed)
+                if changed:
+                    estimator.set_params(**changed)
+                estimator.fit(features, spelled, **blueprint.fit_arguments, **weighting)
+                return estimator
+
+            head = fit(self.blueprint, **settings)
         return Fitted(Parts(steps, head, self.template.label_transform), self.judge, present)
 
     def fit_steps(self, features: Any, spelled: Array) -> tuple[tuple[Any, ...], Any, Array]:
-        steps = tuple(_seeded(clone(step), self.seed, self.reseed) for step in self.template.steps)
+        steps = tuple(seeded(clone(step), self.seed, self.reseed) for step in self.template.steps)
         for step in steps:
             if resamples(step):
                 features, spelled = step.fit_resample(features, spelled)
@@ -128,7 +125,8 @@ class Trainer:
             return labels if transform is None else transform.forward(labels)
         if boosters.library(self.template.head) == "xgboost":  # It wants 0, 1, … with no gaps.
             return np.searchsorted(present, labels)
-        return np.asarray(self.class_names[labels])
+        names = np.asarray(self.class_names)
+        return np.asarray(names.astype(object) if names.dtype.kind == "U" else names)[labels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,13 +153,24 @@ class _SubsetLosses:
         features, labels = self.judged
         try:
             fitted = trainer.fit(*(take(part, kept) for part in self.train))
-            return fitted.judge(fitted.parts.head, fitted.parts.transform(features), labels, fitted.present).errors(
-                labels, self.mistakes
-            )
+            features = fitted.parts.transform(features)
+            return fitted.judge.subset_errors(fitted.parts.head, features, labels, fitted.present, self.mistakes)
         except MemoryError:
             raise
         except Exception:  # Too few rows or classes for this model. The caller counts and reports these.
             return np.full(len(labels), np.nan)
+
+
+def _wrapped(estimator: Any) -> Iterator[Any]:
+    """An estimator, and the fitted ones that a threshold, a calibration, a pipeline or a freeze is wrapped around."""
+    yield estimator
+    attributes = getattr(estimator, "__dict__", {})
+    if isinstance(estimator, Pipeline):
+        yield from _wrapped(estimator[-1])
+    elif "calibrated_classifiers_" in attributes:
+        yield from _wrapped(estimator.calibrated_classifiers_[0].estimator)
+    elif (inner := attributes.get("estimator_", attributes.get("estimator"))) is not None:
+        yield from _wrapped(inner)
 
 
 class ScikitRefit:
@@ -173,18 +182,21 @@ class ScikitRefit:
         first = _first_label_user(parts.steps)
         again = (*map(_template, parts.steps[first : first + 1]), *map(clone, parts.steps[first + 1 :]))
         self.frozen = replace(parts, steps=parts.steps[:first])
-        head, fit_arguments = boosters.unfitted(parts.head)
+        blueprint = Blueprint.of(parts.head)
         self.trainer = Trainer(
-            replace(parts, steps=again, head=head),
-            judge,
-            getattr(parts.head, "classes_", None),
-            None if any(map(resamples, again)) else class_weights(parts.head, train.labels, train.weights),
-            seed,
-            fit_arguments=fit_arguments,
+            template=replace(parts, steps=again, head=blueprint.estimator),
+            blueprint=blueprint,
+            judge=judge,
+            class_names=getattr(parts.head, "classes_", None),
+            class_weights=None
+            if any(map(resamples, again))
+            else class_weights(parts.head, train.labels, train.weights),
+            seed=seed,
         )
         self._train, self._cache = train, cache
-        self.is_noisy = (
-            hasattr(parts.head, "estimators_") or hasattr(parts.head, "coefs_") or boosters.is_boosted(parts.head)
+        self.is_noisy = any(
+            hasattr(part, "estimators_") or hasattr(part, "coefs_") or boosters.is_boosted(part)
+            for part in _wrapped(parts.head)
         )
 
     @cached_property
@@ -230,15 +242,16 @@ def fit_or_explain(trainer: Trainer, features: Any, train: Rows) -> Fitted:
 
 def fit_from_scratch(parts: Parts, judge: Judge, train: Rows, seed: int, reseed: bool = False) -> Fitted:
     """The same settings, with every step and any class weights fitted on these rows, as the user would fit them."""
-    head, fit_arguments = boosters.unfitted(parts.head)
+    blueprint = Blueprint.of(parts.head)
+    transform = parts.label_transform and parts.label_transform.fitted_on(train.labels)
     trainer = Trainer(
-        replace(parts, head=head),
-        judge,
+        template=Parts(parts.steps, blueprint.estimator, transform),
+        blueprint=blueprint,
+        judge=replace(judge, label_transform=transform),
         class_names=getattr(parts.head, "classes_", None),
         class_weights=None,
         seed=seed,
         reseed=reseed,
-        fit_arguments=fit_arguments,
     )
     return fit_or_explain(trainer, train.features, train)
 
