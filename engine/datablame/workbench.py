@@ -39,7 +39,9 @@ class Workbench:
             drops_test_copies=given.is_fitted_here and not inputs.trained_on_test_copies,
             held_out=inputs.held_out,
         )
-        build = partial(dataset.build, inputs.train, inputs.test, inputs.roles, policy=policy)
+        build = partial(
+            dataset.build, inputs.train, inputs.test, inputs.roles, policy=policy, trained_on=given.trained_on
+        )
         self.read, roles = build(given.expects)
         """The rows as they were read, which is all that it takes to show them."""
         if (learned := given.tried_on(self.read, inputs.roles.task)) is not None:

@@ -189,6 +189,14 @@ def test_an_id_with_repeats_or_gaps_is_no_feature(ids):
     assert "'id' looks like a row id, so it is not a feature." in study.notices
 
 
+def test_a_saved_model_that_was_trained_on_an_id_keeps_it(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("datablame.data.features.is_like_id", lambda column: False)
+        study = Study(None, TABLE.assign(id=[0, 0, *range(2, 60)]), label="kind")
+        study.save(tmp_path / "study")
+    pd.testing.assert_frame_equal(Study.open(tmp_path / "study").predictions(), study.predictions())
+
+
 def test_an_id_that_many_rows_share_is_named_and_a_musical_key_is_not():
     notices = Study(None, TABLE.assign(shop_id=np.arange(60) % 5, key=np.arange(60) % 12), label="kind").notices
     assert [notice.split()[0] for notice in notices if " id" in notice] == ["'shop_id'"]

@@ -1,6 +1,6 @@
 """From sources and roles to a checked Dataset."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -21,17 +21,23 @@ TRAIN, TEST = "training data", "test data"
 
 
 def build(
-    train: Source, test: Source | None, roles: Roles, expects: Expectations | None, policy: Policy
+    train: Source,
+    test: Source | None,
+    roles: Roles,
+    expects: Expectations | None,
+    policy: Policy,
+    *,
+    trained_on: Collection[str] = (),
 ) -> tuple[Dataset, Roles]:
     """The dataset, and the roles with their guesses filled in.
 
-    `expects` is None where a default model will be trained.
+    `expects` is None where a default model will be trained. `trained_on` names the features of one that was saved.
     """
     sources = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
     notices = [notice for source in sources.values() for notice in source.notices]
     roles = _settle_label(train, roles, expects, notices)
     frames = {what: _aligned(source, roles, what) for what, source in sources.items()}
-    inputs = _features(sources, frames, roles, expects, notices)
+    inputs = _features(sources, frames, roles, expects, notices, trained_on=trained_on)
     model_classes = None if expects is None else expects.classes
     given = {}
     for what, frame in frames.items():
@@ -130,10 +136,12 @@ def _features(
     roles: Roles,
     expects: Expectations | None,
     notices: list[str],
+    *,
+    trained_on: Collection[str],
 ) -> dict[str, Any]:
     if any(source.array is not None for source in sources.values()):
         return _arrays(sources, expects)
-    names, assumed = features.choose(sources[TRAIN].frame, roles, expects)
+    names, assumed = features.choose(sources[TRAIN].frame, roles, expects, trained_on=trained_on)
     spare = frozenset() if expects is None else expects.unused
     chosen = {
         what: features.select(source.frame, names, spare, what).set_axis(frames[what].index)

@@ -1,6 +1,6 @@
 """Choosing the feature columns, and putting them in the form that the model takes."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,13 @@ from datablame.errors import DataError, ModelError, listing
 from datablame.results import picture_column
 
 
-def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> tuple[list[Hashable], list[str]]:
-    """The names of the features: the model's own if it has any, else every column without a role."""
+def choose(
+    frame: pd.DataFrame, roles: Roles, expects: Expectations | None, *, trained_on: Collection[str]
+) -> tuple[list[Hashable], list[str]]:
+    """The names of the features: the model's own if it has any, else every column without a role.
+
+    Ids are left out, unless a saved default model was `trained_on` them.
+    """
     if expects is not None and expects.columns is not None:
         used = {find_column(name, frame.columns) for name in expects.columns if name not in expects.unused}
         if roles.label in used:
@@ -41,7 +46,7 @@ def choose(frame: pd.DataFrame, roles: Roles, expects: Expectations | None) -> t
         longest = max(lengths, key=lengths.__getitem__)
         return [longest], [f"Gave the model the texts in {longest!r}."] * (len(lengths) > 1)
     for name in [name for name in names if name not in roles.categories]:
-        if len(names) != width and is_like_id(frame[name]):
+        if len(names) != width and str(name) not in trained_on and is_like_id(frame[name]):
             names.remove(name)
             notices.append(f"{name!r} looks like a row id, so it is not a feature.")
         elif is_named_id(name):

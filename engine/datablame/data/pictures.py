@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from datablame.data import limits
-from datablame.errors import TooLargeError
+from datablame.errors import DataError, TooLargeError
 from datablame.results import PICTURE_FORMATS
 
 COLUMN = "picture"
@@ -51,7 +51,14 @@ def _plain(picture: Image.Image) -> Image.Image:
 
 
 def opened(cell: Any) -> Image.Image:
-    return Image.open(io.BytesIO(cell), formats=PICTURE_FORMATS) if isinstance(cell, bytes) else from_array(cell)
+    if not isinstance(cell, bytes):
+        return from_array(cell)
+    try:
+        return Image.open(io.BytesIO(cell), formats=PICTURE_FORMATS)
+    except Image.UnidentifiedImageError as error:
+        raise DataError(
+            f"A column of bytes is taken for pictures, and {cell[:20]!r} is none; decode it to text, or ignore it."
+        ) from error
 
 
 def are_in(array: Any, flat: bool = False) -> bool:

@@ -96,6 +96,11 @@ class GivenModel:
         return inputs.of_features(self._parts) if self.is_net else inputs.expectations(self._parts)
 
     @property
+    def trained_on(self) -> list[str]:
+        """The columns that the saved default model takes."""
+        return list(getattr(self.trained if self.encoder is None else self.encoder, "feature_names_in_", ()))
+
+    @property
     def is_fitted_here(self) -> bool:
         return self.model is None or self.settings.refit
 
