@@ -104,3 +104,18 @@ def test_studies_and_the_cache_are_listed_and_deleted(run):
     assert (run("cache --clear")[0], service.cache_size(), len(service.saved_studies())) == (0, 0, 1)
     assert run(f"studies --delete {study.id}")[1].startswith("Deleted")
     assert list(Path(study.path).parent.iterdir()) == []
+
+
+def test_a_files_header_encoding_and_test_sheet_are_flags(run):
+    train, test = made.frames("numbers")
+    train.to_csv("bare.csv", index=False, header=False, encoding="utf-16-le")
+    bare = f"explain bare.csv --label {train.columns.get_loc('y')} --encoding utf-16-le --out a.csv"
+    assert "pass --header 0" in run(bare)[2]
+    assert "header" not in run(f"{bare} --header none")[2]
+    with pd.ExcelWriter("book.xlsx") as book:
+        train.to_excel(book, sheet_name="old", index=False)
+        test.to_excel(book, sheet_name="new", index=False)
+    assert "set --test-sheet" in run("explain book.xlsx --test book.xlsx --label y --out b.csv")[2]
+    run("explain book.xlsx --test-sheet new --label y --out b.csv")
+    run("explain train.csv --test test.csv --label y --out c.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("b.csv"), pd.read_csv("c.csv"))

@@ -65,7 +65,7 @@ def error(problem: object) -> None:
 
 def notices(texts: list[str]) -> None:
     if texts:
-        st.caption("  \n".join(f":material/info: {literal(notice)}" for notice in texts))
+        st.caption("  \n".join(f":material/info: {literal(_in_dashboard_words(notice))}" for notice in texts))
 
 
 def metric(name: str, value: float) -> str:
@@ -88,6 +88,13 @@ def _in_dashboard_words(message: str) -> str:
     message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
     message = message.replace("set hyperparameters=", "upload it again with its hyperparameters")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
+    message = message.replace("set header=None", 'upload it with "No header"')
+    message = re.sub(
+        r"set header=(\d+)", lambda found: f"upload it with the header on line {int(found[1]) + 1}", message
+    )
+    message = re.sub(
+        r"set (test_sheet|sheet|encoding)\b", lambda found: f"set the {found[1]}".replace("_", " "), message
+    )
     return re.sub(
         r"set (form|split|weight|label_transform)=", lambda found: f"set the {found[1].replace('_', ' ')} to ", message
     )

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from datablame.data import limits
 from datablame.errors import DataError, TooLargeError
@@ -55,7 +55,7 @@ def opened(cell: Any) -> Image.Image:
         return from_array(cell)
     try:
         return Image.open(io.BytesIO(cell), formats=PICTURE_FORMATS)
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise DataError(
             f"A column of bytes is taken for pictures, and {cell[:20]!r} is none; decode it to text, or ignore it."
         ) from error
