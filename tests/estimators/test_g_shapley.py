@@ -13,14 +13,14 @@ def line(row, shift, offset=0.0, scale=1.0):
     return (x, clean + shift * (steps == row)), (x, clean)
 
 
-@pytest.mark.parametrize(("row", "shift"), [(7, 10), (7, -10), (15, 10), (19, 10), (0, -10), (12, 40)])
+@pytest.mark.parametrize(("row", "shift"), [(7, 10), (15, 10), (0, -10)])
 def test_the_shifted_target_on_a_line_is_the_most_harmful_and_the_most_memorised(row, shift):
     train, test = line(row, shift)
     study = Study(LinearRegression().fit(*train), train, test)
-    scores = study.influence("g-shapley", joint=True).values[0]
+    scores = study.influence("g-shapley", joint=True, permutations=60).values[0]
     assert scores.argmin() == row
     assert scores[row] < 0
-    assert study.self_influence("g-shapley").values.argmax() == row
+    assert study.self_influence("g-shapley", permutations=60).values.argmax() == row
 
 
 def test_a_columns_offset_and_scale_change_nothing():

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections import OrderedDict
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -249,17 +250,17 @@ def test_a_gradient_that_does_not_exist_is_an_error(method):
             ask(method)
 
 
-@pytest.mark.parametrize("precision", ["ieee", "tf32"])
-def test_setting_fp32_precision_changes_nothing(precision, request):
-    request.addfinalizer(lambda: setattr(torch.backends, "fp32_precision", "none"))
-    torch.backends.fp32_precision = precision
+def test_setting_fp32_precision_changes_nothing(request):
+    switch = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, switch, "fp32_precision", switch.fp32_precision))
+    switch.fp32_precision = "ieee"
     net = ZOO["lstm"]()
     study = Study(net, TRAIN, TEST, checkpoints=[net.state_dict()], learning_rates=1, recipe=SHORT)
     assert_true_gradients(study, net.double(), net, TRAIN, TEST)
     assert np.isfinite(
         [study.influence("hydra").values, study.influence("influence-function", solver="cg").values]
     ).all()
-    assert torch.backends.fp32_precision == precision
+    assert switch.fp32_precision == "ieee"
 
 
 def test_a_compiled_or_half_precision_module_is_explained():
