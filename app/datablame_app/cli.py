@@ -82,10 +82,7 @@ def audit(
         if report is not None:
             study.report(report)
     terminal.remark(study.notices + issues.attrs["notes"] + twins.attrs["notes"], study.warnings)
-    typer.echo(
-        f"About {issues.attrs['estimated_wrong']:,} of {len(issues):,} labels look wrong, and "
-        f"{issues['flagged'].sum():,} are flagged. Wrote {out}."
-    )
+    typer.echo(f"{issues.attrs['summary']} Wrote {out}.")
 
 
 @app.command()

@@ -1,5 +1,7 @@
 """The sentence at the top of each page, as Markdown with the user's text escaped."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -81,13 +83,8 @@ def cooks(table: pd.DataFrame) -> str:
 
 
 def labels(issues: pd.DataFrame) -> str:
-    wrong, flagged = issues.attrs["estimated_wrong"], int(issues["flagged"].sum())
-    if not wrong and not flagged:
-        return f"None of the {len(issues):,} labels looks wrong."
-    return (
-        f"About **{wrong:,}** of {len(issues):,} labels ({wrong / len(issues):.1%}) look wrong, and **{flagged:,}** "
-        f"{'is' if flagged == 1 else 'are'} flagged for review."
-    )
+    """The audit's summary, which holds none of the user's text, with its counts in bold."""
+    return re.sub(r"(?<=About )[\d,]+|(?<=and )[\d,]+", r"**\g<0>**", issues.attrs["summary"])
 
 
 def of_slices(opened: service.Opened, slices: list[Array], helpful: pd.DataFrame, harmful: pd.DataFrame) -> str:

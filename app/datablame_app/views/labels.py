@@ -14,7 +14,7 @@ answers.model_ready(opened)
 issues, twins = answers.get(opened, "label_issues"), answers.get(opened, "duplicates")
 decisions, warnings = service.Review(opened), issues.attrs["warnings"]
 text.finding(findings.labels(issues))
-text.warnings(warnings)
+text.warnings([warning for warning in warnings if warning != issues.attrs["summary"]])
 text.notices(issues.attrs["notes"])
 
 with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses import changes
-from datablame.analyses.labels import audit, duplicates
+from datablame.analyses.labels import audit, copies, duplicates, summary
 from datablame.data.fingerprints import fingerprints
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -19,23 +19,14 @@ def issues(bench: Workbench) -> pd.DataFrame:
     found, data = findings(bench), bench.read
     table = audit.table(data, found, found["conflicts"])
     table["harm"] = found["harm"]
-    notes = ["The label is skewed, so it is judged on a log scale."] * bool(found["is_log"])
-    notes += ["Your model could not be refitted in folds, so it has no vote."] * bool(found["own_failed"])
-    disputed = int(((found["departure"] > 0.5) | table["flagged"]).sum()) if data.task == "classification" else 0
-    notes += bench.encoding_notes * (bench.data is bench.read) + bench.stand_in_notes("How much a label hurts is")
-    if disputed > 2 * found["chance"].sum() + 10:
-        notes.insert(
-            0,
-            f"Models that never saw them disagree with {disputed:,} labels. Most look like classes that overlap, "
-            "but mistakes that follow the features look the same, so go on past the flagged rows while the hit "
-            "rate holds.",
-        )
-    table.attrs.update(
-        estimated_wrong=round(float(found["chance"].sum())),
-        disputed=disputed,
-        warnings=list(bench.warnings),
-        notes=notes,
-    )
+    conclusion = summary.conclude(data, found, table["flagged"].to_numpy())
+    warnings, notes = list(bench.warnings), summary.notes(data, found, conclusion)
+    if not conclusion.can_judge:
+        warnings.append(conclusion.summary)
+    if bench.data is bench.read:
+        notes += bench.encoding_notes
+    notes += bench.stand_in_notes("How much a label hurts is")
+    table.attrs.update(vars(conclusion), warnings=warnings, notes=notes)
     return table
 
 
@@ -49,9 +40,12 @@ def findings(bench: Workbench) -> dict[str, Array]:
             and len(data.train) <= audit.OWN_MODEL_ROWS
             and bench.model.has(REFIT)
         )
-        own = audit.by_folds(bench.model.get(REFIT), data, seed) if votes else None
         twins = pd.factorize(fingerprints(bench.used(bench.read.given)))[0]
-        found = audit.run(data, bench.points.embed(bench.embedded.given), twins, own, seed)
+        points = bench.points.embed(bench.embedded.given)
+        relatives = copies.find(twins, points, data.given.groups, seed)
+        model_vote = audit.by_folds(bench.model.get(REFIT), data, relatives.units, seed) if votes else None
+        found = audit.run(data, points, relatives, model_vote, seed)
+        del points
         if len(data.given) > 200_000:
             memory.release()
         harm = np.full(len(data.given), np.nan)
@@ -61,7 +55,7 @@ def findings(bench: Workbench) -> dict[str, Array]:
         return found | {
             "harm": harm,
             "conflicts": duplicates.conflicts(twins, data.given.labels),
-            "own_failed": votes and own is None,
+            "refit_failed": votes and model_vote is None,
         }
 
     return bench.cache.remember(("audit", bench.encoding_notes), compute)

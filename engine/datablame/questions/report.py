@@ -36,11 +36,7 @@ def html(bench: Workbench, change: Change) -> str:
     parts = [
         f"<h1>{escape(title)}</h1>",
         _text(f"Label audit of {data.label!r} by datablame, {date.today()}", "quiet"),
-        _text(
-            f"About {issues.attrs['estimated_wrong']:,} of {len(issues):,} labels look wrong, and "
-            f"{issues['flagged'].sum():,} are flagged.",
-            "lead",
-        ),
+        _text(issues.attrs["summary"], "lead"),
         *(_text(warning, "warning") for warning in bench.warnings),
         *(_text(note, "quiet") for note in (*data.notices, *bench.doubts, *issues.attrs["notes"])),
         _histogram(issues["score"].to_numpy()),

@@ -1,12 +1,14 @@
 """The label audit: gather views of each row that never saw it, judge them, and say why in words."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from datablame.analyses.labels import classes, numbers, views
+from datablame.analyses.labels.copies import Relatives
 from datablame.data import splits
 from datablame.data.rows import Dataset
 from datablame.errors import Error, TooLargeError
@@ -25,34 +27,47 @@ def seconds(count: int) -> float:
     return 0.3 + 4e-4 * min(count, 15_000) + 2.5e-5 * count
 
 
-def run(data: Dataset, points: Array, twins: Array, own: Array | None, seed: int) -> dict[str, Any]:
-    """For each given row. `twins` number the distinct rows of features, and `own` is the user's model's view."""
+def run(data: Dataset, points: Array, relatives: Relatives, model_vote: Array | None, seed: int) -> dict[str, Any]:
+    """The fields of `Verdicts` and the nearest rows, for each given row. `model_vote` is the user's model's view."""
     labels, count = data.given.labels, len(data.given)
     if count * len(data.classes) > MAX_CELLS:
         raise TooLargeError(f"The audit takes up to {MAX_CELLS:,} rows times classes; use a sample of the rows.")
     voting = _voting(data, seed)
     order = np.random.default_rng(seed).permutation(count)
-    ground = views.Ground(points, _units(data.given.groups, twins), order[voting[order]], seed)
-    scale = numbers.Scale(labels) if data.task == "regression" else None
+    # One row stands for each set of copies: it alone votes, and they all share its predictions.
+    voters_first = order[np.argsort(~voting[order], kind="stable")]
+    originals = voters_first[np.unique(relatives.copies[voters_first], return_index=True)[1]]
+    voting &= originals[relatives.copies] == np.arange(count)
+    voters = order[voting[order]]
+    ground = views.Ground(
+        points=points if len(originals) == count else points[originals],
+        units=np.unique(relatives.units[originals], return_inverse=True)[1],
+        voters=relatives.copies[voters],
+        seed=seed,
+    )
+    scale = numbers.Scale(labels[originals]) if data.task == "regression" else None
     values = labels if scale is None else scale.forward(labels)
     makers: list[Callable[[], Any]] = [
         lambda: views.nearest(ground),
-        lambda: views.forest(ground, values if scale is None else np.clip(values, -6, 6)),
         lambda: views.linear(ground),
         lambda: views.kernel(ground, 1.0),
         lambda: views.kernel(ground, 0.25),
+        lambda: views.forest(ground, (values if scale is None else np.clip(values, -6, 6))[originals]),
     ]
-    near, *made = (make() for make in track(makers, "Comparing the rows", seconds(count)))
-    made += [views.neighbours(near, 10), views.neighbours(near, 40)]
-    fixed = [] if own is None else [own if scale is None else np.clip(scale.forward(own), -20, 20)]
+    nearest, *made = (make() for make in track(makers, "Comparing the rows", seconds(count)))
+    made += [views.neighbours(nearest, 10), views.neighbours(nearest, 40)]
+    near = np.where(nearest < 0, -1, originals.astype(np.int32)[nearest])[relatives.copies]
+    if model_vote is not None and scale is not None:
+        model_vote = np.clip(scale.forward(model_vote), -20, 20)
 
     def vote(answers: Array, weights: Array) -> list[Array]:
         asked = track(made, "Predicting each label without its row", seconds(count) / 2)
-        return [view(answers, weights).astype(np.float32) for view in asked] + fixed
+        votes = [view(answers[originals], weights[originals]).astype(np.float32)[relatives.copies] for view in asked]
+        return votes if model_vote is None else [*votes, model_vote]
 
     if scale is None:
         one_hot = (labels[:, None] == np.arange(len(data.classes))).astype(np.float32)
-        verdicts = classes.judge(vote(one_hot, voting.astype(np.float32)), labels, ground.voters)
+        verdicts = classes.judge(vote(one_hot, voting.astype(np.float32)), labels, voters=voters, points=points)
         return vars(verdicts) | {"near": near[:, :SIMILAR].copy(), "is_log": False}
     verdicts = numbers.judge(vote, values, voting, near)
     suggested = _rounded_like(scale.inverse(verdicts.suggested), labels)
@@ -67,17 +82,9 @@ def _voting(data: Dataset, seed: int) -> Array:
     return voting
 
 
-def _units(groups: Array | None, twins: Array) -> Array:
-    """Copies of a row share its mistakes as a group does, unless the features are too coarse to tell rows apart."""
-    if groups is not None:
-        return np.asarray(np.unique(groups, return_inverse=True)[1])
-    return twins if max(0.15 * len(twins), 100) < twins.max() < 0.9 * len(twins) else np.arange(len(twins))
-
-
-def by_folds(refit: Refit, data: Dataset, seed: int) -> Array | None:
-    """Each given row as the user's model predicts it when fitted without that row, or None if a fit fails."""
-    parts = np.zeros(len(data.given), np.intp)
-    parts[data.train_places] = splits.folds(data.train, 5, data.task == "classification", seed)
+def by_folds(refit: Refit, data: Dataset, units: Array, seed: int) -> Array | None:
+    """Each given row as the user's model predicts it when fitted without that row's unit, or None if a fit fails."""
+    parts = splits.folds(replace(data.given, groups=units), 5, data.task == "classification", seed)
     found = np.zeros((len(parts), max(len(data.classes), 1)), np.float32)
     for part in track(np.unique(parts).tolist(), "Refitting your model in folds", 5 * refit.seconds()):
         try:
@@ -121,13 +128,15 @@ def _reasons(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.Cat
             )
 
         return _worded(words, facts, conflicts)
-    against = is_doubted | (departure > 0.5)
+    against = found["judged"] & (is_doubted | (departure > 0.5))
     named = np.where(against, found["suggested"], data.given.labels)
     agree = ((data.given.labels[near] == named[:, None]) & (near >= 0)).sum(axis=1)
 
-    def sentence(against: int, name: int, agree: int, among: int) -> str:
+    def sentence(judged: int, against: int, name: int, agree: int, among: int) -> str:
         label = repr(str(data.classes[name]))
         similar = f"{agree} of its {among} most similar rows {'is' if agree == 1 else 'are'}"
+        if not judged:
+            return f"The features say too little to judge {label}: {similar} labelled so too."
         if not against:
             return f"Nothing speaks clearly against {label}: {similar} labelled so too."
         return (
@@ -135,11 +144,14 @@ def _reasons(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.Cat
             f"{similar} labelled so."
         )
 
-    return _worded(sentence, [against, named, agree, (near >= 0).sum(axis=1)], conflicts)
+    return _worded(sentence, [found["judged"], against, named, agree, (near >= 0).sum(axis=1)], conflicts)
 
 
 def _worded(words: Callable[..., str], facts: list[Array], conflicts: Array) -> pd.Categorical:
     """Each distinct set of facts is put in words once."""
     codes, distinct = pd.MultiIndex.from_arrays([fact.astype(int) for fact in (*facts, conflicts)]).factorize()
-    texts = [words(*one[:-1]) + " An identical row has another label." * one[-1] for one in distinct]
+    texts = [
+        f"{words(*values)} An identical row has another label." if in_conflict else words(*values)
+        for *values, in_conflict in distinct
+    ]
     return pd.Categorical(texts).take(codes)

@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special, stats
 
-from datablame.analyses.labels import views
-from datablame.analyses.labels.classes import Verdicts, blend
+from datablame.analyses.labels import evidence, views
+from datablame.analyses.labels.classes import Verdicts
 from datablame.numerics.arrays import Array
 
 _PASSES = 3
+MODE=1
 
 
 class Scale:
@@ -50,23 +51,41 @@ def _lean(values: Array) -> float:
 def judge(vote: Callable[[Array, Array], list[Array]], values: Array, voting: Array, near: Array) -> Verdicts:
     """`values` are standardised. `vote` asks every view, with answers and weights."""
     answers, weights = np.clip(values, -6, 6)[:, None], voting.astype(float)
+    is_varied = _is_varied(values)
     for _ in range(_PASSES if len(values) <= 100_000 else 2):
         votes, mean = vote(answers, weights), weights @ answers / weights.sum()
         # A view that says nearly the same of every voter could otherwise get a huge weight.
-        shares = np.minimum(blend([one - mean for one in votes], answers - mean, weights), 2)
+        shares = np.minimum(evidence.blend([one - mean for one in votes], answers - mean, weights), 2)
         predicted = mean[0] + shares @ (np.stack(votes)[..., 0] - mean)
         residuals = values - predicted
-        usual = max(1.3 * np.median(np.abs(residuals)), 0.5 * np.minimum(np.abs(residuals), 3).mean(), 1e-3)
+        errors = np.abs(residuals[is_varied] if MODE else residuals)
+        usual = max(1.3 * np.median(errors), 0.5 * np.minimum(errors, 3).mean(), 1e-3)
         sizes = np.minimum(np.abs(residuals), 6 * usual)[:, None]
         local = views.neighbours(near, 40)(sizes, weights)[:, 0] / (np.average(sizes[:, 0], weights=weights) or 1)
         scales = usual * (0.3 + 0.7 * local)
-        evidence = stats.cauchy.logpdf(residuals, scale=np.maximum(1, 4 * scales)) - stats.t.logpdf(
+        log_ratio = stats.cauchy.logpdf(residuals, scale=np.maximum(1, 4 * scales)) - stats.t.logpdf(
             residuals, 7, scale=scales
         )
         share = 0.05
         for _ in range(30):
-            chance = special.expit(evidence + special.logit(share))
+            chance = special.expit(log_ratio + special.logit(share))
             share = min((chance[voting].sum() + 0.1) / (voting.sum() + 10), 0.4)
         weights = voting * np.maximum(1 - chance, 1e-3)
         answers = np.where(chance > 0.5, predicted, values)[:, None]
-    return Verdicts(chance, predicted, residuals / scales)
+    can_judge = evidence.skill(votes, np.clip(values, -6, 6)[:, None], weights, rows=weights.sum()).is_clear
+    return Verdicts(
+        chance=chance if can_judge else evidence.UNJUDGED * chance,
+        suggested=predicted,
+        departure=residuals / scales,
+        judged=np.full(len(values), can_judge),
+    )
+
+
+def _is_varied(values: Array) -> Array:
+    """False for the rows at a value that very many share, such as a floor of zero, unless all rows are.
+
+    Those are often predicted exactly, and would make every other row's error look large.
+    """
+    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    is_varied = counts[positions] < 0.3 * len(values)
+    return is_varied if is_varied.mean() > 0.1 else np.ones(len(values), bool)

@@ -86,21 +86,25 @@ def _ridge(ground: Ground, features: Callable[[Array], Array], most: int, answer
     values, vectors = linalg.eigh(gram, driver="evd")
     turned, vectors = vectors.T @ pull, vectors.astype(np.float32)
 
+    # Leaving a row out moves the mean this far away from its answer.
+    drift = (mean - answers) * (weights / np.maximum(weights.sum() - weights, 1))[:, None]
+
     def left_out(x: Array, rows: Array, penalty: float) -> Array:
         inverse = 1 / (values + penalty * size)
         fitted = mean + x @ (turned * inverse[:, None]).astype(np.float32)
         leverage = (weights[rows] * (1 / weights.sum() + np.square(x) @ inverse.astype(np.float32)))[:, None]
+        without = (fitted - leverage * answers[rows]) / np.maximum(1 - leverage, 0.02)
         # Near a leverage of 1, rounding would let the row's own answer through.
-        return np.asarray(
-            np.where(leverage < 0.98, (fitted - leverage * answers[rows]) / np.maximum(1 - leverage, 0.02), mean)
-        )
+        return np.asarray(np.where(leverage < 0.98, without, mean + drift[rows]))
 
     tried, x = used[:4000], (sample - middle) @ vectors
     errors = [weights[tried] @ np.square(left_out(x, tried, one) - answers[tried]).sum(axis=1) for one in _PENALTIES]
     penalty, everyone = float(_PENALTIES[np.argmin(errors)]), np.arange(len(answers))
     if not ground.is_grouped:
         parts = [everyone[part] for part in blocks(len(answers), len(middle))]
-        return np.concatenate([left_out((features(rows) - middle) @ vectors, rows, penalty) for rows in parts])
+        predicted = np.concatenate([left_out((features(rows) - middle) @ vectors, rows, penalty) for rows in parts])
+        # Where the features say nothing, the drift is all that varies, and it would give each answer away.
+        return np.asarray(predicted - drift)
     folds = np.random.default_rng(ground.seed).permutation(ground.units.max() + 1)[ground.units] % _GROUP_FOLDS
     # Within a group, rows predict each other, which would favour too small a penalty. So the folds choose it.
     penalties = _PENALTIES[penalty <= _PENALTIES][::2]
