@@ -25,8 +25,8 @@ def conclude(data: Dataset, found: dict[str, Array], flagged: Array) -> Conclusi
     chance, judged, rows = found["chance"], found["judged"], len(flagged)
     against = flagged | (found["departure"] > 0.5) if data.task == "classification" else np.zeros(rows, bool)
     wrong, margin = float(chance[judged].sum()), 2 * float(np.sqrt(chance[judged] @ (1 - chance[judged])))
-    most = max(round(wrong + margin), int((against & judged).sum())) + int((~judged).sum())
-    count_range = (max(round(wrong - margin), 0), min(most, rows))
+    fewest, likely_most = round(wrong - margin), round(wrong + margin)
+    most = min(max(likely_most, int((against & judged).sum())) + int((~judged).sum()), rows)
     can_judge = bool(judged.any())
     if not can_judge:
         summary = f"The features say too little about the label to judge which of the {rows:,} labels are wrong."
@@ -44,7 +44,7 @@ def conclude(data: Dataset, found: dict[str, Array], flagged: Array) -> Conclusi
         can_judge=can_judge,
         summary=summary,
         estimated_wrong=round(wrong),
-        estimated_range=count_range,
+        estimated_range=(max(fewest, 0), most),
         disputed=int(against.sum()),
     )
 
