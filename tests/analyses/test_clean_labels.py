@@ -57,6 +57,23 @@ def test_few_clean_labels_are_flagged_over_a_grid():
     assert max(shares) <= 0.1
 
 
+def test_a_column_of_two_values_that_mostly_predicts_the_class_does_not_condemn_the_exceptions():
+    random = np.random.default_rng(0)
+    x = np.c_[random.integers(2, size=300), random.normal(size=(300, 2))]
+    labels = (random.random(300) < 0.2 + 0.6 * x[:, 0]).astype(int)
+    issues = Study(None, (x, labels)).label_issues()
+    assert issues["flagged"].mean() < 0.02
+    assert "cannot vouch" in issues.attrs["summary"]
+
+
+def test_numbers_that_are_mostly_zero_are_not_condemned_for_being_above_it():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 4))
+    assert (
+        Study(None, (x, np.maximum(2 * x[:, 0] + random.normal(size=300) - 1, 0))).label_issues()["flagged"].sum() <= 6
+    )
+
+
 def test_a_small_class_that_the_features_miss_is_spared_while_mistakes_in_the_others_are_flagged():
     x, truth = shifted_classes([150, 150], 6, seed=0)
     labels = truth.copy()

@@ -94,6 +94,11 @@ def test_audit_writes_a_verdict_for_every_row(run):
     assert (len(issues), issues["row"][issues["flagged"]].tolist()) == (50, [7])
 
 
+def test_audit_says_when_the_features_say_too_little(run):
+    pd.DataFrame({"x": 1, "y": ["a", "b"] * 20}).to_csv("constant.csv", index=False)
+    assert "The features say too little" in run("audit constant.csv --label y")[1]
+
+
 def test_studies_and_the_cache_are_listed_and_deleted(run):
     study = service.open_study(service.open_files("Mine", Path("train.csv"), None, service.Roles("y")))
     service.Review(study).decide([0], "drop")

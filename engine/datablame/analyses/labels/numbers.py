@@ -3,6 +3,7 @@
 Residuals from the blended views are taken as a mixture. Right labels give Student's t, on a scale that follows the
 row's neighbours. Wrong ones give a Cauchy distribution as wide as the labels themselves. The views are asked again
 with the suspects weighted down, so that one gross error does not cast suspicion on the rows around it.
+Views that explain little of the labels judge none of them.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,6 @@ from datablame.analyses.labels.classes import Verdicts
 from datablame.numerics.arrays import Array
 
 _PASSES = 3
-MODE=1
 
 
 class Scale:
@@ -58,8 +58,7 @@ def judge(vote: Callable[[Array, Array], list[Array]], values: Array, voting: Ar
         shares = np.minimum(evidence.blend([one - mean for one in votes], answers - mean, weights), 2)
         predicted = mean[0] + shares @ (np.stack(votes)[..., 0] - mean)
         residuals = values - predicted
-        errors = np.abs(residuals[is_varied] if MODE else residuals)
-        usual = max(1.3 * np.median(errors), 0.5 * np.minimum(errors, 3).mean(), 1e-3)
+        usual = _usual_error(np.abs(residuals), is_varied)
         sizes = np.minimum(np.abs(residuals), 6 * usual)[:, None]
         local = views.neighbours(near, 40)(sizes, weights)[:, 0] / (np.average(sizes[:, 0], weights=weights) or 1)
         scales = usual * (0.3 + 0.7 * local)
@@ -82,10 +81,16 @@ def judge(vote: Callable[[Array, Array], list[Array]], values: Array, voting: Ar
 
 
 def _is_varied(values: Array) -> Array:
-    """False for the rows at a value that very many share, such as a floor of zero, unless all rows are.
-
-    Those are often predicted exactly, and would make every other row's error look large.
-    """
+    """False for the rows at a value that very many share, such as a floor of zero, unless nearly all rows are."""
     _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
     is_varied = counts[positions] < 0.3 * len(values)
     return is_varied if is_varied.mean() > 0.1 else np.ones(len(values), bool)
+
+
+def _usual_error(errors: Array, is_varied: Array) -> float:
+    """The size of a right label's residual.
+
+    Rows at a shared value are often predicted exactly, so the other rows' errors set a lower limit.
+    """
+    overall = max(1.3 * np.median(errors), 0.5 * np.minimum(errors, 3).mean())
+    return float(max(overall, 2 * np.quantile(errors[is_varied], 0.25), 1e-3))

@@ -23,28 +23,31 @@ class Conclusion:
 def conclude(data: Dataset, found: dict[str, Array], flagged: Array) -> Conclusion:
     """`found` is what `audit.run` returns."""
     chance, judged, rows = found["chance"], found["judged"], len(flagged)
-    against = flagged | (found["departure"] > 0.5) if data.task == "classification" else np.zeros(rows, bool)
-    wrong, margin = float(chance[judged].sum()), 2 * float(np.sqrt(chance[judged] @ (1 - chance[judged])))
-    fewest, likely_most = round(wrong - margin), round(wrong + margin)
-    most = min(max(likely_most, int((against & judged).sum())) + int((~judged).sum()), rows)
+    against = np.zeros(rows, bool)
+    if data.task == "classification":
+        against = flagged | (found["departure"] > 0.5)
+    wrong = float(chance[judged].sum())
+    margin = 2 * float(np.sqrt(chance[judged] @ (1 - chance[judged])))
+    fewest = int(np.round(max(wrong - margin, 0)))
+    most = int(np.round(max(wrong + margin, (against & judged).sum()) + (~judged).sum()))
+    most, count = min(most, rows), int(flagged.sum())
     can_judge = bool(judged.any())
     if not can_judge:
         summary = f"The features say too little about the label to judge which of the {rows:,} labels are wrong."
-    elif flagged.any() or round(wrong):
-        count = int(flagged.sum())
+    elif not count and most > max(0.05 * rows, 2):
+        summary = f"None of the {rows:,} labels is clearly wrong, but the features cannot vouch for {most:,} of them."
+    elif not count and not round(wrong):
+        summary = f"None of the {rows:,} labels looks wrong."
+    else:
         summary = (
             f"About {round(wrong):,} of {rows:,} labels ({wrong / rows:.1%}) look wrong, and {count:,} "
             f"{'is' if count == 1 else 'are'} flagged for review."
         )
-    elif most > 0.05 * rows:
-        summary = f"None of the {rows:,} labels is clearly wrong, but the features cannot vouch for {most:,} of them."
-    else:
-        summary = f"None of the {rows:,} labels looks wrong."
     return Conclusion(
         can_judge=can_judge,
         summary=summary,
         estimated_wrong=round(wrong),
-        estimated_range=(max(fewest, 0), most),
+        estimated_range=(fewest, most),
         disputed=int(against.sum()),
     )
 
