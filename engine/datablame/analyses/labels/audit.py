@@ -78,7 +78,7 @@ def _voting(data: Dataset, seed: int) -> Array:
     """Held-out rows that will judge the corrections have no say in them."""
     voting = np.ones(len(data.given), bool)
     if data.holds_out:
-        voting[np.setdiff1d(np.arange(len(voting)), data.train_places)[splits.judging_half(data.targets, seed)]] = False
+        voting[data.given.ids.get_indexer(data.targets.ids[splits.judging_half(data.targets, seed)])] = False
     return voting
 
 
