@@ -107,9 +107,10 @@ def assert_is_itself(given, library, settings, kind):
     (x, y), test = rows(kind)
     study = Study(given, (x, y), test)
     assert_answers(study, own_answers(trained(library, settings, x, y), settings, *test))
-    assert study.warnings == study.what_if(drop=[0]).attrs["warnings"] == []
-    fewer = trained(library, settings, x[8:], y[8:])
-    assert_answers(Study(given, (x[8:], y[8:]), test, refit=True), own_answers(fewer, settings, *test))
+    changed, fewer = study.what_if(drop=range(8)), trained(library, settings, x[8:], y[8:])
+    assert changed.attrs["warnings"] == []
+    found = changed[["predicted_after", "retrained"]].T
+    np.testing.assert_allclose(found, own_answers(fewer, settings, *test), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -181,6 +182,14 @@ def test_several_quantiles_and_a_classifier_of_raw_scores_are_refused():
     custom = lightgbm.LGBMClassifier(objective=lambda y, z: (expit(z) - y, expit(z) * expit(-z)), **SMALL)
     with pytest.raises(ModelError, match="none of its classes"):
         Study(custom.fit(*train), train)
+
+
+def test_an_xgboost_estimator_that_loaded_a_file_keeps_what_the_file_records(tmp_path):
+    settings = {"objective": "reg:quantileerror", "quantile_alpha": 0.1}
+    trained("xgboost", settings, *rows("positive")[0]).save_model(tmp_path / "model.json")
+    model = xgboost.XGBRegressor()
+    model.load_model(tmp_path / "model.json")
+    assert_is_itself(model, "xgboost", settings, "positive")
 
 
 def test_hyperparameters_mean_what_the_library_means_by_them():

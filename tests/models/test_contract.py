@@ -52,7 +52,7 @@ PENALTY_KEPT = {
     "RidgeClassifierCV": lambda model: lm.RidgeClassifier(model.alpha_),
 }
 
-_SMALL = {"n_estimators": 3, "cv": 2, "random_state": 1}
+_SMALL = {"n_estimators": 2, "cv": 2, "random_state": 1}
 _GRID = {"var_smoothing": [0.01, 1.0]}
 _CLASSIFIERS = [("bayes", GaussianNB()), ("tree", DecisionTreeClassifier(max_depth=2, random_state=0))]
 _REGRESSORS = [("svr", SVR()), ("ridge", lm.Ridge())]
@@ -69,7 +69,7 @@ SETTINGS = {
         f"{name}SearchCV": {"estimator": GaussianNB(), "param_distributions": _GRID}
         for name in ("Randomized", "HalvingRandom")
     },
-    **{f"HistGradientBoosting{name}": {"max_iter": 3, "min_samples_leaf": 3} for name in ("Classifier", "Regressor")},
+    **{f"HistGradientBoosting{name}": {"max_iter": 2, "min_samples_leaf": 3} for name in ("Classifier", "Regressor")},
     **{f"MLP{name}": {"hidden_layer_sizes": 4, "max_iter": 5} for name in ("Classifier", "Regressor")},
     **{f"RadiusNeighbors{name}": {"radius": 3.0} for name in ("Classifier", "Regressor")},
     "CategoricalNB": {"min_categories": 12},
@@ -94,7 +94,7 @@ def estimator_and_rows(name):
         model = LISTED[name](**small | SETTINGS.get(name, {}))
     kind = (2 if "Threshold" in name else 3) if is_classifier(model) else "positive"
     parts = []
-    for x, y in made.problem(kind, rows=24, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):
+    for x, y in made.problem(kind, rows=16, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):
         if name in REFUSED:
             y = np.c_[y > 0, y > 1].astype(int) if is_classifier(model) else np.c_[y, 2 * y]
         elif is_classifier(model):

@@ -209,3 +209,24 @@ def test_class_weights_beside_row_weights_and_named_classes_are_reproduced(model
     model.fit(train[["f0", "f1", "f2"]], train["y"], sample_weight=train["w"])
     scores = Study(model, train, test, label="y", weight="w").influence("downsampling", models=10)
     assert scores.warnings == []
+
+
+def test_results_that_fit_the_preprocessing_again_say_when_that_gives_another_model():
+    (x, y), test = made.problem(2, rows=30)
+    scaler = StandardScaler().fit(5 * x)
+    model = lm.LogisticRegression().fit(scaler.transform(x), y)
+    study = Study(model, (x, y), test, preprocessor=scaler)
+    assert study.influence("loo").warnings == []
+    for warnings in (
+        study.what_if(drop=[0]).attrs["warnings"],
+        study.group_influence([0, 1]).attrs["warnings"],
+        study.fewest_to_flip(0).warnings,
+    ):
+        assert "does not reproduce" in warnings[0]
+
+
+def test_a_refit_with_the_same_probabilities_and_other_classes_is_not_the_model():
+    train, test = made.problem(2, rows=40)
+    model = TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=4).fit(*train)
+    model.best_threshold_ = 0.99
+    assert "does not reproduce" in Study(model, train, test).what_if(drop=[0]).attrs["warnings"][-1]

@@ -6,7 +6,7 @@ confirms shows that at most so many rows suffice. Finding none proves nothing.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class Flip:
     before: object
     after: object
     """From a real refit without the rows."""
+    warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         before, after = (f"{one:.3g}" if isinstance(one, float) else repr(one) for one in (self.before, self.after))

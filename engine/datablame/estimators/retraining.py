@@ -11,7 +11,7 @@ from datablame.errors import ModelError, TooLargeError, listing
 from datablame.estimators.bank import Bank, NothingYet, Work, is_peeking
 from datablame.estimators.declaration import Problem
 from datablame.models import agreement
-from datablame.models.capabilities import REFIT, SubsetLosses
+from datablame.models.capabilities import REFIT, Predictor, SubsetLosses
 from datablame.numerics import designs
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
@@ -35,20 +35,24 @@ def seconds(problem: Problem, fits: float, budget: float | None = None) -> float
     return min(fits * refit.seconds() / (1 if refit.uses_all_cores else problem.pool.workers()), budget or np.inf)
 
 
-def reproduction(problem: Problem) -> list[str]:
-    """A warning if a refit on all rows is not the user's model, in its outputs or in the classes that it predicts."""
+def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None = None) -> list[str]:
+    """A warning if a refit on all rows is not the user's model, in its outputs or in the classes that it predicts.
+
+    `from_scratch` makes that refit, for a result that fits the preprocessing again too.
+    """
     refit, both = problem.model.get(REFIT), problem.data.both
 
     def compare() -> dict[str, Any]:
         expect("Refitting on all rows", refit.seconds())
         rows = both.take(np.unique(np.linspace(0, len(both) - 1, 2000).astype(np.intp)))
-        gap = agreement.gap(refit.fit(problem.train).predict(rows), problem.model.predictor.predict(rows))
-        return {"gap": gap}
+        again = refit.fit(problem.train) if from_scratch is None else from_scratch()
+        return {"gap": agreement.gap(again.predict(rows), problem.model.predictor.predict(rows))}
 
-    gap = problem.cache.remember("reproduction", compare).get("gap")
+    gap = problem.cache.remember(("reproduction", from_scratch is None), compare).get("gap")
     if gap is None:
         return []
-    return [f"Retraining does not reproduce the model exactly, so this describes {refit.name}: {gap}."]
+    name = refit.name if from_scratch is None else "a refit on all rows"
+    return [f"Retraining does not reproduce the model exactly, so this describes {name}: {gap}."]
 
 
 def failures(failed: int, fits: int) -> list[str]:

@@ -1,6 +1,7 @@
 """How few rows does this result rest on?"""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,9 @@ def find(bench: Workbench, target: Hashable | None, parameter: str | None) -> Fl
     if (target is None) == (parameter is None):
         raise OptionError("Give either a target, whose class is to flip, or a parameter, whose sign is.")
     most = len(bench.data.train) // 2
-    return _of_sign(bench, parameter, most) if parameter is not None else _of_class(bench, target, most)
+    if parameter is not None:
+        return replace(_of_sign(bench, parameter, most), warnings=list(bench.warnings))
+    return replace(_of_class(bench, target, most), warnings=bench.warnings + what_if.reproduction(bench))
 
 
 def _of_sign(bench: Workbench, parameter: str, most: int) -> Flip:

@@ -76,5 +76,6 @@ def table(bench: Workbench, rows: Ids, by: Hashable | None, targets: Ids, retrai
         notes.append("A group has no refit where too few rows or classes would be left without it.")
     if len(names) > MOST_REFITTED:
         notes.append(f"Only the {MOST_REFITTED} largest effects get a Newton step and a refit.")
-    found.attrs.update(notes=notes, warnings=list(bench.warnings))
+    warnings = bench.warnings + (what_if.reproduction(bench) if retrain else [])
+    found.attrs.update(notes=notes, warnings=warnings)
     return found

@@ -11,7 +11,7 @@ import pandas as pd
 from datablame import results
 from datablame.analyses import cooks
 from datablame.errors import OptionError, UnavailableError, choices
-from datablame.estimators import registry
+from datablame.estimators import registry, retraining
 from datablame.estimators.declaration import Estimator, Scores
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.linear_head import LinearHead
@@ -142,7 +142,8 @@ def expected(
     table = pd.DataFrame(columns, bench.data.train.ids)
     steady = np.allclose(values, values[0], 0, 1e-4 * np.nanmax(np.abs(values)))
     notes = ["The seed changes neither this model nor this method, so every retraining gives the same scores."] * steady
-    table.attrs.update(method=estimator.name, seeds=seeds, notes=notes, warnings=list(bench.warnings))
+    warnings = bench.warnings + retraining.reproduction(problem)
+    table.attrs.update(method=estimator.name, seeds=seeds, notes=notes, warnings=warnings)
     return table
 
 

@@ -11,7 +11,7 @@ from datablame.analyses.changes import Change
 from datablame.data import splits
 from datablame.errors import ModelError
 from datablame.estimators import retraining
-from datablame.models.capabilities import REFIT
+from datablame.models.capabilities import REFIT, Predictor
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
 from datablame.workbench import Workbench
@@ -63,7 +63,7 @@ def table(bench: Workbench, change: Change, seen: Array, retrain: bool) -> pd.Da
     losses, predicted = (np.stack([old[part], new[part]])[..., judges] for part in ("losses", "values"))
     gain = gains.compare(bench.model.loss_name, data.targets.take(judges), losses, predicted, optimistic)
     found = pd.DataFrame(columns, data.targets.ids)
-    found.attrs.update(gain=gain, notes=notes, warnings=warnings + retraining.reproduction(bench.problem(judges)))
+    found.attrs.update(gain=gain, notes=notes, warnings=warnings + reproduction(bench))
     return found
 
 
@@ -84,6 +84,21 @@ def estimate(bench: Workbench, change: Change) -> Array:
     return bench.cache.remember(("estimate", change), compute)["moves"]
 
 
+def reproduction(bench: Workbench) -> list[str]:
+    """A warning if fitting again on the unchanged rows does not give the user's model."""
+    problem, unchanged = bench.problem(bench.choosing), Change.none(bench.data.train)
+    try:
+        return retraining.reproduction(problem, lambda: _fitted_again(bench, unchanged, seed=None))
+    except ModelError:  # Then the refits keep the old preprocessing.
+        return retraining.reproduction(problem)
+
+
+def _fitted_again(bench: Workbench, change: Change, seed: int | None) -> Predictor:
+    changed = replace(bench.data, train=change.applied(bench.data.train))
+    cache = bench.cache.within("fitted again", change, seed)
+    return bench.inputs.model.fitted_again(bench.model, changed, bench.inputs.seed, seed, cache)
+
+
 def refitted(bench: Workbench, change: Change, seeds: int = _SEEDS) -> dict[str, Array]:
     """The targets' `losses` and predicted `values` after fitting again, (seeds, targets), the model's own seed first.
 
@@ -93,16 +108,13 @@ def refitted(bench: Workbench, change: Change, seeds: int = _SEEDS) -> dict[str,
     other_seeds = [study_seed + step for step in range(1, seeds)] if refit.is_noisy else []
 
     def compute() -> dict[str, Any]:
-        changed = replace(data, train=change.applied(data.train))
         made, is_frozen = [], False
         seconds = (1 + len(other_seeds)) * max(refit.seconds(), 1e-5 * len(data.train))
         for seed in track([None, *other_seeds], "Retraining", seconds):
-            cache = bench.cache.within("fitted again", change, seed)
             try:
-                fitted = bench.inputs.model.fitted_again(bench.model, changed, study_seed, seed, cache)
-                made.append(fitted.predict(data.targets))
+                made.append(_fitted_again(bench, change, seed).predict(data.targets))
             except ModelError:
-                made.append(refit.fit(changed.train, seed).predict(data.targets))
+                made.append(refit.fit(change.applied(data.train), seed).predict(data.targets))
                 is_frozen = True
         return {
             "losses": np.stack([one.losses for one in made]),

@@ -1,5 +1,8 @@
 """What boosted-tree models learned outside their settings: where training stopped, and which columns are categories."""
 
+import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,15 @@ from sklearn.base import clone
 LOGITS_CUT_AT_ZERO = "error@0.000"
 """The `eval_metric` of an estimator made from a bare booster of logits. XGBClassifier itself cuts them at 0.5."""
 
+XGBOOST_NAMES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "seed": "random_state",
+    "min_split_loss": "gamma",
+}
+_XGBOOST_GROUPS = re.compile(r"\w+_param")
+_XGBOOST_DERIVED = {"updater_seq", "num_trees", "max_cached_hist_node", "max_row_perbatch", "debug_synchronize"}
 _LIBRARIES = ("lightgbm", "xgboost", "catboost")
 
 
@@ -62,6 +74,29 @@ def lightgbm_aliases(*names: str) -> set[str]:
     return set(_ConfigAliases.get_by_alias(*names))
 
 
+def xgboost_settings(config: Any) -> Iterator[tuple[str, Any]]:
+    """Every setting in a part of a booster's configuration, under the estimator's name for it."""
+    if isinstance(config, list):
+        for part in config:
+            yield from xgboost_settings(part)
+    elif isinstance(config, dict):
+        for group, part in config.items():
+            if not _XGBOOST_GROUPS.fullmatch(group):
+                yield from xgboost_settings(part)
+                continue
+            for name, text in part.items():
+                if name not in _XGBOOST_DERIVED and text not in ("", "()"):
+                    yield XGBOOST_NAMES.get(name, name), _number_or_text(text)
+
+
+def _number_or_text(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    return value if isinstance(value, int | float) else text
+
+
 def unfitted(head: Any) -> tuple[Any, dict[str, Any]]:
     """A copy that repeats the head's training with no validation set, and the arguments that its `fit` needs."""
     if library(head) == "catboost":  # scikit-learn cannot clone it, as it copies its list of categories.
@@ -71,13 +106,25 @@ def unfitted(head: Any) -> tuple[Any, dict[str, Any]]:
         return type(head)(**settings | quiet), {"cat_features": category_places(head)}
     if library(head) == "lightgbm":
         return _unfitted_lightgbm(head), {"categorical_feature": category_places(head) or "auto"}
-    copy = clone(head)
-    if library(head) == "xgboost" and hasattr(head, "best_iteration"):
-        from xgboost.callback import EarlyStopping
+    return (_unfitted_xgboost(head) if library(head) == "xgboost" else clone(head)), {}
 
+
+def _unfitted_xgboost(head: Any) -> Any:
+    """An estimator that loaded a file leaves that file's settings in its booster, so they are taken from there."""
+    from xgboost.callback import EarlyStopping
+
+    copy, booster = clone(head), head.get_booster()
+    learner, given = json.loads(booster.save_config())["learner"], copy.get_params()
+    recorded = dict(xgboost_settings(learner["objective"]))
+    settings = {name: value for name, value in recorded.items() if given.get(name) is None and name != "num_class"}
+    if learner["learner_model_param"]["boost_from_average"] == "1":
+        settings["base_score"] = None
+    if hasattr(head, "best_iteration"):
         callbacks = [callback for callback in copy.callbacks or () if not isinstance(callback, EarlyStopping)]
-        copy.set_params(n_estimators=head.best_iteration + 1, early_stopping_rounds=None, callbacks=callbacks)
-    return copy, {}
+        settings |= {"n_estimators": head.best_iteration + 1, "early_stopping_rounds": None, "callbacks": callbacks}
+    elif head.n_estimators is None and not type(head).__name__.startswith("XGBRF"):
+        settings["n_estimators"] = booster.num_boosted_rounds()
+    return copy.set_params(**settings)
 
 
 def _unfitted_lightgbm(head: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,16 +23,6 @@ LOST = {
     "lightgbm": "A LightGBM file does not record class_weight; if it had one, set hyperparameters=.",
 }
 _UNSUPPORTED = re.compile(r"rank:|survival:|lambdarank|rank_xendcg")
-
-_XGBOOST_NAMES = {
-    "eta": "learning_rate",
-    "lambda": "reg_lambda",
-    "alpha": "reg_alpha",
-    "seed": "random_state",
-    "min_split_loss": "gamma",
-}
-_XGBOOST_GROUPS = re.compile(r"\w+_param")
-_XGBOOST_DERIVED = {"updater_seq", "num_trees", "max_cached_hist_node", "max_row_perbatch", "debug_synchronize"}
 
 _LIGHTGBM_INCIDENTAL = re.compile(
     r"data|valid|config|header|metric|eval_at|verbosity|tree_learner|device_type|num_threads|time_out|local_listen_port"
@@ -90,14 +80,15 @@ def _xgboost(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     objective = learner["objective"]["name"]
     _refuse_unsupported(objective)
     kind = xgboost.XGBClassifier if objective.startswith(("binary", "multi")) else xgboost.XGBRegressor
-    if booster.attr("scikit_learn") is None:
+    is_bare = booster.attr("scikit_learn") is None  # An estimator leaves this mark on the files that it saves.
+    if is_bare:
         # The estimator would stop at the best round, and the booster's own `predict` uses them all.
         booster.set_attr(best_iteration=None, best_score=None)
     booster.set_attr(scikit_learn=None)
     loaded = kind()
     loaded.load_model(booster.save_raw())
 
-    recorded = dict(_xgboost_settings(learner["gradient_booster"])) | dict(_xgboost_settings(learner["objective"]))
+    recorded = dict(boosters.xgboost_settings([learner["gradient_booster"], learner["objective"]]))
     recorded |= {
         "objective": objective,
         "booster": loaded.booster,
@@ -111,38 +102,15 @@ def _xgboost(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
         recorded.pop("updater")
     if learner["learner_model_param"]["boost_from_average"] == "0":
         recorded["base_score"] = np.squeeze(loaded.base_score).tolist()
-    if objective == "binary:logitraw":
+    if objective == "binary:logitraw" and is_bare:
         recorded["eval_metric"] = boosters.LOGITS_CUT_AT_ZERO
     if objective == "multi:softprob" and loaded.n_classes_ == 2:
         recorded["objective"] = "multi:softmax"  # It trains alike, and XGBClassifier mistakes the other for two labels.
         loaded.get_booster().set_param("objective", "multi:softmax")
-    given = {_XGBOOST_NAMES.get(name, name): value for name, value in hyperparameters.items()}
+    given = {boosters.XGBOOST_NAMES.get(name, name): value for name, value in hyperparameters.items()}
     estimator = kind(**_overridden(recorded, given, loaded.get_params()))
     vars(estimator).update({name: value for name, value in vars(loaded).items() if name in ("_Booster", "n_classes_")})
     return estimator
-
-
-def _xgboost_settings(config: Any) -> Iterator[tuple[str, Any]]:
-    """Every setting in a part of a booster's configuration, under the estimator's name for it."""
-    if isinstance(config, list):
-        for part in config:
-            yield from _xgboost_settings(part)
-    elif isinstance(config, dict):
-        for group, part in config.items():
-            if not _XGBOOST_GROUPS.fullmatch(group):
-                yield from _xgboost_settings(part)
-                continue
-            for name, text in part.items():
-                if name not in _XGBOOST_DERIVED and text not in ("", "()"):
-                    yield _XGBOOST_NAMES.get(name, name), _number_or_text(text)
-
-
-def _number_or_text(text: str) -> Any:
-    try:
-        value = json.loads(text)
-    except ValueError:
-        return text
-    return value if isinstance(value, int | float) else text
 
 
 def _lightgbm(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
