@@ -42,7 +42,7 @@ def findings(bench: Workbench) -> dict[str, Array]:
         )
         twins = pd.factorize(fingerprints(bench.used(bench.read.given)))[0]
         points = bench.points.embed(bench.embedded.given)
-        relatives = copies.find(twins, points, data.given.groups, seed)
+        relatives = copies.find(data.given, twins=twins, points=points, seed=seed)
         model_vote = audit.by_folds(bench.model.get(REFIT), data, relatives.units, seed) if votes else None
         found = audit.run(data, points, relatives, model_vote, seed)
         del points

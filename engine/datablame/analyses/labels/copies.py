@@ -7,10 +7,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from datablame.analyses.labels import duplicates
+from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
+from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
 
 _SAMPLED_ROWS = 5000
+_RARE_CONFLICTS = 0.1
 _LARGEST_UNIT = 0.2
 """As a share of the rows: one fold of five."""
 
@@ -23,17 +27,27 @@ class Relatives:
     """For each row, the number from 0 that it shares with the rows that are left out with it."""
 
 
-def find(twins: Array, points: Array, groups: Array | None, seed: int) -> Relatives:
+def find(rows: Rows, twins: Array, points: Array, seed: int) -> Relatives:
     """`twins` numbers the distinct rows of features, in order of first appearance."""
-    copies = np.arange(len(twins)) if _are_coincidences(twins, points, seed) else twins
-    if groups is None:
+    copies = np.arange(len(twins)) if _are_coincidences(twins, points, seed) else _copies(twins, rows.labels)
+    if rows.groups is None:
         return Relatives(copies, copies)
-    groups = np.unique(groups, return_inverse=True)[1]
+    groups = splits.units(rows)
     # Groups that hold copies of one row become one unit, unless such links chain much of the table together.
     holds = sparse.csr_matrix((np.ones(len(copies)), (groups, copies)))
     linked = connected_components(sparse.bmat([[None, holds], [holds.T, None]]), directed=False)[1][groups]
     is_chained = np.bincount(linked).max() > max(_LARGEST_UNIT * len(linked), 2 * np.bincount(groups).max())
     return Relatives(copies, groups if is_chained else linked)
+
+
+def _copies(twins: Array, labels: Array) -> Array:
+    """Identical rows, parted by their labels: one with another label does not vouch for a row, but speaks against it.
+
+    Where such conflicts are common they are the labels' ordinary scatter, and identical rows stay together.
+    """
+    if not 0 < duplicates.conflicts(twins, labels).mean() < _RARE_CONFLICTS:
+        return twins
+    return np.asarray(pd.MultiIndex.from_arrays([twins, labels]).factorize()[0])
 
 
 def _are_coincidences(twins: Array, points: Array, seed: int) -> bool:
