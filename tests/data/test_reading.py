@@ -73,11 +73,18 @@ def test_a_file_with_a_stray_quote_is_exported_byte_for_byte(saved, tmp_path):
     assert (tmp_path / "out.csv").read_text() == typed(frame.drop(20), "\t")
 
 
-@pytest.mark.parametrize("columns", [["x", "z", "kind"], ["x", "z"], ["note", "kind"], ["kind", "x"]])
+@pytest.mark.parametrize("columns", [["x", "z", "kind"], ["x", "z"], ["note", "kind"], ["kind", "x"], ["kind"]])
 def test_a_file_with_no_header_keeps_its_first_row(columns, saved):
     table = read_table(saved(TABLE[columns].to_csv(index=False, header=False)))
     assert table.frame.to_numpy().tolist() == TABLE[columns].to_numpy().tolist()
     assert "no header" in table.notices[0]
+
+
+@pytest.mark.parametrize("columns", [["kind"], ["note", "kind"], list(TABLE)])
+def test_a_plain_header_gets_no_notice(columns, saved):
+    table = read_table(saved(TABLE[columns].to_csv(index=False)))
+    pd.testing.assert_frame_equal(table.frame, TABLE[columns])
+    assert table.notices == []
 
 
 def test_numbered_columns_can_be_named_explained_and_exported(saved, tmp_path):
@@ -169,6 +176,8 @@ def test_the_test_sheet_is_never_the_training_sheet(tmp_path):
         assert study.predictions()["label"].tolist() == TABLE["kind"][40:].tolist()
     with pytest.raises(DataError, match="test_sheet"):
         Study(None, path, path, label="kind")
+    with pytest.raises(DataError, match="both the sheet '2023'"):
+        Study(None, path, label="kind", test_sheet="2023")
     with pytest.raises(OptionError, match="no workbook"):
         Study(None, TABLE, label="kind", test_sheet="2024")
 

@@ -84,7 +84,8 @@ class Draft:
         if test is None and test_sheet is not None:
             test = train
         targets = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
-        refuse_same_sheet(training, targets, test_sheet)
+        if None in (reading.sheet, test_sheet):
+            refuse_same_sheet(training, targets)
         return cls(inputs.Inputs(training, targets, guess, fitted, title=title), owner)
 
     @property

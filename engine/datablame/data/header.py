@@ -10,19 +10,23 @@ from datablame.data.numbers import MISSING_WORDS
 Row = list[str]
 
 _NUMBER_OR_DATE = re.compile(r"[-+−$€£¥\s]*([.,]?\d[\d\s.,:/eET+%$€£¥'’-]*|inf)")
+_USUAL_NAME = re.compile(r"(?i)labels?|class|target|category|text|id|name")
 _MOST_SUBTITLES = 10
+_EDGE_COLUMNS = 50
 _NARROW = 3
 """A subtitle may fill every column of a table that has no more than this many."""
 
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Counts of a row's cells."""
+    """Counts of a row's cells. Of a wide row, only those near its ends are counted."""
 
     words: int
-    """Words above a column of numbers."""
+    """Words above a column of numbers, and usual names of columns that do not recur below."""
     strangers: int
     """Cells that are none of the categories below them."""
+    sure_strangers: int
+    """Those of them above a column in which no category is rare."""
     numbers: int
     """Numbers above a column of numbers."""
     recurring: int
@@ -57,8 +61,10 @@ def _is_better_header(rows: list[Row], position: int, start: int, *, full: int) 
     unnamed_index = not row[0].strip()
     if len(names) + unnamed_index < full:
         return False
-    follows_title = start > 0 or position > start + 1
-    if not (evidence.words or (evidence.strangers and follows_title)):
+    if any(_USUAL_NAME.fullmatch(cell.strip()) for cell in rows[start]) and filled(rows[start]) >= filled(row):
+        return False
+    follows_title = start > 0 or not filled(rows[position - 1])
+    if not (evidence.words or (evidence.sure_strangers and follows_title)):
         return False
     return filled(rows[start]) != filled(row) or full <= _NARROW
 
@@ -73,13 +79,17 @@ def is_data(rows: list[Row], position: int) -> bool:
 
 def is_plain_header(rows: list[Row], position: int) -> bool:
     evidence = _evidence(rows, position)
-    return evidence.words + evidence.strangers > evidence.numbers + evidence.recurring
+    return evidence.words + evidence.sure_strangers > evidence.numbers + evidence.recurring
 
 
 def _evidence(rows: list[Row], position: int) -> _Evidence:
-    below = [row for row in rows[position + 1 :] if row != rows[position]]
-    words, strangers, recurring, numbers = 0, 0, 0, []
-    for column, cell in enumerate(map(str.strip, rows[position])):
+    cells, below = rows[position], rows[position + 1 :]
+    if below.count(cells) < 0.05 * len(below):  # Files that were joined repeat their header.
+        below = [row for row in below if row != cells]
+    words, strangers, sure_strangers, recurring, numbers = 0, 0, 0, 0, []
+    for column, cell in enumerate(map(str.strip, cells)):
+        if _EDGE_COLUMNS <= column < len(cells) - _EDGE_COLUMNS:
+            continue
         values = Counter(row[column].strip() for row in below if column < len(row) and _is_present(row[column]))
         if not values or not _is_present(cell):
             continue
@@ -91,10 +101,17 @@ def _evidence(rows: list[Row], position: int) -> _Evidence:
             words += 1
         elif cell in values:
             recurring += 1
+        elif _USUAL_NAME.fullmatch(cell):
+            words += 1
         elif is_categorical:
             strangers += 1
+            sure_strangers += min(values.values()) > 2
     return _Evidence(
-        words=words, strangers=strangers, numbers=0 if _count_up(numbers) else len(numbers), recurring=recurring
+        words=words,
+        strangers=strangers,
+        sure_strangers=sure_strangers,
+        numbers=0 if _count_up(numbers) else len(numbers),
+        recurring=recurring,
     )
 
 

@@ -76,20 +76,21 @@ def train_and_test(
     testing = as_source(test, "test data", displays[1], reading=replace(reading, sheet=test_sheet), images=images)
     if test_sheet is not None and (testing.original is None or testing.original.reading.sheet is None):
         raise OptionError("test_sheet names a sheet, and the test data is no workbook; give one, or leave it out.")
-    refuse_same_sheet(training, testing, test_sheet)
+    if None in (reading.sheet, test_sheet):
+        refuse_same_sheet(training, testing)
     return training, testing
 
 
-def refuse_same_sheet(train: Source, test: Source | None, test_sheet: str | None) -> None:
+def refuse_same_sheet(train: Source, test: Source | None) -> None:
     """One workbook, given twice, is meant for two of its sheets."""
-    if test is None or test_sheet is not None or train.original is None or test.original is None:
+    if test is None or train.original is None or test.original is None:
         return
     sheet = train.original.reading.sheet
     is_same = train.original.checksum == test.original.checksum and sheet == test.original.reading.sheet
     if is_same and sheet is not None:
         raise DataError(
             f"The training and test data are both the sheet {sheet!r} of {test.file}; "
-            "set test_sheet to the one with the test rows."
+            "set test_sheet to another, or set sheet to the one with the training rows."
         )
 
 
