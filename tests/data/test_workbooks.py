@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from types import SimpleNamespace
 
 import openpyxl
 import pandas as pd
@@ -14,6 +15,7 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.table import Table
 
 from datablame import OptionError, Study
+from datablame import _service as service
 
 ROWS = [[f"page {row % 4}", row + 0.5, ["cat", "dog"][row % 2]] for row in range(30)]
 DROP, RELABEL = [0, 7, 8, 29], {10: "dog"}
@@ -115,6 +117,23 @@ def test_a_corrected_workbook_can_be_corrected_again(tmp_path):
         again = Study(None, saved(tmp_path / "in.xlsx", change), label="kind").corrected(drop=DROP[:2])
         again.export(tmp_path / "out.xlsx", DROP[2:], RELABEL)
         assert values(tmp_path / "out.xlsx") == CORRECTED
+
+
+def test_a_new_file_declares_the_kind_that_its_name_says(tmp_path):
+    Study(None, saved(tmp_path / "in.xlsm", add_count), label="kind").export(tmp_path / "out.xlsm", DROP, RELABEL)
+    assert b"macroEnabled" in members(tmp_path / "out.xlsm")["[Content_Types].xml"]
+    assert values(tmp_path / "out.xlsm") == CORRECTED
+
+
+def test_the_dashboard_offers_a_workbook_for_text_that_looks_like_formulas(tmp_path):
+    frame = pd.DataFrame({"x": range(12), "seen": pd.date_range("2024", periods=12), "y": ["=1+1", "b"] * 6})
+    Study(None, frame, label="y").save(tmp_path / "study")
+    upload = SimpleNamespace(name="study", getvalue=(tmp_path / "study").read_bytes)
+    review = service.Review(service.open_study(service.open_saved(upload, trust=False)))
+    review.decide([11], "drop")
+    assert review.export().file_name == "data-corrected.xlsx"
+    found = pd.read_excel(io.BytesIO(review.export().content()), engine="calamine")
+    pd.testing.assert_frame_equal(found, frame[:11], check_dtype=False)
 
 
 def test_a_dataframes_text_comes_back_as_it_was(tmp_path):

@@ -13,6 +13,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+−$€£¥\s]*([.,]?\d[\d\s.,:/eET+%$€£¥'
 _USUAL_NAME = re.compile(r"(?i)labels?|class|target|category|text|id|name")
 _MOST_SUBTITLES = 10
 _EDGE_COLUMNS = 50
+_LONGEST_NAME = 60
 _NARROW = 3
 """A subtitle may fill every column of a table that has no more than this many."""
 
@@ -79,6 +80,8 @@ def is_data(rows: list[Row], position: int) -> bool:
 
 def is_plain_header(rows: list[Row], position: int) -> bool:
     evidence = _evidence(rows, position)
+    if not evidence.words and max(map(len, rows[position])) > _LONGEST_NAME:
+        return False
     return evidence.words + evidence.sure_strangers > evidence.numbers + evidence.recurring
 
 
