@@ -218,7 +218,7 @@ def test_a_column_named_0_can_be_ignored():
     )
 
 
-@pytest.mark.parametrize("kind", [list, set, np.array, dict.fromkeys])
+@pytest.mark.parametrize("kind", [list, tuple, set, np.array, dict.fromkeys])
 def test_labels_that_are_lists_are_named(kind):
     with pytest.raises(DataError, match="list"):
         Study(None, TABLE.assign(kind=[kind([label, "pet"]) for label in TABLE["kind"]]), label="kind")

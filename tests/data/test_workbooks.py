@@ -129,8 +129,9 @@ def test_the_dashboard_offers_a_workbook_for_text_that_looks_like_formulas(tmp_p
     frame = pd.DataFrame({"x": range(12), "seen": pd.date_range("2024", periods=12), "y": ["=1+1", "b"] * 6})
     Study(None, frame, label="y").save(tmp_path / "study")
     upload = SimpleNamespace(name="study", getvalue=(tmp_path / "study").read_bytes)
-    review = service.Review(service.open_study(service.open_saved(upload, trust=False)))
-    review.decide([11], "drop")
+    opened = service.open_study(service.open_saved(upload, trust=False))
+    service.Review(opened).decide([11], "drop")
+    review = service.Review(opened)
     assert review.export().file_name == "data-corrected.xlsx"
     found = pd.read_excel(io.BytesIO(review.export().content()), engine="calamine")
     pd.testing.assert_frame_equal(found, frame[:11], check_dtype=False)

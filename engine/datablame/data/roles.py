@@ -99,7 +99,7 @@ def refuse_unusable_cells(column: pd.Series, role: str, what: str) -> None:
     if not pd.api.types.is_object_dtype(column) and column.dtype.kind != "c":
         return
     for row, cell in column.items():
-        if not pd.api.types.is_hashable(cell):
+        if not pd.api.types.is_hashable(cell) or (role == "label" and isinstance(cell, tuple | frozenset)):
             raise DataError(
                 f"Row {row} of the {what} has several values in the {role} column {column.name!r}, as a list or "
                 "the like; give each row one."
