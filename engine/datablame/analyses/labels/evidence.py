@@ -1,5 +1,6 @@
 """Whether the views know enough to contradict a label at all."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from datablame.models.scikit.parts import quietly
 from datablame.numerics.arrays import Array
 
 UNJUDGED = 0.02
@@ -92,7 +92,7 @@ def belief_in_mistakes(vote: Array, labels: Array, joint: Array, points: Array) 
     is_wide = log_ratio / len(labels) > max(_WIDE_GAP, 0.9 * doubted_share)
     has_gap = is_wide and not _follows_one_discrete_column(vote, points)
     if doubted_share > _LARGE_SHARE and not has_gap and len(np.unique(labels)) > 1:
-        with quietly():
+        with warnings.catch_warnings(action="ignore"):
             curve = LogisticRegression(C=10, max_iter=300).fit(vote, labels).predict_proba(vote)
         log_ratio = min(log_ratio, np.log(joint.sum(axis=1)).sum() + log_loss(labels, curve, normalize=False) - 2)
     prior_log_odds = max(2 - 75 * doubted_share, -6.5)
