@@ -107,10 +107,9 @@ def assert_is_itself(given, library, settings, kind):
     (x, y), test = rows(kind)
     study = Study(given, (x, y), test)
     assert_answers(study, own_answers(trained(library, settings, x, y), settings, *test))
-    changed, fewer = study.what_if(drop=range(8)), trained(library, settings, x[8:], y[8:])
-    assert changed.attrs["warnings"] == []
-    found = changed[["predicted_after", "retrained"]].T
-    np.testing.assert_allclose(found, own_answers(fewer, settings, *test), rtol=1e-4, atol=1e-5)
+    assert study.warnings == []
+    fewer = trained(library, settings, x[8:], y[8:])
+    assert_answers(Study(given, (x[8:], y[8:]), test, refit=True), own_answers(fewer, settings, *test))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +132,7 @@ def test_an_xgboost_booster_in_memory_keeps_the_settings_of_its_trees(settings, 
     booster = trained("xgboost", settings, *train)
     assert_is_itself(booster, "xgboost", settings, "positive")
     Study(booster, train, test).save(tmp_path / "study")
-    assert Study.open(tmp_path / "study").what_if(drop=[0]).attrs["warnings"] == []
+    assert Study.open(tmp_path / "study").warnings == []
 
 
 @pytest.mark.parametrize(
@@ -157,9 +156,9 @@ def test_an_estimator_is_itself_under_every_objective(library, kind, settings):
     np.testing.assert_allclose(
         study.predictions()["loss"], own_answers(trained(library, settings, x, y), settings, *test)[1], rtol=1e-4
     )
-    changed = study.what_if(drop=range(8))
-    assert changed.attrs["warnings"] == []
-    np.testing.assert_allclose(changed["predicted_after"], clone(model).fit(x[8:], y[8:]).predict(test[0]))
+    assert study.warnings == []
+    fewer = Study(model, (x[8:], y[8:]), test, seed=3, refit=True).predictions()
+    np.testing.assert_allclose(fewer["predicted"], clone(model).fit(x[8:], y[8:]).predict(test[0]))
 
 
 @pytest.mark.parametrize(("library", "objective"), [(key, name) for key, names in REFUSED.items() for name in names])

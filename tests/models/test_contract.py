@@ -78,6 +78,7 @@ SETTINGS = {
     "GaussianProcessRegressor": {"alpha": 0.1},
     "NuSVC": {"nu": 0.2},
     "Pipeline": {"steps": [("scale", StandardScaler(with_std=False)), ("near", KNeighborsRegressor())]},
+    "QuadraticDiscriminantAnalysis": {"solver": "eigen", "shrinkage": 0.5},
     "QuantileRegressor": {"alpha": 0.01, "quantile": 0.2},
     "RANSACRegressor": {"max_trials": 3},
     "TheilSenRegressor": {"max_subpopulation": 20},
@@ -94,7 +95,7 @@ def estimator_and_rows(name):
         model = LISTED[name](**small | SETTINGS.get(name, {}))
     kind = (2 if "Threshold" in name else 3) if is_classifier(model) else "positive"
     parts = []
-    for x, y in made.problem(kind, rows=16, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):
+    for x, y in made.problem(kind, rows=12, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):
         if name in REFUSED:
             y = np.c_[y > 0, y > 1].astype(int) if is_classifier(model) else np.c_[y, 2 * y]
         elif is_classifier(model):

@@ -60,7 +60,7 @@ class _Trial:
 
 def _best_form(parts: Parts, features: Any, trial: Rows) -> _Trial:
     """The first form that the model takes, with each column of dates then read in the way that fits best."""
-    readings = _date_readings(features)
+    readings = _date_readings(trial.features)
     failures = []
     for dates in ({}, {name: ways[0] for name, ways in readings.items()}):
         for finish in _finishes(parts, features):
