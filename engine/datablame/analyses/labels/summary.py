@@ -15,7 +15,7 @@ class Conclusion:
     summary: str
     estimated_wrong: int
     estimated_range: tuple[int, int]
-    """From the wrong labels that are plain to see, to all that the features do not vouch for."""
+    """From the wrong labels that are plain to see, to all that the views contradict or cannot judge."""
     disputed: int
     """Labels that the views vote against, whether as mistakes or as overlap."""
 
