@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
 from datablame import Study
@@ -36,15 +37,16 @@ def test_groups_by_a_column_that_is_no_feature():
 @pytest.mark.parametrize("model", [LogisticRegression(tol=1e-10), KNeighborsClassifier()])
 def test_what_if_retrains_for_real(model):
     (x, y), test = made.problem(3, rows=120, tests=20)
+
+    def log_losses():
+        chances = model.predict_proba(test[0])
+        return [log_loss([label], [row], labels=range(3)) for label, row in zip(test[1], chances, strict=True)]
+
     found = Study(model.fit(x, y), (x, y), test).what_if(drop=range(5), relabel={7: (y[7] + 1) % 3})
-    np.testing.assert_allclose(
-        found["before"], -np.log(np.maximum(model.predict_proba(test[0])[np.arange(20), test[1]], 1e-6)), atol=1e-5
-    )
+    np.testing.assert_allclose(found["before"], log_losses(), atol=1e-5)
     y[7] = (y[7] + 1) % 3
     model.fit(x[5:], y[5:])
-    np.testing.assert_allclose(
-        found["retrained"], -np.log(np.maximum(model.predict_proba(test[0])[np.arange(20), test[1]], 1e-6)), atol=1e-5
-    )
+    np.testing.assert_allclose(found["retrained"], log_losses(), atol=1e-5)
     assert (found["predicted_after"] == model.predict(test[0])).all()
     if isinstance(model, LogisticRegression):
         assert np.corrcoef(found["estimated"] - found["before"], found["retrained"] - found["before"])[0, 1] > 0.99
