@@ -4,7 +4,7 @@ from sklearn.linear_model import Ridge
 
 import datablame
 from datablame import OptionError, Study, TooLargeError
-from datablame.models.given import DEFAULT_MODELS
+from datablame.models.user_model import DEFAULT_MODELS
 from tests import made
 
 

@@ -13,7 +13,7 @@ from datablame_app import pairs, terminal
 Label = Annotated[str | None, Option(help="The column that the model predicts.")]
 Test = Annotated[Path | None, Option(help="The test rows.")]
 ModelFile = Annotated[Path | None, Option(help="A fitted model. Without one, a default is trained.")]
-Task = Annotated[str | None, Option(help="classification or regression. Guessed if left out.")]
+TaskName = Annotated[str | None, Option(help="classification or regression. Guessed if left out.")]
 Id = Annotated[str | None, Option(help="The column of row ids. Without one, rows are numbered from 0.")]
 Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. Repeat for more.")]
 Categories = Annotated[list[str] | None, Option("--category", help="A column of codes, not numbers. Repeat for more.")]
@@ -51,7 +51,7 @@ def _shared(
     label: Label = None,
     test: Test = None,
     model: ModelFile = None,
-    task: Task = None,
+    task: TaskName = None,
     id: Id = None,
     ignore: Ignore = None,
     categories: Categories = None,

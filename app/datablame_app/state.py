@@ -91,8 +91,8 @@ def selection() -> list[int]:
     return list(st.session_state.get("selection", ()))
 
 
-def select(places: Iterable[int]) -> None:
-    st.session_state["selection"] = list(dict.fromkeys(map(int, places)))
+def select(positions: Iterable[int]) -> None:
+    st.session_state["selection"] = list(dict.fromkeys(map(int, positions)))
     st.session_state["selections made"] = selections_made() + 1
 
 

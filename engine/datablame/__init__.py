@@ -15,12 +15,12 @@ from datablame.errors import (
 )
 
 if TYPE_CHECKING:
-    from datablame.analyses.flips import Flip
-    from datablame.analyses.gains import Gain
-    from datablame.analyses.verification import Verification
+    from datablame.analyses.changes.gains import Gain
+    from datablame.analyses.checks.comparison import Comparison
+    from datablame.analyses.checks.flip_search import Flip
+    from datablame.analyses.checks.verification import Verification
     from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
-    from datablame.questions.checks import Comparison
     from datablame.results import Influence, SelfInfluence
     from datablame.study import Study
 
@@ -46,11 +46,11 @@ __all__ = [
 
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
 _HOMES = {
-    "Comparison": "questions.checks",
-    "Flip": "analyses.flips",
-    "Verification": "analyses.verification",
+    "Comparison": "analyses.checks.comparison",
+    "Flip": "analyses.checks.flip_search",
+    "Verification": "analyses.checks.verification",
     "ImageInput": "models.image_input",
-    "Gain": "analyses.gains",
+    "Gain": "analyses.changes.gains",
     "Study": "study",
     "Recipe": "models.recipe",
     "Influence": "results",

@@ -95,18 +95,18 @@ class Influence:
                 self._compute(some) if self._values is None or self.joint else self._values[start : start + step]
             ):
                 ends = [np.argpartition(sign * scores, k - 1)[:k] for sign in (-1, 1)]
-                places = np.concatenate(
+                positions = np.concatenate(
                     [
                         end[np.argsort(sign * scores[end], kind="stable")]
                         for sign, end in zip((-1, 1), ends, strict=True)
                     ]
                 )
-                found.append((places, scores[places]))
-        places, values = map(np.concatenate, zip(*found, strict=True))
+                found.append((positions, scores[positions]))
+        positions, values = map(np.concatenate, zip(*found, strict=True))
         index = pd.MultiIndex.from_product(
             [self.target_ids.to_flat_index(), ["helpful", "harmful"], range(1, k + 1)], names=["target", "side", "rank"]
         )
-        return pd.DataFrame({"row": self.train_ids.to_flat_index()[places], "score": values}, index)
+        return pd.DataFrame({"row": self.train_ids.to_flat_index()[positions], "score": values}, index)
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])

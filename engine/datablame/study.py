@@ -8,28 +8,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame import inputs, launch, results
-from datablame.analyses import cooks, layout, metrics
-from datablame.analyses.flips import Flip
-from datablame.analyses.verification import Verification
-from datablame.arguments import as_path, check_instances, check_kinds, check_paths
-from datablame.data.reading import Header, Reading
+from datablame import results
+from datablame.analyses.changes import corrections, group_influence, report, what_if
+from datablame.analyses.changes.corrections import Drop, Relabel
+from datablame.analyses.checks import comparison, fewest_to_flip
+from datablame.analyses.checks.comparison import Comparison
+from datablame.analyses.checks.flip_search import Flip
+from datablame.analyses.checks.verification import Verification
+from datablame.analyses.influence import cooks_distance, ranking, row_map
+from datablame.analyses.influence.scoring import cached_self_scores
+from datablame.analyses.labels import label_issues
+from datablame.analyses.performance import performance_tables
+from datablame.context import dashboard_launch, definition, study_file
+from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
+from datablame.context.row_ids import Ids, positions_of
+from datablame.context.study_context import StudyContext
+from datablame.data.io.reading import Header, Reading
 from datablame.data.roles import Roles, column_names
-from datablame.data.rows import Task
 from datablame.data.sources import train_and_test
+from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError, choices
 from datablame.estimators import registry
 from datablame.models.capabilities import TRAINING
-from datablame.models.given import ModelSettings
-from datablame.models.handover import Companions, from_arguments
 from datablame.models.image_input import ImageInput
+from datablame.models.model_loading import Companions, from_arguments
 from datablame.models.recipe import Recipe
-from datablame.questions import checks, corrections, fewest, groups, influence, labels, report, what_if
-from datablame.questions.checks import Comparison
-from datablame.questions.corrections import Drop, Relabel
-from datablame.questions.influence import Ids
+from datablame.models.user_model import ModelSettings
 from datablame.results import Influence, SelfInfluence
-from datablame.workbench import Workbench, places_of
 
 
 class Study:
@@ -46,7 +51,7 @@ class Study:
         test: Any = None,
         label: Hashable | None = None,
         *,
-        task: Task | None = None,
+        task: TaskName | None = None,
         id: Hashable | None = None,
         ignore: Iterable[Hashable] | None = None,
         categories: Iterable[Hashable] | None = None,
@@ -127,42 +132,48 @@ class Study:
             image_input=image_input,
         )
         user_model = from_arguments(model, companions, settings, trust=trust is True)
-        self._bench = Workbench(inputs.Inputs(training, testing, roles=roles, model=user_model, seed=seed), scheduler)
+        self._context = StudyContext(
+            definition.StudyDefinition(training, testing, roles=roles, model=user_model, seed=seed), scheduler
+        )
 
     @classmethod
-    def _of(cls, defined: inputs.Inputs, scheduler: object = None) -> "Study":
+    def _of(cls, defined: definition.StudyDefinition, scheduler: object = None) -> "Study":
         study = cls.__new__(cls)
-        study._bench = Workbench(defined, scheduler)
+        study._context = StudyContext(defined, scheduler)
         return study
 
     @property
     def notices(self) -> list[str]:
         """What was assumed in reading the data and the model, and which columns look suspect."""
-        bench = self._bench
+        context = self._context
         return [
-            *bench.data.notices,
-            *bench.doubts,
-            *bench.inputs.model.notices,
-            *(bench.inputs.encoding if bench.data is not bench.read else ()),
+            *context.model_inputs.notices,
+            *context.column_warnings,
+            *context.definition.model.notices,
+            *(context.encoding_notes if context.model_inputs is not context.raw_rows else ()),
         ]
 
     @property
     def warnings(self) -> list[str]:
         """Why the model may not belong to these rows. Every result repeats them."""
-        return list(self._bench.warnings)
+        return list(self._context.warnings)
 
     def metrics(self) -> pd.DataFrame:
         """The model's metrics on the targets, beside those of a constant answer."""
-        bench = self._bench
-        return self._warned(metrics.compare(bench.model, bench.data, bench.predictions(bench.data.targets)))
+        context = self._context
+        return self._warned(
+            performance_tables.compare(
+                context.model, context.model_inputs, context.predictions(context.model_inputs.targets)
+            )
+        )
 
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
         """Label, prediction and loss of the "targets" or of the "train" rows, by row id."""
         if rows not in ("targets", "train"):
             raise OptionError(f"There are no rows {rows!r}; {choices(rows, ('targets', 'train'))}")
-        data = self._bench.data
+        data = self._context.model_inputs
         chosen = data.targets if rows == "targets" else data.train
-        return self._warned(metrics.prediction_table(data, chosen, self._bench.predictions(chosen)))
+        return self._warned(performance_tables.prediction_table(data, chosen, self._context.predictions(chosen)))
 
     def influence(
         self,
@@ -178,39 +189,39 @@ class Study:
 
         `against` names a second slice, to explain the gap between the two. `measure` is "loss" or "prediction".
         """
-        return influence.scored(self._bench, method, targets, joint, against, measure, options)
+        return ranking.scored(self._context, method, targets, joint, against, measure, options)
 
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any
     ) -> pd.DataFrame:
         """Over retrainings with other seeds: the mean `score`, its `spread`, `top_ten` and `bottom_ten`."""
-        return influence.expected(self._bench, method, targets, seeds, options)
+        return ranking.expected(self._context, method, targets, seeds, options)
 
     def group_influence(
         self, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
     ) -> pd.DataFrame:
         """The change in loss without some `rows`, or without each value of a column: estimated, and retrained."""
-        return groups.table(self._bench, rows, by, targets, retrain)
+        return group_influence.table(self._context, rows, by, targets, retrain)
 
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
         """Check a result, or an array of scores for `targets`, against real retraining."""
-        return checks.verified(self._bench, scores, targets, models)
+        return comparison.verified(self._context, scores, targets, models)
 
     def compare(
         self, methods: Iterable[str] | None = None, *, targets: Ids = None, k: int = 10, verify: bool = True
     ) -> Comparison:
         """Several methods on the same targets: their agreement, time and accuracy, and the one to use."""
-        return checks.compared(self._bench, methods, targets, k, verify)
+        return comparison.compared(self._context, methods, targets, k, verify)
 
     def fewest_to_flip(self, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
         """The fewest rows found whose removal flips a target's class or a parameter's sign."""
-        return fewest.find(self._bench, target, parameter)
+        return fewest_to_flip.find(self._context, target, parameter)
 
     def self_influence(self, method: str | None = None, **options: Any) -> SelfInfluence:
         """How much each training row helps its own prediction."""
-        bench, train = self._bench, self._bench.read.train
-        estimator = registry.choose(method, bench.model, len(train), own=True)
-        scores = bench.scores(estimator, estimator.parse(options), None)
+        context, train = self._context, self._context.raw_rows.train
+        estimator = registry.choose(method, context.model, len(train), own=True)
+        scores = cached_self_scores(context, estimator, estimator.parse(options))
         unit = scores.unit or estimator.unit
         return SelfInfluence(
             estimator.name, unit, train.ids, scores.values, scores.stderr, scores.warnings, scores.notes, train.shown
@@ -221,32 +232,33 @@ class Study:
 
         For a model with no parameters, the distance is how far the row moves all the predictions.
         """
-        return self._warned(influence.cooks_distance(self._bench))
+        return self._warned(ranking.distances(self._context))
 
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
         """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
-        places = None if rows is None else places_of(rows, self._bench.data.train, "training rows")
-        return self._warned(cooks.parameter_change(influence.own_head(self._bench), places, exact))
+        positions = None if rows is None else positions_of(rows, self._context.model_inputs.train, "training rows")
+        return self._warned(cooks_distance.parameter_change(ranking.own_head(self._context), positions, exact))
 
     def map(self) -> pd.DataFrame:
         """`x` and `y` for each training row, such that similar rows lie close."""
-        bench, train = self._bench, self._bench.embedded.train
-        found = bench.cache.remember(
-            ("map", bench.encoding_notes), lambda: {"xy": layout.flat(bench.points.embed(train), bench.inputs.seed)}
+        context, train = self._context, self._context.embedded_rows.train
+        found = context.cache.remember(
+            ("map", context.encoding_notes),
+            lambda: {"xy": row_map.flat(context.points.embed(train), context.definition.seed)},
         )
         return pd.DataFrame(found["xy"], train.ids, ["x", "y"])
 
     def label_issues(self) -> pd.DataFrame:
         """By row id: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, and more."""
-        return labels.issues(self._bench)
+        return label_issues.issues(self._context)
 
     def duplicates(self) -> pd.DataFrame:
         """Rows with identical features whose labels conflict, or that are in the test data too."""
-        return labels.duplicated(self._bench)
+        return label_issues.duplicated(self._context)
 
     def decisions(self) -> pd.DataFrame:
         """What was decided in the dashboard's review, by row id."""
-        return corrections.decided(self._bench.read, self._bench.inputs.decisions)
+        return corrections.decided(self._context.raw_rows, self._context.definition.decisions)
 
     def what_if(
         self, drop: Drop = None, relabel: Relabel = None, *, retrain: bool = True, seen: Drop = None
@@ -255,46 +267,48 @@ class Study:
 
         `seen` names the targets that helped to choose the change: by default, all that rows were ranked for.
         """
-        bench = self._bench
-        mask = bench.seen()
+        context = self._context
+        mask = context.seen_targets()
         if seen is not None:
-            mask = np.isin(np.arange(len(mask)), places_of(seen, bench.read.targets, "targets"))
-        return what_if.table(bench, corrections.change_of(bench, drop, relabel), mask, retrain)
+            mask = np.isin(np.arange(len(mask)), positions_of(seen, context.raw_rows.targets, "targets"))
+        return what_if.table(context, corrections.change_of(context, drop, relabel), mask, retrain)
 
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
         """Write the corrected training data in the format that it came in, and return the log of changes."""
-        return corrections.export(self._bench, corrections.change_of(self._bench, drop, relabel), as_path(path))
+        return corrections.export(self._context, corrections.change_of(self._context, drop, relabel), as_path(path))
 
     def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
         """A new study of the corrected data, with the same targets and settings, and the model fitted again."""
-        bench = self._bench
-        return self._of(corrections.corrected(bench, corrections.change_of(bench, drop, relabel)), bench.scheduler)
+        context = self._context
+        return self._of(
+            corrections.corrected(context, corrections.change_of(context, drop, relabel)), context.scheduler
+        )
 
     def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
         """Write the audit, the changes and their effect as one self-contained HTML file."""
-        page = report.html(self._bench, corrections.change_of(self._bench, drop, relabel))
+        page = report.html(self._context, corrections.change_of(self._context, drop, relabel))
         corrections.write(as_path(path), page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the settings to one file."""
-        inputs.save(self._bench.inputs_to_save(), as_path(path))
+        study_file.save(self._context.definition_to_save(), as_path(path))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, trust: bool = False) -> "Study":
         """A saved study. One whose model carries its own code needs `trust=True`."""
-        return cls._of(inputs.load(as_path(path), trust is True))
+        return cls._of(study_file.load(as_path(path), trust is True))
 
     def show(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
         """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""
-        return launch.show(self._bench.complete_inputs(), port, browser, wait)
+        return dashboard_launch.show(self._context.completed_definition(), port, browser, wait)
 
     def _ready(self) -> pd.DataFrame:
         """The metrics, once the model has predicted every row."""
-        self._bench.predictions(self._bench.data.train)
+        self._context.predictions(self._context.model_inputs.train)
         return self.metrics()
 
     def _training_curve(self) -> Any:
-        return self._bench.model.get(TRAINING).curve
+        return self._context.model.get(TRAINING).curve
 
     def _verified(self, question: str, arguments: dict[str, Any]) -> Verification:
         return self.verify(getattr(self, question)(**arguments))
@@ -304,11 +318,11 @@ class Study:
         return table
 
     def __repr__(self) -> str:
-        data = self._bench.read
+        data = self._context.raw_rows
         tests = f"{len(data.targets):,} test rows" if data.has_test else "no test rows"
         return f"Study of {data.label!r} ({data.task}): {len(data.train):,} training rows, {tests}"
 
     def _repr_html_(self) -> str:
-        model = self._bench.model
+        model = self._context.model
         notices = "".join(f"<p>{escape(notice)}</p>" for notice in self.notices)
         return results.summary_html(repr(self), self.warnings, {model.name: self.metrics()}) + notices

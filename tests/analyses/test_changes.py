@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from datablame import Study
 from datablame._service import lessons
-from datablame.analyses.robust import least_median_line
+from datablame.numerics.least_median import least_median_line
 from tests import made
 from tests.oracles import refits
 from tests.oracles.refits import usual_loss

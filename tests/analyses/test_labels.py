@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score
 
 from datablame import Study
-from datablame.analyses.labels import views
+from datablame.analyses.labels import voters
 from tests import made
 from tests.oracles.refits import usual_loss
 
@@ -68,13 +68,13 @@ def test_a_customers_rows_do_not_vouch_for_each_other():
 @pytest.mark.parametrize("size", [1, 4])
 def test_no_view_of_a_row_hears_its_own_label(size):
     x, y = blobs(120)
-    ground = views.Ground(x.astype(np.float32), np.arange(120) // size, np.arange(120), 0)
+    ground = voters.Ground(x.astype(np.float32), np.arange(120) // size, np.arange(120), 0)
     answers, changed = np.eye(3)[y], np.eye(3)[np.where(np.arange(120) < size, (y + 1) % 3, y)]
     for view in (
-        views.linear(ground),
-        views.kernel(ground, 1.0),
-        views.neighbours(views.nearest(ground), 10),
-        views.forest(ground, y),
+        voters.linear(ground),
+        voters.kernel(ground, 1.0),
+        voters.neighbours(voters.nearest(ground), 10),
+        voters.forest(ground, y),
     ):
         # The label's only ways in are the choice of penalty and the overall mean.
         np.testing.assert_allclose(view(answers, np.ones(120))[0], view(changed, np.ones(120))[0], atol=0.1)
@@ -84,7 +84,7 @@ def test_harm_follows_real_refits_with_the_label_changed():
     (x, y), test = made.problem(2, rows=150, tests=80)
     model = LogisticRegression(tol=1e-10).fit(x, y)
     study = Study(model, (x, y), test)
-    chosen = [part[study._bench.choosing] for part in test]
+    chosen = [part[study._context.selection_targets] for part in test]
     real = [
         (
             usual_loss(model, *chosen)

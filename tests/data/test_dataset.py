@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import DataError, ModelError, Study
-from datablame.data.export import to_csv
+from datablame.data.io.export import to_csv
 from datablame.data.splits import validation_splits
 from tests import made
 
@@ -31,20 +31,18 @@ def test_held_out_rows_are_seeded_and_keep_their_ids_and_order():
 def test_a_group_is_never_split_and_role_columns_are_shown_but_are_not_features():
     frame = customers()
     study = Study(None, frame, label="y", group="customer", ignore=["note", "day"])
-    scores, rows = study.influence(), study._bench.data.train
+    scores, rows = study.influence(), study._context.model_inputs.train
     assert not set(frame["customer"][scores.train_ids]) & set(frame["customer"][scores.target_ids])
-    assert all(
-        not set(rows.groups[fit]) & set(rows.groups[judged]) for fit, judged in validation_splits(rows, 3, True, 0)
-    )
+    assert all(not set(rows.groups[fit]) & set(rows.groups[judged]) for fit, judged in validation_splits(rows, 3, 0))
     assert {"customer", "note", "day"} < set(scores.helpful(1))
     assert list(study.parameter_change()) == ["f0", "f1", "f2", "intercept"]
 
 
 def test_with_times_the_latest_rows_are_held_out_and_no_fold_sees_the_future():
     study = Study(None, customers(), label="y", time="day")
-    rows = study._bench.data.train
+    rows = study._context.model_inputs.train
     assert study.predictions().index.tolist() == list(range(20))
-    assert all(rows.times[fit].max() < rows.times[judged].min() for fit, judged in validation_splits(rows, 3, True, 0))
+    assert all(rows.times[fit].max() < rows.times[judged].min() for fit, judged in validation_splits(rows, 3, 0))
 
 
 def test_columns_are_matched_by_name():

@@ -10,7 +10,7 @@ CLASSES, NUMBERS = (made.frames(kind, rows=300)[0] for kind in (3, "numbers"))
 
 
 def doubts(frame, label="y", **roles):
-    return Study(None, frame, label=label, **roles)._bench.doubts
+    return Study(None, frame, label=label, **roles)._context.column_warnings
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datablame import DataError, Error, Study, TooLargeError
-from datablame.data.files import read_table
+from datablame.data.io.files import read_table
 from tests import made
 
 TABLE = made.penguins().iloc[::5].reset_index(drop=True).replace("Dream", "Île Dream")
@@ -169,8 +169,8 @@ def test_any_table_comes_back_from_any_dialect(tmp_path_factory, rows, separator
 )
 def test_a_damaged_file_gives_a_table_or_an_error_of_ours(tmp_path_factory, kind, share, lost, inserted):
     whole, path = saved_as(kind), tmp_path_factory.mktemp("any") / f"table.{kind}"
-    place = int(share * len(whole))
-    path.write_bytes(whole[:place] + inserted + whole[place + lost :])
+    position = int(share * len(whole))
+    path.write_bytes(whole[:position] + inserted + whole[position + lost :])
     with suppress(DataError, TooLargeError):
         assert len(read_table(path).frame) > 0
 

@@ -8,7 +8,8 @@ from PIL import Image
 
 import datablame
 from datablame import Study
-from datablame.data import limits, pictures
+from datablame.data import pictures
+from datablame.data.io import limits
 from tests import made
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from datablame import DataError, Error, OptionError, Study
-from datablame.data.files import read_table
-from datablame.data.reading import Reading
+from datablame.data.io.files import read_table
+from datablame.data.io.reading import Reading
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(

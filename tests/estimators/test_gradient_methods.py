@@ -95,9 +95,9 @@ def test_tracin_equals_captum():
     rates = [0.1, 0.05, 0.02]
     ours = Study(net, train, test, checkpoints=checkpoints, learning_rates=rates).influence("tracin")
 
-    def load(model, place):
-        model.load_state_dict(checkpoints[place])
-        return rates[place]
+    def load(model, position):
+        model.load_state_dict(checkpoints[position])
+        return rates[position]
 
     rows = torch.utils.data.TensorDataset(*map(torch.as_tensor, train))
     theirs = TracInCP(net, rows, [0, 1, 2], load, loss_fn=nn.CrossEntropyLoss(reduction="none"), batch_size=16)
@@ -139,7 +139,7 @@ def replay(net, train, recipe):
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 @pytest.mark.parametrize("memory", [10**9, 1500])
 def test_hydra_equals_finite_differences_through_the_run(optimizer, memory, monkeypatch):
-    monkeypatch.setattr("datablame.models.nets.run.MEMORY_BYTES", memory)
+    monkeypatch.setattr("datablame.models.torch.run.MEMORY_BYTES", memory)
     recipe = Recipe(optimizer, 0.05, 0.9, 3, 8, 0.01)
     net, _, train, test, study = fitted(3, recipe=recipe)
     run = replay(net, train, recipe)[1]
@@ -193,7 +193,7 @@ def test_representer_points_add_up_to_the_prediction():
 def test_the_last_layer_has_cooks_distance_and_parameter_change():
     net, _, train, _, study = fitted("numbers")
     change, hidden = study.parameter_change(exact=True), nets.outputs_of(net[:2], train[0]).numpy()
-    strength = study._bench.linear_head.objective.l2[0] / 2
+    strength = study._context.linear_proxy.head.objective.l2[0] / 2
 
     def ridge(kept):
         return Ridge(strength, fit_intercept=False).fit(np.c_[hidden, np.ones(30)][kept], train[1][kept]).coef_

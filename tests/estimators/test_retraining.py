@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from datablame import Recipe, Study, progress
-from datablame.estimators import bank
+from datablame.estimators import model_bank
 from datablame.models.capabilities import REFIT
 from datablame.numerics import designs
 from tests import made
@@ -36,7 +36,7 @@ def test_many_subsets_at_once_equal_one_refit_each(model, kind):
         if kind == 2
         else np.random.default_rng(0).random((7, 60)) < 0.6
     )
-    ours = study._bench.model.get(REFIT).subset_losses(study._bench.data.targets)(counts)
+    ours = study._context.model.get(REFIT).subset_losses(study._context.model_inputs.targets)(counts)
     np.testing.assert_allclose(
         ours, [refits.usual_loss(refits.refit(model, train, row * 1.0), *test) for row in counts], atol=1e-6
     )
@@ -45,7 +45,7 @@ def test_many_subsets_at_once_equal_one_refit_each(model, kind):
 def test_stacked_networks_equal_networks_trained_alone():
     train, test = made.problem(3, rows=30)
     study = Study(nets.mlp(3, 3), train, test, recipe=Recipe(epochs=3, batch_size=8, weight_decay=0.01))
-    losses_of = study._bench.model.get(REFIT).subset_losses(study._bench.data.targets)
+    losses_of = study._context.model.get(REFIT).subset_losses(study._context.model_inputs.targets)
     masks = np.random.default_rng(0).random((4, 30)) < 0.6
     np.testing.assert_allclose(losses_of(masks), [losses_of(mask[None])[0] for mask in masks], atol=1e-10)
 
@@ -105,9 +105,11 @@ def test_beta_weights_match_enumeration():
     study, train, test = study_of(Ridge(), "numbers", rows=4)
     utility, exact = utility_of(Ridge(), train, test), np.zeros(4)
     for order in map(list, permutations(range(4))):
-        for place, row in enumerate(order):
+        for position, row in enumerate(order):
             exact[row] += (
-                stats.betabinom.pmf(place, 3, 1, 4) * (utility(order[: place + 1]) - utility(order[:place])) / 6
+                stats.betabinom.pmf(position, 3, 1, 4)
+                * (utility(order[: position + 1]) - utility(order[:position]))
+                / 6
             )
     scores = study.influence("tmc-shapley", permutations=1000, tolerance=0, alpha=4, joint=True)
     assert (np.abs(scores.values[0] - exact) < 4 * scores.stderr[0]).all()
@@ -187,7 +189,7 @@ def test_a_stopped_run_shows_its_part_and_resumes_to_the_unbroken_result(method,
 
     with pytest.raises(Stop), progress.listening(stop_halfway):
         study.influence(method, **options)
-    with bank.peeking():
+    with model_bank.peeking():
         part = study.influence(method, **options)
     assert "This rests on 3" in " ".join(part.warnings)
     np.testing.assert_array_equal(study.influence(method, **options).values, unbroken.values)

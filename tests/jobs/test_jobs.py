@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVR
 
-from datablame import Study, progress, shelf
+from datablame import Study, progress
+from datablame.context import kept_studies
 from datablame.jobs import status
 from datablame.jobs.queue import Queue
 from datablame.jobs.tasks import Call
@@ -29,7 +30,9 @@ def queue():
 def call_of(rows, **arguments):
     train, test = made.problem("numbers", rows=rows)
     model = make_pipeline(FunctionTransformer(lambda x: 2 * x), SVR()).fit(*train)
-    return Call(shelf.add(Study(model, train, test)._bench.inputs), "influence", {"method": "loo", **arguments})
+    return Call(
+        kept_studies.add(Study(model, train, test)._context.definition), "influence", {"method": "loo", **arguments}
+    )
 
 
 def wait_until(job, reached):
@@ -45,7 +48,7 @@ def test_a_job_with_a_local_function_leaves_its_result_in_the_cache(queue):
     assert queue.submit(call).pid == queue.submit(call).pid
     assert wait_until(call.job, lambda current: not current.is_active).state == "done"
     with progress.listening(updates.append):
-        scores = call.on(Study._of(shelf.load(call.study_id)))
+        scores = call.on(Study._of(kept_studies.load(call.study_id)))
     assert updates == []
     doubled = [(2 * x, y) for x, y in made.problem("numbers", rows=20)]
     np.testing.assert_allclose(scores.values, refits.leave_one_out(SVR(), *doubled), atol=1e-12)
@@ -79,7 +82,7 @@ def test_a_worker_past_its_memory_is_ended_and_the_next_job_runs(queue, monkeypa
 
     train, test = made.problem("numbers")
     model = make_pipeline(FunctionTransformer(greedy), SVR()).fit(*train)
-    calls = Call(shelf.add(Study(model, train, test)._bench.inputs), "metrics"), call_of(20)
+    calls = Call(kept_studies.add(Study(model, train, test)._context.definition), "metrics"), call_of(20)
     ends = [wait_until(queue.submit(call).job, lambda current: not current.is_active) for call in calls]
     assert [end.state for end in ends] == ["failed", "done"]
     assert "ran out of memory" in ends[0].message

@@ -1,21 +1,21 @@
-from datablame.jobs import turns
+from datablame.jobs import scheduling
 
 
 def test_someone_who_asks_for_much_holds_nobody_up():
     waiting, served, order = ["greedy"] * 6 + ["a", "b", "c"], {}, []
     while waiting:
-        order.append(waiting.pop(turns.next_up(waiting, [], served)))
+        order.append(waiting.pop(scheduling.next_up(waiting, [], served)))
         served[order[-1]] = len(order)
     assert set(order[:4]) == {"greedy", "a", "b", "c"}
 
 
 def test_the_question_on_the_screen_goes_before_older_ones():
-    assert turns.next_up(["a", "a", "a"], [], {}) == 2
+    assert scheduling.next_up(["a", "a", "a"], [], {}) == 2
 
 
 def test_long_jobs_give_up_their_slots_but_not_without_bound():
-    long = turns.LONG_SECONDS + 1
-    assert turns.next_up(["c"], [("a", 1), ("b", 1)], {}) is None
-    assert turns.next_up(["c"], [("a", long), ("b", long)], {}) == 0
-    assert turns.next_up(["a"], [("a", long), ("a", long)], {}) is None
-    assert turns.next_up(["c"], [(str(one), long) for one in range(turns.MOST_RUNNING)], {}) is None
+    long = scheduling.LONG_SECONDS + 1
+    assert scheduling.next_up(["c"], [("a", 1), ("b", 1)], {}) is None
+    assert scheduling.next_up(["c"], [("a", long), ("b", long)], {}) == 0
+    assert scheduling.next_up(["a"], [("a", long), ("a", long)], {}) is None
+    assert scheduling.next_up(["c"], [(str(one), long) for one in range(scheduling.MOST_RUNNING)], {}) is None

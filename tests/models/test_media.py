@@ -17,7 +17,7 @@ from torch import nn
 
 import datablame
 from datablame import Study
-from datablame.analyses import layout
+from datablame.analyses.influence import row_map
 from datablame.models.encoders.pretrained import Pretrained
 from tests import made
 
@@ -113,6 +113,6 @@ def test_a_network_gets_its_pictures_as_stated(tmp_path):
 
 
 def test_the_map_keeps_neighbours_together(monkeypatch):
-    monkeypatch.setattr(layout, "LANDMARKS", 150)
+    monkeypatch.setattr(row_map, "LANDMARKS", 150)
     x, y = made.problem(2, rows=300, width=4)[0]
     assert trustworthiness(x, Study(None, (x, y), (x[:5], y[:5])).map()) > 0.85

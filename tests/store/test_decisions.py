@@ -56,7 +56,7 @@ def test_decisions_travel_in_a_saved_file_and_through_new_settings(tmp_path):
     service.Review(opened).decide([0, 1], "relabel", ["Gentoo", "Adelie"])
     (tmp_path / "saved").write_bytes(opened.file())
     changed = service.Draft(opened.with_decisions(), kept_as=opened.id).keep(
-        opened.inputs.roles, service.ModelSettings("forest")
+        opened.definition.roles, service.ModelSettings("forest")
     )
     for found in (
         datablame.Study.open(tmp_path / "saved").decisions(),

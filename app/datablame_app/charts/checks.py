@@ -73,7 +73,7 @@ def matrix(table: pd.DataFrame, spelling: str) -> go.Figure:
 def groups(table: pd.DataFrame) -> go.Figure:
     table = table.dropna(subset="retrained") if table["retrained"].notna().any() else table
     table = (table if len(table) <= 16 else table.iloc[np.r_[:10, -6:0]])[::-1]
-    best, places = service.best_effects(table), np.arange(len(table))
+    best, positions = service.best_effects(table), np.arange(len(table))
     figure = style.figure(
         "change in loss without the group: below 0, it hurts", None, 110 + 28 * len(table), bargap=0.35, **_LEGEND
     )
@@ -87,13 +87,13 @@ def groups(table: pd.DataFrame) -> go.Figure:
     for column, name, symbol in (("additive", "added up", "circle"), ("newton", "Newton step", "diamond")):
         figure.add_scatter(
             x=table[column],
-            y=places,
+            y=positions,
             mode="markers",
             name=name,
             marker={"symbol": symbol, "size": 9, "color": "white", "line": {"width": 1.5, "color": "#4a4e5e"}},
         )
     return figure.update_yaxes(
-        tickvals=places, ticktext=[style.plain(name, 28) for name in table.index], showgrid=False
+        tickvals=positions, ticktext=[style.plain(name, 28) for name in table.index], showgrid=False
     )
 
 

@@ -69,8 +69,10 @@ def _sample(count: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(count)[:_DRAWN])
 
 
-def _trace(xy: Array, places: Array, rows: RowLookup, **look: object) -> go.Scatter | go.Scattergl:
-    return (go.Scattergl if len(xy) > 2500 else go.Scatter)(**points.traced(xy[:, 0], xy[:, 1], places, rows), **look)
+def _trace(xy: Array, positions: Array, rows: RowLookup, **look: object) -> go.Scatter | go.Scattergl:
+    return (go.Scattergl if len(xy) > 2500 else go.Scatter)(
+        **points.traced(xy[:, 0], xy[:, 1], positions, rows), **look
+    )
 
 
 def _with_selection(figure: go.Figure, xy: Array, rows: RowLookup, selected: Sequence[int]) -> Chart:

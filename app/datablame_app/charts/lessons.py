@@ -106,7 +106,7 @@ def boundary(
         )
     drawn = _scored(*moons.train, scores)
     drawn["marker"]["symbol"] = np.where(np.isin(np.arange(len(scores)), removed), "x", drawn["marker"]["symbol"])
-    figure.add_scatter(**drawn, customdata=[[0, place] for place in range(len(scores))])
+    figure.add_scatter(**drawn, customdata=[[0, position] for position in range(len(scores))])
     x, y = moons.test
     is_target = np.arange(len(y)) == target
     marker = {
@@ -122,7 +122,7 @@ def boundary(
         mode="markers",
         name="test points",
         marker=marker,
-        customdata=[[1, place] for place in range(len(y))],
+        customdata=[[1, position] for position in range(len(y))],
         hovertemplate="Click to explain<extra></extra>",
         **_STEADY,
     )

@@ -56,17 +56,17 @@ def scatter(
     kind = go.Scattergl if len(drawn) > _WEBGL_FROM else go.Scatter
     shade = np.zeros(len(x), bool) if shade is None else shade
     opacity = 0.3 if len(selected) else 0.75
-    for colour, places in zip(colours, (drawn[~shade[drawn]], drawn[shade[drawn]]), strict=True):
-        figure.add_trace(kind(**traced(x, y, places, rows), marker={"color": colour, "size": 6, "opacity": opacity}))
+    for colour, positions in zip(colours, (drawn[~shade[drawn]], drawn[shade[drawn]]), strict=True):
+        figure.add_trace(kind(**traced(x, y, positions, rows), marker={"color": colour, "size": 6, "opacity": opacity}))
     if len(selected):
-        places = np.asarray(selected)
-        places = places[thinned(x[places], y[places])]
+        positions = np.asarray(selected)
+        positions = positions[thinned(x[positions], y[positions])]
         marker = {
-            "color": np.where(shade[places], colours[1], colours[0]),
+            "color": np.where(shade[positions], colours[1], colours[0]),
             "size": 9,
             "line": {"width": 1.5, "color": style.NEUTRAL},
         }
-        figure.add_trace(kind(**traced(x, y, places, rows), marker=marker))
+        figure.add_trace(kind(**traced(x, y, positions, rows), marker=marker))
     figure.update_layout(dragmode="select", selectdirection="d")
     return Chart(figure, x, y)
 
@@ -87,8 +87,8 @@ def thinned(x: Array, y: Array) -> Array:
     return np.union1d(chosen[chosen >= 0], extremes)
 
 
-def traced(x: Array, y: Array, places: Array, rows: RowLookup) -> dict[str, Any]:
-    table = without_pictures(rows(places)).iloc[:, :_HOVER_COLUMNS]
+def traced(x: Array, y: Array, positions: Array, rows: RowLookup) -> dict[str, Any]:
+    table = without_pictures(rows(positions)).iloc[:, :_HOVER_COLUMNS]
     names = [style.plain(name, 24) for name in table.columns]
     hover = [
         f"<b>row {style.plain(row[0])}</b><br>"
@@ -96,10 +96,10 @@ def traced(x: Array, y: Array, places: Array, rows: RowLookup) -> dict[str, Any]
         for row in table.itertuples(name=None)
     ]
     return {
-        "x": x[places],
-        "y": y[places],
+        "x": x[positions],
+        "y": y[positions],
         "mode": "markers",
-        "customdata": places[:, None].tolist(),
+        "customdata": positions[:, None].tolist(),
         "hovertext": hover,
         "hoverinfo": "text",
     }

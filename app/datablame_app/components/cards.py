@@ -31,8 +31,8 @@ def show(
     findings = [name for name in findings if name != label]
     others = [name for name in table.columns if name not in (label, *findings, *texts, picture)]
     kind, made = "texts" if picture is None else "pictures", []
-    for place, (row_id, row) in enumerate(zip(table.index, table.to_dict("records"), strict=True)):
-        is_lead = lead is not None and place == 0
+    for position, (row_id, row) in enumerate(zip(table.index, table.to_dict("records"), strict=True)):
+        is_lead = lead is not None and position == 0
         facts = [
             _finding(str(name), row[name])
             for name in findings
@@ -59,15 +59,15 @@ def show(
         st.html(f'<div class="cards {kind}">{"".join(made)}</div>')
         return
     with st.container(horizontal=picture is not None, gap="xsmall"):
-        for place, card in enumerate(made):
+        for position, card in enumerate(made):
             # The style sheet stretches the button over its card.
-            with st.container(key=f"pick {key} {place}", width=112 if picture is not None else "stretch", gap=None):
+            with st.container(key=f"pick {key} {position}", width=112 if picture is not None else "stretch", gap=None):
                 st.html(f'<div class="cards {kind} compact">{card}</div>')
                 st.button(
-                    f"Choose row {text.literal(table.index[place])}",
-                    key=f"choose {key} {place}",
+                    f"Choose row {text.literal(table.index[position])}",
+                    key=f"choose {key} {position}",
                     on_click=on_pick,
-                    args=(place,),
+                    args=(position,),
                 )
 
 

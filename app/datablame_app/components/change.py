@@ -12,8 +12,8 @@ from datablame_app.charts.points import Array
 from datablame_app.components import answers, findings, gain, selection, snippet, tables, text
 
 
-def show(opened: service.Opened, places: Array, target: int) -> None:
-    ids, new = opened.data.train.ids[places].tolist(), _new_label(opened, len(places), places)
+def show(opened: service.Opened, positions: Array, target: int) -> None:
+    ids, new = opened.data.train.ids[positions].tolist(), _new_label(opened, len(positions), positions)
     change: dict[str, Any] = {"drop": ids} if new is None else {"relabel": dict.fromkeys(ids, new)}
     sentence = st.empty()
     outcome = answers.get(opened, "what_if", retrain=False, **change)
@@ -23,11 +23,11 @@ def show(opened: service.Opened, places: Array, target: int) -> None:
     elif (retrained := answers.if_ready(opened, "what_if", **change)) is not None:
         sentence.markdown(findings.outcome(opened, target, retrained))
         _truth(opened, retrained)
-    tables.paged("The rows", places, opened.rows, "changed-rows", visible=6)
+    tables.paged("The rows", positions, opened.rows, "changed-rows", visible=6)
     snippet.show(opened, snippet.call("what_if", **change))
 
 
-def _new_label(opened: service.Opened, count: int, places: Array) -> Any:
+def _new_label(opened: service.Opened, count: int, positions: Array) -> Any:
     """None to drop the rows."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"What if {text.count(count, 'row')}", anchor=False, width="content")
@@ -59,7 +59,7 @@ def _new_label(opened: service.Opened, count: int, places: Array) -> Any:
             help="Saves this as a decision, to export or undo under Labels.",
         ):
             service.Review(opened).decide(
-                opened.data.train_places[places].tolist(),
+                opened.data.train_positions[positions].tolist(),
                 "drop" if new is None else "relabel",
                 None if new is None else [new] * count,
             )

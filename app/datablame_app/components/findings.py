@@ -13,7 +13,7 @@ from datablame_app.components.text import cell, count, literal, strong
 
 def model(opened: service.Opened, metrics: pd.DataFrame) -> str:
     data = opened.data
-    whose = "The" if opened.inputs.model.is_fitted_here else "Your"
+    whose = "The" if opened.definition.model.is_fitted_here else "Your"
     rows = count(len(data.targets), "test row" if data.has_test else "training row")
     if data.task == "classification":
         own, baseline = metrics.loc["accuracy"]
@@ -30,8 +30,10 @@ def model(opened: service.Opened, metrics: pd.DataFrame) -> str:
     return f"{whose} {literal(opened.model_name)} {result}."
 
 
-def explanation(opened: service.Opened, place: int, helpful: pd.DataFrame, harmful: pd.DataFrame, measure: str) -> str:
-    made, is_number = opened.prediction(place), opened.data.task == "regression"
+def explanation(
+    opened: service.Opened, position: int, helpful: pd.DataFrame, harmful: pd.DataFrame, measure: str
+) -> str:
+    made, is_number = opened.prediction(position), opened.data.task == "regression"
     verbs = (
         ("helps", "hurts")
         if measure == "loss"
@@ -39,7 +41,7 @@ def explanation(opened: service.Opened, place: int, helpful: pd.DataFrame, harmf
         if is_number
         else ("supports that", "opposes it")
     )
-    opening = f"{'Test' if opened.data.has_test else 'Training'} row {strong(opened.target_id(place))}"
+    opening = f"{'Test' if opened.data.has_test else 'Training'} row {strong(opened.target_id(position))}"
     sure = (
         f" ({min(made['confidence'], 0.99):.0%}{'+' * bool(made['confidence'] > 0.995)} sure)"
         if "confidence" in made
@@ -113,10 +115,10 @@ def groups(table: pd.DataFrame, loss_name: str) -> str:
     )
 
 
-def outcome(opened: service.Opened, place: int, table: pd.DataFrame) -> str:
+def outcome(opened: service.Opened, position: int, table: pd.DataFrame) -> str:
     """What a change does to the target, from `Study.what_if`."""
-    row = table.iloc[[place]].to_dict("records")[0]
-    opening = f"The loss on row {strong(opened.target_id(place))} goes from {strong(row['before'])} to"
+    row = table.iloc[[position]].to_dict("records")[0]
+    opening = f"The loss on row {strong(opened.target_id(position))} goes from {strong(row['before'])} to"
     if "retrained" not in row:
         return f"{opening} about {strong(row['estimated'])}, by the estimate."
     opening += f" {strong(row['retrained'])} after real retraining (estimated: {literal(cell(row['estimated']))})"

@@ -84,7 +84,7 @@ def classifier() -> None:
     with st.spinner("Scoring the rows"):
         scores = moons.study.influence(estimator.name, targets=[target]).values[0]
     for title, sign in (("helpful", -1), ("harmful", 1)):
-        left = [int(place) for place in np.argsort(sign * scores) if place not in removed]
+        left = [int(position) for position in np.argsort(sign * scores) if position not in removed]
         line.button(f"Remove 3 most {title}", on_click=lambda left=left: moons.remove(removed, left[:3]))
     line.button("Put all back", type="tertiary", disabled=not removed, on_click=removed.clear)
     grids, chances = zip(*(moons.without(gone) for gone in ([], removed)), strict=True)
@@ -105,7 +105,7 @@ def classifier() -> None:
         if len(carried) == 1 and carried[0][0]:
             targets.append(carried[0][1])
         else:
-            moons.remove(removed, [place for is_test, place in carried if not is_test])
+            moons.remove(removed, [position for is_test, position in carried if not is_test])
 
     _clickable(
         charts.boundary(moons, scores, target, removed, grids),

@@ -69,18 +69,18 @@ def recipe(current: "datablame.Recipe | None", key: str) -> "datablame.Recipe | 
             help="Methods that train use it. Without one, a short run of SGD is chosen.",
         ):
             return None
-        given, places = asdict(current or datablame.Recipe()), st.columns(6)
+        given, positions = asdict(current or datablame.Recipe()), st.columns(6)
         return datablame.Recipe(
-            places[0].selectbox(
+            positions[0].selectbox(
                 "Optimizer", service.OPTIMIZERS, service.OPTIMIZERS.index(given["optimizer"]), key=f"{key} optimizer"
             ),
-            places[1].number_input("Learning rate", 1e-9, None, float(given["lr"]), format="%g", key=f"{key} lr"),
-            places[2].number_input(
+            positions[1].number_input("Learning rate", 1e-9, None, float(given["lr"]), format="%g", key=f"{key} lr"),
+            positions[2].number_input(
                 "Momentum", 0.0, 0.999, float(given["momentum"]), format="%g", key=f"{key} momentum"
             ),
-            places[3].number_input("Epochs", 1, None, given["epochs"], key=f"{key} epochs"),
-            places[4].number_input("Batch size", 1, None, given["batch_size"], key=f"{key} batch size"),
-            places[5].number_input(
+            positions[3].number_input("Epochs", 1, None, given["epochs"], key=f"{key} epochs"),
+            positions[4].number_input("Batch size", 1, None, given["batch_size"], key=f"{key} batch size"),
+            positions[5].number_input(
                 "Weight decay", 0.0, None, float(given["weight_decay"]), format="%g", key=f"{key} decay"
             ),
         )

@@ -23,8 +23,8 @@ def queue(opened: service.Opened, review: service.Review, issues: pd.DataFrame, 
         if skipped:
             st.button("Go back to the skipped rows", on_click=skipped.clear)
         return
-    place = int(waiting[0])
-    issue = issues.iloc[[place]].to_dict("records")[0]
+    position = int(waiting[0])
+    issue = issues.iloc[[position]].to_dict("records")[0]
     if not issue["flagged"]:
         st.info("No flagged row is left. Finish, or go on with the next most suspect.", icon=":material/done_all:")
     with st.container(border=True, key="suspect"):
@@ -35,20 +35,20 @@ def queue(opened: service.Opened, review: service.Review, issues: pd.DataFrame, 
             else f" Changing it would {way} the test loss by about {abs(issue['harm']):.2g}."
         )
         st.markdown(
-            f"Row {text.strong(issues.index[place])} is labelled {text.strong(issue['label'])}. "
+            f"Row {text.strong(issues.index[position])} is labelled {text.strong(issue['label'])}. "
             f"{'Suggested' if issue['flagged'] else 'Next likeliest'}: "
             f"{text.strong(issue['alternative'])} :gray-badge[{text.chance(issue['score'])} likely wrong]"
         )
         st.caption(text.literal(issue["reason"] + harm))
-        _buttons(opened, review, place, issue)
-        rows = opened.data.given.shown(np.r_[place, review.similar(place)])
+        _buttons(opened, review, position, issue)
+        rows = opened.data.labelled.shown(np.r_[position, review.similar(position)])
         tables.show(rows, "similar", "The row and the rows most like it", visible=len(rows), lead="this row")
         st.caption("The row under review, then the rows most like it with their labels.")
 
 
 def _progress(review: service.Review, issues: pd.DataFrame, waiting: Array) -> None:
     flagged = issues["flagged"].to_numpy()
-    done, total, reviewed = int(flagged[review.places].sum()), int(flagged.sum()), len(review.places)
+    done, total, reviewed = int(flagged[review.positions].sum()), int(flagged.sum()), len(review.positions)
     words = f"{done:,} of {text.count(total, 'flagged row')} reviewed" + f", and {reviewed - done:,} more" * (
         reviewed > done
     )
@@ -75,13 +75,18 @@ def _progress(review: service.Review, issues: pd.DataFrame, waiting: Array) -> N
         )
 
 
-def _buttons(opened: service.Opened, review: service.Review, place: int, issue: dict[Any, Any]) -> None:
+def _buttons(opened: service.Opened, review: service.Review, position: int, issue: dict[Any, Any]) -> None:
     """Each key holds the row's place, so that a second press cannot decide a row that was never shown."""
 
     def button(title: str, shortcut: str | None, action: str, new: Any = None, **look: Any) -> None:
-        arguments = (review, [place], action, None if new is None else [new])
+        arguments = (review, [position], action, None if new is None else [new])
         st.button(
-            title, key=f"decide {place} {title} {shortcut}", shortcut=shortcut, on_click=_decide, args=arguments, **look
+            title,
+            key=f"decide {position} {title} {shortcut}",
+            shortcut=shortcut,
+            on_click=_decide,
+            args=arguments,
+            **look,
         )
 
     classes = opened.data.classes.tolist()
@@ -97,21 +102,21 @@ def _buttons(opened: service.Opened, review: service.Review, place: int, issue: 
         button("Drop", "D", "drop")
         st.button(
             "Skip",
-            key=f"skip {place}",
+            key=f"skip {position}",
             shortcut="S",
             type="tertiary",
             on_click=state.notes("skipped").append,
-            args=(place,),
+            args=(position,),
         )
         if not classes or len(classes) > _CLASS_KEYS:
-            key = f"another {place} {review.last_batch}"
+            key = f"another {position} {review.last_batch}"
             field: dict[str, Any] = {
                 "key": key,
                 "placeholder": "Another label",
                 "label_visibility": "collapsed",
                 "width": 200,
                 "on_change": lambda: (
-                    state.widget(key) is None or _decide(review, [place], "relabel", [state.widget(key)])
+                    state.widget(key) is None or _decide(review, [position], "relabel", [state.widget(key)])
                 ),
             }
             if classes:
@@ -125,5 +130,5 @@ def _buttons(opened: service.Opened, review: service.Review, place: int, issue: 
 
 
 @text.guarded
-def _decide(review: service.Review, places: list[int], action: Any, new: list[Any] | None) -> None:
-    review.decide(places, action, new)
+def _decide(review: service.Review, positions: list[int], action: Any, new: list[Any] | None) -> None:
+    review.decide(positions, action, new)

@@ -39,9 +39,9 @@ def chart(drawn: Chart, name: str, alt: str) -> None:
 
 def rows(opened: service.Opened, findings: dict[str, Any], warnings: list[str]) -> bool:
     """The selected rows, the largest first finding first. Returns whether there are any."""
-    places = np.array(state.selection(), dtype=np.intp)
-    if len(places):
-        size = np.abs(np.asarray(next(iter(findings.values())))[places])
+    positions = np.array(state.selection(), dtype=np.intp)
+    if len(positions):
+        size = np.abs(np.asarray(next(iter(findings.values())))[positions])
 
         def table(chosen: Array) -> pd.DataFrame:
             found = opened.rows(chosen, **findings)
@@ -49,10 +49,10 @@ def rows(opened: service.Opened, findings: dict[str, Any], warnings: list[str]) 
             return found
 
         tables.paged(
-            text.count(len(places), "selected row"),
-            places[np.argsort(-size, kind="stable")],
+            text.count(len(positions), "selected row"),
+            positions[np.argsort(-size, kind="stable")],
             table,
             "selected-rows",
             warnings,
         )
-    return bool(len(places))
+    return bool(len(positions))

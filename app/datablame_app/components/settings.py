@@ -34,7 +34,7 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
         "Label", columns, columns.index(roles.label), str, key=f"{key} label", help="The column to predict."
     )
     task = second.selectbox(
-        "Task",
+        "TaskName",
         service.TASKS,
         service.TASKS.index(draft.task_for(label)),
         key=f"{key} task {label}",
@@ -60,8 +60,8 @@ def form(draft: service.Draft, key: str, button: str, trust: bool = False) -> No
             disabled=draft.has_model,
         )
         named: dict[str, Any] = {}
-        for (role, meaning), place in zip(_COLUMN_ROLES.items(), st.columns(len(_COLUMN_ROLES)), strict=True):
-            with place:
+        for (role, meaning), position in zip(_COLUMN_ROLES.items(), st.columns(len(_COLUMN_ROLES)), strict=True):
+            with position:
                 named[role] = _column(role.capitalize(), others, getattr(roles, role), key, meaning)
     try:
         draft = _with_companions(draft, key, trust) if draft.has_model else draft
@@ -99,8 +99,10 @@ def _model_settings(draft: service.Draft, task: str, key: str) -> service.ModelS
                 "Label transform", list(service.LABEL_TRANSFORMS), current.label_transform, key, meaning
             )
     meaning = "For when the original split is lost. With no test file, a new share of the rows is held out."
-    place = second if task == "regression" else first
-    refit = place.checkbox("Refit the model's settings on these rows", current.refit, key=f"{key} refit", help=meaning)
+    position = second if task == "regression" else first
+    refit = position.checkbox(
+        "Refit the model's settings on these rows", current.refit, key=f"{key} refit", help=meaning
+    )
     recipe = model_extras.recipe(current.recipe, key) if draft.is_net else current.recipe
     return service.ModelSettings(current.default_model, None if transform is None else str(transform), refit, recipe)
 
@@ -114,8 +116,8 @@ def _with_companions(draft: service.Draft, key: str, trust: bool) -> service.Dra
         first, second, third = st.columns(3)
         preprocessor = first.file_uploader("Preprocessor", service.MODEL_SUFFIXES, key=f"{key} preprocessor")
         shown = [
-            place.file_uploader(f"Readable {part} rows", service.TABLE_SUFFIXES, key=f"{key} shown {part}")
-            for place, part in ((second, "training"), (third, "test"))
+            position.file_uploader(f"Readable {part} rows", service.TABLE_SUFFIXES, key=f"{key} shown {part}")
+            for position, part in ((second, "training"), (third, "test"))
         ]
         if preprocessor is not None and not draft.owner:
             trust = trust or first.checkbox("I trust this file", key=f"{key} trust {preprocessor.file_id}")

@@ -23,18 +23,18 @@ def pick(opened: service.Opened, title: str, first: int = 0) -> Array:
             title, kinds, first, key=f"{title} kind {bool(classes)}", persist_state="session", width=260
         )
         if kind == "A filter":
-            places = filters.pick(opened.data.targets.table, f"{title} {opened.id}")
+            positions = filters.pick(opened.data.targets.table, f"{title} {opened.id}")
         elif kind in ready:
-            places = np.flatnonzero(ready[kind])
+            positions = np.flatnonzero(ready[kind])
         else:
             passes = made["label"] == st.selectbox("Label", classes, format_func=str, key=f"{title} label", width=220)
             if kind != "A class":
                 passes &= made["predicted"] == st.selectbox(
                     "Predicted", classes, 1, str, key=f"{title} predicted", width=220
                 )
-            places = np.flatnonzero(passes)
-        st.caption(text.count(len(places), "row"), width="content")
-    if not len(places):
+            positions = np.flatnonzero(passes)
+        st.caption(text.count(len(positions), "row"), width="content")
+    if not len(positions):
         st.info("No row is in this slice. Choose another.", icon=":material/filter_alt:")
         st.stop()
-    return places
+    return positions

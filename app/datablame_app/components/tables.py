@@ -113,7 +113,7 @@ def titled(title: str, table: pd.DataFrame, name: str, warnings: Sequence[str] =
 
 def paged(
     title: str,
-    places: Array,
+    positions: Array,
     rows: RowLookup,
     name: str,
     warnings: Sequence[str] = (),
@@ -121,23 +121,24 @@ def paged(
     **options: Any,
 ) -> None:
     """Only the rows of one page are looked up. `on_pick` gets one of the `places`."""
-    heading(title, lambda: rows(places), name, warnings)
-    pages(places, rows, name, name.replace("-", " "), on_pick, **options)
+    heading(title, lambda: rows(positions), name, warnings)
+    pages(positions, rows, name, name.replace("-", " "), on_pick, **options)
 
 
 def pages(
-    places: Array, rows: RowLookup, key: str, alt: str, on_pick: Callable[[int], None] | None = None, **options: Any
+    positions: Array, rows: RowLookup, key: str, alt: str, on_pick: Callable[[int], None] | None = None, **options: Any
 ) -> None:
-    body, start, size, first = st.container(), 0, MAX_SHOWN_ROWS, rows(places[:1])
+    body, start, size, first = st.container(), 0, MAX_SHOWN_ROWS, rows(positions[:1])
     if _as_cards(first) and not options.get("lead"):
         size = options.get("visible", 10) * (1 if service.picture_column(first) is None else 2)
-    if len(places) > size:
+    if len(positions) > size:
         with st.container(horizontal=True, vertical_alignment="center"):
             start = size * (
-                st.pagination(-(-len(places) // size), key=f"{key} page of {len(places)}", max_visible_pages=5) - 1
+                st.pagination(-(-len(positions) // size), key=f"{key} page of {len(positions)}", max_visible_pages=5)
+                - 1
             )
-            st.caption(f"Rows {start + 1:,} to {min(start + size, len(places)):,} of {len(places):,}")
-    here = places[start : start + size]
+            st.caption(f"Rows {start + 1:,} to {min(start + size, len(positions)):,} of {len(positions):,}")
+    here = positions[start : start + size]
     with body:
         show(rows(here), f"{key} {start}", alt, on_pick=on_pick and (lambda row: on_pick(int(here[row]))), **options)
 

@@ -11,12 +11,12 @@ from datablame_app.components import tables, text
 
 def current(opened: service.Opened) -> int:
     """The target's place. It starts at the worst prediction."""
-    place = opened.target_place(state.view("target"))
-    return int(opened.worst_targets("")[0]) if place is None else place
+    position = opened.target_position(state.view("target"))
+    return int(opened.worst_targets("")[0]) if position is None else position
 
 
 def pick(opened: service.Opened) -> int:
-    place = current(opened)
+    position = current(opened)
     kind = "test" if opened.data.has_test else "training"
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**Click a {kind} row to explain it.** The worst predictions come first.", width="stretch")
@@ -27,7 +27,7 @@ def pick(opened: service.Opened) -> int:
         tables.download(lambda: opened.targets(found), "predictions", opened.study.warnings)
     if not len(found):
         st.caption(f"No {kind} row holds {text.strong(search)}.")
-        return place
+        return position
 
     def choose(chosen: int) -> None:
         state.set_view("target", str(opened.target_id(chosen)))
@@ -40,12 +40,12 @@ def pick(opened: service.Opened) -> int:
         choose,
         visible=4,
     )
-    return place
+    return position
 
 
-def above(opened: service.Opened, place: int, rows: pd.DataFrame) -> pd.DataFrame:
+def above(opened: service.Opened, position: int, rows: pd.DataFrame) -> pd.DataFrame:
     """The target as the first line of a table of rows, so that their cells can be compared."""
-    line = opened.data.targets.shown(np.array([place]))
+    line = opened.data.targets.shown(np.array([position]))
     line = line.rename(columns=lambda name: f"{name} (data)" if f"{name} (data)" in rows else name)
     table = pd.concat([line.reindex(columns=rows.columns).assign(score=np.nan), rows])
     return table.set_axis(["target", *rows.index.to_flat_index()])

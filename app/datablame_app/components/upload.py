@@ -77,9 +77,9 @@ def new_study() -> None:
     settings.form(draft, files, "Open study", trust)
 
 
-def _sheet(place: DeltaGenerator, title: str, upload: Any, *, unset: str) -> str | None:
+def _sheet(position: DeltaGenerator, title: str, upload: Any, *, unset: str) -> str | None:
     sheets = state.kept(title, upload.file_id, partial(service.sheets_in, upload))
-    return place.selectbox(title, sheets, None, placeholder=unset) if len(sheets) > 1 else None
+    return position.selectbox(title, sheets, None, placeholder=unset) if len(sheets) > 1 else None
 
 
 def _reading(train: Any, sheet: str | None) -> service.Reading:

@@ -68,13 +68,13 @@ with left:
         partial(opened.rows, **columns),
         "cooks-distance",
         warnings,
-        lambda place: state.select([place]),
+        lambda position: state.select([position]),
         visible=12,
     )
     st.caption("Click a row to see which parameters it moves.")
 with right:
-    place = max(chosen, key=distance.__getitem__, default=int(order[0]))
-    row = table.index[[place]].tolist()
+    position = max(chosen, key=distance.__getitem__, default=int(order[0]))
+    row = table.index[[position]].tolist()
     change = answers.get(opened, "parameter_change", rows=row)
     tables.heading(f"What row {text.literal(text.cell(row[0]))} moves", lambda: change, "parameter-change", warnings)
     selection.plain(cooks.parameters(change), "The parameters that this row moves most")

@@ -18,8 +18,8 @@ with st.expander("Settings: label, task, columns and model", icon=":material/tun
 with summary:
     metrics = answers.model_ready(opened)
     text.finding(findings.model(opened, metrics))
-    text.warnings(study.warnings + opened.bench.doubts)
-    text.notices([notice for notice in study.notices if notice not in opened.bench.doubts])
+    text.warnings(study.warnings + opened.context.column_warnings)
+    text.notices([notice for notice in study.notices if notice not in opened.context.column_warnings])
     with st.container(horizontal=True):
         for name, (own, baseline) in metrics.iterrows():
             beside = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
@@ -32,8 +32,8 @@ with summary:
         st.subheader(f"Predictions on the {'test' if data.has_test else 'training'} rows", anchor=False)
         selection.plain(overview.predictions(study.predictions(), data.task), "Predictions against labels")
 
-if opened.inputs.model.is_net and opened.inputs.model.is_fitted_here:
-    st.subheader("Training", anchor=False, help=f"{opened.inputs.model.settings.recipe or 'A short run of SGD'}.")
+if opened.definition.model.is_net and opened.definition.model.is_fitted_here:
+    st.subheader("Training", anchor=False, help=f"{opened.context.user_model.settings.recipe or 'A short run of SGD'}.")
     selection.plain(overview.loss_curve(answers.get(opened, "_training_curve"), 200), "The training loss")
 
 tables.titled("How the columns were read", opened.columns(), "columns", visible=16)

@@ -35,7 +35,7 @@ with st.container(horizontal=True, horizontal_alignment="distribute"):
 
 chosen = [np.array([target.pick(opened)]) if scope == "one" else slices.pick(opened, "Slice")]
 chosen += [slices.pick(opened, "Against", 1)] if scope == "gap" else []
-ids = [opened.data.targets.ids[places].tolist() for places in chosen]
+ids = [opened.data.targets.ids[positions].tolist() for positions in chosen]
 line = st.container(horizontal=True, vertical_alignment="bottom")
 method, options = estimator_form.pick(opened, False, line)
 asked: dict[str, Any] = {"method": method, **dict(zip(("targets", "against"), ids, strict=False)), **options}

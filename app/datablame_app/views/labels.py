@@ -37,29 +37,32 @@ elif step == "finish":
     finish.show(opened, decisions)
 else:
     shown = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
-    trained = opened.data.train_places
+    trained = opened.data.train_positions
     selection.chart(
         labels.against_harm(issues.iloc[trained], opened.rows, state.selection()), "suspicion", "Suspicion against harm"
     )
     st.caption(selection.HINT)
     selection.rows(opened, dict(shown.iloc[trained].items()), warnings)
     tables.heading("Every label", lambda: issues.iloc[order], "label-issues", warnings)
-    tables.pages(order, lambda places: decisions.rows(places, shown), "issues", "Every label, the most suspect first")
+    tables.pages(
+        order, lambda positions: decisions.rows(positions, shown), "issues", "Every label, the most suspect first"
+    )
 
 if len(twins):
     with st.expander(" ".join(twins.attrs["notes"]), icon=":material/content_copy:"):
-        places = opened.data.given.ids.get_indexer(twins.index)
+        positions = opened.data.labelled.ids.get_indexer(twins.index)
         table = twins.drop(columns="label")
         tables.paged(
             "Identical rows",
             np.arange(len(twins)),
-            lambda some: service.beside(table.iloc[some], opened.data.given.shown(places[some])),
+            lambda some: service.beside(table.iloc[some], opened.data.labelled.shown(positions[some])),
             "duplicates",
         )
-if step != "rows" and (planted := samples.planted_in(opened.title, opened.inputs.train.file)) is not None:
+if step != "rows" and (planted := samples.planted_in(opened.title, opened.definition.train.file)) is not None:
     st.subheader("Planted errors found", anchor=False)
     selection.plain(
-        labels.found(decisions.planted(planted), order, decisions.places), "Planted errors found against rows reviewed"
+        labels.found(decisions.planted(planted), order, decisions.positions),
+        "Planted errors found against rows reviewed",
     )
 snippet.show(
     opened,

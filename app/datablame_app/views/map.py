@@ -24,7 +24,7 @@ if colour == "influence":
     )
     drawn = layout.by_value(xy, values, "score", True, opened.rows, chosen)
 elif colour == "suspicion":
-    issues = answers.get(opened, "label_issues").iloc[opened.data.train_places]
+    issues = answers.get(opened, "label_issues").iloc[opened.data.train_positions]
     columns, meaning = (
         {"chance wrong": issues["score"], "suggested": issues["suggested"]},
         "the chance that its label is wrong",

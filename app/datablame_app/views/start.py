@@ -12,8 +12,8 @@ text.finding(
 
 st.header("Try a sample", anchor=False)
 offered = samples.read()
-for (name, sample), place in zip(offered.items(), [*st.columns(3), *st.columns(3)], strict=False):
-    with place.container(border=True, height="stretch", vertical_alignment="distribute"):
+for (name, sample), position in zip(offered.items(), [*st.columns(3), *st.columns(3)], strict=False):
+    with position.container(border=True, height="stretch", vertical_alignment="distribute"):
         with st.container(gap="xsmall"):
             st.markdown(f"**{sample.title}**  \n{sample.about}")
             st.caption(sample.credit)

@@ -11,12 +11,12 @@ from datablame_app.components import answers, change, filters, findings, selecti
 opened = state.opened()
 st.title("What if", anchor=False)
 answers.model_ready(opened)
-lead, train, place = st.container(), opened.data.train, target.current(opened)
+lead, train, position = st.container(), opened.data.train, target.current(opened)
 ways = {"column": "By a column", "selection": "Selected rows", "filter": "By a filter", "flip": "Fewest rows to flip"}
 if opened.grouping_columns[:1] == [opened.data.label]:  # Dropping whole classes is nobody's first question.
     ways["column"] = ways.pop("column")
 way = steps.pick(ways, "Rows")
-places = np.array(state.selection(), np.intp)
+positions = np.array(state.selection(), np.intp)
 sentence = "Drop or relabel training rows, and see the estimate at once and then the truth."
 
 if way == "column":
@@ -28,8 +28,8 @@ if way == "column":
         width=260,
         help="Such as a source or an annotator. It need not be a feature.",
     )
-    is_one = line.toggle(f"Only the effect on row {text.literal(text.cell(opened.target_id(place)))}")
-    asked = {"by": column, "targets": [opened.target_id(place)] if is_one else None}
+    is_one = line.toggle(f"Only the effect on row {text.literal(text.cell(opened.target_id(position)))}")
+    asked = {"by": column, "targets": [opened.target_id(position)] if is_one else None}
     groups = answers.get(opened, "group_influence", retrain=False, **asked)
     refitted = answers.if_ready(opened, "group_influence", **asked)
     groups = groups if refitted is None else refitted
@@ -44,10 +44,10 @@ if way == "column":
             + " ".join(groups.attrs["notes"])
         ]
     )
-    places = np.flatnonzero(service.groups_of(train.table[column]) == value)
+    positions = np.flatnonzero(service.groups_of(train.table[column]) == value)
 elif way == "filter":
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        places = filters.pick(train.table, f"what if {opened.id}")
+        positions = filters.pick(train.table, f"what if {opened.id}")
 elif way == "flip":
     subjects = [None] * (opened.data.task == "classification") + list(opened.parameter_names)
     if not subjects:
@@ -59,18 +59,20 @@ elif way == "flip":
     subject = st.selectbox(
         "Flip",
         subjects,
-        format_func=lambda name: f"The sign of {name}" if name else f"The prediction for row {opened.target_id(place)}",
+        format_func=lambda name: (
+            f"The sign of {name}" if name else f"The prediction for row {opened.target_id(position)}"
+        ),
         width=380,
     )
     flip = answers.get(
-        opened, "fewest_to_flip", **({"parameter": subject} if subject else {"target": opened.target_id(place)})
+        opened, "fewest_to_flip", **({"parameter": subject} if subject else {"target": opened.target_id(position)})
     )
-    sentence, places = text.literal(flip), train.ids.get_indexer(flip.rows)
+    sentence, positions = text.literal(flip), train.ids.get_indexer(flip.rows)
 
 with lead:
     text.finding(sentence)
-if len(places):
-    change.show(opened, places, place)
+if len(positions):
+    change.show(opened, positions, position)
 elif way != "flip":
     st.info(
         "Select rows in a chart on any page, and they show here."

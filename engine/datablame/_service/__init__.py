@@ -6,9 +6,11 @@ from datablame._service.drafts import DATA_SUFFIXES, Draft, ModelExtras, open_fi
 from datablame._service.keeping import delete_study, open_study
 from datablame._service.review import Review
 from datablame._service.studies import Choice, Opened
-from datablame.data.export import to_csv
-from datablame.data.files import SUFFIXES as TABLE_SUFFIXES
-from datablame.data.reading import Reading
+from datablame.analyses.changes.group_influence import best_effects, groups_of
+from datablame.context.kept_studies import listings as saved_studies
+from datablame.data.io.export import to_csv
+from datablame.data.io.files import SUFFIXES as TABLE_SUFFIXES
+from datablame.data.io.reading import Reading
 from datablame.data.roles import TASKS, Roles
 from datablame.errors import ActivationError
 from datablame.estimators.declaration import Estimator, Option
@@ -17,13 +19,11 @@ from datablame.estimators.registry import find as find_estimator
 from datablame.jobs.status import Status
 from datablame.models.files import NET_SUFFIXES
 from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
-from datablame.models.given import DEFAULT_MODELS, ModelSettings
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
-from datablame.models.scikit.native import SUFFIXES as BOOSTER_SUFFIXES
-from datablame.models.scikit.parts import LABEL_TRANSFORMS
-from datablame.questions.groups import best_effects, groups_of
+from datablame.models.sklearn.native import SUFFIXES as BOOSTER_SUFFIXES
+from datablame.models.sklearn.parts import LABEL_TRANSFORMS
+from datablame.models.user_model import DEFAULT_MODELS, ModelSettings
 from datablame.results import Unit, beside, picture_address, picture_column
-from datablame.shelf import listings as saved_studies
 from datablame.store.cache import clear as clear_cache
 from datablame.store.cache import size as cache_size
 from datablame.store.home import replacing

@@ -8,7 +8,7 @@ from datablame import progress
 from datablame._service.studies import Opened
 from datablame._service.trials import queue
 from datablame.errors import Error
-from datablame.estimators import bank
+from datablame.estimators import model_bank
 from datablame.estimators.registry import ESTIMATORS
 from datablame.jobs import status
 from datablame.jobs.tasks import Call
@@ -69,16 +69,16 @@ def ask(opened: Opened, name: str, **arguments: Any) -> Any:
 
 def _memory_key(opened: Opened, call: Call) -> str:
     """A gain is judged on the targets that no ranking has seen, and those change while a study is open."""
-    return digest(call, opened.bench.seen() if call.name == "what_if" else None)
+    return digest(call, opened.context.seen_targets() if call.name == "what_if" else None)
 
 
 def so_far(opened: Opened, name: str, **arguments: Any) -> Any:
     """What the samples that are already banked give, or None."""
 
     def refuse(update: progress.Update) -> None:
-        raise bank.NothingYet
+        raise model_bank.NothingYet
 
-    with opened.computing, suppress(bank.NothingYet, Error), bank.peeking(), progress.listening(refuse):
+    with opened.computing, suppress(model_bank.NothingYet, Error), model_bank.peeking(), progress.listening(refuse):
         return _call(opened, name, arguments).on(opened.study) if is_anytime(name, arguments) else None
     return None
 

@@ -8,16 +8,17 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from datablame import inputs
 from datablame._service import trials
 from datablame._service.keeping import keep
-from datablame.data import albums, files, media, roles
-from datablame.data.reading import Reading
-from datablame.data.rows import Task
+from datablame.context import definition, study_file
+from datablame.data import media, roles
+from datablame.data.io import files, picture_folders
+from datablame.data.io.reading import Reading
 from datablame.data.sources import Source, as_source, refuse_same_sheet
+from datablame.data.target_types.protocol import TaskName
 from datablame.errors import StorageError
 from datablame.models import files as model_files
-from datablame.models import given, handover
+from datablame.models import model_loading, user_model
 
 DATA_SUFFIXES = (*files.SUFFIXES, ".zip", ".npz")
 
@@ -43,7 +44,7 @@ class ModelExtras:
 class Draft:
     """Inputs whose settings the user can still change."""
 
-    inputs: inputs.Inputs
+    inputs: definition.StudyDefinition
     owner: str = ""
     """The visitor's tag, on a shared server. A visitor's files are never trusted."""
     kept_as: str | None = None
@@ -66,10 +67,12 @@ class Draft:
             model_path, architecture, *saved = (
                 stack.enter_context(_on_disk(upload)) for upload in (model, extras.architecture, *extras.checkpoints)
             )
-            companions = handover.Companions(
+            companions = model_loading.Companions(
                 None, architecture, extras.activation, saved, extras.learning_rates, None, extras.hyperparameters
             )
-            load = partial(handover.from_arguments, model_path, companions, given.ModelSettings(), trust and not owner)
+            load = partial(
+                model_loading.from_arguments, model_path, companions, user_model.ModelSettings(), trust and not owner
+            )
             if model_path is not None:
                 trials.survive(load, model_path.name, sum(path.stat().st_size for path in (model_path, *saved) if path))
             fitted = load()
@@ -78,7 +81,11 @@ class Draft:
         guess = roles.Roles(
             training.label or roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame)
         )
-        guess = replace(guess, split=albums.SPLIT) if training.label and albums.SPLIT in training.frame else guess
+        guess = (
+            replace(guess, split=picture_folders.SPLIT)
+            if training.label and picture_folders.SPLIT in training.frame
+            else guess
+        )
         guess = replace(guess, id=None) if guess.id == guess.label else guess
         title = train.name if model is None else f"{train.name} with {model.name}"
         if test is None and test_sheet is not None:
@@ -106,7 +113,7 @@ class Draft:
     @property
     def lacks_pictures(self) -> bool:
         """Whether the table names pictures that did not come with it."""
-        return self.inputs.train.pictures is None and albums.name_column(self.inputs.train.frame) is not None
+        return self.inputs.train.pictures is None and picture_folders.name_column(self.inputs.train.frame) is not None
 
     def with_pictures(self, archive: Upload) -> "Draft":
         with _on_disk(archive) as path:
@@ -123,7 +130,7 @@ class Draft:
     def is_net(self) -> bool:
         return self.inputs.model.is_net
 
-    def task_for(self, label: Hashable) -> Task:
+    def task_for(self, label: Hashable) -> TaskName:
         expects = self.inputs.model.expects
         if expects is not None and expects.task is not None:
             return expects.task
@@ -148,7 +155,7 @@ class Draft:
                 changed = replace(changed, **{role: as_source(source, what, _read(upload, what, self.owner))})  # type: ignore[arg-type]
         return Draft(changed, self.owner)
 
-    def keep(self, chosen: roles.Roles, settings: given.ModelSettings) -> str:
+    def keep(self, chosen: roles.Roles, settings: user_model.ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
         if unchanged and self.kept_as is not None:
             return self.kept_as
@@ -164,7 +171,7 @@ class Draft:
         if self.has_model:
             with tempfile.TemporaryDirectory() as folder:
                 lean = replace(defined, train=replace(defined.train, original=None))
-                inputs.save(lean, Path(folder) / "study")
+                study_file.save(lean, Path(folder) / "study")
                 trials.as_study(Path(folder) / "study", not self.owner, "the model")
         return keep(defined, self.owner)
 
@@ -176,14 +183,16 @@ def open_files(
     chosen: roles.Roles,
     model: Path | None = None,
     checkpoints: Sequence[Path] = (),
-    settings: given.ModelSettings | None = None,
+    settings: user_model.ModelSettings | None = None,
     owner: str = "",
 ) -> str:
-    fitted = handover.from_arguments(
-        model, handover.Companions(checkpoints=checkpoints), settings or given.ModelSettings(), False
+    fitted = model_loading.from_arguments(
+        model, model_loading.Companions(checkpoints=checkpoints), settings or user_model.ModelSettings(), False
     )
     targets = None if test is None else as_source(test, "test data")
-    return keep(inputs.Inputs(as_source(train, "training data"), targets, chosen, fitted, title=title), owner)
+    return keep(
+        definition.StudyDefinition(as_source(train, "training data"), targets, chosen, fitted, title=title), owner
+    )
 
 
 def sheets_in(upload: Upload) -> list[str]:
@@ -198,7 +207,7 @@ def open_saved(upload: Upload, trust: bool, owner: str = "") -> str:
     with _on_disk(upload) as path:
         assert path is not None
         trials.as_study(path, trust and not owner, path.name)
-        return keep(inputs.load(path, trust and not owner), owner)
+        return keep(study_file.load(path, trust and not owner), owner)
 
 
 def _read(upload: Upload, what: str, owner: str, reading: Reading | None = None) -> Source:

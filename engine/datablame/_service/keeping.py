@@ -4,8 +4,8 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from datablame import inputs, shelf
 from datablame._service.studies import LARGE_BYTES, Opened
+from datablame.context import definition, kept_studies
 from datablame.errors import StorageError
 from datablame.models.encoders.vectors import NO_ENCODER
 from datablame.store import memory
@@ -20,9 +20,9 @@ _opening = threading.Lock()
 
 
 def open_study(study_id: str, owner: str = "") -> Opened:
-    path = shelf.path_of(study_id)
-    if shelf.owner_of(study_id) != owner or not path.is_file():
-        raise StorageError(shelf.MISSING)
+    path = kept_studies.path_of(study_id)
+    if kept_studies.owner_of(study_id) != owner or not path.is_file():
+        raise StorageError(kept_studies.MISSING)
     if (found := _open.get(path)) is not None:
         return found
     with _opening:
@@ -34,20 +34,20 @@ def open_study(study_id: str, owner: str = "") -> Opened:
                 del _open[next(iter(_open))]
             if size > LARGE_BYTES:
                 memory.release()
-            _open[path] = Opened(study_id, Study._of(shelf.load(study_id)), size)
+            _open[path] = Opened(study_id, Study._of(kept_studies.load(study_id)), size)
             if size > LARGE_BYTES:
                 memory.release()
         return _open[path]
 
 
-def keep(defined: inputs.Inputs, owner: str) -> str:
+def keep(defined: definition.StudyDefinition, owner: str) -> str:
     """Check the inputs, put them on the shelf with their guesses filled in, and return their id."""
     model = defined.model
     if owner and model.settings.encoder != NO_ENCODER:  # A visitor names no folder of the server and no download.
         defined = replace(defined, model=replace(model, settings=replace(model.settings, encoder=None)))
-    return shelf.add(Study._of(replace(defined, owner=owner))._bench.inputs, owner)
+    return kept_studies.add(Study._of(replace(defined, owner=owner))._context.definition, owner)
 
 
 def delete_study(study_id: str) -> None:
-    shelf.delete(study_id)
-    _open.pop(shelf.path_of(study_id), None)
+    kept_studies.delete(study_id)
+    _open.pop(kept_studies.path_of(study_id), None)

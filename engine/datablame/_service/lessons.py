@@ -11,8 +11,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from datablame.analyses.robust import least_median_line
 from datablame.numerics.arrays import Array
+from datablame.numerics.least_median import least_median_line
 from datablame.numerics.newton import minimise
 from datablame.study import Study
 
@@ -73,9 +73,9 @@ class Moons:
 
     def remove(self, removed: list[int], more: list[int]) -> None:
         """Add to the list, as far as two rows of each class stay."""
-        for place in more:
-            if place not in removed and np.bincount(np.delete(self.train[1], [*removed, place])).min() >= 2:
-                removed.append(place)
+        for position in more:
+            if position not in removed and np.bincount(np.delete(self.train[1], [*removed, position])).min() >= 2:
+                removed.append(position)
 
     def without(self, removed: list[int]) -> tuple[Array, Array]:
         """The chance of the second class on the grid and at each test point, after a real refit."""
@@ -89,8 +89,8 @@ class Moons:
 
     def loss_by_weight(self, row: int, target: int, weights: Array) -> Array:
         """The target's loss after converging with each weight on the row."""
-        bench = self.study._bench
-        head, judged = bench.linear_head, bench.data.targets.take(np.array([target]))
+        context = self.study._context
+        head, judged = context.linear_proxy.head, context.model_inputs.targets.take(np.array([target]))
         changed = (replace(head.objective, weights=np.where(np.arange(60) == row, weight, 1.0)) for weight in weights)
         outputs = [head.design(judged) @ minimise(one, head.optimum.theta).theta for one in changed]
         return np.concatenate([head.measure.value(one, judged.labels) for one in outputs])

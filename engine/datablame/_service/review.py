@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame import shelf
 from datablame._service.keeping import keep
 from datablame._service.studies import Opened
-from datablame.analyses.changes import Change
-from datablame.data import rewriting
+from datablame.analyses.changes import corrections, report
+from datablame.analyses.changes.change import Change
+from datablame.analyses.labels import label_issues
+from datablame.context import kept_studies
+from datablame.data.io import rewriting
 from datablame.numerics.arrays import Array
-from datablame.questions import corrections, labels, report
 from datablame.results import beside
 from datablame.store import decisions
 from datablame.store.digest import digest
@@ -24,10 +25,10 @@ class Review:
     """Made anew for each drawing of a page, so that it shows what other tabs have decided."""
 
     def __init__(self, opened: Opened) -> None:
-        self._opened, self._bench, self._path = opened, opened.bench, shelf.decisions_of(opened.id)
+        self._opened, self._context, self._path = opened, opened.context, kept_studies.decisions_of(opened.id)
         made, self.last_batch = decisions.current(self._path)
         self.decided = corrections.decided(opened.data, made)
-        self.places: Array = opened.data.given.ids.get_indexer(self.decided.index)
+        self.positions: Array = opened.data.labelled.ids.get_indexer(self.decided.index)
         self.arguments = corrections.arguments(self.decided)
         self.changes = int((self.decided["action"] != "keep").sum())
 
@@ -42,20 +43,20 @@ class Review:
         return self._opened.remembered(("review order", by), ordered)
 
     def waiting(self, order: Array, skipped: Sequence[int] = ()) -> Array:
-        return order[~np.isin(order, [*self.places, *skipped])]
+        return order[~np.isin(order, [*self.positions, *skipped])]
 
-    def decide(self, places: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> None:
+    def decide(self, positions: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> None:
         """One step to undo. Relabelling a row as what it is keeps it."""
         data = self._opened.data
-        assert data.given.origins is not None
+        assert data.labelled.origins is not None
         same = (
-            np.zeros(len(places), bool)
+            np.zeros(len(positions), bool)
             if new is None
-            else corrections.encoded(data, list(new)) == data.given.labels[places]
+            else corrections.encoded(data, list(new)) == data.labelled.labels[positions]
         )
         made = [
-            decisions.Decision(int(data.given.origins[place]), *(("keep", None) if is_same else (action, label)))
-            for place, label, is_same in zip(places, new or [None] * len(places), same, strict=True)
+            decisions.Decision(int(data.labelled.origins[position]), *(("keep", None) if is_same else (action, label)))
+            for position, label, is_same in zip(positions, new or [None] * len(positions), same, strict=True)
         ]
         decisions.record(self._path, made)
 
@@ -63,40 +64,40 @@ class Review:
         if self.last_batch is not None:
             decisions.undo(self._path, self.last_batch)
 
-    def rows(self, places: Array, findings: pd.DataFrame) -> pd.DataFrame:
-        return beside(findings.iloc[places], self._opened.data.given.shown(places))
+    def rows(self, positions: Array, findings: pd.DataFrame) -> pd.DataFrame:
+        return beside(findings.iloc[positions], self._opened.data.labelled.shown(positions))
 
-    def similar(self, place: int) -> Array:
-        near = self._opened.remembered("near", lambda: labels.findings(self._bench)["near"])[place]
+    def similar(self, position: int) -> Array:
+        near = self._opened.remembered("near", lambda: label_issues.findings(self._context)["near"])[position]
         return np.asarray(near[near >= 0])
 
     def planted(self, path: Path) -> Array:
         """A mask of the rows that a sample's list of planted errors names."""
-        return np.asarray(self._opened.data.given.ids.isin(pd.read_csv(path)["row"]))
+        return np.asarray(self._opened.data.labelled.ids.isin(pd.read_csv(path)["row"]))
 
     @property
     def file_name(self) -> str:
-        return rewriting.file_name(self._opened.inputs.train)
+        return rewriting.file_name(self._opened.definition.train)
 
     def export(self) -> rewriting.Export:
         change = self._change
         key = ("export", digest(change.kept, change.labels))
-        return self._opened.remembered(key, lambda: corrections.exported(self._bench, change))
+        return self._opened.remembered(key, lambda: corrections.exported(self._context, change))
 
     def log(self) -> pd.DataFrame:
         return corrections.log(self._opened.data, self._change)
 
     def report(self) -> str:
-        return report.html(self._bench, self._change)
+        return report.html(self._context, self._change)
 
     def continued(self) -> str:
         """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""
-        change, given = self._change, self._opened.data.given
+        change, given = self._change, self._opened.data.labelled
         assert given.origins is not None
-        gone, kept = given.origins[~change.kept], given.origins[self.places[self.decided["action"] == "keep"]]
+        gone, kept = given.origins[~change.kept], given.origins[self.positions[self.decided["action"] == "keep"]]
         made = tuple(decisions.Decision(position, "keep") for position in (kept - np.searchsorted(gone, kept)).tolist())
-        return keep(replace(corrections.corrected(self._bench, change), decisions=made), self._opened.owner)
+        return keep(replace(corrections.corrected(self._context, change), decisions=made), self._opened.owner)
 
     @property
     def _change(self) -> Change:
-        return corrections.change_of(self._bench, **self.arguments)
+        return corrections.change_of(self._context, **self.arguments)

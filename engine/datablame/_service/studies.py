@@ -12,15 +12,17 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from datablame import inputs, shelf
-from datablame.analyses import dominance
+from datablame.analyses.checks import comparison
+from datablame.analyses.influence import dominant_rows
+from datablame.analyses.influence.scoring import cached_scores
+from datablame.context import kept_studies, study_file
+from datablame.context.definition import StudyDefinition
 from datablame.data.rows import Dataset
 from datablame.errors import StorageError
 from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.numerics.arrays import Array
-from datablame.questions import checks
 from datablame.results import beside, picture_column, without_pictures
 from datablame.store import archive, decisions, memory
 from datablame.study import Study
@@ -43,13 +45,13 @@ class Choice:
 class Opened:
     def __init__(self, study_id: str, study: Study, size: int) -> None:
         self.size = size
-        self.id, self.study, self.bench = study_id, study, study._bench
-        self._kept = self.inputs
+        self.id, self.study, self.context = study_id, study, study._context
+        self._kept = self._derived_parts(self.definition)
         self._answers: dict[object, Any] = {}
         self._lock = threading.Lock()
         self.computing = threading.RLock()
         """Two tabs share this study's model, and a network's weights are swapped while it is used."""
-        self.is_proven = self.inputs.model.model is None
+        self.is_proven = self.definition.model.model is None
 
     def remembered(self, key: object, make: Callable[[], T]) -> T:
         """A page is drawn again at every click, so the last few things that it asked for stay in memory."""
@@ -64,36 +66,36 @@ class Opened:
             self._answers = dict([*others[-_REMEMBERED:], (key, found)])
         return found
 
-    def with_decisions(self) -> inputs.Inputs:
+    def with_decisions(self) -> StudyDefinition:
         return replace(
-            self.inputs,
-            decisions=decisions.current(shelf.decisions_of(self.id))[0],
-            ranked_targets=tuple(np.flatnonzero(self.bench.seen()).tolist()),
+            self.context.definition_so_far(),
+            decisions=decisions.current(kept_studies.decisions_of(self.id))[0],
+            ranked_targets=tuple(np.flatnonzero(self.context.seen_targets()).tolist()),
         )
 
     @property
-    def inputs(self) -> inputs.Inputs:
-        return self.bench.inputs
+    def definition(self) -> StudyDefinition:
+        return self.context.definition
 
     @property
     def data(self) -> Dataset:
-        return self.bench.read
+        return self.context.raw_rows
 
     @property
     def title(self) -> str:
-        return self.inputs.title or "Study"
+        return self.definition.title or "Study"
 
     @property
     def model_name(self) -> str:
-        return self.bench.model.name
+        return self.context.model.name
 
     @property
     def loss_name(self) -> str:
-        return self.bench.model.loss_name
+        return self.context.model.loss_name
 
     @property
     def why_no_retraining(self) -> str | None:
-        return self.bench.model.why_not(REFIT)
+        return self.context.model.why_not(REFIT)
 
     def tidy(self) -> None:
         """Before a worker takes as much memory again."""
@@ -102,30 +104,35 @@ class Opened:
 
     def keep_trained_model(self) -> None:
         """Once they are made, the default model and the vectors of texts and pictures belong in the saved study."""
-        if self.inputs is not self._kept and shelf.path_of(self.id).is_file():
-            self._kept = self.inputs
+        completed = self.context.definition_so_far()
+        if self._derived_parts(completed) != self._kept and kept_studies.path_of(self.id).is_file():
+            self._kept = self._derived_parts(completed)
             with suppress(StorageError):  # On a full disk the study stays as it was, and the answer still shows.
-                inputs.save(self.inputs, shelf.path_of(self.id))
+                study_file.save(completed, kept_studies.path_of(self.id))
+
+    @staticmethod
+    def _derived_parts(study: StudyDefinition) -> tuple[bool, bool]:
+        return study.model.trained is not None, study.train.vectors is not None
 
     @property
     def owner(self) -> str:
-        return shelf.owner_of(self.id)
+        return kept_studies.owner_of(self.id)
 
     @property
     def path(self) -> str:
         """For a visitor, the name of the download."""
-        return "study.datablame" if self.owner else str(shelf.path_of(self.id))
+        return "study.datablame" if self.owner else str(kept_studies.path_of(self.id))
 
     @cached_property
     def needs_trust(self) -> bool:
-        return any(name.endswith(".pkl") for name in archive.member_names(shelf.path_of(self.id)))
+        return any(name.endswith(".pkl") for name in archive.member_names(kept_studies.path_of(self.id)))
 
-    def prediction(self, place: int) -> dict[str, Any]:
-        return dict(self.predicted.iloc[[place]].to_dict("records")[0])
+    def prediction(self, position: int) -> dict[str, Any]:
+        return dict(self.predicted.iloc[[position]].to_dict("records")[0])
 
     def file(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            inputs.save(self.with_decisions(), Path(folder) / "study")
+            study_file.save(self.with_decisions(), Path(folder) / "study")
             return (Path(folder) / "study").read_bytes()
 
     def choices(self, own: bool) -> list[Choice]:
@@ -133,9 +140,9 @@ class Opened:
         return self.remembered(("choices", own), lambda: self._choices(own))
 
     def _choices(self, own: bool) -> list[Choice]:
-        model = self.bench.model
+        model = self.context.model
         # Self-influence is asked of every training row, and the costs go by the number of targets.
-        problem = self.bench.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
+        problem = self.context.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
         default = registry.default(model, len(self.data.train), own)
         found = []
         for estimator in registry.ESTIMATORS.values():
@@ -146,7 +153,7 @@ class Opened:
 
     def dominance(self, method: str, options: dict[str, Any]) -> list[str]:
         """One target cannot show that the same rows top them all, so a dozen are tried where that is quick."""
-        estimator, places = (
+        estimator, positions = (
             registry.find(method),
             np.unique(np.linspace(0, len(self.data.targets) - 1, 12).astype(np.intp)),
         )
@@ -155,32 +162,32 @@ class Opened:
             if (
                 estimator.family != "static gradient"
                 or options.get("solver")
-                or estimator.seconds(self.bench.problem(places), estimator.parse(options)) >= 0.5
+                or estimator.seconds(self.context.problem(positions), estimator.parse(options)) >= 0.5
             ):
                 return []
-            found = self.bench.scores(estimator, estimator.parse(options), places).warnings
-            return [warning for warning in found if warning.startswith(dominance.OPENING)]
+            found = cached_scores(self.context, estimator, estimator.parse(options), positions).warnings
+            return [warning for warning in found if warning.startswith(dominant_rows.OPENING)]
 
         return self.remembered(("dominance", method, *options.items()), tried)
 
-    def rows(self, places: Array, **findings: Any) -> pd.DataFrame:
+    def rows(self, positions: Array, **findings: Any) -> pd.DataFrame:
         """Training rows as themselves, after the given per-row findings."""
         chosen = pd.DataFrame(
-            {name: np.asarray(values)[places] for name, values in findings.items()}, index=range(len(places))
+            {name: np.asarray(values)[positions] for name, values in findings.items()}, index=range(len(positions))
         )
-        return beside(chosen, self.data.train.shown(places))
+        return beside(chosen, self.data.train.shown(positions))
 
     def top(self, values: Array, count: int) -> Array:
         """Places of the highest values above 0, without sorting all."""
         values = np.nan_to_num(values)
-        places = np.flatnonzero(
+        positions = np.flatnonzero(
             (values >= np.partition(values, -min(count, len(values)))[-min(count, len(values))]) & (values > 0)
         )
-        return places[np.argsort(-values[places], kind="stable")[:count]]
+        return positions[np.argsort(-values[positions], kind="stable")[:count]]
 
-    def targets(self, places: Array) -> pd.DataFrame:
+    def targets(self, positions: Array) -> pd.DataFrame:
         """Targets as themselves, after what the model made of them."""
-        table = beside(self.predicted.iloc[places].drop(columns="label"), self.data.targets.shown(places))
+        table = beside(self.predicted.iloc[positions].drop(columns="label"), self.data.targets.shown(positions))
         label = table.columns[self.predicted.shape[1] - 1]
         return table[[label, *(name for name in table.columns if name != label)]]
 
@@ -194,23 +201,23 @@ class Opened:
             matches &= self._searchable.str.contains(word, regex=False).to_numpy()
         order = np.argsort(-self.predicted["loss"].to_numpy(), kind="stable")
         order = order[matches[order]]
-        exact = order == self.target_place(search.strip())
+        exact = order == self.target_position(search.strip())
         return np.concatenate([order[exact], order[~exact]])
 
-    def target_place(self, spelled: str | None) -> int | None:
+    def target_position(self, spelled: str | None) -> int | None:
         """The place of the target whose id is spelled so in a URL."""
         found = np.flatnonzero(self._spelled_ids == spelled)
         return int(found[0]) if len(found) else None
 
-    def target_id(self, place: int) -> Hashable:
-        target: Hashable = self.data.targets.ids[place : place + 1].tolist()[0]
+    def target_id(self, position: int) -> Hashable:
+        target: Hashable = self.data.targets.ids[position : position + 1].tolist()[0]
         return target
 
     @cached_property
     def grouping_columns(self) -> list[Hashable]:
         """Those with few values first, and among them those that the model does not take, as a source would be."""
         table = without_pictures(self.data.train.table).iloc[:5000, :200]
-        features = {self.data.label, *getattr(self.bench.used(self.data.train), "columns", ())}
+        features = {self.data.label, *getattr(self.context.used_features(self.data.train), "columns", ())}
         counts = table.astype(dict.fromkeys(table.select_dtypes(["object", "str"]), "str")).nunique()
         return sorted(
             counts.index[counts > 1],
@@ -218,17 +225,17 @@ class Opened:
         )
 
     def quick_methods(self) -> list[str]:
-        return checks.quick_methods(self.bench)
+        return comparison.quick_methods(self.context)
 
     @property
     def parameter_names(self) -> list[str]:
-        return self.bench.linear_head.parameter_names[:2000] if self.bench.model.has(LINEAR_HEAD) else []
+        return self.context.linear_proxy.head.parameter_names[:2000] if self.context.model.has(LINEAR_HEAD) else []
 
     def columns(self) -> pd.DataFrame:
         """How each column of the training data was read and what it is used for."""
-        roles, train = self.inputs.roles, self.data.train
+        roles, train = self.definition.roles, self.data.train
         features = {str(name).casefold(): name for name in getattr(train.features, "columns", ())}
-        unused = getattr(self.inputs.model.expects, "unused", ())
+        unused = getattr(self.definition.model.expects, "unused", ())
         named = {name: role for role, name in reversed(roles.named().items())}
         described = []
         for name, column in train.table.items():

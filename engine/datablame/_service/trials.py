@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from datablame import errors, inputs
+from datablame import errors
+from datablame.context import study_file
 from datablame.jobs.queue import Queue
 from datablame.study import Study
 
@@ -31,4 +32,4 @@ def as_study(path: Path, trust: bool, name: str) -> None:
 
 
 def _build(path: Path, trust: bool) -> None:
-    Study._of(inputs.load(path, trust))
+    Study._of(study_file.load(path, trust))

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import albums, features, labels, media, numbers
+from datablame.data import features, labels, media, numbers
 from datablame.data.division import MIN_ROWS, Policy, divide
+from datablame.data.io import picture_folders
 from datablame.data.roles import Roles, column_choices, evident_label, find_column, likely_task, refuse_unusable_cells
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.sources import Source
+from datablame.data.target_types.protocol import TargetType
+from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import DataError, ModelError, listing
 from datablame.results import picture_column
@@ -44,21 +47,17 @@ def build(
         given[what], merged = labels.tidy(frame[roles.label], model_classes)
         notices += merged
     roles = _settle_task(given[TRAIN], roles, expects)
-    classes: NDArray[Any] = np.array([])
+    assert roles.task is not None
     if given[TRAIN].count() < MIN_ROWS:
         raise DataError(f"Fewer than {MIN_ROWS} rows have a label in {roles.label!r}; add labelled rows.")
-    if roles.task == "classification":
-        classes, assumed = labels.find_classes(given[TRAIN].dropna(), model_classes)
-        notices += assumed
-    rows = {what: _rows(frames[what], inputs[what], given[what], roles, classes, what, notices) for what in frames}
+    target_type, assumed = TARGET_TYPES[roles.task](given[TRAIN], model_classes)
+    notices += assumed
+    rows = {what: _rows(frames[what], inputs[what], given[what], roles, target_type, what, notices) for what in frames}
     unused_columns = frozenset() if expects is None else expects.unused
     divided = divide(rows[TRAIN], rows.get(TEST), roles, policy, unused_columns)
-    assert roles.task is not None
     data = Dataset(
-        task=roles.task,
         label=roles.label,
-        classes=classes,
-        given=rows[TRAIN],
+        labelled=rows[TRAIN],
         train=divided.train,
         targets=divided.targets,
         notices=list(dict.fromkeys(notices + divided.notices)),
@@ -93,8 +92,13 @@ def _settle_label(train: Source, roles: Roles, expects: Expectations | None, not
         if label is None:
             raise DataError(f"No label column is named; {column_choices('', train.frame.columns)}")
         notices.append(f"Took {label!r} as the label.")
-    if roles.split is None and train.label is not None and train.file is not None and albums.SPLIT in train.frame:
-        roles = replace(roles, split=albums.SPLIT)
+    if (
+        roles.split is None
+        and train.label is not None
+        and train.file is not None
+        and picture_folders.SPLIT in train.frame
+    ):
+        roles = replace(roles, split=picture_folders.SPLIT)
     return replace(roles, label=label).matched(train.frame.columns)
 
 
@@ -179,7 +183,7 @@ def _rows(
     inputs: Any,
     given: pd.Series,
     roles: Roles,
-    classes: NDArray[Any],
+    target_type: TargetType,
     what: str,
     notices: list[str],
 ) -> Rows:
@@ -188,18 +192,9 @@ def _rows(
         notices.append(f"Left out {(~usable).sum():,} rows of the {what} that have no label.")
     if (name := picture_column(frame)) is not None:
         usable &= frame[name].notna().to_numpy()
-    if roles.task == "regression":
-        values: NDArray[Any] = labels.as_numbers(given, what)
-        usable &= ~np.isnan(values)
-    else:
-        values = np.full(len(given), -1, dtype=np.intp)
-        values[usable] = labels.positions(given[usable], classes)
-        if len(strangers := given[usable & (values < 0)]):
-            met = f"{listing(strangers.unique())} in the {what} is not among the classes {listing(classes)}"
-            if len(strangers) == usable.sum():
-                raise DataError(f"The label {met}; spell the labels alike in both.")
-            notices.append(f"Left out {len(strangers):,} rows: the label {met}.")
-        usable &= values >= 0
+    encoded = target_type.encode_column(given, what)
+    values, usable = encoded.labels, usable & encoded.is_usable
+    notices += encoded.notices
     if not usable.any():
         raise DataError(f"No row of the {what} has a label in {roles.label!r}; targets need labels.")
     table = frame[[roles.label, *(name for name in frame.columns if name != roles.label)]]
@@ -210,7 +205,14 @@ def _rows(
     groups = _groups(table[roles.group], what) if roles.group is not None and roles.group in table else None
     times = _ranks(_as_times(table[roles.time])) if what == TRAIN and roles.time is not None else None
     return Rows(
-        inputs, values, _weights(table, roles.weight, what, notices), table, groups, times, np.flatnonzero(usable)
+        features=inputs,
+        labels=values,
+        weights=_weights(table, roles.weight, what, notices),
+        table=table,
+        target_type=target_type,
+        groups=groups,
+        times=times,
+        origins=np.flatnonzero(usable),
     )
 
 

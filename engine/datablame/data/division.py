@@ -47,10 +47,10 @@ def divide(given: Rows, test: Rows | None, roles: Roles, policy: Policy, unused_
     targets = given.take(held_out) if test is None else test
     division = Division(train, targets, held_out, notices)
     copies = overlap.find(train, targets, unused_columns)
-    return division if copies is None else _with_overlap(division, copies, roles, policy)
+    return division if copies is None else _with_overlap(division, copies, policy)
 
 
-def _with_overlap(division: Division, copies: overlap.Overlap, roles: Roles, policy: Policy) -> Division:
+def _with_overlap(division: Division, copies: overlap.Overlap, policy: Policy) -> Division:
     """The division without the copies of test rows, where that is possible, and with what to say about them."""
     fact = f"The training data also holds {copies.in_test.sum():,} of the {len(division.targets):,} test rows"
     if copies.is_chance:
@@ -58,7 +58,7 @@ def _with_overlap(division: Division, copies: overlap.Overlap, roles: Roles, pol
         return replace(division, notices=[*division.notices, notice])
 
     rest = division.train.take(np.flatnonzero(~copies.in_train))
-    can_train_on_rest = len(rest) >= MIN_ROWS and _has_every_class(rest, division.train, roles)
+    can_train_on_rest = len(rest) >= MIN_ROWS and np.isin(division.train.strata, rest.strata).all()
     if policy.drops_test_copies and can_train_on_rest:
         return replace(division, train=rest, warnings=[f"{fact}, so the model was fitted without those copies."])
     remedy = "give test rows that are not training rows"
@@ -77,12 +77,8 @@ def _held_out(given: Rows, test: Rows | None, roles: Roles, policy: Policy) -> t
         notice = "The targets are the rows that were held out before the corrections, with the labels that they had."
         return np.isin(given.origins, policy.held_out), [notice]
     if policy.holds_out and test is None:
-        held = splits.hold_out(given, roles.task == "classification", policy.seed)
+        held = splits.hold_out(given, policy.seed)
         if held.any() and (~held).sum() >= MIN_ROWS:
             which = "the latest" if roles.time is not None else "a seeded draw of"
             return held, [f"Held out {which} {held.sum():,} rows as targets."]
     return np.zeros(len(given), bool), []
-
-
-def _has_every_class(rest: Rows, train: Rows, roles: Roles) -> bool:
-    return roles.task != "classification" or bool(np.isin(train.labels, rest.labels).all())

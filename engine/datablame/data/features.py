@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.data import albums, media, numbers
+from datablame.data import media, numbers
+from datablame.data.io import picture_folders
 from datablame.data.roles import Roles, find_column, is_like_id, is_named_id
 from datablame.data.rows import Expectations
 from datablame.data.text_cells import as_dates, as_known, fold, is_text, one_spelling
@@ -38,7 +39,7 @@ def choose(
     if (picture := picture_column(frame[names])) is not None:
         if expects is not None:
             return [picture], []
-        names = [name for name in names if name != albums.name_column(frame)]
+        names = [name for name in names if name != picture_folders.name_column(frame)]
     if expects is not None and expects.takes_text:
         lengths = {name: frame[name].head(500).str.len().mean() for name in names if is_text(frame[name])}
         if not lengths:

@@ -61,27 +61,27 @@ def find_classes(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple
     if model_classes is None:
         return _array(distinct), []
     known = model_classes.tolist()
-    places = positions(pd.Series(distinct), model_classes)
-    if (places >= 0).all():
-        spelled = dict(zip(places.tolist(), distinct, strict=True))
-        return _array([spelled.get(place, name) for place, name in enumerate(known)]), []
+    positions = class_indices(pd.Series(distinct), model_classes)
+    if (positions >= 0).all():
+        spelled = dict(zip(positions.tolist(), distinct, strict=True))
+        return _array([spelled.get(position, name) for position, name in enumerate(known)]), []
     if known == list(range(len(distinct))):
-        pairs = ", ".join(f"{name!r} as {place}" for place, name in enumerate(distinct[:6]))
+        pairs = ", ".join(f"{name!r} as {position}" for position, name in enumerate(distinct[:6]))
         return _array(distinct), [f"The model numbers its classes; took them in sorted order: {pairs}."]
-    strangers = [name for name, place in zip(distinct, places, strict=True) if place < 0]
+    strangers = [name for name, position in zip(distinct, positions, strict=True) if position < 0]
     raise ModelError(
         f"The model predicts {listing(known)}, but {labels.name!r} holds {listing(strangers)}; "
         "choose the label column that the model was fitted on."
     )
 
 
-def positions(labels: pd.Series, classes: NDArray[Any]) -> NDArray[np.intp]:
+def class_indices(labels: pd.Series, classes: NDArray[Any]) -> NDArray[np.intp]:
     """Each label's place among the classes, or -1. `1`, `1.0`, `"1"` and `True` are one label."""
-    exact = {name: place for place, name in enumerate(classes.tolist())}
-    loose = {_loosely(name): place for name, place in exact.items()}
+    exact = {name: position for position, name in enumerate(classes.tolist())}
+    loose = {_loosely(name): position for name, position in exact.items()}
     codes, distinct = pd.factorize(labels)
-    places = [exact.get(name, loose.get(_loosely(name), -1)) for name in distinct.tolist()]
-    return np.asarray(np.array(places, dtype=np.intp)[codes])
+    positions = [exact.get(name, loose.get(_loosely(name), -1)) for name in distinct.tolist()]
+    return np.asarray(np.array(positions, dtype=np.intp)[codes])
 
 
 def _loosely(name: object) -> object:

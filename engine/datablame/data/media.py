@@ -36,8 +36,8 @@ def is_free_text(column: pd.Series, alone: bool) -> bool:
     return bool(words >= (1.5 if alone or _TEXT_NAME.fullmatch(str(column.name)) else 6))
 
 
-def vector_name(column: Hashable, place: int) -> str:
-    return f"{column} ⟨{place}⟩"
+def vector_name(column: Hashable, position: int) -> str:
+    return f"{column} ⟨{position}⟩"
 
 
 def is_vector(name: Hashable) -> bool:

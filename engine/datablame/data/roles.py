@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from datablame.data import albums, media
-from datablame.data.rows import Expectations, Task
+from datablame.data import media
+from datablame.data.io import picture_folders
+from datablame.data.rows import Expectations
+from datablame.data.target_types.protocol import TaskName
+from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import fold
 from datablame.errors import DataError, OptionError, choices, first_line
 from datablame.results import picture_column
 
-TASKS: tuple[Task, ...] = ("classification", "regression")
+TASKS: tuple[TaskName, ...] = tuple(TARGET_TYPES)
 
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
@@ -23,7 +26,7 @@ _MOSTLY = 0.75
 @dataclass(frozen=True)
 class Roles:
     label: Hashable | None = None
-    task: Task | None = None
+    task: TaskName | None = None
     id: Hashable | None = None
     ignore: tuple[Hashable, ...] = ()
     weight: Hashable | None = None
@@ -137,7 +140,7 @@ def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | No
 
 def _spare_columns(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
     taken = {find_column(name, frame.columns) for name in (expects.columns or [] if expects else [])}
-    taken |= {albums.name_column(frame), *media.of(frame)}
+    taken |= {picture_folders.name_column(frame), *media.of(frame)}
     return [name for name in frame.columns if name not in taken and not is_like_id(frame[name])]
 
 
@@ -161,7 +164,7 @@ def is_named_id(name: Hashable) -> bool:
     return _ID_NAME.fullmatch(str(name)) is not None and str(name).lower().endswith("id")
 
 
-def likely_task(labels: pd.Series) -> Task:
+def likely_task(labels: pd.Series) -> TaskName:
     labels = labels.dropna()
     if labels.dtype.kind not in "iuf":
         return "classification"

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from scipy import sparse
 
 from datablame.data import pictures
 from datablame.data.media import Medium
+from datablame.data.target_types.protocol import TargetType, TaskName
 from datablame.results import beside
 
-Task = Literal["classification", "regression"]
 Positions = NDArray[np.intp]
 
 _SHOWN_ARRAY_COLUMNS = 30
@@ -26,10 +26,11 @@ class Rows:
     features: Any
     """What the model takes: a DataFrame, an array or a sparse matrix."""
     labels: NDArray[Any]
-    """Positions in `Dataset.classes`, or the numbers to predict."""
+    """As `target_type` encodes them: class indices, or the numbers to predict."""
     weights: NDArray[np.float64]
     table: pd.DataFrame
     """Every column as the user gave it, the label first, by row id."""
+    target_type: TargetType
     groups: NDArray[Any] | None = None
     times: NDArray[Any] | None = None
     origins: Positions | None = None
@@ -42,14 +43,27 @@ class Rows:
     def ids(self) -> pd.Index:
         return self.table.index
 
+    @property
+    def strata(self) -> Positions:
+        return self.target_type.strata(self.labels)
+
+    @property
+    def shares(self) -> NDArray[np.float64]:
+        """Each row's share of a mean over these rows."""
+        weights = self.weights if self.weights.any() else np.ones(len(self))
+        return np.asarray(weights / weights.sum())
+
     def take(self, positions: Positions) -> "Rows":
         table = self.table.iloc[positions]
         return Rows(
-            self._features_at(positions, table),
-            self.labels[positions],
-            self.weights[positions],
-            table,
-            *(None if part is None else part[positions] for part in (self.groups, self.times, self.origins)),
+            features=self._features_at(positions, table),
+            labels=self.labels[positions],
+            weights=self.weights[positions],
+            table=table,
+            target_type=self.target_type,
+            groups=None if self.groups is None else self.groups[positions],
+            times=None if self.times is None else self.times[positions],
+            origins=None if self.origins is None else self.origins[positions],
         )
 
     def _features_at(self, positions: Positions, table: pd.DataFrame) -> Any:
@@ -82,11 +96,8 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    task: Task
     label: Hashable
-    classes: NDArray[Any]
-    """The labels in the user's spelling, in the model's order. Empty for regression."""
-    given: Rows
+    labelled: Rows
     """All labelled rows of the training input, those held out as targets included."""
     train: Rows
     targets: Rows
@@ -95,22 +106,34 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
     """Faults of the data that every result repeats."""
     holds_out: bool = False
-    """Whether the targets are some of the given rows."""
+    """Whether the targets are some of the labelled rows."""
     held_out: Positions = field(default_factory=lambda: np.empty(0, np.intp))
-    """Positions among the given rows of those that are set aside for testing."""
+    """Positions among the labelled rows of those that are set aside for testing."""
     leaked: NDArray[np.bool_] | None = None
     """A mask of the targets that are also among the training rows, if any are."""
     media: Mapping[Hashable, Medium] = field(default_factory=dict)
     """The features that are free text or pictures."""
 
     @property
+    def target_type(self) -> TargetType:
+        return self.labelled.target_type
+
+    @property
+    def task(self) -> TaskName:
+        return self.target_type.task
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self.target_type.classes
+
+    @property
     def has_test(self) -> bool:
         return self.targets is not self.train
 
     @cached_property
-    def train_places(self) -> Positions:
-        """Where the training rows are among the given ones."""
-        return np.searchsorted(self.given.origins, self.train.origins)  # type: ignore[arg-type]
+    def train_positions(self) -> Positions:
+        """Where the training rows are among the labelled ones."""
+        return np.searchsorted(self.labelled.origins, self.train.origins)  # type: ignore[arg-type]
 
     @cached_property
     def both(self) -> Rows:
@@ -125,15 +148,20 @@ class Dataset:
             features = sparse.vstack([first.features, second.features], format="csr")
         else:
             features = np.concatenate([first.features, second.features])
-        labels, weights = np.r_[first.labels, second.labels], np.r_[first.weights, second.weights]
-        return Rows(features, labels, weights, pd.DataFrame(index=first.ids.append(second.ids)))
+        return Rows(
+            features=features,
+            labels=np.r_[first.labels, second.labels],
+            weights=np.r_[first.weights, second.weights],
+            table=pd.DataFrame(index=first.ids.append(second.ids)),
+            target_type=self.target_type,
+        )
 
 
 @dataclass(frozen=True)
 class Expectations:
     """What a fitted model says about the data that it takes."""
 
-    task: Task | None
+    task: TaskName | None
     classes: NDArray[Any] | None = None
     columns: list[Hashable] | None = None
     """The columns that it was fitted on, if it knows their names."""

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.data import albums, limits, npz, pictures
-from datablame.data.files import LISTING_SUFFIXES, read_table
-from datablame.data.originals import Original, snapshot
-from datablame.data.reading import Reading
+from datablame.data import pictures
+from datablame.data.io import limits, npz, picture_folders
+from datablame.data.io.files import LISTING_SUFFIXES, read_table
+from datablame.data.io.originals import Original, snapshot
+from datablame.data.io.reading import Reading
 from datablame.data.rows import Positions, take
 from datablame.errors import DataError, Error, OptionError, listing
 
@@ -111,13 +112,13 @@ def _from_path(path: Path, what: str, reading: Reading) -> Source:
 
 def _from_album(path: Path, what: str, reading: Reading) -> Source:
     """Class folders come first, since a list of credits or sizes may lie beside them."""
-    with albums.opened(path) as album:
+    with picture_folders.opened(path) as album:
         tables = sorted(
             (name for name in album.sizes if name.lower().endswith(LISTING_SUFFIXES)),
             key=lambda name: ("train" not in name.lower(), name),
         )
         try:
-            frame, notices = albums.by_folders(album)
+            frame, notices = picture_folders.by_folders(album)
             return Source(frame, label="label", file=path.resolve().name, notices=notices, pictures=pictures.COLUMN)
         except DataError:
             if not tables:
@@ -130,15 +131,15 @@ def _from_album(path: Path, what: str, reading: Reading) -> Source:
         return _with_pictures(source, album) if album.picture_names else source
 
 
-def _with_pictures(source: Source, album: albums.Album) -> Source:
-    found, notices = albums.for_table(source.frame, album)
+def _with_pictures(source: Source, album: picture_folders.Album) -> Source:
+    found, notices = picture_folders.for_table(source.frame, album)
     name = f"{pictures.COLUMN} (read)" if pictures.COLUMN in source.frame else pictures.COLUMN
     return replace(source, frame=source.frame.assign(**{name: found}), notices=source.notices + notices, pictures=name)
 
 
 def _with_named_pictures(source: Source, images: object, beside: Path | None) -> Source:
     """Without `images`, a table's pictures are looked for in its own folder."""
-    column = albums.name_column(source.frame)
+    column = picture_folders.name_column(source.frame)
     if (
         source.pictures is not None
         or source.array is not None
@@ -146,7 +147,7 @@ def _with_named_pictures(source: Source, images: object, beside: Path | None) ->
     ):
         return source
     try:
-        with albums.opened(Path(str(images or beside)).expanduser()) as album:
+        with picture_folders.opened(Path(str(images or beside)).expanduser()) as album:
             return _with_pictures(source, album)
     except Error:
         if images is not None:
@@ -161,7 +162,7 @@ def _from_npz(path: Path, what: str) -> Source:
     features, labels = (np.concatenate([arrays[keys[side]] for keys in parts.values()]) for side in (0, 1))
     source = _from_pair(features, labels, what)
     if len(parts) > 1:
-        source.frame[albums.SPLIT] = np.repeat(list(parts), [len(arrays[y]) for _, y in parts.values()])
+        source.frame[picture_folders.SPLIT] = np.repeat(list(parts), [len(arrays[y]) for _, y in parts.values()])
     return replace(source, file=path.name)
 
 

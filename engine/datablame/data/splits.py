@@ -14,33 +14,31 @@ _TRAIN_WORDS = {"train", "training", "fit"}
 _TEST_WORDS = {"test", "testing", "val", "valid", "validation", "dev", "eval", "holdout", "held out"}
 
 
-def hold_out(rows: Rows, by_class: bool, seed: int) -> NDArray[np.bool_]:
+def hold_out(rows: Rows, seed: int) -> NDArray[np.bool_]:
     """A mask of about a fifth of the rows: the latest if there are times, else a seeded draw."""
     parts = round(1 / HELD_OUT_SHARE)
-    held = (_periods(rows, parts) if rows.times is not None else folds(rows, parts, by_class, seed)) == parts - 1
-    if by_class:
-        # A class that training never sees cannot be predicted, so its rows and their groups stay.
-        unseen = ~np.isin(rows.labels, rows.labels[~held])
-        held &= ~np.isin(units(rows), units(rows)[unseen])
+    held = (_periods(rows, parts) if rows.times is not None else folds(rows, parts, seed)) == parts - 1
+    # A class that training never sees cannot be predicted, so its rows and their groups stay.
+    unseen = ~np.isin(rows.strata, rows.strata[~held])
+    held &= ~np.isin(units(rows), units(rows)[unseen])
     return np.asarray(held)
 
 
-def folds(rows: Rows, count: int, by_class: bool, seed: int) -> Positions:
+def folds(rows: Rows, count: int, seed: int) -> Positions:
     """Each row's fold. Groups are dealt out whole, and classes evenly."""
     unit_of_row = units(rows)
     first = np.unique(unit_of_row, return_index=True)[1]
     order = np.random.default_rng(seed).permutation(len(first))
-    if by_class:
-        order = order[np.argsort(rows.labels[first][order], kind="stable")]
+    order = order[np.argsort(rows.strata[first][order], kind="stable")]
     dealt = np.empty(len(first), dtype=np.intp)
     dealt[order] = np.arange(len(first)) % count
     return dealt[unit_of_row]
 
 
-def validation_splits(rows: Rows, count: int, by_class: bool, seed: int) -> list[tuple[Positions, Positions]]:
+def validation_splits(rows: Rows, count: int, seed: int) -> list[tuple[Positions, Positions]]:
     """Pairs of rows to fit and rows to judge. With times, each fit is judged on the period after it."""
     if rows.times is None:
-        part = folds(rows, count, by_class, seed)
+        part = folds(rows, count, seed)
         pairs = [(part != number, part == number) for number in range(count)]
     else:
         part = _periods(rows, count + 1)
@@ -48,9 +46,9 @@ def validation_splits(rows: Rows, count: int, by_class: bool, seed: int) -> list
     return [(np.flatnonzero(fit), np.flatnonzero(judge)) for fit, judge in pairs if fit.any() and judge.any()]
 
 
-def judging_half(targets: Rows, seed: int) -> NDArray[np.bool_]:
+def evaluation_half(targets: Rows, seed: int) -> NDArray[np.bool_]:
     """The test rows that judge a fix. Only the others may help to choose one."""
-    return np.asarray(folds(targets, 2, targets.labels.dtype.kind == "i", seed) == 1)
+    return np.asarray(folds(targets, 2, seed) == 1)
 
 
 def marked_as_test(column: pd.Series) -> NDArray[np.bool_]:

@@ -32,7 +32,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return Scores(problem.by_targets((part, (leaves.pushes @ slopes[part].T.toarray()).T) for part in parts))
 
 
-def own(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: NoOptions) -> Scores:
     leaves = problem.model.get(LEAVES)
     return Scores(
         np.einsum("tn,tn->n", leaves.slopes_in(leaves.train_leaves, problem.train.labels), leaves.train_pushes)
@@ -53,5 +53,5 @@ ESTIMATOR = Estimator(
     options=NoOptions,
     seconds=lambda problem, _: 3e-8 * problem.model.get(LEAVES).train_leaves.size,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

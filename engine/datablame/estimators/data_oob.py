@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from datablame.estimators import retraining
-from datablame.estimators.bank import budget_option
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.model_bank import budget_option
 from datablame.estimators.retraining import BLOCK
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics import designs
@@ -27,7 +27,7 @@ class Options:
     seconds: float | None = budget_option()
 
 
-def own(problem: Problem, options: Options) -> Scores:
+def self_influence(problem: Problem, options: Options) -> Scores:
     count, seed, units = len(problem.train), problem.seed, retraining.sampling_units(problem)
     unit_count = int(units.max()) + 1
 
@@ -65,6 +65,6 @@ ESTIMATOR = Estimator(
     options=Options,
     seconds=lambda problem, options: retraining.seconds(problem, options.models, options.seconds),
     pairwise=None,
-    own=own,
+    self_influence=self_influence,
     anytime=True,
 )

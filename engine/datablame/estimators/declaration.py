@@ -33,7 +33,7 @@ _KINDS: dict[type, tuple[Any, str]] = {
 class Problem:
     model: Model
     data: Dataset
-    places: Array
+    positions: Array
     """Which of `data.targets` are asked about."""
     joint: bool
     seed: int
@@ -47,12 +47,12 @@ class Problem:
 
     @property
     def targets(self) -> Rows:
-        return self.data.targets.take(self.places)
+        return self.data.targets.take(self.positions)
 
     @property
     def shares(self) -> Array:
         """Each target's share of the mean loss."""
-        weights = self.data.targets.weights[self.places]
+        weights = self.data.targets.weights[self.positions]
         return np.asarray(weights / weights.sum()) if weights.any() else np.full(len(weights), 1 / len(weights))
 
     @property
@@ -65,14 +65,14 @@ class Problem:
 
     def by_rows(self, parts: Iterable[tuple[slice, Array]]) -> Array:
         """Assemble blocks of shape (some training rows, targets)."""
-        values, shares = np.empty((1 if self.joint else len(self.places), len(self.train))), self.shares
+        values, shares = np.empty((1 if self.joint else len(self.positions), len(self.train))), self.shares
         for rows, block in parts:
             values[:, rows] = block @ shares if self.joint else block.T
         return values
 
     def by_targets(self, parts: Iterable[tuple[slice, Array]]) -> Array:
         """Assemble blocks of shape (some targets, training rows)."""
-        values, shares = np.zeros((1 if self.joint else len(self.places), len(self.train))), self.shares
+        values, shares = np.zeros((1 if self.joint else len(self.positions), len(self.train))), self.shares
         for targets, block in parts:
             if self.joint:
                 values[0] += shares[targets] @ block
@@ -149,8 +149,7 @@ class Estimator(Generic[Options]):
     seconds: Callable[[Problem, Options], float]
     """The rough cost with an empty cache. For self-influence, the problem has as many targets as training rows."""
     pairwise: Callable[[Problem, Options], Scores] | None
-    own: Callable[[Problem, Options], Scores] | None
-    """Self-influence."""
+    self_influence: Callable[[Problem, Options], Scores] | None
     anytime: bool = False
     """Whether it samples, and has a rough result long before it is done."""
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.estimators import retraining
-from datablame.estimators.bank import budget_option
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.model_bank import budget_option
 from datablame.models.capabilities import REFIT
 from datablame.numerics import designs
 from datablame.numerics.arrays import Array
@@ -36,7 +36,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     return contrast(refits.on_targets(problem), refits, own=False)
 
 
-def own(problem: Problem, options: Options) -> Scores:
+def self_influence(problem: Problem, options: Options) -> Scores:
     refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
     return contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, own=True)
 
@@ -81,6 +81,6 @@ ESTIMATOR = Estimator(
         problem, _models(problem, options) * options.fraction, options.seconds
     ),
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
     anytime=True,
 )

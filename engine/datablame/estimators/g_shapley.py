@@ -17,14 +17,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from datablame.estimators import orderings
-from datablame.estimators.bank import Bank, budget_option
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.model_bank import Bank, budget_option
 from datablame.models.capabilities import GRADIENTS
 from datablame.progress import expect
 from datablame.results import Unit
 
 if TYPE_CHECKING:
-    from datablame.models.nets.one_pass import Steps
+    from datablame.models.torch.one_pass import Steps
 
 _TOGETHER = 20
 _QUICK_ENOUGH = 0.7
@@ -39,7 +39,7 @@ class Options:
 
 
 def _scores(problem: Problem, options: Options, own: bool) -> Scores:
-    from datablame.models.nets import one_pass
+    from datablame.models.torch import one_pass
 
     network, of = problem.model.get(GRADIENTS), orderings.judged(problem, own)
     count, seed, rows, labels, keeps, shares = (
@@ -82,7 +82,7 @@ def _scores(problem: Problem, options: Options, own: bool) -> Scores:
 
 def _steps(problem: Problem, options: Options) -> tuple["Steps", str]:
     """How a pass moves, and a sentence that says so."""
-    from datablame.models.nets import one_pass
+    from datablame.models.torch import one_pass
 
     network = problem.model.get(GRADIENTS)
     if options.lr is not None:
@@ -100,7 +100,7 @@ def _steps(problem: Problem, options: Options) -> tuple["Steps", str]:
 
 
 def _slow_pass_warnings(steps: "Steps", seed: int) -> list[str]:
-    from datablame.models.nets import one_pass
+    from datablame.models.torch import one_pass
 
     if isinstance(steps, one_pass.Whitened) or steps.network.loss.kind != "squared":
         return []
@@ -130,9 +130,9 @@ ESTIMATOR = Estimator(
     needs=(GRADIENTS,),
     options=Options,
     seconds=lambda problem, options: min(
-        options.permutations / _TOGETHER * _block_seconds(problem, len(problem.places)), options.seconds or np.inf
+        options.permutations / _TOGETHER * _block_seconds(problem, len(problem.positions)), options.seconds or np.inf
     ),
     pairwise=partial(_scores, own=False),
-    own=partial(_scores, own=True),
+    self_influence=partial(_scores, own=True),
     anytime=True,
 )

@@ -24,8 +24,8 @@ from datablame.numerics.arrays import Array
 from datablame.results import Unit
 
 if TYPE_CHECKING:
-    from datablame.models.nets.network import Batch
-    from datablame.models.nets.training import Training
+    from datablame.models.torch.network import Batch
+    from datablame.models.torch.training import Training
 
 EXACT_OWN_SECONDS = 30
 """Self-influence is exact by default where the estimated cost is below this."""
@@ -46,7 +46,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     return _checked(np.concatenate([block for _, block in _exact(training, targets, problem.joint_shares)]), training)
 
 
-def own(problem: Problem, options: Options) -> Scores:
+def self_influence(problem: Problem, options: Options) -> Scores:
     training = problem.model.get(TRAINING)
     if options.form == "exact" or (
         options.form is None and _sweep_seconds(training, len(problem.train)) < EXACT_OWN_SECONDS
@@ -66,7 +66,7 @@ def own(problem: Problem, options: Options) -> Scores:
 
 
 def _exact(training: "Training", targets: "Batch", shares: Array | None) -> Iterator[tuple[slice, Array]]:
-    from datablame.models.nets import scoring, unrolling
+    from datablame.models.torch import scoring, unrolling
 
     for part, vectors in training.final.target_vectors(targets, shares, copies=32):
         left = 1 if shares is not None else len(targets) - part.start
@@ -74,7 +74,7 @@ def _exact(training: "Training", targets: "Batch", shares: Array | None) -> Iter
 
 
 def _hessian_free(training: "Training", targets: "Batch | None", shares: Array | None) -> Scores:
-    from datablame.models.nets import scoring, unrolling
+    from datablame.models.torch import scoring, unrolling
 
     steps = unrolling.hessian_free(training.run, training.final, 5 * training.seconds())
     return replace(_checked(scoring.step_sums(training.network, targets, shares, steps), training), unit=Unit.RANKING)
@@ -113,5 +113,5 @@ ESTIMATOR = Estimator(
     options=Options,
     seconds=lambda problem, _: 6 * problem.model.size.run_seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

@@ -22,7 +22,7 @@ from datablame.numerics.arrays import FLOPS, Array
 from datablame.results import Unit
 
 if TYPE_CHECKING:
-    from datablame.models.nets.inverses import Inverse
+    from datablame.models.torch.inverses import Inverse
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
         head = problem.model.get(LINEAR_HEAD)
         values = _linear(problem) / _linear_sizes(problem) if options.normalise else _linear(problem)
         return Scores(values, head.caveats(), unit=Unit.RANKING if options.normalise else None)
-    from datablame.models.nets import scoring
+    from datablame.models.torch import scoring
 
     inverse = _inverse(problem, options)
     values = scoring.solved_dots(
@@ -55,7 +55,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     return _reported(problem, values, inverse, options)
 
 
-def own(problem: Problem, options: Options) -> Scores:
+def self_influence(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
         head = problem.model.get(LINEAR_HEAD)
         values = (head.measure.gradient(head.outputs, problem.train.labels) * head.steps.own_slope).sum(axis=1)
@@ -93,7 +93,7 @@ def _roots(squares: Array) -> Array:
 
 
 def _inverse(problem: Problem, options: Options) -> "Inverse":
-    from datablame.models.nets.inverses import Inverse
+    from datablame.models.torch.inverses import Inverse
 
     network = problem.model.get(GRADIENTS).only(options.layers)
     return Inverse(network, options.solver, options.damping, options.iterations, problem.seed)
@@ -136,5 +136,5 @@ ESTIMATOR = Estimator(
     options=Options,
     seconds=seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

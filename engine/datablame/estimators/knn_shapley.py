@@ -9,7 +9,7 @@ training mean's squared error, under the first, and a prediction of 0 under the 
 
 Unit: share of that utility. It describes the data more than the model, and it ignores row weights.
 
-Jia and others, "Efficient Task-Specific Data Valuation for Nearest Neighbor Algorithms", 2019; Wang and Jia,
+Jia and others, "Efficient TaskName-Specific Data Valuation for Nearest Neighbor Algorithms", 2019; Wang and Jia,
 arXiv 2304.04258.
 """
 
@@ -43,7 +43,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     return Scores(problem.by_targets(_values(problem, problem.targets, options)), _warnings(problem))
 
 
-def own(problem: Problem, options: Options) -> Scores:
+def self_influence(problem: Problem, options: Options) -> Scores:
     parts = [block[:, rows].diagonal().copy() for rows, block in _values(problem, problem.train, options)]
     return Scores(np.concatenate(parts), _warnings(problem))
 
@@ -60,8 +60,8 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
             few = slice(start, start + step)
             order = neighbour_values.nearest_first(values[few], norms, query_norms[part][few])
             found = _sorted_values(problem, order, targets.labels[part][few], options)
-            for row, places, sorted_values in zip(values[few], order, found, strict=True):
-                row[places] = sorted_values
+            for row, positions, sorted_values in zip(values[few], order, found, strict=True):
+                row[positions] = sorted_values
         return values
 
     for block in track(
@@ -96,7 +96,7 @@ def _each(points: Matrix) -> float:
 
 
 def seconds(problem: Problem, options: Options) -> float:
-    return len(problem.train) * (2e-6 + 2e-8 * len(problem.places))
+    return len(problem.train) * (2e-6 + 2e-8 * len(problem.positions))
 
 
 ESTIMATOR = Estimator(
@@ -116,5 +116,5 @@ ESTIMATOR = Estimator(
     options=Options,
     seconds=seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

@@ -29,7 +29,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
         bank = retraining.leave_one_out(problem)
-        return _beside_seed_noise(problem, problem.reduced(bank.changes[:, problem.places].T), bank.warnings)
+        return _beside_seed_noise(problem, problem.reduced(bank.changes[:, problem.positions].T), bank.warnings)
     targets, warnings = problem.targets, head.caveats(exact=True) + head.lone_rows()
     features = head.design(targets)
     outputs = features @ head.optimum.theta
@@ -45,7 +45,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return Scores(problem.by_rows(changes()), warnings)
 
 
-def own(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: NoOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
         bank = retraining.leave_one_out(problem)
@@ -111,5 +111,5 @@ ESTIMATOR = Estimator(
     options=NoOptions,
     seconds=seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

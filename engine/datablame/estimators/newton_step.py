@@ -31,7 +31,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
 
 
-def own(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: NoOptions) -> Scores:
     head = problem.model.linear_head()
     return Scores(head.own_loss_changes(head.steps.own_change), head.caveats() + head.lone_rows())
 
@@ -54,5 +54,5 @@ ESTIMATOR = Estimator(
     options=NoOptions,
     seconds=seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

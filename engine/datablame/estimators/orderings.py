@@ -42,7 +42,7 @@ def judged(problem: Problem, own: bool) -> Judged:
         return Judged(problem.train, "own", "own")
     if len(problem.train) * len(problem.data.targets) <= _KEEP_ALL_TARGETS:
         return Judged(problem.data.targets, "all", None)
-    return Judged(problem.targets, "mean" if problem.joint else "all", (problem.places, problem.joint))
+    return Judged(problem.targets, "mean" if problem.joint else "all", (problem.positions, problem.joint))
 
 
 def kept(gains: Array, joined: Array, keeps: str, shares: Array) -> Array:
@@ -89,7 +89,7 @@ def averaged(
     asked, overall, walks, reached, failed, precise = _Tally(count), _Tally(count), 0, 0, 0, False
     for order, gains in _walks(blocks):
         gains = gains * weights[: len(order), None]
-        asked.add(order, problem.reduced(gains.T[problem.places]).T if of.key is None else gains)
+        asked.add(order, problem.reduced(gains.T[problem.positions]).T if of.key is None else gains)
         overall.add(order, gains @ of.shares[:, None] if of.keeps == "all" else gains)
         walks, reached, failed = walks + 1, reached + len(order), failed + int(np.isnan(gains).any(axis=1).sum())
         if precision is not None and walks % _CHECK_EVERY == 0 and walks > _CHECK_EVERY:

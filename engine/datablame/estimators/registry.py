@@ -57,7 +57,7 @@ def choose(name: str | None, model: Model, rows: int, own: bool) -> Estimator[An
 
 
 def why_not(estimator: Estimator[Any], model: Model, own: bool) -> str | None:
-    if (estimator.own if own else estimator.pairwise) is None:
+    if (estimator.self_influence if own else estimator.pairwise) is None:
         return "it gives no self-influence" if own else "it has no targets, and gives only self-influence"
     return estimator.why_not(model)
 

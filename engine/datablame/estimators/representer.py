@@ -39,7 +39,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return _reported(problem.by_rows(parts), head)
 
 
-def own(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: NoOptions) -> Scores:
     head = _penalised(problem.model.linear_head())
     features, residuals = head.objective.features, head.objective.residuals(head.optimum.theta)
     sizes = np.concatenate([dense(features[rows]) ** 2 @ _softness(head) for rows in blocks(*features.shape)])
@@ -92,5 +92,5 @@ ESTIMATOR = Estimator(
     options=NoOptions,
     seconds=lambda problem, _: problem.model.linear_head().solving_seconds(),
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

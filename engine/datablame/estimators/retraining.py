@@ -8,8 +8,8 @@ import numpy as np
 
 from datablame.data import splits
 from datablame.errors import ModelError, TooLargeError, listing
-from datablame.estimators.bank import Bank, NothingYet, Work, is_peeking
 from datablame.estimators.declaration import Problem
+from datablame.estimators.model_bank import Bank, NothingYet, Work, is_peeking
 from datablame.models import agreement
 from datablame.models.capabilities import REFIT, Predictor, SubsetLosses
 from datablame.numerics import designs
@@ -87,7 +87,7 @@ class Refits:
 
     def on_targets(self, problem: Problem) -> Array:
         """(targets or their mean, fits)."""
-        return problem.reduced(self.losses[:, -len(problem.data.targets) :][:, problem.places].T.astype(float))
+        return problem.reduced(self.losses[:, -len(problem.data.targets) :][:, problem.positions].T.astype(float))
 
 
 def gathered(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:

@@ -17,8 +17,8 @@ import numpy as np
 from scipy import stats
 
 from datablame.estimators import orderings, retraining
-from datablame.estimators.bank import Bank, Work, budget_option
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.model_bank import Bank, Work, budget_option
 from datablame.models import constant
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics.arrays import Array
@@ -151,6 +151,6 @@ ESTIMATOR = Estimator(
         problem, (options.permutations or MOST_PERMUTATIONS) * len(problem.train) / 2, options.seconds
     ),
     pairwise=partial(_scores, own=False),
-    own=partial(_scores, own=True),
+    self_influence=partial(_scores, own=True),
     anytime=True,
 )

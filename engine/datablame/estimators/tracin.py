@@ -25,8 +25,8 @@ from datablame.progress import track
 from datablame.results import Unit
 
 if TYPE_CHECKING:
-    from datablame.models.nets.network import Batch, Network
-    from datablame.models.nets.scoring import Step
+    from datablame.models.torch.network import Batch, Network
+    from datablame.models.torch.scoring import Step
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Options:
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    from datablame.models.nets import scoring
+    from datablame.models.torch import scoring
 
     training = problem.model.get(TRAINING)
     targets, shares = training.network.batch(problem.targets), problem.joint_shares
@@ -49,8 +49,8 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     return Scores(values, [] if training.given_checkpoints else training.twin_notes())
 
 
-def own(problem: Problem, options: Options) -> Scores:
-    from datablame.models.nets import scoring
+def self_influence(problem: Problem, options: Options) -> Scores:
+    from datablame.models.torch import scoring
 
     training = problem.model.get(TRAINING)
     if options.normalise:
@@ -73,7 +73,7 @@ def _checkpoints(problem: Problem, options: Options) -> list[tuple["Network", fl
 
 
 def _by_steps(problem: Problem, options: Options, targets: "Batch | None") -> Scores:
-    from datablame.models.nets import scoring
+    from datablame.models.torch import scoring
 
     if options.normalise or options.layers:
         raise OptionError("normalise and layers are for the checkpoint form; leave them out, or choose that form.")
@@ -115,5 +115,5 @@ ESTIMATOR = Estimator(
     options=Options,
     seconds=seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

@@ -27,8 +27,8 @@ from datablame.progress import in_stages
 from datablame.results import Unit
 
 if TYPE_CHECKING:
-    from datablame.models.nets.inverses import Inverse
-    from datablame.models.nets.network import Batch, Network
+    from datablame.models.torch.inverses import Inverse
+    from datablame.models.torch.network import Batch, Network
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Options:
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    from datablame.models.nets import scoring
+    from datablame.models.torch import scoring
 
     targets = problem.model.get(GRADIENTS).batch(problem.targets)
 
@@ -54,12 +54,12 @@ def pairwise(problem: Problem, options: Options) -> Scores:
     )
 
 
-def own(problem: Problem, options: Options) -> Scores:
+def self_influence(problem: Problem, options: Options) -> Scores:
     return _averaged(problem, options, lambda inverse: inverse.own("gain", "margin"))
 
 
 def _averaged(problem: Problem, options: Options, kernel: Callable[["Inverse"], Array]) -> Scores:
-    from datablame.models.nets.inverses import Inverse
+    from datablame.models.torch.inverses import Inverse
 
     networks, notes = [problem.model.get(GRADIENTS)], []
     if options.ensemble:
@@ -104,5 +104,5 @@ ESTIMATOR = Estimator(
     options=Options,
     seconds=seconds,
     pairwise=pairwise,
-    own=own,
+    self_influence=self_influence,
 )

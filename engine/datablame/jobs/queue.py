@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 import psutil
 
 from datablame.errors import StorageError
-from datablame.jobs import status, turns
+from datablame.jobs import scheduling, status
 from datablame.jobs.tasks import Call, Trial
 from datablame.store.digest import digest
 from datablame.store.home import jobs_folder
@@ -126,10 +126,10 @@ class Queue:
                 for worker in self._workers
                 if isinstance(worker.task, Call) and worker.is_busy
             ]
-            place = turns.next_up([call.owner for call in calls], running, self._served)
-            if place is None:
+            position = scheduling.next_up([call.owner for call in calls], running, self._served)
+            if position is None:
                 return
-            call = self._waiting.pop(calls[place].job)
+            call = self._waiting.pop(calls[position].job)
             current = status.read(call.job)
             if current is not None and current.state == "waiting":
                 self._served[call.owner] = now

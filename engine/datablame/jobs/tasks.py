@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from datablame import progress, shelf
+from datablame import progress
+from datablame.context import kept_studies
 from datablame.store import memory
 from datablame.store.digest import code_version, digest
 from datablame.study import Study
@@ -28,14 +29,14 @@ class Call:
 
     @property
     def owner(self) -> str:
-        return shelf.owner_of(self.study_id)
+        return kept_studies.owner_of(self.study_id)
 
     def on(self, study: object) -> Any:
         return getattr(study, self.name)(**self.arguments)
 
     def run(self) -> None:
         progress.expect("Opening the study", None)
-        study = Study._of(shelf.load(self.study_id))
+        study = Study._of(kept_studies.load(self.study_id))
         memory.release()
         self.on(study)
 

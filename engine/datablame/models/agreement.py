@@ -8,7 +8,7 @@ from datablame.numerics.arrays import Array
 from datablame.numerics.losses import softmax
 
 if TYPE_CHECKING:
-    from datablame.models.capabilities import Predictions
+    from datablame.data.predictions import Predictions
 
 
 def gap(refit: "Predictions", model: "Predictions") -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
+from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError
 from datablame.models.leaves import Leaves
@@ -13,28 +14,10 @@ from datablame.numerics.arrays import Array, Matrix
 from datablame.store.cache import Cache
 
 if TYPE_CHECKING:
-    from datablame.models.nets.network import Network
-    from datablame.models.nets.training import Training
+    from datablame.models.torch.network import Network
+    from datablame.models.torch.training import Training
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    values: Array
-    """Class positions, or numbers in the label's units."""
-    losses: Array
-    probabilities: Array | None = None
-
-    def errors(self, labels: Array, mistakes: bool) -> Array:
-        return (self.values != labels).astype(float) if mistakes and labels.dtype.kind == "i" else self.losses
-
-    @property
-    def outputs(self) -> Array:
-        """The finest form there is: probabilities, numbers, or else the losses."""
-        if self.probabilities is not None:
-            return self.probabilities
-        return self.values if self.values.dtype.kind == "f" else self.losses
 
 
 class Predictor(Protocol):
@@ -134,6 +117,11 @@ class Model:
     reseeded: "Callable[[int, Cache], Model]"
     """The same kind of model, trained again on the same rows under another seed."""
     is_boosted: bool = False
+
+    @property
+    def has_linear_head(self) -> bool:
+        """Whether the model is linear, or ends in a linear layer."""
+        return self.has(LINEAR_HEAD) or self.has(LAST_LAYER)
 
     def linear_head(self) -> LinearHead:
         """The model itself if it is linear, else its last layer."""

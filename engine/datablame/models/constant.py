@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset, Rows
-from datablame.models.capabilities import LINEAR_HEAD, Model, Predictions
+from datablame.models.capabilities import LINEAR_HEAD, Model
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import Deviance, log_loss
 

@@ -13,7 +13,7 @@ import joblib
 
 from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line, listing
 from datablame.models import skops_files
-from datablame.models.scikit import native
+from datablame.models.sklearn import native
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
@@ -61,7 +61,7 @@ def is_net(model: Any) -> bool:
 def dumps(model: Any) -> tuple[str, bytes]:
     """A suffix and the content: a form that opens without trust if there is one, else a pickle with its code."""
     if is_net(model):
-        from datablame.models.nets import files as net_files
+        from datablame.models.torch import files as net_files
 
         suffix, content = ".pt", net_files.dumps_if_safe(model)
     else:
@@ -95,7 +95,7 @@ def _parse(content: bytes, name: str, trust: bool) -> Any:
     if (kind := native.kind_of(content)) is not None:
         return native.loads(content, kind)
     if members or content[8:10] == b'{"' or name.lower().endswith(".onnx"):
-        from datablame.models.nets import files as net_files
+        from datablame.models.torch import files as net_files
 
         if name.lower().endswith(".onnx"):
             raise net_files.foreign(name, "ONNX")

@@ -96,17 +96,17 @@ class Pixels:
         self._step, self._cells, self._held = step, cells, dict[int, Array]()
         self.shape = (len(cells), *step.how.pixels(cells[0], step.channels).shape)
 
-    def __getitem__(self, places: slice | Array) -> Array:
-        wanted = range(len(self._cells))[places] if isinstance(places, slice) else places.tolist()
+    def __getitem__(self, positions: slice | Array) -> Array:
+        wanted = range(len(self._cells))[positions] if isinstance(positions, slice) else positions.tolist()
         held = self._held if np.prod(self.shape) <= _HELD_BYTES else {}
         held.update(
             {
-                place: self._step.how.pixels(self._cells[place], self._step.channels)
-                for place in wanted
-                if place not in held
+                position: self._step.how.pixels(self._cells[position], self._step.channels)
+                for position in wanted
+                if position not in held
             }
         )
-        return self._step.how.scaled(np.stack([held[place] for place in wanted]))
+        return self._step.how.scaled(np.stack([held[position] for position in wanted]))
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         return self[:]

@@ -47,16 +47,16 @@ def pushes(trees: Trees, leaves: Array, labels: Array, weights: Array) -> Array 
     for numbers, outputs in trees.rounds(leaves):
         slopes, bends = _derivatives(outputs, labels)
         for output, number in enumerate(numbers):
-            places, stored = leaves[number].astype(np.intp), trees.values[number]
+            positions, stored = leaves[number].astype(np.intp), trees.values[number]
             g, h = weights * slopes[:, output], weights * bends[:, output] * trees.curvature_factor
-            total_g, total_h = (np.bincount(places, part, len(stored)) for part in (g, h))
+            total_g, total_h = (np.bincount(positions, part, len(stored)) for part in (g, h))
             sizes = np.maximum(total_h + np.array(trees.l2)[:, None], 1e-150)
             gaps = np.abs(-trees.rate * (total_g - np.clip(total_g, -trees.l1, trees.l1)) / sizes - stored)
             # A tree that found no split is stored as zero.
             if stored.any() and (gaps.min(axis=0) > 2e-3 * np.abs(stored) + 1e-4 * scale)[total_h > 0].any():
                 return None
             per_unit = (stored != 0) / sizes[gaps.argmin(axis=0), np.arange(len(stored))]
-            found[number] = (trees.rate * g + stored[places] * h) * per_unit[places]
+            found[number] = (trees.rate * g + stored[positions] * h) * per_unit[positions]
     return found
 
 

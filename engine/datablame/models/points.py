@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.decomposition import PCA, TruncatedSVD
 
 from datablame.data.rows import Rows
-from datablame.models.scikit import defaults
-from datablame.models.scikit.embedding import encodable
-from datablame.models.scikit.parts import quietly
+from datablame.models.sklearn import defaults
+from datablame.models.sklearn.embedding import encodable
+from datablame.models.sklearn.parts import quietly
 from datablame.numerics.arrays import Array, blocks, dense
 
 MOST_WIDTH = 400

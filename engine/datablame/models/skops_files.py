@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from datablame.errors import ModelError
-from datablame.models import walking
+from datablame.models import traversal
 
 # Beyond skops' own list: plain data, and numerical code that reaches no file, process or network.
 _HARMLESS = re.compile(
@@ -67,7 +67,7 @@ def loads(content: bytes) -> Any:
 
 def reaches_outside(model: Any) -> str | None:
     """A setting with which a harmless type would read or write files, or open connections."""
-    for part, _ in walking.objects(model):
+    for part, _ in traversal.objects(model):
         settings = getattr(part, "__dict__", {})
         if isinstance(settings.get("input"), str) and settings["input"] != "content":
             return "input"
@@ -94,7 +94,7 @@ def dumps_if_safe(model: Any) -> bytes | None:
 
 def _check_trees(model: Any) -> None:
     """Compiled code follows a tree's indices unchecked, so a bad one would crash the process or hang it."""
-    for part, width in walking.objects(model):
+    for part, width in traversal.objects(model):
         kind = type(part).__name__
         if kind == "Tree":
             inner = part.children_left != -1
@@ -104,7 +104,7 @@ def _check_trees(model: Any) -> None:
             left, right, feature = part.nodes["left"], part.nodes["right"], part.nodes["feature_idx"]
         else:
             continue
-        place, children = np.flatnonzero(inner), np.stack([left[inner], right[inner]])
-        sound = ((children > place) & (children < len(inner))).all() and len(inner) > 0
+        position, children = np.flatnonzero(inner), np.stack([left[inner], right[inner]])
+        sound = ((children > position) & (children < len(inner))).all() and len(inner) > 0
         if not sound or not ((feature[inner] >= 0) & (feature[inner] < (width or 0))).all():
             raise ModelError("The model file holds a damaged tree; save the model again.")

@@ -88,7 +88,7 @@ def _steps(objective: Objective, outer: Array, curvatures: Array, gradients: Arr
     """H⁻¹ g for each fit. One product with the rows' outer products gives every Hessian."""
     count, width, outputs = gradients.shape
     packed = curvatures.reshape(count, len(outer), -1).mT.reshape(-1, len(outer)) @ outer
-    hessians = packed[:, _packed_places(width)].reshape(count, outputs, outputs, width, width)
+    hessians = packed[:, _packed_positions(width)].reshape(count, outputs, outputs, width, width)
     hessians = hessians.transpose(0, 3, 1, 4, 2).reshape(count, width * outputs, -1)
     diagonal = np.einsum("kii->ki", hessians)
     # The damping leaves directions that a subset does not determine where they started.
@@ -99,8 +99,8 @@ def _steps(objective: Objective, outer: Array, curvatures: Array, gradients: Arr
 
 
 @lru_cache(4)
-def _packed_places(width: int) -> Array:
+def _packed_positions(width: int) -> Array:
     """Where each cell of a symmetric matrix lies in its upper triangle."""
-    places = np.zeros((width, width), np.intp)
-    places[np.triu_indices(width)] = np.arange(width * (width + 1) // 2)
-    return np.asarray(np.maximum(places, places.T))
+    positions = np.zeros((width, width), np.intp)
+    positions[np.triu_indices(width)] = np.arange(width * (width + 1) // 2)
+    return np.asarray(np.maximum(positions, positions.T))

@@ -17,8 +17,8 @@ def closest_penalty(objective: Objective, theta: Array) -> float:
         gram += x.T @ (x * np.trace(curvature, axis1=1, axis2=2)[:, None]) / max(theta.shape[1] - 1, 1)
     values, vectors = np.linalg.eigh(gram)
     values = np.maximum(values, 0)[:, None]
-    slope, place = vectors.T @ (objective.features.T @ objective.residuals(theta)), vectors.T @ theta
+    slope, position = vectors.T @ (objective.features.T @ objective.residuals(theta)), vectors.T @ theta
     # The floor keeps the refit finite where the classes separate.
     tried = max(float(values.mean()), 1e-9) * np.logspace(-3, 1, 17)
-    moves = [(values * ((slope + strength * place) / (values + strength)) ** 2).sum() for strength in tried]
+    moves = [(values * ((slope + strength * position) / (values + strength)) ** 2).sum() for strength in tried]
     return float(f"{tried[np.argmin(moves)]:.2g}")

@@ -149,10 +149,10 @@ def exact_shifts(optimum: Optimum, steps: Steps, removed: Array) -> tuple[Array,
         settled = np.zeros(len(removed), bool)
     else:
         settled = np.ones(len(removed), bool) if objective.is_quadratic else _sweep(optimum, removed, shifts)
-    for place in np.flatnonzero(~settled | steps.alone[removed]):
-        start = np.zeros_like(theta) if steps.alone[removed[place]] else theta
-        solution = minimise(objective.without(int(removed[place])), start)
-        shifts[place], settled[place] = solution.theta - theta, solution.converged
+    for position in np.flatnonzero(~settled | steps.alone[removed]):
+        start = np.zeros_like(theta) if steps.alone[removed[position]] else theta
+        solution = minimise(objective.without(int(removed[position])), start)
+        shifts[position], settled[position] = solution.theta - theta, solution.converged
     return shifts, settled
 
 

@@ -165,8 +165,8 @@ def joined(left: Sequence[RowGradients], right: Sequence[RowGradients]) -> tuple
     A layer whose input is the same at all of them, as the first layer's is, then multiplies that input only once.
     """
     sides: tuple[list[Piece], list[Piece]] = ([], [])
-    for place in range(len(left[0].pieces)):
-        layer = [[one.pieces[place] for one in side] for side in (left, right)]
+    for position in range(len(left[0].pieces)):
+        layer = [[one.pieces[position] for one in side] for side in (left, right)]
         outers = [[one for one in side if isinstance(one, Outer)] for side in layer]
         is_shared = all(side and all(torch.equal(one.a, side[0].a) for one in side[1:]) for side in outers)
         for pieces, each, factored in zip(sides, layer, outers, strict=True):

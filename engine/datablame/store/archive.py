@@ -17,9 +17,9 @@ import pandas as pd
 from pyarrow import ArrowException, BufferReader, parquet
 from scipy import sparse
 
-from datablame.data import limits
-from datablame.data.originals import Original, snapshot
-from datablame.data.reading import Reading
+from datablame.data.io import limits
+from datablame.data.io.originals import Original, snapshot
+from datablame.data.io.reading import Reading
 from datablame.data.sources import Source
 from datablame.errors import Error, StorageError, TooLargeError, first_line
 from datablame.store.home import replacing
@@ -91,7 +91,7 @@ def member_names(path: Path) -> list[str]:
 
 def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str, Any]:
     # Parquet wants text for names and one type for each column, and a DataFrame promises neither.
-    frame = source.frame.set_axis([str(place) for place in range(source.frame.shape[1])], axis=1)
+    frame = source.frame.set_axis([str(position) for position in range(source.frame.shape[1])], axis=1)
     frame.attrs = {}
     objects = [column for column in frame if frame[column].dtype == object]
     mixed = [column for column in objects if pd.api.types.infer_dtype(frame[column]).startswith("mixed")]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.labels import classes, numbers, views
+from datablame.analyses.labels import classes, numbers
+from datablame.analyses.labels import voters as views
 from datablame.analyses.labels.copies import Relatives
 from datablame.data import splits
 from datablame.data.rows import Dataset
@@ -29,7 +30,7 @@ def seconds(count: int) -> float:
 
 def run(data: Dataset, points: Array, relatives: Relatives, model_vote: Array | None, seed: int) -> dict[str, Any]:
     """The fields of `Verdicts` and the nearest rows, for each given row. `model_vote` is the user's model's view."""
-    labels, count = data.given.labels, len(data.given)
+    labels, count = data.labelled.labels, len(data.labelled)
     if count * len(data.classes) > MAX_CELLS:
         raise TooLargeError(f"The audit takes up to {MAX_CELLS:,} rows times classes; use a sample of the rows.")
     voting = _voting(data, seed)
@@ -76,20 +77,20 @@ def run(data: Dataset, points: Array, relatives: Relatives, model_vote: Array | 
 
 def _voting(data: Dataset, seed: int) -> Array:
     """Held-out rows that will judge the corrections have no say in them."""
-    voting = np.ones(len(data.given), bool)
+    voting = np.ones(len(data.labelled), bool)
     if data.holds_out:
-        voting[data.given.ids.get_indexer(data.targets.ids[splits.judging_half(data.targets, seed)])] = False
+        voting[data.labelled.ids.get_indexer(data.targets.ids[splits.evaluation_half(data.targets, seed)])] = False
     return voting
 
 
 def by_folds(refit: Refit, data: Dataset, units: Array, seed: int) -> Array | None:
     """Each given row as the user's model predicts it when fitted without that row's unit, or None if a fit fails."""
-    parts = splits.folds(replace(data.given, groups=units), 5, data.task == "classification", seed)
+    parts = splits.folds(replace(data.labelled, groups=units), 5, seed)
     found = np.zeros((len(parts), max(len(data.classes), 1)), np.float32)
     for part in track(np.unique(parts).tolist(), "Refitting your model in folds", 5 * refit.seconds()):
         try:
-            fitted = refit.fit(data.train.take(np.flatnonzero(parts[data.train_places] != part)))
-            made = fitted.predict(data.given.take(np.flatnonzero(parts == part)))
+            fitted = refit.fit(data.train.take(np.flatnonzero(parts[data.train_positions] != part)))
+            made = fitted.predict(data.labelled.take(np.flatnonzero(parts == part)))
         except Error:
             return None
         plain = made.values[:, None] if data.task == "regression" else np.eye(len(data.classes))[made.values]
@@ -99,18 +100,20 @@ def by_folds(refit: Refit, data: Dataset, units: Array, seed: int) -> Array | No
 
 def _rounded_like(values: Array, labels: Array) -> Array:
     """To as many decimals as the labels have."""
-    decimals = next((places for places in range(7) if np.allclose(labels.round(places), labels, 0, 1e-12)), None)
+    decimals = next(
+        (positions for positions in range(7) if np.allclose(labels.round(positions), labels, 0, 1e-12)), None
+    )
     return values if decimals is None else values.round(decimals)
 
 
 def table(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.DataFrame:
-    labels, chance, suggested = data.given.labels, found["chance"], found["suggested"]
+    labels, chance, suggested = data.labelled.labels, found["chance"], found["suggested"]
     flagged = (chance > 0.5) & (suggested != labels)
     spelled = (lambda values: values) if data.task == "regression" else data.classes.__getitem__
     best = suggested if data.task == "regression" else np.where(flagged, suggested, labels)
     columns = {"label": spelled(labels), "suggested": spelled(best), "score": chance, "flagged": flagged}
     return pd.DataFrame(
-        {**columns, "reason": _reasons(data, found, conflicts), "alternative": spelled(suggested)}, data.given.ids
+        {**columns, "reason": _reasons(data, found, conflicts), "alternative": spelled(suggested)}, data.labelled.ids
     )
 
 
@@ -129,8 +132,8 @@ def _reasons(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.Cat
 
         return _worded(words, facts, conflicts)
     against = found["judged"] & (is_doubted | (departure > 0.5))
-    named = np.where(against, found["suggested"], data.given.labels)
-    agree = ((data.given.labels[near] == named[:, None]) & (near >= 0)).sum(axis=1)
+    named = np.where(against, found["suggested"], data.labelled.labels)
+    agree = ((data.labelled.labels[near] == named[:, None]) & (near >= 0)).sum(axis=1)
 
     def sentence(judged: int, against: int, name: int, agree: int, among: int) -> str:
         label = repr(str(data.classes[name]))

@@ -76,7 +76,7 @@ def belief_in_mistakes(vote: Array, labels: Array, joint: Array, points: Array) 
 
     `joint` is the fitted chance of each true class together with the given label, (rows, classes).
 
-    Either reading predicts the labels about equally well, but they expect the rows in different places: mistakes lie
+    Either reading predicts the labels about equally well, but they expect the rows in different positions: mistakes lie
     deep inside another class, and overlap between two. So one Gaussian for each class is fitted to the votes, once by
     the given labels and once by the true classes, and the likelihoods are compared. The prior asks for more evidence
     the larger the share of labels in doubt.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special, stats
 
-from datablame.analyses.labels import evidence, views
+from datablame.analyses.labels import evidence, voters
 from datablame.analyses.labels.classes import Verdicts
 from datablame.numerics.arrays import Array
 
@@ -60,7 +60,7 @@ def judge(vote: Callable[[Array, Array], list[Array]], values: Array, voting: Ar
         residuals = values - predicted
         usual = _usual_error(np.abs(residuals), is_varied)
         sizes = np.minimum(np.abs(residuals), 6 * usual)[:, None]
-        local = views.neighbours(near, 40)(sizes, weights)[:, 0] / (np.average(sizes[:, 0], weights=weights) or 1)
+        local = voters.neighbours(near, 40)(sizes, weights)[:, 0] / (np.average(sizes[:, 0], weights=weights) or 1)
         scales = usual * (0.3 + 0.7 * local)
         log_ratio = stats.cauchy.logpdf(residuals, scale=np.maximum(1, 4 * scales)) - stats.t.logpdf(
             residuals, 7, scale=scales

@@ -63,7 +63,7 @@ def notes(data: Dataset, found: dict[str, Array], conclusion: Conclusion) -> lis
             "Go on past the flagged rows while the hit rate holds."
         )
     if conclusion.can_judge and not found["judged"].all():
-        names = data.classes[np.unique(data.given.labels[~found["judged"]])]
+        names = data.classes[np.unique(data.labelled.labels[~found["judged"]])]
         said.append(f"The features say too little to judge the rows labelled {listing(names, 5)}, so none is flagged.")
     if found["is_log"]:
         said.append("The label is skewed, so it is judged on a log scale.")

@@ -41,13 +41,17 @@ class Pretrained:
             if self._medium == "text"
             else np.arange(len(cells))
         )
-        blocks = [[cells[place] for place in order[start : start + _BLOCK]] for start in range(0, len(cells), _BLOCK)]
+        blocks = [
+            [cells[position] for position in order[start : start + _BLOCK]] for start in range(0, len(cells), _BLOCK)
+        ]
         is_tiny = self._medium == "picture" and all(
             max(pictures.opened(cell).size) <= _SMALL_SIDE for cell in blocks[0]
         )
         cache = Cache("encoder").within(self.key, is_tiny)
         missing = [
-            blocks[place] for place in np.random.default_rng(0).permutation(len(blocks)) if not cache.has(blocks[place])
+            blocks[position]
+            for position in np.random.default_rng(0).permutation(len(blocks))
+            if not cache.has(blocks[position])
         ]
         encode = self._texts if self._medium == "text" else lambda batch: self._pictures(batch, is_tiny)
 
@@ -95,7 +99,7 @@ class Pretrained:
             import transformers
         except ImportError:
             raise UnavailableError("A pretrained encoder needs transformers; install datablame[encoders].") from None
-        from datablame.models.nets.preparing import choose_device
+        from datablame.models.torch.preparing import choose_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

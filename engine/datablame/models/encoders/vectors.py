@@ -40,7 +40,7 @@ def compute(
             encoder if encoder == NO_ENCODER or medium == "picture" or "picture" not in data.media.values() else None
         )
         found = _embedded(cells, medium, named, device, width, seed)
-        columns |= {media.vector_name(name, place): column for place, column in enumerate(found["x"].T)}
+        columns |= {media.vector_name(name, position): column for position, column in enumerate(found["x"].T)}
         notes.append(f"The {medium}s{f' in {name!r}' * (medium == 'text')} are {found['how']}.")
     frame, ends = pd.DataFrame(columns), np.cumsum([len(rows) for rows in parts])
     return [
@@ -57,10 +57,10 @@ def attached(data: Dataset, train: pd.DataFrame, test: pd.DataFrame | None) -> D
             own = pd.concat([rows.features.drop(columns=list(data.media)), own], axis=1)
         return replace(rows, features=own)
 
-    given = changed(data.given, train)
-    fitted = given if data.train is data.given else changed(data.train, train)
+    given = changed(data.labelled, train)
+    fitted = given if data.train is data.labelled else changed(data.train, train)
     targets = changed(data.targets, train if test is None else test) if data.has_test else fitted
-    return replace(data, given=given, train=fitted, targets=targets)
+    return replace(data, labelled=given, train=fitted, targets=targets)
 
 
 def _cells(rows: Rows, name: Hashable, medium: Medium) -> list[Any]:

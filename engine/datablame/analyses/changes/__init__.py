@@ -1,0 +1,1 @@
+"""Dropping and relabelling rows: what-if, gains, groups, export, the report."""

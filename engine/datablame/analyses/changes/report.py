@@ -1,0 +1,101 @@
+"""One HTML file with the audit, the changes and their effect. It has no script and fetches nothing."""
+
+from datetime import date
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.changes import corrections, what_if
+from datablame.analyses.changes.change import Change
+from datablame.analyses.labels import label_issues
+from datablame.analyses.performance import performance_tables
+from datablame.context.study_context import StudyContext
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
+from datablame.results import beside, table_html
+
+_SHOWN_ROWS = 200
+_STYLE = """
+:root { color-scheme: light dark; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { margin-bottom: 0; } h2 { margin-top: 2rem; } .lead { font-size: 1.15rem; } .quiet { color: #7b8093; }
+.warning { border-left: 4px solid #e06b12; padding-left: .6em; } .rows { overflow: auto; max-height: 32rem; }
+table { border-collapse: collapse; border: 0; font-size: 13px; } img { height: 56px; }
+td, th { border: 0; border-bottom: 1px solid #8b90a355; padding: .25em .7em; text-align: left; white-space: nowrap; }
+svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-size: 11px; text-anchor: middle; }
+"""
+
+
+def html(context: StudyContext, change: Change) -> str:
+    data, issues, duplicates = context.model_inputs, label_issues.issues(context), label_issues.duplicated(context)
+    log, title = (
+        corrections.log(data, change),
+        context.definition.title or context.definition.train.file or str(data.label),
+    )
+    order = np.argsort(-issues["score"].to_numpy(), kind="stable")[
+        : max(min(int(issues["flagged"].sum()), _SHOWN_ROWS), 10)
+    ]
+    suspects = beside(issues.drop(columns=["label", "flagged", "alternative"]).iloc[order], data.labelled.shown(order))
+    parts = [
+        f"<h1>{escape(title)}</h1>",
+        _text(f"Label audit of {data.label!r} by datablame, {date.today()}", "quiet"),
+        _text(issues.attrs["summary"], "lead"),
+        *(_text(warning, "warning") for warning in context.warnings),
+        *(_text(note, "quiet") for note in (*data.notices, *context.column_warnings, *issues.attrs["notes"])),
+        _histogram(issues["score"].to_numpy()),
+    ]
+    if len(log):
+        dropped = int((log["action"] == "drop").sum())
+        parts += ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
+        parts += (
+            [_text(str(what_if.table(context, change, context.seen_targets(), True).attrs["gain"]), "lead")]
+            if context.model.has(REFIT)
+            else []
+        )
+        parts.append(_table(log))
+    parts += [
+        "<h2>The most suspect rows</h2>",
+        _text(
+            "score is the chance that the label is wrong, and harm how far the test loss would fall with the "
+            "suggested one.",
+            "quiet",
+        ),
+        _table(suspects),
+    ]
+    parts += ["<h2>Identical rows</h2>", _table(duplicates)] if len(duplicates) else []
+    parts += [
+        f"<h2>{escape(context.model.name)}, before any change</h2>",
+        _table(performance_tables.compare(context.model, data, context.predictions(data.targets))),
+    ]
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        f"<title>{escape(title)}</title><style>{_STYLE}</style><body>{''.join(parts)}</body></html>"
+    )
+
+
+def _text(words: str, kind: str = "") -> str:
+    return f'<p class="{kind}">{escape(words)}</p>'
+
+
+def _table(table: pd.DataFrame) -> str:
+    more = _text(f"The first {_SHOWN_ROWS} of {len(table):,} rows.", "quiet") * (len(table) > _SHOWN_ROWS)
+    return f'<div class="rows">{table_html(table.head(_SHOWN_ROWS))}</div>{more}'
+
+
+def _histogram(scores: Array) -> str:
+    counts = np.histogram(scores, 10, (0, 1))[0]
+    shapes = []
+    for position, (count, height) in enumerate(
+        zip(counts, 100 * np.log1p(counts) / np.log1p(counts.max()), strict=True)
+    ):
+        left, colour = 60 * position, "#e06b12" if position >= 5 else "#8b90a3"
+        shapes += [
+            f'<rect x="{left + 3}" y="{120 - height:.0f}" width="54" height="{height:.0f}" fill="{colour}"/>',
+            f'<text x="{left + 30}" y="{115 - height:.0f}">{count:,}</text>',
+            f'<text x="{left + 30}" y="135">{10 * position}–{10 * position + 10}%</text>',
+        ]
+    caption = '<text x="300" y="154">Rows by the chance that their label is wrong (heights on a log scale)</text>'
+    return f'<svg viewBox="0 0 600 160" role="img">{"".join(shapes)}{caption}</svg>'

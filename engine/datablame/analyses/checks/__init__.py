@@ -1,0 +1,1 @@
+"""Checking an answer by retraining: verify, compare, the fewest rows to flip."""

@@ -1,0 +1,92 @@
+"""Running an estimator, through the cache, and adding the warnings that any estimator's scores need."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from datablame.analyses.influence import dominant_rows
+from datablame.context.study_context import StudyContext
+from datablame.estimators import model_bank, registry
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.numerics.arrays import Array
+
+_DISK_SECONDS_PER_SCORE = 5e-7
+_MANY_SCORES = 1_000_000
+
+
+def cached_scores(
+    context: StudyContext,
+    estimator: Estimator[Any],
+    options: Any,
+    positions: Array,
+    *,
+    joint: bool = False,
+    labels: Array | None = None,
+) -> Scores:
+    """Influence on the targets at `positions`: (targets, training rows). `labels` replace all the targets' own."""
+    problem = context.problem(positions, joint)
+    if labels is not None:
+        data = replace(problem.data, targets=replace(problem.data.targets, labels=labels))
+        problem = replace(problem, data=data, cache=context.cache.within("other labels", labels))
+
+    def compute() -> Scores:
+        assert estimator.pairwise is not None
+        scores = estimator.pairwise(problem, options)
+        dominance = dominant_rows.warnings(estimator, options, scores.values, problem)
+        return replace(scores, warnings=scores.warnings + dominance)
+
+    return _through_cache(context, problem, estimator, key=(options, positions, joint), compute=compute)
+
+
+def cached_self_scores(context: StudyContext, estimator: Estimator[Any], options: Any) -> Scores:
+    """Each training row's influence on itself: (training rows,)."""
+    problem = context.problem(np.arange(len(context.raw_rows.targets)))
+
+    def compute() -> Scores:
+        assert estimator.self_influence is not None
+        return estimator.self_influence(problem, options)
+
+    return _through_cache(context, problem, estimator, key=(options, "self-influence"), compute=compute)
+
+
+def _through_cache(
+    context: StudyContext, problem: Problem, estimator: Estimator[Any], *, key: object, compute: Callable[[], Scores]
+) -> Scores:
+    study_warnings = context.warnings
+    key = ("scores", estimator.name, key)
+    is_partial = model_bank.is_peeking()
+    entry = None if is_partial else problem.cache.get(key)
+    if entry is None:
+        entry = _timed(compute, estimator, problem)
+        size = entry["values"].size
+        is_quicker_than_disk = size > _MANY_SCORES and entry["seconds"] < _DISK_SECONDS_PER_SCORE * size
+        if not is_partial and not is_quicker_than_disk:
+            entry = problem.cache.put(key, entry)
+    return Scores(
+        values=entry["values"],
+        warnings=study_warnings + entry["warnings"].tolist(),
+        stderr=entry.get("stderr"),
+        unit=str(entry["unit"]),
+        notes=entry["notes"].tolist(),
+        seconds=float(entry["seconds"]),
+    )
+
+
+def _timed(compute: Callable[[], Scores], estimator: Estimator[Any], problem: Problem) -> dict[str, Any]:
+    """The scores as a cache entry, with the seconds that they took."""
+    start = time.perf_counter()
+    scores = compute()
+    warnings = list(scores.warnings)
+    if not warnings and np.isnan(scores.values.sum()):
+        warnings.append("Some scores could not be computed, and are NaN; look for extreme cells in those rows.")
+    return {
+        "values": scores.values,
+        "stderr": scores.stderr,
+        "warnings": np.array(warnings, str),
+        "notes": np.array(scores.notes + registry.fallback_notes(estimator, problem.model), str),
+        "unit": scores.unit or estimator.unit,
+        "seconds": time.perf_counter() - start,
+    }

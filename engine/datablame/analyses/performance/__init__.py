@@ -1,0 +1,1 @@
+"""How good the model is: its metrics and predictions."""

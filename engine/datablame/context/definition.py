@@ -1,0 +1,39 @@
+"""Everything that defines a study, as the user gave it. This is what a saved study holds."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+
+from datablame.data.roles import Roles
+from datablame.data.sources import Source
+from datablame.errors import OptionError
+from datablame.models.user_model import UserModel
+from datablame.store.decisions import Decision
+
+
+@dataclass(frozen=True, eq=False)
+class StudyDefinition:
+    train: Source
+    test: Source | None = None
+    roles: Roles = field(default_factory=Roles)
+    model: UserModel = field(default_factory=UserModel)
+    seed: int = 0
+    title: str | None = None
+    decisions: tuple[Decision, ...] = ()
+    encoding: tuple[str, ...] = ()
+    """How the sources' vectors were made, in words."""
+    held_out: tuple[int, ...] = ()
+    """Positions in the training input of the rows that were held out before it was corrected."""
+    ranked_targets: tuple[int, ...] | None = ()
+    """Positions among the targets of those that rows were ranked for before saving. None if that was not recorded."""
+    trained_on_test_copies: bool = False
+    """Whether the default model was saved by a release that left copies of test rows in its training rows."""
+    owner: str = ""
+    """A visitor's tag, for a study kept on a shared server. It is not saved."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**31:
+            raise OptionError(f"seed must be a whole number from 0 to {2**31 - 1}; got {self.seed!r}.")
+
+    def without_vectors(self) -> "StudyDefinition":
+        train, test = (source and replace(source, vectors=None) for source in (self.train, self.test))
+        return replace(self, train=train or self.train, test=test, encoding=())

@@ -1,0 +1,51 @@
+"""The linear model that quick estimates come from: the model itself, its last layer, or a stand-in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from datablame.data.rows import Dataset, Rows
+from datablame.models.capabilities import LINEAR_HEAD, Embedding, Model
+from datablame.models.linear_head import LinearHead
+from datablame.numerics.arrays import with_ones
+from datablame.numerics.objective import Objective
+from datablame.store.cache import Cache
+
+_INTERCEPT_PENALTY = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class LinearProxy:
+    head: LinearHead
+    targets: Rows
+    """The study's targets, in the form that `head` takes."""
+    description: str | None
+    """What the head is, unless it is the model itself."""
+
+    def notes(self, subject: str) -> list[str]:
+        """A sentence on where a figure comes from, if that is not the model. `subject` is like "The estimate is"."""
+        return [] if self.description is None else [f"{subject} taken from {self.description}."]
+
+
+def of_model(model: Model, data: Dataset) -> LinearProxy:
+    """For a model that has a linear head."""
+    description = None if model.has(LINEAR_HEAD) else "the network's last layer alone"
+    return LinearProxy(model.linear_head(), data.targets, description)
+
+
+def stand_in(data: Dataset, embedding: Embedding, cache: Cache) -> LinearProxy:
+    """A regularised linear model of the same rows, for a model that has no linear head."""
+    train, loss = data.train, data.target_type.loss
+    features = with_ones(embedding.embed(train))
+    typical_variance = features[:5000, :-1].var(axis=0).mean() or 1.0
+    penalty = np.r_[np.full(features.shape[1] - 1, typical_variance), _INTERCEPT_PENALTY] * train.weights.mean()
+    head = LinearHead(
+        objective=Objective(features, train.labels, train.weights, loss=loss, l2=penalty, l1=np.zeros_like(penalty)),
+        given_theta=np.zeros((len(penalty), data.target_type.output_count)),
+        measure=loss,
+        design=lambda rows: with_ones(embedding.embed(rows)),
+        parameter_names=[],
+        train=train,
+        cache=cache.within("linear stand-in"),
+    )
+    return LinearProxy(head, data.targets, "a linear stand-in for the model")

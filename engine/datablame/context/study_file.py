@@ -1,0 +1,68 @@
+"""Saving a study's definition to one file, and opening it. docs/storage.md describes the format."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from datablame.context.definition import StudyDefinition
+from datablame.data.roles import Roles
+from datablame.errors import StorageError
+from datablame.models import model_loading
+from datablame.models.image_input import ImageInput
+from datablame.models.recipe import Recipe
+from datablame.models.user_model import ModelSettings
+from datablame.store import archive, decisions
+from datablame.store.decisions import Decision
+
+
+def save(definition: StudyDefinition, path: Path) -> None:
+    settings = {
+        "roles": asdict(definition.roles),
+        "model": asdict(definition.model.settings),
+        "seed": definition.seed,
+        "title": definition.title,
+        "encoding": definition.encoding,
+        "held_out": definition.held_out,
+        "ranked_targets": definition.ranked_targets,
+        "trained_on_test_copies": definition.trained_on_test_copies,
+        "decisions": [asdict(decision) for decision in definition.decisions],
+    }
+    sources = {"train": definition.train} | ({} if definition.test is None else {"test": definition.test})
+    archive.write(path, archive.Archive(settings, sources, model_loading.to_files(definition.model)))
+
+
+def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
+    """Decisions that the dashboard keeps beside the file are newer than those in it."""
+    stored, beside = archive.read(path, stays), path.with_suffix(decisions.SUFFIX)
+    try:
+        settings = stored.settings
+        roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
+        recipe, pictures = (settings["model"].get(name) for name in ("recipe", "image_input"))
+        model = model_loading.from_files(
+            stored.files,
+            ModelSettings(
+                **settings["model"]
+                | {"recipe": recipe and Recipe(**recipe), "image_input": pictures and ImageInput(**pictures)}
+            ),
+            trust,
+        )
+        made = (
+            decisions.current(beside)[0]
+            if beside.is_file()
+            else tuple(Decision(**one) for one in settings.get("decisions", ()))
+        )
+        ranked = settings.get("ranked_targets")
+        return StudyDefinition(
+            train=stored.sources["train"],
+            test=stored.sources.get("test"),
+            roles=roles,
+            model=model,
+            seed=settings["seed"],
+            title=settings["title"],
+            decisions=made,
+            encoding=tuple(settings.get("encoding", ())),
+            held_out=tuple(settings.get("held_out", ())),
+            ranked_targets=None if ranked is None else tuple(ranked),
+            trained_on_test_copies=settings.get("trained_on_test_copies", model.trained is not None),
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

@@ -1,0 +1,83 @@
+"""Corrected rows as a new file, where there is none to edit. Each cell is written as it is."""
+
+import io
+import re
+import zipfile
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.data.io.export import is_formula
+from datablame.data.sources import Source
+
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_CONTENT_TYPES = "[Content_Types].xml"
+
+
+def table_of(source: Source) -> pd.DataFrame:
+    """The columns to write: all but the pictures, and the row ids if they are more than numbers."""
+    frame = source.frame.drop(columns=[source.pictures] if source.pictures else [])
+    has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
+    return frame.reset_index(allow_duplicates=True) if has_ids else frame
+
+
+def first_formula(table: pd.DataFrame) -> str | None:
+    """The first text that a spreadsheet would run if it came in a CSV file."""
+    return next(filter(is_formula, _texts(table)), None)
+
+
+def fits_a_sheet(table: pd.DataFrame) -> bool:
+    if len(table) >= _SHEET_ROWS or table.shape[1] > _SHEET_COLUMNS:
+        return False
+    return not any(len(text) > _CELL_LENGTH or _CONTROL_CHARACTER.search(text) for text in _texts(table))
+
+
+def _texts(table: pd.DataFrame) -> Iterable[str]:
+    columns = [table.columns, *(column for _, column in table.items() if column.dtype.kind not in "iufbM")]
+    return (cell for column in columns for cell in column.tolist() if isinstance(cell, str))
+
+
+def csv(table: pd.DataFrame) -> bytes:
+    return str(table.to_csv(index=False, lineterminator="\n")).encode()
+
+
+def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enabled: bool = False) -> bytes:
+    """A workbook of one sheet, in which all text is marked as text."""
+    import openpyxl
+
+    from datablame.data.io.sheet_edits import with_members
+
+    book, written = openpyxl.Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet(title)
+
+    def cell(value: Any) -> Any:
+        if pd.isna(value) is True or (isinstance(value, str) and not value):
+            return None
+        if isinstance(value, (*openpyxl.cell.cell.TIME_TYPES, int, float)) and not getattr(value, "tzinfo", None):
+            return value
+        text = openpyxl.cell.WriteOnlyCell(sheet, _CONTROL_CHARACTER.sub("", str(value)))
+        text.data_type = "s"
+        return text
+
+    for row in rows:
+        sheet.append([cell(value.item() if isinstance(value, np.generic) else value) for value in row])
+    book.save(written)
+    if not macro_enabled:
+        return written.getvalue()
+    # Excel refuses an .xlsm file that declares itself an .xlsx one.
+    saved, kinds = zipfile.ZipFile(written), openpyxl.xml.constants
+    declared = saved.read(_CONTENT_TYPES).replace(kinds.XLSX.encode(), kinds.XLSM.encode())
+    return with_members(saved, {_CONTENT_TYPES: declared})
+
+
+def arrays(source: Source, label: Hashable) -> bytes:
+    """An .npz file of `x` and `y`, or of a sparse matrix as SciPy saves it and `y`."""
+    stream, array = io.BytesIO(), source.array
+    parts: dict[str, Any] = {"x": array}
+    if not isinstance(array, np.ndarray):
+        parts = {name: getattr(array, name) for name in ("data", "indices", "indptr", "shape", "format")}
+    np.savez_compressed(stream, **parts, y=np.array(source.frame[label].tolist()))
+    return stream.getvalue()

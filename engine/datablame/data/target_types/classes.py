@@ -1,0 +1,93 @@
+"""Labels that are classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.data.labels import class_indices, find_classes
+from datablame.data.predictions import Predictions
+from datablame.data.target_types.protocol import EncodedColumn, LossTerms, TaskName
+from datablame.errors import DataError, OptionError, choices, listing
+from datablame.numerics import losses
+from datablame.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    classes: Array
+    task: TaskName = "classification"
+    loss_name = "log loss"
+    perfect_score = 1.0
+
+    def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
+        has_label = column.notna().to_numpy()
+        labels = np.full(len(column), -1, dtype=np.intp)
+        labels[has_label] = class_indices(column[has_label], self.classes)
+        unknown = column[has_label & (labels < 0)]
+        if unknown.empty:
+            return EncodedColumn(labels, labels >= 0)
+        fault = f"{listing(unknown.unique())} in the {what} is not among the classes {listing(self.classes)}"
+        if len(unknown) == has_label.sum():
+            raise DataError(f"The label {fault}; spell the labels alike in both.")
+        return EncodedColumn(labels, labels >= 0, [f"Left out {len(unknown):,} rows: the label {fault}."])
+
+    def encode(self, values: Sequence[Any]) -> Array:
+        column = pd.Series(values, dtype=object)
+        labels = class_indices(column.fillna("nothing"), self.classes)
+        if (labels < 0).any():
+            unknown = column[labels < 0].iloc[0]
+            raise OptionError(f"There is no class {unknown!r}; {choices(unknown, self.classes)}")
+        return labels
+
+    def decode(self, labels: Array) -> Array:
+        return np.asarray(self.classes[labels])
+
+    def as_cells(self, labels: Array) -> list[Any]:
+        return list(self.decode(labels).tolist())
+
+    def strata(self, labels: Array) -> Array:
+        return labels
+
+    def can_fit(self, labels: Array) -> bool:
+        return len(np.unique(labels)) >= 2
+
+    @property
+    def loss(self) -> losses.Loss:
+        return losses.LOGISTIC if len(self.classes) == 2 else losses.Softmax()
+
+    @property
+    def output_count(self) -> int:
+        return 1 if len(self.classes) == 2 else len(self.classes)
+
+    def baseline(self, train_labels: Array, train_weights: Array, labels: Array) -> Predictions:
+        frequencies = np.bincount(train_labels, train_weights, len(self.classes)) / train_weights.sum()
+        probabilities = np.tile(frequencies, (len(labels), 1))
+        return Predictions(probabilities.argmax(axis=1), losses.log_loss(probabilities, labels), probabilities)
+
+    def errors(self, labels: Array, predictions: Predictions) -> Array:
+        return np.asarray(predictions.values != labels, float)
+
+    def accuracy(self, labels: Array, predicted: Array, shares: Array) -> float | None:
+        return float(np.mean((predicted == labels) @ shares))
+
+    def residuals(self, labels: Array, predictions: Predictions) -> Array:
+        return np.asarray(np.sqrt(predictions.losses))
+
+    def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
+        if loss_gradient.shape[1] == 1:
+            return np.asarray(2.0 * labels - 1)[:, None]
+        return np.asarray(np.eye(loss_gradient.shape[1])[labels])
+
+    def prediction_as_losses(self, predicted: Array, train_labels: Array, *, must_stay_positive: bool) -> LossTerms:
+        """The loss of the predicted class."""
+        note = "A positive score supports the predicted class, right or wrong."
+        return LossTerms([(predicted, 1.0)], is_prediction=False, note=note)
+
+
+def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Classes, list[str]]:
+    """The type of a training table's labels, and what was assumed about them."""
+    classes, notices = find_classes(column.dropna(), model_classes)
+    return Classes(classes), notices

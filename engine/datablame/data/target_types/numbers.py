@@ -1,0 +1,77 @@
+"""Labels that are numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.data.labels import as_numbers
+from datablame.data.predictions import Predictions
+from datablame.data.target_types.protocol import EncodedColumn, LossTerms, TaskName
+from datablame.errors import OptionError
+from datablame.numerics import losses
+from datablame.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Numbers:
+    task: TaskName = "regression"
+    classes = np.array([])
+    loss_name = "squared error"
+    loss = losses.SquaredError()
+    output_count = 1
+    perfect_score = 0.0
+
+    def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
+        labels = as_numbers(column, what)
+        return EncodedColumn(labels, ~np.isnan(labels))
+
+    def encode(self, values: Sequence[Any]) -> Array:
+        column = pd.Series(values, dtype=object)
+        labels = np.asarray(pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan))
+        if not np.isfinite(labels).all():
+            invalid = column[~np.isfinite(labels)].iloc[0]
+            raise OptionError(f"The new label {invalid!r} is not a finite number; give one.")
+        return labels
+
+    def decode(self, labels: Array) -> Array:
+        return labels
+
+    def as_cells(self, labels: Array) -> list[Any]:
+        return [int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in labels.tolist()]
+
+    def strata(self, labels: Array) -> Array:
+        return np.zeros(len(labels), np.intp)
+
+    def can_fit(self, labels: Array) -> bool:
+        return len(labels) >= 2
+
+    def baseline(self, train_labels: Array, train_weights: Array, labels: Array) -> Predictions:
+        mean = np.full(len(labels), np.average(train_labels, weights=train_weights))
+        return Predictions(mean, (mean - labels) ** 2)
+
+    def errors(self, labels: Array, predictions: Predictions) -> Array:
+        return predictions.losses
+
+    def accuracy(self, labels: Array, predicted: Array, shares: Array) -> float | None:
+        return None
+
+    def residuals(self, labels: Array, predictions: Predictions) -> Array:
+        return np.asarray(labels - predictions.values)
+
+    def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
+        return np.where(loss_gradient > 0, -1.0, 1.0)
+
+    def prediction_as_losses(self, predicted: Array, train_labels: Array, *, must_stay_positive: bool) -> LossTerms:
+        """For a prediction f, the squared errors against p + L and p − L differ by −4L (f − p)."""
+        reach = train_labels.std() or 1.0
+        if must_stay_positive:
+            reach = min(reach, predicted.min() / 2)
+        terms = [(predicted + reach, 1 / (4 * reach)), (predicted - reach, -1 / (4 * reach))]
+        return LossTerms(terms, is_prediction=True, note="A positive score raises the prediction.")
+
+
+def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Numbers, list[str]]:
+    return Numbers(), []

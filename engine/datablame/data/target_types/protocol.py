@@ -1,0 +1,102 @@
+"""What a kind of label has to answer, so that other code need not ask which kind it has.
+
+`labels` are always in the encoded form that rows hold: class indices, or floats.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import pandas as pd
+
+from datablame.data.predictions import Predictions
+from datablame.numerics.arrays import Array
+from datablame.numerics.losses import Loss
+
+TaskName = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedColumn:
+    labels: Array
+    is_usable: Array
+    """False where a row has no label that can be used."""
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class LossTerms:
+    """A prediction written as Σ factor · loss(labels), since every estimator explains a loss."""
+
+    terms: list[tuple[Array, float]]
+    """Pairs of made-up labels and a factor."""
+    is_prediction: bool
+    """Whether the sum is the prediction itself, and not a loss that stands for it."""
+    note: str
+
+
+class TargetType(Protocol):
+    @property
+    def task(self) -> TaskName: ...
+
+    @property
+    def classes(self) -> Array:
+        """The labels in the user's spelling and the model's order. Empty where there is no such list."""
+
+    # Reading and showing labels.
+
+    def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
+        """A table's labels. `what` names the table in messages."""
+
+    def encode(self, values: Sequence[Any]) -> Array:
+        """Labels that a user typed. One that is not valid raises an `OptionError`."""
+
+    def decode(self, labels: Array) -> Array:
+        """The labels as the user spells them."""
+
+    def as_cells(self, labels: Array) -> list[Any]:
+        """The same as plain Python values, for a file."""
+
+    # Splitting rows.
+
+    def strata(self, labels: Array) -> Array:
+        """For each row, a number from 0. A split deals strata out evenly, and a model knows only those that it saw."""
+
+    def can_fit(self, labels: Array) -> bool:
+        """Whether a model can be trained on rows with these labels."""
+
+    # Losses and predictions.
+
+    @property
+    def loss_name(self) -> str:
+        """The usual loss."""
+
+    @property
+    def loss(self) -> Loss:
+        """That loss, as a function of a linear model's outputs."""
+
+    @property
+    def output_count(self) -> int:
+        """How many outputs that linear model has."""
+
+    def baseline(self, train_labels: Array, train_weights: Array, labels: Array) -> Predictions:
+        """The predictions, for rows with `labels`, of the best constant answer to the training rows."""
+
+    def errors(self, labels: Array, predictions: Predictions) -> Array:
+        """How wrong each prediction is: 0 or 1 for a class, and the loss for a number."""
+
+    @property
+    def perfect_score(self) -> float:
+        """Data-OOB's value is this minus the error."""
+
+    def accuracy(self, labels: Array, predicted: Array, shares: Array) -> float | None:
+        """The share of right answers among `predicted` (..., rows), or None where no answer is plainly right."""
+
+    def residuals(self, labels: Array, predictions: Predictions) -> Array:
+        """A residual for each row, whose square is its usual loss."""
+
+    def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
+        """For each row, the unit direction in the outputs that favours its label: (rows, outputs)."""
+
+    def prediction_as_losses(self, predicted: Array, train_labels: Array, *, must_stay_positive: bool) -> LossTerms:
+        """`must_stay_positive` is for a loss that takes the label's logarithm."""

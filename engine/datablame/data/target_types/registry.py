@@ -1,0 +1,17 @@
+"""Every kind of label, by the name of its task."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from datablame.data.target_types import classes, numbers
+from datablame.data.target_types.protocol import TargetType, TaskName
+from datablame.numerics.arrays import Array
+
+FromColumn = Callable[[pd.Series, Array | None], tuple[TargetType, list[str]]]
+"""From the training labels, and the model's classes if it has any, to their type and what was assumed about them."""
+
+TARGET_TYPES: dict[TaskName, FromColumn] = {
+    "classification": classes.from_column,
+    "regression": numbers.from_column,
+}

@@ -1,0 +1,137 @@
+"""What a fitted estimator expects of its input."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import check_is_fitted
+
+from datablame.data.rows import Expectations
+from datablame.data.target_types.protocol import TaskName
+from datablame.errors import Error, ModelError, first_line
+from datablame.models import traversal
+from datablame.models.sklearn import boosters
+from datablame.models.sklearn.parts import Parts
+
+
+def expectations(parts: Parts) -> Expectations:
+    task = _task(parts.head)
+    return replace(
+        of_features(parts), task=task, classes=np.asarray(parts.head.classes_) if task == "classification" else None
+    )
+
+
+def of_features(parts: Parts) -> Expectations:
+    first = parts.first
+    categories = {
+        value
+        for part, _ in traversal.objects(parts)
+        for values in getattr(part, "categories_", ())
+        for value in _text(values)
+    }
+    return Expectations(
+        None,
+        columns=column_names(first),
+        unused=frozenset(
+            name for branch, names in _branches(first) if isinstance(branch, str) and branch == "drop" for name in names
+        ),
+        width=getattr(first, "n_features_in_", None) or None,
+        categories=frozenset(categories),
+        text_columns=_text_columns(parts),
+        takes_text=takes_text(first),
+    )
+
+
+def takes_text(step: Any) -> bool:
+    return not isinstance(step, ColumnTransformer) and any(hasattr(one, "build_analyzer") for one in inside(step))
+
+
+def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
+    """The branches of a ColumnTransformer that knows its columns' names, each with its own."""
+    if isinstance(step, ColumnTransformer) and hasattr(step, "transformers_") and (columns := column_names(step)):
+        for name, branch, _ in step.transformers_:
+            yield branch, [columns[position] for position in step._transformer_to_input_indices.get(name, ())]
+
+
+def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
+    found: dict[Hashable, list[str]] = {}
+    for part, _ in traversal.objects(parts):
+        for branch, names in [(part, column_names(part) or []), *_branches(part)]:
+            for step in inside(branch) if branch is not part else [part]:
+                if names and len(categories := getattr(step, "categories_", ())) == len(names):
+                    found |= {
+                        name: _text(values) for name, values in zip(names, categories, strict=True) if _text(values)
+                    }
+    return found
+
+
+def _text(values: Any) -> list[str]:
+    return [value for value in np.ravel(values).tolist() if isinstance(value, str)]
+
+
+def _task(head: Any) -> TaskName:
+    name = type(head).__name__
+    if hasattr(head, "__sklearn_tags__"):
+        try:
+            check_is_fitted(head)
+        except NotFittedError:
+            raise ModelError(f"The {name} is not fitted; fit it first, or give no model to have one trained.") from None
+        if not (is_classifier(head) or is_regressor(head) or hasattr(head, "classes_")):
+            raise ModelError(f"A {name} is neither a classifier nor a regressor; give a model that predicts a label.")
+    if isinstance(getattr(head, "classes_", None), list) or (
+        getattr(head, "n_outputs_", 1) > 1 and not hasattr(head, "coefs_")
+    ):
+        raise ModelError(f"The {name} predicts several labels at once; give a model with one label.")
+    return "classification" if hasattr(head, "classes_") else "regression"
+
+
+def column_names(step: Any) -> list[Hashable] | None:
+    names = getattr(step, "feature_names_in_", None)
+    made_up = names is not None and boosters.library(step) == "lightgbm" and names[0] == "Column_0"
+    return None if names is None or made_up else [str(name) for name in names]
+
+
+def inside(step: Any) -> Iterator[Any]:
+    """A step, and every fitted step within it."""
+    yield step
+    children: list[Any] = []
+    if isinstance(step, ColumnTransformer):
+        children = [child for _, child, _ in getattr(step, "transformers_", ())]
+    elif isinstance(step, Pipeline | FeatureUnion):
+        children = [child for _, child in (step.steps if isinstance(step, Pipeline) else step.transformer_list)]
+    for child in children:
+        if child is not None and not isinstance(child, str):
+            yield from inside(child)
+
+
+def rejected(error: Exception) -> Error:
+    if isinstance(error, Error):
+        return error
+    return ModelError(
+        f"The model cannot take these features ({first_line(error)}); give the data in the form that it was "
+        "fitted on, or give its preprocessor too."
+    )
+
+
+def feature_names(parts: Parts, features: Any, width: int) -> list[str]:
+    """The names of the columns that reach the head, or x0, x1, … where a step hides them."""
+    names = [str(name) for name in features.columns] if isinstance(features, pd.DataFrame) else None
+    for step in parts.steps:
+        if isinstance(step, FunctionTransformer) and step.feature_names_out is None:
+            continue
+        try:
+            names = list(step.get_feature_names_out(column_names(step) or names))
+        except (AttributeError, ValueError, TypeError):
+            names = None
+    names = column_names(parts.head) or names  # type: ignore[assignment]
+    if names is None or len(names) != width:
+        return [f"x{position}" for position in range(width)]
+    short = [str(name).rpartition("__")[2] for name in names]
+    return short if len(set(short)) == width else [str(name) for name in names]

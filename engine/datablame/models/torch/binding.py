@@ -1,0 +1,112 @@
+"""From a module and some encoded rows to a `Network`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import nn
+
+from datablame.data.rows import Rows
+from datablame.errors import ModelError, first_line, listing
+from datablame.models.sklearn.inputs import rejected
+from datablame.models.sklearn.parts import LabelTransform, Parts
+from datablame.models.torch import checking, layout, padding, preparing, tracing, weights
+from datablame.models.torch.network import LOCK, Batch, Network
+from datablame.models.torch.run import state_of
+from datablame.numerics.arrays import Matrix, dense
+from datablame.numerics.net_losses import NetLoss
+from datablame.store.cache import Cache
+
+Encode = Callable[[Rows], Matrix]
+
+_SAMPLE_ROWS = 7
+
+
+def encoding(steps: tuple[Any, ...]) -> Encode:
+    """Rows as numbers, after any fitted preprocessing."""
+
+    def encode(rows: Rows) -> Matrix:
+        try:
+            features = Parts(steps, None).transform(rows.features)
+        except Exception as error:  # The user's own code runs here.
+            raise rejected(error) from error
+        if isinstance(features, pd.DataFrame):
+            if text := [name for name, dtype in features.dtypes.items() if dtype.kind not in "iufb"]:
+                raise ModelError(
+                    f"A network takes numbers, and {listing(text, 3)} holds none; ignore that column, or give the "
+                    "fitted preprocessor too."
+                )
+            return features.to_numpy(float, na_value=np.nan)
+        if getattr(features, "dtype", np.dtype(float)).kind not in "iufb":
+            raise ModelError("A network takes numbers, and X holds other things; give the fitted preprocessor too.")
+        return features.tocsr() if sparse.issparse(features) else features
+
+    return encode
+
+
+def prepared(net: nn.Module, inputs: Matrix, device: object) -> tuple[preparing.Prepared, torch.Tensor]:
+    """A private copy of the module that takes these rows, and a few of them."""
+    weights.require_finite(net.state_dict(), {name for name, _ in net.named_parameters()}, "The network")
+    positions = np.unique(np.linspace(0, inputs.shape[0] - 1, _SAMPLE_ROWS).astype(np.intp))
+    sample = torch.tensor(dense(inputs[positions])).to(preparing.choose_device(device))
+    with LOCK:
+        return preparing.prepare(net, sample, padding.token(net, inputs)), sample
+
+
+def bind(
+    net: nn.Module,
+    encode: Encode,
+    train: Batch,
+    classes: bool,
+    cache: Cache,
+    device: object,
+    transform: LabelTransform | None = None,
+) -> Network:
+    module, sample = prepared(net, train.inputs, device)
+    try:
+        with LOCK:
+            if classes:
+                module.ending = preparing.find_ending(module, sample)
+            checking.require_own_predictions(net, module, sample)
+            state = state_of(module)
+            layers = tracing.verified(module, layout.candidates(module), state, sample)
+            outputs, activations, products = _measured(module, sample[:1])
+    except RuntimeError as error:
+        raise ModelError(
+            f"No gradient flows through the network ({first_line(error)}); give one that can be trained."
+        ) from error
+    loss = NetLoss("squared" if not classes else "logistic" if outputs == 1 else "softmax")
+    return Network(module, layers, state, loss, encode, train, cache, activations, products, label_transform=transform)
+
+
+def with_decay(network: Network, on_weights: float, on_biases: float) -> Network:
+    decay = {name: on_biases if name.endswith("bias") else on_weights for name in network.layout.names}
+    return replace(network, decay=decay)
+
+
+def _measured(module: nn.Module, row: torch.Tensor) -> tuple[int, int, int]:
+    """For one row: its outputs, the numbers that a forward pass holds, and its multiplications."""
+    activations, products = row.numel(), 0
+
+    def count(part: nn.Module, _: object, output: Any) -> None:
+        nonlocal activations, products
+        made = output[0] if isinstance(output, tuple) else output
+        if isinstance(made, torch.Tensor):
+            matrices = [tensor for tensor in part.parameters(recurse=False) if tensor.ndim > 1]
+            positions = (
+                max(1, made.numel() // len(matrices[0])) if matrices and not isinstance(part, nn.Embedding) else 1
+            )
+            patches = positions * matrices[0][0].numel() if isinstance(part, nn.Conv2d) and matrices else 0
+            activations += made.numel() + patches
+            products += positions * sum(tensor.numel() for tensor in matrices)
+
+    hooks = [part.register_forward_hook(count) for part in module.modules()]
+    with torch.no_grad():
+        outputs = module(row).shape[1]
+    for hook in hooks:
+        hook.remove()
+    return outputs, activations, products

@@ -1,0 +1,160 @@
+"""The Gauss-Newton matrix of a network: in full, or as EK-FAC.
+
+It stands in for the Hessian because it has no negative eigenvalues, and equals it for a linear model.
+
+EK-FAC treats each layer alone. It takes the eigenvectors of the layer's input covariance and of its output
+gradients' covariance as the basis, and the exact diagonal in that basis as the eigenvalues (George and others,
+"Fast Approximate Natural Gradient Descent in a Kronecker-factored Eigenbasis", 2018). Parameters outside linear
+and convolution layers keep their own basis.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datablame.models.torch.network import LOCK, Network, finite
+from datablame.models.torch.tracing import Trace
+from datablame.numerics.arrays import FLOPS, Array
+from datablame.numerics.row_gradients import Full, Outer, RowGradients, split
+from datablame.progress import expect, track
+
+MAX_BASIS = 4100
+"""A side of a layer that is wider than this keeps its own basis."""
+
+_MAX_SUMMED_CLASSES = 20
+
+Bases = tuple[Tensor | None, Tensor | None]
+
+
+def transposed(bases: Bases) -> Bases:
+    return None if bases[0] is None else bases[0].T, None if bases[1] is None else bases[1].T
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """A matrix as eigenvalues (P,) and an orthonormal basis: one for each side of each layer, or one for all."""
+
+    values: Tensor
+    shapes: Sequence[tuple[int, int]]
+    by_layer: Sequence[Bases] = ()
+    whole: Tensor | None = None
+
+    def rotated(self, gradients: RowGradients) -> RowGradients:
+        if self.whole is not None:
+            return RowGradients([Full((gradients.flat() @ self.whole)[:, None])])
+        return RowGradients(
+            [piece.rotated(*bases) for piece, bases in zip(gradients.pieces, self.by_layer, strict=True)]
+        )
+
+    def solve(self, vectors: Tensor, damping: Tensor | float) -> Tensor:
+        if self.whole is not None:
+            return (vectors @ self.whole / (self.values + damping)) @ self.whole.T
+        inside = self.rotated(RowGradients([Full(part) for part in split(vectors, self.shapes)])).flat()
+        back = map(transposed, self.by_layer)
+        parts = split(inside.div_(self.values + damping), self.shapes)
+        return RowGradients([Full(part).rotated(*bases) for part, bases in zip(parts, back, strict=True)]).flat()
+
+
+def exact(network: Network, seed: int) -> Spectrum:
+    def compute() -> dict[str, Array]:
+        matrix = torch.diag(network.penalty).double()
+        for trace, roots in _passes(
+            network, None, "Building the curvature", exact_seconds(network), network.layout.size
+        ):
+            for root in roots:
+                rows = trace.gradients(root).flat().double()
+                matrix.addmm_(rows.T, rows)
+        values, vectors = torch.linalg.eigh(finite(matrix))
+        return {"values": values.clamp(min=0).cpu().numpy(), "vectors": vectors.cpu().numpy()}
+
+    stored = network.cache.remember("exact curvature", compute)
+    return Spectrum(network.tensor(stored["values"]), network.layout.shapes, whole=network.tensor(stored["vectors"]))
+
+
+def ekfac(network: Network, seed: int) -> Spectrum:
+    stored = network.cache.remember("ekfac", lambda: _fit_ekfac(network, seed))
+    sides = {name: network.tensor(basis) for name, basis in stored.items()}
+    bases = [
+        (sides.get(f"outputs {position}"), sides.get(f"inputs {position}"))
+        for position in range(len(network.layout.layers))
+    ]
+    return Spectrum(sides["values"], network.layout.shapes, bases)
+
+
+def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
+    layers, seconds = network.layout.layers, ekfac_seconds(network)
+    draws = np.random.default_rng(seed).random(len(network.train)) if _samples_labels(network) else None
+    covariances: dict[str, Tensor] = {}
+
+    def add(name: str, factors: Tensor) -> None:
+        if 1 < factors.shape[-1] <= MAX_BASIS:
+            rows = factors.flatten(0, 1)
+            covariances[name] = covariances.get(name, 0) + (rows.T @ rows).double()
+
+    start = 0
+    for trace, roots in _passes(network, draws, "Measuring the curvature", seconds):
+        gradients = [trace.output_gradients(root) for root in roots]
+        root_weights = network.tensor(network.train.weights[start : (start := start + len(trace.outputs))]).sqrt()
+        for position, layer in enumerate(layers):
+            if layer.hooked:
+                add(f"inputs {position}", trace.factors[layer.name] * root_weights[:, None, None])
+                add(f"outputs {position}", torch.cat([found[layer.name] for found in gradients]))
+    expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
+    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
+    bases = [(sides.get(f"outputs {position}"), sides.get(f"inputs {position}")) for position in range(len(layers))]
+    # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
+    values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
+    for trace, roots in _passes(network, draws, "Correcting the curvature", seconds / 2):
+        values += _squares([trace.gradients(root) for root in roots], bases)
+    return {name: tensor.cpu().numpy() for name, tensor in {**sides, "values": values}.items()}
+
+
+def _squares(by_label: list[RowGradients], bases: Sequence[Bases]) -> Tensor:
+    """The rotated gradients' squares, summed over rows and labels. A linear layer's input is rotated only once."""
+    totals = []
+    for pieces, (outputs, inputs) in zip(zip(*(found.pieces for found in by_label), strict=True), bases, strict=True):
+        if isinstance(pieces[0], Outer):
+            sizes = torch.stack([piece.rotated(outputs, None).g for piece in pieces]).square().sum(0).sqrt()
+            totals.append(Outer(sizes, pieces[0].a).rotated(None, inputs).squares())
+        else:
+            totals.append(torch.stack([piece.rotated(outputs, inputs).squares() for piece in pieces]).sum(0))
+    return torch.cat([total.flatten() for total in totals])
+
+
+def _passes(
+    network: Network, draws: Array | None, stage: str, seconds: float, cells_each: int = 0
+) -> Iterator[tuple[Trace, list[Tensor]]]:
+    """For each batch, its trace and the output vectors whose outer products make its weighted curvature."""
+    train = network.train
+    held = network.layout.cells_per_row * (1 if draws is not None else _outputs(network))
+    for part in track(network.parts(len(train), cells_each + held), stage, seconds):
+        with LOCK:
+            trace, root_weights = network.trace(train[part]), network.tensor(train.weights[part]).sqrt()[:, None]
+            roots = network.loss.roots(trace.outputs, None if draws is None else network.tensor(draws[part]))
+            yield trace, [root * root_weights for root in roots]
+
+
+def _outputs(network: Network) -> int:
+    return int(network.outputs(network.train[:1]).shape[1])
+
+
+def _samples_labels(network: Network) -> bool:
+    """Summing over the labels is exact, and costs a backward pass for each."""
+    cheap = all(layer.outer for layer in network.layout.layers) or network.pass_seconds(len(network.train)) < 0.2
+    return _outputs(network) > _MAX_SUMMED_CLASSES or not cheap
+
+
+def exact_seconds(network: Network) -> float:
+    size = network.layout.size
+    return (
+        network.pass_seconds(len(network.train))
+        + (2 * len(network.train) * _outputs(network) * size**2 + 8 * size**3) / FLOPS
+    )
+
+
+def ekfac_seconds(network: Network) -> float:
+    squares = sum(min(side, MAX_BASIS) ** 2 for layer in network.layout.layers if layer.hooked for side in layer.shape)
+    return 4 * network.pass_seconds(len(network.train)) + 3 * len(network.train) * squares / FLOPS

@@ -1,0 +1,42 @@
+"""Derivatives through a whole training run, taken backwards from its end."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from datablame.models.torch.network import LOCK, Network, pull_back
+from datablame.models.torch.run import Run
+from datablame.models.torch.scoring import Step
+from datablame.models.torch.tracing import without_cudnn
+from datablame.progress import track
+
+
+def exact(run: Run, wrt_end: Tensor, seconds: float) -> Tensor:
+    """From derivatives in the final parameters (k, P), minus those in each row's weight (k, rows)."""
+    wrt_theta = wrt_end.clone()
+    wrt_moments: tuple[Tensor, ...] = (torch.zeros_like(wrt_end),) * run.optimizer.moments
+    scores = wrt_end.new_zeros((len(wrt_end), len(run.network.train)))
+    for before, after in track(run.backwards(), "Walking the training run backwards", seconds, len(run.batches)):
+        rows = run.batches[before.number]
+        with LOCK, torch.enable_grad(), without_cudnn():
+            theta, shares = before.theta.detach().requires_grad_(), wrt_end.new_ones(len(rows), requires_grad=True)
+            gradient = torch.autograd.grad(run.batch_loss(before, theta, shares)[0], theta, create_graph=True)[0]
+        whole = gradient.detach().addcmul(run.decay, before.theta)
+        wrt_gradient, wrt_moments = run.optimizer.pull_back(wrt_theta, wrt_moments, after.moments, whole, before.number)
+        curved, wrt_shares = pull_back(gradient, [theta, shares], wrt_gradient)
+        wrt_theta.add_(curved).addcmul_(run.decay, wrt_gradient)
+        scores[:, run.network.tensor(rows)] -= wrt_shares
+    return scores
+
+
+def hessian_free(run: Run, final: Network, seconds: float) -> Iterator[Step]:
+    """Without the Hessian each parameter is on its own, so one sweep of weights serves every target."""
+    wrt_theta = torch.ones_like(final.theta)
+    wrt_moments: tuple[Tensor, ...] = (torch.zeros_like(wrt_theta),) * run.optimizer.moments
+    for before, after in track(run.backwards(), "Walking the training run backwards", seconds, len(run.batches)):
+        gradients = run.row_gradients(before)
+        whole = run.gradient(before)[0] if run.recipe.optimizer == "adam" else wrt_theta  # SGD's step does not use it.
+        wrt_gradient, wrt_moments = run.optimizer.pull_back(wrt_theta, wrt_moments, after.moments, whole, before.number)
+        wrt_theta = wrt_theta.addcmul(run.decay, wrt_gradient)
+        yield run.batches[before.number], gradients, final, -wrt_gradient

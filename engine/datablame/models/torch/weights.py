@@ -1,0 +1,133 @@
+"""Bare weights: the MLP that their shapes imply, and fitting them into a module that is given."""
+
+import re
+from collections.abc import Container, Mapping
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from datablame.errors import ActivationError, ModelError, OptionError, choices, first_line, listing
+from datablame.models.recipe import ACTIVATIONS
+from datablame.models.torch.layout import State
+from datablame.models.torch.network import Network
+from datablame.numerics.arrays import Array
+
+_HOLDERS = ("state_dict", "model_state_dict", "model_state", "model", "net")
+
+
+def tensors_in(saved: Any) -> dict[str, Tensor]:
+    """The weights of a module, a state_dict, or a checkpoint that holds one beside other things."""
+    if isinstance(saved, nn.Module):
+        return dict(saved.state_dict())
+    if isinstance(saved, Mapping):
+        for name in _HOLDERS:
+            if isinstance(saved.get(name), Mapping | nn.Module):
+                return tensors_in(saved[name])
+        if tensors := {str(name): value for name, value in saved.items() if isinstance(value, Tensor)}:
+            return tensors
+    raise ModelError(
+        f"A {type(saved).__name__} is not a model that predicts, and holds no weights; give a model or a state_dict."
+    )
+
+
+def mlp(tensors: Mapping[str, Tensor], activation: str | None) -> nn.Sequential:
+    """Linear layers in the order that their shapes chain in, each with its normalisation and then the activation."""
+    groups = _in_order(tensors)
+    widths = [group["weight"].shape for group in groups if group["weight"].ndim == 2]
+    if activation is None and len(widths) > 1:
+        plan = " → ".join(map(str, [widths[0][1], *(shape[0] for shape in widths)]))
+        raise ActivationError(
+            f"These weights make a network of {plan}, but do not record its activation; set activation= to one of "
+            f"{listing(ACTIVATIONS, 10)}."
+        )
+    if activation is not None and activation not in ACTIVATIONS:
+        raise OptionError(f"There is no activation {activation!r}; {choices(activation, ACTIVATIONS)}")
+    layers: list[nn.Module] = []
+    for group in groups:
+        weight = group["weight"]
+        if weight.ndim == 2:
+            layers += [getattr(nn, ACTIVATIONS[activation or "none"])()] if layers else []
+            layers.append(nn.Linear(weight.shape[1], len(weight), "bias" in group, device="meta"))
+        else:
+            layers.append((nn.BatchNorm1d if "running_mean" in group else nn.LayerNorm)(len(weight)))
+        layers[-1].load_state_dict({name: tensor.clone() for name, tensor in group.items()}, strict=False, assign=True)
+    return nn.Sequential(*layers).requires_grad_()
+
+
+def _in_order(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
+    """As saved if their shapes chain so. safetensors loses the order, and then the names' numbers decide."""
+    groups: dict[str, dict[str, Tensor]] = {}
+    for name, tensor in tensors.items():
+        layer, _, kind = name.rpartition(".")
+        groups.setdefault(layer, {})[kind] = tensor
+    plain = {"weight", "bias", "running_mean", "running_var", "num_batches_tracked"}
+    if all(group.keys() <= plain and "weight" in group and group["weight"].ndim in (1, 2) for group in groups.values()):
+        for order in (list(groups), sorted(groups, key=naturally)):
+            shapes = [groups[name]["weight"].shape for name in order]
+            if all(first[0] == second[-1] for first, second in pairwise(shapes)) and len(shapes[-1]) == 2:
+                return [groups[name] for name in order]
+    raise ModelError(
+        "These weights are not a plain chain of linear layers; give the model.py that defines the network as the "
+        "architecture."
+    )
+
+
+def naturally(name: str) -> list[tuple[int, str]]:
+    """A key under which layer 10 follows layer 9."""
+    return [(int(part), "") if part.isdigit() else (-1, part) for part in re.split(r"(\d+)", name)]
+
+
+def loaded_into(module: nn.Module, tensors: Mapping[str, Tensor]) -> nn.Module:
+    try:
+        module.load_state_dict(_renamed(tensors, module.state_dict()))
+    except RuntimeError as error:
+        reason = first_line(RuntimeError(str(error).partition("\n")[2]))
+        raise ModelError(
+            f"The weights do not fit the architecture ({reason}); give the one that they were trained in."
+        ) from error
+    return module
+
+
+def _renamed(tensors: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+    """Without the prefix that Lightning, DataParallel or torch.compile put before each name."""
+    first = next(iter(own))
+    for prefix in sorted((name.removesuffix(first) for name in tensors if name.endswith(first)), key=len):
+        if all(prefix + name in tensors for name in own):
+            return {name: tensors[prefix + name] for name in own}
+    return tensors
+
+
+def require_finite(tensors: Mapping[str, Any], parameters: Container[str], owner: str) -> None:
+    """A buffer may be infinite, as a causal mask is, but nothing may be NaN."""
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor) or tensor.is_sparse:
+            continue
+        if nn.parameter.is_lazy(tensor) or tensor.is_meta:
+            raise ModelError(f"{owner} has no values for {name!r}; give one that is trained, or load its weights.")
+        if tensor.isnan().any() or (name in parameters and tensor.isinf().any()):
+            raise ModelError(
+                f"{owner} has NaN or infinite values in {name!r}, as after training that diverged; give the weights "
+                "from before that, or train again with a lower rate."
+            )
+
+
+def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
+    """A checkpoint under the network's own names."""
+    own = net.state_dict()
+    tensors = _renamed(tensors_in(saved), own)
+    if tensors.keys() != own.keys() and type(net) is nn.Sequential:
+        tensors = mlp(tensors, "none").state_dict()
+    if {name: tensor.shape for name, tensor in tensors.items()} != {name: tensor.shape for name, tensor in own.items()}:
+        raise ModelError("A checkpoint has other layers or shapes than the network; give checkpoints of this network.")
+    require_finite(tensors, dict(net.named_parameters()), "A checkpoint")
+    return {
+        name: (tensor.float() if tensor.element_size() == 2 else tensor).detach().cpu().numpy().copy()
+        for name, tensor in tensors.items()
+    }
+
+
+def as_state(checkpoint: Mapping[str, Array], network: Network) -> State:
+    found = {f"net.{name}": values for name, values in checkpoint.items()}
+    return {name: torch.as_tensor(found[name]).to(own) if name in found else own for name, own in network.state.items()}
