@@ -17,8 +17,8 @@ from datablame.errors import (
 if TYPE_CHECKING:
     from datablame.analyses.changes.gains import Gain
     from datablame.analyses.checks.comparison import Comparison
+    from datablame.analyses.checks.datamodeling_score import Verification
     from datablame.analyses.checks.flip_search import Flip
-    from datablame.analyses.checks.verification import Verification
     from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
     from datablame.results import Influence, SelfInfluence
@@ -48,7 +48,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "analyses.checks.comparison",
     "Flip": "analyses.checks.flip_search",
-    "Verification": "analyses.checks.verification",
+    "Verification": "analyses.checks.datamodeling_score",
     "ImageInput": "models.image_input",
     "Gain": "analyses.changes.gains",
     "Study": "study",

@@ -5,30 +5,35 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from datablame import results
-from datablame.analyses.changes import corrections, group_influence, report, what_if
-from datablame.analyses.changes.corrections import Drop, Relabel
-from datablame.analyses.checks import comparison, fewest_to_flip
-from datablame.analyses.checks.comparison import Comparison
+from datablame.analyses.changes import change, export, report
+from datablame.analyses.changes.change import Drop, Relabel
+from datablame.analyses.changes.corrected_study import corrected_definition
+from datablame.analyses.changes.group_influence import group_influence
+from datablame.analyses.changes.what_if import what_if
+from datablame.analyses.checks.comparison import Comparison, compare
+from datablame.analyses.checks.datamodeling_score import Verification
+from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
-from datablame.analyses.checks.verification import Verification
-from datablame.analyses.influence import cooks_distance, ranking, row_map
-from datablame.analyses.influence.scoring import cached_self_scores
+from datablame.analyses.checks.verify import verify
+from datablame.analyses.influence import ranking
+from datablame.analyses.influence.cooks_distance import cooks_distance
+from datablame.analyses.influence.expected_influence import expected_influence
+from datablame.analyses.influence.parameter_change import parameter_change
+from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import label_issues
-from datablame.analyses.performance import performance_tables
+from datablame.analyses.performance.performance_tables import metrics_table, predictions_table
 from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
-from datablame.context.row_ids import Ids, positions_of
+from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
 from datablame.data.io.reading import Header, Reading
 from datablame.data.roles import Roles, column_names
 from datablame.data.sources import train_and_test
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError, choices
-from datablame.estimators import registry
 from datablame.models.capabilities import TRAINING
 from datablame.models.image_input import ImageInput
 from datablame.models.model_loading import Companions, from_arguments
@@ -160,20 +165,11 @@ class Study:
 
     def metrics(self) -> pd.DataFrame:
         """The model's metrics on the targets, beside those of a constant answer."""
-        context = self._context
-        return self._warned(
-            performance_tables.compare(
-                context.model, context.model_inputs, context.predictions(context.model_inputs.targets)
-            )
-        )
+        return metrics_table(self._context)
 
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
         """Label, prediction and loss of the "targets" or of the "train" rows, by row id."""
-        if rows not in ("targets", "train"):
-            raise OptionError(f"There are no rows {rows!r}; {choices(rows, ('targets', 'train'))}")
-        data = self._context.model_inputs
-        chosen = data.targets if rows == "targets" else data.train
-        return self._warned(performance_tables.prediction_table(data, chosen, self._context.predictions(chosen)))
+        return predictions_table(self._context, rows)
 
     def influence(
         self,
@@ -187,66 +183,57 @@ class Study:
     ) -> Influence:
         """How much each training row helps each target, or with `joint` the targets' mean loss.
 
-        `against` names a second slice, to explain the gap between the two. `measure` is "loss" or "prediction".
+        `against` names a second slice, to explain the gap between the two. `measure` is "loss", "prediction" or,
+        with `joint`, a metric such as "auc".
         """
-        return ranking.scored(self._context, method, targets, joint, against, measure, options)
+        return ranking.influence(
+            self._context, method, targets=targets, joint=joint, against=against, measure=measure, options=options
+        )
 
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any
     ) -> pd.DataFrame:
         """Over retrainings with other seeds: the mean `score`, its `spread`, `top_ten` and `bottom_ten`."""
-        return ranking.expected(self._context, method, targets, seeds, options)
+        return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options)
 
     def group_influence(
         self, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
     ) -> pd.DataFrame:
         """The change in loss without some `rows`, or without each value of a column: estimated, and retrained."""
-        return group_influence.table(self._context, rows, by, targets, retrain)
+        return group_influence(self._context, rows, by=by, targets=targets, retrain=retrain)
 
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
         """Check a result, or an array of scores for `targets`, against real retraining."""
-        return comparison.verified(self._context, scores, targets, models)
+        return verify(self._context, scores, targets=targets, models=models)
 
     def compare(
         self, methods: Iterable[str] | None = None, *, targets: Ids = None, k: int = 10, verify: bool = True
     ) -> Comparison:
         """Several methods on the same targets: their agreement, time and accuracy, and the one to use."""
-        return comparison.compared(self._context, methods, targets, k, verify)
+        return compare(self._context, methods, targets=targets, k=k, verify=verify)
 
     def fewest_to_flip(self, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
         """The fewest rows found whose removal flips a target's class or a parameter's sign."""
-        return fewest_to_flip.find(self._context, target, parameter)
+        return fewest_to_flip(self._context, target, parameter=parameter)
 
     def self_influence(self, method: str | None = None, **options: Any) -> SelfInfluence:
         """How much each training row helps its own prediction."""
-        context, train = self._context, self._context.raw_rows.train
-        estimator = registry.choose(method, context.model, len(train), own=True)
-        scores = cached_self_scores(context, estimator, estimator.parse(options))
-        unit = scores.unit or estimator.unit
-        return SelfInfluence(
-            estimator.name, unit, train.ids, scores.values, scores.stderr, scores.warnings, scores.notes, train.shown
-        )
+        return ranking.self_influence(self._context, method, options=options)
 
     def cooks_distance(self) -> pd.DataFrame:
         """Cook's distance, leverage and studentised residual, by row id.
 
         For a model with no parameters, the distance is how far the row moves all the predictions.
         """
-        return self._warned(ranking.distances(self._context))
+        return cooks_distance(self._context)
 
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
         """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
-        positions = None if rows is None else positions_of(rows, self._context.model_inputs.train, "training rows")
-        return self._warned(cooks_distance.parameter_change(ranking.own_head(self._context), positions, exact))
+        return parameter_change(self._context, rows, exact)
 
     def map(self) -> pd.DataFrame:
         """`x` and `y` for each training row, such that similar rows lie close."""
-        context, train = self._context, self._context.embedded_rows.train
-        found = context.cache.remember(
-            ("map", context.encoding_notes),
-            lambda: {"xy": row_map.flat(context.points.embed(train), context.definition.seed)},
-        )
-        return pd.DataFrame(found["xy"], train.ids, ["x", "y"])
+        return row_map(self._context)
 
     def label_issues(self) -> pd.DataFrame:
         """By row id: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, and more."""
@@ -258,7 +245,7 @@ class Study:
 
     def decisions(self) -> pd.DataFrame:
         """What was decided in the dashboard's review, by row id."""
-        return corrections.decided(self._context.raw_rows, self._context.definition.decisions)
+        return change.decisions_table(self._context.raw_rows, self._context.definition.decisions)
 
     def what_if(
         self, drop: Drop = None, relabel: Relabel = None, *, retrain: bool = True, seen: Drop = None
@@ -267,27 +254,21 @@ class Study:
 
         `seen` names the targets that helped to choose the change: by default, all that rows were ranked for.
         """
-        context = self._context
-        mask = context.seen_targets()
-        if seen is not None:
-            mask = np.isin(np.arange(len(mask)), positions_of(seen, context.raw_rows.targets, "targets"))
-        return what_if.table(context, corrections.change_of(context, drop, relabel), mask, retrain)
+        return what_if(self._context, change.from_arguments(self._context, drop, relabel), retrain=retrain, seen=seen)
 
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
         """Write the corrected training data in the format that it came in, and return the log of changes."""
-        return corrections.export(self._context, corrections.change_of(self._context, drop, relabel), as_path(path))
+        return export.export(self._context, change.from_arguments(self._context, drop, relabel), as_path(path))
 
     def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
         """A new study of the corrected data, with the same targets and settings, and the model fitted again."""
         context = self._context
-        return self._of(
-            corrections.corrected(context, corrections.change_of(context, drop, relabel)), context.scheduler
-        )
+        return self._of(corrected_definition(context, change.from_arguments(context, drop, relabel)), context.scheduler)
 
     def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
         """Write the audit, the changes and their effect as one self-contained HTML file."""
-        page = report.html(self._context, corrections.change_of(self._context, drop, relabel))
-        corrections.write(as_path(path), page.encode())
+        page = report.html(self._context, change.from_arguments(self._context, drop, relabel))
+        export.write(as_path(path), page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the settings to one file."""
@@ -312,10 +293,6 @@ class Study:
 
     def _verified(self, question: str, arguments: dict[str, Any]) -> Verification:
         return self.verify(getattr(self, question)(**arguments))
-
-    def _warned(self, table: pd.DataFrame) -> pd.DataFrame:
-        table.attrs["warnings"] = self.warnings + table.attrs.get("warnings", [])
-        return table
 
     def __repr__(self) -> str:
         data = self._context.raw_rows

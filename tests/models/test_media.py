@@ -115,4 +115,4 @@ def test_a_network_gets_its_pictures_as_stated(tmp_path):
 def test_the_map_keeps_neighbours_together(monkeypatch):
     monkeypatch.setattr(row_map, "LANDMARKS", 150)
     x, y = made.problem(2, rows=300, width=4)[0]
-    assert trustworthiness(x, Study(None, (x, y), (x[:5], y[:5])).map()) > 0.85
+    assert trustworthiness(x, Study(None, (x, y), (x[:5] + 1, y[:5])).map()) > 0.85

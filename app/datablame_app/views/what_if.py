@@ -67,6 +67,7 @@ elif way == "flip":
     flip = answers.get(
         opened, "fewest_to_flip", **({"parameter": subject} if subject else {"target": opened.target_id(position)})
     )
+    text.warnings([warning for warning in flip.warnings if warning not in opened.study.warnings])
     sentence, positions = text.literal(flip), train.ids.get_indexer(flip.rows)
 
 with lead:

@@ -93,7 +93,7 @@ class Draft:
         targets = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
         if None in (reading.sheet, test_sheet):
             refuse_same_sheet(training, targets)
-        return cls(inputs.Inputs(training, targets, guess, fitted, title=title), owner)
+        return cls(definition.StudyDefinition(training, targets, guess, fitted, title=title), owner)
 
     @property
     def columns(self) -> list[Hashable]:

@@ -10,8 +10,9 @@ import pandas as pd
 
 from datablame._service.keeping import keep
 from datablame._service.studies import Opened
-from datablame.analyses.changes import corrections, report
+from datablame.analyses.changes import change, export, report
 from datablame.analyses.changes.change import Change
+from datablame.analyses.changes.corrected_study import corrected_definition
 from datablame.analyses.labels import label_issues
 from datablame.context import kept_studies
 from datablame.data.io import rewriting
@@ -27,9 +28,9 @@ class Review:
     def __init__(self, opened: Opened) -> None:
         self._opened, self._context, self._path = opened, opened.context, kept_studies.decisions_of(opened.id)
         made, self.last_batch = decisions.current(self._path)
-        self.decided = corrections.decided(opened.data, made)
+        self.decided = change.decisions_table(opened.data, made)
         self.positions: Array = opened.data.labelled.ids.get_indexer(self.decided.index)
-        self.arguments = corrections.arguments(self.decided)
+        self.arguments = change.as_arguments(self.decided)
         self.changes = int((self.decided["action"] != "keep").sum())
 
     def order(self, issues: pd.DataFrame, by: str) -> Array:
@@ -52,7 +53,7 @@ class Review:
         same = (
             np.zeros(len(positions), bool)
             if new is None
-            else corrections.encoded(data, list(new)) == data.labelled.labels[positions]
+            else data.target_type.encode(list(new)) == data.labelled.labels[positions]
         )
         made = [
             decisions.Decision(int(data.labelled.origins[position]), *(("keep", None) if is_same else (action, label)))
@@ -82,10 +83,10 @@ class Review:
     def export(self) -> rewriting.Export:
         change = self._change
         key = ("export", digest(change.kept, change.labels))
-        return self._opened.remembered(key, lambda: corrections.exported(self._context, change))
+        return self._opened.remembered(key, lambda: export.exported(self._context, change))
 
     def log(self) -> pd.DataFrame:
-        return corrections.log(self._opened.data, self._change)
+        return change.log_table(self._opened.data, self._change)
 
     def report(self) -> str:
         return report.html(self._context, self._change)
@@ -96,8 +97,8 @@ class Review:
         assert given.origins is not None
         gone, kept = given.origins[~change.kept], given.origins[self.positions[self.decided["action"] == "keep"]]
         made = tuple(decisions.Decision(position, "keep") for position in (kept - np.searchsorted(gone, kept)).tolist())
-        return keep(replace(corrections.corrected(self._context, change), decisions=made), self._opened.owner)
+        return keep(replace(corrected_definition(self._context, change), decisions=made), self._opened.owner)
 
     @property
     def _change(self) -> Change:
-        return corrections.change_of(self._context, **self.arguments)
+        return change.from_arguments(self._context, **self.arguments)

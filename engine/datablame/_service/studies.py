@@ -143,10 +143,10 @@ class Opened:
         model = self.context.model
         # Self-influence is asked of every training row, and the costs go by the number of targets.
         problem = self.context.problem(np.zeros(len(self.data.train) if own else 1, np.intp))
-        default = registry.default(model, len(self.data.train), own)
+        default = registry.default(model, len(self.data.train))
         found = []
         for estimator in registry.ESTIMATORS.values():
-            reason = registry.why_not(estimator, model, own)
+            reason = registry.why_not(estimator, model, self_influence=own)
             seconds = None if reason else estimator.seconds(problem, estimator.options())
             found.append(Choice(estimator, reason, seconds, estimator.name == default))
         return sorted(found, key=lambda choice: (not choice.is_default, choice.why_not is not None))

@@ -47,22 +47,24 @@ def find(name: str) -> Estimator[Any]:
     return ESTIMATORS[name]
 
 
-def choose(name: str | None, model: Model, rows: int, own: bool) -> Estimator[Any]:
-    estimator = find(default(model, rows, own) if name is None else name)
-    if (reason := why_not(estimator, model, own)) is not None:
+def choose(name: str | None, model: Model, rows: int, *, self_influence: bool) -> Estimator[Any]:
+    estimator = find(default(model, rows) if name is None else name)
+    if (reason := why_not(estimator, model, self_influence=self_influence)) is not None:
         raise UnavailableError(
-            f"The method {estimator.name} is unavailable because {reason}; use {default(model, rows, own)}."
+            f"The method {estimator.name} is unavailable because {reason}; use {default(model, rows)}."
         )
     return estimator
 
 
-def why_not(estimator: Estimator[Any], model: Model, own: bool) -> str | None:
-    if (estimator.self_influence if own else estimator.pairwise) is None:
-        return "it gives no self-influence" if own else "it has no targets, and gives only self-influence"
+def why_not(estimator: Estimator[Any], model: Model, *, self_influence: bool) -> str | None:
+    if self_influence and estimator.self_influence is None:
+        return "it gives no self-influence"
+    if not self_influence and estimator.pairwise is None:
+        return "it has no targets, and gives only self-influence"
     return estimator.why_not(model)
 
 
-def default(model: Model, rows: int, own: bool) -> str:
+def default(model: Model, rows: int) -> str:
     """The most faithful method that is quick. It goes by sizes and never by timings, so that it is repeatable."""
     if model.has(LINEAR_HEAD):
         head = model.get(LINEAR_HEAD)

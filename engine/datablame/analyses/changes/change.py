@@ -1,54 +1,97 @@
-"""A change to the training rows, and what a linear head expects of it."""
+"""A change to the training rows: some are dropped, and some get another label."""
 
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from datablame.context.row_ids import positions_of
+from datablame.context.study_context import StudyContext
 from datablame.data.rows import Dataset, Rows
-from datablame.errors import OptionError
-from datablame.models.linear_head import LinearHead
-from datablame.numerics import newton
+from datablame.errors import OptionError, listing
 from datablame.numerics.arrays import Array
+from datablame.store.decisions import Decision
+
+Drop = Iterable[Hashable] | None
+Relabel: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """Of the given rows: a mask of those that stay, and the labels of all."""
-
     kept: Array
+    """A mask of the rows that stay."""
     labels: Array
+    """Of all the rows, changed or not."""
 
     @classmethod
     def none(cls, rows: Rows) -> "Change":
         return cls(np.ones(len(rows), bool), rows.labels)
 
+    def touched(self, rows: Rows) -> Array:
+        """A mask of the rows that are dropped or relabelled."""
+        return np.asarray(~self.kept | (self.labels != rows.labels))
+
     def in_training(self, data: Dataset) -> "Change":
-        """The same for the training rows alone."""
+        """From a change of all the labelled rows, that of the training rows alone."""
         return Change(self.kept[data.train_positions], self.labels[data.train_positions])
 
     def applied(self, rows: Rows) -> Rows:
         left = replace(rows, labels=self.labels).take(np.flatnonzero(self.kept))
-        if len(left) < 2 or (left.labels.dtype.kind == "i" and len(np.unique(left.labels)) < 2):
+        if not left.target_type.can_fit(left.labels):
             raise OptionError("Too few rows or classes would be left to train on; keep more rows.")
         return left
 
 
-def estimated(head: LinearHead, change: Change, targets: Rows) -> Array:
-    """Each target's change in loss after one Newton step on the changed objective. For ridge that is exact."""
-    theta = head.optimum.theta
-    labels, weights = head.terms(replace(head.train, labels=change.labels))
-    changed = replace(head.objective, labels=labels, weights=weights * change.kept)
-    features, moved = head.design(targets), newton.one_step(changed, theta)
-    return np.asarray(
-        head.measure.value(features @ moved, targets.labels) - head.measure.value(features @ theta, targets.labels)
-    )
+def from_arguments(context: StudyContext, drop: Drop, relabel: Relabel) -> Change:
+    """A change of all the labelled rows. With neither argument, the one that the study's review decisions make."""
+    rows = context.raw_rows.labelled
+    if drop is None and relabel is None:
+        return from_arguments(context, **as_arguments(decisions_table(context.raw_rows, context.definition.decisions)))
+    if relabel is not None and not isinstance(relabel, Mapping | pd.Series):
+        raise OptionError("relabel maps row ids to their new labels, such as {3: 'cat'}.")
+    new_labels: dict[Hashable, Any] = {} if relabel is None else dict(relabel.items())
+    kept, labels = np.ones(len(rows), bool), rows.labels.copy()
+    kept[positions_of([] if drop is None else drop, rows, "training rows")] = False
+    relabelled = positions_of(list(new_labels), rows, "training rows")
+    also_dropped = relabelled[~kept[relabelled]]
+    if len(also_dropped):
+        raise OptionError(f"Row {listing(rows.ids[also_dropped], 3)} is both dropped and relabelled; choose one.")
+    labels[relabelled] = rows.target_type.encode(list(new_labels.values()))
+    return Change(kept, labels)
 
 
-def gain_of_each(head: LinearHead, labels: Array, targets: Rows) -> Array:
-    """How far the targets' mean loss would fall if one row alone got its new label, to first order."""
-    new_labels, weights = head.terms(replace(head.train, labels=labels))
-    theta, changed = head.optimum.theta, replace(head.objective, labels=new_labels, weights=weights)
-    shares = targets.weights + (not targets.weights.any())
-    return np.asarray(
-        head.first_order(changed.residuals(theta) - head.objective.residuals(theta), targets, shares / shares.sum())[0]
-    )
+def decisions_table(data: Dataset, decisions: Sequence[Decision]) -> pd.DataFrame:
+    """Review decisions by row id, the oldest first."""
+    positions = pd.Index(data.labelled.origins).get_indexer([decision.position for decision in decisions])
+    known = [decision for decision, position in zip(decisions, positions, strict=True) if position >= 0]
+    positions = positions[positions >= 0]
+    columns = {
+        "action": [decision.action for decision in known],
+        "label": data.labelled.table[data.label].iloc[positions].tolist(),
+        "new_label": [decision.label for decision in known],
+        "made": [decision.made for decision in known],
+    }
+    return pd.DataFrame(columns, data.labelled.ids[positions], dtype=object)
+
+
+def as_arguments(decisions: pd.DataFrame) -> dict[str, Any]:
+    """A `decisions_table` as `drop` and `relabel`."""
+    action = decisions["action"]
+    return {
+        "drop": decisions.index[action == "drop"].tolist(),
+        "relabel": decisions["new_label"][action == "relabel"].to_dict(),
+    }
+
+
+def log_table(data: Dataset, change: Change) -> pd.DataFrame:
+    """By the id of each changed row: `action`, `label` and `new_label`."""
+    positions = np.flatnonzero(change.touched(data.labelled))
+    stays, new_labels = change.kept[positions], data.target_type.as_cells(change.labels[positions])
+    columns = {
+        "action": np.where(stays, "relabel", "drop"),
+        "label": data.labelled.table[data.label].iloc[positions].tolist(),
+        "new_label": [label if kept else None for label, kept in zip(new_labels, stays, strict=True)],
+    }
+    return pd.DataFrame(columns, data.labelled.ids[positions], dtype=object)

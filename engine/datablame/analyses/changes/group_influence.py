@@ -5,14 +5,16 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes import what_if
+from datablame.analyses.changes import linear_estimate, refits
 from datablame.analyses.changes.change import Change
 from datablame.context.row_ids import Ids, positions_of, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.data.roles import find_column
+from datablame.data.rows import Rows
 from datablame.data.text_cells import is_text, one_spelling
 from datablame.errors import ModelError, OptionError, choices
 from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 
 MOST_REFITTED = 30
@@ -28,58 +30,80 @@ def groups_of(column: pd.Series) -> pd.Series:
     return column.astype("str").fillna("(missing)")
 
 
-def best_effects(found: pd.DataFrame) -> pd.Series:
-    """For each group of a `table`, the most exact of the figures that it has."""
-    return found["retrained"].fillna(found["newton"]).fillna(found["additive"])
+def best_effects(table: pd.DataFrame) -> pd.Series:
+    """For each group of a `group_influence` table, the most exact of the figures that it has."""
+    return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
 
 
-def table(context: StudyContext, rows: Ids, by: Hashable | None, targets: Ids, retrain: bool) -> pd.DataFrame:
-    train, data = context.raw_rows.train, context.model_inputs
-    if (rows is None) == (by is None):
-        raise OptionError("Give either the rows of one group, or by= a column whose values are the groups.")
-    if rows is not None:
-        codes, names = np.full(len(train), -1), pd.Index(["rows"])
-        codes[positions_of(rows, train, "training rows")] = 0
-    elif (column := find_column(by, train.table.columns)) is not None:
-        codes, names = pd.factorize(groups_of(train.table[column]))
-    else:
-        raise OptionError(f"The training data has no column {by!r}; {choices(by, train.table.columns)}")
+def group_influence(
+    context: StudyContext, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
+) -> pd.DataFrame:
+    """By group, the most harmful first: its `rows`, and the change in loss as `additive`, `newton` and `retrained`."""
+    data = context.model_inputs
+    codes, names = _groups(context.raw_rows.train, rows, by)
     positions = context.selection_targets if targets is None else target_positions(targets, data.targets)
     context.ranked_targets.record(positions)
-    head, judged, shares = (
-        context.linear_proxy.head,
-        context.linear_proxy.targets.take(positions),
-        context.problem(positions).shares,
-    )
-    each = head.first_order(head.objective.residuals(head.optimum.theta), judged, shares)[0]
-    sizes, additive = (np.bincount(codes + 1, weights, len(names) + 1)[1:] for weights in (None, each))
     retrain = retrain and context.model.has(REFIT)
 
-    def dropped(code: int) -> tuple[float, float]:
-        change = Change(codes != code, train.labels)
-        try:
-            change.applied(train)
-            step = float(what_if.estimate(context, change)[positions] @ shares)
-            if not retrain:
-                return step, np.nan
-            old, new = (what_if.refitted(context, one)["losses"] for one in (Change.none(train), change))
-        except (OptionError, ModelError):  # Too few rows or classes are left.
-            return np.nan, np.nan
-        return step, float((new - old).mean(axis=0)[positions] @ shares)
+    head, chosen = context.linear_proxy.head, context.linear_proxy.targets.take(positions)
+    row_scores = head.first_order(head.objective.residuals(head.optimum.theta), chosen, chosen.shares)[0]
+    is_grouped = codes >= 0
+    additive = np.bincount(codes[is_grouped], row_scores[is_grouped], len(names))
+    sizes = np.bincount(codes[is_grouped], minlength=len(names))
+    table = pd.DataFrame({"rows": sizes, "additive": additive, "newton": np.nan, "retrained": np.nan}, names.rename(by))
 
     largest = np.argsort(-np.abs(additive), kind="stable")[:MOST_REFITTED].tolist()
-    seconds = head.solving_seconds() / 4 + (context.model.get(REFIT).seconds() if retrain else 0)
-    found = pd.DataFrame({"rows": sizes, "additive": additive, "newton": np.nan, "retrained": np.nan}, names.rename(by))
-    found.iloc[largest, 2:] = list(in_stages(dropped, largest, "Dropping each group", seconds))
-    found = found.iloc[np.argsort(best_effects(found).to_numpy(), kind="stable")]
-    notes = context.linear_proxy.notes("The two estimates are")
-    notes += [f"Measured on {len(positions):,} of the test rows, so that the others can judge a fix."] * (
-        targets is None and data.has_test
+    seconds = head.solving_seconds() / 4
+    if retrain:
+        seconds += context.model.get(REFIT).seconds()
+    effects = in_stages(
+        lambda code: _effect_of_dropping(context, codes == code, positions, retrain=retrain),
+        largest,
+        "Dropping each group",
+        seconds,
     )
-    if found["newton"].isna().sum() > len(names) - len(largest):
+    table.iloc[largest, 2:] = list(effects)
+
+    notes = context.linear_proxy.notes("The two estimates are")
+    if targets is None and data.has_test:
+        notes.append(f"Measured on {len(positions):,} of the test rows, so that the others can judge a fix.")
+    if table["newton"].iloc[largest].hasnans:
         notes.append("A group has no refit where too few rows or classes would be left without it.")
     if len(names) > MOST_REFITTED:
         notes.append(f"Only the {MOST_REFITTED} largest effects get a Newton step and a refit.")
-    warnings = context.warnings + (what_if.reproduction(context) if retrain else [])
-    found.attrs.update(notes=notes, warnings=warnings)
-    return found
+    warnings = list(context.warnings)
+    if retrain:
+        warnings += refits.reproduction_warnings(context)
+    table = table.iloc[np.argsort(best_effects(table).to_numpy(), kind="stable")]
+    table.attrs.update(notes=notes, warnings=warnings)
+    return table
+
+
+def _groups(train: Rows, rows: Ids, by: Hashable | None) -> tuple[Array, pd.Index]:
+    """Each training row's group as a number, or -1; and the groups' names."""
+    if (rows is None) == (by is None):
+        raise OptionError("Give either the rows of one group, or by= a column whose values are the groups.")
+    if rows is not None:
+        codes = np.full(len(train), -1)
+        codes[positions_of(rows, train, "training rows")] = 0
+        return codes, pd.Index(["rows"])
+    column = find_column(by, train.table.columns)
+    if column is None:
+        raise OptionError(f"The training data has no column {by!r}; {choices(by, train.table.columns)}")
+    codes, names = pd.factorize(groups_of(train.table[column]))
+    return codes, names
+
+
+def _effect_of_dropping(context: StudyContext, dropped: Array, targets: Array, *, retrain: bool) -> tuple[float, float]:
+    """The change in the mean loss of the targets at these positions: by a Newton step, and by a refit."""
+    train, shares = context.model_inputs.train, context.problem(targets).shares
+    change = Change(~dropped, train.labels)
+    try:
+        change.applied(train)
+        estimated = float(linear_estimate.loss_changes(context, change)[targets] @ shares)
+        if not retrain:
+            return estimated, np.nan
+        changes = refits.refitted(context, change).losses - refits.unchanged(context).losses
+    except (OptionError, ModelError):  # Too few rows or classes are left.
+        return np.nan, np.nan
+    return estimated, float(changes.mean(axis=0)[targets] @ shares)

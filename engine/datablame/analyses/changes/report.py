@@ -6,11 +6,12 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes import corrections, what_if
-from datablame.analyses.changes.change import Change
+from datablame.analyses.changes.change import Change, log_table
+from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.labels import label_issues
-from datablame.analyses.performance import performance_tables
+from datablame.analyses.performance.performance_tables import metrics_table
 from datablame.context.study_context import StudyContext
+from datablame.data.rows import Rows
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import beside, table_html
@@ -28,46 +29,23 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 
 
 def html(context: StudyContext, change: Change) -> str:
-    data, issues, duplicates = context.model_inputs, label_issues.issues(context), label_issues.duplicated(context)
-    log, title = (
-        corrections.log(data, change),
-        context.definition.title or context.definition.train.file or str(data.label),
-    )
-    order = np.argsort(-issues["score"].to_numpy(), kind="stable")[
-        : max(min(int(issues["flagged"].sum()), _SHOWN_ROWS), 10)
-    ]
-    suspects = beside(issues.drop(columns=["label", "flagged", "alternative"]).iloc[order], data.labelled.shown(order))
+    definition, data = context.definition, context.raw_rows
+    title = definition.title or definition.train.file or str(data.label)
+    issues, duplicates = label_issues.issues(context), label_issues.duplicated(context)
+    notes = [*data.notices, *context.column_warnings, *issues.attrs["notes"]]
     parts = [
         f"<h1>{escape(title)}</h1>",
         _text(f"Label audit of {data.label!r} by datablame, {date.today()}", "quiet"),
         _text(issues.attrs["summary"], "lead"),
         *(_text(warning, "warning") for warning in context.warnings),
-        *(_text(note, "quiet") for note in (*data.notices, *context.column_warnings, *issues.attrs["notes"])),
+        *(_text(note, "quiet") for note in notes),
         _histogram(issues["score"].to_numpy()),
+        *_changes_section(context, change),
+        *_suspects_section(issues, context.model_inputs.labelled),
     ]
-    if len(log):
-        dropped = int((log["action"] == "drop").sum())
-        parts += ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
-        parts += (
-            [_text(str(what_if.table(context, change, context.seen_targets(), True).attrs["gain"]), "lead")]
-            if context.model.has(REFIT)
-            else []
-        )
-        parts.append(_table(log))
-    parts += [
-        "<h2>The most suspect rows</h2>",
-        _text(
-            "score is the chance that the label is wrong, and harm how far the test loss would fall with the "
-            "suggested one.",
-            "quiet",
-        ),
-        _table(suspects),
-    ]
-    parts += ["<h2>Identical rows</h2>", _table(duplicates)] if len(duplicates) else []
-    parts += [
-        f"<h2>{escape(context.model.name)}, before any change</h2>",
-        _table(performance_tables.compare(context.model, data, context.predictions(data.targets))),
-    ]
+    if len(duplicates):
+        parts += ["<h2>Identical rows</h2>", _table(duplicates)]
+    parts += [f"<h2>The {escape(context.model.name)}, before any change</h2>", _table(metrics_table(context))]
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -76,12 +54,35 @@ def html(context: StudyContext, change: Change) -> str:
     )
 
 
+def _changes_section(context: StudyContext, change: Change) -> list[str]:
+    log = log_table(context.raw_rows, change)
+    if log.empty:
+        return []
+    dropped = int((log["action"] == "drop").sum())
+    parts = ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
+    if context.model.has(REFIT):
+        outcome = what_if(context, change)
+        parts.append(_text(str(outcome.attrs["gain"]), "lead"))
+        parts += [_text(warning, "warning") for warning in outcome.attrs["warnings"] if warning not in context.warnings]
+    return [*parts, _table(log)]
+
+
+def _suspects_section(issues: pd.DataFrame, rows: Rows) -> list[str]:
+    count = int(np.clip(issues["flagged"].sum(), 10, _SHOWN_ROWS))
+    order = np.argsort(-issues["score"].to_numpy(), kind="stable")[:count]
+    suspects = beside(issues.drop(columns=["label", "flagged", "alternative"]).iloc[order], rows.shown(order))
+    legend = (
+        "score is the chance that the label is wrong, and harm how far the test loss would fall with the suggested one."
+    )
+    return ["<h2>The most suspect rows</h2>", _text(legend, "quiet"), _table(suspects)]
+
+
 def _text(words: str, kind: str = "") -> str:
     return f'<p class="{kind}">{escape(words)}</p>'
 
 
 def _table(table: pd.DataFrame) -> str:
-    more = _text(f"The first {_SHOWN_ROWS} of {len(table):,} rows.", "quiet") * (len(table) > _SHOWN_ROWS)
+    more = _text(f"The first {_SHOWN_ROWS} of {len(table):,} rows.", "quiet") if len(table) > _SHOWN_ROWS else ""
     return f'<div class="rows">{table_html(table.head(_SHOWN_ROWS))}</div>{more}'
 
 

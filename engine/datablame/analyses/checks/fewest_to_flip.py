@@ -5,88 +5,96 @@ from dataclasses import replace
 
 import numpy as np
 
-from datablame.analyses.changes import what_if
+from datablame.analyses.changes import refits
 from datablame.analyses.changes.change import Change
 from datablame.analyses.checks import flip_search
 from datablame.analyses.checks.flip_search import Flip
-from datablame.analyses.influence import ranking
+from datablame.analyses.influence.measures import Scorer
+from datablame.analyses.influence.parameter_change import head_with_parameters
 from datablame.context.row_ids import target_positions
 from datablame.context.study_context import StudyContext
+from datablame.data.rows import Rows
 from datablame.errors import ModelError, OptionError, choices
 from datablame.estimators import registry
 from datablame.models.capabilities import LINEAR_HEAD
+from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, dense
 
 
-def find(context: StudyContext, target: Hashable | None, parameter: str | None) -> Flip:
+def fewest_to_flip(context: StudyContext, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
     """It gives up at half of the rows."""
     if (target is None) == (parameter is None):
         raise OptionError("Give either a target, whose class is to flip, or a parameter, whose sign is.")
     most = len(context.model_inputs.train) // 2
     if parameter is not None:
-        return replace(_of_sign(context, parameter, most), warnings=list(context.warnings))
-    return replace(_of_class(context, target, most), warnings=context.warnings + what_if.reproduction(context))
+        return replace(_of_sign(head_with_parameters(context), parameter, most), warnings=list(context.warnings))
+    flip = _of_class(context, target, most)
+    return replace(flip, warnings=context.warnings + refits.reproduction_warnings(context))
 
 
-def _of_sign(context: StudyContext, parameter: str, most: int) -> Flip:
-    head = ranking.own_head(context)
+def _of_sign(head: LinearHead, parameter: str, most: int) -> Flip:
     if parameter not in head.parameter_names:
         raise OptionError(f"There is no parameter {parameter!r}; {choices(parameter, head.parameter_names[:2000])}")
-    position, theta = head.parameter_names.index(parameter), head.optimum.theta
-    row, output = np.unravel_index(position, theta.shape)
-    before = float(head.in_model_columns(theta).flat[position])
+    theta = head.optimum.theta
+    column, output = np.unravel_index(head.parameter_names.index(parameter), theta.shape)
+    before = float(head.in_model_columns(theta)[column, output])
     direction = np.zeros_like(theta)
-    direction[row, output] = np.sign(before)
-    if head.centring is not None and row == head.centring.constant_column:
+    direction[column, output] = np.sign(before)
+    if head.centring is not None and column == head.centring.constant_column:
         direction[:, output] -= np.sign(before) * head.centring.offsets / head.centring.constant_value
-    gone, theta = flip_search.greedy(head, direction, most)
-    after = float(head.in_model_columns(theta).flat[position])
+    dropped, theta = flip_search.greedy(head, direction, most)
+    after = float(head.in_model_columns(theta)[column, output])
+    found = after * before < 0
     return Flip(
-        after * before < 0,
-        head.train.ids[gone if after * before < 0 else []],
-        f"the coefficient of {parameter!r}",
-        before,
-        after,
+        found=found,
+        rows=head.train.ids[dropped if found else []],
+        subject=f"the coefficient of {parameter!r}",
+        before=before,
+        after=after,
     )
 
 
 def _of_class(context: StudyContext, target: Hashable, most: int) -> Flip:
-    data = context.model_inputs
-    if data.task == "regression":
+    data, model = context.model_inputs, context.model
+    if not len(data.classes):
         raise OptionError("A predicted number has no class to flip; give a parameter instead.")
-    [position] = target_positions([target], data.targets)
-    context.ranked_targets.record(np.array([position]))
-    before = int(what_if.refitted(context, Change.none(data.train))["values"][0, position])
+    positions = target_positions([target], data.targets)
+    context.ranked_targets.record(positions)
+    before = int(refits.unchanged(context).predicted[0, positions[0]])
 
-    def predicted(gone: Array) -> int:
-        change = Change(~np.isin(np.arange(len(data.train)), gone), data.train.labels)
+    def predicted_without(dropped: Array) -> int:
+        change = Change(~np.isin(np.arange(len(data.train)), dropped), data.train.labels)
         try:
-            return int(what_if.refitted(context, change, seeds=1)["values"][0, position])
+            return int(refits.refitted(context, change, seeds=1).predicted[0, positions[0]])
         except (OptionError, ModelError):  # Too few rows or classes are left.
             return before
 
-    order, count = np.empty(0, np.intp), None
-    if context.model.has(LINEAR_HEAD):
-        head = context.model.get(LINEAR_HEAD)
-        x = dense(head.design(data.targets.take(np.array([position]))))[0]
-        outputs = x @ head.optimum.theta
-        lead = (
-            np.array([2.0 * before - 1])
-            if len(outputs) == 1
-            else np.subtract(*np.eye(len(outputs))[np.argsort(-outputs)[:2]])
-        )
-        order = flip_search.greedy(head, np.outer(x, lead), most)[0]
-        count = len(order) if predicted(order) != before else None
-    if count is None:
-        estimator = registry.choose(None, context.model, len(data.train), own=False)
-        support = ranking.of_prediction(context, estimator, estimator.options(), np.array([position]), False).values[0]
-        order = np.argsort(-support, kind="stable")
-        count = flip_search.shortest_prefix(lambda size: predicted(order[:size]) != before, most)
-    gone, classes = order[: count or 0], data.classes.tolist()
+    dropped = None
+    if model.has(LINEAR_HEAD):
+        dropped = _by_greedy_search(model.get(LINEAR_HEAD), data.targets.take(positions), before, most=most)
+    if dropped is None or predicted_without(dropped) == before:
+        estimator = registry.choose(None, model, len(data.train), self_influence=False)
+        support = Scorer(context, estimator, estimator.options()).scores("prediction", positions, joint=False)
+        order = np.argsort(-support.values[0], kind="stable")
+        count = flip_search.shortest_prefix(lambda size: predicted_without(order[:size]) != before, most)
+        dropped = order[: count or 0]
+    classes = data.classes.tolist()
     return Flip(
-        count is not None,
-        data.train.ids[gone],
-        f"the prediction for row {target}",
-        classes[before],
-        classes[predicted(gone)],
+        found=len(dropped) > 0,
+        rows=data.train.ids[dropped],
+        subject=f"the prediction for row {target}",
+        before=classes[before],
+        after=classes[predicted_without(dropped)],
     )
+
+
+def _by_greedy_search(head: LinearHead, target: Rows, predicted: int, *, most: int) -> Array:
+    """The rows to drop until the predicted class loses its lead over the next."""
+    features = dense(head.design(target))[0]
+    outputs = features @ head.optimum.theta
+    lead = np.zeros(len(outputs))
+    if len(outputs) == 1:
+        lead[0] = 1.0 if predicted else -1.0
+    else:
+        lead[np.argsort(-outputs)[:2]] = 1.0, -1.0
+    return flip_search.greedy(head, np.outer(features, lead), most)[0]

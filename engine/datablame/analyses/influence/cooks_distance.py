@@ -1,4 +1,4 @@
-"""Cook's distance in both senses: the vector θ − θ without the row, and the classical scalar.
+"""Cook's distance, leverage and studentised residuals.
 
 With δ_i one Newton step towards the model without the row,
 
@@ -9,26 +9,30 @@ of parameters. With no penalty p is their count, and these are the textbook valu
 generalised linear models.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from datablame.data.predictions import Predictions
-from datablame.data.rows import Rows
+from datablame.analyses.influence.scoring import cached_scores
+from datablame.context.study_context import StudyContext
 from datablame.estimators import registry
-from datablame.estimators.declaration import Estimator, Scores
-from datablame.models.capabilities import REFIT, Model
+from datablame.models.capabilities import REFIT
 from datablame.models.linear_head import LinearHead
-from datablame.numerics import removal
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import LOGISTIC, Deviance, Softmax, SquaredError, softmax
+from datablame.results import MAX_VALUES
 
-EXACT_SECONDS = 5.0
-"""Parameter changes are exact where the estimated cost is below this."""
+_FEWEST_TARGETS, _MOST_TARGETS = 5, 200
+_FEW_ROWS = 1000
 
 
-def distances(head: LinearHead) -> pd.DataFrame:
+def cooks_distance(context: StudyContext) -> pd.DataFrame:
+    """By row id: `cooks_distance`, `leverage` and `residual`."""
+    table = _of_parameters(context.model.linear_head()) if context.model.has_linear_head else _of_predictions(context)
+    table.attrs["warnings"] = context.warnings + table.attrs["warnings"]
+    return table
+
+
+def _of_parameters(head: LinearHead) -> pd.DataFrame:
     steps, objective = head.steps, head.objective
     count, effective = int((objective.weights > 0).sum()), max(float(steps.leverage.sum()), 1e-12)
     pearson, dispersion = _pearson(head), 1.0
@@ -64,52 +68,31 @@ def _pearson(head: LinearHead) -> Array:
     return np.asarray(root * (slopes[:, 0] if outputs.shape[1] == 1 else np.linalg.norm(slopes, axis=1)))
 
 
-def parameter_change(head: LinearHead, positions: Array | None, exact: bool | None) -> pd.DataFrame:
-    """For the rows at `places`, or for all. `exact=None` refits where that is affordable."""
-    share = 1.0 if positions is None else len(positions) / len(head.train)
-    if exact is None:
-        exact = (head.objective.is_quadratic and not head.is_wide) or head.exact_seconds() * share <= EXACT_SECONDS
-    warnings = head.caveats(exact) + head.lone_rows()
-    if positions is None:
-        head.refuse_too_many_shifts()
-    if not exact:
-        shifts = removal.parameter_shifts(
-            head.optimum, head.steps.pull, slice(None) if positions is None else positions
-        )
-    elif positions is None:
-        shifts = head.exact_shifts(warnings)
-    else:
-        shifts, converged = removal.exact_shifts(head.optimum, head.steps, positions)
-        warnings += [] if converged.all() else ["Not every refit converged, so these changes are rough."]
-    ids = head.train.ids if positions is None else head.train.ids[positions]
-    table = pd.DataFrame(
-        0.0 - head.in_model_columns(shifts).reshape(len(ids), len(head.parameter_names)), ids, head.parameter_names
-    )
-    how = "exact refits" if exact else "estimated by one Newton step"
-    theta = dict(zip(head.parameter_names, head.in_model_columns(head.optimum.theta).ravel().tolist(), strict=True))
-    table.attrs.update(warnings=warnings, exact=bool(exact), method=how, theta=theta)
-    return table
+def _of_predictions(context: StudyContext) -> pd.DataFrame:
+    """Each row's mean squared score over some targets, scaled to add up to one as Cook's distances roughly do."""
+    model, train = context.model, context.model_inputs.train
+    can_refit_each = len(train) <= _FEW_ROWS and model.has(REFIT) and not model.get(REFIT).is_noisy
+    estimator = registry.find("loo" if can_refit_each else registry.default(model, len(train)))
+    targets = context.selection_targets  # The other half stays unseen, to judge a fix.
+    if len(targets) < _FEWEST_TARGETS:
+        targets = np.arange(len(context.model_inputs.targets))
+        context.ranked_targets.record(targets)
+    count = min(_MOST_TARGETS, MAX_VALUES // len(train))
+    positions = targets[np.unique(np.linspace(0, len(targets) - 1, count).astype(np.intp))]
+    scores = cached_scores(context, estimator, estimator.options(), positions)
 
-
-def stand_in(model: Model, rows: int) -> str:
-    """The method that best tells how far a row moves the predictions of a model with no parameters."""
-    exact = rows <= 1000 and model.has(REFIT) and not model.get(REFIT).is_noisy
-    return "loo" if exact else registry.default(model, rows, own=False)
-
-
-def movement(scores: Scores, estimator: Estimator[Any], train: Rows, fitted: Predictions) -> pd.DataFrame:
-    """Each row's mean squared score over the targets, scaled to add up to one as Cook's distances roughly do."""
     squares = np.mean(np.nan_to_num(scores.values) ** 2, axis=0)
-    residual = train.labels - fitted.values if train.labels.dtype.kind == "f" else np.sqrt(fitted.losses)
+    residuals = train.target_type.residuals(train.labels, context.predictions(train))
     columns = {
         "cooks_distance": squares / (squares.sum() or 1),
         "leverage": np.nan,
-        "residual": residual / (np.sqrt(np.mean(residual**2)) or 1),
+        "residual": residuals / (np.sqrt(np.mean(residuals**2)) or 1),
     }
     table = pd.DataFrame(columns, train.ids)
     note = (
-        "This model has no parameters to follow, so the distance is the row's share of all movement in the losses of "
-        f"{len(scores.values):,} predictions, by {estimator.title}."
+        "This model has no parameters to follow, so rows have no leverage, and the distance is the row's share of all "
+        f"movement in the losses of {len(positions):,} predictions, by {estimator.title}."
     )
-    table.attrs.update(warnings=[], notes=[note], threshold=4 / len(train), parameters=None)
+    warnings = [] if squares.any() else ["No single row moves the loss of these predictions, so every distance is 0."]
+    table.attrs.update(warnings=warnings, notes=[note], threshold=4 / len(train), parameters=None)
     return table

@@ -1,10 +1,12 @@
 """A flat map on which similar rows lie close: t-SNE of a seeded sample, with the other rows put among their nearest."""
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
 
+from datablame.context.study_context import StudyContext
 from datablame.numerics.arrays import Array, blocks
 from datablame.progress import expect, track
 
@@ -12,7 +14,16 @@ LANDMARKS = 2000
 _WIDTH = 30
 
 
-def flat(points: Array, seed: int) -> Array:
+def row_map(context: StudyContext) -> pd.DataFrame:
+    """`x` and `y` by training row id."""
+    train = context.embedded_rows.train
+    entry = context.cache.remember(
+        ("map", context.encoding_notes), lambda: {"xy": _coordinates(context.points.embed(train), context.seed)}
+    )
+    return pd.DataFrame(entry["xy"], train.ids, ["x", "y"])
+
+
+def _coordinates(points: Array, seed: int) -> Array:
     random, count = np.random.default_rng(seed), len(points)
     sample = random.permutation(count)[:LANDMARKS]
     if points.shape[1] <= 2 or not points[sample].std(axis=0).any():

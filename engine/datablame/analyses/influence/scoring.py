@@ -9,6 +9,7 @@ import numpy as np
 
 from datablame.analyses.influence import dominant_rows
 from datablame.context.study_context import StudyContext
+from datablame.data.rows import Rows
 from datablame.estimators import model_bank, registry
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.numerics.arrays import Array
@@ -24,13 +25,16 @@ def cached_scores(
     positions: Array,
     *,
     joint: bool = False,
-    labels: Array | None = None,
+    targets: Rows | None = None,
 ) -> Scores:
-    """Influence on the targets at `positions`: (targets, training rows). `labels` replace all the targets' own."""
+    """Influence on the targets at `positions`: (targets, training rows).
+
+    `targets` are the study's own with other labels or weights.
+    """
     problem = context.problem(positions, joint)
-    if labels is not None:
-        data = replace(problem.data, targets=replace(problem.data.targets, labels=labels))
-        problem = replace(problem, data=data, cache=context.cache.within("other labels", labels))
+    if targets is not None:
+        cache = context.cache.within("other targets", targets.labels, targets.weights)
+        problem = replace(problem, data=replace(problem.data, targets=targets), cache=cache)
 
     def compute() -> Scores:
         assert estimator.pairwise is not None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes import change
+from datablame.analyses.changes import linear_estimate
 from datablame.analyses.labels import audit, copies, duplicates, summary
 from datablame.context.study_context import StudyContext
 from datablame.data.fingerprints import fingerprints
@@ -42,17 +42,15 @@ def findings(context: StudyContext) -> dict[str, Array]:
         )
         twins = pd.factorize(fingerprints(context.used_features(context.raw_rows.labelled)))[0]
         points = context.points.embed(context.embedded_rows.labelled)
-        relatives = copies.find(twins, points, data.labelled.groups, seed)
+        relatives = copies.find(data.labelled, twins=twins, points=points, seed=seed)
         model_vote = audit.by_folds(context.model.get(REFIT), data, relatives.units, seed) if votes else None
         found = audit.run(data, points, relatives, model_vote, seed)
         del points
         if len(data.labelled) > 200_000:
             memory.release()
         harm = np.full(len(data.labelled), np.nan)
-        harm[data.train_positions] = change.gain_of_each(
-            context.linear_proxy.head,
-            found["suggested"][data.train_positions],
-            context.linear_proxy.targets.take(context.selection_targets),
+        harm[data.train_positions] = linear_estimate.gain_of_each_relabelling(
+            context, found["suggested"][data.train_positions]
         )
         return found | {
             "harm": harm,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from datablame.data.labels import class_indices, find_classes
 from datablame.data.predictions import Predictions
-from datablame.data.target_types.protocol import EncodedColumn, LossTerms, TaskName
+from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskName
 from datablame.errors import DataError, OptionError, choices, listing
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
@@ -21,6 +21,7 @@ class Classes:
     task: TaskName = "classification"
     loss_name = "log loss"
     perfect_score = 1.0
+    prediction_note = "A positive score supports the predicted class, right or wrong."
 
     def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
         has_label = column.notna().to_numpy()
@@ -81,10 +82,24 @@ class Classes:
             return np.asarray(2.0 * labels - 1)[:, None]
         return np.asarray(np.eye(loss_gradient.shape[1])[labels])
 
-    def prediction_as_losses(self, predicted: Array, train_labels: Array, *, must_stay_positive: bool) -> LossTerms:
-        """The loss of the predicted class."""
-        note = "A positive score supports the predicted class, right or wrong."
-        return LossTerms([(predicted, 1.0)], is_prediction=False, note=note)
+    def prediction_gradient(self, predictions: Predictions) -> Array:
+        """Of the log probability of the predicted class."""
+        return np.asarray(np.eye(len(self.classes))[predictions.values] / self._probabilities(predictions))
+
+    def as_losses(self, gradient: Array, predictions: Predictions, largest_step: float) -> list[LossTerm]:
+        """A probability moves by dp = −p · d(log loss), and a row's probabilities move by 0 in all."""
+        weights = (gradient - gradient.min(axis=1, keepdims=True)) * self._probabilities(predictions)
+        rows, terms = np.arange(len(weights)), []
+        for labels in np.argsort(-weights, axis=1, kind="stable").T:
+            if weights[rows, labels].any():
+                terms.append(LossTerm(labels, weights[rows, labels]))
+        return terms
+
+    def _probabilities(self, predictions: Predictions) -> Array:
+        """Above 0. A model with none has its own loss for each class, which then counts in full."""
+        if predictions.probabilities is None:
+            return np.ones((len(predictions.values), len(self.classes)))
+        return np.maximum(predictions.probabilities, np.finfo(float).eps)
 
 
 def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Classes, list[str]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from datablame.data.labels import as_numbers
 from datablame.data.predictions import Predictions
-from datablame.data.target_types.protocol import EncodedColumn, LossTerms, TaskName
+from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskName
 from datablame.errors import OptionError
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
@@ -23,6 +23,7 @@ class Numbers:
     loss = losses.SquaredError()
     output_count = 1
     perfect_score = 0.0
+    prediction_note = "A positive score raises the prediction."
 
     def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
         labels = as_numbers(column, what)
@@ -64,13 +65,16 @@ class Numbers:
     def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
         return np.where(loss_gradient > 0, -1.0, 1.0)
 
-    def prediction_as_losses(self, predicted: Array, train_labels: Array, *, must_stay_positive: bool) -> LossTerms:
-        """For a prediction f, the squared errors against p + L and p − L differ by −4L (f − p)."""
-        reach = train_labels.std() or 1.0
-        if must_stay_positive:
-            reach = min(reach, predicted.min() / 2)
-        terms = [(predicted + reach, 1 / (4 * reach)), (predicted - reach, -1 / (4 * reach))]
-        return LossTerms(terms, is_prediction=True, note="A positive score raises the prediction.")
+    def prediction_gradient(self, predictions: Predictions) -> Array:
+        return np.ones(len(predictions.values))
+
+    def as_losses(self, gradient: Array, predictions: Predictions, largest_step: float) -> list[LossTerm]:
+        """For a prediction f, the squared errors against p + L and p − L differ by exactly −4L (f − p)."""
+        steps, factor = np.where(gradient < 0, -largest_step, largest_step), 1 / (4 * largest_step)
+        return [
+            LossTerm(predictions.values + steps, np.abs(gradient), factor),
+            LossTerm(predictions.values - steps, np.abs(gradient), -factor),
+        ]
 
 
 def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Numbers, list[str]]:

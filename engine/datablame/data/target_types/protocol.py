@@ -25,14 +25,13 @@ class EncodedColumn:
 
 
 @dataclass(frozen=True, eq=False)
-class LossTerms:
-    """A prediction written as Σ factor · loss(labels), since every estimator explains a loss."""
+class LossTerm:
+    """The usual loss against made-up labels, times a weight for each row and one factor for all."""
 
-    terms: list[tuple[Array, float]]
-    """Pairs of made-up labels and a factor."""
-    is_prediction: bool
-    """Whether the sum is the prediction itself, and not a loss that stands for it."""
-    note: str
+    labels: Array
+    weights: Array
+    """Never negative."""
+    factor: float = 1.0
 
 
 class TargetType(Protocol):
@@ -98,5 +97,17 @@ class TargetType(Protocol):
     def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
         """For each row, the unit direction in the outputs that favours its label: (rows, outputs)."""
 
-    def prediction_as_losses(self, predicted: Array, train_labels: Array, *, must_stay_positive: bool) -> LossTerms:
-        """`must_stay_positive` is for a loss that takes the label's logarithm."""
+    # Every estimator explains a loss, so anything else that is to be explained is put as a sum of losses.
+
+    def prediction_gradient(self, predictions: Predictions) -> Array:
+        """The derivative in `predictions.outputs` of each row's prediction, as a quantity that rows can raise."""
+
+    @property
+    def prediction_note(self) -> str:
+        """What a positive score for that quantity means."""
+
+    def as_losses(self, gradient: Array, predictions: Predictions, largest_step: float) -> list[LossTerm]:
+        """Losses whose sum falls as a quantity with this derivative in `predictions.outputs` rises.
+
+        A made-up number lies at most `largest_step` from the prediction.
+        """

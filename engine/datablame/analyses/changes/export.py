@@ -1,0 +1,71 @@
+"""Writing the corrected training data in the format that it came in."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.changes.change import Change, log_table
+from datablame.context.study_context import StudyContext
+from datablame.data.io import rewriting
+from datablame.data.rows import Dataset
+from datablame.errors import OptionError, StorageError
+from datablame.store.home import replacing
+
+
+def exported(context: StudyContext, change: Change, suffix: str | None = None) -> rewriting.Export:
+    return rewriting.exported(context.definition.train, edits(context.raw_rows, change), suffix)
+
+
+def export(context: StudyContext, change: Change, path: Path) -> pd.DataFrame:
+    """Write the corrected data, and return the log of changes with the export's notes in `attrs["notes"]`."""
+    file, original = exported(context, change, path.suffix.lower()), context.definition.train.original
+    if path.suffix.lower() != Path(file.file_name).suffix.lower():
+        raise OptionError(
+            f"The corrected data keeps its format, so {path.name} is the wrong name; use one like {file.file_name}."
+        )
+    if file.is_new_file and original is not None and original.is_at(path):
+        raise OptionError(f"{' '.join(file.notes)} Writing it over {path.name} would lose those; choose another name.")
+    write(path, file.content())
+    for note in file.notes:
+        logging.getLogger("datablame").warning(note)
+    changes = log_table(context.raw_rows, change)
+    changes.attrs["notes"] = file.notes
+    return changes
+
+
+def write(path: Path, written: bytes) -> None:
+    try:
+        with replacing(path) as stream:
+            stream.write(written)
+    except OSError as error:
+        raise StorageError(f"{path} could not be written ({error.strerror}); choose another place.") from error
+
+
+def edits(data: Dataset, change: Change) -> rewriting.Edits:
+    """The change by position in the training input."""
+    rows, origins = data.labelled, data.labelled.origins
+    assert origins is not None
+    positions = np.flatnonzero(change.kept & (change.labels != rows.labels))
+    new_labels = change.labels[positions]
+    spelled_like = _usual_spellings(data)
+    return rewriting.Edits(
+        column=data.label,
+        drop=frozenset(origins[~change.kept].tolist()),
+        relabel=dict(zip(origins[positions].tolist(), data.target_type.as_cells(new_labels), strict=True)),
+        donors={
+            int(origin): int(origins[spelled_like[label]])
+            for origin, label in zip(origins[positions], new_labels, strict=True)
+            if label in spelled_like
+        },
+    )
+
+
+def _usual_spellings(data: Dataset) -> dict[int, int]:
+    """For each class, the position of a row that spells it in the commonest way."""
+    if not len(data.classes):
+        return {}
+    cells = data.labelled.table[data.label].reset_index(drop=True)
+    times_used = cells.groupby(cells, observed=True).transform("size")
+    return dict(times_used.groupby(data.labelled.labels).idxmax())

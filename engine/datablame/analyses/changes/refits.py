@@ -1,0 +1,70 @@
+"""Fitting the model again on changed rows, as the user would."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from datablame.analyses.changes.change import Change
+from datablame.context.study_context import StudyContext
+from datablame.errors import ModelError
+from datablame.estimators import retraining
+from datablame.models.capabilities import REFIT, Predictor
+from datablame.numerics.arrays import Array
+from datablame.progress import track
+
+_SEEDS = 3
+"""Fits on each side for a model that trains with randomness, so that the interval covers that too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refitted:
+    losses: Array
+    """The targets', (seeds, targets), with the model's own seed first."""
+    predicted: Array
+    """In the same shape."""
+    kept_preprocessing: bool
+    """Whether only a fit behind the old preprocessing worked, as when a category loses its last row."""
+
+
+def refitted(context: StudyContext, change: Change, seeds: int = _SEEDS) -> Refitted:
+    refit, data = context.model.get(REFIT), context.model_inputs
+    other_seeds = [context.seed + step for step in range(1, seeds)] if refit.is_noisy else []
+
+    def compute() -> dict[str, Any]:
+        runs, kept_preprocessing = [], False
+        seconds = (1 + len(other_seeds)) * max(refit.seconds(), 1e-5 * len(data.train))
+        for seed in track([None, *other_seeds], "Retraining", seconds):
+            try:
+                runs.append(_fitted_again(context, change, seed).predict(data.targets))
+            except ModelError:
+                runs.append(refit.fit(change.applied(data.train), seed).predict(data.targets))
+                kept_preprocessing = True
+        return {
+            "losses": np.stack([run.losses for run in runs]),
+            "predicted": np.stack([run.values for run in runs]),
+            "kept_preprocessing": kept_preprocessing,
+        }
+
+    entry = context.cache.remember(("refit", change, other_seeds), compute)
+    return Refitted(entry["losses"], entry["predicted"], bool(entry["kept_preprocessing"]))
+
+
+def unchanged(context: StudyContext) -> Refitted:
+    """The refit that a change is compared with."""
+    return refitted(context, Change.none(context.model_inputs.train))
+
+
+def reproduction_warnings(context: StudyContext) -> list[str]:
+    """A warning if fitting again on the unchanged rows does not give the user's model."""
+    problem, no_change = context.problem(context.selection_targets), Change.none(context.model_inputs.train)
+    try:
+        return retraining.reproduction(problem, lambda: _fitted_again(context, no_change, seed=None))
+    except ModelError:  # Then the refits keep the old preprocessing.
+        return retraining.reproduction(problem)
+
+
+def _fitted_again(context: StudyContext, change: Change, seed: int | None) -> Predictor:
+    changed = replace(context.model_inputs, train=change.applied(context.model_inputs.train))
+    cache = context.cache.within("fitted again", change, seed)
+    return context.user_model.fitted_again(context.model, changed, context.seed, seed, cache)

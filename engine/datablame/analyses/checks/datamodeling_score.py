@@ -1,0 +1,146 @@
+"""Scores against real retraining.
+
+The correlation is the linear datamodeling score of Park and others (2023): for each target, Spearman's between the
+removed rows' summed scores and the retrained loss, over random halves; then the mean. Its interval is a bootstrap over
+the halves. Chance is what the same scores get once they are shuffled among the rows.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from datablame.analyses.checks import removal_curves
+from datablame.analyses.checks.removal_curves import RemovalCurves
+from datablame.estimators import downsampling, retraining
+from datablame.estimators.declaration import Problem
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array, blocks
+
+HOLDS_FROM = 0.4
+TOO_FEW_ROWS, TOO_FEW_MODELS = UNDECIDED = ("too few rows to tell", "too few models to tell")
+_BEYOND_CHANCE = 3.5
+"""In standard deviations of the shuffled scores' correlation."""
+_BEYOND_CHANCE_WITH_REMOVAL = 1.6
+"""Few halves cannot show a modest correlation, but removing the top rows can settle it."""
+_SHUFFLES = 100
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verification:
+    correlation: float
+    low: float
+    high: float
+    verdict: str
+    """One of: holds, weak, no better than random, too few rows to tell, too few models to tell."""
+    models: int
+    removal: pd.DataFrame | None = None
+    """By rows removed, the real change in loss: `helpful`, `harmful`, and the mean, low and high of `random` ones."""
+    seed_noise: float = 0.0
+    """How far another seed alone moves that loss."""
+    warnings: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        if self.verdict in UNDECIDED:
+            return (
+                f"There are {self.verdict}: the rank correlation with {self.models:,} real retrainings is "
+                f"{self.correlation:.2f}, and shuffled scores can come close to that here."
+            )
+        opening = "The ranking holds" if self.verdict == "holds" else f"The ranking is {self.verdict}"
+        return (
+            f"{opening}: its rank correlation with {self.models:,} real retrainings is {self.correlation:.2f} (95% "
+            f"interval {self.low:.2f} to {self.high:.2f})."
+        )
+
+
+def stream_for(methods: Collection[str]) -> int:
+    """Which series of halves to use. Downsampling must not be judged by the very models that it was computed from."""
+    return int(downsampling.ESTIMATOR.name in methods)
+
+
+def of_targets(
+    problem: Problem, values: Array, *, models: int | None = None, stream: int, with_removal: bool = True
+) -> Verification:
+    """`values` are (targets, rows), or (1, rows) for a joint problem."""
+    refits = retraining.subsets(problem, 0.5, models or _usual_models(problem), stream=stream, whole_groups=True)
+    values, real = np.nan_to_num(values), rankdata(refits.on_targets(problem), axis=1)
+    predicted, random = _ranked_sums(values, refits.kept), np.random.default_rng(problem.seed)
+
+    def shuffled_correlation() -> float:
+        if values.shape[1] > 5000:  # Among so many rows, shuffling the halves comes to the same, for far less.
+            return float(_correlations(predicted[:, random.permutation(real.shape[1])], real)[0])
+        some = np.unique(np.linspace(0, len(values) - 1, 30).astype(np.intp))
+        shuffled = values[some][:, random.permutation(values.shape[1])]
+        return float(_correlations(_ranked_sums(shuffled, refits.kept), real[some])[0])
+
+    chance = float(np.std([shuffled_correlation() for _ in range(_SHUFFLES)]))
+    mean = values[0] if problem.joint else problem.shares @ values
+    curves = removal_curves.measure(problem, mean, self_influence=False) if with_removal else None
+    # The number of models alone gives chance a variance of 1 / models.
+    too_few = TOO_FEW_ROWS if chance**2 > 1.5 / len(refits.kept) else TOO_FEW_MODELS
+    return _verdict(predicted, real, refits, chance=chance, curves=curves, undecided=too_few)
+
+
+def of_self_influence(problem: Problem, values: Array, *, models: int | None = None, stream: int) -> Verification:
+    """Over the rows, against how much worse each is predicted by the halves that lack it."""
+    refits = retraining.subsets(problem, 0.5, models or _usual_models(problem), stream=stream)
+    values, own_losses = np.nan_to_num(values), refits.losses[:, : len(values)].T.astype(float)
+    memorization = np.nan_to_num(downsampling.contrast(own_losses, refits, own=True).values)
+    some = slice(None, None, len(values) // 20_000 + 1)
+    predicted, real = rankdata(values[some])[None], rankdata(memorization[some])[None]
+    curves = removal_curves.measure(problem, values, self_influence=True)
+    return _verdict(predicted, real, refits, chance=real.size**-0.5, curves=curves, undecided=TOO_FEW_ROWS)
+
+
+def _usual_models(problem: Problem) -> int:
+    return 200 if problem.model.get(REFIT).together > 100 and len(problem.train) <= 5000 else 50
+
+
+def _ranked_sums(values: Array, kept: Array) -> Array:
+    """For each target, the ranks over the halves of the removed rows' summed scores: (targets, halves)."""
+    sums = sum(values[:, rows] @ ~kept[:, rows].T for rows in blocks(values.shape[1], len(kept)))
+    return np.asarray(rankdata(sums, axis=1))
+
+
+def _verdict(
+    predicted: Array,
+    real: Array,
+    refits: retraining.Refits,
+    *,
+    chance: float,
+    curves: RemovalCurves | None,
+    undecided: str,
+) -> Verification:
+    """`chance` is the standard deviation of the correlation of shuffled scores."""
+    count, correlation = real.shape[1], float(_correlations(predicted, real)[0])
+    resampled = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    low, high = np.quantile(_correlations(predicted, real, resampled), [0.025, 0.975]).tolist()
+    bar = _BEYOND_CHANCE_WITH_REMOVAL if curves is not None and curves.plainly_beats_random else _BEYOND_CHANCE
+    if correlation > bar * chance + 1e-9:
+        verdict = "holds" if correlation >= HOLDS_FROM and low > 0 else "weak"
+    else:
+        verdict = undecided if correlation >= HOLDS_FROM else "no better than random"
+    return Verification(
+        correlation=correlation,
+        low=low,
+        high=high,
+        verdict=verdict,
+        models=len(refits.kept),
+        removal=None if curves is None else curves.table,
+        seed_noise=0.0 if curves is None else curves.seed_noise,
+        warnings=refits.warnings,
+    )
+
+
+def _correlations(first: Array, second: Array, counts: Array | None = None) -> Array:
+    """The rows' mean Pearson correlation under each weighting of the columns. A constant row counts as 0."""
+    if counts is None:
+        counts = np.ones((1, first.shape[1]))
+    shares = counts.T / first.shape[1]
+    first_mean, second_mean = first @ shares, second @ shares
+    covariance = (first * second) @ shares - first_mean * second_mean
+    variances = np.maximum(first**2 @ shares - first_mean**2, 0) * np.maximum(second**2 @ shares - second_mean**2, 0)
+    return np.asarray((covariance / np.sqrt(np.where(variances > 1e-6, variances, np.inf))).mean(axis=0))

@@ -1,0 +1,58 @@
+"""Can these scores be believed?"""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.checks import datamodeling_score
+from datablame.analyses.checks.datamodeling_score import Verification
+from datablame.context.row_ids import Ids, target_positions
+from datablame.context.study_context import StudyContext
+from datablame.errors import OptionError
+from datablame.estimators.declaration import Problem
+from datablame.numerics.arrays import Array
+from datablame.results import MAX_VALUES, Influence, SelfInfluence, Unit
+
+
+def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
+    """`scores` is a result of this study, or an array of scores for `targets`."""
+    data = context.model_inputs
+    if models is not None and (not isinstance(models, Integral) or models < 10):
+        raise OptionError(f"models must be a whole number from 10 up; got {models!r}.")
+    is_result = isinstance(scores, Influence | SelfInfluence)
+    if is_result and (targets is not None or not scores.train_ids.equals(data.train.ids)):
+        raise OptionError("A result is checked on its own rows and targets; use its study, and leave targets out.")
+    stream = datamodeling_score.stream_for([scores.method] if is_result else [])
+    if isinstance(scores, SelfInfluence):
+        problem = context.problem(np.arange(len(data.targets)))
+        values = -scores.values if scores.unit == Unit.ROW_VALUE else scores.values
+        verification = datamodeling_score.of_self_influence(problem, values, models=models, stream=stream)
+    else:
+        problem, values = _as_matrix(context, scores, targets)
+        context.ranked_targets.record(problem.positions)
+        verification = datamodeling_score.of_targets(problem, values, models=models, stream=stream)
+    return replace(verification, warnings=context.warnings + verification.warnings)
+
+
+def _as_matrix(context: StudyContext, scores: Any, targets: Ids) -> tuple[Problem, Array]:
+    """The scores as (targets, training rows), or with one row for the targets' mean; and the problem to match."""
+    if isinstance(scores, Influence):
+        if scores.measure != "loss":
+            raise OptionError(
+                f"Retraining checks scores for the loss, and these are for the {scores.measure}; ask for those."
+            )
+        is_held = scores.joint or len(scores.target_ids) * len(scores.train_ids) <= MAX_VALUES
+        scores, targets = scores.values if is_held else scores.ranking(), scores.target_ids
+    positions, ids = target_positions(targets, context.model_inputs.targets), context.model_inputs.train.ids
+    try:
+        values = np.atleast_2d(np.asarray(scores.loc[ids] if isinstance(scores, pd.Series) else scores, float))
+    except (TypeError, ValueError, KeyError):
+        values = np.empty((0, 0))
+    if values.shape not in ((1, len(ids)), (len(positions), len(ids))):
+        raise OptionError(
+            f"Give a result of influence(), or scores of shape ({len(positions):,}, {len(ids):,}) or ({len(ids):,},)."
+        )
+    return context.problem(positions, len(values) == 1), values

@@ -1,0 +1,73 @@
+"""Influence over retrainings with other seeds: how much of a ranking is the luck of one run?"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.context.row_ids import Ids, target_positions
+from datablame.context.study_context import StudyContext
+from datablame.errors import OptionError, UnavailableError
+from datablame.estimators import registry, retraining
+from datablame.estimators.declaration import Estimator, Problem
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
+from datablame.progress import expect, in_stages
+
+_MOST_SEEDS = 1000
+_TOP = 10
+
+
+def expected_influence(
+    context: StudyContext, method: str | None = None, *, targets: Ids = None, seeds: int, options: Mapping[str, Any]
+) -> pd.DataFrame:
+    """By training row id: the mean `score`, its `spread`, and how often it is in the `top_ten` or `bottom_ten`."""
+    if not isinstance(seeds, Integral) or not 2 <= seeds <= _MOST_SEEDS:
+        raise OptionError(f"seeds must be a whole number from 2 to {_MOST_SEEDS:,}; got {seeds!r}.")
+    data = context.model_inputs
+    estimator = registry.choose(method, context.model, len(data.train), self_influence=False)
+    refit, parsed = context.model.get(REFIT), estimator.parse(options)
+    problem = context.problem(target_positions(targets, data.targets), joint=True)
+    context.ranked_targets.record(problem.positions)
+
+    runs = in_stages(
+        lambda seed: _scores_under_seed(problem, estimator, parsed, seed=seed),
+        range(context.seed + 1, context.seed + 1 + seeds),
+        "Retraining with other seeds",
+        refit.seconds() + estimator.seconds(problem, parsed),
+    )
+    values = np.stack(list(runs))
+    order = np.argsort(-np.nan_to_num(values), axis=1, kind="stable")
+    columns = {
+        "score": values.mean(axis=0),
+        "spread": values.std(axis=0, ddof=1),
+        "top_ten": np.bincount(order[:, :_TOP].ravel(), minlength=len(data.train)) / seeds,
+        "bottom_ten": np.bincount(order[:, -_TOP:].ravel(), minlength=len(data.train)) / seeds,
+    }
+    notes = []
+    if np.allclose(values, values[0], rtol=0, atol=1e-4 * np.nanmax(np.abs(values))):
+        notes.append("The seed changes neither this model nor this method, so every retraining gives the same scores.")
+    table = pd.DataFrame(columns, data.train.ids)
+    warnings = context.warnings + retraining.reproduction(problem)
+    table.attrs.update(method=estimator.name, seeds=seeds, notes=notes, warnings=warnings)
+    return table
+
+
+def _scores_under_seed(problem: Problem, estimator: Estimator[Any], options: Any, *, seed: int) -> Array:
+    cache = problem.cache.within("reseeded", seed)
+
+    def compute() -> dict[str, Any]:
+        assert estimator.pairwise is not None
+        expect("Retraining", problem.model.get(REFIT).seconds())
+        model = problem.model.reseeded(seed, cache)
+        if (reason := estimator.why_not(model)) is not None:
+            raise UnavailableError(
+                f"The method {estimator.name} is unavailable for a retrained model because {reason}."
+            )
+        scores = estimator.pairwise(replace(problem, model=model, seed=seed, cache=cache), options)
+        return {"values": scores.values[0]}
+
+    return cache.remember((estimator.name, options, problem.positions), compute)["values"]

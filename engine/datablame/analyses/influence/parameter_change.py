@@ -1,0 +1,57 @@
+"""How each row moves the parameters: θ − θ without the row, which is Cook's distance as a vector."""
+
+import pandas as pd
+
+from datablame.context.row_ids import Ids, positions_of
+from datablame.context.study_context import StudyContext
+from datablame.errors import UnavailableError
+from datablame.models.capabilities import LINEAR_HEAD
+from datablame.models.linear_head import LinearHead
+from datablame.numerics import removal
+from datablame.numerics.arrays import Array
+
+EXACT_SECONDS = 5.0
+"""Parameter changes are exact where the estimated cost is below this."""
+
+
+def parameter_change(context: StudyContext, rows: Ids, exact: bool | None) -> pd.DataFrame:
+    """By row id, with a column for each parameter. `exact=None` refits where that is affordable."""
+    positions = None if rows is None else positions_of(rows, context.model_inputs.train, "training rows")
+    head = head_with_parameters(context)
+    ids = head.train.ids if positions is None else head.train.ids[positions]
+    if exact is None:
+        has_closed_form = head.objective.is_quadratic and not head.is_wide
+        exact = has_closed_form or head.exact_seconds() * len(ids) / len(head.train) <= EXACT_SECONDS
+    warnings = context.warnings + head.caveats(exact) + head.lone_rows()
+    shifts = head.in_model_columns(_shifts(head, positions, exact=exact, warnings=warnings))
+    table = pd.DataFrame(0.0 - shifts.reshape(len(ids), len(head.parameter_names)), ids, head.parameter_names)
+    theta = head.in_model_columns(head.optimum.theta).ravel().tolist()
+    table.attrs.update(
+        warnings=warnings,
+        exact=bool(exact),
+        method="exact refits" if exact else "estimated by one Newton step",
+        theta=dict(zip(head.parameter_names, theta, strict=True)),
+    )
+    return table
+
+
+def head_with_parameters(context: StudyContext) -> LinearHead:
+    """The model if it is linear, or else its last layer."""
+    if not context.model.has_linear_head:
+        reason = context.model.why_not(LINEAR_HEAD)
+        raise UnavailableError(f"There are no parameters to follow, because {reason}; use self_influence() instead.")
+    return context.model.linear_head()
+
+
+def _shifts(head: LinearHead, positions: Array | None, *, exact: bool, warnings: list[str]) -> Array:
+    """θ without each row minus θ, (rows, d, C). It adds to `warnings`."""
+    if positions is None:
+        head.refuse_too_many_shifts()
+    if not exact:
+        return removal.parameter_shifts(head.optimum, head.steps.pull, slice(None) if positions is None else positions)
+    if positions is None:
+        return head.exact_shifts(warnings)
+    shifts, converged = removal.exact_shifts(head.optimum, head.steps, positions)
+    if not converged.all():
+        warnings.append("Not every refit converged, so these changes are rough.")
+    return shifts

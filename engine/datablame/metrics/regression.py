@@ -1,0 +1,51 @@
+"""Metrics of a predicted number."""
+
+import numpy as np
+from sklearn import metrics
+
+from datablame.data.predictions import Predictions
+from datablame.data.rows import Rows
+from datablame.numerics.arrays import Array
+
+
+class _OfNumbers:
+    def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
+        return targets.target_type.task == "regression"
+
+
+class RootMeanSquaredError(_OfNumbers):
+    name = "rmse"
+    title = "RMSE"
+    greater_is_better = False
+
+    def value(self, targets: Rows, predictions: Predictions) -> float:
+        return float(np.sqrt(targets.shares @ (predictions.values - targets.labels) ** 2))
+
+    def gradient(self, targets: Rows, predictions: Predictions) -> Array:
+        errors = predictions.values - targets.labels
+        return np.asarray(targets.shares * errors / (self.value(targets, predictions) or 1.0))
+
+
+class MeanAbsoluteError(_OfNumbers):
+    name = "mae"
+    title = "MAE"
+    greater_is_better = False
+
+    def value(self, targets: Rows, predictions: Predictions) -> float:
+        return float(targets.shares @ np.abs(predictions.values - targets.labels))
+
+    def gradient(self, targets: Rows, predictions: Predictions) -> Array:
+        return np.asarray(targets.shares * np.sign(predictions.values - targets.labels))
+
+
+class RSquared(_OfNumbers):
+    name = "r2"
+    title = "R²"
+    greater_is_better = True
+
+    def value(self, targets: Rows, predictions: Predictions) -> float:
+        return float(metrics.r2_score(targets.labels, predictions.values, sample_weight=targets.shares))
+
+    def gradient(self, targets: Rows, predictions: Predictions) -> Array:
+        variance = targets.shares @ (targets.labels - targets.shares @ targets.labels) ** 2
+        return np.asarray(-2 * targets.shares * (predictions.values - targets.labels) / (variance or 1.0))
