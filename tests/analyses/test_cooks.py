@@ -56,7 +56,7 @@ def test_a_change_too_dear_to_refit_is_labelled_as_estimated(monkeypatch):
     train, _ = made.problem(2, rows=200)
     study = Study(lm.LogisticRegression().fit(*train), train)
     exact = study.parameter_change()
-    monkeypatch.setattr("datablame.analyses.influence.cooks_distance.EXACT_SECONDS", 0)
+    monkeypatch.setattr("datablame.analyses.influence.parameter_change.EXACT_SECONDS", 0)
     estimated = study.parameter_change()
     assert (estimated.attrs["exact"], estimated.attrs["method"]) == (False, "estimated by one Newton step")
     assert 0 < np.abs(estimated - exact).max().max() < 0.1 * exact.abs().max().max()

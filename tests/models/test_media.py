@@ -8,6 +8,7 @@ import skops.io
 import torch
 import transformers
 from PIL import Image
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -90,7 +91,10 @@ def test_a_wide_tfidf_pipeline_stays_sparse_and_follows_real_refits(by_column, t
         ]
         assert scores.values[1, row] == pytest.approx(losses[0] - losses[1], rel=0.15)
     outcome = study.what_if(drop=rows[-1:])
-    assert (outcome["retrained"] - outcome["before"])[1] == pytest.approx(losses[0] - losses[1], rel=0.01)
+    texts, test_texts = (part[["text"] if by_column else "text"] for part in (train.drop(row), test))
+    refitted = clone(model).fit(texts, train["label"].drop(row))
+    loss = -refitted.predict_log_proba(test_texts)[1, list(model.classes_).index(test["label"][1])]
+    assert (outcome["retrained"] - outcome["before"])[1] == pytest.approx(loss - losses[1], rel=0.01)
     assert len(study.cooks_distance()) == study.influence("representer").values.shape[1] == 500
 
 
