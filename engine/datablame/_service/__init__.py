@@ -19,9 +19,9 @@ from datablame.estimators.registry import find as find_estimator
 from datablame.jobs.status import Status
 from datablame.models.files import NET_SUFFIXES
 from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
+from datablame.models.pipeline.parts import LABEL_TRANSFORMS
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
-from datablame.models.sklearn.native import SUFFIXES as BOOSTER_SUFFIXES
-from datablame.models.sklearn.parts import LABEL_TRANSFORMS
+from datablame.models.trees.booster_files import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.user_model import DEFAULT_MODELS, ModelSettings
 from datablame.results import Unit, beside, picture_address, picture_column
 from datablame.store.cache import clear as clear_cache

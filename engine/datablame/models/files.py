@@ -13,12 +13,12 @@ import joblib
 
 from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line, listing
 from datablame.models import skops_files
-from datablame.models.sklearn import native
+from datablame.models.trees import booster_files
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
 NET_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
-SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *native.SUFFIXES, *NET_SUFFIXES, ".onnx")
+SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *booster_files.SUFFIXES, *NET_SUFFIXES, ".onnx")
 # A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
 _PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
 
@@ -92,8 +92,8 @@ def _parse(content: bytes, name: str, trust: bool) -> Any:
                 f"know where it came from, {HOW_TO_TRUST}."
             )
         return model
-    if (kind := native.kind_of(content)) is not None:
-        return native.loads(content, kind)
+    if (kind := booster_files.kind_of(content)) is not None:
+        return booster_files.loads(content, kind)
     if members or content[8:10] == b'{"' or name.lower().endswith(".onnx"):
         from datablame.models.torch import files as net_files
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from datablame.errors import ModelError, OptionError, first_line
 from datablame.models import files
-from datablame.models.sklearn import native
-from datablame.models.sklearn.boosters import library
+from datablame.models.pipeline.boosters import library
+from datablame.models.trees import booster_files
 from datablame.models.user_model import ModelSettings, UserModel
 from datablame.numerics.arrays import Array
 
@@ -37,9 +37,9 @@ class Companions:
 
 def from_arguments(model: Any, companions: Companions, settings: ModelSettings, trust: bool) -> UserModel:
     loaded, before = _opened(model, trust), _opened(companions.preprocessor, trust)
-    fitted, checkpoints = native.as_estimator(loaded.model, companions.hyperparameters), []
+    fitted, checkpoints = booster_files.as_estimator(loaded.model, companions.hyperparameters), []
     is_native_file = fitted is not loaded.model and isinstance(model, str | os.PathLike)
-    lost = [native.LOST[library(fitted)]] if is_native_file and companions.hyperparameters is None else []
+    lost = [booster_files.LOST[library(fitted)]] if is_native_file and companions.hyperparameters is None else []
     if files.is_net(fitted) or isinstance(fitted, Mapping):
         from datablame.models.torch import files as net_files
         from datablame.models.torch import weights

@@ -17,16 +17,18 @@ from datablame.errors import ModelError, OptionError, choices
 from datablame.models import files
 from datablame.models.capabilities import REFIT, Model, Predictor
 from datablame.models.image_input import ImageInput, PictureStep
+from datablame.models.pipeline import input_forms, inputs
+from datablame.models.pipeline.parts import Parts, quietly, take_apart
+from datablame.models.pipeline.prediction import Fitted, judge_for
 from datablame.models.recipe import Recipe
-from datablame.models.sklearn import adapter, defaults, forms, inputs
-from datablame.models.sklearn.parts import Parts, quietly, take_apart
-from datablame.models.sklearn.prediction import Fitted, judge_for
-from datablame.models.sklearn.refitting import fit_from_scratch, fitted_afresh
+from datablame.models.sklearn import default_models
+from datablame.models.sklearn import family as adapter
+from datablame.models.sklearn.refit import fit_from_scratch, fitted_afresh
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
-DEFAULT_MODELS = (*defaults.HEADS, "mlp")
+DEFAULT_MODELS = (*default_models.HEADS, "mlp")
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class UserModel:
     def _bound(self, data: Dataset) -> Parts:
         """The parts of a model that is no network, ready to take the study's rows."""
         whole = take_apart(self.model, self.preprocessor, self.settings.label_transform, unwrap=False)
-        return forms.bound_to(self._parts_for(data), whole, data.train)
+        return input_forms.bound_to(self._parts_for(data), whole, data.train)
 
     @property
     def is_net(self) -> bool:
@@ -127,7 +129,7 @@ class UserModel:
             from datablame.models.torch import default
 
             with quietly():
-                encoder = defaults.encoder(data.train.features).fit(data.train.features)
+                encoder = default_models.encoder(data.train.features).fit(data.train.features)
             recipe = self.settings.recipe or default.recipe(data)
             net = default.train(encoder, data, recipe, seed, cache.within("default network"), self.device)
             return replace(self, trained=net, encoder=encoder, settings=replace(self.settings, recipe=recipe))
@@ -135,7 +137,7 @@ class UserModel:
         stored = cache.get(("default model", name))
         if stored is not None:
             return replace(self, trained=files.loads(stored["skops"].tobytes(), "The cached model", False).model)
-        trained = defaults.train(name, data, seed)
+        trained = default_models.train(name, data, seed)
         suffix, content = files.dumps(trained)
         if suffix == ".skops":
             cache.put(("default model", name), {"skops": np.frombuffer(content, np.uint8)})
@@ -156,7 +158,7 @@ class UserModel:
             untrained = replace(self, trained=None, encoder=None)
             return untrained.with_default(data, seed, cache).adapt(data, seed, cache).predictor
         present = np.unique(data.train.labels) if data.task == "classification" else None
-        trained = defaults.train(self.settings.default_model, data, seed)
+        trained = default_models.train(self.settings.default_model, data, seed)
         return Fitted(take_apart(trained), judge_for(take_apart(self.trained)), present)
 
     def fingerprint(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
-from datablame.models.sklearn import boosters
+from datablame.models.pipeline import boosters
 
 _SEED = re.compile(r"random_state|(\w+_)?seed")
 

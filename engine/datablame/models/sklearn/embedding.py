@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.ensemble._forest import BaseForest
 
 from datablame.data.rows import Rows
-from datablame.models.sklearn import defaults
-from datablame.models.sklearn.parts import Parts, quietly
+from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.sklearn import default_models
 from datablame.numerics.arrays import Matrix, as_matrix
 
 _TREES = ("sklearn.tree", "sklearn.ensemble", "xgboost", "lightgbm", "catboost")
@@ -28,7 +28,7 @@ class ScikitEmbedding:
             type(parts.head).__module__.startswith(_TREES) or not _is_finite(features)
         ):
             with quietly():
-                self._encoder = defaults.encoder(encodable(features)).fit(encodable(features))
+                self._encoder = default_models.encoder(encodable(features)).fit(encodable(features))
 
     def embed(self, rows: Rows) -> Matrix:
         features = self._parts.transform(rows.features)

@@ -20,13 +20,14 @@ from datablame.data import splits
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import DataError, Error
+from datablame.models.linear import head as linear
+from datablame.models.linear import objectives
 from datablame.models.linear_head import LinearHead
-from datablame.models.sklearn import linear, objectives
+from datablame.models.pipeline.boosters import library
+from datablame.models.pipeline.parts import LABEL_TRANSFORMS, quietly
+from datablame.models.pipeline.prediction import Fitted
 from datablame.models.sklearn.blueprint import frozen_models
-from datablame.models.sklearn.boosters import library
-from datablame.models.sklearn.parts import LABEL_TRANSFORMS, quietly
-from datablame.models.sklearn.prediction import Fitted
-from datablame.models.sklearn.refitting import ScikitRefit
+from datablame.models.sklearn.refit import ScikitRefit
 from datablame.numerics.arrays import Array, dense
 from datablame.numerics.objective import Objective
 from datablame.progress import expect

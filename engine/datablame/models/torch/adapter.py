@@ -13,9 +13,9 @@ from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
 from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, REFIT, TRAINING, Model, Size
+from datablame.models.linear.head import fitted_labels
+from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
-from datablame.models.sklearn.linear import fitted_labels
-from datablame.models.sklearn.parts import Parts
 from datablame.models.torch import binding, checking, weights
 from datablame.models.torch.last_layer import LastLayer
 from datablame.models.torch.network import LOCK, Batch, Network

@@ -12,8 +12,8 @@ from torch import nn
 
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, first_line, listing
-from datablame.models.sklearn.inputs import rejected
-from datablame.models.sklearn.parts import LabelTransform, Parts
+from datablame.models.pipeline.inputs import rejected
+from datablame.models.pipeline.parts import LabelTransform, Parts
 from datablame.models.torch import checking, layout, padding, preparing, tracing, weights
 from datablame.models.torch.network import LOCK, Batch, Network
 from datablame.models.torch.run import state_of

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from datablame.data.rows import Dataset
+from datablame.models.pipeline.parts import LabelTransform, Parts
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.sklearn.parts import LabelTransform, Parts
 from datablame.models.torch import adapter, run, weights
 from datablame.models.torch.training import Training
 from datablame.store.cache import Cache

@@ -6,11 +6,11 @@ import torch
 from torch import nn
 
 from datablame.data.rows import Dataset, Rows
+from datablame.models.linear.head import fitted_labels
+from datablame.models.linear.objectives import has_intercept
 from datablame.models.linear_head import LinearHead
+from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
-from datablame.models.sklearn.linear import fitted_labels
-from datablame.models.sklearn.objectives import has_intercept
-from datablame.models.sklearn.parts import Parts
 from datablame.models.torch import binding, weights
 from datablame.models.torch.network import Batch, Network
 from datablame.numerics.arrays import Matrix

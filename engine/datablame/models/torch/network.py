@@ -18,7 +18,7 @@ from torch.func import functional_call
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
-from datablame.models.sklearn.parts import LabelTransform, quietly
+from datablame.models.pipeline.parts import LabelTransform, quietly
 from datablame.models.torch.layout import Layout, State
 from datablame.models.torch.preparing import Prepared
 from datablame.models.torch.tracing import Trace, without_cudnn

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.func import grad, vmap
 
-from datablame.models.sklearn.parts import quietly
+from datablame.models.pipeline.parts import quietly
 from datablame.models.torch.inverses import Inverse
 from datablame.models.torch.network import LOCK, Batch, Network
 from datablame.models.torch.run import fresh_state

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from datablame.models.sklearn.parts import quietly
+from datablame.models.pipeline.parts import quietly
 from datablame.models.torch import layout as layouts
 from datablame.models.torch.layout import Layout, State
 from datablame.numerics.products import FasterLinear

@@ -18,9 +18,9 @@ from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import DataError, ModelError
-from datablame.models.sklearn import boosters, inputs
-from datablame.models.sklearn.parts import Parts, quietly
-from datablame.models.sklearn.prediction import judge_for
+from datablame.models.pipeline import boosters, inputs
+from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.pipeline.prediction import judge_for
 from datablame.numerics.arrays import dense
 
 Conversion = Callable[[pd.Series], pd.Series]

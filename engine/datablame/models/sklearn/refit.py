@@ -22,12 +22,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from datablame.data.rows import Rows, take
 from datablame.errors import ModelError, first_line
-from datablame.models.sklearn import boosters
+from datablame.models.linear.objectives import class_weight_keys, class_weights
+from datablame.models.pipeline import boosters
+from datablame.models.pipeline.inputs import inside
+from datablame.models.pipeline.parts import Parts, quietly, resamples
+from datablame.models.pipeline.prediction import Fitted, Judge
 from datablame.models.sklearn.blueprint import Blueprint, seeded
-from datablame.models.sklearn.inputs import inside
-from datablame.models.sklearn.objectives import class_weight_keys, class_weights
-from datablame.models.sklearn.parts import Parts, quietly, resamples
-from datablame.models.sklearn.prediction import Fitted, Judge
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
 from datablame.store.cache import Cache

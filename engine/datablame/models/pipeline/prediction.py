@@ -11,10 +11,10 @@ from sklearn.linear_model import RidgeClassifier
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, listing
-from datablame.models.sklearn import boosters
-from datablame.models.sklearn.inputs import rejected
-from datablame.models.sklearn.objectives import deviance
-from datablame.models.sklearn.parts import LabelTransform, Parts, quietly
+from datablame.models.linear.objectives import deviance
+from datablame.models.pipeline import boosters
+from datablame.models.pipeline.inputs import rejected
+from datablame.models.pipeline.parts import LabelTransform, Parts, quietly
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 

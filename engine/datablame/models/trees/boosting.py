@@ -14,10 +14,10 @@ from sklearn.utils.class_weight import compute_sample_weight
 from datablame.data.rows import Rows
 from datablame.models import leaves
 from datablame.models.leaves import Leaves, Trees
-from datablame.models.sklearn import boosters
-from datablame.models.sklearn.linear import fitted_labels
-from datablame.models.sklearn.parts import Parts, quietly
-from datablame.models.sklearn.prediction import Judge
+from datablame.models.linear.head import fitted_labels
+from datablame.models.pipeline import boosters
+from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.pipeline.prediction import Judge
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 from datablame.progress import expect

@@ -18,9 +18,9 @@ from datablame.data.media import is_vector
 from datablame.data.rows import Dataset, Rows, take
 from datablame.data.splits import validation_splits
 from datablame.errors import DataError, first_line
-from datablame.models.sklearn.parts import Parts, quietly
-from datablame.models.sklearn.prediction import judge_for
-from datablame.models.sklearn.refitting import rough_fit_seconds
+from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.pipeline.prediction import judge_for
+from datablame.models.sklearn.refit import rough_fit_seconds
 from datablame.numerics.arrays import Matrix
 from datablame.progress import expect
 

@@ -9,7 +9,7 @@ from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models.linear_head import LinearHead
-from datablame.models.sklearn.prediction import Judge
+from datablame.models.pipeline.prediction import Judge
 from datablame.numerics.arrays import Array, Matrix, blocks
 from datablame.numerics.batched_newton import minimise_many
 from datablame.numerics.losses import SMALLEST_PROBABILITY

@@ -17,8 +17,8 @@ from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import Error, ModelError, first_line
 from datablame.models import traversal
-from datablame.models.sklearn import boosters
-from datablame.models.sklearn.parts import Parts
+from datablame.models.pipeline import boosters
+from datablame.models.pipeline.parts import Parts
 
 
 def expectations(parts: Parts) -> Expectations:

@@ -9,10 +9,10 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from datablame.data.rows import Dataset
 from datablame.models.capabilities import GRADIENTS, LAST_LAYER, TRAINING, Size
+from datablame.models.linear import objectives
 from datablame.models.linear_head import LinearHead
+from datablame.models.pipeline.parts import Parts, resamples
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.sklearn import objectives
-from datablame.models.sklearn.parts import Parts, resamples
 from datablame.numerics import losses
 from datablame.numerics.arrays import FLOPS
 from datablame.numerics.objective import MAX_PARAMETERS

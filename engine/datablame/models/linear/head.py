@@ -4,12 +4,12 @@ import numpy as np
 
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import DataError
+from datablame.models.linear import objectives
 from datablame.models.linear_head import LinearHead
-from datablame.models.sklearn import objectives
-from datablame.models.sklearn.inputs import feature_names
-from datablame.models.sklearn.parts import Parts, quietly, resamples
-from datablame.models.sklearn.prediction import Judge
-from datablame.models.sklearn.refitting import ScikitRefit, label_users, why_no_refit
+from datablame.models.pipeline.inputs import feature_names
+from datablame.models.pipeline.parts import Parts, quietly, resamples
+from datablame.models.pipeline.prediction import Judge
+from datablame.models.sklearn.refit import ScikitRefit, label_users, why_no_refit
 from datablame.numerics import centring
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.objective import MAX_PARAMETERS, Objective

@@ -4,15 +4,18 @@ from functools import cache as once
 
 from datablame.data.rows import Dataset
 from datablame.models.capabilities import EMBEDDING, LEAVES, LINEAR_HEAD, REFIT, Gated, Model
+from datablame.models.linear import head as linear
+from datablame.models.linear.refit import LinearRefit
 from datablame.models.linear_head import LinearHead
+from datablame.models.pipeline.boosters import is_boosted
+from datablame.models.pipeline.parts import Parts
+from datablame.models.pipeline.prediction import Fitted, judge_for
 from datablame.models.recipe import Recipe
-from datablame.models.sklearn import as_network, boosted, fit_check, linear
-from datablame.models.sklearn.boosters import is_boosted
+from datablame.models.sklearn import fit_check
 from datablame.models.sklearn.embedding import ScikitEmbedding
-from datablame.models.sklearn.linear_refit import LinearRefit
-from datablame.models.sklearn.parts import Parts
-from datablame.models.sklearn.prediction import Fitted, judge_for
-from datablame.models.sklearn.refitting import ScikitRefit, label_users, why_no_refit
+from datablame.models.sklearn.refit import ScikitRefit, label_users, why_no_refit
+from datablame.models.torch import family as as_network
+from datablame.models.trees import boosting
 from datablame.store.cache import Cache
 
 
@@ -32,7 +35,7 @@ def adapt(
         assert not isinstance(spec, str)
         return linear.build(parts, spec, judge, refit(), data, cache)
 
-    leaves = Gated(lambda: boosted.replay(parts, judge, train, cache))
+    leaves = Gated(lambda: boosting.replay(parts, judge, train, cache))
     solvable = not isinstance(spec, str) and not label_users(parts.steps)
 
     def check() -> list[str]:

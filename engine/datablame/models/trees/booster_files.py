@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
 from datablame.errors import ModelError, OptionError, choices
-from datablame.models.sklearn import boosters
-from datablame.models.sklearn.boosters import library
+from datablame.models.pipeline import boosters
+from datablame.models.pipeline.boosters import library
 from datablame.models.skops_files import LIGHTGBM_OUTSIDE
 
 SUFFIXES = (".json", ".ubj", ".txt", ".model")

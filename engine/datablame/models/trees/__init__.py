@@ -1,0 +1,1 @@
+"""Tree models: their leaves, and the files of XGBoost and LightGBM."""
