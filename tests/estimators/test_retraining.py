@@ -53,7 +53,10 @@ def test_stacked_networks_equal_networks_trained_alone():
 @pytest.mark.parametrize(("rows", "size"), [(10, 7), (23, 16), (7, 6), (9, 1)])
 def test_subsets_have_one_size_and_use_rows_equally(rows, size):
     masks = np.concatenate(
-        [designs.balanced(rows, size, 10, number, np.random.default_rng(number)) for number in range(5)]
+        [
+            designs.balanced(rows, size, subsets=10, number=number, random=np.random.default_rng(number))
+            for number in range(5)
+        ]
     )
     assert set(masks.sum(axis=1)) == {size}
     assert np.ptp(masks.sum(axis=0)) <= 1

@@ -24,11 +24,9 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     slopes = leaves.slopes(problem.targets)
     if problem.joint:
         return Scores((leaves.pushes @ (slopes.T @ problem.shares))[None])
-    parts = track(
-        blocks(slopes.shape[0], max(leaves.pushes.shape)),
-        "Scoring the rows",
-        1e-9 * leaves.pushes.nnz * slopes.shape[0],
-    )
+    target_count = slopes.shape[0]
+    seconds = 1e-9 * leaves.pushes.nnz * target_count
+    parts = track(blocks(target_count, max(leaves.pushes.shape)), "Scoring the rows", seconds)
     return Scores(problem.by_targets((part, (leaves.pushes @ slopes[part].T.toarray()).T) for part in parts))
 
 

@@ -28,25 +28,28 @@ class Options:
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
-    count, seed, units = len(problem.train), problem.seed, retraining.sampling_units(problem)
+    seed = problem.seed
+    units = retraining.sampling_units(problem)
     unit_count = int(units.max()) + 1
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, number])
         draws = random.integers(unit_count, size=(BLOCK, unit_count))
         bags = np.stack([np.bincount(drawn, minlength=unit_count)[units] for drawn in draws])
-        return {"kept": bags > 0, "losses": losses_of(bags, random.integers(2**31, size=BLOCK).tolist())}
+        return {"kept": bags > 0, "losses": losses_of(bags, retraining.draw_seeds(random))}
 
-    bank = retraining.bank(problem, "bags", work, "Retraining on bootstrap samples", mistakes=True)
-    refits = retraining.gathered(problem, bank.blocks(-(-options.models // BLOCK), options.seconds), options.models)
-    errors, variance = designs.among(refits.losses[:, :count].T, ~refits.kept, own=True)
-    unseen = int(np.isnan(errors).sum())
-    gaps = [f"{unseen:,} rows were in every sample, so they have no value; ask for more models."] if unseen else []
-    values = (problem.data.task == "classification") - errors
+    bank = retraining.bank(problem, "bags", work, stage="Retraining on bootstrap samples", mistakes=True)
+    blocks = bank.blocks(retraining.block_count(options.models), options.seconds)
+    refits = retraining.collect(problem, blocks, options.models)
+    errors, variance = designs.masked_mean(refits.losses[:, : len(problem.train)].T, ~refits.kept, diagonal=True)
+    warnings = list(refits.warnings)
+    unscored = int(np.isnan(errors).sum())
+    if unscored:
+        warnings.append(f"{unscored:,} rows were in every sample, so they have no value; ask for more models.")
     return Scores(
-        values,
-        refits.warnings + gaps,
-        np.sqrt(variance),
+        problem.data.target_type.perfect_score - errors,
+        warnings,
+        stderr=np.sqrt(variance),
         notes=[f"From {len(refits.kept):,} models. Low values are the suspicious ones."],
     )
 

@@ -59,20 +59,26 @@ class Problem:
     def joint_shares(self) -> Array | None:
         return self.shares if self.joint else None
 
+    @property
+    def _score_shape(self) -> tuple[int, int]:
+        return 1 if self.joint else len(self.positions), len(self.train)
+
     def reduced(self, by_target: Array) -> Array:
         """An array with targets on its first axis, averaged over them if the question is joint."""
         return np.tensordot(self.shares, by_target, 1)[None] if self.joint else by_target
 
     def by_rows(self, parts: Iterable[tuple[slice, Array]]) -> Array:
         """Assemble blocks of shape (some training rows, targets)."""
-        values, shares = np.empty((1 if self.joint else len(self.positions), len(self.train))), self.shares
+        values = np.empty(self._score_shape)
+        shares = self.shares
         for rows, block in parts:
             values[:, rows] = block @ shares if self.joint else block.T
         return values
 
     def by_targets(self, parts: Iterable[tuple[slice, Array]]) -> Array:
         """Assemble blocks of shape (some targets, training rows)."""
-        values, shares = np.zeros((1 if self.joint else len(self.positions), len(self.train))), self.shares
+        values = np.zeros(self._score_shape)
+        shares = self.shares
         for targets, block in parts:
             if self.joint:
                 values[0] += shares[targets] @ block
@@ -115,13 +121,16 @@ class Option:
             return None
         if self.allowed and value not in self.allowed:
             raise OptionError(f"There is no {self.name} {value!r}; {choices(value, self.allowed)}")
-        wanted, words = _KINDS[self.kind]
-        fits = isinstance(value, wanted)
+        accepted_type, description = _KINDS[self.kind]
+        is_valid = isinstance(value, accepted_type)
         if self.least is not None:
-            words += f" from {self.least:g} {'up' if self.most is None else f'to {self.most:g}'}"
-            fits = fits and not isinstance(value, bool) and self.least <= value <= (self.most or sys.float_info.max)
-        if not fits:
-            raise OptionError(f"{self.name} must be {words}; got {value!r}.")
+            description += f" from {self.least:g} "
+            description += "up" if self.most is None else f"to {self.most:g}"
+            is_valid = (
+                is_valid and not isinstance(value, bool) and self.least <= value <= (self.most or sys.float_info.max)
+            )
+        if not is_valid:
+            raise OptionError(f"{self.name} must be {description}; got {value!r}.")
         return self.kind(value)
 
 
@@ -161,9 +170,10 @@ class Estimator(Generic[Options]):
         fields = dataclasses.fields(self.options)  # type: ignore[arg-type]
         return [Option(item.name, default=item.default, **item.metadata) for item in fields]
 
-    def parse(self, given: Mapping[str, object]) -> Options:
+    def parse(self, values: Mapping[str, object]) -> Options:
         declared = {item.name: item for item in self.declared_options()}
-        for name in given.keys() - declared.keys():
+        unknown = [name for name in values if name not in declared]
+        if unknown:
             remedy = f"it takes {listing(declared, 12)}" if declared else "it takes none"
-            raise OptionError(f"The method {self.name} has no option {name!r}; {remedy}.")
-        return self.options(**{name: declared[name].checked(value) for name, value in given.items()})
+            raise OptionError(f"The method {self.name} has no option {unknown[0]!r}; {remedy}.")
+        return self.options(**{name: declared[name].checked(value) for name, value in values.items()})

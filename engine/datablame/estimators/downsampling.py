@@ -32,33 +32,35 @@ class Options:
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
-    return contrast(refits.on_targets(problem), refits, own=False)
+    refits = retraining.subsets(problem, options.fraction, _model_count(problem, options), budget=options.seconds)
+    return contrast(refits.on_targets(problem), refits, diagonal=False)
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
-    refits = retraining.subsets(problem, options.fraction, _models(problem, options), options.seconds)
-    return contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, own=True)
+    refits = retraining.subsets(problem, options.fraction, _model_count(problem, options), budget=options.seconds)
+    return contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, diagonal=True)
 
 
-def contrast(losses: Array, refits: retraining.Refits, own: bool) -> Scores:
+def contrast(losses: Array, refits: retraining.Refits, diagonal: bool) -> Scores:
+    """The mean of `losses` (targets, fits) without each row, minus that with it. With `diagonal`, target i is row i."""
     losses = losses - losses.mean(axis=1, keepdims=True)
-    (without, variance), (with_it, more) = (designs.among(losses, masks, own) for masks in (~refits.kept, refits.kept))
-    unseen = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
-    gaps = (
-        [f"{unseen:,} rows were in every subset or in none, so they have no score; ask for more models."]
-        if unseen
-        else []
-    )
+    mean_without, variance_without = designs.masked_mean(losses, ~refits.kept, diagonal)
+    mean_with, variance_with = designs.masked_mean(losses, refits.kept, diagonal)
+    warnings = list(refits.warnings)
+    unscored = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
+    if unscored:
+        warnings.append(
+            f"{unscored:,} rows were in every subset or in none, so they have no score; ask for more models."
+        )
     return Scores(
-        without - with_it,
-        refits.warnings + gaps,
-        np.sqrt(variance + more),
+        mean_without - mean_with,
+        warnings,
+        stderr=np.sqrt(variance_without + variance_with),
         notes=[f"From {len(refits.kept):,} models."],
     )
 
 
-def _models(problem: Problem, options: Options) -> int:
+def _model_count(problem: Problem, options: Options) -> int:
     is_cheap = problem.model.get(REFIT).together > 100 and len(problem.train) <= 2000
     return options.models or (2000 if is_cheap else 200)
 
@@ -78,7 +80,7 @@ ESTIMATOR = Estimator(
     needs=(REFIT,),
     options=Options,
     seconds=lambda problem, options: retraining.seconds(
-        problem, _models(problem, options) * options.fraction, options.seconds
+        problem, _model_count(problem, options) * options.fraction, options.seconds
     ),
     pairwise=pairwise,
     self_influence=self_influence,

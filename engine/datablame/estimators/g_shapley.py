@@ -41,14 +41,13 @@ class Options:
 def _scores(problem: Problem, options: Options, own: bool) -> Scores:
     from datablame.models.torch import one_pass
 
-    network, of = problem.model.get(GRADIENTS), orderings.judged(problem, own)
-    count, seed, rows, labels, keeps, shares = (
+    network, of = problem.model.get(GRADIENTS), orderings.evaluation(problem, own)
+    count, seed, rows, labels, reduce = (
         len(problem.train),
         problem.seed,
         network.batch(of.rows),
         of.rows.labels,
-        of.keeps,
-        of.shares,
+        of.reduce,
     )
 
     steps, note = _steps(problem, options)
@@ -59,7 +58,7 @@ def _scores(problem: Problem, options: Options, own: bool) -> Scores:
         losses = one_pass.losses_along(steps, orders, random.integers(2**31, size=_TOGETHER).tolist(), rows, labels)
         gains = np.stack(
             [
-                orderings.kept(before - after, joined, keeps, shares)
+                reduce(before - after, joined)
                 for joined, (before, after) in zip(orders.T, pairwise(losses), strict=True)
             ],
             axis=1,
@@ -75,7 +74,7 @@ def _scores(problem: Problem, options: Options, own: bool) -> Scores:
         True,
     )
     blocks = bank.blocks(-(-options.permutations // _TOGETHER), options.seconds)
-    scores = orderings.averaged(problem, of, blocks, options.permutations, None, np.ones(count))
+    scores = orderings.average(problem, of, blocks, max_orderings=options.permutations)
     warnings = scores.warnings + _slow_pass_warnings(steps, seed)
     return replace(scores, warnings=warnings, notes=[*scores.notes, note])
 

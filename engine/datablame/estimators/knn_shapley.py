@@ -9,10 +9,11 @@ training mean's squared error, under the first, and a prediction of 0 under the 
 
 Unit: share of that utility. It describes the data more than the model, and it ignores row weights.
 
-Jia and others, "Efficient TaskName-Specific Data Valuation for Nearest Neighbor Algorithms", 2019; Wang and Jia,
+Jia and others, "Efficient Task-Specific Data Valuation for Nearest Neighbor Algorithms", 2019; Wang and Jia,
 arXiv 2304.04258.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -49,40 +50,49 @@ def self_influence(problem: Problem, options: Options) -> Scores:
 
 
 def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple[slice, Array]]:
+    """Blocks of shape (some targets, training rows)."""
     embedding = problem.model.get(EMBEDDING)
-    points, queries = embedding.embed(problem.train), embedding.embed(targets)
-    norms, query_norms = squared_norms(points), squared_norms(queries)
+    points = embedding.embed(problem.train)
+    queries = embedding.embed(targets)
+    norms = squared_norms(points)
+    query_norms = squared_norms(queries)
+    values_by_rank = _VALUES_BY_RANK[problem.data.target_type.task]
 
-    def valued(part: slice) -> Array:
+    def values_for(part: slice) -> Array:
         """One large product, and then a few targets at a time, which stay in the processor's cache."""
-        values, step = dense(queries[part] @ points.T), max(1, 50_000 // len(norms))
+        values = dense(queries[part] @ points.T)
+        step = max(1, 50_000 // len(norms))
         for start in range(0, len(values), step):
             few = slice(start, start + step)
             order = neighbour_values.nearest_first(values[few], norms, query_norms[part][few])
-            found = _sorted_values(problem, order, targets.labels[part][few], options)
-            for row, positions, sorted_values in zip(values[few], order, found, strict=True):
+            ranked = values_by_rank(problem.train, order, targets.labels[part][few], options=options)
+            for row, positions, sorted_values in zip(values[few], order, ranked, strict=True):
                 row[positions] = sorted_values
         return values
 
-    for block in track(
-        blocks(len(targets), len(norms) // 3, least=4), "Ranking neighbours", len(targets) * _each(points)
-    ):
-        step = -((block.start - block.stop) // joblib.cpu_count())
+    target_blocks = blocks(len(targets), len(norms) // 3, least=4)
+    for block in track(target_blocks, "Ranking neighbours", len(targets) * _seconds_per_target(points)):
+        step = math.ceil((block.stop - block.start) / joblib.cpu_count())
         parts = [slice(start, min(start + step, block.stop)) for start in range(block.start, block.stop, step)]
-        yield from zip(parts, on_all_cores(valued, parts), strict=True)
+        yield from zip(parts, on_all_cores(values_for, parts), strict=True)
 
 
-def _sorted_values(problem: Problem, order: Array, truth: Array, options: Options) -> Array:
-    train, k, original = problem.train, options.k, options.utility == "original"
+def _class_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:
+    matches = (train.labels[order] == truth[:, None]).astype(np.int8)
+    if options.utility == "original":
+        return neighbour_values.original_classes(matches, options.k)
+    return neighbour_values.soft_classes(matches, options.k, len(train.target_type.classes))
+
+
+def _number_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:
     labels = train.labels[order]
-    if problem.data.task == "regression":
-        if original:
-            return neighbour_values.original_numbers(labels, k, truth)
-        return neighbour_values.soft_numbers(labels - truth[:, None], k, (train.labels.mean() - truth) ** 2)
-    matches = (labels == truth[:, None]).astype(np.int8)
-    if original:
-        return neighbour_values.original_classes(matches, k)
-    return neighbour_values.soft_classes(matches, k, len(problem.data.classes))
+    if options.utility == "original":
+        return neighbour_values.original_numbers(labels, options.k, truth)
+    return neighbour_values.soft_numbers(labels - truth[:, None], options.k, (train.labels.mean() - truth) ** 2)
+
+
+_VALUES_BY_RANK = {"classification": _class_values, "regression": _number_values}
+"""For each task, the Shapley values (targets, training rows) with each target's nearest row first."""
 
 
 def _warnings(problem: Problem) -> list[str]:
@@ -91,7 +101,7 @@ def _warnings(problem: Problem) -> list[str]:
     return ["kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights."]
 
 
-def _each(points: Matrix) -> float:
+def _seconds_per_target(points: Matrix) -> float:
     return float(2 * points.size / FLOPS + 1.5e-8 * points.shape[0])
 
 

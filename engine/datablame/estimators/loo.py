@@ -28,9 +28,10 @@ from datablame.results import Unit
 def pairwise(problem: Problem, options: NoOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
-        bank = retraining.leave_one_out(problem)
-        return _beside_seed_noise(problem, problem.reduced(bank.changes[:, problem.positions].T), bank.warnings)
-    targets, warnings = problem.targets, head.caveats(exact=True) + head.lone_rows()
+        refits = retraining.leave_one_out(problem)
+        return _with_seed_noise(problem, problem.reduced(refits.changes[:, problem.positions].T), refits.warnings)
+    targets = problem.targets
+    warnings = head.caveats(exact=True) + head.lone_rows()
     features = head.design(targets)
     outputs = features @ head.optimum.theta
     before = head.measure.value(outputs, targets.labels)
@@ -48,45 +49,46 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
 def self_influence(problem: Problem, options: NoOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
-        bank = retraining.leave_one_out(problem)
-        return _beside_seed_noise(problem, bank.own_changes, bank.warnings)
-    warnings, labels = head.caveats(exact=True) + head.lone_rows(), problem.train.labels
+        refits = retraining.leave_one_out(problem)
+        return _with_seed_noise(problem, refits.self_influence, refits.warnings)
+    warnings = head.caveats(exact=True) + head.lone_rows()
+    labels = problem.train.labels
     moves = np.einsum("id,idc->ic", dense(head.objective.features), head.exact_shifts(warnings))
     after = _capped(head.measure.value(head.outputs + moves, labels), head, slice(None))
     return Scores(after - head.measure.value(head.outputs, labels), warnings)
 
 
-def _beside_seed_noise(problem: Problem, values: Array, warnings: list[str]) -> Scores:
+def _with_seed_noise(problem: Problem, values: Array, warnings: list[str]) -> Scores:
     """The standard error is how far the same loss moves when nothing but the seed changes."""
     if not problem.model.get(REFIT).is_noisy:
         return Scores(values, warnings)
     refits = retraining.reseeded(problem, np.ones(len(problem.train), bool))
-    noise = (
-        refits.losses[:, : len(values)].std(axis=0, ddof=1)
-        if values.ndim == 1
-        else refits.on_targets(problem).std(axis=1, ddof=1, keepdims=True)
-    )
+    if values.ndim == 1:
+        noise = refits.losses[:, : len(values)].std(axis=0, ddof=1)
+    else:
+        noise = refits.on_targets(problem).std(axis=1, ddof=1, keepdims=True)
     if not (noise > 1e-9).any():
         return Scores(values, warnings)
     note = (
         f"Another seed alone moves this loss by about {noise.mean():.2g}, and "
         f"{np.mean(np.abs(values) > 2 * noise):.0%} of the scores are beyond twice that."
     )
-    return Scores(values, warnings, noise + np.zeros_like(values), notes=[note])
+    return Scores(values, warnings, stderr=noise + np.zeros_like(values), notes=[note])
 
 
 def _exact_head(problem: Problem) -> LinearHead | None:
     """The linear head, if solving it is all that retraining would do."""
-    head = problem.model.get(LINEAR_HEAD) if problem.model.has(LINEAR_HEAD) else None
-    return head if head is not None and head.fixed_part is None and not head.is_wide else None
+    if not problem.model.has(LINEAR_HEAD):
+        return None
+    head = problem.model.get(LINEAR_HEAD)
+    return head if head.fixed_part is None and not head.is_wide else None
 
 
 def _capped(losses: Array, head: LinearHead, rows: slice) -> Array:
     """Without the last row of a class, that class's log loss is infinite. It gets the usual ceiling."""
-    if head.train.labels.dtype.kind == "i":
-        last = (np.bincount(head.train.labels) == 1)[head.train.labels[rows]]
-        if last.any() and (isinstance(head.measure, Softmax) or head.measure is LOGISTIC):
-            losses[last] = np.minimum(losses[last], -np.log(SMALLEST_PROBABILITY))
+    if isinstance(head.measure, Softmax) or head.measure is LOGISTIC:
+        is_last = (np.bincount(head.train.labels) == 1)[head.train.labels[rows]]
+        losses[is_last] = np.minimum(losses[is_last], -np.log(SMALLEST_PROBABILITY))
     return losses
 
 

@@ -18,7 +18,8 @@ from datablame.results import Unit
 
 
 def pairwise(problem: Problem, options: NoOptions) -> Scores:
-    head, targets = problem.model.linear_head(), problem.targets
+    head = problem.model.linear_head()
+    targets = problem.targets
     if head.is_wide:
         return Scores(
             head.first_order(head.steps.pull, targets, problem.joint_shares), head.caveats(), notes=head.lone_rows()

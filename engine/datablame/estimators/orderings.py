@@ -4,9 +4,10 @@ A banked block holds, for each of its orderings j, the rows that were reached (`
 each joined (`gains j`). Rows that were not reached gain nothing, and a gain that is NaN is left out.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,85 +24,126 @@ _CHECK_EVERY = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
-    """The rows whose losses are followed, and what the bank keeps of them."""
+class Evaluation:
+    """The rows whose losses are followed along an ordering, and what the bank keeps of them."""
 
     rows: Rows
-    keeps: str
-    """Of each row's gains: "all", their "mean", or the row's "own"."""
+    reduction: Literal["none", "mean", "diagonal"]
+    """A row's gains are kept for each of these rows, as their mean, or for the row itself."""
     key: object
+    """Tells banks apart. None where the bank holds every target."""
 
-    @property
+    @cached_property
     def shares(self) -> Array:
+        """Each row's share of the mean loss."""
         weights = self.rows.weights if self.rows.weights.any() else np.ones(len(self.rows))
         return np.asarray(weights / weights.sum())
 
+    @property
+    def reduce(self) -> Callable[[Array, Array], Array]:
+        """From the gains (added rows, evaluation rows) and the added rows' positions, to the columns to bank.
 
-def judged(problem: Problem, own: bool) -> Judged:
-    if own:
-        return Judged(problem.train, "own", "own")
+        The function does not hold the rows, so it is cheap to send to a worker.
+        """
+        return partial(_reduce, reduction=self.reduction, shares=self.shares)
+
+
+def evaluation(problem: Problem, self_influence: bool) -> Evaluation:
+    if self_influence:
+        return Evaluation(problem.train, "diagonal", key="self-influence")
     if len(problem.train) * len(problem.data.targets) <= _KEEP_ALL_TARGETS:
-        return Judged(problem.data.targets, "all", None)
-    return Judged(problem.targets, "mean" if problem.joint else "all", (problem.positions, problem.joint))
+        return Evaluation(problem.data.targets, "none", key=None)
+    return Evaluation(problem.targets, "mean" if problem.joint else "none", key=(problem.positions, problem.joint))
 
 
-def kept(gains: Array, joined: Array, keeps: str, shares: Array) -> Array:
-    """From the gains of the rows that `joined`, (rows, judged rows), the columns to bank."""
-    if keeps == "own":
-        return np.asarray(gains[np.arange(len(joined)), joined, None])
-    return np.asarray(gains @ shares[:, None]) if keeps == "mean" else gains
+def _reduce(gains: Array, added: Array, reduction: str, shares: Array) -> Array:
+    if reduction == "diagonal":
+        return np.asarray(gains[np.arange(len(added)), added, None])
+    if reduction == "mean":
+        return np.asarray(gains @ shares[:, None])
+    return gains
 
 
-def block(walks: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
-    return {
-        f"{name} {number}": part
-        for number, walk in enumerate(walks)
-        for name, part in zip(("order", "gains"), walk, strict=True)
-    }
+def block(orderings: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
+    """Pairs of an order and its gains, as the arrays of one banked block."""
+    arrays = {}
+    for number, (order, gains) in enumerate(orderings):
+        arrays[f"order {number}"] = order
+        arrays[f"gains {number}"] = gains
+    return arrays
 
 
-def _walks(blocks: Iterable[Entry]) -> Iterator[tuple[Array, Array]]:
+def _orderings_in(blocks: Iterable[Entry]) -> Iterator[tuple[Array, Array]]:
     for entry in blocks:
         for number in range(len(entry) // 2):
             yield entry[f"order {number}"], entry[f"gains {number}"]
 
 
-class _Tally:
-    def __init__(self, count: int) -> None:
-        self.count, self.sums = count, np.zeros((3, count, 0))
+class _RunningMean:
+    """Each row's mean gain over the orderings so far."""
+
+    def __init__(self, row_count: int) -> None:
+        self._row_count = row_count
+        self._orderings = 0
+        self._sums = np.zeros((3, row_count, 0))
 
     def add(self, order: Array, gains: Array) -> None:
-        self.sums = self.sums if self.sums.size else np.zeros((3, self.count, gains.shape[1]))
+        if self._orderings == 0:
+            self._sums = np.zeros((3, self._row_count, gains.shape[1]))
         failed = np.isnan(gains)
         gains = np.where(failed, 0, gains)
-        self.sums[:, order] += np.stack([gains, gains**2, failed])
+        self._sums[:, order] += np.stack([gains, gains**2, failed])
+        self._orderings += 1
 
-    def result(self, walks: int) -> tuple[Array, Array]:
-        mean, variance = mean_and_variance(self.sums[0], self.sums[1], walks - self.sums[2])
+    def mean_and_stderr(self) -> tuple[Array, Array]:
+        totals, squares, failures = self._sums
+        mean, variance = mean_and_variance(totals, squares, self._orderings - failures)
         return mean, np.sqrt(variance)
 
 
-def averaged(
-    problem: Problem, of: Judged, blocks: Iterable[Entry], most: int, precision: float | None, weights: Array
+def average(
+    problem: Problem,
+    evaluation: Evaluation,
+    blocks: Iterable[Entry],
+    *,
+    max_orderings: int,
+    precision: float | None = None,
+    weights: Array | None = None,
 ) -> Scores:
-    """`weights` go by position. With a `precision`, it stops once the typical error is that share of the spread."""
-    count = len(problem.train)
-    asked, overall, walks, reached, failed, precise = _Tally(count), _Tally(count), 0, 0, 0, False
-    for order, gains in _walks(blocks):
-        gains = gains * weights[: len(order), None]
-        asked.add(order, problem.reduced(gains.T[problem.positions]).T if of.key is None else gains)
-        overall.add(order, gains @ of.shares[:, None] if of.keeps == "all" else gains)
-        walks, reached, failed = walks + 1, reached + len(order), failed + int(np.isnan(gains).any(axis=1).sum())
-        if precision is not None and walks % _CHECK_EVERY == 0 and walks > _CHECK_EVERY:
-            mean, error = overall.result(walks)
-            precise = bool(np.sqrt(np.nanmean(error**2)) <= precision * np.nanstd(mean))
-        if precise or walks == most:
+    """The mean gains. `weights` go by position in the ordering.
+
+    With a `precision`, it stops once the typical standard error is that share of the scores' spread.
+    """
+    row_count = len(problem.train)
+    by_target = _RunningMean(row_count)
+    overall = _RunningMean(row_count)
+    weights = np.ones(row_count) if weights is None else weights
+    done = steps = failed_steps = 0
+    is_precise = False
+    for order, banked_gains in _orderings_in(blocks):
+        gains = banked_gains * weights[: len(order), None]
+        by_target.add(order, problem.reduced(gains.T[problem.positions]).T if evaluation.key is None else gains)
+        overall.add(order, gains @ evaluation.shares[:, None] if evaluation.reduction == "none" else gains)
+        done += 1
+        steps += len(order)
+        failed_steps += int(np.isnan(gains).any(axis=1).sum())
+        if precision is not None and done % _CHECK_EVERY == 0 and done > _CHECK_EVERY:
+            mean, stderr = overall.mean_and_stderr()
+            is_precise = bool(np.sqrt(np.nanmean(stderr**2)) <= precision * np.nanstd(mean))
+        if is_precise or done == max_orderings:
             break
-    values, errors = (part[:, 0] if of.keeps == "own" else part.T for part in asked.result(walks))
-    warnings = [f"Fits failed at {failed:,} of {reached:,} steps, which are left out."] if failed else []
-    if walks < most and not precise:
-        warnings.append(f"This rests on {walks:,} of up to {most:,} orderings.")
-    cut = f", truncated after {reached / walks:,.0f} of {count:,} rows on average" if reached < walks * count else ""
-    return Scores(
-        values, warnings, errors, notes=[f"From {walks:,} orderings{cut}{', which met the stopping rule' * precise}."]
-    )
+
+    warnings = []
+    if failed_steps:
+        warnings.append(f"Fits failed at {failed_steps:,} of {steps:,} steps, which are left out.")
+    if done < max_orderings and not is_precise:
+        warnings.append(f"This rests on {done:,} of up to {max_orderings:,} orderings.")
+    note = f"From {done:,} orderings"
+    if steps < done * row_count:
+        note += f", truncated after {steps / done:,.0f} of {row_count:,} rows on average"
+    if is_precise:
+        note += ", which met the stopping rule"
+    mean, stderr = by_target.mean_and_stderr()
+    if evaluation.reduction == "diagonal":
+        return Scores(mean[:, 0], warnings, stderr=stderr[:, 0], notes=[f"{note}."])
+    return Scores(mean.T, warnings, stderr=stderr.T, notes=[f"{note}."])

@@ -23,27 +23,35 @@ from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.closest_penalty import closest_penalty
 from datablame.results import Unit
 
+_TOTALS = {"classification": "the logit of its label", "regression": "the prediction, signed towards the label"}
+"""What a target's scores add up to, by task."""
+
 
 def pairwise(problem: Problem, options: NoOptions) -> Scores:
-    head, targets = _penalised(problem.model.linear_head()), problem.targets
-    features, residuals = head.design(targets), head.objective.residuals(head.optimum.theta)
-    towards = _towards(head, features, targets.labels)
-    scaled = features @ sparse.diags(_softness(head))
+    head = _penalised(problem.model.linear_head())
+    targets = problem.targets
+    features = head.design(targets)
+    residuals = head.objective.residuals(head.optimum.theta)
+    directions = _toward_label(head, features, targets.labels)
+    scaled = features @ sparse.diags(_inverse_penalty(head))
     if problem.joint:
-        mean = scaled.T @ (towards * problem.shares[:, None])
-        return _reported(-((head.objective.features @ mean) * residuals).sum(axis=1)[None], head)
+        mean = scaled.T @ (directions * problem.shares[:, None])
+        return _scores(-((head.objective.features @ mean) * residuals).sum(axis=1)[None], head)
     parts = (
-        (rows, -dense(head.objective.features[rows] @ scaled.T) * (residuals[rows] @ towards.T))
+        (rows, -dense(head.objective.features[rows] @ scaled.T) * (residuals[rows] @ directions.T))
         for rows in blocks(len(residuals), len(targets))
     )
-    return _reported(problem.by_rows(parts), head)
+    return _scores(problem.by_rows(parts), head)
 
 
 def self_influence(problem: Problem, options: NoOptions) -> Scores:
     head = _penalised(problem.model.linear_head())
-    features, residuals = head.objective.features, head.objective.residuals(head.optimum.theta)
-    sizes = np.concatenate([dense(features[rows]) ** 2 @ _softness(head) for rows in blocks(*features.shape)])
-    return _reported(-sizes * (residuals * _towards(head, features, problem.train.labels)).sum(axis=1), head)
+    features = head.objective.features
+    residuals = head.objective.residuals(head.optimum.theta)
+    squared_norms = np.concatenate(
+        [dense(features[rows]) ** 2 @ _inverse_penalty(head) for rows in blocks(*features.shape)]
+    )
+    return _scores(-squared_norms * (residuals * _toward_label(head, features, problem.train.labels)).sum(axis=1), head)
 
 
 def _penalised(head: LinearHead) -> LinearHead:
@@ -55,27 +63,24 @@ def _penalised(head: LinearHead) -> LinearHead:
     return replace(head, objective=penalised, cache=head.cache.within("with L2"), stands_in="a copy of the model")
 
 
-def _softness(head: LinearHead) -> Array:
+def _inverse_penalty(head: LinearHead) -> Array:
     """1 / λ for each feature. A free intercept is outside the sum."""
     return np.asarray(1 / np.where(head.objective.l2 > 0, head.objective.l2, np.inf))
 
 
-def _towards(head: LinearHead, features: Matrix, labels: Array) -> Array:
+def _toward_label(head: LinearHead, features: Matrix, labels: Array) -> Array:
     """For each target, the direction in the outputs that favours its label."""
-    outputs = head.optimum.theta.shape[1]
-    if labels.dtype.kind == "f":
-        return np.where(head.measure.gradient(features @ head.optimum.theta, labels) > 0, -1.0, 1.0)
-    return (2.0 * labels - 1)[:, None] if outputs == 1 else np.eye(outputs)[labels]
+    loss_gradient = head.measure.gradient(features @ head.optimum.theta, labels)
+    return head.train.target_type.toward_label(labels, loss_gradient)
 
 
-def _reported(values: Array, head: LinearHead) -> Scores:
-    what = (
-        "the prediction, signed towards the label" if head.train.labels.dtype.kind == "f" else "the logit of its label"
-    )
-    less = ", less the intercept" if head.objective.l2[-1] == 0 else ""
+def _scores(values: Array, head: LinearHead) -> Scores:
+    note = f"A target's scores add up to {_TOTALS[head.train.target_type.task]}"
+    if head.objective.l2[-1] == 0:
+        note += ", less the intercept"
     if head.centring is not None:
-        less += ", once the columns that lie far from zero are centred"
-    return Scores(values, head.caveats(exact=True), notes=[f"A target's scores add up to {what}{less}."])
+        note += ", once the columns that lie far from zero are centred"
+    return Scores(values, head.caveats(exact=True), notes=[f"{note}."])
 
 
 ESTIMATOR = Estimator(

@@ -1,6 +1,7 @@
 """Refits on subsets of the training rows, which every retraining method and every check by retraining shares."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,19 +21,32 @@ from datablame.store.cache import Entry
 
 BLOCK = 10
 """Fits in a banked block."""
-LEAST_GROUPS = 10
+MIN_GROUPS = 10
 """Fewer groups make too few different samples, so rows are then drawn one by one."""
+_MAX_LOSSES = 4 * MAX_VALUES
+_COMPARED_ROWS = 2000
 
 
 def sampling_units(problem: Problem) -> Array:
     """For each training row, the number of the unit that it is drawn with: its group, or else itself."""
     groups = splits.units(problem.train)
-    return groups if groups.max() + 1 >= LEAST_GROUPS else np.arange(len(groups))
+    return groups if groups.max() + 1 >= MIN_GROUPS else np.arange(len(groups))
 
 
 def seconds(problem: Problem, fits: float, budget: float | None = None) -> float:
+    """The rough time that this many fits take on the problem's workers."""
     refit = problem.model.get(REFIT)
-    return min(fits * refit.seconds() / (1 if refit.uses_all_cores else problem.pool.workers()), budget or np.inf)
+    workers = 1 if refit.uses_all_cores else problem.pool.workers()
+    return min(fits * refit.seconds() / workers, budget or math.inf)
+
+
+def block_count(fits: int) -> int:
+    return math.ceil(fits / BLOCK)
+
+
+def draw_seeds(random: np.random.Generator) -> list[int]:
+    """A seed for each fit of a block."""
+    return list(random.integers(2**31, size=BLOCK).tolist())
 
 
 def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None = None) -> list[str]:
@@ -40,13 +54,14 @@ def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None 
 
     `from_scratch` makes that refit, for a result that fits the preprocessing again too.
     """
-    refit, both = problem.model.get(REFIT), problem.data.both
+    refit = problem.model.get(REFIT)
+    all_rows = problem.data.both
 
     def compare() -> dict[str, Any]:
         expect("Refitting on all rows", refit.seconds())
-        rows = both.take(np.unique(np.linspace(0, len(both) - 1, 2000).astype(np.intp)))
-        again = refit.fit(problem.train) if from_scratch is None else from_scratch()
-        return {"gap": agreement.gap(again.predict(rows), problem.model.predictor.predict(rows))}
+        rows = all_rows.take(np.unique(np.linspace(0, len(all_rows) - 1, _COMPARED_ROWS).astype(np.intp)))
+        refitted = refit.fit(problem.train) if from_scratch is None else from_scratch()
+        return {"gap": agreement.gap(refitted.predict(rows), problem.model.predictor.predict(rows))}
 
     gap = problem.cache.remember(("reproduction", from_scratch is None), compare).get("gap")
     if gap is None:
@@ -55,51 +70,68 @@ def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None 
     return [f"Retraining does not reproduce the model exactly, so this describes {name}: {gap}."]
 
 
-def failures(failed: int, fits: int) -> list[str]:
-    return [f"{failed:,} of {fits:,} fits failed, and are left out."] if failed else []
-
-
 def bank(
     problem: Problem,
     key: object,
     work: Callable[[SubsetLosses, int], dict[str, Any]],
+    *,
     stage: str,
     share: float = 1.0,
     mistakes: bool = False,
 ) -> Bank:
-    """Blocks of `BLOCK` fits, judged on the training rows and then the test rows. `work` must not hold the problem."""
+    """Blocks of `BLOCK` fits, evaluated on the training rows and then the test rows.
+
+    `work` is sent to other processes, so it must not hold the problem. `share` is the share of the rows in a fit.
+    With `mistakes`, a class is scored as right or wrong instead of by its loss.
+    """
     refit = problem.model.get(REFIT)
 
     def prepare() -> Work:
         losses_of = refit.subset_losses(problem.data.both, mistakes)
         return lambda number: work(losses_of, number)
 
-    return Bank(problem, key, prepare, stage, BLOCK * share * refit.seconds(), refit.uses_all_cores)
+    return Bank(
+        problem=problem,
+        key=key,
+        prepare=prepare,
+        stage=stage,
+        seconds_each=BLOCK * share * refit.seconds(),
+        uses_all_cores=refit.uses_all_cores,
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Refits:
+    """Models that were fitted on subsets. Fits that failed are left out."""
+
     kept: Array
-    """(fits, training rows). Fits that failed are left out."""
+    """(fits, training rows): whether the row was in the subset."""
     losses: Array
     """(fits, training rows and then test rows)."""
     warnings: list[str]
 
     def on_targets(self, problem: Problem) -> Array:
-        """(targets or their mean, fits)."""
-        return problem.reduced(self.losses[:, -len(problem.data.targets) :][:, problem.positions].T.astype(float))
+        """The losses of the targets that are asked about: (targets or their mean, fits)."""
+        all_targets = self.losses[:, -len(problem.data.targets) :]
+        return problem.reduced(all_targets[:, problem.positions].T.astype(float))
 
 
-def gathered(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
-    if fits * len(problem.data.both) > 4 * MAX_VALUES:
+def collect(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
+    """The first `fits` models of blocks that hold `kept` and `losses`."""
+    if fits * len(problem.data.both) > _MAX_LOSSES:
         raise TooLargeError(f"{fits:,} models on {len(problem.data.both):,} rows are too many to keep; ask for fewer.")
-    warnings, found = reproduction(problem), list(blocks)
-    kept, losses = (np.concatenate([block[name] for block in found])[:fits] for name in ("kept", "losses"))
-    sound = np.isfinite(losses).all(axis=1)
-    if not sound.any():
-        raise ModelError(f"None of {len(sound):,} subsets could be fitted; use more rows, or another method.")
-    short = [f"This rests on {len(sound):,} of the {fits:,} models asked for."] if len(sound) < fits else []
-    return Refits(kept[sound], losses[sound], warnings + failures(int((~sound).sum()), len(sound)) + short)
+    warnings = reproduction(problem)
+    entries = list(blocks)
+    kept = _joined(entries, "kept")[:fits]
+    losses = _joined(entries, "losses")[:fits]
+    succeeded = np.isfinite(losses).all(axis=1)
+    if not succeeded.any():
+        raise ModelError(f"None of {len(losses):,} subsets could be fitted; use more rows, or another method.")
+    if not succeeded.all():
+        warnings.append(f"{(~succeeded).sum():,} of {len(losses):,} fits failed, and are left out.")
+    if len(losses) < fits:
+        warnings.append(f"This rests on {len(losses):,} of the {fits:,} models asked for.")
+    return Refits(kept[succeeded], losses[succeeded], warnings)
 
 
 def subsets(
@@ -111,18 +143,19 @@ def subsets(
     stream: int = 0,
     whole_groups: bool = False,
 ) -> Refits:
-    """Models on balanced random subsets of one size, each with a seed of its own."""
+    """Models on balanced random subsets of one size, each with a seed of its own. Each `stream` draws other subsets."""
     units = sampling_units(problem) if whole_groups else np.arange(len(problem.train))
-    count, seed = int(units.max()) + 1, problem.seed
-    size = min(max(round(share * count), 1), count - 1)
+    unit_count = int(units.max()) + 1
+    size = min(max(round(share * unit_count), 1), unit_count - 1)
+    seed = problem.seed
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, stream, number])
-        kept = designs.balanced(count, size, BLOCK, number, random)[:, units]
-        return {"kept": kept, "losses": losses_of(kept, random.integers(2**31, size=BLOCK).tolist()).astype(np.float32)}
+        kept = designs.balanced(unit_count, size, subsets=BLOCK, number=number, random=random)[:, units]
+        return {"kept": kept, "losses": losses_of(kept, draw_seeds(random)).astype(np.float32)}
 
-    stored = bank(problem, ("subsets", count, size, stream), work, "Retraining on subsets", share)
-    return gathered(problem, stored.blocks(-(-fits // BLOCK), budget), fits)
+    models = bank(problem, ("subsets", unit_count, size, stream), work, stage="Retraining on subsets", share=share)
+    return collect(problem, models.blocks(block_count(fits), budget), fits)
 
 
 def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> Refits:
@@ -130,44 +163,58 @@ def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> Refits:
     seed = problem.seed
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
-        masks, seeds = np.tile(kept, (BLOCK, 1)), np.random.default_rng([seed, number]).integers(2**31, size=BLOCK)
-        return {"kept": masks, "losses": losses_of(masks, seeds.tolist())}
+        masks = np.tile(kept, (BLOCK, 1))
+        return {"kept": masks, "losses": losses_of(masks, draw_seeds(np.random.default_rng([seed, number])))}
 
-    return gathered(
-        problem, bank(problem, ("seeds", kept), work, "Retraining with other seeds").blocks(blocks), blocks * BLOCK
-    )
+    models = bank(problem, ("seeds", kept), work, stage="Retraining with other seeds")
+    return collect(problem, models.blocks(blocks), blocks * BLOCK)
 
 
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
     changes: Array
-    """(training rows, all targets)."""
-    own_changes: Array
+    """(training rows, all targets): the change in each target's loss without each row."""
+    self_influence: Array
+    """(training rows,): the change in the loss of the row that was removed."""
     warnings: list[str]
 
 
 def leave_one_out(problem: Problem) -> LeaveOneOut:
-    train, count, targets = problem.train, len(problem.train), len(problem.data.targets)
-    if count * targets > 4 * MAX_VALUES:
-        raise TooLargeError(f"{count:,} refits on {targets:,} targets are too many to keep; choose another method.")
+    """One refit without each row, compared with a refit on all rows."""
+    row_count = len(problem.train)
+    target_count = len(problem.data.targets)
+    if row_count * target_count > _MAX_LOSSES:
+        raise TooLargeError(
+            f"{row_count:,} refits on {target_count:,} targets are too many to keep; choose another method."
+        )
     if is_peeking():
         raise NothingYet
+    removals = np.arange(-1, row_count)  # The first fit removes nothing.
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
-        removed = np.arange(number * BLOCK, min((number + 1) * BLOCK, count + 1)) - 1  # The first removes nothing.
-        losses = losses_of(removed[:, None] != np.arange(count))
-        own = losses[np.arange(len(removed)), removed]
-        return {"targets": losses[:, -targets:], "own": own, "first": losses[0, : count * (number == 0)]}
+        removed = removals[number * BLOCK : (number + 1) * BLOCK]
+        losses = losses_of(removed[:, None] != np.arange(row_count))
+        block = {"targets": losses[:, -target_count:], "removed row": losses[np.arange(len(removed)), removed]}
+        if number == 0:
+            block["full fit"] = losses[0, :row_count]
+        return block
 
     warnings = reproduction(problem)
-    found = list(bank(problem, "leave one out", work, "Refitting without each row").blocks(count // BLOCK + 1))
-    losses, own = (np.concatenate([block[name] for block in found]) for name in ("targets", "own"))
-    if len(failed := train.ids[np.isnan(own[1:])]):
+    models = bank(problem, "leave one out", work, stage="Refitting without each row")
+    entries = list(models.blocks(block_count(len(removals))))
+    target_losses = _joined(entries, "targets")
+    removed_row_losses = _joined(entries, "removed row")[1:]
+    failed = problem.train.ids[np.isnan(removed_row_losses)]
+    if len(failed):
         warnings.append(
             f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
             "have no score."
         )
-    return LeaveOneOut(losses[1:] - losses[0], own[1:] - found[0]["first"], warnings)
+    return LeaveOneOut(
+        changes=target_losses[1:] - target_losses[0],
+        self_influence=removed_row_losses - entries[0]["full fit"],
+        warnings=warnings,
+    )
 
 
 def on_masks(problem: Problem, masks: Array, stage: str) -> Array:
@@ -176,5 +223,9 @@ def on_masks(problem: Problem, masks: Array, stage: str) -> Array:
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
         return {"losses": losses_of(masks[number * BLOCK : (number + 1) * BLOCK])}
 
-    blocks = bank(problem, ("masks", np.packbits(masks, axis=1)), work, stage).blocks(-(-len(masks) // BLOCK))
-    return np.concatenate([block["losses"] for block in blocks])
+    models = bank(problem, ("masks", np.packbits(masks, axis=1)), work, stage=stage)
+    return _joined(models.blocks(block_count(len(masks))), "losses")
+
+
+def _joined(blocks: Iterable[Entry], name: str) -> Array:
+    return np.concatenate([block[name] for block in blocks])

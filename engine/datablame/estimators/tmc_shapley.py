@@ -10,6 +10,8 @@ Unit: share of the total loss drop from a constant answer. With no truncation, a
 Ghorbani and Zou, "Data Shapley", 2019; Kwon and Zou, "Beta Shapley", 2022.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,8 +26,8 @@ from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics.arrays import Array
 from datablame.results import Unit
 
-MOST_PERMUTATIONS = 200
-_CALM_PREFIXES = 5
+MAX_PERMUTATIONS = 200
+_PREFIXES_TO_TRUNCATE = 5
 
 
 @dataclass(frozen=True)
@@ -41,97 +43,122 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class _Walk:
+class _PrefixRefits:
+    """Refits on ever longer prefixes of an ordering, with all that a worker needs for them."""
+
     losses_of: SubsetLosses
-    train_labels: Array
-    labels: Array
-    keeps: str
+    train_strata: Array
+    evaluation_strata: Array
+    reduce: Callable[[Array, Array], Array]
     shares: Array
-    empty: Array
-    full: float
+    baseline_losses: Array
+    """Of the constant answer, for each evaluation row."""
+    full_loss: float
+    """The mean loss of a fit on all rows."""
     tolerance: float
-    longest: int
-    together: int
+    max_length: int
+    batch_size: int
 
-    def __call__(self, order: Array) -> tuple[Array, Array]:
-        position = np.argsort(order)
-        # Where each judged row's class first appears.
-        known_from = np.zeros(len(self.labels), np.intp)
-        if self.labels.dtype.kind == "i":
-            first = np.full(max(self.labels.max(), self.train_labels.max()) + 1, len(order))
-            np.minimum.at(first, self.train_labels, position)
-            known_from = first[self.labels]
-        near = self.tolerance * abs(self.empty @ self.shares - self.full)
-        before, started, calm, found = self.empty, False, 0, []
-        for start in range(0, self.longest, self.together):
-            ends = np.arange(start, min(start + self.together, self.longest))
-            losses = self.losses_of(position <= ends[:, None])
-            fitted = np.logical_or.accumulate(~np.isnan(losses).any(axis=1)) | started
-            losses = np.where(fitted[:, None] & (known_from <= ends[:, None]), losses, self.empty)
-            found.append(
-                orderings.kept(-np.diff(losses, axis=0, prepend=before[None]), order[ends], self.keeps, self.shares)
-            )
-            before, started = losses[-1], fitted[-1]
-            for end, is_near in zip(ends, np.abs(losses @ self.shares - self.full) < near, strict=True):
-                if (calm := (calm + 1) * is_near) == _CALM_PREFIXES:
-                    return order[: end + 1], np.concatenate(found)[: end + 1]
-        return order[: self.longest], np.concatenate(found)
+    def gains_along(self, order: Array) -> tuple[Array, Array]:
+        """The rows that were reached before truncation, and the drop in loss as each was added."""
+        positions = np.argsort(order)
+        class_known_from = self._first_position_of_class(positions)
+        margin = self.tolerance * abs(self.baseline_losses @ self.shares - self.full_loss)
+        previous_losses = self.baseline_losses
+        has_fitted = False
+        streak = 0
+        gains = []
+        for start in range(0, self.max_length, self.batch_size):
+            ends = np.arange(start, min(start + self.batch_size, self.max_length))
+            losses = self.losses_of(positions <= ends[:, None])
+            fitted = np.logical_or.accumulate(~np.isnan(losses).any(axis=1)) | has_fitted
+            losses = np.where(fitted[:, None] & (class_known_from <= ends[:, None]), losses, self.baseline_losses)
+            gains.append(self.reduce(-np.diff(losses, axis=0, prepend=previous_losses[None]), order[ends]))
+            previous_losses = losses[-1]
+            has_fitted = fitted[-1]
+            for end, gap in zip(ends, np.abs(losses @ self.shares - self.full_loss), strict=True):
+                streak = streak + 1 if gap < margin else 0
+                if streak == _PREFIXES_TO_TRUNCATE:
+                    return order[: end + 1], np.concatenate(gains)[: end + 1]
+        return order[: self.max_length], np.concatenate(gains)
+
+    def _first_position_of_class(self, positions: Array) -> Array:
+        """For each evaluation row, where in the ordering its stratum first appears."""
+        first = np.full(max(self.evaluation_strata.max(), self.train_strata.max()) + 1, len(positions))
+        np.minimum.at(first, self.train_strata, positions)
+        return np.asarray(first[self.evaluation_strata])
 
 
-def _scores(problem: Problem, options: Options, own: bool) -> Scores:
-    refit, count, seed = problem.model.get(REFIT), len(problem.train), problem.seed
-    of, warnings, longest = orderings.judged(problem, own), retraining.reproduction(problem), count
-    if options.seconds is not None and (affordable := int(options.seconds / refit.seconds() / 2)) < count:
-        longest = min(max(affordable, 20), count)
-        cut = (
-            f"To fit the time budget, each ordering stops after {longest:,} of {count:,} rows, so these are values "
-            "for small training sets."
+def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
+    row_count = len(problem.train)
+    evaluation = orderings.evaluation(problem, self_influence)
+    warnings = retraining.reproduction(problem)
+    max_length = _affordable_length(problem, options.seconds)
+    if max_length < row_count:
+        warnings.append(
+            f"To fit the time budget, each ordering stops after {max_length:,} of {row_count:,} rows, so these are "
+            "values for small training sets."
         )
-        warnings += [cut] * (longest < count)
-    size = 5 if refit.together > 100 and count <= 500 else 1
+    max_orderings = options.permutations or MAX_PERMUTATIONS
+    bank = _bank(problem, evaluation, tolerance=options.tolerance, max_length=max_length)
+    scores = orderings.average(
+        problem,
+        evaluation,
+        bank.blocks(math.ceil(max_orderings / _orderings_per_block(problem)), options.seconds),
+        max_orderings=max_orderings,
+        precision=None if options.permutations else options.precision,
+        weights=row_count * stats.betabinom.pmf(np.arange(row_count), row_count - 1, options.beta, options.alpha),
+    )
+    unit = None if options.alpha == options.beta == 1 else Unit.RANKING
+    return replace(scores, warnings=warnings + scores.warnings, unit=unit)
+
+
+def _affordable_length(problem: Problem, budget: float | None) -> int:
+    """How many rows of each ordering to add, so that the budget covers a few orderings."""
+    if budget is None:
+        return len(problem.train)
+    affordable = int(budget / problem.model.get(REFIT).seconds() / 2)
+    return min(max(affordable, 20), len(problem.train))
+
+
+def _orderings_per_block(problem: Problem) -> int:
+    is_cheap = problem.model.get(REFIT).together > 100 and len(problem.train) <= 500
+    return 5 if is_cheap else 1
+
+
+def _bank(problem: Problem, evaluation: orderings.Evaluation, *, tolerance: float, max_length: int) -> Bank:
+    refit = problem.model.get(REFIT)
+    row_count = len(problem.train)
+    per_block = _orderings_per_block(problem)
+    seed = problem.seed
 
     def prepare() -> Work:
-        losses_of = refit.subset_losses(of.rows)
-        full = float(losses_of(np.ones((1, count), bool))[0] @ of.shares)
-        empty = constant.losses(problem.model, problem.data, of.rows)
-        walk = _Walk(
-            losses_of,
-            problem.train.labels,
-            of.rows.labels,
-            of.keeps,
-            of.shares,
-            empty,
-            full,
-            options.tolerance,
-            longest,
-            refit.together,
+        losses_of = refit.subset_losses(evaluation.rows)
+        target_type = problem.data.target_type
+        refits = _PrefixRefits(
+            losses_of=losses_of,
+            train_strata=target_type.strata(problem.train.labels),
+            evaluation_strata=target_type.strata(evaluation.rows.labels),
+            reduce=evaluation.reduce,
+            shares=evaluation.shares,
+            full_loss=float(losses_of(np.ones((1, row_count), bool))[0] @ evaluation.shares),
+            baseline_losses=constant.losses(problem.model, problem.data, evaluation.rows),
+            tolerance=tolerance,
+            max_length=max_length,
+            batch_size=refit.together,
         )
         return lambda number: orderings.block(
-            walk(np.random.default_rng([seed, one]).permutation(count))
-            for one in range(number * size, (number + 1) * size)
+            refits.gains_along(np.random.default_rng([seed, ordering]).permutation(row_count))
+            for ordering in range(number * per_block, (number + 1) * per_block)
         )
 
-    key = ("orderings", of.key, options.tolerance, longest)
-    bank = Bank(
-        problem,
-        key,
-        prepare,
-        "Refitting along random orderings",
-        size * longest * refit.seconds() / 2,
-        refit.uses_all_cores,
-    )
-    most = options.permutations or MOST_PERMUTATIONS
-    weights = count * stats.betabinom.pmf(np.arange(count), count - 1, options.beta, options.alpha)
-    scores = orderings.averaged(
-        problem,
-        of,
-        bank.blocks(-(-most // size), options.seconds),
-        most,
-        None if options.permutations else options.precision,
-        weights,
-    )
-    return replace(
-        scores, warnings=warnings + scores.warnings, unit=None if options.alpha == options.beta == 1 else Unit.RANKING
+    return Bank(
+        problem=problem,
+        key=("orderings", evaluation.key, tolerance, max_length),
+        prepare=prepare,
+        stage="Refitting along random orderings",
+        seconds_each=per_block * max_length * refit.seconds() / 2,
+        uses_all_cores=refit.uses_all_cores,
     )
 
 
@@ -148,9 +175,9 @@ ESTIMATOR = Estimator(
     needs=(REFIT,),
     options=Options,
     seconds=lambda problem, options: retraining.seconds(
-        problem, (options.permutations or MOST_PERMUTATIONS) * len(problem.train) / 2, options.seconds
+        problem, (options.permutations or MAX_PERMUTATIONS) * len(problem.train) / 2, options.seconds
     ),
-    pairwise=partial(_scores, own=False),
-    self_influence=partial(_scores, own=True),
+    pairwise=partial(_scores, self_influence=False),
+    self_influence=partial(_scores, self_influence=True),
     anytime=True,
 )

@@ -5,7 +5,7 @@ import numpy as np
 from datablame.numerics.arrays import Array
 
 
-def balanced(rows: int, size: int, subsets: int, number: int, random: np.random.Generator) -> Array:
+def balanced(rows: int, size: int, *, subsets: int, number: int, random: np.random.Generator) -> Array:
     """Masks (subsets, rows) of one size. Over the blocks up to `number`, the rows' counts differ by at most one."""
     each, spare = divmod(subsets * size, rows)
     owed = each + ((np.arange(rows) - number * spare) % rows < spare)
@@ -25,11 +25,11 @@ def mean_and_variance(totals: Array, squares: Array, counts: Array) -> tuple[Arr
         return mean, np.maximum(squares / counts - mean**2, 0) / np.where(counts > 1, counts - 1, np.nan)
 
 
-def among(losses: Array, masks: Array, own: bool) -> tuple[Array, Array]:
+def masked_mean(losses: Array, masks: Array, diagonal: bool) -> tuple[Array, Array]:
     """The mean loss over the fits that each row's mask marks, with its variance.
 
-    `losses` is (targets, fits) and `masks` (fits, rows). With `own`, target i is row i, and only that pair is taken.
+    `losses` is (targets, fits) and `masks` (fits, rows). With `diagonal`, row i is paired with target i alone.
     """
     marks = masks.astype(float)
-    sums = [np.einsum("ik,ki->i", power, marks) if own else power @ marks for power in (losses, losses**2)]
+    sums = [np.einsum("ik,ki->i", power, marks) if diagonal else power @ marks for power in (losses, losses**2)]
     return mean_and_variance(sums[0], sums[1], marks.sum(axis=0))

@@ -88,7 +88,7 @@ def of_self_influence(problem: Problem, values: Array, *, models: int | None = N
     """Over the rows, against how much worse each is predicted by the halves that lack it."""
     refits = retraining.subsets(problem, 0.5, models or _usual_models(problem), stream=stream)
     values, own_losses = np.nan_to_num(values), refits.losses[:, : len(values)].T.astype(float)
-    memorization = np.nan_to_num(downsampling.contrast(own_losses, refits, own=True).values)
+    memorization = np.nan_to_num(downsampling.contrast(own_losses, refits, diagonal=True).values)
     some = slice(None, None, len(values) // 20_000 + 1)
     predicted, real = rankdata(values[some])[None], rankdata(memorization[some])[None]
     curves = removal_curves.measure(problem, values, self_influence=True)
