@@ -74,7 +74,7 @@ def write(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
         if out.exists() and (out.is_symlink() or not out.is_file()):  # A pipe, a device or a link stays one.
             out.write_bytes(content)
         else:
-            with service.replacing(out) as stream:
+            with service.atomic_write(out) as stream:
                 stream.write(content)
     except OSError as error:
         raise StorageError(f"{out} could not be written ({error.strerror}); choose another place.") from error

@@ -29,9 +29,9 @@ from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
-from datablame.data.io.reading import Header, Reading
-from datablame.data.roles import Roles, column_names
-from datablame.data.sources import train_and_test
+from datablame.data.column_roles import Roles, column_names
+from datablame.data.io.loading import train_and_test
+from datablame.data.io.read_options import Header, Reading
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError, choices
 from datablame.models.capabilities import TRAINING

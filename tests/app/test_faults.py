@@ -70,8 +70,8 @@ def test_two_commands_on_one_study_both_give_the_right_scores(explain, tmp_path)
 
 def test_a_writer_that_is_killed_leaves_the_old_file(tmp_path):
     code = (
-        "import os, sys; from pathlib import Path; from datablame.store.home import replacing\n"
-        "with replacing(Path(sys.argv[1])) as stream:\n"
+        "import os, sys; from pathlib import Path; from datablame.store.atomic_files import atomic_write\n"
+        "with atomic_write(Path(sys.argv[1])) as stream:\n"
         "    stream.write(bytes(100_000)); stream.flush(); os.kill(os.getpid(), 9)"
     )
     (tmp_path / "study").write_text("whole")

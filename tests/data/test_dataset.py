@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import DataError, ModelError, Study
-from datablame.data.io.export import to_csv
+from datablame.data.io.results_csv import to_csv
 from datablame.data.splits import validation_splits
 from tests import made
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datablame import DataError, Error, Study, TooLargeError
-from datablame.data.io.files import read_table
+from datablame.data.io.table_files import read_table
 from tests import made
 
 TABLE = made.penguins().iloc[::5].reset_index(drop=True).replace("Dream", "Île Dream")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from datablame import Study, TooLargeError
-from datablame.data.io import limits
+from datablame.data import limits
 from tests import made
 
 TABLE = made.frames(2, rows=200)[0]

@@ -8,8 +8,7 @@ from PIL import Image
 
 import datablame
 from datablame import Study
-from datablame.data import pictures
-from datablame.data.io import limits
+from datablame.data import limits, pictures
 from tests import made
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from datablame import DataError, Error, OptionError, Study
-from datablame.data.io.files import read_table
-from datablame.data.io.reading import Reading
+from datablame.data.io.read_options import Reading
+from datablame.data.io.table_files import read_table
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -200,7 +200,7 @@ def test_an_id_with_repeats_or_gaps_is_no_feature(ids):
 
 def test_a_saved_model_that_was_trained_on_an_id_keeps_it(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("datablame.data.features.is_like_id", lambda column: False)
+        earlier.setattr("datablame.data.feature_columns.is_like_id", lambda column: False)
         study = Study(None, TABLE.assign(id=[0, 0, *range(2, 60)]), label="kind")
         study.save(tmp_path / "study")
     pd.testing.assert_frame_equal(Study.open(tmp_path / "study").predictions(), study.predictions())

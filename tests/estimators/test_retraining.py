@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from datablame import Recipe, Study, progress
 from datablame.estimators import model_bank
 from datablame.models.capabilities import REFIT
-from datablame.numerics import designs
+from datablame.numerics.balanced_subsets import balanced_subsets
 from tests import made
 from tests.oracles import games, nets, refits
 
@@ -54,7 +54,7 @@ def test_stacked_networks_equal_networks_trained_alone():
 def test_subsets_have_one_size_and_use_rows_equally(rows, size):
     masks = np.concatenate(
         [
-            designs.balanced(rows, size, subsets=10, number=number, random=np.random.default_rng(number))
+            balanced_subsets(rows, size, subsets=10, number=number, random=np.random.default_rng(number))
             for number in range(5)
         ]
     )

@@ -8,10 +8,10 @@ from datablame._service.review import Review
 from datablame._service.studies import Choice, Opened
 from datablame.analyses.changes.group_influence import best_effects, groups_of
 from datablame.context.kept_studies import listings as saved_studies
-from datablame.data.io.export import to_csv
-from datablame.data.io.files import SUFFIXES as TABLE_SUFFIXES
-from datablame.data.io.reading import Reading
-from datablame.data.roles import TASKS, Roles
+from datablame.data.column_roles import TASKS, Roles
+from datablame.data.io.read_options import Reading
+from datablame.data.io.results_csv import to_csv
+from datablame.data.io.table_files import SUFFIXES as TABLE_SUFFIXES
 from datablame.errors import ActivationError
 from datablame.estimators.declaration import Estimator, Option
 from datablame.estimators.registry import ESTIMATORS
@@ -24,9 +24,9 @@ from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.trees.booster_files import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.user_model import DEFAULT_MODELS, ModelSettings
 from datablame.results import Unit, beside, picture_address, picture_column
+from datablame.store.atomic_files import atomic_write
 from datablame.store.cache import clear as clear_cache
 from datablame.store.cache import size as cache_size
-from datablame.store.home import replacing
 
 __all__ = [
     "ACTIVATIONS",
@@ -54,6 +54,7 @@ __all__ = [
     "Status",
     "Unit",
     "ask",
+    "atomic_write",
     "beside",
     "best_effects",
     "cache_size",
@@ -70,7 +71,6 @@ __all__ = [
     "open_study",
     "picture_address",
     "picture_column",
-    "replacing",
     "retry",
     "saved_studies",
     "sheets_in",

@@ -11,16 +11,17 @@ from typing import Any, Protocol
 from datablame._service import trials
 from datablame._service.keeping import keep
 from datablame.context import definition, study_file
-from datablame.data import media, roles
-from datablame.data.io import files, picture_folders
-from datablame.data.io.reading import Reading
-from datablame.data.sources import Source, as_source, refuse_same_sheet
+from datablame.data import column_guesses, column_roles, media
+from datablame.data.io import picture_folders, table_files
+from datablame.data.io.loading import as_source, refuse_same_sheet
+from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Source
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import StorageError
 from datablame.models import files as model_files
 from datablame.models import model_loading, user_model
 
-DATA_SUFFIXES = (*files.SUFFIXES, ".zip", ".npz")
+DATA_SUFFIXES = (*table_files.SUFFIXES, ".zip", ".npz")
 
 
 class Upload(Protocol):
@@ -78,8 +79,9 @@ class Draft:
             fitted = load()
         reading = reading or Reading()
         training = _read(train, "training data", owner, reading)
-        guess = roles.Roles(
-            training.label or roles.likely_label(training.frame, fitted.expects), id=roles.likely_id(training.frame)
+        guess = column_roles.Roles(
+            training.label or column_guesses.likely_label(training.frame, fitted.expects),
+            id=column_guesses.likely_id(training.frame),
         )
         guess = (
             replace(guess, split=picture_folders.SPLIT)
@@ -136,7 +138,9 @@ class Draft:
             return expects.task
         chosen = self.inputs.roles
         return (
-            chosen.task if chosen.task and label == chosen.label else roles.likely_task(self.inputs.train.frame[label])
+            chosen.task
+            if chosen.task and label == chosen.label
+            else column_guesses.likely_task(self.inputs.train.frame[label])
         )
 
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
@@ -155,7 +159,7 @@ class Draft:
                 changed = replace(changed, **{role: as_source(source, what, _read(upload, what, self.owner))})  # type: ignore[arg-type]
         return Draft(changed, self.owner)
 
-    def keep(self, chosen: roles.Roles, settings: user_model.ModelSettings) -> str:
+    def keep(self, chosen: column_roles.Roles, settings: user_model.ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
         if unchanged and self.kept_as is not None:
             return self.kept_as
@@ -180,7 +184,7 @@ def open_files(
     title: str,
     train: Path,
     test: Path | None,
-    chosen: roles.Roles,
+    chosen: column_roles.Roles,
     model: Path | None = None,
     checkpoints: Sequence[Path] = (),
     settings: user_model.ModelSettings | None = None,
@@ -196,11 +200,11 @@ def open_files(
 
 
 def sheets_in(upload: Upload) -> list[str]:
-    if not upload.name.lower().endswith(files.EXCEL):
+    if not upload.name.lower().endswith(table_files.EXCEL):
         return []
     with _on_disk(upload) as path:
         assert path is not None
-        return files.sheet_names(path)
+        return table_files.sheet_names(path)
 
 
 def open_saved(upload: Upload, trust: bool, owner: str = "") -> str:

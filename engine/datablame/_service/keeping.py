@@ -8,7 +8,7 @@ from datablame._service.studies import LARGE_BYTES, Opened
 from datablame.context import definition, kept_studies
 from datablame.errors import StorageError
 from datablame.models.encoders.vectors import NO_ENCODER
-from datablame.store import memory
+from datablame.store import process_memory
 from datablame.study import Study
 
 _MOST_OPEN = 24
@@ -33,10 +33,10 @@ def open_study(study_id: str, owner: str = "") -> Opened:
             ):
                 del _open[next(iter(_open))]
             if size > LARGE_BYTES:
-                memory.release()
+                process_memory.release()
             _open[path] = Opened(study_id, Study._of(kept_studies.load(study_id)), size)
             if size > LARGE_BYTES:
-                memory.release()
+                process_memory.release()
         return _open[path]
 
 

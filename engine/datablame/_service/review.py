@@ -15,7 +15,7 @@ from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_definition
 from datablame.analyses.labels import label_issues
 from datablame.context import kept_studies
-from datablame.data.io import rewriting
+from datablame.data.io.corrections import corrected_file
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import decisions
@@ -78,9 +78,9 @@ class Review:
 
     @property
     def file_name(self) -> str:
-        return rewriting.file_name(self._opened.definition.train)
+        return corrected_file.file_name(self._opened.definition.train)
 
-    def export(self) -> rewriting.Export:
+    def export(self) -> corrected_file.Export:
         change = self._change
         key = ("export", digest(change.kept, change.labels))
         return self._opened.remembered(key, lambda: export.exported(self._context, change))

@@ -24,7 +24,7 @@ from datablame.estimators.declaration import Estimator
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import beside, picture_column, without_pictures
-from datablame.store import archive, decisions, memory
+from datablame.store import archive, decisions, process_memory
 from datablame.study import Study
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ class Opened:
     def tidy(self) -> None:
         """Before a worker takes as much memory again."""
         if self.size > LARGE_BYTES:
-            memory.release()
+            process_memory.release()
 
     def keep_trained_model(self) -> None:
         """Once they are made, the default model and the vectors of texts and pictures belong in the saved study."""

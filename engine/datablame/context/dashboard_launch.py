@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datablame.context import kept_studies
 from datablame.context.definition import StudyDefinition
 from datablame.errors import OptionError
-from datablame.store.home import studies_folder
+from datablame.store.folders import studies_folder
 
 HOST = "127.0.0.1"
 _START_SECONDS = 60

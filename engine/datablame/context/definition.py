@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 
-from datablame.data.roles import Roles
-from datablame.data.sources import Source
+from datablame.data.column_roles import Roles
+from datablame.data.io.source import Source
 from datablame.errors import OptionError
 from datablame.models.user_model import UserModel
 from datablame.store.decisions import Decision

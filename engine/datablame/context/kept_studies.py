@@ -13,8 +13,9 @@ from pathlib import Path
 from datablame.context import definition, study_file
 from datablame.errors import StorageError
 from datablame.store import archive, decisions
+from datablame.store.atomic_files import remove_partial_files
 from datablame.store.digest import digest
-from datablame.store.home import studies_folder, sweep
+from datablame.store.folders import studies_folder
 
 MISSING = "That study was deleted, or is kept elsewhere or for someone else; open one from the start page."
 
@@ -47,7 +48,7 @@ def add(defined: definition.StudyDefinition, owner: str = "") -> str:
     if defined.title is None:
         defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
     content = (defined.train, defined.test, defined.roles, defined.model.fingerprint(), defined.seed, defined.title)
-    sweep(studies_folder())
+    remove_partial_files(studies_folder())
     study_id = owner + digest(content, defined.decisions, defined.held_out)[:16]
     if path_of(study_id).is_file():
         path_of(study_id).touch()

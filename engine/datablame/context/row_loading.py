@@ -6,25 +6,30 @@ from functools import partial
 import pandas as pd
 
 from datablame.context.definition import StudyDefinition
-from datablame.data import dataset
-from datablame.data.division import Policy
-from datablame.data.roles import Roles
+from datablame.data import dataset_builder
+from datablame.data.column_roles import Roles
+from datablame.data.io.source import Source
 from datablame.data.rows import Dataset
-from datablame.data.sources import Source
+from datablame.data.train_test_split import SplitPolicy
 from datablame.models.encoders import vectors
 
 
 def read_rows(definition: StudyDefinition) -> tuple[Dataset, Roles]:
     """The rows, once the model is known to take them; and the roles with their guesses filled in."""
     model = definition.model
-    policy = Policy(
+    policy = SplitPolicy(
         seed=definition.seed,
         holds_out=model.is_fitted_here,
         drops_test_copies=model.is_fitted_here and not definition.trained_on_test_copies,
         held_out=definition.held_out,
     )
     build = partial(
-        dataset.build, definition.train, definition.test, definition.roles, policy=policy, trained_on=model.trained_on
+        dataset_builder.build,
+        definition.train,
+        definition.test,
+        definition.roles,
+        policy=policy,
+        trained_on=model.trained_on,
     )
     data, roles = build(model.expects)
     learned_from_outputs = model.tried_on(data, definition.roles.task)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from datablame.context.definition import StudyDefinition
-from datablame.data.roles import Roles
+from datablame.data.column_roles import Roles
 from datablame.errors import StorageError
 from datablame.models import model_loading
 from datablame.models.image_input import ImageInput

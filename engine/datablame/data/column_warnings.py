@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import numbers
+from datablame.data import number_parsing
 from datablame.data.rows import Dataset
 from datablame.data.text_cells import is_text
 from datablame.errors import listing
@@ -77,5 +77,5 @@ def _text_among_numbers(column: pd.Series) -> str | None:
         return None
     if column.nunique() > 20 and column.dropna().str.fullmatch(_WITH_UNIT).all():
         return str(column.dropna().iloc[0])
-    values, unread = numbers.parse(column)
+    values, unread = number_parsing.parse(column)
     return str(column[unread].iloc[0]) if 0 < unread.sum() < values.count() and values.nunique() > 20 else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from datablame.data.io import limits
+from datablame.data import limits
 from datablame.errors import DataError, TooLargeError
 from datablame.results import PICTURE_FORMATS
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from datablame.data.numbers import MISSING_WORDS
+from datablame.data.number_parsing import MISSING_WORDS
 from datablame.errors import DataError
 
 _DATE = (

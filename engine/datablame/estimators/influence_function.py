@@ -58,7 +58,9 @@ def pairwise(problem: Problem, options: Options) -> Scores:
 def self_influence(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
         head = problem.model.get(LINEAR_HEAD)
-        values = (head.measure.gradient(head.outputs, problem.train.labels) * head.steps.own_slope).sum(axis=1)
+        values = (head.measure.gradient(head.outputs, problem.train.labels) * head.steps.first_order_output_change).sum(
+            axis=1
+        )
         return Scores(
             values / (_linear_sizes(problem) if options.normalise else 1),
             head.caveats(),
@@ -84,7 +86,7 @@ def _linear(problem: Problem) -> Array:
 
 def _linear_sizes(problem: Problem) -> Array:
     head = problem.model.get(LINEAR_HEAD)
-    return _roots((head.objective.residuals(head.optimum.theta) * head.steps.own_slope).sum(axis=1))
+    return _roots((head.objective.residuals(head.optimum.theta) * head.steps.first_order_output_change).sum(axis=1))
 
 
 def _roots(squares: Array) -> Array:

@@ -23,7 +23,7 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import EMBEDDING
-from datablame.numerics import neighbour_values
+from datablame.numerics import knn_shapley_values
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
@@ -64,7 +64,7 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
         step = max(1, 50_000 // len(norms))
         for start in range(0, len(values), step):
             few = slice(start, start + step)
-            order = neighbour_values.nearest_first(values[few], norms, query_norms[part][few])
+            order = knn_shapley_values.nearest_first(values[few], norms, query_norms[part][few])
             ranked = values_by_rank(problem.train, order, targets.labels[part][few], options=options)
             for row, positions, sorted_values in zip(values[few], order, ranked, strict=True):
                 row[positions] = sorted_values
@@ -80,15 +80,15 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
 def _class_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:
     matches = (train.labels[order] == truth[:, None]).astype(np.int8)
     if options.utility == "original":
-        return neighbour_values.original_classes(matches, options.k)
-    return neighbour_values.soft_classes(matches, options.k, len(train.target_type.classes))
+        return knn_shapley_values.original_classes(matches, options.k)
+    return knn_shapley_values.soft_classes(matches, options.k, len(train.target_type.classes))
 
 
 def _number_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:
     labels = train.labels[order]
     if options.utility == "original":
-        return neighbour_values.original_numbers(labels, options.k, truth)
-    return neighbour_values.soft_numbers(labels - truth[:, None], options.k, (train.labels.mean() - truth) ** 2)
+        return knn_shapley_values.original_numbers(labels, options.k, truth)
+    return knn_shapley_values.soft_numbers(labels - truth[:, None], options.k, (train.labels.mean() - truth) ** 2)
 
 
 _VALUES_BY_RANK = {"classification": _class_values, "regression": _number_values}

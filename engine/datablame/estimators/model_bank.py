@@ -118,4 +118,4 @@ class Bank:
     def _compute(self, numbers: list[int], budget: float | None) -> Generator[Mapping[str, Any], None, None]:
         """These blocks in order. No work starts until the first is asked for."""
         seconds = 0.0 if self._runs_in_this_process else min(self.seconds_each * len(numbers), budget or math.inf)
-        yield from self.problem.pool.spread(self.prepare(), numbers, seconds)
+        yield from self.problem.pool.map(self.prepare(), numbers, seconds)

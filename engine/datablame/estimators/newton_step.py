@@ -22,19 +22,21 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     targets = problem.targets
     if head.is_wide:
         return Scores(
-            head.first_order(head.steps.pull, targets, problem.joint_shares), head.caveats(), notes=head.lone_rows()
+            head.first_order(head.steps.adjusted_residuals, targets, problem.joint_shares),
+            head.caveats(),
+            notes=head.lone_rows(),
         )
     features = head.design(targets)
     outputs = features @ head.optimum.theta
     before = head.measure.value(outputs, targets.labels)
-    moves = removal.output_shifts(head.optimum, head.steps.pull, features)
+    moves = removal.output_shifts(head.optimum, head.steps.adjusted_residuals, features)
     changes = ((rows, head.measure.value(outputs + move, targets.labels) - before) for rows, move in moves)
     return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
 
 
 def self_influence(problem: Problem, options: NoOptions) -> Scores:
     head = problem.model.linear_head()
-    return Scores(head.own_loss_changes(head.steps.own_change), head.caveats() + head.lone_rows())
+    return Scores(head.own_loss_changes(head.steps.output_change), head.caveats() + head.lone_rows())
 
 
 def seconds(problem: Problem, options: NoOptions) -> float:

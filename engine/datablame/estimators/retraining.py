@@ -13,8 +13,8 @@ from datablame.estimators.declaration import Problem
 from datablame.estimators.model_bank import Bank, NothingYet, Work, is_peeking
 from datablame.models import agreement
 from datablame.models.capabilities import REFIT, Predictor, SubsetLosses
-from datablame.numerics import designs
 from datablame.numerics.arrays import Array
+from datablame.numerics.balanced_subsets import balanced_subsets
 from datablame.progress import expect
 from datablame.results import MAX_VALUES
 from datablame.store.cache import Entry
@@ -151,7 +151,7 @@ def subsets(
 
     def work(losses_of: SubsetLosses, number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, stream, number])
-        kept = designs.balanced(unit_count, size, subsets=BLOCK, number=number, random=random)[:, units]
+        kept = balanced_subsets(unit_count, size, subsets=BLOCK, number=number, random=random)[:, units]
         return {"kept": kept, "losses": losses_of(kept, draw_seeds(random)).astype(np.float32)}
 
     models = bank(problem, ("subsets", unit_count, size, stream), work, stage="Retraining on subsets", share=share)

@@ -21,7 +21,7 @@ from datablame.errors import StorageError
 from datablame.jobs import scheduling, status
 from datablame.jobs.tasks import Call, Trial
 from datablame.store.digest import digest
-from datablame.store.home import jobs_folder
+from datablame.store.folders import jobs_folder
 
 _MOST_IDLE_BYTES = 1_200_000_000
 _POLL_SECONDS = 0.03

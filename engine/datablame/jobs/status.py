@@ -9,7 +9,8 @@ from typing import Literal
 
 import psutil
 
-from datablame.store.home import jobs_folder, replacing
+from datablame.store.atomic_files import atomic_write
+from datablame.store.folders import jobs_folder
 
 State = Literal["offered", "waiting", "running", "done", "failed", "cancelled"]
 
@@ -37,7 +38,7 @@ class Status:
 
 
 def write(status: Status) -> None:
-    with replacing(_path(status.job), durable=False) as stream:
+    with atomic_write(_path(status.job), durable=False) as stream:
         stream.write(json.dumps(asdict(status)).encode())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from datablame import progress
 from datablame.context import kept_studies
-from datablame.store import memory
+from datablame.store import process_memory
 from datablame.store.digest import code_version, digest
 from datablame.study import Study
 
@@ -37,7 +37,7 @@ class Call:
     def run(self) -> None:
         progress.expect("Opening the study", None)
         study = Study._of(kept_studies.load(self.study_id))
-        memory.release()
+        process_memory.release()
         self.on(study)
 
 

@@ -22,7 +22,7 @@ from datablame.errors import Error, first_line
 from datablame.jobs import status
 from datablame.jobs.tasks import Call, Trial
 from datablame.models import skops_files
-from datablame.store import memory
+from datablame.store import process_memory
 
 Request = tuple[bytes, status.Status, float | None]
 """A pickled task, its status, and a cap on its memory below the usual one."""
@@ -40,7 +40,7 @@ def main() -> None:
     skops_files.library()
     while True:
         outcome = _run(*requests.get())
-        memory.release()
+        process_memory.release()
         status.write(outcome)
 
 
@@ -55,7 +55,7 @@ def _run(task: bytes, current: status.Status, most_bytes: float | None) -> statu
                 status.write(replace(current, **vars(update)))
 
     try:
-        with _capped(current, min(memory.job_limit(), most_bytes or float("inf"))), progress.listening(report):
+        with _capped(current, min(process_memory.job_limit(), most_bytes or float("inf"))), progress.listening(report):
             loaded: Call | Trial = pickle.loads(task)
             loaded.run()
     except Error as error:

@@ -11,14 +11,14 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing
 from datablame.models import agreement
-from datablame.numerics import removal
+from datablame.numerics import exact_removal, removal
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.centring import Centring
-from datablame.numerics.inverse import InverseHessian, invert
+from datablame.numerics.inverse_hessian import InverseHessian, invert
+from datablame.numerics.iterative_inverse import IterativeInverse
 from datablame.numerics.losses import Measure
 from datablame.numerics.newton import minimise
 from datablame.numerics.objective import Objective, is_wide
-from datablame.numerics.wide import IterativeInverse
 from datablame.progress import expect, track
 from datablame.store.cache import Cache
 
@@ -87,7 +87,7 @@ class LinearHead:
         slopes = self.measure.gradient(features @ optimum.theta, targets.labels)
 
         if shares is not None:
-            return removal.against(
+            return removal.gradient_products(
                 self.objective, pull, optimum.inverse.solve((features.T @ (shares[:, None] * slopes))[None])
             )
         seconds = (
@@ -98,7 +98,7 @@ class LinearHead:
         found = np.empty((len(targets), len(pull)))
         for part in track(blocks(len(targets), max(optimum.theta.size, len(pull) // 5)), "Scoring the rows", seconds):
             solved = optimum.inverse.solve(dense(features[part])[:, :, None] * slopes[part, None, :])
-            removal.against(self.objective, pull, solved, out=found[part])
+            removal.gradient_products(self.objective, pull, solved, out=found[part])
         return found
 
     @property
@@ -121,7 +121,7 @@ class LinearHead:
         count = len(self.train)
         own_solves = count / 4 if self.rounded or self.objective.l1.any() else 0
         own_seconds = own_solves * 4 * (self.objective.hessian_seconds(self.given_theta) + 5e-4)
-        return removal.exact_seconds(count, self.given_theta) + own_seconds
+        return exact_removal.exact_seconds(count, self.given_theta) + own_seconds
 
     def exact_shifts(self, warnings: list[str]) -> Array:
         """θ without each row minus θ, (n, d, C). Blocks are cached one by one, so stopped work resumes."""
@@ -140,7 +140,7 @@ class LinearHead:
         return np.concatenate([block["shifts"] for block in solved])
 
     def _exact_block(self, rows: slice) -> dict[str, Array]:
-        shifts, converged = removal.exact_shifts(self.optimum, self.steps, np.arange(rows.start, rows.stop))
+        shifts, converged = exact_removal.exact_shifts(self.optimum, self.steps, np.arange(rows.start, rows.stop))
         return {"shifts": shifts, "converged": converged}
 
     def refuse_too_many_shifts(self) -> None:
@@ -193,7 +193,7 @@ class LinearHead:
                 f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from the Hessian's "
                 "diagonal."
             ]
-        alone = self.train.ids[self.steps.alone]
+        alone = self.train.ids[self.steps.has_full_leverage]
         if alone.empty:
             return []
         return [

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array
+from datablame.numerics.iterative_inverse import IterativeInverse
 from datablame.numerics.objective import Objective, is_wide
-from datablame.numerics.wide import IterativeInverse
 
 _MAX_STEPS = 200
 _CONVERGED = 1e-14

@@ -15,15 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
-from datablame.numerics.inverse import InverseHessian
-from datablame.numerics.newton import minimise
+from datablame.numerics.inverse_hessian import InverseHessian
+from datablame.numerics.iterative_inverse import IterativeInverse
 from datablame.numerics.objective import Objective
-from datablame.numerics.wide import IterativeInverse
 from datablame.progress import track
 
 _ALONE = 1e-8
-_MAX_SWEEPS = 25
-_SETTLED = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +32,15 @@ class Optimum:
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    pull: Array
+    adjusted_residuals: Array
     """u_i, (n, C)."""
-    own_change: Array
+    output_change: Array
     """How the row's own outputs move, M_i u_i, (n, C)."""
-    own_slope: Array
+    first_order_output_change: Array
     """The same to first order, M_i r_i."""
     leverage: Array
     """tr(C_i M_i), (n,)."""
-    alone: Array
+    has_full_leverage: Array
     """Rows that alone determine a parameter. Their step is undefined, so they keep the first-order one."""
 
 
@@ -58,7 +55,7 @@ def newton_steps(optimum: Optimum) -> Steps:
     for rows in track(blocks(count, theta.size * outputs), "Measuring each row's leverage", seconds):
         own = optimum.inverse.own_responses(objective.features[rows])
         hat = objective.curvatures(theta, rows) @ own
-        rest, alone = _remainder(hat)
+        rest, alone = identity_minus_hat(hat)
         first = residuals[rows, :, None]
         pull = first / rest if outputs == 1 else np.linalg.solve(rest, first)
         leverage = np.trace(hat, axis1=1, axis2=2)
@@ -74,7 +71,7 @@ def _rough_steps(curvatures: Array, without: Array, residuals: Array) -> Steps:
     return Steps(pull, change, slope, np.einsum("iab,iba->i", curvatures, own), np.zeros(len(pull), bool))
 
 
-def _remainder(hat: Array) -> tuple[Array, Array]:
+def identity_minus_hat(hat: Array) -> tuple[Array, Array]:
     """I − C M, with the identity in place of a singular one."""
     identity = np.eye(hat.shape[-1])
     rest = identity - hat
@@ -104,7 +101,7 @@ def output_shifts(optimum: Optimum, pull: Array, targets: Matrix) -> Iterator[tu
         yield rows, (through @ pull[rows, :, None]).reshape(-1, count, outputs)
 
 
-def against(objective: Objective, pull: Array, vectors: Array, out: Array | None = None) -> Array:
+def gradient_products(objective: Objective, pull: Array, vectors: Array, out: Array | None = None) -> Array:
     """v · (x_i ⊗ u_i) for vectors (k, d, C), as (k, rows)."""
     if len(vectors) < 32 or sparse.issparse(objective.features):
         return np.stack([np.einsum("ic,ic->i", objective.features @ vector, pull) for vector in vectors], out=out)
@@ -130,71 +127,3 @@ def scoring_seconds(optimum: Optimum, targets: int) -> float:
 def _tracked(optimum: Optimum, targets: int, cells_each: int) -> Iterator[slice]:
     parts = blocks(len(optimum.objective.labels), max(cells_each, optimum.theta.size))
     return track(parts, "Scoring the rows", scoring_seconds(optimum, targets))
-
-
-def exact_seconds(count: int, theta: Array) -> float:
-    """The rough cost of `exact_shifts` for all rows: about three passes over the data for each."""
-    return float(3 * count**2 * (4 * theta.size / FLOPS + 6e-9 * theta.shape[1]))
-
-
-def exact_shifts(optimum: Optimum, steps: Steps, removed: Array) -> tuple[Array, Array]:
-    """θ without each row minus θ, converged, as (rows, d, C); and which of those converged.
-
-    All the solutions move together, each with the full fit's inverse Hessian corrected for its own row, so a
-    sweep is two matrix products. The few that do not settle that way get Newton's method of their own.
-    """
-    objective, theta = optimum.objective, optimum.theta
-    shifts = parameter_shifts(optimum, steps.pull, removed)
-    if isinstance(optimum.inverse, IterativeInverse):
-        settled = np.zeros(len(removed), bool)
-    else:
-        settled = np.ones(len(removed), bool) if objective.is_quadratic else _sweep(optimum, removed, shifts)
-    for position in np.flatnonzero(~settled | steps.alone[removed]):
-        start = np.zeros_like(theta) if steps.alone[removed[position]] else theta
-        solution = minimise(objective.without(int(removed[position])), start)
-        shifts[position], settled[position] = solution.theta - theta, solution.converged
-    return shifts, settled
-
-
-def _sweep(optimum: Optimum, removed: Array, shifts: Array) -> Array:
-    """Refine `shifts` in place, and return which of them settled."""
-    objective, theta, inverse = optimum.objective, optimum.theta, optimum.inverse
-    assert isinstance(inverse, InverseHessian)
-    x, curvature = dense(objective.features[removed]), objective.curvatures(theta, removed)
-    correction = np.linalg.solve(_remainder(curvature @ inverse.own_responses(x))[0], curvature)
-    own_gradients = x[:, :, None] * objective.weights[removed, None, None]
-    own_gradients = own_gradients * objective.loss.gradient(x @ theta, objective.labels[removed])[:, None, :]
-    last = np.abs(np.einsum("kdc,kdc->k", own_gradients, shifts))
-    enough = _SETTLED * last + 1e-24 * objective.value(theta)
-    held = ~objective.active(theta)
-    settled, moving = np.zeros(len(removed), bool), np.arange(len(removed))
-    for _ in range(_MAX_SWEEPS):
-        with np.errstate(over="ignore", invalid="ignore"):
-            gradient = _gradients_without(objective, theta + shifts[moving], removed[moving])
-            step = inverse.solve(gradient)
-            pull = correction[moving] @ (x[moving, None, :] @ step).transpose(0, 2, 1)
-            step += inverse.solve(x[moving, :, None] * pull.transpose(0, 2, 1))
-            gain = np.einsum("kdc,kdc->k", gradient, step)
-        shifts[moving] -= step
-        done = gain <= enough[moving]
-        settled[moving] = done & ~(gradient * held).any(axis=(1, 2))  # Else the active set has changed.
-        shrinking = gain < last[moving] + enough[moving]
-        last[moving] = gain
-        moving = moving[~done & shrinking]
-        if not len(moving):
-            break
-    return settled
-
-
-def _gradients_without(objective: Objective, thetas: Array, removed: Array) -> Array:
-    count, width, outputs = thetas.shape
-    stacked = thetas.transpose(1, 0, 2).reshape(width, -1)
-    total = np.zeros_like(stacked)
-    for rows in blocks(len(objective.labels), 16 * count * outputs):
-        x = objective.features[rows]
-        residuals = objective.loss.gradient((x @ stacked).reshape(-1, count, outputs), objective.labels[rows, None])
-        residuals *= objective.weights[rows, None, None]
-        inside = np.flatnonzero((removed >= rows.start) & (removed < rows.stop))
-        residuals[removed[inside] - rows.start, inside] = 0
-        total += x.T @ residuals.reshape(len(residuals), -1)
-    return objective.penalised(total.reshape(width, count, outputs).transpose(1, 0, 2), thetas)

@@ -47,7 +47,7 @@ class Cluster:
     def workers(self) -> int:
         return max(1, sum(self._client.nthreads().values()))
 
-    def spread(
+    def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], seconds: float
     ) -> Generator[Result, None, None]:
         client, name = self._client, f"datablame-{uuid.uuid4().hex}"

@@ -25,7 +25,7 @@ class Local:
             raise OptionError(f"DATABLAME_WORKERS is {asked!r}; set it to a whole number from 1 up.")
         return int(asked or joblib.cpu_count())
 
-    def spread(
+    def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], seconds: float
     ) -> Generator[Result, None, None]:
         if self.workers() == 1 or len(items) < 2 or seconds < _WORTH_STARTING_SECONDS:

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 class Pool(Protocol):
     def workers(self) -> int: ...
 
-    def spread(
+    def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], seconds: float
     ) -> Generator[Result, None, None]:
         """Results in the items' order. `seconds` is the whole cost on one core. Closing it drops the rest.

@@ -17,12 +17,12 @@ import pandas as pd
 from pyarrow import ArrowException, BufferReader, parquet
 from scipy import sparse
 
-from datablame.data.io import limits
-from datablame.data.io.originals import Original, snapshot
-from datablame.data.io.reading import Reading
-from datablame.data.sources import Source
+from datablame.data import limits
+from datablame.data.io.original_file import OriginalFile, snapshot
+from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Source
 from datablame.errors import Error, StorageError, TooLargeError, first_line
-from datablame.store.home import replacing
+from datablame.store.atomic_files import atomic_write
 
 FORMAT = 1
 SUFFIX = ".datablame"
@@ -39,7 +39,7 @@ class Archive:
 
 def write(path: Path, archive: Archive) -> None:
     try:
-        with replacing(path) as stream, zipfile.ZipFile(stream, "w") as bundle:
+        with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as bundle:
             sources = {name: _write_source(bundle, name, source) for name, source in archive.sources.items()}
             for name, content in archive.files.items():
                 bundle.writestr(f"files/{name}", content, zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -164,7 +164,7 @@ def _read_source(bundle: zipfile.ZipFile, name: str, about: dict[str, Any], stay
     )
 
 
-def _read_original(bundle: zipfile.ZipFile, member: str, about: dict[str, Any], stays: bool) -> Original:
+def _read_original(bundle: zipfile.ZipFile, member: str, about: dict[str, Any], stays: bool) -> OriginalFile:
     # A file of which no header is recorded was read as having one.
     reading = Reading(sheet=about["sheet"], header=about.get("header", True), encoding=about.get("encoding"))
     if not stays:
@@ -176,7 +176,7 @@ def _read_original(bundle: zipfile.ZipFile, member: str, about: dict[str, Any], 
         with zipfile.ZipFile(path) as again, again.open(member) as stream:
             shutil.copyfileobj(stream, target)
 
-    return Original(about["checksum"], copy_to, reading)
+    return OriginalFile(about["checksum"], copy_to, reading)
 
 
 def column_name(stored: Any) -> Hashable:

@@ -18,8 +18,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from datablame.store.atomic_files import atomic_write, remove_partial_files
 from datablame.store.digest import code_version, digest
-from datablame.store.home import cache_folder, megabytes, replacing, sweep
+from datablame.store.folders import cache_folder
+from datablame.store.size_limits import limit_in_bytes
 
 Entry = dict[str, NDArray[Any]]
 
@@ -64,7 +66,7 @@ class Cache:
         size = sum(array.nbytes for array in entry.values())
         if size <= limit() / 2:
             with suppress(OSError):
-                with replacing(self._path(key), durable=False) as stream:
+                with atomic_write(self._path(key), durable=False) as stream:
                     np.savez(stream, allow_pickle=False, **entry, **{_SEAL: digest(entry)})
                     written = stream.tell()
                 _count(written)
@@ -75,7 +77,7 @@ class Cache:
 
 
 def limit() -> float:
-    return megabytes("DATABLAME_CACHE_MB", DEFAULT_LIMIT_MB)
+    return limit_in_bytes("DATABLAME_CACHE_MB", DEFAULT_LIMIT_MB)
 
 
 def size() -> int:
@@ -113,7 +115,7 @@ def _trim(most: float) -> None:
         with suppress(FileNotFoundError):  # Another process may be trimming too.
             status = path.stat()
             entries.append((status.st_mtime, _blocks(status.st_size), path))
-    sweep(cache_folder())
+    remove_partial_files(cache_folder())
     held = sum(blocks for _, blocks, _ in entries)
     for _, blocks, path in sorted(entries):
         if held * _BLOCK_BYTES <= most:

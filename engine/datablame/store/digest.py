@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.store import source_code
+from datablame.store import code_digest
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "torch")
 _PLAIN = {type(None), bool, int, float, complex, str}
@@ -121,8 +121,8 @@ def _parts(value: Any) -> Iterable[Any]:
     if sparse.issparse(value):
         rows = value.tocsr()
         return "sparse", rows.shape, rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
-    if isinstance(value, source_code.KINDS):
-        return "code", *source_code.parts(value)
+    if isinstance(value, code_digest.KINDS):
+        return "code", *code_digest.parts(value)
     if any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__):
         return _tensor_parts(value)
     if dataclasses.is_dataclass(value) and type(value).__module__.startswith("datablame."):

@@ -16,7 +16,7 @@ from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.rows import Positions, Rows
 from datablame.numerics.arrays import Array
 from datablame.store.digest import digest
-from datablame.store.home import studies_folder
+from datablame.store.folders import studies_folder
 
 _TABLE = "CREATE TABLE IF NOT EXISTS ranked (scope TEXT, row INTEGER, PRIMARY KEY (scope, row)) WITHOUT ROWID"
 

@@ -8,7 +8,7 @@ from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.export import edits
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
-from datablame.data.io import rewriting
+from datablame.data.io.corrections import corrected_file
 
 
 def corrected_definition(context: StudyContext, change: Change) -> StudyDefinition:
@@ -24,7 +24,7 @@ def corrected_definition(context: StudyContext, change: Change) -> StudyDefiniti
     title = definition.title and f"{definition.title.removesuffix(', corrected')}, corrected"
     corrected = replace(
         definition,
-        train=rewriting.corrected(definition.train, edits(context.raw_rows, change)),
+        train=corrected_file.corrected(definition.train, edits(context.raw_rows, change)),
         model=model,
         title=title,
         decisions=(),

@@ -8,14 +8,15 @@ import pandas as pd
 
 from datablame.analyses.changes.change import Change, log_table
 from datablame.context.study_context import StudyContext
-from datablame.data.io import rewriting
+from datablame.data.io.corrections import corrected_file
+from datablame.data.io.corrections.edits import Edits
 from datablame.data.rows import Dataset
 from datablame.errors import OptionError, StorageError
-from datablame.store.home import replacing
+from datablame.store.atomic_files import atomic_write
 
 
-def exported(context: StudyContext, change: Change, suffix: str | None = None) -> rewriting.Export:
-    return rewriting.exported(context.definition.train, edits(context.raw_rows, change), suffix)
+def exported(context: StudyContext, change: Change, suffix: str | None = None) -> corrected_file.Export:
+    return corrected_file.exported(context.definition.train, edits(context.raw_rows, change), suffix)
 
 
 def export(context: StudyContext, change: Change, path: Path) -> pd.DataFrame:
@@ -37,20 +38,20 @@ def export(context: StudyContext, change: Change, path: Path) -> pd.DataFrame:
 
 def write(path: Path, written: bytes) -> None:
     try:
-        with replacing(path) as stream:
+        with atomic_write(path) as stream:
             stream.write(written)
     except OSError as error:
         raise StorageError(f"{path} could not be written ({error.strerror}); choose another place.") from error
 
 
-def edits(data: Dataset, change: Change) -> rewriting.Edits:
+def edits(data: Dataset, change: Change) -> Edits:
     """The change by position in the training input."""
     rows, origins = data.labelled, data.labelled.origins
     assert origins is not None
     positions = np.flatnonzero(change.kept & (change.labels != rows.labels))
     new_labels = change.labels[positions]
     spelled_like = _usual_spellings(data)
-    return rewriting.Edits(
+    return Edits(
         column=data.label,
         drop=frozenset(origins[~change.kept].tolist()),
         relabel=dict(zip(origins[positions].tolist(), data.target_type.as_cells(new_labels), strict=True)),

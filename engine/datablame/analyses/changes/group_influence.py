@@ -9,7 +9,7 @@ from datablame.analyses.changes import linear_estimate, refits
 from datablame.analyses.changes.change import Change
 from datablame.context.row_ids import Ids, positions_of, target_positions
 from datablame.context.study_context import StudyContext
-from datablame.data.roles import find_column
+from datablame.data.column_roles import find_column
 from datablame.data.rows import Rows
 from datablame.data.text_cells import is_text, one_spelling
 from datablame.errors import ModelError, OptionError, choices

@@ -44,7 +44,8 @@ def greedy(head: LinearHead, direction: Array, most: int) -> tuple[Array, Array]
         if left < 0 or len(gone) >= most:
             break
         falls = -(
-            (head.objective.features @ current.optimum.inverse.solve(direction[None])[0]) * current.steps.pull
+            (head.objective.features @ current.optimum.inverse.solve(direction[None])[0])
+            * current.steps.adjusted_residuals
         ).sum(axis=1)
         order = np.argsort(-falls, kind="stable")[: int((falls > 0).sum())]
         if not len(order):

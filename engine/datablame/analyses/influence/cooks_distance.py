@@ -41,9 +41,9 @@ def _of_parameters(head: LinearHead) -> pd.DataFrame:
         curvature_scale = 2.0  # These losses are twice a negative log-likelihood.
         if objective.loss != Deviance(1.0):
             dispersion = max(float(pearson @ pearson) / max(count - effective, 1.0), np.finfo(float).tiny)
-    distance = (steps.pull * steps.own_change).sum(axis=1) / (curvature_scale * dispersion * effective)
+    distance = (steps.adjusted_residuals * steps.output_change).sum(axis=1) / (curvature_scale * dispersion * effective)
     room = np.maximum(1 - steps.leverage / head.optimum.theta.shape[1], 1e-12)
-    residual = np.where(steps.alone, 0.0, pearson / np.sqrt(dispersion * room))
+    residual = np.where(steps.has_full_leverage, 0.0, pearson / np.sqrt(dispersion * room))
     table = pd.DataFrame({"cooks_distance": distance, "leverage": steps.leverage, "residual": residual}, head.train.ids)
     table.attrs.update(warnings=head.caveats() + head.lone_rows(), threshold=4 / count, parameters=effective)
     return table

@@ -7,7 +7,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import UnavailableError
 from datablame.models.capabilities import LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
-from datablame.numerics import removal
+from datablame.numerics import exact_removal, removal
 from datablame.numerics.arrays import Array
 
 EXACT_SECONDS = 5.0
@@ -48,10 +48,12 @@ def _shifts(head: LinearHead, positions: Array | None, *, exact: bool, warnings:
     if positions is None:
         head.refuse_too_many_shifts()
     if not exact:
-        return removal.parameter_shifts(head.optimum, head.steps.pull, slice(None) if positions is None else positions)
+        return removal.parameter_shifts(
+            head.optimum, head.steps.adjusted_residuals, slice(None) if positions is None else positions
+        )
     if positions is None:
         return head.exact_shifts(warnings)
-    shifts, converged = removal.exact_shifts(head.optimum, head.steps, positions)
+    shifts, converged = exact_removal.exact_shifts(head.optimum, head.steps, positions)
     if not converged.all():
         warnings.append("Not every refit converged, so these changes are rough.")
     return shifts

@@ -12,7 +12,7 @@ from datablame.data.fingerprints import fingerprints
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
-from datablame.store import memory
+from datablame.store import process_memory
 
 
 def issues(context: StudyContext) -> pd.DataFrame:
@@ -47,7 +47,7 @@ def findings(context: StudyContext) -> dict[str, Array]:
         found = audit.run(data, points, relatives, model_vote, seed)
         del points
         if len(data.labelled) > 200_000:
-            memory.release()
+            process_memory.release()
         harm = np.full(len(data.labelled), np.nan)
         harm[data.train_positions] = linear_estimate.gain_of_each_relabelling(
             context, found["suggested"][data.train_positions]

@@ -11,9 +11,9 @@ from typing import Any, Literal, TextIO
 
 import pandas as pd
 
-from datablame.data import numbers
-from datablame.data.io import header, limits, quotes
-from datablame.data.io.reading import Header
+from datablame.data import limits, number_parsing
+from datablame.data.io import header_detection, stray_quotes
+from datablame.data.io.read_options import Header
 from datablame.errors import DataError, listing
 
 _SEPARATORS = ",;\t|"
@@ -57,13 +57,13 @@ def layout_of(stream: TextIO, name: str, given: Header = "infer") -> Layout:
     separator = max(_SEPARATORS, key=lambda candidate: _regularity(csv.reader(lines[above:], delimiter=candidate)))
     quoting, notices = _quoting(stream, lines[above:], separator, name=name)
     head = list(csv.reader(lines, delimiter=separator, quoting=quoting))
-    filled = [position for position, row in enumerate(head) if position >= above and header.filled(row)]
+    filled = [position for position, row in enumerate(head) if position >= above and header_detection.filled(row)]
     if not filled and above:
         raise DataError(f"{name} has no row after its first {given}; set header to the number of lines above it.")
     if not filled:
         raise DataError(f"{name} is empty; choose a file with a header and rows below it.")
-    start = filled[0] if is_numbered else header.first_row(head)
-    has_header = not header.is_data(head, start) if given == "infer" else is_numbered or given is True
+    start = filled[0] if is_numbered else header_detection.first_row(head)
+    has_header = not header_detection.is_data(head, start) if given == "infer" else is_numbered or given is True
     width = len(head[start])
     if not has_header:
         # Rows with many gaps look like titles, and only a header could tell them apart.
@@ -78,7 +78,7 @@ def layout_of(stream: TextIO, name: str, given: Header = "infer") -> Layout:
         quoting=quoting,
         skipped=start,
         has_header=has_header,
-        decimal=numbers.decimal_mark([cell for row in head[start + has_header :] for cell in row], separator),
+        decimal=number_parsing.decimal_mark([cell for row in head[start + has_header :] for cell in row], separator),
         padded=_is_padded(head[start]),
         ends_in_separator=not has_header or _ends_in_separator(head[start:]),
         names=head[start] if has_header else [str(column) for column in range(width)],
@@ -91,7 +91,7 @@ def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> 
     rows = list(csv.reader(lines, delimiter=separator))
     width = _regularity(rows)[1]
     padded = any(_is_padded(row) for row in rows[:10] if len(row) == width)
-    quote = quotes.find_open(stream, separator, width=width, padded=padded)
+    quote = stray_quotes.find_open(stream, separator, width=width, padded=padded)
     if quote is None:
         return csv.QUOTE_MINIMAL, []
     if not quote.is_mistake:
@@ -99,7 +99,7 @@ def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> 
             f"{name}: a quote that opens on line {quote.line:,} makes one row of {quote.lines:,} lines; "
             "remove it if they are separate rows."
         ]
-    if not quotes.has_a_row_on_each_line(stream, separator, width):
+    if not stray_quotes.has_a_row_on_each_line(stream, separator, width):
         raise DataError(f"Line {quote.line:,} of {name} opens a quote and does not close it; close or remove it.")
     return csv.QUOTE_NONE, [
         f"{name}: line {quote.line:,} opens a quote and does not close it, so all quotes were read as plain text."
@@ -107,7 +107,7 @@ def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> 
 
 
 def _is_row(rows: list[list[str]], position: int, width: int) -> bool:
-    return len(rows[position]) == width and header.is_data(rows, position)
+    return len(rows[position]) == width and header_detection.is_data(rows, position)
 
 
 def _is_padded(row: list[str]) -> bool:
@@ -115,7 +115,7 @@ def _is_padded(row: list[str]) -> bool:
 
 
 def _skipped_notices(above: list[list[str]], separator: str, name: str) -> list[str]:
-    texts = [separator.join(row).strip(f"{separator} ")[:40] for row in above if header.filled(row)]
+    texts = [separator.join(row).strip(f"{separator} ")[:40] for row in above if header_detection.filled(row)]
     return [f"{name}: skipped the text above the table: {listing(texts, 3)}."] if texts else []
 
 
@@ -124,7 +124,7 @@ def _header_notices(rows: list[list[str]], start: int, *, has_header: bool, name
         return [
             f"{name} seems to have no header, so its columns are numbered from 0; set header={start} if it has one."
         ]
-    if header.is_plain_header(rows, start):
+    if header_detection.is_plain_header(rows, start):
         return []
     names = listing([cell[:40] for cell in rows[start]], 3)
     return [f"{name}: took {names} as the header; set header=None if that is a row of data."]
@@ -148,8 +148,8 @@ def read(stream: TextIO, layout: Layout, name: str) -> tuple[pd.DataFrame, list[
         notices.append(f"{name}: the header repeats {listing(twice, 3)}, so the later ones end in .1, .2 and so on.")
     if not layout.has_header:
         frame = frame.dropna(axis=1, how="all")
-    frame = numbers.typed(_without_blanks(frame), layout.decimal)
-    numbers.refuse_totals(frame, name)
+    frame = number_parsing.typed(_without_blanks(frame), layout.decimal)
+    number_parsing.refuse_totals(frame, name)
     return frame, notices
 
 
@@ -174,7 +174,7 @@ def parse(stream: TextIO, layout: Layout, **options: Any) -> pd.DataFrame:
 def records(stream: TextIO, layout: Layout) -> Iterator[tuple[str, bool]]:
     """Each record as it was typed, and whether it is one of the rows that `read` gives."""
     stream.seek(0)
-    for number, (typed, cells) in enumerate(quotes.typed_records(stream, **layout.dialect)):
+    for number, (typed, cells) in enumerate(stray_quotes.typed_records(stream, **layout.dialect)):
         has_values = any(cell.strip() and cell not in _EMPTY for cell in cells)
         yield "".join(typed), number >= layout.first_data_record and has_values
 
@@ -184,7 +184,7 @@ def _refuse_cells_past_the_header(stream: TextIO, layout: Layout, name: str) -> 
     stream.seek(0)
     reader = csv.reader(stream, **layout.dialect)
     for cells in islice(reader, layout.first_data_record, None):
-        if header.filled(cells[len(layout.names) :]):
+        if header_detection.filled(cells[len(layout.names) :]):
             raise DataError(f"Line {reader.line_num:,} of {name} has more cells than its header; remove the extra one.")
 
 

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from datablame.data.io import limits
+from datablame.data import limits
 from datablame.errors import DataError, first_line, listing
 
 _FEATURES = r"x|images?|imgs?|data|features|arr_0"

@@ -13,8 +13,7 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from datablame.data import pictures
-from datablame.data.io import limits
+from datablame.data import limits, pictures
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, first_line, listing
 from datablame.progress import track

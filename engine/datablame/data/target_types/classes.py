@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data.labels import class_indices, find_classes
+from datablame.data.label_parsing import class_indices, find_classes
 from datablame.data.predictions import Predictions
 from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskName
 from datablame.errors import DataError, OptionError, choices, listing

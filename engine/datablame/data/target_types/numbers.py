@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data.labels import as_numbers
+from datablame.data.label_parsing import as_numbers
 from datablame.data.predictions import Predictions
 from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskName
 from datablame.errors import OptionError

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -18,32 +18,15 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from datablame.data.io import arff_files, delimited, files, new_files, npz
-from datablame.data.io.originals import snapshot
-from datablame.data.io.reading import Reading
-from datablame.data.sources import Source
+from datablame.data.io import arff_files, delimited, npz, table_files
+from datablame.data.io.corrections import from_scratch
+from datablame.data.io.corrections.edits import Edits
+from datablame.data.io.original_file import snapshot
+from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Source
 from datablame.errors import DataError, OptionError
 
 _READ_ONLY = (".xls", ".ods")
-
-
-@dataclass(frozen=True)
-class Edits:
-    """Rows are named by their position in the source."""
-
-    column: Hashable
-    drop: frozenset[int]
-    relabel: Mapping[int, Any]
-    donors: Mapping[int, int]
-    """For a relabelled row, one that has its new class already, and so shows how the file spells it."""
-
-    def kept(self, count: int) -> Any:
-        return np.flatnonzero(~np.isin(np.arange(count), list(self.drop)))
-
-    def applied(self, cells: list[Any], spell: Any = lambda value: value) -> dict[int, Any]:
-        return {
-            row: cells[self.donors[row]] if row in self.donors else spell(value) for row, value in self.relabel.items()
-        }
 
 
 @dataclass(frozen=True)
@@ -70,7 +53,7 @@ def exported(source: Source, edits: Edits, suffix: str | None = None) -> Export:
     name = file_name(source)
     if not _keeps_format(source):
         return _new_file(source, edits, name.rpartition(".")[0], suffix=suffix)
-    if name.lower().endswith(files.EXCEL):
+    if name.lower().endswith(table_files.EXCEL):
         return _workbook(source, edits, name)
     return Export(name, partial(_rewritten, source, edits), [])
 
@@ -90,22 +73,22 @@ def _keeps_format(source: Source) -> bool:
 def _new_file(source: Source, edits: Edits, stem: str, *, suffix: str | None) -> Export:
     edited = _in_memory(source, edits)
     if source.array is not None:
-        return Export(f"{stem}.npz", partial(new_files.arrays, edited, edits.column), [], is_new_file=True)
-    table, notes = new_files.table_of(edited), []
+        return Export(f"{stem}.npz", partial(from_scratch.arrays, edited, edits.column), [], is_new_file=True)
+    table, notes = from_scratch.table_of(edited), []
     if str(source.file).lower().endswith(_READ_ONLY):
         notes.append(_why_new(source, "its format can only be read"))
-    formula = new_files.first_formula(table)
-    if suffix == ".xlsx" and not new_files.fits_a_sheet(table):
+    formula = from_scratch.first_formula(table)
+    if suffix == ".xlsx" and not from_scratch.fits_a_sheet(table):
         raise OptionError("The table has too many rows, or text that no workbook can hold; export it as .csv.")
-    if suffix == ".xlsx" or (suffix is None and formula is not None and new_files.fits_a_sheet(table)):
+    if suffix == ".xlsx" or (suffix is None and formula is not None and from_scratch.fits_a_sheet(table)):
         rows = [table.columns.tolist(), *table.itertuples(index=False)]
-        return Export(f"{stem}.xlsx", partial(new_files.workbook, rows), notes, is_new_file=True)
+        return Export(f"{stem}.xlsx", partial(from_scratch.workbook, rows), notes, is_new_file=True)
     if formula is not None:
         notes.append(
             f"Text such as {formula[:40]!r} is written as it is, and a spreadsheet would run it as a formula; "
             "import the columns as text there, or export to .xlsx."
         )
-    return Export(f"{stem}.csv", partial(new_files.csv, table), notes, is_new_file=True)
+    return Export(f"{stem}.csv", partial(from_scratch.csv, table), notes, is_new_file=True)
 
 
 def _why_new(source: Source, reason: str) -> str:
@@ -118,16 +101,16 @@ def _why_new(source: Source, reason: str) -> str:
 def _rewritten(source: Source, edits: Edits) -> bytes:
     assert source.original is not None
     stream, name, count = source.original.stream(), str(source.file).lower(), len(source.frame)
-    if name.endswith(files.PARQUET):
+    if name.endswith(table_files.PARQUET):
         return _parquet(stream, edits)
     if name.endswith(".zip"):
         return _class_folders(stream, source.frame.index.tolist(), source.frame[edits.column].tolist(), edits)
     if name.endswith(".npz"):
         return _arrays(stream, name, edits)
-    text = files.as_text(stream, name, source.original.reading.encoding, newline="")
-    if files.is_json_lines(name):
+    text = table_files.as_text(stream, name, source.original.reading.encoding, newline="")
+    if table_files.is_json_lines(name):
         edited = _json_lines(text, edits, count)
-    elif files.is_arff(name):
+    elif table_files.is_arff(name):
         edited = _arff(text, edits, count)
     else:
         edited = _delimited(text, edits, count, reading=source.original.reading)
@@ -235,18 +218,18 @@ def _parquet(stream: io.BytesIO, edits: Edits) -> bytes:
 
 
 def _workbook(source: Source, edits: Edits, file_name: str) -> Export:
-    from datablame.data.io import sheet_edits
+    from datablame.data.io.corrections import workbook_xml
 
     assert source.original is not None
     stream, reading = source.original.stream(), source.original.reading
-    sheets = files.read_sheets(stream, file_name)
-    title = files.choose_sheet(sheets, reading.sheet, name=file_name, what="saved data")
-    text = files.sheet_as_text(sheets[title])
+    sheets = table_files.read_sheets(stream, file_name)
+    title = table_files.choose_sheet(sheets, reading.sheet, name=file_name, what="saved data")
+    text = table_files.sheet_as_text(sheets[title])
     layout = delimited.layout_of(text, file_name, reading.header)
     rows = _rows_among([is_row for _, is_row in delimited.records(text, layout)], len(source.frame))
     cells, column = sheets[title].to_numpy().tolist(), _field_of(text, layout, edits.column)
     values = edits.applied([cells[row][column] for row in rows])
-    changes = sheet_edits.SheetEdits(
+    changes = workbook_xml.SheetEdits(
         sheet=title,
         column=column + 1,
         values={rows[row] + 1: value for row, value in values.items()},
@@ -254,13 +237,13 @@ def _workbook(source: Source, edits: Edits, file_name: str) -> Export:
         deleted=sorted(rows[row] + 1 for row in edits.drop),
     )
     try:
-        content, notes = sheet_edits.edited(stream.getvalue(), changes)
-    except sheet_edits.UnsafeEdit as reason:
+        content, notes = workbook_xml.edited(stream.getvalue(), changes)
+    except workbook_xml.UnsafeEdit as reason:
         for row, value in values.items():
             cells[rows[row]][column] = value
         gone = {rows[row] for row in edits.drop}
         kept = [row for position, row in enumerate(cells) if position not in gone]
-        write = partial(new_files.workbook, kept, title, macro_enabled=file_name.lower().endswith(".xlsm"))
+        write = partial(from_scratch.workbook, kept, title, macro_enabled=file_name.lower().endswith(".xlsm"))
         return Export(file_name, write, [_why_new(source, str(reason))], is_new_file=True)
     return Export(file_name, lambda: content, notes)
 

@@ -1,9 +1,8 @@
-"""One form for the three ways to hand over rows: a path, a DataFrame, or (X, y)."""
+"""From the three ways to give rows (a path, a DataFrame or `(X, y)`) to a `Source`."""
 
 import os
 import tempfile
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.data import pictures
-from datablame.data.io import limits, npz, picture_folders
-from datablame.data.io.files import LISTING_SUFFIXES, read_table
-from datablame.data.io.originals import Original, snapshot
-from datablame.data.io.reading import Reading
-from datablame.data.rows import Positions, take
+from datablame.data import limits, pictures
+from datablame.data.io import npz, picture_folders
+from datablame.data.io.original_file import snapshot
+from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Source
+from datablame.data.io.table_files import LISTING_SUFFIXES, read_table
 from datablame.errors import DataError, Error, OptionError, listing
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    frame: pd.DataFrame
-    """The label, every column to show and, unless there is an `array`, the features."""
-    array: Any = None
-    label: Hashable | None = None
-    """The label's column, where the form of the input settles it."""
-    file: str | None = None
-    notices: list[str] = field(default_factory=list)
-    display: pd.DataFrame | None = None
-    """Readable columns to show in place of `frame`'s features."""
-    original: Original | None = None
-    pictures: Hashable | None = None
-    """The column that holds each row's picture, as the bytes of a file."""
-    vectors: pd.DataFrame | None = field(default=None, compare=False)
-    """Its texts and pictures as an encoder embedded them, row for row."""
-
-    def take(self, positions: Positions) -> "Source":
-        parts = {name: getattr(self, name) for name in ("frame", "array", "display", "vectors")}
-        return replace(self, **{name: take(part, positions) for name, part in parts.items() if part is not None})
 
 
 def as_source(

@@ -1,26 +1,16 @@
 """Which column is what: the user's settings, and the guesses that fill their gaps."""
 
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from datablame.data import media
-from datablame.data.io import picture_folders
-from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import fold
 from datablame.errors import DataError, OptionError, choices, first_line
-from datablame.results import picture_column
 
 TASKS: tuple[TaskName, ...] = tuple(TARGET_TYPES)
-
-_LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
-_LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
-_ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
-_MOSTLY = 0.75
 
 
 @dataclass(frozen=True)
@@ -115,59 +105,3 @@ def refuse_unusable_cells(column: pd.Series, role: str, what: str) -> None:
                 f"The values in the {role} column {column.name!r} cannot be compared ({first_line(error)}); "
                 "convert them to text."
             ) from error
-
-
-def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:
-    """The label, where its name or the model leaves little doubt."""
-    spare = _spare_columns(frame, expects)
-    if len(spare) == 1 and expects is not None and expects.columns is not None:
-        return spare[0]
-    if len(spare) == 1 and picture_column(frame) is not None:
-        return spare[0]
-    return _first_named(_LABEL_NAMES, spare)
-
-
-def likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable:
-    """A guess to show to someone who can correct it."""
-    spare = _spare_columns(frame, expects) or list(frame.columns)
-    guesses = (evident_label(frame, expects), _first_named(_LIKELY_LABEL_NAMES, spare), spare[-1])
-    return next(guess for guess in guesses if guess is not None)
-
-
-def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | None:
-    return next((column for name in names if (column := find_column(name, columns)) is not None), None)
-
-
-def _spare_columns(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
-    taken = {find_column(name, frame.columns) for name in (expects.columns or [] if expects else [])}
-    taken |= {picture_folders.name_column(frame), *media.of(frame)}
-    return [name for name in frame.columns if name not in taken and not is_like_id(frame[name])]
-
-
-def likely_id(frame: pd.DataFrame) -> Hashable | None:
-    """The first column that can name the rows."""
-    return next((name for name, cells in frame.items() if is_like_id(cells) and cells.nunique() == len(cells)), None)
-
-
-def is_like_id(column: pd.Series) -> bool:
-    """Whether it is named like an id and differs in most rows. Real ids have gaps and repeats."""
-    if not _ID_NAME.fullmatch(str(column.name)) or not all(map(pd.api.types.is_hashable, column.head(100))):
-        return False
-    values = column.dropna()
-    if column.dtype.kind == "f" and (values % 1 != 0).any():
-        return False
-    return bool(values.nunique() > _MOSTLY * len(values) > 0)
-
-
-def is_named_id(name: Hashable) -> bool:
-    """Whether the name means an id and nothing else, which `key` or `index` need not."""
-    return _ID_NAME.fullmatch(str(name)) is not None and str(name).lower().endswith("id")
-
-
-def likely_task(labels: pd.Series) -> TaskName:
-    labels = labels.dropna()
-    if labels.dtype.kind not in "iuf":
-        return "classification"
-    distinct = labels.nunique()
-    few = distinct <= 2 or distinct <= min(20, len(labels) / 2)
-    return "classification" if few and (labels % 1 == 0).all() else "regression"

@@ -7,11 +7,11 @@ import sys
 import psutil
 import pyarrow
 
-from datablame.store.home import megabytes
+from datablame.store.size_limits import limit_in_bytes
 
 
 def job_limit() -> float:
-    return megabytes("DATABLAME_JOB_MB", 0.7e-6 * psutil.virtual_memory().total)
+    return limit_in_bytes("DATABLAME_JOB_MB", 0.7e-6 * psutil.virtual_memory().total)
 
 
 def release() -> None:

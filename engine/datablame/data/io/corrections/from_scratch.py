@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data.io.export import is_formula
-from datablame.data.sources import Source
+from datablame.data.io.results_csv import is_formula
+from datablame.data.io.source import Source
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -48,7 +48,7 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
     """A workbook of one sheet, in which all text is marked as text."""
     import openpyxl
 
-    from datablame.data.io.sheet_edits import with_members
+    from datablame.data.io.corrections.workbook_xml import with_members
 
     book, written = openpyxl.Workbook(write_only=True), io.BytesIO()
     sheet = book.create_sheet(title)

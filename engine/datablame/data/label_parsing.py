@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import numbers
+from datablame.data import number_parsing
 from datablame.data.text_cells import as_known, fold, is_text, one_spelling
 from datablame.errors import DataError, ModelError, TooLargeError, listing
 
@@ -20,7 +20,7 @@ def tidy(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Seri
     if not is_text(labels):
         return labels, []
     known = [name for name in ([] if model_classes is None else model_classes) if isinstance(name, str)]
-    if len({fold(name) for name in known}) < len(known) or {fold(n) for n in known} & numbers.MISSING_WORDS:
+    if len({fold(name) for name in known}) < len(known) or {fold(n) for n in known} & number_parsing.MISSING_WORDS:
         return as_known(labels, known), []
     return one_spelling(labels)
 
@@ -28,7 +28,7 @@ def tidy(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Seri
 def as_numbers(labels: pd.Series, what: str) -> NDArray[np.float64]:
     values = labels
     if labels.dtype.kind not in "iufb":
-        values, unread = numbers.parse(labels.astype("str"))
+        values, unread = number_parsing.parse(labels.astype("str"))
         _refuse_first(labels, unread, what, "a number", "correct it, or set the task to classification")
     values = values.astype(float)
     _refuse_first(labels, np.isinf(values), what, "finite", "correct it or remove the row")

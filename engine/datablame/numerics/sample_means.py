@@ -5,19 +5,6 @@ import numpy as np
 from datablame.numerics.arrays import Array
 
 
-def balanced(rows: int, size: int, *, subsets: int, number: int, random: np.random.Generator) -> Array:
-    """Masks (subsets, rows) of one size. Over the blocks up to `number`, the rows' counts differ by at most one."""
-    each, spare = divmod(subsets * size, rows)
-    owed = each + ((np.arange(rows) - number * spare) % rows < spare)
-    masks = np.zeros((subsets, rows), bool)
-    for left, mask in zip(range(subsets, 0, -1), masks, strict=True):
-        with np.errstate(divide="ignore"):  # A row that is owed every subset left must be taken.
-            urgency = np.log(owed) - np.log(left - owed) + random.logistic(size=rows)
-        mask[np.argpartition(-urgency, size - 1)[:size]] = True
-        owed -= mask
-    return masks
-
-
 def mean_and_variance(totals: Array, squares: Array, counts: Array) -> tuple[Array, Array]:
     """A mean and that mean's variance. NaN where there are too few samples to tell."""
     with np.errstate(divide="ignore", invalid="ignore"):

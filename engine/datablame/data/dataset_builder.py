@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import features, labels, media, numbers
-from datablame.data.division import MIN_ROWS, Policy, divide
+from datablame.data import feature_cleaning, feature_columns, label_parsing, media, number_parsing
+from datablame.data.column_guesses import evident_label, likely_task
+from datablame.data.column_roles import Roles, column_choices, find_column, refuse_unusable_cells
 from datablame.data.io import picture_folders
-from datablame.data.roles import Roles, column_choices, evident_label, find_column, likely_task, refuse_unusable_cells
+from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations, Rows, take
-from datablame.data.sources import Source
 from datablame.data.target_types.protocol import TargetType
 from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import as_dates, is_text
+from datablame.data.train_test_split import MIN_ROWS, SplitPolicy, divide
 from datablame.errors import DataError, ModelError, listing
 from datablame.results import picture_column
 
@@ -28,7 +29,7 @@ def build(
     test: Source | None,
     roles: Roles,
     expects: Expectations | None,
-    policy: Policy,
+    policy: SplitPolicy,
     *,
     trained_on: Collection[str] = (),
 ) -> tuple[Dataset, Roles]:
@@ -44,7 +45,7 @@ def build(
     model_classes = None if expects is None else expects.classes
     given = {}
     for what, frame in frames.items():
-        given[what], merged = labels.tidy(frame[roles.label], model_classes)
+        given[what], merged = label_parsing.tidy(frame[roles.label], model_classes)
         notices += merged
     roles = _settle_task(given[TRAIN], roles, expects)
     assert roles.task is not None
@@ -107,7 +108,7 @@ def _settle_task(column: pd.Series, roles: Roles, expects: Expectations | None) 
     if of_model and roles.task and of_model != roles.task:
         raise ModelError(f"The model does {of_model} and the task is set to {roles.task}; change either.")
     if not (of_model or roles.task) and is_text(column) and column.nunique() > 20:
-        numbers.refuse_stray_text(column, TRAIN)
+        number_parsing.refuse_stray_text(column, TRAIN)
     return replace(roles, task=of_model or roles.task or likely_task(column))
 
 
@@ -145,20 +146,20 @@ def _features(
 ) -> dict[str, Any]:
     if any(source.array is not None for source in sources.values()):
         return _arrays(sources, expects)
-    names, assumed = features.choose(sources[TRAIN].frame, roles, expects, trained_on=trained_on)
+    names, assumed = feature_columns.choose(sources[TRAIN].frame, roles, expects, trained_on=trained_on)
     spare = frozenset() if expects is None else expects.unused
     chosen = {
-        what: features.select(source.frame, names, spare, what).set_axis(frames[what].index)
+        what: feature_columns.select(source.frame, names, spare, what).set_axis(frames[what].index)
         for what, source in sources.items()
     }
     notices += assumed
     if expects is None:
-        tidied, merged = features.for_default_model(chosen, roles.categories)
+        tidied, merged = feature_cleaning.for_default_model(chosen, roles.categories)
         notices += merged
         return dict(zip(chosen, tidied, strict=True))
     for what, source in sources.items():
         if source.file is not None:
-            chosen[what], merged = features.for_fitted_model(chosen[what], expects, what)
+            chosen[what], merged = feature_cleaning.for_fitted_model(chosen[what], expects, what)
             notices += merged
     return chosen
 
@@ -201,7 +202,7 @@ def _rows(
     if not usable.all():
         kept = np.flatnonzero(usable)
         inputs, values, table = take(inputs, kept), values[kept], table.iloc[kept]
-    features.refuse_infinite(inputs, table.index, what)
+    feature_columns.refuse_infinite(inputs, table.index, what)
     groups = _groups(table[roles.group], what) if roles.group is not None and roles.group in table else None
     times = _ranks(_as_times(table[roles.time])) if what == TRAIN and roles.time is not None else None
     return Rows(

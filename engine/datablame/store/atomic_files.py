@@ -1,4 +1,4 @@
-"""Where things are kept, and how they get there whole."""
+"""Writing a file so that it appears whole or not at all."""
 
 import os
 import platform
@@ -11,43 +11,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-import platformdirs
 import psutil
-
-from datablame.errors import OptionError
 
 _ABANDONED_SECONDS = 3600
 _CONTENT = "content"
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
 
 
-def cache_folder() -> Path:
-    return _folder("cache", platformdirs.user_cache_path("datablame") / "results")
-
-
-def jobs_folder() -> Path:
-    return _folder("jobs", platformdirs.user_cache_path("datablame") / "jobs")
-
-
-def studies_folder() -> Path:
-    return _folder("studies", platformdirs.user_data_path("datablame") / "studies")
-
-
-def _folder(name: str, standard: Path) -> Path:
-    home = os.environ.get("DATABLAME_HOME")
-    return Path(home).expanduser().absolute() / name if home else standard
-
-
-def megabytes(variable: str, default: float) -> float:
-    """A size that the environment may set, in bytes."""
-    given = os.environ.get(variable, default)
-    try:
-        return float(given) * 1e6
-    except ValueError:
-        raise OptionError(f"{variable} is {given!r}; set it to a number of megabytes.") from None
-
-
-def sweep(folder: Path) -> None:
+def remove_partial_files(folder: Path) -> None:
     """Remove what writers that were killed have left."""
     for partial in folder.glob(".partial-*"):
         with suppress(OSError):
@@ -65,14 +36,14 @@ def _is_abandoned(partial: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all.
 
     A `durable` one also survives a power cut, and first clears its folder of what killed writers have left.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     if durable:
-        sweep(path.parent)
+        remove_partial_files(path.parent)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".partial-{_MACHINE}-{os.getpid()}-") as folder:
         partial = Path(folder) / _CONTENT
         with partial.open("wb") as stream:

@@ -14,8 +14,9 @@ import chardet
 import pandas as pd
 from pyarrow import parquet
 
-from datablame.data.io import arff_files, delimited, limits
-from datablame.data.io.reading import Reading
+from datablame.data import limits
+from datablame.data.io import arff_files, delimited
+from datablame.data.io.read_options import Reading
 from datablame.errors import DataError, Error, choices, first_line
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from datablame.data.io.reading import Reading
+from datablame.data.io.read_options import Reading
 from datablame.errors import StorageError
 
 
 @dataclass(frozen=True)
-class Original:
+class OriginalFile:
     checksum: str
     copy_to: Callable[[IO[bytes]], None] = field(compare=False)
     reading: Reading
@@ -36,7 +36,7 @@ class Original:
             return False
 
 
-def snapshot(source: IO[bytes], reading: Reading) -> Original:
+def snapshot(source: IO[bytes], reading: Reading) -> OriginalFile:
     """A private copy in a nameless file, which takes no memory and goes when the process does."""
     held, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
     try:
@@ -51,7 +51,7 @@ def snapshot(source: IO[bytes], reading: Reading) -> Original:
             shutil.copyfileobj(held, target)
 
     weakref.finalize(copy_to, held.close)
-    return Original(_checksum(held), copy_to, reading)
+    return OriginalFile(_checksum(held), copy_to, reading)
 
 
 def _checksum(stream: Any) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from datablame.data.numbers import MISSING_WORDS
+from datablame.data.number_parsing import MISSING_WORDS
 
 Row = list[str]
 

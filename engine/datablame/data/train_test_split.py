@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from datablame.data import overlap, splits
-from datablame.data.roles import Roles
+from datablame.data import splits, train_test_overlap
+from datablame.data.column_roles import Roles
 from datablame.data.rows import Positions, Rows
 
 MIN_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Policy:
+class SplitPolicy:
     """What a study asks of the division."""
 
     seed: int = 0
@@ -38,7 +38,9 @@ class Division:
     """A mask of the targets that are also among the training rows."""
 
 
-def divide(given: Rows, test: Rows | None, roles: Roles, policy: Policy, unused_columns: frozenset[Any]) -> Division:
+def divide(
+    given: Rows, test: Rows | None, roles: Roles, policy: SplitPolicy, unused_columns: frozenset[Any]
+) -> Division:
     held, notices = _held_out(given, test, roles, policy)
     train = given.take(np.flatnonzero(~held)) if held.any() else given
     held_out = np.flatnonzero(held)
@@ -46,11 +48,11 @@ def divide(given: Rows, test: Rows | None, roles: Roles, policy: Policy, unused_
         return Division(given, given, held_out)
     targets = given.take(held_out) if test is None else test
     division = Division(train, targets, held_out, notices)
-    copies = overlap.find(train, targets, unused_columns)
+    copies = train_test_overlap.find(train, targets, unused_columns)
     return division if copies is None else _with_overlap(division, copies, policy)
 
 
-def _with_overlap(division: Division, copies: overlap.Overlap, policy: Policy) -> Division:
+def _with_overlap(division: Division, copies: train_test_overlap.Overlap, policy: SplitPolicy) -> Division:
     """The division without the copies of test rows, where that is possible, and with what to say about them."""
     fact = f"The training data also holds {copies.in_test.sum():,} of the {len(division.targets):,} test rows"
     if copies.is_chance:
@@ -68,7 +70,7 @@ def _with_overlap(division: Division, copies: overlap.Overlap, policy: Policy) -
     return replace(division, warnings=[warning], leaked=copies.in_test)
 
 
-def _held_out(given: Rows, test: Rows | None, roles: Roles, policy: Policy) -> tuple[NDArray[np.bool_], list[str]]:
+def _held_out(given: Rows, test: Rows | None, roles: Roles, policy: SplitPolicy) -> tuple[NDArray[np.bool_], list[str]]:
     """A mask of the given rows that are not trained on, and what to tell the user about it."""
     if roles.split is not None:
         return splits.marked_as_test(given.table[roles.split]), []

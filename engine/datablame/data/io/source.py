@@ -1,0 +1,32 @@
+"""One form for the three ways to hand over rows: a path, a DataFrame, or (X, y)."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from datablame.data.io.original_file import OriginalFile
+from datablame.data.rows import Positions, take
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    frame: pd.DataFrame
+    """The label, every column to show and, unless there is an `array`, the features."""
+    array: Any = None
+    label: Hashable | None = None
+    """The label's column, where the form of the input settles it."""
+    file: str | None = None
+    notices: list[str] = field(default_factory=list)
+    display: pd.DataFrame | None = None
+    """Readable columns to show in place of `frame`'s features."""
+    original: OriginalFile | None = None
+    pictures: Hashable | None = None
+    """The column that holds each row's picture, as the bytes of a file."""
+    vectors: pd.DataFrame | None = field(default=None, compare=False)
+    """Its texts and pictures as an encoder embedded them, row for row."""
+
+    def take(self, positions: Positions) -> "Source":
+        parts = {name: getattr(self, name) for name in ("frame", "array", "display", "vectors")}
+        return replace(self, **{name: take(part, positions) for name, part in parts.items() if part is not None})
