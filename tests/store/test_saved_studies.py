@@ -89,6 +89,36 @@ def test_pictures_a_network_and_checkpoints_of_format_1_open():
     assert study.label_issues()["score"].idxmax() == "red/0.png"
 
 
+@pytest.mark.parametrize(
+    ("name", "needs_trust", "test_loss"),
+    [
+        ("exported", True, 3.288881),
+        ("architecture", True, 3.288881),
+        ("weights", False, 3.288881),
+        ("xgboost", False, 7.897412),
+        ("lightgbm", False, 8.320841),
+        ("default_network", False, 9.797127),
+    ],
+)
+def test_each_form_of_model_that_format_1_holds_opens_and_saves_again(name, needs_trust, test_loss, tmp_path):
+    """The files were saved by the first release, and the losses are those that it gave."""
+    path = Path(__file__).with_name(f"format_1_{name}.datablame")
+    if needs_trust:
+        with pytest.raises(TrustError):
+            Study.open(path)
+    study = Study.open(path, trust=needs_trust)
+    assert study.predictions()["loss"].sum() == pytest.approx(test_loss, rel=1e-5)
+    study.save(tmp_path / "again")
+    pd.testing.assert_frame_equal(Study.open(tmp_path / "again", trust=needs_trust).predictions(), study.predictions())
+
+
+def test_an_exported_program_of_format_1_has_the_gradients_of_its_weights():
+    names = ("exported", "architecture")
+    studies = [Study.open(Path(__file__).with_name(f"format_1_{name}.datablame"), trust=True) for name in names]
+    exported, rebuilt = (study.self_influence("influence-function").values for study in studies)
+    np.testing.assert_allclose(exported, rebuilt, rtol=1e-4)
+
+
 def test_a_newer_or_damaged_study_says_so(tmp_path):
     with zipfile.ZipFile(tmp_path / "newer", "w") as bundle:
         bundle.writestr("study.json", json.dumps({"format": 99}))

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *booster_files.SUFFIXES, *NE
 # A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
 _PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
 
+Unpickle = Callable[[bytes], Any]
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -37,11 +40,15 @@ def load(path: Path, trust: bool) -> Loaded:
     return loads(path.read_bytes(), path.name, trust)
 
 
-def loads(content: bytes, name: str, trust: bool) -> Loaded:
+def _unpickle_with_joblib(content: bytes) -> Any:
+    return joblib.load(io.BytesIO(content))
+
+
+def loads(content: bytes, name: str, trust: bool, *, unpickle: Unpickle = _unpickle_with_joblib) -> Loaded:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            model = _parse(content, name, trust)
+            model = _parse(content, name, trust, unpickle=unpickle)
         except Error:
             raise
         except Exception as error:  # A damaged or foreign file can fail in any way at all.
@@ -74,7 +81,7 @@ def dumps(model: Any) -> tuple[str, bytes]:
         raise ModelError(f"The model cannot be saved ({first_line(error)}); remove that part of it.") from error
 
 
-def _parse(content: bytes, name: str, trust: bool) -> Any:
+def _parse(content: bytes, name: str, trust: bool, *, unpickle: Unpickle) -> Any:
     members = zipfile.ZipFile(io.BytesIO(content)).infolist() if content.startswith(b"PK") else []
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise TooLargeError(f"{name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller model.")
@@ -106,7 +113,7 @@ def _parse(content: bytes, name: str, trust: bool) -> Any:
                 f"{name} is a pickle, which runs code when it is opened; save the model with skops or, if you "
                 f"know where it came from, {HOW_TO_TRUST}."
             )
-        return joblib.load(io.BytesIO(content))
+        return unpickle(content)
     raise ModelError(f"{name} is damaged or is not a model file; save the model again with skops, joblib or torch.")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from datablame.errors import ModelError, OptionError, first_line
-from datablame.models import files
+from datablame.models import files, moved_names
 from datablame.models.pipeline.boosters import library
 from datablame.models.trees import booster_files
 from datablame.models.user_model import ModelSettings, UserModel
@@ -100,7 +100,7 @@ def to_files(given: UserModel) -> dict[str, bytes]:
 
 def from_files(stored: dict[str, bytes], settings: ModelSettings, trust: bool) -> UserModel:
     loaded = {
-        Path(name).stem: files.loads(content, "The study's model", trust)
+        Path(name).stem: files.loads(content, "The study's model", trust, unpickle=moved_names.unpickle)
         for name, content in stored.items()
         if not name.endswith(".npz")
     }
