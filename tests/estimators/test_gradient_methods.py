@@ -163,7 +163,7 @@ def test_small_steps_add_up_to_the_drop_in_loss_and_need_no_hessian():
 
 
 def test_dear_self_influence_falls_back_and_says_so(monkeypatch):
-    monkeypatch.setattr("datablame.estimators.hydra.EXACT_OWN_SECONDS", 0)
+    monkeypatch.setattr("datablame.estimators.hydra.EXACT_SELF_INFLUENCE_SECONDS", 0)
     scores = fitted(3, recipe=Recipe(epochs=2))[-1].self_influence("hydra")
     assert (scores.unit, "Hessian-free" in " ".join(scores.warnings)) == ("ranking only", True)
 

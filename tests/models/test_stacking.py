@@ -23,7 +23,7 @@ def test_a_stack_ends_where_autograd_takes_each_run_alone(layers, optimizer, hel
     monkeypatch.setattr(stacking, "_HELD_CELLS", held)
     monkeypatch.setattr(stacking, "_STEPS_AT_ONCE", 4)
     recipe = Recipe(optimizer, epochs=3, batch_size=16, weight_decay=0.01)
-    network = Study(nn.Sequential(*layers()), *made.problem(3), recipe=recipe)._context.model.get(GRADIENTS)
+    network = Study(nn.Sequential(*layers()), *made.problem(3), recipe=recipe)._context.model.get(GRADIENTS).network
     runs = [Run(network, recipe, seed, np.arange(50) % (seed + 2) > 0) for seed in range(3)]
     assert stacking.is_stackable(network)
     for run, state in zip(runs, stacking.train(runs), strict=True):

@@ -9,10 +9,11 @@ Unit: share of the total loss drop over one pass. That depends on the order, so 
 real model. Ghorbani and Zou, "Data Shapley", 2019.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,9 @@ from datablame.estimators import orderings
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.model_bank import Bank, budget_option
 from datablame.models.capabilities import GRADIENTS
+from datablame.models.gradients import Gradients, OnePass
 from datablame.progress import expect
 from datablame.results import Unit
-
-if TYPE_CHECKING:
-    from datablame.models.torch.one_pass import Steps
 
 _TOGETHER = 20
 _QUICK_ENOUGH = 0.7
@@ -38,72 +37,62 @@ class Options:
     seconds: float | None = budget_option()
 
 
-def _scores(problem: Problem, options: Options, own: bool) -> Scores:
-    from datablame.models.torch import one_pass
-
-    network, of = problem.model.get(GRADIENTS), orderings.evaluation(problem, own)
-    count, seed, rows, labels, reduce = (
-        len(problem.train),
-        problem.seed,
-        network.batch(of.rows),
-        of.rows.labels,
-        of.reduce,
-    )
-
-    steps, note = _steps(problem, options)
+def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
+    evaluation = orderings.evaluation(problem, self_influence)
+    one_pass, note = _one_pass(problem, options)
+    count = len(problem.train)
+    seed = problem.seed
+    reduce = evaluation.reduce
 
     def work(number: int) -> dict[str, Any]:
         random = np.random.default_rng([seed, number])
         orders = np.stack([random.permutation(count) for _ in range(_TOGETHER)])
-        losses = one_pass.losses_along(steps, orders, random.integers(2**31, size=_TOGETHER).tolist(), rows, labels)
+        losses = one_pass.losses_along(orders, random.integers(2**31, size=_TOGETHER).tolist(), evaluation.rows)
         gains = np.stack(
-            [
-                reduce(before - after, joined)
-                for joined, (before, after) in zip(orders.T, pairwise(losses), strict=True)
-            ],
+            [reduce(before - after, added) for added, (before, after) in zip(orders.T, pairwise(losses), strict=True)],
             axis=1,
         )
         return orderings.block(zip(orders, np.where(np.isfinite(gains), gains, np.nan), strict=True))
 
     bank = Bank(
         problem,
-        ("one pass", of.key, options.lr),
-        lambda: work,
-        "Training along random orderings",
-        _block_seconds(problem, len(labels)),
-        True,
+        key=("one pass", evaluation.key, options.lr),
+        prepare=lambda: work,
+        stage="Training along random orderings",
+        seconds_each=_block_seconds(problem, len(evaluation.rows)),
+        uses_all_cores=True,
     )
-    blocks = bank.blocks(-(-options.permutations // _TOGETHER), options.seconds)
-    scores = orderings.average(problem, of, blocks, max_orderings=options.permutations)
-    warnings = scores.warnings + _slow_pass_warnings(steps, seed)
+    blocks = bank.blocks(math.ceil(options.permutations / _TOGETHER), options.seconds)
+    scores = orderings.average(problem, evaluation, blocks, max_orderings=options.permutations)
+    warnings = scores.warnings + _slow_pass_warnings(problem, options, one_pass)
     return replace(scores, warnings=warnings, notes=[*scores.notes, note])
 
 
-def _steps(problem: Problem, options: Options) -> tuple["Steps", str]:
-    """How a pass moves, and a sentence that says so."""
-    from datablame.models.torch import one_pass
+def _is_whitened(gradients: Gradients, options: Options) -> bool:
+    return options.lr is None and gradients.has_squared_loss and gradients.is_convex
 
-    network = problem.model.get(GRADIENTS)
+
+def _one_pass(problem: Problem, options: Options) -> tuple[OnePass, str]:
+    """How a pass moves, and a sentence that says so."""
+    gradients = problem.model.get(GRADIENTS)
+    if _is_whitened(gradients, options):
+        return gradients.whitened_pass(), "Each pass starts from the labels' mean, with steps scaled by the curvature."
     if options.lr is not None:
-        return one_pass.Plain(network, options.lr), f"The learning rate is {options.lr:.2g}."
-    is_regression = network.loss.kind == "squared"
-    if is_regression and network.is_convex:
-        return one_pass.Whitened(network), "Each pass starts from the labels' mean, with steps scaled by the curvature."
+        return gradients.sgd_pass(options.lr), f"The learning rate is {options.lr:.2g}."
 
     def choose() -> dict[str, float]:
         expect("Choosing a learning rate", 1e-3 * min(len(problem.train), 2000))
-        return {"lr": one_pass.best_rate(network, problem.seed)}
+        return {"lr": gradients.best_pass_rate(problem.seed)}
 
     rate = float(problem.cache.remember("one-pass rate", choose)["lr"])
-    return one_pass.Plain(network, rate, centred=is_regression), f"The learning rate is {rate:.2g}."
+    return gradients.sgd_pass(rate, centred=gradients.has_squared_loss), f"The learning rate is {rate:.2g}."
 
 
-def _slow_pass_warnings(steps: "Steps", seed: int) -> list[str]:
-    from datablame.models.torch import one_pass
-
-    if isinstance(steps, one_pass.Whitened) or steps.network.loss.kind != "squared":
+def _slow_pass_warnings(problem: Problem, options: Options, one_pass: OnePass) -> list[str]:
+    gradients = problem.model.get(GRADIENTS)
+    if not gradients.has_squared_loss or _is_whitened(gradients, options):
         return []
-    if one_pass.progress_by_quarter(steps, seed) >= _QUICK_ENOUGH:
+    if one_pass.progress_by_quarter(problem.seed) >= _QUICK_ENOUGH:
         return []
     return [
         "One pass learns this model slowly, so a row whose label overshoots can score as helpful; use "
@@ -111,9 +100,9 @@ def _slow_pass_warnings(steps: "Steps", seed: int) -> list[str]:
     ]
 
 
-def _block_seconds(problem: Problem, judged: int) -> float:
+def _block_seconds(problem: Problem, target_count: int) -> float:
     size = problem.model.size
-    return len(problem.train) * (1.5e-3 + _TOGETHER * (judged * size.row_seconds / 6 + 5e-9 * size.parameters))
+    return len(problem.train) * (1.5e-3 + _TOGETHER * (target_count * size.row_seconds / 6 + 5e-9 * size.parameters))
 
 
 ESTIMATOR = Estimator(
@@ -131,7 +120,7 @@ ESTIMATOR = Estimator(
     seconds=lambda problem, options: min(
         options.permutations / _TOGETHER * _block_seconds(problem, len(problem.positions)), options.seconds or np.inf
     ),
-    pairwise=partial(_scores, own=False),
-    self_influence=partial(_scores, own=True),
+    pairwise=partial(_scores, self_influence=False),
+    self_influence=partial(_scores, self_influence=True),
     anytime=True,
 )

@@ -12,17 +12,14 @@ Koh and Liang, "Understanding Black-box Predictions via Influence Functions", 20
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD
+from datablame.models.gradients import InverseCurvature
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.results import Unit
-
-if TYPE_CHECKING:
-    from datablame.models.torch.inverses import Inverse
 
 
 @dataclass(frozen=True)
@@ -44,30 +41,22 @@ class Options:
 def pairwise(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
         head = problem.model.get(LINEAR_HEAD)
-        values = _linear(problem) / _linear_sizes(problem) if options.normalise else _linear(problem)
-        return Scores(values, head.caveats(), unit=Unit.RANKING if options.normalise else None)
-    from datablame.models.torch import scoring
-
-    inverse = _inverse(problem, options)
-    values = scoring.solved_dots(
-        inverse, inverse.network.batch(problem.targets), problem.joint_shares, "loss", "objective"
-    )
-    return _reported(problem, values, inverse, options)
+        values = head.first_order(head.objective.residuals(head.optimum.theta), problem.targets, problem.joint_shares)
+        return _linear_scores(problem, options, values)
+    inverse = _inverse_curvature(problem, options)
+    values = inverse.dots(problem.targets, problem.joint_shares, of_targets="loss", of_rows="objective")
+    return _network_scores(problem, options, values=values, inverse=inverse)
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
         head = problem.model.get(LINEAR_HEAD)
-        values = (head.measure.gradient(head.outputs, problem.train.labels) * head.steps.first_order_output_change).sum(
-            axis=1
-        )
-        return Scores(
-            values / (_linear_sizes(problem) if options.normalise else 1),
-            head.caveats(),
-            unit=Unit.RANKING if options.normalise else None,
-        )
-    inverse = _inverse(problem, options)
-    return _reported(problem, inverse.own(), inverse, options)
+        loss_gradients = head.measure.gradient(head.outputs, problem.train.labels)
+        values = (loss_gradients * head.steps.first_order_output_change).sum(axis=1)
+        return _linear_scores(problem, options, values)
+    inverse = _inverse_curvature(problem, options)
+    values = inverse.self_dots(of_targets="loss", of_rows="objective")
+    return _network_scores(problem, options, values=values, inverse=inverse)
 
 
 def _in_closed_form(problem: Problem, options: Options) -> bool:
@@ -79,38 +68,33 @@ def _in_closed_form(problem: Problem, options: Options) -> bool:
     )
 
 
-def _linear(problem: Problem) -> Array:
+def _inverse_curvature(problem: Problem, options: Options) -> InverseCurvature:
+    gradients = problem.model.get(GRADIENTS).only(options.layers)
+    return gradients.inverse_curvature(
+        solver=options.solver, damping=options.damping, iterations=options.iterations, seed=problem.seed
+    )
+
+
+def _linear_scores(problem: Problem, options: Options, values: Array) -> Scores:
     head = problem.model.get(LINEAR_HEAD)
-    return head.first_order(head.objective.residuals(head.optimum.theta), problem.targets, problem.joint_shares)
+    if not options.normalise:
+        return Scores(values, head.caveats())
+    squared_norms = (head.objective.residuals(head.optimum.theta) * head.steps.first_order_output_change).sum(axis=1)
+    return Scores(_normalised(values, squared_norms), head.caveats(), unit=Unit.RANKING)
 
 
-def _linear_sizes(problem: Problem) -> Array:
-    head = problem.model.get(LINEAR_HEAD)
-    return _roots((head.objective.residuals(head.optimum.theta) * head.steps.first_order_output_change).sum(axis=1))
-
-
-def _roots(squares: Array) -> Array:
-    """As divisors, so that a row with no gradient scores 0."""
-    return np.sqrt(np.where(squares > 0, squares, np.inf))
-
-
-def _inverse(problem: Problem, options: Options) -> "Inverse":
-    from datablame.models.torch.inverses import Inverse
-
-    network = problem.model.get(GRADIENTS).only(options.layers)
-    return Inverse(network, options.solver, options.damping, options.iterations, problem.seed)
-
-
-def _reported(problem: Problem, values: Array, inverse: "Inverse", options: Options) -> Scores:
+def _network_scores(problem: Problem, options: Options, *, values: Array, inverse: InverseCurvature) -> Scores:
     if options.normalise:
-        key = ("sizes", inverse.solver == "exact", inverse.damping)
-        values = values / _roots(
-            inverse.network.cache.remember(key, lambda: {"own": inverse.own("objective", direct=True)})["own"]
-        )
+        values = _normalised(values, inverse.squared_norms())
     warnings = problem.model.get(LINEAR_HEAD).caveats() if problem.model.has(LINEAR_HEAD) else []
-    undamped = inverse.network.is_convex and not options.damping and inverse.solver != "ekfac"
-    unit = None if undamped and not options.normalise else Unit.RANKING
+    is_undamped = problem.model.get(GRADIENTS).is_convex and not options.damping and inverse.solver != "ekfac"
+    unit = None if is_undamped and not options.normalise else Unit.RANKING
     return Scores(values, warnings + inverse.warnings(), unit=unit, notes=inverse.notes())
+
+
+def _normalised(values: Array, squared_norms: Array) -> Array:
+    """Each row's scores divided by its gradient's norm. A row with no gradient scores 0."""
+    return np.asarray(values / np.sqrt(np.where(squared_norms > 0, squared_norms, np.inf)))
 
 
 def seconds(problem: Problem, options: Options) -> float:

@@ -11,22 +11,15 @@ Pruthi and others, "Estimating Training Data Influence by Tracing Gradient Desce
 "Identifying a Training-Set Attack's Target Using Renormalized Influence Estimation", 2022.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-import numpy as np
-
+from datablame.data.rows import Rows
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import TRAINING
+from datablame.models.gradients import Training
 from datablame.numerics.arrays import FLOPS
-from datablame.progress import track
 from datablame.results import Unit
-
-if TYPE_CHECKING:
-    from datablame.models.torch.network import Batch, Network
-    from datablame.models.torch.scoring import Step
 
 
 @dataclass(frozen=True)
@@ -39,61 +32,37 @@ class Options:
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    from datablame.models.torch import scoring
-
-    training = problem.model.get(TRAINING)
-    targets, shares = training.network.batch(problem.targets), problem.joint_shares
     if options.form == "steps":
-        return _by_steps(problem, options, targets)
-    values = scoring.dots(_checkpoints(problem, options), targets, shares, options.normalise)
-    return Scores(values, [] if training.given_checkpoints else training.twin_notes())
+        return _by_steps(problem, options, problem.targets)
+    training = problem.model.get(TRAINING)
+    values = training.checkpoint_dots(
+        problem.targets, problem.joint_shares, layers=options.layers, normalise=options.normalise
+    )
+    return Scores(values, _checkpoint_warnings(training))
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
-    from datablame.models.torch import scoring
-
-    training = problem.model.get(TRAINING)
     if options.normalise:
         raise OptionError("Normalised, every row's influence on itself is the same; leave normalise out.")
     if options.form == "steps":
         return _by_steps(problem, options, None)
-    total = np.zeros(len(problem.train))
-    checkpoints = _checkpoints(problem, options)
-    for network, rate in track(
-        checkpoints, "Measuring gradients", len(checkpoints) * training.network.pass_seconds(len(total))
-    ):
-        for rows in network.parts(len(total)):
-            as_target, as_row = network.own_gradients(network.train[rows])
-            total[rows] += rate * scoring.as_array(as_target.inner(as_row))
-    return Scores(total, [] if training.given_checkpoints else training.twin_notes())
+    training = problem.model.get(TRAINING)
+    return Scores(training.checkpoint_self_dots(layers=options.layers), _checkpoint_warnings(training))
 
 
-def _checkpoints(problem: Problem, options: Options) -> list[tuple["Network", float]]:
-    return [(network.only(options.layers), rate) for network, rate in problem.model.get(TRAINING).checkpoints()]
+def _checkpoint_warnings(training: Training) -> list[str]:
+    return [] if training.has_user_checkpoints else training.twin_warnings()
 
 
-def _by_steps(problem: Problem, options: Options, targets: "Batch | None") -> Scores:
-    from datablame.models.torch import scoring
-
+def _by_steps(problem: Problem, options: Options, targets: Rows | None) -> Scores:
     if options.normalise or options.layers:
         raise OptionError("normalise and layers are for the checkpoint form; leave them out, or choose that form.")
     training = problem.model.get(TRAINING)
-    run, recipe = training.run, training.recipe
-    rate = 0 * training.network.theta + recipe.lr
-    seconds = 3 * training.seconds() + len(run.batches) * training.network.pass_seconds(len(targets or ()))
-
-    def steps() -> Iterator["Step"]:
-        for before, _ in track(run.forwards(), "Following the training run", seconds, len(run.batches)):
-            yield run.batches[before.number], run.row_gradients(before), run.network_at(before), rate
-
-    values = scoring.step_sums(training.network, targets, problem.joint_shares, steps())
-    if recipe.optimizer == "sgd" and not recipe.momentum and not run.decay.any():
-        return Scores(values, training.twin_notes(), unit=Unit.UTILITY_SHARE)
-    return Scores(
-        values,
-        training.twin_notes(),
-        notes=["The run is not plain SGD, so the scores do not add up to the drop in loss."],
-    )
+    values = training.step_dots(targets, problem.joint_shares)
+    if training.is_plain_sgd:
+        return Scores(values, training.twin_warnings(), unit=Unit.UTILITY_SHARE)
+    note = "The run is not plain SGD, so the scores do not add up to the drop in loss."
+    return Scores(values, training.twin_warnings(), notes=[note])
 
 
 def seconds(problem: Problem, options: Options) -> float:

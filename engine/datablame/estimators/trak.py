@@ -15,20 +15,16 @@ Unit: ranking only. Park and others, "TRAK: Attributing Model Behavior at Scale"
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from datablame.estimators import influence_function
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.models.capabilities import GRADIENTS, TRAINING
+from datablame.models.gradients import InverseCurvature
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 from datablame.results import Unit
-
-if TYPE_CHECKING:
-    from datablame.models.torch.inverses import Inverse
-    from datablame.models.torch.network import Batch, Network
 
 
 @dataclass(frozen=True)
@@ -45,47 +41,42 @@ class Options:
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    from datablame.models.torch import scoring
+    targets = problem.targets
 
-    targets = problem.model.get(GRADIENTS).batch(problem.targets)
+    def kernel(inverse: InverseCurvature) -> Array:
+        return inverse.dots(targets, problem.joint_shares, of_targets="gain", of_rows="margin")
 
-    return _averaged(
-        problem, options, lambda inverse: scoring.solved_dots(inverse, targets, problem.joint_shares, "gain", "margin")
-    )
+    return _averaged(problem, options, kernel)
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
-    return _averaged(problem, options, lambda inverse: inverse.own("gain", "margin"))
+    return _averaged(problem, options, lambda inverse: inverse.self_dots(of_targets="gain", of_rows="margin"))
 
 
-def _averaged(problem: Problem, options: Options, kernel: Callable[["Inverse"], Array]) -> Scores:
-    from datablame.models.torch.inverses import Inverse
-
-    networks, notes = [problem.model.get(GRADIENTS)], []
+def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurvature], Array]) -> Scores:
+    """The mean over the networks of φ*ᵀ (G + λ)⁻¹ φ_i, times the mean of w_i (1 − p_i)."""
+    networks = [problem.model.get(GRADIENTS)]
+    notes = []
     if options.ensemble:
         training = problem.model.get(TRAINING)
-        networks += training.ensemble(options.ensemble, 0.5)
+        networks += training.ensemble(options.ensemble, share=0.5)
         notes.append(f"Averaged over the model and {options.ensemble} networks trained with {training.recipe}.")
     kernels = in_stages(
-        lambda network: kernel(Inverse(network, None, options.damping, 0, problem.seed)),
+        lambda network: kernel(network.inverse_curvature(damping=options.damping, seed=problem.seed)),
         networks,
         "Scoring with each network",
         influence_function.network_seconds(problem),
     )
-    temperature = options.temperature or (1.0 if options.ensemble or networks[0].is_convex else 2.0)
-    errors = np.mean([_errors(network, network.train, temperature) for network in networks], axis=0)
+    default_temperature = 1.0 if options.ensemble or networks[0].is_convex else 2.0
+    temperature = options.temperature or default_temperature
+    errors = np.mean([network.margin_errors(temperature) for network in networks], axis=0)
     return Scores(reduce(np.add, kernels) * (errors / len(networks)), notes=notes)
 
 
-def _errors(network: "Network", rows: "Batch", temperature: float) -> Array:
-    outputs = network.outputs(rows) / (1.0 if network.loss.kind == "squared" else temperature)
-    return np.asarray(network.loss.margin(outputs, network.tensor(rows.labels))[0].cpu().numpy() * rows.weights)
-
-
 def seconds(problem: Problem, options: Options) -> float:
-    return (1 + options.ensemble) * influence_function.network_seconds(
-        problem
-    ) + options.ensemble * problem.model.size.run_seconds / 4
+    scoring = (1 + options.ensemble) * influence_function.network_seconds(problem)
+    training = options.ensemble * problem.model.size.run_seconds / 4
+    return scoring + training
 
 
 ESTIMATOR = Estimator(

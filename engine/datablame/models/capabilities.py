@@ -3,19 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError
+from datablame.models.gradients import Gradients, Training
 from datablame.models.leaves import Leaves
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix
 from datablame.store.cache import Cache
-
-if TYPE_CHECKING:
-    from datablame.models.torch.network import Network
-    from datablame.models.torch.training import Training
 
 T = TypeVar("T")
 
@@ -75,8 +72,8 @@ EMBEDDING: Capability[Embedding] = Capability("an embedding")
 LINEAR_HEAD: Capability[LinearHead] = Capability("a linear model with a known objective")
 LAST_LAYER: Capability[LinearHead] = Capability("a network that ends in a linear layer")
 LEAVES: Capability[Leaves] = Capability("boosted trees")
-GRADIENTS: "Capability[Network]" = Capability("per-row gradients")
-TRAINING: "Capability[Training]" = Capability("training by gradient descent")
+GRADIENTS: Capability[Gradients] = Capability("per-row gradients")
+TRAINING: Capability[Training] = Capability("training by gradient descent")
 
 
 class Gated:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from datablame.data import pictures
+from datablame.data.row_sources import ArraySource, Selection
 from datablame.errors import OptionError
 from datablame.numerics.arrays import Array
 
@@ -88,25 +89,24 @@ class PictureStep:
 
 
 class Pixels:
-    """Stands for the array of all pictures, and decodes the rows that are asked for. Small ones stay decoded."""
-
-    dtype = np.dtype(np.float32)
+    """A `RowSource` of pictures, which decodes the rows that are read. A small set stays decoded."""
 
     def __init__(self, step: PictureStep, cells: Array) -> None:
-        self._step, self._cells, self._held = step, cells, dict[int, Array]()
-        self.shape = (len(cells), *step.how.pixels(cells[0], step.channels).shape)
+        self._step = step
+        self._cells = cells
+        self._decoded: dict[int, Array] = {}
+        self.shape = (len(cells), *self._decode(0).shape)
 
-    def __getitem__(self, positions: slice | Array) -> Array:
+    def read(self, positions: Selection) -> Array:
         wanted = range(len(self._cells))[positions] if isinstance(positions, slice) else positions.tolist()
-        held = self._held if np.prod(self.shape) <= _HELD_BYTES else {}
-        held.update(
-            {
-                position: self._step.how.pixels(self._cells[position], self._step.channels)
-                for position in wanted
-                if position not in held
-            }
-        )
-        return self._step.how.scaled(np.stack([held[position] for position in wanted]))
+        decoded = self._decoded if np.prod(self.shape) <= _HELD_BYTES else {}
+        for position in wanted:
+            if position not in decoded:
+                decoded[position] = self._decode(position)
+        return self._step.how.scaled(np.stack([decoded[position] for position in wanted]))
 
-    def __array__(self, dtype: object = None, copy: object = None) -> Array:
-        return self[:]
+    def select(self, positions: Selection) -> ArraySource:
+        return ArraySource(self.read(positions))
+
+    def _decode(self, position: int) -> Array:
+        return self._step.how.pixels(self._cells[position], self._step.channels)

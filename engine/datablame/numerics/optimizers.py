@@ -16,7 +16,7 @@ class Optimizer(Protocol):
         """The change of the parameters at step `number`, counted from 0, and the new moments."""
 
     def pull_back(
-        self, wrt_change: Tensor, wrt_moments: Moments, after: Moments, gradient: Tensor, number: int
+        self, wrt_change: Tensor, wrt_moments: Moments, *, after: Moments, gradient: Tensor, number: int
     ) -> tuple[Tensor, Moments]:
         """From derivatives in the step's change and new moments, those in its gradient and old moments."""
 
@@ -32,7 +32,7 @@ class Sgd:
         return -self.lr * velocity, (velocity,)
 
     def pull_back(
-        self, wrt_change: Tensor, wrt_moments: Moments, after: Moments, gradient: Tensor, number: int
+        self, wrt_change: Tensor, wrt_moments: Moments, *, after: Moments, gradient: Tensor, number: int
     ) -> tuple[Tensor, Moments]:
         wrt_velocity = wrt_moments[0].add(wrt_change, alpha=-self.lr)
         return wrt_velocity, (self.momentum * wrt_velocity,)
@@ -42,25 +42,26 @@ class Sgd:
 class Adam:
     lr: float
     moments = 2
-    keep_mean = 0.9
-    keep_square = 0.999
+    beta1 = 0.9
+    beta2 = 0.999
     epsilon = 1e-8
 
     def step(self, moments: Moments, gradient: Tensor, number: int) -> tuple[Tensor, Moments]:
-        mean, square = moments[0].lerp(gradient, 1 - self.keep_mean), moments[1].lerp(gradient**2, 1 - self.keep_square)
+        mean = moments[0].lerp(gradient, 1 - self.beta1)
+        square = moments[1].lerp(gradient**2, 1 - self.beta2)
         rate, root = self._rate_and_root(square, number)
         return -rate * mean / (root + self.epsilon), (mean, square)
 
     def pull_back(
-        self, wrt_change: Tensor, wrt_moments: Moments, after: Moments, gradient: Tensor, number: int
+        self, wrt_change: Tensor, wrt_moments: Moments, *, after: Moments, gradient: Tensor, number: int
     ) -> tuple[Tensor, Moments]:
         mean, square = after
         rate, root = self._rate_and_root(square, number)
         root_slope = (root / (2 * square)).nan_to_num(0, 0)  # A parameter that has had no gradient stays put.
         wrt_mean = wrt_moments[0] - wrt_change * (rate / (root + self.epsilon))
         wrt_square = wrt_moments[1] + wrt_change * (rate * mean / (root + self.epsilon) ** 2 * root_slope)
-        wrt_gradient = (1 - self.keep_mean) * wrt_mean + 2 * (1 - self.keep_square) * gradient * wrt_square
-        return wrt_gradient, (self.keep_mean * wrt_mean, self.keep_square * wrt_square)
+        wrt_gradient = (1 - self.beta1) * wrt_mean + 2 * (1 - self.beta2) * gradient * wrt_square
+        return wrt_gradient, (self.beta1 * wrt_mean, self.beta2 * wrt_square)
 
     def _rate_and_root(self, square: Tensor, number: int) -> tuple[float, Tensor]:
-        return self.lr / (1 - self.keep_mean ** (number + 1)), (square / (1 - self.keep_square ** (number + 1))).sqrt()
+        return self.lr / (1 - self.beta1 ** (number + 1)), (square / (1 - self.beta2 ** (number + 1))).sqrt()

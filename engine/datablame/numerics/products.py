@@ -22,8 +22,10 @@ class FasterLinear(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.linear and len(args) == 3:
             rows, weight, bias = args
-            is_followed = torch.is_grad_enabled() and any(one is not None and one.requires_grad for one in args)
+            is_followed = torch.is_grad_enabled() and any(
+                tensor is not None and tensor.requires_grad for tensor in args
+            )
             if rows.ndim >= weight.ndim == 2 and not (is_followed or rows.is_nested):
-                found = products(rows.flatten(0, -2), weight).unflatten(0, rows.shape[:-1])
-                return found if bias is None else found.add_(bias)
+                outputs = products(rows.flatten(0, -2), weight).unflatten(0, rows.shape[:-1])
+                return outputs if bias is None else outputs.add_(bias)
         return func(*args, **(kwargs or {}))

@@ -53,11 +53,12 @@ class Outer:
 
     def weighted_dots(self, other: "Outer", metric: Tensor) -> Tensor:
         """(these rows, the other's) with each parameter weighted, a few outputs at a time. Nothing large is formed."""
-        total, by_output = self.g.new_zeros((len(self.g), len(other.g))), other.g.T.contiguous()
+        total = self.g.new_zeros((len(self.g), len(other.g)))
+        by_output = other.g.T.contiguous()
         step = max(1, 512 // len(self.g))
-        for weights, mine, theirs in zip(metric.split(step), self.g.T.split(step), by_output.split(step), strict=True):
-            left = (self.a * weights[:, None]).mul_(mine[:, :, None]).flatten(0, 1)
-            for through, factors in zip(products(left, other.a).split(len(self.g)), theirs, strict=True):
+        for weights, left, right in zip(metric.split(step), self.g.T.split(step), by_output.split(step), strict=True):
+            weighted = (self.a * weights[:, None]).mul_(left[:, :, None]).flatten(0, 1)
+            for through, factors in zip(products(weighted, other.a).split(len(self.g)), right, strict=True):
                 total.addcmul_(through, factors)
         return total
 
@@ -115,12 +116,12 @@ class RowGradients:
     def dots(self, other: "RowGradients") -> Tensor:
         """(these rows, the other's rows)."""
         total = None
-        for mine, theirs in zip(self.pieces, other.pieces, strict=True):
-            if isinstance(mine, Outer) and isinstance(theirs, Outer):
-                inputs, outputs = products(mine.a, theirs.a), products(mine.g, theirs.g)
+        for left, right in zip(self.pieces, other.pieces, strict=True):
+            if isinstance(left, Outer) and isinstance(right, Outer):
+                inputs, outputs = products(left.a, right.a), products(left.g, right.g)
                 total = inputs.mul_(outputs) if total is None else total.addcmul_(inputs, outputs)
             else:
-                part = theirs.against(mine.full())
+                part = right.against(left.full())
                 total = part if total is None else total.add_(part)
         assert total is not None
         return total
@@ -129,7 +130,7 @@ class RowGradients:
         """Each row with the same row of the other, weighting each parameter by `metric`."""
         metrics = [None] * len(self.pieces) if metric is None else list(self.matrices(metric))
         return torch.stack(
-            [mine.inner(theirs, part) for mine, theirs, part in zip(self.pieces, other.pieces, metrics, strict=True)]
+            [left.inner(right, part) for left, right, part in zip(self.pieces, other.pieces, metrics, strict=True)]
         ).sum(0)
 
     def against(self, vectors: Tensor) -> Tensor:
@@ -164,14 +165,28 @@ def joined(left: Sequence[RowGradients], right: Sequence[RowGradients]) -> tuple
 
     A layer whose input is the same at all of them, as the first layer's is, then multiplies that input only once.
     """
-    sides: tuple[list[Piece], list[Piece]] = ([], [])
+    left_pieces: list[Piece] = []
+    right_pieces: list[Piece] = []
     for position in range(len(left[0].pieces)):
-        layer = [[one.pieces[position] for one in side] for side in (left, right)]
-        outers = [[one for one in side if isinstance(one, Outer)] for side in layer]
-        is_shared = all(side and all(torch.equal(one.a, side[0].a) for one in side[1:]) for side in outers)
-        for pieces, each, factored in zip(sides, layer, outers, strict=True):
-            pieces += [Outer(torch.cat([one.g for one in factored], 1), factored[0].a)] if is_shared else each
-    return RowGradients(sides[0]), RowGradients(sides[1])
+        left_layer = [gradients.pieces[position] for gradients in left]
+        right_layer = [gradients.pieces[position] for gradients in right]
+        left_merged = _merged(left_layer)
+        right_merged = None if left_merged is None else _merged(right_layer)
+        if left_merged is None or right_merged is None:
+            left_pieces += left_layer
+            right_pieces += right_layer
+        else:
+            left_pieces.append(left_merged)
+            right_pieces.append(right_merged)
+    return RowGradients(left_pieces), RowGradients(right_pieces)
+
+
+def _merged(pieces: Sequence[Piece]) -> Outer | None:
+    """One layer at several checkpoints as a single outer product, or None unless its input is the same at all."""
+    outers = [piece for piece in pieces if isinstance(piece, Outer)]
+    if not outers or not all(torch.equal(piece.a, outers[0].a) for piece in outers[1:]):
+        return None
+    return Outer(torch.cat([piece.g for piece in outers], 1), outers[0].a)
 
 
 def split(vectors: Tensor, shapes: Sequence[tuple[int, int]]) -> Iterator[Tensor]:

@@ -11,19 +11,23 @@ Product = Callable[[Any], Any]
 
 
 def conjugate_gradient(product: Product, precondition: Product, b: Any, tolerance: float, iterations: int) -> Any:
+    """x, once every relative residual is within `tolerance` or the iterations are spent."""
     x, residual = b * 0, b
     direction = precondition(residual)
-    agreement, enough = _dot(residual, direction), tolerance**2 * _dot(b, b)
+    residual_product = _dot(residual, direction)
+    threshold = tolerance**2 * _dot(b, b)
     for _ in range(iterations):
-        going = _dot(residual, residual) > enough
-        if not going.any():
+        is_unsolved = _dot(residual, residual) > threshold
+        if not is_unsolved.any():
             break
         moved = product(direction)
-        length = going * _ratio(agreement, _dot(direction, moved))
-        x, residual = x + length * direction, residual - length * moved
-        improved = precondition(residual)
-        before, agreement = agreement, _dot(residual, improved)
-        direction = improved + _ratio(agreement, before) * direction
+        step_size = is_unsolved * _ratio(residual_product, _dot(direction, moved))
+        x = x + step_size * direction
+        residual = residual - step_size * moved
+        preconditioned = precondition(residual)
+        previous_product = residual_product
+        residual_product = _dot(residual, preconditioned)
+        direction = preconditioned + _ratio(residual_product, previous_product) * direction
     return x
 
 
@@ -35,11 +39,13 @@ def lissa(products: Iterable[Product], b: Any, scale: float, steps: int) -> Any:
     x, total = b / scale, b * 0
     for step, product in zip(range(steps), products, strict=False):
         x = x + (b - product(x)) / scale
-        total = total + x if step >= steps // 2 else total
+        if step >= steps // 2:
+            total = total + x
     return total / (steps - steps // 2)
 
 
 def largest_eigenvalue(product: Product, start: Any, iterations: int = 15) -> float:
+    """By power iteration from `start` (1, P)."""
     vector, value = start / _dot(start, start) ** 0.5, 0.0
     for _ in range(iterations):
         vector = product(vector)
@@ -58,6 +64,6 @@ def _dot(first: Any, second: Any) -> Any:
     return (first * second).sum(1)[:, None]
 
 
-def _ratio(top: Any, bottom: Any) -> Any:
+def _ratio(numerator: Any, denominator: Any) -> Any:
     """With 0 / 0 as 0."""
-    return top / (bottom + (bottom == 0))
+    return numerator / (denominator + (denominator == 0))

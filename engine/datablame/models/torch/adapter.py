@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from datablame.data.row_sources import ArraySource, as_row_source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
@@ -17,11 +18,12 @@ from datablame.models.linear.head import fitted_labels
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
 from datablame.models.torch import binding, checking, weights
+from datablame.models.torch.gradients import NetworkGradients
 from datablame.models.torch.last_layer import LastLayer
-from datablame.models.torch.network import LOCK, Batch, Network
+from datablame.models.torch.network import LOCK, EncodedRows, Network
 from datablame.models.torch.refitting import NetRefit
 from datablame.models.torch.training import Training
-from datablame.numerics.arrays import Array, dense
+from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 
 _CHECKED_ROWS = 1000
@@ -55,7 +57,7 @@ def expectations(
 
 def bind(parts: Parts, data: Dataset, recipe: Recipe | None, cache: Cache, device: object) -> Network:
     encode, train = binding.encoding(parts.steps), data.train
-    rows = Batch(encode(train), fitted_labels(parts, train), train.weights)
+    rows = EncodedRows(as_row_source(encode(train)), fitted_labels(parts, train), train.weights)
     network = binding.bind(
         parts.head, encode, rows, data.task == "classification", cache, device, parts.label_transform
     )
@@ -78,7 +80,7 @@ def adapt(
     )
     if refit:
         network = replace(network, state=training.final.state)
-        training = replace(training, network=network, stated=training.recipe)
+        training = replace(training, network=network, user_recipe=training.recipe)
     last = LastLayer(network, data)
 
     def check() -> list[str]:
@@ -90,7 +92,7 @@ def adapt(
         EMBEDDING: lambda: last,
         LINEAR_HEAD: "the model is a network",
         LAST_LAYER: last.why_no_head() or once(last.head),
-        GRADIENTS: lambda: network,
+        GRADIENTS: lambda: NetworkGradients(network),
         TRAINING: lambda: training,
     }
     size = Size(network.layout.size, network.layout.cells_per_row, network.pass_seconds(1e6) / 1e6, training.seconds())
@@ -129,10 +131,10 @@ def _check(network: Network) -> list[str]:
     """A network has no optimum to be near, so only a plain misfit can be seen."""
     count = int(np.clip(2e7 // np.prod(network.train.inputs.shape[1:]), 20, _CHECKED_ROWS))
     rows = network.train[np.unique(np.linspace(0, len(network.train) - 1, count).astype(np.intp))]
-    x = dense(rows.inputs).astype(float)
+    x = rows.inputs.read(slice(None)).astype(float)
 
     def loss(inputs: Array) -> float:
-        outputs = network.outputs(replace(rows, inputs=inputs))
+        outputs = network.outputs(replace(rows, inputs=ArraySource(inputs)))
         return float(network.loss.value(outputs, network.tensor(rows.labels)).mean())
 
     shares = np.unique(rows.labels, return_counts=True)[1] / len(rows)

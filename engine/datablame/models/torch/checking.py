@@ -1,6 +1,7 @@
 """What is checked of a network before anything is computed: finite numbers, and predictions that are its own."""
 
 import copy
+import math
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from datablame.data.rows import Rows
 from datablame.errors import DataError, ModelError
 from datablame.models.torch.preparing import Prepared
+from datablame.models.torch.tasks import Batch, first_tensor, index_batch, map_batch
 from datablame.models.torch.tracing import without_cudnn
 from datablame.numerics.arrays import Matrix, dense
 from datablame.numerics.products import FasterLinear
@@ -43,46 +45,50 @@ def require_usable_cells(module: Prepared, rows: Rows, inputs: Matrix, which: st
 
 def _has_finite_gradient(module: Prepared, rows: Tensor) -> bool:
     free = {name: tensor.detach().requires_grad_() for name, tensor in module.named_parameters()}
+    batch = module.task.batch(rows.to(next(module.parameters()).device))
     with torch.enable_grad(), without_cudnn():
-        outputs = torch.func.functional_call(module, free, (rows.to(next(module.parameters()).device),))
+        outputs = torch.func.functional_call(module, free, (batch,))
         gradients = torch.autograd.grad(outputs.sum(), list(free.values()), materialize_grads=True)
     return all(tensor.isfinite().all() for tensor in (outputs, *gradients))
 
 
-def require_own_predictions(net: nn.Module, module: Prepared, sample: Tensor) -> None:
+def require_same_predictions(net: nn.Module, module: Prepared, sample: Batch) -> None:
     """Refuse a network unless `module` gives its outputs, and each row has outputs that depend on that row alone."""
-    precision, ending = next(net.parameters()).dtype, module.ending
-    dtype = precision if module.input_dtype.is_floating_point else module.input_dtype
-    untouched = copy.deepcopy(net).to(sample.device).eval()
+    precision = next(net.parameters()).dtype
+    ending = module.ending
+    middle = math.ceil(len(first_tensor(sample)) / 2)
+    starts = range(0, len(first_tensor(sample)), middle)
+    untouched = copy.deepcopy(net).to(first_tensor(sample).device).eval()
+    user_sample = map_batch(lambda tensor: tensor.to(precision) if tensor.is_floating_point() else tensor, sample)
     with torch.no_grad():
         with FasterLinear():
             logits, again = module(sample), module(sample)
-        in_halves = torch.cat([module(half) for half in sample.chunk(2)])
+        in_halves = torch.cat([module(index_batch(sample, slice(start, start + middle))) for start in starts])
         try:
-            own = Prepared(untouched, module.shape, dtype, module.padding).outputs(sample)
+            user_outputs = module.task.outputs(untouched, user_sample)
         except RuntimeError:  # Its forward casts to one precision, so it runs only as it was prepared.
-            own = module.outputs(sample)
+            user_outputs = module.outputs(sample)
     if not logits.isfinite().all():
         raise ModelError("The network's outputs are not finite; check its weights and the scale of the features.")
-    ours = ending.implied(logits)
-    if not _agree(ending.implied(again), ours, logits.dtype):
+    outputs = ending.implied(logits)
+    if not _agree(ending.implied(again), outputs, logits.dtype):
         raise ModelError(
             "The network gives other outputs each time, even in evaluation mode; turn its dropout or sampling off "
             "when self.training is False."
         )
-    if not _agree(ending.implied(in_halves), ours, logits.dtype):
+    if not _agree(ending.implied(in_halves), outputs, logits.dtype):
         raise ModelError(
             "The network's outputs for a row depend on the other rows in its batch, so the row has no gradient of its "
             "own; check for batch_first=False, a softmax over dimension 0, or BatchNorm without running statistics."
         )
-    if not _agree(ours, ending.returned(own.to(logits)), precision):
+    if not _agree(outputs, ending.returned(user_outputs.to(logits)), precision):
         raise ModelError(
             "The network's own outputs could not be reproduced, so its scores would describe another model; give it "
             "in single precision, with a forward that returns logits."
         )
 
 
-def _agree(ours: Tensor, theirs: Tensor, precision: torch.dtype) -> bool:
+def _agree(outputs: Tensor, expected: Tensor, precision: torch.dtype) -> bool:
     """Up to the rounding of that precision, or of the shortened products that `fp32_precision` allows."""
     rounding = max(8 * torch.finfo(precision).eps, 1e-2 if precision == torch.float32 else 1e-6)
-    return bool((ours - theirs).abs().max() <= rounding * theirs.abs().max() + 2e-3)
+    return bool((outputs - expected).abs().max() <= rounding * expected.abs().max() + 2e-3)

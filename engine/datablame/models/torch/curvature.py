@@ -30,7 +30,8 @@ Bases = tuple[Tensor | None, Tensor | None]
 
 
 def transposed(bases: Bases) -> Bases:
-    return None if bases[0] is None else bases[0].T, None if bases[1] is None else bases[1].T
+    outputs, inputs = (None if basis is None else basis.T for basis in bases)
+    return outputs, inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +59,17 @@ class Spectrum:
         return RowGradients([Full(part).rotated(*bases) for part, bases in zip(parts, back, strict=True)]).flat()
 
 
-def exact(network: Network, seed: int) -> Spectrum:
+def exact(network: Network) -> Spectrum:
     def compute() -> dict[str, Array]:
         matrix = torch.diag(network.penalty).double()
-        for trace, roots in _passes(
-            network, None, "Building the curvature", exact_seconds(network), network.layout.size
-        ):
+        passes = _passes(
+            network,
+            None,
+            stage="Building the curvature",
+            seconds=exact_seconds(network),
+            cells_each=network.layout.size,
+        )
+        for trace, roots in passes:
             for root in roots:
                 rows = trace.gradients(root).flat().double()
                 matrix.addmm_(rows.T, rows)
@@ -85,7 +91,8 @@ def ekfac(network: Network, seed: int) -> Spectrum:
 
 
 def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
-    layers, seconds = network.layout.layers, ekfac_seconds(network)
+    layers = network.layout.layers
+    seconds = ekfac_seconds(network)
     draws = np.random.default_rng(seed).random(len(network.train)) if _samples_labels(network) else None
     covariances: dict[str, Tensor] = {}
 
@@ -95,19 +102,21 @@ def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
             covariances[name] = covariances.get(name, 0) + (rows.T @ rows).double()
 
     start = 0
-    for trace, roots in _passes(network, draws, "Measuring the curvature", seconds):
+    for trace, roots in _passes(network, draws, stage="Measuring the curvature", seconds=seconds):
         gradients = [trace.output_gradients(root) for root in roots]
-        root_weights = network.tensor(network.train.weights[start : (start := start + len(trace.outputs))]).sqrt()
+        stop = start + len(trace.outputs)
+        root_weights = network.tensor(network.train.weights[start:stop]).sqrt()
+        start = stop
         for position, layer in enumerate(layers):
             if layer.hooked:
                 add(f"inputs {position}", trace.factors[layer.name] * root_weights[:, None, None])
-                add(f"outputs {position}", torch.cat([found[layer.name] for found in gradients]))
+                add(f"outputs {position}", torch.cat([by_layer[layer.name] for by_layer in gradients]))
     expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
     sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
     bases = [(sides.get(f"outputs {position}"), sides.get(f"inputs {position}")) for position in range(len(layers))]
     # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
     values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
-    for trace, roots in _passes(network, draws, "Correcting the curvature", seconds / 2):
+    for trace, roots in _passes(network, draws, stage="Correcting the curvature", seconds=seconds / 2):
         values += _squares([trace.gradients(root) for root in roots], bases)
     return {name: tensor.cpu().numpy() for name, tensor in {**sides, "values": values}.items()}
 
@@ -115,7 +124,8 @@ def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
 def _squares(by_label: list[RowGradients], bases: Sequence[Bases]) -> Tensor:
     """The rotated gradients' squares, summed over rows and labels. A linear layer's input is rotated only once."""
     totals = []
-    for pieces, (outputs, inputs) in zip(zip(*(found.pieces for found in by_label), strict=True), bases, strict=True):
+    for position, (outputs, inputs) in enumerate(bases):
+        pieces = [gradients.pieces[position] for gradients in by_label]
         if isinstance(pieces[0], Outer):
             sizes = torch.stack([piece.rotated(outputs, None).g for piece in pieces]).square().sum(0).sqrt()
             totals.append(Outer(sizes, pieces[0].a).rotated(None, inputs).squares())
@@ -125,33 +135,34 @@ def _squares(by_label: list[RowGradients], bases: Sequence[Bases]) -> Tensor:
 
 
 def _passes(
-    network: Network, draws: Array | None, stage: str, seconds: float, cells_each: int = 0
+    network: Network, draws: Array | None, *, stage: str, seconds: float, cells_each: int = 0
 ) -> Iterator[tuple[Trace, list[Tensor]]]:
     """For each batch, its trace and the output vectors whose outer products make its weighted curvature."""
     train = network.train
-    held = network.layout.cells_per_row * (1 if draws is not None else _outputs(network))
-    for part in track(network.parts(len(train), cells_each + held), stage, seconds):
+    gradient_cells = network.layout.cells_per_row * (1 if draws is not None else _output_count(network))
+    for part in track(network.slices(len(train), cells_each + gradient_cells), stage, seconds):
         with LOCK:
-            trace, root_weights = network.trace(train[part]), network.tensor(train.weights[part]).sqrt()[:, None]
-            roots = network.loss.roots(trace.outputs, None if draws is None else network.tensor(draws[part]))
+            trace = network.trace(train[part])
+            root_weights = network.tensor(train.weights[part]).sqrt()[:, None]
+            roots = network.loss.hessian_roots(trace.outputs, None if draws is None else network.tensor(draws[part]))
             yield trace, [root * root_weights for root in roots]
 
 
-def _outputs(network: Network) -> int:
+def _output_count(network: Network) -> int:
     return int(network.outputs(network.train[:1]).shape[1])
 
 
 def _samples_labels(network: Network) -> bool:
     """Summing over the labels is exact, and costs a backward pass for each."""
-    cheap = all(layer.outer for layer in network.layout.layers) or network.pass_seconds(len(network.train)) < 0.2
-    return _outputs(network) > _MAX_SUMMED_CLASSES or not cheap
+    is_cheap = all(layer.outer for layer in network.layout.layers) or network.pass_seconds(len(network.train)) < 0.2
+    return _output_count(network) > _MAX_SUMMED_CLASSES or not is_cheap
 
 
 def exact_seconds(network: Network) -> float:
     size = network.layout.size
     return (
         network.pass_seconds(len(network.train))
-        + (2 * len(network.train) * _outputs(network) * size**2 + 8 * size**3) / FLOPS
+        + (2 * len(network.train) * _output_count(network) * size**2 + 8 * size**3) / FLOPS
     )
 
 

@@ -72,20 +72,20 @@ class Ending:
         return outputs.exp() if self.returns == "log probabilities" else outputs
 
 
-Trial = tuple[Tensor, dict[str, Tensor]]
+Probe = tuple[Tensor, dict[str, Tensor]]
 """A network's outputs on some rows, and the inputs of its squashing functions."""
 
 
-def find(trials: list[Trial]) -> Ending:
-    """The ending that explains every trial.
+def find(probes: list[Probe]) -> Ending:
+    """The ending that explains every probe.
 
-    The trials should be at several weights, since at its own a network may stay between 0 and 1 by chance.
+    The probes should be at several weights, since at the user's a network may stay between 0 and 1 by chance.
     """
-    return next((ending for ending in _candidates(trials) if all(_fits(ending, *trial) for trial in trials)), Ending())
+    return next((ending for ending in _candidates(probes) if all(_fits(ending, *probe) for probe in probes)), Ending())
 
 
-def _candidates(trials: list[Trial]) -> Iterator[Ending]:
-    squashes = [name for name in _SQUASHES if all(name in squashed for _, squashed in trials)]
+def _candidates(probes: list[Probe]) -> Iterator[Ending]:
+    squashes = [name for name in _SQUASHES if all(name in squashed for _, squashed in probes)]
     for squash, reading in product(squashes, _READINGS):
         yield Ending("probabilities", squash, reading)
         yield Ending("log probabilities", squash, reading)

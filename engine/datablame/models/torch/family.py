@@ -9,6 +9,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from datablame.data.rows import Dataset
 from datablame.models.capabilities import GRADIENTS, LAST_LAYER, TRAINING, Size
+from datablame.models.gradients import Gradients
 from datablame.models.linear import objectives
 from datablame.models.linear_head import LinearHead
 from datablame.models.pipeline.parts import Parts, resamples
@@ -45,6 +46,11 @@ def offers(
             from_sklearn.mlp(parts, data, cache, device) if is_mlp else from_sklearn.linear(parts, head(), data, device)
         )
 
+    def gradients() -> Gradients:
+        from datablame.models.torch.gradients import NetworkGradients
+
+        return NetworkGradients(network())
+
     @once
     def training() -> "Training":
         from datablame.models.torch import from_sklearn
@@ -66,7 +72,7 @@ def offers(
     )
     size = Size(parameters, sum(sum(matrix.shape) for matrix in matrices), 1e-6 + 6 * parameters / FLOPS, 6e-4 * steps)
     has_last = is_mlp and matrices[-1].size + matrices[-1].shape[1] <= MAX_PARAMETERS
-    return {GRADIENTS: network, TRAINING: training} | ({LAST_LAYER: last_layer} if has_last else {}), size
+    return {GRADIENTS: gradients, TRAINING: training} | ({LAST_LAYER: last_layer} if has_last else {}), size
 
 
 def _why_no_mlp(parts: Parts) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import nn
 
+from datablame.data.row_sources import as_row_source
 from datablame.data.rows import Dataset, Rows
 from datablame.models.linear.head import fitted_labels
 from datablame.models.linear.objectives import has_intercept
@@ -12,7 +13,7 @@ from datablame.models.linear_head import LinearHead
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
 from datablame.models.torch import binding, weights
-from datablame.models.torch.network import Batch, Network
+from datablame.models.torch.network import EncodedRows, Network
 from datablame.numerics.arrays import Matrix
 from datablame.store.cache import Cache
 
@@ -28,7 +29,7 @@ def linear(parts: Parts, head: LinearHead, data: Dataset, device: object) -> Net
         return head.design(rows)[:, :width]
 
     tensors = {"0.weight": theta[:width].T} | ({"0.bias": theta[-1]} if width < len(theta) else {})
-    train = Batch(objective.features[:, :width], objective.labels, objective.weights)
+    train = EncodedRows(as_row_source(objective.features[:, :width]), objective.labels, objective.weights)
     network = binding.bind(
         weights.mlp(tensors, "none"),
         encode,
@@ -51,7 +52,7 @@ def mlp(parts: Parts, data: Dataset, cache: Cache, device: object) -> Network:
     network = binding.bind(
         net,
         encode,
-        Batch(encode(train), fitted_labels(parts, train), train.weights),
+        EncodedRows(as_row_source(encode(train)), fitted_labels(parts, train), train.weights),
         classes,
         cache,
         device,

@@ -9,7 +9,7 @@ import torch
 from datablame.data.rows import Dataset, Rows
 from datablame.models.linear_head import LinearHead
 from datablame.models.torch.layout import Layer
-from datablame.models.torch.network import LOCK, Batch, Network
+from datablame.models.torch.network import LOCK, EncodedRows, Network
 from datablame.models.torch.tracing import recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
@@ -36,10 +36,11 @@ class LastLayer:
         layers = {layer.name: layer for layer in network.layout.layers if layer.outer}
         with LOCK, recording({name: network.module.get_submodule(name) for name in layers}) as calls:
             outputs = network.outputs(network.train[:4])
-        for name, [(_, made)] in calls.items():
-            if made.numel() == outputs.numel():
-                gap = made.reshape(outputs.shape) - outputs
-                if torch.allclose(gap, gap[:, :1] * (network.loss.kind == "softmax"), atol=1e-3):
+        for name, [(_, layer_outputs)] in calls.items():
+            if layer_outputs.numel() == outputs.numel():
+                gap = layer_outputs.reshape(outputs.shape) - outputs
+                shift = gap[:, :1] if network.loss.kind == "softmax" else torch.zeros_like(gap)
+                if torch.allclose(gap, shift, atol=1e-3):
                     return layers[name]
         return None
 
@@ -47,14 +48,12 @@ class LastLayer:
         if self.layer is None:
             return "the network does not end in a trained linear layer"
         size = self.layer.shape[0] * self.layer.shape[1]
-        return (
-            None
-            if size <= MAX_PARAMETERS
-            else f"its last layer has {size:,} parameters, and the limit is {MAX_PARAMETERS:,}"
-        )
+        if size > MAX_PARAMETERS:
+            return f"its last layer has {size:,} parameters, and the limit is {MAX_PARAMETERS:,}"
+        return None
 
     def embed(self, rows: Rows) -> Matrix:
-        return self._train_features if rows is self.data.train else self._features(self.network.batch(rows))
+        return self._train_features if rows is self.data.train else self._features(self.network.encoded(rows))
 
     @cached_property
     def _train_features(self) -> Matrix:
@@ -62,42 +61,57 @@ class LastLayer:
             return self._features(self.network.train)
         return self.network.cache.remember("features", lambda: {"x": self._features(self.network.train)})["x"]
 
-    def _features(self, batch: Batch) -> Matrix:
+    def _features(self, rows: EncodedRows) -> Matrix:
         network = self.network
         if self.layer is None:
-            return as_matrix(network.tensor(batch.inputs[:]).flatten(1).cpu().numpy())
-        found, name = [], self.layer.name
-        for part in track(network.parts(len(batch)), "Embedding the rows", network.pass_seconds(len(batch)) / 3):
+            return as_matrix(network.tensor(rows.inputs.read(slice(None))).flatten(1).cpu().numpy())
+        name = self.layer.name
+        blocks = []
+        for part in track(network.slices(len(rows)), "Embedding the rows", network.pass_seconds(len(rows)) / 3):
             with LOCK, recording({name: network.module.get_submodule(name)}) as calls:
-                network.outputs(batch[part])
-            found.append(calls[name][0][0].flatten(1).cpu().double().numpy())
-        return np.concatenate(found)
+                network.outputs(rows[part])
+            blocks.append(calls[name][0].input.flatten(1).cpu().double().numpy())
+        return np.concatenate(blocks)
 
     def head(self) -> LinearHead:
         """Training stops short of any optimum, so the layer is refitted under the penalty that moves it least."""
-        network, layer, data = self.network, self.layer, self.data
-        assert layer is not None
-        theta: Array = (
-            replace(network.layout, layers=(layer,)).join(network.state).reshape(layer.shape).T.cpu().double().numpy()
-        )
-        intercept = len(layer.parameters) == 2
+        network = self.network
+        assert self.layer is not None
+        flat = replace(network.layout, layers=(self.layer,)).join(network.state)
+        theta: Array = flat.reshape(self.layer.shape).T.cpu().double().numpy()
+        has_intercept = len(self.layer.parameters) == 2
+        transform = network.label_transform
 
         def design(rows: Rows) -> Matrix:
-            return with_ones(self.embed(rows)) if intercept else self.embed(rows)
+            return with_ones(self.embed(rows)) if has_intercept else self.embed(rows)
 
-        loss, none = _LOSSES[network.loss.kind], np.zeros(len(theta))
-        free = Objective(design(data.train), network.train.labels, network.train.weights, loss, none, none)
-        strength = network.cache.remember("penalty", lambda: {"l2": closest_penalty(free, theta)})["l2"]
-        names = [f"unit {position}" for position in range(len(theta) - intercept)] + ["intercept"] * intercept
-        transform = network.label_transform
+        def terms(rows: Rows) -> tuple[Array, Array]:
+            labels = rows.labels if transform is None else transform.forward(rows.labels)
+            return labels, rows.weights
+
+        loss = _LOSSES[network.loss.kind]
+        zeros = np.zeros(len(theta))
+        unpenalised = Objective(
+            design(self.data.train), network.train.labels, network.train.weights, loss, zeros, zeros
+        )
+        strength = network.cache.remember("penalty", lambda: {"l2": closest_penalty(unpenalised, theta)})["l2"]
+        measure = loss if transform is None else losses.Composed(lambda z, y: (transform.inverse(z[..., 0]) - y) ** 2)
         return LinearHead(
-            replace(free, l2=none + strength),
+            replace(unpenalised, l2=zeros + strength),
             theta,
-            loss if transform is None else losses.Composed(lambda z, y: (transform.inverse(z[..., 0]) - y) ** 2),
+            measure,
             design,
-            names if theta.shape[1] == 1 else [f"{name} [{label}]" for name in names for label in data.classes],
-            data.train,
+            self._parameter_names(theta, has_intercept),
+            self.data.train,
             network.cache.within("last layer"),
             stands_in="the network's last layer alone",
-            terms=lambda rows: (rows.labels if transform is None else transform.forward(rows.labels), rows.weights),
+            terms=terms,
         )
+
+    def _parameter_names(self, theta: Array, has_intercept: bool) -> list[str]:
+        names = [f"unit {position}" for position in range(len(theta))]
+        if has_intercept:
+            names[-1] = "intercept"
+        if theta.shape[1] == 1:
+            return names
+        return [f"{name} [{label}]" for name in names for label in self.data.classes]

@@ -1,6 +1,6 @@
 """A network's parameters as layers, and as one vector."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -31,11 +31,12 @@ class Layer:
         return rows, size // rows
 
     @property
-    def own_name(self) -> str:
+    def user_name(self) -> str:
         """Its name in the user's module, which sits inside a wrapper."""
         return self.name.partition(".")[2]
 
-    def apart(self) -> list["Layer"]:
+    def by_parameter(self) -> list["Layer"]:
+        """Each of its parameters as a layer with no hook."""
         return [Layer(self.name, {name: shape}) for name, shape in self.parameters.items()]
 
 
@@ -65,50 +66,47 @@ class Layout:
         matrices = []
         for layer in self.layers:
             parts = [tensors[name] for name in layer.parameters]
-            matrices.append(
-                torch.cat([part.reshape(*part.shape[:leading], layer.shape[0], -1) for part in parts], -1).flatten(
-                    leading
-                )
-            )
+            columns = [part.reshape(*part.shape[:leading], layer.shape[0], -1) for part in parts]
+            matrices.append(torch.cat(columns, -1).flatten(leading))
         return torch.cat(matrices, -1)
 
     def tensors(self, vector: Tensor) -> dict[str, Tensor]:
-        found = {}
+        """A parameter vector as the named tensors that `join` takes."""
+        by_name = {}
         for layer, matrix in zip(self.layers, split(vector, self.shapes), strict=True):
             widths = [shape.numel() // layer.shape[0] for shape in layer.parameters.values()]
             for (name, shape), part in zip(layer.parameters.items(), matrix.split(widths, -1), strict=True):
-                found[name] = part.reshape((*vector.shape[:-1], *shape))
-        return found
+                by_name[name] = part.reshape((*vector.shape[:-1], *shape))
+        return by_name
 
-    def only(self, wanted: str | None) -> "Layout":
+    def only(self, wanted: str) -> "Layout":
         """The layers named in a comma-separated list. A name covers all that is inside it, and `last` the last."""
-        if wanted is None:
-            return self
-        known = list(dict.fromkeys(layer.own_name for layer in self.layers))
+        known = list(dict.fromkeys(layer.user_name for layer in self.layers))
         chosen: set[str] = set()
         for name in (name.strip() for name in wanted.split(",")):
-            inside = [own for own in known if own == name or own.startswith(f"{name}.")] or known[-1:] * (
-                name == "last"
-            )
+            inside = [layer for layer in known if layer == name or layer.startswith(f"{name}.")]
+            if not inside and name == "last":
+                inside = known[-1:]
             if not inside:
                 raise OptionError(f"The network has no layer {name!r} with parameters; {choices(name, known)}")
             chosen.update(inside)
-        return Layout(tuple(layer for layer in self.layers if layer.own_name in chosen))
+        return Layout(tuple(layer for layer in self.layers if layer.user_name in chosen))
 
 
 def candidates(module: nn.Module) -> Layout:
-    """The trained parameters, with every stock linear and convolution layer hoped to be hookable."""
+    """The trained parameters, with every stock linear and convolution layer marked as hooked until verified."""
     named = dict(module.named_parameters())
     trained = {name for name, tensor in named.items() if tensor.requires_grad} or set(named)
     layers: list[Layer] = []
     for prefix, part in module.named_modules():
         names = [f"{prefix}.{name}".lstrip(".") for name, _ in part.named_parameters(recurse=False)]
         layer = Layer(prefix, {name: named[name].shape for name in names if name in trained})
-        plain_convolution = type(part) is nn.Conv2d and part.groups == 1 and part.padding_mode == "zeros"
-        whole = len(layer.parameters) == len(names) and bool(names) and names[0].endswith("weight")
-        layers += (
-            [replace(layer, hooked=True)] if whole and (type(part) is nn.Linear or plain_convolution) else layer.apart()
-        )
+        is_plain_convolution = type(part) is nn.Conv2d and part.groups == 1 and part.padding_mode == "zeros"
+        is_all_trained = len(layer.parameters) == len(names) and bool(names) and names[0].endswith("weight")
+        if is_all_trained and (type(part) is nn.Linear or is_plain_convolution):
+            layers.append(replace(layer, hooked=True))
+        else:
+            layers += layer.by_parameter()
     return Layout(tuple(layers))
 
 
@@ -130,9 +128,12 @@ def by_position(part: nn.Module, gradient: Tensor) -> Tensor:
     return gradient.reshape(len(gradient), -1, gradient.shape[-1])
 
 
-def without(layout: Layout, unhookable: Iterable[str], outer: Iterable[str]) -> Layout:
-    layers = (
-        layer.apart() if layer.name in unhookable else [replace(layer, outer=layer.name in outer)]
-        for layer in layout.layers
-    )
-    return Layout(tuple(layer for group in layers for layer in group))
+def without(layout: Layout, unhookable: Container[str], outer: Container[str]) -> Layout:
+    """The layout with these layers no longer hooked, and the `outer` ones marked as outer products."""
+    layers: list[Layer] = []
+    for layer in layout.layers:
+        if layer.name in unhookable:
+            layers += layer.by_parameter()
+        else:
+            layers.append(replace(layer, outer=layer.name in outer))
+    return Layout(tuple(layers))

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,23 +16,22 @@ from torch import Tensor
 from torch.func import functional_call
 
 from datablame.data.predictions import Predictions
+from datablame.data.row_sources import RowSource, Selection, as_row_source
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
+from datablame.models.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
 from datablame.models.torch.layout import Layout, State
 from datablame.models.torch.preparing import Prepared
+from datablame.models.torch.tasks import Batch
 from datablame.models.torch.tracing import Trace, without_cudnn
 from datablame.numerics import arrays
 from datablame.numerics.arrays import Array, Matrix
 from datablame.numerics.losses import Composed
-from datablame.numerics.net_losses import NetLoss
+from datablame.numerics.net_losses import NetLoss, probabilities
 from datablame.numerics.products import FasterLinear
 from datablame.numerics.row_gradients import RowGradients
 from datablame.store.cache import Cache
-
-Quantity = Literal["objective", "loss", "margin", "gain"]
-"""A row's weighted term of the objective, its loss as a target, the log odds of its label (or the number predicted),
-or that margin signed so that more is better."""
 
 LOCK = threading.RLock()
 """`functional_call` swaps a module's tensors while it runs, and the random generator is global."""
@@ -42,18 +41,18 @@ _CPU_BLOCKS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """Rows as a network takes them."""
+class EncodedRows:
+    """Rows as numbers, with labels on the scale that the network was trained on."""
 
-    inputs: Matrix
+    inputs: RowSource
     labels: Array
     weights: Array
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, positions: slice | Array) -> "Batch":
-        return Batch(self.inputs[positions], self.labels[positions], self.weights[positions])
+    def __getitem__(self, positions: Selection) -> "EncodedRows":
+        return EncodedRows(self.inputs.select(positions), self.labels[positions], self.weights[positions])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +60,8 @@ class Network:
     module: Prepared
     layout: Layout
     state: State
-    loss: NetLoss
     encode: Callable[[Rows], Matrix]
-    train: Batch
+    train: EncodedRows
     cache: Cache
     activations: int
     """Roughly how many numbers a forward pass holds for each row."""
@@ -74,14 +72,23 @@ class Network:
     is_convex: bool = False
     """Whether this is a linear model at its optimum, whose curvature needs no damping."""
 
+    @property
+    def loss(self) -> NetLoss:
+        return self.module.task.loss
+
+    @property
+    def has_squared_loss(self) -> bool:
+        return self.loss.kind == "squared"
+
     def at(self, state: State, *name: object) -> "Network":
         """The same network with other weights. `name` tells their part of the cache from others."""
         return replace(self, state=state, cache=self.cache.within(*name))
 
     def only(self, layers: str | None) -> "Network":
-        return (
-            self if layers is None else replace(self, layout=self.layout.only(layers), cache=self.cache.within(layers))
-        )
+        """The same network with gradients in these layers alone."""
+        if layers is None:
+            return self
+        return replace(self, layout=self.layout.only(layers), cache=self.cache.within(layers))
 
     @cached_property
     def theta(self) -> Tensor:
@@ -97,32 +104,43 @@ class Network:
         """On the network's device, and in its precision unless the values are whole numbers."""
         like = self.state[self.layout.names[0]]
         with quietly():  # torch remarks on read-only arrays, and nothing here writes to one.
-            tensor = torch.as_tensor(np.ascontiguousarray(arrays.dense(values)), device=like.device)
+            tensor = torch.as_tensor(np.ascontiguousarray(values), device=like.device)
         return tensor.to(like.dtype) if tensor.is_floating_point() else tensor
 
-    def batch(self, rows: Rows) -> Batch:
+    def encoded(self, rows: Rows) -> EncodedRows:
         labels = rows.labels if self.label_transform is None else self.label_transform.forward(rows.labels)
-        return Batch(self.encode(rows), labels, rows.weights)
+        return EncodedRows(as_row_source(self.encode(rows)), labels, rows.weights)
 
-    def parts(self, count: int, cells_each: int = 0) -> list[slice]:
+    def batch(self, rows: EncodedRows, positions: Selection = slice(None)) -> Batch:
+        """These rows as the module takes them."""
+        return self.module.task.batch(self.tensor(rows.inputs.read(positions)))
+
+    def slices(self, count: int, cells_each: int = 0) -> list[slice]:
         """Slices of rows that fit in memory with their activations, their gradients and `cells_each` more."""
-        cells = arrays.BLOCK_CELLS * _CPU_BLOCKS
+        cells_per_row = 3 * self.activations + self.layout.cells_per_row + cells_each
         if self.theta.is_cuda:
-            cells = torch.cuda.mem_get_info(self.theta.device)[0] // (12 * self.theta.element_size())
-        size = max(1, cells // (3 * self.activations + self.layout.cells_per_row + cells_each))
-        size = size if self.theta.is_cuda else min(size, 2048)
+            free_bytes, _ = torch.cuda.mem_get_info(self.theta.device)
+            size = free_bytes // (12 * self.theta.element_size()) // cells_per_row
+        else:
+            size = min(arrays.BLOCK_CELLS * _CPU_BLOCKS // cells_per_row, 2048)
+        size = max(size, 1)
         return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
-    def forward(self, inputs: Tensor, changed: State | None = None) -> Tensor:
-        with LOCK:
-            return functional_call(self.module, {**self.state, **(changed or {})}, (inputs,))  # type: ignore[no-any-return]
+    def zero_scores(self, target_count: int) -> Tensor:
+        """Zeros of shape (targets, training rows)."""
+        return self.theta.new_zeros((target_count, len(self.train)))
 
-    def outputs(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, changed: State | None = None) -> Tensor:
+        with LOCK:
+            outputs: Tensor = functional_call(self.module, {**self.state, **(changed or {})}, (batch,))
+        return outputs
+
+    def outputs(self, rows: EncodedRows) -> Tensor:
         with torch.no_grad(), FasterLinear():
-            return torch.cat([self.forward(self.tensor(batch.inputs[part])) for part in self.parts(len(batch))])
+            return torch.cat([self.forward(self.batch(rows, part)) for part in self.slices(len(rows))])
 
     def predict(self, rows: Rows) -> Predictions:
-        predictions = self.judged(self.outputs(self.batch(rows)), rows.labels)
+        predictions = self.as_predictions(self.outputs(self.encoded(rows)), rows.labels)
         if not np.isfinite(predictions.losses).all():
             row = rows.ids[np.isfinite(predictions.losses).argmin()]
             raise ModelError(
@@ -130,72 +148,78 @@ class Network:
             )
         return predictions
 
-    def judged(self, outputs: Tensor, labels: Array) -> Predictions:
-        """`labels` are in their own units."""
-        z = outputs.cpu().double()
-        if self.loss.kind == "squared":
-            values = (
-                z[..., 0].numpy() if self.label_transform is None else self.label_transform.inverse(z[..., 0].numpy())
-            )
+    def as_predictions(self, outputs: Tensor, labels: Array) -> Predictions:
+        """The predictions and losses that these outputs stand for. `labels` are in the user's units."""
+        outputs = outputs.cpu().double()
+        if self.has_squared_loss:
+            values = outputs[..., 0].numpy()
+            if self.label_transform is not None:
+                values = self.label_transform.inverse(values)
             return Predictions(values, (values - labels) ** 2)
-        probabilities = self.loss.probabilities(z).numpy()
-        return Predictions(probabilities.argmax(-1), self.loss.value(z, torch.tensor(labels)).numpy(), probabilities)
+        by_class = probabilities(outputs).numpy()
+        return Predictions(by_class.argmax(-1), self.loss.value(outputs, torch.tensor(labels)).numpy(), by_class)
 
-    def trace(self, batch: Batch) -> Trace:
+    def trace(self, rows: EncodedRows) -> Trace:
         with LOCK:
-            return Trace(self.module, self.layout, self.state, self.tensor(batch.inputs))
+            return Trace(self.module, self.layout, self.state, batch=self.batch(rows))
 
-    def gradients(self, batch: Batch, of: Quantity) -> RowGradients:
+    def gradients(self, rows: EncodedRows, of: Quantity) -> RowGradients:
         with LOCK:
-            trace = self.trace(batch)
-            return trace.gradients(self.slopes(trace.outputs, batch, of))
+            trace = self.trace(rows)
+            return trace.gradients(self._wrt_outputs(trace.outputs, rows, of))
 
-    def own_gradients(self, batch: Batch) -> tuple[RowGradients, RowGradients]:
+    def self_gradients(self, rows: EncodedRows) -> tuple[RowGradients, RowGradients]:
         """These rows' gradients as targets and as training rows."""
-        as_targets = self.gradients(batch, "loss")
+        as_targets = self.gradients(rows, "loss")
         if self.label_transform is None:
-            return as_targets, as_targets.scaled(self.tensor(batch.weights))
-        return as_targets, self.gradients(batch, "objective")
+            return as_targets, as_targets.scaled(self.tensor(rows.weights))
+        return as_targets, self.gradients(rows, "objective")
 
-    def slopes(self, outputs: Tensor, batch: Batch, of: Quantity) -> Tensor:
+    def _wrt_outputs(self, outputs: Tensor, rows: EncodedRows, of: Quantity) -> Tensor:
         """The quantity's derivative in the outputs."""
-        labels = self.tensor(batch.labels)
+        labels = self.tensor(rows.labels)
         if of in ("margin", "gain"):
             error, direction = self.loss.margin(outputs, labels)
-            return direction * error.sign()[:, None] if of == "gain" and self.loss.kind == "squared" else direction
-        if of == "loss" and self.label_transform is not None:
-            inverse = self.label_transform.inverse
-            measure = Composed(lambda z, y: (inverse(z[..., 0]) - inverse(y)) ** 2)
-            return self.tensor(measure.gradient(outputs.cpu().double().numpy(), batch.labels))
-        slopes = self.loss.gradient(outputs, labels)
-        return slopes * self.tensor(batch.weights)[:, None] if of == "objective" else slopes
+            if of == "gain" and self.has_squared_loss:
+                return direction * error.sign()[:, None]
+            return direction
+        if of == "objective":
+            return self.loss.gradient(outputs, labels) * self.tensor(rows.weights)[:, None]
+        if self.label_transform is None:
+            return self.loss.gradient(outputs, labels)
+        inverse = self.label_transform.inverse
+        loss_in_user_units = Composed(lambda z, y: (inverse(z[..., 0]) - inverse(y)) ** 2)
+        return self.tensor(loss_in_user_units.gradient(outputs.cpu().double().numpy(), rows.labels))
 
     def target_vectors(
-        self, targets: Batch, shares: Array | None, copies: int = 1, of: Quantity = "loss"
+        self, targets: EncodedRows, shares: Array | None, *, copies: int = 1, of: Quantity = "loss"
     ) -> Iterator[tuple[slice, Tensor]]:
-        """The targets' gradients as parameter vectors, few at a time; or, with `shares`, their one mean."""
-        if shares is None:
-            for part in self.parts(len(targets), copies * self.layout.size // 4):
-                yield part, self.gradients(targets[part], of).flat()
-        else:
-            sums = (
-                self.gradients(targets[part], of).summed(self.tensor(shares[part])) for part in self.parts(len(targets))
-            )
-            yield slice(0, 1), sum(sums, torch.zeros_like(self.theta))[None]
+        """The targets' gradients as parameter vectors, few at a time; or, with `shares`, their one mean.
 
-    def gauss_newton(self, vectors: Tensor, batch: Batch | None = None) -> Tensor:
-        """Σ_i w_i J_iᵀ C_i J_i v over the training rows or a batch, for vectors (k, P)."""
-        batch = self.train if batch is None else batch
+        Room is left for the caller to hold `copies` of each.
+        """
+        if shares is None:
+            for part in self.slices(len(targets), copies * self.layout.size // 4):
+                yield part, self.gradients(targets[part], of).flat()
+            return
+        mean = torch.zeros_like(self.theta)
+        for part in self.slices(len(targets)):
+            mean += self.gradients(targets[part], of).summed(self.tensor(shares[part]))
+        yield slice(0, 1), mean[None]
+
+    def gauss_newton(self, vectors: Tensor, rows: EncodedRows) -> Tensor:
+        """Σ_i w_i J_iᵀ C_i J_i v over these rows, for vectors (k, P)."""
         total = torch.zeros_like(vectors)
-        for part in self.parts(len(batch), len(vectors) * self.activations):
+        for part in self.slices(len(rows), len(vectors) * self.activations):
             with LOCK, torch.enable_grad(), without_cudnn():
                 theta = self.theta.detach().requires_grad_()
-                outputs = self.forward(self.tensor(batch.inputs[part]), self.layout.tensors(theta))
+                outputs = self.forward(self.batch(rows, part), self.layout.tensors(theta))
                 # Jᵀu is linear in u, so its derivative in u gives J v without forward-mode differentiation.
-                anything = torch.zeros_like(outputs, requires_grad=True)
-                pulled = torch.autograd.grad(outputs, theta, anything, create_graph=True)[0]
-            moves = pull_back(pulled, [anything], vectors)[0]
-            curved = self.loss.curved(outputs.detach(), moves) * self.tensor(batch.weights[part])[:, None]
+                dummy = torch.zeros_like(outputs, requires_grad=True)
+                pulled = torch.autograd.grad(outputs, theta, dummy, create_graph=True)[0]
+            output_changes = pull_back(pulled, [dummy], vectors)[0]
+            weights = self.tensor(rows.weights[part])[:, None]
+            curved = self.loss.hessian_product(outputs.detach(), output_changes) * weights
             total += pull_back(outputs, [theta], curved)[0]
         return total
 
@@ -203,7 +227,7 @@ class Network:
         """The rough cost of gradients for this many rows."""
         return 1e-3 + rows * (6 * self.products / arrays.FLOPS + 2e-9 * (self.activations + self.layout.cells_per_row))
 
-    def dot_seconds(self, pairs: float, factored: bool) -> float:
+    def dot_seconds(self, pairs: float, *, factored: bool) -> float:
         return pairs * (self.layout.cells_per_row if factored else self.layout.size) / arrays.FLOPS
 
 
@@ -217,6 +241,11 @@ def finite(values: Tensor) -> Tensor:
     return values
 
 
+def as_array(scores: Tensor) -> Array:
+    """Finite scores in double precision, on the CPU."""
+    return np.asarray(finite(scores).cpu().double().numpy())
+
+
 def pull_back(output: Tensor, inputs: list[Tensor], vectors: Tensor) -> list[Tensor]:
     """vᵀ ∂output/∂input for each of the vectors, together where `vmap` can follow and one by one where not."""
     if len(vectors) > 1:
@@ -225,7 +254,7 @@ def pull_back(output: Tensor, inputs: list[Tensor], vectors: Tensor) -> list[Ten
                 return list(torch.autograd.grad(output, inputs, vectors, retain_graph=True, is_grads_batched=True))
         except RuntimeError:
             pass
-    found = [
+    by_vector = [
         torch.autograd.grad(output, inputs, vector, retain_graph=True, materialize_grads=True) for vector in vectors
     ]
-    return [torch.stack(column) for column in zip(*found, strict=True)]
+    return [torch.stack(column) for column in zip(*by_vector, strict=True)]

@@ -5,22 +5,23 @@ import inspect
 import numpy as np
 from torch import nn
 
+from datablame.data.row_sources import ArraySource, RowSource
 from datablame.errors import ModelError
-from datablame.numerics.arrays import Matrix
+from datablame.models.torch.tasks import ATTENTION_MASK
+from datablame.numerics.arrays import Array
 
-MASK = "attention_mask"
 
-
-def token(net: nn.Module, inputs: Matrix) -> int | None:
+def token(net: nn.Module, source: RowSource) -> int | None:
     """The token to leave out of the network's `attention_mask`, or None if it is to get no mask."""
     masks = _mask_arguments(net)
     takes_tokens = any(isinstance(part, nn.Embedding) for part in net.modules())
-    if not (masks and takes_tokens and isinstance(inputs, np.ndarray)) or (inputs % 1).any():
+    if not (masks and takes_tokens and isinstance(source, ArraySource)) or (source.values % 1).any():
         return None
-    stated, seen = _stated(net), _padded_with(inputs.reshape(-1, inputs.shape[-1]))
+    stated = _configured_token(net)
+    seen = _padded_with(source.values.reshape(-1, source.shape[-1]))
     if seen is None:
-        return stated if MASK in masks else None
-    if MASK not in masks:
+        return stated if ATTENTION_MASK in masks else None
+    if ATTENTION_MASK not in masks:
         raise ModelError(
             f"The rows are padded with token {seen}, and the network takes a {masks[0]!r} that they do not hold; "
             "wrap it in a module whose forward takes the tokens alone and makes that mask."
@@ -43,17 +44,20 @@ def _mask_arguments(net: nn.Module) -> list[str]:
     return masks
 
 
-def _stated(net: nn.Module) -> int | None:
+def _configured_token(net: nn.Module) -> int | None:
     """The padding token of a transformer's configuration, or failing that of an embedding."""
     configured = [getattr(getattr(part, "config", None), "pad_token_id", None) for part in net.modules()]
     embedded = [part.padding_idx for part in net.modules() if isinstance(part, nn.Embedding)]
-    return next((int(found) for found in configured + embedded if found is not None), None)
+    return next((int(index) for index in configured + embedded if index is not None), None)
 
 
-def _padded_with(tokens: Matrix) -> int | None:
+def _padded_with(tokens: Array) -> int | None:
     """The token that fills one end of many rows, and is found nowhere inside a row."""
+    if tokens.shape[1] < 3:
+        return None
     for rows in (tokens, tokens[:, ::-1]):
-        if rows.shape[1] < 3 or not len(repeated := rows[rows[:, -1] == rows[:, -2], -1]):
+        repeated = rows[rows[:, -1] == rows[:, -2], -1]
+        if not len(repeated):
             continue
         values, counts = np.unique(repeated, return_counts=True)
         filler = values[counts.argmax()]

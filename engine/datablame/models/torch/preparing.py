@@ -2,16 +2,14 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from datablame.errors import ModelError, OptionError, first_line
 from datablame.models.torch import endings
-from datablame.models.torch.padding import MASK
+from datablame.models.torch.tasks import Batch, Task, TensorTask, TokenTask, index_batch
 
 DOUBLE_UP_TO = 20_000
 """Networks with no more parameters than this run in double precision, where it costs next to nothing."""
@@ -21,33 +19,35 @@ _SHIFTS = (3.0, -3.0, 30.0, -30.0)
 
 
 class Prepared(nn.Module):
-    """The user's module, under the name `net`, between the reshaping of its input and of its output."""
+    """The user's module, under the name `net`, called as its task says and read as logits or numbers."""
 
-    def __init__(self, net: nn.Module, shape: tuple[int, ...], dtype: torch.dtype, padding: int | None) -> None:
+    def __init__(self, net: nn.Module, task: Task) -> None:
         super().__init__()
-        self.net, self.shape, self.input_dtype, self.padding = net, shape, dtype, padding
+        self.net = net
+        self.task = task
         self.ending = endings.Ending()
         self._kept: list[tuple[nn.Module, str, Tensor]] = []
 
-    def forward(self, rows: Tensor) -> Tensor:
+    @property
+    def input_dtype(self) -> torch.dtype:
+        return self.task.input_dtype
+
+    def forward(self, batch: Batch) -> Tensor:
         if self.ending.squash is None:
-            return self.ending.logits(self.outputs(rows), {})
-        return self.ending.logits(*self.trial(rows))
+            return self.ending.logits(self.outputs(batch), {})
+        return self.ending.logits(*self.probe(batch))
 
-    def trial(self, rows: Tensor) -> endings.Trial:
+    def probe(self, batch: Batch) -> endings.Probe:
         with endings.SquashInputs() as squashed:
-            return self.outputs(rows), squashed.last
+            return self.outputs(batch), squashed.last
 
-    def outputs(self, rows: Tensor) -> Tensor:
+    def outputs(self, batch: Batch) -> Tensor:
         """What the user's module returns, as (rows, outputs)."""
-        inputs = rows.to(self.input_dtype).reshape(-1, *self.shape)
-        mask = {} if self.padding is None else {MASK: (inputs != self.padding).long()}
         try:
-            returned = self.net(inputs, **mask)
+            return self.task.outputs(self.net, batch)
         finally:
             for part, name, tensor in self._kept:
                 vars(part)[name] = tensor
-        return _first_tensor(returned).reshape(rows.shape[0], -1)
 
     def keep_attributes(self) -> None:
         """From now on, put the module's plain tensors back after each call.
@@ -63,21 +63,6 @@ class Prepared(nn.Module):
         ]
 
 
-def _first_tensor(returned: Any) -> Tensor:
-    if isinstance(returned, Tensor):
-        return returned
-    if isinstance(returned, Mapping) and (len(returned) == 1 or "logits" in returned):
-        return _first_tensor(returned.get("logits", next(iter(returned.values()))))
-    if hasattr(returned, "logits"):
-        return _first_tensor(returned.logits)
-    if isinstance(returned, list | tuple):
-        return _first_tensor(returned[0])
-    raise ModelError(
-        f"The network returns a {type(returned).__name__} without logits; give one with a head for the label, whose "
-        "forward returns its logits or numbers."
-    )
-
-
 def choose_device(name: object) -> torch.device:
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -89,64 +74,66 @@ def choose_device(name: object) -> torch.device:
         ) from error
 
 
-def prepare(net: nn.Module, sample: Tensor, padding: int | None) -> Prepared:
+def prepare(net: nn.Module, sample: Tensor, padding_token: int | None) -> Prepared:
     """Try the precisions and shapes that the rows could be meant in, and keep the first that the net takes."""
     parameters = list(net.parameters())
     if not parameters:
         raise ModelError("The network has no parameters; give a trained one.")
-    own = torch.float64 if parameters[0].dtype == torch.float64 else torch.float32
-    small = sum(tensor.numel() for tensor in parameters) <= DOUBLE_UP_TO and sample.device.type != "mps"
-    given = tuple(sample.shape[1:])
-    shapes = list(_shapes(given)) if padding is None else [given]
+    user_precision = torch.float64 if parameters[0].dtype == torch.float64 else torch.float32
+    is_small = sum(tensor.numel() for tensor in parameters) <= DOUBLE_UP_TO and sample.device.type != "mps"
     failure = None
-    for precision in dict.fromkeys([torch.float64 if small else own, own]):
+    for precision in dict.fromkeys([torch.float64 if is_small else user_precision, user_precision]):
         private = copy.deepcopy(net).to(sample.device, precision).eval()
-        for dtype in _dtypes(sample, precision, padding):
-            for shape in shapes:
-                prepared = Prepared(private, shape, dtype, padding).eval()
-                try:
-                    with torch.no_grad():
-                        if prepared(sample).shape[1] == prepared(sample[:1]).shape[1]:
-                            prepared.keep_attributes()
-                            return prepared
-                except ModelError:
-                    raise
-                except Exception as error:  # The user's own code runs here.
-                    failure = failure or (error if precision == own else None)
+        for task in _candidate_tasks(sample, precision, padding_token):
+            prepared = Prepared(private, task).eval()
+            try:
+                with torch.no_grad():
+                    if prepared(task.batch(sample)).shape[1] == prepared(task.batch(sample[:1])).shape[1]:
+                        prepared.keep_attributes()
+                        return prepared
+            except ModelError:
+                raise
+            except Exception as error:  # The user's own code runs here.
+                if failure is None and precision == user_precision:
+                    failure = error
     reason = "its outputs are not one for each row" if failure is None else first_line(failure)
     raise ModelError(
-        f"The network cannot take rows of shape {given} ({reason}); give the features that it was "
+        f"The network cannot take rows of shape {tuple(sample.shape[1:])} ({reason}); give the features that it was "
         "trained on, its preprocessor, or the size of its pictures. Its forward must take one tensor of rows."
     )
 
 
-def _dtypes(sample: Tensor, precision: torch.dtype, padding: int | None) -> list[torch.dtype]:
-    if padding is not None:
-        return [torch.int64]
-    if sample.is_floating_point() and (sample % 1 != 0).any():
-        return [precision]
-    return [precision, torch.int64]
+def _candidate_tasks(sample: Tensor, precision: torch.dtype, padding_token: int | None) -> list[Task]:
+    if padding_token is not None:
+        return [TokenTask(padding_token)]
+    has_fractions = sample.is_floating_point() and (sample % 1 != 0).any()
+    dtypes = [precision] if has_fractions else [precision, torch.int64]
+    return [TensorTask(shape, dtype) for dtype in dtypes for shape in _candidate_shapes(tuple(sample.shape[1:]))]
 
 
-def _shapes(given: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    size = math.prod(given)
-    pictures = [
-        (channels, side, side) for channels in (1, 3) if channels * (side := math.isqrt(size // channels)) ** 2 == size
-    ]
-    yield from dict.fromkeys([given, (size,), (1, *given), *(pictures if len(given) == 1 else [])])
+def _candidate_shapes(row_shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """A row as it is, flat, with one channel, and as a square picture if it is flat and has the size of one."""
+    size = math.prod(row_shape)
+    shapes = [row_shape, (size,), (1, *row_shape)]
+    for channels in (1, 3):
+        side = math.isqrt(size // channels)
+        if len(row_shape) == 1 and channels * side**2 == size:
+            shapes.append((channels, side, side))
+    return list(dict.fromkeys(shapes))
 
 
-def find_ending(prepared: Prepared, sample: Tensor) -> endings.Ending:
-    """From the module's outputs at its own weights, and at others far from those."""
+def find_ending(prepared: Prepared, sample: Batch) -> endings.Ending:
+    """The ending that explains the module's outputs at the user's weights, and at others far from those."""
     with torch.no_grad():
-        trials = [prepared.trial(sample), prepared.trial(sample[:1])]
-        if endings.find(trials).returns == "logits":
+        probes = [prepared.probe(sample), prepared.probe(index_batch(sample, slice(1)))]
+        if endings.find(probes).returns == "logits":
             return endings.Ending()
         moved = copy.deepcopy(prepared)
         random = torch.Generator().manual_seed(0)
         for shift in _SHIFTS:
-            for tensor, own in zip(moved.parameters(), prepared.parameters(), strict=True):
-                tensor.copy_(own + shift * torch.rand(own.shape, generator=random).to(own) / math.prod(own.shape[1:]))
+            for tensor, original in zip(moved.parameters(), prepared.parameters(), strict=True):
+                noise = torch.rand(original.shape, generator=random).to(original)
+                tensor.copy_(original + shift * noise / math.prod(original.shape[1:]))
             with suppress(RuntimeError, ValueError):  # The module cannot run at such weights.
-                trials.append(moved.trial(sample))
-    return endings.find(trials)
+                probes.append(moved.probe(sample))
+    return endings.find(probes)

@@ -8,7 +8,7 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.models.recipe import Recipe
 from datablame.models.torch import stacking
-from datablame.models.torch.network import Batch, Network
+from datablame.models.torch.network import EncodedRows, Network
 from datablame.models.torch.run import Run
 from datablame.models.torch.training import STACK, Training
 from datablame.numerics.arrays import Array
@@ -19,20 +19,25 @@ class _SubsetLosses:
     network: Network
     recipe: Recipe
     seed: int
-    judged: Batch
+    rows: EncodedRows
     labels: Array
+    """Those of `rows`, in the user's units."""
     mistakes: bool
 
     def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
-        losses, usable = np.full((len(masks), len(self.labels)), np.nan), np.flatnonzero(masks.any(axis=1))
+        losses = np.full((len(masks), len(self.labels)), np.nan)
+        usable = np.flatnonzero(masks.any(axis=1))
+        if not len(usable):
+            return losses
         runs = [
             Run(self.network, self.recipe, self.seed if seeds is None else seeds[int(position)], masks[position])
             for position in usable
         ]
-        for position, state in zip(usable, stacking.train(runs) if runs else (), strict=True):
+        for position, state in zip(usable, stacking.train(runs), strict=True):
             trained = replace(self.network, state=state)
-            found = trained.judged(trained.outputs(self.judged), self.labels)
-            losses[position] = found.errors(self.labels, self.mistakes) if np.isfinite(found.losses).all() else np.nan
+            predictions = trained.as_predictions(trained.outputs(self.rows), self.labels)
+            if np.isfinite(predictions.losses).all():
+                losses[position] = predictions.errors(self.labels, self.mistakes)
         return losses
 
 
@@ -59,7 +64,7 @@ class NetRefit:
     def fit(self, train: Rows, seed: int | None = None) -> Network:
         network = self.training.network
         run = Run(
-            replace(network, train=network.batch(train)),
+            replace(network, train=network.encoded(train)),
             self.training.recipe,
             self.training.seed if seed is None else seed,
         )
@@ -68,5 +73,10 @@ class NetRefit:
     def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
         training = self.training
         return _SubsetLosses(
-            training.network, training.recipe, training.seed, training.network.batch(rows), rows.labels, mistakes
+            network=training.network,
+            recipe=training.recipe,
+            seed=training.seed,
+            rows=training.network.encoded(rows),
+            labels=rows.labels,
+            mistakes=mistakes,
         )

@@ -43,8 +43,10 @@ class Point:
 class Run:
     def __init__(self, network: Network, recipe: Recipe, seed: int, kept: Array | None = None) -> None:
         """`kept` masks the rows to train on, or counts how often each is used."""
-        self.network, self.recipe, self.seed = network, recipe, seed
-        self.batches = batches(len(network.train), recipe, seed, kept)
+        self.network = network
+        self.recipe = recipe
+        self.seed = seed
+        self.batches = _batches(len(network.train), recipe, seed=seed, kept=kept)
         self.optimizer: Optimizer = Adam(recipe.lr) if recipe.optimizer == "adam" else Sgd(recipe.lr, recipe.momentum)
         self.weights = network.train.weights / network.train.weights.mean()
         self.decay = network.penalty / float(network.train.weights.sum())
@@ -54,7 +56,9 @@ class Run:
         state = fresh_state(self.network, self.seed)
         theta = self.network.layout.join(state)
         buffers = {name: state[name] for name, _ in self.network.module.named_buffers()}
-        return Point(0, theta, (torch.zeros_like(theta),) * self.optimizer.moments, buffers)
+        return Point(
+            number=0, theta=theta, moments=(torch.zeros_like(theta),) * self.optimizer.moments, buffers=buffers
+        )
 
     @cached_property
     def _training_module(self) -> nn.Module:
@@ -68,13 +72,14 @@ class Run:
 
     def batch_loss(self, point: Point, theta: Tensor, shares: Tensor | float = 1.0) -> tuple[Tensor, State]:
         """The step's mean loss with each row's weight times `shares`, and the buffers that it leaves."""
-        network, rows = self.network, self.batches[point.number]
+        network = self.network
+        rows = self.batches[point.number]
         buffers = {name: tensor.clone() for name, tensor in point.buffers.items()}
         # Batch normalisation cannot train on a single row.
         module = network.module if len(rows) == 1 and buffers else self._training_module
         with seeded(self.seed * 1_000_003 + point.number, theta.device):
             tensors = {**network.state, **network.layout.tensors(theta), **buffers}
-            outputs = functional_call(module, tensors, (network.tensor(network.train.inputs[rows]),))
+            outputs = functional_call(module, tensors, (network.batch(network.train, rows),))
         losses = network.loss.value(outputs, network.tensor(network.train.labels[rows]))
         return (losses * shares * network.tensor(self.weights[rows])).mean(), buffers
 
@@ -94,7 +99,9 @@ class Run:
     def advance(self, point: Point) -> Point:
         gradient, loss, buffers = self.gradient(point)
         change, moments = self.optimizer.step(point.moments, gradient, point.number)
-        return Point(point.number + 1, change.add_(point.theta), moments, buffers, loss.item())
+        return Point(
+            number=point.number + 1, theta=change.add_(point.theta), moments=moments, buffers=buffers, loss=loss.item()
+        )
 
     def forwards(self, point: Point | None = None, stop: int | None = None) -> Iterator[tuple[Point, Point]]:
         """Each step as the points before and after it."""
@@ -121,14 +128,19 @@ class Run:
         yield from self._backwards(point, middle.number, room)
 
 
-def batches(count: int, recipe: Recipe, seed: int, kept: Array | None) -> list[Array]:
-    """A subset meets its rows in the order that all rows would, so leaving one out changes little else."""
-    random, found = np.random.default_rng(seed), []
+def _batches(count: int, recipe: Recipe, *, seed: int, kept: Array | None) -> list[Array]:
+    """The positions of each step's rows.
+
+    A subset meets its rows in the order that all rows would, so leaving one out changes little else.
+    """
+    random = np.random.default_rng(seed)
+    schedule = []
     for _ in range(recipe.epochs):
         order = random.permutation(count)
-        order = order if kept is None else np.repeat(order, kept[order].astype(np.intp))
-        found += [order[start : start + recipe.batch_size] for start in range(0, len(order), recipe.batch_size)]
-    return found
+        if kept is not None:
+            order = np.repeat(order, kept[order].astype(np.intp))
+        schedule += [order[start : start + recipe.batch_size] for start in range(0, len(order), recipe.batch_size)]
+    return schedule
 
 
 def fresh_state(network: Network, seed: int) -> State:

@@ -23,14 +23,14 @@ _ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.Leaky
 _HELD_CELLS = 50_000_000
 _STEPS_AT_ONCE = 100
 
-_Return = Callable[[Tensor], Tensor]
+_Backward = Callable[[Tensor], Tensor]
 
 
 def train(runs: Sequence[Run]) -> list[State]:
     """The final states of runs that differ only in their rows and seeds."""
     layers = _plain_layers(runs[0].network)
     if layers is None:
-        return [_alone(run) for run in runs]
+        return [_train_alone(run) for run in runs]
     first = runs[0]
     thetas = torch.stack([run.start.theta for run in runs])
     matrices = [part.contiguous() for part in split(thetas, first.network.layout.shapes)]
@@ -39,15 +39,17 @@ def train(runs: Sequence[Run]) -> list[State]:
     finished: dict[int, Tensor] = {}
     gather = _gatherer(first.network, layers[0])
     for number, (rows, labels, shares) in enumerate(_padded_batches(runs)):
-        outputs, inputs, returns = _forward(layers, matrices, gather(rows.view(-1)).view(*rows.shape, -1))
-        slopes = _backward(returns, matrices, first.network.loss.gradient(outputs, labels) * shares)
-        for position, (wrt, factors) in enumerate(zip(slopes, inputs, strict=True)):
+        outputs, inputs, backwards = _forward(layers, matrices, gather(rows.view(-1)).view(*rows.shape, -1))
+        gradients = _backward(backwards, matrices, first.network.loss.gradient(outputs, labels) * shares)
+        for position, (wrt_outputs, factors) in enumerate(zip(gradients, inputs, strict=True)):
             matrix, decay = matrices[position], decays[position]
             if isinstance(first.optimizer, Sgd):  # In place: the update's memory traffic costs as much as its sums.
-                velocity = moments[position][0].baddbmm_(wrt.mT, factors, beta=first.optimizer.momentum)
+                velocity = moments[position][0].baddbmm_(wrt_outputs.mT, factors, beta=first.optimizer.momentum)
                 matrix.add_(velocity if decay is None else velocity.addcmul_(decay, matrix), alpha=-first.optimizer.lr)
             else:
-                gradient = wrt.mT @ factors if decay is None else (wrt.mT @ factors).addcmul_(decay, matrix)
+                gradient = (
+                    wrt_outputs.mT @ factors if decay is None else (wrt_outputs.mT @ factors).addcmul_(decay, matrix)
+                )
                 change, moments[position] = first.optimizer.step(moments[position], gradient, number)
                 matrix += change
         for position, run in enumerate(runs):
@@ -63,7 +65,7 @@ def is_stackable(network: Network) -> bool:
     return _plain_layers(network) is not None
 
 
-def _alone(run: Run) -> State:
+def _train_alone(run: Run) -> State:
     point = run.start
     for _ in run.batches:
         point = run.advance(point)
@@ -79,11 +81,12 @@ def _plain_layers(network: Network) -> list[nn.Module] | None:
             return None
         layers.pop()
     linear = [layer for layer in layers if type(layer) is nn.Linear]
-    plain = all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers) and not any(
-        map(_has_hooks, net.modules())
-    )
-    trained = [layer.outer for layer in network.layout.layers] == [True] * len(linear)
-    return layers if plain and trained else None
+    is_plain = all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers)
+    if not is_plain or any(map(_has_hooks, net.modules())):
+        return None
+    trained = network.layout.layers
+    is_all_trained = len(trained) == len(linear) and all(layer.outer for layer in trained)
+    return layers if is_all_trained else None
 
 
 def _has_hooks(layer: nn.Module) -> bool:
@@ -107,7 +110,7 @@ def _gatherer(network: Network, first: nn.Module) -> Callable[[Tensor], Tensor]:
     """Rows as the first layer takes them. A small set is laid out once, on the device."""
 
     def laid_out(rows: Array | slice) -> Tensor:
-        values = network.tensor(network.train.inputs[rows]).to(network.theta.dtype)
+        values = network.tensor(network.train.inputs.read(rows)).to(network.theta.dtype)
         return _with_ones(values.reshape(len(values), -1), first).contiguous()
 
     if len(network.train) * network.layout.shapes[0][1] > _HELD_CELLS:
@@ -121,39 +124,39 @@ def _with_ones(values: Tensor, layer: nn.Module) -> Tensor:
 
 def _forward(
     layers: list[nn.Module], matrices: list[Tensor], values: Tensor
-) -> tuple[Tensor, list[Tensor], list[_Return | None]]:
+) -> tuple[Tensor, list[Tensor], list[_Backward | None]]:
     """The outputs, what each matrix multiplied, and for each activation how a gradient passes back through it."""
     factors: list[Tensor] = []
-    returns: list[_Return | None] = []
+    backwards: list[_Backward | None] = []
     for number, layer in enumerate(layers):
-        back = None
+        backward = None
         if isinstance(layer, nn.Linear):
             factors.append(values if number == 0 else _with_ones(values, layer))
             values = factors[-1].bmm(matrices[len(factors) - 1].mT)
         else:
-            values, back = _activated(layer, values)
-        returns.append(back)
-    return values, factors, returns
+            values, backward = _activated(layer, values)
+        backwards.append(backward)
+    return values, factors, backwards
 
 
-def _activated(layer: nn.Module, values: Tensor) -> tuple[Tensor, _Return]:
+def _activated(layer: nn.Module, values: Tensor) -> tuple[Tensor, _Backward]:
     if type(layer) is nn.ReLU:  # By hand, since at these sizes autograd's bookkeeping costs more than its sums.
-        found = values.relu()
-        return found, lambda slopes: torch.ops.aten.threshold_backward.default(slopes, found, 0)
+        activations = values.relu()
+        return activations, lambda gradients: torch.ops.aten.threshold_backward.default(gradients, activations, 0)
     with torch.enable_grad():
-        found = layer(values.requires_grad_().clone())
-    return found.detach(), lambda slopes: torch.autograd.grad(found, values, slopes)[0]
+        activations = layer(values.requires_grad_().clone())
+    return activations.detach(), lambda gradients: torch.autograd.grad(activations, values, gradients)[0]
 
 
-def _backward(returns: list[_Return | None], matrices: list[Tensor], slopes: Tensor) -> list[Tensor]:
+def _backward(backwards: list[_Backward | None], matrices: list[Tensor], gradients: Tensor) -> list[Tensor]:
     """The loss's gradient in each linear layer's outputs."""
-    found: list[Tensor] = []
-    for back in reversed(returns):
-        if back is None:
-            found.insert(0, slopes)
-            if len(found) == len(matrices):
+    by_layer: list[Tensor] = []
+    for backward in reversed(backwards):
+        if backward is None:
+            by_layer.insert(0, gradients)
+            if len(by_layer) == len(matrices):
                 break
-            slopes = slopes.bmm(matrices[-len(found)])[..., : matrices[-len(found) - 1].shape[1]]
+            gradients = gradients.bmm(matrices[-len(by_layer)])[..., : matrices[-len(by_layer) - 1].shape[1]]
         else:
-            slopes = back(slopes)
-    return found
+            gradients = backward(gradients)
+    return by_layer

@@ -4,9 +4,9 @@ Where the user has no run, a twin is trained: the same architecture on the same 
 then describe the twin, and say how closely it follows the model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,11 @@ from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models import agreement
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.torch import stacking
+from datablame.models.torch import gradient_dots, stacking, unrolling
+from datablame.models.torch.gradient_dots import Checkpoint, Step
+from datablame.models.torch.gradients import NetworkGradients
 from datablame.models.torch.layout import State
-from datablame.models.torch.network import Network
+from datablame.models.torch.network import EncodedRows, Network, as_array
 from datablame.models.torch.run import Run, fresh_state
 from datablame.numerics.arrays import Array
 from datablame.numerics.solvers import largest_eigenvalue
@@ -32,23 +34,23 @@ STACK = 8
 @dataclass(frozen=True, eq=False)
 class Training:
     network: Network
-    stated: Recipe | None
+    user_recipe: Recipe | None
     seed: int
-    judged: Rows
+    evaluation_rows: Rows
     """The rows on which a twin is compared with the model."""
-    given_checkpoints: Sequence[tuple[State, float]] = ()
+    user_checkpoints: Sequence[tuple[State, float]] = ()
 
     @cached_property
     def recipe(self) -> Recipe:
         """The user's, or about a thousand steps of SGD at a rate that the curvature at the start allows."""
-        if self.stated is not None:
-            return self.stated
+        if self.user_recipe is not None:
+            return self.user_recipe
         rate = self.network.cache.remember("learning rate", lambda: {"lr": self._safe_rate()})["lr"]
         return replace(self._schedule, lr=float(rate))
 
     @property
     def _schedule(self) -> Recipe:
-        return self.stated or short_recipe(len(self.network.train))
+        return self.user_recipe or short_recipe(len(self.network.train))
 
     def _safe_rate(self) -> float:
         """Curvature is taken at the start and at the user's weights, since it usually grows on the way."""
@@ -57,9 +59,9 @@ class Training:
         start = network.tensor(np.random.default_rng(self.seed).normal(size=(1, network.layout.size)))
         ends = (replace(network, state=fresh_state(network, self.seed)), network)
         progress.expect("Choosing a learning rate", 100 * network.pass_seconds(len(rows)))
-        top = max(largest_eigenvalue(lambda vector, end=end: end.gauss_newton(vector, rows), start, 10) for end in ends)  # type: ignore[misc]
-        top = top / rows.weights.sum() + float(network.penalty.max()) / network.train.weights.sum()
-        return float(f"{min(0.3 / (top or 1), 0.1):.1g}")
+        largest = max(largest_eigenvalue(partial(end.gauss_newton, rows=rows), start, 10) for end in ends)
+        sharpness = largest / rows.weights.sum() + float(network.penalty.max()) / network.train.weights.sum()
+        return float(f"{min(0.3 / (sharpness or 1), 0.1):.1g}")
 
     @cached_property
     def run(self) -> Run:
@@ -76,13 +78,14 @@ class Training:
         return self.network.cache.remember(("run", self.recipe), self._train)
 
     def _train(self) -> dict[str, Any]:
-        run, steps = self.run, len(self.run.batches)
-        marks = sorted({max(1, round(steps * number / CHECKPOINTS)) for number in range(1, CHECKPOINTS + 1)})
+        run = self.run
+        steps = len(run.batches)
+        checkpoint_steps = sorted({max(1, round(steps * number / CHECKPOINTS)) for number in range(1, CHECKPOINTS + 1)})
         stretch = max(1, steps // min(self.recipe.epochs * 5, 100))
         losses: list[float] = []
         curve: list[float] = []
         states = []
-        for _, after in progress.track(run.forwards(), "Training", self.seconds(), steps, curve):
+        for _, after in progress.track(run.forwards(), "Training", self.seconds(), total=steps, curve=curve):
             losses.append(after.loss)
             if not np.isfinite(after.loss):
                 raise ModelError(
@@ -91,7 +94,8 @@ class Training:
                 )
             if after.number % stretch == 0:
                 curve.append(float(np.mean(losses[-stretch:])))
-            states += [run.network_at(after).state] * (after.number in marks)
+            if after.number in checkpoint_steps:
+                states.append(run.network_at(after).state)
         return {"curve": curve, **_stacked(states)}
 
     @property
@@ -99,30 +103,32 @@ class Training:
         """The mean loss over equal stretches of the run."""
         return self._record["curve"]
 
-    def checkpoints(self) -> list[tuple[Network, float]]:
-        """Networks along the way, each with its learning rate."""
-        if self.given_checkpoints:
-            return [
-                (self.network.at(state, "given", position), rate)
-                for position, (state, rate) in enumerate(self.given_checkpoints)
-            ]
-        return [(network, self.recipe.lr) for network in self._networks(self._record, "run")]
+    @property
+    def has_user_checkpoints(self) -> bool:
+        return bool(self.user_checkpoints)
+
+    @property
+    def is_plain_sgd(self) -> bool:
+        return self.recipe.optimizer == "sgd" and not self.recipe.momentum and not self.run.decay.any()
 
     @cached_property
     def final(self) -> Network:
         return self._networks(self._record, "run")[-1]
 
-    def twin_notes(self) -> list[str]:
+    def twin_warnings(self) -> list[str]:
         if torch.allclose(self.final.theta, self.network.theta, atol=1e-6):
             return []
-        close = agreement.in_words(self.final.predict(self.judged).outputs, self.network.predict(self.judged).outputs)
+        rows = self.evaluation_rows
+        closeness = agreement.in_words(self.final.predict(rows).outputs, self.network.predict(rows).outputs)
         return [
-            f"The model's own training run is not known, so this explains a twin trained with {self.recipe}: {close}."
+            f"The model's own training run is not known, so this explains a twin trained with {self.recipe}: "
+            f"{closeness}."
         ]
 
-    def ensemble(self, count: int, share: float) -> list[Network]:
+    def ensemble(self, count: int, share: float) -> list[NetworkGradients]:
         """Networks trained by the recipe, each on its own seeded share of the rows."""
-        found, size = [], len(self.network.train)
+        size = len(self.network.train)
+        networks = []
         for start in range(0, count, STACK):
             key = ("ensemble", self.recipe, share, start)
             if (stored := self.network.cache.get(key)) is None:
@@ -131,12 +137,69 @@ class Training:
                 masks = [np.random.default_rng([seed, 1]).permutation(size) < share * size for seed in seeds]
                 runs = [Run(self.network, self.recipe, seed, mask) for seed, mask in zip(seeds, masks, strict=True)]
                 stored = self.network.cache.put(key, _stacked(stacking.train(runs)))
-            found += self._networks(stored, key)
-        if not all(network.theta.isfinite().all() for network in found[:count]):
+            networks += self._networks(stored, key)
+        if not all(network.theta.isfinite().all() for network in networks[:count]):
             raise ModelError(
                 f"Training diverged with {self.recipe}; give a recipe with a lower rate, or scale the features."
             )
-        return found[:count]
+        return [NetworkGradients(network) for network in networks[:count]]
+
+    def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
+        encoded = self.network.encoded(targets)
+        return gradient_dots.over_checkpoints(self._checkpoints(layers), encoded, shares, normalise=normalise)
+
+    def checkpoint_self_dots(self, *, layers: str | None) -> Array:
+        checkpoints = self._checkpoints(layers)
+        seconds = len(checkpoints) * self.network.pass_seconds(len(self.network.train))
+        return gradient_dots.self_over_checkpoints(checkpoints, seconds)
+
+    def step_dots(self, targets: Rows | None, shares: Array | None) -> Array:
+        run = self.run
+        rates = torch.full_like(self.network.theta, self.recipe.lr)
+        target_count = 0 if targets is None else len(targets)
+        seconds = 3 * self.seconds() + len(run.batches) * self.network.pass_seconds(target_count)
+
+        def steps() -> Iterator[Step]:
+            for before, _ in progress.track(run.forwards(), "Following the training run", seconds, len(run.batches)):
+                yield Step(
+                    positions=run.batches[before.number],
+                    gradients=run.row_gradients(before),
+                    target_network=run.network_at(before),
+                    metric=rates,
+                )
+
+        return gradient_dots.over_steps(self.network, steps(), targets=self._encoded(targets), shares=shares)
+
+    def hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
+        rows = self.network.train if targets is None else self.network.encoded(targets)
+        blocks = []
+        for part, vectors in self.final.target_vectors(rows, shares, copies=32):
+            targets_left = len(rows) - part.start if shares is None else 1
+            block = as_array(unrolling.exact(self.run, vectors, self.hypergradient_seconds(targets_left)))
+            blocks.append(block[:, part].diagonal().copy() if targets is None else block)
+        return np.concatenate(blocks)
+
+    def hessian_free_hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
+        steps = unrolling.hessian_free(self.run, self.final, 5 * self.seconds())
+        return gradient_dots.over_steps(self.network, steps, targets=self._encoded(targets), shares=shares)
+
+    def hypergradient_seconds(self, target_count: int) -> float:
+        network = self.network
+        batch_seconds = network.pass_seconds(self.recipe.batch_size) - network.pass_seconds(0)
+        step_seconds = 2 * batch_seconds + 5e-9 * network.layout.size
+        return 4 * self.seconds() + target_count * len(self.run.batches) * step_seconds
+
+    def _encoded(self, targets: Rows | None) -> EncodedRows | None:
+        return None if targets is None else self.network.encoded(targets)
+
+    def _checkpoints(self, layers: str | None) -> list[Checkpoint]:
+        """The user's checkpoints, or failing those the twin's, with gradients in these layers alone."""
+        if self.user_checkpoints:
+            return [
+                Checkpoint(self.network.at(state, "given", position).only(layers), rate)
+                for position, (state, rate) in enumerate(self.user_checkpoints)
+            ]
+        return [Checkpoint(network.only(layers), self.recipe.lr) for network in self._networks(self._record, "run")]
 
     def _networks(self, stored: dict[str, Array], name: object) -> list[Network]:
         tensors = {key: self.network.tensor(stored[f"state {key}"]) for key in self.network.state}

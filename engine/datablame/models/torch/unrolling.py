@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from datablame.models.torch.gradient_dots import Step
 from datablame.models.torch.network import LOCK, Network, pull_back
 from datablame.models.torch.run import Run
-from datablame.models.torch.scoring import Step
 from datablame.models.torch.tracing import without_cudnn
 from datablame.progress import track
 
@@ -20,10 +20,13 @@ def exact(run: Run, wrt_end: Tensor, seconds: float) -> Tensor:
     for before, after in track(run.backwards(), "Walking the training run backwards", seconds, len(run.batches)):
         rows = run.batches[before.number]
         with LOCK, torch.enable_grad(), without_cudnn():
-            theta, shares = before.theta.detach().requires_grad_(), wrt_end.new_ones(len(rows), requires_grad=True)
+            theta = before.theta.detach().requires_grad_()
+            shares = wrt_end.new_ones(len(rows), requires_grad=True)
             gradient = torch.autograd.grad(run.batch_loss(before, theta, shares)[0], theta, create_graph=True)[0]
-        whole = gradient.detach().addcmul(run.decay, before.theta)
-        wrt_gradient, wrt_moments = run.optimizer.pull_back(wrt_theta, wrt_moments, after.moments, whole, before.number)
+        step_gradient = gradient.detach().addcmul(run.decay, before.theta)
+        wrt_gradient, wrt_moments = run.optimizer.pull_back(
+            wrt_theta, wrt_moments, after=after.moments, gradient=step_gradient, number=before.number
+        )
         curved, wrt_shares = pull_back(gradient, [theta, shares], wrt_gradient)
         wrt_theta.add_(curved).addcmul_(run.decay, wrt_gradient)
         scores[:, run.network.tensor(rows)] -= wrt_shares
@@ -36,7 +39,12 @@ def hessian_free(run: Run, final: Network, seconds: float) -> Iterator[Step]:
     wrt_moments: tuple[Tensor, ...] = (torch.zeros_like(wrt_theta),) * run.optimizer.moments
     for before, after in track(run.backwards(), "Walking the training run backwards", seconds, len(run.batches)):
         gradients = run.row_gradients(before)
-        whole = run.gradient(before)[0] if run.recipe.optimizer == "adam" else wrt_theta  # SGD's step does not use it.
-        wrt_gradient, wrt_moments = run.optimizer.pull_back(wrt_theta, wrt_moments, after.moments, whole, before.number)
+        # The derivative of SGD's step does not use the gradient.
+        step_gradient = run.gradient(before)[0] if run.recipe.optimizer == "adam" else wrt_theta
+        wrt_gradient, wrt_moments = run.optimizer.pull_back(
+            wrt_theta, wrt_moments, after=after.moments, gradient=step_gradient, number=before.number
+        )
         wrt_theta = wrt_theta.addcmul(run.decay, wrt_gradient)
-        yield run.batches[before.number], gradients, final, -wrt_gradient
+        yield Step(
+            positions=run.batches[before.number], gradients=gradients, target_network=final, metric=-wrt_gradient
+        )

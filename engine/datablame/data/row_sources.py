@@ -1,0 +1,71 @@
+"""A model's numeric inputs, read by position a batch at a time, so that they need not all be in memory.
+
+Pictures that are decoded on demand are `models.image_input.Pixels`.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from scipy import sparse
+
+from datablame.numerics.arrays import Array, Matrix
+
+Selection = slice | Array
+"""A slice, or an array of positions."""
+
+
+@runtime_checkable
+class RowSource(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of rows, then the shape of each."""
+
+    def read(self, positions: Selection) -> Array:
+        """These rows as a dense array, which the caller must not write to."""
+
+    def select(self, positions: Selection) -> "RowSource":
+        """A source of these rows alone."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArraySource:
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def read(self, positions: Selection) -> Array:
+        return self.values[positions]
+
+    def select(self, positions: Selection) -> "ArraySource":
+        return ArraySource(self.values[positions])
+
+
+@dataclass(frozen=True, eq=False)
+class SparseSource:
+    """Only the rows that are read become dense."""
+
+    matrix: Matrix
+    """In CSR format."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.matrix.shape)
+
+    def read(self, positions: Selection) -> Array:
+        rows: Array = self.matrix[positions].toarray()
+        return rows
+
+    def select(self, positions: Selection) -> "SparseSource":
+        return SparseSource(self.matrix[positions])
+
+
+def as_row_source(values: Matrix | RowSource) -> RowSource:
+    """An array or a sparse matrix as a source. A source is returned as it is."""
+    if sparse.issparse(values):
+        matrix: Matrix = values
+        return SparseSource(matrix.tocsr())
+    if isinstance(values, RowSource):
+        return values
+    return ArraySource(values)

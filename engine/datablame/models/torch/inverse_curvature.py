@@ -1,0 +1,208 @@
+"""Products by the damped inverse of a network's curvature, (G + λ)⁻¹ v, by each solver."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datablame.data.rows import Rows
+from datablame.errors import TooLargeError
+from datablame.models.gradients import Quantity
+from datablame.models.torch import curvature
+from datablame.models.torch.curvature import Spectrum, transposed
+from datablame.models.torch.network import EncodedRows, Network, as_array
+from datablame.numerics import solvers
+from datablame.numerics.arrays import Array
+from datablame.numerics.objective import MAX_PARAMETERS
+from datablame.numerics.row_gradients import Full, Outer, split
+from datablame.progress import expect, track
+
+EXACT_UP_TO = 1500
+"""With no more parameters than this, the exact solver is the default."""
+
+_STAGE = "Scoring the rows"
+_MANY_TARGETS = 5
+_LISSA_ROWS = 256
+_TOLERANCE = 1e-6
+_CONVERGED = 1e-2
+
+
+@dataclass(eq=False)
+class InverseCurvature:
+    network: Network
+    seed: int
+    user_solver: str | None = None
+    user_damping: float | None = None
+    iterations: int = 0
+    residuals: list[float] = field(default_factory=list)
+    """The relative residual that each iterative solve has reached."""
+
+    def __post_init__(self) -> None:
+        size = self.network.layout.size
+        if self.solver == "exact" and size > MAX_PARAMETERS:
+            raise TooLargeError(
+                f"The exact solver takes up to {MAX_PARAMETERS:,} parameters, and here are {size:,}; choose ekfac "
+                "or cg, or fewer layers."
+            )
+
+    @property
+    def solver(self) -> str:
+        if self.user_solver:
+            return self.user_solver
+        return "exact" if self.network.layout.size <= EXACT_UP_TO else "ekfac"
+
+    @property
+    def is_iterative(self) -> bool:
+        return self.solver in ("cg", "lissa")
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """The curvature itself, or EK-FAC, which the iterative solvers take their damping and their start from."""
+        if self.solver == "exact":
+            return curvature.exact(self.network)
+        return curvature.ekfac(self.network, self.seed)
+
+    @cached_property
+    def damping(self) -> float:
+        """A net is not at an optimum, and training never explored its flat directions: they get the mean eigenvalue."""
+        mean = float(self.spectrum.values.mean()) or 1.0
+        if self.user_damping is None and not self.network.is_convex:
+            return mean
+        return max(self.user_damping or 0.0, 1e-12 * mean)
+
+    def solve(self, vectors: Tensor) -> Tensor:
+        """(G + λ)⁻¹ v for vectors (k, P)."""
+        direct = partial(self.spectrum.solve, damping=self.damping)
+        if not self.is_iterative:
+            return direct(vectors)
+        expect("Solving", self._solving_seconds(len(vectors)))
+        solved: Tensor
+        if self.solver == "cg":
+            solved = solvers.conjugate_gradient(
+                self._product, direct, vectors, tolerance=_TOLERANCE, iterations=self.iterations
+            )
+        else:
+            solved = solvers.lissa(self._sampled_products(), vectors, scale=self._lissa_scale, steps=self.iterations)
+        self.residuals.append(solvers.worst_residual(self._product, direct, x=solved, b=vectors))
+        return solved
+
+    def dots(self, targets: Rows, shares: Array | None, *, of_targets: Quantity, of_rows: Quantity) -> Array:
+        network = self.network
+        encoded = network.encoded(targets)
+        if self.solver == "ekfac" and shares is None and len(targets) >= _MANY_TARGETS:
+            return self._dots_in_eigenbasis(encoded, of_targets, of_rows)
+        train = network.train
+        scores = network.zero_scores(len(targets) if shares is None else 1)
+        train_slices = network.slices(len(train))
+        copies = 16 if self.is_iterative else 2
+        for part, vectors in network.target_vectors(encoded, shares, copies=copies, of=of_targets):
+            solved = self.solve(vectors)
+            targets_left = len(scores) - part.start
+            seconds = network.pass_seconds(len(train)) * targets_left / len(solved)
+            seconds += network.dot_seconds(len(train) * targets_left, factored=False)
+            for rows in track(train_slices, _STAGE, seconds):
+                scores[part, rows] = network.gradients(train[rows], of_rows).against(solved)
+        return as_array(scores)
+
+    def _dots_in_eigenbasis(self, targets: EncodedRows, of_targets: Quantity, of_rows: Quantity) -> Array:
+        """EK-FAC for many targets. Linear layers stay factored, and are rotated on both sides."""
+        network, spectrum = self.network, self.spectrum
+        scores = network.zero_scores(len(targets))
+        metrics = list(split(1 / (spectrum.values + self.damping), spectrum.shapes))
+        blocks = [
+            (part, rows)
+            for part in network.slices(len(targets))
+            for rows in network.slices(len(network.train), part.stop - part.start)
+        ]
+        seconds = network.pass_seconds(len(network.train)) + network.dot_seconds(scores.numel(), factored=False) / 2
+        for part, rows in track(blocks, _STAGE, seconds):
+            if rows.start == 0:
+                rotated = spectrum.rotated(network.gradients(targets[part], of_targets))
+                target_pieces = [
+                    piece if isinstance(piece, Outer) else Full(piece.matrices * metric).rotated(*transposed(bases))
+                    for piece, metric, bases in zip(rotated.pieces, metrics, spectrum.by_layer, strict=True)
+                ]
+                del rotated  # A full layer's gradients are large, and only their solved form is needed.
+            train_pieces = network.gradients(network.train[rows], of_rows).pieces
+            for left, right, metric, bases in zip(target_pieces, train_pieces, metrics, spectrum.by_layer, strict=True):
+                if isinstance(left, Outer) and isinstance(right, Outer):
+                    scores[part, rows] += left.weighted_dots(right.rotated(*bases), metric)
+                else:
+                    scores[part, rows] += right.against(left.full())
+            del train_pieces
+        return as_array(scores)
+
+    def self_dots(self, *, of_targets: Quantity, of_rows: Quantity) -> Array:
+        if not self.is_iterative:
+            return self._self_dots_in_eigenbasis(of_targets, of_rows)
+        network = self.network
+        slices = network.slices(len(network.train), 8 * network.layout.size)
+        scores = []
+        for part in track(slices, _STAGE, self._solving_seconds(len(network.train))):
+            solved = self.solve(network.gradients(network.train[part], of_targets).flat())
+            scores.append((solved * network.gradients(network.train[part], of_rows).flat()).sum(1))
+        return as_array(torch.cat(scores))
+
+    def _self_dots_in_eigenbasis(self, of_targets: Quantity, of_rows: Quantity) -> Array:
+        network, spectrum = self.network, self.spectrum
+        metric = 1 / (spectrum.values + self.damping)
+        extra_cells = 8 * network.layout.size if self.solver == "exact" else network.layout.cells_per_row
+        slices = network.slices(len(network.train), extra_cells)
+        scores = []
+        for part in track(slices, _STAGE, 3 * network.pass_seconds(len(network.train))):
+            rows = network.train[part]
+            right = spectrum.rotated(network.gradients(rows, of_rows))
+            left = right if of_targets == of_rows else spectrum.rotated(network.gradients(rows, of_targets))
+            scores.append(left.inner(right, metric))
+        return as_array(torch.cat(scores))
+
+    def squared_norms(self) -> Array:
+        def compute() -> dict[str, Array]:
+            return {"values": self._self_dots_in_eigenbasis("objective", "objective")}
+
+        key = ("squared norms", self.solver == "exact", self.damping)
+        return self.network.cache.remember(key, compute)["values"]
+
+    def notes(self) -> list[str]:
+        note = f"Solver {self.solver}, on {self.network.layout.size:,} parameters with a damping of {self.damping:.2g}."
+        if self.residuals:
+            note += f" It reached a relative residual of {max(self.residuals):.1g}."
+        return [note]
+
+    def warnings(self) -> list[str]:
+        allowed = _CONVERGED if self.solver == "cg" else 10 * _CONVERGED
+        if max(self.residuals, default=0.0) <= allowed:
+            return []
+        return [
+            f"The solver {self.solver} did not converge (relative residual {max(self.residuals):.2g}), so the "
+            "scores are rough; raise iterations or damping, or choose another solver."
+        ]
+
+    def _solving_seconds(self, vector_count: int) -> float:
+        count = len(self.network.train)
+        rows = min(count, _LISSA_ROWS) if self.solver == "lissa" else count / 4
+        return self.iterations * self.network.pass_seconds(rows * vector_count)
+
+    def _product(self, vectors: Tensor, positions: Array | None = None) -> Tensor:
+        """(G + λ) v, with G estimated from the rows at `positions` if there are any."""
+        network = self.network
+        rows = network.train if positions is None else network.train[positions]
+        product = network.gauss_newton(vectors, rows) * (len(network.train) / len(rows))
+        return product + (network.penalty + self.damping) * vectors
+
+    def _sampled_products(self) -> Iterator[solvers.Product]:
+        random = np.random.default_rng(self.seed)
+        count = len(self.network.train)
+        while True:
+            yield partial(self._product, positions=random.choice(count, min(count, _LISSA_ROWS), replace=False))
+
+    @cached_property
+    def _lissa_scale(self) -> float:
+        """Above the largest eigenvalue of the batches that are drawn, so that the series cannot blow up."""
+        start = self.network.tensor(np.random.default_rng(self.seed).normal(size=(1, self.network.layout.size)))
+        products = [self._product, *islice(self._sampled_products(), 3)]
+        return 1.5 * max(solvers.largest_eigenvalue(product, start) for product in products)
