@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score
+from sklearn.tree import DecisionTreeClassifier
 
 from datablame import Study
-from datablame.analyses.labels import voters
+from datablame.analyses.labels.predictors import forest, neighbours, ridge
+from datablame.analyses.labels.predictors.sample import Sample
 from tests import made
 from tests.oracles.refits import usual_loss
 
@@ -66,18 +68,18 @@ def test_a_customers_rows_do_not_vouch_for_each_other():
 
 
 @pytest.mark.parametrize("size", [1, 4])
-def test_no_view_of_a_row_hears_its_own_label(size):
+def test_no_prediction_of_a_row_depends_on_its_label(size):
     x, y = blobs(120)
-    ground = voters.Ground(x.astype(np.float32), np.arange(120) // size, np.arange(120), 0)
-    answers, changed = np.eye(3)[y], np.eye(3)[np.where(np.arange(120) < size, (y + 1) % 3, y)]
-    for view in (
-        voters.linear(ground),
-        voters.kernel(ground, 1.0),
-        voters.neighbours(voters.nearest(ground), 10),
-        voters.forest(ground, y),
+    sample = Sample(x.astype(np.float32), groups=np.arange(120) // size, train_positions=np.arange(120), seed=0)
+    labels, changed = np.eye(3)[y], np.eye(3)[np.where(np.arange(120) < size, (y + 1) % 3, y)]
+    for predict in (
+        ridge.linear(sample),
+        ridge.kernel(sample, 1.0),
+        neighbours.mean_label(neighbours.search(sample), 10),
+        forest.out_of_bag(sample, DecisionTreeClassifier(max_features="sqrt"), y),
     ):
         # The label's only ways in are the choice of penalty and the overall mean.
-        np.testing.assert_allclose(view(answers, np.ones(120))[0], view(changed, np.ones(120))[0], atol=0.1)
+        np.testing.assert_allclose(predict(labels, np.ones(120))[0], predict(changed, np.ones(120))[0], atol=0.1)
 
 
 def test_harm_follows_real_refits_with_the_label_changed():

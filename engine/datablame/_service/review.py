@@ -69,7 +69,7 @@ class Review:
         return beside(findings.iloc[positions], self._opened.data.labelled.shown(positions))
 
     def similar(self, position: int) -> Array:
-        near = self._opened.remembered("near", lambda: label_issues.findings(self._context)["near"])[position]
+        near = self._opened.remembered("near", lambda: label_issues.similar_rows(self._context))[position]
         return np.asarray(near[near >= 0])
 
     def planted(self, path: Path) -> Array:

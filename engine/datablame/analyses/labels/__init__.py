@@ -1,1 +1,1 @@
-"""Finding wrong labels."""
+"""Which labels are wrong, and which rows are duplicates? `label_issues.py` is the entry."""

@@ -1,160 +1,103 @@
-"""The label audit: gather views of each row that never saw it, judge them, and say why in words."""
+"""Running the audit on a study: predict each row without its label, then assess the label by its type."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.labels import classes, numbers
-from datablame.analyses.labels import voters as views
-from datablame.analyses.labels.copies import Relatives
+from datablame.analyses.changes import linear_estimate
+from datablame.analyses.labels import copies, duplicates
+from datablame.analyses.labels.class_audit import ClassAudit
+from datablame.analyses.labels.findings import Audit, Findings
+from datablame.analyses.labels.number_audit import NumberAudit
+from datablame.analyses.labels.predictors import user_model
+from datablame.analyses.labels.predictors.ensemble import Ensemble, expected_seconds
+from datablame.context.study_context import StudyContext
 from datablame.data import splits
+from datablame.data.fingerprints import fingerprints
 from datablame.data.rows import Dataset
-from datablame.errors import Error, TooLargeError
-from datablame.models.capabilities import Refit
+from datablame.data.target_types.protocol import TaskName
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
-from datablame.progress import track
+from datablame.progress import expect
+from datablame.store import process_memory
 
-MAX_CELLS = 50_000_000
-"""Rows times classes."""
-OWN_MODEL_ROWS = 5000
-"""Up to this many rows, the user's model is refitted in five folds as one more view."""
-SIMILAR = 10
+AUDITS: dict[TaskName, type[Audit]] = {"classification": ClassAudit, "regression": NumberAudit}
+_SIMILAR_ROWS = 10
 
 
-def seconds(count: int) -> float:
-    return 0.3 + 4e-4 * min(count, 15_000) + 2.5e-5 * count
+@dataclass(frozen=True, eq=False)
+class AuditResult:
+    findings: Findings
+    neighbours: Array
+    """Positions of each row's most similar rows: (rows, up to 10), with -1 where there are too few."""
+    in_conflict: Array
+    """Whether an identical row has another label."""
+    harm: Array
+    """How far the targets' loss would fall with the alternative label. NaN for a held-out row."""
+    refit_failed: bool
 
 
-def run(data: Dataset, points: Array, relatives: Relatives, model_vote: Array | None, seed: int) -> dict[str, Any]:
-    """The fields of `Verdicts` and the nearest rows, for each given row. `model_vote` is the user's model's view."""
-    labels, count = data.labelled.labels, len(data.labelled)
-    if count * len(data.classes) > MAX_CELLS:
-        raise TooLargeError(f"The audit takes up to {MAX_CELLS:,} rows times classes; use a sample of the rows.")
-    voting = _voting(data, seed)
-    order = np.random.default_rng(seed).permutation(count)
-    # One row stands for each set of copies: it alone votes, and they all share its predictions.
-    voters_first = order[np.argsort(~voting[order], kind="stable")]
-    originals = voters_first[np.unique(relatives.copies[voters_first], return_index=True)[1]]
-    voting &= originals[relatives.copies] == np.arange(count)
-    voters = order[voting[order]]
-    ground = views.Ground(
-        points=points if len(originals) == count else points[originals],
-        units=np.unique(relatives.units[originals], return_inverse=True)[1],
-        voters=relatives.copies[voters],
-        seed=seed,
-    )
-    scale = numbers.Scale(labels[originals]) if data.task == "regression" else None
-    values = labels if scale is None else scale.forward(labels)
-    makers: list[Callable[[], Any]] = [
-        lambda: views.nearest(ground),
-        lambda: views.linear(ground),
-        lambda: views.kernel(ground, 1.0),
-        lambda: views.kernel(ground, 0.25),
-        lambda: views.forest(ground, (values if scale is None else np.clip(values, -6, 6))[originals]),
-    ]
-    nearest, *made = (make() for make in track(makers, "Comparing the rows", seconds(count)))
-    made += [views.neighbours(nearest, 10), views.neighbours(nearest, 40)]
-    near = np.where(nearest < 0, -1, originals.astype(np.int32)[nearest])[relatives.copies]
-    if model_vote is not None and scale is not None:
-        model_vote = np.clip(scale.forward(model_vote), -20, 20)
-
-    def vote(answers: Array, weights: Array) -> list[Array]:
-        asked = track(made, "Predicting each label without its row", seconds(count) / 2)
-        votes = [view(answers[originals], weights[originals]).astype(np.float32)[relatives.copies] for view in asked]
-        return votes if model_vote is None else [*votes, model_vote]
-
-    if scale is None:
-        one_hot = (labels[:, None] == np.arange(len(data.classes))).astype(np.float32)
-        verdicts = classes.judge(vote(one_hot, voting.astype(np.float32)), labels, voters=voters, points=points)
-        return vars(verdicts) | {"near": near[:, :SIMILAR].copy(), "is_log": False}
-    verdicts = numbers.judge(vote, values, voting, near)
-    suggested = _rounded_like(scale.inverse(verdicts.suggested), labels)
-    return vars(verdicts) | {"suggested": suggested, "near": near[:, :SIMILAR].copy(), "is_log": scale.is_log}
+def for_target_type(data: Dataset) -> Audit:
+    return AUDITS[data.target_type.task](data.labelled)
 
 
-def _voting(data: Dataset, seed: int) -> Array:
-    """Held-out rows that will judge the corrections have no say in them."""
-    voting = np.ones(len(data.labelled), bool)
-    if data.holds_out:
-        voting[data.labelled.ids.get_indexer(data.targets.ids[splits.evaluation_half(data.targets, seed)])] = False
-    return voting
-
-
-def by_folds(refit: Refit, data: Dataset, units: Array, seed: int) -> Array | None:
-    """Each given row as the user's model predicts it when fitted without that row's unit, or None if a fit fails."""
-    parts = splits.folds(replace(data.labelled, groups=units), 5, seed)
-    found = np.zeros((len(parts), max(len(data.classes), 1)), np.float32)
-    for part in track(np.unique(parts).tolist(), "Refitting your model in folds", 5 * refit.seconds()):
-        try:
-            fitted = refit.fit(data.train.take(np.flatnonzero(parts[data.train_positions] != part)))
-            made = fitted.predict(data.labelled.take(np.flatnonzero(parts == part)))
-        except Error:
-            return None
-        plain = made.values[:, None] if data.task == "regression" else np.eye(len(data.classes))[made.values]
-        found[parts == part] = plain if made.probabilities is None else made.probabilities
-    return found
-
-
-def _rounded_like(values: Array, labels: Array) -> Array:
-    """To as many decimals as the labels have."""
-    decimals = next(
-        (positions for positions in range(7) if np.allclose(labels.round(positions), labels, 0, 1e-12)), None
-    )
-    return values if decimals is None else values.round(decimals)
-
-
-def table(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.DataFrame:
-    labels, chance, suggested = data.labelled.labels, found["chance"], found["suggested"]
-    flagged = (chance > 0.5) & (suggested != labels)
-    spelled = (lambda values: values) if data.task == "regression" else data.classes.__getitem__
-    best = suggested if data.task == "regression" else np.where(flagged, suggested, labels)
-    columns = {"label": spelled(labels), "suggested": spelled(best), "score": chance, "flagged": flagged}
-    return pd.DataFrame(
-        {**columns, "reason": _reasons(data, found, conflicts), "alternative": spelled(suggested)}, data.labelled.ids
+def run(context: StudyContext) -> AuditResult:
+    """The audit of every labelled row, from the cache if it is there."""
+    arrays = context.cache.remember(("audit", context.encoding_notes), lambda: _compute(context))
+    return AuditResult(
+        findings=Findings(**{field.name: arrays[field.name] for field in fields(Findings)}),
+        neighbours=arrays["neighbours"],
+        in_conflict=arrays["in_conflict"],
+        harm=arrays["harm"],
+        refit_failed=bool(arrays["refit_failed"]),
     )
 
 
-def _reasons(data: Dataset, found: dict[str, Array], conflicts: Array) -> pd.Categorical:
-    near, departure, is_doubted = found["near"], found["departure"], found["chance"] > 0.5
-    if data.task == "regression":
-        facts = [np.clip(departure, -100, 100).round()]
+def _compute(context: StudyContext) -> dict[str, Any]:
+    data, seed = context.model_inputs, context.seed
+    audit = for_target_type(data)
+    expect("Auditing the labels", 1.5 * expected_seconds(len(data.labelled)))
+    feature_ids = pd.factorize(fingerprints(context.used_features(context.raw_rows.labelled)))[0]
+    features = context.points.embed(context.embedded_rows.labelled)
+    related = copies.find(data.labelled, feature_ids=feature_ids, features=features, seed=seed)
 
-        def words(errors: int) -> str:
-            if abs(errors) < 2:
-                return "The label is close to what the other rows predict."
-            size = "over 100" if abs(errors) == 100 else abs(errors)
-            return (
-                f"The label is {size} typical errors {'above' if errors > 0 else 'below'} what the other rows predict."
-            )
-
-        return _worded(words, facts, conflicts)
-    against = found["judged"] & (is_doubted | (departure > 0.5))
-    named = np.where(against, found["suggested"], data.labelled.labels)
-    agree = ((data.labelled.labels[near] == named[:, None]) & (near >= 0)).sum(axis=1)
-
-    def sentence(judged: int, against: int, name: int, agree: int, among: int) -> str:
-        label = repr(str(data.classes[name]))
-        similar = f"{agree} of its {among} most similar rows {'is' if agree == 1 else 'are'}"
-        if not judged:
-            return f"The features say too little to judge {label}: {similar} labelled so too."
-        if not against:
-            return f"Nothing speaks clearly against {label}: {similar} labelled so too."
-        return (
-            f"Models that never saw this row point to {label}, {'and' if 2 * agree >= among else 'though only'} "
-            f"{similar} labelled so."
+    model_outputs, refit_failed = None, False
+    if _refits_user_model(context):
+        model_outputs = user_model.out_of_fold(
+            context.model.get(REFIT), data, groups=related.groups, as_outputs=audit.as_outputs, seed=seed
         )
+        refit_failed = model_outputs is None
+    ensemble = Ensemble(features, related, may_train=_may_train(data, seed), seed=seed)
+    findings = audit.run(ensemble, model_outputs)
+    neighbours = ensemble.neighbours[:, :_SIMILAR_ROWS].copy()
+    del features, ensemble
+    if len(data.labelled) > 200_000:
+        process_memory.release()
 
-    return _worded(sentence, [found["judged"], against, named, agree, (near >= 0).sum(axis=1)], conflicts)
+    harm = np.full(len(data.labelled), np.nan)
+    alternatives = findings.alternative[data.train_positions]
+    harm[data.train_positions] = linear_estimate.gain_of_each_relabelling(context, alternatives)
+    return vars(findings) | {
+        "neighbours": neighbours,
+        "in_conflict": duplicates.conflicts(feature_ids, data.labelled.labels),
+        "harm": harm,
+        "refit_failed": refit_failed,
+    }
 
 
-def _worded(words: Callable[..., str], facts: list[Array], conflicts: Array) -> pd.Categorical:
-    """Each distinct set of facts is put in words once."""
-    codes, distinct = pd.MultiIndex.from_arrays([fact.astype(int) for fact in (*facts, conflicts)]).factorize()
-    texts = [
-        f"{words(*values)} An identical row has another label." if in_conflict else words(*values)
-        for *values, in_conflict in distinct
-    ]
-    return pd.Categorical(texts).take(codes)
+def _refits_user_model(context: StudyContext) -> bool:
+    model = context.definition.model
+    if model.model is None or model.is_net:
+        return False
+    return len(context.model_inputs.train) <= user_model.MAX_ROWS and context.model.has(REFIT)
+
+
+def _may_train(data: Dataset, seed: int) -> Array:
+    """A mask of the labelled rows. Held-out rows that will evaluate the corrections have no say in them."""
+    may_train = np.ones(len(data.labelled), bool)
+    if data.holds_out:
+        evaluation_ids = data.targets.ids[splits.evaluation_half(data.targets, seed)]
+        may_train[data.labelled.ids.get_indexer(evaluation_ids)] = False
+    return may_train

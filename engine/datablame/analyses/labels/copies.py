@@ -1,4 +1,4 @@
-"""Which rows must not vouch for each other: exact copies, and the rows of a group."""
+"""Which rows must not vouch for each other's labels: exact copies, and the rows of a group."""
 
 from dataclasses import dataclass
 
@@ -15,51 +15,58 @@ from datablame.numerics.arrays import Array
 
 _SAMPLED_ROWS = 5000
 _RARE_CONFLICTS = 0.1
-_LARGEST_UNIT = 0.2
+_LARGEST_GROUP = 0.2
 """As a share of the rows: one fold of five."""
 
 
 @dataclass(frozen=True, eq=False)
-class Relatives:
-    copies: Array
+class RelatedRows:
+    copy_ids: Array
     """For each row, the number that it shares with its copies. They count from 0, in order of first appearance."""
-    units: Array
+    groups: Array
     """For each row, the number from 0 that it shares with the rows that are left out with it."""
 
 
-def find(rows: Rows, twins: Array, points: Array, seed: int) -> Relatives:
-    """`twins` numbers the distinct rows of features, in order of first appearance."""
-    copies = np.arange(len(twins)) if _are_coincidences(twins, points, seed) else _copies(twins, rows.labels)
+def find(rows: Rows, *, feature_ids: Array, features: Array, seed: int) -> RelatedRows:
+    """`feature_ids` numbers the distinct rows of features, in order of first appearance."""
+    if _are_identical_by_chance(feature_ids, features, seed):
+        copy_ids = np.arange(len(rows))
+    else:
+        copy_ids = _split_by_label(feature_ids, rows.labels)
     if rows.groups is None:
-        return Relatives(copies, copies)
-    groups = splits.units(rows)
-    # Groups that hold copies of one row become one unit, unless such links chain much of the table together.
-    holds = sparse.csr_matrix((np.ones(len(copies)), (groups, copies)))
-    linked = connected_components(sparse.bmat([[None, holds], [holds.T, None]]), directed=False)[1][groups]
-    is_chained = np.bincount(linked).max() > max(_LARGEST_UNIT * len(linked), 2 * np.bincount(groups).max())
-    return Relatives(copies, groups if is_chained else linked)
+        return RelatedRows(copy_ids, groups=copy_ids)
+    return RelatedRows(copy_ids, groups=_merge_groups_with_copies(splits.units(rows), copy_ids))
 
 
-def _copies(twins: Array, labels: Array) -> Array:
-    """Identical rows, parted by their labels: one with another label does not vouch for a row, but speaks against it.
+def _merge_groups_with_copies(groups: Array, copy_ids: Array) -> Array:
+    """Groups that hold copies of one row become one, unless such links chain much of the table together."""
+    incidence = sparse.csr_matrix((np.ones(len(copy_ids)), (groups, copy_ids)))
+    _, components = connected_components(sparse.bmat([[None, incidence], [incidence.T, None]]), directed=False)
+    merged = np.asarray(components[groups])
+    size_limit = max(_LARGEST_GROUP * len(groups), 2 * np.bincount(groups).max())
+    return merged if np.bincount(merged).max() <= size_limit else groups
+
+
+def _split_by_label(feature_ids: Array, labels: Array) -> Array:
+    """Copy ids in which an identical row with another label is no copy, so that it speaks against the row.
 
     Where such conflicts are common they are the labels' ordinary scatter, and identical rows stay together.
     """
-    if not 0 < duplicates.conflicts(twins, labels).mean() < _RARE_CONFLICTS:
-        return twins
-    return np.asarray(pd.MultiIndex.from_arrays([twins, labels]).factorize()[0])
+    if not 0 < duplicates.conflicts(feature_ids, labels).mean() < _RARE_CONFLICTS:
+        return feature_ids
+    return np.asarray(pd.MultiIndex.from_arrays([feature_ids, labels]).factorize()[0])
 
 
-def _are_coincidences(twins: Array, points: Array, seed: int) -> bool:
-    """Whether the features are so coarse that rows are identical by chance, and so are separate observations.
+def _are_identical_by_chance(feature_ids: Array, features: Array, seed: int) -> bool:
+    """Whether the features are so coarse that identical rows are separate observations.
 
-    That is so if there are few distinct rows, and many repeats remain once each column is shuffled on its own.
+    That is so if there are few distinct rows, and many repeats remain once each column is shuffled separately.
     """
-    distinct = int(twins.max()) + 1
-    if distinct == len(twins) or distinct > max(0.15 * len(twins), 100):
+    distinct_count = int(feature_ids.max()) + 1
+    if distinct_count == len(feature_ids) or distinct_count > max(0.15 * len(feature_ids), 100):
         return False
     random = np.random.default_rng(seed)
-    sample = random.permutation(len(twins))[:_SAMPLED_ROWS]
-    repeats = pd.Index(twins[sample]).duplicated().sum()
-    by_chance = pd.Index(fingerprints(random.permuted(points[sample], axis=0))).duplicated().sum()
-    return bool(by_chance >= 0.25 * repeats)
+    sample = random.permutation(len(feature_ids))[:_SAMPLED_ROWS]
+    repeats = pd.Index(feature_ids[sample]).duplicated().sum()
+    repeats_by_chance = pd.Index(fingerprints(random.permuted(features[sample], axis=0))).duplicated().sum()
+    return bool(repeats_by_chance >= 0.25 * repeats)

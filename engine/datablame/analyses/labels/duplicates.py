@@ -7,32 +7,45 @@ from datablame.data.rows import Dataset
 from datablame.numerics.arrays import Array
 
 
-def conflicts(twins: Array, labels: Array) -> Array:
-    by_twin = pd.Series(labels).groupby(twins)
-    return np.asarray(by_twin.transform("min") != by_twin.transform("max"))
+def conflicts(feature_ids: Array, labels: Array) -> Array:
+    """A mask of the rows that share their features with a row of another label."""
+    labels_by_features = pd.Series(labels).groupby(feature_ids)
+    return np.asarray(labels_by_features.transform("min") != labels_by_features.transform("max"))
 
 
 def table(data: Dataset, hashes: Array, test_hashes: Array | None) -> pd.DataFrame:
-    """The given rows that have either fault, each set of identical rows together."""
-    labels, twins = data.labelled.labels, pd.factorize(hashes)[0]
-    in_test = np.full(len(hashes), -1)
-    if test_hashes is not None:
-        distinct, first = np.unique(test_hashes, return_index=True)
-        in_test = np.r_[first, -1][pd.Index(distinct).get_indexer(hashes)]
-        in_test[data.held_out] = -1
-    disputed = conflicts(twins, labels)
-    positions = np.flatnonzero(disputed | (in_test >= 0))
-    positions = positions[np.argsort(twins[positions], kind="stable")]
-    test_ids = np.array([*data.targets.ids.to_flat_index(), None], object) if len(positions) else np.array([None])
+    """The labelled rows that have either fault, with each set of identical rows together."""
+    labels = data.labelled.labels
+    feature_ids = pd.factorize(hashes)[0]
+    in_conflict = conflicts(feature_ids, labels)
+    test_positions = _first_copy_in_test(data, hashes, test_hashes)
+    positions = np.flatnonzero(in_conflict | (test_positions >= 0))
+    positions = positions[np.argsort(feature_ids[positions], kind="stable")]
+    test_ids = list(data.targets.ids.to_flat_index()) if len(positions) else []
+    test_rows = [test_ids[position] if position >= 0 else None for position in test_positions[positions]]
     columns = {
-        "set": pd.factorize(twins[positions])[0] + 1,
-        "label": labels[positions] if data.task == "regression" else data.classes[labels[positions]],
-        "conflict": disputed[positions],
-        "test_row": pd.Series(test_ids[in_test[positions]], dtype=object).array,
+        "set": pd.factorize(feature_ids[positions])[0] + 1,
+        "label": data.target_type.decode(labels[positions]),
+        "conflict": in_conflict[positions],
+        "test_row": pd.Series(test_rows, dtype=object).array,
     }
-    found = pd.DataFrame(columns, data.labelled.ids[positions])
-    facts = {"an identical row with another label": disputed.sum(), "a copy in the test data": (in_test >= 0).sum()}
-    found.attrs["notes"] = [
-        f"{rows:,} {'row has' if rows == 1 else 'rows have'} {fact}." for fact, rows in facts.items() if rows
+    result = pd.DataFrame(columns, data.labelled.ids[positions])
+    counts = {
+        "an identical row with another label": in_conflict.sum(),
+        "a copy in the test data": (test_positions >= 0).sum(),
+    }
+    result.attrs["notes"] = [
+        f"{count:,} {'row has' if count == 1 else 'rows have'} {fault}." for fault, count in counts.items() if count
     ]
-    return found
+    return result
+
+
+def _first_copy_in_test(data: Dataset, hashes: Array, test_hashes: Array | None) -> Array:
+    """For each labelled row, the position of its first copy among the targets, or -1."""
+    if test_hashes is None:
+        return np.full(len(hashes), -1)
+    distinct, first_positions = np.unique(test_hashes, return_index=True)
+    matches = pd.Index(distinct).get_indexer(hashes)
+    positions = np.where(matches >= 0, first_positions[matches], -1)
+    positions[data.held_out] = -1
+    return positions

@@ -1,28 +1,36 @@
-"""Which labels are wrong?"""
+"""The tables of wrong labels and of duplicates, as a study returns them."""
 
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes import linear_estimate
-from datablame.analyses.labels import audit, copies, duplicates, summary
+from datablame.analyses.labels import audit, duplicates, reasons, summary
 from datablame.context.study_context import StudyContext
 from datablame.data.fingerprints import fingerprints
-from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
-from datablame.progress import expect
-from datablame.store import process_memory
 
 
 def issues(context: StudyContext) -> pd.DataFrame:
-    found, data = findings(context), context.raw_rows
-    table = audit.table(data, found, found["conflicts"])
-    table["harm"] = found["harm"]
-    conclusion = summary.conclude(data, found, table["flagged"].to_numpy())
-    warnings, notes = list(context.warnings), summary.notes(data, found, conclusion)
+    """One row for each labelled row, with the conclusion, warnings and notes in `attrs`."""
+    data, result = context.raw_rows, audit.run(context)
+    findings, label_audit, decode = result.findings, audit.for_target_type(data), data.target_type.decode
+    is_flagged = (findings.score > 0.5) & (findings.alternative != data.labelled.labels)
+    columns = {
+        "label": decode(data.labelled.labels),
+        "suggested": decode(label_audit.suggested(findings, is_flagged)),
+        "score": findings.score,
+        "flagged": is_flagged,
+        "reason": reasons.with_conflicts(label_audit.reasons(findings, result.neighbours), result.in_conflict),
+        "alternative": decode(findings.alternative),
+        "harm": result.harm,
+    }
+    table = pd.DataFrame(columns, data.labelled.ids)
+
+    conclusion = summary.conclude(findings, flagged_count=int(is_flagged.sum()))
+    warnings = list(context.warnings)
     if not conclusion.can_judge:
         warnings.append(conclusion.summary)
+    notes = conclusion.notes() + findings.notes.tolist()
+    if result.refit_failed:
+        notes.append("Your model could not be refitted in folds, so it has no vote.")
     if context.model_inputs is context.raw_rows:
         notes += context.encoding_notes
     notes += context.linear_proxy.notes("How much a label hurts is")
@@ -30,38 +38,12 @@ def issues(context: StudyContext) -> pd.DataFrame:
     return table
 
 
-def findings(context: StudyContext) -> dict[str, Array]:
-    def compute() -> dict[str, Any]:
-        data, seed, given = context.model_inputs, context.definition.seed, context.definition.model
-        expect("Auditing the labels", 1.5 * audit.seconds(len(data.labelled)))
-        votes = (
-            given.model is not None
-            and not given.is_net
-            and len(data.train) <= audit.OWN_MODEL_ROWS
-            and context.model.has(REFIT)
-        )
-        twins = pd.factorize(fingerprints(context.used_features(context.raw_rows.labelled)))[0]
-        points = context.points.embed(context.embedded_rows.labelled)
-        relatives = copies.find(data.labelled, twins=twins, points=points, seed=seed)
-        model_vote = audit.by_folds(context.model.get(REFIT), data, relatives.units, seed) if votes else None
-        found = audit.run(data, points, relatives, model_vote, seed)
-        del points
-        if len(data.labelled) > 200_000:
-            process_memory.release()
-        harm = np.full(len(data.labelled), np.nan)
-        harm[data.train_positions] = linear_estimate.gain_of_each_relabelling(
-            context, found["suggested"][data.train_positions]
-        )
-        return found | {
-            "harm": harm,
-            "conflicts": duplicates.conflicts(twins, data.labelled.labels),
-            "refit_failed": votes and model_vote is None,
-        }
-
-    return context.cache.remember(("audit", context.encoding_notes), compute)
+def similar_rows(context: StudyContext) -> Array:
+    """Positions of each labelled row's most similar rows: (rows, up to 10), with -1 where there are too few."""
+    return audit.run(context).neighbours
 
 
 def duplicated(context: StudyContext) -> pd.DataFrame:
     data = context.raw_rows
-    tests = fingerprints(context.used_features(data.targets)) if data.has_test else None
-    return duplicates.table(data, fingerprints(context.used_features(data.labelled)), tests)
+    test_hashes = fingerprints(context.used_features(data.targets)) if data.has_test else None
+    return duplicates.table(data, fingerprints(context.used_features(data.labelled)), test_hashes)

@@ -4,69 +4,57 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datablame.data.rows import Dataset
-from datablame.errors import listing
-from datablame.numerics.arrays import Array
+from datablame.analyses.labels.findings import Findings
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """Its fields are the result's `attrs`."""
+
     can_judge: bool
     summary: str
     estimated_wrong: int
     estimated_range: tuple[int, int]
-    """From the wrong labels that are plain to see, to all that the views contradict or cannot judge."""
+    """From the wrong labels that are plain to see, to all that the predictions dispute or cannot assess."""
     disputed: int
-    """Labels that the views vote against, whether as mistakes or as overlap."""
+    """Labels that the predictions go against, whether as mistakes or as overlap."""
 
-
-def conclude(data: Dataset, found: dict[str, Array], flagged: Array) -> Conclusion:
-    """`found` is what `audit.run` returns."""
-    chance, judged, rows = found["chance"], found["judged"], len(flagged)
-    against = np.zeros(rows, bool)
-    if data.task == "classification":
-        against = flagged | (found["departure"] > 0.5)
-    wrong = float(chance[judged].sum())
-    margin = 2 * float(np.sqrt(chance[judged] @ (1 - chance[judged])))
-    fewest = int(np.round(max(wrong - margin, 0)))
-    most = int(np.round(max(wrong + margin, (against & judged).sum()) + (~judged).sum()))
-    most, count = min(most, rows), int(flagged.sum())
-    can_judge = bool(judged.any())
-    if not can_judge:
-        summary = f"The features say too little about the label to judge which of the {rows:,} labels are wrong."
-    elif not count and most > max(0.05 * rows, 2):
-        summary = f"None of the {rows:,} labels is clearly wrong, but the features cannot vouch for {most:,} of them."
-    elif not count and not round(wrong):
-        summary = f"None of the {rows:,} labels looks wrong."
-    else:
-        summary = (
-            f"About {round(wrong):,} of {rows:,} labels ({wrong / rows:.1%}) look wrong, and {count:,} "
-            f"{'is' if count == 1 else 'are'} flagged for review."
-        )
-    return Conclusion(
-        can_judge=can_judge,
-        summary=summary,
-        estimated_wrong=round(wrong),
-        estimated_range=(fewest, most),
-        disputed=int(against.sum()),
-    )
-
-
-def notes(data: Dataset, found: dict[str, Array], conclusion: Conclusion) -> list[str]:
-    """What a reader should know beside the conclusion."""
-    said = []
-    if conclusion.can_judge and conclusion.disputed > 2 * conclusion.estimated_wrong + 10:
-        low, high = conclusion.estimated_range
-        said.append(
-            f"Models that never saw them disagree with {conclusion.disputed:,} labels. Most look like classes that "
+    def notes(self) -> list[str]:
+        if not self.can_judge or self.disputed <= 2 * self.estimated_wrong + 10:
+            return []
+        low, high = self.estimated_range
+        return [
+            f"Models that never saw them disagree with {self.disputed:,} labels. Most look like classes that "
             f"overlap, but mistakes that follow the features look the same, so from {low:,} to {high:,} may be wrong. "
             "Go on past the flagged rows while the hit rate holds."
+        ]
+
+
+def conclude(findings: Findings, flagged_count: int) -> Conclusion:
+    row_count, is_assessed = len(findings.score), findings.is_assessed
+    scores = findings.score[is_assessed]
+    expected = float(scores.sum())
+    margin = 2 * float(np.sqrt(scores @ (1 - scores)))
+    low = round(max(expected - margin, 0))
+    high = round(max(expected + margin, int(findings.is_disputed[is_assessed].sum()))) + row_count - len(scores)
+    high = min(high, row_count)
+    if not is_assessed.any():
+        summary = f"The features say too little about the label to judge which of the {row_count:,} labels are wrong."
+    elif not flagged_count and high > max(0.05 * row_count, 2):
+        summary = (
+            f"None of the {row_count:,} labels is clearly wrong, but the features cannot vouch for {high:,} of them."
         )
-    if conclusion.can_judge and not found["judged"].all():
-        names = data.classes[np.unique(data.labelled.labels[~found["judged"]])]
-        said.append(f"The features say too little to judge the rows labelled {listing(names, 5)}, so none is flagged.")
-    if found["is_log"]:
-        said.append("The label is skewed, so it is judged on a log scale.")
-    if found["refit_failed"]:
-        said.append("Your model could not be refitted in folds, so it has no vote.")
-    return said
+    elif not flagged_count and not round(expected):
+        summary = f"None of the {row_count:,} labels looks wrong."
+    else:
+        summary = (
+            f"About {round(expected):,} of {row_count:,} labels ({expected / row_count:.1%}) look wrong, and "
+            f"{flagged_count:,} {'is' if flagged_count == 1 else 'are'} flagged for review."
+        )
+    return Conclusion(
+        can_judge=bool(is_assessed.any()),
+        summary=summary,
+        estimated_wrong=round(expected),
+        estimated_range=(low, high),
+        disputed=int(findings.is_disputed.sum()),
+    )
