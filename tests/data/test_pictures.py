@@ -52,12 +52,12 @@ def test_train_and_test_folders_are_the_split(tmp_path):
 def test_a_picture_is_kept_upright_and_sixteen_bits_keep_their_contrast():
     exif, stream = Image.Exif(), io.BytesIO()
     exif[274] = 6
-    assert pictures.opened(pictures.kept(made.picture("red", size=(40, 20), kind="JPEG", exif=exif), "a")).size == (
+    assert pictures.opened(pictures.reduced(made.picture("red", size=(40, 20), kind="JPEG", exif=exif), "a")).size == (
         20,
         40,
     )
     Image.fromarray(np.arange(0, 64000, 1000, np.uint16).reshape(8, 8)).save(stream, "PNG")
-    assert len(np.unique(pictures.opened(pictures.kept(stream.getvalue(), "a")))) == 64
+    assert len(np.unique(pictures.opened(pictures.reduced(stream.getvalue(), "a")))) == 64
 
 
 @pytest.mark.parametrize("where", ["beside", "inside", "apart"])

@@ -15,34 +15,39 @@ from datablame.results import picture_column
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
 _ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
-_MOSTLY = 0.75
+_MIN_DISTINCT_SHARE = 0.75
 
 
 def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:
     """The label, where its name or the model leaves little doubt."""
-    spare = _spare_columns(frame, expects)
-    if len(spare) == 1 and expects is not None and expects.columns is not None:
-        return spare[0]
-    if len(spare) == 1 and picture_column(frame) is not None:
-        return spare[0]
-    return _first_named(_LABEL_NAMES, spare)
+    candidates = _label_candidates(frame, expects)
+    if len(candidates) == 1 and expects is not None and expects.columns is not None:
+        return candidates[0]
+    if len(candidates) == 1 and picture_column(frame) is not None:
+        return candidates[0]
+    return _first_named(_LABEL_NAMES, candidates)
 
 
 def likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable:
     """A guess to show to someone who can correct it."""
-    spare = _spare_columns(frame, expects) or list(frame.columns)
-    guesses = (evident_label(frame, expects), _first_named(_LIKELY_LABEL_NAMES, spare), spare[-1])
+    candidates = _label_candidates(frame, expects) or list(frame.columns)
+    guesses = (evident_label(frame, expects), _first_named(_LIKELY_LABEL_NAMES, candidates), candidates[-1])
     return next(guess for guess in guesses if guess is not None)
 
 
 def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | None:
-    return next((column for name in names if (column := find_column(name, columns)) is not None), None)
+    for name in names:
+        if (column := find_column(name, columns)) is not None:
+            return column
+    return None
 
 
-def _spare_columns(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
-    taken = {find_column(name, frame.columns) for name in (expects.columns or [] if expects else [])}
-    taken |= {picture_folders.name_column(frame), *media.of(frame)}
-    return [name for name in frame.columns if name not in taken and not is_like_id(frame[name])]
+def _label_candidates(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
+    """The columns that are not the model's features, texts, pictures or ids."""
+    excluded = {picture_folders.name_column(frame), *media.of(frame)}
+    if expects is not None and expects.columns is not None:
+        excluded |= {find_column(name, frame.columns) for name in expects.columns}
+    return [name for name in frame.columns if name not in excluded and not is_like_id(frame[name])]
 
 
 def likely_id(frame: pd.DataFrame) -> Hashable | None:
@@ -57,7 +62,7 @@ def is_like_id(column: pd.Series) -> bool:
     values = column.dropna()
     if column.dtype.kind == "f" and (values % 1 != 0).any():
         return False
-    return bool(values.nunique() > _MOSTLY * len(values) > 0)
+    return bool(values.nunique() > _MIN_DISTINCT_SHARE * len(values) > 0)
 
 
 def is_named_id(name: Hashable) -> bool:
@@ -66,6 +71,7 @@ def is_named_id(name: Hashable) -> bool:
 
 
 def likely_task(labels: pd.Series) -> TaskName:
+    """Classification for text and for a few whole numbers, and regression otherwise."""
     labels = labels.dropna()
     if labels.dtype.kind not in "iuf":
         return "classification"

@@ -1,4 +1,4 @@
-"""Which column is what: the user's settings, and the guesses that fill their gaps."""
+"""Which column is the label, the id, the weight and so on, and finding a column by its name."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
@@ -7,10 +7,11 @@ import pandas as pd
 
 from datablame.data.target_types.protocol import TaskName
 from datablame.data.target_types.registry import TARGET_TYPES
-from datablame.data.text_cells import fold
-from datablame.errors import DataError, OptionError, choices, first_line
+from datablame.data.text_cells import normalise
+from datablame.errors import DataError, OptionError, choices
 
 TASKS: tuple[TaskName, ...] = tuple(TARGET_TYPES)
+_SINGLE_COLUMN_ROLES = ("label", "id", "weight", "group", "time", "split")
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,26 @@ class Roles:
         if self.task is not None and not (isinstance(self.task, str) and self.task in TASKS):
             raise OptionError(f"There is no task {self.task!r}; {choices(self.task, TASKS)}")
 
-        for role in ("label", "id", "weight", "group", "time", "split"):
+        for role in _SINGLE_COLUMN_ROLES:
             if not pd.api.types.is_hashable(getattr(self, role)):
                 raise OptionError(f"{role} is the name of a column; add the values to the table, and name them.")
 
     def named(self) -> dict[str, Hashable]:
-        """The roles that one column each fills."""
-        roles = {role: getattr(self, role) for role in ("label", "id", "weight", "group", "time", "split")}
+        """Column names by role, for the roles that take one column and have one."""
+        roles = {role: getattr(self, role) for role in _SINGLE_COLUMN_ROLES}
         return {role: column for role, column in roles.items() if column is not None}
 
     def matched(self, columns: pd.Index) -> "Roles":
         """These roles with each column named as the table names it."""
-        found = {role: _require(name, columns, role) for role, name in self.named().items()}
-        ignore = tuple(_require(name, columns, "ignored") for name in self.ignore)
-        for role, name in [*found.items(), *(("ignored", name) for name in ignore)]:
-            if role != "label" and name == found.get("label"):
+        matches = {role: _require_column(name, columns, role) for role, name in self.named().items()}
+        ignore = tuple(_require_column(name, columns, "ignored") for name in self.ignore)
+        other_roles = [(role, name) for role, name in matches.items() if role != "label"]
+        other_roles += [("ignored", name) for name in ignore]
+        for role, name in other_roles:
+            if name == matches.get("label"):
                 raise DataError(f"{name!r} is both the label and the {role} column; give it one role.")
-        categories = tuple(_require(name, columns, "category") for name in self.categories)
-        return replace(self, ignore=ignore, categories=categories, **found)  # type: ignore[arg-type]
+        categories = tuple(_require_column(name, columns, "category") for name in self.categories)
+        return replace(self, ignore=ignore, categories=categories, **matches)  # type: ignore[arg-type]
 
 
 def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:
@@ -55,15 +58,15 @@ def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:
     columns = list(columns)
     if name is not pd.NA and name in columns:
         return name
-    alike = [column for column in columns if _loosely(column) == _loosely(name)]
+    alike = [column for column in columns if _normalised_name(column) == _normalised_name(name)]
     return alike[0] if len(alike) == 1 else None
 
 
-def _loosely(name: Hashable) -> str:
-    return fold(str(name).replace("_", " ")).casefold()  # LightGBM turns spaces into underscores.
+def _normalised_name(name: Hashable) -> str:
+    return normalise(str(name).replace("_", " ")).casefold()  # LightGBM turns spaces into underscores.
 
 
-def _require(name: Hashable, columns: pd.Index, role: str) -> Hashable:
+def _require_column(name: Hashable, columns: pd.Index, role: str) -> Hashable:
     column = find_column(name, columns)
     if column is None:
         raise DataError(f"The training data has no {role} column {name!r}; {column_choices(name, columns)}")
@@ -77,31 +80,11 @@ def column_choices(name: Hashable, columns: pd.Index) -> str:
     return choices(name, columns)
 
 
-def column_names(given: object, role: str) -> tuple[Hashable, ...]:
+def column_names(argument: object, role: str) -> tuple[Hashable, ...]:
     """One name, several or None, as a tuple."""
-    if given is None:
+    if argument is None:
         return ()
-    names = tuple(given) if pd.api.types.is_list_like(given) else (given,)  # type: ignore[arg-type]
+    names = tuple(argument) if pd.api.types.is_list_like(argument) else (argument,)  # type: ignore[arg-type]
     if not all(map(pd.api.types.is_hashable, names)):
-        raise OptionError(f"{role} is the name of a column, or a list of names; got {given!r:.80}.")
+        raise OptionError(f"{role} is the name of a column, or a list of names; got {argument!r:.80}.")
     return names
-
-
-def refuse_unusable_cells(column: pd.Series, role: str, what: str) -> None:
-    """A column with a role holds one value in each row, and classes and groups can be put in order."""
-    if not pd.api.types.is_object_dtype(column) and column.dtype.kind != "c":
-        return
-    for row, cell in column.items():
-        if not pd.api.types.is_hashable(cell) or (role == "label" and isinstance(cell, tuple | frozenset)):
-            raise DataError(
-                f"Row {row} of the {what} has several values in the {role} column {column.name!r}, as a list or "
-                "the like; give each row one."
-            )
-    if role in ("label", "group"):
-        try:
-            sorted(column.dropna().unique().tolist(), key=lambda cell: (isinstance(cell, str), cell))
-        except TypeError as error:
-            raise DataError(
-                f"The values in the {role} column {column.name!r} cannot be compared ({first_line(error)}); "
-                "convert them to text."
-            ) from error

@@ -1,4 +1,4 @@
-"""Choosing the feature columns, and putting them in the form that the model takes."""
+"""Choosing which columns are the features."""
 
 from collections.abc import Collection, Hashable
 from typing import Any
@@ -15,39 +15,34 @@ from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError, listing
 from datablame.results import picture_column
 
+NamesAndNotices = tuple[list[Hashable], list[str]]
+
 
 def choose(
     frame: pd.DataFrame, roles: Roles, expects: Expectations | None, *, trained_on: Collection[str]
-) -> tuple[list[Hashable], list[str]]:
-    """The names of the features: the model's own if it has any, else every column without a role.
+) -> NamesAndNotices:
+    """The columns that the model was fitted on if it knows their names, or else every column without a role.
 
     Ids are left out, unless a saved default model was `trained_on` them.
     """
+    with_role = [*roles.named().values(), *roles.ignore]
     if expects is not None and expects.columns is not None:
         used = {find_column(name, frame.columns) for name in expects.columns if name not in expects.unused}
-        if roles.label in used:
-            raise ModelError(
-                f"The model takes {roles.label!r} as a feature, so it cannot be the label; "
-                "choose the column that the model predicts."
-            )
-        kept = [name for name in (*roles.named().values(), *roles.ignore) if name in used]
-        notices = [f"The model was fitted on {listing(kept)}, so that stays a feature."] if kept else []
-        return expects.columns, notices
-    taken = {*roles.named().values(), *roles.ignore}
-    names, notices = [name for name in frame.columns if name not in taken], []
-    width = None if expects is None else expects.width
+        return expects.columns, _notices_of_used_roles(used, roles.label, with_role)
+
+    names = [name for name in frame.columns if name not in with_role]
     if (picture := picture_column(frame[names])) is not None:
         if expects is not None:
             return [picture], []
         names = [name for name in names if name != picture_folders.name_column(frame)]
     if expects is not None and expects.takes_text:
-        lengths = {name: frame[name].head(500).str.len().mean() for name in names if is_text(frame[name])}
-        if not lengths:
-            raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
-        longest = max(lengths, key=lengths.__getitem__)
-        return [longest], [f"Gave the model the texts in {longest!r}."] * (len(lengths) > 1)
+        return _longest_text(frame[names])
+
+    width = None if expects is None else expects.width
+    notices = []
     for name in [name for name in names if name not in roles.categories]:
-        if len(names) != width and str(name) not in trained_on and is_like_id(frame[name]):
+        model_needs_it = len(names) == width or str(name) in trained_on
+        if not model_needs_it and is_like_id(frame[name]):
             names.remove(name)
             notices.append(f"{name!r} looks like a row id, so it is not a feature.")
         elif is_named_id(name):
@@ -65,33 +60,66 @@ def choose(
     return names, notices
 
 
-def select(frame: pd.DataFrame, names: list[Hashable], spare: frozenset[Hashable], what: str) -> pd.DataFrame:
-    """These columns, matched by name. A `spare` one may be absent."""
-    found = {name: name if name in frame else find_column(name, frame.columns) for name in names}
-    missing = [name for name, column in found.items() if column is None and name not in spare]
-    if missing:
+def _notices_of_used_roles(used: set[Hashable], label: Hashable, with_role: list[Hashable]) -> list[str]:
+    """A column that the model uses stays a feature whatever its role, and so it cannot be the label."""
+    if label in used:
         raise ModelError(
-            f"The {what} lacks the feature{'s' * (len(missing) > 1)} {listing(missing)}; "
+            f"The model takes {label!r} as a feature, so it cannot be the label; "
+            "choose the column that the model predicts."
+        )
+    still_features = [name for name in with_role if name in used]
+    if not still_features:
+        return []
+    return [f"The model was fitted on {listing(still_features)}, so that stays a feature."]
+
+
+def _longest_text(frame: pd.DataFrame) -> NamesAndNotices:
+    lengths = {name: column.head(500).str.len().mean() for name, column in frame.items() if is_text(column)}
+    if not lengths:
+        raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
+    longest = max(lengths, key=lambda name: lengths[name])
+    if len(lengths) == 1:
+        return [longest], []
+    return [longest], [f"Gave the model the texts in {longest!r}."]
+
+
+def select(
+    frame: pd.DataFrame, names: list[Hashable], *, optional: frozenset[Hashable], data_name: str
+) -> pd.DataFrame:
+    """These columns, matched by name. An `optional` one that is absent comes back empty."""
+    matches = {name: name if name in frame else find_column(name, frame.columns) for name in names}
+    missing = [name for name, column in matches.items() if column is None and name not in optional]
+    if missing:
+        noun = "feature" if len(missing) == 1 else "features"
+        raise ModelError(
+            f"The {data_name} lacks the {noun} {listing(missing)}; "
             "use a table with all the columns that the model takes."
         )
-    present = {name: column for name, column in found.items() if column is not None}
+    present = {name: column for name, column in matches.items() if column is not None}
     return frame[list(present.values())].set_axis(list(present), axis=1).reindex(columns=names)
 
 
-def refuse_infinite(features: Any, ids: pd.Index, what: str) -> None:
-    rows: Any
-    names: Any
+def refuse_infinite(features: Any, ids: pd.Index, data_name: str) -> None:
+    if (cell := _first_infinite_cell(features)) is not None:
+        position, column = cell
+        raise DataError(
+            f"Row {ids[position]} of the {data_name} is infinite in column {listing([column])}; "
+            "correct or empty that cell."
+        )
+
+
+def _first_infinite_cell(features: Any) -> tuple[int, Hashable] | None:
+    """Its row's position and its column, in a DataFrame, a sparse matrix or an array."""
     if isinstance(features, pd.DataFrame):
-        names = [name for name, column in features.items() if column.dtype.kind == "f" and np.isinf(column).any()]
-        rows = [np.isinf(features[name].to_numpy(float, na_value=np.nan)).argmax() for name in names]
+        for name, column in features.items():
+            if column.dtype.kind == "f" and np.isinf(column).any():
+                return int(np.isinf(column.to_numpy(float, na_value=np.nan)).argmax()), name
     elif sparse.issparse(features):
         cells = features.tocoo()
-        rows, names = cells.row[np.isinf(cells.data)], cells.col[np.isinf(cells.data)]
+        infinite = np.flatnonzero(np.isinf(cells.data))
+        if len(infinite):
+            return cells.row[infinite[0]], cells.col[infinite[0]]
     elif features.dtype.kind == "f" and np.isinf(features).any():
-        rows, names = np.nonzero(np.isinf(features.reshape(len(features), -1)))
-    else:
-        return
-    if len(rows):
-        raise DataError(
-            f"Row {ids[rows[0]]} of the {what} is infinite in column {listing([names[0]])}; correct or empty that cell."
-        )
+        rows, columns = np.nonzero(np.isinf(features.reshape(len(features), -1)))
+        return rows[0], columns[0]
+    return None

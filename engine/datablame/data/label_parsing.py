@@ -7,40 +7,44 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from datablame.data import number_parsing
-from datablame.data.text_cells import as_known, fold, is_text, one_spelling
+from datablame.data.text_cells import as_known, is_text, normalise, one_spelling
 from datablame.errors import DataError, ModelError, TooLargeError, listing
 
 MAX_CLASSES = 1000
 
 
-def tidy(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Series, list[str]]:
-    """One spelling for each label, unless the model tells the spellings apart."""
+def unify_spellings(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Series, list[str]]:
+    """One spelling for each label, unless the model tells the spellings apart. Also notices."""
     if isinstance(labels.dtype, pd.CategoricalDtype):
         labels = labels.astype(object).infer_objects()
     if not is_text(labels):
         return labels, []
-    known = [name for name in ([] if model_classes is None else model_classes) if isinstance(name, str)]
-    if len({fold(name) for name in known}) < len(known) or {fold(n) for n in known} & number_parsing.MISSING_WORDS:
-        return as_known(labels, known), []
+    if model_classes is not None:
+        known = [name for name in model_classes if isinstance(name, str)]
+        normalised = {normalise(name) for name in known}
+        if len(normalised) < len(known) or normalised & number_parsing.MISSING_WORDS:
+            return as_known(labels, known), []
     return one_spelling(labels)
 
 
-def as_numbers(labels: pd.Series, what: str) -> NDArray[np.float64]:
+def as_numbers(labels: pd.Series, data_name: str) -> NDArray[np.float64]:
     values = labels
     if labels.dtype.kind not in "iufb":
-        values, unread = number_parsing.parse(labels.astype("str"))
-        _refuse_first(labels, unread, what, "a number", "correct it, or set the task to classification")
+        values, is_unreadable = number_parsing.parse(labels.astype("str"))
+        _refuse_first(
+            labels, is_unreadable, data_name, fault="not a number; correct it, or set the task to classification"
+        )
     values = values.astype(float)
-    _refuse_first(labels, np.isinf(values), what, "finite", "correct it or remove the row")
+    _refuse_first(labels, np.isinf(values), data_name, fault="not finite; correct it or remove the row")
     return np.asarray(values, dtype=np.float64)
 
 
-def _refuse_first(labels: pd.Series, bad: pd.Series, what: str, wanted: str, remedy: str) -> None:
-    if bad.any():
-        position = int(np.argmax(bad))
+def _refuse_first(labels: pd.Series, is_invalid: pd.Series, data_name: str, *, fault: str) -> None:
+    if is_invalid.any():
+        position = int(np.argmax(is_invalid))
         raise DataError(
-            f"Row {labels.index[position]} of the {what} has {listing([labels.iloc[position]])} in the "
-            f"label column {labels.name!r}, which is not {wanted}; {remedy}."
+            f"Row {labels.index[position]} of the {data_name} has {listing([labels.iloc[position]])} in the "
+            f"label column {labels.name!r}, which is {fault}."
         )
 
 
@@ -68,24 +72,24 @@ def find_classes(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple
     if known == list(range(len(distinct))):
         pairs = ", ".join(f"{name!r} as {position}" for position, name in enumerate(distinct[:6]))
         return _array(distinct), [f"The model numbers its classes; took them in sorted order: {pairs}."]
-    strangers = [name for name, position in zip(distinct, positions, strict=True) if position < 0]
+    unknown = [name for name, position in zip(distinct, positions, strict=True) if position < 0]
     raise ModelError(
-        f"The model predicts {listing(known)}, but {labels.name!r} holds {listing(strangers)}; "
+        f"The model predicts {listing(known)}, but {labels.name!r} holds {listing(unknown)}; "
         "choose the label column that the model was fitted on."
     )
 
 
 def class_indices(labels: pd.Series, classes: NDArray[Any]) -> NDArray[np.intp]:
-    """Each label's place among the classes, or -1. `1`, `1.0`, `"1"` and `True` are one label."""
+    """Each label's index among the classes, or -1. `1`, `1.0`, `"1"` and `True` are one label."""
     exact = {name: position for position, name in enumerate(classes.tolist())}
-    loose = {_loosely(name): position for name, position in exact.items()}
+    loose = {_comparison_key(name): position for name, position in exact.items()}
     codes, distinct = pd.factorize(labels)
-    positions = [exact.get(name, loose.get(_loosely(name), -1)) for name in distinct.tolist()]
+    positions = [exact.get(name, loose.get(_comparison_key(name), -1)) for name in distinct.tolist()]
     return np.asarray(np.array(positions, dtype=np.intp)[codes])
 
 
-def _loosely(name: object) -> object:
-    text = {"true": "1", "false": "0"}.get(fold(name), fold(name))
+def _comparison_key(name: object) -> object:
+    text = {"true": "1", "false": "0"}.get(normalise(name), normalise(name))
     try:
         return float(text)
     except ValueError:

@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-from functools import reduce
 from typing import IO
 
 from datablame.errors import TooLargeError
@@ -26,23 +25,24 @@ def check_file(name: str, size: int, cells: int = 0) -> None:
         )
 
 
-def check_shape(what: str, rows: int, columns: int) -> None:
+def check_shape(data_name: str, rows: int, columns: int) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        size = f"{rows:,} rows and " * bool(rows) + f"{columns:,} columns"
+        size = f"{rows:,} rows and {columns:,} columns" if rows else f"{columns:,} columns"
         raise TooLargeError(
-            f"{what} has {size}; keep it within {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+            f"{data_name} has {size}; keep it within {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns "
+            f"and {MAX_CELLS:,} cells."
         )
 
 
-def check_member(name: str, size: int, most: int) -> None:
-    if size > most:
-        raise TooLargeError(f"{name} unpacks to over {most / 1e6:,.0f} MB; shrink it or remove it.")
+def check_member(name: str, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise TooLargeError(f"{name} unpacks to over {max_bytes / 1e6:,.0f} MB; shrink it or remove it.")
 
 
-def check_archive(stream: IO[bytes], name: str, most: int) -> None:
+def check_archive(stream: IO[bytes], name: str, max_bytes: int) -> None:
     """By the sizes that a zip states, past which `zipfile` never reads."""
     if zipfile.is_zipfile(stream):
-        check_files(name, [member.file_size for member in zipfile.ZipFile(stream).infolist()], most)
+        check_files(name, [member.file_size for member in zipfile.ZipFile(stream).infolist()], max_bytes)
     stream.seek(0)
 
 
@@ -50,25 +50,40 @@ def check_workbook(stream: IO[bytes], name: str) -> None:
     """The reader lays out every cell up to the last filled one, and ends the process if that does not fit."""
     check_archive(stream, name, MAX_BYTES)
     members = zipfile.ZipFile(stream).namelist() if zipfile.is_zipfile(stream) else []
-    for member in [one for one in members if "worksheets/" in one]:
-        letters, rows, tail = {b"A"}, 1, b""
+    sheets = [member for member in members if "worksheets/" in member]
+    for member in sheets:
         with zipfile.ZipFile(stream).open(member) as sheet:
-            while block := sheet.read(4_000_000):
-                cells, tail = _FILLED_CELL.findall(tail + block), block[-200:]
-                letters |= {column for column, _ in cells}
-                rows = max(rows, max((int(row) for _, row in cells), default=1))
-        last = max(letters, key=lambda column: (len(column), column))
-        if rows * reduce(lambda total, letter: 26 * total + letter - 64, last, 0) > MAX_SHEET_CELLS:
+            last_column, last_row = _extent(sheet)
+        if last_row * _column_number(last_column) > MAX_SHEET_CELLS:
             raise TooLargeError(
-                f"A sheet of {name} reaches to column {last.decode()} and row {rows:,}, which is over "
+                f"A sheet of {name} reaches to column {last_column} and row {last_row:,}, which is over "
                 f"{MAX_SHEET_CELLS:,} cells; delete any stray cell, or save the table as CSV."
             )
     stream.seek(0)
 
 
-def check_files(name: str, sizes: list[int], most: int) -> None:
-    if len(sizes) > MAX_FILES or sum(sizes) > most:
+def _extent(sheet: IO[bytes]) -> tuple[str, int]:
+    """The last column's letters and the last row's number among the filled cells of a sheet's XML."""
+    columns, last_row, tail = {b"A"}, 1, b""
+    while block := sheet.read(4_000_000):
+        cells = _FILLED_CELL.findall(tail + block)
+        tail = block[-200:]  # A cell's tag may span two blocks.
+        columns |= {column for column, _ in cells}
+        last_row = max([last_row, *(int(row) for _, row in cells)])
+    return max(columns, key=lambda letters: (len(letters), letters)).decode(), last_row
+
+
+def _column_number(letters: str) -> int:
+    """1 for A and 27 for AA, with no upper limit."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number
+
+
+def check_files(name: str, sizes: list[int], max_bytes: int) -> None:
+    if len(sizes) > MAX_FILES or sum(sizes) > max_bytes:
         raise TooLargeError(
             f"{name} holds {len(sizes):,} files of {sum(sizes) / 1e9:,.1f} GB in all; keep it within "
-            f"{MAX_FILES:,} files and {most / 1e9:.0f} GB."
+            f"{MAX_FILES:,} files and {max_bytes / 1e9:.0f} GB."
         )

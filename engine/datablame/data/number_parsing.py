@@ -14,19 +14,23 @@ MISSING_WORDS = frozenset(
 PANDAS_MISSING_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "None", "NULL", "null"})
 """What a model that was trained on `pandas.read_csv` saw as missing."""
 
-_GAPS = " \u00a0\u202f'’"
-_POINT = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[,{_GAPS}]\d{{3}})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
-_COMMA = rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[.{_GAPS}]\d{{3}})+|\d+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?"
-_DECORATION = r"^[$€£¥]\s*|\s*[$€£¥%]$"
-_TOTAL = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
-_MOSTLY = 0.9
+_THOUSANDS_MARKS = " \u00a0\u202f'’"
+_WITH_DECIMAL_POINT = (
+    rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[,{_THOUSANDS_MARKS}]\d{{3}})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
+)
+_WITH_DECIMAL_COMMA = (
+    rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[.{_THOUSANDS_MARKS}]\d{{3}})+|\d+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?"
+)
+_CURRENCY_OR_PERCENT = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+_TOTAL_WORDS = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
+_MIN_NUMBER_SHARE = 0.9
 
 
 def decimal_mark(cells: list[str], separator: str) -> str:
     """The mark that a file's first cells use, judged by those that only one convention can read."""
     cells = [cell.strip() for cell in cells]
-    point = {cell for cell in cells if re.fullmatch(_POINT, cell)}
-    comma = {cell for cell in cells if re.fullmatch(_COMMA, cell)}
+    point = {cell for cell in cells if re.fullmatch(_WITH_DECIMAL_POINT, cell)}
+    comma = {cell for cell in cells if re.fullmatch(_WITH_DECIMAL_COMMA, cell)}
     if len(comma - point) > len(point - comma) and (separator != "," or len(comma - point) > 2):
         return ","
     unclear = sorted(cell for cell in point & comma if "," in cell)
@@ -38,12 +42,12 @@ def decimal_mark(cells: list[str], separator: str) -> str:
     return "."
 
 
-def typed(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
+def convert_number_columns(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
     """Turn each text column that holds only numbers and missing cells into numbers."""
     frame = frame.copy(deep=False)
     for name in frame.select_dtypes("str").columns:
-        values, unread = parse(frame[name], decimal)
-        if values.notna().any() and not unread.any():
+        values, is_unreadable = parse(frame[name], decimal)
+        if values.notna().any() and not is_unreadable.any():
             frame[name] = values
     return frame
 
@@ -55,22 +59,23 @@ def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none", "−"}))
     if not text.str.contains(r"\d").any():
         return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)
-    text = text.str.replace("−", "-").str.replace(_DECORATION, "", regex=True)
-    readable = text.str.fullmatch(_COMMA if decimal == "," else _POINT)
-    grouping = f"[{'.' if decimal == ',' else ','}{_GAPS}]"
+    text = text.str.replace("−", "-").str.replace(_CURRENCY_OR_PERCENT, "", regex=True)
+    readable = text.str.fullmatch(_WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT)
+    other_mark = "." if decimal == "," else ","
+    grouping = f"[{other_mark}{_THOUSANDS_MARKS}]"
     plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")
-    values, unread = pd.to_numeric(plain).to_numpy(), (text.notna() & ~readable).to_numpy()
-    return pd.Series(values[codes], index=column.index), pd.Series(unread[codes], index=column.index)
+    values, is_unreadable = pd.to_numeric(plain).to_numpy(), (text.notna() & ~readable).to_numpy()
+    return pd.Series(values[codes], index=column.index), pd.Series(is_unreadable[codes], index=column.index)
 
 
-def refuse_stray_text(column: pd.Series, what: str) -> None:
+def refuse_stray_text(column: pd.Series, data_name: str) -> None:
     """Name the cell that keeps a column of numbers from being one."""
     for decimal in ".,":
-        values, unread = parse(column, decimal)
-        if unread.any() and values.count() >= _MOSTLY * (values.count() + unread.sum()):
-            position = int(unread.to_numpy().argmax())
+        values, is_unreadable = parse(column, decimal)
+        if is_unreadable.any() and values.count() >= _MIN_NUMBER_SHARE * (values.count() + is_unreadable.sum()):
+            position = int(is_unreadable.to_numpy().argmax())
             raise DataError(
-                f"Row {column.index[position]} of the {what} has {column.iloc[position]!r} in the number "
+                f"Row {column.index[position]} of the {data_name} has {column.iloc[position]!r} in the number "
                 f"column {column.name!r}; correct or empty that cell, or list the column under ignore or categories."
             )
 
@@ -80,7 +85,7 @@ def refuse_totals(frame: pd.DataFrame, name: str) -> None:
     if len(frame) < 3:
         return
     last, numeric = frame.iloc[-1], frame.select_dtypes("number")
-    if not any(isinstance(cell, str) and re.fullmatch(_TOTAL, cell) for cell in last):
+    if not any(isinstance(cell, str) and re.fullmatch(_TOTAL_WORDS, cell) for cell in last):
         return
     above = numeric.iloc[:-1]
     sums_up = any(
@@ -88,8 +93,10 @@ def refuse_totals(frame: pd.DataFrame, name: str) -> None:
         for summary in (above.sum().to_numpy(float), above.mean().to_numpy(float))
     )
     for column, cell in last.items():
-        named = isinstance(cell, str) and re.fullmatch(_TOTAL, cell) and (frame[column] == cell).sum() == 1
-        if named and sums_up:
+        is_named_total = (
+            isinstance(cell, str) and re.fullmatch(_TOTAL_WORDS, cell) and (frame[column] == cell).sum() == 1
+        )
+        if is_named_total and sums_up:
             raise DataError(
                 f"Row {len(frame) - 1} of {name} has {cell!r} in column {column!r} and sums up the rows "
                 "above it; delete that row."

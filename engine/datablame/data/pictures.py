@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from datablame.data import limits
 from datablame.errors import DataError, TooLargeError
@@ -13,12 +13,13 @@ from datablame.results import PICTURE_FORMATS
 
 COLUMN = "picture"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-KEPT_SIDE = 384
+_MAX_SIDE = 384
 """A study keeps a picture with its shorter side no longer than this."""
-_KEPT_BYTES = 200_000
+_MAX_UNCHANGED_BYTES = 200_000
+_MIN_SIDE = 8
 
 
-def kept(content: bytes, name: str) -> bytes | None:
+def reduced(content: bytes, name: str) -> bytes | None:
     """The file itself if it is small and plain, else a reduced, upright copy. None if it cannot be read."""
     too_large = TooLargeError(f"{name} has over {limits.MAX_PIXELS:,} pixels; shrink it or remove it.")
     try:
@@ -26,23 +27,24 @@ def kept(content: bytes, name: str) -> bytes | None:
             picture: Image.Image = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS)
         if picture.width * picture.height > limits.MAX_PIXELS:
             raise too_large
-        is_small = min(picture.size) <= KEPT_SIDE and len(content) <= _KEPT_BYTES
-        if is_small and picture.mode in ("L", "RGB") and picture.getexif().get(274, 1) == 1:
+        is_small = min(picture.size) <= _MAX_SIDE and len(content) <= _MAX_UNCHANGED_BYTES
+        if is_small and picture.mode in ("L", "RGB") and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1:
             picture.load()
             return content
-        picture.draft(None, (2 * KEPT_SIDE, 2 * KEPT_SIDE))
-        picture, stream = _plain(ImageOps.exif_transpose(picture)), io.BytesIO()
+        picture.draft(None, (2 * _MAX_SIDE, 2 * _MAX_SIDE))
+        picture = _as_grey_or_rgb(ImageOps.exif_transpose(picture))
     except (TooLargeError, Image.DecompressionBombError):
         raise too_large from None
     except Exception:  # Each decoder fails in its own way.
         return None
-    longest = min(round(KEPT_SIDE * max(picture.size) / min(picture.size)), 4 * KEPT_SIDE)
+    longest = min(round(_MAX_SIDE * max(picture.size) / min(picture.size)), 4 * _MAX_SIDE)
     picture.thumbnail((longest, longest))
+    stream = io.BytesIO()
     picture.save(stream, "PNG" if max(picture.size) <= 128 else "JPEG", quality=92)
     return stream.getvalue()
 
 
-def _plain(picture: Image.Image) -> Image.Image:
+def _as_grey_or_rgb(picture: Image.Image) -> Image.Image:
     if picture.mode.startswith(("I", "F")):
         return from_array(np.asarray(picture))
     if picture.has_transparency_data:
@@ -66,24 +68,33 @@ def are_in(array: Any, flat: bool = False) -> bool:
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "iuf":
         return False
     shape = array.shape[1:]
-    if len(shape) == 3 and (shape[0] in (1, 3) or shape[2] in (1, 3)):
-        return bool(sorted(shape)[1] >= 8)
-    return bool(min(shape) >= 8 if len(shape) == 2 else flat and shape == (784,) and array[:100].min() >= 0)
+    if len(shape) == 3:
+        has_channels = shape[0] in (1, 3) or shape[2] in (1, 3)
+        return has_channels and sorted(shape)[1] >= _MIN_SIDE
+    if len(shape) == 2:
+        return bool(min(shape) >= _MIN_SIDE)
+    return bool(flat and shape == (784,) and array[:100].min() >= 0)
 
 
-def from_array(cells: Any) -> Image.Image:
+def from_array(pixels: Any) -> Image.Image:
     """Values from 0 to 1 or to 255 keep their brightness, and any others are stretched to fit."""
-    cells = cells.reshape(28, 28) if cells.ndim == 1 else cells
-    cells = (np.moveaxis(cells, 0, -1) if cells.ndim == 3 and cells.shape[0] in (1, 3) else cells).squeeze()
-    if cells.dtype != np.uint8:
-        cells = np.nan_to_num(cells.astype(float))
-        low, high = cells.min(), cells.max()
-        low, high = (low, high) if low < 0 or high > 255 else (0, 1 if high <= 1 else 255)
-        cells = ((cells - low) * 255 / (high - low or 1)).round().astype(np.uint8)
-    return Image.fromarray(cells)
+    if pixels.ndim == 1:
+        pixels = pixels.reshape(28, 28)
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3):  # Channels first.
+        pixels = np.moveaxis(pixels, 0, -1)
+    pixels = pixels.squeeze()
+    if pixels.dtype == np.uint8:
+        return Image.fromarray(pixels)
+    pixels = np.nan_to_num(pixels.astype(float))
+    black, white = pixels.min(), pixels.max()
+    if black >= 0 and white <= 1:
+        black, white = 0, 1
+    elif black >= 0 and white <= 255:
+        black, white = 0, 255
+    return Image.fromarray(((pixels - black) * 255 / (white - black or 1)).round().astype(np.uint8))
 
 
-def as_file(cells: Any) -> bytes:
+def as_file(pixels: Any) -> bytes:
     stream = io.BytesIO()
-    from_array(cells).save(stream, "PNG", compress_level=1)
+    from_array(pixels).save(stream, "PNG", compress_level=1)
     return stream.getvalue()

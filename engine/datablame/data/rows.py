@@ -18,7 +18,7 @@ from datablame.results import beside
 Positions = NDArray[np.intp]
 
 _SHOWN_ARRAY_COLUMNS = 30
-_WORTH_SHARING = 100_000
+_MIN_ROWS_TO_SHARE_COLUMNS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Rows:
 
     def _features_at(self, positions: Positions, table: pd.DataFrame) -> Any:
         """Columns that the features share with the table stay shared, which halves what a large study holds."""
-        if not isinstance(self.features, pd.DataFrame) or len(positions) < _WORTH_SHARING:
+        if not isinstance(self.features, pd.DataFrame) or len(positions) < _MIN_ROWS_TO_SHARE_COLUMNS:
             return take(self.features, positions)
 
         def is_shared(name: Hashable, column: pd.Series) -> bool:
@@ -81,15 +81,18 @@ class Rows:
         return pd.DataFrame(columns, copy=False)
 
     def shown(self, positions: Positions) -> pd.DataFrame:
-        """These rows as themselves. Arrays with no readable table show their first values."""
+        """These rows as a table for display. Arrays with no readable table show their first values."""
         table = self.table.iloc[positions]
         if pictures.are_in(self.features, flat=True):
-            files = pd.Series([pictures.as_file(cells) for cells in self.features[positions]], table.index, object)
-            return pd.concat([table, files.rename(pictures.COLUMN)], axis=1) if pictures.COLUMN not in table else table
+            if pictures.COLUMN in table:
+                return table
+            files = [pictures.as_file(pixels) for pixels in self.features[positions]]
+            return pd.concat([table, pd.Series(files, index=table.index, dtype=object, name=pictures.COLUMN)], axis=1)
         if table.shape[1] > 1 or isinstance(self.features, pd.DataFrame):
             return table
         cells = self.features[positions]
-        cells = cells[:, :_SHOWN_ARRAY_COLUMNS].toarray() if sparse.issparse(cells) else cells
+        if sparse.issparse(cells):
+            cells = cells[:, :_SHOWN_ARRAY_COLUMNS].toarray()
         cells = cells.reshape(len(positions), int(np.prod(cells.shape[1:])))[:, :_SHOWN_ARRAY_COLUMNS]
         return beside(table, pd.DataFrame(cells, index=table.index).add_prefix("x"))
 
@@ -137,22 +140,22 @@ class Dataset:
 
     @cached_property
     def both(self) -> Rows:
-        """The training rows and then the test rows, for judging a refit on all of them in one call."""
+        """The training rows and then the test rows, for evaluating a refit on all of them in one call."""
         if not self.has_test:
             return self.train
-        first, second = self.train, self.targets
-        if isinstance(first.features, pd.DataFrame):
-            kinds = dict(first.features.select_dtypes("category").dtypes)
-            features = pd.concat([first.features, second.features]).astype(kinds)
-        elif sparse.issparse(first.features):
-            features = sparse.vstack([first.features, second.features], format="csr")
+        train, test = self.train, self.targets
+        if isinstance(train.features, pd.DataFrame):
+            category_types = dict(train.features.select_dtypes("category").dtypes)
+            features = pd.concat([train.features, test.features]).astype(category_types)
+        elif sparse.issparse(train.features):
+            features = sparse.vstack([train.features, test.features], format="csr")
         else:
-            features = np.concatenate([first.features, second.features])
+            features = np.concatenate([train.features, test.features])
         return Rows(
             features=features,
-            labels=np.r_[first.labels, second.labels],
-            weights=np.r_[first.weights, second.weights],
-            table=pd.DataFrame(index=first.ids.append(second.ids)),
+            labels=np.r_[train.labels, test.labels],
+            weights=np.r_[train.weights, test.weights],
+            table=pd.DataFrame(index=train.ids.append(test.ids)),
             target_type=self.target_type,
         )
 

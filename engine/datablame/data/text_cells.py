@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
@@ -22,8 +22,8 @@ def is_text(column: pd.Series) -> bool:
     return bool(pd.api.types.infer_dtype(column) == "string")
 
 
-def fold(value: object) -> str:
-    """What stays of a value when spacing, case and a final full stop go. A lone letter's case may be its point."""
+def normalise(value: object) -> str:
+    """The value as text, without extra spaces, case or a final full stop. A single letter keeps its case."""
     text = " ".join(unicodedata.normalize("NFC", str(value)).replace("\0", "").split())
     text = text.removesuffix(".") or text
     return text if len(text) == 1 else text.casefold()
@@ -36,7 +36,7 @@ def one_spelling(column: pd.Series) -> tuple[pd.Series, list[str]]:
     respelled: dict[str, str | None] = {}
     merged = []
     for value in sorted(counts.index, key=lambda value: (-counts[value], value)):
-        key = fold(value)
+        key = normalise(value)
         if key in MISSING_WORDS and not (key == "-" and "+" in counts.index):
             respelled[value] = None
             continue
@@ -49,9 +49,9 @@ def one_spelling(column: pd.Series) -> tuple[pd.Series, list[str]]:
 
 def as_known(column: pd.Series, known: Collection[str]) -> pd.Series:
     """Spell each value as a model's encoders know it. Values that they never met stay."""
-    spelling = {fold(value): value for value in sorted(known)}
+    spelling = {normalise(value): value for value in sorted(known)}
     respelled = {
-        value: value if value in known else spelling.get(fold(value), value) for value in column.dropna().unique()
+        value: value if value in known else spelling.get(normalise(value), value) for value in column.dropna().unique()
     }
     return column.map(respelled).astype(column.dtype)
 
@@ -62,12 +62,18 @@ def as_dates(column: pd.Series) -> pd.Series | None:
     present = text.dropna()
     if present.empty or not (present.head(20).str.fullmatch(_DATE).all()):
         return None
-    readings = [dates for dayfirst in (False, True) if (dates := _read_dates(text, dayfirst)) is not None]
-    if len(readings) == 2 and not readings[0].equals(readings[1]):
-        if "." in present.iloc[0][:3]:  # Dotted dates are day-first wherever they are used.
-            return readings[1]
-        raise _ambiguous(column.name, text[readings[0].ne(readings[1]) & text.notna()].iloc[0])
-    return readings[0] if readings else None
+    month_first, day_first = _read_dates(text, dayfirst=False), _read_dates(text, dayfirst=True)
+    if month_first is None:
+        return day_first
+    if day_first is None or day_first.equals(month_first):
+        return month_first
+    if "." in present.iloc[0][:3]:  # Dotted dates are day-first wherever they are used.
+        return day_first
+    example = text[month_first.ne(day_first) & text.notna()].iloc[0]
+    raise DataError(
+        f"The date {example!r} in column {column.name!r} may be day-first or month-first; "
+        "write the dates as YYYY-MM-DD, or ignore the column."
+    )
 
 
 def _read_dates(text: pd.Series, dayfirst: bool) -> pd.Series | None:
@@ -82,10 +88,3 @@ def _read_dates(text: pd.Series, dayfirst: bool) -> pd.Series | None:
     except ValueError:
         return None
     return dates.dt.tz_localize(None)
-
-
-def _ambiguous(name: Hashable, value: str) -> DataError:
-    return DataError(
-        f"The date {value!r} in column {name!r} may be day-first or month-first; "
-        "write the dates as YYYY-MM-DD, or ignore the column."
-    )

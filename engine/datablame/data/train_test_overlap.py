@@ -29,9 +29,10 @@ class Overlap:
     is_chance: bool
 
 
-def find(train: Rows, test: Rows, unused_columns: frozenset[Any]) -> Overlap | None:
+def find_overlap(train: Rows, test: Rows, unused_columns: frozenset[Any]) -> Overlap | None:
     """The rows that are identical in their label and in the features that the model uses, if there are any."""
-    train_features, test_features = (_used(rows.features, unused_columns) for rows in (train, test))
+    train_features = _used_features(train.features, unused_columns)
+    test_features = _used_features(test.features, unused_columns)
     train_hashes = pd.Series(_hashes(train_features, train))
     test_hashes = pd.Series(_hashes(test_features, test))
     in_test = test_hashes.isin(train_hashes).to_numpy()
@@ -50,7 +51,7 @@ def find(train: Rows, test: Rows, unused_columns: frozenset[Any]) -> Overlap | N
     return Overlap(in_train, in_test, is_chance)
 
 
-def _used(features: Any, unused_columns: frozenset[Any]) -> Any:
+def _used_features(features: Any, unused_columns: frozenset[Any]) -> Any:
     return features.drop(columns=list(unused_columns)) if isinstance(features, pd.DataFrame) else features
 
 

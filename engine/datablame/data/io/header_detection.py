@@ -11,7 +11,7 @@ Row = list[str]
 
 _NUMBER_OR_DATE = re.compile(r"[-+−$€£¥\s]*([.,]?\d[\d\s.,:/eET+%$€£¥'’-]*|inf)")
 _USUAL_NAME = re.compile(r"(?i)labels?|class|target|category|text|id|name")
-_MOST_SUBTITLES = 10
+_MAX_SUBTITLES = 10
 _EDGE_COLUMNS = 50
 _LONGEST_NAME = 60
 _NARROW = 3
@@ -24,9 +24,9 @@ class _Evidence:
 
     words: int
     """Words above a column of numbers, and usual names of columns that do not recur below."""
-    strangers: int
+    unseen: int
     """Cells that are none of the categories below them."""
-    sure_strangers: int
+    surely_unseen: int
     """Those of them above a column in which no category is rare."""
     numbers: int
     """Numbers above a column of numbers."""
@@ -34,40 +34,42 @@ class _Evidence:
     """Cells that are one of the categories below them."""
 
 
-def filled(row: Row) -> int:
+def filled_cells(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def first_row(rows: list[Row]) -> int:
     """The position of the table's first row. Titles, subtitles and comments lie above it."""
-    counts = sorted(count for count in map(filled, rows) if count)
-    full = counts[len(counts) * 3 // 4]
+    counts = sorted(count for count in map(filled_cells, rows) if count)
+    full_width = counts[len(counts) * 3 // 4]
     start, *later = [
         position
         for position, row in enumerate(rows)
-        if filled(row) > full / 2 and not (row[0].startswith("#") and filled(row) < full)
+        if filled_cells(row) > full_width / 2 and not (row[0].startswith("#") and filled_cells(row) < full_width)
     ]
-    for position in later[:_MOST_SUBTITLES]:
+    for position in later[:_MAX_SUBTITLES]:
         evidence = _evidence(rows, position)
         if evidence.recurring or evidence.numbers > evidence.words:
             break
-        if _is_better_header(rows, position, start, full=full):
+        if _is_better_header(rows, position, start, full_width=full_width):
             start = position
     return start
 
 
-def _is_better_header(rows: list[Row], position: int, start: int, *, full: int) -> bool:
+def _is_better_header(rows: list[Row], position: int, start: int, *, full_width: int) -> bool:
     row, evidence = rows[position], _evidence(rows, position)
     names = {cell.strip() for cell in row if _is_present(cell) and not _is_number(cell)}
     unnamed_index = not row[0].strip()
-    if len(names) + unnamed_index < full:
+    if len(names) + unnamed_index < full_width:
         return False
-    if any(_USUAL_NAME.fullmatch(cell.strip()) for cell in rows[start]) and filled(rows[start]) >= filled(row):
+    if any(_USUAL_NAME.fullmatch(cell.strip()) for cell in rows[start]) and filled_cells(rows[start]) >= filled_cells(
+        row
+    ):
         return False
-    follows_title = start > 0 or not filled(rows[position - 1])
-    if not (evidence.words or (evidence.sure_strangers and follows_title)):
+    follows_title = start > 0 or not filled_cells(rows[position - 1])
+    if not (evidence.words or (evidence.surely_unseen and follows_title)):
         return False
-    return filled(rows[start]) != filled(row) or full <= _NARROW
+    return filled_cells(rows[start]) != filled_cells(row) or full_width <= _NARROW
 
 
 def is_data(rows: list[Row], position: int) -> bool:
@@ -75,21 +77,21 @@ def is_data(rows: list[Row], position: int) -> bool:
     evidence = _evidence(rows, position)
     if evidence.words:
         return False
-    return evidence.recurring > evidence.strangers or (evidence.numbers > 0 and evidence.strangers == 0)
+    return evidence.recurring > evidence.unseen or (evidence.numbers > 0 and evidence.unseen == 0)
 
 
 def is_plain_header(rows: list[Row], position: int) -> bool:
     evidence = _evidence(rows, position)
     if not evidence.words and max(map(len, rows[position])) > _LONGEST_NAME:
         return False
-    return evidence.words + evidence.sure_strangers > evidence.numbers + evidence.recurring
+    return evidence.words + evidence.surely_unseen > evidence.numbers + evidence.recurring
 
 
 def _evidence(rows: list[Row], position: int) -> _Evidence:
     cells, below = rows[position], rows[position + 1 :]
     if below.count(cells) < 0.05 * len(below):  # Files that were joined repeat their header.
         below = [row for row in below if row != cells]
-    words, strangers, sure_strangers, recurring, numbers = 0, 0, 0, 0, []
+    words, unseen, surely_unseen, recurring, numbers = 0, 0, 0, 0, []
     for column, cell in enumerate(map(str.strip, cells)):
         if _EDGE_COLUMNS <= column < len(cells) - _EDGE_COLUMNS:
             continue
@@ -107,18 +109,18 @@ def _evidence(rows: list[Row], position: int) -> _Evidence:
         elif _USUAL_NAME.fullmatch(cell):
             words += 1
         elif is_categorical:
-            strangers += 1
-            sure_strangers += min(values.values()) > 2
+            unseen += 1
+            surely_unseen += min(values.values()) > 2
     return _Evidence(
         words=words,
-        strangers=strangers,
-        sure_strangers=sure_strangers,
-        numbers=0 if _count_up(numbers) else len(numbers),
+        unseen=unseen,
+        surely_unseen=surely_unseen,
+        numbers=0 if _is_rising_sequence(numbers) else len(numbers),
         recurring=recurring,
     )
 
 
-def _count_up(cells: list[str]) -> bool:
+def _is_rising_sequence(cells: list[str]) -> bool:
     """Whether the numbers rise as names of columns do: 0, 1, 2, or years, or wavelengths."""
     try:
         steps = [later - earlier for earlier, later in pairwise(map(float, cells))]

@@ -1,6 +1,7 @@
 """Features and labels in a NumPy archive."""
 
 import re
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -8,12 +9,22 @@ import numpy as np
 from datablame.data import limits
 from datablame.errors import DataError, first_line, listing
 
-_FEATURES = r"x|images?|imgs?|data|features|arr_0"
-_LABELS = r"y|labels?|targets?|classes|arr_1"
+_FEATURE_NAMES = r"x|images?|imgs?|data|features|arr_0"
+_LABEL_NAMES = r"y|labels?|targets?|classes|arr_1"
 
 
-def read(stream: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, tuple[str, str]]]:
-    """Its arrays, and for each part (such as train, or none) the keys of its features and labels."""
+@dataclass(frozen=True)
+class SplitKeys:
+    """The names under which one split's arrays are stored."""
+
+    split: str
+    """One of "train", "val" or "test", or empty in a file that has no splits."""
+    features: str
+    labels: str
+
+
+def read(stream: IO[bytes], name: str) -> tuple[dict[str, Any], list[SplitKeys]]:
+    """All its arrays by name, and which of them are features and labels."""
     limits.check_archive(stream, name, limits.MAX_BYTES)
     try:
         with np.load(stream, allow_pickle=False) as stored:
@@ -23,18 +34,24 @@ def read(stream: IO[bytes], name: str) -> tuple[dict[str, Any], dict[str, tuple[
             f"{name} could not be read ({first_line(error)}); save plain arrays with numpy.savez."
         ) from error
 
-    def key(kind: str, part: str) -> str | None:
-        return next((one for one in arrays if re.fullmatch(rf"(?i)({kind})_?{part}|{part}_?({kind})", one)), None)
-
-    found = {part: (key(_FEATURES, part), key(_LABELS, part)) for part in ("train", "val", "test")}
-    found = found if all(found["train"]) else {"": (key(_FEATURES, ""), key(_LABELS, ""))}
-    parts = {part: (x, y) for part, (x, y) in found.items() if x and y}
-    if not parts:
+    split_names = ["train", "val", "test"] if _find_keys(arrays, "train") else [""]
+    splits = [keys for split in split_names if (keys := _find_keys(arrays, split))]
+    if not splits:
         raise DataError(
             f"{name} holds {listing(arrays)}; name the arrays x and y, or x_train, y_train, x_test and y_test."
         )
-    if len({arrays[x].shape[1:] for x, _ in parts.values()}) > 1 or any(
-        arrays[x].shape[:1] != arrays[y].shape[:1] or not arrays[x].ndim for x, y in parts.values()
-    ):
-        raise DataError(f"The arrays in {name} differ in shape; give one label a row, and rows of one shape.")
-    return arrays, parts
+    row_shape = arrays[splits[0].features].shape[1:]
+    for keys in splits:
+        features, labels = arrays[keys.features], arrays[keys.labels]
+        if features.ndim == 0 or features.shape[1:] != row_shape or features.shape[:1] != labels.shape[:1]:
+            raise DataError(f"The arrays in {name} differ in shape; give one label a row, and rows of one shape.")
+    return arrays, splits
+
+
+def _find_keys(arrays: dict[str, Any], split: str) -> SplitKeys | None:
+    def first_key(names: str) -> str | None:
+        pattern = rf"(?i)({names})_?{split}|{split}_?({names})"
+        return next((key for key in arrays if re.fullmatch(pattern, key)), None)
+
+    features, labels = first_key(_FEATURE_NAMES), first_key(_LABEL_NAMES)
+    return SplitKeys(split, features, labels) if features and labels else None

@@ -38,20 +38,21 @@ class OriginalFile:
 
 def snapshot(source: IO[bytes], reading: Reading) -> OriginalFile:
     """A private copy in a nameless file, which takes no memory and goes when the process does."""
-    held, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    lock = threading.Lock()
     try:
-        shutil.copyfileobj(source, held)
-        held.seek(0)
+        shutil.copyfileobj(source, copy)
+        copy.seek(0)
     except OSError as error:
         raise StorageError(f"The data could not be copied ({error.strerror}); free some disk space.") from error
 
     def copy_to(target: IO[bytes]) -> None:
         with lock:
-            held.seek(0)
-            shutil.copyfileobj(held, target)
+            copy.seek(0)
+            shutil.copyfileobj(copy, target)
 
-    weakref.finalize(copy_to, held.close)
-    return OriginalFile(_checksum(held), copy_to, reading)
+    weakref.finalize(copy_to, copy.close)
+    return OriginalFile(_checksum(copy), copy_to, reading)
 
 
 def _checksum(stream: Any) -> str:

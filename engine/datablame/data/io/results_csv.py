@@ -1,4 +1,4 @@
-"""Tables of results on their way out. A user's text stays text in a spreadsheet."""
+"""Tables of results as CSV, escaped so that a spreadsheet does not run a user's text as a formula."""
 
 from collections.abc import Sequence
 
@@ -15,18 +15,18 @@ def to_csv(table: pd.DataFrame, warnings: Sequence[str] = ()) -> bytes:
     table = beside(ids, without_pictures(table).reset_index(drop=True))
     if warnings:
         table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
-    return str(inert(table).to_csv(index=False, lineterminator="\n")).encode()
+    return str(_escape_formulas(table).to_csv(index=False, lineterminator="\n")).encode()
 
 
-def inert(table: pd.DataFrame) -> pd.DataFrame:
+def _escape_formulas(table: pd.DataFrame) -> pd.DataFrame:
     table = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "iufbM":
-            table.isetitem(position, table.iloc[:, position].astype(object).map(_inert))
-    return table.rename(columns=_inert)
+            table.isetitem(position, table.iloc[:, position].astype(object).map(_escape_cell))
+    return table.rename(columns=_escape_cell)
 
 
-def _inert(cell: object) -> object:
+def _escape_cell(cell: object) -> object:
     return f"'{cell}" if is_formula(cell) else cell
 
 

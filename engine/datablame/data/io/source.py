@@ -1,4 +1,4 @@
-"""One form for the three ways to hand over rows: a path, a DataFrame, or (X, y)."""
+"""The user's input as it was loaded, before its columns are given roles."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,9 @@ import pandas as pd
 
 from datablame.data.io.original_file import OriginalFile
 from datablame.data.rows import Positions, take
+
+TRAIN, TEST = "training data", "test data"
+"""How messages name the two inputs."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,16 +19,16 @@ class OpenQuote:
 
 def typed_records(lines: Iterable[str], **dialect: Any) -> Iterator[tuple[list[str], list[str]]]:
     """Each record's lines as they were typed, and its cells."""
-    typed: list[str] = []
+    record_lines: list[str] = []
 
     def remembered() -> Iterator[str]:
         for line in lines:
-            typed.append(line)
+            record_lines.append(line)
             yield line
 
     for cells in csv.reader(remembered(), **dialect):
-        yield typed.copy(), cells
-        typed.clear()
+        yield record_lines.copy(), cells
+        record_lines.clear()
 
 
 def find_open(stream: TextIO, separator: str, *, width: int, padded: bool) -> OpenQuote | None:
@@ -40,17 +40,17 @@ def find_open(stream: TextIO, separator: str, *, width: int, padded: bool) -> Op
     dialect = {"delimiter": separator, "skipinitialspace": padded}
     line, doubtful = 1, None
     # With one more line, a quote that is left open in the last row spans two.
-    for typed, _ in typed_records(chain(stream, ["\n"]), **dialect):
-        if len(typed) > 1:
-            widths = [text.count(separator) + 1 for text in typed if text.strip()]
-            is_valid = _is_valid(typed, dialect)
+    for record_lines, _ in typed_records(chain(stream, ["\n"]), **dialect):
+        if len(record_lines) > 1:
+            widths = [text.count(separator) + 1 for text in record_lines if text.strip()]
+            is_valid = _is_valid(record_lines, dialect)
             if not is_valid and sum(count >= width for count in widths) > len(widths) / 2:
                 return OpenQuote(line, len(widths), is_mistake=True)
             if separator == "\t" and len(widths) > 2 and set(widths) == {width}:
                 return OpenQuote(line, len(widths), is_mistake=True)
             if doubtful is None and (not is_valid or widths.count(width) > max(1, 0.75 * len(widths))):
                 doubtful = OpenQuote(line, len(widths), is_mistake=False)
-        line += len(typed)
+        line += len(record_lines)
     return doubtful
 
 
@@ -62,9 +62,9 @@ def has_a_row_on_each_line(stream: TextIO, separator: str, width: int) -> bool:
     return '"' not in first and all(line.count(separator) + 1 == width for line in lines)
 
 
-def _is_valid(typed: list[str], dialect: dict[str, Any]) -> bool:
+def _is_valid(record_lines: list[str], dialect: dict[str, Any]) -> bool:
     try:
-        next(csv.reader(typed, strict=True, **dialect))
+        next(csv.reader(record_lines, strict=True, **dialect))
     except csv.Error:
         return False
     return True

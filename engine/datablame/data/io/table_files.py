@@ -16,7 +16,9 @@ from pyarrow import parquet
 
 from datablame.data import limits
 from datablame.data.io import arff_files, delimited
+from datablame.data.io.delimited_layout import layout_of
 from datablame.data.io.read_options import Reading
+from datablame.data.io.source import TEST, TRAIN
 from datablame.errors import DataError, Error, choices, first_line
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -27,7 +29,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".arff", ".gz", *PARQUET, *EXCEL, *
 LISTING_SUFFIXES = (".csv", ".tsv", *PARQUET, *EXCEL, *JSON_LINES)
 """The tables that are looked for in a folder or a zip."""
 _BLOCK_BYTES = 4_000_000
-_SHEET_NAMES = {"training data": r"(?i)train(ing)?[ _-]?(set|data)?", "test data": r"(?i)test(ing)?[ _-]?(set|data)?"}
+_SHEET_NAMES = {TRAIN: r"(?i)train(ing)?[ _-]?(set|data)?", TEST: r"(?i)test(ing)?[ _-]?(set|data)?"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Table:
     """With the guesses filled in, so that a corrected copy is read in the same way."""
 
 
-def read_table(path: Path, reading: Reading | None = None, what: str = "training data") -> Table:
+def read_table(path: Path, reading: Reading | None = None, data_name: str = TRAIN) -> Table:
     if not path.is_file():
         raise DataError(f"There is no file at {path}; check the path.")
     limits.check_file(path.name, path.stat().st_size)
@@ -48,7 +50,7 @@ def read_table(path: Path, reading: Reading | None = None, what: str = "training
         raise DataError(f"{path.name} is empty; choose a file with a header and rows below it.")
     try:
         with path.open("rb") as stream:
-            table = _read(stream, path.name, reading or Reading(), what=what)
+            table = _read(stream, path.name, reading or Reading(), data_name=data_name)
     except (Error, MemoryError):
         raise
     except UnicodeError as error:
@@ -65,20 +67,21 @@ def read_table(path: Path, reading: Reading | None = None, what: str = "training
     return table
 
 
-def _read(stream: IO[bytes], name: str, reading: Reading, *, what: str) -> Table:
+def _read(stream: IO[bytes], name: str, reading: Reading, *, data_name: str) -> Table:
     notices = []
     if name.lower().endswith(PARQUET):
-        about = parquet.read_metadata(stream)
-        limits.check_shape(name, about.num_rows, about.num_columns)
+        metadata = parquet.read_metadata(stream)
+        limits.check_shape(name, metadata.num_rows, metadata.num_columns)
         frame = parquet.read_table(stream).to_pandas(split_blocks=True, self_destruct=True)
         return Table(frame.reset_index(drop=frame.index.names == [None]), [], Reading())
     if name.lower().endswith(EXCEL):
         sheets = read_sheets(stream, name)
-        chosen = choose_sheet(sheets, reading.sheet, name=name, what=what)
+        chosen = choose_sheet(sheets, reading.sheet, name=name, data_name=data_name)
         if len(sheets) > 1 and reading.sheet is None:
-            option = "test_sheet" if what == "test data" else "sheet"
-            notices.append(f"Read the sheet {chosen!r} of {name} as the {what}; set {option} to choose another.")
-        text, reading = sheet_as_text(sheets[chosen]), Reading(sheet=chosen, header=reading.header)
+            option = "test_sheet" if data_name == TEST else "sheet"
+            notices.append(f"Read the sheet {chosen!r} of {name} as the {data_name}; set {option} to choose another.")
+        text = sheet_as_text(sheets[chosen])
+        reading = Reading(sheet=chosen, header=reading.header)
     else:
         text = as_text(stream, name, reading.encoding)
         if reading.encoding is None and codecs.lookup(text.encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
@@ -88,8 +91,9 @@ def _read(stream: IO[bytes], name: str, reading: Reading, *, what: str) -> Table
         return Table(_json_lines(text, name), notices, reading)
     if is_arff(name):
         text, assumed = arff_files.as_csv(text, name)
-        notices, reading = notices + assumed, replace(reading, header=0)
-    layout = delimited.layout_of(text, name, reading.header)
+        notices += assumed
+        reading = replace(reading, header=0)
+    layout = layout_of(text, name, reading.header)
     limits.check_shape(name, 0, len(layout.names))
     frame, assumed = delimited.read(text, layout, name)
     return Table(frame, notices + assumed, replace(reading, header=layout.skipped if layout.has_header else None))
@@ -127,14 +131,15 @@ def _checked_size(content: IO[bytes], name: str) -> int:
     """The number of bytes once unpacked. Reading stops as soon as they pass a limit."""
     size, cells = 0, 0
     while block := content.read(_BLOCK_BYTES):
-        size, cells = size + len(block), cells + max(map(block.count, b",;\t|"))
+        size += len(block)
+        cells += max(block.count(separator) for separator in b",;\t|")
         limits.check_file(name, size, cells)
     content.seek(0)
     return size
 
 
 def sheet_names(path: Path) -> list[str]:
-    """None for any other file, and for a damaged one, which reading it will explain."""
+    """A workbook's sheets. Empty for any other file, and for a damaged one, which reading it will explain."""
     with suppress(Exception), path.open("rb") as stream:
         limits.check_archive(stream, path.name, limits.MAX_BYTES)
         return list(pd.ExcelFile(stream, engine="calamine").sheet_names)
@@ -148,16 +153,18 @@ def read_sheets(stream: IO[bytes], name: str) -> dict[str, pd.DataFrame]:
     return dict(pd.read_excel(stream, sheet_name=None, engine="calamine", **options))
 
 
-def choose_sheet(sheets: dict[str, pd.DataFrame], wanted: str | None, *, name: str, what: str) -> str:
+def choose_sheet(sheets: dict[str, pd.DataFrame], wanted: str | None, *, name: str, data_name: str) -> str:
     """The wanted sheet, or else one that is named for this part of the data, or else the largest."""
     if wanted is None:
-        named = [one for one in sheets if what in _SHEET_NAMES and re.fullmatch(_SHEET_NAMES[what], one)]
-        return max(named or sheets, key=lambda one: sheets[one].size)
+        named = [
+            title for title in sheets if data_name in _SHEET_NAMES and re.fullmatch(_SHEET_NAMES[data_name], title)
+        ]
+        return max(named or sheets, key=lambda title: sheets[title].size)
     if wanted not in sheets:
         raise DataError(f"{name} has no sheet {wanted!r}; {choices(wanted, sheets)}")
     return wanted
 
 
 def sheet_as_text(cells: pd.DataFrame) -> TextIO:
-    """As text, a sheet takes the same road as a CSV file, so both give the same table."""
+    """The sheet as CSV text, so that a sheet and a CSV file give the same table."""
     return io.StringIO(cells.to_csv(index=False, header=False), newline=None)

@@ -23,14 +23,14 @@ class Classes:
     perfect_score = 1.0
     prediction_note = "A positive score supports the predicted class, right or wrong."
 
-    def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
+    def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
         has_label = column.notna().to_numpy()
         labels = np.full(len(column), -1, dtype=np.intp)
         labels[has_label] = class_indices(column[has_label], self.classes)
         unknown = column[has_label & (labels < 0)]
         if unknown.empty:
             return EncodedColumn(labels, labels >= 0)
-        fault = f"{listing(unknown.unique())} in the {what} is not among the classes {listing(self.classes)}"
+        fault = f"{listing(unknown.unique())} in the {data_name} is not among the classes {listing(self.classes)}"
         if len(unknown) == has_label.sum():
             raise DataError(f"The label {fault}; spell the labels alike in both.")
         return EncodedColumn(labels, labels >= 0, [f"Left out {len(unknown):,} rows: the label {fault}."])
@@ -48,6 +48,26 @@ class Classes:
 
     def as_cells(self, labels: Array) -> list[Any]:
         return list(self.decode(labels).tolist())
+
+    def is_determined_by(self, labels: Array, feature_ranks: Array) -> bool:
+        ordered = labels[np.argsort(feature_ranks, kind="stable")]
+        changes = np.count_nonzero(np.diff(ordered))
+        counts = np.unique(labels, return_counts=True)[1]
+        changes_by_chance = len(labels) - counts @ counts / len(labels)
+        unavoidable = len(counts) - 1
+        if feature_ranks.max() < changes_by_chance / 10:
+            # Even a perfect leak changes label wherever one of its few values ends.
+            unavoidable = max(unavoidable, int(feature_ranks.max()) + 1)
+        has_enough_rows = changes_by_chance >= max(15, 4 * len(counts))
+        return bool(has_enough_rows and changes - unavoidable <= 0.02 * changes_by_chance)
+
+    def label_warnings(self, labels: Array) -> list[str]:
+        """Among well-filled classes, one with a single row is more often a slip than a class."""
+        counts = np.bincount(labels, minlength=len(self.classes))
+        singletons = self.classes[counts == 1].tolist()
+        if not singletons or np.median(counts) < 10:
+            return []
+        return [f"Only one row has the label {listing(singletons, 3)}; check that it is a class and not a slip."]
 
     def strata(self, labels: Array) -> Array:
         return labels

@@ -25,8 +25,8 @@ class Numbers:
     perfect_score = 0.0
     prediction_note = "A positive score raises the prediction."
 
-    def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
-        labels = as_numbers(column, what)
+    def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
+        labels = as_numbers(column, data_name)
         return EncodedColumn(labels, ~np.isnan(labels))
 
     def encode(self, values: Sequence[Any]) -> Array:
@@ -42,6 +42,16 @@ class Numbers:
 
     def as_cells(self, labels: Array) -> list[Any]:
         return [int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in labels.tolist()]
+
+    def is_determined_by(self, labels: Array, feature_ranks: Array) -> bool:
+        label_ranks = pd.Series(labels[np.argsort(feature_ranks, kind="stable")]).rank().to_numpy()
+        if label_ranks.var() == 0:
+            return False
+        # Even in perfect order, neighbouring ranks differ by 1.
+        return bool(np.mean(np.diff(label_ranks) ** 2) < 1.5 + 0.002 * label_ranks.var())
+
+    def label_warnings(self, labels: Array) -> list[str]:
+        return []
 
     def strata(self, labels: Array) -> Array:
         return np.zeros(len(labels), np.intp)

@@ -44,8 +44,8 @@ class TargetType(Protocol):
 
     # Reading and showing labels.
 
-    def encode_column(self, column: pd.Series, what: str) -> EncodedColumn:
-        """A table's labels. `what` names the table in messages."""
+    def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
+        """A table's labels. `data_name` names the table in messages."""
 
     def encode(self, values: Sequence[Any]) -> Array:
         """Labels that a user typed. One that is not valid raises an `OptionError`."""
@@ -55,6 +55,17 @@ class TargetType(Protocol):
 
     def as_cells(self, labels: Array) -> list[Any]:
         """The same as plain Python values, for a file."""
+
+    # Faults of the data.
+
+    def is_determined_by(self, labels: Array, feature_ranks: Array) -> bool:
+        """Whether rows that are neighbours in one feature nearly always agree in their labels.
+
+        `feature_ranks` numbers the feature's distinct values in order. The rows come in random order.
+        """
+
+    def label_warnings(self, labels: Array) -> list[str]:
+        """A sentence for each thing about the labels themselves that looks like a slip."""
 
     # Splitting rows.
 

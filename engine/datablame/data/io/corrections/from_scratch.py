@@ -68,8 +68,8 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
     if not macro_enabled:
         return written.getvalue()
     # Excel refuses an .xlsm file that declares itself an .xlsx one.
-    saved, kinds = zipfile.ZipFile(written), openpyxl.xml.constants
-    declared = saved.read(_CONTENT_TYPES).replace(kinds.XLSX.encode(), kinds.XLSM.encode())
+    saved, constants = zipfile.ZipFile(written), openpyxl.xml.constants
+    declared = saved.read(_CONTENT_TYPES).replace(constants.XLSX.encode(), constants.XLSM.encode())
     return with_members(saved, {_CONTENT_TYPES: declared})
 
 

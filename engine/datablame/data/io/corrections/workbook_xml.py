@@ -27,7 +27,11 @@ _MOVABLE = {
     *("printOptions", "pageMargins", "pageSetup", "headerFooter", "ignoredErrors", "tableParts", "colBreaks"),
 }
 """The parts of a sheet that name rows only in range attributes, or not at all."""
-_IN_WORDS = {"drawing": "charts or pictures", "legacyDrawing": "comments or controls", "rowBreaks": "page breaks"}
+_PART_DESCRIPTIONS = {
+    "drawing": "charts or pictures",
+    "legacyDrawing": "comments or controls",
+    "rowBreaks": "page breaks",
+}
 _FORMULAS = ("{*}f", "{*}formula", "{*}formula1", "{*}formula2", "{*}calculatedColumnFormula", "{*}totalsRowFormula")
 _AFTER_CALCULATION = ("oleSize", "customWorkbookViews", "pivotCaches", "webPublishing", "fileRecoveryPr", "extLst")
 
@@ -55,25 +59,26 @@ def edited(content: bytes, edits: SheetEdits) -> tuple[bytes, list[str]]:
     if _WORKBOOK not in book.namelist():
         raise UnsafeEdit("its parts are not laid out as Excel lays them out")
     workbook = _parse(book, _WORKBOOK)
-    entry = next(one for one in workbook.iter("{*}sheet") if one.get("name") == edits.sheet)
+    entry = next(element for element in workbook.iter("{*}sheet") if element.get("name") == edits.sheet)
     member = _related(book, _WORKBOOK)[next(value for key, value in entry.items() if key.endswith("}id"))]
     sheet = _parse(book, member)
     if any(element.get("r") is None for element in sheet.iter("{*}row", "{*}c")):
         raise UnsafeEdit("its cells do not state their positions")
     tables = {name: _parse(book, name) for name in _related(book, member).values() if "/tables/" in name}
     names = [edits.sheet, *(table.get("displayName") for table in tables.values())]
-    is_read = _has_formulas([sheet, *tables.values()]) or _is_mentioned(book, workbook, member, names=names)
+    is_referenced = _has_formulas([sheet, *tables.values()]) or _is_mentioned(book, workbook, member, names=names)
     _set_cells(sheet, edits)
-    parts, notes = {member: sheet}, []
+    parts = {member: sheet}
+    notes = []
     if edits.deleted:
-        _refuse_what_cannot_move(sheet, is_read)
+        _refuse_what_cannot_move(sheet, is_referenced)
         _delete_rows(sheet, edits.deleted)
         for part in (sheet, *tables.values()):
             _move_ranges(part, edits.deleted)
         parts |= tables
         if _move_built_in_names(workbook, entry, edits.deleted):
             parts[_WORKBOOK] = workbook
-    elif is_read and edits.values:
+    elif is_referenced and edits.values:
         _recalculate_on_opening(workbook)
         parts[_WORKBOOK] = workbook
         notes.append("Formulas keep their old values until a spreadsheet program opens the workbook and recalculates.")
@@ -98,34 +103,34 @@ def _parse(book: zipfile.ZipFile, member: str) -> Any:
 def _related(book: zipfile.ZipFile, member: str) -> dict[str, str]:
     """The members that this one refers to, by relationship id."""
     folder, name = posixpath.split(member)
-    listing = f"{folder}/_rels/{name}.rels"
-    if listing not in book.namelist():
+    relationships = f"{folder}/_rels/{name}.rels"
+    if relationships not in book.namelist():
         return {}
     return {
-        one.get("Id"): posixpath.normpath(posixpath.join(folder, one.get("Target"))).lstrip("/")
-        for one in _parse(book, listing)
-        if one.get("TargetMode") != "External"
+        element.get("Id"): posixpath.normpath(posixpath.join(folder, element.get("Target"))).lstrip("/")
+        for element in _parse(book, relationships)
+        if element.get("TargetMode") != "External"
     }
 
 
 def _has_formulas(parts: list[Any]) -> bool:
     """A constant, such as a drop-down's list, refers to no cell."""
-    return any(not _CONSTANT.fullmatch(one.text or "") for part in parts for one in part.iter(*_FORMULAS))
+    return any(not _CONSTANT.fullmatch(element.text or "") for part in parts for element in part.iter(*_FORMULAS))
 
 
 def _is_mentioned(book: zipfile.ZipFile, workbook: Any, member: str, *, names: list[str]) -> bool:
     """Whether a formula, link, named range, chart or pivot table anywhere may refer to one of the `names`."""
-    texts = [one.text or "" for one in workbook.iter("{*}definedName") if not _is_built_in(one)]
+    texts = [element.text or "" for element in workbook.iter("{*}definedName") if not _is_built_in(element)]
     for other in book.namelist():
         if re.fullmatch(r"xl/(worksheets|charts|pivotCache|drawings)/[^/]+\.xml", other):
             part = _parse(book, other)
-            texts += [one.get("location", "") for one in part.iter("{*}hyperlink")]
-            texts += [" ".join(one.attrib.values()) for one in part.iter("{*}worksheetSource")]
+            texts += [element.get("location", "") for element in part.iter("{*}hyperlink")]
+            texts += [" ".join(element.attrib.values()) for element in part.iter("{*}worksheetSource")]
             if other != member:
-                texts += [one.text or "" for one in part.iter(*_FORMULAS)]
-    either = "|".join(re.escape(name).replace("'", "''?") for name in names)
+                texts += [element.text or "" for element in part.iter(*_FORMULAS)]
+    any_name = "|".join(re.escape(name).replace("'", "''?") for name in names)
     # INDIRECT can build any name, and a reference such as First:Last!A1 spans the sheets in between.
-    mention = re.compile(rf"(?<!\w)({either})(?!\w)|INDIRECT\(|:[^!():,+*/-]+!", re.IGNORECASE)
+    mention = re.compile(rf"(?<!\w)({any_name})(?!\w)|INDIRECT\(|:[^!():,+*/-]+!", re.IGNORECASE)
     return any(map(mention.search, texts))
 
 
@@ -161,12 +166,12 @@ def _set_value(cell: Any, value: Any) -> None:
         etree.SubElement(etree.SubElement(cell, f"{prefix}is"), f"{prefix}t").text = str(value)
 
 
-def _refuse_what_cannot_move(sheet: Any, is_read: bool) -> None:
+def _refuse_what_cannot_move(sheet: Any, is_referenced: bool) -> None:
     for part in sheet:
         name = etree.QName(part).localname
         if name not in _MOVABLE and _may_name_rows(part):
-            raise UnsafeEdit(f"its {_IN_WORDS.get(name, 'extensions')} would not move with the rows")
-    if is_read:
+            raise UnsafeEdit(f"its {_PART_DESCRIPTIONS.get(name, 'extensions')} would not move with the rows")
+    if is_referenced:
         raise UnsafeEdit("formulas, charts or named ranges refer to rows that would move")
 
 
@@ -174,17 +179,17 @@ def _may_name_rows(part: Any) -> bool:
     """An extension that only holds settings, as Excel for Mac writes on each sheet, names none."""
     if etree.QName(part).localname != "extLst":
         return True
-    return any((one.text or "").strip() or set(one.keys()) & set(_RANGE_ATTRIBUTES) for one in part.iter())
+    return any((element.text or "").strip() or set(element.keys()) & set(_RANGE_ATTRIBUTES) for element in part.iter())
 
 
 def _delete_rows(sheet: Any, deleted: list[int]) -> None:
-    gone = set(deleted)
-    merged = (_AREA.fullmatch(one.get("ref")) for one in sheet.iter("{*}mergeCell"))
-    if any(area and int(area[2]) in gone and area[4] != area[2] for area in merged):
+    deleted_rows = set(deleted)
+    merged = (_AREA.fullmatch(element.get("ref")) for element in sheet.iter("{*}mergeCell"))
+    if any(area and int(area[2]) in deleted_rows and area[4] != area[2] for area in merged):
         raise UnsafeEdit("a dropped row holds the value of cells that are merged with other rows")
     for row in list(sheet.iter("{*}row")):
         number = int(row.get("r"))
-        if number in gone:
+        if number in deleted_rows:
             row.getparent().remove(row)
             continue
         moved = str(number - bisect_left(deleted, number))
@@ -229,7 +234,9 @@ def _move_built_in_names(workbook: Any, entry: Any, deleted: list[int]) -> bool:
     """Move the sheet's filter range and print area, and return whether it has either."""
     position = str(entry.getparent().index(entry))
     names = [
-        one for one in workbook.iter("{*}definedName") if _is_built_in(one) and one.get("localSheetId") == position
+        element
+        for element in workbook.iter("{*}definedName")
+        if _is_built_in(element) and element.get("localSheetId") == position
     ]
     for name in names:
         name.text = re.sub(r"(?<=!)[$A-Z\d:]+", lambda area: _moved(area[0], deleted) or "#REF!", name.text)
@@ -239,7 +246,7 @@ def _move_built_in_names(workbook: Any, entry: Any, deleted: list[int]) -> bool:
 def _recalculate_on_opening(workbook: Any) -> None:
     settings = workbook.find("{*}calcPr")
     if settings is None:
-        later = [one for one in workbook if etree.QName(one).localname in _AFTER_CALCULATION]
+        later = [element for element in workbook if etree.QName(element).localname in _AFTER_CALCULATION]
         settings = workbook.makeelement(workbook.tag.removesuffix("workbook") + "calcPr")
         workbook.insert(workbook.index(later[0]) if later else len(workbook), settings)
     settings.set("fullCalcOnLoad", "1")

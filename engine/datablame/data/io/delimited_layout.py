@@ -1,0 +1,153 @@
+"""Detecting the layout of delimited text: its separator, quoting, header and decimal mark."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal, NamedTuple, TextIO
+
+from datablame.data import limits, number_parsing
+from datablame.data.io import header_detection, stray_quotes
+from datablame.data.io.read_options import Header
+from datablame.errors import DataError, listing
+
+_SEPARATORS = ",;\t|"
+_HEAD_ROWS = 200
+
+csv.field_size_limit(max(csv.field_size_limit(), 2**27))  # A cell may hold a whole document.
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    quoting: Literal[0, 3]
+    """`csv.QUOTE_NONE` where quotation marks are plain characters."""
+    skipped: int
+    """How many records come before the table."""
+    has_header: bool
+    decimal: str
+    padded: bool
+    """Whether a space follows each separator."""
+    ends_in_separator: bool
+    names: list[str]
+    notices: list[str]
+
+    @property
+    def dialect(self) -> dict[str, Any]:
+        return {"delimiter": self.separator, "skipinitialspace": self.padded, "quoting": self.quoting}
+
+    @property
+    def first_data_record(self) -> int:
+        return self.skipped + self.has_header
+
+
+def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
+    """How the text is laid out, judged by its first lines. `header` is the user's option."""
+    is_line_number = header not in ("infer", None) and not isinstance(header, bool)
+    lines_above = min(int(header or 0), limits.MAX_ROWS) if is_line_number else 0
+    stream.seek(0)
+    lines = list(islice(stream, lines_above + _HEAD_ROWS))
+    if lines and re.fullmatch(r'"?sep=."?\s*', lines[0]):  # A hint for Excel.
+        lines[0] = "\n"
+    table_lines = lines[lines_above:]
+    separator = max(_SEPARATORS, key=lambda candidate: _commonest_width(csv.reader(table_lines, delimiter=candidate)))
+    quoting, notices = _quoting(stream, table_lines, separator, name=name)
+
+    head = list(csv.reader(lines, delimiter=separator, quoting=quoting))
+    non_empty = [
+        position for position in range(lines_above, len(head)) if header_detection.filled_cells(head[position])
+    ]
+    if not non_empty and lines_above:
+        raise DataError(f"{name} has no row after its first {header}; set header to the number of lines above it.")
+    if not non_empty:
+        raise DataError(f"{name} is empty; choose a file with a header and rows below it.")
+    start = non_empty[0] if is_line_number else header_detection.first_row(head)
+    has_header = is_line_number or header is True
+    if header == "infer":
+        has_header = not header_detection.is_data(head, start)
+
+    if has_header:
+        names, data_rows = head[start], head[start + 1 :]
+    else:
+        width = _commonest_width(head[start:]).width or 1
+        # Rows with many gaps look like titles, and only a header could tell them apart.
+        start = next((row for row in non_empty if row < start and _is_row(head, row, width)), start)
+        names, data_rows = [str(column) for column in range(width)], head[start:]
+    if not is_line_number:
+        notices += _skipped_notices(head[:start], separator, name)
+    if header == "infer":
+        notices += _header_notices(head, start, has_header=has_header, name=name)
+    return Layout(
+        separator=separator,
+        quoting=quoting,
+        skipped=start,
+        has_header=has_header,
+        decimal=number_parsing.decimal_mark([cell for row in data_rows for cell in row], separator),
+        padded=_is_padded(head[start]),
+        ends_in_separator=not has_header or _ends_in_separator(head[start:]),
+        names=names,
+        notices=notices,
+    )
+
+
+def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> tuple[Literal[0, 3], list[str]]:
+    """Whether quotation marks enclose cells, and notices."""
+    rows = list(csv.reader(lines, delimiter=separator))
+    width = _commonest_width(rows).width
+    padded = any(_is_padded(row) for row in rows[:10] if len(row) == width)
+    quote = stray_quotes.find_open(stream, separator, width=width, padded=padded)
+    if quote is None:
+        return csv.QUOTE_MINIMAL, []
+    if not quote.is_mistake:
+        return csv.QUOTE_MINIMAL, [
+            f"{name}: a quote that opens on line {quote.line:,} makes one row of {quote.lines:,} lines; "
+            "remove it if they are separate rows."
+        ]
+    if not stray_quotes.has_a_row_on_each_line(stream, separator, width):
+        raise DataError(f"Line {quote.line:,} of {name} opens a quote and does not close it; close or remove it.")
+    return csv.QUOTE_NONE, [
+        f"{name}: line {quote.line:,} opens a quote and does not close it, so all quotes were read as plain text."
+    ]
+
+
+def _is_row(rows: list[list[str]], position: int, width: int) -> bool:
+    return len(rows[position]) == width and header_detection.is_data(rows, position)
+
+
+def _is_padded(row: list[str]) -> bool:
+    return all(cell.startswith(" ") for cell in row[1:] if cell)
+
+
+def _skipped_notices(above: list[list[str]], separator: str, name: str) -> list[str]:
+    texts = [separator.join(row).strip(f"{separator} ")[:40] for row in above if header_detection.filled_cells(row)]
+    return [f"{name}: skipped the text above the table: {listing(texts, 3)}."] if texts else []
+
+
+def _header_notices(rows: list[list[str]], start: int, *, has_header: bool, name: str) -> list[str]:
+    if not has_header:
+        return [
+            f"{name} seems to have no header, so its columns are numbered from 0; set header={start} if it has one."
+        ]
+    if header_detection.is_plain_header(rows, start):
+        return []
+    names = listing([cell[:40] for cell in rows[start]], 3)
+    return [f"{name}: took {names} as the header; set header=None if that is a row of data."]
+
+
+class _CommonestWidth(NamedTuple):
+    """The greater of two is that of the more regular table."""
+
+    row_count: int
+    width: int
+
+
+def _commonest_width(rows: Iterable[list[str]]) -> _CommonestWidth:
+    """Among the rows of more than one cell."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max((_CommonestWidth(count, width) for width, count in widths.items()), default=_CommonestWidth(0, 0))
+
+
+def _ends_in_separator(rows: list[list[str]]) -> bool:
+    return all(not row[-1].strip() for row in rows[1:] if len(row) > len(rows[0]))
