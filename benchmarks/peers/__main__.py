@@ -19,7 +19,7 @@ import torch
 from benchmarks import fashion
 from benchmarks.peers import ours
 from benchmarks.timing import cold, once
-from datablame.numerics.products import products
+from datablame.numerics.matrix_products import products
 
 PEERS = ["numpy<2", "pydvl==0.10.0", "captum==0.9.0", "kronfluence==1.0.1", "distributed", "zarr<3"]
 ROUNDS = 3

@@ -1,11 +1,12 @@
 """A model's numeric inputs, read by position a batch at a time, so that they need not all be in memory.
 
-Pictures that are decoded on demand are `models.image_input.Pixels`.
+Pictures that are decoded on demand are `models.image_input.PictureSource`.
 """
 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import Array, Matrix
@@ -59,6 +60,18 @@ class SparseSource:
 
     def select(self, positions: Selection) -> "SparseSource":
         return SparseSource(self.matrix[positions])
+
+
+def spread_positions(row_count: int, count: int) -> Array:
+    """At most `count` positions, evenly spaced from the first row to the last."""
+    if count >= row_count:
+        return np.arange(row_count)
+    return np.linspace(0, row_count - 1, count).astype(np.intp)
+
+
+def spread_sample(source: RowSource, count: int) -> Array:
+    """The rows at `spread_positions`, as a dense array."""
+    return source.read(spread_positions(source.shape[0], count))
 
 
 def as_row_source(values: Matrix | RowSource) -> RowSource:

@@ -1,7 +1,7 @@
 """How a network wants its pictures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,20 +31,21 @@ class ImageInput:
     std: float | Sequence[float] = 1.0
 
     def __post_init__(self) -> None:
-        for name, counts in (("resize", (1, 2)), ("crop", (1,)), ("mean", (1, 3)), ("std", (1, 3))):
-            given, is_side = getattr(self, name), name in ("resize", "crop")
-            if given is None and is_side:
-                continue
-            values = np.ravel(np.array(given))
-            fits = (
-                len(values) in counts
-                and values.dtype.kind in ("iu" if is_side else "iuf")
-                and np.isfinite(values).all()
-            )
-            if not fits or (name != "mean" and values.min() <= 0) or (is_side and values.max() > MAX_SIDE):
-                wanted = f"whole numbers from 1 to {MAX_SIDE}" if is_side else "numbers" + " above 0" * (name == "std")
-                raise OptionError(f"{name} takes {' or '.join(map(str, counts))} {wanted}; got {given!r}.")
-            object.__setattr__(self, name, values.item() if len(values) == 1 else tuple(values.tolist()))
+        sides = f"whole numbers from 1 to {MAX_SIDE}"
+        if self.resize is not None:
+            self._validate("resize", _are_sides, lengths=(1, 2), wanted=sides)
+        if self.crop is not None:
+            self._validate("crop", _are_sides, lengths=(1,), wanted=sides)
+        self._validate("mean", _are_finite, lengths=(1, 3), wanted="numbers")
+        self._validate("std", _are_positive, lengths=(1, 3), wanted="numbers above 0")
+
+    def _validate(self, name: str, is_valid: Callable[[Array], bool], *, lengths: Sequence[int], wanted: str) -> None:
+        """Check a field, and store it as a plain number or a tuple."""
+        value = getattr(self, name)
+        values = np.ravel(np.array(value))
+        if len(values) not in lengths or not is_valid(values):
+            raise OptionError(f"{name} takes {' or '.join(map(str, lengths))} {wanted}; got {value!r}.")
+        object.__setattr__(self, name, values.item() if len(values) == 1 else tuple(values.tolist()))
 
     def pixels(self, cell: Any, channels: int) -> Array:
         """(channels, height, width), from 0 to 255."""
@@ -59,36 +60,52 @@ class ImageInput:
         return np.moveaxis(np.atleast_3d(np.asarray(picture)), -1, 0)
 
     def scaled(self, pixels: Array) -> Array:
-        mean, std = (
-            np.reshape(np.array(part, np.float32), (-1, 1, 1))[: pixels.shape[1]] for part in (self.mean, self.std)
-        )
+        """Pixels (rows, channels, height, width) as the network takes them."""
+        channels = pixels.shape[1]
+        mean = np.array(self.mean, np.float32).reshape(-1, 1, 1)[:channels]
+        std = np.array(self.std, np.float32).reshape(-1, 1, 1)[:channels]
         return np.asarray((pixels / np.float32(255) - mean) / std)
+
+
+def _are_finite(values: Array) -> bool:
+    return values.dtype.kind in "iuf" and bool(np.isfinite(values).all())
+
+
+def _are_positive(values: Array) -> bool:
+    return _are_finite(values) and bool(values.min() > 0)
+
+
+def _are_sides(values: Array) -> bool:
+    return values.dtype.kind in "iu" and bool(values.min() >= 1 and values.max() <= MAX_SIDE)
 
 
 @dataclass(frozen=True)
 class PictureStep:
     """A preprocessing step, from a column of pictures to what the network takes."""
 
-    how: ImageInput
+    image_input: ImageInput
     channels: int
 
     @classmethod
-    def for_network(cls, how: ImageInput | None, net: Any, sample: Sequence[bytes]) -> "PictureStep":
-        how, opened = how or ImageInput(), [pictures.opened(cell) for cell in sample]
-        if how.resize is None and how.crop is None:
-            size = Counter(picture.size for picture in opened).most_common(1)[0][0]
-            how = replace(how, resize=np.minimum(size[::-1], MAX_SIDE).tolist())
-        first = next((tensor for tensor in net.parameters() if tensor.ndim > 1), None)
-        is_grey = (
-            first.shape[1] == 1 if first is not None and first.ndim == 4 else all(one.mode == "L" for one in opened)
-        )
-        return cls(how, 1 if is_grey else 3)
+    def for_network(cls, image_input: ImageInput | None, net: Any, sample: Sequence[bytes]) -> "PictureStep":
+        """With the size and the channels that the user left open taken from the network and from these pictures."""
+        image_input = image_input or ImageInput()
+        opened = [pictures.opened(cell) for cell in sample]
+        if image_input.resize is None and image_input.crop is None:
+            width, height = Counter(picture.size for picture in opened).most_common(1)[0][0]
+            image_input = replace(image_input, resize=(min(height, MAX_SIDE), min(width, MAX_SIDE)))
+        first_weight = next((tensor for tensor in net.parameters() if tensor.ndim > 1), None)
+        if first_weight is not None and first_weight.ndim == 4:
+            is_grey = first_weight.shape[1] == 1
+        else:
+            is_grey = all(picture.mode == "L" for picture in opened)
+        return cls(image_input, channels=1 if is_grey else 3)
 
-    def transform(self, features: Any) -> "Pixels":
-        return Pixels(self, features.iloc[:, 0].to_numpy())
+    def transform(self, features: Any) -> "PictureSource":
+        return PictureSource(self, features.iloc[:, 0].to_numpy())
 
 
-class Pixels:
+class PictureSource:
     """A `RowSource` of pictures, which decodes the rows that are read. A small set stays decoded."""
 
     def __init__(self, step: PictureStep, cells: Array) -> None:
@@ -103,10 +120,10 @@ class Pixels:
         for position in wanted:
             if position not in decoded:
                 decoded[position] = self._decode(position)
-        return self._step.how.scaled(np.stack([decoded[position] for position in wanted]))
+        return self._step.image_input.scaled(np.stack([decoded[position] for position in wanted]))
 
     def select(self, positions: Selection) -> ArraySource:
         return ArraySource(self.read(positions))
 
     def _decode(self, position: int) -> Array:
-        return self._step.how.pixels(self._cells[position], self._step.channels)
+        return self._step.image_input.pixels(self._cells[position], self._step.channels)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import Array, blocks
+from datablame.numerics.iterative_solvers import conjugate_gradient
 from datablame.numerics.objective import Objective
-from datablame.numerics.solvers import conjugate_gradient
 
 _ITERATIONS = 500
 

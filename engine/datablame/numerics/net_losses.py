@@ -3,18 +3,24 @@
 Gradients are written so that a well-fitted row keeps its small gradient, which p − 1 would round to zero.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from datablame.numerics import losses
+
 
 class NetLoss(Protocol):
     @property
-    def kind(self) -> str:
-        """The loss's name: squared, logistic or softmax."""
+    def on_arrays(self) -> losses.Loss:
+        """The same loss in NumPy."""
+
+    @property
+    def ignores_shift(self) -> bool:
+        """Whether adding one number to all of a row's outputs changes nothing."""
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         """Each row's loss."""
@@ -22,8 +28,17 @@ class NetLoss(Protocol):
     def gradient(self, z: Tensor, y: Tensor) -> Tensor:
         """Its derivative in the outputs."""
 
-    def margin(self, z: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient as −error · direction. For classes the direction is that of the label's log odds."""
+    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        """The derivative in the outputs of the margin: the log odds of the label, or the number predicted."""
+
+    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
+        """Minus the loss's slope in the margin, (rows,). Logits are first divided by the temperature."""
+
+    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        """`margin_gradient`, signed so that it points to a lower loss."""
+
+    def probabilities(self, z: Tensor) -> Tensor | None:
+        """Each class's probability, or None where the output is itself the prediction."""
 
     def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
         """The second derivative in the outputs, times vectors (..., rows, C)."""
@@ -36,7 +51,8 @@ class NetLoss(Protocol):
 
 
 class SquaredError:
-    kind = "squared"
+    on_arrays = losses.SquaredError()
+    ignores_shift = False
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         return (z[..., 0] - y).square()
@@ -44,8 +60,17 @@ class SquaredError:
     def gradient(self, z: Tensor, y: Tensor) -> Tensor:
         return 2 * (z - y[..., None])
 
-    def margin(self, z: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        return -self.gradient(z, y)[:, 0], torch.ones_like(z)
+    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return torch.ones_like(z)
+
+    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
+        return -self.gradient(z, y)[:, 0]
+
+    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return -self.gradient(z, y).sign()
+
+    def probabilities(self, z: Tensor) -> None:
+        return None
 
     def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
         return 2 * vectors
@@ -55,7 +80,8 @@ class SquaredError:
 
 
 class Logistic:
-    kind = "logistic"
+    on_arrays = losses.LOGISTIC
+    ignores_shift = False
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         return functional.softplus((1 - 2 * y) * z[..., 0])
@@ -64,8 +90,18 @@ class Logistic:
         sign = 1 - 2 * y[..., None]
         return sign * (sign * z).sigmoid()
 
-    def margin(self, z: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        return self.gradient(z, y)[:, 0].abs(), (2 * y[:, None] - 1).to(z.dtype)
+    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return (2 * y[:, None] - 1).to(z.dtype)
+
+    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
+        return self.gradient(z / temperature, y)[:, 0].abs()
+
+    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return self.margin_gradient(z, y)
+
+    def probabilities(self, z: Tensor) -> Tensor:
+        """The logit is that of the second of two classes."""
+        return torch.cat([torch.zeros_like(z), z], -1).softmax(-1)
 
     def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
         return vectors * (z.sigmoid() * (-z).sigmoid())
@@ -75,7 +111,8 @@ class Logistic:
 
 
 class Softmax:
-    kind = "softmax"
+    on_arrays = losses.Softmax()
+    ignores_shift = True
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         return -z.log_softmax(-1).gather(-1, y.expand(z.shape[:-1])[..., None])[..., 0]
@@ -84,9 +121,18 @@ class Softmax:
         others = z.softmax(-1).scatter(-1, y[..., None], 0)
         return others.scatter(-1, y[..., None], -others.sum(-1, keepdim=True))
 
-    def margin(self, z: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        rivals = z.scatter(1, y[:, None], -torch.inf).softmax(1)
-        return -self.gradient(z, y).gather(1, y[:, None])[:, 0], (-rivals).scatter(1, y[:, None], 1)
+    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        among_other_classes = z.scatter(1, y[:, None], -torch.inf).softmax(1)
+        return (-among_other_classes).scatter(1, y[:, None], 1)
+
+    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
+        return -self.gradient(z / temperature, y).gather(1, y[:, None])[:, 0]
+
+    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return self.margin_gradient(z, y)
+
+    def probabilities(self, z: Tensor) -> Tensor:
+        return z.softmax(-1)
 
     def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
         weighted = z.softmax(-1) * vectors
@@ -101,8 +147,12 @@ class Softmax:
             yield probability.sqrt()[:, None] * self.gradient(z, torch.full((len(z),), label, device=z.device))
 
 
-def probabilities(logits: Tensor) -> Tensor:
-    """Each class's probability. A single logit is that of the second of two classes."""
-    if logits.shape[-1] == 1:
-        logits = torch.cat([torch.zeros_like(logits), logits], -1)
-    return logits.softmax(-1)
+_BY_NAME: dict[str, Callable[[int], NetLoss]] = {
+    "squared error": lambda output_count: SquaredError(),
+    "log loss": lambda output_count: Logistic() if output_count == 1 else Softmax(),
+}
+
+
+def net_loss(name: str, output_count: int) -> NetLoss:
+    """The loss that a target type names, for a network with this many outputs."""
+    return _BY_NAME[name](output_count)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from datablame.numerics.products import products
+from datablame.numerics.matrix_products import products
 
 _WORKING_CELLS = 16_000_000
 

@@ -78,7 +78,7 @@ class Pretrained:
     def _in_batches(self, encode: Callable[[list[Any]], Any], cells: list[Any]) -> Array:
         import torch
 
-        from datablame.numerics.products import FasterLinear
+        from datablame.numerics.matrix_products import FasterLinear
 
         device = self._model.device
         size = _CPU_BATCH[self._medium]
@@ -99,7 +99,7 @@ class Pretrained:
             import transformers
         except ImportError:
             raise UnavailableError("A pretrained encoder needs transformers; install datablame[encoders].") from None
-        from datablame.models.torch.preparing import choose_device
+        from datablame.models.torch.wrapper import choose_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

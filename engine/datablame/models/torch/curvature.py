@@ -5,7 +5,7 @@ It stands in for the Hessian because it has no negative eigenvalues, and equals 
 EK-FAC treats each layer alone. It takes the eigenvectors of the layer's input covariance and of its output
 gradients' covariance as the basis, and the exact diagonal in that basis as the eigenvalues (George and others,
 "Fast Approximate Natural Gradient Descent in a Kronecker-factored Eigenbasis", 2018). Parameters outside linear
-and convolution layers keep their own basis.
+and convolution layers are not rotated.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,13 @@ import torch
 from torch import Tensor
 
 from datablame.models.torch.network import LOCK, Network, finite
-from datablame.models.torch.tracing import Trace
+from datablame.models.torch.per_row_gradients import ForwardPass
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.row_gradients import Full, Outer, RowGradients, split
 from datablame.progress import expect, track
 
 MAX_BASIS = 4100
-"""A side of a layer that is wider than this keeps its own basis."""
+"""A side of a layer that is wider than this is not rotated."""
 
 _MAX_SUMMED_CLASSES = 20
 
@@ -62,16 +62,16 @@ class Spectrum:
 def exact(network: Network) -> Spectrum:
     def compute() -> dict[str, Array]:
         matrix = torch.diag(network.penalty).double()
-        passes = _passes(
+        passes = _forward_passes(
             network,
             None,
             stage="Building the curvature",
             seconds=exact_seconds(network),
             cells_each=network.layout.size,
         )
-        for trace, roots in passes:
+        for forward_pass, roots in passes:
             for root in roots:
-                rows = trace.gradients(root).flat().double()
+                rows = forward_pass.gradients(root).flat().double()
                 matrix.addmm_(rows.T, rows)
         values, vectors = torch.linalg.eigh(finite(matrix))
         return {"values": values.clamp(min=0).cpu().numpy(), "vectors": vectors.cpu().numpy()}
@@ -83,17 +83,30 @@ def exact(network: Network) -> Spectrum:
 def ekfac(network: Network, seed: int) -> Spectrum:
     stored = network.cache.remember("ekfac", lambda: _fit_ekfac(network, seed))
     sides = {name: network.tensor(basis) for name, basis in stored.items()}
-    bases = [
-        (sides.get(f"outputs {position}"), sides.get(f"inputs {position}"))
-        for position in range(len(network.layout.layers))
-    ]
-    return Spectrum(sides["values"], network.layout.shapes, bases)
+    return Spectrum(sides["values"], network.layout.shapes, _bases_by_layer(network, sides))
+
+
+def _bases_by_layer(network: Network, sides: dict[str, Tensor]) -> list[Bases]:
+    positions = range(len(network.layout.layers))
+    return [(sides.get(f"outputs {position}"), sides.get(f"inputs {position}")) for position in positions]
 
 
 def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
-    layers = network.layout.layers
     seconds = ekfac_seconds(network)
     draws = np.random.default_rng(seed).random(len(network.train)) if _samples_labels(network) else None
+    covariances = _covariances(network, draws, seconds)
+    expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
+    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
+    bases = _bases_by_layer(network, sides)
+    # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
+    values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
+    for forward_pass, roots in _forward_passes(network, draws, stage="Correcting the curvature", seconds=seconds / 2):
+        values += _squares([forward_pass.gradients(root) for root in roots], bases)
+    return {name: tensor.cpu().numpy() for name, tensor in {**sides, "values": values}.items()}
+
+
+def _covariances(network: Network, draws: Array | None, seconds: float) -> dict[str, Tensor]:
+    """The Kronecker factors: the uncentred covariances of each hooked layer's inputs and output gradients."""
     covariances: dict[str, Tensor] = {}
 
     def add(name: str, factors: Tensor) -> None:
@@ -102,23 +115,16 @@ def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
             covariances[name] = covariances.get(name, 0) + (rows.T @ rows).double()
 
     start = 0
-    for trace, roots in _passes(network, draws, stage="Measuring the curvature", seconds=seconds):
-        gradients = [trace.output_gradients(root) for root in roots]
-        stop = start + len(trace.outputs)
+    for forward_pass, roots in _forward_passes(network, draws, stage="Measuring the curvature", seconds=seconds):
+        gradients = [forward_pass.output_gradients(root) for root in roots]
+        stop = start + len(forward_pass.outputs)
         root_weights = network.tensor(network.train.weights[start:stop]).sqrt()
         start = stop
-        for position, layer in enumerate(layers):
+        for position, layer in enumerate(network.layout.layers):
             if layer.hooked:
-                add(f"inputs {position}", trace.factors[layer.name] * root_weights[:, None, None])
+                add(f"inputs {position}", forward_pass.factors[layer.name] * root_weights[:, None, None])
                 add(f"outputs {position}", torch.cat([by_layer[layer.name] for by_layer in gradients]))
-    expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
-    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
-    bases = [(sides.get(f"outputs {position}"), sides.get(f"inputs {position}")) for position in range(len(layers))]
-    # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
-    values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
-    for trace, roots in _passes(network, draws, stage="Correcting the curvature", seconds=seconds / 2):
-        values += _squares([trace.gradients(root) for root in roots], bases)
-    return {name: tensor.cpu().numpy() for name, tensor in {**sides, "values": values}.items()}
+    return covariances
 
 
 def _squares(by_label: list[RowGradients], bases: Sequence[Bases]) -> Tensor:
@@ -126,26 +132,29 @@ def _squares(by_label: list[RowGradients], bases: Sequence[Bases]) -> Tensor:
     totals = []
     for position, (outputs, inputs) in enumerate(bases):
         pieces = [gradients.pieces[position] for gradients in by_label]
-        if isinstance(pieces[0], Outer):
-            sizes = torch.stack([piece.rotated(outputs, None).g for piece in pieces]).square().sum(0).sqrt()
-            totals.append(Outer(sizes, pieces[0].a).rotated(None, inputs).squares())
+        outers = [piece for piece in pieces if isinstance(piece, Outer)]
+        if outers:
+            sizes = torch.stack([piece.rotated(outputs, None).g for piece in outers]).square().sum(0).sqrt()
+            totals.append(Outer(sizes, outers[0].a).rotated(None, inputs).squares())
         else:
             totals.append(torch.stack([piece.rotated(outputs, inputs).squares() for piece in pieces]).sum(0))
     return torch.cat([total.flatten() for total in totals])
 
 
-def _passes(
+def _forward_passes(
     network: Network, draws: Array | None, *, stage: str, seconds: float, cells_each: int = 0
-) -> Iterator[tuple[Trace, list[Tensor]]]:
-    """For each batch, its trace and the output vectors whose outer products make its weighted curvature."""
+) -> Iterator[tuple[ForwardPass, list[Tensor]]]:
+    """For each batch, its forward pass and the output vectors whose outer products make its weighted curvature."""
     train = network.train
     gradient_cells = network.layout.cells_per_row * (1 if draws is not None else _output_count(network))
     for part in track(network.slices(len(train), cells_each + gradient_cells), stage, seconds):
         with LOCK:
-            trace = network.trace(train[part])
+            forward_pass = network.forward_pass(train[part])
             root_weights = network.tensor(train.weights[part]).sqrt()[:, None]
-            roots = network.loss.hessian_roots(trace.outputs, None if draws is None else network.tensor(draws[part]))
-            yield trace, [root * root_weights for root in roots]
+            roots = network.loss.hessian_roots(
+                forward_pass.outputs, None if draws is None else network.tensor(draws[part])
+            )
+            yield forward_pass, [root * root_weights for root in roots]
 
 
 def _output_count(network: Network) -> int:

@@ -9,7 +9,7 @@ from torch import nn
 from datablame.data.rows import Dataset
 from datablame.models.pipeline.parts import LabelTransform, Parts
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.torch import adapter, run, weights
+from datablame.models.torch import adapter, initialization, weights
 from datablame.models.torch.training import Training
 from datablame.store.cache import Cache
 
@@ -29,7 +29,7 @@ def parts(net: nn.Module, encoder: object, data: Dataset) -> Parts:
 
 def train(encoder: object, data: Dataset, stated: Recipe, seed: int, cache: Cache, device: object) -> nn.Module:
     width = Parts((encoder,), None).transform(data.train.take(np.arange(1)).features).shape[1]
-    with run.seeded(seed, torch.device("cpu")):
+    with initialization.seeded(seed, torch.device("cpu")):
         first, second = WIDTHS
         net = nn.Sequential(
             nn.Linear(width, first),

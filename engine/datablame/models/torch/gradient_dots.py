@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from datablame.models.gradients import Quantity
-from datablame.models.torch.network import EncodedRows, Network, as_array
+from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.network import Network, as_array
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import RowGradients, joined
 from datablame.progress import track
@@ -104,7 +105,7 @@ def self_over_checkpoints(checkpoints: Sequence[Checkpoint], seconds: float) -> 
 
 
 def over_steps(network: Network, steps: Iterable[Step], targets: EncodedRows | None, shares: Array | None) -> Array:
-    """For each row, its products summed over the steps that used it. With no targets, each row is its own."""
+    """For each row, its products summed over the steps that used it. With no targets, each row is its own target."""
     scores = network.zero_scores(len(targets) if targets is not None and shares is None else 1)
     for rows, gradients, target_network, metric in steps:
         positions = network.tensor(rows)

@@ -32,10 +32,8 @@ class NetworkGradients:
 
     def margin_errors(self, temperature: float) -> Array:
         network = self.network
-        outputs = network.outputs(network.train)
-        if not network.has_squared_loss:
-            outputs = outputs / temperature
-        errors, _ = network.loss.margin(outputs, network.tensor(network.train.labels))
+        labels = network.tensor(network.train.labels)
+        errors = network.loss.margin_error(network.outputs(network.train), labels, temperature)
         return np.asarray(errors.cpu().numpy() * network.train.weights)
 
     def sgd_pass(self, rate: float, *, centred: bool = False) -> one_pass.SgdPass:

@@ -14,8 +14,9 @@ from datablame.errors import TooLargeError
 from datablame.models.gradients import Quantity
 from datablame.models.torch import curvature
 from datablame.models.torch.curvature import Spectrum, transposed
-from datablame.models.torch.network import EncodedRows, Network, as_array
-from datablame.numerics import solvers
+from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.network import Network, as_array
+from datablame.numerics import iterative_solvers
 from datablame.numerics.arrays import Array
 from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.numerics.row_gradients import Full, Outer, split
@@ -82,12 +83,14 @@ class InverseCurvature:
         expect("Solving", self._solving_seconds(len(vectors)))
         solved: Tensor
         if self.solver == "cg":
-            solved = solvers.conjugate_gradient(
+            solved = iterative_solvers.conjugate_gradient(
                 self._product, direct, vectors, tolerance=_TOLERANCE, iterations=self.iterations
             )
         else:
-            solved = solvers.lissa(self._sampled_products(), vectors, scale=self._lissa_scale, steps=self.iterations)
-        self.residuals.append(solvers.worst_residual(self._product, direct, x=solved, b=vectors))
+            solved = iterative_solvers.lissa(
+                self._sampled_products(), vectors, scale=self._lissa_scale, steps=self.iterations
+            )
+        self.residuals.append(iterative_solvers.worst_residual(self._product, direct, x=solved, b=vectors))
         return solved
 
     def dots(self, targets: Rows, shares: Array | None, *, of_targets: Quantity, of_rows: Quantity) -> Array:
@@ -194,7 +197,7 @@ class InverseCurvature:
         product = network.gauss_newton(vectors, rows) * (len(network.train) / len(rows))
         return product + (network.penalty + self.damping) * vectors
 
-    def _sampled_products(self) -> Iterator[solvers.Product]:
+    def _sampled_products(self) -> Iterator[iterative_solvers.Product]:
         random = np.random.default_rng(self.seed)
         count = len(self.network.train)
         while True:
@@ -205,4 +208,4 @@ class InverseCurvature:
         """Above the largest eigenvalue of the batches that are drawn, so that the series cannot blow up."""
         start = self.network.tensor(np.random.default_rng(self.seed).normal(size=(1, self.network.layout.size)))
         products = [self._product, *islice(self._sampled_products(), 3)]
-        return 1.5 * max(solvers.largest_eigenvalue(product, start) for product in products)
+        return 1.5 * max(iterative_solvers.largest_eigenvalue(product, start) for product in products)

@@ -8,20 +8,15 @@ import torch
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models.linear_head import LinearHead
-from datablame.models.torch.layout import Layer
-from datablame.models.torch.network import LOCK, EncodedRows, Network
-from datablame.models.torch.tracing import recording
+from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.network import LOCK, Network
+from datablame.models.torch.parameter_layout import Layer
+from datablame.models.torch.per_row_gradients import recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.closest_penalty import closest_penalty
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import track
-
-_LOSSES: dict[str, losses.Loss] = {
-    "squared": losses.SquaredError(),
-    "logistic": losses.LOGISTIC,
-    "softmax": losses.Softmax(),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +34,7 @@ class LastLayer:
         for name, [(_, layer_outputs)] in calls.items():
             if layer_outputs.numel() == outputs.numel():
                 gap = layer_outputs.reshape(outputs.shape) - outputs
-                shift = gap[:, :1] if network.loss.kind == "softmax" else torch.zeros_like(gap)
+                shift = gap[:, :1] if network.loss.ignores_shift else torch.zeros_like(gap)
                 if torch.allclose(gap, shift, atol=1e-3):
                     return layers[name]
         return None
@@ -89,7 +84,7 @@ class LastLayer:
             labels = rows.labels if transform is None else transform.forward(rows.labels)
             return labels, rows.weights
 
-        loss = _LOSSES[network.loss.kind]
+        loss = network.loss.on_arrays
         zeros = np.zeros(len(theta))
         unpenalised = Objective(
             design(self.data.train), network.train.labels, network.train.weights, loss, zeros, zeros

@@ -5,7 +5,7 @@ rows times parameters.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,20 +16,21 @@ from torch import Tensor
 from torch.func import functional_call
 
 from datablame.data.predictions import Predictions
-from datablame.data.row_sources import RowSource, Selection, as_row_source
+from datablame.data.row_sources import Selection
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
-from datablame.models.torch.layout import Layout, State
-from datablame.models.torch.preparing import Prepared
-from datablame.models.torch.tasks import Batch
-from datablame.models.torch.tracing import Trace, without_cudnn
+from datablame.models.torch.encoding import Encode, EncodedRows
+from datablame.models.torch.parameter_layout import Layout, State
+from datablame.models.torch.per_row_gradients import ForwardPass, without_cudnn
+from datablame.models.torch.tasks.batches import Batch
+from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics import arrays
-from datablame.numerics.arrays import Array, Matrix
+from datablame.numerics.arrays import Array
 from datablame.numerics.losses import Composed
-from datablame.numerics.net_losses import NetLoss, probabilities
-from datablame.numerics.products import FasterLinear
+from datablame.numerics.matrix_products import FasterLinear
+from datablame.numerics.net_losses import NetLoss, SquaredError
 from datablame.numerics.row_gradients import RowGradients
 from datablame.store.cache import Cache
 
@@ -41,31 +42,16 @@ _CPU_BLOCKS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class EncodedRows:
-    """Rows as numbers, with labels on the scale that the network was trained on."""
-
-    inputs: RowSource
-    labels: Array
-    weights: Array
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, positions: Selection) -> "EncodedRows":
-        return EncodedRows(self.inputs.select(positions), self.labels[positions], self.weights[positions])
-
-
-@dataclass(frozen=True, eq=False)
 class Network:
-    module: Prepared
+    module: Wrapper
     layout: Layout
     state: State
-    encode: Callable[[Rows], Matrix]
+    encode: Encode
     train: EncodedRows
     cache: Cache
     activations: int
     """Roughly how many numbers a forward pass holds for each row."""
-    products: int
+    multiplications: int
     """Roughly how many multiplications it takes."""
     decay: Mapping[str, float] = field(default_factory=dict)
     label_transform: LabelTransform | None = None
@@ -78,7 +64,7 @@ class Network:
 
     @property
     def has_squared_loss(self) -> bool:
-        return self.loss.kind == "squared"
+        return isinstance(self.loss, SquaredError)
 
     def at(self, state: State, *name: object) -> "Network":
         """The same network with other weights. `name` tells their part of the cache from others."""
@@ -109,7 +95,7 @@ class Network:
 
     def encoded(self, rows: Rows) -> EncodedRows:
         labels = rows.labels if self.label_transform is None else self.label_transform.forward(rows.labels)
-        return EncodedRows(as_row_source(self.encode(rows)), labels, rows.weights)
+        return EncodedRows(self.encode(rows), labels, rows.weights)
 
     def batch(self, rows: EncodedRows, positions: Selection = slice(None)) -> Batch:
         """These rows as the module takes them."""
@@ -151,22 +137,23 @@ class Network:
     def as_predictions(self, outputs: Tensor, labels: Array) -> Predictions:
         """The predictions and losses that these outputs stand for. `labels` are in the user's units."""
         outputs = outputs.cpu().double()
-        if self.has_squared_loss:
+        probabilities = self.loss.probabilities(outputs)
+        if probabilities is None:
             values = outputs[..., 0].numpy()
             if self.label_transform is not None:
                 values = self.label_transform.inverse(values)
             return Predictions(values, (values - labels) ** 2)
-        by_class = probabilities(outputs).numpy()
+        by_class = probabilities.numpy()
         return Predictions(by_class.argmax(-1), self.loss.value(outputs, torch.tensor(labels)).numpy(), by_class)
 
-    def trace(self, rows: EncodedRows) -> Trace:
+    def forward_pass(self, rows: EncodedRows) -> ForwardPass:
         with LOCK:
-            return Trace(self.module, self.layout, self.state, batch=self.batch(rows))
+            return ForwardPass(self.module, self.layout, self.state, batch=self.batch(rows))
 
     def gradients(self, rows: EncodedRows, of: Quantity) -> RowGradients:
         with LOCK:
-            trace = self.trace(rows)
-            return trace.gradients(self._wrt_outputs(trace.outputs, rows, of))
+            forward_pass = self.forward_pass(rows)
+            return forward_pass.gradients(self._wrt_outputs(forward_pass.outputs, rows, of))
 
     def self_gradients(self, rows: EncodedRows) -> tuple[RowGradients, RowGradients]:
         """These rows' gradients as targets and as training rows."""
@@ -178,11 +165,10 @@ class Network:
     def _wrt_outputs(self, outputs: Tensor, rows: EncodedRows, of: Quantity) -> Tensor:
         """The quantity's derivative in the outputs."""
         labels = self.tensor(rows.labels)
-        if of in ("margin", "gain"):
-            error, direction = self.loss.margin(outputs, labels)
-            if of == "gain" and self.has_squared_loss:
-                return direction * error.sign()[:, None]
-            return direction
+        if of == "margin":
+            return self.loss.margin_gradient(outputs, labels)
+        if of == "gain":
+            return self.loss.gain_gradient(outputs, labels)
         if of == "objective":
             return self.loss.gradient(outputs, labels) * self.tensor(rows.weights)[:, None]
         if self.label_transform is None:
@@ -225,7 +211,9 @@ class Network:
 
     def pass_seconds(self, rows: float) -> float:
         """The rough cost of gradients for this many rows."""
-        return 1e-3 + rows * (6 * self.products / arrays.FLOPS + 2e-9 * (self.activations + self.layout.cells_per_row))
+        arithmetic = 6 * self.multiplications / arrays.FLOPS
+        memory_traffic = 2e-9 * (self.activations + self.layout.cells_per_row)
+        return 1e-3 + rows * (arithmetic + memory_traffic)
 
     def dot_seconds(self, pairs: float, *, factored: bool) -> float:
         return pairs * (self.layout.cells_per_row if factored else self.layout.size) / arrays.FLOPS

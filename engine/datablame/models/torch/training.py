@@ -17,17 +17,19 @@ from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models import agreement
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.torch import gradient_dots, stacking, unrolling
+from datablame.models.torch import gradient_dots, hypergradients, stacked_training
+from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradient_dots import Checkpoint, Step
 from datablame.models.torch.gradients import NetworkGradients
-from datablame.models.torch.layout import State
-from datablame.models.torch.network import EncodedRows, Network, as_array
-from datablame.models.torch.run import Run, fresh_state
+from datablame.models.torch.initialization import fresh_state
+from datablame.models.torch.network import Network, as_array
+from datablame.models.torch.parameter_layout import State
+from datablame.models.torch.training_run import Run
 from datablame.numerics.arrays import Array
-from datablame.numerics.solvers import largest_eigenvalue
+from datablame.numerics.iterative_solvers import largest_eigenvalue
 
 CHECKPOINTS = 5
-STACK = 8
+NETWORKS_PER_STACK = 8
 """Networks trained together. It is fixed, so that results do not depend on the machine."""
 
 
@@ -89,12 +91,12 @@ class Training:
             losses.append(after.loss)
             if not np.isfinite(after.loss):
                 raise ModelError(
-                    f"Training diverged at step {after.number:,} with {self.recipe}; give a recipe with a lower "
+                    f"Training diverged at step {after.step:,} with {self.recipe}; give a recipe with a lower "
                     "rate, or scale the features."
                 )
-            if after.number % stretch == 0:
+            if after.step % stretch == 0:
                 curve.append(float(np.mean(losses[-stretch:])))
-            if after.number in checkpoint_steps:
+            if after.step in checkpoint_steps:
                 states.append(run.network_at(after).state)
         return {"curve": curve, **_stacked(states)}
 
@@ -129,14 +131,14 @@ class Training:
         """Networks trained by the recipe, each on its own seeded share of the rows."""
         size = len(self.network.train)
         networks = []
-        for start in range(0, count, STACK):
+        for start in range(0, count, NETWORKS_PER_STACK):
             key = ("ensemble", self.recipe, share, start)
             if (stored := self.network.cache.get(key)) is None:
                 progress.report("Training an ensemble", start / count, self.seconds(share) * (count - start) / 2)
-                seeds = range(self.seed + 1 + start, self.seed + 1 + start + STACK)
+                seeds = range(self.seed + 1 + start, self.seed + 1 + start + NETWORKS_PER_STACK)
                 masks = [np.random.default_rng([seed, 1]).permutation(size) < share * size for seed in seeds]
                 runs = [Run(self.network, self.recipe, seed, mask) for seed, mask in zip(seeds, masks, strict=True)]
-                stored = self.network.cache.put(key, _stacked(stacking.train(runs)))
+                stored = self.network.cache.put(key, _stacked(stacked_training.train(runs)))
             networks += self._networks(stored, key)
         if not all(network.theta.isfinite().all() for network in networks[:count]):
             raise ModelError(
@@ -162,7 +164,7 @@ class Training:
         def steps() -> Iterator[Step]:
             for before, _ in progress.track(run.forwards(), "Following the training run", seconds, len(run.batches)):
                 yield Step(
-                    positions=run.batches[before.number],
+                    positions=run.batches[before.step],
                     gradients=run.row_gradients(before),
                     target_network=run.network_at(before),
                     metric=rates,
@@ -175,12 +177,12 @@ class Training:
         blocks = []
         for part, vectors in self.final.target_vectors(rows, shares, copies=32):
             targets_left = len(rows) - part.start if shares is None else 1
-            block = as_array(unrolling.exact(self.run, vectors, self.hypergradient_seconds(targets_left)))
+            block = as_array(hypergradients.exact(self.run, vectors, self.hypergradient_seconds(targets_left)))
             blocks.append(block[:, part].diagonal().copy() if targets is None else block)
         return np.concatenate(blocks)
 
     def hessian_free_hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
-        steps = unrolling.hessian_free(self.run, self.final, 5 * self.seconds())
+        steps = hypergradients.hessian_free(self.run, self.final, 5 * self.seconds())
         return gradient_dots.over_steps(self.network, steps, targets=self._encoded(targets), shares=shares)
 
     def hypergradient_seconds(self, target_count: int) -> float:
@@ -196,7 +198,7 @@ class Training:
         """The user's checkpoints, or failing those the twin's, with gradients in these layers alone."""
         if self.user_checkpoints:
             return [
-                Checkpoint(self.network.at(state, "given", position).only(layers), rate)
+                Checkpoint(self.network.at(state, "user checkpoint", position).only(layers), rate)
                 for position, (state, rate) in enumerate(self.user_checkpoints)
             ]
         return [Checkpoint(network.only(layers), self.recipe.lr) for network in self._networks(self._record, "run")]

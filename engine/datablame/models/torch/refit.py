@@ -7,10 +7,11 @@ import numpy as np
 
 from datablame.data.rows import Rows
 from datablame.models.recipe import Recipe
-from datablame.models.torch import stacking
-from datablame.models.torch.network import EncodedRows, Network
-from datablame.models.torch.run import Run
-from datablame.models.torch.training import STACK, Training
+from datablame.models.torch import stacked_training
+from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.network import Network
+from datablame.models.torch.training import NETWORKS_PER_STACK, Training
+from datablame.models.torch.training_run import Run
 from datablame.numerics.arrays import Array
 
 
@@ -33,7 +34,7 @@ class _SubsetLosses:
             Run(self.network, self.recipe, self.seed if seeds is None else seeds[int(position)], masks[position])
             for position in usable
         ]
-        for position, state in zip(usable, stacking.train(runs), strict=True):
+        for position, state in zip(usable, stacked_training.train(runs), strict=True):
             trained = replace(self.network, state=state)
             predictions = trained.as_predictions(trained.outputs(self.rows), self.labels)
             if np.isfinite(predictions.losses).all():
@@ -42,7 +43,7 @@ class _SubsetLosses:
 
 
 @dataclass(frozen=True, eq=False)
-class NetRefit:
+class NetworkRefit:
     training: Training
     is_noisy = True
 
@@ -56,7 +57,7 @@ class NetRefit:
 
     @property
     def together(self) -> int:
-        return STACK if stacking.is_stackable(self.training.network) else 1
+        return NETWORKS_PER_STACK if stacked_training.is_stackable(self.training.network) else 1
 
     def seconds(self) -> float:
         return self.training.seconds() / (3 if self.together > 1 else 1)
@@ -68,7 +69,7 @@ class NetRefit:
             self.training.recipe,
             self.training.seed if seed is None else seed,
         )
-        return replace(network, state=stacking.train([run])[0])
+        return replace(network, state=stacked_training.train([run])[0])
 
     def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
         training = self.training

@@ -13,6 +13,11 @@ from datablame.numerics.row_gradients import split
 State = Mapping[str, Tensor]
 
 
+def state_of(module: nn.Module) -> dict[str, Tensor]:
+    """The module's parameters and buffers by name."""
+    return {name: tensor.detach() for name, tensor in (*module.named_parameters(), *module.named_buffers())}
+
+
 @dataclass(frozen=True)
 class Layer:
     """A linear or convolution layer as the matrix [weight | bias], or any other parameter as one row."""
@@ -79,6 +84,16 @@ class Layout:
                 by_name[name] = part.reshape((*vector.shape[:-1], *shape))
         return by_name
 
+    def with_hooks(self, hooked: Container[str], outer: Container[str]) -> "Layout":
+        """The layout with hooks on these layers alone, and the `outer` ones marked as outer products."""
+        layers: list[Layer] = []
+        for layer in self.layers:
+            if layer.hooked and layer.name not in hooked:
+                layers += layer.by_parameter()
+            else:
+                layers.append(replace(layer, outer=layer.name in outer))
+        return Layout(tuple(layers))
+
     def only(self, wanted: str) -> "Layout":
         """The layers named in a comma-separated list. A name covers all that is inside it, and `last` the last."""
         known = list(dict.fromkeys(layer.user_name for layer in self.layers))
@@ -93,7 +108,7 @@ class Layout:
         return Layout(tuple(layer for layer in self.layers if layer.user_name in chosen))
 
 
-def candidates(module: nn.Module) -> Layout:
+def unverified_layout(module: nn.Module) -> Layout:
     """The trained parameters, with every stock linear and convolution layer marked as hooked until verified."""
     named = dict(module.named_parameters())
     trained = {name for name, tensor in named.items() if tensor.requires_grad} or set(named)
@@ -126,14 +141,3 @@ def by_position(part: nn.Module, gradient: Tensor) -> Tensor:
     if isinstance(part, nn.Conv2d):
         return gradient.flatten(2).transpose(1, 2)
     return gradient.reshape(len(gradient), -1, gradient.shape[-1])
-
-
-def without(layout: Layout, unhookable: Container[str], outer: Container[str]) -> Layout:
-    """The layout with these layers no longer hooked, and the `outer` ones marked as outer products."""
-    layers: list[Layer] = []
-    for layer in layout.layers:
-        if layer.name in unhookable:
-            layers += layer.by_parameter()
-        else:
-            layers.append(replace(layer, outer=layer.name in outer))
-    return Layout(tuple(layers))

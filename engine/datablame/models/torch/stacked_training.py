@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from datablame.models.torch.layout import State
 from datablame.models.torch.network import Network
-from datablame.models.torch.run import Run
+from datablame.models.torch.parameter_layout import State
+from datablame.models.torch.tasks.tensors import TensorTask
+from datablame.models.torch.training_run import Run
 from datablame.numerics.arrays import Array
-from datablame.numerics.optimizers import Sgd
+from datablame.numerics.optimizers import Optimizer, Sgd
 from datablame.numerics.row_gradients import split
 
 _ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU, nn.Softplus, nn.Identity)
@@ -31,34 +32,7 @@ def train(runs: Sequence[Run]) -> list[State]:
     layers = _plain_layers(runs[0].network)
     if layers is None:
         return [_train_alone(run) for run in runs]
-    first = runs[0]
-    thetas = torch.stack([run.start.theta for run in runs])
-    matrices = [part.contiguous() for part in split(thetas, first.network.layout.shapes)]
-    moments = [tuple(torch.zeros_like(matrix) for _ in range(first.optimizer.moments)) for matrix in matrices]
-    decays = list(split(first.decay, first.network.layout.shapes)) if first.decay.any() else [None] * len(matrices)
-    finished: dict[int, Tensor] = {}
-    gather = _gatherer(first.network, layers[0])
-    for number, (rows, labels, shares) in enumerate(_padded_batches(runs)):
-        outputs, inputs, backwards = _forward(layers, matrices, gather(rows.view(-1)).view(*rows.shape, -1))
-        gradients = _backward(backwards, matrices, first.network.loss.gradient(outputs, labels) * shares)
-        for position, (wrt_outputs, factors) in enumerate(zip(gradients, inputs, strict=True)):
-            matrix, decay = matrices[position], decays[position]
-            if isinstance(first.optimizer, Sgd):  # In place: the update's memory traffic costs as much as its sums.
-                velocity = moments[position][0].baddbmm_(wrt_outputs.mT, factors, beta=first.optimizer.momentum)
-                matrix.add_(velocity if decay is None else velocity.addcmul_(decay, matrix), alpha=-first.optimizer.lr)
-            else:
-                gradient = (
-                    wrt_outputs.mT @ factors if decay is None else (wrt_outputs.mT @ factors).addcmul_(decay, matrix)
-                )
-                change, moments[position] = first.optimizer.step(moments[position], gradient, number)
-                matrix += change
-        for position, run in enumerate(runs):
-            if len(run.batches) == number + 1:
-                finished[position] = torch.cat([matrix[position].flatten() for matrix in matrices])
-    return [
-        {**first.network.state, **first.network.layout.tensors(finished.get(position, thetas[position]))}
-        for position in range(len(runs))
-    ]
+    return _train_together(runs, layers)
 
 
 def is_stackable(network: Network) -> bool:
@@ -66,18 +40,70 @@ def is_stackable(network: Network) -> bool:
 
 
 def _train_alone(run: Run) -> State:
-    point = run.start
+    state = run.start
     for _ in run.batches:
-        point = run.advance(point)
-    return run.network_at(point).state
+        state = run.advance(state)
+    return run.network_at(state).state
+
+
+def _train_together(runs: Sequence[Run], layers: list[nn.Module]) -> list[State]:
+    network = runs[0].network
+    shapes = network.layout.shapes
+    starts = torch.stack([run.start.theta for run in runs])
+    matrices = [matrix.contiguous() for matrix in split(starts, shapes)]
+    optimizers = [
+        _LayerOptimizer(runs[0].optimizer, matrix, decay)
+        for matrix, decay in zip(matrices, split(runs[0].decay, shapes), strict=True)
+    ]
+    read_inputs = _input_reader(network, layers[0])
+    finals = list(starts)
+    for step, (rows, labels, shares) in enumerate(_padded_batches(runs)):
+        outputs, inputs, backwards = _forward(layers, matrices, read_inputs(rows.view(-1)).view(*rows.shape, -1))
+        gradients = _backward(backwards, matrices, network.loss.gradient(outputs, labels) * shares)
+        for optimizer, output_gradients, layer_inputs in zip(optimizers, gradients, inputs, strict=True):
+            optimizer.update(output_gradients, layer_inputs, step)
+        for position, run in enumerate(runs):
+            if len(run.batches) == step + 1:
+                finals[position] = torch.cat([matrix[position].flatten() for matrix in matrices])
+    return [{**network.state, **network.layout.tensors(theta)} for theta in finals]
+
+
+class _LayerOptimizer:
+    """Updates one layer's matrices (runs, outputs, inputs) in place."""
+
+    def __init__(self, optimizer: Optimizer, matrices: Tensor, decay: Tensor) -> None:
+        self._optimizer = optimizer
+        self._matrices = matrices
+        self._decay = decay if decay.any() else None
+        self._moments = tuple(torch.zeros_like(matrices) for _ in range(optimizer.moment_count))
+
+    def update(self, output_gradients: Tensor, inputs: Tensor, step: int) -> None:
+        optimizer = self._optimizer
+        if isinstance(optimizer, Sgd):  # Fused, since the update's memory traffic costs as much as its sums.
+            velocity = self._moments[0].baddbmm_(output_gradients.mT, inputs, beta=optimizer.momentum)
+            self._add_decay(velocity)
+            self._matrices.add_(velocity, alpha=-optimizer.lr)
+            return
+        gradient = output_gradients.mT @ inputs
+        self._add_decay(gradient)
+        change, self._moments = optimizer.step(self._moments, gradient, step)
+        self._matrices += change
+
+    def _add_decay(self, gradient: Tensor) -> None:
+        if self._decay is not None:
+            gradient.addcmul_(self._decay, self._matrices)
 
 
 def _plain_layers(network: Network) -> list[nn.Module] | None:
+    """The network as a list of linear layers and activations, or None if it is anything else."""
+    if not isinstance(network.module.task, TensorTask):
+        return None
     net = network.module.net
-    layers = [layer for layer in (net if type(net) is nn.Sequential else [net]) if type(layer) is not nn.Flatten]
-    ending = network.module.ending
-    if ending.returns != "logits":
-        if ending.squash is None or type(layers[-1]) not in (nn.Sigmoid, nn.Softmax, nn.LogSoftmax):
+    children = net if type(net) is nn.Sequential else [net]
+    layers = [layer for layer in children if type(layer) is not nn.Flatten]
+    activation = network.module.activation
+    if activation.returns != "logits":
+        if activation.function_name is None or type(layers[-1]) not in (nn.Sigmoid, nn.Softmax, nn.LogSoftmax):
             return None
         layers.pop()
     linear = [layer for layer in layers if type(layer) is nn.Linear]
@@ -106,16 +132,16 @@ def _padded_batches(runs: Sequence[Run]) -> Iterator[tuple[Tensor, Tensor, Tenso
         yield from zip(*map(network.tensor, (rows, network.train.labels[rows], shares[..., None])), strict=True)
 
 
-def _gatherer(network: Network, first: nn.Module) -> Callable[[Tensor], Tensor]:
-    """Rows as the first layer takes them. A small set is laid out once, on the device."""
+def _input_reader(network: Network, first: nn.Module) -> Callable[[Tensor], Tensor]:
+    """From positions to those rows as the first layer takes them. A small set is read once, onto the device."""
 
-    def laid_out(rows: Array | slice) -> Tensor:
+    def read(rows: Array | slice) -> Tensor:
         values = network.tensor(network.train.inputs.read(rows)).to(network.theta.dtype)
         return _with_ones(values.reshape(len(values), -1), first).contiguous()
 
     if len(network.train) * network.layout.shapes[0][1] > _HELD_CELLS:
-        return lambda rows: laid_out(rows.cpu().numpy())
-    return partial(torch.index_select, laid_out(slice(None)), 0)
+        return lambda rows: read(rows.cpu().numpy())
+    return partial(torch.index_select, read(slice(None)), 0)
 
 
 def _with_ones(values: Tensor, layer: nn.Module) -> Tensor:
@@ -156,7 +182,8 @@ def _backward(backwards: list[_Backward | None], matrices: list[Tensor], gradien
             by_layer.insert(0, gradients)
             if len(by_layer) == len(matrices):
                 break
-            gradients = gradients.bmm(matrices[-len(by_layer)])[..., : matrices[-len(by_layer) - 1].shape[1]]
+            input_width = matrices[-len(by_layer) - 1].shape[1]  # Without the bias's column.
+            gradients = gradients.bmm(matrices[-len(by_layer)])[..., :input_width]
         else:
             gradients = backward(gradients)
     return by_layer

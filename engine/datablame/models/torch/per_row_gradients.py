@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from datablame.models.pipeline.parts import quietly
-from datablame.models.torch import layout as layouts
-from datablame.models.torch.layout import Layout, State
-from datablame.models.torch.tasks import Batch, first_tensor, index_batch
-from datablame.numerics.products import FasterLinear
+from datablame.models.torch import parameter_layout
+from datablame.models.torch.parameter_layout import Layout, State
+from datablame.models.torch.tasks.batches import Batch, first_tensor, index_batch
+from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.row_gradients import Full, Outer, Piece, RowGradients
 
 
@@ -29,7 +29,9 @@ class Call(NamedTuple):
     output: Tensor
 
 
-class Trace:
+class ForwardPass:
+    """The outputs on one batch, with the graph kept for any number of backward passes."""
+
     def __init__(self, module: nn.Module, layout: Layout, state: State, *, batch: Batch) -> None:
         self._module = module
         self._layout = layout
@@ -40,7 +42,7 @@ class Trace:
             self._attached: Tensor = functional_call(module, dict(state), (batch,))
         self.outputs = self._attached.detach()
         self._layer_outputs = {name: calls[name][0].output for name in calls}
-        self.factors = {name: layouts.factors(self._parts[name], calls[name][0].input) for name in calls}
+        self.factors = {name: parameter_layout.factors(self._parts[name], calls[name][0].input) for name in calls}
 
     def output_gradients(self, wrt_outputs: Tensor) -> dict[str, Tensor]:
         """For each hooked layer, (rows, positions, outputs)."""
@@ -50,11 +52,12 @@ class Trace:
             self._attached, list(self._layer_outputs.values()), wrt_outputs, retain_graph=True, materialize_grads=True
         )
         return {
-            name: layouts.by_position(self._parts[name], part)
+            name: parameter_layout.by_position(self._parts[name], part)
             for name, part in zip(self._layer_outputs, gradients, strict=True)
         }
 
     def gradients(self, wrt_outputs: Tensor) -> RowGradients:
+        """Each row's gradient of a quantity whose derivative in the outputs is `wrt_outputs` (rows, outputs)."""
         hooked = self.output_gradients(wrt_outputs)
         others = self._unhooked(wrt_outputs)
         pieces: list[Piece] = []
@@ -74,19 +77,21 @@ class Trace:
         if not free:
             return {}
 
-        def pulled(values: dict[str, Tensor], row: Batch, wrt: Tensor) -> Tensor:
+        def weighted_output(values: dict[str, Tensor], row: Batch, wrt: Tensor) -> Tensor:
             outputs: Tensor = functional_call(self._module, {**self._state, **values}, (index_batch(row, None),))
             return (outputs[0] * wrt).sum()
 
-        if not getattr(self._module, "defeats_vmap", False):
+        if not getattr(self._module, "vmap_fails", False):
             with suppress(RuntimeError), quietly():
-                return dict(vmap(grad(pulled), (None, 0, 0))(free, self._batch, wrt_outputs))
-            self._module.defeats_vmap = True  # type: ignore[assignment]
+                return dict(vmap(grad(weighted_output), (None, 0, 0))(free, self._batch, wrt_outputs))
+            self._module.vmap_fails = True  # type: ignore[assignment]
         free = {name: value.detach().requires_grad_() for name, value in free.items()}
         with torch.enable_grad(), without_cudnn():
             rows = [
                 torch.autograd.grad(
-                    pulled(free, index_batch(self._batch, row), wrt), list(free.values()), materialize_grads=True
+                    weighted_output(free, index_batch(self._batch, row), wrt),
+                    list(free.values()),
+                    materialize_grads=True,
                 )
                 for row, wrt in enumerate(wrt_outputs)
             ]
@@ -123,30 +128,31 @@ def recording(parts: dict[str, nn.Module]) -> Iterator[dict[str, list[Call]]]:
         yield calls
 
 
-def verified(module: nn.Module, candidates: Layout, *, state: State, batch: Batch) -> Layout:
+def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
     """The layout with hooks kept only where they reproduce autograd.
 
     That rules out a layer that is called twice, shares its weights, is bypassed, or has its rows on another axis.
     """
+    candidates = parameter_layout.unverified_layout(module)
     parts = {layer.name: module.get_submodule(layer.name) for layer in candidates.layers if layer.hooked}
     free = {name: state[name].detach().requires_grad_() for name in candidates.names}
     with torch.enable_grad(), recording(parts) as calls, without_cudnn():
         outputs = functional_call(module, {**state, **free}, (batch,))
-        pulled = outputs[-1] @ torch.linspace(1, 2, outputs.shape[1]).to(outputs)
+        weighted_output = outputs[-1] @ torch.linspace(1, 2, outputs.shape[1]).to(outputs)
     row_axis = first_tensor(batch).shape[:1]
     single_calls = {
         name: first for name, (first, *later) in calls.items() if not later and first.input.shape[:1] == row_axis
     }
     layer_outputs = [call.output for call in single_calls.values()]
-    gradients = torch.autograd.grad(pulled, [*free.values(), *layer_outputs], materialize_grads=True)
+    gradients = torch.autograd.grad(weighted_output, [*free.values(), *layer_outputs], materialize_grads=True)
     by_autograd = dict(zip(free, gradients, strict=False))
     hookable, outer = set(), set()
     for (name, call), gradient in zip(single_calls.items(), gradients[len(free) :], strict=True):
-        factors = layouts.factors(parts[name], call.input)
-        by_hook = (layouts.by_position(parts[name], gradient)[-1].T @ factors[-1]).flatten()
+        factors = parameter_layout.factors(parts[name], call.input)
+        by_hook = (parameter_layout.by_position(parts[name], gradient)[-1].T @ factors[-1]).flatten()
         expected = Layout(tuple(layer for layer in candidates.layers if layer.name == name)).join(by_autograd)
         if (by_hook - expected).norm() <= 1e-2 * expected.norm():
             hookable.add(name)
             if factors.shape[1] == 1:
                 outer.add(name)
-    return layouts.without(candidates, parts.keys() - hookable, outer)
+    return candidates.with_hooks(hookable, outer)

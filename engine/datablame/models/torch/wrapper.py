@@ -7,9 +7,12 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
+from datablame.data.row_sources import RowSource
 from datablame.errors import ModelError, OptionError, first_line
-from datablame.models.torch import endings
-from datablame.models.torch.tasks import Batch, Task, TensorTask, TokenTask, index_batch
+from datablame.models.torch import output_activations
+from datablame.models.torch.tasks.batches import Batch, index_batch
+from datablame.models.torch.tasks.protocol import Task
+from datablame.models.torch.tasks.registry import candidate_tasks
 
 DOUBLE_UP_TO = 20_000
 """Networks with no more parameters than this run in double precision, where it costs next to nothing."""
@@ -18,44 +21,44 @@ _SHIFTS = (3.0, -3.0, 30.0, -30.0)
 """How far the weights are moved to see whether outputs are probabilities by construction."""
 
 
-class Prepared(nn.Module):
+class Wrapper(nn.Module):
     """The user's module, under the name `net`, called as its task says and read as logits or numbers."""
 
     def __init__(self, net: nn.Module, task: Task) -> None:
         super().__init__()
         self.net = net
         self.task = task
-        self.ending = endings.Ending()
-        self._kept: list[tuple[nn.Module, str, Tensor]] = []
+        self.activation = output_activations.OutputActivation()
+        self._tensor_attributes: list[tuple[nn.Module, str, Tensor]] = []
 
     @property
     def input_dtype(self) -> torch.dtype:
         return self.task.input_dtype
 
     def forward(self, batch: Batch) -> Tensor:
-        if self.ending.squash is None:
-            return self.ending.logits(self.outputs(batch), {})
-        return self.ending.logits(*self.probe(batch))
+        if self.activation.function_name is None:
+            return self.activation.logits(self.outputs(batch), {})
+        return self.activation.logits(*self.probe(batch))
 
-    def probe(self, batch: Batch) -> endings.Probe:
-        with endings.SquashInputs() as squashed:
-            return self.outputs(batch), squashed.last
+    def probe(self, batch: Batch) -> output_activations.Probe:
+        with output_activations.ActivationInputs() as activation_inputs:
+            return self.outputs(batch), activation_inputs.last
 
     def outputs(self, batch: Batch) -> Tensor:
         """What the user's module returns, as (rows, outputs)."""
         try:
             return self.task.outputs(self.net, batch)
         finally:
-            for part, name, tensor in self._kept:
+            for part, name, tensor in self._tensor_attributes:
                 vars(part)[name] = tensor
 
-    def keep_attributes(self) -> None:
+    def preserve_tensor_attributes(self) -> None:
         """From now on, put the module's plain tensors back after each call.
 
         `weight_norm` and its kin store what they compute, and a tensor left from a pass under autograd or `vmap`
         can be neither copied nor pickled.
         """
-        self._kept = [
+        self._tensor_attributes = [
             (part, name, value)
             for part in self.net.modules()
             for name, value in vars(part).items()
@@ -74,8 +77,8 @@ def choose_device(name: object) -> torch.device:
         ) from error
 
 
-def prepare(net: nn.Module, sample: Tensor, padding_token: int | None) -> Prepared:
-    """Try the precisions and shapes that the rows could be meant in, and keep the first that the net takes."""
+def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
+    """A private copy of the network, in the first precision and task under which it takes this sample of the rows."""
     parameters = list(net.parameters())
     if not parameters:
         raise ModelError("The network has no parameters; give a trained one.")
@@ -84,13 +87,13 @@ def prepare(net: nn.Module, sample: Tensor, padding_token: int | None) -> Prepar
     failure = None
     for precision in dict.fromkeys([torch.float64 if is_small else user_precision, user_precision]):
         private = copy.deepcopy(net).to(sample.device, precision).eval()
-        for task in _candidate_tasks(sample, precision, padding_token):
-            prepared = Prepared(private, task).eval()
+        for task in candidate_tasks(private, source, precision):
+            wrapper = Wrapper(private, task).eval()
             try:
                 with torch.no_grad():
-                    if prepared(task.batch(sample)).shape[1] == prepared(task.batch(sample[:1])).shape[1]:
-                        prepared.keep_attributes()
-                        return prepared
+                    if wrapper(task.batch(sample)).shape[1] == wrapper(task.batch(sample[:1])).shape[1]:
+                        wrapper.preserve_tensor_attributes()
+                        return wrapper
             except ModelError:
                 raise
             except Exception as error:  # The user's own code runs here.
@@ -103,37 +106,18 @@ def prepare(net: nn.Module, sample: Tensor, padding_token: int | None) -> Prepar
     )
 
 
-def _candidate_tasks(sample: Tensor, precision: torch.dtype, padding_token: int | None) -> list[Task]:
-    if padding_token is not None:
-        return [TokenTask(padding_token)]
-    has_fractions = sample.is_floating_point() and (sample % 1 != 0).any()
-    dtypes = [precision] if has_fractions else [precision, torch.int64]
-    return [TensorTask(shape, dtype) for dtype in dtypes for shape in _candidate_shapes(tuple(sample.shape[1:]))]
-
-
-def _candidate_shapes(row_shape: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """A row as it is, flat, with one channel, and as a square picture if it is flat and has the size of one."""
-    size = math.prod(row_shape)
-    shapes = [row_shape, (size,), (1, *row_shape)]
-    for channels in (1, 3):
-        side = math.isqrt(size // channels)
-        if len(row_shape) == 1 and channels * side**2 == size:
-            shapes.append((channels, side, side))
-    return list(dict.fromkeys(shapes))
-
-
-def find_ending(prepared: Prepared, sample: Batch) -> endings.Ending:
-    """The ending that explains the module's outputs at the user's weights, and at others far from those."""
+def find_activation(wrapper: Wrapper, sample: Batch) -> output_activations.OutputActivation:
+    """The activation that explains the module's outputs at the user's weights, and at others far from those."""
     with torch.no_grad():
-        probes = [prepared.probe(sample), prepared.probe(index_batch(sample, slice(1)))]
-        if endings.find(probes).returns == "logits":
-            return endings.Ending()
-        moved = copy.deepcopy(prepared)
+        probes = [wrapper.probe(sample), wrapper.probe(index_batch(sample, slice(1)))]
+        if output_activations.find(probes).returns == "logits":
+            return output_activations.OutputActivation()
+        moved = copy.deepcopy(wrapper)
         random = torch.Generator().manual_seed(0)
         for shift in _SHIFTS:
-            for tensor, original in zip(moved.parameters(), prepared.parameters(), strict=True):
+            for tensor, original in zip(moved.parameters(), wrapper.parameters(), strict=True):
                 noise = torch.rand(original.shape, generator=random).to(original)
                 tensor.copy_(original + shift * noise / math.prod(original.shape[1:]))
             with suppress(RuntimeError, ValueError):  # The module cannot run at such weights.
                 probes.append(moved.probe(sample))
-    return endings.find(probes)
+    return output_activations.find(probes)

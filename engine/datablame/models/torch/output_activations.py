@@ -16,13 +16,13 @@ from torch.overrides import TorchFunctionMode
 
 Returns = Literal["logits", "probabilities", "log probabilities", "a sigmoid for each class"]
 
-_SQUASHES = ("sigmoid", "expit", "special_expit", "log_sigmoid", "softmax", "log_softmax", "exp")
+_FUNCTION_NAMES = ("sigmoid", "expit", "special_expit", "log_sigmoid", "softmax", "log_softmax", "exp")
 """`exp` is what a sigmoid or softmax that is written out by hand calls."""
 
 _TOLERANCE = 1.1e-3
 """Enough for probabilities that are clamped to keep 0.001 away from 0 and 1."""
 
-_READINGS: dict[str, Callable[[Tensor], Tensor]] = {
+_TO_LOGITS: dict[str, Callable[[Tensor], Tensor]] = {
     "as they are": lambda z: z,
     "negated": torch.neg,
     "against zero": lambda z: torch.cat([torch.zeros_like(z), z], 1),
@@ -30,8 +30,8 @@ _READINGS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class SquashInputs(TorchFunctionMode):
-    """While this is entered, `last` holds what each squashing function was last given."""
+class ActivationInputs(TorchFunctionMode):
+    """While this is entered, `last` holds what each activation function was last called with."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,63 +40,75 @@ class SquashInputs(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # An exported program calls `sigmoid.default`, and `sigmoid_` overwrites its input.
         name = getattr(func, "__name__", "").partition(".")[0].rstrip("_")
-        if name in _SQUASHES:
+        if name in _FUNCTION_NAMES:
             self.last[name] = (args[0] if args else kwargs["input"]).clone()
         return func(*args, **(kwargs or {}))
 
 
 @dataclass(frozen=True)
-class Ending:
-    returns: Returns = "logits"
-    squash: str | None = None
-    """The function whose input holds the logits. With none, probabilities are undone by a logarithm."""
-    reading: str = "as they are"
+class OutputActivation:
+    """What a network does to its logits before it returns them."""
 
-    def logits(self, outputs: Tensor, squashed: dict[str, Tensor]) -> Tensor:
-        if self.squash is not None:
-            return _READINGS[self.reading](squashed[self.squash].reshape(len(outputs), -1))
+    returns: Returns = "logits"
+    function_name: str | None = None
+    """The function whose input holds the logits. With none, probabilities are undone by a logarithm."""
+    to_logits: str = "as they are"
+    """How that input becomes the logits."""
+
+    def logits(self, outputs: Tensor, activation_inputs: dict[str, Tensor]) -> Tensor:
+        if self.function_name is not None:
+            return _TO_LOGITS[self.to_logits](activation_inputs[self.function_name].reshape(len(outputs), -1))
         if self.returns == "logits":
             return outputs
         limits = torch.finfo(outputs.dtype)
-        return outputs.logit(limits.eps) if outputs.shape[1] == 1 else outputs.clamp(min=limits.tiny).log()
+        if outputs.shape[1] == 1:
+            return outputs.logit(limits.eps)
+        return outputs.clamp(min=limits.tiny).log()
 
-    def implied(self, logits: Tensor) -> Tensor:
-        """The outputs that these logits stand for, on the scale of `returned`."""
+    def implied_outputs(self, logits: Tensor) -> Tensor:
+        """The outputs that these logits stand for, on the scale of `without_log`."""
         if self.returns == "logits":
             return logits
         is_sigmoid = logits.shape[1] == 1 or self.returns == "a sigmoid for each class"
         return logits.sigmoid() if is_sigmoid else logits.softmax(1)
 
-    def returned(self, outputs: Tensor) -> Tensor:
+    def without_log(self, outputs: Tensor) -> Tensor:
         """The network's outputs, with log probabilities as probabilities."""
         return outputs.exp() if self.returns == "log probabilities" else outputs
 
 
 Probe = tuple[Tensor, dict[str, Tensor]]
-"""A network's outputs on some rows, and the inputs of its squashing functions."""
+"""A network's outputs on some rows, and the inputs of its activation functions."""
 
 
-def find(probes: list[Probe]) -> Ending:
-    """The ending that explains every probe.
+def find(probes: list[Probe]) -> OutputActivation:
+    """The activation that explains every probe.
 
     The probes should be at several weights, since at the user's a network may stay between 0 and 1 by chance.
     """
-    return next((ending for ending in _candidates(probes) if all(_fits(ending, *probe) for probe in probes)), Ending())
+    for activation in _candidates(probes):
+        if all(_fits(activation, *probe) for probe in probes):
+            return activation
+    return OutputActivation()
 
 
-def _candidates(probes: list[Probe]) -> Iterator[Ending]:
-    squashes = [name for name in _SQUASHES if all(name in squashed for _, squashed in probes)]
-    for squash, reading in product(squashes, _READINGS):
-        yield Ending("probabilities", squash, reading)
-        yield Ending("log probabilities", squash, reading)
-        yield Ending("a sigmoid for each class", squash, reading)
-    yield Ending("probabilities")
+def _candidates(probes: list[Probe]) -> Iterator[OutputActivation]:
+    called = [name for name in _FUNCTION_NAMES if all(name in activation_inputs for _, activation_inputs in probes)]
+    for name, to_logits in product(called, _TO_LOGITS):
+        yield OutputActivation("probabilities", name, to_logits)
+        yield OutputActivation("log probabilities", name, to_logits)
+        yield OutputActivation("a sigmoid for each class", name, to_logits)
+    yield OutputActivation("probabilities")
 
 
-def _fits(ending: Ending, outputs: Tensor, squashed: dict[str, Tensor]) -> bool:
-    if ending.squash is not None and squashed[ending.squash].shape[:1] != outputs.shape[:1]:
+def _fits(activation: OutputActivation, outputs: Tensor, activation_inputs: dict[str, Tensor]) -> bool:
+    if (
+        activation.function_name is not None
+        and activation_inputs[activation.function_name].shape[:1] != outputs.shape[:1]
+    ):
         return False
-    implied, returned = ending.implied(ending.logits(outputs, squashed)), ending.returned(outputs)
+    implied = activation.implied_outputs(activation.logits(outputs, activation_inputs))
+    returned = activation.without_log(outputs)
     if implied.shape != returned.shape:
         return False
     return bool((torch.isclose(implied, returned, rtol=0, atol=_TOLERANCE) | returned.isnan()).all())

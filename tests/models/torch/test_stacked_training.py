@@ -5,8 +5,8 @@ from torch import nn
 
 from datablame import Recipe, Study
 from datablame.models.capabilities import GRADIENTS
-from datablame.models.torch import stacking
-from datablame.models.torch.run import Run
+from datablame.models.torch import stacked_training
+from datablame.models.torch.training_run import Run
 from tests import made
 
 NETS = {
@@ -20,11 +20,11 @@ NETS = {
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 @pytest.mark.parametrize("layers", NETS.values(), ids=NETS)
 def test_a_stack_ends_where_autograd_takes_each_run_alone(layers, optimizer, held, monkeypatch):
-    monkeypatch.setattr(stacking, "_HELD_CELLS", held)
-    monkeypatch.setattr(stacking, "_STEPS_AT_ONCE", 4)
+    monkeypatch.setattr(stacked_training, "_HELD_CELLS", held)
+    monkeypatch.setattr(stacked_training, "_STEPS_AT_ONCE", 4)
     recipe = Recipe(optimizer, epochs=3, batch_size=16, weight_decay=0.01)
     network = Study(nn.Sequential(*layers()), *made.problem(3), recipe=recipe)._context.model.get(GRADIENTS).network
     runs = [Run(network, recipe, seed, np.arange(50) % (seed + 2) > 0) for seed in range(3)]
-    assert stacking.is_stackable(network)
-    for run, state in zip(runs, stacking.train(runs), strict=True):
+    assert stacked_training.is_stackable(network)
+    for run, state in zip(runs, stacked_training.train(runs), strict=True):
         torch.testing.assert_close(state, run.network_at(list(run.forwards())[-1][1]).state)

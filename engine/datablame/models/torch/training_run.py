@@ -1,0 +1,149 @@
+"""One reproducible training run, whose steps can be visited in order or in reverse.
+
+Nothing but its start is stored. Every step, dropout included, follows from the seed, so going backwards replays
+stretches of the run from as many states as the memory budget holds.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from datablame.models.recipe import Recipe
+from datablame.models.torch.initialization import fresh_state, seeded
+from datablame.models.torch.network import LOCK, Network
+from datablame.models.torch.parameter_layout import State
+from datablame.numerics.arrays import Array
+from datablame.numerics.optimizers import Adam, Moments, Optimizer, Sgd
+from datablame.numerics.row_gradients import RowGradients
+
+MEMORY_BYTES = 512_000_000
+"""The most that going backwards keeps of the run."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingState:
+    """The state of training before this step, counted from 0."""
+
+    step: int
+    theta: Tensor
+    moments: Moments
+    buffers: State
+    loss: float = math.nan
+    """Of the step that led here."""
+
+
+class Run:
+    def __init__(self, network: Network, recipe: Recipe, seed: int, row_counts: Array | None = None) -> None:
+        """`row_counts` says how often each training row is used in an epoch. It may be a mask."""
+        self.network = network
+        self.recipe = recipe
+        self.seed = seed
+        self.batches = _batches(len(network.train), recipe, seed=seed, row_counts=row_counts)
+        self.optimizer: Optimizer = Adam(recipe.lr) if recipe.optimizer == "adam" else Sgd(recipe.lr, recipe.momentum)
+        self.weights = network.train.weights / network.train.weights.mean()
+        self.decay = network.penalty / float(network.train.weights.sum())
+
+    @cached_property
+    def start(self) -> TrainingState:
+        tensors = fresh_state(self.network, self.seed)
+        theta = self.network.layout.join(tensors)
+        buffers = {name: tensors[name] for name, _ in self.network.module.named_buffers()}
+        return TrainingState(
+            step=0, theta=theta, moments=(torch.zeros_like(theta),) * self.optimizer.moment_count, buffers=buffers
+        )
+
+    @cached_property
+    def _training_module(self) -> nn.Module:
+        with LOCK:
+            return copy.deepcopy(self.network.module).train()
+
+    def network_at(self, state: TrainingState) -> Network:
+        return replace(
+            self.network, state={**self.network.state, **self.network.layout.tensors(state.theta), **state.buffers}
+        )
+
+    def batch_loss(self, state: TrainingState, theta: Tensor, shares: Tensor | float = 1.0) -> tuple[Tensor, State]:
+        """The step's mean loss with each row's weight times `shares`, and the buffers that it leaves."""
+        network = self.network
+        rows = self.batches[state.step]
+        buffers = {name: tensor.clone() for name, tensor in state.buffers.items()}
+        # Batch normalisation cannot train on a single row.
+        module = network.module if len(rows) == 1 and buffers else self._training_module
+        with seeded(self.seed * 1_000_003 + state.step, theta.device):
+            tensors = {**network.state, **network.layout.tensors(theta), **buffers}
+            outputs = functional_call(module, tensors, (network.batch(network.train, rows),))
+        losses = network.loss.value(outputs, network.tensor(network.train.labels[rows]))
+        return (losses * shares * network.tensor(self.weights[rows])).mean(), buffers
+
+    def gradient(self, state: TrainingState) -> tuple[Tensor, Tensor, State]:
+        """The step's gradient, weight decay included, with its loss and buffers."""
+        with torch.enable_grad():
+            theta = state.theta.detach().requires_grad_()
+            loss, buffers = self.batch_loss(state, theta)
+            return torch.autograd.grad(loss, theta)[0].addcmul_(self.decay, state.theta), loss, buffers
+
+    def row_gradients(self, state: TrainingState) -> RowGradients:
+        """Each row's part of the step's gradient, taken with dropout and batch statistics off."""
+        rows = self.batches[state.step]
+        batch = replace(self.network.train[rows], weights=self.weights[rows] / len(rows))
+        return self.network_at(state).gradients(batch, "objective")
+
+    def advance(self, state: TrainingState) -> TrainingState:
+        gradient, loss, buffers = self.gradient(state)
+        change, moments = self.optimizer.step(state.moments, gradient, state.step)
+        return TrainingState(
+            step=state.step + 1, theta=change.add_(state.theta), moments=moments, buffers=buffers, loss=loss.item()
+        )
+
+    def forwards(
+        self, state: TrainingState | None = None, stop: int | None = None
+    ) -> Iterator[tuple[TrainingState, TrainingState]]:
+        """Each step as the states before and after it."""
+        state = state or self.start
+        if stop is None:
+            stop = len(self.batches)
+        while state.step < stop:
+            after = self.advance(state)
+            yield state, after
+            state = after
+
+    def backwards(self) -> Iterator[tuple[TrainingState, TrainingState]]:
+        """The steps of `forwards`, from the last to the first."""
+        state_bytes = self.start.theta.nbytes * (1 + self.optimizer.moment_count)
+        return self._backwards(self.start, len(self.batches), capacity=MEMORY_BYTES // state_bytes)
+
+    def _backwards(
+        self, state: TrainingState, stop: int, capacity: int
+    ) -> Iterator[tuple[TrainingState, TrainingState]]:
+        if stop - state.step <= max(capacity, 1):
+            steps = list(self.forwards(state, stop))
+            while steps:
+                yield steps.pop()
+            return
+        middle = state
+        while middle.step < (state.step + stop) // 2:
+            middle = self.advance(middle)
+        yield from self._backwards(middle, stop, capacity - 1)
+        yield from self._backwards(state, middle.step, capacity)
+
+
+def _batches(count: int, recipe: Recipe, *, seed: int, row_counts: Array | None) -> list[Array]:
+    """The positions of each step's rows.
+
+    A subset meets its rows in the order that all rows would, so leaving one out changes little else.
+    """
+    random = np.random.default_rng(seed)
+    schedule = []
+    for _ in range(recipe.epochs):
+        order = random.permutation(count)
+        if row_counts is not None:
+            order = np.repeat(order, row_counts[order].astype(np.intp))
+        schedule += [order[start : start + recipe.batch_size] for start in range(0, len(order), recipe.batch_size)]
+    return schedule
