@@ -18,6 +18,7 @@ FLOPS = 5e10
 
 
 def blocks(count: int, cells_each: int, least: int = 1) -> list[slice]:
+    """Slices that cover `count` rows. Each holds about `BLOCK_CELLS` cells, and at least `least` rows."""
     size = max(least, BLOCK_CELLS // max(cells_each, 1))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 

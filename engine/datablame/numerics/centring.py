@@ -27,7 +27,8 @@ class Centring:
     def features(self, features: Matrix) -> Matrix:
         if not sparse.issparse(features):
             return features - self.offsets
-        return sparse.csr_matrix(features - sparse.csr_matrix(np.ones((features.shape[0], 1))) @ self._sparse_offsets())
+        ones = sparse.csr_matrix(np.ones((features.shape[0], 1)))
+        return sparse.csr_matrix(features - ones @ sparse.csr_matrix(self.offsets[None]))
 
     def apply(self, theta: Array) -> Array:
         """Parameters (..., d, C) for the centred columns, from those for the original ones."""
@@ -42,9 +43,6 @@ class Centring:
         shifted[..., self.constant_column, :] += sign * (self.offsets @ theta) / self.constant_value
         return shifted
 
-    def _sparse_offsets(self) -> Matrix:
-        return sparse.csr_matrix(self.offsets[None])
-
 
 def find(features: Matrix, is_penalised: Array) -> Centring | None:
     """None where no column is far from zero, or no constant column is free to take up the shift."""
@@ -55,4 +53,4 @@ def find(features: Matrix, is_penalised: Array) -> Centring | None:
     if not len(free_constants) or not is_far.any():
         return None
     column = int(free_constants[-1])
-    return Centring(np.where(is_far, middle, 0.0), column, float(middle[column]))
+    return Centring(offsets=np.where(is_far, middle, 0.0), constant_column=column, constant_value=float(middle[column]))

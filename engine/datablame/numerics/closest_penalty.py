@@ -15,10 +15,15 @@ def closest_penalty(objective: Objective, theta: Array) -> float:
     for rows in blocks(len(objective.labels), len(theta) + theta.shape[1] ** 2):
         x, curvature = dense(objective.features[rows]), objective.curvatures(theta, rows)
         gram += x.T @ (x * np.trace(curvature, axis1=1, axis2=2)[:, None]) / max(theta.shape[1] - 1, 1)
-    values, vectors = np.linalg.eigh(gram)
-    values = np.maximum(values, 0)[:, None]
-    slope, position = vectors.T @ (objective.features.T @ objective.residuals(theta)), vectors.T @ theta
+    eigenvalues, eigenvectors = np.linalg.eigh(gram)
+    eigenvalues = np.maximum(eigenvalues, 0)[:, None]
+    # In the basis of the eigenvectors.
+    gradient = eigenvectors.T @ (objective.features.T @ objective.residuals(theta))
+    parameters = eigenvectors.T @ theta
     # The floor keeps the refit finite where the classes separate.
-    tried = max(float(values.mean()), 1e-9) * np.logspace(-3, 1, 17)
-    moves = [(values * ((slope + strength * position) / (values + strength)) ** 2).sum() for strength in tried]
-    return float(f"{tried[np.argmin(moves)]:.2g}")
+    strengths = max(float(eigenvalues.mean()), 1e-9) * np.logspace(-3, 1, 17)
+    output_shifts = [
+        (eigenvalues * ((gradient + strength * parameters) / (eigenvalues + strength)) ** 2).sum()
+        for strength in strengths
+    ]
+    return float(f"{strengths[np.argmin(output_shifts)]:.2g}")

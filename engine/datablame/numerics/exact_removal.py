@@ -10,7 +10,7 @@ from datablame.numerics.objective import Objective
 from datablame.numerics.removal import Optimum, Steps, identity_minus_hat, parameter_shifts
 
 _MAX_SWEEPS = 25
-_SETTLED = 1e-12
+_RELATIVE_TOLERANCE = 1e-12
 
 
 def exact_seconds(count: int, theta: Array) -> float:
@@ -22,52 +22,61 @@ def exact_shifts(optimum: Optimum, steps: Steps, removed: Array) -> tuple[Array,
     """θ without each row minus θ, converged, as (rows, d, C); and which of those converged.
 
     All the solutions move together, each with the full fit's inverse Hessian corrected for its own row, so a
-    sweep is two matrix products. The few that do not settle that way get Newton's method of their own.
+    sweep is two matrix products. The few that do not converge that way are solved one by one.
     """
     objective, theta = optimum.objective, optimum.theta
     shifts = parameter_shifts(optimum, steps.adjusted_residuals, removed)
     if isinstance(optimum.inverse, IterativeInverse):
-        settled = np.zeros(len(removed), bool)
+        converged = np.zeros(len(removed), bool)
+    elif objective.is_quadratic:  # One Newton step is exact.
+        converged = np.ones(len(removed), bool)
     else:
-        settled = np.ones(len(removed), bool) if objective.is_quadratic else _sweep(optimum, removed, shifts)
-    for position in np.flatnonzero(~settled | steps.has_full_leverage[removed]):
+        converged = _refine_together(optimum, removed, shifts)
+    for position in np.flatnonzero(~converged | steps.has_full_leverage[removed]):
         start = np.zeros_like(theta) if steps.has_full_leverage[removed[position]] else theta
         solution = minimise(objective.without(int(removed[position])), start)
-        shifts[position], settled[position] = solution.theta - theta, solution.converged
-    return shifts, settled
+        shifts[position], converged[position] = solution.theta - theta, solution.converged
+    return shifts, converged
 
 
-def _sweep(optimum: Optimum, removed: Array, shifts: Array) -> Array:
-    """Refine `shifts` in place, and return which of them settled."""
+def _refine_together(optimum: Optimum, removed: Array, shifts: Array) -> Array:
+    """Refine `shifts` in place, and return a mask of those that converged."""
     objective, theta, inverse = optimum.objective, optimum.theta, optimum.inverse
     assert isinstance(inverse, InverseHessian)
-    x, curvature = dense(objective.features[removed]), objective.curvatures(theta, removed)
-    correction = np.linalg.solve(identity_minus_hat(curvature @ inverse.own_responses(x))[0], curvature)
-    own_gradients = x[:, :, None] * objective.weights[removed, None, None]
-    own_gradients = own_gradients * objective.loss.gradient(x @ theta, objective.labels[removed])[:, None, :]
-    last = np.abs(np.einsum("kdc,kdc->k", own_gradients, shifts))
-    enough = _SETTLED * last + 1e-24 * objective.value(theta)
-    held = ~objective.active(theta)
-    settled, moving = np.zeros(len(removed), bool), np.arange(len(removed))
+    x = dense(objective.features[removed])
+    curvatures = objective.curvatures(theta, removed)
+    # Woodbury: (H − Jᵀ C J)⁻¹ = H⁻¹ + H⁻¹ Jᵀ (I − C M)⁻¹ C J H⁻¹.
+    complement, _ = identity_minus_hat(curvatures @ inverse.output_covariances(x))
+    woodbury = np.linalg.solve(complement, curvatures)
+
+    weighted_x = x[:, :, None] * objective.weights[removed, None, None]
+    removed_gradients = weighted_x * objective.loss.gradient(x @ theta, objective.labels[removed])[:, None, :]
+    last_gains = np.abs(np.einsum("kdc,kdc->k", removed_gradients, shifts))
+    tolerances = _RELATIVE_TOLERANCE * last_gains + 1e-24 * objective.value(theta)
+    is_held_at_zero = ~objective.active(theta)
+    converged = np.zeros(len(removed), bool)
+    running = np.arange(len(removed))
     for _ in range(_MAX_SWEEPS):
         with np.errstate(over="ignore", invalid="ignore"):
-            gradient = _gradients_without(objective, theta + shifts[moving], removed[moving])
-            step = inverse.solve(gradient)
-            pull = correction[moving] @ (x[moving, None, :] @ step).transpose(0, 2, 1)
-            step += inverse.solve(x[moving, :, None] * pull.transpose(0, 2, 1))
-            gain = np.einsum("kdc,kdc->k", gradient, step)
-        shifts[moving] -= step
-        done = gain <= enough[moving]
-        settled[moving] = done & ~(gradient * held).any(axis=(1, 2))  # Else the active set has changed.
-        shrinking = gain < last[moving] + enough[moving]
-        last[moving] = gain
-        moving = moving[~done & shrinking]
-        if not len(moving):
+            gradients = _gradients_without(objective, theta + shifts[running], removed[running])
+            steps = inverse.solve(gradients)
+            corrections = woodbury[running] @ (x[running, None, :] @ steps).mT
+            steps += inverse.solve(x[running, :, None] * corrections.mT)
+            gains = np.einsum("kdc,kdc->k", gradients, steps)
+        shifts[running] -= steps
+        is_done = gains <= tolerances[running]
+        active_set_changed = (gradients * is_held_at_zero).any(axis=(1, 2))
+        converged[running] = is_done & ~active_set_changed
+        is_improving = gains < last_gains[running] + tolerances[running]
+        last_gains[running] = gains
+        running = running[~is_done & is_improving]
+        if not len(running):
             break
-    return settled
+    return converged
 
 
 def _gradients_without(objective: Objective, thetas: Array, removed: Array) -> Array:
+    """The gradient at each of `thetas` (K, d, C) of the objective without the matching row of `removed`."""
     count, width, outputs = thetas.shape
     stacked = thetas.transpose(1, 0, 2).reshape(width, -1)
     total = np.zeros_like(stacked)

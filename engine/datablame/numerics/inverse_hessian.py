@@ -23,19 +23,22 @@ class InverseHessian:
         """H⁻¹ v for vectors of shape (k, d, C)."""
         return np.asarray(vectors.reshape(len(vectors), -1) @ self.matrix).reshape(vectors.shape)
 
-    def responses(self, x: Matrix) -> Array:
+    def solve_jacobians(self, x: Matrix) -> Array:
         """H⁻¹ Jᵀ for each row's output Jacobian J, as (rows, C, d, C)."""
         count, width = x.shape
         outputs = len(self.matrix) // width
         return np.asarray(x @ self.matrix.reshape(width, -1)).reshape(count, outputs, width, outputs)
 
-    def own_responses(self, x: Matrix) -> Array:
+    def output_covariances(self, x: Matrix) -> Array:
         """J H⁻¹ Jᵀ for each row, as (rows, C, C)."""
-        return np.asarray(dense(x)[:, None, None, :] @ self.responses(x))[:, :, 0, :]
+        return np.asarray(dense(x)[:, None, None, :] @ self.solve_jacobians(x))[:, :, 0, :]
 
 
 def invert(objective: Objective, theta: Array, hessian: Array | None = None) -> InverseHessian:
-    hessian, active = objective.hessian(theta) if hessian is None else hessian, objective.active(theta)
+    """`hessian` saves computing it again, and may be changed in place."""
+    if hessian is None:
+        hessian = objective.hessian(theta)
+    active = objective.active(theta)
     if isinstance(objective.loss, Softmax):
         _pin_common_shifts(hessian, (objective.l2 == 0) & active.all(axis=1))
     if active.all():
@@ -51,38 +54,43 @@ def _pin_common_shifts(hessian: Array, unpenalised: Array) -> None:
     """Softmax ignores a shift common to all classes. No gradient points that way, so any curvature will do."""
     outputs = len(hessian) // len(unpenalised)
     for feature in np.flatnonzero(unpenalised):
-        own = slice(feature * outputs, (feature + 1) * outputs)
-        hessian[own, own] += np.trace(hessian[own, own]) / outputs**2
+        block = slice(feature * outputs, (feature + 1) * outputs)
+        hessian[block, block] += np.trace(hessian[block, block]) / outputs**2
 
 
 def _invert(hessian: Array) -> tuple[Array, int]:
+    """The inverse, or the pseudo-inverse of a singular matrix, and the number of flat directions."""
     # A unit diagonal makes the test for flatness blind to the features' units.
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
-    units = np.outer(1 / scale, 1 / scale)
-    scaled = hessian * units
+    rescaling = np.outer(1 / scale, 1 / scale)
+    scaled = hessian * rescaling
     # NumPy's LAPACK, since SciPy's has its own threads, which fight with those that built the Hessian.
     with suppress(np.linalg.LinAlgError):
         root = _inverse_factor(scaled)
         inverse = root.T @ root
         if np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
-            inverse *= units
+            inverse *= rescaling
             return inverse, 0
     values, vectors = linalg.eigh(scaled)
-    curved = values > _FLAT * max(values[-1], 1.0)
-    root = vectors[:, curved] / np.sqrt(values[curved]) / scale[:, None]
-    flat = linalg.orth(vectors[:, ~curved] / scale[:, None], rcond=0) if not curved.all() else root[:, :0]
-    root -= flat @ (flat.T @ root)
-    return root @ root.T, int((~curved).sum())
+    is_curved = values > _FLAT * max(values[-1], 1.0)
+    root = vectors[:, is_curved] / np.sqrt(values[is_curved]) / scale[:, None]
+    if not is_curved.all():
+        flat = linalg.orth(vectors[:, ~is_curved] / scale[:, None], rcond=0)
+        root -= flat @ (flat.T @ root)
+    return root @ root.T, int((~is_curved).sum())
 
 
 def _inverse_factor(matrix: Array) -> Array:
     """L⁻¹ for the Cholesky factor L, by halves. NumPy has no triangular inverse, and its general one is slower."""
     if len(matrix) <= 64:
         return np.linalg.inv(np.linalg.cholesky(matrix))
-    half, found = len(matrix) // 2, np.zeros_like(matrix)
-    first = found[:half, :half] = _inverse_factor(matrix[:half, :half])
+    half = len(matrix) // 2
+    first = _inverse_factor(matrix[:half, :half])
     below = matrix[half:, :half] @ first.T
-    second = found[half:, half:] = _inverse_factor(matrix[half:, half:] - below @ below.T)
-    found[half:, :half] = -second @ (below @ first)
-    return found
+    second = _inverse_factor(matrix[half:, half:] - below @ below.T)
+    inverse = np.zeros_like(matrix)
+    inverse[:half, :half] = first
+    inverse[half:, :half] = -second @ (below @ first)
+    inverse[half:, half:] = second
+    return inverse

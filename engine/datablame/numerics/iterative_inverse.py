@@ -1,4 +1,4 @@
-"""Linear models with too many parameters for a dense Hessian, such as those on TF-IDF. Features stay sparse."""
+"""The inverse Hessian by conjugate gradient, for models too wide for a dense one, such as those on TF-IDF."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,33 +21,43 @@ class IterativeInverse:
     flat_directions = 0
 
     @cached_property
-    def _curvatures(self) -> Array:
+    def curvatures(self) -> Array:
+        """Each row's, (n, C, C)."""
         return self.objective.curvatures(self.theta, slice(None))
 
     @cached_property
     def diagonal(self) -> Array:
-        x, bends = self.objective.features, np.einsum("icc->ic", self._curvatures)
-        return np.asarray((x.power(2) if sparse.issparse(x) else x**2).T @ bends + self.objective.l2[:, None] + 1e-12)
+        """The Hessian's, (d, C)."""
+        x = self.objective.features
+        squares = x.power(2) if sparse.issparse(x) else x**2
+        return np.asarray(squares.T @ np.einsum("icc->ic", self.curvatures) + self.objective.l2[:, None] + 1e-12)
 
     def solve(self, vectors: Array) -> Array:
-        """H⁻¹ v for vectors (k, d, C), by conjugate gradient."""
-        flat, scale = vectors.reshape(len(vectors), -1), 1 / self.diagonal.ravel()
-        solved = [
-            conjugate_gradient(self._product, scale.__mul__, one[None], self.tolerance, _ITERATIONS) for one in flat
+        """H⁻¹ v for vectors (k, d, C)."""
+        inverse_diagonal = 1 / self.diagonal.ravel()
+
+        def precondition(vector: Array) -> Array:
+            return np.asarray(inverse_diagonal * vector)
+
+        solutions = [
+            conjugate_gradient(self._hessian_product, precondition, vector[None], self.tolerance, _ITERATIONS)
+            for vector in vectors.reshape(len(vectors), -1)
         ]
-        return np.concatenate(solved).reshape(vectors.shape)
+        return np.concatenate(solutions).reshape(vectors.shape)
 
-    def _product(self, vector: Array) -> Array:
-        x, moves = self.objective.features, vector.reshape(self.theta.shape)
-        curved = np.einsum("iab,ib->ia", self._curvatures, x @ moves)
-        return np.asarray(x.T @ curved + self.objective.l2[:, None] * moves).reshape(1, -1)
+    def _hessian_product(self, vector: Array) -> Array:
+        x, direction = self.objective.features, vector.reshape(self.theta.shape)
+        curved_outputs = np.einsum("iab,ib->ia", self.curvatures, x @ direction)
+        return np.asarray(x.T @ curved_outputs + self.objective.l2[:, None] * direction).reshape(1, -1)
 
-    def responses_without(self) -> Array:
-        """J (H − H_i)⁻¹ Jᵀ for each row, with the Hessian's diagonal in its place: (rows, C)."""
-        bends, found = np.einsum("icc->ic", self._curvatures), []
-        for rows in blocks(len(bends), 2000):
+    def leave_one_out_variances(self) -> Array:
+        """J (H − H_i)⁻¹ Jᵀ for each row, with the Hessian replaced by its diagonal: (n, C)."""
+        curvatures = np.einsum("icc->ic", self.curvatures)
+        variances = np.empty(curvatures.shape)
+        for rows in blocks(len(curvatures), 2000):
             x = sparse.coo_matrix(self.objective.features[rows])
             squares = x.data[:, None] ** 2
-            shares = squares / np.maximum(self.diagonal[x.col] - squares * bends[rows][x.row], 1e-12)
-            found.append(np.stack([np.bincount(x.row, column, x.shape[0]) for column in shares.T], axis=1))
-        return np.concatenate(found)
+            diagonal_without_row = np.maximum(self.diagonal[x.col] - squares * curvatures[rows][x.row], 1e-12)
+            for output, terms in enumerate((squares / diagonal_without_row).T):
+                variances[rows, output] = np.bincount(x.row, weights=terms, minlength=x.shape[0])
+        return variances

@@ -17,19 +17,21 @@ def nearest_first(products: Array, row_norms: Array, target_norms: Array) -> Arr
     # Non-negative floats sort as their bits do. With the position in the lowest bits, one plain sort is
     # both stable and several times faster than a stable argsort.
     keys = np.abs(distances, out=distances).view(np.int64)
-    low = (1 << max(len(row_norms).bit_length(), 20)) - 1
-    keys += (low + 1) // 2
-    keys &= ~low
+    position_bits = (1 << max(len(row_norms).bit_length(), 20)) - 1
+    keys += (position_bits + 1) // 2
+    keys &= ~position_bits
     keys |= np.arange(len(row_norms))
     keys.sort(axis=1)
-    keys &= low
+    keys &= position_bits
     return np.asarray(keys)
 
 
 def original_classes(matches: Array, k: int) -> Array:
     """U(S) = Σ a over the nearest min(k, |S|), divided by k."""
     count = matches.shape[1]
-    return _inwards(matches[:, -1] / max(count, k), -np.diff(matches) / np.maximum(k, np.arange(1, count)))
+    return _recurse_from_farthest(
+        matches[:, -1] / max(count, k), -np.diff(matches) / np.maximum(k, np.arange(1, count))
+    )
 
 
 def soft_classes(matches: Array, k: int, classes: int) -> Array:
@@ -39,7 +41,7 @@ def soft_classes(matches: Array, k: int, classes: int) -> Array:
     harmonic = (1 / np.arange(2, k + 1)).sum()
     farthest = (matches[:, -1] - matches[:, :-1].mean(axis=1)) * harmonic + matches[:, -1] - 1 / classes
     weights = harmonic / (count - 1) + 1 / np.maximum(k, np.arange(1, count))
-    return _inwards(farthest / count, np.diff(matches) * -weights)
+    return _recurse_from_farthest(farthest / count, np.diff(matches) * -weights)
 
 
 def soft_numbers(errors: Array, k: int, empty_loss: Array) -> Array:
@@ -57,10 +59,10 @@ def soft_numbers(errors: Array, k: int, empty_loss: Array) -> Array:
     both_near -= (k - 1) * (k - 2) / (2 * (n - 1) * (n - 2))
     pair = nearer + errors[:, 1:]
     others = (total + last - pair) / (n - 2)
-    company = both_near * _sums_before(nearer) + _sums_after(both_near * errors[:, 1:])
+    cross_terms = both_near * _sums_before(nearer) + _sums_after(both_near * errors[:, 1:])
     small_sets = (pair * (1 / sizes**2).sum() + 2 * others * ((sizes - 1) / sizes**2).sum()) / (n - 1)
-    full_sets = (pair * (np.minimum(k, rank) / rank - (k - 1) / (n - 1)) + 2 * company) / k**2
-    return _inwards(farthest, np.diff(errors) * (small_sets + full_sets))
+    full_sets = (pair * (np.minimum(k, rank) / rank - (k - 1) / (n - 1)) + 2 * cross_terms) / k**2
+    return _recurse_from_farthest(farthest, np.diff(errors) * (small_sets + full_sets))
 
 
 def original_numbers(labels: Array, k: int, truth: Array) -> Array:
@@ -80,7 +82,7 @@ def original_numbers(labels: Array, k: int, truth: Array) -> Array:
     return np.asarray(original_classes(2 * truth[:, None] * labels - labels**2 / k, k) - 2 * pairs / k**2)
 
 
-def _inwards(farthest: Array, differences: Array) -> Array:
+def _recurse_from_farthest(farthest: Array, differences: Array) -> Array:
     """φ_n = farthest and φ_i = φ_{i+1} + differences_i."""
     values = np.concatenate([differences, farthest[:, None]], axis=1)
     return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]

@@ -13,11 +13,11 @@ import numpy as np
 from datablame.numerics.arrays import Array
 
 SMALLEST_PROBABILITY = 1e-6
-"""Models fitted on subsets are judged with no probability below this, so that one fit cannot swamp a score."""
+"""Models fitted on subsets are evaluated with no probability below this, so that one fit cannot swamp a score."""
 
 
 class Measure(Protocol):
-    """A loss that targets are judged by."""
+    """A loss that targets are evaluated by."""
 
     def value(self, z: Array, y: Array) -> Array: ...
     def gradient(self, z: Array, y: Array) -> Array: ...
@@ -60,23 +60,23 @@ class Softmax:
 class Margin:
     """A loss of the margin m = ±z: one output for two classes, or one against the rest for each class."""
 
-    of: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
-    bend: Callable[[Array], Array]
+    function: Callable[[Array], Array]
+    derivative: Callable[[Array], Array]
+    second_derivative: Callable[[Array], Array]
 
     def value(self, z: Array, y: Array) -> Array:
-        losses = self.of(_signs(z, y) * z)
+        losses = self.function(_signs(z, y) * z)
         return losses[..., 0] if z.shape[-1] == 1 else np.asarray(losses.sum(axis=-1))
 
     def gradient(self, z: Array, y: Array) -> Array:
         signs = _signs(z, y)
-        return np.asarray(signs * self.slope(signs * z))
+        return np.asarray(signs * self.derivative(signs * z))
 
     def curvature(self, z: Array, y: Array) -> Array:
-        return _diagonal(self.bend(_signs(z, y) * z))
+        return _diagonal(self.second_derivative(_signs(z, y) * z))
 
 
-def _softplus_of_minus(margin: Array) -> Array:
+def _logistic_loss(margin: Array) -> Array:
     # In place, and without logaddexp, which is several times slower than exp and log1p together.
     losses = np.abs(margin)
     np.log1p(np.exp(np.negative(losses, out=losses), out=losses), out=losses)
@@ -84,14 +84,14 @@ def _softplus_of_minus(margin: Array) -> Array:
     return np.asarray(losses)
 
 
-def _minus_sigmoid_of_minus(margin: Array) -> Array:
-    grown = np.minimum(margin, 700)
-    np.exp(grown, out=grown)
-    grown += 1
-    return np.asarray(np.divide(-1, grown, out=grown))
+def _logistic_derivative(margin: Array) -> Array:
+    exponentials = np.minimum(margin, 700)
+    np.exp(exponentials, out=exponentials)
+    exponentials += 1
+    return np.asarray(np.divide(-1, exponentials, out=exponentials))
 
 
-def _sigmoid_slope(margin: Array) -> Array:
+def _logistic_second_derivative(margin: Array) -> Array:
     small = np.exp(-np.abs(margin))
     return np.asarray(small / np.square(1 + small))
 
@@ -105,7 +105,7 @@ def rounded_hinge(width: float, height: float = 1.0) -> Margin:
     )
 
 
-LOGISTIC = Margin(_softplus_of_minus, _minus_sigmoid_of_minus, _sigmoid_slope)
+LOGISTIC = Margin(_logistic_loss, _logistic_derivative, _logistic_second_derivative)
 HINGE = Margin(lambda m: np.maximum(1 - m, 0), lambda m: -1.0 * (m < 1), np.zeros_like)
 SQUARED_HINGE = Margin(
     lambda m: np.maximum(1 - m, 0) ** 2, lambda m: -2 * np.maximum(1 - m, 0), lambda m: 2.0 * (m < 1)
@@ -128,8 +128,12 @@ class Deviance:
         elif p == 2:
             half = log_mean - log_y + y * np.exp(-log_mean) - 1
         else:
-            own = (y**2 if p == 0 else np.maximum(y, 0) ** (2 - p)) / ((1 - p) * (2 - p))
-            half = own - y * np.exp((1 - p) * log_mean) / (1 - p) + np.exp((2 - p) * log_mean) / (2 - p)
+            y_power = y**2 if p == 0 else np.maximum(y, 0) ** (2 - p)
+            half = (
+                y_power / ((1 - p) * (2 - p))
+                - y * np.exp((1 - p) * log_mean) / (1 - p)
+                + np.exp((2 - p) * log_mean) / (2 - p)
+            )
         return np.asarray(2 * half)
 
     def gradient(self, z: Array, y: Array) -> Array:
@@ -144,36 +148,39 @@ class Deviance:
 class Composed:
     """A measure known only by its value, such as squared error behind a user's inverse transform."""
 
-    of: Callable[[Array, Array], Array]
+    function: Callable[[Array, Array], Array]
 
     def value(self, z: Array, y: Array) -> Array:
-        return self.of(z, y)
+        return self.function(z, y)
 
     def gradient(self, z: Array, y: Array) -> Array:
         step = 1e-6 * max(float(np.abs(z).max()), 1e-6)
         moves = step * np.eye(z.shape[-1])
-        return np.stack([(self.of(z + move, y) - self.of(z - move, y)) / (2 * step) for move in moves], axis=-1)
+        return np.stack(
+            [(self.function(z + move, y) - self.function(z - move, y)) / (2 * step) for move in moves], axis=-1
+        )
 
 
 def one_vs_rest_log_loss(z: Array, y: Array) -> Array:
     """Log loss of one sigmoid for each class, scaled to add up to one."""
-    return Softmax().value(-_softplus_of_minus(z), y)
+    return Softmax().value(-_logistic_loss(z), y)
 
 
 def log_loss(probabilities: Array, y: Array) -> Array:
-    """Each row's, with the probability kept above the machine epsilon of its type, as scikit-learn keeps it."""
+    """Each row's log loss. A probability stays above the machine epsilon of its type, as in scikit-learn."""
     chosen = np.maximum(probabilities[np.arange(len(y)), y], np.finfo(probabilities.dtype).eps)
     return np.asarray(-np.log(chosen, dtype=np.float64))
 
 
 def softmax(z: Array) -> Array:
-    grown = np.exp(z - z.max(axis=-1, keepdims=True))
-    return np.asarray(grown / grown.sum(axis=-1, keepdims=True))
+    exponentials = np.exp(z - z.max(axis=-1, keepdims=True))
+    return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
 
 
 def _signs(z: Array, y: Array) -> Array:
-    positive = y[..., None] == (1 if z.shape[-1] == 1 else np.arange(z.shape[-1]))
-    return np.where(positive, 1.0, -1.0)
+    """+1 for the output of the row's class, and −1 for any other. A single output is that of class 1."""
+    class_of_output = 1 if z.shape[-1] == 1 else np.arange(z.shape[-1])
+    return np.where(y[..., None] == class_of_output, 1.0, -1.0)
 
 
 def _diagonal(values: Array) -> Array:

@@ -34,21 +34,21 @@ def minimise(objective: Objective, start: Array) -> Solution:
     floor = _SEPARATED * objective.value(np.zeros_like(start))
     for _ in range(_MAX_STEPS):
         gradient = objective.gradient(theta)
-        step, hessian = _direction(objective, theta, gradient)
+        step, hessian = _newton_direction(objective, theta, gradient)
         gain = -float(np.vdot(gradient, step))
         if gain <= _CONVERGED * value or _moves_no_output(objective, theta, step):
-            return Solution(_within_orthant(objective, theta, theta + step), True, hessian)
-        for length in _lengths(objective, theta, step):
-            trial = _within_orthant(objective, theta, theta + length * step)
-            trial_value = objective.value(trial)
-            if trial_value <= value - 1e-4 * length * gain + _TOO_SMALL_TO_COMPARE * value:
+            return Solution(_within_orthant(objective, theta, theta + step), converged=True, hessian=hessian)
+        for length in _step_lengths(objective, theta, step):
+            candidate = _within_orthant(objective, theta, theta + length * step)
+            candidate_value = objective.value(candidate)
+            if candidate_value <= value - 1e-4 * length * gain + _TOO_SMALL_TO_COMPARE * value:
                 break
-        else:
+        else:  # No step length lowers the objective.
             break
-        theta, value = trial, trial_value
+        theta, value = candidate, candidate_value
         if value < floor:  # A perfect fit: exact for least squares, and at infinity for separable classes.
-            return Solution(theta, objective.is_quadratic)
-    return Solution(theta, False)
+            return Solution(theta, converged=objective.is_quadratic)
+    return Solution(theta, converged=False)
 
 
 def _moves_no_output(objective: Objective, theta: Array, step: Array) -> bool:
@@ -59,28 +59,33 @@ def _moves_no_output(objective: Objective, theta: Array, step: Array) -> bool:
 
 
 def one_step(objective: Objective, theta: Array) -> Array:
-    """One Newton step, shortened if the whole of it would make the objective worse."""
-    step, value = _direction(objective, theta, objective.gradient(theta))[0], objective.value(theta)
-    trials = (_within_orthant(objective, theta, theta + length * step) for length in _lengths(objective, theta, step))
-    return next((trial for trial in trials if objective.value(trial) <= value), theta)
+    """θ after one Newton step, shortened if the whole of it would make the objective worse."""
+    step, _ = _newton_direction(objective, theta, objective.gradient(theta))
+    value = objective.value(theta)
+    for length in _step_lengths(objective, theta, step):
+        candidate = _within_orthant(objective, theta, theta + length * step)
+        if objective.value(candidate) <= value:
+            return candidate
+    return theta
 
 
-def _direction(objective: Objective, theta: Array, gradient: Array) -> tuple[Array, Array | None]:
+def _newton_direction(objective: Objective, theta: Array, gradient: Array) -> tuple[Array, Array | None]:
+    """The step (d, C), and the Hessian if it was formed. A parameter leaves zero only in a downhill direction."""
     if is_wide(theta):
-        return -IterativeInverse(objective, theta, 1e-4).solve(gradient[None])[0], None
-    hessian, slope = objective.hessian(theta), gradient.ravel()
-    held = ~objective.active(theta).ravel()
-    free = ~held | (slope != 0)
+        return -IterativeInverse(objective, theta, tolerance=1e-4).solve(gradient[None])[0], None
+    hessian, flat_gradient = objective.hessian(theta), gradient.ravel()
+    is_held_at_zero = ~objective.active(theta).ravel()
+    is_free = ~is_held_at_zero | (flat_gradient != 0)
     while True:
         step = np.zeros(theta.size)
-        step[free] = -_solve(hessian if free.all() else hessian[np.ix_(free, free)], slope[free])
-        backwards = held & (step * slope > 0)
-        if not backwards.any():
+        step[is_free] = -_solve(hessian if is_free.all() else hessian[np.ix_(is_free, is_free)], flat_gradient[is_free])
+        is_uphill = is_held_at_zero & (step * flat_gradient > 0)
+        if not is_uphill.any():
             return step.reshape(theta.shape), hessian
-        free &= ~backwards
+        is_free &= ~is_uphill
 
 
-def _solve(hessian: Array, slope: Array) -> Array:
+def _solve(hessian: Array, flat_gradient: Array) -> Array:
     """Solve with just enough damping for a Cholesky factor to exist."""
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
@@ -92,11 +97,11 @@ def _solve(hessian: Array, slope: Array) -> Array:
             factor = np.linalg.cholesky(scaled).T, False
         except linalg.LinAlgError:
             continue
-        return np.asarray(linalg.cho_solve(factor, slope / scale, check_finite=False) / scale)
-    return np.asarray(slope / scale**2)
+        return np.asarray(linalg.cho_solve(factor, flat_gradient / scale, check_finite=False) / scale)
+    return np.asarray(flat_gradient / scale**2)
 
 
-def _lengths(objective: Objective, theta: Array, step: Array) -> Iterator[float]:
+def _step_lengths(objective: Objective, theta: Array, step: Array) -> Iterator[float]:
     """The full step, then as far as the first parameter that an L1 penalty stops at zero, then halves."""
     yield 1.0
     crossing = (objective.l1[:, None] > 0) & (theta * step < 0)
@@ -106,5 +111,5 @@ def _lengths(objective: Objective, theta: Array, step: Array) -> Iterator[float]
     yield from (first * 0.5**halvings for halvings in range(1, 60))
 
 
-def _within_orthant(objective: Objective, theta: Array, trial: Array) -> Array:
-    return np.where((objective.l1[:, None] > 0) & (theta * trial < 0), 0.0, trial)
+def _within_orthant(objective: Objective, theta: Array, candidate: Array) -> Array:
+    return np.where((objective.l1[:, None] > 0) & (theta * candidate < 0), 0.0, candidate)

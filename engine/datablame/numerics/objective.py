@@ -19,6 +19,7 @@ MAX_PARAMETERS = 6000
 
 
 def is_wide(theta: Array) -> bool:
+    """Whether there are too many parameters for a dense Hessian."""
     return theta.size > MAX_PARAMETERS
 
 
@@ -37,8 +38,8 @@ class Objective:
 
     def value(self, theta: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # A line search may try a wild step.
-            fit = self.weights @ self.loss.value(self.features @ theta, self.labels)
-        return float(fit + self.l2 @ (theta**2).sum(axis=1) / 2 + self.l1 @ np.abs(theta).sum(axis=1))
+            loss = self.weights @ self.loss.value(self.features @ theta, self.labels)
+        return float(loss + self.l2 @ (theta**2).sum(axis=1) / 2 + self.l1 @ np.abs(theta).sum(axis=1))
 
     def residuals(self, theta: Array) -> Array:
         """Each weighted loss's derivative in its outputs, (n, C). Row i's gradient is x_i ⊗ r_i."""
@@ -62,6 +63,7 @@ class Objective:
         return np.asarray(np.where(theta == 0, smooth - np.clip(smooth, -l1, l1), smooth + l1 * np.sign(theta)))
 
     def hessian(self, theta: Array) -> Array:
+        """Of the loss and the L2 penalty, (d C, d C)."""
         width, outputs = theta.shape
         hessian = np.zeros((width, outputs, width, outputs))
         by_outputs = hessian.transpose(1, 3, 0, 2)
@@ -77,13 +79,13 @@ class Objective:
         return np.asarray(square)
 
     def _fill_softmax(self, by_outputs: Array, theta: Array) -> None:
-        """Between two classes the curvature is −w p p′, and each class's own is minus the sum of those."""
+        """Between two classes the curvature is −w p p′, and that of a class with itself is minus the sum of those."""
         for rows in blocks(len(self.labels), 2 * theta.size, least=1000):
             columns = np.ascontiguousarray(dense(self.features[rows]).T)
             roots = np.sqrt(softmax(columns.T @ theta).T * np.sqrt(self.weights[rows]), order="C")
-            room = np.empty((len(roots) - 1, *columns.shape))
+            buffer = np.empty((len(roots) - 1, *columns.shape))
             for a in range(len(roots) - 1):
-                scaled = np.multiply(columns, (roots[a] * roots[a + 1 :])[:, None], out=room[a:])
+                scaled = np.multiply(columns, (roots[a] * roots[a + 1 :])[:, None], out=buffer[a:])
                 by_outputs[a, a + 1 :] -= scaled @ scaled.mT
         for a, row in enumerate(by_outputs):
             by_outputs[a + 1 :, a] = row[a + 1 :]
@@ -91,16 +93,19 @@ class Objective:
 
     def hessian_seconds(self, theta: Array) -> float:
         """The rough cost of one solve with the Hessian."""
-        if is_wide(theta):
-            return 4e-8 * float(
-                int(self.features.size) * theta.shape[1] / (1 if sparse.issparse(self.features) else 20)
-                + 5 * theta.size
-            )
-        return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
+        if not is_wide(theta):
+            return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
+        products = float(self.features.size * theta.shape[1])
+        if not sparse.issparse(self.features):
+            products /= 20  # BLAS is about so much faster for each cell.
+        return 4e-8 * (products + 5 * theta.size)
 
     def active(self, theta: Array) -> Array:
         """The parameters that a small change can move: all but those that an L1 penalty holds at zero."""
         return np.asarray((theta != 0) | (self.l1[:, None] == 0))
+
+    def take(self, rows: Array) -> "Objective":
+        return replace(self, features=self.features[rows], labels=self.labels[rows], weights=self.weights[rows])
 
     def without(self, rows: int | Array) -> "Objective":
         weights = self.weights.copy()

@@ -5,7 +5,7 @@ M_i = J_i H⁻¹ J_iᵀ, one Newton step on the objective without the row moves 
 
     δ_i = (H − J_iᵀ C_i J_i)⁻¹ J_iᵀ r_i = H⁻¹ J_iᵀ u_i,        u_i = (I − C_i M_i)⁻¹ r_i.
 
-So C numbers a row, its `pull` u_i, describe the step, and no rows-by-parameters matrix is kept.
+So the adjusted residual u_i, of C numbers, describes the step, and no rows-by-parameters matrix is kept.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from datablame.numerics.iterative_inverse import IterativeInverse
 from datablame.numerics.objective import Objective
 from datablame.progress import track
 
-_ALONE = 1e-8
+_SINGULAR = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,81 +35,108 @@ class Steps:
     adjusted_residuals: Array
     """u_i, (n, C)."""
     output_change: Array
-    """How the row's own outputs move, M_i u_i, (n, C)."""
+    """How the removed row's outputs move, M_i u_i, (n, C)."""
     first_order_output_change: Array
-    """The same to first order, M_i r_i."""
+    """The same to first order, M_i r_i, (n, C)."""
     leverage: Array
     """tr(C_i M_i), (n,)."""
     has_full_leverage: Array
-    """Rows that alone determine a parameter. Their step is undefined, so they keep the first-order one."""
+    """True where a row alone determines a parameter. Its step is undefined, so it keeps the first-order one."""
 
 
 def newton_steps(optimum: Optimum) -> Steps:
     objective, theta = optimum.objective, optimum.theta
     residuals = objective.residuals(theta)
     if isinstance(optimum.inverse, IterativeInverse):
-        return _rough_steps(objective.curvatures(theta, slice(None)), optimum.inverse.responses_without(), residuals)
-    count, outputs = residuals.shape
-    parts = []
-    seconds = 2 * count * theta.size**2 / FLOPS
-    for rows in track(blocks(count, theta.size * outputs), "Measuring each row's leverage", seconds):
-        own = optimum.inverse.own_responses(objective.features[rows])
-        hat = objective.curvatures(theta, rows) @ own
-        rest, alone = identity_minus_hat(hat)
-        first = residuals[rows, :, None]
-        pull = first / rest if outputs == 1 else np.linalg.solve(rest, first)
-        leverage = np.trace(hat, axis1=1, axis2=2)
-        parts.append((pull[..., 0], (own @ pull)[..., 0], (own @ first)[..., 0], leverage, alone))
-    return Steps(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        return _diagonal_steps(optimum.inverse, residuals)
+    row_count, output_count = residuals.shape
+    steps = Steps(
+        adjusted_residuals=np.empty(residuals.shape),
+        output_change=np.empty(residuals.shape),
+        first_order_output_change=np.empty(residuals.shape),
+        leverage=np.empty(row_count),
+        has_full_leverage=np.empty(row_count, bool),
+    )
+    seconds = 2 * row_count * theta.size**2 / FLOPS
+    for rows in track(blocks(row_count, theta.size * output_count), "Measuring each row's leverage", seconds):
+        m = optimum.inverse.output_covariances(objective.features[rows])
+        hat = objective.curvatures(theta, rows) @ m
+        complement, has_full_leverage = identity_minus_hat(hat)
+        r = residuals[rows, :, None]
+        u = r / complement if output_count == 1 else np.linalg.solve(complement, r)
+        steps.adjusted_residuals[rows] = u[..., 0]
+        steps.output_change[rows] = (m @ u)[..., 0]
+        steps.first_order_output_change[rows] = (m @ r)[..., 0]
+        steps.leverage[rows] = np.trace(hat, axis1=1, axis2=2)
+        steps.has_full_leverage[rows] = has_full_leverage
+    return steps
 
 
-def _rough_steps(curvatures: Array, without: Array, residuals: Array) -> Steps:
-    """From the diagonal of N_i = J_i (H − H_i)⁻¹ J_iᵀ, by u = (I + C N) r and M = (I + N C)⁻¹ N."""
-    identity, change = np.eye(residuals.shape[1]), without * residuals
-    own = np.linalg.solve(identity + without[:, :, None] * curvatures, without[:, :, None] * identity)
-    pull, slope = residuals + np.einsum("iab,ib->ia", curvatures, change), np.einsum("iab,ib->ia", own, residuals)
-    return Steps(pull, change, slope, np.einsum("iab,iba->i", curvatures, own), np.zeros(len(pull), bool))
+def _diagonal_steps(inverse: IterativeInverse, residuals: Array) -> Steps:
+    """An approximation from the diagonal of N_i = J_i (H − H_i)⁻¹ J_iᵀ, by u = (I + C N) r and M = (I + N C)⁻¹ N."""
+    curvatures, identity = inverse.curvatures, np.eye(residuals.shape[1])
+    n = inverse.leave_one_out_variances()
+    m = np.linalg.solve(identity + n[:, :, None] * curvatures, n[:, :, None] * identity)
+    output_change = n * residuals
+    return Steps(
+        adjusted_residuals=residuals + np.einsum("iab,ib->ia", curvatures, output_change),
+        output_change=output_change,
+        first_order_output_change=np.einsum("iab,ib->ia", m, residuals),
+        leverage=np.einsum("iab,iba->i", curvatures, m),
+        has_full_leverage=np.zeros(len(residuals), bool),
+    )
 
 
 def identity_minus_hat(hat: Array) -> tuple[Array, Array]:
-    """I − C M, with the identity in place of a singular one."""
+    """I − C M for each row, with the identity in place of a singular one, and a mask of the singular ones."""
     identity = np.eye(hat.shape[-1])
-    rest = identity - hat
-    alone = np.linalg.det(rest) < _ALONE
-    if hat.shape[-1] > 1 and alone.any():  # Many moderate eigenvalues also make a small determinant.
-        alone[alone] = np.linalg.eigvals(rest[alone]).real.min(axis=1) < _ALONE
-    rest[alone] = identity
-    return rest, alone
+    complement = identity - hat
+    is_singular = np.linalg.det(complement) < _SINGULAR
+    if hat.shape[-1] > 1 and is_singular.any():  # Many moderate eigenvalues also make a small determinant.
+        is_singular[is_singular] = np.linalg.eigvals(complement[is_singular]).real.min(axis=1) < _SINGULAR
+    complement[is_singular] = identity
+    return complement, is_singular
 
 
-def parameter_shifts(optimum: Optimum, pull: Array, rows: slice | Array) -> Array:
+def parameter_shifts(optimum: Optimum, adjusted_residuals: Array, rows: slice | Array) -> Array:
     """δ_i for these rows, (rows, d, C)."""
-    return optimum.inverse.solve(dense(optimum.objective.features[rows])[:, :, None] * pull[rows, None, :])
+    return optimum.inverse.solve(
+        dense(optimum.objective.features[rows])[:, :, None] * adjusted_residuals[rows, None, :]
+    )
 
 
-def output_shifts(optimum: Optimum, pull: Array, targets: Matrix) -> Iterator[tuple[slice, Array]]:
+def output_shifts(optimum: Optimum, adjusted_residuals: Array, targets: Matrix) -> Iterator[tuple[slice, Array]]:
     """How each row's step moves the targets' outputs: blocks of shape (rows, targets, C)."""
-    (width, outputs), count = optimum.theta.shape, targets.shape[0]
+    width, outputs = optimum.theta.shape
+    count = targets.shape[0]
     if count >= width or isinstance(optimum.inverse, IterativeInverse):
-        for rows in _tracked(optimum, count, count * outputs):
-            yield rows, moved_outputs(parameter_shifts(optimum, pull, rows), targets)
+        for rows in _tracked_blocks(optimum, count, count * outputs):
+            yield rows, moved_outputs(parameter_shifts(optimum, adjusted_residuals, rows), targets)
         return
     # With few targets it is cheaper to pass them through the inverse than to pass every row.
-    responses = optimum.inverse.responses(targets).transpose(2, 0, 1, 3).reshape(width, -1)
-    for rows in _tracked(optimum, count, count * outputs**2):
-        through = np.asarray(optimum.objective.features[rows] @ responses).reshape(-1, count * outputs, outputs)
-        yield rows, (through @ pull[rows, :, None]).reshape(-1, count, outputs)
+    solved_targets = optimum.inverse.solve_jacobians(targets).transpose(2, 0, 1, 3).reshape(width, -1)
+    for rows in _tracked_blocks(optimum, count, count * outputs**2):
+        cross_covariances = np.asarray(optimum.objective.features[rows] @ solved_targets).reshape(
+            -1, count * outputs, outputs
+        )
+        yield rows, (cross_covariances @ adjusted_residuals[rows, :, None]).reshape(-1, count, outputs)
 
 
-def gradient_products(objective: Objective, pull: Array, vectors: Array, out: Array | None = None) -> Array:
+def gradient_products(
+    objective: Objective, adjusted_residuals: Array, vectors: Array, out: Array | None = None
+) -> Array:
     """v · (x_i ⊗ u_i) for vectors (k, d, C), as (k, rows)."""
     if len(vectors) < 32 or sparse.issparse(objective.features):
-        return np.stack([np.einsum("ic,ic->i", objective.features @ vector, pull) for vector in vectors], out=out)
-    found = np.empty((len(vectors), len(pull))) if out is None else out
-    for rows in blocks(len(pull), 2 * vectors[0].size):
-        gradients = objective.features[rows].T.copy()[:, None] * pull[rows].T.copy()  # Rows last, for long loops.
-        np.matmul(vectors.reshape(len(vectors), -1), gradients.reshape(vectors[0].size, -1), out=found[:, rows])
-    return found
+        return np.stack(
+            [np.einsum("ic,ic->i", objective.features @ vector, adjusted_residuals) for vector in vectors], out=out
+        )
+    products = np.empty((len(vectors), len(adjusted_residuals))) if out is None else out
+    for rows in blocks(len(adjusted_residuals), 2 * vectors[0].size):
+        gradients = (
+            objective.features[rows].T.copy()[:, None] * adjusted_residuals[rows].T.copy()
+        )  # Rows last, for long loops.
+        np.matmul(vectors.reshape(len(vectors), -1), gradients.reshape(vectors[0].size, -1), out=products[:, rows])
+    return products
 
 
 def moved_outputs(shifts: Array, targets: Matrix) -> Array:
@@ -124,6 +151,6 @@ def scoring_seconds(optimum: Optimum, targets: int) -> float:
     return float(pairs * (2 * optimum.theta.size / FLOPS + 1.2e-8 * optimum.theta.shape[1]))
 
 
-def _tracked(optimum: Optimum, targets: int, cells_each: int) -> Iterator[slice]:
+def _tracked_blocks(optimum: Optimum, targets: int, cells_each: int) -> Iterator[slice]:
     parts = blocks(len(optimum.objective.labels), max(cells_each, optimum.theta.size))
     return track(parts, "Scoring the rows", scoring_seconds(optimum, targets))

@@ -1,4 +1,4 @@
-"""Random subsets in which every row takes part equally often, and the contrasts that they estimate."""
+"""Means over random fits, with the variance of each mean."""
 
 import numpy as np
 
@@ -17,6 +17,9 @@ def masked_mean(losses: Array, masks: Array, diagonal: bool) -> tuple[Array, Arr
 
     `losses` is (targets, fits) and `masks` (fits, rows). With `diagonal`, row i is paired with target i alone.
     """
-    marks = masks.astype(float)
-    sums = [np.einsum("ik,ki->i", power, marks) if diagonal else power @ marks for power in (losses, losses**2)]
-    return mean_and_variance(sums[0], sums[1], marks.sum(axis=0))
+    indicators = masks.astype(float)
+
+    def masked_sum(values: Array) -> Array:
+        return np.asarray(np.einsum("ik,ki->i", values, indicators) if diagonal else values @ indicators)
+
+    return mean_and_variance(masked_sum(losses), masked_sum(losses**2), indicators.sum(axis=0))

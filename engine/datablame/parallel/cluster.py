@@ -55,10 +55,10 @@ class Cluster:
         try:
             client.wait_for_workers(1, timeout=3 * _WAIT_SECONDS)
             client.register_plugin(_plugin(cloudpickle.dumps(work)), name=name)
-            ahead = 2 * self.workers()
+            max_running = 2 * self.workers()
             for item in items:
                 running.append(client.submit(_run, name, item, pure=False, retries=1))
-                if len(running) > ahead:
+                if len(running) > max_running:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
@@ -75,14 +75,14 @@ class Cluster:
                 client.unregister_worker_plugin(name)
 
 
-def _plugin(content: bytes) -> Any:
+def _plugin(pickled_function: bytes) -> Any:
     from distributed import WorkerPlugin
 
-    class Held(WorkerPlugin):  # type: ignore[misc]
+    class FunctionHolder(WorkerPlugin):  # type: ignore[misc]
         def setup(self, worker: object) -> None:
-            self.work = cloudpickle.loads(content)
+            self.work = cloudpickle.loads(pickled_function)
 
-    return Held()
+    return FunctionHolder()
 
 
 def _run(name: str, item: object) -> Any:

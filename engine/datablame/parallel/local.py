@@ -20,10 +20,10 @@ _WORTH_STARTING_SECONDS = 10.0
 
 class Local:
     def workers(self) -> int:
-        asked = os.environ.get("DATABLAME_WORKERS")
-        if asked is not None and not (asked.isdigit() and int(asked) > 0):
-            raise OptionError(f"DATABLAME_WORKERS is {asked!r}; set it to a whole number from 1 up.")
-        return int(asked or joblib.cpu_count())
+        setting = os.environ.get("DATABLAME_WORKERS")
+        if setting is not None and not (setting.isdigit() and int(setting) > 0):
+            raise OptionError(f"DATABLAME_WORKERS is {setting!r}; set it to a whole number from 1 up.")
+        return int(setting or joblib.cpu_count())
 
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], seconds: float
@@ -32,11 +32,11 @@ class Local:
             yield from map(work, items)
             return
         pool = joblib.Parallel(
-            self.workers(),
-            "loky",
+            n_jobs=self.workers(),
+            backend="loky",
             return_as="generator",
             batch_size=1,
-            initializer=_leave_with,
+            initializer=_exit_with_parent,
             initargs=(os.getpid(),),
         )
         results = pool(joblib.delayed(work)(item) for item in items)
@@ -53,8 +53,8 @@ class Local:
                 results.close()
 
 
-def _leave_with(parent: int) -> None:
-    """A parent that is killed cannot end its workers."""
+def _exit_with_parent(parent: int) -> None:
+    """End this worker when its parent ends, since a parent that is killed cannot do it."""
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -26,9 +26,9 @@ from datablame.store.size_limits import limit_in_bytes
 Entry = dict[str, NDArray[Any]]
 
 DEFAULT_LIMIT_MB = 4000
-_SEAL = "digest of the rest"
+_CHECKSUM_KEY = "digest of the rest"
 _BLOCK_BYTES = 4096
-_KEPT_SHARE = 0.9
+_SHARE_AFTER_TRIMMING = 0.9
 """How much of its limit a full cache is trimmed to, which leaves room for many writes."""
 
 
@@ -39,9 +39,11 @@ class Cache:
     scope: str
 
     def within(self, *key: object) -> "Cache":
+        """The cache of a narrower scope, whose entries also depend on `key`."""
         return Cache(digest(self.scope, key))
 
     def remember(self, key: object, compute: Callable[[], Mapping[str, Any]]) -> Entry:
+        """The stored entry, which is computed and stored first if there is none."""
         entry = self.get(key)
         return self.put(key, compute()) if entry is None else entry
 
@@ -55,7 +57,7 @@ class Cache:
                 entry = {name: stored[name] for name in stored.files}
         except Exception:  # Absent, or damaged in any of the ways that a zip of arrays can be.
             return None
-        if str(entry.pop(_SEAL, None)) != digest(entry):
+        if str(entry.pop(_CHECKSUM_KEY, None)) != digest(entry):
             return None
         with suppress(OSError):
             os.utime(path)  # The least recently used entries go first.
@@ -67,9 +69,9 @@ class Cache:
         if size <= limit() / 2:
             with suppress(OSError):
                 with atomic_write(self._path(key), durable=False) as stream:
-                    np.savez(stream, allow_pickle=False, **entry, **{_SEAL: digest(entry)})
+                    np.savez(stream, allow_pickle=False, **entry, **{_CHECKSUM_KEY: digest(entry)})
                     written = stream.tell()
-                _count(written)
+                _add_to_tally(written)
         return entry
 
     def _path(self, key: object) -> Path:
@@ -87,10 +89,10 @@ def size() -> int:
 def clear() -> None:
     for path in cache_folder().glob("*.npz"):
         path.unlink(missing_ok=True)
-    _tally().unlink(missing_ok=True)
+    _tally_path().unlink(missing_ok=True)
 
 
-def _tally() -> Path:
+def _tally_path() -> Path:
     return cache_folder() / "tally"
 
 
@@ -98,17 +100,17 @@ def _blocks(size: int) -> int:
     return math.ceil(size / _BLOCK_BYTES)
 
 
-def _count(written: int) -> None:
+def _add_to_tally(written: int) -> None:
     """Add an entry's bytes to the tally, and trim a cache that is full or has no tally yet."""
-    with _tally().open("ab") as tally:
+    with _tally_path().open("ab") as tally:
         is_new = tally.tell() == 0
         tally.write(bytes(_blocks(written)))
         is_full = tally.tell() * _BLOCK_BYTES > limit()
     if is_new or is_full:
-        _trim(_KEPT_SHARE * limit())
+        _trim(_SHARE_AFTER_TRIMMING * limit())
 
 
-def _trim(most: float) -> None:
+def _trim(max_bytes: float) -> None:
     """Remove the least recently used entries beyond `most` bytes, and set the tally to what is left."""
     entries = []
     for path in cache_folder().glob("*.npz"):
@@ -116,10 +118,10 @@ def _trim(most: float) -> None:
             status = path.stat()
             entries.append((status.st_mtime, _blocks(status.st_size), path))
     remove_partial_files(cache_folder())
-    held = sum(blocks for _, blocks, _ in entries)
+    total_blocks = sum(blocks for _, blocks, _ in entries)
     for _, blocks, path in sorted(entries):
-        if held * _BLOCK_BYTES <= most:
+        if total_blocks * _BLOCK_BYTES <= max_bytes:
             break
         path.unlink(missing_ok=True)
-        held -= blocks
-    _tally().write_bytes(bytes(held))
+        total_blocks -= blocks
+    _tally_path().write_bytes(bytes(total_blocks))

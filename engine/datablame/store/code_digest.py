@@ -30,20 +30,20 @@ def parts(value: Any) -> list[Any]:
     if isinstance(value, cached_property):
         return [value.func]
     if isinstance(value, ModuleType):
-        return _named(value.__name__) if _is_library(value.__name__) else [value.__name__, _members(value)]
-    if _is_library(value.__module__) and _has_its_name(value):
-        return [value.__qualname__, *_named(value.__module__)]
+        return _name_and_version(value.__name__) if _is_library(value.__name__) else [value.__name__, _members(value)]
+    if _is_library(value.__module__) and _is_importable_by_name(value):
+        return [value.__qualname__, *_name_and_version(value.__module__)]
     if isinstance(value, type):
         return [value.__name__, value.__bases__, _members(value)]
     return _function_parts(value)
 
 
-def _named(module: str) -> list[Any]:
+def _name_and_version(module: str) -> list[Any]:
     package = sys.modules.get(module.partition(".")[0])
     return [module, str(getattr(package, "__version__", ""))]
 
 
-def _has_its_name(value: Any) -> bool:
+def _is_importable_by_name(value: Any) -> bool:
     """Whether its name leads to it, as that of a closure or of a class made at run time does not."""
     with suppress(AttributeError, KeyError):
         return reduce(getattr, value.__qualname__.split("."), sys.modules[value.__module__]) is value
@@ -61,15 +61,17 @@ def _members(holder: type | ModuleType) -> list[tuple[str, Any]]:
 
 def _function_parts(function: FunctionType) -> list[Any]:
     code, namespace = function.__code__, function.__globals__
-    found: list[Any] = [code, function.__defaults__, function.__kwdefaults__, vars(function)]
+    dependencies: list[Any] = [code, function.__defaults__, function.__kwdefaults__, vars(function)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # The variable has no value.
-            found.append(cell.cell_contents)
+            dependencies.append(cell.cell_contents)
     if not _is_library(namespace.get("__name__")):
         names = sorted({name for block in _blocks(code) for name in block.co_names})
-        found.append({name: namespace[name] for name in names if name in namespace and not name.startswith("__")})
-        found.extend(_imported(code, namespace.get("__package__"), set()))
-    return found
+        dependencies.append(
+            {name: namespace[name] for name in names if name in namespace and not name.startswith("__")}
+        )
+        dependencies.extend(_imported(code, namespace.get("__package__"), set()))
+    return dependencies
 
 
 def _blocks(code: CodeType) -> Iterator[CodeType]:
@@ -100,13 +102,15 @@ def _imported(code: CodeType, package: str | None, seen: set[str]) -> Iterator[M
 def _import_names(code: CodeType) -> Iterator[str]:
     """The modules in import statements, with their leading dots, and each name taken from one."""
     for block in _blocks(code):
-        steps = [step for step in dis.get_instructions(block) if step.opname != "EXTENDED_ARG"]
-        for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opname == "IMPORT_NAME":
+        instructions = [
+            instruction for instruction in dis.get_instructions(block) if instruction.opname != "EXTENDED_ARG"
+        ]
+        for level, from_list, instruction in zip(instructions, instructions[1:], instructions[2:], strict=False):
+            if instruction.opname == "IMPORT_NAME":
                 dots = "." * level.argval
-                yield dots + step.argval
-                for name in taken.argval or ():
-                    yield dots + f"{step.argval}.{name}".lstrip(".")
+                yield dots + instruction.argval
+                for name in from_list.argval or ():
+                    yield dots + f"{instruction.argval}.{name}".lstrip(".")
 
 
 def _is_library(module: object) -> bool:

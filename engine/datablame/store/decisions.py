@@ -34,14 +34,19 @@ class Decision:
     action: Action
     label: Any = None
     made: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    """When, in ISO 8601."""
 
 
-def record(path: Path, made: Sequence[Decision]) -> None:
+def record(path: Path, decisions: Sequence[Decision]) -> None:
+    """Add the decisions as one batch."""
     with _opened(path, "IMMEDIATE") as database:
         batch = database.execute("SELECT coalesce(max(batch), 0) + 1 FROM decisions").fetchone()[0]
         database.executemany(
             "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, 0)",
-            [(batch, one.position, one.action, json.dumps(one.label, default=str), one.made) for one in made],
+            [
+                (batch, decision.position, decision.action, json.dumps(decision.label, default=str), decision.made)
+                for decision in decisions
+            ],
         )
 
 
@@ -58,10 +63,14 @@ def current(path: Path) -> tuple[tuple[Decision, ...], int | None]:
         rows = database.execute(
             "SELECT batch, position, action, label, made FROM decisions WHERE NOT undone ORDER BY rowid"
         ).fetchall()
+    if not rows:
+        return (), None
+    last_batch = rows[-1][0]
     latest = {
-        position: Decision(position, action, json.loads(label), made) for _, position, action, label, made in rows
+        position: Decision(position, action, label=json.loads(label), made=made)
+        for _, position, action, label, made in rows
     }
-    return tuple(latest.values()), rows[-1][0] if rows else None
+    return tuple(latest.values()), last_batch
 
 
 @contextmanager

@@ -30,6 +30,8 @@ _MAX_DEPTH = 20_000
 
 @dataclasses.dataclass
 class _Visit:
+    """An object whose parts are being hashed. A stack of these replaces recursion, for deep objects."""
+
     value: object
     remaining: Iterator[Any]
     state: Any = dataclasses.field(default_factory=hashlib.sha256)
@@ -49,26 +51,26 @@ class _Visit:
 
 def digest(*values: object) -> str:
     """32 hexadecimal digits. A value without an end gets random ones, so that it never meets another's results."""
-    path = [_Visit(values, map(_by_name, values))]
+    stack = [_Visit(values, map(_sorted_by_name, values))]
     # Each object is kept beside its token, so that no later one takes its id.
     known: dict[int, tuple[object, bytes]] = {}
-    while len(path) <= _MAX_DEPTH:
-        visit = path[-1]
+    while len(stack) <= _MAX_DEPTH:
+        visit = stack[-1]
         for part in visit.remaining:
             if (token := _plain_token(part)) is not None:
                 visit.add(token)
             elif id(part) in known:
                 visit.add(known[id(part)][1])
             else:
-                known[id(part)] = part, _token(f"cycle {len(path)}")
-                path.append(_visit(part))
+                known[id(part)] = part, _token(f"cycle {len(stack)}")
+                stack.append(_start_visit(part))
                 break
-        else:
-            token = path.pop().finish()
-            if not path:
+        else:  # All its parts are done.
+            token = stack.pop().finish()
+            if not stack:
                 return token[1:17].hex()
             known[id(visit.value)] = visit.value, token
-            path[-1].add(token)
+            stack[-1].add(token)
     return secrets.token_hex(16)
 
 
@@ -79,7 +81,7 @@ def code_version() -> str:
     return digest([path.read_bytes() for path in sources], [metadata.version(name) for name in _LIBRARIES])
 
 
-def _visit(value: object) -> _Visit:
+def _start_visit(value: object) -> _Visit:
     try:
         parts = _parts(value)
     except Exception:  # Any object can be met here. One that cannot be read is like no other.
@@ -127,7 +129,7 @@ def _parts(value: Any) -> Iterable[Any]:
         return _tensor_parts(value)
     if dataclasses.is_dataclass(value) and type(value).__module__.startswith("datablame."):
         names = [field.name for field in dataclasses.fields(value) if field.compare]
-        return type(value), [_by_name(getattr(value, name)) for name in names]
+        return type(value), [_sorted_by_name(getattr(value, name)) for name in names]
     return _object_parts(value)
 
 
@@ -167,15 +169,15 @@ def _tensor_parts(tensor: Any) -> Iterable[Any]:
 def _object_parts(value: Any) -> Iterable[Any]:
     """Its class, and what a copy of it would be made from."""
     try:
-        recipe = value.__reduce_ex__(4)
+        reduced = value.__reduce_ex__(4)
     except Exception:  # It refuses to be pickled. A lock or a handle has no attributes, and other objects do.
-        return type(value), _by_name(getattr(value, "__dict__", None))
-    if isinstance(recipe, str):  # Only a name, as for a built-in function or a function behind `functools.cache`.
-        return recipe, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)
-    state = _by_name(recipe[2]) if len(recipe) > 2 else None
-    return type(value), recipe[1], state, [list(items) for items in recipe[3:5] if items is not None]
+        return type(value), _sorted_by_name(getattr(value, "__dict__", None))
+    if isinstance(reduced, str):  # Only a name, as for a built-in function or a function behind `functools.cache`.
+        return reduced, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)
+    state = _sorted_by_name(reduced[2]) if len(reduced) > 2 else None
+    return type(value), reduced[1], state, [list(items) for items in reduced[3:5] if items is not None]
 
 
-def _by_name(state: Any) -> Any:
+def _sorted_by_name(state: Any) -> Any:
     """Attributes or keyword arguments in the order of their names. In any other dictionary the order counts."""
     return sorted(state.items(), key=lambda item: str(item[0])) if type(state) is dict else state

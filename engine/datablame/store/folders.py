@@ -1,4 +1,4 @@
-"""Where things are kept, and how they get there whole."""
+"""The folders of the cache, the jobs and the kept studies. `DATABLAME_HOME` moves all three."""
 
 import os
 from pathlib import Path

@@ -37,10 +37,10 @@ class RankedTargets:
         """True for each target that a ranking saw. Where the record cannot be kept, that may be any of them."""
         try:
             with _database() as database:
-                found = database.execute("SELECT row FROM ranked WHERE scope = ?", (self._scope(),)).fetchall()
+                ranked = database.execute("SELECT row FROM ranked WHERE scope = ?", (self._scope(),)).fetchall()
         except (OSError, sqlite3.Error):
             return np.ones(len(self.targets), bool)
-        return np.isin(_hashes(self.targets), np.array(found, np.int64))
+        return np.isin(_hashes(self.targets), np.array(ranked, np.int64))
 
     def _scope(self) -> str:
         return digest(self.owner, sorted(map(str, self.targets.table.columns)))

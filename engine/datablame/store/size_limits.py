@@ -6,9 +6,9 @@ from datablame.errors import OptionError
 
 
 def limit_in_bytes(variable: str, default: float) -> float:
-    """A size that the environment may set, in bytes."""
-    given = os.environ.get(variable, default)
+    """The size in bytes. The variable and the default are in megabytes."""
+    megabytes = os.environ.get(variable, default)
     try:
-        return float(given) * 1e6
+        return float(megabytes) * 1e6
     except ValueError:
-        raise OptionError(f"{variable} is {given!r}; set it to a number of megabytes.") from None
+        raise OptionError(f"{variable} is {megabytes!r}; set it to a number of megabytes.") from None
