@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from datablame.data.label_parsing import class_indices, find_classes
 from datablame.data.predictions import Predictions
@@ -74,6 +75,33 @@ class Classes:
 
     def can_fit(self, labels: Array) -> bool:
         return len(np.unique(labels)) >= 2
+
+    def seen_classes(self, labels: Array) -> Array | None:
+        return np.unique(labels)
+
+    def for_estimator(self, labels: Array) -> Array:
+        """scikit-learn takes floats for a numeric label, so whatever is not a whole number goes as text."""
+        names = self.decode(labels)
+        return names if names.dtype.kind in "biu" else names.astype(str).astype(object)
+
+    def standardisation(self, labels: Array) -> tuple[float, float] | None:
+        return None
+
+    def constant_scores(self, labels: Array, weights: Array) -> Array:
+        log_shares = np.log(np.bincount(labels, weights, len(self.classes)) / weights.sum())
+        return np.asarray(np.diff(log_shares) if self.output_count == 1 else log_shares)
+
+    def outputs_from_scores(self, scores: Array) -> Array:
+        if scores.shape[1] == 1:
+            scores = np.c_[np.zeros_like(scores), scores]
+        return losses.softmax(scores)
+
+    def likelihood_derivatives(self, scores: Array, labels: Array) -> tuple[Array, Array]:
+        if scores.shape[1] == 1:
+            probabilities, is_label = special.expit(scores), labels[:, None] == 1
+        else:
+            probabilities, is_label = losses.softmax(scores), labels[:, None] == np.arange(scores.shape[1])
+        return probabilities - is_label, probabilities * (1 - probabilities)
 
     @property
     def loss(self) -> losses.Loss:

@@ -59,6 +59,25 @@ class Numbers:
     def can_fit(self, labels: Array) -> bool:
         return len(labels) >= 2
 
+    def seen_classes(self, labels: Array) -> Array | None:
+        return None
+
+    def for_estimator(self, labels: Array) -> Array:
+        return labels
+
+    def standardisation(self, labels: Array) -> tuple[float, float] | None:
+        return float(labels.mean()), float(labels.std()) or 1.0
+
+    def constant_scores(self, labels: Array, weights: Array) -> Array:
+        return np.array([np.average(labels, weights=weights)])
+
+    def outputs_from_scores(self, scores: Array) -> Array:
+        return scores[:, 0]
+
+    def likelihood_derivatives(self, scores: Array, labels: Array) -> tuple[Array, Array]:
+        """Of half the squared error."""
+        return scores - labels[:, None], np.ones_like(scores)
+
     def baseline(self, train_labels: Array, train_weights: Array, labels: Array) -> Predictions:
         mean = np.full(len(labels), np.average(train_labels, weights=train_weights))
         return Predictions(mean, (mean - labels) ** 2)

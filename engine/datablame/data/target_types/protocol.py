@@ -75,6 +75,26 @@ class TargetType(Protocol):
     def can_fit(self, labels: Array) -> bool:
         """Whether a model can be trained on rows with these labels."""
 
+    # Fitting models.
+
+    def seen_classes(self, labels: Array) -> Array | None:
+        """The indices of the classes that a model fitted on these labels knows. None where there are no classes."""
+
+    def for_estimator(self, labels: Array) -> Array:
+        """The labels as a new scikit-learn estimator is given them."""
+
+    def standardisation(self, labels: Array) -> tuple[float, float] | None:
+        """The mean and the scale that bring the labels to unit size, or None where labels have no size."""
+
+    def constant_scores(self, labels: Array, weights: Array) -> Array:
+        """The raw scores of the best constant answer, (`output_count`,)."""
+
+    def outputs_from_scores(self, scores: Array) -> Array:
+        """From raw scores (rows, outputs) to probabilities (rows, classes), or to numbers (rows,)."""
+
+    def likelihood_derivatives(self, scores: Array, labels: Array) -> tuple[Array, Array]:
+        """The first and second derivative in each raw score of the negative log likelihood, both (rows, outputs)."""
+
     # Losses and predictions.
 
     @property
