@@ -35,10 +35,10 @@ from datablame.data.io.read_options import Header, Reading
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError, choices
 from datablame.models.capabilities import TRAINING
+from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.image_input import ImageInput
-from datablame.models.model_loading import Companions, from_arguments
+from datablame.models.model_loading import from_arguments
 from datablame.models.recipe import Recipe
-from datablame.models.user_model import ModelSettings
 from datablame.results import Influence, SelfInfluence
 
 
@@ -119,7 +119,7 @@ class Study:
         training, testing = train_and_test(
             train, test, reading=reading, test_sheet=test_sheet, display=display, images=images
         )
-        companions = Companions(
+        companions = ModelArguments(
             preprocessor=preprocessor,
             architecture=architecture,
             activation=activation,

@@ -17,12 +17,13 @@ from datablame.estimators.declaration import Estimator, Option
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
 from datablame.jobs.status import Status
-from datablame.models.files import NET_SUFFIXES
+from datablame.models.definition import ModelSettings
 from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
+from datablame.models.torch.family import SUFFIXES as NET_SUFFIXES
 from datablame.models.trees.booster_files import SUFFIXES as BOOSTER_SUFFIXES
-from datablame.models.user_model import DEFAULT_MODELS, ModelSettings
+from datablame.models.user_model import DEFAULT_MODELS
 from datablame.results import Unit, beside, picture_address, picture_column
 from datablame.store.atomic_files import atomic_write
 from datablame.store.cache import clear as clear_cache

@@ -19,7 +19,8 @@ from datablame.data.io.source import Source
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import StorageError
 from datablame.models import files as model_files
-from datablame.models import model_loading, user_model
+from datablame.models import model_loading
+from datablame.models.definition import ModelArguments, ModelSettings
 
 DATA_SUFFIXES = (*table_files.SUFFIXES, ".zip", ".npz")
 
@@ -68,12 +69,10 @@ class Draft:
             model_path, architecture, *saved = (
                 stack.enter_context(_on_disk(upload)) for upload in (model, extras.architecture, *extras.checkpoints)
             )
-            companions = model_loading.Companions(
+            companions = ModelArguments(
                 None, architecture, extras.activation, saved, extras.learning_rates, None, extras.hyperparameters
             )
-            load = partial(
-                model_loading.from_arguments, model_path, companions, user_model.ModelSettings(), trust and not owner
-            )
+            load = partial(model_loading.from_arguments, model_path, companions, ModelSettings(), trust and not owner)
             if model_path is not None:
                 trials.survive(load, model_path.name, sum(path.stat().st_size for path in (model_path, *saved) if path))
             fitted = load()
@@ -159,7 +158,7 @@ class Draft:
                 changed = replace(changed, **{role: as_source(source, what, _read(upload, what, self.owner))})  # type: ignore[arg-type]
         return Draft(changed, self.owner)
 
-    def keep(self, chosen: column_roles.Roles, settings: user_model.ModelSettings) -> str:
+    def keep(self, chosen: column_roles.Roles, settings: ModelSettings) -> str:
         unchanged = chosen == self.inputs.roles and settings == self.inputs.model.settings
         if unchanged and self.kept_as is not None:
             return self.kept_as
@@ -187,11 +186,11 @@ def open_files(
     chosen: column_roles.Roles,
     model: Path | None = None,
     checkpoints: Sequence[Path] = (),
-    settings: user_model.ModelSettings | None = None,
+    settings: ModelSettings | None = None,
     owner: str = "",
 ) -> str:
     fitted = model_loading.from_arguments(
-        model, model_loading.Companions(checkpoints=checkpoints), settings or user_model.ModelSettings(), False
+        model, ModelArguments(checkpoints=checkpoints), settings or ModelSettings(), False
     )
     targets = None if test is None else as_source(test, "test data")
     return keep(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.data.rows import Dataset, Rows
-from datablame.models.capabilities import LINEAR_HEAD, Embedding, Model
+from datablame.models.capabilities import LINEAR_HEAD, Embedding
 from datablame.models.linear_head import LinearHead
+from datablame.models.model import Model
 from datablame.numerics.arrays import with_ones
 from datablame.numerics.objective import Objective
 from datablame.store.cache import Cache

@@ -15,8 +15,8 @@ from datablame.data import column_warnings, splits
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset, Rows
 from datablame.estimators.declaration import Problem
-from datablame.models.capabilities import Model
 from datablame.models.encoders import vectors
+from datablame.models.model import Model
 from datablame.models.points import Points
 from datablame.models.user_model import UserModel
 from datablame.numerics.arrays import Array

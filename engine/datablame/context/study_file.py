@@ -7,9 +7,9 @@ from datablame.context.definition import StudyDefinition
 from datablame.data.column_roles import Roles
 from datablame.errors import StorageError
 from datablame.models import model_loading
+from datablame.models.definition import ModelSettings
 from datablame.models.image_input import ImageInput
 from datablame.models.recipe import Recipe
-from datablame.models.user_model import ModelSettings
 from datablame.store import archive, decisions
 from datablame.store.decisions import Decision
 

@@ -14,7 +14,8 @@ import numpy as np
 
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, choices, listing
-from datablame.models.capabilities import Capability, Model
+from datablame.models.capabilities import Capability
+from datablame.models.model import Model
 from datablame.numerics.arrays import Array
 from datablame.parallel.pool import Pool
 from datablame.store.cache import Cache

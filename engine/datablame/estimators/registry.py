@@ -19,7 +19,8 @@ from datablame.estimators import (
     trak,
 )
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import GRADIENTS, LEAVES, LINEAR_HEAD, REFIT, Model
+from datablame.models.capabilities import GRADIENTS, LEAVES, LINEAR_HEAD, REFIT
+from datablame.models.model import Model
 
 _MODULES = (
     newton_step,

@@ -21,7 +21,7 @@ from scipy import stats
 from datablame.estimators import orderings, retraining
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.model_bank import Bank, Work, budget_option
-from datablame.models import constant
+from datablame.models import baseline
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics.arrays import Array
 from datablame.results import Unit
@@ -142,7 +142,7 @@ def _bank(problem: Problem, evaluation: orderings.Evaluation, *, tolerance: floa
             reduce=evaluation.reduce,
             shares=evaluation.shares,
             full_loss=float(losses_of(np.ones((1, row_count), bool))[0] @ evaluation.shares),
-            baseline_losses=constant.losses(problem.model, problem.data, evaluation.rows),
+            baseline_losses=baseline.losses(problem.model, problem.data, evaluation.rows),
             tolerance=tolerance,
             max_length=max_length,
             batch_size=refit.together,

@@ -1,1 +1,1 @@
-"""Model files, and one adapter for each family of models."""
+"""From the model that a user has to a `Model` that offers capabilities. `registry.py` lists the families."""

@@ -1,38 +1,37 @@
-"""Models as bytes. Nothing here runs code from a file unless the caller trusts it."""
+"""Reading and writing model files. Nothing here runs code from a file unless the caller trusts it.
+
+skops files and pickles can hold any object, so they are read here. Each family declares its other formats.
+"""
 
 import io
 import re
 import warnings
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import joblib
 
-from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line, listing
-from datablame.models import skops_files
-from datablame.models.trees import booster_files
+from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line
+from datablame.models import registry, skops_files
+from datablame.models.family import LoadedModel, ModelFile
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
-NET_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
-SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", *booster_files.SUFFIXES, *NET_SUFFIXES, ".onnx")
+SUFFIXES = (
+    *(".skops", ".joblib", ".pkl", ".pickle"),
+    *(suffix for file_format in registry.file_formats() for suffix in file_format.suffixes),
+)
 # A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
 _PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
+_MISSING_NAME = re.compile(r"Can't get attribute '(.+?)' on <module '(.+?)'|module '(.+?)' has no attribute '(.+?)'")
 
 Unpickle = Callable[[bytes], Any]
 
 
-@dataclass(frozen=True)
-class Loaded:
-    model: Any
-    notices: list[str] = field(default_factory=list)
-
-
-def load(path: Path, trust: bool) -> Loaded:
+def load(path: Path, trust: bool) -> LoadedModel:
     if not path.is_file():
         raise ModelError(f"There is no model file at {path}; check the path.")
     if path.stat().st_size > MAX_BYTES:
@@ -44,11 +43,12 @@ def _unpickle_with_joblib(content: bytes) -> Any:
     return joblib.load(io.BytesIO(content))
 
 
-def loads(content: bytes, name: str, trust: bool, *, unpickle: Unpickle = _unpickle_with_joblib) -> Loaded:
+def loads(content: bytes, name: str, trust: bool, *, unpickle: Unpickle = _unpickle_with_joblib) -> LoadedModel:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            model = _parse(content, name, trust, unpickle=unpickle)
+            file = ModelFile(name=name, content=content, members=_zip_members(content, name), trust=trust)
+            model = _parse(file, unpickle)
         except Error:
             raise
         except Exception as error:  # A damaged or foreign file can fail in any way at all.
@@ -57,64 +57,47 @@ def loads(content: bytes, name: str, trust: bool, *, unpickle: Unpickle = _unpic
     notices = [
         f"The model was saved by scikit-learn {version}, which is not the one installed." for version in versions
     ]
-    return Loaded(model, notices)
-
-
-def is_net(model: Any) -> bool:
-    """By name, so that asking neither loads torch nor meets it half loaded by another thread."""
-    return any(kind.__module__ == "torch.nn.modules.module" for kind in type(model).__mro__)
+    return LoadedModel(model, notices)
 
 
 def dumps(model: Any) -> tuple[str, bytes]:
     """A suffix and the content: a form that opens without trust if there is one, else a pickle with its code."""
-    if is_net(model):
-        from datablame.models.torch import files as net_files
-
-        suffix, content = ".pt", net_files.dumps_if_safe(model)
-    else:
-        suffix, content = ".skops", skops_files.dumps_if_safe(model)
-    if content is not None:
-        return suffix, content
+    adapter = registry.find_adapter(model)
+    # A preprocessor is no model, so it has no adapter.
+    safe_file = skops_files.dumps_if_safe(model) if adapter is None else adapter.dumps(model)
+    if safe_file is not None:
+        return safe_file
     try:
         return ".pkl", cloudpickle.dumps(model)
     except Exception as error:
         raise ModelError(f"The model cannot be saved ({first_line(error)}); remove that part of it.") from error
 
 
-def _parse(content: bytes, name: str, trust: bool, *, unpickle: Unpickle) -> Any:
-    members = zipfile.ZipFile(io.BytesIO(content)).infolist() if content.startswith(b"PK") else []
+def _zip_members(content: bytes, name: str) -> list[str]:
+    if not content.startswith(b"PK"):
+        return []
+    members = zipfile.ZipFile(io.BytesIO(content)).infolist()
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise TooLargeError(f"{name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller model.")
-    if any(member.filename == "schema.json" for member in members):
-        strangers = skops_files.unknown_types(content)
-        if strangers and not trust:
-            raise TrustError(
-                f"{name} holds {listing(strangers, 3)}, which could run code; if you know where it came from, "
-                f"{HOW_TO_TRUST}."
-            )
-        model = skops_files.loads(content)
-        if not trust and (setting := skops_files.reaches_outside(model)) is not None:
-            raise TrustError(
-                f"{name} has the setting {setting!r}, which reaches outside the model; save it without that or, if you "
-                f"know where it came from, {HOW_TO_TRUST}."
-            )
-        return model
-    if (kind := booster_files.kind_of(content)) is not None:
-        return booster_files.loads(content, kind)
-    if members or content[8:10] == b'{"' or name.lower().endswith(".onnx"):
-        from datablame.models.torch import files as net_files
+    return [member.filename for member in members]
 
-        if name.lower().endswith(".onnx"):
-            raise net_files.foreign(name, "ONNX")
-        return net_files.loads(content, name, trust)
-    if content.startswith(_PICKLE_STARTS):
-        if not trust:
-            raise TrustError(
-                f"{name} is a pickle, which runs code when it is opened; save the model with skops or, if you "
-                f"know where it came from, {HOW_TO_TRUST}."
-            )
-        return unpickle(content)
-    raise ModelError(f"{name} is damaged or is not a model file; save the model again with skops, joblib or torch.")
+
+def _parse(file: ModelFile, unpickle: Unpickle) -> Any:
+    if "schema.json" in file.members:
+        return skops_files.loads(file.content, file.name, file.trust)
+    for file_format in reversed(registry.file_formats()):
+        if file_format.matches(file):
+            return file_format.load(file)
+    if not file.content.startswith(_PICKLE_STARTS):
+        raise ModelError(
+            f"{file.name} is damaged or is not a model file; save the model again with skops, joblib or torch."
+        )
+    if not file.trust:
+        raise TrustError(
+            f"{file.name} is a pickle, which runs code when it is opened; save the model with skops or, if you "
+            f"know where it came from, {HOW_TO_TRUST}."
+        )
+    return unpickle(file.content)
 
 
 def _explained(error: Exception, name: str) -> ModelError:
@@ -122,15 +105,14 @@ def _explained(error: Exception, name: str) -> ModelError:
         return ModelError(
             f"{name} needs the package {error.name!r}, which is not installed; install it beside datablame."
         )
-    missing = re.search(
-        r"Can't get attribute '(.+?)' on <module '(.+?)'|module '(.+?)' has no attribute '(.+?)'", str(error)
-    )
+    missing = _MISSING_NAME.search(str(error))
     if isinstance(error, AttributeError) and missing:
-        what, module = missing[1] or missing[4], missing[2] or missing[3]
-        remedy = "call study.show() where it is defined, or save the model with cloudpickle"
+        attribute, module = missing[1] or missing[4], missing[2] or missing[3]
         if module.startswith("sklearn"):
             remedy = "install the scikit-learn version that saved it, or save it again with this one"
-        return ModelError(f"{name} needs {what!r} from {module}, which the file does not hold; {remedy}.")
+        else:
+            remedy = "call study.show() where it is defined, or save the model with cloudpickle"
+        return ModelError(f"{name} needs {attribute!r} from {module}, which the file does not hold; {remedy}.")
     return ModelError(
         f"{name} could not be loaded ({first_line(error)}); save the model again with skops, joblib or torch."
     )

@@ -9,9 +9,8 @@ from scipy import sparse
 from sklearn.decomposition import PCA, TruncatedSVD
 
 from datablame.data.rows import Rows
+from datablame.models.default_encoding import encodable, make_encoder
 from datablame.models.pipeline.parts import quietly
-from datablame.models.sklearn import default_models
-from datablame.models.sklearn.embedding import encodable
 from datablame.numerics.arrays import Array, blocks, dense
 
 MOST_WIDTH = 400
@@ -31,7 +30,7 @@ class Points:
         self._encoder = self._reducer = None
         with quietly():
             if isinstance(sample, pd.DataFrame):
-                self._encoder = default_models.encoder(sample)
+                self._encoder = make_encoder(sample)
                 sample = self._encoder.fit_transform(sample)
             self.width = sample.shape[1]
             if self.width > MOST_WIDTH:

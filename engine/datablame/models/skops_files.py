@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from datablame.errors import ModelError
+from datablame.errors import HOW_TO_TRUST, ModelError, TrustError, listing
 from datablame.models import traversal
+from datablame.models.pipeline.boosters import LIGHTGBM_OUTSIDE
 
 # Beyond skops' own list: plain data, and numerical code that reaches no file, process or network.
 _HARMLESS = re.compile(
@@ -39,7 +40,6 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE,
 )
-LIGHTGBM_OUTSIDE = re.compile(r"(?i)file|forced|machine|^(fs|mlist|nodes|workers)$|[\s=]")
 
 
 @cache
@@ -54,18 +54,36 @@ def library() -> Any:
             sys.modules.pop(name, None)
 
 
-def unknown_types(content: bytes) -> list[str]:
-    return [name for name in library().get_untrusted_types(data=content) if not _HARMLESS.fullmatch(name)]
-
-
-def loads(content: bytes) -> Any:
-    """Load every type in the file. The caller has decided that this is allowed."""
-    model = library().loads(content, trusted=library().get_untrusted_types(data=content))
+def loads(content: bytes, name: str, trust: bool) -> Any:
+    """The object in the file. `name` is what messages call the file."""
+    untrusted_types = library().get_untrusted_types(data=content)
+    unknown_types = [type_name for type_name in untrusted_types if not _HARMLESS.fullmatch(type_name)]
+    if unknown_types and not trust:
+        raise TrustError(
+            f"{name} holds {listing(unknown_types, 3)}, which could run code; if you know where it came from, "
+            f"{HOW_TO_TRUST}."
+        )
+    model = library().loads(content, trusted=untrusted_types)
     _check_trees(model)
+    if not trust and (setting := _outside_setting(model)) is not None:
+        raise TrustError(
+            f"{name} has the setting {setting!r}, which reaches outside the model; save it without that or, if you "
+            f"know where it came from, {HOW_TO_TRUST}."
+        )
     return model
 
 
-def reaches_outside(model: Any) -> str | None:
+def dumps_if_safe(model: Any) -> tuple[str, bytes] | None:
+    """The suffix and content of a skops file, if that opens without trust."""
+    try:
+        content: bytes = library().dumps(model)
+        loads(content, "The model", trust=False)  # skops also writes some objects that it cannot read back.
+    except Exception:
+        return None
+    return ".skops", content
+
+
+def _outside_setting(model: Any) -> str | None:
     """A setting with which a harmless type would read or write files, or open connections."""
     for part, _ in traversal.objects(model):
         settings = getattr(part, "__dict__", {})
@@ -78,18 +96,6 @@ def reaches_outside(model: Any) -> str | None:
                 if value and LIGHTGBM_OUTSIDE.search(name):
                     return str(name)
     return None
-
-
-def dumps_if_safe(model: Any) -> bytes | None:
-    try:
-        content: bytes = library().dumps(model)
-        if unknown_types(content):
-            return None
-        if reaches_outside(loads(content)):  # skops also writes some objects that it cannot read back.
-            return None
-    except Exception:
-        return None
-    return content
 
 
 def _check_trees(model: Any) -> None:

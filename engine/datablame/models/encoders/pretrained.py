@@ -99,7 +99,7 @@ class Pretrained:
             import transformers
         except ImportError:
             raise UnavailableError("A pretrained encoder needs transformers; install datablame[encoders].") from None
-        from datablame.models.torch.wrapper import choose_device
+        from datablame.models.devices import choose_device
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

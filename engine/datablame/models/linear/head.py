@@ -1,102 +1,77 @@
 """The linear head of a scikit-learn model whose objective is known."""
 
+from typing import Any
+
 import numpy as np
 
 from datablame.data.rows import Dataset, Rows
-from datablame.errors import DataError
-from datablame.models.linear import objectives
 from datablame.models.linear_head import LinearHead
+from datablame.models.linear_objective import LinearObjective
+from datablame.models.pipeline import coefficients
+from datablame.models.pipeline.bound import BoundPipeline
+from datablame.models.pipeline.class_weights import class_weights, times_class_weights
 from datablame.models.pipeline.inputs import feature_names
-from datablame.models.pipeline.parts import Parts, quietly, resamples
-from datablame.models.pipeline.prediction import Judge
-from datablame.models.sklearn.refit import ScikitRefit, label_users, why_no_refit
+from datablame.models.pipeline.parts import Parts, fitted_labels
+from datablame.models.pipeline.supervised_steps import supervised_steps
 from datablame.numerics import centring
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
-from datablame.numerics.objective import MAX_PARAMETERS, Objective
-from datablame.store.cache import Cache
+from datablame.numerics.objective import Objective
 
 
-def row_weights(parts: Parts, labels: Array, weights: Array) -> Array:
-    """Sample weight times class weight."""
-    by_class = objectives.class_weights(parts.head, labels, weights)
-    return weights if by_class is None else np.asarray(weights * by_class[labels])
-
-
-def find_spec(parts: Parts, train: Rows) -> objectives.Spec | str:
-    """The head's objective, or why the model has no linear head."""
-    spec = objectives.recognise(parts.head, train.weights)
-    if isinstance(spec, str):
-        return spec
-    if any(map(resamples, parts.steps)):
-        return "the pipeline resamples its rows, so the model was not fitted on them one for one"
-    if (size := objectives.parameters(parts.head).size) > MAX_PARAMETERS and (
-        spec.l1_ratio or not spec.strength or spec.rounded
-    ):
-        return (
-            f"the model has {size:,} parameters, and beyond {MAX_PARAMETERS:,} it takes a smooth loss with an L2 "
-            "penalty"
-        )
-    return spec
-
-
-def build(
-    parts: Parts, spec: objectives.Spec, judge: Judge, refit: ScikitRefit, data: Dataset, cache: Cache
-) -> LinearHead:
-    train, intercept = data.train, objectives.has_intercept(parts.head)
+def build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHead:
+    parts, train = pipeline.parts, pipeline.data.train
+    has_intercept = coefficients.has_intercept(parts.head)
     # A target encoder hands the head cross-fitted features, which only fitting it again can give.
-    encoder, encoded = refit.encoded()
+    refitted, encoded = pipeline.refit.fit_steps()
 
-    def columns(features: Matrix) -> Matrix:
-        return with_ones(as_matrix(features)) if intercept else as_matrix(features)
+    def as_design(features: Any) -> Matrix:
+        return with_ones(as_matrix(features)) if has_intercept else as_matrix(features)
 
-    features, theta = columns(encoded), objectives.parameters(parts.head)
-    if features.shape[1] != len(theta):
+    features, theta = as_design(encoded), coefficients.parameters(parts.head)
+    if features.shape[1] != len(theta):  # A selector chose another number of columns this time.
         theta = np.zeros((features.shape[1], theta.shape[1]))
-    l2, l1 = spec.penalties(len(theta), intercept)
+    l2, l1 = objective.penalties(len(theta), has_intercept)
     centred = centring.find(features, is_penalised=(l2 > 0) | (l1 > 0))
     if centred is not None:
         features, theta = centred.features(features), centred.apply(theta)
+    by_class = class_weights(parts.head, train.labels, train.weights)
 
     def design(rows: Rows) -> Matrix:
-        found = columns(encoder.transform(rows.features))
-        return found if centred is None else centred.features(found)
+        matrix = as_design(refitted.transform(rows.features))
+        return matrix if centred is None else centred.features(matrix)
 
-    weights = row_weights(parts, train.labels, train.weights)
-    objective = Objective(features, fitted_labels(parts, train), weights, spec.loss, l2, l1)
-    names = feature_names(encoder, train.features, len(theta) - intercept) + ["intercept"] * intercept
-    if theta.shape[1] > 1:
-        names = [f"{name} [{label}]" for name in names for label in data.classes]
-    by_class = objectives.class_weights(parts.head, train.labels, train.weights)
-    users = sorted({type(step).__name__ for step in label_users(parts.steps)})
+    def terms(rows: Rows) -> tuple[Array, Array]:
+        return fitted_labels(parts, rows), times_class_weights(rows.weights, rows.labels, by_class)
+
+    labels, weights = terms(train)
     return LinearHead(
-        objective,
-        theta,
-        judge.measure(spec.loss, theta.shape[1]),
-        design,
-        names,
-        train,
-        cache,
-        f"the pipeline's {' and '.join(users)}, which uses the label," if users else None,
-        spec.rounded,
-        terms=lambda rows: (
-            fitted_labels(parts, rows),
-            rows.weights * (1 if by_class is None else by_class[rows.labels]),
-        ),
-        can_retrain=why_no_refit(parts, train) is None,
+        objective=Objective(features, labels, weights, loss=objective.loss, l2=l2, l1=l1),
+        given_theta=theta,
+        measure=pipeline.scorer.measure(objective.loss, theta.shape[1]),
+        design=design,
+        parameter_names=_parameter_names(refitted, pipeline.data, theta),
+        train=train,
+        cache=pipeline.cache,
+        fixed_part=_fixed_part(parts),
+        rounded=objective.is_rounded,
+        terms=terms,
+        can_retrain=pipeline.why_no_refit is None,
         centring=centred,
     )
 
 
-def fitted_labels(parts: Parts, train: Rows) -> Array:
-    """The labels as the head saw them."""
-    if parts.label_transform is None:
-        return train.labels
-    with quietly():
-        labels = parts.label_transform.forward(train.labels)
-    if not np.isfinite(labels).all():
-        position = int(np.isfinite(labels).argmin())
-        raise DataError(
-            f"Row {train.ids[position]} has the label {train.labels[position]:g}, which has no "
-            f"{parts.label_transform.name}; choose another label transform, or remove the row."
-        )
-    return labels
+def _parameter_names(parts: Parts, data: Dataset, theta: Array) -> list[str]:
+    """One for each entry of θ, row by row."""
+    if coefficients.has_intercept(parts.head):
+        names = [*feature_names(parts, data.train.features, len(theta) - 1), "intercept"]
+    else:
+        names = feature_names(parts, data.train.features, len(theta))
+    if theta.shape[1] == 1:
+        return names
+    return [f"{name} [{label}]" for name in names for label in data.classes]
+
+
+def _fixed_part(parts: Parts) -> str | None:
+    """The steps that real retraining would fit again, for a sentence."""
+    names = sorted({type(step).__name__ for step in supervised_steps(parts.steps)})
+    return f"the pipeline's {' and '.join(names)}, which uses the label," if names else None

@@ -1,1 +1,4 @@
-"""A fitted estimator taken apart into preprocessing steps and a head, as every family of models needs it."""
+"""A fitted estimator as preprocessing steps and a head: taking it apart, scoring it, refitting it.
+
+This is no family. It holds what the families share.
+"""

@@ -18,6 +18,9 @@ XGBOOST_NAMES = {
     "seed": "random_state",
     "min_split_loss": "gamma",
 }
+LIGHTGBM_OUTSIDE = re.compile(r"(?i)file|forced|machine|^(fs|mlist|nodes|workers)$|[\s=]")
+"""Names of LightGBM settings that could make it read or write a file, or open a connection."""
+
 _XGBOOST_GROUPS = re.compile(r"\w+_param")
 _XGBOOST_DERIVED = {"updater_seq", "num_trees", "max_cached_hist_node", "max_row_perbatch", "debug_synchronize"}
 _LIBRARIES = ("lightgbm", "xgboost", "catboost")

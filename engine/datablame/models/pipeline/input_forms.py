@@ -20,7 +20,7 @@ from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import DataError, ModelError
 from datablame.models.pipeline import boosters, inputs
 from datablame.models.pipeline.parts import Parts, quietly
-from datablame.models.pipeline.prediction import judge_for
+from datablame.models.pipeline.scorers import scorer_for
 from datablame.numerics.arrays import dense
 
 Conversion = Callable[[pd.Series], pd.Series]
@@ -30,7 +30,7 @@ _TRIAL_ROWS = 500
 _UTC_OFFSET = r"(?<=:\d\d)(\.\d+)?\s*(Z|[+-]\d\d:?\d\d)$"
 
 
-def bound_to(parts: Parts, whole: Parts, train: Rows) -> Parts:
+def with_input_form(parts: Parts, whole: Parts, train: Rows) -> Parts:
     """The model behind a first step that puts the study's features in its form.
 
     `parts` is the model taken apart and `whole` the model as it was given. The parts are returned only if they
@@ -93,11 +93,10 @@ def _with_best_dates(
 
 def _tried(parts: Parts, form: Form, trial: Rows) -> _Trial:
     features = _behind(form, parts).transform(trial.features)
-    judge = judge_for(parts)
     with quietly():
-        if not judge.classes and np.size(parts.head.predict(features)) != len(trial):
+        if not hasattr(parts.head, "classes_") and np.size(parts.head.predict(features)) != len(trial):
             raise ModelError("The model predicts several numbers for each row; give a model with one label.")
-    return _Trial(form, judge(parts.head, features, trial.labels))
+        return _Trial(form, scorer_for(parts).predict(parts.head, features, trial.labels))
 
 
 def _are_equal(one: Predictions, other: Predictions) -> bool:

@@ -24,11 +24,13 @@ from datablame.models.pipeline.parts import Parts
 def expectations(parts: Parts) -> Expectations:
     task = _task(parts.head)
     return replace(
-        of_features(parts), task=task, classes=np.asarray(parts.head.classes_) if task == "classification" else None
+        feature_expectations(parts),
+        task=task,
+        classes=np.asarray(parts.head.classes_) if task == "classification" else None,
     )
 
 
-def of_features(parts: Parts) -> Expectations:
+def feature_expectations(parts: Parts) -> Expectations:
     first = parts.first
     categories = {
         value
@@ -50,7 +52,7 @@ def of_features(parts: Parts) -> Expectations:
 
 
 def takes_text(step: Any) -> bool:
-    return not isinstance(step, ColumnTransformer) and any(hasattr(one, "build_analyzer") for one in inside(step))
+    return not isinstance(step, ColumnTransformer) and any(hasattr(one, "build_analyzer") for one in nested_steps(step))
 
 
 def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
@@ -64,7 +66,7 @@ def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
     found: dict[Hashable, list[str]] = {}
     for part, _ in traversal.objects(parts):
         for branch, names in [(part, column_names(part) or []), *_branches(part)]:
-            for step in inside(branch) if branch is not part else [part]:
+            for step in nested_steps(branch) if branch is not part else [part]:
                 if names and len(categories := getattr(step, "categories_", ())) == len(names):
                     found |= {
                         name: _text(values) for name, values in zip(names, categories, strict=True) if _text(values)
@@ -98,7 +100,7 @@ def column_names(step: Any) -> list[Hashable] | None:
     return None if names is None or made_up else [str(name) for name in names]
 
 
-def inside(step: Any) -> Iterator[Any]:
+def nested_steps(step: Any) -> Iterator[Any]:
     """A step, and every fitted step within it."""
     yield step
     children: list[Any] = []
@@ -108,7 +110,7 @@ def inside(step: Any) -> Iterator[Any]:
         children = [child for _, child in (step.steps if isinstance(step, Pipeline) else step.transformer_list)]
     for child in children:
         if child is not None and not isinstance(child, str):
-            yield from inside(child)
+            yield from nested_steps(child)
 
 
 def rejected(error: Exception) -> Error:

@@ -14,9 +14,8 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from datablame.data.rows import take
-from datablame.errors import ModelError, OptionError, choices
-from datablame.models.files import is_net
+from datablame.data.rows import Rows, take
+from datablame.errors import DataError, ModelError, OptionError, choices
 from datablame.numerics.arrays import Array
 
 
@@ -45,6 +44,8 @@ LABEL_TRANSFORMS = {
     "log1p": LabelTransform("log1p", np.log1p, np.expm1),
     "log10": LabelTransform("log10", np.log10, partial(np.power, 10.0)),
 }
+
+WHY_NOT_RESAMPLED = "the pipeline resamples its rows, so the model was not fitted on them one for one"
 
 _BLOCK_ROWS = 50_000
 _SEARCHED = {
@@ -92,13 +93,6 @@ def take_apart(
     estimator: Any, preprocessor: Any = None, label_transform: str | None = None, *, unwrap: bool = True
 ) -> Parts:
     """The model's parts. Without `unwrap`, the whole estimator is the head."""
-    if not (is_net(estimator) or (hasattr(estimator, "fit") and hasattr(estimator, "predict"))):
-        if getattr(estimator, "refit", None) is False:
-            raise ModelError("The search was run with refit=False, so it holds no model; give a fitted one.")
-        raise ModelError(
-            f"A {type(estimator).__name__} is not a model that predicts; give a fitted scikit-learn classifier, "
-            "regressor or pipeline, or a PyTorch network."
-        )
     parts = _unwrap(estimator) if unwrap else Parts((), estimator)
     if preprocessor is not None:
         if not hasattr(preprocessor, "transform"):
@@ -113,6 +107,21 @@ def take_apart(
     if parts.label_transform is not None or hasattr(parts.head, "classes_"):
         raise OptionError("label_transform is for a regressor that does not transform its own label; leave it out.")
     return replace(parts, label_transform=LABEL_TRANSFORMS[label_transform])
+
+
+def fitted_labels(parts: Parts, rows: Rows) -> Array:
+    """The labels as the head saw them, (rows,)."""
+    if parts.label_transform is None:
+        return rows.labels
+    with quietly():
+        labels = parts.label_transform.forward(rows.labels)
+    if not np.isfinite(labels).all():
+        position = int(np.isfinite(labels).argmin())
+        raise DataError(
+            f"Row {rows.ids[position]} has the label {rows.labels[position]:g}, which has no "
+            f"{parts.label_transform.name}; choose another label transform, or remove the row."
+        )
+    return labels
 
 
 def _unwrap(estimator: Any) -> Parts:

@@ -1,1 +1,1 @@
-"""The adapter for scikit-learn estimators and pipelines."""
+"""Anything with `fit` and `predict`: scikit-learn's estimators and pipelines, and those that follow its API."""

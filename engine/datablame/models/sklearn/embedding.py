@@ -3,46 +3,50 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.ensemble._forest import BaseForest
 
 from datablame.data.rows import Rows
+from datablame.models.default_encoding import encodable, make_encoder
 from datablame.models.pipeline.parts import Parts, quietly
-from datablame.models.sklearn import default_models
 from datablame.numerics.arrays import Matrix, as_matrix
 
-_TREES = ("sklearn.tree", "sklearn.ensemble", "xgboost", "lightgbm", "catboost")
+_TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", "xgboost", "lightgbm", "catboost")
 
 
-class ScikitEmbedding:
+class PipelineEmbedding:
     """In a forest, rows are as near as the number of leaves that they share.
 
     Other trees ignore scale and take text and gaps, so their features get the default encoding as well.
     """
 
     def __init__(self, parts: Parts, train: Rows) -> None:
-        self._parts, self._encoder = parts, None
+        self._parts = parts
+        self._encoder = None
+        if isinstance(parts.head, BaseForest):
+            return
         features = parts.transform(train.features)
-        if not isinstance(parts.head, BaseForest) and (
-            type(parts.head).__module__.startswith(_TREES) or not _is_finite(features)
-        ):
+        if type(parts.head).__module__.startswith(_TREE_MODULES) or not _is_finite(features):
             with quietly():
-                self._encoder = default_models.encoder(encodable(features)).fit(encodable(features))
+                table = encodable(features)
+                self._encoder = make_encoder(table).fit(table)
 
     def embed(self, rows: Rows) -> Matrix:
         features = self._parts.transform(rows.features)
         with quietly():
             if isinstance(self._parts.head, BaseForest):
-                return _leaves(self._parts.head, features)
-            return as_matrix(features if self._encoder is None else self._encoder.transform(encodable(features)))
+                return _one_hot_leaves(self._parts.head, features)
+            if self._encoder is not None:
+                features = self._encoder.transform(encodable(features))
+            return as_matrix(features)
 
 
-def _leaves(forest: Any, features: Any) -> Matrix:
-    edges = np.cumsum([0, *(tree.tree_.node_count for tree in forest.estimators_)])
-    columns = forest.apply(features) + edges[:-1]
-    ends = np.arange(0, columns.size + 1, columns.shape[1])
-    return sparse.csr_matrix((np.ones(columns.size), columns.ravel(), ends), (len(columns), edges[-1]))
+def _one_hot_leaves(forest: Any, features: Any) -> Matrix:
+    """(rows, nodes of all trees), with a 1 for the row's leaf in each tree."""
+    offsets = np.cumsum([0, *(tree.tree_.node_count for tree in forest.estimators_)])
+    columns = forest.apply(features) + offsets[:-1]
+    row_starts = np.arange(0, columns.size + 1, columns.shape[1])
+    return sparse.csr_matrix((np.ones(columns.size), columns.ravel(), row_starts), (len(columns), offsets[-1]))
 
 
 def _is_finite(features: Any) -> bool:
@@ -51,12 +55,3 @@ def _is_finite(features: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())
-
-
-def encodable(features: Any) -> Any:
-    if sparse.issparse(features):
-        return features
-    frame = pd.DataFrame(features).infer_objects().rename(columns=str)
-    for name in frame.select_dtypes(["datetime", "datetimetz"]):
-        frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
-    return frame.astype({name: float if frame[name].dtype.kind in "iufb" else "str" for name in frame})

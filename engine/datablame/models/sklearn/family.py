@@ -1,65 +1,127 @@
-"""Putting a scikit-learn estimator's capabilities together."""
+"""The adapter of scikit-learn's estimators. It offers retraining, an embedding, and the pipeline to other families."""
 
+from dataclasses import replace
 from functools import cache as once
+from typing import Any
 
-from datablame.data.rows import Dataset
-from datablame.models.capabilities import EMBEDDING, LEAVES, LINEAR_HEAD, REFIT, Gated, Model
-from datablame.models.linear import head as linear
-from datablame.models.linear.refit import LinearRefit
-from datablame.models.linear_head import LinearHead
-from datablame.models.pipeline.boosters import is_boosted
-from datablame.models.pipeline.parts import Parts
-from datablame.models.pipeline.prediction import Fitted, judge_for
-from datablame.models.recipe import Recipe
-from datablame.models.sklearn import fit_check
-from datablame.models.sklearn.embedding import ScikitEmbedding
-from datablame.models.sklearn.refit import ScikitRefit, label_users, why_no_refit
-from datablame.models.torch import family as as_network
-from datablame.models.trees import boosting
+import numpy as np
+import pandas as pd
+
+from datablame.data.rows import Dataset, Expectations
+from datablame.data.target_types.protocol import TaskName
+from datablame.errors import ModelError
+from datablame.models import skops_files
+from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
+from datablame.models.definition import ModelDefinition
+from datablame.models.family import Adapter, Definition, Family
+from datablame.models.model import Model, Size
+from datablame.models.pipeline import input_forms, inputs
+from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
+from datablame.models.pipeline.parts import Parts, take_apart
+from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
+from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
+from datablame.models.sklearn import default_models, fit_check
+from datablame.models.sklearn.embedding import PipelineEmbedding
+from datablame.progress import expect
 from datablame.store.cache import Cache
 
 
-def adapt(
-    parts: Parts, data: Dataset, seed: int, cache: Cache, fitted_here: bool, recipe: Recipe | None, device: object
-) -> Model:
-    """`fitted_here` says that datablame fitted the model on these very rows, so that needs no check."""
-    judge, train = judge_for(parts), data.train
-    fitted, spec, no_refit = Fitted(parts, judge), linear.find_spec(parts, train), why_no_refit(parts, train)
+class SklearnAdapter(Adapter):
+    default_models = default_models.NAMES
 
-    @once
-    def refit() -> ScikitRefit:
-        return ScikitRefit(parts, judge, train, seed, cache)
+    def recognises(self, model: Any) -> bool:
+        return hasattr(model, "fit") and hasattr(model, "predict")
 
-    @once
-    def head() -> LinearHead:
-        assert not isinstance(spec, str)
-        return linear.build(parts, spec, judge, refit(), data, cache)
+    def expectations(self, definition: ModelDefinition) -> Expectations:
+        return inputs.expectations(_take_apart(definition))
 
-    leaves = Gated(lambda: boosting.replay(parts, judge, train, cache))
-    solvable = not isinstance(spec, str) and not label_users(parts.steps)
+    def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> None:
+        _parts_for(definition, data)
 
-    def check() -> list[str]:
-        # Only the rows that a model was fitted on give its leaves back.
-        if fitted_here or not isinstance(leaves(), str):
-            return []
-        if no_refit is not None:
-            return [f"It is unchecked whether the model was fitted on these rows, because {no_refit}."]
-        if isinstance(spec, str) or not solvable:
-            return fit_check.check_by_refit(fitted, refit(), data)
-        return fit_check.check_linear(fitted, spec, head(), refit(), data)
+    def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
+        if definition.model is None:
+            parts = take_apart(definition.trained)
+        elif definition.settings.refit:
+            parts = _fitted_on(_parts_for(definition, data), data, seed)
+        else:
+            parts = _parts_for(definition, data)
+        pipeline = BoundPipeline(
+            parts=parts,
+            data=data,
+            seed=seed,
+            cache=cache,
+            is_fitted_here=definition.is_fitted_here,
+            recipe=definition.settings.recipe,
+            device=definition.device,
+        )
+        return _as_model(pipeline)
 
-    offers, size = as_network.offers(parts, spec, head, data, recipe, seed, cache, device)
-    offers |= {
-        REFIT: no_refit
-        or (once(lambda: LinearRefit(head(), judge, refit().trainer.class_weights)) if solvable else refit),
-        LEAVES: leaves,
-        LINEAR_HEAD: spec if isinstance(spec, str) else head,
-        EMBEDDING: once(lambda: ScikitEmbedding(parts, train)),
-    }
+    def fit_again(
+        self, definition: ModelDefinition, model: Model, data: Dataset, *, seed: int, reseed: bool, cache: Cache
+    ) -> Predictor:
+        if definition.model is not None:
+            parts = _parts_for(definition, replace(data, train=data.labelled))
+            return fit_from_scratch(parts, data.train, seed=seed, reseed=reseed)
+        trained = default_models.train(definition.settings.default_model, data, seed)
+        scorer = scorer_for(take_apart(definition.trained))
+        return FittedPipeline(take_apart(trained), scorer, data.target_type.seen_classes(data.train.labels))
 
-    def reseeded(other: int, within: Cache) -> Model:
-        return adapt(refit().fit(train, other).parts, data, other, within, True, recipe, device)
+    def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
+        name = definition.settings.default_model
+        cached = cache.get(("default model", name))
+        if cached is not None:
+            trained = skops_files.loads(cached["skops"].tobytes(), "The cached model", trust=False)
+            return replace(definition, trained=trained)
+        trained = default_models.train(name, data, seed)
+        file = self.dumps(trained)
+        if file is not None:
+            cache.put(("default model", name), {"skops": np.frombuffer(file[1], np.uint8)})
+        return replace(definition, trained=trained)
+
+    def dumps(self, model: Any) -> tuple[str, bytes] | None:
+        return skops_files.dumps_if_safe(model)
+
+
+def _take_apart(definition: ModelDefinition, unwrap: bool = True) -> Parts:
+    return take_apart(definition.model, definition.preprocessor, definition.settings.label_transform, unwrap=unwrap)
+
+
+def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
+    """The user's model, ready to take the study's rows."""
+    if isinstance(data.train.features, pd.DataFrame) and "picture" in data.media.values():
+        raise ModelError("Pictures go to a PyTorch network; give one, or no model to have one trained on them.")
+    return input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data.train)
+
+
+def _fitted_on(parts: Parts, data: Dataset, seed: int) -> Parts:
+    """A model to study in place of the user's, so it must know every class."""
+    expect("Fitting the model on these rows", rough_fit_seconds(data.train))
+    fitted = fit_from_scratch(parts, data.train, seed=seed)
+    if fitted.seen_classes is not None and len(fitted.seen_classes) < len(parts.head.classes_):
+        raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
+    return fitted.parts
+
+
+def _as_model(pipeline: BoundPipeline) -> Model:
+    train = pipeline.data.train
+
+    def reseeded(seed: int, cache: Cache) -> Model:
+        parts = pipeline.refit.fit(train, seed).parts
+        return _as_model(replace(pipeline, parts=parts, seed=seed, cache=cache, is_fitted_here=True))
 
     return Model(
-        type(parts.head).__name__, judge.loss_name, fitted, check, offers, size, reseeded, is_boosted(parts.head)
+        name=type(pipeline.parts.head).__name__,
+        loss_name=pipeline.scorer.loss_name,
+        predictor=pipeline.fitted,
+        check=lambda: fit_check.check(pipeline),
+        offers={
+            PIPELINE: lambda: pipeline,
+            REFIT: pipeline.why_no_refit or (lambda: pipeline.refit),
+            EMBEDDING: once(lambda: PipelineEmbedding(pipeline.parts, train)),
+        },
+        size=Size(),
+        reseeded=reseeded,
     )
+
+
+SKLEARN = Family(adapter=SklearnAdapter())

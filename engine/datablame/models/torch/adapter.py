@@ -12,7 +12,8 @@ from torch import nn
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
-from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, REFIT, TRAINING, Model, Size
+from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, REFIT, TRAINING
+from datablame.models.model import Model, Size
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
 from datablame.models.torch import building, fit_check, validation, weights

@@ -1,92 +1,138 @@
-"""The gradient capabilities of scikit-learn's linear models and MLPs. torch is loaded only when one is used."""
+"""The PyTorch family. Loading torch takes seconds, so the modules that need it are imported where they are used."""
 
-from collections.abc import Callable
-from functools import cache as once
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
 
-import numpy as np
-from sklearn.neural_network import MLPClassifier, MLPRegressor
+import pandas as pd
 
-from datablame.data.rows import Dataset
-from datablame.models.capabilities import GRADIENTS, LAST_LAYER, TRAINING, Size
-from datablame.models.gradients import Gradients
-from datablame.models.linear import objectives
-from datablame.models.linear_head import LinearHead
-from datablame.models.pipeline.parts import Parts, resamples
-from datablame.models.recipe import Recipe, short_recipe
-from datablame.numerics import losses
-from datablame.numerics.arrays import FLOPS
-from datablame.numerics.objective import MAX_PARAMETERS
+from datablame.data.rows import Dataset, Expectations
+from datablame.data.target_types.protocol import TaskName
+from datablame.errors import OptionError
+from datablame.models.capabilities import Predictor
+from datablame.models.definition import ModelDefinition
+from datablame.models.family import Adapter, ConversionRequest, Definition, Family, FileFormat, LoadedModel, ModelFile
+from datablame.models.image_input import PictureStep
+from datablame.models.model import Model
+from datablame.models.pipeline import inputs
+from datablame.models.pipeline.parts import Parts, take_apart
+from datablame.models.torch import sklearn_offers
 from datablame.store.cache import Cache
 
-if TYPE_CHECKING:
-    from datablame.models.torch.network import Network
-    from datablame.models.torch.training import Training
+SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
+_SAMPLED_PICTURES = 50
 
 
-def offers(
-    parts: Parts,
-    spec: objectives.Spec | str,
-    head: Callable[[], LinearHead],
-    data: Dataset,
-    recipe: Recipe | None,
-    seed: int,
-    cache: Cache,
-    device: object,
-) -> tuple[dict[Any, Any], Size]:
-    is_mlp = type(parts.head) in (MLPClassifier, MLPRegressor)
-    if (reason := _why_no_mlp(parts) if is_mlp else _why_no_linear(parts, spec)) is not None:
-        return {GRADIENTS: reason, TRAINING: reason}, Size()
+class TorchAdapter(Adapter):
+    default_models = ("mlp",)
+    is_network = True
 
-    @once
-    def network() -> "Network":
-        from datablame.models.torch import from_sklearn
+    def recognises(self, model: Any) -> bool:
+        return _is_module(model)
 
-        return (
-            from_sklearn.mlp(parts, data, cache, device) if is_mlp else from_sklearn.linear(parts, head(), data, device)
+    def expectations(self, definition: ModelDefinition) -> Expectations:
+        return inputs.feature_expectations(_take_apart(definition))
+
+    def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> Expectations:
+        from datablame.models.torch import adapter
+
+        parts = _parts_for(definition, data)
+        return adapter.expectations(parts, self.expectations(definition), data, task, definition.device)
+
+    def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
+        from datablame.models.torch import adapter, default_network
+
+        if definition.model is None:
+            parts = default_network.parts(definition.trained, definition.encoder, data)
+        else:
+            parts = _parts_for(definition, data)
+        recipe = definition.settings.recipe
+        network = adapter.bind(parts, data, recipe, cache=cache, device=definition.device)
+        refit = definition.model is not None and definition.settings.refit
+        return adapter.adapt(network, data, recipe=recipe, checkpoints=definition.checkpoints, seed=seed, refit=refit)
+
+    def fit_again(
+        self, definition: ModelDefinition, model: Model, data: Dataset, *, seed: int, reseed: bool, cache: Cache
+    ) -> Predictor:
+        if definition.model is not None:
+            return super().fit_again(definition, model, data, seed=seed, reseed=reseed, cache=cache)
+        trained = self.train_default(definition, data, seed=seed, cache=cache)
+        return self.bind(trained, data, seed=seed, cache=cache).predictor
+
+    def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
+        from datablame.models.torch import default_network
+
+        recipe = definition.settings.recipe or default_network.default_recipe(data)
+        encoder, net = default_network.train(
+            data, recipe, seed=seed, cache=cache.within("default network"), device=definition.device
         )
+        return replace(definition, trained=net, encoder=encoder, settings=replace(definition.settings, recipe=recipe))
 
-    def gradients() -> Gradients:
-        from datablame.models.torch.gradients import NetworkGradients
+    def dumps(self, model: Any) -> tuple[str, bytes] | None:
+        from datablame.models.torch import files
 
-        return NetworkGradients(network())
+        return files.dumps_if_safe(model)
 
-    @once
-    def training() -> "Training":
-        from datablame.models.torch import from_sklearn
-        from datablame.models.torch.training import Training
 
-        stated = recipe or (from_sklearn.mlp_recipe(parts, data) if is_mlp else None)
-        return Training(network(), stated, seed, data.targets.take(np.arange(min(1000, len(data.targets)))))
+def _is_module(model: Any) -> bool:
+    """By name, so that asking neither loads torch nor meets it half loaded by another thread."""
+    return any(kind.__module__ == "torch.nn.modules.module" for kind in type(model).__mro__)
 
-    @once
-    def last_layer() -> LinearHead:
-        from datablame.models.torch.last_layer import LastLayer
 
-        return LastLayer(network(), data).head()
+def _take_apart(definition: ModelDefinition) -> Parts:
+    return take_apart(definition.model, definition.preprocessor, definition.settings.label_transform)
 
-    matrices = parts.head.coefs_ if is_mlp else [objectives.parameters(parts.head)]
-    parameters, steps = (
-        sum(matrix.size for matrix in matrices),
-        (recipe or short_recipe(len(data.train))).steps(len(data.train)),
+
+def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
+    """The user's network, behind a step that decodes the pictures if the rows are picture files."""
+    parts, features = _take_apart(definition), data.train.features
+    if not isinstance(features, pd.DataFrame) or "picture" not in data.media.values():
+        return parts
+    sample = features.iloc[:_SAMPLED_PICTURES, 0].tolist()
+    step = PictureStep.for_network(definition.settings.image_input, definition.model, sample)
+    return replace(parts, steps=(step, *parts.steps))
+
+
+def _convert(request: ConversionRequest) -> LoadedModel:
+    """A module or bare weights become a module of the study's own, with its checkpoints as arrays."""
+    loaded, arguments = request.loaded, request.arguments
+    if not (_is_module(loaded.model) or isinstance(loaded.model, Mapping)):
+        if arguments.checkpoints or arguments.architecture is not None or arguments.activation is not None:
+            raise OptionError(
+                "checkpoints, architecture and activation describe a PyTorch network; give one, or leave them out."
+            )
+        return loaded
+    from datablame.models.torch import architecture, weights
+
+    net = architecture.as_network(
+        loaded.model, architecture=arguments.architecture, activation=arguments.activation, trust=request.trust
     )
-    size = Size(parameters, sum(sum(matrix.shape) for matrix in matrices), 1e-6 + 6 * parameters / FLOPS, 6e-4 * steps)
-    has_last = is_mlp and matrices[-1].size + matrices[-1].shape[1] <= MAX_PARAMETERS
-    return {GRADIENTS: gradients, TRAINING: training} | ({LAST_LAYER: last_layer} if has_last else {}), size
+    sources = arguments.checkpoints or ()
+    if isinstance(sources, Mapping | str | PathLike):
+        sources = [sources]
+    checkpoints = []
+    for source in sources:
+        saved = source if isinstance(source, Mapping) else request.load_other(source)
+        checkpoints.append(weights.as_checkpoint(saved, net))
+    return replace(loaded, model=net, checkpoints=checkpoints)
 
 
-def _why_no_mlp(parts: Parts) -> str | None:
-    if any(map(resamples, parts.steps)):
-        return "the pipeline resamples its rows, so the model was not fitted on them one for one"
-    return "the MLP has a Poisson loss" if parts.head.out_activation_ == "exp" else None
+def _is_torch_file(file: ModelFile) -> bool:
+    is_safetensors = file.content[8:10] == b'{"'
+    return bool(file.members) or is_safetensors or file.name.lower().endswith(".onnx")
 
 
-def _why_no_linear(parts: Parts, spec: objectives.Spec | str) -> str | None:
-    if isinstance(spec, str):
-        return spec
-    one_logit = spec.loss is losses.LOGISTIC and objectives.parameters(parts.head).shape[1] == 1
-    if spec.l1_ratio * spec.strength > 0 or not (
-        one_logit or isinstance(spec.loss, losses.SquaredError | losses.Softmax)
-    ):
-        return "gradient descent here covers only log loss and squared error with no L1 penalty"
-    return None
+def _load(file: ModelFile) -> Any:
+    from datablame.models.torch import files
+
+    return files.load(file)
+
+
+TORCH = Family(
+    # ONNX is listed so that it is refused with advice.
+    file_formats=(FileFormat((*SUFFIXES, ".onnx"), _is_torch_file, _load),),
+    convert=_convert,
+    adapter=TorchAdapter(),
+    extend=sklearn_offers.extend,
+)

@@ -7,8 +7,8 @@ import torch
 
 from datablame.data.row_sources import RowSource, as_row_source
 from datablame.data.rows import Dataset, Rows
-from datablame.models.linear.objectives import has_intercept
 from datablame.models.linear_head import LinearHead
+from datablame.models.pipeline.coefficients import has_intercept
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
 from datablame.models.torch import building, weights

@@ -64,7 +64,7 @@ def _in_order(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
         groups.setdefault(layer, {})[kind] = tensor
     plain = {"weight", "bias", "running_mean", "running_var", "num_batches_tracked"}
     if all(group.keys() <= plain and "weight" in group and group["weight"].ndim in (1, 2) for group in groups.values()):
-        for order in (list(groups), sorted(groups, key=naturally)):
+        for order in (list(groups), sorted(groups, key=natural_order)):
             shapes = [groups[name]["weight"].shape for name in order]
             if all(first[0] == second[-1] for first, second in pairwise(shapes)) and len(shapes[-1]) == 2:
                 return [groups[name] for name in order]
@@ -74,7 +74,7 @@ def _in_order(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
     )
 
 
-def naturally(name: str) -> list[tuple[int, str]]:
+def natural_order(name: str) -> list[tuple[int, str]]:
     """A key under which layer 10 follows layer 9."""
     return [(int(part), "") if part.isdigit() else (-1, part) for part in re.split(r"(\d+)", name)]
 

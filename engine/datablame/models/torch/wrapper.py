@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from datablame.data.row_sources import RowSource
-from datablame.errors import ModelError, OptionError, first_line
+from datablame.errors import ModelError, first_line
 from datablame.models.torch import output_activations
 from datablame.models.torch.tasks.batches import Batch, index_batch
 from datablame.models.torch.tasks.protocol import Task
@@ -64,17 +64,6 @@ class Wrapper(nn.Module):
             for name, value in vars(part).items()
             if isinstance(value, Tensor)
         ]
-
-
-def choose_device(name: object) -> torch.device:
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.zeros(1, device=name).device  # type: ignore[call-overload, no-any-return]
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise OptionError(
-            f"The device {name!r} is not available ({first_line(error)}); use 'cpu', or leave it out."
-        ) from error
 
 
 def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:

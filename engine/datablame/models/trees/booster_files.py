@@ -9,13 +9,11 @@ import numpy as np
 from sklearn.preprocessing import LabelEncoder
 
 from datablame.errors import ModelError, OptionError, choices
+from datablame.models.family import FileFormat, ModelFile
 from datablame.models.pipeline import boosters
-from datablame.models.pipeline.boosters import library
-from datablame.models.skops_files import LIGHTGBM_OUTSIDE
+from datablame.models.pipeline.boosters import LIGHTGBM_OUTSIDE, library
 
-SUFFIXES = (".json", ".ubj", ".txt", ".model")
-
-LOST = {
+LOST_SETTINGS = {
     "xgboost": (
         "An XGBoost file does not record the hyperparameters of its trees, so retraining assumes the defaults; if "
         "they were others, set hyperparameters=."
@@ -31,28 +29,32 @@ _LIGHTGBM_INCIDENTAL = re.compile(
 """The settings of a file that say where and how long it was trained, and not how."""
 
 
-def kind_of(content: bytes) -> str | None:
-    if re.match(rb"tree\r?\n", content):
-        return "lightgbm"
-    return "xgboost" if content.startswith(b"{") and b"learner" in content[:200] else None
+def _is_xgboost_file(file: ModelFile) -> bool:
+    return file.content.startswith(b"{") and b"learner" in file.content[:200]
 
 
-def loads(content: bytes, kind: str) -> Any:
-    if kind == "xgboost":
-        import xgboost
+def _load_xgboost(file: ModelFile) -> Any:
+    import xgboost
 
-        return xgboost.Booster(model_file=bytearray(content))
+    return xgboost.Booster(model_file=bytearray(file.content))
+
+
+def _is_lightgbm_file(file: ModelFile) -> bool:
+    return file.content.startswith((b"tree\n", b"tree\r\n"))
+
+
+def _load_lightgbm(file: ModelFile) -> Any:
     import lightgbm
 
-    return lightgbm.Booster(model_str=content.decode().replace("\r\n", "\n"))
+    return lightgbm.Booster(model_str=file.content.decode().replace("\r\n", "\n"))
+
+
+XGBOOST = FileFormat((".json", ".ubj", ".model"), _is_xgboost_file, _load_xgboost)
+LIGHTGBM = FileFormat((".txt",), _is_lightgbm_file, _load_lightgbm)
+SUFFIXES = (*XGBOOST.suffixes, *LIGHTGBM.suffixes)
 
 
 def as_estimator(model: Any, hyperparameters: Mapping[str, Any] | None) -> Any:
-    """Anything but a bare booster comes back as it is."""
-    if type(model).__name__ != "Booster":
-        if hyperparameters:
-            raise OptionError("hyperparameters are for XGBoost's and LightGBM's own files; leave them out.")
-        return model
     if not isinstance(hyperparameters, Mapping | None):
         raise OptionError("hyperparameters must map names to values, such as {'max_depth': 4}.")
     return (_xgboost if library(model) == "xgboost" else _lightgbm)(model, hyperparameters or {})

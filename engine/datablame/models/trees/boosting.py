@@ -14,14 +14,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from datablame.data.rows import Rows
 from datablame.models import leaves
 from datablame.models.leaves import Leaves, Trees
-from datablame.models.linear.head import fitted_labels
 from datablame.models.pipeline import boosters
-from datablame.models.pipeline.parts import Parts, quietly
-from datablame.models.pipeline.prediction import Judge
-from datablame.numerics import losses
+from datablame.models.pipeline.bound import BoundPipeline
+from datablame.models.pipeline.parts import Parts, fitted_labels, quietly
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
-from datablame.store.cache import Cache
 
 _NO_REPLAY = (
     "its leaves cannot be rebuilt from these rows, as happens with row subsampling, other losses, constraints, "
@@ -29,11 +26,9 @@ _NO_REPLAY = (
 )
 
 
-def replay(parts: Parts, judge: Judge, train: Rows, cache: Cache) -> Leaves | str:
+def replay(pipeline: BoundPipeline) -> Leaves | str:
     """The model's leaves, or why it has none to offer."""
-    head = parts.head
-    if not boosters.is_boosted(head):
-        return f"{type(head).__name__} is not a model of boosted trees"
+    parts, head, train, cache = pipeline.parts, pipeline.parts.head, pipeline.data.train, pipeline.cache
     if boosters.library(head) == "catboost":
         return "CatBoost's leaves rest on statistics of the label that a replay cannot follow"
     labels = fitted_labels(parts, train)
@@ -52,11 +47,9 @@ def replay(parts: Parts, judge: Judge, train: Rows, cache: Cache) -> Leaves | st
 
     if not (stored := cache.remember("leaves", compute)):
         return _NO_REPLAY
-    width = len(trees.start)
-    loss: losses.Loss = (
-        losses.SquaredError() if not judge.classes else losses.LOGISTIC if width == 1 else losses.Softmax()
+    return Leaves(
+        trees, pipeline.scorer.measure(train.target_type.loss, len(trees.start)), stored["leaves"], stored["pushes"]
     )
-    return Leaves(trees, judge.measure(loss, width), stored["leaves"], stored["pushes"])
 
 
 def _reader(head: Any) -> Callable[[Parts, Rows], Trees]:

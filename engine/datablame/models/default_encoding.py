@@ -1,0 +1,46 @@
+"""The encoding of a table as numbers that default models and embeddings share."""
+
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+
+from datablame.data.media import is_vector
+
+MAX_CATEGORIES = 100
+"""Each text column keeps its commonest values, and the rest share one feature."""
+
+
+def make_encoder(features: Any, dense: bool = False) -> Any:
+    """An unfitted transformer: numbers imputed and standardised, embeddings as they are, and the rest one-hot."""
+    if sparse.issparse(features):
+        return MaxAbsScaler()
+    scaler = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
+    if not isinstance(features, pd.DataFrame):
+        return scaler
+    one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES)
+    branches = [
+        ("numbers", scaler, [name for name in features if _is_numeric(features[name]) and not is_vector(name)]),
+        ("categories", one_hot, [name for name in features if not _is_numeric(features[name])]),
+        ("vectors", "passthrough", [name for name in features if is_vector(name)]),
+    ]
+    used = [(name, transformer, columns) for name, transformer, columns in branches if columns]
+    return ColumnTransformer(used, sparse_threshold=0 if dense else 0.1)
+
+
+def encodable(features: Any) -> Any:
+    """Any features in a form that the encoder takes: sparse, or a table of floats and text with dates as days."""
+    if sparse.issparse(features):
+        return features
+    frame = pd.DataFrame(features).infer_objects().rename(columns=str)
+    for name in frame.select_dtypes(["datetime", "datetimetz"]):
+        frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
+    return frame.astype({name: float if _is_numeric(frame[name]) else "str" for name in frame})
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufb"

@@ -1,0 +1,16 @@
+"""Choosing the device that networks and pretrained encoders run on. Importing this loads torch."""
+
+import torch
+
+from datablame.errors import OptionError, first_line
+
+
+def choose_device(name: object) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device  # type: ignore[call-overload, no-any-return]
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise OptionError(
+            f"The device {name!r} is not available ({first_line(error)}); use 'cpu', or leave it out."
+        ) from error

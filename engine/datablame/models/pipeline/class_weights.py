@@ -1,0 +1,44 @@
+"""The weights that a head's `class_weight` gave its classes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, linear_model, svm
+from sklearn.utils.class_weight import compute_class_weight
+
+from datablame.numerics.arrays import Array
+
+_BALANCED_BY_WEIGHT = (
+    linear_model.LogisticRegression,
+    svm.LinearSVC,
+    ensemble.RandomForestClassifier,
+    ensemble.ExtraTreesClassifier,
+)
+
+
+def class_weights(head: Any, labels: Array, weights: Array) -> Array | None:
+    """(classes,) for a head that was fitted on these labels and sample weights, or None if it sets none."""
+    setting = getattr(head, "class_weight", None)
+    if isinstance(setting, dict):
+        return np.array([setting.get(key, 1.0) for key in class_weight_keys(head, head.classes_)], dtype=float)
+    if setting != "balanced":
+        return None
+    seen_classes = np.unique(labels)
+    sample_weight = weights if isinstance(head, _BALANCED_BY_WEIGHT) else None
+    balanced = np.ones(len(head.classes_))
+    balanced[seen_classes] = compute_class_weight(
+        "balanced", classes=seen_classes, y=labels, sample_weight=sample_weight
+    )
+    return balanced
+
+
+def class_weight_keys(head: Any, classes: Array) -> list[Any]:
+    """What the head's `class_weight` calls these classes. Histogram boosting numbers them before it looks."""
+    if isinstance(head, ensemble.HistGradientBoostingClassifier):
+        return list(range(len(classes)))
+    return list(np.asarray(classes).tolist())
+
+
+def times_class_weights(weights: Array, labels: Array, by_class: Array | None) -> Array:
+    """Each row's sample weight times the weight of its class, (rows,)."""
+    return weights if by_class is None else np.asarray(weights * by_class[labels])

@@ -1,0 +1,145 @@
+"""The `Scorer` of a classifier: log loss if it gives probabilities, else its margin loss, else 0/1 loss."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.linear_model import RidgeClassifier
+
+from datablame.data.predictions import Predictions
+from datablame.errors import ModelError, listing
+from datablame.models.pipeline import boosters
+from datablame.numerics import losses
+from datablame.numerics.arrays import Array
+
+_LOG_LOSS = "log loss"
+_ZERO_ONE_LOSS = "0/1 loss"
+_MARGIN_LOSSES = {
+    "squared_hinge": ("squared hinge loss", losses.SQUARED_HINGE),
+    "modified_huber": ("modified Huber loss", losses.MODIFIED_HUBER),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ClassifierScorer:
+    loss_name: str
+    class_count: int
+    margin_loss: losses.Margin | None = None
+
+    def predict(self, head: Any, features: Any, labels: Array, *, seen_classes: Array | None = None) -> Predictions:
+        classes = self._or_all(seen_classes)
+        values = classes[_predicted_positions(head, features)]
+        if self.margin_loss is not None:
+            return Predictions(values, self.margin_loss.value(self._margins(head, features, classes), labels))
+        if self.loss_name == _ZERO_ONE_LOSS:
+            return Predictions(values, (values != labels).astype(float))
+        probabilities = self._probabilities(head, features, classes)
+        return Predictions(values, losses.log_loss(probabilities, labels), probabilities)
+
+    def subset_errors(
+        self, head: Any, features: Any, labels: Array, *, seen_classes: Array | None, mistakes: bool
+    ) -> Array:
+        classes = self._or_all(seen_classes)
+        if mistakes:
+            return np.asarray(classes[_predicted_positions(head, features)] != labels, dtype=float)
+        if self.loss_name == _LOG_LOSS:
+            return _capped(losses.log_loss(self._probabilities(head, features, classes), labels))
+        return self.predict(head, features, labels, seen_classes=classes).losses
+
+    def measure(self, training_loss: losses.Loss, output_count: int) -> losses.Measure:
+        if self.margin_loss is not None:
+            return self.margin_loss
+        if training_loss is losses.LOGISTIC and output_count > 1:
+            return losses.Composed(losses.one_vs_rest_log_loss)
+        return training_loss
+
+    def predict_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss) -> Predictions:
+        measure = self.measure(training_loss, scores.shape[1])
+        row_losses = measure.value(scores, labels)
+        if self.margin_loss is not None:
+            return Predictions(_highest_scoring(scores), row_losses)
+        by_class = [measure.value(scores, np.full_like(labels, label)) for label in range(self.class_count)]
+        probabilities = np.exp(-np.stack(by_class, axis=1))
+        largest_loss = -np.log(np.finfo(float).eps)
+        return Predictions(_highest_scoring(scores), np.minimum(row_losses, largest_loss), probabilities)
+
+    def errors_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss, *, mistakes: bool) -> Array:
+        if mistakes:  # A fit that failed has NaN for its scores, and keeps it.
+            return np.where(np.isfinite(scores[..., 0]), _highest_scoring(scores) != labels, np.nan)
+        row_losses = self.measure(training_loss, scores.shape[-1]).value(scores, labels)
+        return _capped(row_losses) if self.loss_name == _LOG_LOSS else row_losses
+
+    def can_fit_subsets(self, is_kept: Array, labels: Array) -> Array:
+        """It takes two classes."""
+        first_kept_label = labels[is_kept.argmax(axis=1), None]
+        return np.asarray((is_kept & (labels != first_kept_label)).any(axis=1))
+
+    def _or_all(self, seen_classes: Array | None) -> Array:
+        return np.arange(self.class_count) if seen_classes is None else seen_classes
+
+    def _probabilities(self, head: Any, features: Any, seen_classes: Array) -> Array:
+        """(rows, all classes), in the head's own precision."""
+        predicted = np.asarray(head.predict_proba(features))
+        if boosters.gives_logits(head):
+            predicted = special.expit(predicted[:, 1:] * np.array([-1, 1], predicted.dtype))
+        if ((predicted < -1e-6) | (predicted > 1 + 1e-6)).any():
+            raise ModelError(
+                f"The {type(head).__name__}'s predict_proba gives numbers outside 0 to 1, as with a custom objective; "
+                "wrap it in a classifier that gives probabilities."
+            )
+        probabilities = np.zeros((len(predicted), self.class_count), np.result_type(predicted, np.float32))
+        probabilities[:, seen_classes] = predicted
+        return probabilities
+
+    def _margins(self, head: Any, features: Any, seen_classes: Array) -> Array:
+        """(rows, 1) for two classes, else (rows, all classes). A class that the head never saw is the least likely."""
+        scores = np.asarray(head.decision_function(features))
+        if self.class_count == 2:
+            return scores[:, None]
+        if scores.ndim == 1:
+            scores = np.stack([-scores, scores], axis=1)
+        lowest = np.minimum(scores.min(axis=1, keepdims=True), -1.0)
+        margins = np.repeat(lowest, self.class_count, axis=1)
+        margins[:, seen_classes] = scores
+        return margins
+
+
+def for_head(head: Any, class_count: int) -> ClassifierScorer:
+    loss = str(getattr(head, "loss", ""))
+    if getattr(head, "objective", None) == "binary:hinge":  # XGBoost passes its classes off as probabilities.
+        return ClassifierScorer(_ZERO_ONE_LOSS, class_count)
+    if hasattr(head, "predict_proba") and loss != "modified_huber":
+        return ClassifierScorer(_LOG_LOSS, class_count)
+    if not hasattr(head, "decision_function") or getattr(head, "decision_function_shape", "ovr") != "ovr":
+        return ClassifierScorer(_ZERO_ONE_LOSS, class_count)
+    if isinstance(head, RidgeClassifier):
+        return ClassifierScorer("squared margin loss", class_count, losses.SQUARED_MARGIN)
+    name, margin_loss = _MARGIN_LOSSES.get(loss, ("hinge loss", losses.HINGE))
+    if class_count > 2 and margin_loss is losses.HINGE:  # scikit-learn's hinge_loss is Crammer and Singer's there.
+        name = "one-vs-rest hinge loss"
+    return ClassifierScorer(name, class_count, margin_loss)
+
+
+def _predicted_positions(head: Any, features: Any) -> Array:
+    """Where the classes that the head predicts stand in its `classes_`, (rows,)."""
+    predicted = np.ravel(boosters.predicted_classes(head, features))
+    positions = pd.Index(head.classes_).get_indexer(predicted)
+    if (positions < 0).any():
+        raise ModelError(
+            f"The {type(head).__name__} predicts {listing(predicted[positions < 0][:1].tolist())}, which is none of "
+            "its classes, as with a custom objective; wrap it in a classifier that predicts one of them."
+        )
+    return np.asarray(positions)
+
+
+def _highest_scoring(scores: Array) -> Array:
+    """The class for raw scores (..., outputs), where one output is the second class's."""
+    if scores.shape[-1] == 1:
+        return (scores[..., 0] > 0).astype(np.intp)
+    return np.asarray(scores.argmax(axis=-1))
+
+
+def _capped(log_losses: Array) -> Array:
+    return np.asarray(np.minimum(log_losses, -np.log(losses.SMALLEST_PROBABILITY)))

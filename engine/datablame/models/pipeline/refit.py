@@ -1,0 +1,174 @@
+"""Real retraining of any scikit-learn estimator.
+
+Preprocessing stays as it was fitted, up to the first step that uses the label.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from datablame.data.rows import Rows, take
+from datablame.models.pipeline import boosters
+from datablame.models.pipeline.blueprint import Blueprint
+from datablame.models.pipeline.class_weights import class_weights
+from datablame.models.pipeline.parts import Parts, quietly, resamples
+from datablame.models.pipeline.scorers import FittedPipeline, Scorer, scorer_for
+from datablame.models.pipeline.supervised_steps import split_for_refit
+from datablame.models.pipeline.trainer import Trainer
+from datablame.numerics.arrays import Array
+from datablame.progress import expect
+from datablame.store.cache import Cache
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SubsetLosses:
+    trainer: Trainer
+    train_features: Any
+    train_labels: Array
+    train_weights: Array
+    features: Any
+    labels: Array
+    mistakes: bool
+
+    def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
+        losses = []
+        for number, counts in enumerate(masks):
+            trainer = self.trainer if seeds is None else replace(self.trainer, seed=seeds[number], reseed=True)
+            positions = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
+            losses.append(self._losses(trainer, positions))
+        return np.stack(losses)
+
+    def _losses(self, trainer: Trainer, positions: Array) -> Array:
+        try:
+            fitted = trainer.fit(
+                take(self.train_features, positions), self.train_labels[positions], self.train_weights[positions]
+            )
+            return fitted.subset_errors(self.features, self.labels, self.mistakes)
+        except MemoryError:
+            raise
+        except Exception:  # Too few rows or classes for this model. The caller counts and reports these.
+            return np.full(len(self.labels), np.nan)
+
+
+class PipelineRefit:
+    together = 4
+    uses_all_cores = False
+    name = "a refit on all rows"
+
+    def __init__(self, parts: Parts, scorer: Scorer, train: Rows, *, seed: int, cache: Cache) -> None:
+        frozen_steps, unfitted_steps = split_for_refit(parts.steps)
+        blueprint = Blueprint.of(parts.head)
+        is_resampled = any(map(resamples, unfitted_steps))
+        self.trainer = Trainer(
+            template=replace(parts, steps=unfitted_steps, head=blueprint.estimator),
+            blueprint=blueprint,
+            scorer=scorer,
+            class_names=getattr(parts.head, "classes_", None),
+            class_weights=None if is_resampled else class_weights(parts.head, train.labels, train.weights),
+            seed=seed,
+        )
+        self.is_noisy = any(map(_is_randomised, _with_inner_estimators(parts.head)))
+        self._frozen = replace(parts, steps=frozen_steps)
+        self._train = train
+        self._cache = cache
+
+    @cached_property
+    def _train_features(self) -> Any:
+        """As they leave the frozen steps."""
+        return self._frozen.transform(self._train.features)
+
+    def fit(self, train: Rows, seed: int | None = None) -> FittedPipeline:
+        trainer = self.trainer if seed is None else replace(self.trainer, seed=seed, reseed=True)
+        features = self._train_features if train is self._train else self._frozen.transform(train.features)
+        fitted = trainer.fit_or_explain(features, train)
+        all_steps = (*self._frozen.steps, *fitted.parts.steps)
+        return replace(fitted, parts=replace(fitted.parts, steps=all_steps))
+
+    def fit_steps(self) -> tuple[Parts, Any]:
+        """The model with the steps that use the label fitted again, and the training features as those leave them."""
+        y = self.trainer.as_y(self._train.labels)
+        with quietly():
+            steps, features, _ = self.trainer.fit_steps(self._frozen.transform(self._train.features), y)
+        return replace(self._frozen, steps=(*self._frozen.steps, *steps)), features
+
+    def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
+        return _SubsetLosses(
+            trainer=self.trainer,
+            train_features=self._train_features,
+            train_labels=self._train.labels,
+            train_weights=self._train.weights,
+            features=self._frozen.transform(rows.features),
+            labels=rows.labels,
+            mistakes=mistakes,
+        )
+
+    def seconds(self) -> float:
+        return float(self._cache.remember("seconds", lambda: {"seconds": self.timed_fit()[1]})["seconds"])
+
+    def timed_fit(self) -> tuple[FittedPipeline, float]:
+        """A fit on all rows, and the seconds that it took."""
+        expect("Fitting the model once", rough_fit_seconds(self._train))
+        start = time.perf_counter()
+        fitted = self.fit(self._train)
+        seconds = time.perf_counter() - start
+        self._cache.put("seconds", {"seconds": seconds})
+        return fitted, seconds
+
+
+def fit_from_scratch(parts: Parts, train: Rows, *, seed: int, reseed: bool = False) -> FittedPipeline:
+    """The same settings, with every step and any class weights fitted on these rows, as the user would fit them."""
+    blueprint = Blueprint.of(parts.head)
+    transform = None
+    if parts.label_transform is not None:
+        transform = parts.label_transform.fitted_on(train.labels)
+    trainer = Trainer(
+        template=Parts(parts.steps, blueprint.estimator, transform),
+        blueprint=blueprint,
+        scorer=scorer_for(replace(parts, label_transform=transform)),
+        class_names=getattr(parts.head, "classes_", None),
+        class_weights=None,
+        seed=seed,
+        reseed=reseed,
+    )
+    return trainer.fit_or_explain(train.features, train)
+
+
+def rough_fit_seconds(train: Rows) -> float:
+    """A guess for a model that has not been timed yet."""
+    return 0.05 + min(len(train) * 2e-4, 10 + len(train) * 3e-5)
+
+
+def why_no_refit(parts: Parts, train: Rows) -> str | None:
+    name = type(parts.head).__name__
+    if not hasattr(parts.head, "get_params"):
+        return f"{name} has no get_params, so it cannot be copied for retraining"
+    if (train.weights == 1).all():
+        return None
+    if any(map(resamples, parts.steps)) or not has_fit_parameter(parts.head, "sample_weight"):
+        return f"this {name} cannot be fitted with the weight column"
+    return None
+
+
+def _is_randomised(estimator: Any) -> bool:
+    """Ensembles, MLPs and boosted trees, where chance in training is likely to outweigh one row."""
+    return hasattr(estimator, "estimators_") or hasattr(estimator, "coefs_") or boosters.is_boosted(estimator)
+
+
+def _with_inner_estimators(estimator: Any) -> Iterator[Any]:
+    """An estimator, and the fitted ones that a threshold, a calibration, a pipeline or a freeze is wrapped around."""
+    yield estimator
+    attributes = getattr(estimator, "__dict__", {})
+    if isinstance(estimator, Pipeline):
+        inner = estimator[-1]
+    elif "calibrated_classifiers_" in attributes:
+        inner = estimator.calibrated_classifiers_[0].estimator
+    else:
+        inner = attributes.get("estimator_", attributes.get("estimator"))
+    if inner is not None:
+        yield from _with_inner_estimators(inner)

@@ -1,0 +1,45 @@
+"""Every model family. `family.py` says what one declares."""
+
+from dataclasses import replace
+from typing import Any
+
+from datablame.models.family import Adapter, FileFormat
+from datablame.models.linear.family import LINEAR
+from datablame.models.model import Model
+from datablame.models.sklearn.family import SKLEARN
+from datablame.models.torch.family import TORCH
+from datablame.models.trees.family import TREES
+from datablame.store.cache import Cache
+
+FAMILIES = (SKLEARN, LINEAR, TREES, TORCH)
+"""A later family builds on those before it, and goes first where two recognise the same object or file."""
+
+
+def adapters() -> list[Adapter]:
+    return [family.adapter for family in FAMILIES if family.adapter is not None]
+
+
+def file_formats() -> list[FileFormat]:
+    return [file_format for family in FAMILIES for file_format in family.file_formats]
+
+
+def default_models() -> dict[str, Adapter]:
+    """The name of each default model, with the adapter that trains it."""
+    return {name: adapter for adapter in adapters() for name in adapter.default_models}
+
+
+def find_adapter(model: Any) -> Adapter | None:
+    return next((adapter for adapter in reversed(adapters()) if adapter.recognises(model)), None)
+
+
+def extended(model: Model) -> Model:
+    """The model with the capabilities that each family adds to it, and so for its reseeded copies too."""
+    for family in FAMILIES:
+        if family.extend is not None:
+            model = family.extend(model)
+    reseed = model.reseeded
+
+    def reseeded(seed: int, cache: Cache) -> Model:
+        return extended(reseed(seed, cache))
+
+    return replace(model, reseeded=reseeded)
