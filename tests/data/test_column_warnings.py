@@ -9,7 +9,7 @@ RANDOM = np.random.default_rng(0)
 CLASSES, NUMBERS = (made.frames(kind, rows=300)[0] for kind in (3, "numbers"))
 
 
-def doubts(frame, label="y", **roles):
+def column_warnings(frame, label="y", **roles):
     return Study(None, frame, label=label, **roles)._context.column_warnings
 
 
@@ -25,10 +25,10 @@ def doubts(frame, label="y", **roles):
     ],
 )
 def test_a_suspect_column_is_named_until_it_is_ignored(frame, column, words):
-    (found,) = doubts(frame.assign(extra=column))
+    (found,) = column_warnings(frame.assign(extra=column))
     assert found.startswith("'extra'")
     assert words in found
-    assert doubts(frame.assign(extra=column), ignore="extra") == []
+    assert column_warnings(frame.assign(extra=column), ignore="extra") == []
 
 
 @pytest.mark.parametrize(
@@ -40,12 +40,12 @@ def test_a_suspect_column_is_named_until_it_is_ignored(frame, column, words):
         ("adult_train.csv.gz", "income"),
     ],
 )
-def test_real_tables_raise_no_doubt(name, label):
-    assert doubts(made.SAMPLES / name, label) == []
+def test_real_tables_get_no_warning(name, label):
+    assert column_warnings(made.SAMPLES / name, label) == []
 
 
 def test_a_class_of_one_row_is_named():
-    assert "label 'fin'" in doubts(CLASSES.assign(y=[*np.array(list("abc"))[CLASSES["y"][1:]], "fin"]))[0]
+    assert "label 'fin'" in column_warnings(CLASSES.assign(y=[*np.array(list("abc"))[CLASSES["y"][1:]], "fin"]))[0]
 
 
 def test_codes_can_be_taken_as_categories():

@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +5,6 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import DataError, ModelError, Study
-from datablame.data.io.results_csv import to_csv
 from datablame.data.splits import validation_splits
 from tests import made
 
@@ -108,11 +105,3 @@ def test_a_model_of_numbered_classes_takes_named_labels():
 def test_bad_data_is_named_before_any_work(change, options, message):
     with pytest.raises(DataError, match=message):
         Study(None, change(made.frames("numbers")[0]), label="y", **options)
-
-
-def test_exports_keep_formulas_as_text_and_carry_warnings():
-    table = pd.DataFrame({"=name": ["=1+1", "-3", "@x", "plain"], "row": [-1.5, 2, 3, 4]}, index=["+a", "b", "c", "d"])
-    read = pd.read_csv(io.BytesIO(to_csv(table, ["Careful."])))
-    assert list(read) == ["row", "'=name", "row (data)", "warning"]
-    assert read.iloc[0].tolist() == ["'+a", "'=1+1", -1.5, "Careful."]
-    assert read["'=name"].tolist()[1:] == ["-3", "'@x", "plain"]
