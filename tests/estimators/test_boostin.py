@@ -98,10 +98,10 @@ def test_native_categories_and_every_kind_of_file(library, kind, tmp_path):
     skops.io.dump(model, tmp_path / "model.skops")
     expected = Study(model, train, test, label="y").influence("boostin").values
     lost = {"learning_rate": 0.2} if library == "xgboost" else None
-    for given, hyperparameters in ((booster, None), (native, lost), (tmp_path / "model.skops", None)):
-        Study(given, tmp_path / "train.csv", tmp_path / "test.csv", label="y", hyperparameters=hyperparameters).save(
-            tmp_path / "study"
-        )
+    for model_or_path, hyperparameters in ((booster, None), (native, lost), (tmp_path / "model.skops", None)):
+        Study(
+            model_or_path, tmp_path / "train.csv", tmp_path / "test.csv", label="y", hyperparameters=hyperparameters
+        ).save(tmp_path / "study")
         study = Study.open(tmp_path / "study")
         np.testing.assert_allclose(study.influence("boostin").values, expected, atol=1e-5)
         assert not study.influence("downsampling", models=10).warnings

@@ -89,8 +89,8 @@ def test_targets_and_their_mean_agree_with_the_whole_matrix(method, name):
 def test_self_influence_is_the_diagonal(method, name):
     train, _ = made.problem(MODELS[name][1], rows=23)
     matrix = scores_of(method, name, train, None).values
-    own = study_of(name, train, None).self_influence(method, **QUICK.get(method, {}))
-    np.testing.assert_allclose(own.values, matrix.diagonal(), atol=1e-6 * np.abs(matrix).max())
+    self_influence = study_of(name, train, None).self_influence(method, **QUICK.get(method, {}))
+    np.testing.assert_allclose(self_influence.values, matrix.diagonal(), atol=1e-6 * np.abs(matrix).max())
 
 
 @cases()

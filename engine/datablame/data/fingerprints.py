@@ -50,7 +50,8 @@ def _of_sparse(rows: Any) -> Hashes:
 def _of_numbers(rows: NDArray[Any]) -> Hashes:
     """Each cell's bits times an odd constant of its column, added up."""
     multipliers = pd.util.hash_array(np.arange(1, rows.shape[1] + 1)) | np.uint64(1)
-    hashes, step = np.empty(len(rows), np.uint64), max(1, _BLOCK_CELLS // rows.shape[1])
+    hashes = np.empty(len(rows), np.uint64)
+    step = max(1, _BLOCK_CELLS // rows.shape[1])
     for start in range(0, len(rows), step):
         bits = np.add(rows[start : start + step], 0.0, dtype=np.float64, order="C").view(np.uint64)
         bits ^= bits >> np.uint64(32)  # A round number differs from another in its high bits alone.

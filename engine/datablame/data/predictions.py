@@ -1,4 +1,4 @@
-"""What a model makes of some rows."""
+"""A model's predictions for some rows, with their losses."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,6 @@ class Predictions:
     def take(self, positions: Array) -> "Predictions":
         probabilities = None if self.probabilities is None else self.probabilities[positions]
         return Predictions(self.values[positions], self.losses[positions], probabilities)
-
-    def errors(self, labels: Array, mistakes: bool) -> Array:
-        return (self.values != labels).astype(float) if mistakes and labels.dtype.kind == "i" else self.losses
 
     @property
     def outputs(self) -> Array:

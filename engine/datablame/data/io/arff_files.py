@@ -26,6 +26,7 @@ def as_csv(text: TextIO, name: str) -> tuple[TextIO, list[str]]:
     content = load(text, name)
     types = dict(content["attributes"])
     frame = pd.DataFrame(content["data"], columns=list(types), dtype=object)
+    # Nominal columns of digits, apart from the last, which is usually the label.
     codes = [
         column
         for column, values in list(types.items())[:-1]

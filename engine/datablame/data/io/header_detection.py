@@ -91,7 +91,8 @@ def _evidence(rows: list[Row], position: int) -> _Evidence:
     cells, below = rows[position], rows[position + 1 :]
     if below.count(cells) < 0.05 * len(below):  # Files that were joined repeat their header.
         below = [row for row in below if row != cells]
-    words, unseen, surely_unseen, recurring, numbers = 0, 0, 0, 0, []
+    words = unseen = surely_unseen = recurring = 0
+    numbers = []
     for column, cell in enumerate(map(str.strip, cells)):
         if _EDGE_COLUMNS <= column < len(cells) - _EDGE_COLUMNS:
             continue
@@ -110,7 +111,8 @@ def _evidence(rows: list[Row], position: int) -> _Evidence:
             words += 1
         elif is_categorical:
             unseen += 1
-            surely_unseen += min(values.values()) > 2
+            if min(values.values()) > 2:
+                surely_unseen += 1
     return _Evidence(
         words=words,
         unseen=unseen,

@@ -31,5 +31,10 @@ class Source:
     """Its texts and pictures as an encoder embedded them, row for row."""
 
     def take(self, positions: Positions) -> "Source":
-        parts = {name: getattr(self, name) for name in ("frame", "array", "display", "vectors")}
-        return replace(self, **{name: take(part, positions) for name, part in parts.items() if part is not None})
+        return replace(
+            self,
+            frame=take(self.frame, positions),
+            array=None if self.array is None else take(self.array, positions),
+            display=None if self.display is None else take(self.display, positions),
+            vectors=None if self.vectors is None else take(self.vectors, positions),
+        )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from datablame.data.rows import Rows
+from datablame.data.target_types.protocol import TargetType
 from datablame.models.recipe import Recipe
 from datablame.models.torch import stacked_training
 from datablame.models.torch.encoding import EncodedRows
@@ -23,6 +24,7 @@ class _SubsetLosses:
     rows: EncodedRows
     labels: Array
     """Those of `rows`, in the user's units."""
+    target_type: TargetType
     mistakes: bool
 
     def __call__(self, masks: Array, seeds: Sequence[int] | None = None) -> Array:
@@ -37,8 +39,11 @@ class _SubsetLosses:
         for position, state in zip(usable, stacked_training.train(runs), strict=True):
             trained = replace(self.network, state=state)
             predictions = trained.as_predictions(trained.outputs(self.rows), self.labels)
-            if np.isfinite(predictions.losses).all():
-                losses[position] = predictions.errors(self.labels, self.mistakes)
+            if not np.isfinite(predictions.losses).all():
+                continue
+            losses[position] = (
+                self.target_type.errors(self.labels, predictions) if self.mistakes else predictions.losses
+            )
         return losses
 
 
@@ -79,5 +84,6 @@ class NetworkRefit:
             seed=training.seed,
             rows=training.network.encoded(rows),
             labels=rows.labels,
+            target_type=rows.target_type,
             mistakes=mistakes,
         )

@@ -36,6 +36,7 @@ def fits_a_sheet(table: pd.DataFrame) -> bool:
 
 
 def _texts(table: pd.DataFrame) -> Iterable[str]:
+    """The column names and cells that are text."""
     columns = [table.columns, *(column for _, column in table.items() if column.dtype.kind not in "iufbM")]
     return (cell for column in columns for cell in column.tolist() if isinstance(cell, str))
 
@@ -50,7 +51,7 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
 
     from datablame.data.io.corrections.workbook_xml import with_members
 
-    book, written = openpyxl.Workbook(write_only=True), io.BytesIO()
+    book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet(title)
 
     def cell(value: Any) -> Any:
@@ -64,11 +65,13 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
 
     for row in rows:
         sheet.append([cell(value.item() if isinstance(value, np.generic) else value) for value in row])
+    written = io.BytesIO()
     book.save(written)
     if not macro_enabled:
         return written.getvalue()
     # Excel refuses an .xlsm file that declares itself an .xlsx one.
-    saved, constants = zipfile.ZipFile(written), openpyxl.xml.constants
+    saved = zipfile.ZipFile(written)
+    constants = openpyxl.xml.constants
     declared = saved.read(_CONTENT_TYPES).replace(constants.XLSX.encode(), constants.XLSM.encode())
     return with_members(saved, {_CONTENT_TYPES: declared})
 

@@ -60,7 +60,8 @@ def edited(content: bytes, edits: SheetEdits) -> tuple[bytes, list[str]]:
         raise UnsafeEdit("its parts are not laid out as Excel lays them out")
     workbook = _parse(book, _WORKBOOK)
     entry = next(element for element in workbook.iter("{*}sheet") if element.get("name") == edits.sheet)
-    member = _related(book, _WORKBOOK)[next(value for key, value in entry.items() if key.endswith("}id"))]
+    relationship_id = next(value for key, value in entry.items() if key.endswith("}id"))
+    member = _related(book, _WORKBOOK)[relationship_id]
     sheet = _parse(book, member)
     if any(element.get("r") is None for element in sheet.iter("{*}row", "{*}c")):
         raise UnsafeEdit("its cells do not state their positions")
@@ -158,9 +159,12 @@ def _set_cells(sheet: Any, edits: SheetEdits) -> None:
 def _set_value(cell: Any, value: Any) -> None:
     prefix = cell.tag.removesuffix("c")
     cell[:] = []
-    if isinstance(value, int | float):
-        cell.set("t", "b" if isinstance(value, bool) else "n")
-        etree.SubElement(cell, f"{prefix}v").text = str(int(value) if isinstance(value, bool) else value)
+    if isinstance(value, bool):
+        cell.set("t", "b")
+        etree.SubElement(cell, f"{prefix}v").text = str(int(value))
+    elif isinstance(value, int | float):
+        cell.set("t", "n")
+        etree.SubElement(cell, f"{prefix}v").text = str(value)
     else:
         cell.set("t", "inlineStr")
         etree.SubElement(etree.SubElement(cell, f"{prefix}is"), f"{prefix}t").text = str(value)
