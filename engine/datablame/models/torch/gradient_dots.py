@@ -51,7 +51,7 @@ def over_checkpoints(
     return as_array(_mean_target(checkpoints, targets, shares, normalise=normalise, seconds=seconds))
 
 
-def _gradients(network: Network, rows: EncodedRows, of: Quantity, normalise: bool) -> RowGradients:
+def _gradients(network: Network, rows: EncodedRows, of: Quantity, *, normalise: bool) -> RowGradients:
     gradients = network.gradients(rows, of)
     return gradients.unit() if normalise else gradients
 
@@ -63,10 +63,12 @@ def _mean_target(
     for network, rate in track(checkpoints, _STAGE, seconds):
         mean = torch.zeros_like(network.theta)
         for part in network.slices(len(targets)):
-            mean += _gradients(network, targets[part], "loss", normalise).summed(network.tensor(shares[part]))
+            mean += _gradients(network, targets[part], "loss", normalise=normalise).summed(network.tensor(shares[part]))
         scaled_mean = mean[None] * rate
         for rows in network.slices(len(network.train)):
-            scores[:, rows] += _gradients(network, network.train[rows], "objective", normalise).against(scaled_mean)
+            scores[:, rows] += _gradients(network, network.train[rows], "objective", normalise=normalise).against(
+                scaled_mean
+            )
     return scores
 
 
@@ -85,10 +87,12 @@ def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, nor
     for group, part, rows in track(blocks, _STAGE, seconds):
         if rows.start == 0:
             target_gradients = [
-                _gradients(network, targets[part], "loss", normalise).scaled(scores.new_full((1,), rate))
+                _gradients(network, targets[part], "loss", normalise=normalise).scaled(scores.new_full((1,), rate))
                 for network, rate in group
             ]
-        train_gradients = [_gradients(network, first.train[rows], "objective", normalise) for network, _ in group]
+        train_gradients = [
+            _gradients(network, first.train[rows], "objective", normalise=normalise) for network, _ in group
+        ]
         left, right = joined(target_gradients, train_gradients)
         scores[part, rows] += left.dots(right)
     return scores

@@ -81,7 +81,6 @@ class InverseCurvature:
         if not self.is_iterative:
             return direct(vectors)
         expect("Solving", self._solving_seconds(len(vectors)))
-        solved: Tensor
         if self.solver == "cg":
             solved = iterative_solvers.conjugate_gradient(
                 self._product, direct, vectors, tolerance=_TOLERANCE, iterations=self.iterations
@@ -91,7 +90,7 @@ class InverseCurvature:
                 self._sampled_products(), vectors, scale=self._lissa_scale, steps=self.iterations
             )
         self.residuals.append(iterative_solvers.worst_residual(self._product, direct, x=solved, b=vectors))
-        return solved
+        return torch.as_tensor(solved)
 
     def dots(self, targets: Rows, shares: Array | None, *, of_targets: Quantity, of_rows: Quantity) -> Array:
         network = self.network

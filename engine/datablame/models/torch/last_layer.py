@@ -87,18 +87,23 @@ class LastLayer:
         loss = network.loss.on_arrays
         zeros = np.zeros(len(theta))
         unpenalised = Objective(
-            design(self.data.train), network.train.labels, network.train.weights, loss, zeros, zeros
+            features=design(self.data.train),
+            labels=network.train.labels,
+            weights=network.train.weights,
+            loss=loss,
+            l2=zeros,
+            l1=zeros,
         )
         strength = network.cache.remember("penalty", lambda: {"l2": closest_penalty(unpenalised, theta)})["l2"]
         measure = loss if transform is None else losses.Composed(lambda z, y: (transform.inverse(z[..., 0]) - y) ** 2)
         return LinearHead(
             replace(unpenalised, l2=zeros + strength),
             theta,
-            measure,
-            design,
-            self._parameter_names(theta, has_intercept),
-            self.data.train,
-            network.cache.within("last layer"),
+            measure=measure,
+            design=design,
+            parameter_names=self._parameter_names(theta, has_intercept),
+            train=self.data.train,
+            cache=network.cache.within("last layer"),
             stands_in="the network's last layer alone",
             terms=terms,
         )
