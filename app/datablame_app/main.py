@@ -3,53 +3,42 @@
 import streamlit as st
 
 import datablame
-from datablame_app import loading, resources, state
+from datablame_app import engine_import, resources, view_state
 from datablame_app.components import sidebar, text
+from datablame_app.views.registry import PAGES, START, Page
 
-_ASSETS = resources.folder("assets")
-_PAGES = (
-    ("data", "Data and model", "table_chart", "What am I looking at, and was it read correctly?"),
-    ("explain", "Explain", "troubleshoot", "Which training rows helped or hurt this prediction?"),
-    ("memorization", "Memorization", "psychology", "Which rows does the model get right only because it saw them?"),
-    ("cooks", "Cook's distance", "balance", "Which rows move the parameters?"),
-    ("labels", "Labels", "rule", "Which labels are wrong, and what should they be?"),
-    ("map", "Map", "scatter_plot", "Where do the rows lie, and what is in each region?"),
-    ("what_if", "What if", "science", "What happens if these rows go, or change?"),
-    ("compare", "Compare", "compare_arrows", "Which estimator should I believe here?"),
-    ("learn", "Learn", "school", "What do these methods mean?"),
-)
 
-st.set_page_config(
-    page_title="datablame", page_icon=str(_ASSETS / "icon.svg"), layout="wide", initial_sidebar_state=250
-)
-st.logo(str(_ASSETS / "logo.svg"), icon_image=str(_ASSETS / "icon.svg"), size="large")
-st.html(_ASSETS / "style.css")
-state.sync_url()
+def show_frame(page: Page) -> None:
+    """The title, and the open study in the sidebar. A page that lacks its study ends here."""
+    engine_import.wait()
+    st.title(page.title, anchor=False)
+    if not page.needs_study:
+        return
+    if view_state.current().study is None:
+        text.headline(page.question)
+        invitation = "No study is open yet. Pick a sample, or bring your own data."
+        st.page_link(START.script, label=invitation, icon=":material/arrow_forward:")
+        st.stop()
+    sidebar.show(view_state.open_study())
 
-pages = [st.Page("views/start.py", title="Start", icon=":material/home:", default=True)]
-pages += [
-    st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", help=question)
-    for name, title, icon, question in _PAGES
+
+assets = resources.folder("assets")
+st.set_page_config(page_title="datablame", page_icon=str(assets / "icon.svg"), layout="wide", initial_sidebar_state=250)
+st.logo(str(assets / "logo.svg"), icon_image=str(assets / "icon.svg"), size="large")
+st.html(assets / "style.css")
+view_state.read_url()
+
+links = [
+    st.Page(page.script, title=page.title, icon=f":material/{page.icon}:", help=page.question, default=page is START)
+    for page in PAGES
 ]
-page = st.navigation(pages, expanded=True)
+active_link = st.navigation(links, expanded=True)
+active_page = next(page for page in PAGES if page.title == active_link.title)
 try:
-    state.show_rows_of(None)
-    if page.url_path:
-        loading.engine()
-    if page.url_path not in ("", "learn"):
-        if state.view("study") is None:
-            st.title(page.title, anchor=False)
-            text.finding(next(question for name, *_, question in _PAGES if name == page.url_path))
-            st.page_link(
-                "views/start.py",
-                label="No study is open yet. Pick a sample, or bring your own data.",
-                icon=":material/arrow_forward:",
-            )
-            st.stop()
-        state.show_rows_of(state.opened())
-        sidebar.show(state.opened())
-    page.run()
+    if active_page is not START:
+        show_frame(active_page)
+    active_link.run()
 except datablame.Error as error:
     text.error(error)
-    if page.url_path:
-        st.page_link("views/start.py", label="Go to the start page", icon=":material/home:")
+    if active_page is not START:
+        st.page_link(START.script, label="Go to the start page", icon=":material/home:")

@@ -3,10 +3,14 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import datablame
 from datablame_app import resources
+
+if TYPE_CHECKING:
+    from datablame._service import OpenStudy
+    from datablame.plots.style import Array
 
 
 @dataclass(frozen=True)
@@ -25,31 +29,34 @@ class Sample:
     """The prediction to start from, if not the worst."""
     ignore: tuple[str, ...] = ()
 
-    def open(self, owner: str) -> str:
-        from datablame import _service as service
+    def keep(self, owner: str) -> str:
+        """Keep a study of this sample, and return its id."""
+        from datablame._service import Draft
 
-        # No sample waits for a download.
-        settings = service.ModelSettings(
-            recipe=datablame.Recipe(**self.recipe) if self.recipe else None, encoder="none"
-        )
-        test = None if self.test is None else _path(self.test)
-        return service.open_files(
+        draft = Draft.from_files(
             self.title,
             _path(self.train),
-            test,
-            service.Roles(self.label, ignore=tuple(self.ignore)),
-            _path(self.model) if self.model else None,
-            [_path(name) for name in self.checkpoints],
-            settings,
-            owner,
+            None if self.test is None else _path(self.test),
+            label=self.label,
+            ignore=self.ignore,
+            model=None if self.model is None else _path(self.model),
+            checkpoints=[_path(name) for name in self.checkpoints],
+            owner=owner,
+            recipe=datablame.Recipe(**self.recipe) if self.recipe else None,
+            encoder="none",  # No sample waits for a download.
         )
+        return draft.keep()
 
 
-def planted_in(title: str, file: str | None) -> Path | None:
-    """The list of planted errors, if a study is that of a sample which has one."""
-    return next(
-        (_path(one.planted) for one in read().values() if one.planted and (one.title, one.train) == (title, file)), None
-    )
+def planted_errors(study: "OpenStudy") -> "Array | None":
+    """A mask of the labelled rows, if the study is that of a sample with a list of planted errors."""
+    import pandas as pd
+
+    for sample in read().values():
+        if sample.planted and (sample.title, sample.train) == (study.title, study.definition.train.file):
+            is_planted: Array = study.data.labelled.ids.isin(pd.read_csv(_path(sample.planted))["row"])
+            return is_planted
+    return None
 
 
 def read() -> dict[str, Sample]:

@@ -13,26 +13,27 @@ from pathlib import Path
 from urllib.parse import quote
 
 from datablame import OptionError
-from datablame_app import gate, loading, resources
+from datablame_app import access_token, engine_import, resources
 
 LOOPBACK = "127.0.0.1"
 MAX_UPLOAD_MB = 2000
 MAX_SHARED_UPLOAD_MB = 500
-_LEAST_TOKEN = 12
+_MIN_TOKEN_LENGTH = 12
 _USUAL_PORTS = range(8501, 8600)
 
 
-def serve(host: str, port: int | None, browser: bool, attached: bool) -> None:
+def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None:
     """An `attached` server belongs to the Python process that started it."""
     import streamlit as st
     from starlette.middleware import Middleware
 
-    token = "" if attached else os.environ.get(gate.TOKEN, "")
-    if token and len(token) < _LEAST_TOKEN:
-        raise OptionError(f"{gate.TOKEN} is too easy to guess; use at least {_LEAST_TOKEN} characters.")
+    token = "" if attached else os.environ.get(access_token.VARIABLE, "")
+    if token and len(token) < _MIN_TOKEN_LENGTH:
+        raise OptionError(f"{access_token.VARIABLE} is too easy to guess; use at least {_MIN_TOKEN_LENGTH} characters.")
     if host not in (LOOPBACK, "localhost", "::1"):
         token = token or secrets.token_urlsafe(18)
-    os.environ[gate.TOKEN], port = token, _free_port(host, port)
+    os.environ[access_token.VARIABLE] = token
+    port = _free_port(host, port)
     settings = {
         "server.address": host,
         "server.port": port,
@@ -52,11 +53,12 @@ def serve(host: str, port: int | None, browser: bool, attached: bool) -> None:
         "global.developmentMode": False,
         "theme.base": str(resources.folder("assets") / "theme.toml"),
     }
-    loading.in_background()
-    threading.Thread(target=_welcome, args=(host, port, token, browser), daemon=True).start()
+    engine_import.start_in_background()
+    threading.Thread(target=_announce, args=(host, port, token, browser), daemon=True).start()
     if attached:
         threading.Thread(target=_leave_with_parent, daemon=True).start()
-    app = st.App(Path(__file__).with_name("main.py"), middleware=[Middleware(gate.Gate, token)] if token else [])
+    middleware = [Middleware(access_token.TokenMiddleware, token)] if token else []
+    app = st.App(Path(__file__).with_name("main.py"), middleware=middleware)
     with suppress(KeyboardInterrupt):
         app.run(config=settings)
 
@@ -72,15 +74,17 @@ def _free_port(host: str, wanted: int | None) -> int:
     raise OptionError(f"Port {wanted or _USUAL_PORTS[0]} is taken; choose another with --port.")
 
 
-def _welcome(host: str, port: int, token: str, browser: bool) -> None:
-    near = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+def _announce(host: str, port: int, token: str, browser: bool) -> None:
+    local_host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     while True:
-        with suppress(OSError), socket.create_connection((near, port), timeout=1):
+        with suppress(OSError), socket.create_connection((local_host, port), timeout=1):
             break
         time.sleep(0.05)
-    address = f"http://{f'[{near}]' if ':' in near else near}:{port}" + f"/?token={quote(token)}" * bool(token)
+    address = f"http://[{local_host}]:{port}" if ":" in local_host else f"http://{local_host}:{port}"
+    if token:
+        address += f"/?token={quote(token)}"
     print(f"datablame is at {address} (Ctrl-C stops it)", flush=True)
-    if near != host:
+    if local_host != host:
         print("Others reach it by this computer's name, with the same token.", flush=True)
     if browser:
         webbrowser.open(address)

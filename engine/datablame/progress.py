@@ -1,6 +1,9 @@
 """How long work tells whoever is waiting for it.
 
-The engine calls `track` or `expect`. A front end installs a listener, which may raise to stop the work.
+The engine calls `track` or `expect`. A front end installs a listener, which may raise `Stopped`.
+
+A step announces itself before it runs a user's code, and outside the `except Exception` around that code, so that
+`Stopped` is never taken for a failure of the model.
 """
 
 import time
@@ -21,6 +24,14 @@ class Update:
     seconds_left: float | None
     curve: Sequence[float] = ()
     """The training loss so far."""
+
+
+class Stopped(Exception):
+    """A listener has declined the step that `update` announced. Finished steps stay in the cache."""
+
+    def __init__(self, update: Update) -> None:
+        super().__init__(update.stage)
+        self.update = update
 
 
 Listener = Callable[[Update], None]
@@ -57,7 +68,8 @@ def track(
     skipped = int(count > 20)  # The first of many steps pays for imports and warming up, so it is left out.
     for done, step in enumerate(steps, 1):
         yield step
-        start = time.monotonic() if done == skipped else start
+        if done == skipped:
+            start = time.monotonic()
         spent = time.monotonic() - start
         pace = seconds / count if seconds is not None and spent < 0.3 else spent / max(done - skipped, 1)
         report(stage, done / count, pace * (count - done), curve)

@@ -154,6 +154,11 @@ def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([findings.set_axis(rows.index), rows.rename(columns=clashes)], axis=1)
 
 
+def best_effects(table: pd.DataFrame) -> pd.Series:
+    """For each group of a `group_influence` table, the most exact of the figures that it has."""
+    return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
+
+
 def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame]) -> str:
     """A notebook's view of a result. All text is escaped."""
     parts = [f"<p><strong>{escape(headline)}</strong></p>"]

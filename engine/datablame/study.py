@@ -34,7 +34,6 @@ from datablame.data.io.loading import train_and_test
 from datablame.data.io.read_options import Header, Reading
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError, choices
-from datablame.models.capabilities import TRAINING
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.image_input import ImageInput
 from datablame.models.model_loading import from_arguments
@@ -150,13 +149,7 @@ class Study:
     @property
     def notices(self) -> list[str]:
         """What was assumed in reading the data and the model, and which columns look suspect."""
-        context = self._context
-        return [
-            *context.model_inputs.notices,
-            *context.column_warnings,
-            *context.definition.model.notices,
-            *(context.encoding_notes if context.model_inputs is not context.raw_rows else ()),
-        ]
+        return self._context.notices
 
     @property
     def warnings(self) -> list[str]:
@@ -282,17 +275,6 @@ class Study:
     def show(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
         """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""
         return dashboard_launch.show(self._context.completed_definition(), port, browser, wait)
-
-    def _ready(self) -> pd.DataFrame:
-        """The metrics, once the model has predicted every row."""
-        self._context.predictions(self._context.model_inputs.train)
-        return self.metrics()
-
-    def _training_curve(self) -> Any:
-        return self._context.model.get(TRAINING).curve
-
-    def _verified(self, question: str, arguments: dict[str, Any]) -> Verification:
-        return self.verify(getattr(self, question)(**arguments))
 
     def __repr__(self) -> str:
         data = self._context.raw_rows

@@ -9,8 +9,6 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
 from datablame import Study
-from datablame._service import lessons
-from datablame.numerics.least_median import least_median_line
 from tests import made
 from tests.oracles import refits
 from tests.oracles.refits import usual_loss
@@ -92,28 +90,3 @@ def test_outliers_that_mask_each_other_are_all_found():
     flip = Study(LinearRegression().fit(x[:, None], y), (x, y)).fewest_to_flip(parameter="x0")
     assert flip.found and len(flip.rows) <= 6 and {40, 41, 42} <= set(flip.rows)
     assert flip.after == pytest.approx(np.polyfit(np.delete(x, flip.rows), np.delete(y, flip.rows), 1)[0])
-
-
-def test_least_median_of_squares_is_the_best_minimax_line_and_ignores_40_percent():
-    x, y = np.random.default_rng(0).normal(size=(2, 11))
-    x.sort()
-
-    def cost(slope, intercept):
-        return np.sort(np.abs(y - slope * x - intercept))[5]
-
-    minimax = (
-        np.linalg.solve(np.c_[x[list(three)], np.ones(3), [1, -1, 1]], y[list(three)])[:2]
-        for three in combinations(range(11), 3)
-    )
-    assert cost(*least_median_line(x, y)) == pytest.approx(min(cost(*line) for line in minimax))
-    assert least_median_line(x, y + 1e6 * (np.arange(11) % 3 == 0)) == least_median_line(
-        x, y + 1e9 * (np.arange(11) % 3 == 0)
-    )
-
-
-def test_the_lessons_show_what_they_claim():
-    lone = lessons.overlooked()
-    assert lone.real.argmax() == lone.normalised.argmax() == 60 and (lone.plain > lone.plain[60]).sum() > 10
-    moons = lessons.Moons(False)
-    slope = -np.diff(moons.loss_by_weight(3, 0, np.array([0.999, 1.001])))[0] / 0.002
-    assert moons.study.influence("influence-function").values[0, 3] == pytest.approx(slope, rel=1e-4)

@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from datablame import Study, _service
+from datablame.jobs.requests import WhatIfRequest
 from datablame.store import cache
 from tests import made
 
@@ -82,11 +83,14 @@ def test_a_study_saved_without_the_record_claims_no_real_gain():
 
 def test_the_dashboard_judges_again_after_a_ranking():
     samples = made.SAMPLES / "tumours_train.csv", made.SAMPLES / "tumours_test.csv"
-    opened = _service.open_study(_service.open_files("Tumours", *samples, _service.Roles("diagnosis", ignore=("lab",))))
-    opened.study.what_if(drop=[0])
-    assert not _service.ask(opened, "what_if", drop=[0]).attrs["gain"].optimistic
-    opened.study.influence(joint=True)
-    assert _service.ask(opened, "what_if", drop=[0]).attrs["gain"].optimistic
+    opened = _service.OpenStudy.load(
+        _service.Draft.from_files("Tumours", *samples, label="diagnosis", ignore=["lab"]).keep()
+    )
+    study = Study.open(opened.path)
+    study.what_if(drop=[0])
+    assert not _service.Job(opened, WhatIfRequest(drop=[0])).result().attrs["gain"].optimistic
+    study.influence(joint=True)
+    assert _service.Job(opened, WhatIfRequest(drop=[0])).result().attrs["gain"].optimistic
     review = _service.Review(opened)
     review.decide([0], "drop")
     assert "no ranking saw" not in _service.Review(opened).report()

@@ -51,15 +51,16 @@ def test_a_newer_file_is_refused_and_left_alone(tmp_path):
 
 
 def test_decisions_travel_in_a_saved_file_and_through_new_settings(tmp_path):
-    roles = service.Roles("species")
-    opened = service.open_study(service.open_files("Penguins", made.SAMPLES / "penguins.csv", None, roles))
+    opened = service.OpenStudy.load(
+        service.Draft.from_files("Penguins", made.SAMPLES / "penguins.csv", label="species").keep()
+    )
     service.Review(opened).decide([0, 1], "relabel", ["Gentoo", "Adelie"])
-    (tmp_path / "saved").write_bytes(opened.file())
-    changed = service.Draft(opened.with_decisions(), kept_as=opened.id).keep(
-        opened.definition.roles, service.ModelSettings("forest")
+    (tmp_path / "saved").write_bytes(opened.to_bytes())
+    changed = service.Draft(opened.current_definition(), kept_as=opened.id).keep_with(
+        roles=vars(opened.definition.roles), settings={"default_model": "forest"}
     )
     for found in (
         datablame.Study.open(tmp_path / "saved").decisions(),
-        service.Review(service.open_study(changed)).decided,
+        service.Review(service.OpenStudy.load(changed)).decided,
     ):
         assert found["action"].to_dict() == {0: "relabel", 1: "keep"}

@@ -1,75 +1,88 @@
 """Choosing an estimator. The list, the costs, the reasons and the options all come from the declarations."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from datablame import _service as service
+from datablame._service import OpenStudy
 from datablame.progress import duration
-from datablame_app import state
+from datablame_app import view_state
 from datablame_app.components import text
 
+if TYPE_CHECKING:
+    from datablame._service.estimator_advice import EstimatorChoice
+    from datablame.estimators.declaration import Estimator, Option
 
-def pick(opened: service.Opened, own: bool, line: Any) -> tuple[str, dict[str, Any]]:
-    """The method and those of its options that differ from their defaults. The widgets go in the container `line`."""
-    part: state.UrlPart = "self" if own else "method"
-    choices = {choice.estimator.name: choice for choice in opened.choices(own)}
-    current = state.view(part) if state.view(part) in choices else next(iter(choices))
-    key = f"{part} {opened.id} {current}"
-    with line:
-        name = st.selectbox(
+
+def pick(study: OpenStudy, toolbar: DeltaGenerator, *, self_influence: bool) -> tuple[str, dict[str, Any]]:
+    """The method, and those of its options that differ from their defaults. The page ends if it is unavailable."""
+    choices = study.estimators.choices(self_influence=self_influence)
+    names = list(choices)
+    field = "self_method" if self_influence else "method"
+    linked = getattr(view_state.current(), field)
+    current = linked if linked in choices else names[0]
+    key = f"{field} {study.id} {current}"
+    with toolbar:
+        method = st.selectbox(
             "Estimator",
-            list(choices),
-            index=list(choices).index(str(current)),
-            format_func=lambda name: entry(choices[name]),
+            names,
+            index=names.index(current),
+            format_func=lambda name: menu_entry(choices[name]),
             key=key,
-            on_change=lambda: state.set_view(part, state.widget(key)),
+            on_change=lambda: view_state.update(**{field: view_state.widget_value(key)}),
             width=340,
         )
-        estimator = choices[name].estimator
-        options = _options(name, estimator.declared_options())
+        estimator = choices[method].estimator
+        options = _pick_options(method, estimator.declared_options())
         with st.popover("How it works", icon=":material/help:"):
             st.markdown(f"**{estimator.title}.** {estimator.idea}")
             describe(estimator)
-    if (reason := choices[name].why_not) is not None:
-        st.info(
-            f"{estimator.title} is unavailable because {text.literal(reason)}. Choose another estimator.",
-            icon=":material/block:",
-        )
+    if (reason := choices[method].why_not) is not None:
+        message = f"{estimator.title} is unavailable because {text.literal(reason)}. Choose another estimator."
+        st.info(message, icon=":material/block:")
         st.stop()
-    return name, options
+    return method, options
 
 
-def describe(estimator: service.Estimator[Any]) -> None:
+def describe(estimator: "Estimator[Any]") -> None:
     st.latex(estimator.formula)
     st.markdown(f"**Unit:** {estimator.unit}.\n\n**Assumes:** {estimator.assumes}\n\n**Cost:** {estimator.cost}")
     st.caption(f"{estimator.citation}. A star marks the target, g is a gradient and H is the Hessian.")
 
 
-def entry(choice: service.Choice) -> str:
+def menu_entry(choice: "EstimatorChoice") -> str:
     if choice.seconds is None:
         return f"{choice.estimator.title} · unavailable"
-    return f"{choice.estimator.title} · {'recommended · ' * choice.is_default}{duration(choice.seconds)}"
+    if choice.is_default:
+        return f"{choice.estimator.title} · recommended · {duration(choice.seconds)}"
+    return f"{choice.estimator.title} · {duration(choice.seconds)}"
 
 
-def _options(method: str, declared: list[service.Option]) -> dict[str, Any]:
+def _pick_options(method: str, declared: "list[Option]") -> dict[str, Any]:
     if not declared:
         return {}
     with st.popover("Options", icon=":material/tune:"):
-        values = {option.name: _field(method, option) for option in declared}
+        values = {option.name: _option_field(method, option) for option in declared}
     return {option.name: values[option.name] for option in declared if values[option.name] != option.default}
 
 
-def _field(method: str, option: service.Option) -> Any:
+def _option_field(method: str, option: "Option") -> Any:
     label = option.name.replace("_", " ")
-    shared: dict[str, Any] = {"key": f"option {method} {option.name}", "help": option.help, "persist_state": "session"}
+    common: dict[str, Any] = {"key": f"option {method} {option.name}", "help": option.help, "persist_state": "session"}
     if option.allowed:
         index = None if option.default is None else option.allowed.index(option.default)
-        return st.selectbox(label, option.allowed, index, placeholder="automatic", **shared)
+        return st.selectbox(label, option.allowed, index, placeholder="automatic", **common)
     if option.kind is bool:
-        return st.toggle(label, option.default, **shared)
+        return st.toggle(label, option.default, **common)
     if option.kind is str:
-        return st.text_input(label, option.default, placeholder="automatic", **shared) or option.default
-    low, high = (None if limit is None else option.kind(limit) for limit in (option.least, option.most))
-    spelling = "%d" if option.kind is int else "%g"
-    return st.number_input(label, low, high, option.default, format=spelling, placeholder="automatic", **shared)
+        return st.text_input(label, option.default, placeholder="automatic", **common) or option.default
+    return st.number_input(
+        label,
+        min_value=None if option.least is None else option.kind(option.least),
+        max_value=None if option.most is None else option.kind(option.most),
+        value=option.default,
+        format="%d" if option.kind is int else "%g",
+        placeholder="automatic",
+        **common,
+    )

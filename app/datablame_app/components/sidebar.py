@@ -4,23 +4,23 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from datablame_app import state
+from datablame_app import view_state
 from datablame_app.components import text
 
 if TYPE_CHECKING:
-    from datablame._service import Opened
+    from datablame._service import OpenStudy
 
 
-def show(opened: "Opened") -> None:
+def show(study: "OpenStudy") -> None:
     with st.sidebar:
-        st.markdown(text.strong(opened.title))
+        st.markdown(text.strong(study.title))
         st.caption(
-            f"Predicts {text.literal(opened.data.label)} from {text.count(len(opened.data.train), 'training row')}"
+            f"Predicts {text.literal(study.data.label)} from {text.count(len(study.data.train), 'training row')}"
         )
-        if selected := state.selection():
+        if selected := view_state.memory().selected_rows:
             st.button(
                 f"Clear {text.count(len(selected), 'selected row')}",
                 icon=":material/deselect:",
-                on_click=state.select,
+                on_click=view_state.select,
                 args=((),),
             )

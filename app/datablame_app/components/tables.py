@@ -1,5 +1,6 @@
 """Rows as themselves, and their download."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 from typing import Any
@@ -8,11 +9,13 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame import _service as service
-from datablame_app import state
-from datablame_app.charts import style
-from datablame_app.charts.points import Array, RowLookup
-from datablame_app.components import cards
+from datablame._service import to_csv
+from datablame.plots import style
+from datablame.plots.row_scatter import RowLookup
+from datablame.plots.style import Array
+from datablame.results import picture_column
+from datablame_app import view_state
+from datablame_app.components import row_cards
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
@@ -33,66 +36,60 @@ _FINDINGS = (
     "after",
     "flagged",
 )
-"""Our own columns, which come before the data's."""
+"""The columns that datablame adds, which come before the data's."""
+_CARD_FINDINGS = (*_FINDINGS, "confidence", "set", "conflict", "test_row")
 
 
 def show(
     table: pd.DataFrame,
+    *,
     key: str,
     alt: str,
-    *,
     visible: int = 10,
-    lead: str | None = None,
+    first_row_name: str | None = None,
+    signed: bool = False,
     on_pick: Callable[[int], None] | None = None,
+    is_preview: bool = False,
 ) -> None:
-    """`lead` sets the first row apart under that name. `on_pick` gets the place in the table of a clicked row."""
-    if _as_cards(table):
-        ours = [name for name in table.columns if name in (*_FINDINGS, "confidence", "set", "conflict", "test_row")]
-        cards.show(table, _texts(table), ours, lead, key, on_pick)
-        return
-    shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
-    config: dict[str, Any] = {
-        name: st.column_config.NumberColumn(format="%.3g")
-        for name in takewhile(_FINDINGS.__contains__, shown.columns)
-        if shown[name].dtype.kind == "f"
-    }
-    if on_pick is not None and "confidence" in shown and shown["confidence"].dtype.kind == "f":
-        config |= {
-            "confidence": st.column_config.NumberColumn(format="%.2f"),
-            "loss": st.column_config.NumberColumn(format="%.3g"),
-        }
-    for name in config.keys() & {"chance wrong", "in top ten"}:
-        config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
-    config["_index"] = st.column_config.Column(
-        table.index.name if table.index.name in ("column", "method") else "row", pinned=True
-    )
+    """A grid, or cards for texts and pictures.
 
-    def picked() -> None:
-        if on_pick is not None and (cells := state.widget(key).selection.cells):
+    `first_row_name` sets the first row apart, `signed` colours the column `score`, and `on_pick` gets the position
+    in the table of a clicked row. A preview is of a file, and owes nothing to the open study.
+    """
+    texts = [] if is_preview else _text_columns(table)
+    if texts or picture_column(table) is not None:
+        label = None if is_preview else view_state.open_study().data.label
+        layout = row_cards.CardLayout.of(table, label=label, texts=texts, findings=_CARD_FINDINGS)
+        row_cards.show(table, layout, key=key, first_row_name=first_row_name, on_pick=on_pick)
+        return
+
+    def handle_click() -> None:
+        if on_pick is not None and (cells := view_state.widget_value(key).selection.cells):
             on_pick(cells[0][0])
 
+    shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     st.dataframe(
-        _coloured(shown, bool(table.attrs.get("signed")), lead) if table.attrs.get("signed") or lead else shown,
+        _styled(shown, signed, first_row_name) if signed or first_row_name else shown,
         key=key,
         alt=alt,
-        column_config=config,
+        column_config=_column_config(shown, index_name=table.index.name, is_pickable=on_pick is not None),
         row_height=30,
         height=38 + 30 * max(min(visible, len(shown)), 1),
         placeholder="",
-        on_select="ignore" if on_pick is None else picked,
+        on_select="ignore" if on_pick is None else handle_click,
         selection_mode="single-cell",
     )
 
 
 def download(
-    table: Callable[[], pd.DataFrame], name: str, warnings: Sequence[str] = (), label: str = "Download"
+    make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = (), label: str = "Download"
 ) -> None:
-    """The file is only made on a click."""
+    """A button for `<name>.csv`. The file is only made on a click."""
     st.download_button(
         label,
-        lambda: service.to_csv(table(), warnings),
-        f"{name}.csv",
-        "text/csv",
+        lambda: to_csv(make_table(), warnings),
+        file_name=f"{name}.csv",
+        mime="text/csv",
         key=f"download {name}",
         on_click="ignore",
         type="tertiary",
@@ -100,55 +97,77 @@ def download(
     )
 
 
-def heading(title: str, table: Callable[[], pd.DataFrame], name: str, warnings: Sequence[str] = ()) -> None:
+def heading(title: str, make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = ()) -> None:
     """A heading, in Markdown, with a download beside it."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(title, anchor=False, width="content")
-        download(table, name, warnings)
+        download(make_table, name=name, warnings=warnings)
 
 
-def titled(title: str, table: pd.DataFrame, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
-    paged(title, np.arange(len(table)), table.take, name, warnings, **options)
+def titled(title: str, table: pd.DataFrame, *, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
+    """A whole table under a heading. `options` are those of `show`."""
+    paged(title, np.arange(len(table)), table.take, name=name, warnings=warnings, **options)
 
 
 def paged(
-    title: str,
-    positions: Array,
-    rows: RowLookup,
-    name: str,
-    warnings: Sequence[str] = (),
-    on_pick: Callable[[int], None] | None = None,
-    **options: Any,
+    title: str, positions: Array, rows: RowLookup, *, name: str, warnings: Sequence[str] = (), **options: Any
 ) -> None:
-    """Only the rows of one page are looked up. `on_pick` gets one of the `places`."""
-    heading(title, lambda: rows(positions), name, warnings)
-    pages(positions, rows, name, name.replace("-", " "), on_pick, **options)
+    """`pages`, under a heading."""
+    heading(title, lambda: rows(positions), name=name, warnings=warnings)
+    pages(positions, rows, key=name, alt=name.replace("-", " "), **options)
 
 
 def pages(
-    positions: Array, rows: RowLookup, key: str, alt: str, on_pick: Callable[[int], None] | None = None, **options: Any
+    positions: Array,
+    rows: RowLookup,
+    *,
+    key: str,
+    visible: int = 10,
+    on_pick: Callable[[int], None] | None = None,
+    **options: Any,
 ) -> None:
-    body, start, size, first = st.container(), 0, MAX_SHOWN_ROWS, rows(positions[:1])
-    if _as_cards(first) and not options.get("lead"):
-        size = options.get("visible", 10) * (1 if service.picture_column(first) is None else 2)
-    if len(positions) > size:
+    """Only the rows of one page are looked up. `on_pick` gets one of the `positions`."""
+    body = st.container()
+    page_size = MAX_SHOWN_ROWS if options.get("first_row_name") else _page_size(rows(positions[:1]), visible)
+    start = 0
+    if len(positions) > page_size:
         with st.container(horizontal=True, vertical_alignment="center"):
-            start = size * (
-                st.pagination(-(-len(positions) // size), key=f"{key} page of {len(positions)}", max_visible_pages=5)
-                - 1
-            )
-            st.caption(f"Rows {start + 1:,} to {min(start + size, len(positions)):,} of {len(positions):,}")
-    here = positions[start : start + size]
+            page_count = math.ceil(len(positions) / page_size)
+            page = st.pagination(page_count, key=f"{key} page of {len(positions)}", max_visible_pages=5)
+            start = (page - 1) * page_size
+            st.caption(f"Rows {start + 1:,} to {min(start + page_size, len(positions)):,} of {len(positions):,}")
+    on_page = positions[start : start + page_size]
+    if on_pick is not None:
+        options["on_pick"] = lambda line: on_pick(int(on_page[line]))
     with body:
-        show(rows(here), f"{key} {start}", alt, on_pick=on_pick and (lambda row: on_pick(int(here[row]))), **options)
+        show(rows(on_page), key=f"{key} {start}", visible=visible, **options)
 
 
-def _texts(table: pd.DataFrame) -> list[Hashable]:
-    return [name for name in state.text_columns() if name in table]
+def _page_size(table: pd.DataFrame, visible: int) -> int:
+    if picture_column(table) is not None:
+        return 2 * visible
+    return visible if _text_columns(table) else MAX_SHOWN_ROWS
 
 
-def _as_cards(table: pd.DataFrame) -> bool:
-    return bool(_texts(table)) or service.picture_column(table) is not None
+def _text_columns(table: pd.DataFrame) -> list[Hashable]:
+    media = view_state.open_study().data.media
+    return [name for name, medium in media.items() if medium == "text" and name in table]
+
+
+def _column_config(table: pd.DataFrame, *, index_name: Hashable, is_pickable: bool) -> dict[str, Any]:
+    index_title = str(index_name) if index_name in ("column", "method") else "row"
+    config: dict[str, Any] = {"_index": st.column_config.Column(index_title, pinned=True)}
+    for name in takewhile(_FINDINGS.__contains__, table.columns):
+        if table[name].dtype.kind != "f":
+            continue
+        if name in ("chance wrong", "in top ten"):
+            config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
+        else:
+            config[name] = st.column_config.NumberColumn(format="%.3g")
+    if is_pickable and "confidence" in table and table["confidence"].dtype.kind == "f":
+        config["confidence"] = st.column_config.NumberColumn(format="%.2f")
+        config["loss"] = st.column_config.NumberColumn(format="%.3g")
+    return config
 
 
 def _displayable(table: pd.DataFrame) -> pd.DataFrame:
@@ -159,22 +178,24 @@ def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))
 
 
-def _coloured(table: pd.DataFrame, signed: bool, lead: str | None) -> Any:
-    def colour(score: float) -> str:
-        return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"
+def _styled(table: pd.DataFrame, signed: bool, first_row_name: str | None) -> Any:
+    if first_row_name is not None:
+        other_names = [repr(name) if name == first_row_name else str(name) for name in table.index[1:]]
+        table = table.set_axis([first_row_name, *other_names])
+    styled = table.style.format(_format_cell, na_rep="")
+    if signed:
+        styled = styled.map(_score_css, subset=["score"])
+    if first_row_name is not None:
+        tint = "background-color: rgba(116, 102, 227, 0.16)"
+        styled = styled.map(lambda _: tint, subset=(table.index[:1], slice(None)))
+    return styled
 
-    if lead is not None:
-        table = table.set_axis([lead, *(repr(one) if one == lead else str(one) for one in table.index[1:])])
-    styled = table.style.format(
-        lambda cell: (
-            f"{round(cell, 4):.10g}"
-            if isinstance(cell, float) and abs(cell) >= 0.01
-            else f"{cell:.3g}"
-            if isinstance(cell, float)
-            else str(cell)
-        ),
-        na_rep="",
-    )
-    styled = styled.map(colour, subset=["score"]) if signed else styled
-    tint = "background-color: rgba(116, 102, 227, 0.16)"
-    return styled.map(lambda _: tint, subset=(table.index[:1], slice(None))) if lead else styled
+
+def _format_cell(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{round(cell, 4):.10g}" if abs(cell) >= 0.01 else f"{cell:.3g}"
+
+
+def _score_css(score: float) -> str:
+    return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"

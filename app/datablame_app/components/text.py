@@ -8,26 +8,23 @@ from typing import ParamSpec
 import streamlit as st
 
 from datablame import Error
-from datablame_app import state
+from datablame_app import view_state
 
 P = ParamSpec("P")
 # Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
-_STUBBORN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)$", re.IGNORECASE)
+_NEEDS_CODE_SPAN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)$", re.IGNORECASE)
 
 
 def literal(value: object) -> str:
     """Markdown that shows this value as it is."""
-    return " ".join(
-        f"` {word.replace('`', 'ˋ')} `" if _STUBBORN.search(word) else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
-        for word in str(value).split()
-    )
+    return " ".join(map(_literal_word, str(value).split()))
 
 
 def strong(value: object) -> str:
-    return f"**{literal(cell(value)) or '(empty)'}**"
+    return f"**{literal(short(value)) or '(empty)'}**"
 
 
-def cell(value: object) -> str:
+def short(value: object) -> str:
     """A label or a score, short enough for a sentence."""
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.3g}"
@@ -39,10 +36,12 @@ def count(number: int, noun: str) -> str:
 
 
 def chance(value: float) -> str:
-    return "over 99%" if value > 0.99 else "under 1%" if value < 0.01 else f"{value:.0%}"
+    if value > 0.99:
+        return "over 99%"
+    return "under 1%" if value < 0.01 else f"{value:.0%}"
 
 
-def guarded(callback: Callable[P, None]) -> Callable[P, None]:
+def showing_errors(callback: Callable[P, object]) -> Callable[P, None]:
     """A widget's callback runs before the page does, and so outside the page's handling of errors."""
 
     def run(*values: P.args, **options: P.kwargs) -> None:
@@ -54,7 +53,7 @@ def guarded(callback: Callable[P, None]) -> Callable[P, None]:
     return run
 
 
-def finding(markdown: str) -> None:
+def headline(markdown: str) -> None:
     """The sentence that a page leads with. The caller has escaped whatever came from the user."""
     st.container(key="finding").markdown(markdown)
 
@@ -69,7 +68,7 @@ def notices(texts: list[str]) -> None:
 
 
 def metric(name: str, value: float) -> str:
-    return f"{value:.1%}" if "accuracy" in name else cell(value)
+    return f"{value:.1%}" if "accuracy" in name else short(value)
 
 
 def warnings(texts: list[str]) -> None:
@@ -77,9 +76,15 @@ def warnings(texts: list[str]) -> None:
         st.warning(literal(_in_dashboard_words(warning)), icon=":material/warning:")
 
 
+def _literal_word(word: str) -> str:
+    if _NEEDS_CODE_SPAN.search(word):
+        return f"` {word.replace('`', 'ˋ')} `"
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
+
+
 def _in_dashboard_words(message: str) -> str:
     """Remedies name Python's arguments, and here they are fields on the page Data and model."""
-    if state.owner():
+    if view_state.owner():
         message = re.sub(
             r'(; | or, )if you know where it came from, tick "I trust.*',
             ". This shared server runs no uploaded code.",
@@ -90,11 +95,11 @@ def _in_dashboard_words(message: str) -> str:
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
     message = message.replace("set header=None", 'upload it with "No header"')
     message = re.sub(
-        r"set header=(\d+)", lambda found: f"upload it with the header on line {int(found[1]) + 1}", message
+        r"set header=(\d+)", lambda match: f"upload it with the header on line {int(match[1]) + 1}", message
     )
     message = re.sub(
-        r"set (test_sheet|sheet|encoding)\b", lambda found: f"set the {found[1]}".replace("_", " "), message
+        r"set (test_sheet|sheet|encoding)\b", lambda match: f"set the {match[1]}".replace("_", " "), message
     )
     return re.sub(
-        r"set (form|split|weight|label_transform)=", lambda found: f"set the {found[1].replace('_', ' ')} to ", message
+        r"set (form|split|weight|label_transform)=", lambda match: f"set the {match[1].replace('_', ' ')} to ", message
     )

@@ -2,58 +2,55 @@
 
 import streamlit as st
 
-from datablame import _service as service
-from datablame_app import state
-from datablame_app.charts import checks
-from datablame_app.components import answers, estimator_form, selection, snippet, tables, text
+from datablame._service import ESTIMATORS
+from datablame.jobs.requests import CompareRequest
+from datablame.plots import checks
+from datablame_app import view_state
+from datablame_app.components import charts, estimator_form, jobs, python_snippet, tables, text
 
-opened = state.opened()
-st.title("Compare", anchor=False)
-answers.model_ready(opened)
-lead = st.container()
-choices = {choice.estimator.name: choice for choice in opened.choices(own=False) if choice.why_not is None}
-titles = {name: estimator.title for name, estimator in service.ESTIMATORS.items()}
+ACCURACY_HELP = (
+    "The model is retrained on random halves of the rows. A good method predicts which halves do better, "
+    "for each of up to 20 targets."
+)
+
+study = view_state.open_study()
+jobs.wait_for_model(study)
+top = st.container()
+choices = study.estimators.choices(self_influence=False)
+available = {name: choice for name, choice in choices.items() if choice.why_not is None}
+titles = {name: estimator.title for name, estimator in ESTIMATORS.items()}
 with st.form("methods", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
     methods = st.multiselect(
         "Estimators",
-        list(choices),
-        opened.remembered("quick", opened.quick_methods),
-        titles.__getitem__,
-        help="  \n".join(map(estimator_form.entry, choices.values())),
+        list(available),
+        default=study.estimators.quick_methods(),
+        format_func=titles.__getitem__,
+        help="  \n".join(map(estimator_form.menu_entry, available.values())),
     )
     st.form_submit_button("Compare")
 if not methods:
     st.info("Choose some estimators to compare.", icon=":material/info:")
     st.stop()
 
-found = answers.get(opened, "compare", methods=methods)
-table = found.table.rename(index=titles)
-with lead:
-    text.finding(text.literal(found.reason))
-    text.warnings(found.warnings)
+comparison = jobs.result(study, CompareRequest(methods))
+table = comparison.table.rename(index=titles)
+with top:
+    text.headline(text.literal(comparison.reason))
+    text.warnings(comparison.warnings)
 if "verdict" in table:
-    st.subheader(
-        "Accuracy against retraining",
-        anchor=False,
-        help=(
-            "The model is retrained on random halves of the rows. A good method predicts which halves do better, "
-            "for each of up to 20 targets."
-        ),
-    )
-    selection.plain(checks.accuracy(table), "Each method's rank correlation with retraining")
+    st.subheader("Accuracy against retraining", anchor=False, help=ACCURACY_HELP)
+    charts.show(checks.method_accuracy(table), "Each method's rank correlation with retraining")
 left, right = st.columns(2, gap="medium")
-for column, title, part, spelling in (
-    (left, "Rank agreement", found.agreement, ".2f"),
-    (right, "Overlap of the top and bottom ten", found.overlap, ".0%"),
+for column, title, file_name, matrix, number_format in (
+    (left, "Rank agreement", "rank", comparison.agreement, ".2f"),
+    (right, "Overlap of the top and bottom ten", "overlap", comparison.overlap, ".0%"),
 ):
     with column:
-        tables.heading(title, part.copy, title.split()[0].lower())
-        selection.plain(checks.matrix(part.rename(index=titles, columns=titles), spelling), title)
-tables.titled("Time and verdict", table.round(2), "comparison", found.warnings)
+        tables.heading(title, matrix.copy, name=file_name)
+        charts.show(checks.method_agreement(matrix.rename(index=titles, columns=titles), number_format), title)
+tables.titled("Time and verdict", table.round(2), name="comparison", warnings=comparison.warnings)
 st.caption("Methods share steps such as the Hessian, and the first one to need a step pays for it.")
-if found.recommended is not None and st.button(
-    f"Explain with {titles[found.recommended]}", icon=":material/troubleshoot:"
-):
-    state.set_view("method", found.recommended)
-    state.go_to("explain", step="one")
-snippet.show(opened, snippet.call("compare", methods))
+best = comparison.recommended
+if best is not None and st.button(f"Explain with {titles[best]}", icon=":material/troubleshoot:"):
+    view_state.go_to("explain", method=best, step="one")
+python_snippet.show(study, python_snippet.call("compare", methods))

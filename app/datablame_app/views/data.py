@@ -3,44 +3,57 @@
 import numpy as np
 import streamlit as st
 
-from datablame import _service as service
-from datablame_app import state
-from datablame_app.charts import overview
-from datablame_app.components import answers, findings, selection, settings, snippet, tables, text
+from datablame._service import Draft
+from datablame.jobs.requests import PredictionsRequest, TrainingCurveRequest
+from datablame.plots import performance
+from datablame_app import view_state
+from datablame_app.components import charts, headlines, jobs, python_snippet, settings_form, tables, text
 
-opened = state.opened()
-data, study = opened.data, opened.study
-st.title("Data and model", anchor=False)
-summary = st.container()
+study = view_state.open_study()
+top = st.container()
+# Before any work on the model, so that a setting that makes it fail can be changed.
 with st.expander("Settings: label, task, columns and model", icon=":material/tune:"):
-    settings.form(service.Draft(opened.with_decisions(), opened.owner, opened.id), opened.id, "Apply")
+    draft = Draft(study.current_definition(), owner=study.owner, kept_as=study.id)
+    settings_form.show(draft, key=study.id, button="Apply")
 
-with summary:
-    metrics = answers.model_ready(opened)
-    text.finding(findings.model(opened, metrics))
-    text.warnings(study.warnings + opened.context.column_warnings)
-    text.notices([notice for notice in study.notices if notice not in opened.context.column_warnings])
+with top:
+    metrics = jobs.wait_for_model(study)
+    text.headline(headlines.model(study, metrics))
+    text.warnings(study.warnings + study.column_warnings)
+    text.notices([notice for notice in study.notices if notice not in study.column_warnings])
     with st.container(horizontal=True):
-        for name, (own, baseline) in metrics.iterrows():
-            beside = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
-            st.metric(name, text.metric(name, own), beside, "off", delta_arrow="off", border=True, height="stretch")
+        for name, (value, baseline) in metrics.iterrows():
+            note = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
+            st.metric(
+                name,
+                text.metric(name, value),
+                note,
+                delta_color="off",
+                delta_arrow="off",
+                border=True,
+                height="stretch",
+            )
+    if study.has_classes:
+        plot_labels, plot_predictions = performance.class_counts, performance.confusion_matrix
+    else:
+        plot_labels, plot_predictions = performance.label_histogram, performance.predicted_against_label
     left, right = st.columns(2, gap="medium")
     with left:
         st.subheader("Labels in training", anchor=False)
-        selection.plain(overview.labels(study.predictions("train"), data.task), "The training labels")
+        charts.show(plot_labels(jobs.result(study, PredictionsRequest("train"))), "The training labels")
     with right:
-        st.subheader(f"Predictions on the {'test' if data.has_test else 'training'} rows", anchor=False)
-        selection.plain(overview.predictions(study.predictions(), data.task), "Predictions against labels")
+        st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
+        charts.show(plot_predictions(study.targets.predictions), "Predictions against labels")
 
-if opened.definition.model.is_net and opened.definition.model.is_fitted_here:
-    st.subheader("Training", anchor=False, help=f"{opened.context.user_model.settings.recipe or 'A short run of SGD'}.")
-    selection.plain(overview.loss_curve(answers.get(opened, "_training_curve"), 200), "The training loss")
+if study.definition.model.is_net and study.definition.model.is_fitted_here:
+    st.subheader("Training", anchor=False, help=f"{study.recipe or 'A short run of SGD'}.")
+    charts.show(performance.loss_curve(jobs.result(study, TrainingCurveRequest()), height=200), "The training loss")
 
-tables.titled("How the columns were read", opened.columns(), "columns", visible=16)
-tables.paged("Training rows", np.arange(len(data.train)), opened.rows, "training-rows", visible=8)
+tables.titled("How the columns were read", study.columns.table(), name="columns", visible=16)
+tables.paged("Training rows", np.arange(len(study.data.train)), study.rows, name="training-rows", visible=8)
 with st.container(horizontal=True):
     st.download_button(
-        "Save this study to a file", opened.file, "study.datablame", on_click="ignore", icon=":material/save:"
+        "Save this study to a file", study.to_bytes, "study.datablame", on_click="ignore", icon=":material/save:"
     )
-    tables.download(lambda: metrics, "metrics", study.warnings, "Download the metrics")
-snippet.show(opened, "study.metrics()")
+    tables.download(lambda: metrics, name="metrics", warnings=study.warnings, label="Download the metrics")
+python_snippet.show(study, "study.metrics()")

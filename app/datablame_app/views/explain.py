@@ -1,100 +1,88 @@
 """Which training rows helped or hurt this prediction, or this slice?"""
 
-from typing import Any
-
 import numpy as np
 import streamlit as st
 
-from datablame_app import state
-from datablame_app.charts import ranking, style
+from datablame.jobs.requests import InfluenceRequest
+from datablame.plots import ranking
+from datablame_app import view_state
 from datablame_app.components import (
-    answers,
-    checks,
+    charts,
     estimator_form,
-    findings,
-    selection,
-    slices,
-    snippet,
-    steps,
+    headlines,
+    jobs,
+    python_snippet,
+    ranking_checks,
+    slice_picker,
     tables,
-    target,
+    target_picker,
     text,
+    top_rows,
+    url_choice,
 )
 
-opened = state.opened()
-st.title("Explain", anchor=False)
-answers.model_ready(opened)
-lead = st.container()
+SCOPES = {"one": "One prediction", "slice": "A slice", "gap": "The gap between two slices"}
+MEASURES = {"loss": "Its loss", "prediction": "The prediction itself"}
+
+study = view_state.open_study()
+jobs.wait_for_model(study)
+top = st.container()
 with st.container(horizontal=True, horizontal_alignment="distribute"):
-    scope = steps.pick({"one": "One prediction", "slice": "A slice", "gap": "The gap between two slices"}, "Explain")
-    measure = (
-        "loss"
-        if scope == "gap"
-        else steps.pick({"loss": "Its loss", "prediction": "The prediction itself"}, "Measure", "measure")
-    )
+    scope = url_choice.pick("Explain", SCOPES)
+    measure = "loss" if scope == "gap" else url_choice.pick("Measure", MEASURES, field="measure")
 
-chosen = [np.array([target.pick(opened)]) if scope == "one" else slices.pick(opened, "Slice")]
-chosen += [slices.pick(opened, "Against", 1)] if scope == "gap" else []
-ids = [opened.data.targets.ids[positions].tolist() for positions in chosen]
-line = st.container(horizontal=True, vertical_alignment="bottom")
-method, options = estimator_form.pick(opened, False, line)
-asked: dict[str, Any] = {"method": method, **dict(zip(("targets", "against"), ids, strict=False)), **options}
-asked |= ({"joint": True} if scope == "slice" else {}) | ({} if measure == "loss" else {"measure": measure})
-scores = answers.get(opened, "influence", **asked)
-values, warnings = scores.values[0], opened.study.warnings
-errors = None if scores.stderr is None else scores.stderr[0]
-columns = {"score": values} | ({} if errors is None else {"±": errors})
-shown = 9 if "picture" in opened.data.media.values() else 10
-helpful, harmful = (opened.rows(opened.top(sign * values, shown), **columns) for sign in (1, -1))
+target = target_picker.pick(study) if scope == "one" else None
+targets = slice_picker.pick(study, "Slice") if target is None else np.array([target])
+against = slice_picker.pick(study, "Against", default=1) if scope == "gap" else None
+toolbar = st.container(horizontal=True, vertical_alignment="bottom")
+method, options = estimator_form.pick(study, toolbar, self_influence=False)
+request = InfluenceRequest(
+    method=method,
+    targets=study.targets.ids_at(targets),
+    against=None if against is None else study.targets.ids_at(against),
+    joint=scope == "slice",
+    measure=measure,
+    options=options,
+)
+influence = jobs.result(study, request)
+scores = influence.values[0]
+stderr = None if influence.stderr is None else influence.stderr[0]
+findings = {"score": scores}
+if stderr is not None:
+    findings["±"] = stderr
+helpful, harmful = top_rows.find(study, scores)
 
-with lead:
-    text.finding(
-        findings.explanation(opened, chosen[0][0], helpful, harmful, measure)
-        if scope == "one"
-        else findings.of_slices(opened, chosen, helpful, harmful)
-    )
-    text.warnings(scores.warnings + opened.dominance(method, options))
-    text.notices(scores.notes)
-with line:
-    is_checked, is_reseeded = checks.wants_retraining(opened, asked), checks.wants_seeds(opened, asked)
-if is_checked:
-    checks.by_retraining(opened, "influence", asked)
-if is_reseeded:
-    checks.across_seeds(opened, asked)
+with top:
+    opening = headlines.slice_loss(study, targets, against) if target is None else headlines.prediction(study, target)
+    text.headline(opening + headlines.leading_rows(study, request, helpful=helpful, harmful=harmful))
+    text.warnings(influence.warnings + study.estimators.dominance_warnings(method, options))
+    text.notices(influence.notes)
+with toolbar:
+    wants_retraining = ranking_checks.retraining_button(study, request)
+    wants_seeds = ranking_checks.seeds_button(study, request)
+if wants_retraining:
+    ranking_checks.show_retraining(study, request)
+if wants_seeds:
+    ranking_checks.show_seeds(study, request)
 
-titles = ("Most helpful", "Most harmful") if measure == "loss" else ("Most for", "Most against")
-for column, title, name, colour, table in zip(
-    st.columns(2), titles, ("helpful", "harmful"), (style.HELPFUL, style.HARMFUL), (helpful, harmful), strict=True
-):
-    with column:
-        table = target.above(opened, chosen[0][0], table) if scope == "one" else table
-        table.attrs["signed"] = True
-        tables.titled(
-            f':color[{title}]{{foreground="{colour}"}}',
-            table,
-            f"most-{name}",
-            warnings,
-            visible=shown + 1,
-            lead="target" if scope == "one" else None,
-        )
-        if st.button("What if these go?", key=f"without {name}", type="tertiary", icon=":material/science:"):
-            state.select(opened.top(values if name == "helpful" else -values, shown))
-            state.go_to("what_if", step="selection")
+left, right = st.columns(2)
+with left:
+    top_rows.show(study, helpful, side="helpful", measure=measure, findings=findings, target=target)
+with right:
+    top_rows.show(study, harmful, side="harmful", measure=measure, findings=findings, target=target)
 
 tables.heading(
     "Every training row, ranked",
-    lambda: opened.rows(np.argsort(-values, kind="stable"), **columns),
-    "ranking",
-    warnings,
+    lambda: study.rows(np.argsort(-scores, kind="stable"), **findings),
+    name="ranking",
+    warnings=study.warnings,
 )
-selection.chart(
-    ranking.ranked(values, errors, scores.unit, opened.rows, state.selection()), "ranking", "All training rows by score"
-)
-st.caption(selection.HINT)
-selection.rows(opened, columns, warnings)
-snippet.show(
-    opened,
-    f"scores = {snippet.call('influence', **asked)}",
-    "scores.helpful(10), scores.harmful(10)",
-    *["study.verify(scores)"] * is_checked,
-)
+chart = ranking.ranked(scores, stderr, unit=influence.unit, rows=charts.rows_of(study))
+charts.selectable(chart, "All training rows by score")
+st.caption(charts.SELECTION_HINT)
+charts.selected_rows(study, findings)
+
+lines = [f"scores = {python_snippet.influence_call(request)}", "scores.helpful(10), scores.harmful(10)"]
+if wants_retraining:
+    lines.append("study.verify(scores)")
+python_snippet.show(study, *lines)

@@ -3,71 +3,85 @@
 import numpy as np
 import streamlit as st
 
-from datablame import _service as service
-from datablame_app import samples, state
-from datablame_app.charts import labels
-from datablame_app.components import answers, findings, finish, review, selection, snippet, steps, tables, text
+from datablame._service import Review
+from datablame.jobs.requests import DuplicatesRequest, LabelIssuesRequest
+from datablame.plots import label_issues as plots
+from datablame_app import samples, view_state
+from datablame_app.components import (
+    charts,
+    headlines,
+    jobs,
+    python_snippet,
+    review_export,
+    review_queue,
+    tables,
+    text,
+    url_choice,
+)
 
-opened = state.opened()
-st.title("Labels", anchor=False)
-answers.model_ready(opened)
-issues, twins = answers.get(opened, "label_issues"), answers.get(opened, "duplicates")
-decisions, warnings = service.Review(opened), issues.attrs["warnings"]
-text.finding(findings.labels(issues))
+STEPS = {"review": "Review", "rows": "All rows", "finish": "Finish"}
+ORDERS = {"score": "Most likely wrong first", "harm": "Most harmful first"}
+
+study = view_state.open_study()
+jobs.wait_for_model(study)
+issues = jobs.result(study, LabelIssuesRequest())
+duplicates = jobs.result(study, DuplicatesRequest())
+review = Review(study)
+warnings = issues.attrs["warnings"]
+text.headline(headlines.label_issues(issues))
 text.warnings([warning for warning in warnings if warning != issues.attrs["summary"]])
 text.notices(issues.attrs["notes"])
 
 with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
-    step = steps.pick({"review": "Review", "rows": "All rows", "finish": "Finish"}, "Step")
-    by = st.segmented_control(
+    step = url_choice.pick("Step", STEPS)
+    order_by = st.segmented_control(
         "Order",
-        ("score", "harm"),
+        list(ORDERS),
         default="score",
         required=True,
-        format_func={"score": "Most likely wrong first", "harm": "Most harmful first"}.__getitem__,
+        format_func=ORDERS.__getitem__,
         key="label order",
         persist_state="session",
         label_visibility="collapsed",
     )
-order = decisions.order(issues, str(by))
+order = review.order(issues, str(order_by))
 
 if step == "review":
-    review.queue(opened, decisions, issues, order)
+    review_queue.show(study, review, issues=issues, order=order)
 elif step == "finish":
-    finish.show(opened, decisions)
+    review_export.show(study, review)
 else:
-    shown = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
-    trained = opened.data.train_positions
-    selection.chart(
-        labels.against_harm(issues.iloc[trained], opened.rows, state.selection()), "suspicion", "Suspicion against harm"
-    )
-    st.caption(selection.HINT)
-    selection.rows(opened, dict(shown.iloc[trained].items()), warnings)
-    tables.heading("Every label", lambda: issues.iloc[order], "label-issues", warnings)
+    findings = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
+    training = study.data.train_positions
+    charts.selectable(plots.score_against_harm(issues.iloc[training], charts.rows_of(study)), "Suspicion against harm")
+    st.caption(charts.SELECTION_HINT)
+    charts.selected_rows(study, dict(findings.iloc[training].items()), warnings)
+    tables.heading("Every label", lambda: issues.iloc[order], name="label-issues", warnings=warnings)
     tables.pages(
-        order, lambda positions: decisions.rows(positions, shown), "issues", "Every label, the most suspect first"
+        order,
+        lambda positions: review.rows(positions, findings.iloc[positions]),
+        key="issues",
+        alt="Every label, the most suspect first",
     )
 
-if len(twins):
-    with st.expander(" ".join(twins.attrs["notes"]), icon=":material/content_copy:"):
-        positions = opened.data.labelled.ids.get_indexer(twins.index)
-        table = twins.drop(columns="label")
+if len(duplicates):
+    with st.expander(" ".join(duplicates.attrs["notes"]), icon=":material/content_copy:"):
+        duplicate_positions = study.data.labelled.ids.get_indexer(duplicates.index)
         tables.paged(
             "Identical rows",
-            np.arange(len(twins)),
-            lambda some: service.beside(table.iloc[some], opened.data.labelled.shown(positions[some])),
-            "duplicates",
+            np.arange(len(duplicates)),
+            lambda lines: review.rows(duplicate_positions[lines], duplicates.iloc[lines].drop(columns="label")),
+            name="duplicates",
         )
-if step != "rows" and (planted := samples.planted_in(opened.title, opened.definition.train.file)) is not None:
+is_planted = samples.planted_errors(study)
+if step != "rows" and is_planted is not None:
     st.subheader("Planted errors found", anchor=False)
-    selection.plain(
-        labels.found(decisions.planted(planted), order, decisions.positions),
-        "Planted errors found against rows reviewed",
-    )
-snippet.show(
-    opened,
+    figure = plots.planted_errors_found(is_planted, order, review.positions)
+    charts.show(figure, "Planted errors found against rows reviewed")
+python_snippet.show(
+    study,
     "study.label_issues()",
     "study.decisions()",
-    snippet.call("export", decisions.file_name),
+    python_snippet.call("export", review.file_name),
     'study.what_if().attrs["gain"]',
 )

@@ -1,16 +1,16 @@
 """What do these methods mean?"""
 
-import streamlit as st
-
-from datablame_app.components import lessons, steps
+from datablame_app.components import url_choice
+from datablame_app.lessons import boundary, families, outliers, overlooked_row, tangent
 
 LESSONS = {
-    "outliers": ("One outlier", lessons.outliers),
-    "classifier": ("Who moves the boundary?", lessons.classifier),
-    "weight": ("The tangent", lessons.weight),
-    "overlooked": ("An overlooked row", lessons.overlooked),
-    "family": ("The family tree", lessons.family),
+    "outliers": ("One outlier", outliers.show),
+    "classifier": ("Who moves the boundary?", boundary.show),
+    "weight": ("The tangent", tangent.show),
+    "overlooked": ("An overlooked row", overlooked_row.show),
+    "family": ("The family tree", families.show),
 }
 
-st.title("Learn", anchor=False)
-LESSONS[steps.pick({name: title for name, (title, _) in LESSONS.items()}, "Lesson")][1]()
+lesson = url_choice.pick("Lesson", {name: title for name, (title, _) in LESSONS.items()})
+_, show_lesson = LESSONS[lesson]
+show_lesson()

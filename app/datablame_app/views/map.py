@@ -2,42 +2,46 @@
 
 import streamlit as st
 
-from datablame_app import state
-from datablame_app.charts import layout
-from datablame_app.components import answers, selection, snippet, steps, target, text
+from datablame.jobs.requests import InfluenceRequest, LabelIssuesRequest, MapRequest, PredictionsRequest
+from datablame.plots import row_map
+from datablame_app import view_state
+from datablame_app.components import charts, jobs, python_snippet, target_picker, text, url_choice
 
-opened = state.opened()
-st.title("Map", anchor=False)
-answers.model_ready(opened)
-lead = st.container()
-colour = steps.pick({"label": "Label", "influence": "Influence", "suspicion": "Suspicion"}, "Colour by")
-xy, chosen = answers.get(opened, "map").to_numpy(), state.selection()
-fitted = answers.get(opened, "predictions", rows="train")
-columns, meaning = {"loss": fitted["loss"], "predicted": fitted["predicted"]}, "its label"
+COLOURINGS = {"label": "Label", "influence": "Influence", "suspicion": "Suspicion"}
 
-if colour == "influence":
-    row = opened.target_id(target.current(opened))
-    values = answers.get(opened, "influence", method=None, targets=[row]).values[0]
-    columns, meaning = (
-        {"score": values},
-        f"how it helps (blue) or hurts (orange) the prediction for row {text.strong(row)}, as chosen under Explain",
+study = view_state.open_study()
+jobs.wait_for_model(study)
+top = st.container()
+colouring = url_choice.pick("Colour by", COLOURINGS)
+xy = jobs.result(study, MapRequest()).to_numpy()
+rows = charts.rows_of(study)
+
+if colouring == "influence":
+    target_id = study.targets.id_at(target_picker.current(study))
+    scores = jobs.result(study, InfluenceRequest(targets=[target_id])).values[0]
+    findings = {"score": scores}
+    meaning = (
+        f"how it helps (blue) or hurts (orange) the prediction for row {text.strong(target_id)}, "
+        "as chosen under Explain"
     )
-    drawn = layout.by_value(xy, values, "score", True, opened.rows, chosen)
-elif colour == "suspicion":
-    issues = answers.get(opened, "label_issues").iloc[opened.data.train_positions]
-    columns, meaning = (
-        {"chance wrong": issues["score"], "suggested": issues["suggested"]},
-        "the chance that its label is wrong",
-    )
-    drawn = layout.by_value(xy, issues["score"].to_numpy(), "chance", False, opened.rows, chosen)
-elif opened.data.task == "regression":
-    drawn = layout.by_value(xy, fitted["label"].to_numpy(), "label", False, opened.rows, chosen)
+    chart = row_map.by_value(xy, scores, meaning="score", rows=rows)
+elif colouring == "suspicion":
+    issues = jobs.result(study, LabelIssuesRequest()).iloc[study.data.train_positions]
+    findings = {"chance wrong": issues["score"], "suggested": issues["suggested"]}
+    meaning = "the chance that its label is wrong"
+    chart = row_map.by_value(xy, issues["score"].to_numpy(), meaning="chance", rows=rows)
 else:
-    drawn = layout.by_class(xy, fitted["label"], opened.rows, chosen)
+    predictions = jobs.result(study, PredictionsRequest("train"))
+    findings = {"loss": predictions["loss"], "predicted": predictions["predicted"]}
+    meaning = "its label"
+    if study.has_classes:
+        chart = row_map.by_class(xy, predictions["label"], rows)
+    else:
+        chart = row_map.by_value(xy, predictions["label"].to_numpy(), meaning="label", rows=rows)
 
-with lead:
-    text.finding(f"Similar rows lie close together. Each of the {len(xy):,} is coloured by {meaning}.")
-selection.chart(drawn, "map", "A map of the training rows")
-st.caption(f"{selection.HINT} The distance between far clusters means little.")
-selection.rows(opened, columns, opened.study.warnings)
-snippet.show(opened, "study.map()")
+with top:
+    text.headline(f"Similar rows lie close together. Each of the {len(xy):,} is coloured by {meaning}.")
+charts.selectable(chart, "A map of the training rows")
+st.caption(f"{charts.SELECTION_HINT} The distance between far clusters means little.")
+charts.selected_rows(study, findings)
+python_snippet.show(study, "study.map()")

@@ -27,15 +27,17 @@ class _Server:
 _servers: dict[str, _Server] = {}
 
 
-def show(defined: StudyDefinition, port: int | None, browser: bool, wait: bool | None) -> str:
-    study_id = kept_studies.add(defined)
+def show(definition: StudyDefinition, port: int | None, browser: bool, wait: bool | None) -> str:
+    study_id = kept_studies.add(definition)
     server = _servers.get(str(studies_folder()))
     if server is None or server.process.poll() is not None or port not in (None, server.port):
         server = _servers[str(studies_folder())] = _start(port)
     address = f"http://{HOST}:{server.port}/explain?study={study_id}"
     if browser:
         webbrowser.open(address)
-    if not _is_interactive() if wait is None else wait:
+    if wait is None:
+        wait = not _is_interactive()
+    if wait:
         print(f"datablame is at {address} (Ctrl-C stops it)", flush=True)
         with suppress(KeyboardInterrupt):
             server.process.wait()

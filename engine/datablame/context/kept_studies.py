@@ -10,8 +10,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from datablame.context import definition, study_file
+from datablame.context import study_file
+from datablame.context.definition import StudyDefinition
+from datablame.context.study_context import StudyContext
 from datablame.errors import StorageError
+from datablame.models.encoders.vectors import NO_ENCODER
 from datablame.store import archive, decisions
 from datablame.store.atomic_files import remove_partial_files
 from datablame.store.digest import digest
@@ -43,37 +46,46 @@ def decisions_of(study_id: str) -> Path:
     return path_of(study_id).with_suffix(decisions.SUFFIX)
 
 
-def add(defined: definition.StudyDefinition, owner: str = "") -> str:
-    """Keep a study, unless the same one is already here."""
-    if defined.title is None:
-        defined = replace(defined, title=defined.train.file or f"Study of {defined.roles.label}")
-    content = (defined.train, defined.test, defined.roles, defined.model.fingerprint(), defined.seed, defined.title)
+def add(definition: StudyDefinition, owner: str = "") -> str:
+    """Keep a study, unless the same one is already here, and return its id."""
+    if definition.title is None:
+        definition = replace(definition, title=definition.train.file or f"Study of {definition.roles.label}")
+    rows = (definition.train, definition.test, definition.roles)
+    content = (*rows, definition.model.fingerprint(), definition.seed, definition.title)
     remove_partial_files(studies_folder())
-    study_id = owner + digest(content, defined.decisions, defined.held_out)[:16]
+    study_id = owner + digest(content, definition.decisions, definition.held_out)[:16]
     if path_of(study_id).is_file():
         path_of(study_id).touch()
     else:
-        study_file.save(defined, path_of(study_id))
-    if defined.decisions and not decisions_of(study_id).is_file():
-        decisions.record(decisions_of(study_id), defined.decisions)
+        study_file.save(definition, path_of(study_id))
+    if definition.decisions and not decisions_of(study_id).is_file():
+        decisions.record(decisions_of(study_id), definition.decisions)
     return study_id
 
 
-def load(study_id: str) -> definition.StudyDefinition:
+def check_and_add(definition: StudyDefinition, owner: str = "") -> str:
+    """Read the rows, keep the study with its guesses filled in, and return its id."""
+    model = definition.model
+    if owner and model.settings.encoder != NO_ENCODER:  # A visitor names no folder of the server and no download.
+        definition = replace(definition, model=replace(model, settings=replace(model.settings, encoder=None)))
+    return add(StudyContext(replace(definition, owner=owner)).definition, owner)
+
+
+def load(study_id: str) -> StudyDefinition:
     if not path_of(study_id).is_file():
         raise StorageError(MISSING)
     owner = owner_of(study_id)
     return replace(study_file.load(path_of(study_id), trust=not owner, stays=True), owner=owner)
 
 
-def listings(owner: str | None = None) -> list[Listing]:
+def list_studies(owner: str | None = None) -> list[Listing]:
     """One owner's or everyone's, the most recently saved first."""
-    found = []
+    listings = []
     for path in studies_folder().glob(("*" if owner is None else owner + "?" * 16) + archive.SUFFIX):
         status = path.stat()
         title = archive.peek(path).get("title") or "Unreadable study"
-        found.append(Listing(path.stem, title, datetime.fromtimestamp(status.st_mtime), status.st_size))
-    return sorted(found, key=lambda listing: listing.saved, reverse=True)
+        listings.append(Listing(path.stem, title, datetime.fromtimestamp(status.st_mtime), status.st_size))
+    return sorted(listings, key=lambda listing: listing.saved, reverse=True)
 
 
 def delete(study_id: str) -> None:

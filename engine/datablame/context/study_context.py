@@ -62,6 +62,14 @@ class StudyContext:
         """How the vectors were made."""
         return list(self._with_vectors.encoding) if self.raw_rows.media else []
 
+    @property
+    def notices(self) -> list[str]:
+        """What was assumed in reading the data and the model, and which columns look suspect."""
+        notices = [*self.model_inputs.notices, *self.column_warnings, *self.definition.model.notices]
+        if self.model_inputs is not self.raw_rows:
+            notices += self.encoding_notes
+        return notices
+
     def used_features(self, rows: Rows) -> Any:
         """The rows' features, without the columns that the model drops."""
         if self._unused_columns and isinstance(rows.features, pd.DataFrame):

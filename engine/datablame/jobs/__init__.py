@@ -1,1 +1,1 @@
-"""Running a study's calls in the background, with their status on disk."""
+"""Typed requests, run in the background, with their status on disk."""

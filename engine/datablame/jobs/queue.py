@@ -1,4 +1,4 @@
-"""Handing work to worker processes, in fair turns.
+"""Handing work to worker processes, fairly among visitors.
 
 A job has a process to itself, so that cancelling it or its crashing touches nothing else. Loading the engine takes
 seconds, so a process that finishes its job takes the next one, and one spare is kept loaded. A waiting job has no
@@ -19,18 +19,18 @@ import psutil
 
 from datablame.errors import StorageError
 from datablame.jobs import scheduling, status
-from datablame.jobs.tasks import Call, Trial
+from datablame.jobs.tasks import DryRun, StudyTask
 from datablame.store.digest import digest
 from datablame.store.folders import jobs_folder
 
-_MOST_IDLE_BYTES = 1_200_000_000
+_MAX_IDLE_BYTES = 1_200_000_000
 _POLL_SECONDS = 0.03
 
 
 @dataclass(eq=False)
 class _Worker:
     process: subprocess.Popen[bytes]
-    task: Call | Trial | None = None
+    task: StudyTask | DryRun | None = None
     since: float = 0.0
 
     @property
@@ -45,50 +45,54 @@ class _Worker:
             return False
         with suppress(psutil.Error):
             process = psutil.Process(self.process.pid)  # One that is dying cannot be polled until its threads end.
-            return bool(process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MOST_IDLE_BYTES)
+            return bool(process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MAX_IDLE_BYTES)
         return False
 
 
 class Queue:
     def __init__(self) -> None:
-        self._lock, self._trying = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._dry_run_lock = threading.Lock()
         self._workers: list[_Worker] = []
-        self._waiting: dict[str, Call] = {}
-        self._served: dict[str, float] = {}
-        self._home, self._is_dispatching = jobs_folder(), False
+        self._waiting: dict[str, StudyTask] = {}
+        self._last_served: dict[str, float] = {}
+        self._folder = jobs_folder()
+        self._is_dispatching = False
 
     def warm_up(self) -> None:
         with self._lock:
             self._spare()
 
-    def submit(self, call: Call) -> status.Status:
-        """Line the call up, unless it is already under way."""
+    def submit(self, task: StudyTask) -> status.Status:
+        """Line the task up, unless it is already under way."""
         with self._lock:
-            current = status.read(call.job)
+            current = status.read(task.job)
             if current is not None and current.is_active:
                 return current
-            current = _recorded(call, "waiting", "Waiting for other work to finish", psutil.Process())
-            self._waiting[call.job] = call
+            current = _record_status(task, "waiting", "Waiting for other work to finish", psutil.Process())
+            self._waiting[task.job] = task
             self._start_due()
             if self._waiting and not self._is_dispatching:
                 self._is_dispatching = True
                 threading.Thread(target=self._dispatch, daemon=True).start()
-            return status.read(call.job) or current
+            return status.read(task.job) or current
 
-    def attempt(self, work: Callable[[], object], seconds: float, most_bytes: float) -> status.Status:
-        """Run the work in a worker and wait. Trials go one at a time, and never wait for jobs."""
-        trial = Trial(work)
-        with self._trying:
+    def dry_run(self, work: Callable[[], object], seconds: float, max_bytes: float) -> status.Status:
+        """Run the work in a worker and wait. Dry runs go one at a time, and never wait for jobs."""
+        dry_run = DryRun(work)
+        with self._dry_run_lock:
             with self._lock:
-                self._start(trial, most_bytes)
+                self._start(dry_run, max_bytes)
             deadline = time.monotonic() + seconds
-            while (current := status.read(trial.job)) and current.is_active and time.monotonic() < deadline:
+            while (current := status.read(dry_run.job)) and current.is_active and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
-            self.cancel(trial.job)
-        outcome = status.read(trial.job) or status.Status(trial.job, "cancelled")
+            self.cancel(dry_run.job)
+        outcome = status.read(dry_run.job) or status.Status(dry_run.job, "cancelled")
         with self._lock:
-            self._let_go([worker for worker in self._workers if worker.task is trial and not worker.is_worth_keeping])
-        status.forget(trial.job)
+            self._dismiss(
+                [worker for worker in self._workers if worker.task is dry_run and not worker.is_worth_keeping]
+            )
+        status.forget(dry_run.job)
         return outcome
 
     def cancel(self, job: str) -> None:
@@ -120,34 +124,37 @@ class Queue:
 
     def _start_due(self) -> None:
         while self._waiting:
-            calls, now = list(self._waiting.values()), time.monotonic()
+            tasks = list(self._waiting.values())
+            now = time.monotonic()
             running = [
                 (worker.task.owner, now - worker.since)
                 for worker in self._workers
-                if isinstance(worker.task, Call) and worker.is_busy
+                if isinstance(worker.task, StudyTask) and worker.is_busy
             ]
-            position = scheduling.next_up([call.owner for call in calls], running, self._served)
+            position = scheduling.next_job([task.owner for task in tasks], running, self._last_served)
             if position is None:
                 return
-            call = self._waiting.pop(calls[position].job)
-            current = status.read(call.job)
+            task = self._waiting.pop(tasks[position].job)
+            current = status.read(task.job)
             if current is not None and current.state == "waiting":
-                self._served[call.owner] = now
+                self._last_served[task.owner] = now
                 try:
-                    self._start(call)
+                    self._start(task)
                 except StorageError:
-                    status.forget(call.job)  # The page asks again, and is told why.
+                    status.forget(task.job)  # The page asks again, and is told why.
 
-    def _start(self, task: Call | Trial, most_bytes: float | None = None) -> None:
-        worker, request = self._spare(), pickle.dumps(task)
-        current = _recorded(task, "running", "Starting", psutil.Process(worker.process.pid))
-        worker.task, worker.since = task, time.monotonic()
+    def _start(self, task: StudyTask | DryRun, max_bytes: float | None = None) -> None:
+        worker = self._spare()
+        pickled_task = pickle.dumps(task)
+        current = _record_status(task, "running", "Starting", psutil.Process(worker.process.pid))
+        worker.task = task
+        worker.since = time.monotonic()
         assert worker.process.stdin is not None
         with suppress(BrokenPipeError):  # The status of a worker that has died reads as failed.
-            worker.process.stdin.write(pickle.dumps((request, current, most_bytes)))
+            worker.process.stdin.write(pickle.dumps((pickled_task, current, max_bytes)))
             worker.process.stdin.flush()
 
-    def _let_go(self, workers: list[_Worker]) -> None:
+    def _dismiss(self, workers: list[_Worker]) -> None:
         for worker in workers:
             self._workers.remove(worker)
             threading.Thread(target=worker.process.communicate, daemon=True).start()
@@ -155,9 +162,10 @@ class Queue:
     def _spare(self) -> _Worker:
         """The oldest idle worker, which has loaded the most. Other idle ones are let go."""
         idle = [worker for worker in self._workers if not worker.is_busy]
-        is_home, self._home = self._home == jobs_folder(), jobs_folder()
-        spare = next((worker for worker in idle if is_home and worker.is_worth_keeping), None)
-        self._let_go([worker for worker in idle if worker is not spare])
+        is_same_folder = self._folder == jobs_folder()
+        self._folder = jobs_folder()
+        spare = next((worker for worker in idle if is_same_folder and worker.is_worth_keeping), None)
+        self._dismiss([worker for worker in idle if worker is not spare])
         if spare is None:
             command = [sys.executable, "-P", "-m", "datablame.jobs.worker"]
             # PyTorch's idle threads spin for long by default, which slows two jobs at once threefold.
@@ -167,9 +175,15 @@ class Queue:
         return spare
 
 
-def _recorded(task: Call | Trial, state: status.State, stage: str, process: psutil.Process) -> status.Status:
-    asked = digest(task) if isinstance(task, Call) else ""
-    current = status.Status(task.job, state, stage, asked=asked, pid=process.pid, born=process.create_time())
+SERVER_QUEUE = Queue()
+"""The one queue of this process. It starts no worker until it is used."""
+
+
+def _record_status(task: StudyTask | DryRun, state: status.State, stage: str, process: psutil.Process) -> status.Status:
+    task_digest = digest(task) if isinstance(task, StudyTask) else ""
+    current = status.Status(
+        task.job, state, stage, task_digest=task_digest, pid=process.pid, process_started=process.create_time()
+    )
     try:
         status.write(current)
     except OSError as error:

@@ -26,10 +26,10 @@ class Status:
     message: str = ""
     error: str = ""
     """The class of the `Error` that the message comes from, if it is one."""
-    asked: str = ""
-    """The digest of the very call that started the job."""
+    task_digest: str = ""
+    """The digest of the very task that started the job."""
     pid: int = 0
-    born: float = 0.0
+    process_started: float = 0.0
     """When that process started, since its id alone may have been given to another."""
 
     @property
@@ -62,7 +62,7 @@ def forget(job: str) -> None:
 def process_of(status: Status) -> psutil.Process | None:
     with suppress(psutil.Error):
         process = psutil.Process(status.pid)
-        if abs(process.create_time() - status.born) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+        if abs(process.create_time() - status.process_started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
             return process
     return None
 

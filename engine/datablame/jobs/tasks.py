@@ -3,46 +3,39 @@
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from datablame import progress
 from datablame.context import kept_studies
+from datablame.context.study_context import StudyContext
+from datablame.jobs.requests import Request
 from datablame.store import process_memory
 from datablame.store.digest import code_version, digest
-from datablame.study import Study
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
-    """A method of a kept study. It leaves its result in the cache."""
+class StudyTask:
+    """A request to a kept study. It leaves its result in the cache."""
 
     study_id: str
-    name: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-    shared_by_targets: bool = False
-    """Whether the work serves every target, so that changing the target keeps the job."""
+    request: Request[object]
 
     @property
     def job(self) -> str:
-        arguments = self.arguments | ({"targets": None, "joint": None} if self.shared_by_targets else {})
-        return digest(code_version(), self.study_id, self.name, arguments)
+        return digest(code_version(), self.study_id, self.request.shared_work())
 
     @property
     def owner(self) -> str:
         return kept_studies.owner_of(self.study_id)
 
-    def on(self, study: object) -> Any:
-        return getattr(study, self.name)(**self.arguments)
-
     def run(self) -> None:
         progress.expect("Opening the study", None)
-        study = Study._of(kept_studies.load(self.study_id))
+        context = StudyContext(kept_studies.load(self.study_id))
         process_memory.release()
-        self.on(study)
+        self.request.run(context)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class DryRun:
     """Work that the server is about to do itself, to see first that a process survives it."""
 
     run: Callable[[], object]

@@ -1,4 +1,4 @@
-"""The process that runs jobs. It loads the engine, and waits for requests on standard input. When that closes the
+"""The process that runs jobs. It loads the engine, and waits for messages on standard input. When that closes the
 server has gone, and the worker goes too.
 """
 
@@ -20,11 +20,11 @@ import psutil
 from datablame import progress
 from datablame.errors import Error, first_line
 from datablame.jobs import status
-from datablame.jobs.tasks import Call, Trial
+from datablame.jobs.tasks import DryRun, StudyTask
 from datablame.models import skops_files
 from datablame.store import process_memory
 
-Request = tuple[bytes, status.Status, float | None]
+Message = tuple[bytes, status.Status, float | None]
 """A pickled task, its status, and a cap on its memory below the usual one."""
 
 _REPORT_SECONDS = 0.25
@@ -35,28 +35,30 @@ def main() -> None:
     logging.getLogger("datablame").addHandler(logging.NullHandler())
     with suppress(OSError):  # If Linux has to end a process for lack of memory, it should not be the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    requests: SimpleQueue[Request] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    messages: SimpleQueue[Message] = SimpleQueue()
+    threading.Thread(target=_listen, args=(messages,), daemon=True).start()
     skops_files.library()
     while True:
-        outcome = _run(*requests.get())
+        outcome = _run(*messages.get())
         process_memory.release()
         status.write(outcome)
 
 
-def _run(task: bytes, current: status.Status, most_bytes: float | None) -> status.Status:
-    last = (0.0, "")
+def _run(task: bytes, current: status.Status, max_bytes: float | None) -> status.Status:
+    last_time = 0.0
+    last_stage = ""
 
     def report(update: progress.Update) -> None:
-        nonlocal last
-        if time.monotonic() - last[0] > _REPORT_SECONDS or update.stage != last[1]:
-            last = (time.monotonic(), update.stage)
+        nonlocal last_time, last_stage
+        if time.monotonic() - last_time > _REPORT_SECONDS or update.stage != last_stage:
+            last_time = time.monotonic()
+            last_stage = update.stage
             with suppress(OSError):
                 status.write(replace(current, **vars(update)))
 
     try:
-        with _capped(current, min(process_memory.job_limit(), most_bytes or float("inf"))), progress.listening(report):
-            loaded: Call | Trial = pickle.loads(task)
+        with _capped(current, min(process_memory.job_limit(), max_bytes or float("inf"))), progress.listening(report):
+            loaded: StudyTask | DryRun = pickle.loads(task)
             loaded.run()
     except Error as error:
         return replace(current, state="failed", message=str(error), error=type(error).__name__)
@@ -71,13 +73,14 @@ def _run(task: bytes, current: status.Status, most_bytes: float | None) -> statu
 
 
 @contextmanager
-def _capped(current: status.Status, most_bytes: float) -> Iterator[None]:
+def _capped(current: status.Status, max_bytes: float) -> Iterator[None]:
     """By watching, since a limit on address space would also count what libraries reserve and never touch."""
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.05):
-            if process.memory_info().rss > most_bytes:
+            if process.memory_info().rss > max_bytes:
                 with suppress(OSError):
                     status.write(replace(current, state="failed", message=_NO_MEMORY))
                 status.kill_tree(process)
@@ -89,11 +92,11 @@ def _capped(current: status.Status, most_bytes: float) -> Iterator[None]:
         done.set()
 
 
-def _listen(requests: SimpleQueue[Request]) -> None:
+def _listen(messages: SimpleQueue[Message]) -> None:
     # A private handle, since a child process that is started later must not wait on the lock of `sys.stdin`.
     with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(sys.stdin.fileno()), "rb") as stream:
         while True:
-            requests.put(pickle.load(stream))
+            messages.put(pickle.load(stream))
     status.kill_tree(psutil.Process())
 
 

@@ -16,6 +16,7 @@ from datablame.errors import ModelError, OptionError, choices
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
+from datablame.results import best_effects
 
 MOST_REFITTED = 30
 """Of more groups than this, only the largest effects get a Newton step and a refit."""
@@ -28,11 +29,6 @@ def groups_of(column: pd.Series) -> pd.Series:
         column = pd.qcut(column, 10, duplicates="drop")
     column = one_spelling(column)[0] if is_text(column) else column
     return column.astype("str").fillna("(missing)")
-
-
-def best_effects(table: pd.DataFrame) -> pd.Series:
-    """For each group of a `group_influence` table, the most exact of the figures that it has."""
-    return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
 
 
 def group_influence(

@@ -129,7 +129,7 @@ def test_the_dashboard_offers_a_workbook_for_text_that_looks_like_formulas(tmp_p
     frame = pd.DataFrame({"x": range(12), "seen": pd.date_range("2024", periods=12), "y": ["=1+1", "b"] * 6})
     Study(None, frame, label="y").save(tmp_path / "study")
     upload = SimpleNamespace(name="study", getvalue=(tmp_path / "study").read_bytes)
-    opened = service.open_study(service.open_saved(upload, trust=False))
+    opened = service.OpenStudy.load(service.Draft.from_saved_study(upload, trust=False).keep())
     service.Review(opened).decide([11], "drop")
     review = service.Review(opened)
     assert review.export().file_name == "data-corrected.xlsx"

@@ -1,0 +1,131 @@
+"""The commands. The engine is imported inside each command, so that `--help` is instant."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import datablame
+from datablame_app.cli import method_flags, output, study_flags
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Train = Annotated[
+    Path, Argument(help="The training rows: a table, an .npz, or a zip or folder of pictures.", show_default=False)
+]
+Out = Annotated[Path, Option(help="The CSV file to write.", show_default=False)]
+
+
+@app.callback(invoke_without_command=True)
+def dashboard(
+    context: typer.Context,
+    port: Annotated[int | None, Option(min=1, max=65535, help="Default: the first free one from 8501.")] = None,
+    host: Annotated[
+        str, Option(help="The address to listen on. Beyond loopback, visitors need a token.")
+    ] = "127.0.0.1",
+    no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser tab.")] = False,
+    scheduler: study_flags.Scheduler = None,
+    attached: Annotated[bool, Option("--attached", hidden=True)] = False,
+) -> None:
+    """git blame for training data. With no command, opens the dashboard."""
+    if scheduler is not None:
+        os.environ["DATABLAME_SCHEDULER"] = scheduler  # The dashboard's workers inherit it.
+    if context.invoked_subcommand is None:
+        from datablame_app.server import serve
+
+        serve(host, port, browser=not no_browser, attached=attached)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@study_flags.add_to
+def explain(
+    context: typer.Context,
+    train: Train,
+    out: Out,
+    method: Annotated[str | None, Option(help="The estimator. Default: the best one for the model.")] = None,
+    **flags: Any,
+) -> None:
+    """Score each training row's influence on the mean test loss. Positive means that it helps.
+
+    A method's own options, such as --k 10, follow the others. `datablame methods` lists them.
+    """
+    options = method_flags.parse(method, context.args)
+    with output.progress_bar():
+        study = study_flags.build_study(train, out, flags)
+        scores = study.influence(method, joint=True, **options)
+    table = scores.ranking().to_frame()
+    if scores.stderr is not None:
+        table["stderr"] = scores.stderr[0]
+    output.write_csv(out, table, study.warnings)
+    output.print_remarks(study.notices + scores.notes, scores.warnings)
+    typer.echo(f"Wrote {len(scores.train_ids):,} {scores.method} scores ({scores.unit}) to {out}.")
+
+
+@app.command()
+@study_flags.add_to
+def audit(
+    train: Train,
+    out: Annotated[Path | None, Option(help="The CSV file to write. Default: NAME-issues.csv, here.")] = None,
+    report: Annotated[Path | None, Option(help="An HTML report to write as well.")] = None,
+    **flags: Any,
+) -> None:
+    """Find the wrong labels. Each row gets a suggested label, the chance that its own is wrong, and a reason."""
+    out = out or Path(f"{train.resolve().name.partition('.')[0]}-issues.csv")
+    if report is not None:
+        output.check_path(report, [train, flags["test"], flags["model"]])
+    with output.progress_bar():
+        study = study_flags.build_study(train, out, flags)
+        issues, duplicates = study.label_issues(), study.duplicates()
+        output.write_csv(out, issues, study.warnings)
+        if report is not None:
+            study.report(report)
+    output.print_remarks(study.notices + issues.attrs["notes"] + duplicates.attrs["notes"], study.warnings)
+    typer.echo(f"{issues.attrs['summary']} Wrote {out}.")
+
+
+@app.command()
+def methods() -> None:
+    """List the estimators and their options."""
+    from datablame import _service as service
+
+    for estimator in service.ESTIMATORS.values():
+        typer.echo(f"{estimator.name}\n    {estimator.idea}")
+        for option in estimator.declared_options():
+            values = "|".join(option.allowed) or option.kind.__name__.upper()
+            default = "automatic" if option.default is None else option.default
+            typer.echo(f"    --{option.name.replace('_', '-')} {values}  {option.help} Default: {default}.")
+
+
+@app.command()
+def studies(
+    delete: Annotated[list[str] | None, Option(help="The id of a study to delete for good. Repeat for more.")] = None,
+) -> None:
+    """List the studies that the dashboard keeps, or delete some with their review decisions."""
+    from datablame import _service as service
+
+    listings = {listing.id: listing for listing in service.list_studies()}
+    unknown = [study_id for study_id in delete or () if study_id not in listings]
+    if unknown:
+        raise datablame.OptionError(f"There is no study {unknown[0]!r}; `datablame studies` lists their ids.")
+    for study_id in delete or listings:
+        listing = listings[study_id]
+        title = output.one_line(listing.title)
+        line = f"{study_id}  {listing.saved:%Y-%m-%d %H:%M}  {listing.size / 1e6:7,.1f} MB  {title}"
+        if delete:
+            service.OpenStudy.delete(study_id)
+            line = f"Deleted {line}"
+        typer.echo(line)
+    if not listings:
+        typer.echo("No study is kept yet.")
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete them. Studies and decisions stay.")] = False) -> None:
+    """Show how much room the cached results take."""
+    from datablame import _service as service
+
+    if clear:
+        service.cache.clear()
+    typer.echo(f"Cached results take {service.cache.size() / 1e6:,.1f} MB.")

@@ -1,0 +1,75 @@
+"""What a command puts out: its progress, its remarks and its file."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from datablame import OptionError, StorageError, progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[left]}"))
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading the data", total=100, left="")
+
+        def show(update: progress.Update) -> None:
+            left = "" if update.seconds_left is None else f"{progress.duration(update.seconds_left)} left"
+            bar.reset(task, description=update.stage, completed=int(100 * update.fraction), left=left)
+
+        with progress.listening(show):
+            yield
+
+
+def check_path(out: Path, sources: list[Path | None]) -> None:
+    """Refuse before the work, not after it."""
+    if out.is_dir() or not out.absolute().parent.is_dir():
+        raise OptionError(f"--out {out} is not a file in an existing folder; choose another place.")
+    if out.exists() and any(source is not None and source.exists() and source.samefile(out) for source in sources):
+        raise OptionError(f"--out {out} would overwrite an input; choose another name.")
+
+
+def write_csv(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
+    from datablame import _service as service
+
+    content = service.to_csv(table, warnings)
+    try:
+        if out.exists() and (out.is_symlink() or not out.is_file()):  # A pipe, a device or a link stays one.
+            out.write_bytes(content)
+        else:
+            with service.atomic_write(out) as stream:
+                stream.write(content)
+    except OSError as error:
+        raise StorageError(f"{out} could not be written ({error.strerror}); choose another place.") from error
+
+
+def print_remarks(notices: list[str], warnings: list[str]) -> None:
+    for kind, remarks in (("Note", notices), ("Warning", warnings)):
+        for text in remarks:
+            print(f"{kind}: {one_line(as_flags(text))}", file=sys.stderr)
+
+
+def as_flags(text: str) -> str:
+    """Remedies name Python's arguments, and here they are flags."""
+    text = re.sub(r"set (activation|hyperparameters)=", r"set --\1", text)
+    text = re.sub(r"set header=(\w+)", lambda match: f"pass --header {match[1].lower()}", text)
+    text = re.sub(
+        r"set (test_sheet|sheet|encoding|header)\b", lambda match: f"set --{match[1]}".replace("_", "-"), text
+    )
+    setting = r"set (refit|split|weight|label_transform|form|normalise)=(?:True|('.*?'))"
+    return re.sub(setting, lambda match: f"pass --{match[1].replace('_', '-')} {match[2] or ''}".rstrip(), text)
+
+
+def one_line(text: str) -> str:
+    """A user's text must not break the line or steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,112 @@
+"""The flags that describe a study, which every command shares. They are named as `Study` names its arguments."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import datablame
+from datablame_app import keyword_text
+from datablame_app.cli import output
+
+Label = Annotated[str | None, Option(help="The column that the model predicts.")]
+Test = Annotated[Path | None, Option(help="The test rows.")]
+ModelFile = Annotated[Path | None, Option(help="A fitted model. Without one, a default is trained.")]
+Task = Annotated[str | None, Option(help="classification or regression. Guessed if left out.")]
+Id = Annotated[str | None, Option(help="The column of row ids. Without one, rows are numbered from 0.")]
+Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. Repeat for more.")]
+Categories = Annotated[list[str] | None, Option("--category", help="A column of codes, not numbers. Repeat for more.")]
+Weight = Annotated[str | None, Option(help="The column of sample weights.")]
+Group = Annotated[str | None, Option(help="A column whose groups are never split.")]
+Time = Annotated[str | None, Option(help="A column of times: the latest rows are held out.")]
+Split = Annotated[str | None, Option(help="A column that marks each row as train or test.")]
+Preprocessor = Annotated[Path | None, Option(help="A fitted transformer that the model sits behind.")]
+LabelTransform = Annotated[str | None, Option(help="log, log1p or log10, if the model predicts that of the label.")]
+Refit = Annotated[bool, Option("--refit", help="Fit the model's settings again on these rows.")]
+DefaultModel = Annotated[
+    str, Option(help="What to train if there is no model: linear, forest, boosting, neighbours or mlp.")
+]
+Architecture = Annotated[Path | None, Option(help="A model.py that defines the network. It needs --trust.")]
+Activation = Annotated[str | None, Option(help="What comes between the layers of bare weights, such as relu.")]
+Checkpoints = Annotated[list[Path] | None, Option("--checkpoint", help="Weights saved in training. Repeat for more.")]
+LearningRates = Annotated[list[float] | None, Option("--learning-rate", help="One, or one for each checkpoint.")]
+RecipeText = Annotated[str | None, Option(help="How a network is trained, such as optimizer=adam,lr=0.001,epochs=20.")]
+Hyperparameters = Annotated[str | None, Option(help="What a booster's own file lost, such as max_depth=4,eta=0.1.")]
+Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, to retrain on its cluster.")]
+Device = Annotated[str | None, Option(help="cpu or cuda. Default: cuda if there is one.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook. Default: one named train, or the largest.")]
+TestSheet = Annotated[str | None, Option(help="The sheet with the test rows, in --test or else in the same workbook.")]
+Header = Annotated[str, Option(help="How many lines lie above the header, or none if there is no header.")]
+Encoding = Annotated[str | None, Option(help="The encoding of text files, such as cp1252. Default: detected.")]
+Images = Annotated[Path | None, Option(help="The folder or zip with the pictures that a table names.")]
+Encoder = Annotated[str | None, Option(help="What embeds texts or pictures: a Hugging Face name, a folder, or none.")]
+ImageText = Annotated[str | None, Option(help="How a network takes pictures, such as resize=224,mean=0.5,std=0.5.")]
+Seed = Annotated[int, Option(help="The seed of every random choice.")]
+Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as joblib and pickle files do.")]
+
+
+def _declared_flags(
+    *,
+    label: Label = None,
+    test: Test = None,
+    model: ModelFile = None,
+    task: Task = None,
+    id: Id = None,
+    ignore: Ignore = None,
+    categories: Categories = None,
+    weight: Weight = None,
+    group: Group = None,
+    time: Time = None,
+    split: Split = None,
+    sheet: Sheet = None,
+    test_sheet: TestSheet = None,
+    header: Header = "infer",
+    encoding: Encoding = None,
+    images: Images = None,
+    encoder: Encoder = None,
+    image_input: ImageText = None,
+    preprocessor: Preprocessor = None,
+    label_transform: LabelTransform = None,
+    refit: Refit = False,
+    default_model: DefaultModel = "linear",
+    architecture: Architecture = None,
+    activation: Activation = None,
+    checkpoints: Checkpoints = None,
+    learning_rates: LearningRates = None,
+    recipe: RecipeText = None,
+    hyperparameters: Hyperparameters = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    seed: Seed = 0,
+    trust: Trust = False,
+) -> None:
+    """Only the signature is used."""
+
+
+def add_to(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these flags in place of its `**flags`."""
+    command_parameters = list(inspect.signature(command).parameters.values())[:-1]
+    flag_parameters = inspect.signature(_declared_flags).parameters.values()
+    vars(command)["__signature__"] = inspect.Signature([*command_parameters, *flag_parameters])
+    command.__annotations__ = _declared_flags.__annotations__ | command.__annotations__
+    return command
+
+
+def build_study(train: Path, out: Path, flags: dict[str, Any]) -> "datablame.Study":
+    output.check_path(out, [train, *(value for value in flags.values() if isinstance(value, Path))])
+    parsed: dict[str, Any] = {
+        "hyperparameters": keyword_text.parse(flags["hyperparameters"], "hyperparameters"),
+        "recipe": keyword_text.build(datablame.Recipe, flags["recipe"], "recipe"),
+        "image_input": keyword_text.build(datablame.ImageInput, flags["image_input"], "image input"),
+        "learning_rates": flags["learning_rates"] or None,
+        "header": _header(flags["header"]),
+    }
+    return datablame.Study(train=train, **flags | parsed)
+
+
+def _header(text: str) -> int | str | None:
+    if text.isdecimal():
+        return int(text)
+    return None if text.lower() == "none" else text

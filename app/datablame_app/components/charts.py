@@ -1,0 +1,68 @@
+"""Showing figures. Where the points are training rows, selecting some shows them, on every page."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from datablame._service import OpenStudy
+from datablame.plots.row_scatter import ChartRows, RowChart
+from datablame.plots.style import Figure
+from datablame_app import view_state
+from datablame_app.components import tables, text
+
+SELECTION_HINT = "Click a point or drag a box to select rows. The selection follows you to the other pages."
+_NO_TOOLBAR = {"displayModeBar": False}
+
+
+def show(figure: Figure, alt: str, key: str | None = None) -> None:
+    st.plotly_chart(figure, key=key or alt, alt=alt, config=_NO_TOOLBAR)
+
+
+def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> None:
+    """`on_select` gets Streamlit's selection, which has `points` and `box`."""
+    key = view_state.chart_key(alt)
+
+    def handle_selection() -> None:
+        on_select(view_state.widget_value(key).selection)
+        view_state.reset_charts()
+
+    st.plotly_chart(
+        figure,
+        key=key,
+        alt=alt,
+        on_select=handle_selection,
+        selection_mode=("points", "box") if figure.layout.dragmode else "points",
+        config=_NO_TOOLBAR,
+    )
+
+
+def selectable(chart: RowChart, alt: str) -> None:
+    """A chart in which a click or a box selects training rows."""
+
+    def select_rows(selection: Any) -> None:
+        view_state.select(chart.positions_in(selection["box"], selection["points"]))
+
+    clickable(chart.figure, alt, select_rows)
+
+
+def rows_of(study: OpenStudy) -> ChartRows:
+    return ChartRows(study.cells, view_state.memory().selected_rows)
+
+
+def selected_rows(study: OpenStudy, findings: Mapping[str, Any], warnings: Sequence[str] | None = None) -> None:
+    """A table of the selected rows, if any, by the size of the first finding. `warnings` default to the study's."""
+    positions = np.array(view_state.memory().selected_rows, dtype=np.intp)
+    if not len(positions):
+        return
+    first_finding = np.asarray(next(iter(findings.values())))
+    tables.paged(
+        text.count(len(positions), "selected row"),
+        positions[np.argsort(-np.abs(first_finding[positions]), kind="stable")],
+        partial(study.rows, **findings),
+        name="selected-rows",
+        warnings=study.warnings if warnings is None else warnings,
+        signed="score" in findings,
+    )

@@ -1,0 +1,86 @@
+"""Sending a request from a page. Slow work shows its progress, its time left and a way to stop it."""
+
+import time
+from typing import Any, TypeVar
+
+import pandas as pd
+import streamlit as st
+
+from datablame._service import Job, OpenStudy
+from datablame.jobs.requests import MetricsRequest, Request
+from datablame.jobs.status import Status
+from datablame.plots import performance
+from datablame.progress import duration
+from datablame_app.components import charts, text
+
+Result = TypeVar("Result")
+_REDRAW_SECONDS = 3
+_START_LABELS = {"offered": "Start", "cancelled": "Resume", "failed": "Try again"}
+
+
+def result(study: OpenStudy, request: Request[Result]) -> Result:
+    """The answer, or what a sampling method has so far. With neither, the page ends here."""
+    answer = result_if_ready(study, request)
+    if answer is None:
+        st.stop()
+    return answer
+
+
+def result_if_ready(study: OpenStudy, request: Request[Result]) -> Result | None:
+    """The answer, or what a sampling method has so far, or None."""
+    job = Job(study, request)
+    answer = job.result()
+    if not isinstance(answer, Status):
+        return answer
+    with st.container(border=True, key=f"job-{job.id}"):
+        if answer.is_active:
+            _show_running(job, answer)
+        else:
+            _offer_to_start(job, answer)
+    return job.partial_result()
+
+
+def wait_for_model(study: OpenStudy) -> pd.DataFrame:
+    """Train and check the model, which everything else on a page needs. Returns its metrics."""
+    return result(study, MetricsRequest())
+
+
+def _show_running(job: Job[Any], status: Status) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container():
+            _show_progress(job, drawn_fraction=status.fraction, drawn_at=time.monotonic())
+        # Outside the fragment, whose clicks are dropped when the page is being drawn again.
+        label = "Stop" if job.request.is_anytime else "Cancel"
+        st.button(label, key=f"cancel {job.id}", icon=":material/close:", on_click=job.cancel)
+
+
+def _offer_to_start(job: Job[Any], status: Status) -> None:
+    if job.request.is_anytime:
+        stopped = "Stopped. The samples so far are kept."
+        advice = "A rough ranking shows early, you can stop at any time, and Options has a time budget."
+    else:
+        stopped = "Cancelled. Finished steps are kept."
+        advice = "It runs in the background, and you can cancel it."
+    if status.state == "failed":
+        text.error(status.message)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if status.state == "cancelled":
+            st.markdown(stopped, width="stretch")
+        elif status.state == "offered":
+            st.markdown(f"{status.stage} takes **{duration(status.seconds_left or 0)}**. {advice}", width="stretch")
+        label = _START_LABELS.get(status.state, "Try again")
+        st.button(label, key=f"start {job.id}", type="primary", on_click=text.showing_errors(job.start))
+
+
+@st.fragment(run_every=0.4)
+def _show_progress(job: Job[Any], *, drawn_fraction: float, drawn_at: float) -> None:
+    """The whole page is drawn again when the job ends, and now and then while an anytime method advances."""
+    status = job.status()
+    if status is None or not status.is_active:
+        st.rerun()
+    time_left = f": {duration(status.seconds_left)} left" if status.seconds_left else ""
+    st.progress(min(status.fraction, 1.0), f"{status.stage}{time_left}")
+    if len(status.curve) > 1:
+        charts.show(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
+    if job.request.is_anytime and status.fraction != drawn_fraction and time.monotonic() - drawn_at > _REDRAW_SECONDS:
+        st.rerun()

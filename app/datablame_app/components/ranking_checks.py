@@ -1,0 +1,99 @@
+"""The checks beside a ranking: against real retraining, and across seeds."""
+
+from functools import partial
+
+import numpy as np
+import streamlit as st
+
+from datablame._service import OpenStudy
+from datablame.jobs.requests import ExpectedInfluenceRequest, InfluenceRequest, SelfInfluenceRequest, VerifyRequest
+from datablame.plots import checks
+from datablame_app import view_state
+from datablame_app.components import charts, jobs, tables, text
+
+Ranking = InfluenceRequest | SelfInfluenceRequest
+_SEEDS = 10
+
+
+def retraining_button(study: OpenStudy, ranking: Ranking) -> bool:
+    return _sticky_button(
+        "Check by retraining",
+        ranking,
+        icon="fact_check",
+        meaning="Really trains the model again without these rows, to see whether the ranking is true.",
+        why_not=_why_not(study, ranking, verb="checks"),
+    )
+
+
+def seeds_button(study: OpenStudy, ranking: InfluenceRequest) -> bool:
+    return _sticky_button(
+        "Try other seeds",
+        ranking,
+        icon="casino",
+        meaning=f"Retrains {_SEEDS} times and ranks again, to see which rows stay on top.",
+        why_not=_why_not(study, ranking, verb="averages"),
+    )
+
+
+def show_retraining(study: OpenStudy, ranking: Ranking) -> None:
+    verification = jobs.result_if_ready(study, VerifyRequest(ranking))
+    if verification is None:
+        return
+    removal = verification.removal
+    with st.container(border=True):
+        alerts = {"holds": st.success, "weak": st.warning, "no better than random": st.error}
+        alerts.get(verification.verdict, st.info)(text.literal(verification))
+        text.warnings([warning for warning in verification.warnings if warning not in study.warnings])
+        if removal is not None:
+            is_self = isinstance(ranking, SelfInfluenceRequest)
+            figure = checks.removal(removal, seed_noise=verification.seed_noise, self_influence=is_self)
+            charts.show(figure, "The real change in loss as rows are removed")
+            tables.download(lambda: removal, name="retraining")
+
+
+def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
+    request = ExpectedInfluenceRequest(
+        method=ranking.method, targets=ranking.targets, seeds=_SEEDS, options=ranking.options
+    )
+    table = jobs.result_if_ready(study, request)
+    if table is None:
+        return
+    shares = table[["top_ten", "bottom_ten"]]
+    steady_helpful, steady_harmful = (shares >= 0.8).sum()
+    with st.container(border=True):
+        st.markdown(
+            f"**{steady_helpful}** of the ten most helpful rows and **{steady_harmful}** of the ten most harmful "
+            f"stay there in at least 8 of {_SEEDS} retrainings."
+        )
+        text.notices(table.attrs["notes"])
+        findings = {"score": table["score"], "±": table["spread"], "in top ten": shares.max(axis=1)}
+        tables.paged(
+            "Expected influence",
+            np.argsort(-table["score"].abs().to_numpy(), kind="stable"),
+            partial(study.rows, **findings),
+            name="expected-influence",
+            warnings=table.attrs["warnings"],
+        )
+
+
+def _why_not(study: OpenStudy, ranking: Ranking, *, verb: str) -> str | None:
+    if study.why_no_retraining is not None:
+        return study.why_no_retraining
+    if isinstance(ranking, InfluenceRequest) and (ranking.measure != "loss" or ranking.against is not None):
+        return f"it {verb} scores for the loss of one prediction or slice"
+    return None
+
+
+def _sticky_button(label: str, ranking: Ranking, *, icon: str, meaning: str, why_not: str | None) -> bool:
+    """Whether the button has been pressed for this very ranking."""
+    requested = view_state.memory().requested_checks
+    check = f"{label} {ranking!r}"
+    st.button(
+        label,
+        icon=f":material/{icon}:",
+        disabled=why_not is not None,
+        help=meaning if why_not is None else f"Unavailable because {text.literal(why_not)}.",
+        on_click=requested.add,
+        args=(check,),
+    )
+    return check in requested

@@ -1,0 +1,62 @@
+"""The end of a review: whether the changes help, and the corrected data to take away."""
+
+import streamlit as st
+
+from datablame._service import OpenStudy, Review
+from datablame.jobs.requests import WhatIfRequest
+from datablame_app import view_state
+from datablame_app.components import gain, jobs, tables, text
+
+_GAIN_HELP = (
+    "Half of the test rows may rank the labels by harm. The other half judges the result, less any that you have "
+    "ranked training rows for."
+)
+
+
+def show(study: OpenStudy, review: Review) -> None:
+    if not review.changes:
+        st.info("Nothing is changed yet. Relabel or drop rows under Review.", icon=":material/info:")
+        _report_button(review, disabled=False)
+        return
+    st.subheader("Does it help?", anchor=False, help=_GAIN_HELP)
+    is_retraining = False
+    if (reason := study.why_no_retraining) is not None:
+        text.notices([f"The model cannot be retrained, because {reason}."])
+    elif (outcome := jobs.result_if_ready(study, WhatIfRequest(**review.arguments))) is not None:
+        gain.show(outcome.attrs["gain"])
+        text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
+    else:
+        is_retraining = True
+
+    st.subheader("Take it with you", anchor=False)
+    export = review.export()
+    text.notices(export.notes)
+    with st.container(horizontal=True):
+        st.download_button(
+            "Corrected data",
+            export.content,
+            export.file_name,
+            key="download-corrected",
+            on_click="ignore",
+            type="primary",
+            icon=":material/download:",
+        )
+        _report_button(review, disabled=is_retraining)
+        if st.button("Continue with the corrected data", icon=":material/arrow_forward:"):
+            with st.spinner("Making the new study"):
+                view_state.go_to_study(review.keep_corrected_study(), "data")
+    tables.titled(text.count(review.changes, "change"), review.log().fillna(""), name="changes")
+
+
+def _report_button(review: Review, *, disabled: bool) -> None:
+    st.download_button(
+        "Report",
+        review.report,
+        file_name="label-report.html",
+        mime="text/html",
+        key="download-report",
+        help="One HTML file to send to a colleague.",
+        on_click="ignore",
+        icon=":material/description:",
+        disabled=disabled,
+    )

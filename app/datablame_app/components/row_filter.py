@@ -1,0 +1,41 @@
+"""Choosing rows by what a column holds."""
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from datablame._service import groups_of
+from datablame.plots.style import Array
+from datablame.results import without_pictures
+
+_MAX_LISTED_NUMBERS = 12
+_MAX_LISTED_VALUES = 200
+
+
+def pick(table: pd.DataFrame, *, key: str) -> Array:
+    """Positions of the rows that pass. None do until a condition is set."""
+    name = st.selectbox("Column", list(without_pictures(table)), format_func=str, key=f"{key} column", width=220)
+    column = table[name]
+    key = f"{key} {name}"
+    distinct = column.nunique()
+    if column.dtype.kind in "iuf" and distinct > _MAX_LISTED_NUMBERS:
+        return _in_range(column, key)
+    if distinct <= _MAX_LISTED_VALUES:
+        groups = groups_of(column)
+        values = st.multiselect("Is one of", groups.value_counts().index, key=f"{key} values", width=320)
+        return np.flatnonzero(groups.isin(values))
+    words = st.text_input("Contains", key=f"{key} words", width=320)
+    if not words:
+        return np.array([], np.intp)
+    return np.flatnonzero(column.astype("str").str.contains(words, case=False, regex=False, na=False))
+
+
+def _in_range(column: pd.Series, key: str) -> Array:
+    low, high = (
+        st.number_input(title, value=None, format="%g", placeholder=f"{end:g}", key=f"{key} {title}", width=150)
+        for title, end in (("From", column.min()), ("To", column.max()))
+    )
+    if low is None and high is None:
+        return np.array([], np.intp)
+    passes = column.between(-np.inf if low is None else low, np.inf if high is None else high)
+    return np.flatnonzero(passes.fillna(False))

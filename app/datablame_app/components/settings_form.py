@@ -1,0 +1,164 @@
+"""The settings of a study: shown with their guesses on upload, and open to change afterwards."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import streamlit as st
+
+import datablame
+from datablame._service import FILE_TYPES, SETTING_VALUES, Draft
+from datablame_app import view_state
+from datablame_app.components import media_fields, model_fields, text
+
+_COLUMN_ROLES = {
+    "weight": "Sample weights, as the model was fitted with.",
+    "group": "Rows that belong together, such as one customer's. Hold-outs and folds never split them.",
+    "time": "Dates or numbers. The latest rows are the ones held out.",
+    "split": "Marks each row as train or test, for a file that holds both.",
+}
+_DEFAULT_MODELS = {
+    "linear": "Regularised linear model (recommended)",
+    "forest": "Random forest",
+    "boosting": "Gradient boosting",
+    "neighbours": "Nearest neighbours",
+    "mlp": "Neural network (MLP)",
+}
+
+
+def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
+    """The form. Its button opens the study that the settings describe."""
+    current, columns, tasks = draft.definition.roles, draft.columns, SETTING_VALUES["task"]
+    first, second, third = st.columns(3)
+    label = first.selectbox(
+        "Label",
+        columns,
+        columns.index(current.label),
+        format_func=str,
+        key=f"{key} label",
+        help="The column to predict.",
+    )
+    task = second.selectbox(
+        "Task", tasks, tasks.index(draft.task_for(label)), key=f"{key} task {label}", disabled=draft.has_model
+    )
+    other_columns = [name for name in columns if name != label]
+    with third:
+        meaning = "Names the rows. Without one they are numbered from 0."
+        row_id = _pick_one_or_none("Row id", other_columns, current=current.id, key=key, meaning=meaning)
+    settings = _user_model_settings(draft, task, key) if draft.has_model else _default_model_settings(draft, key)
+    settings |= media_fields.pick(draft, key)
+    roles = {"label": label, "task": task, "id": row_id, **_other_roles(draft, other_columns, key)}
+    try:
+        if draft.has_model:
+            draft = _with_preprocessing(draft, key, trust)
+        if st.button(button, type="primary", key=f"{key} open"):
+            with st.spinner("Checking the data"):
+                study_id = draft.keep_with(roles=roles, settings=settings)
+            view_state.go_to_study(study_id, "data")
+    except datablame.Error as error:
+        text.error(error)
+
+
+def _pick_one_or_none(title: str, names: Sequence[Hashable], *, current: Hashable, key: str, meaning: str) -> Hashable:
+    options = [None, *names]
+    return st.selectbox(
+        title,
+        options,
+        index=options.index(current) if current in options else 0,
+        format_func=lambda name: "none" if name is None else str(name),
+        key=f"{key} {title}",
+        help=meaning,
+    )
+
+
+def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, Any]:
+    current = draft.definition.roles
+    with st.expander("Ignored columns, categories, weights, groups, time and split"):
+        first, second = st.columns(2)
+        ignore = first.multiselect(
+            "Ignore",
+            columns,
+            default=[name for name in current.ignore if name in columns],
+            format_func=str,
+            key=f"{key} ignore",
+            help="Shown with each row, and not features.",
+        )
+        categories = second.multiselect(
+            "Categories",
+            columns,
+            default=[name for name in current.categories if name in columns],
+            format_func=str,
+            key=f"{key} categories",
+            help="Codes that only look like numbers, such as postcodes. Your own model reads columns its own way.",
+            disabled=draft.has_model,
+        )
+        roles: dict[str, Any] = {"ignore": tuple(ignore), "categories": tuple(categories)}
+        for (role, meaning), column in zip(_COLUMN_ROLES.items(), st.columns(len(_COLUMN_ROLES)), strict=True):
+            with column:
+                roles[role] = _pick_one_or_none(
+                    role.capitalize(), columns, current=getattr(current, role), key=key, meaning=meaning
+                )
+    return roles
+
+
+def _default_model_settings(draft: Draft, key: str) -> dict[str, Any]:
+    current = draft.definition.model.settings
+    names = SETTING_VALUES["default_model"]
+    name = st.columns(3)[0].selectbox(
+        "Model to train",
+        names,
+        index=names.index(current.default_model),
+        format_func=_DEFAULT_MODELS.__getitem__,
+        key=f"{key} model",
+    )
+    return {"default_model": name, "recipe": model_fields.pick_recipe(current.recipe, key) if name == "mlp" else None}
+
+
+def _user_model_settings(draft: Draft, task: str, key: str) -> dict[str, Any]:
+    current = draft.definition.model.settings
+    columns = iter(st.columns(3, vertical_alignment="bottom"))
+    label_transform = None
+    if task == "regression":
+        with next(columns):
+            label_transform = _pick_one_or_none(
+                "Label transform",
+                SETTING_VALUES["label_transform"],
+                current=current.label_transform,
+                key=key,
+                meaning="Set this if the model was fitted on the log of the label. Results keep the label's units.",
+            )
+    refit = next(columns).checkbox(
+        "Refit the model's settings on these rows",
+        current.refit,
+        key=f"{key} refit",
+        help="For when the original split is lost. With no test file, a new share of the rows is held out.",
+    )
+    recipe = model_fields.pick_recipe(current.recipe, key) if draft.is_net else current.recipe
+    return {
+        "default_model": current.default_model,
+        "label_transform": label_transform,
+        "refit": refit,
+        "recipe": recipe,
+    }
+
+
+def _with_preprocessing(draft: Draft, key: str, trust: bool) -> Draft:
+    with st.expander("If the model was fitted on scaled or encoded features"):
+        st.caption(
+            "Give the fitted preprocessor that turns this table into them. Or, if this table already holds "
+            "them, give readable tables with the same rows to show in their place."
+        )
+        first, second, third = st.columns(3)
+        preprocessor = first.file_uploader("Preprocessor", FILE_TYPES["model"], key=f"{key} preprocessor")
+        train_display = second.file_uploader("Readable training rows", FILE_TYPES["table"], key=f"{key} shown training")
+        test_display = third.file_uploader("Readable test rows", FILE_TYPES["table"], key=f"{key} shown test")
+        if preprocessor is not None and not draft.owner and not trust:
+            trust = first.checkbox("I trust this file", key=f"{key} trust {preprocessor.file_id}")
+    file_ids = [None if upload is None else upload.file_id for upload in (preprocessor, train_display, test_display)]
+    if not any(file_ids):
+        return draft
+
+    def attach() -> Draft:
+        preprocessed = draft if preprocessor is None else draft.with_preprocessor(preprocessor, trust)
+        return preprocessed.with_display(train_display, test_display)
+
+    return view_state.cached("draft with preprocessing", (key, file_ids, trust), attach)

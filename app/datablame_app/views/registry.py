@@ -1,0 +1,44 @@
+"""The pages, in the order of the sidebar. To add one, write `views/<name>.py` and add a line here."""
+
+from dataclasses import KW_ONLY, dataclass
+
+
+@dataclass(frozen=True)
+class Page:
+    name: str
+    """Its script's name, which is also its path in a link."""
+    title: str
+    question: str
+    _: KW_ONLY
+    icon: str
+    """The name of a Material symbol."""
+    needs_study: bool = True
+
+    @property
+    def script(self) -> str:
+        return f"views/{self.name}.py"
+
+
+START = Page("start", "Start", "Which data shall we look at?", icon="home", needs_study=False)
+
+PAGES = (
+    START,
+    Page("data", "Data and model", "What am I looking at, and was it read correctly?", icon="table_chart"),
+    Page("explain", "Explain", "Which training rows helped or hurt this prediction?", icon="troubleshoot"),
+    Page(
+        "memorization",
+        "Memorization",
+        "Which rows does the model get right only because it saw them?",
+        icon="psychology",
+    ),
+    Page("cooks", "Cook's distance", "Which rows move the parameters?", icon="balance"),
+    Page("labels", "Labels", "Which labels are wrong, and what should they be?", icon="rule"),
+    Page("map", "Map", "Where do the rows lie, and what is in each region?", icon="scatter_plot"),
+    Page("what_if", "What if", "What happens if these rows go, or change?", icon="science"),
+    Page("compare", "Compare", "Which estimator should I believe here?", icon="compare_arrows"),
+    Page("learn", "Learn", "What do these methods mean?", icon="school", needs_study=False),
+)
+
+
+def find(name: str) -> Page:
+    return {page.name: page for page in PAGES}[name]

@@ -1,0 +1,249 @@
+"""A study before it is kept: uploads with their guessed settings, a sample, or a saved file."""
+
+import tempfile
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from datablame._service.upload_checks import check_in_worker, check_study_file
+from datablame.context import kept_studies, study_file
+from datablame.context.definition import StudyDefinition
+from datablame.data import media
+from datablame.data.column_guesses import likely_id, likely_label, likely_task
+from datablame.data.column_roles import Roles
+from datablame.data.io import picture_folders, table_files
+from datablame.data.io.loading import as_source, refuse_same_sheet
+from datablame.data.io.read_options import Header, Reading
+from datablame.data.io.source import Source
+from datablame.data.target_types.protocol import TaskName
+from datablame.errors import StorageError
+from datablame.models import files as model_files
+from datablame.models.definition import ModelArguments, ModelSettings
+from datablame.models.model_loading import from_arguments
+from datablame.models.user_model import UserModel
+
+
+class Upload(Protocol):
+    @property
+    def name(self) -> str: ...
+    def getvalue(self) -> bytes: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A definition whose settings the user can still change."""
+
+    definition: StudyDefinition
+    owner: str = ""
+    """The visitor's tag, on a shared server. A visitor's files are never trusted."""
+    kept_as: str | None = None
+    """The id of the study that this draft is, until it changes."""
+
+    @classmethod
+    def from_uploads(
+        cls,
+        train: Upload,
+        test: Upload | None,
+        model: Upload | None,
+        *,
+        sheet: str | None = None,
+        test_sheet: str | None = None,
+        header: Header = "infer",
+        encoding: str | None = None,
+        trust: bool = False,
+        owner: str = "",
+        **companions: Any,
+    ) -> "Draft":
+        """The keywords are `Study`'s. `companions` are those that come with a model, such as `activation`."""
+        reading = Reading(sheet=sheet, header=header, encoding=encoding)
+        user_model = _load_model(model, trust=trust and not owner, **companions)
+        training = _read(train, "training data", owner, reading)
+        guessed_roles = _guess_roles(training, user_model)
+        if test is None and test_sheet is not None:
+            test = train
+        testing = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
+        if None in (sheet, test_sheet):
+            refuse_same_sheet(training, testing)
+        title = train.name if model is None else f"{train.name} with {model.name}"
+        return cls(StudyDefinition(training, testing, roles=guessed_roles, model=user_model, title=title), owner)
+
+    @classmethod
+    def from_files(
+        cls,
+        title: str,
+        train: Path,
+        test: Path | None = None,
+        *,
+        label: Hashable,
+        ignore: Sequence[Hashable] = (),
+        model: Path | None = None,
+        checkpoints: Sequence[Path] = (),
+        owner: str = "",
+        **settings: Any,
+    ) -> "Draft":
+        """For the server's own files, such as a sample's. `settings` are the fields of `ModelSettings`."""
+        user_model = from_arguments(
+            model, ModelArguments(checkpoints=checkpoints), ModelSettings(**settings), trust=False
+        )
+        definition = StudyDefinition(
+            train=as_source(train, "training data"),
+            test=None if test is None else as_source(test, "test data"),
+            roles=Roles(label, ignore=tuple(ignore)),
+            model=user_model,
+            title=title,
+        )
+        return cls(definition, owner)
+
+    @classmethod
+    def from_saved_study(cls, upload: Upload, trust: bool, owner: str = "") -> "Draft":
+        trust = trust and not owner
+        with _on_disk(upload) as path:
+            check_study_file(path, trust, path.name)
+            return cls(study_file.load(path, trust), owner)
+
+    @staticmethod
+    def sheets_in(upload: Upload) -> list[str]:
+        """The names of a workbook's sheets. Any other file has none."""
+        if not upload.name.lower().endswith(table_files.EXCEL):
+            return []
+        with _on_disk(upload) as path:
+            return table_files.sheet_names(path)
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return [name for name in self.definition.train.frame.columns if name != self.definition.train.pictures]
+
+    @property
+    def notices(self) -> list[str]:
+        """What was assumed in reading the files."""
+        sources = [source for source in (self.definition.train, self.definition.test) if source is not None]
+        return list(dict.fromkeys(notice for source in sources for notice in source.notices))
+
+    @cached_property
+    def media(self) -> set[str]:
+        source = self.definition.train
+        return set(media.of(source.frame if source.array is None else source.array).values())
+
+    @property
+    def lacks_pictures(self) -> bool:
+        """Whether the table names pictures that did not come with it."""
+        train = self.definition.train
+        return train.pictures is None and picture_folders.name_column(train.frame) is not None
+
+    @property
+    def has_model(self) -> bool:
+        return self.definition.model.model is not None
+
+    @property
+    def is_net(self) -> bool:
+        return self.definition.model.is_net
+
+    def task_for(self, label: Hashable) -> TaskName:
+        """The model's task, or else the one that was chosen for this label, or else a guess."""
+        expects = self.definition.model.expects
+        if expects is not None and expects.task is not None:
+            return expects.task
+        chosen = self.definition.roles
+        if chosen.task and label == chosen.label:
+            return chosen.task
+        return likely_task(self.definition.train.frame[label])
+
+    def with_pictures(self, archive: Upload) -> "Draft":
+        test = self.definition.test
+        with _on_disk(archive) as path:
+            train = as_source(self.definition.train, "data", images=path)
+            if test is not None:
+                test = as_source(test, "data", images=path)
+        return Draft(replace(self.definition, train=train, test=test), self.owner)
+
+    def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
+        trust = trust and not self.owner
+        with _on_disk(preprocessor) as path:
+            check_in_worker(partial(model_files.load, path, trust), path.name, path.stat().st_size)
+            return Draft(replace(self.definition, model=self.definition.model.behind(path, trust)), self.owner)
+
+    def with_display(self, train_display: Upload | None, test_display: Upload | None) -> "Draft":
+        """Show other tables, row for row, in place of features that people cannot read."""
+        train, test = self.definition.train, self.definition.test
+        if train_display is not None:
+            train = as_source(train, "training data", _read(train_display, "training data", self.owner))
+        if test_display is not None and test is not None:
+            test = as_source(test, "test data", _read(test_display, "test data", self.owner))
+        return Draft(replace(self.definition, train=train, test=test), self.owner)
+
+    def keep(self) -> str:
+        """Keep the study as it is, and return its id."""
+        return kept_studies.check_and_add(self.definition, self.owner)
+
+    def keep_with(self, *, roles: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+        """Keep the study with these fields of `Roles` and `ModelSettings`, and return its id."""
+        new_roles = Roles(**roles)
+        new_settings = ModelSettings(**settings)
+        old = self.definition
+        model = old.model
+        if new_roles != old.roles or new_settings != model.settings:
+            model = replace(model, settings=new_settings, trained=None, encoder=None)
+        elif self.kept_as is not None:
+            return self.kept_as
+        has_same_labels = (new_roles.label, new_roles.task) == (old.roles.label, old.roles.task)
+        decisions = old.decisions if has_same_labels else ()
+        new = replace(old.without_vectors(), roles=new_roles, model=model, decisions=decisions)
+        if self.has_model:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder) / "study"
+                study_file.save(replace(new, train=replace(new.train, original=None)), path)
+                check_study_file(path, not self.owner, "the model")
+        return kept_studies.check_and_add(new, self.owner)
+
+
+def _load_model(
+    model: Upload | None,
+    *,
+    trust: bool,
+    architecture: Upload | None = None,
+    checkpoints: Sequence[Upload] = (),
+    **others: Any,
+) -> UserModel:
+    with ExitStack() as stack:
+        model_path = None if model is None else stack.enter_context(_on_disk(model))
+        architecture_path = None if architecture is None else stack.enter_context(_on_disk(architecture))
+        checkpoint_paths = [stack.enter_context(_on_disk(checkpoint)) for checkpoint in checkpoints]
+        companions = ModelArguments(architecture=architecture_path, checkpoints=checkpoint_paths, **others)
+        load = partial(from_arguments, model_path, companions, ModelSettings(), trust=trust)
+        if model_path is not None:
+            size = sum(path.stat().st_size for path in (model_path, *checkpoint_paths))
+            check_in_worker(load, model_path.name, size)
+        return load()
+
+
+def _guess_roles(training: Source, user_model: UserModel) -> Roles:
+    label = training.label or likely_label(training.frame, user_model.expects)
+    row_id = likely_id(training.frame)
+    has_split_folders = training.label and picture_folders.SPLIT in training.frame
+    return Roles(
+        label=label,
+        id=None if row_id == label else row_id,
+        split=picture_folders.SPLIT if has_split_folders else None,
+    )
+
+
+def _read(upload: Upload, what: str, owner: str, reading: Reading | None = None) -> Source:
+    with _on_disk(upload) as path:
+        read = partial(as_source, path, what, reading=reading)
+        if owner:
+            check_in_worker(read, path.name, path.stat().st_size)
+        return read()
+
+
+@contextmanager
+def _on_disk(upload: Upload) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / (Path(upload.name).name.lstrip(".")[-120:] or "upload")
+        try:
+            path.write_bytes(upload.getvalue())
+        except OSError as error:
+            raise StorageError(f"{path.name} could not be stored ({error.strerror}); free some disk space.") from error
+        yield path

@@ -1,0 +1,120 @@
+"""Answering a request: in this process if that is quick, and otherwise in a worker."""
+
+import time
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from datablame import progress
+from datablame._service.open_study import OpenStudy
+from datablame.errors import Error
+from datablame.estimators import model_bank
+from datablame.jobs import status
+from datablame.jobs.queue import SERVER_QUEUE
+from datablame.jobs.requests import Request
+from datablame.jobs.status import Status
+from datablame.jobs.tasks import StudyTask
+from datablame.models import skops_files
+from datablame.store.cache import Cache
+from datablame.store.digest import digest
+
+Result = TypeVar("Result")
+
+QUICK_SECONDS = 1.0
+"""Work that is expected to take longer than this goes to a worker."""
+
+ASK_FIRST_SECONDS = 60.0
+"""Work that is expected to take longer than this waits for the user to start it."""
+
+_SAFE_STUDIES = Cache("studies whose model a worker has survived")
+
+
+class Job(Generic[Result]):
+    """One request to one open study. Its state is on disk, so any tab can make the same job and follow it."""
+
+    def __init__(self, study: OpenStudy, request: Request[Result]) -> None:
+        self._study = study
+        self.request = request
+        self._task = StudyTask(study.id, request)
+        self.id = self._task.job
+
+    @staticmethod
+    def warm_up() -> None:
+        """Load what the first question will need, and start a spare worker."""
+        skops_files.library()
+        SERVER_QUEUE.warm_up()
+
+    def status(self) -> Status | None:
+        """None if no worker has had the job."""
+        return status.read(self.id)
+
+    def result(self) -> Result | Status:
+        """The answer, or the status of the work that is to produce it."""
+        current = self.status()
+        if current is not None and current.state != "done":
+            return current
+        if not self._study.is_model_safe:
+            if current is None and not _SAFE_STUDIES.has(self._study.id):
+                return SERVER_QUEUE.submit(self._task)  # The user's model first meets all the rows in a worker.
+            self._study.is_model_safe = True
+            _SAFE_STUDIES.put(self._study.id, {})
+
+        # Cached steps announce nothing, so only real work is stopped. After this very request's job, little is left.
+        is_prepared = current is not None and current.task_digest == digest(self._task)
+        try:
+            answer = self._run_here(None if is_prepared else _stop_slow_work())
+        except progress.Stopped as stop:
+            return self._hand_to_worker(stop.update)
+        if current is not None:
+            status.forget(self.id)
+            SERVER_QUEUE.warm_up()
+        self._study.save_derived_parts()
+        return answer
+
+    def partial_result(self) -> Result | None:
+        """What an anytime method's samples give so far, or None."""
+        if not self.request.is_anytime:
+            return None
+        with (
+            self._study.memo.computing,
+            suppress(model_bank.NothingYet, progress.Stopped, Error),
+            model_bank.peeking(),
+            progress.listening(_stop_any_work),
+        ):
+            return self.request.run(self._study.context)
+        return None
+
+    def start(self) -> Status:
+        """Send the work to a worker, also if it was only offered, was cancelled or has failed."""
+        self._study.release_memory()
+        return SERVER_QUEUE.submit(self._task)
+
+    def cancel(self) -> None:
+        SERVER_QUEUE.cancel(self.id)
+
+    def _run_here(self, listener: progress.Listener | None) -> Result:
+        context = self._study.context
+        key = digest(self.request, self.request.changing_inputs(context))
+        with progress.listening(listener):
+            return self._study.memo.remember(key, lambda: self.request.run(context))
+
+    def _hand_to_worker(self, update: progress.Update) -> Status:
+        if (update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
+            return Status(self.id, "offered", update.stage, seconds_left=update.seconds_left)
+        return self.start()
+
+
+def _stop_slow_work() -> progress.Listener:
+    """A listener that stops at one slow step, or after a long run of quicker ones."""
+    start = time.monotonic()
+
+    def listener(update: progress.Update) -> None:
+        is_overdue = time.monotonic() - start > 2 * QUICK_SECONDS
+        allowed_seconds = QUICK_SECONDS / 4 if is_overdue else QUICK_SECONDS
+        if (update.seconds_left or 0.0) > allowed_seconds:
+            raise progress.Stopped(update)
+
+    return listener
+
+
+def _stop_any_work(update: progress.Update) -> None:
+    raise progress.Stopped(update)

@@ -1,0 +1,78 @@
+"""A study's targets with their predictions, to be listed and searched."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame._service.memo import Memo
+from datablame.analyses.performance.performance_tables import predictions_table
+from datablame.context.study_context import StudyContext
+from datablame.numerics.arrays import Array
+from datablame.results import beside, without_pictures
+
+_SEARCHED_COLUMNS = 100
+
+
+class TargetTable:
+    def __init__(self, context: StudyContext, memo: Memo) -> None:
+        self._context = context
+        self._targets = context.raw_rows.targets
+        self._memo = memo
+        self.kind = "test" if context.raw_rows.has_test else "training"
+        """Which rows the targets are, as a word for a sentence."""
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return predictions_table(self._context, "targets")
+
+    def prediction_at(self, position: int) -> dict[str, Any]:
+        return dict(self.predictions.iloc[[position]].to_dict("records")[0])
+
+    def id_at(self, position: int) -> Hashable:
+        row_id: Hashable = self._targets.ids[position : position + 1].tolist()[0]
+        return row_id
+
+    def ids_at(self, positions: Array) -> list[Hashable]:
+        return list(self._targets.ids[positions].tolist())
+
+    def mean_loss(self, positions: Array) -> float:
+        """Weighted, unless all these targets have a weight of 0."""
+        weights = self._targets.weights[positions]
+        losses = self.predictions["loss"].to_numpy()[positions]
+        return float(np.average(losses, weights=weights if weights.any() else None))
+
+    def position_of(self, id_text: str | None) -> int | None:
+        """The position of the target whose id is spelled so in a URL, or None."""
+        matches = np.flatnonzero(self._id_texts == id_text)
+        return int(matches[0]) if len(matches) else None
+
+    def rows(self, positions: Array) -> pd.DataFrame:
+        """Targets as themselves: the label, then the prediction, then the other cells."""
+        table = beside(self.predictions.iloc[positions].drop(columns="label"), self._targets.shown(positions))
+        label = table.columns[self.predictions.shape[1] - 1]
+        return table[[label, *(name for name in table.columns if name != label)]]
+
+    def worst_first(self, search: str = "") -> Array:
+        """Positions of the targets that hold every word of the search, by falling loss. An exact id comes first."""
+        return self._memo.remember(("targets", search), lambda: self._search(search))
+
+    def _search(self, search: str) -> Array:
+        matches = np.ones(len(self._targets), bool)
+        for word in search.lower().split():
+            matches &= self._row_texts.str.contains(word, regex=False).to_numpy()
+        order = np.argsort(-self.predictions["loss"].to_numpy(), kind="stable")
+        order = order[matches[order]]
+        is_exact = order == self.position_of(search.strip())
+        return np.concatenate([order[is_exact], order[~is_exact]])
+
+    @cached_property
+    def _id_texts(self) -> Array:
+        return np.array([str(row_id) for row_id in self._targets.ids.tolist()], dtype=object)
+
+    @cached_property
+    def _row_texts(self) -> pd.Series:
+        cells = without_pictures(self._targets.table).iloc[:, :_SEARCHED_COLUMNS].astype("str").reset_index(drop=True)
+        return pd.Series(self._id_texts, dtype="str").str.cat(cells, sep="\n", na_rep="").str.lower()

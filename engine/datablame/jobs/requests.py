@@ -1,0 +1,220 @@
+"""The questions that can be sent to a worker. Each is a plain value, and its `run` calls one analysis."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+
+from datablame.analyses.changes import change
+from datablame.analyses.changes.change import Drop, Relabel
+from datablame.analyses.changes.group_influence import group_influence
+from datablame.analyses.changes.what_if import what_if
+from datablame.analyses.checks.comparison import Comparison, compare
+from datablame.analyses.checks.datamodeling_score import Verification
+from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
+from datablame.analyses.checks.flip_search import Flip
+from datablame.analyses.checks.verify import verify
+from datablame.analyses.influence import ranking
+from datablame.analyses.influence.cooks_distance import cooks_distance
+from datablame.analyses.influence.expected_influence import expected_influence
+from datablame.analyses.influence.parameter_change import parameter_change
+from datablame.analyses.influence.row_map import row_map
+from datablame.analyses.labels import label_issues
+from datablame.analyses.performance.performance_tables import metrics_table, predictions_table
+from datablame.context.row_ids import Ids
+from datablame.context.study_context import StudyContext
+from datablame.estimators.registry import ESTIMATORS
+from datablame.models.capabilities import TRAINING
+from datablame.results import Influence, SelfInfluence
+
+Result = TypeVar("Result", covariant=True)
+
+
+class Request(ABC, Generic[Result]):
+    """A subclass is a frozen dataclass whose fields are named as the matching `Study` method names its arguments."""
+
+    @abstractmethod
+    def run(self, context: StudyContext) -> Result:
+        """The answer. Its slow steps stay in the cache, so a second run is quick in any process."""
+
+    @property
+    def is_anytime(self) -> bool:
+        """Whether a rough answer can be had while the work goes on."""
+        return False
+
+    def shared_work(self) -> "Request[Result]":
+        """The request without the arguments that make no difference to its slow steps. It identifies the job."""
+        return self
+
+    def changing_inputs(self, context: StudyContext) -> object:
+        """Whatever the answer depends on that can change while a study is open."""
+        return None
+
+
+@dataclass(frozen=True)
+class MetricsRequest(Request[pd.DataFrame]):
+    """The metrics, once the model is trained and has predicted every row."""
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        context.predictions(context.model_inputs.train)
+        return metrics_table(context)
+
+
+@dataclass(frozen=True)
+class PredictionsRequest(Request[pd.DataFrame]):
+    rows: str = "targets"
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return predictions_table(context, self.rows)
+
+
+@dataclass(frozen=True)
+class TrainingCurveRequest(Request[Sequence[float]]):
+    """A network's training loss, from the first step to the last."""
+
+    def run(self, context: StudyContext) -> Sequence[float]:
+        return list(context.model.get(TRAINING).curve)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InfluenceRequest(Request[Influence]):
+    method: str | None = None
+    targets: Ids = None
+    joint: bool = False
+    against: Ids = None
+    measure: str = "loss"
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, context: StudyContext) -> Influence:
+        return ranking.influence(
+            context,
+            self.method,
+            targets=self.targets,
+            joint=self.joint,
+            against=self.against,
+            measure=self.measure,
+            options=self.options,
+        )
+
+    @property
+    def is_anytime(self) -> bool:
+        return _is_anytime(self.method)
+
+    def shared_work(self) -> "InfluenceRequest":
+        """Retrained models serve every target, so choosing another target keeps the job."""
+        if self.is_anytime or self.method == "loo":
+            return replace(self, targets=None, joint=False)
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfInfluenceRequest(Request[SelfInfluence]):
+    method: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, context: StudyContext) -> SelfInfluence:
+        return ranking.self_influence(context, self.method, options=self.options)
+
+    @property
+    def is_anytime(self) -> bool:
+        return _is_anytime(self.method)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectedInfluenceRequest(Request[pd.DataFrame]):
+    method: str | None = None
+    targets: Ids = None
+    seeds: int = 10
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return expected_influence(context, self.method, targets=self.targets, seeds=self.seeds, options=self.options)
+
+
+@dataclass(frozen=True)
+class CooksDistanceRequest(Request[pd.DataFrame]):
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return cooks_distance(context)
+
+
+@dataclass(frozen=True)
+class ParameterChangeRequest(Request[pd.DataFrame]):
+    rows: Ids = None
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return parameter_change(context, self.rows, exact=None)
+
+
+@dataclass(frozen=True)
+class MapRequest(Request[pd.DataFrame]):
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return row_map(context)
+
+
+@dataclass(frozen=True)
+class LabelIssuesRequest(Request[pd.DataFrame]):
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return label_issues.issues(context)
+
+
+@dataclass(frozen=True)
+class DuplicatesRequest(Request[pd.DataFrame]):
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return label_issues.duplicated(context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhatIfRequest(Request[pd.DataFrame]):
+    drop: Drop = None
+    relabel: Relabel = None
+    retrain: bool = True
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return what_if(context, change.from_arguments(context, self.drop, self.relabel), retrain=self.retrain)
+
+    def changing_inputs(self, context: StudyContext) -> object:
+        """A gain is evaluated on the targets that no ranking has seen so far."""
+        return context.seen_targets()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupInfluenceRequest(Request[pd.DataFrame]):
+    by: Hashable
+    targets: Ids = None
+    retrain: bool = True
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return group_influence(context, by=self.by, targets=self.targets, retrain=self.retrain)
+
+
+@dataclass(frozen=True)
+class VerifyRequest(Request[Verification]):
+    scores: InfluenceRequest | SelfInfluenceRequest
+
+    def run(self, context: StudyContext) -> Verification:
+        return verify(context, self.scores.run(context))
+
+
+@dataclass(frozen=True)
+class CompareRequest(Request[Comparison]):
+    methods: Sequence[str]
+    k: int = 10
+    verify: bool = True
+
+    def run(self, context: StudyContext) -> Comparison:
+        return compare(context, self.methods, targets=None, k=self.k, verify=self.verify)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FewestToFlipRequest(Request[Flip]):
+    target: Hashable | None = None
+    parameter: str | None = None
+
+    def run(self, context: StudyContext) -> Flip:
+        return fewest_to_flip(context, self.target, parameter=self.parameter)
+
+
+def _is_anytime(method: str | None) -> bool:
+    return method in ESTIMATORS and ESTIMATORS[method].anytime

@@ -1,0 +1,55 @@
+"""The classical diagnostic plots of `Study.cooks_distance`, and the parameters that one row moves."""
+
+import numpy as np
+import pandas as pd
+
+from datablame.plots import style
+from datablame.plots.row_scatter import ChartRows, RowChart, scatter
+from datablame.plots.style import Figure
+
+_MAX_PARAMETERS = 12
+_COLOURS = (style.NEUTRAL, style.ACCENT)
+
+
+def index_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
+    threshold = table.attrs["threshold"]
+    distances = table["cooks_distance"].to_numpy()
+    figure = style.empty_figure("position in the training data", "Cook's distance")
+    figure.add_hline(threshold, line={"color": style.ACCENT, "width": 1, "dash": "dash"})
+    figure.add_annotation(
+        text="4/n", x=1, xref="paper", xanchor="right", y=threshold, yanchor="bottom", showarrow=False
+    )
+    positions = np.arange(len(table))
+    return scatter(figure, positions, distances, rows=rows, highlight=distances > threshold, colours=_COLOURS)
+
+
+def leverage_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
+    figure = style.empty_figure("leverage", "studentised residual")
+    return _two_columns(figure, table, x="leverage", y="residual", rows=rows)
+
+
+def residual_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
+    figure = style.empty_figure("residual", "distance")
+    return _two_columns(figure, table, x="residual", y="cooks_distance", rows=rows)
+
+
+def parameter_change(table: pd.DataFrame) -> Figure:
+    """The largest changes in the first row of `Study.parameter_change`."""
+    changes = table.iloc[0]
+    largest = np.argsort(-changes.abs().to_numpy(), kind="stable")[:_MAX_PARAMETERS]
+    changes = changes.iloc[largest[::-1]]
+    tooltips = []
+    for name, change in changes.items():
+        value = table.attrs["theta"][name]
+        tooltips.append(f"{style.escaped(name, 60)}<br>with the row: {value:.4g}<br>without it: {value - change:.4g}")
+    figure = style.empty_figure("change in the parameter", height=398)
+    figure.add_bar(
+        x=changes.to_numpy(), orientation="h", marker_color=style.ACCENT, hovertext=tooltips, hoverinfo="text"
+    )
+    names = [style.escaped(name, 34) for name in changes.index]
+    return figure.update_yaxes(tickvals=np.arange(len(changes)), ticktext=names)
+
+
+def _two_columns(figure: Figure, table: pd.DataFrame, *, x: str, y: str, rows: ChartRows) -> RowChart:
+    is_large = table["cooks_distance"].to_numpy() > table.attrs["threshold"]
+    return scatter(figure, table[x].to_numpy(), table[y].to_numpy(), rows=rows, highlight=is_large, colours=_COLOURS)

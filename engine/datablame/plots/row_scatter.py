@@ -1,0 +1,143 @@
+"""A scatter of rows. It draws a few thousand at most, extremes first, and selects from all."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from datablame.plots import style
+from datablame.plots.style import Array, Figure
+
+RowLookup = Callable[[Array], pd.DataFrame]
+"""From positions to a table of those rows."""
+
+MAX_POINTS = 2500
+_WEBGL_FROM = 1000
+_TOOLTIP_COLUMNS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class ChartRows:
+    """What a chart needs to know of the training rows besides their coordinates."""
+
+    cells: RowLookup
+    """For the tooltips."""
+    selected: Sequence[int] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class RowChart:
+    """A figure whose marks are training rows, with every row's coordinates."""
+
+    figure: Figure
+    x: Array
+    y: Array | None
+    """None where only the horizontal position matters, as in a histogram."""
+
+    def positions_in(self, boxes: Sequence[Mapping[str, Any]], points: Sequence[Mapping[str, Any]]) -> Array:
+        """Positions of the selected rows, drawn or not. A point carries its row's position, and a bar its edges."""
+        is_selected = np.zeros(len(self.x), bool)
+        if self.y is not None:
+            for box in boxes:
+                is_selected |= _between(self.x, box["x"]) & _between(self.y, box["y"])
+        for point in points:
+            values = custom_data(point)
+            if self.y is None and len(values) == 2:
+                is_selected |= _between(self.x, values)
+            elif values:
+                is_selected[int(values[0])] = True
+        return np.flatnonzero(is_selected)
+
+
+def custom_data(point: Mapping[str, Any]) -> list[Any]:
+    """The values that a selected point carries. The browser sends them as a list or as a mapping by index."""
+    values = point.get("customdata", ())
+    return list(values.values() if isinstance(values, Mapping) else np.ravel(values).tolist())
+
+
+def scatter(
+    figure: Figure,
+    x: Array,
+    y: Array,
+    *,
+    rows: ChartRows,
+    highlight: Array | None = None,
+    colours: tuple[str, str] = (style.ACCENT, style.HARMFUL),
+) -> RowChart:
+    """Add the rows to a figure. Those where `highlight` is true take the second colour."""
+    drawn = thinned(x, y)
+    trace_type = go.Scattergl if len(drawn) > _WEBGL_FROM else go.Scatter
+    if highlight is None:
+        highlight = np.zeros(len(x), bool)
+    opacity = 0.3 if len(rows.selected) else 0.75
+    for colour, positions in zip(colours, (drawn[~highlight[drawn]], drawn[highlight[drawn]]), strict=True):
+        points = markers(x[positions], y[positions], positions=positions, cells=rows.cells)
+        figure.add_trace(trace_type(**points, marker={"color": colour, "size": 6, "opacity": opacity}))
+    if len(rows.selected):
+        positions = np.asarray(rows.selected)
+        positions = positions[thinned(x[positions], y[positions])]
+        marker = {
+            "color": np.where(highlight[positions], colours[1], colours[0]),
+            "size": 9,
+            "line": {"width": 1.5, "color": style.NEUTRAL},
+        }
+        points = markers(x[positions], y[positions], positions=positions, cells=rows.cells)
+        figure.add_trace(trace_type(**points, marker=marker))
+    figure.update_layout(dragmode="select", selectdirection="d")
+    return RowChart(figure, x, y)
+
+
+def against_diagonal(figure: Figure, x: Array, y: Array, *, ids: pd.Index) -> Figure:
+    """Add two estimates of one quantity, with the line on which they would agree."""
+    drawn = thinned(x, y)
+    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+    figure.add_scatter(x=ends, y=ends, mode="lines", line=style.GUIDE_LINE, hoverinfo="skip")
+    return figure.add_scatter(
+        x=x[drawn],
+        y=y[drawn],
+        mode="markers",
+        marker={"color": style.ACCENT, "opacity": 0.6},
+        hovertext=[f"row {style.escaped(row_id)}" for row_id in ids[drawn]],
+        hoverinfo="text+x+y",
+    )
+
+
+def thinned(x: Array, y: Array) -> Array:
+    """Positions of one row for each occupied cell of the finest grid that leaves few enough. Lone points stay."""
+    finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if len(finite) <= MAX_POINTS:
+        return finite
+    unit_x, unit_y = ((values - values.min()) / (np.ptp(values) or 1) for values in (x[finite], y[finite]))
+    extremes = finite[np.argpartition(y[finite], (50, -50))[np.r_[:50, -50:0]]]
+    for side in (600, 400, 280, 200, 140, 100, 70, 48):
+        cells = (unit_x * side).astype(np.int64) * (side + 1) + (unit_y * side).astype(np.int64)
+        row_in_cell = np.full((side + 1) ** 2, -1)
+        row_in_cell[cells] = finite
+        if (row_in_cell >= 0).sum() <= MAX_POINTS - len(extremes):
+            break
+    return np.union1d(row_in_cell[row_in_cell >= 0], extremes)
+
+
+def markers(x: Array, y: Array, *, positions: Array, cells: RowLookup) -> dict[str, Any]:
+    """The arguments of a trace whose points carry their rows' positions, and show their cells as tooltips."""
+    table = cells(positions).iloc[:, :_TOOLTIP_COLUMNS]
+    names = [style.escaped(name, 24) for name in table.columns]
+    tooltips = []
+    for row_id, *values in table.itertuples(name=None):
+        lines = [f"{name}: {style.escaped(value, 70)}" for name, value in zip(names, values, strict=True)]
+        tooltips.append("<br>".join([f"<b>row {style.escaped(row_id)}</b>", *lines]))
+    return {
+        "x": x,
+        "y": y,
+        "mode": "markers",
+        "customdata": positions[:, None].tolist(),
+        "hovertext": tooltips,
+        "hoverinfo": "text",
+    }
+
+
+def _between(values: Array, ends: Sequence[float]) -> Array:
+    return np.asarray((values >= min(ends)) & (values <= max(ends)))

@@ -1,0 +1,127 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+from datablame import Study
+from datablame import _service as service
+from datablame_app.cli import main
+from tests import made
+from tests.oracles import refits
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    train, test = made.frames("numbers")
+    train.to_csv(tmp_path / "train.csv", index=False)
+    test.to_csv(tmp_path / "test.csv", index=False)
+    joblib.dump(Ridge().fit(train.drop(columns="y"), train["y"]), tmp_path / "model.joblib")
+    pd.concat([train.assign(part="train"), test.assign(part="test")]).to_csv(tmp_path / "all.csv", index=False)
+    (tmp_path / "empty.csv").touch()
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["datablame", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return command
+
+
+@pytest.mark.parametrize("data", ["train.csv --test test.csv", "all.csv --split part"])
+def test_explain_writes_the_influence_on_the_mean_test_loss(run, data):
+    assert run(f"explain {data} --label y --model model.joblib --trust --out scores.csv")[0] == 0
+    scores = pd.read_csv("scores.csv")
+    assert (list(scores), scores["row"].tolist()) == (["row", "score"], list(range(50)))
+    np.testing.assert_allclose(
+        scores["score"], refits.leave_one_out(Ridge(), *made.problem("numbers")).mean(axis=0), atol=1e-10
+    )
+
+
+def test_the_wrong_rows_are_warned_of_on_screen_and_in_the_file(run):
+    code, _, errors = run("explain all.csv --label y --model model.joblib --trust --out scores.csv")
+    assert code == 0
+    assert "pass --split 'part'" in errors
+    assert pd.read_csv("scores.csv")["warning"].str.contains("does not look fitted").all()
+
+
+def test_a_methods_options_are_flags(run):
+    for k in (1, 9):
+        assert run(f"explain train.csv --label y --method knn-shapley --k={k} --utility original --out {k}.csv")[0] == 0
+    assert not pd.read_csv("1.csv").equals(pd.read_csv("9.csv"))
+    assert "--utility soft-label|original" in run("methods")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("explain train.csv --label z --out s.csv", "no label column 'z'"),
+        ("explain empty.csv --label y --out s.csv", "is empty"),
+        ("explain absent.csv --label y --out s.csv", "no file"),
+        ("explain train.csv --label y --model model.joblib --out s.csv", "--trust"),
+        ("explain train.csv --label y --model test.csv --out s.csv", "not a model file"),
+        ("explain train.csv --label y --out train.csv", "overwrite an input"),
+        ("explain train.csv --label y --out nowhere/s.csv", "existing folder"),
+        ("explain train.csv --label y --method knn-shapley --k many --out s.csv", "whole number"),
+        ("explain train.csv --label y --colour red --out s.csv", "no option --colour"),
+        ("explain train.csv --label y", "--out"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_line(run, line, message):
+    code, _, errors = run(line)
+    assert (code, errors.count("\n")) == (2, 1)
+    assert message in errors
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, datablame_app.cli; print({'torch', 'pandas', 'sklearn', 'streamlit'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_audit_writes_a_verdict_for_every_row(run):
+    frame = pd.read_csv("train.csv")
+    frame.loc[7, "y"] += 30
+    frame.to_csv("shifted.csv", index=False)
+    assert run("audit shifted.csv --label y --report report.html")[0] == 0
+    issues = pd.read_csv("shifted-issues.csv")
+    assert list(issues)[:5] == ["row", "label", "suggested", "score", "flagged"]
+    assert (len(issues), issues["row"][issues["flagged"]].tolist()) == (50, [7])
+
+
+def test_audit_says_when_the_features_say_too_little(run):
+    pd.DataFrame({"x": 1, "y": ["a", "b"] * 20}).to_csv("constant.csv", index=False)
+    assert "The features say too little" in run("audit constant.csv --label y")[1]
+
+
+def test_studies_and_the_cache_are_listed_and_deleted(run):
+    study = service.OpenStudy.load(service.Draft.from_files("Mine", Path("train.csv"), label="y").keep())
+    service.Review(study).decide([0], "drop")
+    assert re.fullmatch(rf"{study.id} .* Mine\n", run("studies")[1])
+    assert run("studies --delete nothing")[0] == 2
+    Study.open(study.path).self_influence()
+    assert service.cache.size() > 0
+    assert (run("cache --clear")[0], service.cache.size(), len(service.list_studies())) == (0, 0, 1)
+    assert run(f"studies --delete {study.id}")[1].startswith("Deleted")
+    assert list(Path(study.path).parent.iterdir()) == []
+
+
+def test_a_files_header_encoding_and_test_sheet_are_flags(run):
+    train, test = made.frames("numbers")
+    train.to_csv("bare.csv", index=False, header=False, encoding="utf-16-le")
+    bare = f"explain bare.csv --label {train.columns.get_loc('y')} --encoding utf-16-le --out a.csv"
+    assert "pass --header 0" in run(bare)[2]
+    assert "header" not in run(f"{bare} --header none")[2]
+    with pd.ExcelWriter("book.xlsx") as book:
+        train.to_excel(book, sheet_name="old", index=False)
+        test.to_excel(book, sheet_name="new", index=False)
+    assert "set --test-sheet" in run("explain book.xlsx --test book.xlsx --label y --out b.csv")[2]
+    run("explain book.xlsx --test-sheet new --label y --out b.csv")
+    run("explain train.csv --test test.csv --label y --out c.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("b.csv"), pd.read_csv("c.csv"))
