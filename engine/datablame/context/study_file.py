@@ -11,6 +11,7 @@ from datablame.models.definition import ModelSettings
 from datablame.models.image_input import ImageInput
 from datablame.models.recipe import Recipe
 from datablame.store import archive, decisions
+from datablame.store.archived_sources import column_name
 from datablame.store.decisions import Decision
 
 
@@ -35,7 +36,7 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
     stored, beside = archive.read(path, stays), path.with_suffix(decisions.SUFFIX)
     try:
         settings = stored.settings
-        roles = Roles(**{role: archive.column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
+        roles = Roles(**{role: column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
         recipe, pictures = (settings["model"].get(name) for name in ("recipe", "image_input"))
         model = model_loading.from_files(
             stored.files,

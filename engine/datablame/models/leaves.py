@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
-from datablame.numerics.losses import Measure, softmax
+from datablame.numerics.losses import Measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,33 +40,29 @@ class Trees:
                 outputs[:, output] += self.values[first + output][leaves[first + output]]
 
 
-def pushes(trees: Trees, leaves: Array, labels: Array, weights: Array) -> Array | None:
-    """(trees, rows), or None if these rows do not give the leaves' stored values back."""
-    found = np.empty(leaves.shape, np.float32)
-    scale = max(float(np.abs(values).max()) for values in trees.values)
-    for numbers, outputs in trees.rounds(leaves):
-        slopes, bends = _derivatives(outputs, labels)
-        for output, number in enumerate(numbers):
-            positions, stored = leaves[number].astype(np.intp), trees.values[number]
-            g, h = weights * slopes[:, output], weights * bends[:, output] * trees.curvature_factor
-            total_g, total_h = (np.bincount(positions, part, len(stored)) for part in (g, h))
-            sizes = np.maximum(total_h + np.array(trees.l2)[:, None], 1e-150)
-            gaps = np.abs(-trees.rate * (total_g - np.clip(total_g, -trees.l1, trees.l1)) / sizes - stored)
-            # A tree that found no split is stored as zero.
-            if stored.any() and (gaps.min(axis=0) > 2e-3 * np.abs(stored) + 1e-4 * scale)[total_h > 0].any():
+def replay_pushes(trees: Trees, leaves: Array, train: Rows) -> Array | None:
+    """Each row's push in each tree, (trees, rows), or None if these rows do not give the leaves' values back."""
+    pushes = np.empty(leaves.shape, np.float32)
+    largest_value = max(float(np.abs(values).max()) for values in trees.values)
+    for tree_numbers, scores in trees.rounds(leaves):
+        gradients, hessians = train.target_type.likelihood_derivatives(scores, train.labels)
+        for output, number in enumerate(tree_numbers):
+            row_leaves, values = leaves[number].astype(np.intp), trees.values[number]
+            g = train.weights * gradients[:, output]
+            h = train.weights * hessians[:, output] * trees.curvature_factor
+            total_g = np.bincount(row_leaves, g, len(values))
+            total_h = np.bincount(row_leaves, h, len(values))
+            # One row for each L2 penalty that a leaf may have. The leaf has the one that gives its value.
+            denominators = np.maximum(total_h + np.array(trees.l2)[:, None], 1e-150)
+            shrunk_g = total_g - np.clip(total_g, -trees.l1, trees.l1)
+            errors = np.abs(-trees.rate * shrunk_g / denominators - values)
+            is_wrong = errors.min(axis=0) > 2e-3 * np.abs(values) + 1e-4 * largest_value
+            if values.any() and is_wrong[total_h > 0].any():  # A tree that found no split is stored as zero.
                 return None
-            per_unit = (stored != 0) / sizes[gaps.argmin(axis=0), np.arange(len(stored))]
-            found[number] = (trees.rate * g + stored[positions] * h) * per_unit[positions]
-    return found
-
-
-def _derivatives(outputs: Array, labels: Array) -> tuple[Array, Array]:
-    """Of half the squared error or of log loss, as every library takes them."""
-    if labels.dtype.kind == "f":
-        return outputs - labels[:, None], np.ones_like(outputs)
-    one = outputs.shape[1] == 1
-    chances = special.expit(outputs) if one else softmax(outputs)
-    return chances - (labels[:, None] == (1 if one else np.arange(outputs.shape[1]))), chances * (1 - chances)
+            denominator = denominators[errors.argmin(axis=0), np.arange(len(values))]
+            per_unit = np.where(values != 0, 1 / denominator, 0.0)
+            pushes[number] = (trees.rate * g + values[row_leaves] * h) * per_unit[row_leaves]
+    return pushes
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +71,7 @@ class Leaves:
     measure: Measure
     train_leaves: Array
     train_pushes: Array
+    """Both are (trees, training rows)."""
 
     @cached_property
     def pushes(self) -> sparse.csr_array:
@@ -87,10 +84,11 @@ class Leaves:
         return self._by_leaf(leaves, self.slopes_in(leaves, rows.labels))
 
     def slopes_in(self, leaves: Array, labels: Array) -> Array:
+        """The same for rows whose leaves are known, as (trees, rows)."""
         return np.concatenate([self.measure.gradient(outputs, labels).T for _, outputs in self.trees.rounds(leaves)])
 
     def _by_leaf(self, leaves: Array, values: Array) -> sparse.csr_array:
-        edges = np.cumsum([0, *map(len, self.trees.values)], dtype=np.int32)
-        columns = (leaves + edges[:-1, None]).T.ravel()
-        ends = np.arange(0, columns.size + 1, len(leaves))
-        return sparse.csr_array((values.T.astype(float).ravel(), columns, ends), (leaves.shape[1], edges[-1]))
+        offsets = np.cumsum([0, *map(len, self.trees.values)], dtype=np.int32)
+        columns = (leaves + offsets[:-1, None]).T.ravel()
+        row_starts = np.arange(0, columns.size + 1, len(leaves))
+        return sparse.csr_array((values.T.astype(float).ravel(), columns, row_starts), (leaves.shape[1], offsets[-1]))

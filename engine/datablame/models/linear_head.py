@@ -31,7 +31,7 @@ class LinearHead:
     given_theta: Array
     """The parameters as the user's solver left them."""
     measure: Measure
-    """The loss that targets are judged by, in the label's own units."""
+    """The loss that targets are scored by, in the label's own units."""
     design: Callable[[Rows], Matrix]
     """Any rows, in the columns of `objective.features`."""
     parameter_names: list[str]
@@ -90,16 +90,15 @@ class LinearHead:
             return removal.gradient_products(
                 self.objective, pull, optimum.inverse.solve((features.T @ (shares[:, None] * slopes))[None])
             )
-        seconds = (
-            len(targets) * self.solving_seconds() / 5
-            if self.is_wide
-            else removal.scoring_seconds(optimum, len(targets)) / 4
-        )
-        found = np.empty((len(targets), len(pull)))
+        if self.is_wide:
+            seconds = len(targets) * self.solving_seconds() / 5
+        else:
+            seconds = removal.scoring_seconds(optimum, len(targets)) / 4
+        scores = np.empty((len(targets), len(pull)))
         for part in track(blocks(len(targets), max(optimum.theta.size, len(pull) // 5)), "Scoring the rows", seconds):
             solved = optimum.inverse.solve(dense(features[part])[:, :, None] * slopes[part, None, :])
-            removal.gradient_products(self.objective, pull, solved, out=found[part])
-        return found
+            removal.gradient_products(self.objective, pull, solved, out=scores[part])
+        return scores
 
     @property
     def converged(self) -> bool:
@@ -119,24 +118,25 @@ class LinearHead:
         if self.objective.is_quadratic:
             return self.objective.hessian_seconds(self.given_theta)
         count = len(self.train)
-        own_solves = count / 4 if self.rounded or self.objective.l1.any() else 0
-        own_seconds = own_solves * 4 * (self.objective.hessian_seconds(self.given_theta) + 5e-4)
-        return exact_removal.exact_seconds(count, self.given_theta) + own_seconds
+        separate_solves = count / 4 if self.rounded or self.objective.l1.any() else 0
+        separate_seconds = separate_solves * 4 * (self.objective.hessian_seconds(self.given_theta) + 5e-4)
+        return exact_removal.exact_seconds(count, self.given_theta) + separate_seconds
 
     def exact_shifts(self, warnings: list[str]) -> Array:
         """θ without each row minus θ, (n, d, C). Blocks are cached one by one, so stopped work resumes."""
         self.refuse_too_many_shifts()
-        parts = blocks(len(self.train), max(self.given_theta.size, 8000))
-        if self.objective.is_quadratic and not self.is_wide:
-            solved = [self._exact_block(rows) for rows in parts]
+        row_blocks = blocks(len(self.train), max(self.given_theta.size, 8000))
+        if self.objective.is_quadratic and not self.is_wide:  # The closed form is quicker than the cache.
+            solved = [self._exact_block(rows) for rows in row_blocks]
         else:
-            found = {rows.start: self.cache.get(("exact", rows.start)) for rows in parts}
-            missing = [rows for rows in parts if found[rows.start] is None]
-            for rows in track(missing, "Refitting without each row", self.exact_seconds() * len(missing) / len(parts)):
-                found[rows.start] = self.cache.put(("exact", rows.start), self._exact_block(rows))
-            solved = [block for block in found.values() if block is not None]
-        if unsettled := sum(int((~block["converged"]).sum()) for block in solved):
-            warnings.append(f"{unsettled:,} of the refits did not converge, so their scores are rough.")
+            by_start = {rows.start: self.cache.get(("exact", rows.start)) for rows in row_blocks}
+            missing = [rows for rows in row_blocks if by_start[rows.start] is None]
+            seconds = self.exact_seconds() * len(missing) / len(row_blocks)
+            for rows in track(missing, "Refitting without each row", seconds):
+                by_start[rows.start] = self.cache.put(("exact", rows.start), self._exact_block(rows))
+            solved = [block for block in by_start.values() if block is not None]
+        if unconverged := sum(int((~block["converged"]).sum()) for block in solved):
+            warnings.append(f"{unconverged:,} of the refits did not converge, so their scores are rough.")
         return np.concatenate([block["shifts"] for block in solved])
 
     def _exact_block(self, rows: slice) -> dict[str, Array]:
@@ -168,17 +168,18 @@ class LinearHead:
                 "no penalty, so these scores are unreliable; add a penalty and fit the model again."
             )
         if flat := self.optimum.inverse.flat_directions:
+            directions = "direction" if flat == 1 else "directions"
             notes.append(
-                f"Damping was used in {flat} direction{'s' * (flat > 1)} that the data does not determine "
+                f"Damping was used in {flat} {directions} that the data does not determine "
                 "(duplicated, constant or collinear features), so the parameters are not unique."
             )
         if self.stands_in is not None:
-            close = agreement.of_outputs(
-                self.outputs, self.objective.features @ self.given_theta, self.train.labels.dtype.kind == "i"
+            to_outputs = self.train.target_type.outputs_from_scores
+            closeness = agreement.in_words(
+                to_outputs(self.outputs), to_outputs(self.objective.features @ self.given_theta)
             )
-            notes.append(
-                f"This explains {self.stands_in}, refitted with an L2 penalty of {self.objective.l2[0]:.2g}: {close}."
-            )
+            penalty = self.objective.l2[0]
+            notes.append(f"This explains {self.stands_in}, refitted with an L2 penalty of {penalty:.2g}: {closeness}.")
         if self.fixed_part is not None:
             remedy = "; the method loo retrains that too" if self.can_retrain else ""
             notes.append(f"This estimate holds {self.fixed_part} fixed{remedy}.")

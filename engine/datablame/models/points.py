@@ -13,7 +13,7 @@ from datablame.models.default_encoding import encodable, make_encoder
 from datablame.models.pipeline.parts import quietly
 from datablame.numerics.arrays import Array, blocks, dense
 
-MOST_WIDTH = 400
+MAX_WIDTH = 400
 _REDUCED_WIDTH = 256
 _FITTED_ROWS = 20_000
 
@@ -26,28 +26,32 @@ class Points:
 
     def __init__(self, rows: Rows, features: Callable[[Rows], Any], seed: int) -> None:
         self._features = features
-        sample = _flat(features(rows.take(np.sort(np.random.default_rng(seed).permutation(len(rows))[:_FITTED_ROWS]))))
+        positions = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_FITTED_ROWS])
+        sample = _flat(features(rows.take(positions)))
         self._encoder = self._reducer = None
         with quietly():
             if isinstance(sample, pd.DataFrame):
                 self._encoder = make_encoder(sample)
                 sample = self._encoder.fit_transform(sample)
             self.width = sample.shape[1]
-            if self.width > MOST_WIDTH:
+            if self.width > MAX_WIDTH:
                 kind = TruncatedSVD if sparse.issparse(sample) else PCA
                 self._reducer = kind(min(_REDUCED_WIDTH, sample.shape[0] - 1), random_state=seed).fit(sample[:10_000])
 
     def embed(self, rows: Rows) -> Array:
-        found = None
+        """(rows, at most `MAX_WIDTH`), in single precision."""
+        points = None
         for part in blocks(len(rows), self.width):
             block = _flat(self._features(rows.take(np.arange(part.start, part.stop))))
             with quietly():
                 for step in (self._encoder, self._reducer):
-                    block = block if step is None else step.transform(block)
-            found = np.empty((len(rows), block.shape[1]), np.float32) if found is None else found
-            found[part] = np.clip(dense(block), -1e15, 1e15)
-        assert found is not None
-        return found
+                    if step is not None:
+                        block = step.transform(block)
+            if points is None:
+                points = np.empty((len(rows), block.shape[1]), np.float32)
+            points[part] = np.clip(dense(block), -1e15, 1e15)
+        assert points is not None
+        return points
 
 
 def _flat(features: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from datablame.progress import expect, track
 from datablame.store.cache import Cache
 
 DEFAULTS: dict[Medium, str] = {"text": "sentence-transformers/all-MiniLM-L6-v2", "picture": "facebook/dinov2-small"}
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 _BLOCK = 256
 _CPU_BATCH = {"text": 32, "picture": 8}
 _SMALL_SIDE = 112
@@ -28,52 +28,39 @@ class Pretrained:
     def __init__(self, name: str, medium: Medium, device: object) -> None:
         self._medium, self._device = medium, device
         folder = Path(name).expanduser()
-        self._name = str(folder) if folder.is_dir() else name
-        self.key = (
-            name,
-            sorted((one.name, one.stat().st_mtime) for one in folder.glob("*")) if folder.is_dir() else None,
-        )
+        self._name, modified = name, None
+        if folder.is_dir():
+            self._name = str(folder)
+            modified = sorted((file.name, file.stat().st_mtime) for file in folder.glob("*"))
+        self.key = (name, modified)
+        """Names the encoder in the cache. It changes with the files of a local one."""
 
     def embed(self, cells: Sequence[Any]) -> Array:
         """Blocks are cached one by one, so stopped work resumes. Texts of like length go together, to pad less."""
-        order = (
-            np.argsort([len(cell) for cell in cells], kind="stable")
-            if self._medium == "text"
-            else np.arange(len(cells))
-        )
-        blocks = [
-            [cells[position] for position in order[start : start + _BLOCK]] for start in range(0, len(cells), _BLOCK)
-        ]
-        is_tiny = self._medium == "picture" and all(
-            max(pictures.opened(cell).size) <= _SMALL_SIDE for cell in blocks[0]
-        )
+        order = np.arange(len(cells))
+        if self._medium == "text":
+            order = np.argsort([len(cell) for cell in cells], kind="stable")
+        in_order = [cells[position] for position in order.tolist()]
+        blocks = [in_order[start : start + _BLOCK] for start in range(0, len(cells), _BLOCK)]
+        is_tiny = self._medium == "picture" and all(max(pictures.opened(one).size) <= _SMALL_SIDE for one in blocks[0])
+        encode = self._texts if self._medium == "text" else partial(self._pictures, is_tiny=is_tiny)
         cache = Cache("encoder").within(self.key, is_tiny)
-        missing = [
-            blocks[position]
-            for position in np.random.default_rng(0).permutation(len(blocks))
-            if not cache.has(blocks[position])
-        ]
-        encode = self._texts if self._medium == "text" else lambda batch: self._pictures(batch, is_tiny)
 
-        def made(block: list[Any]) -> Array:
-            return cache.remember(block, lambda: {"x": self._in_batches(encode, block)})["x"]
+        def embed_block(number: int) -> Array:
+            return cache.remember(blocks[number], lambda: {"x": self._in_batches(encode, blocks[number])})["x"]
 
+        # Shuffled, long and short texts are mixed, which keeps the estimate of the time left steady.
+        shuffled = np.random.default_rng(0).permutation(len(blocks)).tolist()
+        missing = [number for number in shuffled if not cache.has(blocks[number])]
+        embedded = {}
         if missing:
             expect("Loading the encoder", 5.0)
             _ = self._model
-        done = (
-            {
-                id(block): made(block)
-                for block in track(
-                    missing, f"Embedding the {self._medium}s", len(missing) * _BLOCK * _SECONDS_EACH[self._medium]
-                )
-            }
-            if missing
-            else {}
-        )
-        return np.concatenate([done[id(block)] if id(block) in done else made(block) for block in blocks])[
-            np.argsort(order)
-        ]
+            seconds = len(missing) * _BLOCK * _SECONDS_EACH[self._medium]
+            for number in track(missing, f"Embedding the {self._medium}s", seconds):
+                embedded[number] = embed_block(number)
+        parts = [embedded[number] if number in embedded else embed_block(number) for number in range(len(blocks))]
+        return np.concatenate(parts)[np.argsort(order)]
 
     def _in_batches(self, encode: Callable[[list[Any]], Any], cells: list[Any]) -> Array:
         import torch
@@ -86,12 +73,12 @@ class Pretrained:
             size = int(np.clip(torch.cuda.mem_get_info(device)[0] // 40_000_000, 8, _BLOCK))
         try:
             with torch.inference_mode(), FasterLinear():
-                found = torch.cat([encode(cells[start : start + size]) for start in range(0, len(cells), size)])
+                vectors = torch.cat([encode(cells[start : start + size]) for start in range(0, len(cells), size)])
         except Exception as error:  # A model for another kind of input fails in its own way.
             raise ModelError(
                 f"{self._name} cannot embed a {self._medium} ({first_line(error)}); choose another encoder."
             ) from error
-        return np.asarray(torch.nn.functional.normalize(found.float()).cpu().numpy())
+        return np.asarray(torch.nn.functional.normalize(vectors.float()).cpu().numpy())
 
     @cached_property
     def _model(self) -> Any:
@@ -103,11 +90,13 @@ class Pretrained:
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        model = self._fetched(transformers.AutoModel.from_pretrained, use_safetensors=True, trust_remote_code=False)
+        model = self._from_disk_or_hub(
+            transformers.AutoModel.from_pretrained, use_safetensors=True, trust_remote_code=False
+        )
         model = getattr(model, "vision_model" if self._medium == "picture" else "text_model", model)
         return model.float().eval().to(choose_device(self._device))
 
-    def _fetched(self, load: Callable[..., Any], *more: str, **options: Any) -> Any:
+    def _from_disk_or_hub(self, load: Callable[..., Any], *more: str, **options: Any) -> Any:
         """What was downloaded before is used without asking the hub."""
         for local in (True, False):
             try:
@@ -129,12 +118,16 @@ class Pretrained:
                 raise FileNotFoundError("it has no vocabulary")
             return tokenizer
 
-        return self._fetched(load)
+        return self._from_disk_or_hub(load)
 
     def _texts(self, texts: list[str]) -> Any:
-        most = min(MOST_TOKENS, self._tokenizer.model_max_length)
+        max_length = min(MAX_TOKENS, self._tokenizer.model_max_length)
         tokens = self._tokenizer(
-            [text[: 20 * most] for text in texts], padding=True, truncation=True, max_length=most, return_tensors="pt"
+            [text[: 20 * max_length] for text in texts],
+            padding=True,
+            truncation=True,
+            max_length=max_length,
+            return_tensors="pt",
         ).to(self._model.device)
         return (self._model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(1)
 
@@ -144,17 +137,22 @@ class Pretrained:
         import transformers
 
         return dict(
-            json.loads(Path(self._fetched(transformers.utils.cached_file, "preprocessor_config.json")).read_bytes())
+            json.loads(
+                Path(self._from_disk_or_hub(transformers.utils.cached_file, "preprocessor_config.json")).read_bytes()
+            )
         )
 
     def _pictures(self, cells: list[Any], is_tiny: bool) -> Any:
         import torch
 
-        stated, config = self._preprocessing, self._model.config
-        is_dino = config.model_type.startswith("dinov2")  # It takes any size, and tiny pictures need fewer patches.
-        side = (_SMALL_SIDE if is_tiny else 224) if is_dino else getattr(config, "image_size", 224)
-        how = ImageInput(side, side, stated.get("image_mean", 0.5), stated.get("image_std", 0.5))
-        found = self._model(
-            torch.as_tensor(how.scaled(np.stack([how.pixels(cell, 3) for cell in cells]))).to(self._model.device)
+        preprocessing, config = self._preprocessing, self._model.config
+        if config.model_type.startswith("dinov2"):  # It takes any size, and tiny pictures need fewer patches.
+            side = _SMALL_SIDE if is_tiny else 224
+        else:
+            side = getattr(config, "image_size", 224)
+        image_input = ImageInput(
+            resize=side, crop=side, mean=preprocessing.get("image_mean", 0.5), std=preprocessing.get("image_std", 0.5)
         )
-        return found.last_hidden_state[:, 0] if config.model_type == "vit" else found.pooler_output.flatten(1)
+        batch = image_input.scaled(np.stack([image_input.pixels(cell, 3) for cell in cells]))
+        outputs = self._model(torch.as_tensor(batch).to(self._model.device))
+        return outputs.last_hidden_state[:, 0] if config.model_type == "vit" else outputs.pooler_output.flatten(1)

@@ -15,14 +15,14 @@ from datablame.data import media
 from datablame.data.media import Medium
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import ModelError
-from datablame.models.encoders import plain, pretrained
+from datablame.models.encoders import offline, pretrained
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 
 NO_ENCODER = "none"
 _VARIANCE = 25.0
 """In all, so that a text or a picture weighs as much as 25 standardised columns."""
-_PLAIN = {"text": "word counts (TF-IDF)", "picture": "raw pixels"}
+_OFFLINE_NAMES = {"text": "word counts (TF-IDF)", "picture": "raw pixels"}
 
 
 def compute(
@@ -32,35 +32,37 @@ def compute(
     encoder = encoder or os.environ.get("DATABLAME_ENCODER") or None
     # The head's Hessian grows with the square of the width times the classes.
     width = int(np.clip(2000 // max(len(data.classes), 1), 64, 384))
-    columns, notes = dict[str, Array](), []
+    columns: dict[str, Array] = {}
+    notes = []
     for name, medium in data.media.items():
         cells = [cell for rows in parts for cell in _cells(rows, name, medium)]
         # One named encoder cannot serve both kinds, so beside pictures, texts get the default.
-        named = (
-            encoder if encoder == NO_ENCODER or medium == "picture" or "picture" not in data.media.values() else None
-        )
-        found = _embedded(cells, medium, named, device, width, seed)
-        columns |= {media.vector_name(name, position): column for position, column in enumerate(found["x"].T)}
-        notes.append(f"The {medium}s{f' in {name!r}' * (medium == 'text')} are {found['how']}.")
-    frame, ends = pd.DataFrame(columns), np.cumsum([len(rows) for rows in parts])
-    return [
-        frame.iloc[end - len(rows) : end].set_axis(rows.origins) for rows, end in zip(parts, ends, strict=True)
-    ], notes
+        is_text_beside_pictures = medium == "text" and "picture" in data.media.values()
+        chosen = None if is_text_beside_pictures and encoder != NO_ENCODER else encoder
+        embedded = _embed(cells, medium, chosen=chosen, device=device, width=width, seed=seed)
+        for position, column in enumerate(embedded["x"].T):
+            columns[media.vector_name(name, position)] = column
+        subject = f"The texts in {name!r}" if medium == "text" else "The pictures"
+        notes.append(f"{subject} are {embedded['how']}.")
+    frame = pd.DataFrame(columns)
+    ends = np.cumsum([len(rows) for rows in parts])
+    tables = [frame.iloc[end - len(rows) : end].set_axis(rows.origins) for rows, end in zip(parts, ends, strict=True)]
+    return tables, notes
 
 
 def attached(data: Dataset, train: pd.DataFrame, test: pd.DataFrame | None) -> Dataset:
     """The same rows with vectors in place of their texts and pictures. Vectors go row for row with each source."""
 
-    def changed(rows: Rows, vectors: pd.DataFrame) -> Rows:
-        own = vectors.iloc[rows.origins].set_axis(rows.ids)
+    def with_vectors(rows: Rows, vectors: pd.DataFrame) -> Rows:
+        features = vectors.iloc[rows.origins].set_axis(rows.ids)
         if isinstance(rows.features, pd.DataFrame):
-            own = pd.concat([rows.features.drop(columns=list(data.media)), own], axis=1)
-        return replace(rows, features=own)
+            features = pd.concat([rows.features.drop(columns=list(data.media)), features], axis=1)
+        return replace(rows, features=features)
 
-    given = changed(data.labelled, train)
-    fitted = given if data.train is data.labelled else changed(data.train, train)
-    targets = changed(data.targets, train if test is None else test) if data.has_test else fitted
-    return replace(data, labelled=given, train=fitted, targets=targets)
+    labelled = with_vectors(data.labelled, train)
+    train_rows = labelled if data.train is data.labelled else with_vectors(data.train, train)
+    targets = with_vectors(data.targets, train if test is None else test) if data.has_test else train_rows
+    return replace(data, labelled=labelled, train=train_rows, targets=targets)
 
 
 def _cells(rows: Rows, name: Hashable, medium: Medium) -> list[Any]:
@@ -68,36 +70,37 @@ def _cells(rows: Rows, name: Hashable, medium: Medium) -> list[Any]:
     return list(column.fillna("").astype("str") if medium == "text" else column)
 
 
-def _embedded(
-    cells: list[Any], medium: Medium, named: str | None, device: object, width: int, seed: int
+def _embed(
+    cells: list[Any], medium: Medium, *, chosen: str | None, device: object, width: int, seed: int
 ) -> dict[str, Array]:
-    cache, name = Cache("vectors").within(cells, width, seed), named or pretrained.DEFAULTS[medium]
+    """The vectors under "x" and how they were made under "how". Only the default encoder may fall back."""
+    cache = Cache("vectors").within(cells, width, seed)
 
-    def without_download(why: str) -> dict[str, Any]:
-        found = plain.texts(cells, seed) if medium == "text" else plain.pixels(cells)
-        return {
-            "x": _reduced(found, width if medium == "text" else min(width, 100), seed),
-            "how": f"represented by {_PLAIN[medium]}{why}",
-        }
+    def without_download(reason: str) -> dict[str, Any]:
+        if medium == "text":
+            vectors = _reduced(offline.texts(cells, seed), width, seed)
+        else:
+            vectors = _reduced(offline.pixels(cells), min(width, 100), seed)
+        return {"x": vectors, "how": f"represented by {_OFFLINE_NAMES[medium]}{reason}"}
 
-    if named == NO_ENCODER:
+    if chosen == NO_ENCODER:
         return cache.remember(NO_ENCODER, lambda: without_download(""))
-    if named is None and find_spec("transformers") is None:
-        return cache.remember(
-            "no extra",
-            lambda: without_download("; install datablame[encoders] for a pretrained encoder, which does better"),
-        )
-    encoder, offline = pretrained.Pretrained(name, medium, device), ("offline", time.time() // 3600)
-    if named is None and not cache.has(encoder.key) and (found := cache.get(offline)) is not None:
-        return found  # The hub is asked again after an hour.
+    if chosen is None and find_spec("transformers") is None:
+        advice = "; install datablame[encoders] for a pretrained encoder, which does better"
+        return cache.remember("no extra", lambda: without_download(advice))
+    name = chosen or pretrained.DEFAULTS[medium]
+    encoder = pretrained.Pretrained(name, medium, device)
+    fallback_key = ("offline", time.time() // 3600)  # The hub is asked again after an hour.
+    if chosen is None and not cache.has(encoder.key) and (fallback := cache.get(fallback_key)) is not None:
+        return fallback
     try:
         return cache.remember(
             encoder.key, lambda: {"x": _reduced(encoder.embed(cells), width, seed), "how": f"embedded by {name}"}
         )
     except ModelError:
-        if named is not None:
+        if chosen is not None:
             raise
-        return cache.put(offline, without_download(f", because the pretrained encoder {name} could not be loaded"))
+        return cache.put(fallback_key, without_download(f", because the pretrained encoder {name} could not be loaded"))
 
 
 def _reduced(vectors: Array, width: int, seed: int) -> Array:

@@ -103,7 +103,7 @@ def _number_or_text(text: str) -> Any:
 def unfitted(head: Any) -> tuple[Any, dict[str, Any]]:
     """A copy that repeats the head's training with no validation set, and the arguments that its `fit` needs."""
     if library(head) == "catboost":  # scikit-learn cannot clone it, as it copies its list of categories.
-        settings = {name: value for name, value in head.get_params().items() if name not in _CATBOOST_OWN}
+        settings = {name: value for name, value in head.get_params().items() if name not in _CATBOOST_REPLACED}
         rate = head.get_all_params()["learning_rate"]
         quiet = {"iterations": head.tree_count_, "learning_rate": rate, "verbose": False, "allow_writing_files": False}
         return type(head)(**settings | quiet), {"cat_features": category_positions(head)}
@@ -117,9 +117,11 @@ def _unfitted_xgboost(head: Any) -> Any:
     from xgboost.callback import EarlyStopping
 
     copy, booster = clone(head), head.get_booster()
-    learner, given = json.loads(booster.save_config())["learner"], copy.get_params()
+    learner, user_settings = json.loads(booster.save_config())["learner"], copy.get_params()
     recorded = dict(xgboost_settings(learner["objective"]))
-    settings = {name: value for name, value in recorded.items() if given.get(name) is None and name != "num_class"}
+    settings = {
+        name: value for name, value in recorded.items() if user_settings.get(name) is None and name != "num_class"
+    }
     if learner["learner_model_param"]["boost_from_average"] == "1":
         settings["base_score"] = None
     if hasattr(head, "best_iteration"):
@@ -139,7 +141,7 @@ def _unfitted_lightgbm(head: Any) -> Any:
     return type(head)(**{name: value for name, value in head.get_params().items() if name not in dropped} | replaced)
 
 
-_CATBOOST_OWN = {
+_CATBOOST_REPLACED = {
     *("cat_features", "n_estimators", "num_boost_round", "num_trees", "eta"),
     *("silent", "logging_level", "early_stopping_rounds", "use_best_model"),
 }

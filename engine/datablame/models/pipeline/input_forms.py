@@ -26,7 +26,7 @@ from datablame.numerics.arrays import dense
 Conversion = Callable[[pd.Series], pd.Series]
 Form = Callable[[Any], Any] | None
 
-_TRIAL_ROWS = 500
+_SAMPLE_ROWS = 500
 _UTC_OFFSET = r"(?<=:\d\d)(\.\d+)?\s*(Z|[+-]\d\d:?\d\d)$"
 
 
@@ -36,20 +36,20 @@ def with_input_form(parts: Parts, whole: Parts, train: Rows) -> Parts:
     `parts` is the model taken apart and `whole` the model as it was given. The parts are returned only if they
     predict what the whole does, which they do not where a subclass of a wrapper has a `predict` of its own.
     """
-    count = _TRIAL_ROWS if isinstance(train.features, pd.DataFrame) else 50
-    trial = train.take(np.unique(np.linspace(0, len(train) - 1, count).astype(np.intp)))
-    best = _best_form(parts, train.features, trial)
+    count = _SAMPLE_ROWS if isinstance(train.features, pd.DataFrame) else 50
+    sample = train.take(np.unique(np.linspace(0, len(train) - 1, count).astype(np.intp)))
+    best = _best_form(parts, train.features, sample)
     if whole.head is parts.head:
-        return _behind(best.form, parts)
+        return _with_form(best.form, parts)
     try:
-        own = _tried(whole, best.form, trial)
+        as_given = _evaluate(whole, best.form, sample)
     except Exception as error:  # The user's own code runs here.
         raise inputs.rejected(error) from error
-    return _behind(best.form, parts if _are_equal(own.predictions, best.predictions) else whole)
+    return _with_form(best.form, parts if _are_equal(as_given.predictions, best.predictions) else whole)
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _Candidate:
     form: Form
     predictions: Predictions
 
@@ -58,45 +58,45 @@ class _Trial:
         return float(np.nan_to_num(self.predictions.losses.mean(), nan=np.inf))
 
 
-def _best_form(parts: Parts, features: Any, trial: Rows) -> _Trial:
+def _best_form(parts: Parts, features: Any, sample: Rows) -> _Candidate:
     """The first form that the model takes, with each column of dates then read in the way that fits best."""
-    readings = _date_readings(trial.features)
+    readings = _date_readings(sample.features)
     failures = []
-    for dates in ({}, {name: ways[0] for name, ways in readings.items()}):
-        for finish in _finishes(parts, features):
+    for dates in ({}, {name: conversions[0] for name, conversions in readings.items()}):
+        for table_form in _table_forms(parts, features):
             try:
-                best = _tried(parts, _form(dates, finish), trial)
+                best = _evaluate(parts, _form(dates, table_form), sample)
             except Exception as error:  # The user's own code runs here.
                 failures.append(error)
                 continue
-            return _with_best_dates(parts, trial, best, readings=readings, dates=dates, finish=finish)
+            return _with_best_dates(parts, sample, best, readings=readings, dates=dates, table_form=table_form)
     raise inputs.rejected(failures[0]) from failures[0]
 
 
 def _with_best_dates(
     parts: Parts,
-    trial: Rows,
-    best: _Trial,
+    sample: Rows,
+    best: _Candidate,
     *,
     readings: Mapping[Hashable, list[Conversion]],
     dates: Mapping[Hashable, Conversion],
-    finish: Form,
-) -> _Trial:
-    for name, ways in readings.items():
-        for way in (*ways, _unchanged):
+    table_form: Form,
+) -> _Candidate:
+    for name, conversions in readings.items():
+        for conversion in (*conversions, _unchanged):
             with suppress(Exception):  # The model does not take the column that way.
-                other = _tried(parts, _form({**dates, name: way}, finish), trial)
+                other = _evaluate(parts, _form({**dates, name: conversion}, table_form), sample)
                 if other.loss < best.loss and not _are_equal(other.predictions, best.predictions):
-                    best, dates = other, {**dates, name: way}
+                    best, dates = other, {**dates, name: conversion}
     return best
 
 
-def _tried(parts: Parts, form: Form, trial: Rows) -> _Trial:
-    features = _behind(form, parts).transform(trial.features)
+def _evaluate(parts: Parts, form: Form, sample: Rows) -> _Candidate:
+    features = _with_form(form, parts).transform(sample.features)
     with quietly():
-        if not hasattr(parts.head, "classes_") and np.size(parts.head.predict(features)) != len(trial):
+        if not hasattr(parts.head, "classes_") and np.size(parts.head.predict(features)) != len(sample):
             raise ModelError("The model predicts several numbers for each row; give a model with one label.")
-        return _Trial(form, scorer_for(parts).predict(parts.head, features, trial.labels))
+        return _Candidate(form, scorer_for(parts).predict(parts.head, features, sample.labels))
 
 
 def _are_equal(one: Predictions, other: Predictions) -> bool:
@@ -106,25 +106,25 @@ def _are_equal(one: Predictions, other: Predictions) -> bool:
     return all(np.allclose(first, second, rtol=1e-5, atol=1e-12, equal_nan=True) for first, second in pairs)
 
 
-def _behind(form: Form, parts: Parts) -> Parts:
+def _with_form(form: Form, parts: Parts) -> Parts:
     return parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps))
 
 
-def _form(dates: Mapping[Hashable, Conversion], finish: Form) -> Form:
+def _form(dates: Mapping[Hashable, Conversion], table_form: Form) -> Form:
     if not dates:
-        return finish
+        return table_form
 
     def convert(frame: pd.DataFrame) -> Any:
         frame = frame.copy()
-        for name, way in dates.items():
-            frame[name] = way(frame[name])
-        return frame if finish is None else finish(frame)
+        for name, conversion in dates.items():
+            frame[name] = conversion(frame[name])
+        return frame if table_form is None else table_form(frame)
 
     return convert
 
 
-def _finishes(parts: Parts, features: Any) -> list[Form]:
-    """The ways to hand over a table once its dates are read, the likeliest first."""
+def _table_forms(parts: Parts, features: Any) -> list[Form]:
+    """The ways to pass on a table once its dates are read, the likeliest first."""
     names = inputs.column_names(parts.first)
     if not isinstance(features, pd.DataFrame):
         return [None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
@@ -158,7 +158,7 @@ def _date_readings(features: Any) -> dict[Hashable, list[Conversion]]:
     """For each column of dates, the other forms in which the model may have met it."""
     if not isinstance(features, pd.DataFrame):
         return {}
-    return {name: ways for name, column in features.items() if (ways := list(_readings(column)))}
+    return {name: conversions for name, column in features.items() if (conversions := list(_readings(column)))}
 
 
 def _readings(column: pd.Series) -> Iterator[Conversion]:

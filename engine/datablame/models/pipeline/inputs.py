@@ -22,28 +22,26 @@ from datablame.models.pipeline.parts import Parts
 
 
 def expectations(parts: Parts) -> Expectations:
+    """What the estimator records of its features, its task and its classes."""
     task = _task(parts.head)
-    return replace(
-        feature_expectations(parts),
-        task=task,
-        classes=np.asarray(parts.head.classes_) if task == "classification" else None,
-    )
+    classes = np.asarray(parts.head.classes_) if hasattr(parts.head, "classes_") else None
+    return replace(feature_expectations(parts), task=task, classes=classes)
 
 
 def feature_expectations(parts: Parts) -> Expectations:
     first = parts.first
-    categories = {
-        value
-        for part, _ in traversal.objects(parts)
-        for values in getattr(part, "categories_", ())
-        for value in _text(values)
-    }
+    categories: set[str] = set()
+    for part, _ in traversal.objects(parts):
+        for values in getattr(part, "categories_", ()):
+            categories.update(_text(values))
+    dropped: set[Hashable] = set()
+    for branch, names in _branches(first):
+        if isinstance(branch, str) and branch == "drop":
+            dropped.update(names)
     return Expectations(
-        None,
+        task=None,
         columns=column_names(first),
-        unused=frozenset(
-            name for branch, names in _branches(first) if isinstance(branch, str) and branch == "drop" for name in names
-        ),
+        unused=frozenset(dropped),
         width=getattr(first, "n_features_in_", None) or None,
         categories=frozenset(categories),
         text_columns=_text_columns(parts),
@@ -63,15 +61,19 @@ def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
 
 
 def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
-    found: dict[Hashable, list[str]] = {}
+    """For each column that an encoder knows to hold text, the categories that it saw."""
+    encoders: list[tuple[Any, list[Hashable]]] = []
     for part, _ in traversal.objects(parts):
-        for branch, names in [(part, column_names(part) or []), *_branches(part)]:
-            for step in nested_steps(branch) if branch is not part else [part]:
-                if names and len(categories := getattr(step, "categories_", ())) == len(names):
-                    found |= {
-                        name: _text(values) for name, values in zip(names, categories, strict=True) if _text(values)
-                    }
-    return found
+        encoders.append((part, column_names(part) or []))
+        for branch, names in _branches(part):
+            encoders += [(step, names) for step in nested_steps(branch)]
+    columns: dict[Hashable, list[str]] = {}
+    for encoder, names in encoders:
+        if names and len(getattr(encoder, "categories_", ())) == len(names):
+            for name, values in zip(names, encoder.categories_, strict=True):
+                if text := _text(values):
+                    columns[name] = text
+    return columns
 
 
 def _text(values: Any) -> list[str]:
@@ -87,9 +89,8 @@ def _task(head: Any) -> TaskName:
             raise ModelError(f"The {name} is not fitted; fit it first, or give no model to have one trained.") from None
         if not (is_classifier(head) or is_regressor(head) or hasattr(head, "classes_")):
             raise ModelError(f"A {name} is neither a classifier nor a regressor; give a model that predicts a label.")
-    if isinstance(getattr(head, "classes_", None), list) or (
-        getattr(head, "n_outputs_", 1) > 1 and not hasattr(head, "coefs_")
-    ):
+    has_several_outputs = getattr(head, "n_outputs_", 1) > 1 and not hasattr(head, "coefs_")
+    if has_several_outputs or isinstance(getattr(head, "classes_", None), list):
         raise ModelError(f"The {name} predicts several labels at once; give a model with one label.")
     return "classification" if hasattr(head, "classes_") else "regression"
 

@@ -29,7 +29,8 @@ class LabelTransform:
 
     @classmethod
     def of(cls, name: str, transformer: Any) -> "LabelTransform":
-        forward, inverse = (partial(_on_column, way) for way in (transformer.transform, transformer.inverse_transform))
+        forward = partial(_on_column, transformer.transform)
+        inverse = partial(_on_column, transformer.inverse_transform)
         return cls(name, forward, inverse, transformer)
 
     def fitted_on(self, labels: Array) -> "LabelTransform":
@@ -48,14 +49,14 @@ LABEL_TRANSFORMS = {
 WHY_NOT_RESAMPLED = "the pipeline resamples its rows, so the model was not fitted on them one for one"
 
 _BLOCK_ROWS = 50_000
-_SEARCHED = {
+_WITHOUT_CV = {
     linear_model.RidgeCV: linear_model.Ridge,
     linear_model.RidgeClassifierCV: linear_model.RidgeClassifier,
     linear_model.LassoCV: linear_model.Lasso,
     linear_model.ElasticNetCV: linear_model.ElasticNet,
     linear_model.LogisticRegressionCV: linear_model.LogisticRegression,
 }
-_FITTED = ("coef_", "intercept_", "classes_", "n_features_in_", "feature_names_in_", "_label_binarizer")
+_FITTED_ATTRIBUTES = ("coef_", "intercept_", "classes_", "n_features_in_", "feature_names_in_", "_label_binarizer")
 
 
 @dataclass(frozen=True)
@@ -72,20 +73,22 @@ class Parts:
         """Many rows go a block at a time, since each step makes copies of its own."""
         count = features.shape[0]
         if not self.steps or count <= 2 * _BLOCK_ROWS:
-            return self._through(features)
-        found = None
+            return self._transform_at_once(features)
+        transformed = None
         for start in range(0, count, _BLOCK_ROWS):
-            block = self._through(take(features, np.arange(start, min(start + _BLOCK_ROWS, count))))
+            block = self._transform_at_once(take(features, np.arange(start, min(start + _BLOCK_ROWS, count))))
             if not isinstance(block, np.ndarray):
-                return self._through(features)
-            found = np.empty((count, *block.shape[1:]), block.dtype) if found is None else found
-            found[start : start + len(block)] = block
-        return found
+                return self._transform_at_once(features)
+            if transformed is None:
+                transformed = np.empty((count, *block.shape[1:]), block.dtype)
+            transformed[start : start + len(block)] = block
+        return transformed
 
-    def _through(self, features: Any) -> Any:
+    def _transform_at_once(self, features: Any) -> Any:
         with quietly():
             for step in self.steps:
-                features = features if resamples(step) else step.transform(features)
+                if not resamples(step):
+                    features = step.transform(features)
         return features
 
 
@@ -150,15 +153,16 @@ def _flatten(steps: list[Any]) -> Iterator[Any]:
 
 def _with_chosen_penalty(head: Any) -> Any:
     """The plain model that a linear model with built-in cross-validation settled on."""
-    if type(head) not in _SEARCHED or not hasattr(head, "coef_") or not getattr(head, "refit", True):
+    if type(head) not in _WITHOUT_CV or not hasattr(head, "coef_") or not getattr(head, "refit", True):
         return head
-    plain = _SEARCHED[type(head)]()
+    plain = _WITHOUT_CV[type(head)]()
     shared = (plain.get_params().keys() & head.get_params().keys()) - {"precompute"}
     plain.set_params(**{name: getattr(head, name) for name in shared})
     for name in plain.get_params().keys() & {"alpha", "C", "l1_ratio"}:
         chosen = np.asarray(getattr(head, f"{name}_", None)).flat[0]
-        plain.set_params(**({} if chosen is None else {name: float(chosen)}))
-    vars(plain).update({name: getattr(head, name) for name in _FITTED if hasattr(head, name)})
+        if chosen is not None:
+            plain.set_params(**{name: float(chosen)})
+    vars(plain).update({name: getattr(head, name) for name in _FITTED_ATTRIBUTES if hasattr(head, name)})
     return plain
 
 

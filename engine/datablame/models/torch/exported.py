@@ -1,6 +1,7 @@
 """A `torch.export` program as an ordinary module, whose linear and convolution layers can be hooked."""
 
 import io
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -20,33 +21,37 @@ class Exported(nn.Module):
 
     def __init__(self, content: bytes) -> None:
         super().__init__()
-        self.content, self.layers, self.others = content, nn.ModuleDict(), nn.ParameterDict()
-        self.homes: dict[str, str] = {}
         program = _program(content)
-        if len(program.graph_signature.user_inputs) != 1 or any(
-            node.target is torch.ops.aten.dropout.default and node.args[2] for node in program.graph.nodes
-        ):
+        signature = program.graph_signature
+        if len(signature.user_inputs) != 1 or any(map(_is_active_dropout, program.graph.nodes)):
             raise ModelError(
                 "The program takes several inputs or was exported in training mode; call model.eval(), and export "
                 "it with one input."
             )
-        names = program.graph_signature.inputs_to_parameters
+        # Saved studies pickle these attributes, so their names stay.
+        self.content = content
+        self.layers = nn.ModuleDict()
+        self.others = nn.ParameterDict()
+        self.homes: dict[str, str] = {}
+        """For each input of the graph but the rows, the path of its tensor within this module."""
+
+        parameters = {name: program.state_dict[target] for name, target in signature.inputs_to_parameters.items()}
         for node in program.graph.nodes:
-            if (
-                layer := _stock_layer(node, {position: program.state_dict[name] for position, name in names.items()})
-            ) is not None:
-                self.layers[node.name] = layer
-                for kind, source in zip(("weight", "bias"), node.args[1:3], strict=False):
-                    self.homes |= {} if source is None else {source.name: f"layers.{node.name}.{kind}"}
-        for position in names:
-            if position not in self.homes:
-                self.others[position], self.homes[position] = (
-                    nn.Parameter(program.state_dict[names[position]].clone()),
-                    f"others.{position}",
-                )
-        for spec in program.graph_signature.input_specs:
-            if spec.target is not None and spec.arg.name not in names:
-                self.register_buffer(spec.arg.name, {**program.constants, **program.state_dict}[spec.target].clone())
+            layer = _stock_layer(node, parameters)
+            if layer is None:
+                continue
+            self.layers[node.name] = layer
+            for kind, source in zip(("weight", "bias"), node.args[1:3], strict=False):
+                if source is not None:
+                    self.homes[source.name] = f"layers.{node.name}.{kind}"
+        for name, parameter in parameters.items():
+            if name not in self.homes:
+                self.others[name] = nn.Parameter(parameter.clone())
+                self.homes[name] = f"others.{name}"
+        tensors = {**program.constants, **program.state_dict}
+        for spec in signature.input_specs:
+            if spec.target is not None and spec.arg.name not in parameters:
+                self.register_buffer(spec.arg.name, tensors[spec.target].clone())
                 self.homes[spec.arg.name] = spec.arg.name
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -59,7 +64,7 @@ class Exported(nn.Module):
         program = _program(self.content)
         example = next(node for node in program.graph.nodes if node.name == program.graph_signature.user_inputs[0])
         size = int(example.meta["val"].shape[0])
-        padded = rows[torch.arange(-(-len(rows) // size) * size) % len(rows)]
+        padded = rows[torch.arange(math.ceil(len(rows) / size) * size) % len(rows)]
         return torch.cat([self._run(part) for part in padded.split(size)])[: len(rows)]
 
     def _run(self, rows: Tensor) -> Tensor:
@@ -76,30 +81,31 @@ class Exported(nn.Module):
         return arguments[0][0]  # type: ignore[no-any-return]
 
 
+def _is_active_dropout(node: fx.Node) -> bool:
+    return node.target is torch.ops.aten.dropout.default and bool(node.args[2])
+
+
 def _stock_layer(node: fx.Node, parameters: dict[str, Tensor]) -> nn.Module | None:
+    """The layer for a linear map or a convolution whose parameters nothing else uses."""
     if node.target not in (torch.ops.aten.linear.default, torch.ops.aten.conv2d.default) or node.kwargs:
         return None
     sources: list[Any] = [source for source in node.args[1:3] if source is not None]
     if not all(source.name in parameters and len(source.users) == 1 for source in sources):
         return None
-    weight, settings = (
-        parameters[sources[0].name],
-        dict[str, Any](zip(("stride", "padding", "dilation", "groups"), node.args[3:], strict=False)),
-    )
-    layer: nn.Module = (
-        nn.Linear(weight.shape[1], len(weight), len(sources) == 2, device="meta")
-        if weight.ndim == 2
-        else nn.Conv2d(
-            weight.shape[1] * settings.get("groups", 1),
-            len(weight),
-            (weight.shape[2], weight.shape[3]),
-            bias=len(sources) == 2,
+    tensors = {kind: parameters[source.name].clone() for kind, source in zip(("weight", "bias"), sources, strict=False)}
+    weight, has_bias = tensors["weight"], "bias" in tensors
+    layer: nn.Module
+    if weight.ndim == 2:
+        layer = nn.Linear(weight.shape[1], len(weight), has_bias, device="meta")
+    else:
+        settings = dict[str, Any](zip(("stride", "padding", "dilation", "groups"), node.args[3:], strict=False))
+        layer = nn.Conv2d(
+            in_channels=weight.shape[1] * settings.get("groups", 1),
+            out_channels=len(weight),
+            kernel_size=(weight.shape[2], weight.shape[3]),
+            bias=has_bias,
             device="meta",
             **settings,
         )
-    )
-    layer.load_state_dict(
-        {kind: parameters[source.name].clone() for kind, source in zip(("weight", "bias"), sources, strict=False)},
-        assign=True,
-    )
+    layer.load_state_dict(tensors, assign=True)
     return layer

@@ -14,7 +14,7 @@ from datablame.models.torch.network import Network
 from datablame.models.torch.parameter_layout import State
 from datablame.numerics.arrays import Array
 
-_HOLDERS = ("state_dict", "model_state_dict", "model_state", "model", "net")
+_STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 
 
 def tensors_in(saved: Any) -> dict[str, Tensor]:
@@ -22,7 +22,7 @@ def tensors_in(saved: Any) -> dict[str, Tensor]:
     if isinstance(saved, nn.Module):
         return dict(saved.state_dict())
     if isinstance(saved, Mapping):
-        for name in _HOLDERS:
+        for name in _STATE_DICT_KEYS:
             if isinstance(saved.get(name), Mapping | nn.Module):
                 return tensors_in(saved[name])
         if tensors := {str(name): value for name, value in saved.items() if isinstance(value, Tensor)}:
@@ -48,10 +48,12 @@ def mlp(tensors: Mapping[str, Tensor], activation: str | None) -> nn.Sequential:
     for group in groups:
         weight = group["weight"]
         if weight.ndim == 2:
-            layers += [getattr(nn, ACTIVATIONS[activation or "none"])()] if layers else []
+            if layers:
+                layers.append(getattr(nn, ACTIVATIONS[activation or "none"])())
             layers.append(nn.Linear(weight.shape[1], len(weight), "bias" in group, device="meta"))
         else:
-            layers.append((nn.BatchNorm1d if "running_mean" in group else nn.LayerNorm)(len(weight)))
+            normalisation = nn.BatchNorm1d if "running_mean" in group else nn.LayerNorm
+            layers.append(normalisation(len(weight)))
         layers[-1].load_state_dict({name: tensor.clone() for name, tensor in group.items()}, strict=False, assign=True)
     return nn.Sequential(*layers).requires_grad_()
 
@@ -81,7 +83,7 @@ def natural_order(name: str) -> list[tuple[int, str]]:
 
 def loaded_into(module: nn.Module, tensors: Mapping[str, Tensor]) -> nn.Module:
     try:
-        module.load_state_dict(_renamed(tensors, module.state_dict()))
+        module.load_state_dict(_without_prefix(tensors, module.state_dict()))
     except RuntimeError as error:
         reason = first_line(RuntimeError(str(error).partition("\n")[2]))
         raise ModelError(
@@ -90,12 +92,12 @@ def loaded_into(module: nn.Module, tensors: Mapping[str, Tensor]) -> nn.Module:
     return module
 
 
-def _renamed(tensors: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+def _without_prefix(tensors: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
     """Without the prefix that Lightning, DataParallel or torch.compile put before each name."""
-    first = next(iter(own))
+    first = next(iter(expected))
     for prefix in sorted((name.removesuffix(first) for name in tensors if name.endswith(first)), key=len):
-        if all(prefix + name in tensors for name in own):
-            return {name: tensors[prefix + name] for name in own}
+        if all(prefix + name in tensors for name in expected):
+            return {name: tensors[prefix + name] for name in expected}
     return tensors
 
 
@@ -115,11 +117,13 @@ def require_finite(tensors: Mapping[str, Any], parameters: Container[str], owner
 
 def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
     """A checkpoint under the network's own names."""
-    own = net.state_dict()
-    tensors = _renamed(tensors_in(saved), own)
-    if tensors.keys() != own.keys() and type(net) is nn.Sequential:
+    expected = net.state_dict()
+    tensors = _without_prefix(tensors_in(saved), expected)
+    if tensors.keys() != expected.keys() and type(net) is nn.Sequential:
         tensors = mlp(tensors, "none").state_dict()
-    if {name: tensor.shape for name, tensor in tensors.items()} != {name: tensor.shape for name, tensor in own.items()}:
+    if {name: tensor.shape for name, tensor in tensors.items()} != {
+        name: tensor.shape for name, tensor in expected.items()
+    }:
         raise ModelError("A checkpoint has other layers or shapes than the network; give checkpoints of this network.")
     require_finite(tensors, dict(net.named_parameters()), "A checkpoint")
     return {
@@ -129,5 +133,8 @@ def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
 
 
 def as_state(checkpoint: Mapping[str, Array], network: Network) -> State:
-    found = {f"net.{name}": values for name, values in checkpoint.items()}
-    return {name: torch.as_tensor(found[name]).to(own) if name in found else own for name, own in network.state.items()}
+    arrays = {f"net.{name}": values for name, values in checkpoint.items()}
+    return {
+        name: torch.as_tensor(arrays[name]).to(expected) if name in arrays else expected
+        for name, expected in network.state.items()
+    }

@@ -60,11 +60,11 @@ def as_estimator(model: Any, hyperparameters: Mapping[str, Any] | None) -> Any:
     return (_xgboost if library(model) == "xgboost" else _lightgbm)(model, hyperparameters or {})
 
 
-def _overridden(recorded: dict[str, Any], given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+def _overridden(recorded: dict[str, Any], overrides: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
     allowed = {*recorded, *known}
-    if unknown := sorted(given.keys() - allowed):
+    if unknown := sorted(overrides.keys() - allowed):
         raise OptionError(f"There is no hyperparameter {unknown[0]!r}; {choices(unknown[0], sorted(allowed))}")
-    return {**recorded, **given}
+    return {**recorded, **overrides}
 
 
 def _refuse_unsupported(objective: str) -> None:
@@ -109,8 +109,8 @@ def _xgboost(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     if objective == "multi:softprob" and loaded.n_classes_ == 2:
         recorded["objective"] = "multi:softmax"  # It trains alike, and XGBClassifier mistakes the other for two labels.
         loaded.get_booster().set_param("objective", "multi:softmax")
-    given = {boosters.XGBOOST_NAMES.get(name, name): value for name, value in hyperparameters.items()}
-    estimator = kind(**_overridden(recorded, given, loaded.get_params()))
+    overrides = {boosters.XGBOOST_NAMES.get(name, name): value for name, value in hyperparameters.items()}
+    estimator = kind(**_overridden(recorded, overrides, loaded.get_params()))
     vars(estimator).update({name: value for name, value in vars(loaded).items() if name in ("_Booster", "n_classes_")})
     return estimator
 
@@ -136,8 +136,8 @@ def _lightgbm(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     recorded["n_estimators"] = booster.current_iteration()
     if len(classes) != 2 or stored["objective"] == "binary":  # The estimator counts the classes itself.
         del recorded["num_class"]
-    given = renamed(hyperparameters)
-    estimator, width = kind(**_overridden(recorded, given, arguments)), booster.num_feature()
+    overrides = renamed(hyperparameters)
+    estimator, width = kind(**_overridden(recorded, overrides, arguments)), booster.num_feature()
     vars(estimator).update(
         _Booster=booster,
         _n_features=width,
@@ -154,5 +154,5 @@ def _lightgbm(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
 
 def _shapes_training(name: str, value: Any) -> bool:
     """A file is not trusted, so nothing that could name another file or a machine is taken from it."""
-    smuggles = isinstance(value, str) and re.search(r"[\s=]", value)
-    return not (_LIGHTGBM_INCIDENTAL.fullmatch(name) or LIGHTGBM_OUTSIDE.search(name) or smuggles)
+    hides_another_setting = isinstance(value, str) and re.search(r"[\s=]", value)
+    return not (_LIGHTGBM_INCIDENTAL.fullmatch(name) or LIGHTGBM_OUTSIDE.search(name) or hides_another_setting)

@@ -14,7 +14,8 @@ from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
 
 _TEXT_WIDTH = 256
-_SIDE = 28
+_GREY_SIDE = 28
+_COLOUR_SIDE = 20
 
 
 def texts(cells: Sequence[str], seed: int) -> Array:
@@ -27,19 +28,19 @@ def texts(cells: Sequence[str], seed: int) -> Array:
         dtype=np.float32,
     )
     counts = vectoriser.fit_transform([cell.strip() for cell in cells])
-    if min(counts.shape) <= _TEXT_WIDTH:
-        return np.asarray(
-            counts.toarray() if counts.shape[1] <= _TEXT_WIDTH else counts @ np.linalg.svd(counts.toarray(), False)[2].T
-        )
+    if counts.shape[1] <= _TEXT_WIDTH:
+        return np.asarray(counts.toarray())
+    if counts.shape[0] <= _TEXT_WIDTH:
+        _, _, components = np.linalg.svd(counts.toarray(), full_matrices=False)
+        return np.asarray(counts @ components.T)
     return np.asarray(normalize(TruncatedSVD(_TEXT_WIDTH, random_state=seed).fit_transform(counts)))
 
 
 def pixels(cells: Sequence[Any]) -> Array:
+    """Each picture as a thumbnail, (pictures, pixels times channels)."""
     is_grey = all(pictures.opened(cell).mode == "L" for cell in cells[:200])
-    how = ImageInput(_SIDE if is_grey else 20)
-    parts = track(range(0, len(cells), 500), "Reading the pixels", 3e-4 * len(cells))
-    found = [
-        np.stack([how.pixels(cell, 1 if is_grey else 3).ravel() for cell in cells[start : start + 500]])
-        for start in parts
-    ]
-    return np.concatenate(found).astype(np.float32)
+    thumbnail, channels = (ImageInput(_GREY_SIDE), 1) if is_grey else (ImageInput(_COLOUR_SIDE), 3)
+    rows = []
+    for start in track(range(0, len(cells), 500), "Reading the pixels", 3e-4 * len(cells)):
+        rows += [thumbnail.pixels(cell, channels).ravel() for cell in cells[start : start + 500]]
+    return np.stack(rows).astype(np.float32)
