@@ -9,11 +9,11 @@ from sklearn.linear_model import LogisticRegression
 
 import datablame
 from benchmarks.timing import once, seconds
-from tests import made
+from tests import examples
 
-train, test = made.adult()
-model = made.pipeline(train, "income", LogisticRegression())
-fit = seconds(lambda: made.pipeline(train, "income", LogisticRegression()))
+train, test = examples.adult()
+model = examples.pipeline(train, "income", LogisticRegression())
+fit = seconds(lambda: examples.pipeline(train, "income", LogisticRegression()))
 own = seconds(lambda: datablame.Study(model, train, test, label="income").self_influence())
 
 study = datablame.Study(model, train, test, label="income")

@@ -22,14 +22,14 @@ from sklearn.model_selection import cross_val_predict
 
 import datablame
 from benchmarks.timing import once
-from tests import made
+from tests import examples
 
 
 def tables():
     for name in ("breast_cancer", "wine", "digits"):
         yield name, getattr(datasets, f"load_{name}")(as_frame=True).frame.rename(columns={"target": "label"})
-    yield "penguins", made.penguins().rename(columns={"species": "label"})
-    yield "adult (4,000)", made.adult()[0].head(4000).rename(columns={"income": "label"})
+    yield "penguins", examples.penguins().rename(columns={"species": "label"})
+    yield "adult (4,000)", examples.adult()[0].head(4000).rename(columns={"income": "label"})
 
 
 def planted(labels, kind, random):
@@ -43,7 +43,7 @@ def planted(labels, kind, random):
 
 
 def encoded(frame):
-    return made.pipeline(frame, "label", "passthrough")[0].transform(frame)
+    return examples.pipeline(frame, "label", "passthrough")[0].transform(frame)
 
 
 def by_cleanlab(frame, head):
@@ -102,7 +102,7 @@ with tempfile.TemporaryDirectory() as home:
             noisy[name, kind] = compare(frame.assign(label=given), given != truth)
     show(noisy)
     show(clean)
-    adult = made.adult()[0].rename(columns={"income": "label"})
+    adult = examples.adult()[0].rename(columns={"income": "label"})
     adult["label"] = pd.factorize(adult["label"])[0]
     ours = once(lambda: datablame.Study(None, adult, label="label").label_issues())
     theirs = once(lambda: by_cleanlab(adult, RandomForestClassifier(random_state=0, n_jobs=-1)))

@@ -11,9 +11,9 @@ from sklearn.metrics import log_loss
 
 import datablame
 from benchmarks.timing import once, seconds
-from tests import made
+from tests import examples
 
-train, test = made.adult()
+train, test = examples.adult()
 kinds = dict(train.drop(columns="income").select_dtypes("str").astype("category").dtypes)
 train, test = train.astype(kinds), test.astype(kinds)
 

@@ -5,14 +5,14 @@ import torch
 from torch import nn
 
 from datablame import Study
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
 KINDS = {"numbers": 1, 2: 1, 3: 3}
 
 
 def fitted(kind, **options):
-    train, test = made.problem(kind, rows=30)
+    train, test = examples.problem(kind, rows=30)
     net, checkpoints = nets.fit(nets.mlp(3, KINDS[kind]), *train)
     return net, checkpoints, train, test, Study(net, train, test, **options)
 
@@ -27,4 +27,4 @@ def convolutional():
 
 
 def pictures():
-    return [(x.reshape(-1, 1, 4, 4).astype(np.float32), y) for x, y in made.problem(3, rows=40, width=16)]
+    return [(x.reshape(-1, 1, 4, 4).astype(np.float32), y) for x, y in examples.problem(3, rows=40, width=16)]

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests import made
+from tests import examples
 
-ROOT = made.SAMPLES.parent
+ROOT = examples.SAMPLES.parent
 EXAMPLES = {
     f"{page.name} {number}": code
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,7 +16,7 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("code", EXAMPLES.values(), ids=EXAMPLES)
 def test_example_runs_and_raises_no_alarm(code, tmp_path, monkeypatch):
-    (tmp_path / "sample_data").symlink_to(made.SAMPLES)
+    (tmp_path / "sample_data").symlink_to(examples.SAMPLES)
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)

@@ -5,12 +5,12 @@ from sklearn.linear_model import Ridge
 import datablame
 from datablame import OptionError, Study, TooLargeError
 from datablame.models.user_model import DEFAULT_MODELS
-from tests import made
+from tests import examples
 
 
 @pytest.fixture
 def study():
-    train, test = made.frames("numbers")
+    train, test = examples.frames("numbers")
     return Study(Ridge().fit(train.drop(columns="y"), train["y"]), train.assign(score="<b>own</b>"), test, label="y")
 
 
@@ -47,7 +47,7 @@ def test_top_rows_work_where_the_matrix_is_too_large(study, monkeypatch):
         (lambda study: study.influence(targets=[True, False]), "not by a mask"),
         (lambda study: study.influence(targets=[1]).helpful(target=2), "not a target"),
         (lambda study: study.influence().helpful(-1), "from 0 up"),
-        (lambda _: Study(None, made.penguins(), label="species", wieght="year"), "did you mean 'weight'"),
+        (lambda _: Study(None, examples.penguins(), label="species", wieght="year"), "did you mean 'weight'"),
     ],
 )
 def test_bad_options_raise(study, call, message):
@@ -65,6 +65,6 @@ def test_notebooks_get_escaped_html(study):
 @pytest.mark.parametrize("name", DEFAULT_MODELS)
 @pytest.mark.parametrize(("label", "metric", "least"), [("species", "accuracy", 0.93), ("body_mass_g", "R²", 0.75)])
 def test_every_default_model_learns_a_table_with_text_and_gaps(name, label, metric, least):
-    study = Study(None, made.SAMPLES / "penguins.csv", label=label, default_model=name)
+    study = Study(None, examples.SAMPLES / "penguins.csv", label=label, default_model=name)
     assert study.metrics().loc[metric, "model"] > least
     assert np.isfinite(study.influence(joint=True).values).all()

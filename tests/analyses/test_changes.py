@@ -9,13 +9,13 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
 from datablame import Study
-from tests import made
+from tests import examples
 from tests.oracles import refits
 from tests.oracles.refits import usual_loss
 
 
 def test_groups_by_a_column_that_is_no_feature():
-    train, test = made.frames("numbers", rows=60)
+    train, test = examples.frames("numbers", rows=60)
     train["source"] = np.array(["a", "b", "c"])[np.arange(60) % 3]
     train.loc[train["source"] == "b", "y"] += 4
     x, y, judged = train.iloc[:, :3], train["y"], (test.iloc[:, :3], test["y"])
@@ -34,7 +34,7 @@ def test_groups_by_a_column_that_is_no_feature():
 
 @pytest.mark.parametrize("model", [LogisticRegression(tol=1e-10), KNeighborsClassifier()])
 def test_what_if_retrains_for_real(model):
-    (x, y), test = made.problem(3, rows=120, tests=20)
+    (x, y), test = examples.problem(3, rows=120, tests=20)
 
     def log_losses():
         chances = model.predict_proba(test[0])
@@ -51,7 +51,7 @@ def test_what_if_retrains_for_real(model):
 
 
 def test_the_gap_and_the_prediction_itself():
-    (x, y), test = made.problem("numbers")
+    (x, y), test = examples.problem("numbers")
     study, real = Study(Ridge().fit(x, y), (x, y), test), refits.leave_one_out(Ridge(), (x, y), test)
     np.testing.assert_allclose(
         study.influence(targets=[0, 1], against=[2, 3, 4]).values[0], real[:2].mean(0) - real[2:5].mean(0), atol=1e-9
@@ -63,7 +63,7 @@ def test_the_gap_and_the_prediction_itself():
 
 
 def test_a_predicted_class_is_explained_whatever_the_label():
-    train, (x, y) = made.problem(3, tests=20)
+    train, (x, y) = examples.problem(3, tests=20)
     model = LogisticRegression(tol=1e-10).fit(*train)
     found = Study(model, train, (x, y)).influence("loo", measure="prediction").values
     assert (model.predict(x) != y).any()
@@ -72,7 +72,7 @@ def test_a_predicted_class_is_explained_whatever_the_label():
 
 @pytest.mark.parametrize("model", [LogisticRegression(tol=1e-10), KNeighborsClassifier(3)])
 def test_a_flip_is_real_and_near_the_true_minimum(model):
-    (x, y), test = made.problem(2, rows=12, seed=3)
+    (x, y), test = examples.problem(2, rows=12, seed=3)
     before = model.fit(x, y).predict(test[0])[0]
     flip = Study(model, (x, y), test).fewest_to_flip(0)
 

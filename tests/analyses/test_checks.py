@@ -10,13 +10,13 @@ from sklearn.neural_network import MLPClassifier
 
 import datablame
 from datablame import Study, progress
-from tests import made
+from tests import examples
 from tests.oracles.refits import usual_loss
 
 
 @pytest.fixture
 def ridge():
-    train, test = made.problem("numbers", rows=80, tests=12)
+    train, test = examples.problem("numbers", rows=80, tests=12)
     return Study(Ridge().fit(*train), train, test), train, test
 
 
@@ -82,7 +82,7 @@ def test_comparison_measures_agreement_and_recommends_an_accurate_method(ridge):
 
 
 def test_expected_influence_is_the_mean_over_models_with_other_seeds():
-    train, test = made.problem(2)
+    train, test = examples.problem(2)
     model = RandomForestClassifier(5, random_state=0).fit(*train)
     found = Study(model, train, test).expected_influence(targets=[1], seeds=3)
     each = np.array(
@@ -99,7 +99,7 @@ def test_expected_influence_is_the_mean_over_models_with_other_seeds():
     ("model", "varies"), [(LogisticRegression(), False), (MLPClassifier((4,), max_iter=30), True), (None, True)]
 )
 def test_only_a_model_that_trains_with_chance_has_a_spread(model, varies):
-    train, test = made.problem(2)
+    train, test = examples.problem(2)
     options = {"default_model": "mlp", "recipe": datablame.Recipe(epochs=2)} if model is None else {}
     found = Study(model and model.fit(*train), train, test, **options).expected_influence(seeds=2)
     assert (found["spread"].max() > 1e-4, not found.attrs["notes"]) == (varies, varies)

@@ -6,7 +6,7 @@ import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
 from datablame import Study
-from tests import made
+from tests import examples
 
 TOO_LITTLE = "features say too little"
 
@@ -86,7 +86,7 @@ def test_a_small_class_that_the_features_miss_is_spared_while_mistakes_in_the_ot
 
 
 def test_copying_every_row_changes_no_verdict():
-    once = pd.read_csv(made.SAMPLES / "concrete.csv").head(300)
+    once = pd.read_csv(examples.SAMPLES / "concrete.csv").head(300)
     flagged = [
         Study(None, table, label=once.columns[-1]).label_issues()["flagged"].sum()
         for table in (once, pd.concat([once, once], ignore_index=True))

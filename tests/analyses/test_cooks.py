@@ -5,7 +5,7 @@ from sklearn import linear_model as lm
 from sklearn.base import clone
 
 from datablame import Study
-from tests import made
+from tests import examples
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from tests import made
     ids=["least squares", "logistic", "poisson"],
 )
 def test_the_classical_values_equal_statsmodels(model, kind, reference):
-    (x, y), _ = made.problem(kind, rows=80)
+    (x, y), _ = examples.problem(kind, rows=80)
     table, expected = (
         Study(model.fit(x, y), (x, y)).cooks_distance(),
         reference(y, sm.add_constant(x)).get_influence(),
@@ -38,7 +38,7 @@ def test_the_classical_values_equal_statsmodels(model, kind, reference):
     ],
 )
 def test_parameter_change_is_theta_minus_theta_without_the_row(model, kind):
-    train = made.frames(kind)[0]
+    train = examples.frames(kind)[0]
 
     def theta(rows):
         fitted = clone(model).fit(rows.drop(columns="y"), rows["y"])
@@ -53,7 +53,7 @@ def test_parameter_change_is_theta_minus_theta_without_the_row(model, kind):
 
 
 def test_a_change_too_dear_to_refit_is_labelled_as_estimated(monkeypatch):
-    train, _ = made.problem(2, rows=200)
+    train, _ = examples.problem(2, rows=200)
     study = Study(lm.LogisticRegression().fit(*train), train)
     exact = study.parameter_change()
     monkeypatch.setattr("datablame.analyses.influence.parameter_change.EXACT_SECONDS", 0)
@@ -63,8 +63,8 @@ def test_a_change_too_dear_to_refit_is_labelled_as_estimated(monkeypatch):
 
 
 def test_parameters_are_named_after_the_features_of_a_pipeline():
-    frame = made.penguins().dropna()
-    change = Study(made.pipeline(frame, "body_mass_g", lm.Ridge()), frame, label="body_mass_g").parameter_change()
+    frame = examples.penguins().dropna()
+    change = Study(examples.pipeline(frame, "body_mass_g", lm.Ridge()), frame, label="body_mass_g").parameter_change()
     assert list(change)[:2] + list(change)[-3:] == [
         "bill_length_mm",
         "bill_depth_mm",

@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from datablame import Study, _service
 from datablame.jobs.requests import WhatIfRequest
 from datablame.store import cache
-from tests import made
+from tests import examples
 
 
 def noise(seed, rows=100):
@@ -82,7 +82,7 @@ def test_a_study_saved_without_the_record_claims_no_real_gain():
 
 
 def test_the_dashboard_judges_again_after_a_ranking():
-    samples = made.SAMPLES / "tumours_train.csv", made.SAMPLES / "tumours_test.csv"
+    samples = examples.SAMPLES / "tumours_train.csv", examples.SAMPLES / "tumours_test.csv"
     opened = _service.OpenStudy.load(
         _service.Draft.from_files("Tumours", *samples, label="diagnosis", ignore=["lab"]).keep()
     )
@@ -98,7 +98,7 @@ def test_the_dashboard_judges_again_after_a_ranking():
 
 def grouped(repeats=25):
     """Each test row many times over, as one patient's scans are."""
-    train, test = made.frames("numbers", rows=60, tests=24)
+    train, test = examples.frames("numbers", rows=60, tests=24)
     train["patient"], test["patient"] = np.arange(60) // 3, np.arange(24) + 100
     return train, test.loc[test.index.repeat(repeats)].reset_index(drop=True)
 
@@ -139,7 +139,7 @@ def test_halves_and_bootstrap_samples_keep_groups_together():
 
 
 def test_a_refit_leaves_out_the_test_rows_and_every_result_says_so():
-    train, test = made.frames(2, rows=160, tests=40)
+    train, test = examples.frames(2, rows=160, tests=40)
     forest = RandomForestClassifier(20, random_state=0)
     model, whole = fitted(forest, train), pd.concat([train, test], ignore_index=True)
     given = Study(model, whole, test, "y")
@@ -166,7 +166,7 @@ def test_rows_that_repeat_by_chance_all_stay(seed):
 
 @pytest.mark.parametrize("model", [None, make_pipeline(StandardScaler(), LogisticRegression())])
 def test_a_corrected_study_keeps_its_targets_and_gives_what_what_if_said(model, tmp_path):
-    table = made.frames(3, rows=150)[0]
+    table = examples.frames(3, rows=150)[0]
     study = Study(model and fitted(model, table), table, label="y", refit=model is not None)
     targets, train = study.predictions().index, study.predictions("train").index
     change = {"drop": [*train[:9], targets[0]], "relabel": {targets[1]: (table["y"][targets[1]] + 1) % 3}}
@@ -193,7 +193,7 @@ def test_a_corrected_study_keeps_its_scheduler(monkeypatch):
     ],
 )
 def test_what_if_balances_and_scales_again(head):
-    train, test = made.frames(2, rows=200, tests=80)
+    train, test = examples.frames(2, rows=200, tests=80)
     model, gone = make_pipeline(StandardScaler(), head), train.index[train["y"] == 1][:50]
     found = Study(fitted(model, train), train, test, "y").what_if(drop=gone)
     chances = fitted(model, train.drop(gone)).predict_proba(test.drop(columns="y"))
@@ -215,7 +215,7 @@ def test_a_good_ranking_of_20_rows_is_never_called_random():
 
 
 def test_a_gap_is_ranked_against_the_second_slice_for_each_target():
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     study = Study(Ridge().fit(*train), train, test)
     each, gap = study.influence().values, study.influence(targets=[0, 1], against=[2, 3])
     expected = each[1] - each[2:4].mean(axis=0)
@@ -224,5 +224,5 @@ def test_a_gap_is_ranked_against_the_second_slice_for_each_target():
 
 
 def test_a_constant_number_as_the_label_is_named():
-    train = made.frames("numbers")[0].assign(y=2.5)
+    train = examples.frames("numbers")[0].assign(y=2.5)
     assert "same value" in Study(None, train, label="y").influence().warnings[0]

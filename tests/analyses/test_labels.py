@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from datablame import Study
 from datablame.analyses.labels.predictors import forest, neighbours, ridge
 from datablame.analyses.labels.predictors.sample import Sample
-from tests import made
+from tests import examples
 from tests.oracles.refits import usual_loss
 
 
@@ -83,7 +83,7 @@ def test_no_prediction_of_a_row_depends_on_its_label(size):
 
 
 def test_harm_follows_real_refits_with_the_label_changed():
-    (x, y), test = made.problem(2, rows=150, tests=80)
+    (x, y), test = examples.problem(2, rows=150, tests=80)
     model = LogisticRegression(tol=1e-10).fit(x, y)
     study = Study(model, (x, y), test)
     chosen = [part[study._context.selection_targets] for part in test]
@@ -98,7 +98,7 @@ def test_harm_follows_real_refits_with_the_label_changed():
 
 
 def test_conflicting_copies_and_copies_in_the_test_data_are_reported():
-    train, test = made.frames(2)
+    train, test = examples.frames(2)
     train.loc[50], train.loc[51], train.loc[52] = train.loc[3], test.loc[2], train.loc[4]
     train.loc[50, "y"] = 1 - train.loc[3, "y"]
     found = Study(None, train, test, label="y").duplicates()
@@ -129,7 +129,7 @@ def test_dropping_what_harms_the_test_set_is_judged_on_other_rows_or_called_opti
 def test_a_small_clean_table_of_numbers_raises_few_alarms(rows):
     assert (
         sum(
-            Study(None, made.problem("numbers", rows, seed=seed)[0]).label_issues()["flagged"].sum()
+            Study(None, examples.problem("numbers", rows, seed=seed)[0]).label_issues()["flagged"].sum()
             for seed in range(4)
         )
         <= 2

@@ -7,11 +7,11 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from datablame import Study
-from tests import made
+from tests import examples
 
 
 def weighted_study(model, kind):
-    train, test = (frame.assign(w=1 + frame.index % 3) for frame in made.frames(kind, tests=40))
+    train, test = (frame.assign(w=1 + frame.index % 3) for frame in examples.frames(kind, tests=40))
     columns = ["f0", "f1", "f2"]
     baseline = dummy.DummyClassifier() if kind == 2 else dummy.DummyRegressor()
     fitted = {
@@ -48,7 +48,7 @@ def test_number_metrics_equal_scikit_learns_with_weights():
     ids=["forest", "single precision"],
 )
 def test_log_loss_equals_scikit_learns_where_the_right_class_gets_no_chance(model):
-    train, (x, y) = made.problem(3, tests=60)
+    train, (x, y) = examples.problem(3, tests=60)
     chances = model.fit(*train).predict_proba(x)
     assert chances[np.arange(60), y].min() < 1e-9
     study = Study(model, train, (x, y))
@@ -61,21 +61,21 @@ def test_log_loss_equals_scikit_learns_where_the_right_class_gets_no_chance(mode
     [(PoissonRegressor(), "Poisson", 1), (GammaRegressor(), "gamma", 2), (TweedieRegressor(power=1.4), "Tweedie", 1.4)],
 )
 def test_deviances_equal_scikit_learns(model, name, power):
-    train, (x, y) = made.problem("positive")
+    train, (x, y) = examples.problem("positive")
     found = Study(model.fit(*train), train, (x, y)).metrics().loc[f"{name} deviance", "model"]
     assert found == pytest.approx(metrics.mean_tweedie_deviance(y, model.predict(x), power=power))
 
 
 def test_hinge_loss_is_called_so_only_where_it_is_scikit_learns():
-    train, (x, y) = made.problem(2)
+    train, (x, y) = examples.problem(2)
     model = SVC().fit(*train)
     found = Study(model, train, (x, y)).metrics().loc["hinge loss", "model"]
     assert found == pytest.approx(metrics.hinge_loss(y, model.decision_function(x)))
-    train, test = made.problem(3)
+    train, test = examples.problem(3)
     assert Study(SVC().fit(*train), train, test).metrics().index[-1] == "one-vs-rest hinge loss"
 
 
 def test_r2_of_targets_with_one_label_equals_scikit_learns():
-    train, (x, y) = made.problem("numbers")
+    train, (x, y) = examples.problem("numbers")
     model, same = Ridge().fit(*train), np.ones_like(y)
     assert Study(model, train, (x, same)).metrics().loc["R²", "model"] == metrics.r2_score(same, model.predict(x))

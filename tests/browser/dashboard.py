@@ -10,7 +10,7 @@ import time
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests import made
+from tests import processes
 
 PATIENCE = 120_000
 _STILL = """{
@@ -40,7 +40,7 @@ class Server:
             command,
             stdout=subprocess.PIPE,
             env=os.environ | {"DATABLAME_HOME": str(self.home)},
-            preexec_fn=made.hear_ctrl_c,
+            preexec_fn=processes.hear_ctrl_c,
         )
         self.greeting = self.process.stdout.readline().decode()
         assert self.address in self.greeting

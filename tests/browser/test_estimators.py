@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from datablame import Study
 from datablame.estimators.registry import ESTIMATORS
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
 pytestmark = pytest.mark.browser
@@ -41,9 +41,9 @@ def test_all_nine_survey_methods_on_the_sample(app):
 
 @pytest.mark.slow
 def test_all_nine_on_an_uploaded_pipeline(app, tmp_path):
-    frame = made.penguins().iloc[::6]
+    frame = examples.penguins().iloc[::6]
     frame.to_csv(tmp_path / "train.csv", index=False)
-    skops.io.dump(made.pipeline(frame, "species", LogisticRegression()), tmp_path / "model.skops")
+    skops.io.dump(examples.pipeline(frame, "species", LogisticRegression()), tmp_path / "model.skops")
     app.upload("Training data", tmp_path / "train.csv")
     app.upload("Model", tmp_path / "model.skops")
     app.open_study()
@@ -53,7 +53,7 @@ def test_all_nine_on_an_uploaded_pipeline(app, tmp_path):
 
 @pytest.mark.slow
 def test_bare_weights_are_asked_for_their_activation_and_get_every_page(app, tmp_path):
-    train, test = made.frames(3, rows=80)
+    train, test = examples.frames(3, rows=80)
     net = nets.fit(nets.mlp(3, 3), train.drop(columns="y").to_numpy(copy=True), train["y"].to_numpy(copy=True))[0]
     train.to_csv(tmp_path / "train.csv", index=False)
     test.to_csv(tmp_path / "test.csv", index=False)
@@ -75,7 +75,7 @@ def test_bare_weights_are_asked_for_their_activation_and_get_every_page(app, tmp
 
 @pytest.mark.slow
 def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_path):
-    train = made.frames(2, rows=120)[0]
+    train = examples.frames(2, rows=120)[0]
     train.to_csv(tmp_path / "train.csv", index=False)
     skops.io.dump(GaussianNB().fit(train.drop(columns="y"), train["y"]), tmp_path / "model.skops")
     app.upload("Training data", tmp_path / "train.csv")

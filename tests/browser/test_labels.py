@@ -4,14 +4,14 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests import made
+from tests import examples
 from tests.browser.dashboard import Dashboard
 
 pytestmark = pytest.mark.browser
 
 
 def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app, server):
-    source = made.SAMPLES / "tumours_train.csv"
+    source = examples.SAMPLES / "tumours_train.csv"
     app.upload("Training data", source)
     app.open_study()
     app.visit("Labels")
@@ -38,7 +38,7 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     lines[int(dropped) + 1] = lines[int(undone) + 1] = ""
     assert app.file("corrected").read_text() == "".join(lines)
     assert set(app.download("changes").index) == {int(relabelled), int(dropped), int(undone)}
-    assert {int(relabelled), int(kept)} < set(pd.read_csv(made.SAMPLES / "tumours_planted.csv")["row"])
+    assert {int(relabelled), int(kept)} < set(pd.read_csv(examples.SAMPLES / "tumours_planted.csv")["row"])
     assert "Relabelled: 1. Dropped: 2." in app.file("report").read_text("utf-8")
 
     app.press("Continue with the corrected data")

@@ -3,13 +3,13 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from tests import made
+from tests import examples
 
 pytestmark = pytest.mark.browser
 
 
 def test_pictures_from_upload_to_review(app, tmp_path):
-    app.upload("Training data", made.zipped(tmp_path / "photos.zip", made.photos()))
+    app.upload("Training data", examples.zipped(tmp_path / "photos.zip", examples.photos()))
     app.open_study()
     app.visit("Explain")
     before = app.finding.inner_text()
@@ -27,7 +27,7 @@ def test_pictures_from_upload_to_review(app, tmp_path):
 
 
 def test_texts_from_upload_to_review_stay_literal(app, tmp_path):
-    frame = made.texts()
+    frame = examples.texts()
     frame.loc[0, "text"] += " <img src=x> **b**"
     frame.to_json(tmp_path / "texts.jsonl", orient="records", lines=True)
     app.upload("Training data", tmp_path / "texts.jsonl")

@@ -2,13 +2,13 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests import made
+from tests import examples
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 def test_the_header_and_the_encoding_can_be_set(app, tmp_path):
-    frame = made.frames(2)[0].round(2)
+    frame = examples.frames(2)[0].round(2)
     frame.assign(y=frame["y"].map({0: "crème", 1: "thé"})).to_csv(
         tmp_path / "bare.csv", index=False, header=False, encoding="cp1252"
     )
@@ -27,7 +27,7 @@ def test_the_header_and_the_encoding_can_be_set(app, tmp_path):
 
 
 def test_a_test_sheet_and_a_workbook_that_cannot_be_edited(app, tmp_path):
-    frame = pd.read_csv(made.SAMPLES / "tumours_train.csv")
+    frame = pd.read_csv(examples.SAMPLES / "tumours_train.csv")
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         frame[:300].to_excel(book, sheet_name="old", index=False)
         frame[300:].to_excel(book, sheet_name="new", index=False)

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import Study
-from tests import made
+from tests import examples, processes
 from tests.browser.dashboard import Dashboard, Server, frugal_context
 from tests.oracles import refits
 
@@ -31,7 +31,7 @@ def server(chromium, tmp_path_factory):
     family = psutil.Process(running.process.pid).children(recursive=True)
     running.process.send_signal(signal.SIGINT)
     assert running.process.wait(30) == 0
-    assert made.survivors(family) == []
+    assert processes.survivors(family) == []
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_visitors_do_not_see_one_anothers_studies(visitor, server):
 
 @pytest.mark.slow
 def test_no_upload_is_trusted_and_a_malformed_model_leaves_the_server_up(visitor, tmp_path):
-    train = made.frames(2, rows=200)[0]
+    train = examples.frames(2, rows=200)[0]
     x, y = train.drop(columns="y"), train["y"]
     train.to_csv(tmp_path / "train.csv", index=False)
     joblib.dump(LogisticRegression().fit(x, y), tmp_path / "model.joblib")
@@ -103,8 +103,8 @@ def test_no_upload_is_trusted_and_a_malformed_model_leaves_the_server_up(visitor
 def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path):
     apps = [visitor() for _ in range(10)]
     for seed, app in enumerate(apps):
-        (x, y), _ = made.problem("numbers", seed=seed)
-        Study(Ridge().fit(x, y), *made.problem("numbers", seed=seed)).save(tmp_path / f"{seed}.datablame")
+        (x, y), _ = examples.problem("numbers", seed=seed)
+        Study(Ridge().fit(x, y), *examples.problem("numbers", seed=seed)).save(tmp_path / f"{seed}.datablame")
         app.page.get_by_text("Open a saved study").click()
     for seed, app in enumerate(apps):
         app.page.locator("[data-testid=stExpander] input[type=file]").set_input_files(tmp_path / f"{seed}.datablame")
@@ -114,5 +114,5 @@ def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path)
     for seed, app in enumerate(apps):
         expect(app.finding).to_contain_text("helps most")
         target = int(re.search(r"Test row (\d+)", app.finding.inner_text())[1])
-        expected = refits.leave_one_out(Ridge(), *made.problem("numbers", seed=seed))[target]
+        expected = refits.leave_one_out(Ridge(), *examples.problem("numbers", seed=seed))[target]
         np.testing.assert_allclose(app.download("ranking")["score"].sort_index(), expected, atol=1e-9)

@@ -7,15 +7,15 @@ import skops.io
 from playwright.sync_api import expect
 from sklearn.linear_model import LogisticRegression
 
-from tests import made
+from tests import examples, processes
 from tests.oracles.refits import usual_loss
 
 pytestmark = pytest.mark.browser
 
 
 def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
-    train, test = made.adult()
-    model = made.pipeline(train, "income", LogisticRegression())
+    train, test = examples.adult()
+    model = examples.pipeline(train, "income", LogisticRegression())
     train.to_csv(tmp_path / "train.csv", index=False)
     test.to_parquet(tmp_path / "test.parquet")
     skops.io.dump(model, tmp_path / "model.skops")
@@ -104,14 +104,14 @@ def test_a_job_survives_a_reload_can_be_cancelled_and_ends_with_its_server(app, 
     workers = psutil.Process(server.process.pid).children(recursive=True)
     server.stop()
     assert workers
-    assert made.survivors(workers) == []
+    assert processes.survivors(workers) == []
     server.start()
     app.page.reload()
     expect(job).to_contain_text("stopped unexpectedly")
 
 
 def test_bad_uploads_get_a_sentence_and_the_wrong_rows_get_a_remedy(app, tmp_path):
-    train, test = made.frames(2, rows=80, tests=30)
+    train, test = examples.frames(2, rows=80, tests=30)
     joblib.dump(LogisticRegression().fit(train.drop(columns="y"), train["y"]), tmp_path / "model.joblib")
     pd.concat([train.assign(part="train"), test.assign(part="test")]).to_csv(tmp_path / "all.csv", index=False)
     (tmp_path / "empty.csv").write_text("\n")
@@ -136,7 +136,7 @@ def test_bad_uploads_get_a_sentence_and_the_wrong_rows_get_a_remedy(app, tmp_pat
 
 def test_a_users_text_stays_text(app, server, tmp_path):
     lures = [f"![x]({server.address}/lure)", "<b>**no** :smile: $x$ www.a.test"]
-    frame = made.frames(2)[0].rename(columns={"y": "*y*", "f0": "<a href='/lure'>f</a>"})
+    frame = examples.frames(2)[0].rename(columns={"y": "*y*", "f0": "<a href='/lure'>f</a>"})
     frame.assign(**{"*y*": np.array(lures)[frame["*y*"]]}).to_csv(tmp_path / "[a](b).csv", index=False)
     fetched = []
     app.page.on("request", lambda request: fetched.append(request.url))

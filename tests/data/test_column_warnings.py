@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from datablame import Study
-from tests import made
+from tests import examples
 
 RANDOM = np.random.default_rng(0)
-CLASSES, NUMBERS = (made.frames(kind, rows=300)[0] for kind in (3, "numbers"))
+CLASSES, NUMBERS = (examples.frames(kind, rows=300)[0] for kind in (3, "numbers"))
 
 
 def column_warnings(frame, label="y", **roles):
@@ -41,7 +41,7 @@ def test_a_suspect_column_is_named_until_it_is_ignored(frame, column, words):
     ],
 )
 def test_real_tables_get_no_warning(name, label):
-    assert column_warnings(made.SAMPLES / name, label) == []
+    assert column_warnings(examples.SAMPLES / name, label) == []
 
 
 def test_a_class_of_one_row_is_named():

@@ -6,18 +6,18 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import DataError, ModelError, Study
 from datablame.data.splits import validation_splits
-from tests import made
+from tests import examples
 
 
 def customers():
-    frame = made.frames(2, rows=100)[0]
+    frame = examples.frames(2, rows=100)[0]
     return frame.assign(
         customer=frame.index // 5, day=pd.date_range("2025-01-01", periods=100)[::-1].strftime("%d/%m/%Y"), note="n"
     )
 
 
 def test_held_out_rows_are_seeded_and_keep_their_ids_and_order():
-    frame = made.penguins().set_axis(range(1000, 656, -1))
+    frame = examples.penguins().set_axis(range(1000, 656, -1))
     first, again, other = (Study(None, frame, label="species", seed=seed).influence(joint=True) for seed in (0, 0, 1))
     assert first.target_ids.equals(again.target_ids)
     assert not first.target_ids.equals(other.target_ids)
@@ -43,7 +43,7 @@ def test_with_times_the_latest_rows_are_held_out_and_no_fold_sees_the_future():
 
 
 def test_columns_are_matched_by_name():
-    train, test = (frame.rename(columns={"f0": "bill length"}) for frame in made.frames("numbers"))
+    train, test = (frame.rename(columns={"f0": "bill length"}) for frame in examples.frames("numbers"))
     model = Ridge().fit(train.drop(columns="y"), train["y"])
     reordered = Study(model, train.iloc[:, ::-1].assign(extra=1), test.iloc[:, [1, 3, 2, 0]], label="y")
     np.testing.assert_allclose(reordered.influence().values, Study(model, train, test, label="y").influence().values)
@@ -52,18 +52,18 @@ def test_columns_are_matched_by_name():
 
 
 def test_tables_arrays_and_sparse_matrices_agree():
-    arrays = made.problem(2)
+    arrays = examples.problem(2)
     model = LogisticRegression().fit(*arrays[0])
     expected = Study(model, *arrays).influence().values
     for study in (
-        Study(model, *made.frames(2), label="y"),
+        Study(model, *examples.frames(2), label="y"),
         Study(model, *[(sparse.csr_matrix(x), list(y)) for x, y in arrays]),
     ):
         np.testing.assert_allclose(study.influence().values, expected, atol=1e-9)
 
 
 def test_an_id_column_names_the_rows_and_a_guessed_one_is_no_feature():
-    frame = made.frames("numbers")[0].assign(patient_id=[f"p{row}" for row in range(50)])
+    frame = examples.frames("numbers")[0].assign(patient_id=[f"p{row}" for row in range(50)])
     assert Study(None, frame, label="y", id="patient_id").self_influence().train_ids[0].startswith("p")
     guessed = Study(None, frame)
     assert guessed.notices[:2] == [
@@ -73,7 +73,7 @@ def test_an_id_column_names_the_rows_and_a_guessed_one_is_no_feature():
 
 
 def test_rows_with_no_label_or_an_unknown_class_are_left_out_and_counted():
-    train, test = made.frames(2)
+    train, test = examples.frames(2)
     train.loc[3, "y"], test.loc[0, "y"] = np.nan, 5
     study = Study(None, train, test, label="y")
     assert 3 not in study.influence().train_ids
@@ -82,7 +82,7 @@ def test_rows_with_no_label_or_an_unknown_class_are_left_out_and_counted():
 
 
 def test_a_model_of_numbered_classes_takes_named_labels():
-    train = made.frames(3)[0]
+    train = examples.frames(3)[0]
     model = LogisticRegression().fit(train.drop(columns="y"), train["y"])
     study = Study(model, train.assign(y=np.array(["ant", "bee", "cat"])[train["y"]]), label="y")
     assert study.warnings == []
@@ -104,4 +104,4 @@ def test_a_model_of_numbered_classes_takes_named_labels():
 )
 def test_bad_data_is_named_before_any_work(change, options, message):
     with pytest.raises(DataError, match=message):
-        Study(None, change(made.frames("numbers")[0]), label="y", **options)
+        Study(None, change(examples.frames("numbers")[0]), label="y", **options)

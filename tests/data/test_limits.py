@@ -7,9 +7,9 @@ import pytest
 
 from datablame import Study, TooLargeError
 from datablame.data import limits
-from tests import made
+from tests import examples
 
-TABLE = made.frames(2, rows=200)[0]
+TABLE = examples.frames(2, rows=200)[0]
 WRITERS = {
     "csv": lambda path: TABLE.to_csv(path, index=False),
     "parquet": TABLE.to_parquet,

@@ -4,7 +4,7 @@ from scipy import sparse
 
 from datablame import Recipe, Study
 from datablame.data.row_sources import as_row_source, spread_sample
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
 VALUES = np.arange(30.0).reshape(10, 3)
@@ -76,7 +76,7 @@ def read_sizes(monkeypatch):
     ],
 )
 def test_a_source_that_never_holds_all_rows_scores_as_the_same_rows_in_memory(method, options, read_sizes, tmp_path):
-    train, test = made.problem(3, rows=5000)
+    train, test = examples.problem(3, rows=5000)
     np.save(tmp_path / "rows.npy", np.vstack([train[0], test[0]]))
     numbers = np.arange(5006.0)[:, None]
     net = nets.fit(nets.mlp(3, 3), *train)[0]

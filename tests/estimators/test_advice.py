@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 from datablame import Study
 from datablame.estimators.registry import ESTIMATORS
-from tests import made
+from tests import examples
 
 
 def advised(sentences):
@@ -20,7 +20,7 @@ def advised(sentences):
 
 
 def test_trees_with_a_dominant_row_are_not_sent_to_a_gradient_method():
-    (x, y), test = made.problem("numbers", rows=60, tests=20)
+    (x, y), test = examples.problem("numbers", rows=60, tests=20)
     y[0] = 500
     model = GradientBoostingRegressor(n_estimators=5, max_depth=1, min_samples_leaf=25).fit(x, y)
     warnings = Study(model, (x, y), test).influence("boostin").warnings
@@ -28,7 +28,7 @@ def test_trees_with_a_dominant_row_are_not_sent_to_a_gradient_method():
 
 
 def test_the_fallback_from_boostin_gives_its_reason_and_a_method_that_works():
-    train, test = made.problem("numbers", rows=40)
+    train, test = examples.problem("numbers", rows=40)
     study = Study(GradientBoostingRegressor(n_estimators=5, subsample=0.5, random_state=0).fit(*train), train, test)
     notes = study.influence("knn-shapley").notes
     assert "boostin is unavailable because" in notes[0] and "subsampling" in notes[0]
@@ -37,7 +37,7 @@ def test_the_fallback_from_boostin_gives_its_reason_and_a_method_that_works():
 
 
 def test_a_pipeline_that_selects_columns_is_sent_to_a_method_that_runs():
-    (x, y), _ = made.problem("numbers", rows=20)
+    (x, y), _ = examples.problem("numbers", rows=20)
     model = make_pipeline(SelectKBest(f_regression, k=2), Ridge()).fit(x, y)
     study = Study(model, (x, pd.Series(y)))
     [method] = advised(study.influence("newton-step").warnings)

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
 from datablame import Study, UnavailableError
-from tests import made
+from tests import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 QUIET = {"verbose": -1, "n_estimators": 20}
@@ -28,7 +28,7 @@ FOLLOWED = [
 
 @pytest.mark.parametrize(("model", "kind"), FOLLOWED, ids=str)
 def test_the_replay_follows(model, kind):
-    train, test = made.problem(kind, rows=300)
+    train, test = examples.problem(kind, rows=300)
     scores = Study(model.fit(*train), train, test).influence()
     assert (scores.method, scores.warnings) == ("boostin", [])
     assert np.abs(scores.values).max() > 0
@@ -45,7 +45,7 @@ def test_the_replay_follows(model, kind):
     ids=str,
 )
 def test_other_models_get_a_reason_another_method_and_a_distance(model):
-    train, test = made.problem(2, rows=80)
+    train, test = examples.problem(2, rows=80)
     study = Study(model.fit(*train), train, test)
     with pytest.raises(UnavailableError, match=r"because.*use knn-shapley"):
         study.influence("boostin")
@@ -55,7 +55,7 @@ def test_other_models_get_a_reason_another_method_and_a_distance(model):
 
 
 def test_scores_equal_finite_differences_of_each_leaf():
-    (x, y), test = made.problem(2, rows=40)
+    (x, y), test = examples.problem(2, rows=40)
     model = ensemble.GradientBoostingClassifier(n_estimators=4, random_state=0).fit(x, y)
     leaves, target_leaves = model.apply(x)[:, :, 0], model.apply(test[0])[:, :, 0]
     chances = [np.full(40, y.mean()), *(p[:, 1] for p in model.staged_predict_proba(x))]
@@ -70,7 +70,7 @@ def test_scores_equal_finite_differences_of_each_leaf():
 
 
 def with_categories(kind):
-    train, test = made.frames(kind, rows=900)
+    train, test = examples.frames(kind, rows=900)
     for frame in (train, test):
         frame["f0"] = pd.Categorical(
             [f"c{code}" for code in (frame["f0"] * 2).clip(-3, 3).round().astype(int)],
@@ -108,7 +108,7 @@ def test_native_categories_and_every_kind_of_file(library, kind, tmp_path):
 
 
 def test_lost_hyperparameters_are_asked_for(tmp_path):
-    train, test = made.problem(2, rows=200)
+    train, test = examples.problem(2, rows=200)
     XGBClassifier(max_depth=2, learning_rate=0.05).fit(*train).save_model(tmp_path / "model.json")
     study = Study(tmp_path / "model.json", train, test)
     assert "hyperparameters" in study.notices[0]

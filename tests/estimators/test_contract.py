@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 import datablame
 from datablame import OptionError, Recipe, Study, UnavailableError
 from datablame.estimators.registry import ESTIMATORS
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
 MODELS = {
@@ -60,7 +60,7 @@ def scores_of(method, name, train, test, **arguments):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_other_method_is_refused_with_a_reason_and_advice_that_works(name):
-    study = study_of(name, *made.problem(MODELS[name][1], rows=23))
+    study = study_of(name, *examples.problem(MODELS[name][1], rows=23))
     assert SUPPORTED[name] <= set(ESTIMATORS)
     assert study.self_influence("data-oob", models=10).values.shape == (23,)
     for method in set(ESTIMATORS) - SUPPORTED[name]:
@@ -71,7 +71,7 @@ def test_every_other_method_is_refused_with_a_reason_and_advice_that_works(name)
 
 @cases()
 def test_targets_and_their_mean_agree_with_the_whole_matrix(method, name):
-    train, test = made.problem(MODELS[name][1], rows=23)
+    train, test = examples.problem(MODELS[name][1], rows=23)
     whole = scores_of(method, name, train, test)
     assert whole.values.shape == (6, 23)
     assert np.isfinite(whole.values).all()
@@ -87,7 +87,7 @@ def test_targets_and_their_mean_agree_with_the_whole_matrix(method, name):
 
 @cases()
 def test_self_influence_is_the_diagonal(method, name):
-    train, _ = made.problem(MODELS[name][1], rows=23)
+    train, _ = examples.problem(MODELS[name][1], rows=23)
     matrix = scores_of(method, name, train, None).values
     self_influence = study_of(name, train, None).self_influence(method, **QUICK.get(method, {}))
     np.testing.assert_allclose(self_influence.values, matrix.diagonal(), atol=1e-6 * np.abs(matrix).max())
@@ -95,7 +95,7 @@ def test_self_influence_is_the_diagonal(method, name):
 
 @cases()
 def test_the_size_of_working_blocks_changes_nothing(method, name, monkeypatch, tmp_path):
-    train, test = made.problem(MODELS[name][1], rows=23)
+    train, test = examples.problem(MODELS[name][1], rows=23)
     whole = scores_of(method, name, train, test).values
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "again"))
     monkeypatch.setattr("datablame.numerics.arrays.BLOCK_CELLS", 50)
@@ -104,7 +104,7 @@ def test_the_size_of_working_blocks_changes_nothing(method, name, monkeypatch, t
 
 @cases(["logistic", "naive Bayes"])
 def test_a_right_copy_of_the_target_scores_above_a_wrong_one(method, name):
-    (x, y), test = made.problem(2, rows=23, tests=1)
+    (x, y), test = examples.problem(2, rows=23, tests=1)
     train = np.r_[x, test[0], test[0]], np.r_[y, test[1], 1 - test[1]]
     right, wrong = scores_of(method, name, train, test, **STEADY.get(method, {})).values[0, -2:]
     assert right > wrong
@@ -112,7 +112,7 @@ def test_a_right_copy_of_the_target_scores_above_a_wrong_one(method, name):
 
 @cases(["ridge", "logistic"], leave_out=DEPENDS_ON_ORDER)
 def test_each_id_keeps_its_score_when_rows_are_shuffled(method, name):
-    (x, y), test = made.problem(MODELS[name][1], rows=12)
+    (x, y), test = examples.problem(MODELS[name][1], rows=12)
     labels, order = pd.Series(y, index=range(100, 112)), np.random.default_rng(0).permutation(12)
     straight = scores_of(method, name, (x, labels), test).ranking()
     shuffled = scores_of(method, name, (x[order], labels.iloc[order]), test).ranking()
@@ -122,7 +122,7 @@ def test_each_id_keeps_its_score_when_rows_are_shuffled(method, name):
 
 @cases(["logistic"])
 def test_the_spelling_of_labels_changes_nothing(method, name):
-    train, test = made.problem(2, rows=23)
+    train, test = examples.problem(2, rows=23)
     expected = scores_of(method, name, train, test).values
     for names in map(np.array, (["cat", "dog"], [False, True], [-1, 1], [3, 7])):
         scores = scores_of(method, name, (train[0], names[train[1]]), (test[0], names[test[1]]))
@@ -132,7 +132,7 @@ def test_the_spelling_of_labels_changes_nothing(method, name):
 
 @cases(["ridge"])
 def test_labels_in_a_column_do_not_broadcast(method, name):
-    train, test = made.problem("numbers", rows=23)
+    train, test = examples.problem("numbers", rows=23)
     columns = [(x, y[:, None]) for x, y in (train, test)]
     np.testing.assert_allclose(
         scores_of(method, name, *columns).values, scores_of(method, name, train, test).values, atol=1e-7
@@ -155,7 +155,7 @@ def test_an_unknown_option_raises(method):
     st.booleans(),
 )
 def test_any_small_problem_gives_finite_scores_or_a_reason(method, name, rows, width, scale, has_copies):
-    (x, y), _ = made.problem(MODELS[name][1], rows=rows, width=width, seed=rows)
+    (x, y), _ = examples.problem(MODELS[name][1], rows=rows, width=width, seed=rows)
     y[:3] = np.arange(3) % (2 if name == "logistic" else 3)
     x[:, 0] *= scale
     if has_copies:

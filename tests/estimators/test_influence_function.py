@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from datablame import Study
-from tests import made
+from tests import examples
 from tests.oracles import nets
 from tests.small_networks import KINDS, assert_close, convolutional, fitted, pictures
 
@@ -33,7 +33,7 @@ def test_chosen_layers_and_relatif():
 
 
 def test_ekfac_is_exact_for_one_linear_layer_under_squared_error():
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     study = Study(nets.fit(nn.Linear(3, 1), *train)[0], train, test)
     exact, ekfac = (study.influence("influence-function", solver=name, damping=1) for name in ("exact", "ekfac"))
     assert_close(ekfac.values, exact.values)
@@ -59,7 +59,7 @@ def test_ekfac_on_a_convolution_is_the_dense_block_in_the_kronecker_basis():
 
 @pytest.mark.parametrize("solver", ["cg", "lissa"])
 def test_a_badly_scaled_feature_converges_or_says_so(solver):
-    train, test = [(x * [1000, 1, 1], y) for x, y in made.problem(2)]
+    train, test = [(x * [1000, 1, 1], y) for x, y in examples.problem(2)]
     study = Study(LogisticRegression(solver="newton-cholesky").fit(*train), train, test)
     exact, scores = study.influence("influence-function").values, study.influence("influence-function", solver=solver)
     assert np.abs(scores.values).max() < 10 * np.abs(exact).max()

@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from datablame import Study
-from tests import made
+from tests import examples
 from tests.oracles import games
 
 
@@ -12,7 +12,7 @@ from tests.oracles import games
 @pytest.mark.parametrize("classes", [0, 2])
 @pytest.mark.parametrize("rows", [3, 6])
 def test_values_equal_enumeration(k, utility, classes, rows):
-    train, test = made.problem(classes or "numbers", rows=rows, tests=3, seed=1)
+    train, test = examples.problem(classes or "numbers", rows=rows, tests=3, seed=1)
     train[1][:2] = [0, 1]
     model = (KNeighborsClassifier if classes else KNeighborsRegressor)(1).fit(*train)
     order = [2, 0, 1]

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_tweedie_deviance
 from sklearn.svm import SVC, LinearSVC
 
 from datablame import Study, UnavailableError
-from tests import made
+from tests import examples
 from tests.oracles import refits
 
 TIGHT = {"tol": 1e-12, "max_iter": 100_000}
@@ -57,7 +57,7 @@ PIECEWISE = {
 
 
 def fitted(model, kind, **sizes):
-    train, test = made.problem(kind, **sizes)
+    train, test = examples.problem(kind, **sizes)
     model = clone(model).fit(*train)
     return Study(model, train, test), model, train, test
 
@@ -158,7 +158,7 @@ def test_duplicated_and_empty_columns_change_no_score_and_are_noted(method):
 
 
 def test_the_only_row_of_a_category_is_flagged():
-    train, test = [(np.c_[x, np.arange(len(x)) == 7], y) for x, y in made.problem("numbers")]
+    train, test = [(np.c_[x, np.arange(len(x)) == 7], y) for x, y in examples.problem("numbers")]
     scores = Study(lm.LinearRegression().fit(*train), train, test).self_influence()
     assert np.isfinite(scores.values).all()
     assert "leverage 1 (7)" in scores.warnings[0]

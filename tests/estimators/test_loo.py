@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
 from datablame import Study, progress
-from tests import made
+from tests import examples
 from tests.oracles import refits
 
 
@@ -26,13 +26,13 @@ from tests.oracles import refits
     ],
 )
 def test_equals_a_plain_loop(model, kind):
-    train, test = made.problem(kind, rows=32)
+    train, test = examples.problem(kind, rows=32)
     scores = Study(model.fit(*train), train, test).influence("loo")
     np.testing.assert_allclose(scores.values, refits.leave_one_out(model, train, test), atol=1e-12)
 
 
 def test_preprocessing_stays_as_it_was_fitted():
-    train, test = made.problem("numbers", rows=25)
+    train, test = examples.problem("numbers", rows=25)
     model = make_pipeline(StandardScaler(), SVR()).fit(*train)
     scaled = [(model[0].transform(x), y) for x, y in (train, test)]
     np.testing.assert_allclose(
@@ -56,7 +56,7 @@ def test_a_failed_fit_gets_no_score_and_is_named():
 
 
 def test_one_and_two_workers_agree_on_a_model_with_no_seed(monkeypatch, tmp_path):
-    train, test = made.problem("numbers", rows=23)
+    train, test = examples.problem("numbers", rows=23)
     model = make_pipeline(StandardScaler(), RandomForestRegressor(3)).fit(*train)
     monkeypatch.setattr("datablame.parallel.local._WORTH_STARTING_SECONDS", 0)
     values = []
@@ -68,7 +68,7 @@ def test_one_and_two_workers_agree_on_a_model_with_no_seed(monkeypatch, tmp_path
 
 
 def test_stopped_work_resumes_where_it_was():
-    train, test = made.problem(2, rows=40)
+    train, test = examples.problem(2, rows=40)
     study, updates = Study(GaussianNB().fit(*train), train, test), []
 
     def stop_halfway(update):

@@ -14,14 +14,14 @@ from datablame import Recipe, Study, progress
 from datablame.estimators import model_bank
 from datablame.models.capabilities import REFIT
 from datablame.numerics.balanced_subsets import balanced_subsets
-from tests import made
+from tests import examples
 from tests.oracles import games, nets, refits
 
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-10)
 
 
 def study_of(model, kind, **options):
-    train, test = made.problem(kind, **options)
+    train, test = examples.problem(kind, **options)
     return Study(clone(model).fit(*train), train, test), train, test
 
 
@@ -43,7 +43,7 @@ def test_many_subsets_at_once_equal_one_refit_each(model, kind):
 
 
 def test_stacked_networks_equal_networks_trained_alone():
-    train, test = made.problem(3, rows=30)
+    train, test = examples.problem(3, rows=30)
     study = Study(nets.mlp(3, 3), train, test, recipe=Recipe(epochs=3, batch_size=8, weight_decay=0.01))
     losses_of = study._context.model.get(REFIT).subset_losses(study._context.model_inputs.targets)
     masks = np.random.default_rng(0).random((4, 30)) < 0.6
@@ -70,7 +70,7 @@ def test_downsampling_without_one_row_is_centred_leave_one_out():
 
 
 def test_standard_errors_match_the_spread_over_seeds():
-    train, test = made.problem(2, rows=40)
+    train, test = examples.problem(2, rows=40)
     model = clone(LOGISTIC).fit(*train)
     runs = [
         Study(model, train, test, seed=seed).influence("downsampling", models=50, fraction=0.5, joint=True)
@@ -135,7 +135,7 @@ def test_classes_stay_aligned_when_a_subset_loses_one(model):
 
 
 def test_g_shapley_with_a_tiny_rate_is_a_product_of_gradients():
-    train, test = made.problem(3, rows=5)
+    train, test = examples.problem(3, rows=5)
     net, expected = nets.mlp(3, 3).double(), 0
     scores = Study(net, train, test).influence("g-shapley", permutations=2, lr=1e-7)
     random = np.random.default_rng([0, 0])
@@ -160,7 +160,7 @@ def test_data_oob_equals_a_plain_loop_over_the_bags(model, kind):
 
 
 def test_loo_of_a_network_comes_with_seed_noise_and_names_its_twin():
-    train, test = made.problem(2, rows=20)
+    train, test = examples.problem(2, rows=20)
     scores = Study(nets.fit(nets.mlp(3, 1), *train)[0], train, test, recipe=Recipe(epochs=3)).influence("loo")
     assert (scores.stderr > 0).all()
     assert "Another seed" in scores.notes[0]

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 
 from datablame import Study
-from tests import made
+from tests import examples
 
 MODELS = {
     "numbers": LinearRegression,
@@ -18,7 +18,7 @@ MODELS = {
 
 def in_other_units(kind, offset, scale):
     """The same fitted model and rows, with the first column multiplied and then shifted."""
-    (x, y), (x_test, y_test) = made.problem(kind, rows=120)
+    (x, y), (x_test, y_test) = examples.problem(kind, rows=120)
     model = MODELS[kind]().fit(x, y)
     model.coef_[..., 0] /= scale
     model.intercept_ = model.intercept_ - offset * model.coef_[..., 0]
@@ -44,7 +44,7 @@ def test_offset_and_scale_change_no_answer(kind, offset, scale):
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_far_from_zero_equals_statsmodels_and_refits(fit_intercept):
-    (x, y), _ = made.problem("numbers")
+    (x, y), _ = examples.problem("numbers")
     expected = sm.OLS(y, sm.add_constant(x)).fit().get_influence()
     far = x + np.array([1e7, 0, 0])
     far = far if fit_intercept else np.c_[far, np.ones(50)]

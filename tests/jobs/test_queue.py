@@ -18,7 +18,7 @@ from datablame.jobs import status
 from datablame.jobs.queue import Queue
 from datablame.jobs.requests import InfluenceRequest, MetricsRequest
 from datablame.jobs.tasks import StudyTask
-from tests import made
+from tests import examples, processes
 from tests.oracles import refits
 
 
@@ -30,7 +30,7 @@ def queue():
 
 
 def loo_task(rows, **arguments):
-    train, test = made.problem("numbers", rows=rows)
+    train, test = examples.problem("numbers", rows=rows)
     model = make_pipeline(FunctionTransformer(lambda x: 2 * x), SVR()).fit(*train)
     return StudyTask(
         kept_studies.add(Study(model, train, test)._context.definition), InfluenceRequest(method="loo", **arguments)
@@ -52,7 +52,7 @@ def test_a_job_with_a_local_function_leaves_its_result_in_the_cache(queue):
     with progress.listening(updates.append):
         scores = task.request.run(StudyContext(kept_studies.load(task.study_id)))
     assert updates == []
-    doubled = [(2 * x, y) for x, y in made.problem("numbers", rows=20)]
+    doubled = [(2 * x, y) for x, y in examples.problem("numbers", rows=20)]
     np.testing.assert_allclose(scores.values, refits.leave_one_out(SVR(), *doubled), atol=1e-12)
 
 
@@ -64,7 +64,7 @@ def test_progress_has_time_left_and_cancel_leaves_no_process(queue):
     assert running.seconds_left > 0
     Queue().cancel(task.job)  # As a restarted server would.
     assert status.read(task.job).state == "cancelled"
-    assert made.survivors(family) == []
+    assert processes.survivors(family) == []
 
 
 def test_a_killed_worker_does_not_hang_at_running(queue):
@@ -82,7 +82,7 @@ def test_a_worker_past_its_memory_is_ended_and_the_next_job_runs(queue, monkeypa
             time.sleep(60 * held[0])
         return x
 
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     model = make_pipeline(FunctionTransformer(greedy), SVR()).fit(*train)
     tasks = StudyTask(kept_studies.add(Study(model, train, test)._context.definition), MetricsRequest()), loo_task(20)
     ends = [wait_until(queue.submit(task).job, lambda current: not current.is_active) for task in tasks]

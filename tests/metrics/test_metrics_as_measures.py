@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import OptionError, Study, UnavailableError
-from tests import made
+from tests import examples
 
 
 def right_class(model, x, y):
@@ -32,7 +32,7 @@ GOODNESS = {
 
 @pytest.mark.parametrize(("measure", "kind"), GOODNESS)
 def test_a_score_is_the_slope_of_the_smooth_metric_in_the_rows_weight(measure, kind):
-    train, (x, y) = made.problem(kind, tests=40)
+    train, (x, y) = examples.problem(kind, tests=40)
     model = Ridge() if kind == "numbers" else LogisticRegression(tol=1e-12, solver="newton-cholesky")
     study = Study(model.fit(*train), train, (x, y))
     found = study.influence("influence-function", targets=range(5, 40), joint=True, measure=measure)
@@ -45,7 +45,7 @@ def test_a_score_is_the_slope_of_the_smooth_metric_in_the_rows_weight(measure, k
 
 
 def test_a_metric_needs_the_targets_together_and_labels_of_its_kind():
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     study = Study(Ridge().fit(*train), train, test)
     with pytest.raises(OptionError, match="joint=True"):
         study.influence(measure="mae")

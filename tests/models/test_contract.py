@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 
 from datablame import ModelError, Study
-from tests import made
+from tests import examples
 from tests.oracles import refits
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -95,7 +95,7 @@ def estimator_and_rows(name):
         model = LISTED[name](**small | SETTINGS.get(name, {}))
     kind = (2 if "Threshold" in name else 3) if is_classifier(model) else "positive"
     parts = []
-    for x, y in made.problem(kind, rows=12, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):
+    for x, y in examples.problem(kind, rows=12, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):
         if name in REFUSED:
             y = np.c_[y > 0, y > 1].astype(int) if is_classifier(model) else np.c_[y, 2 * y]
         elif is_classifier(model):

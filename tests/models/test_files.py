@@ -17,9 +17,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from datablame import ModelError, Study, TrustError
-from tests import made
+from tests import examples
 
-TRAIN, TEST = made.problem(2)
+TRAIN, TEST = examples.problem(2)
 
 
 class Touches:
@@ -128,4 +128,4 @@ def test_what_is_no_usable_model_is_refused(model, message):
 def test_a_harmless_type_that_would_touch_files_needs_trust(model, tmp_path):
     skops.io.dump(model, tmp_path / "model.skops")
     with pytest.raises(TrustError):
-        Study(tmp_path / "model.skops", *made.problem(2))
+        Study(tmp_path / "model.skops", *examples.problem(2))

@@ -16,7 +16,7 @@ from datablame.models.family import Adapter, Family, FileFormat
 from datablame.models.model import Model, Size
 from datablame.models.pipeline.bound import PIPELINE
 from datablame.store.cache import Cache
-from tests import made
+from tests import examples
 
 
 @dataclass
@@ -57,7 +57,7 @@ def test_a_listed_family_opens_its_files_predicts_and_is_saved(monkeypatch, tmp_
     )
     family = Family(file_formats=(file_format,), adapter=ConstantAdapter())
     monkeypatch.setattr(registry, "FAMILIES", (*registry.FAMILIES, family))
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     (tmp_path / "model.constant").write_text('{"constant": 1.5}')
 
     Study(tmp_path / "model.constant", train, test).save(tmp_path / "study")
@@ -70,7 +70,7 @@ def test_a_listed_family_adds_a_capability_to_a_pipeline_and_its_reseeded_copies
     seed_of_fit = Capability("the seed")
     family = Family(extend=lambda model: model.with_offers({seed_of_fit: lambda: model.get(PIPELINE).seed}))
     monkeypatch.setattr(registry, "FAMILIES", (*registry.FAMILIES, family))
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
 
     model = Study(Ridge().fit(*train), train, test, seed=3)._context.model
 

@@ -7,11 +7,11 @@ from distributed import Client, LocalCluster
 from sklearn.tree import DecisionTreeClassifier
 
 from datablame import OptionError, Study, progress
-from tests import made
+from tests import examples
 
 
 def test_values_equal_the_local_ones_also_when_a_worker_is_killed(tmp_path, monkeypatch):
-    train, test = made.problem(2, rows=60)
+    train, test = examples.problem(2, rows=60)
     model = DecisionTreeClassifier(max_features=2, random_state=0).fit(*train)
 
     def values(home, scheduler):
@@ -38,4 +38,4 @@ def test_values_equal_the_local_ones_also_when_a_worker_is_killed(tmp_path, monk
 
 def test_a_scheduler_that_is_no_address_is_refused():
     with pytest.raises(OptionError, match="Dask Client"):
-        Study(None, *made.problem(2), scheduler=3)
+        Study(None, *examples.problem(2), scheduler=3)

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from datablame import Study, progress
 from datablame.store import cache
-from tests import made
+from tests import examples
 
 
 def work_done(call):
@@ -17,7 +17,7 @@ def work_done(call):
 
 
 def test_a_result_is_reused_until_data_model_options_or_code_change(monkeypatch):
-    train, test = made.problem(2)
+    train, test = examples.problem(2)
     model = LogisticRegression().fit(*train)
 
     def ask(model=model, train=train, **options):
@@ -31,7 +31,7 @@ def test_a_result_is_reused_until_data_model_options_or_code_change(monkeypatch)
 
 
 def test_later_edits_by_the_caller_do_not_reach_a_study():
-    (x, y), test = made.problem("numbers")
+    (x, y), test = examples.problem("numbers")
     model = Ridge().fit(x, y)
     study, expected = Study(model, (x, y), test), Study(model, (x, y), test).influence().values
     y[0] += 10
@@ -49,7 +49,7 @@ def test_later_edits_by_the_caller_do_not_reach_a_study():
     ],
 )
 def test_a_damaged_entry_is_computed_again(damage, home):
-    train, test = made.problem(2)
+    train, test = examples.problem(2)
     expected = Study(None, train, test).influence().values
     for path in (home / "cache").iterdir():
         path.write_bytes(damage(path.read_bytes()))
@@ -68,7 +68,7 @@ def test_the_least_recently_used_entries_go_when_the_cache_is_full(monkeypatch):
 
 def test_a_cache_that_cannot_be_written_costs_only_time(home):
     home.write_text("a file where the folder should be")
-    assert Study(None, *made.problem(2)).influence().values.shape == (6, 50)
+    assert Study(None, *examples.problem(2)).influence().values.shape == (6, 50)
 
 
 def test_a_write_does_not_list_the_folder_until_it_is_full(monkeypatch):

@@ -10,7 +10,7 @@ import datablame
 from datablame import _service as service
 from datablame.store import decisions
 from datablame.store.decisions import Decision
-from tests import made
+from tests import examples
 
 
 def test_the_latest_decision_holds_and_undo_brings_back_the_one_before(tmp_path):
@@ -52,7 +52,7 @@ def test_a_newer_file_is_refused_and_left_alone(tmp_path):
 
 def test_decisions_travel_in_a_saved_file_and_through_new_settings(tmp_path):
     opened = service.OpenStudy.load(
-        service.Draft.from_files("Penguins", made.SAMPLES / "penguins.csv", label="species").keep()
+        service.Draft.from_files("Penguins", examples.SAMPLES / "penguins.csv", label="species").keep()
     )
     service.Review(opened).decide([0, 1], "relabel", ["Gentoo", "Adelie"])
     (tmp_path / "saved").write_bytes(opened.to_bytes())

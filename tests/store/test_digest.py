@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from datablame import Study
 from datablame.store.digest import digest
-from tests import made
+from tests import examples
 
 
 def test_editing_a_notebook_function_or_what_it_uses_changes_the_digest():
@@ -33,12 +33,14 @@ def test_editing_a_notebook_function_or_what_it_uses_changes_the_digest():
 
 def test_the_digest_is_the_same_in_another_process():
     code = (
-        "from tests import made; from datablame.store.digest import digest;"
-        "from sklearn.ensemble import RandomForestClassifier as Forest; frame = made.penguins();"
-        "print(digest(frame, {'a', 'b', 'c'}, made.pipeline(frame, 'species', Forest(3, random_state=0))))"
+        "from tests import examples; from datablame.store.digest import digest;"
+        "from sklearn.ensemble import RandomForestClassifier as Forest; frame = examples.penguins();"
+        "print(digest(frame, {'a', 'b', 'c'}, examples.pipeline(frame, 'species', Forest(3, random_state=0))))"
     )
     runs = [
-        subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, cwd=made.SAMPLES.parent).stdout
+        subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, check=True, cwd=examples.SAMPLES.parent
+        ).stdout
         for _ in range(2)
     ]
     assert runs[0] == runs[1]
@@ -93,7 +95,7 @@ def test_editing_a_helper_module_changes_the_digest(caller, helper, write_module
 
 
 def test_scores_follow_an_edited_helper_module(write_module):
-    (x, y), (test_x, test_y) = made.problem("numbers")
+    (x, y), (test_x, test_y) = examples.problem("numbers")
     write_module("users_model.py", "import users_helper\ndef tidy(x): return users_helper.scale(x)")
     write_module("users_helper.py", "def scale(x): return x")
     head = Ridge(30).fit(x, y)

@@ -13,11 +13,11 @@ from sklearn.preprocessing import FunctionTransformer
 
 from datablame import StorageError, Study, TrustError
 from datablame.store import cache
-from tests import made
+from tests import examples
 
 
 def awkward():
-    frame = made.penguins().dropna()
+    frame = examples.penguins().dropna()
     frame = frame.assign(
         island=frame["island"].astype("category"), note=[1, "two", None] * 111, seen=pd.Timestamp("2020-01-01")
     )
@@ -26,14 +26,14 @@ def awkward():
 
 
 def arrays():
-    train, test = made.problem("positive")
+    train, test = examples.problem("positive")
     return Study(
-        Ridge().fit(train[0], np.log(train[1])), train, test, label_transform="log", display=made.frames("positive")
+        Ridge().fit(train[0], np.log(train[1])), train, test, label_transform="log", display=examples.frames("positive")
     )
 
 
 def sparse_rows():
-    (x, y), _ = made.problem(3)
+    (x, y), _ = examples.problem(3)
     return Study(LogisticRegression().fit(x, y), (sparse.csr_matrix(x), y))
 
 
@@ -43,7 +43,7 @@ def sparse_rows():
         awkward,
         arrays,
         sparse_rows,
-        lambda: Study(None, made.SAMPLES / "concrete.csv", label="compressive_strength", default_model="boosting"),
+        lambda: Study(None, examples.SAMPLES / "concrete.csv", label="compressive_strength", default_model="boosting"),
     ],
 )
 def test_a_study_opens_whole(make, tmp_path):
@@ -57,7 +57,7 @@ def test_a_study_opens_whole(make, tmp_path):
 
 
 def test_a_model_with_its_own_code_opens_only_with_trust(tmp_path):
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     study = Study(make_pipeline(FunctionTransformer(lambda x: x**3), Ridge()).fit(*train), train, test)
     study.save(tmp_path / "study")
     with pytest.raises(TrustError):

@@ -12,13 +12,13 @@ from sklearn.linear_model import Ridge
 from datablame import Study
 from datablame import _service as service
 from datablame_app.cli import main
-from tests import made
+from tests import examples
 from tests.oracles import refits
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    train, test = made.frames("numbers")
+    train, test = examples.frames("numbers")
     train.to_csv(tmp_path / "train.csv", index=False)
     test.to_csv(tmp_path / "test.csv", index=False)
     joblib.dump(Ridge().fit(train.drop(columns="y"), train["y"]), tmp_path / "model.joblib")
@@ -41,7 +41,7 @@ def test_explain_writes_the_influence_on_the_mean_test_loss(run, data):
     scores = pd.read_csv("scores.csv")
     assert (list(scores), scores["row"].tolist()) == (["row", "score"], list(range(50)))
     np.testing.assert_allclose(
-        scores["score"], refits.leave_one_out(Ridge(), *made.problem("numbers")).mean(axis=0), atol=1e-10
+        scores["score"], refits.leave_one_out(Ridge(), *examples.problem("numbers")).mean(axis=0), atol=1e-10
     )
 
 
@@ -113,7 +113,7 @@ def test_studies_and_the_cache_are_listed_and_deleted(run):
 
 
 def test_a_files_header_encoding_and_test_sheet_are_flags(run):
-    train, test = made.frames("numbers")
+    train, test = examples.frames("numbers")
     train.to_csv("bare.csv", index=False, header=False, encoding="utf-16-le")
     bare = f"explain bare.csv --label {train.columns.get_loc('y')} --encoding utf-16-le --out a.csv"
     assert "pass --header 0" in run(bare)[2]

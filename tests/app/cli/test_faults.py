@@ -17,21 +17,21 @@ from sklearn.svm import SVR
 from datablame import StorageError, Study
 from datablame import _service as service
 from datablame.jobs.requests import SelfInfluenceRequest
-from tests import made
+from tests import examples, processes
 from tests.oracles import refits
 
 
 @pytest.fixture
 def explain(tmp_path):
     def start(rows, out):
-        (x, y), _ = made.problem("numbers", rows=rows)
+        (x, y), _ = examples.problem("numbers", rows=rows)
         if not (tmp_path / "model.skops").exists():
             skops.io.dump(SVR().fit(x, y), tmp_path / "model.skops")
-            for name, frame in zip(("train", "test"), made.frames("numbers", rows=rows), strict=True):
+            for name, frame in zip(("train", "test"), examples.frames("numbers", rows=rows), strict=True):
                 frame.to_parquet(tmp_path / f"{name}.parquet")
         line = f"explain train.parquet --test test.parquet --label y --model model.skops --method loo --out {out}"
         command = [sys.executable, "-m", "datablame_app", *line.split()]
-        return psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=made.hear_ctrl_c)
+        return psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=processes.hear_ctrl_c)
 
     return start
 
@@ -57,14 +57,14 @@ def test_a_stopped_command_leaves_no_process_and_no_half_file(explain, sent, sta
     time.sleep(1)
     command.send_signal(sent)
     assert command.wait(60) == status
-    assert made.survivors(workers) == []
+    assert processes.survivors(workers) == []
     assert not (tmp_path / "scores.csv").exists()
 
 
 @pytest.mark.slow
 def test_two_commands_on_one_study_both_give_the_right_scores(explain, tmp_path):
     assert [command.wait(120) for command in (explain(150, "a.csv"), explain(150, "b.csv"))] == [0, 0]
-    expected = refits.leave_one_out(SVR(), *made.problem("numbers", rows=150)).mean(axis=0)
+    expected = refits.leave_one_out(SVR(), *examples.problem("numbers", rows=150)).mean(axis=0)
     for name in ("a.csv", "b.csv"):
         np.testing.assert_allclose(pd.read_csv(tmp_path / name)["score"], expected, atol=1e-10)
 
@@ -81,7 +81,7 @@ def test_a_writer_that_is_killed_leaves_the_old_file(tmp_path):
 
 
 def test_a_full_disk_loses_no_study_or_decision_and_answers_still_come():
-    path = made.SAMPLES / "penguins.csv"
+    path = examples.SAMPLES / "penguins.csv"
     opened = service.OpenStudy.load(service.Draft.from_files("Penguins", path, label="species").keep())
     study = Study.open(opened.path)
     review = service.Review(opened)

@@ -9,7 +9,7 @@ from PIL import Image
 import datablame
 from datablame import Study
 from datablame.data import limits, pictures
-from tests import made
+from tests import examples
 
 
 def suspect(study):
@@ -23,20 +23,20 @@ def unpacked(folder, files):
     return folder
 
 
-@pytest.mark.parametrize("pack", [made.zipped, unpacked])
+@pytest.mark.parametrize("pack", [examples.zipped, unpacked])
 def test_class_folders_as_people_pack_them(pack, tmp_path):
-    files = made.photos() | {
-        "red/big.JPG": made.picture("red", size=(900, 500), kind="JPEG"),
-        "red/cmyk.jpeg": made.picture("red", mode="CMYK", kind="JPEG"),
-        "green/a.webp": made.picture("green", mode="RGBA", kind="WEBP"),
-        "green/palette.png": made.picture("green", mode="P"),
-        "green/broken.png": made.picture("green")[:200],
+    files = examples.photos() | {
+        "red/big.JPG": examples.picture("red", size=(900, 500), kind="JPEG"),
+        "red/cmyk.jpeg": examples.picture("red", mode="CMYK", kind="JPEG"),
+        "green/a.webp": examples.picture("green", mode="RGBA", kind="WEBP"),
+        "green/palette.png": examples.picture("green", mode="P"),
+        "green/broken.png": examples.picture("green")[:200],
         "green/._a.png": b"litter",
         ".DS_Store": b"litter",
         "notes.txt": b"hello",
     }
     files = {f"photos/{name}": content for name, content in files.items()} | {"__MACOSX/photos/red/._1.png": b""}
-    study = Study(None, pack(tmp_path / ("a.zip" if pack is made.zipped else "a"), files))
+    study = Study(None, pack(tmp_path / ("a.zip" if pack is examples.zipped else "a"), files))
     issues = study.label_issues()
     assert (len(issues), issues.index[issues["flagged"]].tolist()) == (64, ["photos/red/0.png"])
     assert "photos/green/broken.png" in study.notices[0] and "raw pixels" in study.notices[-1]
@@ -44,15 +44,17 @@ def test_class_folders_as_people_pack_them(pack, tmp_path):
 
 
 def test_train_and_test_folders_are_the_split(tmp_path):
-    files = {f"{'test' if '/1' in name else 'Train'}/{name}": content for name, content in made.photos().items()}
-    targets = Study(None, made.zipped(tmp_path / "a.zip", files)).predictions().index
+    files = {f"{'test' if '/1' in name else 'Train'}/{name}": content for name, content in examples.photos().items()}
+    targets = Study(None, examples.zipped(tmp_path / "a.zip", files)).predictions().index
     assert set(targets) == {name for name in files if name.startswith("test")}
 
 
 def test_a_picture_is_kept_upright_and_sixteen_bits_keep_their_contrast():
     exif, stream = Image.Exif(), io.BytesIO()
     exif[274] = 6
-    assert pictures.opened(pictures.reduced(made.picture("red", size=(40, 20), kind="JPEG", exif=exif), "a")).size == (
+    assert pictures.opened(
+        pictures.reduced(examples.picture("red", size=(40, 20), kind="JPEG", exif=exif), "a")
+    ).size == (
         20,
         40,
     )
@@ -62,16 +64,16 @@ def test_a_picture_is_kept_upright_and_sixteen_bits_keep_their_contrast():
 
 @pytest.mark.parametrize("where", ["beside", "inside", "apart"])
 def test_a_table_of_file_names(where, tmp_path):
-    photos = made.photos()
+    photos = examples.photos()
     files = {f"images/{name.replace('/', '-')}": content for name, content in photos.items()}
     table = pd.DataFrame({"file": [name[7:] for name in files], "colour": [name.split("/")[0] for name in photos]})
     table.loc[60] = ["../outside.png", "red"]
-    (tmp_path / "outside.png").write_bytes(made.picture("red"))
+    (tmp_path / "outside.png").write_bytes(examples.picture("red"))
     listed = files | {"labels.csv": table.to_csv(index=False).encode()}
     study = {
         "beside": lambda: Study(None, unpacked(tmp_path / "set", listed) / "labels.csv"),
-        "inside": lambda: Study(None, made.zipped(tmp_path / "a.zip", listed)),
-        "apart": lambda: Study(None, table, images=made.zipped(tmp_path / "a.zip", files)),
+        "inside": lambda: Study(None, examples.zipped(tmp_path / "a.zip", listed)),
+        "apart": lambda: Study(None, table, images=examples.zipped(tmp_path / "a.zip", files)),
     }[where]()
     assert (suspect(study), len(study.label_issues())) == (40, 60)
     assert any("outside.png" in notice for notice in study.notices)
@@ -82,7 +84,7 @@ def test_a_table_of_file_names(where, tmp_path):
 
 def test_an_npz_goes_in_and_comes_back(tmp_path):
     x, y = (
-        np.stack([np.asarray(pictures.opened(one)) for one in made.photos().values()]),
+        np.stack([np.asarray(pictures.opened(one)) for one in examples.photos().values()]),
         np.repeat(np.arange(3, dtype="uint8"), 20),
     )
     np.savez(tmp_path / "a.npz", x_train=x[::2], y_train=y[::2], x_test=x[1::2], y_test=y[1::2])
@@ -95,8 +97,8 @@ def test_an_npz_goes_in_and_comes_back(tmp_path):
 
 
 def test_a_corrected_zip_moves_the_picture_and_a_saved_study_needs_no_encoder(tmp_path, monkeypatch):
-    files = made.photos()
-    study = Study(None, made.zipped(tmp_path / "a.zip", files))
+    files = examples.photos()
+    study = Study(None, examples.zipped(tmp_path / "a.zip", files))
     study.save(tmp_path / "study")
     monkeypatch.setenv("DATABLAME_ENCODER", str(tmp_path / "gone"))
     again = Study.open(tmp_path / "study")
@@ -115,25 +117,25 @@ def test_a_corrected_zip_moves_the_picture_and_a_saved_study_needs_no_encoder(tm
 def test_each_limit_is_enforced(limit, value, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(datablame.TooLargeError):
-        Study(None, made.zipped(tmp_path / "a.zip", made.photos()))
+        Study(None, examples.zipped(tmp_path / "a.zip", examples.photos()))
 
 
 def test_names_that_point_outside_are_ignored_and_nothing_is_unpacked(tmp_path):
-    files = made.photos() | dict.fromkeys(
-        ["../up/a.png", f"{tmp_path}/absolute/a.png", "..\\up\\b.png"], made.picture("red")
+    files = examples.photos() | dict.fromkeys(
+        ["../up/a.png", f"{tmp_path}/absolute/a.png", "..\\up\\b.png"], examples.picture("red")
     )
-    assert len(Study(None, made.zipped(tmp_path / "a.zip", files)).label_issues()) == 60
+    assert len(Study(None, examples.zipped(tmp_path / "a.zip", files)).label_issues()) == 60
     assert not list(tmp_path.rglob("*.png"))
 
 
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ({"a/1.png": made.picture("red")}, "one folder"),
+        ({"a/1.png": examples.picture("red")}, "one folder"),
         ({"a.txt": b""}, "no pictures"),
         ({"a/1.png": b"", "b/1.png": b""}, "None of"),
     ],
 )
 def test_an_unusable_archive_says_why(files, words, tmp_path):
     with pytest.raises(datablame.DataError, match=words):
-        Study(None, made.zipped(tmp_path / "a.zip", files))
+        Study(None, examples.zipped(tmp_path / "a.zip", files))

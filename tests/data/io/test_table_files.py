@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from datablame import DataError, Error, Study, TooLargeError
 from datablame.data.io.table_files import read_table
-from tests import made
+from tests import examples
 
-TABLE = made.penguins().iloc[::5].reset_index(drop=True).replace("Dream", "Île Dream")
+TABLE = examples.penguins().iloc[::5].reset_index(drop=True).replace("Dream", "Île Dream")
 CLEAN = TABLE.to_csv(index=False)
 HEADER, FIRST, *REST = CLEAN.splitlines(keepends=True)
 
@@ -93,7 +93,7 @@ def test_gives_the_scores_of_the_clean_table(content, tmp_path):
 def test_a_users_model_gets_the_spellings_that_it_knows(name, tmp_path):
     from sklearn.linear_model import LogisticRegression
 
-    model = made.pipeline(TABLE, "species", LogisticRegression())
+    model = examples.pipeline(TABLE, "species", LogisticRegression())
     pd.testing.assert_series_equal(scores(written(tmp_path, SAME[name]), model), scores(TABLE, model))
 
 

@@ -20,11 +20,11 @@ import datablame
 from datablame import Study
 from datablame.analyses.influence import row_map
 from datablame.models.encoders.pretrained import Pretrained
-from tests import made
+from tests import examples
 
 
 def test_free_text_is_recognised_alone_or_beside_other_columns(tmp_path):
-    frame = made.texts()
+    frame = examples.texts()
     frame.assign(stars=np.arange(120) % 5, name=[f"Ann B{one}" for one in range(120)]).to_json(
         tmp_path / "a.jsonl", orient="records", lines=True
     )
@@ -37,14 +37,14 @@ def test_free_text_is_recognised_alone_or_beside_other_columns(tmp_path):
 def test_without_a_network_it_falls_back_and_says_so_unless_an_encoder_was_named(monkeypatch, tmp_path):
     monkeypatch.delenv("DATABLAME_ENCODER")
     monkeypatch.setitem(datablame.models.encoders.pretrained.DEFAULTS, "text", str(tmp_path))
-    assert "could not be loaded" in Study(None, made.texts()).notices[-1]
+    assert "could not be loaded" in Study(None, examples.texts()).notices[-1]
     with pytest.raises(datablame.ModelError, match="could not be loaded"):
-        Study(None, made.texts(), encoder=tmp_path).metrics()
+        Study(None, examples.texts(), encoder=tmp_path).metrics()
 
 
 def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    texts = [*made.texts(40)["text"], "goal"]
+    texts = [*examples.texts(40)["text"], "goal"]
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(texts).split()))]
     bert = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).eval()
     bert.save_pretrained(tmp_path / "bert")
@@ -61,13 +61,13 @@ def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
         tmp_path / "vit"
     )
     (tmp_path / "vit" / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3}))
-    study = Study(None, made.zipped(tmp_path / "a.zip", made.photos()), encoder=tmp_path / "vit")
+    study = Study(None, examples.zipped(tmp_path / "a.zip", examples.photos()), encoder=tmp_path / "vit")
     assert study.label_issues()["score"].idxmax() == "red/0.png"
 
 
 @pytest.mark.parametrize("by_column", [False, True])
 def test_a_wide_tfidf_pipeline_stays_sparse_and_follows_real_refits(by_column, tmp_path):
-    train, test = made.texts(500, rare=80), made.texts(6, 1, rare=80)
+    train, test = examples.texts(500, rare=80), examples.texts(6, 1, rare=80)
     first = make_column_transformer((TfidfVectorizer(), "text")) if by_column else TfidfVectorizer()
     x, x_test = (part[["text"] if by_column else "text"] for part in (train, test))
     model = make_pipeline(first, LogisticRegression(C=5, tol=1e-8, max_iter=500)).fit(x, train["label"])
@@ -99,12 +99,12 @@ def test_a_wide_tfidf_pipeline_stays_sparse_and_follows_real_refits(by_column, t
 
 
 def test_a_network_gets_its_pictures_as_stated(tmp_path):
-    files = made.photos(8)
+    files = examples.photos(8)
     x = np.stack([Image.open(io.BytesIO(one)).resize((12, 10), Image.Resampling.BILINEAR) for one in files.values()])
     x, y = (torch.tensor(x).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25, np.repeat(np.arange(3), 8)
     torch.manual_seed(0)
     net = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Tanh(), nn.Flatten(), nn.Linear(160, 3))
-    path = made.zipped(tmp_path / "a.zip", files)
+    path = examples.zipped(tmp_path / "a.zip", files)
     Study(net, path, image_input=datablame.ImageInput((10, 12), mean=0.5, std=0.25)).save(tmp_path / "study")
     for method in ("trak", "tracin", "knn-shapley"):
         found, expected = (
@@ -118,5 +118,5 @@ def test_a_network_gets_its_pictures_as_stated(tmp_path):
 
 def test_the_map_keeps_neighbours_together(monkeypatch):
     monkeypatch.setattr(row_map, "LANDMARKS", 150)
-    x, y = made.problem(2, rows=300, width=4)[0]
+    x, y = examples.problem(2, rows=300, width=4)[0]
     assert trustworthiness(x, Study(None, (x, y), (x[:5] + 1, y[:5])).map()) > 0.85

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from datablame import Study
-from tests import made
+from tests import examples
 from tests.oracles import refits
 
 EXACT = lm.LogisticRegression(solver="newton-cholesky", tol=1e-12)
@@ -19,7 +19,7 @@ EXACT = lm.LogisticRegression(solver="newton-cholesky", tol=1e-12)
 
 @pytest.fixture(scope="module")
 def adult():
-    return made.adult()[0]
+    return examples.adult()[0]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def adult():
 )
 def test_on_adult_only_the_wrong_rows_raise_an_alarm(adult, head):
     part = adult.sample(frac=0.8, random_state=0)
-    model = made.pipeline(part, "income", head)
+    model = examples.pipeline(part, "income", head)
     assert Study(model, part.sort_index(), label="income").warnings == []
     assert "does not look fitted" in Study(model, adult, label="income").warnings[0]
 
@@ -47,7 +47,7 @@ def test_on_adult_only_the_wrong_rows_raise_an_alarm(adult, head):
     ids=str,
 )
 def test_rows_that_the_model_never_saw_are_noticed(model, kind):
-    train, test = made.problem(kind, rows=400, width=6, tests=100)
+    train, test = examples.problem(kind, rows=400, width=6, tests=100)
     model.fit(*train)
     assert Study(model, train, test).warnings == []
     everything = np.r_[train[0], test[0]], np.r_[train[1], test[1]]
@@ -55,7 +55,7 @@ def test_rows_that_the_model_never_saw_are_noticed(model, kind):
 
 
 def test_a_split_column_or_a_refit_mends_a_lost_split():
-    train, test = made.frames(2, rows=80, tests=30)
+    train, test = examples.frames(2, rows=80, tests=30)
     model = lm.LogisticRegression().fit(train.drop(columns="y"), train["y"])
     whole = pd.concat([train.assign(part="Train"), test.assign(part="test")], ignore_index=True)
     lost = Study(model, whole, label="y")
@@ -69,7 +69,7 @@ def test_a_split_column_or_a_refit_mends_a_lost_split():
     mended = Study(model, whole, label="y", split="part").influence("loo")
     assert mended.warnings == []
     np.testing.assert_allclose(
-        mended.values, refits.leave_one_out(EXACT, *made.problem(2, rows=80, tests=30)), atol=1e-7
+        mended.values, refits.leave_one_out(EXACT, *examples.problem(2, rows=80, tests=30)), atol=1e-7
     )
 
     afresh = Study(model, whole, label="y", refit=True).influence("loo")
@@ -85,7 +85,7 @@ def test_a_split_column_or_a_refit_mends_a_lost_split():
     "model", [lm.LogisticRegression(), ensemble.RandomForestClassifier(5, random_state=0)], ids=str
 )
 def test_raw_features_for_a_model_of_scaled_ones(model):
-    raw = [frame.assign(f0=frame["f0"] * 30 + 100, f1=frame["f1"] * 8 + 50) for frame in made.frames(2, rows=60)]
+    raw = [frame.assign(f0=frame["f0"] * 30 + 100, f1=frame["f1"] * 8 + 50) for frame in examples.frames(2, rows=60)]
     scaler = StandardScaler().fit(raw[0].drop(columns="y"))
     scaled = [(scaler.transform(frame.drop(columns="y")), frame["y"].to_numpy()) for frame in raw]
     model.fit(*scaled[0])
@@ -106,7 +106,7 @@ def test_raw_features_for_a_model_of_scaled_ones(model):
 
 @pytest.mark.parametrize(("name", "forward", "inverse"), [("log", np.log, np.exp), ("log1p", np.log1p, np.expm1)])
 def test_a_model_of_the_log_is_noticed_and_reported_in_the_labels_units(name, forward, inverse):
-    train, test = made.problem("positive")
+    train, test = examples.problem("positive")
     model = lm.Ridge().fit(train[0], forward(train[1]))
     assert f"set label_transform={name!r}" in Study(model, train, test).warnings[0]
     study = Study(model, train, test, label_transform=name)
@@ -121,12 +121,12 @@ def test_a_model_of_the_log_is_noticed_and_reported_in_the_labels_units(name, fo
 
 @pytest.mark.parametrize(("model", "kind"), [(EXACT, 2), (lm.Lasso(0.05, tol=1e-12), "numbers")], ids=str)
 def test_forgotten_weights_are_named_and_then_enter_everything(model, kind):
-    train, test = (frame.assign(w=np.random.default_rng(0).gamma(1, 2, len(frame))) for frame in made.frames(kind))
+    train, test = (frame.assign(w=np.random.default_rng(0).gamma(1, 2, len(frame))) for frame in examples.frames(kind))
     model = clone(model).fit(train[["f0", "f1", "f2"]], train["y"], sample_weight=train["w"])
     assert "set weight='w'" in Study(model, train, test, label="y").warnings[0]
     study = Study(model, train, test, label="y", weight="w")
     model.total_weight = train["w"].sum()
-    truth = refits.leave_one_out(model, *made.problem(kind), weights=train["w"].to_numpy())
+    truth = refits.leave_one_out(model, *examples.problem(kind), weights=train["w"].to_numpy())
     np.testing.assert_allclose(study.influence("loo").values, truth, atol=1e-6)
     np.testing.assert_allclose(
         study.influence("loo", joint=True).values[0], np.average(truth, axis=0, weights=test["w"]), atol=1e-6
@@ -135,6 +135,6 @@ def test_forgotten_weights_are_named_and_then_enter_everything(model, kind):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_solver_that_ran_out_of_steps_is_told_apart_from_the_wrong_rows():
-    (x, y), _ = made.problem(2, rows=300, width=8)
+    (x, y), _ = examples.problem(2, rows=300, width=8)
     x = x * np.logspace(-1, 3, 8) + 100
     assert "stopped short" in Study(lm.LogisticRegression(max_iter=10).fit(x, y), (x, y)).warnings[0]

@@ -14,11 +14,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.tree import DecisionTreeClassifier
 
 from datablame import OptionError, Study
-from tests import made
+from tests import examples
 
 
 def table(values=("red", "green", "blue"), kind=2, rows=200):
-    frame = made.frames(kind, rows=rows)[0].rename(columns={"f0": "first one"})
+    frame = examples.frames(kind, rows=rows)[0].rename(columns={"f0": "first one"})
     return frame.drop(columns="y").assign(c=np.array(values)[np.digitize(frame["f1"], [-0.5, 0.5])]), frame["y"]
 
 
@@ -65,7 +65,7 @@ def test_native_categories_and_spaces_in_names(model, values, tmp_path):
 
 
 def test_boosters_that_stopped_early_are_refitted_to_the_same_length():
-    train, test = made.problem(2, rows=200, tests=60)
+    train, test = examples.problem(2, rows=200, tests=60)
     light = lightgbm.LGBMClassifier(verbose=-1).fit(*train, eval_set=[test], callbacks=[lightgbm.early_stopping(3)])
     extreme = xgboost.XGBClassifier(early_stopping_rounds=3).fit(*train, eval_set=[test], verbose=False)
     assert Study(light, train).warnings == Study(extreme, train).warnings == []
@@ -88,7 +88,7 @@ def test_a_model_with_no_seed_raises_no_false_alarm(model):
     ids=["scikit-learn", "XGBoost"],
 )
 def test_unseen_rows_are_noticed_through_the_noise_of_subsampling(model):
-    (x, y), _ = made.problem(2, rows=500, width=6)
+    (x, y), _ = examples.problem(2, rows=500, width=6)
     model.fit(x[:400], y[:400])
     assert Study(model, (x[:400][::-1], y[:400][::-1])).warnings == []
     assert "does not look fitted" in Study(model, (x, y)).warnings[0]

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVR
 
 from datablame import Study
-from tests import made
+from tests import examples
 from tests.oracles import refits
 
 
@@ -37,7 +37,7 @@ def handed(request, tmp_path):
 
 
 def test_a_search_over_nested_pipelines_keeps_its_chosen_settings(handed):
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     inner = Pipeline([("nothing", "passthrough"), ("ridge", lm.Ridge())])
     search = GridSearchCV(
         make_pipeline(make_pipeline(StandardScaler()), inner),
@@ -65,7 +65,7 @@ def test_a_search_over_nested_pipelines_keeps_its_chosen_settings(handed):
     ],
 )
 def test_built_in_cross_validation_keeps_its_chosen_penalty(model, kind, plain):
-    train, test = made.problem(kind)
+    train, test = examples.problem(kind)
     scores = Study(model.fit(*train), train, test).influence("loo")
     assert scores.warnings == []
     np.testing.assert_allclose(scores.values, refits.leave_one_out(plain(model), train, test), atol=1e-6)
@@ -73,7 +73,7 @@ def test_built_in_cross_validation_keeps_its_chosen_penalty(model, kind, plain):
 
 @pytest.mark.parametrize("head", [lm.Ridge(), SVR()], ids=str)
 def test_a_transformed_target_is_scored_in_the_labels_units(handed, head):
-    train, test = made.problem("positive", rows=30)
+    train, test = examples.problem("positive", rows=30)
     model = TransformedTargetRegressor(head, func=np.log1p, inverse_func=np.expm1).fit(*train)
     scores = Study(handed(model), train, test).influence("loo")
     assert scores.warnings == []
@@ -81,7 +81,7 @@ def test_a_transformed_target_is_scored_in_the_labels_units(handed, head):
 
 
 def test_a_selector_is_fitted_again_in_every_refit():
-    train, test = made.problem("numbers", rows=25, width=12)
+    train, test = examples.problem("numbers", rows=25, width=12)
     model = make_pipeline(SelectKBest(f_regression, k=5), lm.Ridge()).fit(*train)
     study = Study(model, train, test)
     assert (study.influence().method, study.influence().warnings) == ("loo", [])
@@ -91,7 +91,7 @@ def test_a_selector_is_fitted_again_in_every_refit():
 
 def test_a_target_encoder_is_fitted_again_while_the_scaler_beside_it_stays(handed):
     train, test = (
-        frame.assign(shop=[f"s{row % 9}" for row in frame.index]) for frame in made.frames("numbers", rows=40)
+        frame.assign(shop=[f"s{row % 9}" for row in frame.index]) for frame in examples.frames("numbers", rows=40)
     )
     encoder = TargetEncoder(cv=KFold(4))
     encode = make_column_transformer((StandardScaler(), ["f0", "f1"]), (encoder, ["shop"]))
@@ -127,7 +127,7 @@ def test_a_target_encoder_with_no_seed_raises_no_alarm_and_leaks_no_label():
 
 
 def test_a_threshold_decides_the_classes_of_the_model_and_of_its_refits(handed):
-    (x, y), test = made.problem(2, tests=60)
+    (x, y), test = examples.problem(2, tests=60)
     model = FixedThresholdClassifier(lm.LogisticRegression(), threshold=0.85).fit(x, y)
     study = Study(handed(model), (x, y), test)
     assert model.score(*test) != model.estimator_.score(*test)
@@ -148,7 +148,7 @@ def test_a_threshold_decides_the_classes_of_the_model_and_of_its_refits(handed):
     ids=["fixed threshold", "tuned threshold", "calibration", "vote", "within a pipeline"],
 )
 def test_a_frozen_model_inside_another_is_retrained(around):
-    (x, y), test = made.problem(2, rows=14)
+    (x, y), test = examples.problem(2, rows=14)
 
     def fitted(x, y):
         return around(FrozenEstimator(GaussianNB().fit(x, y))).fit(x, y)
@@ -164,7 +164,7 @@ def test_a_frozen_model_inside_another_is_retrained(around):
 
 
 def test_a_calibration_on_other_rows_than_its_frozen_model_is_named():
-    train, test = made.problem(2, tests=30)
+    train, test = examples.problem(2, tests=30)
     model = CalibratedClassifierCV(FrozenEstimator(GaussianNB().fit(*train)), cv=2).fit(*test)
     assert "its frozen GaussianNB and what is wrapped around that" in Study(model, train).warnings[0]
 
@@ -175,7 +175,7 @@ class CautiousPipeline(Pipeline):
 
 
 def test_a_wrapper_with_a_predict_of_its_own_is_not_taken_apart():
-    train, test = made.problem(2, tests=60)
+    train, test = examples.problem(2, tests=60)
     model = CautiousPipeline([("scale", StandardScaler()), ("model", lm.LogisticRegression())]).fit(*train)
     study = Study(model, train, test)
     np.testing.assert_array_equal(study.predictions()["predicted"], model.predict(test[0]))
@@ -183,7 +183,7 @@ def test_a_wrapper_with_a_predict_of_its_own_is_not_taken_apart():
 
 
 def test_a_refit_on_other_rows_fits_the_transformer_of_the_label_again():
-    (x, y), test = made.problem("positive")
+    (x, y), test = examples.problem("positive")
     model = TransformedTargetRegressor(SVR(), transformer=StandardScaler()).fit(x, y)
     found = Study(model, (x[20:], y[20:]), test, refit=True).predictions()
     np.testing.assert_allclose(found["predicted"], clone(model).fit(x[20:], y[20:]).predict(test[0]))
@@ -204,7 +204,7 @@ def test_a_refit_on_other_rows_fits_the_transformer_of_the_label_again():
 def test_class_weights_beside_row_weights_and_named_classes_are_reproduced(model):
     train, test = (
         frame.assign(y=frame["y"].map({0: "no", 1: "yes"}), w=1 + 4 * frame["y"] * (frame.index % 2))
-        for frame in made.frames(2, rows=80)
+        for frame in examples.frames(2, rows=80)
     )
     model.fit(train[["f0", "f1", "f2"]], train["y"], sample_weight=train["w"])
     scores = Study(model, train, test, label="y", weight="w").influence("downsampling", models=10)
@@ -212,7 +212,7 @@ def test_class_weights_beside_row_weights_and_named_classes_are_reproduced(model
 
 
 def test_results_that_fit_the_preprocessing_again_say_when_that_gives_another_model():
-    (x, y), test = made.problem(2, rows=30)
+    (x, y), test = examples.problem(2, rows=30)
     scaler = StandardScaler().fit(5 * x)
     model = lm.LogisticRegression().fit(scaler.transform(x), y)
     study = Study(model, (x, y), test, preprocessor=scaler)
@@ -226,7 +226,7 @@ def test_results_that_fit_the_preprocessing_again_say_when_that_gives_another_mo
 
 
 def test_a_refit_with_the_same_probabilities_and_other_classes_is_not_the_model():
-    train, test = made.problem(2, rows=40)
+    train, test = examples.problem(2, rows=40)
     model = TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=4).fit(*train)
     model.best_threshold_ = 0.99
     assert "does not reproduce" in Study(model, train, test).what_if(drop=[0]).attrs["warnings"][-1]

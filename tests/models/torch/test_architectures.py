@@ -15,10 +15,10 @@ from torch.nn import functional
 from torch.nn.utils import parametrizations, prune
 
 from datablame import DataError, ModelError, Recipe, Study
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
-TRAIN, TEST = made.problem(3, rows=12, width=4, tests=3, seed=1)
+TRAIN, TEST = examples.problem(3, rows=12, width=4, tests=3, seed=1)
 SHORT = Recipe(lr=0.05, epochs=2, batch_size=6)
 
 
@@ -213,7 +213,7 @@ def test_probabilities_with_no_logits_behind_them_say_which_rows_are_lost():
 
 @pytest.mark.parametrize("activation", [nn.Sigmoid, nn.ReLU])
 def test_logits_that_lie_between_0_and_1_by_chance_stay_logits(activation):
-    train, test = made.problem(2, rows=12)
+    train, test = examples.problem(2, rows=12)
     net = nn.Sequential(nn.Linear(3, 1), activation(), nn.Linear(1, 1))
     net[2].load_state_dict({"weight": torch.tensor([[0.1]]), "bias": torch.tensor([0.4])})
     assert_true_gradients(Study(net, train, test, checkpoints=[net.state_dict()]), net.double(), net, train, test)
@@ -221,7 +221,7 @@ def test_logits_that_lie_between_0_and_1_by_chance_stay_logits(activation):
 
 @pytest.mark.parametrize("table", ["training", "test"])
 def test_a_missing_cell_is_named_when_the_study_is_made(table):
-    frames = dict(zip(("training", "test"), made.frames(3, rows=20), strict=True))
+    frames = dict(zip(("training", "test"), examples.frames(3, rows=20), strict=True))
     frames[table].loc[4, "f1"] = np.nan
     with pytest.raises(DataError, match=f"{table} row 4, column 'f1' is missing"):
         Study(nets.mlp(3, 3), *frames.values(), label="y")

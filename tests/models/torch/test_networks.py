@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from datablame import ModelError, OptionError, Recipe, Study, TrustError
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
-TRAIN, TEST = made.problem(3, rows=30, width=4)
+TRAIN, TEST = examples.problem(3, rows=30, width=4)
 ARCHITECTURE = """
 from torch import nn
 
@@ -135,7 +135,7 @@ def test_an_untrusted_checkpoint_runs_no_code(net, tmp_path):
 
 
 def test_the_default_network_learns_and_a_saved_study_keeps_it(tmp_path):
-    study = Study(None, made.penguins(), label="species", default_model="mlp")
+    study = Study(None, examples.penguins(), label="species", default_model="mlp")
     assert study.metrics().loc["accuracy", "model"] > 0.95
     assert "twin" not in " ".join(study.influence("tracin").warnings)
     study.save(tmp_path / "study")

@@ -7,7 +7,7 @@ from datablame import Recipe, Study
 from datablame.models.capabilities import GRADIENTS
 from datablame.models.torch import stacked_training
 from datablame.models.torch.training_run import Run
-from tests import made
+from tests import examples
 
 NETS = {
     "relu": lambda: [nn.Linear(3, 6), nn.ReLU(inplace=True), nn.Linear(6, 4), nn.ReLU(), nn.Linear(4, 3)],
@@ -23,7 +23,7 @@ def test_a_stack_ends_where_autograd_takes_each_run_alone(layers, optimizer, hel
     monkeypatch.setattr(stacked_training, "_HELD_CELLS", held)
     monkeypatch.setattr(stacked_training, "_STEPS_AT_ONCE", 4)
     recipe = Recipe(optimizer, epochs=3, batch_size=16, weight_decay=0.01)
-    network = Study(nn.Sequential(*layers()), *made.problem(3), recipe=recipe)._context.model.get(GRADIENTS).network
+    network = Study(nn.Sequential(*layers()), *examples.problem(3), recipe=recipe)._context.model.get(GRADIENTS).network
     runs = [Run(network, recipe, seed, np.arange(50) % (seed + 2) > 0) for seed in range(3)]
     assert stacked_training.is_stackable(network)
     for run, state in zip(runs, stacked_training.train(runs), strict=True):

@@ -10,7 +10,7 @@ from torch import nn
 from datablame import ModelError, Recipe, Study
 from datablame.models.torch.tasks import registry
 from datablame.numerics.net_losses import NetLoss, SquaredError
-from tests import made
+from tests import examples
 from tests.oracles import nets
 
 RECIPE = Recipe(lr=0.05, epochs=2, batch_size=8)
@@ -60,7 +60,7 @@ def studies(request, monkeypatch):
     """The same weights called with a dict and with one tensor."""
     monkeypatch.setattr(registry, "PROPOSERS", [two_tower_candidates, *registry.PROPOSERS])
     kind, outputs = request.param
-    train, test = made.problem(kind, rows=24, width=5)
+    train, test = examples.problem(kind, rows=24, width=5)
     on_tensor = nets.fit(OnOneTensor(outputs), *train, lr=0.02)[0]
     on_dict = TwoTowers(outputs)
     on_dict.load_state_dict(on_tensor.state_dict())
@@ -87,4 +87,4 @@ def test_a_task_with_dict_batches_scores_as_the_same_network_on_one_tensor(studi
 
 def test_without_its_task_the_network_is_refused():
     with pytest.raises(ModelError, match="one tensor of rows"):
-        Study(TwoTowers(3), *made.problem(3, width=5))
+        Study(TwoTowers(3), *examples.problem(3, width=5))

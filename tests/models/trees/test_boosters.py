@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from datablame import ModelError, OptionError, Study
-from tests import made
+from tests import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -69,7 +69,7 @@ SMALL = {"min_data_in_leaf": 3, "verbose": -1}
 
 
 def rows(kind):
-    parts = made.problem("numbers" if kind == "shares" else kind, rows=40, tests=20)
+    parts = examples.problem("numbers" if kind == "shares" else kind, rows=40, tests=20)
     return [(x, expit(y) if kind == "shares" else y) for x, y in parts]
 
 

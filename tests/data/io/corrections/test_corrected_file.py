@@ -10,7 +10,7 @@ import pytest
 
 import datablame
 from datablame import Study
-from tests import made
+from tests import examples
 
 TYPED = (
     'Survey of 2024\r\n\r\ncode;size;kind;note\r\n007;1,50;cat;"a;b"\r\n'
@@ -38,7 +38,7 @@ def test_delimited_text_keeps_every_other_byte(name, encoding, tmp_path):
 @pytest.mark.parametrize("spelling", [("cat", "dog"), (False, True), (-1, 1), (3, 7)])
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "xlsx"])
 def test_each_format_comes_back_with_its_own_spelling(suffix, spelling, tmp_path):
-    frame = made.frames(2, rows=20)[0].round(3)
+    frame = examples.frames(2, rows=20)[0].round(3)
     frame["y"] = np.array(spelling)[frame["y"]]
     write, read = {
         "csv": (lambda path: frame.to_csv(path, index=False), pd.read_csv),
@@ -84,12 +84,12 @@ def test_a_corrected_study_keeps_its_ids_and_can_be_corrected_again(tmp_path):
 )
 def test_a_bad_change_is_refused_and_writes_nothing(changes, tmp_path):
     with pytest.raises(datablame.OptionError):
-        Study(None, made.frames(2)[0], label="y").export(tmp_path / "out.csv", **changes)
+        Study(None, examples.frames(2)[0], label="y").export(tmp_path / "out.csv", **changes)
     assert not (tmp_path / "out.csv").exists()
 
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
-    train, test = made.frames(2, tests=30)
+    train, test = examples.frames(2, tests=30)
     train, test = (part.assign(y=np.array(["<script>a</script>", "<img src=x>"])[part["y"]]) for part in (train, test))
     Study(None, train, test, label="y").report(tmp_path / "report.html", drop=[1])
     page = (tmp_path / "report.html").read_text("utf-8")

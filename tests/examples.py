@@ -1,15 +1,11 @@
 """Small seeded data sets, and the pipelines that people fit on real ones."""
 
 import io
-import signal
-import time
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 from PIL import Image, ImageColor
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -105,21 +101,3 @@ def texts(rows=120, seed=0, rare=0):
     ]
     names[0] = "food" if names[0] != "food" else "sport"
     return pd.DataFrame({"text": [" ".join(one) for one in words], "label": names})
-
-
-def survivors(processes):
-    """Those that still run after a while. A container may have nothing that reaps the ended ones."""
-
-    def runs(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-
-    deadline = time.monotonic() + 30
-    while any(map(runs, processes)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return list(filter(runs, processes))
-
-
-def hear_ctrl_c():
-    """A process ignores it if the tests were started in the background."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
