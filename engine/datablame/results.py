@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from html import escape
@@ -88,25 +88,28 @@ class Influence:
     def top(self, k: int = 10) -> pd.DataFrame:
         """Every target's k most helpful and k most harmful rows. Scores that are not held are streamed."""
         _check_count(k)
-        step, found, k = max(1, MAX_VALUES // 2 // len(self.train_ids)), [], min(k, len(self.train_ids))
-        for start in range(0, len(self.target_ids), step):
-            some = self.target_ids[start : start + step]
-            for scores in (
-                self._compute(some) if self._values is None or self.joint else self._values[start : start + step]
-            ):
-                ends = [np.argpartition(sign * scores, k - 1)[:k] for sign in (-1, 1)]
-                positions = np.concatenate(
-                    [
-                        end[np.argsort(sign * scores[end], kind="stable")]
-                        for sign, end in zip((-1, 1), ends, strict=True)
-                    ]
-                )
-                found.append((positions, scores[positions]))
-        positions, values = map(np.concatenate, zip(*found, strict=True))
+        k = min(k, len(self.train_ids))
+        positions, values = [], []
+        for scores in self._scores_by_target():
+            for keys in (-scores, scores):
+                best = np.argpartition(keys, k - 1)[:k]
+                best = best[np.argsort(keys[best], kind="stable")]
+                positions.append(best)
+                values.append(scores[best])
         index = pd.MultiIndex.from_product(
             [self.target_ids.to_flat_index(), ["helpful", "harmful"], range(1, k + 1)], names=["target", "side", "rank"]
         )
-        return pd.DataFrame({"row": self.train_ids.to_flat_index()[positions], "score": values}, index)
+        row_ids = self.train_ids.to_flat_index()[np.concatenate(positions)]
+        return pd.DataFrame({"row": row_ids, "score": np.concatenate(values)}, index)
+
+    def _scores_by_target(self) -> Iterator[Values]:
+        """Each target's scores, of shape (training rows,). Those that are not held are computed in batches."""
+        if self._values is not None and not self.joint:
+            yield from self._values
+            return
+        batch_size = max(1, MAX_VALUES // 2 // len(self.train_ids))
+        for start in range(0, len(self.target_ids), batch_size):
+            yield from self._compute(self.target_ids[start : start + batch_size])
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
@@ -149,7 +152,7 @@ class SelfInfluence:
 
 
 def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Our columns, then the rows' own. A column of the data that shares a name with ours gives way."""
+    """The findings, then the rows' columns. One of those that is named like a finding gets the suffix (data)."""
     clashes = {name: f"{name} (data)" for name in rows.columns if name in findings.columns}
     return pd.concat([findings.set_axis(rows.index), rows.rename(columns=clashes)], axis=1)
 
@@ -192,7 +195,7 @@ def table_html(table: pd.DataFrame) -> str:
     table = table.iloc[:, :24]
     head = "".join(f"<th>{escape(str(name))}</th>" for name in (table.index.name or "row", *table.columns))
     rows = (
-        f"<tr><th>{cell(row[0])}</th>{''.join(f'<td>{cell(one)}</td>' for one in row[1:])}</tr>"
+        f"<tr><th>{cell(row[0])}</th>{''.join(f'<td>{cell(value)}</td>' for value in row[1:])}</tr>"
         for row in table.astype(object).where(table.notna(), None).itertuples(name=None)
     )
     return f"<table><tr>{head}</tr>{''.join(rows)}</table>"
@@ -202,7 +205,8 @@ def picture_address(content: bytes, side: int) -> str:
     """A small copy of a picture, as a data URL."""
     from PIL import Image
 
-    picture, stream = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB"), io.BytesIO()
+    picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
+    stream = io.BytesIO()
     picture.thumbnail((side, side))
     picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)
     return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"
