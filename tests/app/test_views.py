@@ -1,0 +1,84 @@
+"""The pages' scripts, run without a browser. The gestures are in tests/browser."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import datablame_app
+from datablame._service import Draft, job
+from datablame_app import samples
+from datablame_app.view_state import View
+from datablame_app.views import registry
+
+MAIN = Path(datablame_app.__file__).with_name("main.py")
+
+
+@pytest.fixture(autouse=True)
+def no_workers(monkeypatch):
+    monkeypatch.setattr(job, "QUICK_SECONDS", float("inf"))
+
+
+def visit(page, **query):
+    app = AppTest.from_file(MAIN, default_timeout=120).switch_page(registry.find(page).script)
+    app.query_params.update(query)
+    app.run()
+    assert not app.exception
+    assert not app.error
+    assert app.title[0].value == registry.find(page).title
+    return app
+
+
+def words(app):
+    return " ".join(block.value for block in app.markdown).replace("\\", "").replace("*", "")
+
+
+def test_every_script_is_in_the_registry():
+    scripts = {path.stem for path in MAIN.with_name("views").glob("*.py")} - {"__init__", "registry"}
+    assert scripts == {page.name for page in registry.PAGES}
+
+
+def test_a_released_link_is_read_and_written_back():
+    query = {"study": "0" * 16, "method": "loo", "self": "data-oob", "target": "7", "step": "one", "measure": "loss"}
+    view = View.from_query(query | {"unknown": "ignored"})
+    assert (view.self_method, view.target) == ("data-oob", "7")
+    assert view.to_query() == query
+
+
+@pytest.mark.parametrize("sample", ["tumours", "concrete"])
+def test_each_page_leads_with_its_finding(sample):
+    study = samples.read()[sample].keep(owner="")
+    for page, step, expected in (
+        ("data", "", "always giving"),
+        ("explain", "one", "helps most"),
+        ("explain", "slice", "have a mean"),
+        ("explain", "gap", "narrows the gap"),
+        ("memorization", "", "half of all self-influence"),
+        ("cooks", "", "moves the model most"),
+        ("labels", "review", "likely wrong"),
+        ("labels", "rows", "labels"),
+        ("map", "label", "coloured by its label"),
+        ("map", "influence", "as chosen under Explain"),
+        ("map", "suspicion", "the chance that its label is wrong"),
+        ("what_if", "column", "after real retraining"),
+        ("what_if", "filter", "Drop or relabel"),
+    ):
+        assert expected in words(visit(page, study=study, step=step)), (page, step)
+
+
+def test_labels_of_pure_noise_are_not_judged(tmp_path):
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(300, 4)), columns=list("abcd")).assign(y=random.choice(["u", "v"], 300))
+    noise.to_csv(tmp_path / "noise.csv", index=False)
+    study = Draft.from_files("Noise", tmp_path / "noise.csv", label="y").keep()
+    assert "The features say too little" in words(visit("labels", study=study))
+
+
+@pytest.mark.parametrize(
+    ("lesson", "expected"),
+    [("outliers", "The true slope"), ("classifier", "a chance of"), ("weight", "tangent says"), ("family", "families")],
+)
+def test_a_lesson_needs_no_study(lesson, expected):
+    assert expected in words(visit("learn", step=lesson))
