@@ -54,6 +54,8 @@ class TabMemory:
     """Positions among the training rows. One selection serves every page."""
     skipped_rows: list[int] = field(default_factory=list)
     """Positions of the rows that were skipped in the review."""
+    has_explained_slice: bool = False
+    """A slice such as the mistakes is chosen by looking at every target, so the rest are no fair test of a fix."""
     requested_checks: set[str] = field(default_factory=set)
     cached: dict[str, tuple[object, Any]] = field(default_factory=dict)
 

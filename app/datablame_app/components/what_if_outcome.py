@@ -16,13 +16,16 @@ from datablame_app.components import charts, gain, headlines, jobs, python_snipp
 _ACTIONS = {"drop": "go", "relabel": "get another label"}
 
 
-def show(study: OpenStudy, positions: Array, target: int) -> None:
+def show(study: OpenStudy, positions: Array, target: int, *, all_targets_seen: bool) -> None:
+    """If all the targets helped to choose these training rows, a gain is called optimistic."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(f"What if {text.count(len(positions), 'row')}", anchor=False, width="content")
         new_label = _pick_new_label(study)
         _save_button(study, positions, new_label)
     ids = study.data.train.ids[positions].tolist()
     change: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
+    if all_targets_seen:
+        change["seen"] = study.data.targets.ids.tolist()
     sentence = st.empty()
     estimate = jobs.result(study, WhatIfRequest(**change, retrain=False))
     sentence.markdown(headlines.what_if(study, target, estimate))

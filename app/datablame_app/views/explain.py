@@ -45,6 +45,8 @@ request = InfluenceRequest(
     options=options,
 )
 influence = jobs.result(study, request)
+if target is None:
+    view_state.memory().has_explained_slice = True
 scores = influence.values[0]
 stderr = None if influence.stderr is None else influence.stderr[0]
 findings = {"score": scores}

@@ -92,7 +92,8 @@ else:
 with top:
     text.headline(headline)
 if len(positions):
-    what_if_outcome.show(study, positions, target)
+    all_targets_seen = way == "selection" and view_state.memory().has_explained_slice
+    what_if_outcome.show(study, positions, target, all_targets_seen=all_targets_seen)
 elif way == "selection":
     st.info("Select rows in a chart on any page, and they show here.", icon=":material/info:")
 elif way == "filter":

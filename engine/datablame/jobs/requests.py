@@ -170,9 +170,12 @@ class WhatIfRequest(Request[pd.DataFrame]):
     drop: Drop = None
     relabel: Relabel = None
     retrain: bool = True
+    seen: Ids = None
 
     def run(self, context: StudyContext) -> pd.DataFrame:
-        return what_if(context, change.from_arguments(context, self.drop, self.relabel), retrain=self.retrain)
+        return what_if(
+            context, change.from_arguments(context, self.drop, self.relabel), retrain=self.retrain, seen=self.seen
+        )
 
     def changing_inputs(self, context: StudyContext) -> object:
         """A gain is evaluated on the targets that no ranking has seen so far."""
