@@ -18,7 +18,7 @@ from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
-from datablame.analyses.influence import ranking
+from datablame.analyses.influence import likeness, ranking
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
@@ -182,6 +182,13 @@ class Study:
         return ranking.influence(
             self._context, method, targets=targets, joint=joint, against=against, measure=measure, options=options
         )
+
+    def why(self, target: Hashable, row: Hashable) -> pd.DataFrame:
+        """What makes a training row and a target alike to the model: each column's or word's `share` of it.
+
+        `attrs["summary"]` says it in a sentence.
+        """
+        return likeness.why(self._context, target, row)
 
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any

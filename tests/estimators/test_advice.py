@@ -4,12 +4,13 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from datablame import Study
+from datablame import Study, UnavailableError
 from datablame.estimators.registry import ESTIMATORS
 from tests import examples
 
@@ -27,13 +28,13 @@ def test_trees_with_a_dominant_row_are_not_sent_to_a_gradient_method():
     assert "same few rows" in warnings[0] and not advised(warnings)
 
 
-def test_the_fallback_from_boostin_gives_its_reason_and_a_method_that_works():
+def test_the_refusal_of_boostin_gives_its_reason_and_a_method_that_works():
     train, test = examples.problem("numbers", rows=40)
     study = Study(GradientBoostingRegressor(n_estimators=5, subsample=0.5, random_state=0).fit(*train), train, test)
-    notes = study.influence("knn-shapley").notes
-    assert "boostin is unavailable because" in notes[0] and "subsampling" in notes[0]
-    [method] = advised(notes)
-    assert np.isfinite(study.influence(method, models=20).values).all()
+    with pytest.raises(UnavailableError, match=r"boostin is unavailable because.*subsampling") as refusal:
+        study.influence("boostin")
+    [method] = advised([str(refusal.value)])
+    assert np.isfinite(study.influence(method).values).all()
 
 
 def test_a_pipeline_that_selects_columns_is_sent_to_a_method_that_runs():

@@ -27,15 +27,21 @@ MODELS = {
 FOR_ANY_MODEL = {"loo", "downsampling", "tmc-shapley", "knn-shapley", "data-oob"}
 BY_GRADIENTS = {"newton-step", "influence-function", "trak", "representer", "tracin", "hydra", "g-shapley"}
 SUPPORTED = {
-    "ridge": FOR_ANY_MODEL | BY_GRADIENTS,
-    "logistic": FOR_ANY_MODEL | BY_GRADIENTS,
-    "multinomial": FOR_ANY_MODEL | BY_GRADIENTS,
-    "naive Bayes": FOR_ANY_MODEL,
+    "ridge": FOR_ANY_MODEL | BY_GRADIENTS | {"model-kernel"},
+    "logistic": FOR_ANY_MODEL | BY_GRADIENTS | {"model-kernel"},
+    "multinomial": FOR_ANY_MODEL | BY_GRADIENTS | {"model-kernel"},
+    "naive Bayes": FOR_ANY_MODEL | {"model-kernel"},
     "network": FOR_ANY_MODEL | BY_GRADIENTS,
-    "boosting": FOR_ANY_MODEL | {"boostin"},
+    "boosting": FOR_ANY_MODEL | {"boostin", "leaf-kernel"},
 }
 SHORT = Recipe(lr=0.02, epochs=4, batch_size=8)
-QUICK = {"downsampling": {"models": 30}, "tmc-shapley": {"permutations": 3}, "g-shapley": {"permutations": 4}}
+QUICK = {
+    "downsampling": {"models": 30},
+    "tmc-shapley": {"permutations": 3},
+    "g-shapley": {"permutations": 4},
+    "leaf-kernel": {"refits": 4},
+    "model-kernel": {"refits": 0},
+}
 """Options that keep the sampling methods short."""
 STEADY = {"downsampling": {"models": 200}, "tmc-shapley": {"permutations": 10}, "g-shapley": {"permutations": 20}}
 DEPENDS_ON_ORDER = {"tracin", "hydra", "downsampling", "tmc-shapley", "g-shapley"}

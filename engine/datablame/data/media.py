@@ -49,3 +49,8 @@ def vector_name(column: Hashable, position: int) -> str:
 
 def is_vector(name: Hashable) -> bool:
     return str(name).endswith("⟩")
+
+
+def source_column(name: Hashable) -> Hashable:
+    """The column of texts or pictures that a vector's column comes from. Any other column is its own."""
+    return str(name).rpartition(" ⟨")[0] if is_vector(name) else name

@@ -12,14 +12,15 @@ Trees", 2023.
 
 import numpy as np
 
-from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LEAVES
 from datablame.numerics.arrays import blocks
 from datablame.progress import track
 from datablame.results import Unit
 
 
-def pairwise(problem: Problem, options: NoOptions) -> Scores:
+def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     leaves = problem.model.get(LEAVES)
     slopes = leaves.slopes(problem.targets)
     if problem.joint:
@@ -30,7 +31,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return Scores(problem.by_targets((part, (leaves.pushes @ slopes[part].T.toarray()).T) for part in parts))
 
 
-def self_influence(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: RefitOptions) -> Scores:
     leaves = problem.model.get(LEAVES)
     return Scores(
         np.einsum("tn,tn->n", leaves.slopes_in(leaves.train_leaves, problem.train.labels), leaves.train_pushes)
@@ -48,7 +49,7 @@ ESTIMATOR = Estimator(
     cost="About one fit, then next to nothing for each target.",
     citation="Brophy and others 2023",
     needs=(LEAVES,),
-    options=NoOptions,
+    options=RefitOptions,
     seconds=lambda problem, _: 3e-8 * problem.model.get(LEAVES).train_leaves.size,
     pairwise=pairwise,
     self_influence=self_influence,

@@ -103,11 +103,6 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class NoOptions:
-    pass
-
-
-@dataclass(frozen=True)
 class Option:
     name: str
     kind: type
@@ -162,13 +157,16 @@ class Estimator(Generic[Options]):
     self_influence: Callable[[Problem, Options], Scores] | None
     anytime: bool = False
     """Whether it samples, and has a rough result long before it is done."""
+    pools_refits: bool = False
+    """Whether it has its own way with the option `refits`. Otherwise its scores on each half are averaged."""
 
     def why_not(self, model: Model) -> str | None:
         reasons = [model.why_not(capability) for capability in self.needs]
         return None if None in reasons else reasons[0]
 
     def declared_options(self) -> list[Option]:
-        fields = dataclasses.fields(self.options)  # type: ignore[arg-type]
+        """The method's own first, and then those that it shares with others."""
+        fields = sorted(dataclasses.fields(self.options), key=lambda item: item.kw_only is True)  # type: ignore[arg-type]
         return [Option(item.name, default=item.default, **item.metadata) for item in fields]
 
     def parse(self, values: Mapping[str, object]) -> Options:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.numerics.arrays import Array
 from datablame.results import Unit
@@ -28,7 +29,7 @@ _CHAOTIC_LOG_LOSS = 1e3
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(RefitOptions):
     form: str | None = option(
         None, "Exact by default, unless that is too dear for self-influence.", str, allowed=("exact", "hessian-free")
     )

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD
 from datablame.models.gradients import InverseCurvature
 from datablame.numerics.arrays import FLOPS, Array
@@ -23,7 +24,7 @@ from datablame.results import Unit
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(RefitOptions):
     solver: str | None = option(
         None,
         "How the curvature is inverted. By size: exact, then ekfac.",

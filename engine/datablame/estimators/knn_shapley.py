@@ -22,6 +22,7 @@ import numpy as np
 
 from datablame.data.rows import Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import EMBEDDING
 from datablame.numerics import knn_shapley_values
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms
@@ -31,7 +32,7 @@ from datablame.results import Unit
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(RefitOptions):
     k: int = option(5, "How many neighbours vote.", least=1)
     utility: str = option(
         "soft-label",

@@ -15,7 +15,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from datablame.estimators import retraining
-from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.linear_head import LinearHead
 from datablame.numerics import removal
@@ -25,7 +26,7 @@ from datablame.progress import track
 from datablame.results import Unit
 
 
-def pairwise(problem: Problem, options: NoOptions) -> Scores:
+def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
         refits = retraining.leave_one_out(problem)
@@ -46,7 +47,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return Scores(problem.by_rows(changes()), warnings)
 
 
-def self_influence(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: RefitOptions) -> Scores:
     head = _exact_head(problem)
     if head is None:
         refits = retraining.leave_one_out(problem)
@@ -92,7 +93,7 @@ def _capped(losses: Array, head: LinearHead, rows: slice) -> Array:
     return losses
 
 
-def seconds(problem: Problem, options: NoOptions) -> float:
+def seconds(problem: Problem, options: RefitOptions) -> float:
     head = _exact_head(problem)
     if head is not None:
         return head.solving_seconds() + head.exact_seconds()
@@ -110,7 +111,7 @@ ESTIMATOR = Estimator(
     cost="One fit for each row. Linear models share most of that work.",
     citation="Cook 1977",
     needs=(REFIT, LINEAR_HEAD),
-    options=NoOptions,
+    options=RefitOptions,
     seconds=seconds,
     pairwise=pairwise,
     self_influence=self_influence,

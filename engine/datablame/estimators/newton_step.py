@@ -11,13 +11,14 @@ Assumes a linear model at its optimum; with an L1 penalty, that the active set s
 Pregibon, "Logistic Regression Diagnostics", 1981; Rubinstein and Hopkins, arXiv 2506.06656.
 """
 
-from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.numerics import removal
 from datablame.results import Unit
 
 
-def pairwise(problem: Problem, options: NoOptions) -> Scores:
+def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     head = problem.model.linear_head()
     targets = problem.targets
     if head.is_wide:
@@ -34,12 +35,12 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
 
 
-def self_influence(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: RefitOptions) -> Scores:
     head = problem.model.linear_head()
     return Scores(head.own_loss_changes(head.steps.output_change), head.caveats() + head.lone_rows())
 
 
-def seconds(problem: Problem, options: NoOptions) -> float:
+def seconds(problem: Problem, options: RefitOptions) -> float:
     return problem.model.linear_head().solving_seconds()
 
 
@@ -54,7 +55,7 @@ ESTIMATOR = Estimator(
     cost="One Hessian, then about one pass over the rows.",
     citation="Pregibon 1981; Rubinstein and Hopkins 2025",
     needs=(LINEAR_HEAD, LAST_LAYER),
-    options=NoOptions,
+    options=RefitOptions,
     seconds=seconds,
     pairwise=pairwise,
     self_influence=self_influence,

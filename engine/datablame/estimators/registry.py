@@ -11,7 +11,9 @@ from datablame.estimators import (
     hydra,
     influence_function,
     knn_shapley,
+    leaf_kernel,
     loo,
+    model_kernel,
     newton_step,
     representer,
     tmc_shapley,
@@ -19,7 +21,7 @@ from datablame.estimators import (
     trak,
 )
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import GRADIENTS, LEAVES, LINEAR_HEAD, REFIT
+from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, REFIT
 from datablame.models.model import Model
 
 _MODULES = (
@@ -30,6 +32,8 @@ _MODULES = (
     tracin,
     hydra,
     boostin,
+    leaf_kernel,
+    model_kernel,
     loo,
     downsampling,
     tmc_shapley,
@@ -71,19 +75,6 @@ def default(model: Model, rows: int) -> str:
         head = model.get(LINEAR_HEAD)
         one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))
         return "loo" if one_step_is_rough and rows <= _FEW_ROWS else "newton-step"
-    if model.has(LEAVES):
-        return "boostin"
-    return "trak" if model.has(GRADIENTS) else "knn-shapley"
-
-
-def fallback_notes(estimator: Estimator[Any], model: Model) -> list[str]:
-    """Why a model gets a stand-in by default, where this method is that stand-in."""
-    has_own_method = model.has(LINEAR_HEAD) or model.has(LEAVES) or model.has(GRADIENTS)
-    if estimator is not knn_shapley.ESTIMATOR or has_own_method:
-        return []
-    note = "These scores are for a nearest-neighbour stand-in of the model."
-    if model.is_boosted:
-        note += f" The method boostin is unavailable because {model.why_not(LEAVES)}."
-    if model.has(REFIT):
-        note += " The method downsampling retrains the model itself."
-    return [note]
+    if model.has(LEAF_KERNEL):
+        return "leaf-kernel"
+    return "model-kernel" if model.has(MODEL_KERNEL) else "trak"

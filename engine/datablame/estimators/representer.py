@@ -16,7 +16,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from datablame.estimators.declaration import Estimator, NoOptions, Problem, Scores
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
@@ -27,7 +28,7 @@ _TOTALS = {"classification": "the logit of its label", "regression": "the predic
 """What a target's scores add up to, by task."""
 
 
-def pairwise(problem: Problem, options: NoOptions) -> Scores:
+def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     head = _penalised(problem.model.linear_head())
     targets = problem.targets
     features = head.design(targets)
@@ -44,7 +45,7 @@ def pairwise(problem: Problem, options: NoOptions) -> Scores:
     return _scores(problem.by_rows(parts), head)
 
 
-def self_influence(problem: Problem, options: NoOptions) -> Scores:
+def self_influence(problem: Problem, options: RefitOptions) -> Scores:
     head = _penalised(problem.model.linear_head())
     features = head.objective.features
     residuals = head.objective.residuals(head.optimum.theta)
@@ -94,7 +95,7 @@ ESTIMATOR = Estimator(
     cost="One pass over the last layer's features.",
     citation="Yeh and others 2018",
     needs=(LINEAR_HEAD, LAST_LAYER),
-    options=NoOptions,
+    options=RefitOptions,
     seconds=lambda problem, _: problem.model.linear_head().solving_seconds(),
     pairwise=pairwise,
     self_influence=self_influence,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from datablame.data import splits
+from datablame.data.rows import Rows
 from datablame.errors import ModelError, TooLargeError, listing
 from datablame.estimators.declaration import Problem
 from datablame.estimators.model_bank import Bank, NothingYet, Work, is_peeking
@@ -25,6 +26,7 @@ MIN_GROUPS = 10
 """Fewer groups make too few different samples, so rows are then drawn one by one."""
 _MAX_LOSSES = 4 * MAX_VALUES
 _COMPARED_ROWS = 2000
+_SEED_NOISE_FACTOR = 2
 
 
 def sampling_units(problem: Problem) -> Array:
@@ -55,11 +57,10 @@ def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None 
     `from_scratch` makes that refit, for a result that fits the preprocessing again too.
     """
     refit = problem.model.get(REFIT)
-    all_rows = problem.data.both
 
     def compare() -> dict[str, Any]:
         expect("Refitting on all rows", refit.seconds())
-        rows = all_rows.take(np.unique(np.linspace(0, len(all_rows) - 1, _COMPARED_ROWS).astype(np.intp)))
+        rows = _compared_rows(problem)
         refitted = refit.fit(problem.train) if from_scratch is None else from_scratch()
         return {"gap": agreement.gap(refitted.predict(rows), problem.model.predictor.predict(rows))}
 
@@ -68,6 +69,26 @@ def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None 
         return []
     name = refit.name if from_scratch is None else "a refit on all rows"
     return [f"Retraining does not reproduce the model exactly, so this describes {name}: {gap}."]
+
+
+def reproduction_up_to_seed(problem: Problem) -> list[str]:
+    """The same warning, unless a refit is about as far from the model as from a refit under another seed."""
+    warnings = reproduction(problem)
+    if not warnings:
+        return []
+
+    def compare() -> dict[str, Any]:
+        refit, rows = problem.model.get(REFIT), _compared_rows(problem)
+        first, second = (refit.fit(problem.train, problem.seed + step).predict(rows).outputs for step in (1, 2))
+        from_model = np.abs(first - problem.model.predictor.predict(rows).outputs).mean()
+        return {"is_alike": from_model <= _SEED_NOISE_FACTOR * np.abs(first - second).mean()}
+
+    return [] if problem.cache.remember("reproduction up to seed", compare)["is_alike"] else warnings
+
+
+def _compared_rows(problem: Problem) -> Rows:
+    all_rows = problem.data.both
+    return all_rows.take(np.unique(np.linspace(0, len(all_rows) - 1, _COMPARED_ROWS).astype(np.intp)))
 
 
 def bank(

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from datablame.data.rows import Rows
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import TRAINING
 from datablame.models.gradients import Training
 from datablame.numerics.arrays import FLOPS
@@ -23,7 +24,7 @@ from datablame.results import Unit
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(RefitOptions):
     form: str = option(
         "checkpoints", "Sum over a few checkpoints, or over every step of a run.", allowed=("checkpoints", "steps")
     )

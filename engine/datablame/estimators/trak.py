@@ -7,31 +7,29 @@ prediction's gradient, the residual takes the place of 1 − p, and the target's
 
 The paper inverts a random projection of ΦᵀΦ. Here G is the Gauss-Newton matrix over all parameters, exact or as
 EK-FAC, which keeps the gradients factored and adds no noise. A trained network is nearly certain of its own rows,
-so p is taken at a temperature.
+so p is taken at a temperature. With refits, p_i comes from the networks that did not see the row.
 
 Unit: ranking only. Park and others, "TRAK: Attributing Model Behavior at Scale", 2023.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
-from datablame.estimators import influence_function
+from datablame.estimators import halves, influence_function
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
-from datablame.models.gradients import InverseCurvature
+from datablame.models.gradients import Gradients, InverseCurvature
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 from datablame.results import Unit
 
 
 @dataclass(frozen=True)
-class Options:
-    ensemble: int = option(
-        0, "How many more networks to train, each on half the rows, and average over.", least=0, most=1000
-    )
+class Options(RefitOptions):
+    ensemble: int = option(0, "Another name for refits.", least=0, most=1000)
     temperature: float | None = option(
         None, "Divides the logits before a row's error is read. 2 for a network alone, else 1.", float, least=0.01
     )
@@ -55,28 +53,41 @@ def self_influence(problem: Problem, options: Options) -> Scores:
 
 def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurvature], Array]) -> Scores:
     """The mean over the networks of φ*ᵀ (G + λ)⁻¹ φ_i, times the mean of w_i (1 − p_i)."""
-    networks = [problem.model.get(GRADIENTS)]
-    notes = []
-    if options.ensemble:
-        training = problem.model.get(TRAINING)
-        networks += training.ensemble(options.ensemble, share=0.5)
-        notes.append(f"Averaged over the model and {options.ensemble} networks trained with {training.recipe}.")
+
+    def kernel_of(network: Gradients) -> Array:
+        return kernel(network.inverse_curvature(damping=options.damping, seed=problem.seed))
+
+    model = problem.model.get(GRADIENTS)
+    refits = options.refits or options.ensemble
+    if not refits:
+        temperature = options.temperature or (1.0 if model.is_convex else 2.0)
+        return Scores(kernel_of(model) * model.margin_errors(temperature))
+
+    training = problem.model.get(TRAINING)
+    pairs = halves.fitted(problem, ("networks", training.recipe), training.subset_fits, refits)
+    networks = [training.networks_of(pair) for pair in pairs]
+    errors = [
+        halves.held_out_mean([network.margin_errors(options.temperature or 1.0) for network in two], pair["kept"])
+        for two, pair in zip(networks, pairs, strict=True)
+    ]
+    mean_errors, errors_stderr = halves.mean_and_stderr(errors)
     kernels = in_stages(
-        lambda network: kernel(network.inverse_curvature(damping=options.damping, seed=problem.seed)),
+        lambda two: (kernel_of(two[0]) + kernel_of(two[1])) / 2,
         networks,
         "Scoring with each network",
-        influence_function.network_seconds(problem),
+        2 * influence_function.network_seconds(problem),
     )
-    default_temperature = 1.0 if options.ensemble or networks[0].is_convex else 2.0
-    temperature = options.temperature or default_temperature
-    errors = np.mean([network.margin_errors(temperature) for network in networks], axis=0)
-    return Scores(reduce(np.add, kernels) * (errors / len(networks)), notes=notes)
+    mean_kernel, kernel_stderr = halves.mean_and_stderr(kernels)
+    stderr = None
+    if kernel_stderr is not None and errors_stderr is not None:
+        stderr = np.hypot(kernel_stderr * mean_errors, mean_kernel * errors_stderr)
+    notes = [halves.note(pairs), f"They were trained with {training.recipe}."]
+    return Scores(mean_kernel * mean_errors, stderr=stderr, notes=notes)
 
 
 def seconds(problem: Problem, options: Options) -> float:
-    scoring = (1 + options.ensemble) * influence_function.network_seconds(problem)
-    training = options.ensemble * problem.model.size.run_seconds / 4
-    return scoring + training
+    refits = options.refits or options.ensemble
+    return max(refits, 1) * influence_function.network_seconds(problem) + refits * problem.model.size.run_seconds / 3
 
 
 ESTIMATOR = Estimator(
@@ -89,11 +100,12 @@ ESTIMATOR = Estimator(
     ),
     formula=r"\phi^{*\top} (G + \lambda I)^{-1} \phi_i \,(1 - p_i)",
     assumes="That the network is nearly linear in its parameters around where training left it.",
-    cost="As the influence function, for each network of the ensemble.",
+    cost="As the influence function, for the network or for each refit.",
     citation="Park and others 2023",
     needs=(GRADIENTS,),
     options=Options,
     seconds=seconds,
     pairwise=pairwise,
     self_influence=self_influence,
+    pools_refits=True,
 )

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.models.gradients import Gradients, Training
+from datablame.models.kernel import Kernel, LeafKernel
 from datablame.models.leaves import Leaves
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix
@@ -59,7 +60,7 @@ class Embedding(Protocol):
     def embed(self, rows: Rows) -> Matrix: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Capability(Generic[T]):
     name: str
 
@@ -69,5 +70,7 @@ EMBEDDING: Capability[Embedding] = Capability("an embedding")
 LINEAR_HEAD: Capability[LinearHead] = Capability("a linear model with a known objective")
 LAST_LAYER: Capability[LinearHead] = Capability("a network that ends in a linear layer")
 LEAVES: Capability[Leaves] = Capability("boosted trees")
+LEAF_KERNEL: Capability[LeafKernel] = Capability("trees")
+MODEL_KERNEL: Capability[Kernel] = Capability("a scikit-learn model")
 GRADIENTS: Capability[Gradients] = Capability("per-row gradients")
 TRAINING: Capability[Training] = Capability("training by gradient descent")

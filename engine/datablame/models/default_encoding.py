@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
@@ -10,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from datablame.data.media import is_vector
+from datablame.numerics.arrays import as_matrix
 
 MAX_CATEGORIES = 100
 """Each text column keeps its commonest values, and the rest share one feature."""
@@ -40,6 +42,15 @@ def encodable(features: Any) -> Any:
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
     return frame.astype({name: float if _is_numeric(frame[name]) else "str" for name in frame})
+
+
+def is_finite(features: Any) -> bool:
+    """Whether the features are numbers already, with no gaps."""
+    try:
+        matrix = features if getattr(features, "dtype", None) == np.float32 else as_matrix(features)
+    except (TypeError, ValueError):
+        return False
+    return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())
 
 
 def _is_numeric(column: pd.Series) -> bool:

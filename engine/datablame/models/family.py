@@ -34,6 +34,8 @@ class FileFormat:
     matches: Callable[[ModelFile], bool]
     load: Callable[[ModelFile], Any]
     """Raises a `TrustError` where that would run code from a file that is not trusted."""
+    dump: Callable[[Any], bytes | None] | None = None
+    """How a saved study holds a model of this format's own library. It returns None for any other."""
 
 
 @dataclass(frozen=True, eq=False)

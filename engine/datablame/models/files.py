@@ -62,6 +62,9 @@ def loads(content: bytes, name: str, trust: bool, *, unpickle: Unpickle = _unpic
 
 def dumps(model: Any) -> tuple[str, bytes]:
     """A suffix and the content: a form that opens without trust if there is one, else a pickle with its code."""
+    for file_format in registry.file_formats():
+        if file_format.dump is not None and (content := file_format.dump(model)) is not None:
+            return file_format.suffixes[0], content
     adapter = registry.find_adapter(model)
     # A preprocessor is no model, so it has no adapter.
     safe_file = skops_files.dumps_if_safe(model) if adapter is None else adapter.dumps(model)

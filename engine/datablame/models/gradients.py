@@ -5,11 +5,12 @@ row of scores comes back. Where `targets` may be None, each training row is its 
 (training rows,).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
 from datablame.data.rows import Rows
 from datablame.models.recipe import Recipe
+from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
 
 Quantity = Literal["objective", "loss", "margin", "gain"]
@@ -101,8 +102,11 @@ class Training(Protocol):
     def twin_warnings(self) -> list[str]:
         """How closely the run's last weights follow the model, unless they are the model's."""
 
-    def ensemble(self, count: int, share: float) -> Sequence[Gradients]:
-        """Models trained by the recipe, each on its own seeded share of the rows."""
+    def subset_fits(self) -> SubsetFits:
+        """Training by the recipe on subsets of the rows, which gives the weights."""
+
+    def networks_of(self, block: Mapping[str, Array]) -> Sequence[Gradients]:
+        """The models in a block that has what `subset_fits` gave, and its masks as `kept`."""
 
     def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
         """Σ_c η_c g*(θ_c) · g_i(θ_c) over the checkpoints. With `normalise`, every gradient has length 1."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
 
+from datablame.data.rows import Dataset
 from datablame.errors import UnavailableError
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, Capability, Predictor
 from datablame.models.linear_head import LinearHead
@@ -50,7 +51,6 @@ class Model:
     size: Size
     reseeded: "Callable[[int, Cache], Model]"
     """Returns the same kind of model, trained again on the same rows under another seed."""
-    is_boosted: bool = False
 
     def has(self, capability: Capability[Any]) -> bool:
         return self.why_not(capability) is None
@@ -80,3 +80,7 @@ class Model:
     def linear_head(self) -> LinearHead:
         """The model itself if it is linear, else its last layer."""
         return self.get(LAST_LAYER if self.has(LAST_LAYER) else LINEAR_HEAD)
+
+
+MODEL_ON_OTHER_ROWS: Capability[Callable[[Dataset, int, Cache], Model]] = Capability("retraining")
+"""The same kind of model, fitted on a dataset's training rows under a seed. It can be sent to another process."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from datablame.models.family import Adapter, FileFormat
+from datablame.models.kernels.family import KERNELS
 from datablame.models.linear.family import LINEAR
 from datablame.models.model import Model
 from datablame.models.sklearn.family import SKLEARN
@@ -11,7 +12,7 @@ from datablame.models.torch.family import TORCH
 from datablame.models.trees.family import TREES
 from datablame.store.cache import Cache
 
-FAMILIES = (SKLEARN, LINEAR, TREES, TORCH)
+FAMILIES = (SKLEARN, LINEAR, TREES, KERNELS, TORCH)
 """A later family builds on those before it, and goes first where two recognise the same object or file."""
 
 

@@ -8,10 +8,10 @@ from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError, OptionError, choices
 from datablame.models import files, registry
-from datablame.models.capabilities import Predictor
+from datablame.models.capabilities import REFIT, Predictor
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter
-from datablame.models.model import Model
+from datablame.models.model import MODEL_ON_OTHER_ROWS, Model
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
@@ -75,11 +75,16 @@ class UserModel(ModelDefinition):
     def adapt(self, data: Dataset, seed: int, cache: Cache) -> Model:
         """The model on these rows, under a name that says whether it is the user's own."""
         model = registry.extended(self._adapter.bind(self, data, seed=seed, cache=cache))
+        model = model.with_offers({MODEL_ON_OTHER_ROWS: model.why_not(REFIT) or (lambda: self._fitted_on)})
         if self.model is None:
             return replace(model, name=f"default {model.name}")
         if self.settings.refit:
             return replace(model, name=f"refitted {model.name}")
         return model
+
+    def _fitted_on(self, data: Dataset, seed: int, cache: Cache) -> Model:
+        unfitted = replace(self, trained=None, encoder=None, settings=replace(self.settings, refit=True))
+        return unfitted.with_default(data, seed, cache).adapt(data, seed, cache)
 
     def fitted_again(self, model: Model, data: Dataset, seed: int, other_seed: int | None, cache: Cache) -> Predictor:
         """What the user gets by fitting on `data.train`: preprocessing and class weights follow those rows.

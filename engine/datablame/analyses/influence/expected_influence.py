@@ -11,8 +11,9 @@ import pandas as pd
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError
-from datablame.estimators import registry, retraining
+from datablame.estimators import registry, retraining, running
 from datablame.estimators.declaration import Estimator, Problem
+from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, in_stages
@@ -30,6 +31,8 @@ def expected_influence(
     data = context.model_inputs
     estimator = registry.choose(method, context.model, len(data.train), self_influence=False)
     refit, parsed = context.model.get(REFIT), estimator.parse(options)
+    if isinstance(parsed, RefitOptions) and parsed.refits is None:  # The question is about one model's luck.
+        parsed = replace(parsed, refits=0)
     problem = context.problem(target_positions(targets, data.targets), joint=True)
     context.ranked_targets.record(problem.positions)
 
@@ -37,7 +40,7 @@ def expected_influence(
         lambda seed: _scores_under_seed(problem, estimator, parsed, seed=seed),
         range(context.seed + 1, context.seed + 1 + seeds),
         "Retraining with other seeds",
-        refit.seconds() + estimator.seconds(problem, parsed),
+        refit.seconds() + running.seconds(estimator, problem, parsed),
     )
     values = np.stack(list(runs))
     order = np.argsort(-np.nan_to_num(values), axis=1, kind="stable")
@@ -60,14 +63,13 @@ def _scores_under_seed(problem: Problem, estimator: Estimator[Any], options: Any
     cache = problem.cache.within("reseeded", seed)
 
     def compute() -> dict[str, Any]:
-        assert estimator.pairwise is not None
         expect("Retraining", problem.model.get(REFIT).seconds())
         model = problem.model.reseeded(seed, cache)
         if (reason := estimator.why_not(model)) is not None:
             raise UnavailableError(
                 f"The method {estimator.name} is unavailable for a retrained model because {reason}."
             )
-        scores = estimator.pairwise(replace(problem, model=model, seed=seed, cache=cache), options)
+        scores = running.pairwise(estimator, replace(problem, model=model, seed=seed, cache=cache), options)
         return {"values": scores.values[0]}
 
     return cache.remember((estimator.name, options, problem.positions), compute)["values"]

@@ -10,7 +10,7 @@ import numpy as np
 from datablame.analyses.influence import dominant_rows
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
-from datablame.estimators import model_bank, registry
+from datablame.estimators import model_bank, running
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.numerics.arrays import Array
 
@@ -37,8 +37,7 @@ def cached_scores(
         problem = replace(problem, data=replace(problem.data, targets=targets), cache=cache)
 
     def compute() -> Scores:
-        assert estimator.pairwise is not None
-        scores = estimator.pairwise(problem, options)
+        scores = running.pairwise(estimator, problem, options)
         dominance = dominant_rows.warnings(estimator, options, scores.values, problem)
         return replace(scores, warnings=scores.warnings + dominance)
 
@@ -50,8 +49,7 @@ def cached_self_scores(context: StudyContext, estimator: Estimator[Any], options
     problem = context.problem(np.arange(len(context.raw_rows.targets)))
 
     def compute() -> Scores:
-        assert estimator.self_influence is not None
-        return estimator.self_influence(problem, options)
+        return running.self_influence(estimator, problem, options)
 
     return _through_cache(context, problem, estimator, key=(options, "self-influence"), compute=compute)
 
@@ -90,7 +88,7 @@ def _timed(compute: Callable[[], Scores], estimator: Estimator[Any], problem: Pr
         "values": scores.values,
         "stderr": scores.stderr,
         "warnings": np.array(warnings, str),
-        "notes": np.array(scores.notes + registry.fallback_notes(estimator, problem.model), str),
+        "notes": np.array(scores.notes, str),
         "unit": scores.unit or estimator.unit,
         "seconds": time.perf_counter() - start,
     }

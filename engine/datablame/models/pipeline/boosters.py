@@ -30,6 +30,12 @@ def library(head: Any) -> str:
     return str(type(head).__module__.partition(".")[0])
 
 
+def classes_of(head: Any) -> Any:
+    """A classifier's `classes_`, else None. CatBoost's regressor has an empty array there."""
+    classes = getattr(head, "classes_", None)
+    return classes if classes is not None and len(classes) else None
+
+
 def is_boosted(head: Any) -> bool:
     return library(head) in _LIBRARIES or "GradientBoosting" in type(head).__name__
 

@@ -94,7 +94,7 @@ def _with_best_dates(
 def _evaluate(parts: Parts, form: Form, sample: Rows) -> _Candidate:
     features = _with_form(form, parts).transform(sample.features)
     with quietly():
-        if not hasattr(parts.head, "classes_") and np.size(parts.head.predict(features)) != len(sample):
+        if boosters.classes_of(parts.head) is None and np.size(parts.head.predict(features)) != len(sample):
             raise ModelError("The model predicts several numbers for each row; give a model with one label.")
         return _Candidate(form, scorer_for(parts).predict(parts.head, features, sample.labels))
 

@@ -24,7 +24,7 @@ from datablame.models.pipeline.parts import Parts
 def expectations(parts: Parts) -> Expectations:
     """What the estimator records of its features, its task and its classes."""
     task = _task(parts.head)
-    classes = np.asarray(parts.head.classes_) if hasattr(parts.head, "classes_") else None
+    classes = np.asarray(parts.head.classes_) if boosters.classes_of(parts.head) is not None else None
     return replace(feature_expectations(parts), task=task, classes=classes)
 
 
@@ -87,18 +87,20 @@ def _task(head: Any) -> TaskName:
             check_is_fitted(head)
         except NotFittedError:
             raise ModelError(f"The {name} is not fitted; fit it first, or give no model to have one trained.") from None
-        if not (is_classifier(head) or is_regressor(head) or hasattr(head, "classes_")):
+        if not (is_classifier(head) or is_regressor(head) or boosters.classes_of(head) is not None):
             raise ModelError(f"A {name} is neither a classifier nor a regressor; give a model that predicts a label.")
     has_several_outputs = getattr(head, "n_outputs_", 1) > 1 and not hasattr(head, "coefs_")
-    if has_several_outputs or isinstance(getattr(head, "classes_", None), list):
+    if has_several_outputs or isinstance(boosters.classes_of(head), list):
         raise ModelError(f"The {name} predicts several labels at once; give a model with one label.")
-    return "classification" if hasattr(head, "classes_") else "regression"
+    return "classification" if boosters.classes_of(head) is not None else "regression"
 
 
 def column_names(step: Any) -> list[Hashable] | None:
-    names = getattr(step, "feature_names_in_", None)
-    made_up = names is not None and boosters.library(step) == "lightgbm" and names[0] == "Column_0"
-    return None if names is None or made_up else [str(name) for name in names]
+    library = boosters.library(step)
+    names = getattr(step, "feature_names_" if library == "catboost" else "feature_names_in_", None)
+    if names is None or (library, names[0]) in (("lightgbm", "Column_0"), ("catboost", "0")):  # Made up for an array.
+        return None
+    return [str(name) for name in names]
 
 
 def nested_steps(step: Any) -> Iterator[Any]:

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from datablame.data.rows import Rows, take
 from datablame.errors import DataError, ModelError, OptionError, choices
+from datablame.models.pipeline import boosters
 from datablame.numerics.arrays import Array
 
 
@@ -107,7 +108,7 @@ def take_apart(
         raise OptionError(
             f"There is no label transform {label_transform!r}; {choices(label_transform, LABEL_TRANSFORMS)}"
         )
-    if parts.label_transform is not None or hasattr(parts.head, "classes_"):
+    if parts.label_transform is not None or boosters.classes_of(parts.head) is not None:
         raise OptionError("label_transform is for a regressor that does not transform its own label; leave it out.")
     return replace(parts, label_transform=LABEL_TRANSFORMS[label_transform])
 

@@ -69,7 +69,7 @@ class PipelineRefit:
             template=replace(parts, steps=unfitted_steps, head=blueprint.estimator),
             blueprint=blueprint,
             scorer=scorer,
-            class_names=getattr(parts.head, "classes_", None),
+            class_names=boosters.classes_of(parts.head),
             class_weights=None if is_resampled else class_weights(parts.head, train.labels, train.weights),
             seed=seed,
         )
@@ -89,6 +89,10 @@ class PipelineRefit:
         fitted = trainer.fit_or_explain(features, train)
         all_steps = (*self._frozen.steps, *fitted.parts.steps)
         return replace(fitted, parts=replace(fitted.parts, steps=all_steps))
+
+    def after_frozen_steps(self, rows: Rows) -> Any:
+        """These rows' features as the trainer takes them."""
+        return self._frozen.transform(rows.features)
 
     def fit_steps(self) -> tuple[Parts, Any]:
         """The model with the steps that use the label fitted again, and the training features as those leave them."""
@@ -131,7 +135,7 @@ def fit_from_scratch(parts: Parts, train: Rows, *, seed: int, reseed: bool = Fal
         template=Parts(parts.steps, blueprint.estimator, transform),
         blueprint=blueprint,
         scorer=scorer_for(replace(parts, label_transform=transform)),
-        class_names=getattr(parts.head, "classes_", None),
+        class_names=boosters.classes_of(parts.head),
         class_weights=None,
         seed=seed,
         reseed=reseed,

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.ensemble._forest import BaseForest
 
 from datablame.data.rows import Rows
-from datablame.models.default_encoding import encodable, make_encoder
+from datablame.models.default_encoding import encodable, is_finite, make_encoder
 from datablame.models.pipeline.parts import Parts, quietly
 from datablame.numerics.arrays import Matrix, as_matrix
 
@@ -26,7 +26,7 @@ class PipelineEmbedding:
         if isinstance(parts.head, BaseForest):
             return
         features = parts.transform(train.features)
-        if type(parts.head).__module__.startswith(_TREE_MODULES) or not _is_finite(features):
+        if type(parts.head).__module__.startswith(_TREE_MODULES) or not is_finite(features):
             with quietly():
                 table = encodable(features)
                 self._encoder = make_encoder(table).fit(table)
@@ -47,11 +47,3 @@ def _one_hot_leaves(forest: Any, features: Any) -> Matrix:
     columns = forest.apply(features) + offsets[:-1]
     row_starts = np.arange(0, columns.size + 1, columns.shape[1])
     return sparse.csr_matrix((np.ones(columns.size), columns.ravel(), row_starts), (len(columns), offsets[-1]))
-
-
-def _is_finite(features: Any) -> bool:
-    try:
-        matrix = features if getattr(features, "dtype", None) == np.float32 else as_matrix(features)
-    except (TypeError, ValueError):
-        return False
-    return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())

@@ -4,7 +4,7 @@ Where the user has no run, a twin is trained: the same architecture on the same 
 then describe the twin, and say how closely it follows the model.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +17,7 @@ from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models import agreement
 from datablame.models.recipe import Recipe, short_recipe
+from datablame.models.subset_fits import SubsetFits
 from datablame.models.torch import gradient_dots, hypergradients, stacked_training
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradient_dots import Checkpoint, Step
@@ -127,24 +128,16 @@ class Training:
             f"{closeness}."
         ]
 
-    def ensemble(self, count: int, share: float) -> list[NetworkGradients]:
-        """Networks trained by the recipe, each on its own seeded share of the rows."""
-        size = len(self.network.train)
-        networks = []
-        for start in range(0, count, NETWORKS_PER_STACK):
-            key = ("ensemble", self.recipe, share, start)
-            if (stored := self.network.cache.get(key)) is None:
-                progress.report("Training an ensemble", start / count, self.seconds(share) * (count - start) / 2)
-                seeds = range(self.seed + 1 + start, self.seed + 1 + start + NETWORKS_PER_STACK)
-                masks = [np.random.default_rng([seed, 1]).permutation(size) < share * size for seed in seeds]
-                runs = [Run(self.network, self.recipe, seed, mask) for seed, mask in zip(seeds, masks, strict=True)]
-                stored = self.network.cache.put(key, _stacked(stacked_training.train(runs)))
-            networks += self._networks(stored, key)
-        if not all(network.theta.isfinite().all() for network in networks[:count]):
+    def subset_fits(self) -> SubsetFits:
+        return partial(_train_on_subsets, self.network, self.recipe)
+
+    def networks_of(self, block: Mapping[str, Array]) -> list[NetworkGradients]:
+        networks = self._networks(block, ("subsets", np.packbits(block["kept"]), self.seed))
+        if not all(network.theta.isfinite().all() for network in networks):
             raise ModelError(
                 f"Training diverged with {self.recipe}; give a recipe with a lower rate, or scale the features."
             )
-        return [NetworkGradients(network) for network in networks[:count]]
+        return [NetworkGradients(network) for network in networks]
 
     def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
         encoded = self.network.encoded(targets)
@@ -203,13 +196,18 @@ class Training:
             ]
         return [Checkpoint(network.only(layers), self.recipe.lr) for network in self._networks(self._record, "run")]
 
-    def _networks(self, stored: dict[str, Array], name: object) -> list[Network]:
+    def _networks(self, stored: Mapping[str, Array], name: object) -> list[Network]:
         tensors = {key: self.network.tensor(stored[f"state {key}"]) for key in self.network.state}
         count = len(next(iter(tensors.values())))
         return [
             self.network.at({key: stack[position] for key, stack in tensors.items()}, name, self.recipe, position)
             for position in range(count)
         ]
+
+
+def _train_on_subsets(network: Network, recipe: Recipe, masks: Array, seeds: Sequence[int]) -> dict[str, Array]:
+    runs = [Run(network, recipe, seed, mask) for mask, seed in zip(masks, seeds, strict=True)]
+    return _stacked(stacked_training.train(runs))
 
 
 def _stacked(states: Sequence[State]) -> dict[str, Array]:

@@ -52,7 +52,7 @@ def replay(pipeline: BoundPipeline) -> Leaves | str:
 
 def _training_weights(head: Any, train: Rows) -> Array:
     """Each row's weight in the head's objective, (rows,)."""
-    weights, is_classifier = train.weights, hasattr(head, "classes_")
+    weights, is_classifier = train.weights, boosters.classes_of(head) is not None
     if is_classifier:
         weights = weights * _class_weights(head, train.labels)
     # The rows that stopped training early were not trained on.

@@ -1,4 +1,4 @@
-"""What trees add: XGBoost's and LightGBM's own files and boosters, and the leaves of a boosted pipeline."""
+"""What trees add: the boosting libraries' own files and boosters, and the leaves of a boosted pipeline."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from datablame.models.family import ConversionRequest, Family, LoadedModel
 from datablame.models.model import Gated, Model
 from datablame.models.pipeline import boosters
 from datablame.models.pipeline.bound import PIPELINE
-from datablame.models.trees import booster_files, boosting
+from datablame.models.trees import booster_files, boosting, catboost_files
 
 
 def _convert(request: ConversionRequest) -> LoadedModel:
@@ -17,7 +17,8 @@ def _convert(request: ConversionRequest) -> LoadedModel:
     if type(loaded.model).__name__ != "Booster":
         if hyperparameters:
             raise OptionError("hyperparameters are for XGBoost's and LightGBM's own files; leave them out.")
-        return loaded
+        is_bare_catboost = boosters.library(loaded.model) == "catboost" and type(loaded.model).__name__ == "CatBoost"
+        return replace(loaded, model=catboost_files.as_estimator(loaded.model)) if is_bare_catboost else loaded
     estimator = booster_files.as_estimator(loaded.model, hyperparameters)
     notices = list(loaded.notices)
     if request.is_from_file and hyperparameters is None:
@@ -40,7 +41,11 @@ def _extend(model: Model) -> Model:
             return []
         return model.check()
 
-    return replace(with_leaves, check=check, is_boosted=True)
+    return replace(with_leaves, check=check)
 
 
-TREES = Family(file_formats=(booster_files.XGBOOST, booster_files.LIGHTGBM), convert=_convert, extend=_extend)
+TREES = Family(
+    file_formats=(booster_files.XGBOOST, booster_files.LIGHTGBM, catboost_files.CATBOOST),
+    convert=_convert,
+    extend=_extend,
+)

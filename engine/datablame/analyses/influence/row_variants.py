@@ -1,0 +1,103 @@
+"""Copies of one row, each with one of its parts swapped: a column, or a word of its text."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from datablame.data import media
+from datablame.data.rows import Dataset, Rows
+from datablame.errors import UnavailableError
+from datablame.numerics.arrays import Array
+
+_MOST_CELLS = 20_000_000
+_MOST_DONORS = 64
+_MOST_WORDS = 200
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True, eq=False)
+class Variants:
+    parts: pd.DataFrame
+    """By the part's name, its value in the `target` and in the `row`."""
+    rows: Rows
+    part_of_row: Array
+    """For each variant, the position of the part that was swapped."""
+
+
+def of(row: Rows, target: Rows, data: Dataset, seed: int) -> Variants:
+    features = row.features
+    if "picture" in data.media.values() or np.ndim(features) > 2:
+        raise UnavailableError("Pictures and other grids have no columns to name; look at the two side by side.")
+    if sparse.issparse(features):
+        return _without_each_entry(row, target)
+    if isinstance(features, pd.DataFrame) and list(data.media) == list(features.columns) and features.shape[1] == 1:
+        return _without_each_word(row, target)
+    return _with_each_column_swapped(row, target, data.train, seed)
+
+
+def _with_each_column_swapped(row: Rows, target: Rows, train: Rows, seed: int) -> Variants:
+    is_table = isinstance(row.features, pd.DataFrame)
+    cells = pd.DataFrame(row.features) if is_table else pd.DataFrame(row.features).add_prefix("x")
+    part_of_column, names = pd.factorize(pd.Index([media.source_column(name) for name in cells.columns]))
+    donor_count = int(np.clip(_MOST_CELLS // (len(names) * cells.shape[1]), 1, _MOST_DONORS))
+    donors = np.random.default_rng(seed).permutation(len(train))[:donor_count]
+    part_of_row = np.repeat(np.arange(len(names)), len(donors))
+    is_swapped = part_of_row[:, None] == part_of_column
+
+    copies = _copies(row, len(part_of_row))
+    others = train.take(np.tile(donors, len(names))).features
+    if is_table:
+        features = copies.features.mask(is_swapped, others.reset_index(drop=True)).astype(cells.dtypes)
+    else:
+        features = np.where(is_swapped, others, copies.features)
+    values = {"target": _values(target, names), "row": _values(row, names)}
+    return Variants(pd.DataFrame(values, names.rename("column")), replace(copies, features=features), part_of_row)
+
+
+def _without_each_word(row: Rows, target: Rows) -> Variants:
+    text, target_text = (str(rows.features.iloc[0, 0]) for rows in (row, target))
+    words = list(dict.fromkeys(_WORD.findall(text.lower())))[:_MOST_WORDS]
+    copies = _copies(row, len(words))
+    features = copies.features.copy()
+    features.iloc[:, 0] = [re.sub(rf"(?i)\b{re.escape(word)}\b", "", text) for word in words]
+    counts = {
+        name: [found.count(word) for word in words]
+        for name, found in (("target", _WORD.findall(target_text.lower())), ("row", _WORD.findall(text.lower())))
+    }
+    parts = pd.DataFrame(counts, pd.Index(words, name="word"))
+    return Variants(parts, replace(copies, features=features), np.arange(len(words)))
+
+
+def _without_each_entry(row: Rows, target: Rows) -> Variants:
+    cells, target_cells = (np.ravel(rows.features.toarray()) for rows in (row, target))
+    columns = np.flatnonzero(cells)[: 10 * _MOST_WORDS]
+    positions = np.arange(len(columns))
+    copies = _copies(row, len(columns))
+    removed = sparse.csr_matrix((cells[columns], (positions, columns)), copies.features.shape)
+    names = pd.Index([f"x{column}" for column in columns], name="column")
+    parts = pd.DataFrame({"target": target_cells[columns], "row": cells[columns]}, names)
+    return Variants(parts, replace(copies, features=copies.features - removed), positions)
+
+
+def _copies(row: Rows, count: int) -> Rows:
+    copies = row.take(np.zeros(count, np.intp))
+    if isinstance(copies.features, pd.DataFrame):
+        return replace(copies, features=copies.features.reset_index(drop=True))
+    return copies
+
+
+def _values(row: Rows, names: pd.Index) -> list[Any]:
+    """As the user gave them."""
+    if not isinstance(row.features, pd.DataFrame):
+        return list(row.features[0])
+
+    def value(name: Hashable) -> Any:
+        source = row.table if name in row.table else row.features
+        return source[name].iloc[0] if name in source else None
+
+    return [value(name) for name in names]

@@ -1,0 +1,113 @@
+"""What the two kernel estimators share: choosing the number of refits, and scoring with a model's kernel."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from datablame.errors import ModelError
+from datablame.estimators import halves, retraining
+from datablame.estimators.declaration import Problem, Scores
+from datablame.estimators.halves import RefitOptions
+from datablame.models.capabilities import REFIT
+from datablame.models.kernel import Kernel, KernelScores
+from datablame.numerics.arrays import Array, blocks
+from datablame.progress import track
+from datablame.store.cache import Entry
+
+SHARPENING_REFITS = 10
+SHARPEN = "To sharpen this"
+_MOST_ROWS_FOR_REFITS = 5_000
+_MOST_LEAF_CELLS = 20_000_000
+"""Training rows times the trees of all the default refits."""
+_USUAL_LEAF_CELLS = 4_000_000
+"""Below this, the default takes more refits."""
+_MOST_DEFAULT_REFITS = 40
+_TREES_OF_OTHER_MODELS = 200
+"""What a model with no trees counts as."""
+_ERROR_GROUPS = 5
+_TARGETS_IN_BLOCK = 256
+
+
+def default_refits(problem: Problem, kernel: Kernel) -> int:
+    """As many as are cheap for this size of table and model, or none."""
+    row_count = len(problem.train)
+    cells = row_count * (kernel.tree_count or _TREES_OF_OTHER_MODELS)
+    is_cheap = row_count <= _MOST_ROWS_FOR_REFITS and SHARPENING_REFITS * cells <= _MOST_LEAF_CELLS
+    if not (is_cheap and _can_sharpen(problem, kernel)):
+        return 0
+    return int(np.clip(_USUAL_LEAF_CELLS // cells // 10 * 10, SHARPENING_REFITS, _MOST_DEFAULT_REFITS))
+
+
+def pairwise(problem: Problem, kernel: Kernel, options: RefitOptions) -> Scores:
+    positions, labels = problem.positions, problem.data.targets.labels[problem.positions]
+
+    def score(fitted: KernelScores) -> Array:
+        if problem.joint:
+            return fitted.pairwise(positions, labels, problem.shares)
+        parts = blocks(len(positions), len(problem.train) // 5, least=_TARGETS_IN_BLOCK)
+        scored = track(parts, "Scoring the rows", _scoring_seconds(problem, kernel))
+        return problem.by_targets((part, fitted.pairwise(positions[part], labels[part], None)) for part in scored)
+
+    return _scores(problem, kernel, options, score)[0]
+
+
+def self_influence(problem: Problem, kernel: Kernel, options: RefitOptions) -> Scores:
+    scores, fitted = _scores(problem, kernel, options, lambda fitted: fitted.self_influence())
+    if fitted.has_exact_self_influence:
+        return scores
+    note = "With so many rows, each one's weight in its own prediction is estimated from the sizes of its leaves."
+    return replace(scores, notes=[*scores.notes, note])
+
+
+def seconds(problem: Problem, kernel: Kernel, options: RefitOptions) -> float:
+    refits = default_refits(problem, kernel) if options.refits is None else options.refits
+    return halves.seconds(problem, refits) + (1 + refits / 2) * _scoring_seconds(problem, kernel)
+
+
+def _scores(
+    problem: Problem, kernel: Kernel, options: RefitOptions, score: Callable[[KernelScores], Array]
+) -> tuple[Scores, KernelScores]:
+    """The scores, and the kernel that gave them."""
+    notes = [f"These scores are for {kernel.name}."]
+    banked = _refits(problem, kernel, options, notes)
+    if not banked:
+        fitted = kernel.of_model()
+        return Scores(score(fitted), notes=notes), fitted
+    fitted = kernel.of_refits(banked)
+    groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
+    stderr = halves.mean_and_stderr(score(kernel.of_refits(group)) for group in groups)[1]
+    warnings = retraining.reproduction_up_to_seed(replace(problem, cache=kernel.cache))
+    return Scores(score(fitted), warnings, stderr=stderr, notes=[*notes, halves.note(banked)]), fitted
+
+
+def _refits(problem: Problem, kernel: Kernel, options: RefitOptions, notes: list[str]) -> list[Entry]:
+    """The banked pairs of refits. The default does without where they fail, or would describe another model."""
+    problem = replace(problem, cache=kernel.cache)
+    if options.refits is not None:
+        return halves.fitted(problem, "kernel", kernel.subset_fits, options.refits) if options.refits else []
+    refits = default_refits(problem, kernel)
+    if not refits:
+        if _can_sharpen(problem, kernel):
+            notes.append(
+                f"{SHARPEN}, set refits={SHARPENING_REFITS}, which costs about {SHARPENING_REFITS // 2} fits of the "
+                "model."
+            )
+        return []
+    try:
+        if retraining.reproduction_up_to_seed(problem):
+            notes.append("They rest on the model alone, since retraining does not reproduce it.")
+            return []
+        return halves.fitted(problem, "kernel", kernel.subset_fits, refits)
+    except ModelError:
+        notes.append("They rest on the model alone, since it cannot be fitted on half of the rows.")
+        return []
+
+
+def _can_sharpen(problem: Problem, kernel: Kernel) -> bool:
+    return kernel.gains_from_refits and problem.model.has(REFIT)
+
+
+def _scoring_seconds(problem: Problem, kernel: Kernel) -> float:
+    target_count = 1 if problem.joint else len(problem.positions)
+    return len(problem.train) * max(kernel.tree_count, 100) * (1e-7 + 2e-9 * target_count)

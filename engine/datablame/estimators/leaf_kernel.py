@@ -1,0 +1,48 @@
+"""The leaf kernel: a tree model taken as kernel ridge regression, where rows are alike if they share leaves.
+
+    K(x, x′) = mean over trees of [same leaf] / (weight of the training rows in that leaf)
+    score = g* · [k* (μI + W K)⁻¹]_i · e_i
+
+with g* minus the gradient of the target's loss, e_i the row's residual, W the rows' curvatures and μ a damping.
+Boosted trees work in the logits, with each class's own trees. A forest averages labels, so its W is the rows' weights.
+With refits, K and g* are pooled over them, and e_i comes from those that did not see the row.
+
+Unit: ranking only. It needs leaf membership alone, so subsampling, penalties and class weights are no obstacle.
+"""
+
+from datablame.estimators import kernel_scores
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.halves import RefitOptions
+from datablame.models.capabilities import LEAF_KERNEL
+from datablame.results import Unit
+
+
+def pairwise(problem: Problem, options: RefitOptions) -> Scores:
+    return kernel_scores.pairwise(problem, problem.model.get(LEAF_KERNEL), options)
+
+
+def self_influence(problem: Problem, options: RefitOptions) -> Scores:
+    return kernel_scores.self_influence(problem, problem.model.get(LEAF_KERNEL), options)
+
+
+def seconds(problem: Problem, options: RefitOptions) -> float:
+    return kernel_scores.seconds(problem, problem.model.get(LEAF_KERNEL), options)
+
+
+ESTIMATOR = Estimator(
+    name="leaf-kernel",
+    title="Leaf kernel",
+    family="kernel",
+    unit=Unit.RANKING,
+    idea="Counts a row by how many small leaves it shares with the target, and by which way its label pulls.",
+    formula=r"g^* \cdot \left[k^* (\mu I + W K)^{-1}\right]_i \, e_i",
+    assumes="That rows which share leaves would go on sharing them after retraining.",
+    cost="About one fit, and half a fit for each refit. Then little for each target.",
+    citation="datablame's own, after the representer theorem",
+    needs=(LEAF_KERNEL,),
+    options=RefitOptions,
+    seconds=seconds,
+    pairwise=pairwise,
+    self_influence=self_influence,
+    pools_refits=True,
+)

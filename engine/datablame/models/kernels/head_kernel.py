@@ -1,0 +1,197 @@
+"""A pipeline's head as a `Kernel`: reading it and its refits, and turning a machine's effects into scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
+
+from datablame.data.rows import Rows, take
+from datablame.models.kernels import leaf_indices, registry, training_loss
+from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
+from datablame.models.kernels.tree_models import TreeReader
+from datablame.models.pipeline.bound import BoundPipeline
+from datablame.models.pipeline.parts import LabelTransform, quietly, resamples
+from datablame.models.pipeline.trainer import Trainer
+from datablame.models.subset_fits import SubsetFits
+from datablame.numerics.arrays import Array
+from datablame.numerics.kernels.machine import Fits, Machine
+from datablame.progress import expect
+
+
+class HeadKernel:
+    def __init__(self, pipeline: BoundPipeline) -> None:
+        self._pipeline, self._parts, self._data = pipeline, pipeline.parts, pipeline.data
+        self.cache = pipeline.cache
+        with quietly():
+            self._reader = registry.reader_for(self._head_on(self._data.train.take(np.arange(1))))
+        self.name = self._reader.name
+        self.tree_count = self._reader.tree_count
+        self.gains_from_refits = self._reader.gains_from_refits
+        self.has_leaves = isinstance(self._reader, TreeReader)
+
+    def of_model(self) -> "MachineScores":
+        return self._of_model
+
+    def subset_fits(self) -> SubsetFits:
+        refit = self._pipeline.refit
+        features = refit.after_frozen_steps(self._data.both)
+        train = self._data.train
+        return _SubsetReadings(refit.trainer, self._reader, features, labels=train.labels, weights=train.weights)
+
+    def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> "MachineScores":
+        readings = [
+            {name.removeprefix(f"{fit} "): array for name, array in block.items() if name.startswith(f"{fit} ")}
+            for block in blocks
+            for fit in range(len(block["kept"]))
+        ]
+        return self._scores(readings, kept=np.concatenate([block["kept"] for block in blocks]))
+
+    def leaves_kept(self, target: Rows, row: Rows, variants: Rows) -> Array:
+        with quietly():
+            target_leaves = self._leaves(target)[0]
+            is_shared = self._leaves(row)[0] == target_leaves
+            leaf_sizes = (self._sample_leaves == target_leaves).sum(axis=0)
+            return np.asarray((self._leaves(variants) == target_leaves) @ (is_shared / (leaf_sizes + 1)))
+
+    @cached_property
+    def _sample_leaves(self) -> Array:
+        """Of enough training rows to tell large leaves from small ones."""
+        train = self._data.train
+        return self._leaves(train.take(np.arange(0, len(train), len(train) // 5000 + 1)))
+
+    def _leaves(self, rows: Rows) -> Array:
+        members = self._head_on(rows).unwrapped()
+        return np.hstack([leaf_indices.leaves(member.estimator, member.features) for member in members])
+
+    @cached_property
+    def _of_model(self) -> "MachineScores":
+        def read() -> dict[str, Array]:
+            expect("Reading the model", 1e-7 * len(self._data.train) * max(self.tree_count, 100))
+            with quietly():
+                return self._reader.read(self._head)
+
+        return self._scores([self.cache.remember("kernel reading", read)], kept=None)
+
+    @cached_property
+    def _head(self) -> FittedHead:
+        return self._head_on(self._data.both)
+
+    def _head_on(self, rows: Rows) -> FittedHead:
+        output_count = max(len(self._data.classes), 1)
+        return FittedHead(
+            estimator=self._parts.head,
+            features=self._parts.transform(rows.features),
+            fitted_on=np.ones(len(self._data.train), bool),
+            class_positions=np.arange(output_count),
+            output_count=output_count,
+        )
+
+    def _scores(self, readings: Sequence[Reading], kept: Array | None) -> "MachineScores":
+        train = self._data.train
+        targets = _LabelColumns(len(self._data.classes), self._parts.label_transform)
+        fits = Fits(targets.of(train.labels), self._weights, [reading["outputs"] for reading in readings], kept)
+        # The leaves are all that a tree model's machine needs, so a cached reading spares the preprocessing.
+        head = self._head_on(train.take(np.arange(1))) if self.has_leaves else self._head
+        with quietly():
+            machine = self._reader.machine(head, fits, readings)
+        return MachineScores(machine, targets, train.labels, first_target=len(train) if self._data.has_test else 0)
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Sample weights times class weights. Resampling is taken to balance the classes, as it does by default."""
+        train = self._data.train
+        if not len(self._data.classes):
+            return train.weights
+        if any(map(resamples, self._parts.steps)):
+            return np.asarray(train.weights * compute_sample_weight("balanced", train.labels))
+        estimator = self._head_on(train.take(np.arange(1))).unwrapped()[0].estimator
+        if len(getattr(estimator, "classes_", ())) != len(self._data.classes):
+            return train.weights
+        return np.asarray(train.weights * training_loss.class_factors(estimator, train.labels, train.weights))
+
+
+@dataclass(frozen=True)
+class _LabelColumns:
+    """Labels in the form of a head's outputs."""
+
+    class_count: int
+    transform: LabelTransform | None
+
+    def of(self, labels: Array) -> Array:
+        if self.class_count:
+            return np.asarray(labels[:, None] == np.arange(self.class_count), float)
+        return np.asarray(labels if self.transform is None else self.transform.forward(labels))[:, None]
+
+    def loss_scale(self, labels: Array, residuals: Array) -> Array:
+        """The slope of the squared error in the label's units, over its slope in the transformed ones."""
+        assert self.transform is not None
+        outputs = self.transform.forward(labels) - residuals
+        step = 1e-5 * (1 + np.abs(outputs))
+        slopes = (self.transform.inverse(outputs + step) - self.transform.inverse(outputs - step)) / (2 * step)
+        secants = np.divide(labels - self.transform.inverse(outputs), residuals, slopes.copy(), where=residuals != 0)
+        return np.asarray(slopes * secants)
+
+
+@dataclass(frozen=True, eq=False)
+class MachineScores:
+    machine: Machine
+    columns: _LabelColumns
+    train_labels: Array
+    first_target: int
+    """Where the targets start among the machine's rows."""
+
+    @property
+    def has_exact_self_influence(self) -> bool:
+        return self.machine.has_exact_self_effects
+
+    def pairwise(self, positions: Array, labels: Array, shares: Array | None) -> Array:
+        rows = self.first_target + positions
+        with quietly():
+            wanted = self._wanted_change(rows, labels)
+            if shares is None:
+                return self.machine.effects(rows, wanted, joint=False)
+            return self.machine.effects(rows, wanted * shares[:, None], joint=True)
+
+    def self_influence(self) -> Array:
+        with quietly():
+            return self.machine.self_effects(self._wanted_change(np.arange(len(self.train_labels)), self.train_labels))
+
+    def _wanted_change(self, rows: Array, labels: Array) -> Array:
+        wanted = self.machine.wanted_change(rows, self.columns.of(labels))
+        if self.columns.transform is None:
+            return wanted
+        return np.asarray(wanted * self.columns.loss_scale(labels, residuals=wanted[:, 0] / 2)[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class _SubsetReadings:
+    trainer: Trainer
+    reader: KernelReader
+    features: Any
+    """Of all rows, after the steps that are not fitted again."""
+    labels: Array
+    weights: Array
+
+    def __call__(self, masks: Array, seeds: Sequence[int]) -> dict[str, Array]:
+        return {
+            f"{fit} {name}": array
+            for fit, (mask, seed) in enumerate(zip(masks, seeds, strict=True))
+            for name, array in self._read(mask, seed).items()
+        }
+
+    def _read(self, mask: Array, seed: int) -> dict[str, Array]:
+        kept = np.flatnonzero(mask)
+        trainer = replace(self.trainer, seed=seed, reseed=True)
+        fitted = trainer.fit(take(self.features, kept), self.labels[kept], self.weights[kept])
+        head = FittedHead(
+            estimator=fitted.parts.head,
+            features=fitted.parts.transform(self.features),
+            fitted_on=mask,
+            class_positions=np.arange(1) if fitted.seen_classes is None else fitted.seen_classes,
+            output_count=1 if trainer.class_names is None else len(trainer.class_names),
+        )
+        with quietly():
+            return self.reader.read(head)

@@ -1,0 +1,21 @@
+"""Features whose dot products approximate a kernel, from its values at some of the training rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from datablame.numerics.arrays import Array, Matrix, blocks
+
+_MOST_LANDMARKS = 1000
+_MOST_CELLS = 50_000_000
+
+
+def features(rows: Matrix, train_count: int, kernel: Callable[[Matrix, Matrix], Array]) -> Array:
+    """(all rows, landmarks at most). It is exact where every training row is a landmark."""
+    count = int(np.clip(_MOST_CELLS // rows.shape[0], 50, _MOST_LANDMARKS))
+    landmarks = rows[np.sort(np.random.default_rng(0).permutation(train_count)[:count])]
+    values, vectors = linalg.eigh(kernel(landmarks, landmarks))
+    is_used = values > 1e-8 * np.abs(values).max()
+    whitening = vectors[:, is_used] / np.sqrt(values[is_used])
+    return np.concatenate([kernel(rows[part], landmarks) @ whitening for part in blocks(rows.shape[0], count)])
