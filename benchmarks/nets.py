@@ -18,7 +18,8 @@ for title, scores in {
     "weights alone, no options (target: 0.38)": bare.influence,
     "influence-function": lambda: bare.influence("influence-function"),
     "tracin": lambda: full.influence("tracin"),
-    "trak, ensemble=24 (aim: 0.55)": lambda: full.influence("trak", ensemble=24),
+    "refits=10 (target: 0.48)": lambda: full.influence(refits=10),
+    "refits=40": lambda: full.influence(refits=40),
 }.items():
     predicted = ~masks @ scores().values.T
     print(f"{title:45}{np.mean([spearmanr(*pair)[0] for pair in zip(predicted.T, losses.T, strict=True)]):.3f}")

@@ -79,7 +79,9 @@ class NeighboursMachine:
 
     def wanted_change(self, rows: Array, labels: Array) -> Array:
         nearest = self._nearest_to(rows, len(self._votes))
-        outputs = sum(vote * self._labels[column] for vote, column in zip(self._votes, nearest.T, strict=True))
+        outputs = np.zeros(labels.shape)
+        for vote, column in zip(self._votes, nearest.T, strict=True):
+            outputs += vote * self._labels[column]
         return machine.wanted_change(outputs, labels)
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:

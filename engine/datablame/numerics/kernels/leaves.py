@@ -65,7 +65,7 @@ class LeafKernel:
     def _indicators(self, leaves: Array) -> sparse.csr_array:
         index_type = np.int32 if max(leaves.size, self._starts[-1]) < 2**31 else np.int64
         columns = np.add(leaves, self._starts[:-1], dtype=index_type, order="C", casting="unsafe").ravel()
-        ends = np.arange(len(leaves) + 1, dtype=index_type) * index_type(leaves.shape[1])
+        ends: Array = np.arange(0, leaves.size + 1, leaves.shape[1], dtype=index_type)
         return sparse.csr_array((np.ones(leaves.size, np.float32), columns, ends), (len(leaves), self._starts[-1]))
 
 

@@ -27,7 +27,7 @@ class Fits:
 
     @property
     def has_classes(self) -> bool:
-        return self.labels.shape[1] > 1
+        return bool(self.labels.shape[1] > 1)
 
     def mean_outputs(self) -> Array:
         return np.asarray(np.mean(self.outputs, axis=0, dtype=np.float64))
