@@ -1,11 +1,12 @@
-"""What the dashboard remembers: the URL as one typed value, and what lasts only as long as a browser tab.
+"""The tab's current `View`, which the URL alone decides, and the little that a link does not hold.
 
-This is the only module that touches `st.session_state` and `st.query_params`.
+This is the only module that touches `st.session_state` and `st.query_params`. The view is changed in a widget's
+callback, so that the whole page, with its links, is drawn from the new one.
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import streamlit as st
@@ -13,63 +14,31 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from datablame import OptionError
 from datablame_app import access_token
+from datablame_app.view import Choices, View
 from datablame_app.views import registry
 
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
 
 T = TypeVar("T")
-_QUERY_NAMES = {"self_method": "self"}
-"""The fields whose name in a link is not their own."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class View:
-    """A link's query. None stands for the page's default."""
-
-    study: str | None = None
-    method: str | None = None
-    """The estimator of influence."""
-    self_method: str | None = None
-    """The estimator of self-influence."""
-    target: str | None = None
-    """The id of the row whose prediction is explained."""
-    step: str | None = None
-    """Which part of the page is shown."""
-    measure: str | None = None
-
-    @classmethod
-    def from_query(cls, query: Mapping[str, str]) -> "View":
-        return cls(**{part.name: query.get(_QUERY_NAMES.get(part.name, part.name)) for part in fields(cls)})
-
-    def to_query(self) -> dict[str, str]:
-        return {_QUERY_NAMES.get(name, name): value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(kw_only=True)
 class TabMemory:
     """What a link does not hold. It lasts while one study is open in one tab."""
 
-    selected_rows: list[int] = field(default_factory=list)
-    """Positions among the training rows. One selection serves every page."""
     skipped_rows: list[int] = field(default_factory=list)
     """Positions of the rows that were skipped in the review."""
     has_explained_slice: bool = False
     """A slice such as the mistakes is chosen by looking at every target, so the rest are no fair test of a fix."""
-    requested_checks: set[str] = field(default_factory=set)
     cached: dict[str, tuple[object, Any]] = field(default_factory=dict)
 
 
 # The URL.
 
 
-def read_url() -> None:
-    """Take the view from the URL. Streamlit empties that on a page switch, and it is then filled in again."""
-    linked = View.from_query(st.query_params.to_dict())
-    if linked != View():
-        _set_view(linked)
-    elif current() != View():
-        st.query_params.update(current().to_query())
+def read_url(page: str) -> None:
+    _set_view(View.from_query(page, st.query_params.to_dict()))
 
 
 def current() -> View:
@@ -77,15 +46,26 @@ def current() -> View:
     return view
 
 
-def update(**changes: str) -> None:
-    """Change some fields of the view, and the URL with them."""
-    _set_view(replace(current(), **changes))
-    st.query_params.update(current().to_query())
+def update(choices: Choices | None = None, **fields: str | None) -> None:
+    """Change the view, and the URL with it. That is one step for Back to undo."""
+    _set_view(current().changed(choices, **fields))
+    st.query_params.from_dict(current().to_query())
 
 
-def go_to(page: str, **changes: str) -> NoReturn:
-    _set_view(replace(current(), **changes))
-    st.switch_page(registry.find(page).script, query_params=current().to_query())
+def redraw() -> NoReturn:
+    """Draw the whole page again. A timer's request may have left the browser before the URL last changed."""
+    update()
+    st.rerun()
+
+
+def link(page: str, choices: Choices | None = None, **fields: str | None) -> dict[str, Any]:
+    """The keywords of `st.page_link` or `st.switch_page` that lead to this view on another page."""
+    view = current().on(page).changed(choices, **fields)
+    return {"page": registry.find(page).script, "query_params": view.to_query()}
+
+
+def go_to(page: str, choices: Choices | None = None, **fields: str | None) -> NoReturn:
+    st.switch_page(**link(page, choices, **fields))
 
 
 def go_to_study(study_id: str, page: str, target: str | None = None) -> NoReturn:
@@ -97,7 +77,7 @@ def go_to_study(study_id: str, page: str, target: str | None = None) -> NoReturn
 
 
 def close_study() -> None:
-    _set_view(View())
+    _set_view(View(page=current().page))
     st.query_params.clear()
 
 
@@ -116,6 +96,16 @@ def owner() -> str:
     return access_token.owner_of(st.context.cookies) if os.environ.get(access_token.VARIABLE) else ""
 
 
+def selected_rows() -> list[int]:
+    """Positions among the training rows."""
+    return open_study().train_sets.positions(current().selected) or []
+
+
+def select(positions: Iterable[int]) -> None:
+    update(selected=open_study().train_sets.spelling(positions))
+    reset_charts()
+
+
 def _set_view(view: View) -> None:
     if view.study != current().study:
         st.session_state["memory"] = TabMemory()
@@ -130,11 +120,6 @@ def memory() -> TabMemory:
     return remembered
 
 
-def select(positions: Iterable[int]) -> None:
-    memory().selected_rows = list(dict.fromkeys(map(int, positions)))
-    reset_charts()
-
-
 def cached(name: str, inputs: object, make: Callable[[], T]) -> T:
     """The last thing made under this name, for as long as its inputs stay the same."""
     entries = memory().cached
@@ -147,6 +132,13 @@ def cached(name: str, inputs: object, make: Callable[[], T]) -> T:
 
 def widget_value(key: str) -> Any:
     return st.session_state.get(key)
+
+
+def bound(key: str, value: object, on_change: Callable[[Any], None]) -> dict[str, Any]:
+    """The keywords that make a widget show a value from the view, and hand the user's new one to `on_change`."""
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    return {"key": key, "on_change": lambda: on_change(st.session_state[key])}
 
 
 def chart_key(name: str) -> str:

@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 import datablame_app
 from datablame._service import Draft, job
 from datablame_app import samples
-from datablame_app.view_state import View
+from datablame_app.view import View
 from datablame_app.views import registry
 
 MAIN = Path(datablame_app.__file__).with_name("main.py")
@@ -42,9 +42,16 @@ def test_every_script_is_in_the_registry():
 
 def test_a_released_link_is_read_and_written_back():
     query = {"study": "0" * 16, "method": "loo", "self": "data-oob", "target": "7", "step": "one", "measure": "loss"}
-    view = View.from_query(query | {"unknown": "ignored"})
+    view = View.from_query("explain", query | {"unknown": "ignored"})
     assert (view.self_method, view.target) == ("data-oob", "7")
     assert view.to_query() == query
+
+
+def test_each_page_comes_back_to_its_own_step():
+    view = View(page="explain", step="slice", choices={"slice.kind": "all"})
+    on_map = View.from_query("map", view.on("map").to_query())
+    assert on_map.step is None
+    assert on_map.changed(step="suspicion").on("explain") == view.changed({"map.step": "suspicion"})
 
 
 @pytest.mark.parametrize("sample", ["tumours", "concrete"])

@@ -70,7 +70,7 @@ class Dashboard:
         expect(self.page.get_by_test_id("stException")).to_have_count(0)
 
     def visit(self, title):
-        self.page.get_by_test_id("stSidebarNav").get_by_text(title, exact=True).click()
+        self.page.locator(".st-key-pages").get_by_text(title, exact=True).click()
         expect(self.page.get_by_role("heading", level=1)).to_contain_text(title)
         self.settle()
 

@@ -110,7 +110,7 @@ def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path)
         app.page.locator("[data-testid=stExpander] input[type=file]").set_input_files(tmp_path / f"{seed}.datablame")
     for app in apps:
         app.page.wait_for_url("**/data?*")
-        app.page.get_by_test_id("stSidebarNav").get_by_text("Explain", exact=True).click()
+        app.page.locator(".st-key-pages").get_by_text("Explain", exact=True).click()
     for seed, app in enumerate(apps):
         expect(app.finding).to_contain_text("helps most")
         target = int(re.search(r"Test row (\d+)", app.finding.inner_text())[1])

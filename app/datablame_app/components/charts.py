@@ -49,12 +49,12 @@ def selectable(chart: RowChart, alt: str) -> None:
 
 
 def rows_of(study: OpenStudy) -> ChartRows:
-    return ChartRows(study.cells, view_state.memory().selected_rows)
+    return ChartRows(study.cells, view_state.selected_rows())
 
 
 def selected_rows(study: OpenStudy, findings: Mapping[str, Any], warnings: Sequence[str] | None = None) -> None:
     """A table of the selected rows, if any, by the size of the first finding. `warnings` default to the study's."""
-    positions = np.array(view_state.memory().selected_rows, dtype=np.intp)
+    positions = np.array(view_state.selected_rows(), dtype=np.intp)
     if not len(positions):
         return
     first_finding = np.asarray(next(iter(findings.values())))

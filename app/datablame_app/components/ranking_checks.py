@@ -1,6 +1,7 @@
 """The checks beside a ranking: against real retraining, and across seeds."""
 
 from functools import partial
+from zlib import crc32
 
 import numpy as np
 import streamlit as st
@@ -86,14 +87,14 @@ def _why_not(study: OpenStudy, ranking: Ranking, *, verb: str) -> str | None:
 
 def _sticky_button(label: str, ranking: Ranking, *, icon: str, meaning: str, why_not: str | None) -> bool:
     """Whether the button has been pressed for this very ranking."""
-    requested = view_state.memory().requested_checks
-    check = f"{label} {ranking!r}"
+    name = f"check.{label.split()[-1]}"
+    checksum = f"{crc32(repr(ranking).encode()):x}"
     st.button(
         label,
         icon=f":material/{icon}:",
         disabled=why_not is not None,
         help=meaning if why_not is None else f"Unavailable because {text.literal(why_not)}.",
-        on_click=requested.add,
-        args=(check,),
+        on_click=view_state.update,
+        args=({name: checksum},),
     )
-    return check in requested
+    return view_state.current().choices.get(name) == checksum

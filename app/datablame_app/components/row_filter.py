@@ -2,29 +2,29 @@
 
 import numpy as np
 import pandas as pd
-import streamlit as st
 
 from datablame._service import groups_of
 from datablame.plots.style import Array
 from datablame.results import without_pictures
+from datablame_app.components import url_choice
 
 _MAX_LISTED_NUMBERS = 12
 _MAX_LISTED_VALUES = 200
 
 
 def pick(table: pd.DataFrame, *, key: str) -> Array:
-    """Positions of the rows that pass. None do until a condition is set."""
-    name = st.selectbox("Column", list(without_pictures(table)), format_func=str, key=f"{key} column", width=220)
+    """Positions of the rows that pass. None do until a condition is set. `key` names the filter in the URL."""
+    name = url_choice.one_of("Column", without_pictures(table), name=f"{key}.column", width=220)
     column = table[name]
-    key = f"{key} {name}"
+    key = f"{key}.{name}"
     distinct = column.nunique()
     if column.dtype.kind in "iuf" and distinct > _MAX_LISTED_NUMBERS:
         return _in_range(column, key)
     if distinct <= _MAX_LISTED_VALUES:
         groups = groups_of(column)
-        values = st.multiselect("Is one of", groups.value_counts().index, key=f"{key} values", width=320)
+        values = url_choice.some_of("Is one of", groups.value_counts().index, name=f"{key}.values", width=320)
         return np.flatnonzero(groups.isin(values))
-    words = st.text_input("Contains", key=f"{key} words", width=320)
+    words = url_choice.words("Contains", name=f"{key}.words", width=320)
     if not words:
         return np.array([], np.intp)
     return np.flatnonzero(column.astype("str").str.contains(words, case=False, regex=False, na=False))
@@ -32,7 +32,7 @@ def pick(table: pd.DataFrame, *, key: str) -> Array:
 
 def _in_range(column: pd.Series, key: str) -> Array:
     low, high = (
-        st.number_input(title, value=None, format="%g", placeholder=f"{end:g}", key=f"{key} {title}", width=150)
+        url_choice.number(title, name=f"{key}.{title.lower()}", placeholder=f"{end:g}", width=150)
         for title, end in (("From", column.min()), ("To", column.max()))
     )
     if low is None and high is None:

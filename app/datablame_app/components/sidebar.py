@@ -1,4 +1,4 @@
-"""The open study and the selection, below the list of pages."""
+"""The list of pages, and below it the open study and the selection."""
 
 from typing import TYPE_CHECKING
 
@@ -6,21 +6,30 @@ import streamlit as st
 
 from datablame_app import view_state
 from datablame_app.components import text
+from datablame_app.views.registry import PAGES
 
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
 
 
-def show(study: "OpenStudy") -> None:
-    with st.sidebar:
+def show_pages() -> None:
+    """Streamlit's own list would empty the URL. Each of these links carries the whole view."""
+    with st.sidebar.container(key="pages", gap="xxsmall"):
+        for page in PAGES:
+            st.page_link(**view_state.link(page.name), icon=f":material/{page.icon}:", width="stretch")
+
+
+def show_study(study: "OpenStudy") -> None:
+    with st.sidebar.container(key="study", gap="xsmall"):
         st.markdown(text.strong(study.title))
         st.caption(
             f"Predicts {text.literal(study.data.label)} from {text.count(len(study.data.train), 'training row')}"
         )
-        if selected := view_state.memory().selected_rows:
+        if selected := view_state.selected_rows():
             st.button(
                 f"Clear {text.count(len(selected), 'selected row')}",
                 icon=":material/deselect:",
+                size="small",
                 on_click=view_state.select,
                 args=((),),
             )

@@ -22,7 +22,7 @@ def pick(study: OpenStudy, title: str, default: int = 0) -> Array:
         key = f"{title} kind {study.has_classes}"
         kind = st.selectbox(title, kinds, default, key=key, persist_state="session", width=260)
         if kind == _FILTER:
-            positions = row_filter.pick(study.data.targets.table, key=f"{title} {study.id}")
+            positions = row_filter.pick(study.data.targets.table, key=title.lower())
         elif kind in ready_made:
             positions = np.flatnonzero(ready_made[kind])
         else:

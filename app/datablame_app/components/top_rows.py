@@ -48,8 +48,7 @@ def show(
         signed=True,
     )
     if st.button("What if these go?", key=f"without {side}", type="tertiary", icon=":material/science:"):
-        view_state.select(positions)
-        view_state.go_to("what_if", step="selection")
+        view_state.go_to("what_if", step="selection", selected=study.train_sets.spelling(positions))
 
 
 def _row_count(study: OpenStudy) -> int:

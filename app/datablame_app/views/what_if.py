@@ -85,9 +85,9 @@ elif way == "flip":
     positions, headline = rows_that_flip(study, target)
 elif way == "filter":
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        positions = row_filter.pick(study.data.train.table, key=f"what if {study.id}")
+        positions = row_filter.pick(study.data.train.table, key="filter")
 else:
-    positions = np.array(view_state.memory().selected_rows, np.intp)
+    positions = np.array(view_state.selected_rows(), np.intp)
 
 with top:
     text.headline(headline)

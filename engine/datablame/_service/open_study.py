@@ -14,6 +14,7 @@ import pandas as pd
 from datablame._service.column_summary import ColumnSummary
 from datablame._service.estimator_advice import EstimatorAdvice
 from datablame._service.memo import Memo
+from datablame._service.row_sets import RowSets
 from datablame._service.target_table import TargetTable
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
@@ -46,6 +47,8 @@ class OpenStudy:
         self.title = self.definition.title or "Study"
         self.memo = Memo()
         self.targets = TargetTable(self.context, self.memo)
+        self.train_sets = RowSets(study_id, len(self.data.train))
+        self.target_sets = RowSets(study_id, len(self.data.targets))
         self.columns = ColumnSummary(self.context)
         self.estimators = EstimatorAdvice(self.context, self.memo)
         self.is_model_safe = self.definition.model.model is None
@@ -85,6 +88,15 @@ class OpenStudy:
         """Training rows as themselves, after `findings`, each of which has a value for every training row."""
         columns = {name: np.asarray(values)[positions] for name, values in findings.items()}
         return beside(pd.DataFrame(columns, index=range(len(positions))), self.data.train.shown(positions))
+
+    def position_of(self, id_text: str | None) -> int | None:
+        """The position of the training row whose id is spelled so in a URL, or None."""
+        matches = [] if id_text is None else np.flatnonzero(self._id_texts == id_text)
+        return int(matches[0]) if len(matches) else None
+
+    @cached_property
+    def _id_texts(self) -> Array:
+        return np.array([str(row_id) for row_id in self.data.train.ids.tolist()], dtype=object)
 
     def cells(self, positions: Array) -> pd.DataFrame:
         """Training rows without their pictures, for a chart's tooltips."""
