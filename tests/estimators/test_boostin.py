@@ -29,8 +29,8 @@ FOLLOWED = [
 @pytest.mark.parametrize(("model", "kind"), FOLLOWED, ids=str)
 def test_the_replay_follows(model, kind):
     train, test = examples.problem(kind, rows=300)
-    scores = Study(model.fit(*train), train, test).influence()
-    assert (scores.method, scores.warnings) == ("boostin", [])
+    scores = Study(model.fit(*train), train, test).influence("boostin")
+    assert scores.warnings == []
     assert np.abs(scores.values).max() > 0
 
 
@@ -47,7 +47,7 @@ def test_the_replay_follows(model, kind):
 def test_other_models_get_a_reason_another_method_and_a_distance(model):
     train, test = examples.problem(2, rows=80)
     study = Study(model.fit(*train), train, test)
-    with pytest.raises(UnavailableError, match=r"because.*use knn-shapley"):
+    with pytest.raises(UnavailableError, match=r"because.*use (leaf|model)-kernel"):
         study.influence("boostin")
     assert study.influence().values.any()
     assert study.self_influence().values.any()
