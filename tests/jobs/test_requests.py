@@ -4,7 +4,7 @@ from sklearn.svm import SVR
 from datablame import Study, progress
 from datablame.jobs import requests
 from datablame.jobs.tasks import StudyTask
-from tests import made
+from tests import examples
 
 
 def job_of(**arguments):
@@ -27,7 +27,7 @@ def test_targets_share_a_job_only_if_they_share_its_retrained_models():
     ids=lambda question: type(question).__name__,
 )
 def test_a_stop_is_not_taken_for_a_failure_of_the_model(question):
-    train, test = made.problem("numbers")
+    train, test = examples.problem("numbers")
     context = Study(SVR().fit(*train), train, test)._context
     requests.MetricsRequest().run(context)
 
