@@ -5,6 +5,7 @@ import hmac
 import secrets
 from collections.abc import Mapping
 
+from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -34,12 +35,14 @@ class TokenMiddleware:
             await handler(scope, receive, send)
 
     def _handler_for(self, request: HTTPConnection) -> ASGIApp:
-        cookie = request.cookies.get(COOKIE, "")
+        cookies = _cookies_in(request)
+        ours = [cookie for cookie in cookies if self._is_signed(cookie)]
         offered = request.query_params.get("token")
-        visitor = cookie.partition(".")[0]
         if offered is not None and hmac.compare_digest(offered.encode(), self._token):
+            visitor = next(iter(ours + cookies), "").partition(".")[0]
             return self._sign_in(request, visitor if len(visitor) == 32 else secrets.token_hex(16))
-        if hmac.compare_digest(cookie.encode(), self._signed(visitor).encode()):
+        if ours:
+            _keep_only(ours[0], request)
             return self._app
         return HTMLResponse(
             _FORM.format("Enter the access token." if offered is None else "That is not the token."), 401
@@ -49,9 +52,17 @@ class TokenMiddleware:
         """A visitor who comes back with a new token keeps their studies. The token leaves the address bar."""
         response = RedirectResponse(f"?{request.url.remove_query_params('token').query}", 303)
         response.set_cookie(
-            COOKIE, self._signed(visitor), max_age=400 * 86400, httponly=True, secure=request.url.scheme == "https"
+            COOKIE,
+            self._signed(visitor),
+            max_age=400 * 86400,
+            path=None,  # The browser then keeps it to the prefix in its own address, which a proxy hides from us.
+            httponly=True,
+            secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
         )
         return response
+
+    def _is_signed(self, cookie: str) -> bool:
+        return hmac.compare_digest(cookie.encode(), self._signed(cookie.partition(".")[0]).encode())
 
     def _signed(self, visitor: str) -> str:
         return f"{visitor}.{hmac.new(self._token, visitor.encode(), 'sha256').hexdigest()}"
@@ -60,3 +71,19 @@ class TokenMiddleware:
 def owner_of(cookies: Mapping[str, str]) -> str:
     """A tag that can stand in a link, since the cookie cannot be made from it."""
     return hashlib.sha256(cookies[COOKIE].partition(".")[0].encode()).hexdigest()[:16]
+
+
+def _cookies_in(request: HTTPConnection) -> list[str]:
+    """A browser sends several of this name if the host has another server, or had this one under another prefix."""
+    return [value for name, value in _pairs(request) if name == COOKIE]
+
+
+def _keep_only(cookie: str, request: HTTPConnection) -> None:
+    """The pages must see no visitor's cookie but the one that was checked."""
+    pairs = [*((name, value) for name, value in _pairs(request) if name != COOKIE), (COOKIE, cookie)]
+    MutableHeaders(scope=request.scope)["cookie"] = "; ".join(f"{name}={value}" for name, value in pairs)
+
+
+def _pairs(request: HTTPConnection) -> list[tuple[str, str]]:
+    parts = (part.partition("=") for header in request.headers.getlist("cookie") for part in header.split(";"))
+    return [(name.strip(), value.strip()) for name, _, value in parts]
