@@ -101,3 +101,15 @@ def texts(rows=120, seed=0, rare=0):
     ]
     names[0] = "food" if names[0] != "food" else "sport"
     return pd.DataFrame({"text": [" ".join(one) for one in words], "label": names})
+
+
+def birds(rows=160):
+    """The first six have the wrong species, and the next three a wrong wing. `site` follows the species as labelled."""
+    random = np.random.default_rng(0)
+    is_robin = np.arange(rows) % 2 == 0
+    mass = random.normal(np.where(is_robin, 18, 10))
+    wing = 3 * mass + random.normal(size=rows)
+    wing[6:9] += 14
+    is_robin[:6] = ~is_robin[:6]
+    species, site = np.where(is_robin, "robin", "wren"), np.where(is_robin, "park", "wood")
+    return pd.DataFrame({"species": species, "site": site, "mass": mass.round(2), "wing": wing.round(2)})

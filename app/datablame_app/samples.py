@@ -53,7 +53,7 @@ def planted_errors(study: "OpenStudy") -> "Array | None":
     import pandas as pd
 
     for sample in read().values():
-        if sample.planted and (sample.title, sample.train) == (study.title, study.definition.train.file):
+        if sample.planted and (sample.title, sample.train) == (study.definition.title, study.definition.train.file):
             is_planted: Array = study.data.labelled.ids.isin(pd.read_csv(_path(sample.planted))["row"])
             return is_planted
     return None

@@ -27,8 +27,6 @@ T = TypeVar("T")
 class TabMemory:
     """What a link does not hold. It lasts while one study is open in one tab."""
 
-    skipped_rows: list[int] = field(default_factory=list)
-    """Positions of the rows that were skipped in the review."""
     has_explained_slice: bool = False
     """A slice such as the mistakes is chosen by looking at every target, so the rest are no fair test of a fix."""
     cached: dict[str, tuple[object, Any]] = field(default_factory=dict)

@@ -26,7 +26,7 @@ def visit(page, **query):
     app.query_params.update(query)
     app.run()
     assert not app.exception
-    assert not app.error
+    assert [error.value for error in app.error] == []
     assert app.title[0].value == registry.find(page).title
     return app
 
@@ -64,12 +64,12 @@ def test_each_page_leads_with_its_finding(sample):
         ("explain", "gap", "narrows the gap"),
         ("memorization", "", "half of all self-influence"),
         ("cooks", "", "moves the model most"),
-        ("labels", "review", "likely wrong"),
+        ("labels", "review", "labels"),
         ("labels", "rows", "labels"),
         ("map", "label", "coloured by its label"),
         ("map", "influence", "as chosen under Explain"),
         ("map", "suspicion", "the chance that its label is wrong"),
-        ("what_if", "column", "after real retraining"),
+        ("what_if", "column", "After real retraining"),
         ("what_if", "filter", "Drop or relabel"),
     ):
         assert expected in words(visit(page, study=study, step=step)), (page, step)

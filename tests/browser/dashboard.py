@@ -20,9 +20,9 @@ _STILL = """{
 }"""
 
 
-def frugal_context(browser):
+def frugal_context(browser, **options):
     """Without a GPU, painting animations takes much of the tests' time."""
-    context = browser.new_context(viewport={"width": 1400, "height": 1500}, device_scale_factor=0.5)
+    context = browser.new_context(viewport={"width": 1400, "height": 1500}, device_scale_factor=0.5, **options)
     context.set_default_timeout(PATIENCE)
     context.add_init_script(_STILL)
     return context
@@ -130,6 +130,7 @@ class Dashboard:
         row = shown.inner_text()
         self.page.keyboard.press(key)
         expect(shown).not_to_have_text(row)
+        expect(self.page.locator(".deck")).to_have_attribute("aria-busy", "false")
         self.settle()
         return row
 

@@ -33,7 +33,7 @@ def test_texts_from_upload_to_review_stay_literal(app, tmp_path):
     app.upload("Training data", tmp_path / "texts.jsonl")
     app.open_study()
     app.visit("Labels")
-    expect(app.page.locator(".card.lead p")).to_have_text(frame["text"][0])
+    expect(app.page.locator(".deck .this p")).to_have_text(frame["text"][0])
     assert app.review("d") == "0"
     app.page.get_by_text("Finish", exact=True).click()
     assert app.file("corrected").read_text().splitlines() == (tmp_path / "texts.jsonl").read_text().splitlines()[1:]

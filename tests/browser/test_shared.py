@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from datablame import Study
 from tests import examples, processes
 from tests.browser.dashboard import Dashboard, Server, frugal_context
+from tests.browser.https_proxy import PREFIX, HttpsProxy
 from tests.oracles import refits
 
 pytestmark = pytest.mark.browser
@@ -77,6 +78,37 @@ def test_visitors_do_not_see_one_anothers_studies(visitor, server):
     second.wait_for("for someone else")
     first.page.goto(server.address)
     first.wait_for("Your studies")
+
+
+def test_behind_an_https_proxy_under_a_path_prefix(chromium, server, tmp_path, request):
+    proxy = HttpsProxy(server.port, tmp_path)
+    request.addfinalizer(proxy.stop)
+    context = frugal_context(chromium, ignore_https_errors=True)
+    request.addfinalizer(context.close)
+    another_servers = {"name": "datablame-visitor", "value": f"{'a' * 32}.{'b' * 64}", "url": proxy.origin}
+    app = Dashboard(context.new_page())
+    assert app.page.goto(f"{proxy.address}/").status == 401
+    app.page.get_by_label("Access token").fill(TOKEN)
+    app.page.keyboard.press("Enter")
+    app.wait_for("Or bring your own")
+    [cookie] = [cookie for cookie in context.cookies() if cookie["name"] == "datablame-visitor"]
+    assert (cookie["path"], cookie["secure"], cookie["httpOnly"]) == (PREFIX, True, True)
+
+    examples.birds().drop(columns="site").to_csv(tmp_path / "birds.csv", index=False)
+    app.upload("Training data", tmp_path / "birds.csv")
+    app.open_study()
+    assert app.page.url.startswith(f"{proxy.address}/data?study=")
+    context.add_cookies([another_servers])
+    app.page.reload()
+    expect(app.finding).to_contain_text("always giving")
+    app.settle()
+    with app.page.expect_download() as arriving:
+        app.page.locator(".st-key-download-study button").first.click()
+    # Chromium saves no file from a self-signed site, so the page fetches it.
+    start = app.page.evaluate("async url => (await (await fetch(url)).text()).slice(0, 2)", arriving.value.url)
+    assert start == "PK"
+    assert (f"{PREFIX}/_stcore/stream", True) in proxy.requests
+    assert [path for path, _ in proxy.requests if not path.startswith(PREFIX) and path != "/favicon.ico"] == []
 
 
 @pytest.mark.slow

@@ -1,8 +1,10 @@
+import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -13,21 +15,70 @@ from datablame.store.decisions import Decision
 from tests import examples
 
 
-def test_the_latest_decision_holds_and_undo_brings_back_the_one_before(tmp_path):
+def actions(path):
+    return {one.position: one.action for one in decisions.read(path).decisions}
+
+
+def test_the_latest_decision_holds_and_undo_and_redo_walk_the_steps(tmp_path):
     path = tmp_path / "decisions"
     decisions.record(path, [Decision(1, "drop"), Decision(2, "keep")])
     decisions.record(path, [Decision(1, "relabel", "cat")])
-    held, batch = decisions.current(path)
-    assert [(one.action, one.label) for one in held] == [("relabel", "cat"), ("keep", None)]
-    decisions.undo(path, batch)
-    decisions.undo(path, batch)
-    assert [one.action for one in decisions.current(path)[0]] == ["drop", "keep"]
+    assert [(one.action, one.label) for one in decisions.read(path).decisions] == [("keep", None), ("relabel", "cat")]
+    states = [{}, {1: "drop", 2: "keep"}, {1: "relabel", 2: "keep"}]
+    for move, state in ((decisions.undo, (1, 0, 0)), (decisions.redo, (1, 2, 2))):
+        for expected in state:
+            move(path)
+            assert actions(path) == states[expected]
+
+
+def test_a_new_step_ends_what_could_be_redone(tmp_path):
+    path = tmp_path / "decisions"
+    decisions.record(path, [Decision(1, "drop")])
+    decisions.undo(path)
+    decisions.record(path, [Decision(2, "keep")])
+    assert not decisions.read(path).can_redo
+    for move in (decisions.undo, decisions.redo, decisions.redo):
+        move(path)
+    assert actions(path) == {2: "keep"}
+
+
+def test_skipping_and_reopening_are_steps_and_no_decisions(tmp_path):
+    path = tmp_path / "decisions"
+    for position, action in [
+        (1, "drop"),
+        (2, "keep"),
+        (3, "skip"),
+        (4, "skip"),
+        (3, "skip"),
+        (1, "skip"),
+        (2, "reopen"),
+    ]:
+        decisions.record(path, [Decision(position, action)])
+    assert (actions(path), decisions.read(path).skipped) == ({1: "drop"}, (4, 3))
+    for _ in range(3):
+        decisions.undo(path)
+    assert (actions(path), decisions.read(path).skipped) == ({1: "drop", 2: "keep"}, (3, 4))
+
+
+def test_a_file_of_format_1_is_read_untouched_and_goes_on_whole(tmp_path):
+    original = Path(__file__).with_name("format_1_reviewed.decisions")
+    path = Path(shutil.copy(original, tmp_path))
+    before = decisions.read(path)
+    assert actions(path) == {0: "relabel", 1: "drop", 2: "keep"}
+    assert not before.can_redo
+    assert path.read_bytes() == original.read_bytes()
+    decisions.record(path, [Decision(9, "skip")])
+    for move in (decisions.undo, decisions.undo, decisions.redo):
+        move(path)
+    assert decisions.read(path).decisions == before.decisions
+    with closing(sqlite3.connect(path)) as base:
+        assert base.execute("PRAGMA user_version").fetchone() == (2,)
 
 
 def test_many_writers_lose_nothing(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda row: decisions.record(tmp_path / "decisions", [Decision(row, "drop")]), range(40)))
-    assert sorted(one.position for one in decisions.current(tmp_path / "decisions")[0]) == list(range(40))
+    assert sorted(one.position for one in decisions.read(tmp_path / "decisions").decisions) == list(range(40))
 
 
 def test_a_writer_that_dies_midway_leaves_the_earlier_decisions(tmp_path):
@@ -40,7 +91,7 @@ def test_a_writer_that_dies_midway_leaves_the_earlier_decisions(tmp_path):
         "    base.executemany('INSERT INTO decisions VALUES (2, 2, 2, 2, 2, 0)', [()] * 50000); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
-    assert [one.position for one in decisions.current(path)[0]] == [1]
+    assert [one.position for one in decisions.read(path).decisions] == [1]
 
 
 def test_a_newer_file_is_refused_and_left_alone(tmp_path):

@@ -112,7 +112,7 @@ def studies(
     for study_id in delete or listings:
         listing = listings[study_id]
         title = output.one_line(listing.title)
-        line = f"{study_id}  {listing.saved:%Y-%m-%d %H:%M}  {listing.size / 1e6:7,.1f} MB  {title}"
+        line = f"{study_id}  {listing.opened:%Y-%m-%d %H:%M}  {listing.size / 1e6:7,.1f} MB  {title}"
         if delete:
             service.OpenStudy.delete(study_id)
             line = f"Deleted {line}"

@@ -3,23 +3,41 @@
 import streamlit as st
 
 from datablame import Gain
-from datablame_app.components import text
+from datablame_app.components import shares, text
+
+_OPENINGS = {
+    "better": "The gain is real.",
+    "worse": "The model gets worse.",
+    "no clear change": "No clear change.",
+    "optimistic": "It looks better, but that is optimistic.",
+}
 
 
 def show(gain: Gain) -> None:
-    alert = {"better": st.success, "worse": st.error, "optimistic": st.warning}.get(gain.verdict, st.info)
-    alert(text.literal(gain))
-    is_clear = gain.verdict in ("better", "worse")
-
-    def show_pair(name: str, before: float, after: float, *, lower_is_better: bool) -> None:
-        st.metric(f"{name} before", text.metric(name, before), border=True, height="stretch")
-        label, value, delta = f"{name} after", text.metric(name, after), text.metric(name, after - before)
-        if is_clear:
-            st.metric(label, value, delta, delta_color="inverse" if lower_is_better else "normal", border=True)
-        else:
-            st.metric(label, value, delta, delta_color="off", border=True)
-
-    with st.container(horizontal=True):
-        show_pair(gain.loss, gain.before, gain.after, lower_is_better=True)
+    alert = {"better": st.success, "worse": st.warning, "optimistic": st.warning}.get(gain.verdict, st.info)
+    alert(_sentence(gain))
+    with st.container(horizontal=True, gap="large"):
+        after, before = (text.metric(gain.loss, value) for value in (gain.after, gain.before))
+        _show_metric(f"error ({gain.loss})", after, before, meaning=text.literal(gain))
         if gain.accuracy_before is not None and gain.accuracy_after is not None:
-            show_pair("accuracy", gain.accuracy_before, gain.accuracy_after, lower_is_better=False)
+            _show_metric("accuracy", f"{gain.accuracy_after:.1%}", f"{gain.accuracy_before:.1%}")
+
+
+def _sentence(gain: Gain) -> str:
+    rows = "rows that may have helped to choose the change" if gain.optimistic else "test rows that no ranking saw"
+    movement = shares.movement(gain.before, gain.after)
+    if gain.verdict == "no clear change" and abs(gain.after - gain.before) > shares.NEGLIGIBLE * gain.before:
+        movement += ", which could be chance"
+    return f"**{_OPENINGS[gain.verdict]}** On {gain.rows:,} {rows}, the error {movement}."
+
+
+def headline(gain: Gain, *, row_count: int, are_dropped: bool) -> str:
+    change = f"{'Dropping' if are_dropped else 'Relabelling'} {text.count(row_count, 'row')}"
+    if gain.verdict == "no clear change":
+        return f"{change} makes no clear difference to the model."
+    verb = {"better": "helps", "worse": "does harm", "optimistic": "seems to help"}[gain.verdict]
+    return f"{change} {verb}: the model's error {shares.movement(gain.before, gain.after, bold=True)}."
+
+
+def _show_metric(name: str, after: str, before: str, meaning: str | None = None) -> None:
+    st.metric(name, after, f"was {before}", delta_color="off", delta_arrow="off", help=meaning, width="content")

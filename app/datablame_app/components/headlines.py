@@ -9,7 +9,6 @@ from datablame import SelfInfluence
 from datablame._service import OpenStudy
 from datablame.jobs.requests import InfluenceRequest
 from datablame.plots.style import Array
-from datablame.results import best_effects
 from datablame_app.components.text import count, literal, short, strong
 
 
@@ -104,36 +103,3 @@ def cooks_distance(table: pd.DataFrame) -> str:
 def label_issues(issues: pd.DataFrame) -> str:
     """The audit's summary, which holds none of the user's text, with its counts in bold."""
     return re.sub(r"(?<=About )[\d,]+|(?<=and )[\d,]+", r"**\g<0>**", issues.attrs["summary"])
-
-
-def groups(table: pd.DataFrame, loss_name: str) -> str:
-    worst = table.iloc[0]
-    effect = best_effects(table).iloc[0]
-    if effect >= 0:
-        return f"No value of {strong(table.index.name)} hurts: without any of them, the loss would be higher."
-    verb = "should fall" if np.isnan(worst["retrained"]) else "falls"
-    return (
-        f"The rows where {strong(table.index.name)} is {strong(table.index[0])} hurt most: without those "
-        f"{int(worst['rows']):,}, the {loss_name} {verb} by **{literal(short(-effect))}**."
-    )
-
-
-def what_if(study: OpenStudy, target: int, outcome: pd.DataFrame) -> str:
-    """What a change does to the target, from `Study.what_if`."""
-    row = outcome.iloc[[target]].to_dict("records")[0]
-    opening = f"The loss on row {strong(study.targets.id_at(target))} goes from {strong(row['before'])} to"
-    if "retrained" not in row:
-        return f"{opening} about {strong(row['estimated'])}, by the estimate."
-    opening += f" {strong(row['retrained'])} after real retraining (estimated: {literal(short(row['estimated']))})"
-    before, after = row["predicted_before"], row["predicted_after"]
-    if before == after:
-        return f"{opening}, and it is still predicted as {strong(after)}."
-    if not study.has_classes:
-        verb = "moves"
-    elif after == row["label"]:
-        verb = "is **mended**"
-    elif before == row["label"]:
-        verb = "is **broken**"
-    else:
-        verb = "changes"
-    return f"{opening}. Its prediction {verb}: {strong(after)} in place of {strong(before)}."

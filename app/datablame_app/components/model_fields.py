@@ -1,7 +1,8 @@
 """The fields that only some models need: what their files do not record, and a network's recipe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -28,6 +29,20 @@ def pick_companions(model: UploadedFile | None) -> Companions:
     if model is not None and model.name.lower().endswith(FILE_TYPES["network"]):
         return _for_network(model.file_id)
     return Companions()
+
+
+def pick_hyperparameters(current: Mapping[str, Any] | None, key: str) -> dict[str, Any]:
+    """A booster's, as typed over the current ones. Other models have None for those, and get no field."""
+    if current is None:
+        return {}
+    typed = st.text_area(
+        "Hyperparameters",
+        ", ".join(f"{name}={value!r}" for name, value in current.items()),
+        key=f"{key} hyperparameters",
+        height="content",
+        help="Retraining uses them. The model's own trees stay as they are, unless you also tick Refit.",
+    )
+    return keyword_text.parse(typed, "hyperparameters") or {}
 
 
 def pick_recipe(current: Recipe | None, key: str) -> Recipe | None:

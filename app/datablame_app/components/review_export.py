@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from datablame import Error
 from datablame._service import OpenStudy, Review
 from datablame.jobs.requests import WhatIfRequest
 from datablame_app import view_state
@@ -19,14 +20,13 @@ def show(study: OpenStudy, review: Review) -> None:
         _report_button(review, disabled=False)
         return
     st.subheader("Does it help?", anchor=False, help=_GAIN_HELP)
-    is_retraining = False
-    if (reason := study.why_no_retraining) is not None:
+    lacks_gain = False
+    if not review.can_train:
+        text.warnings(["These decisions leave too few rows or classes to train on; change some under Decisions."])
+    elif (reason := study.why_no_retraining) is not None:
         text.notices([f"The model cannot be retrained, because {reason}."])
-    elif (outcome := jobs.result_if_ready(study, WhatIfRequest(**review.arguments))) is not None:
-        gain.show(outcome.attrs["gain"])
-        text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
     else:
-        is_retraining = True
+        lacks_gain = _show_gain(study, review)
 
     st.subheader("Take it with you", anchor=False)
     export = review.export()
@@ -41,11 +41,26 @@ def show(study: OpenStudy, review: Review) -> None:
             type="primary",
             icon=":material/download:",
         )
-        _report_button(review, disabled=is_retraining)
-        if st.button("Continue with the corrected data", icon=":material/arrow_forward:"):
+        _report_button(review, disabled=lacks_gain)
+        if st.button(
+            "Continue with the corrected data", icon=":material/arrow_forward:", disabled=not review.can_train
+        ):
             with st.spinner("Making the new study"):
                 view_state.go_to_study(review.keep_corrected_study(), "data")
     tables.titled(text.count(review.changes, "change"), review.log().fillna(""), name="changes")
+
+
+def _show_gain(study: OpenStudy, review: Review) -> bool:
+    """Returns whether the gain is still unknown. If retraining fails, the corrected data is offered all the same."""
+    try:
+        outcome = jobs.result_if_ready(study, WhatIfRequest(**review.arguments))
+    except Error as error:
+        text.error(error)
+        return True
+    if outcome is not None:
+        gain.show(outcome.attrs["gain"])
+        text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
+    return outcome is None
 
 
 def _report_button(review: Review, *, disabled: bool) -> None:

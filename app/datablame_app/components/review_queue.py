@@ -1,53 +1,63 @@
-"""The queue of suspect labels: one row at a time, by keyboard or click."""
+"""The queue of suspect labels, with the review's progress, Undo and Redo."""
 
-from typing import Any, Literal
+from html import escape
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
 from datablame._service import OpenStudy, Review
 from datablame.plots.style import Array
-from datablame_app import view_state
-from datablame_app.components import tables, text
-
-_MAX_CLASS_BUTTONS = 10
+from datablame_app.components import review_card, review_deck, text
 
 
-def show(study: OpenStudy, review: Review, *, issues: pd.DataFrame, order: Array) -> None:
-    skipped = view_state.memory().skipped_rows
-    waiting = review.waiting(order, skipped)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        _show_progress(review, issues)
-        _accept_many_button(review, issues, waiting)
+def show(study: OpenStudy, review: Review, *, issues: pd.DataFrame, order: Array, past_flagged: bool) -> None:
+    """The flagged rows go round until each is decided, unless the user has asked to go past them."""
+    is_flagged = issues["flagged"].to_numpy()[order]
+    flagged, others = review.waiting(order[is_flagged]), review.waiting(order[~is_flagged])
+    queue = others if not len(flagged) or (past_flagged and len(others)) else flagged
+    if not len(queue):
+        message = "Every row is decided. Finish has the corrected data."
+    elif queue[0] in review.skipped:
+        verb = "comes" if len(queue) == 1 else "come"
+        message = f"The {text.count(len(queue), 'row')} that you skipped {verb} round again."
+    elif is_flagged.any() and not len(flagged):
+        message = "Every flagged row is decided. Finish, or go on with the next most suspect."
+    else:
+        message = ""
+    top = bar(review, issues) + (message and f'<p class="message">{message}</p>')
+    review_deck.show(study, review, issues=issues, positions=queue, bar=top, is_queue=True)
+
+
+def bar(review: Review, issues: pd.DataFrame) -> str:
+    """HTML for the top of the deck."""
+    last_step = review.last_step
+    if len(last_step) == 1:
+        done = review_card.in_words(*last_step[["action", "new_label"]].iloc[0])
+        last = f"Row {text.short(last_step.index[0])} {done}"
+    else:
+        last = f"{len(last_step):,} rows at once" if len(last_step) else ""
+    undo = review_card.button("Undo", "undo", key="U", look="" if len(last_step) else "idle")
+    redo = review_card.button("Redo", "redo", key="R", look="" if review.history.can_redo else "idle")
+    return (
+        f'<div class="line">{_progress(review, issues)}<span class="last quiet">{escape(last)}</span>{undo}{redo}</div>'
+    )
+
+
+def accept_many_button(review: Review, issues: pd.DataFrame, order: Array) -> None:
+    with st.popover("Accept many", icon=":material/done_all:"):
+        percent = st.slider("Flagged rows that are at least this likely wrong", 50, 99, value=90, format="%d%%")
+        is_accepted = (issues["flagged"] & (issues["score"] >= percent / 100)).to_numpy()
+        accepted = review.waiting(order[is_accepted[order]])
         st.button(
-            "Undo",
-            key=f"undo {review.last_batch}",
-            icon=":material/undo:",
-            shortcut="U",
-            disabled=review.last_batch is None,
-            on_click=text.showing_errors(review.undo),
+            f"Relabel {text.count(len(accepted), 'row')} as suggested",
+            key="accept-many",
+            disabled=not len(accepted),
+            on_click=text.showing_errors(review.decide),
+            args=(accepted.tolist(), "relabel", issues["suggested"].iloc[accepted].tolist()),
         )
-    if not len(waiting):
-        st.success("Every row is reviewed or skipped. Finish has the corrected data.", icon=":material/done_all:")
-        if skipped:
-            st.button("Go back to the skipped rows", on_click=skipped.clear)
-        return
-    position = int(waiting[0])
-    issue = issues.iloc[[position]].to_dict("records")[0]
-    if not issue["flagged"]:
-        st.info("No flagged row is left. Finish, or go on with the next most suspect.", icon=":material/done_all:")
-    with st.container(border=True, key="suspect"):
-        _describe(issues.index[position], issue)
-        _decision_buttons(review, position, issue=issue, classes=study.data.classes.tolist())
-        rows = study.data.labelled.shown(np.r_[position, review.similar(position)])
-        tables.show(
-            rows, key="similar", alt="The row and the rows most like it", visible=len(rows), first_row_name="this row"
-        )
-        st.caption("The row under review, then the rows most like it with their labels.")
 
 
-def _show_progress(review: Review, issues: pd.DataFrame) -> None:
+def _progress(review: Review, issues: pd.DataFrame) -> str:
     is_flagged = issues["flagged"].to_numpy()
     flagged = int(is_flagged.sum())
     reviewed = len(review.positions)
@@ -58,94 +68,9 @@ def _show_progress(review: Review, issues: pd.DataFrame) -> None:
             words += f", and {reviewed - flagged_reviewed:,} more"
     else:
         words = f"{text.count(reviewed, 'row')} reviewed"
+    if len(review.skipped):
+        words += f" · {len(review.skipped):,} skipped"
     if reviewed:
         words += f" · hit rate {review.changes / reviewed:.0%} ({review.changes:,} changed)"
-    st.progress(flagged_reviewed / max(flagged, 1), words)
-
-
-def _accept_many_button(review: Review, issues: pd.DataFrame, waiting: Array) -> None:
-    with st.popover("Accept many", icon=":material/done_all:"):
-        percent = st.slider("Flagged rows that are at least this likely wrong", 50, 99, value=90, format="%d%%")
-        is_accepted = (issues["flagged"] & (issues["score"] >= percent / 100)).to_numpy()
-        accepted = waiting[is_accepted[waiting]]
-        st.button(
-            f"Relabel {text.count(len(accepted), 'row')} as suggested",
-            key="accept-many",
-            disabled=not len(accepted),
-            on_click=text.showing_errors(review.decide),
-            args=(accepted.tolist(), "relabel", issues["suggested"].iloc[accepted].tolist()),
-        )
-
-
-def _describe(row_id: object, issue: dict[Any, Any]) -> None:
-    st.markdown(
-        f"Row {text.strong(row_id)} is labelled {text.strong(issue['label'])}. "
-        f"{'Suggested' if issue['flagged'] else 'Next likeliest'}: "
-        f"{text.strong(issue['alternative'])} :gray-badge[{text.chance(issue['score'])} likely wrong]"
-    )
-    reason = issue["reason"]
-    if not np.isnan(issue["harm"]):
-        verb = "lower" if issue["harm"] > 0 else "raise"
-        reason += f" Changing it would {verb} the test loss by about {abs(issue['harm']):.2g}."
-    st.caption(text.literal(reason))
-
-
-def _decision_buttons(review: Review, position: int, *, issue: dict[Any, Any], classes: list[Any]) -> None:
-    """Each key holds the row's position, so that a second press cannot decide a row that was never shown."""
-
-    def button(
-        label: str,
-        action: str,
-        *,
-        shortcut: str,
-        new_label: Any = None,
-        look: Literal["primary", "secondary", "tertiary"],
-    ) -> None:
-        st.button(
-            label,
-            key=f"decide {position} {label} {shortcut}",
-            shortcut=shortcut,
-            type=look,
-            on_click=text.showing_errors(review.decide),
-            args=([position], action, None if new_label is None else [new_label]),
-        )
-
-    with st.container(horizontal=True, vertical_alignment="center"):
-        button(
-            f"Relabel as {text.literal(text.short(issue['alternative']))}",
-            "relabel",
-            shortcut="A",
-            new_label=issue["alternative"],
-            look="primary" if issue["flagged"] else "secondary",
-        )
-        button("Keep", "keep", shortcut="K", look="secondary")
-        button("Drop", "drop", shortcut="D", look="secondary")
-        skip = view_state.memory().skipped_rows.append
-        st.button("Skip", key=f"skip {position}", shortcut="S", type="tertiary", on_click=skip, args=(position,))
-        if not classes or len(classes) > _MAX_CLASS_BUTTONS:
-            _other_label_field(review, position, classes)
-    if 2 < len(classes) <= _MAX_CLASS_BUTTONS:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            for number, name in enumerate(classes, 1):
-                label = text.literal(text.short(name))
-                button(label, "relabel", shortcut=str(number % 10), new_label=name, look="tertiary")
-
-
-def _other_label_field(review: Review, position: int, classes: list[Any]) -> None:
-    key = f"another {position} {review.last_batch}"
-
-    def relabel() -> None:
-        if (new_label := view_state.widget_value(key)) is not None:
-            review.decide([position], "relabel", [new_label])
-
-    common: dict[str, Any] = {
-        "key": key,
-        "placeholder": "Another label",
-        "label_visibility": "collapsed",
-        "width": 200,
-        "on_change": text.showing_errors(relabel),
-    }
-    if classes:
-        st.selectbox("Another label", classes, index=None, format_func=str, **common)
-    else:
-        st.number_input("Another label", value=None, format="%g", **common)
+    track = f'<div class="track"><div style="width: {flagged_reviewed / max(flagged, 1):.1%}"></div></div>'
+    return f'<div class="progress">{words}{track}</div>'

@@ -48,11 +48,12 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
     settings |= media_fields.pick(draft, key)
     roles = {"label": label, "task": task, "id": row_id, **_other_roles(draft, other_columns, key)}
     try:
+        hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if draft.kept_as else {}
         if draft.has_model:
             draft = _with_preprocessing(draft, key, trust)
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
-                study_id = draft.keep_with(roles=roles, settings=settings)
+                study_id = draft.with_hyperparameters(hyperparameters).keep_with(roles=roles, settings=settings)
             view_state.go_to_study(study_id, "data")
     except datablame.Error as error:
         text.error(error)

@@ -91,7 +91,7 @@ def _in_dashboard_words(message: str) -> str:
             message,
         )
     message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
-    message = message.replace("set hyperparameters=", "upload it again with its hyperparameters")
+    message = message.replace("set hyperparameters=", "set its hyperparameters in Settings")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
     message = message.replace("set header=None", 'upload it with "No header"')
     message = re.sub(

@@ -1,77 +1,140 @@
 """What dropping or relabelling some training rows does: the estimate at once, and then the truth."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame._service import OpenStudy, Review
+from datablame import Error, Gain
+from datablame._service import Job, OpenStudy, Review
 from datablame.jobs.requests import WhatIfRequest
 from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame.results import beside
-from datablame_app.components import charts, gain, headlines, jobs, python_snippet, tables, text
+from datablame_app.components import charts, gain, jobs, python_snippet, shares, tables, text, url_choice
 
-_ACTIONS = {"drop": "go", "relabel": "get another label"}
+_ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
 
 
-def show(study: OpenStudy, positions: Array, target: int, *, all_targets_seen: bool) -> None:
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A change of some training rows, and what is known of it so far."""
+
+    positions: Array
+    arguments: dict[str, Any]
+    """Those of `Study.what_if`."""
+    outcome: pd.DataFrame | None
+    """None while it is on its way, and if the change is refused."""
+
+    @property
+    def gain(self) -> Gain | None:
+        return None if self.outcome is None else self.outcome.attrs.get("gain")
+
+
+def show_verdict(study: OpenStudy, positions: Array, target: int, *, all_targets_seen: bool) -> Trial:
     """If all the targets helped to choose these training rows, a gain is called optimistic."""
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.subheader(f"What if {text.count(len(positions), 'row')}", anchor=False, width="content")
+        st.markdown(f"**What if {text.count(len(positions), 'row')}**", width="content")
         new_label = _pick_new_label(study)
-        _save_button(study, positions, new_label)
     ids = study.data.train.ids[positions].tolist()
-    change: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
+    arguments: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
     if all_targets_seen:
-        change["seen"] = study.data.targets.ids.tolist()
-    sentence = st.empty()
-    estimate = jobs.result(study, WhatIfRequest(**change, retrain=False))
-    sentence.markdown(headlines.what_if(study, target, estimate))
+        arguments["seen"] = study.data.targets.ids.tolist()
+    try:
+        trial = Trial(positions, arguments, _best_outcome(study, arguments))
+    except Error as refusal:
+        text.error(refusal)
+        return Trial(positions, arguments, outcome=None)
+    if trial.outcome is not None:
+        if trial.gain is not None:
+            gain.show(trial.gain)
+        st.markdown(_effect_on_target(study, target, trial.outcome))
+        _save_button(study, positions, new_label)
+    return trial
+
+
+def show_details(study: OpenStudy, trial: Trial) -> None:
+    if trial.outcome is not None:
+        text.warnings(trial.outcome.attrs["warnings"])
+        text.notices(trial.outcome.attrs["notes"])
+    if trial.outcome is not None and trial.gain is not None:
+        _show_retrained(study, trial.outcome)
+    tables.paged("The rows", trial.positions, study.rows, name="changed-rows", visible=6)
+    python_snippet.show(study, python_snippet.call("what_if", **trial.arguments))
+
+
+def gain_of_dropping(study: OpenStudy, positions: Array) -> Gain | None:
+    """None until a retraining has ended. It shows nothing on the page."""
+    if study.why_no_retraining is not None:
+        return None
+    outcome = Job(study, WhatIfRequest(drop=study.data.train.ids[positions].tolist())).result()
+    return outcome.attrs["gain"] if isinstance(outcome, pd.DataFrame) else None
+
+
+def _best_outcome(study: OpenStudy, arguments: dict[str, Any]) -> pd.DataFrame | None:
+    estimate = jobs.result_if_ready(study, WhatIfRequest(**arguments, retrain=False))
+    if estimate is None:
+        return None
     if (reason := study.why_no_retraining) is not None:
-        text.notices([*estimate.attrs["notes"], f"The model cannot be retrained, because {reason}."])
-    elif (retrained := jobs.result_if_ready(study, WhatIfRequest(**change))) is not None:
-        sentence.markdown(headlines.what_if(study, target, retrained))
-        _show_retrained(study, retrained)
-    tables.paged("The rows", positions, study.rows, name="changed-rows", visible=6)
-    python_snippet.show(study, python_snippet.call("what_if", **change))
+        text.notices([f"The model cannot be retrained, because {reason}."])
+        return estimate
+    retrained = jobs.result_if_ready(study, WhatIfRequest(**arguments))
+    return estimate if retrained is None else retrained
 
 
 def _pick_new_label(study: OpenStudy) -> Any:
     """The label that the rows are to get, or None to drop them."""
-    action = st.segmented_control(
-        "Change",
-        list(_ACTIONS),
-        default="drop",
-        required=True,
-        format_func=_ACTIONS.__getitem__,
-        label_visibility="collapsed",
-    )
+    unlabelled: dict[str, Any] = {"label_visibility": "collapsed"}
+    action = url_choice.one_of("Change", _ACTIONS, name="change.action", format_func=_ACTIONS.get, **unlabelled)
     if action == "drop":
         return None
     if study.has_classes:
         classes = study.data.classes.tolist()
-        return st.selectbox("New label", classes, format_func=str, label_visibility="collapsed", width=200)
+        return url_choice.one_of("New label", classes, name="change.label", format_func=str, **unlabelled)
     median = float(np.median(study.data.train.labels))
-    return st.number_input("New label", value=median, format="%g", label_visibility="collapsed", width=200)
+    typed = url_choice.number("New label", name="change.label", placeholder=f"{median:g}", **unlabelled)
+    return median if typed is None else typed
+
+
+def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> str:
+    row = outcome.iloc[[target]].to_dict("records")[0]
+    subject = f"the error on {study.targets.kind} row {text.strong(study.targets.id_at(target))}"
+    if "retrained" not in row:
+        return f"By the estimate, {subject} {shares.movement(row['before'], row['estimated'])}."
+    opening = f"After real retraining, {subject} {shares.movement(row['before'], row['retrained'])}"
+    before, after = row["predicted_before"], row["predicted_after"]
+    if text.short(before) == text.short(after):
+        return f"{opening}, and it is still predicted as {text.strong(after)}."
+    if not study.has_classes:
+        verb = "moves"
+    elif after == row["label"]:
+        verb = "is **mended**"
+    elif before == row["label"]:
+        verb = "is **broken**"
+    else:
+        verb = "changes"
+    return f"{opening}. Its prediction {verb}: {text.strong(after)} in place of {text.strong(before)}."
 
 
 def _save_button(study: OpenStudy, positions: Array, new_label: Any) -> None:
-    meaning = "Saves this as a decision, to export or undo under Labels."
-    if st.button("Add to the corrections", type="tertiary", icon=":material/playlist_add:", help=meaning):
-        labelled_positions = study.data.train_positions[positions].tolist()
+    meaning = "Saves this as a decision, to export, change or undo under Labels."
+    if not st.button("Add to the corrections", icon=":material/playlist_add:", help=meaning):
+        return
+    labelled_positions = study.data.train_positions[positions].tolist()
+    try:
         if new_label is None:
             Review(study).decide(labelled_positions, "drop")
         else:
             Review(study).decide(labelled_positions, "relabel", [new_label] * len(positions))
+    except Error as refusal:
+        text.error(refusal)
+    else:
         st.toast("Saved. Labels, under Finish, has the corrected data.")
 
 
 def _show_retrained(study: OpenStudy, outcome: pd.DataFrame) -> None:
-    gain.show(outcome.attrs["gain"])
-    text.warnings(outcome.attrs["warnings"])
-    text.notices(outcome.attrs["notes"])
     left, right = st.columns([2, 3], gap="medium")
     with left:
         tables.heading("Estimate against truth", lambda: outcome, name="what-if", warnings=outcome.attrs["warnings"])
@@ -84,6 +147,10 @@ def _show_changed_predictions(study: OpenStudy, outcome: pd.DataFrame) -> None:
     before, after, labels = (outcome[name].to_numpy() for name in ("predicted_before", "predicted_after", "label"))
     if study.has_classes:
         changed = np.flatnonzero(before != after)
+        if not len(changed):
+            st.subheader("No prediction changes", anchor=False)
+            st.caption("Every row is given the same class as before. Only the model's confidence moves.")
+            return
         mended = (after == labels)[changed].sum()
         broken = (before == labels)[changed].sum()
         title = f"{text.count(len(changed), 'prediction')} changed: {mended:,} mended, {broken:,} broken"

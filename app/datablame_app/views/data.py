@@ -7,10 +7,22 @@ from datablame._service import Draft
 from datablame.jobs.requests import PredictionsRequest, TrainingCurveRequest
 from datablame.plots import performance
 from datablame_app import view_state
-from datablame_app.components import charts, headlines, jobs, python_snippet, settings_form, tables, text
+from datablame_app.components import charts, headlines, jobs, python_snippet, settings_form, study_list, tables, text
 
 study = view_state.open_study()
 top = st.container()
+with st.container(horizontal=True, vertical_alignment="center"):
+    st.markdown(f"**{text.literal(study.title)}**", width="stretch")
+    study_list.rename_button(study.id, study.title)
+    st.download_button(
+        "Save this study to a file",
+        study.to_bytes,
+        study.file_name,
+        key="download-study",
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/save:",
+    )
 # Before any work on the model, so that a setting that makes it fail can be changed.
 with st.expander("Settings: label, task, columns and model", icon=":material/tune:"):
     draft = Draft(study.current_definition(), owner=study.owner, kept_as=study.id)
@@ -20,7 +32,6 @@ with top:
     metrics = jobs.wait_for_model(study)
     text.headline(headlines.model(study, metrics))
     text.warnings(study.warnings + study.column_warnings)
-    text.notices([notice for notice in study.notices if notice not in study.column_warnings])
     with st.container(horizontal=True):
         for name, (value, baseline) in metrics.iterrows():
             note = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
@@ -44,6 +55,7 @@ with top:
     with right:
         st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
         charts.show(plot_predictions(study.targets.predictions), "Predictions against labels")
+    text.notices([notice for notice in study.notices if notice not in study.column_warnings])
 
 if study.definition.model.is_net and study.definition.model.is_fitted_here:
     st.subheader("Training", anchor=False, help=f"{study.recipe or 'A short run of SGD'}.")
@@ -51,9 +63,5 @@ if study.definition.model.is_net and study.definition.model.is_fitted_here:
 
 tables.titled("How the columns were read", study.columns.table(), name="columns", visible=16)
 tables.paged("Training rows", np.arange(len(study.data.train)), study.rows, name="training-rows", visible=8)
-with st.container(horizontal=True):
-    st.download_button(
-        "Save this study to a file", study.to_bytes, "study.datablame", on_click="ignore", icon=":material/save:"
-    )
-    tables.download(lambda: metrics, name="metrics", warnings=study.warnings, label="Download the metrics")
+tables.download(lambda: metrics, name="metrics", warnings=study.warnings, label="Download the metrics")
 python_snippet.show(study, "study.metrics()")

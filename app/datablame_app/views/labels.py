@@ -1,17 +1,21 @@
 """Which labels are wrong, and what should they be?"""
 
 import numpy as np
+import pandas as pd
 import streamlit as st
 
-from datablame._service import Review
+from datablame._service import OpenStudy, Review
 from datablame.jobs.requests import DuplicatesRequest, LabelIssuesRequest
 from datablame.plots import label_issues as plots
+from datablame.plots.style import Array
 from datablame_app import samples, view_state
 from datablame_app.components import (
     charts,
     headlines,
     jobs,
     python_snippet,
+    review_decisions,
+    review_deck,
     review_export,
     review_queue,
     tables,
@@ -19,42 +23,24 @@ from datablame_app.components import (
     url_choice,
 )
 
-STEPS = {"review": "Review", "rows": "All rows", "finish": "Finish"}
-ORDERS = {"score": "Most likely wrong first", "harm": "Most harmful first"}
+STEPS = {"review": "Review", "rows": "All rows", "decisions": "Decisions", "finish": "Finish"}
+ORDERS = {"score": "Most likely wrong first", "harm": "Most harmful first", "unflagged": "Past the flagged rows"}
 
-study = view_state.open_study()
-jobs.wait_for_model(study)
-issues = jobs.result(study, LabelIssuesRequest())
-duplicates = jobs.result(study, DuplicatesRequest())
-review = Review(study)
-warnings = issues.attrs["warnings"]
-text.headline(headlines.label_issues(issues))
-text.warnings([warning for warning in warnings if warning != issues.attrs["summary"]])
-text.notices(issues.attrs["notes"])
 
-with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
-    step = url_choice.pick("Step", STEPS)
-    order_by = st.segmented_control(
-        "Order",
-        list(ORDERS),
-        default="score",
-        required=True,
-        format_func=ORDERS.__getitem__,
-        key="label order",
-        persist_state="session",
-        label_visibility="collapsed",
-    )
-order = review.order(issues, str(order_by))
-
-if step == "review":
-    review_queue.show(study, review, issues=issues, order=order)
-elif step == "finish":
-    review_export.show(study, review)
-else:
-    findings = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
+def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, order: Array) -> None:
+    """Every row as a point, beside the most suspect of the selected ones."""
     training = study.data.train_positions
-    charts.selectable(plots.score_against_harm(issues.iloc[training], charts.rows_of(study)), "Suspicion against harm")
-    st.caption(charts.SELECTION_HINT)
+    selected = order[np.isin(order, training[view_state.selected_rows()])]
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        chart = plots.score_against_harm(issues.iloc[training], charts.rows_of(study), loss=review.loss)
+        charts.selectable(chart, "Suspicion against harm")
+        st.caption(charts.SELECTION_HINT)
+    with right:
+        shown = (selected if len(selected) else order)[:1]
+        review_deck.show(study, review, issues=issues, positions=shown, bar=review_queue.bar(review, issues))
+    warnings = issues.attrs["warnings"]
+    findings = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
     charts.selected_rows(study, dict(findings.iloc[training].items()), warnings)
     tables.heading("Every label", lambda: issues.iloc[order], name="label-issues", warnings=warnings)
     tables.pages(
@@ -63,6 +49,37 @@ else:
         key="issues",
         alt="Every label, the most suspect first",
     )
+
+
+study = view_state.open_study()
+jobs.wait_for_model(study)
+issues = jobs.result(study, LabelIssuesRequest())
+duplicates = jobs.result(study, DuplicatesRequest())
+review = Review(study)
+text.headline(headlines.label_issues(issues))
+text.warnings([warning for warning in issues.attrs["warnings"] if warning != issues.attrs["summary"]])
+
+order_by = "score"
+with st.container(horizontal=True, vertical_alignment="center"):
+    step = url_choice.pick("Step", STEPS)
+    st.space("stretch")
+    if step in ("review", "rows"):
+        order_by = url_choice.one_of(
+            "Order", ORDERS, name="labels.order", format_func=ORDERS.get, label_visibility="collapsed", width=220
+        )
+    order = review.order(issues, order_by)
+    if step == "review":
+        review_queue.accept_many_button(review, issues, order)
+
+if step == "review":
+    review_queue.show(study, review, issues=issues, order=order, past_flagged=order_by == "unflagged")
+elif step == "rows":
+    show_all_rows(study, review, issues=issues, order=order)
+elif step == "decisions":
+    review_decisions.show(study, review, issues)
+else:
+    review_export.show(study, review)
+text.notices(issues.attrs["notes"])
 
 if len(duplicates):
     with st.expander(" ".join(duplicates.attrs["notes"]), icon=":material/content_copy:"):
@@ -74,7 +91,7 @@ if len(duplicates):
             name="duplicates",
         )
 is_planted = samples.planted_errors(study)
-if step != "rows" and is_planted is not None:
+if step in ("review", "finish") and is_planted is not None:
     st.subheader("Planted errors found", anchor=False)
     figure = plots.planted_errors_found(is_planted, order, review.positions)
     charts.show(figure, "Planted errors found against rows reviewed")

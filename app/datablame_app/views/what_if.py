@@ -1,55 +1,31 @@
 """What happens if these rows go, or change?"""
 
-from dataclasses import replace
-
 import numpy as np
 import streamlit as st
 
-from datablame._service import OpenStudy, groups_of
-from datablame.jobs.requests import FewestToFlipRequest, GroupInfluenceRequest
+from datablame._service import OpenStudy
+from datablame.jobs.requests import FewestToFlipRequest
 from datablame.plots import changes
+from datablame.plots.row_scatter import custom_data
 from datablame.plots.style import Array
-from datablame.results import best_effects
 from datablame_app import view_state
 from datablame_app.components import (
     charts,
-    headlines,
+    gain,
+    group_choice,
     jobs,
     row_filter,
-    tables,
     target_picker,
     text,
     url_choice,
     what_if_outcome,
 )
 
-MAX_LISTED_GROUPS = 2000
-
-
-def rows_of_a_group(study: OpenStudy, target: int) -> tuple[Array, str]:
-    """Positions of the training rows in the chosen group, and a headline about all the groups."""
-    target_id = study.targets.id_at(target)
-    toolbar = st.container(horizontal=True, vertical_alignment="bottom")
-    column = toolbar.selectbox(
-        "Group the rows by",
-        study.columns.for_grouping,
-        format_func=str,
-        width=260,
-        help="Such as a source or an annotator. It need not be a feature.",
-    )
-    only_target = toolbar.toggle(f"Only the effect on row {text.literal(text.short(target_id))}")
-    request = GroupInfluenceRequest(by=column, targets=[target_id] if only_target else None)
-    estimated = jobs.result(study, replace(request, retrain=False))
-    retrained = jobs.result_if_ready(study, request)
-    groups = estimated if retrained is None else retrained
-    value = toolbar.selectbox("Try it with", groups.index[:MAX_LISTED_GROUPS], format_func=str, width=220)
-    with toolbar:
-        tables.download(lambda: groups, name="groups", warnings=groups.attrs["warnings"])
-    charts.show(changes.group_effects(groups.assign(effect=best_effects(groups))), "The effect of dropping each group")
-    source = "estimates" if groups["retrained"].isna().all() else "real refits"
-    text.notices([" ".join([f"Bars are {source}.", *groups.attrs["notes"]])])
-    positions = np.flatnonzero(groups_of(study.data.train.table[column]) == value)
-    return positions, headlines.groups(groups, study.loss_name)
+INVITATION = "Drop or relabel training rows, and see the estimate at once and then the truth."
+NO_ROWS = {
+    "selection": "Select rows in a chart on any page, and they show here.",
+    "filter": "No training row passes this filter yet.",
+}
 
 
 def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
@@ -57,16 +33,29 @@ def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
     target_id = study.targets.id_at(target)
     requests = {}
     if study.has_classes:
-        requests[f"The prediction for row {target_id}"] = FewestToFlipRequest(target=target_id)
+        requests["prediction"] = FewestToFlipRequest(target=target_id)
     for name in study.parameter_names:
-        requests[f"The sign of {name}"] = FewestToFlipRequest(parameter=name)
+        requests[f"sign of {name}"] = FewestToFlipRequest(parameter=name)
     if not requests:
-        reason = "This model predicts a number and has no coefficients, so there is nothing to flip."
-        st.info(reason, icon=":material/block:")
-        st.stop()
-    flip = jobs.result(study, requests[st.selectbox("Flip", list(requests), width=380)])
+        return np.array([], np.intp), "This model predicts a number and has no coefficients, so nothing can flip."
+
+    def title(key: str) -> str:
+        return f"The prediction for row {target_id}" if key == "prediction" else f"The {key}"
+
+    flip = jobs.result(study, requests[url_choice.one_of("Flip", requests, name="flip.what", format_func=title)])
     text.warnings([warning for warning in flip.warnings if warning not in study.warnings])
     return study.data.train.ids.get_indexer(flip.rows), text.literal(flip)
+
+
+def show_moved_targets(study: OpenStudy, trial: what_if_outcome.Trial, target: int) -> None:
+    def choose_target(selection: dict[str, list[dict[str, object]]]) -> None:
+        for point in selection["points"][:1]:
+            view_state.update(target=str(study.targets.id_at(int(custom_data(point)[0]))))
+
+    if trial.outcome is not None:
+        figure = changes.before_and_after(trial.outcome, target=target)
+        charts.clickable(figure, "Each target's error before and after", choose_target)
+        st.caption(f"Each point is a {study.targets.kind} row. Click one to follow it.")
 
 
 study = view_state.open_study()
@@ -78,23 +67,30 @@ if study.columns.for_grouping[:1] == [study.data.label]:  # Dropping whole class
     ways["column"] = ways.pop("column")
 way = url_choice.pick("Rows", ways)
 
-headline = "Drop or relabel training rows, and see the estimate at once and then the truth."
-if way == "column":
-    positions, headline = rows_of_a_group(study, target)
-elif way == "flip":
-    positions, headline = rows_that_flip(study, target)
-elif way == "filter":
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        positions = row_filter.pick(study.data.train.table, key="filter")
-else:
-    positions = np.array(view_state.selected_rows(), np.intp)
+left, right = st.columns([5, 4], gap="medium")
+headline = None
+with left:
+    if way == "column":
+        positions, headline = group_choice.pick(study, target)
+    elif way == "flip":
+        positions, headline = rows_that_flip(study, target)
+    elif way == "filter":
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            positions = row_filter.pick(study.data.train.table, key="filter")
+    else:
+        positions = np.array(view_state.selected_rows(), np.intp)
 
-with top:
-    text.headline(headline)
 if len(positions):
     all_targets_seen = way == "selection" and view_state.memory().has_explained_slice
-    what_if_outcome.show(study, positions, target, all_targets_seen=all_targets_seen)
-elif way == "selection":
-    st.info("Select rows in a chart on any page, and they show here.", icon=":material/info:")
-elif way == "filter":
-    st.info("No training row passes this filter yet.", icon=":material/info:")
+    with right.container(border=True, key="verdict"):
+        trial = what_if_outcome.show_verdict(study, positions, target, all_targets_seen=all_targets_seen)
+    if way != "column":
+        with left:
+            show_moved_targets(study, trial, target)
+    if headline is None and trial.gain is not None:
+        headline = gain.headline(trial.gain, row_count=len(positions), are_dropped="drop" in trial.arguments)
+    what_if_outcome.show_details(study, trial)
+elif way in NO_ROWS:
+    st.info(NO_ROWS[way], icon=":material/info:")
+with top:
+    text.headline(headline or INVITATION)

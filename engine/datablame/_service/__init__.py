@@ -6,7 +6,8 @@ from datablame._service.job import Job
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame.analyses.changes.group_influence import groups_of
-from datablame.context.kept_studies import list_studies
+from datablame.context.kept_studies import Listing, list_studies
+from datablame.context.kept_studies import rename as rename_study
 from datablame.data.io.results_csv import to_csv
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
@@ -19,6 +20,7 @@ __all__ = [
     "SETTING_VALUES",
     "Draft",
     "Job",
+    "Listing",
     "OpenStudy",
     "Review",
     "atomic_write",
@@ -26,5 +28,6 @@ __all__ = [
     "find_estimator",
     "groups_of",
     "list_studies",
+    "rename_study",
     "to_csv",
 ]

@@ -23,7 +23,9 @@ from datablame.errors import StorageError
 from datablame.models import files as model_files
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.model_loading import from_arguments
+from datablame.models.trees import hyperparameters
 from datablame.models.user_model import UserModel
+from datablame.store import study_names
 
 
 class Upload(Protocol):
@@ -141,6 +143,11 @@ class Draft:
     def is_net(self) -> bool:
         return self.definition.model.is_net
 
+    @property
+    def hyperparameters(self) -> dict[str, Any] | None:
+        """A booster's usual ones. None for any other model."""
+        return hyperparameters.usual(self.definition.model.model)
+
     def task_for(self, label: Hashable) -> TaskName:
         """The model's task, or else the one that was chosen for this label, or else a guess."""
         expects = self.definition.model.expects
@@ -164,6 +171,15 @@ class Draft:
         with _on_disk(preprocessor) as path:
             check_in_worker(partial(model_files.load, path, trust), path.name, path.stat().st_size)
             return Draft(replace(self.definition, model=self.definition.model.behind(path, trust)), self.owner)
+
+    def with_hyperparameters(self, values: Mapping[str, Any]) -> "Draft":
+        """Those that are not named stay as they are."""
+        current = self.hyperparameters or {}
+        changes = {name: value for name, value in values.items() if value != current.get(name)}
+        if not changes:
+            return self
+        model = replace(self.definition.model, model=hyperparameters.changed(self.definition.model.model, changes))
+        return Draft(replace(self.definition, model=model), self.owner)
 
     def with_display(self, train_display: Upload | None, test_display: Upload | None) -> "Draft":
         """Show other tables, row for row, in place of features that people cannot read."""
@@ -190,7 +206,8 @@ class Draft:
             return self.kept_as
         has_same_labels = (new_roles.label, new_roles.task) == (old.roles.label, old.roles.task)
         decisions = old.decisions if has_same_labels else ()
-        new = replace(old.without_vectors(), roles=new_roles, model=model, decisions=decisions)
+        title = old.title and study_names.without_number(old.title)
+        new = replace(old.without_vectors(), roles=new_roles, model=model, decisions=decisions, title=title)
         if self.has_model:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "study"

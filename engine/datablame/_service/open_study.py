@@ -24,7 +24,7 @@ from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.recipe import Recipe
 from datablame.numerics.arrays import Array
 from datablame.results import beside, without_pictures
-from datablame.store import archive, decisions, process_memory
+from datablame.store import archive, decisions, process_memory, study_names
 
 _MAX_OPEN = 24
 _MAX_OPEN_BYTES = 300_000_000
@@ -44,7 +44,6 @@ class OpenStudy:
         self.context = StudyContext(kept_studies.load(study_id))
         self.definition = self.context.definition
         self.data = self.context.raw_rows
-        self.title = self.definition.title or "Study"
         self.memo = Memo()
         self.targets = TargetTable(self.context, self.memo)
         self.train_sets = RowSets(study_id, len(self.data.train))
@@ -61,6 +60,7 @@ class OpenStudy:
         path = kept_studies.path_of(study_id)
         if kept_studies.owner_of(study_id) != owner or not path.is_file():
             raise StorageError(kept_studies.MISSING)
+        study_names.mark_opened(path)
         if (study := _open_studies.get(path)) is not None:
             return study
         with _opening:
@@ -144,19 +144,29 @@ class OpenStudy:
     # The study's file.
 
     @property
+    def title(self) -> str:
+        """The study's name, which can change while it is open."""
+        return kept_studies.name_of(self.id)
+
+    @property
+    def file_name(self) -> str:
+        return study_names.as_file_name(self.title) + archive.SUFFIX
+
+    @property
     def path(self) -> str:
         """Where Python finds the study. For a visitor, that is the name of the download."""
-        return "study.datablame" if self.owner else str(kept_studies.path_of(self.id))
+        return self.file_name if self.owner else str(kept_studies.path_of(self.id))
 
     @cached_property
     def needs_trust(self) -> bool:
         return any(name.endswith(".pkl") for name in archive.member_names(kept_studies.path_of(self.id)))
 
     def current_definition(self) -> StudyDefinition:
-        """The definition, with the decisions that hold and the targets that rankings have seen so far."""
+        """The definition, with its name, the decisions that hold and the targets that rankings have seen so far."""
         return replace(
             self.context.definition_so_far(),
-            decisions=decisions.current(kept_studies.decisions_of(self.id))[0],
+            title=self.title,
+            decisions=decisions.read(kept_studies.decisions_of(self.id)).decisions,
             ranked_targets=tuple(np.flatnonzero(self.context.seen_targets()).tolist()),
         )
 

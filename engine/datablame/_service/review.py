@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import pandas as pd
 from datablame._service.open_study import OpenStudy
 from datablame.analyses.changes import change, export, report
 from datablame.analyses.changes.change import Change
-from datablame.analyses.changes.corrected_study import corrected_definition
+from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
 from datablame.analyses.labels import label_issues
 from datablame.context import kept_studies
 from datablame.data.io.corrections import corrected_file
+from datablame.errors import OptionError
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import decisions
@@ -27,9 +29,10 @@ class Review:
         self._study = study
         self._context = study.context
         self._path = kept_studies.decisions_of(study.id)
-        current, self.last_batch = decisions.current(self._path)
-        self.decided = change.decisions_table(study.data, current)
+        self.history = decisions.read(self._path)
+        self.decided = change.decisions_table(study.data, self.history.decisions)
         self.positions: Array = study.data.labelled.ids.get_indexer(self.decided.index)
+        self.skipped = self._positions_of(self.history.skipped)
         self.arguments = change.as_arguments(self.decided)
         self.changes = int((self.decided["action"] != "keep").sum())
 
@@ -43,14 +46,25 @@ class Review:
 
         return self._study.memo.remember(("review order", by), ordered)
 
-    def waiting(self, order: Array, skipped: Sequence[int] = ()) -> Array:
-        return order[~np.isin(order, [*self.positions, *skipped])]
+    def waiting(self, order: Array) -> Array:
+        """The undecided rows among these. Skipped ones come round again after the others."""
+        fresh = order[~np.isin(order, np.r_[self.positions, self.skipped])]
+        return np.concatenate([fresh, self.skipped[np.isin(self.skipped, order)]])
+
+    @cached_property
+    def loss(self) -> float:
+        """The mean loss of the targets that a label's harm is measured on."""
+        return self._study.targets.mean_loss(self._context.selection_targets)
+
+    @property
+    def last_step(self) -> pd.DataFrame:
+        """What `undo` would take back, in the form of `decided`."""
+        return change.decisions_table(self._study.data, self.history.last_step)
 
     def decide(self, positions: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> None:
-        """One step to undo. Relabelling a row as what it is keeps it."""
+        """One step to undo. Relabelling a row as what it is keeps it. A step that is refused is not saved."""
         data = self._study.data
-        assert data.labelled.origins is not None
-        origins = data.labelled.origins[positions].tolist()
+        origins = self._origins[positions].tolist()
         if new is None:
             batch = [decisions.Decision(origin, action) for origin in origins]
         else:
@@ -59,11 +73,29 @@ class Review:
                 decisions.Decision(origin, "keep") if unchanged else decisions.Decision(origin, action, label)
                 for origin, label, unchanged in zip(origins, new, is_unchanged, strict=True)
             ]
+        if action != "skip":
+            self._refuse_if_too_little_is_left(batch)
         decisions.record(self._path, batch)
 
     def undo(self) -> None:
-        if self.last_batch is not None:
-            decisions.undo(self._path, self.last_batch)
+        decisions.undo(self._path)
+
+    def redo(self) -> None:
+        decisions.redo(self._path)
+
+    @property
+    def can_train(self) -> bool:
+        """Whether the decisions leave enough to train on. Those of an earlier release may not."""
+        return self._change.can_train(self._study.data)
+
+    def _refuse_if_too_little_is_left(self, batch: Sequence[decisions.Decision]) -> None:
+        """Where too little is left already, any step is allowed, since it may be on the way back."""
+        before = decisions.read(self._path).decisions
+        after = list({decision.position: decision for decision in (*before, *batch)}.values())
+        data = self._study.data
+        could_train = change.from_decisions(self._context, before).can_train(data)
+        if could_train and not change.from_decisions(self._context, after).can_train(data):
+            raise OptionError("That would leave too few rows or classes to train on, so it is not saved.")
 
     def rows(self, positions: Array, findings: pd.DataFrame) -> pd.DataFrame:
         """Labelled rows as themselves, after `findings`, which has a line for each position."""
@@ -86,20 +118,30 @@ class Review:
         return change.log_table(self._study.data, self._change)
 
     def report(self) -> str:
-        return report.html(self._context, self._change)
+        return report.html(self._context, self._change, title=self._study.title)
 
     def keep_corrected_study(self) -> str:
         """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""
         change = self._change
-        origins = self._study.data.labelled.origins
-        assert origins is not None
-        dropped = origins[~change.kept]
-        confirmed = origins[self.positions[self.decided["action"] == "keep"]]
+        dropped = self._origins[~change.kept]
+        confirmed = self._origins[self.positions[self.decided["action"] == "keep"]]
         new_positions = confirmed - np.searchsorted(dropped, confirmed)
         carried_over = tuple(decisions.Decision(position, "keep") for position in new_positions.tolist())
-        definition = replace(corrected_definition(self._context, change), decisions=carried_over)
+        corrected = corrected_definition(self._context, change)
+        definition = replace(corrected, decisions=carried_over, title=corrected_title(self._study.title))
         return kept_studies.check_and_add(definition, self._study.owner)
 
     @property
     def _change(self) -> Change:
         return change.from_arguments(self._context, **self.arguments)
+
+    @property
+    def _origins(self) -> Array:
+        """Each labelled row's position in the training input."""
+        origins = self._study.data.labelled.origins
+        assert origins is not None
+        return origins
+
+    def _positions_of(self, origins: Sequence[int]) -> Array:
+        positions = pd.Index(self._origins).get_indexer(list(origins))
+        return np.asarray(positions[positions >= 0])

@@ -15,19 +15,20 @@ from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.errors import StorageError
 from datablame.models.encoders.vectors import NO_ENCODER
-from datablame.store import archive, decisions
+from datablame.store import archive, decisions, study_names
 from datablame.store.atomic_files import remove_partial_files
 from datablame.store.digest import digest
 from datablame.store.folders import studies_folder
 
 MISSING = "That study was deleted, or is kept elsewhere or for someone else; open one from the start page."
+_ID = re.compile(r"([0-9a-f]{16}){1,2}")
 
 
 @dataclass(frozen=True)
 class Listing:
     id: str
     title: str
-    saved: datetime
+    opened: datetime
     size: int
 
 
@@ -37,7 +38,7 @@ def owner_of(study_id: str) -> str:
 
 
 def path_of(study_id: str) -> Path:
-    if not re.fullmatch(r"([0-9a-f]{16}){1,2}", study_id):
+    if not _ID.fullmatch(study_id):
         raise StorageError("That link names no study; open one from the start page.")
     return studies_folder() / f"{study_id}{archive.SUFFIX}"
 
@@ -54,10 +55,10 @@ def add(definition: StudyDefinition, owner: str = "") -> str:
     content = (*rows, definition.model.fingerprint(), definition.seed, definition.title)
     remove_partial_files(studies_folder())
     study_id = owner + digest(content, definition.decisions, definition.held_out)[:16]
-    if path_of(study_id).is_file():
-        path_of(study_id).touch()
-    else:
+    if not path_of(study_id).is_file():
         study_file.save(definition, path_of(study_id))
+    name_of(study_id)
+    study_names.mark_opened(path_of(study_id))
     if definition.decisions and not decisions_of(study_id).is_file():
         decisions.record(decisions_of(study_id), definition.decisions)
     return study_id
@@ -78,16 +79,39 @@ def load(study_id: str) -> StudyDefinition:
     return replace(study_file.load(path_of(study_id), trust=not owner, stays=True), owner=owner)
 
 
+def name_of(study_id: str) -> str:
+    """No two studies of one owner have the same. A study that has none yet is named after its title."""
+    path = path_of(study_id)
+    if (name := study_names.read(path)) is not None:
+        return name
+    title = archive.peek(path).get("title") or "Unreadable study"
+    return study_names.give(path, str(title), others=_others_of_the_same_owner(study_id))
+
+
+def rename(study_id: str, name: str) -> None:
+    if not path_of(study_id).is_file():
+        raise StorageError(MISSING)
+    study_names.rename(path_of(study_id), name, others=_others_of_the_same_owner(study_id))
+
+
 def list_studies(owner: str | None = None) -> list[Listing]:
-    """One owner's or everyone's, the most recently saved first."""
+    """One owner's or everyone's, the most recently opened first."""
     listings = []
-    for path in studies_folder().glob(("*" if owner is None else owner + "?" * 16) + archive.SUFFIX):
-        status = path.stat()
-        title = archive.peek(path).get("title") or "Unreadable study"
-        listings.append(Listing(path.stem, title, datetime.fromtimestamp(status.st_mtime), status.st_size))
-    return sorted(listings, key=lambda listing: listing.saved, reverse=True)
+    for path in sorted(_paths(owner), key=study_names.last_opened):  # The oldest gets the name with no number.
+        opened = datetime.fromtimestamp(study_names.last_opened(path))
+        listings.append(Listing(path.stem, name_of(path.stem), opened=opened, size=path.stat().st_size))
+    return listings[::-1]
 
 
 def delete(study_id: str) -> None:
-    path_of(study_id).unlink(missing_ok=True)
-    decisions_of(study_id).unlink(missing_ok=True)
+    for suffix in (archive.SUFFIX, decisions.SUFFIX, study_names.SUFFIX):
+        path_of(study_id).with_suffix(suffix).unlink(missing_ok=True)
+
+
+def _paths(owner: str | None) -> list[Path]:
+    paths = studies_folder().glob(f"*{archive.SUFFIX}")
+    return [path for path in paths if _ID.fullmatch(path.stem) and owner in (None, owner_of(path.stem))]
+
+
+def _others_of_the_same_owner(study_id: str) -> list[Path]:
+    return [path for path in _paths(owner_of(study_id)) if path.stem != study_id]

@@ -47,7 +47,7 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             trust,
         )
         made = (
-            decisions.current(beside)[0]
+            decisions.read(beside).decisions
             if beside.is_file()
             else tuple(Decision(**one) for one in settings.get("decisions", ()))
         )

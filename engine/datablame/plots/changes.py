@@ -4,35 +4,80 @@ import numpy as np
 import pandas as pd
 
 from datablame.plots import style
-from datablame.plots.row_scatter import against_diagonal
+from datablame.plots.row_scatter import against_diagonal, thinned
 from datablame.plots.style import Figure
 
-_MOST_HARMFUL_SHOWN = 10
-_MOST_HELPFUL_SHOWN = 6
+_MOST_HARMFUL_SHOWN = 8
+_MOST_HELPFUL_SHOWN = 4
+_MAX_BAR = 2.0
+"""A group that the model cannot do without would otherwise flatten all the other bars."""
 
 
-def group_effects(table: pd.DataFrame) -> Figure:
-    """From `Study.group_influence`, with a column `effect` that holds the figure to draw as each group's bar."""
-    if table["retrained"].notna().any():
-        table = table.dropna(subset="retrained")
-    if len(table) > _MOST_HARMFUL_SHOWN + _MOST_HELPFUL_SHOWN:
-        table = pd.concat([table.head(_MOST_HARMFUL_SHOWN), table.tail(_MOST_HELPFUL_SHOWN)])
-    table = table[::-1]
-    positions = np.arange(len(table))
-    x_title = "change in loss without the group: below 0, it hurts"
-    figure = style.empty_figure(x_title, height=110 + 28 * len(table), bargap=0.35, **style.LEGEND_ABOVE)
-    figure.add_bar(
-        x=table["effect"],
+def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None = None) -> Figure:
+    """From `Study.group_influence`, with each group's effect as a share of the loss. Bars carry their positions."""
+    loss, whole_classes = table.attrs["loss"] or 1.0, table.attrs["whole_classes"]
+    positions = np.flatnonzero(table["newton"].notna() | table.index.isin(whole_classes))
+    if len(positions) > _MOST_HARMFUL_SHOWN + _MOST_HELPFUL_SHOWN:
+        positions = np.r_[positions[:_MOST_HARMFUL_SHOWN], positions[-_MOST_HELPFUL_SHOWN:]]
+    shown = table.iloc[positions]
+    shares = np.where(shown.index.isin(whole_classes), 0, np.maximum(effects.to_numpy()[positions] / loss, -1))
+    captions = [
+        f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else _signed(share)
+        for name, share in zip(shown.index, shares, strict=True)
+    ]
+    lengths = np.minimum(shares, _MAX_BAR)
+    low, high = lengths.min(initial=0), lengths.max(initial=0.05)
+    room = 0.2 * (high - low)
+    low, high = low - room, high + room * (3 if whole_classes else 1)
+    x_title = "← the group hurts · change in the error without it · it helps →"
+    figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340), barmode="overlay")
+    figure.add_bar(  # A band behind each bar takes the clicks, however short the bar is.
+        x=np.full(len(shown), high - low),
+        base=low,
         orientation="h",
-        marker_color=np.where(table["effect"] < 0, style.HARMFUL, style.HELPFUL),
-        showlegend=False,
-        hovertemplate="%{x:.3g}<extra></extra>",
+        width=0.96,
+        marker_color=np.where(shown.index == chosen, "rgba(116, 102, 227, 0.14)", "rgba(0, 0, 0, 0)"),
+        marker_line_width=0,
+        customdata=positions[:, None].tolist(),
+        hovertext=[_group_tooltip(group, loss) for group in shown.to_dict("records")],
+        hoverinfo="text",
     )
-    for column, name, symbol in (("additive", "added up", "circle"), ("newton", "Newton step", "diamond")):
-        marker = {"symbol": symbol, "size": 9, "color": "white", "line": {"width": 1.5, "color": "#4a4e5e"}}
-        figure.add_scatter(x=table[column], y=positions, mode="markers", name=name, marker=marker)
-    names = [style.escaped(name, 28) for name in table.index]
-    return figure.update_yaxes(tickvals=positions, ticktext=names, showgrid=False)
+    figure.add_bar(
+        x=lengths,
+        orientation="h",
+        width=0.6,
+        marker_color=np.where(shares < 0, style.HARMFUL, style.HELPFUL),
+        text=captions,
+        textposition="outside",
+        constraintext="none",
+        hoverinfo="skip",
+    )
+    figure.update_xaxes(tickformat="~%", range=[low, high], zeroline=True)
+    names = [style.escaped(name, 24) for name in shown.index]
+    return figure.update_yaxes(tickvals=np.arange(len(shown)), ticktext=names, showgrid=False, autorange="reversed")
+
+
+def before_and_after(outcome: pd.DataFrame, *, target: int | None = None) -> Figure:
+    """From `Study.what_if`. Points carry their targets' positions, and the one at `target` is ringed."""
+    is_retrained = "retrained" in outcome
+    before = outcome["before"].to_numpy()
+    changes = outcome["retrained" if is_retrained else "estimated"].to_numpy() - before
+    y_title = f"{'change' if is_retrained else 'estimated change'}: below 0 is better"
+    figure = style.empty_figure("the row's error before", y_title, height=340)
+    drawn = thinned(before, changes)
+    figure.add_hline(0, line=style.GUIDE_LINE).add_scatter(
+        x=before[drawn],
+        y=changes[drawn],
+        mode="markers",
+        marker={"color": np.where(changes[drawn] > 0, style.HARMFUL, style.HELPFUL), "opacity": 0.7, "size": 7},
+        customdata=drawn[:, None].tolist(),
+        hovertext=[f"row {style.escaped(row_id)}" for row_id in outcome.index[drawn]],
+        hoverinfo="text",
+    )
+    if target is not None:
+        ring = {"symbol": "circle-open", "size": 15, "color": style.ACCENT, "line_width": 2}
+        figure.add_scatter(x=before[[target]], y=changes[[target]], mode="markers", marker=ring, hoverinfo="skip")
+    return figure
 
 
 def estimate_against_truth(outcome: pd.DataFrame) -> Figure:
@@ -41,3 +86,13 @@ def estimate_against_truth(outcome: pd.DataFrame) -> Figure:
     retrained = (outcome["retrained"] - outcome["before"]).to_numpy()
     figure = style.empty_figure("estimated change in loss", "after retraining", height=300)
     return against_diagonal(figure, estimated, retrained, ids=outcome.index)
+
+
+def _group_tooltip(group: dict[str, float], loss: float) -> str:
+    titles = {"retrained": "after retraining", "newton": "by a Newton step", "additive": "its rows' scores added up"}
+    lines = [f"{title}: {_signed(group[name] / loss)}" for name, title in titles.items() if not np.isnan(group[name])]
+    return "<br>".join([f"<b>{group['rows']:,} rows</b>", *lines])
+
+
+def _signed(share: float) -> str:
+    return f"{share:+.1%}" if abs(share) < 0.1 else f"{share:+,.0%}"

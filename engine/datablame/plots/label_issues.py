@@ -8,13 +8,13 @@ from datablame.plots.row_scatter import ChartRows, RowChart, scatter
 from datablame.plots.style import Array, Figure
 
 
-def score_against_harm(issues: pd.DataFrame, rows: ChartRows) -> RowChart:
-    """From the training rows of `Study.label_issues`."""
-    figure = style.empty_figure("chance that the label is wrong", "fall in test loss if it were changed")
+def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float) -> RowChart:
+    """From the training rows of `Study.label_issues`. Harm is drawn as a share of `loss`."""
+    figure = style.empty_figure("chance that the label is wrong", "fall in the error if it were changed", height=420)
     return scatter(
-        figure.update_xaxes(tickformat=".0%"),
+        figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat="~%"),
         issues["score"].to_numpy(),
-        issues["harm"].to_numpy(),
+        issues["harm"].to_numpy() / (loss or 1.0),
         rows=rows,
         highlight=issues["flagged"].to_numpy(),
         colours=(style.NEUTRAL, style.HARMFUL),

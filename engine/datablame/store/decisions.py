@@ -1,6 +1,6 @@
 """Review decisions, in one SQLite file beside each kept study.
 
-The table only grows: a decision belongs to a batch, undoing marks the batch, and a row's latest unmarked decision
+The table only grows: each step of a review is a batch, undoing marks the batch, and a row's latest unmarked decision
 holds. Each change is one transaction, so two tabs or a crash lose nothing. A change to the table needs a new
 `VERSION` and a migration in `_opened`.
 """
@@ -16,10 +16,14 @@ from typing import Any, Literal
 
 from datablame.errors import StorageError, first_line
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".decisions"
 
-Action = Literal["keep", "relabel", "drop"]
+Action = Literal["keep", "relabel", "drop", "skip", "reopen"]
+"""To skip a row puts it off, and to reopen one takes back its decision. Neither is a decision that holds."""
+
+# The values of the column `undone`.
+_DONE, _UNDONE_FOR_GOOD, _REDOABLE = 0, 1, 2
 
 _TABLE = """CREATE TABLE decisions (
     batch INTEGER NOT NULL, position INTEGER NOT NULL, action TEXT NOT NULL, label TEXT NOT NULL, made TEXT NOT NULL,
@@ -37,9 +41,23 @@ class Decision:
     """When, in ISO 8601."""
 
 
+@dataclass(frozen=True)
+class History:
+    """A review as it stands."""
+
+    decisions: tuple[Decision, ...] = ()
+    """Those that hold, the oldest first."""
+    skipped: tuple[int, ...] = ()
+    """Positions of the undecided rows that were skipped, the most recently skipped last."""
+    last_step: tuple[Decision, ...] = ()
+    """What `undo` would take back."""
+    can_redo: bool = False
+
+
 def record(path: Path, decisions: Sequence[Decision]) -> None:
-    """Add the decisions as one batch."""
+    """Add the decisions as one step. Steps that were undone can then no longer be redone."""
     with _opened(path, "IMMEDIATE") as database:
+        database.execute("UPDATE decisions SET undone = ? WHERE undone = ?", (_UNDONE_FOR_GOOD, _REDOABLE))
         batch = database.execute("SELECT coalesce(max(batch), 0) + 1 FROM decisions").fetchone()[0]
         database.executemany(
             "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, 0)",
@@ -50,27 +68,47 @@ def record(path: Path, decisions: Sequence[Decision]) -> None:
         )
 
 
-def undo(path: Path, batch: int) -> None:
+def undo(path: Path) -> None:
+    """Take back the last step, if there is one."""
     with _opened(path, "IMMEDIATE") as database:
-        database.execute("UPDATE decisions SET undone = 1 WHERE batch = ?", (batch,))
+        last = "SELECT max(batch) FROM decisions WHERE undone = ?"
+        database.execute(f"UPDATE decisions SET undone = ? WHERE batch = ({last})", (_REDOABLE, _DONE))
 
 
-def current(path: Path) -> tuple[tuple[Decision, ...], int | None]:
-    """The decisions that hold, the oldest first, and the last batch that can be undone."""
+def redo(path: Path) -> None:
+    """Make the step that was undone last again, if there is one."""
+    with _opened(path, "IMMEDIATE") as database:
+        first = "SELECT min(batch) FROM decisions WHERE undone = ?"
+        database.execute(f"UPDATE decisions SET undone = ? WHERE batch = ({first})", (_DONE, _REDOABLE))
+
+
+def read(path: Path) -> History:
     if not path.is_file():
-        return (), None
+        return History()
     with _opened(path, "DEFERRED") as database:
         rows = database.execute(
-            "SELECT batch, position, action, label, made FROM decisions WHERE NOT undone ORDER BY rowid"
+            "SELECT batch, position, action, label, made FROM decisions WHERE undone = ? ORDER BY rowid", (_DONE,)
         ).fetchall()
-    if not rows:
-        return (), None
-    last_batch = rows[-1][0]
-    latest = {
-        position: Decision(position, action, label=json.loads(label), made=made)
-        for _, position, action, label, made in rows
-    }
-    return tuple(latest.values()), last_batch
+        redoable = database.execute("SELECT count(*) FROM decisions WHERE undone = ?", (_REDOABLE,)).fetchone()[0]
+    steps: dict[int, list[Decision]] = {}
+    latest: dict[int, Decision] = {}
+    for batch, position, action, label, made in rows:
+        decision = Decision(position, action, label=json.loads(label), made=made)
+        steps.setdefault(batch, []).append(decision)
+        is_decided = position in latest and _holds(latest[position])
+        if action != "skip" or not is_decided:  # Another tab may have decided the row that this one skips.
+            latest.pop(position, None)
+            latest[position] = decision
+    return History(
+        decisions=tuple(filter(_holds, latest.values())),
+        skipped=tuple(position for position, decision in latest.items() if decision.action == "skip"),
+        last_step=tuple(steps[max(steps)]) if steps else (),
+        can_redo=redoable > 0,
+    )
+
+
+def _holds(decision: Decision) -> bool:
+    return decision.action not in ("skip", "reopen")
 
 
 @contextmanager
@@ -84,6 +122,8 @@ def _opened(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
                 raise StorageError("These decisions were saved by a newer datablame; upgrade to open them.")
             if version == 0:
                 database.execute(_TABLE)
+            # Version 1 has the same table, and lacks only skipping, reopening and redoing. Reading leaves it as it is.
+            if version < VERSION and (is_new or mode == "IMMEDIATE"):
                 database.execute(f"PRAGMA user_version = {VERSION}")
             yield database
             database.execute("COMMIT")

@@ -37,6 +37,11 @@ class Change:
         """From a change of all the labelled rows, that of the training rows alone."""
         return Change(self.kept[data.train_positions], self.labels[data.train_positions])
 
+    def can_train(self, data: Dataset) -> bool:
+        """Whether this change of all the labelled rows leaves enough training rows and classes to fit a model."""
+        in_training = self.in_training(data)
+        return data.target_type.can_fit(in_training.labels[in_training.kept])
+
     def applied(self, rows: Rows) -> Rows:
         left = replace(rows, labels=self.labels).take(np.flatnonzero(self.kept))
         if not left.target_type.can_fit(left.labels):
@@ -48,7 +53,7 @@ def from_arguments(context: StudyContext, drop: Drop, relabel: Relabel) -> Chang
     """A change of all the labelled rows. With neither argument, the one that the study's review decisions make."""
     rows = context.raw_rows.labelled
     if drop is None and relabel is None:
-        return from_arguments(context, **as_arguments(decisions_table(context.raw_rows, context.definition.decisions)))
+        return from_decisions(context, context.definition.decisions)
     if relabel is not None and not isinstance(relabel, Mapping | pd.Series):
         raise OptionError("relabel maps row ids to their new labels, such as {3: 'cat'}.")
     new_labels: dict[Hashable, Any] = {} if relabel is None else dict(relabel.items())
@@ -60,6 +65,10 @@ def from_arguments(context: StudyContext, drop: Drop, relabel: Relabel) -> Chang
         raise OptionError(f"Row {listing(rows.ids[also_dropped], 3)} is both dropped and relabelled; choose one.")
     labels[relabelled] = rows.target_type.encode(list(new_labels.values()))
     return Change(kept, labels)
+
+
+def from_decisions(context: StudyContext, decisions: Sequence[Decision]) -> Change:
+    return from_arguments(context, **as_arguments(decisions_table(context.raw_rows, decisions)))
 
 
 def decisions_table(data: Dataset, decisions: Sequence[Decision]) -> pd.DataFrame:

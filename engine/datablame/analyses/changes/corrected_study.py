@@ -1,5 +1,6 @@
 """The definition of a new study of the corrected data."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -21,16 +22,20 @@ def corrected_definition(context: StudyContext, change: Change) -> StudyDefiniti
         checkpoints=(),
         settings=replace(model.settings, refit=model.model is not None),
     )
-    title = definition.title and f"{definition.title.removesuffix(', corrected')}, corrected"
     corrected = replace(
         definition,
         train=corrected_file.corrected(definition.train, edits(context.raw_rows, change)),
         model=model,
-        title=title,
+        title=definition.title and corrected_title(definition.title),
         decisions=(),
         trained_on_test_copies=False,
     )
     return _with_the_same_targets(corrected, context, change)
+
+
+def corrected_title(title: str) -> str:
+    stem = re.sub(r", corrected( \(\d+\))?$", "", title)
+    return f"{stem}, corrected"
 
 
 def _with_the_same_targets(corrected: StudyDefinition, context: StudyContext, change: Change) -> StudyDefinition:

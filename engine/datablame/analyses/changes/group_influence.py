@@ -10,7 +10,7 @@ from datablame.analyses.changes.change import Change
 from datablame.context.row_ids import Ids, positions_of, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.data.column_roles import find_column
-from datablame.data.rows import Rows
+from datablame.data.rows import Dataset, Rows
 from datablame.data.text_cells import is_text, one_spelling
 from datablame.errors import ModelError, OptionError, choices
 from datablame.models.capabilities import REFIT
@@ -21,6 +21,7 @@ from datablame.results import best_effects
 MOST_REFITTED = 30
 """Of more groups than this, only the largest effects get a Newton step and a refit."""
 _MOST_NUMBERS = 50
+_NEARLY_ALL = 0.9
 
 
 def groups_of(column: pd.Series) -> pd.Series:
@@ -34,7 +35,11 @@ def groups_of(column: pd.Series) -> pd.Series:
 def group_influence(
     context: StudyContext, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
 ) -> pd.DataFrame:
-    """By group, the most harmful first: its `rows`, and the change in loss as `additive`, `newton` and `retrained`."""
+    """By group, the most harmful first: its `rows`, and the change in loss as `additive`, `newton` and `retrained`.
+
+    `attrs["loss"]` is the loss with every row. `attrs["whole_classes"]` names the class of each group that holds nearly
+    all of one. Such a group comes last, since dropping it changes the task and does not mend the data.
+    """
     data = context.model_inputs
     codes, names = _groups(context.raw_rows.train, rows, by)
     positions = context.selection_targets if targets is None else target_positions(targets, data.targets)
@@ -70,9 +75,20 @@ def group_influence(
     warnings = list(context.warnings)
     if retrain:
         warnings += refits.reproduction_warnings(context)
-    table = table.iloc[np.argsort(best_effects(table).to_numpy(), kind="stable")]
-    table.attrs.update(notes=notes, warnings=warnings)
+    whole_classes = {names[code]: name for code, name in _whole_classes(context.raw_rows, codes).items()}
+    table = table.iloc[np.lexsort((best_effects(table).to_numpy(), table.index.isin(whole_classes)))]
+    loss = float(context.predictions(data.targets).losses[positions] @ chosen.shares)
+    table.attrs.update(notes=notes, warnings=warnings, loss=loss, whole_classes=whole_classes)
     return table
+
+
+def _whole_classes(data: Dataset, codes: Array) -> dict[int, Hashable]:
+    """By the number of each group that holds nearly all the training rows of a class, that class."""
+    if not len(data.classes):
+        return {}
+    shares = pd.Series(codes).groupby(data.train.labels).value_counts(normalize=True)
+    names = data.classes.tolist()
+    return {code: names[label] for label, code in shares.index[shares >= _NEARLY_ALL] if code >= 0}
 
 
 def _groups(train: Rows, rows: Ids, by: Hashable | None) -> tuple[Array, pd.Index]:

@@ -28,9 +28,9 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 """
 
 
-def html(context: StudyContext, change: Change) -> str:
+def html(context: StudyContext, change: Change, title: str | None = None) -> str:
     definition, data = context.definition, context.raw_rows
-    title = definition.title or definition.train.file or str(data.label)
+    title = title or definition.title or definition.train.file or str(data.label)
     issues, duplicates = label_issues.issues(context), label_issues.duplicated(context)
     notes = [*data.notices, *context.column_warnings, *issues.attrs["notes"]]
     parts = [
@@ -60,7 +60,7 @@ def _changes_section(context: StudyContext, change: Change) -> list[str]:
         return []
     dropped = int((log["action"] == "drop").sum())
     parts = ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
-    if context.model.has(REFIT):
+    if context.model.has(REFIT) and change.can_train(context.raw_rows):
         outcome = what_if(context, change)
         parts.append(_text(str(outcome.attrs["gain"]), "lead"))
         parts += [_text(warning, "warning") for warning in outcome.attrs["warnings"] if warning not in context.warnings]

@@ -1,6 +1,7 @@
 """Corrections written into the file that the rows came in, or into a new file where that one cannot be edited."""
 
 import io
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,11 @@ from datablame.data.io.source import Source
 from datablame.errors import OptionError
 
 _READ_ONLY_SUFFIXES = (".xls", ".ods")
+_FILE_NAME = re.compile(
+    r"(?P<stem>.+?)(?P<corrected>-corrected(-(?P<round>\d{1,4}))?( ?\(\d+\))?)?(?P<suffix>\.\w+(\.gz)?)?",
+    re.IGNORECASE | re.DOTALL,
+)
+"""An earlier export may have come back, with the `(1)` that a browser gives to a second download."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,14 @@ def exported(source: Source, edits: Edits, suffix: str | None = None) -> Export:
 
 def file_name(source: Source) -> str:
     """A name for the corrected file. Rows that came in no file that can be written go out as CSV or NumPy arrays."""
-    stem, _, suffixes = (source.file or "data").partition(".")
+    parts = _FILE_NAME.fullmatch(source.file or "data")
+    assert parts is not None
+    suffix = parts["suffix"] or ""
     if not _is_editable(source):
-        suffixes = "csv" if source.array is None else "npz"
-    return f"{stem}-corrected.{suffixes}"
+        suffix = ".csv" if source.array is None else ".npz"
+    if parts["corrected"] is None:
+        return f"{parts['stem']}-corrected{suffix}"
+    return f"{parts['stem']}-corrected-{int(parts['round'] or 1) + 1}{suffix}"
 
 
 def _is_editable(source: Source) -> bool:

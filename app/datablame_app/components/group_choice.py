@@ -1,0 +1,124 @@
+"""Choosing the training rows that share a value of a column, and saying whether any such group hurts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from datablame._service import OpenStudy, groups_of
+from datablame.jobs.requests import GroupInfluenceRequest
+from datablame.plots import changes
+from datablame.plots.row_scatter import custom_data
+from datablame.plots.style import Array
+from datablame.results import best_effects
+from datablame_app import view_state
+from datablame_app.components import charts, jobs, shares, tables, text, url_choice, what_if_outcome
+
+_MAX_LISTED_GROUPS = 2000
+_COLUMN_HELP = "Such as a source or an annotator. It need not be a feature."
+
+
+def pick(study: OpenStudy, target: int) -> tuple[Array, str]:
+    """Positions of the training rows in the chosen group, and a headline about all the groups."""
+    target_id = study.targets.id_at(target)
+    toolbar = st.container(horizontal=True, vertical_alignment="bottom")
+    with toolbar:
+        column = url_choice.one_of(
+            "Group the rows by", study.columns.for_grouping, name="groups.by", format_func=str, help=_COLUMN_HELP
+        )
+    chart_slot, options = st.container(), st.container(horizontal=True, vertical_alignment="center")
+    with options:
+        label = f"Only the effect on row {text.literal(text.short(target_id))}"
+        only_target = url_choice.toggle(label, name="groups.for-target", width="stretch")
+    request = GroupInfluenceRequest(by=column, targets=[target_id] if only_target else None)
+    estimated = jobs.result(study, replace(request, retrain=False))
+    retrained = jobs.result_if_ready(study, request)
+    groups = estimated if retrained is None else retrained
+    choice = f"groups.{column}.value"
+    with toolbar:
+        value = url_choice.one_of("Try it with", groups.index[:_MAX_LISTED_GROUPS], name=choice)
+    with options:
+        tables.download(lambda: groups, name="groups", warnings=groups.attrs["warnings"])
+    _show_chart(chart_slot, groups, chosen=value, choice=choice)
+    _show_notes(groups)
+
+    group_of_row = groups_of(study.data.train.table[column])
+    candidate = _candidate(groups)
+    if candidate is None:
+        headline = _no_finding(groups)
+    elif only_target:
+        headline = _finding_for_target(groups, target_id)
+    else:
+        headline = _finding(study, groups, np.flatnonzero(group_of_row == candidate))
+    is_unasked_class = value in groups.attrs["whole_classes"] and choice not in view_state.current().choices
+    return np.flatnonzero((group_of_row == value) & (not is_unasked_class)), headline
+
+
+def _show_chart(slot: DeltaGenerator, groups: pd.DataFrame, *, chosen: str, choice: str) -> None:
+    def choose(selection: dict[str, list[dict[str, object]]]) -> None:
+        for point in selection["points"][:1]:
+            view_state.update({choice: groups.index[int(custom_data(point)[0])]})
+
+    with slot:
+        figure = changes.group_effects(groups, best_effects(groups), chosen=chosen)
+        charts.clickable(figure, "The effect of dropping each group", choose)
+
+
+def _show_notes(groups: pd.DataFrame) -> None:
+    source = "estimates" if groups["retrained"].isna().all() else "real refits"
+    notes = [f"Bars are {source}. Click one to try it.", *groups.attrs["notes"]]
+    if groups.attrs["whole_classes"]:
+        notes.append("A group that holds a whole class has no bar: dropping it would change the task.")
+    text.notices([" ".join(notes)])
+
+
+def _candidate(groups: pd.DataFrame) -> str | None:
+    """The most harmful group, if it can be dropped and that would matter."""
+    name = str(groups.index[0])
+    can_be_dropped = name not in groups.attrs["whole_classes"] and not np.isnan(groups["newton"].iloc[0])
+    matters = -best_effects(groups).iloc[0] > shares.WORTH_A_HEADLINE * groups.attrs["loss"]
+    return name if can_be_dropped and matters else None
+
+
+def _no_finding(groups: pd.DataFrame) -> str:
+    column, whole_classes = text.strong(groups.index.name), groups.attrs["whole_classes"]
+    if len(whole_classes) == len(groups):
+        return f"Each value of {column} holds a whole class, so dropping one would change the task and mend nothing."
+    return (
+        f"No value of {column} hurts the model: dropping one would not lower its error by even "
+        f"{shares.WORTH_A_HEADLINE:.0%}{', short of dropping a whole class' if whole_classes else ''}."
+    )
+
+
+def _finding_for_target(groups: pd.DataFrame, target_id: object) -> str:
+    loss = groups.attrs["loss"]
+    movement = shares.movement(loss, max(loss + best_effects(groups).iloc[0], 0), bold=True)
+    basis = ", by the estimate" if np.isnan(groups["retrained"].iloc[0]) else ""
+    return (
+        f"The {_rows_of_first(groups)} hurt row {text.strong(target_id)} most: without them, its error "
+        f"{movement}{basis}. Other rows may pay for that."
+    )
+
+
+def _finding(study: OpenStudy, groups: pd.DataFrame, positions: Array) -> str:
+    """Among many groups one always seems to hurt, so the test rows that did not pick it have the last word."""
+    rows = _rows_of_first(groups)
+    gain = what_if_outcome.gain_of_dropping(study, positions)
+    if gain is None:
+        share = shares.size(min(-best_effects(groups).iloc[0] / groups.attrs["loss"], 1))
+        return f"The {rows} may hurt, by about {share} of the model's error. No fair test has confirmed that yet."
+    if gain.low <= 0 or gain.before - gain.after < shares.WORTH_A_HEADLINE * gain.before:
+        return (
+            f"No value of {text.strong(groups.index.name)} clearly hurts the model: dropping the likeliest, "
+            f"{text.strong(groups.index[0])}, does not hold up as a gain."
+        )
+    verb = "seem to hurt" if gain.optimistic else "hurt"
+    movement = shares.movement(gain.before, gain.after, bold=True)
+    return f"The {rows} {verb} most: without them, the model's error {movement}."
+
+
+def _rows_of_first(groups: pd.DataFrame) -> str:
+    rows = text.count(int(groups["rows"].iloc[0]), "row")
+    return f"{rows} where {text.strong(groups.index.name)} is {text.strong(groups.index[0])}"

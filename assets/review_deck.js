@@ -1,0 +1,117 @@
+// The review's deck of rows. It turns to the next row without waiting for the server, and every press names the row
+// that was on show. Presses are numbered, and are sent again until the server has answered for them.
+
+const RESEND_MILLISECONDS = 2000;
+const DOUBLE_CLICK_MILLISECONDS = 300;
+const TYPING_FIELDS = "input:not([type=range], [type=radio], [type=checkbox]), select, textarea";
+const decks = new WeakMap();
+
+class Deck {
+  sender = Math.random().toString(36).slice(2);
+  pressCount = 0;
+  sendCount = 0;
+  unanswered = [];
+  heldKeys = []; // Pressed while the next row was still on its way.
+  drawn = new Map();
+  listening = new AbortController();
+
+  constructor(root) {
+    this.root = root;
+    const options = { capture: true, signal: this.listening.signal };
+    document.addEventListener("keydown", (event) => this.onKey(event), options);
+    root.addEventListener("click", (event) => this.onClick(event), options);
+    root.addEventListener("submit", (event) => this.onSubmit(event), options);
+    window.addEventListener("beforeunload", (event) => this.unanswered.length && event.preventDefault(), options);
+  }
+
+  receive(data, setStateValue) {
+    Object.assign(this, { data, setStateValue });
+    this.unanswered = this.unanswered.filter((press) => press.number > (data.answered[this.sender] ?? 0));
+    this.draw();
+    while (this.heldKeys.length && !this.isWaiting) this.pressKey(this.heldKeys.shift());
+  }
+
+  close() {
+    this.listening.abort();
+    clearTimeout(this.resend);
+  }
+
+  get card() {
+    const turned = this.data.is_queue ? this.unanswered.map((press) => press.position) : [];
+    return this.data.cards.find((card) => !turned.includes(card.position));
+  }
+
+  // Only the server knows which row follows Undo, Redo or the last card.
+  get isWaiting() {
+    return this.unanswered.some((press) => !this.card || press.action === "undo" || press.action === "redo");
+  }
+
+  draw() {
+    this.fill(".bar", this.data.bar);
+    if (!this.isWaiting) {
+      this.fill(".row", this.card?.html ?? "");
+      this.position = this.card?.position ?? null;
+    }
+    this.root.querySelector(".row").inert = this.isWaiting;
+    this.root.setAttribute("aria-busy", this.unanswered.length > 0);
+  }
+
+  // A part that has not changed keeps its typed text and its scroll position.
+  fill(selector, html) {
+    if (this.drawn.get(selector) === html) return;
+    const part = this.root.querySelector(selector);
+    const focusedKey = part.contains(document.activeElement) && document.activeElement.dataset.key;
+    part.innerHTML = html;
+    this.drawn.set(selector, html);
+    if (focusedKey) part.querySelector(`[data-key="${focusedKey}"]`)?.focus();
+  }
+
+  onKey(event) {
+    const key = event.key?.toUpperCase();
+    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || !/^[A-Z0-9]$/.test(key)) return;
+    if (event.target.closest?.(TYPING_FIELDS)) return;
+    if (this.isWaiting) this.heldKeys.push(key);
+    else this.pressKey(key);
+  }
+
+  onClick(event) {
+    const button = event.target.closest("button[data-action]");
+    const isDoubleClick = event.detail > 1 && performance.now() - this.pressedAt < DOUBLE_CLICK_MILLISECONDS;
+    if (button && !isDoubleClick) this.press(button.dataset);
+  }
+
+  onSubmit(event) {
+    event.preventDefault();
+    this.press({ action: "relabel", label: event.target.elements.label.value });
+  }
+
+  pressKey(key) {
+    const button = this.root.querySelector(`button[data-key="${key}"]`);
+    if (button) this.press(button.dataset);
+  }
+
+  press({ action, label }) {
+    this.pressedAt = performance.now();
+    this.unanswered.push({ number: ++this.pressCount, action, position: this.position, label: label ?? null });
+    this.draw();
+    this.send();
+  }
+
+  // Each sending restarts the page's drawing, so a busy server is given longer and longer.
+  send(patience = RESEND_MILLISECONDS) {
+    clearTimeout(this.resend);
+    if (!this.unanswered.length) return;
+    this.setStateValue("presses", { sender: this.sender, presses: [...this.unanswered], attempt: ++this.sendCount });
+    this.resend = setTimeout(() => this.send(2 * patience), patience);
+  }
+}
+
+export default function ({ data, parentElement, setStateValue }) {
+  const root = parentElement.querySelector(".deck");
+  if (!decks.has(root)) decks.set(root, new Deck(root));
+  decks.get(root).receive(data, setStateValue);
+  return () => {
+    decks.get(root)?.close();
+    decks.delete(root);
+  };
+}

@@ -1,0 +1,143 @@
+"""What the Labels and What if pages rely on, below the browser."""
+
+from html import unescape
+
+import numpy as np
+import pytest
+
+from datablame import OptionError, Study
+from datablame._service import Draft, OpenStudy, Review, job
+from datablame.context import kept_studies
+from datablame.data.io.corrections.corrected_file import file_name
+from datablame.data.io.loading import as_source
+from datablame.jobs.requests import LabelIssuesRequest
+from datablame.store import decisions
+from datablame_app import samples
+from datablame_app.components import review_card, review_deck, shares, similar_rows
+from tests import examples
+from tests.app.test_views import visit, words
+
+
+@pytest.fixture(autouse=True)
+def no_workers(monkeypatch):
+    monkeypatch.setattr(job, "QUICK_SECONDS", float("inf"))
+
+
+def opened(table, folder, label="species", **options):
+    table.to_csv(folder / "birds.csv", index=False)
+    return OpenStudy.load(Draft.from_files("Birds", folder / "birds.csv", label=label, **options).keep())
+
+
+@pytest.fixture
+def birds(tmp_path):
+    return opened(examples.birds(), tmp_path, ignore=["site"])
+
+
+def wrens(study):
+    return np.flatnonzero(study.data.labelled.table["species"] == "wren").tolist()
+
+
+def test_skipped_rows_wait_behind_the_others_in_the_order_of_skipping(birds):
+    for position, action in ((3, "skip"), (1, "skip"), (2, "drop"), (3, "skip")):
+        Review(birds).decide([position], action)
+    assert Review(birds).waiting(np.arange(5)).tolist() == [0, 4, 1, 3]
+    assert Study.open(birds.path).decisions()["action"].to_dict() == {2: "drop"}
+
+
+def test_a_step_that_would_leave_one_class_is_not_saved(birds):
+    *most, last = [position for position in wrens(birds) if position in birds.data.train_positions]
+    drawn_before = Review(birds)
+    Review(birds).decide(most, "drop")
+    for step in (([last], "drop"), ([last], "relabel", ["robin"])):
+        with pytest.raises(OptionError, match="not saved"):
+            drawn_before.decide(*step)
+    assert Review(birds).changes == len(most)
+
+
+def test_a_refused_change_that_an_earlier_release_saved_does_not_block_finish(birds):
+    decisions.record(kept_studies.decisions_of(birds.id), [decisions.Decision(row, "drop") for row in wrens(birds)])
+    app = visit("labels", study=birds.id, step="finish")
+    assert "too few rows or classes" in app.warning[0].value
+    assert "Take it with you" in [heading.value for heading in app.subheader]
+    assert "Dropped: 80" in Review(birds).report()
+    Review(birds).decide(wrens(birds), "reopen")
+    assert Review(birds).can_train
+
+
+def test_a_press_that_arrives_twice_counts_once(birds):
+    presses = [
+        {"number": number, "action": action, "position": number, "label": None}
+        for number, action in enumerate(["drop", "keep", "undo", "keep"], 1)
+    ]
+    inbox = review_deck._Inbox()
+    for sent in (presses[:3], presses[:3], presses):
+        review_deck._receive(birds, inbox, {"sender": "a tab", "presses": sent})
+    assert Review(birds).decided["action"].to_dict() == {1: "drop", 4: "keep"}
+
+
+def test_a_users_text_stays_text_in_the_deck(tmp_path):
+    lure = '"><img src=x>'
+    table = examples.birds().replace({"wren": lure, "park": lure}).rename(columns={"mass": lure})
+    study = opened(table, tmp_path, ignore=["site"])
+    review, issues = Review(study), LabelIssuesRequest().run(study.context)
+    html = review_card.html(study, review, issues=issues, position=0, can_skip=True) + similar_rows.html(
+        study, review, 0
+    )
+    assert "<img" not in html
+    assert lure in unescape(html)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("birds.csv", "birds-corrected.csv"),
+        ("birds.v2.csv", "birds.v2-corrected.csv"),
+        ("birds.2024.05.csv.gz", "birds.2024.05-corrected.csv.gz"),
+        ("birds-corrected.csv", "birds-corrected-2.csv"),
+        ("birds-corrected (1).csv", "birds-corrected-2.csv"),
+        ("birds-corrected-2.csv", "birds-corrected-3.csv"),
+    ],
+)
+def test_an_export_has_a_plain_name_that_is_not_its_sources(name, expected, tmp_path):
+    examples.birds().to_csv(tmp_path / name, index=False)
+    assert file_name(as_source(tmp_path / name, "training data")) == expected
+
+
+def test_a_group_that_holds_a_class_is_never_the_advice(tmp_path):
+    table = examples.birds()
+    table.loc[table.index[table["site"] == "park"][-4:], "site"] = "garden"
+    study = opened(table, tmp_path, ignore=["site"])
+    groups = Study.open(study.path).group_influence(by="site")
+    assert groups.attrs["whole_classes"] == {"park": "robin", "wood": "wren"}
+    assert groups.index[0] == "garden"
+    for only_target in ("False", "True"):
+        shown = words(visit("what_if", study=study.id, **{"groups.for-target": only_target}))
+        assert "is park" not in shown
+        assert "is wood" not in shown
+
+
+@pytest.mark.parametrize(
+    ("sample", "expected"),
+    [
+        ("penguins", "No value of island hurts"),
+        ("tumours", "lab is D hurt most: without them, the model's error falls by 3"),
+    ],
+)
+def test_what_if_states_a_finding_only_if_there_is_one(sample, expected):
+    assert expected in words(visit("what_if", study=samples.read()[sample].keep(owner="")))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (0.3, 0.2, "falls by 33%"),
+        (1.0, 1.024, "rises by 2.4%"),
+        (1.0, 0.9996, "hardly moves"),
+        (0.0, 0.0, "hardly moves"),
+        (1.0, 0.002, "falls by 99.8%"),
+        (0.1, 1.2, "grows 12 times as large"),
+        (0.0, 0.1, "grows over 1,000 times as large"),
+    ],
+)
+def test_sizes_are_shares_of_the_error(before, after, expected):
+    assert shares.movement(before, after) == expected

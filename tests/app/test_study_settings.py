@@ -1,0 +1,98 @@
+"""A kept study's name, and the settings that are changed after it was opened."""
+
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+
+from datablame import OptionError, Study
+from datablame._service import Draft, OpenStudy, job, list_studies, rename_study
+from datablame.context import kept_studies
+from tests import examples
+from tests.app.test_views import visit
+
+OWNER = "a" * 16
+
+
+def keep(label="species", title="Penguins", owner=""):
+    return Draft.from_files(title, examples.SAMPLES / "penguins.csv", label=label, owner=owner).keep()
+
+
+def names(owner=""):
+    return [listing.title for listing in list_studies(owner)]
+
+
+def test_no_two_studies_of_one_owner_share_a_name_and_the_last_opened_comes_first():
+    first, _, _ = keep(), keep("island"), keep(owner=OWNER)
+    assert (names(), names(OWNER)) == (["Penguins (2)", "Penguins"], ["Penguins"])
+    OpenStudy.load(first)
+    assert names() == ["Penguins", "Penguins (2)"]
+    assert keep() == first
+    assert len(names()) == 2
+
+
+def test_studies_of_an_earlier_release_get_distinct_names(home):
+    keep(), keep("island")
+    for path in (home / "studies").glob("*.name"):
+        path.unlink()
+    assert names() == names() == ["Penguins (2)", "Penguins"]
+
+
+def test_a_new_name_is_in_the_list_and_the_download_and_goes_with_the_study(home, tmp_path):
+    study, other = OpenStudy.load(keep()), keep("island")
+    rename_study(study.id, "  Birds:  2026/05 ")
+    assert (names()[0], study.file_name) == ("Birds: 2026/05", "Birds- 2026-05.datablame")
+    for refused, reason in (("birds: 2026/05", "Another study"), (" ", "1 to 300")):
+        with pytest.raises(OptionError, match=reason):
+            rename_study(other, refused)
+    (tmp_path / "saved").write_bytes(study.to_bytes())
+    OpenStudy.delete(study.id)
+    assert not list((home / "studies").glob(f"{study.id}*"))
+    assert (
+        kept_studies.name_of(kept_studies.add(Study.open(tmp_path / "saved")._context.definition)) == "Birds: 2026/05"
+    )
+
+
+def test_the_data_page_renames_a_study():
+    study_id = keep()
+    app = visit("data", study=study_id)
+    app.text_input(key=f"name {study_id} Penguins").set_value("Birds")
+    next(button for button in app.button if button.label == "Save the name").click().run()
+    assert names() == ["Birds"]
+
+
+@pytest.mark.parametrize(
+    ("model", "file", "typed"),
+    [
+        (xgboost.XGBClassifier(n_estimators=5, max_depth=2, learning_rate=0.1), "m.json", "max_depth=2, eta=0.1"),
+        (
+            lightgbm.LGBMClassifier(n_estimators=5, class_weight={0: 1, 1: 5}, verbose=-1),
+            "m.txt",
+            "class_weight={0: 1, 1: 5}",
+        ),
+    ],
+)
+def test_a_boosters_lost_hyperparameters_are_given_in_settings(model, file, typed, tmp_path, monkeypatch):
+    monkeypatch.setattr(job.Job, "result", lambda self: self.request.run(self._study.context))
+    monkeypatch.setattr("datablame._service.draft.check_study_file", lambda *_: None)
+    train, test = examples.frames(2, rows=120, tests=20)
+    train.to_csv(tmp_path / "train.csv", index=False)
+    test.to_csv(tmp_path / "test.csv", index=False)
+    model.fit(train.drop(columns="y"), train["y"])
+    getattr(model, "booster_", model).save_model(tmp_path / file)
+    old = Draft.from_files("B", tmp_path / "train.csv", tmp_path / "test.csv", label="y", model=tmp_path / file).keep()
+
+    app = visit("data", study=old)
+    assert "n_estimators=5" in app.text_area[0].value
+    assert app.button(key=f"{old} open").click().run().query_params["study"] in (old, [old])
+    for wrong, reason in (("max_dept=2", "no hyperparameter"), ("learning_rate=fast", "give a number")):
+        app.text_area[0].set_value(wrong)
+        assert reason in app.button(key=f"{old} open").click().run().error[0].value
+    app.text_area[0].set_value(typed)
+    app.button(key=f"{old} open").click().run()
+
+    before, after = (Study.open(kept_studies.path_of(one.id), trust=True) for one in list_studies()[::-1])
+    np.testing.assert_array_equal(after.predictions()["loss"], before.predictions()["loss"])
+    for study, is_reproduced in ((before, False), (after, True)):
+        refit = study.what_if(drop=[])["retrained"]
+        assert np.allclose(refit, study.predictions()["loss"], atol=1e-6) == is_reproduced

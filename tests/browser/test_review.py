@@ -1,0 +1,148 @@
+"""A review that one can trust. What needs no browser is in tests/app/test_review.py."""
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from datablame._service import Draft, OpenStudy, Review
+from datablame.context import kept_studies
+from datablame.jobs.requests import LabelIssuesRequest
+from tests import examples
+from tests.browser.dashboard import Dashboard
+
+pytestmark = pytest.mark.browser
+
+
+class Reviewing(Dashboard):
+    """The Labels page of a study that has no decisions yet."""
+
+    def __init__(self, page, server, study):
+        super().__init__(page)
+        self.study, self.row = study, page.locator(".claim strong").first
+        issues = LabelIssuesRequest().run(study.context)
+        self.queue = issues.index[Review(study).order(issues, "score")].tolist()
+        self.flagged = int(issues["flagged"].sum())
+        kept_studies.decisions_of(study.id).unlink(missing_ok=True)
+        page.goto(f"{server.address}/labels?study={study.id}")
+        self.expect_row(0)
+
+    def expect_row(self, place):
+        expect(self.row).to_have_text(str(self.queue[place]))
+
+    def type(self, keys):
+        """As fast as the browser takes them. Returns the actions that are then on disk."""
+        self.page.keyboard.type(keys)
+        return self.saved()["action"].to_dict()
+
+    def saved(self):
+        expect(self.page.locator(".deck")).to_have_attribute("aria-busy", "false")
+        return Review(self.study).decided
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("birds")
+    examples.birds().to_csv(folder / "birds.v2.csv", index=False)
+    return folder
+
+
+@pytest.fixture
+def reviewing(server, page, files, monkeypatch):
+    monkeypatch.setenv("DATABLAME_HOME", str(server.home))
+
+    def open_labels(label="species"):
+        study_id = Draft.from_files("Birds", files / "birds.v2.csv", label=label, ignore=["site"]).keep()
+        return Reviewing(page, server, OpenStudy.load(study_id))
+
+    return open_labels
+
+
+def test_undo_takes_back_a_skip_and_not_the_step_before_it_and_redo_makes_it_again(reviewing):
+    app = reviewing()
+    assert app.type("dsu") == {app.queue[0]: "drop"}
+    app.expect_row(1)
+    assert app.type("u") == {}
+    app.expect_row(0)
+    assert app.type("rr") == {app.queue[0]: "drop"}
+    app.expect_row(2)
+
+
+def test_skipped_rows_come_round_again(reviewing):
+    app = reviewing()
+    assert app.type("k" + "s" * (app.flagged - 1)) == {app.queue[0]: "keep"}
+    app.expect_row(1)
+    expect(app.page.locator(".deck .message")).to_have_text(
+        f"The {app.flagged - 1} rows that you skipped come round again."
+    )
+    app.choose("Order", "Past the flagged rows")
+    app.expect_row(app.flagged)
+
+
+def test_a_typed_label_is_saved_by_enter_and_not_by_skip(reviewing):
+    app = reviewing(label="wing")
+    app.page.get_by_label("Another label").fill("12.5")
+    app.page.get_by_role("button", name="Skip").click()
+    assert app.saved().empty
+    app.expect_row(1)
+    expect(app.page.get_by_label("Another label")).to_have_value("")
+    app.page.get_by_label("Another label").fill("7.25")
+    app.page.keyboard.press("Enter")
+    assert app.saved()["new_label"].to_dict() == {app.queue[1]: 7.25}
+
+
+def test_each_quick_key_acts_on_the_row_that_was_shown(reviewing):
+    app = reviewing()
+    keys, actions = "kdadkkdaadkd", {"a": "relabel", "k": "keep", "d": "drop"}
+    shown = app.page.evaluate(
+        """keys => [...keys].map(key => {
+            const row = document.querySelector(".claim strong").textContent;
+            document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+            return Number(row);
+        })""",
+        keys[:5],
+    )
+    assert shown == app.queue[:5]
+    assert app.type(keys[5:]) == {row: actions[key] for row, key in zip(app.queue, keys, strict=False)}
+
+
+def test_an_earlier_decision_is_changed_from_the_list(reviewing):
+    app = reviewing()
+    app.type("dkk")
+    app.step("Decisions")
+    app.expect_row(2)
+    app.click_row(0, 2)
+    app.expect_row(0)
+    expect(app.page.locator(".badge.decided")).to_have_text("dropped")
+    assert app.type("a") == {app.queue[1]: "keep", app.queue[2]: "keep", app.queue[0]: "relabel"}
+    assert app.type("l") == {app.queue[1]: "keep", app.queue[2]: "keep"}
+
+
+def test_a_point_among_all_the_rows_opens_that_row(reviewing):
+    app = reviewing()
+    app.step("All rows")
+    app.page.locator(".scatterlayer .point").first.hover(force=True)
+    expect(app.page.locator(".hovertext")).to_be_visible()
+    app.page.mouse.down()
+    app.page.mouse.up()
+    app.wait_for("1 selected row")
+    [row] = app.download("selected-rows").index
+    expect(app.row).to_have_text(str(row))
+    assert row != app.queue[0]
+
+
+def test_no_class_is_advised_away_and_each_export_has_a_plain_name(reviewing):
+    app = reviewing()
+    app.type("d")
+    app.visit("What if")
+    expect(app.finding).to_contain_text("Each value of site holds a whole class")
+    app.click_chart(0.5, 0.75)
+    expect(app.page.get_by_test_id("stAlert")).to_contain_text("Too few rows or classes")
+    expect(app.page.get_by_role("button", name="Add to the corrections")).to_have_count(0)
+    app.visit("Labels")
+    app.step("Finish")
+    app.wait_for("no ranking saw")
+    for _ in range(2):
+        with app.page.expect_download() as arriving:
+            app.page.get_by_role("button", name="Corrected data").first.click()
+        assert arriving.value.suggested_filename == "birds.v2-corrected.csv"
+    assert len(pd.read_csv(arriving.value.path())) == len(examples.birds()) - 1
