@@ -7,11 +7,17 @@ import threading
 from importlib import import_module
 
 _lock = threading.Lock()
+_loaded = threading.Event()
 
 
 def wait() -> None:
     with _lock:
         import_module("datablame._service")
+    _loaded.set()
+
+
+def is_loaded() -> bool:
+    return _loaded.is_set()
 
 
 def start_in_background() -> None:

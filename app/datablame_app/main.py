@@ -8,21 +8,28 @@ from datablame_app.components import link_warnings, sidebar, text
 from datablame_app.views.registry import PAGES, START, Page
 
 
+def show_jobs() -> None:
+    """No job can have started before the engine was loaded, so the first screen does not wait for it."""
+    if engine_import.is_loaded():
+        from datablame_app.components import running_jobs
+
+        running_jobs.show()
+
+
 def show_frame(page: Page) -> None:
     """The title, and the open study in the sidebar. A page that lacks its study ends here."""
     engine_import.wait()
     with st.container(horizontal=True, key="title"):
         st.title(page.title, anchor=False, width="content")
         st.caption(page.question)
-    if not page.needs_study:
-        return
-    if view_state.current().study is None:
+    if page.needs_study and view_state.current().study is None:
         invitation = "No study is open yet. Pick a sample, or bring your own data."
         st.page_link(START.script, label=invitation, icon=":material/arrow_forward:")
         st.stop()
-    study = view_state.open_study()
-    sidebar.show_study(study)
-    link_warnings.show(study)
+    if page.needs_study:
+        study = view_state.open_study()
+        sidebar.show_study(study)
+        link_warnings.show(study)
 
 
 assets = resources.folder("assets")
@@ -35,6 +42,7 @@ active_script = st.navigation(scripts, position="hidden")
 active_page = next(page for page in PAGES if page.title == active_script.title)
 view_state.read_url(active_page.name)
 sidebar.show_pages()
+show_jobs()
 st.sidebar.html(f"<script>{(assets / 'chart_clicks.js').read_text('utf-8')}</script>", unsafe_allow_javascript=True)
 try:
     if active_page is not START:

@@ -101,7 +101,6 @@ def selected_rows() -> list[int]:
 
 def select(positions: Iterable[int]) -> None:
     update(selected=open_study().train_sets.spelling(positions))
-    reset_charts()
 
 
 def _set_view(view: View) -> None:

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from html import escape
 from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from datablame.errors import OptionError, TooLargeError
+
+if TYPE_CHECKING:
+    from datablame.plots.style import Figure
 
 Values = NDArray[np.float64]
 RowLookup = Callable[[NDArray[np.intp]], pd.DataFrame]
@@ -102,6 +106,13 @@ class Influence:
         row_ids = self.train_ids.to_flat_index()[np.concatenate(positions)]
         return pd.DataFrame({"row": row_ids, "score": np.concatenate(values)}, index)
 
+    def plot(self, k: int = 8, target: Hashable | None = None, *, mark: Hashable | None = None) -> "Figure":
+        """The k most helpful and the k most harmful rows, as a Plotly figure. `mark` is a row id to highlight."""
+        scores = self.ranking(target).to_numpy()
+        positions = np.r_[highest_positive(scores, k), highest_positive(-scores, k)[::-1]]
+        sides = {"gap": ("widens the gap", "narrows the gap"), "prediction": ("against", "for")}
+        return _bars(self, scores, positions, sides=sides.get(self.measure, ("hurts", "helps")), marked=mark)
+
     def _scores_by_target(self) -> Iterator[Values]:
         """Each target's scores, of shape (training rows,). Those that are not held are computed in batches."""
         if self._values is not None and not self.joint:
@@ -141,6 +152,12 @@ class SelfInfluence:
         """The k rows that the model depends on most for their own prediction; by Data-OOB, the least valued."""
         return _top(self.values, k, 1 if self.unit == Unit.ROW_VALUE else -1, self._rows, self.warnings)
 
+    def plot(self, k: int = 16, *, mark: Hashable | None = None) -> "Figure":
+        """The rows of `top(k)` as a Plotly figure. `mark` is a row id to highlight."""
+        _check_count(k)
+        order = np.argsort(self.values if self.unit == Unit.ROW_VALUE else -self.values, kind="stable")[:k]
+        return _bars(self, self.values, order[np.isfinite(self.values[order])], marked=mark)
+
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
 
@@ -155,6 +172,15 @@ def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """The findings, then the rows' columns. One of those that is named like a finding gets the suffix (data)."""
     clashes = {name: f"{name} (data)" for name in rows.columns if name in findings.columns}
     return pd.concat([findings.set_axis(rows.index), rows.rename(columns=clashes)], axis=1)
+
+
+def highest_positive(values: Values, k: int) -> NDArray[np.intp]:
+    """Positions of the k highest values above 0, the highest first, without sorting all."""
+    _check_count(k)
+    values, k = np.nan_to_num(values), min(k, len(values))
+    cutoff = np.partition(values, -k)[-k]
+    positions = np.flatnonzero((values >= cutoff) & (values > 0))
+    return positions[np.argsort(-values[positions], kind="stable")[:k]]
 
 
 def best_effects(table: pd.DataFrame) -> pd.Series:
@@ -210,6 +236,22 @@ def picture_address(content: bytes, side: int) -> str:
     picture.thumbnail((side, side))
     picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)
     return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"
+
+
+def _bars(result: Influence | SelfInfluence, scores: Values, positions: NDArray[np.intp], **options: Any) -> "Figure":
+    from datablame.plots import row_bars  # Plotly is loaded only for those who plot.
+
+    rows = result._rows(positions)
+    column = picture_column(rows)
+    contents = [] if column is None else rows[column].tolist()
+    return row_bars.bars(
+        without_pictures(rows),
+        scores[positions],
+        positions=positions,
+        pictures=[picture_address(content, 96) if isinstance(content, bytes) else None for content in contents],
+        title=f"{result.unit}, by {result.method}",
+        **options,
+    )
 
 
 def _check_count(k: int) -> None:

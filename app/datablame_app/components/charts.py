@@ -8,8 +8,8 @@ import numpy as np
 import streamlit as st
 
 from datablame._service import OpenStudy
-from datablame.plots.row_scatter import ChartRows, RowChart
-from datablame.plots.style import Figure
+from datablame.plots.row_scatter import ChartRows, RowChart, custom_data
+from datablame.plots.style import Array, Figure
 from datablame_app import view_state
 from datablame_app.components import tables, text
 
@@ -26,8 +26,9 @@ def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> Non
     key = view_state.chart_key(alt)
 
     def handle_selection() -> None:
-        on_select(view_state.widget_value(key).selection)
+        selection = view_state.widget_value(key).selection
         view_state.reset_charts()
+        on_select(selection)
 
     st.plotly_chart(
         figure,
@@ -39,13 +40,20 @@ def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> Non
     )
 
 
-def selectable(chart: RowChart, alt: str) -> None:
-    """A chart in which a click or a box selects training rows."""
+def pickable(figure: Figure, alt: str, on_pick: Callable[[int], None]) -> None:
+    """A chart whose marks each carry one number, which a click hands to `on_pick`."""
 
-    def select_rows(selection: Any) -> None:
-        view_state.select(chart.positions_in(selection["box"], selection["points"]))
+    def pick(selection: Any) -> None:
+        values = [value for point in selection["points"] for value in custom_data(point)]
+        if values:
+            on_pick(int(values[0]))
 
-    clickable(chart.figure, alt, select_rows)
+    clickable(figure, alt, pick)
+
+
+def selectable(chart: RowChart, alt: str, on_select: Callable[[Array], None] = view_state.select) -> None:
+    """A chart in which a click or a box selects rows. They are training rows, unless `on_select` takes others."""
+    clickable(chart.figure, alt, lambda selection: on_select(chart.positions_in(selection["box"], selection["points"])))
 
 
 def rows_of(study: OpenStudy) -> ChartRows:

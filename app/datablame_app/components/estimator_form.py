@@ -3,44 +3,52 @@
 from typing import TYPE_CHECKING, Any
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
-from datablame._service import OpenStudy
+from datablame import Influence, SelfInfluence
+from datablame._service import ESTIMATORS, OpenStudy
+from datablame.jobs.requests import InfluenceRequest, SelfInfluenceRequest
 from datablame.progress import duration
+from datablame.results import Unit
 from datablame_app import view_state
-from datablame_app.components import text
+from datablame_app.components import text, url_choice
 
 if TYPE_CHECKING:
-    from datablame._service.estimator_advice import EstimatorChoice
+    from datablame._service.estimator_advice import EstimatorChoice, Offer
     from datablame.estimators.declaration import Estimator, Option
 
+Ranking = InfluenceRequest | SelfInfluenceRequest
 
-def pick(study: OpenStudy, toolbar: DeltaGenerator, *, self_influence: bool) -> tuple[str, dict[str, Any]]:
+
+def pick(study: OpenStudy, *, self_influence: bool) -> tuple[str, dict[str, Any]]:
     """The method, and those of its options that differ from their defaults. The page ends if it is unavailable."""
     choices = study.estimators.choices(self_influence=self_influence)
-    names = list(choices)
-    field = "self_method" if self_influence else "method"
+    field = _field(self_influence)
     linked = getattr(view_state.current(), field)
-    current = linked if linked in choices else names[0]
-    key = f"{field} {study.id} {current}"
-    with toolbar:
-        method = st.selectbox(
-            "Estimator",
-            names,
-            index=names.index(current),
-            format_func=lambda name: menu_entry(choices[name]),
-            key=key,
-            on_change=lambda: view_state.update(**{field: view_state.widget_value(key)}),
-            width=340,
-        )
-        estimator = choices[method].estimator
-        options = _pick_options(method, estimator.declared_options())
-        with st.popover("How it works", icon=":material/help:"):
-            st.markdown(f"**{estimator.title}.** {estimator.idea}")
-            describe(estimator)
-    if (reason := choices[method].why_not) is not None:
-        message = f"{estimator.title} is unavailable because {text.literal(reason)}. Choose another estimator."
-        st.info(message, icon=":material/block:")
+    method: str = linked if linked in choices else next(iter(choices))
+    estimator, why_not = choices[method].estimator, choices[method].why_not
+    options = _linked_options(estimator)
+    entries = {name: menu_entry(choice) for name, choice in choices.items()}
+    if options and why_not is None:
+        seconds = study.estimators.seconds(method, options, self_influence=self_influence)
+        entries[method] = f"{estimator.title} · {duration(seconds)}"
+    st.selectbox(
+        "Estimator",
+        list(entries),
+        format_func=entries.__getitem__,
+        label_visibility="collapsed",
+        width=350,
+        **view_state.bound(f"{field} {entries}", method, lambda chosen: view_state.update(None, **{field: chosen})),
+    )
+    if declared := estimator.declared_options():
+        with st.popover(f"Options ({len(options)})" if options else "Options", key="options"):
+            for option in declared:
+                _option_field(method, option, options.get(option.name, option.default))
+    with st.popover("How it works", type="tertiary"):
+        st.markdown(f"**{estimator.title}.** {estimator.idea}")
+        describe(estimator)
+    if why_not is not None:
+        message = f"{estimator.title} is unavailable because {text.literal(why_not)}. Choose another estimator."
+        st.info(message, icon=":material/block:", width=800)
         st.stop()
     return method, options
 
@@ -59,30 +67,86 @@ def menu_entry(choice: "EstimatorChoice") -> str:
     return f"{choice.estimator.title} · {duration(choice.seconds)}"
 
 
-def _pick_options(method: str, declared: "list[Option]") -> dict[str, Any]:
-    if not declared:
-        return {}
-    with st.popover("Options", icon=":material/tune:"):
-        values = {option.name: _option_field(method, option) for option in declared}
-    return {option.name: values[option.name] for option in declared if values[option.name] != option.default}
+def caption(study: OpenStudy, result: Influence | SelfInfluence, hint: str = "") -> None:
+    """The result's own name, what its scores mean, and its notes."""
+    if result.unit == Unit.RANKING:
+        meaning = "These scores are a ranking only: their order counts, and not their size."
+    else:
+        meaning = f"Unit: {result.unit}."
+    notes = " ".join(map(text.from_engine, study.estimators.without_offers(result.notes)))
+    st.container(key="ranked-by").caption(f"By **{ESTIMATORS[result.method].title}**. {meaning} {notes} {hint}")
 
 
-def _option_field(method: str, option: "Option") -> Any:
+def sharpen_button(study: OpenStudy, request: Ranking, result: Influence | SelfInfluence) -> None:
+    is_self = isinstance(request, SelfInfluenceRequest)
+    offer = study.estimators.sharper(result.method, request.options, result.notes, self_influence=is_self)
+    if offer is not None:
+        st.button(
+            f"Sharpen this · {duration(offer.seconds)}",
+            icon=":material/center_focus_strong:",
+            size="medium",
+            help=f"Averages over {offer.options['refits']} models, retrained on halves of the rows.",
+            on_click=_take,
+            args=(offer, is_self),
+        )
+
+
+def cheaper_buttons(study: OpenStudy, request: Ranking) -> None:
+    if request.method is None:
+        return
+    is_self = isinstance(request, SelfInfluenceRequest)
+    for offer in study.estimators.cheaper(request.method, request.options, self_influence=is_self):
+        if offer.method != request.method:
+            label = f"Use {ESTIMATORS[offer.method].title} · {duration(offer.seconds)}"
+        elif "seconds" in offer.options:
+            label = f"Run for {offer.options['seconds']:g} seconds"
+        else:
+            label = f"Do without refits · {duration(offer.seconds)}"
+        st.button(label, on_click=_take, args=(offer, is_self))
+
+
+def _take(offer: "Offer", self_influence: bool) -> None:
+    names = [option.name for option in ESTIMATORS[offer.method].declared_options()]
+    choices = {f"{offer.method}.{name}": str(offer.options[name]) if name in offer.options else None for name in names}
+    view_state.update(choices, **{_field(self_influence): offer.method})
+
+
+def _field(self_influence: bool) -> str:
+    return "self_method" if self_influence else "method"
+
+
+def _linked_options(estimator: "Estimator[Any]") -> dict[str, Any]:
+    def linked(option: "Option") -> Any:
+        parse = url_choice.truth if option.kind is bool else option.kind
+        name = f"{estimator.name}.{option.name}"
+        return url_choice.read(name, lambda spelling: option.checked(parse(spelling)), option.default)
+
+    return {
+        option.name: value for option in estimator.declared_options() if (value := linked(option)) != option.default
+    }
+
+
+def _option_field(method: str, option: "Option", value: Any) -> None:
+    name = f"{method}.{option.name}"
+
+    def write(chosen: Any) -> None:
+        view_state.update({name: None if chosen in (option.default, None, "") else str(chosen)})
+
     label = option.name.replace("_", " ")
-    common: dict[str, Any] = {"key": f"option {method} {option.name}", "help": option.help, "persist_state": "session"}
+    common: dict[str, Any] = {"help": option.help, **view_state.bound(name, value, write)}
     if option.allowed:
-        index = None if option.default is None else option.allowed.index(option.default)
-        return st.selectbox(label, option.allowed, index, placeholder="automatic", **common)
-    if option.kind is bool:
-        return st.toggle(label, option.default, **common)
-    if option.kind is str:
-        return st.text_input(label, option.default, placeholder="automatic", **common) or option.default
-    return st.number_input(
-        label,
-        min_value=None if option.least is None else option.kind(option.least),
-        max_value=None if option.most is None else option.kind(option.most),
-        value=option.default,
-        format="%d" if option.kind is int else "%g",
-        placeholder="automatic",
-        **common,
-    )
+        st.selectbox(label, option.allowed, index=None, placeholder="automatic", **common)
+    elif option.kind is bool:
+        st.toggle(label, **common)
+    elif option.kind is str:
+        st.text_input(label, value=None, placeholder="automatic", **common)
+    else:
+        st.number_input(
+            label,
+            min_value=None if option.least is None else option.kind(option.least),
+            max_value=None if option.most is None else option.kind(option.most),
+            value=None,
+            format="%d" if option.kind is int else "%g",
+            placeholder="automatic",
+            **common,
+        )

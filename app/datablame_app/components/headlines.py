@@ -5,11 +5,16 @@ import re
 import numpy as np
 import pandas as pd
 
-from datablame import SelfInfluence
+from datablame import Influence, SelfInfluence
 from datablame._service import OpenStudy
-from datablame.jobs.requests import InfluenceRequest
 from datablame.plots.style import Array
+from datablame.results import Unit
 from datablame_app.components.text import count, literal, short, strong
+
+_LEAST_SHARE = 0.001
+"""A row that changes the loss by less than this share of it is no finding."""
+_EVEN_SHARE = 0.3
+"""Self-influence counts as evenly spread if it takes this share of the rows to hold half of it."""
 
 
 def model(study: OpenStudy, metrics: pd.DataFrame) -> str:
@@ -54,22 +59,28 @@ def slice_loss(study: OpenStudy, targets: Array, against: Array | None) -> str:
     return f"{opening}, against **{short(study.targets.mean_loss(against))}** for the other slice"
 
 
-def leading_rows(study: OpenStudy, request: InfluenceRequest, *, helpful: Array, harmful: Array) -> str:
-    """The end of a sentence, which names the first training row of each side."""
-    if request.against is not None:
+def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:
+    """The end of a sentence, which names the first training row of each side if any row makes a difference."""
+    scores = np.nan_to_num(influence.values[0])
+    if influence.measure == "gap":
         verbs = ("narrows the gap", "widens it")
-    elif request.measure == "loss" or request.joint:
+    elif influence.measure == "loss":
         verbs = ("helps", "hurts")
-    elif study.has_classes:
-        verbs = ("supports that", "opposes it")
     else:
-        verbs = ("raises it", "lowers it")
+        verbs = ("supports that", "opposes it") if study.has_classes else ("raises it", "lowers it")
+    size = ""
+    loss = study.targets.mean_loss(targets)
+    if influence.measure == "loss" and influence.unit == Unit.LOSS_CHANGE and loss > 0:
+        if np.abs(scores).max() < _LEAST_SHARE * loss:
+            return f"; no single training row changes that by as much as {_LEAST_SHARE:.1%}."
+        if 0.01 <= (fall := -scores.min() / loss) < 1:
+            size = f": without it, the loss would be about **{fall:.0%}** lower"
     clauses = [
-        f"row {strong(study.data.train.ids[positions[0]])} {verb} most"
-        for positions, verb in zip((helpful, harmful), verbs, strict=True)
-        if len(positions)
+        f"row {strong(study.id_at(int(side.argmax())))} {verb} most"
+        for side, verb in zip((scores, -scores), verbs, strict=True)
+        if side.max() > 0
     ]
-    return f"; training {' and '.join(clauses)}." if clauses else "; no single training row changes that."
+    return f"; training {' and '.join(clauses)}{size}." if clauses else "; no single training row changes that."
 
 
 def memorization(scores: SelfInfluence) -> str:
@@ -78,6 +89,8 @@ def memorization(scores: SelfInfluence) -> str:
     if not descending.any():
         return "No training row does anything for its own prediction."
     half = int(np.searchsorted(np.cumsum(descending), descending.sum() / 2)) + 1
+    if half >= _EVEN_SHARE * len(values):
+        return f"No row stands out: it takes {half:,} of the {len(values):,} to hold half of all self-influence."
     verb = "holds" if half == 1 else "hold"
     return (
         f"**{count(half, 'row')}** of {len(values):,} {verb} half of all self-influence, "
@@ -93,10 +106,23 @@ def predictability(scores: SelfInfluence) -> str:
 def cooks_distance(table: pd.DataFrame) -> str:
     distances = table["cooks_distance"]
     above = int((distances > table.attrs["threshold"]).sum())
+    if not above:
+        return f"No row stands out: all {len(table):,} are below the usual threshold for a row that moves the model."
     verb = "is" if above == 1 else "are"
+    times = distances.max() / distances.mean()
     return (
-        f"Row {strong(distances.idxmax())} moves the model most, with a distance of {literal(short(distances.max()))}, "
-        f"and **{count(above, 'row')}** of {len(table):,} {verb} above the usual threshold of 4/n."
+        f"Row {strong(distances.idxmax())} moves the model most, **{times:,.0f} times** as far as the average row. "
+        f"**{count(above, 'row')}** of {len(table):,} {verb} above the usual threshold."
+    )
+
+
+def parameter_change(change: pd.DataFrame, name: str) -> str:
+    """For one parameter, from the first row of `Study.parameter_change`."""
+    value = change.attrs["theta"][name]
+    without = value - change[name].iloc[0]
+    flip = " Its sign flips." if value * without < 0 else ""
+    return (
+        f"{strong(name)} is {literal(f'{value:.4g}')} with this row, and {literal(f'{without:.4g}')} without it.{flip}"
     )
 
 

@@ -11,7 +11,8 @@ from datablame.jobs.requests import MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
 from datablame.progress import duration
-from datablame_app.components import charts, text
+from datablame_app import view_state
+from datablame_app.components import charts, estimator_form, running_jobs, text
 
 Result = TypeVar("Result")
 _REDRAW_SECONDS = 3
@@ -29,14 +30,17 @@ def result(study: OpenStudy, request: Request[Result]) -> Result:
 def result_if_ready(study: OpenStudy, request: Request[Result]) -> Result | None:
     """The answer, or what a sampling method has so far, or None."""
     job = Job(study, request)
+    earlier = job.status()
     answer = job.result()
     if not isinstance(answer, Status):
         return answer
+    if answer.is_active and not (earlier and earlier.is_active):  # The sidebar was drawn before this job began.
+        running_jobs.show_one(job, key=f"running-new-{job.id}")
     with st.container(border=True, key=f"job-{job.id}"):
         if answer.is_active:
             _show_running(job, answer)
         else:
-            _offer_to_start(job, answer)
+            _offer_to_start(study, job, answer)
     return job.partial_result()
 
 
@@ -50,26 +54,23 @@ def _show_running(job: Job[Any], status: Status) -> None:
         with st.container():
             _show_progress(job, drawn_fraction=status.fraction, drawn_at=time.monotonic())
         # Outside the fragment, whose clicks are dropped when the page is being drawn again.
-        label = "Stop" if job.request.is_anytime else "Cancel"
-        st.button(label, key=f"cancel {job.id}", icon=":material/close:", on_click=job.cancel)
+        st.button("Stop", key=f"cancel {job.id}", icon=":material/close:", on_click=job.cancel)
 
 
-def _offer_to_start(job: Job[Any], status: Status) -> None:
-    if job.request.is_anytime:
-        stopped = "Stopped. The samples so far are kept."
-        advice = "A rough ranking shows early, you can stop at any time, and Options has a time budget."
-    else:
-        stopped = "Cancelled. Finished steps are kept."
-        advice = "It runs in the background, and you can cancel it."
+def _offer_to_start(study: OpenStudy, job: Job[Any], status: Status) -> None:
     if status.state == "failed":
         text.error(status.message)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if status.state == "cancelled":
-            st.markdown(stopped, width="stretch")
-        elif status.state == "offered":
-            st.markdown(f"{status.stage} takes **{duration(status.seconds_left or 0)}**. {advice}", width="stretch")
+    elif status.state == "cancelled":
+        st.markdown("Stopped. The samples so far are kept." if job.is_anytime else "Stopped. Finished steps are kept.")
+    else:
+        advice = "A rough ranking shows early" if job.is_anytime else "It runs in the background"
+        length = duration(status.seconds_left or 0)
+        st.markdown(f"{status.stage} takes **{length}**, so it has not started. {advice}, and you can stop it.")
+    with st.container(horizontal=True):
         label = _START_LABELS.get(status.state, "Try again")
         st.button(label, key=f"start {job.id}", type="primary", on_click=text.showing_errors(job.start))
+        if status.state == "offered" and isinstance(job.request, estimator_form.Ranking):
+            estimator_form.cheaper_buttons(study, job.request)
 
 
 @st.fragment(run_every=0.4)
@@ -77,10 +78,10 @@ def _show_progress(job: Job[Any], *, drawn_fraction: float, drawn_at: float) -> 
     """The whole page is drawn again when the job ends, and now and then while an anytime method advances."""
     status = job.status()
     if status is None or not status.is_active:
-        st.rerun()
-    time_left = f": {duration(status.seconds_left)} left" if status.seconds_left else ""
-    st.progress(min(status.fraction, 1.0), f"{status.stage}{time_left}")
+        view_state.redraw()
+    name = "" if job.title is None else f"**{job.title}** · "
+    st.progress(min(status.fraction, 1.0), f"{name}{status.stage}{running_jobs.time_left(status)}")
     if len(status.curve) > 1:
         charts.show(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
-    if job.request.is_anytime and status.fraction != drawn_fraction and time.monotonic() - drawn_at > _REDRAW_SECONDS:
-        st.rerun()
+    if job.is_anytime and status.fraction != drawn_fraction and time.monotonic() - drawn_at > _REDRAW_SECONDS:
+        view_state.redraw()

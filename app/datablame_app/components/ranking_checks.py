@@ -7,12 +7,12 @@ import numpy as np
 import streamlit as st
 
 from datablame._service import OpenStudy
-from datablame.jobs.requests import ExpectedInfluenceRequest, InfluenceRequest, SelfInfluenceRequest, VerifyRequest
-from datablame.plots import checks
+from datablame.jobs.requests import ExpectedInfluenceRequest, InfluenceRequest, VerifyRequest
+from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components import charts, jobs, tables, text
+from datablame_app.components.estimator_form import Ranking
 
-Ranking = InfluenceRequest | SelfInfluenceRequest
 _SEEDS = 10
 
 
@@ -36,7 +36,8 @@ def seeds_button(study: OpenStudy, ranking: InfluenceRequest) -> bool:
     )
 
 
-def show_retraining(study: OpenStudy, ranking: Ranking) -> None:
+def show_retraining(study: OpenStudy, ranking: Ranking, scores: Array) -> None:
+    """`scores` has one for each training row. A click on the curve selects the rows that were removed there."""
     verification = jobs.result_if_ready(study, VerifyRequest(ranking))
     if verification is None:
         return
@@ -46,9 +47,12 @@ def show_retraining(study: OpenStudy, ranking: Ranking) -> None:
         alerts.get(verification.verdict, st.info)(text.literal(verification))
         text.warnings([warning for warning in verification.warnings if warning not in study.warnings])
         if removal is not None:
-            is_self = isinstance(ranking, SelfInfluenceRequest)
-            figure = checks.removal(removal, seed_noise=verification.seed_noise, self_influence=is_self)
-            charts.show(figure, "The real change in loss as rows are removed")
+            order = np.argsort(-scores, kind="stable")
+            charts.pickable(
+                verification.plot(),
+                "The real change in loss as rows are removed",
+                lambda count: view_state.select(order[:count] if count >= 0 else order[count:]),
+            )
             tables.download(lambda: removal, name="retraining")
 
 
@@ -86,15 +90,18 @@ def _why_not(study: OpenStudy, ranking: Ranking, *, verb: str) -> str | None:
 
 
 def _sticky_button(label: str, ranking: Ranking, *, icon: str, meaning: str, why_not: str | None) -> bool:
-    """Whether the button has been pressed for this very ranking."""
+    """Whether the button is switched on for this very ranking. A second press hides the check."""
     name = f"check.{label.split()[-1]}"
     checksum = f"{crc32(repr(ranking).encode()):x}"
+    is_on = view_state.current().choices.get(name) == checksum
     st.button(
         label,
+        type="primary" if is_on else "secondary",
+        size="medium",
         icon=f":material/{icon}:",
         disabled=why_not is not None,
         help=meaning if why_not is None else f"Unavailable because {text.literal(why_not)}.",
         on_click=view_state.update,
-        args=({name: checksum},),
+        args=({name: None if is_on else checksum},),
     )
-    return view_state.current().choices.get(name) == checksum
+    return is_on and why_not is None

@@ -15,6 +15,7 @@ from datablame_app.components import text
 _MAX_OTHER_CELLS = 5
 _MAX_CHARACTERS = 400
 _MAX_LEAD_CHARACTERS = 4000
+_MAX_FILE_NAME = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,9 @@ def show(
 
 
 def _card(row: Mapping[Hashable, Any], layout: CardLayout, *, name: str, is_lead: bool) -> str:
+    short_name = f"row {text.short(name, 40)}"
+    if layout.picture is not None or is_lead:
+        short_name = text.short(name.rpartition("/")[2], _MAX_FILE_NAME)
     name = escape(name)
     caption = f"<b>{escape(text.short(row[layout.label]))}</b>"
     for column in layout.findings:
@@ -78,14 +82,13 @@ def _card(row: Mapping[Hashable, Any], layout: CardLayout, *, name: str, is_lead
     for column in layout.others:
         if not pd.isna(row[column]):
             caption += f"<span>{escape(str(column))}: {escape(text.short(row[column]))}</span>"
-    short_name = name.rpartition("/")[2] if layout.picture is not None or is_lead else f"row {name}"
-    caption += f'<small title="{name}">{short_name}</small>'
+    caption += f'<small title="{name}">{escape(short_name)}</small>'
 
     image = ""
     if layout.picture is not None and isinstance(row[layout.picture], bytes):
         image = f'<img alt="{name}" src="{picture_address(row[layout.picture], 384 if is_lead else 192)}">'
     max_characters = _MAX_LEAD_CHARACTERS if is_lead else _MAX_CHARACTERS
-    body = "".join(f"<p>{escape(_shortened(row[column], max_characters))}</p>" for column in layout.texts)
+    body = "".join(_paragraph(row[column], max_characters) for column in layout.texts)
     css_class = "card lead" if is_lead else "card"
     return f'<figure class="{css_class}">{image}<figcaption>{caption}</figcaption>{body}</figure>'
 
@@ -108,6 +111,9 @@ def _finding(name: str, value: Any) -> str:
     return f"<span>{escape(name.removeprefix('cooks_'))} {escape(text.short(value))}</span>"
 
 
-def _shortened(cell: object, max_characters: int) -> str:
+def _paragraph(cell: object, max_characters: int) -> str:
+    """A long text shows its start, and opens on a click."""
     words = "" if pd.isna(cell) else str(cell)
-    return words if len(words) <= max_characters else f"{words[:max_characters]}…"
+    if len(words) <= max_characters:
+        return f"<p>{escape(words)}</p>"
+    return f"<details><summary><p>{escape(words[:max_characters])}…</p></summary><p>{escape(words)}</p></details>"

@@ -1,51 +1,87 @@
-"""Choosing a slice of the targets."""
+"""Choosing a slice of the targets, from a menu or by pointing. The menus offer no empty slice."""
+
+from functools import partial
 
 import numpy as np
-import pandas as pd
 import streamlit as st
 
 from datablame._service import OpenStudy
 from datablame.plots.style import Array
-from datablame_app.components import row_filter, text
+from datablame_app import view_state
+from datablame_app.components import row_filter, target_picker, text, url_choice
 
-_CLASS = "A class"
-_CELL = "A cell of the confusion matrix"
-_FILTER = "A filter"
+_MAX_LISTED_CELLS = 400
 
 
-def pick(study: OpenStudy, title: str, default: int = 0) -> Array:
-    """Positions of the slice's targets. With none, the page ends here. `default` is a position in the menu."""
-    predictions = study.targets.predictions
-    ready_made = _ready_made_slices(predictions, study.has_classes)
-    kinds = [*ready_made, _CLASS, _CELL, _FILTER] if study.has_classes else [*ready_made, _FILTER]
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        key = f"{title} kind {study.has_classes}"
-        kind = st.selectbox(title, kinds, default, key=key, persist_state="session", width=260)
-        if kind == _FILTER:
-            positions = row_filter.pick(study.data.targets.table, key=title.lower())
-        elif kind in ready_made:
-            positions = np.flatnonzero(ready_made[kind])
+def pick(study: OpenStudy, title: str, *, beside: Array | None = None) -> Array:
+    """Positions of the slice's targets. With none, the page ends here. `beside` is the slice to contrast it with."""
+    name = title.lower()
+    masks = _ready_made(study, beside)
+    titles = {
+        "others": "All the others",
+        "worst": "All the mistakes" if study.has_classes else "The worst tenth",
+        "rest": "All the right ones" if study.has_classes else "All but the worst tenth",
+        "all": "All rows",
+    }
+    titles = {kind: words for kind, words in titles.items() if kind in masks}
+    if study.has_classes:
+        titles |= {"class": "A class", "cell": "A cell of the confusion matrix"}
+    titles["filter"] = "A filter"
+    if picked := study.target_sets.positions(view_state.current().choices.get(f"{name}.rows")):
+        titles["picked"] = "Picked in the chart"
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
+        kind = url_choice.one_of(title, titles, name=f"{name}.kind", format_func=titles.__getitem__)
+        if kind == "filter":
+            positions = row_filter.pick(study.data.targets.table, key=name, starts_with_all=True)
+        elif kind == "class":
+            labels = study.targets.predictions["label"]
+            positions = np.flatnonzero(labels == url_choice.one_of("Label", labels.unique(), name=f"{name}.label"))
+        elif kind == "cell":
+            cells = _cells(study)
+            positions = np.sort(study.targets.peers(cells[url_choice.one_of("Cell", cells, name=f"{name}.cell")]))
         else:
-            classes = study.data.classes.tolist()
-            label = st.selectbox("Label", classes, format_func=str, key=f"{title} label", width=220)
-            passes = predictions["label"] == label
-            if kind == _CELL:
-                predicted = st.selectbox("Predicted", classes, 1, format_func=str, key=f"{title} predicted", width=220)
-                passes &= predictions["predicted"] == predicted
-            positions = np.flatnonzero(passes)
-        st.caption(text.count(len(positions), "row"), width="content")
+            positions = np.array(picked, np.intp) if kind == "picked" else np.flatnonzero(masks[kind])
     if not len(positions):
-        st.info("No row is in this slice. Choose another.", icon=":material/filter_alt:")
+        st.info(f"No {study.targets.kind} row passes this filter.", icon=":material/filter_alt:")
         st.stop()
     return positions
 
 
-def _ready_made_slices(predictions: pd.DataFrame, has_classes: bool) -> dict[str, Array]:
-    """A mask of the targets, by title."""
-    if has_classes:
-        title = "All the mistakes"
-        is_bad = predictions["label"] != predictions["predicted"]
+def chart(study: OpenStudy, positions: Array) -> None:
+    """The predictions, with this slice marked. A click or a box makes another."""
+    st.caption("Click a cell to make it the slice." if study.has_classes else "Drag a box to make it the slice.")
+    target_picker.chart(study, positions, partial(_point_at, study), takes_box=True)
+
+
+def _point_at(study: OpenStudy, positions: Array) -> None:
+    if study.has_classes:
+        view_state.update({"slice.kind": "cell", "slice.cell": _cell_name(study, positions[0])})
     else:
-        title = "The worst tenth"
-        is_bad = predictions["loss"] >= predictions["loss"].quantile(0.9)
-    return {title: is_bad.to_numpy(), "All but those": ~is_bad.to_numpy(), "All rows": np.ones(len(is_bad), bool)}
+        view_state.update({"slice.kind": "picked", "slice.rows": study.target_sets.spelling(positions)})
+
+
+def _ready_made(study: OpenStudy, beside: Array | None) -> dict[str, Array]:
+    """A mask of the targets for each kind that has some."""
+    predictions = study.targets.predictions
+    if study.has_classes:
+        is_bad = (predictions["label"] != predictions["predicted"]).to_numpy()
+    else:
+        is_bad = (predictions["loss"] >= predictions["loss"].quantile(0.9)).to_numpy()
+    masks = {"worst": is_bad, "rest": ~is_bad, "all": np.ones(len(is_bad), bool)}
+    if beside is not None:
+        masks["others"] = ~np.isin(np.arange(len(is_bad)), beside)
+    return {kind: mask for kind, mask in masks.items() if mask.any()}
+
+
+def _cells(study: OpenStudy) -> dict[str, int]:
+    """A target in each cell that has any, by the cell's name. The commonest mistakes come first."""
+    _, members, counts = np.unique(study.targets.cells, return_index=True, return_counts=True)
+    predictions = study.targets.predictions.iloc[members]
+    is_right = (predictions["label"] == predictions["predicted"]).to_numpy()
+    listed = members[np.lexsort((-counts, is_right))][:_MAX_LISTED_CELLS]
+    return {_cell_name(study, member): member for member in listed.tolist()}
+
+
+def _cell_name(study: OpenStudy, position: int) -> str:
+    label, predicted = (study.targets.predictions[name].iloc[position] for name in ("label", "predicted"))
+    return f"{text.short(label)} predicted as {text.short(predicted)}"

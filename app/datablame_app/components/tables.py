@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
 from datablame.results import picture_column
 from datablame_app import view_state
-from datablame_app.components import row_cards
+from datablame_app.components import row_cards, text
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
@@ -50,16 +49,20 @@ def show(
     signed: bool = False,
     on_pick: Callable[[int], None] | None = None,
     is_preview: bool = False,
+    as_cards: bool = False,
 ) -> None:
-    """A grid, or cards for texts and pictures.
+    """A grid, or cards for texts and pictures and with `as_cards`.
 
     `first_row_name` sets the first row apart, `signed` colours the column `score`, and `on_pick` gets the position
     in the table of a clicked row. A preview is of a file, and owes nothing to the open study.
     """
     texts = [] if is_preview else _text_columns(table)
-    if texts or picture_column(table) is not None:
+    our_columns = [] if is_preview else _our_columns(table)
+    if as_cards or texts or picture_column(table) is not None:
         label = None if is_preview else view_state.open_study().data.label
-        layout = row_cards.CardLayout.of(table, label=label, texts=texts, findings=_CARD_FINDINGS)
+        layout = row_cards.CardLayout.of(
+            table, label=label, texts=texts, findings=[name for name in our_columns if name in _CARD_FINDINGS]
+        )
         row_cards.show(table, layout, key=key, first_row_name=first_row_name, on_pick=on_pick)
         return
 
@@ -72,7 +75,7 @@ def show(
         _styled(shown, signed, first_row_name) if signed or first_row_name else shown,
         key=key,
         alt=alt,
-        column_config=_column_config(shown, index_name=table.index.name, is_pickable=on_pick is not None),
+        column_config=_column_config(shown, our_columns, index_name=table.index.name),
         row_height=30,
         height=38 + 30 * max(min(visible, len(shown)), 1),
         placeholder="",
@@ -154,19 +157,22 @@ def _text_columns(table: pd.DataFrame) -> list[Hashable]:
     return [name for name, medium in media.items() if medium == "text" and name in table]
 
 
-def _column_config(table: pd.DataFrame, *, index_name: Hashable, is_pickable: bool) -> dict[str, Any]:
+def _our_columns(table: pd.DataFrame) -> list[Hashable]:
+    """Those that are not the user's. Where both have a name, the user's column has the suffix (data)."""
+    users = view_state.open_study().data.train.table.columns
+    return [name for name in table if name not in users or f"{name} (data)" in table]
+
+
+def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, index_name: Hashable) -> dict[str, Any]:
     index_title = str(index_name) if index_name in ("column", "method") else "row"
     config: dict[str, Any] = {"_index": st.column_config.Column(index_title, pinned=True)}
-    for name in takewhile(_FINDINGS.__contains__, table.columns):
-        if table[name].dtype.kind != "f":
+    for name in (*_FINDINGS, "confidence"):
+        if name not in our_columns or name not in table or table[name].dtype.kind != "f":
             continue
         if name in ("chance wrong", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
         else:
             config[name] = st.column_config.NumberColumn(format="%.3g")
-    if is_pickable and "confidence" in table and table["confidence"].dtype.kind == "f":
-        config["confidence"] = st.column_config.NumberColumn(format="%.2f")
-        config["loss"] = st.column_config.NumberColumn(format="%.3g")
     return config
 
 
@@ -182,19 +188,13 @@ def _styled(table: pd.DataFrame, signed: bool, first_row_name: str | None) -> An
     if first_row_name is not None:
         other_names = [repr(name) if name == first_row_name else str(name) for name in table.index[1:]]
         table = table.set_axis([first_row_name, *other_names])
-    styled = table.style.format(_format_cell, na_rep="")
+    styled = table.style.format(text.cell, na_rep="")
     if signed:
         styled = styled.map(_score_css, subset=["score"])
     if first_row_name is not None:
         tint = "background-color: rgba(116, 102, 227, 0.16)"
         styled = styled.map(lambda _: tint, subset=(table.index[:1], slice(None)))
     return styled
-
-
-def _format_cell(cell: object) -> str:
-    if not isinstance(cell, float):
-        return str(cell)
-    return f"{round(cell, 4):.10g}" if abs(cell) >= 0.01 else f"{cell:.3g}"
 
 
 def _score_css(score: float) -> str:

@@ -24,11 +24,24 @@ def strong(value: object) -> str:
     return f"**{literal(short(value)) or '(empty)'}**"
 
 
-def short(value: object) -> str:
-    """A label or a score, short enough for a sentence."""
+def short(value: object, max_length: int = 60) -> str:
+    """A label or a score, short enough for a sentence. Names that begin alike differ at their ends, which stay."""
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.3g}"
-    return str(value) if len(str(value)) <= 60 else f"{str(value)[:59]}…"
+    words = str(value)
+    return words if len(words) <= max_length else f"{words[: (max_length - 1) // 2]}…{words[-(max_length // 2) :]}"
+
+
+def cell(value: object) -> str:
+    """A cell of the user's data, with the digits that they gave it."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{round(value, 4):.10g}" if abs(value) >= 0.01 else f"{value:.3g}"
+
+
+def from_engine(message: object) -> str:
+    """Markdown for a note, a warning or an error."""
+    return literal(_in_dashboard_words(str(message)))
 
 
 def count(number: int, noun: str) -> str:
@@ -59,12 +72,12 @@ def headline(markdown: str) -> None:
 
 
 def error(problem: object) -> None:
-    st.error(literal(_in_dashboard_words(str(problem))), icon=":material/error:")
+    st.error(from_engine(problem), icon=":material/error:")
 
 
 def notices(texts: list[str]) -> None:
     if texts:
-        st.caption("  \n".join(f":material/info: {literal(_in_dashboard_words(notice))}" for notice in texts))
+        st.caption("  \n".join(f":material/info: {from_engine(notice)}" for notice in texts))
 
 
 def metric(name: str, value: float) -> str:
@@ -73,7 +86,7 @@ def metric(name: str, value: float) -> str:
 
 def warnings(texts: list[str]) -> None:
     for warning in texts:
-        st.warning(literal(_in_dashboard_words(warning)), icon=":material/warning:")
+        st.warning(from_engine(warning), icon=":material/warning:")
 
 
 def _literal_word(word: str) -> str:
@@ -93,6 +106,7 @@ def _in_dashboard_words(message: str) -> str:
     message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
     message = message.replace("set hyperparameters=", "set its hyperparameters in Settings")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
+    message = message.replace("set refits=0", 'set "refits" to 0 under Options')
     message = message.replace("set header=None", 'upload it with "No header"')
     message = re.sub(
         r"set header=(\d+)", lambda match: f"upload it with the header on line {int(match[1]) + 1}", message

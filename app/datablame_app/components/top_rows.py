@@ -1,4 +1,4 @@
-"""The training rows that help or hurt most, as a table under the target."""
+"""The training rows that help or hurt most: as bars to click, and as tables under the target."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -7,62 +7,92 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from datablame import Influence
 from datablame._service import OpenStudy
-from datablame.plots import style
+from datablame.plots import ranking, style
 from datablame.plots.style import Array
+from datablame.results import highest_positive
 from datablame_app import view_state
-from datablame_app.components import tables
+from datablame_app.components import charts, tables, url_choice
 
+_MEASURES = {"loss": "On the loss", "prediction": "On the prediction"}
 _COLOURS = {"helpful": style.HELPFUL, "harmful": style.HARMFUL}
-_TITLES = {
-    "loss": {"helpful": "Most helpful", "harmful": "Most harmful"},
-    "prediction": {"helpful": "Most for", "harmful": "Most against"},
-}
+_TITLES = {"helpful": "Most helpful", "harmful": "Most harmful"}
+_PREDICTION_TITLES = {"helpful": "Most for", "harmful": "Most against"}
 
 
-def find(study: OpenStudy, scores: Array) -> tuple[Array, Array]:
-    """Positions of the most helpful and of the most harmful rows, the strongest first."""
-    count = _row_count(study)
-    return _highest_positive(scores, count), _highest_positive(-scores, count)
+def linked_measure() -> str:
+    return "prediction" if view_state.current().measure == "prediction" else "loss"
 
 
-def show(
+def bars(study: OpenStudy, influence: Influence, *, marked: int | None) -> None:
+    """`marked` is the position of the row that has been clicked."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Click a training row to take a closer look.")
+        if influence.measure != "gap":
+            url_choice.pick("Measure", _MEASURES, field="measure", size="small")
+    figure = influence.plot(4 if _has_pictures(study) else 7, mark=None if marked is None else study.id_at(marked))
+
+    def choose(position: int) -> None:
+        view_state.update(row=None if position == marked else str(study.id_at(position)))
+
+    charts.pickable(figure, "The rows that help and hurt most", choose)
+
+
+def tables_of(study: OpenStudy, influence: Influence, target: int | None) -> None:
+    """The two ends of the ranking, the selected rows, and on request all of it."""
+    scores = influence.values[0]
+    stderr = None if influence.stderr is None else influence.stderr[0]
+    findings = {"score": scores} if stderr is None else {"score": scores, "±": stderr}
+    titles = _PREDICTION_TITLES if influence.measure == "prediction" else _TITLES
+    left, right = st.columns(2)
+    with left:
+        _table(study, titles["helpful"], side="helpful", findings=findings, target=target)
+    with right:
+        _table(study, titles["harmful"], side="harmful", findings=findings, target=target)
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        tables.heading(
+            "Every training row, ranked",
+            lambda: study.rows(np.argsort(-scores, kind="stable"), **findings),
+            name="ranking",
+            warnings=study.warnings,
+        )
+        is_charted = url_choice.toggle("Show the whole ranking", name="explain.all")
+    if is_charted:
+        chart = ranking.ranked(scores, stderr, unit=influence.unit, rows=charts.rows_of(study))
+        charts.selectable(chart, "All training rows by score")
+        st.caption(charts.SELECTION_HINT)
+    charts.selected_rows(study, findings)
+
+
+def _table(
     study: OpenStudy,
-    positions: Array,
+    title: str,
     *,
     side: Literal["helpful", "harmful"],
-    measure: str,
     findings: Mapping[str, Array],
     target: int | None,
 ) -> None:
+    count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
+    positions = highest_positive(findings["score"] if side == "helpful" else -findings["score"], count)
     table = study.rows(positions, **findings)
-    if target is not None:
-        table = _under_target(study, target, table)
     tables.titled(
-        f':color[{_TITLES[measure][side]}]{{foreground="{_COLOURS[side]}"}}',
-        table,
+        f':color[{title}]{{foreground="{_COLOURS[side]}"}}',
+        table if target is None else _under_target(study, target, table),
         name=f"most-{side}",
         warnings=study.warnings,
-        visible=_row_count(study) + 1,
+        visible=count + 1,
         first_row_name=None if target is None else "target",
         signed=True,
     )
-    if st.button("What if these go?", key=f"without {side}", type="tertiary", icon=":material/science:"):
-        view_state.go_to("what_if", step="selection", selected=study.train_sets.spelling(positions))
+    if len(positions):
+        link = view_state.link("what_if", step="selection", selected=study.train_sets.spelling(positions))
+        st.container(key=f"without-{side}").page_link(**link, label="What if these go?", icon=":material/science:")
 
 
-def _row_count(study: OpenStudy) -> int:
-    """Nine pictures and the target fill two lines of cards."""
-    return 9 if "picture" in study.data.media.values() else 10
-
-
-def _highest_positive(values: Array, count: int) -> Array:
-    """Positions of the highest values above 0, without sorting all."""
-    values = np.nan_to_num(values)
-    count = min(count, len(values))
-    cutoff = np.partition(values, -count)[-count]
-    positions = np.flatnonzero((values >= cutoff) & (values > 0))
-    return positions[np.argsort(-values[positions], kind="stable")[:count]]
+def _has_pictures(study: OpenStudy) -> bool:
+    return "picture" in study.data.media.values()
 
 
 def _under_target(study: OpenStudy, target: int, rows: pd.DataFrame) -> pd.DataFrame:

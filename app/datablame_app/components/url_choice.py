@@ -9,16 +9,24 @@ from typing import Any, Literal, TypeVar
 
 import streamlit as st
 
+from datablame import OptionError
 from datablame_app import view_state
 from datablame_app.components import text
 
 T = TypeVar("T")
 
 
-def pick(label: str, titles: Mapping[str, str], *, field: Literal["step", "measure"] = "step") -> str:
-    """The key of the chosen title. It is the first, unless that field of the view names another."""
+def pick(
+    label: str,
+    titles: Mapping[str, str],
+    *,
+    field: Literal["step", "measure"] = "step",
+    default: str | None = None,
+    **keywords: Any,
+) -> str:
+    """The key of the title that this field of the view names. The default is the first, unless another is given."""
     linked = getattr(view_state.current(), field)
-    current: str = linked if linked in titles else next(iter(titles))
+    current: str = linked if linked in titles else default or next(iter(titles))
     st.segmented_control(
         label,
         list(titles),
@@ -26,6 +34,7 @@ def pick(label: str, titles: Mapping[str, str], *, field: Literal["step", "measu
         format_func=titles.__getitem__,
         label_visibility="collapsed",
         **view_state.bound(label, current, lambda chosen: view_state.update(None, **{field: chosen})),
+        **keywords,
     )
     return current
 
@@ -61,7 +70,7 @@ def words(label: str, *, name: str, **keywords: Any) -> str:
 
 
 def toggle(label: str, *, name: str, **keywords: Any) -> bool:
-    current = read(name, {"True": True, "False": False}.__getitem__, False)
+    current = read(name, truth, False)
     st.toggle(label, **_bound(name, current), **keywords)
     return current
 
@@ -73,9 +82,13 @@ def read(name: str, parse: Callable[[str], T], default: T) -> T:
         return default
     try:
         return parse(linked)
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OptionError):
         text.warnings([f"This link sets {name} to {text.short(linked)}, which is not offered here, so it is ignored."])
         return default
+
+
+def truth(spelling: str) -> bool:
+    return {"true": True, "false": False}[spelling.lower()]
 
 
 def _bound(name: str, value: object, spell: Callable[[Any], str] = str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ _FAMILIES = {
     "retraining": "Train again without the row, and look. Few assumptions, many fits.",
     "static gradient": "Read the row's effect off the gradients of the final model.",
     "dynamic gradient": "Follow the row through the course of training.",
+    "kernel": "Ask which rows the model treats as alike, and which way their labels pull.",
 }
 _GRAPH_STYLE = (
     f'node [shape=box, style="rounded,filled", color="{style.ACCENT}", fontcolor=white, fontname=Helvetica]; '
@@ -18,7 +19,7 @@ _GRAPH_STYLE = (
 
 
 def show() -> None:
-    text.headline(f"The {len(ESTIMATORS)} methods fall into three families, by what they look at.")
+    text.headline(f"The {len(ESTIMATORS)} methods fall into four families, by what they look at.")
     members = {
         family: [estimator for estimator in ESTIMATORS.values() if estimator.family == family] for family in _FAMILIES
     }

@@ -6,12 +6,13 @@ from datablame._service import ESTIMATORS
 from datablame.jobs.requests import CompareRequest
 from datablame.plots import checks
 from datablame_app import view_state
-from datablame_app.components import charts, estimator_form, jobs, python_snippet, tables, text
+from datablame_app.components import charts, estimator_form, jobs, python_snippet, tables, text, url_choice
 
 ACCURACY_HELP = (
     "The model is retrained on random halves of the rows. A good method predicts which halves do better, "
     "for each of up to 20 targets."
 )
+AGREEMENTS = {"rank": "On all rows", "overlap": "On the top and bottom ten"}
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
@@ -19,38 +20,58 @@ top = st.container()
 choices = study.estimators.choices(self_influence=False)
 available = {name: choice for name, choice in choices.items() if choice.why_not is None}
 titles = {name: estimator.title for name, estimator in ESTIMATORS.items()}
-with st.form("methods", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
-    methods = st.multiselect(
-        "Estimators",
-        list(available),
-        default=study.estimators.quick_methods(),
-        format_func=titles.__getitem__,
-        help="  \n".join(map(estimator_form.menu_entry, available.values())),
-    )
-    st.form_submit_button("Compare")
+methods = url_choice.some_of(
+    "Estimators",
+    available,
+    name="compare.methods",
+    default=study.estimators.quick_methods(),
+    format_func=titles.__getitem__,
+    help="  \n".join(map(estimator_form.menu_entry, available.values())),
+)
 if not methods:
     st.info("Choose some estimators to compare.", icon=":material/info:")
     st.stop()
 
 comparison = jobs.result(study, CompareRequest(methods))
-table = comparison.table.rename(index=titles)
+names = comparison.table.index.tolist()
 with top:
     text.headline(text.literal(comparison.reason))
     text.warnings(comparison.warnings)
-if "verdict" in table:
-    st.subheader("Accuracy against retraining", anchor=False, help=ACCURACY_HELP)
-    charts.show(checks.method_accuracy(table), "Each method's rank correlation with retraining")
-left, right = st.columns(2, gap="medium")
-for column, title, file_name, matrix, number_format in (
-    (left, "Rank agreement", "rank", comparison.agreement, ".2f"),
-    (right, "Overlap of the top and bottom ten", "overlap", comparison.overlap, ".0%"),
-):
-    with column:
-        tables.heading(title, matrix.copy, name=file_name)
-        charts.show(checks.method_agreement(matrix.rename(index=titles, columns=titles), number_format), title)
-tables.titled("Time and verdict", table.round(2), name="comparison", warnings=comparison.warnings)
+has_verdicts = "verdict" in comparison.table
+left, right = st.columns(2, gap="medium") if has_verdicts else (st.container(), st.container())
+if has_verdicts:
+    with left:
+        st.subheader("Accuracy against retraining", anchor=False, help=ACCURACY_HELP)
+        charts.pickable(
+            comparison.plot(),
+            "Each method's rank correlation with retraining",
+            lambda line: view_state.go_to("explain", method=names[line]),
+        )
+        st.caption("Click a bar to explain with that estimator.")
+        if (best := comparison.recommended) is not None:
+            link = view_state.link("explain", method=best)
+            st.page_link(**link, label=f"Explain with {titles[best]}", icon=":material/troubleshoot:")
+with right:
+    heading = st.container()
+    kind = url_choice.pick("Agreement", AGREEMENTS, size="small")
+    matrix = comparison.agreement if kind == "rank" else comparison.overlap
+    with heading:
+        tables.heading("Agreement", matrix.copy, name=kind)
+    pairs = [f"{first},{second}" for first in names for second in names]
+    linked_pair = view_state.current().choices.get("compare.pair")
+    cell = pairs.index(linked_pair) if linked_pair in pairs else None
+    figure = checks.method_agreement(
+        matrix.rename(index=titles, columns=titles), ".2f" if kind == "rank" else ".0%", cell
+    )
+    charts.pickable(figure, "How far the methods agree", lambda cell: view_state.update({"compare.pair": pairs[cell]}))
+    if cell is not None:
+        first, second = pairs[cell].split(",")
+        st.markdown(
+            f"**{titles[first]}** and **{titles[second]}** have {comparison.overlap.loc[first, second]:.0%} of their "
+            f"top and bottom ten in common. Over all rows, their rank correlation is "
+            f"{comparison.agreement.loc[first, second]:.2f}, where 1 is the same order and 0 is no relation."
+        )
+table = comparison.table.rename(index=titles).round(2)
+tables.titled("Time and verdict", table, name="comparison", warnings=comparison.warnings)
 st.caption("Methods share steps such as the Hessian, and the first one to need a step pays for it.")
-best = comparison.recommended
-if best is not None and st.button(f"Explain with {titles[best]}", icon=":material/troubleshoot:"):
-    view_state.go_to("explain", method=best, step="one")
-python_snippet.show(study, python_snippet.call("compare", methods))
+python_snippet.show(study, f"comparison = {python_snippet.call('compare', methods)}", "comparison.plot()")

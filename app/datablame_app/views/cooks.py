@@ -44,7 +44,10 @@ with right:
     else:
         st.subheader("Against residual", anchor=False)
         charts.selectable(plots.residual_plot(table, rows), "Distance against residual")
-st.caption(charts.SELECTION_HINT)
+hint = charts.SELECTION_HINT
+if table["leverage"].max() > 1:
+    hint += " Leverage passes 1 here because it adds up over the classes, each of which gives at most 1."
+st.caption(hint)
 charts.selected_rows(study, findings)
 
 show_largest = partial(
@@ -70,6 +73,15 @@ with right:
     change = jobs.result(study, ParameterChangeRequest(ids))
     title = f"What row {text.literal(text.short(ids[0]))} moves"
     tables.heading(title, lambda: change, name="parameter-change", warnings=study.warnings)
-    charts.show(plots.parameter_change(change), "The parameters that this row moves most")
-    st.caption(f"Each parameter with the row minus without it: {change.attrs['method']}.")
+    charts.pickable(
+        plots.parameter_change(change),
+        "The parameters that this row moves most",
+        lambda column: view_state.update({"cooks.parameter": change.columns[column]}),
+    )
+    if (name := view_state.current().choices.get("cooks.parameter")) in change.columns:
+        st.markdown(headlines.parameter_change(change, name))
+    st.caption(
+        f"Each parameter with the row minus without it ({change.attrs['method']}), times its column's standard "
+        "deviation, so that the bars can be compared. Click one for its values."
+    )
 python_snippet.show(study, "study.cooks_distance()", python_snippet.call("parameter_change", ids))

@@ -20,6 +20,7 @@ from datablame_app.components import (
     text,
 )
 
+SCORE_HELP = "Self-influence is how much worse a row's own prediction would be if the model had never seen it."
 LOSS_HELP = (
     "High and to the left: fitted well, but only because it was seen. High and to the right: perhaps mislabelled."
 )
@@ -27,37 +28,48 @@ LOSS_HELP = (
 study = view_state.open_study()
 jobs.wait_for_model(study)
 top = st.container()
-toolbar = st.container(horizontal=True, vertical_alignment="bottom")
-method, options = estimator_form.pick(study, toolbar, self_influence=True)
+toolbar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+with toolbar:
+    method, options = estimator_form.pick(study, self_influence=True)
 request = SelfInfluenceRequest(method=method, options=options)
 result = jobs.result(study, request)
 predictions = jobs.result(study, PredictionsRequest("train"))
 scores = result.values
 is_row_value = result.unit == Unit.ROW_VALUE
+title = "Least predictable" if is_row_value else "Most memorised"
 findings = {"self-influence": scores}
 if result.stderr is not None:
     findings["±"] = result.stderr
 findings |= {"loss": predictions["loss"], "predicted": predictions["predicted"]}
 
+with toolbar:
+    st.space("stretch")
+    estimator_form.sharpen_button(study, request, result)
+    wants_retraining = ranking_checks.retraining_button(study, request)
 with top:
     text.headline(headlines.predictability(result) if is_row_value else headlines.memorization(result))
     text.warnings(result.warnings)
-    text.notices(result.notes)
-with toolbar:
-    wants_retraining = ranking_checks.retraining_button(study, request)
-if wants_retraining:
-    ranking_checks.show_retraining(study, request)
+    if wants_retraining:
+        ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
 
 rows = charts.rows_of(study)
-left, middle, right = st.columns(3, gap="medium")
-with left:
-    meaning = f"How much worse a row's own prediction is without it. Unit: {result.unit}."
-    st.subheader("Distribution", anchor=False, help=meaning)
-    charts.selectable(plots.histogram(scores, rows.selected), "A histogram of self-influence")
-with middle:
+left, right = st.columns([7, 5], gap="medium")
+with left, st.container(gap=None):
+    st.subheader(title, anchor=False, help=SCORE_HELP)
+    marked = study.id_at(rows.selected[0]) if len(rows.selected) == 1 else None
+    figure = result.plot(6 if "picture" in study.data.media.values() else 10, mark=marked)
+    charts.pickable(figure, "The rows with the most self-influence", lambda position: view_state.select([position]))
+with right, st.container(gap=None):
     st.subheader("Against loss", anchor=False, help=LOSS_HELP)
     chart = plots.against(scores, predictions["loss"], title=f"{study.loss_name} on the row", rows=rows)
     charts.selectable(chart, "Self-influence against training loss")
+estimator_form.caption(study, result, charts.SELECTION_HINT)
+charts.selected_rows(study, findings)
+
+left, right = st.columns(2, gap="medium")
+with left:
+    st.subheader("Distribution", anchor=False)
+    charts.selectable(plots.histogram(scores, rows.selected), "A histogram of self-influence")
 with right:
     if study.has_classes:
         st.subheader("By class", anchor=False)
@@ -66,14 +78,13 @@ with right:
         st.subheader("By label", anchor=False)
         chart = plots.against(scores, predictions["label"], title="label", rows=rows)
     charts.selectable(chart, "Self-influence by label")
-st.caption(charts.SELECTION_HINT)
-charts.selected_rows(study, findings)
 
 tables.paged(
-    "Least predictable" if is_row_value else "Most memorised",
+    f"Every row, the {title.lower()} first",
     np.argsort(scores if is_row_value else -scores, kind="stable"),
     partial(study.rows, **findings),
     name="most-memorised",
     warnings=study.warnings,
 )
-python_snippet.show(study, f"scores = {python_snippet.call('self_influence', method, **options)}", "scores.top(10)")
+call = python_snippet.call("self_influence", method, **options)
+python_snippet.show(study, f"scores = {call}", "scores.plot()", "scores.top(10)")

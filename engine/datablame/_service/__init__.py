@@ -2,9 +2,10 @@
 
 from datablame._service.accepted_inputs import FILE_TYPES, SETTING_VALUES
 from datablame._service.draft import Draft
-from datablame._service.job import Job
+from datablame._service.job import Job, JobHandle
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
+from datablame._service.row_pair import RowPair
 from datablame.analyses.changes.group_influence import groups_of
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
@@ -20,9 +21,11 @@ __all__ = [
     "SETTING_VALUES",
     "Draft",
     "Job",
+    "JobHandle",
     "Listing",
     "OpenStudy",
     "Review",
+    "RowPair",
     "atomic_write",
     "cache",
     "find_estimator",

@@ -1,21 +1,24 @@
 """Which estimators apply to a study, what each would cost, and when one should be doubted."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from datablame._service.memo import Memo
 from datablame.analyses.checks import comparison
-from datablame.analyses.influence import dominant_rows
+from datablame.analyses.influence import dominant_rows, ranking
 from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
-from datablame.estimators import registry
+from datablame.estimators import registry, running, trak
 from datablame.estimators.declaration import Estimator
+from datablame.estimators.kernel_scores import SHARPEN, SHARPENING_REFITS
+from datablame.models.capabilities import TRAINING
 
 _DOMINANCE_TARGETS = 12
 _DOMINANCE_SECONDS = 0.5
+_TRIAL_SECONDS = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,15 @@ class EstimatorChoice:
     why_not: str | None
     seconds: float | None
     is_default: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """Another way to rank the rows, with its cost."""
+
+    method: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    seconds: float
 
 
 class EstimatorAdvice:
@@ -38,34 +50,70 @@ class EstimatorAdvice:
     def quick_methods(self) -> list[str]:
         return self._memo.remember("quick methods", lambda: comparison.quick_methods(self._context))
 
+    def seconds(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> float:
+        """The rough cost of self-influence, or of ranking the rows for one target."""
+        target_count = len(self._context.raw_rows.train) if self_influence else 1
+        return ranking.seconds(self._context, method, options=options, target_count=target_count)
+
+    def cheaper(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> list[Offer]:
+        """The method with a time budget or without its refits, and the default: those that save half the time."""
+        candidates: list[tuple[str, Mapping[str, Any]]] = []
+        if registry.find(method).anytime:
+            candidates.append((method, {**options, "seconds": _TRIAL_SECONDS}))
+        elif options.get("refits"):
+            candidates.append((method, {**options, "refits": 0}))
+        if method != self._default:
+            candidates.append((self._default, {}))
+        offers = [self._offer(*candidate, self_influence=self_influence) for candidate in candidates]
+        full_cost = self.seconds(method, options, self_influence=self_influence)
+        return [offer for offer in offers if offer.seconds <= full_cost / 2]
+
+    def sharper(
+        self, method: str, options: Mapping[str, Any], notes: Sequence[str], *, self_influence: bool
+    ) -> Offer | None:
+        """The same ranking averaged over refits, if its `notes` or its kind show that it used none and would gain."""
+        is_lone_network = method == trak.ESTIMATOR.name == self._default and self._context.model.has(TRAINING)
+        would_gain = is_lone_network or any(note.startswith(SHARPEN) for note in notes)
+        if not would_gain or options.get("refits") or options.get("ensemble"):
+            return None
+        return self._offer(method, {**options, "refits": SHARPENING_REFITS}, self_influence=self_influence)
+
+    @staticmethod
+    def without_offers(notes: Sequence[str]) -> list[str]:
+        """The notes, less the one that `sharper` stands for."""
+        return [note for note in notes if not note.startswith(SHARPEN)]
+
     def dominance_warnings(self, method: str, options: Mapping[str, Any]) -> list[str]:
         """One target cannot show that the same rows top them all, so a dozen are tried where that is quick."""
         return self._memo.remember(("dominance", method, *options.items()), lambda: self._dominance(method, options))
 
+    @property
+    def _default(self) -> str:
+        return registry.default(self._context.model, len(self._context.raw_rows.train))
+
+    def _offer(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> Offer:
+        seconds = self.seconds(method, options, self_influence=self_influence)
+        return Offer(method=method, options=options, seconds=seconds)
+
     def _choices(self, self_influence: bool) -> dict[str, EstimatorChoice]:
-        model = self._context.model
-        row_count = len(self._context.raw_rows.train)
-        # Self-influence is asked of every training row, and the costs go by the number of targets.
-        problem = self._context.problem(np.zeros(row_count if self_influence else 1, np.intp))
-        default = registry.default(model, row_count)
         choices = []
         for name, estimator in registry.ESTIMATORS.items():
-            why_not = registry.why_not(estimator, model, self_influence=self_influence)
-            seconds = None if why_not else estimator.seconds(problem, estimator.options())
+            why_not = registry.why_not(estimator, self._context.model, self_influence=self_influence)
+            seconds = None if why_not else self.seconds(name, {}, self_influence=self_influence)
             choices.append(
-                EstimatorChoice(estimator=estimator, why_not=why_not, seconds=seconds, is_default=name == default)
+                EstimatorChoice(estimator=estimator, why_not=why_not, seconds=seconds, is_default=name == self._default)
             )
         choices.sort(key=lambda choice: (not choice.is_default, choice.why_not is not None))
         return {choice.estimator.name: choice for choice in choices}
 
     def _dominance(self, method: str, options: Mapping[str, Any]) -> list[str]:
         estimator = registry.find(method)
-        if estimator.family != "static gradient" or options.get("solver"):
+        if estimator.family != "static gradient" or options.get("solver") or options.get("refits"):
             return []
         last = len(self._context.raw_rows.targets) - 1
         positions = np.unique(np.linspace(0, last, _DOMINANCE_TARGETS).astype(np.intp))
         parsed = estimator.parse(options)
-        if estimator.seconds(self._context.problem(positions), parsed) >= _DOMINANCE_SECONDS:
+        if running.seconds(estimator, self._context.problem(positions), parsed) >= _DOMINANCE_SECONDS:
             return []
         warnings = cached_scores(self._context, estimator, parsed, positions).warnings
         return [warning for warning in warnings if warning.startswith(dominant_rows.OPENING)]

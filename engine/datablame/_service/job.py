@@ -26,16 +26,39 @@ ASK_FIRST_SECONDS = 60.0
 """Work that is expected to take longer than this waits for the user to start it."""
 
 _SAFE_STUDIES = Cache("studies whose model a worker has survived")
+_FINISHED_JOBS = Cache("jobs that a worker has finished")
 
 
-class Job(Generic[Result]):
+class JobHandle:
+    """Enough to follow and stop a job, without opening its study."""
+
+    def __init__(self, task: StudyTask) -> None:
+        self._task = task
+        self.id = task.job
+        self.study_id = task.study_id
+        self.title = task.request.title
+        self.is_anytime = task.request.is_anytime
+
+    @staticmethod
+    def active(owner: str) -> "list[JobHandle]":
+        """This visitor's running and waiting jobs, of any study."""
+        return [JobHandle(task) for task in SERVER_QUEUE.active_tasks() if task.owner == owner]
+
+    def status(self) -> Status | None:
+        """None if no worker has had the job."""
+        return status.read(self.id)
+
+    def cancel(self) -> None:
+        SERVER_QUEUE.cancel(self.id)
+
+
+class Job(JobHandle, Generic[Result]):
     """One request to one open study. Its state is on disk, so any tab can make the same job and follow it."""
 
     def __init__(self, study: OpenStudy, request: Request[Result]) -> None:
+        super().__init__(StudyTask(study.id, request))
         self._study = study
         self.request = request
-        self._task = StudyTask(study.id, request)
-        self.id = self._task.job
 
     @staticmethod
     def warm_up() -> None:
@@ -43,15 +66,13 @@ class Job(Generic[Result]):
         skops_files.library()
         SERVER_QUEUE.warm_up()
 
-    def status(self) -> Status | None:
-        """None if no worker has had the job."""
-        return status.read(self.id)
-
     def result(self) -> Result | Status:
         """The answer, or the status of the work that is to produce it."""
         current = self.status()
         if current is not None and current.state != "done":
             return current
+        if current is not None:
+            _FINISHED_JOBS.put(self.id, {})
         if not self._study.is_model_safe:
             if current is None and not _SAFE_STUDIES.has(self._study.id):
                 return SERVER_QUEUE.submit(self._task)  # The user's model first meets all the rows in a worker.
@@ -88,9 +109,6 @@ class Job(Generic[Result]):
         self._study.release_memory()
         return SERVER_QUEUE.submit(self._task)
 
-    def cancel(self) -> None:
-        SERVER_QUEUE.cancel(self.id)
-
     def _run_here(self, listener: progress.Listener | None) -> Result:
         context = self._study.context
         key = digest(self.request, self.request.changing_inputs(context))
@@ -98,8 +116,12 @@ class Job(Generic[Result]):
             return self._study.memo.remember(key, lambda: self.request.run(context))
 
     def _hand_to_worker(self, update: progress.Update) -> Status:
-        if (update.seconds_left or 0.0) > ASK_FIRST_SECONDS:
-            return Status(self.id, "offered", update.stage, seconds_left=update.seconds_left)
+        """A short step may be the first of a long task, so the request's own estimate counts until it has run once."""
+        seconds = update.seconds_left or 0.0
+        if not _FINISHED_JOBS.has(self.id):
+            seconds = max(seconds, self.request.seconds(self._study.context))
+        if seconds > ASK_FIRST_SECONDS:
+            return Status(self.id, "offered", self.title or update.stage, seconds_left=seconds)
         return self.start()
 
 

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -88,6 +89,10 @@ class OpenStudy:
         """Training rows as themselves, after `findings`, each of which has a value for every training row."""
         columns = {name: np.asarray(values)[positions] for name, values in findings.items()}
         return beside(pd.DataFrame(columns, index=range(len(positions))), self.data.train.shown(positions))
+
+    def id_at(self, position: int) -> Hashable:
+        row_id: Hashable = self.data.train.ids[position : position + 1].tolist()[0]
+        return row_id
 
     def position_of(self, id_text: str | None) -> int | None:
         """The position of the training row whose id is spelled so in a URL, or None."""

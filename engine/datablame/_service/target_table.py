@@ -59,6 +59,18 @@ class TargetTable:
         """Positions of the targets that hold every word of the search, by falling loss. An exact id comes first."""
         return self._memo.remember(("targets", search), lambda: self._search(search))
 
+    def peers(self, position: int) -> Array:
+        """Positions of the targets in this one's cell of the confusion matrix, or of all for numbers; worst first."""
+        order = self.worst_first()
+        if not len(self._context.raw_rows.classes):
+            return order
+        return np.asarray(order[self.cells[order] == self.cells[position]])
+
+    @cached_property
+    def cells(self) -> Array:
+        """For classes, a number for each target that tells its cell of the confusion matrix."""
+        return np.asarray(self.predictions.groupby(["label", "predicted"], observed=True).ngroup())
+
     def _search(self, search: str) -> Array:
         matches = np.ones(len(self._targets), bool)
         for word in search.lower().split():

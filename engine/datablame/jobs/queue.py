@@ -77,6 +77,12 @@ class Queue:
                 threading.Thread(target=self._dispatch, daemon=True).start()
             return status.read(task.job) or current
 
+    def active_tasks(self) -> list[StudyTask]:
+        """Those that run, and then those that wait."""
+        with self._lock:
+            running = [worker.task for worker in self._workers if isinstance(worker.task, StudyTask) and worker.is_busy]
+            return list({task.job: task for task in (*running, *self._waiting.values())}.values())
+
     def dry_run(self, work: Callable[[], object], seconds: float, max_bytes: float) -> status.Status:
         """Run the work in a worker and wait. Dry runs go one at a time, and never wait for jobs."""
         dry_run = DryRun(work)

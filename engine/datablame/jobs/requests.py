@@ -40,6 +40,15 @@ class Request(ABC, Generic[Result]):
         """The answer. Its slow steps stay in the cache, so a second run is quick in any process."""
 
     @property
+    def title(self) -> str | None:
+        """What to call the job in a list, where the stages of its work would not tell it from another."""
+        return None
+
+    def seconds(self, context: StudyContext) -> float:
+        """The rough cost with an empty cache, or 0 if only its steps can tell."""
+        return 0.0
+
+    @property
     def is_anytime(self) -> bool:
         """Whether a rough answer can be had while the work goes on."""
         return False
@@ -99,12 +108,21 @@ class InfluenceRequest(Request[Influence]):
         )
 
     @property
+    def title(self) -> str | None:
+        return ESTIMATORS[self.method].title if self.method in ESTIMATORS else None
+
+    def seconds(self, context: StudyContext) -> float:
+        is_for_all = self.targets is None and not self.joint
+        target_count = len(context.raw_rows.targets) if is_for_all else 1
+        return ranking.seconds(context, self.method, options=self.options, target_count=target_count)
+
+    @property
     def is_anytime(self) -> bool:
         return _is_anytime(self.method)
 
     def shared_work(self) -> "InfluenceRequest":
         """Retrained models serve every target, so choosing another target keeps the job."""
-        if self.is_anytime or self.method == "loo":
+        if self.is_anytime or self.method in ("loo", "leaf-kernel", "model-kernel"):
             return replace(self, targets=None, joint=False)
         return self
 
@@ -116,6 +134,13 @@ class SelfInfluenceRequest(Request[SelfInfluence]):
 
     def run(self, context: StudyContext) -> SelfInfluence:
         return ranking.self_influence(context, self.method, options=self.options)
+
+    @property
+    def title(self) -> str | None:
+        return f"Self-influence by {ESTIMATORS[self.method].title}" if self.method in ESTIMATORS else None
+
+    def seconds(self, context: StudyContext) -> float:
+        return ranking.seconds(context, self.method, options=self.options, target_count=len(context.raw_rows.train))
 
     @property
     def is_anytime(self) -> bool:
@@ -208,6 +233,13 @@ class CompareRequest(Request[Comparison]):
 
     def run(self, context: StudyContext) -> Comparison:
         return compare(context, self.methods, targets=None, k=self.k, verify=self.verify)
+
+    @property
+    def title(self) -> str:
+        return "Comparing estimators"
+
+    def seconds(self, context: StudyContext) -> float:
+        return sum(ranking.seconds(context, method, options={}, target_count=1) for method in self.methods)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,17 +34,26 @@ def residual_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
 
 
 def parameter_change(table: pd.DataFrame) -> Figure:
-    """The largest changes in the first row of `Study.parameter_change`."""
-    changes = table.iloc[0]
-    largest = np.argsort(-changes.abs().to_numpy(), kind="stable")[:_MAX_PARAMETERS]
-    changes = changes.iloc[largest[::-1]]
+    """The largest changes in the first row of `Study.parameter_change`. A click gives the parameter's position.
+
+    Each is multiplied by its column's standard deviation, so that the columns' units do not matter.
+    """
+    effects = table.iloc[0].to_numpy() * np.array([table.attrs["spread"][name] for name in table.columns])
+    largest = np.argsort(-np.abs(effects), kind="stable")[:_MAX_PARAMETERS][::-1]
+    largest = largest[effects[largest] != 0]
+    changes = table.iloc[0, largest]
     tooltips = []
     for name, change in changes.items():
         value = table.attrs["theta"][name]
         tooltips.append(f"{style.escaped(name, 60)}<br>with the row: {value:.4g}<br>without it: {value - change:.4g}")
-    figure = style.empty_figure("change in the parameter", height=398)
+    figure = style.empty_figure("change in the effect of one standard deviation of the column", height=398)
     figure.add_bar(
-        x=changes.to_numpy(), orientation="h", marker_color=style.ACCENT, hovertext=tooltips, hoverinfo="text"
+        x=effects[largest],
+        orientation="h",
+        marker_color=style.ACCENT,
+        customdata=largest[:, None].tolist(),
+        hovertext=tooltips,
+        hoverinfo="text",
     )
     names = [style.escaped(name, 34) for name in changes.index]
     return figure.update_yaxes(tickvals=np.arange(len(changes)), ticktext=names)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from datablame.plots import style
-from datablame.plots.row_scatter import against_diagonal
+from datablame.plots import cell_grid, style
+from datablame.plots.row_scatter import MAX_POINTS, against_diagonal
 from datablame.plots.style import Figure
 
 _HEIGHT = 260
@@ -29,26 +29,42 @@ def class_counts(predictions: pd.DataFrame) -> Figure:
     return figure.update_yaxes(tickvals=np.arange(len(counts)), ticktext=names, showgrid=False)
 
 
-def predicted_against_label(predictions: pd.DataFrame) -> Figure:
-    figure = style.empty_figure("predicted", "label", height=_HEIGHT)
+def predicted_against_label(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = _HEIGHT) -> Figure:
+    """A click gives the row's position. The rows at the `marked` positions stand out."""
+    figure = style.empty_figure("predicted", "label", height=height)
     predicted, labels = predictions["predicted"].to_numpy(), predictions["label"].to_numpy()
-    return against_diagonal(figure, predicted, labels, ids=predictions.index)
+    against_diagonal(figure, predicted, labels, ids=predictions.index)
+    shown = list(marked)[:MAX_POINTS]
+    marker = {"color": style.HARMFUL, "size": 11 if len(shown) == 1 else 7}
+    return figure.add_scatter(x=predicted[shown], y=labels[shown], mode="markers", marker=marker, hoverinfo="skip")
 
 
-def confusion_matrix(predictions: pd.DataFrame) -> Figure:
+def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = _HEIGHT) -> Figure:
+    """A click gives the position of the cell's worst prediction. Cells with a `marked` row are outlined."""
     classes = pd.concat([predictions["label"], predictions["predicted"]]).value_counts().index[:_MAX_CLASSES]
-    table = pd.crosstab(predictions["label"].to_numpy(), predictions["predicted"].to_numpy())
-    counts = table.reindex(index=classes, columns=classes, fill_value=0).to_numpy()
-    figure = style.empty_figure("predicted", "label", height=_HEIGHT).add_heatmap(
-        z=counts / np.maximum(counts.sum(axis=1, keepdims=True), 1),
-        text=counts,
-        texttemplate="%{text:,}",
-        hovertemplate="%{z:.0%} of this label<extra></extra>",
-        **style.SHADED_CELLS,
+    labels, predicted = (classes.get_indexer(predictions[name]) for name in ("label", "predicted"))
+    cell_of_row = np.where((labels < 0) | (predicted < 0), -1, labels * len(classes) + predicted)
+    by_falling_loss = np.argsort(-predictions["loss"].to_numpy(), kind="stable")
+    by_falling_loss = by_falling_loss[cell_of_row[by_falling_loss] >= 0]
+    filled, first, counts = np.unique(cell_of_row[by_falling_loss], return_index=True, return_counts=True)
+    rows, columns = np.divmod(filled, len(classes))
+    shares = counts / np.bincount(rows, counts)[rows]
+    names = [style.escaped(name, 14) for name in classes]
+    cells = pd.DataFrame(
+        {
+            "row": rows,
+            "column": columns,
+            "shade": np.sqrt(shares),
+            "text": [f"{count:,}" for count in counts],
+            "tooltip": [
+                f"{names[row]} predicted as {names[column]}<br>{share:.0%} of this label"
+                for row, column, share in zip(rows, columns, shares, strict=True)
+            ],
+            "value": by_falling_loss[first],
+            "is_marked": np.isin(filled, cell_of_row[list(marked)]),
+        }
     )
-    names = [style.escaped(name, 18) for name in classes]
-    ticks = {"tickvals": np.arange(len(classes)), "ticktext": names, "showgrid": False}
-    return figure.update_xaxes(**ticks).update_yaxes(**ticks, autorange="reversed")
+    return cell_grid.shaded(cells, names, x_title="predicted", y_title="label", height=height)
 
 
 def loss_curve(losses: Sequence[float], height: int = _HEIGHT) -> Figure:

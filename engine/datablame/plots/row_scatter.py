@@ -91,7 +91,7 @@ def scatter(
 
 
 def against_diagonal(figure: Figure, x: Array, y: Array, *, ids: pd.Index) -> Figure:
-    """Add two estimates of one quantity, with the line on which they would agree."""
+    """Add two estimates of one quantity, with the line on which they would agree. A point carries its position."""
     drawn = thinned(x, y)
     ends = [min(x.min(), y.min()), max(x.max(), y.max())]
     figure.add_scatter(x=ends, y=ends, mode="lines", line=style.GUIDE_LINE, hoverinfo="skip")
@@ -100,6 +100,7 @@ def against_diagonal(figure: Figure, x: Array, y: Array, *, ids: pd.Index) -> Fi
         y=y[drawn],
         mode="markers",
         marker={"color": style.ACCENT, "opacity": 0.6},
+        customdata=drawn[:, None].tolist(),
         hovertext=[f"row {style.escaped(row_id)}" for row_id in ids[drawn]],
         hoverinfo="text+x+y",
     )
@@ -123,20 +124,25 @@ def thinned(x: Array, y: Array) -> Array:
 
 def markers(x: Array, y: Array, *, positions: Array, cells: RowLookup) -> dict[str, Any]:
     """The arguments of a trace whose points carry their rows' positions, and show their cells as tooltips."""
-    table = cells(positions).iloc[:, :_TOOLTIP_COLUMNS]
-    names = [style.escaped(name, 24) for name in table.columns]
-    tooltips = []
-    for row_id, *values in table.itertuples(name=None):
-        lines = [f"{name}: {style.escaped(value, 70)}" for name, value in zip(names, values, strict=True)]
-        tooltips.append("<br>".join([f"<b>row {style.escaped(row_id)}</b>", *lines]))
     return {
         "x": x,
         "y": y,
         "mode": "markers",
         "customdata": positions[:, None].tolist(),
-        "hovertext": tooltips,
+        "hovertext": tooltips(cells(positions)),
         "hoverinfo": "text",
     }
+
+
+def tooltips(rows: pd.DataFrame) -> list[str]:
+    """Each row's id and first cells."""
+    table = rows.iloc[:, :_TOOLTIP_COLUMNS]
+    names = [style.escaped(name, 24) for name in table.columns]
+    found = []
+    for row_id, *values in table.itertuples(name=None):
+        lines = [f"{name}: {style.escaped(value, 70)}" for name, value in zip(names, values, strict=True)]
+        found.append("<br>".join([f"<b>row {style.escaped(row_id)}</b>", *lines]))
+    return found
 
 
 def _between(values: Array, ends: Sequence[float]) -> Array:

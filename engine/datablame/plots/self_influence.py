@@ -9,7 +9,7 @@ from datablame.plots import style
 from datablame.plots.row_scatter import ChartRows, RowChart, scatter
 from datablame.plots.style import Array
 
-_HEIGHT = 330
+_HEIGHT = 312
 
 
 def histogram(scores: Array, selected: Sequence[int] = ()) -> RowChart:

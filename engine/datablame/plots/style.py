@@ -13,39 +13,35 @@ HELPFUL = "#2b83d6"
 HARMFUL = "#e06b12"
 NEUTRAL = "#8b90a3"
 ACCENT = "#7466e3"
-SHADED_CELLS: dict[str, Any] = {
-    "colorscale": [[0, "rgba(116, 102, 227, 0.1)"], [1, "rgba(116, 102, 227, 0.75)"]],
-    "zmin": 0,
-    "zmax": 1,
-    "showscale": False,
-    "xgap": 2,
-    "ygap": 2,
-}
 LEGEND_ABOVE: dict[str, Any] = {"showlegend": True, "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"}}
 GUIDE_LINE: dict[str, Any] = {"color": NEUTRAL, "width": 1}
 
 
+def shortened(value: object, max_length: int) -> str:
+    """A long value loses its middle, since names that begin alike differ at their ends."""
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    if len(text) <= max_length:
+        return text
+    return f"{text[: (max_length - 1) // 2]}…{text[-(max_length // 2) :]}"
+
+
 def escaped(value: object, max_length: int = 40) -> str:
     """A user's value as chart text. Plotly would render its tags, and mathematics between its dollar signs."""
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    if len(text) > max_length:
-        text = f"{text[: max_length - 1]}…"
-    return escape(text, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+    return escape(shortened(value, max_length), quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
 
 
 def empty_figure(x_title: str | None = None, y_title: str | None = None, *, height: int = 320, **layout: Any) -> Figure:
     axis = {"automargin": True, "exponentformat": "power", "zeroline": False}
-    figure = go.Figure()
-    figure.update_layout(
-        height=height,
-        margin={"l": 0, "r": 8, "t": 8, "b": 0},
-        showlegend=False,
-        hovermode="closest",
-        hoverlabel={"align": "left"},
-        xaxis={"title": x_title, **axis},
-        yaxis={"title": y_title, **axis},
-    )
-    return figure.update_layout(**layout)
+    usual = {
+        "height": height,
+        "margin": {"l": 0, "r": 8, "t": 8, "b": 0},
+        "showlegend": False,
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left"},
+    }
+    for name, title in (("xaxis", x_title), ("yaxis", y_title)):
+        layout[name] = {"title": {"text": title, "standoff": 8}, **axis, **layout.get(name, {})}
+    return go.Figure(layout=usual | layout)
 
 
 def without_axes(figure: Figure) -> Figure:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,9 @@ from datablame.estimators.declaration import Scores
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import MAX_VALUES
+
+if TYPE_CHECKING:
+    from datablame.plots.style import Figure
 
 QUICK_SECONDS = 10
 """By default, the methods that should take less than this are compared."""
@@ -37,6 +40,15 @@ class Comparison:
     recommended: str | None
     reason: str
     warnings: list[str]
+
+    def plot(self) -> "Figure":
+        """Each method's accuracy as a Plotly figure, or without retraining their agreement."""
+        from datablame.plots import checks
+
+        titles = {name: registry.find(name).title for name in self.table.index}
+        if "verdict" in self.table:
+            return checks.method_accuracy(self.table.rename(index=titles))
+        return checks.method_agreement(self.agreement.rename(index=titles, columns=titles), ".2f")
 
     def __repr__(self) -> str:
         return f"{self.reason}\n{self.table}"

@@ -7,6 +7,7 @@ the halves. Chance is what the same scores get once they are shuffled among the 
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,14 @@ from scipy.stats import rankdata
 
 from datablame.analyses.checks import removal_curves
 from datablame.analyses.checks.removal_curves import RemovalCurves
+from datablame.errors import UnavailableError
 from datablame.estimators import downsampling, retraining
 from datablame.estimators.declaration import Problem
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array, blocks
+
+if TYPE_CHECKING:
+    from datablame.plots.style import Figure
 
 HOLDS_FROM = 0.4
 TOO_FEW_ROWS, TOO_FEW_MODELS = UNDECIDED = ("too few rows to tell", "too few models to tell")
@@ -42,6 +47,15 @@ class Verification:
     seed_noise: float = 0.0
     """How far another seed alone moves that loss."""
     warnings: list[str] = field(default_factory=list)
+    of_self_influence: bool = False
+
+    def plot(self) -> "Figure":
+        """`removal` as a Plotly figure."""
+        from datablame.plots import checks
+
+        if self.removal is None:
+            raise UnavailableError("This check removed no top rows, so there is nothing to plot.")
+        return checks.removal(self.removal, seed_noise=self.seed_noise, self_influence=self.of_self_influence)
 
     def __repr__(self) -> str:
         if self.verdict in UNDECIDED:

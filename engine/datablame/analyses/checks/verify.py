@@ -34,7 +34,8 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
         problem, values = _as_matrix(context, scores, targets)
         context.ranked_targets.record(problem.positions)
         verification = datamodeling_score.of_targets(problem, values, models=models, stream=stream)
-    return replace(verification, warnings=context.warnings + verification.warnings)
+    warnings = context.warnings + verification.warnings
+    return replace(verification, warnings=warnings, of_self_influence=isinstance(scores, SelfInfluence))
 
 
 def _as_matrix(context: StudyContext, scores: Any, targets: Ids) -> tuple[Problem, Array]:

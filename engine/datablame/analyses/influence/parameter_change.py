@@ -1,6 +1,8 @@
 """How each row moves the parameters: θ − θ without the row, which is Cook's distance as a vector."""
 
+import numpy as np
 import pandas as pd
+from sklearn.preprocessing import StandardScaler
 
 from datablame.context.row_ids import Ids, positions_of
 from datablame.context.study_context import StudyContext
@@ -8,7 +10,7 @@ from datablame.errors import UnavailableError
 from datablame.models.capabilities import LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
 from datablame.numerics import exact_removal, removal
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, blocks
 
 EXACT_SECONDS = 5.0
 """Parameter changes are exact where the estimated cost is below this."""
@@ -31,6 +33,7 @@ def parameter_change(context: StudyContext, rows: Ids, exact: bool | None) -> pd
         exact=bool(exact),
         method="exact refits" if exact else "estimated by one Newton step",
         theta=dict(zip(head.parameter_names, theta, strict=True)),
+        spread=dict(zip(head.parameter_names, _spreads(head).tolist(), strict=True)),
     )
     return table
 
@@ -41,6 +44,14 @@ def head_with_parameters(context: StudyContext) -> LinearHead:
         reason = context.model.why_not(LINEAR_HEAD)
         raise UnavailableError(f"There are no parameters to follow, because {reason}; use self_influence() instead.")
     return context.model.linear_head()
+
+
+def _spreads(head: LinearHead) -> Array:
+    """For each parameter, the standard deviation of its column over the training rows. The intercept's is 0."""
+    features, scaler = head.objective.features, StandardScaler(with_mean=False)
+    for rows in blocks(features.shape[0], features.shape[1], least=1000):
+        scaler.partial_fit(features[rows])
+    return np.repeat(np.sqrt(scaler.var_), head.optimum.theta.shape[1])
 
 
 def _shifts(head: LinearHead, positions: Array | None, *, exact: bool, warnings: list[str]) -> Array:

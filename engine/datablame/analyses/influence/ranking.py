@@ -10,7 +10,7 @@ from datablame.analyses.influence.measures import Scorer, check_measure, weighte
 from datablame.analyses.influence.scoring import cached_self_scores
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
-from datablame.estimators import registry
+from datablame.estimators import registry, running
 from datablame.estimators.declaration import Scores
 from datablame.numerics.arrays import Array
 from datablame.results import Influence, SelfInfluence
@@ -80,3 +80,9 @@ def self_influence(context: StudyContext, method: str | None = None, *, options:
         notes=scores.notes,
         _rows=train.shown,
     )
+
+
+def seconds(context: StudyContext, method: str | None, *, options: Mapping[str, Any], target_count: int) -> float:
+    """The rough cost with an empty cache. Self-influence counts every training row as a target."""
+    estimator = registry.find(method or registry.default(context.model, len(context.raw_rows.train)))
+    return running.seconds(estimator, context.problem(np.zeros(target_count, np.intp)), estimator.parse(options))

@@ -1,0 +1,52 @@
+"""The training row that was clicked: beside the target, why the model ties them, and what to do about it."""
+
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from datablame._service import OpenStudy, Review, RowPair
+from datablame_app import view_state
+from datablame_app.components import tables, target_card, text
+
+
+def show(study: OpenStudy, row: int, target: int | None) -> None:
+    """With no one target, as for a slice, the row stands alone."""
+    if target is None:
+        tables.show(study.rows(np.array([row])), key="chosen row", alt="The chosen training row", as_cards=True)
+    else:
+        pair = RowPair.of(study, target, row)
+        target_card.beside(study, target, row, pair)
+        if pair.reason is not None:
+            marks = " Shaded cells are equal or close." if pair.cells["is_alike"].any() else ""
+            st.container(key="why").caption(f"{text.literal(pair.reason)}{marks}")
+    _actions(study, row)
+
+
+def _actions(study: OpenStudy, row: int) -> None:
+    review = Review(study)
+    position = int(study.data.train_positions[row])
+    decide = text.showing_errors(review.decide)
+    is_decided = review.positions == position
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="row-actions"):
+        with st.popover("Relabel", size="medium", key=f"relabel {row} {len(review.positions)}"):
+            new_label = _pick_label(study, row)
+            st.button("Save this label", type="primary", on_click=decide, args=([position], "relabel", [new_label]))
+        st.button("Drop", size="medium", on_click=decide, args=([position], "drop"))
+        what_if = view_state.link("what_if", step="selection", selected=study.train_sets.spelling([row]))
+        st.page_link(**what_if, label="What if", icon=":material/science:")
+        st.space("stretch")
+        st.button("Close", icon=":material/close:", type="tertiary", on_click=view_state.update, kwargs={"row": None})
+    if is_decided.any():
+        action = review.decided["action"].to_numpy()[is_decided][0]
+        outcome = {"drop": "dropped", "relabel": "relabelled", "keep": "kept"}[action]
+        label = f"This row is {outcome} in your corrections. Undo or export that under Labels."
+        st.page_link(**view_state.link("labels"), label=label, icon=":material/check:")
+
+
+def _pick_label(study: OpenStudy, row: int) -> Any:
+    label = study.rows(np.array([row])).iloc[0, 0]
+    if not study.has_classes:
+        return st.number_input("New label", value=float(label), format="%g", key=f"new label {row}")
+    others = [name for name in study.data.classes.tolist() if name != label]
+    return st.selectbox("New label", others, format_func=str, key=f"new label {row}")

@@ -1,0 +1,52 @@
+"""A square table of shaded cells. They are drawn as bars, since Plotly cannot select a heatmap's cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from datablame.plots import style
+from datablame.plots.style import Figure
+
+_SIDE = 0.92
+
+
+def shaded(
+    cells: pd.DataFrame, names: Sequence[str], *, x_title: str | None = None, y_title: str | None = None, height: int
+) -> Figure:
+    """`cells` has `row`, `column`, `shade` from 0 to 1, `text`, `tooltip`, `is_marked`, and the `value` of a click."""
+    axis = {
+        "tickvals": np.arange(len(names)),
+        "ticktext": list(names),
+        "tickfont": {"size": 12 if len(names) <= 6 else 10},
+        "showgrid": False,
+        "fixedrange": True,
+    }
+    ends = [-0.5, len(names) - 0.5]
+    figure = style.empty_figure(
+        x_title,
+        y_title,
+        height=height,
+        barmode="overlay",
+        xaxis={**axis, "range": ends},
+        yaxis={**axis, "range": ends[::-1]},
+    )
+    marker = {
+        "color": [f"rgba(116, 102, 227, {0.08 + 0.5 * shade:.2f})" for shade in cells["shade"].clip(0, 1).fillna(0)],
+        "line": {"color": style.HARMFUL, "width": np.where(cells["is_marked"], 2, 0)},
+        "cornerradius": 3,
+    }
+    figure.add_bar(
+        x=cells["column"],
+        y=np.full(len(cells), _SIDE),
+        base=cells["row"] - _SIDE / 2,
+        width=_SIDE,
+        marker=marker,
+        customdata=cells[["value"]].to_numpy().tolist(),
+        hovertext=cells["tooltip"],
+        hoverinfo="text",
+    )
+    font = {"size": 13 if len(names) <= 6 else 10}
+    return figure.add_scatter(
+        x=cells["column"], y=cells["row"], mode="text", text=cells["text"], textfont=font, hoverinfo="skip"
+    )
