@@ -54,7 +54,16 @@ class Server:
 
 class Dashboard:
     def __init__(self, page):
-        self.page, self.finding = page, page.locator(".st-key-finding")
+        self.page = page
+        self.main = page.get_by_test_id("stMain")
+        self.finding = page.locator(".st-key-finding")
+        self.ranked_by = page.locator(".st-key-ranked-by")
+
+    def open(self, link):
+        self.page.goto(link)
+        expect(self.finding).to_be_visible()
+        self.settle()
+        return self
 
     def settle(self):
         """Wait until no script or job has been running for a moment."""
@@ -98,6 +107,22 @@ class Dashboard:
         self.page.mouse.down()
         self.page.mouse.up()
 
+    def click_mark(self, chart, number):
+        """Click a bar, a cell or a point of the chart with this description."""
+        mark = self.page.get_by_role("figure", name=chart).locator(".point").nth(number)
+        mark.scroll_into_view_if_needed()
+        box = mark.bounding_box()
+        self.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+        self.page.wait_for_timeout(200)
+        self.page.mouse.down()
+        self.page.mouse.up()
+        self.settle()
+
+    def type(self, label, value):
+        self.page.get_by_label(label, exact=True).fill(value)
+        self.page.keyboard.press("Enter")
+        self.settle()
+
     def press(self, name):
         self.page.get_by_role("button", name=name).first.click()
         self.settle()
@@ -109,7 +134,8 @@ class Dashboard:
 
     def choose(self, label, option, settle=True):
         self.page.get_by_role("combobox", name=label).scroll_into_view_if_needed()
-        self.settle()
+        if settle:
+            self.settle()
         self.page.get_by_role("combobox", name=label).click()
         self.page.get_by_role("combobox", name=label).fill(option)
         self.page.get_by_role("option", name=option).first.click()
@@ -135,12 +161,15 @@ class Dashboard:
         return row
 
     def click_row(self, table, row):
-        self.page.get_by_test_id("stDataFrame").nth(table).click(position={"x": 200, "y": 50 + 30 * row})
+        """`table` is its description."""
+        self.page.get_by_role("region", name=table).click(position={"x": 200, "y": 50 + 30 * row})
         self.settle()
 
     def drag(self, chart, start, end):
-        """Corners are shares of the plot's width and height."""
-        box = self.page.locator(".nsewdrag").nth(chart).bounding_box()
+        """`chart` is its description, and the corners are shares of the plot's width and height."""
+        plot = self.page.get_by_role("figure", name=chart).locator(".nsewdrag")
+        plot.scroll_into_view_if_needed()
+        box = plot.bounding_box()
         (x0, y0), (x1, y1) = [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in (start, end)]
         self.page.mouse.move(x0, y0)
         self.page.mouse.down()

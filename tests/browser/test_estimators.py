@@ -1,3 +1,4 @@
+import catboost
 import numpy as np
 import pytest
 import skops.io
@@ -28,7 +29,8 @@ SURVEY = [
 def run_the_survey(app):
     for name in SURVEY:
         app.choose("Estimator", ESTIMATORS[name].title)
-        app.wait_for("Every training row, ranked")
+        expect(app.ranked_by).to_contain_text(f"By {ESTIMATORS[name].title}")
+        app.settle()
         assert app.download("ranking")["score"].std() > 0
         expect(app.page.locator("[class*=st-key-job-]")).to_have_count(0)
 
@@ -94,3 +96,18 @@ def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_p
     app.page.get_by_role("button", name="Resume").click()
     app.page.locator("[class*=st-key-job-]").get_by_role("button", name="Stop").wait_for()
     app.press("Stop")
+
+
+def test_a_catboost_file_gives_a_ranking_only_that_can_be_sharpened(app, tmp_path):
+    train = examples.frames(2, rows=6500)[0]
+    model = catboost.CatBoostClassifier(iterations=5, depth=3, verbose=False, allow_writing_files=False)
+    train.to_csv(tmp_path / "train.csv", index=False)
+    model.fit(train.drop(columns="y"), train["y"]).save_model(str(tmp_path / "model.cbm"))
+    app.upload("Training data", tmp_path / "train.csv")
+    app.upload("Model", tmp_path / "model.cbm")
+    app.open_study()
+    app.visit("Explain")
+    expect(app.ranked_by).to_contain_text("By Leaf kernel. These scores are a ranking only")
+    app.press("Sharpen this")
+    expect(app.ranked_by).to_contain_text("Averaged over 10 models")
+    expect(app.page.get_by_role("button", name="Sharpen this")).to_have_count(0)

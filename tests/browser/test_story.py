@@ -21,7 +21,7 @@ def test_from_a_wrong_prediction_to_the_bad_source_and_a_mended_model(app):
     app.step("A slice")
     app.press("Try other seeds")
     app.wait_for("Expected influence")
-    app.page.locator(".st-key-without-harmful button").click()
+    app.page.locator(".st-key-without-harmful a").click()
     app.wait_for("rows that may have helped to choose the change")
     app.visit("Compare")
     expect(app.finding).to_contain_text("predicts real retraining")
@@ -38,12 +38,14 @@ def test_the_lessons_answer_to_clicks(app):
         before = app.finding.inner_text()
         gesture()
         expect(app.finding).not_to_have_text(before)
-    app.drag(0, (0.02, 0.02), (0.3, 0.98))
-    expect(app.finding).not_to_contain_text("the 3 removed rows")
+    app.click_mark("A classifier's boundary", 5)
+    expect(app.finding).to_contain_text("the 4 removed rows")
+    app.drag("A classifier's boundary", (0.02, 0.02), (0.3, 0.98))
+    expect(app.finding).not_to_contain_text("the 4 removed rows")
     for lesson, words in (
         ("The tangent", "tangent says"),
         ("An overlooked row", "ranks 1 by real"),
-        ("The family tree", "13 methods"),
+        ("The family tree", "15 methods"),
     ):
         app.step(lesson)
         expect(app.finding).to_contain_text(words)

@@ -42,10 +42,9 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
     expect(app.page.get_by_test_id("stAlert")).to_have_count(0)
 
     app.visit("Explain")
-    app.page.get_by_placeholder("Search by id").fill("4021")
-    app.page.keyboard.press("Enter")
-    app.settle()
-    app.click_row(0, 0)
+    app.press("Find")
+    app.type("Search", "4021")
+    app.click_row("Predictions, the worst first", 0)
     expect(app.finding).to_contain_text("Test row 4021")
     ranking = app.download("ranking")
     assert len(ranking) == 32_561
@@ -70,15 +69,16 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
 @pytest.mark.slow
 def test_a_selection_follows_and_a_link_survives_a_restart(app, server):
     app.open_sample("concrete")
-    app.click_row(0, 2)
+    app.press("Next")
     app.choose("Estimator", "kNN-Shapley")
     sentence, link = app.finding.inner_text(), app.page.url
-    app.drag(0, (0.01, 0.01), (0.12, 0.99))
+    app.page.get_by_text("Show the whole ranking").click()
+    app.drag("All training rows by score", (0.01, 0.01), (0.12, 0.99))
     selected = app.download("selected-rows")
     assert set(selected.index) == set(app.download("ranking").index[: len(selected)])
     app.visit("Memorization")
     expect(app.page.get_by_role("heading", name=f"{len(selected)} selected rows")).to_be_visible()
-    app.drag(0, (0.5, 0.5), (0.99, 0.5))
+    app.drag("A histogram", (0.5, 0.5), (0.99, 0.5))
     assert set(app.download("selected-rows").index) < set(app.download("most-memorised").index[:30])
 
     server.stop()
@@ -96,8 +96,8 @@ def test_a_job_survives_a_reload_can_be_cancelled_and_ends_with_its_server(app, 
     expect(job).to_contain_text("left")
     app.page.reload()
     expect(job).to_contain_text("Ranking neighbours")
-    app.press("Cancel")
-    expect(job).to_contain_text("Cancelled")
+    app.press("Stop")
+    expect(job).to_contain_text("Stopped")
 
     job.get_by_role("button").first.click()
     expect(job).to_contain_text("left")

@@ -63,6 +63,12 @@ def number(label: str, *, name: str, **keywords: Any) -> float | None:
     return current
 
 
+def slider(label: str, low: float, high: float, *, name: str, default: float, **keywords: Any) -> float:
+    current = max(low, min(read(name, float, default), high))
+    st.slider(label, low, high, **_bound(name, current), **keywords)
+    return current
+
+
 def words(label: str, *, name: str, **keywords: Any) -> str:
     current = read(name, str, "")
     st.text_input(label, **_bound(name, current), **keywords)

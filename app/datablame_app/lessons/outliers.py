@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from datablame import Study
 from datablame.plots import lessons as plots
 from datablame_app import view_state
-from datablame_app.components import charts, text
+from datablame_app.components import charts, text, url_choice
 from datablame_app.lessons.least_median import least_median_line
 
 POINTS = 40
@@ -54,7 +54,9 @@ def first_cooks_distance(points: pd.DataFrame) -> float:
 def show() -> None:
     top = st.container()
     centres: list[tuple[float, float]] = view_state.cached("outlier centres", None, lambda: [(13.0, -5.0)])
-    percent = st.slider("Share of outliers", 0.0, MAX_PERCENT, value=2.5, step=2.5, format="%.1f%%", width=420)
+    percent = url_choice.slider(
+        "Share of outliers", 0.0, MAX_PERCENT, name="lesson.outliers", default=2.5, step=2.5, format="%.1f%%", width=420
+    )
     count = round(percent * POINTS / 100)
     points = line_with_outliers(count, centres[-1])
     squares, median = fit_lines(points)
@@ -77,7 +79,11 @@ def show() -> None:
         st.caption(hint)
     with right:
         figure = plots.breakdown(slopes_by_share(centres[-1]), true_slope=TRUE_SLOPE, current_share=count / POINTS)
-        charts.show(figure, "The slopes as outliers are added")
+        charts.pickable(
+            figure,
+            "The slopes as outliers are added",
+            lambda count: view_state.update({"lesson.outliers": str(100 * count / POINTS)}),
+        )
         st.caption(
             "The breakdown point is the share of rows that can carry a fit off without bound. For least squares, "
             "one row is enough. The median ignores the worse half of the residuals, so it holds until half are bad."

@@ -11,7 +11,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from datablame import Study
 from datablame.plots import lessons as plots
 from datablame.plots.style import Array
-from datablame_app.components import charts, text
+from datablame_app import view_state
+from datablame_app.components import charts, text, url_choice
 from datablame_app.lessons.moons import point_table
 
 _LONE_POINT = (2.8, 0.0)
@@ -44,19 +45,23 @@ def scored_points() -> pd.DataFrame:
 def show() -> None:
     with st.spinner("Scoring the rows"):
         points = scored_points()
-    rank = points[list(_TITLES)].rank(ascending=False, method="min").iloc[-1].astype(int)
+    lone = len(points) - 1
+    row = url_choice.read("lesson.point", lambda spelling: range(len(points))[int(spelling)], lone)
+    rank = points[list(_TITLES)].rank(ascending=False, method="min").iloc[row].astype(int)
+    subject = "the lone square beside the target" if row == lone else "the ringed one"
     text.headline(
-        f"Of {len(points)} rows, the lone square beside the target ranks **{rank['real']}** by real retraining, "
+        f"Of {len(points)} rows, {subject} ranks **{rank['real']}** by real retraining, "
         f"**{rank['plain']}** by its gradient, and **{rank['normalised']}** once the gradients are normalised."
     )
     for column, (name, title) in zip(st.columns(3, border=True), _TITLES.items(), strict=True):
         with column:
             st.subheader(title, anchor=False)
-            charts.show(plots.scored_points(points.assign(score=points[name]), _TARGET), title)
+            figure = plots.scored_points(points.assign(score=points[name]), _TARGET, row)
+            charts.pickable(figure, title, lambda clicked: view_state.update({"lesson.point": str(clicked)}))
     st.caption(
         "The model fits the lone row almost perfectly, and only because it is there, so its gradient is tiny. The "
         "noisy rows can never be fitted, so theirs stay large and top every gradient ranking. Comparing directions "
-        "alone removes that bias. On the Explain page, this is the option normalise."
+        "alone removes that bias. On the Explain page, this is the option normalise. Click any point for its ranks."
     )
 
 

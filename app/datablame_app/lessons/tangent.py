@@ -8,7 +8,8 @@ import streamlit as st
 
 from datablame.plots import lessons as plots
 from datablame.plots.style import Array
-from datablame_app.components import charts, text
+from datablame_app import view_state
+from datablame_app.components import charts, text, url_choice
 from datablame_app.lessons.moons import shared_moons
 
 _STEP = 0.1
@@ -33,13 +34,14 @@ def show() -> None:
     top = st.container()
     scores = influence_scores()
     with st.container(horizontal=True, gap="large"):
-        row = st.selectbox(
+        row = url_choice.one_of(
             "Training row",
             np.argsort(-np.abs(scores))[:10].tolist(),
+            name="lesson.row",
             format_func=lambda row: f"Row {row}, which {'helps' if scores[row] > 0 else 'hurts'}",
             width=260,
         )
-        weight = st.slider("Its weight", 0.0, 3.0, value=0.0, step=_STEP, width=420)
+        weight = url_choice.slider("Its weight", 0.0, 3.0, name="lesson.weight", default=0.0, step=_STEP, width=420)
     curves = loss_curves(row)
     position = round(weight / _STEP)
     change = curves.iloc[position] - curves.iloc[round(1 / _STEP)]
@@ -48,7 +50,11 @@ def show() -> None:
             f"At a weight of **{weight:.1f}**, the loss really changes by **{change['real']:+.3f}**, "
             f"and the tangent says **{change['tangent']:+.3f}**."
         )
-    charts.show(plots.tangent(curves, position), "The loss as one row's weight changes")
+    charts.pickable(
+        plots.tangent(curves, position),
+        "The loss as one row's weight changes",
+        lambda clicked: view_state.update({"lesson.weight": f"{_WEIGHTS[clicked]:.1f}"}),
+    )
     st.caption(
         "The influence function is the slope of this curve at a weight of 1. It is exact for a nudge, and removing "
         "a row is more than a nudge. The Newton step allows for the bend, and leave-one-out goes all the way."

@@ -26,7 +26,7 @@ ASK_FIRST_SECONDS = 60.0
 """Work that is expected to take longer than this waits for the user to start it."""
 
 _SAFE_STUDIES = Cache("studies whose model a worker has survived")
-_FINISHED_JOBS = Cache("jobs that a worker has finished")
+_FINISHED_WORK = Cache("requests that a worker has finished, without their targets")
 
 
 class JobHandle:
@@ -59,6 +59,7 @@ class Job(JobHandle, Generic[Result]):
         super().__init__(StudyTask(study.id, request))
         self._study = study
         self.request = request
+        self._work = study.id, request.without_targets()
 
     @staticmethod
     def warm_up() -> None:
@@ -72,7 +73,7 @@ class Job(JobHandle, Generic[Result]):
         if current is not None and current.state != "done":
             return current
         if current is not None:
-            _FINISHED_JOBS.put(self.id, {})
+            _FINISHED_WORK.put(self._work, {})
         if not self._study.is_model_safe:
             if current is None and not _SAFE_STUDIES.has(self._study.id):
                 return SERVER_QUEUE.submit(self._task)  # The user's model first meets all the rows in a worker.
@@ -118,7 +119,7 @@ class Job(JobHandle, Generic[Result]):
     def _hand_to_worker(self, update: progress.Update) -> Status:
         """A short step may be the first of a long task, so the request's own estimate counts until it has run once."""
         seconds = update.seconds_left or 0.0
-        if not _FINISHED_JOBS.has(self.id):
+        if not _FINISHED_WORK.has(self._work):
             seconds = max(seconds, self.request.seconds(self._study.context))
         if seconds > ASK_FIRST_SECONDS:
             return Status(self.id, "offered", self.title or update.stage, seconds_left=seconds)

@@ -57,6 +57,10 @@ class Request(ABC, Generic[Result]):
         """The request without the arguments that make no difference to its slow steps. It identifies the job."""
         return self
 
+    def without_targets(self) -> "Request[Result]":
+        """What `seconds` mostly pays for. Once that is cached, other targets cost far less."""
+        return self
+
     def changing_inputs(self, context: StudyContext) -> object:
         """Whatever the answer depends on that can change while a study is open."""
         return None
@@ -119,6 +123,9 @@ class InfluenceRequest(Request[Influence]):
     @property
     def is_anytime(self) -> bool:
         return _is_anytime(self.method)
+
+    def without_targets(self) -> "InfluenceRequest":
+        return InfluenceRequest(method=self.method, options=self.options)
 
     def shared_work(self) -> "InfluenceRequest":
         """Retrained models serve every target, so choosing another target keeps the job."""

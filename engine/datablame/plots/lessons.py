@@ -34,10 +34,11 @@ def fitted_lines(points: pd.DataFrame, lines: Sequence[tuple[float, float]]) -> 
 
 
 def breakdown(slopes: pd.DataFrame, *, true_slope: float, current_share: float) -> Figure:
-    """`slopes` has a row for each share of outliers, and a column for each of the two fits."""
+    """`slopes` has a row for each share of outliers, and a column for each of the two fits. A click gives its line."""
     figure = style.empty_figure("share of outliers", "fitted slope", height=400, **style.LEGEND_ABOVE)
     for (name, colour), column in zip(_FITS, slopes, strict=True):
         figure.add_scatter(x=slopes.index, y=slopes[column], name=name, mode="lines+markers", line_color=colour)
+    figure.update_traces(customdata=_positions(slopes))
     dotted = style.GUIDE_LINE | {"dash": "dot"}
     figure.add_hline(true_slope, line=dotted, annotation_text="true slope", annotation_position="top right")
     return figure.add_vline(current_share, line={"color": style.ACCENT, "width": 1}).update_xaxes(tickformat=".0%")
@@ -92,25 +93,34 @@ def tangent(table: pd.DataFrame, marked: int) -> Figure:
         ("real", "real, by retraining", {"color": style.ACCENT, "width": 3}),
         ("tangent", "the influence function's tangent", {"color": style.HARMFUL, "dash": "dash"}),
     ):
-        figure.add_scatter(x=table.index, y=table[column], mode="lines", name=name, line=line)
+        figure.add_scatter(x=table.index, y=table[column], mode="lines+markers", marker_size=5, name=name, line=line)
+    figure.update_traces(customdata=_positions(table))
     figure.add_scatter(
         x=table.index[[marked, marked]],
         y=table[["real", "tangent"]].iloc[marked],
         mode="lines+markers",
         line_color=style.NEUTRAL,
         marker_size=10,
+        hoverinfo="skip",
         showlegend=False,
     )
     return figure.update_layout(**style.LEGEND_ABOVE)
 
 
-def scored_points(points: pd.DataFrame, target: tuple[float, float]) -> Figure:
-    """`points` has `score`, for the target at this x and y."""
-    figure = style.empty_figure(height=280).add_scatter(**_scored_markers(points, _SHAPES[points["label"]]))
+def scored_points(points: pd.DataFrame, target: tuple[float, float], ringed: int) -> Figure:
+    """`points` has `score`, for the target at this x and y. A click gives a position, such as `ringed` is."""
+    figure = style.empty_figure(height=280)
+    figure.add_scatter(**_scored_markers(points, _SHAPES[points["label"]]), customdata=_positions(points))
+    ring = {"symbol": "circle-open", "size": 32, "color": style.ACCENT, "line_width": 2}
+    figure.add_scatter(**points.iloc[[ringed]][["x", "y"]].to_dict("list"), marker=ring, hoverinfo="skip")
     figure.add_annotation(
         x=target[0], y=target[1], text="target", ax=-30, ay=-45, arrowcolor=style.NEUTRAL, arrowhead=2
     )
     return style.without_axes(figure)
+
+
+def _positions(table: pd.DataFrame) -> list[list[int]]:
+    return [[position] for position in range(len(table))]
 
 
 def _scored_markers(points: pd.DataFrame, symbols: Array) -> dict[str, Any]:

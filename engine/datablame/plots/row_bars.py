@@ -78,6 +78,8 @@ def bars(
         text=[f"{score:+.3g}" if sides else f"{score:.3g}" for score in scores],
         insidetextfont={"color": "white"},
         textangle=0,
+        textfont={"size": 11},
+        constraintext="none",
         hoverinfo="skip",
     )
     return figure.add_scatter(

@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from datablame import OptionError, Study
+from datablame.plots import cooks_distance, performance
+from tests import examples
+
+
+@pytest.fixture
+def study():
+    train, test = examples.frames("numbers")
+    return Study(LinearRegression().fit(train.drop(columns="y"), train["y"]), train, test, label="y")
+
+
+def test_a_plot_has_the_top_rows_of_its_result(study):
+    scores = study.influence()
+    target = scores.target_ids[1]
+    expected = [*scores.helpful(3, target)["score"], *scores.harmful(3, target)["score"][::-1]]
+    np.testing.assert_allclose(scores.plot(3, target).data[1].x, expected)
+    memorised = study.self_influence()
+    np.testing.assert_allclose(memorised.plot(4).data[1].x, memorised.top(4)["score"])
+    comparison = study.compare(["newton-step", "loo"])
+    np.testing.assert_allclose(comparison.plot().data[0].x, comparison.table["correlation"][::-1])
+    verification = study.verify(scores)
+    np.testing.assert_allclose(verification.plot().data[-1].y[1:], verification.removal["harmful"])
+    with pytest.raises(OptionError, match="whole number"):
+        scores.plot(-1)
+
+
+def test_the_bars_of_parameter_change_do_not_depend_on_a_columns_unit():
+    train = examples.frames("numbers")[0]
+
+    def bars(frame):
+        study = Study(LinearRegression().fit(frame.drop(columns="y"), frame["y"]), frame, frame, label="y")
+        return cooks_distance.parameter_change(study.parameter_change([0])).data[0].x
+
+    assert len(bars(train)) == 3
+    np.testing.assert_allclose(bars(train.assign(f0=1000 * train["f0"])), bars(train), rtol=1e-6)
+
+
+def test_a_cell_of_the_confusion_matrix_carries_its_worst_row():
+    predictions = pd.DataFrame({"label": list("aaab"), "predicted": list("abbb"), "loss": [0.1, 1, 2, 0.2]})
+    cells, counts = performance.confusion_matrix(predictions).data
+    assert list(zip(counts.text, np.ravel(cells.customdata), strict=True)) == [("1", 0), ("2", 2), ("1", 3)]
