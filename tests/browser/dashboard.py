@@ -161,8 +161,7 @@ class Dashboard:
         return row
 
     def click_row(self, table, row):
-        """`table` is its description."""
-        self.page.get_by_role("region", name=table).click(position={"x": 200, "y": 50 + 30 * row})
+        self.page.get_by_test_id("stDataFrame").nth(table).click(position={"x": 200, "y": 50 + 30 * row})
         self.settle()
 
     def drag(self, chart, start, end):

@@ -44,7 +44,7 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
     app.visit("Explain")
     app.press("Find")
     app.type("Search", "4021")
-    app.click_row("Predictions, the worst first", 0)
+    app.click_row(-1, 0)
     expect(app.finding).to_contain_text("Test row 4021")
     ranking = app.download("ranking")
     assert len(ranking) == 32_561
