@@ -4,6 +4,7 @@ This is the only module that touches `st.session_state` and `st.query_params`. T
 callback, so that the whole page, with its links, is drawn from the new one.
 """
 
+import itertools
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from datablame._service import OpenStudy
 
 T = TypeVar("T")
+_serial_numbers = itertools.count()
 
 
 @dataclass(kw_only=True)
@@ -30,6 +32,13 @@ class TabMemory:
     has_explained_slice: bool = False
     """A slice such as the mistakes is chosen by looking at every target, so the rest are no fair test of a fix."""
     cached: dict[str, tuple[object, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class _BoundWidget:
+    key: str
+    value: object
+    is_changed: bool = False
 
 
 # The URL.
@@ -52,7 +61,8 @@ def update(choices: Choices | None = None, **fields: str | None) -> None:
 
 def redraw() -> NoReturn:
     """Draw the whole page again. A timer's request may have left the browser before the URL last changed."""
-    update()
+    if st.query_params.to_dict() != current().to_query():
+        update()
     st.rerun()
 
 
@@ -131,11 +141,26 @@ def widget_value(key: str) -> Any:
     return st.session_state.get(key)
 
 
-def bound(key: str, value: object, on_change: Callable[[Any], None]) -> dict[str, Any]:
-    """The keywords that make a widget show a value from the view, and hand the user's new one to `on_change`."""
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-    return {"key": key, "on_change": lambda: on_change(st.session_state[key])}
+def bound(name: str, value: object, on_change: Callable[[Any], None]) -> dict[str, Any]:
+    """The keywords that make a widget show a value from the view, and hand the user's new one to `on_change`.
+
+    If the view changes in another way, as by Back, a new widget takes over. The browser goes on sending the old
+    one's value with each timer's request, and that must not count as a choice.
+    """
+    widgets: dict[str, _BoundWidget] = st.session_state.setdefault("bound widgets", {})
+    if name not in widgets or widgets[name].value != value or widgets[name].key not in st.session_state:
+        widgets[name] = _BoundWidget(f"{name} {next(_serial_numbers)}", value)
+    widget = widgets[name]
+    if not widget.is_changed:
+        st.session_state[widget.key] = value
+
+    def handle_change() -> None:
+        chosen = st.session_state[widget.key]
+        if widgets[name] is widget and chosen != widget.value:
+            widget.value, widget.is_changed = chosen, True
+            on_change(chosen)
+
+    return {"key": widget.key, "on_change": handle_change}
 
 
 def chart_key(name: str) -> str:

@@ -26,9 +26,9 @@ def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> Non
     key = view_state.chart_key(alt)
 
     def handle_selection() -> None:
-        selection = view_state.widget_value(key).selection
-        view_state.reset_charts()
-        on_select(selection)
+        if key == view_state.chart_key(alt):  # A timer's request can repeat a click that has been handled.
+            view_state.reset_charts()
+            on_select(view_state.widget_value(key).selection)
 
     st.plotly_chart(
         figure,

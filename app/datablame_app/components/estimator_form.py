@@ -37,7 +37,9 @@ def pick(study: OpenStudy, *, self_influence: bool) -> tuple[str, dict[str, Any]
         format_func=entries.__getitem__,
         label_visibility="collapsed",
         width=350,
-        **view_state.bound(f"{field} {entries}", method, lambda chosen: view_state.update(None, **{field: chosen})),
+        **view_state.bound(
+            f"{field} {entries[method]}", method, lambda chosen: view_state.update(None, **{field: chosen})
+        ),
     )
     if declared := estimator.declared_options():
         with st.popover(f"Options ({len(options)})" if options else "Options", key="options"):

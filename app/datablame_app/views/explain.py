@@ -45,9 +45,9 @@ request = InfluenceRequest(
     measure=measure,
     options=options,
 )
-with right:
+with right.container():
     influence = jobs.result_if_ready(study, request)
-    answer = st.container(gap="xsmall")
+answer = right.container(gap="xsmall")
 if target is None:
     view_state.memory().has_explained_slice = True
 
