@@ -6,6 +6,7 @@ callback, so that the whole page, with its links, is drawn from the new one.
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -45,7 +46,12 @@ class _BoundWidget:
 
 
 def read_url(page: str) -> None:
-    _set_view(View.from_query(page, st.query_params.to_dict()))
+    """A request may have left the browser before the last change reached its URL. Only Back returns to such a view."""
+    linked = View.from_query(page, st.query_params.to_dict())
+    context = get_script_run_ctx()
+    is_back = context is not None and context.is_history_navigation
+    if is_back or linked.page != current().page or linked not in _outdated_views():
+        _set_view(linked)
 
 
 def current() -> View:
@@ -55,15 +61,9 @@ def current() -> View:
 
 def update(choices: Choices | None = None, **fields: str | None) -> None:
     """Change the view, and the URL with it. That is one step for Back to undo."""
+    _outdated_views().append(current())
     _set_view(current().changed(choices, **fields))
     st.query_params.from_dict(current().to_query())
-
-
-def redraw() -> NoReturn:
-    """Draw the whole page again. A timer's request may have left the browser before the URL last changed."""
-    if st.query_params.to_dict() != current().to_query():
-        update()
-    st.rerun()
 
 
 def link(page: str, choices: Choices | None = None, **fields: str | None) -> dict[str, Any]:
@@ -111,6 +111,11 @@ def selected_rows() -> list[int]:
 
 def select(positions: Iterable[int]) -> None:
     update(selected=open_study().train_sets.spelling(positions))
+
+
+def _outdated_views() -> deque[View]:
+    views: deque[View] = st.session_state.setdefault("outdated views", deque(maxlen=8))
+    return views
 
 
 def _set_view(view: View) -> None:

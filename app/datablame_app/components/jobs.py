@@ -11,7 +11,6 @@ from datablame.jobs.requests import MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
 from datablame.progress import duration
-from datablame_app import view_state
 from datablame_app.components import charts, estimator_form, running_jobs, text
 
 Result = TypeVar("Result")
@@ -78,10 +77,10 @@ def _show_progress(job: Job[Any], *, drawn_fraction: float, drawn_at: float) -> 
     """The whole page is drawn again when the job ends, and now and then while an anytime method advances."""
     status = job.status()
     if status is None or not status.is_active:
-        view_state.redraw()
+        st.rerun()
     name = "" if job.title is None else f"**{job.title}** · "
     st.progress(min(status.fraction, 1.0), f"{name}{status.stage}{running_jobs.time_left(status)}")
     if len(status.curve) > 1:
         charts.show(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
     if job.is_anytime and status.fraction != drawn_fraction and time.monotonic() - drawn_at > _REDRAW_SECONDS:
-        view_state.redraw()
+        st.rerun()

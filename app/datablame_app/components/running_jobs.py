@@ -31,5 +31,5 @@ def time_left(status: Status) -> str:
 def _show_progress(job: JobHandle) -> None:
     status = job.status()
     if status is None or not status.is_active:
-        view_state.redraw()
+        st.rerun()
     st.progress(min(status.fraction, 1.0), f"**{job.title or status.stage}**{time_left(status)}")
