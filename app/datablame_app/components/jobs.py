@@ -1,6 +1,8 @@
 """Sending a request from a page. Slow work shows its progress, its time left and a way to stop it."""
 
+import math
 import time
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -16,6 +18,15 @@ from datablame_app.components import charts, estimator_form, running_jobs, text
 Result = TypeVar("Result")
 _REDRAW_SECONDS = 3
 _START_LABELS = {"offered": "Start", "cancelled": "Resume", "failed": "Try again"}
+
+
+@dataclass
+class _Drawing:
+    """The page's last drawing of a running job."""
+
+    fraction: float
+    due: float = math.inf
+    """When a newer rough result is worth drawing, on the monotonic clock."""
 
 
 def result(study: OpenStudy, request: Request[Result]) -> Result:
@@ -35,12 +46,17 @@ def result_if_ready(study: OpenStudy, request: Request[Result]) -> Result | None
         return answer
     if answer.is_active and not (earlier and earlier.is_active):  # The sidebar was drawn before this job began.
         running_jobs.show_one(job, key=f"running-new-{job.id}")
+    drawing = _Drawing(answer.fraction)
     with st.container(border=True, key=f"job-{job.id}"):
         if answer.is_active:
-            _show_running(job, answer)
+            _show_running(job, drawing)
         else:
             _offer_to_start(study, job, answer)
-    return job.partial_result()
+    start = time.monotonic()
+    partial = job.partial_result()
+    end = time.monotonic()
+    drawing.due = end + max(_REDRAW_SECONDS, 5 * (end - start))  # The page is faded while it waits for one.
+    return partial
 
 
 def wait_for_model(study: OpenStudy) -> pd.DataFrame:
@@ -48,10 +64,10 @@ def wait_for_model(study: OpenStudy) -> pd.DataFrame:
     return result(study, MetricsRequest())
 
 
-def _show_running(job: Job[Any], status: Status) -> None:
+def _show_running(job: Job[Any], drawing: _Drawing) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container():
-            _show_progress(job, drawn_fraction=status.fraction, drawn_at=time.monotonic())
+            _show_progress(job, drawing)
         # Outside the fragment, whose clicks are dropped when the page is being drawn again.
         st.button("Stop", key=f"cancel {job.id}", icon=":material/close:", on_click=job.cancel)
 
@@ -73,7 +89,7 @@ def _offer_to_start(study: OpenStudy, job: Job[Any], status: Status) -> None:
 
 
 @st.fragment(run_every=0.4)
-def _show_progress(job: Job[Any], *, drawn_fraction: float, drawn_at: float) -> None:
+def _show_progress(job: Job[Any], drawing: _Drawing) -> None:
     """The whole page is drawn again when the job ends, and now and then while an anytime method advances."""
     status = job.status()
     if status is None or not status.is_active:
@@ -82,5 +98,5 @@ def _show_progress(job: Job[Any], *, drawn_fraction: float, drawn_at: float) -> 
     st.progress(min(status.fraction, 1.0), f"{name}{status.stage}{running_jobs.time_left(status)}")
     if len(status.curve) > 1:
         charts.show(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
-    if job.is_anytime and status.fraction != drawn_fraction and time.monotonic() - drawn_at > _REDRAW_SECONDS:
+    if job.is_anytime and status.fraction != drawing.fraction and time.monotonic() > drawing.due:
         st.rerun()

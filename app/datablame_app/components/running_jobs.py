@@ -14,7 +14,7 @@ def show() -> None:
 
 
 def show_one(job: JobHandle, *, key: str) -> None:
-    with st.sidebar.container(border=True, key=key, gap="xxsmall"):
+    with st.sidebar.container(border=True, key=key, gap="xsmall"):
         _show_progress(job)
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             # Outside the fragment, whose clicks are dropped when the page is being drawn again.
