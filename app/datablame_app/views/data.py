@@ -54,7 +54,11 @@ with top:
         charts.show(plot_labels(jobs.result(study, PredictionsRequest("train"))), "The training labels")
     with right:
         st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
-        charts.show(plot_predictions(study.targets.predictions), "Predictions against labels")
+        charts.pickable(
+            plot_predictions(study.targets.predictions),
+            "Predictions against labels",
+            lambda target: view_state.go_to("explain", target=str(study.targets.id_at(target)), step=None, row=None),
+        )
     text.notices([notice for notice in study.notices if notice not in study.column_warnings])
 
 if study.definition.model.is_net and study.definition.model.is_fitted_here:
