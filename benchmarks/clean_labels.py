@@ -18,20 +18,23 @@ import datablame
 SIZES = (30, 100, 300, 1000)
 BALANCES = {"50:50": (0.5, 0.5), "80:20": (0.8, 0.2), "95:5": (0.95, 0.05), "3 classes": (0.4, 0.3, 0.3), "numbers": ()}
 SIGNALS = (0, 0.5, 1, 2, 3)
+SHAPES, SHAPED_ROWS = ("uniform", "exponential", "lognormal"), 100
 PLANTED_SIGNAL, PLANTED_SHARE = 5, 0.1
 
 
-def table(rows, shares, signal, random):
-    """Four standard normal features. `signal` is the distance between class means, or a slope over the noise."""
-    x = random.normal(size=(rows, 4))
+def table(rows, shares, signal, random, shape="normal"):
+    """Four features of unit variance. `signal` is the distance between class means, or a slope over the noise."""
+    x = getattr(random, shape)(size=(rows, 4))
+    if shape != "normal":
+        x = (x - x.mean(axis=0)) / x.std(axis=0)
     if not shares:
         return x, signal * x[:, 0] + random.normal(size=rows)
     y = random.permutation(np.repeat(np.arange(len(shares)), np.round(np.multiply(shares, rows)).astype(int)))
     return x[: len(y)] + signal / np.sqrt(2) * np.eye(4)[y], y
 
 
-def flagged_share(rows, shares, signal, random):
-    return datablame.Study(None, table(rows, shares, signal, random)).label_issues()["flagged"].mean()
+def flagged_share(clean_table):
+    return datablame.Study(None, clean_table).label_issues()["flagged"].mean()
 
 
 def recall(rows, shares, random):
@@ -48,12 +51,17 @@ with tempfile.TemporaryDirectory() as home:
     for number, (seed, rows, balance) in enumerate(product(seeds, SIZES, BALANCES)):
         random, run = np.random.default_rng([seed, number]), {"rows": rows, "balance": balance}
         for signal in SIGNALS:
-            clean.append(run | {"signal": signal, "flagged": flagged_share(rows, BALANCES[balance], signal, random)})
+            flagged = flagged_share(table(rows, BALANCES[balance], signal, random))
+            clean.append(run | {"shape": "normal", "signal": signal, "flagged": flagged})
         planted.append(run | {"recall": recall(rows, BALANCES[balance], random)})
+    for number, (seed, shape, balance, signal) in enumerate(product(seeds, SHAPES, BALANCES, SIGNALS)):
+        random = np.random.default_rng([seed, number, 1])
+        flagged = flagged_share(table(SHAPED_ROWS, BALANCES[balance], signal, random, shape=shape))
+        clean.append({"rows": SHAPED_ROWS, "balance": balance, "shape": shape, "signal": signal, "flagged": flagged})
 
 clean, planted = pd.DataFrame(clean), pd.DataFrame(planted)
 print("The largest share of clean labels flagged:")
-print(clean.pivot_table("flagged", ["balance", "rows"], "signal", "max").round(3).to_string())
+print(clean.pivot_table("flagged", ["shape", "balance", "rows"], "signal", "max").round(3).to_string())
 print("\nThe mean share of planted errors flagged:")
 print(planted.pivot_table("recall", "balance", "rows").round(2).to_string())
 mean, worst = clean["flagged"].mean(), clean["flagged"].max()

@@ -57,6 +57,14 @@ def test_few_clean_labels_are_flagged_over_a_grid():
     assert max(shares) <= 0.1
 
 
+@pytest.mark.parametrize("shape", ["uniform", "exponential", "lognormal"])
+def test_clean_labels_are_spared_when_the_features_are_far_from_normal(shape):
+    random = np.random.default_rng(0)
+    x = getattr(random, shape)(size=(100, 4))
+    labels = 2 * (x[:, 0] - x[:, 0].mean()) / x[:, 0].std() + random.logistic(size=100) > 0
+    assert Study(None, (x, labels)).label_issues()["flagged"].mean() <= 0.05
+
+
 def test_a_column_of_two_values_that_mostly_predicts_the_class_does_not_condemn_the_exceptions():
     random = np.random.default_rng(0)
     x = np.c_[random.integers(2, size=300), random.normal(size=(300, 2))]

@@ -75,7 +75,7 @@ def test_no_prediction_of_a_row_depends_on_its_label(size):
     for predict in (
         ridge.linear(sample),
         ridge.kernel(sample, 1.0),
-        neighbours.mean_label(neighbours.search(sample), 10),
+        neighbours.mean_label(neighbours.search(sample)[0], 10),
         forest.out_of_bag(sample, DecisionTreeClassifier(max_features="sqrt"), y),
     ):
         # The label's only ways in are the choice of penalty and the overall mean.

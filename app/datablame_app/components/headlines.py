@@ -128,4 +128,4 @@ def parameter_change(change: pd.DataFrame, name: str) -> str:
 
 def label_issues(issues: pd.DataFrame) -> str:
     """The audit's summary, which holds none of the user's text, with its counts in bold."""
-    return re.sub(r"(?<=About )[\d,]+|(?<=and )[\d,]+", r"**\g<0>**", issues.attrs["summary"])
+    return re.sub(r"[\d,]+ to [\d,]+|(?<=About )[\d,]+|[\d,]+(?= \w+ flagged)", r"**\g<0>**", issues.attrs["summary"])

@@ -25,6 +25,8 @@ from datablame.numerics.arrays import Array, blocks
 MAX_CELLS = 50_000_000
 """Rows times classes."""
 _FITTED_CELLS = 200_000
+_VOUCHING_PROBABILITY = 0.75
+"""The features vouch for a label if, without seeing it, they make its class at least this likely."""
 
 
 class ClassAudit:
@@ -40,7 +42,10 @@ class ClassAudit:
         return predictions.probabilities
 
     def run(self, ensemble: Ensemble, model_outputs: Array | None) -> Findings:
-        predictors = ensemble.prepare(DecisionTreeClassifier(max_features="sqrt"), split_labels=self._labels)
+        # Where the classes have rows to spare, larger leaves average over more wrong labels.
+        leaf_size = int(np.clip(len(ensemble.representatives) / len(self._classes) / 200, 1, 10))
+        tree = DecisionTreeClassifier(max_features="sqrt", min_samples_leaf=leaf_size)
+        predictors = ensemble.prepare(tree, split_labels=self._labels)
         predictions = ensemble.predict(predictors, self._one_hot(self._labels), ensemble.is_train.astype(np.float32))
         if model_outputs is not None:
             predictions.append(model_outputs)
@@ -74,21 +79,23 @@ class ClassAudit:
             blend = np.clip(np.tensordot(shares, stacked, 1), 0.02, 1)
             return np.concatenate([stacked, np.log(blend)[None]])
 
-        noise_model = class_noise_model.fit(with_log_blend(fitted_rows), fitted_labels)
-        score, disagreement = np.empty((2, len(self._labels)))
+        fitted_inputs, fitted_isolation = with_log_blend(fitted_rows), ensemble.isolation[fitted_rows]
+        noise_model = class_noise_model.fit(fitted_inputs, labels=fitted_labels, isolation=fitted_isolation)
+        score, disagreement, support = np.empty((3, len(self._labels)))
         alternative = np.empty_like(self._labels)
         for rows in blocks(len(self._labels), len(self._classes) * len(predictions)):
             inputs, labels = with_log_blend(rows), self._labels[rows]
-            joint = noise_model.joint(inputs, labels)
+            joint = noise_model.joint(inputs, labels=labels, isolation=ensemble.isolation[rows])
             if_wrong = joint * (1 - self._one_hot(labels))
             score[rows] = if_wrong.sum(axis=1) / joint.sum(axis=1)
             alternative[rows] = if_wrong.argmax(axis=1)
             disagreement[rows] = np.exp(inputs[-1, np.arange(len(labels)), alternative[rows]])
+            support[rows] = noise_model.true_class(inputs)[np.arange(len(labels)), labels]
 
         mistake_probability = class_evidence.probability_of_mistakes(
             fitted_predictions,
             labels=fitted_labels,
-            joint=noise_model.joint(with_log_blend(fitted_rows), fitted_labels),
+            joint=noise_model.joint(fitted_inputs, labels=fitted_labels, isolation=fitted_isolation),
             features=ensemble.features[fitted_rows],
         )
         is_assessable = class_evidence.assessable_classes(fitted_predictions, fitted_labels, mistake_probability)
@@ -99,6 +106,7 @@ class ClassAudit:
             alternative=alternative,
             disagreement=disagreement,
             is_disputed=(score > 0.5) | (disagreement > 0.5),
+            is_doubtful=support < _VOUCHING_PROBABILITY,
             is_assessed=is_assessed,
             notes=np.array(self._notes(is_assessed), str),
         )

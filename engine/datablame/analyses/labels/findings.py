@@ -26,6 +26,8 @@ class Findings:
     """For classes, the blended prediction of the alternative. For numbers, the residual in typical errors."""
     is_disputed: Array
     """Whether the predictions go against the label, be it a mistake or a row from where classes overlap."""
+    is_doubtful: Array
+    """Whether the features leave room for another class. A mistake that similar rows share can hide among these."""
     is_assessed: Array
     """Whether the features say enough to assess the label."""
     notes: Array

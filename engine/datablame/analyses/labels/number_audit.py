@@ -55,6 +55,7 @@ class NumberAudit:
             alternative=_rounded_like(scale.inverse_transform(predicted), self._labels),
             disagreement=residuals / typical_errors,
             is_disputed=np.zeros(len(values), bool),
+            is_doubtful=np.zeros(len(values), bool),
             is_assessed=np.full(len(values), is_assessed),
             notes=np.array(notes, str),
         )

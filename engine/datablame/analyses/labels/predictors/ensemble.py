@@ -38,7 +38,9 @@ class Ensemble:
             train_positions=self._copy_ids[self.train_positions],
             seed=seed,
         )
-        self._nearest = neighbours.search(self._sample)
+        self._nearest, mean_distances = neighbours.search(self._sample)
+        self.isolation = neighbours.isolation(mean_distances)[self._copy_ids]
+        """How far each row lies from its neighbours, on a log scale around 0."""
         positions = self.representatives.astype(np.int32)[self._nearest]
         self.neighbours = np.where(self._nearest < 0, -1, positions)[self._copy_ids]
         """Positions of each row's nearest rows, with -1 where there are too few."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import joblib
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn import config_context
+from sklearn.base import BaseEstimator
 
 from datablame.analyses.labels.predictors.sample import Predictor, Sample, smoothed_mean
 from datablame.numerics.arrays import Array
@@ -22,10 +23,12 @@ class _Tree:
 def out_of_bag(sample: Sample, tree: BaseEstimator, split_labels: Array) -> Predictor:
     """Copies of `tree` are split once, on `split_labels` (rows,). Each call fills their leaves anew."""
     row_count, width = sample.features.shape
-    tree = clone(tree).set_params(min_samples_leaf=3 if row_count > 100 else 1)
+    options = tree.get_params()
+    if row_count > 100:
+        options["min_samples_leaf"] = max(options["min_samples_leaf"], 3)
     bag_size = 8000
     if width > 200 and row_count > 2000:
-        tree.set_params(splitter="random", max_features="sqrt")
+        options.update(splitter="random", max_features="sqrt")
         bag_size = 3000
     bag_share = min(0.63, bag_size / len(sample.train_positions))
 
@@ -35,8 +38,9 @@ def out_of_bag(sample: Sample, tree: BaseEstimator, split_labels: Array) -> Pred
         in_bag = sample.train_positions[is_drawn[sample.groups[sample.train_positions]]]
         if not len(in_bag):
             in_bag = sample.train_positions[:1]
-        fitted = clone(tree).set_params(random_state=int(random.integers(2**31)))
-        fitted.fit(sample.features[in_bag], split_labels[in_bag])
+        fitted = type(tree)(**options | {"random_state": int(random.integers(2**31))})
+        with config_context(skip_parameter_validation=True):  # On a small table, checking takes longer than fitting.
+            fitted.fit(sample.features[in_bag], split_labels[in_bag], check_input=False)
         leaves = fitted.apply(sample.features, check_input=False)
         return _Tree(in_bag, leaves.astype(np.int16 if fitted.tree_.node_count < 2**15 else np.int32))
 
