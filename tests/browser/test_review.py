@@ -1,5 +1,7 @@
 """A review that one can trust. What needs no browser is in tests/app/test_review.py."""
 
+from functools import partial
+
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -146,3 +148,15 @@ def test_no_class_is_advised_away_and_each_export_has_a_plain_name(reviewing):
             app.page.get_by_role("button", name="Corrected data").first.click()
         assert arriving.value.suggested_filename == "birds.v2-corrected.csv"
     assert len(pd.read_csv(arriving.value.path())) == len(examples.birds()) - 1
+
+
+def test_the_finding_and_the_picture_fit_a_small_screen(reviewing, page, request):
+    request.addfinalizer(partial(page.set_viewport_size, page.viewport_size))
+    page.set_viewport_size({"width": 1280, "height": 720})
+    app = reviewing()
+    expect(app.finding).to_be_in_viewport(ratio=1)
+    expect(page.locator(".deck")).to_be_in_viewport(ratio=1)
+    for title in ("What if", "Data and model"):
+        app.visit(title)
+        expect(app.finding).to_be_in_viewport(ratio=1)
+        expect(page.locator(".js-plotly-plot").first).to_be_in_viewport(ratio=0.99)

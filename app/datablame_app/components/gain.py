@@ -18,7 +18,9 @@ def show(gain: Gain) -> None:
     alert(_sentence(gain))
     with st.container(horizontal=True, gap="large"):
         after, before = (text.metric(gain.loss, value) for value in (gain.after, gain.before))
-        _show_metric(f"error ({gain.loss})", after, before, meaning=text.literal(gain))
+        _show_metric(
+            gain.loss if "error" in gain.loss else f"error ({gain.loss})", after, before, meaning=text.literal(gain)
+        )
         if gain.accuracy_before is not None and gain.accuracy_after is not None:
             _show_metric("accuracy", f"{gain.accuracy_after:.1%}", f"{gain.accuracy_before:.1%}")
 

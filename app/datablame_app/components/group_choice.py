@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
+from datablame import Gain
 from datablame._service import OpenStudy, groups_of
 from datablame.jobs.requests import GroupInfluenceRequest
 from datablame.plots import changes
-from datablame.plots.row_scatter import custom_data
 from datablame.plots.style import Array
 from datablame.results import best_effects
 from datablame_app import view_state
@@ -41,34 +40,32 @@ def pick(study: OpenStudy, target: int) -> tuple[Array, str]:
         value = url_choice.one_of("Try it with", groups.index[:_MAX_LISTED_GROUPS], name=choice)
     with options:
         tables.download(lambda: groups, name="groups", warnings=groups.attrs["warnings"])
-    _show_chart(chart_slot, groups, chosen=value, choice=choice)
-    _show_notes(groups)
 
     group_of_row = groups_of(study.data.train.table[column])
     candidate = _candidate(groups)
     if candidate is None:
-        headline = _no_finding(groups)
+        has_finding, headline = False, _no_finding(groups)
     elif only_target:
-        headline = _finding_for_target(groups, target_id)
+        has_finding, headline = True, _finding_for_target(groups, target_id)
     else:
-        headline = _finding(study, groups, np.flatnonzero(group_of_row == candidate))
+        gain = what_if_outcome.gain_of_dropping(study, np.flatnonzero(group_of_row == candidate))
+        has_finding = gain is None or _holds_up(gain)
+        headline = _finding(groups, gain) if has_finding else _refuted_finding(groups)
+    with chart_slot:
+        figure = changes.group_effects(groups, best_effects(groups), chosen=value, has_finding=has_finding)
+        charts.pickable(
+            figure, "The effect of dropping each group", lambda bar: view_state.update({choice: groups.index[bar]})
+        )
+    _show_notes(groups)
     is_unasked_class = value in groups.attrs["whole_classes"] and choice not in view_state.current().choices
     return np.flatnonzero((group_of_row == value) & (not is_unasked_class)), headline
-
-
-def _show_chart(slot: DeltaGenerator, groups: pd.DataFrame, *, chosen: str, choice: str) -> None:
-    def choose(selection: dict[str, list[dict[str, object]]]) -> None:
-        for point in selection["points"][:1]:
-            view_state.update({choice: groups.index[int(custom_data(point)[0])]})
-
-    with slot:
-        figure = changes.group_effects(groups, best_effects(groups), chosen=chosen)
-        charts.clickable(figure, "The effect of dropping each group", choose)
 
 
 def _show_notes(groups: pd.DataFrame) -> None:
     source = "estimates" if groups["retrained"].isna().all() else "real refits"
     notes = [f"Bars are {source}. Click one to try it.", *groups.attrs["notes"]]
+    if len(groups) > changes.MAX_GROUPS:
+        notes.append(f"Of the {len(groups):,} groups, those at both ends are drawn.")
     if groups.attrs["whole_classes"]:
         notes.append("A group that holds a whole class has no bar: dropping it would change the task.")
     text.notices([" ".join(notes)])
@@ -102,18 +99,23 @@ def _finding_for_target(groups: pd.DataFrame, target_id: object) -> str:
     )
 
 
-def _finding(study: OpenStudy, groups: pd.DataFrame, positions: Array) -> str:
+def _holds_up(gain: Gain) -> bool:
     """Among many groups one always seems to hurt, so the test rows that did not pick it have the last word."""
+    return gain.low > 0 and gain.before - gain.after > shares.WORTH_A_HEADLINE * gain.before
+
+
+def _refuted_finding(groups: pd.DataFrame) -> str:
+    return (
+        f"No value of {text.strong(groups.index.name)} clearly hurts the model: dropping the likeliest, "
+        f"{text.strong(groups.index[0])}, brings no clear gain."
+    )
+
+
+def _finding(groups: pd.DataFrame, gain: Gain | None) -> str:
     rows = _rows_of_first(groups)
-    gain = what_if_outcome.gain_of_dropping(study, positions)
     if gain is None:
         share = shares.size(min(-best_effects(groups).iloc[0] / groups.attrs["loss"], 1))
         return f"The {rows} may hurt, by about {share} of the model's error. No fair test has confirmed that yet."
-    if gain.low <= 0 or gain.before - gain.after < shares.WORTH_A_HEADLINE * gain.before:
-        return (
-            f"No value of {text.strong(groups.index.name)} clearly hurts the model: dropping the likeliest, "
-            f"{text.strong(groups.index[0])}, does not hold up as a gain."
-        )
     verb = "seem to hurt" if gain.optimistic else "hurt"
     movement = shares.movement(gain.before, gain.after, bold=True)
     return f"The {rows} {verb} most: without them, the model's error {movement}."

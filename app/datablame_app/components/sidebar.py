@@ -21,7 +21,7 @@ def show_pages() -> None:
 
 def show_study(study: "OpenStudy") -> None:
     with st.sidebar.container(key="study", gap="xsmall"):
-        st.markdown(text.strong(study.title))
+        st.markdown(f"**{text.literal(text.short(study.title, 150))}**")
         st.caption(
             f"Predicts {text.literal(study.data.label)} from {text.count(len(study.data.train), 'training row')}"
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from html import escape
-from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
@@ -73,6 +72,4 @@ def _look(line: int) -> str:
 def _cell(value: object) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{value:.0f}" if 1e6 <= abs(float(value)) < 1e15 else f"{value:.6g}"
-    return escape(text.short(value))
+    return escape(text.short(text.cell(value)))

@@ -36,7 +36,7 @@ _FINDINGS = (
     "flagged",
 )
 """The columns that datablame adds, which come before the data's."""
-_CARD_FINDINGS = (*_FINDINGS, "confidence", "set", "conflict", "test_row")
+_CARD_FINDINGS = (*_FINDINGS, "confidence", "set", "conflict", "test_row", "decision")
 
 
 def show(

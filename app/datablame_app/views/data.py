@@ -9,10 +9,12 @@ from datablame.plots import performance
 from datablame_app import view_state
 from datablame_app.components import charts, headlines, jobs, python_snippet, settings_form, study_list, tables, text
 
+WARNINGS_ABOVE_THE_CHARTS = 2
+
 study = view_state.open_study()
 top = st.container()
-with st.container(horizontal=True, vertical_alignment="center"):
-    st.markdown(f"**{text.literal(study.title)}**", width="stretch")
+with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    st.container().markdown(f"**{text.literal(study.title)}**")
     study_list.rename_button(study.id, study.title)
     st.download_button(
         "Save this study to a file",
@@ -31,7 +33,8 @@ with st.expander("Settings: label, task, columns and model", icon=":material/tun
 with top:
     metrics = jobs.wait_for_model(study)
     text.headline(headlines.model(study, metrics))
-    text.warnings(study.warnings + study.column_warnings)
+    warnings = study.warnings + study.column_warnings
+    text.warnings(warnings[:WARNINGS_ABOVE_THE_CHARTS])
     with st.container(horizontal=True):
         for name, (value, baseline) in metrics.iterrows():
             note = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
@@ -59,6 +62,7 @@ with top:
             "Predictions against labels",
             lambda target: view_state.go_to("explain", target=str(study.targets.id_at(target)), step=None, row=None),
         )
+    text.warnings(warnings[WARNINGS_ABOVE_THE_CHARTS:])
     text.notices([notice for notice in study.notices if notice not in study.column_warnings])
 
 if study.definition.model.is_net and study.definition.model.is_fitted_here:

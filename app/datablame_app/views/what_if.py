@@ -6,7 +6,6 @@ import streamlit as st
 from datablame._service import OpenStudy
 from datablame.jobs.requests import FewestToFlipRequest
 from datablame.plots import changes
-from datablame.plots.row_scatter import custom_data
 from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components import (
@@ -48,13 +47,12 @@ def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
 
 
 def show_moved_targets(study: OpenStudy, trial: what_if_outcome.Trial, target: int) -> None:
-    def choose_target(selection: dict[str, list[dict[str, object]]]) -> None:
-        for point in selection["points"][:1]:
-            view_state.update(target=str(study.targets.id_at(int(custom_data(point)[0]))))
+    def choose_target(position: int) -> None:
+        view_state.update(target=str(study.targets.id_at(position)))
 
     if trial.outcome is not None:
         figure = changes.before_and_after(trial.outcome, target=target)
-        charts.clickable(figure, "Each target's error before and after", choose_target)
+        charts.pickable(figure, "Each target's error before and after", choose_target)
         st.caption(f"Each point is a {study.targets.kind} row. Click one to follow it.")
 
 

@@ -7,18 +7,21 @@ from datablame.plots import style
 from datablame.plots.row_scatter import against_diagonal, thinned
 from datablame.plots.style import Figure
 
-_MOST_HARMFUL_SHOWN = 8
+MAX_GROUPS = 12
 _MOST_HELPFUL_SHOWN = 4
 _MAX_BAR = 2.0
 """A group that the model cannot do without would otherwise flatten all the other bars."""
 
 
-def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None = None) -> Figure:
-    """From `Study.group_influence`, with each group's effect as a share of the loss. Bars carry their positions."""
+def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None, has_finding: bool) -> Figure:
+    """From `Study.group_influence`, with each group's effect as a share of the loss. Bars carry their positions.
+
+    Without a finding, the groups that seem to hurt are grey.
+    """
     loss, whole_classes = table.attrs["loss"] or 1.0, table.attrs["whole_classes"]
     positions = np.flatnonzero(table["newton"].notna() | table.index.isin(whole_classes))
-    if len(positions) > _MOST_HARMFUL_SHOWN + _MOST_HELPFUL_SHOWN:
-        positions = np.r_[positions[:_MOST_HARMFUL_SHOWN], positions[-_MOST_HELPFUL_SHOWN:]]
+    if len(positions) > MAX_GROUPS:
+        positions = np.r_[positions[: MAX_GROUPS - _MOST_HELPFUL_SHOWN], positions[-_MOST_HELPFUL_SHOWN:]]
     shown = table.iloc[positions]
     shares = np.where(shown.index.isin(whole_classes), 0, np.maximum(effects.to_numpy()[positions] / loss, -1))
     captions = [
@@ -46,7 +49,7 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
         x=lengths,
         orientation="h",
         width=0.6,
-        marker_color=np.where(shares < 0, style.HARMFUL, style.HELPFUL),
+        marker_color=np.where(shares < 0, style.HARMFUL if has_finding else style.NEUTRAL, style.HELPFUL),
         text=captions,
         textposition="outside",
         constraintext="none",
