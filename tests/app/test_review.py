@@ -141,3 +141,16 @@ def test_what_if_states_a_finding_only_if_there_is_one(sample, expected):
 )
 def test_sizes_are_shares_of_the_error(before, after, expected):
     assert shares.movement(before, after) == expected
+
+
+def test_a_users_columns_that_are_named_like_ours_keep_their_cells(tmp_path):
+    table = examples.birds().rename(
+        columns={"species": "suggested", "site": "decision", "mass": "harm", "wing": "score"}
+    )
+    study = opened(table, tmp_path, label="suggested", ignore=["decision"])
+    Review(study).decide([7], "drop")
+    every_label = visit("labels", study=study.id, step="rows").dataframe[0].value.sort_index()
+    for name, users_name in (("suggested (data)", "suggested"), ("harm (data)", "harm"), ("score", "score")):
+        assert every_label[name].tolist() == table[users_name].tolist()
+    decided = visit("labels", study=study.id, step="decisions").dataframe[0].value
+    assert decided.loc[7, ["decision", "decision (data)"]].tolist() == ["dropped", table["decision"][7]]

@@ -43,7 +43,7 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
 
     app.press("Continue with the corrected data")
     app.visit("Labels")
-    expect(app.finding).to_contain_text("of 398 labels")
+    expect(app.finding).to_contain_text("398 labels")
     app.press("Accept many")
     app.press("as suggested")
     expect(app.page.get_by_role("button", name="Relabel 0 rows")).to_be_disabled()
