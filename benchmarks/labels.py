@@ -15,11 +15,12 @@ import numpy as np
 import pandas as pd
 from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
+from scipy import sparse
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import average_precision_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
 import datablame
@@ -33,9 +34,15 @@ CLEANLAB_MODELS = {
     "10 neighbours": KNeighborsClassifier(10),
     "40 neighbours": KNeighborsClassifier(40),
     "forest": RandomForestClassifier(random_state=0, n_jobs=-1),
-    "boosting": HistGradientBoostingClassifier(early_stopping=True, max_features=0.3, random_state=0),
+    "boosting": HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=8, max_bins=31, random_state=0),
 }
-CLEANLAB_SCORES = ("self_confidence", "normalized_margin", "confidence_weighted_entropy")
+CLEANLAB_SCORES = {
+    "confidence": {"method": "self_confidence"},
+    "margin": {"method": "normalized_margin"},
+    "entropy": {"method": "confidence_weighted_entropy"},
+    "adjusted confidence": {"method": "self_confidence", "adjust_pred_probs": True},
+    "adjusted margin": {"method": "normalized_margin", "adjust_pred_probs": True},
+}
 SCORE_BINS = (0, 0.02, 0.1, 0.5, 0.9, 1)
 
 
@@ -66,12 +73,14 @@ def encoded(frame):
     """Standardised columns, or the same encoder's vectors that the audit gets."""
     if "text" in frame:
         return pretrained.Pretrained(pretrained.DEFAULTS["text"], "text", None).embed(list(frame["text"]))
-    return examples.pipeline(frame, "label", "passthrough")[0].transform(frame)
+    features = examples.pipeline(frame, "label", "passthrough")[0].transform(frame)
+    return features.toarray() if sparse.issparse(features) else features
 
 
 def out_of_fold(model, features, labels):
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
     with warnings.catch_warnings(action="ignore"):
-        return cross_val_predict(model, features, labels, cv=5, method="predict_proba")
+        return cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
 
 
 def by_cleanlab(frame, wrong):
@@ -82,9 +91,9 @@ def by_cleanlab(frame, wrong):
     if not wrong.any():
         return {"cleanlab": min(find_label_issues(labels, one, n_jobs=1).mean() for one in probabilities.values())}
     precisions = {
-        f"{name}, {method}": average_precision_score(wrong, -get_label_quality_scores(labels, one, method=method))
+        f"{name}, {score}": average_precision_score(wrong, -get_label_quality_scores(labels, one, **options))
         for name, one in probabilities.items()
-        for method in CLEANLAB_SCORES
+        for score, options in CLEANLAB_SCORES.items()
     }
     return {"cleanlab": max(precisions.values()), "its setup": max(precisions, key=precisions.get)}
 
