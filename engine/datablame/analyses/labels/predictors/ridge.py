@@ -124,7 +124,8 @@ class _Ridge:
         leverage = (self._weights[positions] * unweighted_leverage)[:, None]
         left_out = (fitted - leverage * self._labels[positions]) / np.maximum(1 - leverage, 1 - _MAX_LEVERAGE)
         # Near a leverage of 1, rounding would let the row's label through.
-        return np.where(leverage < _MAX_LEVERAGE, left_out, self._label_mean + self._mean_shift[positions])
+        predictions = np.where(leverage < _MAX_LEVERAGE, left_out, self._label_mean + self._mean_shift[positions])
+        return np.asarray(predictions)
 
     def _moments(self, positions: Array) -> tuple[Array, Array]:
         """X'WX and X'Wy over these rows, both centred."""
