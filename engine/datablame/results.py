@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from html import escape
@@ -34,6 +34,7 @@ class Unit(StrEnum):
     UTILITY_SHARE = "share of a total loss drop"
     NEIGHBOUR_SHARE = "share of a nearest-neighbour model's utility"
     PREDICTION_CHANGE = "fall in the prediction on removal"
+    METRIC_CHANGE = "worsening of the metric on removal"
     LOGIT_SHARE = "share of a logit"
     RANKING = "ranking only"
     ROW_VALUE = "per-row value with no target"
@@ -49,7 +50,7 @@ class Influence:
     train_ids: pd.Index
     joint: bool
     measure: str
-    """What is explained: the targets' "loss", their "prediction", or the "gap" in loss between two slices."""
+    """What is explained: the targets' "loss", their "prediction", a metric, or the "gap" between two slices."""
     stderr: Values | None
     warnings: list[str]
     notes: list[str]
@@ -58,6 +59,8 @@ class Influence:
     _rows: RowLookup
     _compute: Callable[[pd.Index], Values]
     """The scores for some of the targets."""
+    _metric: object = None
+    """What retraining would measure to check these scores. None for a prediction."""
 
     @property
     def values(self) -> Values:
@@ -88,6 +91,11 @@ class Influence:
     def harmful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
         """The k rows with the lowest scores, as themselves."""
         return _top(self.ranking(target).to_numpy(), k, 1, self._rows, self.warnings)
+
+    def to_frame(self) -> pd.DataFrame:
+        """By training row id, the `score` for the targets' mean, with its `stderr` where that is known."""
+        stderr = self.stderr[0] if self.stderr is not None and len(self.stderr) == 1 else None
+        return _as_frame(self._mean, stderr, self)
 
     def top(self, k: int = 10) -> pd.DataFrame:
         """Every target's k most helpful and k most harmful rows. Scores that are not held are streamed."""
@@ -123,7 +131,7 @@ class Influence:
             yield from self._compute(self.target_ids[start : start + batch_size])
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
+        return "\n".join([self._headline(), *self.notes, *(f"Warning: {warning}" for warning in self.warnings)])
 
     def _headline(self) -> str:
         targets = "1 target" if len(self.target_ids) == 1 else f"{len(self.target_ids):,} targets"
@@ -132,7 +140,7 @@ class Influence:
 
     def _repr_html_(self) -> str:
         tables = {"Most helpful": self.helpful(5), "Most harmful": self.harmful(5)}
-        return summary_html(self._headline(), self.warnings, tables)
+        return summary_html(self._headline(), self.warnings, tables, self.notes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,6 +156,10 @@ class SelfInfluence:
     notes: list[str]
     _rows: RowLookup = field(repr=False)
 
+    def to_frame(self) -> pd.DataFrame:
+        """By training row id, the `score`, with its `stderr` where that is known."""
+        return _as_frame(self.values, self.stderr, self)
+
     def top(self, k: int = 10) -> pd.DataFrame:
         """The k rows that the model depends on most for their own prediction; by Data-OOB, the least valued."""
         return _top(self.values, k, 1 if self.unit == Unit.ROW_VALUE else -1, self._rows, self.warnings)
@@ -159,13 +171,13 @@ class SelfInfluence:
         return _bars(self, self.values, order[np.isfinite(self.values[order])], marked=mark)
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
+        return "\n".join([self._headline(), *self.notes, *(f"Warning: {warning}" for warning in self.warnings)])
 
     def _headline(self) -> str:
         return f"Self-influence by {self.method} of {len(self.train_ids):,} rows ({self.unit})"
 
     def _repr_html_(self) -> str:
-        return summary_html(self._headline(), self.warnings, {"Most memorised": self.top(5)})
+        return summary_html(self._headline(), self.warnings, {"Most memorised": self.top(5)}, self.notes)
 
 
 def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -188,7 +200,7 @@ def best_effects(table: pd.DataFrame) -> pd.Series:
     return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
 
 
-def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame]) -> str:
+def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame], notes: Sequence[str] = ()) -> str:
     """A notebook's view of a result. All text is escaped."""
     parts = [f"<p><strong>{escape(headline)}</strong></p>"]
     parts += [
@@ -196,6 +208,7 @@ def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFr
         for warning in warnings
     ]
     parts += [f"<p>{escape(title)}</p>{table_html(table)}" for title, table in tables.items()]
+    parts += [f"<p>{escape(note)}</p>" for note in notes]
     return "".join(parts)
 
 
@@ -252,6 +265,16 @@ def _bars(result: Influence | SelfInfluence, scores: Values, positions: NDArray[
         title=f"{result.unit}, by {result.method}",
         **options,
     )
+
+
+def _as_frame(scores: Values, stderr: Values | None, result: Influence | SelfInfluence) -> pd.DataFrame:
+    table = pd.DataFrame({"score": scores}, result.train_ids)
+    if stderr is not None:
+        table["stderr"] = stderr
+    table.attrs.update(
+        method=result.method, unit=str(result.unit), warnings=list(result.warnings), notes=list(result.notes)
+    )
+    return table
 
 
 def _check_count(k: int) -> None:

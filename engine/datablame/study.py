@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from datablame import results
@@ -23,13 +23,15 @@ from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
-from datablame.analyses.labels import label_issues
-from datablame.analyses.performance.performance_tables import metrics_table, predictions_table
+from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
 from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
+from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
 from datablame.data.column_roles import Roles, column_names
+from datablame.data.io import stored_outputs
 from datablame.data.io.loading import train_and_test
 from datablame.data.io.read_options import Header, Reading
 from datablame.data.target_types.protocol import TaskName
@@ -63,6 +65,10 @@ class Study:
         group: Hashable | None = None,
         time: Hashable | None = None,
         split: Hashable | None = None,
+        metric: str = "loss",
+        positive: Hashable | None = None,
+        probabilities: Any = None,
+        embeddings: Any = None,
         display: Any = None,
         sheet: str | None = None,
         test_sheet: str | None = None,
@@ -118,6 +124,9 @@ class Study:
         training, testing = train_and_test(
             train, test, reading=reading, test_sheet=test_sheet, display=display, images=images
         )
+        if model is not None and (probabilities is not None or embeddings is not None):
+            raise OptionError("probabilities and embeddings stand in for a model; give None as the model, or neither.")
+        training, testing = stored_outputs.attach(training, testing, probabilities=probabilities, embeddings=embeddings)
         companions = ModelArguments(
             preprocessor=preprocessor,
             architecture=architecture,
@@ -134,11 +143,19 @@ class Study:
             recipe=recipe,
             encoder=None if encoder is None else str(encoder),
             image_input=image_input,
+            stored_predictions=probabilities is not None,
         )
         user_model = from_arguments(model, companions, settings, trust=trust is True)
-        self._context = StudyContext(
-            definition.StudyDefinition(training, testing, roles=roles, model=user_model, seed=seed), scheduler
+        defined = definition.StudyDefinition(
+            training,
+            testing,
+            roles=roles,
+            model=user_model,
+            seed=seed,
+            metric=metric,
+            positive=positive.item() if isinstance(positive, np.generic) else positive,
         )
+        self._context = StudyContext(defined, scheduler)
 
     @classmethod
     def _of(cls, defined: definition.StudyDefinition, scheduler: object = None) -> "Study":
@@ -156,9 +173,15 @@ class Study:
         """Why the model may not belong to these rows. Every result repeats them."""
         return list(self._context.warnings)
 
-    def metrics(self) -> pd.DataFrame:
-        """The model's metrics on the targets, beside those of a constant answer."""
-        return metrics_table(self._context)
+    @property
+    def model(self) -> Any:
+        """The model that was given or, if none was, the one that was trained. Do not fit it again: copy it first."""
+        user_model = self._context.user_model
+        return user_model.trained if user_model.model is None else user_model.model
+
+    def metrics(self, by: Hashable | None = None) -> pd.DataFrame:
+        """The model's metrics on the targets, beside those of a constant answer; or for each value of a column."""
+        return metrics_table(self._context) if by is None else metrics_by_group(self._context, by)
 
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
         """Label, prediction and loss of the "targets" or of the "train" rows, by row id."""
@@ -171,13 +194,14 @@ class Study:
         targets: Iterable[Hashable] | None = None,
         joint: bool = False,
         against: Iterable[Hashable] | None = None,
-        measure: str = "loss",
+        measure: Measure = None,
         **options: Any,
     ) -> Influence:
         """How much each training row helps each target, or with `joint` the targets' mean loss.
 
-        `against` names a second slice, to explain the gap between the two. `measure` is "loss", "prediction" or,
-        with `joint`, a metric such as "auc".
+        `against` names a second slice, to explain the gap between the two. Each is row ids, or columns' values as in
+        {"sex": "female"}. `measure` is "loss", "prediction" or, for the targets as a whole, a metric such as "auc"
+        or a scikit-learn scorer.
         """
         return ranking.influence(
             self._context, method, targets=targets, joint=joint, against=against, measure=measure, options=options
@@ -239,22 +263,37 @@ class Study:
         """By row id: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, and more."""
         return label_issues.issues(self._context)
 
-    def duplicates(self) -> pd.DataFrame:
-        """Rows with identical features whose labels conflict, or that are in the test data too."""
-        return label_issues.duplicated(self._context)
+    def duplicates(self, near: bool = False) -> pd.DataFrame:
+        """Rows with identical features whose labels conflict, or that are in the test data too.
+
+        With `near`, every row that has a copy, be it rounded, respelled, reworded or resized, and whatever its label.
+        """
+        return near_duplicates.table(self._context) if near else label_issues.duplicated(self._context)
 
     def decisions(self) -> pd.DataFrame:
         """What was decided in the dashboard's review, by row id."""
         return change.decisions_table(self._context.raw_rows, self._context.definition.decisions)
 
     def what_if(
-        self, drop: Drop = None, relabel: Relabel = None, *, retrain: bool = True, seen: Drop = None
+        self,
+        drop: Drop = None,
+        relabel: Relabel = None,
+        *,
+        retrain: bool = True,
+        seen: Drop = None,
+        measure: Measure = None,
+        targets: Ids = None,
+        against: Ids = None,
     ) -> pd.DataFrame:
         """Each target's loss `before` the change, as `estimated`, and `retrained`. `attrs["gain"]` judges it overall.
 
-        `seen` names the targets that helped to choose the change: by default, all that rows were ranked for.
+        `seen` names the targets that helped to choose the change: by default, all that rows were ranked for. The gain
+        is in `measure`, on the slice `targets`, or in the gap to the slice `against`.
         """
-        return what_if(self._context, change.from_arguments(self._context, drop, relabel), retrain=retrain, seen=seen)
+        changed = change.from_arguments(self._context, drop, relabel)
+        return what_if(
+            self._context, changed, retrain=retrain, seen=seen, measure=measure, targets=targets, against=against
+        )
 
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
         """Write the corrected training data in the format that it came in, and return the log of changes."""
@@ -290,5 +329,4 @@ class Study:
 
     def _repr_html_(self) -> str:
         model = self._context.model
-        notices = "".join(f"<p>{escape(notice)}</p>" for notice in self.notices)
-        return results.summary_html(repr(self), self.warnings, {model.name: self.metrics()}) + notices
+        return results.summary_html(repr(self), self.warnings, {model.name: self.metrics()}, self.notices)

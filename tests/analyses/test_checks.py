@@ -87,7 +87,9 @@ def test_expected_influence_is_the_mean_over_models_with_other_seeds():
     found = Study(model, train, test).expected_influence(targets=[1], seeds=3)
     each = np.array(
         [
-            Study(clone(model).set_params(random_state=seed).fit(*train), train, test).influence(targets=[1]).values[0]
+            Study(clone(model).set_params(random_state=seed).fit(*train), train, test)
+            .influence(targets=[1], refits=0)
+            .values[0]
             for seed in (1, 2, 3)
         ]
     )

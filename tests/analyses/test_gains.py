@@ -147,7 +147,8 @@ def test_a_refit_leaves_out_the_test_rows_and_every_result_says_so():
         assert "holds 40 of the 40 test rows" in result[0]
     assert gain_without(given, [0]).optimistic
     refitted = Study(model, whole, test, "y", refit=True)
-    assert refitted.metrics().loc["accuracy", "model"] == model.score(test.drop(columns="y"), test["y"]) < 1
+    accuracy = model.score(test.drop(columns="y"), test["y"])
+    assert accuracy < 1 and refitted.metrics().loc["accuracy", "model"] == pytest.approx(accuracy)
     assert "without those copies" in refitted.influence().warnings[0]
     assert "refitted RandomForestClassifier" in refitted._repr_html_()
     assert refitted.duplicates()["test_row"].count() == 40

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn import dummy, metrics
@@ -30,6 +32,11 @@ def test_class_metrics_equal_scikit_learns_with_weights():
             (metrics.balanced_accuracy_score, model.predict(x)),
             (metrics.log_loss, chance),
             (metrics.roc_auc_score, chance),
+            (metrics.average_precision_score, chance),
+            (metrics.f1_score, model.predict(x)),
+            (partial(metrics.precision_score, zero_division=0), model.predict(x)),
+            (metrics.recall_score, model.predict(x)),
+            (lambda y, predicted, sample_weight: np.average(predicted, weights=sample_weight), model.predict(x)),
         ]
         assert table[name].tolist() == pytest.approx([score(y, given, sample_weight=weights) for score, given in pairs])
 
@@ -79,3 +86,31 @@ def test_r2_of_targets_with_one_label_equals_scikit_learns():
     train, (x, y) = examples.problem("numbers")
     model, same = Ridge().fit(*train), np.ones_like(y)
     assert Study(model, train, (x, same)).metrics().loc["R²", "model"] == metrics.r2_score(same, model.predict(x))
+
+
+@pytest.mark.parametrize("positive", [None, "b"])
+def test_many_classes_give_the_mean_over_them_or_the_positive_one(positive):
+    (x, y), (x_test, y_test) = examples.problem(3, rows=80, tests=60)
+    y, y_test = np.array(list("abc"))[y], np.array(list("abc"))[y_test]
+    model = RandomForestClassifier(4, random_state=0).fit(x, y)  # Its probabilities have many ties.
+    table = Study(model, (x, y), (x_test, y_test), positive=positive).metrics()["model"]
+    chosen, has_class = slice(None) if positive is None else [1], y_test[:, None] == model.classes_
+    expected = {
+        "F1": metrics.f1_score(y_test, model.predict(x_test), average=None),
+        "ROC AUC": metrics.roc_auc_score(has_class, model.predict_proba(x_test), average=None),
+        "average precision": metrics.average_precision_score(has_class, model.predict_proba(x_test), average=None),
+    }
+    for title, by_class in expected.items():
+        assert table[title] == pytest.approx(by_class[chosen].mean())
+    assert ("positive rate" in table) == (positive is not None)
+
+
+def test_metrics_by_a_column_that_is_no_feature():
+    train, test = (
+        frame.assign(site=np.where(frame["f1"] > 0, "North", " south")) for frame in examples.frames(2, tests=60)
+    )
+    model = LogisticRegression().fit(train[["f0", "f1", "f2"]], train["y"])
+    table = Study(model, train, test, "y").metrics(by="Site")
+    north = test[test["site"] == "North"]
+    assert table.loc["North", "rows"] == len(north) == 60 - table.loc["south", "rows"]
+    assert table.loc["North", "accuracy"] == pytest.approx(model.score(north[["f0", "f1", "f2"]], north["y"]))

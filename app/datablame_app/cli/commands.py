@@ -8,14 +8,14 @@ import typer
 from typer import Argument, Option
 
 import datablame
-from datablame_app.cli import method_flags, output, study_flags
+from datablame_app.cli import data_check, method_flags, output, study_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Train = Annotated[
     Path, Argument(help="The training rows: a table, an .npz, or a zip or folder of pictures.", show_default=False)
 ]
-Out = Annotated[Path, Option(help="The CSV file to write.", show_default=False)]
+Out = Annotated[Path, Option(help="The file to write: .json, .parquet, or else CSV.", show_default=False)]
 
 
 @app.callback(invoke_without_command=True)
@@ -47,7 +47,7 @@ def explain(
     method: Annotated[str | None, Option(help="The estimator. Default: the best one for the model.")] = None,
     **flags: Any,
 ) -> None:
-    """Score each training row's influence on the mean test loss. Positive means that it helps.
+    """Score each training row's influence on the mean test loss, or on --metric. Positive means that it helps.
 
     A method's own options, such as --k 10, follow the others. `datablame methods` lists them.
     """
@@ -55,10 +55,7 @@ def explain(
     with output.progress_bar():
         study = study_flags.build_study(train, out, flags)
         scores = study.influence(method, joint=True, **options)
-    table = scores.ranking().to_frame()
-    if scores.stderr is not None:
-        table["stderr"] = scores.stderr[0]
-    output.write_csv(out, table, study.warnings)
+    output.write_table(out, scores.to_frame(), study.warnings)
     output.print_remarks(study.notices + scores.notes, scores.warnings)
     typer.echo(f"Wrote {len(scores.train_ids):,} {scores.method} scores ({scores.unit}) to {out}.")
 
@@ -67,7 +64,7 @@ def explain(
 @study_flags.add_to
 def audit(
     train: Train,
-    out: Annotated[Path | None, Option(help="The CSV file to write. Default: NAME-issues.csv, here.")] = None,
+    out: Annotated[Path | None, Option(help="The .csv, .json or .parquet file. Default: NAME-issues.csv.")] = None,
     report: Annotated[Path | None, Option(help="An HTML report to write as well.")] = None,
     **flags: Any,
 ) -> None:
@@ -78,11 +75,40 @@ def audit(
     with output.progress_bar():
         study = study_flags.build_study(train, out, flags)
         issues, duplicates = study.label_issues(), study.duplicates()
-        output.write_csv(out, issues, study.warnings)
+        output.write_table(out, issues, study.warnings)
         if report is not None:
             study.report(report)
     output.print_remarks(study.notices + issues.attrs["notes"] + duplicates.attrs["notes"], study.warnings)
     typer.echo(f"{issues.attrs['summary']} Wrote {out}.")
+
+
+@app.command()
+@study_flags.add_to
+def check(
+    train: Train,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    max_wrong: Annotated[float | None, Option(min=0, max=1, help="The share of labels that may be flagged.")] = None,
+    max_conflicts: Annotated[
+        int | None, Option(min=0, help="How many rows may have a copy with another label.")
+    ] = None,
+    max_leaks: Annotated[int | None, Option(min=0, help="How many test rows may have a copy in training.")] = None,
+    **flags: Any,
+) -> None:
+    """Count wrong labels, conflicts, leaks and leaking columns. The exit status is 1 if a limit is passed."""
+    has_test = any(flags[name] is not None for name in ("test", "test_sheet", "split"))
+    if max_leaks is not None and not has_test:
+        raise datablame.OptionError("--max-leaks needs test rows; give --test or --split.")
+    with output.progress_bar():
+        study = study_flags.build_study(train, None, flags)
+        findings = data_check.run(study, has_test=has_test)
+    failures = data_check.failures(findings, max_wrong=max_wrong, max_conflicts=max_conflicts, max_leaks=max_leaks)
+    if as_json:
+        typer.echo(data_check.as_json(findings, failures))
+    else:
+        output.print_remarks(findings.notes, findings.warnings)
+        typer.echo(data_check.as_text(findings, failures))
+    if failures:
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -22,6 +22,13 @@ Weight = Annotated[str | None, Option(help="The column of sample weights.")]
 Group = Annotated[str | None, Option(help="A column whose groups are never split.")]
 Time = Annotated[str | None, Option(help="A column of times: the latest rows are held out.")]
 Split = Annotated[str | None, Option(help="A column that marks each row as train or test.")]
+MetricName = Annotated[str, Option(help="What is explained and judged, such as auc, f1 or mae.")]
+Positive = Annotated[str | None, Option(help="The positive class. Default: the second of two.")]
+Probabilities = Annotated[
+    list[Path] | None,
+    Option(help="Out-of-sample probabilities, as .npy or a table, in place of a model. Repeat for --test."),
+]
+Embeddings = Annotated[list[Path] | None, Option(help="The rows' vectors, as .npy or a table. Repeat for --test.")]
 Preprocessor = Annotated[Path | None, Option(help="A fitted transformer that the model sits behind.")]
 LabelTransform = Annotated[str | None, Option(help="log, log1p or log10, if the model predicts that of the label.")]
 Refit = Annotated[bool, Option("--refit", help="Fit the model's settings again on these rows.")]
@@ -60,6 +67,10 @@ def _declared_flags(
     group: Group = None,
     time: Time = None,
     split: Split = None,
+    metric: MetricName = "loss",
+    positive: Positive = None,
+    probabilities: Probabilities = None,
+    embeddings: Embeddings = None,
     sheet: Sheet = None,
     test_sheet: TestSheet = None,
     header: Header = "infer",
@@ -94,14 +105,18 @@ def add_to(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def build_study(train: Path, out: Path, flags: dict[str, Any]) -> "datablame.Study":
-    output.check_path(out, [train, *(value for value in flags.values() if isinstance(value, Path))])
+def build_study(train: Path, out: Path | None, flags: dict[str, Any]) -> "datablame.Study":
+    if out is not None:
+        values = [one for value in flags.values() for one in (value if isinstance(value, list) else [value])]
+        output.check_path(out, [train, *(value for value in values if isinstance(value, Path))])
     parsed: dict[str, Any] = {
         "hyperparameters": keyword_text.parse(flags["hyperparameters"], "hyperparameters"),
         "recipe": keyword_text.build(datablame.Recipe, flags["recipe"], "recipe"),
         "image_input": keyword_text.build(datablame.ImageInput, flags["image_input"], "image input"),
         "learning_rates": flags["learning_rates"] or None,
         "header": _header(flags["header"]),
+        "probabilities": _one_or_pair(flags["probabilities"]),
+        "embeddings": _one_or_pair(flags["embeddings"]),
     }
     return datablame.Study(train=train, **flags | parsed)
 
@@ -110,3 +125,7 @@ def _header(text: str) -> int | str | None:
     if text.isdecimal():
         return int(text)
     return None if text.lower() == "none" else text
+
+
+def _one_or_pair(paths: list[Path] | None) -> Path | list[Path] | None:
+    return paths[0] if paths and len(paths) == 1 else paths or None

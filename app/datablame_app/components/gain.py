@@ -7,6 +7,7 @@ from datablame_app.components import shares, text
 
 _OPENINGS = {
     "better": "The gain is real.",
+    "mixed": "The gain has a price.",
     "worse": "The model gets worse.",
     "no clear change": "No clear change.",
     "optimistic": "It looks better, but that is optimistic.",
@@ -14,8 +15,8 @@ _OPENINGS = {
 
 
 def show(gain: Gain) -> None:
-    alert = {"better": st.success, "worse": st.warning, "optimistic": st.warning}.get(gain.verdict, st.info)
-    alert(_sentence(gain))
+    alert = {"better": st.success, "no clear change": st.info}.get(gain.verdict, st.warning)
+    alert(" ".join([_sentence(gain), *map(text.literal, gain.warnings)]))
     with st.container(horizontal=True, gap="large"):
         after, before = (text.metric(gain.loss, value) for value in (gain.after, gain.before))
         _show_metric(
@@ -37,7 +38,9 @@ def headline(gain: Gain, *, row_count: int, are_dropped: bool) -> str:
     change = f"{'Dropping' if are_dropped else 'Relabelling'} {text.count(row_count, 'row')}"
     if gain.verdict == "no clear change":
         return f"{change} makes no clear difference to the model."
-    verb = {"better": "helps", "worse": "does harm", "optimistic": "seems to help"}[gain.verdict]
+    verb = {"better": "helps", "mixed": "helps at a price", "worse": "does harm", "optimistic": "seems to help"}[
+        gain.verdict
+    ]
     return f"{change} {verb}: the model's error {shares.movement(gain.before, gain.after, bold=True)}."
 
 

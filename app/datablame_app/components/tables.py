@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame._service import to_csv
+from datablame._service import table_file
 from datablame.plots import style
 from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
@@ -90,7 +90,7 @@ def download(
     """A button for `<name>.csv`. The file is only made on a click."""
     st.download_button(
         label,
-        lambda: to_csv(make_table(), warnings),
+        lambda: table_file(make_table(), warnings),
         file_name=f"{name}.csv",
         mime="text/csv",
         key=f"download {name}",

@@ -6,10 +6,10 @@ from datablame._service.job import Job, JobHandle
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
-from datablame.analyses.changes.group_influence import groups_of
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
-from datablame.data.io.results_csv import to_csv
+from datablame.data.column_groups import groups_of
+from datablame.data.io.result_files import table_file
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
 from datablame.store import cache
@@ -32,5 +32,5 @@ __all__ = [
     "groups_of",
     "list_studies",
     "rename_study",
-    "to_csv",
+    "table_file",
 ]

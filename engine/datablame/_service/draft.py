@@ -197,17 +197,18 @@ class Draft:
     def keep_with(self, *, roles: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
         """Keep the study with these fields of `Roles` and `ModelSettings`, and return its id."""
         new_roles = Roles(**roles)
-        new_settings = ModelSettings(**settings)
         old = self.definition
         model = old.model
+        new_settings = replace(ModelSettings(**settings), stored_predictions=model.settings.stored_predictions)
         if new_roles != old.roles or new_settings != model.settings:
             model = replace(model, settings=new_settings, trained=None, encoder=None)
         elif self.kept_as is not None:
             return self.kept_as
         has_same_labels = (new_roles.label, new_roles.task) == (old.roles.label, old.roles.task)
-        decisions = old.decisions if has_same_labels else ()
         title = old.title and study_names.without_number(old.title)
-        new = replace(old.without_vectors(), roles=new_roles, model=model, decisions=decisions, title=title)
+        new = replace(old.without_vectors(), roles=new_roles, model=model, title=title)
+        if not has_same_labels:
+            new = replace(new, decisions=(), metric="loss", positive=None)
         if self.has_model:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "study"

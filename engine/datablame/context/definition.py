@@ -1,11 +1,13 @@
 """Everything that defines a study, as the user gave it. This is what a saved study holds."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 from datablame.data.column_roles import Roles
 from datablame.data.io.source import Source
-from datablame.errors import OptionError
+from datablame.errors import OptionError, choices
+from datablame.metrics.registry import METRICS
 from datablame.models.user_model import UserModel
 from datablame.store.decisions import Decision
 
@@ -17,6 +19,10 @@ class StudyDefinition:
     roles: Roles = field(default_factory=Roles)
     model: UserModel = field(default_factory=UserModel)
     seed: int = 0
+    metric: str = "loss"
+    """What questions about the targets as a whole follow, unless they name another measure."""
+    positive: Hashable | None = None
+    """The class that metrics such as precision are about."""
     title: str | None = None
     decisions: tuple[Decision, ...] = ()
     encoding: tuple[str, ...] = ()
@@ -33,6 +39,11 @@ class StudyDefinition:
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**31:
             raise OptionError(f"seed must be a whole number from 0 to {2**31 - 1}; got {self.seed!r}.")
+        names = ("loss", *METRICS)
+        if not isinstance(self.metric, str) or self.metric not in names:
+            raise OptionError(f"There is no metric {self.metric!r}; {choices(self.metric, names)}")
+        if not isinstance(self.positive, str | int | float | None):
+            raise OptionError(f"positive is a {type(self.positive).__name__}; give one class, as the label spells it.")
 
     def without_vectors(self) -> "StudyDefinition":
         train, test = (source and replace(source, vectors=None) for source in (self.train, self.test))

@@ -1,12 +1,15 @@
-"""From the row ids that a user gives to positions."""
+"""From the row ids, or the columns' values, that a user gives to positions."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from datablame.data.column_roles import find_column
+from datablame.data.label_parsing import class_indices
 from datablame.data.rows import Rows
-from datablame.errors import OptionError, listing
+from datablame.errors import OptionError, choices, listing
 from datablame.numerics.arrays import Array
 
 Ids = Iterable[Hashable] | None
@@ -20,7 +23,9 @@ def target_positions(targets: Iterable[Hashable] | None, rows: Rows) -> Array:
 
 
 def positions_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> Array:
-    """Positions of row ids. `what` says which rows they should be among."""
+    """Positions of row ids, or of the rows that match a dict of columns' values. `what` names `rows` in messages."""
+    if isinstance(ids, Mapping) and not all(key in rows.ids for key in ids):
+        return _positions_where(ids, rows, what)
     if isinstance(ids, pd.Series) and ids.dtype.kind == "b":  # A condition on a table, by row id.
         ids = rows.ids[rows.ids.isin(ids.index[ids.fillna(False)])]
     alone = isinstance(ids, str) or not isinstance(ids, Iterable) or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
@@ -34,3 +39,35 @@ def positions_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> A
             f"There is no row {listing(unknown, 3)} among the {what}; use ids such as {listing(rows.ids[:3])}."
         )
     return positions
+
+
+def named_column(name: Hashable, rows: Rows, what: str) -> pd.Series:
+    column = find_column(name, rows.table.columns) if isinstance(name, Hashable) else None
+    if column is None:
+        raise OptionError(f"The {what} have no column {name!r}; {choices(name, rows.table.columns)}")
+    return rows.table[column]
+
+
+def _positions_where(conditions: Mapping[Hashable, Any], rows: Rows, what: str) -> Array:
+    """Every column must have its value, or one of its list of values, in any spelling. None is an empty cell."""
+    matches = np.ones(len(rows), bool)
+    for name, wanted in conditions.items():
+        cells = named_column(name, rows, what)
+        has_value = np.zeros(len(rows), bool)
+        for value in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
+            is_equal = _equal_cells(cells, value)
+            if not is_equal.any():
+                remedy = choices(value, cells.dropna().unique()[:50])
+                raise OptionError(f"None of the {what} has {value!r} in {cells.name!r}; {remedy}")
+            has_value |= is_equal
+        matches &= has_value
+    if not matches.any():
+        raise OptionError(f"None of the {what} meets all of {listing(conditions)} at once; leave a condition out.")
+    return np.flatnonzero(matches)
+
+
+def _equal_cells(cells: pd.Series, value: Any) -> Array:
+    is_empty = np.asarray(cells.isna())
+    if pd.isna(value):
+        return is_empty
+    return np.asarray(~is_empty & (class_indices(cells.astype(object).fillna(""), np.array([value], object)) == 0))

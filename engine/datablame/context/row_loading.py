@@ -30,6 +30,7 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, Roles]:
         definition.roles,
         policy=policy,
         trained_on=model.trained_on,
+        positive=definition.positive,
     )
     data, roles = build(model.expects)
     learned_from_outputs = model.tried_on(data, definition.roles.task)

@@ -72,13 +72,13 @@ class StudyContext:
 
     def used_features(self, rows: Rows) -> Any:
         """The rows' features, without the columns that the model drops."""
-        if self._unused_columns and isinstance(rows.features, pd.DataFrame):
-            return rows.features.drop(columns=list(self._unused_columns))
+        if self.unused_columns and isinstance(rows.features, pd.DataFrame):
+            return rows.features.drop(columns=list(self.unused_columns))
         return rows.features
 
     @cached_property
     def column_warnings(self) -> list[str]:
-        return column_warnings.find(self.raw_rows, self._unused_columns.union(self.definition.roles.categories))
+        return column_warnings.find(self.raw_rows, self.unused_columns.union(self.definition.roles.categories))
 
     @cached_property
     def points(self) -> Points:
@@ -169,7 +169,7 @@ class StudyContext:
         return row_loading.with_vectors(self.definition, self.raw_rows)
 
     @property
-    def _unused_columns(self) -> frozenset[Any]:
+    def unused_columns(self) -> frozenset[Any]:
         expects = self.definition.model.expects
         return frozenset() if expects is None else expects.unused
 
@@ -180,7 +180,16 @@ class StudyContext:
         if data.labelled is not data.train:
             parts.append(data.labelled)
         contents = [
-            (rows.features, rows.labels, rows.weights, rows.groups, rows.times, rows.ids, rows.origins)
+            (
+                rows.features,
+                rows.labels,
+                rows.weights,
+                rows.groups,
+                rows.times,
+                rows.ids,
+                rows.origins,
+                rows.probabilities,
+            )
             for rows in parts
         ]
         return Cache(digest(data.task, data.classes, contents, self.seed))

@@ -1,9 +1,12 @@
 """What a model can learn from, and probably should not: a leak of the label, row numbers, numbers read as text."""
 
+from collections.abc import Hashable, Iterator
+
 import numpy as np
 import pandas as pd
 
 from datablame.data import number_parsing
+from datablame.data.media import is_vector
 from datablame.data.rows import Dataset
 from datablame.data.text_cells import is_text
 
@@ -19,15 +22,12 @@ def find(data: Dataset, unused: frozenset[object]) -> list[str]:
     features = data.labelled.features
     if not isinstance(features, pd.DataFrame) or len(features) < _MIN_ROWS:
         return []
-    positions = np.random.default_rng(0).permutation(len(features))[:_SAMPLE_ROWS]
-    labels = data.labelled.labels[positions]
-    names = [name for name in features if name not in unused and name not in data.media]
+    leaking = leaking_columns(data, unused)
     warnings = []
-    for name in names[:_MAX_COLUMNS]:
-        sample = features[name].iloc[positions]
+    for name, sample in _sampled_columns(data, unused):
         if _is_row_number(features[name], sample):
             warnings.append(f"{name!r} counts the rows, like an id; ignore it unless their order matters.")
-        elif features.shape[1] > 1 and data.target_type.is_determined_by(labels, _value_ranks(sample)):
+        elif name in leaking:
             warnings.append(
                 f"{name!r} alone gives the label almost exactly, so it may leak it; ignore that column if it is not "
                 "known at the time of a prediction."
@@ -38,6 +38,28 @@ def find(data: Dataset, unused: frozenset[object]) -> list[str]:
                 "leave only the numbers if it is a quantity."
             )
     return warnings[:_MAX_WARNINGS] + data.target_type.label_warnings(data.labelled.labels)
+
+
+def leaking_columns(data: Dataset, unused: frozenset[object]) -> list[Hashable]:
+    """The features that alone give the label almost exactly."""
+    features = data.labelled.features
+    if not isinstance(features, pd.DataFrame) or len(features) < _MIN_ROWS or features.shape[1] == 1:
+        return []
+    labels = data.labelled.labels[_sample(len(features))]
+    columns = _sampled_columns(data, unused)
+    return [name for name, sample in columns if data.target_type.is_determined_by(labels, _value_ranks(sample))]
+
+
+def _sample(row_count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(row_count)[:_SAMPLE_ROWS]
+
+
+def _sampled_columns(data: Dataset, unused: frozenset[object]) -> Iterator[tuple[Hashable, pd.Series]]:
+    features = data.labelled.features
+    positions = _sample(len(features))
+    names = [name for name in features if name not in unused and name not in data.media and not is_vector(name)]
+    for name in names[:_MAX_COLUMNS]:
+        yield name, features[name].iloc[positions]
 
 
 def _is_row_number(column: pd.Series, sample: pd.Series) -> bool:

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data import feature_cleaning, feature_columns, label_parsing, media, number_parsing, role_values
+from datablame.data import (
+    feature_columns,
+    feature_tables,
+    label_parsing,
+    media,
+    number_parsing,
+    role_values,
+    stored_probabilities,
+)
 from datablame.data.column_guesses import evident_label, likely_task
 from datablame.data.column_roles import Roles, column_choices, find_column
 from datablame.data.io import picture_folders
@@ -33,6 +41,7 @@ def build(
     policy: SplitPolicy,
     *,
     trained_on: Collection[str] = (),
+    positive: Any = None,
 ) -> tuple[Dataset, Roles]:
     """The dataset, and the roles with the label and the task filled in.
 
@@ -43,25 +52,24 @@ def build(
     roles = _with_label(roles, train, expects=expects, notices=notices)
     tables = {name: _table_by_row_id(source, roles, name) for name, source in sources.items()}
 
-    if any(source.array is not None for source in sources.values()):
-        features = _array_features(sources, expects)
-    else:
-        feature_names, assumed = feature_columns.choose(train.frame, roles, expects, trained_on=trained_on)
-        notices += assumed
-        features, assumed = _table_features(sources, tables, feature_names=feature_names, roles=roles, expects=expects)
-        notices += assumed
+    features, assumed = feature_tables.build(sources, tables, roles=roles, expects=expects, trained_on=trained_on)
+    notices += assumed
 
     model_classes = None if expects is None else expects.classes
     label_columns = {}
     for name, table in tables.items():
         label_columns[name], assumed = label_parsing.unify_spellings(table[roles.label], model_classes)
         notices += assumed
+    if train.probabilities is not None and roles.task is None:
+        roles = replace(roles, task="classification")
     task = _task(label_columns[TRAIN], roles, expects)
     roles = replace(roles, task=task)
     if label_columns[TRAIN].count() < MIN_ROWS:
         raise DataError(f"Fewer than {MIN_ROWS} rows have a label in {roles.label!r}; add labelled rows.")
     target_type, assumed = TARGET_TYPES[task](label_columns[TRAIN], model_classes)
     notices += assumed
+    if positive is not None:
+        target_type = target_type.with_positive(positive)
 
     rows = {}
     for name, table in tables.items():
@@ -69,6 +77,10 @@ def build(
             table, features[name], label_columns[name], roles=roles, target_type=target_type, data_name=name
         )
         notices += assumed
+        if (stored := sources[name].probabilities) is not None:
+            probabilities, assumed = stored_probabilities.by_class(stored, target_type.classes)
+            rows[name] = replace(rows[name], probabilities=probabilities[rows[name].origins])
+            notices += assumed
     unused_columns = frozenset() if expects is None else expects.unused
     split = split_rows(rows[TRAIN], rows.get(TEST), roles=roles, policy=policy, unused_columns=unused_columns)
     data = Dataset(
@@ -136,45 +148,6 @@ def _table_by_row_id(source: Source, roles: Roles, data_name: str) -> pd.DataFra
         remedy = "call reset_index() first" if roles.id is None else "choose another id column, or none"
         raise DataError(f"Row ids must be unique, and the {data_name} repeats {repeated}; {remedy}.")
     return table
-
-
-def _table_features(
-    sources: dict[str, Source],
-    tables: dict[str, pd.DataFrame],
-    *,
-    feature_names: list[Any],
-    roles: Roles,
-    expects: Expectations | None,
-) -> tuple[dict[str, Any], list[str]]:
-    """Each source's feature columns, by row id and cleaned for the model, and notices."""
-    optional = frozenset() if expects is None else expects.unused
-    features = {}
-    for name, source in sources.items():
-        selected = feature_columns.select(source.frame, feature_names, optional=optional, data_name=name)
-        features[name] = selected.set_axis(tables[name].index)
-    if expects is None:
-        return feature_cleaning.for_default_model(features, roles.categories)
-    notices = []
-    for name, source in sources.items():
-        if source.file is not None:
-            features[name], respelled = feature_cleaning.for_fitted_model(features[name], expects, name)
-            notices += respelled
-    return features, notices
-
-
-def _array_features(sources: dict[str, Source], expects: Expectations | None) -> dict[str, Any]:
-    arrays = {name: source.array for name, source in sources.items()}
-    if any(array is None for array in arrays.values()):
-        raise DataError("One of the training and test data is a table and one is arrays; use one form.")
-    shapes = [array.shape[1:] for array in arrays.values()]
-    if len(set(shapes)) > 1:
-        raise DataError(f"Training rows have shape {shapes[0]} and test rows {shapes[1]}; make them equal.")
-    if expects is not None and expects.width not in (None, shapes[0][0]):
-        raise ModelError(
-            f"The model takes {expects.width} features and X has {shapes[0][0]}; "
-            "give the array that the model was fitted on, or its preprocessor."
-        )
-    return arrays
 
 
 def _usable_rows(

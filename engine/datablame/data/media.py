@@ -11,7 +11,7 @@ from datablame.data.text_cells import is_text
 from datablame.results import picture_column
 
 Medium = Literal["text", "picture"]
-_SCRIPTS_WITHOUT_SPACES = "[\u0e00-\u0eff\u3040-\u9fff]"
+SCRIPTS_WITHOUT_SPACES = "[\u0e00-\u0eff\u3040-\u9fff]"
 """Thai, Lao, Japanese and Chinese, where two characters count as a word."""
 _TEXT_NAME = re.compile(
     r"(?i)(.*[ _])?(text|title|review|comment|sentence|message|tweet|headline"
@@ -37,7 +37,7 @@ def is_free_text(column: pd.Series, is_only_feature: bool) -> bool:
     cells = column.iloc[:: len(column) // 500 + 1].dropna()
     if cells.dtype.kind != "O" or not is_text(cells) or cells.nunique() <= min(0.3 * len(cells), 100):
         return False
-    words = cells.str.split().str.len() + cells.str.count(_SCRIPTS_WITHOUT_SPACES) / 2
+    words = cells.str.split().str.len() + cells.str.count(SCRIPTS_WITHOUT_SPACES) / 2
     is_likely_text = is_only_feature or _TEXT_NAME.fullmatch(str(column.name))
     min_words = 1.5 if is_likely_text else 6
     return bool(words.mean() >= min_words)

@@ -35,6 +35,8 @@ class Rows:
     times: NDArray[Any] | None = None
     origins: Positions | None = None
     """Each row's position in the input that it came from."""
+    probabilities: NDArray[np.float64] | None = None
+    """(rows, classes), where the user gave stored predictions in place of a model."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -64,6 +66,7 @@ class Rows:
             groups=None if self.groups is None else self.groups[positions],
             times=None if self.times is None else self.times[positions],
             origins=None if self.origins is None else self.origins[positions],
+            probabilities=None if self.probabilities is None else self.probabilities[positions],
         )
 
     def _features_at(self, positions: Positions, table: pd.DataFrame) -> Any:

@@ -203,11 +203,11 @@ class WhatIfRequest(Request[pd.DataFrame]):
     relabel: Relabel = None
     retrain: bool = True
     seen: Ids = None
+    measure: str = "loss"
 
     def run(self, context: StudyContext) -> pd.DataFrame:
-        return what_if(
-            context, change.from_arguments(context, self.drop, self.relabel), retrain=self.retrain, seen=self.seen
-        )
+        changed = change.from_arguments(context, self.drop, self.relabel)
+        return what_if(context, changed, retrain=self.retrain, seen=self.seen, measure=self.measure)
 
     def changing_inputs(self, context: StudyContext) -> object:
         """A gain is evaluated on the targets that no ranking has seen so far."""

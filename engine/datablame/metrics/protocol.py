@@ -8,11 +8,17 @@ from datablame.numerics.arrays import Array
 
 
 class Metric(Protocol):
-    name: str
-    """What `measure=` takes."""
-    title: str
-    """What tables show."""
-    greater_is_better: bool
+    @property
+    def name(self) -> str:
+        """What `measure=` takes."""
+
+    @property
+    def title(self) -> str:
+        """What tables show."""
+
+    @property
+    def greater_is_better(self) -> bool | None:
+        """None for a figure that is neither good nor bad, such as a rate."""
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool: ...
 
@@ -21,3 +27,8 @@ class Metric(Protocol):
 
     def gradient(self, targets: Rows, predictions: Predictions) -> Array:
         """The derivative in `predictions.outputs`, in their shape. A metric with steps gives that of a smooth form."""
+
+
+def sign(metric: Metric) -> int:
+    """1 where a helpful row raises the metric, and −1 where it lowers it."""
+    return -1 if metric.greater_is_better is False else 1

@@ -2,22 +2,29 @@
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.metrics.accuracy import Accuracy, BalancedAccuracy
-from datablame.metrics.log_loss import LogLoss
+from datablame.metrics.confusion import F1, Accuracy, BalancedAccuracy, PositiveRate, Precision, Recall
+from datablame.metrics.losses import LogLoss
 from datablame.metrics.protocol import Metric
+from datablame.metrics.ranking import AveragePrecision, RocAuc
 from datablame.metrics.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
-from datablame.metrics.roc_auc import RocAuc
 
 _METRICS: tuple[Metric, ...] = (
     Accuracy(),
     BalancedAccuracy(),
     LogLoss(),
     RocAuc(),
+    AveragePrecision(),
+    F1(),
+    Precision(),
+    Recall(),
+    PositiveRate(),
     RootMeanSquaredError(),
     MeanAbsoluteError(),
     RSquared(),
 )
 METRICS = {metric.name: metric for metric in _METRICS}
+OF_ONE_CLASS = ("average_precision", "f1", "precision", "recall", "positive_rate")
+"""Those whose value turns on which class is the positive one."""
 
 
 def applicable(targets: Rows, predictions: Predictions) -> list[Metric]:

@@ -1,7 +1,6 @@
 """Metrics of a predicted number."""
 
 import numpy as np
-from sklearn import metrics
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
@@ -44,8 +43,13 @@ class RSquared(_OfNumbers):
     greater_is_better = True
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
-        return float(metrics.r2_score(targets.labels, predictions.values, sample_weight=targets.shares))
+        error, variance = targets.shares @ (predictions.values - targets.labels) ** 2, _variance(targets)
+        return float(1 - error / variance if variance else error == 0)
 
     def gradient(self, targets: Rows, predictions: Predictions) -> Array:
-        variance = targets.shares @ (targets.labels - targets.shares @ targets.labels) ** 2
-        return np.asarray(-2 * targets.shares * (predictions.values - targets.labels) / (variance or 1.0))
+        return np.asarray(-2 * targets.shares * (predictions.values - targets.labels) / (_variance(targets) or 1.0))
+
+
+def _variance(targets: Rows) -> float:
+    labels = targets.labels - targets.labels[targets.shares.argmax()]  # So that equal labels give exactly 0.
+    return float(targets.shares @ (labels - targets.shares @ labels) ** 2)

@@ -20,6 +20,8 @@ class ModelSettings:
     recipe: Recipe | None = None
     encoder: str | None = None
     image_input: ImageInput | None = None
+    stored_predictions: bool = False
+    """Whether the rows come with a model's probabilities, in place of the model."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.image_input, ImageInput | None):
@@ -58,4 +60,4 @@ class ModelDefinition:
 
     @property
     def is_fitted_here(self) -> bool:
-        return self.model is None or self.settings.refit
+        return (self.model is None or self.settings.refit) and not self.settings.stored_predictions

@@ -61,6 +61,7 @@ class Adapter(ABC):
     default_models: tuple[str, ...] = ()
     """The names of the models that it trains when the user gives none."""
     is_network = False
+    takes_stored_predictions = False
 
     @abstractmethod
     def recognises(self, model: Any) -> bool:

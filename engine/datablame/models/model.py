@@ -51,6 +51,8 @@ class Model:
     size: Size
     reseeded: "Callable[[int, Cache], Model]"
     """Returns the same kind of model, trained again on the same rows under another seed."""
+    weighs_classes: bool = False
+    """Whether its training counts some classes more than others."""
 
     def has(self, capability: Capability[Any]) -> bool:
         return self.why_not(capability) is None

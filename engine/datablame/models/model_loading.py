@@ -51,7 +51,10 @@ def _load_or_copy(model: Any, trust: bool) -> LoadedModel:
     if isinstance(model, str | os.PathLike):
         return files.load(Path(model).expanduser(), trust)
     adapter = registry.find_adapter(model)
-    if adapter is not None and adapter.is_network:  # Its family copies it, since `deepcopy` fails on many.
+    is_network = adapter is not None and adapter.is_network
+    if is_network or type(model).__module__.startswith(
+        "statsmodels."
+    ):  # Their families copy them, as `deepcopy` cannot.
         return LoadedModel(model)
     try:
         return LoadedModel(copy.deepcopy(model))

@@ -8,11 +8,13 @@ from datablame.models.kernels.family import KERNELS
 from datablame.models.linear.family import LINEAR
 from datablame.models.model import Model
 from datablame.models.sklearn.family import SKLEARN
+from datablame.models.statsmodels.family import STATSMODELS
+from datablame.models.stored.family import STORED
 from datablame.models.torch.family import TORCH
 from datablame.models.trees.family import TREES
 from datablame.store.cache import Cache
 
-FAMILIES = (SKLEARN, LINEAR, TREES, KERNELS, TORCH)
+FAMILIES = (SKLEARN, LINEAR, TREES, KERNELS, STATSMODELS, STORED, TORCH)
 """A later family builds on those before it, and goes first where two recognise the same object or file."""
 
 

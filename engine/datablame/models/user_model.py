@@ -29,6 +29,8 @@ class UserModel(ModelDefinition):
 
     @property
     def _adapter(self) -> Adapter:
+        if self.settings.stored_predictions:
+            return next(adapter for adapter in registry.adapters() if adapter.takes_stored_predictions)
         if self.model is None:
             return registry.default_models()[self.settings.default_model]
         adapter = registry.find_adapter(self.model)
@@ -68,7 +70,7 @@ class UserModel(ModelDefinition):
 
     def with_default(self, data: Dataset, seed: int, cache: Cache) -> "UserModel":
         """With the default model trained, if there is to be one."""
-        if self.model is not None or self.trained is not None:
+        if self.model is not None or self.trained is not None or self.settings.stored_predictions:
             return self
         return self._adapter.train_default(self, data, seed=seed, cache=cache)
 
@@ -76,9 +78,9 @@ class UserModel(ModelDefinition):
         """The model on these rows, under a name that says whether it is the user's own."""
         model = registry.extended(self._adapter.bind(self, data, seed=seed, cache=cache))
         model = model.with_offers({MODEL_ON_OTHER_ROWS: model.why_not(REFIT) or (lambda: self._fitted_on)})
-        if self.model is None:
+        if self.model is None and self.is_fitted_here:
             return replace(model, name=f"default {model.name}")
-        if self.settings.refit:
+        if self.is_fitted_here:
             return replace(model, name=f"refitted {model.name}")
         return model
 

@@ -16,7 +16,7 @@ from scipy import sparse
 from datablame.data import limits
 from datablame.data.io.original_file import OriginalFile, snapshot
 from datablame.data.io.read_options import Reading
-from datablame.data.io.source import Source
+from datablame.data.io.source import SIDE_TABLES, Source
 
 
 def write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str, Any]:
@@ -31,8 +31,8 @@ def write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str
     if source.array is not None:
         with bundle.open(f"{name}.npz", "w", force_zip64=True) as stream:
             _write_array(stream, source.array)
-    for part, table in (("display", source.display), ("vectors", source.vectors)):
-        description[part] = None if table is None else write_source(bundle, f"{name}-{part}", Source(table))
+    for part, table in source.side_tables().items():
+        description[part] = write_source(bundle, f"{name}-{part}", Source(table))
     return description
 
 
@@ -52,10 +52,9 @@ def read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any],
         label=column_name(description["label"]),
         file=description["file"],
         notices=description["notices"],
-        display=read_part("display"),
         original=original,
         pictures=description.get("pictures"),
-        vectors=read_part("vectors"),
+        **{part: read_part(part) for part in SIDE_TABLES},
     )
 
 

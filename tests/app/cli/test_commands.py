@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -125,3 +126,29 @@ def test_a_files_header_encoding_and_test_sheet_are_flags(run):
     run("explain book.xlsx --test-sheet new --label y --out b.csv")
     run("explain train.csv --test test.csv --label y --out c.csv")
     pd.testing.assert_frame_equal(pd.read_csv("b.csv"), pd.read_csv("c.csv"))
+
+
+@pytest.mark.parametrize(("name", "read"), [("s.json", pd.read_json), ("s.parquet", pd.read_parquet)])
+def test_the_file_is_in_the_format_that_its_name_says(run, name, read):
+    for out in ("s.csv", name):
+        assert run(f"explain train.csv --test test.csv --label y --metric mae --out {out}")[0] == 0
+    pd.testing.assert_frame_equal(read(name), pd.read_csv("s.csv"))
+
+
+def test_check_exits_with_one_past_a_limit(run):
+    train, test = examples.frames(2, rows=200, width=5, tests=40)
+    opposites = train[:3].assign(y=1 - train["y"])
+    leaks = train[10:14].assign(f0=train["f0"] + 1e-4)
+    for name, table in (("train", pd.concat([train, opposites])), ("test", pd.concat([test, leaks]))):
+        table.to_csv(f"{name}.csv", index=False)
+    command = "check train.csv --test test.csv --label y"
+
+    status, printed, _ = run(f"{command} --json --max-leaks 3 --max-conflicts 6 --max-wrong 0.2")
+    found = json.loads(printed)
+    assert (status, found["conflicts"], found["leaks"], found["failures"]) == (1, 6, 4, ["4 is over --max-leaks 3"])
+    assert run(command)[0] == run(f"{command} --max-leaks 4")[0] == 0
+    assert run(f"{command} --max-conflicts 0")[0] == 1
+    assert run("check train.csv --label y --max-leaks 0")[0] == run("check train.csv --label z")[0] == 2
+
+    train.assign(outcome=train["y"] * 10 + train["f0"] / 10).to_csv("leaky.csv", index=False)
+    assert "Leaking columns:  outcome" in run("check leaky.csv --label y")[1]

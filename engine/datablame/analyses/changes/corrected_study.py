@@ -10,11 +10,14 @@ from datablame.analyses.changes.export import edits
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections import corrected_file
+from datablame.models.capabilities import REFIT
 
 
 def corrected_definition(context: StudyContext, change: Change) -> StudyDefinition:
     """The model's settings are fitted afresh, since the model itself belongs to the old rows."""
     definition, model = context.definition, context.definition.model
+    if model.settings.stored_predictions:
+        context.model.get(REFIT)  # It says why there is no refit.
     model = replace(
         model,
         trained=None,

@@ -1,23 +1,34 @@
-"""Whether a change to the training data really helped: a paired comparison of test losses, with an interval."""
+"""Whether a change to the training data really helped: every metric before and after it, with intervals."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
+from datablame.analyses.changes import intervals
 from datablame.analyses.changes.refits import Refitted
-from datablame.data import splits
 from datablame.data.rows import Rows
+from datablame.metrics import registry
+from datablame.metrics.losses import ModelLoss
+from datablame.metrics.slices import Sliced, only
 from datablame.numerics.arrays import Array
 
 LEAST_ROWS = 5
+_OPENINGS = {
+    "better": "The gain is real",
+    "mixed": "The gain has a price",
+    "worse": "The model got worse",
+    "no clear change": "No clear change",
+    "optimistic": "It looks better, but that is optimistic",
+}
 
 
 @dataclass(frozen=True)
 class Gain:
-    """The fall in the mean loss of some test rows. `low` and `high` bound it with 95% confidence."""
+    """How far a metric of some test rows improved. `low` and `high` bound that with 95% confidence."""
 
     loss: str
+    """The name of that metric: the model's loss, unless another was asked for."""
     before: float
     after: float
     low: float
@@ -27,61 +38,73 @@ class Gain:
     """Whether these rows may have helped to choose the change, so that it would seem to help even if it did not."""
     accuracy_before: float | None = None
     accuracy_after: float | None = None
+    metrics: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False, repr=False)
+    """By metric: `before`, `after`, the `gain` between `low` and `high`, and whether it is clearly `worse`."""
 
     @property
     def verdict(self) -> str:
+        """One of: better, mixed, worse, no clear change, optimistic."""
+        if self.low > 0 and self._other_losses():
+            return "mixed"
         if self.low > 0:
             return "optimistic" if self.optimistic else "better"
         return "worse" if self.high < 0 else "no clear change"
 
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence that names the other metrics that clearly got worse, if any did."""
+        losses = self._other_losses()
+        return [f"These got worse: {'; '.join(losses)}."] if losses and self.high >= 0 else []
+
+    def _other_losses(self) -> list[str]:
+        return [
+            f"{row.Index} from {row.before:.3g} to {row.after:.3g}"
+            for row in self.metrics.itertuples()
+            if row.worse and row.Index != self.loss
+        ]
+
     def __str__(self) -> str:
-        opening = {
-            "better": "The gain is real",
-            "worse": "The model got worse",
-            "no clear change": "No clear change",
-            "optimistic": "It looks better, but that is optimistic",
-        }[self.verdict]
         rows = "rows that may have helped to choose the change" if self.optimistic else "test rows that no ranking saw"
         accuracy = ""
-        if self.accuracy_before is not None:
+        if self.accuracy_before is not None and self.loss != "accuracy":
             accuracy = f", and accuracy from {self.accuracy_before:.1%} to {self.accuracy_after:.1%}"
-        return (
-            f"{opening}: on {self.rows:,} {rows}, {self.loss} goes from {self.before:.4g} to {self.after:.4g} "
-            f"(95% interval of the gain: {self.low:.2g} to {self.high:.2g}){accuracy}."
+        sentence = (
+            f"{_OPENINGS[self.verdict]}: on {self.rows:,} {rows}, {self.loss} goes from {self.before:.4g} to "
+            f"{self.after:.4g} (95% interval of the gain: {self.low:.2g} to {self.high:.2g}){accuracy}."
         )
+        return " ".join([sentence, *self.warnings])
 
 
-def measure(targets: Rows, before: Refitted, after: Refitted, *, unseen: Array, loss_name: str) -> Gain:
-    """On the targets at the positions `unseen` or, if those are too few, on all of them and optimistic."""
-    optimistic = len(unseen) < LEAST_ROWS
-    positions = np.arange(len(targets)) if optimistic else unseen
-    rows = targets.take(positions)
-    losses_before, losses_after = before.losses[:, positions], after.losses[:, positions]
-    falls = losses_before - losses_after
-    gain = float(falls.mean(axis=0) @ rows.shares)
-    rounding = 1e-9 * float(np.abs([losses_before, losses_after]).mean())
-    margin = _margin(falls, rows) + rounding
+def measure(targets: Rows, before: Refitted, after: Refitted, *, metric: Sliced, unseen: Array, loss_name: str) -> Gain:
+    """On the targets at the positions `unseen` or, if those are too few, on all of them and optimistic.
+
+    The other metrics are of the same slice, or of all those targets if `metric` is a gap.
+    """
+    rows = only(targets, unseen)
+    optimistic = len(np.intersect1d(unseen, metric.all_positions)) < LEAST_ROWS
+    optimistic = optimistic or not metric.applies_to(rows, before.runs[0])
+    if optimistic:
+        rows, unseen = targets, np.arange(len(targets))
+
+    positions = metric.positions if metric.against is None else np.arange(len(targets))
+    listed = {metric.title: metric}
+    for other in (ModelLoss(loss_name), *registry.applicable(only(rows, positions), before.runs[0])):
+        listed.setdefault(other.title, Sliced(other, positions))
+    changes = {title: intervals.compare(one, rows, before, after) for title, one in listed.items()}
+    table = pd.DataFrame.from_dict({title: asdict(change) for title, change in changes.items()}, "index")
+    has_direction = [one.greater_is_better is not None or one.against is not None for one in listed.values()]
+    table["worse"] = (table["high"] < 0) & np.array(has_direction)
+
+    main, accuracy = changes[metric.title], changes.get("accuracy")
     return Gain(
-        loss=loss_name,
-        before=float(losses_before.mean(axis=0) @ rows.shares),
-        after=float(losses_after.mean(axis=0) @ rows.shares),
-        low=gain - margin,
-        high=gain + margin,
-        rows=len(rows),
+        loss=metric.title,
+        before=main.before,
+        after=main.after,
+        low=main.low,
+        high=main.high,
+        rows=len(np.intersect1d(unseen, metric.all_positions)),
         optimistic=optimistic,
-        accuracy_before=rows.target_type.accuracy(rows.labels, before.predicted[:, positions], rows.shares),
-        accuracy_after=rows.target_type.accuracy(rows.labels, after.predicted[:, positions], rows.shares),
+        accuracy_before=None if accuracy is None else accuracy.before,
+        accuracy_after=None if accuracy is None else accuracy.after,
+        metrics=table.rename_axis("metric"),
     )
-
-
-def _margin(falls: Array, rows: Rows) -> float:
-    """Half the 95% interval of the mean of `falls` (seeds, rows). The rows of one group count as one draw."""
-    by_row, by_seed = falls.mean(axis=0), falls @ rows.shares
-    deviations = np.bincount(splits.units(rows), rows.shares * (by_row - by_row @ rows.shares))
-    draws = len(deviations)
-    if draws < 2:
-        return np.inf
-    margin = stats.t.ppf(0.975, draws - 1) * np.sqrt(deviations @ deviations * draws / (draws - 1))
-    if len(by_seed) > 1:
-        margin = np.hypot(margin, stats.t.ppf(0.975, len(by_seed) - 1) * stats.sem(by_seed))
-    return float(margin)

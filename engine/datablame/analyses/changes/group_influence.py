@@ -9,9 +9,9 @@ from datablame.analyses.changes import linear_estimate, refits
 from datablame.analyses.changes.change import Change
 from datablame.context.row_ids import Ids, positions_of, target_positions
 from datablame.context.study_context import StudyContext
+from datablame.data.column_groups import groups_of
 from datablame.data.column_roles import find_column
 from datablame.data.rows import Dataset, Rows
-from datablame.data.text_cells import is_text, one_spelling
 from datablame.errors import ModelError, OptionError, choices
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -20,16 +20,7 @@ from datablame.results import best_effects
 
 MOST_REFITTED = 30
 """Of more groups than this, only the largest effects get a Newton step and a refit."""
-_MOST_NUMBERS = 50
 _NEARLY_ALL = 0.9
-
-
-def groups_of(column: pd.Series) -> pd.Series:
-    """Each row's group, as text. Many different numbers or dates are cut into tenths."""
-    if column.dtype.kind in "fM" and column.nunique() > _MOST_NUMBERS:
-        column = pd.qcut(column, 10, duplicates="drop")
-    column = one_spelling(column)[0] if is_text(column) else column
-    return column.astype("str").fillna("(missing)")
 
 
 def group_influence(

@@ -1,5 +1,6 @@
 """Fitting the model again on changed rows, as the user would."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from datablame.analyses.changes.change import Change
 from datablame.context.study_context import StudyContext
+from datablame.data.predictions import Predictions
 from datablame.errors import ModelError
 from datablame.estimators import retraining
 from datablame.models.capabilities import REFIT, Predictor
@@ -19,12 +21,20 @@ _SEEDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Refitted:
-    losses: Array
-    """The targets', (seeds, targets), with the model's own seed first."""
-    predicted: Array
-    """In the same shape."""
+    runs: Sequence[Predictions]
+    """For the targets, under each seed, with the model's own first."""
     kept_preprocessing: bool
     """Whether only a fit behind the old preprocessing worked, as when a category loses its last row."""
+
+    @property
+    def losses(self) -> Array:
+        """(seeds, targets)."""
+        return np.stack([run.losses for run in self.runs])
+
+    @property
+    def predicted(self) -> Array:
+        """(seeds, targets)."""
+        return np.stack([run.values for run in self.runs])
 
 
 def refitted(context: StudyContext, change: Change, seeds: int = _SEEDS) -> Refitted:
@@ -40,14 +50,15 @@ def refitted(context: StudyContext, change: Change, seeds: int = _SEEDS) -> Refi
             except ModelError:
                 runs.append(refit.fit(change.applied(data.train), seed).predict(data.targets))
                 kept_preprocessing = True
-        return {
-            "losses": np.stack([run.losses for run in runs]),
-            "predicted": np.stack([run.values for run in runs]),
-            "kept_preprocessing": kept_preprocessing,
-        }
+        arrays = {f"{name} {number}": array for number, run in enumerate(runs) for name, array in vars(run).items()}
+        return arrays | {"kept_preprocessing": kept_preprocessing}
 
     entry = context.cache.remember(("refit", change, other_seeds), compute)
-    return Refitted(entry["losses"], entry["predicted"], bool(entry["kept_preprocessing"]))
+    runs = [
+        Predictions(entry[f"values {number}"], entry[f"losses {number}"], entry.get(f"probabilities {number}"))
+        for number in range(1 + len(other_seeds))
+    ]
+    return Refitted(runs, bool(entry["kept_preprocessing"]))
 
 
 def unchanged(context: StudyContext) -> Refitted:

@@ -74,7 +74,7 @@ def _of_class(context: StudyContext, target: Hashable, most: int) -> Flip:
         dropped = _by_greedy_search(model.get(LINEAR_HEAD), data.targets.take(positions), before, most=most)
     if dropped is None or predicted_without(dropped) == before:
         estimator = registry.choose(None, model, len(data.train), self_influence=False)
-        support = Scorer(context, estimator, estimator.options()).scores("prediction", positions, joint=False)
+        support = Scorer(context, estimator, estimator.options()).of_prediction(positions, joint=False)
         order = np.argsort(-support.values[0], kind="stable")
         count = flip_search.shortest_prefix(lambda size: predicted_without(order[:size]) != before, most)
         dropped = order[: count or 0]

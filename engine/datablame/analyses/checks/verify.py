@@ -13,6 +13,8 @@ from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Problem
+from datablame.estimators.measured_refits import measured_by
+from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.results import MAX_VALUES, Influence, SelfInfluence, Unit
 
@@ -30,6 +32,11 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
         problem = context.problem(np.arange(len(data.targets)))
         values = -scores.values if scores.unit == Unit.ROW_VALUE else scores.values
         verification = datamodeling_score.of_self_influence(problem, values, models=models, stream=stream)
+    elif isinstance(scores, Influence) and scores.measure != "loss":
+        if not isinstance(scores._metric, Sliced):
+            raise OptionError("Retraining checks scores for the loss or a metric, and these are for the prediction.")
+        problem = measured_by(context.problem(np.arange(1)), scores._metric)
+        verification = datamodeling_score.of_targets(problem, scores.values, models=models, stream=stream)
     else:
         problem, values = _as_matrix(context, scores, targets)
         context.ranked_targets.record(problem.positions)
@@ -41,13 +48,9 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
 def _as_matrix(context: StudyContext, scores: Any, targets: Ids) -> tuple[Problem, Array]:
     """The scores as (targets, training rows), or with one row for the targets' mean; and the problem to match."""
     if isinstance(scores, Influence):
-        if scores.measure != "loss":
-            raise OptionError(
-                f"Retraining checks scores for the loss, and these are for the {scores.measure}; ask for those."
-            )
         is_held = scores.joint or len(scores.target_ids) * len(scores.train_ids) <= MAX_VALUES
         scores, targets = scores.values if is_held else scores.ranking(), scores.target_ids
-    positions, ids = target_positions(targets, context.model_inputs.targets), context.model_inputs.train.ids
+    positions, ids = target_positions(targets, context.raw_rows.targets), context.model_inputs.train.ids
     try:
         values = np.atleast_2d(np.asarray(scores.loc[ids] if isinstance(scores, pd.Series) else scores, float))
     except (TypeError, ValueError, KeyError):

@@ -1,55 +1,43 @@
 """What is explained: the targets' loss, their prediction, or a metric of them.
 
-Every estimator explains a loss. The other two are put as sums of losses against made-up labels.
+Every estimator explains a loss. A prediction, or the smooth form of a metric, is put as a sum of losses against
+made-up labels. The methods that retrain follow a metric's true value.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from datablame.analyses.influence.scoring import cached_scores
+from datablame.analyses.influence.scoring import cached_measured_scores, cached_scores
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.errors import OptionError, UnavailableError, choices
+from datablame.errors import UnavailableError
 from datablame.estimators.declaration import Estimator, Scores
-from datablame.metrics import registry
-from datablame.metrics.protocol import Metric
+from datablame.metrics.protocol import sign
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import Unit
 
 
-def check_measure(measure: str, joint: bool) -> None:
-    names = ("loss", "prediction", *registry.METRICS)
-    if measure not in names:
-        raise OptionError(f"There is no measure {measure!r}; {choices(measure, names)}")
-    if measure in registry.METRICS and not joint:
-        raise OptionError(
-            f"The measure {measure!r} is one figure for all the targets; set joint=True, and name no single one."
-        )
-
-
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """One estimator with its options, on one study."""
+    """One estimator with its options, on one study. The targets that it is asked about are recorded as ranked."""
 
     context: StudyContext
     estimator: Estimator[Any]
     options: Any
 
-    def scores(self, measure: str, positions: Array, joint: bool) -> Scores:
-        """For the targets at `positions`, which are recorded as ranked."""
-        check_measure(measure, joint)
+    def of_loss(self, positions: Array, joint: bool) -> Scores:
         self.context.ranked_targets.record(positions)
-        if measure == "loss":
-            return cached_scores(self.context, self.estimator, self.options, positions, joint=joint)
-        if measure == "prediction":
-            return self._of_prediction(positions, joint)
-        return self._of_metric(registry.METRICS[measure], positions)
+        return cached_scores(self.context, self.estimator, self.options, positions, joint=joint)
 
-    def _of_prediction(self, positions: Array, joint: bool) -> Scores:
+    def of_prediction(self, positions: Array, joint: bool) -> Scores:
+        self.context.ranked_targets.record(positions)
         targets = self.context.model_inputs.targets
         target_type, predictions = targets.target_type, self.context.predictions(targets)
         terms = target_type.as_losses(
@@ -63,25 +51,34 @@ class Scorer:
             unit = Unit.PREDICTION_CHANGE if is_exact else Unit.RANKING
         return replace(scores, unit=unit, notes=[*scores.notes, target_type.prediction_note])
 
-    def _of_metric(self, metric: Metric, positions: Array) -> Scores:
-        targets = self.context.model_inputs.targets
-        predictions = self.context.predictions(targets)
-        chosen = targets.take(positions), predictions.take(positions)
-        if not metric.applies_to(*chosen) or self.context.model.loss_name != targets.target_type.loss_name:
+    def of_metric(self, metric: Sliced) -> Scores:
+        """(1, training rows)."""
+        self.context.ranked_targets.record(metric.all_positions)
+        retrains = REFIT in self.estimator.needs and not getattr(self.options, "refits", None)
+        if retrains and self.context.model.has(REFIT):
+            scores = cached_measured_scores(self.context, self.estimator, self.options, metric)
+            return replace(scores, unit=Unit.METRIC_CHANGE if scores.unit == Unit.LOSS_CHANGE else Unit.RANKING)
+        scores = self._of_smooth_form(metric)
+        note = f"The scores follow the derivative of the {metric.title}, or that of a smooth form of it."
+        return replace(scores, unit=Unit.RANKING, notes=[*scores.notes, note])
+
+    def _of_smooth_form(self, metric: Sliced) -> Scores:
+        if not can_differentiate(self.context, metric):
             raise UnavailableError(
-                f"The measure {metric.name!r} cannot be followed for these targets and this model, whose loss is "
-                f"{self.context.model.loss_name}; use the measure 'loss'."
+                f"The method {self.estimator.name} cannot follow the {metric.title} of this model, since that has no "
+                "derivative; use a method that retrains, such as downsampling."
             )
-        gradient = np.zeros_like(predictions.outputs)
-        gradient[positions] = metric.gradient(*chosen) * (1 if metric.greater_is_better else -1)
+        targets = self.context.model_inputs.targets
+        predictions, positions = self.context.predictions(targets), metric.all_positions
+        gradient = sign(metric) * metric.gradient(targets, predictions)
         terms = targets.target_type.as_losses(gradient, predictions, self._step(predictions))
+        if not terms:  # The metric is level in every prediction.
+            return weighted_sum([self.of_loss(positions, joint=True)], [0.0])
         parts = [
             self._scores_for(replace(targets, labels=term.labels, weights=term.weights), positions, joint=True)
             for term in terms
         ]
-        scores = weighted_sum(parts, [term.factor * term.weights.sum() for term in terms])
-        note = f"A positive score improves the {metric.title}, by its derivative or that of a smooth form of it."
-        return replace(scores, unit=Unit.RANKING, notes=[*scores.notes, note])
+        return weighted_sum(parts, [term.factor * term.weights.sum() for term in terms])
 
     def _scores_for(self, targets: Rows, positions: Array, joint: bool) -> Scores:
         return cached_scores(self.context, self.estimator, self.options, positions, joint=joint, targets=targets)
@@ -95,12 +92,17 @@ class Scorer:
         return step
 
 
+def can_differentiate(context: StudyContext, metric: Sliced) -> bool:
+    """A smooth form needs probabilities or numbers, which a model with a loss of its own does not give."""
+    return metric.name != "scorer" and context.model.loss_name == context.raw_rows.target_type.loss_name
+
+
 def weighted_sum(parts: Sequence[Scores], factors: Sequence[float]) -> Scores:
     """With the first part's unit and notes, everyone's warnings, and errors taken as independent."""
-    values = np.sum([factor * part.values for factor, part in zip(factors, parts, strict=True)], axis=0)
+    values = reduce(np.add, [factor * part.values for factor, part in zip(factors, parts, strict=True)])
     variances = [
         (factor * part.stderr) ** 2 for factor, part in zip(factors, parts, strict=True) if part.stderr is not None
     ]
-    stderr = np.sqrt(np.sum(variances, axis=0)) if len(variances) == len(parts) else None
+    stderr = np.sqrt(reduce(np.add, variances)) if len(variances) == len(parts) else None
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
     return replace(parts[0], values=values, stderr=stderr, warnings=warnings)

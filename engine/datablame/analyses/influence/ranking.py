@@ -4,18 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from datablame import results
-from datablame.analyses.influence.measures import Scorer, check_measure, weighted_sum
+from datablame.analyses.influence.measures import Scorer, can_differentiate, weighted_sum
 from datablame.analyses.influence.scoring import cached_self_scores
+from datablame.context import measures
+from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
+from datablame.errors import OptionError
 from datablame.estimators import registry, running
 from datablame.estimators.declaration import Scores
+from datablame.metrics.protocol import sign
+from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.results import Influence, SelfInfluence
 
 _GAP_NOTE = "A positive score narrows the gap: without the row, the first slice would fall further behind the second."
+_WITHOUT_DERIVATIVE = "downsampling"
 
 
 def influence(
@@ -25,45 +32,118 @@ def influence(
     targets: Ids = None,
     joint: bool = False,
     against: Ids = None,
-    measure: str = "loss",
+    measure: Measure = None,
     options: Mapping[str, Any],
 ) -> Influence:
-    data = context.model_inputs
+    """With no `measure`, the study's metric serves for the targets as a whole, and the loss for each of some."""
     joint = bool(joint) or against is not None
-    check_measure(measure, joint)
-    estimator = registry.choose(method, context.model, len(data.train), self_influence=False)
-    scorer = Scorer(context, estimator, estimator.parse(options))
-    positions = target_positions(targets, data.targets)
-    second_slice = None if against is None else scorer.scores(measure, target_positions(against, data.targets), True)
+    if measure is None:
+        measure = context.definition.metric if joint or targets is None else "loss"
+        joint = joint or measure != "loss"
+    if measure in ("loss", "prediction"):
+        return _of_each_target(context, method, targets, joint=joint, against=against, measure=measure, options=options)
+    metric = measures.sliced_metric(context, measure, targets=targets, against=against)
+    if not joint:
+        raise OptionError(f"The measure {metric.name!r} is one figure for all the targets; set joint=True.")
+    return _of_metric(context, method, metric, options)
+
+
+def _of_each_target(
+    context: StudyContext,
+    method: str | None,
+    targets: Ids,
+    *,
+    joint: bool,
+    against: Ids,
+    measure: Any,
+    options: Mapping[str, Any],
+) -> Influence:
+    """For the loss or the prediction, which each target has by itself."""
+    data, scorer = context.model_inputs, _scorer(context, method, options)
+    score = scorer.of_loss if measure == "loss" else scorer.of_prediction
+    loss = measures.sliced_metric(context, "loss", targets=targets, against=against)
+    positions = loss.positions
+    second_slice = None if loss.against is None else score(loss.against, True)
 
     def explained(some_positions: Array, as_mean: bool) -> Scores:
-        scores = scorer.scores(measure, some_positions, as_mean)
+        scores = score(some_positions, as_mean)
         return scores if second_slice is None else weighted_sum([scores, second_slice], [1.0, -1.0])
 
     # Scores that are too many to hold are streamed when they are asked for, and only their mean is kept.
     is_held = joint or len(positions) * len(data.train) <= results.MAX_VALUES
     as_mean = joint or not is_held
     scores = explained(positions, as_mean)
-    notes = list(scores.notes)
-    if second_slice is not None and measure != "prediction":
-        notes.append(_GAP_NOTE)
     # Not `@`, whose threads would go on spinning against PyTorch's.
     mean = scores.values[0] if as_mean else np.einsum("t,ti->i", context.problem(positions).shares, scores.values)
     return Influence(
-        method=estimator.name,
-        unit=scores.unit or estimator.unit,
+        method=scorer.estimator.name,
+        unit=scores.unit or scorer.estimator.unit,
         target_ids=data.targets.ids[positions],
         train_ids=data.train.ids,
         joint=joint,
         measure=measure if second_slice is None else "gap",
         stderr=scores.stderr if is_held else None,
         warnings=scores.warnings,
-        notes=notes,
+        notes=scores.notes + (_notes(context, loss) if measure == "loss" else []),
         _values=scores.values if is_held else None,
         _mean=mean,
         _rows=context.raw_rows.train.shown,
-        _compute=lambda ids: explained(target_positions(ids, data.targets), as_mean=False).values,
+        _compute=lambda ids: explained(target_positions(ids, context.raw_rows.targets), as_mean=False).values,
+        _metric=loss if measure == "loss" else None,
     )
+
+
+def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:
+    if method is None and not can_differentiate(context, metric):
+        method = _WITHOUT_DERIVATIVE
+    scorer, data = _scorer(context, method, options), context.raw_rows
+    scores = scorer.of_metric(metric)
+
+    def of_single_targets(ids: pd.Index) -> Array:
+        raise OptionError(
+            f"These scores are for the {metric.title} of all their targets together; ask influence(targets=...) "
+            "about a single one."
+        )
+
+    return Influence(
+        method=scorer.estimator.name,
+        unit=scores.unit or scorer.estimator.unit,
+        target_ids=data.targets.ids[metric.positions],
+        train_ids=data.train.ids,
+        joint=True,
+        measure=metric.name if metric.against is None else "gap",
+        stderr=scores.stderr,
+        warnings=scores.warnings,
+        notes=scores.notes + _notes(context, metric),
+        _values=scores.values,
+        _mean=scores.values[0],
+        _rows=data.train.shown,
+        _compute=of_single_targets,
+        _metric=metric,
+    )
+
+
+def _scorer(context: StudyContext, method: str | None, options: Mapping[str, Any]) -> Scorer:
+    estimator = registry.choose(method, context.model, len(context.raw_rows.train), self_influence=False)
+    return Scorer(context, estimator, estimator.parse(options))
+
+
+def _notes(context: StudyContext, metric: Sliced) -> list[str]:
+    """What a positive score means, where that is more than helping the loss."""
+    notes = measures.notes(context, metric)
+    if metric.name == "loss":
+        return notes if metric.against is None else [*notes, _GAP_NOTE]
+    targets = context.model_inputs.targets
+    figure = metric.value(targets, context.predictions(targets))
+    verb = "lowers" if metric.greater_is_better is False else "raises"
+    if metric.against is None:
+        return [*notes, f"The {metric.title} is {figure:.3g}, and a row with a positive score {verb} it."]
+    widening = "positive" if figure * sign(metric) > 0 else "negative"
+    return [
+        *notes,
+        f"The {metric.title}, the first slice's less the second's, is {figure:.3g}. A row with a positive score {verb} "
+        f"it, so dropping rows with {widening} scores narrows it.",
+    ]
 
 
 def self_influence(context: StudyContext, method: str | None = None, *, options: Mapping[str, Any]) -> SelfInfluence:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.estimators import model_bank, running
 from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.measured_refits import measured_by
+from datablame.metrics.protocol import Metric
 from datablame.numerics.arrays import Array
 
 _DISK_SECONDS_PER_SCORE = 5e-7
@@ -42,6 +45,13 @@ def cached_scores(
         return replace(scores, warnings=scores.warnings + dominance)
 
     return _through_cache(context, problem, estimator, key=(options, positions, joint), compute=compute)
+
+
+def cached_measured_scores(context: StudyContext, estimator: Estimator[Any], options: Any, metric: Metric) -> Scores:
+    """Influence on a metric's true value, for an estimator that retrains: (1, training rows)."""
+    problem = measured_by(context.problem(np.arange(1)), metric)
+    compute = partial(running.pairwise, estimator, problem, options)
+    return _through_cache(context, problem, estimator, key=options, compute=compute)
 
 
 def cached_self_scores(context: StudyContext, estimator: Estimator[Any], options: Any) -> Scores:

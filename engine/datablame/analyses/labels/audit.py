@@ -64,7 +64,9 @@ def _compute(context: StudyContext) -> dict[str, Any]:
     related = copies.find(data.labelled, feature_ids=feature_ids, features=features, seed=seed)
 
     model_outputs, refit_failed = None, False
-    if _refits_user_model(context):
+    if data.labelled.probabilities is not None:
+        model_outputs = audit.as_outputs(context.model.predictor.predict(data.labelled)).astype(np.float32)
+    elif _refits_user_model(context):
         model_outputs = user_model.out_of_fold(
             context.model.get(REFIT), data, groups=related.groups, as_outputs=audit.as_outputs, seed=seed
         )

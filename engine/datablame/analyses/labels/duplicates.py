@@ -1,5 +1,7 @@
 """Rows with identical features: those whose labels conflict, and those that are in both training and test data."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -13,13 +15,14 @@ def conflicts(feature_ids: Array, labels: Array) -> Array:
     return np.asarray(labels_by_features.transform("min") != labels_by_features.transform("max"))
 
 
-def table(data: Dataset, hashes: Array, test_hashes: Array | None) -> pd.DataFrame:
-    """The labelled rows that have either fault, with each set of identical rows together."""
+def table(data: Dataset, hashes: Array, test_hashes: Array | None, *, with_same_label: bool = False) -> pd.DataFrame:
+    """The labelled rows that have either fault, or `with_same_label` any copy, with each set of them together."""
     labels = data.labelled.labels
     feature_ids = pd.factorize(hashes)[0]
     in_conflict = conflicts(feature_ids, labels)
-    test_positions = _first_copy_in_test(data, hashes, test_hashes)
-    positions = np.flatnonzero(in_conflict | (test_positions >= 0))
+    test_positions = first_copy_in_test(data, hashes, test_hashes)
+    is_listed = pd.Index(feature_ids).duplicated(keep=False) if with_same_label else in_conflict
+    positions = np.flatnonzero(is_listed | (test_positions >= 0))
     positions = positions[np.argsort(feature_ids[positions], kind="stable")]
     test_ids = list(data.targets.ids.to_flat_index()) if len(positions) else []
     test_rows = [test_ids[position] if position >= 0 else None for position in test_positions[positions]]
@@ -34,13 +37,17 @@ def table(data: Dataset, hashes: Array, test_hashes: Array | None) -> pd.DataFra
         "an identical row with another label": in_conflict.sum(),
         "a copy in the test data": (test_positions >= 0).sum(),
     }
-    result.attrs["notes"] = [
-        f"{count:,} {'row has' if count == 1 else 'rows have'} {fault}." for fault, count in counts.items() if count
-    ]
+    result.attrs["notes"] = counts_in_words(counts)
     return result
 
 
-def _first_copy_in_test(data: Dataset, hashes: Array, test_hashes: Array | None) -> Array:
+def counts_in_words(counts: Mapping[str, int]) -> list[str]:
+    return [
+        f"{count:,} {'row has' if count == 1 else 'rows have'} {fault}." for fault, count in counts.items() if count
+    ]
+
+
+def first_copy_in_test(data: Dataset, hashes: Array, test_hashes: Array | None) -> Array:
     """For each labelled row, the position of its first copy among the targets, or -1."""
     if test_hashes is None:
         return np.full(len(hashes), -1)

@@ -1,14 +1,19 @@
 """The model's metrics beside those of a constant answer, and its prediction for each row."""
 
-import warnings
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
+from datablame.context import measures
+from datablame.context.row_ids import named_column
 from datablame.context.study_context import StudyContext
-from datablame.errors import OptionError, choices
+from datablame.data.column_groups import groups_of
+from datablame.errors import OptionError, TooLargeError, choices
 from datablame.metrics import registry
+from datablame.metrics.losses import ModelLoss
 
+_MOST_GROUPS = 1000
 _ROW_SETS = ("targets", "train")
 
 
@@ -17,15 +22,38 @@ def metrics_table(context: StudyContext) -> pd.DataFrame:
     data = context.model_inputs
     targets, predictions = data.targets, context.predictions(data.targets)
     baseline = data.target_type.baseline(data.train.labels, data.train.weights, targets.labels)
-    with warnings.catch_warnings(action="ignore"):  # scikit-learn remarks on sums and on too few rows.
-        figures = {
-            metric.title: [metric.value(targets, predictions), metric.value(targets, baseline)]
-            for metric in registry.applicable(targets, predictions)
-        }
+    metrics = registry.applicable(targets, predictions)
+    figures = {
+        metric.title: [metric.value(targets, predictions), metric.value(targets, baseline)] for metric in metrics
+    }
     if context.model.loss_name != data.target_type.loss_name:
         figures[context.model.loss_name] = [float(targets.shares @ predictions.losses), np.nan]
     table = pd.DataFrame.from_dict(figures, "index", columns=["model", "baseline"]).rename_axis("metric")
-    table.attrs["warnings"] = list(context.warnings)
+    return _with_remarks(table, context)
+
+
+def metrics_by_group(context: StudyContext, by: Hashable) -> pd.DataFrame:
+    """By a column's values among the targets: their `rows`, and each metric. It is NaN where it has no value."""
+    targets = context.model_inputs.targets
+    predictions = context.predictions(targets)
+    groups = groups_of(named_column(by, context.raw_rows.targets, "targets"))
+    if groups.nunique() > _MOST_GROUPS:
+        raise TooLargeError(f"{groups.name!r} has over {_MOST_GROUPS:,} different values; choose a column of groups.")
+    metrics = {metric.title: metric for metric in registry.applicable(targets, predictions)}
+    metrics.setdefault(context.model.loss_name, ModelLoss(context.model.loss_name))
+    figures = {}
+    for name, positions in groups.groupby(groups.to_numpy()).indices.items():
+        group = targets.take(positions), predictions.take(positions)
+        values = {title: metric.value(*group) for title, metric in metrics.items() if metric.applies_to(*group)}
+        figures[name] = {"rows": len(positions), **values}
+    table = pd.DataFrame.from_dict(figures, "index").reindex(columns=["rows", *metrics]).rename_axis(groups.name)
+    return _with_remarks(table, context)
+
+
+def _with_remarks(table: pd.DataFrame, context: StudyContext) -> pd.DataFrame:
+    has_classes = len(context.raw_rows.classes) > 0
+    notes = measures.notes(context, registry.METRICS["f1"]) if has_classes else []
+    table.attrs.update(warnings=list(context.warnings), notes=notes)
     return table
 
 

@@ -11,6 +11,7 @@ from datablame.data.rows import Positions, take
 
 TRAIN, TEST = "training data", "test data"
 """How messages name the two inputs."""
+SIDE_TABLES = ("display", "vectors", "probabilities", "embeddings")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +30,19 @@ class Source:
     """The column that holds each row's picture, as the bytes of a file."""
     vectors: pd.DataFrame | None = field(default=None, compare=False)
     """Its texts and pictures as an encoder embedded them, row for row."""
+    probabilities: pd.DataFrame | None = None
+    """A model's out-of-sample probabilities, row for row."""
+    embeddings: pd.DataFrame | None = None
+    """The user's own vectors, row for row. They take the place of the features."""
+
+    def side_tables(self) -> dict[str, pd.DataFrame]:
+        """Those that it has, by name."""
+        return {name: table for name in SIDE_TABLES if (table := getattr(self, name)) is not None}
 
     def take(self, positions: Positions) -> "Source":
         return replace(
             self,
             frame=take(self.frame, positions),
             array=None if self.array is None else take(self.array, positions),
-            display=None if self.display is None else take(self.display, positions),
-            vectors=None if self.vectors is None else take(self.vectors, positions),
+            **{name: take(table, positions) for name, table in self.side_tables().items()},
         )

@@ -1,7 +1,7 @@
 """Labels that are classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,20 @@ from datablame.numerics.arrays import Array
 class Classes:
     classes: Array
     task: TaskName = "classification"
+    named_positive: int | None = None
     loss_name = "log loss"
     perfect_score = 1.0
     prediction_note = "A positive score supports the predicted class, right or wrong."
+
+    @property
+    def positive(self) -> int | None:
+        """Of two classes it is the second unless the first is named, as in scikit-learn."""
+        if self.named_positive is None and len(self.classes) == 2:
+            return 1
+        return self.named_positive
+
+    def with_positive(self, name: Any) -> "Classes":
+        return replace(self, named_positive=int(self.encode([name])[0]))
 
     def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
         has_label = column.notna().to_numpy()
@@ -118,9 +129,6 @@ class Classes:
 
     def errors(self, labels: Array, predictions: Predictions) -> Array:
         return np.asarray(predictions.values != labels, float)
-
-    def accuracy(self, labels: Array, predicted: Array, shares: Array) -> float | None:
-        return float(np.mean((predicted == labels) @ shares))
 
     def residuals(self, labels: Array, predictions: Predictions) -> Array:
         return np.asarray(np.sqrt(predictions.losses))

@@ -22,8 +22,12 @@ class Numbers:
     loss_name = "squared error"
     loss = losses.SquaredError()
     output_count = 1
+    positive = None
     perfect_score = 0.0
     prediction_note = "A positive score raises the prediction."
+
+    def with_positive(self, name: Any) -> "Numbers":
+        raise OptionError("The label is a number, so it has no positive class; leave positive out, or set the task.")
 
     def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
         labels = as_numbers(column, data_name)
@@ -84,9 +88,6 @@ class Numbers:
 
     def errors(self, labels: Array, predictions: Predictions) -> Array:
         return predictions.losses
-
-    def accuracy(self, labels: Array, predicted: Array, shares: Array) -> float | None:
-        return None
 
     def residuals(self, labels: Array, predictions: Predictions) -> Array:
         return np.asarray(labels - predictions.values)

@@ -42,6 +42,13 @@ class TargetType(Protocol):
     def classes(self) -> Array:
         """The labels in the user's spelling and the model's order. Empty where there is no such list."""
 
+    @property
+    def positive(self) -> int | None:
+        """The index of the class that metrics such as precision are about, if there is one."""
+
+    def with_positive(self, name: Any) -> "TargetType":
+        """With that class as the positive one. A name that is none raises an `OptionError`."""
+
     # Reading and showing labels.
 
     def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
@@ -118,9 +125,6 @@ class TargetType(Protocol):
     @property
     def perfect_score(self) -> float:
         """Data-OOB's value is this minus the error."""
-
-    def accuracy(self, labels: Array, predicted: Array, shares: Array) -> float | None:
-        """The share of right answers among `predicted` (..., rows), or None where no answer is plainly right."""
 
     def residuals(self, labels: Array, predictions: Predictions) -> Array:
         """A residual for each row, whose square is its usual loss."""

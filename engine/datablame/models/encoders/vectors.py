@@ -14,14 +14,13 @@ from sklearn.decomposition import PCA
 from datablame.data import media
 from datablame.data.media import Medium
 from datablame.data.rows import Dataset, Rows
+from datablame.data.vector_columns import TOTAL_VARIANCE
 from datablame.errors import ModelError
 from datablame.models.encoders import offline, pretrained
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 
 NO_ENCODER = "none"
-_VARIANCE = 25.0
-"""In all, so that a text or a picture weighs as much as 25 standardised columns."""
 _OFFLINE_NAMES = {"text": "word counts (TF-IDF)", "picture": "raw pixels"}
 
 
@@ -108,4 +107,4 @@ def _reduced(vectors: Array, width: int, seed: int) -> Array:
         sample = vectors[:: len(vectors) // 10_000 + 1]
         vectors = PCA(min(width, len(sample) - 1), random_state=seed).fit(sample).transform(vectors)
     vectors = vectors - vectors.mean(axis=0)
-    return np.asarray(vectors * np.sqrt(_VARIANCE / (vectors.var(axis=0).sum() or 1)), np.float32)
+    return np.asarray(vectors * np.sqrt(TOTAL_VARIANCE / (vectors.var(axis=0).sum() or 1)), np.float32)

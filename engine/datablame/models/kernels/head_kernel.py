@@ -1,4 +1,4 @@
-"""A pipeline's head as a `Kernel`: reading it and its refits, and turning a machine's effects into scores."""
+"""A pipeline's head as a `Kernel`: reading it and its refits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +12,13 @@ from datablame.data.rows import Rows, take
 from datablame.models.kernels import leaf_indices, registry, training_loss
 from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
 from datablame.models.kernels.tree_models import TreeReader
+from datablame.models.machine_scores import LabelColumns, MachineScores
 from datablame.models.pipeline.bound import BoundPipeline
-from datablame.models.pipeline.parts import LabelTransform, quietly, resamples
+from datablame.models.pipeline.parts import quietly, resamples
 from datablame.models.pipeline.trainer import Trainer
 from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
-from datablame.numerics.kernels.machine import Fits, Machine
+from datablame.numerics.kernels.machine import Fits
 from datablame.progress import expect
 
 
@@ -32,7 +33,7 @@ class HeadKernel:
         self.gains_from_refits = self._reader.gains_from_refits
         self.has_leaves = isinstance(self._reader, TreeReader)
 
-    def of_model(self) -> "MachineScores":
+    def of_model(self) -> MachineScores:
         return self._of_model
 
     def subset_fits(self) -> SubsetFits:
@@ -41,7 +42,7 @@ class HeadKernel:
         train = self._data.train
         return _SubsetReadings(refit.trainer, self._reader, features, labels=train.labels, weights=train.weights)
 
-    def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> "MachineScores":
+    def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> MachineScores:
         readings = [
             {name.removeprefix(f"{fit} "): array for name, array in block.items() if name.startswith(f"{fit} ")}
             for block in blocks
@@ -67,7 +68,7 @@ class HeadKernel:
         return np.hstack([leaf_indices.leaves(member.estimator, member.features) for member in members])
 
     @cached_property
-    def _of_model(self) -> "MachineScores":
+    def _of_model(self) -> MachineScores:
         def read() -> dict[str, Array]:
             expect("Reading the model", 1e-7 * len(self._data.train) * max(self.tree_count, 100))
             with quietly():
@@ -89,9 +90,9 @@ class HeadKernel:
             output_count=output_count,
         )
 
-    def _scores(self, readings: Sequence[Reading], kept: Array | None) -> "MachineScores":
+    def _scores(self, readings: Sequence[Reading], kept: Array | None) -> MachineScores:
         train = self._data.train
-        targets = _LabelColumns(len(self._data.classes), self._parts.label_transform)
+        targets = LabelColumns(len(self._data.classes), self._parts.label_transform)
         fits = Fits(targets.of(train.labels), self._weights, [reading["outputs"] for reading in readings], kept)
         # The leaves are all that a tree model's machine needs, so a cached reading spares the preprocessing.
         head = self._head_on(train.take(np.arange(1))) if self.has_leaves else self._head
@@ -111,59 +112,6 @@ class HeadKernel:
         if len(getattr(estimator, "classes_", ())) != len(self._data.classes):
             return train.weights
         return np.asarray(train.weights * training_loss.class_factors(estimator, train.labels, train.weights))
-
-
-@dataclass(frozen=True)
-class _LabelColumns:
-    """Labels in the form of a head's outputs."""
-
-    class_count: int
-    transform: LabelTransform | None
-
-    def of(self, labels: Array) -> Array:
-        if self.class_count:
-            return np.asarray(labels[:, None] == np.arange(self.class_count), float)
-        return np.asarray(labels if self.transform is None else self.transform.forward(labels))[:, None]
-
-    def loss_scale(self, labels: Array, residuals: Array) -> Array:
-        """The slope of the squared error in the label's units, over its slope in the transformed ones."""
-        assert self.transform is not None
-        outputs = self.transform.forward(labels) - residuals
-        step = 1e-5 * (1 + np.abs(outputs))
-        slopes = (self.transform.inverse(outputs + step) - self.transform.inverse(outputs - step)) / (2 * step)
-        secants = np.divide(labels - self.transform.inverse(outputs), residuals, slopes.copy(), where=residuals != 0)
-        return np.asarray(slopes * secants)
-
-
-@dataclass(frozen=True, eq=False)
-class MachineScores:
-    machine: Machine
-    columns: _LabelColumns
-    train_labels: Array
-    first_target: int
-    """Where the targets start among the machine's rows."""
-
-    @property
-    def has_exact_self_influence(self) -> bool:
-        return self.machine.has_exact_self_effects
-
-    def pairwise(self, positions: Array, labels: Array, shares: Array | None) -> Array:
-        rows = self.first_target + positions
-        with quietly():
-            wanted = self._wanted_change(rows, labels)
-            if shares is None:
-                return self.machine.effects(rows, wanted, joint=False)
-            return self.machine.effects(rows, wanted * shares[:, None], joint=True)
-
-    def self_influence(self) -> Array:
-        with quietly():
-            return self.machine.self_effects(self._wanted_change(np.arange(len(self.train_labels)), self.train_labels))
-
-    def _wanted_change(self, rows: Array, labels: Array) -> Array:
-        wanted = self.machine.wanted_change(rows, self.columns.of(labels))
-        if self.columns.transform is None:
-            return wanted
-        return np.asarray(wanted * self.columns.loss_scale(labels, residuals=wanted[:, 0] / 2)[:, None])
 
 
 @dataclass(frozen=True, eq=False)

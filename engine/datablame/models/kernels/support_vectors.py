@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from datablame.models.kernels import nystroem
 from datablame.models.kernels.reader import FittedHead, Reading
 from datablame.numerics.arrays import Array, Matrix, as_matrix, dense
+from datablame.numerics.kernels import nystroem
 from datablame.numerics.kernels.machine import Fits, Machine
 from datablame.numerics.kernels.support_vectors import SupportVectorMachine
 

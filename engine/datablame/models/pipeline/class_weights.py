@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import ensemble, linear_model, svm
 from sklearn.utils.class_weight import compute_class_weight
 
+from datablame.models.pipeline.parts import Parts, resamples
 from datablame.numerics.arrays import Array
 
 _BALANCED_BY_WEIGHT = (
@@ -14,6 +15,24 @@ _BALANCED_BY_WEIGHT = (
     ensemble.RandomForestClassifier,
     ensemble.ExtraTreesClassifier,
 )
+_NEUTRAL_SETTINGS = {
+    "class_weight": (None,),
+    "class_weights": (None,),
+    "auto_class_weights": (None, "None"),
+    "scale_pos_weight": (None, 1),
+    "is_unbalance": (None, False),
+}
+"""What scikit-learn and the boosting libraries call their class weights, and the values that set none."""
+
+
+def weighs_classes(parts: Parts) -> bool:
+    """Whether training counts some classes more than others, by weights or by resampling."""
+    settings = parts.head.get_params(deep=True) if hasattr(parts.head, "get_params") else {}
+    for name, value in settings.items():
+        neutral = _NEUTRAL_SETTINGS.get(name.rpartition("__")[2])
+        if neutral is not None and (np.ndim(value) > 0 or value not in neutral):
+            return True
+    return any(map(resamples, parts.steps))
 
 
 def class_weights(head: Any, labels: Array, weights: Array) -> Array | None:

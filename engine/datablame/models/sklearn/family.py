@@ -17,6 +17,7 @@ from datablame.models.family import Adapter, Definition, Family
 from datablame.models.model import Model, Size
 from datablame.models.pipeline import input_forms, inputs
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
+from datablame.models.pipeline.class_weights import weighs_classes
 from datablame.models.pipeline.parts import Parts, take_apart
 from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
@@ -121,6 +122,7 @@ def _as_model(pipeline: BoundPipeline) -> Model:
         },
         size=Size(),
         reseeded=reseeded,
+        weighs_classes=bool(len(pipeline.data.classes)) and weighs_classes(pipeline.parts),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data.io.results_csv import is_formula
+from datablame.data.io.result_files import is_formula
 from datablame.data.io.source import Source
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767

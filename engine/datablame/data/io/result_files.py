@@ -1,4 +1,4 @@
-"""Tables of results as CSV, escaped so that a spreadsheet does not run a user's text as a formula."""
+"""Tables of results as files. CSV is escaped, so that a spreadsheet does not run a user's text as a formula."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,21 @@ from datablame.results import beside, without_pictures
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def to_csv(table: pd.DataFrame, warnings: Sequence[str] = ()) -> bytes:
-    """CSV with the row id first. Warnings travel in a last column, so no copy of the file loses them."""
+def table_file(table: pd.DataFrame, warnings: Sequence[str] = (), *, suffix: str = ".csv") -> bytes:
+    """JSON records, Parquet or else CSV, with the row id first.
+
+    Warnings travel in a last column, so no copy of the file loses them.
+    """
     ids = pd.DataFrame({"row": table.index.to_flat_index()})
     table = beside(ids, without_pictures(table).reset_index(drop=True))
     if warnings:
         table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
+    if suffix.lower() == ".json":
+        return str(table.to_json(orient="records", date_format="iso", double_precision=15)).encode()
+    if suffix.lower() == ".parquet":
+        mixed = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
+        table.attrs = {}
+        return bytes(table.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(index=False))
     return str(_escape_formulas(table).to_csv(index=False, lineterminator="\n")).encode()
 
 

@@ -1,0 +1,81 @@
+"""What `datablame check` counts, holds against its limits, and prints."""
+
+import json
+from dataclasses import asdict, dataclass
+
+import datablame
+from datablame_app.cli.output import one_line
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    rows: int
+    can_judge_labels: bool
+    wrong_labels: int
+    """How many are flagged."""
+    wrong_share: float
+    estimated_wrong_range: tuple[int, int]
+    conflicts: int
+    """Rows that have a copy with another label."""
+    leaks: int | None
+    """Test rows that have a copy in the training data. None without test rows."""
+    leaking_columns: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+
+def run(study: "datablame.Study", *, has_test: bool) -> Findings:
+    issues, copies = study.label_issues(), study.duplicates(near=True)
+    return Findings(
+        rows=len(issues),
+        can_judge_labels=issues.attrs["can_judge"],
+        wrong_labels=int(issues["flagged"].sum()),
+        wrong_share=float(issues["flagged"].mean()),
+        estimated_wrong_range=issues.attrs["estimated_range"],
+        conflicts=int(copies["conflict"].sum()),
+        leaks=len(copies.attrs["leaked_targets"]) if has_test else None,
+        leaking_columns=[str(name) for name in copies.attrs["leaking_columns"]],
+        notes=study.notices + issues.attrs["notes"] + (copies.attrs["notes"] if has_test else []),
+        warnings=issues.attrs["warnings"],
+    )
+
+
+def failures(
+    findings: Findings, *, max_wrong: float | None, max_conflicts: int | None, max_leaks: int | None
+) -> list[str]:
+    """A sentence for each limit that is passed."""
+    limits = {
+        "--max-wrong": (findings.wrong_share, max_wrong),
+        "--max-conflicts": (findings.conflicts, max_conflicts),
+        "--max-leaks": (findings.leaks or 0, max_leaks),
+    }
+    return [
+        f"{round(found, 5):g} is over {flag} {limit:g}"
+        for flag, (found, limit) in limits.items()
+        if limit is not None and found > limit
+    ]
+
+
+def as_json(findings: Findings, failed: list[str]) -> str:
+    return json.dumps({"ok": not failed, "failures": failed, **asdict(findings)}, indent=2)
+
+
+def as_text(findings: Findings, failed: list[str]) -> str:
+    low, high = findings.estimated_wrong_range
+    wrong = "the features say too little to judge"
+    if findings.can_judge_labels:
+        wrong = (
+            f"{findings.wrong_labels:,} of {findings.rows:,} flagged ({findings.wrong_share:.1%}); "
+            f"{low:,} to {high:,} may be wrong"
+        )
+    leaks = "no test rows given"
+    if findings.leaks is not None:
+        leaks = f"{findings.leaks:,} test rows with a copy in the training data"
+    lines = [
+        f"Wrong labels:     {wrong}",
+        f"Conflicts:        {findings.conflicts:,} rows with a copy that has another label",
+        f"Leaks:            {leaks}",
+        f"Leaking columns:  {one_line(', '.join(findings.leaking_columns)) or 'none'}",
+        *(f"Failed: {failure}." for failure in failed),
+    ]
+    return "\n".join(lines)

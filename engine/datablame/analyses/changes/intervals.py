@@ -1,0 +1,76 @@
+"""The paired change in a metric between two refits, with a 95% interval.
+
+The interval is a jackknife over the targets, in which the rows of one group count as one draw. For a model that trains
+with randomness, it also covers the spread over seeds.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from datablame.analyses.changes.refits import Refitted
+from datablame.data import splits
+from datablame.data.predictions import Predictions
+from datablame.data.rows import Rows
+from datablame.metrics.protocol import sign
+from datablame.metrics.slices import Sliced, only
+from datablame.numerics.arrays import Array
+
+_JACKKNIFE_BLOCKS = 30
+
+
+@dataclass(frozen=True)
+class MetricChange:
+    before: float
+    after: float
+    gain: float
+    """How much better the metric got, or how much a gap narrowed. For a rate, its rise."""
+    low: float
+    high: float
+
+
+def compare(metric: Sliced, targets: Rows, before: Refitted, after: Refitted, level: float = 0.95) -> MetricChange:
+    """On the targets that have weight."""
+    figures = np.array([[metric.value(targets, run) for run in side.runs] for side in (before, after)])
+    by_seed, quantile = _gain(metric, *figures), (1 + level) / 2
+    if metric.name == "loss" and metric.against is None:
+        error, draws = _error_of_mean((before.losses - after.losses).mean(axis=0), only(targets, metric.positions))
+    else:
+        error, draws = _jackknife_error(metric, targets, before.runs[0], after.runs[0])
+    margin = stats.t.ppf(quantile, draws - 1) * error if draws > 1 else np.inf
+    if len(by_seed) > 1:
+        margin = np.hypot(margin, stats.t.ppf(quantile, len(by_seed) - 1) * stats.sem(by_seed))
+    margin += 1e-9 * np.abs(figures).mean()  # Rounding.
+    first, second = figures.mean(axis=1)
+    gain = float(_gain(metric, first, second))
+    return MetricChange(float(first), float(second), gain=gain, low=float(gain - margin), high=float(gain + margin))
+
+
+def _gain(metric: Sliced, before: Array | float, after: Array | float) -> Array:
+    if metric.against is not None:
+        return np.asarray(np.abs(before) - np.abs(after))
+    return np.asarray(sign(metric) * np.subtract(after, before))
+
+
+def _error_of_mean(values: Array, rows: Rows) -> tuple[float, int]:
+    """The standard error in closed form, and the number of independent draws."""
+    groups = splits.units(rows)
+    deviations = np.bincount(groups, rows.shares * (values - values @ rows.shares))
+    draws = len(np.unique(groups[rows.shares > 0]))
+    return float(np.sqrt(deviations @ deviations * draws / max(draws - 1, 1))), draws
+
+
+def _jackknife_error(metric: Sliced, targets: Rows, before: Predictions, after: Predictions) -> tuple[float, int]:
+    """The same for any metric, from its gain without each block of the targets in turn."""
+    counted = metric.all_positions[targets.shares[metric.all_positions] > 0]
+    groups = np.unique(splits.units(targets)[counted], return_inverse=True)[1]
+    blocks = np.full(len(targets), -1)
+    blocks[counted] = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _JACKKNIFE_BLOCKS
+    gains = []
+    for block in range(blocks.max() + 1):
+        others = replace(targets, weights=targets.shares * (blocks != block))
+        if not others.weights.any() or not metric.applies_to(others, before):
+            return np.inf, 1
+        gains.append(_gain(metric, metric.value(others, before), metric.value(others, after)))
+    return float(np.sqrt((len(gains) - 1) * np.var(gains))), len(gains)

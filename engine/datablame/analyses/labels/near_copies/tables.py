@@ -1,0 +1,85 @@
+"""Rows of a table that differ only by rounding, by a hair, or in the case and spacing of their text.
+
+A k-d tree on a projection of the numbers proposes pairs. A pair counts if each of its cells differs in one of those
+ways, and if two rows would hardly come that close by chance, going by each column's own values.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from datablame.data.fingerprints import fingerprints
+from datablame.data.text_cells import normalise
+from datablame.numerics.arrays import Array
+
+_HAIR = 0.02
+"""In standard deviations of the column, as is the next."""
+_SEARCH_RADIUS = 0.3
+_SEARCH_DIMENSIONS = 8
+_NEIGHBOURS = 4
+_MOST_BY_CHANCE = 1e-3
+"""How many rows chance alone may bring as close to a row as its copy is."""
+
+
+def pairs(table: pd.DataFrame) -> Array:
+    """`table` holds floats and text."""
+    numbers = table.select_dtypes(float).to_numpy()
+    categories = [_category_codes(column) for _, column in table.select_dtypes(exclude=float).items()]
+    keys = pd.factorize(fingerprints(np.column_stack([*categories, np.isnan(numbers), np.zeros(len(table))])))[0]
+    centres = np.nan_to_num(pd.DataFrame(numbers).mean().to_numpy())
+    numbers = np.where(np.isnan(numbers), centres, numbers)
+    spreads = np.where(numbers.std(axis=0) > 0, numbers.std(axis=0), 1)
+
+    first, second = _candidates((numbers - centres) / spreads, keys).T
+    is_equal, log_chance = np.ones(len(first), bool), np.full(len(first), np.log(len(table)))
+    for codes in categories:
+        log_chance += np.log(np.bincount(codes)[codes[first]] / len(table))
+    for column, spread in zip(numbers.T, spreads, strict=True):
+        is_alike = _are_alike(column[first], column[second], spread, are_counts=not (column % 1).any())
+        first, second, is_equal, log_chance = (values[is_alike] for values in (first, second, is_equal, log_chance))
+        is_equal &= column[first] == column[second]
+        log_chance += np.log(_share_as_close(column, column[first], column[second]))
+    is_copy = is_equal | (log_chance < np.log(_MOST_BY_CHANCE))
+    return np.column_stack([first[is_copy], second[is_copy]])
+
+
+def _category_codes(column: pd.Series) -> Array:
+    codes, values = pd.factorize(column.fillna(""))
+    return np.asarray(pd.factorize(pd.Index([normalise(value).casefold() for value in values]))[0][codes])
+
+
+def _candidates(standardised: Array, keys: Array) -> Array:
+    """Each row with its nearest few, of those that have its key."""
+    width = standardised.shape[1]
+    if width > _SEARCH_DIMENSIONS:
+        directions = np.random.default_rng(0).normal(size=(width, _SEARCH_DIMENSIONS))
+        standardised = standardised @ np.linalg.qr(directions)[0]
+    points = np.column_stack([standardised, keys])
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    rows = tree.indices  # In the tree's own order, successive searches meet the same nodes.
+    nearest = tree.query(points[rows], _NEIGHBOURS + 1, distance_upper_bound=_SEARCH_RADIUS)[1]
+    found = np.column_stack([np.repeat(rows, _NEIGHBOURS + 1), nearest.ravel()])
+    return np.asarray(found[(found[:, 1] < len(points)) & (found[:, 0] != found[:, 1])])
+
+
+def _are_alike(first: Array, second: Array, spread: float, *, are_counts: bool) -> Array:
+    difference = np.abs(first - second)
+    unit = np.maximum(_last_digit(first), _last_digit(second))
+    is_slight = difference <= _HAIR * spread
+    is_rounded = difference <= 0.501 * np.where(is_slight, unit, np.minimum(unit, min(spread, 1)))
+    return np.asarray(is_rounded if are_counts else is_rounded | is_slight)
+
+
+def _last_digit(values: Array) -> Array:
+    """The largest power of ten that each value is a multiple of, in single precision, or 0 below a millionth."""
+    units = np.zeros(len(values))
+    for unit in 10.0 ** np.arange(-6, 7):
+        units[np.abs(np.round(values / unit) * unit - values) <= 1e-7 * np.abs(values)] = unit
+    return units
+
+
+def _share_as_close(column: Array, first: Array, second: Array) -> Array:
+    """The share of the column's values that lie no further from `first` than `second` does."""
+    ordered, reach = np.sort(column), np.abs(first - second) * (1 + 1e-9)
+    counts = np.searchsorted(ordered, first + reach, "right") - np.searchsorted(ordered, first - reach, "left")
+    return np.asarray(np.maximum(counts - 1, 1) / len(column))

@@ -1,0 +1,105 @@
+"""Sets of rows that are nearly the same, and how far the test rows among them flatter the model."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from datablame.analyses.labels import duplicates
+from datablame.analyses.labels.near_copies import pictures, tables, texts
+from datablame.context import measures
+from datablame.context.study_context import StudyContext
+from datablame.data import column_warnings
+from datablame.data.fingerprints import fingerprints
+from datablame.data.media import Medium
+from datablame.data.pictures import are_in as holds_pictures
+from datablame.data.rows import take
+from datablame.metrics import registry
+from datablame.metrics.slices import only
+from datablame.models.default_encoding import encodable
+from datablame.numerics.arrays import Array
+from datablame.progress import expect
+
+
+def table(context: StudyContext) -> pd.DataFrame:
+    """The labelled rows that have a copy, with each set together: `set`, `label`, `conflict`, `test_row`, `exact`."""
+    data = context.raw_rows
+    found = context.cache.remember("near copies", lambda: _find_sets(context))
+    sets, test_sets = np.split(found["sets"], [len(data.labelled)])
+    exact_sets, exact_test_sets = np.split(found["exact sets"], [len(data.labelled)])
+    result = duplicates.table(data, sets, test_sets if data.has_test else None, with_same_label=True)
+    has_exact_copy = pd.Index(exact_sets).duplicated(keep=False)
+    has_exact_copy |= duplicates.first_copy_in_test(data, exact_sets, exact_test_sets if data.has_test else None) >= 0
+    result["exact"] = has_exact_copy[data.labelled.ids.get_indexer(result.index)]
+
+    # A model that is fitted here leaves exact copies out, and they are leaks in the file all the same.
+    is_leaked = np.isin(test_sets, np.delete(sets, data.held_out))
+    was_trained_on = np.isin(test_sets, sets[data.train_positions])
+    result.attrs.update(
+        notes=_counts(result) + _flattery(context, was_trained_on),
+        leaked_targets=data.targets.ids[np.flatnonzero(is_leaked)].tolist(),
+        leaking_columns=column_warnings.leaking_columns(data, context.unused_columns),
+        warnings=list(context.warnings),
+    )
+    if sparse.issparse(data.train.features):
+        result.attrs["notes"].append("The rows of a sparse matrix count as copies only if they are identical.")
+    return result
+
+
+def _find_sets(context: StudyContext) -> dict[str, Array]:
+    """For the labelled rows and then the test rows, the number of each one's set of near copies, and of exact ones."""
+    data = context.raw_rows
+    parts = [context.used_features(rows) for rows in (data.labelled, data.targets)[: 1 + data.has_test]]
+    expect("Looking for near copies", 3e-5 * sum(part.shape[0] for part in parts))
+    exact_sets = pd.factorize(np.concatenate([fingerprints(part) for part in parts]))[0]
+    distinct = np.unique(exact_sets, return_index=True)[1]
+    pairs = np.empty((0, 2), np.intp)
+    if not sparse.issparse(parts[0]) and len(distinct) > 1:
+        joined = pd.concat(parts, ignore_index=True) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
+        pairs = _near_pairs(take(joined, distinct), data.media)
+    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(distinct), len(distinct)))
+    return {"sets": connected_components(links, directed=False)[1][exact_sets], "exact sets": exact_sets}
+
+
+def _near_pairs(features: Any, media: Mapping[Hashable, Medium]) -> Array:
+    """Rows go by their picture if they have one, else by their texts if they have any, else by all their cells."""
+    if holds_pictures(features, flat=True):
+        return pictures.pairs(features)
+    if not isinstance(features, pd.DataFrame):
+        return tables.pairs(encodable(features.reshape(len(features), -1)))
+    columns = {medium: [name for name in features if media.get(name) == medium] for medium in ("picture", "text")}
+    if columns["picture"]:
+        return pictures.pairs(features[columns["picture"][0]].tolist())
+    if columns["text"]:
+        return texts.pairs([" ".join(cells) for cells in features[columns["text"]].fillna("").to_numpy(str)])
+    return tables.pairs(encodable(features))
+
+
+def _counts(result: pd.DataFrame) -> list[str]:
+    counts = {
+        "a copy among the training data": result["set"].duplicated(keep=False).sum(),
+        "a copy with another label": result["conflict"].sum(),
+        "a copy in the test data": result["test_row"].notna().sum(),
+    }
+    return duplicates.counts_in_words(counts)
+
+
+def _flattery(context: StudyContext, is_leaked: Array) -> list[str]:
+    """The study's metric on all the targets, and on those that the model has seen no copy of."""
+    if not is_leaked.any():
+        return []
+    if is_leaked.all():
+        return ["Every test row has a copy among the training rows, so the test metrics say nothing of new data."]
+    targets = context.model_inputs.targets
+    predictions, others = context.predictions(targets), only(targets, np.flatnonzero(~is_leaked))
+    metrics = [measures.find_metric(context, None), *registry.applicable(others, predictions)[:1]]
+    figures = {
+        metric.title: f"{metric.value(targets, predictions):.3g} with them and {metric.value(others, predictions):.3g}"
+        for metric in metrics
+        if metric.applies_to(others, predictions)
+    }
+    comparison = ", and ".join(f"{title} is {values} without" for title, values in figures.items())
+    return [f"The model was trained on copies of {is_leaked.sum():,} of the {len(targets):,} test rows: {comparison}."]

@@ -1,0 +1,68 @@
+"""From the `measure`, `targets` and `against` that a user gives to the metric that a question follows."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from datablame.context.row_ids import Ids, target_positions
+from datablame.context.study_context import StudyContext
+from datablame.errors import OptionError, UnavailableError, choices, listing
+from datablame.metrics import registry
+from datablame.metrics.losses import ModelLoss
+from datablame.metrics.protocol import Metric
+from datablame.metrics.sklearn_scorer import SklearnScorer
+from datablame.metrics.slices import Sliced
+
+Measure: TypeAlias = str | Callable[..., float] | None
+"""The name of a metric, "loss", a scikit-learn scorer, or None for the study's own metric."""
+
+_CLASS_WEIGHTS = (
+    "The model was trained to count some classes more than others, but this loss counts every target alike, so rows "
+    "of the favoured classes seem harmful. Follow a metric such as auc or balanced_accuracy."
+)
+
+
+def find_metric(context: StudyContext, measure: Measure) -> Metric:
+    if measure is None:
+        measure = context.definition.metric
+    if callable(measure):
+        return SklearnScorer(measure)
+    names = ("loss", *registry.METRICS)
+    if not isinstance(measure, str) or measure not in names:
+        raise OptionError(f"There is no measure {measure!r}; {choices(measure, (*names, 'prediction'))}")
+    return ModelLoss(context.model.loss_name) if measure == "loss" else registry.METRICS[measure]
+
+
+def sliced_metric(context: StudyContext, measure: Measure, *, targets: Ids = None, against: Ids = None) -> Sliced:
+    """The metric on these targets, or its gap to those of `against`, once it is known to apply."""
+    rows, metric = context.raw_rows.targets, find_metric(context, measure)
+    second_slice = None if against is None else target_positions(against, rows)
+    sliced = Sliced(metric, target_positions(targets, rows), against=second_slice)
+    if metric.name == "loss":
+        return sliced
+    inputs = context.model_inputs.targets
+    predictions = context.predictions(inputs)
+    if not sliced.applies_to(inputs, predictions):
+        others = [
+            name
+            for name, other in registry.METRICS.items()
+            if Sliced(other, sliced.positions, second_slice).applies_to(inputs, predictions)
+        ]
+        if metric.name == "positive_rate" and len(inputs.target_type.classes):
+            raise UnavailableError("The measure 'positive_rate' needs a positive class; name one with positive=.")
+        raise UnavailableError(
+            f"The measure {metric.name!r} has no value for this model and these targets' labels; "
+            f"use {listing(['loss', *others], 12)}."
+        )
+    return sliced
+
+
+def notes(context: StudyContext, metric: Metric) -> list[str]:
+    """What a reader of a result has to know about its metric."""
+    target_type = context.raw_rows.target_type
+    if metric.name in ("loss", "log_loss"):
+        return [_CLASS_WEIGHTS] if context.model.weighs_classes else []
+    if metric.name not in registry.OF_ONE_CLASS:
+        return []
+    if target_type.positive is None:
+        return ["With no positive class named, a metric of one class is the mean over the classes."]
+    return [f"The positive class is {listing([target_type.classes[target_type.positive]])}."]

@@ -1,0 +1,77 @@
+"""A scikit-learn scorer as a metric. It has no derivative, so only the methods that retrain can follow it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from datablame.data.predictions import Predictions
+from datablame.data.rows import Rows, take
+from datablame.errors import OptionError, UnavailableError, first_line
+from datablame.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class SklearnScorer:
+    scorer: Callable[..., float]
+    name = "scorer"
+    title = "scorer's value"
+    greater_is_better = True
+
+    def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
+        return True
+
+    def value(self, targets: Rows, predictions: Predictions) -> float:
+        positions = np.flatnonzero(targets.shares)
+        weights, labels = targets.shares[positions], targets.target_type.decode(targets.labels[positions])
+        options = {} if np.ptp(weights) == 0 else {"sample_weight": weights}
+        model = _stored_model(targets, predictions.take(positions))
+        try:
+            return float(self.scorer(model, take(targets.features, positions), labels, **options))
+        except Exception as error:  # The user's own code runs here.
+            raise OptionError(
+                f"The scorer failed on the targets ({first_line(error)}); give one that fits these labels, or the "
+                "name of a metric."
+            ) from error
+
+    def gradient(self, targets: Rows, predictions: Predictions) -> Array:
+        raise UnavailableError(
+            "A scorer has no derivative; use a method that retrains, such as downsampling, or the name of a metric."
+        )
+
+
+class _StoredRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Answers with predictions that were made already, whatever it is asked about."""
+
+    answers: Array
+
+    def predict(self, features: Any) -> Array:
+        return self.answers
+
+
+class _StoredClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    answers: Array
+    classes_: Array
+    predict = _StoredRegressor.predict
+
+
+class _StoredProbabilities(_StoredClassifier):
+    probabilities: Array
+
+    def predict_proba(self, features: Any) -> Array:
+        return self.probabilities
+
+
+def _stored_model(targets: Rows, predictions: Predictions) -> BaseEstimator:
+    classes = targets.target_type.classes
+    order = np.argsort(classes)  # scikit-learn's metrics take the classes as sorted.
+    model: Any
+    if predictions.probabilities is not None:
+        model = _StoredProbabilities()
+        model.probabilities = predictions.probabilities[:, order]
+    else:
+        model = _StoredClassifier() if len(classes) else _StoredRegressor()
+    model.classes_, model.answers = classes[order], targets.target_type.decode(predictions.values)
+    return model

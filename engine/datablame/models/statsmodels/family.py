@@ -1,0 +1,101 @@
+"""A fitted statsmodels regression becomes the scikit-learn model with the same coefficients and objective."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
+
+from datablame.errors import ModelError
+from datablame.models.family import ConversionRequest, Family, LoadedModel
+from datablame.models.statsmodels.design import Formula, WithoutConstant
+
+_FAMILIES_AND_LINKS = {
+    "OLS": "Gaussian Identity",
+    "WLS": "Gaussian Identity",
+    "Logit": "Binomial Logit",
+    "Poisson": "Poisson Log",
+}
+_SOLVER: dict[str, Any] = {"solver": "newton-cholesky", "tol": 1e-10, "max_iter": 200}
+
+
+def _is_from_statsmodels(model: Any) -> bool:
+    return type(model).__module__.startswith("statsmodels.")
+
+
+def _convert(request: ConversionRequest) -> LoadedModel:
+    results = request.loaded.model
+    if not _is_from_statsmodels(results):
+        return request.loaded
+    if not hasattr(results, "params") or not hasattr(results, "model"):
+        raise ModelError(f"The {type(results).__name__} is not fitted; give the results that its fit() returns.")
+    model, head = results.model, _unfitted_head(results)
+    names, coefficients = list(model.exog_names), np.asarray(results.params, float)
+    has_formula = isinstance(getattr(model, "formula", None), str)
+    is_constant = np.array(names) == "Intercept" if has_formula else (np.asarray(model.exog) == 1).all(axis=0)
+    is_constant &= np.cumsum(is_constant) == 1
+    _set_coefficients(head, model, coefficients[~is_constant], coefficients[is_constant])
+
+    estimator = head
+    if has_formula:
+        estimator = make_pipeline(Formula.of(model), head)
+    elif hasattr(model.data.orig_exog, "index") and all(isinstance(name, str) for name in names):
+        head.feature_names_in_ = np.array(names, object)[~is_constant]
+    elif is_constant.any():
+        estimator = make_pipeline(WithoutConstant(int(is_constant.argmax()), len(names)), head)
+    if has_formula and list(estimator[0].get_feature_names_out()) != np.array(names)[~is_constant].tolist():
+        raise ModelError(
+            "The model's formula cannot be evaluated again; fit it on a table of its terms, and give that."
+        )
+    return replace(request.loaded, model=estimator)
+
+
+def _unfitted_head(results: Any) -> Any:
+    model, name = results.model, type(results.model).__name__
+    kind = _FAMILIES_AND_LINKS.get(name)
+    if name == "GLM":
+        kind = f"{type(model.family).__name__} {type(model.family.link).__name__.capitalize()}"
+        name = f"GLM ({kind})"
+    heads = {
+        "Gaussian Identity": linear_model.LinearRegression,
+        "Binomial Logit": lambda: linear_model.LogisticRegression(C=np.inf, **_SOLVER),
+        "Poisson Log": lambda: linear_model.PoissonRegressor(alpha=0, **_SOLVER),
+        "Gamma Log": lambda: linear_model.GammaRegressor(alpha=0, **_SOLVER),
+        "Tweedie Log": lambda: linear_model.TweedieRegressor(
+            alpha=0, power=model.family.var_power, link="log", **_SOLVER
+        ),
+    }
+    if kind not in heads:
+        raise ModelError(
+            f"A statsmodels {name} is not supported; give an OLS, WLS, Logit or Poisson, or a GLM that is Gaussian, "
+            "binomial with the logit link, or Poisson, gamma or Tweedie with the log link."
+        )
+    if "Regularized" in type(results).__name__ or "L1" in type(results).__name__:
+        raise ModelError("A regularised statsmodels fit does not record its penalty; give scikit-learn's ElasticNet.")
+    if any(np.any(getattr(model, part, None)) for part in ("offset", "exposure")):
+        raise ModelError("The model has an offset or an exposure, which is not supported; fit it without one.")
+    if model.exog is None:
+        raise ModelError("The results were saved without their data; save them with remove_data=False.")
+    if kind == "Binomial Logit" and not np.isin(model.endog, (0, 1)).all():
+        raise ModelError("The binomial model is of counts or shares; fit it on one row for each trial.")
+    return heads[kind]()
+
+
+def _set_coefficients(head: Any, model: Any, slopes: np.ndarray, intercept: np.ndarray) -> None:
+    """`intercept` has one entry, or none."""
+    head.set_params(fit_intercept=bool(len(intercept)))
+    head.n_features_in_, head.coef_, head.intercept_ = len(slopes), slopes, float(intercept.sum())
+    if hasattr(head, "_get_loss"):
+        head._base_loss = head._get_loss()
+    if isinstance(head, linear_model.LogisticRegression):
+        # A formula makes two columns of a label that is text, and statsmodels then predicts the first.
+        levels = model.endog_names
+        sign = -1 if isinstance(levels, list) else 1
+        head.classes_ = np.arange(2)
+        if isinstance(levels, list):
+            head.classes_ = np.array([level.rpartition("[")[2].removesuffix("]") for level in levels], object)
+        head.coef_, head.intercept_ = sign * slopes[None], sign * np.array([head.intercept_])
+
+
+STATSMODELS = Family(convert=_convert)

@@ -1,0 +1,1 @@
+"""A model that is known only by the probabilities that it gave."""

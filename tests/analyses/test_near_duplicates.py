@@ -1,0 +1,67 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.neighbors import KNeighborsClassifier
+
+from datablame import Study
+from tests import examples
+
+
+def sets_of(table):
+    return sorted(sorted(rows) for rows in table.groupby("set").groups.values())
+
+
+def test_rounded_nudged_and_respelled_rows_are_copies():
+    train, test = (frame.assign(town="New York") for frame in examples.frames(2, rows=300, width=6, tests=40))
+    copies = train.iloc[:4].set_axis(range(300, 304))
+    copies.iloc[0, :6] = copies.iloc[0, :6].astype(float).round(2)
+    copies.loc[301, "f3"] += 1e-4
+    copies.loc[302, ["town", "y"]] = " new  YORK", 1 - copies.loc[302, "y"]
+    test.iloc[7] = train.iloc[9]
+    test.loc[7, "f0"] += 1e-4
+    found = Study(None, pd.concat([train, copies]), test, "y").duplicates(near=True)
+    assert sets_of(found) == [[0, 300], [1, 301], [2, 302], [3, 303], [9]]
+    assert found.index[found["conflict"]].tolist() == [2, 302]
+    assert found["test_row"].dropna().to_dict() == {9: 7}
+    assert not found.loc[[0, 1, 9], "exact"].any() and found.loc[3, "exact"]
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_rows_that_are_close_by_chance_are_not(width):
+    train, test = examples.problem("numbers", rows=3000, width=width, tests=500)
+    assert len(Study(None, train, test).duplicates(near=True)) <= 10
+
+
+def test_leaks_are_weighed_by_the_metric_without_them():
+    (x, y), (x_test, y_test) = examples.problem(2, rows=200, width=5, tests=100)
+    x_test[:40], y_test[:40] = x[:40] + 1e-4, y[:40]
+    model = KNeighborsClassifier(1).fit(x, y)
+    found = Study(model, (x, y), (x_test, y_test), metric="accuracy").duplicates(near=True)
+    assert found.attrs["leaked_targets"] == list(range(40))
+    with_them, without = model.score(x_test, y_test), model.score(x_test[40:], y_test[40:])
+    assert f"accuracy is {with_them:.3g} with them and {without:.3g} without" in found.attrs["notes"][-1]
+
+
+def test_texts_that_differ_by_a_few_words_are_copies_and_a_shared_footer_is_not_enough():
+    table = examples.texts(rare=14)
+    words = table.loc[5, "text"].split()
+    table.loc[6, "text"] = " ".join([*words[:9], "otherwise", *words[11:]])
+    table.loc[8, "text"] = table.loc[7, "text"].upper().replace(" ", ",  ")
+    table["text"] += " " + " ".join(f"footer{number}" for number in range(60))
+    assert sets_of(Study(None, table, label="label").duplicates(near=True)) == [[5, 6], [7, 8]]
+
+
+def test_resized_and_recompressed_pictures_are_copies(tmp_path):
+    def file(seed, side, kind, **options):
+        pixels = np.random.default_rng(seed).integers(256, size=(6, 6, 3), dtype=np.uint8)
+        stream = io.BytesIO()
+        Image.fromarray(pixels).resize((96, 96)).resize((side, side)).save(stream, kind, **options)
+        return stream.getvalue()
+
+    files = {f"{'ab'[seed % 2]}/{seed}.png": file(seed, 96, "PNG") for seed in range(30)}
+    files["b/small.jpg"] = file(0, 50, "JPEG", quality=50)
+    found = Study(None, examples.zipped(tmp_path / "pictures.zip", files)).duplicates(near=True)
+    assert sets_of(found) == [["a/0.png", "b/small.jpg"]] and found["conflict"].all()
