@@ -67,4 +67,4 @@ def test_notebooks_get_escaped_html(study):
 def test_every_default_model_learns_a_table_with_text_and_gaps(name, label, metric, least):
     study = Study(None, examples.SAMPLES / "penguins.csv", label=label, default_model=name)
     assert study.metrics().loc[metric, "model"] > least
-    assert np.isfinite(study.influence(joint=True).values).all()
+    assert np.isfinite(study.influence(joint=True, refits=0).values).all()

@@ -146,6 +146,7 @@ def test_a_refit_leaves_out_the_test_rows_and_every_result_says_so():
     for result in (given.metrics().attrs["warnings"], given.influence().warnings, given.self_influence().warnings):
         assert "holds 40 of the 40 test rows" in result[0]
     assert gain_without(given, [0]).optimistic
+    assert "scaled features" not in " ".join(given.warnings)
     refitted = Study(model, whole, test, "y", refit=True)
     accuracy = model.score(test.drop(columns="y"), test["y"])
     assert accuracy < 1 and refitted.metrics().loc["accuracy", "model"] == pytest.approx(accuracy)

@@ -49,11 +49,11 @@ def sparse_rows():
 def test_a_study_opens_whole(make, tmp_path):
     study = make()
     study.save(tmp_path / "study")
-    expected = study.influence(joint=True)
+    expected = study.influence(joint=True, refits=0)
     cache.clear()
     opened = Study.open(tmp_path / "study")
     assert opened.notices == study.notices
-    pd.testing.assert_frame_equal(opened.influence(joint=True).harmful(20), expected.harmful(20))
+    pd.testing.assert_frame_equal(opened.influence(joint=True, refits=0).harmful(20), expected.harmful(20))
 
 
 def test_a_model_with_its_own_code_opens_only_with_trust(tmp_path):

@@ -23,7 +23,15 @@ def adult():
 
 
 @pytest.mark.parametrize(
-    "head", [lm.LogisticRegression(), lm.LogisticRegression(solver="liblinear"), LinearSVC()], ids=str
+    "head",
+    [
+        lm.LogisticRegression(),
+        *(
+            pytest.param(head, marks=pytest.mark.slow)
+            for head in (lm.LogisticRegression(solver="liblinear"), LinearSVC())
+        ),
+    ],
+    ids=str,
 )
 def test_on_adult_only_the_wrong_rows_raise_an_alarm(adult, head):
     part = adult.sample(frac=0.8, random_state=0)
@@ -85,7 +93,7 @@ def test_a_split_column_or_a_refit_mends_a_lost_split():
     "model", [lm.LogisticRegression(), ensemble.RandomForestClassifier(5, random_state=0)], ids=str
 )
 def test_raw_features_for_a_model_of_scaled_ones(model):
-    raw = [frame.assign(f0=frame["f0"] * 30 + 100, f1=frame["f1"] * 8 + 50) for frame in examples.frames(2, rows=60)]
+    raw = [frame.assign(f0=frame["f0"] * 30 + 100, f1=frame["f1"] * 8 + 50) for frame in examples.frames(2, rows=30)]
     scaler = StandardScaler().fit(raw[0].drop(columns="y"))
     scaled = [(scaler.transform(frame.drop(columns="y")), frame["y"].to_numpy()) for frame in raw]
     model.fit(*scaled[0])

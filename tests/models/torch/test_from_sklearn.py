@@ -16,4 +16,4 @@ def test_scikit_learn_mlps_score_as_the_same_weights_in_torch(kind, mlp):
     net = nets.mlp(3, KINDS[kind]).double()
     for layer, matrix, bias in zip(net[::2], model.coefs_, model.intercepts_, strict=True):
         layer.load_state_dict({"weight": torch.tensor(matrix.T), "bias": torch.tensor(bias)})
-    assert_close(Study(model, train, test).influence().values, Study(net, train, test).influence().values)
+    assert_close(Study(model, train, test).influence("trak").values, Study(net, train, test).influence().values)

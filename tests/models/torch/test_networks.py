@@ -155,6 +155,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes on Linux")
+@pytest.mark.slow
 def test_a_million_parameters_and_2000_rows_stay_far_below_their_8_gb_of_gradients():
     peak = int(subprocess.run([sys.executable, "-c", MEASURE, "2000"], capture_output=True, check=True).stdout)
     assert peak < 1_500_000

@@ -33,6 +33,7 @@ NOT_FITTED_HERE = "The model does not look fitted on these rows, so the scores m
 
 _MAX_RERUNS = 10
 _PATIENCE_SECONDS = 20
+_LEAST_RESCALING = 0.15
 _HOW_TO_REFIT = "refit=True to fit its settings here"
 
 
@@ -123,7 +124,10 @@ def _rescaled(features: object) -> Iterator[object]:
     output = "pandas" if isinstance(features, pd.DataFrame) else "default"
     for scaler in (StandardScaler(), MinMaxScaler()):
         with suppress(TypeError, ValueError):  # Text or sparse features, which no scaler was fitted on.
-            yield scaler.set_output(transform=output).fit_transform(features)
+            scaled = scaler.set_output(transform=output).fit_transform(features)
+            # Features that are scaled already barely move, and any gain from that is chance.
+            if np.nanmean(np.abs(np.asarray(scaled) - np.asarray(features, float))) > _LEAST_RESCALING:
+                yield scaled
 
 
 def _mean_loss(fitted: FittedPipeline, rows: Rows) -> float:
