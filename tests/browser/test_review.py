@@ -36,6 +36,17 @@ class Reviewing(Dashboard):
         self.page.keyboard.type(keys)
         return self.saved()["action"].to_dict()
 
+    def click_mark(self, selector):
+        """A chart takes clicks only once it answers the pointer, which is a little after it is drawn."""
+        for _ in range(50):
+            self.page.mouse.move(0, 0)
+            self.page.locator(selector).first.hover(force=True)
+            self.page.wait_for_timeout(300)
+            if self.page.locator(".hovertext").count():
+                break
+        self.page.mouse.down()
+        self.page.mouse.up()
+
     def saved(self):
         expect(self.page.locator(".deck")).to_have_attribute("aria-busy", "false")
         return Review(self.study).decided
@@ -122,10 +133,7 @@ def test_an_earlier_decision_is_changed_from_the_list(reviewing):
 def test_a_point_among_all_the_rows_opens_that_row(reviewing):
     app = reviewing()
     app.step("All rows")
-    app.page.locator(".scatterlayer .point").first.hover(force=True)
-    expect(app.page.locator(".hovertext")).to_be_visible()
-    app.page.mouse.down()
-    app.page.mouse.up()
+    app.click_mark(".scatterlayer .point")
     app.wait_for("1 selected row")
     [row] = app.download("selected-rows").index
     expect(app.row).to_have_text(str(row))
@@ -137,7 +145,7 @@ def test_no_class_is_advised_away_and_each_export_has_a_plain_name(reviewing):
     app.type("d")
     app.visit("What if")
     expect(app.finding).to_contain_text("Each value of site holds a whole class")
-    app.click_chart(0.5, 0.75)
+    app.click_mark(".barlayer .point:nth-child(2)")
     expect(app.page.get_by_test_id("stAlert")).to_contain_text("Too few rows or classes")
     expect(app.page.get_by_role("button", name="Add to the corrections")).to_have_count(0)
     app.visit("Labels")

@@ -14,7 +14,7 @@ _MAX_LISTED_VALUES = 200
 
 def pick(table: pd.DataFrame, *, key: str, starts_with_all: bool = False) -> Array:
     """Positions of the rows that pass: none or all until a condition is set. `key` names the filter in the URL."""
-    name = url_choice.one_of("Column", without_pictures(table), name=f"{key}.column", width=220)
+    name = url_choice.one_of("Column", without_pictures(table), name=f"{key}.column", width=200)
     column = table[name]
     key = f"{key}.{name}"
     unfiltered = np.arange(len(table) if starts_with_all else 0)
@@ -23,9 +23,9 @@ def pick(table: pd.DataFrame, *, key: str, starts_with_all: bool = False) -> Arr
         return _in_range(column, key, unfiltered)
     if distinct <= _MAX_LISTED_VALUES:
         groups = groups_of(column)
-        values = url_choice.some_of("Is one of", groups.value_counts().index, name=f"{key}.values", width=320)
+        values = url_choice.some_of("Is one of", groups.value_counts().index, name=f"{key}.values", width=300)
         return np.flatnonzero(groups.isin(values)) if values else unfiltered
-    words = url_choice.words("Contains", name=f"{key}.words", width=320)
+    words = url_choice.words("Contains", name=f"{key}.words", width=300)
     if not words:
         return unfiltered
     return np.flatnonzero(column.astype("str").str.contains(words, case=False, regex=False, na=False))
@@ -33,7 +33,7 @@ def pick(table: pd.DataFrame, *, key: str, starts_with_all: bool = False) -> Arr
 
 def _in_range(column: pd.Series, key: str, unfiltered: Array) -> Array:
     low, high = (
-        url_choice.number(title, name=f"{key}.{title.lower()}", placeholder=f"{end:g}", width=150)
+        url_choice.number(title, name=f"{key}.{title.lower()}", placeholder=f"{end:g}", width=140)
         for title, end in (("From", column.min()), ("To", column.max()))
     )
     if low is None and high is None:
