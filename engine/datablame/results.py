@@ -61,6 +61,8 @@ class Influence:
     """The scores for some of the targets."""
     _metric: object = None
     """What retraining would measure to check these scores. None for a prediction."""
+    sides: tuple[str, str] = ("hurts", "helps")
+    """What a row with a negative score does, and what one with a positive score does."""
 
     @property
     def values(self) -> Values:
@@ -118,8 +120,7 @@ class Influence:
         """The k most helpful and the k most harmful rows, as a Plotly figure. `mark` is a row id to highlight."""
         scores = self.ranking(target).to_numpy()
         positions = np.r_[highest_positive(scores, k), highest_positive(-scores, k)[::-1]]
-        sides = {"gap": ("widens the gap", "narrows the gap"), "prediction": ("against", "for")}
-        return _bars(self, scores, positions, sides=sides.get(self.measure, ("hurts", "helps")), marked=mark)
+        return _bars(self, scores, positions, sides=self.sides, marked=mark)
 
     def _scores_by_target(self) -> Iterator[Values]:
         """Each target's scores, of shape (training rows,). Those that are not held are computed in batches."""

@@ -61,7 +61,7 @@ def test_each_page_leads_with_its_finding(sample):
         ("data", "", "always giving"),
         ("explain", "one", "helps most"),
         ("explain", "slice", "have a mean"),
-        ("explain", "gap", "narrows the gap"),
+        ("explain", "gap", "narrows the gap most"),
         ("memorization", "", "half of all self-influence"),
         ("cooks", "", "moves the model most"),
         ("labels", "review", "labels"),
@@ -89,3 +89,19 @@ def test_labels_of_pure_noise_are_not_judged(tmp_path):
 )
 def test_a_lesson_needs_no_study(lesson, expected):
     assert expected in words(visit("learn", step=lesson))
+
+
+def test_the_chosen_metric_serves_slices_gaps_and_gains():
+    query = {"study": samples.read()["tumours"].keep(owner=""), "metric.name": "auc"}
+    assert "The ROC AUC of these" in words(visit("explain", step="slice", **query))
+    rate = query | {"metric.name": "positive_rate", "slice.by": "lab"}
+    assert "for the other slice; training row" in words(visit("explain", step="gap", **rate))
+    assert "ROC AUC" in [metric.label for metric in visit("what_if", **query).metric]
+    assert len(visit("data", **query, **{"metrics.by": "lab"}).dataframe) > 2
+
+
+def test_labels_lists_near_copies(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 5))).add_prefix("f").assign(y=["a", "b"] * 30)
+    pd.concat([table, table[:2].round(3).assign(y="b")]).to_csv(tmp_path / "rows.csv", index=False)
+    study = Draft.from_files("rows", tmp_path / "rows.csv", label="y").keep()
+    assert "2 rows have a copy with another label" in visit("labels", study=study, step="copies").info[0].value

@@ -14,34 +14,41 @@ _OPENINGS = {
 }
 
 
-def show(gain: Gain) -> None:
+def show(gain: Gain, *, is_loss: bool) -> None:
     alert = {"better": st.success, "no clear change": st.info}.get(gain.verdict, st.warning)
-    alert(" ".join([_sentence(gain), *map(text.literal, gain.warnings)]))
-    with st.container(horizontal=True, gap="large"):
+    alert(" ".join([_sentence(gain, is_loss), *map(text.literal, gain.warnings)]))
+    with st.container(horizontal=True, gap="large", vertical_alignment="center"):
         after, before = (text.metric(gain.loss, value) for value in (gain.after, gain.before))
-        _show_metric(
-            gain.loss if "error" in gain.loss else f"error ({gain.loss})", after, before, meaning=text.literal(gain)
-        )
-        if gain.accuracy_before is not None and gain.accuracy_after is not None:
+        _show_metric(f"error ({gain.loss})" if is_loss else gain.loss, after, before, meaning=text.literal(gain))
+        if gain.accuracy_before is not None and gain.accuracy_after is not None and gain.loss != "accuracy":
             _show_metric("accuracy", f"{gain.accuracy_after:.1%}", f"{gain.accuracy_before:.1%}")
+        with st.popover("All metrics", type="tertiary"):
+            st.dataframe(gain.metrics.round(4), width=560)
+            st.caption("A gain is an improvement, and `low` to `high` is its 95% interval.")
 
 
-def _sentence(gain: Gain) -> str:
+def _sentence(gain: Gain, is_loss: bool) -> str:
     rows = "rows that may have helped to choose the change" if gain.optimistic else "test rows that no ranking saw"
-    movement = shares.movement(gain.before, gain.after)
+    movement = _movement(gain, is_loss)
     if gain.verdict == "no clear change" and abs(gain.after - gain.before) > shares.NEGLIGIBLE * gain.before:
         movement += ", which could be chance"
-    return f"**{_OPENINGS[gain.verdict]}** On {gain.rows:,} {rows}, the error {movement}."
+    return f"**{_OPENINGS[gain.verdict]}** On {gain.rows:,} {rows}, the {movement}."
 
 
-def headline(gain: Gain, *, row_count: int, are_dropped: bool) -> str:
+def headline(gain: Gain, *, row_count: int, are_dropped: bool, is_loss: bool) -> str:
     change = f"{'Dropping' if are_dropped else 'Relabelling'} {text.count(row_count, 'row')}"
     if gain.verdict == "no clear change":
         return f"{change} makes no clear difference to the model."
-    verb = {"better": "helps", "mixed": "helps at a price", "worse": "does harm", "optimistic": "seems to help"}[
-        gain.verdict
-    ]
-    return f"{change} {verb}: the model's error {shares.movement(gain.before, gain.after, bold=True)}."
+    verbs = {"better": "helps", "mixed": "helps at a price", "worse": "does harm", "optimistic": "seems to help"}
+    return f"{change} {verbs[gain.verdict]}: the model's {_movement(gain, is_loss, bold=True)}."
+
+
+def _movement(gain: Gain, is_loss: bool, *, bold: bool = False) -> str:
+    """The subject and the verb, as in "error falls by 12%"."""
+    if is_loss:
+        return f"error {shares.movement(gain.before, gain.after, bold=bold)}"
+    before, after = (text.metric(gain.loss, value) for value in (gain.before, gain.after))
+    return f"{gain.loss} goes from {before} to {f'**{after}**' if bold else after}"
 
 
 def _show_metric(name: str, after: str, before: str, meaning: str | None = None) -> None:

@@ -50,23 +50,22 @@ def prediction(study: OpenStudy, target: int) -> str:
     return f"{subject} is {strong(row['label'])}, and the model predicts {strong(row['predicted'])}{confidence}"
 
 
-def slice_loss(study: OpenStudy, targets: Array, against: Array | None) -> str:
+def slice_figure(study: OpenStudy, metric: str, *, targets: Array, against: Array | None) -> str:
     """The start of a sentence that `leading_rows` ends."""
-    loss = short(study.targets.mean_loss(targets))
-    opening = f"These {count(len(targets), 'row')} have a mean {study.loss_name} of **{loss}**"
+    figure, rows = short(study.targets.figure(metric, targets)), count(len(targets), "row")
+    opening = f"These {rows} have a mean {study.loss_name} of **{figure}**"
+    if metric != "loss":
+        opening = f"The {study.targets.metric_titles[metric]} of these {rows} is **{figure}**"
     if against is None:
         return opening
-    return f"{opening}, against **{short(study.targets.mean_loss(against))}** for the other slice"
+    return f"{opening}, against **{short(study.targets.figure(metric, against))}** for the other slice"
 
 
 def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:
     """The end of a sentence, which names the first training row of each side if any row makes a difference."""
     scores = np.nan_to_num(influence.values[0])
-    if influence.measure == "gap":
-        verbs = ("narrows the gap", "widens it")
-    elif influence.measure == "loss":
-        verbs = ("helps", "hurts")
-    else:
+    verbs = influence.sides[::-1]
+    if influence.measure == "prediction":
         verbs = ("supports that", "opposes it") if study.has_classes else ("raises it", "lowers it")
     size = ""
     loss = study.targets.mean_loss(targets)

@@ -84,8 +84,13 @@ def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
 def _why_not(study: OpenStudy, ranking: Ranking, *, verb: str) -> str | None:
     if study.why_no_retraining is not None:
         return study.why_no_retraining
-    if isinstance(ranking, InfluenceRequest) and (ranking.measure != "loss" or ranking.against is not None):
-        return f"it {verb} scores for the loss of one prediction or slice"
+    if isinstance(ranking, InfluenceRequest) and ranking.measure == "prediction":
+        return f"it {verb} scores for the loss or a metric, and not for the prediction"
+    is_beyond_loss = isinstance(ranking, InfluenceRequest) and (
+        ranking.measure != "loss" or ranking.against is not None
+    )
+    if verb == "averages" and is_beyond_loss:
+        return "it averages scores for the loss of one prediction or slice"
     return None
 
 

@@ -6,7 +6,7 @@ from datablame import Error
 from datablame._service import OpenStudy, Review
 from datablame.jobs.requests import WhatIfRequest
 from datablame_app import view_state
-from datablame_app.components import gain, jobs, tables, text
+from datablame_app.components import gain, jobs, metric_choice, tables, text
 
 _GAIN_HELP = (
     "Half of the test rows may rank the labels by harm. The other half judges the result, less any that you have "
@@ -52,13 +52,14 @@ def show(study: OpenStudy, review: Review) -> None:
 
 def _show_gain(study: OpenStudy, review: Review) -> bool:
     """Returns whether the gain is still unknown. If retraining fails, the corrected data is offered all the same."""
+    metric = metric_choice.current(study)
     try:
-        outcome = jobs.result_if_ready(study, WhatIfRequest(**review.arguments))
+        outcome = jobs.result_if_ready(study, WhatIfRequest(**review.arguments, measure=metric))
     except Error as error:
         text.error(error)
         return True
     if outcome is not None:
-        gain.show(outcome.attrs["gain"])
+        gain.show(outcome.attrs["gain"], is_loss=metric == "loss")
         text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
     return outcome is None
 

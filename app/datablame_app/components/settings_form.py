@@ -47,8 +47,11 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
     settings = _user_model_settings(draft, task, key) if draft.has_model else _default_model_settings(draft, key)
     settings |= media_fields.pick(draft, key)
     roles = {"label": label, "task": task, "id": row_id, **_other_roles(draft, other_columns, key)}
+    is_kept = draft.kept_as is not None
+    if is_kept and task == "classification" and label == current.label:
+        draft = draft.with_positive(_pick_positive(draft, key))
     try:
-        hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if draft.kept_as else {}
+        hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if is_kept else {}
         if draft.has_model:
             draft = _with_preprocessing(draft, key, trust)
         if st.button(button, type="primary", key=f"{key} open"):
@@ -69,6 +72,14 @@ def _pick_one_or_none(title: str, names: Sequence[Hashable], *, current: Hashabl
         key=f"{key} {title}",
         help=meaning,
     )
+
+
+def _pick_positive(draft: Draft, key: str) -> Hashable:
+    definition = draft.definition
+    classes = definition.train.frame[definition.roles.label].dropna().drop_duplicates().tolist()
+    meaning = "The class that precision, recall and the positive rate are about. Of two, the default is the second."
+    with st.columns(3)[0]:
+        return _pick_one_or_none("Positive class", classes, current=definition.positive, key=key, meaning=meaning)
 
 
 def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, Any]:

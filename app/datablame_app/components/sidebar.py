@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from datablame_app import view_state
-from datablame_app.components import text
+from datablame_app.components import metric_choice, text
 from datablame_app.views.registry import PAGES
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def show_study(study: "OpenStudy") -> None:
         st.caption(
             f"Predicts {text.literal(study.data.label)} from {text.count(len(study.data.train), 'training row')}"
         )
+        metric_choice.show(study)
         if selected := view_state.selected_rows():
             st.button(
                 f"Clear {text.count(len(selected), 'selected row')}",

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from datablame._service import OpenStudy
+from datablame._service import OpenStudy, groups_of
 from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components import row_filter, target_picker, text, url_choice
@@ -13,7 +13,7 @@ from datablame_app.components import row_filter, target_picker, text, url_choice
 _MAX_LISTED_CELLS = 400
 
 
-def pick(study: OpenStudy, title: str, *, beside: Array | None = None) -> Array:
+def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kind: str | None = None) -> Array:
     """Positions of the slice's targets. With none, the page ends here. `beside` is the slice to contrast it with."""
     name = title.lower()
     masks = _ready_made(study, beside)
@@ -26,12 +26,21 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None) -> Array:
     titles = {kind: words for kind, words in titles.items() if kind in masks}
     if study.has_classes:
         titles |= {"class": "A class", "cell": "A cell of the confusion matrix"}
+    columns = [name for name in study.columns.for_grouping if name in study.data.targets.table]
+    if columns:
+        titles["value"] = "A column's value"
     titles["filter"] = "A filter"
     if picked := study.target_sets.positions(view_state.current().choices.get(f"{name}.rows")):
         titles["picked"] = "Picked in the chart"
+    default = first_kind if first_kind in titles else None
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
-        kind = url_choice.one_of(title, titles, name=f"{name}.kind", format_func=titles.__getitem__)
-        if kind == "filter":
+        kind = url_choice.one_of(title, titles, name=f"{name}.kind", default=default, format_func=titles.__getitem__)
+        if kind == "value":
+            column = url_choice.one_of("Column", columns, name=f"{name}.by", format_func=str)
+            groups = groups_of(study.data.targets.table[column])
+            values = groups.value_counts().index[:_MAX_LISTED_CELLS]
+            positions = np.flatnonzero(groups == url_choice.one_of("Value", values, name=f"{name}.{column}.value"))
+        elif kind == "filter":
             positions = row_filter.pick(study.data.targets.table, key=name, starts_with_all=True)
         elif kind == "class":
             labels = study.targets.predictions["label"]

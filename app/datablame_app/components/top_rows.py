@@ -21,16 +21,17 @@ _TITLES = {"helpful": "Most helpful", "harmful": "Most harmful"}
 _PREDICTION_TITLES = {"helpful": "Most for", "harmful": "Most against"}
 
 
-def linked_measure() -> str:
-    return "prediction" if view_state.current().measure == "prediction" else "loss"
+def linked_measure(metric: str) -> str:
+    return "prediction" if view_state.current().measure == "prediction" else metric
 
 
-def bars(study: OpenStudy, influence: Influence, *, marked: int | None) -> None:
+def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: str) -> None:
     """`marked` is the position of the row that has been clicked."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Click a training row to take a closer look.")
         if influence.measure != "gap":
-            url_choice.pick("Measure", _MEASURES, field="measure", size="small")
+            titles = _MEASURES if metric == "loss" else _MEASURES | {"loss": study.targets.metric_titles[metric]}
+            url_choice.pick("Measure", titles, field="measure", size="small")
     figure = influence.plot(4 if _has_pictures(study) else 7, mark=None if marked is None else study.id_at(marked))
 
     def choose(position: int) -> None:
@@ -45,6 +46,8 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None) -> Non
     stderr = None if influence.stderr is None else influence.stderr[0]
     findings = {"score": scores} if stderr is None else {"score": scores, "±": stderr}
     titles = _PREDICTION_TITLES if influence.measure == "prediction" else _TITLES
+    if influence.measure in ("gap", "positive_rate"):
+        titles = {"harmful": influence.sides[0].capitalize(), "helpful": influence.sides[1].capitalize()}
     left, right = st.columns(2)
     with left:
         _table(study, titles["helpful"], side="helpful", findings=findings, target=target)

@@ -13,7 +13,7 @@ from datablame.jobs.requests import WhatIfRequest
 from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame.results import beside
-from datablame_app.components import charts, gain, jobs, python_snippet, shares, tables, text, url_choice
+from datablame_app.components import charts, gain, jobs, metric_choice, python_snippet, shares, tables, text, url_choice
 
 _ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
 
@@ -40,6 +40,7 @@ def show_verdict(study: OpenStudy, positions: Array, target: int, *, all_targets
         new_label = _pick_new_label(study)
     ids = study.data.train.ids[positions].tolist()
     arguments: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
+    arguments["measure"] = metric_choice.current(study)
     if all_targets_seen:
         arguments["seen"] = study.data.targets.ids.tolist()
     try:
@@ -49,7 +50,7 @@ def show_verdict(study: OpenStudy, positions: Array, target: int, *, all_targets
         return Trial(positions, arguments, outcome=None)
     if trial.outcome is not None:
         if trial.gain is not None:
-            gain.show(trial.gain)
+            gain.show(trial.gain, is_loss=arguments["measure"] == "loss")
         st.markdown(_effect_on_target(study, target, trial.outcome))
         _save_button(study, positions, new_label)
     return trial

@@ -4,12 +4,24 @@ import numpy as np
 import streamlit as st
 
 from datablame._service import Draft
-from datablame.jobs.requests import PredictionsRequest, TrainingCurveRequest
+from datablame.jobs.requests import MetricsByGroupRequest, PredictionsRequest, TrainingCurveRequest
 from datablame.plots import performance
 from datablame_app import view_state
-from datablame_app.components import charts, headlines, jobs, python_snippet, settings_form, study_list, tables, text
+from datablame_app.components import (
+    charts,
+    headlines,
+    jobs,
+    python_snippet,
+    settings_form,
+    study_list,
+    tables,
+    text,
+    url_choice,
+)
 
 WARNINGS_ABOVE_THE_CHARTS = 2
+
+CARDS = 4
 
 study = view_state.open_study()
 top = st.container()
@@ -36,7 +48,7 @@ with top:
     warnings = study.warnings + study.column_warnings
     text.warnings(warnings[:WARNINGS_ABOVE_THE_CHARTS])
     with st.container(horizontal=True):
-        for name, (value, baseline) in metrics.iterrows():
+        for name, (value, baseline) in metrics.iloc[:CARDS].iterrows():
             note = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
             st.metric(
                 name,
@@ -68,6 +80,14 @@ with top:
 if study.definition.model.is_net and study.definition.model.is_fitted_here:
     st.subheader("Training", anchor=False, help=f"{study.recipe or 'A short run of SGD'}.")
     charts.show(performance.loss_curve(jobs.result(study, TrainingCurveRequest()), height=200), "The training loss")
+
+with st.expander("All metrics, and by group", icon=":material/groups:"):
+    st.dataframe(metrics.T.round(4))
+    columns = [None, *(name for name in study.columns.for_grouping if name in study.data.targets.table)]
+    by = url_choice.one_of("Group by", columns, name="metrics.by", format_func=lambda name: str(name or "nothing"))
+    if by is not None:
+        tables.titled("By group", jobs.result(study, MetricsByGroupRequest(by)), name="metrics-by-group")
+    text.notices(metrics.attrs["notes"])
 
 tables.titled("How the columns were read", study.columns.table(), name="columns", visible=16)
 tables.paged("Training rows", np.arange(len(study.data.train)), study.rows, name="training-rows", visible=8)

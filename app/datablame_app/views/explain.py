@@ -10,6 +10,7 @@ from datablame_app.components import (
     estimator_form,
     headlines,
     jobs,
+    metric_choice,
     python_snippet,
     ranking_checks,
     slice_picker,
@@ -32,11 +33,13 @@ with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
 left, right = st.columns([5, 7], gap="medium")
 subject = left.container(gap="xsmall")
 
+metric = "loss" if scope == "one" else metric_choice.current(study)
 with subject:
     target = target_picker.current(study) if scope == "one" else None
-    targets = slice_picker.pick(study, "Slice") if target is None else np.array([target])
+    first_kind = "worst" if metric == "loss" else {"slice": "all", "gap": "value"}[scope]
+    targets = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else np.array([target])
     against = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
-measure = "loss" if scope == "gap" else top_rows.linked_measure()
+measure = metric if scope == "gap" else top_rows.linked_measure(metric)
 request = InfluenceRequest(
     method=method,
     targets=study.targets.ids_at(targets),
@@ -52,7 +55,10 @@ if target is None:
     view_state.memory().has_explained_slice = True
 
 with top:
-    opening = headlines.slice_loss(study, targets, against) if target is None else headlines.prediction(study, target)
+    if target is None:
+        opening = headlines.slice_figure(study, metric, targets=targets, against=against)
+    else:
+        opening = headlines.prediction(study, target)
     text.headline(f"{opening}." if influence is None else opening + headlines.leading_rows(study, influence, targets))
     if influence is not None:
         text.warnings(influence.warnings + study.estimators.dominance_warnings(method, options))
@@ -66,7 +72,7 @@ with subject:
         target_picker.steps(study, target)
 if influence is not None:
     with answer:
-        top_rows.bars(study, influence, marked=row)
+        top_rows.bars(study, influence, marked=row, metric=metric)
         estimator_form.caption(study, influence)
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             estimator_form.sharpen_button(study, request, influence)

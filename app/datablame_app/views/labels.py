@@ -5,12 +5,13 @@ import pandas as pd
 import streamlit as st
 
 from datablame._service import OpenStudy, Review
-from datablame.jobs.requests import DuplicatesRequest, LabelIssuesRequest
+from datablame.jobs.requests import LabelIssuesRequest
 from datablame.plots import label_issues as plots
 from datablame.plots.style import Array
 from datablame_app import samples, view_state
 from datablame_app.components import (
     charts,
+    duplicate_sets,
     headlines,
     jobs,
     python_snippet,
@@ -23,7 +24,7 @@ from datablame_app.components import (
     url_choice,
 )
 
-STEPS = {"review": "Review", "rows": "All rows", "decisions": "Decisions", "finish": "Finish"}
+STEPS = {"review": "Review", "rows": "All rows", "copies": "Duplicates", "decisions": "Decisions", "finish": "Finish"}
 ORDERS = {"score": "Most likely wrong first", "harm": "Most harmful first", "unflagged": "Past the flagged rows"}
 
 
@@ -54,7 +55,6 @@ def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, ord
 study = view_state.open_study()
 jobs.wait_for_model(study)
 issues = jobs.result(study, LabelIssuesRequest())
-duplicates = jobs.result(study, DuplicatesRequest())
 review = Review(study)
 text.headline(headlines.label_issues(issues))
 text.warnings([warning for warning in issues.attrs["warnings"] if warning != issues.attrs["summary"]])
@@ -75,21 +75,14 @@ if step == "review":
     review_queue.show(study, review, issues=issues, order=order, past_flagged=order_by == "unflagged")
 elif step == "rows":
     show_all_rows(study, review, issues=issues, order=order)
+elif step == "copies":
+    duplicate_sets.show(study, review)
 elif step == "decisions":
     review_decisions.show(study, review, issues)
 else:
     review_export.show(study, review)
 text.notices(issues.attrs["notes"])
 
-if len(duplicates):
-    with st.expander(" ".join(duplicates.attrs["notes"]), icon=":material/content_copy:"):
-        duplicate_positions = study.data.labelled.ids.get_indexer(duplicates.index)
-        tables.paged(
-            "Identical rows",
-            np.arange(len(duplicates)),
-            lambda lines: review.rows(duplicate_positions[lines], duplicates.iloc[lines].drop(columns="label")),
-            name="duplicates",
-        )
 is_planted = samples.planted_errors(study)
 if step in ("review", "finish") and is_planted is not None:
     st.subheader("Planted errors found", anchor=False)
@@ -98,6 +91,7 @@ if step in ("review", "finish") and is_planted is not None:
 python_snippet.show(
     study,
     "study.label_issues()",
+    "study.duplicates(near=True)",
     "study.decisions()",
     python_snippet.call("export", review.file_name),
     'study.what_if().attrs["gain"]',

@@ -86,7 +86,8 @@ if len(positions):
         with left:
             show_moved_targets(study, trial, target)
     if headline is None and trial.gain is not None:
-        headline = gain.headline(trial.gain, row_count=len(positions), are_dropped="drop" in trial.arguments)
+        is_loss, are_dropped = trial.arguments["measure"] == "loss", "drop" in trial.arguments
+        headline = gain.headline(trial.gain, row_count=len(positions), are_dropped=are_dropped, is_loss=is_loss)
     what_if_outcome.show_details(study, trial)
 elif way in NO_ROWS:
     st.info(NO_ROWS[way], icon=":material/info:")

@@ -190,6 +190,11 @@ class Draft:
             test = as_source(test, "test data", _read(test_display, "test data", self.owner))
         return Draft(replace(self.definition, train=train, test=test), self.owner)
 
+    def with_positive(self, positive: Hashable | None) -> "Draft":
+        if positive == self.definition.positive:
+            return self
+        return Draft(replace(self.definition, positive=positive), self.owner)
+
     def keep(self) -> str:
         """Keep the study as it is, and return its id."""
         return kept_studies.check_and_add(self.definition, self.owner)

@@ -9,7 +9,9 @@ import pandas as pd
 
 from datablame._service.memo import Memo
 from datablame.analyses.performance.performance_tables import predictions_table
+from datablame.context import measures
 from datablame.context.study_context import StudyContext
+from datablame.metrics import registry
 from datablame.numerics.arrays import Array
 from datablame.results import beside, without_pictures
 
@@ -43,6 +45,22 @@ class TargetTable:
         weights = self._targets.weights[positions]
         losses = self.predictions["loss"].to_numpy()[positions]
         return float(np.average(losses, weights=weights if weights.any() else None))
+
+    def figure(self, measure: str, positions: Array) -> float:
+        """The metric of these targets."""
+        metric = measures.sliced_metric(self._context, measure, targets=self.ids_at(positions))
+        targets = self._context.model_inputs.targets
+        return metric.value(targets, self._context.predictions(targets))
+
+    @cached_property
+    def metric_titles(self) -> dict[str, str]:
+        """By name, the loss and each metric that labels of this kind can have. It needs no model."""
+        train, targets = self._context.raw_rows.train, self._targets
+        constant = train.target_type.baseline(train.labels, train.weights, targets.labels)
+        names = {metric.name: metric.title for metric in registry.applicable(targets, constant)}
+        if self._context.definition.metric != "log_loss":
+            names.pop("log_loss", None)
+        return {"loss": "loss", **names}
 
     def position_of(self, id_text: str | None) -> int | None:
         """The position of the target whose id is spelled so in a URL, or None."""

@@ -21,8 +21,8 @@ from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
-from datablame.analyses.labels import label_issues
-from datablame.analyses.performance.performance_tables import metrics_table, predictions_table
+from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
 from datablame.estimators.registry import ESTIMATORS
@@ -73,6 +73,14 @@ class MetricsRequest(Request[pd.DataFrame]):
     def run(self, context: StudyContext) -> pd.DataFrame:
         context.predictions(context.model_inputs.train)
         return metrics_table(context)
+
+
+@dataclass(frozen=True)
+class MetricsByGroupRequest(Request[pd.DataFrame]):
+    by: Hashable
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return metrics_by_group(context, self.by)
 
 
 @dataclass(frozen=True)
@@ -129,6 +137,8 @@ class InfluenceRequest(Request[Influence]):
 
     def shared_work(self) -> "InfluenceRequest":
         """Retrained models serve every target, so choosing another target keeps the job."""
+        if self.measure not in ("loss", "prediction"):  # A metric is measured on its own refits.
+            return self
         if self.is_anytime or self.method in ("loo", "leaf-kernel", "model-kernel"):
             return replace(self, targets=None, joint=False)
         return self
@@ -192,9 +202,9 @@ class LabelIssuesRequest(Request[pd.DataFrame]):
 
 
 @dataclass(frozen=True)
-class DuplicatesRequest(Request[pd.DataFrame]):
+class NearDuplicatesRequest(Request[pd.DataFrame]):
     def run(self, context: StudyContext) -> pd.DataFrame:
-        return label_issues.duplicated(context)
+        return near_duplicates.table(context)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,6 @@ from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.results import Influence, SelfInfluence
 
-_GAP_NOTE = "A positive score narrows the gap: without the row, the first slice would fall further behind the second."
 _WITHOUT_DERIVATIVE = "downsampling"
 
 
@@ -90,6 +89,7 @@ def _of_each_target(
         _rows=context.raw_rows.train.shown,
         _compute=lambda ids: explained(target_positions(ids, context.raw_rows.targets), as_mean=False).values,
         _metric=loss if measure == "loss" else None,
+        sides=_sides(context, loss) if measure == "loss" else ("against", "for"),
     )
 
 
@@ -120,6 +120,7 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
         _rows=data.train.shown,
         _compute=of_single_targets,
         _metric=metric,
+        sides=_sides(context, metric),
     )
 
 
@@ -128,22 +129,31 @@ def _scorer(context: StudyContext, method: str | None, options: Mapping[str, Any
     return Scorer(context, estimator, estimator.parse(options))
 
 
+def _figure(context: StudyContext, metric: Sliced) -> float:
+    targets = context.model_inputs.targets
+    return metric.value(targets, context.predictions(targets))
+
+
+def _sides(context: StudyContext, metric: Sliced) -> tuple[str, str]:
+    """A positive score favours the first slice, which widens the gap if that one is ahead already."""
+    if metric.against is None:
+        return ("lowers it", "raises it") if metric.greater_is_better is None else ("hurts", "helps")
+    is_ahead = sign(metric) * _figure(context, metric) > 0
+    return ("narrows the gap", "widens the gap") if is_ahead else ("widens the gap", "narrows the gap")
+
+
 def _notes(context: StudyContext, metric: Sliced) -> list[str]:
     """What a positive score means, where that is more than helping the loss."""
     notes = measures.notes(context, metric)
-    if metric.name == "loss":
-        return notes if metric.against is None else [*notes, _GAP_NOTE]
-    targets = context.model_inputs.targets
-    figure = metric.value(targets, context.predictions(targets))
-    verb = "lowers" if metric.greater_is_better is False else "raises"
-    if metric.against is None:
-        return [*notes, f"The {metric.title} is {figure:.3g}, and a row with a positive score {verb} it."]
-    widening = "positive" if figure * sign(metric) > 0 else "negative"
-    return [
-        *notes,
-        f"The {metric.title}, the first slice's less the second's, is {figure:.3g}. A row with a positive score {verb} "
-        f"it, so dropping rows with {widening} scores narrows it.",
-    ]
+    if metric.against is not None:
+        notes.append(
+            f"The {metric.title}, the first slice's less the second's, is {_figure(context, metric):.3g}. A row with a "
+            f"positive score {_sides(context, metric)[1]}."
+        )
+    elif metric.name != "loss":
+        verb = "lowers" if metric.greater_is_better is False else "raises"
+        notes.append(f"The {metric.title} is {_figure(context, metric):.3g}. A row with a positive score {verb} it.")
+    return notes
 
 
 def self_influence(context: StudyContext, method: str | None = None, *, options: Mapping[str, Any]) -> SelfInfluence:
