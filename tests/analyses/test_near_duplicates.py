@@ -32,7 +32,7 @@ def test_rounded_nudged_and_respelled_rows_are_copies():
 @pytest.mark.parametrize("width", [1, 2, 5])
 def test_rows_that_are_close_by_chance_are_not(width):
     train, test = examples.problem("numbers", rows=3000, width=width, tests=500)
-    assert len(Study(None, train, test).duplicates(near=True)) <= 10
+    assert Study(None, train, test).duplicates(near=True).empty
 
 
 def test_leaks_are_weighed_by_the_metric_without_them():
@@ -65,3 +65,10 @@ def test_resized_and_recompressed_pictures_are_copies(tmp_path):
     files["b/small.jpg"] = file(0, 50, "JPEG", quality=50)
     found = Study(None, examples.zipped(tmp_path / "pictures.zip", files)).duplicates(near=True)
     assert sets_of(found) == [["a/0.png", "b/small.jpg"]] and found["conflict"].all()
+
+
+def test_a_stock_comment_makes_no_copies_of_rows_that_differ():
+    table = examples.texts(rare=14).assign(amount=np.random.default_rng(0).normal(size=120))
+    table.loc[:39, "text"] = "no further comment was given by the customer"
+    table.loc[51, "text"] = table.loc[50, "text"]
+    assert sets_of(Study(None, table, label="label").duplicates(near=True)) == [[50, 51]]

@@ -186,3 +186,13 @@ def test_what_cannot_be_measured_is_named():
     ]:
         with pytest.raises(error, match=words):
             ask()
+
+
+def test_large_labels_leave_a_retrained_metric_its_digits():
+    (x, y), (x_test, y_test) = examples.problem("numbers", tests=30)
+
+    def scores(scale):
+        study = Study(Ridge().fit(x, scale * y), (x, scale * y), (x_test, scale * y_test))
+        return study.influence("downsampling", joint=True, measure="r2", models=20).values
+
+    np.testing.assert_allclose(scores(1e6), scores(1), atol=1e-5)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -51,11 +52,12 @@ def test_an_array_may_come_with_its_constant_or_without(with_constant):
     np.testing.assert_allclose(study.predictions()["predicted"], results.fittedvalues)
 
 
-def test_a_label_of_text_keeps_its_sides():
-    table = table_of(2).assign(y=lambda rows: rows["y"].map({0: "no", 1: "yes"}))
+@pytest.mark.parametrize("levels", [["no", "yes"], ["yes", "no"]])
+def test_a_label_of_text_keeps_its_sides(levels):
+    table = table_of(2).assign(y=lambda rows: pd.Categorical.from_codes(rows["y"], levels))
     results = smf.glm("y ~ f0 + f1", table, family=sm.families.Binomial()).fit()
-    predicted = Study(results, table, label="y").predictions()["predicted"]
-    assert (predicted == np.where(results.fittedvalues > 0.5, "no", "yes")).all()
+    outcome = Study(results, table, label="y").what_if(drop=[0])
+    assert (outcome["predicted_before"] == np.where(results.fittedvalues > 0.5, *levels)).all()
 
 
 @pytest.mark.parametrize(

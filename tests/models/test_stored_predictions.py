@@ -80,3 +80,9 @@ def test_a_column_of_vectors_is_features(outputs, form, tmp_path):
     assert Study(model, data, label="y").metrics().loc["accuracy", "model"] == pytest.approx(
         model.score(embeddings, table["y"])
     )
+
+
+@pytest.mark.parametrize("cells", [[[1, 2]] * 199 + [[1, 2, 3]], [[[1], [2, 3]]] * 200])
+def test_other_lists_are_no_vectors(outputs, cells):
+    table, embeddings, _ = outputs
+    assert len(Study(None, table.assign(x=embeddings[:, 0], tags=cells), label="y").predictions()) == 40

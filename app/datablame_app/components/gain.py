@@ -7,6 +7,7 @@ from datablame_app.components import shares, text
 
 _OPENINGS = {
     "better": "The gain is real.",
+    "changed": "The change is clear.",
     "mixed": "The gain has a price.",
     "worse": "The model gets worse.",
     "no clear change": "No clear change.",
@@ -15,7 +16,7 @@ _OPENINGS = {
 
 
 def show(gain: Gain, *, is_loss: bool) -> None:
-    alert = {"better": st.success, "no clear change": st.info}.get(gain.verdict, st.warning)
+    alert = {"better": st.success, "no clear change": st.info, "changed": st.info}.get(gain.verdict, st.warning)
     alert(" ".join([_sentence(gain, is_loss), *map(text.literal, gain.warnings)]))
     with st.container(horizontal=True, gap="large", vertical_alignment="center"):
         after, before = (text.metric(gain.loss, value) for value in (gain.after, gain.before))
@@ -40,7 +41,7 @@ def headline(gain: Gain, *, row_count: int, are_dropped: bool, is_loss: bool) ->
     if gain.verdict == "no clear change":
         return f"{change} makes no clear difference to the model."
     verbs = {"better": "helps", "mixed": "helps at a price", "worse": "does harm", "optimistic": "seems to help"}
-    return f"{change} {verbs[gain.verdict]}: the model's {_movement(gain, is_loss, bold=True)}."
+    return f"{change} {verbs.get(gain.verdict, 'matters')}: the model's {_movement(gain, is_loss, bold=True)}."
 
 
 def _movement(gain: Gain, is_loss: bool, *, bold: bool = False) -> str:

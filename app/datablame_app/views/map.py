@@ -36,7 +36,9 @@ if colouring == "influence":
         st.space("stretch")
         method, options = estimator_form.pick(study, self_influence=False)
     target_id = study.targets.id_at(target_picker.current(study))
-    request = InfluenceRequest(method=method, targets=[target_id], measure=top_rows.linked_measure(), options=options)
+    request = InfluenceRequest(
+        method=method, targets=[target_id], measure=top_rows.linked_measure("loss"), options=options
+    )
     influence = jobs.result(study, request)
     findings = {"score": influence.values[0]}
     verbs = ("helps", "hurts") if request.measure == "loss" else ("speaks for", "against")

@@ -28,7 +28,7 @@ def find_metric(context: StudyContext, measure: Measure) -> Metric:
         return SklearnScorer(measure)
     names = ("loss", *registry.METRICS)
     if not isinstance(measure, str) or measure not in names:
-        raise OptionError(f"There is no measure {measure!r}; {choices(measure, (*names, 'prediction'))}")
+        raise OptionError(f"There is no measure {measure!r}; {choices(measure, names)}")
     return ModelLoss(context.model.loss_name) if measure == "loss" else registry.METRICS[measure]
 
 
@@ -61,7 +61,8 @@ def notes(context: StudyContext, metric: Metric) -> list[str]:
     target_type = context.raw_rows.target_type
     if metric.name in ("loss", "log_loss"):
         return [_CLASS_WEIGHTS] if context.model.weighs_classes else []
-    if metric.name not in registry.OF_ONE_CLASS:
+    is_mean_auc = metric.name == "auc" and len(target_type.classes) > 2
+    if metric.name not in registry.OF_ONE_CLASS and not is_mean_auc:
         return []
     if target_type.positive is None:
         return ["With no positive class named, a metric of one class is the mean over the classes."]

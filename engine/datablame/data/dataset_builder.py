@@ -78,7 +78,7 @@ def build(
         )
         notices += assumed
         if (stored := sources[name].probabilities) is not None:
-            probabilities, assumed = stored_probabilities.by_class(stored, target_type.classes)
+            probabilities, assumed = stored_probabilities.by_class(stored, target_type)
             rows[name] = replace(rows[name], probabilities=probabilities[rows[name].origins])
             notices += assumed
     unused_columns = frozenset() if expects is None else expects.unused

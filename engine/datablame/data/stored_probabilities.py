@@ -4,19 +4,20 @@ import numpy as np
 import pandas as pd
 
 from datablame.data.label_parsing import class_indices
+from datablame.data.target_types.protocol import TargetType
 from datablame.errors import DataError, listing
 from datablame.numerics.arrays import Array
 
 _ROUNDING = 0.02
 
 
-def by_class(table: pd.DataFrame, classes: Array) -> tuple[Array, list[str]]:
+def by_class(table: pd.DataFrame, target_type: TargetType) -> tuple[Array, list[str]]:
     """(rows, classes), and what was assumed. Columns go by their names if those are the classes, else in order."""
-    values, notices = table.to_numpy(), []
+    classes, values, notices = target_type.classes, table.to_numpy(), []
     numbered = isinstance(table.columns, pd.RangeIndex) or table.columns.tolist() == list(range(table.shape[1]))
     positions = class_indices(pd.Series(table.columns, dtype=object), classes)
     if table.shape[1] == 1 and len(classes) == 2:
-        named = 1 if numbered or positions[0] < 0 else positions[0]
+        named = target_type.positive if numbered or positions[0] < 0 else positions[0]
         values = np.where(np.arange(2) == named, values, 1 - values)
         notices.append(f"Took the probabilities as those of the class {listing([classes[named]])}.")
     elif table.shape[1] != len(classes):

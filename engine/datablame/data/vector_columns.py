@@ -55,13 +55,12 @@ def _holds_vectors(column: pd.Series) -> bool:
     if cells.empty or isinstance(column.dtype, pd.CategoricalDtype):
         return False
     if all(isinstance(cell, str) for cell in cells):
-        return bool(cells.astype("str").str.fullmatch(_WRITTEN_VECTOR).all()) and _have_one_length(cells)
-    are_numbers = all(np.ndim(cell) == 1 and np.asarray(cell).dtype.kind in "iuf" for cell in cells.head(5))
-    return are_numbers and _have_one_length(cells.head(5))
-
-
-def _have_one_length(cells: pd.Series) -> bool:
-    return len({len(_as_vector(cell)) for cell in cells}) == 1
+        if not cells.astype("str").str.fullmatch(_WRITTEN_VECTOR).all():
+            return False
+    elif not all(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
+        return False
+    lengths = {len(_as_vector(cell)) for cell in column.dropna()}
+    return len(lengths) == 1 and lengths != {0}
 
 
 def _stacked(column: pd.Series, data_name: str) -> Array:

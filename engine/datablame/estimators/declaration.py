@@ -41,6 +41,8 @@ class Problem:
     cache: Cache
     """For whatever does not depend on the targets."""
     pool: Pool
+    model_cache: Cache | None = None
+    """Where the targets have made-up labels, the cache of the study itself, for what does not depend on any target."""
 
     @property
     def train(self) -> Rows:

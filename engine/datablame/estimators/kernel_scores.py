@@ -84,6 +84,9 @@ def _scores(
 def _refits(problem: Problem, kernel: Kernel, options: RefitOptions, notes: list[str]) -> list[Entry]:
     """The banked pairs of refits. The default does without where they fail, or would describe another model."""
     problem = replace(problem, cache=kernel.cache)
+    if options.refits and problem.model.has(REFIT) and not kernel.gains_from_refits:
+        notes.append("No model was retrained, since these scores are the exact mean over all halves already.")
+        return []
     if options.refits is not None:
         return halves.fitted(problem, "kernel", kernel.subset_fits, options.refits) if options.refits else []
     refits = default_refits(problem, kernel)

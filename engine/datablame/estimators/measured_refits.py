@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,15 +17,18 @@ from datablame.numerics.arrays import Array
 def measured_by(problem: Problem, metric: Metric) -> Problem:
     """It has one target, whose loss falls by as much as the metric of all the real targets improves."""
     data, model = problem.data, problem.model
-    # Shapley values start from the constant answer's loss, so the two scales have to meet there.
-    constant = data.target_type.baseline(data.train.labels, data.train.weights, data.targets.labels)
-    offset = constant.losses[0] + sign(metric) * metric.value(data.targets, constant)
+    # Shapley values start from the constant answer's loss, so the two scales have to meet there. With that answer as
+    # its label, the one target has a small loss, which leaves the metric its digits.
+    baseline = partial(data.target_type.baseline, data.train.labels, data.train.weights)
+    constant = baseline(data.targets.labels)
+    target = replace(data.targets.take(np.arange(1)), labels=constant.values[:1], weights=np.ones(1))
+    offset = baseline(target.labels).losses[0] + sign(metric) * metric.value(data.targets, constant)
     refit = _MeasuredRefit(model.get(REFIT), metric, train=data.train, targets=data.targets, offset=float(offset))
     model = model.with_offers({REFIT: lambda: refit, LINEAR_HEAD: "a metric is measured on real refits"})
     return replace(
         problem,
         model=replace(model, loss_name=data.target_type.loss_name),
-        data=replace(data, targets=data.targets.take(np.arange(1))),
+        data=replace(data, targets=target),
         positions=np.arange(1),
         joint=True,
         cache=problem.cache.within("measured by", metric, data.target_type.positive),

@@ -13,7 +13,7 @@ Unit: ranking only. Park and others, "TRAK: Attributing Model Behavior at Scale"
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,7 +64,8 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
         return Scores(kernel_of(model) * model.margin_errors(temperature))
 
     training = problem.model.get(TRAINING)
-    pairs = halves.fitted(problem, ("networks", training.recipe), training.subset_fits, refits)
+    banked = replace(problem, cache=problem.model_cache or problem.cache)
+    pairs = halves.fitted(banked, ("networks", training.recipe), training.subset_fits, refits)
     networks = [training.networks_of(pair) for pair in pairs]
     errors = [
         halves.held_out_mean([network.margin_errors(options.temperature or 1.0) for network in two], pair["kept"])

@@ -25,9 +25,12 @@ class _OfPredictedClasses(ABC):
     def by_class(self, right: Array, predicted: Array, actual: Array) -> Array:
         """Each class's figure."""
 
-    def class_shares(self, targets: Rows) -> Array:
-        """How much each class's figure counts."""
-        return _mean_over(smoothing.counted_classes(targets), targets)
+    def class_shares(self, targets: Rows, predictions: Predictions) -> Array:
+        """How much each class's figure counts. With no positive class, all that occur or are predicted count alike."""
+        classes = smoothing.counted_classes(targets)
+        if targets.target_type.positive is None:
+            classes = np.union1d(classes, predictions.values[targets.shares > 0])
+        return _mean_over(classes, targets)
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         return targets.target_type.task == "classification"
@@ -36,7 +39,7 @@ class _OfPredictedClasses(ABC):
         right = _totals(targets.labels, targets.shares * (predictions.values == targets.labels), targets)
         predicted = _totals(predictions.values, targets.shares, targets)
         actual = _totals(targets.labels, targets.shares, targets)
-        return float(self.class_shares(targets) @ self.by_class(right, predicted, actual))
+        return float(self.class_shares(targets, predictions) @ self.by_class(right, predicted, actual))
 
     def gradient(self, targets: Rows, predictions: Predictions) -> Array:
         logits, scale = _sharpened_logits(predictions)
@@ -44,7 +47,7 @@ class _OfPredictedClasses(ABC):
         right = _totals(targets.labels, targets.shares * decisions[own_class], targets)
         predicted, actual = targets.shares @ decisions, _totals(targets.labels, targets.shares, targets)
 
-        figures, class_shares = self.by_class(right, predicted, actual), self.class_shares(targets)
+        figures, class_shares = self.by_class(right, predicted, actual), self.class_shares(targets, predictions)
         in_right = class_shares * (self.by_class(right + _STEP, predicted, actual) - figures) / _STEP
         in_predicted = class_shares * (self.by_class(right, predicted + _STEP, actual) - figures) / _STEP
         in_decisions = np.tile(in_predicted, (len(targets), 1))
@@ -59,7 +62,7 @@ class Accuracy(_OfPredictedClasses):
     def by_class(self, right: Array, predicted: Array, actual: Array) -> Array:
         return right
 
-    def class_shares(self, targets: Rows) -> Array:
+    def class_shares(self, targets: Rows, predictions: Predictions) -> Array:
         return np.ones(len(targets.target_type.classes))
 
 
@@ -76,7 +79,7 @@ class BalancedAccuracy(Recall):
     name = "balanced_accuracy"
     title = "balanced accuracy"
 
-    def class_shares(self, targets: Rows) -> Array:
+    def class_shares(self, targets: Rows, predictions: Predictions) -> Array:
         return _mean_over(np.unique(targets.labels[targets.shares > 0]), targets)
 
 

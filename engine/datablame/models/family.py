@@ -101,6 +101,8 @@ class Family:
     file_formats: tuple[FileFormat, ...] = ()
     convert: Callable[[ConversionRequest], LoadedModel] | None = None
     """Turns what no adapter runs, such as a bare booster or a state_dict, into what one does. It sees every model."""
+    copies: Callable[[Any], bool] | None = None
+    """Whether `convert` takes what it needs of this object, so that it is spared `deepcopy`."""
     adapter: Adapter | None = None
     extend: Callable[[Model], Model] | None = None
     """Adds capabilities to a model of any family, or returns it as it is. It sees every model, so it does no work."""

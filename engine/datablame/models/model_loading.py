@@ -51,10 +51,9 @@ def _load_or_copy(model: Any, trust: bool) -> LoadedModel:
     if isinstance(model, str | os.PathLike):
         return files.load(Path(model).expanduser(), trust)
     adapter = registry.find_adapter(model)
-    is_network = adapter is not None and adapter.is_network
-    if is_network or type(model).__module__.startswith(
-        "statsmodels."
-    ):  # Their families copy them, as `deepcopy` cannot.
+    if adapter is not None and adapter.is_network:  # Its family copies it, since `deepcopy` fails on many.
+        return LoadedModel(model)
+    if any(family.copies is not None and family.copies(model) for family in registry.FAMILIES):
         return LoadedModel(model)
     try:
         return LoadedModel(copy.deepcopy(model))

@@ -16,6 +16,7 @@ from datablame.numerics.arrays import Array
 LEAST_ROWS = 5
 _OPENINGS = {
     "better": "The gain is real",
+    "changed": "The change is clear",
     "mixed": "The gain has a price",
     "worse": "The model got worse",
     "no clear change": "No clear change",
@@ -40,21 +41,25 @@ class Gain:
     accuracy_after: float | None = None
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False, repr=False)
     """By metric: `before`, `after`, the `gain` between `low` and `high`, and whether it is clearly `worse`."""
+    has_direction: bool = True
+    """False for a rate, which is neither better nor worse for rising."""
 
     @property
     def verdict(self) -> str:
-        """One of: better, mixed, worse, no clear change, optimistic."""
-        if self.low > 0 and self._other_losses():
-            return "mixed"
+        """One of: better, mixed, optimistic, worse, no clear change; or for a rate, changed."""
+        if not self.has_direction:
+            return "changed" if self.low > 0 or self.high < 0 else "no clear change"
+        if self.low > 0 and self.optimistic:
+            return "optimistic"
         if self.low > 0:
-            return "optimistic" if self.optimistic else "better"
+            return "mixed" if self._other_losses() else "better"
         return "worse" if self.high < 0 else "no clear change"
 
     @property
     def warnings(self) -> list[str]:
         """A sentence that names the other metrics that clearly got worse, if any did."""
         losses = self._other_losses()
-        return [f"These got worse: {'; '.join(losses)}."] if losses and self.high >= 0 else []
+        return [f"These got worse: {'; '.join(losses)}."] if losses and self.verdict != "worse" else []
 
     def _other_losses(self) -> list[str]:
         return [
@@ -107,4 +112,5 @@ def measure(targets: Rows, before: Refitted, after: Refitted, *, metric: Sliced,
         accuracy_before=None if accuracy is None else accuracy.before,
         accuracy_after=None if accuracy is None else accuracy.after,
         metrics=table.rename_axis("metric"),
+        has_direction=has_direction[0],
     )

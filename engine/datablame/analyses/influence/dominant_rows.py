@@ -23,7 +23,8 @@ def warnings(estimator: Estimator[Any], options: object, values: Array, problem:
     ):
         return []
     tops = np.bincount(np.abs(values[:: len(values) // 500 + 1]).argmax(axis=1))
-    few = np.argsort(-tops, kind="stable")[: 1 + (len(values) >= 2 * LEAST_TARGETS)]
+    few_count = 2 if len(values) >= 2 * LEAST_TARGETS else 1
+    few = np.argsort(-tops, kind="stable")[:few_count]
     if tops[few].sum() < 0.8 * tops.sum():
         return []
     finding = f"{OPENING} ({listing(ids[few[tops[few] > 0]])}), as outliers with large gradients do"

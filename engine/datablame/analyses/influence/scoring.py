@@ -37,7 +37,7 @@ def cached_scores(
     problem = context.problem(positions, joint)
     if targets is not None:
         cache = context.cache.within("other targets", targets.labels, targets.weights)
-        problem = replace(problem, data=replace(problem.data, targets=targets), cache=cache)
+        problem = replace(problem, data=replace(problem.data, targets=targets), cache=cache, model_cache=context.cache)
 
     def compute() -> Scores:
         scores = running.pairwise(estimator, problem, options)

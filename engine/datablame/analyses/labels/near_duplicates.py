@@ -13,7 +13,7 @@ from datablame.analyses.labels.near_copies import pictures, tables, texts
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings
-from datablame.data.fingerprints import fingerprints
+from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.media import Medium
 from datablame.data.pictures import are_in as holds_pictures
 from datablame.data.rows import take
@@ -22,6 +22,8 @@ from datablame.metrics.slices import only
 from datablame.models.default_encoding import encodable
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
+
+_MOST_COPIES_OF_A_TEXT = 4
 
 
 def table(context: StudyContext) -> pd.DataFrame:
@@ -52,7 +54,9 @@ def table(context: StudyContext) -> pd.DataFrame:
 def _find_sets(context: StudyContext) -> dict[str, Array]:
     """For the labelled rows and then the test rows, the number of each one's set of near copies, and of exact ones."""
     data = context.raw_rows
-    parts = [context.used_features(rows) for rows in (data.labelled, data.targets)[: 1 + data.has_test]]
+    parts = [context.used_features(data.labelled)]
+    if data.has_test:
+        parts.append(context.used_features(data.targets))
     expect("Looking for near copies", 3e-5 * sum(part.shape[0] for part in parts))
     exact_sets = pd.factorize(np.concatenate([fingerprints(part) for part in parts]))[0]
     distinct = np.unique(exact_sets, return_index=True)[1]
@@ -60,8 +64,12 @@ def _find_sets(context: StudyContext) -> dict[str, Array]:
     if not sparse.issparse(parts[0]) and len(distinct) > 1:
         joined = pd.concat(parts, ignore_index=True) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
         pairs = _near_pairs(take(joined, distinct), data.media)
-    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(distinct), len(distinct)))
-    return {"sets": connected_components(links, directed=False)[1][exact_sets], "exact sets": exact_sets}
+    return {"sets": _linked_sets(pairs, len(distinct))[exact_sets], "exact sets": exact_sets}
+
+
+def _linked_sets(pairs: Array, row_count: int) -> Array:
+    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(row_count, row_count))
+    return np.asarray(connected_components(links, directed=False)[1])
 
 
 def _near_pairs(features: Any, media: Mapping[Hashable, Medium]) -> Array:
@@ -74,8 +82,18 @@ def _near_pairs(features: Any, media: Mapping[Hashable, Medium]) -> Array:
     if columns["picture"]:
         return pictures.pairs(features[columns["picture"][0]].tolist())
     if columns["text"]:
-        return texts.pairs([" ".join(cells) for cells in features[columns["text"]].fillna("").to_numpy(str)])
+        return _text_pairs(features, columns["text"])
     return tables.pairs(encodable(features))
+
+
+def _text_pairs(features: pd.DataFrame, columns: list[Hashable]) -> Array:
+    """A text that many rows have, such as a stock comment, does not make copies of rows whose other cells differ."""
+    pairs = texts.pairs([" ".join(map(str, cells)) for cells in features[columns].fillna("").to_numpy(object)])
+    sets = _linked_sets(pairs, len(features))
+    is_stock = np.bincount(sets)[sets] > _MOST_COPIES_OF_A_TEXT
+    keys = combined(fingerprints(sets), np.where(is_stock, fingerprints(features.drop(columns=columns)), np.uint64(0)))
+    _, first_rows, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.column_stack([np.arange(len(features)), first_rows[numbers]])
 
 
 def _counts(result: pd.DataFrame) -> list[str]:

@@ -89,13 +89,12 @@ def _set_coefficients(head: Any, model: Any, slopes: np.ndarray, intercept: np.n
     if hasattr(head, "_get_loss"):
         head._base_loss = head._get_loss()
     if isinstance(head, linear_model.LogisticRegression):
-        # A formula makes two columns of a label that is text, and statsmodels then predicts the first.
-        levels = model.endog_names
-        sign = -1 if isinstance(levels, list) else 1
-        head.classes_ = np.arange(2)
-        if isinstance(levels, list):
-            head.classes_ = np.array([level.rpartition("[")[2].removesuffix("]") for level in levels], object)
+        head.classes_, sign = np.arange(2), 1
+        if isinstance(model.endog_names, list):  # A formula makes two columns of text, and the first is predicted.
+            levels = [name.rpartition("[")[2].removesuffix("]") for name in model.endog_names]
+            head.classes_ = np.array(sorted(levels), object)
+            sign = 1 if levels[0] == head.classes_[1] else -1
         head.coef_, head.intercept_ = sign * slopes[None], sign * np.array([head.intercept_])
 
 
-STATSMODELS = Family(convert=_convert)
+STATSMODELS = Family(convert=_convert, copies=_is_from_statsmodels)

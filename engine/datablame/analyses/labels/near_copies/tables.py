@@ -17,8 +17,8 @@ _HAIR = 0.02
 _SEARCH_RADIUS = 0.3
 _SEARCH_DIMENSIONS = 8
 _NEIGHBOURS = 4
-_MOST_BY_CHANCE = 1e-3
-"""How many rows chance alone may bring as close to a row as its copy is."""
+_MOST_BY_CHANCE = 0.05
+"""How many pairs of the whole table chance alone may bring as close."""
 
 
 def pairs(table: pd.DataFrame) -> Array:
@@ -31,14 +31,15 @@ def pairs(table: pd.DataFrame) -> Array:
     spreads = np.where(numbers.std(axis=0) > 0, numbers.std(axis=0), 1)
 
     first, second = _candidates((numbers - centres) / spreads, keys).T
-    is_equal, log_chance = np.ones(len(first), bool), np.full(len(first), np.log(len(table)))
+    is_equal, log_chance = np.ones(len(first), bool), np.full(len(first), 2 * np.log(len(table)))
     for codes in categories:
         log_chance += np.log(np.bincount(codes)[codes[first]] / len(table))
     for column, spread in zip(numbers.T, spreads, strict=True):
-        is_alike = _are_alike(column[first], column[second], spread, are_counts=not (column % 1).any())
-        first, second, is_equal, log_chance = (values[is_alike] for values in (first, second, is_equal, log_chance))
+        chances = _chances(column, column[first], column[second], spread)
+        is_alike = chances < np.inf
+        log_chance += np.log(chances)
         is_equal &= column[first] == column[second]
-        log_chance += np.log(_share_as_close(column, column[first], column[second]))
+        first, second, is_equal, log_chance = (values[is_alike] for values in (first, second, is_equal, log_chance))
     is_copy = is_equal | (log_chance < np.log(_MOST_BY_CHANCE))
     return np.column_stack([first[is_copy], second[is_copy]])
 
@@ -62,12 +63,22 @@ def _candidates(standardised: Array, keys: Array) -> Array:
     return np.asarray(found[(found[:, 1] < len(points)) & (found[:, 0] != found[:, 1])])
 
 
-def _are_alike(first: Array, second: Array, spread: float, *, are_counts: bool) -> Array:
-    difference = np.abs(first - second)
-    unit = np.maximum(_last_digit(first), _last_digit(second))
+def _chances(column: Array, first: Array, second: Array, spread: float) -> Array:
+    """For pairs of cells, the share of rows that are as like one of them. It is infinite where the two are unlike."""
+    ordered, difference = np.sort(column), np.abs(first - second)
+
+    def count_within(values: Array, reach: Array | float) -> Array:
+        return np.searchsorted(ordered, values + reach, "right") - np.searchsorted(ordered, values - reach, "left")
+
+    first_unit, second_unit = _last_digit(first), _last_digit(second)
+    unit, rounder = np.maximum(first_unit, second_unit), np.where(first_unit > second_unit, first, second)
     is_slight = difference <= _HAIR * spread
     is_rounded = difference <= 0.501 * np.where(is_slight, unit, np.minimum(unit, min(spread, 1)))
-    return np.asarray(is_rounded if are_counts else is_rounded | is_slight)
+    counts = np.where(is_rounded, count_within(rounder, 0) - (difference == 0), np.inf)
+    if (column % 1).any():  # Whole numbers that differ by a hair are other counts.
+        as_close = count_within(first, difference * (1 + 1e-9)) - count_within(first, 0)
+        counts = np.where(is_slight & (difference > 0), np.minimum(counts, as_close), counts)
+    return np.asarray(np.maximum(counts, 1) / len(column))
 
 
 def _last_digit(values: Array) -> Array:
@@ -76,10 +87,3 @@ def _last_digit(values: Array) -> Array:
     for unit in 10.0 ** np.arange(-6, 7):
         units[np.abs(np.round(values / unit) * unit - values) <= 1e-7 * np.abs(values)] = unit
     return units
-
-
-def _share_as_close(column: Array, first: Array, second: Array) -> Array:
-    """The share of the column's values that lie no further from `first` than `second` does."""
-    ordered, reach = np.sort(column), np.abs(first - second) * (1 + 1e-9)
-    counts = np.searchsorted(ordered, first + reach, "right") - np.searchsorted(ordered, first - reach, "left")
-    return np.asarray(np.maximum(counts - 1, 1) / len(column))
