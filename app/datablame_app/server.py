@@ -53,7 +53,7 @@ def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None
         "global.developmentMode": False,
         "theme.base": str(resources.folder("assets") / "theme.toml"),
     }
-    engine_import.start_in_background()
+    engine_import.start_in_background(at_once=attached)
     threading.Thread(target=_announce, args=(host, port, token, browser), daemon=True).start()
     if attached:
         threading.Thread(target=_leave_with_parent, daemon=True).start()

@@ -72,5 +72,4 @@ def selected_rows(study: OpenStudy, findings: Mapping[str, Any], warnings: Seque
         partial(study.rows, **findings),
         name="selected-rows",
         warnings=study.warnings if warnings is None else warnings,
-        signed="score" in findings,
     )

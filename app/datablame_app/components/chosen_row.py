@@ -17,9 +17,13 @@ def show(study: OpenStudy, row: int, target: int | None) -> None:
     else:
         pair = RowPair.of(study, target, row)
         target_card.beside(study, target, row, pair)
-        if pair.reason is not None:
-            marks = " Shaded cells are equal or close." if pair.cells["is_alike"].any() else ""
-            st.container(key="why").caption(f"{text.literal(pair.reason)}{marks}")
+        sentences = [] if pair.reason is None else [text.literal(pair.reason)]
+        if pair.cells["is_alike"].any():
+            sentences.append("Shaded cells are equal or close.")
+        if pair.words and pair.reason is None:
+            sentences.append("Shaded words are in both.")
+        if sentences:
+            st.container(key="why").caption(" ".join(sentences))
     _actions(study, row)
 
 

@@ -110,7 +110,7 @@ def cooks_distance(table: pd.DataFrame) -> str:
     verb = "is" if above == 1 else "are"
     times = distances.max() / distances.mean()
     return (
-        f"Row {strong(distances.idxmax())} moves the model most, **{times:,.0f} times** as far as the average row. "
+        f"Row {strong(distances.idxmax())} moves the model most, with **{times:,.0f} times** the average distance. "
         f"**{count(above, 'row')}** of {len(table):,} {verb} above the usual threshold."
     )
 

@@ -9,12 +9,11 @@ import pandas as pd
 import streamlit as st
 
 from datablame._service import table_file
-from datablame.plots import style
 from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
 from datablame.results import picture_column
 from datablame_app import view_state
-from datablame_app.components import row_cards, text
+from datablame_app.components import row_cards, score_table
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
@@ -46,15 +45,15 @@ def show(
     alt: str,
     visible: int = 10,
     first_row_name: str | None = None,
-    signed: bool = False,
+    is_top: bool = False,
     on_pick: Callable[[int], None] | None = None,
     is_preview: bool = False,
     as_cards: bool = False,
 ) -> None:
     """A grid, or cards for texts and pictures and with `as_cards`.
 
-    `first_row_name` sets the first row apart, `signed` colours the column `score`, and `on_pick` gets the position
-    in the table of a clicked row. A preview is of a file, and owes nothing to the open study.
+    `is_top` is for the few rows at one end of a ranking, of which `first_row_name` sets the first apart. `on_pick`
+    gets the position in the table of a clicked row. A preview is of a file, and owes nothing to the open study.
     """
     texts = [] if is_preview else _text_columns(table)
     our_columns = [] if is_preview else _our_columns(table)
@@ -65,6 +64,9 @@ def show(
         )
         row_cards.show(table, layout, key=key, first_row_name=first_row_name, on_pick=on_pick)
         return
+    if is_top:
+        score_table.show(table.iloc[:, :MAX_SHOWN_COLUMNS], alt=alt, first_row_name=first_row_name)
+        return
 
     def handle_click() -> None:
         if on_pick is not None and (cells := view_state.widget_value(key).selection.cells):
@@ -72,7 +74,7 @@ def show(
 
     shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     st.dataframe(
-        _styled(shown, signed, first_row_name) if signed or first_row_name else shown,
+        shown,
         key=key,
         alt=alt,
         column_config=_column_config(shown, our_columns, index_name=table.index.name),
@@ -172,7 +174,7 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
         if name in ("chance wrong", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
         else:
-            config[name] = st.column_config.NumberColumn(format="%.3g")
+            config[name] = st.column_config.NumberColumn(format="%+.3g" if name == "score" else "%.3g")
     return config
 
 
@@ -182,20 +184,3 @@ def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     shown.attrs = {}
     ids = table.index.to_flat_index()
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))
-
-
-def _styled(table: pd.DataFrame, signed: bool, first_row_name: str | None) -> Any:
-    if first_row_name is not None:
-        other_names = [repr(name) if name == first_row_name else str(name) for name in table.index[1:]]
-        table = table.set_axis([first_row_name, *other_names])
-    styled = table.style.format(text.cell, na_rep="")
-    if signed:
-        styled = styled.map(_score_css, subset=["score"])
-    if first_row_name is not None:
-        tint = "background-color: rgba(116, 102, 227, 0.16)"
-        styled = styled.map(lambda _: tint, subset=(table.index[:1], slice(None)))
-    return styled
-
-
-def _score_css(score: float) -> str:
-    return f"color: {style.HELPFUL if score > 0 else style.HARMFUL}; font-weight: 600"

@@ -14,6 +14,7 @@ from datablame_app import view_state
 from datablame_app.components import charts, tables, text
 
 _CHART_HEIGHT = 250
+_SMALL_HEIGHT = 200
 
 
 def current(study: OpenStudy) -> int:
@@ -60,7 +61,7 @@ def chart(
     """The confusion matrix, or predicted against actual. `on_pick` gets positions of targets, and at least one."""
     predictions = study.targets.predictions
     plot = performance.confusion_matrix if study.has_classes else performance.predicted_against_label
-    figure = plot(predictions, list(marked), _CHART_HEIGHT)
+    figure = plot(predictions, list(marked), _SMALL_HEIGHT if 0 < len(study.data.classes) <= 3 else _CHART_HEIGHT)
     alt = "Predictions against labels"
     if study.has_classes or not takes_box:
         charts.pickable(figure, alt, lambda position: on_pick(np.array([position])))

@@ -87,7 +87,7 @@ def _table(
         warnings=study.warnings,
         visible=count + 1,
         first_row_name=None if target is None else "target",
-        signed=True,
+        is_top=True,
     )
     if len(positions):
         link = view_state.link("what_if", step="selection", selected=study.train_sets.spelling(positions))

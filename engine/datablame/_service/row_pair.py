@@ -1,5 +1,6 @@
 """A target and a training row side by side: their cells, which of them they share, and why the model ties them."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -21,8 +22,8 @@ _MAX_CELLS = 60
 class RowPair:
     cells: pd.DataFrame
     """By column, those that tie the two first: `target`, `row`, `is_alike`, and the column's `share` of the tie."""
-    words: list[str]
-    """The words of a text that tie the two, in lower case."""
+    words: set[str]
+    """In lower case, the words of a text that tie the two or, if the model cannot tell, that both hold."""
     reason: str | None
     """A sentence from `Study.why`, if the rows have parts to name."""
 
@@ -53,7 +54,14 @@ class RowPair:
             return first, second, _are_alike(first, second, sample.get(name)), shares.get(name, 0.0)
 
         cells = pd.DataFrame(map(compared, columns), columns, ["target", "row", "is_alike", "share"], dtype=object)
-        return cls(cells=cells, words=why.index.tolist() if is_by_word else [], reason=why.attrs.get("summary"))
+        texts = [name for name, medium in study.data.media.items() if medium == "text" and name in target_line]
+        words = set(why.index) if is_by_word else _words(target_line[texts]) & _words(train_line[texts])
+        has_parts_to_name = is_by_word or len(columns) + len(texts) > 1
+        return cls(cells=cells, words=words, reason=why.attrs.get("summary") if has_parts_to_name else None)
+
+
+def _words(line: pd.DataFrame) -> set[str]:
+    return {word for cell in line.iloc[0].dropna() for word in re.findall(r"\w+", str(cell).lower())}
 
 
 def _are_alike(first: object, second: object, column: pd.Series | None) -> bool:

@@ -14,7 +14,7 @@ _COLOURS = (style.NEUTRAL, style.ACCENT)
 def index_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
     threshold = table.attrs["threshold"]
     distances = table["cooks_distance"].to_numpy()
-    figure = style.empty_figure("position in the training data", "Cook's distance")
+    figure = style.empty_figure("position in the training data", "Cook's distance", xaxis={"tickformat": ","})
     figure.add_hline(threshold, line={"color": style.ACCENT, "width": 1, "dash": "dash"})
     figure.add_annotation(
         text="4/n", x=1, xref="paper", xanchor="right", y=threshold, yanchor="bottom", showarrow=False

@@ -42,6 +42,7 @@ def predicted_against_label(predictions: pd.DataFrame, marked: Sequence[int] = (
 def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = _HEIGHT) -> Figure:
     """A click gives the position of the cell's worst prediction. Cells with a `marked` row are outlined."""
     classes = pd.concat([predictions["label"], predictions["predicted"]]).value_counts().index[:_MAX_CLASSES]
+    classes = classes.sort_values()
     labels, predicted = (classes.get_indexer(predictions[name]) for name in ("label", "predicted"))
     cell_of_row = np.where((labels < 0) | (predicted < 0), -1, labels * len(classes) + predicted)
     by_falling_loss = np.argsort(-predictions["loss"].to_numpy(), kind="stable")
@@ -49,7 +50,7 @@ def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), heig
     filled, first, counts = np.unique(cell_of_row[by_falling_loss], return_index=True, return_counts=True)
     rows, columns = np.divmod(filled, len(classes))
     shares = counts / np.bincount(rows, counts)[rows]
-    names = [style.escaped(name, 14) for name in classes]
+    names = [style.escaped(name, 20 if len(classes) <= 5 else 12) for name in classes]
     cells = pd.DataFrame(
         {
             "row": rows,

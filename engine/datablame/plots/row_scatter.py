@@ -128,21 +128,23 @@ def markers(x: Array, y: Array, *, positions: Array, cells: RowLookup) -> dict[s
         "x": x,
         "y": y,
         "mode": "markers",
-        "customdata": positions[:, None].tolist(),
-        "hovertext": tooltips(cells(positions)),
+        "customdata": positions[:, None],
+        "hovertext": np.array(tooltips(cells(positions)), object),
         "hoverinfo": "text",
     }
 
 
 def tooltips(rows: pd.DataFrame) -> list[str]:
     """Each row's id and first cells."""
-    table = rows.iloc[:, :_TOOLTIP_COLUMNS]
-    names = [style.escaped(name, 24) for name in table.columns]
-    found = []
-    for row_id, *values in table.itertuples(name=None):
-        lines = [f"{name}: {style.escaped(value, 70)}" for name, value in zip(names, values, strict=True)]
-        found.append("<br>".join([f"<b>row {style.escaped(row_id)}</b>", *lines]))
-    return found
+    columns = [[f"<b>row {style.escaped(row_id)}</b>" for row_id in rows.index.tolist()]]
+    for name, column in rows.iloc[:, :_TOOLTIP_COLUMNS].items():
+        title, values = style.escaped(name, 24), column.tolist()
+        keys = list(map(str, values))
+        lines = {
+            key: f"{title}: {style.escaped(value, 70)}" for key, value in dict(zip(keys, values, strict=True)).items()
+        }
+        columns.append([lines[key] for key in keys])
+    return ["<br>".join(lines) for lines in zip(*columns, strict=True)]
 
 
 def _between(values: Array, ends: Sequence[float]) -> Array:
