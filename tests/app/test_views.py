@@ -8,10 +8,11 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import datablame_app
-from datablame._service import Draft, job
+from datablame._service import Draft, OpenStudy, Review, job
 from datablame_app import samples
 from datablame_app.view import View
 from datablame_app.views import registry
+from tests import examples
 
 MAIN = Path(datablame_app.__file__).with_name("main.py")
 
@@ -73,6 +74,29 @@ def test_each_page_leads_with_its_finding(sample):
         ("what_if", "filter", "Drop or relabel"),
     ):
         assert expected in words(visit(page, study=study, step=step)), (page, step)
+
+
+def html(app):
+    return " ".join(element.proto.body for element in app.get("html"))
+
+
+def test_a_long_text_is_whole_and_a_users_score_is_not_ours(tmp_path):
+    frame = examples.texts().assign(score=0.125)
+    frame.loc[:, "text"] += " and so on" * 50 + " the very end"
+    frame.to_csv(tmp_path / "texts.csv", index=False)
+    study = Draft.from_files("Texts", tmp_path / "texts.csv", label="label", ignore=["score"], encoder="none").keep()
+    cards = html(visit("memorization", study=study))
+    assert "the very end</p></details>" in cards
+    assert "score: 0.125" in cards
+    assert "+0.125" not in cards
+
+
+def test_the_row_beside_the_target_can_be_relabelled_and_dropped():
+    study = samples.read()["tumours"].keep(owner="")
+    app = visit("explain", study=study, target="121", row="59")
+    for label, action in (("Save this label", "relabel"), ("Drop", "drop")):
+        next(button for button in app.button if button.label == label).click().run()
+        assert Review(OpenStudy.load(study)).decided["action"].to_dict() == {59: action}
 
 
 def test_labels_of_pure_noise_are_not_judged(tmp_path):

@@ -98,6 +98,7 @@ def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_p
     app.press("Stop")
 
 
+@pytest.mark.slow
 def test_a_catboost_file_gives_a_ranking_only_that_can_be_sharpened(app, tmp_path):
     train = examples.frames(2, rows=6500)[0]
     model = catboost.CatBoostClassifier(iterations=5, depth=3, verbose=False, allow_writing_files=False)

@@ -32,9 +32,10 @@ def test_a_link_holds_the_options_the_slice_the_row_and_the_selection(page, link
     for words in ("Options (1)", "These 20 rows", "Relabel", f"{len(selected)} selected rows"):
         assert words in before
 
-    other = Dashboard(page.context.new_page()).open(page.url)
-    expect(other.main).to_have_text(before, use_inner_text=True)
-    assert other.download("selected-rows").equals(selected)
+    address = page.url
+    page.goto("about:blank")
+    expect(app.open(address).main).to_have_text(before, use_inner_text=True)
+    assert app.download("selected-rows").equals(selected)
 
 
 def test_back_undoes_a_first_choice_and_the_map_uses_the_estimator(page, link):
@@ -61,7 +62,10 @@ def test_a_link_that_names_what_is_not_there_says_so(page, link):
 
 
 def test_pointing_chooses_the_target_and_sets_a_row_beside_it(page, link):
-    app = Dashboard(page).open(link)
+    app = Dashboard(page).open(link.replace("explain", "data"))
+    app.click_mark("The training labels", 0)
+    expect(page.get_by_role("heading", name="selected rows")).to_be_visible()
+    app.visit("Explain")
     app.click_mark("Predictions against labels", 1)
     expect(app.finding).to_contain_text("is benign, and the model predicts malignant")
     page.go_back()

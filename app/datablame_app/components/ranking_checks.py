@@ -20,6 +20,7 @@ def retraining_button(study: OpenStudy, ranking: Ranking) -> bool:
     return _sticky_button(
         "Check by retraining",
         ranking,
+        name="check.retraining",
         icon="fact_check",
         meaning="Really trains the model again without these rows, to see whether the ranking is true.",
         why_not=_why_not(study, ranking, verb="checks"),
@@ -30,6 +31,7 @@ def seeds_button(study: OpenStudy, ranking: InfluenceRequest) -> bool:
     return _sticky_button(
         "Try other seeds",
         ranking,
+        name="check.seeds",
         icon="casino",
         meaning=f"Retrains {_SEEDS} times and ranks again, to see which rows stay on top.",
         why_not=_why_not(study, ranking, verb="averages"),
@@ -53,7 +55,10 @@ def show_retraining(study: OpenStudy, ranking: Ranking, scores: Array) -> None:
                 "The real change in loss as rows are removed",
                 lambda count: view_state.select(order[:count] if count >= 0 else order[count:]),
             )
-            tables.download(lambda: removal, name="retraining")
+        with st.container(horizontal=True, horizontal_alignment="distribute"):
+            if removal is not None:
+                tables.download(lambda: removal, name="retraining")
+            _hide_button("check.retraining")
 
 
 def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
@@ -79,6 +84,13 @@ def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
             name="expected-influence",
             warnings=table.attrs["warnings"],
         )
+        _hide_button("check.seeds")
+
+
+def _hide_button(name: str) -> None:
+    st.button(
+        "Hide", key=name, icon=":material/close:", type="tertiary", on_click=view_state.update, args=({name: None},)
+    )
 
 
 def _why_not(study: OpenStudy, ranking: Ranking, *, verb: str) -> str | None:
@@ -94,9 +106,8 @@ def _why_not(study: OpenStudy, ranking: Ranking, *, verb: str) -> str | None:
     return None
 
 
-def _sticky_button(label: str, ranking: Ranking, *, icon: str, meaning: str, why_not: str | None) -> bool:
+def _sticky_button(label: str, ranking: Ranking, *, name: str, icon: str, meaning: str, why_not: str | None) -> bool:
     """Whether the button is switched on for this very ranking. A second press hides the check."""
-    name = f"check.{label.split()[-1]}"
     checksum = f"{crc32(repr(ranking).encode()):x}"
     is_on = view_state.current().choices.get(name) == checksum
     st.button(

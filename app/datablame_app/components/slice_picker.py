@@ -25,7 +25,7 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
     }
     titles = {kind: words for kind, words in titles.items() if kind in masks}
     if study.has_classes:
-        titles |= {"class": "A class", "cell": "A cell of the confusion matrix"}
+        titles |= {"class": "A class", "cell": "A cell of the matrix"}
     columns = [name for name in study.columns.for_grouping if name in study.data.targets.table]
     if columns:
         titles["value"] = "A column's value"

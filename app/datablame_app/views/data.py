@@ -66,7 +66,8 @@ with top:
     left, right = st.columns(2, gap="medium")
     with left:
         st.subheader("Labels in training", anchor=False)
-        charts.show(plot_labels(jobs.result(study, PredictionsRequest("train"))), "The training labels")
+        fitted = jobs.result(study, PredictionsRequest("train"))
+        charts.selectable(plot_labels(fitted), "The training labels")
     with right:
         st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
         charts.pickable(
@@ -75,6 +76,7 @@ with top:
             lambda target: view_state.go_to("explain", target=str(study.targets.id_at(target)), step=None, row=None),
         )
     text.warnings(warnings[WARNINGS_ABOVE_THE_CHARTS:])
+    charts.selected_rows(study, {"loss": fitted["loss"], "predicted": fitted["predicted"]})
     text.notices([notice for notice in study.notices if notice not in study.column_warnings])
 
 if study.definition.model.is_net and study.definition.model.is_fitted_here:

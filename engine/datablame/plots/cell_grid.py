@@ -9,6 +9,8 @@ from datablame.plots import style
 from datablame.plots.style import Figure
 
 _SIDE = 0.92
+_UPRIGHT_CHARACTERS = 40
+"""About how many fit side by side under the cells."""
 
 
 def shaded(
@@ -22,13 +24,14 @@ def shaded(
         "showgrid": False,
         "fixedrange": True,
     }
+    is_crowded = len(names) * max(map(len, names)) > _UPRIGHT_CHARACTERS
     ends = [-0.5, len(names) - 0.5]
     figure = style.empty_figure(
         x_title,
         y_title,
         height=height,
         barmode="overlay",
-        xaxis={**axis, "range": ends},
+        xaxis={**axis, "range": ends, "tickangle": -30 if is_crowded else 0},
         yaxis={**axis, "range": ends[::-1]},
     )
     marker = {

@@ -6,27 +6,40 @@ import numpy as np
 import pandas as pd
 
 from datablame.plots import cell_grid, style
-from datablame.plots.row_scatter import MAX_POINTS, against_diagonal
+from datablame.plots.row_scatter import MAX_POINTS, RowChart, against_diagonal
 from datablame.plots.style import Figure
 
 _HEIGHT = 260
 _MAX_CLASSES = 20
 
 
-def label_histogram(predictions: pd.DataFrame) -> Figure:
-    counts, edges = np.histogram(predictions["label"], 40)
-    return style.empty_figure("label", "rows", height=_HEIGHT, bargap=0.08).add_bar(
-        x=(edges[:-1] + edges[1:]) / 2, y=counts, marker_color=style.ACCENT, hovertemplate="%{y:,} rows<extra></extra>"
+def label_histogram(predictions: pd.DataFrame) -> RowChart:
+    labels = predictions["label"].to_numpy(float)
+    counts, edges = np.histogram(labels, 40)
+    figure = style.empty_figure("label", "rows", height=_HEIGHT, bargap=0.08, dragmode="select", selectdirection="h")
+    figure.add_bar(
+        x=(edges[:-1] + edges[1:]) / 2,
+        y=counts,
+        customdata=np.c_[edges[:-1], edges[1:]].tolist(),
+        marker_color=style.ACCENT,
+        hovertemplate="%{y:,} rows<extra></extra>",
     )
+    return RowChart(figure, labels, None)
 
 
-def class_counts(predictions: pd.DataFrame) -> Figure:
+def class_counts(predictions: pd.DataFrame) -> RowChart:
     counts = predictions["label"].value_counts().head(_MAX_CLASSES)[::-1]
-    figure = style.empty_figure("rows", height=_HEIGHT, bargap=0.4).add_bar(
-        x=counts.to_numpy(), orientation="h", marker_color=style.ACCENT, texttemplate="%{x:,}", hoverinfo="skip"
+    lines = np.arange(len(counts))
+    ticks = {"tickvals": lines, "ticktext": [style.escaped(name, 24) for name in counts.index], "showgrid": False}
+    figure = style.empty_figure("rows", height=_HEIGHT, bargap=0.4, yaxis=ticks).add_bar(
+        x=counts.to_numpy(),
+        orientation="h",
+        customdata=np.c_[lines, lines].tolist(),
+        marker_color=style.ACCENT,
+        texttemplate="%{x:,}",
+        hoverinfo="none",
     )
-    names = [style.escaped(name, 24) for name in counts.index]
-    return figure.update_yaxes(tickvals=np.arange(len(counts)), ticktext=names, showgrid=False)
+    return RowChart(figure, counts.index.get_indexer(predictions["label"]), None)
 
 
 def predicted_against_label(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = _HEIGHT) -> Figure:

@@ -70,7 +70,7 @@ def by_value(xy: Array, values: Array, *, meaning: Literal["score", "chance", "l
 
 
 def _empty_map() -> Figure:
-    return style.without_axes(style.empty_figure(height=500, dragmode="select", selectdirection="d"))
+    return style.without_axes(style.empty_figure(height=450, dragmode="select", selectdirection="d"))
 
 
 def _sample(count: int) -> Array:
