@@ -8,6 +8,13 @@ from datablame_app.components import link_warnings, sidebar, text
 from datablame_app.views.registry import PAGES, START, Page
 
 
+def show_pages() -> None:
+    """Streamlit's own list would empty the URL. Each of these links carries the whole view."""
+    with st.sidebar.container(key="pages", gap="xxsmall"):
+        for page in PAGES:
+            st.page_link(**view_state.link(page.name), icon=f":material/{page.icon}:", width="stretch")
+
+
 def show_jobs() -> None:
     """No job can have started before the engine was loaded, so the first screen does not wait for it."""
     if engine_import.is_loaded():
@@ -41,7 +48,7 @@ scripts = [st.Page(page.script, title=page.title, default=page is START) for pag
 active_script = st.navigation(scripts, position="hidden")
 active_page = next(page for page in PAGES if page.title == active_script.title)
 view_state.read_url(active_page.name)
-sidebar.show_pages()
+show_pages()
 show_jobs()
 st.sidebar.html(f"<script>{(assets / 'chart_clicks.js').read_text('utf-8')}</script>", unsafe_allow_javascript=True)
 try:

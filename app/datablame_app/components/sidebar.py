@@ -1,4 +1,4 @@
-"""The list of pages, and below it the open study and the selection."""
+"""The open study and the selection, below the list of pages."""
 
 from typing import TYPE_CHECKING
 
@@ -6,17 +6,9 @@ import streamlit as st
 
 from datablame_app import view_state
 from datablame_app.components import metric_choice, text
-from datablame_app.views.registry import PAGES
 
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
-
-
-def show_pages() -> None:
-    """Streamlit's own list would empty the URL. Each of these links carries the whole view."""
-    with st.sidebar.container(key="pages", gap="xxsmall"):
-        for page in PAGES:
-            st.page_link(**view_state.link(page.name), icon=f":material/{page.icon}:", width="stretch")
 
 
 def show_study(study: "OpenStudy") -> None:

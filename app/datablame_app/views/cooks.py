@@ -78,7 +78,7 @@ with right:
         "The parameters that this row moves most",
         lambda column: view_state.update({"cooks.parameter": change.columns[column]}),
     )
-    if (name := view_state.current().choices.get("cooks.parameter")) in change.columns:
+    if (name := view_state.current().choices.get("cooks.parameter", "")) in change.columns:
         st.markdown(headlines.parameter_change(change, name))
     st.caption(
         f"Each parameter with the row minus without it ({change.attrs['method']}), times its column's standard "

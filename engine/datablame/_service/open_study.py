@@ -96,7 +96,9 @@ class OpenStudy:
 
     def position_of(self, id_text: str | None) -> int | None:
         """The position of the training row whose id is spelled so in a URL, or None."""
-        matches = [] if id_text is None else np.flatnonzero(self._id_texts == id_text)
+        if id_text is None:
+            return None
+        matches = np.flatnonzero(self._id_texts == id_text)
         return int(matches[0]) if len(matches) else None
 
     @cached_property
