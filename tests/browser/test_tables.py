@@ -39,7 +39,7 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
         app.upload(label, tmp_path / name)
     app.open_study()
     expect(app.finding).to_contain_text(f"income right on {model.score(test, y_test):.1%} of 16,281 test rows")
-    expect(app.page.get_by_test_id("stAlert")).to_have_count(0)
+    expect(app.page.get_by_test_id("stAlert")).to_contain_text("also holds 23 of the 16,281 test rows")
 
     app.visit("Explain")
     app.press("Find")
@@ -147,5 +147,5 @@ def test_a_users_text_stays_text(app, server, tmp_path):
         app.visit(title)
         if title == "Explain":
             assert any(lure in " ".join(app.finding.inner_text().split()) for lure in lures)
-        assert app.page.get_by_test_id("stMain").locator("a, img").count() == 0
+        assert app.main.locator("a:not([data-testid=stPageLink-NavLink]), img").count() == 0
     assert not [url for url in fetched if "lure" in url or not url.startswith((server.address, "blob:", "data:"))]
