@@ -228,3 +228,13 @@ def test_a_gap_is_ranked_against_the_second_slice_for_each_target():
 def test_a_constant_number_as_the_label_is_named():
     train = examples.frames("numbers")[0].assign(y=2.5)
     assert "same value" in Study(None, train, label="y").influence().warnings[0]
+
+
+def test_a_seeded_forests_gain_is_what_the_user_gets():
+    train, test = examples.frames(2, rows=80, tests=40)
+    forest = RandomForestClassifier(5, min_samples_leaf=3, random_state=0)
+    study = Study(fitted(forest, train), train, test, "y")
+    gain = study.what_if(drop=range(10), seen=test.index, measure="accuracy").attrs["gain"]
+    expected = [fitted(forest, rows).score(test.drop(columns="y"), test["y"]) for rows in (train, train[10:])]
+    assert [gain.before, gain.after] == pytest.approx(expected)
+    assert gain.low < gain.after - gain.before < gain.high

@@ -72,3 +72,12 @@ def test_a_stock_comment_makes_no_copies_of_rows_that_differ():
     table.loc[:39, "text"] = "no further comment was given by the customer"
     table.loc[51, "text"] = table.loc[50, "text"]
     assert sets_of(Study(None, table, label="label").duplicates(near=True)) == [[50, 51]]
+
+
+def test_skewed_columns_make_no_copies_and_coarse_ones_no_leaks():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=500)
+    assert Study(None, (random.lognormal(0, 3, (500, 4)), labels)).duplicates(near=True).empty
+    coarse = random.integers(3, size=(500, 4))
+    found = Study(None, (coarse[100:], labels[100:]), (coarse[:100], labels[:100])).duplicates(near=True)
+    assert found.attrs["by_chance"] and not found.attrs["leaked_targets"]

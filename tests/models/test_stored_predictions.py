@@ -30,6 +30,7 @@ def test_they_are_audited_explained_and_saved(outputs, tmp_path):
     assert study.metrics().loc["log loss", "model"] == pytest.approx(log_loss(table["y"], probabilities))
     assert (study.label_issues().nlargest(10, "score").index < 10).sum() >= 9
     assert (study.influence(targets=range(10, 200)).harmful(10).index < 10).sum() >= 8
+    assert np.isfinite(study.influence("knn-shapley", targets=[0]).values).all()
     for ask in (lambda: study.what_if(drop=[0]), lambda: study.influence("loo"), lambda: study.corrected(drop=[0])):
         with pytest.raises(UnavailableError, match="needs the fitted model"):
             ask()

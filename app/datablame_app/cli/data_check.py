@@ -15,8 +15,8 @@ class Findings:
     """How many are flagged."""
     wrong_share: float
     estimated_wrong_range: tuple[int, int]
-    conflicts: int
-    """Rows that have a copy with another label."""
+    conflicts: int | None
+    """Rows that have a copy with another label. None where rows coincide by chance."""
     leaks: int | None
     """Test rows that have a copy in the training data. None without test rows."""
     leaking_columns: list[str]
@@ -32,7 +32,7 @@ def run(study: "datablame.Study", *, has_test: bool) -> Findings:
         wrong_labels=int(issues["flagged"].sum()),
         wrong_share=float(issues["flagged"].mean()),
         estimated_wrong_range=issues.attrs["estimated_range"],
-        conflicts=int(copies["conflict"].sum()),
+        conflicts=None if copies.attrs["by_chance"] else int(copies["conflict"].sum()),
         leaks=len(copies.attrs["leaked_targets"]) if has_test else None,
         leaking_columns=[str(name) for name in copies.attrs["leaking_columns"]],
         notes=study.notices + issues.attrs["notes"] + (copies.attrs["notes"] if has_test else []),
@@ -46,7 +46,7 @@ def failures(
     """A sentence for each limit that is passed."""
     limits = {
         "--max-wrong": (findings.wrong_share, max_wrong),
-        "--max-conflicts": (findings.conflicts, max_conflicts),
+        "--max-conflicts": (findings.conflicts or 0, max_conflicts),
         "--max-leaks": (findings.leaks or 0, max_leaks),
     }
     return [
@@ -71,9 +71,12 @@ def as_text(findings: Findings, failed: list[str]) -> str:
     leaks = "no test rows given"
     if findings.leaks is not None:
         leaks = f"{findings.leaks:,} test rows with a copy in the training data"
+    conflicts = "cannot be told, since the columns have so few values that rows coincide"
+    if findings.conflicts is not None:
+        conflicts = f"{findings.conflicts:,} rows with a copy that has another label"
     lines = [
         f"Wrong labels:     {wrong}",
-        f"Conflicts:        {findings.conflicts:,} rows with a copy that has another label",
+        f"Conflicts:        {conflicts}",
         f"Leaks:            {leaks}",
         f"Leaking columns:  {one_line(', '.join(findings.leaking_columns)) or 'none'}",
         *(f"Failed: {failure}." for failure in failed),

@@ -1,5 +1,6 @@
 """Vectors as features: a column that holds one in each cell, or an array of embeddings beside the table."""
 
+import re
 from collections.abc import Collection, Hashable
 from typing import Any
 
@@ -12,6 +13,8 @@ from datablame.numerics.arrays import Array
 
 TOTAL_VARIANCE = 25.0
 """Of all of a vector's columns, so that it weighs as much as 25 standardised ones."""
+_NUMPY_WRAPPER = r"np\.\w+\(|\)"
+"""NumPy 2 writes a list's numbers as np.float64(0.1)."""
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WRITTEN_VECTOR = rf"\[\s*{_NUMBER}([,\s]+{_NUMBER})+\s*\]"
 
@@ -37,15 +40,16 @@ def as_columns(vectors: Array, name: Hashable) -> pd.DataFrame:
 
 
 def rescaled(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """Each vector at the usual size among the first table's rows. Its components keep their shares of it."""
+    """Each vector at the usual size among the first table's rows. An empty cell gets their mean."""
     train = next(iter(frames.values()))
     variances = train[[name for name in train if media.is_vector(name)]].var(ddof=0)
     if variances.empty:
         return frames
     totals = variances.groupby(lambda name: media.source_column(name)).transform("sum")
     factors = np.sqrt(TOTAL_VARIANCE / totals.where(totals > 0, TOTAL_VARIANCE))
+    means = train[factors.index].mean()
     return {
-        name: pd.concat([frame.drop(columns=factors.index), frame[factors.index] * factors], axis=1)
+        name: pd.concat([frame.drop(columns=factors.index), frame[factors.index].fillna(means) * factors], axis=1)
         for name, frame in frames.items()
     }
 
@@ -55,12 +59,15 @@ def _holds_vectors(column: pd.Series) -> bool:
     if cells.empty or isinstance(column.dtype, pd.CategoricalDtype):
         return False
     if all(isinstance(cell, str) for cell in cells):
-        if not cells.astype("str").str.fullmatch(_WRITTEN_VECTOR).all():
+        if not cells.astype("str").str.replace(_NUMPY_WRAPPER, "", regex=True).str.fullmatch(_WRITTEN_VECTOR).all():
             return False
     elif not all(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
         return False
-    lengths = {len(_as_vector(cell)) for cell in column.dropna()}
-    return len(lengths) == 1 and lengths != {0}
+    first = _as_vector(cells.iloc[0])
+    if not len(first):
+        return False
+    # Lists of whole numbers, such as tags, may differ in length. Among fractions that is a fault, which is named later.
+    return bool((first % 1).any()) or all(len(_as_vector(cell)) == len(first) for cell in column.dropna())
 
 
 def _stacked(column: pd.Series, data_name: str) -> Array:
@@ -81,7 +88,9 @@ def _stacked(column: pd.Series, data_name: str) -> Array:
 
 def _as_vector(cell: Any) -> Array:
     """Empty if the cell is no list of numbers."""
+    if isinstance(cell, str):
+        cell = re.sub(_NUMPY_WRAPPER, "", cell).strip("[]").replace(",", " ").split()
     try:
-        return np.ravel(np.array(cell.strip("[]").replace(",", " ").split() if isinstance(cell, str) else cell, float))
+        return np.ravel(np.array(cell, float))
     except (TypeError, ValueError):
         return np.empty(0)

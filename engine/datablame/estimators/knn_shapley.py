@@ -53,8 +53,7 @@ def self_influence(problem: Problem, options: Options) -> Scores:
 def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple[slice, Array]]:
     """Blocks of shape (some targets, training rows)."""
     embedding = problem.model.get(EMBEDDING)
-    points = embedding.embed(problem.train)
-    queries = embedding.embed(targets)
+    points, queries = (embedding.embed(rows).astype(np.float64, copy=False) for rows in (problem.train, targets))
     norms = squared_norms(points)
     query_norms = squared_norms(queries)
     values_by_rank = _VALUES_BY_RANK[problem.data.target_type.task]

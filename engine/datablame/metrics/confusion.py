@@ -72,6 +72,12 @@ class Recall(_OfPredictedClasses):
     def by_class(self, right: Array, predicted: Array, actual: Array) -> Array:
         return _ratio(right, actual)
 
+    def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
+        return super().applies_to(targets, predictions) and self._has_rows_to_recall(targets, predictions)
+
+    def _has_rows_to_recall(self, targets: Rows, predictions: Predictions) -> bool:
+        return bool(self.class_shares(targets, predictions) @ _totals(targets.labels, targets.shares, targets))
+
 
 class BalancedAccuracy(Recall):
     """The mean recall of the classes that the targets have."""

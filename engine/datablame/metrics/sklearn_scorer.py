@@ -32,8 +32,8 @@ class SklearnScorer:
             return float(self.scorer(model, take(targets.features, positions), labels, **options))
         except Exception as error:  # The user's own code runs here.
             raise OptionError(
-                f"The scorer failed on the targets ({first_line(error)}); give one that fits these labels, or the "
-                "name of a metric."
+                f"The scorer failed on the targets ({first_line(error)}); give one from make_scorer that fits these "
+                "labels, or the name of a metric."
             ) from error
 
     def gradient(self, targets: Rows, predictions: Predictions) -> Array:

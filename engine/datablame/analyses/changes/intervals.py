@@ -1,7 +1,7 @@
 """The paired change in a metric between two refits, with a 95% interval.
 
-The interval is a jackknife over the targets, in which the rows of one group count as one draw. For a model that trains
-with randomness, it also covers the spread over seeds.
+The interval is a jackknife over the targets, in which the rows of one group count as one draw. The figures are those of
+the model's own seed, and where training is random the interval also covers the mean and the spread over seeds.
 """
 
 from dataclasses import dataclass, replace
@@ -42,9 +42,10 @@ def compare(metric: Sliced, targets: Rows, before: Refitted, after: Refitted, le
     if len(by_seed) > 1:
         margin = np.hypot(margin, stats.t.ppf(quantile, len(by_seed) - 1) * stats.sem(by_seed))
     margin += 1e-9 * np.abs(figures).mean()  # Rounding.
-    first, second = figures.mean(axis=1)
-    gain = float(_gain(metric, first, second))
-    return MetricChange(float(first), float(second), gain=gain, low=float(gain - margin), high=float(gain + margin))
+    centres = by_seed[0], by_seed.mean()
+    low, high = min(centres) - margin, max(centres) + margin
+    first, second = figures[:, 0]
+    return MetricChange(float(first), float(second), gain=float(by_seed[0]), low=float(low), high=float(high))
 
 
 def _gain(metric: Sliced, before: Array | float, after: Array | float) -> Array:

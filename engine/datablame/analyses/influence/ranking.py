@@ -18,10 +18,13 @@ from datablame.estimators import registry, running
 from datablame.estimators.declaration import Scores
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import Influence, SelfInfluence
 
-_WITHOUT_DERIVATIVE = "downsampling"
+_FEW_ROWS = 1000
+_MOSTLY_NOISE = 0.8
+"""The standard errors' share of the spread of the scores."""
 
 
 def influence(
@@ -95,9 +98,15 @@ def _of_each_target(
 
 def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:
     if method is None and not can_differentiate(context, metric):
-        method = _WITHOUT_DERIVATIVE
+        is_exact_and_quick = len(context.raw_rows.train) <= _FEW_ROWS and not context.model.get(REFIT).is_noisy
+        method = "loo" if is_exact_and_quick else "downsampling"
     scorer, data = _scorer(context, method, options), context.raw_rows
     scores = scorer.of_metric(metric)
+    warnings = list(scores.warnings)
+    if scores.stderr is not None and np.nanmean(scores.stderr) > _MOSTLY_NOISE * np.nanstd(scores.values):
+        warnings.append("These scores are mostly sampling noise; ask for more models, or follow a named metric.")
+    if metric.against is not None and (shared := len(np.intersect1d(metric.positions, metric.against))):
+        warnings.append(f"{shared:,} targets are in both slices, which shrinks the gap; name each slice's own targets.")
 
     def of_single_targets(ids: pd.Index) -> Array:
         raise OptionError(
@@ -113,7 +122,7 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
         joint=True,
         measure=metric.name if metric.against is None else "gap",
         stderr=scores.stderr,
-        warnings=scores.warnings,
+        warnings=warnings,
         notes=scores.notes + _notes(context, metric),
         _values=scores.values,
         _mean=scores.values[0],

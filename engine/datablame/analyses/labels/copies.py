@@ -29,7 +29,7 @@ class RelatedRows:
 
 def find(rows: Rows, *, feature_ids: Array, features: Array, seed: int) -> RelatedRows:
     """`feature_ids` numbers the distinct rows of features, in order of first appearance."""
-    if _are_identical_by_chance(feature_ids, features, seed):
+    if are_identical_by_chance(feature_ids, features, seed):
         copy_ids = np.arange(len(rows))
     else:
         copy_ids = _split_by_label(feature_ids, rows.labels)
@@ -57,7 +57,7 @@ def _split_by_label(feature_ids: Array, labels: Array) -> Array:
     return np.asarray(pd.MultiIndex.from_arrays([feature_ids, labels]).factorize()[0])
 
 
-def _are_identical_by_chance(feature_ids: Array, features: Array, seed: int) -> bool:
+def are_identical_by_chance(feature_ids: Array, features: Array, seed: int) -> bool:
     """Whether the features are so coarse that identical rows are separate observations.
 
     That is so if there are few distinct rows, and many repeats remain once each column is shuffled separately.

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from datablame.analyses.labels import duplicates
+from datablame.analyses.labels import copies, duplicates
 from datablame.analyses.labels.near_copies import pictures, tables, texts
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
@@ -17,6 +17,7 @@ from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.media import Medium
 from datablame.data.pictures import are_in as holds_pictures
 from datablame.data.rows import take
+from datablame.data.train_test_overlap import find_overlap
 from datablame.metrics import registry
 from datablame.metrics.slices import only
 from datablame.models.default_encoding import encodable
@@ -39,9 +40,15 @@ def table(context: StudyContext) -> pd.DataFrame:
 
     # A model that is fitted here leaves exact copies out, and they are leaks in the file all the same.
     is_leaked = np.isin(test_sets, np.delete(sets, data.held_out))
-    was_trained_on = np.isin(test_sets, sets[data.train_positions])
+    notes = _counts(result)
+    by_chance = _repeats_by_chance(context, exact_sets)
+    if by_chance:
+        notes.append("The columns have so few values that separate rows coincide, so a copy is no fault by itself.")
+        is_leaked &= _overlaps_beyond_chance(context)
+    was_trained_on = is_leaked & np.isin(test_sets, sets[data.train_positions])
     result.attrs.update(
-        notes=_counts(result) + _flattery(context, was_trained_on),
+        notes=notes + _flattery(context, was_trained_on),
+        by_chance=by_chance,
         leaked_targets=data.targets.ids[np.flatnonzero(is_leaked)].tolist(),
         leaking_columns=column_warnings.leaking_columns(data, context.unused_columns),
         warnings=list(context.warnings),
@@ -49,6 +56,21 @@ def table(context: StudyContext) -> pd.DataFrame:
     if sparse.issparse(data.train.features):
         result.attrs["notes"].append("The rows of a sparse matrix count as copies only if they are identical.")
     return result
+
+
+def _repeats_by_chance(context: StudyContext, exact_sets: Array) -> bool:
+    features = context.used_features(context.raw_rows.labelled)
+    if context.raw_rows.media or sparse.issparse(features) or pd.Index(exact_sets).is_unique:
+        return False
+    codes = np.column_stack([pd.factorize(column)[0] for _, column in encodable(features).items()])
+    return copies.are_identical_by_chance(exact_sets, codes, context.seed)
+
+
+def _overlaps_beyond_chance(context: StudyContext) -> bool:
+    data = context.raw_rows
+    train = data.labelled.take(np.delete(np.arange(len(data.labelled)), data.held_out))
+    overlap = find_overlap(train, data.targets, context.unused_columns)
+    return overlap is not None and not overlap.is_chance
 
 
 def _find_sets(context: StudyContext) -> dict[str, Array]:

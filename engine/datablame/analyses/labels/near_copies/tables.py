@@ -6,6 +6,7 @@ ways, and if two rows would hardly come that close by chance, going by each colu
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.spatial import KDTree
 
 from datablame.data.fingerprints import fingerprints
@@ -28,7 +29,7 @@ def pairs(table: pd.DataFrame) -> Array:
     keys = pd.factorize(fingerprints(np.column_stack([*categories, np.isnan(numbers), np.zeros(len(table))])))[0]
     centres = np.nan_to_num(pd.DataFrame(numbers).mean().to_numpy())
     numbers = np.where(np.isnan(numbers), centres, numbers)
-    spreads = np.where(numbers.std(axis=0) > 0, numbers.std(axis=0), 1)
+    spreads = _spreads(numbers) if numbers.size else np.empty(0)
 
     first, second = _candidates((numbers - centres) / spreads, keys).T
     is_equal, log_chance = np.ones(len(first), bool), np.full(len(first), 2 * np.log(len(table)))
@@ -42,6 +43,13 @@ def pairs(table: pd.DataFrame) -> Array:
         first, second, is_equal, log_chance = (values[is_alike] for values in (first, second, is_equal, log_chance))
     is_copy = is_equal | (log_chance < np.log(_MOST_BY_CHANCE))
     return np.column_stack([first[is_copy], second[is_copy]])
+
+
+def _spreads(numbers: Array) -> Array:
+    """Each column's standard deviation, or the one that its quartiles imply if outliers make that smaller."""
+    deviations, from_quartiles = numbers.std(axis=0), stats.iqr(numbers, axis=0, scale="normal")
+    spreads = np.where(from_quartiles > 0, np.minimum(deviations, from_quartiles), deviations)
+    return np.where(spreads > 0, spreads, 1)
 
 
 def _category_codes(column: pd.Series) -> Array:
