@@ -87,7 +87,7 @@ def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_p
     app.wait_for("no parameters to follow")
     app.visit("Explain")
     app.page.goto(app.page.url + "&method=tmc-shapley")
-    app.page.locator("[class*=st-key-job-] button").wait_for()
+    app.page.locator("[class*=st-key-job-] button").first.wait_for()
     if app.page.get_by_role("button", name="Start").count():
         app.page.get_by_role("button", name="Start").click()
     expect(app.page.get_by_text("This rests on")).to_be_visible()
