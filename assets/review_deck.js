@@ -25,6 +25,8 @@ class Deck {
   }
 
   receive(data, setStateValue) {
+    // A key that was meant for a flagged row must not decide one that is not.
+    if (this.data?.is_flagged && !data.is_flagged) this.heldKeys = [];
     Object.assign(this, { data, setStateValue });
     this.unanswered = this.unanswered.filter((press) => press.number > (data.answered[this.sender] ?? 0));
     this.draw();

@@ -30,8 +30,6 @@ _serial_numbers = itertools.count()
 class TabMemory:
     """What a link does not hold. It lasts while one study is open in one tab."""
 
-    has_explained_slice: bool = False
-    """A slice such as the mistakes is chosen by looking at every target, so the rest are no fair test of a fix."""
     cached: dict[str, tuple[object, Any]] = field(default_factory=dict)
 
 

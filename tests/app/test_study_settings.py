@@ -96,3 +96,11 @@ def test_a_boosters_lost_hyperparameters_are_given_in_settings(model, file, type
     for study, is_reproduced in ((before, False), (after, True)):
         refit = study.what_if(drop=[])["retrained"]
         assert np.allclose(refit, study.predictions()["loss"], atol=1e-6) == is_reproduced
+
+
+def test_another_positive_class_makes_another_study(tmp_path):
+    train = examples.frames(2)[0]
+    train.to_csv(tmp_path / "rows.csv", index=False)
+    first = OpenStudy.load(Draft.from_files("rows", tmp_path / "rows.csv", label="y").keep())
+    second = OpenStudy.load(Draft(first.current_definition(), kept_as=first.id).with_positive(0).keep())
+    assert (first.data.target_type.positive, second.data.target_type.positive) == (1, 0)

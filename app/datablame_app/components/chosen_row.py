@@ -1,7 +1,5 @@
 """The training row that was clicked: beside the target, why the model ties them, and what to do about it."""
 
-from typing import Any
-
 import numpy as np
 import streamlit as st
 
@@ -34,8 +32,13 @@ def _actions(study: OpenStudy, row: int) -> None:
     is_decided = review.positions == position
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="row-actions"):
         with st.popover("Relabel", size="medium", key=f"relabel {row} {len(review.positions)}"):
-            new_label = _pick_label(study, row)
-            st.button("Save this label", type="primary", on_click=decide, args=([position], "relabel", [new_label]))
+            key = f"new label {row}"
+            _label_field(study, row, key)
+            st.button(
+                "Save this label",
+                type="primary",
+                on_click=lambda: decide([position], "relabel", [view_state.widget_value(key)]),
+            )
         st.button("Drop", size="medium", on_click=decide, args=([position], "drop"))
         what_if = view_state.link("what_if", step="selection", selected=study.train_sets.spelling([row]))
         st.page_link(**what_if, label="What if", icon=":material/science:")
@@ -48,9 +51,10 @@ def _actions(study: OpenStudy, row: int) -> None:
         st.page_link(**view_state.link("labels"), label=label, icon=":material/check:")
 
 
-def _pick_label(study: OpenStudy, row: int) -> Any:
+def _label_field(study: OpenStudy, row: int, key: str) -> None:
     label = study.rows(np.array([row])).iloc[0, 0]
-    if not study.has_classes:
-        return st.number_input("New label", value=float(label), format="%g", key=f"new label {row}")
-    others = [name for name in study.data.classes.tolist() if name != label]
-    return st.selectbox("New label", others, format_func=str, key=f"new label {row}")
+    if study.has_classes:
+        others = [name for name in study.data.classes.tolist() if name != label]
+        st.selectbox("New label", others, format_func=str, key=key)
+    else:
+        st.number_input("New label", value=float(label), format="%g", key=key)

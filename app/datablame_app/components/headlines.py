@@ -9,10 +9,9 @@ from datablame import Influence, SelfInfluence
 from datablame._service import OpenStudy
 from datablame.plots.style import Array
 from datablame.results import Unit
+from datablame_app.components.shares import NEGLIGIBLE
 from datablame_app.components.text import count, literal, short, strong
 
-_LEAST_SHARE = 0.001
-"""A row that changes the loss by less than this share of it is no finding."""
 _EVEN_SHARE = 0.3
 """Self-influence counts as evenly spread if it takes this share of the rows to hold half of it."""
 
@@ -70,8 +69,8 @@ def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:
     size = ""
     loss = study.targets.mean_loss(targets)
     if influence.measure == "loss" and influence.unit == Unit.LOSS_CHANGE and loss > 0:
-        if np.abs(scores).max() < _LEAST_SHARE * loss:
-            return f"; no single training row changes that by as much as {_LEAST_SHARE:.1%}."
+        if np.abs(scores).max() < NEGLIGIBLE * loss:
+            return f"; no single training row changes that by as much as {NEGLIGIBLE:.1%}."
         if 0.01 <= (fall := -scores.min() / loss) < 1:
             size = f": without it, the loss would be about **{fall:.0%}** lower"
     clauses = [

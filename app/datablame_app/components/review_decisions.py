@@ -18,7 +18,11 @@ def show(study: OpenStudy, review: Review, issues: pd.DataFrame) -> None:
     decisions = pd.DataFrame({"decision": words}, np.r_[review.skipped, review.positions])[::-1]
     listed = decisions.index.to_numpy()
     ids = study.data.labelled.ids
-    chosen = url_choice.read(_CHOSEN_ROW, lambda row_id: np.array([ids.astype("str").get_loc(row_id)]), listed[:1])
+
+    def find(row_id: str) -> Array:
+        return np.array([[str(one) for one in ids.tolist()].index(row_id)])
+
+    chosen = url_choice.read(_CHOSEN_ROW, find, listed[:1])
     if not len(chosen):
         st.info("Nothing is decided yet. What you decide under Review is listed here.", icon=":material/info:")
         return
@@ -29,7 +33,7 @@ def show(study: OpenStudy, review: Review, issues: pd.DataFrame) -> None:
     left, right = st.columns([1, 2], gap="medium")
     with left:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption("The latest first. Click one to change it.", width="stretch")
+            st.caption("The latest first, then those skipped. Click one to change it.", width="stretch")
             tables.download(lambda: rows(listed), name="decisions")
         tables.pages(
             listed,
@@ -37,7 +41,7 @@ def show(study: OpenStudy, review: Review, issues: pd.DataFrame) -> None:
             key=f"decisions {hash(listed.tobytes())}",
             alt="Your decisions, the latest first",
             visible=12,
-            on_pick=lambda position: view_state.update({_CHOSEN_ROW: str(ids[position])}),
+            on_pick=lambda position: view_state.update({_CHOSEN_ROW: str(ids[[position]].tolist()[0])}),
         )
     with right:
         bar = review_queue.bar(review, issues)

@@ -50,9 +50,10 @@ def show(
     deck = st.components.v2.component(
         "review_deck", html=_FRAME, css=_asset("review_deck.css"), js=_asset("review_deck.js"), isolate_styles=False
     )
+    is_flagged = bool(issues["flagged"].iloc[positions[:1]].any())
     deck(
         key=_KEY,
-        data={"cards": cards, "bar": bar, "is_queue": is_queue, "answered": answered},
+        data={"cards": cards, "bar": bar, "is_queue": is_queue, "is_flagged": is_flagged, "answered": answered},
         on_presses_change=lambda: _receive(study, inbox, view_state.widget_value(_KEY)["presses"]),
     )
 

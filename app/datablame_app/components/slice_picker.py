@@ -11,6 +11,8 @@ from datablame_app import view_state
 from datablame_app.components import row_filter, target_picker, text, url_choice
 
 _MAX_LISTED_CELLS = 400
+_CHOSEN_BY_OUTCOME = ("worst", "rest", "cell", "picked")
+"""Such a slice is chosen by looking at every target, so the others are no fair test of a fix."""
 
 
 def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kind: str | None = None) -> Array:
@@ -53,6 +55,8 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
     if not len(positions):
         st.info(f"No {study.targets.kind} row passes this filter.", icon=":material/filter_alt:")
         st.stop()
+    if kind in _CHOSEN_BY_OUTCOME:
+        study.targets.record_all_as_seen()
     return positions
 
 

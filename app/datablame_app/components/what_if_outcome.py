@@ -33,16 +33,13 @@ class Trial:
         return None if self.outcome is None else self.outcome.attrs.get("gain")
 
 
-def show_verdict(study: OpenStudy, positions: Array, target: int, *, all_targets_seen: bool) -> Trial:
-    """If all the targets helped to choose these training rows, a gain is called optimistic."""
+def show_verdict(study: OpenStudy, positions: Array, target: int) -> Trial:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**What if {text.count(len(positions), 'row')}**", width="content")
         new_label = _pick_new_label(study)
     ids = study.data.train.ids[positions].tolist()
     arguments: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
     arguments["measure"] = metric_choice.current(study)
-    if all_targets_seen:
-        arguments["seen"] = study.data.targets.ids.tolist()
     try:
         trial = Trial(positions, arguments, _best_outcome(study, arguments))
     except Error as refusal:
@@ -120,19 +117,20 @@ def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> s
 
 
 def _save_button(study: OpenStudy, positions: Array, new_label: Any) -> None:
-    meaning = "Saves this as a decision, to export, change or undo under Labels."
-    if not st.button("Add to the corrections", icon=":material/playlist_add:", help=meaning):
-        return
+    """It saves the rows that were on show, even if the next drawing would choose others."""
     labelled_positions = study.data.train_positions[positions].tolist()
-    try:
+
+    def save() -> None:
         if new_label is None:
             Review(study).decide(labelled_positions, "drop")
         else:
             Review(study).decide(labelled_positions, "relabel", [new_label] * len(positions))
-    except Error as refusal:
-        text.error(refusal)
-    else:
         st.toast("Saved. Labels, under Finish, has the corrected data.")
+
+    meaning = "Saves this as a decision, to export, change or undo under Labels."
+    st.button(
+        "Add to the corrections", icon=":material/playlist_add:", help=meaning, on_click=text.showing_errors(save)
+    )
 
 
 def _show_retrained(study: OpenStudy, outcome: pd.DataFrame) -> None:

@@ -51,8 +51,6 @@ request = InfluenceRequest(
 with right.container():
     influence = jobs.result_if_ready(study, request)
 answer = right.container(gap="xsmall")
-if target is None:
-    view_state.memory().has_explained_slice = True
 
 with top:
     if target is None:

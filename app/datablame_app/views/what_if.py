@@ -79,9 +79,8 @@ with left:
         positions = np.array(view_state.selected_rows(), np.intp)
 
 if len(positions):
-    all_targets_seen = way == "selection" and view_state.memory().has_explained_slice
     with right.container(border=True, key="verdict"):
-        trial = what_if_outcome.show_verdict(study, positions, target, all_targets_seen=all_targets_seen)
+        trial = what_if_outcome.show_verdict(study, positions, target)
     if way != "column":
         with left:
             show_moved_targets(study, trial, target)

@@ -39,11 +39,11 @@ class ColumnSummary:
     def for_grouping(self) -> list[Hashable]:
         """Those with few values first, and among them those that the model does not take, as a source would be."""
         data = self._context.raw_rows
-        table = without_pictures(data.train.table).iloc[:_SAMPLED_ROWS, :200]
+        table = without_pictures(data.train.table).iloc[:: len(data.train) // _SAMPLED_ROWS + 1, :200]
         features = {data.label, *getattr(self._context.used_features(data.train), "columns", ())}
         counts = table.astype(dict.fromkeys(table.select_dtypes(["object", "str"]), "str")).nunique()
         return sorted(
-            counts.index[counts > 1],
+            counts.index[(counts > 1) | (counts.index == data.label)],
             key=lambda name: (counts[name] > 100, name in features, name == data.label, counts[name] > 8),
         )
 

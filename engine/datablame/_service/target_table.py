@@ -46,6 +46,9 @@ class TargetTable:
         losses = self.predictions["loss"].to_numpy()[positions]
         return float(np.average(losses, weights=weights if weights.any() else None))
 
+    def record_all_as_seen(self) -> None:
+        self._memo.remember("all seen", lambda: self._context.ranked_targets.record(np.arange(len(self._targets))))
+
     def figure(self, measure: str, positions: Array) -> float:
         """The metric of these targets."""
         metric = measures.sliced_metric(self._context, measure, targets=self.ids_at(positions))

@@ -53,8 +53,9 @@ def add(definition: StudyDefinition, owner: str = "") -> str:
         definition = replace(definition, title=definition.train.file or f"Study of {definition.roles.label}")
     rows = (definition.train, definition.test, definition.roles)
     content = (*rows, definition.model.fingerprint(), definition.seed, definition.title)
+    questions = (definition.metric, definition.positive)
     remove_partial_files(studies_folder())
-    study_id = owner + digest(content, definition.decisions, definition.held_out)[:16]
+    study_id = owner + digest(content, questions, definition.decisions, definition.held_out)[:16]
     if not path_of(study_id).is_file():
         study_file.save(definition, path_of(study_id))
     name_of(study_id)
