@@ -19,7 +19,6 @@ for title, scores in {
     "influence-function": lambda: bare.influence("influence-function"),
     "tracin": lambda: full.influence("tracin"),
     "refits=10 (target: 0.48)": lambda: full.influence(refits=10),
-    "refits=40": lambda: full.influence(refits=40),
 }.items():
     predicted = ~masks @ scores().values.T
     print(f"{title:45}{np.mean([spearmanr(*pair)[0] for pair in zip(predicted.T, losses.T, strict=True)]):.3f}")

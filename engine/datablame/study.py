@@ -109,6 +109,7 @@ class Study:
         check_instances(model=model, preprocessor=preprocessor)
         check_paths(model=model, preprocessor=preprocessor, architecture=architecture, checkpoints=checkpoints)
         check_paths(train=train, test=test, display=display, images=images)
+        check_paths(probabilities=probabilities, embeddings=embeddings)
         roles = Roles(
             label=label,
             task=task,

@@ -47,7 +47,7 @@ def _actions(study: OpenStudy, row: int) -> None:
     if is_decided.any():
         action = review.decided["action"].to_numpy()[is_decided][0]
         outcome = {"drop": "dropped", "relabel": "relabelled", "keep": "kept"}[action]
-        label = f"This row is {outcome} in your corrections. Undo or export that under Labels."
+        label = f"This row is {outcome} in your corrections, under Labels."
         st.page_link(**view_state.link("labels"), label=label, icon=":material/check:")
 
 

@@ -30,7 +30,7 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
         titles |= {"class": "A class", "cell": "A cell of the matrix"}
     columns = [name for name in study.columns.for_grouping if name in study.data.targets.table]
     if columns:
-        titles["value"] = "A column's value"
+        titles["value"] = "By value"
     titles["filter"] = "A filter"
     if picked := study.target_sets.positions(view_state.current().choices.get(f"{name}.rows")):
         titles["picked"] = "Picked in the chart"
