@@ -25,7 +25,7 @@ def show(gain: Gain, *, is_loss: bool) -> None:
             _show_metric("accuracy", f"{gain.accuracy_after:.1%}", f"{gain.accuracy_before:.1%}")
         with st.popover("All metrics", type="tertiary"):
             st.dataframe(gain.metrics.round(4), width=560)
-            st.caption("A gain is an improvement, and `low` to `high` is its 95% interval.")
+            st.caption("A gain is an improvement. A metric is `worse` if its 95% interval lies wholly below 0.")
 
 
 def _sentence(gain: Gain, is_loss: bool) -> str:

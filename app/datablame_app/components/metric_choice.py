@@ -1,13 +1,19 @@
 """The metric that slices are explained in and that changes are judged by. One choice serves every page."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import streamlit as st
+
+from datablame_app import view_state
 from datablame_app.components import url_choice
+from datablame_app.view import Choices
 
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
+    from datablame.plots.style import Array
 
 _NAME = "metric.name"
+_GAP_NAMES = {"targets": "gap.first", "against": "gap.second"}
 _HELP = "Slices are explained in this, and changes are judged by it. A single prediction goes by its loss."
 
 
@@ -19,6 +25,30 @@ def show(study: "OpenStudy") -> None:
 def current(study: "OpenStudy") -> str:
     linked = url_choice.read(_NAME, str, "")
     return linked if linked in study.targets.metric_titles else _default(study)
+
+
+def gap_choices(study: "OpenStudy", targets: "Array", against: "Array | None") -> Choices:
+    """For a link to What if, so that it judges the gap between these slices, or with none the whole."""
+    if against is None:
+        return dict.fromkeys(_GAP_NAMES.values())
+    return dict(zip(_GAP_NAMES.values(), map(study.target_sets.spelling, (targets, against)), strict=True))
+
+
+def linked_gap(study: "OpenStudy") -> dict[str, Any]:
+    """`targets` and `against` if the link has a gap, with a button to leave it."""
+    choices = view_state.current().choices
+    slices = {argument: study.target_sets.positions(choices.get(name)) for argument, name in _GAP_NAMES.items()}
+    if not all(slices.values()):
+        return {}
+    st.button(
+        "Judging the gap between Explain's two slices",
+        icon=":material/close:",
+        type="tertiary",
+        help="Click to judge all the targets together.",
+        on_click=view_state.update,
+        args=(dict.fromkeys(_GAP_NAMES.values()),),
+    )
+    return {argument: study.data.targets.ids[positions].tolist() for argument, positions in slices.items()}
 
 
 def _default(study: "OpenStudy") -> str:

@@ -62,13 +62,15 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
         text.error(error)
 
 
-def _pick_one_or_none(title: str, names: Sequence[Hashable], *, current: Hashable, key: str, meaning: str) -> Hashable:
+def _pick_one_or_none(
+    title: str, names: Sequence[Hashable], *, current: Hashable, key: str, meaning: str, none: str = "none"
+) -> Hashable:
     options = [None, *names]
     return st.selectbox(
         title,
         options,
         index=options.index(current) if current in options else 0,
-        format_func=lambda name: "none" if name is None else str(name),
+        format_func=lambda name: none if name is None else str(name),
         key=f"{key} {title}",
         help=meaning,
     )
@@ -77,9 +79,12 @@ def _pick_one_or_none(title: str, names: Sequence[Hashable], *, current: Hashabl
 def _pick_positive(draft: Draft, key: str) -> Hashable:
     definition = draft.definition
     classes = definition.train.frame[definition.roles.label].dropna().drop_duplicates().tolist()
-    meaning = "The class that precision, recall and the positive rate are about. Of two, the default is the second."
+    meaning = "The class that precision, recall and the positive rate are about."
+    default = "the second in sorted order" if len(classes) == 2 else "none: the mean over the classes"
     with st.columns(3)[0]:
-        return _pick_one_or_none("Positive class", classes, current=definition.positive, key=key, meaning=meaning)
+        return _pick_one_or_none(
+            "Positive class", classes, current=definition.positive, key=key, meaning=meaning, none=default
+        )
 
 
 def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, Any]:

@@ -103,7 +103,9 @@ def _in_dashboard_words(message: str) -> str:
             ". This shared server runs no uploaded code.",
             message,
         )
-    message = message.replace(", or pass --trust or trust=True", "").replace("set refit=True", 'tick "Refit"')
+    message = message.replace(", or pass --trust or trust=True", "").replace(
+        "set refit=True", 'tick "Refit" in Settings'
+    )
     message = message.replace("set hyperparameters=", "set its hyperparameters in Settings")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
     message = message.replace("set refits=0", 'set "refits" to 0 under Options')

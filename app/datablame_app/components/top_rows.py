@@ -14,6 +14,7 @@ from datablame.plots.style import Array
 from datablame.results import highest_positive
 from datablame_app import view_state
 from datablame_app.components import charts, tables, url_choice
+from datablame_app.view import Choices
 
 _MEASURES = {"loss": "On the loss", "prediction": "On the prediction"}
 _COLOURS = {"helpful": style.HELPFUL, "harmful": style.HARMFUL}
@@ -40,7 +41,7 @@ def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: 
     charts.pickable(figure, "The rows that help and hurt most", choose)
 
 
-def tables_of(study: OpenStudy, influence: Influence, target: int | None) -> None:
+def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, to_what_if: Choices) -> None:
     """The two ends of the ranking, the selected rows, and on request all of it."""
     scores = influence.values[0]
     stderr = None if influence.stderr is None else influence.stderr[0]
@@ -50,9 +51,9 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None) -> Non
         titles = {"harmful": influence.sides[0].capitalize(), "helpful": influence.sides[1].capitalize()}
     left, right = st.columns(2)
     with left:
-        _table(study, titles["helpful"], side="helpful", findings=findings, target=target)
+        _table(study, titles["helpful"], side="helpful", findings=findings, target=target, to_what_if=to_what_if)
     with right:
-        _table(study, titles["harmful"], side="harmful", findings=findings, target=target)
+        _table(study, titles["harmful"], side="harmful", findings=findings, target=target, to_what_if=to_what_if)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         tables.heading(
@@ -76,6 +77,7 @@ def _table(
     side: Literal["helpful", "harmful"],
     findings: Mapping[str, Array],
     target: int | None,
+    to_what_if: Choices,
 ) -> None:
     count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
     positions = highest_positive(findings["score"] if side == "helpful" else -findings["score"], count)
@@ -90,7 +92,7 @@ def _table(
         is_top=True,
     )
     if len(positions):
-        link = view_state.link("what_if", step="selection", selected=study.train_sets.spelling(positions))
+        link = view_state.link("what_if", to_what_if, step="selection", selected=study.train_sets.spelling(positions))
         st.container(key=f"without-{side}").page_link(**link, label="What if these go?", icon=":material/science:")
 
 

@@ -29,6 +29,10 @@ class Trial:
     """None while it is on its way, and if the change is refused."""
 
     @property
+    def is_of_loss(self) -> bool:
+        return self.arguments["measure"] == "loss" and "against" not in self.arguments
+
+    @property
     def gain(self) -> Gain | None:
         return None if self.outcome is None else self.outcome.attrs.get("gain")
 
@@ -39,7 +43,7 @@ def show_verdict(study: OpenStudy, positions: Array, target: int) -> Trial:
         new_label = _pick_new_label(study)
     ids = study.data.train.ids[positions].tolist()
     arguments: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
-    arguments["measure"] = metric_choice.current(study)
+    arguments |= {"measure": metric_choice.current(study), **metric_choice.linked_gap(study)}
     try:
         trial = Trial(positions, arguments, _best_outcome(study, arguments))
     except Error as refusal:
@@ -47,7 +51,7 @@ def show_verdict(study: OpenStudy, positions: Array, target: int) -> Trial:
         return Trial(positions, arguments, outcome=None)
     if trial.outcome is not None:
         if trial.gain is not None:
-            gain.show(trial.gain, is_loss=arguments["measure"] == "loss")
+            gain.show(trial.gain, is_loss=trial.is_of_loss)
         st.markdown(_effect_on_target(study, target, trial.outcome))
         _save_button(study, positions, new_label)
     return trial

@@ -88,7 +88,9 @@ with st.expander("All metrics, and by group", icon=":material/groups:"):
     columns = [None, *(name for name in study.columns.for_grouping if name in study.data.targets.table)]
     by = url_choice.one_of("Group by", columns, name="metrics.by", format_func=lambda name: str(name or "nothing"))
     if by is not None:
-        tables.titled("By group", jobs.result(study, MetricsByGroupRequest(by)), name="metrics-by-group")
+        by_group = jobs.result(study, MetricsByGroupRequest(by))
+        st.dataframe(by_group.round(4))
+        tables.download(lambda: by_group, name="metrics-by-group", warnings=study.warnings)
     text.notices(metrics.attrs["notes"])
 
 tables.titled("How the columns were read", study.columns.table(), name="columns", visible=16)

@@ -39,6 +39,10 @@ with subject:
     first_kind = "worst" if metric == "loss" else {"slice": "all", "gap": "value"}[scope]
     targets = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else np.array([target])
     against = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
+    slices = [targets] if against is None else [targets, against]
+    if metric != "loss" and not all(study.targets.has_figure(metric, rows) for rows in slices):
+        text.notices([f"The {study.targets.metric_titles[metric]} has no value here, so this goes by the loss."])
+        metric = "loss"
 measure = metric if scope == "gap" else top_rows.linked_measure(metric)
 request = InfluenceRequest(
     method=method,
@@ -94,5 +98,5 @@ if wants_seeds:
         ranking_checks.show_seeds(study, request)
 if row is not None and target is not None and "picture" not in study.data.media.values():
     lines.append(python_snippet.call("why", study.targets.id_at(target), study.id_at(row)))
-top_rows.tables_of(study, influence, target)
+top_rows.tables_of(study, influence, target, to_what_if=metric_choice.gap_choices(study, targets, against))
 python_snippet.show(study, *lines)

@@ -12,6 +12,7 @@ from datablame.analyses.performance.performance_tables import predictions_table
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.metrics import registry
+from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.results import beside, without_pictures
 
@@ -48,6 +49,12 @@ class TargetTable:
 
     def record_all_as_seen(self) -> None:
         self._memo.remember("all seen", lambda: self._context.ranked_targets.record(np.arange(len(self._targets))))
+
+    def has_figure(self, measure: str, positions: Array) -> bool:
+        """The AUC of targets of one class has no value, for one."""
+        targets = self._context.model_inputs.targets
+        metric = Sliced(measures.find_metric(self._context, measure), positions)
+        return metric.applies_to(targets, self._context.predictions(targets))
 
     def figure(self, measure: str, positions: Array) -> float:
         """The metric of these targets."""

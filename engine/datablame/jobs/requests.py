@@ -214,10 +214,20 @@ class WhatIfRequest(Request[pd.DataFrame]):
     retrain: bool = True
     seen: Ids = None
     measure: str = "loss"
+    targets: Ids = None
+    against: Ids = None
 
     def run(self, context: StudyContext) -> pd.DataFrame:
         changed = change.from_arguments(context, self.drop, self.relabel)
-        return what_if(context, changed, retrain=self.retrain, seen=self.seen, measure=self.measure)
+        return what_if(
+            context,
+            changed,
+            retrain=self.retrain,
+            seen=self.seen,
+            measure=self.measure,
+            targets=self.targets,
+            against=self.against,
+        )
 
     def changing_inputs(self, context: StudyContext) -> object:
         """A gain is evaluated on the targets that no ranking has seen so far."""

@@ -9,8 +9,10 @@ from datablame.plots.style import Array, Figure
 _VERDICT_COLOURS = {"holds": style.ACCENT, "weak": "#b39ddb"}
 
 
-def removal(table: pd.DataFrame, *, seed_noise: float | None, self_influence: bool) -> Figure:
-    """The real change in loss as rows are removed, from `Verification.removal`.
+def removal(
+    table: pd.DataFrame, *, seed_noise: float | None, self_influence: bool, metric: str | None = None
+) -> Figure:
+    """The real change in loss, or in a metric, as rows are removed, from `Verification.removal`.
 
     A click gives the number of rows, which is negative for those from the bottom of the ranking.
     """
@@ -19,6 +21,9 @@ def removal(table: pd.DataFrame, *, seed_noise: float | None, self_influence: bo
     if self_influence:
         y_title = "real change in their own loss"
         names = {"helpful": "most memorised", "harmful": "least memorised"}
+    elif metric is not None:
+        y_title = metric
+        names = {"helpful": "highest scores", "harmful": "lowest scores"}
     else:
         y_title = "real change in the loss"
         names = {"helpful": "most helpful", "harmful": "most harmful"}

@@ -93,7 +93,7 @@ def test_a_split_column_or_a_refit_mends_a_lost_split():
     "model", [lm.LogisticRegression(), ensemble.RandomForestClassifier(5, random_state=0)], ids=str
 )
 def test_raw_features_for_a_model_of_scaled_ones(model):
-    raw = [frame.assign(f0=frame["f0"] * 30 + 100, f1=frame["f1"] * 8 + 50) for frame in examples.frames(2, rows=30)]
+    raw = [frame.assign(f0=frame["f0"] * 30 + 100, f1=frame["f1"] * 8 + 50) for frame in examples.frames(2, rows=60)]
     scaler = StandardScaler().fit(raw[0].drop(columns="y"))
     scaled = [(scaler.transform(frame.drop(columns="y")), frame["y"].to_numpy()) for frame in raw]
     model.fit(*scaled[0])

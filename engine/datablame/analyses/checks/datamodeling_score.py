@@ -48,6 +48,8 @@ class Verification:
     """How far another seed alone moves that loss."""
     warnings: list[str] = field(default_factory=list)
     of_self_influence: bool = False
+    metric_change: str | None = None
+    """What `removal` holds if that is not the change in loss, such as "fall in the ROC AUC"."""
 
     def plot(self) -> "Figure":
         """`removal` as a Plotly figure."""
@@ -55,7 +57,9 @@ class Verification:
 
         if self.removal is None:
             raise UnavailableError("This check removed no top rows, so there is nothing to plot.")
-        return checks.removal(self.removal, seed_noise=self.seed_noise, self_influence=self.of_self_influence)
+        return checks.removal(
+            self.removal, seed_noise=self.seed_noise, self_influence=self.of_self_influence, metric=self.metric_change
+        )
 
     def __repr__(self) -> str:
         if self.verdict in UNDECIDED:

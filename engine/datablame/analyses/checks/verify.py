@@ -14,6 +14,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Problem
 from datablame.estimators.measured_refits import measured_by
+from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.results import MAX_VALUES, Influence, SelfInfluence, Unit
@@ -37,6 +38,8 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
             raise OptionError("Retraining checks scores for the loss or a metric, and these are for the prediction.")
         problem = measured_by(context.problem(np.arange(1)), scores._metric)
         verification = datamodeling_score.of_targets(problem, scores.values, models=models, stream=stream)
+        direction = "fall" if sign(scores._metric) > 0 else "rise"
+        verification = replace(verification, metric_change=f"{direction} in the {scores._metric.title}")
     else:
         problem, values = _as_matrix(context, scores, targets)
         context.ranked_targets.record(problem.positions)
