@@ -27,6 +27,12 @@ def seed():
         sys.modules["torch"].manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def main_module(monkeypatch):
+    """Streamlit's AppTest leaves its script as `__main__`, which any process that is spawned later would run."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+
+
 def pytest_collection_modifyitems(items):
     """Playwright keeps an event loop running, which Dask's cluster cannot share."""
     items.sort(key=lambda item: item.get_closest_marker("browser") is not None)

@@ -42,12 +42,13 @@ def gain_without(study, rows):
     return study.what_if(drop=rows).attrs["gain"]
 
 
-def test_at_most_5_of_100_gains_on_noise_are_called_real():
+@pytest.mark.parametrize("seeds", [20, pytest.param(100, marks=pytest.mark.slow)])
+def test_at_most_one_in_20_gains_on_noise_is_called_real(seeds):
     real = 0
-    for seed in range(100):
+    for seed in range(seeds):
         harmful = noise_study(seed).influence(joint=True).harmful(15).index
-        real += gain_without(noise_study(seed), harmful).verdict == "better"
-    assert real <= 5
+        real += gain_without(noise_study(seed), harmful).verdict in ("better", "mixed")
+    assert real <= seeds / 20
 
 
 def test_a_saved_study_carries_the_ranked_targets_to_another_machine(tmp_path, monkeypatch):
@@ -143,14 +144,18 @@ def test_a_refit_leaves_out_the_test_rows_and_every_result_says_so():
     forest = RandomForestClassifier(20, random_state=0)
     model, whole = fitted(forest, train), pd.concat([train, test], ignore_index=True)
     given = Study(model, whole, test, "y")
-    for result in (given.metrics().attrs["warnings"], given.influence().warnings, given.self_influence().warnings):
+    for result in (
+        given.metrics().attrs["warnings"],
+        given.influence(refits=0).warnings,
+        given.self_influence(refits=0).warnings,
+    ):
         assert "holds 40 of the 40 test rows" in result[0]
     assert gain_without(given, [0]).optimistic
     assert "scaled features" not in " ".join(given.warnings)
     refitted = Study(model, whole, test, "y", refit=True)
     accuracy = model.score(test.drop(columns="y"), test["y"])
     assert accuracy < 1 and refitted.metrics().loc["accuracy", "model"] == pytest.approx(accuracy)
-    assert "without those copies" in refitted.influence().warnings[0]
+    assert "without those copies" in refitted.influence(refits=0).warnings[0]
     assert "refitted RandomForestClassifier" in refitted._repr_html_()
     assert refitted.duplicates()["test_row"].count() == 40
 

@@ -55,7 +55,7 @@ def test_each_page_comes_back_to_its_own_step():
     assert on_map.changed(step="suspicion").on("explain") == view.changed({"map.step": "suspicion"})
 
 
-@pytest.mark.parametrize("sample", ["tumours", "concrete"])
+@pytest.mark.parametrize("sample", ["tumours", pytest.param("concrete", marks=pytest.mark.slow)])
 def test_each_page_leads_with_its_finding(sample):
     study = samples.read()[sample].keep(owner="")
     for page, step, expected in (

@@ -10,6 +10,7 @@ from tests.browser.dashboard import Dashboard
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app, server):
     source = examples.SAMPLES / "tumours_train.csv"
     app.upload("Training data", source)

@@ -8,6 +8,7 @@ from tests import examples
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_pictures_from_upload_to_review(app, tmp_path):
     app.upload("Training data", examples.zipped(tmp_path / "photos.zip", examples.photos()))
     app.open_study()

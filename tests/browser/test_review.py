@@ -105,6 +105,9 @@ def test_a_typed_label_is_saved_by_enter_and_not_by_skip(reviewing):
 
 def test_each_quick_key_acts_on_the_row_that_was_shown(reviewing):
     app = reviewing()
+    app.page.goto(f"{app.page.url}&labels.order=unflagged")  # More rows than the browser holds at once.
+    app.queue = app.queue[app.flagged :]
+    app.expect_row(0)
     keys, actions = "kdadkkdaadkd", {"a": "relabel", "k": "keep", "d": "drop"}
     shown = app.page.evaluate(
         """keys => [...keys].map(key => {

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_from_a_wrong_prediction_to_the_bad_source_and_a_mended_model(app):
     app.open_sample("tumours")
     expect(app.finding).to_contain_text("is malignant, and the model predicts benign")

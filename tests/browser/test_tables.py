@@ -13,6 +13,7 @@ from tests.oracles.refits import usual_loss
 pytestmark = pytest.mark.browser
 
 
+@pytest.mark.slow
 def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
     train, test = examples.adult()
     model = examples.pipeline(train, "income", LogisticRegression())

@@ -19,12 +19,17 @@ def test_values_equal_the_local_ones_also_when_a_worker_is_killed(tmp_path, monk
         return Study(model, train, test, scheduler=scheduler).influence("downsampling", models=150).values
 
     local = values("local", None)
+    values_with_refits = Study(model, train, test).influence(refits=4).values
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
         np.testing.assert_array_equal(values("address", cluster.scheduler_address), local)
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+        with_refits = Study(model, train, test, scheduler=client).influence(refits=4).values
+        np.testing.assert_array_equal(with_refits, values_with_refits)
+        by_metric = Study(model, train, test, scheduler=client).influence("loo", joint=True, measure="accuracy")
+        assert np.isfinite(by_metric.values).all()
         victims = [next(iter(cluster.workers.values())).pid]
 
         def kill_one(update):
