@@ -35,6 +35,9 @@ def _of_column(column: pd.Series) -> Hashes:
         return np.asarray(pd.util.hash_array(column.to_numpy(np.int64)))
     if column.dtype.kind in "iufb":
         return np.asarray(pd.util.hash_array(column.to_numpy(float, na_value=np.nan) + 0.0))
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):  # Each value is hashed once.
+        codes, values = pd.factorize(column)
+        return np.asarray(_of_column(pd.Series(np.append(values.to_numpy(object), ""), dtype=object))[codes])
     cells = column.to_numpy(object, na_value="")
     if pd.api.types.infer_dtype(cells) not in ("string", "bytes"):
         cells = np.array([str(cell) for cell in cells], object)

@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ class RankedTargets:
 
     def record(self, positions: Positions) -> None:
         scope = self._scope()
-        entries = [(scope, row) for row in np.sort(_hashes(self.targets.take(positions))).tolist()]
+        entries = [(scope, row) for row in np.sort(self._row_hashes[positions]).tolist()]
         with suppress(OSError, sqlite3.Error), _database() as database:
             database.executemany("INSERT OR IGNORE INTO ranked VALUES (?, ?)", entries)
 
@@ -40,7 +41,11 @@ class RankedTargets:
                 ranked = database.execute("SELECT row FROM ranked WHERE scope = ?", (self._scope(),)).fetchall()
         except (OSError, sqlite3.Error):
             return np.ones(len(self.targets), bool)
-        return np.isin(_hashes(self.targets), np.array(ranked, np.int64))
+        return np.isin(self._row_hashes, np.array(ranked, np.int64))
+
+    @cached_property
+    def _row_hashes(self) -> Array:
+        return _hashes(self.targets)
 
     def _scope(self) -> str:
         return digest(self.owner, sorted(map(str, self.targets.table.columns)))
