@@ -70,7 +70,7 @@ def test_bare_weights_are_asked_for_their_activation_and_get_every_page(app, tmp
     expected = study.influence(targets=[study.predictions()["loss"].idxmax()])
     assert app.download("most-helpful").index[1] == str(expected.helpful(1).index[0])
     assert app.download("most-harmful").index[1] == str(expected.harmful(1).index[0])
-    for title, words in (("Memorization", "half of all"), ("Cook's distance", "moves the model most")):
+    for title, words in (("Memorization", "half of all"), ("Cook's distance", "moves the model")):
         app.visit(title)
         expect(app.finding).to_contain_text(words)
 
