@@ -1,9 +1,13 @@
+import gc
 import os
 import sys
 
 # The tests run in two processes on small data, where threads only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
+
+# Each server, worker and command would otherwise compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # No test downloads a model.
 os.environ |= {"DATABLAME_ENCODER": "none", "HF_HUB_OFFLINE": "1"}
@@ -36,3 +40,8 @@ def main_module(monkeypatch):
 def pytest_collection_modifyitems(items):
     """Playwright keeps an event loop running, which Dask's cluster cannot share."""
     items.sort(key=lambda item: item.get_closest_marker("browser") is not None)
+
+
+def pytest_collection_finish():
+    """The libraries are loaded by now, and each full collection would search all their objects."""
+    gc.freeze()

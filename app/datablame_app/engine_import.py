@@ -3,13 +3,16 @@
 Two threads that import the same large packages can each be handed a half-built module.
 """
 
+import gc
 import threading
+import time
 from importlib import import_module
 
 _lock = threading.Lock()
 _wanted = threading.Event()
 _loaded = threading.Event()
 _FIRST_SCREEN_SECONDS = 4
+_PAINTING_SECONDS = 0.5
 
 
 def wait() -> None:
@@ -32,12 +35,21 @@ def start_in_background(*, at_once: bool) -> None:
         _wanted.set()
     for name in ("numpy", "PIL.Image"):
         import_module(name)
-    threading.Thread(target=_warm_up, daemon=True).start()
+    _lock.acquire()
+    threading.Thread(target=_warm_up, args=(0 if at_once else _PAINTING_SECONDS,), daemon=True).start()
 
 
-def _warm_up() -> None:
+def _warm_up(painting_seconds: float) -> None:
+    """It starts with the lock held, so that no page loads the engine while the browser still needs the server."""
     _wanted.wait(_FIRST_SCREEN_SECONDS)
-    wait()
-    from datablame._service import Job
+    time.sleep(painting_seconds)
+    _lock.release()
+    try:
+        wait()
+        from datablame._service import Job
 
-    Job.warm_up()
+        Job.warm_up()
+    finally:
+        # The server turned the collector off. Modules are never garbage, and searching them would stall a click.
+        gc.freeze()
+        gc.enable()

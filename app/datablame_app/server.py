@@ -1,6 +1,7 @@
 """Starting Streamlit with settings that suit private data."""
 
 import errno
+import gc
 import os
 import secrets
 import socket
@@ -20,10 +21,14 @@ MAX_UPLOAD_MB = 2000
 MAX_SHARED_UPLOAD_MB = 500
 _MIN_TOKEN_LENGTH = 12
 _USUAL_PORTS = range(8501, 8600)
+_SWITCH_SECONDS = 0.0005
+"""The thread that sends a page waits this long for the one that draws it, several times for each element."""
 
 
 def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None:
     """An `attached` server belongs to the Python process that started it."""
+    gc.disable()  # Until the engine is loaded. Imports make many objects and little garbage.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     import streamlit as st
     from starlette.middleware import Middleware
 
@@ -58,9 +63,18 @@ def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None
     if attached:
         threading.Thread(target=_leave_with_parent, daemon=True).start()
     middleware = [Middleware(access_token.TokenMiddleware, token)] if token else []
+    _skip_search_for_components()
     app = st.App(Path(__file__).with_name("main.py"), middleware=middleware)
     with suppress(KeyboardInterrupt):
         app.run(config=settings)
+
+
+def _skip_search_for_components() -> None:
+    """Streamlit would read the metadata of every installed package, and the pages use none of their components."""
+    with suppress(ImportError):
+        from streamlit.components.v2.component_manager import BidiComponentManager
+
+        BidiComponentManager.discover_and_register_components = lambda *_, **__: None  # type: ignore[method-assign]
 
 
 def _free_port(host: str, wanted: int | None) -> int:

@@ -8,7 +8,7 @@ import threading
 import time
 
 import pandas as pd
-from playwright.sync_api import expect
+from playwright.sync_api import TimeoutError, expect
 
 from tests import processes
 
@@ -17,6 +17,12 @@ _STILL = """{
     const sheet = new CSSStyleSheet();
     sheet.replaceSync("* { animation-duration: 0s !important; transition-duration: 0s !important }");
     document.adoptedStyleSheets = [sheet];
+}"""
+_IS_QUIET = """(call) => {
+    const busy = `[data-test-script-state=running], [data-test-script-state=rerunRequested], [data-testid=stSkeleton],
+        [class*=st-key-job-] [role=progressbar]`;
+    if (window.quiet?.call !== call || document.querySelector(busy)) window.quiet = { call, looks: 0 };
+    return ++window.quiet.looks > 10;
 }"""
 
 
@@ -67,19 +73,17 @@ class Dashboard:
 
     def settle(self):
         """Wait until no script or job has been running for a moment."""
-        busy = (
-            "[data-test-script-state=running], [data-test-script-state=rerunRequested], [class*=st-key-job-] "
-            "[role=progressbar]"
-        )
-        quiet, deadline = 0, time.monotonic() + PATIENCE / 1000
-        while quiet < 5:
-            assert time.monotonic() < deadline, self.page.get_by_test_id("stMain").inner_text()
-            self.page.wait_for_timeout(100)
-            quiet = 0 if self.page.locator(busy).count() else quiet + 1
+        try:
+            self.page.wait_for_function(_IS_QUIET, arg=time.monotonic(), polling=25)
+        except TimeoutError as error:
+            raise AssertionError(self.main.inner_text()) from error
         expect(self.page.get_by_test_id("stException")).to_have_count(0)
 
+    def link(self, title):
+        return self.page.get_by_test_id("stSidebar").get_by_text(title, exact=True).first
+
     def visit(self, title):
-        self.page.locator(".st-key-pages").get_by_text(title, exact=True).click()
+        self.link(title).click()
         expect(self.page.get_by_role("heading", level=1)).to_contain_text(title)
         self.settle()
 

@@ -60,8 +60,12 @@ def chart(
 ) -> None:
     """The confusion matrix, or predicted against actual. `on_pick` gets positions of targets, and at least one."""
     predictions = study.targets.predictions
-    plot = performance.confusion_matrix if study.has_classes else performance.predicted_against_label
-    figure = plot(predictions, list(marked), _SMALL_HEIGHT if 0 < len(study.data.classes) <= 3 else _CHART_HEIGHT)
+    if study.has_classes:
+        height = _SMALL_HEIGHT if len(study.data.classes) <= 3 else _CHART_HEIGHT
+        draw = partial(performance.confusion_matrix, predictions, list(marked), height)
+        figure = view_state.cached("confusion matrix", set(study.targets.cells[marked].tolist()), draw)
+    else:
+        figure = performance.predicted_against_label(predictions, list(marked), _CHART_HEIGHT)
     alt = "Predictions against labels"
     if study.has_classes or not takes_box:
         charts.pickable(figure, alt, lambda position: on_pick(np.array([position])))

@@ -15,7 +15,7 @@ from datablame.jobs.status import Status
 from datablame.jobs.tasks import StudyTask
 from datablame.models import skops_files
 from datablame.store.cache import Cache
-from datablame.store.digest import digest
+from datablame.store.digest import code_version, digest
 
 Result = TypeVar("Result")
 
@@ -64,8 +64,9 @@ class Job(JobHandle, Generic[Result]):
     @staticmethod
     def warm_up() -> None:
         """Load what the first question will need, and start a spare worker."""
-        skops_files.library()
         SERVER_QUEUE.warm_up()
+        code_version()
+        skops_files.library()
 
     def result(self) -> Result | Status:
         """The answer, or the status of the work that is to produce it."""

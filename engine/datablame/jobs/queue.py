@@ -25,6 +25,8 @@ from datablame.store.folders import jobs_folder
 
 _MAX_IDLE_BYTES = 1_200_000_000
 _POLL_SECONDS = 0.03
+_WORKER = "import gc; gc.disable(); from datablame.jobs import worker; worker.main()"
+"""Imports make many objects and little garbage, so the collector is off until they are done."""
 
 
 @dataclass(eq=False)
@@ -173,7 +175,7 @@ class Queue:
         spare = next((worker for worker in idle if is_same_folder and worker.is_worth_keeping), None)
         self._dismiss([worker for worker in idle if worker is not spare])
         if spare is None:
-            command = [sys.executable, "-P", "-m", "datablame.jobs.worker"]
+            command = [sys.executable, "-P", "-c", _WORKER]
             # PyTorch's idle threads spin for long by default, which slows two jobs at once threefold.
             environment = {"GOMP_SPINCOUNT": "1000", **os.environ}
             spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True))

@@ -2,6 +2,7 @@
 server has gone, and the worker goes too.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -38,6 +39,8 @@ def main() -> None:
     messages: SimpleQueue[Message] = SimpleQueue()
     threading.Thread(target=_listen, args=(messages,), daemon=True).start()
     skops_files.library()
+    gc.freeze()
+    gc.enable()
     while True:
         outcome = _run(*messages.get())
         process_memory.release()
@@ -98,7 +101,3 @@ def _listen(messages: SimpleQueue[Message]) -> None:
         while True:
             messages.put(pickle.load(stream))
     status.kill_tree(psutil.Process())
-
-
-if __name__ == "__main__":
-    main()
