@@ -65,6 +65,20 @@ def test_texts_name_a_shared_word():
     assert reasons.index[0] == f"x{model[0].vocabulary_['zebra']}"
 
 
+def test_the_default_text_model_names_shared_words_and_the_telling_one_first():
+    random = np.random.default_rng(0)
+    filler = [f"word{number}" for number in range(40)]
+    labels = np.arange(120) % 2
+    texts = [" ".join(["the", ("dull", "fine")[label], *random.choice(filler, 4)]) for label in labels]
+    test = pd.DataFrame({"text": ["the fine film", "nothing in common"], "y": [1, 0]})
+    study = Study(None, pd.DataFrame({"text": texts, "y": labels}), test, label="y")
+    reasons = study.why(0, 1)
+    assert reasons.index[0] == "fine"
+    assert set(reasons.index) <= {"the", "fine"}
+    assert "“fine”" in reasons.attrs["summary"]
+    assert "No word that the two texts share" in study.why(1, 1).attrs["summary"]
+
+
 def test_an_unknown_row_is_named():
     with pytest.raises(OptionError, match="no row 999 among the training rows"):
         Study(None, *examples.problem(2)).why(0, 999)

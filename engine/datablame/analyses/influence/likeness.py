@@ -46,7 +46,8 @@ def why(context: StudyContext, target: Hashable, row: Hashable) -> pd.DataFrame:
     gains = np.where(drops > 1e-9 * np.abs(drops).max(initial=0), drops, 0)
     table = variants.parts.assign(share=gains / (gains.sum() or 1))[["share", "target", "row"]]
     table = table[table["share"] > 0].sort_values("share", ascending=False, kind="stable")
-    table.attrs.update(summary=_summary(table, likeness.basis), warnings=context.warnings)
+    summary = _summary_of_shared_words(table) if variants.are_estimated else _summary(table, likeness.basis)
+    table.attrs.update(summary=summary, warnings=context.warnings)
     return table
 
 
@@ -82,8 +83,21 @@ def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> Likeness:
 def _summary(table: pd.DataFrame, basis: str) -> str:
     if table.empty:
         return f"By {basis}, nothing makes this row more like the target than other rows are."
+    return f"By {basis}, what ties this row to the target is {_largest_parts(table)}."
+
+
+def _summary_of_shared_words(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "No word that the two texts share ties them, so any likeness lies in the rest of their wording."
+    return (
+        f"Of the words that the two texts share, what ties them most is {_largest_parts(table)}, "
+        "as estimated from the training texts that hold each word."
+    )
+
+
+def _largest_parts(table: pd.DataFrame) -> str:
     largest = table.head(_NAMED_PARTS)
     largest = largest[largest["share"] >= min(_LEAST_NAMED_SHARE, largest["share"].iloc[0])]
-    parts = [f"{name} ({share:.0%})" for name, share in largest["share"].items()]
-    listed = parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
-    return f"By {basis}, what ties this row to the target is {listed}."
+    names = largest.index.map("“{}”".format) if table.index.name == "word" else largest.index
+    parts = [f"{name} ({share:.0%})" for name, share in zip(names, largest["share"], strict=True)]
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"

@@ -1,6 +1,7 @@
 """Copies of one row, each with one of its parts swapped: a column, or a word of its text."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,7 @@ from datablame.numerics.arrays import Array
 _MOST_CELLS = 20_000_000
 _MOST_DONORS = 64
 _MOST_WORDS = 200
+_MOST_TEXTS = 10_000
 _WORD = re.compile(r"\w+")
 
 
@@ -27,6 +29,8 @@ class Variants:
     rows: Rows
     part_of_row: Array
     """For each variant, the position of the part that was swapped."""
+    are_estimated: bool = False
+    """Whether the parts are the words that the two texts share, with their effects estimated from other texts."""
 
 
 def of(row: Rows, target: Rows, data: Dataset, seed: int) -> Variants:
@@ -37,6 +41,8 @@ def of(row: Rows, target: Rows, data: Dataset, seed: int) -> Variants:
         return _without_each_entry(row, target)
     if isinstance(features, pd.DataFrame) and list(data.media) == list(features.columns) and features.shape[1] == 1:
         return _without_each_word(row, target)
+    if len(data.media) == 1 and isinstance(features, pd.DataFrame) and all(map(media.is_vector, features)):
+        return _without_each_shared_word(row, target, data.train, next(iter(data.media)))
     return _with_each_column_swapped(row, target, data.train, seed)
 
 
@@ -60,17 +66,45 @@ def _with_each_column_swapped(row: Rows, target: Rows, train: Rows, seed: int) -
 
 
 def _without_each_word(row: Rows, target: Rows) -> Variants:
-    text, target_text = (str(rows.features.iloc[0, 0]) for rows in (row, target))
-    words = list(dict.fromkeys(_WORD.findall(text.lower())))[:_MOST_WORDS]
-    copies = _copies(row, len(words))
+    text = str(row.features.iloc[0, 0])
+    parts = _word_counts(text, target.features.iloc[0, 0]).head(_MOST_WORDS)
+    copies = _copies(row, len(parts))
     features = copies.features.copy()
-    features.iloc[:, 0] = [re.sub(rf"(?i)\b{re.escape(word)}\b", "", text) for word in words]
-    counts = {
-        name: [found.count(word) for word in words]
-        for name, found in (("target", _WORD.findall(target_text.lower())), ("row", _WORD.findall(text.lower())))
-    }
-    parts = pd.DataFrame(counts, pd.Index(words, name="word"))
-    return Variants(parts, replace(copies, features=features), np.arange(len(words)))
+    features.iloc[:, 0] = [re.sub(rf"(?i)\b{re.escape(word)}\b", "", text) for word in parts.index]
+    return Variants(parts, replace(copies, features=features), np.arange(len(parts)))
+
+
+def _without_each_shared_word(row: Rows, target: Rows, train: Rows, column: Hashable) -> Variants:
+    """For embedded texts, whose encoder is not kept with the study.
+
+    What a word adds to a vector is estimated by ridge regression of the training vectors on which of the row's words
+    their texts hold.
+    """
+    parts = _word_counts(row.table[column].iloc[0], target.table[column].iloc[0])
+    parts = parts.sort_values("target", ascending=False, kind="stable").head(_MOST_WORDS)
+    row_words = parts.index.tolist()
+    sample = train.take(np.arange(0, len(train), len(train) // _MOST_TEXTS + 1))
+    texts = [set(_words(text)) for text in sample.table[column]]
+    has_word = np.array([[word in words for word in row_words] for words in texts], float)
+    has_word -= has_word.mean(axis=0)
+    vectors = sample.features.to_numpy(float)
+    added = np.linalg.solve(has_word.T @ has_word + np.eye(len(parts)), has_word.T @ vectors)
+
+    is_shared = parts["target"].to_numpy() > 0
+    copies = _copies(row, int(is_shared.sum()))
+    features = (copies.features - added[is_shared]).astype(copies.features.dtypes)
+    return Variants(parts[is_shared], replace(copies, features=features), np.arange(len(copies)), are_estimated=True)
+
+
+def _words(text: object) -> list[str]:
+    return [] if pd.isna(text) else _WORD.findall(str(text).lower())
+
+
+def _word_counts(row_text: object, target_text: object) -> pd.DataFrame:
+    """For each word of the row, how often the `target` and the `row` hold it."""
+    in_row, in_target = Counter(_words(row_text)), Counter(_words(target_text))
+    counts = {"target": [in_target[word] for word in in_row], "row": list(in_row.values())}
+    return pd.DataFrame(counts, pd.Index(list(in_row), name="word"))
 
 
 def _without_each_entry(row: Rows, target: Rows) -> Variants:
