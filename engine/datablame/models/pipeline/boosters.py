@@ -11,6 +11,9 @@ from sklearn.base import clone
 LOGITS_CUT_AT_ZERO = "error@0.000"
 """The `eval_metric` of an estimator made from a bare booster of logits. XGBClassifier itself cuts them at 0.5."""
 
+CATBOOST_SCHEDULE = "datablame_schedule"
+"""The entry of a CatBoost model's metadata that holds the user's `iterations` and `learning_rate`."""
+
 XGBOOST_NAMES = {
     "eta": "learning_rate",
     "lambda": "reg_lambda",
@@ -106,12 +109,18 @@ def _number_or_text(text: str) -> Any:
     return value if isinstance(value, int | float) else text
 
 
+def catboost_schedule(head: Any) -> dict[str, Any]:
+    """The trees that it kept and the rate that it chose, unless the user has since set others."""
+    schedule = {"iterations": head.tree_count_, "learning_rate": head.get_all_params()["learning_rate"]}
+    changed = json.loads(head.get_metadata().get(CATBOOST_SCHEDULE, "{}"))
+    return {name: changed.get(name, value) for name, value in schedule.items()}
+
+
 def unfitted(head: Any) -> tuple[Any, dict[str, Any]]:
     """A copy that repeats the head's training with no validation set, and the arguments that its `fit` needs."""
     if library(head) == "catboost":  # scikit-learn cannot clone it, as it copies its list of categories.
         settings = {name: value for name, value in head.get_params().items() if name not in _CATBOOST_REPLACED}
-        rate = head.get_all_params()["learning_rate"]
-        quiet = {"iterations": head.tree_count_, "learning_rate": rate, "verbose": False, "allow_writing_files": False}
+        quiet = {**catboost_schedule(head), "verbose": False, "allow_writing_files": False}
         return type(head)(**settings | quiet), {"cat_features": category_positions(head)}
     if library(head) == "lightgbm":
         return _unfitted_lightgbm(head), {"categorical_feature": category_positions(head) or "auto"}
