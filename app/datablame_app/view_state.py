@@ -20,7 +20,7 @@ from datablame_app.view import Choices, View
 from datablame_app.views import registry
 
 if TYPE_CHECKING:
-    from datablame._service import OpenStudy
+    from datablame._service import OpenStudy, Review
 
 T = TypeVar("T")
 _serial_numbers = itertools.count()
@@ -95,6 +95,13 @@ def open_study() -> "OpenStudy":
     if study_id is None:
         raise OptionError("No study is open yet; pick a sample or upload a table on the start page.")
     return OpenStudy.load(study_id, owner())
+
+
+def review(study: "OpenStudy") -> "Review":
+    """The study's review as it stands now. Its Undo and Redo leave other tabs' steps alone."""
+    from datablame._service import Review
+
+    return Review(study, cached("reviewer", study.id, lambda: Review.new_reviewer(study)))
 
 
 def owner() -> str:

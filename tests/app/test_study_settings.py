@@ -1,13 +1,15 @@
 """A kept study's name, and the settings that are changed after it was opened."""
 
+import catboost
 import lightgbm
 import numpy as np
 import pytest
 import xgboost
 
 from datablame import OptionError, Study
-from datablame._service import Draft, OpenStudy, job, list_studies, rename_study
+from datablame._service import Draft, OpenStudy, cache, job, list_studies, rename_study
 from datablame.context import kept_studies
+from datablame.jobs.requests import MetricsRequest
 from tests import examples
 from tests.app.test_views import visit
 
@@ -104,3 +106,46 @@ def test_another_positive_class_makes_another_study(tmp_path):
     first = OpenStudy.load(Draft.from_files("rows", tmp_path / "rows.csv", label="y").keep())
     second = OpenStudy.load(Draft(first.current_definition(), kept_as=first.id).with_positive(0).keep())
     assert (first.data.target_type.positive, second.data.target_type.positive) == (1, 0)
+
+
+def test_a_catboost_model_keeps_its_trees_and_is_retrained_with_the_new_settings(tmp_path):
+    train, test = examples.frames(2, rows=120, tests=20)
+    train.to_csv(tmp_path / "train.csv", index=False)
+    test.to_csv(tmp_path / "test.csv", index=False)
+
+    def fitted(**settings):
+        model = catboost.CatBoostClassifier(verbose=False, allow_writing_files=False, thread_count=1, **settings)
+        return model.fit(train.drop(columns="y"), train["y"])
+
+    fitted(n_estimators=5, max_depth=3, learning_rate=0.1).save_model(str(tmp_path / "m.cbm"))
+    draft = Draft.from_files("B", tmp_path / "train.csv", tmp_path / "test.csv", label="y", model=tmp_path / "m.cbm")
+    assert draft.hyperparameters.items() >= {"iterations": 5, "depth": 3, "learning_rate": 0.1}.items()
+    with pytest.raises(OptionError, match="refused"):
+        draft.with_hyperparameters({"depth": 99})
+    wanted = {"iterations": 8, "depth": 2, "learning_rate": 0.3, "l2_leaf_reg": 1}
+    ids = draft.keep(), draft.with_hyperparameters(wanted).keep()
+    before, after = (Study.open(kept_studies.path_of(one)) for one in ids)
+    assert Draft(kept_studies.load(ids[1])).hyperparameters.items() >= wanted.items()
+    np.testing.assert_array_equal(after.predictions()["loss"], before.predictions()["loss"])
+    expected = Study(fitted(**wanted), train, test, label="y").predictions()["loss"]
+    np.testing.assert_allclose(after.what_if(drop=[])["retrained"], expected, atol=1e-6)
+
+
+def test_the_same_data_finds_its_study_under_an_earlier_releases_id(home):
+    study = OpenStudy.load(keep())
+    MetricsRequest().run(study.context)
+    study.save_derived_parts()
+    for path in (home / "studies").glob(f"{study.id}.*"):
+        path.rename(path.with_stem("0" * 16))
+    assert keep() == "0" * 16
+    assert "0" * 16 not in (keep("island"), keep(title="Others"), keep(owner=OWNER))
+
+
+def test_a_long_selection_outlasts_the_cache_and_goes_with_its_study(home):
+    study, positions = OpenStudy.load(keep()), list(range(200, 0, -2))
+    spelling = study.train_sets.spelling(positions)
+    cache.clear()
+    assert study.train_sets.positions(spelling) == positions
+    assert study.target_sets.positions(spelling) is study.train_sets.positions(f"set{'0' * 16}") is None
+    OpenStudy.delete(study.id)
+    assert not list((home / "studies").glob(f"{study.id}*"))

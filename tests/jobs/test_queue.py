@@ -12,12 +12,14 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVR
 
 from datablame import Study, progress
+from datablame._service import Job, OpenStudy, cache
 from datablame.context import kept_studies
 from datablame.context.study_context import StudyContext
 from datablame.jobs import status
 from datablame.jobs.queue import Queue
 from datablame.jobs.requests import InfluenceRequest, MetricsRequest
 from datablame.jobs.tasks import StudyTask
+from datablame.store.digest import digest
 from tests import examples, processes
 from tests.oracles import refits
 
@@ -54,6 +56,16 @@ def test_a_job_with_a_local_function_leaves_its_result_in_the_cache(queue):
     assert updates == []
     doubled = [(2 * x, y) for x, y in examples.problem("numbers", rows=20)]
     np.testing.assert_allclose(scores.values, refits.leave_one_out(SVR(), *doubled), atol=1e-12)
+
+
+def test_a_finished_job_whose_work_was_cleared_goes_to_a_worker_again(monkeypatch):
+    task = loo_task(30)
+    job = Job(OpenStudy.load(task.study_id), task.request)
+    monkeypatch.setattr("datablame._service.job.QUICK_SECONDS", 0)
+    monkeypatch.setattr(job, "start", lambda: "in a worker")
+    status.write(status.Status(job.id, "done", task_digest=digest(task), cache_generation=cache.generation()))
+    cache.clear()
+    assert job.result() == "in a worker"
 
 
 def test_progress_has_time_left_and_cancel_leaves_no_process(queue):

@@ -115,3 +115,25 @@ def test_decisions_travel_in_a_saved_file_and_through_new_settings(tmp_path):
         service.Review(service.OpenStudy.load(changed)).decided,
     ):
         assert found["action"].to_dict() == {0: "relabel", 1: "keep"}
+
+
+def test_a_tab_undoes_its_own_steps_and_earlier_ones_and_leaves_another_tabs(tmp_path):
+    path = tmp_path / "decisions"
+    decisions.record(path, [Decision(0, "keep")])
+    first, second = (decisions.Reviewer.joining(path) for _ in range(2))
+
+    def decided():
+        return {decision.position for decision in decisions.read(path).decisions}
+
+    decisions.record(path, [Decision(1, "drop")], first)
+    decisions.record(path, [Decision(2, "drop")], second)
+    assert decisions.read(path, first).last_step[0].position == 1
+    decisions.undo(path, first)
+    assert decided() == {0, 2}
+    assert not decisions.read(path, second).can_redo
+    decisions.record(path, [Decision(3, "drop")], second)
+    decisions.redo(path, first)
+    assert decided() == {0, 1, 2, 3}
+    for _ in range(3):
+        decisions.undo(path, first)
+    assert decided() == {2, 3}

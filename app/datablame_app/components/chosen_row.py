@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from datablame._service import OpenStudy, Review, RowPair
+from datablame._service import OpenStudy, RowPair
 from datablame_app import view_state
 from datablame_app.components import tables, target_card, text
 
@@ -26,7 +26,7 @@ def show(study: OpenStudy, row: int, target: int | None) -> None:
 
 
 def _actions(study: OpenStudy, row: int) -> None:
-    review = Review(study)
+    review = view_state.review(study)
     position = int(study.data.train_positions[row])
     decide = text.showing_errors(review.decide)
     is_decided = review.positions == position

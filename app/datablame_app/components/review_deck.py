@@ -72,7 +72,7 @@ def _receive(study: OpenStudy, inbox: _Inbox, message: Mapping[str, Any]) -> Non
 
 
 def _carry_out(study: OpenStudy, press: Mapping[str, Any]) -> None:
-    review = Review(study)
+    review = view_state.review(study)
     match press["action"]:
         case "undo":
             review.undo()

@@ -8,11 +8,12 @@ import pandas as pd
 import streamlit as st
 
 from datablame import Error, Gain
-from datablame._service import Job, OpenStudy, Review
+from datablame._service import Job, OpenStudy
 from datablame.jobs.requests import WhatIfRequest
 from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame.results import beside
+from datablame_app import view_state
 from datablame_app.components import charts, gain, jobs, metric_choice, python_snippet, shares, tables, text, url_choice
 
 _ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
@@ -126,9 +127,9 @@ def _save_button(study: OpenStudy, positions: Array, new_label: Any) -> None:
 
     def save() -> None:
         if new_label is None:
-            Review(study).decide(labelled_positions, "drop")
+            view_state.review(study).decide(labelled_positions, "drop")
         else:
-            Review(study).decide(labelled_positions, "relabel", [new_label] * len(positions))
+            view_state.review(study).decide(labelled_positions, "relabel", [new_label] * len(positions))
         st.toast("Saved. Labels, under Finish, has the corrected data.")
 
     meaning = "Saves this as a decision, to export, change or undo under Labels."

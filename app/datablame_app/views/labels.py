@@ -55,7 +55,7 @@ def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, ord
 study = view_state.open_study()
 jobs.wait_for_model(study)
 issues = jobs.result(study, LabelIssuesRequest())
-review = Review(study)
+review = view_state.review(study)
 text.headline(headlines.label_issues(issues))
 text.warnings([warning for warning in issues.attrs["warnings"] if warning != issues.attrs["summary"]])
 

@@ -14,6 +14,7 @@ from datablame.jobs.requests import Request
 from datablame.jobs.status import Status
 from datablame.jobs.tasks import StudyTask
 from datablame.models import skops_files
+from datablame.store import cache
 from datablame.store.cache import Cache
 from datablame.store.digest import code_version, digest
 
@@ -73,7 +74,8 @@ class Job(JobHandle, Generic[Result]):
         current = self.status()
         if current is not None and current.state != "done":
             return current
-        if current is not None:
+        is_cached = current is not None and current.cache_generation == cache.generation()
+        if is_cached:
             _FINISHED_WORK.put(self._work, {})
         if not self._study.is_model_safe:
             if current is None and not _SAFE_STUDIES.has(self._study.id):
@@ -82,7 +84,7 @@ class Job(JobHandle, Generic[Result]):
             _SAFE_STUDIES.put(self._study.id, {})
 
         # Cached steps announce nothing, so only real work is stopped. After this very request's job, little is left.
-        is_prepared = current is not None and current.task_digest == digest(self._task)
+        is_prepared = is_cached and current is not None and current.task_digest == digest(self._task)
         try:
             answer = self._run_here(None if is_prepared else _stop_slow_work())
         except progress.Stopped as stop:

@@ -47,8 +47,8 @@ class OpenStudy:
         self.data = self.context.raw_rows
         self.memo = Memo()
         self.targets = TargetTable(self.context, self.memo)
-        self.train_sets = RowSets(study_id, len(self.data.train))
-        self.target_sets = RowSets(study_id, len(self.data.targets))
+        self.train_sets = RowSets(kept_studies.row_sets_of(study_id), len(self.data.train))
+        self.target_sets = RowSets(kept_studies.row_sets_of(study_id), len(self.data.targets))
         self.columns = ColumnSummary(self.context)
         self.estimators = EstimatorAdvice(self.context, self.memo)
         self.is_model_safe = self.definition.model.model is None

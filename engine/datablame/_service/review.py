@@ -25,16 +25,21 @@ from datablame.store.digest import digest
 class Review:
     """Made anew for each drawing of a page, so that it shows what other tabs have decided."""
 
-    def __init__(self, study: OpenStudy) -> None:
+    def __init__(self, study: OpenStudy, reviewer: decisions.Reviewer | None = None) -> None:
+        self._reviewer = reviewer
         self._study = study
         self._context = study.context
         self._path = kept_studies.decisions_of(study.id)
-        self.history = decisions.read(self._path)
+        self.history = decisions.read(self._path, reviewer)
         self.decided = change.decisions_table(study.data, self.history.decisions)
         self.positions: Array = study.data.labelled.ids.get_indexer(self.decided.index)
         self.skipped = self._positions_of(self.history.skipped)
         self.arguments = change.as_arguments(self.decided)
         self.changes = int((self.decided["action"] != "keep").sum())
+
+    @staticmethod
+    def new_reviewer(study: OpenStudy) -> decisions.Reviewer:
+        return decisions.Reviewer.joining(kept_studies.decisions_of(study.id))
 
     def order(self, issues: pd.DataFrame, by: str) -> Array:
         """By harm, the flagged rows still come first: changing a right label can also seem to help."""
@@ -75,13 +80,13 @@ class Review:
             ]
         if action != "skip":
             self._refuse_if_too_little_is_left(batch)
-        decisions.record(self._path, batch)
+        decisions.record(self._path, batch, self._reviewer)
 
     def undo(self) -> None:
-        decisions.undo(self._path)
+        decisions.undo(self._path, self._reviewer)
 
     def redo(self) -> None:
-        decisions.redo(self._path)
+        decisions.redo(self._path, self._reviewer)
 
     @property
     def can_train(self) -> bool:

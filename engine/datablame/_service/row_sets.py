@@ -1,22 +1,32 @@
 """Spelling a set of rows briefly enough for a link."""
 
+import os
 import re
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
-from datablame.store.cache import Cache
+from datablame.store.atomic_files import atomic_write
 from datablame.store.digest import digest
 
 _MAX_LISTED = 60
+_MAX_KEPT = 1000
 _LISTED = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})*")
+_NAMED = re.compile(r"set[0-9a-f]{16}")
+_STEP = np.dtype("<i4")
 
 
 class RowSets:
-    """A few positions are listed, as in `3-17-20`. Many are kept in the cache, and named by their digest."""
+    """A few positions are listed, as in `3-17-20`. Many are kept in a folder beside the study, under their digest.
 
-    def __init__(self, study_id: str, row_count: int) -> None:
-        self._cache = Cache(digest("sets of rows", study_id))
+    A file holds the steps from one position to the next, compressed. Those that were used longest ago make room.
+    """
+
+    def __init__(self, folder: Path, row_count: int) -> None:
+        self._folder = folder
         self._row_count = row_count
 
     def spelling(self, positions: Iterable[int]) -> str | None:
@@ -24,19 +34,26 @@ class RowSets:
         distinct = list(dict.fromkeys(map(int, positions)))
         if len(distinct) <= _MAX_LISTED:
             return "-".join(map(str, distinct)) or None
-        array = np.array(distinct, np.int32)
-        name = f"set{digest(array)[:16]}"
-        self._cache.put(name, {"positions": array})
+        steps = np.diff(distinct, prepend=0).astype(_STEP).tobytes()
+        name = f"set{digest(steps)[:16]}"
+        if self.positions(name) is None:
+            with suppress(OSError):  # On a full disk, the page says that the link's rows are not known.
+                with atomic_write(self._folder / name, durable=False) as stream:
+                    stream.write(zlib.compress(steps))
+                for unused in sorted(self._folder.glob("set*"), key=os.path.getmtime)[:-_MAX_KEPT]:
+                    unused.unlink()
         return name
 
     def positions(self, spelling: str | None) -> list[int] | None:
-        """None if the spelling names no rows of this study, or a set that has left the cache."""
+        """None if the spelling names no rows of this study."""
         if spelling is None:
             return []
+        positions: list[int] = []
         if _LISTED.fullmatch(spelling):
             positions = list(dict.fromkeys(map(int, spelling.split("-"))))
-        elif (entry := self._cache.get(spelling)) is not None:
-            positions = entry["positions"].tolist()
-        else:
-            return None
-        return positions if max(positions) < self._row_count else None
+        elif _NAMED.fullmatch(spelling):
+            with suppress(OSError, zlib.error):
+                steps = zlib.decompress((self._folder / spelling).read_bytes())
+                positions = np.frombuffer(steps, _STEP).cumsum().tolist()
+                os.utime(self._folder / spelling)
+        return positions if positions and max(positions) < self._row_count else None

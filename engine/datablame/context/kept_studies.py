@@ -6,6 +6,8 @@ the study, and such a study is never trusted.
 """
 
 import re
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +15,7 @@ from pathlib import Path
 from datablame.context import study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
-from datablame.errors import StorageError
+from datablame.errors import Error, StorageError
 from datablame.models.encoders.vectors import NO_ENCODER
 from datablame.store import archive, decisions, study_names
 from datablame.store.atomic_files import remove_partial_files
@@ -47,6 +49,11 @@ def decisions_of(study_id: str) -> Path:
     return path_of(study_id).with_suffix(decisions.SUFFIX)
 
 
+def row_sets_of(study_id: str) -> Path:
+    """The folder of the selections that are too long for a link."""
+    return path_of(study_id).with_suffix(".selections")
+
+
 def add(definition: StudyDefinition, owner: str = "") -> str:
     """Keep a study, unless the same one is already here, and return its id."""
     if definition.title is None:
@@ -56,6 +63,8 @@ def add(definition: StudyDefinition, owner: str = "") -> str:
     questions = (definition.metric, definition.positive)
     remove_partial_files(studies_folder())
     study_id = owner + digest(content, questions, definition.decisions, definition.held_out)[:16]
+    if not path_of(study_id).is_file():
+        study_id = _kept_under_another_id(definition, owner) or study_id
     if not path_of(study_id).is_file():
         study_file.save(definition, path_of(study_id))
     name_of(study_id)
@@ -107,6 +116,32 @@ def list_studies(owner: str | None = None) -> list[Listing]:
 def delete(study_id: str) -> None:
     for suffix in (archive.SUFFIX, decisions.SUFFIX, study_names.SUFFIX):
         path_of(study_id).with_suffix(suffix).unlink(missing_ok=True)
+    shutil.rmtree(row_sets_of(study_id), ignore_errors=True)
+
+
+def _kept_under_another_id(definition: StudyDefinition, owner: str) -> str | None:
+    """A digest is not stable between releases, so studies that look the same are opened and compared."""
+    if definition.decisions or definition.model.trained is not None:
+        return None
+    outline = definition.title, definition.roles.label, definition.model.settings.default_model
+    for path in sorted(_paths(owner), key=study_names.last_opened, reverse=True):
+        settings = archive.peek(path)
+        label, model = settings.get("roles", {}).get("label"), settings.get("model", {}).get("default_model")
+        if (settings.get("title"), label, model) == outline:
+            with suppress(Error):
+                if _as_given(load(path.stem)) == _as_given(definition):
+                    return path.stem
+    return None
+
+
+def _as_given(definition: StudyDefinition) -> str:
+    """A digest of what the user gave, without what was derived from it or said about it."""
+    bare = definition.without_vectors()
+    sources = [source for source in (bare.train, bare.test) if source is not None]
+    rows = [(source.frame, source.array, source.side_tables()) for source in sources]
+    original = bare.train.original and bare.train.original.checksum
+    model = replace(bare.model, trained=None, encoder=None).fingerprint()
+    return digest(rows, original, bare.roles, model, bare.seed, bare.metric, bare.positive, bare.held_out)
 
 
 def _paths(owner: str | None) -> list[Path]:

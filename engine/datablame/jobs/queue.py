@@ -20,6 +20,7 @@ import psutil
 from datablame.errors import StorageError
 from datablame.jobs import scheduling, status
 from datablame.jobs.tasks import DryRun, StudyTask
+from datablame.store import cache
 from datablame.store.digest import digest
 from datablame.store.folders import jobs_folder
 
@@ -190,7 +191,13 @@ SERVER_QUEUE = Queue()
 def _record_status(task: StudyTask | DryRun, state: status.State, stage: str, process: psutil.Process) -> status.Status:
     task_digest = digest(task) if isinstance(task, StudyTask) else ""
     current = status.Status(
-        task.job, state, stage, task_digest=task_digest, pid=process.pid, process_started=process.create_time()
+        task.job,
+        state,
+        stage,
+        task_digest=task_digest,
+        cache_generation=cache.generation(),
+        pid=process.pid,
+        process_started=process.create_time(),
     )
     try:
         status.write(current)

@@ -28,6 +28,8 @@ class Status:
     """The class of the `Error` that the message comes from, if it is one."""
     task_digest: str = ""
     """The digest of the very task that started the job."""
+    cache_generation: str = ""
+    """That of the cache in which the job leaves its work."""
     pid: int = 0
     process_started: float = 0.0
     """When that process started, since its id alone may have been given to another."""

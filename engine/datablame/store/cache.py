@@ -9,6 +9,7 @@ any number of processes can do at once without a lock.
 
 import math
 import os
+import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -90,6 +91,21 @@ def clear() -> None:
     for path in cache_folder().glob("*.npz"):
         path.unlink(missing_ok=True)
     _tally_path().unlink(missing_ok=True)
+    _generation_path().unlink(missing_ok=True)
+
+
+def generation() -> str:
+    """A word that changes whenever the cache is cleared, or its folder deleted. Empty if it cannot be written."""
+    with suppress(OSError):
+        if not _generation_path().is_file():
+            with atomic_write(_generation_path(), durable=False) as stream:
+                stream.write(secrets.token_hex(8).encode())
+        return _generation_path().read_bytes().hex()
+    return ""
+
+
+def _generation_path() -> Path:
+    return cache_folder() / "generation"
 
 
 def _tally_path() -> Path:

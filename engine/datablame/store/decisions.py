@@ -6,6 +6,7 @@ holds. Each change is one transaction, so two tabs or a crash lose nothing. A ch
 """
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -54,11 +55,29 @@ class History:
     can_redo: bool = False
 
 
-def record(path: Path, decisions: Sequence[Decision]) -> None:
-    """Add the decisions as one step. Steps that were undone can then no longer be redone."""
+@dataclass
+class Reviewer:
+    """One browser tab. It undoes and redoes its own steps and those from before it came, and never another tab's."""
+
+    last_earlier_batch: float = math.inf
+    own_batches: set[int] = field(default_factory=set)
+
+    @classmethod
+    def joining(cls, path: Path) -> "Reviewer":
+        if not path.is_file():
+            return cls(0)
+        with _opened(path, "DEFERRED") as database:
+            return cls(_last_batch(database))
+
+    def owns(self, batch: int) -> bool:
+        return batch <= self.last_earlier_batch or batch in self.own_batches
+
+
+def record(path: Path, decisions: Sequence[Decision], reviewer: Reviewer | None = None) -> None:
+    """Add the decisions as one step. The reviewer's steps that were undone can then no longer be redone."""
     with _opened(path, "IMMEDIATE") as database:
-        database.execute("UPDATE decisions SET undone = ? WHERE undone = ?", (_UNDONE_FOR_GOOD, _REDOABLE))
-        batch = database.execute("SELECT coalesce(max(batch), 0) + 1 FROM decisions").fetchone()[0]
+        _mark(database, _batches(database, _REDOABLE, reviewer), _UNDONE_FOR_GOOD)
+        batch = _last_batch(database) + 1
         database.executemany(
             "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, 0)",
             [
@@ -66,30 +85,30 @@ def record(path: Path, decisions: Sequence[Decision]) -> None:
                 for decision in decisions
             ],
         )
+    if reviewer is not None:
+        reviewer.own_batches.add(batch)
 
 
-def undo(path: Path) -> None:
-    """Take back the last step, if there is one."""
+def undo(path: Path, reviewer: Reviewer | None = None) -> None:
+    """Take back the reviewer's last step, if there is one."""
     with _opened(path, "IMMEDIATE") as database:
-        last = "SELECT max(batch) FROM decisions WHERE undone = ?"
-        database.execute(f"UPDATE decisions SET undone = ? WHERE batch = ({last})", (_REDOABLE, _DONE))
+        _mark(database, _batches(database, _DONE, reviewer)[-1:], _REDOABLE)
 
 
-def redo(path: Path) -> None:
-    """Make the step that was undone last again, if there is one."""
+def redo(path: Path, reviewer: Reviewer | None = None) -> None:
+    """Make the reviewer's step that was undone last again, if there is one."""
     with _opened(path, "IMMEDIATE") as database:
-        first = "SELECT min(batch) FROM decisions WHERE undone = ?"
-        database.execute(f"UPDATE decisions SET undone = ? WHERE batch = ({first})", (_DONE, _REDOABLE))
+        _mark(database, _batches(database, _REDOABLE, reviewer)[:1], _DONE)
 
 
-def read(path: Path) -> History:
+def read(path: Path, reviewer: Reviewer | None = None) -> History:
     if not path.is_file():
         return History()
     with _opened(path, "DEFERRED") as database:
         rows = database.execute(
             "SELECT batch, position, action, label, made FROM decisions WHERE undone = ? ORDER BY rowid", (_DONE,)
         ).fetchall()
-        redoable = database.execute("SELECT count(*) FROM decisions WHERE undone = ?", (_REDOABLE,)).fetchone()[0]
+        undoable, redoable = (_batches(database, state, reviewer) for state in (_DONE, _REDOABLE))
     steps: dict[int, list[Decision]] = {}
     latest: dict[int, Decision] = {}
     for batch, position, action, label, made in rows:
@@ -102,9 +121,23 @@ def read(path: Path) -> History:
     return History(
         decisions=tuple(filter(_holds, latest.values())),
         skipped=tuple(position for position, decision in latest.items() if decision.action == "skip"),
-        last_step=tuple(steps[max(steps)]) if steps else (),
-        can_redo=redoable > 0,
+        last_step=tuple(steps[undoable[-1]]) if undoable else (),
+        can_redo=bool(redoable),
     )
+
+
+def _batches(database: sqlite3.Connection, state: int, reviewer: Reviewer | None) -> list[int]:
+    """The reviewer's batches in this state, the oldest first. With no reviewer, everyone's."""
+    found = database.execute("SELECT DISTINCT batch FROM decisions WHERE undone = ? ORDER BY batch", (state,))
+    return [batch for (batch,) in found if reviewer is None or reviewer.owns(batch)]
+
+
+def _last_batch(database: sqlite3.Connection) -> int:
+    return int(database.execute("SELECT coalesce(max(batch), 0) FROM decisions").fetchone()[0])
+
+
+def _mark(database: sqlite3.Connection, batches: Sequence[int], state: int) -> None:
+    database.executemany("UPDATE decisions SET undone = ? WHERE batch = ?", [(state, batch) for batch in batches])
 
 
 def _holds(decision: Decision) -> bool:
