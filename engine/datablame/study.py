@@ -232,10 +232,16 @@ class Study:
         return verify(self._context, scores, targets=targets, models=models)
 
     def compare(
-        self, methods: Iterable[str] | None = None, *, targets: Ids = None, k: int = 10, verify: bool = True
+        self,
+        methods: Iterable[str] | None = None,
+        *,
+        targets: Ids = None,
+        measure: Measure = None,
+        k: int = 10,
+        verify: bool = True,
     ) -> Comparison:
         """Several methods on the same targets: their agreement, time and accuracy, and the one to use."""
-        return compare(self._context, methods, targets=targets, k=k, verify=verify)
+        return compare(self._context, methods, targets=targets, measure=measure, k=k, verify=verify)
 
     def fewest_to_flip(self, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
         """The fewest rows found whose removal flips a target's class or a parameter's sign."""

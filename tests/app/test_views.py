@@ -127,6 +127,16 @@ def test_the_chosen_metric_serves_slices_gaps_and_gains():
     assert len(visit("data", **query, **{"metrics.by": "lab"}).dataframe) > 2
 
 
+def test_the_other_pages_obey_the_chosen_metric():
+    query = {"study": samples.read()["tumours"].keep(owner=""), "metric.name": "average_precision"}
+    data = visit("data", **query)
+    assert data.metric[0].label == "average precision" and "with average precision 0.9" in words(data)
+    assert "(orange) the average precision of" in words(visit("map", step="influence", **query))
+    assert "as chosen under Explain" in words(visit("map", step="one", **query))
+    compared = visit("compare", **query, **{"compare.methods": '["newton-step"]'})
+    assert "predicts the average precision after retraining" in words(compared)
+
+
 def test_labels_lists_near_copies(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 5))).add_prefix("f").assign(y=["a", "b"] * 30)
     pd.concat([table, table[:2].round(3).assign(y="b")]).to_csv(tmp_path / "rows.csv", index=False)

@@ -196,3 +196,27 @@ def test_large_labels_leave_a_retrained_metric_its_digits():
         return study.influence("downsampling", joint=True, measure="r2", models=20).values
 
     np.testing.assert_allclose(scores(1e6), scores(1), atol=1e-5)
+
+
+def test_methods_are_compared_on_the_studys_metric_and_leave_half_the_targets_unseen():
+    train, test = examples.problem(2, rows=80, tests=200)
+    study = Study(exact_logistic().fit(*train), train, test, metric="auc")
+    comparison = study.compare(["newton-step", "knn-shapley"])
+    assert "Newton step: it predicts the ROC AUC after retraining" in comparison.reason
+    assert not study.what_if(drop=[0]).attrs["gain"].optimistic
+    alone = study.compare("newton-step", targets=range(200), measure="auc").table["correlation"].iloc[0]
+    assert alone == pytest.approx(study.verify(study.influence(), models=200).correlation)
+
+
+def test_a_labels_harm_is_to_the_studys_metric():
+    (x, y), test = examples.problem("numbers", rows=200, tests=100)
+    y[:3] += [4, -5, 6] * np.std(y, keepdims=True)
+    twice = tuple(np.concatenate([part] * 40) for part in test)  # Either half of them is like the whole.
+    issues = Study(Ridge().fit(x, y), (x, y), twice, metric="mae").label_issues()
+
+    def error(row):
+        labels = np.where(np.arange(200) == row, y + 0.001 * (issues["alternative"] - y), y)
+        return metrics.mean_absolute_error(test[1], Ridge().fit(x, labels).predict(test[0]))
+
+    assert issues.attrs["harm_to"] == "MAE"
+    np.testing.assert_allclose(issues["harm"][:3], [1000 * (error(None) - error(row)) for row in range(3)], atol=3e-3)

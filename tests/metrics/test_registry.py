@@ -12,7 +12,10 @@ from tests import examples
 class MeanPrediction:
     name = "mean_prediction"
     title = "mean prediction"
-    greater_is_better = True
+    greater_is_better = has_gradient = True
+
+    def is_of_one_class(self, class_count):
+        return False
 
     def applies_to(self, targets, predictions):
         return True

@@ -15,7 +15,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 Train = Annotated[
     Path, Argument(help="The training rows: a table, an .npz, or a zip or folder of pictures.", show_default=False)
 ]
-Out = Annotated[Path, Option(help="The file to write: .json, .parquet, or else CSV.", show_default=False)]
+Out = Annotated[Path, Option(help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.", show_default=False)]
 
 
 @app.callback(invoke_without_command=True)
@@ -64,7 +64,7 @@ def explain(
 @study_flags.add_to
 def audit(
     train: Train,
-    out: Annotated[Path | None, Option(help="The .csv, .json or .parquet file. Default: NAME-issues.csv.")] = None,
+    out: Annotated[Path | None, Option(help="The file, as for explain. Default: NAME-issues.csv.")] = None,
     report: Annotated[Path | None, Option(help="An HTML report to write as well.")] = None,
     **flags: Any,
 ) -> None:

@@ -39,10 +39,16 @@ def check_path(out: Path, sources: list[Path | None]) -> None:
         raise OptionError(f"--out {out} would overwrite an input; choose another name.")
 
 
+def check_format(out: Path) -> None:
+    from datablame import _service as service
+
+    service.writer_for(out.name)
+
+
 def write_table(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
     from datablame import _service as service
 
-    content = service.table_file(table, warnings, suffix=out.suffix)
+    content = service.table_file(table, warnings, name=out.name)
     try:
         if out.exists() and (out.is_symlink() or not out.is_file()):  # A pipe, a device or a link stays one.
             out.write_bytes(content)

@@ -108,6 +108,7 @@ def add_to(command: Callable[..., None]) -> Callable[..., None]:
 def build_study(train: Path, out: Path | None, flags: dict[str, Any]) -> "datablame.Study":
     if out is not None:
         values = [one for value in flags.values() for one in (value if isinstance(value, list) else [value])]
+        output.check_format(out)
         output.check_path(out, [train, *(value for value in values if isinstance(value, Path))])
     parsed: dict[str, Any] = {
         "hyperparameters": keyword_text.parse(flags["hyperparameters"], "hyperparameters"),

@@ -8,13 +8,13 @@ import streamlit as st
 
 from datablame._service import OpenStudy, Review
 from datablame.jobs.requests import NearDuplicatesRequest
-from datablame_app.components import jobs, tables, text, url_choice
+from datablame_app.components import jobs, metric_choice, tables, text, url_choice
 
 _KINDS = {"all": "All copies", "conflict": "With another label", "leak": "Also in the test data"}
 
 
 def show(study: OpenStudy, review: Review) -> None:
-    copies = jobs.result(study, NearDuplicatesRequest())
+    copies = jobs.result(study, NearDuplicatesRequest(metric_choice.current(study)))
     if copies.empty:
         st.success("No row has a copy, be it exact, rounded, respelled, reworded or resized.", icon=":material/check:")
         return

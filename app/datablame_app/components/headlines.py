@@ -10,17 +10,24 @@ from datablame._service import OpenStudy
 from datablame.plots.style import Array
 from datablame.results import Unit
 from datablame_app.components.shares import NEGLIGIBLE
-from datablame_app.components.text import count, literal, short, strong
+from datablame_app.components.text import count, literal, metric, short, strong
 
 _EVEN_SHARE = 0.3
 """Self-influence counts as evenly spread if it takes this share of the rows to hold half of it."""
 
 
-def model(study: OpenStudy, metrics: pd.DataFrame) -> str:
+def model(study: OpenStudy, metrics: pd.DataFrame, chosen: str = "loss") -> str:
+    """`chosen` is the title of the metric that the user follows."""
     whose = "The" if study.definition.model.is_fitted_here else "Your"
     subject = f"{whose} {literal(study.model_name)}"
     label = strong(study.data.label)
     rows = count(len(study.data.targets), f"{study.targets.kind} row")
+    if chosen in metrics.index and chosen not in ("accuracy", "RMSE"):
+        figure, baseline = (metric(chosen, value) for value in metrics.loc[chosen])
+        constant = "the commonest class" if study.has_classes else "the mean"
+        return (
+            f"{subject} predicts {label} with {chosen} **{figure}** on {rows}; always giving {constant} has {baseline}."
+        )
     if study.has_classes:
         accuracy, baseline = metrics.loc["accuracy"]
         return (

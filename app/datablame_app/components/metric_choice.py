@@ -1,11 +1,11 @@
-"""The metric that slices are explained in and that changes are judged by. One choice serves every page."""
+"""The metric that rows are ranked for and that changes are judged by. One choice serves every page."""
 
 from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
 from datablame_app import view_state
-from datablame_app.components import url_choice
+from datablame_app.components import text, url_choice
 from datablame_app.view import Choices
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _NAME = "metric.name"
 _GAP_NAMES = {"targets": "gap.first", "against": "gap.second"}
-_HELP = "Slices are explained in this, and changes are judged by it. A single prediction goes by its loss."
+_HELP = "Rows are ranked for this, and changes are judged by it. Whatever is about a single row goes by its loss."
 
 
 def show(study: "OpenStudy") -> None:
@@ -25,6 +25,15 @@ def show(study: "OpenStudy") -> None:
 def current(study: "OpenStudy") -> str:
     linked = url_choice.read(_NAME, str, "")
     return linked if linked in study.targets.metric_titles else _default(study)
+
+
+def with_a_value(study: "OpenStudy", *slices: "Array") -> str:
+    """The current metric or, with a notice, the loss if some slice has no figure for it. It needs the model."""
+    metric = current(study)
+    if metric == "loss" or all(study.targets.has_figure(metric, positions) for positions in slices):
+        return metric
+    text.notices([f"The {study.targets.metric_titles[metric]} has no value here, so this goes by the loss."])
+    return "loss"
 
 
 def gap_choices(study: "OpenStudy", targets: "Array", against: "Array | None") -> Choices:

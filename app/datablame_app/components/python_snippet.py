@@ -17,6 +17,8 @@ def call(name: str, *values: Any, **options: Any) -> str:
 def influence_call(request: InfluenceRequest) -> str:
     defaults = vars(InfluenceRequest())
     arguments = {name: value for name, value in vars(request).items() if name != "options" and value != defaults[name]}
+    if request.joint or request.against is not None:  # Without one, these would follow the study's own metric.
+        arguments["measure"] = request.measure
     return call("influence", **arguments, **request.options)
 
 

@@ -10,6 +10,7 @@ from datablame._service import OpenStudy, Review
 from datablame_app.components import shares, text
 
 _MAX_CLASS_BUTTONS = 10
+_LEAST_METRIC_CHANGE = 1e-5
 
 
 def html(study: OpenStudy, review: Review, *, issues: pd.DataFrame, position: int, can_skip: bool) -> str:
@@ -36,10 +37,11 @@ def html(study: OpenStudy, review: Review, *, issues: pd.DataFrame, position: in
         buttons.append(button("Decide later", "reopen", key="L"))
     elif position in review.skipped:
         badges += ' <span class="badge decided">skipped</span>'
+    harm = _harm_in_words(issue["harm"], review.loss, issues.attrs["harm_to"])
     return (
         f'<div><p class="claim">Row {_strong(issues.index[position])} is labelled {_strong(issue["label"])}. '
         f"{'Suggested' if issue['flagged'] else 'Next likeliest'}: {_strong(issue['alternative'])} {badges}</p>"
-        f'<p class="quiet">{escape(issue["reason"] + _harm_in_words(issue["harm"], review.loss))}</p></div>'
+        f'<p class="quiet">{escape(issue["reason"] + harm)}</p></div>'
         f'<div class="line">{"".join(buttons)}{_label_field(study)}</div>{_class_buttons(study)}'
     )
 
@@ -92,9 +94,14 @@ def _label_field(study: OpenStudy) -> str:
     return f'<form class="line">{field}<button>Use it</button></form>'
 
 
-def _harm_in_words(harm: float, loss: float) -> str:
+def _harm_in_words(harm: float, loss: float, metric: str | None) -> str:
     if np.isnan(harm) or not loss:
         return ""
+    if metric is not None:
+        if abs(harm) < _LEAST_METRIC_CHANGE:
+            return f" Changing it would hardly move the {metric}."
+        size = np.format_float_positional(abs(harm), precision=1, fractional=False, trim="-")
+        return f" Changing it would {'improve' if harm > 0 else 'worsen'} the {metric} by about {size}."
     if abs(harm / loss) < shares.NEGLIGIBLE:
         return " Changing it would hardly move the model's error."
     return (

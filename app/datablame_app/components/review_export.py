@@ -1,5 +1,6 @@
 """The end of a review: whether the changes help, and the corrected data to take away."""
 
+import numpy as np
 import streamlit as st
 
 from datablame import Error
@@ -52,7 +53,7 @@ def show(study: OpenStudy, review: Review) -> None:
 
 def _show_gain(study: OpenStudy, review: Review) -> bool:
     """Returns whether the gain is still unknown. If retraining fails, the corrected data is offered all the same."""
-    metric = metric_choice.current(study)
+    metric = metric_choice.with_a_value(study, np.arange(len(study.data.targets)))
     try:
         outcome = jobs.result_if_ready(study, WhatIfRequest(**review.arguments, measure=metric))
     except Error as error:

@@ -37,9 +37,9 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
         key=f"{key} label",
         help="The column to predict.",
     )
-    task = second.selectbox(
-        "Task", tasks, tasks.index(draft.task_for(label)), key=f"{key} task {label}", disabled=draft.has_model
-    )
+    is_task_fixed = draft.has_model or draft.has_stored_predictions
+    task_key = f"{key} task {label} {is_task_fixed}"
+    task = second.selectbox("Task", tasks, tasks.index(draft.task_for(label)), key=task_key, disabled=is_task_fixed)
     other_columns = [name for name in columns if name != label]
     with third:
         meaning = "Names the rows. Without one they are numbered from 0."
@@ -118,6 +118,8 @@ def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, A
 
 
 def _default_model_settings(draft: Draft, key: str) -> dict[str, Any]:
+    if draft.has_stored_predictions:
+        return {}
     current = draft.definition.model.settings
     names = SETTING_VALUES["default_model"]
     name = st.columns(3)[0].selectbox(

@@ -10,7 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from datablame._service import FILE_TYPES, Draft
 from datablame.errors import ActivationError, Error
 from datablame_app import view_state
-from datablame_app.components import model_fields, settings_form, tables, text
+from datablame_app.components import model_fields, settings_form, stored_fields, tables, text
 
 _TRUST_HELP = (
     "A joblib, pickle, .pt2 or .py file runs code when it is opened. Tick this only if you know where it came from."
@@ -51,7 +51,7 @@ def new_study() -> None:
         }
         file_ids = [None if upload is None else upload.file_id for upload in (train, test, model)]
         form_key = f"{file_ids} {reading}"
-        inputs = (form_key, companions, trust)
+        inputs: tuple[object, ...] = (form_key, companions, trust)
         arguments: dict[str, Any] = {"trust": trust, "owner": view_state.owner(), **reading, **vars(companions)}
         with st.spinner("Reading the files"):
             draft = view_state.cached("draft", inputs, lambda: Draft.from_uploads(train, test, model, **arguments))
@@ -59,15 +59,18 @@ def new_study() -> None:
             archive = train_column.file_uploader("The pictures that the table names", ["zip"])
             if archive is not None:
                 add_pictures = partial(draft.with_pictures, archive)
-                draft = view_state.cached("draft with pictures", (inputs, archive.file_id), add_pictures)
+                inputs = (*inputs, archive.file_id)
+                draft = view_state.cached("draft with pictures", inputs, add_pictures)
+        completed = draft if draft.has_model else stored_fields.attach(draft, inputs)
     except ActivationError as question:
         st.info(f"{text.literal(str(question).partition(';')[0])}. Choose it above.", icon=":material/help:")
         return
     except Error as error:
         text.error(error)
         return
-    _show_preview(draft)
-    settings_form.show(draft, key=form_key, button="Open study", trust=trust)
+    if completed is not None:
+        _show_preview(completed)
+        settings_form.show(completed, key=form_key, button="Open study", trust=trust)
 
 
 def saved_study() -> None:

@@ -6,17 +6,27 @@ from datablame._service import ESTIMATORS
 from datablame.jobs.requests import CompareRequest
 from datablame.plots import checks
 from datablame_app import view_state
-from datablame_app.components import charts, estimator_form, jobs, python_snippet, tables, text, url_choice
+from datablame_app.components import (
+    charts,
+    estimator_form,
+    jobs,
+    metric_choice,
+    python_snippet,
+    tables,
+    text,
+    url_choice,
+)
 
 ACCURACY_HELP = (
     "The model is retrained on random halves of the rows. A good method predicts which halves do better, "
-    "for each of up to 20 targets."
+    "for the loss of each of up to 20 targets, or for your metric on half of the targets."
 )
 AGREEMENTS = {"rank": "On all rows", "overlap": "On the top and bottom ten"}
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
 top = st.container()
+metric = metric_choice.with_a_value(study, study.targets.selection)
 choices = study.estimators.choices(self_influence=False)
 available = {name: choice for name, choice in choices.items() if choice.why_not is None}
 titles = {name: estimator.title for name, estimator in ESTIMATORS.items()}
@@ -24,7 +34,7 @@ methods = url_choice.some_of(
     "Estimators",
     available,
     name="compare.methods",
-    default=study.estimators.quick_methods(),
+    default=study.estimators.quick_methods(metric),
     format_func=titles.__getitem__,
     help="  \n".join(map(estimator_form.menu_entry, available.values())),
 )
@@ -32,11 +42,12 @@ if not methods:
     st.info("Choose some estimators to compare.", icon=":material/info:")
     st.stop()
 
-comparison = jobs.result(study, CompareRequest(methods))
+comparison = jobs.result(study, CompareRequest(methods, measure=metric))
 names = comparison.table.index.tolist()
 with top:
     text.headline(text.literal(comparison.reason))
     text.warnings(comparison.warnings)
+scope = view_state.current().on("explain").step if metric == "loss" else "slice"
 has_verdicts = "verdict" in comparison.table
 left, right = st.columns(2, gap="medium") if has_verdicts else (st.container(), st.container())
 if has_verdicts:
@@ -45,11 +56,11 @@ if has_verdicts:
         charts.pickable(
             comparison.plot(),
             "Each method's rank correlation with retraining",
-            lambda line: view_state.go_to("explain", method=names[line]),
+            lambda line: view_state.go_to("explain", method=names[line], step=scope),
         )
         st.caption("Click a bar to explain with that estimator.")
         if (best := comparison.recommended) is not None:
-            link = view_state.link("explain", method=best)
+            link = view_state.link("explain", method=best, step=scope)
             st.page_link(**link, label=f"Explain with {titles[best]}", icon=":material/troubleshoot:")
 with right:
     heading = st.container()
@@ -74,4 +85,6 @@ with right:
 table = comparison.table.rename(index=titles).round(2)
 tables.titled("Time and verdict", table, name="comparison", warnings=comparison.warnings)
 st.caption("Methods share steps such as the Hessian, and the first one to need a step pays for it.")
-python_snippet.show(study, f"comparison = {python_snippet.call('compare', methods)}", "comparison.plot()")
+python_snippet.show(
+    study, f"comparison = {python_snippet.call('compare', methods, measure=metric)}", "comparison.plot()"
+)

@@ -11,6 +11,7 @@ from datablame_app.components import (
     charts,
     headlines,
     jobs,
+    metric_choice,
     python_snippet,
     settings_form,
     study_list,
@@ -44,11 +45,13 @@ with st.expander("Settings: label, task, columns and model", icon=":material/tun
 
 with top:
     metrics = jobs.wait_for_model(study)
-    text.headline(headlines.model(study, metrics))
+    chosen = study.targets.metric_titles[metric_choice.current(study)]
+    text.headline(headlines.model(study, metrics, chosen))
     warnings = study.warnings + study.column_warnings
     text.warnings(warnings[:WARNINGS_ABOVE_THE_CHARTS])
     with st.container(horizontal=True):
-        for name, (value, baseline) in metrics.iloc[:CARDS].iterrows():
+        for name in sorted(metrics.index, key=lambda name: name != chosen)[:CARDS]:
+            value, baseline = metrics.loc[name]
             note = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
             st.metric(
                 name,

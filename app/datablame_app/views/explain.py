@@ -39,10 +39,8 @@ with subject:
     first_kind = "worst" if metric == "loss" else {"slice": "all", "gap": "value"}[scope]
     targets = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else np.array([target])
     against = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
-    slices = [targets] if against is None else [targets, against]
-    if metric != "loss" and not all(study.targets.has_figure(metric, rows) for rows in slices):
-        text.notices([f"The {study.targets.metric_titles[metric]} has no value here, so this goes by the loss."])
-        metric = "loss"
+    if scope != "one":
+        metric = metric_choice.with_a_value(study, *([targets] if against is None else [targets, against]))
 measure = metric if scope == "gap" else top_rows.linked_measure(metric)
 request = InfluenceRequest(
     method=method,

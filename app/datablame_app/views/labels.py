@@ -14,6 +14,7 @@ from datablame_app.components import (
     duplicate_sets,
     headlines,
     jobs,
+    metric_choice,
     python_snippet,
     review_decisions,
     review_deck,
@@ -54,7 +55,7 @@ def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, ord
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
-issues = jobs.result(study, LabelIssuesRequest())
+issues = jobs.result(study, LabelIssuesRequest(metric_choice.current(study)))
 review = view_state.review(study)
 text.headline(headlines.label_issues(issues))
 text.warnings([warning for warning in issues.attrs["warnings"] if warning != issues.attrs["summary"]])

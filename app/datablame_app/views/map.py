@@ -9,6 +9,7 @@ from datablame_app.components import (
     charts,
     estimator_form,
     jobs,
+    metric_choice,
     python_snippet,
     target_picker,
     text,
@@ -16,36 +17,44 @@ from datablame_app.components import (
     url_choice,
 )
 
-COLOURINGS = {"label": "Label", "influence": "Influence", "suspicion": "Suspicion"}
+VERBS_OF_ONE = {"loss": ("helps", "hurts"), "prediction": ("speaks for", "against")}
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
 top = st.container()
+metric = metric_choice.with_a_value(study, study.targets.selection)
+metric_title = study.targets.metric_titles[metric]
+colourings = {"label": "Label", "influence": "Influence", "suspicion": "Suspicion"}
+if metric != "loss":
+    colourings |= {"influence": f"Influence on {metric_title}", "one": "Influence on one prediction"}
+    colourings["suspicion"] = colourings.pop("suspicion")
 toolbar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with toolbar:
     # Someone who has chosen an estimator has come to see its scores.
     default = None if view_state.current().method is None else "influence"
-    colouring = url_choice.pick("Colour by", COLOURINGS, default=default, size="large")
+    colouring = url_choice.pick("Colour by", colourings, default=default, size="large")
 xy = jobs.result(study, MapRequest()).to_numpy()
 rows = charts.rows_of(study)
 influence = None
 lines = ["study.map()"]
 
-if colouring == "influence":
+if colouring in ("influence", "one"):
     with toolbar:
         st.space("stretch")
         method, options = estimator_form.pick(study, self_influence=False)
-    target_id = study.targets.id_at(target_picker.current(study))
+    if colouring == "influence" and metric != "loss":
+        target_ids, measure = study.targets.ids_at(study.targets.selection), metric
+        subject = f"the {metric_title} of {text.count(len(target_ids), f'{study.targets.kind} row')}"
+    else:
+        target_ids, measure = [study.targets.id_at(target_picker.current(study))], top_rows.linked_measure("loss")
+        subject = f"the prediction for row {text.strong(target_ids[0])}, as chosen under Explain"
     request = InfluenceRequest(
-        method=method, targets=[target_id], measure=top_rows.linked_measure("loss"), options=options
+        method=method, targets=target_ids, joint=measure not in VERBS_OF_ONE, measure=measure, options=options
     )
     influence = jobs.result(study, request)
     findings = {"score": influence.values[0]}
-    verbs = ("helps", "hurts") if request.measure == "loss" else ("speaks for", "against")
-    meaning = (
-        f"how it {verbs[0]} (blue) or {verbs[1]} (orange) the prediction for row {text.strong(target_id)}, "
-        "as chosen under Explain"
-    )
+    verbs = VERBS_OF_ONE.get(measure) or [side.removesuffix(" it") for side in influence.sides[::-1]]
+    meaning = f"how it {verbs[0]} (blue) or {verbs[1]} (orange) {subject}"
     chart = row_map.by_value(xy, influence.values[0], meaning="score", rows=rows)
     lines.append(python_snippet.influence_call(request))
 elif colouring == "suspicion":

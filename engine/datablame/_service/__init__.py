@@ -9,7 +9,7 @@ from datablame._service.row_pair import RowPair
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
 from datablame.data.column_groups import groups_of
-from datablame.data.io.result_files import table_file
+from datablame.data.io.result_files import table_file, writer_for
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
 from datablame.store import cache
@@ -33,4 +33,5 @@ __all__ = [
     "list_studies",
     "rename_study",
     "table_file",
+    "writer_for",
 ]

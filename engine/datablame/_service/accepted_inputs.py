@@ -14,6 +14,7 @@ from datablame.models.user_model import DEFAULT_MODELS
 FILE_TYPES: dict[str, tuple[str, ...]] = {
     "table": tuple(TABLE_SUFFIXES),
     "data": (*TABLE_SUFFIXES, ".zip", ".npz"),
+    "numbers": (*TABLE_SUFFIXES, ".npy"),
     "model": tuple(MODEL_SUFFIXES),
     "network": tuple(NET_SUFFIXES),
     "booster": tuple(BOOSTER_SUFFIXES),

@@ -14,7 +14,7 @@ from datablame.context.definition import StudyDefinition
 from datablame.data import media
 from datablame.data.column_guesses import likely_id, likely_label, likely_task
 from datablame.data.column_roles import Roles
-from datablame.data.io import picture_folders, table_files
+from datablame.data.io import picture_folders, stored_outputs, table_files
 from datablame.data.io.loading import as_source, refuse_same_sheet
 from datablame.data.io.read_options import Header, Reading
 from datablame.data.io.source import Source
@@ -140,6 +140,10 @@ class Draft:
         return self.definition.model.model is not None
 
     @property
+    def has_stored_predictions(self) -> bool:
+        return self.definition.model.settings.stored_predictions
+
+    @property
     def is_net(self) -> bool:
         return self.definition.model.is_net
 
@@ -150,6 +154,8 @@ class Draft:
 
     def task_for(self, label: Hashable) -> TaskName:
         """The model's task, or else the one that was chosen for this label, or else a guess."""
+        if self.has_stored_predictions:
+            return "classification"
         expects = self.definition.model.expects
         if expects is not None and expects.task is not None:
             return expects.task
@@ -165,6 +171,20 @@ class Draft:
             if test is not None:
                 test = as_source(test, "data", images=path)
         return Draft(replace(self.definition, train=train, test=test), self.owner)
+
+    def with_stored_outputs(self, *, probabilities: Sequence[Upload], embeddings: Sequence[Upload]) -> "Draft":
+        """Each is empty, or has a file for the training data and then one for the test data if there is any."""
+        old, uploads = self.definition, {"probabilities": probabilities, "embeddings": embeddings}
+        with ExitStack() as stack:
+            paths = {name: [stack.enter_context(_on_disk(one)) for one in files] for name, files in uploads.items()}
+            arguments = {name: files[0] if len(files) == 1 else files or None for name, files in paths.items()}
+            attach = partial(stored_outputs.attach, old.train, old.test, **arguments)
+            if self.owner:
+                size = sum(path.stat().st_size for files in paths.values() for path in files)
+                check_in_worker(attach, "the stored predictions", size)
+            train, test = attach()
+        model = replace(old.model, settings=replace(old.model.settings, stored_predictions=bool(probabilities)))
+        return Draft(replace(old, train=train, test=test, model=model), self.owner)
 
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
         trust = trust and not self.owner

@@ -47,8 +47,11 @@ class EstimatorAdvice:
         """Every estimator by name: the default, then the others that apply, then the rest."""
         return self._memo.remember(("choices", self_influence), lambda: self._choices(self_influence))
 
-    def quick_methods(self) -> list[str]:
-        return self._memo.remember("quick methods", lambda: comparison.quick_methods(self._context))
+    def quick_methods(self, measure: str = "loss") -> list[str]:
+        def choose() -> list[str]:
+            return comparison.quick_methods(self._context, comparison.metric_to_compare(self._context, measure))
+
+        return self._memo.remember(("quick methods", measure), choose)
 
     def seconds(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> float:
         """The rough cost of self-influence, or of ranking the rows for one target."""

@@ -49,7 +49,7 @@ class Review:
             harm = np.where(flagged & (by == "harm"), np.nan_to_num(issues["harm"].to_numpy()), 0)
             return np.lexsort((-score, -harm, ~flagged))
 
-        return self._study.memo.remember(("review order", by), ordered)
+        return self._study.memo.remember(("review order", by, issues.attrs["harm_to"]), ordered)
 
     def waiting(self, order: Array) -> Array:
         """The undecided rows among these. Skipped ones come round again after the others."""

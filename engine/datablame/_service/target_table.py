@@ -47,6 +47,11 @@ class TargetTable:
         losses = self.predictions["loss"].to_numpy()[positions]
         return float(np.average(losses, weights=weights if weights.any() else None))
 
+    @property
+    def selection(self) -> Array:
+        """Positions of those that may help to choose a fix. The others judge it."""
+        return self._context.selection_targets
+
     def record_all_as_seen(self) -> None:
         self._memo.remember("all seen", lambda: self._context.ranked_targets.record(np.arange(len(self._targets))))
 

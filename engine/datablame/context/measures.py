@@ -1,6 +1,7 @@
 """From the `measure`, `targets` and `against` that a user gives to the metric that a question follows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 from datablame.context.row_ids import Ids, target_positions
@@ -47,8 +48,12 @@ def sliced_metric(context: StudyContext, measure: Measure, *, targets: Ids = Non
             for name, other in registry.METRICS.items()
             if Sliced(other, sliced.positions, second_slice).applies_to(inputs, predictions)
         ]
-        if metric.name == "positive_rate" and len(inputs.target_type.classes):
-            raise UnavailableError("The measure 'positive_rate' needs a positive class; name one with positive=.")
+        if len(inputs.target_type.classes) and inputs.target_type.positive is None:
+            first_class = inputs.target_type.classes[inputs.labels[sliced.positions[0]]]
+            if sliced.applies_to(
+                replace(inputs, target_type=inputs.target_type.with_positive(first_class)), predictions
+            ):
+                raise UnavailableError(f"The measure {metric.name!r} needs a positive class; name one with positive=.")
         raise UnavailableError(
             f"The measure {metric.name!r} has no value for this model and these targets' labels; "
             f"use {listing(['loss', *others], 12)}."
@@ -61,8 +66,7 @@ def notes(context: StudyContext, metric: Metric) -> list[str]:
     target_type = context.raw_rows.target_type
     if metric.name in ("loss", "log_loss"):
         return [_CLASS_WEIGHTS] if context.model.weighs_classes else []
-    is_mean_auc = metric.name == "auc" and len(target_type.classes) > 2
-    if metric.name not in registry.OF_ONE_CLASS and not is_mean_auc:
+    if not metric.is_of_one_class(len(target_type.classes)):
         return []
     if target_type.positive is None:
         return ["With no positive class named, a metric of one class is the mean over the classes."]

@@ -13,10 +13,16 @@ class Predictions:
     """Each row's loss, (rows,)."""
     probabilities: Array | None = None
     """(rows, classes), if the model gives any."""
+    decision_scores: Array | None = None
+    """(rows, classes), from a model that has margins in place of probabilities."""
 
     def take(self, positions: Array) -> "Predictions":
-        probabilities = None if self.probabilities is None else self.probabilities[positions]
-        return Predictions(self.values[positions], self.losses[positions], probabilities)
+        return Predictions(**{name: array[positions] for name, array in vars(self).items() if array is not None})
+
+    @property
+    def class_scores(self) -> Array | None:
+        """What puts the rows in order for each class, if anything does: (rows, classes)."""
+        return self.decision_scores if self.probabilities is None else self.probabilities
 
     @property
     def outputs(self) -> Array:

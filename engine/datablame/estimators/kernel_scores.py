@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from datablame.errors import ModelError
 from datablame.estimators import halves, retraining
 from datablame.estimators.declaration import Problem, Scores
 from datablame.estimators.halves import RefitOptions
-from datablame.models.capabilities import REFIT
+from datablame.models.capabilities import REFIT, Capability
 from datablame.models.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
 from datablame.progress import track
 from datablame.store.cache import Entry
+
+K = TypeVar("K", bound=Kernel)
 
 SHARPENING_REFITS = 10
 SHARPEN = "To sharpen this"
@@ -39,7 +42,8 @@ def default_refits(problem: Problem, kernel: Kernel) -> int:
     return int(np.clip(_USUAL_LEAF_CELLS // cells // 10 * 10, SHARPENING_REFITS, _MOST_DEFAULT_REFITS))
 
 
-def pairwise(problem: Problem, kernel: Kernel, options: RefitOptions) -> Scores:
+def pairwise(kind: Capability[K], problem: Problem, options: RefitOptions) -> Scores:
+    kernel = problem.model.get(kind)
     positions, labels = problem.positions, problem.data.targets.labels[problem.positions]
 
     def score(fitted: KernelScores) -> Array:
@@ -52,15 +56,16 @@ def pairwise(problem: Problem, kernel: Kernel, options: RefitOptions) -> Scores:
     return _scores(problem, kernel, options, score)[0]
 
 
-def self_influence(problem: Problem, kernel: Kernel, options: RefitOptions) -> Scores:
-    scores, fitted = _scores(problem, kernel, options, lambda fitted: fitted.self_influence())
+def self_influence(kind: Capability[K], problem: Problem, options: RefitOptions) -> Scores:
+    scores, fitted = _scores(problem, problem.model.get(kind), options, lambda fitted: fitted.self_influence())
     if fitted.has_exact_self_influence:
         return scores
     note = "With so many rows, each one's weight in its own prediction is estimated from the sizes of its leaves."
     return replace(scores, notes=[*scores.notes, note])
 
 
-def seconds(problem: Problem, kernel: Kernel, options: RefitOptions) -> float:
+def seconds(kind: Capability[K], problem: Problem, options: RefitOptions) -> float:
+    kernel = problem.model.get(kind)
     refits = default_refits(problem, kernel) if options.refits is None else options.refits
     return halves.seconds(problem, refits) + (1 + refits / 2) * _scoring_seconds(problem, kernel)
 

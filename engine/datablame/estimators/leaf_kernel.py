@@ -10,24 +10,13 @@ With refits, K and g* are pooled over them, and e_i comes from those that did no
 Unit: ranking only. It needs leaf membership alone, so subsampling, penalties and class weights are no obstacle.
 """
 
+from functools import partial
+
 from datablame.estimators import kernel_scores
-from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.declaration import Estimator
 from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LEAF_KERNEL
 from datablame.results import Unit
-
-
-def pairwise(problem: Problem, options: RefitOptions) -> Scores:
-    return kernel_scores.pairwise(problem, problem.model.get(LEAF_KERNEL), options)
-
-
-def self_influence(problem: Problem, options: RefitOptions) -> Scores:
-    return kernel_scores.self_influence(problem, problem.model.get(LEAF_KERNEL), options)
-
-
-def seconds(problem: Problem, options: RefitOptions) -> float:
-    return kernel_scores.seconds(problem, problem.model.get(LEAF_KERNEL), options)
-
 
 ESTIMATOR = Estimator(
     name="leaf-kernel",
@@ -41,8 +30,8 @@ ESTIMATOR = Estimator(
     citation="datablame's own, after the representer theorem",
     needs=(LEAF_KERNEL,),
     options=RefitOptions,
-    seconds=seconds,
-    pairwise=pairwise,
-    self_influence=self_influence,
+    seconds=partial(kernel_scores.seconds, LEAF_KERNEL),
+    pairwise=partial(kernel_scores.pairwise, LEAF_KERNEL),
+    self_influence=partial(kernel_scores.self_influence, LEAF_KERNEL),
     pools_refits=True,
 )

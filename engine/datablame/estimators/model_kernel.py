@@ -9,24 +9,13 @@ kernel on its features.
 Unit: ranking only. The result names the stand-in that was used.
 """
 
+from functools import partial
+
 from datablame.estimators import kernel_scores
-from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.declaration import Estimator
 from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import MODEL_KERNEL
 from datablame.results import Unit
-
-
-def pairwise(problem: Problem, options: RefitOptions) -> Scores:
-    return kernel_scores.pairwise(problem, problem.model.get(MODEL_KERNEL), options)
-
-
-def self_influence(problem: Problem, options: RefitOptions) -> Scores:
-    return kernel_scores.self_influence(problem, problem.model.get(MODEL_KERNEL), options)
-
-
-def seconds(problem: Problem, options: RefitOptions) -> float:
-    return kernel_scores.seconds(problem, problem.model.get(MODEL_KERNEL), options)
-
 
 ESTIMATOR = Estimator(
     name="model-kernel",
@@ -40,8 +29,8 @@ ESTIMATOR = Estimator(
     citation="datablame's own, after the representer theorem",
     needs=(MODEL_KERNEL,),
     options=RefitOptions,
-    seconds=seconds,
-    pairwise=pairwise,
-    self_influence=self_influence,
+    seconds=partial(kernel_scores.seconds, MODEL_KERNEL),
+    pairwise=partial(kernel_scores.pairwise, MODEL_KERNEL),
+    self_influence=partial(kernel_scores.self_influence, MODEL_KERNEL),
     pools_refits=True,
 )

@@ -11,7 +11,8 @@ from datablame.analyses.changes import change
 from datablame.analyses.changes.change import Drop, Relabel
 from datablame.analyses.changes.group_influence import group_influence
 from datablame.analyses.changes.what_if import what_if
-from datablame.analyses.checks.comparison import Comparison, compare
+from datablame.analyses.checks import comparison
+from datablame.analyses.checks.comparison import Comparison
 from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
@@ -23,6 +24,7 @@ from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import label_issues, near_duplicates
 from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
+from datablame.context import measures
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
 from datablame.estimators.registry import ESTIMATORS
@@ -124,6 +126,9 @@ class InfluenceRequest(Request[Influence]):
         return ESTIMATORS[self.method].title if self.method in ESTIMATORS else None
 
     def seconds(self, context: StudyContext) -> float:
+        if self.measure not in ("loss", "prediction"):
+            metric = measures.sliced_metric(context, self.measure, targets=self.targets, against=self.against)
+            return ranking.seconds_for_metric(context, self.method, metric, self.options)
         is_for_all = self.targets is None and not self.joint
         target_count = len(context.raw_rows.targets) if is_for_all else 1
         return ranking.seconds(context, self.method, options=self.options, target_count=target_count)
@@ -197,14 +202,24 @@ class MapRequest(Request[pd.DataFrame]):
 
 @dataclass(frozen=True)
 class LabelIssuesRequest(Request[pd.DataFrame]):
+    measure: str = "loss"
+
     def run(self, context: StudyContext) -> pd.DataFrame:
-        return label_issues.issues(context)
+        return label_issues.issues(context, self.measure)
+
+    def shared_work(self) -> "LabelIssuesRequest":
+        return LabelIssuesRequest()
 
 
 @dataclass(frozen=True)
 class NearDuplicatesRequest(Request[pd.DataFrame]):
+    measure: str = "loss"
+
     def run(self, context: StudyContext) -> pd.DataFrame:
-        return near_duplicates.table(context)
+        return near_duplicates.table(context, self.measure)
+
+    def shared_work(self) -> "NearDuplicatesRequest":
+        return NearDuplicatesRequest()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -257,16 +272,18 @@ class CompareRequest(Request[Comparison]):
     methods: Sequence[str]
     k: int = 10
     verify: bool = True
+    measure: str = "loss"
 
     def run(self, context: StudyContext) -> Comparison:
-        return compare(context, self.methods, targets=None, k=self.k, verify=self.verify)
+        return comparison.compare(context, self.methods, measure=self.measure, k=self.k, verify=self.verify)
 
     @property
     def title(self) -> str:
         return "Comparing estimators"
 
     def seconds(self, context: StudyContext) -> float:
-        return sum(ranking.seconds(context, method, options={}, target_count=1) for method in self.methods)
+        metric = comparison.metric_to_compare(context, self.measure)
+        return sum(comparison.seconds(context, method, metric) for method in self.methods)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ _STEP = 1e-7
 
 class _OfPredictedClasses(ABC):
     greater_is_better: bool | None = True
+    has_gradient = True
 
     @abstractmethod
     def by_class(self, right: Array, predicted: Array, actual: Array) -> Array:
@@ -31,6 +32,9 @@ class _OfPredictedClasses(ABC):
         if targets.target_type.positive is None:
             classes = np.union1d(classes, predictions.values[targets.shares > 0])
         return _mean_over(classes, targets)
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return True
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         return targets.target_type.task == "classification"
@@ -59,6 +63,9 @@ class _OfPredictedClasses(ABC):
 class Accuracy(_OfPredictedClasses):
     name = title = "accuracy"
 
+    def is_of_one_class(self, class_count: int) -> bool:
+        return False
+
     def by_class(self, right: Array, predicted: Array, actual: Array) -> Array:
         return right
 
@@ -84,6 +91,9 @@ class BalancedAccuracy(Recall):
 
     name = "balanced_accuracy"
     title = "balanced accuracy"
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return False
 
     def class_shares(self, targets: Rows, predictions: Predictions) -> Array:
         return _mean_over(np.unique(targets.labels[targets.shares > 0]), targets)

@@ -18,6 +18,10 @@ class LogLoss:
     name = "log_loss"
     title = "log loss"
     greater_is_better = False
+    has_gradient = True
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return False
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         return predictions.probabilities is not None
@@ -39,7 +43,10 @@ class ModelLoss:
 
     title: str
     name = "loss"
-    greater_is_better = False
+    greater_is_better = has_gradient = False
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return False
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         return True

@@ -20,6 +20,13 @@ class Metric(Protocol):
     def greater_is_better(self) -> bool | None:
         """None for a figure that is neither good nor bad, such as a rate."""
 
+    @property
+    def has_gradient(self) -> bool:
+        """Without one, only the methods that retrain can follow it."""
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        """Whether its value turns on which class is the positive one."""
+
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool: ...
 
     def value(self, targets: Rows, predictions: Predictions) -> float:

@@ -1,4 +1,4 @@
-"""Metrics of the order in which a class's probability puts the targets: ROC AUC and average precision.
+"""Metrics of the order in which a class's scores put the targets: ROC AUC and average precision.
 
 With no positive class, each class is ranked against the rest, and the mean is taken. The smooth forms put a sigmoid of
 two targets' difference in log odds in place of the step that says which comes first.
@@ -21,7 +21,7 @@ _MOST_LEVELS = 1000
 class _OfOrder(ABC):
     """`positives` and `negatives` are the rows' weights, and 0 for a row of the other kind."""
 
-    greater_is_better = True
+    greater_is_better = has_gradient = True
 
     @abstractmethod
     def of_levels(self, positives: Array, negatives: Array) -> float:
@@ -32,15 +32,16 @@ class _OfOrder(ABC):
         """The smooth form's derivative in each score. The scores are in units of the sigmoid's width."""
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
-        if predictions.probabilities is None:
+        if predictions.class_scores is None:
             return False
         present = np.unique(targets.labels[targets.shares > 0])
         return len(present) > 1 and bool(np.isin(smoothing.counted_classes(targets), present).all())
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
-        figures = []
+        scores, figures = predictions.class_scores, []
+        assert scores is not None
         for label in smoothing.counted_classes(targets):
-            levels = np.unique(-predictions.outputs[:, label], return_inverse=True)[1]
+            levels = np.unique(-scores[:, label], return_inverse=True)[1]
             figures.append(self.of_levels(*(np.bincount(levels, weights) for weights in _sides(targets, label))))
         return float(np.mean(figures))
 
@@ -62,6 +63,9 @@ class RocAuc(_OfOrder):
     name = "auc"
     title = "ROC AUC"
 
+    def is_of_one_class(self, class_count: int) -> bool:
+        return class_count > 2
+
     def of_levels(self, positives: Array, negatives: Array) -> float:
         return float(negatives @ (np.cumsum(positives) - positives / 2) / (positives.sum() * negatives.sum()))
 
@@ -76,6 +80,9 @@ class AveragePrecision(_OfOrder):
 
     name = "average_precision"
     title = "average precision"
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return True
 
     def of_levels(self, positives: Array, negatives: Array) -> float:
         precisions = np.cumsum(positives) / np.maximum(np.cumsum(positives + negatives), 1e-300)

@@ -23,8 +23,6 @@ _METRICS: tuple[Metric, ...] = (
     RSquared(),
 )
 METRICS = {metric.name: metric for metric in _METRICS}
-OF_ONE_CLASS = ("average_precision", "f1", "precision", "recall", "positive_rate")
-"""Those whose value turns on which class is the positive one."""
 
 
 def applicable(targets: Rows, predictions: Predictions) -> list[Metric]:

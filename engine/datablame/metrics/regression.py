@@ -8,6 +8,11 @@ from datablame.numerics.arrays import Array
 
 
 class _OfNumbers:
+    has_gradient = True
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return False
+
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         return targets.target_type.task == "regression"
 

@@ -19,6 +19,10 @@ class SklearnScorer:
     name = "scorer"
     title = "scorer's value"
     greater_is_better = True
+    has_gradient = False
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return False
 
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         return True
@@ -64,6 +68,13 @@ class _StoredProbabilities(_StoredClassifier):
         return self.probabilities
 
 
+class _StoredDecisions(_StoredClassifier):
+    scores: Array
+
+    def decision_function(self, features: Any) -> Array:
+        return self.scores[:, 1] if self.scores.shape[1] == 2 else self.scores
+
+
 def _stored_model(targets: Rows, predictions: Predictions) -> BaseEstimator:
     classes = targets.target_type.classes
     order = np.argsort(classes)  # scikit-learn's metrics take the classes as sorted.
@@ -71,6 +82,9 @@ def _stored_model(targets: Rows, predictions: Predictions) -> BaseEstimator:
     if predictions.probabilities is not None:
         model = _StoredProbabilities()
         model.probabilities = predictions.probabilities[:, order]
+    elif predictions.decision_scores is not None:
+        model = _StoredDecisions()
+        model.scores = predictions.decision_scores[:, order]
     else:
         model = _StoredClassifier() if len(classes) else _StoredRegressor()
     model.classes_, model.answers = classes[order], targets.target_type.decode(predictions.values)

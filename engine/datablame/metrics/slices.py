@@ -34,6 +34,13 @@ class Sliced:
         return self.metric.greater_is_better
 
     @property
+    def has_gradient(self) -> bool:
+        return self.metric.has_gradient
+
+    def is_of_one_class(self, class_count: int) -> bool:
+        return self.metric.is_of_one_class(class_count)
+
+    @property
     def all_positions(self) -> Array:
         return self.positions if self.against is None else np.union1d(self.positions, self.against)
 

@@ -20,7 +20,9 @@ class KernelScores(Protocol):
         """(training rows,)."""
 
 
-class Kernel(Protocol):
+class KernelKind(Protocol):
+    """What is known of a kernel before any model is read."""
+
     @property
     def name(self) -> str:
         """What the model is taken for, to follow "These scores are for"."""
@@ -32,6 +34,8 @@ class Kernel(Protocol):
     @property
     def gains_from_refits(self) -> bool: ...
 
+
+class Kernel(KernelKind, Protocol):
     @property
     def cache(self) -> Cache:
         """For what depends on the model and its rows, whichever labels the targets are given."""

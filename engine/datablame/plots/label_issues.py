@@ -9,12 +9,14 @@ from datablame.plots.style import Array, Figure
 
 
 def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float) -> RowChart:
-    """From the training rows of `Study.label_issues`. Harm is drawn as a share of `loss`."""
-    figure = style.empty_figure("chance that the label is wrong", "fall in the error if it were changed", height=420)
+    """From the training rows of `Study.label_issues`. Harm to the loss is drawn as a share of `loss`."""
+    metric = issues.attrs.get("harm_to")
+    change = "fall in the error" if metric is None else f"gain in {metric}"
+    figure = style.empty_figure("chance that the label is wrong", f"{change} if it were changed", height=420)
     return scatter(
-        figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat="~%"),
+        figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat="~%" if metric is None else "~g"),
         issues["score"].to_numpy(),
-        issues["harm"].to_numpy() / (loss or 1.0),
+        issues["harm"].to_numpy() / (loss if loss and metric is None else 1.0),
         rows=rows,
         highlight=issues["flagged"].to_numpy(),
         colours=(style.NEUTRAL, style.HARMFUL),

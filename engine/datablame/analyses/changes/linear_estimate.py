@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from datablame.analyses.changes.change import Change
 from datablame.context.study_context import StudyContext
 from datablame.numerics import newton
@@ -26,12 +24,3 @@ def loss_changes(context: StudyContext, change: Change) -> Array:
         return {"changes": after - before}
 
     return context.cache.remember(("estimate", change), compute)["changes"]
-
-
-def gain_of_each_relabelling(context: StudyContext, labels: Array) -> Array:
-    """How far the selection targets' mean loss would fall if one row alone got its new label, to first order."""
-    head, targets = context.linear_proxy.head, context.linear_proxy.targets.take(context.selection_targets)
-    new_labels, weights = head.terms(replace(head.train, labels=labels))
-    theta, changed = head.optimum.theta, replace(head.objective, labels=new_labels, weights=weights)
-    residual_changes = changed.residuals(theta) - head.objective.residuals(theta)
-    return np.asarray(head.first_order(residual_changes, targets, targets.shares)[0])

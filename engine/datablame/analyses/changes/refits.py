@@ -55,7 +55,7 @@ def refitted(context: StudyContext, change: Change, seeds: int = _SEEDS) -> Refi
 
     entry = context.cache.remember(("refit", change, other_seeds), compute)
     runs = [
-        Predictions(entry[f"values {number}"], entry[f"losses {number}"], entry.get(f"probabilities {number}"))
+        Predictions(**{name.split()[0]: array for name, array in entry.items() if name.endswith(f" {number}")})
         for number in range(1 + len(other_seeds))
     ]
     return Refitted(runs, bool(entry["kept_preprocessing"]))

@@ -71,9 +71,8 @@ def _suspects_section(issues: pd.DataFrame, rows: Rows) -> list[str]:
     count = int(np.clip(issues["flagged"].sum(), 10, _SHOWN_ROWS))
     order = np.argsort(-issues["score"].to_numpy(), kind="stable")[:count]
     suspects = beside(issues.drop(columns=["label", "flagged", "alternative"]).iloc[order], rows.shown(order))
-    legend = (
-        "score is the chance that the label is wrong, and harm how far the test loss would fall with the suggested one."
-    )
+    change = "loss would fall" if issues.attrs["harm_to"] is None else f"{issues.attrs['harm_to']} would improve"
+    legend = f"score is the chance that the label is wrong, and harm how far the test {change} with the suggested one."
     return ["<h2>The most suspect rows</h2>", _text(legend, "quiet"), _table(suspects)]
 
 

@@ -83,7 +83,7 @@ def of_targets(
     problem: Problem, values: Array, *, models: int | None = None, stream: int, with_removal: bool = True
 ) -> Verification:
     """`values` are (targets, rows), or (1, rows) for a joint problem."""
-    refits = retraining.subsets(problem, 0.5, models or _usual_models(problem), stream=stream, whole_groups=True)
+    refits = retraining.subsets(problem, 0.5, models or usual_models(problem), stream=stream, whole_groups=True)
     values, real = np.nan_to_num(values), rankdata(refits.on_targets(problem), axis=1)
     predicted, random = _ranked_sums(values, refits.kept), np.random.default_rng(problem.seed)
 
@@ -104,7 +104,7 @@ def of_targets(
 
 def of_self_influence(problem: Problem, values: Array, *, models: int | None = None, stream: int) -> Verification:
     """Over the rows, against how much worse each is predicted by the halves that lack it."""
-    refits = retraining.subsets(problem, 0.5, models or _usual_models(problem), stream=stream)
+    refits = retraining.subsets(problem, 0.5, models or usual_models(problem), stream=stream)
     values, own_losses = np.nan_to_num(values), refits.losses[:, : len(values)].T.astype(float)
     memorization = np.nan_to_num(downsampling.contrast(own_losses, refits, diagonal=True).values)
     some = slice(None, None, len(values) // 20_000 + 1)
@@ -113,7 +113,7 @@ def of_self_influence(problem: Problem, values: Array, *, models: int | None = N
     return _verdict(predicted, real, refits, chance=real.size**-0.5, curves=curves, undecided=TOO_FEW_ROWS)
 
 
-def _usual_models(problem: Problem) -> int:
+def usual_models(problem: Problem) -> int:
     return 200 if problem.model.get(REFIT).together > 100 and len(problem.train) <= 5000 else 50
 
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from datablame.analyses.influence.scoring import cached_measured_scores, cached_scores
+from datablame.analyses.influence.smooth_forms import can_differentiate, largest_step, loss_terms
 from datablame.context.study_context import StudyContext
-from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError
-from datablame.estimators.declaration import Estimator, Scores
-from datablame.metrics.protocol import sign
+from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.measured_refits import measured_by
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -41,7 +41,7 @@ class Scorer:
         targets = self.context.model_inputs.targets
         target_type, predictions = targets.target_type, self.context.predictions(targets)
         terms = target_type.as_losses(
-            target_type.prediction_gradient(predictions), predictions, self._step(predictions)
+            target_type.prediction_gradient(predictions), predictions, largest_step(self.context)
         )
         parts = [self._scores_for(replace(targets, labels=term.labels), positions, joint) for term in terms]
         scores = weighted_sum(parts, [term.factor for term in terms])
@@ -54,8 +54,7 @@ class Scorer:
     def of_metric(self, metric: Sliced) -> Scores:
         """(1, training rows)."""
         self.context.ranked_targets.record(metric.all_positions)
-        retrains = REFIT in self.estimator.needs and not getattr(self.options, "refits", None)
-        if retrains and self.context.model.has(REFIT):
+        if retrains(self.context, self.estimator, self.options):
             scores = cached_measured_scores(self.context, self.estimator, self.options, metric)
             return replace(scores, unit=Unit.METRIC_CHANGE if scores.unit == Unit.LOSS_CHANGE else Unit.RANKING)
         scores = self._of_smooth_form(metric)
@@ -68,10 +67,8 @@ class Scorer:
                 f"The method {self.estimator.name} cannot follow the {metric.title} of this model, since that has no "
                 "derivative; use a method that retrains, such as downsampling."
             )
-        targets = self.context.model_inputs.targets
-        predictions, positions = self.context.predictions(targets), metric.all_positions
-        gradient = sign(metric) * metric.gradient(targets, predictions)
-        terms = targets.target_type.as_losses(gradient, predictions, self._step(predictions))
+        targets, positions = self.context.model_inputs.targets, metric.all_positions
+        terms = loss_terms(self.context, metric)
         if not terms:  # The metric is level in every prediction.
             return weighted_sum([self.of_loss(positions, joint=True)], [0.0])
         parts = [
@@ -83,18 +80,17 @@ class Scorer:
     def _scores_for(self, targets: Rows, positions: Array, joint: bool) -> Scores:
         return cached_scores(self.context, self.estimator, self.options, positions, joint=joint, targets=targets)
 
-    def _step(self, predictions: Predictions) -> float:
-        """How far a made-up number may lie from the prediction. Under a logarithm it has to stay positive."""
-        data, model = self.context.model_inputs, self.context.definition.model
-        step = float(data.train.labels.std()) or 1.0
-        if self.context.model.loss_name != data.target_type.loss_name or model.settings.label_transform:
-            return min(step, float(predictions.values.min()) / 2)
-        return step
+
+def retrains(context: StudyContext, estimator: Estimator[Any], options: Any) -> bool:
+    """Whether the estimator would measure a metric's true value on its own refits."""
+    return REFIT in estimator.needs and not getattr(options, "refits", None) and context.model.has(REFIT)
 
 
-def can_differentiate(context: StudyContext, metric: Sliced) -> bool:
-    """A smooth form needs probabilities or numbers, which a model with a loss of its own does not give."""
-    return metric.name != "scorer" and context.model.loss_name == context.raw_rows.target_type.loss_name
+def problem_for(context: StudyContext, estimator: Estimator[Any], options: Any, metric: Sliced) -> Problem:
+    """What the estimator is handed to follow a metric, which decides its cost."""
+    if retrains(context, estimator, options):
+        return measured_by(context.problem(np.arange(1)), metric)
+    return context.problem(metric.all_positions, joint=True)
 
 
 def weighted_sum(parts: Sequence[Scores], factors: Sequence[float]) -> Scores:
@@ -105,4 +101,5 @@ def weighted_sum(parts: Sequence[Scores], factors: Sequence[float]) -> Scores:
     ]
     stderr = np.sqrt(reduce(np.add, variances)) if len(variances) == len(parts) else None
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
-    return replace(parts[0], values=values, stderr=stderr, warnings=warnings)
+    seconds = sum(part.seconds for part in parts)
+    return replace(parts[0], values=values, stderr=stderr, warnings=warnings, seconds=seconds)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from datablame import results
-from datablame.analyses.influence.measures import Scorer, can_differentiate, weighted_sum
+from datablame.analyses.influence.measures import Scorer, problem_for, weighted_sum
 from datablame.analyses.influence.scoring import cached_self_scores
+from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids, target_positions
@@ -96,10 +97,19 @@ def _of_each_target(
     )
 
 
+def default_for_metric(context: StudyContext, metric: Sliced) -> str:
+    """One row seldom moves a metric that has steps, so a smooth form comes before leaving each row out."""
+    row_count = len(context.raw_rows.train)
+    if can_differentiate(context, metric):
+        method = registry.default(context.model, row_count)
+        return "newton-step" if method == "loo" else method
+    is_exact_and_quick = row_count <= _FEW_ROWS and not context.model.get(REFIT).is_noisy
+    return "loo" if is_exact_and_quick else "downsampling"
+
+
 def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:
-    if method is None and not can_differentiate(context, metric):
-        is_exact_and_quick = len(context.raw_rows.train) <= _FEW_ROWS and not context.model.get(REFIT).is_noisy
-        method = "loo" if is_exact_and_quick else "downsampling"
+    if method is None:
+        method = default_for_metric(context, metric)
     scorer, data = _scorer(context, method, options), context.raw_rows
     scores = scorer.of_metric(metric)
     warnings = list(scores.warnings)
@@ -185,3 +195,10 @@ def seconds(context: StudyContext, method: str | None, *, options: Mapping[str, 
     """The rough cost with an empty cache. Self-influence counts every training row as a target."""
     estimator = registry.find(method or registry.default(context.model, len(context.raw_rows.train)))
     return running.seconds(estimator, context.problem(np.zeros(target_count, np.intp)), estimator.parse(options))
+
+
+def seconds_for_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> float:
+    """The same for a metric, whose true value no closed form gives."""
+    estimator = registry.find(method or default_for_metric(context, metric))
+    parsed = estimator.parse(options)
+    return running.seconds(estimator, problem_for(context, estimator, parsed, metric), parsed)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes import linear_estimate
-from datablame.analyses.labels import copies, duplicates
+from datablame.analyses.labels import copies, duplicates, harm
 from datablame.analyses.labels.class_audit import ClassAudit
 from datablame.analyses.labels.findings import Audit, Findings
 from datablame.analyses.labels.number_audit import NumberAudit
@@ -78,13 +77,10 @@ def _compute(context: StudyContext) -> dict[str, Any]:
     if len(data.labelled) > 200_000:
         process_memory.release()
 
-    harm = np.full(len(data.labelled), np.nan)
-    alternatives = findings.alternative[data.train_positions]
-    harm[data.train_positions] = linear_estimate.gain_of_each_relabelling(context, alternatives)
     return vars(findings) | {
         "neighbours": neighbours,
         "in_conflict": duplicates.conflicts(feature_ids, data.labelled.labels),
-        "harm": harm,
+        "harm": harm.to_loss(context, findings.alternative),
         "refit_failed": refit_failed,
     }
 

@@ -2,17 +2,22 @@
 
 import pandas as pd
 
-from datablame.analyses.labels import audit, duplicates, reasons, summary
+from datablame.analyses.labels import audit, duplicates, harm, reasons, summary
+from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data.fingerprints import fingerprints
 from datablame.numerics.arrays import Array
 
 
-def issues(context: StudyContext) -> pd.DataFrame:
-    """One row for each labelled row, with the conclusion, warnings and notes in `attrs`."""
+def issues(context: StudyContext, measure: Measure = None) -> pd.DataFrame:
+    """One row for each labelled row, with the conclusion, warnings and notes in `attrs`.
+
+    `harm` is to the metric that `attrs["harm_to"]` names, or to the loss if that is None.
+    """
     data, result = context.raw_rows, audit.run(context)
     findings, label_audit, decode = result.findings, audit.for_target_type(data), data.target_type.decode
     is_flagged = (findings.score > 0.5) & (findings.alternative != data.labelled.labels)
+    metric = harm.metric_to_follow(context, measure)
     columns = {
         "label": decode(data.labelled.labels),
         "suggested": decode(label_audit.suggested(findings, is_flagged)),
@@ -20,7 +25,7 @@ def issues(context: StudyContext) -> pd.DataFrame:
         "flagged": is_flagged,
         "reason": reasons.with_conflicts(label_audit.reasons(findings, result.neighbours), result.in_conflict),
         "alternative": decode(findings.alternative),
-        "harm": result.harm,
+        "harm": result.harm if metric is None else harm.to_metric(context, metric, findings.alternative),
     }
     table = pd.DataFrame(columns, data.labelled.ids)
 
@@ -34,7 +39,9 @@ def issues(context: StudyContext) -> pd.DataFrame:
     if context.model_inputs is context.raw_rows:
         notes += context.encoding_notes
     notes += context.linear_proxy.notes("How much a label hurts is")
-    table.attrs.update(vars(conclusion), warnings=warnings, notes=notes)
+    table.attrs.update(
+        vars(conclusion), warnings=warnings, notes=notes, harm_to=None if metric is None else metric.title
+    )
     return table
 
 

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from datablame.analyses.labels import copies, duplicates
 from datablame.analyses.labels.near_copies import pictures, tables, texts
 from datablame.context import measures
+from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings
 from datablame.data.fingerprints import combined, fingerprints
@@ -27,10 +28,10 @@ from datablame.progress import expect
 _MOST_COPIES_OF_A_TEXT = 4
 
 
-def table(context: StudyContext) -> pd.DataFrame:
+def table(context: StudyContext, measure: Measure = None) -> pd.DataFrame:
     """The labelled rows that have a copy, with each set together: `set`, `label`, `conflict`, `test_row`, `exact`."""
     data = context.raw_rows
-    found = context.cache.remember("near copies", lambda: _find_sets(context))
+    found = context.cache.remember("near copies", lambda: _search(context))
     sets, test_sets = np.split(found["sets"], [len(data.labelled)])
     exact_sets, exact_test_sets = np.split(found["exact sets"], [len(data.labelled)])
     result = duplicates.table(data, sets, test_sets if data.has_test else None, with_same_label=True)
@@ -41,21 +42,34 @@ def table(context: StudyContext) -> pd.DataFrame:
     # A model that is fitted here leaves exact copies out, and they are leaks in the file all the same.
     is_leaked = np.isin(test_sets, np.delete(sets, data.held_out))
     notes = _counts(result)
-    by_chance = _repeats_by_chance(context, exact_sets)
+    by_chance = bool(found["by chance"])
     if by_chance:
         notes.append("The columns have so few values that separate rows coincide, so a copy is no fault by itself.")
-        is_leaked &= _overlaps_beyond_chance(context)
+        is_leaked &= bool(found["overlaps beyond chance"])
+    notes += _kinds_of_leaks(is_leaked, _has_exact_copy_with_its_label(context, found["exact sets"]))
     was_trained_on = is_leaked & np.isin(test_sets, sets[data.train_positions])
     result.attrs.update(
-        notes=notes + _flattery(context, was_trained_on),
+        notes=notes + _flattery(context, was_trained_on, measure),
         by_chance=by_chance,
         leaked_targets=data.targets.ids[np.flatnonzero(is_leaked)].tolist(),
-        leaking_columns=column_warnings.leaking_columns(data, context.unused_columns),
+        leaking_columns=[data.labelled.features.columns[position] for position in found["leaking columns"]],
         warnings=list(context.warnings),
     )
     if sparse.issparse(data.train.features):
         result.attrs["notes"].append("The rows of a sparse matrix count as copies only if they are identical.")
     return result
+
+
+def _search(context: StudyContext) -> dict[str, Any]:
+    """All that takes a pass over the cells, as a cache entry."""
+    data, found = context.raw_rows, _find_sets(context)
+    by_chance = _repeats_by_chance(context, found["exact sets"][: len(data.labelled)])
+    leaking = column_warnings.leaking_columns(data, context.unused_columns)
+    return found | {
+        "by chance": by_chance,
+        "overlaps beyond chance": by_chance and _overlaps_beyond_chance(context),
+        "leaking columns": np.array([data.labelled.features.columns.get_loc(name) for name in leaking], np.intp),
+    }
 
 
 def _repeats_by_chance(context: StudyContext, exact_sets: Array) -> bool:
@@ -127,15 +141,34 @@ def _counts(result: pd.DataFrame) -> list[str]:
     return duplicates.counts_in_words(counts)
 
 
-def _flattery(context: StudyContext, is_leaked: Array) -> list[str]:
-    """The study's metric on all the targets, and on those that the model has seen no copy of."""
+def _has_exact_copy_with_its_label(context: StudyContext, exact_sets: Array) -> Array:
+    """A mask of the test rows, by the rule of the study's own warning about them."""
+    data = context.raw_rows
+    labels = np.r_[data.labelled.labels, data.targets.labels][: len(exact_sets)]
+    keys, test_keys = np.split(combined(fingerprints(exact_sets), fingerprints(labels)), [len(data.labelled)])
+    return np.isin(test_keys, np.delete(keys, data.held_out))
+
+
+def _kinds_of_leaks(is_leaked: Array, is_exact: Array) -> list[str]:
+    """Why this count differs from that of the study's warning."""
+    leaked, exact = int(is_leaked.sum()), int((is_leaked & is_exact).sum())
+    if exact in (0, leaked):
+        return []
+    return [
+        f"Of the {leaked:,} test rows that have a copy, {exact:,} match in every cell and in the label, and the "
+        "study's warning counts only those."
+    ]
+
+
+def _flattery(context: StudyContext, is_leaked: Array, measure: Measure) -> list[str]:
+    """The metric on all the targets, and on those that the model has seen no copy of."""
     if not is_leaked.any():
         return []
     if is_leaked.all():
         return ["Every test row has a copy among the training rows, so the test metrics say nothing of new data."]
     targets = context.model_inputs.targets
     predictions, others = context.predictions(targets), only(targets, np.flatnonzero(~is_leaked))
-    metrics = [measures.find_metric(context, None), *registry.applicable(others, predictions)[:1]]
+    metrics = [measures.find_metric(context, measure), *registry.applicable(others, predictions)[:1]]
     figures = {
         metric.title: f"{metric.value(targets, predictions):.3g} with them and {metric.value(others, predictions):.3g}"
         for metric in metrics

@@ -1,30 +1,86 @@
-"""Tables of results as files. CSV is escaped, so that a spreadsheet does not run a user's text as a formula."""
+"""Tables of results as files, in the format that the file's name says.
 
-from collections.abc import Sequence
+Delimited text is escaped, so that a spreadsheet does not run a user's text as a formula.
+"""
+
+import bz2
+import gzip
+import lzma
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import PurePath
 
 import pandas as pd
 
+from datablame.data.io.corrections import from_scratch
+from datablame.errors import OptionError
 from datablame.results import beside, without_pictures
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+}
+_OTHER_FORMATS = (
+    *(".xls", ".xlsm", ".xlsb", ".ods", ".arff", ".html", ".htm", ".xml", ".yaml", ".yml", ".md", ".pdf"),
+    *(".feather", ".arrow", ".orc", ".avro", ".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle", ".db", ".sqlite"),
+    *(".dta", ".sav", ".rds", ".zip", ".zst", ".tar", ".tgz", ".7z"),
+)
+"""Suffixes that would belie a CSV file. Any unknown one gets CSV."""
 
 
-def table_file(table: pd.DataFrame, warnings: Sequence[str] = (), *, suffix: str = ".csv") -> bytes:
-    """JSON records, Parquet or else CSV, with the row id first.
-
-    Warnings travel in a last column, so no copy of the file loses them.
-    """
+def table_file(table: pd.DataFrame, warnings: Sequence[str] = (), *, name: str = "table.csv") -> bytes:
+    """With the row id first. Warnings travel in a last column, so no copy of the file loses them."""
+    write = writer_for(name)
     ids = pd.DataFrame({"row": table.index.to_flat_index()})
     table = beside(ids, without_pictures(table).reset_index(drop=True))
     if warnings:
         table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
-    if suffix.lower() == ".json":
-        return str(table.to_json(orient="records", date_format="iso", double_precision=15)).encode()
-    if suffix.lower() == ".parquet":
-        mixed = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
-        table.attrs = {}
-        return bytes(table.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(index=False))
-    return str(_escape_formulas(table).to_csv(index=False, lineterminator="\n")).encode()
+    return write(table)
+
+
+def writer_for(name: str) -> Callable[[pd.DataFrame], bytes]:
+    """It refuses a name that promises a format which is not written."""
+    path = PurePath(name.lower())
+    if compress := _COMPRESSORS.get(path.suffix):
+        write = writer_for(name[: -len(path.suffix)])
+        return lambda table: compress(write(table))
+    if path.suffix in _OTHER_FORMATS:
+        raise OptionError(
+            f"Results are not written as {path.suffix} files; end the name in .csv, .tsv, .json, .jsonl, .parquet or "
+            ".xlsx, and add .gz to compress it."
+        )
+    return _WRITERS.get(path.suffix, _delimited)
+
+
+def _delimited(table: pd.DataFrame, separator: str = ",") -> bytes:
+    return str(_escape_formulas(table).to_csv(index=False, sep=separator, lineterminator="\n")).encode()
+
+
+def _json(table: pd.DataFrame, lines: bool = False) -> bytes:
+    return str(table.to_json(orient="records", lines=lines, date_format="iso", double_precision=15)).encode()
+
+
+def _parquet(table: pd.DataFrame) -> bytes:
+    mixed = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
+    table.attrs = {}
+    return bytes(table.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(index=False))
+
+
+def _workbook(table: pd.DataFrame) -> bytes:
+    if not from_scratch.fits_a_sheet(table):
+        raise OptionError("The result has too many rows for a sheet, or text that one cannot hold; write .csv instead.")
+    return from_scratch.workbook(chain([table.columns], table.itertuples(index=False)))
+
+
+_WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
+    ".tsv": partial(_delimited, separator="\t"),
+    ".json": _json,
+    **dict.fromkeys((".jsonl", ".ndjson"), partial(_json, lines=True)),
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    ".xlsx": _workbook,
+}
 
 
 def _escape_formulas(table: pd.DataFrame) -> pd.DataFrame:
@@ -36,15 +92,4 @@ def _escape_formulas(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _escape_cell(cell: object) -> object:
-    return f"'{cell}" if is_formula(cell) else cell
-
-
-def is_formula(cell: object) -> bool:
-    """Whether a spreadsheet would run this cell of a CSV file."""
-    if not isinstance(cell, str) or not cell.startswith(_FORMULA_STARTS) or len(cell) == 1:
-        return False
-    try:
-        float(cell)
-    except ValueError:
-        return True
-    return False
+    return f"'{cell}" if from_scratch.is_formula(cell) else cell

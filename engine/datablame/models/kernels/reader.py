@@ -15,6 +15,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.utils import check_array
 
+from datablame.models.kernel import KernelKind
 from datablame.models.pipeline import boosters
 from datablame.models.pipeline.parts import take_apart
 from datablame.numerics.arrays import Array
@@ -90,18 +91,7 @@ class FittedHead:
         return [inner for member in members for inner in member.unwrapped()]
 
 
-class KernelReader(Protocol):
-    @property
-    def name(self) -> str:
-        """What the model is taken for, to follow "These scores are for"."""
-
-    @property
-    def tree_count(self) -> int:
-        """How many trees one fit has, if any."""
-
-    @property
-    def gains_from_refits(self) -> bool: ...
-
+class KernelReader(KernelKind, Protocol):
     def read(self, head: FittedHead) -> dict[str, Array]:
         """The `Reading` of the model, or of a refit of it."""
 

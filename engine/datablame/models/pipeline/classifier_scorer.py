@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeClassifier
 
 from datablame.data.predictions import Predictions
 from datablame.errors import ModelError, listing
-from datablame.models.pipeline import boosters
+from datablame.models.pipeline import boosters, duels
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
@@ -32,7 +32,10 @@ class ClassifierScorer:
         classes = self._or_all(seen_classes)
         values = classes[_predicted_positions(head, features)]
         if self.margin_loss is not None:
-            return Predictions(values, self.margin_loss.value(self._margins(head, features, classes), labels))
+            margins = scores = self._in_all_classes(head.decision_function(features), classes)
+            if duels.are_held_by(head):
+                margins = self._in_all_classes(duels.margins(head, features), classes)
+            return Predictions(values, self.margin_loss.value(margins, labels), decision_scores=_by_class(scores))
         if self.loss_name == _ZERO_ONE_LOSS:
             return Predictions(values, (values != labels).astype(float))
         probabilities = self._probabilities(head, features, classes)
@@ -59,7 +62,7 @@ class ClassifierScorer:
         measure = self.measure(training_loss, scores.shape[1])
         row_losses = measure.value(scores, labels)
         if self.margin_loss is not None:
-            return Predictions(_highest_scoring(scores), row_losses)
+            return Predictions(_highest_scoring(scores), row_losses, decision_scores=_by_class(scores))
         by_class = [measure.value(scores, np.full_like(labels, label)) for label in range(self.class_count)]
         probabilities = np.exp(-np.stack(by_class, axis=1))
         largest_loss = -np.log(np.finfo(float).eps)
@@ -93,9 +96,9 @@ class ClassifierScorer:
         probabilities[:, seen_classes] = predicted
         return probabilities
 
-    def _margins(self, head: Any, features: Any, seen_classes: Array) -> Array:
+    def _in_all_classes(self, decisions: Any, seen_classes: Array) -> Array:
         """(rows, 1) for two classes, else (rows, all classes). A class that the head never saw is the least likely."""
-        scores = np.asarray(head.decision_function(features))
+        scores = np.asarray(decisions)
         if self.class_count == 2:
             return scores[:, None]
         if scores.ndim == 1:
@@ -139,6 +142,11 @@ def _highest_scoring(scores: Array) -> Array:
     if scores.shape[-1] == 1:
         return (scores[..., 0] > 0).astype(np.intp)
     return np.asarray(scores.argmax(axis=-1))
+
+
+def _by_class(scores: Array) -> Array:
+    """A column for each class, where one output is the second class's."""
+    return np.c_[-scores, scores] if scores.shape[1] == 1 else scores
 
 
 def _capped(log_losses: Array) -> Array:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data.io.result_files import is_formula
 from datablame.data.io.source import Source
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CONTENT_TYPES = "[Content_Types].xml"
 
 
@@ -22,6 +22,17 @@ def table_of(source: Source) -> pd.DataFrame:
     frame = source.frame.drop(columns=[source.pictures] if source.pictures else [])
     has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
     return frame.reset_index(allow_duplicates=True) if has_ids else frame
+
+
+def is_formula(cell: object) -> bool:
+    """Whether a spreadsheet would run this cell of a CSV file."""
+    if not isinstance(cell, str) or not cell.startswith(_FORMULA_STARTS) or len(cell) == 1:
+        return False
+    try:
+        float(cell)
+    except ValueError:
+        return True
+    return False
 
 
 def first_formula(table: pd.DataFrame) -> str | None:

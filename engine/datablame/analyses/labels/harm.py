@@ -1,0 +1,51 @@
+"""How much a label hurts: the gain if that row alone got its alternative label, to first order in the linear proxy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from datablame.analyses.influence import smooth_forms
+from datablame.context import measures
+from datablame.context.measures import Measure
+from datablame.context.study_context import StudyContext
+from datablame.data.rows import Rows
+from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
+
+
+def metric_to_follow(context: StudyContext, measure: Measure) -> Sliced | None:
+    """On the selection targets. None for the loss, and for a metric that has no direction, value or smooth form."""
+    metric = Sliced(measures.find_metric(context, measure), context.selection_targets)
+    if metric.greater_is_better is None or not smooth_forms.can_differentiate(context, metric):
+        return None
+    targets = context.model_inputs.targets
+    return metric if metric.applies_to(targets, context.predictions(targets)) else None
+
+
+def to_loss(context: StudyContext, alternatives: Array) -> Array:
+    """For each labelled row, the fall in the selection targets' mean loss. NaN for a held-out row."""
+    return _fall_in_loss(context, alternatives, context.linear_proxy.targets.take(context.selection_targets))
+
+
+def to_metric(context: StudyContext, metric: Sliced, alternatives: Array) -> Array:
+    """The same for the gain in a metric's smooth form."""
+
+    def compute() -> dict[str, Array]:
+        harm = 0 * to_loss(context, alternatives)
+        for term in smooth_forms.loss_terms(context, metric):
+            targets = replace(context.linear_proxy.targets, labels=term.labels, weights=term.weights)
+            harm += term.factor * term.weights.sum() * _fall_in_loss(context, alternatives, targets)
+        return {"harm": harm}
+
+    key = ("harm", metric, context.raw_rows.target_type.positive, alternatives, context.encoding_notes)
+    return context.cache.remember(key, compute)["harm"]
+
+
+def _fall_in_loss(context: StudyContext, alternatives: Array, targets: Rows) -> Array:
+    head, positions = context.linear_proxy.head, context.model_inputs.train_positions
+    labels, weights = head.terms(replace(head.train, labels=alternatives[positions]))
+    theta, changed = head.optimum.theta, replace(head.objective, labels=labels, weights=weights)
+    residual_changes = changed.residuals(theta) - head.objective.residuals(theta)
+    falls = np.full(len(alternatives), np.nan)
+    falls[positions] = head.first_order(residual_changes, targets, targets.shares)[0]
+    return falls
