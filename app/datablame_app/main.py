@@ -50,7 +50,7 @@ active_page = next(page for page in PAGES if page.title == active_script.title)
 view_state.read_url(active_page.name)
 show_pages()
 show_jobs()
-st.sidebar.html(f"<script>{(assets / 'chart_clicks.js').read_text('utf-8')}</script>", unsafe_allow_javascript=True)
+st.sidebar.html(f"<script>{(assets / 'page.js').read_text('utf-8')}</script>", unsafe_allow_javascript=True)
 try:
     if active_page is not START:
         show_frame(active_page)

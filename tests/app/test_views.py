@@ -1,5 +1,6 @@
 """The pages' scripts, run without a browser. The gestures are in tests/browser."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -119,7 +120,8 @@ def test_the_chosen_metric_serves_slices_gaps_and_gains():
     query = {"study": samples.read()["tumours"].keep(owner=""), "metric.name": "auc"}
     assert "The ROC AUC of these" in words(visit("explain", step="slice", **query))
     rate = query | {"metric.name": "positive_rate", "slice.by": "lab"}
-    assert "for the other slice; training row" in words(visit("explain", step="gap", **rate))
+    two_slices = r"for lab = \w+ \(\d+ rows\), against [\d.]+ for all the others \(\d+ rows\); training row"
+    assert re.search(two_slices, words(visit("explain", step="gap", **rate)))
     assert "ROC AUC" in [metric.label for metric in visit("what_if", **query).metric]
     gap = rate | {"gap.first": "0-1-2-3-4-5", "gap.second": "6-7-8-9-10-11"}
     assert "positive rate gap" in [metric.label for metric in visit("what_if", **gap).metric]

@@ -17,8 +17,9 @@ SELECTION_HINT = "Click a point or drag a box to select rows. The selection foll
 _NO_TOOLBAR = {"displayModeBar": False}
 
 
-def show(figure: Figure, alt: str, key: str | None = None) -> None:
-    st.plotly_chart(figure, key=key or alt, alt=alt, config=_NO_TOOLBAR)
+def live(figure: Figure, alt: str, *, key: str) -> None:
+    """A picture of a running job. It is redrawn too often to be pointed at, so it does not invite that."""
+    st.plotly_chart(figure, key=key, alt=alt, config={"staticPlot": True})
 
 
 def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> None:

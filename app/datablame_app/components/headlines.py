@@ -10,6 +10,7 @@ from datablame._service import OpenStudy
 from datablame.plots.style import Array
 from datablame.results import Unit
 from datablame_app.components.shares import NEGLIGIBLE
+from datablame_app.components.slice_picker import Slice
 from datablame_app.components.text import count, literal, metric, short, strong
 
 _EVEN_SHARE = 0.3
@@ -56,15 +57,22 @@ def prediction(study: OpenStudy, target: int) -> str:
     return f"{subject} is {strong(row['label'])}, and the model predicts {strong(row['predicted'])}{confidence}"
 
 
-def slice_figure(study: OpenStudy, metric: str, *, targets: Array, against: Array | None) -> str:
+def slice_figure(study: OpenStudy, metric: str, *, chosen: Slice, against: Slice | None) -> str:
     """The start of a sentence that `leading_rows` ends."""
-    figure, rows = short(study.targets.figure(metric, targets)), count(len(targets), "row")
-    opening = f"These {rows} have a mean {study.loss_name} of **{figure}**"
-    if metric != "loss":
-        opening = f"The {study.targets.metric_titles[metric]} of these {rows} is **{figure}**"
-    if against is None:
-        return opening
-    return f"{opening}, against **{short(study.targets.figure(metric, against))}** for the other slice"
+    title = f"mean {study.loss_name}" if metric == "loss" else study.targets.metric_titles[metric]
+
+    def figure(part: Slice) -> str:
+        return f"**{short(study.targets.figure(metric, part.positions))}**"
+
+    def named(part: Slice) -> str:
+        return f"{figure(part)} for **{literal(part.name)}** ({count(len(part.positions), 'row')})"
+
+    if against is not None:
+        return f"The {title} is {named(chosen)}, against {named(against)}"
+    rows = count(len(chosen.positions), "row")
+    if metric == "loss":
+        return f"These {rows} have a {title} of {figure(chosen)}"
+    return f"The {title} of these {rows} is {figure(chosen)}"
 
 
 def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:

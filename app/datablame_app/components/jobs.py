@@ -97,6 +97,6 @@ def _show_progress(job: Job[Any], drawing: _Drawing) -> None:
     name = "" if job.title is None else f"**{job.title}** · "
     st.progress(min(status.fraction, 1.0), f"{name}{status.stage}{running_jobs.time_left(status)}")
     if len(status.curve) > 1:
-        charts.show(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
+        charts.live(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
     if job.is_anytime and status.fraction != drawing.fraction and time.monotonic() > drawing.due:
         st.rerun()

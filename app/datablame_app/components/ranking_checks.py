@@ -1,18 +1,20 @@
 """The checks beside a ranking: against real retraining, and across seeds."""
 
 from functools import partial
+from typing import TypeVar
 from zlib import crc32
 
 import numpy as np
 import streamlit as st
 
 from datablame._service import OpenStudy
-from datablame.jobs.requests import ExpectedInfluenceRequest, InfluenceRequest, VerifyRequest
+from datablame.jobs.requests import ExpectedInfluenceRequest, InfluenceRequest, Request, VerifyRequest
 from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components import charts, jobs, tables, text
 from datablame_app.components.estimator_form import Ranking
 
+Result = TypeVar("Result")
 _SEEDS = 10
 
 
@@ -40,11 +42,11 @@ def seeds_button(study: OpenStudy, ranking: InfluenceRequest) -> bool:
 
 def show_retraining(study: OpenStudy, ranking: Ranking, scores: Array) -> None:
     """`scores` has one for each training row. A click on the curve selects the rows that were removed there."""
-    verification = jobs.result_if_ready(study, VerifyRequest(ranking))
+    verification = _result_in_view(study, VerifyRequest(ranking), key="check-retraining")
     if verification is None:
         return
     removal = verification.removal
-    with st.container(border=True):
+    with st.container(border=True, key="check-retraining-done"):
         alerts = {"holds": st.success, "weak": st.warning, "no better than random": st.error}
         alerts.get(verification.verdict, st.info)(text.literal(verification))
         text.warnings([warning for warning in verification.warnings if warning not in study.warnings])
@@ -65,12 +67,12 @@ def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
     request = ExpectedInfluenceRequest(
         method=ranking.method, targets=ranking.targets, seeds=_SEEDS, options=ranking.options
     )
-    table = jobs.result_if_ready(study, request)
+    table = _result_in_view(study, request, key="check-seeds")
     if table is None:
         return
     shares = table[["top_ten", "bottom_ten"]]
     steady_helpful, steady_harmful = (shares >= 0.8).sum()
-    with st.container(border=True):
+    with st.container(border=True, key="check-seeds-done"):
         st.markdown(
             f"**{steady_helpful}** of the ten most helpful rows and **{steady_harmful}** of the ten most harmful "
             f"stay there in at least 8 of {_SEEDS} retrainings."
@@ -87,9 +89,20 @@ def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
         _hide_button("check.seeds")
 
 
+def _result_in_view(study: OpenStudy, request: Request[Result], *, key: str) -> Result | None:
+    """`assets/page.js` scrolls to a container whose key starts with `check-`, when it first appears."""
+    with st.container(key=key):
+        return jobs.result_if_ready(study, request)
+
+
 def _hide_button(name: str) -> None:
     st.button(
-        "Hide", key=name, icon=":material/close:", type="tertiary", on_click=view_state.update, args=({name: None},)
+        "Hide",
+        key=f"hide {name}",
+        icon=":material/close:",
+        type="tertiary",
+        on_click=view_state.update,
+        args=({name: None},),
     )
 
 

@@ -1,6 +1,7 @@
 """Choosing a slice of the targets, from a menu or by pointing. The menus offer no empty slice."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import streamlit as st
@@ -15,8 +16,14 @@ _CHOSEN_BY_OUTCOME = ("worst", "rest", "cell", "picked")
 """Such a slice is chosen by looking at every target, so the others are no fair test of a fix."""
 
 
-def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kind: str | None = None) -> Array:
-    """Positions of the slice's targets. With none, the page ends here. `beside` is the slice to contrast it with."""
+class Slice(NamedTuple):
+    positions: Array
+    name: str
+    """For the middle of a sentence, as plain text."""
+
+
+def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kind: str | None = None) -> Slice:
+    """The page ends here if it has no targets. `beside` has the positions of the slice to contrast it with."""
     name = title.lower()
     masks = _ready_made(study, beside)
     titles = {
@@ -41,23 +48,28 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
             column = url_choice.one_of("Column", columns, name=f"{name}.by", format_func=str)
             groups = groups_of(study.data.targets.table[column])
             values = groups.value_counts().index[:_MAX_LISTED_CELLS]
-            positions = np.flatnonzero(groups == url_choice.one_of("Value", values, name=f"{name}.{column}.value"))
+            value = url_choice.one_of("Value", values, name=f"{name}.{column}.value")
+            positions, words = np.flatnonzero(groups == value), f"{text.short(column, 30)} = {text.short(value, 30)}"
         elif kind == "filter":
             positions = row_filter.pick(study.data.targets.table, key=name, starts_with_all=True)
+            words = f"the filter on {text.short(row_filter.column(study.data.targets.table, key=name), 30)}"
         elif kind == "class":
             labels = study.targets.predictions["label"]
-            positions = np.flatnonzero(labels == url_choice.one_of("Label", labels.unique(), name=f"{name}.label"))
+            label = url_choice.one_of("Label", labels.unique(), name=f"{name}.label")
+            positions, words = np.flatnonzero(labels == label), f"the class {text.short(label, 30)}"
         elif kind == "cell":
             cells = _cells(study)
-            positions = np.sort(study.targets.peers(cells[url_choice.one_of("Cell", cells, name=f"{name}.cell")]))
+            words = url_choice.one_of("Cell", cells, name=f"{name}.cell")
+            positions = np.sort(study.targets.peers(cells[words]))
         else:
             positions = np.array(picked, np.intp) if kind == "picked" else np.flatnonzero(masks[kind])
+            words = "those picked in the chart" if kind == "picked" else titles[kind].lower()
     if not len(positions):
         st.info(f"No {study.targets.kind} row passes this filter.", icon=":material/filter_alt:")
         st.stop()
     if kind in _CHOSEN_BY_OUTCOME:
         study.targets.record_all_as_seen()
-    return positions
+    return Slice(positions, words)
 
 
 def chart(study: OpenStudy, positions: Array) -> None:

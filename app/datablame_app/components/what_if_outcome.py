@@ -1,6 +1,7 @@
 """What dropping or relabelling some training rows does: the estimate at once, and then the truth."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,18 @@ from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame.results import beside
 from datablame_app import view_state
-from datablame_app.components import charts, gain, jobs, metric_choice, python_snippet, shares, tables, text, url_choice
+from datablame_app.components import (
+    charts,
+    gain,
+    jobs,
+    metric_choice,
+    python_snippet,
+    shares,
+    tables,
+    target_picker,
+    text,
+    url_choice,
+)
 
 _ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
 
@@ -142,7 +154,13 @@ def _show_retrained(study: OpenStudy, outcome: pd.DataFrame) -> None:
     left, right = st.columns([2, 3], gap="medium")
     with left:
         tables.heading("Estimate against truth", lambda: outcome, name="what-if", warnings=outcome.attrs["warnings"])
-        charts.show(changes.estimate_against_truth(outcome), "Each target's estimated and real change in loss")
+        target = target_picker.current(study)
+        charts.pickable(
+            changes.estimate_against_truth(outcome, target=target),
+            "Each target's estimated and real change in loss",
+            partial(target_picker.choose, study),
+        )
+        st.caption(f"{_effect_on_target(study, target, outcome)} Click a point for another.")
     with right:
         _show_changed_predictions(study, outcome)
 

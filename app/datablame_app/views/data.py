@@ -17,6 +17,7 @@ from datablame_app.components import (
     study_list,
     tables,
     text,
+    training_curve,
     url_choice,
 )
 
@@ -84,7 +85,7 @@ with top:
 
 if study.definition.model.is_net and study.definition.model.is_fitted_here:
     st.subheader("Training", anchor=False, help=f"{study.recipe or 'A short run of SGD'}.")
-    charts.show(performance.loss_curve(jobs.result(study, TrainingCurveRequest()), height=200), "The training loss")
+    training_curve.show(jobs.result(study, TrainingCurveRequest()))
 
 with st.expander("All metrics, and by group", icon=":material/groups:"):
     st.dataframe(metrics.T.round(4))

@@ -37,8 +37,10 @@ metric = "loss" if scope == "one" else metric_choice.current(study)
 with subject:
     target = target_picker.current(study) if scope == "one" else None
     first_kind = "worst" if metric == "loss" else {"slice": "all", "gap": "value"}[scope]
-    targets = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else np.array([target])
-    against = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
+    first_slice = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else None
+    targets = np.array([target]) if first_slice is None else first_slice.positions
+    second_slice = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
+    against = None if second_slice is None else second_slice.positions
     if scope != "one":
         metric = metric_choice.with_a_value(study, *([targets] if against is None else [targets, against]))
 measure = metric if scope == "gap" else top_rows.linked_measure(metric)
@@ -55,10 +57,10 @@ with right.container():
 answer = right.container(gap="xsmall")
 
 with top:
-    if target is None:
-        opening = headlines.slice_figure(study, metric, targets=targets, against=against)
+    if first_slice is None:
+        opening = headlines.prediction(study, int(targets[0]))
     else:
-        opening = headlines.prediction(study, target)
+        opening = headlines.slice_figure(study, metric, chosen=first_slice, against=second_slice)
     text.headline(f"{opening}." if influence is None else opening + headlines.leading_rows(study, influence, targets))
     if influence is not None:
         text.warnings(influence.warnings + study.estimators.dominance_warnings(method, options))
@@ -88,12 +90,10 @@ if influence is None:
 
 lines = [f"scores = {python_snippet.influence_call(request)}", "scores.plot()", "scores.helpful(), scores.harmful()"]
 if wants_retraining:
-    with top:
-        ranking_checks.show_retraining(study, request, influence.values[0])
+    ranking_checks.show_retraining(study, request, influence.values[0])
     lines.append("study.verify(scores)")
 if wants_seeds:
-    with top:
-        ranking_checks.show_seeds(study, request)
+    ranking_checks.show_seeds(study, request)
 if row is not None and target is not None and "picture" not in study.data.media.values():
     lines.append(python_snippet.call("why", study.targets.id_at(target), study.id_at(row)))
 top_rows.tables_of(study, influence, target, to_what_if=metric_choice.gap_choices(study, targets, against))

@@ -53,6 +53,27 @@ def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, ord
     )
 
 
+def show_planted_errors(review: Review, is_planted: Array, *, issues: pd.DataFrame, order: Array) -> None:
+    planted = {str(position): position for position in np.flatnonzero(is_planted).tolist()}
+    marked = url_choice.read("labels.planted", planted.__getitem__, None)
+    st.subheader("Planted errors found", anchor=False)
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        charts.pickable(
+            plots.planted_errors_found(is_planted, order, review.positions, marked=marked),
+            "Planted errors found against rows reviewed",
+            lambda position: view_state.update({"labels.planted": str(position)}),
+        )
+    with right:
+        if marked is None:
+            st.caption("Each point is a planted error. Click one to see its row.")
+            return
+        place = int(np.flatnonzero(order == marked)[0]) + 1
+        st.markdown(f"This planted error is number **{place:,}** in the queue.")
+        row = review.rows(np.array([marked]), issues[["suggested"]].iloc[[marked]])
+        tables.show(row, key="planted", alt="The planted error", as_cards=True)
+
+
 study = view_state.open_study()
 jobs.wait_for_model(study)
 issues = jobs.result(study, LabelIssuesRequest(metric_choice.current(study)))
@@ -86,9 +107,7 @@ text.notices(issues.attrs["notes"])
 
 is_planted = samples.planted_errors(study)
 if step in ("review", "finish") and is_planted is not None:
-    st.subheader("Planted errors found", anchor=False)
-    figure = plots.planted_errors_found(is_planted, order, review.positions)
-    charts.show(figure, "Planted errors found against rows reviewed")
+    show_planted_errors(review, is_planted, issues=issues, order=order)
 python_snippet.show(
     study,
     "study.label_issues()",

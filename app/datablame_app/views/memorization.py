@@ -49,8 +49,8 @@ with toolbar:
 with top:
     text.headline(headlines.predictability(result) if is_row_value else headlines.memorization(result))
     text.warnings(result.warnings)
-    if wants_retraining:
-        ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
+if wants_retraining:
+    ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
 
 rows = charts.rows_of(study)
 left, right = st.columns([7, 5], gap="medium")

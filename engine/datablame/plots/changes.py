@@ -77,18 +77,16 @@ def before_and_after(outcome: pd.DataFrame, *, target: int | None = None) -> Fig
         hovertext=[f"row {style.escaped(row_id)}" for row_id in outcome.index[drawn]],
         hoverinfo="text",
     )
-    if target is not None:
-        ring = {"symbol": "circle-open", "size": 15, "color": style.ACCENT, "line_width": 2}
-        figure.add_scatter(x=before[[target]], y=changes[[target]], mode="markers", marker=ring, hoverinfo="skip")
-    return figure
+    return figure if target is None else style.ringed(figure, before[target], changes[target])
 
 
-def estimate_against_truth(outcome: pd.DataFrame) -> Figure:
-    """From `Study.what_if`, with retraining."""
+def estimate_against_truth(outcome: pd.DataFrame, *, target: int | None = None) -> Figure:
+    """From `Study.what_if`, with retraining. Points carry their targets' positions, and `target` is ringed."""
     estimated = (outcome["estimated"] - outcome["before"]).to_numpy()
     retrained = (outcome["retrained"] - outcome["before"]).to_numpy()
     figure = style.empty_figure("estimated change in loss", "after retraining", height=300)
-    return against_diagonal(figure, estimated, retrained, ids=outcome.index)
+    against_diagonal(figure, estimated, retrained, ids=outcome.index)
+    return figure if target is None else style.ringed(figure, estimated[target], retrained[target])
 
 
 def _group_tooltip(group: dict[str, float], loss: float) -> str:

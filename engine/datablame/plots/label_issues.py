@@ -23,19 +23,39 @@ def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float) ->
     )
 
 
-def planted_errors_found(is_planted: Array, queue: Array, reviewed: Array) -> Figure:
-    """`queue` and `reviewed` are positions in the mask `is_planted`, in the order of review."""
+def planted_errors_found(is_planted: Array, queue: Array, reviewed: Array, *, marked: int | None = None) -> Figure:
+    """`queue`, `reviewed` and `marked` are positions in the mask `is_planted`. A click on an error gives its own."""
     total = int(is_planted.sum())
     length = min(max(3 * total, len(reviewed)), len(queue))
-    legend = {"orientation": "h", "y": 1.15}
-    figure = style.empty_figure("rows reviewed", "planted errors found", showlegend=True, legend=legend)
-    curves = {
-        "at random": (np.full(length, total / len(queue)), {"color": style.NEUTRAL, "dash": "dot"}),
-        "in the queue's order": (is_planted[queue[:length]], {"color": style.ACCENT}),
-        "your review": (is_planted[reviewed], {"color": style.HARMFUL, "width": 4}),
-    }
-    for name, (hits, line) in curves.items():
-        figure.add_scatter(y=np.r_[0, np.cumsum(hits)], mode="lines", name=name, line=line)
+    figure = style.empty_figure("rows reviewed", "planted errors found", **style.LEGEND_ABOVE)
+    figure.add_scatter(
+        x=[0, length],
+        y=[0, length * total / len(queue)],
+        mode="lines",
+        name="at random",
+        line={"color": style.NEUTRAL, "dash": "dot"},
+        hoverinfo="skip",
+    )
+    for name, rows, colour in (
+        ("in the queue's order", queue[:length], style.ACCENT),
+        ("your review", reviewed, style.HARMFUL),
+    ):
+        found = np.r_[0, np.cumsum(is_planted[rows])]
+        hits = np.flatnonzero(is_planted[rows])
+        common = {"name": name, "legendgroup": name}
+        figure.add_scatter(y=found, mode="lines", line_color=colour, hoverinfo="skip", **common)
+        figure.add_scatter(
+            x=hits + 1,
+            y=found[hits + 1],
+            mode="markers",
+            marker={"color": colour, "size": 6},
+            customdata=rows[hits, None].tolist(),
+            hovertemplate="%{y:,} found in %{x:,} rows<extra></extra>",
+            showlegend=False,
+            **common,
+        )
+        for hit in hits[rows[hits] == marked]:
+            style.ringed(figure, hit + 1, found[hit + 1])
     return figure.add_hline(
         total, line=style.GUIDE_LINE, annotation_text=f"all {total}", annotation_position="bottom left"
     )

@@ -81,7 +81,16 @@ def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), heig
     return cell_grid.shaded(cells, names, x_title="predicted", y_title="label", height=height)
 
 
-def loss_curve(losses: Sequence[float], height: int = _HEIGHT) -> Figure:
-    figure = style.empty_figure("training, from start to end", "training loss", height=height)
-    figure.add_scatter(y=list(losses), mode="lines", line_color=style.ACCENT, hovertemplate="%{y:.3g}<extra></extra>")
-    return figure.update_xaxes(showticklabels=False)
+def loss_curve(losses: Sequence[float], height: int = _HEIGHT, *, marked: int | None = None) -> Figure:
+    """A click gives the position of the nearest loss, and the one at `marked` is ringed."""
+    figure = style.empty_figure("training, from start to end", "training loss", height=height, hoverdistance=-1)
+    figure.add_scatter(
+        y=list(losses),
+        mode="lines+markers",
+        line_color=style.ACCENT,
+        marker_size=4,
+        customdata=[[position] for position in range(len(losses))],
+        hovertemplate="%{y:.3g}<extra></extra>",
+    )
+    figure.update_xaxes(showticklabels=False)
+    return figure if marked is None else style.ringed(figure, marked, losses[marked])
