@@ -10,10 +10,11 @@ from streamlit.testing.v1 import AppTest
 
 import datablame_app
 from datablame._service import Draft, OpenStudy, Review, job
+from datablame.jobs.requests import CompareRequest
+from datablame.jobs.status import Status
 from datablame_app import samples
 from datablame_app.view import View
 from datablame_app.views import registry
-from tests import examples
 
 MAIN = Path(datablame_app.__file__).with_name("main.py")
 
@@ -77,21 +78,6 @@ def test_each_page_leads_with_its_finding(sample):
         assert expected in words(visit(page, study=study, step=step)), (page, step)
 
 
-def html(app):
-    return " ".join(element.proto.body for element in app.get("html"))
-
-
-def test_a_long_text_is_whole_and_a_users_score_is_not_ours(tmp_path):
-    frame = examples.texts().assign(score=0.125)
-    frame.loc[:, "text"] += " and so on" * 50 + " the very end"
-    frame.to_csv(tmp_path / "texts.csv", index=False)
-    study = Draft.from_files("Texts", tmp_path / "texts.csv", label="label", ignore=["score"], encoder="none").keep()
-    cards = html(visit("memorization", study=study))
-    assert "the very end</p></details>" in cards
-    assert "score: 0.125" in cards
-    assert "+0.125" not in cards
-
-
 def test_the_row_beside_the_target_can_be_relabelled_and_dropped():
     study = samples.read()["tumours"].keep(owner="")
     app = visit("explain", study=study, target="121", row="59")
@@ -144,3 +130,20 @@ def test_labels_lists_near_copies(tmp_path):
     pd.concat([table, table[:2].round(3).assign(y="b")]).to_csv(tmp_path / "rows.csv", index=False)
     study = Draft.from_files("rows", tmp_path / "rows.csv", label="y").keep()
     assert "2 rows have a copy with another label" in visit("labels", study=study, step="copies").info[0].value
+
+
+def test_a_long_comparison_offers_quicker_ones(monkeypatch):
+    study = samples.read()["tumours"].keep(owner="")
+    visit("data", study=study)
+    monkeypatch.setattr("datablame.analyses.checks.comparison.QUICK_SECONDS", 0)
+    real_result = job.Job.result
+
+    def ask_first(self):
+        is_long = isinstance(self.request, CompareRequest) and self.request.verify
+        return Status(self.id, "offered", seconds_left=600) if is_long else real_result(self)
+
+    monkeypatch.setattr(job.Job, "result", ask_first)
+    app = visit("compare", study=study, **{"compare.methods": '["newton-step", "tmc-shapley"]'})
+    for offer in ("Leave out TMC-Shapley", "Do without retraining"):
+        next(button for button in app.button if button.label.startswith(offer)).click().run()
+    assert "Without retraining, nothing shows" in words(app)

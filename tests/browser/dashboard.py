@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from urllib.parse import urlsplit
 
 import pandas as pd
 from playwright.sync_api import TimeoutError, expect
@@ -18,6 +19,7 @@ _STILL = """{
     sheet.replaceSync("* { animation-duration: 0s !important; transition-duration: 0s !important }");
     document.adoptedStyleSheets = [sheet];
 }"""
+_GO = "link => { history.pushState({}, '', link); dispatchEvent(new PopStateEvent('popstate')) }"
 _IS_QUIET = """(call) => {
     const busy = `[data-test-script-state=running], [data-test-script-state=rerunRequested], [data-testid=stSkeleton],
         [class*=st-key-job-] [role=progressbar]`;
@@ -70,6 +72,15 @@ class Dashboard:
         expect(self.finding).to_be_visible()
         self.settle()
         return self
+
+    def go(self, link):
+        """Within a server, as Back does it, which is far quicker than loading the page's scripts again."""
+        if urlsplit(link).netloc not in ("", urlsplit(self.page.url).netloc):
+            self.open(link)
+            return
+        self.page.evaluate(_GO, link)
+        self.settle()
+        self.main.evaluate("main => main.scrollTo(0, 0)")
 
     def settle(self):
         """Wait until no script or job has been running for a moment."""

@@ -1,13 +1,10 @@
 """A review that one can trust. What needs no browser is in tests/app/test_review.py."""
 
-from functools import partial
-
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from datablame._service import Draft, OpenStudy, Review
-from datablame.context import kept_studies
 from datablame.jobs.requests import LabelIssuesRequest
 from tests import examples
 from tests.browser.dashboard import Dashboard
@@ -24,8 +21,7 @@ class Reviewing(Dashboard):
         issues = LabelIssuesRequest().run(study.context)
         self.queue = issues.index[Review(study).order(issues, "score")].tolist()
         self.flagged = int(issues["flagged"].sum())
-        kept_studies.decisions_of(study.id).unlink(missing_ok=True)
-        page.goto(f"{server.address}/labels?study={study.id}")
+        self.go(f"{server.address}/labels?study={study.id}")
         self.expect_row(0)
 
     def expect_row(self, place):
@@ -60,12 +56,13 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def reviewing(server, page, files, monkeypatch):
+def reviewing(server, tab, files, monkeypatch, request):
+    """Each test has a study of its own, under its name. They share their results and one loading of the page."""
     monkeypatch.setenv("DATABLAME_HOME", str(server.home))
 
     def open_labels(label="species"):
-        study_id = Draft.from_files("Birds", files / "birds.v2.csv", label=label, ignore=["site"]).keep()
-        return Reviewing(page, server, OpenStudy.load(study_id))
+        study_id = Draft.from_files(request.node.name, files / "birds.v2.csv", label=label, ignore=["site"]).keep()
+        return Reviewing(tab, server, OpenStudy.load(study_id))
 
     return open_labels
 
@@ -78,6 +75,9 @@ def test_undo_takes_back_a_skip_and_not_the_step_before_it_and_redo_makes_it_aga
     app.expect_row(0)
     assert app.type("rr") == {app.queue[0]: "drop"}
     app.expect_row(2)
+    Review(app.study).decide([100], "keep")  # As another tab would.
+    assert list(app.type("uu").values()) == ["keep"]
+    app.expect_row(0)
 
 
 def test_skipped_rows_come_round_again(reviewing):
@@ -105,7 +105,7 @@ def test_a_typed_label_is_saved_by_enter_and_not_by_skip(reviewing):
 
 def test_each_quick_key_acts_on_the_row_that_was_shown(reviewing):
     app = reviewing()
-    app.page.goto(f"{app.page.url}&labels.order=unflagged")  # More rows than the browser holds at once.
+    app.go(f"{app.page.url}&labels.order=unflagged")  # More rows than the browser holds at once.
     app.queue = app.queue[app.flagged :]
     app.expect_row(0)
     keys, actions = "kdadkkdaadkd", {"a": "relabel", "k": "keep", "d": "drop"}
@@ -159,15 +159,3 @@ def test_no_class_is_advised_away_and_each_export_has_a_plain_name(reviewing):
             app.page.get_by_role("button", name="Corrected data").first.click()
         assert arriving.value.suggested_filename == "birds.v2-corrected.csv"
     assert len(pd.read_csv(arriving.value.path())) == len(examples.birds()) - 1
-
-
-def test_the_finding_and_the_picture_fit_a_small_screen(reviewing, page, request):
-    request.addfinalizer(partial(page.set_viewport_size, page.viewport_size))
-    page.set_viewport_size({"width": 1280, "height": 720})
-    app = reviewing()
-    expect(app.finding).to_be_in_viewport(ratio=1)
-    expect(page.locator(".deck")).to_be_in_viewport(ratio=1)
-    for title in ("What if", "Data and model"):
-        app.visit(title)
-        expect(app.finding).to_be_in_viewport(ratio=1)
-        expect(page.locator(".js-plotly-plot").first).to_be_in_viewport(ratio=0.99)

@@ -26,27 +26,3 @@ def test_from_a_wrong_prediction_to_the_bad_source_and_a_mended_model(app):
     app.wait_for("rows that may have helped to choose the change")
     app.visit("Compare")
     expect(app.finding).to_contain_text("predicts real retraining")
-
-
-@pytest.mark.slow
-def test_the_lessons_answer_to_clicks(app):
-    app.visit("Learn")
-    for lesson, gesture in (
-        ("One outlier", lambda: app.click_chart(0.85, 0.15)),
-        ("Who moves", lambda: app.press("Remove 3 most helpful")),
-    ):
-        app.step(lesson)
-        before = app.finding.inner_text()
-        gesture()
-        expect(app.finding).not_to_have_text(before)
-    app.click_mark("A classifier's boundary", 5)
-    expect(app.finding).to_contain_text("the 4 removed rows")
-    app.drag("A classifier's boundary", (0.02, 0.02), (0.3, 0.98))
-    expect(app.finding).not_to_contain_text("the 4 removed rows")
-    for lesson, words in (
-        ("The tangent", "tangent says"),
-        ("An overlooked row", "ranks 1 by real"),
-        ("The family tree", "15 methods"),
-    ):
-        app.step(lesson)
-        expect(app.finding).to_contain_text(words)

@@ -9,11 +9,11 @@ import pandas as pd
 import streamlit as st
 
 from datablame._service import Job, OpenStudy
-from datablame.jobs.requests import MetricsRequest, Request
+from datablame.jobs.requests import CompareRequest, MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
 from datablame.progress import duration
-from datablame_app.components import charts, estimator_form, running_jobs, text
+from datablame_app.components import charts, cheaper_comparison, estimator_form, running_jobs, text
 
 Result = TypeVar("Result")
 _REDRAW_SECONDS = 3
@@ -86,6 +86,8 @@ def _offer_to_start(study: OpenStudy, job: Job[Any], status: Status) -> None:
         st.button(label, key=f"start {job.id}", type="primary", on_click=text.showing_errors(job.start))
         if status.state == "offered" and isinstance(job.request, estimator_form.Ranking):
             estimator_form.cheaper_buttons(study, job.request)
+        elif status.state == "offered" and isinstance(job.request, CompareRequest):
+            cheaper_comparison.buttons(study, job.request)
 
 
 @st.fragment(run_every=0.4)

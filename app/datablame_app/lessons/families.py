@@ -3,8 +3,8 @@
 import streamlit as st
 
 from datablame._service import ESTIMATORS
-from datablame.plots import style
-from datablame_app.components import estimator_form, text
+from datablame_app import view_state
+from datablame_app.components import estimator_form, text, url_choice
 
 _FAMILIES = {
     "retraining": "Train again without the row, and look. Few assumptions, many fits.",
@@ -12,25 +12,24 @@ _FAMILIES = {
     "dynamic gradient": "Follow the row through the course of training.",
     "kernel": "Ask which rows the model treats as alike, and which way their labels pull.",
 }
-_GRAPH_STYLE = (
-    f'node [shape=box, style="rounded,filled", color="{style.ACCENT}", fontcolor=white, fontname=Helvetica]; '
-    f'edge [color="{style.NEUTRAL}", arrowhead=none]; bgcolor=transparent; nodesep=0.6; ranksep=0.25'
-)
 
 
 def show() -> None:
-    text.headline(f"The {len(ESTIMATORS)} methods fall into four families, by what they look at.")
-    members = {
-        family: [estimator for estimator in ESTIMATORS.values() if estimator.family == family] for family in _FAMILIES
-    }
-    branches = []
-    for family, estimators in members.items():
-        titles = "\\n".join(estimator.title for estimator in estimators)
-        branches.append(f'"Influence" -> "{family.capitalize()}" -> "{titles}"')
-    st.graphviz_chart(f"digraph {{ {_GRAPH_STYLE}; {'; '.join(branches)} }}", width=640)
-    for family, estimators in members.items():
-        st.subheader(family.capitalize(), anchor=False)
-        st.caption(_FAMILIES[family])
-        for estimator in estimators:
-            with st.expander(f"**{estimator.title}.** {estimator.idea}"):
-                estimator_form.describe(estimator)
+    text.headline(f"The {len(ESTIMATORS)} methods fall into four families, by what they look at. Click one to meet it.")
+    chosen = url_choice.read("family.method", ESTIMATORS.__getitem__, ESTIMATORS["loo"])
+    for (family, idea), column in zip(_FAMILIES.items(), st.columns(len(_FAMILIES), border=True), strict=True):
+        with column, st.container(gap="xsmall"):
+            st.markdown(f"**{family.capitalize()}**")
+            st.caption(idea)
+            with st.container(horizontal=True, gap="xsmall"):
+                for estimator in ESTIMATORS.values():
+                    if estimator.family == family:
+                        st.button(
+                            estimator.title,
+                            type="primary" if estimator is chosen else "secondary",
+                            size="small",
+                            on_click=view_state.update,
+                            args=({"family.method": estimator.name},),
+                        )
+    st.markdown(f"**{chosen.title}.** {chosen.idea}")
+    estimator_form.describe(chosen)

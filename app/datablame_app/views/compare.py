@@ -16,6 +16,7 @@ from datablame_app.components import (
     text,
     url_choice,
 )
+from datablame_app.components.cheaper_comparison import METHODS_CHOICE, VERIFY_CHOICE
 
 ACCURACY_HELP = (
     "The model is retrained on random halves of the rows. A good method predicts which halves do better, "
@@ -33,7 +34,7 @@ titles = {name: estimator.title for name, estimator in ESTIMATORS.items()}
 methods = url_choice.some_of(
     "Estimators",
     available,
-    name="compare.methods",
+    name=METHODS_CHOICE,
     default=study.estimators.quick_methods(metric),
     format_func=titles.__getitem__,
     help="  \n".join(map(estimator_form.menu_entry, available.values())),
@@ -42,7 +43,10 @@ if not methods:
     st.info("Choose some estimators to compare.", icon=":material/info:")
     st.stop()
 
-comparison = jobs.result(study, CompareRequest(methods, measure=metric))
+verify = url_choice.read(VERIFY_CHOICE, url_choice.truth, True)
+if not verify:
+    st.button("Check them by retraining", on_click=view_state.update, args=({VERIFY_CHOICE: None},))
+comparison = jobs.result(study, CompareRequest(methods, measure=metric, verify=verify))
 names = comparison.table.index.tolist()
 with top:
     text.headline(text.literal(comparison.reason))
@@ -85,6 +89,5 @@ with right:
 table = comparison.table.rename(index=titles).round(2)
 tables.titled("Time and verdict", table, name="comparison", warnings=comparison.warnings)
 st.caption("Methods share steps such as the Hessian, and the first one to need a step pays for it.")
-python_snippet.show(
-    study, f"comparison = {python_snippet.call('compare', methods, measure=metric)}", "comparison.plot()"
-)
+call = python_snippet.call("compare", methods, measure=metric, **({} if verify else {"verify": False}))
+python_snippet.show(study, f"comparison = {call}", "comparison.plot()")

@@ -53,6 +53,13 @@ class EstimatorAdvice:
 
         return self._memo.remember(("quick methods", measure), choose)
 
+    def quickest_among(self, methods: Sequence[str], measure: str) -> tuple[list[str], float]:
+        """Those that are quick to compare, or else the quickest one; and their cost together."""
+        metric = comparison.metric_to_compare(self._context, measure)
+        costs = {method: comparison.seconds(self._context, method, metric) for method in methods}
+        quick = [method for method in methods if costs[method] <= max(comparison.QUICK_SECONDS, min(costs.values()))]
+        return quick, sum(costs[method] for method in quick)
+
     def seconds(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> float:
         """The rough cost of self-influence, or of ranking the rows for one target."""
         target_count = len(self._context.raw_rows.train) if self_influence else 1

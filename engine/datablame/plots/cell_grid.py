@@ -1,5 +1,6 @@
 """A square table of shaded cells. They are drawn as bars, since Plotly cannot select a heatmap's cells."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,14 +25,17 @@ def shaded(
         "showgrid": False,
         "fixedrange": True,
     }
-    is_crowded = len(names) * max(map(len, names)) > _UPRIGHT_CHARACTERS
+    room = _UPRIGHT_CHARACTERS // len(names)
+    wrapped = [textwrap.wrap(name, room, break_long_words=False) or [""] for name in names]
+    is_crowded = any(len(lines) > 2 or max(map(len, lines)) > room for lines in wrapped)
+    x_ticks = {"tickangle": -30} if is_crowded else {"tickangle": 0, "ticktext": list(map("<br>".join, wrapped))}
     ends = [-0.5, len(names) - 0.5]
     figure = style.empty_figure(
         x_title,
         y_title,
         height=height,
         barmode="overlay",
-        xaxis={**axis, "range": ends, "tickangle": -30 if is_crowded else 0},
+        xaxis={**axis, "range": ends, **x_ticks},
         yaxis={**axis, "range": ends[::-1]},
     )
     marker = {

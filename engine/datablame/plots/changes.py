@@ -53,6 +53,7 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
         text=captions,
         textposition="outside",
         constraintext="none",
+        cliponaxis=False,
         hoverinfo="skip",
     )
     figure.update_xaxes(tickformat="~%", range=[low, high], zeroline=True)

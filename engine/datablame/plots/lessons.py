@@ -49,7 +49,7 @@ def decision_boundary(train: pd.DataFrame, test: pd.DataFrame, *, before: pd.Dat
 
     A point carries whether it is a test point, and its position.
     """
-    figure = style.empty_figure(height=480, dragmode="select", selectdirection="d", **style.LEGEND_ABOVE)
+    figure = style.empty_figure(height=420, dragmode="select", selectdirection="d", **style.LEGEND_ABOVE)
     for grid, name, line in (
         (before, "boundary with all rows", {"color": style.NEUTRAL, "dash": "dash", "width": 2}),
         (after, "boundary now", {"color": style.ACCENT, "width": 3}),

@@ -37,6 +37,8 @@ def class_counts(predictions: pd.DataFrame) -> RowChart:
         customdata=np.c_[lines, lines].tolist(),
         marker_color=style.ACCENT,
         texttemplate="%{x:,}",
+        textangle=0,
+        cliponaxis=False,
         hoverinfo="none",
     )
     return RowChart(figure, counts.index.get_indexer(predictions["label"]), None)

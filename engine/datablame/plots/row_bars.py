@@ -13,6 +13,8 @@ _LINE_HEIGHT = 25
 _PICTURE_HEIGHT = 42
 _PICTURE_WIDTH = 0.2
 """As a share of the longest bar."""
+_HOLDS_ITS_VALUE = 0.4
+"""A bar of this share of the longest has room for its value inside, and a shorter one has room beside it."""
 _MAX_CHARACTERS = 44
 _TINT = "rgba(116, 102, 227, 0.18)"
 _CLEAR = "rgba(0, 0, 0, 0)"
@@ -41,10 +43,10 @@ def bars(
     figure = style.empty_figure(
         height=62 + (_PICTURE_HEIGHT if has_pictures else _LINE_HEIGHT) * max(len(rows), 4),
         barmode="overlay",
-        margin={"l": 0, "r": 0, "t": 24 if sides else 0, "b": 30},
+        margin={"l": 0, "r": 0, "t": 24 if sides else 10, "b": 30},
         xaxis={
             "title": {"text": title, "standoff": 6, "font": {"size": 12}},
-            "range": [-longest, longest],
+            "range": [-1.01 * longest, 1.01 * longest],
             "showticklabels": False,
             "showgrid": False,
             "zeroline": True,
@@ -76,10 +78,12 @@ def bars(
         orientation="h",
         marker={"color": colours, "cornerradius": 3, "line_width": 0},
         text=[f"{score:+.3g}" if sides else f"{score:.3g}" for score in scores],
+        textposition=np.where(np.abs(scores) > _HOLDS_ITS_VALUE * longest, "inside", "outside").tolist(),
         insidetextfont={"color": "white"},
         textangle=0,
         textfont={"size": 11},
         constraintext="none",
+        cliponaxis=False,
         hoverinfo="skip",
     )
     return figure.add_scatter(
