@@ -2,8 +2,9 @@
 
 python -m benchmarks.metrics [PICTURE.html]
 
-The LDS is against 80 random halves, retrained by the model's own library. For the gap, one half of the test rows
-chooses the training rows to drop, and the other half judges.
+The LDS is against random halves and their complements, retrained by the model's own library. A sum of scores moves
+by opposite amounts for the two, so the ceiling is how well half their real difference predicts each. For the gap, one
+half of the test rows chooses the training rows to drop, and the other half judges.
 """
 
 import sys
@@ -23,7 +24,8 @@ from sklearn.metrics import roc_auc_score
 import datablame
 from benchmarks.faithfulness_cases import SAMPLES
 
-HALVES, TRAINING_ROWS, TEST_ROWS = 80, 2000, 3000
+TRAINING_ROWS, TEST_ROWS = 2000, 3000
+PAIRS = {"logistic": 1000, "LightGBM": 150}
 SHARES = (0, 0.02, 0.05, 0.1)
 MODELS = {
     "logistic": LogisticRegression,
@@ -68,16 +70,25 @@ def tables() -> dict[str, tuple[Rows, Rows]]:
     }
 
 
-def faithfulness(make: Callable, train: Rows, test: Rows) -> dict[str, float]:
+def faithfulness(make: Callable, train: Rows, test: Rows, *, pairs: int) -> dict[str, float]:
     random = np.random.default_rng(1)
-    masks = np.array([random.permutation(len(train.y)) % 2 == 0 for _ in range(HALVES)])
-    refits = [make().fit(train.x[mask], train.y[mask]) for mask in masks]
+    halves = np.array([random.permutation(len(train.y)) % 2 == 0 for _ in range(pairs)])
+    masks = np.stack([halves, ~halves], axis=1)
+    refits = (make().fit(train.x[mask], train.y[mask]) for mask in masks.reshape(2 * pairs, -1))
+    aucs, gaps = np.array([(test.auc(model), test.gap(model)) for model in refits]).T.reshape(2, pairs, 2)
     study = datablame.Study(make().fit(train.x, train.y), (train.x, train.y), (test.x, test.y))
-    of_auc = study.influence(joint=True, measure="auc").values[0]
-    of_gap = study.influence(measure="positive_rate", **test.slices()).values[0]
+    predicted_aucs = masks @ study.influence(joint=True, measure="auc").values[0]
+    predicted_gaps = masks @ study.influence(measure="positive_rate", **test.slices()).values[0]
+
+    def correlation(first: np.ndarray, second: np.ndarray) -> float:
+        return spearmanr(first.ravel(), second.ravel())[0]
+
+    resamples = random.integers(pairs, size=(200, pairs))
     return {
-        "LDS, AUC": spearmanr(masks @ of_auc, [test.auc(model) for model in refits])[0],
-        "LDS, parity gap": spearmanr(masks @ of_gap, [test.gap(model) for model in refits])[0],
+        "LDS, AUC": correlation(predicted_aucs, aucs),
+        "its standard error": np.std([correlation(predicted_aucs[some], aucs[some]) for some in resamples]),
+        "its ceiling": correlation(aucs - aucs[:, ::-1], aucs),
+        "LDS, parity gap": correlation(predicted_gaps, gaps),
     }
 
 
@@ -105,10 +116,10 @@ def main() -> None:
     correlations, points = {}, []
     for table, (train, test) in tables().items():
         for model, make in MODELS.items():
-            correlations[table, model] = faithfulness(make, train, test)
+            correlations[table, model] = faithfulness(make, train, test, pairs=PAIRS[model])
             points += [{"table": table, "model": model, **point} for point in closing(make, train, test)]
     curves = pd.DataFrame(points)
-    print(pd.DataFrame(correlations).T.round(2).to_string(), "\ntargets: 0.7 for logistic, 0.4 for trees")
+    print(pd.DataFrame(correlations).T.round(3).to_string(), "\ntargets: 0.7 for logistic, 0.4 for trees")
     print(curves.pivot_table(["gap", "AUC"], ["table", "model", "by"], "dropped").round(3).to_string())
     for path in sys.argv[1:]:
         long = curves.melt(["table", "model", "by", "dropped"], var_name="figure")

@@ -2,27 +2,31 @@
 
 python -m benchmarks.near_duplicates
 
-Exact copies are taken out of each set first. cleanlab's Datalab rule, a nearest neighbour closer than 0.13 of the
-median such distance, gets standardised columns with the spelling mended, TF-IDF or pixels.
+Exact copies are taken out of each set first. cleanlab's Datalab gets standardised columns with the spelling mended,
+TF-IDF or pixels, and its CleanVision gets the pictures' files.
 """
 
 import io
 import tempfile
+import time
 import warnings
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cleanlab import Datalab
+from cleanvision import Imagelab
 from PIL import Image
 from sklearn.datasets import load_breast_cancer
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.neighbors import NearestNeighbors
 
 import datablame
 from benchmarks import fashion
 from benchmarks.faithfulness_cases import SAMPLES
-from benchmarks.timing import seconds
+from benchmarks.timing import cold
 
 COPIES = 100
 RANDOM = np.random.default_rng(0)
@@ -38,12 +42,11 @@ def with_table_copies(table: pd.DataFrame, label: str) -> tuple[pd.DataFrame, np
     features = pd.get_dummies(pd.concat([table, copies]).drop(columns=label)).astype(float)
     for name in copies.select_dtypes("str").columns.drop(label, errors="ignore"):
         copies[name] = " " + copies[name].str.upper()
-    return pd.concat([table, copies], ignore_index=True), ((features - features.mean()) / features.std()).fillna(
-        0
-    ).to_numpy()
+    standardised = ((features - features.mean()) / features.std()).fillna(0)
+    return pd.concat([table, copies], ignore_index=True), standardised.to_numpy()
 
 
-def with_text_copies(table: pd.DataFrame, column: str) -> tuple[pd.DataFrame, object]:
+def with_text_copies(table: pd.DataFrame, column: str) -> tuple[pd.DataFrame, np.ndarray]:
     """One word in fifteen is replaced, and at least one."""
 
     def reworded(text: str) -> str:
@@ -54,7 +57,7 @@ def with_text_copies(table: pd.DataFrame, column: str) -> tuple[pd.DataFrame, ob
 
     table = table.drop_duplicates(column).sample(frac=1, random_state=0)
     joined = pd.concat([table, table[:COPIES].assign(**{column: table[column][:COPIES].map(reworded)})])
-    return joined.reset_index(drop=True), TfidfVectorizer().fit_transform(joined[column])
+    return joined.reset_index(drop=True), TfidfVectorizer().fit_transform(joined[column]).toarray()
 
 
 def with_picture_copies(folder: str) -> tuple[Path, np.ndarray]:
@@ -74,30 +77,47 @@ def with_picture_copies(folder: str) -> tuple[Path, np.ndarray]:
     return path, np.array(features)
 
 
-def report(name: str, study: datablame.Study, features: object) -> None:
-    count = features.shape[0]
-    planted = {*range(COPIES), *range(count - COPIES, count)}
+def by_datalab(features: np.ndarray) -> set[int]:
+    lab = Datalab({"row": np.arange(len(features))}, verbosity=0)
+    lab.find_issues(features=features, issue_types={"near_duplicate": {}})
+    return set(np.flatnonzero(lab.get_issues("near_duplicate")["is_near_duplicate_issue"]).tolist())
+
+
+def by_cleanvision(archive: Path) -> set[int]:
+    zipfile.ZipFile(archive).extractall(archive.with_suffix(""))
+    lab = Imagelab(str(archive.with_suffix("")), verbose=False)
+    lab.find_issues({"near_duplicates": {}}, n_jobs=1, verbose=False)
+    return {int(Path(path).stem) for path in lab.issues.query("is_near_duplicates_issue").index}
+
+
+def report(name: str, study: datablame.Study, features: np.ndarray, **others: set[int]) -> None:
+    planted = {*range(COPIES), *range(len(features) - COPIES, len(features))}
     ours = {int(Path(row).stem) if isinstance(row, str) else row for row in study.duplicates(near=True).index}
-    distances = NearestNeighbors(n_neighbors=1, metric="cosine")
-    distances = distances.fit(features).kneighbors()[0][:, 0]
-    theirs = set(np.flatnonzero(distances < 0.13 * np.median(distances)).tolist())
     figures = [
-        f"{len(found & planted) / len(planted):.2f}, {len(found & planted) / max(len(found), 1):.2f}"
-        for found in (ours, theirs)
+        f"{finder} {len(found & planted) / len(planted):.2f}, {len(found & planted) / max(len(found), 1):.2f}"
+        for finder, found in {"datablame": ours, "Datalab": by_datalab(features), **others}.items()
     ]
-    print(f"{name:15} recall, precision: {figures[0]}; cleanlab's rule {figures[1]}", flush=True)
+    print(f"{name:15} recall, precision: {'; '.join(figures)}", flush=True)
 
 
-def growth(name: str, table: pd.DataFrame) -> None:
-    def search(rows: pd.DataFrame) -> float:
-        return seconds(lambda: datablame.Study(None, rows, label="y").duplicates(near=True), repeats=1)
+def growth(name: str, features: pd.DataFrame | np.ndarray) -> None:
+    """The processor's time. The model is a constant, since encoding the rows for a real one would hide the search."""
+    times = []
 
-    small, large = search(table[:10_000]), search(table)
-    print(f"{name}: {small:.1f} s for 10,000 rows, and {large / small:.1f} times that for 100,000 (target: 12)")
+    def search(rows: int) -> None:
+        train = features[:rows], RANDOM.integers(2, size=rows)
+        study = datablame.Study(DummyClassifier().fit(*train), train)
+        start = time.process_time()
+        study.duplicates(near=True)
+        times.append(time.process_time() - start)
+
+    for rows in (1000, 10_000, 100_000, 10_000):  # The first warms the process.
+        cold(partial(search, rows))
+    small = (times[1] + times[3]) / 2
+    print(f"{name}: {small:.2f} s for 10,000 rows, and {times[2] / small:.1f} times that for 100,000 (target: 12)")
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
+def planted_copies() -> None:
     tables = {
         "adult": (pd.read_csv(SAMPLES / "adult_train.csv.gz")[:10_000], "income"),
         "breast cancer": (load_breast_cancer(as_frame=True).frame, "target"),
@@ -110,12 +130,21 @@ def main() -> None:
     report("Austen", datablame.Study(None, joined, label="novel", encoder="none"), features)
     with tempfile.TemporaryDirectory() as folder:
         path, features = with_picture_copies(folder)
-        report("Fashion-MNIST", datablame.Study(None, path, encoder="none"), features)
+        report("Fashion-MNIST", datablame.Study(None, path, encoder="none"), features, CleanVision=by_cleanvision(path))
 
-    labels = RANDOM.integers(2, size=100_000)
-    growth("numbers", pd.DataFrame(RANDOM.normal(size=(100_000, 20))).add_prefix("x").assign(y=labels))
+
+def growths() -> None:
+    growth("numbers", pd.DataFrame(RANDOM.normal(size=(100_000, 20))).add_prefix("x"))
     words = RANDOM.zipf(1.2, size=(100_000, 20)).astype(str)
-    growth("texts", pd.DataFrame({"text": [" w".join(row) for row in words], "y": labels}))
+    growth("texts", pd.DataFrame({"text": [" w".join(row) for row in words]}))
+    pixels = (255 * fashion.load("train", 50_000)[0]).astype(np.uint8).reshape(-1, 28, 28)
+    growth("pictures", RANDOM.permutation(np.r_[pixels, pixels.swapaxes(1, 2)]))  # Too few, so half lie on their side.
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    planted_copies()
+    growths()
 
 
 if __name__ == "__main__":

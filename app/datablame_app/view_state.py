@@ -74,10 +74,10 @@ def go_to(page: str, choices: Choices | None = None, **fields: str | None) -> No
     st.switch_page(**link(page, choices, **fields))
 
 
-def go_to_study(study_id: str, page: str, target: str | None = None) -> NoReturn:
+def go_to_study(study_id: str, page: str, target: str | None = None, *, choices: Choices | None = None) -> NoReturn:
     if (context := get_script_run_ctx()) is not None:  # Streamlit would hold the uploads until the tab closes.
         context.uploaded_file_mgr.remove_session_files(context.session_id)
-    _set_view(View(study=study_id, target=target))
+    _set_view(View(study=study_id, target=target).changed(choices))
     st.session_state["memory"] = TabMemory()
     go_to(page)
 

@@ -118,7 +118,7 @@ def test_the_chosen_metric_serves_slices_gaps_and_gains():
 def test_the_other_pages_obey_the_chosen_metric():
     query = {"study": samples.read()["tumours"].keep(owner=""), "metric.name": "average_precision"}
     data = visit("data", **query)
-    assert data.metric[0].label == "average precision" and "with average precision 0.9" in words(data)
+    assert data.metric[0].label == "average precision" and "has average precision 0.9" in words(data)
     assert "(orange) the average precision of" in words(visit("map", step="influence", **query))
     assert "as chosen under Explain" in words(visit("map", step="one", **query))
     compared = visit("compare", **query, **{"compare.methods": '["newton-step"]'})

@@ -87,3 +87,11 @@ def test_a_column_of_vectors_is_features(outputs, form, tmp_path):
 def test_other_lists_are_no_vectors(outputs, cells):
     table, embeddings, _ = outputs
     assert len(Study(None, table.assign(x=embeddings[:, 0], tags=cells), label="y").predictions()) == 40
+
+
+@pytest.mark.parametrize("positive", [True, False])
+def test_a_lone_column_keeps_its_class_whichever_is_positive(outputs, positive):
+    table, embeddings, probabilities = outputs
+    is_cat = table == "cat"
+    study = Study(None, is_cat, label="y", probabilities=probabilities[:, 0], embeddings=embeddings, positive=positive)
+    assert study.metrics().loc["log loss", "model"] == pytest.approx(log_loss(is_cat["y"], probabilities[:, 0]))

@@ -22,17 +22,16 @@ def model(study: OpenStudy, metrics: pd.DataFrame, chosen: str = "loss") -> str:
     whose = "The" if study.definition.model.is_fitted_here else "Your"
     subject = f"{whose} {literal(study.model_name)}"
     label = strong(study.data.label)
+    has, gets = ("have", "get") if study.definition.model.settings.stored_predictions else ("has", "gets")
     rows = count(len(study.data.targets), f"{study.targets.kind} row")
     if chosen in metrics.index and chosen not in ("accuracy", "RMSE"):
         figure, baseline = (metric(chosen, value) for value in metrics.loc[chosen])
         constant = "the commonest class" if study.has_classes else "the mean"
-        return (
-            f"{subject} predicts {label} with {chosen} **{figure}** on {rows}; always giving {constant} has {baseline}."
-        )
+        return f"{subject} {has} {chosen} **{figure}** for {label} on {rows}; always giving {constant} has {baseline}."
     if study.has_classes:
         accuracy, baseline = metrics.loc["accuracy"]
         return (
-            f"{subject} gets {label} right on **{accuracy:.1%}** of {rows}; "
+            f"{subject} {gets} {label} right on **{accuracy:.1%}** of {rows}; "
             f"always giving the commonest class gets {baseline:.1%}."
         )
     error, baseline = metrics.loc["RMSE"]

@@ -27,6 +27,11 @@ def current(study: "OpenStudy") -> str:
     return linked if linked in study.targets.metric_titles else _default(study)
 
 
+def choices() -> Choices:
+    """For a link to another version of this study, so that it keeps the metric."""
+    return {_NAME: view_state.current().choices.get(_NAME)}
+
+
 def with_a_value(study: "OpenStudy", *slices: "Array") -> str:
     """The current metric or, with a notice, the loss if some slice has no figure for it. It needs the model."""
     metric = current(study)

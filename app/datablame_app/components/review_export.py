@@ -47,7 +47,7 @@ def show(study: OpenStudy, review: Review) -> None:
             "Continue with the corrected data", icon=":material/arrow_forward:", disabled=not review.can_train
         ):
             with st.spinner("Making the new study"):
-                view_state.go_to_study(review.keep_corrected_study(), "data")
+                view_state.go_to_study(review.keep_corrected_study(), "data", choices=metric_choice.choices())
     tables.titled(text.count(review.changes, "change"), review.log().fillna(""), name="changes")
 
 

@@ -8,7 +8,7 @@ import streamlit as st
 import datablame
 from datablame._service import FILE_TYPES, SETTING_VALUES, Draft
 from datablame_app import view_state
-from datablame_app.components import media_fields, model_fields, text
+from datablame_app.components import media_fields, metric_choice, model_fields, text
 
 _COLUMN_ROLES = {
     "weight": "Sample weights, as the model was fitted with.",
@@ -57,7 +57,7 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
                 study_id = draft.with_hyperparameters(hyperparameters).keep_with(roles=roles, settings=settings)
-            view_state.go_to_study(study_id, "data")
+            view_state.go_to_study(study_id, "data", choices=metric_choice.choices() if is_kept else {})
     except datablame.Error as error:
         text.error(error)
 

@@ -71,14 +71,16 @@ def build(
     if positive is not None:
         target_type = target_type.with_positive(positive)
 
-    rows = {}
+    rows, lone_class = {}, None
     for name, table in tables.items():
         rows[name], assumed = _usable_rows(
             table, features[name], label_columns[name], roles=roles, target_type=target_type, data_name=name
         )
         notices += assumed
         if (stored := sources[name].probabilities) is not None:
-            probabilities, assumed = stored_probabilities.by_class(stored, target_type)
+            if name == TRAIN:
+                lone_class = stored_probabilities.class_of_lone_column(stored, rows[TRAIN])
+            probabilities, assumed = stored_probabilities.by_class(stored, target_type, lone_class)
             rows[name] = replace(rows[name], probabilities=probabilities[rows[name].origins])
             notices += assumed
     unused_columns = frozenset() if expects is None else expects.unused

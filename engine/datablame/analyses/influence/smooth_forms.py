@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit
 
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
@@ -35,15 +35,15 @@ def largest_step(context: StudyContext) -> float:
 
 
 def _margin_terms(context: StudyContext, metric: Metric) -> list[LossTerm]:
-    """A margin loss ℓ falls as a class's decision score rises, so p = softmax(−ℓ / T) stands in for probabilities.
+    """A class's margin loss falls as its decision score rises, so a sigmoid of that fall stands in for its probability.
 
-    Then dp_c = −p_c (dℓ_c − Σ p dℓ) / T.
+    The falls are taken from their mean over the classes, which removes the part of the loss that all classes share.
     """
-    targets, losses = context.model_inputs.targets, _losses_by_class(context)
-    temperature = float((losses - losses.mean(axis=1, keepdims=True)).std()) or 1.0
-    chances = softmax(-losses / temperature, axis=1)
+    targets, falls = context.model_inputs.targets, -_centred(_losses_by_class(context))
+    scale = float(falls.std()) or 1.0
+    chances = expit(falls / scale)
     gradient = sign(metric) * metric.gradient(targets, replace(_predictions(context), probabilities=chances))
-    weights = chances * (gradient - (chances * gradient).sum(axis=1, keepdims=True)) / temperature
+    weights = _centred(gradient * chances * (1 - chances) / scale)
     rows, terms = np.arange(len(targets)), []
     for factor in (1.0, -1.0):
         of_this_sign = np.maximum(factor * weights, 0)
@@ -51,6 +51,10 @@ def _margin_terms(context: StudyContext, metric: Metric) -> list[LossTerm]:
             if of_this_sign[rows, labels].any():
                 terms.append(LossTerm(labels, of_this_sign[rows, labels], factor))
     return terms
+
+
+def _centred(by_class: Array) -> Array:
+    return np.asarray(by_class - by_class.mean(axis=1, keepdims=True))
 
 
 def _losses_by_class(context: StudyContext) -> Array:
