@@ -90,6 +90,13 @@ def test_a_long_text_is_whole_and_a_users_score_is_not_ours(app, tmp_path):
     expect(card.locator("details > p")).to_contain_text("the very end")
 
 
+def test_a_leverage_above_one_and_the_parameters_bars_are_explained(app, tmp_path):
+    examples.texts(rows=60, rare=3).to_csv(tmp_path / "texts.csv", index=False)
+    app.go(f"/cooks?study={Draft.from_files('Few texts', tmp_path / 'texts.csv', label='label').keep()}")
+    expect(app.main).to_contain_text("Leverage passes 1 here because")
+    expect(app.main).to_contain_text("change in the effect of one standard deviation")
+
+
 def test_names_stay_apart_and_a_boosters_settings_and_a_download_can_be_reached(app, tmp_path):
     train = examples.frames(2, rows=120)[0]
     train.to_csv(tmp_path / "train.csv", index=False)

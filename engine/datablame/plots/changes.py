@@ -78,7 +78,7 @@ def before_and_after(outcome: pd.DataFrame, *, target: int | None = None) -> Fig
         hovertext=[f"row {style.escaped(row_id)}" for row_id in outcome.index[drawn]],
         hoverinfo="text",
     )
-    return figure if target is None else style.ringed(figure, before[target], changes[target])
+    return figure if target is None else style.ringed(figure, before[target], changes[target], colour=style.ACCENT)
 
 
 def estimate_against_truth(outcome: pd.DataFrame, *, target: int | None = None) -> Figure:

@@ -37,10 +37,13 @@ def class_counts(predictions: pd.DataFrame) -> RowChart:
         customdata=np.c_[lines, lines].tolist(),
         marker_color=style.ACCENT,
         texttemplate="%{x:,}",
-        textangle=0,
+        textposition="outside",
+        textfont_size=12 if len(counts) <= 12 else 10,
+        constraintext="none",
         cliponaxis=False,
         hoverinfo="none",
     )
+    figure.update_xaxes(range=[0, 1.15 * counts.max()])
     return RowChart(figure, counts.index.get_indexer(predictions["label"]), None)
 
 

@@ -76,7 +76,7 @@ def bars(
         y=lines,
         width=0.5 if has_pictures else 0.72,
         orientation="h",
-        marker={"color": colours, "cornerradius": 3, "line_width": 0},
+        marker={"color": colours, "line_width": 0},
         text=[f"{score:+.3g}" if sides else f"{score:.3g}" for score in scores],
         textposition=np.where(np.abs(scores) > _HOLDS_ITS_VALUE * longest, "inside", "outside").tolist(),
         insidetextfont={"color": "white"},

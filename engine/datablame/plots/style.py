@@ -44,9 +44,9 @@ def empty_figure(x_title: str | None = None, y_title: str | None = None, *, heig
     return go.Figure(layout=usual | layout)
 
 
-def ringed(figure: Figure, x: float, y: float) -> Figure:
+def ringed(figure: Figure, x: float, y: float, *, colour: str = HARMFUL) -> Figure:
     """Add a ring around the point that was chosen."""
-    ring = {"symbol": "circle-open", "size": 15, "color": ACCENT, "line_width": 2}
+    ring = {"symbol": "circle-open", "size": 15, "color": colour, "line_width": 2}
     return figure.add_scatter(x=[x], y=[y], mode="markers", marker=ring, hoverinfo="skip", showlegend=False)
 
 
