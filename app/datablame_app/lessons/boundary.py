@@ -23,7 +23,9 @@ def show() -> None:
     moons = shared_moons(trees=method == "boostin")
     targets = range(len(moons.test[1]))
     target = url_choice.read("boundary.target", lambda linked: targets.index(int(linked)), moons.hardest_target)
-    removed = url_choice.read("boundary.removed", lambda linked: _removable(moons, map(int, linked.split("-"))), [])
+    removed: list[int] = url_choice.read(
+        "boundary.removed", lambda linked: _removable(moons, map(int, linked.split("-"))), []
+    )
     with st.spinner("Scoring the rows"):
         scores = moons.study.influence(method, targets=[target]).values[0]
 
