@@ -1,5 +1,7 @@
 """The end of a review: whether the changes help, and the corrected data to take away."""
 
+from functools import partial
+
 import numpy as np
 import streamlit as st
 
@@ -16,9 +18,10 @@ _GAIN_HELP = (
 
 
 def show(study: OpenStudy, review: Review) -> None:
+    metric = metric_choice.with_a_value(study, np.arange(len(study.data.targets)))
     if not review.changes:
         st.info("Nothing is changed yet. Relabel or drop rows under Review.", icon=":material/info:")
-        _report_button(review, disabled=False)
+        _report_button(review, metric, disabled=False)
         return
     st.subheader("Does it help?", anchor=False, help=_GAIN_HELP)
     lacks_gain = False
@@ -27,7 +30,7 @@ def show(study: OpenStudy, review: Review) -> None:
     elif (reason := study.why_no_retraining) is not None:
         text.notices([f"The model cannot be retrained, because {reason}."])
     else:
-        lacks_gain = _show_gain(study, review)
+        lacks_gain = _show_gain(study, review, metric)
 
     st.subheader("Take it with you", anchor=False)
     export = review.export()
@@ -42,7 +45,7 @@ def show(study: OpenStudy, review: Review) -> None:
             type="primary",
             icon=":material/download:",
         )
-        _report_button(review, disabled=lacks_gain)
+        _report_button(review, metric, disabled=lacks_gain)
         if st.button(
             "Continue with the corrected data", icon=":material/arrow_forward:", disabled=not review.can_train
         ):
@@ -51,9 +54,8 @@ def show(study: OpenStudy, review: Review) -> None:
     tables.titled(text.count(review.changes, "change"), review.log().fillna(""), name="changes")
 
 
-def _show_gain(study: OpenStudy, review: Review) -> bool:
+def _show_gain(study: OpenStudy, review: Review, metric: str) -> bool:
     """Returns whether the gain is still unknown. If retraining fails, the corrected data is offered all the same."""
-    metric = metric_choice.with_a_value(study, np.arange(len(study.data.targets)))
     try:
         outcome = jobs.result_if_ready(study, WhatIfRequest(**review.arguments, measure=metric))
     except Error as error:
@@ -65,10 +67,10 @@ def _show_gain(study: OpenStudy, review: Review) -> bool:
     return outcome is None
 
 
-def _report_button(review: Review, *, disabled: bool) -> None:
+def _report_button(review: Review, metric: str, *, disabled: bool) -> None:
     st.download_button(
         "Report",
-        review.report,
+        partial(review.report, metric),
         file_name="label-report.html",
         mime="text/html",
         key="download-report",

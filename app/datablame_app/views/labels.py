@@ -114,5 +114,5 @@ python_snippet.show(
     "study.duplicates(near=True)",
     "study.decisions()",
     python_snippet.call("export", review.file_name),
-    'study.what_if().attrs["gain"]',
+    python_snippet.call("what_if", measure=metric_choice.current(study)) + '.attrs["gain"]',
 )

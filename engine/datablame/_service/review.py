@@ -122,8 +122,8 @@ class Review:
     def log(self) -> pd.DataFrame:
         return change.log_table(self._study.data, self._change)
 
-    def report(self) -> str:
-        return report.html(self._context, self._change, title=self._study.title)
+    def report(self, measure: str | None = None) -> str:
+        return report.html(self._context, self._change, title=self._study.title, measure=measure)
 
     def keep_corrected_study(self) -> str:
         """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""

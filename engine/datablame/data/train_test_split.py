@@ -66,7 +66,7 @@ def _handle_overlap(split: Split, overlap: Overlap, policy: SplitPolicy) -> Spli
     if policy.drops_test_copies and can_train_on_rest:
         return replace(split, train=rest, warnings=[f"{fact}, so the model was fitted without those copies."])
     remedy = "give test rows that are not training rows"
-    if can_train_on_rest and not policy.holds_out:
+    if can_train_on_rest and not policy.holds_out and split.train.probabilities is None:
         remedy = "set refit=True to fit the model without them"
     warning = f"{fact}, so the metrics flatter a model that was fitted on them; {remedy}."
     return replace(split, warnings=[warning], leaked=overlap.in_test)

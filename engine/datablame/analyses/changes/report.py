@@ -10,6 +10,7 @@ from datablame.analyses.changes.change import Change, log_table
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.labels import label_issues
 from datablame.analyses.performance.performance_tables import metrics_table
+from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.models.capabilities import REFIT
@@ -28,10 +29,10 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 """
 
 
-def html(context: StudyContext, change: Change, title: str | None = None) -> str:
+def html(context: StudyContext, change: Change, title: str | None = None, *, measure: Measure = None) -> str:
     definition, data = context.definition, context.raw_rows
     title = title or definition.title or definition.train.file or str(data.label)
-    issues, duplicates = label_issues.issues(context), label_issues.duplicated(context)
+    issues, duplicates = label_issues.issues(context, measure), label_issues.duplicated(context)
     notes = [*data.notices, *context.column_warnings, *issues.attrs["notes"]]
     parts = [
         f"<h1>{escape(title)}</h1>",
@@ -40,7 +41,7 @@ def html(context: StudyContext, change: Change, title: str | None = None) -> str
         *(_text(warning, "warning") for warning in context.warnings),
         *(_text(note, "quiet") for note in notes),
         _histogram(issues["score"].to_numpy()),
-        *_changes_section(context, change),
+        *_changes_section(context, change, measure),
         *_suspects_section(issues, context.model_inputs.labelled),
     ]
     if len(duplicates):
@@ -54,14 +55,14 @@ def html(context: StudyContext, change: Change, title: str | None = None) -> str
     )
 
 
-def _changes_section(context: StudyContext, change: Change) -> list[str]:
+def _changes_section(context: StudyContext, change: Change, measure: Measure) -> list[str]:
     log = log_table(context.raw_rows, change)
     if log.empty:
         return []
     dropped = int((log["action"] == "drop").sum())
     parts = ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
     if context.model.has(REFIT) and change.can_train(context.raw_rows):
-        outcome = what_if(context, change)
+        outcome = what_if(context, change, measure=measure)
         parts.append(_text(str(outcome.attrs["gain"]), "lead"))
         parts += [_text(warning, "warning") for warning in outcome.attrs["warnings"] if warning not in context.warnings]
     return [*parts, _table(log)]
