@@ -3,6 +3,7 @@
 The oracle is the estimator's own `predict`, and the user's own `fit` on fewer rows.
 """
 
+from copy import copy
 from inspect import signature
 
 import numpy as np
@@ -115,6 +116,14 @@ def assert_predicts_as(study, model, x):
         np.testing.assert_allclose(found["confidence"], chosen, rtol=1e-6)
 
 
+def margins(model, x):
+    """A support vector machine's decision function counts votes, so each of its three classes has its worse duel."""
+    if not hasattr(model, "decision_function_shape"):
+        return model.decision_function(x)
+    a_b, a_c, b_c = copy(model).set_params(decision_function_shape="ovo").decision_function(x).T
+    return np.c_[np.minimum(a_b, a_c), np.minimum(-a_b, b_c), np.minimum(-a_c, -b_c)]
+
+
 def loss(model, x, y):
     if not is_classifier(model):
         return (np.ravel(model.predict(x)) - y) ** 2
@@ -122,7 +131,7 @@ def loss(model, x, y):
         return refits.usual_loss(model, x, y)
     if hasattr(model, "decision_function"):
         signs = np.where(y[:, None] == model.classes_, 1, -1)
-        return np.maximum(1 - signs * model.decision_function(x), 0).sum(axis=1)
+        return np.maximum(1 - signs * margins(model, x), 0).sum(axis=1)
     return (model.predict(x) != y).astype(float)
 
 
