@@ -80,6 +80,7 @@ def answer(app: Dashboard, control: Locator, **where: object) -> list[float]:
 
 def another_target(app: Dashboard, number: int) -> list[float]:
     """Version 0.1 has a table of targets in place of the button."""
+    app.settle()
     button = app.page.locator(".st-key-next-target button")
     if button.count():
         return answer(app, button)
