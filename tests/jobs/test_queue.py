@@ -1,7 +1,6 @@
 """Real worker processes."""
 
 import os
-import sys
 import time
 from functools import partial
 
@@ -87,9 +86,10 @@ def test_a_killed_worker_does_not_hang_at_running(queue):
 
 def test_a_worker_past_its_memory_is_ended_and_the_next_job_runs(queue, monkeypatch):
     monkeypatch.setenv("DATABLAME_JOB_MB", "600")
+    test_process = os.getpid()
 
     def greedy(x):
-        if "worker" in sys.argv[0]:
+        if os.getpid() != test_process:
             held = np.ones(100_000_000)
             time.sleep(60 * held[0])
         return x
