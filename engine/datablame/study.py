@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from datablame import results
+from datablame.analyses.causes.causes import causes
 from datablame.analyses.changes import change, export, report
 from datablame.analyses.changes.change import Drop, Relabel
 from datablame.analyses.changes.corrected_study import corrected_definition
@@ -226,6 +227,15 @@ class Study:
     ) -> pd.DataFrame:
         """The change in loss without some `rows`, or without each value of a column: estimated, and retrained."""
         return group_influence(self._context, rows, by=by, targets=targets, retrain=retrain)
+
+    def causes(self, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True) -> pd.DataFrame:
+        """Up to `k` groups of training rows that make the model worse, best first, each named by a `rule`.
+
+        `rows` has their ids. `estimated` and `retrained` are how much worse the `measure` gets without them, so a
+        cause's are negative, and `low` and `high` bound the latter. A rule is `confirmed` if retraining shows the harm
+        on targets that did not choose it. `attrs["summary"]` is the finding in a sentence.
+        """
+        return causes(self._context, k, targets=targets, measure=measure, retrain=retrain)
 
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
         """Check a result, or an array of scores for `targets`, against real retraining."""

@@ -8,7 +8,7 @@ from datablame.data.rows import Dataset, Rows
 from datablame.models.capabilities import LINEAR_HEAD, Embedding
 from datablame.models.linear_head import LinearHead
 from datablame.models.model import Model
-from datablame.numerics.arrays import with_ones
+from datablame.numerics.arrays import Array, with_ones
 from datablame.numerics.objective import Objective
 from datablame.store.cache import Cache
 
@@ -22,6 +22,14 @@ class LinearProxy:
     """The study's targets, in the form that `head` takes."""
     description: str | None
     """What the head is, unless it is the model itself."""
+
+    def outputs(self, rows: Rows) -> Array:
+        """Its probabilities or numbers, for rows in the form that it takes. With another loss they are only rough."""
+        scores = self.head.design(rows) @ self.head.optimum.theta
+        if len(rows.target_type.classes):
+            return rows.target_type.outputs_from_scores(scores)
+        slopes = self.head.measure.gradient(scores, rows.labels)[:, 0]
+        return np.asarray(rows.labels + np.sign(slopes) * np.sqrt(self.head.measure.value(scores, rows.labels).clip(0)))
 
     def notes(self, subject: str) -> list[str]:
         """A sentence on where a figure comes from, if that is not the model. `subject` is like "The estimate is"."""

@@ -1,15 +1,56 @@
 """The groups that a column's values make."""
 
+from contextlib import suppress
+
+import numpy as np
 import pandas as pd
 
-from datablame.data.text_cells import is_text, one_spelling
+from datablame.data.text_cells import as_dates, is_text, one_spelling
+from datablame.errors import DataError
 
-_MOST_NUMBERS = 50
+_MOST_VALUES = 50
+_BINS = 10
+_MISSING = "(missing)"
 
 
-def groups_of(column: pd.Series) -> pd.Series:
-    """Each row's group, as text. Many different numbers or dates are cut into tenths."""
-    if column.dtype.kind in "fM" and column.nunique() > _MOST_NUMBERS:
-        column = pd.qcut(column, 10, duplicates="drop")
-    column = one_spelling(column)[0] if is_text(column) else column
-    return column.astype("str").fillna("(missing)")
+def in_natural_type(column: pd.Series) -> pd.Series:
+    """Numbers as numbers, dates as dates, and text in one spelling. Dates that can be read two ways stay text."""
+    column = column.infer_objects()
+    if not is_text(column):
+        return column
+    column = one_spelling(column)[0]
+    with suppress(DataError):
+        if (dates := as_dates(column)) is not None:
+            return dates
+    return column
+
+
+def groups_of(column: pd.Series, *, is_quantity: bool = False) -> pd.Series:
+    """Each row's group, as text. Many different numbers or dates are cut into tenths.
+
+    Whole numbers may be codes, such as an annotator's, so they are cut only if `is_quantity` or if few of them repeat.
+    """
+    typed = in_natural_type(column)
+    count = typed.nunique()
+    can_be_cut = typed.dtype.kind in "fM" or (typed.dtype.kind in "iu" and (is_quantity or 3 * count > len(typed)))
+    if can_be_cut and count > _MOST_VALUES:
+        return _tenths(typed)
+    return (column if typed.dtype.kind == "M" else typed).astype("str").fillna(_MISSING)
+
+
+def _tenths(column: pd.Series) -> pd.Series:
+    """Each is named by its lowest and its highest value. Equal values stay together."""
+    bins = np.floor((column.rank(method="min") - 1) / column.count() * _BINS)
+    ends = column.groupby(bins).agg(["min", "max"])
+    for digits in (4, 8, 17):
+        texts = ends.map(lambda value, digits=digits: _rounded(value, digits))
+        if texts["min"].is_unique:
+            break
+    names = texts["min"].where(texts["min"] == texts["max"], texts["min"] + " to " + texts["max"])
+    return bins.map(names).astype("str").fillna(_MISSING).rename(column.name)
+
+
+def _rounded(value: float | pd.Timestamp, digits: int) -> str:
+    if isinstance(value, pd.Timestamp):
+        return str(value.date() if digits == 4 else value)
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"

@@ -3,15 +3,50 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from datablame.analyses.changes.change import Change
 from datablame.context.study_context import StudyContext
+from datablame.data.predictions import Predictions
+from datablame.metrics.slices import Sliced
 from datablame.numerics import newton
 from datablame.numerics.arrays import Array
+from datablame.numerics.losses import Margin
 from datablame.progress import expect
 
 
 def loss_changes(context: StudyContext, change: Change) -> Array:
     """Each target's change in loss after one Newton step on the changed objective. For ridge that is exact."""
+    measure, labels = context.linear_proxy.head.measure, context.linear_proxy.targets.labels
+    before, after = _outputs(context, change)
+    return np.asarray(measure.value(after, labels) - measure.value(before, labels))
+
+
+def metric_change(context: StudyContext, change: Change, metric: Sliced) -> float:
+    """The rise in a metric after that step. It is NaN where the head's outputs are not the model's predictions."""
+    head, targets = context.linear_proxy.head, context.linear_proxy.targets
+    if metric.name != "loss" and not _is_usual_loss(head.measure, targets.target_type.loss):
+        return np.nan
+
+    def value(scores: Array) -> float:
+        losses = head.measure.value(scores, targets.labels)
+        if metric.name == "loss":
+            return metric.value(targets, Predictions(targets.labels, losses))
+        outputs = targets.target_type.outputs_from_scores(scores)
+        if outputs.ndim == 1:
+            return metric.value(targets, Predictions(outputs, losses))
+        return metric.value(targets, Predictions(outputs.argmax(axis=1), losses, outputs))
+
+    before, after = _outputs(context, change)
+    return value(after) - value(before)
+
+
+def _is_usual_loss(measure: object, usual: object) -> bool:
+    return measure is usual or (type(measure) is type(usual) and not isinstance(usual, Margin))
+
+
+def _outputs(context: StudyContext, change: Change) -> tuple[Array, Array]:
+    """The head's raw outputs for the targets, before and after the step."""
 
     def compute() -> dict[str, Any]:
         head, targets = context.linear_proxy.head, context.linear_proxy.targets
@@ -19,8 +54,7 @@ def loss_changes(context: StudyContext, change: Change) -> Array:
         labels, weights = head.terms(replace(head.train, labels=change.labels))
         changed = replace(head.objective, labels=labels, weights=weights * change.kept)
         features, theta = head.design(targets), head.optimum.theta
-        before = head.measure.value(features @ theta, targets.labels)
-        after = head.measure.value(features @ newton.one_step(changed, theta), targets.labels)
-        return {"changes": after - before}
+        return {"before": features @ theta, "after": features @ newton.one_step(changed, theta)}
 
-    return context.cache.remember(("estimate", change), compute)["changes"]
+    entry = context.cache.remember(("estimate", change), compute)
+    return entry["before"], entry["after"]

@@ -1,0 +1,167 @@
+"""Subgroup discovery: the short rules whose rows are high in some signal.
+
+A rule's evidence is z²/2, where z is the sum of the centred signal over its rows, in standard deviations of such a sum.
+Its merit is that evidence less the logarithm of how many rules of its form there were to choose from, so the best
+rule on pure noise has a merit near 0. A beam search adds one condition at a time, and finds the core of a group, where
+the signal is strongest. That rule is then widened to take in the rows where the signal is weaker but still there.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from datablame.analyses.causes.rules import Column, Condition, Ranges, Rule
+from datablame.numerics.arrays import Array
+
+MAX_CONDITIONS = 3
+_BEAM_WIDTH = 12
+_MAX_JOINED_COLUMNS = 40
+"""Of more columns, only those that do best alone are tried together."""
+_PER_COLUMN = 3
+MAX_ROWS = 100_000
+_LEAST_ROWS = 8
+_LEAST_SHARE = 0.004
+_GREATEST_SHARE = 0.5
+_CLIPPED_SHARE = 0.01
+_DISCOUNT = 0.85
+"""For each further condition. Any real group has a part in which its signal is a little stronger."""
+_WEAKEST_PART = 0.25
+"""Rows belong to a group if their signal is this share of that in its core."""
+SAME_ROWS = 0.5
+"""Two rules cover the same rows if they share this much of the smaller one."""
+
+Evidence = Callable[[Array], Array]
+"""From each group's size, sum and sum of squares, (3, groups), to its log likelihood ratio."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    rule: Rule
+    merit: float
+
+
+def best_rules(
+    columns: Sequence[Column], positions: Array, signal: Array, *, count: int, max_conditions: int = MAX_CONDITIONS
+) -> list[Found]:
+    """Up to `count` rules that cover different rows, the best first. `signal` has a value for each position."""
+    sample = np.sort(np.random.default_rng(0).permutation(len(positions))[:MAX_ROWS])
+    positions, signal = positions[sample], np.nan_to_num(signal[sample].astype(float))
+    if not columns or len(positions) < 2 * _LEAST_ROWS or not np.ptp(signal):
+        return []
+    search = _Search(columns, positions, signal)
+    levels = [[Found(Rule(), 0.0)]]
+    for _ in range(max_conditions):
+        longer = [found for parent in levels[-1] for found in search.extended(parent.rule, columns)]
+        if len(columns) > _MAX_JOINED_COLUMNS:
+            ranked = sorted(longer, key=lambda found: -found.merit)
+            columns = list(dict.fromkeys(found.rule.conditions[-1].column for found in ranked))[:_MAX_JOINED_COLUMNS]
+        levels.append(search.distinct(longer, _BEAM_WIDTH, similarity=0.7, within_smaller=False))
+    polished = [search.widened(found) for level in levels[1:] for found in level[: count + 1]]
+    return search.distinct(polished, count, similarity=SAME_ROWS, within_smaller=True)
+
+
+def shared_part(first: Array, second: Array) -> float:
+    """For two masks, the share of the smaller one's rows that the other has too."""
+    return float(np.count_nonzero(first & second) / max(min(np.count_nonzero(first), np.count_nonzero(second)), 1))
+
+
+class _Search:
+    def __init__(self, columns: Sequence[Column], positions: Array, signal: Array) -> None:
+        self._columns, self._positions = columns, positions
+        sizes = np.abs(signal)
+        limit = np.quantile(sizes[sizes > 0], 1 - _CLIPPED_SHARE)
+        clipped = signal.clip(-limit, limit)
+        standard = (clipped - clipped.mean()) / (clipped.std() or 1.0)
+        self._statistics = np.zeros((3, positions.max() + 1))
+        """By position: 1, the standardised signal, and its square."""
+        self._statistics[:, positions] = [np.ones(len(positions)), standard, standard**2]
+
+    def extended(self, rule: Rule, columns: Sequence[Column]) -> list[Found]:
+        """The best few rules with one more condition, for each column."""
+        named = [condition.column for condition in rule.conditions]
+        return self._with_condition(rule, [column for column in columns if column not in named], self._evidence)
+
+    def widened(self, found: Found) -> Found:
+        """The rule for the whole group, from that of its core. It keeps the core's merit."""
+        core = found.rule.select(self._positions)
+        effect = _WEAKEST_PART * 2 * self._statistics[1, core].mean()
+        evidence = partial(_evidence_of_effect, effect)
+        rule = self._polished(found.rule, evidence)
+        in_table_order = sorted(rule.conditions, key=lambda condition: self._columns.index(condition.column))
+        return Found(Rule(tuple(in_table_order)), max(found.merit, self._assessed(rule, self._evidence).merit))
+
+    def _polished(self, rule: Rule, evidence: Evidence) -> Rule:
+        """Each condition is fitted again beside the others, and dropped if the rule is as good without it."""
+        found = self._assessed(rule, evidence)
+        for _ in range(2 * len(rule)):
+            condition = found.rule.conditions[0]
+            others = found.rule.without(condition)
+            found = Found(others.joined(condition), found.merit)
+            for is_fine in (False, True):
+                near = found.rule.conditions[-1].key if is_fine else None
+                variants = self._with_condition(others, [condition.column], evidence, near=near)
+                found = max([found, *variants], key=lambda variant: variant.merit)
+            if others and (shorter := self._assessed(others, evidence)).merit >= found.merit:
+                found = shorter
+        return found.rule
+
+    def distinct(self, rules: Sequence[Found], count: int, *, similarity: float, within_smaller: bool) -> list[Found]:
+        """The best rules, without any whose rows are too like a better one's."""
+        kept: list[tuple[Found, Array]] = []
+        for found in sorted(rules, key=lambda found: -found.merit):
+            mask = np.zeros(self._statistics.shape[1], bool)
+            mask[found.rule.select(self._positions)] = True
+            measure = shared_part if within_smaller else jaccard
+            if all(measure(mask, other) < similarity for _, other in kept):
+                kept.append((found, mask))
+            if len(kept) == count:
+                break
+        return [found for found, _ in kept]
+
+    def _with_condition(
+        self, rule: Rule, columns: Sequence[Column], evidence: Evidence, *, near: tuple[int, ...] | None = None
+    ) -> list[Found]:
+        positions, found = rule.select(self._positions), []
+        statistics = self._statistics[:, positions]
+        for column in columns:
+            options = column.options(positions, statistics, near)
+            costs = options.costs + np.log(len(self._columns))
+            merits = self._merits(options.totals, evidence, len(rule) + 1) - costs - rule.cost
+            merits[options.totals[0] == len(positions)] = -np.inf
+            count = min(_PER_COLUMN, len(merits))
+            best = [merits.argmax()] if isinstance(column, Ranges) else np.argpartition(-merits, count - 1)[:count]
+            found += [
+                Found(rule.joined(Condition(column, tuple(options.keys[one].tolist()), costs[one])), merits[one])
+                for one in best
+                if merits[one] > -np.inf
+            ]
+        return found
+
+    def _assessed(self, rule: Rule, evidence: Evidence) -> Found:
+        totals = self._statistics[:, rule.select(self._positions)].sum(axis=1, keepdims=True)
+        return Found(rule, self._merits(totals, evidence, len(rule))[0] - rule.cost)
+
+    def _merits(self, totals: Array, evidence: Evidence, length: int) -> Array:
+        """Before costs."""
+        sizes, sums, _ = totals
+        row_count = len(self._positions)
+        is_allowed = (sizes >= max(_LEAST_ROWS, _LEAST_SHARE * row_count)) & (sizes <= _GREATEST_SHARE * row_count)
+        return np.where(is_allowed & (sums > 0), evidence(totals) * _DISCOUNT ** (length - 1), -np.inf)
+
+    def _evidence(self, totals: Array) -> Array:
+        """z²/2. A group's own variance counts where it is above the usual, so a few extreme rows make no group."""
+        sizes, sums, squares = totals
+        own_squares = np.maximum(squares - sums**2 / np.maximum(sizes, 1), sizes)
+        return np.asarray(sums**2 / np.maximum((sizes + own_squares) * (1 - sizes / len(self._positions)), 1e-9))
+
+
+def _evidence_of_effect(effect: float, totals: Array) -> Array:
+    """The log likelihood ratio for a group whose signal has this mean."""
+    sizes, sums, _ = totals
+    return np.asarray(effect * (sums - effect / 2 * sizes))
+
+
+def jaccard(first: Array, second: Array) -> float:
+    return float(np.count_nonzero(first & second) / np.count_nonzero(first | second))
