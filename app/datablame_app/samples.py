@@ -25,6 +25,7 @@ class Sample:
     recipe: dict[str, Any] | None = None
     test: str | None = None
     planted: str | None = None
+    old_version: str | None = None
     target: str | None = None
     """The prediction to start from, if not the worst."""
     ignore: tuple[str, ...] = ()
@@ -52,11 +53,22 @@ def planted_errors(study: "OpenStudy") -> "Array | None":
     """A mask of the labelled rows, if the study is that of a sample with a list of planted errors."""
     import pandas as pd
 
-    for sample in read().values():
-        if sample.planted and (sample.title, sample.train) == (study.definition.title, study.definition.train.file):
-            is_planted: Array = study.data.labelled.ids.isin(pd.read_csv(_path(sample.planted))["row"])
-            return is_planted
-    return None
+    sample = _sample_of(study)
+    if sample is None or sample.planted is None:
+        return None
+    is_planted: Array = study.data.labelled.ids.isin(pd.read_csv(_path(sample.planted))["row"])
+    return is_planted
+
+
+def old_version(study: "OpenStudy") -> Path | None:
+    """The older training data, if the study is that of a sample that has some."""
+    sample = _sample_of(study)
+    return None if sample is None or sample.old_version is None else _path(sample.old_version)
+
+
+def _sample_of(study: "OpenStudy") -> Sample | None:
+    named = study.definition.title, study.definition.train.file
+    return next((sample for sample in read().values() if (sample.title, sample.train) == named), None)
 
 
 def read() -> dict[str, Sample]:

@@ -15,6 +15,7 @@ from datablame.errors import (
 )
 
 if TYPE_CHECKING:
+    from datablame.analyses.causes.diff import Diff
     from datablame.analyses.changes.gains import Gain
     from datablame.analyses.checks.comparison import Comparison
     from datablame.analyses.checks.datamodeling_score import Verification
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Comparison",
     "DataError",
+    "Diff",
     "Error",
     "Flip",
     "Gain",
@@ -47,6 +49,7 @@ __all__ = [
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
 _HOMES = {
     "Comparison": "analyses.checks.comparison",
+    "Diff": "analyses.causes.diff",
     "Flip": "analyses.checks.flip_search",
     "Verification": "analyses.checks.datamodeling_score",
     "ImageInput": "models.image_input",

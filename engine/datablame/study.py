@@ -9,10 +9,13 @@ import pandas as pd
 
 from datablame import results
 from datablame.analyses.causes.causes import causes
-from datablame.analyses.changes import change, export, report
+from datablame.analyses.causes.diff import Diff, diff
+from datablame.analyses.causes.versions import with_training_data
+from datablame.analyses.causes.weak_slices import weak_slices
+from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import Drop, Relabel
 from datablame.analyses.changes.corrected_study import corrected_definition
-from datablame.analyses.changes.group_influence import group_influence
+from datablame.analyses.changes.group_influence import By, group_influence
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.checks.comparison import Comparison, compare
 from datablame.analyses.checks.datamodeling_score import Verification
@@ -25,6 +28,8 @@ from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.overview import report
+from datablame.analyses.overview.findings import overview
 from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
 from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
@@ -223,10 +228,18 @@ class Study:
         return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options)
 
     def group_influence(
-        self, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
+        self, rows: Ids = None, *, by: By = None, targets: Ids = None, measure: Measure = None, retrain: bool = True
     ) -> pd.DataFrame:
-        """The change in loss without some `rows`, or without each value of a column: estimated, and retrained."""
-        return group_influence(self._context, rows, by=by, targets=targets, retrain=retrain)
+        """How much worse the metric gets without some `rows`, or without each group of one or more columns.
+
+        `additive` and `newton` are estimates, and `low` and `high` bound `retrained`. `flagged` is the group's share
+        of flagged labels. Many different numbers or dates are cut into tenths.
+        """
+        return group_influence(self._context, rows, by=by, targets=targets, measure=measure, retrain=retrain)
+
+    def overview(self, measure: Measure = None) -> pd.DataFrame:
+        """Causes, wrong labels, leaks and weak slices, the costliest first: `found`, `cost`, `summary` and `rows`."""
+        return overview(self._context, measure)
 
     def causes(self, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True) -> pd.DataFrame:
         """Up to `k` groups of training rows that make the model worse, best first, each named by a `rule`.
@@ -236,6 +249,24 @@ class Study:
         on targets that did not choose it. `attrs["summary"]` is the finding in a sentence.
         """
         return causes(self._context, k, targets=targets, measure=measure, retrain=retrain)
+
+    def weak_slices(self, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
+        """Up to `k` groups of targets on which the model does badly, each with its `rule`, `rows` and `size`.
+
+        `value` is the `measure` there, between `low` and `high`, and `others` is that of the other targets. `too_few`
+        says that the slice lacks `training_rows`. `causes(targets=rows)` looks for the training rows behind one.
+        """
+        return weak_slices(self._context, k, measure=measure)
+
+    def diff(self, old: Any, *, k: int = 5, measure: Measure = None) -> Diff:
+        """What changed since an `old` version of the training data, and which changes made the model worse.
+
+        `old` is a study, or training data in the same form as this study's. This study's model is fitted on both.
+        """
+        if not isinstance(old, Study):
+            check_paths(old=old)
+            old = self._of(with_training_data(self._context.definition, old))
+        return diff(old._context, self._context, k=k, measure=measure)
 
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
         """Check a result, or an array of scores for `targets`, against real retraining."""

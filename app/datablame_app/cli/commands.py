@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import datablame
-from datablame_app.cli import data_check, method_flags, output, study_flags
+from datablame_app.cli import data_check, diff_text, method_flags, output, study_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -92,15 +92,19 @@ def check(
         int | None, Option(min=0, help="How many rows may have a copy with another label.")
     ] = None,
     max_leaks: Annotated[int | None, Option(min=0, help="How many test rows may have a copy in training.")] = None,
+    counts_only: Annotated[bool, Option("--counts-only", help="Skip the findings, which need retraining.")] = False,
     **flags: Any,
 ) -> None:
-    """Count wrong labels, conflicts, leaks and leaking columns. The exit status is 1 if a limit is passed."""
+    """Say what is wrong, and count wrong labels, conflicts, leaks and leaking columns.
+
+    The exit status is 1 if a limit is passed.
+    """
     has_test = any(flags[name] is not None for name in ("test", "test_sheet", "split"))
     if max_leaks is not None and not has_test:
         raise datablame.OptionError("--max-leaks needs test rows; give --test or --split.")
     with output.progress_bar():
         study = study_flags.build_study(train, None, flags)
-        findings = data_check.run(study, has_test=has_test)
+        findings = data_check.run(study, has_test=has_test, counts_only=counts_only)
     failures = data_check.failures(findings, max_wrong=max_wrong, max_conflicts=max_conflicts, max_leaks=max_leaks)
     if as_json:
         typer.echo(data_check.as_json(findings, failures))
@@ -109,6 +113,30 @@ def check(
         typer.echo(data_check.as_text(findings, failures))
     if failures:
         raise typer.Exit(1)
+
+
+@app.command()
+@study_flags.add_to
+def diff(
+    old: Annotated[Path, Argument(help="The older training rows.", show_default=False)],
+    new: Annotated[Path, Argument(help="The newer ones.", show_default=False)],
+    out: Annotated[Path | None, Option(help="A file for every changed row, with its score.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    **flags: Any,
+) -> None:
+    """Show what changed between two versions of the training data, and which changes made the model worse."""
+    if out is not None:
+        output.check_path(out, [old])
+    with output.progress_bar():
+        study = study_flags.build_study(new, out, flags)
+        result = study.diff(study_flags.build_study(old, None, flags))
+    if out is not None:
+        output.write_table(out, result.to_frame(), result.warnings)
+    if as_json:
+        typer.echo(diff_text.as_json(result))
+    else:
+        output.print_remarks(study.notices + result.notes, result.warnings)
+        typer.echo(diff_text.as_text(result))
 
 
 @app.command()

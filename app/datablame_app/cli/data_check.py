@@ -2,13 +2,17 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import datablame
-from datablame_app.cli.output import one_line
+from datablame_app.cli.output import as_flags, one_line
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
+    summary: str | None
+    findings: list[dict[str, Any]]
+    """The study's overview, the costliest first, unless only the counts were asked for."""
     rows: int
     can_judge_labels: bool
     wrong_labels: int
@@ -24,9 +28,14 @@ class Findings:
     warnings: list[str]
 
 
-def run(study: "datablame.Study", *, has_test: bool) -> Findings:
+def run(study: "datablame.Study", *, has_test: bool, counts_only: bool) -> Findings:
+    overview = None if counts_only else study.overview()
     issues, copies = study.label_issues(), study.duplicates(near=True)
     return Findings(
+        summary=None if overview is None else overview.attrs["summary"],
+        findings=[]
+        if overview is None
+        else json.loads(overview.drop(columns="rows").reset_index().to_json(orient="records")),
         rows=len(issues),
         can_judge_labels=issues.attrs["can_judge"],
         wrong_labels=int(issues["flagged"].sum()),
@@ -74,7 +83,16 @@ def as_text(findings: Findings, failed: list[str]) -> str:
     conflicts = "cannot be told, since the columns have so few values that rows coincide"
     if findings.conflicts is not None:
         conflicts = f"{findings.conflicts:,} rows with a copy that has another label"
+    story = [
+        f"- {one_line(as_flags(one['summary']))}" for one in findings.findings if one["found"] or not one["checked"]
+    ]
+    if findings.summary is not None and not any(
+        one["summary"].startswith(findings.summary) for one in findings.findings
+    ):
+        story.insert(0, findings.summary)
     lines = [
+        *story,
+        *([""] if story else []),
         f"Wrong labels:     {wrong}",
         f"Conflicts:        {conflicts}",
         f"Leaks:            {leaks}",

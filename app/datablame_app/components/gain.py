@@ -30,11 +30,11 @@ def show(gain: Gain, *, is_loss: bool) -> None:
 
 def _sentence(gain: Gain, is_loss: bool) -> str:
     rows = "rows that may have helped to choose the change" if gain.optimistic else "test rows that no ranking saw"
-    movement = _movement(gain, is_loss)
+    change = movement(gain, is_loss)
     if gain.verdict == "no clear change" and abs(gain.after - gain.before) > shares.NEGLIGIBLE * abs(gain.before):
-        movement += ", which could be chance"
+        change += ", which could be chance"
     opening = _OPENINGS[gain.verdict] if is_loss or gain.verdict != "worse" else f"The {gain.loss} gets worse."
-    return f"**{opening}** On {gain.rows:,} {rows}, the {movement}."
+    return f"**{opening}** On {gain.rows:,} {rows}, the {change}."
 
 
 def headline(gain: Gain, *, row_count: int, are_dropped: bool, is_loss: bool) -> str:
@@ -44,10 +44,10 @@ def headline(gain: Gain, *, row_count: int, are_dropped: bool, is_loss: bool) ->
             return f"{change} makes no clear difference to the model."
         return f"{change} makes no clear difference to the {gain.loss}: it {_from_and_to(gain)}."
     verbs = {"better": "helps", "mixed": "helps at a price", "worse": "does harm", "optimistic": "seems to help"}
-    return f"{change} {verbs.get(gain.verdict, 'matters')}: the model's {_movement(gain, is_loss, bold=True)}."
+    return f"{change} {verbs.get(gain.verdict, 'matters')}: the model's {movement(gain, is_loss, bold=True)}."
 
 
-def _movement(gain: Gain, is_loss: bool, *, bold: bool = False) -> str:
+def movement(gain: Gain, is_loss: bool, *, bold: bool = False) -> str:
     """The subject and the verb, as in "error falls by 12%"."""
     if is_loss:
         return f"error {shares.movement(gain.before, gain.after, bold=bold)}"

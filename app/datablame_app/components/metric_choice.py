@@ -27,6 +27,15 @@ def current(study: "OpenStudy") -> str:
     return linked if linked in study.targets.metric_titles else _default(study)
 
 
+def for_findings(study: "OpenStudy") -> str | None:
+    """The metric that says which of two models is better. None leaves the choice of a loss to the engine."""
+    metric = with_a_value(study, study.targets.worst_first())
+    if metric == "positive_rate":
+        text.notices(["A rate is neither good nor bad, so this goes by the loss."])
+        return "loss"
+    return None if metric == study.definition.metric else metric
+
+
 def choices() -> Choices:
     """For a link to another version of this study, so that it keeps the metric."""
     return {_NAME: view_state.current().choices.get(_NAME)}

@@ -57,7 +57,9 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
                 study_id = draft.with_hyperparameters(hyperparameters).keep_with(roles=roles, settings=settings)
-            view_state.go_to_study(study_id, "data", choices=metric_choice.choices() if is_kept else {})
+            view_state.go_to_study(
+                study_id, "data" if is_kept else "overview", choices=metric_choice.choices() if is_kept else {}
+            )
     except datablame.Error as error:
         text.error(error)
 

@@ -51,7 +51,7 @@ def _show_listing(listing: Listing) -> None:
         with st.container(key=f"listed {listing.id}"):
             label = text.literal(listing.title)
             if st.button(label, key=f"open {listing.id}", icon=":material/folder_open:", type="tertiary", wrap=True):
-                view_state.go_to_study(listing.id, "data")
+                view_state.go_to_study(listing.id, "overview")
         st.caption(f"{listing.opened:%Y-%m-%d %H:%M} · {listing.size / 1e6:,.1f} MB", width="content")
         rename_button(listing.id, listing.title)
         with st.popover("Delete", type="tertiary", key=f"delete {listing.id}"):

@@ -24,6 +24,15 @@ def strong(value: object) -> str:
     return f"**{literal(short(value)) or '(empty)'}**"
 
 
+def with_strong(sentence: str, part: str = "") -> str:
+    """Markdown for a sentence from the engine, with one part of it in bold."""
+    before, found, after = sentence.partition(f" {part}") if part else (sentence, "", "")
+    if not found:
+        return from_engine(sentence)
+    space = " " if after[:1].isspace() else ""
+    return f"{literal(before)} **{literal(part)}**{space}{literal(after)}"
+
+
 def short(value: object, max_length: int = 60) -> str:
     """A label or a score, short enough for a sentence. Names that begin alike differ at their ends, which stay."""
     if isinstance(value, Real) and not isinstance(value, Integral):

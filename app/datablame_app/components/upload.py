@@ -78,7 +78,7 @@ def saved_study() -> None:
     trust = _ask_for_trust(upload)
     if upload is not None:
         try:
-            view_state.go_to_study(Draft.from_saved_study(upload, trust, view_state.owner()).keep(), "data")
+            view_state.go_to_study(Draft.from_saved_study(upload, trust, view_state.owner()).keep(), "overview")
         except Error as error:
             text.error(error)
 

@@ -80,11 +80,11 @@ def show_details(study: OpenStudy, trial: Trial) -> None:
     python_snippet.show(study, python_snippet.call("what_if", **trial.arguments))
 
 
-def gain_of_dropping(study: OpenStudy, positions: Array) -> Gain | None:
+def gain_of_dropping(study: OpenStudy, positions: Array, measure: str) -> Gain | None:
     """None until a retraining has ended. It shows nothing on the page."""
     if study.why_no_retraining is not None:
         return None
-    outcome = Job(study, WhatIfRequest(drop=study.data.train.ids[positions].tolist())).result()
+    outcome = Job(study, WhatIfRequest(drop=study.data.train.ids[positions].tolist(), measure=measure)).result()
     return outcome.attrs["gain"] if isinstance(outcome, pd.DataFrame) else None
 
 

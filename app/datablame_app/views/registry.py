@@ -23,6 +23,7 @@ START = Page("start", "Start", "Which data shall we look at?", icon="home", need
 
 PAGES = (
     START,
+    Page("overview", "Overview", "What is wrong with my data, and what does it cost me?", icon="stethoscope"),
     Page("data", "Data and model", "What am I looking at, and was it read correctly?", icon="table_chart"),
     Page("explain", "Explain", "Which training rows helped or hurt this prediction?", icon="troubleshoot"),
     Page(
@@ -35,6 +36,7 @@ PAGES = (
     Page("labels", "Labels", "Which labels are wrong, and what should they be?", icon="rule"),
     Page("map", "Map", "Where do the rows lie, and what is in each region?", icon="scatter_plot"),
     Page("what_if", "What if", "What happens if these rows go, or change?", icon="science"),
+    Page("versions", "Versions", "What changed since an older version, and did it hurt?", icon="history"),
     Page("compare", "Compare", "Which estimator should I believe here?", icon="compare_arrows"),
     Page("learn", "Learn", "What do these methods mean?", icon="school", needs_study=False),
 )

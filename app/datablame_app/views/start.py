@@ -7,18 +7,18 @@ from datablame_app.components import text
 
 st.title("Which training rows are behind your model?", anchor=False)
 text.headline(
-    "See the rows that help or hurt a prediction, the ones the model memorised, and the ones that move it most."
+    "Name the cause of a bad model in one sentence, find the wrong labels, and see the rows behind any prediction."
 )
 
 st.header("Try a sample", anchor=False)
-for (name, sample), column in zip(samples.read().items(), [*st.columns(3), *st.columns(3)], strict=False):
+for (name, sample), column in zip(samples.read().items(), [*st.columns(3), *st.columns(4)], strict=False):
     with column.container(border=True, height="stretch", vertical_alignment="distribute"):
         with st.container(gap="xsmall"):
             st.markdown(f"**{sample.title}**  \n{sample.about}")
             st.caption(sample.credit)
         if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", width="stretch"):
             engine_import.wait()
-            view_state.go_to_study(sample.keep(view_state.owner()), "explain", sample.target)
+            view_state.go_to_study(sample.keep(view_state.owner()), "overview", sample.target)
 
 st.header("Or bring your own", anchor=False)
 with st.skeleton(height=110):

@@ -84,11 +84,7 @@ if len(positions):
     if way != "column":
         with left:
             show_moved_targets(study, trial, target)
-    is_headline_off_metric = way == "column" and not trial.is_of_loss
-    if is_headline_off_metric:
-        with left:
-            text.notices(["The bars go by the loss. The verdict beside them goes by your metric."])
-    if (headline is None or is_headline_off_metric) and trial.gain is not None:
+    if (headline is None or "against" in trial.arguments) and trial.gain is not None:
         is_loss, are_dropped = trial.is_of_loss, "drop" in trial.arguments
         headline = gain.headline(trial.gain, row_count=len(positions), are_dropped=are_dropped, is_loss=is_loss)
     what_if_outcome.show_details(study, trial)

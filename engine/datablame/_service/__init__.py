@@ -6,6 +6,8 @@ from datablame._service.job import Job, JobHandle
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
+from datablame.analyses.overview import findings
+from datablame.analyses.overview.findings import Finding
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
 from datablame.data.column_groups import groups_of
@@ -20,6 +22,7 @@ __all__ = [
     "FILE_TYPES",
     "SETTING_VALUES",
     "Draft",
+    "Finding",
     "Job",
     "JobHandle",
     "Listing",
@@ -29,6 +32,7 @@ __all__ = [
     "atomic_write",
     "cache",
     "find_estimator",
+    "findings",
     "groups_of",
     "list_studies",
     "rename_study",

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from datablame.analyses.changes.group_influence import group_names
 from datablame.context.study_context import StudyContext
 from datablame.results import picture_column, without_pictures
 
@@ -34,6 +35,10 @@ class ColumnSummary:
                 examples = raw.head(_SAMPLED_ROWS).dropna().head(200).astype("str").unique()[:4]
                 lines.append((str(name), role, _kind(raw, parsed), int(parsed.isna().sum()), ", ".join(examples)))
         return pd.DataFrame(lines, columns=["column", "role", "read as", "missing", "examples"]).set_index("column")
+
+    def groups(self, name: Hashable) -> pd.Series:
+        """Each training row's group, as `group_influence` names it."""
+        return group_names(self._context, name)
 
     @cached_property
     def for_grouping(self) -> list[Hashable]:

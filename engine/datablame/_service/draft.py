@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from datablame._service.upload_checks import check_in_worker, check_study_file
+from datablame.analyses.causes import versions
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.data import media
@@ -98,6 +99,13 @@ class Draft:
             title=title,
         )
         return cls(definition, owner)
+
+    @classmethod
+    def as_old_version(cls, new: StudyDefinition, train: Upload | Path, owner: str = "") -> "Draft":
+        """Other training data in a study's roles and settings, with its model to be fitted again."""
+        what = "old training data"
+        source = as_source(train, what) if isinstance(train, Path) else _read(train, what, owner)
+        return cls(replace(versions.with_training_data(new, source), title=train.name), owner)
 
     @classmethod
     def from_saved_study(cls, upload: Upload, trust: bool, owner: str = "") -> "Draft":

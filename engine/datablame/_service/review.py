@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from datablame._service.open_study import OpenStudy
-from datablame.analyses.changes import change, export, report
+from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
 from datablame.analyses.labels import label_issues
+from datablame.analyses.overview import report
 from datablame.context import kept_studies
 from datablame.data.io.corrections import corrected_file
 from datablame.errors import OptionError

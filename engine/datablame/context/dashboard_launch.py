@@ -32,7 +32,7 @@ def show(definition: StudyDefinition, port: int | None, browser: bool, wait: boo
     server = _servers.get(str(studies_folder()))
     if server is None or server.process.poll() is not None or port not in (None, server.port):
         server = _servers[str(studies_folder())] = _start(port)
-    address = f"http://{HOST}:{server.port}/explain?study={study_id}"
+    address = f"http://{HOST}:{server.port}/overview?study={study_id}"
     if browser:
         webbrowser.open(address)
     if wait is None:

@@ -7,9 +7,12 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from datablame.analyses.causes.causes import causes
+from datablame.analyses.causes.diff import Diff, diff
+from datablame.analyses.causes.weak_slices import weak_slices
 from datablame.analyses.changes import change
 from datablame.analyses.changes.change import Drop, Relabel
-from datablame.analyses.changes.group_influence import group_influence
+from datablame.analyses.changes.group_influence import By, group_influence
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.checks import comparison
 from datablame.analyses.checks.comparison import Comparison
@@ -23,10 +26,13 @@ from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.overview import findings
+from datablame.analyses.overview.findings import Finding
 from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
-from datablame.context import measures
+from datablame.context import kept_studies, measures
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
+from datablame.errors import StorageError
 from datablame.estimators.registry import ESTIMATORS
 from datablame.models.capabilities import TRAINING
 from datablame.results import Influence, SelfInfluence
@@ -251,12 +257,67 @@ class WhatIfRequest(Request[pd.DataFrame]):
 
 @dataclass(frozen=True, kw_only=True)
 class GroupInfluenceRequest(Request[pd.DataFrame]):
-    by: Hashable
+    by: By
     targets: Ids = None
+    measure: str = "loss"
     retrain: bool = True
 
     def run(self, context: StudyContext) -> pd.DataFrame:
-        return group_influence(context, by=self.by, targets=self.targets, retrain=self.retrain)
+        """The estimates alone do not wait for the label audit."""
+        options = {"retrain": self.retrain, "audit": self.retrain}
+        return group_influence(context, by=self.by, targets=self.targets, measure=self.measure, **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindingRequest(Request[Finding]):
+    """One card of the overview."""
+
+    kind: str
+    measure: str | None = None
+
+    def run(self, context: StudyContext) -> Finding:
+        return findings.find(context, self.kind, self.measure)
+
+    @property
+    def title(self) -> str:
+        return findings.TITLES[self.kind]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausesRequest(Request[pd.DataFrame]):
+    targets: Ids = None
+    measure: str | None = None
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return causes(context, targets=self.targets, measure=self.measure)
+
+    @property
+    def title(self) -> str:
+        return "Causes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeakSlicesRequest(Request[pd.DataFrame]):
+    measure: str | None = None
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        return weak_slices(context, measure=self.measure)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffRequest(Request[Diff]):
+    old: str
+    """The id of a kept study of the same owner."""
+    measure: str | None = None
+
+    def run(self, context: StudyContext) -> Diff:
+        if kept_studies.owner_of(self.old) != context.definition.owner:
+            raise StorageError(kept_studies.MISSING)
+        return diff(StudyContext(kept_studies.load(self.old)), context, measure=self.measure)
+
+    @property
+    def title(self) -> str:
+        return "Comparing the versions"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What dropping or relabelling rows does to the loss."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -14,25 +16,29 @@ _MAX_BAR = 2.0
 
 
 def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None, has_finding: bool) -> Figure:
-    """From `Study.group_influence`, with each group's effect as a share of the loss. Bars carry their positions.
+    """From `Study.group_influence`, with a loss's changes as shares of it. Bars carry their positions.
 
     Without a finding, the groups that seem to hurt are grey.
     """
-    loss, whole_classes = table.attrs["loss"] or 1.0, table.attrs["whole_classes"]
-    positions = np.flatnonzero(table["newton"].notna() | table.index.isin(whole_classes))
+    is_loss, whole_classes = table.attrs["is_loss"], table.attrs["whole_classes"]
+    scale = table.attrs["loss"] or 1.0 if is_loss else 1.0
+    signed = _signed if is_loss else "{:+.2g}".format
+    positions = np.flatnonzero(table["newton"].notna() | table["retrained"].notna() | table.index.isin(whole_classes))
     if len(positions) > MAX_GROUPS:
         positions = np.r_[positions[: MAX_GROUPS - _MOST_HELPFUL_SHOWN], positions[-_MOST_HELPFUL_SHOWN:]]
     shown = table.iloc[positions]
-    shares = np.where(shown.index.isin(whole_classes), 0, np.maximum(effects.to_numpy()[positions] / loss, -1))
+    shares = np.where(shown.index.isin(whole_classes), 0, effects.to_numpy()[positions] / scale)
+    shares = np.maximum(shares, -1) if is_loss else shares
     captions = [
-        f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else _signed(share)
+        f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else signed(share)
         for name, share in zip(shown.index, shares, strict=True)
     ]
-    lengths = np.minimum(shares, _MAX_BAR)
-    low, high = lengths.min(initial=0), lengths.max(initial=0.05)
+    lengths = np.minimum(shares, _MAX_BAR) if is_loss else shares
+    low, high = lengths.min(initial=0), lengths.max(initial=0.05 if is_loss else 0.005)
     room = 0.2 * (high - low)
     low, high = low - room, high + room * (3 if whole_classes else 1)
-    x_title = "← the group hurts · change in the error without it · it helps →"
+    subject = "change in the error" if is_loss else f"worsening of the {table.attrs['metric']}"
+    x_title = f"← the group hurts · {subject} without it · it helps →"
     figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340), barmode="overlay")
     figure.add_bar(  # A band behind each bar takes the clicks, however short the bar is.
         x=np.full(len(shown), high - low),
@@ -42,7 +48,7 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
         marker_color=np.where(shown.index == chosen, "rgba(116, 102, 227, 0.14)", "rgba(0, 0, 0, 0)"),
         marker_line_width=0,
         customdata=positions[:, None].tolist(),
-        hovertext=[_group_tooltip(group, loss) for group in shown.to_dict("records")],
+        hovertext=[_group_tooltip(group, lambda effect: signed(effect / scale)) for group in shown.to_dict("records")],
         hoverinfo="text",
     )
     figure.add_bar(
@@ -56,8 +62,12 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
         cliponaxis=False,
         hoverinfo="skip",
     )
-    figure.update_xaxes(tickformat="~%", range=[low, high], zeroline=True)
+    figure.update_xaxes(tickformat="~%" if is_loss else None, range=[low, high], zeroline=True)
     names = [style.escaped(name, 24) for name in shown.index]
+    if shown["flagged"].any():
+        for line, (name, flagged) in enumerate(shown["flagged"].items()):
+            colour = style.HARMFUL if name in table.attrs["stand_out"] else style.NEUTRAL
+            names[line] += f' <span style="color:{colour}">· {flagged:.0%} flagged</span>'
     return figure.update_yaxes(tickvals=np.arange(len(shown)), ticktext=names, showgrid=False, autorange="reversed")
 
 
@@ -90,9 +100,11 @@ def estimate_against_truth(outcome: pd.DataFrame, *, target: int | None = None) 
     return figure if target is None else style.ringed(figure, estimated[target], retrained[target])
 
 
-def _group_tooltip(group: dict[str, float], loss: float) -> str:
+def _group_tooltip(group: dict[str, float], signed: Callable[[float], str]) -> str:
     titles = {"retrained": "after retraining", "newton": "by a Newton step", "additive": "its rows' scores added up"}
-    lines = [f"{title}: {_signed(group[name] / loss)}" for name, title in titles.items() if not np.isnan(group[name])]
+    lines = [f"{title}: {signed(group[name])}" for name, title in titles.items() if not np.isnan(group[name])]
+    if np.isfinite(group["low"]):
+        lines.insert(1, f"95% interval: {signed(group['low'])} to {signed(group['high'])}")
     return "<br>".join([f"<b>{group['rows']:,} rows</b>", *lines])
 
 

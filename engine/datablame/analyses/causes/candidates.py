@@ -7,8 +7,8 @@
   in place together, so that no single one has much influence.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from datablame.analyses.causes import search
 from datablame.analyses.causes.columns import Columns
 from datablame.analyses.causes.rules import Column, Condition, Ranges, Rule
 from datablame.analyses.influence import ranking
-from datablame.analyses.influence.measures import can_differentiate
+from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.estimators import registry
@@ -31,7 +31,8 @@ _LEAST_MERIT = -1.5
 _MOST_UNUSUAL_COLUMNS = 2
 _NOT_IN_TEST = 0.5
 """An oddity is the truth, and no fault, unless the test rows lack this much of it."""
-_PLAIN_MERIT = 3.0
+_PLAIN_MERIT = 8.0
+_PLAIN_RARITY = 2.5
 _PLAIN_ERRORS = 2.5
 
 HARM = "Their influence scores are harmful."
@@ -46,22 +47,24 @@ class Candidate:
     """A mask of the training rows."""
     merit: float
     """The logarithm of the odds against chance, roughly."""
-    evidence: str
+    evidence: str = ""
     length: int = 1
     names_label: bool = False
     """Rows that the model gets wrong always seem to harm it, so a rule that picks them by their label proves little."""
     is_anomaly: bool = False
     """Whether the rows are plainly unlike the test rows, whatever they do to the model."""
-    noun: str = "rows with"
-    """What comes between their number and the rule."""
+    phrase: str = ""
+    """What follows their number in a sentence, if not "rows with" and the rule."""
 
     @classmethod
     def of(cls, found: search.Found, columns: Columns, evidence: str, *, is_anomaly: bool = False) -> "Candidate":
+        """Influence has long tails and is seldom 0 on clean rows, so its merit is worth far less than it seems."""
         names_label = any(condition.column is columns.label for condition in found.rule.conditions)
+        merit = min(found.merit, np.cbrt(found.merit)) if evidence == HARM else found.merit
         return cls(
             rule=str(found.rule),
             rows=found.rule.mask(columns.train),
-            merit=0.0 if names_label else found.merit,
+            merit=0.0 if names_label else merit,
             evidence=evidence,
             length=len(found.rule),
             names_label=names_label,
@@ -79,6 +82,26 @@ def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candid
     return [candidate for candidate in found if candidate.rows.any()]
 
 
+def remembered(context: StudyContext, key: object, find_them: Callable[[], list[Candidate]]) -> list[Candidate]:
+    """Through the cache. Rules may name any column, so the whole tables are part of the key."""
+    names = [field.name for field in fields(Candidate)]
+
+    def compute() -> dict[str, Array]:
+        found = find_them()
+        return {name: np.array([getattr(one, name) for one in found]) for name in names}
+
+    data, roles = context.raw_rows, context.definition.roles
+    tables = data.train.table, data.targets.table, roles.categories, data.target_type.positive, context.encoding_notes
+    entry = context.cache.remember(("rules", key, tables), compute)
+    lines = zip(*(entry[name] if name == "rows" else entry[name].tolist() for name in names), strict=True)
+    return [Candidate(*line) for line in lines]
+
+
+def differentiable(context: StudyContext, metric: Sliced) -> str:
+    """The name of this metric if influence can follow it without retraining, and otherwise "loss"."""
+    return metric.name if can_differentiate(context, metric) else "loss"
+
+
 def harm_scores(context: StudyContext, positions: Array, measure: str = "loss") -> Array:
     """Each training row's harm to these targets, by the default estimator. Sums over groups need no refits."""
     estimator = registry.choose(None, context.model, len(context.raw_rows.train), self_influence=False)
@@ -92,8 +115,7 @@ def best_rules(columns: list[Column], positions: Array, signal: Array, count: in
 
 
 def _by_influence(context: StudyContext, columns: Columns, metric: Sliced) -> Iterator[Candidate]:
-    measures = dict.fromkeys(["loss", metric.name if can_differentiate(context, metric) else "loss"])
-    for measure in measures:
+    for measure in dict.fromkeys(["loss", differentiable(context, metric)]):
         harm = harm_scores(context, metric.positions, measure)
         found = best_rules(columns.others, columns.train, harm)
         found += best_rules([*columns.others, columns.label], columns.train, harm, count=1)
@@ -151,7 +173,7 @@ def _by_unusual_values(context: StudyContext, columns: Columns, metric: Sliced) 
         if found.merit <= 0:
             continue
         evidence = f"Many have {found.rule}, which is rare among the test rows."
-        direct = Candidate.of(found, columns, evidence, is_anomaly=found.merit > _PLAIN_MERIT / 2)
+        direct = Candidate.of(found, columns, evidence, is_anomaly=found.merit > _PLAIN_RARITY)
         yield direct
         others = [column for column in columns.others if column is not found.rule.conditions[0].column]
         for origin in best_rules(others, columns.train, direct.rows, count=1):

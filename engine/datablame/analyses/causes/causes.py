@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.causes import candidates, columns, confirmation
+from datablame.analyses.causes import candidates, columns, confirmation, wording
 from datablame.analyses.causes.confirmation import Finalist, Trial
 from datablame.analyses.causes.halves import Halves
 from datablame.analyses.changes import refits, trusted_targets
@@ -17,7 +17,7 @@ from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError
 from datablame.metrics import registry
-from datablame.metrics.protocol import Metric, sign
+from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -37,7 +37,9 @@ def causes(
     trial = trial_of(
         context, lambda rows: Change(~rows, train.labels), targets=targets, measure=measure, retrain=retrain
     )
-    found = candidates.find(context, columns.of_study(context), Sliced(trial.metric, trial.halves.selection))
+    metric = Sliced(trial.metric, trial.halves.selection)
+    key = ("causes", metric.name, metric.positions)
+    found = candidates.remembered(context, key, lambda: candidates.find(context, columns.of_study(context), metric))
     table = as_table(trial, confirmation.finalists(trial, found, k), lambda rows: train.ids[rows].tolist())
 
     notes, warnings = table.attrs["notes"], list(context.warnings)
@@ -78,9 +80,10 @@ def trial_of(
 def judging_metric(context: StudyContext, measure: Measure) -> Metric:
     """The user's metric, once it is known to say what is better."""
     metric = measures.sliced_metric(context, measure).metric
-    if metric.greater_is_better is None:
+    if metric.greater_is_better is None and measure is not None:
         raise OptionError(f"The {metric.title} is neither good nor bad; give a measure such as 'loss' or 'accuracy'.")
-    return _guard(context) if metric.name == "loss" and measure is None else metric
+    is_unspecific = metric.name == "loss" or metric.greater_is_better is None
+    return _guard(context) if is_unspecific and measure is None else metric
 
 
 def _guard(context: StudyContext) -> Metric:
@@ -99,31 +102,28 @@ def _applies(context: StudyContext, metric: Metric, positions: Array) -> bool:
 def as_table(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array], list[object]]) -> pd.DataFrame:
     """Figures have the sign of a score: how much worse the metric is without the rows, so a cause's are negative."""
     context, metric, evaluation = trial.context, trial.metric, trial.halves.evaluation
-    outcomes = [one.outcome for one in finalists]
+    outcomes, ids = [one.outcome for one in finalists], [ids_of(one.candidate.rows) for one in finalists]
+    sentences = [_sentence(one, len(rows), metric) for one, rows in zip(finalists, ids, strict=True)]
     table = pd.DataFrame(
         {
             "rule": pd.Series([one.candidate.rule for one in finalists], dtype="str"),
-            "rows": pd.Series([ids_of(one.candidate.rows) for one in finalists], dtype=object),
+            "rows": pd.Series(ids, dtype=object),
             "estimated": -np.array([one.estimated_gain for one in finalists]),
             "retrained": np.array([np.nan if outcome is None else -outcome.gain for outcome in outcomes]),
             "low": np.array([np.nan if outcome is None else -outcome.high for outcome in outcomes]),
             "high": np.array([np.nan if outcome is None else -outcome.low for outcome in outcomes]),
             "confirmed": np.array([one.is_confirmed for one in finalists], bool),
-            "summary": pd.Series([_sentence(one, metric) for one in finalists], dtype="str"),
+            "summary": pd.Series(sentences, dtype="str"),
         }
     )
     targets = context.model_inputs.targets
     value = Sliced(metric, evaluation).value(targets, context.predictions(targets))
-    notes = [
-        f"Rules were chosen on {len(trial.halves.selection):,} of the targets. The figures are for "
-        f"{len(evaluation):,} others, and allow for the number of rules.",
-        *measures.notes(context, metric),
-    ]
+    notes = [trial.halves.note, *measures.notes(context, metric)]
     if context.model.weighs_classes and metric is trial.guard and metric.name == "auc":
         notes.append(_CLASS_WEIGHTS)
     table.attrs.update(
         summary=_summary(table, is_retrained=trial.retrain),
-        metric=metric.title,
+        metric=wording.title_of(metric),
         is_loss=metric.name == "loss",
         value=next((outcome.before for outcome in outcomes if outcome is not None), value),
         evaluation_targets=targets.ids[evaluation].tolist(),
@@ -141,31 +141,11 @@ def _summary(table: pd.DataFrame, *, is_retrained: bool) -> str:
     return "No cause was found: no group of training rows clearly makes the model worse."
 
 
-def _sentence(finalist: Finalist, metric: Metric) -> str:
+def _sentence(finalist: Finalist, count: int, metric: Metric) -> str:
     candidate, outcome = finalist.candidate, finalist.outcome
-    count = int(candidate.rows.sum())
-    subject = f"The {count:,} {candidate.noun} {candidate.rule}"
+    subject = f"The {count:,} {candidate.phrase or f'rows with {candidate.rule}'}"
     if outcome is None:
         return f"{subject} are suspect. {candidate.evidence} This was not checked by retraining."
     if not finalist.is_confirmed:
         return f"{subject} are suspect. {candidate.evidence} Retraining did not confirm that they do harm."
-    return f"{subject} {harm_in_words(metric, harmed=outcome.before, unharmed=outcome.after)}. Confirmed by retraining."
-
-
-def harm_in_words(metric: Metric, *, harmed: float, unharmed: float) -> str:
-    """Such as "raise your test loss by 9%", after a subject in the plural."""
-    if metric.name == "loss" and 0 < harmed < 3 * unharmed:
-        return f"raise your test loss by {harmed / unharmed - 1:.0%}"
-    before, after = figures_in_words(unharmed, harmed)
-    return f"{'lower' if sign(metric) > 0 else 'raise'} your test {metric.title} from {before} to {after}"
-
-
-def figures_in_words(first: float, second: float) -> tuple[str, str]:
-    """With enough digits to differ."""
-    for digits in range(3, 8):
-        texts = [
-            f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}" for value in (first, second)
-        ]
-        if texts[0] != texts[1]:
-            break
-    return texts[0], texts[1]
+    return f"{subject} {wording.harm(metric, harmed=outcome.before, unharmed=outcome.after)}. Confirmed by retraining."

@@ -23,6 +23,8 @@ from datablame.progress import in_stages
 _MOST_TRIED = 10
 _LEAST_GAIN = 0.01
 """As a share of the metric's distance from perfect."""
+_SELECTION_LEVEL = 0.6
+"""A gain must be about a standard error to make a finalist, since each one widens the others' intervals."""
 _NEARLY_AS_GOOD = 0.5
 _LABEL_HANDICAP = 0.5
 
@@ -62,17 +64,19 @@ class Trial:
         """What undoing these rows adds, in units of the least gain that counts. −∞ if that cannot be fitted."""
 
         def gain(metric: Metric) -> float:
-            selection = self.halves.selection
-            if self.retrain:
-                return self.compare(rows, selection, given=given, metric=metric, level=0.5).gain
-            return self.estimate(rows | given, selection, metric) - self.estimate(given, selection, metric)
+            selection, least = self.halves.selection, self.least_gain(metric)
+            if not self.retrain:
+                return (
+                    self.estimate(rows | given, selection, metric) - self.estimate(given, selection, metric)
+                ) / least
+            outcome = self.compare(rows, selection, given=given, metric=metric, level=_SELECTION_LEVEL)
+            return outcome.gain / least if outcome.low > 0 else min(outcome.gain / least, 1)
 
         try:
             self.undo(rows | given).applied(self.context.model_inputs.train)
-            gains = [gain(metric) / self.least_gain(metric) for metric in (self.guard, self.metric)]
+            return float(np.nanmin([gain(metric) for metric in {self.guard, self.metric}]))
         except (OptionError, ModelError):  # Too few rows or classes are left.
             return -np.inf
-        return float(np.nanmin(gains))
 
     def least_gain(self, metric: Metric) -> float:
         targets = self.context.model_inputs.targets
@@ -97,7 +101,7 @@ class Finalist:
 
 def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Finalist]:
     """The confirmed causes by their gain, and then the suspects by their evidence."""
-    chosen = _choose(trial, _shortlist(candidates), count)
+    chosen = _choose(trial, shortlist(candidates), count)
     judged = [Finalist(one, trial.estimate(one.rows, trial.halves.evaluation)) for one in chosen]
     if not trial.retrain:
         return judged
@@ -110,7 +114,15 @@ def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Fin
         return finalist
 
     judged = list(in_stages(judge, judged, "Confirming by retraining", trial.fit_seconds))
-    return sorted(judged, key=_order)
+    return sorted(filter(_is_worth_listing, judged), key=_order)
+
+
+def _is_worth_listing(finalist: Finalist) -> bool:
+    """Short of being confirmed, its rows are plainly odd, or both halves of the targets gain by undoing them."""
+    candidate, outcome = finalist.candidate, finalist.outcome
+    assert outcome is not None
+    is_near_miss = outcome.gain > (outcome.high - outcome.low) / 4 and not candidate.names_label
+    return finalist.is_confirmed or candidate.is_anomaly or is_near_miss
 
 
 def _order(finalist: Finalist) -> tuple[int, float]:
@@ -119,10 +131,10 @@ def _order(finalist: Finalist) -> tuple[int, float]:
     return 1 if finalist.candidate.is_anomaly else 2, -finalist.candidate.merit
 
 
-def _shortlist(candidates: list[Candidate]) -> list[Candidate]:
+def shortlist(candidates: list[Candidate]) -> list[Candidate]:
     """Of rules with nearly the same rows, the one with the best evidence."""
     kept: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda one: (-one.merit, one.length)):
+    for candidate in sorted(candidates, key=lambda one: (not one.is_anomaly, -one.merit, one.length)):
         if all(search.jaccard(candidate.rows, other.rows) < 0.8 for other in kept):
             kept.append(candidate)
     return kept[:_MOST_TRIED]
@@ -143,7 +155,7 @@ def _choose(trial: Trial, candidates: list[Candidate], count: int) -> list[Candi
         best = max(left, key=gains.__getitem__)
         enough = min(gains[best], _NEARLY_AS_GOOD * gains[best])
         rivals = [one for one in left if _overlap(one, best) and (one.is_anomaly or gains[one] >= enough)]
-        best = max(rivals, key=lambda one: one.merit)
+        best = max(rivals, key=lambda one: (one.is_anomaly, one.merit))
         if not chosen or best.is_anomaly or trial.selection_gain(best.rows, undone) > 1:
             chosen.append(best)
             undone = undone | best.rows

@@ -37,6 +37,13 @@ class Halves:
         context.ranked_targets.record(halves.selection)
         return halves
 
+    @property
+    def note(self) -> str:
+        return (
+            f"Rules were chosen on {len(self.selection):,} of the targets. The figures are for "
+            f"{len(self.evaluation):,} others, and their intervals allow for the number of rules."
+        )
+
 
 def confidence(finalist_count: int) -> float:
     """The level at which each interval is taken, so that all of them hold together with 95% confidence."""

@@ -14,26 +14,23 @@ from datablame.models.capabilities import REFIT
 
 
 def corrected_definition(context: StudyContext, change: Change) -> StudyDefinition:
-    """The model's settings are fitted afresh, since the model itself belongs to the old rows."""
-    definition, model = context.definition, context.definition.model
-    if model.settings.stored_predictions:
+    definition = context.definition
+    if definition.model.settings.stored_predictions:
         context.model.get(REFIT)  # It says why there is no refit.
-    model = replace(
-        model,
-        trained=None,
-        encoder=None,
-        checkpoints=(),
-        settings=replace(model.settings, refit=model.model is not None),
-    )
     corrected = replace(
-        definition,
+        with_a_fresh_model(definition),
         train=corrected_file.corrected(definition.train, edits(context.raw_rows, change)),
-        model=model,
         title=definition.title and corrected_title(definition.title),
-        decisions=(),
-        trained_on_test_copies=False,
     )
     return _with_the_same_targets(corrected, context, change)
+
+
+def with_a_fresh_model(definition: StudyDefinition) -> StudyDefinition:
+    """For other training rows. The model's settings are to be fitted again, since the model belongs to the old ones."""
+    model = definition.model
+    settings = replace(model.settings, refit=model.model is not None)
+    model = replace(model, trained=None, encoder=None, checkpoints=(), settings=settings)
+    return replace(definition, model=model, decisions=(), trained_on_test_copies=False)
 
 
 def corrected_title(title: str) -> str:

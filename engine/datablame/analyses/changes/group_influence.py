@@ -1,76 +1,160 @@
 """What does a group of rows do, and which source is hurting us?"""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from datablame.analyses.changes import linear_estimate, refits
+from datablame.analyses.changes import intervals, linear_estimate, refits, trusted_targets
 from datablame.analyses.changes.change import Change
-from datablame.context.row_ids import Ids, positions_of, target_positions
+from datablame.analyses.labels import label_issues
+from datablame.context import measures
+from datablame.context.measures import Measure
+from datablame.context.row_ids import Ids, named_column, positions_of, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.data.column_groups import groups_of
 from datablame.data.column_roles import find_column
-from datablame.data.rows import Dataset, Rows
-from datablame.errors import ModelError, OptionError, choices
+from datablame.data.rows import Dataset
+from datablame.errors import ModelError, OptionError
+from datablame.metrics.protocol import sign
+from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 from datablame.results import best_effects
 
+By: TypeAlias = Hashable | Sequence[Hashable] | None
+
 MOST_REFITTED = 30
 """Of more groups than this, only the largest effects get a Newton step and a refit."""
 _NEARLY_ALL = 0.9
+_BY_CHANCE = 0.01
+_EFFECTS = ["newton", "retrained", "low", "high"]
 
 
 def group_influence(
-    context: StudyContext, rows: Ids = None, *, by: Hashable | None = None, targets: Ids = None, retrain: bool = True
+    context: StudyContext,
+    rows: Ids = None,
+    *,
+    by: By = None,
+    targets: Ids = None,
+    measure: Measure = None,
+    retrain: bool = True,
+    audit: bool = True,
 ) -> pd.DataFrame:
-    """By group, the most harmful first: its `rows`, and the change in loss as `additive`, `newton` and `retrained`.
+    """By group, the most harmful first: its `rows`, and how much worse the metric gets without it.
 
-    `attrs["loss"]` is the loss with every row. `attrs["whole_classes"]` names the class of each group that holds nearly
-    all of one. Such a group comes last, since dropping it changes the task and does not mend the data.
+    That is `additive`, `newton`, and `retrained` between `low` and `high`. `flagged` is its share of flagged labels,
+    unless there is no `audit`. `attrs` has the metric's `value` with every row, and the groups whose flags `stand_out`.
+    Its `whole_classes` names the class of each group that holds nearly all of one. Such a group comes last, since
+    dropping it changes the task and does not mend the data.
     """
     data = context.model_inputs
-    codes, names = _groups(context.raw_rows.train, rows, by)
-    positions = context.selection_targets if targets is None else target_positions(targets, data.targets)
-    context.ranked_targets.record(positions)
+    codes, names = _groups(context, rows, by)
+    is_untrusted = targets is None and trusted_targets.share_faults(context)
+    metric = _metric(context, targets, measure)
+    context.ranked_targets.record(metric.positions)
     retrain = retrain and context.model.has(REFIT)
 
-    head, chosen = context.linear_proxy.head, context.linear_proxy.targets.take(positions)
-    row_scores = head.first_order(head.objective.residuals(head.optimum.theta), chosen, chosen.shares)[0]
-    is_grouped = codes >= 0
-    additive = np.bincount(codes[is_grouped], row_scores[is_grouped], len(names))
-    sizes = np.bincount(codes[is_grouped], minlength=len(names))
-    table = pd.DataFrame({"rows": sizes, "additive": additive, "newton": np.nan, "retrained": np.nan}, names.rename(by))
+    def totals(values: Array) -> Array:
+        return np.bincount(codes[codes >= 0], values[codes >= 0], len(names))
 
-    largest = np.argsort(-np.abs(additive), kind="stable")[:MOST_REFITTED].tolist()
-    seconds = head.solving_seconds() / 4
+    sizes, additive = totals(np.ones(len(codes))), totals(linear_estimate.row_scores(context, metric))
+    table = pd.DataFrame({"rows": sizes.astype(int), "additive": additive, **dict.fromkeys(_EFFECTS, np.nan)}, names)
+    is_flagged = np.full(len(codes), np.nan)
+    if audit or is_untrusted:
+        is_flagged = label_issues.issues(context)["flagged"].to_numpy(float)[data.train_positions]
+    table["flagged"] = totals(is_flagged) / sizes
+    stands_out = _stands_out(totals(is_flagged), sizes, is_flagged)
+
+    largest = np.lexsort((-np.abs(additive), ~stands_out))[:MOST_REFITTED].tolist()
+    seconds = context.linear_proxy.head.solving_seconds() / 4
     if retrain:
         seconds += context.model.get(REFIT).seconds()
     effects = in_stages(
-        lambda code: _effect_of_dropping(context, codes == code, positions, retrain=retrain),
+        lambda code: _effect_of_dropping(context, codes == code, metric, retrain=retrain),
         largest,
         "Dropping each group",
         seconds,
     )
-    table.iloc[largest, 2:] = list(effects)
+    table.iloc[largest, table.columns.get_indexer(pd.Index(_EFFECTS))] = list(effects)
 
-    notes = context.linear_proxy.notes("The two estimates are")
+    notes = context.linear_proxy.notes("The two estimates are") + measures.notes(context, metric)
     if targets is None and data.has_test:
-        notes.append(f"Measured on {len(positions):,} of the test rows, so that the others can judge a fix.")
-    if table["newton"].iloc[largest].hasnans:
+        notes.append(f"Measured on {len(metric.positions):,} of the test rows, so that the others can judge a fix.")
+    if table["retrained" if retrain else "newton"].iloc[largest].hasnans:
         notes.append("A group has no refit where too few rows or classes would be left without it.")
     if len(names) > MOST_REFITTED:
         notes.append(f"Only the {MOST_REFITTED} largest effects get a Newton step and a refit.")
     warnings = list(context.warnings)
+    if is_untrusted:
+        warnings.append(f"{trusted_targets.SHARED_FAULTS} A group with many flagged labels comes first.")
     if retrain:
         warnings += refits.reproduction_warnings(context)
-    whole_classes = {names[code]: name for code, name in _whole_classes(context.raw_rows, codes).items()}
-    table = table.iloc[np.lexsort((best_effects(table).to_numpy(), table.index.isin(whole_classes)))]
-    loss = float(context.predictions(data.targets).losses[positions] @ chosen.shares)
-    table.attrs.update(notes=notes, warnings=warnings, loss=loss, whole_classes=whole_classes)
+
+    whole_classes = _whole_classes(context.raw_rows, codes)
+    lead = np.where(stands_out & is_untrusted, -table["flagged"], 0)
+    order = np.lexsort((best_effects(table).to_numpy(), lead, np.isin(np.arange(len(names)), list(whole_classes))))
+    table = table.iloc[order]
+    predictions = context.predictions(data.targets)
+    table.attrs.update(
+        notes=notes,
+        warnings=warnings,
+        loss=float(predictions.losses[metric.positions] @ context.problem(metric.positions).shares),
+        metric=metric.title,
+        is_loss=metric.name == "loss",
+        value=metric.value(data.targets, predictions),
+        is_trusted=not is_untrusted,
+        stand_out=names[order[stands_out[order]]].tolist(),
+        whole_classes={names[code]: name for code, name in whole_classes.items()},
+    )
     return table
+
+
+def group_names(context: StudyContext, by: Hashable) -> pd.Series:
+    """Each training row's group by one column. A feature's whole numbers are a quantity, and others may be codes."""
+    train = context.raw_rows.train
+    column = named_column(by, train, "training rows")
+    is_feature = find_column(column.name, getattr(context.used_features(train), "columns", ())) is not None
+    return groups_of(column, is_quantity=is_feature and column.name not in context.definition.roles.categories)
+
+
+def _groups(context: StudyContext, rows: Ids, by: By) -> tuple[Array, pd.Index]:
+    """Each training row's group as a number, or -1; and the groups' names."""
+    train = context.raw_rows.train
+    if (rows is None) == (by is None) or (isinstance(by, list) and not by):
+        raise OptionError("Give either the rows of one group, or by= a column whose values are the groups.")
+    if rows is not None:
+        codes = np.full(len(train), -1)
+        codes[positions_of(rows, train, "training rows")] = 0
+        return codes, pd.Index(["rows"])
+    is_several = isinstance(by, list) or (isinstance(by, tuple) and by not in train.table)
+    columns = list(by) if is_several else [by]  # type: ignore[arg-type]
+    groups = [group_names(context, name) for name in columns]
+    codes, names = pd.factorize(pd.MultiIndex.from_arrays(groups) if len(groups) > 1 else groups[0])
+    return codes, names.set_names(columns)
+
+
+def _metric(context: StudyContext, targets: Ids, measure: Measure) -> Sliced:
+    """By default on the selection targets. With no measure, targets that are named go by their loss."""
+    ids = context.raw_rows.targets.ids
+    if targets is not None:
+        positions = target_positions(targets, context.raw_rows.targets)
+        return measures.sliced_metric(context, measure or "loss", targets=ids[positions])
+    positions = context.selection_targets
+    trusted = positions[trusted_targets.mask(context)[positions]]
+    return measures.sliced_metric(context, measure, targets=ids[trusted if len(trusted) else positions])
+
+
+def _stands_out(flagged: Array, sizes: Array, is_flagged: Array) -> Array:
+    """Whether each group has over twice the others' share of flagged labels, beyond chance."""
+    count, total = np.sum(is_flagged), len(is_flagged)
+    if np.isnan(count):
+        return np.zeros(len(sizes), bool)
+    chances = stats.hypergeom.sf(flagged - 1, total, count, sizes)
+    return np.asarray((chances < _BY_CHANCE / len(sizes)) & (flagged * (total - sizes) > 2 * (count - flagged) * sizes))
 
 
 def _whole_classes(data: Dataset, codes: Array) -> dict[int, Hashable]:
@@ -82,31 +166,16 @@ def _whole_classes(data: Dataset, codes: Array) -> dict[int, Hashable]:
     return {code: names[label] for label, code in shares.index[shares >= _NEARLY_ALL] if code >= 0}
 
 
-def _groups(train: Rows, rows: Ids, by: Hashable | None) -> tuple[Array, pd.Index]:
-    """Each training row's group as a number, or -1; and the groups' names."""
-    if (rows is None) == (by is None):
-        raise OptionError("Give either the rows of one group, or by= a column whose values are the groups.")
-    if rows is not None:
-        codes = np.full(len(train), -1)
-        codes[positions_of(rows, train, "training rows")] = 0
-        return codes, pd.Index(["rows"])
-    column = find_column(by, train.table.columns)
-    if column is None:
-        raise OptionError(f"The training data has no column {by!r}; {choices(by, train.table.columns)}")
-    codes, names = pd.factorize(groups_of(train.table[column]))
-    return codes, names
-
-
-def _effect_of_dropping(context: StudyContext, dropped: Array, targets: Array, *, retrain: bool) -> tuple[float, float]:
-    """The change in the mean loss of the targets at these positions: by a Newton step, and by a refit."""
-    train, shares = context.model_inputs.train, context.problem(targets).shares
-    change = Change(~dropped, train.labels)
+def _effect_of_dropping(context: StudyContext, dropped: Array, metric: Sliced, *, retrain: bool) -> list[float]:
+    """How much worse the metric gets: by a Newton step, and by a refit with its interval."""
+    data = context.model_inputs
+    change = Change(~dropped, data.train.labels)
     try:
-        change.applied(train)
-        estimated = float(linear_estimate.loss_changes(context, change)[targets] @ shares)
+        change.applied(data.train)
+        estimated = -sign(metric) * linear_estimate.metric_change(context, change, metric)
         if not retrain:
-            return estimated, np.nan
-        changes = refits.refitted(context, change).losses - refits.unchanged(context).losses
+            return [estimated, np.nan, np.nan, np.nan]
+        outcome = intervals.compare(metric, data.targets, refits.unchanged(context), refits.refitted(context, change))
     except (OptionError, ModelError):  # Too few rows or classes are left.
-        return np.nan, np.nan
-    return estimated, float(changes.mean(axis=0)[targets] @ shares)
+        return [np.nan] * len(_EFFECTS)
+    return [estimated, -outcome.gain, -outcome.high, -outcome.low]

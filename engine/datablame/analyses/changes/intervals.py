@@ -4,6 +4,7 @@ The interval is a jackknife over the targets, in which the rows of one group cou
 the model's own seed, and where training is random the interval also covers the mean and the spread over seeds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,7 +38,12 @@ def compare(metric: Sliced, targets: Rows, before: Refitted, after: Refitted, le
     if metric.name == "loss" and metric.against is None:
         error, draws = _error_of_mean((before.losses - after.losses).mean(axis=0), only(targets, metric.positions))
     else:
-        error, draws = _jackknife_error(metric, targets, before.runs[0], after.runs[0])
+        first_run, second_run = before.runs[0], after.runs[0]
+
+        def gain(rows: Rows) -> Array:
+            return _gain(metric, metric.value(rows, first_run), metric.value(rows, second_run))
+
+        error, draws = _jackknife_error(metric, targets, first_run, gain)
     margin = stats.t.ppf(quantile, draws - 1) * error if draws > 1 else np.inf
     if len(by_seed) > 1:
         margin = np.hypot(margin, stats.t.ppf(quantile, len(by_seed) - 1) * stats.sem(by_seed))
@@ -46,6 +52,14 @@ def compare(metric: Sliced, targets: Rows, before: Refitted, after: Refitted, le
     low, high = min(centres) - margin, max(centres) + margin
     first, second = figures[:, 0]
     return MetricChange(float(first), float(second), gain=float(by_seed[0]), low=float(low), high=float(high))
+
+
+def of_figure(metric: Sliced, targets: Rows, predictions: Predictions, level: float) -> tuple[float, float]:
+    """The metric of one model, and the margin of its interval. A slice's few rows limit how sure a gap is."""
+    error, draws = _jackknife_error(metric, targets, predictions, lambda rows: metric.value(rows, predictions))
+    draws = min(draws, len(metric.positions))
+    margin = stats.t.ppf((1 + level) / 2, draws - 1) * error if draws > 1 else np.inf
+    return metric.value(targets, predictions), float(margin)
 
 
 def _gain(metric: Sliced, before: Array | float, after: Array | float) -> Array:
@@ -62,16 +76,18 @@ def _error_of_mean(values: Array, rows: Rows) -> tuple[float, int]:
     return float(np.sqrt(deviations @ deviations * draws / max(draws - 1, 1))), draws
 
 
-def _jackknife_error(metric: Sliced, targets: Rows, before: Predictions, after: Predictions) -> tuple[float, int]:
-    """The same for any metric, from its gain without each block of the targets in turn."""
+def _jackknife_error(
+    metric: Sliced, targets: Rows, predictions: Predictions, figure: Callable[[Rows], Array | float]
+) -> tuple[float, int]:
+    """The same for any figure of a metric, from its value without each block of the targets in turn."""
     counted = metric.all_positions[targets.shares[metric.all_positions] > 0]
     groups = np.unique(splits.units(targets)[counted], return_inverse=True)[1]
     blocks = np.full(len(targets), -1)
     blocks[counted] = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _JACKKNIFE_BLOCKS
-    gains = []
+    figures = []
     for block in range(blocks.max() + 1):
         others = replace(targets, weights=targets.shares * (blocks != block))
-        if not others.weights.any() or not metric.applies_to(others, before):
+        if not others.weights.any() or not metric.applies_to(others, predictions):
             return np.inf, 1
-        gains.append(_gain(metric, metric.value(others, before), metric.value(others, after)))
-    return float(np.sqrt((len(gains) - 1) * np.var(gains))), len(gains)
+        figures.append(figure(others))
+    return float(np.sqrt((len(figures) - 1) * np.var(figures))), len(figures)

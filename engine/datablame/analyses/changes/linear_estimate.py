@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from datablame.analyses.changes.change import Change
+from datablame.analyses.influence import smooth_forms
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.metrics.slices import Sliced
@@ -39,6 +40,19 @@ def metric_change(context: StudyContext, change: Change, metric: Sliced) -> floa
 
     before, after = _outputs(context, change)
     return value(after) - value(before)
+
+
+def row_scores(context: StudyContext, metric: Sliced) -> Array:
+    """Each training row's first-order influence on a metric's smooth form or, if it has none, on the loss."""
+    head, targets = context.linear_proxy.head, context.linear_proxy.targets
+    residuals = head.objective.residuals(head.optimum.theta)
+    if metric.name == "loss" or not smooth_forms.can_differentiate(context, metric):
+        chosen = targets.take(metric.positions)
+        return np.asarray(head.first_order(residuals, chosen, chosen.shares)[0])
+    scores = np.zeros(len(residuals))
+    for term in smooth_forms.loss_terms(context, metric):
+        scores += term.factor * head.first_order(residuals, replace(targets, labels=term.labels), term.weights)[0]
+    return scores
 
 
 def _is_usual_loss(measure: object, usual: object) -> bool:

@@ -52,6 +52,7 @@ def table(context: StudyContext, measure: Measure = None) -> pd.DataFrame:
         notes=notes + _flattery(context, was_trained_on, measure),
         by_chance=by_chance,
         leaked_targets=data.targets.ids[np.flatnonzero(is_leaked)].tolist(),
+        trained_on_targets=data.targets.ids[np.flatnonzero(was_trained_on)].tolist(),
         leaking_columns=[data.labelled.features.columns[position] for position in found["leaking columns"]],
         warnings=list(context.warnings),
     )

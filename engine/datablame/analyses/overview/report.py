@@ -1,4 +1,4 @@
-"""One HTML file with the audit, the changes and their effect. It has no script and fetches nothing."""
+"""One HTML file with the findings, the audit, the changes and their effect. It has no script and fetches nothing."""
 
 from datetime import date
 from html import escape
@@ -9,6 +9,7 @@ import pandas as pd
 from datablame.analyses.changes.change import Change, log_table
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.labels import label_issues
+from datablame.analyses.overview import findings
 from datablame.analyses.performance.performance_tables import metrics_table
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
@@ -25,6 +26,9 @@ h1 { margin-bottom: 0; } h2 { margin-top: 2rem; } .lead { font-size: 1.15rem; } 
 .warning { border-left: 4px solid #e06b12; padding-left: .6em; } .rows { overflow: auto; max-height: 32rem; }
 table { border-collapse: collapse; border: 0; font-size: 13px; } img { height: 56px; }
 td, th { border: 0; border-bottom: 1px solid #8b90a355; padding: .25em .7em; text-align: left; white-space: nowrap; }
+.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(24rem, 1fr)); gap: 1rem; }
+section { border: 1px solid #8b90a355; border-radius: .5rem; padding: 0 1rem 1rem; } small { font-weight: 400; }
+.bar { display: flex; gap: .5em; margin: .2em 0; font-size: 13px; } .bar span { width: 8em; text-align: right; }
 svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-size: 11px; text-anchor: middle; }
 """
 
@@ -34,11 +38,16 @@ def html(context: StudyContext, change: Change, title: str | None = None, *, mea
     title = title or definition.title or definition.train.file or str(data.label)
     issues, duplicates = label_issues.issues(context, measure), label_issues.duplicated(context)
     notes = [*data.notices, *context.column_warnings, *issues.attrs["notes"]]
+    judged_by = None if measure in (definition.metric, "positive_rate") else measure
+    found = findings.by_cost(findings.find(context, kind, judged_by) for kind in findings.TITLES)
     parts = [
         f"<h1>{escape(title)}</h1>",
-        _text(f"Label audit of {data.label!r} by datablame, {date.today()}", "quiet"),
-        _text(issues.attrs["summary"], "lead"),
+        _text(f"A report on the data behind {data.label!r}, by datablame, {date.today()}", "quiet"),
+        _text(findings.headline(found), "lead"),
         *(_text(warning, "warning") for warning in context.warnings),
+        f'<div class="cards">{"".join(map(_card, found))}</div>',
+        "<h2>Label audit</h2>",
+        _text(issues.attrs["summary"]),
         *(_text(note, "quiet") for note in notes),
         _histogram(issues["score"].to_numpy()),
         *_changes_section(context, change, measure),
@@ -53,6 +62,17 @@ def html(context: StudyContext, change: Change, title: str | None = None, *, mea
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f"<title>{escape(title)}</title><style>{_STYLE}</style><body>{''.join(parts)}</body></html>"
     )
+
+
+def _card(finding: findings.Finding) -> str:
+    longest = max((abs(value) for value in finding.bars.get("value", ())), default=0) or 1
+    bars = [
+        f'<div class="bar"><span>{escape(str(name))}</span><i style="width: {55 * abs(bar["value"]) / longest:.0f}%; '
+        f'background: {"#e06b12" if bar["is_bad"] else "#8b90a3"}"></i>{escape(bar["text"])}</div>'
+        for name, bar in finding.bars.iterrows()
+    ]
+    heading = f'<h3>{finding.title} <small class="quiet">{escape(finding.cost_in_words)}</small></h3>'
+    return f"<section>{heading}{_text(finding.summary)}{''.join(bars)}</section>"
 
 
 def _changes_section(context: StudyContext, change: Change, measure: Measure) -> list[str]:

@@ -1,0 +1,53 @@
+"""What is wrong with my data, and what does it cost me?"""
+
+import streamlit as st
+
+from datablame._service import Finding, OpenStudy, findings
+from datablame.jobs.requests import CausesRequest, FindingRequest
+from datablame_app import view_state
+from datablame_app.components import finding_cards, jobs, metric_choice, python_snippet, rule_lists, text
+
+
+def show_cards(study: OpenStudy, measure: str | None) -> None:
+    """Those that are ready come first, the costliest at the top, and the others show their progress below."""
+    top, cards, waiting = st.container(), st.container(), st.container()
+    ready: list[Finding] = []
+    with waiting:
+        for kind in findings.TITLES:
+            if (finding := jobs.result_if_ready(study, FindingRequest(kind=kind, measure=measure))) is not None:
+                ready.append(finding)
+    ready = findings.by_cost(ready)
+    with top:
+        if ready and ready[0].is_fault:
+            text.headline(text.with_strong(ready[0].headline, ready[0].rule))
+        elif len(ready) == len(findings.TITLES):
+            text.headline(findings.headline(ready))
+        else:
+            text.headline("Looking for what is wrong. Each card appears when it is ready.")
+    with cards:
+        finding_cards.show(study, ready)
+    text.warnings(study.warnings)
+    if study.notices:
+        label = f"{text.count(len(study.notices), 'note')} on how your data and model were read"
+        st.page_link(**view_state.link("data"), label=label, icon=":material/info:")
+    python_snippet.show(
+        study, *(python_snippet.call(name, **arguments) for name in ("overview", "causes", "weak_slices"))
+    )
+
+
+study = view_state.open_study()
+jobs.wait_for_model(study)
+measure = metric_choice.for_findings(study)
+arguments = {} if measure is None else {"measure": measure}
+step = view_state.current().step
+if step in ("causes", "slices"):
+    st.page_link(**view_state.link("overview", step=None), label="All the findings", icon=":material/arrow_back:")
+if step == "causes":
+    causes = jobs.result(study, CausesRequest(measure=measure))
+    text.headline(text.with_strong(causes.attrs["summary"], *causes["rule"].head(1)))
+    rule_lists.show_causes(study, causes)
+    python_snippet.show(study, python_snippet.call("causes", **arguments))
+elif step == "slices":
+    rule_lists.show_weak_slices(study, measure)
+else:
+    show_cards(study, measure)

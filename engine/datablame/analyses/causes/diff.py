@@ -1,0 +1,208 @@
+"""What changed between two versions of the training data, and which changes made the model worse?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from datablame import results
+from datablame.analyses.causes import candidates, causes, columns, confirmation, versions, wording
+from datablame.analyses.causes.candidates import Candidate
+from datablame.analyses.causes.confirmation import Trial
+from datablame.analyses.causes.row_matching import KINDS
+from datablame.analyses.causes.versions import Versions
+from datablame.analyses.changes import gains, refits, trusted_targets
+from datablame.analyses.changes.gains import Gain
+from datablame.context.measures import Measure
+from datablame.context.study_context import StudyContext
+from datablame.errors import ModelError, OptionError
+from datablame.metrics.protocol import Metric
+from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
+from datablame.progress import in_stages
+
+if TYPE_CHECKING:
+    from datablame.plots.style import Figure
+
+_MOST_RULES = 6
+_LEAST_PART = 0.25
+"""A rule is tried for each kind of change that makes up this much of its changed rows."""
+_PHRASES = {
+    "added": "added rows",
+    "removed": "removals of rows",
+    "relabelled": "new labels of rows",
+    "edited": "edits to rows",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diff:
+    """How a new version of the training data differs from an old one, and what that does to the model."""
+
+    summary: str
+    rows: pd.DataFrame
+    """By row id: the `change`, its `score`, which is positive if the change helps, and the `old_id`.
+
+    A removed row goes by its old id.
+    """
+    kinds: pd.DataFrame
+    """By kind of change: its `rows`, and as `retrained` how much worse the metric is with that kind undone.
+
+    `low` and `high` bound that, and `share` is it as a share of the whole change, if that is clear.
+    """
+    causes: pd.DataFrame
+    """As from `Study.causes`, among the changed rows. Each is retrained with its changes undone."""
+    gain: Gain
+    """The metric `before` and `after`: with the old rows, and with the new."""
+    notes: list[str]
+    warnings: list[str]
+    _shown: results.RowLookup
+    """From positions in `rows` to those rows' cells."""
+
+    def worst(self, k: int = 10) -> pd.DataFrame:
+        """The most harmful changes, with their rows' cells."""
+        return self.with_cells(results.highest_positive(-self.rows["score"].to_numpy(), k) if len(self.rows) else [])
+
+    def with_cells(self, positions: Array | list[int]) -> pd.DataFrame:
+        """These lines of `rows`, with each row's cells as they are now, or as they were if it was removed."""
+        lines = self.rows.iloc[positions]
+        table = results.beside(lines[["change", "score"]], self._shown(np.asarray(positions, np.intp)))
+        return table.set_axis(lines.index)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.rows.copy()
+
+    def plot(self) -> "Figure":
+        """Each kind of change's effect, with its interval."""
+        from datablame.plots import findings  # Plotly is loaded only for those who plot.
+
+        return findings.harm_bars(self.kinds[self.kinds["rows"] > 0], self.causes.attrs)
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        tables = {"By kind": self.kinds, "Causes": self.causes.drop(columns="rows"), "The worst changes": self.worst()}
+        return results.summary_html(self.summary, self.warnings, tables, self.notes)
+
+
+def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure = None) -> Diff:
+    causes.check_count(k)
+    both = versions.join(old, new)
+    context, every_target = both.context, np.arange(len(both.context.raw_rows.targets))
+    trial = causes.trial_of(context, both.undo, targets=None, measure=measure)
+    new.ranked_targets.record(new.selection_targets)
+
+    is_changed = both.rows_of(np.ones(len(both.changes), bool))
+    before, after = (refits.refitted(context, both.undo(rows)) for rows in (is_changed, is_changed & False))
+    metric, targets = Sliced(trial.metric, every_target), context.model_inputs.targets
+    gain = gains.measure(targets, before, after, metric=metric, unseen=every_target, loss_name=context.model.loss_name)
+
+    scores = _scores(both, trial)
+    key = ("diff", both.is_new, both.old, both.new, trial.metric.name)
+    found = candidates.remembered(context, key, lambda: _candidates(both, trial, scores))
+    table = causes.as_table(
+        trial, confirmation.finalists(trial, found, k), lambda rows: both.changes.index[both.changes_of(rows)].tolist()
+    )
+    kinds = _kinds(both, trial, gain)
+    notes = [
+        both.matching.note,
+        "Both versions were fitted with the new study's model and settings, and judged on its targets.",
+    ]
+    if held_out := int(np.isnan(scores).sum()):
+        notes.append(f"{held_out:,} of the changed rows are held out or copy a test row, and have no score.")
+    warnings = [*new.warnings, *refits.reproduction_warnings(new)]
+    if trusted_targets.share_faults(new):
+        warnings.append("The targets are held out from the new version, so they favour it; give checked test rows.")
+    table.attrs.update(warnings=warnings, value=gain.after if table.empty else table.attrs["value"])
+    return Diff(
+        summary=_summary(kinds, gain, table, trial.metric),
+        rows=both.changes.assign(score=scores)[["change", "score", "old_id"]],
+        kinds=kinds,
+        causes=table,
+        gain=gain,
+        notes=notes + table.attrs["notes"],
+        warnings=warnings,
+        _shown=both.shown,
+    )
+
+
+def _scores(both: Versions, trial: Trial) -> Array:
+    """The influence of each row's new form less that of its old one, on a model that has seen both."""
+    if both.changes.empty:
+        return np.empty(0)
+    measure = candidates.differentiable(both.context, Sliced(trial.metric, trial.halves.selection))
+    harm = np.append(candidates.harm_scores(both.context, trial.halves.selection, measure), 0)
+    return np.where((both.old < 0) & (both.new < 0), np.nan, harm[both.old] - harm[both.new])
+
+
+def _candidates(both: Versions, trial: Trial, scores: Array) -> list[Candidate]:
+    """Rules for faulty rows, for harmful changes and for where each kind of change lies; and each kind as a whole."""
+    is_fitted = ~np.isnan(scores)
+    if not is_fitted.any():
+        return []
+    table, kinds = columns.of_study(both.context), both.changes["change"].to_numpy()
+    places = np.where(both.new >= 0, both.new, both.old)
+    one_form_each = np.union1d(np.flatnonzero(both.is_new), places[is_fitted])
+    found = candidates.find(both.context, table, Sliced(trial.metric, trial.halves.selection))
+    present = [kind for kind in KINDS if np.any(is_fitted & (kinds == kind))]
+    for values in (-scores, *(kinds == kind for kind in present)):
+        signal = np.zeros(len(table.train))
+        signal[places[is_fitted]] = values[is_fitted]
+        rules = candidates.best_rules(table.others, one_form_each, signal[one_form_each], count=2)
+        found += [Candidate.of(rule, table, candidates.HARM) for rule in rules]
+
+    by_kind = [part for one in sorted(found, key=lambda one: -one.merit) for part in _by_kind(one, both)]
+    whole_kinds = [
+        Candidate(f"change = {kind}", both.rows_of(kinds == kind), 0.0, candidates.HARM, phrase=_PHRASES[kind])
+        for kind in present
+    ]
+    return confirmation.shortlist(by_kind)[:_MOST_RULES] + whole_kinds
+
+
+def _by_kind(candidate: Candidate, both: Versions) -> Iterator[Candidate]:
+    """The rule, for the changed rows alone. It counts only if it holds a fair part of a kind's changes."""
+    is_covered, kinds = both.changes_of(candidate.rows), both.changes["change"].to_numpy()
+    for kind in KINDS:
+        is_part = is_covered & (kinds == kind)
+        if is_part.sum() >= max(_LEAST_PART * is_covered.sum(), 3):
+            phrase, merit = (
+                f"{_PHRASES[kind]} with {candidate.rule}",
+                candidate.merit * is_part.sum() / is_covered.sum(),
+            )
+            yield replace(candidate, rows=both.rows_of(is_part), merit=merit, phrase=phrase, is_anomaly=False)
+
+
+def _kinds(both: Versions, trial: Trial, gain: Gain) -> pd.DataFrame:
+    every_target = np.arange(len(both.context.raw_rows.targets))
+
+    def line(kind: str) -> list[float]:
+        is_kind = (both.changes["change"] == kind).to_numpy()
+        try:
+            undone = trial.compare(both.rows_of(is_kind), every_target, level=0.95)
+        except (OptionError, ModelError):  # Too few rows or classes are left.
+            return [is_kind.sum(), np.nan, np.nan, np.nan]
+        return [
+            is_kind.sum(),
+            *(0.0 - figure if is_kind.any() else 0.0 for figure in (undone.gain, undone.high, undone.low)),
+        ]
+
+    lines = list(in_stages(line, KINDS, "Undoing each kind of change", trial.fit_seconds))
+    table = pd.DataFrame(lines, pd.Index(KINDS, name="change"), ["rows", "retrained", "low", "high"])
+    is_clear = gain.low > 0 or gain.high < 0
+    whole = gain.metrics["gain"].iloc[0] if is_clear else np.nan
+    return table.astype({"rows": int}).assign(share=table["retrained"] / whole + 0.0)
+
+
+def _summary(kinds: pd.DataFrame, gain: Gain, found: pd.DataFrame, metric: Metric) -> str:
+    counts = [f"{count:,} {kind}" for kind, count in kinds["rows"].items() if count]
+    if not counts:
+        return "The two versions have the same training rows."
+    verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better or worse"
+    before, after = wording.figures(gain.before, gain.after)
+    outcome = f"The new version is {verdict}: the test {wording.title_of(metric)} goes from {before} to {after}."
+    if found["confirmed"].any():
+        return f"{outcome} {found['summary'].iloc[0]}"
+    return f"{outcome} Rows: {', '.join(counts)}.{' No single cause was confirmed.' if gain.high < 0 else ''}"

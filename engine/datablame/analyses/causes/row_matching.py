@@ -1,0 +1,168 @@
+"""Which rows of an old version of the data are which rows of a new one.
+
+Rows go by their ids where those are names. Numbers that count a file's rows shift when a row is removed, so otherwise
+rows go by their content: first those with the same cells, then those that differ in one cell, or that kept an id in
+data whose ids turn out to be stable.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from datablame.data.column_roles import find_column
+from datablame.data.fingerprints import combined, fingerprints
+from datablame.data.rows import Rows
+from datablame.data.text_cells import normalise
+from datablame.errors import DataError, listing
+from datablame.numerics.arrays import Array
+
+KINDS = ("added", "removed", "relabelled", "edited")
+_MAX_COMPARED_COLUMNS = 300
+_STABLE_SHARE = 0.95
+_DISTINCT_SHARE = 0.95
+_BEYOND_CHANCE = 20
+_SIGNIFICANT_BITS = 40
+"""Saving a number as text may change its last digits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    """An entry for each row of either version."""
+
+    old: Array
+    new: Array
+    """Both are positions, or -1 where the version lacks the row."""
+    kinds: Array
+    """One of `KINDS`, or an empty text for a row that is as it was."""
+    note: str
+
+
+def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
+    old_cells, new_cells = _feature_hashes(old.features, new.features)
+    cells = np.hstack([old_cells, new_cells])
+    labels = _hashes(pd.Series(np.concatenate([rows.target_type.decode(rows.labels) for rows in (old, new)])))
+    ids, features = _hashes(pd.Series([*map(str, old.ids), *map(str, new.ids)]), exactly=True), cells.sum(axis=0)
+    pairs = _Pairs(len(old), len(new))
+    if by_id:
+        pairs.join(ids)
+        note = "Rows were matched by their ids."
+    else:
+        others = _other_cells(old, new)
+        whole = combined(combined(features, others), labels)
+        for keys in (combined(whole, ids), whole, combined(features, labels), combined(features, others), features):
+            pairs.join(keys)
+        _join_edited(pairs, cells, ids)
+        note = "Rows were matched by their content. Name an id column to match them by that."
+
+    of_old, of_new = pairs.matched()
+    weights = np.r_[old.weights, new.weights]
+    kinds = np.full(len(new), "added", object)
+    is_edited = (features[of_old] != features[of_new]) | (weights[of_old] != weights[of_new])
+    kinds[of_new - len(old)] = np.where(
+        is_edited, "edited", np.where(labels[of_old] != labels[of_new], "relabelled", "")
+    )
+    removed = np.flatnonzero(pairs.partner[: len(old)] < 0)
+    return Matching(
+        old=np.r_[pairs.partner[len(old) :], removed],
+        new=np.r_[np.arange(len(new)), np.full(len(removed), -1)],
+        kinds=np.r_[kinds, np.full(len(removed), "removed", object)],
+        note=note,
+    )
+
+
+class _Pairs:
+    """Rows are numbered through both versions, the old one first."""
+
+    def __init__(self, old_count: int, new_count: int) -> None:
+        self.partner = np.full(old_count + new_count, -1)
+        self.is_old = np.arange(old_count + new_count) < old_count
+
+    def proposed(self, keys: Array) -> tuple[Array, Array]:
+        """Pairs of the unmatched rows that have the same key. Rows that share one are paired in order."""
+        sides = []
+        for is_side in (self.is_old, ~self.is_old):
+            rows = np.flatnonzero(is_side & (self.partner < 0))
+            side = pd.DataFrame({"key": keys[rows], "row": rows})
+            sides.append(side.assign(turn=side.groupby("key").cumcount()))
+        both = sides[0].merge(sides[1], on=["key", "turn"])
+        return both["row_x"].to_numpy(), both["row_y"].to_numpy()
+
+    def expected_by_chance(self, keys: Array) -> float:
+        """How many pairs of unmatched rows would share a key, going by how often the old rows share one."""
+        counts, is_free = pd.Series(keys[self.is_old]).value_counts().to_numpy(float), self.partner < 0
+        chance = counts @ (counts - 1) / counts.sum() ** 2
+        return float(chance * np.sum(is_free & self.is_old) * np.sum(is_free & ~self.is_old))
+
+    def add(self, old: Array, new: Array) -> None:
+        self.partner[old], self.partner[new] = new, old
+
+    def join(self, keys: Array) -> None:
+        self.add(*self.proposed(keys))
+
+    def matched(self) -> tuple[Array, Array]:
+        old = np.flatnonzero(self.is_old & (self.partner >= 0))
+        return old, self.partner[old]
+
+
+def _join_edited(pairs: _Pairs, cells: Array, ids: Array) -> None:
+    """A pair must agree in more cells than strangers do, or a removed and an added row would pass for an edited one."""
+    old, new = pairs.matched()
+    if not len(old) or np.mean(ids[old] == ids[new]) >= _STABLE_SHARE:
+        old, new = pairs.proposed(ids)
+        strangers = np.random.default_rng(0).permutation(cells.shape[1])[: cells.shape[1] // 2 * 2].reshape(2, -1)
+        usual = np.quantile((cells[:, strangers[0]] == cells[:, strangers[1]]).sum(axis=0), _DISTINCT_SHARE)
+        is_alike = (cells[:, old] == cells[:, new]).sum(axis=0) > min(usual, len(cells) - 2)
+        if len(cells) > 1:
+            pairs.add(old[is_alike], new[is_alike])
+    total = cells.sum(axis=0)
+    for column in cells if len(cells) > 1 else ():
+        rest = total - column
+        old, new = pairs.proposed(rest)
+        if len(old) > _BEYOND_CHANCE * pairs.expected_by_chance(rest):
+            pairs.add(old, new)
+
+
+def _feature_hashes(old: Any, new: Any) -> tuple[Array, Array]:
+    """For each version, (columns, rows). A wide array counts as one column."""
+    if isinstance(old, pd.DataFrame) and isinstance(new, pd.DataFrame):
+        names = {name: find_column(name, old.columns) for name in new}
+        if missing := [name for name, found in names.items() if found is None]:
+            raise DataError(f"The old version lacks the feature {listing(missing)}; ignore it, or add it there.")
+        tables = old[list(names.values())], new
+    elif old.shape[1:] != new.shape[1:]:
+        raise DataError("The two versions have different features; give the old one in the same form as the new.")
+    elif sparse.issparse(old) or sparse.issparse(new) or np.prod(old.shape[1:]) > _MAX_COMPARED_COLUMNS:
+        return fingerprints(old)[None], fingerprints(new)[None]
+    else:
+        tables = tuple(pd.DataFrame(np.asarray(features).reshape(len(features), -1)) for features in (old, new))
+    first, second = (
+        np.array([combined(_hashes(column), np.uint64(number)) for number, (_, column) in enumerate(table.items())])
+        for table in tables
+    )
+    return pd.util.hash_array(first.ravel()).reshape(first.shape), pd.util.hash_array(second.ravel()).reshape(
+        second.shape
+    )
+
+
+def _other_cells(old: Rows, new: Rows) -> Array:
+    """A hash of the columns besides the label. Those that are no features tell apart rows that the model does not."""
+    total = np.zeros(len(old) + len(new), np.uint64)
+    for name in new.table.columns[1:][:_MAX_COMPARED_COLUMNS]:
+        if name in old.table:
+            total = combined(total, np.r_[_hashes(old.table[name]), _hashes(new.table[name])])
+    return total
+
+
+def _hashes(cells: pd.Series, *, exactly: bool = False) -> Array:
+    """A number's last digits and a text's case and spacing make no difference."""
+    cells = cells.infer_objects()
+    if cells.dtype.kind == "f":
+        fractions, exponents = np.frexp(cells.to_numpy(float, na_value=np.nan))
+        cells = pd.Series(np.ldexp(np.round(np.ldexp(fractions, _SIGNIFICANT_BITS)), exponents - _SIGNIFICANT_BITS))
+    elif not exactly and pd.api.types.infer_dtype(cells) in ("string", "categorical"):
+        codes, values = pd.factorize(cells)
+        cells = pd.Series(np.array([*map(normalise, values), ""], object)[codes])
+    return fingerprints(cells.to_frame())

@@ -1,0 +1,168 @@
+"""One study that holds the rows of two versions of the data, so that any mixture of them can be fitted."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from datablame.analyses.causes import row_matching
+from datablame.analyses.causes.row_matching import Matching
+from datablame.analyses.changes.change import Change
+from datablame.analyses.changes.corrected_study import with_a_fresh_model
+from datablame.context.definition import StudyDefinition
+from datablame.context.study_context import StudyContext
+from datablame.data import media
+from datablame.data.column_roles import find_column
+from datablame.data.io.loading import as_source
+from datablame.data.io.source import Source
+from datablame.data.rows import Rows
+from datablame.errors import DataError, UnavailableError
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Versions:
+    context: StudyContext
+    """Its training rows are the new version's, and the old form of each row that was removed or changed."""
+    changes: pd.DataFrame
+    """By row id, for the rows that differ: `change` and `old_id`."""
+    old: Array
+    new: Array
+    """For each change, the position of the row's old and new form among those training rows, or -1."""
+    is_new: Array
+    """A mask of the training rows."""
+    matching: Matching
+    """For each change, its row's positions among the two below."""
+    old_rows: Rows
+    new_rows: Rows
+
+    def rows_of(self, is_chosen: Array) -> Array:
+        """From a mask of the changes to that of both forms of their rows."""
+        return np.isin(np.arange(len(self.is_new)), np.r_[self.old[is_chosen], self.new[is_chosen]])
+
+    def changes_of(self, rows: Array) -> Array:
+        """From a mask of the training rows to that of the changes in which one of them has a part."""
+        rows = np.append(rows, False)
+        return np.asarray(rows[self.old] | rows[self.new])
+
+    def shown(self, lines: Array) -> pd.DataFrame:
+        """The cells of these changes' rows, as they are now or else as they were."""
+        old_lines, new_lines = self.matching.old[lines], self.matching.new[lines]
+        is_removed = new_lines < 0
+        parts = [self.new_rows.shown(new_lines[~is_removed]), self.old_rows.shown(old_lines[is_removed])]
+        order = np.argsort(np.argsort(is_removed, kind="stable"))
+        return pd.concat(parts, ignore_index=True).reindex(columns=parts[0].columns).iloc[order]
+
+    def undo(self, rows: Array) -> Change:
+        """The new version, with these rows as they were in the old one."""
+        return Change(self.is_new ^ rows, self.context.model_inputs.train.labels)
+
+
+def join(old: StudyContext, new: StudyContext) -> Versions:
+    if not new.raw_rows.has_test:
+        raise UnavailableError("Two versions are compared on test rows; give some, or set refit=True to hold some out.")
+    if old.raw_rows.task != new.raw_rows.task:
+        raise DataError(f"The old version is a {old.raw_rows.task} and the new one is not; give both the same label.")
+    new.model.get(REFIT)  # It says why there is no refit.
+    old_rows, new_rows = _own_rows(old), _own_rows(new)
+    by_id = all(_has_named_rows(context) for context in (old, new))
+    matching = row_matching.match(old_rows, new_rows, by_id=by_id)
+    assert old_rows.origins is not None and new_rows.origins is not None and new.raw_rows.train.origins is not None
+
+    is_changed = matching.kinds != ""
+    of_old, of_new = matching.old[is_changed], matching.new[is_changed]
+    new_origins = new.raw_rows.train.origins
+    place_of_new = np.append(pd.Index(new_origins).get_indexer(new_rows.origins), -1)[of_new]
+    is_held_out = (of_new >= 0) & (place_of_new < 0)  # Its old form would give a target away.
+    has_old_form = (of_old >= 0) & ~is_held_out
+    place_of_old = np.where(has_old_form, len(new_origins) + np.cumsum(has_old_form) - 1, -1)
+
+    old_source = _with_names_of(old.definition.train.take(old_rows.origins[of_old[has_old_form]]), old, new)
+    context = StudyContext(
+        _definition(new, _stacked(new.definition.train.take(new_origins), old_source)), new.scheduler
+    )
+    places = pd.Index(context.raw_rows.train.origins)
+    old_ids, new_ids = (np.append(rows.ids.to_numpy(object), None) for rows in (old_rows, new_rows))
+    ids = pd.Index(np.where(of_new >= 0, new_ids[of_new], old_ids[of_old]).tolist(), name=new_rows.ids.name)
+    return Versions(
+        context=context,
+        changes=pd.DataFrame({"change": matching.kinds[is_changed], "old_id": old_ids[of_old]}, ids),
+        old=places.get_indexer(pd.Index(place_of_old)),
+        new=places.get_indexer(pd.Index(place_of_new)),
+        is_new=np.asarray(places < len(new_origins)),
+        matching=Matching(of_old, of_new, matching.kinds[is_changed], matching.note),
+        old_rows=old_rows,
+        new_rows=new_rows,
+    )
+
+
+def with_training_data(definition: StudyDefinition, train: Any) -> StudyDefinition:
+    """A study of other rows, in the same roles and with the same kind of model."""
+    source = as_source(train, "old training data")
+    return replace(with_a_fresh_model(definition.without_vectors()), train=source, held_out=(), ranked_targets=())
+
+
+def _own_rows(context: StudyContext) -> Rows:
+    """The labelled rows, without those that a column marks as test rows."""
+    data = context.raw_rows
+    if context.definition.roles.split is None:
+        return data.labelled
+    return data.labelled.take(np.delete(np.arange(len(data.labelled)), data.held_out))
+
+
+def _has_named_rows(context: StudyContext) -> bool:
+    return context.definition.roles.id is not None or context.raw_rows.labelled.ids.dtype.kind not in "iu"
+
+
+def _with_names_of(source: Source, old: StudyContext, new: StudyContext) -> Source:
+    """The old rows under the new version's column names."""
+    columns = new.definition.train.frame.columns
+    names = {find_column(name, source.frame.columns): name for name in columns}
+    names[old.raw_rows.label] = new.raw_rows.label
+    return replace(source, frame=source.frame.rename(columns=names).reindex(columns=columns))
+
+
+def _stacked(first: Source, second: Source) -> Source:
+    if set(first.side_tables()) - {"vectors"} - set(second.side_tables()) or (first.array is None) != (
+        second.array is None
+    ):
+        raise DataError("The two versions are given in different forms; give the old one as the new one is given.")
+    tables = {
+        name: _stacked_tables(getattr(first, name), getattr(second, name))
+        for name in ["frame", *first.side_tables()]
+        if name != "vectors"
+    }
+    array: Any = first.array
+    if array is not None:
+        array = (
+            sparse.vstack([array, second.array], "csr")
+            if sparse.issparse(array)
+            else np.concatenate([array, second.array])
+        )
+    return replace(first, array=array, original=None, vectors=None, **tables)  # type: ignore[arg-type]
+
+
+def _stacked_tables(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    table = pd.concat([first, second] if len(second) else [first], ignore_index=True)
+    return table.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
+
+
+def _definition(new: StudyContext, train: Source) -> StudyDefinition:
+    """The new version's targets, features and settings, with its model fitted afresh on these rows."""
+    definition, data = new.definition.without_vectors(), new.raw_rows
+    test = definition.test
+    if test is None:
+        assert data.targets.origins is not None
+        test = replace(definition.train.take(data.targets.origins), original=None)
+    roles = definition.roles
+    ignored: list[Hashable] = [*roles.ignore, *(name for name in (roles.id, roles.split) if name is not None)]
+    if isinstance(data.train.features, pd.DataFrame):
+        features = [media.source_column(name) for name in data.train.features]
+        unused = [name for name in train.frame if find_column(name, features) is None]
+        ignored += [name for name in unused if name not in roles.named().values()]
+    roles = replace(roles, id=None, split=None, ignore=tuple(dict.fromkeys(ignored)))
+    return replace(with_a_fresh_model(definition), train=train, test=test, roles=roles, held_out=(), ranked_targets=())

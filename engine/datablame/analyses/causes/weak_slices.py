@@ -1,0 +1,143 @@
+"""Where among the targets does the model do badly?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from datablame.analyses.causes import candidates, columns, search, wording
+from datablame.analyses.causes.candidates import Candidate
+from datablame.analyses.causes.causes import check_count, judging_metric
+from datablame.analyses.causes.halves import Halves, confidence
+from datablame.analyses.changes import intervals
+from datablame.context import measures
+from datablame.context.measures import Measure
+from datablame.context.study_context import StudyContext
+from datablame.metrics.protocol import Metric, sign
+from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
+
+_LEAST_MERIT = -1.0
+_PLAIN_MERIT = 3.0
+"""A rule that is not confirmed is listed only with this much evidence."""
+_FEW_ROWS = 30
+_AS_HARD = 0.75
+_BY_CHANCE = 0.001
+_COLUMNS = {
+    "rule": "str",
+    "rows": object,
+    "size": int,
+    "value": float,
+    "low": float,
+    "high": float,
+    "others": float,
+    "confirmed": bool,
+    "training_rows": int,
+    "too_few": bool,
+    "summary": "str",
+}
+
+
+def weak_slices(context: StudyContext, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
+    """The rules, the confirmed ones first, with the finding as a sentence in `attrs["summary"]`."""
+    check_count(k)
+    data, metric = context.raw_rows, judging_metric(context, measure)
+    halves = Halves.of(context, np.arange(len(data.targets)))
+    found = candidates.remembered(context, ("weak slices", k), lambda: _search(context, halves.selection, k))
+    judge = _Judge(context, metric, halves.evaluation, level=confidence(len(found)))
+    judged = [(one, line) for one in found if (line := judge.line(one)) is not None]
+    lines = [line for one, line in judged if line["confirmed"] or one.merit > _PLAIN_MERIT]
+    table = pd.DataFrame(lines, columns=list(_COLUMNS)).astype(_COLUMNS)
+    table = table.sort_values("confirmed", ascending=False, kind="stable", ignore_index=True)
+    no_finding = "No weak slice was found: the model does not clearly do worse on any group of the test rows."
+    notes = [halves.note, *measures.notes(context, metric)]
+    table.attrs.update(
+        summary=table["summary"].iloc[0] if table["confirmed"].any() else no_finding,
+        metric=wording.title_of(metric),
+        notes=notes,
+        warnings=list(context.warnings),
+    )
+    return table
+
+
+def _search(context: StudyContext, selection: Array, count: int) -> list[Candidate]:
+    """By the loss. The label is named only alone, since rows whose label is unusual for their cells are always hard."""
+    table = columns.of_study(context)
+    positions, errors = table.targets[selection], np.sqrt(context.predictions(context.model_inputs.targets).losses)
+    found = search.best_rules(table.in_targets, positions, errors[selection], count=count)
+    if len(context.raw_rows.classes) > 2:
+        found += search.best_rules([table.label], positions, errors[selection], count=count, max_conditions=1)
+    kept: list[Candidate] = []
+    for one in sorted(found, key=lambda one: -one.merit):
+        rows = one.rule.mask(np.r_[table.train, table.targets])
+        if one.merit > _LEAST_MERIT and all(search.shared_part(rows, other.rows) < search.SAME_ROWS for other in kept):
+            kept.append(Candidate(str(one.rule), rows, one.merit))
+    return kept[:count]
+
+
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    context: StudyContext
+    metric: Metric
+    evaluation: Array
+    level: float
+
+    def line(self, candidate: Candidate) -> dict[str, Any] | None:
+        """A line of the table, or None if the metric has no value in the slice. The mask covers both kinds of rows."""
+        data = self.context.model_inputs
+        in_train, in_targets = np.split(candidate.rows, [len(data.train)])
+        inside, outside = (self.evaluation[in_targets[self.evaluation] == side] for side in (True, False))
+        targets, predictions = data.targets, self.context.predictions(data.targets)
+        gap = Sliced(self.metric, inside, against=outside)
+        if len(inside) < 2 or not gap.applies_to(targets, predictions):
+            return None
+        value, margin = intervals.of_figure(Sliced(self.metric, inside), targets, predictions, self.level)
+        difference, gap_margin = intervals.of_figure(gap, targets, predictions, self.level)
+        is_confirmed = -sign(self.metric) * difference > gap_margin
+        too_few = _has_too_few(in_train, in_targets)
+        there, elsewhere = wording.figures(value, value - difference)
+        finding = (
+            f"On the {in_targets.sum():,} test rows with {candidate.rule}, the {wording.title_of(self.metric)} is "
+            f"{there}, against {elsewhere} on the others."
+        )
+        reason = self._reason(in_train, in_targets, too_few=too_few) if is_confirmed else "That could be chance."
+        return {
+            "rule": candidate.rule,
+            "rows": targets.ids[in_targets].tolist(),
+            "size": in_targets.sum(),
+            "value": value,
+            "low": value - margin,
+            "high": value + margin,
+            "others": value - difference,
+            "confirmed": is_confirmed,
+            "training_rows": in_train.sum(),
+            "too_few": too_few,
+            "summary": f"{finding} {reason}",
+        }
+
+    def _reason(self, in_train: Array, in_targets: Array, *, too_few: bool) -> str:
+        if too_few:
+            return (
+                f"There are too few training rows there: {in_train.sum():,}, which is {in_train.mean():.1%} of them "
+                f"against {in_targets.mean():.1%} of the test rows. Collect more."
+            )
+        data = self.context.model_inputs
+        train_losses, test_losses = (self.context.predictions(rows).losses for rows in (data.train, data.targets))
+        is_as_high = train_losses[in_train].mean() > _AS_HARD * test_losses[in_targets].mean()
+        if is_as_high or _ratio(train_losses, in_train) > _AS_HARD * _ratio(test_losses, in_targets):
+            return "The training rows there are hard as well, so they may be noisy or lack a feature."
+        return "The training rows there are fitted well, so they may differ from the test rows."
+
+
+def _has_too_few(in_train: Array, in_targets: Array) -> bool:
+    """Few by any measure, or under half of what the targets' share would give."""
+    chance = stats.hypergeom.cdf(
+        in_train.sum(), len(in_train) + len(in_targets), in_train.sum() + in_targets.sum(), len(in_train)
+    )
+    return bool(in_train.sum() < _FEW_ROWS or (in_train.mean() < in_targets.mean() / 2 and chance < _BY_CHANCE))
+
+
+def _ratio(losses: Array, inside: Array) -> float:
+    return 1.0 if inside.all() else float(losses[inside].mean() / max(losses[~inside].mean(), 1e-12))

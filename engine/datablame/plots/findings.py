@@ -1,0 +1,93 @@
+"""Findings at a glance: a card's two bars, and rules with their intervals. Each mark carries its position."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from datablame.plots import style
+from datablame.plots.style import Array, Figure
+
+_RULE_LENGTH = 44
+
+
+def card_bars(bars: pd.DataFrame) -> Figure:
+    """By name: a `value`, its `text`, and whether it `is_bad`."""
+    figure = style.empty_figure(height=26 * len(bars) + 10, margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    figure.add_bar(
+        x=bars["value"],
+        orientation="h",
+        width=0.7,
+        marker_color=np.where(bars["is_bad"], style.HARMFUL, style.NEUTRAL),
+        text=bars["text"],
+        textposition="outside",
+        constraintext="none",
+        cliponaxis=False,
+        customdata=np.arange(len(bars))[:, None].tolist(),
+        hoverinfo="none",
+    )
+    low, high = min(bars["value"].min(), 0), max(bars["value"].max(), 0)
+    figure.update_xaxes(visible=False, range=[1.3 * low, high + 0.3 * (high - low)])
+    return _name_the_bars(figure, bars.index)
+
+
+def harm_bars(table: pd.DataFrame, attrs: Mapping[Hashable, Any], *, chosen: int | None = None) -> Figure:
+    """From `Study.causes` or a diff's kinds, with the `attrs` of the causes. Harm is to the right."""
+    effects = table["retrained"].fillna(table.get("estimated", 0.0)).to_numpy()
+    scale = np.maximum(attrs["value"] + effects, 1e-12) if attrs["is_loss"] else 1.0
+    harms, lows, highs = (-np.asarray(values) / scale for values in (effects, table["high"], table["low"]))
+    is_clear = table["confirmed"].to_numpy() if "confirmed" in table else lows > 0
+    colours = np.where(is_clear, style.HARMFUL, np.where(highs < 0, style.HELPFUL, style.NEUTRAL))
+    names = table["rule"] if "rule" in table else [f"{count:,} {kind}" for kind, count in table["rows"].items()]
+    figure = _interval_bars(names, harms, (lows, highs), colours=colours, chosen=chosen)
+    title = "rise in the test loss" if attrs["is_loss"] else f"harm to the test {attrs['metric']}"
+    return figure.update_xaxes(title_text=title, tickformat="~%" if attrs["is_loss"] else None)
+
+
+def slice_bars(table: pd.DataFrame, *, chosen: int | None = None) -> Figure:
+    """From `Study.weak_slices`. A tick marks the figure of the other test rows."""
+    colours = np.where(table["confirmed"], style.HARMFUL, style.NEUTRAL)
+    values, lows, highs = (table[name].to_numpy() for name in ("value", "low", "high"))
+    figure = _interval_bars(table["rule"], values, (lows, highs), colours=colours, chosen=chosen)
+    tick = {"symbol": "line-ns", "size": 26, "line": {"color": style.HELPFUL, "width": 3}}
+    figure.add_scatter(x=table["others"], y=np.arange(len(table)), mode="markers", marker=tick, hoverinfo="skip")
+    return figure.update_xaxes(
+        title_text=f"test {table.attrs['metric']} there; the blue tick is that of the other rows"
+    )
+
+
+def _interval_bars(
+    names: Any, values: Array, bounds: tuple[Array, Array], *, colours: Array, chosen: int | None
+) -> Figure:
+    positions = np.arange(len(values))
+    below, above = (np.nan_to_num(np.abs(bound - values), posinf=0) for bound in bounds)
+    low, high = (values - below).min(initial=0), (values + above).max(initial=0)
+    room = 0.05 * (high - low) or 0.01
+    figure = style.empty_figure(height=70 + 44 * len(values), barmode="overlay")
+    figure.add_bar(  # A band behind each bar takes the clicks, however short the bar is.
+        x=np.full(len(values), high - low + 2 * room),
+        base=low - room,
+        orientation="h",
+        width=0.96,
+        marker_color=np.where(positions == chosen, "rgba(116, 102, 227, 0.14)", "rgba(0, 0, 0, 0)"),
+        marker_line_width=0,
+        customdata=positions[:, None].tolist(),
+        hovertext=[style.escaped(name, 200) for name in names],
+        hoverinfo="text",
+    )
+    figure.add_bar(
+        x=values,
+        orientation="h",
+        width=0.55,
+        marker_color=colours,
+        error_x={"array": above, "arrayminus": below, "color": style.NEUTRAL, "thickness": 1.5},
+        hoverinfo="skip",
+    )
+    figure.update_xaxes(range=[low - room, high + room], zeroline=True)
+    return _name_the_bars(figure, names)
+
+
+def _name_the_bars(figure: Figure, names: Any) -> Figure:
+    texts = [" and<br>".join(style.escaped(part, _RULE_LENGTH) for part in name.split(" and ")) for name in names]
+    return figure.update_yaxes(tickvals=np.arange(len(texts)), ticktext=texts, showgrid=False, autorange="reversed")
