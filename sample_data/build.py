@@ -61,12 +61,12 @@ def wages() -> None:
     frame = frame.rename(columns={"fnlwgt": "census_weight"}).sample(5400, random_state=random)
     frame.insert(0, "income", frame.pop("income"))
     frame.insert(1, "region", random.choice(["north", "east", "south", "west"], len(frame)))
-    frame.insert(2, "source", random.choice(list("ABCD"), len(frame), p=[0.3, 0.25, 0.25, 0.2]))
+    frame.insert(2, "source", random.choice(list("ABCD"), len(frame), p=[0.3, 0.2, 0.3, 0.2]))
     old, added, test = frame.iloc[:2700], frame.iloc[2700:3000], frame.iloc[3000:]
     save(old, "wages_last_month.csv.gz")
     save(test, "wages_test.csv.gz")
 
-    leaked = test.sample(40, random_state=random)
+    leaked = test.sample(40, random_state=random).round({"census_weight": -1})
     train = pd.concat([old.drop(old.sample(60, random_state=random).index), added, leaked], ignore_index=True)
     in_group = (train["region"] == "south") & (train["source"] == "C") & (train.index < len(train) - len(leaked))
     planted = in_group & (random.random(len(train)) < 0.75)

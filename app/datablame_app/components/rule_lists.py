@@ -78,7 +78,7 @@ def _show_causes_of_slice(study: OpenStudy, ids: Sequence[Hashable]) -> None:
         return
     if causes is not None:
         st.markdown(text.with_strong(causes.attrs["summary"], *causes["rule"].head(1)))
-        if len(causes) > 1 or (len(causes) and causes["confirmed"].iloc[0]):
+        if len(causes):
             show_causes(study, causes)
 
 

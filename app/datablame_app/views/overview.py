@@ -10,20 +10,18 @@ from datablame_app.components import finding_cards, jobs, metric_choice, python_
 
 def show_cards(study: OpenStudy, measure: str | None) -> None:
     """Those that are ready come first, the costliest at the top, and the others show their progress below."""
-    top, cards, waiting = st.container(), st.container(), st.container()
+    top, cards, waiting = st.container(key="finding").empty(), st.container(), st.container()
+    top.markdown("Looking for what is wrong. Each card appears when it is ready.")
     ready: list[Finding] = []
     with waiting:
         for kind in findings.TITLES:
             if (finding := jobs.result_if_ready(study, FindingRequest(kind=kind, measure=measure))) is not None:
                 ready.append(finding)
     ready = findings.by_cost(ready)
-    with top:
-        if ready and ready[0].is_fault:
-            text.headline(text.with_strong(ready[0].headline, ready[0].rule))
-        elif len(ready) == len(findings.TITLES):
-            text.headline(findings.headline(ready))
-        else:
-            text.headline("Looking for what is wrong. Each card appears when it is ready.")
+    if ready and ready[0].is_fault:
+        top.markdown(text.with_strong(ready[0].headline, ready[0].rule))
+    elif len(ready) == len(findings.TITLES):
+        top.markdown(findings.headline(ready))
     with cards:
         finding_cards.show(study, ready)
     text.warnings(study.warnings)

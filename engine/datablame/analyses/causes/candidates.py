@@ -26,6 +26,7 @@ from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.progress import track
 
+_SEARCHES = 8
 _PER_SIGNAL = 3
 _LEAST_MERIT = -1.5
 _MOST_UNUSUAL_COLUMNS = 2
@@ -75,7 +76,7 @@ class Candidate:
 def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candidate]:
     """`metric` is on the selection targets, and no other target's label is looked at."""
     tracers = [_by_influence, _by_training_labels, _by_test_errors, _by_unusual_values]
-    seconds = 2e-6 * min(len(columns.train), search.MAX_ROWS) * len(columns.others)
+    seconds = _SEARCHES * search.rough_seconds(len(columns.train), len(columns.others))
     found = [
         one for tracer in track(tracers, "Searching for rules", seconds) for one in tracer(context, columns, metric)
     ]
@@ -107,7 +108,8 @@ def harm_scores(context: StudyContext, positions: Array, measure: str = "loss") 
     estimator = registry.choose(None, context.model, len(context.raw_rows.train), self_influence=False)
     options = {option.name: 0 for option in estimator.declared_options() if option.name == "refits"}
     ids = context.raw_rows.targets.ids[positions]
-    return -ranking.influence(context, targets=ids, joint=True, measure=measure, options=options).values[0]
+    scores = ranking.influence(context, targets=ids, joint=True, measure=measure, options=options)
+    return np.asarray(-scores.values[0])
 
 
 def best_rules(columns: list[Column], positions: Array, signal: Array, count: int = _PER_SIGNAL) -> list[search.Found]:

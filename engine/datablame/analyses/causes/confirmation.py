@@ -16,7 +16,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import ModelError, OptionError
 from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
+from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 
@@ -101,7 +101,7 @@ class Finalist:
 
 def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Finalist]:
     """The confirmed causes by their gain, and then the suspects by their evidence."""
-    chosen = _choose(trial, shortlist(candidates), count)
+    chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
     judged = [Finalist(one, trial.estimate(one.rows, trial.halves.evaluation)) for one in chosen]
     if not trial.retrain:
         return judged
@@ -138,6 +138,14 @@ def shortlist(candidates: list[Candidate]) -> list[Candidate]:
         if all(search.jaccard(candidate.rows, other.rows) < 0.8 for other in kept):
             kept.append(candidate)
     return kept[:_MOST_TRIED]
+
+
+def _promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
+    """For a linear model a Newton step is nearly a refit, and spares those of rules that would plainly not help."""
+    if not trial.retrain or not trial.context.model.has(LINEAR_HEAD):
+        return candidates
+    rough, undone = replace(trial, retrain=False), np.zeros(len(trial.context.raw_rows.train), bool)
+    return [one for one in candidates if one.is_anomaly or rough.selection_gain(one.rows, undone) > 0]
 
 
 def _choose(trial: Trial, candidates: list[Candidate], count: int) -> list[Candidate]:

@@ -41,8 +41,7 @@ class Matching:
 
 
 def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
-    old_cells, new_cells = _feature_hashes(old.features, new.features)
-    cells = np.hstack([old_cells, new_cells])
+    cells = _feature_hashes(old.features, new.features)
     labels = _hashes(pd.Series(np.concatenate([rows.target_type.decode(rows.labels) for rows in (old, new)])))
     ids, features = _hashes(pd.Series([*map(str, old.ids), *map(str, new.ids)]), exactly=True), cells.sum(axis=0)
     pairs = _Pairs(len(old), len(new))
@@ -125,8 +124,8 @@ def _join_edited(pairs: _Pairs, cells: Array, ids: Array) -> None:
             pairs.add(old, new)
 
 
-def _feature_hashes(old: Any, new: Any) -> tuple[Array, Array]:
-    """For each version, (columns, rows). A wide array counts as one column."""
+def _feature_hashes(old: Any, new: Any) -> Array:
+    """(columns, old and new rows). A wide array counts as one column."""
     if isinstance(old, pd.DataFrame) and isinstance(new, pd.DataFrame):
         names = {name: find_column(name, old.columns) for name in new}
         if missing := [name for name, found in names.items() if found is None]:
@@ -135,16 +134,13 @@ def _feature_hashes(old: Any, new: Any) -> tuple[Array, Array]:
     elif old.shape[1:] != new.shape[1:]:
         raise DataError("The two versions have different features; give the old one in the same form as the new.")
     elif sparse.issparse(old) or sparse.issparse(new) or np.prod(old.shape[1:]) > _MAX_COMPARED_COLUMNS:
-        return fingerprints(old)[None], fingerprints(new)[None]
+        return np.concatenate([fingerprints(old), fingerprints(new)])[None]
     else:
         tables = tuple(pd.DataFrame(np.asarray(features).reshape(len(features), -1)) for features in (old, new))
-    first, second = (
-        np.array([combined(_hashes(column), np.uint64(number)) for number, (_, column) in enumerate(table.items())])
-        for table in tables
-    )
-    return pd.util.hash_array(first.ravel()).reshape(first.shape), pd.util.hash_array(second.ravel()).reshape(
-        second.shape
-    )
+    pairs = zip(tables[0].items(), tables[1].items(), strict=True)
+    hashes = np.array([np.r_[_hashes(first), _hashes(second)] for (_, first), (_, second) in pairs])
+    salted = hashes + pd.util.hash_array(np.arange(len(hashes)))[:, None]  # The same cell differs between columns.
+    return pd.util.hash_array(salted.ravel()).reshape(salted.shape)
 
 
 def _other_cells(old: Rows, new: Rows) -> Array:

@@ -20,7 +20,7 @@ _BEAM_WIDTH = 12
 _MAX_JOINED_COLUMNS = 40
 """Of more columns, only those that do best alone are tried together."""
 _PER_COLUMN = 3
-MAX_ROWS = 100_000
+_MAX_ROWS = 100_000
 _LEAST_ROWS = 8
 _LEAST_SHARE = 0.004
 _GREATEST_SHARE = 0.5
@@ -46,7 +46,7 @@ def best_rules(
     columns: Sequence[Column], positions: Array, signal: Array, *, count: int, max_conditions: int = MAX_CONDITIONS
 ) -> list[Found]:
     """Up to `count` rules that cover different rows, the best first. `signal` has a value for each position."""
-    sample = np.sort(np.random.default_rng(0).permutation(len(positions))[:MAX_ROWS])
+    sample = np.sort(np.random.default_rng(0).permutation(len(positions))[:_MAX_ROWS])
     positions, signal = positions[sample], np.nan_to_num(signal[sample].astype(float))
     if not columns or len(positions) < 2 * _LEAST_ROWS or not np.ptp(signal):
         return []
@@ -62,9 +62,14 @@ def best_rules(
     return search.distinct(polished, count, similarity=SAME_ROWS, within_smaller=True)
 
 
+def rough_seconds(row_count: int, column_count: int) -> float:
+    """Of one search."""
+    return min(column_count, _MAX_JOINED_COLUMNS + column_count / 20) * (0.02 + 1e-6 * min(row_count, _MAX_ROWS))
+
+
 def shared_part(first: Array, second: Array) -> float:
     """For two masks, the share of the smaller one's rows that the other has too."""
-    return float(np.count_nonzero(first & second) / max(min(np.count_nonzero(first), np.count_nonzero(second)), 1))
+    return int(np.sum(first & second)) / max(min(int(first.sum()), int(second.sum())), 1)
 
 
 class _Search:

@@ -86,7 +86,7 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
         _definition(new, _stacked(new.definition.train.take(new_origins), old_source)), new.scheduler
     )
     places = pd.Index(context.raw_rows.train.origins)
-    old_ids, new_ids = (np.append(rows.ids.to_numpy(object), None) for rows in (old_rows, new_rows))
+    old_ids, new_ids = (np.append(rows.ids.to_numpy(object), np.array([None])) for rows in (old_rows, new_rows))
     ids = pd.Index(np.where(of_new >= 0, new_ids[of_new], old_ids[of_old]).tolist(), name=new_rows.ids.name)
     return Versions(
         context=context,
@@ -143,7 +143,7 @@ def _stacked(first: Source, second: Source) -> Source:
             if sparse.issparse(array)
             else np.concatenate([array, second.array])
         )
-    return replace(first, array=array, original=None, vectors=None, **tables)  # type: ignore[arg-type]
+    return replace(first, array=array, original=None, vectors=None, **tables)
 
 
 def _stacked_tables(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from datablame.context.study_context import StudyContext
 from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
+from datablame.progress import expect
 
 _LEAST_MERIT = -1.0
 _PLAIN_MERIT = 3.0
@@ -66,6 +67,7 @@ def _search(context: StudyContext, selection: Array, count: int) -> list[Candida
     """By the loss. The label is named only alone, since rows whose label is unusual for their cells are always hard."""
     table = columns.of_study(context)
     positions, errors = table.targets[selection], np.sqrt(context.predictions(context.model_inputs.targets).losses)
+    expect("Searching for weak slices", search.rough_seconds(len(positions), len(table.in_targets)))
     found = search.best_rules(table.in_targets, positions, errors[selection], count=count)
     if len(context.raw_rows.classes) > 2:
         found += search.best_rules([table.label], positions, errors[selection], count=count, max_conditions=1)

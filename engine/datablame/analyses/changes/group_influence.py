@@ -1,7 +1,7 @@
 """What does a group of rows do, and which source is hurting us?"""
 
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -131,7 +131,7 @@ def _groups(context: StudyContext, rows: Ids, by: By) -> tuple[Array, pd.Index]:
         codes[positions_of(rows, train, "training rows")] = 0
         return codes, pd.Index(["rows"])
     is_several = isinstance(by, list) or (isinstance(by, tuple) and by not in train.table)
-    columns = list(by) if is_several else [by]  # type: ignore[arg-type]
+    columns: list[Any] = list(by) if is_several else [by]  # type: ignore[arg-type]
     groups = [group_names(context, name) for name in columns]
     codes, names = pd.factorize(pd.MultiIndex.from_arrays(groups) if len(groups) > 1 else groups[0])
     return codes, names.set_names(columns)

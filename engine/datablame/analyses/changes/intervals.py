@@ -89,5 +89,5 @@ def _jackknife_error(
         others = replace(targets, weights=targets.shares * (blocks != block))
         if not others.weights.any() or not metric.applies_to(others, predictions):
             return np.inf, 1
-        figures.append(figure(others))
+        figures.append(float(figure(others)))
     return float(np.sqrt((len(figures) - 1) * np.var(figures))), len(figures)

@@ -20,6 +20,7 @@ from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
+from datablame.progress import expect
 
 TITLES = {"causes": "Causes", "labels": "Wrong labels", "leaks": "Leaks", "slices": "Weak slices"}
 _CONCENTRATION_MERIT = 5.0
@@ -155,6 +156,7 @@ def _of_labels(context: StudyContext, metric: Metric, measure: Measure) -> Findi
 def _concentration(context: StudyContext, is_flagged: Array) -> list[Candidate]:
     """The rule, if there is one, for where a good part of the flagged labels lie."""
     table = columns.of_study(context)
+    expect("Locating the flagged labels", search.rough_seconds(len(table.train), len(table.others)))
     found = search.best_rules(table.others, table.train, is_flagged, count=1, max_conditions=2)
     places = [Candidate.of(one, table, "") for one in found if one.merit > _CONCENTRATION_MERIT]
     return [place for place in places if 3 * is_flagged[place.rows].sum() > is_flagged.sum()]
