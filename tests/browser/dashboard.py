@@ -100,8 +100,14 @@ class Dashboard:
 
     def open_sample(self, name):
         self.page.locator(f".st-key-sample-{name} button").click()
+        self.leave_overview("Explain")
         expect(self.page.get_by_text("Most helpful")).to_be_visible()
         self.settle()
+
+    def leave_overview(self, title):
+        """A study opens on its overview, whose findings most tests need not wait for."""
+        expect(self.page.get_by_role("heading", level=1)).to_contain_text("Overview")
+        self.visit(title)
 
     def wait_for(self, words):
         expect(self.page.get_by_text(words).first).to_be_visible()
@@ -143,7 +149,8 @@ class Dashboard:
         self.settle()
 
     def open_study(self):
-        self.press("Open study")
+        self.page.get_by_role("button", name="Open study").click()
+        self.leave_overview("Data and model")
         expect(self.finding).to_contain_text("rows; always giving")
         self.settle()
 

@@ -1,27 +1,35 @@
 """What is wrong with my data, and what does it cost me?"""
 
+from collections.abc import Iterator
+
 import streamlit as st
 
-from datablame._service import Finding, OpenStudy, findings
+from datablame._service import Finding, Job, OpenStudy, findings
 from datablame.jobs.requests import CausesRequest, FindingRequest
 from datablame_app import view_state
 from datablame_app.components import finding_cards, jobs, metric_choice, python_snippet, rule_lists, text
+
+
+def ready_findings(study: OpenStudy, measure: str | None) -> Iterator[Finding]:
+    """The quickest first, and one job at a time, so that another page's question need not wait behind them."""
+    kinds = ["leaks", "slices", "causes", "labels"]
+    while kinds:
+        request = FindingRequest(kind=kinds.pop(0), measure=measure)
+        if (finding := jobs.result_if_ready(study, request)) is not None:
+            yield finding
+        elif (status := Job(study, request).status()) is not None and status.is_active and kinds:
+            st.caption(f"Then: {', '.join(findings.TITLES[kind].lower() for kind in kinds)}.")
+            return
 
 
 def show_cards(study: OpenStudy, measure: str | None) -> None:
     """Those that are ready come first, the costliest at the top, and the others show their progress below."""
     top, cards, waiting = st.container(key="finding").empty(), st.container(), st.container()
     top.markdown("Looking for what is wrong. Each card appears when it is ready.")
-    ready: list[Finding] = []
     with waiting:
-        for kind in findings.TITLES:
-            if (finding := jobs.result_if_ready(study, FindingRequest(kind=kind, measure=measure))) is not None:
-                ready.append(finding)
-    ready = findings.by_cost(ready)
-    if ready and ready[0].is_fault:
-        top.markdown(text.with_strong(ready[0].headline, ready[0].rule))
-    elif len(ready) == len(findings.TITLES):
-        top.markdown(findings.headline(ready))
+        ready = findings.by_cost(ready_findings(study, measure))
+    if len(ready) == len(findings.TITLES) or any(one.kind == "causes" and one.found for one in ready):
+        top.markdown(text.with_strong(findings.headline(ready), ready[0].rule))
     with cards:
         finding_cards.show(study, ready)
     text.warnings(study.warnings)

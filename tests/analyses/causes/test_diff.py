@@ -1,0 +1,98 @@
+"""Two versions against a known list of changes, and scikit-learn's refits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+from datablame import DataError, Study
+from tests import planted
+
+
+def versions():
+    """Old rows 0-9 are removed, 20-24 edited and a group relabelled, and 100 rows are added."""
+    train, test = planted.tables()
+    old, new = train[:800], train[10:].copy()
+    new.loc[20:24, "b"] += 1
+    group = new.index[(new["source"] == "C") & (new["region"] == "south") & (new.index > 24) & (new.index < 800)]
+    new.loc[group, "y"] = 1 - new["y"]
+    return old, new, test, group
+
+
+def test_changes_their_effects_and_their_cause():
+    old, new, test, group = versions()
+    diff = planted.study(new, test).diff(planted.study(old, test))
+
+    def loss(rows):
+        return log_loss(test["y"], planted.fit(rows).predict_proba(test[planted.FEATURES]))
+
+    assert diff.rows.groupby("change").groups.keys() == {"added", "removed", "edited", "relabelled"}
+    for kind, ids in {
+        "added": range(800, 900),
+        "removed": range(10),
+        "edited": range(20, 25),
+        "relabelled": group,
+    }.items():
+        assert diff.rows.index[diff.rows["change"] == kind].tolist() == list(ids)
+    assert (diff.gain.before, diff.gain.after) == pytest.approx((loss(old), loss(new)), rel=1e-4)
+    undone = {
+        "added": new[new.index < 800],
+        "removed": pd.concat([old[:10], new]),
+        "relabelled": new.assign(y=old["y"].reindex(new.index).fillna(new["y"]).astype(int)),
+    }
+    for kind, rows in undone.items():
+        assert diff.kinds["retrained"][kind] == pytest.approx(loss(rows) - loss(new), abs=1e-5)
+    assert diff.kinds["share"]["relabelled"] == pytest.approx(1, abs=0.2)
+    assert set(diff.worst(20).index) <= set(group)
+    assert diff.causes["rule"][0] == "source = C and region = south" and diff.causes["rows"][0] == group.tolist()
+    assert str(diff).startswith("The new version is worse") and "relabelled" in diff._repr_html_()
+    assert len(diff.plot().data[1].x) == 4
+
+
+@pytest.mark.parametrize("has_id", [False, True])
+def test_files_that_are_shuffled_and_saved_another_way_match_the_same(tmp_path, has_id):
+    old, new, test, group = versions()
+    new = new.sample(frac=1, random_state=0)
+    old.assign(region=old["region"].str.upper()).to_csv(tmp_path / "old.csv", index=has_id, index_label="key", sep=";")
+    new.to_csv(tmp_path / "new.csv", index=has_id, index_label="key")
+    study = Study(planted.fit(new), tmp_path / "new.csv", test, label="y", id="key" if has_id else None)
+    rows = study.diff(tmp_path / "old.csv").rows
+    assert rows["change"].value_counts().to_dict() == {
+        "added": 100,
+        "relabelled": len(group),
+        "removed": 10,
+        "edited": 5,
+    }
+    relabelled = rows[rows["change"] == "relabelled"]
+    assert sorted(relabelled["old_id"]) == group.tolist()
+    assert relabelled["old_id"].tolist() == (relabelled.index if has_id else new.index[relabelled.index]).tolist()
+
+
+def test_a_bad_part_of_an_added_batch_and_lost_rows_are_causes():
+    train, test = planted.tables(classes=False)
+    is_bad = (train.index >= 500) & (train["source"] == "B")
+    cause = planted.study(train.assign(y=train["y"] + 6 * is_bad), test).diff(train[:500]).causes.iloc[0]
+    assert cause["confirmed"] and cause["rows"] == train.index[is_bad].tolist() and "added rows" in cause["summary"]
+
+    for table in (train, test):
+        table["y"] += 3 * table["a"] ** 2
+    lost = planted.study(train[train["a"] < 0.5], test).diff(train)
+    assert lost.causes["confirmed"][0] and "removals" in lost.summary
+    assert lost.rows["score"].mean() < 0
+
+
+def test_the_same_rows_in_another_order_are_no_change():
+    train, _ = planted.tables(rows=200)
+    diff = Study(None, train, label="y").diff(train.sample(frac=1, random_state=0).reset_index(drop=True))
+    assert diff.rows.empty and diff.causes.empty and diff.worst().empty
+    assert diff.summary == "The two versions have the same training rows."
+
+
+def test_arrays_and_a_missing_feature():
+    train, test = planted.tables(rows=200, tests=100)
+    x, y = train[planted.FEATURES].to_numpy(), train["y"].to_numpy()
+    targets = test[planted.FEATURES].to_numpy(), test["y"].to_numpy()
+    rows = Study(None, (x[5:], np.r_[1 - y[5:8], y[8:]]), targets).diff((x, y)).rows
+    assert rows["change"].tolist() == ["relabelled"] * 3 + ["removed"] * 5
+    with pytest.raises(DataError, match="lacks the feature 'c'"):
+        Study(None, train, test, label="y").diff(train.drop(columns="c"))

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from datablame import Study
+from tests import planted
+
+
+def test_several_columns_with_intervals_flags_and_a_metric():
+    train, test, group = planted.flipped(rows=600)
+    study = planted.study(train, test)
+    groups = study.group_influence(by=["source", "region"])
+    assert groups.index[0] == ("C", "south") and groups.attrs["stand_out"] == [("C", "south")]
+    assert groups["high"].iloc[0] < 0 and groups["retrained"].between(groups["low"], groups["high"]).all()
+    assert groups["flagged"].iloc[0] == study.label_issues()["flagged"][group].mean()
+
+    def auc(rows):
+        return roc_auc_score(test["y"], planted.fit(rows).decision_function(test[planted.FEATURES]))
+
+    by_auc = study.group_influence(group, targets=test.index, measure="auc")
+    assert by_auc["retrained"].iloc[0] == pytest.approx(auc(train) - auc(train.drop(group)), abs=1e-5)
+
+
+def test_quantities_and_dates_are_cut_into_tenths_and_codes_are_not():
+    train, test = planted.tables(rows=400, tests=20)
+    train["b"] = np.arange(400) % 80
+    train["annotator"] = np.arange(400) % 60
+    train["day"] = np.datetime_as_string(np.datetime64("2025-01-01") + np.arange(400) % 100)
+    study = planted.study(train, test)
+    names = {name: set(study.group_influence(by=name, retrain=False).index) for name in ("b", "annotator", "day")}
+    assert "0 to 7" in names["b"] and "2025-01-01 to 2025-01-10" in names["day"] and len(names["annotator"]) == 60
+
+
+def test_without_a_test_set_the_careless_annotator_comes_first():
+    train, _ = planted.tables(rows=1500, tests=0)
+    is_careless = (train["region"] == "west") & (np.random.default_rng(1).random(1500) < 0.45)
+    train["y"] ^= is_careless
+    groups = Study(None, train, label="y", ignore=["source", "region"]).group_influence(by="region")
+    assert groups.index[0] == "west" and groups["flagged"].iloc[0] > 2 * groups["flagged"].iloc[1:].max()
+    assert any("no trusted test set" in warning for warning in groups.attrs["warnings"])
