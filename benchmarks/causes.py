@@ -2,7 +2,8 @@
 
 python -m benchmarks.causes [planted] [clean] [speed]
 
-No table here was used to design the search. benchmarks/planted_groups.py has the faults.
+The search was designed on other tables, and changed once after a run of this with other seeds.
+benchmarks/planted_groups.py has the faults.
 """
 
 import logging
@@ -23,7 +24,7 @@ from benchmarks.timing import cold
 from tests import examples
 
 NAMES = ("adult", "affairs", "tumours", "concrete", "diabetes", "visits")
-PLANTED_SEEDS, CLEAN_SEEDS = 3, 4
+PLANTED_SEEDS, CLEAN_SEEDS = range(3, 6), range(3)
 _BOOSTING = {"n_estimators": 60, "num_leaves": 15, "verbose": -1}
 MODELS = {
     "linear": lambda has_classes: LogisticRegression(max_iter=500) if has_classes else Ridge(),
@@ -31,17 +32,20 @@ MODELS = {
 }
 
 
-def trials(is_clean: bool, seeds: int) -> Iterator[tuple[dict[str, str], Planted, pd.DataFrame]]:
+def trials(
+    is_clean: bool, seeds: range, has_test: bool = True
+) -> Iterator[tuple[dict[str, str], Planted, pd.DataFrame]]:
     for number, name in enumerate(NAMES):
         has_classes, load = TABLES[name]
         features, label = load()
         faults = ["none"] if is_clean else ["flipped" if has_classes else "shifted", "unit"]
-        for seed in range(seeds):
+        for seed in seeds:
             for place, fault in enumerate(faults):
                 data = plant(features, label, fault, seed=100 * seed + 10 * number + place)
                 for kind, make in MODELS.items():
                     model = examples.pipeline(data.train.drop(columns=PROVENANCE), LABEL, make(has_classes))
-                    study = datablame.Study(model, data.train, data.test, label=LABEL, ignore=PROVENANCE)
+                    test = data.test if has_test else None
+                    study = datablame.Study(model, data.train, test, LABEL, ignore=PROVENANCE, refit=not has_test)
                     yield {"table": name, "fault": fault, "model": kind}, data, study.causes()
 
 
@@ -69,10 +73,12 @@ def planted() -> None:
 
 
 def clean() -> None:
-    found = [causes for _, _, causes in trials(is_clean=True, seeds=CLEAN_SEEDS)]
-    confirmed = [causes["summary"].iloc[0] for causes in found if causes["confirmed"].any()]
-    print(*confirmed, f"clean tables: a cause in {len(confirmed)} of {len(found)} runs (target: 1 in 20)", sep="\n")
-    print(f"an unconfirmed suspect in {sum(len(causes) > 0 for causes in found) - len(confirmed)}")
+    for has_test, seeds in ((True, CLEAN_SEEDS), (False, CLEAN_SEEDS[:2])):
+        found = [causes for _, _, causes in trials(is_clean=True, seeds=seeds, has_test=has_test)]
+        confirmed = [causes["summary"].iloc[0] for causes in found if causes["confirmed"].any()]
+        suspects = sum(len(causes) > 0 for causes in found) - len(confirmed)
+        print(f"clean, {'with' if has_test else 'without'} test rows, {len(found)} runs (target: 1 in 20):")
+        print(f"a cause in {len(confirmed)}, and only a suspect in {suspects}", *confirmed, sep="\n")
 
 
 def speed() -> None:

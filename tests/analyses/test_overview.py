@@ -12,17 +12,17 @@ from tests import planted
 
 
 def test_one_story_in_python_the_report_and_the_commands(tmp_path):
-    old, _ = planted.tables(rows=600)
-    train, test, group = planted.flipped(rows=600)
+    old, _ = planted.tables(rows=600, tests=3000)
+    train, test, group = planted.flipped(rows=600, tests=3000)
     train = pd.concat([train, test[:10].round(4)]).replace({"region": {"south": "<b>south"}})
     for name, table in {"old": old, "train": train, "test": test}.items():
         table.to_csv(tmp_path / f"{name}.csv", index=False)
     study = Study(None, tmp_path / "train.csv", tmp_path / "test.csv", label="y", ignore=["source", "region"])
     overview = study.overview()
-    assert set(overview.index[:2]) == {"causes", "labels"} and overview.index[2] == "leaks"
+    assert overview.index[0] == "causes" and set(overview.index[1:3]) == {"labels", "leaks"}
     assert overview["cost"][:3].is_monotonic_decreasing and overview["rows"]["leaks"] == list(range(600, 610))
     assert planted.jaccard(overview["rows"]["causes"], group) > 0.95
-    assert "source = C and region = <b>south" in overview["summary"]["labels"]
+    assert "source = C and region = <b>south" in overview["summary"]["causes"]
 
     study.report(tmp_path / "report.html")
     report = (tmp_path / "report.html").read_text()

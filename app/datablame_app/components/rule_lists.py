@@ -36,7 +36,7 @@ def show_causes(study: OpenStudy, causes: pd.DataFrame) -> None:
 def pick_cause(causes: pd.DataFrame) -> tuple[int, Any]:
     """The position of the chosen rule, and the container that tells of it."""
     chosen = _chosen("cause.number", causes)
-    figure = plots.harm_bars(causes, causes.attrs, chosen=chosen)
+    figure = plots.harm_bars(causes, chosen=chosen)
     return chosen, _chart_and_sentence(causes, figure, chosen, name="causes", choice="cause.number")
 
 

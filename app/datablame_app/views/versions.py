@@ -34,14 +34,14 @@ def pick_old_version(study: OpenStudy, titles: dict[str, str]) -> None:
     )
     if titles:
         binding = view_state.bound(OLD, None, choose_old)
-        right.selectbox("Or one of your studies", list(titles), index=None, format_func=titles.get, **binding)
+        right.selectbox("Or one of your studies", list(titles), index=None, format_func=titles.__getitem__, **binding)
 
 
 def show_diff(study: OpenStudy, diff: Diff) -> None:
     kinds = diff.kinds[diff.kinds["rows"] > 0]
     kind = url_choice.read(KIND, {name: name for name in kinds.index}.__getitem__, None)
     st.subheader("By kind of change", anchor=False)
-    figure = plots.harm_bars(kinds, diff.causes.attrs, chosen=None if kind is None else kinds.index.get_loc(kind))
+    figure = plots.harm_bars(kinds, chosen=None if kind is None else kinds.index.get_loc(kind))
     charts.pickable(
         figure, "The harm of each kind of change", lambda bar: view_state.update({KIND: kinds.index[bar], CAUSE: None})
     )

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import numpy as np
 import pandas as pd
 
 from datablame.data.text_cells import as_dates, is_text, one_spelling
@@ -39,18 +38,9 @@ def groups_of(column: pd.Series, *, is_quantity: bool = False) -> pd.Series:
 
 
 def _tenths(column: pd.Series) -> pd.Series:
-    """Each is named by its lowest and its highest value. Equal values stay together."""
-    bins = np.floor((column.rank(method="min") - 1) / column.count() * _BINS)
-    ends = column.groupby(bins).agg(["min", "max"])
-    for digits in (4, 8, 17):
-        texts = ends.map(lambda value, digits=digits: _rounded(value, digits))
-        if texts["min"].is_unique:
-            break
-    names = texts["min"].where(texts["min"] == texts["max"], texts["min"] + " to " + texts["max"])
-    return bins.map(names).astype("str").fillna(_MISSING).rename(column.name)
-
-
-def _rounded(value: float | pd.Timestamp, digits: int) -> str:
-    if isinstance(value, pd.Timestamp):
-        return str(value.date() if digits == 4 else value)
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    """Named as pandas names a range. Dates with no time of day are named by their first and last day."""
+    bins = pd.qcut(column, _BINS, duplicates="drop")
+    if column.dtype.kind == "M" and column.dropna().eq(column.dropna().dt.normalize()).all():
+        days = column.groupby(bins, observed=True)
+        bins = days.transform("min").astype("str") + " to " + days.transform("max").astype("str")
+    return bins.astype("str").fillna(_MISSING)

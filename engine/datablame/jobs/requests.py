@@ -264,8 +264,9 @@ class GroupInfluenceRequest(Request[pd.DataFrame]):
 
     def run(self, context: StudyContext) -> pd.DataFrame:
         """The estimates alone do not wait for the label audit."""
-        options = {"retrain": self.retrain, "audit": self.retrain}
-        return group_influence(context, by=self.by, targets=self.targets, measure=self.measure, **options)
+        return group_influence(
+            context, by=self.by, targets=self.targets, measure=self.measure, retrain=self.retrain, audit=self.retrain
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,5 @@
 """Findings at a glance: a card's two bars, and rules with their intervals. Each mark carries its position."""
 
-from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,9 @@ def card_bars(bars: pd.DataFrame) -> Figure:
     return _name_the_bars(figure, bars.index)
 
 
-def harm_bars(table: pd.DataFrame, attrs: Mapping[Hashable, Any], *, chosen: int | None = None) -> Figure:
-    """From `Study.causes` or a diff's kinds, with the `attrs` of the causes. Harm is to the right."""
+def harm_bars(table: pd.DataFrame, *, chosen: int | None = None) -> Figure:
+    """From `Study.causes` or a diff's kinds. Harm is to the right."""
+    attrs = table.attrs
     effects = table["retrained"].fillna(table.get("estimated", 0.0)).to_numpy()
     scale = np.maximum(attrs["value"] + effects, 1e-12) if attrs["is_loss"] else 1.0
     harms, lows, highs = (-np.asarray(values) / scale for values in (effects, table["high"], table["low"]))

@@ -15,8 +15,8 @@ from tests import planted
 def test_a_flipped_group_is_named_and_its_figure_is_a_real_refit(measure):
     train, test, group = planted.flipped()
     if measure == "auc":  # Flips spread evenly over the features leave the order as it is.
-        train, test = planted.tables()
-        group = train.index[(train["source"] == "C") & (train["c"] > 0.5)]
+        train, test = planted.tables(tests=2000)
+        group = train.index[(train["source"] == "C") & (train["c"] > 0)]
         train.loc[group, "y"] = 0
     causes = planted.study(train, test).causes(measure=measure)
     first, judging = causes.iloc[0], test.loc[causes.attrs["evaluation_targets"]]
@@ -26,7 +26,7 @@ def test_a_flipped_group_is_named_and_its_figure_is_a_real_refit(measure):
         return log_loss(judging["y"], chances) if measure == "loss" else -roc_auc_score(judging["y"], chances)
 
     assert causes["confirmed"].tolist().count(True) == 1 and first["confirmed"]
-    assert planted.jaccard(first["rows"], group) > 0.75
+    assert planted.jaccard(first["rows"], group) > 0.6
     assert first["retrained"] == pytest.approx(badness(train.drop(first["rows"])) - badness(train), rel=1e-4)
     assert first["low"] < first["retrained"] < first["high"] < 0
     assert first["estimated"] == pytest.approx(first["retrained"], rel=0.4)

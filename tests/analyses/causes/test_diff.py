@@ -94,5 +94,8 @@ def test_arrays_and_a_missing_feature():
     targets = test[planted.FEATURES].to_numpy(), test["y"].to_numpy()
     rows = Study(None, (x[5:], np.r_[1 - y[5:8], y[8:]]), targets).diff((x, y)).rows
     assert rows["change"].tolist() == ["relabelled"] * 3 + ["removed"] * 5
+    assert rows.index.is_unique and rows.index[3] == "0 (old)"
+    narrower = Study(None, train.drop(columns="c"), test[:8], label="y").diff(train[3:])
+    assert "lacks the feature 'c'" in narrower.summary and len(narrower.rows) == 3
     with pytest.raises(DataError, match="lacks the feature 'c'"):
         Study(None, train, test, label="y").diff(train.drop(columns="c"))

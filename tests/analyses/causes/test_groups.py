@@ -28,7 +28,7 @@ def test_quantities_and_dates_are_cut_into_tenths_and_codes_are_not():
     train["day"] = np.datetime_as_string(np.datetime64("2025-01-01") + np.arange(400) % 100)
     study = planted.study(train, test)
     names = {name: set(study.group_influence(by=name, retrain=False).index) for name in ("b", "annotator", "day")}
-    assert "0 to 7" in names["b"] and "2025-01-01 to 2025-01-10" in names["day"] and len(names["annotator"]) == 60
+    assert "(7.9, 15.8]" in names["b"] and "2025-01-01 to 2025-01-10" in names["day"] and len(names["annotator"]) == 60
 
 
 def test_without_a_test_set_the_careless_annotator_comes_first():

@@ -199,4 +199,14 @@ def _unusual_range(column: Ranges, columns: Columns, column_count: int) -> searc
         merits = np.where(is_allowed, ratios - options.costs / 2 - np.log(column_count) - 1, -np.inf)
         key, merit = tuple(options.keys[merits.argmax()].tolist()), merits.max()
     assert key is not None
-    return search.Found(Rule((Condition(column, key),)), merit)
+    rule = Rule((Condition(column, key),))
+    return search.Found(rule, merit + _remoteness(column, rule.select(columns.train), columns.targets))
+
+
+def _remoteness(column: Ranges, rows: Array, targets: Array) -> float:
+    """Ranks do not tell how far beyond all the targets these rows lie, which is telling where the rows are few."""
+    inside, usual = (column.ranks[positions][column.ranks[positions] >= 0] for positions in (rows, targets))
+    if not len(inside) or not len(usual) or usual.min() == usual.max():
+        return 0.0
+    middle, low, high = column.values[[int(np.median(inside)), usual.min(), usual.max()]]
+    return len(inside) * float(np.log1p(max((middle - high) / (high - low), (low - middle) / (high - low), 0))) / 2

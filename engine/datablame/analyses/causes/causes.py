@@ -44,7 +44,7 @@ def causes(
 
     notes, warnings = table.attrs["notes"], list(context.warnings)
     notes += context.linear_proxy.notes("The estimates are")
-    if targets is None and trusted_targets.share_faults(context):
+    if trusted_targets.share_faults(context):
         warnings.append(trusted_targets.SHARED_FAULTS)
     if trial.retrain and len(table):
         warnings += refits.reproduction_warnings(context)
@@ -64,8 +64,8 @@ def trial_of(
 ) -> Trial:
     positions = target_positions(targets, context.raw_rows.targets)
     metric = judging_metric(context, measure)
-    if targets is None and context.raw_rows.has_test:
-        positions = positions[trusted_targets.mask(context)]
+    if context.raw_rows.has_test:
+        positions = positions[trusted_targets.mask(context)[positions]]
     halves = Halves.of(context, positions)
     if not all(_applies(context, metric, half) for half in (halves.selection, halves.evaluation)):
         raise UnavailableError(
@@ -121,8 +121,10 @@ def as_table(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array], 
     notes = [trial.halves.note, *measures.notes(context, metric)]
     if context.model.weighs_classes and metric is trial.guard and metric.name == "auc":
         notes.append(_CLASS_WEIGHTS)
+    has_anomaly = any(one.candidate.is_anomaly for one in finalists)
     table.attrs.update(
-        summary=_summary(table, is_retrained=trial.retrain),
+        summary=_summary(table, is_retrained=trial.retrain, has_anomaly=has_anomaly),
+        has_anomaly=has_anomaly,
         metric=wording.title_of(metric),
         is_loss=metric.name == "loss",
         value=next((outcome.before for outcome in outcomes if outcome is not None), value),
@@ -132,8 +134,8 @@ def as_table(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array], 
     return table
 
 
-def _summary(table: pd.DataFrame, *, is_retrained: bool) -> str:
-    if len(table) and (table["confirmed"].iloc[0] or not is_retrained):
+def _summary(table: pd.DataFrame, *, is_retrained: bool, has_anomaly: bool) -> str:
+    if len(table) and (table["confirmed"].iloc[0] or has_anomaly or not is_retrained):
         return str(table["summary"].iloc[0])
     if len(table):
         suspects = "One rule is" if len(table) == 1 else f"{len(table)} rules are"

@@ -18,6 +18,7 @@ from datablame.data.column_groups import in_natural_type
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array, dense
 from datablame.progress import expect
+from datablame.results import beside
 
 _MAX_ARRAY_COLUMNS = 200
 """A wider array is taken for pixels or an embedding."""
@@ -66,7 +67,7 @@ def _table(rows: Rows) -> pd.DataFrame:
     features = rows.features
     if rows.table.shape[1] > 1 or isinstance(features, pd.DataFrame) or _is_wide_array(features):
         return rows.table
-    return rows.table.join(pd.DataFrame(dense(features), rows.ids).add_prefix("x"), rsuffix=" (feature)")
+    return beside(rows.table, pd.DataFrame(dense(features), rows.ids).add_prefix("x"))
 
 
 def _is_wide_array(features: Any) -> bool:
@@ -74,7 +75,7 @@ def _is_wide_array(features: Any) -> bool:
 
 
 def _plain(cells: pd.Series, *, is_category: bool) -> list[Column]:
-    if not pd.api.types.is_scalar(next(iter(cells.head(1000).dropna()), None)):  # A vector in each cell.
+    if cells.dtype == object and not cells.map(pd.api.types.is_scalar).all():  # Such as vectors.
         return []
     cells = in_natural_type(cells)
     if not cells.count():

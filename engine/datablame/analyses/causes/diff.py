@@ -11,13 +11,14 @@ from datablame import results
 from datablame.analyses.causes import candidates, causes, columns, confirmation, versions, wording
 from datablame.analyses.causes.candidates import Candidate
 from datablame.analyses.causes.confirmation import Trial
+from datablame.analyses.causes.halves import Halves
 from datablame.analyses.causes.row_matching import KINDS
 from datablame.analyses.causes.versions import Versions
 from datablame.analyses.changes import gains, refits, trusted_targets
 from datablame.analyses.changes.gains import Gain
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
-from datablame.errors import ModelError, OptionError
+from datablame.errors import ModelError, OptionError, UnavailableError, listing
 from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
@@ -45,7 +46,7 @@ class Diff:
     rows: pd.DataFrame
     """By row id: the `change`, its `score`, which is positive if the change helps, and the `old_id`.
 
-    A removed row goes by its old id.
+    A removed row goes by its old id, with "(old)" after it if another change has that id now.
     """
     kinds: pd.DataFrame
     """By kind of change: its `rows`, and as `retrained` how much worse the metric is with that kind undone.
@@ -78,7 +79,7 @@ class Diff:
         """Each kind of change's effect, with its interval."""
         from datablame.plots import findings  # Plotly is loaded only for those who plot.
 
-        return findings.harm_bars(self.kinds[self.kinds["rows"] > 0], self.causes.attrs)
+        return findings.harm_bars(self.kinds[self.kinds["rows"] > 0])
 
     def __repr__(self) -> str:
         return self.summary
@@ -92,8 +93,14 @@ def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure =
     causes.check_count(k)
     both = versions.join(old, new)
     context, every_target = both.context, np.arange(len(both.context.raw_rows.targets))
-    trial = causes.trial_of(context, both.undo, targets=None, measure=measure)
-    new.ranked_targets.record(new.selection_targets)
+    notes = [both.matching.note, "Both versions were fitted with the new study's model, and judged on its targets."]
+    try:
+        trial, can_confirm = causes.trial_of(context, both.undo, targets=None, measure=measure), True
+    except UnavailableError as reason:
+        judge = causes.judging_metric(context, measure)
+        trial, can_confirm = Trial(context, Halves(every_target, every_target), judge, judge, undo=both.undo), False
+        notes.append(f"No causes were looked for. {reason}")
+    new.ranked_targets.record(trial.halves.selection)
 
     is_changed = both.rows_of(np.ones(len(both.changes), bool))
     before, after = (refits.refitted(context, both.undo(rows)) for rows in (is_changed, is_changed & False))
@@ -102,28 +109,30 @@ def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure =
 
     scores = _scores(both, trial)
     key = ("diff", both.is_new, both.old, both.new, trial.metric.name)
-    found = candidates.remembered(context, key, lambda: _candidates(both, trial, scores))
+    found = candidates.remembered(context, key, lambda: _candidates(both, trial, scores)) if can_confirm else []
     table = causes.as_table(
         trial, confirmation.finalists(trial, found, k), lambda rows: both.changes.index[both.changes_of(rows)].tolist()
     )
     kinds = _kinds(both, trial, gain)
-    notes = [
-        both.matching.note,
-        "Both versions were fitted with the new study's model and settings, and judged on its targets.",
-    ]
     if held_out := int(np.isnan(scores).sum()):
         notes.append(f"{held_out:,} of the changed rows are held out or copy a test row, and have no score.")
     warnings = [*new.warnings, *refits.reproduction_warnings(new)]
     if trusted_targets.share_faults(new):
         warnings.append("The targets are held out from the new version, so they favour it; give checked test rows.")
-    table.attrs.update(warnings=warnings, value=gain.after if table.empty else table.attrs["value"])
+    summary = _summary(kinds, gain, table, trial.metric)
+    if both.lost_features:
+        loss = f"The new version lacks the feature {listing(both.lost_features)}, and what that costs is not measured."
+        summary = f"{summary} {loss}"
+        warnings.append(loss)
+    table.attrs["warnings"] = warnings
+    kinds.attrs.update(metric=table.attrs["metric"], is_loss=table.attrs["is_loss"], value=gain.after)
     return Diff(
-        summary=_summary(kinds, gain, table, trial.metric),
+        summary=summary,
         rows=both.changes.assign(score=scores)[["change", "score", "old_id"]],
         kinds=kinds,
         causes=table,
         gain=gain,
-        notes=notes + table.attrs["notes"],
+        notes=notes + (table.attrs["notes"] if len(table) else []),
         warnings=warnings,
         _shown=both.shown,
     )

@@ -43,11 +43,16 @@ class Matching:
 def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
     cells = _feature_hashes(old.features, new.features)
     labels = _hashes(pd.Series(np.concatenate([rows.target_type.decode(rows.labels) for rows in (old, new)])))
-    ids, features = _hashes(pd.Series([*map(str, old.ids), *map(str, new.ids)]), exactly=True), cells.sum(axis=0)
+    ids, features = (
+        _hashes(pd.Series([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)]), exactly=True),
+        cells.sum(axis=0),
+    )
     pairs = _Pairs(len(old), len(new))
     if by_id:
         pairs.join(ids)
         note = "Rows were matched by their ids."
+        if not len(pairs.matched()[0]):
+            raise DataError("The two versions have no id in common; name no id column, to match rows by their content.")
     else:
         others = _other_cells(old, new)
         whole = combined(combined(features, others), labels)
@@ -140,7 +145,7 @@ def _feature_hashes(old: Any, new: Any) -> Array:
     pairs = zip(tables[0].items(), tables[1].items(), strict=True)
     hashes = np.array([np.r_[_hashes(first), _hashes(second)] for (_, first), (_, second) in pairs])
     salted = hashes + pd.util.hash_array(np.arange(len(hashes)))[:, None]  # The same cell differs between columns.
-    return pd.util.hash_array(salted.ravel()).reshape(salted.shape)
+    return np.asarray(pd.util.hash_array(salted.ravel())).reshape(salted.shape)
 
 
 def _other_cells(old: Rows, new: Rows) -> Array:

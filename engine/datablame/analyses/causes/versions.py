@@ -49,6 +49,12 @@ class Versions:
         rows = np.append(rows, False)
         return np.asarray(rows[self.old] | rows[self.new])
 
+    @property
+    def lost_features(self) -> list[Hashable]:
+        """Those of the old version that the new one lacks. No fit here has them."""
+        old, new = (getattr(rows.features, "columns", ()) for rows in (self.old_rows, self.new_rows))
+        return [name for name in old if find_column(name, new) is None]
+
     def shown(self, lines: Array) -> pd.DataFrame:
         """The cells of these changes' rows, as they are now or else as they were."""
         old_lines, new_lines = self.matching.old[lines], self.matching.new[lines]
@@ -87,7 +93,10 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
     )
     places = pd.Index(context.raw_rows.train.origins)
     old_ids, new_ids = (np.append(rows.ids.to_numpy(object), np.array([None])) for rows in (old_rows, new_rows))
-    ids = pd.Index(np.where(of_new >= 0, new_ids[of_new], old_ids[of_old]).tolist(), name=new_rows.ids.name)
+    names = np.where(of_new >= 0, new_ids[of_new], old_ids[of_old])
+    is_taken = pd.Index(names).duplicated()  # Removed rows come last.
+    names[is_taken] = [f"{name} (old)" for name in names[is_taken]]
+    ids = pd.Index(names.tolist(), name=new_rows.ids.name)
     return Versions(
         context=context,
         changes=pd.DataFrame({"change": matching.kinds[is_changed], "old_id": old_ids[of_old]}, ids),

@@ -9,6 +9,7 @@ from scipy import stats
 
 from datablame.analyses.changes import intervals, linear_estimate, refits, trusted_targets
 from datablame.analyses.changes.change import Change
+from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.analyses.labels import label_issues
 from datablame.context import measures
 from datablame.context.measures import Measure
@@ -93,6 +94,10 @@ def group_influence(
         warnings.append(f"{trusted_targets.SHARED_FAULTS} A group with many flagged labels comes first.")
     if retrain:
         warnings += refits.reproduction_warnings(context)
+
+    if metric.name != "loss" and not can_differentiate(context, metric):
+        table["additive"] = np.nan
+        notes.append(f"The {metric.title} has no derivative, so there are no scores to add up.")
 
     whole_classes = _whole_classes(context.raw_rows, codes)
     lead = np.where(stands_out & is_untrusted, -table["flagged"], 0)

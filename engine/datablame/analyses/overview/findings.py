@@ -77,6 +77,8 @@ def headline(findings: Iterable[Finding]) -> str:
         return ordered[0].headline
     if unchecked := [one.title.lower() for one in ordered if not one.checked]:
         return f"No fault was found, but these could not be checked: {', '.join(unchecked)}."
+    if any(one.has_suspects for one in ordered):
+        return "No fault was confirmed, though some groups of training rows are suspect."
     return "A clean bill of health: no harmful group of rows, wrong label or leak was found."
 
 
@@ -95,6 +97,10 @@ def overview(context: StudyContext, measure: Measure = None) -> pd.DataFrame:
 def _of_causes(context: StudyContext, metric: Metric, measure: Measure) -> Finding:
     table = causes(context, measure=measure)
     confirmed = table[table["confirmed"]]
+    if confirmed.empty and table.attrs["has_anomaly"]:
+        first = table.iloc[0]
+        named = {"rule": first["rule"], "rows": first["rows"], "cost_in_words": "suspect"}
+        return Finding(kind="causes", summary=first["summary"], found=True, is_fault=True, **named)
     if confirmed.empty:
         return Finding(
             kind="causes", summary=table.attrs["summary"], checked=context.model.has(REFIT), has_suspects=len(table) > 0
@@ -125,7 +131,7 @@ def _of_labels(context: StudyContext, metric: Metric, measure: Measure) -> Findi
     bars, rule = _counts({"flagged": count, "other labels": len(issues) - count}), ""
     for place in candidates.remembered(context, ("flags", in_training), lambda: _concentration(context, in_training)):
         rule = place.rule
-        sentences.append(f"{in_training[place.rows].sum():,} of them have {rule}.")
+        sentences.append(f"{wording.share(in_training[place.rows].sum() / in_training.sum())} of them have {rule}.")
         shares = {"flagged there": in_training[place.rows].mean(), "elsewhere": in_training[~place.rows].mean()}
         bars = _bars(shares, map(wording.share, shares.values()))
     finding = Finding(
