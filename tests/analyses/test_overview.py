@@ -19,8 +19,8 @@ def test_one_story_in_python_the_report_and_the_commands(tmp_path):
         table.to_csv(tmp_path / f"{name}.csv", index=False)
     study = Study(None, tmp_path / "train.csv", tmp_path / "test.csv", label="y", ignore=["source", "region"])
     overview = study.overview()
-    assert overview.index[0] == "causes" and set(overview.index[1:3]) == {"labels", "leaks"}
-    assert overview["cost"][:3].is_monotonic_decreasing and overview["rows"]["leaks"] == list(range(600, 610))
+    assert overview.index[0] == "causes" and overview["found"]["leaks"]
+    assert overview["cost"].dropna().is_monotonic_decreasing and overview["rows"]["leaks"] == list(range(600, 610))
     assert planted.jaccard(overview["rows"]["causes"], group) > 0.95
     assert "source = C and region = <b>south" in overview["summary"]["causes"]
 

@@ -65,7 +65,7 @@ def test_files_that_are_shuffled_and_saved_another_way_match_the_same(tmp_path, 
     }
     relabelled = rows[rows["change"] == "relabelled"]
     assert sorted(relabelled["old_id"]) == group.tolist()
-    assert relabelled["old_id"].tolist() == (relabelled.index if has_id else new.index[relabelled.index]).tolist()
+    assert relabelled["old_id"].tolist() == (relabelled.index if has_id else new.index[list(relabelled.index)]).tolist()
 
 
 def test_a_bad_part_of_an_added_batch_and_lost_rows_are_causes():

@@ -43,10 +43,8 @@ class Matching:
 def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
     cells = _feature_hashes(old.features, new.features)
     labels = _hashes(pd.Series(np.concatenate([rows.target_type.decode(rows.labels) for rows in (old, new)])))
-    ids, features = (
-        _hashes(pd.Series([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)]), exactly=True),
-        cells.sum(axis=0),
-    )
+    ids = _hashes(pd.Series([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)]), exactly=True)
+    features = cells.sum(axis=0)
     pairs = _Pairs(len(old), len(new))
     if by_id:
         pairs.join(ids)
