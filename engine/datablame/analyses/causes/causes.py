@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.causes import candidates, columns, confirmation, wording
+from datablame.analyses.causes import candidates, columns, confirmation, traces, wording
 from datablame.analyses.causes.confirmation import Finalist, Trial
 from datablame.analyses.causes.halves import Halves
 from datablame.analyses.changes import refits, trusted_targets
@@ -39,7 +39,7 @@ def causes(
     )
     metric = Sliced(trial.metric, trial.halves.selection)
     key = ("causes", metric.name, metric.positions)
-    found = candidates.remembered(context, key, lambda: candidates.find(context, columns.of_study(context), metric))
+    found = candidates.remembered(context, key, lambda: traces.find(context, columns.of_study(context), metric))
     table = as_table(trial, confirmation.finalists(trial, found, k), lambda rows: train.ids[rows].tolist())
 
     notes, warnings = table.attrs["notes"], list(context.warnings)

@@ -43,22 +43,28 @@ class Trial:
     retrain: bool = True
 
     def compare(
-        self, rows: Array, positions: Array, *, given: Array | None = None, metric: Metric | None = None, level: float
+        self,
+        rows: Array,
+        positions: Array,
+        *,
+        level: float,
+        given: Array | None = None,
+        metric: Metric | None = None,
+        seeds: int = refits.SEEDS,
     ) -> MetricChange:
         """On the targets at `positions`: from undoing the rows `given`, to undoing `rows` as well."""
         given = np.zeros_like(rows) if given is None else given
-        seeds = {"seeds": 1} if positions is self.halves.selection else {}
-        before, after = (refits.refitted(self.context, self.undo(mask), **seeds) for mask in (given, given | rows))
+        before, after = (refits.refitted(self.context, self.undo(mask), seeds) for mask in (given, given | rows))
         sliced = Sliced(metric or self.metric, positions)
         return intervals.compare(sliced, self.context.model_inputs.targets, before, after, level)
 
-    def estimate(self, rows: Array, positions: Array, metric: Metric | None = None) -> float:
-        """The gain, without retraining."""
-        sliced = Sliced(metric or self.metric, positions)
-        changes = [
-            linear_estimate.metric_change(self.context, self.undo(mask), sliced) for mask in (rows, rows & False)
-        ]
-        return sign(sliced) * (changes[0] - changes[1])
+    def estimate(
+        self, rows: Array, positions: Array, *, given: Array | None = None, metric: Metric | None = None
+    ) -> float:
+        """The gain in the same, without retraining."""
+        given, sliced = np.zeros_like(rows) if given is None else given, Sliced(metric or self.metric, positions)
+        before = linear_estimate.metric_change(self.context, self.undo(given), sliced)
+        return sign(sliced) * (linear_estimate.metric_change(self.context, self.undo(given | rows), sliced) - before)
 
     def selection_gain(self, rows: Array, given: Array) -> float:
         """What undoing these rows adds, in units of the least gain that counts. −∞ if that cannot be fitted."""
@@ -66,10 +72,8 @@ class Trial:
         def gain(metric: Metric) -> float:
             selection, least = self.halves.selection, self.least_gain(metric)
             if not self.retrain:
-                return (
-                    self.estimate(rows | given, selection, metric) - self.estimate(given, selection, metric)
-                ) / least
-            outcome = self.compare(rows, selection, given=given, metric=metric, level=_SELECTION_LEVEL)
+                return self.estimate(rows, selection, given=given, metric=metric) / least
+            outcome = self.compare(rows, selection, given=given, metric=metric, level=_SELECTION_LEVEL, seeds=1)
             return outcome.gain / least if outcome.low > 0 else min(outcome.gain / least, 1)
 
         try:
@@ -104,7 +108,8 @@ def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Fin
     chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
     judged = [Finalist(one, trial.estimate(one.rows, trial.halves.evaluation)) for one in chosen]
     if not trial.retrain:
-        return judged
+        suspects = [one for one in judged if one.candidate.is_anomaly or one.estimated_gain > 0]
+        return sorted(suspects, key=lambda one: not one.candidate.is_anomaly)
     confirmed_rows = np.zeros(len(trial.context.raw_rows.train), bool)
 
     def judge(finalist: Finalist) -> Finalist:
@@ -151,12 +156,11 @@ def _promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
 def _choose(trial: Trial, candidates: list[Candidate], count: int) -> list[Candidate]:
     """Each further rule must add to those before it, since many groups make up for a fault that lies elsewhere."""
     undone = np.zeros(len(trial.context.raw_rows.train), bool)
-    tried = in_stages(
-        lambda one: trial.selection_gain(one.rows, undone), candidates, "Trying each rule", trial.fit_seconds
-    )
-    gains = {
-        one: gain * (_LABEL_HANDICAP if one.names_label else 1) for one, gain in zip(candidates, tried, strict=True)
-    }
+
+    def gain_alone(candidate: Candidate) -> float:
+        return trial.selection_gain(candidate.rows, undone) * (_LABEL_HANDICAP if candidate.names_label else 1)
+
+    gains = dict(zip(candidates, in_stages(gain_alone, candidates, "Trying each rule", trial.fit_seconds), strict=True))
     left = [one for one in candidates if gains[one] > 1 or (one.is_anomaly and gains[one] > -np.inf)]
     chosen: list[Candidate] = []
     while left and len(chosen) < count:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from datablame import results
-from datablame.analyses.causes import candidates, causes, columns, confirmation, versions, wording
+from datablame.analyses.causes import candidates, causes, columns, confirmation, traces, versions, wording
 from datablame.analyses.causes.candidates import Candidate
 from datablame.analyses.causes.confirmation import Trial
 from datablame.analyses.causes.halves import Halves
@@ -142,8 +142,8 @@ def _scores(both: Versions, trial: Trial) -> Array:
     """The influence of each row's new form less that of its old one, on a model that has seen both."""
     if both.changes.empty:
         return np.empty(0)
-    measure = candidates.differentiable(both.context, Sliced(trial.metric, trial.halves.selection))
-    harm = np.append(candidates.harm_scores(both.context, trial.halves.selection, measure), 0)
+    measure = traces.differentiable(both.context, Sliced(trial.metric, trial.halves.selection))
+    harm = np.append(traces.harm_scores(both.context, trial.halves.selection, measure), 0)
     return np.where((both.old < 0) & (both.new < 0), np.nan, harm[both.old] - harm[both.new])
 
 
@@ -155,17 +155,17 @@ def _candidates(both: Versions, trial: Trial, scores: Array) -> list[Candidate]:
     table, kinds = columns.of_study(both.context), both.changes["change"].to_numpy()
     places = np.where(both.new >= 0, both.new, both.old)
     one_form_each = np.union1d(np.flatnonzero(both.is_new), places[is_fitted])
-    found = candidates.find(both.context, table, Sliced(trial.metric, trial.halves.selection))
+    found = traces.find(both.context, table, Sliced(trial.metric, trial.halves.selection))
     present = [kind for kind in KINDS if np.any(is_fitted & (kinds == kind))]
     for values in (-scores, *(kinds == kind for kind in present)):
         signal = np.zeros(len(table.train))
         signal[places[is_fitted]] = values[is_fitted]
         rules = candidates.best_rules(table.others, one_form_each, signal[one_form_each], count=2)
-        found += [Candidate.of(rule, table, candidates.HARM) for rule in rules]
+        found += [traces.of_harm(rule, table) for rule in rules]
 
     by_kind = [part for one in sorted(found, key=lambda one: -one.merit) for part in _by_kind(one, both)]
     whole_kinds = [
-        Candidate(f"change = {kind}", both.rows_of(kinds == kind), 0.0, candidates.HARM, phrase=_PHRASES[kind])
+        Candidate(f"change = {kind}", both.rows_of(kinds == kind), 0.0, traces.HARM, phrase=_PHRASES[kind])
         for kind in present
     ]
     return confirmation.shortlist(by_kind)[:_MOST_RULES] + whole_kinds

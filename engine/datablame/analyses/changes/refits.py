@@ -15,7 +15,7 @@ from datablame.models.capabilities import REFIT, Predictor
 from datablame.numerics.arrays import Array
 from datablame.progress import track
 
-_SEEDS = 3
+SEEDS = 3
 """Fits on each side for a model that trains with randomness, so that the interval covers that too."""
 
 
@@ -37,7 +37,7 @@ class Refitted:
         return np.stack([run.values for run in self.runs])
 
 
-def refitted(context: StudyContext, change: Change, seeds: int = _SEEDS) -> Refitted:
+def refitted(context: StudyContext, change: Change, seeds: int = SEEDS) -> Refitted:
     refit, data = context.model.get(REFIT), context.model_inputs
     other_seeds = [context.seed + step for step in range(1, seeds)] if refit.is_noisy else []
 

@@ -1,0 +1,111 @@
+"""Finding the groups of training rows to retrain without. Each kind of fault leaves its own trace:
+
+- Their influence scores are harmful in sum.
+- Their labels are off in one way, where the test rows' are not. A simple model shows that, having not learned it.
+- The model errs in one way on the test rows of the group, having learned the fault.
+- One of their features has values that the test rows do not have.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from datablame.analyses.causes import search, unusual_values
+from datablame.analyses.causes.candidates import Candidate, best_rules
+from datablame.analyses.causes.columns import Columns
+from datablame.analyses.influence import ranking
+from datablame.analyses.influence.smooth_forms import can_differentiate
+from datablame.context.study_context import StudyContext
+from datablame.data.rows import Rows
+from datablame.estimators import registry
+from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
+from datablame.progress import track
+
+_SEARCHES = 8
+_NOT_IN_TEST = 0.5
+"""An oddity is the truth, and no fault, unless the test rows lack this much of it."""
+_PLAIN_MERIT = 8.0
+_PLAIN_ERRORS = 2.5
+
+HARM = "Their influence scores are harmful."
+_ODD_LABELS = "Their labels are off in a way that the test rows' are not."
+_LEARNED = "The model errs on the test rows that meet this rule."
+
+
+def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candidate]:
+    """`metric` is on the selection targets, and no other target's label is looked at."""
+    traces = [
+        _by_influence(context, columns, metric),
+        _by_training_labels(context, columns),
+        _by_test_errors(context, columns, metric.positions),
+        unusual_values.find(context, columns),
+    ]
+    seconds = _SEARCHES * search.rough_seconds(len(columns.train), len(columns.others))
+    found = [candidate for trace in track(traces, "Searching for rules", seconds) for candidate in trace]
+    return [candidate for candidate in found if candidate.rows.any()]
+
+
+def differentiable(context: StudyContext, metric: Sliced) -> str:
+    """The name of this metric if influence can follow it without retraining, and otherwise "loss"."""
+    return metric.name if can_differentiate(context, metric) else "loss"
+
+
+def harm_scores(context: StudyContext, positions: Array, measure: str = "loss") -> Array:
+    """Each training row's harm to these targets, by the default estimator. Sums over groups need no refits."""
+    estimator = registry.choose(None, context.model, len(context.raw_rows.train), self_influence=False)
+    options = {option.name: 0 for option in estimator.declared_options() if option.name == "refits"}
+    ids = context.raw_rows.targets.ids[positions]
+    scores = ranking.influence(context, targets=ids, joint=True, measure=measure, options=options)
+    return np.asarray(-scores.values[0])
+
+
+def of_harm(found: search.Found, columns: Columns) -> Candidate:
+    """Influence has long tails and is seldom 0 on clean rows, so its merit is worth far less than it seems."""
+    return Candidate.of(replace(found, merit=min(found.merit, np.cbrt(found.merit))), columns, HARM)
+
+
+def _by_influence(context: StudyContext, columns: Columns, metric: Sliced) -> Iterator[Candidate]:
+    for measure in dict.fromkeys(["loss", differentiable(context, metric)]):
+        harm = harm_scores(context, metric.positions, measure)
+        found = best_rules(columns.others, columns.train, harm)
+        found += best_rules([*columns.others, columns.label], columns.train, harm, count=1)
+        yield from (of_harm(one, columns) for one in found)
+
+
+def _by_training_labels(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
+    proxy, selection = context.linear_proxy, context.selection_targets
+    in_train, in_test = (
+        _error_signals(rows, proxy.outputs(rows)) for rows in (proxy.head.train, proxy.targets.take(selection))
+    )
+    for signal, test_signal in zip(in_train, in_test, strict=True):
+        for found in best_rules(columns.others, columns.train, signal):
+            of_train = signal[found.rule.mask(columns.train)]
+            of_test = test_signal[found.rule.mask(columns.targets[selection])]
+            if not len(of_test):
+                yield Candidate.of(found, columns, _ODD_LABELS, is_anomaly=found.merit > _PLAIN_MERIT)
+            elif (gap := of_train.mean() - of_test.mean()) > _NOT_IN_TEST * (of_train.mean() - signal.mean()):
+                error = np.sqrt(of_train.var() / len(of_train) + max(signal.var(), of_test.var()) / len(of_test))
+                is_anomaly = found.merit > _PLAIN_MERIT and gap > _PLAIN_ERRORS * error
+                yield Candidate.of(found, columns, _ODD_LABELS, is_anomaly=is_anomaly)
+
+
+def _by_test_errors(context: StudyContext, columns: Columns, positions: Array) -> Iterator[Candidate]:
+    targets = context.model_inputs.targets
+    outputs = context.predictions(targets).take(positions).outputs
+    for signal in _error_signals(targets.take(positions), outputs):
+        for found in best_rules(columns.in_targets, columns.targets[positions], signal, count=2):
+            yield Candidate.of(found, columns, _LEARNED)
+
+
+def _error_signals(rows: Rows, outputs: Array) -> list[Array]:
+    """Ways in which labels can depart from predictions. Each is 0 on average wherever the predictions are right."""
+    if not len(rows.target_type.classes):
+        residuals = rows.labels - outputs
+        return [residuals, -residuals, np.abs(residuals)]
+    if outputs.ndim == 1:  # A model without probabilities has only its losses.
+        return [outputs]
+    residuals = np.eye(outputs.shape[1])[rows.labels] - outputs
+    unexpected_mistakes = -residuals[np.arange(len(rows)), outputs.argmax(axis=1)]
+    return [unexpected_mistakes, *(residuals.T if outputs.shape[1] == 2 else [])]

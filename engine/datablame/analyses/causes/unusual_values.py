@@ -1,0 +1,74 @@
+"""Groups of training rows in which a feature has values that the test rows do not have, as in a wrong unit.
+
+Such rows hold a coefficient in place together, so that no single one has much influence. No label is looked at.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from datablame.analyses.causes import search
+from datablame.analyses.causes.candidates import Candidate, best_rules
+from datablame.analyses.causes.columns import Columns
+from datablame.analyses.causes.rules import Condition, Ranges, Rule
+from datablame.context.study_context import StudyContext
+from datablame.numerics.arrays import Array
+
+_MOST_UNUSUAL_COLUMNS = 2
+_PLAIN_RARITY = 2.5
+_ORIGIN_RECALL, _ORIGIN_PRECISION = 0.7, 0.25
+"""A rule tells where the values came from if it has this share of them, and they are this share of its rows."""
+
+
+def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
+    """The values themselves make a rule. One about the other columns may tell where they came from, and find more."""
+    features = context.used_features(context.raw_rows.train)
+    names = set(map(str, features)) if isinstance(features, pd.DataFrame) else None
+    numbers = [
+        column
+        for column in columns.in_targets
+        if isinstance(column, Ranges) and (names is None or str(column.name) in names)
+    ]
+    ranges = [_unusual_range(column, columns, len(numbers)) for column in numbers]
+    for found in sorted(ranges, key=lambda found: -found.merit)[:_MOST_UNUSUAL_COLUMNS]:
+        if found.merit <= 0:
+            continue
+        evidence = f"Many have {found.rule}, which is rare among the test rows."
+        direct = Candidate.of(found, columns, evidence, is_anomaly=found.merit > _PLAIN_RARITY)
+        yield direct
+        others = [column for column in columns.others if column is not found.rule.conditions[0].column]
+        for origin in best_rules(others, columns.train, direct.rows, count=1):
+            rows = origin.rule.mask(columns.train)
+            shared = np.count_nonzero(rows & direct.rows)
+            if shared > _ORIGIN_RECALL * direct.rows.sum() and shared > _ORIGIN_PRECISION * rows.sum():
+                yield replace(direct, rule=str(origin.rule), rows=rows, merit=found.merit + 1, length=len(origin.rule))
+
+
+def _unusual_range(column: Ranges, columns: Columns, column_count: int) -> search.Found:
+    """The range that has the most training rows for its targets, by a binomial likelihood ratio."""
+    positions = np.r_[columns.train, columns.targets]
+    is_train = positions < len(columns.train)
+    share, key, merit = is_train.mean(), None, -np.inf
+    for _ in range(3):  # By bins, and then each end exactly.
+        options = column.options(positions, np.array([is_train, ~is_train], float), near=key)
+        in_train, in_test = options.totals
+        size = in_train + in_test
+        ratios = special.rel_entr(in_train, share * size) + special.rel_entr(in_test, (1 - share) * size)
+        is_allowed = (in_test * share < in_train * (1 - share) / 3) & (in_train < len(columns.train) / 2)
+        merits = np.where(is_allowed, ratios - options.costs / 2 - np.log(column_count) - 1, -np.inf)
+        key, merit = tuple(options.keys[merits.argmax()].tolist()), merits.max()
+    assert key is not None
+    rule = Rule((Condition(column, key),))
+    return search.Found(rule, merit + _remoteness(column, rule.select(columns.train), columns.targets))
+
+
+def _remoteness(column: Ranges, rows: Array, targets: Array) -> float:
+    """Ranks do not tell how far beyond all the targets these rows lie, which is telling where the rows are few."""
+    inside, usual = (column.ranks[positions][column.ranks[positions] >= 0] for positions in (rows, targets))
+    if not len(inside) or not len(usual) or usual.min() == usual.max():
+        return 0.0
+    middle, low, high = column.values[[int(np.median(inside)), usual.min(), usual.max()]]
+    return len(inside) * float(np.log1p(max((middle - high) / (high - low), (low - middle) / (high - low), 0))) / 2
