@@ -129,7 +129,8 @@ def diff(
         output.check_path(out, [old])
     with output.progress_bar():
         study = study_flags.build_study(new, out, flags)
-        result = study.diff(study_flags.build_study(old, None, flags))
+        is_read_plainly = flags["header"] == "infer" and not any(flags[name] for name in study_flags.OF_READING)
+        result = study.diff(old if is_read_plainly else study_flags.build_study(old, None, flags))
     if out is not None:
         output.write_table(out, result.to_frame(), result.warnings)
     if as_json:

@@ -53,6 +53,9 @@ ImageText = Annotated[str | None, Option(help="How a network takes pictures, suc
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as joblib and pickle files do.")]
 
+OF_READING = ("sheet", "encoding", "images")
+"""The flags, besides the header, that say how to read a file of rows."""
+
 
 def _declared_flags(
     *,

@@ -34,7 +34,7 @@ def _badge(finding: Finding) -> str:
     if not finding.checked:
         return ":gray-badge[not checked]"
     if not finding.found:
-        return ":blue-badge[:material/check: none found]"
+        return f":blue-badge[:material/check: none {'flagged' if finding.kind == 'labels' else 'found'}]"
     return f":{'orange' if finding.is_fault else 'gray'}-badge[{finding.cost_in_words or 'found'}]"
 
 

@@ -77,9 +77,9 @@ def _show_causes_of_slice(study: OpenStudy, ids: Sequence[Hashable]) -> None:
         text.notices([str(reason)])
         return
     if causes is not None:
-        st.markdown(text.with_strong(causes.attrs["summary"], *causes["rule"].head(1)))
-        if len(causes):
-            show_causes(study, causes)
+        if causes.empty:
+            st.markdown(causes.attrs["summary"])
+        show_causes(study, causes)
 
 
 def _chosen(choice: str, rules: pd.DataFrame) -> int:

@@ -50,7 +50,8 @@ if step in ("causes", "slices"):
     st.page_link(**view_state.link("overview", step=None), label="All the findings", icon=":material/arrow_back:")
 if step == "causes":
     causes = jobs.result(study, CausesRequest(measure=measure))
-    text.headline(text.with_strong(causes.attrs["summary"], *causes["rule"].head(1)))
+    count = int(causes["confirmed"].sum())
+    text.headline(f"Retraining confirms **{text.count(count, 'cause') if count else 'no cause'}**.")
     rule_lists.show_causes(study, causes)
     python_snippet.show(study, python_snippet.call("causes", **arguments))
 elif step == "slices":

@@ -13,7 +13,10 @@ _RULE_LENGTH = 44
 
 def card_bars(bars: pd.DataFrame) -> Figure:
     """By name: a `value`, its `text`, and whether it `is_bad`."""
-    figure = style.empty_figure(height=26 * len(bars) + 10, margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    low, high = min(bars["value"].min(), 0), max(bars["value"].max(), 0)
+    margin = {"l": 0, "r": 0, "t": 0, "b": 0}
+    figure = style.empty_figure(height=26 * len(bars) + 10, margin=margin, barmode="overlay")
+    _add_bands(figure, bars.index, (1.3 * low, high + 0.3 * (high - low)), chosen=None)
     figure.add_bar(
         x=bars["value"],
         orientation="h",
@@ -22,13 +25,9 @@ def card_bars(bars: pd.DataFrame) -> Figure:
         text=bars["text"],
         textposition="outside",
         constraintext="none",
-        cliponaxis=False,
-        customdata=np.arange(len(bars))[:, None].tolist(),
-        hoverinfo="none",
+        hoverinfo="skip",
     )
-    low, high = min(bars["value"].min(), 0), max(bars["value"].max(), 0)
-    figure.update_xaxes(visible=False, range=[1.3 * low, high + 0.3 * (high - low)])
-    return _name_the_bars(figure, bars.index)
+    return figure.update_xaxes(visible=False)
 
 
 def harm_bars(table: pd.DataFrame, *, chosen: int | None = None) -> Figure:
@@ -60,22 +59,11 @@ def slice_bars(table: pd.DataFrame, *, chosen: int | None = None) -> Figure:
 def _interval_bars(
     names: Any, values: Array, bounds: tuple[Array, Array], *, colours: Array, chosen: int | None
 ) -> Figure:
-    positions = np.arange(len(values))
     below, above = (np.nan_to_num(np.abs(bound - values), posinf=0) for bound in bounds)
     low, high = (values - below).min(initial=0), (values + above).max(initial=0)
     room = 0.05 * (high - low) or 0.01
     figure = style.empty_figure(height=70 + 44 * len(values), barmode="overlay")
-    figure.add_bar(  # A band behind each bar takes the clicks, however short the bar is.
-        x=np.full(len(values), high - low + 2 * room),
-        base=low - room,
-        orientation="h",
-        width=0.96,
-        marker_color=np.where(positions == chosen, "rgba(116, 102, 227, 0.14)", "rgba(0, 0, 0, 0)"),
-        marker_line_width=0,
-        customdata=positions[:, None].tolist(),
-        hovertext=[style.escaped(name, 200) for name in names],
-        hoverinfo="text",
-    )
+    _add_bands(figure, names, (low - room, high + room), chosen=chosen)
     figure.add_bar(
         x=values,
         orientation="h",
@@ -84,10 +72,23 @@ def _interval_bars(
         error_x={"array": above, "arrayminus": below, "color": style.NEUTRAL, "thickness": 1.5},
         hoverinfo="skip",
     )
-    figure.update_xaxes(range=[low - room, high + room], zeroline=True)
-    return _name_the_bars(figure, names)
+    return figure.update_xaxes(zeroline=True)
 
 
-def _name_the_bars(figure: Figure, names: Any) -> Figure:
+def _add_bands(figure: Figure, names: Any, span: tuple[float, float], *, chosen: int | None) -> None:
+    """A named band behind each bar takes the clicks, however short the bar is."""
+    positions = np.arange(len(names))
+    figure.add_bar(
+        x=np.full(len(names), span[1] - span[0]),
+        base=span[0],
+        orientation="h",
+        width=0.96,
+        marker_color=np.where(positions == chosen, "rgba(116, 102, 227, 0.14)", "rgba(0, 0, 0, 0)"),
+        marker_line_width=0,
+        customdata=positions[:, None].tolist(),
+        hovertext=[style.escaped(name, 200) for name in names],
+        hoverinfo="text",
+    )
+    figure.update_xaxes(range=span)
     texts = [" and<br>".join(style.escaped(part, _RULE_LENGTH) for part in name.split(" and ")) for name in names]
-    return figure.update_yaxes(tickvals=np.arange(len(texts)), ticktext=texts, showgrid=False, autorange="reversed")
+    figure.update_yaxes(tickvals=positions, ticktext=texts, showgrid=False, autorange="reversed")

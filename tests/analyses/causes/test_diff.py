@@ -53,7 +53,9 @@ def test_changes_their_effects_and_their_cause():
 def test_files_that_are_shuffled_and_saved_another_way_match_the_same(tmp_path, has_id):
     old, new, test, group = versions()
     new = new.sample(frac=1, random_state=0)
-    old.assign(region=old["region"].str.upper()).to_csv(tmp_path / "old.csv", index=has_id, index_label="key", sep=";")
+    old.assign(region=old["region"].str.upper()).round(6).to_csv(
+        tmp_path / "old.csv", index=has_id, index_label="key", sep=";"
+    )
     new.to_csv(tmp_path / "new.csv", index=has_id, index_label="key")
     study = Study(planted.fit(new), tmp_path / "new.csv", test, label="y", id="key" if has_id else None)
     rows = study.diff(tmp_path / "old.csv").rows
@@ -86,6 +88,13 @@ def test_the_same_rows_in_another_order_are_no_change():
     diff = Study(None, train, label="y").diff(train.sample(frac=1, random_state=0).reset_index(drop=True))
     assert diff.rows.empty and diff.causes.empty and diff.worst().empty
     assert diff.summary == "The two versions have the same training rows."
+
+
+def test_without_a_test_set_the_rows_that_stayed_the_same_judge():
+    old, _ = planted.tables(classes=False, rows=400)
+    new = old.assign(a=old["a"] * np.where(old["source"] == "A", 1000, 1))
+    diff = Study(None, new, label="y", ignore="source").diff(old.drop(columns="source"))
+    assert diff.summary.startswith("The new version is worse") and diff.causes["rule"][0] == "source = A"
 
 
 def test_arrays_and_a_missing_feature():

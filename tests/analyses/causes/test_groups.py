@@ -38,3 +38,10 @@ def test_without_a_test_set_the_careless_annotator_comes_first():
     groups = Study(None, train, label="y", ignore=["source", "region"]).group_influence(by="region")
     assert groups.index[0] == "west" and groups["flagged"].iloc[0] > 2 * groups["flagged"].iloc[1:].max()
     assert any("no trusted test set" in warning for warning in groups.attrs["warnings"])
+
+
+def test_a_default_models_penalty_stays_so_a_row_without_weight_does_nothing():
+    train, test = planted.tables(rows=200, tests=100)
+    train["weight"] = np.arange(200) >= 5
+    study = Study(None, train.astype({"weight": float}), test, label="y", weight="weight", ignore=["source", "region"])
+    assert study.group_influence(range(5))["retrained"].iloc[0] == pytest.approx(0, abs=2e-4)

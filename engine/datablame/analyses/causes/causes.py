@@ -40,7 +40,8 @@ def causes(
     metric = Sliced(trial.metric, trial.halves.selection)
     key = ("causes", metric.name, metric.positions)
     found = candidates.remembered(context, key, lambda: traces.find(context, columns.of_study(context), metric))
-    table = as_table(trial, confirmation.finalists(trial, found, k), lambda rows: train.ids[rows].tolist())
+    finalists = confirmation.finalists(trial, confirmation.promising(trial, found), k)
+    table = as_table(trial, finalists, lambda rows: train.ids[rows].tolist())
 
     notes, warnings = table.attrs["notes"], list(context.warnings)
     notes += context.linear_proxy.notes("The estimates are")

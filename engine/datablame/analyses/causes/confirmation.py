@@ -54,7 +54,9 @@ class Trial:
     ) -> MetricChange:
         """On the targets at `positions`: from undoing the rows `given`, to undoing `rows` as well."""
         given = np.zeros_like(rows) if given is None else given
-        before, after = (refits.refitted(self.context, self.undo(mask), seeds) for mask in (given, given | rows))
+        before, after = (
+            refits.refitted(self.context, self.undo(mask), seeds, tune=False) for mask in (given, given | rows)
+        )
         sliced = Sliced(metric or self.metric, positions)
         return intervals.compare(sliced, self.context.model_inputs.targets, before, after, level)
 
@@ -105,7 +107,7 @@ class Finalist:
 
 def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Finalist]:
     """The confirmed causes by their gain, and then the suspects by their evidence."""
-    chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
+    chosen = _choose(trial, shortlist(candidates), count)
     judged = [Finalist(one, trial.estimate(one.rows, trial.halves.evaluation)) for one in chosen]
     if not trial.retrain:
         suspects = [one for one in judged if one.candidate.is_anomaly or one.estimated_gain > 0]
@@ -145,12 +147,15 @@ def shortlist(candidates: list[Candidate]) -> list[Candidate]:
     return kept[:_MOST_TRIED]
 
 
-def _promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
-    """For a linear model a Newton step is nearly a refit, and spares those of rules that would plainly not help."""
+def promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
+    """For a linear model a Newton step is nearly a refit, and spares those of rules that would plainly not help.
+
+    It keeps the scaling of the features, which a wrong unit spoils, so it does not rule out an anomaly.
+    """
     if not trial.retrain or not trial.context.model.has(LINEAR_HEAD):
         return candidates
     rough, undone = replace(trial, retrain=False), np.zeros(len(trial.context.raw_rows.train), bool)
-    return [one for one in candidates if one.is_anomaly or rough.selection_gain(one.rows, undone) > 0]
+    return [one for one in shortlist(candidates) if one.is_anomaly or rough.selection_gain(one.rows, undone) > 0]
 
 
 def _choose(trial: Trial, candidates: list[Candidate], count: int) -> list[Candidate]:

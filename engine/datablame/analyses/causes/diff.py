@@ -1,6 +1,6 @@
 """What changed between two versions of the training data, and which changes made the model worse?"""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -100,10 +100,12 @@ def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure =
         judge = causes.judging_metric(context, measure)
         trial, can_confirm = Trial(context, Halves(every_target, every_target), judge, judge, undo=both.undo), False
         notes.append(f"No causes were looked for. {reason}")
-    new.ranked_targets.record(trial.halves.selection)
+    # Held-out targets are halved anew here, so any of them may have been seen.
+    seen = np.arange(len(new.raw_rows.targets)) if new.raw_rows.holds_out else trial.halves.selection
+    new.ranked_targets.record(seen)
 
     is_changed = both.rows_of(np.ones(len(both.changes), bool))
-    before, after = (refits.refitted(context, both.undo(rows)) for rows in (is_changed, is_changed & False))
+    before, after = (refits.refitted(context, both.undo(rows), tune=False) for rows in (is_changed, is_changed & False))
     metric, targets = Sliced(trial.metric, every_target), context.model_inputs.targets
     gain = gains.measure(targets, before, after, metric=metric, unseen=every_target, loss_name=context.model.loss_name)
 
@@ -118,8 +120,8 @@ def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure =
         notes.append(f"{held_out:,} of the changed rows are held out or copy a test row, and have no score.")
     warnings = [*new.warnings, *refits.reproduction_warnings(new)]
     if trusted_targets.share_faults(new):
-        warnings.append("The targets are held out from the new version, so they favour it; give checked test rows.")
-    summary = _summary(kinds, gain, table, trial.metric)
+        warnings.append("With no test set, the judges are held-out rows that are the same in both versions.")
+    summary = _summary(kinds, gain, table, trial.metric, both.matching.edited_columns)
     if both.lost_features:
         loss = f"The new version lacks the feature {listing(both.lost_features)}, and what that costs is not measured."
         summary = f"{summary} {loss}"
@@ -205,10 +207,14 @@ def _kinds(both: Versions, trial: Trial, gain: Gain) -> pd.DataFrame:
     return table.astype({"rows": int}).assign(share=table["retrained"] / whole + 0.0)
 
 
-def _summary(kinds: pd.DataFrame, gain: Gain, found: pd.DataFrame, metric: Metric) -> str:
+def _summary(
+    kinds: pd.DataFrame, gain: Gain, found: pd.DataFrame, metric: Metric, edited_columns: Sequence[Hashable]
+) -> str:
     counts = [f"{count:,} {kind}" for kind, count in kinds["rows"].items() if count]
     if not counts:
         return "The two versions have the same training rows."
+    if edited_columns:
+        counts[-1] += f" in {listing(edited_columns, 3)}"
     verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better or worse"
     before, after = wording.figures(gain.before, gain.after)
     outcome = f"The new version is {verdict}: the test {wording.title_of(metric)} goes from {before} to {after}."

@@ -5,6 +5,7 @@ rows go by their content: first those with the same cells, then those that diffe
 data whose ids turn out to be stable.
 """
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,8 +25,8 @@ _MAX_COMPARED_COLUMNS = 300
 _STABLE_SHARE = 0.95
 _DISTINCT_SHARE = 0.95
 _BEYOND_CHANCE = 20
-_SIGNIFICANT_BITS = 40
-"""Saving a number as text may change its last digits."""
+_ROUNDING = 2e-6
+"""Numbers this close, for their size or their column's spread, are the same one saved in another way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +39,14 @@ class Matching:
     kinds: Array
     """One of `KINDS`, or an empty text for a row that is as it was."""
     note: str
+    edited_columns: Sequence[Hashable] = ()
+    """The features in which edited rows differ, the commonest first."""
 
 
 def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
     cells = _feature_hashes(old.features, new.features)
-    labels = _hashes(pd.Series(np.concatenate([rows.target_type.decode(rows.labels) for rows in (old, new)])))
-    ids = _hashes(pd.Series([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)]), exactly=True)
+    labels = _hashes(*(pd.Series(rows.target_type.decode(rows.labels)) for rows in (old, new)))
+    ids = pd.util.hash_array(np.array([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)], object))
     features = cells.sum(axis=0)
     pairs = _Pairs(len(old), len(new))
     if by_id:
@@ -60,18 +63,21 @@ def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
         note = "Rows were matched by their content. Name an id column to match them by that."
 
     of_old, of_new = pairs.matched()
-    weights = np.r_[old.weights, new.weights]
+    weights = _hashes(pd.Series(old.weights), pd.Series(new.weights))
     kinds = np.full(len(new), "added", object)
     is_edited = (features[of_old] != features[of_new]) | (weights[of_old] != weights[of_new])
     kinds[of_new - len(old)] = np.where(
         is_edited, "edited", np.where(labels[of_old] != labels[of_new], "relabelled", "")
     )
     removed = np.flatnonzero(pairs.partner[: len(old)] < 0)
+    edit_counts = pd.Series((cells[:, of_old[is_edited]] != cells[:, of_new[is_edited]]).sum(axis=1))
+    edited = edit_counts[edit_counts > 0].sort_values(ascending=False, kind="stable").index
     return Matching(
         old=np.r_[pairs.partner[len(old) :], removed],
         new=np.r_[np.arange(len(new)), np.full(len(removed), -1)],
         kinds=np.r_[kinds, np.full(len(removed), "removed", object)],
         note=note,
+        edited_columns=new.features.columns[edited].tolist() if isinstance(new.features, pd.DataFrame) else (),
     )
 
 
@@ -132,7 +138,10 @@ def _feature_hashes(old: Any, new: Any) -> Array:
     if isinstance(old, pd.DataFrame) and isinstance(new, pd.DataFrame):
         names = {name: find_column(name, old.columns) for name in new}
         if missing := [name for name, found in names.items() if found is None]:
-            raise DataError(f"The old version lacks the feature {listing(missing)}; ignore it, or add it there.")
+            raise DataError(
+                f"The old version lacks the feature {listing(missing)}, or has it in a form that is no feature; "
+                "name and write it alike in both, or ignore it."
+            )
         tables = old[list(names.values())], new
     elif old.shape[1:] != new.shape[1:]:
         raise DataError("The two versions have different features; give the old one in the same form as the new.")
@@ -141,7 +150,7 @@ def _feature_hashes(old: Any, new: Any) -> Array:
     else:
         tables = tuple(pd.DataFrame(np.asarray(features).reshape(len(features), -1)) for features in (old, new))
     pairs = zip(tables[0].items(), tables[1].items(), strict=True)
-    hashes = np.array([np.r_[_hashes(first), _hashes(second)] for (_, first), (_, second) in pairs])
+    hashes = np.array([_hashes(first, second) for (_, first), (_, second) in pairs])
     salted = hashes + pd.util.hash_array(np.arange(len(hashes)))[:, None]  # The same cell differs between columns.
     return np.asarray(pd.util.hash_array(salted.ravel())).reshape(salted.shape)
 
@@ -151,17 +160,28 @@ def _other_cells(old: Rows, new: Rows) -> Array:
     total = np.zeros(len(old) + len(new), np.uint64)
     for name in new.table.columns[1:][:_MAX_COMPARED_COLUMNS]:
         if name in old.table:
-            total = combined(total, np.r_[_hashes(old.table[name]), _hashes(new.table[name])])
+            total = combined(total, _hashes(old.table[name], new.table[name]))
     return total
 
 
-def _hashes(cells: pd.Series, *, exactly: bool = False) -> Array:
-    """A number's last digits and a text's case and spacing make no difference."""
-    cells = cells.infer_objects()
+def _hashes(old: pd.Series, new: pd.Series) -> Array:
+    """Of both versions' cells. Rounding, and a text's case and spacing, make no difference."""
+    cells = pd.concat([old, new], ignore_index=True).infer_objects()
     if cells.dtype.kind == "f":
-        fractions, exponents = np.frexp(cells.to_numpy(float, na_value=np.nan))
-        cells = pd.Series(np.ldexp(np.round(np.ldexp(fractions, _SIGNIFICANT_BITS)), exponents - _SIGNIFICANT_BITS))
-    elif not exactly and pd.api.types.infer_dtype(cells) in ("string", "categorical"):
+        cells = pd.Series(_without_rounding(cells.to_numpy(float, na_value=np.nan)))
+    elif pd.api.types.infer_dtype(cells) in ("string", "categorical"):
         codes, values = pd.factorize(cells)
         cells = pd.Series(np.array([*map(normalise, values), ""], object)[codes])
     return fingerprints(cells.to_frame())
+
+
+def _without_rounding(numbers: Array) -> Array:
+    """Each number as the least one that it is next to. Steps that are usual in this column are never rounding."""
+    values, places = np.unique(numbers, return_inverse=True)
+    finite = values[np.isfinite(values)]
+    if len(finite) < 2:
+        return numbers
+    tolerances = np.minimum(_ROUNDING * (np.abs(values[1:]) + finite.std()), 0.1 * finite.std() / len(finite))
+    with np.errstate(invalid="ignore"):
+        is_first = np.r_[True, ~(np.diff(values) <= tolerances)]
+    return np.asarray(values[is_first][np.cumsum(is_first) - 1][places])

@@ -19,6 +19,8 @@ from datablame.numerics.arrays import Array
 
 _MOST_UNUSUAL_COLUMNS = 2
 _PLAIN_RARITY = 2.5
+_RANGE_COST = 0.8
+"""Ranges that overlap are not separate chances."""
 _ORIGIN_RECALL, _ORIGIN_PRECISION = 0.7, 0.25
 """A rule tells where the values came from if it has this share of them, and they are this share of its rows."""
 
@@ -37,14 +39,23 @@ def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
         if found.merit <= 0:
             continue
         evidence = f"Many have {found.rule}, which is rare among the test rows."
-        direct = Candidate.of(found, columns, evidence, is_anomaly=found.merit > _PLAIN_RARITY)
+        direct = Candidate.of(
+            found, columns, "Such values are rare among the test rows.", is_anomaly=found.merit > _PLAIN_RARITY
+        )
         yield direct
         others = [column for column in columns.others if column is not found.rule.conditions[0].column]
         for origin in best_rules(others, columns.train, direct.rows, count=1):
             rows = origin.rule.mask(columns.train)
             shared = np.count_nonzero(rows & direct.rows)
             if shared > _ORIGIN_RECALL * direct.rows.sum() and shared > _ORIGIN_PRECISION * rows.sum():
-                yield replace(direct, rule=str(origin.rule), rows=rows, merit=found.merit + 1, length=len(origin.rule))
+                yield replace(
+                    direct,
+                    rule=str(origin.rule),
+                    rows=rows,
+                    merit=found.merit + 1,
+                    length=len(origin.rule),
+                    evidence=evidence,
+                )
 
 
 def _unusual_range(column: Ranges, columns: Columns, column_count: int) -> search.Found:
@@ -58,7 +69,7 @@ def _unusual_range(column: Ranges, columns: Columns, column_count: int) -> searc
         size = in_train + in_test
         ratios = special.rel_entr(in_train, share * size) + special.rel_entr(in_test, (1 - share) * size)
         is_allowed = (in_test * share < in_train * (1 - share) / 3) & (in_train < len(columns.train) / 2)
-        merits = np.where(is_allowed, ratios - options.costs / 2 - np.log(column_count) - 1, -np.inf)
+        merits = np.where(is_allowed, ratios - _RANGE_COST * options.costs - np.log(column_count), -np.inf)
         key, merit = tuple(options.keys[merits.argmax()].tolist()), merits.max()
     assert key is not None
     rule = Rule((Condition(column, key),))

@@ -23,6 +23,8 @@ from datablame.errors import DataError, UnavailableError
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 
+_LEAST_UNCHANGED = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Versions:
@@ -88,9 +90,9 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
     place_of_old = np.where(has_old_form, len(new_origins) + np.cumsum(has_old_form) - 1, -1)
 
     old_source = _with_names_of(old.definition.train.take(old_rows.origins[of_old[has_old_form]]), old, new)
-    context = StudyContext(
-        _definition(new, _stacked(new.definition.train.take(new_origins), old_source)), new.scheduler
-    )
+    train = _stacked(new.definition.train.take(new_origins), old_source)
+    test = _test_source(new, changed_origins=new_rows.origins[of_new[of_new >= 0]])
+    context = StudyContext(_definition(new, train, test), new.scheduler)
     places = pd.Index(context.raw_rows.train.origins)
     old_ids, new_ids = (np.append(rows.ids.to_numpy(object), np.array([None])) for rows in (old_rows, new_rows))
     names = np.where(of_new >= 0, new_ids[of_new], old_ids[of_old])
@@ -103,7 +105,7 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
         old=places.get_indexer(pd.Index(place_of_old)),
         new=places.get_indexer(pd.Index(place_of_new)),
         is_new=np.asarray(places < len(new_origins)),
-        matching=Matching(of_old, of_new, matching.kinds[is_changed], matching.note),
+        matching=replace(matching, old=of_old, new=of_new, kinds=matching.kinds[is_changed]),
         old_rows=old_rows,
         new_rows=new_rows,
     )
@@ -112,7 +114,10 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
 def with_training_data(definition: StudyDefinition, train: Any) -> StudyDefinition:
     """A study of other rows, in the same roles and with the same kind of model."""
     source = as_source(train, "old training data")
-    return replace(with_a_fresh_model(definition.without_vectors()), train=source, held_out=(), ranked_targets=())
+    roles = definition.roles
+    roles = replace(roles, ignore=tuple(name for name in roles.ignore if find_column(name, source.frame) is not None))
+    fresh = with_a_fresh_model(definition.without_vectors())
+    return replace(fresh, train=source, test=None, roles=roles, held_out=(), ranked_targets=())
 
 
 def _own_rows(context: StudyContext) -> Rows:
@@ -160,13 +165,21 @@ def _stacked_tables(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return table.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
 
 
-def _definition(new: StudyContext, train: Source) -> StudyDefinition:
-    """The new version's targets, features and settings, with its model fitted afresh on these rows."""
+def _test_source(new: StudyContext, changed_origins: Array) -> Source:
+    """The new version's targets. Of held-out rows, only those that both versions agree on favour neither."""
+    definition, origins = new.definition.without_vectors(), new.raw_rows.targets.origins
+    if definition.test is not None:
+        return definition.test
+    assert origins is not None
+    unchanged = np.setdiff1d(origins, changed_origins)
+    if len(unchanged) < max(_LEAST_UNCHANGED * len(origins), 1):
+        raise UnavailableError("Nearly every row has changed, so none can judge both versions; give test rows.")
+    return replace(definition.train.take(unchanged), original=None)
+
+
+def _definition(new: StudyContext, train: Source, test: Source) -> StudyDefinition:
+    """The new version's features and settings, with its model fitted afresh on these rows."""
     definition, data = new.definition.without_vectors(), new.raw_rows
-    test = definition.test
-    if test is None:
-        assert data.targets.origins is not None
-        test = replace(definition.train.take(data.targets.origins), original=None)
     roles = definition.roles
     ignored: list[Hashable] = [*roles.ignore, *(name for name in (roles.id, roles.split) if name is not None)]
     if isinstance(data.train.features, pd.DataFrame):

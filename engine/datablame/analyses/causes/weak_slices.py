@@ -130,7 +130,7 @@ class _Judge:
         is_as_high = train_losses[in_train].mean() > _AS_HARD * test_losses[in_targets].mean()
         if is_as_high or _ratio(train_losses, in_train) > _AS_HARD * _ratio(test_losses, in_targets):
             return "The training rows there are hard as well, so they may be noisy or lack a feature."
-        return "The training rows there are fitted well, so they may differ from the test rows."
+        return "The model does far better on the training rows there, so it has overfitted them or they differ."
 
 
 def _has_too_few(in_train: Array, in_targets: Array) -> bool:

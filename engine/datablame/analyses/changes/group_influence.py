@@ -180,7 +180,8 @@ def _effect_of_dropping(context: StudyContext, dropped: Array, metric: Sliced, *
         estimated = -sign(metric) * linear_estimate.metric_change(context, change, metric)
         if not retrain:
             return [estimated, np.nan, np.nan, np.nan]
-        outcome = intervals.compare(metric, data.targets, refits.unchanged(context), refits.refitted(context, change))
+        before, after = refits.unchanged(context, tune=False), refits.refitted(context, change, tune=False)
+        outcome = intervals.compare(metric, data.targets, before, after)
     except (OptionError, ModelError):  # Too few rows or classes are left.
         return [np.nan] * len(_EFFECTS)
     return [estimated, -outcome.gain, -outcome.high, -outcome.low]

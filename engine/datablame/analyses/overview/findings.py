@@ -24,6 +24,7 @@ from datablame.progress import expect
 
 TITLES = {"causes": "Causes", "labels": "Wrong labels", "leaks": "Leaks", "slices": "Weak slices"}
 _CONCENTRATION_MERIT = 5.0
+_NEGLIGIBLE = 0.002
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,7 +69,8 @@ def find(context: StudyContext, kind: str, measure: Measure = None) -> Finding:
 
 def by_cost(findings: Iterable[Finding]) -> list[Finding]:
     """The faults first, the costliest of them first."""
-    return sorted(findings, key=lambda one: (not one.is_fault, not one.found, -np.nan_to_num(one.cost)))
+    in_usual_order = sorted(findings, key=lambda one: list(TITLES).index(one.kind))
+    return sorted(in_usual_order, key=lambda one: (not one.is_fault, not one.found, -np.nan_to_num(one.cost)))
 
 
 def headline(findings: Iterable[Finding]) -> str:
@@ -114,7 +116,7 @@ def _of_causes(context: StudyContext, metric: Metric, measure: Measure) -> Findi
         found=True,
         is_fault=True,
         cost=harm,
-        cost_in_words=_cost_in_words(metric, harm, value),
+        cost_in_words=f"costs {_amount(metric, harm, value)}",
         rule=confirmed["rule"].iloc[0],
         rows=confirmed["rows"].iloc[0],
         bars=_pair(metric, {"with them": value, "without them": value + sign(metric) * harm}),
@@ -155,7 +157,7 @@ def _of_labels(context: StudyContext, metric: Metric, measure: Measure) -> Findi
         finding,
         summary=f"{finding.summary} The flagged labels {harm}.",
         cost=outcome.gain,
-        cost_in_words=_cost_in_words(metric, outcome.gain, outcome.before),
+        cost_in_words=f"costs {_amount(metric, outcome.gain, outcome.before)}",
     )
 
 
@@ -180,10 +182,10 @@ def _relabelled(context: StudyContext, metric: Metric, issues: pd.DataFrame) -> 
     if not sliced.applies_to(data.targets, context.predictions(data.targets)):
         return None
     try:
-        after = refits.refitted(context, change.in_training(data))
+        after = refits.refitted(context, change.in_training(data), tune=False)
     except ModelError:
         return None
-    return intervals.compare(sliced, data.targets, refits.unchanged(context), after)
+    return intervals.compare(sliced, data.targets, refits.unchanged(context, tune=False), after)
 
 
 def _of_leaks(context: StudyContext, metric: Metric, measure: Measure) -> Finding:
@@ -196,7 +198,9 @@ def _of_leaks(context: StudyContext, metric: Metric, measure: Measure) -> Findin
     finding = Finding(kind="leaks", summary="", found=True, is_fault=True)
     if leaked:
         verb = "have" if len(leaked) > 1 else "has"
-        sentences.append(f"{len(leaked):,} of the {len(data.targets):,} test rows {verb} a copy in the training data.")
+        sentences.append(
+            f"{len(leaked):,} of the {len(data.targets):,} test rows {verb} a copy or a near copy in the training data."
+        )
         rows = copies.index[copies["test_row"].notna()].tolist()
         bars = _counts({"with a copy": len(leaked), "other test rows": len(data.targets) - len(leaked)})
         finding = replace(finding, rows=rows, bars=bars)
@@ -206,9 +210,10 @@ def _of_leaks(context: StudyContext, metric: Metric, measure: Measure) -> Findin
             sentences.append(
                 f"The test {wording.title_of(metric)} is {' with them and '.join(wording.figures(*figures))} without."
             )
-            flattery = max(sign(metric) * (figures[0] - figures[1]), 0)
-            words = _cost_in_words(metric, flattery, figures[1] + flattery).replace("costs", "hides")
-            finding = replace(finding, cost=flattery, cost_in_words=words if flattery else "")
+            flattery = sign(metric) * (figures[0] - figures[1])
+            flattery *= flattery > _NEGLIGIBLE * abs(figures[1])
+            words = f"hides {_amount(metric, flattery, figures[1])}"
+            finding = replace(finding, cost=abs(flattery), cost_in_words=words if flattery else "")
     if leaking_columns:  # Then no figure of the model can be believed.
         finding = replace(finding, cost=np.inf, cost_in_words="")
     return replace(finding, summary=" ".join(sentences), lead=sentences[0])
@@ -241,14 +246,14 @@ def _of_slices(context: StudyContext, metric: Metric, measure: Measure) -> Findi
     if not first["too_few"] or figures is None:
         return finding
     cost = max(sign(metric) * (figures[1] - figures[0]), 0)
-    words = _cost_in_words(metric, cost, figures[0]).replace("costs", "costs up to")
+    words = f"costs up to {_amount(metric, cost, figures[0])}"
     return replace(finding, is_fault=True, cost=cost, cost_in_words=words)
 
 
-def _cost_in_words(metric: Metric, cost: float, harmed: float) -> str:
+def _amount(metric: Metric, cost: float, harmed: float) -> str:
     if metric.name == "loss" and cost < harmed:
-        return f"costs {wording.share(cost / (harmed - cost))} in loss"
-    return f"costs {cost:.2g} in {wording.title_of(metric)}"
+        return f"{wording.share(cost / (harmed - cost))} more loss"
+    return f"{cost:.2g} in {wording.title_of(metric)}"
 
 
 def _pair(metric: Metric, figures: dict[str, float]) -> pd.DataFrame:
