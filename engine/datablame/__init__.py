@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from datablame.analyses.checks.comparison import Comparison
     from datablame.analyses.checks.datamodeling_score import Verification
     from datablame.analyses.checks.flip_search import Flip
+    from datablame.analyses.influence.texts import Answer
     from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
     from datablame.results import Influence, SelfInfluence
     from datablame.study import Study
 
 __all__ = [
+    "Answer",
     "Comparison",
     "DataError",
     "Diff",
@@ -48,6 +50,7 @@ __all__ = [
 
 # Loaded on first use: pandas and scikit-learn take seconds, and `datablame --help` needs neither.
 _HOMES = {
+    "Answer": "analyses.influence.texts",
     "Comparison": "analyses.checks.comparison",
     "Diff": "analyses.causes.diff",
     "Flip": "analyses.checks.flip_search",

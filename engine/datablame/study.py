@@ -22,7 +22,7 @@ from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
-from datablame.analyses.influence import likeness, ranking
+from datablame.analyses.influence import likeness, ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
@@ -83,6 +83,9 @@ class Study:
         images: Any = None,
         encoder: str | os.PathLike[str] | None = None,
         image_input: ImageInput | None = None,
+        tokenizer: Any = None,
+        processor: Any = None,
+        parameters: str | Sequence[str] | None = None,
         preprocessor: Any = None,
         label_transform: str | None = None,
         refit: bool = False,
@@ -110,6 +113,7 @@ class Study:
             refit=refit,
             checkpoints=checkpoints,
             architecture=architecture,
+            parameters=parameters,
             hyperparameters=hyperparameters,
         )
         check_instances(model=model, preprocessor=preprocessor)
@@ -141,6 +145,8 @@ class Study:
             checkpoints=checkpoints,
             learning_rates=learning_rates,
             device=device,
+            tokenizer=processor if tokenizer is None else tokenizer,
+            parameters=parameters,
             hyperparameters=hyperparameters,
         )
         settings = ModelSettings(
@@ -154,8 +160,8 @@ class Study:
         )
         user_model = from_arguments(model, companions, settings, trust=trust is True)
         defined = definition.StudyDefinition(
-            training,
-            testing,
+            user_model.readable(training),
+            testing and user_model.readable(testing),
             roles=roles,
             model=user_model,
             seed=seed,
@@ -183,8 +189,7 @@ class Study:
     @property
     def model(self) -> Any:
         """The model that was given or, if none was, the one that was trained. Do not fit it again: copy it first."""
-        user_model = self._context.user_model
-        return user_model.trained if user_model.model is None else user_model.model
+        return self._context.user_model.fitted
 
     def metrics(self, by: Hashable | None = None) -> pd.DataFrame:
         """The model's metrics on the targets, beside those of a constant answer; or for each value of a column."""
@@ -220,6 +225,14 @@ class Study:
         `attrs["summary"]` says it in a sentence.
         """
         return likeness.why(self._context, target, row)
+
+    def token_scores(self, target: Hashable, row: Hashable, **options: Any) -> pd.DataFrame:
+        """For a transformer, a training row's score for a target by the gradient index, split over its tokens."""
+        return texts.token_scores(self._context, target, row, options)
+
+    def ask(self, prompt: str, completion: str | None = None, **options: Any) -> texts.Answer:
+        """The training rows behind a language model's answer to a prompt, or behind the `completion` that is given."""
+        return texts.ask(self._context, prompt, completion, options)
 
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any

@@ -31,7 +31,7 @@ SUPPORTED = {
     "logistic": FOR_ANY_MODEL | BY_GRADIENTS | {"model-kernel"},
     "multinomial": FOR_ANY_MODEL | BY_GRADIENTS | {"model-kernel"},
     "naive Bayes": FOR_ANY_MODEL | {"model-kernel"},
-    "network": FOR_ANY_MODEL | BY_GRADIENTS,
+    "network": FOR_ANY_MODEL | BY_GRADIENTS | {"gradient-index"},
     "boosting": FOR_ANY_MODEL | {"boostin", "leaf-kernel"},
 }
 SHORT = Recipe(lr=0.02, epochs=4, batch_size=8)
@@ -96,7 +96,8 @@ def test_self_influence_is_the_diagonal(method, name):
     train, _ = examples.problem(MODELS[name][1], rows=23)
     matrix = scores_of(method, name, train, None).values
     self_influence = study_of(name, train, None).self_influence(method, **QUICK.get(method, {}))
-    np.testing.assert_allclose(self_influence.values, matrix.diagonal(), atol=1e-6 * np.abs(matrix).max())
+    share = 1e-3 if method == "gradient-index" else 1e-6  # It keeps the rows' gradients in 16 bits.
+    np.testing.assert_allclose(self_influence.values, matrix.diagonal(), atol=share * np.abs(matrix).max())
 
 
 @cases()

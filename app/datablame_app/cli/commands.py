@@ -141,6 +141,28 @@ def diff(
 
 
 @app.command()
+@study_flags.add_to
+def ask(
+    train: Train,
+    prompt: Annotated[str, Option(help="What to put to the language model.", show_default=False)],
+    completion: Annotated[str | None, Option(help="The answer to explain. Default: the model's own.")] = None,
+    out: Annotated[Path | None, Option(help="A file for every row's score, as for explain.")] = None,
+    top: Annotated[int, Option(min=1, help="How many rows to print.")] = 5,
+    **flags: Any,
+) -> None:
+    """Show the training rows behind a language model's answer to a prompt."""
+    with output.progress_bar():
+        study = study_flags.build_study(train, out, flags)
+        answer = study.ask(prompt, completion)
+    if out is not None:
+        output.write_table(out, answer.influence.to_frame(), study.warnings)
+    output.print_remarks(study.notices + answer.influence.notes, answer.influence.warnings)
+    typer.echo(f"Answer: {output.one_line(answer.completion.strip())}")
+    for row_id, score, text, *others in answer.influence.helpful(top).itertuples(name=None):
+        typer.echo(output.one_line(f"{score:+.3g}  row {row_id}: {' | '.join(map(str, [*others, text]))}"))
+
+
+@app.command()
 def methods() -> None:
     """List the estimators and their options."""
     from datablame import _service as service

@@ -13,8 +13,10 @@ from datablame_app.cli import output
 
 Label = Annotated[str | None, Option(help="The column that the model predicts.")]
 Test = Annotated[Path | None, Option(help="The test rows.")]
-ModelFile = Annotated[Path | None, Option(help="A fitted model. Without one, a default is trained.")]
-Task = Annotated[str | None, Option(help="classification or regression. Guessed if left out.")]
+ModelFile = Annotated[
+    Path | None, Option(help="A fitted model, or a Hugging Face folder. Without one, a default is trained.")
+]
+Task = Annotated[str | None, Option(help="classification, regression or generation. Guessed if left out.")]
 Id = Annotated[str | None, Option(help="The column of row ids. Without one, rows are numbered from 0.")]
 Ignore = Annotated[list[str] | None, Option(help="A column that is not a feature. Repeat for more.")]
 Categories = Annotated[list[str] | None, Option("--category", help="A column of codes, not numbers. Repeat for more.")]
@@ -29,6 +31,8 @@ Probabilities = Annotated[
     Option(help="Out-of-sample probabilities, as .npy or a table, in place of a model. Repeat for --test."),
 ]
 Embeddings = Annotated[list[Path] | None, Option(help="The rows' vectors, as .npy or a table. Repeat for --test.")]
+Tokenizer = Annotated[str | None, Option(help="A transformer's tokenizer or image processor, if not in its folder.")]
+Parameters = Annotated[str | None, Option(help="The layers to take gradients in, such as layer.5,classifier, or all.")]
 Preprocessor = Annotated[Path | None, Option(help="A fitted transformer that the model sits behind.")]
 LabelTransform = Annotated[str | None, Option(help="log, log1p or log10, if the model predicts that of the label.")]
 Refit = Annotated[bool, Option("--refit", help="Fit the model's settings again on these rows.")]
@@ -81,6 +85,8 @@ def _declared_flags(
     images: Images = None,
     encoder: Encoder = None,
     image_input: ImageText = None,
+    tokenizer: Tokenizer = None,
+    parameters: Parameters = None,
     preprocessor: Preprocessor = None,
     label_transform: LabelTransform = None,
     refit: Refit = False,

@@ -4,14 +4,20 @@ import numpy as np
 import streamlit as st
 
 from datablame._service import OpenStudy, RowPair
+from datablame.jobs.requests import TokenScoresRequest
 from datablame_app import view_state
-from datablame_app.components import tables, target_card, text
+from datablame_app.components import estimator_form, tables, target_card, text, token_cards
 
 
 def show(study: OpenStudy, row: int, target: int | None) -> None:
     """With no one target, as for a slice, the row stands alone."""
     if target is None:
         tables.show(study.rows(np.array([row])), key="chosen row", alt="The chosen training row", as_cards=True)
+    elif study.has_tokens:
+        target_card.alone(study, target)
+        options = estimator_form.index_options()
+        request = TokenScoresRequest(target=study.targets.id_at(target), row=study.id_at(row), options=options)
+        token_cards.shaded_row(study, request)
     else:
         pair = RowPair.of(study, target, row)
         target_card.beside(study, target, row, pair)
@@ -22,10 +28,10 @@ def show(study: OpenStudy, row: int, target: int | None) -> None:
             sentences.append("Shaded words are in both.")
         if sentences:
             st.container(key="why").caption(" ".join(sentences))
-    _actions(study, row)
+    actions(study, row)
 
 
-def _actions(study: OpenStudy, row: int) -> None:
+def actions(study: OpenStudy, row: int) -> None:
     review = view_state.review(study)
     position = int(study.data.train_positions[row])
     decide = text.showing_errors(review.decide)
@@ -41,7 +47,8 @@ def _actions(study: OpenStudy, row: int) -> None:
             )
         st.button("Drop", size="medium", on_click=decide, args=([position], "drop"))
         what_if = view_state.link("what_if", step="selection", selected=study.train_sets.spelling([row]))
-        st.page_link(**what_if, label="What if", icon=":material/science:")
+        if not study.writes_texts:
+            st.page_link(**what_if, label="What if", icon=":material/science:")
         st.space("stretch")
         st.button("Close", icon=":material/close:", type="tertiary", on_click=view_state.update, kwargs={"row": None})
     if is_decided.any():
@@ -56,5 +63,7 @@ def _label_field(study: OpenStudy, row: int, key: str) -> None:
     if study.has_classes:
         others = [name for name in study.data.classes.tolist() if name != label]
         st.selectbox("New label", others, format_func=str, key=key)
+    elif study.writes_texts:
+        st.text_area("New text", str(label), key=key)
     else:
         st.number_input("New label", value=float(label), format="%g", key=key)

@@ -55,6 +55,11 @@ def pick(study: OpenStudy, *, self_influence: bool) -> tuple[str, dict[str, Any]
     return method, options
 
 
+def index_options() -> dict[str, Any]:
+    """Those of the gradient index, which answers the questions about tokens and typed prompts."""
+    return _linked_options(ESTIMATORS["gradient-index"])
+
+
 def describe(estimator: "Estimator[Any]") -> None:
     st.latex(estimator.formula)
     st.markdown(f"**Unit:** {estimator.unit}.\n\n**Assumes:** {estimator.assumes}\n\n**Cost:** {estimator.cost}")
@@ -136,8 +141,8 @@ def _option_field(method: str, option: "Option", value: Any) -> None:
 
     label = option.name.replace("_", " ")
     common: dict[str, Any] = {"help": option.help, **view_state.bound(name, value, write)}
-    if option.allowed:
-        st.selectbox(label, option.allowed, index=None, placeholder="automatic", **common)
+    if option.allowed or (option.kind is bool and option.default is None):
+        st.selectbox(label, option.allowed or (True, False), index=None, placeholder="automatic", **common)
     elif option.kind is bool:
         st.toggle(label, **common)
     elif option.kind is str:

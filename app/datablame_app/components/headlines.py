@@ -24,6 +24,8 @@ def model(study: OpenStudy, metrics: pd.DataFrame, chosen: str = "loss") -> str:
     label = strong(study.data.label)
     has, gets = ("have", "get") if study.definition.model.settings.stored_predictions else ("has", "gets")
     rows = count(len(study.data.targets), f"{study.targets.kind} row")
+    if study.writes_texts:
+        return f"{subject} has a mean log loss of **{short(metrics['model'].iloc[0])}** for {label} on {rows}."
     if chosen in metrics.index and chosen not in ("accuracy", "RMSE"):
         figure, baseline = (metric(chosen, value) for value in metrics.loc[chosen])
         constant = "the commonest class" if study.has_classes else "the mean"
@@ -45,6 +47,8 @@ def prediction(study: OpenStudy, target: int) -> str:
     """The start of a sentence that `leading_rows` ends."""
     row = study.targets.prediction_at(target)
     subject = f"{study.targets.kind.capitalize()} row {strong(study.targets.id_at(target))}"
+    if study.writes_texts:
+        return f"{subject} has a log loss of **{short(row['loss'])}**"
     if "confidence" not in row:
         confidence = ""
     elif row["confidence"] > 0.995:

@@ -38,7 +38,7 @@ def pick(draft: Draft, key: str) -> dict[str, Any]:
         accept_new_options=not draft.owner,
     )
     image_input = None
-    if draft.has_model and draft.is_net and draft.definition.train.pictures:
+    if draft.has_model and draft.is_net and not draft.is_transformer and draft.definition.train.pictures:
         current_input = current.image_input or ImageInput()
         parts = [_pick_size(second, current_input, key), _pick_normalisation(third, current_input, key)]
         image_input = keyword_text.build(ImageInput, ", ".join(part for part in parts if part), "image input")

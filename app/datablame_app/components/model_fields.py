@@ -21,6 +21,7 @@ class Companions:
     architecture: UploadedFile | None = None
     checkpoints: Sequence[UploadedFile] = ()
     learning_rates: Sequence[float] | None = None
+    parameters: str | None = None
 
 
 def pick_companions(model: UploadedFile | None) -> Companions:
@@ -28,6 +29,8 @@ def pick_companions(model: UploadedFile | None) -> Companions:
         return _for_booster(model.file_id)
     if model is not None and model.name.lower().endswith(FILE_TYPES["network"]):
         return _for_network(model.file_id)
+    if model is not None and model.name.lower().endswith(FILE_TYPES["transformer"]):
+        return _for_transformer(model.file_id)
     return Companions()
 
 
@@ -77,6 +80,16 @@ def _for_booster(key: str) -> Companions:
         help="An XGBoost file records none, and a LightGBM file all but class_weight. Retraining needs them.",
     )
     return Companions(hyperparameters=keyword_text.parse(typed, "hyperparameters"))
+
+
+def _for_transformer(key: str) -> Companions:
+    typed = st.text_input(
+        "Layers to take gradients in",
+        key=f"{key} parameters",
+        placeholder="automatic, or names such as layer.5, classifier",
+        help="By default an adapter and its head, or else the linear layers.",
+    )
+    return Companions(parameters=typed.strip() or None)
 
 
 def _for_network(key: str) -> Companions:

@@ -28,6 +28,8 @@ _DEFAULT_MODELS = {
 def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
     """The form. Its button opens the study that the settings describe."""
     current, columns, tasks = draft.definition.roles, draft.columns, SETTING_VALUES["task"]
+    if not draft.is_transformer:
+        tasks = [task for task in tasks if task != "generation"]
     first, second, third = st.columns(3)
     label = first.selectbox(
         "Label",
@@ -52,7 +54,7 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
         draft = draft.with_positive(_pick_positive(draft, key))
     try:
         hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if is_kept else {}
-        if draft.has_model:
+        if draft.has_model and not draft.is_transformer:
             draft = _with_preprocessing(draft, key, trust)
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
@@ -135,6 +137,8 @@ def _default_model_settings(draft: Draft, key: str) -> dict[str, Any]:
 
 
 def _user_model_settings(draft: Draft, task: str, key: str) -> dict[str, Any]:
+    if draft.is_transformer:
+        return {}
     current = draft.definition.model.settings
     columns = iter(st.columns(3, vertical_alignment="bottom"))
     label_transform = None

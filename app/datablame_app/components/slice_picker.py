@@ -74,6 +74,8 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
 
 def chart(study: OpenStudy, positions: Array) -> None:
     """The predictions, with this slice marked. A click or a box makes another."""
+    if study.writes_texts:
+        return
     st.caption("Click a cell to make it the slice." if study.has_classes else "Drag a box to make it the slice.")
     target_picker.chart(study, positions, partial(_point_at, study), takes_box=True)
 

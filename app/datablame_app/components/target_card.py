@@ -11,13 +11,16 @@ import streamlit as st
 
 from datablame._service import OpenStudy, RowPair
 from datablame.results import picture_address, picture_column
-from datablame_app.components import text
+from datablame_app.components import text, token_cards
 
 _MAX_CELLS = 60
 _PICTURE_SIDE = 384
 
 
 def alone(study: OpenStudy, target: int) -> None:
+    if study.writes_texts:
+        token_cards.answer_of_target(study, target)
+        return
     line = study.data.targets.shown(np.array([target]))
     prediction = study.targets.prediction_at(target)
     sure = f" · {text.chance(prediction['confidence'])} sure" if "confidence" in prediction else ""

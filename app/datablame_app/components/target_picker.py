@@ -51,6 +51,8 @@ def steps(study: OpenStudy, target: int) -> None:
 
 
 def pointer(study: OpenStudy, target: int) -> None:
+    if study.writes_texts:
+        return
     st.caption(f"Click a {'cell for its worst' if study.has_classes else 'point for its'} prediction.")
     chart(study, [target], lambda positions: choose(study, positions[0]))
 

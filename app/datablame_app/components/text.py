@@ -118,6 +118,7 @@ def _in_dashboard_words(message: str) -> str:
     message = message.replace("set hyperparameters=", "set its hyperparameters in Settings")
     message = message.replace("set normalise=True", 'switch on "normalise" under Options')
     message = message.replace("set refits=0", 'set "refits" to 0 under Options')
+    message = message.replace("set parameters=", "name the layers when you upload the model")
     message = message.replace("set header=None", 'upload it with "No header"')
     message = re.sub(
         r"set header=(\d+)", lambda match: f"upload it with the header on line {int(match[1]) + 1}", message

@@ -30,7 +30,7 @@ def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: 
     """`marked` is the position of the row that has been clicked."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Click a training row to take a closer look.")
-        if influence.measure != "gap":
+        if influence.measure != "gap" and not study.writes_texts:
             titles = _MEASURES if metric == "loss" else _MEASURES | {"loss": study.targets.metric_titles[metric]}
             url_choice.pick("Measure", titles, field="measure", size="small")
     figure = influence.plot(4 if _has_pictures(study) else 7, mark=None if marked is None else study.id_at(marked))
@@ -91,7 +91,7 @@ def _table(
         first_row_name=None if target is None else "target",
         is_top=True,
     )
-    if len(positions):
+    if len(positions) and not study.writes_texts:
         link = view_state.link("what_if", to_what_if, step="selection", selected=study.train_sets.spelling(positions))
         st.container(key=f"without-{side}").page_link(**link, label="What if these go?", icon=":material/science:")
 

@@ -34,7 +34,7 @@ def new_study() -> None:
     model = model_column.file_uploader(
         "Model (optional)",
         FILE_TYPES["model"],
-        help="A fitted model, pipeline or network. Without one, a default is trained.",
+        help="A fitted model, pipeline or network, or a zipped Hugging Face folder. Default: one is trained.",
     )
     try:
         companions = model_fields.pick_companions(model)

@@ -1,9 +1,10 @@
 """What am I looking at, and was it read correctly?"""
 
 import numpy as np
+import pandas as pd
 import streamlit as st
 
-from datablame._service import Draft
+from datablame._service import Draft, OpenStudy
 from datablame.jobs.requests import MetricsByGroupRequest, PredictionsRequest, TrainingCurveRequest
 from datablame.plots import performance
 from datablame_app import view_state
@@ -24,6 +25,25 @@ from datablame_app.components import (
 WARNINGS_ABOVE_THE_CHARTS = 2
 
 CARDS = 4
+
+
+def show_charts(study: OpenStudy, fitted: pd.DataFrame) -> None:
+    if study.has_classes:
+        plot_labels, plot_predictions = performance.class_counts, performance.confusion_matrix
+    else:
+        plot_labels, plot_predictions = performance.label_histogram, performance.predicted_against_label
+    left, right = st.columns(2, gap="medium")
+    with left:
+        st.subheader("Labels in training", anchor=False)
+        charts.selectable(plot_labels(fitted), "The training labels")
+    with right:
+        st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
+        charts.pickable(
+            plot_predictions(study.targets.predictions),
+            "Predictions against labels",
+            lambda target: view_state.go_to("explain", target=str(study.targets.id_at(target)), step=None, row=None),
+        )
+
 
 study = view_state.open_study()
 top = st.container()
@@ -63,22 +83,9 @@ with top:
                 border=True,
                 height="stretch",
             )
-    if study.has_classes:
-        plot_labels, plot_predictions = performance.class_counts, performance.confusion_matrix
-    else:
-        plot_labels, plot_predictions = performance.label_histogram, performance.predicted_against_label
-    left, right = st.columns(2, gap="medium")
-    with left:
-        st.subheader("Labels in training", anchor=False)
-        fitted = jobs.result(study, PredictionsRequest("train"))
-        charts.selectable(plot_labels(fitted), "The training labels")
-    with right:
-        st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
-        charts.pickable(
-            plot_predictions(study.targets.predictions),
-            "Predictions against labels",
-            lambda target: view_state.go_to("explain", target=str(study.targets.id_at(target)), step=None, row=None),
-        )
+    fitted = jobs.result(study, PredictionsRequest("train"))
+    if not study.writes_texts:
+        show_charts(study, fitted)
     text.warnings(warnings[WARNINGS_ABOVE_THE_CHARTS:])
     charts.selected_rows(study, {"loss": fitted["loss"], "predicted": fitted["predicted"]})
     text.notices([notice for notice in study.notices if notice not in study.column_warnings])

@@ -18,18 +18,24 @@ from datablame_app.components import (
     target_picker,
     text,
     top_rows,
+    typed_prompt,
     url_choice,
 )
 
 SCOPES = {"one": "One prediction", "slice": "A slice", "gap": "Two slices"}
+PROMPT = {"prompt": "Your prompt"}
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
 top = st.container()
 with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-    scope = url_choice.pick("Explain", SCOPES, size="large")
+    scope = url_choice.pick("Explain", SCOPES | (PROMPT if study.writes_texts else {}), size="large")
     st.space("stretch")
-    method, options = estimator_form.pick(study, self_influence=False)
+    if scope != "prompt":
+        method, options = estimator_form.pick(study, self_influence=False)
+if scope == "prompt":
+    typed_prompt.show(study, top)
+    st.stop()
 left, right = st.columns([5, 7], gap="medium")
 subject = left.container(gap="xsmall")
 
@@ -95,6 +101,10 @@ if wants_retraining:
 if wants_seeds:
     ranking_checks.show_seeds(study, request)
 if row is not None and target is not None and "picture" not in study.data.media.values():
-    lines.append(python_snippet.call("why", study.targets.id_at(target), study.id_at(row)))
+    lines.append(
+        python_snippet.call(
+            "token_scores" if study.has_tokens else "why", study.targets.id_at(target), study.id_at(row)
+        )
+    )
 top_rows.tables_of(study, influence, target, to_what_if=metric_choice.gap_choices(study, targets, against))
 python_snippet.show(study, *lines)

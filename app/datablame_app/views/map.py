@@ -28,6 +28,8 @@ colourings = {"label": "Label", "influence": "Influence", "suspicion": "Suspicio
 if metric != "loss":
     colourings |= {"influence": f"Influence on {metric_title}", "one": "Influence on one prediction"}
     colourings["suspicion"] = colourings.pop("suspicion")
+if study.writes_texts:
+    colourings = {"label": "Loss", "influence": "Influence"}
 toolbar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with toolbar:
     # Someone who has chosen an estimator has come to see its scores.
@@ -69,6 +71,9 @@ else:
     meaning = "its label"
     if study.has_classes:
         chart = row_map.by_class(xy, predictions["label"], rows)
+    elif study.writes_texts:
+        meaning = "the loss of its text"
+        chart = row_map.by_value(xy, predictions["loss"].to_numpy(), meaning="loss", rows=rows)
     else:
         chart = row_map.by_value(xy, predictions["label"].to_numpy(), meaning="label", rows=rows)
 

@@ -74,6 +74,9 @@ with right:
     if study.has_classes:
         st.subheader("By class", anchor=False)
         chart = plots.by_class(scores, predictions["label"], rows)
+    elif study.writes_texts:
+        st.subheader("By length", anchor=False)
+        chart = plots.against(scores, predictions["label"].str.len(), title="characters", rows=rows)
     else:
         st.subheader("By label", anchor=False)
         chart = plots.against(scores, predictions["label"], title="label", rows=rows)

@@ -8,6 +8,7 @@ from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.torch.family import SUFFIXES as NET_SUFFIXES
+from datablame.models.torch.huggingface.family import SUFFIXES as TRANSFORMER_SUFFIXES
 from datablame.models.trees.booster_files import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.user_model import DEFAULT_MODELS
 
@@ -17,6 +18,7 @@ FILE_TYPES: dict[str, tuple[str, ...]] = {
     "numbers": (*TABLE_SUFFIXES, ".npy"),
     "model": tuple(MODEL_SUFFIXES),
     "network": tuple(NET_SUFFIXES),
+    "transformer": TRANSFORMER_SUFFIXES,
     "booster": tuple(BOOSTER_SUFFIXES),
 }
 """The suffixes of each kind of file."""

@@ -24,6 +24,7 @@ from datablame.errors import StorageError
 from datablame.models import files as model_files
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.model_loading import from_arguments
+from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.trees import hyperparameters
 from datablame.models.user_model import UserModel
 from datablame.store import study_names
@@ -64,12 +65,14 @@ class Draft:
         reading = Reading(sheet=sheet, header=header, encoding=encoding)
         user_model = _load_model(model, trust=trust and not owner, **companions)
         training = _read(train, "training data", owner, reading)
+        training = user_model.readable(training)
         guessed_roles = _guess_roles(training, user_model)
         if test is None and test_sheet is not None:
             test = train
         testing = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
         if None in (sheet, test_sheet):
             refuse_same_sheet(training, testing)
+        testing = testing and user_model.readable(testing)
         title = train.name if model is None else f"{train.name} with {model.name}"
         return cls(StudyDefinition(training, testing, roles=guessed_roles, model=user_model, title=title), owner)
 
@@ -154,6 +157,10 @@ class Draft:
     @property
     def is_net(self) -> bool:
         return self.definition.model.is_net
+
+    @property
+    def is_transformer(self) -> bool:
+        return isinstance(self.definition.model.model, Transformer)
 
     @property
     def hyperparameters(self) -> dict[str, Any] | None:

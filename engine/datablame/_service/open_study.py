@@ -17,6 +17,7 @@ from datablame._service.estimator_advice import EstimatorAdvice
 from datablame._service.memo import Memo
 from datablame._service.row_sets import RowSets
 from datablame._service.target_table import TargetTable
+from datablame.analyses.influence import texts
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
@@ -124,6 +125,15 @@ class OpenStudy:
     @property
     def has_classes(self) -> bool:
         return len(self.data.classes) > 0
+
+    @property
+    def writes_texts(self) -> bool:
+        return self.data.task == "generation"
+
+    @property
+    def has_tokens(self) -> bool:
+        """Whether a row's score can be split over its tokens."""
+        return texts.has_tokens(self.context.model)
 
     @property
     def model_name(self) -> str:

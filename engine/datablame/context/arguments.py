@@ -20,6 +20,7 @@ _KINDS: dict[str, tuple[tuple[Any, ...], str]] = {
     "refit": ((Integral, np.bool_), "True or False"),
     "checkpoints": ((Iterable, os.PathLike), "a list of state dicts or of paths"),
     "architecture": ((Callable, *_PATH), "a module or the path of a model.py"),
+    "parameters": ((str, list, tuple), "a list of layers' names"),
     "hyperparameters": ((Mapping,), "a dict"),
 }
 

@@ -14,6 +14,7 @@ from datablame.context.linear_proxy import LinearProxy
 from datablame.data import column_warnings, splits
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset, Rows
+from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators.declaration import Problem
 from datablame.models.encoders import vectors
 from datablame.models.model import Model
@@ -116,6 +117,7 @@ class StudyContext:
 
     @cached_property
     def linear_proxy(self) -> LinearProxy:
+        refuse_texts(self.raw_rows.target_type, "A quick estimate")
         if self.model.has_linear_head:
             return linear_proxy.of_model(self.model, self.model_inputs)
         return linear_proxy.stand_in(self.embedded_rows, self.points, self.cache.within(self.encoding_notes))

@@ -13,6 +13,7 @@ from datablame.data.target_types.protocol import TaskName
 from datablame.results import picture_column
 
 _LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
+_COMPLETION_NAMES = ("completion", "response", "answer", "output", "text")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
 _ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
 _MIN_DISTINCT_SHARE = 0.75
@@ -20,12 +21,21 @@ _MIN_DISTINCT_SHARE = 0.75
 
 def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:
     """The label, where its name or the model leaves little doubt."""
+    if expects is not None and expects.task == "generation":
+        return completion_column(frame)
     candidates = _label_candidates(frame, expects)
     if len(candidates) == 1 and expects is not None and expects.columns is not None:
         return candidates[0]
     if len(candidates) == 1 and picture_column(frame) is not None:
         return candidates[0]
     return _first_named(_LABEL_NAMES, candidates)
+
+
+def completion_column(frame: pd.DataFrame) -> Hashable | None:
+    """What a language model was trained to write, where a name or the lack of other texts tells."""
+    texts = [name for name, column in frame.items() if media.is_free_text(column, is_only_feature=True)]
+    named = _first_named(_COMPLETION_NAMES, list(frame.columns))
+    return texts[0] if named is None and len(texts) == 1 else named
 
 
 def likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable:

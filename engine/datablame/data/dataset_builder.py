@@ -19,6 +19,7 @@ from datablame.data import (
     number_parsing,
     role_values,
     stored_probabilities,
+    text_columns,
 )
 from datablame.data.column_guesses import evident_label, likely_task
 from datablame.data.column_roles import Roles, column_choices, find_column
@@ -49,6 +50,9 @@ def build(
     """
     sources = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
     notices = [notice for source in sources.values() for notice in source.notices]
+    writes = expects is not None and expects.task == "generation"
+    if roles.task == "generation" and not writes:
+        raise ModelError("The task generation needs a causal language model and its tokenizer; give those.")
     roles = _with_label(roles, train, expects=expects, notices=notices)
     tables = {name: _table_by_row_id(source, roles, name) for name, source in sources.items()}
 
@@ -58,7 +62,10 @@ def build(
     model_classes = None if expects is None else expects.classes
     label_columns = {}
     for name, table in tables.items():
-        label_columns[name], assumed = label_parsing.unify_spellings(table[roles.label], model_classes)
+        if writes:
+            label_columns[name], assumed = text_columns.completions(table[roles.label], features[name].iloc[:, 0])
+        else:
+            label_columns[name], assumed = label_parsing.unify_spellings(table[roles.label], model_classes)
         notices += assumed
     if train.probabilities is not None and roles.task is None:
         roles = replace(roles, task="classification")
@@ -85,6 +92,11 @@ def build(
             notices += assumed
     unused_columns = frozenset() if expects is None else expects.unused
     split = split_rows(rows[TRAIN], rows.get(TEST), roles=roles, policy=policy, unused_columns=unused_columns)
+    media_columns = media.of(rows[TRAIN].features)
+    if expects is not None:
+        notices += expects.notices
+        if expects.has_tokenizer:
+            media_columns = dict.fromkeys(rows[TRAIN].features, "text")
     data = Dataset(
         label=roles.label,
         labelled=rows[TRAIN],
@@ -95,7 +107,7 @@ def build(
         holds_out=test is None and split.targets is not split.train,
         held_out=split.held_out,
         leaked=split.leaked,
-        media=media.of(rows[TRAIN].features),
+        media=media_columns,
     )
     return data, roles
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from datablame.data import feature_cleaning, feature_columns, media, vector_columns
+from datablame.data import feature_cleaning, feature_columns, media, text_columns, vector_columns
 from datablame.data.column_roles import Roles
+from datablame.data.io import encodings
 from datablame.data.io.source import TRAIN, Source
 from datablame.data.rows import Expectations
 from datablame.errors import DataError, ModelError
@@ -25,6 +26,11 @@ def build(
     if embeddings:
         features = {name: frame.set_axis(tables[name].index) for name, frame in embeddings.items()}
         return vector_columns.rescaled(features), []
+    if expects is not None and expects.has_tokenizer:
+        frames = {name: source.frame.set_axis(tables[name].index) for name, source in sources.items()}
+        return text_columns.features(frames, roles, writes=expects.task == "generation")
+    if expects is not None and expects.columns is None and encodings.IDS in sources[TRAIN].frame:
+        raise ModelError("The rows are a tokenizer's encodings; give that tokenizer too, with a Hugging Face model.")
     if any(source.array is not None for source in sources.values()):
         return _array_features(sources, expects), []
 

@@ -1,6 +1,7 @@
 """A model's numeric inputs, read by position a batch at a time, so that they need not all be in memory.
 
-Pictures that are decoded on demand are `models.image_input.PictureSource`.
+Pictures that are decoded on demand are `models.image_input.PictureSource`, and texts that are
+tokenised on demand `models.text_input.TokenSource`.
 """
 
 from dataclasses import dataclass
@@ -60,6 +61,21 @@ class SparseSource:
 
     def select(self, positions: Selection) -> "SparseSource":
         return SparseSource(self.matrix[positions])
+
+
+def row_lengths(source: RowSource) -> Array | None:
+    """Each row's number of tokens, for a source that pads what is read to its own longest row."""
+    return getattr(source, "lengths", None)
+
+
+def of_like_length(lengths: Array, most_tokens: int) -> list[Array]:
+    """The positions in batches of rows of like length, each with at most so many tokens once it is padded."""
+    order, batches, start = np.argsort(-lengths, kind="stable"), [], 0
+    while start < len(order):
+        size = max(1, most_tokens // max(int(lengths[order[start]]), 1))
+        batches.append(order[start : start + size])
+        start += size
+    return batches
 
 
 def spread_positions(row_count: int, count: int) -> Array:

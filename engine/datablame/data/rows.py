@@ -1,6 +1,6 @@
 """The rows of a study, in the form that models take and in the form that people read."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -180,6 +180,10 @@ class Expectations:
     """The same for each column, where that can be told."""
     takes_text: bool = False
     """Whether it takes one column of texts, as a vectoriser does."""
+    has_tokenizer: bool = False
+    """Whether it takes texts exactly as they are: one, a pair, or a prompt and its completion."""
+    notices: Sequence[str] = ()
+    """What was found in trying it on the rows."""
 
 
 def take(features: Any, positions: Positions) -> Any:

@@ -8,6 +8,7 @@ from datablame.estimators import (
     data_oob,
     downsampling,
     g_shapley,
+    gradient_index,
     hydra,
     influence_function,
     knn_shapley,
@@ -21,13 +22,14 @@ from datablame.estimators import (
     trak,
 )
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, REFIT
+from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, PROJECTOR, REFIT, TRAINING
 from datablame.models.model import Model
 
 _MODULES = (
     newton_step,
     influence_function,
     trak,
+    gradient_index,
     representer,
     tracin,
     hydra,
@@ -77,4 +79,6 @@ def default(model: Model, rows: int) -> str:
         return "loo" if one_step_is_rough and rows <= _FEW_ROWS else "newton-step"
     if model.has(LEAF_KERNEL):
         return "leaf-kernel"
+    if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.
+        return "gradient-index"
     return "model-kernel" if model.has(MODEL_KERNEL) else "trak"

@@ -17,8 +17,8 @@ from datablame.data.rows import Rows
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.halves import RefitOptions
-from datablame.models.capabilities import TRAINING
-from datablame.models.gradients import Training
+from datablame.models.capabilities import CHECKPOINTS, TRAINING
+from datablame.models.gradients import Checkpoints
 from datablame.numerics.arrays import FLOPS
 from datablame.results import Unit
 
@@ -35,11 +35,11 @@ class Options(RefitOptions):
 def pairwise(problem: Problem, options: Options) -> Scores:
     if options.form == "steps":
         return _by_steps(problem, options, problem.targets)
-    training = problem.model.get(TRAINING)
-    values = training.checkpoint_dots(
+    checkpoints = _checkpoints(problem)
+    values = checkpoints.checkpoint_dots(
         problem.targets, problem.joint_shares, layers=options.layers, normalise=options.normalise
     )
-    return Scores(values, _checkpoint_warnings(training))
+    return Scores(values, _checkpoint_warnings(problem), notes=list(checkpoints.notes))
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
@@ -47,11 +47,20 @@ def self_influence(problem: Problem, options: Options) -> Scores:
         raise OptionError("Normalised, every row's influence on itself is the same; leave normalise out.")
     if options.form == "steps":
         return _by_steps(problem, options, None)
+    checkpoints = _checkpoints(problem)
+    values = checkpoints.checkpoint_self_dots(layers=options.layers)
+    return Scores(values, _checkpoint_warnings(problem), notes=list(checkpoints.notes))
+
+
+def _checkpoints(problem: Problem) -> Checkpoints:
+    model = problem.model
+    return model.get(CHECKPOINTS) if model.has(CHECKPOINTS) else model.get(TRAINING).checkpoints()
+
+
+def _checkpoint_warnings(problem: Problem) -> list[str]:
+    if problem.model.has(CHECKPOINTS):
+        return []
     training = problem.model.get(TRAINING)
-    return Scores(training.checkpoint_self_dots(layers=options.layers), _checkpoint_warnings(training))
-
-
-def _checkpoint_warnings(training: Training) -> list[str]:
     return [] if training.has_user_checkpoints else training.twin_warnings()
 
 
@@ -81,7 +90,7 @@ ESTIMATOR = Estimator(
     assumes="Plain SGD. It describes what happened in the run, not what removing the row would do.",
     cost="One pass over the rows for each checkpoint.",
     citation="Pruthi and others 2020",
-    needs=(TRAINING,),
+    needs=(TRAINING, CHECKPOINTS),
     options=Options,
     seconds=seconds,
     pairwise=pairwise,

@@ -20,7 +20,7 @@ from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
-from datablame.analyses.influence import ranking
+from datablame.analyses.influence import ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
@@ -355,6 +355,34 @@ class FewestToFlipRequest(Request[Flip]):
 
     def run(self, context: StudyContext) -> Flip:
         return fewest_to_flip(context, self.target, parameter=self.parameter)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskRequest(Request[texts.Answer]):
+    prompt: str
+    completion: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, context: StudyContext) -> texts.Answer:
+        return texts.ask(context, self.prompt, self.completion, self.options)
+
+    def seconds(self, context: StudyContext) -> float:
+        return texts.seconds(context, self.options)
+
+    def without_targets(self) -> "AskRequest":
+        return AskRequest(prompt="", options=self.options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenScoresRequest(Request[pd.DataFrame]):
+    target: Hashable | AskRequest
+    row: Hashable
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, context: StudyContext) -> pd.DataFrame:
+        if isinstance(self.target, AskRequest):
+            return self.target.run(context).token_scores(self.row)
+        return texts.token_scores(context, self.target, self.row, self.options)
 
 
 def _is_anytime(method: str | None) -> bool:

@@ -6,10 +6,11 @@ from typing import Generic, Protocol, TypeVar
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.models.gradients import Gradients, Training
+from datablame.models.gradients import Checkpoints, Gradients, Training
 from datablame.models.kernel import Kernel, LeafKernel
 from datablame.models.leaves import Leaves
 from datablame.models.linear_head import LinearHead
+from datablame.models.projections import Projector, Writer
 from datablame.numerics.arrays import Array, Matrix
 
 T = TypeVar("T")
@@ -74,3 +75,6 @@ LEAF_KERNEL: Capability[LeafKernel] = Capability("trees")
 MODEL_KERNEL: Capability[Kernel] = Capability("a scikit-learn model")
 GRADIENTS: Capability[Gradients] = Capability("per-row gradients")
 TRAINING: Capability[Training] = Capability("training by gradient descent")
+CHECKPOINTS: Capability[Checkpoints] = Capability("a network's checkpoints")
+PROJECTOR: Capability[Projector] = Capability("a PyTorch network's linear layers")
+WRITER: Capability[Writer] = Capability("a language model")

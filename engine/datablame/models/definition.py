@@ -41,6 +41,9 @@ class ModelArguments:
     learning_rates: Sequence[float] | float | None = None
     device: object = None
     hyperparameters: Mapping[str, Any] | None = None
+    tokenizer: Any = None
+    """Or an image processor."""
+    parameters: str | Sequence[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
+from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.models.capabilities import REFIT, Predictor
@@ -75,6 +77,14 @@ class Adapter(ABC):
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
         """The model on these rows, with its capabilities. With `settings.refit`, it is first fitted on them."""
 
+    def readable(self, definition: ModelDefinition, source: Source) -> Source:
+        """The user's rows as people read them, if only the model can tell what they say."""
+        return source
+
+    def unwrapped(self, model: Any) -> Any:
+        """The model as an object of its own library."""
+        return model
+
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> Expectations | None:
         """Raises a `ModelError` if the model cannot take these rows. Returns new expectations, if its outputs tell."""
         return None
@@ -99,6 +109,8 @@ class Family:
     """A family declares only the parts that it has."""
 
     file_formats: tuple[FileFormat, ...] = ()
+    load_folder: Callable[[Path, bool], Any] | None = None
+    """From a folder and whether it is trusted to the model in it, or to None if it is not this family's."""
     convert: Callable[[ConversionRequest], LoadedModel] | None = None
     """Turns what no adapter runs, such as a bare booster or a state_dict, into what one does. It sees every model."""
     copies: Callable[[Any], bool] | None = None

@@ -32,6 +32,11 @@ Unpickle = Callable[[bytes], Any]
 
 
 def load(path: Path, trust: bool) -> LoadedModel:
+    if path.is_dir():
+        for family in registry.FAMILIES:
+            if family.load_folder is not None and (model := family.load_folder(path, trust)) is not None:
+                return LoadedModel(model)
+        raise ModelError(f"There is no model file at {path}, only a folder with no config.json; check the path.")
     if not path.is_file():
         raise ModelError(f"There is no model file at {path}; check the path.")
     if path.stat().st_size > MAX_BYTES:

@@ -82,6 +82,19 @@ class Gradients(Protocol):
         """The rate at which `sgd_pass` leaves a low training loss."""
 
 
+class Checkpoints(Protocol):
+    """A few sets of a network's weights, each with its learning rate."""
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
+        """Σ_c η_c g*(θ_c) · g_i(θ_c) over the checkpoints. With `normalise`, every gradient has length 1."""
+
+    def checkpoint_self_dots(self, *, layers: str | None) -> Array:
+        """The same for each training row with itself."""
+
+
 class Training(Protocol):
     """The run behind a model: the user's checkpoints, or a twin trained on the same rows from a seeded start."""
 
@@ -108,11 +121,8 @@ class Training(Protocol):
     def networks_of(self, block: Mapping[str, Array]) -> Sequence[Gradients]:
         """The models in a block that has what `subset_fits` gave, and its masks as `kept`."""
 
-    def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
-        """Σ_c η_c g*(θ_c) · g_i(θ_c) over the checkpoints. With `normalise`, every gradient has length 1."""
-
-    def checkpoint_self_dots(self, *, layers: str | None) -> Array:
-        """The same for each training row with itself."""
+    def checkpoints(self) -> Checkpoints:
+        """The user's, or failing those the twin's."""
 
     def step_dots(self, targets: Rows | None, shares: Array | None) -> Array:
         """Σ_t (η / b_t) g*(θ_t) · g_i(θ_t) over the steps whose batch holds the row."""

@@ -11,10 +11,11 @@ from datablame.models.sklearn.family import SKLEARN
 from datablame.models.statsmodels.family import STATSMODELS
 from datablame.models.stored.family import STORED
 from datablame.models.torch.family import TORCH
+from datablame.models.torch.huggingface.family import TRANSFORMERS
 from datablame.models.trees.family import TREES
 from datablame.store.cache import Cache
 
-FAMILIES = (SKLEARN, LINEAR, TREES, KERNELS, STATSMODELS, STORED, TORCH)
+FAMILIES = (SKLEARN, LINEAR, TREES, KERNELS, STATSMODELS, STORED, TORCH, TRANSFORMERS)
 """A later family builds on those before it, and goes first where two recognise the same object or file."""
 
 

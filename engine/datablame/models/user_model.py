@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError, OptionError, choices
@@ -57,6 +59,14 @@ class UserModel(ModelDefinition):
         """The columns that the saved default model takes."""
         first_step = self.trained if self.encoder is None else self.encoder
         return list(getattr(first_step, "feature_names_in_", ()))
+
+    @property
+    def fitted(self) -> Any:
+        """The model that was given, as an object of its own library, or else the one that was trained."""
+        return self.trained if self.model is None else self._adapter.unwrapped(self.model)
+
+    def readable(self, source: Source) -> Source:
+        return source if self.model is None else self._adapter.readable(self, source)
 
     def behind(self, preprocessor: Path | None, trust: bool) -> "UserModel":
         """The same model behind the preprocessor in that file."""

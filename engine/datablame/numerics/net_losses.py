@@ -1,4 +1,4 @@
-"""A network's loss on its outputs z (..., C) and labels y: squared error, log loss of one logit, or of many.
+"""A network's loss on its outputs z (..., C) and labels y: squared error, or log loss of a class or a text.
 
 Gradients are written so that a well-fitted row keeps its small gradient, which p − 1 would round to zero.
 """
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from datablame.errors import UnavailableError
 from datablame.numerics import losses
 
 
@@ -147,9 +148,44 @@ class Softmax:
             yield probability.sqrt()[:, None] * self.gradient(z, torch.full((len(z),), label, device=z.device))
 
 
+class TextLoss:
+    """The one output is the log probability of a text. Its curvature is taken to be the empirical Fisher matrix."""
+
+    ignores_shift = False
+
+    @property
+    def on_arrays(self) -> losses.Loss:
+        raise UnavailableError("A language model has no linear head; use a method that takes its gradients.")
+
+    def value(self, z: Tensor, y: Tensor) -> Tensor:
+        return -z[..., 0]
+
+    def gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return -torch.ones_like(z)
+
+    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return torch.ones_like(z)
+
+    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
+        return torch.ones_like(z[:, 0])
+
+    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        return torch.ones_like(z)
+
+    def probabilities(self, z: Tensor) -> None:
+        return None
+
+    def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
+        return vectors
+
+    def hessian_roots(self, z: Tensor, draws: Tensor | None = None) -> Iterator[Tensor]:
+        yield torch.ones_like(z)
+
+
 _BY_NAME: dict[str, Callable[[int], NetLoss]] = {
     "squared error": lambda output_count: SquaredError(),
     "log loss": lambda output_count: Logistic() if output_count == 1 else Softmax(),
+    "text loss": lambda output_count: TextLoss(),
 }
 
 

@@ -17,6 +17,7 @@ _FAINT = "rgba(139, 144, 163, 0.3)"
 _COLOUR_SCALES = {
     "score": [style.HARMFUL, _FAINT, style.HELPFUL],
     "chance": [_FAINT, style.HARMFUL],
+    "loss": [_FAINT, style.HARMFUL],
     "label": [_FAINT, style.ACCENT],
 }
 _CLASS_COLOURS = (
@@ -46,7 +47,9 @@ def by_class(xy: Array, labels: pd.Series, rows: ChartRows) -> RowChart:
     return _with_selection(figure, xy, rows)
 
 
-def by_value(xy: Array, values: Array, *, meaning: Literal["score", "chance", "label"], rows: ChartRows) -> RowChart:
+def by_value(
+    xy: Array, values: Array, *, meaning: Literal["score", "chance", "loss", "label"], rows: ChartRows
+) -> RowChart:
     """The strongest rows are always drawn, on top. Scores and chances also set the size of a point."""
     values = np.nan_to_num(values)
     strength = np.abs(values) if meaning == "score" else values - values.min()

@@ -34,7 +34,8 @@ def write(path: Path, archive: Archive) -> None:
         with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as bundle:
             sources = {name: write_source(bundle, name, source) for name, source in archive.sources.items()}
             for name, content in archive.files.items():
-                bundle.writestr(f"files/{name}", content, zipfile.ZIP_DEFLATED, compresslevel=1)
+                method = zipfile.ZIP_STORED if name.endswith(".zip") else zipfile.ZIP_DEFLATED
+                bundle.writestr(f"files/{name}", content, method, compresslevel=1)
             manifest = {"format": FORMAT, "settings": archive.settings, "sources": sources}
             bundle.writestr("study.json", json.dumps(manifest, indent=1, default=json_default))
     except (ArrowException, TypeError, ValueError) as error:

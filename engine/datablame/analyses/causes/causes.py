@@ -15,6 +15,7 @@ from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
+from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import OptionError, UnavailableError
 from datablame.metrics import registry
 from datablame.metrics.protocol import Metric
@@ -32,6 +33,7 @@ def causes(
     context: StudyContext, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True
 ) -> pd.DataFrame:
     """The rules, best first, with the finding as a sentence in `attrs["summary"]`."""
+    refuse_texts(context.raw_rows.target_type, "Finding causes")
     check_count(k)
     train = context.model_inputs.train
     trial = trial_of(

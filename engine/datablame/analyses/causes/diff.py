@@ -18,6 +18,7 @@ from datablame.analyses.changes import gains, refits, trusted_targets
 from datablame.analyses.changes.gains import Gain
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
+from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import ModelError, OptionError, UnavailableError, listing
 from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
@@ -90,6 +91,7 @@ class Diff:
 
 
 def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure = None) -> Diff:
+    refuse_texts(new.raw_rows.target_type, "Comparing versions")
     causes.check_count(k)
     both = versions.join(old, new)
     context, every_target = both.context, np.arange(len(both.context.raw_rows.targets))

@@ -15,6 +15,7 @@ from datablame.analyses.changes import intervals
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
+from datablame.data.target_types.texts import refuse_texts
 from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
@@ -43,6 +44,7 @@ _COLUMNS = {
 
 def weak_slices(context: StudyContext, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
     """The rules, the confirmed ones first, with the finding as a sentence in `attrs["summary"]`."""
+    refuse_texts(context.raw_rows.target_type, "Finding weak slices")
     check_count(k)
     data, metric = context.raw_rows, judging_metric(context, measure)
     halves = Halves.of(context, np.arange(len(data.targets)))

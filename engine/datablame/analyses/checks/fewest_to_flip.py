@@ -14,6 +14,7 @@ from datablame.analyses.influence.parameter_change import head_with_parameters
 from datablame.context.row_ids import target_positions
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
+from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import ModelError, OptionError, choices
 from datablame.estimators import registry
 from datablame.models.capabilities import LINEAR_HEAD
@@ -23,6 +24,7 @@ from datablame.numerics.arrays import Array, dense
 
 def fewest_to_flip(context: StudyContext, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
     """It gives up at half of the rows."""
+    refuse_texts(context.raw_rows.target_type, "Flipping a prediction")
     if (target is None) == (parameter is None):
         raise OptionError("Give either a target, whose class is to flip, or a parameter, whose sign is.")
     most = len(context.model_inputs.train) // 2

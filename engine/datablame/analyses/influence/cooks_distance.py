@@ -14,6 +14,7 @@ import pandas as pd
 
 from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
+from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators import registry
 from datablame.models.capabilities import REFIT
 from datablame.models.linear_head import LinearHead
@@ -27,6 +28,7 @@ _FEW_ROWS = 1000
 
 def cooks_distance(context: StudyContext) -> pd.DataFrame:
     """By row id: `cooks_distance`, `leverage` and `residual`."""
+    refuse_texts(context.raw_rows.target_type, "Cook's distance")
     table = _of_parameters(context.model.linear_head()) if context.model.has_linear_head else _of_predictions(context)
     table.attrs["warnings"] = context.warnings + table.attrs["warnings"]
     return table

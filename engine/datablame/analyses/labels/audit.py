@@ -17,6 +17,7 @@ from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
 from datablame.data.rows import Dataset
 from datablame.data.target_types.protocol import TaskName
+from datablame.data.target_types.texts import refuse_texts
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
@@ -44,6 +45,7 @@ def for_target_type(data: Dataset) -> Audit:
 
 def run(context: StudyContext) -> AuditResult:
     """The audit of every labelled row, from the cache if it is there."""
+    refuse_texts(context.raw_rows.target_type, "Finding wrong labels")
     arrays = context.cache.remember(("audit", context.encoding_notes), lambda: _compute(context))
     return AuditResult(
         findings=Findings(**{field.name: arrays[field.name] for field in fields(Findings)}),

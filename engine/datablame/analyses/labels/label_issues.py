@@ -6,6 +6,7 @@ from datablame.analyses.labels import audit, duplicates, harm, reasons, summary
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data.fingerprints import fingerprints
+from datablame.data.target_types.texts import refuse_texts
 from datablame.numerics.arrays import Array
 
 
@@ -51,6 +52,7 @@ def similar_rows(context: StudyContext) -> Array:
 
 
 def duplicated(context: StudyContext) -> pd.DataFrame:
+    refuse_texts(context.raw_rows.target_type, "Comparing the labels of copies")
     data = context.raw_rows
     test_hashes = fingerprints(context.used_features(data.targets)) if data.has_test else None
     return duplicates.table(data, fingerprints(context.used_features(data.labelled)), test_hashes)

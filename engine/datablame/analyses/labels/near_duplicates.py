@@ -18,6 +18,7 @@ from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.media import Medium
 from datablame.data.pictures import are_in as holds_pictures
 from datablame.data.rows import take
+from datablame.data.target_types.texts import refuse_texts
 from datablame.data.train_test_overlap import find_overlap
 from datablame.metrics import registry
 from datablame.metrics.slices import only
@@ -30,6 +31,7 @@ _MOST_COPIES_OF_A_TEXT = 4
 
 def table(context: StudyContext, measure: Measure = None) -> pd.DataFrame:
     """The labelled rows that have a copy, with each set together: `set`, `label`, `conflict`, `test_row`, `exact`."""
+    refuse_texts(context.raw_rows.target_type, "Comparing the labels of copies")
     data = context.raw_rows
     found = context.cache.remember("near copies", lambda: _search(context))
     sets, test_sets = np.split(found["sets"], [len(data.labelled)])

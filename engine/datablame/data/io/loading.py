@@ -1,7 +1,8 @@
-"""From the three ways to give rows (a path, a DataFrame or `(X, y)`) to a `Source`."""
+"""From the ways to give rows (a path, a DataFrame, `(X, y)`, a dataset, texts or their encodings) to a `Source`."""
 
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.data import limits, pictures
-from datablame.data.io import npz, picture_folders
+from datablame.data.io import datasets, encodings, npz, picture_folders
 from datablame.data.io.folder_or_zip import FolderOrZip, open_folder_or_zip
 from datablame.data.io.original_file import snapshot
 from datablame.data.io.read_options import Reading
@@ -32,10 +33,18 @@ def as_source(
         table_folder = path.absolute().parent
     elif isinstance(data, pd.DataFrame):
         source = Source(data.copy(deep=False))
+    elif datasets.is_dataset(data):
+        source = datasets.from_dataset(data, data_name)
+    elif isinstance(data, list | pd.Series) and len(data) and all(isinstance(cell, str) for cell in data):
+        source = Source(pd.DataFrame({"text": data}))
+    elif isinstance(data, Mapping) and encodings.IDS in data:
+        source = Source(encodings.as_table(data).rename(columns={"labels": "label"}))
     elif isinstance(data, tuple | list) and len(data) == 2:
         source = from_pair(data[0], data[1], data_name)
     else:
-        raise DataError(f"The {data_name} is a {type(data).__name__}; give a DataFrame, a path or (X, y).")
+        raise DataError(
+            f"The {data_name} is a {type(data).__name__}; give a DataFrame, a path or (X, y), or a dataset."
+        )
     _check_shape(source.frame, data_name)
     source = _with_named_pictures(source, images, table_folder)
     return source if display is None else _with_display(source, display, data_name)

@@ -1,11 +1,13 @@
 """Rows given as `(X, y)`: arrays, tensors, sparse matrices, DataFrames or lists of texts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from datablame.data.io import encodings
 from datablame.data.io.source import Source
 from datablame.errors import DataError
 
@@ -41,6 +43,8 @@ def with_label_column(frame: pd.DataFrame, name: Any, labels: Any) -> Source:
 
 
 def _as_table_or_matrix(features: Any) -> Any:
+    if isinstance(features, Mapping) and encodings.IDS in features:
+        return encodings.as_table(features)
     if _is_list_of_texts(features):
         features = pd.Series(features, name="text")
     if isinstance(features, pd.Series):

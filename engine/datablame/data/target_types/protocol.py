@@ -1,6 +1,6 @@
 """What a kind of label has to answer, so that other code need not ask which kind it has.
 
-`labels` are always in the encoded form that rows hold: class indices, or floats.
+`labels` are always in the encoded form that rows hold: class indices, floats, or texts.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from datablame.data.predictions import Predictions
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import Loss
 
-TaskName = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression", "generation"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from datablame.data.target_types import classes, numbers
+from datablame.data.target_types import classes, numbers, texts
 from datablame.data.target_types.protocol import TargetType, TaskName
 from datablame.numerics.arrays import Array
 
@@ -14,4 +14,5 @@ FromColumn = Callable[[pd.Series, Array | None], tuple[TargetType, list[str]]]
 TARGET_TYPES: dict[TaskName, FromColumn] = {
     "classification": classes.from_column,
     "regression": numbers.from_column,
+    "generation": texts.from_column,
 }

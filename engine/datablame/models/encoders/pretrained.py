@@ -1,6 +1,7 @@
 """Pretrained encoders, through transformers. Only safetensors weights are loaded, and never a model's own code."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -88,6 +89,7 @@ class Pretrained:
             raise UnavailableError("A pretrained encoder needs transformers; install datablame[encoders].") from None
         from datablame.models.devices import choose_device
 
+        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         model = self._from_disk_or_hub(

@@ -12,11 +12,11 @@ from torch import nn
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
-from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, REFIT, TRAINING
+from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, PROJECTOR, REFIT, TRAINING
 from datablame.models.model import Model, Size
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
-from datablame.models.torch import building, fit_check, validation, weights
+from datablame.models.torch import building, fit_check, projection, validation, weights
 from datablame.models.torch.encoding import encoder
 from datablame.models.torch.gradients import NetworkGradients
 from datablame.models.torch.last_layer import LastLayer
@@ -102,6 +102,7 @@ def adapt(
         LAST_LAYER: last_layer.why_no_head() or once(last_layer.head),
         GRADIENTS: lambda: NetworkGradients(network),
         TRAINING: lambda: training,
+        PROJECTOR: projection.offer(network),
     }
     size = Size(
         parameters=network.layout.size,

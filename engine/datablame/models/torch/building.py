@@ -15,7 +15,7 @@ from datablame.models.pipeline.parts import LabelTransform, Parts, fitted_labels
 from datablame.models.torch import per_row_gradients, validation, weights, wrapper
 from datablame.models.torch.encoding import Encode, EncodedRows, encoder
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.parameter_layout import state_of
+from datablame.models.torch.parameter_layout import is_transposed, state_of
 from datablame.models.torch.tasks.batches import Batch, first_tensor, index_batch
 from datablame.numerics.net_losses import net_loss
 from datablame.store.cache import Cache
@@ -65,7 +65,7 @@ def build_network(
             validation.require_same_predictions(net, module, sample)
             state = state_of(module)
             layout = per_row_gradients.verified_layout(module, state, sample)
-            cost = _forward_cost(module, index_batch(sample, slice(1)))
+            cost = forward_cost(module, index_batch(sample, slice(1)))
     except RuntimeError as error:
         raise ModelError(
             f"No gradient flows through the network ({first_line(error)}); give one that can be trained."
@@ -90,7 +90,7 @@ def with_decay(network: Network, *, on_weights: float, on_biases: float) -> Netw
     return replace(network, decay=decay)
 
 
-class _ForwardCost(NamedTuple):
+class ForwardCost(NamedTuple):
     """Counts for one row."""
 
     outputs: int
@@ -98,7 +98,7 @@ class _ForwardCost(NamedTuple):
     multiplications: int
 
 
-def _forward_cost(module: nn.Module, row: Batch) -> _ForwardCost:
+def forward_cost(module: nn.Module, row: Batch) -> ForwardCost:
     activations = first_tensor(row).numel()
     multiplications = 0
 
@@ -112,7 +112,8 @@ def _forward_cost(module: nn.Module, row: Batch) -> _ForwardCost:
         matrices = [tensor for tensor in part.parameters(recurse=False) if tensor.ndim > 1]
         if not matrices:
             return
-        positions = 1 if isinstance(part, nn.Embedding) else max(1, output.numel() // len(matrices[0]))
+        width = matrices[0].shape[1 if is_transposed(part) else 0]
+        positions = 1 if isinstance(part, nn.Embedding) else max(1, output.numel() // width)
         if isinstance(part, nn.Conv2d):  # Its patches are held too.
             activations += positions * matrices[0][0].numel()
         multiplications += positions * sum(tensor.numel() for tensor in matrices)
@@ -122,4 +123,4 @@ def _forward_cost(module: nn.Module, row: Batch) -> _ForwardCost:
         outputs = module(row).shape[1]
     for hook in hooks:
         hook.remove()
-    return _ForwardCost(outputs, activations, multiplications)
+    return ForwardCost(outputs, activations, multiplications)

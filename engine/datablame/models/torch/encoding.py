@@ -50,7 +50,7 @@ def _as_numbers(features: Any) -> Any:
         if text := [name for name, dtype in features.dtypes.items() if dtype.kind not in "iufb"]:
             raise ModelError(
                 f"A network takes numbers, and {listing(text, 3)} holds none; ignore that column, or give the "
-                "fitted preprocessor too."
+                "fitted preprocessor too, or a transformer's tokenizer."
             )
         return features.to_numpy(float, na_value=np.nan)
     if hasattr(features, "dtype") and features.dtype.kind not in "iufb":

@@ -18,6 +18,7 @@ from datablame.models.model import Model
 from datablame.models.pipeline import inputs
 from datablame.models.pipeline.parts import Parts, take_apart
 from datablame.models.torch import sklearn_offers
+from datablame.models.torch.huggingface.transformer import is_transformer
 from datablame.store.cache import Cache
 
 SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
@@ -97,17 +98,23 @@ def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
 def _convert(request: ConversionRequest) -> LoadedModel:
     """A module or bare weights become a module of the study's own, with its checkpoints as arrays."""
     loaded, arguments = request.loaded, request.arguments
+    if is_transformer(loaded.model, arguments.tokenizer):
+        return loaded
     if not (_is_module(loaded.model) or isinstance(loaded.model, Mapping)):
+        if arguments.parameters is not None:
+            raise OptionError("parameters names the layers of a PyTorch network; give one, or leave it out.")
         if arguments.checkpoints or arguments.architecture is not None or arguments.activation is not None:
             raise OptionError(
                 "checkpoints, architecture and activation describe a PyTorch network; give one, or leave them out."
             )
         return loaded
-    from datablame.models.torch import architecture, weights
+    from datablame.models.torch import architecture, parameter_choice, weights
 
     net = architecture.as_network(
         loaded.model, architecture=arguments.architecture, activation=arguments.activation, trust=request.trust
     )
+    if arguments.parameters is not None:
+        parameter_choice.freeze_others(net, parameter_choice.named(net, arguments.parameters))
     sources = arguments.checkpoints or ()
     if isinstance(sources, Mapping | str | PathLike):
         sources = [sources]

@@ -9,12 +9,13 @@ import torch
 from datablame.data.rows import Dataset, Rows
 from datablame.models.linear_head import LinearHead
 from datablame.models.torch.encoding import EncodedRows
-from datablame.models.torch.network import LOCK, Network
+from datablame.models.torch.network import LOCK, Network, in_order
 from datablame.models.torch.parameter_layout import Layer
 from datablame.models.torch.per_row_gradients import recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.closest_penalty import closest_penalty
+from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import track
 
@@ -29,8 +30,8 @@ class LastLayer:
         """The linear layer whose outputs are the network's, up to the shift that a softmax ignores."""
         network = self.network
         layers = {layer.name: layer for layer in network.layout.layers if layer.outer}
-        with LOCK, recording({name: network.module.get_submodule(name) for name in layers}) as calls:
-            outputs = network.outputs(network.train[:4])
+        with LOCK, recording({name: network.module.get_submodule(name) for name in layers}) as calls, torch.no_grad():
+            outputs = network.forward(network.batch(network.train, slice(4)))
         for name, [(_, layer_outputs)] in calls.items():
             if layer_outputs.numel() == outputs.numel():
                 gap = layer_outputs.reshape(outputs.shape) - outputs
@@ -61,12 +62,12 @@ class LastLayer:
         if self.layer is None:
             return as_matrix(network.tensor(rows.inputs.read(slice(None))).flatten(1).cpu().numpy())
         name = self.layer.name
-        blocks = []
-        for part in track(network.slices(len(rows)), "Embedding the rows", network.pass_seconds(len(rows)) / 3):
-            with LOCK, recording({name: network.module.get_submodule(name)}) as calls:
-                network.outputs(rows[part])
-            blocks.append(calls[name][0].input.flatten(1).cpu().double().numpy())
-        return np.concatenate(blocks)
+        blocks, batches = [], network.batches(rows)
+        for part in track(batches, "Embedding the rows", network.pass_seconds(len(rows)) / 3):
+            with LOCK, recording({name: network.module.get_submodule(name)}) as calls, torch.no_grad(), FasterLinear():
+                network.forward(network.batch(rows, part))
+            blocks.append(calls[name][0].input.flatten(1).cpu().double())
+        return in_order(blocks, batches).numpy()
 
     def head(self) -> LinearHead:
         """Training stops short of any optimum, so the layer is refitted under the penalty that moves it least."""

@@ -5,7 +5,7 @@ rows times parameters.
 """
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from datablame.data.predictions import Predictions
-from datablame.data.row_sources import Selection
+from datablame.data.row_sources import Selection, of_like_length, row_lengths
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models.gradients import Quantity
@@ -32,6 +32,7 @@ from datablame.numerics.losses import Composed
 from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.net_losses import NetLoss, SquaredError
 from datablame.numerics.row_gradients import RowGradients
+from datablame.progress import track
 from datablame.store.cache import Cache
 
 LOCK = threading.RLock()
@@ -39,6 +40,9 @@ LOCK = threading.RLock()
 
 _CPU_BLOCKS = 16
 """How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
+_CPU_TOKENS, _GPU_TOKENS = 512, 2048
+"""In a batch of texts, padding included."""
+_WORTH_ANNOUNCING_SECONDS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +116,13 @@ class Network:
         size = max(size, 1)
         return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
+    def batches(self, rows: EncodedRows) -> Sequence[Selection]:
+        """For a pass that forms no gradients. Texts of like length go together, and `in_order` sorts them back."""
+        lengths = row_lengths(rows.inputs)
+        if lengths is None:
+            return self.slices(len(rows))
+        return of_like_length(lengths, _GPU_TOKENS if self.tensor([0.0]).is_cuda else _CPU_TOKENS)
+
     def zero_scores(self, target_count: int) -> Tensor:
         """Zeros of shape (targets, training rows)."""
         return self.theta.new_zeros((target_count, len(self.train)))
@@ -122,8 +133,11 @@ class Network:
         return outputs
 
     def outputs(self, rows: EncodedRows) -> Tensor:
+        batches = self.batches(rows)
+        seconds = self.pass_seconds(len(rows)) / 3
+        steps = track(batches, "Predicting", seconds) if seconds > _WORTH_ANNOUNCING_SECONDS else batches
         with torch.no_grad(), FasterLinear():
-            return torch.cat([self.forward(self.batch(rows, part)) for part in self.slices(len(rows))])
+            return in_order([self.forward(self.batch(rows, part)) for part in steps], batches)
 
     def predict(self, rows: Rows) -> Predictions:
         predictions = self.as_predictions(self.outputs(self.encoded(rows)), rows.labels)
@@ -153,7 +167,7 @@ class Network:
     def gradients(self, rows: EncodedRows, of: Quantity) -> RowGradients:
         with LOCK:
             forward_pass = self.forward_pass(rows)
-            return forward_pass.gradients(self._wrt_outputs(forward_pass.outputs, rows, of))
+            return forward_pass.gradients(self.wrt_outputs(forward_pass.outputs, rows, of))
 
     def self_gradients(self, rows: EncodedRows) -> tuple[RowGradients, RowGradients]:
         """These rows' gradients as targets and as training rows."""
@@ -162,7 +176,7 @@ class Network:
             return as_targets, as_targets.scaled(self.tensor(rows.weights))
         return as_targets, self.gradients(rows, "objective")
 
-    def _wrt_outputs(self, outputs: Tensor, rows: EncodedRows, of: Quantity) -> Tensor:
+    def wrt_outputs(self, outputs: Tensor, rows: EncodedRows, of: Quantity) -> Tensor:
         """The quantity's derivative in the outputs."""
         labels = self.tensor(rows.labels)
         if of == "margin":
@@ -217,6 +231,14 @@ class Network:
 
     def dot_seconds(self, pairs: float, *, factored: bool) -> float:
         return pairs * (self.layout.cells_per_row if factored else self.layout.size) / arrays.FLOPS
+
+
+def in_order(parts: Sequence[Tensor], batches: Sequence[Selection]) -> Tensor:
+    """What was computed for each of `Network.batches`, in the order of the rows."""
+    values = torch.cat(list(parts))
+    if isinstance(batches[0], slice):
+        return values
+    return values[torch.as_tensor(np.argsort(np.r_[*batches]), device=values.device)]
 
 
 def finite(values: Tensor) -> Tensor:

@@ -28,11 +28,13 @@ class Layer:
     """Whether its per-row gradients can be read off its input and its output's gradient."""
     outer: bool = False
     """Whether each of them is one outer product."""
+    transposed: bool = False
+    """Whether its weight is kept as (inputs, outputs)."""
 
     @property
     def shape(self) -> tuple[int, int]:
         size = sum(shape.numel() for shape in self.parameters.values())
-        rows = next(iter(self.parameters.values()))[0] if self.hooked else 1
+        rows = next(iter(self.parameters.values()))[1 if self.transposed else 0] if self.hooked else 1
         return rows, size // rows
 
     @property
@@ -71,6 +73,8 @@ class Layout:
         matrices = []
         for layer in self.layers:
             parts = [tensors[name] for name in layer.parameters]
+            if layer.transposed:
+                parts[0] = parts[0].mT
             columns = [part.reshape(*part.shape[:leading], layer.shape[0], -1) for part in parts]
             matrices.append(torch.cat(columns, -1).flatten(leading))
         return torch.cat(matrices, -1)
@@ -81,6 +85,8 @@ class Layout:
         for layer, matrix in zip(self.layers, split(vector, self.shapes), strict=True):
             widths = [shape.numel() // layer.shape[0] for shape in layer.parameters.values()]
             for (name, shape), part in zip(layer.parameters.items(), matrix.split(widths, -1), strict=True):
+                if layer.transposed and len(shape) == 2:
+                    part = part.mT
                 by_name[name] = part.reshape((*vector.shape[:-1], *shape))
         return by_name
 
@@ -108,6 +114,15 @@ class Layout:
         return Layout(tuple(layer for layer in self.layers if layer.user_name in chosen))
 
 
+def is_transposed(part: nn.Module) -> bool:
+    """Whether it is GPT-2's `Conv1D`, which is a linear layer with its weight the other way round."""
+    return type(part).__name__ == "Conv1D" and type(part).__module__.startswith("transformers.")
+
+
+def is_linear(part: nn.Module) -> bool:
+    return type(part) is nn.Linear or is_transposed(part)
+
+
 def unverified_layout(module: nn.Module) -> Layout:
     """The trained parameters, with every stock linear and convolution layer marked as hooked until verified."""
     named = dict(module.named_parameters())
@@ -118,8 +133,8 @@ def unverified_layout(module: nn.Module) -> Layout:
         layer = Layer(prefix, {name: named[name].shape for name in names if name in trained})
         is_plain_convolution = type(part) is nn.Conv2d and part.groups == 1 and part.padding_mode == "zeros"
         is_all_trained = len(layer.parameters) == len(names) and bool(names) and names[0].endswith("weight")
-        if is_all_trained and (type(part) is nn.Linear or is_plain_convolution):
-            layers.append(replace(layer, hooked=True))
+        if is_all_trained and (is_linear(part) or is_plain_convolution):
+            layers.append(replace(layer, hooked=True, transposed=is_transposed(part)))
         else:
             layers += layer.by_parameter()
     return Layout(tuple(layers))

@@ -19,6 +19,7 @@ from datablame.models import agreement
 from datablame.models.recipe import Recipe, short_recipe
 from datablame.models.subset_fits import SubsetFits
 from datablame.models.torch import gradient_dots, hypergradients, stacked_training
+from datablame.models.torch.checkpoints import NetworkCheckpoints
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradient_dots import Checkpoint, Step
 from datablame.models.torch.gradients import NetworkGradients
@@ -139,14 +140,11 @@ class Training:
             )
         return [NetworkGradients(network) for network in networks]
 
-    def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
-        encoded = self.network.encoded(targets)
-        return gradient_dots.over_checkpoints(self._checkpoints(layers), encoded, shares, normalise=normalise)
-
-    def checkpoint_self_dots(self, *, layers: str | None) -> Array:
-        checkpoints = self._checkpoints(layers)
-        seconds = len(checkpoints) * self.network.pass_seconds(len(self.network.train))
-        return gradient_dots.self_over_checkpoints(checkpoints, seconds)
+    def checkpoints(self) -> NetworkCheckpoints:
+        if self.user_checkpoints:
+            return NetworkCheckpoints.of_user(self.network, self.user_checkpoints)
+        networks = self._networks(self._record, "run")
+        return NetworkCheckpoints([Checkpoint(network, self.recipe.lr) for network in networks])
 
     def step_dots(self, targets: Rows | None, shares: Array | None) -> Array:
         run = self.run
@@ -186,15 +184,6 @@ class Training:
 
     def _encoded(self, targets: Rows | None) -> EncodedRows | None:
         return None if targets is None else self.network.encoded(targets)
-
-    def _checkpoints(self, layers: str | None) -> list[Checkpoint]:
-        """The user's checkpoints, or failing those the twin's, with gradients in these layers alone."""
-        if self.user_checkpoints:
-            return [
-                Checkpoint(self.network.at(state, "user checkpoint", position).only(layers), rate)
-                for position, (state, rate) in enumerate(self.user_checkpoints)
-            ]
-        return [Checkpoint(network.only(layers), self.recipe.lr) for network in self._networks(self._record, "run")]
 
     def _networks(self, stored: Mapping[str, Array], name: object) -> list[Network]:
         tensors = {key: self.network.tensor(stored[f"state {key}"]) for key in self.network.state}

@@ -1,0 +1,80 @@
+"""Which columns a transformer reads: a text or a pair of them, or a prompt and its completion."""
+
+import re
+from collections.abc import Hashable, Iterable
+
+import pandas as pd
+
+from datablame.data import feature_columns, media
+from datablame.data.column_roles import Roles, find_column
+from datablame.data.io.source import TRAIN
+from datablame.data.text_cells import is_text
+from datablame.errors import DataError, ModelError, listing
+
+_PROMPTS = ("prompt", "question", "instruction", "input")
+_RUN_TOGETHER = re.compile(rf"[\w.?!:,](?!.{media.SCRIPTS_WITHOUT_SPACES})\0\w")
+
+
+def features(
+    frames: dict[str, pd.DataFrame], roles: Roles, *, writes: bool
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Each table's texts as they are, with an empty one for a missing cell; and notices."""
+    train = frames[TRAIN]
+    candidates = train[[name for name in train if name not in (*roles.named().values(), *roles.ignore)]]
+    names, notices = _prompt(candidates, roles.label) if writes else _text_or_pair(candidates)
+    selected = {
+        data_name: feature_columns.select(frame, names, optional=frozenset(), data_name=data_name)
+        for data_name, frame in frames.items()
+    }
+    return {data_name: frame.astype("str").fillna("") for data_name, frame in selected.items()}, notices
+
+
+def _text_or_pair(frame: pd.DataFrame) -> tuple[list[Hashable], list[str]]:
+    names = _free_texts(frame) or [name for name, column in frame.items() if is_text(column)]
+    if not names:
+        raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
+    if len(names) > 2:
+        raise ModelError(f"The model takes a text or a pair, and the table has {listing(names)}; ignore the others.")
+    if len(names) == 2:
+        return names, [
+            f"Gave the model {names[0]!r} and {names[1]!r} as a pair, in that order; ignore one if it is not."
+        ]
+    has_other_texts = sum(is_text(column) for _, column in frame.items()) > 1
+    return names, [f"Gave the model the texts in {names[0]!r}."] if has_other_texts else []
+
+
+def _prompt(frame: pd.DataFrame, label: Hashable) -> tuple[list[Hashable], list[str]]:
+    """Without a prompt, the texts are their own feature."""
+    names = _named(_PROMPTS, frame) or _free_texts(frame)
+    if len(names) > 1:
+        raise DataError(f"Any of {listing(names)} could be the prompt; join them as in training, or ignore the others.")
+    if not names:
+        return [label], [f"There is no prompt column, so the whole of each text in {label!r} counts."]
+    return names, [f"Took {names[0]!r} as the prompt, so only the tokens of {label!r} count."]
+
+
+def _free_texts(frame: pd.DataFrame) -> list[Hashable]:
+    """Sentences, and texts of two words or more that mostly differ."""
+    return [name for name, column in frame.items() if media.is_free_text(column, is_only_feature=True)]
+
+
+def _named(names: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:
+    return [column for name in names if (column := find_column(name, frame.columns)) is not None]
+
+
+def spaced(prompt: str, completion: str) -> str:
+    """The completion, after a space if its first word would otherwise run into the prompt."""
+    return f" {completion}" if _RUN_TOGETHER.fullmatch(f"{prompt[-1:]}\0{completion[:1]}") else completion
+
+
+def completions(texts: pd.Series, prompts: pd.Series) -> tuple[pd.Series, list[str]]:
+    """The texts as they follow their prompts, and notices. A blank one is missing."""
+    texts = texts.astype("str")
+    texts = texts.mask(texts.str.strip() == "")
+    if prompts.name == texts.name:
+        return texts, []
+    joined = [spaced(*pair) for pair in zip(prompts, texts.fillna(""), strict=True)]
+    result = pd.Series(joined, texts.index, "str", texts.name).mask(texts.isna())
+    if result.equals(texts):
+        return texts, []
+    return result, ["Put a space between a prompt and its completion where their words would have run together."]

@@ -1,0 +1,64 @@
+"""What an index of gradients asks of a model, and what a language model adds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from datablame.data.rows import Rows
+from datablame.models.text_input import Token
+from datablame.numerics.arrays import Array
+
+
+class Projected(NamedTuple):
+    gradients: Array
+    """Of each row's margin, (rows, size)."""
+    outputs: Array
+    """The network's, (rows, outputs)."""
+
+
+class Projection(Protocol):
+    """Gradients in a few thousand dimensions, with their dot products roughly kept. It can be sent to a worker."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def order(self) -> Array:
+        """The training rows' positions, with rows that are quick to take together side by side."""
+
+    @property
+    def whitened(self) -> bool:
+        """Whether part of the curvature is divided out already, so that plain dot products are not kept."""
+
+    def prepare(self) -> None:
+        """Do once what each worker would otherwise do for itself."""
+
+    def notes(self) -> list[str]:
+        """Which parameters it covers."""
+
+    def of_train(self, positions: Array) -> Projected: ...
+
+    def of_targets(self, targets: Rows) -> Array:
+        """The gradients of their losses, (targets, size)."""
+
+    def margin_errors(self, outputs: Array, positions: Array, temperature: float) -> Array:
+        """Minus the slope of these training rows' losses in their margins, given their outputs."""
+
+    def by_token(self, position: int, vector: Array) -> tuple[Sequence[Token], Array]:
+        """A training row's tokens, and the part of each in the dot product of its gradient with the vector."""
+
+
+class Projector(Protocol):
+    @property
+    def has_tokens(self) -> bool: ...
+
+    @property
+    def writes(self) -> bool:
+        """Whether it is a language model."""
+
+    def projection(self, dimensions: int, *, seed: int, whitened: bool) -> Projection:
+        """One of at most about so many dimensions. Only a language model's is ever `whitened`."""
+
+
+class Writer(Protocol):
+    def complete(self, prompt: str) -> str:
+        """The most likely token, again and again, up to the end of a sentence or a line."""

@@ -1,0 +1,114 @@
+"""How a transformer wants its texts: a tokenizer as plain data, and rows that are tokenised as they are read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datablame.data.row_sources import Selection
+from datablame.numerics.arrays import Array, blocks
+
+IDS, MASK, TYPES, COUNTED = range(4)
+"""The channels of a row. The last marks the tokens that a language model is scored on."""
+
+
+@dataclass(frozen=True)
+class TextInput:
+    definition: str
+    """The tokenizer's JSON, which holds no code."""
+    max_tokens: int
+    padding_token: int
+    end_token: int | None
+    has_token_types: bool
+    truncation_side: str
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(self.definition)
+        tokenizer.enable_truncation(self.max_tokens, direction=self.truncation_side)
+        return tokenizer
+
+
+class Token(NamedTuple):
+    text: str
+    """With the spaces before it, so that a cell's tokens add up to the cell."""
+    cell: int | None
+    """Which of the row's texts it is from. None for a mark such as [CLS]."""
+
+
+class Census(NamedTuple):
+    """For each row."""
+
+    lengths: Array
+    is_truncated: Array
+    largest_ids: Array
+
+
+class TokenSource:
+    """A `RowSource` of (rows, channels, tokens). What is read is padded on the right, to its own longest row."""
+
+    def __init__(self, text_input: TextInput, cells: Array, *, writes: bool) -> None:
+        """`cells` is (rows, 1 or 2). For a model that `writes`, they are a prompt and its completion."""
+        self.text_input = text_input
+        self.writes = writes
+        self._cells = cells
+
+    @cached_property
+    def census(self) -> Census:
+        lines = [
+            (len(encoding), bool(encoding.overflowing), max(encoding.ids, default=0))
+            for part in blocks(len(self._cells), 2000)
+            for encoding in self._encodings(part)
+        ]
+        return Census(*np.array(lines).T)
+
+    @property
+    def lengths(self) -> Array:
+        return self.census.lengths
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self._cells), 4, int(self.lengths.max())
+
+    def read(self, positions: Selection) -> Array:
+        encodings = self._encodings(positions)
+        rows = np.zeros((len(encodings), 4, max(2, *map(len, encodings))), np.int64)
+        rows[:, IDS] = self.text_input.padding_token
+        for row, encoding, cells in zip(rows, encodings, self._cells[positions], strict=True):
+            row[:COUNTED, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
+            if self.writes:
+                row[COUNTED, : len(encoding)] = _is_completion(encoding, prompt=cells[0])
+        return rows
+
+    def select(self, positions: Selection) -> "TokenSource":
+        return TokenSource(self.text_input, self._cells[positions], writes=self.writes)
+
+    def tokens(self, position: int) -> list[Token]:
+        [encoding], cells = self._encodings(np.array([position])), self._cells[position]
+        texts = ["".join(cells)] if self.writes else cells
+        cell_numbers = _is_completion(encoding, cells[0]).astype(int).tolist() if self.writes else encoding.sequence_ids
+        tokens = []
+        read_up_to: dict[int, int] = {}
+        for name, sequence, cell, (start, end) in zip(
+            encoding.tokens, encoding.sequence_ids, cell_numbers, encoding.offsets, strict=True
+        ):
+            if sequence is None:
+                tokens.append(Token(name, None))
+                continue
+            start = read_up_to.get(sequence, start if encoding.overflowing else 0)
+            read_up_to[sequence] = max(start, end)
+            tokens.append(Token(texts[sequence][start:end], cell))
+        return tokens
+
+    def _encodings(self, positions: Selection) -> list[Any]:
+        is_pair = self._cells.shape[1] == 2 and not self.writes
+        texts = [tuple(cells) if is_pair else "".join(cells) for cells in self._cells[positions]]
+        return list(self.text_input.tokenizer.encode_batch(texts))
+
+
+def _is_completion(encoding: Any, prompt: str) -> Array:
+    """A mask of the tokens from the first that reaches past the prompt."""
+    return np.logical_or.accumulate(np.array([end > len(prompt) for _, end in encoding.offsets], bool))

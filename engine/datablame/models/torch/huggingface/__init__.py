@@ -1,0 +1,1 @@
+"""Hugging Face transformers with their tokenizer or image processor, run as PyTorch networks."""

@@ -1,0 +1,86 @@
+"""A study's rows as a transformer takes them, and what its config says of their labels."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from datablame.data import pictures
+from datablame.data.label_parsing import class_indices
+from datablame.data.row_sources import RowSource
+from datablame.data.rows import Dataset, Expectations, Rows
+from datablame.data.target_types.protocol import TaskName
+from datablame.errors import ModelError
+from datablame.models.text_input import TextInput, TokenSource
+from datablame.models.torch.huggingface.picture_input import PictureInput, ProcessedPictures
+from datablame.models.torch.huggingface.transformer import Transformer
+from datablame.results import picture_column
+
+_NAMED_CLASSES = 10
+
+
+def encode(transformer: Transformer, label: Hashable, rows: Rows) -> RowSource:
+    reader, features = transformer.reader, rows.features
+    if isinstance(reader, PictureInput):
+        if isinstance(features, pd.DataFrame) and (column := picture_column(features)) is not None:
+            return ProcessedPictures(reader, features[column].to_numpy())
+        if pictures.are_in(features) and features.dtype == np.uint8:
+            return ProcessedPictures(reader, features)
+        raise ModelError(
+            "The model takes pictures, and the rows hold none; give a folder or a zip of them. Pixels that are "
+            "processed already go with the model alone, without its processor."
+        )
+    assert isinstance(reader, TextInput)
+    if transformer.kind != "language model":
+        return TokenSource(reader, features.to_numpy(object), writes=False)
+    prompts = np.full(len(rows), "", object) if label in features else features.iloc[:, 0].to_numpy(object)
+    return TokenSource(reader, np.column_stack([prompts, rows.labels]), writes=True)
+
+
+def expectations(transformer: Transformer, known: Expectations, data: Dataset, task: TaskName | None) -> Expectations:
+    """With the task and the classes of the config, and notices of what the model reads and is differentiated in."""
+    sizes = {name: tensor.numel() for name, tensor in transformer.net.named_parameters()}
+    notices = [
+        f"Gradients are taken in {transformer.trained_in_words}: {sum(sizes[name] for name in transformer.trained):,} "
+        f"of the model's {sum(sizes.values()):,} parameters. To choose others, set parameters=."
+    ]
+    parts = {"training": data.train, "test": data.targets} if data.has_test else {"training": data.train}
+    for name, rows in parts.items():
+        if isinstance(source := encode(transformer, data.label, rows), TokenSource):
+            notices += _token_notices(transformer, source, name)
+    if transformer.kind == "language model":
+        return replace(known, notices=notices)
+
+    config = transformer.net.config
+    if config.num_labels == 1:
+        is_one_logit = task == "classification" or (task is None and len(data.classes) == 2)
+        if is_one_logit and len(data.classes) > 2:
+            raise ModelError(f"The model has one output and there are {len(data.classes)} classes; check the label.")
+        return replace(known, task="classification" if is_one_logit else "regression", notices=notices)
+    names = np.array([config.id2label[number] for number in range(config.num_labels)], object)
+    numbers = np.arange(len(names))
+    labels = data.labelled.table[data.label].drop_duplicates()
+    if (class_indices(labels, names) >= 0).all() or (
+        names[0] != "LABEL_0" and (class_indices(labels, numbers) < 0).any()
+    ):
+        return replace(known, task="classification", classes=names, notices=notices)
+    if names[0] != "LABEL_0":
+        pairs = ", ".join(f"{number} is {name!r}" for number, name in enumerate(names[:_NAMED_CLASSES]))
+        notices.append(f"The model's config names the classes: {pairs}{', …' if len(names) > _NAMED_CLASSES else '.'}")
+    return replace(known, task="classification", classes=numbers, notices=notices)
+
+
+def _token_notices(transformer: Transformer, source: TokenSource, table_name: str) -> list[str]:
+    known_count = len(transformer.net.get_input_embeddings().weight)
+    if source.census.largest_ids.max() >= known_count:
+        raise ModelError(
+            f"The tokenizer gives ids up to {source.census.largest_ids.max():,} and the model knows {known_count:,} "
+            "tokens; give the tokenizer that it was trained with."
+        )
+    if not (count := int(source.census.is_truncated.sum())):
+        return []
+    return [
+        f"Truncated {count:,} of the {len(source.lengths):,} {table_name} texts to {source.text_input.max_tokens:,} "
+        "tokens, which is the most that the model or its tokenizer takes."
+    ]

@@ -1,0 +1,191 @@
+"""Per-row gradients in a few thousand dimensions, without ever forming them.
+
+A linear layer's gradient is Σ_t δ_t a_tᵀ over the positions t, with a the layer's input and δ its output's gradient.
+With a matrix for each side, it is projected as Σ_t (P δ_t)(Q a_t)ᵀ.
+
+Choe and others, "What is Your Data Worth to GPT?", arXiv 2405.13954.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from datablame.data.row_sources import row_lengths, spread_positions
+from datablame.data.rows import Rows
+from datablame.models.gradients import Quantity
+from datablame.models.projections import Projected
+from datablame.models.text_input import Token, TokenSource
+from datablame.models.torch import projection_matrices
+from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.network import LOCK, Network, finite, in_order
+from datablame.models.torch.parameter_layout import Layer
+from datablame.models.torch.per_row_gradients import ForwardPass
+from datablame.numerics.arrays import Array
+from datablame.progress import track
+
+WHOLE_TEXT = Token("(the whole text)", None)
+"""Stands for the layers that see a text only after it has been pooled."""
+_SAMPLED_ROWS, _SAMPLED_TOKENS = 64, 24
+
+
+def offer(network: Network) -> Callable[[], "NetworkProjector"] | str:
+    if network.label_transform is not None:
+        return "the network predicts a transform of the label"
+    if not any(layer.hooked for layer in network.layout.layers):
+        return "none of the trained parameters is in a plain linear or convolution layer"
+    return lambda: NetworkProjector(network)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkProjector:
+    network: Network
+
+    @property
+    def has_tokens(self) -> bool:
+        return isinstance(self.network.train.inputs, TokenSource)
+
+    @property
+    def writes(self) -> bool:
+        source = self.network.train.inputs
+        return isinstance(source, TokenSource) and source.writes
+
+    def projection(self, dimensions: int, *, seed: int, whitened: bool) -> "NetworkProjection":
+        return NetworkProjection(self.network, dimensions, seed, writes=self.writes, whitened=whitened and self.writes)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkProjection:
+    network: Network
+    dimensions: int
+    seed: int
+    _: KW_ONLY
+    writes: bool
+    whitened: bool
+
+    @property
+    def _layers(self) -> list[Layer]:
+        return [layer for layer in self.network.layout.layers if layer.hooked]
+
+    @cached_property
+    def _shapes(self) -> list[projection_matrices.Shape]:
+        shapes = [layer.shape for layer in self._layers]
+        return projection_matrices.reduced_shapes(shapes, self.dimensions, writes=self.writes)
+
+    @cached_property
+    def _matrices(self) -> dict[str, list[Tensor]]:
+        """For each layer, P and Q."""
+        key = ("projection", self.dimensions, self.seed, self.whitened)
+        stored = self.network.cache.remember(key, self._text_matrices if self.writes else self._random_matrices)
+        return {
+            layer.name: [self.network.tensor(stored[f"{number} {side}"]) for side in range(2)]
+            for number, layer in enumerate(self._layers)
+        }
+
+    def _random_matrices(self) -> dict[str, Array]:
+        random = np.random.default_rng(self.seed)
+        return {
+            f"{number} {side}": projection_matrices.random_matrix(layer.shape[side], shape[side], random)
+            for number, (layer, shape) in enumerate(zip(self._layers, self._shapes, strict=True))
+            for side in range(2)
+        }
+
+    def _text_matrices(self) -> dict[str, Array]:
+        samples = self._sampled_factors()
+        matrices: dict[str, Array] = {}
+        for number, layer in enumerate(track(self._layers, "Choosing the projections", 0.05 * len(self._layers))):
+            outputs, inputs = (np.concatenate(side) for side in zip(*samples.pop(layer.name), strict=True))
+            pair = projection_matrices.for_texts(
+                outputs, inputs, self._shapes[number], whitened=self.whitened, seed=[self.seed, number]
+            )
+            matrices |= {f"{number} {side}": matrix for side, matrix in enumerate(pair)}
+        return matrices
+
+    def _sampled_factors(self) -> dict[str, list[tuple[Array, Array]]]:
+        """For each layer and batch, δ and a at some tokens of some training rows."""
+        network = self.network
+        rows = network.train[spread_positions(len(network.train), _SAMPLED_ROWS)]
+        lengths, samples = row_lengths(rows.inputs), defaultdict(list)
+        assert lengths is not None
+        for part in track(network.batches(rows), "Sampling the gradients", network.pass_seconds(len(rows))):
+            forward_pass, slopes = self._backward_pass(rows[part], "margin")
+            places = [spread_positions(length, _SAMPLED_TOKENS) for length in lengths[part]]
+            chosen = np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)
+            for name, outputs in slopes.items():
+                samples[name].append((outputs[chosen].cpu().numpy(), forward_pass.factors[name][chosen].cpu().numpy()))
+        return samples
+
+    def prepare(self) -> None:
+        _ = self._matrices
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self._shapes))
+
+    @property
+    def order(self) -> Array:
+        lengths = row_lengths(self.network.train.inputs)
+        return np.arange(len(self.network.train)) if lengths is None else np.argsort(-lengths, kind="stable")
+
+    def notes(self) -> list[str]:
+        covered = sum(math.prod(layer.shape) for layer in self._layers)
+        note = f"The gradients in {covered:,} parameters are kept in {self.size:,} dimensions."
+        if covered == self.network.layout.size:
+            return [note]
+        left_out = self.network.layout.size - covered
+        return [note, f"Another {left_out:,} are not in plain linear or convolution layers, and are left out."]
+
+    def of_train(self, positions: Array) -> Projected:
+        return self._projected(self.network.train[positions], "margin")
+
+    def of_targets(self, targets: Rows) -> Array:
+        return self._projected(self.network.encoded(targets), "loss").gradients
+
+    def margin_errors(self, outputs: Array, positions: Array, temperature: float) -> Array:
+        network = self.network
+        labels = torch.tensor(network.train.labels[positions])
+        return np.asarray(network.loss.margin_error(torch.tensor(outputs).double(), labels, temperature).numpy())
+
+    def by_token(self, position: int, vector: Array) -> tuple[Sequence[Token], Array]:
+        """A language model's position is credited to the token that it predicts."""
+        source = self.network.train.inputs
+        assert isinstance(source, TokenSource)
+        tokens = source.tokens(position)
+        parts, pooled = np.zeros(len(tokens)), 0.0
+        pieces = self.network.tensor(vector).split([math.prod(shape) for shape in self._shapes])
+        _, factors = self._factors(self.network.train[np.array([position])], "margin")
+        for (outputs, inputs), piece in zip(factors, pieces, strict=True):
+            by_position = (outputs[0] @ piece.reshape(outputs.shape[-1], -1) * inputs[0]).sum(1).cpu().numpy()
+            if len(by_position) == max(len(tokens), 2):
+                parts += by_position[: len(tokens)]
+            else:
+                pooled += float(by_position.sum())
+        if self.writes:
+            parts = np.roll(parts, 1)  # The last position predicts nothing, so its part is 0.
+        return ([*tokens, WHOLE_TEXT], np.r_[parts, pooled]) if pooled else (tokens, parts)
+
+    def _projected(self, rows: EncodedRows, of: Quantity) -> Projected:
+        batches, gradients, outputs = self.network.batches(rows), [], []
+        for part in batches:
+            batch_outputs, factors = self._factors(rows[part], of)
+            gradients.append(torch.cat([(left.mT @ right).flatten(1) for left, right in factors], 1))
+            outputs.append(batch_outputs)
+        return Projected(*(finite(in_order(parts, batches)).cpu().numpy() for parts in (gradients, outputs)))
+
+    def _factors(self, rows: EncodedRows, of: Quantity) -> tuple[Tensor, Iterator[tuple[Tensor, Tensor]]]:
+        """The outputs, and for each layer P δ and Q a, both (rows, positions, dimensions)."""
+        forward_pass, slopes = self._backward_pass(rows, of)
+        factors = (
+            (slopes[name] @ left, forward_pass.factors[name] @ right) for name, (left, right) in self._matrices.items()
+        )
+        return forward_pass.outputs, factors
+
+    def _backward_pass(self, rows: EncodedRows, of: Quantity) -> tuple[ForwardPass, dict[str, Tensor]]:
+        with LOCK:
+            forward_pass = self.network.forward_pass(rows)
+            return forward_pass, forward_pass.output_gradients(self.network.wrt_outputs(forward_pass.outputs, rows, of))

@@ -1,0 +1,59 @@
+"""(ΦᵀΦ + λ)⁻¹ for a Φ that is read in blocks of rows, from the leading eigenvectors of ΦᵀΦ.
+
+The other eigenvalues are taken as 0, which matters little while they are below the damping λ.
+Memory grows with Φ's width and not with its rows. The eigenvectors come from a random sketch and one more pass, as in
+Halko, Martinsson and Tropp, "Finding Structure with Randomness", 2011.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from datablame.numerics.arrays import Array
+
+_LEAST_EIGENVALUE = 1e-5
+"""As a share of the largest. Single precision cannot tell smaller ones from 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankInverse:
+    vectors: Array
+    """(rank, width), orthonormal."""
+    values: Array
+
+    @property
+    def default_damping(self) -> float:
+        """Large enough that the eigenvalues that were left out would have changed little."""
+        return float(np.median(self.values)) if len(self.values) else 1.0
+
+    def solve(self, rows: Array, damping: float) -> Array:
+        """Each of the rows times the inverse."""
+        shrinkage = self.values / (self.values + damping)
+        return np.asarray((rows - (rows @ self.vectors.T * shrinkage) @ self.vectors) / damping)
+
+
+def leading_eigenvectors(blocks: Callable[[], Iterable[Array]], *, width: int, rank: int, seed: int) -> LowRankInverse:
+    """`blocks` gives Φ's rows, and is called twice."""
+    sketch = np.random.default_rng(seed).standard_normal((min(rank, width), width), np.float32)
+    basis = linalg.qr(_times_gram(sketch, blocks()).T, mode="economic")[0].T
+    product = _times_gram(basis, blocks())
+    # Nyström's form, ΦᵀΦ ≈ productᵀ (basis productᵀ)⁻¹ product, through eigenvectors of small matrices alone.
+    values, vectors = _positive_eigenpairs(basis @ product.T)
+    root = (vectors / np.sqrt(values)).T.astype(product.dtype) @ product
+    values, vectors = _positive_eigenpairs(root.astype(float) @ root.astype(float).T)
+    return LowRankInverse((vectors / np.sqrt(values)).T.astype(root.dtype) @ root, values.astype(root.dtype))
+
+
+def _times_gram(rows: Array, blocks: Iterable[Array]) -> Array:
+    product = np.zeros_like(rows)
+    for block in blocks:
+        product += (rows @ block.T) @ block
+    return product
+
+
+def _positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = linalg.eigh(matrix.astype(float))
+    is_kept = values > max(_LEAST_EIGENVALUE * values.max(initial=0), 0)
+    return values[is_kept], vectors[:, is_kept]
