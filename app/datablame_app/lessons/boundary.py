@@ -18,6 +18,7 @@ def show() -> None:
     top = st.container()
     toolbar = st.container(horizontal=True, vertical_alignment="bottom")
     titles = {name: estimator.title for name, estimator in ESTIMATORS.items() if estimator.pairwise}
+    del titles["gradient-index"]  # It needs a PyTorch network.
     with toolbar:
         method = url_choice.one_of("Estimator", titles, name="boundary.method", format_func=titles.get, width=260)
     moons = shared_moons(trees=method == "boostin")
