@@ -31,6 +31,7 @@ def test_pictures_from_upload_to_review(app, tmp_path):
     assert "blue/0-red.png" in zipfile.ZipFile(app.file("corrected")).namelist()
 
 
+@pytest.mark.slow
 def test_texts_from_upload_to_review_stay_literal(app, tmp_path):
     frame = examples.texts()
     frame.loc[0, "text"] += " <img src=x> **b**"

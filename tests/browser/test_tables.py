@@ -111,6 +111,7 @@ def test_a_job_survives_a_reload_can_be_cancelled_and_ends_with_its_server(app, 
     expect(job).to_contain_text("stopped unexpectedly")
 
 
+@pytest.mark.slow
 def test_bad_uploads_get_a_sentence_and_the_wrong_rows_get_a_remedy(app, tmp_path):
     train, test = examples.frames(2, rows=80, tests=30)
     joblib.dump(LogisticRegression().fit(train.drop(columns="y"), train["y"]), tmp_path / "model.joblib")

@@ -101,6 +101,7 @@ def test_self_influence_is_the_diagonal(method, name):
 
 
 @cases()
+@pytest.mark.slow
 def test_the_size_of_working_blocks_changes_nothing(method, name, monkeypatch, tmp_path):
     train, test = examples.problem(MODELS[name][1], rows=23)
     whole = scores_of(method, name, train, test).values

@@ -55,6 +55,7 @@ def test_a_failed_fit_gets_no_score_and_is_named():
     assert "without 2 of the rows (4, 5)" in scores.warnings[0]
 
 
+@pytest.mark.slow
 def test_one_and_two_workers_agree_on_a_model_with_no_seed(monkeypatch, tmp_path):
     train, test = examples.problem("numbers", rows=23)
     model = make_pipeline(StandardScaler(), RandomForestRegressor(3)).fit(*train)

@@ -84,6 +84,7 @@ def test_a_killed_worker_does_not_hang_at_running(queue):
     assert "stopped unexpectedly" in wait_until(task.job, lambda current: not current.is_active).message
 
 
+@pytest.mark.slow
 def test_a_worker_past_its_memory_is_ended_and_the_next_job_runs(queue, monkeypatch):
     monkeypatch.setenv("DATABLAME_JOB_MB", "600")
     test_process = os.getpid()

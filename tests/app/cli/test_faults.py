@@ -48,6 +48,7 @@ def room_for(most_bytes):
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_a_stopped_command_leaves_no_process_and_no_half_file(explain, sent, status, tmp_path, monkeypatch):
     monkeypatch.setenv("DATABLAME_WORKERS", "2")
     command = explain(900, "scores.csv")

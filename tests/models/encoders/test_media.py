@@ -66,6 +66,7 @@ def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
 
 
 @pytest.mark.parametrize("by_column", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.slow
 def test_a_wide_tfidf_pipeline_stays_sparse_and_follows_real_refits(by_column, tmp_path):
     train, test = examples.texts(500, rare=80), examples.texts(6, 1, rare=80)
     first = make_column_transformer((TfidfVectorizer(), "text")) if by_column else TfidfVectorizer()
