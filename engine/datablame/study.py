@@ -50,10 +50,80 @@ from datablame.results import Influence, SelfInfluence
 
 
 class Study:
-    """A model with its training and test data. docs/python.md describes every argument.
+    """A model with its training and test data, and the questions that can be asked of them.
 
-    `model` is a fitted model, a path to one, or None to have a default trained. `train` and `test` are each a
-    DataFrame, a path, or (X, y). `label`, `id`, `ignore`, `weight`, `group`, `time` and `split` name columns.
+    Start with `overview()`. Results are cached on disk, so asking again is quick. Three conventions hold everywhere:
+
+    - The *targets* are the rows whose predictions are explained: the test rows. Without test data they are a held-out
+    fifth of `train` if the model is trained here, and otherwise the training rows themselves.
+    - Rows are named by *id*: the `id` column, a DataFrame's index, or a file's data rows counted from 0. An argument
+    that takes several rows takes a list of ids, a boolean Series, or columns' values such as {"region": "south"}.
+    - A *positive score* means that the training row helps: without it, the target's loss would be higher.
+
+    Example:
+        >>> study = datablame.Study(model, "train.csv", "test.csv", label="income", ignore=["source"])
+        >>> study.overview()
+        >>> study.influence().harmful(10)
+
+    Args:
+        model: A fitted model, the path of one, or None to have a default model trained. The study keeps its own copy.
+        train: The training data: a DataFrame, the path of a table or of pictures, a pair (X, y), or a PyTorch or
+            Hugging Face dataset.
+        test: The test data, in the same form.
+        label: The column that the model predicts. By default, the one column that the model does not take, or one with
+            a name such as "label" or "target".
+        task: "classification", "regression" or, for a language model, "generation". By default, it follows from the
+            model or from the label.
+        id: A column of unique names for the rows.
+        ignore: Columns that are not features. They are shown with each row, and rules can name them.
+        categories: Columns of numbers that a default model should treat as categories.
+        weight: A column of sample weights.
+        group: A column whose values are groups of rows, such as patients, that no split or fold may separate.
+        time: A column of dates or numbers. Held-out rows are then the latest, and no fold is fitted on the future.
+        split: A column that says "train" or "test" for each row, in place of `test`.
+        metric: The metric for questions about the targets as a whole: "loss", "accuracy", "balanced_accuracy", "f1",
+            "precision", "recall", "positive_rate", "auc", "average_precision", "log_loss", "rmse", "mae" or "r2".
+        positive: The positive class, for metrics such as "recall". Of two classes, the second in sorted order by
+            default.
+        probabilities: In place of a model, its out-of-sample class probabilities, with a row for each row of the data:
+            an array, a table or a .npy file. With test data, a pair of them.
+        embeddings: In place of a model, a vector for each row, in the same forms as `probabilities`.
+        display: A readable table with the same rows as `train`, to show in place of its features. With test data, it
+            can be a pair of tables.
+        sheet: The workbook's sheet that has the training rows.
+        test_sheet: The sheet that has the test rows, in the test workbook or, without one, in the training workbook.
+        header: The number of lines above a file's header, None if it has no header, or "infer".
+        encoding: The text files' encoding, such as "cp1251". By default, it is detected.
+        images: The folder or zip with the pictures that a table names, if they do not lie beside it.
+        encoder: What embeds texts and pictures: a Hugging Face model's name or folder, or "none" for a simpler encoding
+            that needs no download. By default, a small pretrained model if one can be loaded.
+        image_input: An `ImageInput`, which says how your network takes its pictures.
+        tokenizer: A text transformer's tokenizer: an object, a folder or a name.
+        processor: A picture transformer's image processor.
+        parameters: Names of the network's layers to take gradients in, such as ["layer.5", "classifier"], or "all".
+        preprocessor: A fitted transformer that the rows pass through before the model, or the path of one.
+        label_transform: "log", "log1p" or "log10", if the model predicts that function of the label.
+        refit: Fit a model with the same settings on these rows, and study that one.
+        default_model: What to train if `model` is None: "linear", "forest", "boosting", "neighbours" or "mlp".
+        recipe: A `Recipe`, which says how to train a network again.
+        checkpoints: A network's weights at points of its training, as state dicts or paths, for TracIn.
+        learning_rates: The learning rate at each checkpoint, or one for all of them.
+        architecture: If `model` is a file of weights, the `nn.Module` that they belong to, or the path of a model.py.
+        activation: If `model` is the weights of an MLP, the activation between its layers, such as "relu".
+        hyperparameters: Training settings that a boosted model's own file does not record, such as {"max_depth": 4}.
+        device: The PyTorch device for a network. By default, CUDA if there is one.
+        scheduler: A Dask scheduler's address or a `Client`, to retrain or build a gradient index on that cluster.
+        seed: The seed of every random choice. The same inputs and seed give the same results.
+        trust: Let a model file run code as it loads, as any pickle or joblib file can.
+
+    Raises:
+        DataError: The data cannot be read, or lacks a column that is named.
+        ModelError: The model cannot be loaded, or does not match the data.
+        TrustError: A model file would run code, and `trust` is not set.
+        OptionError: An argument is unknown, or has a value that is not allowed.
+        TooLargeError: The data is past a size limit.
+
+    The model is run or trained when it is first needed, so a method can raise these errors too.
     """
 
     def __init__(
@@ -178,12 +248,15 @@ class Study:
 
     @property
     def notices(self) -> list[str]:
-        """What was assumed in reading the data and the model, and which columns look suspect."""
+        """A list of sentences on what was assumed in reading the data and the model, and on suspect columns."""
         return self._context.notices
 
     @property
     def warnings(self) -> list[str]:
-        """Why the model may not belong to these rows. Every result repeats them."""
+        """A list of reasons to doubt the results, such as a model that does not look fitted on these rows.
+
+        Results repeat them in `warnings` or `attrs["warnings"]`, and they are logged to the "datablame" logger.
+        """
         return list(self._context.warnings)
 
     @property
@@ -192,11 +265,34 @@ class Study:
         return self._context.user_model.fitted
 
     def metrics(self, by: Hashable | None = None) -> pd.DataFrame:
-        """The model's metrics on the targets, beside those of a constant answer; or for each value of a column."""
+        """Measure the model on the targets.
+
+        Args:
+            by: A column, to measure each of its values apart. Many different numbers or dates are cut into tenths.
+
+        Returns:
+            A DataFrame by metric, with the figures of the `model` and of a `baseline` that always gives the same
+            answer. With `by`, a DataFrame by that column's values, with the number of `rows` and each metric.
+
+        Raises:
+            OptionError: The targets have no such column.
+            TooLargeError: The column has over 1,000 different values.
+        """
         return metrics_table(self._context) if by is None else metrics_by_group(self._context, by)
 
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
-        """Label, prediction and loss of the "targets" or of the "train" rows, by row id."""
+        """List the model's prediction for each row.
+
+        Args:
+            rows: "targets", or "train" for the training rows.
+
+        Returns:
+            A DataFrame by row id with `label`, `predicted` and `loss`. If the model gives probabilities, `confidence`
+            is that of the predicted class.
+
+        Raises:
+            OptionError: `rows` is neither of the two.
+        """
         return predictions_table(self._context, rows)
 
     def influence(
@@ -209,72 +305,217 @@ class Study:
         measure: Measure = None,
         **options: Any,
     ) -> Influence:
-        """How much each training row helps each target, or with `joint` the targets' mean loss.
+        """Score how much each training row helps or hurts the predictions for the targets.
 
-        `against` names a second slice, to explain the gap between the two. Each is row ids, or columns' values as in
-        {"sex": "female"}. `measure` is "loss", "prediction" or, for the targets as a whole, a metric such as "auc"
-        or a scikit-learn scorer.
+        Example:
+            >>> study.influence(targets=[17]).harmful(5)
+            >>> study.influence(targets={"sex": "female"}, against={"sex": "male"}, measure="recall")
+
+        Args:
+            method: An estimator's name, as listed by the command `datablame methods`. By default, the best for the
+                model.
+            targets: The targets to explain. By default, all. A `what_if` is later judged only on other targets.
+            joint: Give one score for the targets together, in place of one for each.
+            against: A second set of targets, to explain the gap: the first set's figure less this one's. It implies
+                `joint`.
+            measure: What to explain: "loss", "prediction" (whether right or wrong), or with `joint` a metric such as
+                "auc" or a scikit-learn scorer. By default, the study's `metric` for the targets together, and the loss
+                for targets that are named.
+            **options: The estimator's options. For example, `refits=10` averages over ten retrained models.
+
+        Returns:
+            An `Influence`. A positive score means that the row helps.
+
+        Raises:
+            OptionError: The method, an option, the measure or a row id is unknown, or a metric lacks `joint`.
+            UnavailableError: The method or the measure does not apply to this model.
         """
         return ranking.influence(
             self._context, method, targets=targets, joint=joint, against=against, measure=measure, options=options
         )
 
     def why(self, target: Hashable, row: Hashable) -> pd.DataFrame:
-        """What makes a training row and a target alike to the model: each column's or word's `share` of it.
+        """Find the columns or words that make a training row and a target alike to the model.
 
-        `attrs["summary"]` says it in a sentence.
+        Args:
+            target: The target's id.
+            row: The training row's id.
+
+        Returns:
+            A DataFrame by column or word, the most important first, with its `share` of the likeness and its value in
+            the `target` and in the `row`. `attrs["summary"]` says it in a sentence.
+
+        Raises:
+            OptionError: An id is unknown.
+            UnavailableError: The rows have no columns or words, as with pictures.
         """
         return likeness.why(self._context, target, row)
 
     def token_scores(self, target: Hashable, row: Hashable, **options: Any) -> pd.DataFrame:
-        """For a transformer, a training row's score for a target by the gradient index, split over its tokens."""
+        """For a transformer, split a training row's score for a target over the row's tokens.
+
+        Args:
+            target: The target's id.
+            row: The training row's id.
+            **options: Options of the estimator "gradient-index", whose score is split.
+
+        Returns:
+            A DataFrame in the order of the text, with each `token`, the `column` that it is from, and its `score`. The
+            scores add up to the row's.
+
+        Raises:
+            OptionError: An id or an option is unknown.
+            UnavailableError: The model is not a transformer of texts.
+        """
         return texts.token_scores(self._context, target, row, options)
 
     def ask(self, prompt: str, completion: str | None = None, **options: Any) -> texts.Answer:
-        """The training rows behind a language model's answer to a prompt, or behind the `completion` that is given."""
+        """For a language model, find the training rows behind its answer to a prompt.
+
+        Args:
+            prompt: The text that the model is to continue.
+            completion: The answer to explain. By default, the model writes its most likely one.
+            **options: Options of the estimator "gradient-index".
+
+        Returns:
+            An `Answer`, with the completion and each training row's influence on it.
+
+        Raises:
+            OptionError: The answer is empty, or an option is unknown.
+            UnavailableError: The model is not a language model.
+        """
         return texts.ask(self._context, prompt, completion, options)
 
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any
     ) -> pd.DataFrame:
-        """Over retrainings with other seeds: the mean `score`, its `spread`, `top_ten` and `bottom_ten`."""
+        """Retrain with other seeds and score the rows each time, to see how much of a ranking is luck.
+
+        Args:
+            method: An estimator's name, as listed by the command `datablame methods`. By default, the best for the
+                model.
+            targets: The targets whose mean loss is explained. By default, all.
+            seeds: How many times to retrain, from 2 to 1,000.
+            **options: The estimator's options.
+
+        Returns:
+            A DataFrame by training row id, with the mean `score`, its standard deviation as `spread`, and the shares of
+            the runs in which the row is among the `top_ten` and the `bottom_ten`.
+
+        Raises:
+            OptionError: The method, an option or a row id is unknown, or `seeds` is out of range.
+            UnavailableError: The model cannot be retrained, or the method does not apply to it.
+        """
         return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options)
 
     def group_influence(
         self, rows: Ids = None, *, by: By = None, targets: Ids = None, measure: Measure = None, retrain: bool = True
     ) -> pd.DataFrame:
-        """How much worse the metric gets without some `rows`, or without each group of one or more columns.
+        """Measure what a group of training rows does, by dropping it as a whole.
 
-        `additive` and `newton` are estimates, and `low` and `high` bound `retrained`. `flagged` is the group's share
-        of flagged labels. Many different numbers or dates are cut into tenths.
+        Args:
+            rows: The training rows of one group.
+            by: In place of `rows`, a column or a list of columns whose values are the groups. They need not be
+                features. Many different numbers or dates are cut into tenths.
+            targets: The targets to measure on. By default, half of them, so that the others can still judge a fix.
+            measure: The metric to judge by. By default, the study's `metric`, or the loss if `targets` is given.
+            retrain: Refit the model without each group. If False, there are only estimates.
+
+        Returns:
+            A DataFrame by group, the most harmful first, with its number of `rows` and three figures for how much worse
+            the metric gets without it, so that a harmful group's are negative. `additive` is the sum of its rows'
+            scores, `newton` is one Newton step, and `retrained` is a real refit, with a 95% interval from `low` to
+            `high`. `flagged` is the share of the group's labels that `label_issues()` flags.
+
+        Raises:
+            OptionError: Both or neither of `rows` and `by` are given, or a row id or column is unknown.
+            UnavailableError: The measure has no value on these targets, or the model is a language model.
         """
         return group_influence(self._context, rows, by=by, targets=targets, measure=measure, retrain=retrain)
 
     def overview(self, measure: Measure = None) -> pd.DataFrame:
-        """Causes, wrong labels, leaks and weak slices, the costliest first: `found`, `cost`, `summary` and `rows`."""
+        """Look for causes, wrong labels, leaks and weak slices, and rank what is found by its cost.
+
+        Args:
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+
+        Returns:
+            A DataFrame with the lines "causes", "labels", "leaks" and "slices", the costliest fault first. Each says
+            whether it could be `checked`, whether something was `found`, its `cost` in the metric (NaN if unknown), a
+            `summary`, and the ids of its `rows`: training rows, or targets for a slice. `attrs["summary"]` is the main
+            finding in a sentence.
+
+        Raises:
+            OptionError: The measure is unknown, or is a rate, which is neither good nor bad.
+            UnavailableError: The measure has no value for this model and these targets.
+        """
         return overview(self._context, measure)
 
     def causes(self, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True) -> pd.DataFrame:
-        """Up to `k` groups of training rows that make the model worse, best first, each named by a `rule`.
+        """Find groups of training rows that make the model worse, and name each by a short rule.
 
-        `rows` has their ids. `estimated` and `retrained` are how much worse the `measure` gets without them, so a
-        cause's are negative, and `low` and `high` bound the latter. A rule is `confirmed` if retraining shows the harm
-        on targets that did not choose it. `attrs["summary"]` is the finding in a sentence.
+        Half of the targets choose the rules. The other half confirm them, on a model retrained without the rows.
+
+        Args:
+            k: The most rules to return.
+            targets: The targets whose metric is to be explained, such as a weak slice's. By default, all.
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+            retrain: If False, the rules are only suspects with estimates, which is several times as fast.
+
+        Returns:
+            A DataFrame with a line for each `rule`, the best first. `rows` lists the ids of the training rows that meet
+            it. `estimated` and `retrained` are how much worse the metric gets without those, so a cause's are negative,
+            and `low` and `high` bound `retrained`. `confirmed` says whether retraining showed the harm, and `summary`
+            says it in a sentence. `attrs["summary"]` is the main finding, or says that there is none.
+
+        Raises:
+            OptionError: `k` is below 1, a row id is unknown, or the measure is unknown or a rate.
+            UnavailableError: There are no or too few test or held-out rows, or the model is a language model.
         """
         return causes(self._context, k, targets=targets, measure=measure, retrain=retrain)
 
     def weak_slices(self, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
-        """Up to `k` groups of targets on which the model does badly, each with its `rule`, `rows` and `size`.
+        """Find groups of targets on which the model does badly, and name each by a short rule.
 
-        `value` is the `measure` there, between `low` and `high`, and `others` is that of the other targets. `too_few`
-        says that the slice lacks `training_rows`. `causes(targets=rows)` looks for the training rows behind one.
+        To find the training rows behind a slice, pass its `rows` to `causes(targets=...)`.
+
+        Args:
+            k: The most rules to return.
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+
+        Returns:
+            A DataFrame with a line for each `rule`, the `confirmed` ones first. `rows` and `size` are the ids and the
+            number of its targets. `value` is the metric there, between `low` and `high`, and `others` is the metric on
+            the other targets. `training_rows` counts the training rows that meet the rule, and `too_few` says that they
+            are scarce. `summary` says it in a sentence, and `attrs["summary"]` is the main finding.
+
+        Raises:
+            OptionError: `k` is below 1, or the measure is unknown or a rate.
+            UnavailableError: There are no or too few test or held-out rows, or the model is a language model.
         """
         return weak_slices(self._context, k, measure=measure)
 
     def diff(self, old: Any, *, k: int = 5, measure: Measure = None) -> Diff:
-        """What changed since an `old` version of the training data, and which changes made the model worse.
+        """Find what changed since an older version of the training data, and which changes made the model worse.
 
-        `old` is a study, or training data in the same form as this study's. This study's model is fitted on both.
+        This study's model is fitted on both versions and judged on this study's targets, so only the data differs.
+
+        Args:
+            old: The older version: a `Study`, or training data in the same form as this study's.
+            k: The most causes to return.
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+
+        Returns:
+            A `Diff`, with every added, removed, relabelled and edited row, and the causes among them.
+
+        Raises:
+            DataError: The older version cannot be read, or differs in its form or its task.
+            OptionError: `k` is below 1, or the measure is unknown or a rate.
+            UnavailableError: The model cannot be retrained, or there are no test or held-out rows.
         """
         if not isinstance(old, Study):
             check_paths(old=old)
@@ -282,7 +523,21 @@ class Study:
         return diff(old._context, self._context, k=k, measure=measure)
 
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
-        """Check a result, or an array of scores for `targets`, against real retraining."""
+        """Check whether scores predict what happens when the model is really retrained on halves of the rows.
+
+        Args:
+            scores: An `Influence` or a `SelfInfluence` of this study. Scores from elsewhere are an array of shape
+                (targets, training rows), or an array or Series with one score for each training row.
+            targets: The targets that an array of scores is for. By default, all.
+            models: How many models to retrain, from 10 up. By default, 200 for a small linear model, and else 50.
+
+        Returns:
+            A `Verification`, with a `verdict` and the rank correlation behind it.
+
+        Raises:
+            OptionError: The scores have the wrong shape, are of other rows, or are for the measure "prediction".
+            UnavailableError: The model cannot be retrained.
+        """
         return verify(self._context, scores, targets=targets, models=models)
 
     def compare(
@@ -294,45 +549,140 @@ class Study:
         k: int = 10,
         verify: bool = True,
     ) -> Comparison:
-        """Several methods on the same targets: their agreement, time and accuracy, and the one to use."""
+        """Run several estimators on the same targets, and recommend the one to use for this model.
+
+        Args:
+            methods: The estimators' names. By default, the model's default and up to five quick ones.
+            targets: The targets to score. By default, 20 of them, or half of them under a metric other than the loss.
+            measure: The metric to follow. By default, the study's `metric`, or the loss if `targets` is given.
+            k: How many of the most helpful and most harmful rows count in the overlap of two estimators.
+            verify: Check each estimator against retraining. Without that, none is recommended.
+
+        Returns:
+            A `Comparison`, with each estimator's accuracy and time, and their agreement.
+
+        Raises:
+            OptionError: A method, the measure or a row id is unknown, or `k` is below 1.
+            UnavailableError: A method does not apply to this model.
+            TooLargeError: There are too many scores to hold.
+        """
         return compare(self._context, methods, targets=targets, measure=measure, k=k, verify=verify)
 
     def fewest_to_flip(self, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
-        """The fewest rows found whose removal flips a target's class or a parameter's sign."""
+        """Look for the fewest training rows whose removal flips a predicted class or a coefficient's sign.
+
+        The search gives up at half of the rows. Fewer rows may suffice, and finding none does not prove that none do.
+
+        Args:
+            target: The id of the target whose predicted class is to flip.
+            parameter: In place of `target`, the coefficient whose sign is to flip, as `parameter_change()` names it.
+
+        Returns:
+            A `Flip`, with the rows, and the outcome of a refit without them.
+
+        Raises:
+            OptionError: Both or neither are given, the one given is unknown, or the target's label is a number.
+            UnavailableError: The model cannot be retrained, or has no coefficients.
+        """
         return fewest_to_flip(self._context, target, parameter=parameter)
 
     def self_influence(self, method: str | None = None, **options: Any) -> SelfInfluence:
-        """How much each training row helps its own prediction."""
+        """Score how much each training row helps its own prediction. A high score means that it is memorised.
+
+        Args:
+            method: An estimator's name, as listed by the command `datablame methods`. By default, the best for the
+                model.
+            **options: The estimator's options.
+
+        Returns:
+            A `SelfInfluence`.
+
+        Raises:
+            OptionError: The method or an option is unknown.
+            UnavailableError: The method does not apply to this model, or gives no self-influence.
+        """
         return ranking.self_influence(self._context, method, options=options)
 
     def cooks_distance(self) -> pd.DataFrame:
-        """Cook's distance, leverage and studentised residual, by row id.
+        """Measure how far each training row moves the model's parameters. A network's are those of its last layer.
 
-        For a model with no parameters, the distance is how far the row moves all the predictions.
+        Returns:
+            A DataFrame by training row id, with `cooks_distance`, `leverage` and the studentised `residual`.
+            `attrs["threshold"]` is the usual cut-off, 4 / rows. For a model with no parameters, such as a forest, the
+            distance is the row's share of all movement in the predictions, and the leverage is NaN.
+
+        Raises:
+            UnavailableError: The model is a language model.
         """
         return cooks_distance(self._context)
 
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
-        """θ − θ without the row, by row id. `attrs["exact"]` says whether it was refitted or estimated."""
+        """Measure how each training row moves each coefficient of a linear model or of a network's last layer.
+
+        Args:
+            rows: The training rows to measure. By default, all.
+            exact: True refits without each row, and False estimates that by one Newton step. By default, it refits if
+                that takes up to about five seconds.
+
+        Returns:
+            A DataFrame by row id with a column for each parameter, the intercept last: its value with the row, less its
+                value without. `attrs["exact"]` says whether it was refitted, `attrs["theta"]` has the parameters
+                themselves, and `attrs["spread"]` the standard deviation of each one's feature.
+
+        Raises:
+            OptionError: A row id is unknown.
+            UnavailableError: The model has no such parameters.
+            TooLargeError: There are too many rows and parameters to hold; name fewer rows.
+        """
         return parameter_change(self._context, rows, exact)
 
     def map(self) -> pd.DataFrame:
-        """`x` and `y` for each training row, such that similar rows lie close."""
+        """Lay the training rows out in two dimensions by t-SNE, so that similar rows lie close.
+
+        Returns:
+            A DataFrame by training row id, with `x` and `y`.
+        """
         return row_map(self._context)
 
     def label_issues(self) -> pd.DataFrame:
-        """By row id: `label`, `suggested`, `score` (the chance that it is wrong), `flagged`, `reason`, and more."""
+        """Find the labels that are probably wrong, in the training data and the rows held out from it.
+
+        Returns:
+            A DataFrame by row id. `label` is the given label, `score` the chance that it is wrong, and `flagged`
+            whether that is above one half. `suggested` is the best guess at the true label, `alternative` the likeliest
+            other label, and `reason` a sentence. `harm` estimates how much the study's metric would improve with the
+            alternative. `attrs` has a `summary`, the `estimated_range` of the number of wrong labels, and `can_judge`,
+            which is False if the features say too little about the label.
+
+        Raises:
+            UnavailableError: The model is a language model.
+        """
         return label_issues.issues(self._context)
 
     def duplicates(self, near: bool = False) -> pd.DataFrame:
-        """Rows with identical features whose labels conflict, or that are in the test data too.
+        """Find rows with identical features whose labels conflict, or that are in the test data too.
 
-        With `near`, every row that has a copy, be it rounded, respelled, reworded or resized, and whatever its label.
+        Args:
+            near: List every row that has a copy, whatever its label, and count rounded, respelled, slightly reworded or
+                resized copies too.
+
+        Returns:
+            A DataFrame by training row id. Copies share a `set` number. Each has its `label`, whether a copy's label is
+            in `conflict` with it, and the id of a `test_row` that copies it, or None. With `near`, `exact` says whether
+            it has an identical copy, and `attrs["leaked_targets"]` lists the test rows that have a copy.
+
+        Raises:
+            UnavailableError: The model is a language model.
         """
         return near_duplicates.table(self._context) if near else label_issues.duplicated(self._context)
 
     def decisions(self) -> pd.DataFrame:
-        """What was decided in the dashboard's review, by row id."""
+        """List the decisions from the dashboard's label review that this study was saved with.
+
+        Returns:
+            A DataFrame by row id, the oldest first: the `action` ("keep", "relabel" or "drop"), the given `label`, the
+                `new_label`, and when the decision was `made`.
+        """
         return change.decisions_table(self._context.raw_rows, self._context.definition.decisions)
 
     def what_if(
@@ -346,10 +696,32 @@ class Study:
         targets: Ids = None,
         against: Ids = None,
     ) -> pd.DataFrame:
-        """Each target's loss `before` the change, as `estimated`, and `retrained`. `attrs["gain"]` judges it overall.
+        """Find out what dropping or relabelling training rows would do. The study itself does not change.
 
-        `seen` names the targets that helped to choose the change: by default, all that rows were ranked for. The gain
-        is in `measure`, on the slice `targets`, or in the gap to the slice `against`.
+        Example:
+            >>> print(study.what_if(drop={"source": "C"}).attrs["gain"])
+
+        Args:
+            drop: Ids of the training rows to remove.
+            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+                `decisions()` are applied.
+            retrain: Fit the model again on the changed rows. If False, there is only an estimate, and no gain.
+            seen: The targets that helped to choose the change, and so may not judge it. By default, all for which
+                training rows have been ranked on this machine. One seeded half of the targets never judges.
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+            targets: A slice of the targets on which to measure the gain. By default, all.
+            against: A second slice, to measure the gain in the gap between the two.
+
+        Returns:
+            A DataFrame by target id, with each target's loss `before` the change and as `estimated` after it. With
+            `retrain`, it also has the `retrained` loss, the `label`, `predicted_before` and `predicted_after`, and
+            `attrs["gain"]` is a `Gain`, which says whether the change helped overall.
+
+        Raises:
+            OptionError: Too few rows would be left, a row id or a class is unknown, or a row is both dropped and
+                relabelled.
+            UnavailableError: The model cannot be retrained, or the measure has no value on these targets.
         """
         changed = change.from_arguments(self._context, drop, relabel)
         return what_if(
@@ -357,30 +729,100 @@ class Study:
         )
 
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
-        """Write the corrected training data in the format that it came in, and return the log of changes."""
+        """Write the corrected training data, in the format that it came in.
+
+        Args:
+            path: The file to write, with that format's suffix. A DataFrame goes to .csv or .xlsx, and arrays to .npz.
+            drop: Ids of the training rows to remove.
+            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+                `decisions()` are applied.
+
+        Returns:
+            The log of changes: a DataFrame by row id, with the `action`, the old `label` and the `new_label`.
+                `attrs["notes"]` says what the file could not keep, if anything.
+
+        Raises:
+            OptionError: The suffix is wrong, a row id or a class is unknown, or a row is both dropped and relabelled.
+            StorageError: The file cannot be written.
+        """
         return export.export(self._context, change.from_arguments(self._context, drop, relabel), as_path(path))
 
     def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
-        """A new study of the corrected data, with the same targets and settings, and the model fitted again."""
+        """Make a study of the corrected data. This study does not change.
+
+        Args:
+            drop: Ids of the training rows to remove.
+            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+                `decisions()` are applied.
+
+        Returns:
+            A new `Study` with the same targets and settings, whose model is fitted again.
+
+        Raises:
+            OptionError: A row id or a class is unknown, or a row is both dropped and relabelled.
+            UnavailableError: The study has stored predictions, and no model to fit.
+        """
         context = self._context
         return self._of(corrected_definition(context, change.from_arguments(context, drop, relabel)), context.scheduler)
 
     def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
-        """Write the audit, the changes and their effect as one self-contained HTML file."""
+        """Write the overview, the label audit, the changes and their effect as one self-contained HTML file.
+
+        Args:
+            path: The file to write.
+            drop: Ids of the training rows to remove.
+            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+                `decisions()` are applied.
+
+        Raises:
+            OptionError: A row id or a class is unknown, or a row is both dropped and relabelled.
+            StorageError: The file cannot be written.
+        """
         page = report.html(self._context, change.from_arguments(self._context, drop, relabel))
         export.write(as_path(path), page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the data, the model and the settings to one file."""
+        """Write the data, the model and the settings to one file, which `Study.open` and the dashboard read.
+
+        Args:
+            path: The file to write. Its name usually ends in ".datablame".
+
+        Raises:
+            StorageError: The file cannot be written.
+        """
         study_file.save(self._context.definition_to_save(), as_path(path))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, trust: bool = False) -> "Study":
-        """A saved study. One whose model carries its own code needs `trust=True`."""
+        """Read a study that `save` wrote, or that was downloaded from the dashboard.
+
+        Args:
+            path: The study's file.
+            trust: Let the file run code, which it needs if its model carries code of its own.
+
+        Returns:
+            The `Study`, with its review decisions.
+
+        Raises:
+            StorageError: The file is missing, damaged or from a later release.
+            TrustError: The file would run code, and `trust` is not set.
+        """
         return cls._of(study_file.load(as_path(path), trust is True))
 
     def show(self, *, port: int | None = None, browser: bool = True, wait: bool | None = None) -> str:
-        """Open this study in the dashboard and return its address. A script waits here until Ctrl-C."""
+        """Open this study in the dashboard. The server listens on 127.0.0.1, and ends with this process.
+
+        Args:
+            port: The server's port. By default, any free one.
+            browser: Open the page in a web browser.
+            wait: Block until Ctrl-C. By default, a script waits, and a notebook or an interactive shell goes on.
+
+        Returns:
+            The address of the study's overview.
+
+        Raises:
+            OptionError: The port is taken, or the server did not start.
+        """
         return dashboard_launch.show(self._context.completed_definition(), port, browser, wait)
 
     def __repr__(self) -> str:
