@@ -1,4 +1,10 @@
-"""git blame for training data: find the rows behind a model's predictions."""
+"""git blame for training data: find the rows behind a model's predictions.
+
+Everything starts from a `Study`, which holds a model with its data. `help(datablame.Study)` lists its questions.
+
+    study = datablame.Study(model, train, test, label="income")
+    study.overview()
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -7,19 +7,19 @@ HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
 
 
 class Error(Exception):
-    """The base of every error that datablame raises on purpose."""
+    """The base of every error that datablame raises on purpose. Its message names the cause and the remedy."""
 
 
 class DataError(Error):
-    """The data cannot be read, or cannot be used as asked."""
+    """The data cannot be read or used as asked: a file is malformed, say, or a named column is missing."""
 
 
 class ModelError(Error):
-    """The model cannot be loaded, or does not match the data."""
+    """The model cannot be loaded or fitted, or does not match the data, as when it expects other columns."""
 
 
 class TrustError(ModelError):
-    """Loading the file would run code from it, and it is not trusted."""
+    """Loading the file would run code from it. Pass `trust=True` if you trust where it came from."""
 
 
 class ActivationError(ModelError):
@@ -27,19 +27,19 @@ class ActivationError(ModelError):
 
 
 class OptionError(Error):
-    """An unknown method or option, or a value outside what an option allows."""
+    """An argument is wrong: an unknown method, option, metric or row id, or a value outside what is allowed."""
 
 
 class UnavailableError(Error):
-    """The method does not apply to this model."""
+    """The method or question does not apply to this model or data. The message says why, and what to use instead."""
 
 
 class TooLargeError(Error):
-    """The input or the result is past a stated limit."""
+    """The input or the result is past a size limit. The message states the limit."""
 
 
 class StorageError(Error):
-    """A saved study cannot be read or written."""
+    """A saved study cannot be read, or a study, an export or a report cannot be written."""
 
 
 def listing(names: Iterable[object], limit: int = 6) -> str:

@@ -42,7 +42,25 @@ class Unit(StrEnum):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Influence:
-    """The influence of each training row on each target."""
+    """The influence of each training row on each target, from `Study.influence`.
+
+    A positive score means that the row helps. Start with `harmful()`, `helpful()` and `plot()`. `values` has every
+    score.
+
+    Attributes:
+        method: The estimator's name.
+        unit: What a score measures, such as "loss change on removal" or "ranking only". Scores of different units
+            cannot be compared.
+        target_ids: The targets' ids, in the order of the rows of `values`.
+        train_ids: The training rows' ids, in the order of the columns of `values`.
+        joint: Whether there is one score for the targets together, in place of one for each.
+        measure: What is explained: the targets' "loss", their "prediction", a metric, or the "gap" between two slices.
+        stderr: The scores' standard errors, in the shape of `values`. None if the estimator does not sample, or if the
+            scores are too many to hold.
+        warnings: Reasons to doubt the result, as sentences.
+        notes: What was chosen or assumed for you, as sentences.
+        sides: In words, what a row with a negative score does, and what one with a positive score does.
+    """
 
     method: str
     unit: str
@@ -50,7 +68,6 @@ class Influence:
     train_ids: pd.Index
     joint: bool
     measure: str
-    """What is explained: the targets' "loss", their "prediction", a metric, or the "gap" between two slices."""
     stderr: Values | None
     warnings: list[str]
     notes: list[str]
@@ -62,11 +79,14 @@ class Influence:
     _metric: object = None
     """What retraining would measure to check these scores. None for a prediction."""
     sides: tuple[str, str] = ("hurts", "helps")
-    """What a row with a negative score does, and what one with a positive score does."""
 
     @property
     def values(self) -> Values:
-        """Shape (targets, training rows), or (1, training rows) for a joint result."""
+        """The scores, as an array of shape (targets, training rows), or (1, training rows) for a joint result.
+
+        Raises:
+            TooLargeError: There are over 50 million. The methods of this class still work.
+        """
         if self._values is None:
             raise TooLargeError(
                 f"{len(self.target_ids):,} targets by {len(self.train_ids):,} training rows is more than "
@@ -75,7 +95,17 @@ class Influence:
         return self._values
 
     def ranking(self, target: Hashable | None = None) -> pd.Series:
-        """Every training row's score for one target, or for the targets' mean, in the input's order."""
+        """Give every training row's score.
+
+        Args:
+            target: A target's id. By default, the mean over the targets.
+
+        Returns:
+            A Series by training row id, in the order of the training data.
+
+        Raises:
+            OptionError: `target` is not among `target_ids`, or the scores are for a metric of all targets together.
+        """
         if target is None:
             scores = self._mean
         elif not isinstance(target, Hashable) or target not in self.target_ids:
@@ -87,20 +117,57 @@ class Influence:
         return pd.Series(scores, index=self.train_ids, name="score")
 
     def helpful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
-        """The k rows with the highest scores, as themselves."""
+        """List the training rows with the highest scores.
+
+        Args:
+            k: How many rows.
+            target: A target's id. By default, the mean over the targets.
+
+        Returns:
+            A DataFrame by row id, the most helpful first, with the `score` and the row's own columns.
+
+        Raises:
+            OptionError: `k` is negative, or `target` is not among `target_ids`.
+        """
         return _top(self.ranking(target).to_numpy(), k, -1, self._rows, self.warnings)
 
     def harmful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
-        """The k rows with the lowest scores, as themselves."""
+        """List the training rows with the lowest scores.
+
+        Args:
+            k: How many rows.
+            target: A target's id. By default, the mean over the targets.
+
+        Returns:
+            A DataFrame by row id, the most harmful first, with the `score` and the row's own columns.
+
+        Raises:
+            OptionError: `k` is negative, or `target` is not among `target_ids`.
+        """
         return _top(self.ranking(target).to_numpy(), k, 1, self._rows, self.warnings)
 
     def to_frame(self) -> pd.DataFrame:
-        """By training row id, the `score` for the targets' mean, with its `stderr` where that is known."""
+        """Give every training row's score for the mean over the targets.
+
+        Returns:
+            A DataFrame by row id with the `score`, and its `stderr` where that is known. `attrs` has the `method`,
+            `unit`, `warnings` and `notes`.
+        """
         stderr = self.stderr[0] if self.stderr is not None and len(self.stderr) == 1 else None
         return _as_frame(self._mean, stderr, self)
 
     def top(self, k: int = 10) -> pd.DataFrame:
-        """Every target's k most helpful and k most harmful rows. Scores that are not held are streamed."""
+        """List each target's most helpful and most harmful rows. It works even where `values` would be too large.
+
+        Args:
+            k: How many rows of each side, for each target.
+
+        Returns:
+            A DataFrame by `target`, `side` ("helpful" or "harmful") and `rank`, with the `row` id and its `score`.
+
+        Raises:
+            OptionError: `k` is negative, or the scores are for a metric of all targets together.
+        """
         _check_count(k)
         k = min(k, len(self.train_ids))
         positions, values = [], []
@@ -117,7 +184,19 @@ class Influence:
         return pd.DataFrame({"row": row_ids, "score": np.concatenate(values)}, index)
 
     def plot(self, k: int = 8, target: Hashable | None = None, *, mark: Hashable | None = None) -> "Figure":
-        """The k most helpful and the k most harmful rows, as a Plotly figure. `mark` is a row id to highlight."""
+        """Draw the most helpful and the most harmful rows as bars.
+
+        Args:
+            k: How many rows of each side.
+            target: A target's id. By default, the mean over the targets.
+            mark: The id of a row to highlight.
+
+        Returns:
+            A Plotly figure. A notebook shows it, and its `write_html` saves it.
+
+        Raises:
+            OptionError: `k` is negative, or `target` is not among `target_ids`.
+        """
         scores = self.ranking(target).to_numpy()
         positions = np.r_[highest_positive(scores, k), highest_positive(-scores, k)[::-1]]
         return _bars(self, scores, positions, sides=self.sides, marked=mark)
@@ -146,7 +225,19 @@ class Influence:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SelfInfluence:
-    """The influence of each training row on its own prediction. High means memorised."""
+    """The influence of each training row on its own prediction, from `Study.self_influence`.
+
+    A high score means that the model has memorised the row. Under "data-oob", a low score is the suspicious one.
+
+    Attributes:
+        method: The estimator's name.
+        unit: What a score measures, such as "loss change on removal" or "ranking only".
+        train_ids: The training rows' ids.
+        values: The scores, as an array in the order of `train_ids`.
+        stderr: Their standard errors, or None if the estimator does not sample.
+        warnings: Reasons to doubt the result, as sentences.
+        notes: What was chosen or assumed for you, as sentences.
+    """
 
     method: str
     unit: str
@@ -158,15 +249,41 @@ class SelfInfluence:
     _rows: RowLookup = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
-        """By training row id, the `score`, with its `stderr` where that is known."""
+        """Give every training row's score.
+
+        Returns:
+            A DataFrame by row id with the `score`, and its `stderr` where that is known. `attrs` has the `method`,
+            `unit`, `warnings` and `notes`.
+        """
         return _as_frame(self.values, self.stderr, self)
 
     def top(self, k: int = 10) -> pd.DataFrame:
-        """The k rows that the model depends on most for their own prediction; by Data-OOB, the least valued."""
+        """List the most memorised rows or, under "data-oob", the least valued.
+
+        Args:
+            k: How many rows.
+
+        Returns:
+            A DataFrame by row id, with the `score` and the row's own columns.
+
+        Raises:
+            OptionError: `k` is negative.
+        """
         return _top(self.values, k, 1 if self.unit == Unit.ROW_VALUE else -1, self._rows, self.warnings)
 
     def plot(self, k: int = 16, *, mark: Hashable | None = None) -> "Figure":
-        """The rows of `top(k)` as a Plotly figure. `mark` is a row id to highlight."""
+        """Draw the rows of `top(k)` as bars.
+
+        Args:
+            k: How many rows.
+            mark: The id of a row to highlight.
+
+        Returns:
+            A Plotly figure.
+
+        Raises:
+            OptionError: `k` is negative.
+        """
         _check_count(k)
         order = np.argsort(self.values if self.unit == Unit.ROW_VALUE else -self.values, kind="stable")[:k]
         return _bars(self, self.values, order[np.isfinite(self.values[order])], marked=mark)

@@ -19,10 +19,19 @@ _HELD_BYTES = 300_000_000
 
 @dataclass(frozen=True)
 class ImageInput:
-    """Each picture is resized, its values are divided by 255, and then `mean` is taken off and `std` divided out.
+    """How a network takes its pictures, for `Study(image_input=...)`.
 
-    `resize` is a side or (height, width), and by default the commonest size. With `crop`, it is the length of the
-    shorter side, and a square is cut from the middle. `mean` and `std` are one number, or one for each channel.
+    Each picture is resized and cropped, and its values become (value / 255 − mean) / std.
+
+    Attributes:
+        resize: The size in pixels: one side, or (height, width). By default, the commonest size. With `crop`, it is the
+            length of the shorter side.
+        crop: The side of a square to cut from the middle, after resizing.
+        mean: One number, or one for each of three channels.
+        std: The same, above 0.
+
+    Raises:
+        OptionError: A setting has a value that is not allowed.
     """
 
     resize: int | Sequence[int] | None = None
@@ -48,7 +57,15 @@ class ImageInput:
         object.__setattr__(self, name, values.item() if len(values) == 1 else tuple(values.tolist()))
 
     def pixels(self, cell: Any, channels: int) -> Array:
-        """(channels, height, width), from 0 to 255."""
+        """Resize and crop one picture.
+
+        Args:
+            cell: The bytes of a picture file, or an array of pixels.
+            channels: 1 for grey, or 3 for RGB.
+
+        Returns:
+            An array of shape (channels, height, width), from 0 to 255.
+        """
         picture = pictures.opened(cell).convert("L" if channels == 1 else "RGB")
         height, width = np.broadcast_to(self.resize or self.crop or picture.size[::-1], 2).tolist()
         if self.crop is None:
@@ -60,7 +77,14 @@ class ImageInput:
         return np.moveaxis(np.atleast_3d(np.asarray(picture)), -1, 0)
 
     def scaled(self, pixels: Array) -> Array:
-        """Pixels (rows, channels, height, width) as the network takes them."""
+        """Normalise a batch of pictures.
+
+        Args:
+            pixels: An array of shape (rows, channels, height, width), from 0 to 255.
+
+        Returns:
+            An array of the same shape, as the network takes it.
+        """
         channels = pixels.shape[1]
         mean = np.array(self.mean, np.float32).reshape(-1, 1, 1)[:channels]
         std = np.array(self.std, np.float32).reshape(-1, 1, 1)[:channels]

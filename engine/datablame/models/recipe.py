@@ -24,9 +24,20 @@ ACTIVATIONS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """Minibatch training on the mean loss, with the rows shuffled anew in each epoch.
+    """How a network is trained, for `Study(recipe=...)`: on the mean loss of batches, shuffled anew in each epoch.
 
-    The settings mean what they do in `torch.optim.SGD` and `torch.optim.Adam`. `momentum` is for SGD only.
+    The settings mean what they do in `torch.optim.SGD` and `torch.optim.Adam`.
+
+    Attributes:
+        optimizer: "sgd" or "adam".
+        lr: The learning rate, which stays constant.
+        momentum: The momentum, from 0 to below 1. It is for SGD only.
+        epochs: The number of passes over the training rows.
+        batch_size: The number of rows in each step.
+        weight_decay: The strength of the L2 penalty.
+
+    Raises:
+        OptionError: A setting has a value that is not allowed.
     """
 
     optimizer: str = "sgd"
@@ -52,6 +63,14 @@ class Recipe:
                 raise OptionError(f"{name} must be {words}; got {value!r}.")
 
     def steps(self, rows: int) -> int:
+        """Count the optimizer's steps in a whole run.
+
+        Args:
+            rows: The number of training rows.
+
+        Returns:
+            The number of batches in all epochs.
+        """
         return self.epochs * math.ceil(rows / self.batch_size)
 
     def __str__(self) -> str:

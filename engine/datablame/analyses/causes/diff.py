@@ -41,43 +41,73 @@ _PHRASES = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Diff:
-    """How a new version of the training data differs from an old one, and what that does to the model."""
+    """How the training data differs from an older version, and what that does to the model, from `Study.diff`.
+
+    Attributes:
+        summary: The finding, in a few sentences.
+        rows: A DataFrame by the id of each changed row: the `change` ("added", "removed", "relabelled" or "edited"), a
+            `score` that is positive if the change helps, and the `old_id`. A removed row goes by its old id, with
+            "(old)" after it if another change has that id now.
+        kinds: A DataFrame by kind of change: its number of `rows`, and as `retrained` how much worse the metric is with
+            that kind undone. `low` and `high` bound that, and `share` is its share of the whole change in the metric,
+            if that change is clear.
+        causes: A DataFrame as from `Study.causes`, among the changed rows. Each is retrained with its changes undone.
+        gain: A `Gain`, with the metric `before` (on the old rows) and `after` (on the new).
+        notes: What was chosen or assumed for you, as sentences.
+        warnings: Reasons to doubt the result, as sentences.
+    """
 
     summary: str
     rows: pd.DataFrame
-    """By row id: the `change`, its `score`, which is positive if the change helps, and the `old_id`.
-
-    A removed row goes by its old id, with "(old)" after it if another change has that id now.
-    """
     kinds: pd.DataFrame
-    """By kind of change: its `rows`, and as `retrained` how much worse the metric is with that kind undone.
-
-    `low` and `high` bound that, and `share` is it as a share of the whole change, if that is clear.
-    """
     causes: pd.DataFrame
-    """As from `Study.causes`, among the changed rows. Each is retrained with its changes undone."""
     gain: Gain
-    """The metric `before` and `after`: with the old rows, and with the new."""
     notes: list[str]
     warnings: list[str]
     _shown: results.RowLookup
     """From positions in `rows` to those rows' cells."""
 
     def worst(self, k: int = 10) -> pd.DataFrame:
-        """The most harmful changes, with their rows' cells."""
+        """List the most harmful changes.
+
+        Args:
+            k: The most changes to list.
+
+        Returns:
+            A DataFrame by row id, the worst first, with the `change`, its `score`, and the row's own columns.
+
+        Raises:
+            OptionError: `k` is negative.
+        """
         return self.with_cells(results.highest_positive(-self.rows["score"].to_numpy(), k) if len(self.rows) else [])
 
     def with_cells(self, positions: Array | list[int]) -> pd.DataFrame:
-        """These lines of `rows`, with each row's cells as they are now, or as they were if it was removed."""
+        """Show some changes with their rows' cells: as they are now, or as they were if the row was removed.
+
+        Args:
+            positions: Positions in `rows`, counted from 0.
+
+        Returns:
+            A DataFrame like that of `worst`.
+        """
         lines = self.rows.iloc[positions]
         table = results.beside(lines[["change", "score"]], self._shown(np.asarray(positions, np.intp)))
         return table.set_axis(lines.index)
 
     def to_frame(self) -> pd.DataFrame:
+        """List every change.
+
+        Returns:
+            A copy of `rows`.
+        """
         return self.rows.copy()
 
     def plot(self) -> "Figure":
-        """Each kind of change's effect, with its interval."""
+        """Draw the effect of each kind of change, with its interval.
+
+        Returns:
+            A Plotly figure.
+        """
         from datablame.plots import findings  # Plotly is loaded only for those who plot.
 
         return findings.harm_bars(self.kinds[self.kinds["rows"] > 0])

@@ -26,27 +26,46 @@ _OPENINGS = {
 
 @dataclass(frozen=True)
 class Gain:
-    """How far a metric of some test rows improved. `low` and `high` bound that with 95% confidence."""
+    """Whether a change to the training data helped, from `Study.what_if` or `Study.diff`. Print it for a sentence.
+
+    A gain is an improvement, so it is positive both where a loss falls and where an accuracy rises.
+
+    Attributes:
+        loss: The name of the metric: the model's loss, unless another was asked for.
+        before: The metric before the change.
+        after: The metric after the change, by retraining.
+        low: The low end of the gain's 95% interval.
+        high: The high end of that interval.
+        rows: How many targets the metric was measured on.
+        optimistic: Whether those may have helped to choose the change, so that it would seem to help even if it did
+            not.
+        accuracy_before: The accuracy before the change, or None if the label is not a class.
+        accuracy_after: The accuracy after the change, or None.
+        metrics: A DataFrame of every metric that applies: `before`, `after`, the `gain` between `low` and `high`, and
+            whether it is clearly `worse`.
+        has_direction: False for a rate, which is neither better nor worse for rising.
+    """
 
     loss: str
-    """The name of that metric: the model's loss, unless another was asked for."""
     before: float
     after: float
     low: float
     high: float
     rows: int
     optimistic: bool
-    """Whether these rows may have helped to choose the change, so that it would seem to help even if it did not."""
     accuracy_before: float | None = None
     accuracy_after: float | None = None
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False, repr=False)
-    """By metric: `before`, `after`, the `gain` between `low` and `high`, and whether it is clearly `worse`."""
     has_direction: bool = True
-    """False for a rate, which is neither better nor worse for rising."""
 
     @property
     def verdict(self) -> str:
-        """One of: better, mixed, optimistic, worse, no clear change; or for a rate, changed."""
+        """The outcome in a word or three.
+
+        It is "better" if the interval lies above 0, "worse" if it lies below, and else "no clear change". In place of
+        "better" it is "optimistic" if the gain is, and "mixed" if another metric clearly got worse. A rate that clearly
+        moved is "changed".
+        """
         if not self.has_direction:
             return "changed" if self.low > 0 or self.high < 0 else "no clear change"
         if self.low > 0 and self.optimistic:
@@ -57,7 +76,7 @@ class Gain:
 
     @property
     def warnings(self) -> list[str]:
-        """A sentence that names the other metrics that clearly got worse, if any did."""
+        """A list with a sentence that names the other metrics that clearly got worse, or an empty list."""
         losses = self._other_losses()
         return [f"These got worse: {'; '.join(losses)}."] if losses and self.verdict != "worse" else []
 

@@ -39,18 +39,32 @@ _LEAST_MODELS_FOR_A_METRIC = 100
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
+    """Several estimators on the same targets, from `Study.compare`.
+
+    Attributes:
+        table: A DataFrame by estimator, the best first, with the `seconds` that it took. If it was checked by
+            retraining, it also has the `correlation`, `low`, `high` and `verdict` of a `Verification`.
+        agreement: A square DataFrame of the mean rank correlation between each two estimators' scores.
+        overlap: A square DataFrame of the share of their k most helpful and k most harmful rows that each two have in
+            common.
+        recommended: The name of the estimator to use, or None if retraining supports none.
+        reason: Why, in a sentence.
+        warnings: Reasons to doubt the result, as sentences.
+    """
+
     table: pd.DataFrame
-    """By method, the best first: `seconds`, and against retraining `correlation`, `low`, `high` and `verdict`."""
     agreement: pd.DataFrame
-    """The mean rank correlation between each two methods' scores."""
     overlap: pd.DataFrame
-    """The share of the k most helpful and k most harmful rows that each two methods have in common."""
     recommended: str | None
     reason: str
     warnings: list[str]
 
     def plot(self) -> "Figure":
-        """Each method's accuracy as a Plotly figure, or without retraining their agreement."""
+        """Draw each estimator's accuracy or, without retraining, their agreement.
+
+        Returns:
+            A Plotly figure.
+        """
         from datablame.plots import checks
 
         titles = {name: registry.find(name).title for name in self.table.index}

@@ -36,23 +36,43 @@ _RESAMPLES = 200
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Verification:
+    """How well scores predict real retraining, from `Study.verify`. Print it for a sentence.
+
+    Attributes:
+        correlation: The rank correlation between what the scores predict and what retraining on random halves of the
+            rows gives, averaged over the targets. It is also known as the linear datamodeling score.
+        low: The low end of its 95% interval.
+        high: The high end of that interval.
+        verdict: "holds", "weak", "no better than random", "too few rows to tell" or "too few models to tell".
+        models: How many models were retrained.
+        removal: A DataFrame by the number of rows removed, with the real change in loss without the most `helpful`, the
+            most `harmful`, and `random` rows. `random_low` and `random_high` are the extremes of five draws.
+        seed_noise: How far another seed alone moves that loss.
+        warnings: Reasons to doubt the result, as sentences.
+        of_self_influence: Whether the scores were a `SelfInfluence`. The loss is then that of the removed rows.
+        metric_change: What `removal` holds if that is not the change in loss, such as "fall in the ROC AUC".
+    """
+
     correlation: float
     low: float
     high: float
     verdict: str
-    """One of: holds, weak, no better than random, too few rows to tell, too few models to tell."""
     models: int
     removal: pd.DataFrame | None = None
-    """By rows removed, the real change in loss: `helpful`, `harmful`, and the mean, low and high of `random` ones."""
     seed_noise: float = 0.0
-    """How far another seed alone moves that loss."""
     warnings: list[str] = field(default_factory=list)
     of_self_influence: bool = False
     metric_change: str | None = None
-    """What `removal` holds if that is not the change in loss, such as "fall in the ROC AUC"."""
 
     def plot(self) -> "Figure":
-        """`removal` as a Plotly figure."""
+        """Draw `removal`: what happens as the top rows go, beside what happens as random ones do.
+
+        Returns:
+            A Plotly figure.
+
+        Raises:
+            UnavailableError: `removal` is None.
+        """
         from datablame.plots import checks
 
         if self.removal is None:

@@ -19,13 +19,22 @@ _ROUNDS = 60
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Flip:
+    """The fewest rows found whose removal flips a result, from `Study.fewest_to_flip`. Print it for a sentence.
+
+    Attributes:
+        found: Whether such rows were found.
+        rows: Their ids. It is empty if none were found.
+        subject: What was to flip, in words.
+        before: The predicted class or the coefficient, with all the rows.
+        after: The same from a real refit without those rows.
+        warnings: Reasons to doubt the result, as sentences.
+    """
+
     found: bool
     rows: pd.Index
-    """Their ids, or none."""
     subject: str
     before: object
     after: object
-    """From a real refit without the rows."""
     warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:

@@ -21,17 +21,33 @@ from datablame.results import Influence, summary_html
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Answer:
-    """A language model's answer to a prompt, with the training rows behind it."""
+    """A language model's answer to a prompt, with the training rows behind it, from `Study.ask`.
+
+    Attributes:
+        prompt: The prompt.
+        completion: The answer that the model wrote, or that was given.
+        loss: Minus the log of the probability that the model gives the completion.
+        influence: An `Influence` of each training row on that loss. Its `helpful()` rows taught the answer.
+    """
 
     prompt: str
     completion: str
     loss: float
-    """Minus the log of the chance that the model gives the completion."""
     influence: Influence
     _token_scores: Callable[[Hashable], pd.DataFrame] = field(repr=False)
 
     def token_scores(self, row: Hashable) -> pd.DataFrame:
-        """A training row's score for this answer, split over its tokens as by `Study.token_scores`."""
+        """Split a training row's score for this answer over the row's tokens.
+
+        Args:
+            row: The training row's id.
+
+        Returns:
+            A DataFrame in the order of the text, with each `token`, the `column` that it is from, and its `score`.
+
+        Raises:
+            OptionError: The id is unknown.
+        """
         return self._token_scores(row)
 
     def __repr__(self) -> str:
