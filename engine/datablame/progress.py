@@ -1,6 +1,7 @@
 """How long work tells whoever is waiting for it.
 
-The engine calls `track` or `expect`. A front end installs a listener, which may raise `Stopped`.
+The engine calls `track` or `expect`. A front end installs a listener, which may raise `Stopped`. Without
+one, a public call installs that of `progress_display`.
 
 A step announces itself before it runs a user's code, and outside the `except Exception` around that code, so that
 `Stopped` is never taken for a failure of the model.
@@ -47,6 +48,10 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
+def current_listener() -> Listener | None:
+    return _listener.get()
+
+
 def expect(stage: str, seconds: float | None) -> None:
     """Announce a step that cannot report from inside, with a guess at its length."""
     report(stage, 0.0, seconds)
@@ -76,17 +81,24 @@ def track(
 
 
 def in_stages(work: Callable[[S], T], steps: Sequence[S], stage: str, seconds_each: float) -> Iterator[T]:
-    """Map work that reports from inside, adding the steps still to come to its time left."""
+    """Map work that reports from inside. Each step to come adds at least `seconds_each` to its time left."""
     outer = _listener.get()
+    start = time.monotonic()
+    has_reported = False
     for done, step in enumerate(steps):
+        pace = max(seconds_each, (time.monotonic() - start) / done) if done > 1 else seconds_each
 
-        def relay(update: Update, done: int = done) -> None:
-            left = (update.seconds_left or 0) + (len(steps) - done - 1) * seconds_each
+        def relay(update: Update, done: int = done, pace: float = pace) -> None:
+            nonlocal has_reported
+            has_reported = True
+            left = (update.seconds_left or 0) + (len(steps) - done - 1) * pace
             if outer is not None:
                 outer(Update(stage, done / len(steps), left) if len(steps) > 1 else update)
 
         with listening(relay):
             result = work(step)
+        if has_reported and done == len(steps) - 1:
+            report(stage, 1.0, 0.0)
         yield result
 
 

@@ -14,6 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from datablame.errors import OptionError, TooLargeError
+from datablame.progress import in_stages
+from datablame.progress_display import shown
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -111,7 +113,8 @@ class Influence:
         elif not isinstance(target, Hashable) or target not in self.target_ids:
             raise OptionError(f"Row {target!r} is not a target of this result; choose one of target_ids.")
         elif self._values is None or self.joint:
-            scores = self._compute(self.target_ids[[self.target_ids.get_loc(target)]])[0]
+            with shown("Scoring the rows"):
+                scores = self._compute(self.target_ids[[self.target_ids.get_loc(target)]])[0]
         else:
             scores = self._values[self.target_ids.get_loc(target)]
         return pd.Series(scores, index=self.train_ids, name="score")
@@ -156,6 +159,7 @@ class Influence:
         stderr = self.stderr[0] if self.stderr is not None and len(self.stderr) == 1 else None
         return _as_frame(self._mean, stderr, self)
 
+    @shown("Finding each target's top rows")
     def top(self, k: int = 10) -> pd.DataFrame:
         """List each target's most helpful and most harmful rows. It works even where `values` would be too large.
 
@@ -207,8 +211,9 @@ class Influence:
             yield from self._values
             return
         batch_size = max(1, MAX_VALUES // 2 // len(self.train_ids))
-        for start in range(0, len(self.target_ids), batch_size):
-            yield from self._compute(self.target_ids[start : start + batch_size])
+        batches = [self.target_ids[start : start + batch_size] for start in range(0, len(self.target_ids), batch_size)]
+        for scores in in_stages(self._compute, batches, "Scoring the targets in batches", seconds_each=0):
+            yield from scores
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *self.notes, *(f"Warning: {warning}" for warning in self.warnings)])

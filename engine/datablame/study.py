@@ -1,5 +1,6 @@
 """The public entry: a model with its data, and the questions that can be asked of them."""
 
+import inspect
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -46,6 +47,7 @@ from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.image_input import ImageInput
 from datablame.models.model_loading import from_arguments
 from datablame.models.recipe import Recipe
+from datablame.progress_display import shown
 from datablame.results import Influence, SelfInfluence
 
 
@@ -126,6 +128,7 @@ class Study:
     The model is run or trained when it is first needed, so a method can raise these errors too.
     """
 
+    @shown("Reading the data and the model")
     def __init__(
         self,
         model: Any,
@@ -174,7 +177,8 @@ class Study:
     ) -> None:
         if unknown:
             name = next(iter(unknown))
-            raise OptionError(f"Study has no option {name!r}; {choices(name, Study.__init__.__kwdefaults__ or ())}")
+            options = inspect.unwrap(Study.__init__).__kwdefaults__
+            raise OptionError(f"Study has no option {name!r}; {choices(name, options)}")
         check_kinds(
             images=images,
             encoder=encoder,
@@ -247,11 +251,13 @@ class Study:
         return study
 
     @property
+    @shown("Checking the data")
     def notices(self) -> list[str]:
         """A list of sentences on what was assumed in reading the data and the model, and on suspect columns."""
         return self._context.notices
 
     @property
+    @shown("Checking the model")
     def warnings(self) -> list[str]:
         """A list of reasons to doubt the results, such as a model that does not look fitted on these rows.
 
@@ -260,10 +266,12 @@ class Study:
         return list(self._context.warnings)
 
     @property
+    @shown("Training the model")
     def model(self) -> Any:
         """The model that was given or, if none was, the one that was trained. Do not fit it again: copy it first."""
         return self._context.user_model.fitted
 
+    @shown("Measuring the model")
     def metrics(self, by: Hashable | None = None) -> pd.DataFrame:
         """Measure the model on the targets.
 
@@ -280,6 +288,7 @@ class Study:
         """
         return metrics_table(self._context) if by is None else metrics_by_group(self._context, by)
 
+    @shown("Predicting the rows")
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
         """List the model's prediction for each row.
 
@@ -295,6 +304,7 @@ class Study:
         """
         return predictions_table(self._context, rows)
 
+    @shown("Scoring the rows")
     def influence(
         self,
         method: str | None = None,
@@ -334,6 +344,7 @@ class Study:
             self._context, method, targets=targets, joint=joint, against=against, measure=measure, options=options
         )
 
+    @shown("Comparing the two rows")
     def why(self, target: Hashable, row: Hashable) -> pd.DataFrame:
         """Find the columns or words that make a training row and a target alike to the model.
 
@@ -351,6 +362,7 @@ class Study:
         """
         return likeness.why(self._context, target, row)
 
+    @shown("Scoring the tokens")
     def token_scores(self, target: Hashable, row: Hashable, **options: Any) -> pd.DataFrame:
         """For a transformer, split a training row's score for a target over the row's tokens.
 
@@ -369,6 +381,7 @@ class Study:
         """
         return texts.token_scores(self._context, target, row, options)
 
+    @shown("Explaining the answer")
     def ask(self, prompt: str, completion: str | None = None, **options: Any) -> texts.Answer:
         """For a language model, find the training rows behind its answer to a prompt.
 
@@ -386,6 +399,7 @@ class Study:
         """
         return texts.ask(self._context, prompt, completion, options)
 
+    @shown("Scoring the rows over several seeds")
     def expected_influence(
         self, method: str | None = None, *, targets: Ids = None, seeds: int = 10, **options: Any
     ) -> pd.DataFrame:
@@ -408,6 +422,7 @@ class Study:
         """
         return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options)
 
+    @shown("Scoring the groups")
     def group_influence(
         self, rows: Ids = None, *, by: By = None, targets: Ids = None, measure: Measure = None, retrain: bool = True
     ) -> pd.DataFrame:
@@ -433,6 +448,7 @@ class Study:
         """
         return group_influence(self._context, rows, by=by, targets=targets, measure=measure, retrain=retrain)
 
+    @shown("Looking for faults")
     def overview(self, measure: Measure = None) -> pd.DataFrame:
         """Look for causes, wrong labels, leaks and weak slices, and rank what is found by its cost.
 
@@ -452,6 +468,7 @@ class Study:
         """
         return overview(self._context, measure)
 
+    @shown("Looking for causes")
     def causes(self, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True) -> pd.DataFrame:
         """Find groups of training rows that make the model worse, and name each by a short rule.
 
@@ -476,6 +493,7 @@ class Study:
         """
         return causes(self._context, k, targets=targets, measure=measure, retrain=retrain)
 
+    @shown("Looking for weak slices")
     def weak_slices(self, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
         """Find groups of targets on which the model does badly, and name each by a short rule.
 
@@ -498,6 +516,7 @@ class Study:
         """
         return weak_slices(self._context, k, measure=measure)
 
+    @shown("Comparing the versions")
     def diff(self, old: Any, *, k: int = 5, measure: Measure = None) -> Diff:
         """Find what changed since an older version of the training data, and which changes made the model worse.
 
@@ -522,6 +541,7 @@ class Study:
             old = self._of(with_training_data(self._context.definition, old))
         return diff(old._context, self._context, k=k, measure=measure)
 
+    @shown("Checking the scores")
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
         """Check whether scores predict what happens when the model is really retrained on halves of the rows.
 
@@ -540,6 +560,7 @@ class Study:
         """
         return verify(self._context, scores, targets=targets, models=models)
 
+    @shown("Comparing the methods")
     def compare(
         self,
         methods: Iterable[str] | None = None,
@@ -568,6 +589,7 @@ class Study:
         """
         return compare(self._context, methods, targets=targets, measure=measure, k=k, verify=verify)
 
+    @shown("Looking for rows that flip it")
     def fewest_to_flip(self, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
         """Look for the fewest training rows whose removal flips a predicted class or a coefficient's sign.
 
@@ -586,6 +608,7 @@ class Study:
         """
         return fewest_to_flip(self._context, target, parameter=parameter)
 
+    @shown("Scoring the rows")
     def self_influence(self, method: str | None = None, **options: Any) -> SelfInfluence:
         """Score how much each training row helps its own prediction. A high score means that it is memorised.
 
@@ -603,6 +626,7 @@ class Study:
         """
         return ranking.self_influence(self._context, method, options=options)
 
+    @shown("Measuring Cook's distance")
     def cooks_distance(self) -> pd.DataFrame:
         """Measure how far each training row moves the model's parameters. A network's are those of its last layer.
 
@@ -616,6 +640,7 @@ class Study:
         """
         return cooks_distance(self._context)
 
+    @shown("Measuring the parameters' changes")
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
         """Measure how each training row moves each coefficient of a linear model or of a network's last layer.
 
@@ -636,6 +661,7 @@ class Study:
         """
         return parameter_change(self._context, rows, exact)
 
+    @shown("Laying out the map")
     def map(self) -> pd.DataFrame:
         """Lay the training rows out in two dimensions by t-SNE, so that similar rows lie close.
 
@@ -644,6 +670,7 @@ class Study:
         """
         return row_map(self._context)
 
+    @shown("Auditing the labels")
     def label_issues(self) -> pd.DataFrame:
         """Find the labels that are probably wrong, in the training data and the rows held out from it.
 
@@ -659,6 +686,7 @@ class Study:
         """
         return label_issues.issues(self._context)
 
+    @shown("Looking for copies")
     def duplicates(self, near: bool = False) -> pd.DataFrame:
         """Find rows with identical features whose labels conflict, or that are in the test data too.
 
@@ -676,6 +704,7 @@ class Study:
         """
         return near_duplicates.table(self._context) if near else label_issues.duplicated(self._context)
 
+    @shown("Reading the decisions")
     def decisions(self) -> pd.DataFrame:
         """List the decisions from the dashboard's label review that this study was saved with.
 
@@ -685,6 +714,7 @@ class Study:
         """
         return change.decisions_table(self._context.raw_rows, self._context.definition.decisions)
 
+    @shown("Trying the change")
     def what_if(
         self,
         drop: Drop = None,
@@ -728,6 +758,7 @@ class Study:
             self._context, changed, retrain=retrain, seen=seen, measure=measure, targets=targets, against=against
         )
 
+    @shown("Writing the corrected data")
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
         """Write the corrected training data, in the format that it came in.
 
@@ -747,6 +778,7 @@ class Study:
         """
         return export.export(self._context, change.from_arguments(self._context, drop, relabel), as_path(path))
 
+    @shown("Correcting the data")
     def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
         """Make a study of the corrected data. This study does not change.
 
@@ -765,6 +797,7 @@ class Study:
         context = self._context
         return self._of(corrected_definition(context, change.from_arguments(context, drop, relabel)), context.scheduler)
 
+    @shown("Writing the report")
     def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
         """Write the overview, the label audit, the changes and their effect as one self-contained HTML file.
 
@@ -781,6 +814,7 @@ class Study:
         page = report.html(self._context, change.from_arguments(self._context, drop, relabel))
         export.write(as_path(path), page.encode())
 
+    @shown("Saving the study")
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the settings to one file, which `Study.open` and the dashboard read.
 
@@ -793,6 +827,7 @@ class Study:
         study_file.save(self._context.definition_to_save(), as_path(path))
 
     @classmethod
+    @shown("Opening the study")
     def open(cls, path: str | os.PathLike[str], *, trust: bool = False) -> "Study":
         """Read a study that `save` wrote, or that was downloaded from the dashboard.
 
@@ -823,13 +858,16 @@ class Study:
         Raises:
             OptionError: The port is taken, or the server did not start.
         """
-        return dashboard_launch.show(self._context.completed_definition(), port, browser, wait)
+        with shown("Preparing the study"):
+            completed = self._context.completed_definition()
+        return dashboard_launch.show(completed, port, browser, wait)
 
     def __repr__(self) -> str:
         data = self._context.raw_rows
         tests = f"{len(data.targets):,} test rows" if data.has_test else "no test rows"
         return f"Study of {data.label!r} ({data.task}): {len(data.train):,} training rows, {tests}"
 
+    @shown("Measuring the model")
     def _repr_html_(self) -> str:
         model = self._context.model
         return results.summary_html(repr(self), self.warnings, {model.name: self.metrics()}, self.notices)

@@ -73,7 +73,7 @@ ODD_VALUES = [
     TABLE,
 ]
 ODD_VALUES += ["x" * 5000, "~nobody-at-all/x", pd.NA, dict]
-ARGUMENTS = ["model", "train", "test", "label", *Study.__init__.__kwdefaults__]
+ARGUMENTS = ["model", "train", "test", "label", *Study.__init__.__wrapped__.__kwdefaults__]
 
 
 @pytest.mark.parametrize("name", [name for name in ARGUMENTS if name != "scheduler"])

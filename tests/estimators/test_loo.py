@@ -80,5 +80,5 @@ def test_stopped_work_resumes_where_it_was():
         study.influence("loo")
     with progress.listening(updates.append):
         values = study.influence("loo").values
-    assert len(updates) == 2
+    assert [update.fraction for update in updates] == [0.6, 0.8, 1.0]
     np.testing.assert_allclose(values, refits.leave_one_out(GaussianNB(), train, test), atol=1e-12)

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import datablame
+from datablame.progress_display import shown
 from datablame_app.cli import data_check, diff_text, method_flags, output, study_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -51,8 +52,8 @@ def explain(
 
     A method's own options, such as --k 10, follow the others. `datablame methods` lists them.
     """
-    options = method_flags.parse(method, context.args)
-    with output.progress_bar():
+    with shown("Starting"):
+        options = method_flags.parse(method, context.args)
         study = study_flags.build_study(train, out, flags)
         scores = study.influence(method, joint=True, **options)
     output.write_table(out, scores.to_frame(), study.warnings)
@@ -72,7 +73,7 @@ def audit(
     out = out or Path(f"{train.resolve().name.partition('.')[0]}-issues.csv")
     if report is not None:
         output.check_path(report, [train, flags["test"], flags["model"]])
-    with output.progress_bar():
+    with shown("Starting"):
         study = study_flags.build_study(train, out, flags)
         issues, duplicates = study.label_issues(), study.duplicates()
         output.write_table(out, issues, study.warnings)
@@ -102,7 +103,7 @@ def check(
     has_test = any(flags[name] is not None for name in ("test", "test_sheet", "split"))
     if max_leaks is not None and not has_test:
         raise datablame.OptionError("--max-leaks needs test rows; give --test or --split.")
-    with output.progress_bar():
+    with shown("Starting"):
         study = study_flags.build_study(train, None, flags)
         findings = data_check.run(study, has_test=has_test, counts_only=counts_only)
     failures = data_check.failures(findings, max_wrong=max_wrong, max_conflicts=max_conflicts, max_leaks=max_leaks)
@@ -127,7 +128,7 @@ def diff(
     """Show what changed between two versions of the training data, and which changes made the model worse."""
     if out is not None:
         output.check_path(out, [old])
-    with output.progress_bar():
+    with shown("Starting"):
         study = study_flags.build_study(new, out, flags)
         is_read_plainly = flags["header"] == "infer" and not any(flags[name] for name in study_flags.OF_READING)
         result = study.diff(old if is_read_plainly else study_flags.build_study(old, None, flags))
@@ -151,7 +152,7 @@ def ask(
     **flags: Any,
 ) -> None:
     """Show the training rows behind a language model's answer to a prompt."""
-    with output.progress_bar():
+    with shown("Starting"):
         study = study_flags.build_study(train, out, flags)
         answer = study.ask(prompt, completion)
     if out is not None:

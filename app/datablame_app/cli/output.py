@@ -1,34 +1,15 @@
-"""What a command puts out: its progress, its remarks and its file."""
+"""What a command puts out: its remarks and its file."""
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from datablame import OptionError, StorageError, progress
+from datablame import OptionError, StorageError
+from datablame.progress_display import shown
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@contextmanager
-def progress_bar() -> Iterator[None]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[left]}"))
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading the data", total=100, left="")
-
-        def show(update: progress.Update) -> None:
-            left = "" if update.seconds_left is None else f"{progress.duration(update.seconds_left)} left"
-            bar.reset(task, description=update.stage, completed=int(100 * update.fraction), left=left)
-
-        with progress.listening(show):
-            yield
 
 
 def check_path(out: Path, sources: list[Path | None]) -> None:
@@ -48,7 +29,8 @@ def check_format(out: Path) -> None:
 def write_table(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
     from datablame import _service as service
 
-    content = service.table_file(table, warnings, name=out.name)
+    with shown("Writing the table"):
+        content = service.table_file(table, warnings, name=out.name)
     try:
         if out.exists() and (out.is_symlink() or not out.is_file()):  # A pipe, a device or a link stays one.
             out.write_bytes(content)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datablame.context import kept_studies
 from datablame.context.definition import StudyDefinition
 from datablame.errors import OptionError
+from datablame.progress_display import shown
 from datablame.store.folders import studies_folder
 
 HOST = "127.0.0.1"
@@ -28,7 +29,8 @@ _servers: dict[str, _Server] = {}
 
 
 def show(definition: StudyDefinition, port: int | None, browser: bool, wait: bool | None) -> str:
-    study_id = kept_studies.add(definition)
+    with shown("Saving the study"):
+        study_id = kept_studies.add(definition)
     server = _servers.get(str(studies_folder()))
     if server is None or server.process.poll() is not None or port not in (None, server.port):
         server = _servers[str(studies_folder())] = _start(port)
@@ -45,6 +47,7 @@ def show(definition: StudyDefinition, port: int | None, browser: bool, wait: boo
     return address
 
 
+@shown("Starting the dashboard")
 def _start(port: int | None) -> _Server:
     try:
         with socket.create_server((HOST, port or 0)) as probe:

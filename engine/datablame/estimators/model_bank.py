@@ -112,6 +112,8 @@ class Bank:
                     arrays = next(results) if number in missing else self.prepare()(number)
                     timings.append(time.monotonic() - start)
                     block = cache.put(number, {**arrays, "seconds": timings[-1]})
+                    if len(timings) == len(missing):
+                        progress.report(self.stage, 1.0, 0.0)
                 yield block
                 seconds_spent += float(block["seconds"])
 

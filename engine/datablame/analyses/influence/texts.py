@@ -16,6 +16,7 @@ from datablame.estimators import gradient_index
 from datablame.models.capabilities import PROJECTOR, WRITER
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
+from datablame.progress_display import shown
 from datablame.results import Influence, summary_html
 
 
@@ -36,6 +37,7 @@ class Answer:
     influence: Influence
     _token_scores: Callable[[Hashable], pd.DataFrame] = field(repr=False)
 
+    @shown("Scoring the tokens")
     def token_scores(self, row: Hashable) -> pd.DataFrame:
         """Split a training row's score for this answer over the row's tokens.
 

@@ -1,0 +1,122 @@
+"""How the time of each default question grows when one axis of the table is made ten times larger.
+
+python -m benchmarks.growth                               all of it
+python -m benchmarks.growth boosted influence classes     any models, questions and axes; the rest are left out
+
+Times are processor seconds on one core, from building the study to the answer, with an empty cache. The first column
+has those of the base table, and the others how many times as long the larger table takes. A star marks a ratio above
+both 15 and one and a half times that of the model's own fit.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
+
+from datablame import Study
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int = 2000
+    columns: int = 10
+    classes: int = 3
+    categories: int = 10
+    targets: int = 200
+
+
+AXES = list(vars(Size()))
+MODELS = {
+    "linear": partial(LogisticRegression, max_iter=1000),
+    "boosted": partial(LGBMClassifier, n_estimators=30, n_jobs=1, verbose=-1),
+}
+QUESTIONS = {
+    "influence": Study.influence,
+    "self_influence": Study.self_influence,
+    "cooks_distance": Study.cooks_distance,
+    "label_issues": Study.label_issues,
+    "duplicates": partial(Study.duplicates, near=True),
+    "map": Study.map,
+    "what_if": partial(Study.what_if, drop=range(50)),
+    "causes": Study.causes,
+    "weak_slices": Study.weak_slices,
+    "overview": Study.overview,
+}
+
+
+def tables(size):
+    """Training and test rows. Half of the training labels are planted errors where the first column is high."""
+    random, count = np.random.default_rng(0), size.rows + size.targets
+    numbers, category = random.normal(size=(count, size.columns)), random.integers(size.categories, size=count)
+    logits = numbers @ random.normal(size=(size.columns, size.classes)) * 3 / np.sqrt(size.columns)
+    logits += random.normal(size=(size.categories, size.classes))[category]
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    is_planted = (numbers[:, 0] > 1) & (random.random(count) < 0.5) & (np.arange(count) < size.rows)
+    table = pd.DataFrame(numbers).add_prefix("x")
+    table["category"] = [f"c{number}" for number in category]
+    table["label"] = np.where(is_planted, (labels + 1) % size.classes, labels)
+    return table[: size.rows], table[size.rows :]
+
+
+def fit(model, train):
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["category"]), remainder=StandardScaler()
+    )
+    return make_pipeline(encoder, MODELS[model]()).fit(train.drop(columns="label"), train["label"])
+
+
+def timed(work, *arguments):
+    start = time.process_time()
+    result = work(*arguments)
+    return time.process_time() - start, result
+
+
+def ask(question, fitted, train, test):
+    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
+        QUESTIONS[question](Study(fitted, train, test, label="label"))
+
+
+def line(title, seconds, limits):
+    ratios = np.divide(seconds[1:], seconds[0])
+    cells = [f"{ratio:10.1f}x{'*' if ratio > limit else ' '}" for ratio, limit in zip(ratios, limits, strict=True)]
+    print(f"{title:16}{seconds[0]:7.2f} s {''.join(cells)}", flush=True)
+
+
+def measure(model, questions, axes):
+    base = Size()
+    cases = [tables(size) for size in (base, *(replace(base, **{axis: 10 * getattr(base, axis)}) for axis in axes))]
+    small = tables(replace(base, rows=200))
+    warm_up = fit(model, small[0]), *small
+    fit_seconds, fitted = zip(*(timed(fit, model, train) for train, _ in cases), strict=True)
+    limits = np.maximum(15, 1.5 * np.divide(fit_seconds[1:], fit_seconds[0]))
+    print(f"\n{model:16}{'base':>9}{''.join(f'{axis:>12}' for axis in axes)}")
+    line("its own fit", fit_seconds, limits)
+    for question in questions:
+        ask(question, *warm_up)
+        line(question, [timed(ask, question, one, *case)[0] for one, case in zip(fitted, cases, strict=True)], limits)
+
+
+def main(words):
+    if unknown := set(words) - {*MODELS, *QUESTIONS, *AXES}:
+        sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join([*MODELS, *QUESTIONS, *AXES])}.")
+    models, questions, axes = ([name for name in kind if name in words] or kind for kind in (MODELS, QUESTIONS, AXES))
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Other processes' time would not be counted.
+    print(Size())
+    with threadpool_limits(1):
+        for model in models:
+            measure(model, questions, axes)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
