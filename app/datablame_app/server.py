@@ -11,9 +11,10 @@ import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 from urllib.parse import quote
 
-from datablame import OptionError
+from datablame import OptionError, child_processes
 from datablame_app import access_token, engine_import, resources
 
 LOOPBACK = "127.0.0.1"
@@ -27,6 +28,8 @@ _SWITCH_SECONDS = 0.0005
 
 def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None:
     """An `attached` server belongs to the Python process that started it."""
+    if attached:
+        threading.Thread(target=_leave_with_parent, args=(child_processes.pipe_from_parent(),), daemon=True).start()
     gc.disable()  # Until the engine is loaded. Imports make many objects and little garbage.
     sys.setswitchinterval(_SWITCH_SECONDS)
     import streamlit as st
@@ -60,8 +63,6 @@ def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None
     }
     engine_import.start_in_background(at_once=attached)
     threading.Thread(target=_announce, args=(host, port, token, browser), daemon=True).start()
-    if attached:
-        threading.Thread(target=_leave_with_parent, daemon=True).start()
     middleware = [Middleware(access_token.TokenMiddleware, token)] if token else []
     _skip_search_for_components()
     app = st.App(Path(__file__).with_name("main.py"), middleware=middleware)
@@ -104,6 +105,6 @@ def _announce(host: str, port: int, token: str, browser: bool) -> None:
         webbrowser.open(address)
 
 
-def _leave_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _leave_with_parent(pipe: IO[bytes]) -> None:
+    os.read(pipe.fileno(), 1)
     os._exit(0)

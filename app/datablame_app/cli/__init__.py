@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import logging
 import os
 import sys
@@ -16,6 +17,8 @@ def main() -> None:
     # Idle threads of the numerical libraries would spin, and starve the processes that have work.
     for name, value in (("OPENBLAS_THREAD_TIMEOUT", "16"), ("GOMP_SPINCOUNT", "10000")):
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe or a file has a code page of few characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("datablame").addHandler(logging.NullHandler())  # The front ends show warnings themselves.
     try:
         sys.exit(app(prog_name="datablame", standalone_mode=False))

@@ -1,5 +1,8 @@
 """The studies on this computer, and the cache."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import streamlit as st
 
 from datablame import Error
@@ -8,6 +11,14 @@ from datablame_app import view_state
 from datablame_app.components import text
 
 _RECENT = 6
+
+
+@contextmanager
+def _toasting_errors() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        st.toast(text.literal(error), icon=":material/error:", duration="long")
 
 
 def show() -> None:
@@ -26,15 +37,13 @@ def show() -> None:
             f"Cached results take {cache.size() / 1e6:,.0f} MB, and can always be computed again.",
             width="content",
         )
-        st.button("Clear the cache", type="tertiary", on_click=cache.clear)
+        st.button("Clear the cache", type="tertiary", on_click=_toasting_errors()(cache.clear))
 
 
 def rename_button(study_id: str, name: str) -> None:
+    @_toasting_errors()
     def rename() -> None:
-        try:
-            rename_study(study_id, view_state.widget_value(f"name {study_id} {name}"))
-        except Error as error:
-            st.toast(text.literal(error), icon=":material/error:", duration="long")
+        rename_study(study_id, view_state.widget_value(f"name {study_id} {name}"))
 
     # Its key holds the name, so that it closes once the name has changed.
     with (
@@ -58,6 +67,7 @@ def _show_listing(listing: Listing) -> None:
             st.button("Delete this study for good", key=f"really {listing.id}", on_click=_delete, args=(listing.id,))
 
 
+@_toasting_errors()
 def _delete(study_id: str) -> None:
     OpenStudy.delete(study_id)
     if view_state.current().study == study_id:

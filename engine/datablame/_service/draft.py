@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
 from datablame._service.upload_checks import check_in_worker, check_study_file
@@ -16,6 +16,7 @@ from datablame.data import media
 from datablame.data.column_guesses import likely_id, likely_label, likely_task
 from datablame.data.column_roles import Roles
 from datablame.data.io import picture_folders, stored_outputs, table_files
+from datablame.data.io.file_names import as_file_name
 from datablame.data.io.loading import as_source, refuse_same_sheet
 from datablame.data.io.read_options import Header, Reading
 from datablame.data.io.source import Source
@@ -250,7 +251,7 @@ class Draft:
         if not has_same_labels:
             new = replace(new, decisions=(), metric="loss", positive=None)
         if self.has_model:
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 path = Path(folder) / "study"
                 study_file.save(replace(new, train=replace(new.train, original=None)), path)
                 check_study_file(path, not self.owner, "the model")
@@ -298,8 +299,8 @@ def _read(upload: Upload, what: str, owner: str, reading: Reading | None = None)
 
 @contextmanager
 def _on_disk(upload: Upload) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / (Path(upload.name).name.lstrip(".")[-120:] or "upload")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        path = Path(folder) / as_file_name(PurePosixPath(upload.name).name, "upload")
         try:
             path.write_bytes(upload.getvalue())
         except OSError as error:

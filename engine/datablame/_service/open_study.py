@@ -21,6 +21,7 @@ from datablame.analyses.influence import texts
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
+from datablame.data.io.file_names import as_file_name
 from datablame.errors import StorageError
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.recipe import Recipe
@@ -167,7 +168,7 @@ class OpenStudy:
 
     @property
     def file_name(self) -> str:
-        return study_names.as_file_name(self.title) + archive.SUFFIX
+        return as_file_name(self.title, "study") + archive.SUFFIX
 
     @property
     def path(self) -> str:
@@ -189,7 +190,7 @@ class OpenStudy:
 
     def to_bytes(self) -> bytes:
         """The content of a file that `Study.open` reads."""
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder) / "study"
             study_file.save(self.current_definition(), path)
             return path.read_bytes()

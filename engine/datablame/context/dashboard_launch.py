@@ -9,6 +9,7 @@ import webbrowser
 from contextlib import suppress
 from dataclasses import dataclass
 
+from datablame import child_processes
 from datablame.context import kept_studies
 from datablame.context.definition import StudyDefinition
 from datablame.errors import OptionError
@@ -42,7 +43,8 @@ def show(definition: StudyDefinition, port: int | None, browser: bool, wait: boo
     if wait:
         print(f"datablame is at {address} (Ctrl-C stops it)", flush=True)
         with suppress(KeyboardInterrupt):
-            server.process.wait()
+            while server.process.poll() is None:  # On Windows, `wait` does not hear Ctrl-C.
+                time.sleep(0.2)
         server.process.terminate()
     return address
 
@@ -56,12 +58,10 @@ def _start(port: int | None) -> _Server:
         raise OptionError(f"Port {port} is taken or not allowed; choose another, or leave it out.") from None
     # The caller's import path goes along, so that a model can find the caller's own modules. The server ends
     # when its standard input closes, which is when this process does.
-    process = subprocess.Popen(
-        [sys.executable, "-m", "datablame_app", "--port", str(port), "--no-browser", "--attached"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(entry or os.curdir for entry in sys.path)},
-        start_new_session=True,  # Interrupting a notebook cell must not stop the dashboard.
+    process = child_processes.start(
+        ["-m", "datablame_app", "--port", str(port), "--no-browser", "--attached"],
+        os.environ | {"PYTHONPATH": os.pathsep.join(entry or os.curdir for entry in sys.path)},
+        quiet=True,
     )
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:

@@ -10,6 +10,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from datablame.context import study_file
@@ -18,7 +19,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import Error, StorageError
 from datablame.models.encoders.vectors import NO_ENCODER
 from datablame.store import archive, decisions, study_names
-from datablame.store.atomic_files import remove_partial_files
+from datablame.store.atomic_files import remove_partial_files, when_free
 from datablame.store.digest import digest
 from datablame.store.folders import studies_folder
 
@@ -114,8 +115,11 @@ def list_studies(owner: str | None = None) -> list[Listing]:
 
 
 def delete(study_id: str) -> None:
-    for suffix in (archive.SUFFIX, decisions.SUFFIX, study_names.SUFFIX):
-        path_of(study_id).with_suffix(suffix).unlink(missing_ok=True)
+    try:
+        for suffix in (archive.SUFFIX, decisions.SUFFIX, study_names.SUFFIX):
+            when_free(partial(path_of(study_id).with_suffix(suffix).unlink, missing_ok=True))
+    except OSError as error:
+        raise StorageError(f"The study could not be deleted ({error.strerror}); try again later.") from error
     shutil.rmtree(row_sets_of(study_id), ignore_errors=True)
 
 

@@ -8,7 +8,6 @@ process: its status names the server's.
 import os
 import pickle
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from dataclasses import dataclass, replace
 
 import psutil
 
+from datablame import child_processes
 from datablame.errors import StorageError
 from datablame.jobs import scheduling, status
 from datablame.jobs.tasks import DryRun, StudyTask
@@ -48,7 +48,9 @@ class _Worker:
             return False
         with suppress(psutil.Error):
             process = psutil.Process(self.process.pid)  # One that is dying cannot be polled until its threads end.
-            return bool(process.status() != psutil.STATUS_ZOMBIE and process.memory_info().rss < _MAX_IDLE_BYTES)
+            # In a virtual environment on Windows, the process is a small launcher and the worker is its child.
+            largest = max(member.memory_info().rss for member in (process, *process.children()))
+            return bool(process.status() != psutil.STATUS_ZOMBIE and largest < _MAX_IDLE_BYTES)
         return False
 
 
@@ -159,7 +161,7 @@ class Queue:
         worker.task = task
         worker.since = time.monotonic()
         assert worker.process.stdin is not None
-        with suppress(BrokenPipeError):  # The status of a worker that has died reads as failed.
+        with suppress(OSError):  # The status of a worker that has died reads as failed.
             worker.process.stdin.write(pickle.dumps((pickled_task, current, max_bytes)))
             worker.process.stdin.flush()
 
@@ -176,10 +178,9 @@ class Queue:
         spare = next((worker for worker in idle if is_same_folder and worker.is_worth_keeping), None)
         self._dismiss([worker for worker in idle if worker is not spare])
         if spare is None:
-            command = [sys.executable, "-P", "-c", _WORKER]
             # PyTorch's idle threads spin for long by default, which slows two jobs at once threefold.
             environment = {"GOMP_SPINCOUNT": "1000", **os.environ}
-            spare = _Worker(subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True))
+            spare = _Worker(child_processes.start(["-P", "-c", _WORKER], environment))
             self._workers.append(spare)
         return spare
 

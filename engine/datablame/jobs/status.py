@@ -9,7 +9,7 @@ from typing import Literal
 
 import psutil
 
-from datablame.store.atomic_files import atomic_write
+from datablame.store.atomic_files import atomic_write, when_free
 from datablame.store.folders import jobs_folder
 
 State = Literal["offered", "waiting", "running", "done", "failed", "cancelled"]
@@ -58,7 +58,8 @@ def read(job: str) -> Status | None:
 
 
 def forget(job: str) -> None:
-    _path(job).unlink(missing_ok=True)
+    with suppress(OSError):
+        when_free(_path(job).unlink)
 
 
 def process_of(status: Status) -> psutil.Process | None:
@@ -79,7 +80,7 @@ def kill_tree(process: psutil.Process) -> None:
 
 def _stored(job: str) -> Status | None:
     try:
-        return Status(**json.loads(_path(job).read_bytes()))
+        return Status(**json.loads(when_free(_path(job).read_bytes)))
     except (OSError, ValueError, TypeError):
         return None
 

@@ -4,9 +4,7 @@ server has gone, and the worker goes too.
 
 import gc
 import logging
-import os
 import pickle
-import sys
 import threading
 import time
 import traceback
@@ -15,10 +13,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
+from typing import IO
 
 import psutil
 
-from datablame import progress
+from datablame import child_processes, progress
 from datablame.errors import Error, first_line
 from datablame.jobs import status
 from datablame.jobs.tasks import DryRun, StudyTask
@@ -37,7 +36,7 @@ def main() -> None:
     with suppress(OSError):  # If Linux has to end a process for lack of memory, it should not be the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
     messages: SimpleQueue[Message] = SimpleQueue()
-    threading.Thread(target=_listen, args=(messages,), daemon=True).start()
+    threading.Thread(target=_listen, args=(child_processes.pipe_from_parent(), messages), daemon=True).start()
     skops_files.library()
     gc.freeze()
     gc.enable()
@@ -95,9 +94,8 @@ def _capped(current: status.Status, max_bytes: float) -> Iterator[None]:
         done.set()
 
 
-def _listen(messages: SimpleQueue[Message]) -> None:
-    # A private handle, since a child process that is started later must not wait on the lock of `sys.stdin`.
-    with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(sys.stdin.fileno()), "rb") as stream:
+def _listen(pipe: IO[bytes], messages: SimpleQueue[Message]) -> None:
+    with suppress(EOFError, pickle.UnpicklingError), pipe:
         while True:
-            messages.put(pickle.load(stream))
+            messages.put(pickle.load(pipe))
     status.kill_tree(psutil.Process())

@@ -3,9 +3,11 @@
 import torch
 
 from datablame.errors import OptionError, first_line
+from datablame.models import openmp
 
 
 def choose_device(name: object) -> torch.device:
+    openmp.avoid_clash()
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:

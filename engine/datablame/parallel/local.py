@@ -6,9 +6,11 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 import joblib
+import psutil
 
 from datablame.errors import OptionError, UnavailableError
 
@@ -57,8 +59,10 @@ def _exit_with_parent(parent: int) -> None:
     """End this worker when its parent ends, since a parent that is killed cannot do it."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):  # On Windows, `os.getppid` keeps naming a parent that has ended.
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -13,13 +13,16 @@ import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from datablame.store.atomic_files import atomic_write, remove_partial_files
+from datablame.errors import StorageError
+from datablame.store.array_files import write_arrays
+from datablame.store.atomic_files import atomic_write, remove_partial_files, when_free
 from datablame.store.digest import code_version, digest
 from datablame.store.folders import cache_folder
 from datablame.store.size_limits import limit_in_bytes
@@ -70,7 +73,7 @@ class Cache:
         if size <= limit() / 2:
             with suppress(OSError):
                 with atomic_write(self._path(key), durable=False) as stream:
-                    np.savez(stream, allow_pickle=False, **entry, **{_CHECKSUM_KEY: digest(entry)})
+                    write_arrays(stream, {**entry, _CHECKSUM_KEY: digest(entry)})
                     written = stream.tell()
                 _add_to_tally(written)
         return entry
@@ -88,10 +91,11 @@ def size() -> int:
 
 
 def clear() -> None:
-    for path in cache_folder().glob("*.npz"):
-        path.unlink(missing_ok=True)
-    _tally_path().unlink(missing_ok=True)
-    _generation_path().unlink(missing_ok=True)
+    try:
+        for path in (*cache_folder().glob("*.npz"), _tally_path(), _generation_path()):
+            when_free(partial(path.unlink, missing_ok=True))
+    except OSError as error:
+        raise StorageError(f"{error.filename} could not be deleted ({error.strerror}); try again later.") from error
 
 
 def generation() -> str:
@@ -100,7 +104,7 @@ def generation() -> str:
         if not _generation_path().is_file():
             with atomic_write(_generation_path(), durable=False) as stream:
                 stream.write(secrets.token_hex(8).encode())
-        return _generation_path().read_bytes().hex()
+        return when_free(_generation_path().read_bytes).hex()
     return ""
 
 
@@ -138,6 +142,7 @@ def _trim(max_bytes: float) -> None:
     for _, blocks, path in sorted(entries):
         if total_blocks * _BLOCK_BYTES <= max_bytes:
             break
-        path.unlink(missing_ok=True)
-        total_blocks -= blocks
+        with suppress(PermissionError):  # Windows keeps an entry that another process is reading.
+            path.unlink(missing_ok=True)
+            total_blocks -= blocks
     _tally_path().write_bytes(bytes(total_blocks))

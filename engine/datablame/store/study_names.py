@@ -58,11 +58,6 @@ def without_number(name: str) -> str:
     return re.sub(r" \(\d{1,3}\)$", "", name)
 
 
-def as_file_name(name: str) -> str:
-    """The name without what Windows, macOS or Linux forbid in a file's."""
-    return re.sub(r'[\x00-\x1f<>:"/\\|?*]+', "-", name).strip(" .") or "study"
-
-
 def mark_opened(study: Path) -> None:
     with suppress(OSError):
         os.utime(study.with_suffix(SUFFIX))

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from datablame.data import limits
+from datablame.data.io.file_names import member_path
 from datablame.errors import DataError, first_line
 
 
@@ -50,7 +51,7 @@ def _from_folder(top: Path) -> FolderOrZip:
 
 def _from_zip(archive: zipfile.ZipFile, name: str) -> FolderOrZip:
     limits.check_files(name, [member.file_size for member in archive.infolist()], limits.MAX_ARCHIVE_BYTES)
-    members = {member.filename.replace("\\", "/"): member for member in archive.infolist() if not member.is_dir()}
+    members = {member_path(member): member for member in archive.infolist() if not member.is_dir()}
     sizes = {path: member.file_size for path, member in members.items()}
     return FolderOrZip(name, _without_hidden(sizes), read=lambda path: archive.read(members[path]))
 

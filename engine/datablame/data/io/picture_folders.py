@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -83,11 +84,11 @@ def for_table(frame: pd.DataFrame, folder: FolderOrZip) -> tuple[pd.Series, list
         parts = PurePosixPath(path).parts
         endings = {"/".join(parts[start:]) for start in range(len(parts))}
         for short_name in endings | {PurePosixPath(path).stem}:
-            paths_by_short_name[short_name.lower()].append(path)
+            paths_by_short_name[_comparable(short_name)].append(path)
 
     def path_of(cell: object) -> str | None:
         name = str(cell).strip().replace("\\", "/").removeprefix("./")
-        matches = [name] if name in folder.sizes else paths_by_short_name.get(name.lower(), [])
+        matches = [name] if name in folder.sizes else paths_by_short_name.get(_comparable(name), [])
         return matches[0] if len(matches) == 1 else None
 
     def pictures_named(column: Hashable) -> int:
@@ -99,6 +100,11 @@ def for_table(frame: pd.DataFrame, folder: FolderOrZip) -> tuple[pd.Series, list
         raise DataError(f"No column names the pictures in {folder.name}; write each file's path from the top of it.")
     loaded = pd.Series(_load(folder, paths), index=frame.index, dtype=object)
     return loaded, _skipped_notices(frame[column][loaded.isna()].tolist(), len(frame))
+
+
+def _comparable(name: str) -> str:
+    """macOS stores a letter and its accent as two characters, and a table has them as one."""
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def _load(folder: FolderOrZip, paths: Sequence[str | None]) -> list[bytes | None]:

@@ -12,6 +12,7 @@ from pyarrow import parquet
 
 from datablame.data.io import npz
 from datablame.data.io.corrections.edits import Edits
+from datablame.data.io.file_names import member_path
 from datablame.numerics.arrays import Array
 
 
@@ -65,9 +66,11 @@ def edit_class_folders(stream: IO[bytes], labels_by_path: pd.Series, edits: Edit
     new_labels = {paths[row]: label for row, label in edits.new_cells(labels_by_path.tolist()).items()}
     output = io.BytesIO()
     with zipfile.ZipFile(stream) as original, zipfile.ZipFile(output, "w") as edited:
-        taken = set(original.namelist())
+        taken = set(map(member_path, original.infolist()))
         for member in original.infolist():
             path = member.filename.replace("\\", "/")
+            if path not in labels_by_path:  # A study that an earlier release saved has the names as they are stored.
+                path = member_path(member)
             if path in dropped:
                 continue
             if path in new_labels:
