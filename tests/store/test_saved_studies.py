@@ -65,10 +65,17 @@ def test_a_model_with_its_own_code_opens_only_with_trust(tmp_path):
     pd.testing.assert_frame_equal(Study.open(tmp_path / "study", trust=True).predictions(), study.predictions())
 
 
+def has_its_saved_model(study):
+    """A default model is trained again under another release of scikit-learn."""
+    return not any("so it was trained again" in notice for notice in study.notices)
+
+
 def test_a_study_of_format_1_opens():
     study = Study.open(Path(__file__).with_name("format_1.datablame"))
     assert repr(study) == "Study of 'species' (classification): 56 training rows, 13 test rows"
-    assert study.predictions()["loss"].sum() == pytest.approx(0.90680219)
+    assert study.predictions()["loss"].sum() == pytest.approx(
+        0.90680219, rel=1e-6 if has_its_saved_model(study) else 0.1
+    )
 
 
 def test_review_decisions_of_format_1_open_and_export(tmp_path):

@@ -16,9 +16,11 @@ from datablame.store.decisions import Decision
 
 
 def save(definition: StudyDefinition, path: Path) -> None:
+    model_files = model_loading.to_files(definition.model)
     settings = {
         "roles": asdict(definition.roles),
         "model": asdict(definition.model.settings),
+        "libraries": model_loading.versions_in(model_files, definition.model),
         "seed": definition.seed,
         "metric": definition.metric,
         "positive": definition.positive,
@@ -30,7 +32,7 @@ def save(definition: StudyDefinition, path: Path) -> None:
         "decisions": [asdict(decision) for decision in definition.decisions],
     }
     sources = {"train": definition.train} | ({} if definition.test is None else {"test": definition.test})
-    archive.write(path, archive.Archive(settings, sources, model_loading.to_files(definition.model)))
+    archive.write(path, archive.Archive(settings, sources, model_files))
 
 
 def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
@@ -47,6 +49,7 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
                 | {"recipe": recipe and Recipe(**recipe), "image_input": pictures and ImageInput(**pictures)}
             ),
             trust,
+            {str(library): str(version) for library, version in settings.get("libraries", {}).items()},
         )
         made = (
             decisions.read(beside).decisions
@@ -67,7 +70,9 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             encoding=tuple(settings.get("encoding", ())),
             held_out=tuple(settings.get("held_out", ())),
             ranked_targets=None if ranked is None else tuple(ranked),
-            trained_on_test_copies=settings.get("trained_on_test_copies", model.trained is not None),
+            trained_on_test_copies=settings.get(
+                "trained_on_test_copies", model_loading.has_default_model(stored.files)
+            ),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

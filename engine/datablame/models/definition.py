@@ -60,6 +60,8 @@ class ModelDefinition:
     checkpoints: tuple[tuple[dict[str, Array], float], ...] = ()
     """A network's weights along its training, each with its learning rate."""
     device: object = None
+    saved_by: Mapping[str, str] = field(default_factory=dict)
+    """The version of each library that first saved the model or its preprocessor, where that is known."""
 
     @property
     def is_fitted_here(self) -> bool:

@@ -45,6 +45,8 @@ class LoadedModel:
     model: Any
     notices: list[str] = field(default_factory=list)
     checkpoints: list[dict[str, Array]] = field(default_factory=list)
+    saved_by: dict[str, str] = field(default_factory=dict)
+    """The version of each library that saved its file, where that is known."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,10 @@ skops files and pickles can hold any object, so they are read here. Each family 
 
 import io
 import re
+import sys
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import cloudpickle
 import joblib
 
 from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line
-from datablame.models import registry, skops_files
+from datablame.models import library_versions, openmp, registry, skops_files
 from datablame.models.family import LoadedModel, ModelFile
 
 MAX_BYTES = 2_000_000_000
@@ -24,8 +25,7 @@ SUFFIXES = (
     *(".skops", ".joblib", ".pkl", ".pickle"),
     *(suffix for file_format in registry.file_formats() for suffix in file_format.suffixes),
 )
-# A pickle, or one compressed by joblib with zlib, gzip, bzip2, xz or lzma.
-_PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
+_PICKLE_STARTS = (b"\x80", *library_versions.COMPRESSED_STARTS)
 _MISSING_NAME = re.compile(r"Can't get attribute '(.+?)' on <module '(.+?)'|module '(.+?)' has no attribute '(.+?)'")
 
 Unpickle = Callable[[bytes], Any]
@@ -48,21 +48,27 @@ def _unpickle_with_joblib(content: bytes) -> Any:
     return joblib.load(io.BytesIO(content))
 
 
-def loads(content: bytes, name: str, trust: bool, *, unpickle: Unpickle = _unpickle_with_joblib) -> LoadedModel:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def loads(
+    content: bytes,
+    name: str,
+    trust: bool,
+    *,
+    unpickle: Unpickle = _unpickle_with_joblib,
+    saved_by: Mapping[str, str] | None = None,
+) -> LoadedModel:
+    """`saved_by` has the versions of libraries that are known from elsewhere, such as a saved study."""
+    versions = {**library_versions.recorded_in(content), **(saved_by or {})}
+    library_versions.refuse_misread(name, versions)
+    with warnings.catch_warnings(action="ignore"), openmp.loading_a_model():
         try:
             file = ModelFile(name=name, content=content, members=_zip_members(content, name), trust=trust)
             model = _parse(file, unpickle)
         except Error:
             raise
         except Exception as error:  # A damaged or foreign file can fail in any way at all.
-            raise _explained(error, name) from error
-    versions = {getattr(warning.message, "original_sklearn_version", None) for warning in caught} - {None}
-    notices = [
-        f"The model was saved by scikit-learn {version}, which is not the one installed." for version in versions
-    ]
-    return LoadedModel(model, notices)
+            raise _explained(error, name, versions) from error
+    library_versions.refuse_misread(name, versions)  # Its library is loaded by now, and so can tell its version.
+    return LoadedModel(model, saved_by=versions)
 
 
 def dumps(model: Any) -> tuple[str, bytes]:
@@ -108,19 +114,40 @@ def _parse(file: ModelFile, unpickle: Unpickle) -> Any:
     return unpickle(file.content)
 
 
-def _explained(error: Exception, name: str) -> ModelError:
-    if isinstance(error, ModuleNotFoundError):
+def _explained(error: Exception, name: str, saved_by: Mapping[str, str]) -> ModelError:
+    if isinstance(error, OSError) and "libomp" in str(error):
+        return ModelError(f"{name} needs OpenMP, which macOS does not come with; run `brew install libomp`.")
+    attribute, module = _missing_name(error)
+    package = module.partition(".")[0]
+    # Compiled parts of scikit-learn have been pickled under bare names such as `_loss`.
+    is_package = package not in sys.modules and not package.startswith("_")
+    if isinstance(error, ModuleNotFoundError) and is_package:
+        return ModelError(f"{name} needs the package {module!r}, which is not installed; install it beside datablame.")
+    library = library_versions.library_of(package)
+    if attribute and library is None:
         return ModelError(
-            f"{name} needs the package {error.name!r}, which is not installed; install it beside datablame."
+            f"{name} needs {attribute!r} from {module}, which the file does not hold; call study.show() where it is "
+            "defined, or save the model with cloudpickle."
         )
-    missing = _MISSING_NAME.search(str(error))
-    if isinstance(error, AttributeError) and missing:
-        attribute, module = missing[1] or missing[4], missing[2] or missing[3]
-        if module.startswith("sklearn"):
-            remedy = "install the scikit-learn version that saved it, or save it again with this one"
-        else:
-            remedy = "call study.show() where it is defined, or save the model with cloudpickle"
-        return ModelError(f"{name} needs {attribute!r} from {module}, which the file does not hold; {remedy}.")
+    suspects = {other: version for other, version in saved_by.items() if library in (None, other)}
+    fault = f"there is no {attribute or module!r}" if module else first_line(error)
+    if (mismatch := library_versions.failure(name, suspects, fault)) is not None:
+        return mismatch
+    if library is not None:
+        return ModelError(
+            f"{name} needs {attribute or module!r}, which the installed {library} "
+            f"{library_versions.installed(library)} lacks; install the version that saved the file, which it does "
+            "not record, or fit and save the model again."
+        )
     return ModelError(
         f"{name} could not be loaded ({first_line(error)}); save the model again with skops, joblib or torch."
     )
+
+
+def _missing_name(error: Exception) -> tuple[str, str]:
+    """The attribute and the module that the file names and that were not found. Either may be empty."""
+    if isinstance(error, ModuleNotFoundError):
+        return "", error.name or ""
+    if isinstance(error, AttributeError) and (missing := _MISSING_NAME.search(str(error))):
+        return missing[1] or missing[4], missing[2] or missing[3]
+    return "", ""

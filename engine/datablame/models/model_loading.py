@@ -4,6 +4,7 @@ import copy
 import io
 import math
 import os
+from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from datablame.errors import ModelError, OptionError, first_line
-from datablame.models import files, moved_names, registry
+from datablame.models import files, library_versions, moved_names, openmp, registry
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.family import ConversionRequest, LoadedModel
 from datablame.models.user_model import UserModel
+from datablame.store.array_files import write_arrays
 
 _SAVED_FIELDS = ("model", "preprocessor", "trained", "encoder")
 _LEARNING_RATE = "learning rate"
@@ -22,8 +24,10 @@ _LEARNING_RATE = "learning rate"
 
 def from_arguments(model: Any, arguments: ModelArguments, settings: ModelSettings, trust: bool) -> UserModel:
     """`model` is an object, the path of a file, or None."""
+    openmp.avoid_clash()
     loaded = _load_or_copy(model, trust)
     preprocessor = _load_or_copy(arguments.preprocessor, trust)
+    saved_by = library_versions.combined(loaded.saved_by, preprocessor.saved_by)
     for family in registry.FAMILIES:
         if family.convert is not None:
             request = ConversionRequest(
@@ -40,7 +44,8 @@ def from_arguments(model: Any, arguments: ModelArguments, settings: ModelSetting
         model=loaded.model,
         preprocessor=preprocessor.model,
         settings=settings,
-        notices=loaded.notices + preprocessor.notices,
+        notices=loaded.notices + library_versions.notices(saved_by),
+        saved_by=saved_by,
         checkpoints=tuple(zip(loaded.checkpoints, rates, strict=True)),
         device=arguments.device,
     )
@@ -85,21 +90,52 @@ def to_files(user_model: UserModel) -> dict[str, bytes]:
             contents[name + suffix] = content
     for number, (tensors, rate) in enumerate(user_model.checkpoints):
         stream = io.BytesIO()
-        np.savez(stream, allow_pickle=False, **tensors, **{_LEARNING_RATE: rate})
+        write_arrays(stream, {**tensors, _LEARNING_RATE: rate})
         contents[f"checkpoint-{number:05}.npz"] = stream.getvalue()
     return contents
 
 
-def from_files(contents: dict[str, bytes], settings: ModelSettings, trust: bool) -> UserModel:
+def versions_in(contents: dict[str, bytes], user_model: UserModel) -> dict[str, str]:
+    """What a saved study records of the libraries behind those files. Saving a model again does not update it."""
+    used = (library_versions.used_in(content) for name, content in contents.items() if not name.endswith(".npz"))
+    return library_versions.combined(*used, user_model.saved_by)
+
+
+def from_files(
+    contents: dict[str, bytes], settings: ModelSettings, trust: bool, saved_by: Mapping[str, str]
+) -> UserModel:
     """The inverse of `to_files`."""
-    parts, notices, checkpoints = {}, [], []
+    if (notice := _why_train_again(contents, saved_by)) is not None:
+        return UserModel(settings=settings, notices=[notice])
+    parts, checkpoints = {}, []
     for name, content in sorted(contents.items()):
         if name.endswith(".npz"):
             tensors = dict(np.load(io.BytesIO(content)))
             rate = float(tensors.pop(_LEARNING_RATE))
             checkpoints.append((tensors, rate))
         else:
-            loaded = files.loads(content, "The study's model", trust, unpickle=moved_names.unpickle)
-            parts[Path(name).stem] = loaded.model
-            notices += loaded.notices
-    return UserModel(settings=settings, notices=notices, checkpoints=tuple(checkpoints), **parts)
+            loaded = files.loads(content, "The study's model", trust, unpickle=moved_names.unpickle, saved_by=saved_by)
+            parts[Path(name).stem] = loaded
+    saved_by = library_versions.combined(*(part.saved_by for part in parts.values()))
+    return UserModel(
+        settings=settings,
+        notices=library_versions.notices(saved_by),
+        checkpoints=tuple(checkpoints),
+        saved_by=saved_by,
+        **{name: part.model for name, part in parts.items()},
+    )
+
+
+def has_default_model(contents: dict[str, bytes]) -> bool:
+    return any(Path(name).stem == "trained" for name in contents)
+
+
+def _why_train_again(contents: dict[str, bytes], saved_by: Mapping[str, str]) -> str | None:
+    """A scikit-learn model is reliable only in the release that fitted it, and a default one can be fitted here."""
+    if not has_default_model(contents):
+        return None
+    versions = library_versions.combined(*map(library_versions.recorded_in, contents.values()), saved_by)
+    for mismatch in library_versions.mismatches(versions):
+        if mismatch.library == library_versions.SKLEARN and not mismatch.is_patch:
+            return f"The default model was saved with {mismatch}, so it was trained again; scores may differ a little."
+    return None

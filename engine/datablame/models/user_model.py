@@ -1,5 +1,7 @@
 """The user's model, or the lack of one, and how its family turns it into a `Model` on a study's rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +10,8 @@ from typing import Any
 from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
-from datablame.errors import ModelError, OptionError, choices
-from datablame.models import files, registry
+from datablame.errors import ModelError, OptionError, choices, first_line
+from datablame.models import files, library_versions, registry
 from datablame.models.capabilities import REFIT, Predictor
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter
@@ -18,6 +20,7 @@ from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
 DEFAULT_MODELS = tuple(registry.default_models())
+_VERSION_FAULTS = (AttributeError, ImportError, TypeError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,8 @@ class UserModel(ModelDefinition):
     @cached_property
     def expects(self) -> Expectations | None:
         """What the model records of its input and its label. None where a default model is to be trained."""
-        return None if self.model is None else self._adapter.expectations(self)
+        with self._blaming_versions():
+            return None if self.model is None else self._adapter.expectations(self)
 
     @property
     def trained_on(self) -> list[str]:
@@ -72,11 +76,27 @@ class UserModel(ModelDefinition):
         """The same model behind the preprocessor in that file."""
         if preprocessor is None:
             return self
-        return replace(self, preprocessor=files.load(preprocessor, trust).model)
+        loaded = files.load(preprocessor, trust)
+        saved_by = library_versions.combined(self.saved_by, loaded.saved_by)
+        notices = list(dict.fromkeys(self.notices + library_versions.notices(saved_by)))
+        return replace(self, preprocessor=loaded.model, saved_by=saved_by, notices=notices)
 
     def tried_on(self, data: Dataset, task: TaskName | None) -> Expectations | None:
         """Fails now, and in plain words, if the model cannot take these rows. Returns what its outputs show."""
-        return None if self.model is None else self._adapter.try_on(self, data, task)
+        with self._blaming_versions():
+            return None if self.model is None else self._adapter.try_on(self, data, task)
+
+    @contextmanager
+    def _blaming_versions(self) -> Iterator[None]:
+        """A model from another release of its library often loads, and then fails on an attribute that it lacks."""
+        try:
+            yield
+        except Exception as error:
+            cause = error.__cause__ or error
+            fault = library_versions.failure("The model", self.saved_by, first_line(cause))
+            if fault is not None and isinstance(cause, _VERSION_FAULTS):
+                raise fault from cause
+            raise
 
     def with_default(self, data: Dataset, seed: int, cache: Cache) -> "UserModel":
         """With the default model trained, if there is to be one."""

@@ -10,7 +10,7 @@ import pandas as pd
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
-from datablame.models import skops_files
+from datablame.models import library_versions, skops_files, traversal
 from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
@@ -37,7 +37,9 @@ class SklearnAdapter(Adapter):
         return inputs.expectations(_take_apart(definition))
 
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> None:
-        _parts_for(definition, data)
+        parts = _parts_for(definition, data)
+        if library_versions.mismatches(definition.saved_by):
+            _check_settings(parts)
 
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
         if definition.model is None:
@@ -92,6 +94,13 @@ def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
     if isinstance(data.train.features, pd.DataFrame) and "picture" in data.media.values():
         raise ModelError("Pictures go to a PyTorch network; give one, or no model to have one trained on them.")
     return input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data.train)
+
+
+def _check_settings(parts: Parts) -> None:
+    """Raises what retraining would, if another release of scikit-learn gave the model other parameters."""
+    for part, _ in traversal.objects(parts):
+        if type(part).__module__.startswith("sklearn.") and hasattr(part, "_parameter_constraints"):
+            part._validate_params()
 
 
 def _fitted_on(parts: Parts, data: Dataset, seed: int) -> Parts:
