@@ -9,6 +9,7 @@ import pandas as pd
 from PIL import Image, ImageColor
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -113,3 +114,9 @@ def birds(rows=160):
     is_robin[:6] = ~is_robin[:6]
     species, site = np.where(is_robin, "robin", "wren"), np.where(is_robin, "park", "wood")
     return pd.DataFrame({"species": species, "site": site, "mass": mass.round(2), "wing": wing.round(2)})
+
+
+def l1_logistic(l1_ratio=1.0, **settings):
+    """Up to scikit-learn 1.7, `l1_ratio` counts only beside a `penalty`, which later releases deprecate."""
+    model = LogisticRegression(solver="saga", l1_ratio=l1_ratio, **settings)
+    return model.set_params(penalty="elasticnet") if model.get_params().get("penalty") == "l2" else model

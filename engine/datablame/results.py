@@ -117,7 +117,7 @@ class Influence:
                 scores = self._compute(self.target_ids[[self.target_ids.get_loc(target)]])[0]
         else:
             scores = self._values[self.target_ids.get_loc(target)]
-        return pd.Series(scores, index=self.train_ids, name="score")
+        return pd.Series(scores, index=self.train_ids, name="score", copy=True)
 
     def helpful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
         """List the training rows with the highest scores.

@@ -46,11 +46,15 @@ SMOOTH = {
     "tweedie": (lm.TweedieRegressor(power=1.5, alpha=0.1, **NEWTON), "counts", deviance(1.5)),
     "ridge classifier": (lm.RidgeClassifier(2.0), 3, margin_loss(lambda m: (1 - m) ** 2)),
 }
+HAS_MULTI_CLASS = "multi_class" in lm.LogisticRegression().get_params()  # Up to scikit-learn 1.7.
+if HAS_MULTI_CLASS:
+    SMOOTH["one against the rest"] = (lm.LogisticRegression(multi_class="ovr", **NEWTON), 3, refits.usual_loss)
+    SMOOTH["liblinear, three classes"] = (lm.LogisticRegression(solver="liblinear", **TIGHT), 3, refits.usual_loss)
 PIECEWISE = {
     "lasso": (lm.Lasso(0.1, **TIGHT), "numbers", refits.usual_loss),
     "elastic net": (lm.ElasticNet(0.15, l1_ratio=0.6, **TIGHT), "numbers", refits.usual_loss),
-    "L1 logistic": (lm.LogisticRegression(C=0.3, l1_ratio=1, solver="saga", **TIGHT), 2, refits.usual_loss),
-    "L1 multinomial": (lm.LogisticRegression(C=0.3, l1_ratio=0.9, solver="saga", **TIGHT), 3, refits.usual_loss),
+    "L1 logistic": (examples.l1_logistic(C=0.3, **TIGHT), 2, refits.usual_loss),
+    "L1 multinomial": (examples.l1_logistic(0.9, C=0.3, **TIGHT), 3, refits.usual_loss),
     "linear SVM": (LinearSVC(C=0.1, **TIGHT), 2, SQUARED_HINGE),
     "linear SVM, three classes": (LinearSVC(C=0.1, **TIGHT), 3, SQUARED_HINGE),
 }

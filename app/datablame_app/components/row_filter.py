@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from datablame._service import groups_of
+from datablame.pandas_versions import TEXT
 from datablame.plots.style import Array
 from datablame.results import without_pictures
 from datablame_app import view_state
@@ -29,7 +30,7 @@ def pick(table: pd.DataFrame, *, key: str, starts_with_all: bool = False) -> Arr
     words = url_choice.words("Contains", name=f"{key}.words", width=300)
     if not words:
         return unfiltered
-    return np.flatnonzero(cells.astype("str").str.contains(words, case=False, regex=False, na=False))
+    return np.flatnonzero(cells.astype(TEXT).str.contains(words, case=False, regex=False, na=False))
 
 
 def column(table: pd.DataFrame, *, key: str) -> str:

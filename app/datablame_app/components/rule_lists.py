@@ -10,6 +10,7 @@ import streamlit as st
 from datablame import UnavailableError
 from datablame._service import OpenStudy
 from datablame.jobs.requests import CausesRequest, WeakSlicesRequest
+from datablame.pandas_versions import TEXT
 from datablame.plots import findings as plots
 from datablame.plots.style import Figure
 from datablame_app import view_state
@@ -95,7 +96,7 @@ def _chart_and_sentence(rules: pd.DataFrame, figure: Figure, chosen: int, *, nam
         charts.pickable(figure, f"The {name.replace('-', ' ')}, with their intervals", choose)
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(_INTERVALS)
-            tables.download(lambda: rules.astype({"rows": "str"}), name=name, warnings=rules.attrs["warnings"])
+            tables.download(lambda: rules.astype({"rows": TEXT}), name=name, warnings=rules.attrs["warnings"])
     side = right.container(border=True, key=f"rule-{name}")
     side.markdown(text.with_strong(rules["summary"].iloc[chosen], rules["rule"].iloc[chosen]))
     return side

@@ -9,6 +9,7 @@ import pandas as pd
 import streamlit as st
 
 from datablame._service import table_file
+from datablame.pandas_versions import TEXT
 from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
 from datablame.results import picture_column
@@ -180,7 +181,7 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
 
 def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     """Arrow wants one type in a column, and a check box would hide the spelling of True and False."""
-    shown = table.astype({name: "str" for name, dtype in table.dtypes.items() if dtype.kind in "Ob"})
+    shown = table.astype({name: TEXT for name, dtype in table.dtypes.items() if dtype.kind in "Ob"})
     shown.attrs = {}
     ids = table.index.to_flat_index()
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))

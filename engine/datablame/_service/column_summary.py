@@ -7,6 +7,7 @@ import pandas as pd
 
 from datablame.analyses.changes.group_influence import group_names
 from datablame.context.study_context import StudyContext
+from datablame.pandas_versions import TEXT
 from datablame.results import picture_column, without_pictures
 
 _SAMPLED_ROWS = 5000
@@ -32,7 +33,7 @@ class ColumnSummary:
                 lines.append((str(name), role, kind, int(raw.isna().sum()), ""))
             else:
                 parsed = data.train.features[feature] if is_used else raw
-                examples = raw.head(_SAMPLED_ROWS).dropna().head(200).astype("str").unique()[:4]
+                examples = raw.head(_SAMPLED_ROWS).dropna().head(200).astype(TEXT).unique()[:4]
                 lines.append((str(name), role, _kind(raw, parsed), int(parsed.isna().sum()), ", ".join(examples)))
         return pd.DataFrame(lines, columns=["column", "role", "read as", "missing", "examples"]).set_index("column")
 
@@ -46,7 +47,7 @@ class ColumnSummary:
         data = self._context.raw_rows
         table = without_pictures(data.train.table).iloc[:: len(data.train) // _SAMPLED_ROWS + 1, :200]
         features = {data.label, *getattr(self._context.used_features(data.train), "columns", ())}
-        counts = table.astype(dict.fromkeys(table.select_dtypes(["object", "str"]), "str")).nunique()
+        counts = table.astype({name: TEXT for name, dtype in table.dtypes.items() if dtype == "object"}).nunique()
         return sorted(
             counts.index[(counts > 1) | (counts.index == data.label)],
             key=lambda name: (counts[name] > 100, name in features, name == data.label, counts[name] > 8),
@@ -59,5 +60,5 @@ def _kind(raw: pd.Series, parsed: pd.Series) -> str:
     if parsed.dtype.kind in "iuf":
         is_from_dates = raw.dtype.kind == "O" and pd.to_numeric(raw, errors="coerce").isna().all()
         return "dates" if is_from_dates else "numbers"
-    count = parsed.astype("str").nunique()
+    count = parsed.astype(TEXT).nunique()
     return "one value" if count == 1 else f"{count:,} categories"

@@ -14,6 +14,7 @@ from datablame.context.study_context import StudyContext
 from datablame.metrics import registry
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
 from datablame.results import beside, without_pictures
 
 _SEARCHED_COLUMNS = 100
@@ -119,5 +120,5 @@ class TargetTable:
 
     @cached_property
     def _row_texts(self) -> pd.Series:
-        cells = without_pictures(self._targets.table).iloc[:, :_SEARCHED_COLUMNS].astype("str").reset_index(drop=True)
-        return pd.Series(self._id_texts, dtype="str").str.cat(cells, sep="\n", na_rep="").str.lower()
+        cells = without_pictures(self._targets.table).iloc[:, :_SEARCHED_COLUMNS].astype(TEXT).reset_index(drop=True)
+        return pd.Series(self._id_texts, dtype=TEXT).str.cat(cells, sep="\n", na_rep="").str.lower()

@@ -6,6 +6,7 @@ import pandas as pd
 
 from datablame.data.text_cells import as_dates, is_text, one_spelling
 from datablame.errors import DataError
+from datablame.pandas_versions import TEXT
 
 _MOST_VALUES = 50
 _BINS = 10
@@ -34,7 +35,7 @@ def groups_of(column: pd.Series, *, is_quantity: bool = False) -> pd.Series:
     can_be_cut = typed.dtype.kind in "fM" or (typed.dtype.kind in "iu" and (is_quantity or 3 * count > len(typed)))
     if can_be_cut and count > _MOST_VALUES:
         return _tenths(typed)
-    return (column if typed.dtype.kind == "M" else typed).astype("str").fillna(_MISSING)
+    return (column if typed.dtype.kind == "M" else typed).astype(TEXT).fillna(_MISSING)
 
 
 def _tenths(column: pd.Series) -> pd.Series:
@@ -42,5 +43,5 @@ def _tenths(column: pd.Series) -> pd.Series:
     bins = pd.qcut(column, _BINS, duplicates="drop")
     if column.dtype.kind == "M" and column.dropna().eq(column.dropna().dt.normalize()).all():
         days = column.groupby(bins, observed=True)
-        bins = days.transform("min").astype("str") + " to " + days.transform("max").astype("str")
-    return bins.astype("str").fillna(_MISSING)
+        bins = days.transform("min").astype(TEXT) + " to " + days.transform("max").astype(TEXT)
+    return bins.astype(TEXT).fillna(_MISSING)

@@ -9,6 +9,7 @@ from datablame.data import number_parsing
 from datablame.data.media import is_vector
 from datablame.data.rows import Dataset
 from datablame.data.text_cells import is_text
+from datablame.pandas_versions import TEXT
 
 _SAMPLE_ROWS = 2000
 _MIN_ROWS = 30
@@ -70,7 +71,7 @@ def _is_row_number(column: pd.Series, sample: pd.Series) -> bool:
 
 
 def _value_ranks(column: pd.Series) -> np.ndarray:
-    sortable = column if column.dtype.kind in "iufbM" else column.astype("str")
+    sortable = column if column.dtype.kind in "iufbM" else column.astype(TEXT)
     return np.asarray(pd.factorize(sortable, sort=True)[0])
 
 

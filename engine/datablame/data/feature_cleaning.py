@@ -8,6 +8,7 @@ from datablame.data import media, number_parsing
 from datablame.data.rows import Expectations
 from datablame.data.text_cells import as_dates, as_known, is_text, normalise, one_spelling
 from datablame.errors import DataError, listing
+from datablame.pandas_versions import TEXT, as_usual_text
 
 
 def for_default_model(
@@ -44,7 +45,7 @@ def for_default_model(
 
 
 def _as_categories(column: pd.Series) -> pd.Series:
-    return column.convert_dtypes().astype("str").astype("category")
+    return column.convert_dtypes().astype(TEXT).astype("category")
 
 
 def _is_unique_text(column: pd.Series) -> bool:
@@ -56,7 +57,7 @@ def _as_floats_or_text(columns: dict[str, pd.Series], notices: list[str]) -> pd.
     joined = pd.concat(columns.values(), ignore_index=True)
     if joined.dtype.kind == "M":
         return _days_since_1970(joined)
-    text, respelled = one_spelling(joined.astype("str"))
+    text, respelled = one_spelling(joined.astype(TEXT))
     is_categorical = any(isinstance(column.dtype, pd.CategoricalDtype) for column in columns.values())
     if not is_categorical:
         values, is_unreadable = number_parsing.parse(text)
@@ -64,7 +65,7 @@ def _as_floats_or_text(columns: dict[str, pd.Series], notices: list[str]) -> pd.
             return values.astype(float)
         for data_name, column in columns.items():
             if column.dtype.kind == "O":
-                number_parsing.refuse_stray_text(column.astype("str"), data_name)
+                number_parsing.refuse_stray_text(column.astype(TEXT), data_name)
     notices += respelled
     dates = as_dates(text)
     return text if dates is None else _days_since_1970(dates)
@@ -116,4 +117,4 @@ def _codes_as_text(column: pd.Series, known: list[str]) -> pd.Series:
             return by_text[normalise(cell)]
         return by_number.get(cell, str(cell))
 
-    return column.map(spell, na_action="ignore").astype("str")
+    return as_usual_text(column.map(spell, na_action="ignore"))

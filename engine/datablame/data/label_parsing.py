@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from datablame.data import number_parsing
 from datablame.data.text_cells import as_known, is_text, normalise, one_spelling
 from datablame.errors import DataError, ModelError, TooLargeError, listing
+from datablame.pandas_versions import TEXT
 
 MAX_CLASSES = 1000
 
@@ -30,7 +31,7 @@ def unify_spellings(labels: pd.Series, model_classes: NDArray[Any] | None) -> tu
 def as_numbers(labels: pd.Series, data_name: str) -> NDArray[np.float64]:
     values = labels
     if labels.dtype.kind not in "iufb":
-        values, is_unreadable = number_parsing.parse(labels.astype("str"))
+        values, is_unreadable = number_parsing.parse(labels.astype(TEXT))
         _refuse_first(
             labels, is_unreadable, data_name, fault="not a number; correct it, or set the task to classification"
         )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.errors import DataError
+from datablame.pandas_versions import TEXT, text_column_names
 
 MISSING_WORDS = frozenset(
     {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "nan", "null", "missing"}
@@ -45,7 +46,7 @@ def decimal_mark(cells: list[str], separator: str) -> str:
 def convert_number_columns(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
     """Turn each text column that holds only numbers and missing cells into numbers."""
     frame = frame.copy(deep=False)
-    for name in frame.select_dtypes("str").columns:
+    for name in text_column_names(frame):
         values, is_unreadable = parse(frame[name], decimal)
         if values.notna().any() and not is_unreadable.any():
             frame[name] = values
@@ -55,7 +56,7 @@ def convert_number_columns(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
 def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     """A text column's numbers, and a mask of the cells that are neither a number nor missing."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    text = pd.Series(distinct, dtype="str").str.strip()
+    text = pd.Series(distinct, dtype=TEXT).str.strip()
     text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none", "−"}))
     if not text.str.contains(r"\d").any():
         return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from datablame.data.io.source import TRAIN
 from datablame.data.text_cells import as_dates
 from datablame.errors import DataError, first_line, listing
+from datablame.pandas_versions import TEXT
 
 
 def sample_weights(column: pd.Series, data_name: str) -> NDArray[np.float64]:
@@ -33,7 +34,7 @@ def time_ranks(column: pd.Series) -> NDArray[np.intp]:
     """Each training row's rank in time, from 0. Equal times share a rank."""
     if column.dtype.kind in "iufM":
         return _dense_ranks(column)
-    dates = as_dates(column.astype("str"))
+    dates = as_dates(column.astype(TEXT))
     if dates is None:
         raise DataError(f"The time column {column.name!r} holds neither dates nor numbers; choose another.")
     return _dense_ranks(dates)

@@ -9,6 +9,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from datablame.data.number_parsing import MISSING_WORDS
 from datablame.errors import DataError
+from datablame.pandas_versions import TEXT
 
 _DATE = (
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}"
@@ -44,7 +45,7 @@ def one_spelling(column: pd.Series) -> tuple[pd.Series, list[str]]:
             merged.append(f"{value!r} as {usual[key]!r}")
         respelled[value] = usual.setdefault(key, value.strip())
     notices = [f"In {column.name!r}, took {', '.join(merged[:4])}."] if merged else []
-    return column.map(respelled).astype("str"), notices
+    return column.map(respelled).astype(TEXT), notices
 
 
 def as_known(column: pd.Series, known: Collection[str]) -> pd.Series:

@@ -10,6 +10,7 @@ from datablame.data.column_roles import Roles, find_column
 from datablame.data.io.source import TRAIN
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError, listing
+from datablame.pandas_versions import TEXT
 
 _PROMPTS = ("prompt", "question", "instruction", "input")
 _RUN_TOGETHER = re.compile(rf"[\w.?!:,](?!.{media.SCRIPTS_WITHOUT_SPACES})\0\w")
@@ -26,7 +27,7 @@ def features(
         data_name: feature_columns.select(frame, names, optional=frozenset(), data_name=data_name)
         for data_name, frame in frames.items()
     }
-    return {data_name: frame.astype("str").fillna("") for data_name, frame in selected.items()}, notices
+    return {data_name: frame.astype(TEXT).fillna("") for data_name, frame in selected.items()}, notices
 
 
 def _text_or_pair(frame: pd.DataFrame) -> tuple[list[Hashable], list[str]]:
@@ -69,12 +70,12 @@ def spaced(prompt: str, completion: str) -> str:
 
 def completions(texts: pd.Series, prompts: pd.Series) -> tuple[pd.Series, list[str]]:
     """The texts as they follow their prompts, and notices. A blank one is missing."""
-    texts = texts.astype("str")
+    texts = texts.astype(TEXT)
     texts = texts.mask(texts.str.strip() == "")
     if prompts.name == texts.name:
         return texts, []
     joined = [spaced(*pair) for pair in zip(prompts, texts.fillna(""), strict=True)]
-    result = pd.Series(joined, texts.index, "str", texts.name).mask(texts.isna())
+    result = pd.Series(joined, texts.index, TEXT, texts.name).mask(texts.isna())
     if result.equals(texts):
         return texts, []
     return result, ["Put a space between a prompt and its completion where their words would have run together."]

@@ -10,6 +10,7 @@ import pandas as pd
 from datablame.data import media
 from datablame.errors import DataError, listing
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
 
 TOTAL_VARIANCE = 25.0
 """Of all of a vector's columns, so that it weighs as much as 25 standardised ones."""
@@ -59,7 +60,7 @@ def _holds_vectors(column: pd.Series) -> bool:
     if cells.empty or isinstance(column.dtype, pd.CategoricalDtype):
         return False
     if all(isinstance(cell, str) for cell in cells):
-        if not cells.astype("str").str.replace(_NUMPY_WRAPPER, "", regex=True).str.fullmatch(_WRITTEN_VECTOR).all():
+        if not cells.astype(TEXT).str.replace(_NUMPY_WRAPPER, "", regex=True).str.fullmatch(_WRITTEN_VECTOR).all():
             return False
     elif not all(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
         return False

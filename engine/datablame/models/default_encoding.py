@@ -12,6 +12,7 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from datablame.data.media import is_vector
 from datablame.numerics.arrays import as_matrix
+from datablame.pandas_versions import TEXT
 
 MAX_CATEGORIES = 100
 """Each text column keeps its commonest values, and the rest share one feature."""
@@ -41,7 +42,7 @@ def encodable(features: Any) -> Any:
     frame = pd.DataFrame(features).infer_objects().rename(columns=str)
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
-    return frame.astype({name: float if _is_numeric(frame[name]) else "str" for name in frame})
+    return frame.astype({name: float if _is_numeric(frame[name]) else TEXT for name in frame})
 
 
 def is_finite(features: Any) -> bool:

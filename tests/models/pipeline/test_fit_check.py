@@ -46,7 +46,7 @@ def test_on_adult_only_the_wrong_rows_raise_an_alarm(adult, head):
         (lm.Ridge(), "numbers"),
         (lm.Lasso(0.01), "numbers"),
         (lm.PoissonRegressor(), "counts"),
-        (lm.LogisticRegression(solver="saga", l1_ratio=1), 3),
+        (examples.l1_logistic(), 3),
         (ensemble.RandomForestClassifier(30), 2),
         (ensemble.HistGradientBoostingRegressor(max_iter=20), "numbers"),
         (KNeighborsClassifier(), 2),

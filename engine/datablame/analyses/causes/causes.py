@@ -22,6 +22,7 @@ from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
 
 _CLASS_WEIGHTS = (
     "The model counts some classes more than others, which its loss on the test rows does not, so rules go by the "
@@ -109,14 +110,14 @@ def as_table(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array], 
     sentences = [_sentence(one, len(rows), metric) for one, rows in zip(finalists, ids, strict=True)]
     table = pd.DataFrame(
         {
-            "rule": pd.Series([one.candidate.rule for one in finalists], dtype="str"),
+            "rule": pd.Series([one.candidate.rule for one in finalists], dtype=TEXT),
             "rows": pd.Series(ids, dtype=object),
             "estimated": -np.array([one.estimated_gain for one in finalists]),
             "retrained": np.array([np.nan if outcome is None else -outcome.gain for outcome in outcomes]),
             "low": np.array([np.nan if outcome is None else -outcome.high for outcome in outcomes]),
             "high": np.array([np.nan if outcome is None else -outcome.low for outcome in outcomes]),
             "confirmed": np.array([one.is_confirmed for one in finalists], bool),
-            "summary": pd.Series(sentences, dtype="str"),
+            "summary": pd.Series(sentences, dtype=TEXT),
         }
     )
     targets = context.model_inputs.targets

@@ -17,6 +17,7 @@ from datablame.data import media
 from datablame.data.column_groups import in_natural_type
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array, dense
+from datablame.pandas_versions import TEXT
 from datablame.progress import expect
 from datablame.results import beside
 
@@ -86,7 +87,7 @@ def _plain(cells: pd.Series, *, is_category: bool) -> list[Column]:
 def _words(texts: pd.Series) -> list[Column]:
     vectorizer = CountVectorizer(binary=True, max_features=_MAX_WORDS, token_pattern=r"\w\w+", dtype=np.float32)
     try:
-        has_word = vectorizer.fit_transform(texts.fillna("").astype("str"))
+        has_word = vectorizer.fit_transform(texts.fillna("").astype(TEXT))
     except ValueError:  # There is no word.
         return []
     return [Words(texts.name, sparse.csr_array(has_word), vectorizer.get_feature_names_out().tolist())]

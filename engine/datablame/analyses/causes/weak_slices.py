@@ -19,6 +19,7 @@ from datablame.data.target_types.texts import refuse_texts
 from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
 from datablame.progress import expect
 
 _LEAST_MERIT = -1.0
@@ -28,7 +29,7 @@ _FEW_ROWS = 30
 _AS_HARD = 0.75
 _BY_CHANCE = 0.001
 _COLUMNS = {
-    "rule": "str",
+    "rule": TEXT,
     "rows": object,
     "size": int,
     "value": float,
@@ -38,7 +39,7 @@ _COLUMNS = {
     "confirmed": bool,
     "training_rows": int,
     "too_few": bool,
-    "summary": "str",
+    "summary": TEXT,
 }
 
 

@@ -13,6 +13,7 @@ from datablame.data import limits, number_parsing
 from datablame.data.io import header_detection, stray_quotes
 from datablame.data.io.delimited_layout import Layout
 from datablame.errors import DataError, listing
+from datablame.pandas_versions import text_column_names
 
 _EMPTY = ("", "NaN", "nan", "<NA>")
 
@@ -22,8 +23,8 @@ def read(stream: TextIO, layout: Layout, name: str) -> tuple[pd.DataFrame, list[
         frame = parse(stream, layout, dtype=str if layout.decimal == "," else None, nrows=limits.MAX_ROWS + 1)
         limits.check_shape(name, *frame.shape)
         # pandas reads in chunks to save memory, and a column may look like numbers in only some of them.
-        objects = [column for column, dtype in frame.dtypes.items() if dtype == "object"]
-        if mixed := [column for column in objects if pd.api.types.infer_dtype(frame[column]) != "boolean"]:
+        kinds = {column: pd.api.types.infer_dtype(cells) for column, cells in frame.items() if cells.dtype == object}
+        if mixed := [column for column, kind in kinds.items() if kind not in ("boolean", "string")]:
             del frame
             frame = parse(stream, layout, dtype=dict.fromkeys(mixed, str))
     if any(warning.category is pd.errors.ParserWarning for warning in caught):
@@ -77,8 +78,8 @@ def _refuse_cells_past_the_header(stream: TextIO, layout: Layout, name: str) -> 
 
 def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
     """Drop empty rows, and empty columns that have no name either."""
-    for name in frame.select_dtypes("str").columns:
-        frame[name] = frame[name].mask(frame[name].str.isspace())
+    for name in text_column_names(frame):
+        frame[name] = frame[name].mask(frame[name].str.isspace().eq(True))
     nameless = [name for name in frame if str(name).startswith("Unnamed: ") and frame[name].isna().all()]
     frame = frame.drop(columns=nameless)
     if frame.iloc[:, :1].isna().any(axis=None):

@@ -4,13 +4,14 @@ import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
 
 from datablame.data import limits, pictures
 from datablame.data.io import datasets, encodings, npz, picture_folders
+from datablame.data.io.file_names import as_file_name
 from datablame.data.io.folder_or_zip import FolderOrZip, open_folder_or_zip
 from datablame.data.io.original_file import snapshot
 from datablame.data.io.read_options import Reading
@@ -18,6 +19,7 @@ from datablame.data.io.source import TEST, TRAIN, Source
 from datablame.data.io.table_files import LISTING_SUFFIXES, read_table
 from datablame.data.io.xy_pairs import from_pair, with_label_column
 from datablame.errors import DataError, Error, OptionError, listing
+from datablame.pandas_versions import private_copy
 
 
 def as_source(
@@ -32,7 +34,7 @@ def as_source(
         source = _from_path(path, data_name, reading or Reading())
         table_folder = path.absolute().parent
     elif isinstance(data, pd.DataFrame):
-        source = Source(data.copy(deep=False))
+        source = Source(private_copy(data))
     elif datasets.is_dataset(data):
         source = datasets.from_dataset(data, data_name)
     elif isinstance(data, list | pd.Series) and len(data) and all(isinstance(cell, str) for cell in data):
@@ -110,8 +112,8 @@ def _from_folder_or_zip(path: Path, data_name: str, reading: Reading) -> Source:
             if not tables:
                 raise
         table = min(tables, key=lambda name: ("train" not in name.lower(), name))
-        with tempfile.TemporaryDirectory() as temporary:
-            copy = Path(temporary) / Path(table).name[-120:]
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+            copy = Path(temporary) / as_file_name(PurePosixPath(table).name, "table")
             copy.write_bytes(folder.content(table, limits.MAX_BYTES))
             source = _from_path(copy, data_name, reading)
         source = replace(source, notices=[f"Read the table {table} in {path.name}.", *source.notices])

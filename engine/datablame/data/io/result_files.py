@@ -15,6 +15,7 @@ import pandas as pd
 
 from datablame.data.io.corrections import from_scratch
 from datablame.errors import OptionError
+from datablame.pandas_versions import TEXT
 from datablame.results import beside, without_pictures
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
@@ -65,7 +66,7 @@ def _json(table: pd.DataFrame, lines: bool = False) -> bytes:
 def _parquet(table: pd.DataFrame) -> bytes:
     mixed = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
     table.attrs = {}
-    return bytes(table.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(index=False))
+    return bytes(table.astype(dict.fromkeys(mixed, TEXT)).rename(columns=str).to_parquet(index=False))
 
 
 def _workbook(table: pd.DataFrame) -> bytes:

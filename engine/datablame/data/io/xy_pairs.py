@@ -10,6 +10,7 @@ from scipy import sparse
 from datablame.data.io import encodings
 from datablame.data.io.source import Source
 from datablame.errors import DataError
+from datablame.pandas_versions import private_copy
 
 
 def from_pair(features: Any, labels: Any, data_name: str) -> Source:
@@ -37,7 +38,7 @@ def with_label_column(frame: pd.DataFrame, name: Any, labels: Any) -> Source:
     """The table with the labels as one more column, under another name if theirs is taken."""
     if name in frame.columns:
         name = f"{name} (y)"
-    frame = frame.copy(deep=False)
+    frame = private_copy(frame)
     frame[name] = labels
     return Source(frame, label=name)
 

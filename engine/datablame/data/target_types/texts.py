@@ -11,6 +11,7 @@ from datablame.data.predictions import Predictions
 from datablame.data.target_types.protocol import EncodedColumn, TargetType, TaskName
 from datablame.errors import OptionError, UnavailableError
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
 
 
 def refuse_texts(target_type: TargetType, question: str) -> None:
@@ -41,7 +42,7 @@ class Texts:
         raise OptionError("The model writes texts, so there is no positive class; leave positive out.")
 
     def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
-        return EncodedColumn(column.astype("str").to_numpy(object, na_value=""), column.notna().to_numpy())
+        return EncodedColumn(column.astype(TEXT).to_numpy(object, na_value=""), column.notna().to_numpy())
 
     def encode(self, values: Sequence[Any]) -> Array:
         if not all(isinstance(value, str) and value.strip() for value in values):

@@ -18,6 +18,7 @@ from datablame.data.vector_columns import TOTAL_VARIANCE
 from datablame.errors import ModelError
 from datablame.models.encoders import offline, pretrained
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
 from datablame.store.cache import Cache
 
 NO_ENCODER = "none"
@@ -66,7 +67,7 @@ def attached(data: Dataset, train: pd.DataFrame, test: pd.DataFrame | None) -> D
 
 def _cells(rows: Rows, name: Hashable, medium: Medium) -> list[Any]:
     column = rows.features[name] if isinstance(rows.features, pd.DataFrame) else rows.features
-    return list(column.fillna("").astype("str") if medium == "text" else column)
+    return list(column.fillna("").astype(TEXT) if medium == "text" else column)
 
 
 def _embed(

@@ -71,10 +71,17 @@ def of_head(head: Any, weights: Array) -> LinearObjective | str:
     return f"{name} is not a linear model with a known objective"
 
 
-def _logistic(head: Any) -> LinearObjective:
+def _logistic(head: Any) -> LinearObjective | str:
+    scheme = head.get_params().get("multi_class")  # scikit-learn has this choice up to 1.7.
+    is_binary = len(head.classes_) == 2
+    is_one_vs_rest = scheme == "ovr" or (scheme is not None and head.solver == "liblinear")
+    if is_binary and scheme == "multinomial":
+        return "the multinomial objective for two classes is not among the known ones"
+    if is_one_vs_rest and not is_binary and head.class_weight is not None:
+        return "the one-vs-rest objective with class weights is not among the known ones"
     penalty = getattr(head, "penalty", "deprecated")
     return LinearObjective(
-        loss=losses.LOGISTIC if len(head.classes_) == 2 else losses.Softmax(),
+        loss=losses.LOGISTIC if is_binary or is_one_vs_rest else losses.Softmax(),
         strength=0.0 if penalty is None else 1 / head.C,
         l1_ratio={"l2": 0.0, "l1": 1.0}.get(penalty, head.l1_ratio or 0.0),
         intercept_scaling=head.intercept_scaling if head.solver == "liblinear" else None,

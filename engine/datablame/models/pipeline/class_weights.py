@@ -3,17 +3,23 @@
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import ensemble, linear_model, svm
 from sklearn.utils.class_weight import compute_class_weight
 
+from datablame.models.library_versions import release
 from datablame.models.pipeline.parts import Parts, resamples
 from datablame.numerics.arrays import Array
 
-_BALANCED_BY_WEIGHT = (
-    linear_model.LogisticRegression,
-    svm.LinearSVC,
-    ensemble.RandomForestClassifier,
-    ensemble.ExtraTreesClassifier,
+_BALANCED_BY_WEIGHT_SINCE = {
+    linear_model.LogisticRegression: (1, 7),
+    svm.LinearSVC: (1, 7),
+    ensemble.RandomForestClassifier: (1, 9),
+    ensemble.ExtraTreesClassifier: (1, 9),
+}
+"""The release of scikit-learn from which "balanced" counts sample weights, and not rows."""
+_BALANCED_BY_WEIGHT = tuple(
+    kind for kind, since in _BALANCED_BY_WEIGHT_SINCE.items() if release(sklearn.__version__) >= since
 )
 _NEUTRAL_SETTINGS = {
     "class_weight": (None,),
@@ -43,11 +49,9 @@ def class_weights(head: Any, labels: Array, weights: Array) -> Array | None:
     if setting != "balanced":
         return None
     seen_classes = np.unique(labels)
-    sample_weight = weights if isinstance(head, _BALANCED_BY_WEIGHT) else None
+    counted = {"sample_weight": weights} if isinstance(head, _BALANCED_BY_WEIGHT) else {}
     balanced = np.ones(len(head.classes_))
-    balanced[seen_classes] = compute_class_weight(
-        "balanced", classes=seen_classes, y=labels, sample_weight=sample_weight
-    )
+    balanced[seen_classes] = compute_class_weight("balanced", classes=seen_classes, y=labels, **counted)
     return balanced
 
 

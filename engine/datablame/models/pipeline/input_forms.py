@@ -19,9 +19,10 @@ from datablame.data.rows import Rows
 from datablame.data.text_cells import as_dates, is_text
 from datablame.errors import DataError, ModelError
 from datablame.models.pipeline import boosters, inputs
-from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.pipeline.parts import Parts, quietly, scratch_copy
 from datablame.models.pipeline.scorers import scorer_for
 from datablame.numerics.arrays import dense
+from datablame.pandas_versions import TEXT, as_usual_text
 
 Conversion = Callable[[pd.Series], pd.Series]
 Form = Callable[[Any], Any] | None
@@ -42,7 +43,7 @@ def with_input_form(parts: Parts, whole: Parts, train: Rows) -> Parts:
     if whole.head is parts.head:
         return _with_form(best.form, parts)
     try:
-        as_given = _evaluate(whole, best.form, sample)
+        as_given = _evaluate(whole, best.form, sample, head=_OnCopies(whole.head))
     except Exception as error:  # The user's own code runs here.
         raise inputs.rejected(error) from error
     return _with_form(best.form, parts if _are_equal(as_given.predictions, best.predictions) else whole)
@@ -91,12 +92,27 @@ def _with_best_dates(
     return best
 
 
-def _evaluate(parts: Parts, form: Form, sample: Rows) -> _Candidate:
+def _evaluate(parts: Parts, form: Form, sample: Rows, *, head: Any = None) -> _Candidate:
+    """`head` stands in for that of the parts."""
     features = _with_form(form, parts).transform(sample.features)
+    head = parts.head if head is None else head
     with quietly():
-        if boosters.classes_of(parts.head) is None and np.size(parts.head.predict(features)) != len(sample):
+        if boosters.classes_of(parts.head) is None and np.size(head.predict(features)) != len(sample):
             raise ModelError("The model predicts several numbers for each row; give a model with one label.")
-        return _Candidate(form, scorer_for(parts).predict(parts.head, features, sample.labels))
+        return _Candidate(form, scorer_for(parts).predict(head, features, sample.labels))
+
+
+@dataclass(frozen=True)
+class _OnCopies:
+    """A whole pipeline whose steps cannot write to the rows that it predicts."""
+
+    model: Any
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self.model, name)
+        if name in ("predict", "predict_proba", "decision_function"):
+            return lambda features, **options: member(scratch_copy(features), **options)
+        return member
 
 
 def _are_equal(one: Predictions, other: Predictions) -> bool:
@@ -163,7 +179,7 @@ def _date_readings(features: Any) -> dict[Hashable, list[Conversion]]:
 
 def _readings(column: pd.Series) -> Iterator[Conversion]:
     if column.dtype.kind == "M":
-        yield lambda dates: dates.astype("str")
+        yield as_usual_text
     if not is_text(column):
         return
     try:
@@ -182,7 +198,7 @@ def _readings(column: pd.Series) -> Iterator[Conversion]:
 
 def _parsed(text: pd.Series, example: pd.Series) -> pd.Series:
     """The dates in the text. `example` shows which number is the day, which a few rows on their own may not."""
-    dates = as_dates(pd.concat([example, text.astype("str")], ignore_index=True))
+    dates = as_dates(pd.concat([example, text.astype(TEXT)], ignore_index=True))
     if dates is None:
         raise DataError(f"Not every cell of {text.name!r} is a date; write the dates as YYYY-MM-DD.")
     return dates.iloc[1:].set_axis(text.index)

@@ -20,6 +20,9 @@ from datablame.models import traversal
 from datablame.models.pipeline import boosters
 from datablame.models.pipeline.parts import Parts
 
+_NAME_ATTRIBUTES: dict[str | None, str] = {"catboost": "feature_names_", "lightgbm": "feature_name_"}
+"""LightGBM 4.7 hides `feature_names_in_` on a model that 4.6 saved."""
+
 
 def expectations(parts: Parts) -> Expectations:
     """What the estimator records of its features, its task and its classes."""
@@ -97,7 +100,7 @@ def _task(head: Any) -> TaskName:
 
 def column_names(step: Any) -> list[Hashable] | None:
     library = boosters.library(step)
-    names = getattr(step, "feature_names_" if library == "catboost" else "feature_names_in_", None)
+    names = getattr(step, _NAME_ATTRIBUTES.get(library, "feature_names_in_"), None)
     if names is None or (library, names[0]) in (("lightgbm", "Column_0"), ("catboost", "0")):  # Made up for an array.
         return None
     return [str(name) for name in names]

@@ -86,6 +86,8 @@ class Parts:
         return transformed
 
     def _transform_at_once(self, features: Any) -> Any:
+        if self.steps:
+            features = scratch_copy(features)
         with quietly():
             for step in self.steps:
                 if not resamples(step):
@@ -170,6 +172,11 @@ def _with_chosen_penalty(head: Any) -> Any:
 def _on_column(function: Callable[[Array], Any], values: Array) -> Array:
     with quietly():
         return np.asarray(function(values.reshape(-1, 1)), dtype=np.float64).reshape(values.shape)
+
+
+def scratch_copy(features: Any) -> Any:
+    """For a step that may write to its input, as one with `copy=False` or the user's own function does."""
+    return features.copy() if hasattr(features, "copy") else features
 
 
 def resamples(step: Any) -> bool:

@@ -11,7 +11,7 @@ from datablame.errors import ModelError, first_line
 from datablame.models.pipeline import boosters
 from datablame.models.pipeline.blueprint import Blueprint, seeded
 from datablame.models.pipeline.class_weights import class_weight_keys
-from datablame.models.pipeline.parts import Parts, quietly, resamples
+from datablame.models.pipeline.parts import Parts, quietly, resamples, scratch_copy
 from datablame.models.pipeline.scorers import FittedPipeline, Scorer
 from datablame.numerics.arrays import Array
 
@@ -59,6 +59,8 @@ class Trainer:
     def fit_steps(self, features: Any, y: Array) -> tuple[tuple[Any, ...], Any, Array]:
         """The fitted steps, and the features and labels as they leave the last one."""
         steps = tuple(seeded(clone(step), self.seed, self.reseed) for step in self.template.steps)
+        if steps or not getattr(self.template.head, "copy_X", True):
+            features = scratch_copy(features)
         for step in steps:
             if resamples(step):
                 features, y = step.fit_resample(features, y)

@@ -119,7 +119,7 @@ def _lightgbm(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=booster.model_to_string())  # This fills in every setting.
-    stored = booster.params
+    stored = booster.params = booster._get_loaded_param()  # LightGBM 4.6 leaves them unread.
     if "objective" not in stored:
         raise ModelError("The LightGBM model does not record its settings; save it again with a newer LightGBM.")
     _refuse_unsupported(stored["objective"])
