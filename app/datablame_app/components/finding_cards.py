@@ -10,6 +10,8 @@ from datablame.plots import findings as plots
 from datablame_app import view_state
 from datablame_app.components import charts, rule_lists, text
 
+_HALF = "These figures are for the half of the test rows that had no part in choosing the rule."
+
 
 def show(study: OpenStudy, findings: Sequence[Finding]) -> None:
     for start in range(0, len(findings), 2):
@@ -20,7 +22,8 @@ def show(study: OpenStudy, findings: Sequence[Finding]) -> None:
 
 def _show_card(study: OpenStudy, finding: Finding) -> None:
     st.markdown(f"**{finding.title}** &nbsp; {_badge(finding)}")
-    st.markdown(text.with_strong(finding.summary, finding.rule))
+    is_of_half = finding.kind in ("causes", "slices") and len(finding.bars) > 0
+    st.markdown(text.with_strong(finding.summary, finding.rule), help=_HALF if is_of_half else None)
     links = _links(study, finding)
     if len(finding.bars):
         figure = plots.card_bars(finding.bars)

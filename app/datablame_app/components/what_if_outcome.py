@@ -116,6 +116,8 @@ def _pick_new_label(study: OpenStudy) -> Any:
 def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> str:
     row = outcome.iloc[[target]].to_dict("records")[0]
     subject = f"the error on {study.targets.kind} row {text.strong(study.targets.id_at(target))}"
+    if view_state.current().target is None:  # Nobody chose it, so it could pass for the verdict.
+        subject += " (the worst prediction)"
     if "retrained" not in row:
         return f"By the estimate, {subject} {shares.movement(row['before'], row['estimated'])}."
     opening = f"After real retraining, {subject} {shares.movement(row['before'], row['retrained'])}"
