@@ -29,7 +29,7 @@ def test_from_a_bad_metric_to_a_confirmed_fix(newcomer):
     for name in tutorial.steps(newcomer):
         shown[name] = newcomer.page.locator("body").inner_text()
         if name == "finish":
-            corrected = pd.read_csv(newcomer.file("corrected"))
+            corrected = pd.read_csv(newcomer.file("corrected"), compression="gzip")
     assert list(shown) == re.findall(r"pictures/(.*)\.png", prose)
 
     quoted = re.findall(r"^> (.*)", prose, re.MULTILINE) + re.findall(r"\*\*(.*?)\*\*", prose)
