@@ -11,7 +11,7 @@ import torch
 from captum.influence import TracInCP
 from kronfluence.analyzer import Analyzer, prepare_model
 from kronfluence.arguments import FactorArguments, ScoreArguments
-from kronfluence.task import TaskName
+from kronfluence.task import Task
 from pydvl import valuation
 from pydvl.influence.torch import DirectInfluence
 from sklearn.linear_model import LogisticRegression
@@ -47,7 +47,7 @@ def tracin(convolutional=False):
     return lambda: peer.influence(tensors(test))
 
 
-class Classification(TaskName):
+class Classification(Task):
     def compute_train_loss(self, batch, model, sample=False):
         logits = model(batch[0])
         labels = torch.multinomial(logits.detach().softmax(1), 1)[:, 0] if sample else batch[1]

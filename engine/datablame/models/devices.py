@@ -16,3 +16,13 @@ def choose_device(name: object) -> torch.device:
         raise OptionError(
             f"The device {name!r} is not available ({first_line(error)}); use 'cpu', or leave it out."
         ) from error
+
+
+def has_double_precision(device: torch.device) -> bool:
+    """Apple's GPUs have none."""
+    return device.type != "mps"
+
+
+def in_double(tensor: torch.Tensor) -> torch.Tensor:
+    """On its own device if that can hold it, and otherwise on the CPU."""
+    return (tensor if has_double_precision(tensor.device) else tensor.cpu()).double()

@@ -12,7 +12,7 @@ from datablame.data.target_types.protocol import TargetType
 from datablame.errors import ModelError, first_line
 from datablame.models.devices import choose_device
 from datablame.models.pipeline.parts import LabelTransform, Parts, fitted_labels
-from datablame.models.torch import per_row_gradients, validation, weights, wrapper
+from datablame.models.torch import layout_check, validation, weights, wrapper
 from datablame.models.torch.encoding import Encode, EncodedRows, encoder
 from datablame.models.torch.network import LOCK, Network
 from datablame.models.torch.parameter_layout import is_transposed, state_of
@@ -64,7 +64,8 @@ def build_network(
                 module.activation = wrapper.find_activation(module, sample)
             validation.require_same_predictions(net, module, sample)
             state = state_of(module)
-            layout = per_row_gradients.verified_layout(module, state, sample)
+            layout = layout_check.verified_layout(module, state, sample)
+            module.takes_channels_last = wrapper.can_take_channels_last(module, sample)
             cost = forward_cost(module, index_batch(sample, slice(1)))
     except RuntimeError as error:
         raise ModelError(

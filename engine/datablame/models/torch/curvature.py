@@ -15,10 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from datablame.models.devices import in_double
 from datablame.models.torch.network import LOCK, Network, finite
 from datablame.models.torch.per_row_gradients import ForwardPass
 from datablame.numerics.arrays import FLOPS, Array
-from datablame.numerics.row_gradients import Full, Outer, RowGradients, split
+from datablame.numerics.gradient_pieces import Full, Outer
+from datablame.numerics.matrix_products import products
+from datablame.numerics.row_gradients import RowGradients, split
 from datablame.progress import expect, track
 
 MAX_BASIS = 4100
@@ -50,18 +53,19 @@ class Spectrum:
             [piece.rotated(*bases) for piece, bases in zip(gradients.pieces, self.by_layer, strict=True)]
         )
 
-    def solve(self, vectors: Tensor, damping: Tensor | float) -> Tensor:
+    def solve(self, vectors: Tensor, weights: Tensor) -> Tensor:
+        """The vectors times the matrix with this basis and `weights` for its eigenvalues."""
         if self.whole is not None:
-            return (vectors @ self.whole / (self.values + damping)) @ self.whole.T
+            return (vectors @ self.whole * weights) @ self.whole.T
         inside = self.rotated(RowGradients([Full(part) for part in split(vectors, self.shapes)])).flat()
         back = map(transposed, self.by_layer)
-        parts = split(inside.div_(self.values + damping), self.shapes)
+        parts = split(inside.mul_(weights), self.shapes)
         return RowGradients([Full(part).rotated(*bases) for part, bases in zip(parts, back, strict=True)]).flat()
 
 
 def exact(network: Network) -> Spectrum:
     def compute() -> dict[str, Array]:
-        matrix = torch.diag(network.penalty).double()
+        matrix = in_double(torch.diag(network.penalty))
         passes = _forward_passes(
             network,
             None,
@@ -71,7 +75,7 @@ def exact(network: Network) -> Spectrum:
         )
         for forward_pass, roots in passes:
             for root in roots:
-                rows = forward_pass.gradients(root).flat().double()
+                rows = in_double(forward_pass.gradients(root).flat())
                 matrix.addmm_(rows.T, rows)
         values, vectors = torch.linalg.eigh(finite(matrix))
         return {"values": values.clamp(min=0).cpu().numpy(), "vectors": vectors.cpu().numpy()}
@@ -94,36 +98,52 @@ def _bases_by_layer(network: Network, sides: dict[str, Tensor]) -> list[Bases]:
 def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
     seconds = ekfac_seconds(network)
     draws = np.random.default_rng(seed).random(len(network.train)) if _samples_labels(network) else None
-    covariances = _covariances(network, draws, seconds)
+    is_all_held = len(network.held_slices(len(network.train), _gradient_cells(network, draws))) == 1
+    held: list[list[RowGradients]] | None = [] if is_all_held else None
+    covariances = _covariances(network, draws, held, seconds)
     expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
-    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
+    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta) for name, matrix in covariances.items()}
     bases = _bases_by_layer(network, sides)
     # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
     values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
-    for forward_pass, roots in _forward_passes(network, draws, stage="Correcting the curvature", seconds=seconds / 2):
-        values += _squares([forward_pass.gradients(root) for root in roots], bases)
+    stage = "Correcting the curvature"
+    if held is None:
+        passes = _forward_passes(network, draws, stage=stage, seconds=seconds / 2)
+        batches = ([forward_pass.gradients(root) for root in roots] for forward_pass, roots in passes)
+    for by_label in batches if held is None else track(held, stage, seconds / 4):
+        values += _squares(by_label, bases)
     return {name: tensor.cpu().numpy() for name, tensor in {**sides, "values": values}.items()}
 
 
-def _covariances(network: Network, draws: Array | None, seconds: float) -> dict[str, Tensor]:
-    """The Kronecker factors: the uncentred covariances of each hooked layer's inputs and output gradients."""
+def _covariances(
+    network: Network, draws: Array | None, held: list[list[RowGradients]] | None, seconds: float
+) -> dict[str, Tensor]:
+    """The Kronecker factors: the uncentred covariances of each hooked layer's inputs and output gradients.
+
+    Each batch's gradients are added to `held`, if there is such a list, which spares the next step its own pass.
+    """
     covariances: dict[str, Tensor] = {}
 
     def add(name: str, factors: Tensor) -> None:
         if 1 < factors.shape[-1] <= MAX_BASIS:
-            rows = factors.flatten(0, 1)
-            covariances[name] = covariances.get(name, 0) + (rows.T @ rows).double()
+            columns = factors.flatten(0, 1).T
+            covariances[name] = covariances.get(name, 0) + in_double(products(columns, columns))
 
     start = 0
     for forward_pass, roots in _forward_passes(network, draws, stage="Measuring the curvature", seconds=seconds):
-        gradients = [forward_pass.output_gradients(root) for root in roots]
-        stop = start + len(forward_pass.outputs)
-        root_weights = network.tensor(network.train.weights[start:stop]).sqrt()
-        start = stop
+        by_label = [forward_pass.backward(root) for root in roots]
+        if held is not None:
+            held.append([backward_pass.gradients() for backward_pass in by_label])
+        weights = network.train.weights[start : start + len(forward_pass.outputs)]
+        start += len(weights)
         for position, layer in enumerate(network.layout.layers):
             if layer.hooked:
-                add(f"inputs {position}", forward_pass.factors[layer.name] * root_weights[:, None, None])
-                add(f"outputs {position}", torch.cat([by_layer[layer.name] for by_layer in gradients]))
+                inputs = forward_pass.factors[layer.name]
+                if (weights != 1).any():
+                    inputs = inputs * network.tensor(weights).sqrt()[:, None, None]
+                add(f"inputs {position}", inputs)
+                for backward_pass in by_label:
+                    add(f"outputs {position}", backward_pass.by_position(layer.name))
     return covariances
 
 
@@ -146,8 +166,7 @@ def _forward_passes(
 ) -> Iterator[tuple[ForwardPass, list[Tensor]]]:
     """For each batch, its forward pass and the output vectors whose outer products make its weighted curvature."""
     train = network.train
-    gradient_cells = network.layout.cells_per_row * (1 if draws is not None else _output_count(network))
-    for part in track(network.slices(len(train), cells_each + gradient_cells), stage, seconds):
+    for part in track(network.slices(len(train), cells_each + _gradient_cells(network, draws)), stage, seconds):
         with LOCK:
             forward_pass = network.forward_pass(train[part])
             root_weights = network.tensor(train.weights[part]).sqrt()[:, None]
@@ -155,6 +174,11 @@ def _forward_passes(
                 forward_pass.outputs, None if draws is None else network.tensor(draws[part])
             )
             yield forward_pass, [root * root_weights for root in roots]
+
+
+def _gradient_cells(network: Network, draws: Array | None) -> int:
+    """For one row, over the labels that are summed."""
+    return network.layout.cells_per_row * (1 if draws is not None else _output_count(network))
 
 
 def _output_count(network: Network) -> int:

@@ -3,8 +3,8 @@
 With `shares`, the targets are averaged first, and one row of scores comes back.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,11 +14,15 @@ from datablame.models.gradients import Quantity
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.network import Network, as_array
 from datablame.numerics.arrays import Array
-from datablame.numerics.row_gradients import RowGradients, joined
-from datablame.progress import track
+from datablame.numerics.row_gradients import AtCheckpoints, RowGradients
+from datablame.progress import in_stages, track
+
+Gradients = TypeVar("Gradients", RowGradients, AtCheckpoints)
 
 _STAGE = "Comparing gradients"
 _CHECKPOINTS_TOGETHER = 5
+_HELD_SHARE = 4
+"""A batch of targets may take this many times the usual memory, as it is part of what is held anyway."""
 
 
 class Checkpoint(NamedTuple):
@@ -76,26 +80,56 @@ def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, nor
     first = checkpoints[0].network
     scores = first.zero_scores(len(targets))
     together = _CHECKPOINTS_TOGETHER if all(layer.outer for layer in first.layout.layers) else 1
-    extra_cells = (together - 1) * first.layout.cells_per_row
     groups = [checkpoints[start : start + together] for start in range(0, len(checkpoints), together)]
-    blocks = [
-        (group, part, rows)
-        for group in groups
-        for part in first.slices(len(targets), extra_cells)
-        for rows in first.slices(len(first.train), extra_cells + part.stop - part.start)
-    ]
-    for group, part, rows in track(blocks, _STAGE, seconds):
-        if rows.start == 0:
-            target_gradients = [
-                _gradients(network, targets[part], "loss", normalise=normalise).scaled(scores.new_full((1,), rate))
-                for network, rate in group
-            ]
-        train_gradients = [
-            _gradients(network, first.train[rows], "objective", normalise=normalise) for network, _ in group
-        ]
-        left, right = joined(target_gradients, train_gradients)
-        scores[part, rows] += left.dots(right)
+
+    def add_group(group: Sequence[Checkpoint]) -> None:
+        def of_targets(part: slice) -> AtCheckpoints:
+            return AtCheckpoints(
+                [
+                    _gradients(network, targets[part], "loss", normalise=normalise).scaled(scores.new_full((1,), rate))
+                    for network, rate in group
+                ]
+            )
+
+        def of_train(rows: slice) -> AtCheckpoints:
+            return AtCheckpoints(
+                [_gradients(network, first.train[rows], "objective", normalise=normalise) for network, _ in group]
+            )
+
+        cells = len(group) * first.layout.cells_per_row
+        add_all_pairs(scores, first, of_targets, of_train, cells=(cells, cells), seconds=seconds / len(groups))
+
+    for _ in in_stages(add_group, groups, _STAGE, seconds / len(groups)):
+        pass
     return scores
+
+
+def add_all_pairs(
+    scores: Tensor,
+    network: Network,
+    of_targets: Callable[[slice], Gradients],
+    of_train: Callable[[slice], Gradients],
+    *,
+    cells: tuple[int, int],
+    seconds: float,
+) -> None:
+    """Add each target's dot product with each training row. `cells` is the size of one of either.
+
+    As many targets as possible are held at once, since each group of them costs a pass over the training rows.
+    """
+    target_cells, train_cells = cells
+    groups = network.held_slices(len(scores), target_cells)
+    train_slices = network.slices(len(network.train), train_cells)
+    held: list[tuple[slice, Gradients]] = []
+    for group, rows in track([(group, rows) for group in groups for rows in train_slices], _STAGE, seconds):
+        if rows.start == 0:
+            held.clear()
+            for within in network.slices(group.stop - group.start, target_cells // _HELD_SHARE):
+                part = slice(group.start + within.start, group.start + within.stop)
+                held.append((part, of_targets(part)))
+        train_gradients = of_train(rows)
+        for part, target_gradients in held:
+            target_gradients.add_dots(train_gradients, scores[part, rows])
 
 
 def self_over_checkpoints(checkpoints: Sequence[Checkpoint], seconds: float) -> Array:
@@ -117,7 +151,9 @@ def over_steps(network: Network, steps: Iterable[Step], targets: EncodedRows | N
             scores[0, positions] += target_network.gradients(network.train[rows], "loss").inner(gradients, metric)
         elif shares is None and metric.min() == metric.max():
             for part in network.slices(len(targets)):
-                scores[part, positions] += target_network.gradients(targets[part], "loss").dots(gradients) * metric[0]
+                dots = scores.new_zeros((part.stop - part.start, len(positions)))
+                target_network.gradients(targets[part], "loss").add_dots(gradients, dots)
+                scores[part, positions] += dots * metric[0]
         else:
             for part, vectors in target_network.target_vectors(targets, shares):
                 scores[part, positions] += gradients.against(vectors * metric)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from datablame.models.torch.gradient_dots import Step
 from datablame.models.torch.network import LOCK, Network, pull_back
-from datablame.models.torch.per_row_gradients import without_cudnn
 from datablame.models.torch.training_run import Run
 from datablame.progress import track
 
@@ -21,7 +20,7 @@ def exact(run: Run, wrt_end: Tensor, seconds: float) -> Tensor:
     scores = wrt_end.new_zeros((len(wrt_end), len(run.network.train)))
     for before, after in track(run.backwards(), _STAGE, seconds, len(run.batches)):
         rows = run.batches[before.step]
-        with LOCK, torch.enable_grad(), without_cudnn():
+        with LOCK, torch.enable_grad():
             theta = before.theta.detach().requires_grad_()
             shares = wrt_end.new_ones(len(rows), requires_grad=True)
             gradient = torch.autograd.grad(run.batch_loss(before, theta, shares)[0], theta, create_graph=True)[0]

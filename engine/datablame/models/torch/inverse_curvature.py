@@ -12,14 +12,14 @@ from torch import Tensor
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError
 from datablame.models.gradients import Quantity
-from datablame.models.torch import curvature
-from datablame.models.torch.curvature import Spectrum, transposed
+from datablame.models.torch import curvature, gradient_dots
+from datablame.models.torch.curvature import Spectrum
 from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.inverse_eigenvalues import InverseEigenvalues
 from datablame.models.torch.network import Network, as_array
 from datablame.numerics import iterative_solvers
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.objective import MAX_PARAMETERS
-from datablame.numerics.row_gradients import Full, Outer, split
 from datablame.progress import expect, track
 
 EXACT_UP_TO = 1500
@@ -75,9 +75,13 @@ class InverseCurvature:
             return mean
         return max(self.user_damping or 0.0, 1e-12 * mean)
 
+    @cached_property
+    def _inverse(self) -> InverseEigenvalues:
+        return InverseEigenvalues(self.network, self.spectrum, self.damping)
+
     def solve(self, vectors: Tensor) -> Tensor:
         """(G + λ)⁻¹ v for vectors (k, P)."""
-        direct = partial(self.spectrum.solve, damping=self.damping)
+        direct = partial(self.spectrum.solve, weights=self._inverse.values)
         if not self.is_iterative:
             return direct(vectors)
         expect("Solving", self._solving_seconds(len(vectors)))
@@ -111,31 +115,17 @@ class InverseCurvature:
         return as_array(scores)
 
     def _dots_in_eigenbasis(self, targets: EncodedRows, of_targets: Quantity, of_rows: Quantity) -> Array:
-        """EK-FAC for many targets. Linear layers stay factored, and are rotated on both sides."""
-        network, spectrum = self.network, self.spectrum
+        """EK-FAC for many targets, whose linear layers stay factored."""
+        network, inverse = self.network, self._inverse
         scores = network.zero_scores(len(targets))
-        metrics = list(split(1 / (spectrum.values + self.damping), spectrum.shapes))
-        blocks = [
-            (part, rows)
-            for part in network.slices(len(targets))
-            for rows in network.slices(len(network.train), part.stop - part.start)
-        ]
-        seconds = network.pass_seconds(len(network.train)) + network.dot_seconds(scores.numel(), factored=False) / 2
-        for part, rows in track(blocks, _STAGE, seconds):
-            if rows.start == 0:
-                rotated = spectrum.rotated(network.gradients(targets[part], of_targets))
-                target_pieces = [
-                    piece if isinstance(piece, Outer) else Full(piece.matrices * metric).rotated(*transposed(bases))
-                    for piece, metric, bases in zip(rotated.pieces, metrics, spectrum.by_layer, strict=True)
-                ]
-                del rotated  # A full layer's gradients are large, and only their solved form is needed.
-            train_pieces = network.gradients(network.train[rows], of_rows).pieces
-            for left, right, metric, bases in zip(target_pieces, train_pieces, metrics, spectrum.by_layer, strict=True):
-                if isinstance(left, Outer) and isinstance(right, Outer):
-                    scores[part, rows] += left.weighted_dots(right.rotated(*bases), metric)
-                else:
-                    scores[part, rows] += right.against(left.full())
-            del train_pieces
+        gradient_dots.add_all_pairs(
+            scores,
+            network,
+            lambda part: inverse.as_targets(network.gradients(targets[part], of_targets)),
+            lambda rows: inverse.as_rows(network.gradients(network.train[rows], of_rows)),
+            cells=(inverse.cells_per_target, network.layout.cells_per_row),
+            seconds=network.pass_seconds(len(network.train)) + scores.numel() * inverse.cells_per_target / FLOPS,
+        )
         return as_array(scores)
 
     def self_dots(self, *, of_targets: Quantity, of_rows: Quantity) -> Array:
@@ -151,7 +141,7 @@ class InverseCurvature:
 
     def _self_dots_in_eigenbasis(self, of_targets: Quantity, of_rows: Quantity) -> Array:
         network, spectrum = self.network, self.spectrum
-        metric = 1 / (spectrum.values + self.damping)
+        metric = self._inverse.values
         extra_cells = 8 * network.layout.size if self.solver == "exact" else network.layout.cells_per_row
         slices = network.slices(len(network.train), extra_cells)
         scores = []

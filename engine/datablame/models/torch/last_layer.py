@@ -11,11 +11,10 @@ from datablame.models.linear_head import LinearHead
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.network import LOCK, Network, in_order
 from datablame.models.torch.parameter_layout import Layer
-from datablame.models.torch.per_row_gradients import recording
+from datablame.models.torch.recording import inputs_of, of_rows, recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.closest_penalty import closest_penalty
-from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import track
 
@@ -32,7 +31,8 @@ class LastLayer:
         layers = {layer.name: layer for layer in network.layout.layers if layer.outer}
         with LOCK, recording({name: network.module.get_submodule(name) for name in layers}) as calls, torch.no_grad():
             outputs = network.forward(network.batch(network.train, slice(4)))
-        for name, [(_, layer_outputs)] in calls.items():
+        for name, layer_calls in calls.items():
+            layer_outputs = of_rows(layer_calls.outputs, len(outputs))
             if layer_outputs.numel() == outputs.numel():
                 gap = layer_outputs.reshape(outputs.shape) - outputs
                 shift = gap[:, :1] if network.loss.ignores_shift else torch.zeros_like(gap)
@@ -61,12 +61,12 @@ class LastLayer:
         network = self.network
         if self.layer is None:
             return as_matrix(network.tensor(rows.inputs.read(slice(None))).flatten(1).cpu().numpy())
-        name = self.layer.name
+        name, module = self.layer.name, network.module
         blocks, batches = [], network.batches(rows)
         for part in track(batches, "Embedding the rows", network.pass_seconds(len(rows)) / 3):
-            with LOCK, recording({name: network.module.get_submodule(name)}) as calls, torch.no_grad(), FasterLinear():
-                network.forward(network.batch(rows, part))
-            blocks.append(calls[name][0].input.flatten(1).cpu().double())
+            with LOCK, recording({name: module.get_submodule(name)}) as calls, torch.no_grad(), module.shortcuts():
+                row_count = len(network.forward(network.batch(rows, part)))
+            blocks.append(inputs_of(calls[name], row_count).flatten(1).cpu().double())
         return in_order(blocks, batches).numpy()
 
     def head(self) -> LinearHead:

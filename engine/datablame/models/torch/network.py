@@ -4,6 +4,7 @@ The objective is J(θ) = Σ_i w_i ℓ_i(θ) + ½ Σ decay · θ². Rows are stre
 rows times parameters.
 """
 
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,13 +24,12 @@ from datablame.models.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
 from datablame.models.torch.encoding import Encode, EncodedRows
 from datablame.models.torch.parameter_layout import Layout, State
-from datablame.models.torch.per_row_gradients import ForwardPass, without_cudnn
+from datablame.models.torch.per_row_gradients import ForwardPass
 from datablame.models.torch.tasks.batches import Batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics import arrays
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import Composed
-from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.net_losses import NetLoss, SquaredError
 from datablame.numerics.row_gradients import RowGradients
 from datablame.progress import track
@@ -40,6 +40,8 @@ LOCK = threading.RLock()
 
 _CPU_BLOCKS = 16
 """How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
+_MOST_CPU_ROWS = 2048
+_HELD_BATCHES = 5
 _CPU_TOKENS, _GPU_TOKENS = 512, 2048
 """In a batch of texts, padding included."""
 _WORTH_ANNOUNCING_SECONDS = 3.0
@@ -108,13 +110,18 @@ class Network:
     def slices(self, count: int, cells_each: int = 0) -> list[slice]:
         """Slices of rows that fit in memory with their activations, their gradients and `cells_each` more."""
         cells_per_row = 3 * self.activations + self.layout.cells_per_row + cells_each
-        if self.theta.is_cuda:
-            free_bytes, _ = torch.cuda.mem_get_info(self.theta.device)
-            size = free_bytes // (12 * self.theta.element_size()) // cells_per_row
-        else:
-            size = min(arrays.BLOCK_CELLS * _CPU_BLOCKS // cells_per_row, 2048)
-        size = max(size, 1)
-        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        size = self._batch_cells() // cells_per_row
+        return _even_slices(count, size if self.theta.is_cuda else min(size, _MOST_CPU_ROWS))
+
+    def held_slices(self, count: int, cells_each: int) -> list[slice]:
+        """Slices of rows for which so many numbers each can be held while batches of others go by."""
+        return _even_slices(count, _HELD_BATCHES * self._batch_cells() // cells_each)
+
+    def _batch_cells(self) -> int:
+        if not self.theta.is_cuda:
+            return arrays.BLOCK_CELLS * _CPU_BLOCKS
+        free_bytes, _ = torch.cuda.mem_get_info(self.theta.device)
+        return free_bytes // (12 * self.theta.element_size())
 
     def batches(self, rows: EncodedRows) -> Sequence[Selection]:
         """For a pass that forms no gradients. Texts of like length go together, and `in_order` sorts them back."""
@@ -136,7 +143,7 @@ class Network:
         batches = self.batches(rows)
         seconds = self.pass_seconds(len(rows)) / 3
         steps = track(batches, "Predicting", seconds) if seconds > _WORTH_ANNOUNCING_SECONDS else batches
-        with torch.no_grad(), FasterLinear():
+        with torch.no_grad(), self.module.shortcuts():
             return in_order([self.forward(self.batch(rows, part)) for part in steps], batches)
 
     def predict(self, rows: Rows) -> Predictions:
@@ -211,7 +218,7 @@ class Network:
         """Σ_i w_i J_iᵀ C_i J_i v over these rows, for vectors (k, P)."""
         total = torch.zeros_like(vectors)
         for part in self.slices(len(rows), len(vectors) * self.activations):
-            with LOCK, torch.enable_grad(), without_cudnn():
+            with LOCK, torch.enable_grad():
                 theta = self.theta.detach().requires_grad_()
                 outputs = self.forward(self.batch(rows, part), self.layout.tensors(theta))
                 # Jᵀu is linear in u, so its derivative in u gives J v without forward-mode differentiation.
@@ -231,6 +238,11 @@ class Network:
 
     def dot_seconds(self, pairs: float, *, factored: bool) -> float:
         return pairs * (self.layout.cells_per_row if factored else self.layout.size) / arrays.FLOPS
+
+
+def _even_slices(count: int, most: int) -> list[slice]:
+    slice_count = math.ceil(count / max(most, 1))
+    return [slice(count * number // slice_count, count * (number + 1) // slice_count) for number in range(slice_count)]
 
 
 def in_order(parts: Sequence[Tensor], batches: Sequence[Selection]) -> Tensor:

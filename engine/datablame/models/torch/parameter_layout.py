@@ -1,6 +1,6 @@
 """A network's parameters as layers, and as one vector."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,9 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from datablame.errors import OptionError, choices
+from datablame.numerics.gradient_pieces import kept_cells
 from datablame.numerics.row_gradients import split
 
 State = Mapping[str, Tensor]
+
+_LOCAL_TYPES = (
+    *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm),
+    *(nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Embedding, nn.Linear, nn.PReLU),
+)
+_WIDE_PICTURE = 8
 
 
 def state_of(module: nn.Module) -> dict[str, Tensor]:
@@ -26,8 +33,10 @@ class Layer:
     parameters: Mapping[str, torch.Size]
     hooked: bool = False
     """Whether its per-row gradients can be read off its input and its output's gradient."""
-    outer: bool = False
-    """Whether each of them is one outer product."""
+    positions: int = 0
+    """If so, at how many places in a row the layer is applied: pixels, tokens, or one."""
+    local: bool = False
+    """If not, whether they can still be worked out from those two by running the layer alone."""
     transposed: bool = False
     """Whether its weight is kept as (inputs, outputs)."""
 
@@ -38,13 +47,22 @@ class Layer:
         return rows, size // rows
 
     @property
+    def outer(self) -> bool:
+        """Whether each row's gradient is one outer product."""
+        return self.positions == 1
+
+    @property
+    def cells_per_row(self) -> int:
+        return kept_cells(self.positions, *self.shape) if self.hooked else self.shape[1]
+
+    @property
     def user_name(self) -> str:
         """Its name in the user's module, which sits inside a wrapper."""
         return self.name.partition(".")[2]
 
-    def by_parameter(self) -> list["Layer"]:
-        """Each of its parameters as a layer with no hook."""
-        return [Layer(self.name, {name: shape}) for name, shape in self.parameters.items()]
+    def by_parameter(self, *, local: bool = False) -> list["Layer"]:
+        """Each of its parameters as a layer that is not hooked."""
+        return [Layer(self.name, {name: shape}, local=local) for name, shape in self.parameters.items()]
 
 
 @dataclass(frozen=True)
@@ -62,7 +80,7 @@ class Layout:
     @property
     def cells_per_row(self) -> int:
         """What one row's gradient takes as it is kept."""
-        return sum(sum(layer.shape) if layer.outer else layer.shape[0] * layer.shape[1] for layer in self.layers)
+        return sum(layer.cells_per_row for layer in self.layers)
 
     @property
     def names(self) -> list[str]:
@@ -90,16 +108,6 @@ class Layout:
                 by_name[name] = part.reshape((*vector.shape[:-1], *shape))
         return by_name
 
-    def with_hooks(self, hooked: Container[str], outer: Container[str]) -> "Layout":
-        """The layout with hooks on these layers alone, and the `outer` ones marked as outer products."""
-        layers: list[Layer] = []
-        for layer in self.layers:
-            if layer.hooked and layer.name not in hooked:
-                layers += layer.by_parameter()
-            else:
-                layers.append(replace(layer, outer=layer.name in outer))
-        return Layout(tuple(layers))
-
     def only(self, wanted: str) -> "Layout":
         """The layers named in a comma-separated list. A name covers all that is inside it, and `last` the last."""
         known = list(dict.fromkeys(layer.user_name for layer in self.layers))
@@ -124,7 +132,7 @@ def is_linear(part: nn.Module) -> bool:
 
 
 def unverified_layout(module: nn.Module) -> Layout:
-    """The trained parameters, with every stock linear and convolution layer marked as hooked until verified."""
+    """The trained parameters, with every stock layer marked as hooked or local until verified."""
     named = dict(module.named_parameters())
     trained = {name for name, tensor in named.items() if tensor.requires_grad} or set(named)
     layers: list[Layer] = []
@@ -136,19 +144,34 @@ def unverified_layout(module: nn.Module) -> Layout:
         if is_all_trained and (is_linear(part) or is_plain_convolution):
             layers.append(replace(layer, hooked=True, transposed=is_transposed(part)))
         else:
-            layers += layer.by_parameter()
+            computes_its_weight = bool(part._forward_pre_hooks)  # As under `weight_norm` and pruning.
+            layers += layer.by_parameter(local=type(part) in _LOCAL_TYPES and not computes_its_weight)
     return Layout(tuple(layers))
 
 
 def factors(part: nn.Module, inputs: Tensor) -> Tensor:
     """What a layer multiplies its matrix by, as (rows, positions, inputs), with a 1 for the bias."""
     if isinstance(part, nn.Conv2d):
-        patches = functional.pad(inputs, list(part._reversed_padding_repeated_twice))
-        for axis, size, stride, gap in zip((2, 3), part.kernel_size, part.stride, part.dilation, strict=True):
-            patches = patches.unfold(axis, gap * (size - 1) + 1, stride)[..., ::gap]
-        inputs = patches.permute(0, 2, 3, 1, 4, 5).flatten(3)
+        return _patches(part, inputs)
     inputs = inputs.reshape(len(inputs), -1, inputs.shape[-1])
     return inputs if part.bias is None else functional.pad(inputs, (0, 1), value=1.0)
+
+
+def _patches(part: nn.Conv2d, pictures: Tensor) -> Tensor:
+    """A convolution's factors, copied once. Wide pictures are copied line by line, which leaves positions innermost."""
+    if any(part._reversed_padding_repeated_twice):
+        pictures = functional.pad(pictures, list(part._reversed_padding_repeated_twice))
+    is_wide = pictures.shape[3] >= _WIDE_PICTURE * part.stride[1]
+    windows = pictures.contiguous() if is_wide else pictures
+    for axis, size, stride, gap in zip((2, 3), part.kernel_size, part.stride, part.dilation, strict=True):
+        windows = windows.unfold(axis, gap * (size - 1) + 1, stride)[..., ::gap]
+    windows = windows.permute(0, 2, 3, 1, 4, 5)
+    places, patch_size = windows.shape[:3], windows.shape[3:].numel()
+    width = patch_size + (part.bias is not None)
+    patches = pictures.new_empty((width, *places)).movedim(0, 3) if is_wide else pictures.new_empty((*places, width))
+    patches[..., :patch_size].unflatten(3, windows.shape[3:]).copy_(windows)
+    patches[..., patch_size:] = 1
+    return patches.flatten(1, 2)
 
 
 def by_position(part: nn.Module, gradient: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from datablame.data.row_sources import ArraySource, RowSource, SparseSource
 from datablame.data.rows import Rows
 from datablame.errors import DataError, ModelError
-from datablame.models.torch.per_row_gradients import without_cudnn
 from datablame.models.torch.tasks.batches import Batch, first_tensor, index_batch, map_batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics.arrays import Array
@@ -53,7 +52,7 @@ def _non_finite_cells(source: RowSource) -> tuple[Array, Array]:
 def _has_finite_gradient(module: Wrapper, rows: Tensor) -> bool:
     free = {name: tensor.detach().requires_grad_() for name, tensor in module.named_parameters()}
     batch = module.task.batch(rows.to(next(module.parameters()).device))
-    with torch.enable_grad(), without_cudnn():
+    with torch.enable_grad():
         outputs = torch.func.functional_call(module, free, (batch,))
         gradients = torch.autograd.grad(outputs.sum(), list(free.values()), materialize_grads=True)
     return all(tensor.isfinite().all() for tensor in (outputs, *gradients))

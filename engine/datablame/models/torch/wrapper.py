@@ -2,7 +2,8 @@
 
 import copy
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,8 @@ from datablame.models.torch import output_activations
 from datablame.models.torch.tasks.batches import Batch, index_batch
 from datablame.models.torch.tasks.protocol import Task
 from datablame.models.torch.tasks.registry import candidate_tasks
+from datablame.numerics.channels_last import ChannelsLast
+from datablame.numerics.matrix_products import FasterLinear
 
 DOUBLE_UP_TO = 20_000
 """Networks with no more parameters than this run in double precision, where it costs next to nothing."""
@@ -29,6 +32,10 @@ class Wrapper(nn.Module):
         self.net = net
         self.task = task
         self.activation = output_activations.OutputActivation()
+        self.vmap_fails = False
+        self.takes_channels_last = False
+        # By name, which finds them in scripted and exported modules too.
+        self._is_recurrent = any("weight_hh" in name for name, _ in net.named_parameters())
         self._tensor_attributes: list[tuple[nn.Module, str, Tensor]] = []
 
     @property
@@ -47,10 +54,17 @@ class Wrapper(nn.Module):
     def outputs(self, batch: Batch) -> Tensor:
         """What the user's module returns, as (rows, outputs)."""
         try:
-            return self.task.outputs(self.net, batch)
+            with _without_cudnn() if self._is_recurrent else nullcontext():
+                return self.task.outputs(self.net, batch)
         finally:
             for part, name, tensor in self._tensor_attributes:
                 vars(part)[name] = tensor
+
+    @contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        """Faster ways to the same outputs, for a pass outside `vmap`."""
+        with FasterLinear(), ChannelsLast() if self.takes_channels_last else nullcontext():
+            yield
 
     def preserve_tensor_attributes(self) -> None:
         """From now on, put the module's plain tensors back after each call.
@@ -64,6 +78,20 @@ class Wrapper(nn.Module):
             for name, value in vars(part).items()
             if isinstance(value, Tensor)
         ]
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN's recurrent layers have no backward pass in evaluation mode, and no second derivative.
+
+    `cudnn.flags` will not do: it reads the older TF32 switch, which raises once `fp32_precision` has been set.
+    """
+    before = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
 
 
 def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
@@ -93,6 +121,18 @@ def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
         f"The network cannot take rows of shape {tuple(sample.shape[1:])} ({reason}); give the features that it was "
         "trained on, its preprocessor, or the size of its pictures. Its forward must take one tensor of rows."
     )
+
+
+def can_take_channels_last(wrapper: Wrapper, sample: Batch) -> bool:
+    """Whether that order is faster here, and the module's own code does not depend on the usual one."""
+    weights = [part.weight for part in wrapper.modules() if type(part) is nn.Conv2d]
+    if not weights or not weights[0].is_cpu or weights[0].dtype != torch.float32:
+        return False
+    with torch.no_grad(), suppress(RuntimeError):
+        expected = wrapper.outputs(sample)
+        with ChannelsLast():
+            return bool((wrapper.outputs(sample) - expected).abs().max() <= 1e-4 * expected.abs().max())
+    return False
 
 
 def find_activation(wrapper: Wrapper, sample: Batch) -> output_activations.OutputActivation:

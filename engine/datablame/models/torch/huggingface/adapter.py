@@ -17,7 +17,7 @@ from datablame.models.definition import ModelDefinition
 from datablame.models.devices import choose_device
 from datablame.models.model import Model, Size
 from datablame.models.text_input import TokenSource
-from datablame.models.torch import building, per_row_gradients, projection, weights
+from datablame.models.torch import building, layout_check, projection, weights
 from datablame.models.torch.checkpoints import NetworkCheckpoints
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import NetworkGradients
@@ -31,7 +31,7 @@ from datablame.models.torch.tasks.batches import index_batch
 from datablame.models.torch.tasks.protocol import Task
 from datablame.models.torch.tasks.tensors import TensorTask
 from datablame.models.torch.tasks.texts import GenerationTask, TextTask
-from datablame.models.torch.wrapper import Wrapper
+from datablame.models.torch.wrapper import Wrapper, can_take_channels_last
 from datablame.numerics.net_losses import net_loss
 from datablame.store.cache import Cache
 
@@ -91,7 +91,8 @@ def _network(transformer: Transformer, data: Dataset, *, cache: Cache, device: t
     try:
         with LOCK:
             state = state_of(module)
-            layout = per_row_gradients.verified_layout(module, state, sample)
+            layout = layout_check.verified_layout(module, state, sample)
+            module.takes_channels_last = can_take_channels_last(module, sample)
             cost = building.forward_cost(module, index_batch(sample, slice(1)))
             if isinstance(source, TokenSource):
                 _require_no_effect_of_padding(module, source, by_length[0], device)
