@@ -74,3 +74,16 @@ def test_one_huge_outlier_gets_a_notice_and_normalising_helps():
     study = Study(LogisticRegression().fit(x[:100], y[:100]), (x[:100], y[:100]), (x[100:], y[100:]))
     assert "normalise=True" in " ".join(study.influence("influence-function").warnings)
     assert not study.influence("influence-function", normalise=True).warnings
+
+
+def test_ekfac_with_separated_weights_stays_within_a_percent_for_few_targets_and_many(monkeypatch, tmp_path):
+    train, test = examples.problem(3, rows=200, width=60, tests=6)
+    net = nets.fit(nets.mlp(60, 3, hidden=50), *train)[0]
+    exact = Study(net, train, test).influence("influence-function", solver="ekfac").values
+    monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "separated"))
+    monkeypatch.setattr("datablame.models.torch.inverse_eigenvalues._LARGE", 0)
+    study = Study(net, train, test)
+    one = study.influence("influence-function", solver="ekfac", targets=[2]).values
+    many = study.influence("influence-function", solver="ekfac").values
+    assert 1e-9 < np.linalg.norm(many - exact) / np.linalg.norm(exact) < 0.01
+    np.testing.assert_allclose(one[0], many[2], atol=1e-9)

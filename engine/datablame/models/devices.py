@@ -5,6 +5,8 @@ import torch
 from datablame.errors import OptionError, first_line
 from datablame.models import openmp
 
+_WITHOUT_DOUBLE_PRECISION = ("mps",)
+
 
 def choose_device(name: object) -> torch.device:
     openmp.avoid_clash()
@@ -19,10 +21,16 @@ def choose_device(name: object) -> torch.device:
 
 
 def has_double_precision(device: torch.device) -> bool:
-    """Apple's GPUs have none."""
-    return device.type != "mps"
+    return device.type not in _WITHOUT_DOUBLE_PRECISION
 
 
 def in_double(tensor: torch.Tensor) -> torch.Tensor:
     """On its own device if that can hold it, and otherwise on the CPU."""
     return (tensor if has_double_precision(tensor.device) else tensor.cpu()).double()
+
+
+def moved(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """On that device, in single precision if it has no double."""
+    if tensor.dtype == torch.float64 and not has_double_precision(device):
+        tensor = tensor.float()
+    return tensor.to(device)

@@ -342,3 +342,43 @@ def test_padding_that_cannot_be_masked_is_refused():
         Study(Pooling(), padded(0))
     unpadded = pd.DataFrame(np.random.default_rng(0).integers(20, size=(60, 6))).assign(y=np.arange(60) % 2)
     assert len(Study(Pooling(), unpadded, label="y").self_influence().values) == 60
+
+
+def in_inner_batches(self, x):
+    return torch.cat([self.net(part) for part in x.split(self.size)])
+
+
+@pytest.mark.parametrize("size", [3, 8])
+def test_a_network_that_cuts_its_batch_gets_every_rows_gradient_and_features(size):
+    inner = nets.mlp(4, 3)
+    net = Custom(in_inner_batches, net=inner, size=size)
+    study = Study(net, TRAIN, TEST, checkpoints=[net.state_dict()], learning_rates=1)
+    assert_true_gradients(study, net.double(), net, TRAIN, TEST)
+    expected = Study(inner, TRAIN, TEST).influence("representer").values
+    np.testing.assert_allclose(study.influence("representer").values, expected, atol=1e-8)
+
+
+def residual(self, x):
+    x = functional.max_pool2d(self.stem(x).relu_(), 2)
+    inner = self.norm(self.middle(x))
+    inner += x
+    x = self.narrow(self.grouped(inner.relu_()))
+    return self.out(x.view(len(x), -1))
+
+
+def test_a_residual_convolutional_network_in_single_precision_gets_true_gradients():
+    torch.manual_seed(0)
+    layers = {
+        "stem": nn.Conv2d(1, 32, 3, padding=1),
+        "middle": nn.Conv2d(32, 32, 3, padding=1, bias=False),
+        "norm": nn.BatchNorm2d(32),
+        "grouped": nn.Conv2d(32, 32, 2, groups=4),
+        "narrow": nn.Conv2d(32, 40, 3),
+        "out": nn.Linear(160, 3),
+    }
+    net, pictures = Custom(residual, **layers), np.random.default_rng(0).normal(size=(15, 1, 10, 10))
+    net(torch.tensor(pictures).float())
+    train, test = (pictures[:12], TRAIN[1]), (pictures[12:], TEST[1])
+    scores = Study(net.eval(), train, test, checkpoints=[net.state_dict()], learning_rates=1).influence("tracin").values
+    expected = autograd(net.double(), net, *test) @ autograd(net, net, *train).T
+    np.testing.assert_allclose(scores, expected, atol=1e-4 * np.abs(expected).max())

@@ -10,7 +10,7 @@ from datablame.data.row_sources import RowSource, spread_sample
 from datablame.data.rows import Dataset
 from datablame.data.target_types.protocol import TargetType
 from datablame.errors import ModelError, first_line
-from datablame.models.devices import choose_device
+from datablame.models.devices import choose_device, moved
 from datablame.models.pipeline.parts import LabelTransform, Parts, fitted_labels
 from datablame.models.torch import layout_check, validation, weights, wrapper
 from datablame.models.torch.encoding import Encode, EncodedRows, encoder
@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 7
 def wrap_with_sample(net: nn.Module, source: RowSource, device: object) -> tuple[wrapper.Wrapper, Batch]:
     """A private copy of the module that takes these rows, and a batch of a few of them."""
     weights.require_finite(net.state_dict(), {name for name, _ in net.named_parameters()}, "The network")
-    sample = torch.tensor(spread_sample(source, _SAMPLE_ROWS)).to(choose_device(device))
+    sample = moved(torch.tensor(spread_sample(source, _SAMPLE_ROWS)), choose_device(device))
     with LOCK:
         module = wrapper.wrap(net, source, sample)
     return module, module.task.batch(sample)

@@ -2,6 +2,7 @@
 
 import io
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +19,9 @@ def _program(content: bytes) -> Any:
 
 class Exported(nn.Module):
     """It holds the file itself, since a loaded program cannot be copied."""
+
+    _has_fixed_batch_size = False
+    """Whether the batch size that it was exported with has turned out to be built into a reshape."""
 
     def __init__(self, content: bytes) -> None:
         super().__init__()
@@ -55,22 +59,32 @@ class Exported(nn.Module):
                 self.homes[spec.arg.name] = spec.arg.name
 
     def forward(self, rows: Tensor) -> Tensor:
-        try:
-            outputs = self._run(rows)
-            if len(outputs) == len(rows):
-                return outputs
-        except RuntimeError:  # The batch size that it was exported with may be built into a reshape.
-            pass
+        if not self._has_fixed_batch_size:
+            with suppress(RuntimeError):
+                outputs = self._run(rows)
+                if len(outputs) == len(rows):
+                    return outputs
         program = _program(self.content)
         example = next(node for node in program.graph.nodes if node.name == program.graph_signature.user_inputs[0])
         size = int(example.meta["val"].shape[0])
         padded = rows[torch.arange(math.ceil(len(rows) / size) * size) % len(rows)]
-        return torch.cat([self._run(part) for part in padded.split(size)])[: len(rows)]
+        outputs = torch.cat([self._run(part) for part in padded.split(size)])[: len(rows)]
+        self._has_fixed_batch_size = True
+        return outputs
 
     def _run(self, rows: Tensor) -> Tensor:
         values: dict[fx.Node, Any] = {}
+        arguments: Any
+        keywords: Any
+
+        def value_of(argument: Any) -> Any:
+            """The graph names the device that it was exported on wherever it makes or moves a tensor."""
+            if isinstance(argument, torch.device):
+                return rows.device
+            return values[argument] if isinstance(argument, fx.Node) else argument
+
         for node in _program(self.content).graph.nodes:
-            arguments, keywords = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            arguments, keywords = fx.node.map_aggregate((node.args, node.kwargs), value_of)
             if node.op == "placeholder":
                 path, _, name = self.homes.get(node.name, "").rpartition(".")
                 values[node] = getattr(self.get_submodule(path), name) if name else rows

@@ -41,7 +41,7 @@ def _redraw(part: nn.Module, trained: list[nn.Parameter]) -> None:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generator, and hand it back to the user as it was."""
-    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator = _default_generator(device)
     with LOCK:
         before = generator.get_state()
         generator.manual_seed(seed)
@@ -49,3 +49,9 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             yield
         finally:
             generator.set_state(before)
+
+
+def _default_generator(device: torch.device) -> torch.Generator:
+    if device.type == "mps":
+        return torch.mps._get_default_mps_generator()
+    return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator

@@ -42,7 +42,9 @@ def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
             with suppress(RuntimeError):  # `vmap` cannot follow this layer.
                 by_hook, checked = _last_row_by_hook(parts[name], own, state, inputs[-1:], slopes[name][-1:])
                 expected = Layout(tuple(own)).join(by_autograd)
-                if (by_hook - expected).norm() <= 1e-2 * expected.norm():
+                is_one_batch = [len(tensor) for tensor in calls[name].inputs] == [row_count]
+                # Two gradients of 0 agree, and prove nothing about inner batches.
+                if (by_hook - expected).norm() <= 1e-2 * expected.norm() and (is_one_batch or expected.any()):
                     layers += checked
                     continue
         layers += [single for layer in own for single in layer.by_parameter()]

@@ -96,8 +96,8 @@ class Network:
         """On the network's device, and in its precision unless the values are whole numbers."""
         like = self.state[self.layout.names[0]]
         with quietly():  # torch remarks on read-only arrays, and nothing here writes to one.
-            tensor = torch.as_tensor(np.ascontiguousarray(values), device=like.device)
-        return tensor.to(like.dtype) if tensor.is_floating_point() else tensor
+            tensor = torch.as_tensor(np.ascontiguousarray(values))
+        return (tensor.to(like.dtype) if tensor.is_floating_point() else tensor).to(like.device)
 
     def encoded(self, rows: Rows) -> EncodedRows:
         labels = rows.labels if self.label_transform is None else self.label_transform.forward(rows.labels)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from datablame.data.row_sources import ArraySource, RowSource, SparseSource
 from datablame.data.rows import Rows
 from datablame.errors import DataError, ModelError
+from datablame.models.devices import has_double_precision, moved
 from datablame.models.torch.tasks.batches import Batch, first_tensor, index_batch, map_batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics.arrays import Array
@@ -51,7 +52,7 @@ def _non_finite_cells(source: RowSource) -> tuple[Array, Array]:
 
 def _has_finite_gradient(module: Wrapper, rows: Tensor) -> bool:
     free = {name: tensor.detach().requires_grad_() for name, tensor in module.named_parameters()}
-    batch = module.task.batch(rows.to(next(module.parameters()).device))
+    batch = module.task.batch(moved(rows, next(module.parameters()).device))
     with torch.enable_grad():
         outputs = torch.func.functional_call(module, free, (batch,))
         gradients = torch.autograd.grad(outputs.sum(), list(free.values()), materialize_grads=True)
@@ -60,11 +61,13 @@ def _has_finite_gradient(module: Wrapper, rows: Tensor) -> bool:
 
 def require_same_predictions(net: nn.Module, module: Wrapper, sample: Batch) -> None:
     """Refuse a network unless `module` gives its outputs, and each row has outputs that depend on that row alone."""
-    precision = next(net.parameters()).dtype
+    device, untouched = first_tensor(sample).device, copy.deepcopy(net).eval()
+    if next(net.parameters()).dtype == torch.float64 and not has_double_precision(device):
+        untouched.float()
+    precision = next(untouched.to(device).parameters()).dtype
     activation = module.activation
     middle = math.ceil(len(first_tensor(sample)) / 2)
     starts = range(0, len(first_tensor(sample)), middle)
-    untouched = copy.deepcopy(net).to(first_tensor(sample).device).eval()
     user_sample = map_batch(lambda tensor: tensor.to(precision) if tensor.is_floating_point() else tensor, sample)
     with torch.no_grad():
         with FasterLinear():

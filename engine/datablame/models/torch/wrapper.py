@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from datablame.data.row_sources import RowSource
 from datablame.errors import ModelError, first_line
+from datablame.models.devices import has_double_precision
 from datablame.models.torch import output_activations
 from datablame.models.torch.tasks.batches import Batch, index_batch
 from datablame.models.torch.tasks.protocol import Task
@@ -99,11 +100,12 @@ def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
     parameters = list(net.parameters())
     if not parameters:
         raise ModelError("The network has no parameters; give a trained one.")
-    user_precision = torch.float64 if parameters[0].dtype == torch.float64 else torch.float32
-    is_small = sum(tensor.numel() for tensor in parameters) <= DOUBLE_UP_TO and sample.device.type != "mps"
+    has_double = has_double_precision(sample.device)
+    user_precision = torch.float64 if parameters[0].dtype == torch.float64 and has_double else torch.float32
+    is_small = sum(tensor.numel() for tensor in parameters) <= DOUBLE_UP_TO and has_double
     failure = None
     for precision in dict.fromkeys([torch.float64 if is_small else user_precision, user_precision]):
-        private = copy.deepcopy(net).to(sample.device, precision).eval()
+        private = copy.deepcopy(net).to(precision).to(sample.device).eval()
         for task in candidate_tasks(private, source, precision):
             wrapper = Wrapper(private, task).eval()
             try:

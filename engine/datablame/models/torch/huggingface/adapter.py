@@ -14,7 +14,7 @@ from datablame.data.rows import Dataset
 from datablame.errors import Error, ModelError, UnavailableError, first_line
 from datablame.models import capabilities
 from datablame.models.definition import ModelDefinition
-from datablame.models.devices import choose_device
+from datablame.models.devices import choose_device, moved
 from datablame.models.model import Model, Size
 from datablame.models.text_input import TokenSource
 from datablame.models.torch import building, layout_check, projection, weights
@@ -86,7 +86,7 @@ def _network(transformer: Transformer, data: Dataset, *, cache: Cache, device: t
     short_rows = by_length[[0, len(lengths) // 8, len(lengths) // 4]]
     net = transformer.net if device.type == "cpu" else copy.deepcopy(transformer.net).to(device)
     module = Wrapper(net, _task(source)).eval()
-    rows = torch.as_tensor(source.read(short_rows), device=device)
+    rows = moved(torch.as_tensor(source.read(short_rows)), device)
     sample = module.task.batch(rows)
     try:
         with LOCK:
