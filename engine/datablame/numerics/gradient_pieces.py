@@ -120,7 +120,7 @@ class OuterSum:
 
     def against(self, matrices: Tensor) -> Tensor:
         if len(matrices) * self.positions < len(matrices) + self.positions + _FORMING_COST:
-            return self.terms().against(matrices).unflatten(1, self.g.shape[:2]).sum(2)
+            return self.terms().against(matrices).view(len(matrices), len(self), -1).sum(2)
         return torch.cat([Full(part).against(matrices) for part in in_full(self)], 1)
 
 
@@ -186,7 +186,7 @@ def in_full(piece: Piece) -> Iterator[Tensor]:
     """The gradients as (rows, outputs, inputs), for as many rows at a time as working memory holds."""
     step = max(1, _WORKING_CELLS // 4 // math.prod(piece.shape))
     if isinstance(piece, Full):
-        return iter(piece.matrices.split(step))
+        return iter(torch.split(piece.matrices, step))
     return (type(piece)(g, a).full() for g, a in zip(piece.g.split(step), piece.a.split(step), strict=True))
 
 

@@ -89,7 +89,7 @@ class InverseEigenvalues:
     @cached_property
     def _blocks(self) -> list[list[_Block]]:
         """For each layer. One whose gradient is no single outer product has none."""
-        by_layer = []
+        by_layer: list[list[_Block]] = []
         for position, layer in enumerate(self.network.layout.layers):
             if not layer.outer or self.spectrum.whole is not None:
                 by_layer.append([])
