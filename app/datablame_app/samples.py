@@ -29,6 +29,15 @@ class Sample:
     target: str | None = None
     """The prediction to start from, if not the worst."""
     ignore: tuple[str, ...] = ()
+    prompt: str | None = None
+    """For a language model, the one to start from."""
+
+    @property
+    def opening_view(self) -> dict[str, Any]:
+        """The arguments of `view_state.go_to_study`."""
+        if self.prompt is None:
+            return {"page": "overview", "target": self.target}
+        return {"page": "explain", "choices": {"explain.step": "prompt", "prompt.text": self.prompt}}
 
     def keep(self, owner: str) -> str:
         """Keep a study of this sample, and return its id."""
@@ -44,7 +53,7 @@ class Sample:
             checkpoints=[_path(name) for name in self.checkpoints],
             owner=owner,
             recipe=datablame.Recipe(**self.recipe) if self.recipe else None,
-            encoder="none",  # No sample waits for a download.
+            encoder="none",  # No sample waits for an encoder to download.
         )
         return draft.keep()
 

@@ -11,14 +11,16 @@ text.headline(
 )
 
 st.header("Try a sample", anchor=False)
-for (name, sample), column in zip(samples.read().items(), [*st.columns(3), *st.columns(4)], strict=False):
+for (name, sample), column in zip(samples.read().items(), [*st.columns(4), *st.columns(4)], strict=False):
     with column.container(border=True, height="stretch", vertical_alignment="distribute"):
         with st.container(gap="xsmall"):
             st.markdown(f"**{sample.title}**  \n{sample.about}")
             st.caption(sample.credit)
         if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", width="stretch"):
             engine_import.wait()
-            view_state.go_to_study(sample.keep(view_state.owner()), "overview", sample.target)
+            with st.spinner("Opening"):
+                study_id = sample.keep(view_state.owner())
+            view_state.go_to_study(study_id, **sample.opening_view)
 
 st.header("Or bring your own", anchor=False)
 with st.skeleton(height=110):
