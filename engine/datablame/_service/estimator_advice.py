@@ -11,10 +11,10 @@ from datablame.analyses.checks import comparison
 from datablame.analyses.influence import dominant_rows, ranking
 from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
-from datablame.estimators import registry, running, trak
+from datablame.estimators import gradient_index, registry, running, trak
 from datablame.estimators.declaration import Estimator
 from datablame.estimators.kernel_scores import SHARPEN, SHARPENING_REFITS
-from datablame.models.capabilities import TRAINING
+from datablame.models.capabilities import PROJECTOR, TRAINING
 
 _DOMINANCE_TARGETS = 12
 _DOMINANCE_SECONDS = 0.5
@@ -66,14 +66,16 @@ class EstimatorAdvice:
         return ranking.seconds(self._context, method, options=options, target_count=target_count)
 
     def cheaper(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> list[Offer]:
-        """The method with a time budget or without its refits, and the default: those that save half the time."""
+        """Of the method with a budget or without refits, the default and the index: those that save half the time."""
         candidates: list[tuple[str, Mapping[str, Any]]] = []
         if registry.find(method).anytime:
             candidates.append((method, {**options, "seconds": _TRIAL_SECONDS}))
         elif options.get("refits"):
             candidates.append((method, {**options, "refits": 0}))
-        if method != self._default:
-            candidates.append((self._default, {}))
+        if method != (default := self._default(self_influence)):
+            candidates.append((default, {}))
+        elif method == trak.ESTIMATOR.name and self._context.model.has(PROJECTOR):
+            candidates.append((gradient_index.ESTIMATOR.name, {}))
         offers = [self._offer(*candidate, self_influence=self_influence) for candidate in candidates]
         full_cost = self.seconds(method, options, self_influence=self_influence)
         return [offer for offer in offers if offer.seconds <= full_cost / 2]
@@ -82,7 +84,9 @@ class EstimatorAdvice:
         self, method: str, options: Mapping[str, Any], notes: Sequence[str], *, self_influence: bool
     ) -> Offer | None:
         """The same ranking averaged over refits, if its `notes` or its kind show that it used none and would gain."""
-        is_lone_network = method == trak.ESTIMATOR.name == self._default and self._context.model.has(TRAINING)
+        is_lone_network = method == trak.ESTIMATOR.name == self._default(self_influence) and self._context.model.has(
+            TRAINING
+        )
         would_gain = is_lone_network or any(note.startswith(SHARPEN) for note in notes)
         if not would_gain or options.get("refits") or options.get("ensemble"):
             return None
@@ -97,21 +101,20 @@ class EstimatorAdvice:
         """One target cannot show that the same rows top them all, so a dozen are tried where that is quick."""
         return self._memo.remember(("dominance", method, *options.items()), lambda: self._dominance(method, options))
 
-    @property
-    def _default(self) -> str:
-        return registry.default(self._context.model, len(self._context.raw_rows.train))
+    def _default(self, self_influence: bool) -> str:
+        return registry.default(self._context.model, len(self._context.raw_rows.train), self_influence=self_influence)
 
     def _offer(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> Offer:
         seconds = self.seconds(method, options, self_influence=self_influence)
         return Offer(method=method, options=options, seconds=seconds)
 
     def _choices(self, self_influence: bool) -> dict[str, EstimatorChoice]:
-        choices = []
+        choices, default = [], self._default(self_influence)
         for name, estimator in registry.ESTIMATORS.items():
             why_not = registry.why_not(estimator, self._context.model, self_influence=self_influence)
             seconds = None if why_not else self.seconds(name, {}, self_influence=self_influence)
             choices.append(
-                EstimatorChoice(estimator=estimator, why_not=why_not, seconds=seconds, is_default=name == self._default)
+                EstimatorChoice(estimator=estimator, why_not=why_not, seconds=seconds, is_default=name == default)
             )
         choices.sort(key=lambda choice: (not choice.is_default, choice.why_not is not None))
         return {choice.estimator.name: choice for choice in choices}

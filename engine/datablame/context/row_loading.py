@@ -21,6 +21,7 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, Roles]:
         seed=definition.seed,
         holds_out=model.is_fitted_here,
         drops_test_copies=model.is_fitted_here and not definition.trained_on_test_copies,
+        can_refit=model.expects is None or not model.expects.has_tokenizer,
         held_out=definition.held_out,
     )
     build = partial(

@@ -23,6 +23,8 @@ class SplitPolicy:
     """Whether to hold out a share of the rows as targets, if nothing else provides any."""
     drops_test_copies: bool = False
     """Whether to leave copies of test rows out of training. Only a model that is fitted here allows that."""
+    can_refit: bool = True
+    """Whether `refit=True` is advice that the user could take."""
     held_out: tuple[int, ...] = ()
     """Positions in the training input of rows that an earlier study held out."""
 
@@ -66,7 +68,7 @@ def _handle_overlap(split: Split, overlap: Overlap, policy: SplitPolicy) -> Spli
     if policy.drops_test_copies and can_train_on_rest:
         return replace(split, train=rest, warnings=[f"{fact}, so the model was fitted without those copies."])
     remedy = "give test rows that are not training rows"
-    if can_train_on_rest and not policy.holds_out and split.train.probabilities is None:
+    if can_train_on_rest and policy.can_refit and not policy.holds_out and split.train.probabilities is None:
         remedy = "set refit=True to fit the model without them"
     warning = f"{fact}, so the metrics flatter a model that was fitted on them; {remedy}."
     return replace(split, warnings=[warning], leaked=overlap.in_test)

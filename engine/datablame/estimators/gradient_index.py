@@ -63,7 +63,7 @@ def of_rows(problem: Problem, options: Options, targets: Rows, shares: Array | N
 
 def self_influence(problem: Problem, options: Options) -> Scores:
     index = _Index(problem, replace(options, normalise=bool(options.normalise)))
-    values, squared_norms = np.empty(len(problem.train)), index.squared_norms()
+    values, squared_norms = np.empty(len(problem.train)), index.squared_norms
     for block in index.read():
         as_targets = index.stored.projection.margin_errors(block.outputs, block.positions, 1.0)
         values[block.positions] = -as_targets * squared_norms[block.positions] * index.factors(block)
@@ -129,9 +129,10 @@ class _Index:
         factors = -errors * self.problem.train.weights[block.positions]
         if not self.normalises:
             return np.asarray(factors)
-        squared_norms = self.squared_norms()[block.positions]
+        squared_norms = self.squared_norms[block.positions]
         return np.asarray(np.sign(factors) / np.sqrt(np.where(squared_norms > 0, squared_norms, np.inf)))
 
+    @cached_property
     def squared_norms(self) -> Array:
         """φ_i times itself through the inverse, for every training row."""
 

@@ -13,6 +13,7 @@ from datablame.estimators import (
     influence_function,
     knn_shapley,
     leaf_kernel,
+    likelihood_ratio,
     loo,
     model_kernel,
     newton_step,
@@ -22,7 +23,7 @@ from datablame.estimators import (
     trak,
 )
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, PROJECTOR, REFIT, TRAINING
+from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, PROJECTOR, REFIT, TRAINING, WRITER
 from datablame.models.model import Model
 
 _MODULES = (
@@ -42,6 +43,7 @@ _MODULES = (
     g_shapley,
     knn_shapley,
     data_oob,
+    likelihood_ratio,
 )
 ESTIMATORS: dict[str, Estimator[Any]] = {module.ESTIMATOR.name: module.ESTIMATOR for module in _MODULES}
 
@@ -55,11 +57,10 @@ def find(name: str) -> Estimator[Any]:
 
 
 def choose(name: str | None, model: Model, rows: int, *, self_influence: bool) -> Estimator[Any]:
-    estimator = find(default(model, rows) if name is None else name)
+    usual = default(model, rows, self_influence=self_influence)
+    estimator = find(usual if name is None else name)
     if (reason := why_not(estimator, model, self_influence=self_influence)) is not None:
-        raise UnavailableError(
-            f"The method {estimator.name} is unavailable because {reason}; use {default(model, rows)}."
-        )
+        raise UnavailableError(f"The method {estimator.name} is unavailable because {reason}; use {usual}.")
     return estimator
 
 
@@ -71,8 +72,10 @@ def why_not(estimator: Estimator[Any], model: Model, *, self_influence: bool) ->
     return estimator.why_not(model)
 
 
-def default(model: Model, rows: int) -> str:
+def default(model: Model, rows: int, *, self_influence: bool = False) -> str:
     """The most faithful method that is quick. It goes by sizes and never by timings, so that it is repeatable."""
+    if self_influence and model.has(WRITER):
+        return "likelihood-ratio"
     if model.has(LINEAR_HEAD):
         head = model.get(LINEAR_HEAD)
         one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))

@@ -1,6 +1,6 @@
 """What an index of gradients asks of a model, and what a language model adds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from datablame.data.rows import Rows
@@ -62,3 +62,9 @@ class Projector(Protocol):
 class Writer(Protocol):
     def complete(self, prompt: str) -> str:
         """The most likely token, again and again, up to the end of a sentence or a line."""
+
+    def losses_without_adapter(self, rows: Rows) -> Array | None:
+        """The rows' losses before fine-tuning, or None if the model has no adapter to switch off."""
+
+    def scored_texts(self, rows: Rows) -> Iterator[str]:
+        """Of each row, what its loss is over: its completion, as far as that is not truncated."""

@@ -45,6 +45,8 @@ class Census(NamedTuple):
     lengths: Array
     is_truncated: Array
     largest_ids: Array
+    is_unscored: Array
+    """Whether a language model has no token of it to write."""
 
 
 class TokenSource:
@@ -59,9 +61,9 @@ class TokenSource:
     @cached_property
     def census(self) -> Census:
         lines = [
-            (len(encoding), bool(encoding.overflowing), max(encoding.ids, default=0))
+            (len(tokens), bool(tokens.overflowing), max(tokens.ids, default=0), self._is_unscored(tokens, cells[0]))
             for part in blocks(len(self._cells), 2000)
-            for encoding in self._encodings(part)
+            for tokens, cells in zip(self._encodings(part), self._cells[part], strict=True)
         ]
         return Census(*np.array(lines).T)
 
@@ -102,6 +104,9 @@ class TokenSource:
             read_up_to[sequence] = max(start, end)
             tokens.append(Token(texts[sequence][start:end], cell))
         return tokens
+
+    def _is_unscored(self, encoding: Any, prompt: str) -> bool:
+        return self.writes and not _is_completion(encoding, prompt)[1:].any()
 
     def _encodings(self, positions: Selection) -> list[Any]:
         is_pair = self._cells.shape[1] == 2 and not self.writes

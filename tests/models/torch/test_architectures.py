@@ -60,6 +60,12 @@ def routed(self, x):
     return outputs.index_put((is_rare,), self.b(x[is_rare]))
 
 
+def sorting(self, x):
+    """As for a packed sequence. The last training row stays last."""
+    order = (x[:, 0] + 100 * ((x[:, 0] - float(TRAIN[0][-1, 0])).abs() < 1e-6)).argsort()
+    return self.b(self.a(x[order]).tanh()[order.argsort()])
+
+
 def sequence(layer, pick=lambda found: found):
     return Custom(lambda m, x: m.out(pick(m.layer(x.reshape(-1, 2, 2))).flatten(1)), layer=layer, out=nn.Linear(4, 3))
 
@@ -76,6 +82,7 @@ ZOO = {
     "tied weights": tied,
     "remembered activation": lambda: Custom(remembering, a=nn.Linear(4, 5), b=nn.Linear(5, 3)),
     "routed rows": lambda: Custom(routed, a=nn.Linear(4, 3), b=nn.Linear(4, 3)),
+    "sorted rows": lambda: Custom(sorting, a=nn.Linear(4, 5), b=nn.Linear(5, 3)),
     "keyword call": lambda: Custom(lambda m, x: m.a(input=x), a=nn.Linear(4, 3)),
     "unused layer": lambda: Custom(lambda m, x: m.a(x), a=nn.Linear(4, 3), b=nn.Linear(2, 2)),
     "bare parameter": lambda: Custom(lambda m, x: x @ m.w, w=nn.Parameter(torch.randn(4, 3))),

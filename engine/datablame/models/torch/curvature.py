@@ -127,7 +127,11 @@ def _covariances(
     def add(name: str, factors: Tensor) -> None:
         if 1 < factors.shape[-1] <= MAX_BASIS:
             columns = factors.flatten(0, 1).T
-            covariances[name] = covariances.get(name, 0) + in_double(products(columns, columns))
+            product = products(columns, columns)
+            if name in covariances:
+                covariances[name] += product.to(covariances[name].device)
+            else:
+                covariances[name] = in_double(product)
 
     start = 0
     for forward_pass, roots in _forward_passes(network, draws, stage="Measuring the curvature", seconds=seconds):

@@ -19,28 +19,38 @@ from datablame.models.torch.tasks.batches import Batch
 def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
     """The layout with hooks kept only where they reproduce autograd.
 
-    That rules out a layer that is called twice, shares its weights, is bypassed, or has its rows on another axis.
+    That rules out a layer that is called twice, shares its weights, is bypassed, or has its rows on another axis or
+    in another order.
     """
     candidates = parameter_layout.unverified_layout(module)
     parts = {layer.name: module.get_submodule(layer.name) for layer in candidates.layers if layer.hooked or layer.local}
     free = {name: state[name].detach().requires_grad_() for name in candidates.names}
     with torch.enable_grad(), recording(parts) as all_calls:
         outputs = functional_call(module, {**state, **free}, (batch,))
-        weighted_output = outputs[-1] @ torch.linspace(1, 2, outputs.shape[1]).to(outputs)
     row_count = len(outputs)
     calls = {name: one for name, one in all_calls.items() if one.covers(row_count)}
-    layer_outputs = [output for one in calls.values() for output in one.outputs]
-    gradients = iter(torch.autograd.grad(weighted_output, [*free.values(), *layer_outputs], materialize_grads=True))
-    by_autograd = {name: next(gradients) for name in free}
-    slopes = {name: of_rows(list(islice(gradients, len(one.outputs))), row_count) for name, one in calls.items()}
+
+    def backward(row_weights: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """The gradients in the parameters, and in the layers' outputs."""
+        wrt_outputs = torch.outer(row_weights, torch.linspace(1, 2, outputs.shape[1])).to(outputs)
+        tensors = [*free.values(), *(output for one in calls.values() for output in one.outputs)]
+        found = iter(torch.autograd.grad(outputs, tensors, wrt_outputs, retain_graph=True, materialize_grads=True))
+        in_parameters = {name: next(found) for name in free}
+        by_call = {name: list(islice(found, len(one.outputs))) for name, one in calls.items()}
+        return in_parameters, {name: of_rows(some, row_count) for name, some in by_call.items()}
+
+    # Powers of two scale a gradient without rounding, and tell whose row each one is.
+    marks = 2.0 ** torch.arange(row_count)
+    by_autograd, slopes = backward(torch.ones(row_count))
+    in_order = {name for name, marked in backward(marks)[1].items() if _is_scaled_by(marks, marked, slopes[name])}
 
     layers: list[Layer] = []
     for name, group in groupby(candidates.layers, lambda layer: layer.name):
         own = list(group)
-        if name in calls:
+        if name in in_order:
             inputs = of_rows(calls[name].inputs, row_count)
             with suppress(RuntimeError):  # `vmap` cannot follow this layer.
-                by_hook, checked = _last_row_by_hook(parts[name], own, state, inputs[-1:], slopes[name][-1:])
+                by_hook, checked = _summed_by_hook(parts[name], own, state, inputs, slopes[name])
                 expected = Layout(tuple(own)).join(by_autograd)
                 is_one_batch = [len(tensor) for tensor in calls[name].inputs] == [row_count]
                 # Two gradients of 0 agree, and prove nothing about inner batches.
@@ -51,12 +61,17 @@ def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
     return Layout(tuple(layers))
 
 
-def _last_row_by_hook(
+def _is_scaled_by(marks: Tensor, marked: Tensor, plain: Tensor) -> bool:
+    unmarked = marked.reshape(len(marks), -1) / marks.to(marked)[:, None]
+    return bool((unmarked - plain.reshape(len(marks), -1)).norm() <= 1e-3 * plain.norm())
+
+
+def _summed_by_hook(
     part: nn.Module, layers: Sequence[Layer], state: State, inputs: Tensor, slopes: Tensor
 ) -> tuple[Tensor, Sequence[Layer]]:
-    """That row's gradient in one module's parameters, and its layers with their positions counted."""
+    """The rows' summed gradient in one module's parameters, and its layers with their positions counted."""
     if layers[0].local:
-        return Layout(tuple(layers)).join(through_one_layer(part, layers, state, inputs, slopes), 1)[0], layers
-    [factors] = parameter_layout.factors(part, inputs)
-    [by_position] = parameter_layout.by_position(part, slopes)
-    return (by_position.T @ factors).flatten(), [replace(layers[0], positions=len(factors))]
+        return Layout(tuple(layers)).join(through_one_layer(part, layers, state, inputs, slopes), 1).sum(0), layers
+    factors, by_position = parameter_layout.factors(part, inputs), parameter_layout.by_position(part, slopes)
+    summed = by_position.flatten(0, 1).T @ factors.flatten(0, 1)
+    return summed.flatten(), [replace(layers[0], positions=factors.shape[1])]

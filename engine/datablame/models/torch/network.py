@@ -42,6 +42,7 @@ _CPU_BLOCKS = 16
 """How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
 _MOST_CPU_ROWS = 2048
 _HELD_BATCHES = 5
+_CELLS_PER_WEIGHT, _MOST_CELLS = 12, 160_000_000
 _CPU_TOKENS, _GPU_TOKENS = 512, 2048
 """In a batch of texts, padding included."""
 _WORTH_ANNOUNCING_SECONDS = 3.0
@@ -110,7 +111,8 @@ class Network:
     def slices(self, count: int, cells_each: int = 0) -> list[slice]:
         """Slices of rows that fit in memory with their activations, their gradients and `cells_each` more."""
         cells_per_row = 3 * self.activations + self.layout.cells_per_row + cells_each
-        size = self._batch_cells() // cells_per_row
+        # Each batch reads all the weights, so a large network takes large ones.
+        size = max(self._batch_cells(), min(_CELLS_PER_WEIGHT * self.layout.size, _MOST_CELLS)) // cells_per_row
         return _even_slices(count, size if self.theta.is_cuda else min(size, _MOST_CPU_ROWS))
 
     def held_slices(self, count: int, cells_each: int) -> list[slice]:

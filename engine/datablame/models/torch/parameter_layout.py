@@ -108,6 +108,12 @@ class Layout:
                 by_name[name] = part.reshape((*vector.shape[:-1], *shape))
         return by_name
 
+    def stretched(self, measured: int, longest: int) -> "Layout":
+        """With the layers that saw `measured` tokens sized for the `longest` text."""
+        most = max(measured, longest)
+        layers = (replace(layer, positions=most) if layer.positions == measured else layer for layer in self.layers)
+        return Layout(tuple(layers))
+
     def only(self, wanted: str) -> "Layout":
         """The layers named in a comma-separated list. A name covers all that is inside it, and `last` the last."""
         known = list(dict.fromkeys(layer.user_name for layer in self.layers))

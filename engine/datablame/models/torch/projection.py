@@ -138,7 +138,8 @@ class NetworkProjection:
         if covered == self.network.layout.size:
             return [note]
         left_out = self.network.layout.size - covered
-        return [note, f"Another {left_out:,} are not in plain linear or convolution layers, and are left out."]
+        reason = "the index reads only linear and convolution layers that take the rows in order"
+        return [note, f"Another {left_out:,} are left out, since {reason}."]
 
     def of_train(self, positions: Array) -> Projected:
         return self._projected(self.network.train[positions], "margin")

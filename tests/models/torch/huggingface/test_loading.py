@@ -189,3 +189,27 @@ def test_a_picture_model_gets_what_its_processor_makes(tmp_path):
     processor.save_pretrained(tmp_path / "model")
     Study(tmp_path / "model", loader, label="label").save(tmp_path / "study")
     pd.testing.assert_frame_equal(Study.open(tmp_path / "study").predictions(), study.predictions())
+
+
+def test_a_models_own_code_and_its_active_adapter_are_not_served_from_the_cache(expected):
+    class Reversed(transformers.BertForSequenceClassification):
+        def forward(self, **batch):
+            return -super().forward(**batch).logits
+
+    changed = tiny.bert()
+    changed.__class__ = Reversed
+    assert not np.allclose(scores(changed, tokenizer=tiny.bert_tokenizer()), expected)
+
+    model, found = tiny.with_lora(tiny.bert(), None), []
+    model.add_adapter("other", model.peft_config["default"])
+    for name in ("default", "other"):
+        model.set_adapter(name)
+        found.append(scores(model, tokenizer=tiny.bert_tokenizer(), parameters="pooler"))
+    assert not np.allclose(*found)
+
+
+def test_an_adapter_cannot_be_slipped_into_a_saved_model(folder, tmp_path):
+    (folder / "datablame.json").write_text("{}")
+    (folder / "adapter_config.json").write_text('{"peft_type": "IA3"}')
+    with pytest.raises(ModelError, match="holds an adapter beside"):
+        Study(shutil.make_archive(tmp_path / "packed", "zip", folder), *ROWS)

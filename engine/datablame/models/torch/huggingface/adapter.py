@@ -105,7 +105,7 @@ def _network(transformer: Transformer, data: Dataset, *, cache: Cache, device: t
     writes = transformer.kind == "language model"
     network = (LanguageNetwork if writes else Network)(
         module=module,
-        layout=layout,
+        layout=layout.stretched(measured_length, int(lengths.max())) if measured_length > 1 else layout,
         state=state,
         encode=encode,
         train=EncodedRows(source, data.train.labels, data.train.weights),
@@ -142,7 +142,7 @@ def _require_no_effect_of_padding(module: Wrapper, source: TokenSource, position
 def _misfit_warnings(network: Network, data: Dataset) -> list[str]:
     """A wrong order of the classes, or a head that was never trained, would pass unnoticed."""
     if isinstance(network, LanguageNetwork):
-        return []
+        return _unscored_warnings(network, data)
     rows = data.train.take(spread_positions(len(data.train), _CHECKED_ROWS))
     constant = data.target_type.baseline(data.train.labels, data.train.weights, rows.labels)
     if network.predict(rows).losses.mean() < constant.losses.mean():
@@ -150,4 +150,15 @@ def _misfit_warnings(network: Network, data: Dataset) -> list[str]:
     return [
         "The model does not look fine-tuned on these rows, so the scores may name the wrong ones: it fits them no "
         "better than a constant does; check its tokenizer or processor, and the order of the classes."
+    ]
+
+
+def _unscored_warnings(network: Network, data: Dataset) -> list[str]:
+    parts = {"training": data.train, "test": data.targets} if data.has_test else {"training": data.train}
+    sources = {name: network.encode(rows) for name, rows in parts.items()}
+    return [
+        f"{count:,} {name} rows have no token to score, because their completion is truncated or is their first "
+        "token, so their loss and scores are 0; shorten their prompts, or leave them out."
+        for name, source in sources.items()
+        if isinstance(source, TokenSource) and (count := int(source.census.is_unscored.sum()))
     ]

@@ -70,6 +70,7 @@ def loading(name: str) -> Iterator[None]:
 
 
 def whole_model(folder: Path, trust: bool) -> Any:
+    _refuse_adapter_in(folder)
     config = _config_in(folder, trust)
     for index in folder.glob("*.index.json"):
         if any(Path(name).name != name for name in json.loads(index.read_bytes())["weight_map"].values()):
@@ -154,6 +155,12 @@ def _model(source: str, config: Any, kind: Kind, *, trust: bool, local: bool) ->
     return net, sorted(report["missing_keys"])
 
 
+def _refuse_adapter_in(folder: Path) -> None:
+    """transformers would load it by itself, past the checks of `with_adapter`."""
+    if (folder / ADAPTER_CONFIG).is_file():
+        raise ModelError(f"{folder.name} holds an adapter beside a whole model; save the two in separate folders.")
+
+
 def _refuse_missing(names: list[str]) -> None:
     if names:
         raise ModelError(f"The saved model lacks {listing(names, 3)}, which would be random; save the fine-tuned one.")
@@ -170,6 +177,8 @@ def _with_named_base(folder: Path, trust: bool) -> tuple[Any, str]:
     kind = _ADAPTER_KINDS.get(settings.get("task_type"))
     if kind is None:
         kind = preparation.kind_of(filter(None, [(settings.get("auto_mapping") or {}).get("base_model_class")]))
+
+    _refuse_adapter_in(Path(source))
 
     def base_model(local: bool) -> tuple[Any, list[str]]:
         if (folder / CONFIG).is_file() or Path(source).is_dir():

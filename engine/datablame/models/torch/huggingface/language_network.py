@@ -1,5 +1,7 @@
 """A causal language model as a network: its labels are texts, and it can write one."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +13,19 @@ from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, OptionError
 from datablame.models.pipeline.parts import quietly
-from datablame.models.text_input import IDS, MASK, TextInput, TokenSource
+from datablame.models.text_input import COUNTED, IDS, TextInput, TokenSource
 from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.huggingface import adapters
 from datablame.models.torch.network import LOCK, Network
 from datablame.models.torch.tasks.texts import GenerationTask
+from datablame.numerics.arrays import Array
 from datablame.numerics.matrix_products import FasterLinear
 from datablame.progress import expect, track
 
 _MOST_NEW_TOKENS = 40
-_SENTENCE_ENDS = (".", "!", "?", "。")
-_GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "use_cache": True}
+_SENTENCE = re.compile(r"\s*\S.*?(?:(?<![A-Z])(?<![A-Z][a-z])(?<!Mrs)[.!?](?=[^\da-z.!?])|。|(?=\n))")
+"""Up to the end of a sentence or a line. The stop in 3.5, example.com or Dr. Lee is none."""
+_GREEDY = {"do_sample": False, "num_beams": 1, "use_cache": True}
 _SECONDS_PER_WEIGHT = 5e-10
 """Writing a token reads every weight once."""
 
@@ -53,13 +58,30 @@ class LanguageNetwork(Network):
             )
         return Predictions(texts.astype(str), losses)
 
+    def losses_without_adapter(self, rows: Rows) -> Array | None:
+        if not adapters.layers_of(self.module.net):
+            return None
+        encoded = self.encoded(rows)
+        losses = np.empty(len(rows))
+        for part in track(self.batches(encoded), "Predicting without the adapter", self.pass_seconds(len(rows)) / 3):
+            with LOCK, torch.no_grad(), FasterLinear(), adapters.switched_off(self.module.net):
+                losses[part] = -self.module(self.batch(encoded, part))[:, 0].cpu().numpy()
+        return losses
+
+    def scored_texts(self, rows: Rows) -> Iterator[str]:
+        source = self.encode(rows)
+        for position in range(len(rows)):
+            [row] = source.read(slice(position, position + 1))
+            yield self._text_input.tokenizer.decode(row[IDS, 1:][row[COUNTED, 1:] > 0].tolist())
+
     def complete(self, prompt: str) -> str:
         return str(self.cache.remember(("completion", prompt), lambda: {"text": self._complete(prompt)})["text"])
 
     def _complete(self, prompt: str) -> str:
         text_input = self._text_input
-        [row] = TokenSource(text_input, np.array([[prompt, ""]], object), writes=True).read(slice(1))
-        ids = row[IDS, row[MASK] > 0].tolist()
+        encoding = text_input.tokenizer.encode(prompt)
+        words = [place for place, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+        ids = encoding.ids[: words[-1] + 1] if words else encoding.ids  # Without an end mark that the tokenizer adds.
         room = min(_MOST_NEW_TOKENS, text_input.max_tokens - len(ids))
         if not ids or room < 1:
             raise OptionError(f"A prompt must have from 1 to {text_input.max_tokens - 1:,} tokens; change its length.")
@@ -72,8 +94,7 @@ class LanguageNetwork(Network):
             return str(decode(sequences[0].tolist())[len(decode(ids)) :])
 
         def has_ended(sequences: Tensor, scores: object, **_: object) -> Tensor:
-            answer = answer_in(sequences)
-            return sequences.new_tensor([answer.endswith(_SENTENCE_ENDS) or "\n" in answer.lstrip()]).bool()
+            return sequences.new_tensor([_SENTENCE.match(answer_in(sequences)) is not None]).bool()
 
         net: Any = self.module.net
         with LOCK, quietly():
@@ -85,4 +106,5 @@ class LanguageNetwork(Network):
                 stopping_criteria=[has_ended],
                 **_GREEDY,
             )
-        return answer_in(sequences).rstrip()
+        answer = answer_in(sequences)
+        return (match[0] if (match := _SENTENCE.match(answer)) else answer).rstrip()

@@ -10,6 +10,7 @@ from torch import nn
 from datablame.errors import ModelError
 from datablame.models.text_input import TextInput
 from datablame.models.torch import parameter_choice, weights
+from datablame.models.torch.huggingface import adapters
 from datablame.models.torch.huggingface.picture_input import PictureInput
 from datablame.models.torch.huggingface.transformer import Kind, Transformer, is_from
 from datablame.models.torch.parameter_layout import is_linear
@@ -25,7 +26,6 @@ _KINDS: dict[str, Kind] = {
     "LMHeadModel": "language model",
 }
 _NOT_SETTINGS = {"_name_or_path", "architectures", "dtype", "torch_dtype", "transformers_version"}
-_ADAPTER_SETTINGS = ("peft_type", "r", "lora_alpha", "alpha_pattern", "use_rslora")
 _NO_LIMIT = 1_000_000
 
 
@@ -54,8 +54,10 @@ def prepared(net: Any, processor: Any) -> Transformer:
     weights.require_finite(net.state_dict(), {name for name, _ in net.named_parameters()}, "The model")
     net.cpu().float().eval()
     base.config.use_cache = False
+    if kind == "language model":  # Its penalties and banned tokens would change what is most likely.
+        base.generation_config = type(base.generation_config)(eos_token_id=base.generation_config.eos_token_id)
     base.set_attn_implementation("eager")  # The fused kernels have no second derivative, and some need a GPU.
-    trained, in_words = _adapter_parameters(net) or _linear_parameters(net)
+    trained, in_words = adapters.parameters(net) or _linear_parameters(net)
     parameter_choice.freeze_others(net, set(trained))
     transformer = Transformer(net, "", kind, reader=None, trained=tuple(trained), trained_in_words=in_words)
     return with_reader(transformer, None if processor is None else reader_for(transformer, processor))
@@ -71,12 +73,13 @@ def with_reader(transformer: Transformer, reader: TextInput | PictureInput | Non
     if isinstance(reader, TextInput):  # A decoder finds the end of a text by the padding.
         config.pad_token_id = config.get_text_config().pad_token_id = reader.padding_token
     settings = {name: value for name, value in config.to_dict().items() if name not in _NOT_SETTINGS}
-    adapters = [
-        [str(getattr(adapter, name, None)) for name in _ADAPTER_SETTINGS]
-        for adapter in getattr(transformer.net, "peft_config", {}).values()
-    ]
-    tensors = dict(transformer.net.state_dict())
-    checksum = digest(json.dumps(settings, sort_keys=True, default=str), adapters, tensors)
+    classes = list(dict.fromkeys(type(part) for part in transformer.net.modules()))  # With their code or version.
+    checksum = digest(
+        json.dumps(settings, sort_keys=True, default=str),
+        adapters.settings(transformer.net),
+        classes,
+        dict(transformer.net.state_dict()),
+    )
     return replace(transformer, reader=reader, checksum=checksum)
 
 
@@ -127,19 +130,6 @@ def _refuse_unsupported(net: Any, base: Any) -> None:
         raise ModelError(
             "The adapter learns a prompt, which is not supported; give one that adapts layers, as LoRA does."
         )
-
-
-def _adapter_parameters(net: Any) -> tuple[list[str], str] | None:
-    """By name, since PEFT freezes an adapter that was loaded for inference."""
-    layers = [part for part in net.modules() if is_from(part, "peft", "BaseTunerLayer")]
-    if not layers:
-        return None
-    if any(layer.merged or layer.disable_adapters for layer in layers):
-        raise ModelError("The adapter is merged or switched off, so it has no gradient; unmerge it, or switch it on.")
-    active = {name for layer in layers for name in layer.active_adapters}
-    names = [name for name, tensor in net.named_parameters() if tensor.requires_grad or active & {*name.split(".")}]
-    has_head = any("modules_to_save" in name for name in names)
-    return names, "the adapter and the head" if has_head else "the adapter"
 
 
 def _linear_parameters(net: Any) -> tuple[list[str], str]:

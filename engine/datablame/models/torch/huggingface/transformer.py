@@ -14,7 +14,7 @@ class Transformer:
     net: Any = field(compare=False)
     """A private copy, in evaluation mode, in which only the `trained` parameters require gradients."""
     checksum: str
-    """Of its weights and settings. It stands for `net` in the cache, wherever that was loaded from."""
+    """Of its weights, settings and code. It stands for `net` in the cache, wherever that was loaded from."""
     kind: Kind
     reader: TextInput | PictureInput | None
     """None only until the study's `tokenizer` has been looked at."""
