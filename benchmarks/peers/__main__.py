@@ -28,21 +28,21 @@ ROWS = {
     # Peer, target, aim, least correlation of the values (none where both sides sample), and the operations and
     # precision of the matrix products that cannot be avoided.
     "tracin": ("Captum", 100, 200, 0.9999, 2 * 5000 * 500 * (785 + 5 * 396) + 5 * 2 * 5500 * MLP, "float32"),
-    "tmc": ("pyDVL", 30, 100, None, None, None),
+    "tmc": ("pyDVL", 50, 100, None, None, None),
     "loo": ("pyDVL", 25, 100, 0.9, None, None),
     "knn": ("pyDVL", 15, 40, 0.9999, 2 * 10_000 * 500 * 784, "float64"),
     "exact": (
         "pyDVL",
+        5,
         10,
-        30,
         0.9999,
         45 * 5000 * 101**2 + 1010**3 + 2 * 500 * 5000 * 1010 + 2 * 500 * 1010**2,
-        "float64",
+        "float32",
     ),
-    "ekfac": ("Kronfluence", 5, 15, 0.9, 2 * 5000 * 500 * MLP, "float32"),
+    "ekfac": ("Kronfluence", 8, 15, 0.9, None, None),
     "downsampling": ("a plain loop", 2, 5, None, 50 * 20 * 3500 * 4.2 * MLP, "float32"),
-    "tracin_conv": ("Captum", 1, 1, 0.9999, None, None),
-    "ekfac_conv": ("Kronfluence", 1, 1, 0.9, None, None),
+    "tracin_conv": ("Captum", 5, 15, 0.9999, None, None),
+    "ekfac_conv": ("Kronfluence", 5, 15, 0.9, None, None),
 }
 
 

@@ -129,10 +129,11 @@ def knn():
 
 
 def exact():
+    """In the single precision that its users run."""
     model, *rows = work.softmax()
-    train, test = map(tensors, rows)
+    train, test = (tensors((x.astype(np.float32), y)) for x, y in rows)
     net = nn.Linear(101, 10, bias=False).eval()
-    net.weight.data = torch.tensor(model.coef_)
+    net.weight.data = torch.tensor(model.coef_).float()
     peer = DirectInfluence(net, nn.functional.cross_entropy, 1 / len(train[1]))
     return lambda: peer.fit(DataLoader(TensorDataset(*train), 1000)).influences(*test, *train) / len(train[1])
 

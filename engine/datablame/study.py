@@ -614,7 +614,7 @@ class Study:
 
         Args:
             method: An estimator's name, as listed by the command `datablame methods`. By default, the best for the
-                model.
+                model, which for a language model is "likelihood-ratio".
             **options: The estimator's options.
 
         Returns:
