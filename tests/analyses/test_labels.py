@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score
 from sklearn.tree import DecisionTreeClassifier
@@ -134,3 +135,23 @@ def test_a_small_clean_table_of_numbers_raises_few_alarms(rows):
         )
         <= 2
     )
+
+
+def test_the_rounded_search_finds_the_nearest_rows_far_from_the_origin_and_beside_an_outlier():
+    points = np.random.default_rng(0).normal(1000, 1, size=(700, 6)).astype(np.float32)
+    points[0] = 1e15
+    distances, indices = neighbours.rounded_search(points[:512], 20)(points[512:])
+    exact = cdist(points[512:], points[:512])
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :20], rtol=1e-3)
+    np.testing.assert_allclose(np.take_along_axis(exact, indices, axis=1), distances, rtol=1e-3)
+
+
+def test_the_predictors_for_many_rows_agree_with_those_for_few(monkeypatch):
+    x, y = blobs(300)
+    sample = Sample(x.astype(np.float32) + 10, groups=np.arange(300), train_positions=np.arange(200), seed=0)
+    labels, weights = np.eye(3)[y], np.ones(300)
+    nearest, predictions = neighbours.search(sample)[0], ridge.kernel(sample, 0.25)(labels, weights)
+    for module in (neighbours, ridge):
+        monkeypatch.setattr(module, "MANY_ROWS", 250)
+    assert (neighbours.search(sample)[0] == nearest).mean() > 0.99
+    np.testing.assert_allclose(ridge.kernel(sample, 0.25)(labels, weights), predictions, atol=2e-3)

@@ -42,6 +42,8 @@ def encodable(features: Any) -> Any:
     frame = pd.DataFrame(features).infer_objects().rename(columns=str)
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
+    if (frame.dtypes == np.float64).all():
+        return frame
     return frame.astype({name: float if _is_numeric(frame[name]) else TEXT for name in frame})
 
 

@@ -12,6 +12,7 @@ from datablame.data.rows import Rows
 from datablame.models.default_encoding import encodable, make_encoder
 from datablame.models.pipeline.parts import quietly
 from datablame.numerics.arrays import Array, blocks, dense
+from datablame.numerics.threads import on_all_cores
 
 MAX_WIDTH = 400
 _REDUCED_WIDTH = 256
@@ -40,17 +41,19 @@ class Points:
 
     def embed(self, rows: Rows) -> Array:
         """(rows, at most `MAX_WIDTH`), in single precision."""
-        points = None
-        for part in blocks(len(rows), self.width):
+        points = np.empty(
+            (len(rows), self.width if self._reducer is None else len(self._reducer.components_)), np.float32
+        )
+
+        def fill(part: slice) -> None:
             block = _flat(self._features(rows.take(np.arange(part.start, part.stop))))
-            with quietly():
-                for step in (self._encoder, self._reducer):
-                    if step is not None:
-                        block = step.transform(block)
-            if points is None:
-                points = np.empty((len(rows), block.shape[1]), np.float32)
+            for step in (self._encoder, self._reducer):
+                if step is not None:
+                    block = step.transform(block)
             points[part] = np.clip(dense(block), -1e15, 1e15)
-        assert points is not None
+
+        with quietly():
+            on_all_cores(fill, blocks(len(rows), self.width))
         return points
 
 

@@ -7,6 +7,8 @@ T and g maximise the likelihood of the labels, and Bayes' rule then gives each r
 
 Where classes overlap, the likelihood says little about T and g, and weak priors decide: most labels are right, a
 mistake goes to a common class more often than to a rare one, and its odds grow in step with the row's distance.
+
+Arrays of (rows, classes) lie in memory class by class, which makes sums over a few classes several times as quick.
 """
 
 from dataclasses import dataclass, replace
@@ -37,14 +39,15 @@ class NoiseModel:
 
     def true_class(self, predictions: Array) -> Array:
         """q: (rows, classes), from predictions (predictors, rows, classes)."""
-        return np.maximum(softmax(np.tensordot(self.coefficients, predictions, 1) + self.intercepts), 1e-300)
+        logits = np.tensordot(self.coefficients, predictions.transpose(0, 2, 1), 1).T + self.intercepts
+        return np.maximum(softmax(logits), 1e-300)
 
     def label_likelihood(self, labels: Array, isolation: Array) -> Array:
         """The probability of each row's label under each true class, (rows, classes)."""
-        factors = np.exp(self.isolation_slope * isolation)[:, None]
-        odds = factors * self.transition_odds.T[labels]
-        odds[np.arange(len(labels)), labels] = 1
-        return np.asarray(odds / (1 + factors * self.transition_odds.sum(axis=1)))
+        factors = np.exp(self.isolation_slope * isolation)
+        odds = factors * self.transition_odds.take(labels, axis=1)
+        odds[labels, np.arange(len(labels))] = 1
+        return np.asarray(odds / (1 + factors * self.transition_odds.sum(axis=1, keepdims=True))).T
 
     def joint(self, predictions: Array, *, labels: Array, isolation: Array) -> Array:
         """The probability of each true class together with the row's label, (rows, classes)."""
@@ -78,10 +81,10 @@ class Objective:
     """The negative log posterior. Its parameters are a, b, g, a level for log T, and each entry's offset from it."""
 
     def __init__(self, predictions: Array, *, labels: Array, isolation: Array) -> None:
-        self._predictions = np.asarray(predictions, float)
+        self._predictions = np.ascontiguousarray(predictions.transpose(0, 2, 1), float).transpose(0, 2, 1)
         self._labels, self._isolation = labels, isolation
         self._predictor_count, row_count, self._class_count = predictions.shape
-        self._one_hot = np.eye(self._class_count)[labels]
+        self._one_hot = np.asfortranarray(np.eye(self._class_count)[labels])
         self._off_diagonal = 1 - np.eye(self._class_count)
         self._log_frequencies = np.log((self._one_hot.sum(axis=0) + 0.5) / row_count)
 
@@ -115,7 +118,7 @@ class Objective:
         # The derivative in log T is the expected count of each mistake, less the count that the posterior implies.
         factors = np.exp(model.isolation_slope * self._isolation)[:, None]
         odds_of_any = model.transition_odds.sum(axis=1)
-        exposure = posterior * factors / (1 + factors * odds_of_any)
+        exposure = posterior * factors / (1 + np.outer(odds_of_any, factors).T)
         mistakes = posterior * (1 - self._one_hot)
         log_odds_gradient = model.transition_odds * exposure.sum(axis=0)[:, None] - mistakes.T @ self._one_hot
         slope_gradient = self._isolation @ (exposure @ odds_of_any - mistakes.sum(axis=1))
@@ -132,7 +135,8 @@ class Objective:
             + _OFFSET_PRECISION * np.square(offsets).sum()
         )
         gradient = [
-            np.tensordot(self._predictions, logit_gradient, 2) + _COEFFICIENT_PRECISION * model.coefficients,
+            np.tensordot(self._predictions.transpose(0, 2, 1), logit_gradient.T, 2)
+            + _COEFFICIENT_PRECISION * model.coefficients,
             logit_gradient.sum(axis=0) + intercept_shifts,
             [slope_gradient + _SLOPE_PRECISION * slope_shift, log_odds_gradient.sum()],
             (log_odds_gradient + _OFFSET_PRECISION * offsets).ravel(),

@@ -10,8 +10,13 @@ from datablame.numerics.arrays import Array
 
 def in_words(sentence: Callable[..., str], **facts: Array) -> pd.Categorical:
     """`sentence` is called with one whole number from each of the `facts`, by name."""
-    codes, distinct = pd.MultiIndex.from_arrays([np.asarray(fact, int) for fact in facts.values()]).factorize()
-    sentences = [sentence(**dict(zip(facts, values, strict=True))) for values in distinct]
+    columns = [np.asarray(fact, int) for fact in facts.values()]
+    lowest = [column.min() for column in columns]
+    offsets = [column - low for column, low in zip(columns, lowest, strict=True)]
+    shape = [offset.max() + 1 for offset in offsets]
+    codes, keys = pd.factorize(np.ravel_multi_index(offsets, shape))
+    distinct = np.column_stack(np.unravel_index(keys, shape)) + lowest
+    sentences = [sentence(**dict(zip(facts, values, strict=True))) for values in distinct.tolist()]
     return pd.Categorical(sentences).take(codes)
 
 

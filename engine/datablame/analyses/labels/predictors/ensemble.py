@@ -10,11 +10,11 @@ from datablame.analyses.labels.copies import RelatedRows
 from datablame.analyses.labels.predictors import forest, neighbours, ridge
 from datablame.analyses.labels.predictors.sample import Predictor, Sample
 from datablame.numerics.arrays import Array
-from datablame.progress import track
+from datablame.progress import expect, track
 
 
 def expected_seconds(row_count: int) -> float:
-    return 0.3 + 4e-4 * min(row_count, 15_000) + 2.5e-5 * row_count
+    return 0.3 + 4e-4 * min(row_count, 15_000) + 1e-5 * row_count
 
 
 class Ensemble:
@@ -38,12 +38,15 @@ class Ensemble:
             train_positions=self._copy_ids[self.train_positions],
             seed=seed,
         )
+        expect("Finding each row's neighbours", expected_seconds(len(features)))
         self._nearest, mean_distances = neighbours.search(self._sample)
         self.isolation = neighbours.isolation(mean_distances)[self._copy_ids]
         """How far each row lies from its neighbours, on a log scale around 0."""
-        positions = self.representatives.astype(np.int32)[self._nearest]
-        self.neighbours = np.where(self._nearest < 0, -1, positions)[self._copy_ids]
+        self.neighbours = self._nearest
         """Positions of each row's nearest rows, with -1 where there are too few."""
+        if has_copies:
+            positions = self.representatives.astype(np.int32)[self._nearest]
+            self.neighbours = np.where(self._nearest < 0, -1, positions)[self._copy_ids]
 
     def prepare(self, tree: BaseEstimator, split_labels: Array) -> list[Predictor]:
         """The predictors, smoothest first. The forest is made of `tree`, split on `split_labels` (rows,)."""
@@ -59,9 +62,9 @@ class Ensemble:
 
     def predict(self, predictors: list[Predictor], labels: Array, weights: Array) -> list[Array]:
         """Each predictor's predictions (rows, outputs), from labels (rows, outputs) and weights (rows,)."""
-        labels, weights = labels[self.representatives], weights[self.representatives]
+        labels, weights = labels.take(self.representatives, axis=0), weights[self.representatives]
         seconds = expected_seconds(len(self.features)) / 2
         return [
-            predictor(labels, weights).astype(np.float32)[self._copy_ids]
+            predictor(labels, weights).astype(np.float32, copy=False).take(self._copy_ids, axis=0)
             for predictor in track(predictors, "Predicting each label without its row", seconds)
         ]

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 
-from datablame.analyses.labels.predictors.sample import Predictor, Sample, smoothed_mean
+from datablame.analyses.labels.predictors.sample import MANY_ROWS, Predictor, Sample, smoothed_mean
 from datablame.numerics.arrays import Array
 
 
@@ -44,7 +44,7 @@ def out_of_bag(sample: Sample, tree: BaseEstimator, split_labels: Array) -> Pred
         leaves = fitted.apply(sample.features, check_input=False)
         return _Tree(in_bag, leaves.astype(np.int16 if fitted.tree_.node_count < 2**15 else np.int32))
 
-    tree_count = 100 if row_count <= 50_000 else 30
+    tree_count = 100 if row_count <= MANY_ROWS else 30
     trees = joblib.Parallel(-1, prefer="threads")(joblib.delayed(grow)(number) for number in range(tree_count))
 
     def predict(labels: Array, weights: Array) -> Array:
@@ -63,7 +63,7 @@ def _out_of_bag_votes(tree: _Tree, sample: Sample, *, labels: Array, weights: Ar
         (weights[tree.in_bag], (tree.leaves[tree.in_bag], np.arange(bag_size))), (leaf_count, bag_size)
     )
     leaf_sums = membership @ np.column_stack([labels[tree.in_bag], np.ones(bag_size)])
-    votes = (leaf_sums / (leaf_sums[:, -1:] + 0.5)).astype(np.float32)[tree.leaves]
+    votes = (leaf_sums / (leaf_sums[:, -1:] + 0.5)).astype(np.float32).take(tree.leaves, axis=0)
     if sample.is_grouped:
         votes[np.isin(sample.groups, sample.groups[tree.in_bag], kind="table")] = 0
     else:

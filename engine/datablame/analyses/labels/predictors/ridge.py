@@ -3,29 +3,69 @@
 Without row i, the prediction is (fitted_i − h_i y_i) / (1 − h_i), where h_i is the row's leverage.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances
 
-from datablame.analyses.labels.predictors.sample import Predictor, Sample
-from datablame.numerics.arrays import Array, blocks
-
-FeatureMap = Callable[[Array], Array]
-"""From row positions to their features."""
+from datablame.analyses.labels.predictors.sample import MANY_ROWS, Predictor, Sample
+from datablame.numerics.arrays import Array, blocks, squared_norms
+from datablame.numerics.threads import on_all_cores
 
 _PENALTIES = 10.0 ** np.arange(-4, 4.1, 0.5)
 """As multiples of a row's mean squared norm."""
 _TUNING_ROWS = 4000
-_KERNEL_ROWS = 50_000
 _GROUP_FOLDS = 10
 _MAX_LEVERAGE = 0.98
 
 
+class FeatureMap(Protocol):
+    def __call__(self, positions: Array) -> Array:
+        """The features of these rows."""
+
+    def times(self, positions: Array, coefficients: Array) -> Array:
+        """The same times a matrix, which can cost less than forming them."""
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredFeatures:
+    features: Array
+
+    def __call__(self, positions: Array) -> Array:
+        return self.features.take(positions, axis=0)
+
+    def times(self, positions: Array, coefficients: Array) -> Array:
+        return np.asarray(self(positions) @ coefficients)
+
+
+class _StreamedKernelFeatures:
+    """For more rows than can be stored, in single precision throughout."""
+
+    def __init__(self, points: Array, landmarks: Array, *, scale: float, whitening: Array) -> None:
+        self._points, self._whitening = points, whitening
+        self._centre, self._unit = np.median(landmarks, axis=0), np.float32(np.sqrt(scale))
+        self._landmarks = (landmarks - self._centre) / self._unit
+
+    def __call__(self, positions: Array) -> Array:
+        return np.asarray(self._kernel(positions) @ self._whitening)
+
+    def times(self, positions: Array, coefficients: Array) -> Array:
+        return np.asarray(self._kernel(positions) @ (self._whitening @ coefficients))
+
+    def _kernel(self, positions: Array) -> Array:
+        points = (self._points.take(positions, axis=0) - self._centre) / self._unit
+        exponents = points @ (2 * self._landmarks.T)
+        exponents -= squared_norms(points)[:, None]
+        exponents -= squared_norms(self._landmarks)
+        # Rounding can pass 0, and values below the lower limit would be denormal and slow.
+        return np.asarray(np.exp(exponents.clip(-40, 0, out=exponents), out=exponents))
+
+
 def linear(sample: Sample) -> Predictor:
-    return partial(_predict, sample, sample.features.__getitem__, sample.train_positions)
+    return partial(_predict, sample, _StoredFeatures(sample.features), sample.train_positions)
 
 
 def kernel(sample: Sample, bandwidth: float) -> Predictor:
@@ -38,19 +78,17 @@ def kernel(sample: Sample, bandwidth: float) -> Predictor:
     is_kept = eigenvalues > 1e-4
     whitening = (eigenvectors[:, is_kept] / np.sqrt(eigenvalues[is_kept])).astype(np.float32)
 
-    def feature_map(positions: Array) -> Array:
-        distances = euclidean_distances(sample.features[positions], landmarks, squared=True)
-        return np.asarray(np.exp(distances / -scale) @ whitening)
-
-    if row_count > _KERNEL_ROWS:
-        return partial(_predict, sample, feature_map, sample.train_positions[:_KERNEL_ROWS])
-    return partial(_predict, sample, feature_map(np.arange(row_count)).__getitem__, sample.train_positions)
+    if row_count > MANY_ROWS:
+        streamed = _StreamedKernelFeatures(sample.features, landmarks, scale=scale, whitening=whitening)
+        return partial(_predict, sample, streamed, sample.train_positions[:MANY_ROWS])
+    features = np.exp(euclidean_distances(sample.features, landmarks, squared=True) / -scale) @ whitening
+    return partial(_predict, sample, _StoredFeatures(features), sample.train_positions)
 
 
 def _landmark_count(row_count: int) -> int:
     if row_count <= 15_000:
         return 1000
-    return 500 if row_count <= _KERNEL_ROWS else 200
+    return 500 if row_count <= MANY_ROWS else 200
 
 
 def _predict(sample: Sample, feature_map: FeatureMap, train_positions: Array, labels: Array, weights: Array) -> Array:
@@ -70,7 +108,8 @@ class _Ridge:
         self._feature_map = feature_map
         self._labels = labels
         self._weights = weights * np.bincount(train_positions, minlength=len(weights))
-        self._label_mean = self._weights @ labels / self._weights.sum()
+        self._total_weight = self._weights.sum()
+        self._label_mean = self._weights @ labels / self._total_weight
 
         self._tuning_positions = train_positions[:_TUNING_ROWS]
         features = feature_map(self._tuning_positions)
@@ -84,7 +123,7 @@ class _Ridge:
         self._eigenvectors = eigenvectors.astype(np.float32)
 
         # Leaving a row out moves the mean this far away from its label.
-        weight_shares = self._weights / np.maximum(self._weights.sum() - self._weights, 1)
+        weight_shares = self._weights / np.maximum(self._total_weight - self._weights, 1)
         self._mean_shift = (self._label_mean - labels) * weight_shares[:, None]
 
     def best_penalty(self) -> float:
@@ -95,12 +134,22 @@ class _Ridge:
         return float(_PENALTIES[np.argmin(errors)])
 
     def leave_one_out(self, penalty: float) -> Array:
-        predictions = [
-            self._left_out(self._centred(positions) @ self._eigenvectors, positions, penalty)
-            for positions in self._in_blocks(np.arange(len(self._labels)))
-        ]
+        """A row that has no weight is left out already, so it needs no leverage."""
+        penalised = self._eigenvalues[:, None] + penalty * self._penalty_unit
+        coefficients = (self._eigenvectors @ (self._rotated_cross_moment / penalised)).astype(np.float32)
+        intercept = self._label_mean - self._centre @ coefficients
+        predictions = np.empty(self._labels.shape, np.result_type(self._labels, self._weights))
+
+        def predict(positions: Array) -> None:
+            predictions[positions] = intercept + self._feature_map.times(positions, coefficients)
+
+        def leave_out(positions: Array) -> None:
+            predictions[positions] = self._left_out(self._centred(positions) @ self._eigenvectors, positions, penalty)
+
+        on_all_cores(predict, self._in_blocks(np.flatnonzero(self._weights == 0)))
+        on_all_cores(leave_out, self._in_blocks(np.flatnonzero(self._weights)))
         # Where the features say nothing, the mean's shift is all that varies, and it would give each label away.
-        return np.asarray(np.concatenate(predictions) - self._mean_shift)
+        return np.asarray(predictions - self._mean_shift)
 
     def leave_folds_out(self, folds: Array, penalties: Array) -> Array:
         """Out-of-fold predictions, at the best of the penalties."""
@@ -120,7 +169,7 @@ class _Ridge:
         """`rotated` has these rows' centred features in the eigenbasis."""
         inverse = 1 / (self._eigenvalues + penalty * self._penalty_unit)
         fitted = self._label_mean + rotated @ (self._rotated_cross_moment * inverse[:, None]).astype(np.float32)
-        unweighted_leverage = 1 / self._weights.sum() + np.square(rotated) @ inverse.astype(np.float32)
+        unweighted_leverage = 1 / self._total_weight + np.square(rotated) @ inverse.astype(np.float32)
         leverage = (self._weights[positions] * unweighted_leverage)[:, None]
         left_out = (fitted - leverage * self._labels[positions]) / np.maximum(1 - leverage, 1 - _MAX_LEVERAGE)
         # Near a leverage of 1, rounding would let the row's label through.
@@ -129,13 +178,17 @@ class _Ridge:
 
     def _moments(self, positions: Array) -> tuple[Array, Array]:
         """X'WX and X'Wy over these rows, both centred."""
-        width = len(self._centre)
-        gram, cross_moment = np.zeros((width, width)), np.zeros((width, len(self._label_mean)))
-        for block in self._in_blocks(positions):
+
+        def of_block(block: Array) -> tuple[Array, Array]:
             root_weights = np.sqrt(self._weights[block, None])
             features = self._centred(block) * root_weights
-            gram += features.T @ features
-            cross_moment += features.T @ ((self._labels[block] - self._label_mean) * root_weights)
+            return features.T @ features, features.T @ ((self._labels[block] - self._label_mean) * root_weights)
+
+        width = len(self._centre)
+        gram, cross_moment = np.zeros((width, width)), np.zeros((width, len(self._label_mean)))
+        for block_gram, block_cross_moment in on_all_cores(of_block, self._in_blocks(positions)):
+            gram += block_gram
+            cross_moment += block_cross_moment
         return gram, cross_moment
 
     def _error(self, predictions: Array, positions: Array) -> float:

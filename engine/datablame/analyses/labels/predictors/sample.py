@@ -11,6 +11,9 @@ import numpy as np
 
 from datablame.numerics.arrays import Array
 
+MANY_ROWS = 50_000
+"""Beyond this, the predictors are smaller and work in single precision."""
+
 Predictor = Callable[[Array, Array], Array]
 """From labels (rows, outputs) and weights (rows,) to predictions (rows, outputs). Classes are one-hot."""
 
