@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 from datablame import Study
+from datablame.numerics.kernels.leaf_smoother import LeafSmoother
+from datablame.numerics.kernels.leaves import LeafKernel
 from tests import examples
 
 CATBOOST = {"iterations": 20, "depth": 3, "learning_rate": 0.3, "verbose": False, "allow_writing_files": False}
@@ -25,23 +27,37 @@ def dense_kernel(leaves, train_leaves, weights, penalty=0.0):
     return (same / (mass + penalty)[:, None, :]).mean(axis=2)
 
 
-@pytest.mark.parametrize(
-    "limits",
-    [{}, {"MOST_KEPT_CELLS": 0}, {"MOST_KEPT_CELLS": 0, "MANY_TARGETS": 1}],
-    ids=["kept factor", "conjugate gradient", "factor for many targets"],
-)
+@pytest.mark.parametrize("way", ["_solve_over_rows", "_solve_over_leaves", "_iterate"])
 @pytest.mark.parametrize("trees", [3, 30], ids=["fewer leaves than rows", "more leaves than rows"])
-def test_every_solver_gives_the_dense_formula(limits, trees, monkeypatch):
-    for name, value in limits.items():
-        monkeypatch.setattr(f"datablame.numerics.kernels.leaves.{name}", value)
+def test_every_solver_gives_the_dense_formula(way, trees, monkeypatch):
+    monkeypatch.setattr(LeafSmoother, "_seconds_by_way", lambda self, count: {getattr(self, way): 0})
     (x, y), (test_x, test_y) = train, test = examples.problem("numbers", rows=80)
     model = ensemble.GradientBoostingRegressor(n_estimators=trees, subsample=0.7, random_state=0).fit(x, y)
     kernel, target_rows = (dense_kernel(model.apply(rows), model.apply(x), np.ones(80)) for rows in (x, test_x))
     smoother = target_rows @ np.linalg.inv(0.15 * np.eye(80) + kernel)
     expected = 2 * (test_y - model.predict(test_x))[:, None] * smoother * (y - model.predict(x))
-    scores = Study(model, train, test).influence(refits=0)
+    study = Study(model, train, test)
+    scores, tolerance = study.influence(refits=0), 1e-3 * np.abs(expected).max()
     assert (scores.method, scores.unit) == ("leaf-kernel", "ranking only")
-    np.testing.assert_allclose(scores.values, expected, atol=1e-3 * np.abs(expected).max())
+    np.testing.assert_allclose(scores.values, expected, atol=tolerance)
+    np.testing.assert_allclose(study.influence(refits=0, joint=True).values[0], expected.mean(0), atol=tolerance / 10)
+
+
+@pytest.mark.parametrize("trees", [3, 30], ids=["fewer leaves than rows", "more leaves than rows"])
+def test_self_weights_are_the_dense_formula_also_for_rows_of_hardly_any_weight(trees):
+    random = np.random.default_rng(0)
+    leaves, weights = random.geometric(0.3, size=(80, trees)), 10.0 ** random.uniform(-8, 0, size=80)
+    kernel = dense_kernel(leaves, leaves, weights, 0.5)
+    expected = np.diagonal(kernel @ np.linalg.inv(0.07 * np.eye(80) + weights[:, None] * kernel))
+    np.testing.assert_allclose(LeafSmoother(LeafKernel(leaves, weights, 0.5), 0.07).self_weights(), expected, rtol=1e-4)
+
+
+def test_the_kernel_of_many_rows_is_the_dense_formula():
+    random = np.random.default_rng(0)
+    leaves, weights = random.geometric(0.1, size=(700, 4)), random.uniform(size=700)
+    np.testing.assert_allclose(
+        LeafKernel(leaves, weights, 0).matrix(), dense_kernel(leaves, leaves, weights), rtol=1e-5
+    )
 
 
 def test_each_class_has_the_kernel_of_its_own_trees():
@@ -116,7 +132,7 @@ def test_with_many_rows_self_influence_is_estimated_and_says_so(monkeypatch, tmp
     model = LGBMClassifier(**LIGHTGBM).fit(*train)
     exact = Study(model, train, test).self_influence(refits=0)
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "again"))
-    monkeypatch.setattr("datablame.numerics.kernels.leaves.MOST_EXACT_SELF_WEIGHTS", 100)
+    monkeypatch.setattr("datablame.numerics.kernels.leaf_smoother.MOST_EXACT_SELF_WEIGHTS", 100)
     rough = Study(model, train, test).self_influence(refits=0)
     assert "estimated" in rough.notes[-1] and "estimated" not in exact.notes[-1]
     assert np.corrcoef(rough.values, exact.values)[0, 1] > 0.9

@@ -12,7 +12,8 @@ from scipy.special import expit
 
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import machine
-from datablame.numerics.kernels.leaves import LeafKernel, LeafSmoother
+from datablame.numerics.kernels.leaf_smoother import LeafSmoother
+from datablame.numerics.kernels.leaves import LeafKernel
 from datablame.numerics.kernels.machine import Fits
 from datablame.numerics.kernels.smoothers import FeatureSmoother, Smoother
 

@@ -7,7 +7,8 @@ from scipy.stats import binom
 
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import machine
-from datablame.numerics.kernels.leaves import LeafKernel, LeafSmoother, PlainSmoother
+from datablame.numerics.kernels.leaf_smoother import LeafSmoother
+from datablame.numerics.kernels.leaves import LeafKernel, PlainSmoother
 from datablame.numerics.kernels.machine import Fits
 from datablame.numerics.kernels.smoothers import Smoother
 
