@@ -29,17 +29,17 @@ from datablame import Study
 
 @dataclass(frozen=True)
 class Size:
-    rows: int = 2000
+    rows: int = 1000
     columns: int = 10
     classes: int = 3
     categories: int = 10
-    targets: int = 200
+    targets: int = 100
 
 
 AXES = list(vars(Size()))
 MODELS = {
     "linear": partial(LogisticRegression, max_iter=1000),
-    "boosted": partial(LGBMClassifier, n_estimators=30, n_jobs=1, verbose=-1),
+    "boosted": partial(LGBMClassifier, n_estimators=20, n_jobs=1, verbose=-1),
 }
 QUESTIONS = {
     "influence": Study.influence,
