@@ -43,6 +43,8 @@ class Problem:
     pool: Pool
     model_cache: Cache | None = None
     """Where the targets have made-up labels, the cache of the study itself, for what does not depend on any target."""
+    needs_stderr: bool = True
+    """If not, an estimator may skip the work that only serves the standard errors."""
 
     @property
     def train(self) -> Rows:

@@ -13,7 +13,7 @@ from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import REFIT, Capability
 from datablame.models.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
-from datablame.progress import track
+from datablame.progress import expect, in_stages, track
 from datablame.store.cache import Entry
 
 K = TypeVar("K", bound=Kernel)
@@ -57,7 +57,13 @@ def pairwise(kind: Capability[K], problem: Problem, options: RefitOptions) -> Sc
 
 
 def self_influence(kind: Capability[K], problem: Problem, options: RefitOptions) -> Scores:
-    scores, fitted = _scores(problem, problem.model.get(kind), options, lambda fitted: fitted.self_influence())
+    kernel = problem.model.get(kind)
+
+    def score(fitted: KernelScores) -> Array:
+        expect("Scoring the rows", _scoring_seconds(replace(problem, joint=True), kernel))
+        return fitted.self_influence()
+
+    scores, fitted = _scores(problem, kernel, options, score)
     if fitted.has_exact_self_influence:
         return scores
     note = "With so many rows, each one's weight in its own prediction is estimated from the sizes of its leaves."
@@ -80,8 +86,11 @@ def _scores(
         fitted = kernel.of_model()
         return Scores(score(fitted), notes=notes), fitted
     fitted = kernel.of_refits(banked)
-    groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
-    stderr = halves.mean_and_stderr(score(kernel.of_refits(group)) for group in groups)[1]
+    stderr = None
+    if problem.needs_stderr:
+        groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
+        by_group = in_stages(lambda group: score(kernel.of_refits(group)), groups, "Measuring the scores' error", 0)
+        stderr = halves.mean_and_stderr(by_group)[1]
     warnings = retraining.reproduction_up_to_seed(replace(problem, cache=kernel.cache))
     return Scores(score(fitted), warnings, stderr=stderr, notes=[*notes, halves.note(banked)]), fitted
 

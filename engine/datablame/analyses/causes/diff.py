@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from datablame import results
-from datablame.analyses.causes import candidates, causes, columns, confirmation, traces, versions, wording
+from datablame.analyses.causes import candidates, causes, columns, confirmation, search, traces, versions, wording
 from datablame.analyses.causes.candidates import Candidate
 from datablame.analyses.causes.confirmation import Trial
 from datablame.analyses.causes.halves import Halves
@@ -23,7 +23,7 @@ from datablame.errors import ModelError, OptionError, UnavailableError, listing
 from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
-from datablame.progress import in_stages
+from datablame.progress import in_stages, track
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -191,7 +191,9 @@ def _candidates(both: Versions, trial: Trial, scores: Array) -> list[Candidate]:
     one_form_each = np.union1d(np.flatnonzero(both.is_new), places[is_fitted])
     found = traces.find(both.context, table, Sliced(trial.metric, trial.halves.selection))
     present = [kind for kind in KINDS if np.any(is_fitted & (kinds == kind))]
-    for values in (-scores, *(kinds == kind for kind in present)):
+    signals = [-scores, *(kinds == kind for kind in present)]
+    seconds = len(signals) * search.rough_seconds(len(one_form_each), len(table.others))
+    for values in track(signals, "Searching the changes for rules", seconds):
         signal = np.zeros(len(table.train))
         signal[places[is_fitted]] = values[is_fitted]
         rules = candidates.best_rules(table.others, one_form_each, signal[one_form_each], count=2)

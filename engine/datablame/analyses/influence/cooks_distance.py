@@ -81,7 +81,7 @@ def _of_predictions(context: StudyContext) -> pd.DataFrame:
         context.ranked_targets.record(targets)
     count = min(_MOST_TARGETS, MAX_VALUES // len(train))
     positions = targets[np.unique(np.linspace(0, len(targets) - 1, count).astype(np.intp))]
-    scores = cached_scores(context, estimator, estimator.options(), positions)
+    scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False)
 
     squares = np.mean(np.nan_to_num(scores.values) ** 2, axis=0)
     residuals = train.target_type.residuals(train.labels, context.predictions(train))

@@ -29,12 +29,13 @@ def cached_scores(
     *,
     joint: bool = False,
     targets: Rows | None = None,
+    needs_stderr: bool = True,
 ) -> Scores:
     """Influence on the targets at `positions`: (targets, training rows).
 
     `targets` are the study's own with other labels or weights.
     """
-    problem = context.problem(positions, joint)
+    problem = replace(context.problem(positions, joint), needs_stderr=needs_stderr)
     if targets is not None:
         cache = context.cache.within("other targets", targets.labels, targets.weights)
         problem = replace(problem, data=replace(problem.data, targets=targets), cache=cache, model_cache=context.cache)
@@ -44,7 +45,7 @@ def cached_scores(
         dominance = dominant_rows.warnings(estimator, options, scores.values, problem)
         return replace(scores, warnings=scores.warnings + dominance)
 
-    return _through_cache(context, problem, estimator, key=(options, positions, joint), compute=compute)
+    return _through_cache(context, problem, estimator, key=(options, positions, joint, needs_stderr), compute=compute)
 
 
 def cached_measured_scores(context: StudyContext, estimator: Estimator[Any], options: Any, metric: Metric) -> Scores:

@@ -21,6 +21,7 @@ from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing
 from datablame.numerics.arrays import Array, blocks
+from datablame.progress import expect
 
 MAX_CELLS = 50_000_000
 """Rows times classes."""
@@ -49,6 +50,7 @@ class ClassAudit:
         predictions = ensemble.predict(predictors, self._one_hot(self._labels), ensemble.is_train.astype(np.float32))
         if model_outputs is not None:
             predictions.append(model_outputs)
+        expect("Weighing the evidence", 1e-5 * min(len(self._labels) * len(self._classes), _FITTED_CELLS))
         return self._assess(predictions, ensemble)
 
     def suggested(self, findings: Findings, is_flagged: Array) -> Array:
