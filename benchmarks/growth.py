@@ -2,6 +2,7 @@
 
 python -m benchmarks.growth                               all of it
 python -m benchmarks.growth boosted influence classes     any models, questions and axes; the rest are left out
+python -m benchmarks.growth linear causes rows=20000      from another base table
 
 Times are processor seconds on one core, from building the study to the answer, with an empty cache. The first column
 has those of the base table, and the others how many times as long the larger table takes. A star marks a ratio above
@@ -93,10 +94,9 @@ def line(title, seconds, limits):
     print(f"{title:16}{seconds[0]:7.2f} s {''.join(cells)}", flush=True)
 
 
-def measure(model, questions, axes):
-    base = Size()
+def measure(model, questions, axes, base):
     cases = [tables(size) for size in (base, *(replace(base, **{axis: 10 * getattr(base, axis)}) for axis in axes))]
-    small = tables(replace(base, rows=200))
+    small = tables(Size(rows=100))
     warm_up = fit(model, small[0]), *small
     fit_seconds, fitted = zip(*(timed(fit, model, train) for train, _ in cases), strict=True)
     limits = np.maximum(15, 1.5 * np.divide(fit_seconds[1:], fit_seconds[0]))
@@ -108,14 +108,15 @@ def measure(model, questions, axes):
 
 
 def main(words):
-    if unknown := set(words) - {*MODELS, *QUESTIONS, *AXES}:
+    if unknown := {word.partition("=")[0] for word in words} - {*MODELS, *QUESTIONS, *AXES}:
         sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join([*MODELS, *QUESTIONS, *AXES])}.")
     models, questions, axes = ([name for name in kind if name in words] or kind for kind in (MODELS, QUESTIONS, AXES))
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Other processes' time would not be counted.
-    print(Size())
+    base = Size(**{axis: int(size) for axis, size in (word.split("=") for word in words if "=" in word)})
+    print(base)
     with threadpool_limits(1):
         for model in models:
-            measure(model, questions, axes)
+            measure(model, questions, axes, base)
 
 
 if __name__ == "__main__":
