@@ -19,6 +19,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD
 from datablame.models.gradients import InverseCurvature
+from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.results import Unit
 
@@ -41,7 +42,7 @@ class Options(RefitOptions):
 
 def pairwise(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
-        head = problem.model.get(LINEAR_HEAD)
+        head = _head(problem, options)
         values = head.first_order(head.objective.residuals(head.optimum.theta), problem.targets, problem.joint_shares)
         return _linear_scores(problem, options, values)
     inverse = _inverse_curvature(problem, options)
@@ -51,7 +52,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
 
 def self_influence(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
-        head = problem.model.get(LINEAR_HEAD)
+        head = _head(problem, options)
         loss_gradients = head.measure.gradient(head.outputs, problem.train.labels)
         values = (loss_gradients * head.steps.first_order_output_change).sum(axis=1)
         return _linear_scores(problem, options, values)
@@ -69,6 +70,11 @@ def _in_closed_form(problem: Problem, options: Options) -> bool:
     )
 
 
+def _head(problem: Problem, options: Options) -> LinearHead:
+    head = problem.model.get(LINEAR_HEAD)
+    return head.most_exact if options.solver == "exact" else head
+
+
 def _inverse_curvature(problem: Problem, options: Options) -> InverseCurvature:
     gradients = problem.model.get(GRADIENTS).only(options.layers)
     return gradients.inverse_curvature(
@@ -77,11 +83,13 @@ def _inverse_curvature(problem: Problem, options: Options) -> InverseCurvature:
 
 
 def _linear_scores(problem: Problem, options: Options, values: Array) -> Scores:
-    head = problem.model.get(LINEAR_HEAD)
+    head = _head(problem, options)
+    uses_leverage = options.normalise or values.ndim == 1
+    notes = head.lone_rows() if head.is_wide and uses_leverage else []
     if not options.normalise:
-        return Scores(values, head.caveats())
+        return Scores(values, head.caveats(), notes=notes)
     squared_norms = (head.objective.residuals(head.optimum.theta) * head.steps.first_order_output_change).sum(axis=1)
-    return Scores(_normalised(values, squared_norms), head.caveats(), unit=Unit.RANKING)
+    return Scores(_normalised(values, squared_norms), head.caveats(), unit=Unit.RANKING, notes=notes)
 
 
 def _network_scores(problem: Problem, options: Options, *, values: Array, inverse: InverseCurvature) -> Scores:
@@ -100,7 +108,7 @@ def _normalised(values: Array, squared_norms: Array) -> Array:
 
 def seconds(problem: Problem, options: Options) -> float:
     if _in_closed_form(problem, options):
-        return problem.model.get(LINEAR_HEAD).solving_seconds()
+        return _head(problem, options).solving_seconds()
     return network_seconds(problem)
 
 

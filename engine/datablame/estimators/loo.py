@@ -81,7 +81,7 @@ def _exact_head(problem: Problem) -> LinearHead | None:
     """The linear head, if solving it is all that retraining would do."""
     if not problem.model.has(LINEAR_HEAD):
         return None
-    head = problem.model.get(LINEAR_HEAD)
+    head = problem.model.get(LINEAR_HEAD).most_exact
     return head if head.fixed_part is None and not head.is_wide else None
 
 

@@ -3,8 +3,8 @@
     δ_i = (H − H_i)⁻¹ g_i        score = ℓ*(θ + δ_i) − ℓ*(θ)
 
 Unit: loss change on removal. It is the influence function corrected for the row's own leverage, and is exact
-for least squares and ridge. The loss is evaluated at the moved parameters, not linearised, except beyond 6,000
-parameters.
+for least squares and ridge. The loss is evaluated at the moved parameters, not linearised, except for a model with too
+many columns or classes for a dense Hessian, whose leverage is estimated too.
 
 Assumes a linear model at its optimum; with an L1 penalty, that the active set stays as it is.
 
@@ -15,6 +15,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.numerics import removal
+from datablame.numerics.iterative_inverse import ROUGH
 from datablame.results import Unit
 
 
@@ -23,9 +24,12 @@ def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     targets = problem.targets
     if head.is_wide:
         return Scores(
-            head.first_order(head.steps.adjusted_residuals, targets, problem.joint_shares),
+            head.first_order(head.steps.adjusted_residuals, targets, problem.joint_shares, tolerance=ROUGH),
             head.caveats(),
-            notes=head.lone_rows(),
+            notes=[
+                *head.lone_rows(),
+                "Each target's loss is taken to first order, and solved for by conjugate gradient.",
+            ],
         )
     features = head.design(targets)
     outputs = features @ head.optimum.theta

@@ -1,8 +1,8 @@
 """A linear model with a known objective, converged, with what all its influence methods share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -14,11 +14,12 @@ from datablame.models import agreement
 from datablame.numerics import exact_removal, removal
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.centring import Centring
+from datablame.numerics.estimated_steps import estimated_steps
 from datablame.numerics.inverse_hessian import InverseHessian, invert
-from datablame.numerics.iterative_inverse import IterativeInverse
+from datablame.numerics.iterative_inverse import PRECISE, IterativeInverse
 from datablame.numerics.losses import Measure
 from datablame.numerics.newton import minimise
-from datablame.numerics.objective import Objective, is_wide
+from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import expect, track
 from datablame.store.cache import Cache
 
@@ -48,6 +49,8 @@ class LinearHead:
     can_retrain: bool = True
     centring: Centring | None = None
     """How the objective's columns differ from the model's, if they do."""
+    forms_hessian: bool = False
+    """Whether to form the Hessian even where conjugate gradient is quicker."""
 
     def in_model_columns(self, theta: Array) -> Array:
         """Parameters (..., d, C) of the objective, or changes in them, as the user's model has them."""
@@ -61,10 +64,13 @@ class LinearHead:
         def solve() -> dict[str, Any]:
             expect("Converging the model", self.solving_seconds())
             solution = minimise(self.objective, self.given_theta)
-            theta = solution.theta if solution.converged else self.given_theta
+            theta, curvature = solution.theta if solution.converged else self.given_theta, solution.curvature
             if self.is_wide:
                 return {"theta": theta, "converged": solution.converged}
-            inverse = invert(self.objective, theta, solution.hessian)
+            if isinstance(curvature, InverseHessian):
+                inverse = curvature
+            else:
+                inverse = invert(self.objective, theta, curvature if isinstance(curvature, np.ndarray) else None)
             flat = inverse.flat_directions
             return {"theta": theta, "converged": solution.converged, "inverse": inverse.matrix, "flat": flat}
 
@@ -79,25 +85,37 @@ class LinearHead:
 
     @property
     def is_wide(self) -> bool:
-        return is_wide(self.given_theta)
+        return self.objective.is_wide(self.given_theta) and not self.forms_hessian
 
-    def first_order(self, pull: Array, targets: Rows, shares: Array | None) -> Array:
-        """g*ᵀ H⁻¹ J_iᵀ u_i at one solve for each target, or with `shares` at one for their mean."""
+    @cached_property
+    def most_exact(self) -> "LinearHead":
+        """This head with its Hessian formed, if that fits in memory, for questions that ask for exact answers."""
+        if not self.is_wide or self.given_theta.size > MAX_PARAMETERS:
+            return self
+        return replace(self, forms_hessian=True, cache=self.cache.within("dense Hessian"))
+
+    def first_order(self, pull: Array, targets: Rows, shares: Array | None, tolerance: float = PRECISE) -> Array:
+        """g*ᵀ H⁻¹ J_iᵀ u_i at one solve for each target, or with `shares` at one precise one for their mean."""
         features, optimum = self.design(targets), self.optimum
+        inverse = optimum.inverse
         slopes = self.measure.gradient(features @ optimum.theta, targets.labels)
 
         if shares is not None:
             return removal.gradient_products(
-                self.objective, pull, optimum.inverse.solve((features.T @ (shares[:, None] * slopes))[None])
+                self.objective, pull, inverse.solve((features.T @ (shares[:, None] * slopes))[None])
             )
-        if self.is_wide:
-            seconds = len(targets) * self.solving_seconds() / 5
+        seconds = removal.scoring_seconds(optimum, len(targets)) / 4
+        solve: Callable[[Array], Array] = inverse.solve
+        if isinstance(inverse, IterativeInverse):
+            seconds = len(targets) * self.solving_seconds() / 10
+            solve, single = partial(inverse.solve, tolerance=tolerance), inverse.is_single(tolerance)
         else:
-            seconds = removal.scoring_seconds(optimum, len(targets)) / 4
+            single = inverse.matrix.dtype == np.float32
         scores = np.empty((len(targets), len(pull)))
-        for part in track(blocks(len(targets), max(optimum.theta.size, len(pull) // 5)), "Scoring the rows", seconds):
-            solved = optimum.inverse.solve(dense(features[part])[:, :, None] * slopes[part, None, :])
-            removal.gradient_products(self.objective, pull, solved, out=scores[part])
+        parts = blocks(len(targets), max(optimum.theta.size, len(pull) // 5))
+        for part in track(parts, "Scoring the rows", seconds):
+            solved = solve(dense(features[part])[:, :, None] * slopes[part, None, :])
+            removal.gradient_products(self.objective, pull, solved, out=scores[part], single=single)
         return scores
 
     @property
@@ -106,9 +124,18 @@ class LinearHead:
 
     @cached_property
     def steps(self) -> removal.Steps:
-        return removal.Steps(**self.cache.remember("steps", lambda: vars(removal.newton_steps(self.optimum))))
+        def compute() -> dict[str, Any]:
+            inverse = self.optimum.inverse
+            if isinstance(inverse, IterativeInverse):
+                return vars(estimated_steps(inverse))
+            return vars(removal.newton_steps(self.optimum))
+
+        entry: dict[str, Any] = self.cache.remember("steps", compute)
+        return removal.Steps(**entry)
 
     def solving_seconds(self) -> float:
+        if self.forms_hessian:
+            return 3 * self.objective.dense_hessian_seconds(self.given_theta)
         return 5 * self.objective.hessian_seconds(self.given_theta)
 
     def exact_seconds(self) -> float:
@@ -173,6 +200,11 @@ class LinearHead:
                 f"Damping was used in {flat} {directions} that the data does not determine "
                 "(duplicated, constant or collinear features), so the parameters are not unique."
             )
+        if isinstance(self.optimum.inverse, IterativeInverse) and self.optimum.inverse.shortfalls:
+            notes.append(
+                f"Conjugate gradient stopped with {max(self.optimum.inverse.shortfalls):.1g} of its residual left, so "
+                "these scores may be rough; scale the features or raise the penalty."
+            )
         if self.stands_in is not None:
             to_outputs = self.train.target_type.outputs_from_scores
             closeness = agreement.in_words(
@@ -191,8 +223,9 @@ class LinearHead:
         """What a reader of a result that rests on leverage should know."""
         if self.is_wide:
             return [
-                f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from the Hessian's "
-                "diagonal."
+                f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
+                f"Hessian. On a few rows that were solved in full, a step's size was off by {self.steps.error:.0%} on "
+                "average."
             ]
         alone = self.train.ids[self.steps.has_full_leverage]
         if alone.empty:

@@ -45,3 +45,8 @@ def squared_norms(matrix: Matrix) -> Array:
     if sparse.issparse(matrix):
         return np.asarray(matrix.multiply(matrix).sum(axis=1)).ravel()
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def squared(matrix: Matrix) -> Matrix:
+    """Cell by cell."""
+    return matrix.power(2) if sparse.issparse(matrix) else np.square(matrix)

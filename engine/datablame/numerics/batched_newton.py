@@ -6,8 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from datablame.numerics.arrays import Array, blocks, dense
+from datablame.numerics.losses import curvature
 from datablame.numerics.newton import minimise
-from datablame.numerics.objective import Objective, is_wide
+from datablame.numerics.objective import Objective
 
 _MAX_STEPS = 60
 _MAX_HALVINGS = 60
@@ -23,7 +24,7 @@ def minimise_many(objective: Objective, multipliers: Array, start: Array, smooth
     objective = objective.take(used)
     weights = multipliers[:, used] * objective.weights
     width, output_count = start.shape
-    fits_in_memory = not is_wide(start) and len(used) * width**2 <= _MAX_OUTER_CELLS
+    fits_in_memory = not objective.is_wide(start) and len(used) * width**2 <= _MAX_OUTER_CELLS
     if not smooth or objective.l1.any() or not fits_in_memory:
         return np.stack([_minimise_one(objective, one_fit, start) for one_fit in weights])
 
@@ -56,7 +57,7 @@ def _minimise_batch(objective: Objective, outer_products: Array, *, weights: Arr
     value_floors = 1e-3 * values
     for _ in range(_MAX_STEPS):
         gradients = _gradients(objective, thetas, outputs=outputs, weights=weights)
-        curvatures = objective.loss.curvature(outputs, objective.labels) * weights[..., None, None]
+        curvatures = curvature(objective.loss, outputs, objective.labels) * weights[..., None, None]
         steps = _newton_steps(objective, outer_products, curvatures=curvatures, gradients=gradients)
         gains = np.einsum("kdc,kdc->k", gradients, steps)
         has_converged = (gains <= _LAST_STEP * (values + value_floors)) | objective.is_quadratic

@@ -12,9 +12,9 @@ def closest_penalty(objective: Objective, theta: Array) -> float:
     With G the features' weighted Gram matrix, that step is δ = (G + λ)⁻¹ (g + λθ), and it moves the outputs by δᵀGδ.
     """
     gram = np.zeros((len(theta), len(theta)))
-    for rows in blocks(len(objective.labels), len(theta) + theta.shape[1] ** 2):
-        x, curvature = dense(objective.features[rows]), objective.curvatures(theta, rows)
-        gram += x.T @ (x * np.trace(curvature, axis1=1, axis2=2)[:, None]) / max(theta.shape[1] - 1, 1)
+    for rows in blocks(len(objective.labels), len(theta) + theta.shape[1]):
+        x, curvature = dense(objective.features[rows]), objective.curvature_diagonals(theta, rows)
+        gram += x.T @ (x * curvature.sum(axis=1, keepdims=True)) / max(theta.shape[1] - 1, 1)
     eigenvalues, eigenvectors = np.linalg.eigh(gram)
     eigenvalues = np.maximum(eigenvalues, 0)[:, None]
     # In the basis of the eigenvectors.

@@ -7,71 +7,110 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array, Matrix, dense
+from datablame.numerics.iterative_solvers import largest_eigenvalue
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
+from datablame.numerics.single_precision import can_hold, flushed, normalised
 
 _FLAT = 1e-12
+_WORTH_SINGLE_PRECISION = 800
+"""Parameters."""
+_LEAST_SINGLE_EIGENVALUE = 1e-3
+"""Of the Hessian with a unit diagonal. Rounding to single precision then moves no direction by much over 1e-4."""
 
 
 @dataclass(frozen=True, eq=False)
 class InverseHessian:
     matrix: Array
+    """In single precision where that is accurate. What comes out of it is in double either way."""
     flat_directions: int
     """How many directions the data does not determine. They are damped fully: nothing moves along them."""
 
     def solve(self, vectors: Array) -> Array:
         """H⁻¹ v for vectors of shape (k, d, C)."""
-        return np.asarray(vectors.reshape(len(vectors), -1) @ self.matrix).reshape(vectors.shape)
+        rows, sizes = normalised(vectors.reshape(len(vectors), -1), self.matrix.dtype)
+        return np.asarray(rows @ self.matrix * sizes).reshape(vectors.shape)
 
     def solve_jacobians(self, x: Matrix) -> Array:
-        """H⁻¹ Jᵀ for each row's output Jacobian J, as (rows, C, d, C)."""
+        """H⁻¹ Jᵀ for each row's output Jacobian J, as (rows, C, d, C), in the matrix's precision."""
         count, width = x.shape
         outputs = len(self.matrix) // width
-        return np.asarray(x @ self.matrix.reshape(width, -1)).reshape(count, outputs, width, outputs)
+        return np.asarray(self._cast(x) @ self.matrix.reshape(width, -1)).reshape(count, outputs, width, outputs)
 
     def output_covariances(self, x: Matrix) -> Array:
         """J H⁻¹ Jᵀ for each row, as (rows, C, C)."""
-        return np.asarray(dense(x)[:, None, None, :] @ self.solve_jacobians(x))[:, :, 0, :]
+        return np.asarray(dense(self._cast(x))[:, None, None, :] @ self.solve_jacobians(x), float)[:, :, 0, :]
+
+    def _cast(self, x: Matrix) -> Matrix:
+        return x if self.matrix.dtype == np.float64 else flushed(dense(x))
 
 
 def invert(objective: Objective, theta: Array, hessian: Array | None = None) -> InverseHessian:
     """`hessian` saves computing it again, and may be changed in place."""
     if hessian is None:
+        if (single := invert_in_single(objective, theta)) is not None:
+            return single
         hessian = objective.hessian(theta)
     active = objective.active(theta)
     if isinstance(objective.loss, Softmax):
         _pin_common_shifts(hessian, (objective.l2 == 0) & active.all(axis=1))
     if active.all():
-        return InverseHessian(*_invert(hessian))
+        return InverseHessian(*symmetric_inverse(hessian))
     inverse, flat = np.zeros_like(hessian), 0
     if active.any():
         moving = np.ix_(active.ravel(), active.ravel())
-        inverse[moving], flat = _invert(hessian[moving])
+        inverse[moving], flat = symmetric_inverse(hessian[moving])
     return InverseHessian(inverse, flat)
 
 
-def _pin_common_shifts(hessian: Array, unpenalised: Array) -> None:
+def invert_in_single(objective: Objective, theta: Array) -> InverseHessian | None:
+    """For a large penalised softmax. None for any other model, and where rounding would show in the answers."""
+    if theta.size < _WORTH_SINGLE_PRECISION or not isinstance(objective.loss, Softmax) or not objective.has_l2_alone:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        hessian = objective.hessian(theta, np.float32)
+    if not can_hold(hessian.diagonal()):
+        return None
+    _pin_common_shifts(hessian, np.ones(len(theta), bool))
+    scales = 1 / np.sqrt(hessian.diagonal())
+    try:
+        root = _inverse_factor(_rescale(hessian, scales))
+    except np.linalg.LinAlgError:
+        return None
+    inverse = root.T @ root
+    start = np.random.default_rng(0).standard_normal((1, theta.size), np.float32)
+    if not largest_eigenvalue(lambda vector: vector @ inverse, start, iterations=6) < 1 / _LEAST_SINGLE_EIGENVALUE:
+        return None
+    return InverseHessian(_rescale(inverse, scales), flat_directions=0)
+
+
+def _rescale(matrix: Array, scales: Array) -> Array:
+    """Its rows and its columns, in place."""
+    matrix *= scales
+    matrix *= scales[:, None]
+    return matrix
+
+
+def _pin_common_shifts(hessian: Array, is_pinned: Array) -> None:
     """Softmax ignores a shift common to all classes. No gradient points that way, so any curvature will do."""
-    outputs = len(hessian) // len(unpenalised)
-    for feature in np.flatnonzero(unpenalised):
+    outputs = len(hessian) // len(is_pinned)
+    for feature in np.flatnonzero(is_pinned):
         block = slice(feature * outputs, (feature + 1) * outputs)
         hessian[block, block] += np.trace(hessian[block, block]) / outputs**2
 
 
-def _invert(hessian: Array) -> tuple[Array, int]:
-    """The inverse, or the pseudo-inverse of a singular matrix, and the number of flat directions."""
+def symmetric_inverse(hessian: Array) -> tuple[Array, int]:
+    """The inverse or the pseudo-inverse, and the number of flat directions. `hessian` is overwritten."""
     # A unit diagonal makes the test for flatness blind to the features' units.
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale == 0] = 1
-    rescaling = np.outer(1 / scale, 1 / scale)
-    scaled = hessian * rescaling
+    scaled = _rescale(hessian, 1 / scale)
     # NumPy's LAPACK, since SciPy's has its own threads, which fight with those that built the Hessian.
     with suppress(np.linalg.LinAlgError):
         root = _inverse_factor(scaled)
         inverse = root.T @ root
         if np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
-            inverse *= rescaling
-            return inverse, 0
+            return _rescale(inverse, 1 / scale), 0
     values, vectors = linalg.eigh(scaled)
     is_curved = values > _FLAT * max(values[-1], 1.0)
     root = vectors[:, is_curved] / np.sqrt(values[is_curved]) / scale[:, None]

@@ -1,63 +1,174 @@
-"""The inverse Hessian by conjugate gradient, for models too wide for a dense one, such as those on TF-IDF."""
+"""The inverse Hessian by conjugate gradient, for models with too many columns or classes for a dense one.
 
-from dataclasses import dataclass
+A product with the Hessian takes two passes over the rows, so the cost is in proportion to rows × columns × outputs.
+Inside this file vectors are (k, C, d), which keeps the long axes last.
+"""
+
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import Array, blocks
-from datablame.numerics.iterative_solvers import conjugate_gradient
+from datablame.numerics.arrays import Array, Matrix, blocks, squared
+from datablame.numerics.losses import Softmax, softmax
 from datablame.numerics.objective import Objective
+from datablame.numerics.preconditioners import OutputBlocks, Preconditioner, precondition
+from datablame.numerics.single_precision import can_hold, flushed
+from datablame.numerics.threads import on_all_cores
+
+PRECISE = 1e-6
+ROUGH = 1e-2
+"""For answers that rest on estimated leverage, whose own error is larger."""
 
 _ITERATIONS = 500
+_MAX_INFLATION = 1e4
+"""How much larger than its own curvature suggests a parameter's variance may be, for rough work in single precision."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Some rows' part of the Hessian, which is Σ x xᵀ ⊗ (diag(a) − a pᵀ)."""
+
+    start: int
+    features: Matrix
+    curvatures: Array
+    """a, (C, rows)."""
+    probabilities: Array | None
+    """p, (C, rows), for a softmax."""
+
+    def times(self, vectors: Array, without: Array | None) -> Array:
+        count, output_count, width = vectors.shape
+        outputs = np.asarray(vectors.reshape(-1, width) @ self.features.T).reshape(count, output_count, -1)
+        if self.probabilities is not None:
+            outputs -= np.einsum("kci,ci->ki", outputs, self.probabilities)[:, None]
+        outputs *= self.curvatures
+        if without is not None:
+            inside = np.flatnonzero((without >= self.start) & (without < self.start + outputs.shape[2]))
+            outputs[inside, :, without[inside] - self.start] = 0
+        return np.asarray(outputs.reshape(count * output_count, -1) @ self.features).reshape(vectors.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class IterativeInverse:
     objective: Objective
     theta: Array
-    tolerance: float = 1e-6
+    known_preconditioner: Preconditioner | None = None
+    """One from parameters nearby, which saves making another."""
+    shortfalls: list[float] = field(default_factory=list)
+    """The relative residual of each solve so far that ran out of iterations."""
     flat_directions = 0
 
     @cached_property
-    def curvatures(self) -> Array:
-        """Each row's, (n, C, C)."""
-        return self.objective.curvatures(self.theta, slice(None))
+    def preconditioner(self) -> Preconditioner:
+        return self.known_preconditioner or precondition(self.objective, self.theta)
 
     @cached_property
-    def diagonal(self) -> Array:
-        """The Hessian's, (d, C)."""
-        x = self.objective.features
-        squares = x.power(2) if sparse.issparse(x) else x**2
-        return np.asarray(squares.T @ np.einsum("icc->ic", self.curvatures) + self.objective.l2[:, None] + 1e-12)
+    def curvature_factors(self) -> tuple[Array, Array | None]:
+        """a and p, (n, C) each, where a row's curvature is diag(a) − a pᵀ. Only a softmax has a p."""
+        if not isinstance(self.objective.loss, Softmax):
+            return self.objective.curvature_diagonals(self.theta), None
+        probabilities = softmax(self.objective.features @ self.theta)
+        return probabilities * self.objective.weights[:, None], probabilities
 
-    def solve(self, vectors: Array) -> Array:
-        """H⁻¹ v for vectors (k, d, C)."""
-        inverse_diagonal = 1 / self.diagonal.ravel()
+    def solve(self, vectors: Array, tolerance: float = PRECISE, without: Array | None = None) -> Array:
+        """H⁻¹ v for vectors (k, d, C), each as if it were alone. `without` names a row to leave out of each one's H."""
+        rows = self._single_rows if self.is_single(tolerance) else self._double_rows
+        solutions = np.empty(vectors.shape)
+        # Blocks are read once for a batch, so they call for several vectors at a time.
+        least = 8 if isinstance(self.preconditioner, OutputBlocks) else 1
 
-        def precondition(vector: Array) -> Array:
-            return np.asarray(inverse_diagonal * vector)
+        def solve_some(part: slice) -> None:
+            right_sides = vectors[part].mT.copy()
+            sizes = np.abs(right_sides).max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny
+            right_sides /= sizes
+            solved = self._conjugate_gradient(rows, right_sides, tolerance, None if without is None else without[part])
+            solutions[part] = (solved * sizes).mT
 
-        solutions = [
-            conjugate_gradient(self._hessian_product, precondition, vector[None], self.tolerance, _ITERATIONS)
-            for vector in vectors.reshape(len(vectors), -1)
+        on_all_cores(solve_some, blocks(len(vectors), 8 * self.theta.size + rows[0].curvatures.size // 8, least))
+        return solutions
+
+    def is_single(self, tolerance: float) -> bool:
+        """Whether single precision is enough for products with the rows."""
+        return tolerance >= ROUGH and self._allows_single
+
+    def _conjugate_gradient(
+        self, rows: list[_Rows], residuals: Array, tolerance: float, without: Array | None
+    ) -> Array:
+        """Residuals are measured in the preconditioner's norm, where one large column cannot hide the others."""
+        solutions = np.zeros_like(residuals)
+        running = np.arange(len(residuals))
+        directions = self._precondition(residuals)
+        norms = first_norms = _dots(residuals, directions)
+        for _ in range(_ITERATIONS):
+            is_unsolved = norms > tolerance**2 * first_norms[running]
+            if not is_unsolved.all():
+                running, norms = running[is_unsolved], norms[is_unsolved]
+                residuals, directions = residuals[is_unsolved], directions[is_unsolved]
+            if not len(running):
+                return solutions
+            products = self._times(rows, directions, None if without is None else without[running])
+            lengths = (norms / _dots(directions, products))[:, None, None]
+            solutions[running] += lengths * directions
+            residuals -= lengths * products
+            preconditioned = self._precondition(residuals)
+            previous_norms, norms = norms, _dots(residuals, preconditioned)
+            directions *= (norms / previous_norms)[:, None, None]
+            directions += preconditioned
+        self.shortfalls.append(float(np.sqrt(np.abs(norms / first_norms[running]).max())))
+        return solutions
+
+    def _precondition(self, vectors: Array) -> Array:
+        """A softmax ignores a shift common to all classes, and no gradient points that way, so it is taken out."""
+        if not isinstance(self.objective.loss, Softmax):
+            return self.preconditioner.solve(vectors)
+        solved = self.preconditioner.solve(vectors - vectors.mean(axis=1, keepdims=True))
+        return np.asarray(np.subtract(solved, solved.mean(axis=1, keepdims=True), order="C"))
+
+    def _times(self, rows: list[_Rows], vectors: Array, without: Array | None) -> Array:
+        products = vectors * self.objective.l2
+        for some in rows:
+            for part in blocks(len(vectors), 2 * some.curvatures.size):
+                operands = vectors[part].astype(some.curvatures.dtype, copy=False)
+                products[part] += some.times(operands, None if without is None else without[part])
+        return products
+
+    @cached_property
+    def _allows_single(self) -> bool:
+        if not isinstance(self.preconditioner, OutputBlocks) or sparse.issparse(self.objective.features):
+            return False
+        curvatures = self.curvature_factors[0]
+        parts = blocks(len(curvatures), len(self.theta))
+        diagonal = self.objective.l2 + sum(
+            curvatures[rows].T @ squared(self.objective.features[rows]) for rows in parts
+        )
+        return can_hold(diagonal) and (diagonal * self.preconditioner.inverse_diagonal).max() < _MAX_INFLATION
+
+    @cached_property
+    def _double_rows(self) -> list[_Rows]:
+        curvatures, probabilities = self.curvature_factors
+        return [
+            _Rows(
+                start=rows.start,
+                features=self.objective.features[rows],
+                curvatures=curvatures[rows].T.copy(),
+                probabilities=None if probabilities is None else probabilities[rows].T.copy(),
+            )
+            for rows in blocks(len(curvatures), 2 * curvatures.shape[1])
         ]
-        return np.concatenate(solutions).reshape(vectors.shape)
 
-    def _hessian_product(self, vector: Array) -> Array:
-        x, direction = self.objective.features, vector.reshape(self.theta.shape)
-        curved_outputs = np.einsum("iab,ib->ia", self.curvatures, x @ direction)
-        return np.asarray(x.T @ curved_outputs + self.objective.l2[:, None] * direction).reshape(1, -1)
+    @cached_property
+    def _single_rows(self) -> list[_Rows]:
+        return [
+            _Rows(
+                start=rows.start,
+                features=flushed(rows.features),
+                curvatures=flushed(rows.curvatures),
+                probabilities=None if rows.probabilities is None else flushed(rows.probabilities),
+            )
+            for rows in self._double_rows
+        ]
 
-    def leave_one_out_variances(self) -> Array:
-        """J (H − H_i)⁻¹ Jᵀ for each row, with the Hessian replaced by its diagonal: (n, C)."""
-        curvatures = np.einsum("icc->ic", self.curvatures)
-        variances = np.empty(curvatures.shape)
-        for rows in blocks(len(curvatures), 2000):
-            x = sparse.coo_matrix(self.objective.features[rows])
-            squares = x.data[:, None] ** 2
-            diagonal_without_row = np.maximum(self.diagonal[x.col] - squares * curvatures[rows][x.row], 1e-12)
-            for output, terms in enumerate((squares / diagonal_without_row).T):
-                variances[rows, output] = np.bincount(x.row, weights=terms, minlength=x.shape[0])
-        return variances
+
+def _dots(first: Array, second: Array) -> Array:
+    return np.asarray(np.einsum("kcd,kcd->k", first, second))

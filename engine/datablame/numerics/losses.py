@@ -1,7 +1,7 @@
 """Losses of a linear model's outputs, with their first two derivatives.
 
 Outputs `z` have shape (..., C) and labels `y` broadcast against (...). Values come back as (...),
-gradients as (..., C) and curvatures as (..., C, C).
+and gradients and the diagonals of curvatures as (..., C). Only the softmax has curvature off the diagonal.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Measure(Protocol):
 class Loss(Measure, Protocol):
     """A loss that can also be trained on."""
 
-    def curvature(self, z: Array, y: Array) -> Array: ...
+    def curvature_diagonal(self, z: Array, y: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class SquaredError:
     def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(2 * (z - y[..., None]))
 
-    def curvature(self, z: Array, y: Array) -> Array:
-        return np.full((*z.shape, 1), 2.0)
+    def curvature_diagonal(self, z: Array, y: Array) -> Array:
+        return np.full(z.shape, 2.0)
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,14 @@ class Softmax:
     def value(self, z: Array, y: Array) -> Array:
         shifted = z - z.max(axis=-1, keepdims=True)
         chosen = np.take_along_axis(shifted, np.broadcast_to(y, z.shape[:-1])[..., None], axis=-1)
-        return np.asarray(np.log(np.exp(shifted).sum(axis=-1)) - chosen[..., 0])
+        return np.asarray(np.log(np.exp(shifted, out=shifted).sum(axis=-1)) - chosen[..., 0])
 
     def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(softmax(z) - (y[..., None] == np.arange(z.shape[-1])))
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def curvature_diagonal(self, z: Array, y: Array) -> Array:
         p = softmax(z)
-        return np.asarray(_diagonal(p) - p[..., :, None] * p[..., None, :])
+        return np.asarray(p * (1 - p))
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Margin:
         signs = _signs(z, y)
         return np.asarray(signs * self.derivative(signs * z))
 
-    def curvature(self, z: Array, y: Array) -> Array:
-        return _diagonal(self.second_derivative(_signs(z, y) * z))
+    def curvature_diagonal(self, z: Array, y: Array) -> Array:
+        return self.second_derivative(_signs(z, y) * z)
 
 
 def _logistic_loss(margin: Array) -> Array:
@@ -139,9 +139,9 @@ class Deviance:
     def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(2 * np.exp((1 - self.power) * z) * (np.exp(z) - y[..., None]))
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def curvature_diagonal(self, z: Array, y: Array) -> Array:
         p = self.power
-        return np.asarray(2 * np.exp((1 - p) * z) * ((2 - p) * np.exp(z) - (1 - p) * y[..., None]))[..., None]
+        return np.asarray(2 * np.exp((1 - p) * z) * ((2 - p) * np.exp(z) - (1 - p) * y[..., None]))
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,14 @@ class Composed:
         return np.stack(
             [(self.function(z + move, y) - self.function(z - move, y)) / (2 * step) for move in moves], axis=-1
         )
+
+
+def curvature(loss: Loss, z: Array, y: Array) -> Array:
+    """The whole second derivative, (..., C, C)."""
+    if not isinstance(loss, Softmax):
+        return _diagonal(loss.curvature_diagonal(z, y))
+    p = softmax(z)
+    return np.asarray(_diagonal(p) - p[..., :, None] * p[..., None, :])
 
 
 def one_vs_rest_log_loss(z: Array, y: Array) -> Array:
@@ -184,4 +192,6 @@ def _signs(z: Array, y: Array) -> Array:
 
 
 def _diagonal(values: Array) -> Array:
+    if values.shape[-1] == 1:
+        return values[..., None]
     return np.asarray(values[..., None] * np.eye(values.shape[-1]))

@@ -12,32 +12,48 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array
+from datablame.numerics.inverse_hessian import InverseHessian, invert_in_single
 from datablame.numerics.iterative_inverse import IterativeInverse
-from datablame.numerics.objective import Objective, is_wide
+from datablame.numerics.losses import Softmax
+from datablame.numerics.objective import Objective
 
 _MAX_STEPS = 200
 _CONVERGED = 1e-14
 _TOO_SMALL_TO_COMPARE = 1e-11
 _SEPARATED = 1e-12
+_STILL_QUICK = 0.05
+"""An earlier step's inverse serves again while it shrinks the gain to this share of the last."""
+_NEARBY = 0.01
+"""An earlier step's preconditioner serves again after a gain below this share of the objective."""
+
+Curvature = Array | InverseHessian | IterativeInverse
+"""What a step was solved with: the Hessian itself, or an inverse."""
 
 
 @dataclass(frozen=True)
 class Solution:
     theta: Array
     converged: bool
-    hessian: Array | None = None
+    curvature: Curvature | None = None
     """From before a last step that was too small to change it."""
 
 
 def minimise(objective: Objective, start: Array) -> Solution:
-    theta, value = start, objective.value(start)
+    theta = _without_common_shift(objective, start)
+    value, gain = objective.value(theta), np.inf
     floor = _SEPARATED * objective.value(np.zeros_like(start))
+    curvature: Curvature | None = None
     for _ in range(_MAX_STEPS):
         gradient = objective.gradient(theta)
-        step, hessian = _newton_direction(objective, theta, gradient)
+        step = _step_with_earlier_inverse(curvature, gradient, last_gain=gain)
+        is_fresh = step is None
+        if step is None:
+            nearby = curvature if gain < _NEARBY * value else None
+            step, curvature = _newton_direction(objective, theta, gradient, nearby)
         gain = -float(np.vdot(gradient, step))
         if gain <= _CONVERGED * value or _moves_no_output(objective, theta, step):
-            return Solution(_within_orthant(objective, theta, theta + step), converged=True, hessian=hessian)
+            theta = _within_orthant(objective, theta, theta + step)
+            return Solution(theta, converged=True, curvature=curvature if is_fresh else None)
         for length in _step_lengths(objective, theta, step):
             candidate = _within_orthant(objective, theta, theta + length * step)
             candidate_value = objective.value(candidate)
@@ -49,6 +65,21 @@ def minimise(objective: Objective, start: Array) -> Solution:
         if value < floor:  # A perfect fit: exact for least squares, and at infinity for separable classes.
             return Solution(theta, converged=objective.is_quadratic)
     return Solution(theta, converged=False)
+
+
+def _without_common_shift(objective: Objective, theta: Array) -> Array:
+    """A softmax ignores a shift common to all classes, so an L2 penalty is least with none. The inverses rely on it."""
+    if not isinstance(objective.loss, Softmax) or not objective.has_l2_alone:
+        return theta
+    return np.asarray(theta - theta.mean(axis=1, keepdims=True) * (objective.l2[:, None] > 0))
+
+
+def _step_with_earlier_inverse(curvature: Curvature | None, gradient: Array, *, last_gain: float) -> Array | None:
+    """None if there is no such inverse, or it has gone stale."""
+    if not isinstance(curvature, InverseHessian):
+        return None
+    step = -curvature.solve(gradient[None])[0]
+    return step if -np.vdot(gradient, step) < _STILL_QUICK * last_gain else None
 
 
 def _moves_no_output(objective: Objective, theta: Array, step: Array) -> bool:
@@ -69,10 +100,16 @@ def one_step(objective: Objective, theta: Array) -> Array:
     return theta
 
 
-def _newton_direction(objective: Objective, theta: Array, gradient: Array) -> tuple[Array, Array | None]:
-    """The step (d, C), and the Hessian if it was formed. A parameter leaves zero only in a downhill direction."""
-    if is_wide(theta):
-        return -IterativeInverse(objective, theta, tolerance=1e-4).solve(gradient[None])[0], None
+def _newton_direction(
+    objective: Objective, theta: Array, gradient: Array, nearby: Curvature | None = None
+) -> tuple[Array, Curvature]:
+    """The step (d, C), and what it was solved with. A parameter leaves zero only in a downhill direction."""
+    if objective.is_wide(theta):
+        known = nearby.preconditioner if isinstance(nearby, IterativeInverse) else None
+        iterative = IterativeInverse(objective, theta, known_preconditioner=known)
+        return -iterative.solve(gradient[None], tolerance=1e-4)[0], iterative
+    if (inverse := invert_in_single(objective, theta)) is not None:
+        return -inverse.solve(gradient[None])[0], inverse
     hessian, flat_gradient = objective.hessian(theta), gradient.ravel()
     is_held_at_zero = ~objective.active(theta).ravel()
     is_free = ~is_held_at_zero | (flat_gradient != 0)

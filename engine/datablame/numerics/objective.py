@@ -11,16 +11,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
-from datablame.numerics.losses import SQUARED_MARGIN, Loss, Softmax, SquaredError, softmax
+from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared
+from datablame.numerics.losses import SQUARED_MARGIN, Loss, Softmax, SquaredError, curvature, softmax
+from datablame.numerics.softmax_hessian import softmax_hessian
 
 MAX_PARAMETERS = 6000
 """For a dense Hessian, which takes 8 bytes times the square of this: 288 MB."""
 
-
-def is_wide(theta: Array) -> bool:
-    """Whether there are too many parameters for a dense Hessian."""
-    return theta.size > MAX_PARAMETERS
+_ALL_ROWS = slice(None)
+_MANY_OUTPUTS = 10
+_MAX_PARAMETERS_OF_MANY_OUTPUTS = 2500
+_MAX_OUTPUTS = 50
+"""Each row's leverage takes a solve of outputs by outputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,20 @@ class Objective:
     def is_quadratic(self) -> bool:
         return (isinstance(self.loss, SquaredError) or self.loss is SQUARED_MARGIN) and not self.l1.any()
 
+    @property
+    def has_l2_alone(self) -> bool:
+        return bool(self.l2[0] > 0 and not self.l1.any())
+
+    def is_wide(self, theta: Array) -> bool:
+        """Whether to do without a dense Hessian: it is too large, or with many outputs far the slower way."""
+        if theta.size > MAX_PARAMETERS:
+            return True
+        outputs = theta.shape[1]
+        is_costly = outputs > _MAX_OUTPUTS or (
+            outputs >= _MANY_OUTPUTS and theta.size > _MAX_PARAMETERS_OF_MANY_OUTPUTS
+        )
+        return is_costly and self.has_l2_alone
+
     def value(self, theta: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # A line search may try a wild step.
             loss = self.weights @ self.loss.value(self.features @ theta, self.labels)
@@ -47,8 +63,13 @@ class Objective:
 
     def curvatures(self, theta: Array, rows: slice | Array) -> Array:
         """Each weighted loss's second derivative in its outputs, (rows, C, C)."""
-        curvature = self.loss.curvature(self.features[rows] @ theta, self.labels[rows])
-        return np.asarray(self.weights[rows, None, None] * curvature)
+        unweighted = curvature(self.loss, self.features[rows] @ theta, self.labels[rows])
+        return np.asarray(self.weights[rows, None, None] * unweighted)
+
+    def curvature_diagonals(self, theta: Array, rows: slice | Array = _ALL_ROWS) -> Array:
+        """The diagonals of those, (rows, C)."""
+        unweighted = self.loss.curvature_diagonal(self.features[rows] @ theta, self.labels[rows])
+        return np.asarray(self.weights[rows, None] * unweighted)
 
     def gradient(self, theta: Array) -> Array:
         """The steepest subgradient, which is the gradient where there is no L1 penalty."""
@@ -62,43 +83,36 @@ class Objective:
         l1 = self.l1[:, None]
         return np.asarray(np.where(theta == 0, smooth - np.clip(smooth, -l1, l1), smooth + l1 * np.sign(theta)))
 
-    def hessian(self, theta: Array) -> Array:
+    def hessian(self, theta: Array, dtype: type = np.float64) -> Array:
         """Of the loss and the L2 penalty, (d C, d C)."""
         width, outputs = theta.shape
-        hessian = np.zeros((width, outputs, width, outputs))
-        by_outputs = hessian.transpose(1, 3, 0, 2)
+        parts = blocks(len(self.labels), width, least=1000)
         if isinstance(self.loss, Softmax):
-            self._fill_softmax(by_outputs, theta)
+            p = softmax(self.features @ theta)
+            curvatures = self.weights[:, None] * p * (1 - p)
+            diagonal = self.l2[:, None] + sum(squared(self.features[rows]).T @ curvatures[rows] for rows in parts)
+            hessian = softmax_hessian(self.features, p, self.weights, diagonal=diagonal, dtype=dtype)
         else:
-            for rows in blocks(len(self.labels), width, least=1000):
-                x, curvature = dense(self.features[rows]), self.curvatures(theta, rows)
-                for a in range(outputs):
-                    by_outputs[a, a] += _weighted_gram(x, curvature[:, a, a])
+            hessian = np.zeros((width, outputs, width, outputs), dtype)
+            for rows in parts:
+                x, curvatures = dense(self.features[rows]), self.curvature_diagonals(theta, rows)
+                for output in range(outputs):
+                    hessian[:, output, :, output] += weighted_gram(x, curvatures[:, output])
         square = hessian.reshape(theta.size, theta.size)
         square[np.diag_indices(theta.size)] += np.repeat(self.l2, outputs)
         return np.asarray(square)
 
-    def _fill_softmax(self, by_outputs: Array, theta: Array) -> None:
-        """Between two classes the curvature is −w p p′, and that of a class with itself is minus the sum of those."""
-        for rows in blocks(len(self.labels), 2 * theta.size, least=1000):
-            columns = np.ascontiguousarray(dense(self.features[rows]).T)
-            roots = np.sqrt(softmax(columns.T @ theta).T * np.sqrt(self.weights[rows]), order="C")
-            buffer = np.empty((len(roots) - 1, *columns.shape))
-            for a in range(len(roots) - 1):
-                scaled = np.multiply(columns, (roots[a] * roots[a + 1 :])[:, None], out=buffer[a:])
-                by_outputs[a, a + 1 :] -= scaled @ scaled.mT
-        for a, row in enumerate(by_outputs):
-            by_outputs[a + 1 :, a] = row[a + 1 :]
-            row[a] = -row.sum(axis=0)
-
     def hessian_seconds(self, theta: Array) -> float:
         """The rough cost of one solve with the Hessian."""
-        if not is_wide(theta):
-            return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
+        if not self.is_wide(theta):
+            return self.dense_hessian_seconds(theta)
         products = float(self.features.size * theta.shape[1])
         if not sparse.issparse(self.features):
             products /= 20  # BLAS is about so much faster for each cell.
         return 4e-8 * (products + 5 * theta.size)
+
+    def dense_hessian_seconds(self, theta: Array) -> float:
+        return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
 
     def active(self, theta: Array) -> Array:
         """The parameters that a small change can move: all but those that an L1 penalty holds at zero."""
@@ -113,7 +127,7 @@ class Objective:
         return replace(self, weights=weights)
 
 
-def _weighted_gram(x: Array, weights: Array) -> Array:
+def weighted_gram(x: Array, weights: Array) -> Array:
     """Xᵀ diag(w) X. Weights of one sign allow the symmetric product, at half the cost."""
     for sign in (1, -1):
         if (sign * weights >= 0).all():

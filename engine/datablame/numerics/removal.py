@@ -18,6 +18,8 @@ from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.inverse_hessian import InverseHessian
 from datablame.numerics.iterative_inverse import IterativeInverse
 from datablame.numerics.objective import Objective
+from datablame.numerics.single_precision import normalised
+from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 
 _SINGULAR = 1e-8
@@ -42,13 +44,14 @@ class Steps:
     """tr(C_i M_i), (n,)."""
     has_full_leverage: Array
     """True where a row alone determines a parameter. Its step is undefined, so it keeps the first-order one."""
+    error: float = 0.0
+    """Where the steps are estimated, the mean relative error in the size of those that were checked."""
 
 
 def newton_steps(optimum: Optimum) -> Steps:
     objective, theta = optimum.objective, optimum.theta
+    assert isinstance(optimum.inverse, InverseHessian)
     residuals = objective.residuals(theta)
-    if isinstance(optimum.inverse, IterativeInverse):
-        return _diagonal_steps(optimum.inverse, residuals)
     row_count, output_count = residuals.shape
     steps = Steps(
         adjusted_residuals=np.empty(residuals.shape),
@@ -70,21 +73,6 @@ def newton_steps(optimum: Optimum) -> Steps:
         steps.leverage[rows] = np.trace(hat, axis1=1, axis2=2)
         steps.has_full_leverage[rows] = has_full_leverage
     return steps
-
-
-def _diagonal_steps(inverse: IterativeInverse, residuals: Array) -> Steps:
-    """An approximation from the diagonal of N_i = J_i (H − H_i)⁻¹ J_iᵀ, by u = (I + C N) r and M = (I + N C)⁻¹ N."""
-    curvatures, identity = inverse.curvatures, np.eye(residuals.shape[1])
-    n = inverse.leave_one_out_variances()
-    m = np.linalg.solve(identity + n[:, :, None] * curvatures, n[:, :, None] * identity)
-    output_change = n * residuals
-    return Steps(
-        adjusted_residuals=residuals + np.einsum("iab,ib->ia", curvatures, output_change),
-        output_change=output_change,
-        first_order_output_change=np.einsum("iab,ib->ia", m, residuals),
-        leverage=np.einsum("iab,iba->i", curvatures, m),
-        has_full_leverage=np.zeros(len(residuals), bool),
-    )
 
 
 def identity_minus_hat(hat: Array) -> tuple[Array, Array]:
@@ -114,7 +102,8 @@ def output_shifts(optimum: Optimum, adjusted_residuals: Array, targets: Matrix) 
             yield rows, moved_outputs(parameter_shifts(optimum, adjusted_residuals, rows), targets)
         return
     # With few targets it is cheaper to pass them through the inverse than to pass every row.
-    solved_targets = optimum.inverse.solve_jacobians(targets).transpose(2, 0, 1, 3).reshape(width, -1)
+    solved_targets = optimum.inverse.solve_jacobians(targets).transpose(2, 0, 1, 3).astype(float, order="C")
+    solved_targets = solved_targets.reshape(width, -1)
     for rows in _tracked_blocks(optimum, count, count * outputs**2):
         cross_covariances = np.asarray(optimum.objective.features[rows] @ solved_targets).reshape(
             -1, count * outputs, outputs
@@ -123,19 +112,30 @@ def output_shifts(optimum: Optimum, adjusted_residuals: Array, targets: Matrix) 
 
 
 def gradient_products(
-    objective: Objective, adjusted_residuals: Array, vectors: Array, out: Array | None = None
+    objective: Objective, adjusted_residuals: Array, vectors: Array, out: Array | None = None, single: bool = False
 ) -> Array:
-    """v · (x_i ⊗ u_i) for vectors (k, d, C), as (k, rows)."""
-    if len(vectors) < 32 or sparse.issparse(objective.features):
+    """v · (x_i ⊗ u_i) for vectors (k, d, C), as (k, rows). `single` allows single precision."""
+    count, width, outputs = vectors.shape
+    if count == 1 or sparse.issparse(objective.features):
         return np.stack(
             [np.einsum("ic,ic->i", objective.features @ vector, adjusted_residuals) for vector in vectors], out=out
         )
-    products = np.empty((len(vectors), len(adjusted_residuals))) if out is None else out
-    for rows in blocks(len(adjusted_residuals), 2 * vectors[0].size):
-        gradients = (
-            objective.features[rows].T.copy()[:, None] * adjusted_residuals[rows].T.copy()
-        )  # Rows last, for long loops.
-        np.matmul(vectors.reshape(len(vectors), -1), gradients.reshape(vectors[0].size, -1), out=products[:, rows])
+    dtype = np.dtype(np.float32 if single else np.float64)
+    products = np.empty((count, len(adjusted_residuals))) if out is None else out
+    flat_vectors, vector_sizes = normalised(vectors.mT.reshape(count, -1), dtype)
+    forms_gradients = count > width  # Otherwise the vectors' outputs on the rows are the smaller array.
+
+    def fill(rows: slice) -> None:
+        residuals, residual_sizes = normalised(adjusted_residuals[rows], dtype)
+        # Rows last, for long loops.
+        x, u = objective.features[rows].T.astype(dtype, order="C"), residuals.T.copy()
+        if forms_gradients:
+            block = flat_vectors @ (u[:, None] * x).reshape(outputs * width, -1)
+        else:
+            block = np.einsum("kci,ci->ki", (flat_vectors.reshape(-1, width) @ x).reshape(count, outputs, -1), u)
+        np.multiply(block, vector_sizes * residual_sizes.T, out=products[:, rows])
+
+    on_all_cores(fill, blocks(len(adjusted_residuals), 3 * outputs * min(count, width) + width, least=128))
     return products
 
 

@@ -20,6 +20,8 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         return list(map(work, items))
     try:
         cores = max((library["num_threads"] for library in _blas().info()), default=1)
+        if cores == 1:
+            return list(map(work, items))
         with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
             return list(pool.map(work, items))
     finally:

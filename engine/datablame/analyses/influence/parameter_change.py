@@ -20,6 +20,9 @@ def parameter_change(context: StudyContext, rows: Ids, exact: bool | None) -> pd
     """By row id, with a column for each parameter. `exact=None` refits where that is affordable."""
     positions = None if rows is None else positions_of(rows, context.model_inputs.train, "training rows")
     head = head_with_parameters(context)
+    if positions is None:  # A table of all rows by all parameters is larger work than forming the Hessian.
+        head.refuse_too_many_shifts()
+        head = head.most_exact
     ids = head.train.ids if positions is None else head.train.ids[positions]
     if exact is None:
         has_closed_form = head.objective.is_quadratic and not head.is_wide
@@ -56,8 +59,6 @@ def _spreads(head: LinearHead) -> Array:
 
 def _shifts(head: LinearHead, positions: Array | None, *, exact: bool, warnings: list[str]) -> Array:
     """θ without each row minus θ, (rows, d, C). It adds to `warnings`."""
-    if positions is None:
-        head.refuse_too_many_shifts()
     if not exact:
         return removal.parameter_shifts(
             head.optimum, head.steps.adjusted_residuals, slice(None) if positions is None else positions

@@ -63,8 +63,11 @@ class ClassifierScorer:
         row_losses = measure.value(scores, labels)
         if self.margin_loss is not None:
             return Predictions(_highest_scoring(scores), row_losses, decision_scores=_by_class(scores))
-        by_class = [measure.value(scores, np.full_like(labels, label)) for label in range(self.class_count)]
-        probabilities = np.exp(-np.stack(by_class, axis=1))
+        if isinstance(measure, losses.Softmax):
+            probabilities = losses.softmax(scores)
+        else:
+            by_class = [measure.value(scores, np.full_like(labels, label)) for label in range(self.class_count)]
+            probabilities = np.exp(-np.stack(by_class, axis=1))
         largest_loss = -np.log(np.finfo(float).eps)
         return Predictions(_highest_scoring(scores), np.minimum(row_losses, largest_loss), probabilities)
 
