@@ -3,40 +3,69 @@
     δ_i = (H − H_i)⁻¹ g_i        score = ℓ*(θ + δ_i) − ℓ*(θ)
 
 Unit: loss change on removal. It is the influence function corrected for the row's own leverage, and is exact
-for least squares and ridge. The loss is evaluated at the moved parameters, not linearised, except for a model with too
-many columns or classes for a dense Hessian, whose leverage is estimated too.
+for least squares and ridge. The loss is evaluated at the moved parameters, not linearised. A model with too many
+columns or classes for a dense Hessian has its leverage estimated, and its loss partly linearised.
 
 Assumes a linear model at its optimum; with an L1 penalty, that the active set stays as it is.
 
 Pregibon, "Logistic Regression Diagnostics", 1981; Rubinstein and Hopkins, arXiv 2506.06656.
 """
 
+import numpy as np
+
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
+from datablame.models.linear_head import LinearHead
 from datablame.numerics import removal
+from datablame.numerics.arrays import Array
 from datablame.numerics.iterative_inverse import ROUGH
+from datablame.numerics.losses import LOGISTIC, Softmax
 from datablame.results import Unit
+
+_CERTAIN = 1e-12
+"""Nearer to 0 or 1 than this, a probability has too few digits left."""
 
 
 def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     head = problem.model.linear_head()
     targets = problem.targets
     if head.is_wide:
-        return Scores(
-            head.first_order(head.steps.adjusted_residuals, targets, problem.joint_shares, tolerance=ROUGH),
-            head.caveats(),
-            notes=[
-                *head.lone_rows(),
-                "Each target's loss is taken to first order, and solved for by conjugate gradient.",
-            ],
-        )
+        return _wide_scores(problem, head)
     features = head.design(targets)
     outputs = features @ head.optimum.theta
     before = head.measure.value(outputs, targets.labels)
     moves = removal.output_shifts(head.optimum, head.steps.adjusted_residuals, features)
     changes = ((rows, head.measure.value(outputs + move, targets.labels) - before) for rows, move in moves)
     return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
+
+
+def _wide_scores(problem: Problem, head: LinearHead) -> Scores:
+    """One solve for each target gives the slope of its loss along every row's step, and one serves for their mean."""
+    targets = problem.targets
+    values = head.first_order(head.steps.adjusted_residuals, targets, problem.joint_shares, tolerance=ROUGH)
+    if problem.joint:
+        note = "The targets' mean loss is taken to first order."
+    else:
+        note = "Each target is solved for by conjugate gradient, and its loss is partly taken to first order."
+        if isinstance(head.measure, Softmax) or (head.measure is LOGISTIC and head.given_theta.shape[1] == 1):
+            losses = head.measure.value(head.design(targets) @ head.optimum.theta, targets.labels)
+            for changes, loss in zip(values, losses, strict=True):
+                changes[:] = _along_log_loss(changes, loss)
+    return Scores(values, head.caveats(), notes=[*head.lone_rows(), note])
+
+
+def _along_log_loss(first_order: Array, loss: float) -> Array:
+    """The change in a log loss if all the wrong classes' scores move alike, as they do when there is only one.
+
+    By Jensen's inequality it lies between the first-order change and the true one.
+    """
+    wrong = -np.expm1(-loss)
+    if not _CERTAIN < wrong < 1 - _CERTAIN:
+        return first_order
+    moves = first_order / wrong
+    small_moves = np.minimum(moves, 30)
+    return np.asarray(np.log1p(wrong * np.expm1(small_moves)) + (moves - small_moves))
 
 
 def self_influence(problem: Problem, options: RefitOptions) -> Scores:

@@ -48,10 +48,12 @@ class Evaluation:
         return partial(_reduce, reduction=self.reduction, shares=self.shares)
 
 
-def evaluation(problem: Problem, self_influence: bool) -> Evaluation:
+def evaluation(problem: Problem, self_influence: bool, is_cheap: bool = False) -> Evaluation:
+    """`is_cheap` says that a fit costs little more than storing its losses, so a mean is banked as a mean."""
     if self_influence:
         return Evaluation(problem.train, "diagonal", key="self-influence")
-    if len(problem.train) * len(problem.data.targets) <= _KEEP_ALL_TARGETS:
+    is_mean_of_all = problem.joint and np.array_equal(problem.positions, np.arange(len(problem.data.targets)))
+    if len(problem.train) * len(problem.data.targets) <= _KEEP_ALL_TARGETS and not (is_cheap and is_mean_of_all):
         return Evaluation(problem.data.targets, "none", key=None)
     return Evaluation(problem.targets, "mean" if problem.joint else "none", key=(problem.positions, problem.joint))
 
@@ -60,7 +62,7 @@ def _reduce(gains: Array, added: Array, reduction: str, shares: Array) -> Array:
     if reduction == "diagonal":
         return np.asarray(gains[np.arange(len(added)), added, None])
     if reduction == "mean":
-        return np.asarray(gains @ shares[:, None])
+        return np.asarray(np.einsum("it,t->i", gains, shares)[:, None])
     return gains
 
 

@@ -12,7 +12,7 @@ Ghorbani and Zou, "Data Shapley", 2019; Kwon and Zou, "Beta Shapley", 2022.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,8 @@ from datablame.results import Unit
 
 MAX_PERMUTATIONS = 200
 _PREFIXES_TO_TRUNCATE = 5
+_CHEAP_SECONDS = 0.05
+"""For one ordering."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,22 @@ class Options:
     alpha: float = option(1.0, "Beta weights: above 1 favours small prefixes.", least=0.01)
     beta: float = option(1.0, "Beta weights: above 1 favours large prefixes.", least=0.01)
     seconds: float | None = budget_option()
+
+
+@dataclass(eq=False)
+class _Walk:
+    """How far the refits along one ordering have come."""
+
+    order: Array
+    positions: Array
+    """Of each training row in the ordering."""
+    class_known_from: Array
+    last_losses: Array
+    gains: list[Array] = field(default_factory=list)
+    length: int = 0
+    has_fitted: bool = False
+    streak: int = 0
+    """How many of the last prefixes were within the tolerance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,28 +77,45 @@ class _PrefixRefits:
     max_length: int
     batch_size: int
 
-    def gains_along(self, order: Array) -> tuple[Array, Array]:
-        """The rows that were reached before truncation, and the drop in loss as each was added."""
-        positions = np.argsort(order)
-        class_known_from = self._first_position_of_class(positions)
-        margin = self.tolerance * abs(self.baseline_losses @ self.shares - self.full_loss)
-        previous_losses = self.baseline_losses
-        has_fitted = False
-        streak = 0
-        gains = []
+    def gains_along(self, orders: list[Array]) -> list[tuple[Array, Array]]:
+        """For each ordering, the rows that were reached before truncation, and the drop in loss as each was added.
+
+        The orderings advance in step, so that one call fits a batch of prefixes of each.
+        """
+        walks = [self._start(order) for order in orders]
         for start in range(0, self.max_length, self.batch_size):
+            running = [walk for walk in walks if walk.streak < _PREFIXES_TO_TRUNCATE]
+            if not running:
+                break
             ends = np.arange(start, min(start + self.batch_size, self.max_length))
-            losses = self.losses_of(positions <= ends[:, None])
-            fitted = np.logical_or.accumulate(~np.isnan(losses).any(axis=1)) | has_fitted
-            losses = np.where(fitted[:, None] & (class_known_from <= ends[:, None]), losses, self.baseline_losses)
-            gains.append(self.reduce(-np.diff(losses, axis=0, prepend=previous_losses[None]), order[ends]))
-            previous_losses = losses[-1]
-            has_fitted = fitted[-1]
-            for end, gap in zip(ends, np.abs(losses @ self.shares - self.full_loss), strict=True):
-                streak = streak + 1 if gap < margin else 0
-                if streak == _PREFIXES_TO_TRUNCATE:
-                    return order[: end + 1], np.concatenate(gains)[: end + 1]
-        return order[: self.max_length], np.concatenate(gains)
+            losses = self.losses_of(np.concatenate([walk.positions <= ends[:, None] for walk in running]))
+            for walk, its_losses in zip(running, np.split(np.asarray(losses, float), len(running)), strict=True):
+                self._advance(walk, ends, its_losses)
+        return [(walk.order[: walk.length], np.concatenate(walk.gains)[: walk.length]) for walk in walks]
+
+    def _start(self, order: Array) -> _Walk:
+        positions = np.argsort(order)
+        return _Walk(order, positions, self._first_position_of_class(positions), last_losses=self.baseline_losses)
+
+    def _advance(self, walk: _Walk, ends: Array, losses: Array) -> None:
+        """By the prefixes that end at these positions. Their `losses` (prefixes, evaluation rows) are overwritten."""
+        if not walk.has_fitted:
+            fitted = np.logical_or.accumulate(~np.isnan(losses).any(axis=1))
+            losses[~fitted] = self.baseline_losses
+            walk.has_fitted = fitted[-1]
+        early = ends[ends < walk.class_known_from.max()]
+        np.copyto(losses[: len(early)], self.baseline_losses, where=walk.class_known_from > early[:, None])
+        gains = np.empty(losses.shape)
+        gains[0] = walk.last_losses - losses[0]
+        np.subtract(losses[:-1], losses[1:], out=gains[1:])
+        walk.gains.append(self.reduce(gains, walk.order[ends]))
+        walk.last_losses = losses[-1].copy()
+        margin = self.tolerance * abs(self.baseline_losses @ self.shares - self.full_loss)
+        for is_near in (np.abs(np.einsum("pt,t->p", losses, self.shares) - self.full_loss) < margin).tolist():
+            walk.length += 1
+            walk.streak = walk.streak + 1 if is_near else 0
+            if walk.streak == _PREFIXES_TO_TRUNCATE:
+                break
 
     def _first_position_of_class(self, positions: Array) -> Array:
         """For each evaluation row, where in the ordering its stratum first appears."""
@@ -91,7 +126,7 @@ class _PrefixRefits:
 
 def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
     row_count = len(problem.train)
-    evaluation = orderings.evaluation(problem, self_influence)
+    evaluation = orderings.evaluation(problem, self_influence, is_cheap=_orderings_per_block(problem) > 1)
     warnings = retraining.reproduction(problem)
     max_length = _affordable_length(problem, options.seconds)
     if max_length < row_count:
@@ -122,8 +157,10 @@ def _affordable_length(problem: Problem, budget: float | None) -> int:
 
 
 def _orderings_per_block(problem: Problem) -> int:
-    is_cheap = problem.model.get(REFIT).together > 100 and len(problem.train) <= 500
-    return 5 if is_cheap else 1
+    """Several where an ordering takes moments, so that the batches of fits are large."""
+    refit = problem.model.get(REFIT)
+    is_cheap = refit.together > 100 and len(problem.train) * refit.seconds() < _CHEAP_SECONDS
+    return 10 if is_cheap else 1
 
 
 def _bank(problem: Problem, evaluation: orderings.Evaluation, *, tolerance: float, max_length: int) -> Bank:
@@ -148,8 +185,12 @@ def _bank(problem: Problem, evaluation: orderings.Evaluation, *, tolerance: floa
             batch_size=refit.together,
         )
         return lambda number: orderings.block(
-            refits.gains_along(np.random.default_rng([seed, ordering]).permutation(row_count))
-            for ordering in range(number * per_block, (number + 1) * per_block)
+            refits.gains_along(
+                [
+                    np.random.default_rng([seed, ordering]).permutation(row_count)
+                    for ordering in range(number * per_block, (number + 1) * per_block)
+                ]
+            )
         )
 
     return Bank(

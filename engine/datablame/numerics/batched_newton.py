@@ -1,28 +1,40 @@
 """Many fits of one linear objective under different row weights, all moved together by Newton steps."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from datablame.numerics.arrays import Array, blocks, dense
-from datablame.numerics.losses import curvature
+from datablame.numerics.losses import LOGISTIC, value_and_derivatives
 from datablame.numerics.newton import minimise
 from datablame.numerics.objective import Objective
-
-_MAX_STEPS = 60
-_MAX_HALVINGS = 60
-_LAST_STEP = 1e-9
-"""A step that gains less than this share of the objective is the last: Newton's method squares the error."""
+from datablame.numerics.small_systems import solve_many
 
 _MAX_OUTER_CELLS = 30_000_000
+
+
+@dataclass(frozen=True)
+class _Stage:
+    dtype: type
+    last_gain: float
+    """A step that gains less than this share of the objective is the last: Newton's method squares the error."""
+    damping: float
+    """As a share of the diagonal. It leaves directions that a subset does not determine where they started."""
+    max_steps: int
+    max_halvings: int
+
+
+_APPROACH = _Stage(np.float32, last_gain=3e-5, damping=1e-6, max_steps=10, max_halvings=10)
+"""Cheap steps that only find a start for the precise ones, so nothing rests on their accuracy."""
+_CONVERGE = _Stage(np.float64, last_gain=1e-9, damping=1e-12, max_steps=60, max_halvings=60)
 
 
 def minimise_many(objective: Objective, multipliers: Array, start: Array, smooth: bool) -> Array:
     """The optimum (K, d, C) under each row of `multipliers` (K, n) of the weights. NaN where there is none."""
     used = np.flatnonzero(multipliers.any(axis=0))
     objective = objective.take(used)
-    weights = multipliers[:, used] * objective.weights
+    weights = multipliers.take(used, axis=1) * objective.weights
     width, output_count = start.shape
     fits_in_memory = not objective.is_wide(start) and len(used) * width**2 <= _MAX_OUTER_CELLS
     if not smooth or objective.l1.any() or not fits_in_memory:
@@ -32,15 +44,16 @@ def minimise_many(objective: Objective, multipliers: Array, start: Array, smooth
     x = dense(objective.features)
     scales = np.abs(x).max(axis=0)
     scales[scales == 0] = 1
-    x = x / scales
-    scaled = replace(objective, features=x, l2=objective.l2 / scales**2)
-    first, second = np.triu_indices(width)
-    outer_products = x[:, first] * x[:, second]
-    solutions = [
-        _minimise_batch(scaled, outer_products, weights=weights[batch], start=start * scales[:, None])
-        for batch in blocks(len(weights), len(used) * output_count**2 + start.size**2)
-    ]
-    return np.asarray(np.concatenate(solutions) / scales[:, None])
+    scaled = replace(objective, features=x / scales, l2=objective.l2 / scales**2)
+    precise = _Fits.of(scaled, _CONVERGE)
+    rough = _Fits.of(scaled, _APPROACH) if objective.loss is LOGISTIC and objective.has_l2_alone else None
+    solutions = np.repeat((start * scales[:, None])[None], len(weights), axis=0)
+    with np.errstate(all="ignore"):  # A line search may try a wild step.
+        for batch in blocks(len(weights), len(used) * output_count**2 + start.size**2):
+            starts = solutions[batch] if rough is None else rough.minimise(solutions[batch], weights[batch])[0]
+            thetas, has_converged = precise.minimise(starts, weights[batch])
+            solutions[batch] = np.where(has_converged[:, None, None], thetas, np.nan)
+    return np.asarray(solutions / scales[:, None])
 
 
 def _minimise_one(objective: Objective, weights: Array, start: Array) -> Array:
@@ -48,71 +61,99 @@ def _minimise_one(objective: Objective, weights: Array, start: Array) -> Array:
     return solution.theta if solution.converged else np.full_like(start, np.nan)
 
 
-def _minimise_batch(objective: Objective, outer_products: Array, *, weights: Array, start: Array) -> Array:
-    """Newton's method with step halving, for each row of `weights`. A fit leaves the batch once it has converged."""
-    solutions = np.full((len(weights), *start.shape), np.nan)
-    running = np.arange(len(weights))
-    thetas = np.repeat(start[None], len(weights), axis=0)
-    outputs, values = _evaluate(objective, start[None], weights)  # The same outputs for all, which broadcast.
-    value_floors = 1e-3 * values
-    for _ in range(_MAX_STEPS):
-        gradients = _gradients(objective, thetas, outputs=outputs, weights=weights)
-        curvatures = curvature(objective.loss, outputs, objective.labels) * weights[..., None, None]
-        steps = _newton_steps(objective, outer_products, curvatures=curvatures, gradients=gradients)
-        gains = np.einsum("kdc,kdc->k", gradients, steps)
-        has_converged = (gains <= _LAST_STEP * (values + value_floors)) | objective.is_quadratic
-        solutions[running[has_converged]] = (thetas - steps)[has_converged]
-        if has_converged.all():
-            break
+@dataclass(frozen=True, eq=False)
+class _Fits:
+    objective: Objective
+    outer_products: Array
+    """The upper triangle of each row's x xᵀ, (cells, n)."""
+    stage: _Stage
 
-        rest = ~has_converged
-        running, weights, thetas, steps = running[rest], weights[rest], thetas[rest], steps[rest]
-        previous_values, value_floors = values[rest], value_floors[rest]
-        outputs, values = _evaluate(objective, thetas - steps, weights)
-        for _ in range(_MAX_HALVINGS):
-            is_worse = ~(values <= previous_values)  # NaN counts as worse.
-            if not is_worse.any():
+    @classmethod
+    def of(cls, objective: Objective, stage: _Stage) -> "_Fits":
+        with np.errstate(over="ignore"):
+            x, l2 = objective.features.astype(stage.dtype), objective.l2.astype(stage.dtype)
+        first, second = _upper_triangle(len(l2))
+        return cls(replace(objective, features=x, l2=l2), x.T[first] * x.T[second], stage)
+
+    def minimise(self, starts: Array, weights: Array) -> tuple[Array, Array]:
+        """Newton's method with step halving: each fit's θ, and whether it converged, whereupon it left the batch."""
+        solutions, has_converged = starts.copy(), np.zeros(len(starts), bool)
+        running = np.arange(len(starts))
+        thetas, weights = starts.astype(self.stage.dtype), weights.astype(self.stage.dtype, copy=False)
+        values, gradients, steps = self._evaluate(thetas, weights)
+        value_floors = 1e-3 * values
+        is_stuck = np.zeros(len(starts), bool)
+        for _ in range(self.stage.max_steps):
+            gains = np.abs(np.einsum("kdc,kdc->k", gradients, steps))
+            is_last = (gains <= self.stage.last_gain * (values + value_floors[running])) | self.objective.is_quadratic
+            solutions[running[is_last]] = (thetas - steps)[is_last]
+            has_converged[running[is_last]] = True
+            rest = ~(is_last | is_stuck)
+            if not rest.any():
                 break
-            steps[is_worse] /= 2
-            shortened = thetas[is_worse] - steps[is_worse]
-            outputs[is_worse], values[is_worse] = _evaluate(objective, shortened, weights[is_worse])
-        thetas -= steps
-    return solutions
+            if not rest.all():
+                running, weights, thetas, steps, values = (
+                    one[rest] for one in (running, weights, thetas, steps, values)
+                )
+            moved, (values, gradients, steps) = self._descend(thetas, steps, weights=weights, values=values)
+            is_stuck = (moved == thetas).all(axis=(1, 2))
+            solutions[running] = thetas = moved
+        return np.where(np.isfinite(solutions), solutions, starts), has_converged
+
+    def _descend(
+        self, thetas: Array, steps: Array, *, weights: Array, values: Array
+    ) -> tuple[Array, tuple[Array, Array, Array]]:
+        """Each θ after as much of its step as does not raise its value, and what `_evaluate` gives there."""
+        evaluated = self._evaluate(thetas - steps, weights)
+        for halvings_left in reversed(range(self.stage.max_halvings)):
+            worse = np.flatnonzero(~(evaluated[0] <= values))  # NaN counts as worse.
+            if not len(worse):
+                break
+            steps[worse] = steps[worse] / 2 if halvings_left else 0
+            for array, again in zip(evaluated, self._evaluate((thetas - steps)[worse], weights[worse]), strict=True):
+                array[worse] = again
+        return thetas - steps, evaluated
+
+    def _evaluate(self, thetas: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Each fit's value of the objective (K,), its gradient g and H⁻¹ g, (K, d, C) both."""
+        objective = self.objective
+        row_count, width = objective.features.shape
+        distinct = thetas[:1] if (thetas == thetas[0]).all() else thetas  # Outputs that are all the same broadcast.
+        outputs = (distinct.mT.reshape(-1, width) @ objective.features.T).reshape(len(distinct), -1, row_count).mT
+        losses, slopes, curvatures = value_and_derivatives(objective.loss, outputs, objective.labels)
+        values = np.vecdot(weights, losses) + np.einsum("kdc,kdc,d->k", thetas, thetas, objective.l2) / 2
+        residuals = _weighted(slopes, weights[..., None]).mT.reshape(-1, row_count)
+        gradients = (residuals @ objective.features).reshape(len(thetas), -1, width).mT + objective.l2[:, None] * thetas
+        hessians = self._hessians(_weighted(curvatures, weights[..., None, None]))
+        steps = solve_many(hessians, gradients.reshape(len(thetas), -1).T).T.reshape(thetas.shape)
+        return values, gradients, steps
+
+    def _hessians(self, curvatures: Array) -> Array:
+        """(d C, d C, K), damped. One product with the rows' outer products gives them all."""
+        count, row_count, outputs, _ = curvatures.shape
+        packed = self.outer_products @ curvatures.transpose(2, 3, 0, 1).reshape(-1, row_count).T
+        hessians = packed.reshape(-1, count)[_packed_positions(len(self.objective.l2), outputs)]
+        diagonal = np.einsum("iik->ik", hessians)
+        damping = self.stage.damping * (diagonal + diagonal.max(axis=0) / 100) + 1e8 * np.finfo(diagonal.dtype).tiny
+        diagonal += np.repeat(self.objective.l2, outputs)[:, None] + damping
+        return np.asarray(hessians)
 
 
-def _evaluate(objective: Objective, thetas: Array, weights: Array) -> tuple[Array, Array]:
-    """Each fit's outputs (K, n, C), and its value of the objective (K,)."""
-    row_count, width = objective.features.shape
-    outputs = (thetas.mT.reshape(-1, width) @ objective.features.T).reshape(len(thetas), -1, row_count).mT
-    with np.errstate(over="ignore", invalid="ignore"):
-        losses = np.einsum("kn,kn->k", weights, objective.loss.value(outputs, objective.labels))
-    return outputs, losses + (thetas**2).sum(axis=2) @ objective.l2 / 2
-
-
-def _gradients(objective: Objective, thetas: Array, *, outputs: Array, weights: Array) -> Array:
-    """Each fit's gradient, (K, d, C)."""
-    row_count, width = objective.features.shape
-    residuals = (objective.loss.gradient(outputs, objective.labels) * weights[..., None]).mT
-    loss_gradients = (residuals.reshape(-1, row_count) @ objective.features).reshape(len(thetas), -1, width).mT
-    return np.asarray(loss_gradients + objective.l2[:, None] * thetas)
-
-
-def _newton_steps(objective: Objective, outer_products: Array, *, curvatures: Array, gradients: Array) -> Array:
-    """H⁻¹ g for each fit. One product with the rows' outer products gives every Hessian."""
-    count, width, outputs = gradients.shape
-    packed = curvatures.reshape(count, len(outer_products), -1).mT.reshape(-1, len(outer_products)) @ outer_products
-    hessians = packed[:, _packed_positions(width)].reshape(count, outputs, outputs, width, width)
-    hessians = hessians.transpose(0, 3, 1, 4, 2).reshape(count, width * outputs, -1)
-    diagonal = np.einsum("kii->ki", hessians)
-    # The damping leaves directions that a subset does not determine where they started.
-    damping = 1e-12 * diagonal + 1e-14 * diagonal.max(axis=1, keepdims=True) + 1e-300
-    diagonal += np.repeat(objective.l2, outputs) + damping
-    return np.asarray(np.linalg.solve(hessians, gradients.reshape(count, -1, 1)).reshape(gradients.shape))
+def _weighted(terms: Array, weights: Array) -> Array:
+    """In place unless the terms are shared by all fits, since fresh memory costs more than the product."""
+    return np.asarray(np.multiply(terms, weights, out=terms if len(terms) == len(weights) else None))
 
 
 @lru_cache(4)
-def _packed_positions(width: int) -> Array:
-    """Where each cell of a symmetric matrix lies in its upper triangle."""
-    positions = np.zeros((width, width), np.intp)
-    positions[np.triu_indices(width)] = np.arange(width * (width + 1) // 2)
-    return np.asarray(np.maximum(positions, positions.T))
+def _upper_triangle(width: int) -> tuple[Array, Array]:
+    return np.triu_indices(width)
+
+
+@lru_cache(4)
+def _packed_positions(width: int, outputs: int) -> Array:
+    """Where each cell of a Hessian lies in an array of shape (cells of the upper triangle, C, C)."""
+    cells = np.zeros((width, width), np.intp)
+    cells[_upper_triangle(width)] = np.arange(width * (width + 1) // 2)
+    by_outputs = np.arange(outputs**2).reshape(outputs, 1, outputs)
+    positions = np.maximum(cells, cells.T)[:, None, :, None] * outputs**2 + by_outputs
+    return np.asarray(positions.reshape(width * outputs, -1))

@@ -13,6 +13,7 @@ from datablame.numerics.objective import Objective
 from datablame.numerics.single_precision import can_hold, flushed, normalised
 
 _FLAT = 1e-12
+_STRIP = 128
 _WORTH_SINGLE_PRECISION = 800
 """Parameters."""
 _LEAST_SINGLE_EIGENVALUE = 1e-3
@@ -77,7 +78,7 @@ def invert_in_single(objective: Objective, theta: Array) -> InverseHessian | Non
         root = _inverse_factor(_rescale(hessian, scales))
     except np.linalg.LinAlgError:
         return None
-    inverse = root.T @ root
+    inverse = _triangular_gram(root)
     start = np.random.default_rng(0).standard_normal((1, theta.size), np.float32)
     if not largest_eigenvalue(lambda vector: vector @ inverse, start, iterations=6) < 1 / _LEAST_SINGLE_EIGENVALUE:
         return None
@@ -108,7 +109,7 @@ def symmetric_inverse(hessian: Array) -> tuple[Array, int]:
     # NumPy's LAPACK, since SciPy's has its own threads, which fight with those that built the Hessian.
     with suppress(np.linalg.LinAlgError):
         root = _inverse_factor(scaled)
-        inverse = root.T @ root
+        inverse = _triangular_gram(root)
         if np.linalg.norm(inverse, 1) * np.linalg.norm(scaled, 1) < 1 / _FLAT:
             return _rescale(inverse, 1 / scale), 0
     values, vectors = linalg.eigh(scaled)
@@ -121,15 +122,30 @@ def symmetric_inverse(hessian: Array) -> tuple[Array, int]:
 
 
 def _inverse_factor(matrix: Array) -> Array:
-    """L⁻¹ for the Cholesky factor L, by halves. NumPy has no triangular inverse, and its general one is slower."""
-    if len(matrix) <= 64:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
+    """L⁻¹ for the Cholesky factor L. NumPy has no triangular inverse, and its general one is slower."""
+    root = np.zeros_like(matrix)
+    _fill_inverse_factor(root, matrix)
+    return root
+
+
+def _fill_inverse_factor(root: Array, matrix: Array) -> None:
+    if len(matrix) <= 48:
+        root[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
+        return
     half = len(matrix) // 2
-    first = _inverse_factor(matrix[:half, :half])
+    first, second = root[:half, :half], root[half:, half:]
+    _fill_inverse_factor(first, matrix[:half, :half])
     below = matrix[half:, :half] @ first.T
-    second = _inverse_factor(matrix[half:, half:] - below @ below.T)
-    inverse = np.zeros_like(matrix)
-    inverse[:half, :half] = first
-    inverse[half:, :half] = -second @ (below @ first)
-    inverse[half:, half:] = second
-    return inverse
+    complement = below @ below.T
+    _fill_inverse_factor(second, np.subtract(matrix[half:, half:], complement, out=complement))
+    np.matmul(second, np.negative(below, out=below) @ first, out=root[half:, :half])
+
+
+def _triangular_gram(root: Array) -> Array:
+    """Rᵀ R for a lower triangular R, by strips that leave its zeros out."""
+    gram = np.empty_like(root)
+    for start in range(0, len(root), _STRIP):
+        end = start + _STRIP
+        np.matmul(root[start:, start:end].T, root[start:, :end], out=gram[start:end, :end])
+        gram[:start, start:end] = gram[start:end, :start].T
+    return gram

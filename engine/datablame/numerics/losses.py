@@ -169,6 +169,25 @@ def curvature(loss: Loss, z: Array, y: Array) -> Array:
     return np.asarray(_diagonal(p) - p[..., :, None] * p[..., None, :])
 
 
+def value_and_derivatives(loss: Loss, z: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The value, the gradient and the whole curvature. The logistic loss has one exponential serve all three.
+
+    Its value is then only as exact as its margin, which is enough to compare the steps of a solver.
+    """
+    if loss is not LOGISTIC:
+        return loss.value(z, y), loss.gradient(z, y), curvature(loss, z, y)
+    signs, limit = _signs(z, y).astype(z.dtype), np.log(np.finfo(z.dtype).max) / 3
+    margins = signs * z
+    exponentials = np.clip(margins.clip(-np.inf, limit, out=margins), -limit, limit)
+    np.exp(exponentials, out=exponentials)
+    totals = exponentials + 1
+    losses = np.subtract(np.log(totals), margins, out=margins)
+    slopes = np.divide(-signs, totals, out=totals)
+    exponentials *= slopes
+    exponentials *= slopes
+    return losses[..., 0] if z.shape[-1] == 1 else losses.sum(axis=-1), slopes, _diagonal(exponentials)
+
+
 def one_vs_rest_log_loss(z: Array, y: Array) -> Array:
     """Log loss of one sigmoid for each class, scaled to add up to one."""
     return Softmax().value(-_logistic_loss(z), y)
@@ -194,4 +213,4 @@ def _signs(z: Array, y: Array) -> Array:
 def _diagonal(values: Array) -> Array:
     if values.shape[-1] == 1:
         return values[..., None]
-    return np.asarray(values[..., None] * np.eye(values.shape[-1]))
+    return np.asarray(values[..., None] * np.eye(values.shape[-1], dtype=values.dtype))

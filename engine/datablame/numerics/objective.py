@@ -21,7 +21,7 @@ MAX_PARAMETERS = 6000
 _ALL_ROWS = slice(None)
 _MANY_OUTPUTS = 10
 _MAX_PARAMETERS_OF_MANY_OUTPUTS = 2500
-_MAX_OUTPUTS = 50
+_MAX_OUTPUTS = 100
 """Each row's leverage takes a solve of outputs by outputs."""
 
 

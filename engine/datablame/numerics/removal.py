@@ -17,6 +17,7 @@ from scipy import sparse
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.inverse_hessian import InverseHessian
 from datablame.numerics.iterative_inverse import IterativeInverse
+from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
 from datablame.numerics.single_precision import normalised
 from datablame.numerics.threads import on_all_cores
@@ -119,6 +120,12 @@ def gradient_products(
     if count == 1 or sparse.issparse(objective.features):
         return np.stack(
             [np.einsum("ic,ic->i", objective.features @ vector, adjusted_residuals) for vector in vectors], out=out
+        )
+    if isinstance(objective.loss, Softmax):  # Its residuals add up to zero, so the last class can be left out.
+        vectors, adjusted_residuals, outputs = (
+            vectors[..., :-1] - vectors[..., -1:],
+            adjusted_residuals[:, :-1],
+            outputs - 1,
         )
     dtype = np.dtype(np.float32 if single else np.float64)
     products = np.empty((count, len(adjusted_residuals))) if out is None else out

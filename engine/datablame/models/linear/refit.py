@@ -1,5 +1,6 @@
 """Retraining a linear model on its known objective: converged, under the same penalty, and many subsets at once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,9 @@ from datablame.numerics.batched_newton import minimise_many
 from datablame.numerics.newton import minimise
 from datablame.numerics.objective import Objective
 from datablame.numerics.removal import moved_outputs
+from datablame.numerics.threads import on_all_cores
+
+_FITS_FOR_A_THREAD = 640
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,12 +37,16 @@ class _SubsetLosses:
         subsets = np.flatnonzero(self.scorer.can_fit_subsets(is_kept, self.objective.labels))
         if not len(subsets):
             return losses
-        thetas = minimise_many(self.objective, masks[subsets], self.start, self.is_smooth)
-        for block in blocks(len(subsets), 4 * len(self.labels) * thetas.shape[2]):
-            scores = moved_outputs(thetas[block], self.features)
-            losses[subsets[block]] = self.scorer.errors_from_scores(
-                scores, self.labels, self.objective.loss, mistakes=self.mistakes
-            )
+
+        def fit_and_score(part: Array) -> None:
+            thetas = minimise_many(self.objective, masks[part], self.start, self.is_smooth)
+            for block in blocks(len(part), 64 * len(self.labels) * thetas.shape[2]):
+                scores = moved_outputs(thetas[block], self.features)
+                losses[part[block]] = self.scorer.errors_from_scores(
+                    scores, self.labels, self.objective.loss, mistakes=self.mistakes
+                )
+
+        on_all_cores(fit_and_score, np.array_split(subsets, math.ceil(len(subsets) / _FITS_FOR_A_THREAD)))
         return losses
 
 

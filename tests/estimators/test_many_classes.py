@@ -1,0 +1,110 @@
+"""The quick ways with a large softmax, and with many small fits, against dense algebra and real refits."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+
+from datablame import Study
+from datablame.numerics import iterative_inverse
+from datablame.numerics.batched_newton import minimise_many
+from datablame.numerics.inverse_hessian import invert_in_single
+from datablame.numerics.losses import LOGISTIC, Softmax
+from datablame.numerics.objective import Objective
+from tests.oracles import refits
+from tests.oracles.softmax import DenseSoftmax
+
+CONVERGED = LogisticRegression(solver="newton-cholesky", tol=1e-12, max_iter=1000)
+
+
+def clusters(classes, width, rows, spread=1.0):
+    random = np.random.default_rng(0)
+    y = np.arange(rows + 40) % classes
+    x = random.normal(size=(len(y), width)) + spread * random.normal(size=(classes, width))[y]
+    return (x[:rows], y[:rows]), (x[rows:], y[rows:])
+
+
+def error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+@pytest.fixture
+def wide(monkeypatch):
+    """A model that is small enough to check, and is solved as a wide one."""
+    monkeypatch.setattr("datablame.numerics.objective._MAX_OUTPUTS", 10)
+    train, test = clusters(30, 5, 300)
+    return clone(CONVERGED).fit(*train), train, test
+
+
+def test_the_influence_function_of_many_classes_equals_a_dense_solve(wide):
+    model, train, test = wide
+    study, expected = Study(model, train, test), DenseSoftmax(model, train).influence_function(test)
+    assert error(study.influence("influence-function").values, expected) < 1e-5
+    assert error(study.influence("influence-function", joint=True).values[0], expected.mean(axis=0)) < 1e-5
+    assert error(study.influence("influence-function", solver="exact").values, expected) < 1e-8
+
+
+def test_the_default_for_many_classes_follows_real_refits_and_says_that_it_estimates(wide):
+    model, train, test = wide
+    study, rows = Study(model, train, test), np.arange(0, 300, 38)
+    both = [np.concatenate(parts) for parts in zip(train, test, strict=True)]
+    after = [refits.usual_loss(refits.refit(model, train, 1.0 * (np.arange(300) != row)), *both) for row in rows]
+    truth = np.transpose(after - refits.usual_loss(model, *both))
+    scores, own = study.influence(), study.self_influence()
+    assert error(scores.values[:, rows], truth[300:]) < 0.15
+    assert error(own.values[rows], truth[rows, np.arange(len(rows))]) < 0.15
+    assert "leverage is estimated" in scores.notes[0]
+    assert "leverage is estimated" in own.warnings[0]
+    assert error(study.cooks_distance()["leverage"], DenseSoftmax(model, train).leverages()) < 0.1
+    assert error(study.influence(targets=[3]).values[0], scores.values[3]) < 1e-4
+    np.testing.assert_allclose(study.influence("loo").values[:, rows], truth[300:], atol=1e-5)
+
+
+def test_a_solve_that_stops_short_is_reported(wide, monkeypatch):
+    study = Study(*wide)
+    assert study.influence(targets=[0]).warnings == []
+    monkeypatch.setattr(iterative_inverse, "_ITERATIONS", 1)
+    assert "Conjugate gradient stopped" in study.influence(targets=[1]).warnings[0]
+
+
+def test_leverage_is_exact_for_many_classes_against_the_rest(wide):
+    _, train, test = wide
+    model = RidgeClassifier().fit(*train)
+    signs = np.where(train[1][7] == model.classes_, 1, -1)
+    without = refits.refit(model, train, 1.0 * (np.arange(300) != 7))
+    after, before = (((1 - signs * one.decision_function(train[0][[7]])) ** 2).sum() for one in (without, model))
+    assert Study(model, train, test).self_influence().values[7] == pytest.approx(after - before, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "strength", "is_single", "tolerance"),
+    [
+        (lambda x: x, 1, True, 1e-5),
+        (lambda x: x * np.logspace(-3, 2, 40), 1, True, 1e-5),
+        (lambda x: np.c_[x[:, 1:], x[:, 1] + 1e-3 * x[:, 0]], 1e4, False, 1e-7),
+        (lambda x: x + 50, 1, False, 1e-7),
+    ],
+    ids=["plain", "mixed units", "nearly collinear", "far from zero"],
+)
+def test_single_precision_is_used_only_where_it_is_accurate(change, strength, is_single, tolerance):
+    train, test = ((change(x), y) for x, y in clusters(20, 40, 1200, spread=0.1))
+    by_class = np.linspace(0.5, 2, 20)
+    weights = by_class[train[1]]
+    model = clone(CONVERGED).set_params(C=strength, class_weight=dict(enumerate(by_class))).fit(*train)
+    penalty = np.r_[np.full(40, 1 / strength), 0]
+    objective = Objective(np.c_[train[0], np.ones(1200)], train[1], weights, Softmax(), l2=penalty, l1=0 * penalty)
+    assert (invert_in_single(objective, np.r_[model.coef_.T, [model.intercept_]]) is not None) == is_single
+    scores = Study(model, train, test).influence("influence-function")
+    assert error(scores.values, DenseSoftmax(model, train, weights).influence_function(test)) < tolerance
+
+
+@pytest.mark.parametrize(("units", "strength"), [(1, 1), (1e4, 1), (1, 1e4), (1e-30, 1)])
+def test_many_logistic_fits_at_once_reach_each_optimum(units, strength):
+    (x, y), _ = clusters(2, 4, 130)
+    x = np.c_[x * [units, 1, 1, 1], np.ones(130)]
+    penalty = np.r_[np.full(4, 1 / strength), 0]
+    objective = Objective(x, y, np.ones(130), LOGISTIC, l2=penalty, l1=0 * penalty)
+    masks = np.arange(130) < np.arange(2, 131)[:, None]
+    thetas = minimise_many(objective, masks, np.zeros((5, 1)), smooth=True)[..., 0]
+    residuals = masks * ((1 + np.tanh(thetas @ x.T / 2)) / 2 - y)
+    assert np.abs((residuals @ x + penalty * thetas) / np.abs(x).max(axis=0).clip(1)).max() < 1e-7
