@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
 from datablame import Study
-from datablame.numerics import iterative_inverse
+from datablame.numerics import iterative_inverse, preconditioners
 from datablame.numerics.batched_newton import minimise_many
 from datablame.numerics.inverse_hessian import invert_in_single
 from datablame.numerics.losses import LOGISTIC, Softmax
@@ -58,6 +58,16 @@ def test_the_default_for_many_classes_follows_real_refits_and_says_that_it_estim
     assert error(study.cooks_distance()["leverage"], DenseSoftmax(model, train).leverages()) < 0.1
     assert error(study.influence(targets=[3]).values[0], scores.values[3]) < 1e-4
     np.testing.assert_allclose(study.influence("loo").values[:, rows], truth[300:], atol=1e-5)
+
+
+@pytest.mark.parametrize("max_basis", [100, 0], ids=["shared basis", "diagonal"])
+def test_classes_too_large_for_a_matrix_each_get_the_same_answers(wide, max_basis, monkeypatch):
+    monkeypatch.setattr(preconditioners, "MAX_PARAMETERS", 0)
+    monkeypatch.setattr(preconditioners, "_MAX_BASIS", max_basis)
+    model, train, test = wide
+    study, dense = Study(model, train, test), DenseSoftmax(model, train)
+    assert error(study.influence("influence-function").values, dense.influence_function(test)) < 1e-4
+    assert error(study.cooks_distance()["leverage"], dense.leverages()) < 0.3
 
 
 def test_a_solve_that_stops_short_is_reported(wide, monkeypatch):

@@ -71,7 +71,8 @@ class _Fits:
     @classmethod
     def of(cls, objective: Objective, stage: _Stage) -> "_Fits":
         with np.errstate(over="ignore"):
-            x, l2 = objective.features.astype(stage.dtype), objective.l2.astype(stage.dtype)
+            x = objective.features.astype(stage.dtype)
+            l2: Array = objective.l2.astype(stage.dtype)
         first, second = _upper_triangle(len(l2))
         return cls(replace(objective, features=x, l2=l2), x.T[first] * x.T[second], stage)
 
@@ -79,7 +80,8 @@ class _Fits:
         """Newton's method with step halving: each fit's θ, and whether it converged, whereupon it left the batch."""
         solutions, has_converged = starts.copy(), np.zeros(len(starts), bool)
         running = np.arange(len(starts))
-        thetas, weights = starts.astype(self.stage.dtype), weights.astype(self.stage.dtype, copy=False)
+        thetas: Array = starts.astype(self.stage.dtype)
+        weights = weights.astype(self.stage.dtype, copy=False)
         values, gradients, steps = self._evaluate(thetas, weights)
         value_floors = 1e-3 * values
         is_stuck = np.zeros(len(starts), bool)

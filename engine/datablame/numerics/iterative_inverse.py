@@ -13,7 +13,7 @@ from scipy import sparse
 from datablame.numerics.arrays import Array, Matrix, blocks, squared
 from datablame.numerics.losses import Softmax, softmax
 from datablame.numerics.objective import Objective
-from datablame.numerics.preconditioners import OutputBlocks, Preconditioner, precondition
+from datablame.numerics.preconditioners import Diagonal, OutputBlocks, Preconditioner, precondition
 from datablame.numerics.single_precision import can_hold, flushed
 from datablame.numerics.threads import on_all_cores
 
@@ -74,6 +74,8 @@ class IterativeInverse:
     def solve(self, vectors: Array, tolerance: float = PRECISE, without: Array | None = None) -> Array:
         """H⁻¹ v for vectors (k, d, C), each as if it were alone. `without` names a row to leave out of each one's H."""
         rows = self._single_rows if self.is_single(tolerance) else self._double_rows
+        if isinstance(self.preconditioner, Diagonal):  # Its norm understates the error about fivefold.
+            tolerance = min(tolerance, ROUGH / 10)
         solutions = np.empty(vectors.shape)
         # Blocks are read once for a batch, so they call for several vectors at a time.
         least = 8 if isinstance(self.preconditioner, OutputBlocks) else 1
@@ -135,7 +137,7 @@ class IterativeInverse:
 
     @cached_property
     def _allows_single(self) -> bool:
-        if not isinstance(self.preconditioner, OutputBlocks) or sparse.issparse(self.objective.features):
+        if isinstance(self.preconditioner, Diagonal) or sparse.issparse(self.objective.features):
             return False
         curvatures = self.curvature_factors[0]
         parts = blocks(len(curvatures), len(self.theta))

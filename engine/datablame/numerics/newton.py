@@ -48,8 +48,8 @@ def minimise(objective: Objective, start: Array) -> Solution:
         step = _step_with_earlier_inverse(curvature, gradient, last_gain=gain)
         is_fresh = step is None
         if step is None:
-            nearby = curvature if gain < _NEARBY * value else None
-            step, curvature = _newton_direction(objective, theta, gradient, nearby)
+            has_moved_far = isinstance(curvature, IterativeInverse) and gain > _NEARBY * value
+            step, curvature = _newton_direction(objective, theta, gradient, None if has_moved_far else curvature)
         gain = -float(np.vdot(gradient, step))
         if gain <= _CONVERGED * value or _moves_no_output(objective, theta, step):
             theta = _within_orthant(objective, theta, theta + step)
@@ -101,14 +101,15 @@ def one_step(objective: Objective, theta: Array) -> Array:
 
 
 def _newton_direction(
-    objective: Objective, theta: Array, gradient: Array, nearby: Curvature | None = None
+    objective: Objective, theta: Array, gradient: Array, earlier: Curvature | None = None
 ) -> tuple[Array, Curvature]:
     """The step (d, C), and what it was solved with. A parameter leaves zero only in a downhill direction."""
     if objective.is_wide(theta):
-        known = nearby.preconditioner if isinstance(nearby, IterativeInverse) else None
+        known = earlier.preconditioner if isinstance(earlier, IterativeInverse) else None
         iterative = IterativeInverse(objective, theta, known_preconditioner=known)
         return -iterative.solve(gradient[None], tolerance=1e-4)[0], iterative
-    if (inverse := invert_in_single(objective, theta)) is not None:
+    needed_double = isinstance(earlier, np.ndarray)
+    if not needed_double and (inverse := invert_in_single(objective, theta)) is not None:
         return -inverse.solve(gradient[None])[0], inverse
     hessian, flat_gradient = objective.hessian(theta), gradient.ravel()
     is_held_at_zero = ~objective.active(theta).ravel()

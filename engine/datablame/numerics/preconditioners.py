@@ -1,14 +1,14 @@
 """The Hessian without its terms between outputs, which is cheap to invert however many outputs there are.
 
 That leaves a matrix over the columns for each output. For one-against-the-rest losses it is the whole Hessian. For a
-softmax it is near it when each class is mistaken for several others. Where those matrices are too large, as on
-TF-IDF, only their diagonals are kept.
+softmax it is near it when each class is mistaken for several others. Where those matrices are too many to hold, they
+share one basis, in which each is nearly diagonal. Where even one is too large, as on TF-IDF, their diagonals serve.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from datablame.numerics.arrays import FLOPS, Array, blocks, dense, squared
 from datablame.numerics.inverse_hessian import symmetric_inverse
@@ -17,6 +17,7 @@ from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 
 _LEAST = 1e-12
+_MAX_BASIS = 4100
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,39 @@ class OutputBlocks:
 
 
 @dataclass(frozen=True, eq=False)
+class SharedBasis:
+    """In the basis, an output's matrix is taken as a diagonal, plus a term of rank one for the mean of its rows.
+
+    By Sherman and Morrison its inverse is then diag(a) − b bᵀ.
+    """
+
+    basis: Array
+    """(d, d), by columns."""
+    diagonals: Array
+    """a, (C, d)."""
+    corrections: Array
+    """b, (C, d)."""
+
+    @property
+    def inverse_diagonal(self) -> Array:
+        return np.asarray(self.diagonals @ squared(self.basis).T - squared(self.corrections @ self.basis.T))
+
+    def solve(self, vectors: Array) -> Array:
+        rotated = (vectors.reshape(-1, len(self.basis)) @ self.basis).reshape(vectors.shape)
+        solved = rotated * self.diagonals - np.vecdot(rotated, self.corrections)[..., None] * self.corrections
+        return np.asarray(solved.reshape(-1, len(self.basis)) @ self.basis.T).reshape(vectors.shape)
+
+    def leave_one_out_variances(self, objective: Objective, curvatures: Array) -> Array:
+        """Diagonals hold little of any one row, so only its share of the mean is taken out."""
+        variances = np.empty(curvatures.shape)
+        shares = np.minimum(curvatures / (curvatures.sum(axis=0) + _LEAST), 1 - 1e-3)
+        for rows in blocks(len(curvatures), len(self.basis) + len(self.diagonals), least=1000):
+            rotated = objective.features[rows] @ self.basis
+            variances[rows] = squared(rotated) @ self.diagonals.T - squared(rotated @ self.corrections.T)
+        return np.asarray(variances.clip(0) / (1 - shares) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
 class Diagonal:
     inverse_diagonal: Array
     """(C, d)."""
@@ -64,15 +98,44 @@ class Diagonal:
         return variances
 
 
-Preconditioner = OutputBlocks | Diagonal
+Preconditioner = OutputBlocks | SharedBasis | Diagonal
 
 
 def precondition(objective: Objective, theta: Array) -> Preconditioner:
     width, output_count = theta.shape
     curvatures = objective.curvature_diagonals(theta)
-    if output_count * width**2 > MAX_PARAMETERS**2:
-        diagonal = squared(objective.features).T @ curvatures + objective.l2[:, None]
-        return Diagonal(np.ascontiguousarray(1 / (diagonal.T + _LEAST)))
+    if output_count * width**2 <= MAX_PARAMETERS**2:
+        return _output_blocks(objective, curvatures)
+    if width <= _MAX_BASIS and not sparse.issparse(objective.features):
+        return _shared_basis(objective, curvatures)
+    diagonal = squared(objective.features).T @ curvatures + objective.l2[:, None]
+    return Diagonal(np.ascontiguousarray(1 / (diagonal.T + _LEAST)))
+
+
+def _shared_basis(objective: Objective, curvatures: Array) -> SharedBasis:
+    """The basis makes both the penalty and the outputs' mean matrix diagonal."""
+    width = len(objective.l2)
+    parts = blocks(len(curvatures), width, least=1000)
+    mean_matrix = np.diag(objective.l2 + _LEAST)
+    for rows in parts:
+        mean_matrix += weighted_gram(objective.features[rows], curvatures[rows].mean(axis=1))
+    mean_matrix[np.diag_indices(width)] *= 1 + 1e-10
+    penalties, basis = linalg.eigh(np.diag(objective.l2), mean_matrix)
+    totals = curvatures.sum(axis=0)[:, None] + _LEAST
+    sums, squares = np.zeros((2, len(totals), width))
+    for rows in parts:
+        rotated = objective.features[rows] @ basis
+        sums += curvatures[rows].T @ rotated
+        squares += curvatures[rows].T @ squared(rotated)
+    means = sums / np.sqrt(totals)
+    # The floor is for the intercept, which has neither a spread nor a penalty.
+    diagonals = 1 / (np.maximum(squares - means**2, 1e-3 * squares) + penalties.clip(0) + _LEAST)
+    corrections = diagonals * means / np.sqrt(1 + np.vecdot(diagonals * means, means))[:, None]
+    return SharedBasis(basis, diagonals, corrections)
+
+
+def _output_blocks(objective: Objective, curvatures: Array) -> OutputBlocks:
+    width, output_count = len(objective.l2), curvatures.shape[1]
     matrices = np.zeros((output_count, width, width))
     for rows in blocks(len(curvatures), width, least=1000):
         _add_grams(matrices, dense(objective.features[rows]), curvatures[rows])

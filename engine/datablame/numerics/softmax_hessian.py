@@ -17,7 +17,7 @@ _WORTH_THREADS = 1e8
 def softmax_hessian(features: Matrix, probabilities: Array, weights: Array, *, diagonal: Array, dtype: type) -> Array:
     """(d, C, d, C), without the penalty. `diagonal` (d, C) has the penalty, and tells which terms are negligible."""
     width, class_count = diagonal.shape
-    by_classes = np.zeros((class_count, class_count, width, width), dtype)
+    by_classes: Array = np.zeros((class_count, class_count, width, width), dtype)
     negligible = _ROUNDING_ERRORS * np.finfo(dtype).eps * width / len(weights)
     column_scales = 1 / np.maximum(diagonal.min(axis=1), 1e-150)
     for rows in blocks(len(weights), width + class_count, least=1000):
