@@ -3,7 +3,8 @@
 python -m benchmarks.classes [CLASSES ...]     seconds and peak memory, each in a process of its own
 python -m benchmarks.classes agreement         against the dense Hessian, and against real retraining
 
-The table has 3,000 rows, 20 numbers and a column of 100 categories. 600 of the rows are the targets.
+With PROCESSOR_TIME=1 the seconds are the processor's, for a machine that is busy. The table has 3,000 rows, 20
+numbers and a column of 100 categories. 600 of the rows are the targets.
 """
 
 import multiprocessing
@@ -63,7 +64,7 @@ def timed(work):
 
 
 def questions(class_count, has_model):
-    """Seconds for each question, and the process's peak in GB. The first and the third start from an empty cache."""
+    """Seconds for each question, and the process's peak in GB. The first two start from an empty cache."""
     train, test = tables(class_count)
     model = pipeline(train) if has_model else None
     with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
