@@ -55,6 +55,10 @@ try:
     if active_page is not START:
         show_frame(active_page)
     active_script.run()
+except datablame.UnavailableError as reason:
+    st.info(text.from_engine(reason), icon=":material/block:", width=800)
+    if active_page.needs_study and active_page.name != "explain":
+        st.page_link(**view_state.link("explain"), label="Go to Explain", icon=":material/arrow_forward:")
 except datablame.Error as error:
     text.error(error)
     if active_page is not START:

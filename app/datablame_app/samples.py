@@ -31,6 +31,7 @@ class Sample:
     ignore: tuple[str, ...] = ()
     prompt: str | None = None
     """For a language model, the one to start from."""
+    while_opening: str = "Opening the sample"
 
     @property
     def opening_view(self) -> dict[str, Any]:

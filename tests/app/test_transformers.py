@@ -50,7 +50,7 @@ def cards(app):
 def test_a_typed_prompt_shows_the_rows_behind_its_answer_with_their_tokens_shaded(writer):
     prompt = {"prompt.text": "the <i>plot", "prompt.answer": "was dull"}
     app = visit("explain", study=uploaded(writer), step="prompt", row="3", **prompt)
-    assert "The model gives was dull a chance of" in words(app)
+    assert "The model gives “was dull” a chance of" in words(app)
     assert "<mark" in cards(app)
     assert "the &lt;i&gt;plot<b> was dull</b>" in cards(app)
     assert "<b>film" not in cards(app)
@@ -97,3 +97,13 @@ def test_the_sample_says_when_its_model_cannot_be_downloaded(monkeypatch, tmp_pa
     assert samples.read()["help-desk"].prompt
     app.button(key="sample-help-desk").click().run()
     assert "could not be downloaded" in app.error[0].value
+
+
+def test_a_row_that_was_dropped_from_a_language_model_can_be_exported_and_brought_back(writer):
+    study = uploaded(writer)
+    app = visit("explain", study=study, row="3")
+    next(button for button in app.button if button.label == "Drop").click().run()
+    app = visit("labels", study=study)
+    assert "Corrected data" in [button.label for button in app.get("download_button")]
+    next(button for button in app.button if button.label.startswith("Undo")).click().run()
+    assert not app.get("download_button")

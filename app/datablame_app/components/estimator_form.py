@@ -41,10 +41,7 @@ def pick(study: OpenStudy, *, self_influence: bool) -> tuple[str, dict[str, Any]
             f"{field} {entries[method]}", method, lambda chosen: view_state.update(None, **{field: chosen})
         ),
     )
-    if declared := estimator.declared_options():
-        with st.popover(f"Options ({len(options)})" if options else "Options", key="options"):
-            for option in declared:
-                _option_field(method, option, options.get(option.name, option.default))
+    _options_popover(estimator, options)
     with st.popover("How it works", type="tertiary"):
         st.markdown(f"**{estimator.title}.** {estimator.idea}")
         describe(estimator)
@@ -58,6 +55,17 @@ def pick(study: OpenStudy, *, self_influence: bool) -> tuple[str, dict[str, Any]
 def index_options() -> dict[str, Any]:
     """Those of the gradient index, which answers the questions about tokens and typed prompts."""
     return _linked_options(ESTIMATORS["gradient-index"])
+
+
+def index_options_popover() -> None:
+    _options_popover(ESTIMATORS["gradient-index"], index_options())
+
+
+def _options_popover(estimator: "Estimator[Any]", options: dict[str, Any]) -> None:
+    if declared := estimator.declared_options():
+        with st.popover(f"Options ({len(options)})" if options else "Options", key="options"):
+            for option in declared:
+                _option_field(estimator.name, option, options.get(option.name, option.default))
 
 
 def describe(estimator: "Estimator[Any]") -> None:

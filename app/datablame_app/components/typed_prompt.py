@@ -23,9 +23,11 @@ def show(study: OpenStudy, top: DeltaGenerator) -> None:
     """The rest of the page, with its headline in `top`."""
     left, right = st.columns([5, 7], gap="medium")
     with left:
-        prompt = url_choice.words("Prompt", name="prompt.text", placeholder="Type a prompt, and press Enter")
+        prompt = url_choice.words(
+            "Prompt", name="prompt.text", closes_row=True, placeholder="Type a prompt, and press Enter"
+        )
         completion = url_choice.words(
-            "Answer to explain", name="prompt.answer", placeholder="Leave it empty for the model's own"
+            "Answer to explain", name="prompt.answer", closes_row=True, placeholder="Leave it empty for the model's own"
         )
     if not prompt.strip():
         with top:
@@ -40,9 +42,9 @@ def show(study: OpenStudy, top: DeltaGenerator) -> None:
     row = int(scores.argmax()) if chosen is None else chosen
     with top:
         chance = text.chance(float(np.exp(-answer.loss)))
-        subject = text.strong(answer.completion.strip())
+        subject = f"“{text.strong(answer.completion.strip())}”"
         opening = f"The model gives {subject} a chance of {chance}" if completion else f"The model answers {subject}"
-        stop = "" if opening.endswith(("\\.**", "\\!**", "\\?**")) else "."
+        stop = "" if not completion and answer.completion.endswith((".", "!", "?")) else "."
         text.headline(
             f"{opening}{stop} Training row {text.strong(study.id_at(int(scores.argmax())))} supports that most."
         )

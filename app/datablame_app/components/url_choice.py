@@ -69,9 +69,14 @@ def slider(label: str, low: float, high: float, *, name: str, default: float, **
     return current
 
 
-def words(label: str, *, name: str, **keywords: Any) -> str:
+def words(label: str, *, name: str, closes_row: bool = False, **keywords: Any) -> str:
+    """With `closes_row`, new words also put away the training row that was clicked."""
     current = read(name, str, "")
-    st.text_input(label, **_bound(name, current), **keywords)
+
+    def write(typed: str | None) -> None:
+        view_state.update({name: typed or None}, row=None if closes_row else view_state.current().row)
+
+    st.text_input(label, **view_state.bound(name, current, write), **keywords)
     return current
 
 

@@ -31,7 +31,9 @@ top = st.container()
 with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
     scope = url_choice.pick("Explain", SCOPES | (PROMPT if study.writes_texts else {}), size="large")
     st.space("stretch")
-    if scope != "prompt":
+    if scope == "prompt":
+        estimator_form.index_options_popover()
+    else:
         method, options = estimator_form.pick(study, self_influence=False)
 if scope == "prompt":
     typed_prompt.show(study, top)

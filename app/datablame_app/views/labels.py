@@ -74,10 +74,22 @@ def show_planted_errors(review: Review, is_planted: Array, *, issues: pd.DataFra
         tables.show(row, key="planted", alt="The planted error", as_cards=True)
 
 
+def show_corrections_alone(study: OpenStudy, review: Review) -> None:
+    text.headline("A language model's texts have no label audit. What you drop or rewrite in Explain is kept here.")
+    if not review.changes:
+        st.page_link(**view_state.link("explain"), label="Go to Explain", icon=":material/arrow_forward:")
+        return
+    st.button("Undo the last change", icon=":material/undo:", on_click=text.showing_errors(review.undo))
+    review_export.show(study, review)
+
+
 study = view_state.open_study()
 jobs.wait_for_model(study)
-issues = jobs.result(study, LabelIssuesRequest(metric_choice.current(study)))
 review = view_state.review(study)
+if study.writes_texts:
+    show_corrections_alone(study, review)
+    st.stop()
+issues = jobs.result(study, LabelIssuesRequest(metric_choice.current(study)))
 text.headline(headlines.label_issues(issues))
 text.warnings([warning for warning in issues.attrs["warnings"] if warning != issues.attrs["summary"]])
 

@@ -11,14 +11,15 @@ text.headline(
 )
 
 st.header("Try a sample", anchor=False)
+status = st.empty()
 for (name, sample), column in zip(samples.read().items(), [*st.columns(4), *st.columns(4)], strict=False):
-    with column.container(border=True, height="stretch", vertical_alignment="distribute"):
-        with st.container(gap="xsmall"):
-            st.markdown(f"**{sample.title}**  \n{sample.about}")
-            st.caption(sample.credit)
-        if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", width="stretch"):
-            engine_import.wait()
-            with st.spinner("Opening"):
+    with column.container(border=True, height="stretch", vertical_alignment="distribute", gap="xxsmall"):
+        with st.container(gap=None):
+            st.markdown(f"**{sample.title}**")
+            st.caption(sample.about, help=sample.credit)
+        if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", size="small", width="stretch"):
+            with status, st.spinner(sample.while_opening, show_time=True):
+                engine_import.wait()
                 study_id = sample.keep(view_state.owner())
             view_state.go_to_study(study_id, **sample.opening_view)
 

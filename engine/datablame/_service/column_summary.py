@@ -46,6 +46,7 @@ class ColumnSummary:
         """Those with few values first, and among them those that the model does not take, as a source would be."""
         data = self._context.raw_rows
         table = without_pictures(data.train.table).iloc[:: len(data.train) // _SAMPLED_ROWS + 1, :200]
+        table = table[[name for name in table if name not in data.media or name == data.label]]
         features = {data.label, *getattr(self._context.used_features(data.train), "columns", ())}
         counts = table.astype({name: TEXT for name, dtype in table.dtypes.items() if dtype == "object"}).nunique()
         return sorted(

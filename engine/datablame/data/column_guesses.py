@@ -12,7 +12,7 @@ from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.results import picture_column
 
-_LABEL_NAMES = ("label", "target", "class", "y", "outcome", "response")
+_LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "response")
 _COMPLETION_NAMES = ("completion", "response", "answer", "output", "text")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
 _ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")

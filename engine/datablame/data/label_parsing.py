@@ -76,7 +76,7 @@ def find_classes(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple
     unknown = [name for name, position in zip(distinct, positions, strict=True) if position < 0]
     raise ModelError(
         f"The model predicts {listing(known)}, but {labels.name!r} holds {listing(unknown)}; "
-        "choose the label column that the model was fitted on."
+        "choose the label column that the model was fitted on, or rename its values to the model's."
     )
 
 

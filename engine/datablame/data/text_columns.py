@@ -13,6 +13,8 @@ from datablame.errors import DataError, ModelError, listing
 from datablame.pandas_versions import TEXT
 
 _PROMPTS = ("prompt", "question", "instruction", "input")
+_PAIR_NAME = re.compile(r"(?i)(text|sentence|question)[ _]?([12ab]|pair)?|premise|hypothesis|query|passage")
+_SENTENCE_WORDS = 3.5
 _RUN_TOGETHER = re.compile(rf"[\w.?!:,](?!.{media.SCRIPTS_WITHOUT_SPACES})\0\w")
 
 
@@ -31,7 +33,9 @@ def features(
 
 
 def _text_or_pair(frame: pd.DataFrame) -> tuple[list[Hashable], list[str]]:
-    names = _free_texts(frame) or [name for name, column in frame.items() if is_text(column)]
+    texts = [name for name, column in frame.items() if is_text(column)]
+    free_texts = _free_texts(frame)
+    names = [name for name in texts if name in free_texts or _PAIR_NAME.fullmatch(str(name))] or texts
     if not names:
         raise ModelError("The model takes texts, and the table has no column of them; give the raw texts.")
     if len(names) > 2:
@@ -40,8 +44,12 @@ def _text_or_pair(frame: pd.DataFrame) -> tuple[list[Hashable], list[str]]:
         return names, [
             f"Gave the model {names[0]!r} and {names[1]!r} as a pair, in that order; ignore one if it is not."
         ]
-    has_other_texts = sum(is_text(column) for _, column in frame.items()) > 1
-    return names, [f"Gave the model the texts in {names[0]!r}."] if has_other_texts else []
+    if others := [name for name in texts if name not in names]:
+        return names, [
+            f"Gave the model the texts in {names[0]!r}, and not {listing(others)}; if it takes a pair, name the two "
+            "columns text and text_pair."
+        ]
+    return names, []
 
 
 def _prompt(frame: pd.DataFrame, label: Hashable) -> tuple[list[Hashable], list[str]]:
@@ -55,8 +63,13 @@ def _prompt(frame: pd.DataFrame, label: Hashable) -> tuple[list[Hashable], list[
 
 
 def _free_texts(frame: pd.DataFrame) -> list[Hashable]:
-    """Sentences, and texts of two words or more that mostly differ."""
-    return [name for name, column in frame.items() if media.is_free_text(column, is_only_feature=True)]
+    """Texts of two words or more that mostly differ, and sentences even if they repeat, as a pair's questions do."""
+    return [
+        name
+        for name, column in frame.items()
+        if media.is_free_text(column, is_only_feature=True)
+        or (is_text(column) and column.head(500).astype(TEXT).str.split().str.len().mean() >= _SENTENCE_WORDS)
+    ]
 
 
 def _named(names: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:

@@ -68,3 +68,6 @@ class Writer(Protocol):
 
     def scored_texts(self, rows: Rows) -> Iterator[str]:
         """Of each row, what its loss is over: its completion, as far as that is not truncated."""
+
+    def is_truncated(self, rows: Rows) -> Array:
+        """Whether each row has more tokens than the model takes."""

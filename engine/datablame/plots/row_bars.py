@@ -102,11 +102,13 @@ def _description(row_id: Hashable, label: object, *cells: object, has_picture: b
     if has_picture:
         return f"<b>{style.escaped(label, 28)}</b><br>{style.escaped(row_id, 32)}"
     name = f"row {style.shortened(row_id, 16)}"
-    room = _MAX_CHARACTERS - len(name) - len(style.shortened(label, 20))
+    is_sentence = len(str(label).split()) > 2  # A language model's label, which says more than its prompt.
+    label_length = _MAX_CHARACTERS - len(name) if is_sentence else 20
+    room = _MAX_CHARACTERS - len(name) - len(style.shortened(label, label_length))
     rest = ", ".join(" ".join(style.shortened(cell, 200).split()) for cell in cells[:12] if not pd.isna(cell))
     if len(rest) > room:
         rest = f"{rest[: max(room - 1, 0)].rstrip(', ')}…"
-    return f"{style.escaped(name)} · <b>{style.escaped(label, 20)}</b>  {style.escaped(rest, _MAX_CHARACTERS)}"
+    return f"{style.escaped(name)} · <b>{style.escaped(label, label_length)}</b>  {style.escaped(rest, 200)}"
 
 
 def _side(words: str, sign: int) -> dict[str, object]:

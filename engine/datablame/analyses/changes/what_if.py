@@ -12,7 +12,8 @@ from datablame.context.row_ids import Ids, positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data import splits
 from datablame.data.rows import Rows
-from datablame.errors import listing
+from datablame.errors import UnavailableError, listing
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 
 _MOSTLY = 0.8
@@ -52,6 +53,8 @@ def what_if(
         table.attrs.update(warnings=warnings, notes=notes)
         return table
 
+    if (reason := context.model.why_not(REFIT)) is not None:
+        raise UnavailableError(f"The model cannot be retrained, because {reason}; set retrain=False for the estimate.")
     before, after = refits.unchanged(context), refits.refitted(context, in_training)
     if after.kept_preprocessing:
         warnings.append(_KEPT_PREPROCESSING)

@@ -97,6 +97,9 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
         return {"values": scores.values, "notes": np.array(scores.notes, str), "loss": loss}
 
     entry = context.cache.remember(("answer", prompt, completion, parsed), compute)
+    warnings = list(context.warnings)
+    if writer.is_truncated(target)[0]:
+        warnings.append("The prompt and its answer have more tokens than the model takes, so only a part is explained.")
     influence = Influence(
         method=estimator.name,
         unit=estimator.unit,
@@ -105,7 +108,7 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
         joint=False,
         measure="loss",
         stderr=None,
-        warnings=list(context.warnings),
+        warnings=warnings,
         notes=entry["notes"].tolist(),
         _values=entry["values"],
         _mean=entry["values"][0],

@@ -77,6 +77,8 @@ def headline(findings: Iterable[Finding]) -> str:
     ordered = by_cost(findings)
     if ordered[0].is_fault:
         return ordered[0].headline
+    if not any(one.checked for one in ordered):
+        return "None of these checks applies to this model. Explain and Memorization do."
     if unchecked := [one.title.lower() for one in ordered if not one.checked]:
         return f"No fault was found, but these could not be checked: {', '.join(unchecked)}."
     if any(one.has_suspects for one in ordered):

@@ -23,6 +23,7 @@ from datablame.progress import track
 _KINDS = [("torch", "Dataset"), ("torch", "DataLoader"), ("datasets", "Dataset"), ("datasets", "IterableDataset")]
 _BATCH_ROWS = 256
 _LABEL = "label"
+_LABELS = (_LABEL, "labels")
 _ARRAY = "array"
 
 Batch = dict[str, Any]
@@ -50,13 +51,13 @@ def from_dataset(data: Any, data_name: str) -> Source:
             raise DataError(f"The {data_name} has no rows; give a dataset with at least a few.")
         if len(shapes) > 1:
             raise DataError(f"The rows of the {data_name} differ in shape; resize or pad them alike.")
-        frame = pd.concat(tables, ignore_index=True).rename(columns={} if _LABEL in tables[0] else {"labels": _LABEL})
+        frame = pd.concat(tables, ignore_index=True)
         if not shapes:
             return Source(frame, pictures=pictures.COLUMN if pictures.COLUMN in frame else None)
         [(shape, dtype)] = shapes
         file.flush()
         mapped = np.memmap(file, dtype, "r", shape=(row_count, *shape))
-    return Source(frame, array=np.asarray(mapped), label=_LABEL if _LABEL in frame else None)
+    return Source(frame, array=np.asarray(mapped), label=next((name for name in _LABELS if name in frame), None))
 
 
 def _batch_count(data: Any) -> int | None:
@@ -95,9 +96,11 @@ def _batches(data: Any) -> Iterator[Batch]:
 
 
 def _as_row(item: Any) -> dict[str, Any]:
-    """An item is a dict, a text, or (input, label)."""
+    """An item is a dict, a text, (input, label), or (token ids, attention mask, label)."""
     if isinstance(item, str):
         return {"text": item}
+    if isinstance(item, tuple | list) and len(item) == 3 and _is_mask_of(_plain(item[1]), _plain(item[0])):
+        item = {encodings.IDS: item[0], encodings.MASK: item[1]}, item[2]
     if isinstance(item, tuple | list) and len(item) == 2:
         first, label = item[0], _plain(item[1])
         if np.size(label) != 1:
@@ -117,6 +120,11 @@ def _as_row(item: Any) -> dict[str, Any]:
             raise DataError("The dataset's items hold several tensors or pictures; give one input and its label.")
         row[name] = cell
     return row
+
+
+def _is_mask_of(mask: Any, ids: Any) -> bool:
+    mask, ids = np.asarray(mask), np.asarray(ids)
+    return bool(ids.ndim == 1 and ids.dtype.kind in "iu" and mask.shape == ids.shape and np.isin(mask, (0, 1)).all())
 
 
 def _plain(value: Any) -> Any:

@@ -40,7 +40,9 @@ def as_source(
     elif isinstance(data, list | pd.Series) and len(data) and all(isinstance(cell, str) for cell in data):
         source = Source(pd.DataFrame({"text": data}))
     elif isinstance(data, Mapping) and encodings.IDS in data:
-        source = Source(encodings.as_table(data).rename(columns={"labels": "label"}))
+        source = Source(encodings.as_table(data))
+    elif isinstance(data, Mapping) and data and all(map(datasets.is_dataset, data.values())):
+        raise DataError(f"The {data_name} has several splits; give one of them, as data[{next(iter(data))!r}].")
     elif isinstance(data, tuple | list) and len(data) == 2:
         source = from_pair(data[0], data[1], data_name)
     else:

@@ -20,7 +20,7 @@ from datablame.data.row_sources import row_lengths, spread_positions
 from datablame.data.rows import Rows
 from datablame.models.gradients import Quantity
 from datablame.models.projections import Projected
-from datablame.models.text_input import Token, TokenSource
+from datablame.models.text_input import COUNTED, Token, TokenSource
 from datablame.models.torch import projection_matrices
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.network import LOCK, Network, finite, in_order
@@ -153,7 +153,7 @@ class NetworkProjection:
         return np.asarray(network.loss.margin_error(torch.tensor(outputs).double(), labels, temperature).numpy())
 
     def by_token(self, position: int, vector: Array) -> tuple[Sequence[Token], Array]:
-        """A language model's position is credited to the token that it predicts."""
+        """A language model's position is credited to the token that it predicts, if that one counts."""
         source = self.network.train.inputs
         assert isinstance(source, TokenSource)
         tokens = source.tokens(position)
@@ -167,7 +167,8 @@ class NetworkProjection:
             else:
                 pooled += float(by_position.sum())
         if self.writes:
-            parts = np.roll(parts, 1)  # The last position predicts nothing, so its part is 0.
+            predicts_next = source.read(np.array([position]))[0, COUNTED, 1 : len(tokens)]
+            parts = np.bincount(np.arange(len(tokens)) + np.r_[predicts_next, 0], parts, len(tokens))
         return ([*tokens, WHOLE_TEXT], np.r_[parts, pooled]) if pooled else (tokens, parts)
 
     def _projected(self, rows: EncodedRows, of: Quantity) -> Projected:

@@ -16,6 +16,7 @@ from datablame.context import kept_studies
 from tests import tiny_transformers as tiny
 
 ROWS = tiny.reviews(12), tiny.reviews(3, seed=1)
+TOKENIZER = {"tokenizer": tiny.bert_tokenizer()}
 
 
 def scores(model, rows=ROWS, **arguments):
@@ -213,3 +214,17 @@ def test_an_adapter_cannot_be_slipped_into_a_saved_model(folder, tmp_path):
     (folder / "adapter_config.json").write_text('{"peft_type": "IA3"}')
     with pytest.raises(ModelError, match="holds an adapter beside"):
         Study(shutil.make_archive(tmp_path / "packed", "zip", folder), *ROWS)
+
+
+def test_a_pair_keeps_a_half_that_repeats_and_a_column_that_is_left_out_is_named():
+    rows = ROWS[0].assign(topic=["was the film very dull", "was the music quite fine"] * 6, source=["a", "b"] * 6)
+    assert any("'text' and 'topic' as a pair" in one for one in Study(tiny.bert(), rows, **TOKENIZER).notices)
+    rows = rows.drop(columns="topic")
+    assert any("'text', and not 'source'" in one for one in Study(tiny.bert(), rows, **TOKENIZER).notices)
+
+
+def test_items_of_ids_mask_and_label_are_texts():
+    encodings = tiny.bert_tokenizer()(ROWS[0]["text"].tolist(), padding=True, return_tensors="pt")
+    labels = torch.tensor(ROWS[0]["label"].map(tiny.CLASSES.index).tolist())
+    items = torch.utils.data.TensorDataset(encodings["input_ids"], encodings["attention_mask"], labels)
+    assert_same(scores(tiny.bert(), [items], **TOKENIZER), scores(tiny.bert(), ROWS[:1], **TOKENIZER))

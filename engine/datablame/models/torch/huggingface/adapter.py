@@ -62,7 +62,7 @@ def adapt(definition: ModelDefinition, data: Dataset, cache: Cache) -> Model:
         name=type(preparation.base_of(transformer.net)).__name__,
         loss_name="log loss of the text" if isinstance(network, LanguageNetwork) else data.target_type.loss_name,
         predictor=network,
-        check=lambda: _misfit_warnings(network, data),
+        check=lambda: _misfit_warnings(network, data) + _coverage_warnings(network),
         offers=offers,
         size=Size(
             parameters=network.layout.size,
@@ -161,4 +161,14 @@ def _unscored_warnings(network: Network, data: Dataset) -> list[str]:
         "token, so their loss and scores are 0; shorten their prompts, or leave them out."
         for name, source in sources.items()
         if isinstance(source, TokenSource) and (count := int(source.census.is_unscored.sum()))
+    ]
+
+
+def _coverage_warnings(network: Network) -> list[str]:
+    covered = sum(layer.shape[0] * layer.shape[1] for layer in network.layout.layers if layer.hooked)
+    if covered >= network.layout.size / 2:
+        return []
+    return [
+        f"The gradient index reads only {covered:,} of the {network.layout.size:,} trained parameters, since the rest "
+        "are not plain linear layers, as in DoRA and IA3; use the method tracin, or merge the adapter into its model."
     ]

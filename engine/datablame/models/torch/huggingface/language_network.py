@@ -74,6 +74,11 @@ class LanguageNetwork(Network):
             [row] = source.read(slice(position, position + 1))
             yield self._text_input.tokenizer.decode(row[IDS, 1:][row[COUNTED, 1:] > 0].tolist())
 
+    def is_truncated(self, rows: Rows) -> Array:
+        source = self.encode(rows)
+        assert isinstance(source, TokenSource)
+        return source.census.is_truncated.astype(bool)
+
     def complete(self, prompt: str) -> str:
         return str(self.cache.remember(("completion", prompt), lambda: {"text": self._complete(prompt)})["text"])
 

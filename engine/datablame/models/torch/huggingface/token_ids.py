@@ -9,8 +9,8 @@ import pandas as pd
 from datablame.data import media
 from datablame.data.io.encodings import IDS, TOKEN_LABELS, TYPES, UNSCORED
 from datablame.data.io.source import Source
-from datablame.errors import DataError
-from datablame.models.text_input import TextInput
+from datablame.errors import DataError, listing
+from datablame.models.text_input import TextInput, TokenSource
 from datablame.numerics.arrays import Array
 
 
@@ -32,7 +32,22 @@ def as_texts(source: Source, text_input: TextInput, *, writes: bool) -> Source:
     if has_masks or not free_texts:
         texts = [_texts(row, text_input.tokenizer, writes=writes) for row in frame[encodings].to_dict("records")]
         rest = pd.concat([rest, pd.DataFrame(texts, frame.index)], axis=1)
-    return replace(source, frame=rest, array=None)
+        return replace(source, frame=rest, array=None)
+    notices = [] if writes else _length_notices(rest[free_texts], frame[IDS], text_input)
+    return replace(source, frame=rest, array=None, notices=[*source.notices, *notices])
+
+
+def _length_notices(texts: pd.DataFrame, ids: pd.Series, text_input: TextInput) -> list[str]:
+    """The model was trained on the ids, and is given the texts."""
+    if texts.shape[1] > 2:
+        return []
+    lengths = TokenSource(text_input, texts.fillna("").to_numpy(object), writes=False).lengths
+    if not (count := int((lengths != ids.map(len)).sum())):
+        return []
+    return [
+        f"In {count:,} rows, {listing(list(texts))} gives another number of tokens than {IDS} holds, and the texts are "
+        "used; if they were truncated in training, set tokenizer.model_max_length to that length."
+    ]
 
 
 def _unpadded(matrix: Array, padding_token: int) -> list[list[int]]:
