@@ -44,7 +44,8 @@ def gpt_tokenizer():
     words = ["<end>", "<unknown>", *WORDS, *(f"Ġ{word}" for word in WORDS)]
     backend = tokenizers.Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "<unknown>"))
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>")
+    names = ["input_ids", "attention_mask"]
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>", model_input_names=names)
 
 
 def bert(width=8, **settings):

@@ -173,3 +173,23 @@ def test_separable_classes_with_no_penalty_are_called_unreliable():
     study = Study(lm.LogisticRegression(C=np.inf).fit(x, x[:, 0] > 0), (x, x[:, 0] > 0))
     assert "separate perfectly" in study.influence().warnings[0]
     assert np.isfinite(study.influence().values).all()
+
+
+@pytest.mark.skipif(not HAS_MULTI_CLASS, reason="scikit-learn 1.8 dropped these models")
+@pytest.mark.parametrize(
+    ("settings", "kind"), [({"multi_class": "multinomial"}, 2), ({"multi_class": "ovr", "class_weight": {0: 3}}, 3)]
+)
+def test_an_older_logistic_objective_that_is_not_known_gets_real_refits(settings, kind):
+    study, model, train, test = fitted(lm.LogisticRegression(**settings, **NEWTON), kind, rows=30)
+    with pytest.raises(UnavailableError, match="not among the known"):
+        study.influence("newton-step")
+    np.testing.assert_allclose(study.influence("loo").values, refits.leave_one_out(model, train, test), atol=1e-7)
+
+
+@pytest.mark.parametrize("model", [lm.LogisticRegression(**NEWTON), LinearSVC(**TIGHT)], ids=["logistic", "SVM"])
+def test_balanced_weights_are_those_of_the_installed_scikit_learn(model):
+    """They count rows in 1.6, and sample weights later."""
+    train, test = examples.frames(2)
+    train["weight"] = 1 + 4 * train["y"]
+    model = clone(model).set_params(class_weight="balanced").fit(train.filter(like="f"), train["y"], train["weight"])
+    assert Study(model, train, test, label="y", weight="weight").warnings == []

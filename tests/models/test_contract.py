@@ -92,8 +92,11 @@ def estimator_and_rows(name):
     if name == "FrozenEstimator":
         model = GaussianNB()
     else:
-        small = {key: value for key, value in _SMALL.items() if key in signature(LISTED[name]).parameters}
-        model = LISTED[name](**small | SETTINGS.get(name, {}))
+        known, settings = signature(LISTED[name]).parameters, _SMALL | SETTINGS.get(name, {})
+        settings["base_estimator"] = settings.get("estimator")  # The chains' name for it in scikit-learn 1.6.
+        if "estimator" in known:
+            del settings["base_estimator"]
+        model = LISTED[name](**{key: value for key, value in settings.items() if key in known})
     kind = (2 if "Threshold" in name else 3) if is_classifier(model) else "positive"
     parts = []
     for x, y in examples.problem(kind, rows=12, width=1 if name == "IsotonicRegression" else 2, tests=12, seed=6):

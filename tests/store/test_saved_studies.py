@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from datablame import StorageError, Study, TrustError
+from datablame import ModelError, StorageError, Study, TrustError
 from datablame.store import cache
 from tests import examples
 
@@ -19,7 +20,9 @@ from tests import examples
 def awkward():
     frame = examples.penguins().dropna()
     frame = frame.assign(
-        island=frame["island"].astype("category"), note=[1, "two", None] * 111, seen=pd.Timestamp("2020-01-01")
+        island=frame["island"].astype("category"),
+        note=[1, "two", None] * 111,
+        seen=pd.Timestamp("2020-01-01").as_unit("us"),
     )
     frame = frame.rename(columns={"year": 7}).set_axis([f"bird {row}" for row in frame.index])
     return Study(None, frame, label="species", ignore=["note"], weight="body_mass_g", seed=4)
@@ -113,8 +116,14 @@ def test_each_form_of_model_that_format_1_holds_opens_and_saves_again(name, need
     if needs_trust:
         with pytest.raises(TrustError):
             Study.open(path)
+    if name == "xgboost" and xgboost.__version__.startswith(("3.0.", "3.1.")):
+        with pytest.raises(ModelError, match=r"install xgboost==3\.2"):
+            Study.open(path)
+        return
     study = Study.open(path, trust=needs_trust)
-    assert study.predictions()["loss"].sum() == pytest.approx(test_loss, rel=1e-5)
+    assert study.predictions()["loss"].sum() == pytest.approx(
+        test_loss, rel=1e-5 if has_its_saved_model(study) else 0.1
+    )
     study.save(tmp_path / "again")
     pd.testing.assert_frame_equal(Study.open(tmp_path / "again", trust=needs_trust).predictions(), study.predictions())
 

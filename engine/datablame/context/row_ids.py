@@ -70,4 +70,6 @@ def _equal_cells(cells: pd.Series, value: Any) -> Array:
     is_empty = np.asarray(cells.isna())
     if pd.isna(value):
         return is_empty
-    return np.asarray(~is_empty & (class_indices(cells.astype(object).fillna(""), np.array([value], object)) == 0))
+    return np.asarray(
+        ~is_empty & (class_indices(cells.astype(object).where(cells.notna(), ""), np.array([value], object)) == 0)
+    )

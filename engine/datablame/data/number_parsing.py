@@ -61,7 +61,7 @@ def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     if not text.str.contains(r"\d").any():
         return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)
     text = text.str.replace("−", "-").str.replace(_CURRENCY_OR_PERCENT, "", regex=True)
-    readable = text.str.fullmatch(_WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT)
+    readable = text.str.fullmatch(_WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT, na=False)
     other_mark = "." if decimal == "," else ","
     grouping = f"[{other_mark}{_THOUSANDS_MARKS}]"
     plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")

@@ -20,10 +20,10 @@ _HARMLESS = re.compile(
     | scipy\.interpolate\._bsplines\.BSpline
     | scipy\.stats\._(continuous|discrete)_distns\.[a-z_]+_gen
     | scipy\.stats\._distn_infrastructure\.rv_(continuous|discrete)_frozen
-    | sklearn\._loss\.loss\.Half\w+
+    | sklearn\._loss\.(loss\.Half\w+|link\.(Interval|\w+Link|MultinomialLogit))
     | sklearn\.calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
-    | sklearn\.compose\._column_transformer\.make_column_selector
-    | sklearn\.ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+    | sklearn\.compose\._column_transformer\.(make_column_selector|_RemainderColsList)
+    | sklearn\.ensemble\._hist_gradient_boosting\.(predictor\.TreePredictor|binning\._BinMapper)
     | sklearn\.feature_selection\._(univariate_selection\.(chi2|[fr]_(classif|regression))
                                     |mutual_info\.mutual_info_(classif|regression))
     | sklearn\.gaussian_process\.(kernels\.[A-Z][A-Za-z]+|_gpc\._BinaryGaussianProcessClassifierLaplace)

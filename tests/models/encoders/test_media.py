@@ -22,6 +22,8 @@ from datablame.analyses.influence import row_map
 from datablame.models.encoders.pretrained import Pretrained
 from tests import examples
 
+IS_TRANSFORMERS_5 = not transformers.__version__.startswith("4.")
+
 
 def test_free_text_is_recognised_alone_or_beside_other_columns(tmp_path):
     frame = examples.texts()
@@ -48,7 +50,7 @@ def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(texts).split()))]
     bert = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).eval()
     bert.save_pretrained(tmp_path / "bert")
-    with pytest.raises(datablame.ModelError, match="no vocabulary"):
+    with pytest.raises(datablame.ModelError, match="no vocabulary" if IS_TRANSFORMERS_5 else "could not be loaded"):
         Pretrained(str(tmp_path / "bert"), "text", None).embed(texts)
     (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
     ids = [torch.tensor([[2, *map(words.index, text.split()), 3]]) for text in texts]

@@ -24,6 +24,8 @@ from datablame import Study
 from tests import examples
 from tests.oracles import refits
 
+TAKES_A_SPLITTER = "cv_object" in TargetEncoder._parameter_constraints["cv"]  # From scikit-learn 1.9 on.
+
 
 @pytest.fixture(params=["in memory", "through skops"])
 def handed(request, tmp_path):
@@ -93,7 +95,7 @@ def test_a_target_encoder_is_fitted_again_while_the_scaler_beside_it_stays(hande
     train, test = (
         frame.assign(shop=[f"s{row % 9}" for row in frame.index]) for frame in examples.frames("numbers", rows=40)
     )
-    encoder = TargetEncoder(cv=KFold(4))
+    encoder = TargetEncoder(cv=KFold(4)) if TAKES_A_SPLITTER else TargetEncoder(cv=4, shuffle=False)
     encode = make_column_transformer((StandardScaler(), ["f0", "f1"]), (encoder, ["shop"]))
     model = make_pipeline(encode, lm.Ridge()).fit(train.drop(columns="y"), train["y"])
     scaler = StandardScaler().fit(train[["f0", "f1"]])

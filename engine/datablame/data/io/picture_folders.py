@@ -72,7 +72,7 @@ def _split_by_top_folder(parents: list[tuple[str, ...]]) -> list[str] | None:
 def name_column(frame: pd.DataFrame) -> Hashable | None:
     """The first column that holds file names of pictures."""
     for name, column in frame.head(100).items():
-        if is_text(column) and column.str.strip().str.lower().str.endswith(pictures.SUFFIXES).mean() > 0.8:
+        if is_text(column) and column.str.strip().str.lower().str.endswith(pictures.SUFFIXES, na=False).mean() > 0.8:
             return name  # type: ignore[no-any-return]
     return None
 

@@ -49,7 +49,7 @@ class Classes:
 
     def encode(self, values: Sequence[Any]) -> Array:
         column = pd.Series(values, dtype=object)
-        labels = class_indices(column.fillna("nothing"), self.classes)
+        labels = class_indices(column.where(column.notna(), "nothing"), self.classes)
         if (labels < 0).any():
             unknown = column[labels < 0].iloc[0]
             raise OptionError(f"There is no class {unknown!r}; {choices(unknown, self.classes)}")

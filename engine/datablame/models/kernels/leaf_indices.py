@@ -26,7 +26,8 @@ def has_trees(estimator: Any) -> bool:
 def averages_trees(estimator: Any) -> bool:
     """Whether each tree predicts the label by itself, as in a forest, and does not correct the ones before it."""
     if boosters.library(estimator) == "lightgbm":
-        return bool(estimator.booster_.params.get("boosting", estimator.boosting_type) in ("rf", "random_forest"))
+        boosting = boosters.lightgbm_settings(estimator.booster_).get("boosting", estimator.boosting_type)
+        return boosting in ("rf", "random_forest")
     return type(estimator).__name__.startswith("XGBRF") or isinstance(estimator, BaseDecisionTree | BaseForest)
 
 
@@ -81,6 +82,8 @@ def _apply(estimator: Any, features: Any) -> Any:
     library = boosters.library(estimator)
     if library == "lightgbm":
         return estimator.predict(features, pred_leaf=True)
+    if library == "xgboost":
+        return boosters.xgboost_leaves(estimator, features)
     if library == "catboost":
         return estimator.calc_leaf_indexes(features)
     if hasattr(estimator, "_predictors"):

@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import TargetEncoder
 
 from datablame.models.pipeline import boosters
 
@@ -57,8 +58,11 @@ def seeded(estimator: Any, seed: int, reseed: bool) -> Any:
     for name, value in settings.items():
         owner, _, own_name = name.rpartition("__")
         is_set = isinstance(value, Integral)
+        holder = settings.get(owner, estimator)
+        if isinstance(holder, TargetEncoder) and holder.shuffle is False:  # It refuses a seed.
+            continue
         if own_name == "random_state":
-            is_fixed = is_set or (value is None and boosters.has_default_seed(settings.get(owner, estimator)))
+            is_fixed = is_set or (value is None and boosters.has_default_seed(holder))
             if reseed or not is_fixed:
                 chosen.append(name)
         elif reseed and is_set and _SEED.fullmatch(own_name):

@@ -46,7 +46,8 @@ def is_boosted(head: Any) -> bool:
 def category_positions(head: Any) -> list[int]:
     """The positions of the features that the head treats as categories."""
     if library(head) == "lightgbm":
-        kinds = head.booster_.params.get("categorical_column") or head.booster_.params.get("categorical_feature") or ()
+        settings = lightgbm_settings(head.booster_)
+        kinds = settings.get("categorical_column") or settings.get("categorical_feature") or ()
         return [int(position) for position in kinds]
     if library(head) == "xgboost":
         return [position for position, kind in enumerate(head.get_booster().feature_types or ()) if kind == "c"]
@@ -77,6 +78,21 @@ def predicted_classes(head: Any, features: Any) -> Any:
 def has_default_seed(estimator: Any) -> bool:
     """Whether it trains the same way every time even without a seed."""
     return library(estimator) in _LIBRARIES
+
+
+def lightgbm_settings(booster: Any) -> dict[str, Any]:
+    """LightGBM 4.6 leaves `params` empty in a booster that was copied or read from a text."""
+    return dict(booster.params or booster._get_loaded_param())
+
+
+def xgboost_leaves(head: Any, features: Any) -> Any:
+    """What `apply` gives, which in XGBoost 3.0 refuses categories."""
+    from xgboost import DMatrix
+
+    matrix = DMatrix(
+        features, missing=head.missing, feature_types=head.feature_types, nthread=head.n_jobs, enable_categorical=True
+    )
+    return head.get_booster().predict(matrix, pred_leaf=True, iteration_range=head._get_iteration_range(None))
 
 
 def lightgbm_aliases(*names: str) -> set[str]:

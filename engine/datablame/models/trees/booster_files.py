@@ -90,6 +90,7 @@ def _xgboost(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     loaded = kind()
     loaded.load_model(booster.save_raw())
 
+    has_categories = "c" in (booster.feature_types or ())
     recorded = dict(boosters.xgboost_settings([learner["gradient_booster"], learner["objective"]]))
     recorded |= {
         "objective": objective,
@@ -97,8 +98,8 @@ def _xgboost(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
         "n_estimators": booster.num_boosted_rounds(),
         "random_state": int(learner["generic_param"]["seed"]),
         "multi_strategy": learner["learner_train_param"]["multi_strategy"],
-        "enable_categorical": loaded.enable_categorical,
-        "feature_types": loaded.feature_types if loaded.enable_categorical else None,
+        "enable_categorical": has_categories,
+        "feature_types": booster.feature_types if has_categories else None,
     }
     if loaded.booster != "gblinear":  # It follows from tree_method there.
         recorded.pop("updater")
@@ -119,7 +120,7 @@ def _lightgbm(booster: Any, hyperparameters: Mapping[str, Any]) -> Any:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=booster.model_to_string())  # This fills in every setting.
-    stored = booster.params = booster._get_loaded_param()  # LightGBM 4.6 leaves them unread.
+    stored = boosters.lightgbm_settings(booster)
     if "objective" not in stored:
         raise ModelError("The LightGBM model does not record its settings; save it again with a newer LightGBM.")
     _refuse_unsupported(stored["objective"])

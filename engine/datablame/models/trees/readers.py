@@ -60,7 +60,7 @@ def _xgboost(parts: Parts, train: Rows) -> Trees:
     used = stored[: output_count * (getattr(head, "best_iteration", len(stored)) + 1)]
     settings = {name: value for name, value in head.get_params().items() if value is not None}
     trees = Trees(
-        apply=_on_rows(parts, head.apply),
+        apply=_on_rows(parts, lambda features: boosters.xgboost_leaves(head, features)),
         values=[np.where(np.array(tree["left_children"]) == -1, tree["split_conditions"], 0.0) for tree in used],
         start=np.zeros(output_count),
         rate=float(settings.get("learning_rate", settings.get("eta", 0.3))),
