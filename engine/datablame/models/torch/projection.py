@@ -168,7 +168,7 @@ class NetworkProjection:
                 pooled += float(by_position.sum())
         if self.writes:
             predicts_next = source.read(np.array([position]))[0, COUNTED, 1 : len(tokens)]
-            parts = np.bincount(np.arange(len(tokens)) + np.r_[predicts_next, 0], parts, len(tokens))
+            parts[:] = np.bincount(np.arange(len(tokens)) + np.r_[predicts_next, 0], parts, len(tokens))
         return ([*tokens, WHOLE_TEXT], np.r_[parts, pooled]) if pooled else (tokens, parts)
 
     def _projected(self, rows: EncodedRows, of: Quantity) -> Projected:
