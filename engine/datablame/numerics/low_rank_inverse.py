@@ -24,9 +24,9 @@ class LowRankInverse:
     values: Array
 
     @property
-    def default_damping(self) -> float:
-        """Large enough that the eigenvalues that were left out would have changed little."""
-        return float(np.median(self.values)) if len(self.values) else 1.0
+    def mean_value(self) -> float:
+        """As a damping, large enough that the eigenvalues that were left out would have changed little."""
+        return float(self.values.mean()) if len(self.values) else 1.0
 
     def solve(self, rows: Array, damping: float) -> Array:
         """Each of the rows times the inverse."""
