@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
-from threadpoolctl import threadpool_limits
 
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import softmax
+from datablame.numerics.threads import on_all_cores
 
 _COEFFICIENT_PRECISION = 0.1
 _OFFSET_PRECISION = 1.0
@@ -59,19 +59,19 @@ def fit(predictions: Array, *, labels: Array, isolation: Array) -> NoiseModel:
     means = predictions.mean(axis=1, keepdims=True)
     spreads = (predictions - means).std(axis=(1, 2), keepdims=True) + 0.01
     objective = Objective((predictions - means) / spreads, labels=labels, isolation=isolation)
-    with threadpool_limits(1):  # The products are too small to share.
-        # Overlapping classes and wrong labels can each explain the predictions, so the search starts near both.
-        results = [
-            optimize.minimize(
-                objective.value_and_gradient,
-                objective.start(sharpness),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=objective.bounds(),
-                options={"maxiter": 300},
-            )
-            for sharpness in (1, 5)
-        ]
+
+    def search(sharpness: float) -> optimize.OptimizeResult:
+        return optimize.minimize(
+            objective.value_and_gradient,
+            objective.start(sharpness),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=objective.bounds(),
+            options={"maxiter": 300},
+        )
+
+    # Overlapping classes and wrong labels can each explain the predictions, so the search starts near both.
+    results = on_all_cores(search, [1, 5])
     model, _ = objective.unpack(min(results, key=lambda result: result.fun).x)
     coefficients = model.coefficients / spreads.ravel()
     return replace(model, coefficients=coefficients, intercepts=model.intercepts - coefficients @ means[:, 0])

@@ -45,7 +45,7 @@ def search(sample: Sample) -> tuple[Array, Array]:
 
     if row_count > MANY_ROWS:
         nearest_to = rounded_search(sample.features[candidates], requested)
-        on_all_cores(partial(fill, nearest_to), blocks(row_count, len(candidates)))
+        on_all_cores(partial(fill, nearest_to), blocks(row_count, 4 * len(candidates)))  # Small enough to stay cached.
     else:
         index = NearestNeighbors(n_neighbors=requested, algorithm="brute").fit(sample.features[candidates])
         for rows in blocks(row_count, requested):

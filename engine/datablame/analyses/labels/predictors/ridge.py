@@ -47,7 +47,9 @@ class _StreamedKernelFeatures:
     def __init__(self, points: Array, landmarks: Array, *, scale: float, whitening: Array) -> None:
         self._points, self._whitening = points, whitening
         self._centre, self._unit = np.median(landmarks, axis=0), np.float32(np.sqrt(scale))
-        self._landmarks = (landmarks - self._centre) / self._unit
+        landmarks = (landmarks - self._centre) / self._unit
+        # −|x − l|² = (x, |x|², 1) · (2l, −1, −|l|²)
+        self._right = np.vstack([2 * landmarks.T, np.full(len(landmarks), -1, np.float32), -squared_norms(landmarks)])
 
     def __call__(self, positions: Array) -> Array:
         return np.asarray(self._kernel(positions) @ self._whitening)
@@ -57,9 +59,7 @@ class _StreamedKernelFeatures:
 
     def _kernel(self, positions: Array) -> Array:
         points = (self._points.take(positions, axis=0) - self._centre) / self._unit
-        exponents = points @ (2 * self._landmarks.T)
-        exponents -= squared_norms(points)[:, None]
-        exponents -= squared_norms(self._landmarks)
+        exponents = np.column_stack([points, squared_norms(points), np.ones(len(points), np.float32)]) @ self._right
         # Rounding can pass 0, and values below the lower limit would be denormal and slow.
         return np.asarray(np.exp(exponents.clip(-40, 0, out=exponents), out=exponents))
 
