@@ -93,6 +93,7 @@ def test_every_page_answers_or_says_why_not(writes, writer):
 @pytest.mark.slow
 def test_the_sample_says_when_its_model_cannot_be_downloaded(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("transformers.utils.hub.TRANSFORMERS_CACHE", str(tmp_path), raising=False)  # Its name in 4.x.
     app = AppTest.from_file(MAIN, default_timeout=120).run()
     assert samples.read()["help-desk"].prompt
     app.button(key="sample-help-desk").click().run()

@@ -32,7 +32,7 @@ def test_a_script_shows_a_model_with_its_own_function_and_takes_the_server_with_
         [sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True, cwd=examples.SAMPLES.parent
     ) as script:
         try:
-            page.goto(script.stdout.readline().split()[3] + "&method=loo")
+            page.goto(script.stdout.readline().split()[3].replace("/overview", "/explain") + "&method=loo")
             expect(Dashboard(page).finding).to_contain_text("hurts most")
             family = psutil.Process(script.pid).children(recursive=True)
         finally:
