@@ -13,6 +13,7 @@ DAMPING = 5.0
 
 
 def kept(name, make):
+    fashion.KEPT.mkdir(exist_ok=True)
     path = fashion.KEPT / f"{name}.pt"
     if not path.exists():
         torch.save(
