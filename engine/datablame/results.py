@@ -1,11 +1,8 @@
 """What a study returns. A positive score always means that the row helps."""
 
-import io
-from base64 import b64encode
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from html import escape
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +13,7 @@ from numpy.typing import NDArray
 from datablame.errors import OptionError, TooLargeError
 from datablame.progress import in_stages
 from datablame.progress_display import shown
+from datablame.row_display import picture_address, picture_column, summary_html, without_pictures
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -25,9 +23,6 @@ RowLookup = Callable[[NDArray[np.intp]], pd.DataFrame]
 
 MAX_VALUES = 50_000_000
 """The most scores that `Influence.values` holds: 400 MB."""
-
-
-PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 
 
 class Unit(StrEnum):
@@ -321,57 +316,6 @@ def highest_positive(values: Values, k: int) -> NDArray[np.intp]:
 def best_effects(table: pd.DataFrame) -> pd.Series:
     """For each group of a `group_influence` table, the most exact of the figures that it has."""
     return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
-
-
-def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame], notes: Sequence[str] = ()) -> str:
-    """A notebook's view of a result. All text is escaped."""
-    parts = [f"<p><strong>{escape(headline)}</strong></p>"]
-    parts += [
-        f'<p style="border-left:4px solid #d55e00;padding-left:.6em">Warning: {escape(warning)}</p>'
-        for warning in warnings
-    ]
-    parts += [f"<p>{escape(title)}</p>{table_html(table)}" for title, table in tables.items()]
-    parts += [f"<p>{escape(note)}</p>" for note in notes]
-    return "".join(parts)
-
-
-def picture_column(table: pd.DataFrame) -> Hashable | None:
-    objects = (name for name, dtype in table.dtypes.items() if dtype == "object")
-    return next((name for name in objects if isinstance(next(iter(table[name].head(100).dropna()), None), bytes)), None)
-
-
-def without_pictures(table: pd.DataFrame) -> pd.DataFrame:
-    return table if (name := picture_column(table)) is None else table.drop(columns=name)
-
-
-def table_html(table: pd.DataFrame) -> str:
-    """Text is escaped, and pictures are shown."""
-
-    def cell(value: object) -> str:
-        if isinstance(value, bytes):
-            return f'<img height="56" alt="" src="{picture_address(value, 112)}">'
-        if value is None:
-            return ""
-        return escape(f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)[:300])
-
-    table = table.iloc[:, :24]
-    head = "".join(f"<th>{escape(str(name))}</th>" for name in (table.index.name or "row", *table.columns))
-    rows = (
-        f"<tr><th>{cell(row[0])}</th>{''.join(f'<td>{cell(value)}</td>' for value in row[1:])}</tr>"
-        for row in table.astype(object).where(table.notna(), None).itertuples(name=None)
-    )
-    return f"<table><tr>{head}</tr>{''.join(rows)}</table>"
-
-
-def picture_address(content: bytes, side: int) -> str:
-    """A small copy of a picture, as a data URL."""
-    from PIL import Image
-
-    picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
-    stream = io.BytesIO()
-    picture.thumbnail((side, side))
-    picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)
-    return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"
 
 
 def _bars(result: Influence | SelfInfluence, scores: Values, positions: NDArray[np.intp], **options: Any) -> "Figure":

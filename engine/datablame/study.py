@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame import results
 from datablame.analyses.causes.causes import causes
 from datablame.analyses.causes.diff import Diff, diff
 from datablame.analyses.causes.versions import with_training_data
@@ -49,6 +48,7 @@ from datablame.models.model_loading import from_arguments
 from datablame.models.recipe import Recipe
 from datablame.progress_display import shown
 from datablame.results import Influence, SelfInfluence
+from datablame.row_display import summary_html
 
 
 class Study:
@@ -870,4 +870,4 @@ class Study:
     @shown("Measuring the model")
     def _repr_html_(self) -> str:
         model = self._context.model
-        return results.summary_html(repr(self), self.warnings, {model.name: self.metrics()}, self.notices)
+        return summary_html(repr(self), self.warnings, {model.name: self.metrics()}, self.notices)

@@ -9,7 +9,7 @@ import pandas as pd
 import streamlit as st
 
 from datablame.plots import style
-from datablame.results import picture_address, picture_column
+from datablame.row_display import picture_address, picture_column
 from datablame_app.components import text
 
 _MAX_OTHER_CELLS = 5

@@ -6,7 +6,7 @@ import pandas as pd
 from datablame._service import groups_of
 from datablame.pandas_versions import TEXT
 from datablame.plots.style import Array
-from datablame.results import without_pictures
+from datablame.row_display import without_pictures
 from datablame_app import view_state
 from datablame_app.components import url_choice
 

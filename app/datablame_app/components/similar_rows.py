@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datablame._service import OpenStudy, Review
-from datablame.results import picture_address, picture_column
+from datablame.row_display import picture_address, picture_column
 from datablame_app.components import text
 
 _MAX_COLUMNS = 60

@@ -12,7 +12,7 @@ from datablame._service import table_file
 from datablame.pandas_versions import TEXT
 from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
-from datablame.results import picture_column
+from datablame.row_display import picture_column
 from datablame_app import view_state
 from datablame_app.components import row_cards, score_table
 

@@ -10,7 +10,7 @@ import pandas as pd
 import streamlit as st
 
 from datablame._service import OpenStudy, RowPair
-from datablame.results import picture_address, picture_column
+from datablame.row_display import picture_address, picture_column
 from datablame_app.components import text, token_cards
 
 _MAX_CELLS = 60

@@ -8,7 +8,7 @@ import pandas as pd
 from datablame.analyses.changes.group_influence import group_names
 from datablame.context.study_context import StudyContext
 from datablame.pandas_versions import TEXT
-from datablame.results import picture_column, without_pictures
+from datablame.row_display import picture_column, without_pictures
 
 _SAMPLED_ROWS = 5000
 

@@ -26,7 +26,8 @@ from datablame.errors import StorageError
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.recipe import Recipe
 from datablame.numerics.arrays import Array
-from datablame.results import beside, without_pictures
+from datablame.results import beside
+from datablame.row_display import without_pictures
 from datablame.store import archive, decisions, process_memory, study_names
 
 _MAX_OPEN = 24

@@ -10,7 +10,7 @@ import pandas as pd
 from datablame._service.open_study import OpenStudy
 from datablame.analyses.influence import likeness
 from datablame.errors import UnavailableError
-from datablame.results import without_pictures
+from datablame.row_display import without_pictures
 
 _CLOSE = 0.2
 """Two numbers are alike within this many standard deviations of their column."""

@@ -15,7 +15,8 @@ from datablame.metrics import registry
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
-from datablame.results import beside, without_pictures
+from datablame.results import beside
+from datablame.row_display import without_pictures
 
 _SEARCHED_COLUMNS = 100
 

@@ -10,7 +10,7 @@ from datablame.data.column_roles import find_column
 from datablame.data.io import picture_folders
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
-from datablame.results import picture_column
+from datablame.row_display import picture_column
 
 _LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "response")
 _COMPLETION_NAMES = ("completion", "response", "answer", "output", "text")

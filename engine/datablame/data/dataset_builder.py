@@ -31,7 +31,7 @@ from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import is_text
 from datablame.data.train_test_split import MIN_ROWS, SplitPolicy, split_rows
 from datablame.errors import DataError, ModelError, listing
-from datablame.results import picture_column
+from datablame.row_display import picture_column
 
 
 def build(

@@ -13,7 +13,7 @@ from datablame.data.io import picture_folders
 from datablame.data.rows import Expectations
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError, listing
-from datablame.results import picture_column
+from datablame.row_display import picture_column
 
 NamesAndNotices = tuple[list[Hashable], list[str]]
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from datablame.data import pictures
 from datablame.data.text_cells import is_text
-from datablame.results import picture_column
+from datablame.row_display import picture_column
 
 Medium = Literal["text", "picture"]
 SCRIPTS_WITHOUT_SPACES = "[\u0e00-\u0eff\u3040-\u9fff]"

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from datablame.data import limits
 from datablame.errors import DataError, TooLargeError
-from datablame.results import PICTURE_FORMATS
+from datablame.row_display import PICTURE_FORMATS
 
 COLUMN = "picture"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")

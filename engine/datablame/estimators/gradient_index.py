@@ -27,8 +27,6 @@ from datablame.progress import expect, track
 from datablame.results import Unit
 
 _TEMPERATURE = 2.0
-_DAMPING_OF_TEXTS = 2.0
-"""Times the mean eigenvalue. With less, rows that nearly repeat each other get large scores of opposite signs."""
 _TARGETS_TOGETHER = 1024
 _READ_SECONDS_PER_CELL = 5e-9
 
@@ -151,8 +149,9 @@ class _Index:
         if not self.options.precondition:
             return gradients
         inverse = self.stored.inverse
-        factor = _DAMPING_OF_TEXTS if self.problem.model.get(PROJECTOR).writes else 1.0
-        return inverse.solve(gradients, self.options.damping or factor * inverse.mean_value)
+        # With less damping, texts that nearly repeat each other get large scores of opposite signs.
+        usual = inverse.weighted_mean_value if self.problem.model.get(PROJECTOR).writes else inverse.mean_value
+        return inverse.solve(gradients, self.options.damping or usual)
 
 
 def seconds(problem: Problem, options: Options) -> float:

@@ -28,6 +28,11 @@ class LowRankInverse:
         """As a damping, large enough that the eigenvalues that were left out would have changed little."""
         return float(self.values.mean()) if len(self.values) else 1.0
 
+    @property
+    def weighted_mean_value(self) -> float:
+        """With each eigenvalue as its own weight. It is far above the mean where a few directions hold most."""
+        return float(np.average(self.values, weights=self.values.astype(float))) if len(self.values) else 1.0
+
     def solve(self, rows: Array, damping: float) -> Array:
         """Each of the rows times the inverse."""
         shrinkage = self.values / (self.values + damping)

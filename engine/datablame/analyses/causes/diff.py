@@ -24,6 +24,7 @@ from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages, track
+from datablame.row_display import summary_html
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -117,7 +118,7 @@ class Diff:
 
     def _repr_html_(self) -> str:
         tables = {"By kind": self.kinds, "Causes": self.causes.drop(columns="rows"), "The worst changes": self.worst()}
-        return results.summary_html(self.summary, self.warnings, tables, self.notes)
+        return summary_html(self.summary, self.warnings, tables, self.notes)
 
 
 def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure = None) -> Diff:

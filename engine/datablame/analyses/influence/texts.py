@@ -17,7 +17,8 @@ from datablame.models.capabilities import PROJECTOR, WRITER
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
 from datablame.progress_display import shown
-from datablame.results import Influence, summary_html
+from datablame.results import Influence
+from datablame.row_display import summary_html
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -16,7 +16,8 @@ from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
-from datablame.results import beside, table_html
+from datablame.results import beside
+from datablame.row_display import table_html
 
 _SHOWN_ROWS = 200
 _STYLE = """

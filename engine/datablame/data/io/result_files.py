@@ -16,7 +16,8 @@ import pandas as pd
 from datablame.data.io.corrections import from_scratch
 from datablame.errors import OptionError
 from datablame.pandas_versions import TEXT
-from datablame.results import beside, without_pictures
+from datablame.results import beside
+from datablame.row_display import without_pictures
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, mtime=0),

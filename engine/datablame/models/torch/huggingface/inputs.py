@@ -15,7 +15,7 @@ from datablame.errors import ModelError
 from datablame.models.text_input import TextInput, TokenSource
 from datablame.models.torch.huggingface.picture_input import PictureInput, ProcessedPictures
 from datablame.models.torch.huggingface.transformer import Transformer
-from datablame.results import picture_column
+from datablame.row_display import picture_column
 
 _NAMED_CLASSES = 10
 

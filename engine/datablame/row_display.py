@@ -1,0 +1,61 @@
+"""Rows as people see them: their pictures, and tables and summaries as HTML."""
+
+import io
+from base64 import b64encode
+from collections.abc import Hashable, Sequence
+from html import escape
+
+import pandas as pd
+
+PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
+
+
+def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame], notes: Sequence[str] = ()) -> str:
+    """A notebook's view of a result. All text is escaped."""
+    parts = [f"<p><strong>{escape(headline)}</strong></p>"]
+    parts += [
+        f'<p style="border-left:4px solid #d55e00;padding-left:.6em">Warning: {escape(warning)}</p>'
+        for warning in warnings
+    ]
+    parts += [f"<p>{escape(title)}</p>{table_html(table)}" for title, table in tables.items()]
+    parts += [f"<p>{escape(note)}</p>" for note in notes]
+    return "".join(parts)
+
+
+def picture_column(table: pd.DataFrame) -> Hashable | None:
+    objects = (name for name, dtype in table.dtypes.items() if dtype == "object")
+    return next((name for name in objects if isinstance(next(iter(table[name].head(100).dropna()), None), bytes)), None)
+
+
+def without_pictures(table: pd.DataFrame) -> pd.DataFrame:
+    return table if (name := picture_column(table)) is None else table.drop(columns=name)
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """Text is escaped, and pictures are shown."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, bytes):
+            return f'<img height="56" alt="" src="{picture_address(value, 112)}">'
+        if value is None:
+            return ""
+        return escape(f"{value:.4g}" if isinstance(value, float) and abs(value) < 1000 else str(value)[:300])
+
+    table = table.iloc[:, :24]
+    head = "".join(f"<th>{escape(str(name))}</th>" for name in (table.index.name or "row", *table.columns))
+    rows = (
+        f"<tr><th>{cell(row[0])}</th>{''.join(f'<td>{cell(value)}</td>' for value in row[1:])}</tr>"
+        for row in table.astype(object).where(table.notna(), None).itertuples(name=None)
+    )
+    return f"<table><tr>{head}</tr>{''.join(rows)}</table>"
+
+
+def picture_address(content: bytes, side: int) -> str:
+    """A small copy of a picture, as a data URL."""
+    from PIL import Image
+
+    picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
+    stream = io.BytesIO()
+    picture.thumbnail((side, side))
+    picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)
+    return f"data:image/webp;base64,{b64encode(stream.getvalue()).decode()}"
