@@ -60,11 +60,17 @@ def first_screen(browser: Browser) -> list[float]:
 def open_sample(app: Dashboard, server: Server, name: str) -> float:
     def click() -> None:
         app.page.locator(f".st-key-sample-{name} button").click()
+        app.page.wait_for_url("**/*study=*")
+        if "/explain" not in app.page.url:  # Version 0.1 opens there.
+            app.link("Explain").click()
         app.page.wait_for_function("/hurts most/.test(document.body.textContent)", timeout=120_000)
 
     app.page.goto(server.address)
     app.page.wait_for_timeout(8000)  # Someone reads the page, while the engine loads.
-    return once(click)
+    seconds = once(click)
+    app.page.wait_for_function("!document.querySelector('[class*=st-key-running-]')", timeout=120_000)
+    app.page.wait_for_timeout(5000)  # The overview's job has ended, and a spare worker starts.
+    return seconds
 
 
 def answer(app: Dashboard, control: Locator, **where: object) -> list[float]:
@@ -100,7 +106,7 @@ def waits(browser: Browser) -> Waits:
         server.start()
         try:
             for name in ("penguins", "adult"):
-                yield f"{name}: click to result", open_sample(app, server, name)
+                yield f"{name}: click to a ranking", open_sample(app, server, name)
             yield from medians("adult: another target", [another_target(app, number) for number in range(5)])
             for visit in ("first", "later"):
                 yield from medians(f"adult: {visit} visit to a page", [answer(app, app.link(title)) for title in PAGES])

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
 from datablame import Study
 from datablame.numerics import iterative_inverse, preconditioners
 from datablame.numerics.batched_newton import minimise_many
 from datablame.numerics.inverse_hessian import invert_in_single
-from datablame.numerics.losses import LOGISTIC, Softmax
+from datablame.numerics.losses import LOGISTIC, Softmax, SquaredError
 from datablame.numerics.objective import Objective
 from tests.oracles import refits
 from tests.oracles.softmax import DenseSoftmax
@@ -57,6 +57,9 @@ def test_the_default_for_many_classes_follows_real_refits_and_says_that_it_estim
     assert "leverage is estimated" in own.warnings[0]
     assert error(study.cooks_distance()["leverage"], DenseSoftmax(model, train).leverages()) < 0.1
     assert error(study.influence(targets=[3]).values[0], scores.values[3]) < 1e-4
+    dense = study.influence(dense=True)
+    assert not dense.notes
+    assert error(dense.values[:, rows], truth[300:]) < error(scores.values[:, rows], truth[300:])
     np.testing.assert_allclose(study.influence("loo").values[:, rows], truth[300:], atol=1e-5)
 
 
@@ -118,3 +121,13 @@ def test_many_logistic_fits_at_once_reach_each_optimum(units, strength):
     thetas = minimise_many(objective, masks, np.zeros((5, 1)), smooth=True)[..., 0]
     residuals = masks * ((1 + np.tanh(thetas @ x.T / 2)) / 2 - y)
     assert np.abs((residuals @ x + penalty * thetas) / np.abs(x).max(axis=0).clip(1)).max() < 1e-7
+
+
+def test_a_huge_cell_in_one_fit_of_a_batch_does_not_change_the_others():
+    (x, _), _ = clusters(2, 3, 80)
+    y = x @ [2, 1, -1]
+    x[0, 0] = 999_999_999
+    penalty = np.r_[np.ones(3), 0] * 2
+    objective = Objective(np.c_[x, np.ones(80)], y, np.ones(80), SquaredError(), l2=penalty, l1=0 * penalty)
+    thetas = minimise_many(objective, np.arange(80) >= np.array([[0], [1]]), np.zeros((4, 1)), smooth=True)
+    np.testing.assert_allclose(thetas[1, :3, 0], Ridge().fit(x[1:], y[1:]).coef_, rtol=1e-6)

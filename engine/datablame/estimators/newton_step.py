@@ -11,9 +11,11 @@ Assumes a linear model at its optimum; with an L1 penalty, that the active set s
 Pregibon, "Logistic Regression Diagnostics", 1981; Rubinstein and Hopkins, arXiv 2506.06656.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
@@ -27,8 +29,18 @@ _CERTAIN = 1e-12
 """Nearer to 0 or 1 than this, a probability has too few digits left."""
 
 
-def pairwise(problem: Problem, options: RefitOptions) -> Scores:
+@dataclass(frozen=True)
+class Options(RefitOptions):
+    dense: bool = option(False, "Form the Hessian even for many classes, up to 6,000 parameters. Slower, and exact.")
+
+
+def _head(problem: Problem, options: Options) -> LinearHead:
     head = problem.model.linear_head()
+    return head.most_exact if options.dense else head
+
+
+def pairwise(problem: Problem, options: Options) -> Scores:
+    head = _head(problem, options)
     targets = problem.targets
     if head.is_wide:
         return _wide_scores(problem, head)
@@ -68,13 +80,13 @@ def _along_log_loss(first_order: Array, loss: float) -> Array:
     return np.asarray(np.log1p(wrong * np.expm1(small_moves)) + (moves - small_moves))
 
 
-def self_influence(problem: Problem, options: RefitOptions) -> Scores:
-    head = problem.model.linear_head()
+def self_influence(problem: Problem, options: Options) -> Scores:
+    head = _head(problem, options)
     return Scores(head.own_loss_changes(head.steps.output_change), head.caveats() + head.lone_rows())
 
 
-def seconds(problem: Problem, options: RefitOptions) -> float:
-    return problem.model.linear_head().solving_seconds()
+def seconds(problem: Problem, options: Options) -> float:
+    return _head(problem, options).solving_seconds()
 
 
 ESTIMATOR = Estimator(
@@ -88,7 +100,7 @@ ESTIMATOR = Estimator(
     cost="One Hessian, then about one pass over the rows.",
     citation="Pregibon 1981; Rubinstein and Hopkins 2025",
     needs=(LINEAR_HEAD, LAST_LAYER),
-    options=RefitOptions,
+    options=Options,
     seconds=seconds,
     pairwise=pairwise,
     self_influence=self_influence,

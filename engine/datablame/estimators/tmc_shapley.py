@@ -28,6 +28,8 @@ from datablame.results import Unit
 
 MAX_PERMUTATIONS = 200
 _PREFIXES_TO_TRUNCATE = 5
+_FEW_TARGETS = 10_000
+"""Whose losses under ten orderings' prefixes fit in memory together."""
 _CHEAP_SECONDS = 0.05
 """For one ordering."""
 
@@ -160,7 +162,7 @@ def _orderings_per_block(problem: Problem) -> int:
     """Several where an ordering takes moments, so that the batches of fits are large."""
     refit = problem.model.get(REFIT)
     is_cheap = refit.together > 100 and len(problem.train) * refit.seconds() < _CHEAP_SECONDS
-    return 10 if is_cheap else 1
+    return 10 if is_cheap and len(problem.data.targets) <= _FEW_TARGETS else 1
 
 
 def _bank(problem: Problem, evaluation: orderings.Evaluation, *, tolerance: float, max_length: int) -> Bank:

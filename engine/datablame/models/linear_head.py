@@ -222,10 +222,11 @@ class LinearHead:
     def lone_rows(self) -> list[str]:
         """What a reader of a result that rests on leverage should know."""
         if self.is_wide:
+            remedy = " For exact steps, give newton-step dense=True." if self.most_exact is not self else ""
             return [
                 f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
                 f"Hessian. On a few rows that were solved in full, a step's size was off by {self.steps.error:.0%} on "
-                "average."
+                f"average. Its direction is not checked, so single scores can be further off.{remedy}"
             ]
         alone = self.train.ids[self.steps.has_full_leverage]
         if alone.empty:

@@ -136,7 +136,8 @@ class _Fits:
         packed = self.outer_products @ curvatures.transpose(2, 3, 0, 1).reshape(-1, row_count).T
         hessians = packed.reshape(-1, count)[_packed_positions(len(self.objective.l2), outputs)]
         diagonal = np.einsum("iik->ik", hessians)
-        damping = self.stage.damping * (diagonal + diagonal.max(axis=0) / 100) + 1e8 * np.finfo(diagonal.dtype).tiny
+        # Each column by its own curvature. Its scale comes from the whole batch, and must not change a fit.
+        damping = self.stage.damping * diagonal + 1e8 * np.finfo(diagonal.dtype).tiny
         diagonal += np.repeat(self.objective.l2, outputs)[:, None] + damping
         return np.asarray(hessians)
 

@@ -21,6 +21,8 @@ MAX_PARAMETERS = 6000
 _ALL_ROWS = slice(None)
 _MANY_OUTPUTS = 10
 _MAX_PARAMETERS_OF_MANY_OUTPUTS = 2500
+_MAX_DENSE_WORK = 1.5e10
+"""Rows times the square of the parameters, which is what their leverages take."""
 _MAX_OUTPUTS = 100
 """Each row's leverage takes a solve of outputs by outputs."""
 
@@ -47,10 +49,8 @@ class Objective:
         if theta.size > MAX_PARAMETERS:
             return True
         outputs = theta.shape[1]
-        is_costly = outputs > _MAX_OUTPUTS or (
-            outputs >= _MANY_OUTPUTS and theta.size > _MAX_PARAMETERS_OF_MANY_OUTPUTS
-        )
-        return is_costly and self.has_l2_alone
+        is_slow = theta.size > _MAX_PARAMETERS_OF_MANY_OUTPUTS and len(self.labels) * theta.size**2 > _MAX_DENSE_WORK
+        return self.has_l2_alone and (outputs > _MAX_OUTPUTS or (outputs >= _MANY_OUTPUTS and is_slow))
 
     def value(self, theta: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # A line search may try a wild step.

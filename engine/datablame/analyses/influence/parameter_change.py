@@ -19,16 +19,16 @@ EXACT_SECONDS = 5.0
 def parameter_change(context: StudyContext, rows: Ids, exact: bool | None) -> pd.DataFrame:
     """By row id, with a column for each parameter. `exact=None` refits where that is affordable."""
     positions = None if rows is None else positions_of(rows, context.model_inputs.train, "training rows")
-    head = head_with_parameters(context)
-    if positions is None:  # A table of all rows by all parameters is larger work than forming the Hessian.
+    head = head_with_parameters(context).most_exact
+    if positions is None:
         head.refuse_too_many_shifts()
-        head = head.most_exact
     ids = head.train.ids if positions is None else head.train.ids[positions]
     if exact is None:
         has_closed_form = head.objective.is_quadratic and not head.is_wide
         exact = has_closed_form or head.exact_seconds() * len(ids) / len(head.train) <= EXACT_SECONDS
-    warnings = context.warnings + head.caveats(exact) + head.lone_rows()
-    shifts = head.in_model_columns(_shifts(head, positions, exact=exact, warnings=warnings))
+    of_solving: list[str] = []
+    shifts = head.in_model_columns(_shifts(head, positions, exact=exact, warnings=of_solving))
+    warnings = context.warnings + head.caveats(exact) + head.lone_rows() + of_solving
     table = pd.DataFrame(0.0 - shifts.reshape(len(ids), len(head.parameter_names)), ids, head.parameter_names)
     theta = head.in_model_columns(head.optimum.theta).ravel().tolist()
     table.attrs.update(
