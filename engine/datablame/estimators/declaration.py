@@ -163,10 +163,15 @@ class Estimator(Generic[Options]):
     """Whether it samples, and has a rough result long before it is done."""
     pools_refits: bool = False
     """Whether it has its own way with the option `refits`. Otherwise its scores on each half are averaged."""
+    also_needs: tuple[Capability[Any], ...] = ()
+    """Any one of these as well."""
 
     def why_not(self, model: Model) -> str | None:
-        reasons = [model.why_not(capability) for capability in self.needs]
-        return None if None in reasons else reasons[0]
+        for alternatives in filter(None, (self.needs, self.also_needs)):
+            reasons = [model.why_not(capability) for capability in alternatives]
+            if None not in reasons:
+                return reasons[0]
+        return None
 
     def declared_options(self) -> list[Option]:
         """The method's own first, and then those that it shares with others."""

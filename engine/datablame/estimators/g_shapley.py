@@ -20,7 +20,7 @@ import numpy as np
 from datablame.estimators import orderings
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.model_bank import Bank, budget_option
-from datablame.models.capabilities import GRADIENTS
+from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD, REFIT, TRAINING
 from datablame.models.gradients import Gradients, OnePass
 from datablame.progress import expect
 from datablame.results import Unit
@@ -116,6 +116,7 @@ ESTIMATOR = Estimator(
     cost="One gradient step and one evaluation for each row of each ordering.",
     citation="Ghorbani and Zou 2019",
     needs=(GRADIENTS,),
+    also_needs=(TRAINING, REFIT, LINEAR_HEAD),  # It starts from fresh weights, which a pretrained model never had.
     options=Options,
     seconds=lambda problem, options: min(
         options.permutations / _TOGETHER * _block_seconds(problem, len(problem.positions)), options.seconds or np.inf
