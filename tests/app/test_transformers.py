@@ -56,6 +56,10 @@ def test_a_typed_prompt_shows_the_rows_behind_its_answer_with_their_tokens_shade
     assert "<b>film" not in cards(app)
 
 
+def test_memorization_counts_the_texts_that_are_written_word_for_word(writer):
+    assert "writes none of its 12 training texts word for word" in words(visit("memorization", study=uploaded(writer)))
+
+
 def test_ask_prints_the_answer_and_its_rows(writer, capsys):
     prompt, completion = tiny.dialogues(12).loc[5]
     arguments = [

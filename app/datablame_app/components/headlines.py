@@ -114,6 +114,17 @@ def memorization(scores: SelfInfluence) -> str:
     )
 
 
+def known_by_heart(scores: SelfInfluence, predictions: pd.DataFrame) -> str:
+    """For a language model. Nothing predicts a plain text's first token, so only the rest has to match."""
+    pairs = zip(predictions["label"], predictions["predicted"], strict=True)
+    verbatim = sum(bool(predicted) and label.endswith(predicted) for label, predicted in pairs)
+    amount = f"**{verbatim:,}**" if verbatim else "none"
+    return (
+        f"The model writes {amount} of its {len(predictions):,} training texts word for word. "
+        f"Row {strong(scores.train_ids[scores.values.argmax()])} scores highest."
+    )
+
+
 def predictability(scores: SelfInfluence) -> str:
     worst = np.nan_to_num(scores.values, nan=np.inf).argmin()
     return f"Models that never saw it do worst on row {strong(scores.train_ids[worst])}."

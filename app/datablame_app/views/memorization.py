@@ -47,7 +47,10 @@ with toolbar:
     estimator_form.sharpen_button(study, request, result)
     wants_retraining = ranking_checks.retraining_button(study, request)
 with top:
-    text.headline(headlines.predictability(result) if is_row_value else headlines.memorization(result))
+    if study.writes_texts:
+        text.headline(headlines.known_by_heart(result, predictions))
+    else:
+        text.headline(headlines.predictability(result) if is_row_value else headlines.memorization(result))
     text.warnings(result.warnings)
 if wants_retraining:
     ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
