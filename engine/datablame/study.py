@@ -429,7 +429,7 @@ class Study:
         """Measure what a group of training rows does, by dropping it as a whole.
 
         Args:
-            rows: The training rows of one group.
+            rows: The training rows of one group: their ids, or a column and its value, as `{"source": "C"}`.
             by: In place of `rows`, a column or a list of columns whose values are the groups. They need not be
                 features. Many different numbers or dates are cut into tenths.
             targets: The targets to measure on. By default, half of them, so that the others can still judge a fix.
@@ -544,6 +544,8 @@ class Study:
     @shown("Checking the scores")
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
         """Check whether scores predict what happens when the model is really retrained on halves of the rows.
+
+        The model is also retrained without the top rows and without random ones, which takes about as long again.
 
         Args:
             scores: An `Influence` or a `SelfInfluence` of this study. Scores from elsewhere are an array of shape
@@ -761,6 +763,8 @@ class Study:
     @shown("Writing the corrected data")
     def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
         """Write the corrected training data, in the format that it came in.
+
+        A DataFrame's index is written as a column, unless it is whole numbers without a name.
 
         Args:
             path: The file to write, with that format's suffix. A DataFrame goes to .csv or .xlsx, and arrays to .npz.

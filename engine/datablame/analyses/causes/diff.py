@@ -255,4 +255,8 @@ def _summary(
     outcome = f"The new version is {verdict}: the test {wording.title_of(metric)} goes from {before} to {after}."
     if found["confirmed"].any():
         return f"{outcome} {found['summary'].iloc[0]}"
-    return f"{outcome} Rows: {', '.join(counts)}.{' No single cause was confirmed.' if gain.high < 0 else ''}"
+    outcome += f" Rows: {', '.join(counts)}."
+    if gain.high >= 0:
+        return outcome
+    suspect = f" The first suspect is {found['rule'].iloc[0]}." if len(found) else ""
+    return f"{outcome} No single cause was confirmed.{suspect}"
