@@ -44,7 +44,7 @@ def _non_finite_cells(source: RowSource) -> tuple[Array, Array]:
         cells = source.matrix.tocoo()
         is_bad = ~np.isfinite(cells.data)
         return cells.row[is_bad], cells.col[is_bad]
-    if isinstance(source, ArraySource):
+    if isinstance(source, ArraySource) and not np.isfinite(source.values).all():
         positions, columns = np.nonzero(~np.isfinite(source.values.reshape(len(source.values), -1)))
         return positions, columns
     return np.empty(0, np.intp), np.empty(0, np.intp)
