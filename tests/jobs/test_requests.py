@@ -4,7 +4,7 @@ from sklearn.svm import SVR
 from datablame import Study, progress
 from datablame.jobs import requests
 from datablame.jobs.tasks import StudyTask
-from tests import examples
+from tests import examples, small_networks
 
 
 def job_of(**arguments):
@@ -36,3 +36,15 @@ def test_a_stop_is_not_taken_for_a_failure_of_the_model(question):
 
     with progress.listening(stop), pytest.raises(progress.Stopped):
         question.run(context)
+
+
+def test_opening_a_networks_study_embeds_its_rows_so_that_stating_a_cost_does_no_work():
+    study, stages = small_networks.fitted(3)[-1], []
+    with progress.listening(lambda update: stages.append(update.stage)):
+        study.influence("influence-function")
+        assert "Embedding the rows" not in stages
+        requests.MetricsRequest().run(study._context)
+        assert "Embedding the rows" in stages
+        stages.clear()
+        assert requests.InfluenceRequest(method="newton-step").seconds(study._context) > 0
+    assert not stages

@@ -34,7 +34,7 @@ from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
 from datablame.errors import StorageError
 from datablame.estimators.registry import ESTIMATORS
-from datablame.models.capabilities import TRAINING
+from datablame.models.capabilities import LAST_LAYER, TRAINING
 from datablame.results import Influence, SelfInfluence
 
 Result = TypeVar("Result", covariant=True)
@@ -80,6 +80,9 @@ class MetricsRequest(Request[pd.DataFrame]):
 
     def run(self, context: StudyContext) -> pd.DataFrame:
         context.predictions(context.model_inputs.train)
+        if context.model.has(LAST_LAYER):
+            # Pages state the cost of the last layer's methods, and building that layer takes a pass over the rows.
+            context.model.linear_head()
         return metrics_table(context)
 
 

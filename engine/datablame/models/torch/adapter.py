@@ -84,7 +84,6 @@ def adapt(
     last_layer = LastLayer(network, data)
 
     def check() -> list[str]:
-        last_layer.embed(data.train)  # Pages ask for the last layer's cost, so its features should be at hand.
         warnings = fit_check.activation_warnings(network)
         if not refit:
             warnings += fit_check.misfit_warnings(network, data.target_type)
