@@ -65,6 +65,8 @@ class Outer:
 
     def against(self, matrices: Tensor) -> Tensor:
         count, outputs, inputs = matrices.shape
+        if count > inputs:  # The gradients in full are then smaller than the matrices times their inputs.
+            return torch.cat([Full(part).against(matrices) for part in in_full(self)], 1)
         step = max(1, _WORKING_CELLS // (4 * outputs * len(self.g)))
         through = (products(part.reshape(-1, inputs), self.a) for part in matrices.split(step))
         by_output = self.g.T.contiguous()

@@ -9,9 +9,13 @@ from torch.overrides import TorchFunctionMode
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
+def uses_onednn(tensor: Tensor) -> bool:
+    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32
+
+
 def products(left: Tensor, right: Tensor) -> Tensor:
     """left rightᵀ."""
-    if _HAS_ONEDNN and left.is_cpu and left.dtype == torch.float32 and min(*left.shape, len(right)) >= 32:
+    if uses_onednn(left) and min(*left.shape, len(right)) >= 32:
         return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")  # type: ignore[no-any-return]
     return left @ right.T
 

@@ -115,7 +115,7 @@ def forward_cost(module: nn.Module, row: Batch) -> ForwardCost:
             return
         width = matrices[0].shape[1 if is_transposed(part) else 0]
         positions = 1 if isinstance(part, nn.Embedding) else max(1, output.numel() // width)
-        if isinstance(part, nn.Conv2d):  # Its patches are held too.
+        if isinstance(part, nn.Conv2d):  # Its patches may be held too.
             activations += positions * matrices[0][0].numel()
         multiplications += positions * sum(tensor.numel() for tensor in matrices)
 

@@ -126,7 +126,7 @@ def _covariances(
 
     def add(name: str, factors: Tensor) -> None:
         if 1 < factors.shape[-1] <= MAX_BASIS:
-            columns = factors.flatten(0, 1).T
+            columns = factors.flatten(0, 1).T.contiguous()
             product = products(columns, columns)
             if name in covariances:
                 covariances[name] += product.to(covariances[name].device)
@@ -142,7 +142,7 @@ def _covariances(
         start += len(weights)
         for position, layer in enumerate(network.layout.layers):
             if layer.hooked:
-                inputs = forward_pass.factors[layer.name]
+                inputs = forward_pass.factors(layer.name)
                 if (weights != 1).any():
                     inputs = inputs * network.tensor(weights).sqrt()[:, None, None]
                 add(f"inputs {position}", inputs)

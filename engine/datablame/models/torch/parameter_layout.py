@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from datablame.errors import OptionError, choices
+from datablame.models.torch import convolutions
 from datablame.numerics.gradient_pieces import kept_cells
 from datablame.numerics.row_gradients import split
 
@@ -17,7 +18,6 @@ _LOCAL_TYPES = (
     *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm),
     *(nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Embedding, nn.Linear, nn.PReLU),
 )
-_WIDE_PICTURE = 8
 
 
 def state_of(module: nn.Module) -> dict[str, Tensor]:
@@ -158,26 +158,9 @@ def unverified_layout(module: nn.Module) -> Layout:
 def factors(part: nn.Module, inputs: Tensor) -> Tensor:
     """What a layer multiplies its matrix by, as (rows, positions, inputs), with a 1 for the bias."""
     if isinstance(part, nn.Conv2d):
-        return _patches(part, inputs)
+        return convolutions.patches(part, inputs)
     inputs = inputs.reshape(len(inputs), -1, inputs.shape[-1])
     return inputs if part.bias is None else functional.pad(inputs, (0, 1), value=1.0)
-
-
-def _patches(part: nn.Conv2d, pictures: Tensor) -> Tensor:
-    """A convolution's factors, copied once. Wide pictures are copied line by line, which leaves positions innermost."""
-    if any(part._reversed_padding_repeated_twice):
-        pictures = functional.pad(pictures, list(part._reversed_padding_repeated_twice))
-    is_wide = pictures.shape[3] >= _WIDE_PICTURE * part.stride[1]
-    windows = pictures.contiguous() if is_wide else pictures
-    for axis, size, stride, gap in zip((2, 3), part.kernel_size, part.stride, part.dilation, strict=True):
-        windows = windows.unfold(axis, gap * (size - 1) + 1, stride)[..., ::gap]
-    windows = windows.permute(0, 2, 3, 1, 4, 5)
-    places, patch_size = windows.shape[:3], windows.shape[3:].numel()
-    width = patch_size + (part.bias is not None)
-    patches = pictures.new_empty((width, *places)).movedim(0, 3) if is_wide else pictures.new_empty((*places, width))
-    patches[..., :patch_size].unflatten(3, windows.shape[3:]).copy_(windows)
-    patches[..., patch_size:] = 1
-    return patches.flatten(1, 2)
 
 
 def by_position(part: nn.Module, gradient: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ and each then goes through `vmap` alone. What remains takes `vmap` over the whol
 `vmap` cannot follow, as in recurrent layers.
 """
 
+import math
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from datablame.models.pipeline.parts import quietly
-from datablame.models.torch import parameter_layout
+from datablame.models.torch import convolutions, parameter_layout
 from datablame.models.torch.parameter_layout import Layer, Layout, State
 from datablame.models.torch.recording import inputs_of, of_rows, recording
 from datablame.models.torch.tasks.batches import Batch, index_batch
@@ -39,16 +40,19 @@ class ForwardPass:
             self._attached: Tensor = functional_call(module, dict(state), (batch,))
         self.outputs = self._attached.detach()
         self.inputs = {name: inputs_of(self._calls[name], len(self.outputs)) for name in self.parts}
-        self.factors = {
-            layer.name: parameter_layout.factors(self.parts[layer.name], self.inputs[layer.name])
-            for layer in layout.layers
-            if layer.hooked
-        }
+        self.hooked = [layer.name for layer in layout.layers if layer.hooked]
+        self._factors: dict[str, Tensor] = {}
+
+    def factors(self, name: str) -> Tensor:
+        """What a hooked layer multiplies its matrix by, as (rows, positions, inputs)."""
+        if name not in self._factors:
+            self._factors[name] = parameter_layout.factors(self.parts[name], self.inputs[name])
+        return self._factors[name]
 
     def output_gradients(self, wrt_outputs: Tensor) -> dict[str, Tensor]:
         """For each hooked layer, (rows, positions, outputs)."""
-        backward_pass = BackwardPass(self, wrt_outputs, self._slopes(wrt_outputs, self.factors))
-        return {name: backward_pass.by_position(name) for name in self.factors}
+        backward_pass = BackwardPass(self, wrt_outputs, self._slopes(wrt_outputs, self.hooked))
+        return {name: backward_pass.by_position(name) for name in self.hooked}
 
     def backward(self, wrt_outputs: Tensor) -> "BackwardPass":
         """For a quantity whose derivative in the outputs is `wrt_outputs` (rows, outputs)."""
@@ -112,7 +116,7 @@ class BackwardPass:
         forward = self.forward_pass
         layers = forward.layout.layers
         others = forward.through_whole_network(self.wrt_outputs)
-        for name in self.slopes.keys() - forward.factors.keys():
+        for name in self.slopes.keys() - set(forward.hooked):
             own = [layer for layer in layers if layer.name == name]
             others |= through_one_layer(
                 forward.parts[name], own, forward.state, forward.inputs[name], self.slopes[name]
@@ -120,10 +124,18 @@ class BackwardPass:
         pieces: list[Piece] = []
         for layer in layers:
             if layer.hooked:
-                pieces.append(layer_gradients(self.by_position(layer.name), forward.factors[layer.name]))
+                pieces.append(self._by_hook(layer))
             else:
                 pieces.append(Full(others[next(iter(layer.parameters))].reshape(len(self.wrt_outputs), 1, -1)))
         return RowGradients(pieces)
+
+    def _by_hook(self, layer: Layer) -> Piece:
+        forward = self.forward_pass
+        part, inputs = forward.parts[layer.name], forward.inputs[layer.name]
+        is_kept_in_full = not layer.outer and layer.cells_per_row == math.prod(layer.shape)
+        if is_kept_in_full and isinstance(part, nn.Conv2d) and convolutions.is_faster_in_groups(part, inputs):
+            return Full(convolutions.row_gradients(part, inputs, self.slopes[layer.name]))
+        return layer_gradients(self.by_position(layer.name), forward.factors(layer.name))
 
 
 def through_one_layer(

@@ -117,7 +117,7 @@ class NetworkProjection:
             places = [spread_positions(length, _SAMPLED_TOKENS) for length in lengths[part]]
             chosen = np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)
             for name, outputs in slopes.items():
-                samples[name].append((outputs[chosen].cpu().numpy(), forward_pass.factors[name][chosen].cpu().numpy()))
+                samples[name].append((outputs[chosen].cpu().numpy(), forward_pass.factors(name)[chosen].cpu().numpy()))
         return samples
 
     def prepare(self) -> None:
@@ -183,7 +183,7 @@ class NetworkProjection:
         """The outputs, and for each layer P δ and Q a, both (rows, positions, dimensions)."""
         forward_pass, slopes = self._backward_pass(rows, of)
         factors = (
-            (slopes[name] @ left, forward_pass.factors[name] @ right) for name, (left, right) in self._matrices.items()
+            (slopes[name] @ left, forward_pass.factors(name) @ right) for name, (left, right) in self._matrices.items()
         )
         return forward_pass.outputs, factors
 
