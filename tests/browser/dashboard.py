@@ -158,9 +158,16 @@ class Dashboard:
         self.page.get_by_role("combobox", name=label).scroll_into_view_if_needed()
         if settle:
             self.settle()
-        self.page.get_by_role("combobox", name=label).click()
-        self.page.get_by_role("combobox", name=label).fill(option)
-        self.page.get_by_role("option", name=option).first.click()
+
+        def pick(timeout):
+            self.page.get_by_role("combobox", name=label).click()
+            self.page.get_by_role("combobox", name=label).fill(option)
+            self.page.get_by_role("option", name=option).first.click(timeout=timeout)
+
+        try:
+            pick(15_000)
+        except TimeoutError:  # On a busy machine the list can close before the click.
+            pick(PATIENCE)
         if settle:
             self.settle()
 

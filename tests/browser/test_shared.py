@@ -141,7 +141,7 @@ def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path)
     for seed, app in enumerate(apps):
         app.page.locator("[data-testid=stExpander] input[type=file]").set_input_files(tmp_path / f"{seed}.datablame")
     for app in apps:
-        app.page.wait_for_url("**/data?*")
+        app.page.wait_for_url("**/overview?*")
         app.page.locator(".st-key-pages").get_by_text("Explain", exact=True).click()
     for seed, app in enumerate(apps):
         expect(app.finding).to_contain_text("helps most")
