@@ -66,7 +66,7 @@ class Outer:
     def against(self, matrices: Tensor) -> Tensor:
         count, outputs, inputs = matrices.shape
         if count > inputs:  # The gradients in full are then smaller than the matrices times their inputs.
-            return torch.cat([Full(part).against(matrices) for part in in_full(self)], 1)
+            return _against_in_full(self, matrices)
         step = max(1, _WORKING_CELLS // (4 * outputs * len(self.g)))
         through = (products(part.reshape(-1, inputs), self.a) for part in matrices.split(step))
         by_output = self.g.T.contiguous()
@@ -123,7 +123,7 @@ class OuterSum:
     def against(self, matrices: Tensor) -> Tensor:
         if len(matrices) * self.positions < len(matrices) + self.positions + _FORMING_COST:
             return self.terms().against(matrices).view(len(matrices), len(self), -1).sum(2)
-        return torch.cat([Full(part).against(matrices) for part in in_full(self)], 1)
+        return _against_in_full(self, matrices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,10 +168,14 @@ class Full:
 Piece = Outer | OuterSum | Full
 
 
+def is_kept_in_full(positions: int, outputs: int, inputs: int) -> bool:
+    """Whether a row's gradient is a sum of outer products whose factors are no smaller than itself."""
+    return positions != 1 and positions * (outputs + inputs) >= outputs * inputs
+
+
 def kept_cells(positions: int, outputs: int, inputs: int) -> int:
     """What one row's gradient takes in `layer_gradients`."""
-    factored = positions * (outputs + inputs)
-    return factored if positions == 1 else min(factored, outputs * inputs)
+    return outputs * inputs if is_kept_in_full(positions, outputs, inputs) else positions * (outputs + inputs)
 
 
 def layer_gradients(g: Tensor, a: Tensor) -> Piece:
@@ -179,7 +183,7 @@ def layer_gradients(g: Tensor, a: Tensor) -> Piece:
     _, positions, outputs = g.shape
     if positions == 1:
         return Outer(g[:, 0], a[:, 0])
-    if kept_cells(positions, outputs, a.shape[2]) < outputs * a.shape[2]:
+    if not is_kept_in_full(positions, outputs, a.shape[2]):
         return OuterSum(g.contiguous(), a.contiguous())
     return Full((a.mT @ g).mT.contiguous())  # Of the two orders, this one is the faster for a narrow layer.
 
@@ -190,6 +194,10 @@ def in_full(piece: Piece) -> Iterator[Tensor]:
     if isinstance(piece, Full):
         return iter(torch.split(piece.matrices, step))
     return (type(piece)(g, a).full() for g, a in zip(piece.g.split(step), piece.a.split(step), strict=True))
+
+
+def _against_in_full(piece: Piece, matrices: Tensor) -> Tensor:
+    return torch.cat([Full(part).against(matrices) for part in in_full(piece)], 1)
 
 
 def add_dots(total: Tensor, left: Piece, right: Piece) -> None:

@@ -16,7 +16,9 @@ def uses_onednn(tensor: Tensor) -> bool:
 def products(left: Tensor, right: Tensor) -> Tensor:
     """left rightᵀ."""
     if uses_onednn(left) and min(*left.shape, len(right)) >= 32:
-        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")  # type: ignore[no-any-return]
+        rows = left.contiguous()
+        weights = rows if right is left else right.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(rows, weights, None, "none", [], "")  # type: ignore[no-any-return]
     return left @ right.T
 
 

@@ -126,7 +126,7 @@ def _covariances(
 
     def add(name: str, factors: Tensor) -> None:
         if 1 < factors.shape[-1] <= MAX_BASIS:
-            columns = factors.flatten(0, 1).T.contiguous()
+            columns = factors.flatten(0, 1).T
             product = products(columns, columns)
             if name in covariances:
                 covariances[name] += product.to(covariances[name].device)

@@ -5,7 +5,6 @@ and each then goes through `vmap` alone. What remains takes `vmap` over the whol
 `vmap` cannot follow, as in recurrent layers.
 """
 
-import math
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from datablame.models.torch.parameter_layout import Layer, Layout, State
 from datablame.models.torch.recording import inputs_of, of_rows, recording
 from datablame.models.torch.tasks.batches import Batch, index_batch
 from datablame.models.torch.wrapper import Wrapper
-from datablame.numerics.gradient_pieces import Full, Piece, layer_gradients
+from datablame.numerics.gradient_pieces import Full, Piece, is_kept_in_full, layer_gradients
 from datablame.numerics.row_gradients import RowGradients
 
 
@@ -132,8 +131,8 @@ class BackwardPass:
     def _by_hook(self, layer: Layer) -> Piece:
         forward = self.forward_pass
         part, inputs = forward.parts[layer.name], forward.inputs[layer.name]
-        is_kept_in_full = not layer.outer and layer.cells_per_row == math.prod(layer.shape)
-        if is_kept_in_full and isinstance(part, nn.Conv2d) and convolutions.is_faster_in_groups(part, inputs):
+        is_full = is_kept_in_full(layer.positions, *layer.shape)
+        if is_full and isinstance(part, nn.Conv2d) and convolutions.is_faster_in_groups(part, inputs):
             return Full(convolutions.row_gradients(part, inputs, self.slopes[layer.name]))
         return layer_gradients(self.by_position(layer.name), forward.factors(layer.name))
 
