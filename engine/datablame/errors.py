@@ -3,11 +3,20 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from datablame.remarks import Part, worded
+
 HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
 
 
 class Error(Exception):
     """The base of every error that datablame raises on purpose. Its message names the cause and the remedy."""
+
+    def __init__(self, *parts: Part) -> None:
+        super().__init__(*parts)
+        self.parts = parts
+
+    def __str__(self) -> str:
+        return worded(self.parts)
 
 
 class DataError(Error):

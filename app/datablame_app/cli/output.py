@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from datablame import OptionError, StorageError
 from datablame.progress_display import shown
+from datablame_app import remedies
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,8 +48,9 @@ def print_remarks(notices: list[str], warnings: list[str]) -> None:
             print(f"{kind}: {one_line(as_flags(text))}", file=sys.stderr)
 
 
-def as_flags(text: str) -> str:
+def as_flags(message: object) -> str:
     """Remedies name Python's arguments, and here they are flags."""
+    text = remedies.in_words(message, remedies.as_flag)
     text = re.sub(r"set (activation|hyperparameters)=", r"set --\1", text)
     text = re.sub(r"set header=(\w+)", lambda match: f"pass --header {match[1].lower()}", text)
     text = re.sub(

@@ -8,7 +8,7 @@ from typing import ParamSpec
 import streamlit as st
 
 from datablame import Error
-from datablame_app import view_state
+from datablame_app import remedies, view_state
 
 P = ParamSpec("P")
 # Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
@@ -50,7 +50,7 @@ def cell(value: object) -> str:
 
 def from_engine(message: object) -> str:
     """Markdown for a note, a warning or an error."""
-    return literal(_in_dashboard_words(str(message)))
+    return literal(_in_dashboard_words(remedies.in_words(message, remedies.as_field)))
 
 
 def count(number: int, noun: str) -> str:
