@@ -10,9 +10,16 @@ import pytest
 
 import datablame
 from datablame import _service as service
+from datablame.context import kept_studies, study_file
 from datablame.store import decisions
 from datablame.store.decisions import Decision
 from tests import examples
+
+
+@pytest.fixture(autouse=True)
+def studies_beside(tmp_path):
+    for name in ("decisions", "format_1_reviewed"):
+        (tmp_path / f"{name}.datablame").touch()
 
 
 def actions(path):
@@ -115,6 +122,26 @@ def test_decisions_travel_in_a_saved_file_and_through_new_settings(tmp_path):
         service.Review(service.OpenStudy.load(changed)).decided,
     ):
         assert found["action"].to_dict() == {0: "relabel", 1: "keep"}
+
+
+def test_a_tab_on_a_deleted_study_saves_nothing_and_the_saved_file_opens_with_its_own_decisions(tmp_path):
+    opened = service.OpenStudy.load(
+        service.Draft.from_files("Penguins", examples.SAMPLES / "penguins.csv", label="species").keep()
+    )
+    service.Review(opened).decide([0, 1], "drop")
+    (tmp_path / "saved").write_bytes(opened.to_bytes())
+    saved = study_file.load(tmp_path / "saved", trust=False)
+    study_id = kept_studies.add(saved)
+    tab = service.Review(service.OpenStudy.load(study_id))
+    service.OpenStudy.delete(study_id)
+    for step in (lambda: tab.decide([5], "drop"), tab.undo, tab.redo):
+        with pytest.raises(datablame.StorageError, match="deleted"):
+            step()
+    assert not kept_studies.decisions_of(study_id).exists()
+
+    decisions.record(tmp_path / "decisions", [Decision(5, "drop")])
+    shutil.copy(tmp_path / "decisions", kept_studies.decisions_of(study_id))  # As an earlier release left it.
+    assert actions(kept_studies.decisions_of(kept_studies.add(saved))) == {0: "drop", 1: "drop"}
 
 
 def test_a_tab_undoes_its_own_steps_and_earlier_ones_and_leaves_another_tabs(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from datablame import OptionError, StorageError
+from datablame.errors import one_line as one_line
 from datablame.progress_display import shown
 from datablame_app import remedies
 
@@ -58,8 +59,3 @@ def as_flags(message: object) -> str:
     )
     setting = r"set (refit|split|weight|label_transform|form|normalise)=(?:True|('.*?'))"
     return re.sub(setting, lambda match: f"pass --{match[1].replace('_', '-')} {match[2] or ''}".rstrip(), text)
-
-
-def one_line(text: str) -> str:
-    """A user's text must not break the line or steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -67,6 +67,7 @@ def add(definition: StudyDefinition, owner: str = "") -> str:
     if not path_of(study_id).is_file():
         study_id = _kept_under_another_id(definition, owner) or study_id
     if not path_of(study_id).is_file():
+        decisions_of(study_id).unlink(missing_ok=True)  # Any that are here belong to a study that was deleted.
         study_file.save(definition, path_of(study_id))
     name_of(study_id)
     study_names.mark_opened(path_of(study_id))

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from datablame.errors import StorageError, first_line
+from datablame.store import archive
 
 VERSION = 2
 SUFFIX = ".decisions"
@@ -146,6 +147,8 @@ def _holds(decision: Decision) -> bool:
 
 @contextmanager
 def _opened(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    if mode == "IMMEDIATE" and not path.with_suffix(archive.SUFFIX).is_file():
+        raise StorageError("That study was deleted, so the step is not saved; open a study from the start page.")
     try:
         with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as database:
             is_new = database.execute("PRAGMA user_version").fetchone()[0] == 0
