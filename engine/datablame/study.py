@@ -22,12 +22,13 @@ from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
+from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence import likeness, ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
-from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.labels import duplicates, near_duplicates
 from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
 from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
@@ -686,7 +687,11 @@ class Study:
         Raises:
             UnavailableError: The model is a language model.
         """
-        return label_issues.issues(self._context)
+        issues = label_issues.issues(self._context)
+        facts = ("summary", "can_judge", "estimated_wrong", "estimated_range", "disputed", "harm_to", "notes")
+        issues.table.attrs = {name: getattr(issues, name) for name in facts}
+        issues.table.attrs["warnings"] = [*self._context.warnings, *issues.warnings]
+        return issues.table
 
     @shown("Looking for copies")
     def duplicates(self, near: bool = False) -> pd.DataFrame:
@@ -704,7 +709,7 @@ class Study:
         Raises:
             UnavailableError: The model is a language model.
         """
-        return near_duplicates.table(self._context) if near else label_issues.duplicated(self._context)
+        return near_duplicates.table(self._context) if near else duplicates.duplicated(self._context)
 
     @shown("Reading the decisions")
     def decisions(self) -> pd.DataFrame:

@@ -7,8 +7,8 @@ from sklearn.metrics import average_precision_score
 from sklearn.tree import DecisionTreeClassifier
 
 from datablame import Study
-from datablame.analyses.labels.predictors import forest, neighbours, ridge
-from datablame.analyses.labels.predictors.sample import Sample
+from datablame.analyses.diagnoses.labels.predictors import forest, neighbours, ridge
+from datablame.analyses.diagnoses.labels.predictors.sample import Sample
 from tests import examples
 from tests.oracles.refits import usual_loss
 

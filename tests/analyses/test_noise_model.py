@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special
 
 from datablame import Study
-from datablame.analyses.labels import class_noise_model
+from datablame.analyses.diagnoses.labels import class_noise_model
 
 
 def test_the_objectives_gradient_equals_finite_differences():

@@ -19,8 +19,8 @@ class Reviewing(Dashboard):
         super().__init__(page)
         self.study, self.row = study, page.locator(".claim strong").first
         issues = LabelIssuesRequest().run(study.context)
-        self.queue = issues.index[Review(study).order(issues, "score")].tolist()
-        self.flagged = int(issues["flagged"].sum())
+        self.queue = issues.table.index[Review(study).order(issues, "score")].tolist()
+        self.flagged = int(issues.flagged.sum())
         self.go(f"{server.address}/labels?study={study.id}")
         self.expect_row(0)
 

@@ -1,7 +1,5 @@
 """The sentence at the top of each page, as Markdown with the user's text escaped."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -151,8 +149,3 @@ def parameter_change(change: pd.DataFrame, name: str) -> str:
     return (
         f"{strong(name)} is {literal(f'{value:.4g}')} with this row, and {literal(f'{without:.4g}')} without it.{flip}"
     )
-
-
-def label_issues(issues: pd.DataFrame) -> str:
-    """The audit's summary, which holds none of the user's text, with its counts in bold."""
-    return re.sub(r"[\d,]+ to [\d,]+|(?<=About )[\d,]+|[\d,]+(?= \w+ flagged)", r"**\g<0>**", issues.attrs["summary"])

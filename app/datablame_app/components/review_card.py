@@ -4,17 +4,16 @@ from html import escape
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from datablame._service import OpenStudy, Review
+from datablame._service import LabelIssues, OpenStudy, Review
 from datablame_app.components import shares, text
 
 _MAX_CLASS_BUTTONS = 10
 _LEAST_METRIC_CHANGE = 1e-5
 
 
-def html(study: OpenStudy, review: Review, *, issues: pd.DataFrame, position: int, can_skip: bool) -> str:
-    issue = issues.iloc[[position]].to_dict("records")[0]
+def html(study: OpenStudy, review: Review, *, issues: LabelIssues, position: int, can_skip: bool) -> str:
+    issue = issues.table.iloc[[position]].to_dict("records")[0]
     decided = review.decided.iloc[np.flatnonzero(review.positions == position)].to_dict("records")
     badges = f'<span class="badge">{text.chance(issue["score"])} likely wrong</span>'
     buttons = [
@@ -37,9 +36,9 @@ def html(study: OpenStudy, review: Review, *, issues: pd.DataFrame, position: in
         buttons.append(button("Decide later", "reopen", key="L"))
     elif position in review.skipped:
         badges += ' <span class="badge decided">skipped</span>'
-    harm = _harm_in_words(issue["harm"], review.loss, issues.attrs["harm_to"])
+    harm = _harm_in_words(issue["harm"], review.loss, issues.harm_to)
     return (
-        f'<div><p class="claim">Row {_strong(issues.index[position])} is labelled {_strong(issue["label"])}. '
+        f'<div><p class="claim">Row {_strong(issues.table.index[position])} is labelled {_strong(issue["label"])}. '
         f"{'Suggested' if issue['flagged'] else 'Next likeliest'}: {_strong(issue['alternative'])} {badges}</p>"
         f'<p class="quiet">{escape(issue["reason"] + harm)}</p></div>'
         f'<div class="line">{"".join(buttons)}{_label_field(study)}</div>{_class_buttons(study)}'

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame._service import OpenStudy, Review
+from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components import review_card, review_deck, review_queue, tables, url_choice
@@ -12,7 +12,7 @@ from datablame_app.components import review_card, review_deck, review_queue, tab
 _CHOSEN_ROW = "labels.row"
 
 
-def show(study: OpenStudy, review: Review, issues: pd.DataFrame) -> None:
+def show(study: OpenStudy, review: Review, issues: LabelIssues) -> None:
     decided = zip(review.decided["action"], review.decided["new_label"], strict=True)
     words = ["skipped"] * len(review.skipped) + [review_card.in_words(*decision) for decision in decided]
     decisions = pd.DataFrame({"decision": words}, np.r_[review.skipped, review.positions])[::-1]

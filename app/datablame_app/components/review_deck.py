@@ -11,11 +11,10 @@ from functools import cache
 from html import escape
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from datablame import Error
-from datablame._service import OpenStudy, Review
+from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
 from datablame_app import resources, view_state
 from datablame_app.components import review_card, similar_rows
@@ -36,7 +35,7 @@ class _Inbox:
 
 
 def show(
-    study: OpenStudy, review: Review, *, issues: pd.DataFrame, positions: Array, bar: str = "", is_queue: bool = False
+    study: OpenStudy, review: Review, *, issues: LabelIssues, positions: Array, bar: str = "", is_queue: bool = False
 ) -> None:
     """The first of these labelled rows, under `bar`, which is HTML. In a queue, a press turns to the next."""
     inbox = view_state.cached("review inbox", study.id, _Inbox)
@@ -50,7 +49,7 @@ def show(
     deck = st.components.v2.component(
         "review_deck", html=_FRAME, css=_asset("review_deck.css"), js=_asset("review_deck.js"), isolate_styles=False
     )
-    is_flagged = bool(issues["flagged"].iloc[positions[:1]].any())
+    is_flagged = bool(issues.table["flagged"].iloc[positions[:1]].any())
     deck(
         key=_KEY,
         data={"cards": cards, "bar": bar, "is_queue": is_queue, "is_flagged": is_flagged, "answered": answered},

@@ -2,17 +2,16 @@
 
 from html import escape
 
-import pandas as pd
 import streamlit as st
 
-from datablame._service import OpenStudy, Review
+from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
 from datablame_app.components import review_card, review_deck, text
 
 
-def show(study: OpenStudy, review: Review, *, issues: pd.DataFrame, order: Array, past_flagged: bool) -> None:
+def show(study: OpenStudy, review: Review, *, issues: LabelIssues, order: Array, past_flagged: bool) -> None:
     """The flagged rows go round until each is decided, unless the user has asked to go past them."""
-    is_flagged = issues["flagged"].to_numpy()[order]
+    is_flagged = issues.flagged[order]
     flagged, others = review.waiting(order[is_flagged]), review.waiting(order[~is_flagged])
     queue = others if not len(flagged) or (past_flagged and len(others)) else flagged
     if not len(queue):
@@ -28,7 +27,7 @@ def show(study: OpenStudy, review: Review, *, issues: pd.DataFrame, order: Array
     review_deck.show(study, review, issues=issues, positions=queue, bar=top, is_queue=True)
 
 
-def bar(review: Review, issues: pd.DataFrame) -> str:
+def bar(review: Review, issues: LabelIssues) -> str:
     """HTML for the top of the deck."""
     last_step = review.last_step
     if len(last_step) == 1:
@@ -43,22 +42,22 @@ def bar(review: Review, issues: pd.DataFrame) -> str:
     )
 
 
-def accept_many_button(review: Review, issues: pd.DataFrame, order: Array) -> None:
+def accept_many_button(review: Review, issues: LabelIssues, order: Array) -> None:
     with st.popover("Accept many", icon=":material/done_all:"):
         percent = st.slider("Flagged rows that are at least this likely wrong", 50, 99, value=90, format="%d%%")
-        is_accepted = (issues["flagged"] & (issues["score"] >= percent / 100)).to_numpy()
+        is_accepted = (issues.table["flagged"] & (issues.table["score"] >= percent / 100)).to_numpy()
         accepted = review.waiting(order[is_accepted[order]])
         st.button(
             f"Relabel {text.count(len(accepted), 'row')} as suggested",
             key="accept-many",
             disabled=not len(accepted),
             on_click=text.showing_errors(review.decide),
-            args=(accepted.tolist(), "relabel", issues["suggested"].iloc[accepted].tolist()),
+            args=(accepted.tolist(), "relabel", issues.table["suggested"].iloc[accepted].tolist()),
         )
 
 
-def _progress(review: Review, issues: pd.DataFrame) -> str:
-    is_flagged = issues["flagged"].to_numpy()
+def _progress(review: Review, issues: LabelIssues) -> str:
+    is_flagged = issues.flagged
     flagged = int(is_flagged.sum())
     reviewed = len(review.positions)
     flagged_reviewed = int(is_flagged[review.positions].sum())

@@ -1,10 +1,9 @@
 """Which labels are wrong, and what should they be?"""
 
 import numpy as np
-import pandas as pd
 import streamlit as st
 
-from datablame._service import OpenStudy, Review
+from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.jobs.requests import LabelIssuesRequest
 from datablame.plots import label_issues as plots
 from datablame.plots.style import Array
@@ -12,7 +11,6 @@ from datablame_app import samples, view_state
 from datablame_app.components import (
     charts,
     duplicate_sets,
-    headlines,
     jobs,
     metric_choice,
     python_snippet,
@@ -29,22 +27,24 @@ STEPS = {"review": "Review", "rows": "All rows", "copies": "Duplicates", "decisi
 ORDERS = {"score": "Most likely wrong first", "harm": "Most harmful first", "unflagged": "Past the flagged rows"}
 
 
-def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, order: Array) -> None:
+def show_all_rows(study: OpenStudy, review: Review, *, issues: LabelIssues, order: Array) -> None:
     """Every row as a point, beside the most suspect of the selected ones."""
     training = study.data.train_positions
     selected = order[np.isin(order, training[view_state.selected_rows()])]
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        chart = plots.score_against_harm(issues.iloc[training], charts.rows_of(study), loss=review.loss)
+        chart = plots.score_against_harm(
+            issues.table.iloc[training], charts.rows_of(study), loss=review.loss, metric=issues.harm_to
+        )
         charts.selectable(chart, "Suspicion against harm")
         st.caption(charts.SELECTION_HINT)
     with right:
         shown = (selected if len(selected) else order)[:1]
         review_deck.show(study, review, issues=issues, positions=shown, bar=review_queue.bar(review, issues))
-    warnings = issues.attrs["warnings"]
-    findings = issues[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
+    warnings = [*study.warnings, *issues.warnings]
+    findings = issues.table[["score", "harm", "suggested", "flagged"]].rename(columns={"score": "chance wrong"})
     charts.selected_rows(study, dict(findings.iloc[training].items()), warnings)
-    tables.heading("Every label", lambda: issues.iloc[order], name="label-issues", warnings=warnings)
+    tables.heading("Every label", lambda: issues.table.iloc[order], name="label-issues", warnings=warnings)
     tables.pages(
         order,
         lambda positions: review.rows(positions, findings.iloc[positions]),
@@ -53,7 +53,7 @@ def show_all_rows(study: OpenStudy, review: Review, *, issues: pd.DataFrame, ord
     )
 
 
-def show_planted_errors(review: Review, is_planted: Array, *, issues: pd.DataFrame, order: Array) -> None:
+def show_planted_errors(review: Review, is_planted: Array, *, issues: LabelIssues, order: Array) -> None:
     planted = {str(position): position for position in np.flatnonzero(is_planted).tolist()}
     marked = url_choice.read("labels.planted", planted.__getitem__, None)
     st.subheader("Planted errors found", anchor=False)
@@ -70,7 +70,7 @@ def show_planted_errors(review: Review, is_planted: Array, *, issues: pd.DataFra
             return
         place = int(np.flatnonzero(order == marked)[0]) + 1
         st.markdown(f"This planted error is number **{place:,}** in the queue.")
-        row = review.rows(np.array([marked]), issues[["suggested"]].iloc[[marked]])
+        row = review.rows(np.array([marked]), issues.table[["suggested"]].iloc[[marked]])
         tables.show(row, key="planted", alt="The planted error", as_cards=True)
 
 
@@ -90,8 +90,8 @@ if study.writes_texts:
     show_corrections_alone(study, review)
     st.stop()
 issues = jobs.result(study, LabelIssuesRequest(metric_choice.current(study)))
-text.headline(headlines.label_issues(issues))
-text.warnings([warning for warning in issues.attrs["warnings"] if warning != issues.attrs["summary"]])
+text.headline(text.literal(issues.summary))
+text.warnings(study.warnings)
 
 order_by = "score"
 with st.container(horizontal=True, vertical_alignment="center"):
@@ -115,7 +115,7 @@ elif step == "decisions":
     review_decisions.show(study, review, issues)
 else:
     review_export.show(study, review)
-text.notices(issues.attrs["notes"])
+text.notices(issues.notes)
 
 is_planted = samples.planted_errors(study)
 if step in ("review", "finish") and is_planted is not None:

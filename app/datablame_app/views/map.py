@@ -60,7 +60,7 @@ if colouring in ("influence", "one"):
     chart = row_map.by_value(xy, influence.values[0], meaning="score", rows=rows)
     lines.append(python_snippet.influence_call(request))
 elif colouring == "suspicion":
-    issues = jobs.result(study, LabelIssuesRequest()).iloc[study.data.train_positions]
+    issues = jobs.result(study, LabelIssuesRequest()).table.iloc[study.data.train_positions]
     findings = {"chance wrong": issues["score"], "suggested": issues["suggested"]}
     meaning = "the chance that its label is wrong"
     chart = row_map.by_value(xy, issues["score"].to_numpy(), meaning="chance", rows=rows)

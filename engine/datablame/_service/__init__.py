@@ -6,6 +6,7 @@ from datablame._service.job import Job, JobHandle
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
+from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.overview import findings
 from datablame.analyses.overview.findings import Finding
 from datablame.context.kept_studies import Listing, list_studies
@@ -25,6 +26,7 @@ __all__ = [
     "Finding",
     "Job",
     "JobHandle",
+    "LabelIssues",
     "Listing",
     "OpenStudy",
     "Review",

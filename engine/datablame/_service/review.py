@@ -12,7 +12,7 @@ from datablame._service.open_study import OpenStudy
 from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
-from datablame.analyses.labels import label_issues
+from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.overview import report
 from datablame.context import kept_studies
 from datablame.data.io.corrections import corrected_file
@@ -42,15 +42,15 @@ class Review:
     def new_reviewer(study: OpenStudy) -> decisions.Reviewer:
         return decisions.Reviewer.joining(kept_studies.decisions_of(study.id))
 
-    def order(self, issues: pd.DataFrame, by: str) -> Array:
+    def order(self, issues: label_issues.LabelIssues, by: str) -> Array:
         """By harm, the flagged rows still come first: changing a right label can also seem to help."""
 
         def ordered() -> Array:
-            flagged, score = issues["flagged"].to_numpy(), issues["score"].to_numpy()
-            harm = np.where(flagged & (by == "harm"), np.nan_to_num(issues["harm"].to_numpy()), 0)
+            flagged, score = issues.table["flagged"].to_numpy(), issues.table["score"].to_numpy()
+            harm = np.where(flagged & (by == "harm"), np.nan_to_num(issues.table["harm"].to_numpy()), 0)
             return np.lexsort((-score, -harm, ~flagged))
 
-        return self._study.memo.remember(("review order", by, issues.attrs["harm_to"]), ordered)
+        return self._study.memo.remember(("review order", by, issues.harm_to), ordered)
 
     def waiting(self, order: Array) -> Array:
         """The undecided rows among these. Skipped ones come round again after the others."""

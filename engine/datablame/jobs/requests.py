@@ -20,12 +20,13 @@ from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
+from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence import ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
-from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.labels import near_duplicates
 from datablame.analyses.overview import findings
 from datablame.analyses.overview.findings import Finding
 from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
@@ -210,10 +211,10 @@ class MapRequest(Request[pd.DataFrame]):
 
 
 @dataclass(frozen=True)
-class LabelIssuesRequest(Request[pd.DataFrame]):
+class LabelIssuesRequest(Request[label_issues.LabelIssues]):
     measure: str = "loss"
 
-    def run(self, context: StudyContext) -> pd.DataFrame:
+    def run(self, context: StudyContext) -> label_issues.LabelIssues:
         return label_issues.issues(context, self.measure)
 
     def shared_work(self) -> "LabelIssuesRequest":

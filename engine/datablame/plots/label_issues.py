@@ -8,9 +8,8 @@ from datablame.plots.row_scatter import ChartRows, RowChart, scatter
 from datablame.plots.style import Array, Figure
 
 
-def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float) -> RowChart:
-    """From the training rows of `Study.label_issues`. Harm to the loss is drawn as a share of `loss`."""
-    metric = issues.attrs.get("harm_to")
+def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float, metric: str | None) -> RowChart:
+    """From the training rows of `Study.label_issues`. With no `metric`, harm is drawn as a share of `loss`."""
     change = "fall in the error" if metric is None else f"gain in {metric}"
     figure = style.empty_figure("chance that the label is wrong", f"{change} if it were changed", height=420)
     return scatter(

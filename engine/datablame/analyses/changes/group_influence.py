@@ -9,8 +9,8 @@ from scipy import stats
 
 from datablame.analyses.changes import intervals, linear_estimate, refits, trusted_targets
 from datablame.analyses.changes.change import Change
+from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence.smooth_forms import can_differentiate
-from datablame.analyses.labels import label_issues
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids, named_column, positions_of, target_positions
@@ -66,7 +66,7 @@ def group_influence(
     table = pd.DataFrame({"rows": sizes.astype(int), "additive": additive, **dict.fromkeys(_EFFECTS, np.nan)}, names)
     is_flagged = np.full(len(codes), np.nan)
     if audit or is_untrusted:
-        is_flagged = label_issues.issues(context)["flagged"].to_numpy(float)[data.train_positions]
+        is_flagged = label_issues.issues(context).flagged.astype(float)[data.train_positions]
     table["flagged"] = totals(is_flagged) / sizes
     stands_out = _stands_out(totals(is_flagged), sizes, is_flagged)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datablame.analyses.labels import label_issues
+from datablame.analyses.diagnoses.labels import label_issues
 from datablame.context.study_context import StudyContext
 from datablame.numerics.arrays import Array
 
@@ -23,6 +23,6 @@ def mask(context: StudyContext) -> Array:
     data = context.raw_rows
     is_trusted = np.ones(len(data.targets), bool) if data.leaked is None else ~data.leaked
     if share_faults(context):
-        flagged = label_issues.issues(context)["flagged"]
+        flagged = label_issues.issues(context).table["flagged"]
         is_trusted &= ~flagged.reindex(data.targets.ids, fill_value=False).to_numpy()
     return is_trusted

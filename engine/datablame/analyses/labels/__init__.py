@@ -1,1 +1,1 @@
-"""Which labels are wrong, and which rows are duplicates? `label_issues.py` is the entry."""
+"""Which rows are duplicates?"""

@@ -5,14 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from datablame.analyses.diagnoses.labels.copies import conflicts
+from datablame.context.study_context import StudyContext
+from datablame.data.fingerprints import fingerprints
 from datablame.data.rows import Dataset
+from datablame.data.target_types.texts import refuse_texts
 from datablame.numerics.arrays import Array
 
 
-def conflicts(feature_ids: Array, labels: Array) -> Array:
-    """A mask of the rows that share their features with a row of another label."""
-    labels_by_features = pd.Series(labels).groupby(feature_ids)
-    return np.asarray(labels_by_features.transform("min") != labels_by_features.transform("max"))
+def duplicated(context: StudyContext) -> pd.DataFrame:
+    refuse_texts(context.raw_rows.target_type, "Comparing the labels of copies")
+    data = context.raw_rows
+    test_hashes = fingerprints(context.used_features(data.targets)) if data.has_test else None
+    return table(data, fingerprints(context.used_features(data.labelled)), test_hashes)
 
 
 def table(data: Dataset, hashes: Array, test_hashes: Array | None, *, with_same_label: bool = False) -> pd.DataFrame:

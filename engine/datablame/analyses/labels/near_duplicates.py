@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from datablame.analyses.labels import copies, duplicates
+from datablame.analyses.diagnoses.labels import copies
+from datablame.analyses.labels import duplicates
 from datablame.analyses.labels.near_copies import pictures, tables, texts
 from datablame.context import measures
 from datablame.context.measures import Measure

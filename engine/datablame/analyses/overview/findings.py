@@ -12,7 +12,8 @@ from datablame.analyses.causes.causes import causes, judging_metric
 from datablame.analyses.causes.weak_slices import weak_slices
 from datablame.analyses.changes import intervals, refits
 from datablame.analyses.changes.change import Change
-from datablame.analyses.labels import label_issues, near_duplicates
+from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.labels import near_duplicates
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.errors import ModelError, UnavailableError, listing
@@ -126,10 +127,11 @@ def _of_causes(context: StudyContext, metric: Metric, measure: Measure) -> Findi
 
 
 def _of_labels(context: StudyContext, metric: Metric, measure: Measure) -> Finding:
-    issues, data = label_issues.issues(context), context.raw_rows
+    audit, data = label_issues.issues(context), context.raw_rows
+    issues = audit.table
     is_flagged = issues["flagged"].to_numpy()
     if not is_flagged.any():
-        return Finding(kind="labels", summary=issues.attrs["summary"], checked=issues.attrs["can_judge"])
+        return Finding(kind="labels", summary=audit.summary, checked=audit.can_judge)
     count, in_training = int(is_flagged.sum()), is_flagged[data.train_positions]
     sentences = [f"{count:,} of the {len(issues):,} labels {'are' if count > 1 else 'is'} flagged as wrong."]
     bars, rule = _counts({"flagged": count, "other labels": len(issues) - count}), ""

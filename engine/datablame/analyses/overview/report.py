@@ -8,7 +8,8 @@ import pandas as pd
 
 from datablame.analyses.changes.change import Change, log_table
 from datablame.analyses.changes.what_if import what_if
-from datablame.analyses.labels import label_issues
+from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.labels.duplicates import duplicated
 from datablame.analyses.overview import findings
 from datablame.analyses.performance.performance_tables import metrics_table
 from datablame.context.measures import Measure
@@ -37,8 +38,8 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 def html(context: StudyContext, change: Change, title: str | None = None, *, measure: Measure = None) -> str:
     definition, data = context.definition, context.raw_rows
     title = title or definition.title or definition.train.file or str(data.label)
-    issues, duplicates = label_issues.issues(context, measure), label_issues.duplicated(context)
-    notes = [*data.notices, *context.column_warnings, *issues.attrs["notes"]]
+    issues, duplicates = label_issues.issues(context, measure), duplicated(context)
+    notes = [*data.notices, *context.column_warnings, *issues.notes]
     judged_by = None if measure in (definition.metric, "positive_rate") else measure
     found = findings.by_cost(findings.find(context, kind, judged_by) for kind in findings.TITLES)
     parts = [
@@ -48,9 +49,9 @@ def html(context: StudyContext, change: Change, title: str | None = None, *, mea
         *(_text(warning, "warning") for warning in context.warnings),
         f'<div class="cards">{"".join(map(_card, found))}</div>',
         "<h2>Label audit</h2>",
-        _text(issues.attrs["summary"]),
+        _text(issues.summary),
         *(_text(note, "quiet") for note in notes),
-        _histogram(issues["score"].to_numpy()),
+        _histogram(issues.table["score"].to_numpy()),
         *_changes_section(context, change, measure),
         *_suspects_section(issues, context.model_inputs.labelled),
     ]
@@ -89,11 +90,12 @@ def _changes_section(context: StudyContext, change: Change, measure: Measure) ->
     return [*parts, _table(log)]
 
 
-def _suspects_section(issues: pd.DataFrame, rows: Rows) -> list[str]:
+def _suspects_section(audit: label_issues.LabelIssues, rows: Rows) -> list[str]:
+    issues = audit.table
     count = int(np.clip(issues["flagged"].sum(), 10, _SHOWN_ROWS))
     order = np.argsort(-issues["score"].to_numpy(), kind="stable")[:count]
     suspects = beside(issues.drop(columns=["label", "flagged", "alternative"]).iloc[order], rows.shown(order))
-    change = "loss would fall" if issues.attrs["harm_to"] is None else f"{issues.attrs['harm_to']} would improve"
+    change = "loss would fall" if audit.harm_to is None else f"{audit.harm_to} would improve"
     legend = f"score is the chance that the label is wrong, and harm how far the test {change} with the suggested one."
     return ["<h2>The most suspect rows</h2>", _text(legend, "quiet"), _table(suspects)]
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.labels import copies, duplicates, harm
-from datablame.analyses.labels.class_audit import ClassAudit
-from datablame.analyses.labels.findings import Audit, Findings
-from datablame.analyses.labels.number_audit import NumberAudit
-from datablame.analyses.labels.predictors import user_model
-from datablame.analyses.labels.predictors.ensemble import Ensemble, expected_seconds
+from datablame.analyses.diagnoses.labels import copies, harm
+from datablame.analyses.diagnoses.labels.class_audit import ClassAudit
+from datablame.analyses.diagnoses.labels.findings import Audit, Findings
+from datablame.analyses.diagnoses.labels.number_audit import NumberAudit
+from datablame.analyses.diagnoses.labels.predictors import user_model
+from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble, expected_seconds
 from datablame.context.study_context import StudyContext
 from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
@@ -81,7 +81,7 @@ def _compute(context: StudyContext) -> dict[str, Any]:
 
     return vars(findings) | {
         "neighbours": neighbours,
-        "in_conflict": duplicates.conflicts(feature_ids, data.labelled.labels),
+        "in_conflict": copies.conflicts(feature_ids, data.labelled.labels),
         "harm": harm.to_loss(context, findings.alternative),
         "refit_failed": refit_failed,
     }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datablame.analyses.labels.findings import Findings
+from datablame.analyses.diagnoses.labels.findings import Findings
 
 _SCORE_ERROR = 0.05
 """What the range allows for the scores' own error, as a share of their sum."""
@@ -13,8 +13,6 @@ _BLIND_SPOT = "mistakes that most similar rows share"
 
 @dataclass(frozen=True)
 class Conclusion:
-    """Its fields are the result's `attrs`."""
-
     can_judge: bool
     summary: str
     estimated_wrong: int

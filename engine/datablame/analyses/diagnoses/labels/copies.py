@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from datablame.analyses.labels import duplicates
 from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
 from datablame.data.rows import Rows
@@ -38,6 +37,12 @@ def find(rows: Rows, *, feature_ids: Array, features: Array, seed: int) -> Relat
     return RelatedRows(copy_ids, groups=_merge_groups_with_copies(splits.units(rows), copy_ids))
 
 
+def conflicts(feature_ids: Array, labels: Array) -> Array:
+    """A mask of the rows that share their features with a row of another label."""
+    labels_by_features = pd.Series(labels).groupby(feature_ids)
+    return np.asarray(labels_by_features.transform("min") != labels_by_features.transform("max"))
+
+
 def _merge_groups_with_copies(groups: Array, copy_ids: Array) -> Array:
     """Groups that hold copies of one row become one, unless such links chain much of the table together."""
     incidence = sparse.csr_matrix((np.ones(len(copy_ids)), (groups, copy_ids)))
@@ -52,7 +57,7 @@ def _split_by_label(feature_ids: Array, labels: Array) -> Array:
 
     Where such conflicts are common they are the labels' ordinary scatter, and identical rows stay together.
     """
-    if not 0 < duplicates.conflicts(feature_ids, labels).mean() < _RARE_CONFLICTS:
+    if not 0 < conflicts(feature_ids, labels).mean() < _RARE_CONFLICTS:
         return feature_ids
     return np.asarray(pd.MultiIndex.from_arrays([feature_ids, labels]).factorize()[0])
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from datablame.analyses.labels.predictors import blending
+from datablame.analyses.diagnoses.labels.predictors import blending
 from datablame.numerics.arrays import Array
 
 _RECOGNISED_PRECISION = 0.35

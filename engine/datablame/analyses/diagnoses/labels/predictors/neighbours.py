@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from datablame.analyses.labels.predictors.sample import MANY_ROWS, Predictor, Sample, smoothed_mean
+from datablame.analyses.diagnoses.labels.predictors.sample import MANY_ROWS, Predictor, Sample, smoothed_mean
 from datablame.numerics.arrays import Array, blocks, squared_norms
 from datablame.numerics.threads import on_all_cores
 

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from datablame.analyses.labels.copies import RelatedRows
-from datablame.analyses.labels.predictors import forest, neighbours, ridge
-from datablame.analyses.labels.predictors.sample import Predictor, Sample
+from datablame.analyses.diagnoses.labels.copies import RelatedRows
+from datablame.analyses.diagnoses.labels.predictors import forest, neighbours, ridge
+from datablame.analyses.diagnoses.labels.predictors.sample import Predictor, Sample
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
 

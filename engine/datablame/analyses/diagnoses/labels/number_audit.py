@@ -11,11 +11,11 @@ import pandas as pd
 from scipy import special, stats
 from sklearn.tree import DecisionTreeRegressor
 
-from datablame.analyses.labels.findings import NO_EVIDENCE_FACTOR, Findings
-from datablame.analyses.labels.label_scale import LabelScale
-from datablame.analyses.labels.predictors import blending, neighbours
-from datablame.analyses.labels.predictors.ensemble import Ensemble
-from datablame.analyses.labels.reasons import in_words
+from datablame.analyses.diagnoses.labels.findings import NO_EVIDENCE_FACTOR, Findings
+from datablame.analyses.diagnoses.labels.label_scale import LabelScale
+from datablame.analyses.diagnoses.labels.predictors import blending, neighbours
+from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble
+from datablame.analyses.diagnoses.labels.reasons import in_words
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 
-from datablame.analyses.labels.predictors.sample import MANY_ROWS, Predictor, Sample, smoothed_mean
+from datablame.analyses.diagnoses.labels.predictors.sample import MANY_ROWS, Predictor, Sample, smoothed_mean
 from datablame.numerics.arrays import Array
 
 

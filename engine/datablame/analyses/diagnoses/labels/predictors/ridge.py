@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.metrics.pairwise import euclidean_distances
 
-from datablame.analyses.labels.predictors.sample import MANY_ROWS, Predictor, Sample
+from datablame.analyses.diagnoses.labels.predictors.sample import MANY_ROWS, Predictor, Sample
 from datablame.numerics.arrays import Array, blocks, squared_norms
 from datablame.numerics.threads import on_all_cores
 

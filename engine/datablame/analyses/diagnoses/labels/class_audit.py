@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from datablame.analyses.labels import class_evidence, class_noise_model
-from datablame.analyses.labels.findings import NO_EVIDENCE_FACTOR, Findings
-from datablame.analyses.labels.predictors import blending
-from datablame.analyses.labels.predictors.ensemble import Ensemble
-from datablame.analyses.labels.reasons import in_words
+from datablame.analyses.diagnoses.labels import class_evidence, class_noise_model
+from datablame.analyses.diagnoses.labels.findings import NO_EVIDENCE_FACTOR, Findings
+from datablame.analyses.diagnoses.labels.predictors import blending
+from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble
+from datablame.analyses.diagnoses.labels.reasons import in_words
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from datablame.analyses.labels.predictors.ensemble import Ensemble
+from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array

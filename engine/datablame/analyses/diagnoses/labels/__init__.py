@@ -1,0 +1,1 @@
+"""Which labels are wrong? `label_issues.py` is the entry."""
