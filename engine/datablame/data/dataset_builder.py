@@ -107,6 +107,7 @@ def build(
         holds_out=test is None and split.targets is not split.train,
         held_out=split.held_out,
         leaked=split.leaked,
+        copies=split.copies,
         media=media_columns,
     )
     return data, roles

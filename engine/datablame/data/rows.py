@@ -116,7 +116,10 @@ class Dataset:
     held_out: Positions = field(default_factory=lambda: np.empty(0, np.intp))
     """Positions among the labelled rows of those that are set aside for testing."""
     leaked: NDArray[np.bool_] | None = None
-    """A mask of the targets that are also among the training rows, if any are."""
+    """A mask of the targets that have a copy among the rows that the model is trained on, if any have."""
+    copies: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
+    """(pairs, 2): a position among the labelled rows, and that of a target which it copies. It holds every leak, also
+    those left out of training, and no rows that are alike by chance."""
     media: Mapping[Hashable, Medium] = field(default_factory=dict)
     """The features that are free text or pictures."""
 

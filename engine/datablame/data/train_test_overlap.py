@@ -27,6 +27,7 @@ class Overlap:
     in_test: NDArray[np.bool_]
     """A mask of the test rows that have such a copy."""
     is_chance: bool
+    pairs: NDArray[np.intp]
 
 
 def find_overlap(train: Rows, test: Rows, unused_columns: frozenset[Any]) -> Overlap | None:
@@ -41,14 +42,25 @@ def find_overlap(train: Rows, test: Rows, unused_columns: frozenset[Any]) -> Ove
 
     in_train = train_hashes.isin(test_hashes).to_numpy()
     if _a_column_tells_rows_apart(train_features, train_hashes):
-        return Overlap(in_train, in_test, is_chance=False)
+        return Overlap(in_train, in_test, False, _pairs(train_hashes[in_train], test_hashes[in_test]))
     rate = float(train_hashes.duplicated(keep=False).mean())
     variance = len(test) * rate * (1 - rate) * (1 + 2 * len(test) / len(train))
     is_chance = bool(in_test.sum() <= rate * len(test) + _BEYOND_CHANCE * variance**0.5)
     if rate > 1 - _NEARLY_ALL:  # Some of the copies are other people, so each test row accounts for one.
         copy_number = train_hashes.groupby(train_hashes).cumcount()
         in_train = (copy_number < train_hashes.map(test_hashes.value_counts())).to_numpy()
-    return Overlap(in_train, in_test, is_chance)
+    return Overlap(in_train, in_test, is_chance, _pairs(train_hashes[in_train], test_hashes[in_test]))
+
+
+def _pairs(train_hashes: pd.Series, test_hashes: pd.Series) -> NDArray[np.intp]:
+    """Each row of either side with the first of its copies on the other."""
+
+    def first(hashes: pd.Series, others: pd.Series) -> NDArray[np.intp]:
+        distinct = others.drop_duplicates()
+        return np.asarray(distinct.index[pd.Index(distinct).get_indexer(hashes)])
+
+    ones = np.column_stack([train_hashes.index, first(train_hashes, test_hashes)])
+    return np.unique(np.r_[ones, np.column_stack([first(test_hashes, train_hashes), test_hashes.index])], axis=0)
 
 
 def _used_features(features: Any, unused_columns: frozenset[Any]) -> Any:

@@ -39,6 +39,7 @@ class Split:
     warnings: list[str] = field(default_factory=list)
     leaked: NDArray[np.bool_] | None = None
     """A mask of the targets that are also among the training rows."""
+    copies: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
 
 
 def split_rows(
@@ -53,6 +54,9 @@ def split_rows(
     targets = labelled.take(held_out) if test is None else test
     split = Split(train=train, targets=targets, held_out=held_out, notices=notices)
     overlap = find_overlap(train, targets, unused_columns)
+    if overlap is not None and not overlap.is_chance:
+        in_train, in_test = overlap.pairs.T
+        split = replace(split, copies=np.column_stack([np.flatnonzero(~is_held_out)[in_train], in_test]))
     return split if overlap is None else _handle_overlap(split, overlap, policy)
 
 
