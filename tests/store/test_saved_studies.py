@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from datablame import ModelError, StorageError, Study, TrustError
-from datablame.store import cache
+from datablame.store import cache, decisions
 from tests import examples
 
 
@@ -154,3 +154,31 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(StorageError, match="No space left"):
         sparse_rows().save(tmp_path / "kept" / "study")
     assert [path.read_bytes() for path in (tmp_path / "kept").iterdir()] == [before]
+
+
+RELEASE_1 = Path(__file__).with_name("release_1")
+RECORDED = json.loads((RELEASE_1 / "recorded.json").read_text("utf-8"))
+"""What the code that saved each of those studies gave on opening it."""
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_study_of_release_1_opens_whole_retrains_and_saves_again(name, tmp_path):
+    recorded = RECORDED[name]
+    study = Study.open(RELEASE_1 / f"{name}.datablame", trust=recorded["trust"])
+    study.save(tmp_path / "again")
+    for opened in (study, Study.open(tmp_path / "again", trust=recorded["trust"])):
+        losses = opened.predictions()["loss"]
+        assert repr(opened) == recorded["repr"] and losses.index.tolist() == recorded["targets"]
+        assert losses.tolist() == pytest.approx(recorded["losses"], rel=1e-4 if has_its_saved_model(study) else 0.1)
+    assert np.isfinite(study.what_if(drop=[7])["retrained"]).all()
+
+
+def test_a_review_of_release_1_keeps_its_decisions_its_skip_and_its_redo(tmp_path):
+    for suffix in ("datablame", "decisions"):
+        shutil.copy(RELEASE_1 / f"default.{suffix}", tmp_path)
+    path = tmp_path / "default.datablame"
+    made = Study.open(path).decisions()
+    assert made["action"].to_dict() == {0: "relabel", 1: "drop", 2: "keep"} and made["new_label"][0] == "Gentoo"
+    assert decisions.read(path.with_suffix(".decisions")).skipped == (3,)
+    decisions.redo(path.with_suffix(".decisions"))
+    assert Study.open(path).decisions()["action"][5] == "drop"
