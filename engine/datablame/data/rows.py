@@ -122,6 +122,8 @@ class Dataset:
     those left out of training, and no rows that are alike by chance."""
     media: Mapping[Hashable, Medium] = field(default_factory=dict)
     """The features that are free text or pictures."""
+    as_written: frozenset[Hashable] = frozenset()
+    """The features that are a file's text as it stands, which the model may have met as pandas reads it."""
 
     @property
     def target_type(self) -> TargetType:
@@ -179,8 +181,10 @@ class Expectations:
     width: int | None = None
     categories: frozenset[str] = frozenset()
     """Every text value that its encoders know."""
-    text_columns: Mapping[Hashable, list[str]] = field(default_factory=dict)
-    """The same for each column, where that can be told."""
+    text_columns: Mapping[Hashable, list[Any]] = field(default_factory=dict)
+    """For each column that is known to hold more than numbers, the values that it met. Empty if it records none."""
+    hides_its_inputs: bool = False
+    """Whether code that records nothing reads some columns, so that only its fit shows how it wants them."""
     takes_text: bool = False
     """Whether it takes one column of texts, as a vectoriser does."""
     has_tokenizer: bool = False
