@@ -52,8 +52,8 @@ def current_listener() -> Listener | None:
     return _listener.get()
 
 
-def expect(stage: str, seconds: float | None) -> None:
-    """Announce a step that cannot report from inside, with a guess at its length."""
+def expect(stage: str, seconds: float | None = None) -> None:
+    """Announce a step that cannot report from inside. Without `seconds`, it counts as long."""
     report(stage, 0.0, seconds)
 
 
@@ -64,9 +64,9 @@ def report(stage: str, fraction: float, seconds_left: float | None, curve: Seque
 
 
 def track(
-    steps: Iterable[T], stage: str, seconds: float | None = None, total: int | None = None, curve: Sequence[float] = ()
+    steps: Iterable[T], stage: str, seconds: float = 0.0, total: int | None = None, curve: Sequence[float] = ()
 ) -> Iterator[T]:
-    """Yield the steps, reporting after each. `seconds` stands in until there is a pace to measure."""
+    """Yield the steps, reporting after each. Give their `seconds` together only if a single one may take long."""
     count = len(steps) if isinstance(steps, Sized) else total or 1
     expect(stage, seconds)
     start = time.monotonic()
@@ -76,11 +76,11 @@ def track(
         if done == skipped:
             start = time.monotonic()
         spent = time.monotonic() - start
-        pace = seconds / count if seconds is not None and spent < 0.3 else spent / max(done - skipped, 1)
+        pace = seconds / count if seconds and spent < 0.3 else spent / max(done - skipped, 1)
         report(stage, done / count, pace * (count - done), curve)
 
 
-def in_stages(work: Callable[[S], T], steps: Sequence[S], stage: str, seconds_each: float) -> Iterator[T]:
+def in_stages(work: Callable[[S], T], steps: Sequence[S], stage: str, seconds_each: float = 0.0) -> Iterator[T]:
     """Map work that reports from inside. Each step to come adds at least `seconds_each` to its time left."""
     outer = _listener.get()
     start = time.monotonic()
@@ -91,7 +91,7 @@ def in_stages(work: Callable[[S], T], steps: Sequence[S], stage: str, seconds_ea
         def relay(update: Update, done: int = done, pace: float = pace) -> None:
             nonlocal has_reported
             has_reported = True
-            left = (update.seconds_left or 0) + (len(steps) - done - 1) * pace
+            left = None if update.seconds_left is None else update.seconds_left + (len(steps) - done - 1) * pace
             if outer is not None:
                 outer(Update(stage, done / len(steps), left) if len(steps) > 1 else update)
 

@@ -3,12 +3,13 @@ from sklearn.svm import SVR
 
 from datablame import Study, progress
 from datablame.jobs import requests
+from datablame.jobs.answers import Slot
 from datablame.jobs.tasks import StudyTask
 from tests import examples, small_networks
 
 
 def job_of(**arguments):
-    return StudyTask("0" * 16, requests.InfluenceRequest(**arguments)).job
+    return StudyTask("0" * 16, requests.InfluenceRequest(**arguments), Slot("key", b"secret")).job
 
 
 def test_targets_share_a_job_only_if_they_share_its_retrained_models():

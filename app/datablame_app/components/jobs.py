@@ -74,7 +74,7 @@ def _show_running(job: Job[Any], drawing: _Drawing) -> None:
 
 def _offer_to_start(study: OpenStudy, job: Job[Any], status: Status) -> None:
     if status.state == "failed":
-        text.error(status.message)
+        text.error(status.failure)
     elif status.state == "cancelled":
         st.markdown("Stopped. The samples so far are kept." if job.is_anytime else "Stopped. Finished steps are kept.")
     else:

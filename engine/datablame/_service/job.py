@@ -1,5 +1,6 @@
-"""Answering a request: in this process if that is quick, and otherwise in a worker."""
+"""Answering a request: in this process while that is quick, and otherwise in a worker, whose answer is then served."""
 
+import math
 import time
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -9,19 +10,19 @@ from datablame._service.open_study import OpenStudy
 from datablame.errors import Error
 from datablame.estimators import model_bank
 from datablame.jobs import status
+from datablame.jobs.answers import Slot
 from datablame.jobs.queue import SERVER_QUEUE
 from datablame.jobs.requests import Request
 from datablame.jobs.status import Status
 from datablame.jobs.tasks import StudyTask
 from datablame.models import skops_files
-from datablame.store import cache
 from datablame.store.cache import Cache
 from datablame.store.digest import code_version, digest
 
 Result = TypeVar("Result")
 
 QUICK_SECONDS = 1.0
-"""Work that is expected to take longer than this goes to a worker."""
+"""The longest that a page waits with no progress to show. Work with more than this left goes to a worker."""
 
 ASK_FIRST_SECONDS = 60.0
 """Work that is expected to take longer than this waits for the user to start it."""
@@ -57,7 +58,8 @@ class Job(JobHandle, Generic[Result]):
     """One request to one open study. Its state is on disk, so any tab can make the same job and follow it."""
 
     def __init__(self, study: OpenStudy, request: Request[Result]) -> None:
-        super().__init__(StudyTask(study.id, request))
+        key = digest(study.secret, request, request.changing_inputs(study.context))
+        super().__init__(StudyTask(study.id, request, Slot(key, study.secret)))
         self._study = study
         self.request = request
         self._work = study.id, request.without_targets()
@@ -74,19 +76,15 @@ class Job(JobHandle, Generic[Result]):
         current = self.status()
         if current is not None and current.state != "done":
             return current
-        is_cached = current is not None and current.cache_generation == cache.generation()
-        if is_cached:
+        if current is not None:
             _FINISHED_WORK.put(self._work, {})
+            _SAFE_STUDIES.put(self._study.id, {})
         if not self._study.is_model_safe:
             if current is None and not _SAFE_STUDIES.has(self._study.id):
                 return SERVER_QUEUE.submit(self._task)  # The user's model first meets all the rows in a worker.
             self._study.is_model_safe = True
-            _SAFE_STUDIES.put(self._study.id, {})
-
-        # Cached steps announce nothing, so only real work is stopped. After this very request's job, little is left.
-        is_prepared = is_cached and current is not None and current.task_digest == digest(self._task)
         try:
-            answer = self._run_here(None if is_prepared else _stop_slow_work())
+            answer = self._study.memo.remember(self._task.slot.key, self._stored_or_quick_answer)
         except progress.Stopped as stop:
             return self._hand_to_worker(stop.update)
         if current is not None:
@@ -113,11 +111,15 @@ class Job(JobHandle, Generic[Result]):
         self._study.release_memory()
         return SERVER_QUEUE.submit(self._task)
 
-    def _run_here(self, listener: progress.Listener | None) -> Result:
+    def _stored_or_quick_answer(self) -> Result:
         context = self._study.context
-        key = digest(self.request, self.request.changing_inputs(context))
-        with progress.listening(listener):
-            return self._study.memo.remember(key, lambda: self.request.run(context))
+        try:
+            answer: Result = self._task.slot.get(context)
+        except KeyError:
+            with progress.listening(_stopwatch()):
+                return self.request.run(context)
+        _ = context.model  # Pages read it too. The worker has left what it trained in the cache.
+        return answer
 
     def _hand_to_worker(self, update: progress.Update) -> Status:
         """A short step may be the first of a long task, so the request's own estimate counts until it has run once."""
@@ -129,14 +131,16 @@ class Job(JobHandle, Generic[Result]):
         return self.start()
 
 
-def _stop_slow_work() -> progress.Listener:
-    """A listener that stops at one slow step, or after a long run of quicker ones."""
-    start = time.monotonic()
+def _stopwatch() -> progress.Listener:
+    """A listener that stops at a step of long or unknown length, or once short ones have added up.
+
+    Cached steps announce nothing, so only real work is stopped.
+    """
+    deadline = time.monotonic() + 2 * QUICK_SECONDS
 
     def listener(update: progress.Update) -> None:
-        is_overdue = time.monotonic() - start > 2 * QUICK_SECONDS
-        allowed_seconds = QUICK_SECONDS / 4 if is_overdue else QUICK_SECONDS
-        if (update.seconds_left or 0.0) > allowed_seconds:
+        seconds_left = math.inf if update.seconds_left is None else update.seconds_left
+        if seconds_left > QUICK_SECONDS or (time.monotonic() > deadline and update.fraction < 1):
             raise progress.Stopped(update)
 
     return listener

@@ -1,5 +1,6 @@
 """A kept study while the server holds it in memory."""
 
+import secrets
 import tempfile
 import threading
 from collections.abc import Hashable
@@ -49,6 +50,8 @@ class OpenStudy:
         self.definition = self.context.definition
         self.data = self.context.raw_rows
         self.memo = Memo()
+        self.secret = secrets.token_bytes(32)
+        """What its workers sign their answers with."""
         self.targets = TargetTable(self.context, self.memo)
         self.train_sets = RowSets(kept_studies.row_sets_of(study_id), len(self.data.train))
         self.target_sets = RowSets(kept_studies.row_sets_of(study_id), len(self.data.targets))

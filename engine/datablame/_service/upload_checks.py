@@ -18,7 +18,7 @@ def check_in_worker(read: Callable[[], object], name: str, size: int) -> None:
     """Raise what `read` raises, or that it took down its process. It must be picklable."""
     outcome = SERVER_QUEUE.dry_run(read, SECONDS + size / 2e6, _BYTES + 30 * size)
     if outcome.error:
-        raise getattr(errors, outcome.error, errors.Error)(outcome.message)
+        raise outcome.failure
     if outcome.state != "done":
         what = "took too long" if outcome.state == "cancelled" else "crashed, or took too much memory"
         raise errors.ModelError(f"Reading {name} {what}, so it is probably damaged; save it again.")

@@ -20,11 +20,10 @@ from datablame import child_processes
 from datablame.errors import StorageError
 from datablame.jobs import scheduling, status
 from datablame.jobs.tasks import DryRun, StudyTask
-from datablame.store import cache
-from datablame.store.digest import digest
 from datablame.store.folders import jobs_folder
 
 _MAX_IDLE_BYTES = 1_200_000_000
+"""A worker with PyTorch loaded stays below this. One that holds more is replaced, to give the memory back."""
 _POLL_SECONDS = 0.03
 _WORKER = "import gc; gc.disable(); from datablame.jobs import worker; worker.main()"
 """Imports make many objects and little garbage, so the collector is off until they are done."""
@@ -190,16 +189,7 @@ SERVER_QUEUE = Queue()
 
 
 def _record_status(task: StudyTask | DryRun, state: status.State, stage: str, process: psutil.Process) -> status.Status:
-    task_digest = digest(task) if isinstance(task, StudyTask) else ""
-    current = status.Status(
-        task.job,
-        state,
-        stage,
-        task_digest=task_digest,
-        cache_generation=cache.generation(),
-        pid=process.pid,
-        process_started=process.create_time(),
-    )
+    current = status.Status(task.job, state, stage, pid=process.pid, process_started=process.create_time())
     try:
         status.write(current)
     except OSError as error:

@@ -1,9 +1,12 @@
-"""The questions that can be sent to a worker. Each is a plain value, and its `run` calls one analysis."""
+"""The questions that a page can ask. Each is a plain value, whose `run` calls one analysis.
+
+Most take one line: `request_for(analysis)`. An answer can be any object that pickles.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import pandas as pd
 
@@ -18,7 +21,6 @@ from datablame.analyses.checks import comparison
 from datablame.analyses.checks.comparison import Comparison
 from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
-from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence import ranking, texts
@@ -39,6 +41,7 @@ from datablame.models.capabilities import LAST_LAYER, TRAINING
 from datablame.results import Influence, SelfInfluence
 
 Result = TypeVar("Result", covariant=True)
+Arguments = ParamSpec("Arguments")
 
 
 class Request(ABC, Generic[Result]):
@@ -46,7 +49,7 @@ class Request(ABC, Generic[Result]):
 
     @abstractmethod
     def run(self, context: StudyContext) -> Result:
-        """The answer. Its slow steps stay in the cache, so a second run is quick in any process."""
+        """The answer. Each long step announces itself through `progress`, which sends the request to a worker."""
 
     @property
     def title(self) -> str | None:
@@ -54,7 +57,7 @@ class Request(ABC, Generic[Result]):
         return None
 
     def seconds(self, context: StudyContext) -> float:
-        """The rough cost with an empty cache, or 0 if only its steps can tell."""
+        """The rough cost with an empty cache, for work that the user should be asked about first."""
         return 0.0
 
     @property
@@ -76,6 +79,37 @@ class Request(ABC, Generic[Result]):
 
 
 @dataclass(frozen=True)
+class _Call(Request[Result]):
+    analysis: Callable[..., Result]
+    values: tuple[Any, ...]
+    keywords: dict[str, Any]
+    name: str | None
+
+    def run(self, context: StudyContext) -> Result:
+        return self.analysis(context, *self.values, **self.keywords)
+
+    @property
+    def title(self) -> str | None:
+        return self.name
+
+
+def request_for(
+    analysis: Callable[Concatenate[StudyContext, Arguments], Result], title: str | None = None
+) -> Callable[Arguments, Request[Result]]:
+    """A kind of request, which takes the analysis's own arguments less the context."""
+    return lambda *values, **keywords: _Call(analysis, values, keywords, title)
+
+
+MetricsByGroupRequest = request_for(metrics_by_group)
+PredictionsRequest = request_for(predictions_table)
+ExpectedInfluenceRequest = request_for(expected_influence)
+CooksDistanceRequest = request_for(cooks_distance)
+ParameterChangeRequest = request_for(parameter_change)
+MapRequest = request_for(row_map)
+FewestToFlipRequest = request_for(fewest_to_flip)
+
+
+@dataclass(frozen=True)
 class MetricsRequest(Request[pd.DataFrame]):
     """The metrics, once the model is trained and has predicted every row."""
 
@@ -85,22 +119,6 @@ class MetricsRequest(Request[pd.DataFrame]):
             # Pages state the cost of the last layer's methods, and building that layer takes a pass over the rows.
             context.model.linear_head()
         return metrics_table(context)
-
-
-@dataclass(frozen=True)
-class MetricsByGroupRequest(Request[pd.DataFrame]):
-    by: Hashable
-
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return metrics_by_group(context, self.by)
-
-
-@dataclass(frozen=True)
-class PredictionsRequest(Request[pd.DataFrame]):
-    rows: str = "targets"
-
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return predictions_table(context, self.rows)
 
 
 @dataclass(frozen=True)
@@ -177,37 +195,6 @@ class SelfInfluenceRequest(Request[SelfInfluence]):
     @property
     def is_anytime(self) -> bool:
         return _is_anytime(self.method)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExpectedInfluenceRequest(Request[pd.DataFrame]):
-    method: str | None = None
-    targets: Ids = None
-    seeds: int = 10
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return expected_influence(context, self.method, targets=self.targets, seeds=self.seeds, options=self.options)
-
-
-@dataclass(frozen=True)
-class CooksDistanceRequest(Request[pd.DataFrame]):
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return cooks_distance(context)
-
-
-@dataclass(frozen=True)
-class ParameterChangeRequest(Request[pd.DataFrame]):
-    rows: Ids = None
-
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return parameter_change(context, self.rows, exact=None)
-
-
-@dataclass(frozen=True)
-class MapRequest(Request[pd.DataFrame]):
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return row_map(context)
 
 
 @dataclass(frozen=True)
@@ -350,15 +337,6 @@ class CompareRequest(Request[Comparison]):
     def seconds(self, context: StudyContext) -> float:
         metric = comparison.metric_to_compare(context, self.measure)
         return sum(comparison.seconds(context, method, metric) for method in self.methods)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FewestToFlipRequest(Request[Flip]):
-    target: Hashable | None = None
-    parameter: str | None = None
-
-    def run(self, context: StudyContext) -> Flip:
-        return fewest_to_flip(context, self.target, parameter=self.parameter)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import Literal
 
 import psutil
 
+from datablame import errors, remarks
 from datablame.store.atomic_files import atomic_write, when_free
 from datablame.store.folders import jobs_folder
 
@@ -23,13 +24,10 @@ class Status:
     fraction: float = 0.0
     seconds_left: float | None = None
     curve: Sequence[float] = ()
-    message: str = ""
     error: str = ""
-    """The class of the `Error` that the message comes from, if it is one."""
-    task_digest: str = ""
-    """The digest of the very task that started the job."""
-    cache_generation: str = ""
-    """That of the cache in which the job leaves its work."""
+    """The class of the `Error` that the work raised, if it raised one."""
+    message: str = ""
+    """Why it failed, as `remarks.to_json` writes it."""
     pid: int = 0
     process_started: float = 0.0
     """When that process started, since its id alone may have been given to another."""
@@ -37,6 +35,18 @@ class Status:
     @property
     def is_active(self) -> bool:
         return self.state in ("waiting", "running")
+
+    @property
+    def failure(self) -> errors.Error:
+        """Why it failed. An error that the work raised has its own class and parts."""
+        kind: type[errors.Error] = getattr(errors, self.error, errors.Error)
+        return kind(*remarks.from_json(self.message)[0].parts)
+
+    def failed(self, cause: errors.Error | str) -> "Status":
+        """`cause` is the work's own error, or a sentence on how its process fared."""
+        names = [kind.__name__ for kind in type(cause).__mro__ if kind.__module__ == errors.__name__]
+        remark = remarks.Remark.warning("method", *([cause] if isinstance(cause, str) else cause.parts))
+        return replace(self, state="failed", error=names[0] if names else "", message=remarks.to_json([remark]))
 
 
 def write(status: Status) -> None:
@@ -53,8 +63,7 @@ def read(job: str) -> Status | None:
         return status
     if status.state == "waiting":  # Its server has gone, and the page will line it up again.
         return None
-    message = "The worker stopped unexpectedly, perhaps for lack of memory; try again, or use fewer rows."
-    return replace(status, state="failed", message=message)
+    return status.failed("The worker stopped unexpectedly, perhaps for lack of memory; try again, or use fewer rows.")
 
 
 def forget(job: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datablame import progress
 from datablame.context import kept_studies
 from datablame.context.study_context import StudyContext
+from datablame.jobs.answers import Slot
 from datablame.jobs.requests import Request
 from datablame.store import process_memory
 from datablame.store.digest import code_version, digest
@@ -14,10 +15,11 @@ from datablame.store.digest import code_version, digest
 
 @dataclass(frozen=True, eq=False)
 class StudyTask:
-    """A request to a kept study. It leaves its result in the cache."""
+    """A request to a kept study."""
 
     study_id: str
     request: Request[object]
+    slot: Slot
 
     @property
     def job(self) -> str:
@@ -28,10 +30,10 @@ class StudyTask:
         return kept_studies.owner_of(self.study_id)
 
     def run(self) -> None:
-        progress.expect("Opening the study", None)
+        progress.expect("Opening the study")
         context = StudyContext(kept_studies.load(self.study_id))
         process_memory.release()
-        self.request.run(context)
+        self.slot.put(self.request.run(context), context)
 
 
 @dataclass(frozen=True, eq=False)

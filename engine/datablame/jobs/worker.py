@@ -63,14 +63,12 @@ def _run(task: bytes, current: status.Status, max_bytes: float | None) -> status
             loaded: StudyTask | DryRun = pickle.loads(task)
             loaded.run()
     except Error as error:
-        return replace(current, state="failed", message=str(error), error=type(error).__name__)
+        return current.failed(error)
     except MemoryError:
-        return replace(current, state="failed", message=_NO_MEMORY)
+        return current.failed(_NO_MEMORY)
     except Exception as error:
         traceback.print_exc()
-        return replace(
-            current, state="failed", message=f"The work failed ({first_line(error)}); the terminal has the details."
-        )
+        return current.failed(f"The work failed ({first_line(error)}); the terminal has the details.")
     return replace(current, state="done", fraction=1.0)
 
 
@@ -84,7 +82,7 @@ def _capped(current: status.Status, max_bytes: float) -> Iterator[None]:
         while not done.wait(0.05):
             if process.memory_info().rss > max_bytes:
                 with suppress(OSError):
-                    status.write(replace(current, state="failed", message=_NO_MEMORY))
+                    status.write(current.failed(_NO_MEMORY))
                 status.kill_tree(process)
 
     threading.Thread(target=watch, daemon=True).start()

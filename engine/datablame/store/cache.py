@@ -9,7 +9,6 @@ any number of processes can do at once without a lock.
 
 import math
 import os
-import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -92,24 +91,10 @@ def size() -> int:
 
 def clear() -> None:
     try:
-        for path in (*cache_folder().glob("*.npz"), _tally_path(), _generation_path()):
+        for path in (*cache_folder().glob("*.npz"), _tally_path()):
             when_free(partial(path.unlink, missing_ok=True))
     except OSError as error:
         raise StorageError(f"{error.filename} could not be deleted ({error.strerror}); try again later.") from error
-
-
-def generation() -> str:
-    """A word that changes whenever the cache is cleared, or its folder deleted. Empty if it cannot be written."""
-    with suppress(OSError):
-        if not _generation_path().is_file():
-            with atomic_write(_generation_path(), durable=False) as stream:
-                stream.write(secrets.token_hex(8).encode())
-        return when_free(_generation_path().read_bytes).hex()
-    return ""
-
-
-def _generation_path() -> Path:
-    return cache_folder() / "generation"
 
 
 def _tally_path() -> Path:

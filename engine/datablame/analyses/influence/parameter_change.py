@@ -16,7 +16,7 @@ EXACT_SECONDS = 5.0
 """Parameter changes are exact where the estimated cost is below this."""
 
 
-def parameter_change(context: StudyContext, rows: Ids, exact: bool | None) -> pd.DataFrame:
+def parameter_change(context: StudyContext, rows: Ids, exact: bool | None = None) -> pd.DataFrame:
     """By row id, with a column for each parameter. `exact=None` refits where that is affordable."""
     positions = None if rows is None else positions_of(rows, context.model_inputs.train, "training rows")
     head = head_with_parameters(context).most_exact
