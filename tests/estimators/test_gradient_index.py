@@ -18,7 +18,7 @@ from tests.oracles import nets
 def indexed(monkeypatch):
     """The training rows whose gradients have been taken."""
     rows, of_train = [], NetworkProjection.of_train
-    monkeypatch.setattr("datablame.estimators.stored_gradients.BLOCK_ROWS", 10)
+    monkeypatch.setattr("datablame.estimators.shared.stored_gradients.BLOCK_ROWS", 10)
     monkeypatch.setattr(NetworkProjection, "of_train", lambda self, some: rows.extend(some) or of_train(self, some))
     return rows
 

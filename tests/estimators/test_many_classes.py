@@ -6,9 +6,9 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
 from datablame import Study
-from datablame.numerics import iterative_inverse, preconditioners
-from datablame.numerics.batched_newton import minimise_many
-from datablame.numerics.inverse_hessian import invert_in_single
+from datablame.numerics.linear import iterative_inverse, preconditioners
+from datablame.numerics.linear.batched_newton import minimise_many
+from datablame.numerics.linear.inverse_hessian import invert_in_single
 from datablame.numerics.losses import LOGISTIC, Softmax, SquaredError
 from datablame.numerics.objective import Objective
 from tests.oracles import refits

@@ -11,9 +11,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from datablame import Recipe, Study, progress
-from datablame.estimators import model_bank
+from datablame.estimators.shared import model_bank
 from datablame.models.capabilities import REFIT
-from datablame.numerics.balanced_subsets import balanced_subsets
+from datablame.numerics.sampling import balanced_subsets
 from tests import examples
 from tests.oracles import games, nets, refits
 

@@ -11,9 +11,10 @@ from datablame.analyses.checks import comparison
 from datablame.analyses.influence import dominant_rows, ranking
 from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
-from datablame.estimators import gradient_index, registry, running, trak
+from datablame.estimators import gradient_index, registry, trak
 from datablame.estimators.declaration import Estimator
-from datablame.estimators.kernel_scores import SHARPEN, SHARPENING_REFITS
+from datablame.estimators.shared import running
+from datablame.estimators.shared.kernel_scores import SHARPEN, SHARPENING_REFITS
 from datablame.models.capabilities import PROJECTOR, TRAINING
 
 _DOMINANCE_TARGETS = 12

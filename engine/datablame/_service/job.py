@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from datablame import progress
 from datablame._service.open_study import OpenStudy
 from datablame.errors import Error
-from datablame.estimators import model_bank
+from datablame.estimators.shared import model_bank
 from datablame.jobs import status
 from datablame.jobs.answers import Slot
 from datablame.jobs.queue import SERVER_QUEUE

@@ -13,7 +13,7 @@ Trees", 2023.
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LEAVES
 from datablame.numerics.arrays import blocks
 from datablame.progress import track

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from datablame.estimators import retraining
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.model_bank import budget_option
-from datablame.estimators.retraining import BLOCK
+from datablame.estimators.shared import retraining
+from datablame.estimators.shared.model_bank import budget_option
+from datablame.estimators.shared.retraining import BLOCK
 from datablame.models.capabilities import REFIT, SubsetLosses
-from datablame.numerics import sample_means
+from datablame.numerics import sampling
 from datablame.results import Unit
 
 
@@ -41,7 +41,7 @@ def self_influence(problem: Problem, options: Options) -> Scores:
     bank = retraining.bank(problem, "bags", work, stage="Retraining on bootstrap samples", mistakes=True)
     blocks = bank.blocks(retraining.block_count(options.models), options.seconds)
     refits = retraining.collect(problem, blocks, options.models)
-    errors, variance = sample_means.masked_mean(refits.losses[:, : len(problem.train)].T, ~refits.kept, diagonal=True)
+    errors, variance = sampling.masked_mean(refits.losses[:, : len(problem.train)].T, ~refits.kept, diagonal=True)
     warnings = list(refits.warnings)
     unscored = int(np.isnan(errors).sum())
     if unscored:

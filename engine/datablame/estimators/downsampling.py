@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datablame.estimators import retraining
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.model_bank import budget_option
+from datablame.estimators.shared import retraining
+from datablame.estimators.shared.model_bank import budget_option
 from datablame.models.capabilities import REFIT
-from datablame.numerics import sample_means
+from datablame.numerics import sampling
 from datablame.numerics.arrays import Array
 from datablame.results import Unit
 
@@ -44,8 +44,8 @@ def self_influence(problem: Problem, options: Options) -> Scores:
 def contrast(losses: Array, refits: retraining.Refits, diagonal: bool) -> Scores:
     """The mean of `losses` (targets, fits) without each row, minus that with it. With `diagonal`, target i is row i."""
     losses = losses - losses.mean(axis=1, keepdims=True)
-    mean_without, variance_without = sample_means.masked_mean(losses, ~refits.kept, diagonal)
-    mean_with, variance_with = sample_means.masked_mean(losses, refits.kept, diagonal)
+    mean_without, variance_without = sampling.masked_mean(losses, ~refits.kept, diagonal)
+    mean_with, variance_with = sampling.masked_mean(losses, refits.kept, diagonal)
     warnings = list(refits.warnings)
     unscored = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
     if unscored:

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from datablame.estimators import orderings
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.model_bank import Bank, budget_option
+from datablame.estimators.shared import orderings
+from datablame.estimators.shared.model_bank import Bank, budget_option
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD, REFIT, TRAINING
 from datablame.models.gradients import Gradients, OnePass
 from datablame.progress import expect

@@ -19,7 +19,7 @@ import numpy as np
 
 from datablame.data.rows import Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.stored_gradients import BLOCK_ROWS, Block, StoredGradients
+from datablame.estimators.shared.stored_gradients import BLOCK_ROWS, Block, StoredGradients
 from datablame.models.capabilities import PROJECTOR
 from datablame.models.text_input import Token
 from datablame.numerics.arrays import Array

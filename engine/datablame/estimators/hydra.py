@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.numerics.arrays import Array
 from datablame.results import Unit

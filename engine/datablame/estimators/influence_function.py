@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD
 from datablame.models.gradients import InverseCurvature
 from datablame.models.linear_head import LinearHead

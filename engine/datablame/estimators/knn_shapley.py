@@ -22,7 +22,7 @@ import numpy as np
 
 from datablame.data.rows import Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import EMBEDDING
 from datablame.numerics import knn_shapley_values
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms

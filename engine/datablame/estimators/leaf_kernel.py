@@ -12,9 +12,9 @@ Unit: ranking only. It needs leaf membership alone, so subsampling, penalties an
 
 from functools import partial
 
-from datablame.estimators import kernel_scores
 from datablame.estimators.declaration import Estimator
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared import kernel_scores
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LEAF_KERNEL
 from datablame.results import Unit
 

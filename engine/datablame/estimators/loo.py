@@ -14,13 +14,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from datablame.estimators import retraining
 from datablame.estimators.declaration import Estimator, Problem, Scores
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared import retraining
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.linear_head import LinearHead
-from datablame.numerics import removal
 from datablame.numerics.arrays import Array, blocks, dense
+from datablame.numerics.linear import removal
 from datablame.numerics.losses import LOGISTIC, SMALLEST_PROBABILITY, Softmax
 from datablame.progress import track
 from datablame.results import Unit

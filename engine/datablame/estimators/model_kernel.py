@@ -11,9 +11,9 @@ Unit: ranking only. The result names the stand-in that was used.
 
 from functools import partial
 
-from datablame.estimators import kernel_scores
 from datablame.estimators.declaration import Estimator
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared import kernel_scores
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import MODEL_KERNEL
 from datablame.results import Unit
 

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
-from datablame.numerics import removal
 from datablame.numerics.arrays import Array
-from datablame.numerics.iterative_inverse import ROUGH
+from datablame.numerics.linear import removal
+from datablame.numerics.linear.iterative_inverse import ROUGH
 from datablame.numerics.losses import LOGISTIC, Softmax
 from datablame.results import Unit
 

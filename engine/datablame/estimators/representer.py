@@ -17,11 +17,11 @@ import numpy as np
 from scipy import sparse
 
 from datablame.estimators.declaration import Estimator, Problem, Scores
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
-from datablame.numerics.closest_penalty import closest_penalty
+from datablame.numerics.linear.closest_penalty import closest_penalty
 from datablame.results import Unit
 
 _TOTALS = {"classification": "the logit of its label", "regression": "the prediction, signed towards the label"}

@@ -18,9 +18,9 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from datablame.estimators import orderings, retraining
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.model_bank import Bank, Work, budget_option
+from datablame.estimators.shared import orderings, retraining
+from datablame.estimators.shared.model_bank import Bank, Work, budget_option
 from datablame.models import baseline
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics.arrays import Array

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from datablame.data.rows import Rows
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import CHECKPOINTS, TRAINING
 from datablame.models.gradients import Checkpoints
 from datablame.numerics.arrays import FLOPS

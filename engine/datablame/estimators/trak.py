@@ -17,9 +17,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from datablame.estimators import halves, influence_function
+from datablame.estimators import influence_function
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared import halves
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.models.gradients import Gradients, InverseCurvature
 from datablame.numerics.arrays import Array

@@ -11,14 +11,14 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing
 from datablame.models import agreement
-from datablame.numerics import exact_removal, removal
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
-from datablame.numerics.centring import Centring
-from datablame.numerics.estimated_steps import estimated_steps
-from datablame.numerics.inverse_hessian import InverseHessian, invert
-from datablame.numerics.iterative_inverse import PRECISE, IterativeInverse
+from datablame.numerics.linear import exact_removal, removal
+from datablame.numerics.linear.centring import Centring
+from datablame.numerics.linear.estimated_steps import estimated_steps
+from datablame.numerics.linear.inverse_hessian import InverseHessian, invert
+from datablame.numerics.linear.iterative_inverse import PRECISE, IterativeInverse
+from datablame.numerics.linear.newton import minimise
 from datablame.numerics.losses import Measure
-from datablame.numerics.newton import minimise
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import expect, track
 from datablame.store.cache import Cache

@@ -10,8 +10,8 @@ from datablame.analyses.influence import smooth_forms
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.metrics.slices import Sliced
-from datablame.numerics import newton
 from datablame.numerics.arrays import Array
+from datablame.numerics.linear import newton
 from datablame.numerics.losses import Margin
 from datablame.progress import expect
 

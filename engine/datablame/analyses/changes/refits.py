@@ -10,7 +10,7 @@ from datablame.analyses.changes.change import Change
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.errors import ModelError
-from datablame.estimators import retraining
+from datablame.estimators.shared import retraining
 from datablame.models.capabilities import REFIT, Predictor
 from datablame.models.user_model import UserModel
 from datablame.numerics.arrays import Array

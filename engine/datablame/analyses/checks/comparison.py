@@ -20,7 +20,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import ModelError, OptionError, TooLargeError, UnavailableError
 from datablame.estimators import registry
 from datablame.estimators.declaration import Scores
-from datablame.estimators.measured_refits import measured_by
+from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array

@@ -16,8 +16,9 @@ from scipy.stats import rankdata
 from datablame.analyses.checks import removal_curves
 from datablame.analyses.checks.removal_curves import RemovalCurves
 from datablame.errors import UnavailableError
-from datablame.estimators import downsampling, retraining
+from datablame.estimators import downsampling
 from datablame.estimators.declaration import Problem
+from datablame.estimators.shared import retraining
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array, blocks
 

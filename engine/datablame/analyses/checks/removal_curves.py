@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from datablame.estimators import retraining
 from datablame.estimators.declaration import Problem
+from datablame.estimators.shared import retraining
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 

@@ -13,7 +13,7 @@ from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError
 from datablame.estimators.declaration import Problem
-from datablame.estimators.measured_refits import measured_by
+from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array

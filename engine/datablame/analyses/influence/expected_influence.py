@@ -11,9 +11,10 @@ import pandas as pd
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError
-from datablame.estimators import registry, retraining, running
+from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator, Problem
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared import retraining, running
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, in_stages

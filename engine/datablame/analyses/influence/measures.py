@@ -17,7 +17,7 @@ from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError
 from datablame.estimators.declaration import Estimator, Problem, Scores
-from datablame.estimators.measured_refits import measured_by
+from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array

@@ -9,8 +9,8 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import UnavailableError
 from datablame.models.capabilities import LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
-from datablame.numerics import exact_removal, removal
 from datablame.numerics.arrays import Array, blocks
+from datablame.numerics.linear import exact_removal, removal
 
 EXACT_SECONDS = 5.0
 """Parameter changes are exact where the estimated cost is below this."""

@@ -15,8 +15,9 @@ from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError
-from datablame.estimators import registry, running
+from datablame.estimators import registry
 from datablame.estimators.declaration import Scores
+from datablame.estimators.shared import running
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT

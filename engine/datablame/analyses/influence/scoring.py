@@ -11,9 +11,9 @@ import numpy as np
 from datablame.analyses.influence import dominant_rows
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
-from datablame.estimators import model_bank, running
 from datablame.estimators.declaration import Estimator, Problem, Scores
-from datablame.estimators.measured_refits import measured_by
+from datablame.estimators.shared import model_bank, running
+from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.protocol import Metric
 from datablame.numerics.arrays import Array
 

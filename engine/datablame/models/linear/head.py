@@ -13,8 +13,8 @@ from datablame.models.pipeline.class_weights import class_weights, times_class_w
 from datablame.models.pipeline.inputs import feature_names
 from datablame.models.pipeline.parts import Parts, fitted_labels
 from datablame.models.pipeline.supervised_steps import supervised_steps
-from datablame.numerics import centring
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
+from datablame.numerics.linear import centring
 from datablame.numerics.objective import Objective
 
 

@@ -12,10 +12,10 @@ from datablame.errors import ModelError
 from datablame.models.linear_head import LinearHead
 from datablame.models.pipeline.scorers import Scorer
 from datablame.numerics.arrays import Array, Matrix, blocks
-from datablame.numerics.batched_newton import minimise_many
-from datablame.numerics.newton import minimise
+from datablame.numerics.linear.batched_newton import minimise_many
+from datablame.numerics.linear.newton import minimise
+from datablame.numerics.linear.removal import moved_outputs
 from datablame.numerics.objective import Objective
-from datablame.numerics.removal import moved_outputs
 from datablame.numerics.threads import on_all_cores
 
 _FITS_FOR_A_THREAD = 640

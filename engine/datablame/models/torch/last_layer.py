@@ -14,7 +14,7 @@ from datablame.models.torch.parameter_layout import Layer
 from datablame.models.torch.recording import inputs_of, of_rows, recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
-from datablame.numerics.closest_penalty import closest_penalty
+from datablame.numerics.linear.closest_penalty import closest_penalty
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import track
 

@@ -109,7 +109,7 @@ def test_scores_do_not_depend_on_the_batches(name, monkeypatch, tmp_path):
     together = Study(model, *rows, tokenizer=tokenizer).influence().values
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "again"))
     monkeypatch.setattr("datablame.models.torch.network._CPU_TOKENS", 1)
-    monkeypatch.setattr("datablame.estimators.stored_gradients.BLOCK_ROWS", 5)
+    monkeypatch.setattr("datablame.estimators.shared.stored_gradients.BLOCK_ROWS", 5)
     assert_close(Study(model, *rows, tokenizer=tokenizer).influence().values, together, 1e-3)
 
 

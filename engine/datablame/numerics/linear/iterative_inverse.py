@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import Array, Matrix, blocks, squared
+from datablame.numerics.linear.preconditioners import Diagonal, OutputBlocks, Preconditioner, precondition
 from datablame.numerics.losses import Softmax, softmax
 from datablame.numerics.objective import Objective
-from datablame.numerics.preconditioners import Diagonal, OutputBlocks, Preconditioner, precondition
 from datablame.numerics.single_precision import can_hold, flushed
 from datablame.numerics.threads import on_all_cores
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from datablame.errors import TooLargeError
 from datablame.estimators.declaration import Problem
-from datablame.estimators.model_bank import Bank, Work
+from datablame.estimators.shared.model_bank import Bank, Work
 from datablame.models.capabilities import PROJECTOR
 from datablame.models.projections import Projection
 from datablame.numerics.arrays import FLOPS, Array

@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from datablame.errors import ModelError
-from datablame.estimators import halves, retraining
 from datablame.estimators.declaration import Problem, Scores
-from datablame.estimators.halves import RefitOptions
+from datablame.estimators.shared import halves, retraining
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import REFIT, Capability
 from datablame.models.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from datablame.numerics.arrays import FLOPS, Array, blocks, dense, squared
-from datablame.numerics.inverse_hessian import symmetric_inverse
+from datablame.numerics.linear.inverse_hessian import symmetric_inverse
 from datablame.numerics.objective import MAX_PARAMETERS, Objective, weighted_gram
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track

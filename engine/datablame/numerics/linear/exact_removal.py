@@ -3,11 +3,11 @@
 import numpy as np
 
 from datablame.numerics.arrays import FLOPS, Array, blocks, dense
-from datablame.numerics.inverse_hessian import InverseHessian
-from datablame.numerics.iterative_inverse import IterativeInverse
-from datablame.numerics.newton import minimise
+from datablame.numerics.linear.inverse_hessian import InverseHessian
+from datablame.numerics.linear.iterative_inverse import IterativeInverse
+from datablame.numerics.linear.newton import minimise
+from datablame.numerics.linear.removal import Optimum, Steps, identity_minus_hat, parameter_shifts
 from datablame.numerics.objective import Objective
-from datablame.numerics.removal import Optimum, Steps, identity_minus_hat, parameter_shifts
 
 _MAX_SWEEPS = 25
 _RELATIVE_TOLERANCE = 1e-12

@@ -11,11 +11,11 @@ from datablame.data import splits
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, TooLargeError, listing
 from datablame.estimators.declaration import Problem
-from datablame.estimators.model_bank import Bank, NothingYet, Work, is_peeking
+from datablame.estimators.shared.model_bank import Bank, NothingYet, Work, is_peeking
 from datablame.models import agreement
 from datablame.models.capabilities import REFIT, Predictor, SubsetLosses
 from datablame.numerics.arrays import Array
-from datablame.numerics.balanced_subsets import balanced_subsets
+from datablame.numerics.sampling import balanced_subsets
 from datablame.progress import expect
 from datablame.results import MAX_VALUES
 from datablame.store.cache import Entry

@@ -11,8 +11,8 @@ for all the estimates and says how far they are off. Each C_i is diagonal less r
 import numpy as np
 
 from datablame.numerics.arrays import Array, blocks, dense
-from datablame.numerics.iterative_inverse import ROUGH, IterativeInverse
-from datablame.numerics.removal import Steps
+from datablame.numerics.linear.iterative_inverse import ROUGH, IterativeInverse
+from datablame.numerics.linear.removal import Steps
 from datablame.progress import expect
 
 CHECKED_ROWS = 16

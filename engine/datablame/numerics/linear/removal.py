@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
-from datablame.numerics.inverse_hessian import InverseHessian
-from datablame.numerics.iterative_inverse import IterativeInverse
+from datablame.numerics.linear.inverse_hessian import InverseHessian
+from datablame.numerics.linear.iterative_inverse import IterativeInverse
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
 from datablame.numerics.single_precision import normalised

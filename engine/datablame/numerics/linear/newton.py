@@ -12,8 +12,8 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array
-from datablame.numerics.inverse_hessian import InverseHessian, invert_in_single
-from datablame.numerics.iterative_inverse import IterativeInverse
+from datablame.numerics.linear.inverse_hessian import InverseHessian, invert_in_single
+from datablame.numerics.linear.iterative_inverse import IterativeInverse
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
 

@@ -14,7 +14,7 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.estimators.declaration import Problem, Scores
 from datablame.numerics.arrays import Array
-from datablame.numerics.sample_means import mean_and_variance
+from datablame.numerics.sampling import mean_and_variance
 from datablame.store.cache import Entry
 
 _KEEP_ALL_TARGETS = 2_000_000

@@ -15,9 +15,9 @@ import numpy as np
 from datablame.data import splits
 from datablame.data.rows import Rows
 from datablame.errors import Error, ModelError, first_line
-from datablame.estimators import retraining
 from datablame.estimators.declaration import Problem, option
-from datablame.estimators.model_bank import Bank, Work
+from datablame.estimators.shared import retraining
+from datablame.estimators.shared.model_bank import Bank, Work
 from datablame.models.capabilities import REFIT
 from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from datablame.errors import UnavailableError
-from datablame.estimators import halves, retraining
 from datablame.estimators.declaration import Estimator, Problem, Scores
+from datablame.estimators.shared import halves, retraining
 from datablame.models.model import MODEL_ON_OTHER_ROWS
 from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array

@@ -6,12 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from datablame.numerics.arrays import Array, blocks, dense
+from datablame.numerics.linear.newton import minimise
 from datablame.numerics.losses import LOGISTIC, value_and_derivatives
-from datablame.numerics.newton import minimise
 from datablame.numerics.objective import Objective
-from datablame.numerics.small_systems import solve_many
 
 _MAX_OUTER_CELLS = 30_000_000
+_SMALL_SYSTEM, _MANY_SYSTEMS = 32, 100
+"""Larger or fewer systems than these are solved faster by LAPACK."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class _Fits:
         residuals = _weighted(slopes, weights[..., None]).mT.reshape(-1, row_count)
         gradients = (residuals @ objective.features).reshape(len(thetas), -1, width).mT + objective.l2[:, None] * thetas
         hessians = self._hessians(_weighted(curvatures, weights[..., None, None]))
-        steps = solve_many(hessians, gradients.reshape(len(thetas), -1).T).T.reshape(thetas.shape)
+        steps = _solve_many(hessians, gradients.reshape(len(thetas), -1).T).T.reshape(thetas.shape)
         return values, gradients, steps
 
     def _hessians(self, curvatures: Array) -> Array:
@@ -160,3 +161,24 @@ def _packed_positions(width: int, outputs: int) -> Array:
     by_outputs = np.arange(outputs**2).reshape(outputs, 1, outputs)
     positions = np.maximum(cells, cells.T)[:, None, :, None] * outputs**2 + by_outputs
     return np.asarray(positions.reshape(width * outputs, -1))
+
+
+def _solve_many(matrices: Array, right_sides: Array) -> Array:
+    """x (m, K) for matrices (m, m, K) and right sides (m, K), all positive definite.
+
+    LAPACK spends most of a tiny system's time on being called. With the systems on the last axis, each step of a
+    factorisation is one long loop over all of them.
+    """
+    size, count = right_sides.shape
+    if size > _SMALL_SYSTEM or count < _MANY_SYSTEMS:
+        return np.asarray(np.linalg.solve(matrices.transpose(2, 0, 1), right_sides.T[..., None])[..., 0].T)
+    # A = Uᵀ D⁻¹ U with D the diagonal of U, a row at a time. The right sides are eliminated as one more column.
+    upper = np.concatenate([matrices, right_sides[:, None]], axis=1)
+    pivots = np.einsum("iik->ik", upper[:, :size])
+    for row in range(1, size):
+        upper[row, row:] -= np.einsum("ik,ijk->jk", upper[:row, row] / pivots[:row], upper[:row, row:])
+    solutions = upper[:, size]
+    for row in reversed(range(size)):
+        solutions[row] /= pivots[row]
+        solutions[:row] -= upper[:row, row] * solutions[row]
+    return solutions.copy()

@@ -1,0 +1,1 @@
+"""What several estimators share: retraining, its bank on disk, and scoring through kernels and stored gradients."""
