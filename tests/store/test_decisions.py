@@ -79,7 +79,7 @@ def test_a_file_of_format_1_is_read_untouched_and_goes_on_whole(tmp_path):
         move(path)
     assert decisions.read(path).decisions == before.decisions
     with closing(sqlite3.connect(path)) as base:
-        assert base.execute("PRAGMA user_version").fetchone() == (2,)
+        assert base.execute("PRAGMA user_version").fetchone() == (3,)
 
 
 def test_many_writers_lose_nothing(tmp_path):
@@ -95,7 +95,7 @@ def test_a_writer_that_dies_midway_leaves_the_earlier_decisions(tmp_path):
         "import os, sys; from pathlib import Path; from datablame.store import decisions\n"
         "with decisions._opened(Path(sys.argv[1]), 'IMMEDIATE') as base:\n"
         "    base.execute('PRAGMA cache_size = 1'); base.execute('DELETE FROM decisions')\n"
-        "    base.executemany('INSERT INTO decisions VALUES (2, 2, 2, 2, 2, 0)', [()] * 50000); os._exit(9)"
+        "    base.executemany('INSERT INTO decisions VALUES (2, 2, 2, 2, 2, 0, 0)', [()] * 50000); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
     assert [one.position for one in decisions.read(path).decisions] == [1]
@@ -164,3 +164,13 @@ def test_a_tab_undoes_its_own_steps_and_earlier_ones_and_leaves_another_tabs(tmp
     for _ in range(3):
         decisions.undo(path, first)
     assert decided() == {2, 3}
+
+
+def test_earlier_formats_show_bulk_by_a_shared_step_and_second():
+    steps = [(1, "09:00:00"), (2, "09:00:00"), (3, "09:00:05"), (3, "09:00:05"), (3, "09:00:09")]
+    records = [
+        {"batch": batch, "position": position, "action": "drop", "label": None, "made": made}
+        for position, (batch, made) in enumerate(steps)
+    ]
+    assert [one.bulk for one in decisions.from_records(records)] == [False, False, True, True, False]
+    assert not any(one.bulk for one in decisions.from_records([record | {"bulk": 0} for record in records]))

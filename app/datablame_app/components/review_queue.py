@@ -53,6 +53,7 @@ def accept_many_button(review: Review, issues: LabelIssues, order: Array) -> Non
             disabled=not len(accepted),
             on_click=text.showing_errors(review.decide),
             args=(accepted.tolist(), "relabel", issues.table["suggested"].iloc[accepted].tolist()),
+            kwargs={"bulk": True},
         )
 
 

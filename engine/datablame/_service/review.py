@@ -67,8 +67,18 @@ class Review:
         """What `undo` would take back, in the form of `decided`."""
         return change.decisions_table(self._study.data, self.history.last_step)
 
-    def decide(self, positions: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> None:
-        """One step to undo. Relabelling a row as what it is keeps it. A step that is refused is not saved."""
+    def decide(
+        self,
+        positions: Sequence[int],
+        action: decisions.Action,
+        new: Sequence[Any] | None = None,
+        *,
+        bulk: bool | None = None,
+    ) -> None:
+        """One step to undo. Relabelling a row as what it is keeps it. A step that is refused is not saved.
+
+        Unless `bulk` says otherwise, a step of several rows is taken as one that nobody looked at row by row.
+        """
         data = self._study.data
         origins = self._origins[positions].tolist()
         if new is None:
@@ -79,6 +89,7 @@ class Review:
                 decisions.Decision(origin, "keep") if unchanged else decisions.Decision(origin, action, label)
                 for origin, label, unchanged in zip(origins, new, is_unchanged, strict=True)
             ]
+        batch = [replace(one, bulk=len(batch) > 1 if bulk is None else bulk) for one in batch]
         if action != "skip":
             self._refuse_if_too_little_is_left(batch)
         decisions.record(self._path, batch, self._reviewer)
@@ -132,7 +143,7 @@ class Review:
         dropped = self._origins[~change.kept]
         confirmed = self._origins[self.positions[self.decided["action"] == "keep"]]
         new_positions = confirmed - np.searchsorted(dropped, confirmed)
-        carried_over = tuple(decisions.Decision(position, "keep") for position in new_positions.tolist())
+        carried_over = tuple(decisions.Decision(position, "keep", bulk=True) for position in new_positions.tolist())
         corrected = corrected_definition(self._context, change)
         definition = replace(corrected, decisions=carried_over, title=corrected_title(self._study.title))
         return kept_studies.check_and_add(definition, self._study.owner)

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import Literal
 
 from datablame.data.column_roles import Roles
 from datablame.data.io.source import Source
@@ -24,7 +25,11 @@ class StudyDefinition:
     positive: Hashable | None = None
     """The class that metrics such as precision are about."""
     title: str | None = None
+    verified: Literal["test", "all"] | None = None
+    """Whose labels are known to be right. Single training rows are marked in `train.verified`."""
     decisions: tuple[Decision, ...] = ()
+    skipped: tuple[int, ...] = ()
+    """Positions in the training input of the undecided rows that a review has passed over."""
     encoding: tuple[str, ...] = ()
     """How the sources' vectors were made, in words."""
     held_out: tuple[int, ...] = ()

@@ -61,7 +61,7 @@ def add(definition: StudyDefinition, owner: str = "") -> str:
         definition = replace(definition, title=definition.train.file or f"Study of {definition.roles.label}")
     rows = (definition.train, definition.test, definition.roles)
     content = (*rows, definition.model.fingerprint(), definition.seed, definition.title)
-    questions = (definition.metric, definition.positive)
+    questions = (definition.metric, definition.positive, definition.verified)
     remove_partial_files(studies_folder())
     study_id = owner + digest(content, questions, definition.decisions, definition.held_out)[:16]
     if not path_of(study_id).is_file():
@@ -72,7 +72,8 @@ def add(definition: StudyDefinition, owner: str = "") -> str:
     name_of(study_id)
     study_names.mark_opened(path_of(study_id))
     if definition.decisions and not decisions_of(study_id).is_file():
-        decisions.record(decisions_of(study_id), definition.decisions)
+        skips = [decisions.Decision(position, "skip") for position in definition.skipped]
+        decisions.record(decisions_of(study_id), [*definition.decisions, *skips])
     return study_id
 
 
@@ -146,7 +147,9 @@ def _as_given(definition: StudyDefinition) -> str:
     rows = [(source.frame, source.array, source.side_tables()) for source in sources]
     original = bare.train.original and bare.train.original.checksum
     model = replace(bare.model, trained=None, encoder=None).fingerprint()
-    return digest(rows, original, bare.roles, model, bare.seed, bare.metric, bare.positive, bare.held_out)
+    return digest(
+        rows, original, bare.roles, model, bare.seed, bare.metric, bare.positive, bare.verified, bare.held_out
+    )
 
 
 def _paths(owner: str | None) -> list[Path]:

@@ -1,5 +1,6 @@
 """What is derived from a study's definition. Each part is computed when it is first read, and never changes."""
 
+import copy
 import logging
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from datablame.models.user_model import UserModel
 from datablame.numerics.arrays import Array
 from datablame.parallel import pool
 from datablame.store.cache import Cache
+from datablame.store.decisions import Decision
 from datablame.store.digest import digest
 from datablame.store.ranked_targets import RankedTargets
 
@@ -41,6 +43,14 @@ class StudyContext:
         if definition.ranked_targets:  # What a saved study brings joins this machine's record.
             targets = np.arange(len(self.raw_rows.targets))
             self.ranked_targets.record(np.intersect1d(definition.ranked_targets, targets))
+
+    def reviewed(self, decisions: tuple[Decision, ...], skipped: tuple[int, ...] = ()) -> "StudyContext":
+        """The same study at another point of its review. All that has been derived so far is shared."""
+        other = copy.copy(self)
+        for name in ("definition", "_with_vectors"):
+            if name in vars(self):
+                setattr(other, name, replace(getattr(self, name), decisions=decisions, skipped=skipped))
+        return other
 
     # The rows.
 

@@ -12,7 +12,6 @@ from datablame.models.image_input import ImageInput
 from datablame.models.recipe import Recipe
 from datablame.store import archive, decisions
 from datablame.store.archived_sources import column_name
-from datablame.store.decisions import Decision
 
 
 def save(definition: StudyDefinition, path: Path) -> None:
@@ -29,6 +28,8 @@ def save(definition: StudyDefinition, path: Path) -> None:
         "held_out": definition.held_out,
         "ranked_targets": definition.ranked_targets,
         "trained_on_test_copies": definition.trained_on_test_copies,
+        "verified": definition.verified,
+        "skipped": definition.skipped,
         "decisions": [asdict(decision) for decision in definition.decisions],
     }
     sources = {"train": definition.train} | ({} if definition.test is None else {"test": definition.test})
@@ -51,11 +52,9 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             trust,
             {str(library): str(version) for library, version in settings.get("libraries", {}).items()},
         )
-        made = (
-            decisions.read(beside).decisions
-            if beside.is_file()
-            else tuple(Decision(**one) for one in settings.get("decisions", ()))
-        )
+        review = decisions.History(decisions.from_records(settings.get("decisions", ())), settings.get("skipped", ()))
+        if beside.is_file():
+            review = decisions.read(beside)
         ranked = settings.get("ranked_targets")
         return StudyDefinition(
             train=stored.sources["train"],
@@ -66,7 +65,9 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             metric=settings.get("metric", "loss"),
             positive=settings.get("positive"),
             title=settings["title"],
-            decisions=made,
+            decisions=review.decisions,
+            skipped=tuple(review.skipped),
+            verified=settings.get("verified"),
             encoding=tuple(settings.get("encoding", ())),
             held_out=tuple(settings.get("held_out", ())),
             ranked_targets=None if ranked is None else tuple(ranked),

@@ -16,7 +16,7 @@ from datablame.errors import Error, StorageError, TooLargeError, first_line
 from datablame.store.archived_sources import json_default, read_source, write_source
 from datablame.store.atomic_files import atomic_write
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".datablame"
 MAX_UNPACKED_BYTES = 16_000_000_000
 

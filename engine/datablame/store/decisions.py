@@ -8,7 +8,8 @@ holds. Each change is one transaction, so two tabs or a crash lose nothing. A ch
 import json
 import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ from typing import Any, Literal
 from datablame.errors import StorageError, first_line
 from datablame.store import archive
 
-VERSION = 2
+VERSION = 3
 SUFFIX = ".decisions"
 
 Action = Literal["keep", "relabel", "drop", "skip", "reopen"]
@@ -29,7 +30,7 @@ _DONE, _UNDONE_FOR_GOOD, _REDOABLE = 0, 1, 2
 
 _TABLE = """CREATE TABLE decisions (
     batch INTEGER NOT NULL, position INTEGER NOT NULL, action TEXT NOT NULL, label TEXT NOT NULL, made TEXT NOT NULL,
-    undone INTEGER NOT NULL DEFAULT 0
+    undone INTEGER NOT NULL DEFAULT 0, bulk INTEGER
 )"""
 
 
@@ -41,6 +42,8 @@ class Decision:
     label: Any = None
     made: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     """When, in ISO 8601."""
+    bulk: bool = False
+    """Whether it was taken over with many others, as suggestions are. If not, a person looked at this very row."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,10 @@ def record(path: Path, decisions: Sequence[Decision], reviewer: Reviewer | None 
         _mark(database, _batches(database, _REDOABLE, reviewer), _UNDONE_FOR_GOOD)
         batch = _last_batch(database) + 1
         database.executemany(
-            "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, 0)",
+            "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, 0, ?)",
             [
-                (batch, decision.position, decision.action, json.dumps(decision.label, default=str), decision.made)
-                for decision in decisions
+                (batch, one.position, one.action, json.dumps(one.label, default=str), one.made, one.bulk)
+                for one in decisions
             ],
         )
     if reviewer is not None:
@@ -106,15 +109,17 @@ def read(path: Path, reviewer: Reviewer | None = None) -> History:
     if not path.is_file():
         return History()
     with _opened(path, "DEFERRED") as database:
-        rows = database.execute(
-            "SELECT batch, position, action, label, made FROM decisions WHERE undone = ? ORDER BY rowid", (_DONE,)
-        ).fetchall()
+        cursor = database.execute("SELECT * FROM decisions WHERE undone = ? ORDER BY rowid", (_DONE,))
+        names = [column[0] for column in cursor.description]
+        rows = [dict(zip(names, row, strict=True)) for row in cursor]
         undoable, redoable = (_batches(database, state, reviewer) for state in (_DONE, _REDOABLE))
     steps: dict[int, list[Decision]] = {}
     latest: dict[int, Decision] = {}
-    for batch, position, action, label, made in rows:
-        decision = Decision(position, action, label=json.loads(label), made=made)
-        steps.setdefault(batch, []).append(decision)
+    for row, decision in zip(
+        rows, from_records([row | {"label": json.loads(row["label"])} for row in rows]), strict=True
+    ):
+        position, action = decision.position, decision.action
+        steps.setdefault(row["batch"], []).append(decision)
         is_decided = position in latest and _holds(latest[position])
         if action != "skip" or not is_decided:  # Another tab may have decided the row that this one skips.
             latest.pop(position, None)
@@ -124,6 +129,19 @@ def read(path: Path, reviewer: Reviewer | None = None) -> History:
         skipped=tuple(position for position, decision in latest.items() if decision.action == "skip"),
         last_step=tuple(steps[undoable[-1]]) if undoable else (),
         can_redo=bool(redoable),
+    )
+
+
+def from_records(records: Sequence[Mapping[str, Any]]) -> tuple[Decision, ...]:
+    """Before version 3, `bulk` was not recorded. It shows in decisions that were made in one step and one second."""
+    moments = [(record.get("batch"), record["made"]) for record in records]
+    sizes = Counter(moments)
+    return tuple(
+        Decision(
+            *(record[name] for name in ("position", "action", "label", "made")),
+            bulk=sizes[moment] > 1 if record.get("bulk") is None else bool(record["bulk"]),
+        )
+        for record, moment in zip(records, moments, strict=True)
     )
 
 
@@ -158,7 +176,8 @@ def _opened(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
                 raise StorageError("These decisions were saved by a newer datablame; upgrade to open them.")
             if version == 0:
                 database.execute(_TABLE)
-            # Version 1 has the same table, and lacks only skipping, reopening and redoing. Reading leaves it as it is.
+            elif version < VERSION and mode == "IMMEDIATE":  # Reading leaves an earlier version as it is.
+                database.execute("ALTER TABLE decisions ADD COLUMN bulk INTEGER")
             if version < VERSION and (is_new or mode == "IMMEDIATE"):
                 database.execute(f"PRAGMA user_version = {VERSION}")
             yield database

@@ -117,7 +117,7 @@ def with_training_data(definition: StudyDefinition, train: Any) -> StudyDefiniti
     roles = definition.roles
     roles = replace(roles, ignore=tuple(name for name in roles.ignore if find_column(name, source.frame) is not None))
     fresh = with_a_fresh_model(definition.without_vectors())
-    return replace(fresh, train=source, test=None, roles=roles, held_out=(), ranked_targets=())
+    return replace(fresh, train=source, test=None, roles=roles, verified=None, held_out=(), ranked_targets=())
 
 
 def _own_rows(context: StudyContext) -> Rows:
@@ -141,6 +141,7 @@ def _with_names_of(source: Source, old: StudyContext, new: StudyContext) -> Sour
 
 
 def _stacked(first: Source, second: Source) -> Source:
+    first = replace(first, votes=None, verified=None)
     if set(first.side_tables()) - {"vectors"} - set(second.side_tables()) or (first.array is None) != (
         second.array is None
     ):
@@ -187,4 +188,12 @@ def _definition(new: StudyContext, train: Source, test: Source) -> StudyDefiniti
         unused = [name for name in train.frame if find_column(name, features) is None]
         ignored += [name for name in unused if name not in roles.named().values()]
     roles = replace(roles, id=None, split=None, ignore=tuple(dict.fromkeys(ignored)))
-    return replace(with_a_fresh_model(definition), train=train, test=test, roles=roles, held_out=(), ranked_targets=())
+    return replace(
+        with_a_fresh_model(definition),
+        train=train,
+        test=test,
+        roles=roles,
+        verified=None,
+        held_out=(),
+        ranked_targets=(),
+    )

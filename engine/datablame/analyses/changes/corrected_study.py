@@ -30,7 +30,7 @@ def with_a_fresh_model(definition: StudyDefinition) -> StudyDefinition:
     model = definition.model
     settings = replace(model.settings, refit=model.model is not None)
     model = replace(model, trained=None, encoder=None, checkpoints=(), settings=settings)
-    return replace(definition, model=model, decisions=(), trained_on_test_copies=False)
+    return replace(definition, model=model, decisions=(), skipped=(), trained_on_test_copies=False)
 
 
 def corrected_title(title: str) -> str:

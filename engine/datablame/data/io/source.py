@@ -11,7 +11,7 @@ from datablame.data.rows import Positions, take
 
 TRAIN, TEST = "training data", "test data"
 """How messages name the two inputs."""
-SIDE_TABLES = ("display", "vectors", "probabilities", "embeddings")
+SIDE_TABLES = ("display", "vectors", "probabilities", "embeddings", "votes", "verified")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,10 @@ class Source:
     """A model's out-of-sample probabilities, row for row."""
     embeddings: pd.DataFrame | None = None
     """The user's own vectors, row for row. They take the place of the features."""
+    votes: pd.DataFrame | None = None
+    """One column, row for row: the row's pairs of annotator and label, as JSON."""
+    verified: pd.DataFrame | None = None
+    """One column, row for row: whether the label is known to be right."""
 
     def side_tables(self) -> dict[str, pd.DataFrame]:
         """Those that it has, by name."""
