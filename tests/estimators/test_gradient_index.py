@@ -8,7 +8,7 @@ import torch
 from distributed import Client, LocalCluster
 
 from datablame import Study, TooLargeError, progress
-from datablame.models.torch.projection import NetworkProjection
+from datablame.models.torch.gradients.projection import NetworkProjection
 from datablame.numerics.low_rank_inverse import leading_eigenvectors
 from tests import examples
 from tests.oracles import nets

@@ -31,7 +31,7 @@ def replay(net, train, recipe):
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 @pytest.mark.parametrize("memory", [10**9, 1500])
 def test_hydra_equals_finite_differences_through_the_run(optimizer, memory, monkeypatch):
-    monkeypatch.setattr("datablame.models.torch.training_run.MEMORY_BYTES", memory)
+    monkeypatch.setattr("datablame.models.torch.training.run.MEMORY_BYTES", memory)
     recipe = Recipe(optimizer, 0.05, 0.9, 3, 8, 0.01)
     net, _, train, test, study = fitted(3, recipe=recipe)
     run = replay(net, train, recipe)[1]

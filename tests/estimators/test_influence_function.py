@@ -81,7 +81,7 @@ def test_ekfac_with_separated_weights_stays_within_a_percent_for_few_targets_and
     net = nets.fit(nets.mlp(60, 3, hidden=50), *train)[0]
     exact = Study(net, train, test).influence("influence-function", solver="ekfac").values
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "separated"))
-    monkeypatch.setattr("datablame.models.torch.inverse_eigenvalues._LARGE", 0)
+    monkeypatch.setattr("datablame.models.torch.curvature.inverse_eigenvalues._LARGE", 0)
     study = Study(net, train, test)
     one = study.influence("influence-function", solver="ekfac", targets=[2]).values
     many = study.influence("influence-function", solver="ekfac").values

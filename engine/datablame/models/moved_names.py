@@ -5,7 +5,9 @@ import pickle
 from typing import Any
 
 MOVED_NAMES = {
-    "datablame.models.nets.exported.Exported": "datablame.models.torch.exported.Exported",
+    "datablame.models.nets.exported.Exported": "datablame.models.torch.loading.exported.Exported",
+    "datablame.models.torch.exported.Exported": "datablame.models.torch.loading.exported.Exported",
+    "datablame.models.torch.copying._parametrized": "datablame.models.torch.loading.copying._parametrized",
 }
 """From each name that a release has pickled to today's. Moving or renaming a pickled class needs an entry here."""
 

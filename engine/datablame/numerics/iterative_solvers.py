@@ -7,28 +7,41 @@ if it were the only one.
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from datablame.numerics.arrays import Array
+
 Product = Callable[[Any], Any]
 
 
-def conjugate_gradient(product: Product, precondition: Product, b: Any, tolerance: float, iterations: int) -> Any:
-    """x, once every relative residual is within `tolerance` or the iterations are spent."""
-    x, residual = b * 0, b
-    direction = precondition(residual)
-    residual_product = _dot(residual, direction)
-    threshold = tolerance**2 * _dot(b, b)
+def conjugate_gradient(
+    product: Callable[[Any, Array], Any], precondition: Product, b: Any, tolerance: float, iterations: int
+) -> tuple[Any, float]:
+    """x, and the worst relative residual of those that the iterations left above `tolerance`, or else 0.
+
+    Residuals are measured in the preconditioner's norm, where one large feature cannot hide the others. `product`
+    gets the vectors that are still unsolved, and their positions in `b`.
+    """
+    x, residuals, running = b * 0, b, np.arange(len(b))
+    directions = precondition(residuals)
+    norms = first_norms = _dot(residuals, directions)
     for _ in range(iterations):
-        is_unsolved = _dot(residual, residual) > threshold
-        if not is_unsolved.any():
-            break
-        moved = product(direction)
-        step_size = is_unsolved * _ratio(residual_product, _dot(direction, moved))
-        x = x + step_size * direction
-        residual = residual - step_size * moved
-        preconditioned = precondition(residual)
-        previous_product = residual_product
-        residual_product = _dot(residual, preconditioned)
-        direction = preconditioned + _ratio(residual_product, previous_product) * direction
-    return x
+        is_unsolved = np.array((norms > tolerance**2 * first_norms)[:, 0].tolist(), bool)
+        if not is_unsolved.all():
+            running, norms, first_norms = running[is_unsolved], norms[is_unsolved], first_norms[is_unsolved]
+            residuals, directions = residuals[is_unsolved], directions[is_unsolved]
+        if not len(running):
+            return x, 0.0
+        moved = product(directions, running)
+        lengths = _ratio(norms, _dot(directions, moved))
+        x[running] += lengths * directions
+        residuals = residuals - lengths * moved
+        preconditioned = precondition(residuals)
+        previous_norms, norms = norms, _dot(residuals, preconditioned)
+        directions = norms / previous_norms * directions
+        directions += preconditioned
+    worst = float(abs(_ratio(norms, first_norms)).max() ** 0.5)
+    return x, worst if worst > tolerance else 0.0
 
 
 def lissa(products: Iterable[Product], b: Any, scale: float, steps: int) -> Any:
@@ -55,13 +68,13 @@ def largest_eigenvalue(product: Product, start: Any, iterations: int = 15) -> fl
 
 
 def worst_residual(product: Product, precondition: Product, x: Any, b: Any) -> float:
-    """The largest ‖b − A x‖ / ‖b‖ in the preconditioner's norm, where one large feature cannot hide the others."""
+    """The largest ‖b − A x‖ / ‖b‖ in the preconditioner's norm."""
     residual = b - product(x)
     return float(_ratio(_dot(residual, precondition(residual)), _dot(b, precondition(b))).max() ** 0.5)
 
 
 def _dot(first: Any, second: Any) -> Any:
-    return (first * second).sum(1)[:, None]
+    return (first[:, None] @ second[..., None])[:, 0]
 
 
 def _ratio(numerator: Any, denominator: Any) -> Any:

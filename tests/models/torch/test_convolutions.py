@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from datablame.models.torch import convolutions
+from datablame.models.torch.layers import convolutions
 
 SETTINGS = [
     {"kernel_size": 3},

@@ -5,8 +5,8 @@ from torch import nn
 
 from datablame import Recipe, Study
 from datablame.models.capabilities import GRADIENTS
-from datablame.models.torch import stacked_training
-from datablame.models.torch.training_run import Run
+from datablame.models.torch.training import stacked_training
+from datablame.models.torch.training.run import Run
 from tests import examples
 
 NETS = {

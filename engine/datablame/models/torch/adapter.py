@@ -16,13 +16,15 @@ from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINE
 from datablame.models.model import Model, Size
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
-from datablame.models.torch import building, fit_check, projection, validation, weights
+from datablame.models.torch import building, fit_check, validation
+from datablame.models.torch.curvature.last_layer import LastLayer
 from datablame.models.torch.encoding import encoder
-from datablame.models.torch.gradients import NetworkGradients
-from datablame.models.torch.last_layer import LastLayer
+from datablame.models.torch.gradients import projection
+from datablame.models.torch.loading import weights
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.refit import NetworkRefit
-from datablame.models.torch.training import Training
+from datablame.models.torch.network_gradients import NetworkGradients
+from datablame.models.torch.training.history import Training
+from datablame.models.torch.training.refit import NetworkRefit
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 

@@ -12,11 +12,13 @@ from datablame.data.target_types.protocol import TargetType
 from datablame.errors import ModelError, first_line
 from datablame.models.devices import choose_device, moved
 from datablame.models.pipeline.parts import LabelTransform, Parts, fitted_labels
-from datablame.models.torch import layout_check, validation, weights, wrapper
+from datablame.models.torch import validation, wrapper
 from datablame.models.torch.encoding import Encode, EncodedRows, encoder
+from datablame.models.torch.layers import layout_check
+from datablame.models.torch.layers.parameter_layout import is_transposed, state_of
+from datablame.models.torch.loading import weights
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.parameter_layout import is_transposed, state_of
-from datablame.models.torch.tasks.batches import Batch, first_tensor, index_batch
+from datablame.models.torch.tasks.protocol import Batch, first_tensor, index_batch
 from datablame.numerics.net_losses import net_loss
 from datablame.store.cache import Cache
 

@@ -11,8 +11,9 @@ from datablame.data.rows import Dataset
 from datablame.models.default_encoding import make_encoder
 from datablame.models.pipeline.parts import LabelTransform, Parts, quietly
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.torch import adapter, initialization, weights
-from datablame.models.torch.training import Training
+from datablame.models.torch import adapter, initialization
+from datablame.models.torch.loading import weights
+from datablame.models.torch.training.history import Training
 from datablame.store.cache import Cache
 
 HIDDEN_WIDTHS = (64, 32)

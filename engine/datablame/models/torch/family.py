@@ -71,7 +71,7 @@ class TorchAdapter(Adapter):
         return replace(definition, trained=net, encoder=encoder, settings=replace(definition.settings, recipe=recipe))
 
     def dumps(self, model: Any) -> tuple[str, bytes] | None:
-        from datablame.models.torch import files
+        from datablame.models.torch.loading import files
 
         return files.dumps_if_safe(model)
 
@@ -108,13 +108,13 @@ def _convert(request: ConversionRequest) -> LoadedModel:
                 "checkpoints, architecture and activation describe a PyTorch network; give one, or leave them out."
             )
         return loaded
-    from datablame.models.torch import architecture, parameter_choice, weights
+    from datablame.models.torch.loading import architecture, copying, weights
 
     net = architecture.as_network(
         loaded.model, architecture=arguments.architecture, activation=arguments.activation, trust=request.trust
     )
     if arguments.parameters is not None:
-        parameter_choice.freeze_others(net, parameter_choice.named(net, arguments.parameters))
+        copying.freeze_others(net, copying.named(net, arguments.parameters))
     sources = arguments.checkpoints or ()
     if isinstance(sources, Mapping | str | PathLike):
         sources = [sources]
@@ -131,7 +131,7 @@ def _is_torch_file(file: ModelFile) -> bool:
 
 
 def _load(file: ModelFile) -> Any:
-    from datablame.models.torch import files
+    from datablame.models.torch.loading import files
 
     return files.load(file)
 

@@ -11,8 +11,9 @@ from datablame.models.linear_head import LinearHead
 from datablame.models.pipeline.coefficients import has_intercept
 from datablame.models.pipeline.parts import Parts
 from datablame.models.recipe import Recipe
-from datablame.models.torch import building, weights
+from datablame.models.torch import building
 from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.loading import weights
 from datablame.models.torch.network import Network
 from datablame.store.cache import Cache
 

@@ -4,13 +4,15 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
+from datablame.models.torch import private_names
+from datablame.models.torch.layers.parameter_layout import State, state_of
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.parameter_layout import State, state_of
 
 
 def fresh_state(network: Network, seed: int) -> State:
@@ -30,7 +32,7 @@ def _redraw(part: nn.Module, trained: list[nn.Parameter]) -> None:
             part.right_inverse(nn.init.kaiming_uniform_(torch.empty_like(weight), a=math.sqrt(5)))
         return
     matrices = [tensor.fill_(math.nan) for tensor in trained if tensor.ndim > 1]
-    reset = getattr(part, "reset_parameters", getattr(part, "_reset_parameters", None))
+    reset = private_names.initialiser(part)
     if reset is not None and (trained or not list(part.parameters())):
         reset()
     for matrix in matrices:
@@ -51,7 +53,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             generator.set_state(before)
 
 
-def _default_generator(device: torch.device) -> torch.Generator:
+def _default_generator(device: torch.device) -> Any:
     if device.type == "mps":
-        return torch.mps._get_default_mps_generator()
+        return private_names.mps_generator()
     return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator

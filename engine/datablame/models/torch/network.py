@@ -23,9 +23,9 @@ from datablame.errors import ModelError
 from datablame.models.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
 from datablame.models.torch.encoding import Encode, EncodedRows
-from datablame.models.torch.parameter_layout import Layout, State
-from datablame.models.torch.per_row_gradients import ForwardPass
-from datablame.models.torch.tasks.batches import Batch
+from datablame.models.torch.layers.parameter_layout import Layout, State
+from datablame.models.torch.layers.per_row_gradients import ForwardPass
+from datablame.models.torch.tasks.protocol import Batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics import arrays
 from datablame.numerics.arrays import Array

@@ -17,11 +17,11 @@ from torch.func import grad, vmap
 
 from datablame.data.rows import Rows
 from datablame.models.pipeline.parts import quietly
+from datablame.models.torch.curvature.inverse_curvature import InverseCurvature
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.initialization import fresh_state
-from datablame.models.torch.inverse_curvature import InverseCurvature
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.tasks.batches import Batch, index_batch
+from datablame.models.torch.tasks.protocol import Batch, index_batch
 from datablame.numerics.arrays import Array
 
 _SAMPLE_ROWS = 2000

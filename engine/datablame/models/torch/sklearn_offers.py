@@ -61,21 +61,22 @@ class _AsNetwork:
         return from_sklearn.linear(pipeline.parts, self.model.get(LINEAR_HEAD), pipeline.data, pipeline.device)
 
     def gradients(self) -> Gradients:
-        from datablame.models.torch.gradients import NetworkGradients
+        from datablame.models.torch.network_gradients import NetworkGradients
 
         return NetworkGradients(self.network)
 
     def training(self) -> Training:
-        from datablame.models.torch import from_sklearn, training
+        from datablame.models.torch import from_sklearn
+        from datablame.models.torch.training import history
 
         data, recipe = self.pipeline.data, self.pipeline.recipe
         if recipe is None and self.is_mlp:
             recipe = from_sklearn.mlp_recipe(self.pipeline.parts, data)
         checked_rows = data.targets.take(np.arange(min(_CHECKED_ROWS, len(data.targets))))
-        return training.Training(self.network, recipe, self.pipeline.seed, checked_rows)
+        return history.Training(self.network, recipe, self.pipeline.seed, checked_rows)
 
     def last_layer(self) -> LinearHead:
-        from datablame.models.torch.last_layer import LastLayer
+        from datablame.models.torch.curvature.last_layer import LastLayer
 
         return LastLayer(self.network, self.pipeline.data).head()
 

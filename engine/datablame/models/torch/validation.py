@@ -12,7 +12,7 @@ from datablame.data.row_sources import ArraySource, RowSource, SparseSource
 from datablame.data.rows import Rows
 from datablame.errors import DataError, ModelError
 from datablame.models.devices import has_double_precision, moved
-from datablame.models.torch.tasks.batches import Batch, first_tensor, index_batch, map_batch
+from datablame.models.torch.tasks.protocol import Batch, first_tensor, index_batch, map_batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics.arrays import Array
 from datablame.numerics.matrix_products import FasterLinear

@@ -12,8 +12,7 @@ from datablame.data.row_sources import RowSource
 from datablame.errors import ModelError, first_line
 from datablame.models.devices import has_double_precision
 from datablame.models.torch import output_activations
-from datablame.models.torch.tasks.batches import Batch, index_batch
-from datablame.models.torch.tasks.protocol import Task
+from datablame.models.torch.tasks.protocol import Batch, Task, index_batch
 from datablame.models.torch.tasks.registry import candidate_tasks
 from datablame.numerics.channels_last import ChannelsLast
 from datablame.numerics.matrix_products import FasterLinear

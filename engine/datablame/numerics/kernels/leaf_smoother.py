@@ -81,12 +81,14 @@ class LeafSmoother:
     def _iterate(self, rows: Array, mix: Array | None) -> Array:
         root = self._root.astype(np.float32)
 
-        def product(vectors: Array) -> Array:
+        def product(vectors: Array, _: Array) -> Array:
             return np.asarray(self._kernel.times((vectors * root).T).T * root + np.float32(self._damping) * vectors)
 
         right_sides, sizes = _in_single_precision(self._kernel.rows(rows, mix) * self._root)
         parts = blocks(len(right_sides), max(len(root), self._kernel.leaf_count), least=8)
-        solved = [conjugate_gradient(product, np.asarray, right_sides[part], TOLERANCE, _MOST_STEPS) for part in parts]
+        solved = [
+            conjugate_gradient(product, np.asarray, right_sides[part], TOLERANCE, _MOST_STEPS)[0] for part in parts
+        ]
         return np.asarray(np.vstack(solved) * sizes / self._root)
 
     def _gram_over_rows(self) -> Array:

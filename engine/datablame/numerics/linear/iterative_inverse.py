@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from datablame.numerics.arrays import Array, Matrix, blocks, squared
+from datablame.numerics.iterative_solvers import conjugate_gradient
 from datablame.numerics.linear.preconditioners import Diagonal, OutputBlocks, Preconditioner, precondition
 from datablame.numerics.losses import Softmax, softmax
 from datablame.numerics.objective import Objective
@@ -84,7 +85,7 @@ class IterativeInverse:
             right_sides = vectors[part].mT.copy()
             sizes = np.abs(right_sides).max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny
             right_sides /= sizes
-            solved = self._conjugate_gradient(rows, right_sides, tolerance, None if without is None else without[part])
+            solved = self._solve(rows, right_sides, tolerance, None if without is None else without[part])
             solutions[part] = (solved * sizes).mT
 
         on_all_cores(solve_some, blocks(len(vectors), 8 * self.theta.size + rows[0].curvatures.size // 8, least))
@@ -94,31 +95,21 @@ class IterativeInverse:
         """Whether single precision is enough for products with the rows."""
         return tolerance >= ROUGH and self._allows_single
 
-    def _conjugate_gradient(
-        self, rows: list[_Rows], residuals: Array, tolerance: float, without: Array | None
-    ) -> Array:
-        """Residuals are measured in the preconditioner's norm, where one large column cannot hide the others."""
-        solutions = np.zeros_like(residuals)
-        running = np.arange(len(residuals))
-        directions = self._precondition(residuals)
-        norms = first_norms = _dots(residuals, directions)
-        for _ in range(_ITERATIONS):
-            is_unsolved = norms > tolerance**2 * first_norms[running]
-            if not is_unsolved.all():
-                running, norms = running[is_unsolved], norms[is_unsolved]
-                residuals, directions = residuals[is_unsolved], directions[is_unsolved]
-            if not len(running):
-                return solutions
-            products = self._times(rows, directions, None if without is None else without[running])
-            lengths = (norms / _dots(directions, products))[:, None, None]
-            solutions[running] += lengths * directions
-            residuals -= lengths * products
-            preconditioned = self._precondition(residuals)
-            previous_norms, norms = norms, _dots(residuals, preconditioned)
-            directions *= (norms / previous_norms)[:, None, None]
-            directions += preconditioned
-        self.shortfalls.append(float(np.sqrt(np.abs(norms / first_norms[running]).max())))
-        return solutions
+    def _solve(self, rows: list[_Rows], right_sides: Array, tolerance: float, without: Array | None) -> Array:
+        shape, size = (-1, *right_sides.shape[1:]), self.theta.size
+
+        def product(flat: Array, running: Array) -> Array:
+            left_out = None if without is None else without[running]
+            return self._times(rows, flat.reshape(shape), left_out).reshape(-1, size)
+
+        def preconditioned(flat: Array) -> Array:
+            return self._precondition(flat.reshape(shape)).reshape(-1, size)
+
+        flat = right_sides.reshape(-1, size)
+        solutions, shortfall = conjugate_gradient(product, preconditioned, flat, tolerance, _ITERATIONS)
+        if shortfall:
+            self.shortfalls.append(shortfall)
+        return np.asarray(solutions.reshape(shape))
 
     def _precondition(self, vectors: Array) -> Array:
         """A softmax ignores a shift common to all classes, and no gradient points that way, so it is taken out."""
@@ -170,7 +161,3 @@ class IterativeInverse:
             )
             for rows in self._double_rows
         ]
-
-
-def _dots(first: Array, second: Array) -> Array:
-    return np.asarray(np.einsum("kcd,kcd->k", first, second))

@@ -17,18 +17,20 @@ from datablame.models.definition import ModelDefinition
 from datablame.models.devices import choose_device, moved
 from datablame.models.model import Model, Size
 from datablame.models.text_input import TokenSource
-from datablame.models.torch import building, layout_check, projection, weights
-from datablame.models.torch.checkpoints import NetworkCheckpoints
+from datablame.models.torch import building
+from datablame.models.torch.curvature.last_layer import LastLayer
 from datablame.models.torch.encoding import EncodedRows
-from datablame.models.torch.gradients import NetworkGradients
+from datablame.models.torch.gradients import projection
+from datablame.models.torch.gradients.gradient_dots import NetworkCheckpoints
 from datablame.models.torch.huggingface import inputs, preparation
 from datablame.models.torch.huggingface.language_network import LanguageNetwork
 from datablame.models.torch.huggingface.transformer import Transformer
-from datablame.models.torch.last_layer import LastLayer
+from datablame.models.torch.layers import layout_check
+from datablame.models.torch.layers.parameter_layout import state_of
+from datablame.models.torch.loading import weights
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.parameter_layout import state_of
-from datablame.models.torch.tasks.batches import index_batch
-from datablame.models.torch.tasks.protocol import Task
+from datablame.models.torch.network_gradients import NetworkGradients
+from datablame.models.torch.tasks.protocol import Task, index_batch
 from datablame.models.torch.tasks.tensors import TensorTask
 from datablame.models.torch.tasks.texts import GenerationTask, TextTask
 from datablame.models.torch.wrapper import Wrapper, can_take_channels_last

@@ -15,10 +15,10 @@ import cloudpickle
 from datablame.errors import HOW_TO_TRUST, TrustError
 from datablame.models.family import ModelFile
 from datablame.models.text_input import TextInput
-from datablame.models.torch.copying import copied
 from datablame.models.torch.huggingface import folders, preparation
 from datablame.models.torch.huggingface.picture_input import PictureInput
 from datablame.models.torch.huggingface.transformer import Transformer
+from datablame.models.torch.loading.copying import copied
 from datablame.models.torch.network import LOCK
 
 _MANIFEST = "datablame.json"

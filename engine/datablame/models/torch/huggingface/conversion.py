@@ -10,10 +10,10 @@ import numpy as np
 
 from datablame.errors import ModelError, OptionError
 from datablame.models.family import ConversionRequest, LoadedModel
-from datablame.models.torch import parameter_choice, weights
-from datablame.models.torch.copying import copied
 from datablame.models.torch.huggingface import folders, preparation
 from datablame.models.torch.huggingface.transformer import Transformer, is_pipeline
+from datablame.models.torch.loading import copying, weights
+from datablame.models.torch.loading.copying import copied
 from datablame.numerics.arrays import Array
 
 
@@ -28,7 +28,7 @@ def convert(request: ConversionRequest) -> LoadedModel:
         needed = "processor" if transformer.kind == "picture classifier" else "tokenizer"
         raise ModelError(f"The model comes without its {needed}; save that in the same folder, or set {needed}=.")
     if arguments.parameters is not None:
-        names = parameter_choice.named(transformer.net, arguments.parameters)
+        names = copying.named(transformer.net, arguments.parameters)
         transformer = preparation.with_parameters(transformer, names, "the layers that were named")
     sources = arguments.checkpoints or ()
     if isinstance(sources, Mapping | str | PathLike):

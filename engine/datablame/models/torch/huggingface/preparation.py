@@ -9,11 +9,11 @@ from torch import nn
 
 from datablame.errors import ModelError
 from datablame.models.text_input import TextInput
-from datablame.models.torch import parameter_choice, weights
 from datablame.models.torch.huggingface import adapters
 from datablame.models.torch.huggingface.picture_input import PictureInput
 from datablame.models.torch.huggingface.transformer import Kind, Transformer, is_from
-from datablame.models.torch.parameter_layout import is_linear
+from datablame.models.torch.layers.parameter_layout import is_linear
+from datablame.models.torch.loading import copying, weights
 from datablame.store.digest import digest
 
 MOST_PARAMETERS = 100_000_000
@@ -25,7 +25,7 @@ _KINDS: dict[str, Kind] = {
     "ForCausalLM": "language model",
     "LMHeadModel": "language model",
 }
-_NOT_SETTINGS = {"_name_or_path", "architectures", "dtype", "torch_dtype", "transformers_version"}
+_NOT_SETTINGS = {"architectures", "dtype", "torch_dtype", "transformers_version"}
 _NO_LIMIT = 1_000_000
 
 
@@ -58,13 +58,13 @@ def prepared(net: Any, processor: Any) -> Transformer:
         base.generation_config = type(base.generation_config)(eos_token_id=base.generation_config.eos_token_id)
     base.set_attn_implementation("eager")  # The fused kernels have no second derivative, and some need a GPU.
     trained, in_words = adapters.parameters(net) or _linear_parameters(net)
-    parameter_choice.freeze_others(net, set(trained))
+    copying.freeze_others(net, set(trained))
     transformer = Transformer(net, "", kind, reader=None, trained=tuple(trained), trained_in_words=in_words)
     return with_reader(transformer, None if processor is None else reader_for(transformer, processor))
 
 
 def with_parameters(transformer: Transformer, names: list[str], in_words: str) -> Transformer:
-    parameter_choice.freeze_others(transformer.net, set(names))
+    copying.freeze_others(transformer.net, set(names))
     return replace(transformer, trained=tuple(names), trained_in_words=in_words)
 
 
@@ -72,7 +72,7 @@ def with_reader(transformer: Transformer, reader: TextInput | PictureInput | Non
     config = base_of(transformer.net).config
     if isinstance(reader, TextInput):  # A decoder finds the end of a text by the padding.
         config.pad_token_id = config.get_text_config().pad_token_id = reader.padding_token
-    settings = {name: value for name, value in config.to_dict().items() if name not in _NOT_SETTINGS}
+    settings = {name: value for name, value in config.to_dict().items() if name[0] != "_" and name not in _NOT_SETTINGS}
     classes = list(dict.fromkeys(type(part) for part in transformer.net.modules()))  # With their code or version.
     checksum = digest(
         json.dumps(settings, sort_keys=True, default=str),

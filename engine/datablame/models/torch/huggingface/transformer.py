@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from datablame.models.text_input import TextInput
+from datablame.models.torch import private_names
 from datablame.models.torch.huggingface.picture_input import PictureInput
 
 Kind = Literal["text classifier", "picture classifier", "language model"]
@@ -38,6 +39,6 @@ def is_transformer(model: object, tokenizer: object) -> bool:
     """A module that comes without a tokenizer is a plain network, whose rows are token ids or pixels."""
     if isinstance(model, Transformer) or is_pipeline(model):
         return True
-    module = getattr(model, "_orig_mod", model) if is_from(model, "torch", "OptimizedModule") else model
+    module = private_names.without_compilation(model)
     is_module = is_from(module, "transformers", "PreTrainedModel") or is_from(module, "peft", "PeftModel")
     return is_module and tokenizer is not None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from datablame.data.row_sources import RowSource, spread_sample
-from datablame.models.torch.tasks.batches import logits_in
+from datablame.models.torch.tasks.protocol import logits_in
 from datablame.numerics.net_losses import NetLoss, SquaredError
 
 _SAMPLE_ROWS = 7

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from datablame.models import text_input
-from datablame.models.torch.tasks.batches import logits_in
+from datablame.models.torch.tasks.protocol import logits_in
 from datablame.numerics.net_losses import NetLoss, SquaredError
 
 _COUNTED = "counted"

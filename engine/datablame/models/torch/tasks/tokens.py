@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from datablame.data.row_sources import RowSource, spread_sample
 from datablame.errors import ModelError
-from datablame.models.torch.tasks.batches import logits_in
+from datablame.models.torch.tasks.protocol import logits_in
 from datablame.numerics.arrays import Array
 from datablame.numerics.net_losses import NetLoss, SquaredError
 

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from datablame.models.devices import in_double
+from datablame.models.torch.layers.per_row_gradients import ForwardPass
 from datablame.models.torch.network import LOCK, Network, finite
-from datablame.models.torch.per_row_gradients import ForwardPass
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.gradient_pieces import Full, Outer
 from datablame.numerics.matrix_products import products

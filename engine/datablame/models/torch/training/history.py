@@ -18,15 +18,15 @@ from datablame.errors import ModelError
 from datablame.models import agreement
 from datablame.models.recipe import Recipe, short_recipe
 from datablame.models.subset_fits import SubsetFits
-from datablame.models.torch import gradient_dots, hypergradients, stacked_training
-from datablame.models.torch.checkpoints import NetworkCheckpoints
 from datablame.models.torch.encoding import EncodedRows
-from datablame.models.torch.gradient_dots import Checkpoint, Step
-from datablame.models.torch.gradients import NetworkGradients
+from datablame.models.torch.gradients import gradient_dots
+from datablame.models.torch.gradients.gradient_dots import Checkpoint, NetworkCheckpoints, Step
 from datablame.models.torch.initialization import fresh_state
+from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network, as_array
-from datablame.models.torch.parameter_layout import State
-from datablame.models.torch.training_run import Run
+from datablame.models.torch.network_gradients import NetworkGradients
+from datablame.models.torch.training import hypergradients, stacked_training
+from datablame.models.torch.training.run import Run
 from datablame.numerics.arrays import Array
 from datablame.numerics.iterative_solvers import largest_eigenvalue
 

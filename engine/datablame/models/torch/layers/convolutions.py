@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
+from datablame.models.torch import private_names
 from datablame.numerics.matrix_products import uses_onednn
 
 _WIDE_PICTURE = 8
@@ -53,5 +54,5 @@ def row_gradients(part: nn.Conv2d, pictures: Tensor, slopes: Tensor) -> Tensor:
 
 
 def _padded(part: nn.Conv2d, pictures: Tensor) -> Tensor:
-    margins = list(part._reversed_padding_repeated_twice)
+    margins = private_names.margins(part)
     return functional.pad(pictures, margins) if any(margins) else pictures

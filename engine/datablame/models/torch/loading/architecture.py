@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from datablame.errors import HOW_TO_TRUST, ModelError, TrustError, first_line
-from datablame.models.torch import weights
-from datablame.models.torch.copying import copied
+from datablame.models.torch.loading import weights
+from datablame.models.torch.loading.copying import copied
 
 # This name cannot be imported, so a saved study carries the code itself.
 _MODULE_NAME = "datablame_architecture"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from datablame.models.torch.curvature import Spectrum, transposed
+from datablame.models.torch.curvature.spectra import Spectrum, transposed
 from datablame.models.torch.network import Network
 from datablame.numerics.arrays import Array
 from datablame.numerics.gradient_pieces import Full, Outer, Piece

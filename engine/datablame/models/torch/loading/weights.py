@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from datablame.errors import ActivationError, ModelError, OptionError, choices, first_line, listing
 from datablame.models.recipe import ACTIVATIONS
+from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network
-from datablame.models.torch.parameter_layout import State
 from datablame.numerics.arrays import Array
 
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")

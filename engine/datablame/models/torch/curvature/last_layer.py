@@ -9,9 +9,9 @@ import torch
 from datablame.data.rows import Dataset, Rows
 from datablame.models.linear_head import LinearHead
 from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.layers.parameter_layout import Layer
+from datablame.models.torch.layers.recording import inputs_of, of_rows, recording
 from datablame.models.torch.network import LOCK, Network, in_order
-from datablame.models.torch.parameter_layout import Layer
-from datablame.models.torch.recording import inputs_of, of_rows, recording
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.linear.closest_penalty import closest_penalty

@@ -8,11 +8,11 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.data.target_types.protocol import TargetType
 from datablame.models.recipe import Recipe
-from datablame.models.torch import stacked_training
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.network import Network
-from datablame.models.torch.training import NETWORKS_PER_STACK, Training
-from datablame.models.torch.training_run import Run
+from datablame.models.torch.training import stacked_training
+from datablame.models.torch.training.history import NETWORKS_PER_STACK, Training
+from datablame.models.torch.training.run import Run
 from datablame.numerics.arrays import Array
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from datablame.models.torch.gradient_dots import Step
+from datablame.models.torch.gradients.gradient_dots import Step
 from datablame.models.torch.network import LOCK, Network, pull_back
-from datablame.models.torch.training_run import Run
+from datablame.models.torch.training.run import Run
 from datablame.progress import track
 
 _STAGE = "Replaying the training run backwards"

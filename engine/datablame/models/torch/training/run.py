@@ -17,8 +17,8 @@ from torch.func import functional_call
 
 from datablame.models.recipe import Recipe
 from datablame.models.torch.initialization import fresh_state, seeded
+from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.parameter_layout import State
 from datablame.numerics.arrays import Array
 from datablame.numerics.optimizers import Adam, Moments, Optimizer, Sgd
 from datablame.numerics.row_gradients import RowGradients

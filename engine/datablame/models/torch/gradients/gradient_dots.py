@@ -4,14 +4,17 @@ With `shares`, the targets are averaged first, and one row of scores comes back.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from datablame.data.rows import Rows
 from datablame.models.gradients import Quantity
 from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network, as_array
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import AtCheckpoints, RowGradients
@@ -158,3 +161,35 @@ def over_steps(network: Network, steps: Iterable[Step], targets: EncodedRows | N
             for part, vectors in target_network.target_vectors(targets, shares):
                 scores[part, positions] += gradients.against(vectors * metric)
     return as_array(scores[0] if targets is None else scores)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkCheckpoints:
+    checkpoints: Sequence[Checkpoint]
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of_user(cls, network: Network, states: Sequence[tuple[State, float]]) -> "NetworkCheckpoints":
+        """Weights with their learning rates. Without any, the network's own weights are the one checkpoint."""
+        if not states:
+            return cls(
+                [Checkpoint(network, 1.0)], ["No checkpoints were given, so this reads the final weights alone."]
+            )
+        return cls(
+            [
+                Checkpoint(network.at(state, "user checkpoint", place), rate)
+                for place, (state, rate) in enumerate(states)
+            ]
+        )
+
+    def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
+        encoded = self.checkpoints[0].network.encoded(targets)
+        return over_checkpoints(self._only(layers), encoded, shares, normalise=normalise)
+
+    def checkpoint_self_dots(self, *, layers: str | None) -> Array:
+        network = self.checkpoints[0].network
+        seconds = len(self.checkpoints) * network.pass_seconds(len(network.train))
+        return self_over_checkpoints(self._only(layers), seconds)
+
+    def _only(self, layers: str | None) -> list[Checkpoint]:
+        return [Checkpoint(network.only(layers), rate) for network, rate in self.checkpoints]

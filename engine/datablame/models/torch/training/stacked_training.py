@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from datablame.models.torch import private_names
+from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network
-from datablame.models.torch.parameter_layout import State
 from datablame.models.torch.tasks.tensors import TensorTask
-from datablame.models.torch.training_run import Run
+from datablame.models.torch.training.run import Run
 from datablame.numerics.arrays import Array
 from datablame.numerics.optimizers import Optimizer, Sgd
 from datablame.numerics.row_gradients import split
@@ -108,15 +109,11 @@ def _plain_layers(network: Network) -> list[nn.Module] | None:
         layers.pop()
     linear = [layer for layer in layers if type(layer) is nn.Linear]
     is_plain = all(type(layer) in (nn.Linear, *_ELEMENTWISE) for layer in layers)
-    if not is_plain or any(map(_has_hooks, net.modules())):
+    if not is_plain or any(map(private_names.has_hooks, net.modules())):
         return None
     trained = network.layout.layers
     is_all_trained = len(trained) == len(linear) and all(layer.outer for layer in trained)
     return layers if is_all_trained else None
-
-
-def _has_hooks(layer: nn.Module) -> bool:
-    return bool(layer._forward_hooks or layer._forward_pre_hooks)
 
 
 def _padded_batches(runs: Sequence[Run]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

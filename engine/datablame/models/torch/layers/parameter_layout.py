@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from datablame.errors import OptionError, choices
-from datablame.models.torch import convolutions
+from datablame.models.torch import private_names
+from datablame.models.torch.layers import convolutions
 from datablame.numerics.gradient_pieces import kept_cells
 from datablame.numerics.row_gradients import split
 
@@ -150,7 +151,7 @@ def unverified_layout(module: nn.Module) -> Layout:
         if is_all_trained and (is_linear(part) or is_plain_convolution):
             layers.append(replace(layer, hooked=True, transposed=is_transposed(part)))
         else:
-            computes_its_weight = bool(part._forward_pre_hooks)  # As under `weight_norm` and pruning.
+            computes_its_weight = private_names.has_pre_hooks(part)  # As under `weight_norm` and pruning.
             layers += layer.by_parameter(local=type(part) in _LOCAL_TYPES and not computes_its_weight)
     return Layout(tuple(layers))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datablame.models.torch import one_pass
-from datablame.models.torch.inverse_curvature import InverseCurvature
+from datablame.models.torch.curvature.inverse_curvature import InverseCurvature
 from datablame.models.torch.network import Network
 from datablame.numerics.arrays import Array
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from datablame.models.torch import parameter_layout
-from datablame.models.torch.parameter_layout import Layer, Layout, State
-from datablame.models.torch.per_row_gradients import through_one_layer
-from datablame.models.torch.recording import of_rows, recording
-from datablame.models.torch.tasks.batches import Batch
+from datablame.models.torch.layers import parameter_layout
+from datablame.models.torch.layers.parameter_layout import Layer, Layout, State
+from datablame.models.torch.layers.per_row_gradients import through_one_layer
+from datablame.models.torch.layers.recording import of_rows, recording
+from datablame.models.torch.tasks.protocol import Batch
 
 
 def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:

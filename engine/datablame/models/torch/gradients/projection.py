@@ -21,11 +21,11 @@ from datablame.data.rows import Rows
 from datablame.models.gradients import Quantity
 from datablame.models.projections import Projected
 from datablame.models.text_input import COUNTED, Token, TokenSource
-from datablame.models.torch import projection_matrices
 from datablame.models.torch.encoding import EncodedRows
+from datablame.models.torch.gradients import projection_matrices
+from datablame.models.torch.layers.parameter_layout import Layer
+from datablame.models.torch.layers.per_row_gradients import ForwardPass
 from datablame.models.torch.network import LOCK, Network, finite, in_order
-from datablame.models.torch.parameter_layout import Layer
-from datablame.models.torch.per_row_gradients import ForwardPass
 from datablame.numerics.arrays import Array
 from datablame.progress import track
 

@@ -12,10 +12,11 @@ from torch import Tensor
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError
 from datablame.models.gradients import Quantity
-from datablame.models.torch import curvature, gradient_dots
-from datablame.models.torch.curvature import Spectrum
+from datablame.models.torch.curvature import spectra
+from datablame.models.torch.curvature.inverse_eigenvalues import InverseEigenvalues
+from datablame.models.torch.curvature.spectra import Spectrum
 from datablame.models.torch.encoding import EncodedRows
-from datablame.models.torch.inverse_eigenvalues import InverseEigenvalues
+from datablame.models.torch.gradients import gradient_dots
 from datablame.models.torch.network import Network, as_array
 from datablame.numerics import iterative_solvers
 from datablame.numerics.arrays import FLOPS, Array
@@ -64,8 +65,8 @@ class InverseCurvature:
     def spectrum(self) -> Spectrum:
         """The curvature itself, or EK-FAC, which the iterative solvers take their damping and their start from."""
         if self.solver == "exact":
-            return curvature.exact(self.network)
-        return curvature.ekfac(self.network, self.seed)
+            return spectra.exact(self.network)
+        return spectra.ekfac(self.network, self.seed)
 
     @cached_property
     def damping(self) -> float:
@@ -86,8 +87,8 @@ class InverseCurvature:
             return direct(vectors)
         expect("Solving", self._solving_seconds(len(vectors)))
         if self.solver == "cg":
-            solved = iterative_solvers.conjugate_gradient(
-                self._product, direct, vectors, tolerance=_TOLERANCE, iterations=self.iterations
+            solved, _ = iterative_solvers.conjugate_gradient(
+                lambda some, _: self._product(some), direct, vectors, tolerance=_TOLERANCE, iterations=self.iterations
             )
         else:
             solved = iterative_solvers.lissa(

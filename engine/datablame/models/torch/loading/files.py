@@ -11,8 +11,8 @@ from torch import nn
 
 from datablame.errors import HOW_TO_TRUST, ModelError, TrustError, listing
 from datablame.models.family import ModelFile
-from datablame.models.torch import weights
-from datablame.models.torch.exported import Exported
+from datablame.models.torch.loading import weights
+from datablame.models.torch.loading.exported import Exported
 from datablame.models.torch.network import LOCK
 
 _STOCK_LAYERS = [

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from datablame.models.pipeline.parts import quietly
-from datablame.models.torch import convolutions, parameter_layout
-from datablame.models.torch.parameter_layout import Layer, Layout, State
-from datablame.models.torch.recording import inputs_of, of_rows, recording
-from datablame.models.torch.tasks.batches import Batch, index_batch
+from datablame.models.torch.layers import convolutions, parameter_layout
+from datablame.models.torch.layers.parameter_layout import Layer, Layout, State
+from datablame.models.torch.layers.recording import inputs_of, of_rows, recording
+from datablame.models.torch.tasks.protocol import Batch, index_batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics.gradient_pieces import Full, Piece, is_kept_in_full, layer_gradients
 from datablame.numerics.row_gradients import RowGradients

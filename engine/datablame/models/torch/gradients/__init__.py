@@ -1,0 +1,1 @@
+"""What is made of per-row gradients alone: their dot products, and their projections."""
