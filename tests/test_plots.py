@@ -34,7 +34,8 @@ def test_the_bars_of_parameter_change_do_not_depend_on_a_columns_unit():
 
     def bars(frame):
         study = Study(LinearRegression().fit(frame.drop(columns="y"), frame["y"]), frame, frame, label="y")
-        return cooks_distance.parameter_change(study.parameter_change([0])).data[0].x
+        change = study.parameter_change([0])
+        return cooks_distance.parameter_change(change, change.attrs["theta"], change.attrs["spread"]).data[0].x
 
     assert len(bars(train)) == 3
     np.testing.assert_allclose(bars(train.assign(f0=1000 * train["f0"])), bars(train), rtol=1e-6)

@@ -1,6 +1,7 @@
 """What a study returns. A positive score always means that the row helps."""
 
 from collections.abc import Callable, Hashable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from enum import StrEnum
 from numbers import Integral
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from datablame.errors import OptionError, TooLargeError
 from datablame.progress import in_stages
 from datablame.progress_display import shown
+from datablame.remarks import Remark
 from datablame.row_display import picture_address, picture_column, summary_html, without_pictures
 
 if TYPE_CHECKING:
@@ -66,8 +68,8 @@ class Influence:
     joint: bool
     measure: str
     stderr: Values | None
-    warnings: list[str]
-    notes: list[str]
+    warnings: list[Remark]
+    notes: list[Remark]
     _values: Values | None
     _mean: Values
     _rows: RowLookup
@@ -244,8 +246,8 @@ class SelfInfluence:
     train_ids: pd.Index
     values: Values
     stderr: Values | None
-    warnings: list[str]
-    notes: list[str]
+    warnings: list[Remark]
+    notes: list[Remark]
     _rows: RowLookup = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
@@ -296,6 +298,19 @@ class SelfInfluence:
 
     def _repr_html_(self) -> str:
         return summary_html(self._headline(), self.warnings, {"Most memorised": self.top(5)}, self.notes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table:
+    """The base of the results that `Study` hands out as a DataFrame. Every other field becomes one of its `attrs`."""
+
+    table: pd.DataFrame
+    warnings: list[Remark]
+
+    def to_frame(self) -> pd.DataFrame:
+        frame = self.table.copy(deep=False)
+        frame.attrs = {name: copy(value) for name, value in vars(self).items() if name != "table"}
+        return frame
 
 
 def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -349,9 +364,7 @@ def _check_count(k: int) -> None:
         raise OptionError(f"k is a number of rows, so it must be a whole number from 0 up; got {k!r}.")
 
 
-def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[str]) -> pd.DataFrame:
+def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[Remark]) -> pd.DataFrame:
     _check_count(k)
     order = np.argsort(sign * scores, kind="stable")[:k]
-    table = beside(pd.DataFrame({"score": scores[order]}), rows(order))
-    table.attrs["warnings"] = list(warnings)
-    return table
+    return Table(table=beside(pd.DataFrame({"score": scores[order]}), rows(order)), warnings=warnings).to_frame()

@@ -31,7 +31,7 @@ from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import duplicates, near_duplicates
 from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
-from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
+from datablame.analyses.performance import performance_tables
 from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.context.measures import Measure
@@ -287,7 +287,7 @@ class Study:
             OptionError: The targets have no such column.
             TooLargeError: The column has over 1,000 different values.
         """
-        return metrics_table(self._context) if by is None else metrics_by_group(self._context, by)
+        return performance_tables.measured(self._context, by).to_frame()
 
     @shown("Predicting the rows")
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
@@ -303,7 +303,7 @@ class Study:
         Raises:
             OptionError: `rows` is neither of the two.
         """
-        return predictions_table(self._context, rows)
+        return performance_tables.predicted(self._context, rows).to_frame()
 
     @shown("Scoring the rows")
     def influence(
@@ -361,7 +361,7 @@ class Study:
             OptionError: An id is unknown.
             UnavailableError: The rows have no columns or words, as with pictures.
         """
-        return likeness.why(self._context, target, row)
+        return likeness.why(self._context, target, row).to_frame()
 
     @shown("Scoring the tokens")
     def token_scores(self, target: Hashable, row: Hashable, **options: Any) -> pd.DataFrame:
@@ -421,7 +421,7 @@ class Study:
             OptionError: The method, an option or a row id is unknown, or `seeds` is out of range.
             UnavailableError: The model cannot be retrained, or the method does not apply to it.
         """
-        return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options)
+        return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options).to_frame()
 
     @shown("Scoring the groups")
     def group_influence(
@@ -641,7 +641,7 @@ class Study:
         Raises:
             UnavailableError: The model is a language model.
         """
-        return cooks_distance(self._context)
+        return cooks_distance(self._context).to_frame()
 
     @shown("Measuring the parameters' changes")
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
@@ -662,7 +662,7 @@ class Study:
             UnavailableError: The model has no such parameters.
             TooLargeError: There are too many rows and parameters to hold; name fewer rows.
         """
-        return parameter_change(self._context, rows, exact)
+        return parameter_change(self._context, rows, exact).to_frame()
 
     @shown("Laying out the map")
     def map(self) -> pd.DataFrame:

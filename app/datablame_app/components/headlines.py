@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from datablame import Influence, SelfInfluence
-from datablame._service import OpenStudy
+from datablame._service import CooksDistance, OpenStudy, ParameterChange
 from datablame.plots.style import Array
 from datablame.results import Unit
 from datablame_app.components.shares import NEGLIGIBLE
@@ -128,23 +128,24 @@ def predictability(scores: SelfInfluence) -> str:
     return f"Models that never saw it do worst on row {strong(scores.train_ids[worst])}."
 
 
-def cooks_distance(table: pd.DataFrame) -> str:
-    distances = table["cooks_distance"]
-    above = int((distances > table.attrs["threshold"]).sum())
+def cooks_distance(found: CooksDistance) -> str:
+    distances, above = found.table["cooks_distance"], int(found.stands_out.sum())
     if not above:
-        return f"No row stands out: all {len(table):,} are below the usual threshold for a row that moves the model."
+        return (
+            f"No row stands out: all {len(distances):,} are below the usual threshold for a row that moves the model."
+        )
     verb = "is" if above == 1 else "are"
     times = distances.max() / distances.mean()
     return (
         f"Row {strong(distances.idxmax())} moves the model most, with **{times:,.0f} times** the average distance. "
-        f"**{count(above, 'row')}** of {len(table):,} {verb} above the usual threshold."
+        f"**{count(above, 'row')}** of {len(distances):,} {verb} above the usual threshold."
     )
 
 
-def parameter_change(change: pd.DataFrame, name: str) -> str:
-    """For one parameter, from the first row of `Study.parameter_change`."""
-    value = change.attrs["theta"][name]
-    without = value - change[name].iloc[0]
+def parameter_change(change: ParameterChange, name: str) -> str:
+    """For one parameter, and the first row."""
+    value = change.theta[name]
+    without = value - change.table[name].iloc[0]
     flip = " Its sign flips." if value * without < 0 else ""
     return (
         f"{strong(name)} is {literal(f'{value:.4g}')} with this row, and {literal(f'{without:.4g}')} without it.{flip}"

@@ -5,10 +5,9 @@ import time
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import pandas as pd
 import streamlit as st
 
-from datablame._service import Job, OpenStudy
+from datablame._service import Job, Metrics, OpenStudy
 from datablame.jobs.requests import CompareRequest, MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
@@ -59,7 +58,7 @@ def result_if_ready(study: OpenStudy, request: Request[Result]) -> Result | None
     return partial
 
 
-def wait_for_model(study: OpenStudy) -> pd.DataFrame:
+def wait_for_model(study: OpenStudy) -> Metrics:
     """Train and check the model, which everything else on a page needs. Returns its metrics."""
     return result(study, MetricsRequest())
 

@@ -67,24 +67,21 @@ def show_seeds(study: OpenStudy, ranking: InfluenceRequest) -> None:
     request = ExpectedInfluenceRequest(
         method=ranking.method, targets=ranking.targets, seeds=_SEEDS, options=ranking.options
     )
-    table = _result_in_view(study, request, key="check-seeds")
-    if table is None:
+    expected = _result_in_view(study, request, key="check-seeds")
+    if expected is None:
         return
+    table = expected.table
     shares = table[["top_ten", "bottom_ten"]]
-    steady_helpful, steady_harmful = (shares >= 0.8).sum()
     with st.container(border=True, key="check-seeds-done"):
-        st.markdown(
-            f"**{steady_helpful}** of the ten most helpful rows and **{steady_harmful}** of the ten most harmful "
-            f"stay there in at least 8 of {_SEEDS} retrainings."
-        )
-        text.notices(table.attrs["notes"])
+        st.markdown(expected.summary)
+        text.notices(expected.notes)
         findings = {"score": table["score"], "±": table["spread"], "in top ten": shares.max(axis=1)}
         tables.paged(
             "Expected influence",
             np.argsort(-table["score"].abs().to_numpy(), kind="stable"),
             partial(study.rows, **findings),
             name="expected-influence",
-            warnings=table.attrs["warnings"],
+            warnings=expected.warnings,
         )
         _hide_button("check.seeds")
 

@@ -21,29 +21,28 @@ LEVERAGE_HELP = (
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
-table = jobs.result(study, CooksDistanceRequest())
-has_parameters = table.attrs["parameters"] is not None
+found = jobs.result(study, CooksDistanceRequest())
+table, has_parameters = found.table, found.parameters is not None
 findings = {name: table[name].to_numpy() for name in table if has_parameters or name != "leverage"}
 distances = findings["cooks_distance"]
 order = np.argsort(-distances, kind="stable")
 rows = charts.rows_of(study)
 
-text.headline(headlines.cooks_distance(table))
-text.warnings(table.attrs["warnings"])
-if not has_parameters:
-    text.notices(table.attrs["notes"])
+text.headline(headlines.cooks_distance(found))
+text.warnings(found.warnings)
+text.notices(found.notes)
 
 left, right = st.columns(2, gap="medium")
 with left:
     st.subheader("Distance of each row", anchor=False, help=DISTANCE_HELP if has_parameters else None)
-    charts.selectable(plots.index_plot(table, rows), "Cook's distance of each row")
+    charts.selectable(plots.index_plot(table, found.threshold, found.stands_out, rows), "Cook's distance of each row")
 with right:
     if has_parameters:
         st.subheader("Leverage against residual", anchor=False, help=LEVERAGE_HELP)
-        charts.selectable(plots.leverage_plot(table, rows), "Leverage against residual")
+        charts.selectable(plots.leverage_plot(table, found.stands_out, rows), "Leverage against residual")
     else:
         st.subheader("Against residual", anchor=False)
-        charts.selectable(plots.residual_plot(table, rows), "Distance against residual")
+        charts.selectable(plots.residual_plot(table, found.stands_out, rows), "Distance against residual")
 hint = charts.SELECTION_HINT
 if table["leverage"].max() > 1:
     hint += " Leverage passes 1 here because it adds up over the classes, each of which gives at most 1."
@@ -72,16 +71,16 @@ with right:
     ids = table.index[[position]].tolist()
     change = jobs.result(study, ParameterChangeRequest(ids))
     title = f"What row {text.literal(text.short(ids[0]))} moves"
-    tables.heading(title, lambda: change, name="parameter-change", warnings=study.warnings)
+    tables.heading(title, lambda: change.table, name="parameter-change", warnings=study.warnings)
     charts.pickable(
-        plots.parameter_change(change),
+        plots.parameter_change(change.table, change.theta, change.spread),
         "The parameters that this row moves most",
-        lambda column: view_state.update({"cooks.parameter": change.columns[column]}),
+        lambda column: view_state.update({"cooks.parameter": change.table.columns[column]}),
     )
-    if (name := view_state.current().choices.get("cooks.parameter", "")) in change.columns:
+    if (name := view_state.current().choices.get("cooks.parameter", "")) in change.table.columns:
         st.markdown(headlines.parameter_change(change, name))
     st.caption(
-        f"Each parameter with the row minus without it ({change.attrs['method']}), times its column's standard "
+        f"Each parameter with the row minus without it ({change.method}), times its column's standard "
         "deviation, so that the bars can be compared. Click one for its values."
     )
 python_snippet.show(study, "study.cooks_distance()", python_snippet.call("parameter_change", ids))

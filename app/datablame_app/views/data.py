@@ -65,7 +65,8 @@ with st.expander("Settings: label, task, columns and model", icon=":material/tun
     settings_form.show(draft, key=study.id, button="Apply")
 
 with top:
-    metrics = jobs.wait_for_model(study)
+    measured = jobs.wait_for_model(study)
+    metrics = measured.table
     chosen = study.targets.metric_titles[metric_choice.current(study)]
     text.headline(headlines.model(study, metrics, chosen))
     warnings = study.warnings + study.column_warnings
@@ -99,10 +100,10 @@ with st.expander("All metrics, and by group", icon=":material/groups:"):
     columns = [None, *(name for name in study.columns.for_grouping if name in study.data.targets.table)]
     by = url_choice.one_of("Group by", columns, name="metrics.by", format_func=lambda name: str(name or "nothing"))
     if by is not None:
-        by_group = jobs.result(study, MetricsByGroupRequest(by))
+        by_group = jobs.result(study, MetricsByGroupRequest(by)).table
         st.dataframe(by_group.round(4))
         tables.download(lambda: by_group, name="metrics-by-group", warnings=study.warnings)
-    text.notices(metrics.attrs["notes"])
+    text.notices(measured.notes)
 
 tables.titled("How the columns were read", study.columns.table(), name="columns", visible=16)
 tables.paged("Training rows", np.arange(len(study.data.train)), study.rows, name="training-rows", visible=8)

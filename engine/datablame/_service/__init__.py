@@ -7,8 +7,11 @@ from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
+from datablame.analyses.influence.cooks_distance import CooksDistance
+from datablame.analyses.influence.parameter_change import ParameterChange
 from datablame.analyses.overview import findings
 from datablame.analyses.overview.findings import Finding
+from datablame.analyses.performance.performance_tables import Metrics
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
 from datablame.data.column_groups import groups_of
@@ -22,13 +25,16 @@ __all__ = [
     "ESTIMATORS",
     "FILE_TYPES",
     "SETTING_VALUES",
+    "CooksDistance",
     "Draft",
     "Finding",
     "Job",
     "JobHandle",
     "LabelIssues",
     "Listing",
+    "Metrics",
     "OpenStudy",
+    "ParameterChange",
     "Review",
     "RowPair",
     "atomic_write",

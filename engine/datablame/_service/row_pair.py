@@ -36,9 +36,10 @@ class RowPair:
     def _compare(cls, study: OpenStudy, target: int, row: int) -> "RowPair":
         target_line, train_line = study.data.targets.shown(np.array([target])), study.rows(np.array([row]))
         try:
-            why = likeness.why(study.context, target_line.index.tolist()[0], train_line.index.tolist()[0])
+            found = likeness.why(study.context, target_line.index.tolist()[0], train_line.index.tolist()[0])
+            why, reason = found.table, found.summary
         except UnavailableError:
-            why = pd.DataFrame({"share": []})
+            why, reason = pd.DataFrame({"share": []}), None
         is_by_word = why.index.name == "word"
         shares = {} if is_by_word else why["share"].to_dict()
         columns = [
@@ -57,7 +58,7 @@ class RowPair:
         texts = [name for name, medium in study.data.media.items() if medium == "text" and name in target_line]
         words = set(why.index) if is_by_word else _words(target_line[texts]) & _words(train_line[texts])
         has_parts_to_name = is_by_word or len(columns) + len(texts) > 1
-        return cls(cells=cells, words=words, reason=why.attrs.get("summary") if has_parts_to_name else None)
+        return cls(cells=cells, words=words, reason=reason if has_parts_to_name else None)
 
 
 def _words(line: pd.DataFrame) -> set[str]:

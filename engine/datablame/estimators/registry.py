@@ -1,6 +1,6 @@
 """Every estimator, and which one a model gets by default."""
 
-from typing import Any
+from typing import Any, Literal
 
 from datablame.errors import OptionError, UnavailableError, choices
 from datablame.estimators import (
@@ -47,7 +47,12 @@ _MODULES = (
 )
 ESTIMATORS: dict[str, Estimator[Any]] = {module.ESTIMATOR.name: module.ESTIMATOR for module in _MODULES}
 
+Need = Literal["order", "size", "slope", "refits"]
+"""What a question needs of the scores: the rows' order, their true sizes, a slope (a single removal seldom moves a
+metric that has steps), or real refits (a metric with no derivative)."""
+
 _FEW_ROWS = 1000
+"""Up to here, one refit for each row is quick enough for a default."""
 
 
 def find(name: str) -> Estimator[Any]:
@@ -72,14 +77,19 @@ def why_not(estimator: Estimator[Any], model: Model, *, self_influence: bool) ->
     return estimator.why_not(model)
 
 
-def default(model: Model, rows: int, *, self_influence: bool = False) -> str:
+def default(model: Model, rows: int, *, self_influence: bool = False, need: Need = "order") -> str:
     """The most faithful method that is quick. It goes by sizes and never by timings, so that it is repeatable."""
+    can_leave_out = rows <= _FEW_ROWS and need != "slope"
     if self_influence and model.has(WRITER):
         return "likelihood-ratio"
+    if need in ("size", "refits") and can_leave_out and model.has(REFIT) and not model.get(REFIT).is_noisy:
+        return "loo"
+    if need == "refits":
+        return "downsampling"
     if model.has(LINEAR_HEAD):
         head = model.get(LINEAR_HEAD)
         one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))
-        return "loo" if one_step_is_rough and rows <= _FEW_ROWS else "newton-step"
+        return "loo" if one_step_is_rough and can_leave_out else "newton-step"
     if model.has(LEAF_KERNEL):
         return "leaf-kernel"
     if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.

@@ -31,7 +31,7 @@ from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import near_duplicates
 from datablame.analyses.overview import findings
 from datablame.analyses.overview.findings import Finding
-from datablame.analyses.performance.performance_tables import metrics_by_group, metrics_table, predictions_table
+from datablame.analyses.performance.performance_tables import Metrics, measured, predictions_table
 from datablame.context import kept_studies, measures
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
@@ -100,7 +100,7 @@ def request_for(
     return lambda *values, **keywords: _Call(analysis, values, keywords, title)
 
 
-MetricsByGroupRequest = request_for(metrics_by_group)
+MetricsByGroupRequest = request_for(measured)
 PredictionsRequest = request_for(predictions_table)
 ExpectedInfluenceRequest = request_for(expected_influence)
 CooksDistanceRequest = request_for(cooks_distance)
@@ -110,15 +110,15 @@ FewestToFlipRequest = request_for(fewest_to_flip)
 
 
 @dataclass(frozen=True)
-class MetricsRequest(Request[pd.DataFrame]):
+class MetricsRequest(Request[Metrics]):
     """The metrics, once the model is trained and has predicted every row."""
 
-    def run(self, context: StudyContext) -> pd.DataFrame:
+    def run(self, context: StudyContext) -> Metrics:
         context.predictions(context.model_inputs.train)
         if context.model.has(LAST_LAYER):
             # Pages state the cost of the last layer's methods, and building that layer takes a pass over the rows.
             context.model.linear_head()
-        return metrics_table(context)
+        return measured(context)
 
 
 @dataclass(frozen=True)

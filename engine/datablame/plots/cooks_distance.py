@@ -5,14 +5,13 @@ import pandas as pd
 
 from datablame.plots import style
 from datablame.plots.row_scatter import ChartRows, RowChart, scatter
-from datablame.plots.style import Figure
+from datablame.plots.style import Array, Figure
 
 _MAX_PARAMETERS = 12
 _COLOURS = (style.NEUTRAL, style.ACCENT)
 
 
-def index_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
-    threshold = table.attrs["threshold"]
+def index_plot(table: pd.DataFrame, threshold: float, stands_out: Array, rows: ChartRows) -> RowChart:
     distances = table["cooks_distance"].to_numpy()
     figure = style.empty_figure("position in the training data", "Cook's distance", xaxis={"tickformat": ","})
     figure.add_hline(threshold, line={"color": style.ACCENT, "width": 1, "dash": "dash"})
@@ -20,31 +19,32 @@ def index_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
         text="4/n", x=1, xref="paper", xanchor="right", y=threshold, yanchor="bottom", showarrow=False
     )
     positions = np.arange(len(table))
-    return scatter(figure, positions, distances, rows=rows, highlight=distances > threshold, colours=_COLOURS)
+    return scatter(figure, positions, distances, rows=rows, highlight=stands_out, colours=_COLOURS)
 
 
-def leverage_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
+def leverage_plot(table: pd.DataFrame, stands_out: Array, rows: ChartRows) -> RowChart:
     figure = style.empty_figure("leverage", "studentised residual")
-    return _two_columns(figure, table, x="leverage", y="residual", rows=rows)
+    x, y = table[["leverage", "residual"]].to_numpy().T
+    return scatter(figure, x, y, rows=rows, highlight=stands_out, colours=_COLOURS)
 
 
-def residual_plot(table: pd.DataFrame, rows: ChartRows) -> RowChart:
-    figure = style.empty_figure("residual", "distance")
-    return _two_columns(figure, table, x="residual", y="cooks_distance", rows=rows)
+def residual_plot(table: pd.DataFrame, stands_out: Array, rows: ChartRows) -> RowChart:
+    x, y = table[["residual", "cooks_distance"]].to_numpy().T
+    return scatter(style.empty_figure("residual", "distance"), x, y, rows=rows, highlight=stands_out, colours=_COLOURS)
 
 
-def parameter_change(table: pd.DataFrame) -> Figure:
+def parameter_change(table: pd.DataFrame, theta: dict[str, float], spread: dict[str, float]) -> Figure:
     """The largest changes in the first row of `Study.parameter_change`. A click gives the parameter's position.
 
     Each is multiplied by its column's standard deviation, so that the columns' units do not matter.
     """
-    effects = table.iloc[0].to_numpy() * np.array([table.attrs["spread"][name] for name in table.columns])
+    effects = table.iloc[0].to_numpy() * np.array([spread[name] for name in table.columns])
     largest = np.argsort(-np.abs(effects), kind="stable")[:_MAX_PARAMETERS][::-1]
     largest = largest[effects[largest] != 0]
     changes = table.iloc[0, largest]
     tooltips = []
     for name, change in changes.items():
-        value = table.attrs["theta"][name]
+        value = theta[name]
         tooltips.append(f"{style.escaped(name, 60)}<br>with the row: {value:.4g}<br>without it: {value - change:.4g}")
     figure = style.empty_figure("change in the effect of one standard deviation of the column", height=398)
     figure.add_bar(
@@ -57,8 +57,3 @@ def parameter_change(table: pd.DataFrame) -> Figure:
     )
     names = [style.escaped(name, 34) for name in changes.index]
     return figure.update_yaxes(tickvals=np.arange(len(changes)), ticktext=names)
-
-
-def _two_columns(figure: Figure, table: pd.DataFrame, *, x: str, y: str, rows: ChartRows) -> RowChart:
-    is_large = table["cooks_distance"].to_numpy() > table.attrs["threshold"]
-    return scatter(figure, table[x].to_numpy(), table[y].to_numpy(), rows=rows, highlight=is_large, colours=_COLOURS)

@@ -9,6 +9,8 @@ of parameters. With no penalty p is their count, and these are the textbook valu
 generalised linear models.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -16,25 +18,38 @@ from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
 from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators import registry
-from datablame.models.capabilities import REFIT
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import LOGISTIC, Deviance, Softmax, SquaredError, softmax
-from datablame.results import MAX_VALUES
+from datablame.remarks import Remark
+from datablame.results import MAX_VALUES, Table
 
 _FEWEST_TARGETS, _MOST_TARGETS = 5, 200
-_FEW_ROWS = 1000
+"""For a model with no parameters. Fewer targets say little about the model, and more hardly change the shares."""
 
 
-def cooks_distance(context: StudyContext) -> pd.DataFrame:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CooksDistance(Table):
     """By row id: `cooks_distance`, `leverage` and `residual`."""
+
+    threshold: float
+    """The usual 4 / n."""
+    parameters: float | None
+    """Their effective number. None for a model without any, whose rows have no leverage."""
+    notes: list[Remark]
+
+    @property
+    def stands_out(self) -> Array:
+        return np.asarray(self.table["cooks_distance"] > self.threshold)
+
+
+def cooks_distance(context: StudyContext) -> CooksDistance:
     refuse_texts(context.raw_rows.target_type, "Cook's distance")
-    table = _of_parameters(context.model.linear_head()) if context.model.has_linear_head else _of_predictions(context)
-    table.attrs["warnings"] = context.warnings + table.attrs["warnings"]
-    return table
+    return _of_parameters(context) if context.model.has_linear_head else _of_predictions(context)
 
 
-def _of_parameters(head: LinearHead) -> pd.DataFrame:
+def _of_parameters(context: StudyContext) -> CooksDistance:
+    head = context.model.linear_head()
     steps, objective = head.steps, head.objective
     count, effective = int((objective.weights > 0).sum()), max(float(steps.leverage.sum()), 1e-12)
     pearson, dispersion = _pearson(head), 1.0
@@ -47,8 +62,8 @@ def _of_parameters(head: LinearHead) -> pd.DataFrame:
     room = np.maximum(1 - steps.leverage / head.optimum.theta.shape[1], 1e-12)
     residual = np.where(steps.has_full_leverage, 0.0, pearson / np.sqrt(dispersion * room))
     table = pd.DataFrame({"cooks_distance": distance, "leverage": steps.leverage, "residual": residual}, head.train.ids)
-    table.attrs.update(warnings=head.caveats() + head.lone_rows(), threshold=4 / count, parameters=effective)
-    return table
+    warnings = context.warnings + head.caveats() + head.lone_rows()
+    return CooksDistance(table=table, warnings=warnings, notes=[], threshold=4 / count, parameters=effective)
 
 
 def _pearson(head: LinearHead) -> Array:
@@ -70,11 +85,10 @@ def _pearson(head: LinearHead) -> Array:
     return np.asarray(root * (slopes[:, 0] if outputs.shape[1] == 1 else np.linalg.norm(slopes, axis=1)))
 
 
-def _of_predictions(context: StudyContext) -> pd.DataFrame:
+def _of_predictions(context: StudyContext) -> CooksDistance:
     """Each row's mean squared score over some targets, scaled to add up to one as Cook's distances roughly do."""
     model, train = context.model, context.model_inputs.train
-    can_refit_each = len(train) <= _FEW_ROWS and model.has(REFIT) and not model.get(REFIT).is_noisy
-    estimator = registry.find("loo" if can_refit_each else registry.default(model, len(train)))
+    estimator = registry.find(registry.default(model, len(train), need="size"))
     targets = context.selection_targets  # The other half stays unseen, to judge a fix.
     if len(targets) < _FEWEST_TARGETS:
         targets = np.arange(len(context.model_inputs.targets))
@@ -91,10 +105,14 @@ def _of_predictions(context: StudyContext) -> pd.DataFrame:
         "residual": residuals / (np.sqrt(np.mean(residuals**2)) or 1),
     }
     table = pd.DataFrame(columns, train.ids)
-    note = (
+    note = Remark.note(
+        "method",
         "This model has no parameters to follow, so rows have no leverage, and the distance is the row's share of all "
-        f"movement in the losses of {len(positions):,} predictions, by {estimator.title}."
+        f"movement in the losses of {len(positions):,} predictions, by {estimator.title}.",
     )
-    warnings = [] if squares.any() else ["No single row moves the loss of these predictions, so every distance is 0."]
-    table.attrs.update(warnings=warnings, notes=[note], threshold=4 / len(train), parameters=None)
-    return table
+    warnings = list(context.warnings)
+    if not squares.any():
+        warnings.append(
+            Remark.warning("method", "No single row moves the loss of these predictions, so every distance is 0.")
+        )
+    return CooksDistance(table=table, warnings=warnings, notes=[note], threshold=4 / len(train), parameters=None)

@@ -1,7 +1,8 @@
 """Influence over retrainings with other seeds: how much of a ranking is the luck of one run?"""
 
+import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -18,15 +19,35 @@ from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, in_stages
+from datablame.remarks import Remark
+from datablame.results import Table
 
 _MOST_SEEDS = 1000
 _TOP = 10
+_STEADY_SHARE = 0.8
+"""A row that is among the top ten in this share of the retrainings does not owe its place to luck."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExpectedInfluence(Table):
+    """By training row id: the mean `score`, its `spread`, and how often it is in the `top_ten` or `bottom_ten`."""
+
+    method: str
+    seeds: int
+    notes: list[Remark]
+
+    @property
+    def summary(self) -> str:
+        helpful, harmful = (self.table[["top_ten", "bottom_ten"]] >= _STEADY_SHARE).sum()
+        return (
+            f"{helpful} of the ten most helpful rows and {harmful} of the ten most harmful stay there in at least "
+            f"{math.ceil(_STEADY_SHARE * self.seeds)} of {self.seeds} retrainings."
+        )
 
 
 def expected_influence(
     context: StudyContext, method: str | None = None, *, targets: Ids = None, seeds: int, options: Mapping[str, Any]
-) -> pd.DataFrame:
-    """By training row id: the mean `score`, its `spread`, and how often it is in the `top_ten` or `bottom_ten`."""
+) -> ExpectedInfluence:
     if not isinstance(seeds, Integral) or not 2 <= seeds <= _MOST_SEEDS:
         raise OptionError(f"seeds must be a whole number from 2 to {_MOST_SEEDS:,}; got {seeds!r}.")
     data = context.model_inputs
@@ -41,7 +62,7 @@ def expected_influence(
         lambda seed: _scores_under_seed(problem, estimator, parsed, seed=seed),
         range(context.seed + 1, context.seed + 1 + seeds),
         "Retraining with other seeds",
-        refit.seconds() + running.seconds(estimator, problem, parsed),
+        refit.seconds(),
     )
     values = np.stack(list(runs))
     order = np.argsort(-np.nan_to_num(values), axis=1, kind="stable")
@@ -53,18 +74,18 @@ def expected_influence(
     }
     notes = []
     if np.allclose(values, values[0], rtol=0, atol=1e-4 * np.nanmax(np.abs(values))):
-        notes.append("The seed changes neither this model nor this method, so every retraining gives the same scores.")
+        same = "The seed changes neither this model nor this method, so every retraining gives the same scores."
+        notes.append(Remark.note("method", same))
     table = pd.DataFrame(columns, data.train.ids)
     warnings = context.warnings + retraining.reproduction(problem)
-    table.attrs.update(method=estimator.name, seeds=seeds, notes=notes, warnings=warnings)
-    return table
+    return ExpectedInfluence(table=table, method=estimator.name, seeds=seeds, notes=notes, warnings=warnings)
 
 
 def _scores_under_seed(problem: Problem, estimator: Estimator[Any], options: Any, *, seed: int) -> Array:
     cache = problem.cache.within("reseeded", seed)
 
     def compute() -> dict[str, Any]:
-        expect("Retraining", problem.model.get(REFIT).seconds())
+        expect("Retraining")
         model = problem.model.reseeded(seed, cache)
         if (reason := estimator.why_not(model)) is not None:
             raise UnavailableError(

@@ -18,43 +18,49 @@ from datablame.models.capabilities import EMBEDDING, LEAF_KERNEL
 from datablame.models.linear_head import LinearHead
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array, dense, squared_norms
+from datablame.results import Table
 
 _NAMED_PARTS = 3
 _LEAST_NAMED_SHARE = 0.1
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Likeness(Table):
+    """By column or word, the largest first: its `share` of the likeness, and its value in `target` and `row`."""
+
+    summary: str
+
+
 @dataclass(frozen=True)
-class Likeness:
+class _Closeness:
     of: Callable[[Rows], Array]
     """For variants of the training row, how alike each is to the target. More is closer."""
     basis: str
     """To follow "By"."""
 
 
-def why(context: StudyContext, target: Hashable, row: Hashable) -> pd.DataFrame:
-    """By column or word, the largest first: its `share` of the likeness, and its value in `target` and `row`."""
+def why(context: StudyContext, target: Hashable, row: Hashable) -> Likeness:
     data = context.model_inputs
     target_row = data.targets.take(positions_of([target], data.targets, "targets"))
     train_row = data.train.take(positions_of([row], data.train, "training rows"))
-    likeness = _likeness(context.model, target_row, train_row)
+    closeness = _closeness(context.model, target_row, train_row)
     variants = row_variants.of(train_row, target_row, data, context.seed)
 
     drops = np.zeros(len(variants.parts))
     if len(drops):
-        by_variant = likeness.of(train_row)[0] - likeness.of(variants.rows)
+        by_variant = closeness.of(train_row)[0] - closeness.of(variants.rows)
         drops = np.bincount(variants.part_of_row, by_variant) / np.bincount(variants.part_of_row)
     gains = np.where(drops > 1e-9 * np.abs(drops).max(initial=0), drops, 0)
     table = variants.parts.assign(share=gains / (gains.sum() or 1))[["share", "target", "row"]]
     table = table[table["share"] > 0].sort_values("share", ascending=False, kind="stable")
-    summary = _summary_of_shared_words(table) if variants.are_estimated else _summary(table, likeness.basis)
-    table.attrs.update(summary=summary, warnings=context.warnings)
-    return table
+    summary = _summary_of_shared_words(table) if variants.are_estimated else _summary(table, closeness.basis)
+    return Likeness(table=table, summary=summary, warnings=context.warnings)
 
 
-def _likeness(model: Model, target: Rows, row: Rows) -> Likeness:
+def _closeness(model: Model, target: Rows, row: Rows) -> _Closeness:
     if model.has(LEAF_KERNEL):
         kernel = model.get(LEAF_KERNEL)
-        return Likeness(
+        return _Closeness(
             lambda rows: kernel.leaves_kept(target, row, rows), "the splits above the leaves that they share"
         )
     if model.has_linear_head:
@@ -66,10 +72,10 @@ def _likeness(model: Model, target: Rows, row: Rows) -> Likeness:
         points = embedding.embed(rows)
         return np.asarray(2 * (points @ point) - squared_norms(points))
 
-    return Likeness(closeness, "their distance in the model's features")
+    return _Closeness(closeness, "their distance in the model's features")
 
 
-def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> Likeness:
+def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> _Closeness:
     """The size of the row's first-order score, g*ᵀ H⁻¹ x_i e_i, with its residual held fixed."""
     optimum = head.optimum
     target_features, row_features = dense(head.design(target)), dense(head.design(row))
@@ -77,7 +83,7 @@ def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> Likeness:
     row_slope = head.measure.gradient(row_features @ optimum.theta, row.labels)[0]
     direction = optimum.inverse.solve(target_features[:, :, None] * target_slope[:, None, :])[0] @ row_slope
     direction *= np.sign(row_features[0] @ direction)
-    return Likeness(lambda rows: np.asarray(head.design(rows) @ direction), "the largest terms of the row's score")
+    return _Closeness(lambda rows: np.asarray(head.design(rows) @ direction), "the largest terms of the row's score")
 
 
 def _summary(table: pd.DataFrame, basis: str) -> str:

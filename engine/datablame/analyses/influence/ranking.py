@@ -20,11 +20,9 @@ from datablame.estimators.declaration import Scores
 from datablame.estimators.shared import running
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.results import Influence, SelfInfluence
 
-_FEW_ROWS = 1000
 _MOSTLY_NOISE = 0.8
 """The standard errors' share of the spread of the scores."""
 
@@ -99,13 +97,8 @@ def _of_each_target(
 
 
 def default_for_metric(context: StudyContext, metric: Sliced) -> str:
-    """One row seldom moves a metric that has steps, so a smooth form comes before leaving each row out."""
-    row_count = len(context.raw_rows.train)
-    if can_differentiate(context, metric):
-        method = registry.default(context.model, row_count)
-        return "newton-step" if method == "loo" else method
-    is_exact_and_quick = row_count <= _FEW_ROWS and not context.model.get(REFIT).is_noisy
-    return "loo" if is_exact_and_quick else "downsampling"
+    need: registry.Need = "slope" if can_differentiate(context, metric) else "refits"
+    return registry.default(context.model, len(context.raw_rows.train), need=need)
 
 
 def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:

@@ -1,6 +1,7 @@
 """The model's metrics beside those of a constant answer, and its prediction for each row."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,26 @@ from datablame.data.column_groups import groups_of
 from datablame.errors import OptionError, TooLargeError, choices
 from datablame.metrics import registry
 from datablame.metrics.losses import ModelLoss
+from datablame.remarks import Remark
+from datablame.results import Table
 
 _MOST_GROUPS = 1000
 _ROW_SETS = ("targets", "train")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metrics(Table):
+    notes: list[Remark]
+
+
+def measured(context: StudyContext, by: Hashable | None = None) -> Metrics:
+    table = metrics_table(context) if by is None else _metrics_by_group(context, by)
+    notes = measures.notes(context, registry.METRICS["f1"]) if len(context.raw_rows.classes) else []
+    return Metrics(table=table, warnings=context.warnings, notes=notes)
+
+
+def predicted(context: StudyContext, which: str) -> Table:
+    return Table(table=predictions_table(context, which), warnings=context.warnings)
 
 
 def metrics_table(context: StudyContext) -> pd.DataFrame:
@@ -28,11 +46,10 @@ def metrics_table(context: StudyContext) -> pd.DataFrame:
     }
     if context.model.loss_name != data.target_type.loss_name:
         figures[context.model.loss_name] = [float(targets.shares @ predictions.losses), np.nan]
-    table = pd.DataFrame.from_dict(figures, "index", columns=["model", "baseline"]).rename_axis("metric")
-    return _with_remarks(table, context)
+    return pd.DataFrame.from_dict(figures, "index", columns=["model", "baseline"]).rename_axis("metric")
 
 
-def metrics_by_group(context: StudyContext, by: Hashable) -> pd.DataFrame:
+def _metrics_by_group(context: StudyContext, by: Hashable) -> pd.DataFrame:
     """By a column's values among the targets: their `rows`, and each metric. It is NaN where it has no value."""
     targets = context.model_inputs.targets
     predictions = context.predictions(targets)
@@ -46,15 +63,7 @@ def metrics_by_group(context: StudyContext, by: Hashable) -> pd.DataFrame:
         group = targets.take(positions), predictions.take(positions)
         values = {title: metric.value(*group) for title, metric in metrics.items() if metric.applies_to(*group)}
         figures[name] = {"rows": len(positions), **values}
-    table = pd.DataFrame.from_dict(figures, "index").reindex(columns=["rows", *metrics]).rename_axis(groups.name)
-    return _with_remarks(table, context)
-
-
-def _with_remarks(table: pd.DataFrame, context: StudyContext) -> pd.DataFrame:
-    has_classes = len(context.raw_rows.classes) > 0
-    notes = measures.notes(context, registry.METRICS["f1"]) if has_classes else []
-    table.attrs.update(warnings=list(context.warnings), notes=notes)
-    return table
+    return pd.DataFrame.from_dict(figures, "index").reindex(columns=["rows", *metrics]).rename_axis(groups.name)
 
 
 def predictions_table(context: StudyContext, which: str) -> pd.DataFrame:
@@ -68,5 +77,4 @@ def predictions_table(context: StudyContext, which: str) -> pd.DataFrame:
     if predictions.probabilities is not None:
         table["confidence"] = predictions.probabilities[np.arange(len(rows)), predictions.values]
     table["loss"] = predictions.losses
-    table.attrs["warnings"] = list(context.warnings)
     return table
