@@ -86,8 +86,9 @@ class Study:
         split: A column that says "train" or "test" for each row, in place of `test`.
         metric: The metric for questions about the targets as a whole: "loss", "accuracy", "balanced_accuracy", "f1",
             "precision", "recall", "positive_rate", "auc", "average_precision", "log_loss", "rmse", "mae" or "r2".
-        positive: The positive class, for metrics such as "recall". Of two classes, the second in sorted order by
-            default.
+        positive: The positive class, for metrics such as "recall". Of two classes, the second by default.
+        classes: The labels in the order of the model's outputs, if it only numbers them, or of the columns of
+            `probabilities`. By default, their names and the training rows show the order.
         probabilities: In place of a model, its out-of-sample class probabilities, with a row for each row of the data:
             an array, a table or a .npy file. With test data, a pair of them.
         embeddings: In place of a model, a vector for each row, in the same forms as `probabilities`.
@@ -147,6 +148,7 @@ class Study:
         split: Hashable | None = None,
         metric: str = "loss",
         positive: Hashable | None = None,
+        classes: Iterable[Hashable] | None = None,
         probabilities: Any = None,
         embeddings: Any = None,
         display: Any = None,
@@ -205,6 +207,7 @@ class Study:
             time=time,
             split=split,
             categories=column_names(categories, "categories"),
+            classes=column_names(classes, "classes", "a list of the labels"),
         )
         reading = Reading(sheet=sheet, header=header, encoding=encoding)
         training, testing = train_and_test(

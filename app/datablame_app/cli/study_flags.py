@@ -26,6 +26,9 @@ Time = Annotated[str | None, Option(help="A column of times: the latest rows are
 Split = Annotated[str | None, Option(help="A column that marks each row as train or test.")]
 MetricName = Annotated[str, Option(help="What is explained and judged, such as auc, f1 or mae.")]
 Positive = Annotated[str | None, Option(help="The positive class. Default: the second of two.")]
+Classes = Annotated[
+    list[str] | None, Option("--classes", help="The labels in the order of the model's outputs: a,b or one at a time.")
+]
 Probabilities = Annotated[
     list[Path] | None,
     Option(help="Out-of-sample probabilities, as .npy or a table, in place of a model. Repeat for --test."),
@@ -76,6 +79,7 @@ def _declared_flags(
     split: Split = None,
     metric: MetricName = "loss",
     positive: Positive = None,
+    classes: Classes = None,
     probabilities: Probabilities = None,
     embeddings: Embeddings = None,
     sheet: Sheet = None,
@@ -124,11 +128,17 @@ def build_study(train: Path, out: Path | None, flags: dict[str, Any]) -> "databl
         "recipe": keyword_text.build(datablame.Recipe, flags["recipe"], "recipe"),
         "image_input": keyword_text.build(datablame.ImageInput, flags["image_input"], "image input"),
         "learning_rates": flags["learning_rates"] or None,
+        "classes": _listed(flags["classes"]),
         "header": _header(flags["header"]),
         "probabilities": _one_or_pair(flags["probabilities"]),
         "embeddings": _one_or_pair(flags["embeddings"]),
     }
     return datablame.Study(train=train, **flags | parsed)
+
+
+def _listed(names: list[str] | None) -> list[str] | None:
+    """A name with a comma in it is given by repeating the flag."""
+    return names[0].split(",") if names and len(names) == 1 else names
 
 
 def _header(text: str) -> int | str | None:

@@ -50,6 +50,8 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
     settings |= media_fields.pick(draft, key)
     roles = {"label": label, "task": task, "id": row_id, **_other_roles(draft, other_columns, key)}
     is_kept = draft.kept_as is not None
+    if task == "classification" and (draft.has_model or draft.has_stored_predictions):
+        roles["classes"] = _pick_classes(draft, label, key)
     if is_kept and task == "classification" and label == current.label:
         draft = draft.with_positive(_pick_positive(draft, key))
     try:
@@ -80,11 +82,28 @@ def _pick_one_or_none(
     )
 
 
+def _pick_classes(draft: Draft, label: Hashable, key: str) -> tuple[Hashable, ...]:
+    current = draft.definition.roles
+    given = list(current.classes) if label == current.label else []
+    chosen = st.multiselect(
+        "Classes",
+        draft.labels_in(label),
+        default=given,
+        format_func=str,
+        key=f"{key} classes {label}",
+        placeholder="In the order that their names and the training rows show",
+        accept_new_options=True,
+        help="To set the order yourself, pick every class in the order of the model's outputs, or of the columns of "
+        "its probabilities.",
+    )
+    return tuple(chosen)
+
+
 def _pick_positive(draft: Draft, key: str) -> Hashable:
     definition = draft.definition
-    classes = definition.train.frame[definition.roles.label].dropna().drop_duplicates().tolist()
+    classes = draft.labels_in(definition.roles.label)
     meaning = "The class that precision, recall and the positive rate are about."
-    default = "the second in sorted order" if len(classes) == 2 else "none: the mean over the classes"
+    default = "the second" if len(classes) == 2 else "none: the mean over the classes"
     with st.columns(3)[0]:
         return _pick_one_or_none(
             "Positive class", classes, current=definition.positive, key=key, meaning=meaning, none=default

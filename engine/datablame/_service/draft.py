@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
+from pandas.api.types import is_hashable
+
 from datablame._service.upload_checks import check_in_worker, check_study_file
 from datablame.analyses.causes import versions
 from datablame.context import kept_studies, study_file
@@ -20,6 +22,7 @@ from datablame.data.io.file_names import as_file_name
 from datablame.data.io.loading import as_source, refuse_same_sheet
 from datablame.data.io.read_options import Header, Reading
 from datablame.data.io.source import Source
+from datablame.data.label_parsing import MAX_CLASSES
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import StorageError
 from datablame.models import files as model_files
@@ -167,6 +170,11 @@ class Draft:
     def hyperparameters(self) -> dict[str, Any] | None:
         """A booster's usual ones. None for any other model."""
         return hyperparameters.usual(self.definition.model.model)
+
+    def labels_in(self, column: Hashable) -> list[Any]:
+        """The values that could be classes."""
+        cells = self.definition.train.frame[column].dropna()
+        return list(cells[cells.map(is_hashable).astype(bool)].drop_duplicates().head(MAX_CLASSES).tolist())
 
     def task_for(self, label: Hashable) -> TaskName:
         """The model's task, or else the one that was chosen for this label, or else a guess."""

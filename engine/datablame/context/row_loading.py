@@ -3,19 +3,26 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from datablame.context.definition import StudyDefinition
-from datablame.data import dataset_builder
-from datablame.data.column_roles import Roles
+from datablame.data import class_order, dataset_builder
 from datablame.data.io.source import Source
+from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset
 from datablame.data.train_test_split import SplitPolicy
 from datablame.models.encoders import vectors
+from datablame.numerics.arrays import Array
+from datablame.store.cache import Cache
+from datablame.store.digest import digest
+
+_ROWS_TO_ORDER_CLASSES = 300
+"""Enough to show the order for any model that is of use, and few enough for a transformer to run on at once."""
 
 
-def read_rows(definition: StudyDefinition) -> tuple[Dataset, Roles]:
-    """The rows, once the model is known to take them; and the roles with their guesses filled in."""
+def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
+    """The rows, once the model is known to take them; and the definition with its guesses filled in."""
     model = definition.model
     policy = SplitPolicy(
         seed=definition.seed,
@@ -24,20 +31,32 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, Roles]:
         can_refit=model.expects is None or not model.expects.has_tokenizer,
         held_out=definition.held_out,
     )
+    train, test = dataset_builder.with_written_cells(definition.train, definition.test, definition.roles, model.expects)
     build = partial(
-        dataset_builder.build,
-        definition.train,
-        definition.test,
-        definition.roles,
-        policy=policy,
-        trained_on=model.trained_on,
-        positive=definition.positive,
+        dataset_builder.build, train, test, policy=policy, trained_on=model.trained_on, positive=definition.positive
     )
-    data, roles = build(model.expects)
-    learned_from_outputs = model.tried_on(data, definition.roles.task)
-    if learned_from_outputs is None:
-        return data, roles
-    return build(learned_from_outputs)
+    expects = model.expects
+    data, roles = build(definition.roles, expects)
+    if (learned_from_outputs := model.tried_on(data, definition.roles.task)) is not None:
+        expects = learned_from_outputs
+        data, roles = build(definition.roles, expects)
+    if expects is not None and not roles.classes and class_order.is_open(data, expects):
+        order = _order_of_outputs(definition, data)
+        if (order != np.arange(len(order))).any():
+            data, _ = build(replace(definition.roles, classes=tuple(data.classes[order].tolist())), expects)
+        data = replace(data, notices=[*data.notices, class_order.notice(data.classes)])
+    return data, replace(definition, train=train, test=test, roles=roles)
+
+
+def _order_of_outputs(definition: StudyDefinition, data: Dataset) -> Array:
+    """For each output of the model as it was given, the position of the class that it predicts."""
+    model = replace(definition.model, settings=replace(definition.model.settings, refit=False))
+    rows = data.train.take(class_order.sample(data.train.labels, _ROWS_TO_ORDER_CLASSES, definition.seed))
+    cache = Cache(digest("outputs", model.fingerprint(), data.train.features, data.train.labels, definition.seed))
+    outputs = cache.remember("sample", lambda: vars(model.adapt(data, definition.seed, cache).predictor.predict(rows)))
+    scores = class_order.class_scores(Predictions(**outputs), len(data.classes))
+    weights = np.bincount(data.train.labels)[rows.labels] / np.bincount(rows.labels)[rows.labels]
+    return class_order.by_evidence(scores, rows, data.label, weights)
 
 
 def with_vectors(definition: StudyDefinition, data: Dataset) -> StudyDefinition:

@@ -35,9 +35,8 @@ class StudyContext:
     def __init__(self, definition: StudyDefinition, scheduler: object = None) -> None:
         self.scheduler = scheduler
         self.pool = pool.choose(scheduler)
-        self.raw_rows, roles = row_loading.read_rows(definition)
+        self.raw_rows, self.definition = row_loading.read_rows(definition)
         """The rows as they were read, with texts and pictures as themselves."""
-        self.definition = replace(definition, roles=roles)
         self.seed = definition.seed
         self.ranked_targets = RankedTargets(self.raw_rows.targets, definition.owner)
         if definition.ranked_targets:  # What a saved study brings joins this machine's record.

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import pandas as pd
 
-from datablame.data.text_cells import as_dates, is_text, one_spelling
+from datablame.data.dates import as_dates
+from datablame.data.text_cells import is_text, one_spelling
 from datablame.errors import DataError
 from datablame.pandas_versions import TEXT
 

@@ -1,14 +1,19 @@
-"""Which column is the label, the id, the weight and so on, and finding a column by its name."""
+"""Which column is the label, the id, the weight and so on: finding it by its name, and reading its cells."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from datablame.data.dates import as_dates
+from datablame.data.io.source import TRAIN
 from datablame.data.target_types.protocol import TaskName
 from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import normalise
-from datablame.errors import DataError, OptionError, choices
+from datablame.errors import DataError, OptionError, choices, first_line, listing
+from datablame.pandas_versions import TEXT
 
 TASKS: tuple[TaskName, ...] = tuple(TARGET_TYPES)
 _SINGLE_COLUMN_ROLES = ("label", "id", "weight", "group", "time", "split")
@@ -26,6 +31,8 @@ class Roles:
     split: Hashable | None = None
     categories: tuple[Hashable, ...] = ()
     """Features that the default models take as categories, whatever they look like."""
+    classes: tuple[Hashable, ...] = ()
+    """The labels in the order of the model's outputs, if the user has given it."""
 
     def __post_init__(self) -> None:
         if self.task is not None and not (isinstance(self.task, str) and self.task in TASKS):
@@ -80,11 +87,75 @@ def column_choices(name: Hashable, columns: pd.Index) -> str:
     return choices(name, columns)
 
 
-def column_names(argument: object, role: str) -> tuple[Hashable, ...]:
+def column_names(
+    argument: object, role: str, what: str = "the name of a column, or a list of names"
+) -> tuple[Hashable, ...]:
     """One name, several or None, as a tuple."""
     if argument is None:
         return ()
     names = tuple(argument) if pd.api.types.is_list_like(argument) else (argument,)  # type: ignore[arg-type]
     if not all(map(pd.api.types.is_hashable, names)):
-        raise OptionError(f"{role} is the name of a column, or a list of names; got {argument!r:.80}.")
-    return names
+        raise OptionError(f"{role} is {what}; got {argument!r:.80}.")
+    return tuple(name.item() if isinstance(name, np.generic) else name for name in names)
+
+
+def sample_weights(column: pd.Series, data_name: str) -> NDArray[np.float64]:
+    weights = np.asarray(pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan))
+    is_invalid = ~np.isfinite(weights) | (weights < 0)
+    if is_invalid.any() or not weights.any():
+        position = int(is_invalid.argmax())
+        raise DataError(
+            f"Row {column.index[position]} of the {data_name} has the weight {listing([column.iloc[position]])} "
+            f"in {column.name!r}; weights must be finite, not negative, and not all zero."
+        )
+    return weights
+
+
+def group_numbers(column: pd.Series, data_name: str) -> NDArray[np.intp]:
+    """Each row's group as a number. A training row must have a group, and a test row with none is a group of one."""
+    if data_name == TRAIN:
+        return _dense_ranks(column)
+    codes = pd.factorize(column)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+def time_ranks(column: pd.Series) -> NDArray[np.intp]:
+    """Each training row's rank in time, from 0. Equal times share a rank."""
+    if column.dtype.kind in "iufM":
+        return _dense_ranks(column)
+    dates = as_dates(column.astype(TEXT))
+    if dates is None:
+        raise DataError(f"The time column {column.name!r} holds neither dates nor numbers; choose another.")
+    return _dense_ranks(dates)
+
+
+def _dense_ranks(column: pd.Series) -> NDArray[np.intp]:
+    refuse_missing_cells(column, TRAIN)
+    return np.asarray(pd.factorize(column, sort=True)[0])
+
+
+def refuse_missing_cells(column: pd.Series, data_name: str) -> None:
+    if column.hasnans:
+        row_id = column.index[int(column.isna().to_numpy().argmax())]
+        raise DataError(f"Row {row_id} of the {data_name} has nothing in {column.name!r}; fill it in.")
+
+
+def refuse_unusable_cells(column: pd.Series, role: str, data_name: str) -> None:
+    """A column with a role must hold one value in each row, and labels and groups must be sortable."""
+    if not pd.api.types.is_object_dtype(column) and column.dtype.kind != "c":
+        return
+    for row_id, cell in column.items():
+        is_multi_label = role == "label" and isinstance(cell, tuple | frozenset)
+        if is_multi_label or not pd.api.types.is_hashable(cell):
+            raise DataError(
+                f"Row {row_id} of the {data_name} has several values in the {role} column {column.name!r}, as a list "
+                "or the like; give each row one."
+            )
+    if role in ("label", "group"):
+        try:
+            sorted(column.dropna().unique().tolist(), key=lambda cell: (isinstance(cell, str), cell))
+        except TypeError as error:
+            raise DataError(
+                f"The values in the {role} column {column.name!r} cannot be compared ({first_line(error)}); "
+                "convert them to text."
+            ) from error

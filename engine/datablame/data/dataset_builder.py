@@ -4,7 +4,7 @@ The steps: find the label column, index the rows by id, choose and clean the fea
 the rows into training rows and targets. Each step adds what it assumed to one list of notices.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -12,26 +12,38 @@ import numpy as np
 import pandas as pd
 
 from datablame.data import (
+    class_order,
+    column_roles,
+    feature_cleaning,
     feature_columns,
-    feature_tables,
     label_parsing,
     media,
     number_parsing,
-    role_values,
-    stored_probabilities,
     text_columns,
 )
 from datablame.data.column_guesses import evident_label, likely_task
 from datablame.data.column_roles import Roles, column_choices, find_column
-from datablame.data.io import picture_folders
+from datablame.data.io import picture_folders, table_files, written_cells
 from datablame.data.io.source import TEST, TRAIN, Source
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.target_types.protocol import TargetType, TaskName
 from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import is_text
 from datablame.data.train_test_split import MIN_ROWS, SplitPolicy, split_rows
-from datablame.errors import DataError, ModelError, listing
+from datablame.errors import DataError, ModelError, OptionError, listing
+from datablame.remarks import Remark
 from datablame.row_display import picture_column
+
+
+def with_written_cells(
+    train: Source, test: Source | None, roles: Roles, expects: Expectations | None
+) -> tuple[Source, Source | None]:
+    """With text where a file seemed to hold numbers, and the model or the training data shows that it does not."""
+    roles = _with_label(roles, train, expects=expects, notices=[])
+    if expects is not None:
+        train = written_cells.for_model(train, expects, roles)
+        test = test and written_cells.for_model(test, expects, roles)
+    return train, test and written_cells.read_like(test, train, but=[roles.id])
 
 
 def build(
@@ -56,7 +68,11 @@ def build(
     roles = _with_label(roles, train, expects=expects, notices=notices)
     tables = {name: _table_by_row_id(source, roles, name) for name, source in sources.items()}
 
-    features, assumed = feature_tables.build(sources, tables, roles=roles, expects=expects, trained_on=trained_on)
+    if expects is not None and expects.has_tokenizer:
+        frames = {name: source.frame.set_axis(tables[name].index) for name, source in sources.items()}
+        features, assumed = text_columns.features(frames, roles, writes=writes)
+    else:
+        features, assumed = feature_columns.build(sources, tables, roles=roles, expects=expects, trained_on=trained_on)
     notices += assumed
 
     model_classes = None if expects is None else expects.classes
@@ -73,28 +89,31 @@ def build(
     roles = replace(roles, task=task)
     if label_columns[TRAIN].count() < MIN_ROWS:
         raise DataError(f"Fewer than {MIN_ROWS} rows have a label in {roles.label!r}; add labelled rows.")
-    target_type, assumed = TARGET_TYPES[task](label_columns[TRAIN], model_classes)
-    notices += assumed
+    if roles.classes:
+        if task != "classification" or (expects is None and train.probabilities is None):
+            raise OptionError("classes is the order of the outputs of your own classifier; give one, or leave it out.")
+        model_classes = label_parsing.in_given_order(label_columns[TRAIN], roles.classes, model_classes)
+    target_type = TARGET_TYPES[task](label_columns[TRAIN], model_classes)
     if positive is not None:
         target_type = target_type.with_positive(positive)
 
-    rows, lone_class = {}, None
+    rows = {}
     for name, table in tables.items():
         rows[name], assumed = _usable_rows(
             table, features[name], label_columns[name], roles=roles, target_type=target_type, data_name=name
         )
         notices += assumed
-        if (stored := sources[name].probabilities) is not None:
-            if name == TRAIN:
-                lone_class = stored_probabilities.class_of_lone_column(stored, rows[TRAIN])
-            probabilities, assumed = stored_probabilities.by_class(stored, target_type, lone_class)
-            rows[name] = replace(rows[name], probabilities=probabilities[rows[name].origins])
-            notices += assumed
+    stored = {name: source.probabilities for name, source in sources.items() if source.probabilities is not None}
+    if stored:
+        rows, assumed = class_order.with_probabilities(rows, stored, roles.label, is_ordered=bool(roles.classes))
+        notices += assumed
     unused_columns = frozenset() if expects is None else expects.unused
     split = split_rows(rows[TRAIN], rows.get(TEST), roles=roles, policy=policy, unused_columns=unused_columns)
-    media_columns = media.of(rows[TRAIN].features)
+    media_columns, as_written = media.of(rows[TRAIN].features), frozenset[Hashable]()
     if expects is not None:
         notices += expects.notices
+        if table_files.lacks_types(train.file) and isinstance(features[TRAIN], pd.DataFrame):
+            as_written = feature_cleaning.left_as_written(features[TRAIN], expects)
         if expects.has_tokenizer:
             media_columns = dict.fromkeys(rows[TRAIN].features, "text")
     data = Dataset(
@@ -109,18 +128,19 @@ def build(
         leaked=split.leaked,
         copies=split.copies,
         media=media_columns,
+        as_written=as_written,
     )
     return data, roles
 
 
-def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, notices: list[str]) -> Roles:
+def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, notices: list[Remark]) -> Roles:
     """The roles with a label column, and with every column named as the training table names it."""
     label = roles.label if train.label is None else train.label
     if label is None:
         label = evident_label(train.frame, expects)
         if label is None:
             raise DataError(f"No label column is named; {column_choices('', train.frame.columns)}")
-        notices.append(f"Took {label!r} as the label.")
+        notices.append(Remark.notice("label", f"Took {label!r} as the label."))
     is_from_folders_or_npz = train.label is not None and train.file is not None
     if roles.split is None and is_from_folders_or_npz and picture_folders.SPLIT in train.frame:
         roles = replace(roles, split=picture_folders.SPLIT)
@@ -154,9 +174,9 @@ def _table_by_row_id(source: Source, roles: Roles, data_name: str) -> pd.DataFra
         raise DataError(f"The {data_name} has no label column {roles.label!r}; targets need labels, so add it.")
     for role, name in role_columns.items():
         if name in table:
-            role_values.refuse_unusable_cells(table[name], role, data_name)
+            column_roles.refuse_unusable_cells(table[name], role, data_name)
     if roles.id is not None and roles.id in table:
-        role_values.refuse_missing_cells(table[roles.id], data_name)
+        column_roles.refuse_missing_cells(table[roles.id], data_name)
         table = table.set_index(roles.id)
     if not table.index.is_unique:
         repeated = listing(table.index[table.index.duplicated()].unique(), 3)
@@ -173,12 +193,13 @@ def _usable_rows(
     roles: Roles,
     target_type: TargetType,
     data_name: str,
-) -> tuple[Rows, list[str]]:
+) -> tuple[Rows, list[Remark]]:
     """The rows that have a valid label and, if there are pictures, a picture. Also notices."""
     notices = []
     is_usable = label_column.notna().to_numpy(copy=True)
     if not is_usable.all():
-        notices.append(f"Left out {(~is_usable).sum():,} rows of the {data_name} that have no label.")
+        fact = f"Left out {(~is_usable).sum():,} rows of the {data_name} that have no label."
+        notices.append(Remark.notice("label", fact))
     if (picture := picture_column(table)) is not None:
         is_usable &= table[picture].notna().to_numpy()
     encoded = target_type.encode_column(label_column, data_name)
@@ -195,13 +216,13 @@ def _usable_rows(
 
     groups, times, weights = None, None, np.ones(len(table))
     if roles.group is not None and roles.group in table:
-        groups = role_values.group_numbers(table[roles.group], data_name)
+        groups = column_roles.group_numbers(table[roles.group], data_name)
     if roles.time is not None and data_name == TRAIN:
-        times = role_values.time_ranks(table[roles.time])
+        times = column_roles.time_ranks(table[roles.time])
     if roles.weight is not None and roles.weight in table:
-        weights = role_values.sample_weights(table[roles.weight], data_name)
+        weights = column_roles.sample_weights(table[roles.weight], data_name)
     elif roles.weight is not None:
-        notices.append(f"The {data_name} has no {roles.weight!r}, so its rows weigh the same.")
+        notices.append(Remark.notice("column", f"The {data_name} has no {roles.weight!r}, so its rows weigh the same."))
     rows = Rows(
         features=features,
         labels=labels,
@@ -215,16 +236,22 @@ def _usable_rows(
     return rows, notices
 
 
-def _warnings(train: Rows, targets: Rows, roles: Roles) -> list[str]:
+def _warnings(train: Rows, targets: Rows, roles: Roles) -> list[Remark]:
     warnings = []
     if (train.labels == train.labels[0]).all():
         warnings.append(
-            f"Every training row has the same value in {roles.label!r}, so there is nothing to learn and no row can "
-            "matter; choose another label column."
+            Remark.warning(
+                "label",
+                f"Every training row has the same value in {roles.label!r}, so there is nothing to learn and no "
+                "row can matter; choose another label column.",
+            )
         )
     if roles.group is not None and targets.groups is None:
         warnings.append(
-            f"The test data has no {roles.group!r}, so intervals take its rows as independent and may be too narrow; "
-            "add that column."
+            Remark.warning(
+                "split",
+                f"The test data has no {roles.group!r}, so intervals take its rows as independent and may be "
+                "too narrow; add that column.",
+            )
         )
     return warnings

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from datablame.data import pictures
+from datablame.data.dates import DATE
 from datablame.data.text_cells import is_text
 from datablame.row_display import picture_column
 
@@ -36,6 +37,8 @@ def is_free_text(column: pd.Series, is_only_feature: bool) -> bool:
     """Sentences that mostly differ. People's names and addresses are shorter, unless the column is all there is."""
     cells = column.iloc[:: len(column) // 500 + 1].dropna()
     if cells.dtype.kind != "O" or not is_text(cells) or cells.nunique() <= min(0.3 * len(cells), 100):
+        return False
+    if all(DATE.fullmatch(cell) for cell in cells):
         return False
     words = cells.str.split().str.len() + cells.str.count(SCRIPTS_WITHOUT_SPACES) / 2
     is_likely_text = is_only_feature or _TEXT_NAME.fullmatch(str(column.name))

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from datablame.errors import DataError
-from datablame.pandas_versions import TEXT, text_column_names
+from datablame.pandas_versions import TEXT
+from datablame.remarks import Remedy
 
 MISSING_WORDS = frozenset(
     {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "n.a", "#n/a", "nan", "null", "missing"}
@@ -25,6 +26,8 @@ _WITH_DECIMAL_COMMA = (
 _CURRENCY_OR_PERCENT = r"^[$€£¥]\s*|\s*[$€£¥%]$"
 _TOTAL_WORDS = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
 _MIN_NUMBER_SHARE = 0.9
+"""Above it, a word is more likely a slip among numbers than a code among codes that are mostly digits."""
+_FLAGS = {"true": True, "false": False}
 
 
 def decimal_mark(cells: list[str], separator: str) -> str:
@@ -43,14 +46,16 @@ def decimal_mark(cells: list[str], separator: str) -> str:
     return "."
 
 
-def convert_number_columns(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
-    """Turn each text column that holds only numbers and missing cells into numbers."""
-    frame = frame.copy(deep=False)
-    for name in text_column_names(frame):
-        values, is_unreadable = parse(frame[name], decimal)
-        if values.notna().any() and not is_unreadable.any():
-            frame[name] = values
-    return frame
+def typed(column: pd.Series, decimal: str = ".") -> pd.Series:
+    """Text as numbers, or as True and False, if all of its cells are those or missing. Any other stays as it is."""
+    values, is_unreadable = parse(column, decimal)
+    if values.notna().any():
+        return column if is_unreadable.any() else values
+    codes, cells = pd.factorize(column.where(is_unreadable))
+    flags = [_FLAGS.get(cell.strip().lower()) for cell in cells]
+    if not flags or None in flags or column.isin(["None", "none"]).any():
+        return column
+    return pd.Series(np.array([*flags, np.nan], object)[codes], column.index).infer_objects()
 
 
 def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
@@ -77,7 +82,11 @@ def refuse_stray_text(column: pd.Series, data_name: str) -> None:
             position = int(is_unreadable.to_numpy().argmax())
             raise DataError(
                 f"Row {column.index[position]} of the {data_name} has {column.iloc[position]!r} in the number "
-                f"column {column.name!r}; correct or empty that cell, or list the column under ignore or categories."
+                f"column {column.name!r}; correct or empty that cell, or ",
+                Remedy("ignore"),
+                " or ",
+                Remedy("categories"),
+                " to include the column.",
             )
 
 

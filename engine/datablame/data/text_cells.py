@@ -1,20 +1,16 @@
-"""Text cells: several spellings of one value, words for a missing cell, and dates."""
+"""Text cells: several spellings of one value, and words for a missing cell."""
 
 import unicodedata
-import warnings
 from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from datablame.data.number_parsing import MISSING_WORDS
-from datablame.errors import DataError
 from datablame.pandas_versions import TEXT
-
-_DATE = (
-    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}"
-    r"|[A-Za-z]{3,9}\.? \d{1,2},? \d{4})([T ]\d.*)?"
-)
+from datablame.remarks import Remark
 
 
 def is_text(column: pd.Series) -> bool:
@@ -30,7 +26,7 @@ def normalise(value: object) -> str:
     return text if len(text) == 1 else text.casefold()
 
 
-def one_spelling(column: pd.Series) -> tuple[pd.Series, list[str]]:
+def one_spelling(column: pd.Series) -> tuple[pd.Series, list[Remark]]:
     """Spell each value as most rows do, and empty the cells that say that they are missing."""
     counts = column.value_counts()
     usual: dict[str, str] = {}
@@ -44,48 +40,26 @@ def one_spelling(column: pd.Series) -> tuple[pd.Series, list[str]]:
         if key in usual:
             merged.append(f"{value!r} as {usual[key]!r}")
         respelled[value] = usual.setdefault(key, value.strip())
-    notices = [f"In {column.name!r}, took {', '.join(merged[:4])}."] if merged else []
+    notices = [Remark.notice("column", f"In {column.name!r}, took {', '.join(merged[:4])}.")] if merged else []
     return column.map(respelled).astype(TEXT), notices
 
 
-def as_known(column: pd.Series, known: Collection[str]) -> pd.Series:
-    """Spell each value as a model's encoders know it. Values that they never met stay."""
-    spelling = {normalise(value): value for value in sorted(known)}
-    respelled = {
-        value: value if value in known else spelling.get(normalise(value), value) for value in column.dropna().unique()
-    }
-    return column.map(respelled).astype(column.dtype)
+def as_known(column: pd.Series, known: Collection[Any]) -> pd.Series:
+    """Each cell as the value that a model knows it as, however it is spelled. Cells that it never met stay, as text."""
+    values = sorted((value for value in known if not pd.isna(value)), key=str)
+    exact, alike = {str(value): value for value in values}, {normalise(value): value for value in values}
+    equal = {comparison_key(value): value for value in values}
+    codes, cells = pd.factorize(column)
+    spelled = [
+        exact.get(str(cell), alike.get(normalise(cell), equal.get(comparison_key(cell), str(cell)))) for cell in cells
+    ]
+    return pd.Series(np.array([*spelled, np.nan], object)[codes], column.index, name=column.name)
 
 
-def as_dates(column: pd.Series) -> pd.Series | None:
-    """The column as dates, or None if it is anything else."""
-    text = column.str.strip()
-    present = text.dropna()
-    if present.empty or not (present.head(20).str.fullmatch(_DATE).all()):
-        return None
-    month_first, day_first = _read_dates(text, dayfirst=False), _read_dates(text, dayfirst=True)
-    if month_first is None:
-        return day_first
-    if day_first is None or day_first.equals(month_first):
-        return month_first
-    if "." in present.iloc[0][:3]:  # Dotted dates are day-first wherever they are used.
-        return day_first
-    example = text[month_first.ne(day_first) & text.notna()].iloc[0]
-    raise DataError(
-        f"The date {example!r} in column {column.name!r} may be day-first or month-first; "
-        "write the dates as YYYY-MM-DD, or ignore the column."
-    )
-
-
-def _read_dates(text: pd.Series, dayfirst: bool) -> pd.Series | None:
-    example = text.dropna().iloc[0]
-    if dayfirst and example[:4].isdigit():
-        return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # pandas remarks on the order that it had to use.
-        layout = "ISO8601" if example[4] == "-" else guess_datetime_format(example, dayfirst=dayfirst)
-    try:
-        dates = pd.to_datetime(text, format=layout or "mixed", dayfirst=dayfirst, utc=True)
-    except ValueError:
-        return None
-    return dates.dt.tz_localize(None)
+def comparison_key(value: object) -> object:
+    """The same for `1`, `1.0`, `"01"` and `"true"`. Long whole numbers stay apart."""
+    text = {"true": "1", "false": "0"}.get(normalise(value), normalise(value))
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return text

@@ -13,16 +13,22 @@ import pandas as pd
 from pyarrow import BufferReader, parquet
 from scipy import sparse
 
+from datablame import remarks
 from datablame.data import limits
 from datablame.data.io.original_file import OriginalFile, snapshot
 from datablame.data.io.read_options import Reading
 from datablame.data.io.source import SIDE_TABLES, Source
+from datablame.remarks import Remark
+
+_GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
 
 
 def write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str, Any]:
     """Writes the source's members, and returns its description for `study.json`."""
     description = _write_table(bundle, name, source.frame)
-    description.update(label=source.label, file=source.file, notices=source.notices, pictures=source.pictures)
+    description.update(label=source.label, file=source.file, pictures=source.pictures)
+    notices = [one if isinstance(one, Remark) else Remark.notice("file", one) for one in source.notices]
+    description["remarks"] = json.loads(remarks.to_json(notices))
     description["original"] = None
     if source.original is not None:
         with bundle.open(f"{name}.original", "w", force_zip64=True) as stream:
@@ -51,11 +57,18 @@ def read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any],
         array=_read_array(bundle.read(f"{name}.npz")) if f"{name}.npz" in bundle.namelist() else None,
         label=column_name(description["label"]),
         file=description["file"],
-        notices=description["notices"],
+        notices=_notices(description),
         original=original,
         pictures=description.get("pictures"),
         **{part: read_part(part) for part in SIDE_TABLES},
     )
+
+
+def _notices(description: dict[str, Any]) -> list[Remark]:
+    """Earlier releases kept only the sentences."""
+    if "remarks" in description:
+        return remarks.from_json(json.dumps(description["remarks"]))
+    return [Remark.notice("file", sentence) for sentence in description["notices"]]
 
 
 def column_name(stored: Any) -> Hashable:
@@ -69,20 +82,25 @@ def json_default(value: object) -> object:
 
 
 def _write_table(bundle: zipfile.ZipFile, name: str, table: pd.DataFrame) -> dict[str, Any]:
-    """Parquet wants text for names and one type for each column, and a DataFrame promises neither."""
+    """Parquet wants text for names, and one type and one kind of gap for each column. A DataFrame promises none.
+
+    A model can tell those gaps apart, and goes by the order of a column's categories, so both are written beside it.
+    """
     frame = table.set_axis([str(position) for position in range(table.shape[1])], axis=1)
     frame.attrs = {}
     object_columns = [column for column in frame if frame[column].dtype == object]
     json_columns = [column for column in object_columns if pd.api.types.infer_dtype(frame[column]).startswith("mixed")]
+    gaps = {column: _gap_kinds(frame[column]) for column in object_columns if frame[column].hasnans}
+    for column in gaps:
+        frame[column] = frame[column].where(frame[column].notna(), None)
     for column in json_columns:
         frame[column] = frame[column].map(lambda cell: json.dumps(cell, default=json_default))
-    binned_columns = []
+    categories = {}
     for column in frame.select_dtypes("category"):
-        bins = frame[column].cat.categories
-        if isinstance(bins, pd.IntervalIndex):  # Parquet takes intervals and categories, but not both at once.
-            edge_type = float if bins.left.dtype.kind == "i" else bins.left.dtype
-            frame[column] = frame[column].astype(pd.IntervalDtype(edge_type, bins.closed))
-            binned_columns.append(column)
+        cells = frame[column].cat
+        values = pd.DataFrame({"value": pd.Series(cells.categories, dtype=cells.categories.dtype)})
+        categories[column] = _write_table(bundle, f"{name}-categories-{column}", values) | {"ordered": cells.ordered}
+        frame[column] = cells.codes
     levels = [f"index {level}" for level in range(frame.index.nlevels)]
     with bundle.open(f"{name}.parquet", "w", force_zip64=True) as stream:
         frame.rename_axis(levels).to_parquet(stream, compression="zstd", row_group_size=100_000)
@@ -91,19 +109,39 @@ def _write_table(bundle: zipfile.ZipFile, name: str, table: pd.DataFrame) -> dic
         "index": list(table.index.names),
         "object_columns": object_columns,
         "json_columns": json_columns,
-        "binned_columns": binned_columns,
+        "categories": categories,
+        "gaps": _write_table(bundle, f"{name}-gaps", pd.DataFrame(gaps)) if gaps else None,
     }
+
+
+def _gap_kinds(column: pd.Series) -> Any:
+    """For each gap its position in `_GAPS`, and for any other cell -1."""
+    kinds, is_gap = np.full(len(column), -1, np.int8), column.isna().to_numpy()
+    positions = {type(gap): position for position, gap in enumerate(_GAPS)}
+    kinds[is_gap] = [positions.get(type(gap), 0) for gap in column[is_gap]]
+    return kinds
 
 
 def _read_table(bundle: zipfile.ZipFile, name: str, description: dict[str, Any]) -> pd.DataFrame:
     file = parquet.ParquetFile(BufferReader(bundle.read(f"{name}.parquet")))
     limits.check_shape("The saved study", file.metadata.num_rows, file.metadata.num_columns - len(description["index"]))
-    frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
+    frame = file.read().to_pandas(split_blocks=True, self_destruct=True, integer_object_nulls=True)
     del file
+    gaps = _read_table(bundle, f"{name}-gaps", description["gaps"]) if description.get("gaps") else {}
     for column in description["object_columns"]:
-        cells = frame[column].astype(object)
-        frame[column] = cells.map(json.loads).astype(object) if column in description["json_columns"] else cells
-    for column in description.get("binned_columns", ()):
+        cells = frame[column].to_numpy(object, copy=True)
+        if column in description["json_columns"]:
+            cells = np.fromiter(map(json.loads, cells), object, len(cells))
+        if column in gaps:
+            kinds = gaps[column].to_numpy()
+            cells[kinds >= 0] = _GAPS[kinds[kinds >= 0]]
+        frame[column] = pd.Series(cells, frame.index, object)
+    for column, part in description.get("categories", {}).items():
+        values = _read_table(bundle, f"{name}-categories-{column}", part)["value"]
+        frame[column] = pd.Categorical.from_codes(
+            frame[column], pd.Index(values, dtype=values.dtype).rename(None), part["ordered"]
+        )
+    for column in description.get("binned_columns", ()):  # Format 1 has these as intervals.
         frame[column] = frame[column].astype(pd.CategoricalDtype(ordered=True))
     frame = frame.set_axis([column_name(column) for column in description["columns"]], axis=1)
     return frame.rename_axis(description["index"])

@@ -151,7 +151,8 @@ def _column_parts(column: Any) -> Iterable[Any]:
         codes, distinct = column.factorize()
     except TypeError:  # Cells that are lists or arrays.
         codes, distinct = None, column
-    return "column", codes, list(distinct)
+    gaps = [type(gap).__name__ for gap in column[column.isna()]] if column.dtype == object else []
+    return "column", codes, list(distinct), *gaps  # A model can tell None from NaN.
 
 
 def _tensor_parts(tensor: Any) -> Iterable[Any]:

@@ -138,7 +138,7 @@ def test_another_encoding_is_named_and_can_be_set(saved, tmp_path):
     assert set(told.predictions("train")["label"]) == {city.encode("cp1251").decode("koi8_r") for city in cities}
     told.export(tmp_path / "out.csv", drop=[59])
     assert (tmp_path / "out.csv").read_bytes() == b"".join(content.splitlines(keepends=True)[:-1])
-    with pytest.raises(DataError, match="set another encoding"):
+    with pytest.raises(DataError, match="set encoding to another"):
         Study(None, saved(content), label="kind", encoding="utf-8")
 
 

@@ -29,6 +29,8 @@ SAME = {
     ).to_csv(index=False, sep=";", decimal=","),
     "title": "Field report,,,,,,,\n,,,,,,,\n" + CLEAN,
     "comments": "# Exported today, by hand\n# Source: station\n" + CLEAN,
+    "a footer": CLEAN + "\nSource: Palmer Station\nRows:,69\n",
+    "a total of one column": CLEAN + f"Total,,{TABLE['bill_length_mm'].sum():.1f},,,,,\n",
     "sep line": "sep=,\r\n" + CLEAN,
     "empty rows": HEADER + "\n" + FIRST + "   \n,,,,,,,\n" + "".join(REST) + "\n\n",
     "spaces after commas": CLEAN.replace(",", ", "),
@@ -59,7 +61,7 @@ NAMED = {
         "Row 0 .*'#DIV/0!'.*'bill_length_mm'",
     ),
     "units": (HEADER + ",,mm,mm,mm,g,,\n" + FIRST + "".join(REST), "Row 0 .*'mm'.*'bill_length_mm'"),
-    "total": (CLEAN + f"Total,,{TABLE['bill_length_mm'].sum():.1f},,,,,\n", "Row 69 .*'Total'.*'species'"),
+    "total": (CLEAN + f"Total,,{TABLE['bill_length_mm'].sum():.1f},1,2,3,,\n", "Row 69 .*'Total'.*'species'"),
     "infinite": (HEADER + FIRST.replace("39.1", "inf") + "".join(REST), "Row 0 .*infinite.*'bill_length_mm'"),
     "a late cell past the header": ("species,x\n" + "a,1,\nb,2,\n" * 150 + "a,3,4\n", "Line 302 .*more cells"),
     "empty": ("", "is empty"),
@@ -112,7 +114,7 @@ def test_merged_spellings_are_noted(tmp_path):
 
 def test_parquet_and_workbooks(tmp_path):
     TABLE.set_axis(TABLE.index * 3).to_parquet(tmp_path / "table.parquet")
-    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+    with pd.ExcelWriter(tmp_path / "table.xlsx", engine="openpyxl") as book:
         pd.DataFrame({"About": ["Penguins"]}).to_excel(book, sheet_name="Notes")
         TABLE.to_excel(book, sheet_name="Birds", index=False, startrow=2, startcol=1)
         book.sheets["Birds"]["A1"] = "Field report"

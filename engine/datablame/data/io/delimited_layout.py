@@ -12,9 +12,11 @@ from datablame.data import limits, number_parsing
 from datablame.data.io import header_detection, stray_quotes
 from datablame.data.io.read_options import Header
 from datablame.errors import DataError, listing
+from datablame.remarks import Remark, Remedy
 
 _SEPARATORS = ",;\t|"
-_HEAD_ROWS = 200
+HEAD_ROWS = 200
+"""Enough to show each column's kind, and few enough that judging them takes no time."""
 
 csv.field_size_limit(max(csv.field_size_limit(), 2**27))  # A cell may hold a whole document.
 
@@ -32,7 +34,7 @@ class Layout:
     """Whether a space follows each separator."""
     ends_in_separator: bool
     names: list[str]
-    notices: list[str]
+    notices: list[Remark]
 
     @property
     def dialect(self) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
     is_line_number = header not in ("infer", None) and not isinstance(header, bool)
     lines_above = min(int(header or 0), limits.MAX_ROWS) if is_line_number else 0
     stream.seek(0)
-    lines = list(islice(stream, lines_above + _HEAD_ROWS))
+    lines = list(islice(stream, lines_above + HEAD_ROWS))
     if lines and re.fullmatch(r'"?sep=."?\s*', lines[0]):  # A hint for Excel.
         lines[0] = "\n"
     table_lines = lines[lines_above:]
@@ -60,7 +62,9 @@ def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
         position for position in range(lines_above, len(head)) if header_detection.filled_cells(head[position])
     ]
     if not non_empty and lines_above:
-        raise DataError(f"{name} has no row after its first {header}; set header to the number of lines above it.")
+        raise DataError(
+            f"{name} has no row after its first {header}; ", Remedy("header"), " to the number of lines above it."
+        )
     if not non_empty:
         raise DataError(f"{name} is empty; choose a file with a header and rows below it.")
     start = non_empty[0] if is_line_number else header_detection.first_row(head)
@@ -92,7 +96,7 @@ def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
     )
 
 
-def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> tuple[Literal[0, 3], list[str]]:
+def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> tuple[Literal[0, 3], list[Remark]]:
     """Whether quotation marks enclose cells, and notices."""
     rows = list(csv.reader(lines, delimiter=separator))
     width = _commonest_width(rows).width
@@ -101,15 +105,12 @@ def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> 
     if quote is None:
         return csv.QUOTE_MINIMAL, []
     if not quote.is_mistake:
-        return csv.QUOTE_MINIMAL, [
-            f"{name}: a quote that opens on line {quote.line:,} makes one row of {quote.lines:,} lines; "
-            "remove it if they are separate rows."
-        ]
+        fact = f"{name}: a quote that opens on line {quote.line:,} makes one row of {quote.lines:,} lines"
+        return csv.QUOTE_MINIMAL, [Remark.notice("file", f"{fact}; remove it if they are separate rows.")]
     if not stray_quotes.has_a_row_on_each_line(stream, separator, width):
         raise DataError(f"Line {quote.line:,} of {name} opens a quote and does not close it; close or remove it.")
-    return csv.QUOTE_NONE, [
-        f"{name}: line {quote.line:,} opens a quote and does not close it, so all quotes were read as plain text."
-    ]
+    fact = f"{name}: line {quote.line:,} opens a quote and does not close it, so all quotes were read as plain text."
+    return csv.QUOTE_NONE, [Remark.notice("file", fact)]
 
 
 def _is_row(rows: list[list[str]], position: int, width: int) -> bool:
@@ -120,20 +121,20 @@ def _is_padded(row: list[str]) -> bool:
     return all(cell.startswith(" ") for cell in row[1:] if cell)
 
 
-def _skipped_notices(above: list[list[str]], separator: str, name: str) -> list[str]:
+def _skipped_notices(above: list[list[str]], separator: str, name: str) -> list[Remark]:
     texts = [separator.join(row).strip(f"{separator} ")[:40] for row in above if header_detection.filled_cells(row)]
-    return [f"{name}: skipped the text above the table: {listing(texts, 3)}."] if texts else []
+    return [Remark.notice("file", f"{name}: skipped the text above the table: {listing(texts, 3)}.")] if texts else []
 
 
-def _header_notices(rows: list[list[str]], start: int, *, has_header: bool, name: str) -> list[str]:
+def _header_notices(rows: list[list[str]], start: int, *, has_header: bool, name: str) -> list[Remark]:
     if not has_header:
-        return [
-            f"{name} seems to have no header, so its columns are numbered from 0; set header={start} if it has one."
-        ]
+        fact = f"{name} seems to have no header, so its columns are numbered from 0; "
+        return [Remark.notice("file", fact, Remedy("header", start), " if it has one.")]
     if header_detection.is_plain_header(rows, start):
         return []
     names = listing([cell[:40] for cell in rows[start]], 3)
-    return [f"{name}: took {names} as the header; set header=None if that is a row of data."]
+    fact = f"{name}: took {names} as the header; "
+    return [Remark.notice("file", fact, Remedy("header", None), " if that is a row of data.")]
 
 
 class _CommonestWidth(NamedTuple):

@@ -1,10 +1,11 @@
-"""Which row of a table names its columns, judged by how each cell compares with the cells below it."""
+"""Which row names a table's columns and where its rows end, judged by how each cell compares with its column."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from datablame.data.dates import DATE
 from datablame.data.number_parsing import MISSING_WORDS
 
 Row = list[str]
@@ -72,6 +73,21 @@ def _is_better_header(rows: list[Row], position: int, start: int, *, full_width:
     return filled_cells(rows[start]) != filled_cells(row) or full_width <= _NARROW
 
 
+def end_of_rows(rows: list[Row], width: int) -> int:
+    """The position of the footer, if any: last lines that are at least half empty, and unlike the columns above."""
+    start = len(rows)
+    while start > 0 and filled_cells(rows[start - 1]) <= width / 2:
+        start -= 1
+    end = len(rows)
+    for position in reversed(range(start, len(rows))):
+        evidence = _evidence([rows[position], *rows[:start]], 0)
+        if evidence.recurring or evidence.numbers > evidence.words + evidence.surely_unseen:
+            break
+        if evidence.words or evidence.surely_unseen:
+            end = position
+    return end
+
+
 def is_data(rows: list[Row], position: int) -> bool:
     """Whether the row is plainly one more of the rows below it."""
     evidence = _evidence(rows, position)
@@ -136,4 +152,4 @@ def _is_present(cell: str) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return _NUMBER_OR_DATE.fullmatch(cell) is not None
+    return bool(_NUMBER_OR_DATE.fullmatch(cell) or DATE.fullmatch(cell))

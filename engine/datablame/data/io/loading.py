@@ -20,6 +20,7 @@ from datablame.data.io.table_files import LISTING_SUFFIXES, read_table
 from datablame.data.io.xy_pairs import from_pair, with_label_column
 from datablame.errors import DataError, Error, OptionError, listing
 from datablame.pandas_versions import private_copy
+from datablame.remarks import Remark, Remedy
 
 
 def as_source(
@@ -83,8 +84,11 @@ def refuse_same_sheet(train: Source, test: Source | None) -> None:
     is_same = train.original.checksum == test.original.checksum and sheet == test.original.reading.sheet
     if is_same and sheet is not None:
         raise DataError(
-            f"The training and test data are both the sheet {sheet!r} of {test.file}; "
-            "set test_sheet to another, or set sheet to the one with the training rows."
+            f"The training and test data are both the sheet {sheet!r} of {test.file}; ",
+            Remedy("test_sheet"),
+            " to another, or ",
+            Remedy("sheet"),
+            " to the one with the training rows.",
         )
 
 
@@ -118,7 +122,8 @@ def _from_folder_or_zip(path: Path, data_name: str, reading: Reading) -> Source:
             copy = Path(temporary) / as_file_name(PurePosixPath(table).name, "table")
             copy.write_bytes(folder.content(table, limits.MAX_BYTES))
             source = _from_path(copy, data_name, reading)
-        source = replace(source, notices=[f"Read the table {table} in {path.name}.", *source.notices])
+        notice = Remark.notice("file", f"Read the table {table} in {path.name}.")
+        source = replace(source, notices=[notice, *source.notices])
         return _with_pictures(source, folder) if picture_folders.picture_paths(folder) else source
 
 
@@ -141,7 +146,8 @@ def _with_named_pictures(source: Source, images: object, table_folder: Path | No
     except Error:
         if images is not None:
             raise
-        notice = f"{column!r} names pictures that are not beside the table, so they are not used; give them as images."
+        fact = f"{column!r} names pictures that are not beside the table, so they are not used; "
+        notice = Remark.notice("file", fact, Remedy("images"), " to their folder or zip.")
         return replace(source, notices=[*source.notices, notice])
 
 

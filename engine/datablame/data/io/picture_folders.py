@@ -15,6 +15,7 @@ from datablame.data.io.folder_or_zip import FolderOrZip
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, listing
 from datablame.progress import track
+from datablame.remarks import Remark
 
 SPLIT = "split"
 """The column that says whether a picture came from a training or a test folder."""
@@ -28,7 +29,7 @@ def picture_paths(folder: FolderOrZip) -> list[str]:
     return sorted(path for path in folder.sizes if path.lower().endswith(pictures.SUFFIXES))
 
 
-def from_class_folders(folder: FolderOrZip) -> tuple[pd.DataFrame, list[str]]:
+def from_class_folders(folder: FolderOrZip) -> tuple[pd.DataFrame, list[Remark]]:
     """A table by path, and notices. It holds each picture, its class folder as `label`, and perhaps `split`."""
     paths = picture_paths(folder)
     if not paths:
@@ -77,7 +78,7 @@ def name_column(frame: pd.DataFrame) -> Hashable | None:
     return None
 
 
-def for_table(frame: pd.DataFrame, folder: FolderOrZip) -> tuple[pd.Series, list[str]]:
+def for_table(frame: pd.DataFrame, folder: FolderOrZip) -> tuple[pd.Series, list[Remark]]:
     """Each row's picture, and notices. A name may leave out leading folders or the suffix, if only one file fits."""
     paths_by_short_name = defaultdict(list)
     for path in picture_paths(folder):
@@ -128,9 +129,10 @@ def _load(folder: FolderOrZip, paths: Sequence[str | None]) -> list[bytes | None
     return loaded
 
 
-def _skipped_notices(names: list[str], total: int) -> list[str]:
+def _skipped_notices(names: list[str], total: int) -> list[Remark]:
     if len(names) == total:
         raise DataError(f"None of the pictures can be read ({listing(names, 3)}); save them as PNG, JPEG or WebP.")
     if not names:
         return []
-    return [f"Skipped {len(names):,} of the pictures, as missing or unreadable: {listing(names, 20)}."]
+    fact = f"Skipped {len(names):,} of the pictures, as missing or unreadable: {listing(names, 20)}."
+    return [Remark.notice("file", fact)]

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Literal, TypeAlias
 
 from datablame.errors import OptionError
+from datablame.remarks import Remedy
 
 Header: TypeAlias = int | bool | Literal["infer"] | None
 
@@ -23,8 +24,9 @@ class Reading:
         is_infer = isinstance(self.header, str) and self.header == "infer"
         if not (is_count or is_infer or self.header is None):
             raise OptionError(
-                f"header is {self.header!r}; give the number of lines above the header, or set header=None "
-                "if the file has none."
+                f"header is {self.header!r}; give the number of lines above the header, or ",
+                Remedy("header", None),
+                " if the file has none.",
             )
         if self.encoding is not None:
             try:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from datablame.data.io.original_file import OriginalFile
 from datablame.data.rows import Positions, take
+from datablame.remarks import Remark
 
 TRAIN, TEST = "training data", "test data"
 """How messages name the two inputs."""
@@ -22,7 +23,7 @@ class Source:
     label: Hashable | None = None
     """The label's column, where the form of the input settles it."""
     file: str | None = None
-    notices: list[str] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
     display: pd.DataFrame | None = None
     """Readable columns to show in place of `frame`'s features."""
     original: OriginalFile | None = None

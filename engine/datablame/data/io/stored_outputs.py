@@ -12,7 +12,7 @@ from datablame.data import vector_columns
 from datablame.data.io.read_options import Reading
 from datablame.data.io.source import TEST, TRAIN, Source
 from datablame.data.io.table_files import read_table
-from datablame.errors import DataError, OptionError, first_line
+from datablame.errors import DataError, Error, OptionError, first_line
 
 
 def attach(train: Source, test: Source | None, *, probabilities: Any, embeddings: Any) -> tuple[Source, Source | None]:
@@ -32,7 +32,9 @@ def attach(train: Source, test: Source | None, *, probabilities: Any, embeddings
 def _with_table(source: Source, name: str, argument: Any, data_name: str) -> Source:
     try:
         table = _as_table(argument, name)
-    except (OSError, TypeError, ValueError) as error:
+    except Error:
+        raise
+    except Exception as error:  # NumPy has its own error for each way in which a file can be empty or damaged.
         raise DataError(
             f"The {name} cannot be read ({first_line(error)}); give numbers, a row for each row."
         ) from error
@@ -46,6 +48,8 @@ def _with_table(source: Source, name: str, argument: Any, data_name: str) -> Sou
     is_numbered = table.index.equals(pd.RangeIndex(len(table)))
     if is_pandas and not is_numbered and table.index.is_unique and ids.isin(table.index).all():
         table = table.loc[ids]
+    if table.empty:
+        raise DataError(f"The {name} have no columns; give numbers, a row for each row.")
     is_finite = np.isfinite(table.to_numpy()).all(axis=1)
     if not is_finite.all():
         raise DataError(f"The {name} of row {ids[is_finite.argmin()]} are not all finite; correct or remove that row.")

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from datablame.data.io.delimited_layout import layout_of
 from datablame.data.io.read_options import Reading
 from datablame.data.io.source import TEST, TRAIN
 from datablame.errors import DataError, Error, choices, first_line
+from datablame.remarks import Remark, Remedy
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -37,7 +39,7 @@ class Table:
     """A file's rows, numbered from 0, and what was assumed to read them."""
 
     frame: pd.DataFrame
-    notices: list[str]
+    notices: list[Remark]
     reading: Reading
     """With the guesses filled in, so that a corrected copy is read in the same way."""
 
@@ -55,7 +57,9 @@ def read_table(path: Path, reading: Reading | None = None, data_name: str = TRAI
         raise
     except UnicodeError as error:
         raise DataError(
-            f"{path.name} is not in the encoding that it was read in ({first_line(error)}); set another encoding."
+            f"{path.name} is not in the encoding that it was read in ({first_line(error)}); ",
+            Remedy("encoding"),
+            " to another.",
         ) from error
     except Exception as error:  # Each reader has its own family of errors for a damaged file.
         raise DataError(
@@ -67,7 +71,19 @@ def read_table(path: Path, reading: Reading | None = None, data_name: str = TRAI
     return table
 
 
-def _read(stream: IO[bytes], name: str, reading: Reading, *, data_name: str) -> Table:
+def lacks_types(name: str | None) -> bool:
+    """Whether a file of this name is read as text, whose types have to be guessed."""
+    return name is not None and not name.lower().endswith((*PARQUET, ".npz", ".zip")) and not is_json_lines(name)
+
+
+def read_again(stream: IO[bytes], name: str, reading: Reading, verbatim: Collection[Hashable]) -> pd.DataFrame:
+    """A file that has been read before, with these columns left as they are written."""
+    return _read(stream, name, reading, data_name=TRAIN, verbatim=verbatim).frame
+
+
+def _read(
+    stream: IO[bytes], name: str, reading: Reading, *, data_name: str, verbatim: Collection[Hashable] = ()
+) -> Table:
     notices = []
     if name.lower().endswith(PARQUET):
         metadata = parquet.read_metadata(stream)
@@ -79,13 +95,15 @@ def _read(stream: IO[bytes], name: str, reading: Reading, *, data_name: str) -> 
         chosen = choose_sheet(sheets, reading.sheet, name=name, data_name=data_name)
         if len(sheets) > 1 and reading.sheet is None:
             option = "test_sheet" if data_name == TEST else "sheet"
-            notices.append(f"Read the sheet {chosen!r} of {name} as the {data_name}; set {option} to choose another.")
+            fact = f"Read the sheet {chosen!r} of {name} as the {data_name}; "
+            notices.append(Remark.notice("file", fact, Remedy(option), " to choose another."))
         text = sheet_as_text(sheets[chosen])
         reading = Reading(sheet=chosen, header=reading.header)
     else:
         text = as_text(stream, name, reading.encoding)
         if reading.encoding is None and codecs.lookup(text.encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
-            notices.append(f"Read {name} as {text.encoding}; set encoding if its text looks wrong.")
+            fact = f"Read {name} as {text.encoding}; "
+            notices.append(Remark.notice("file", fact, Remedy("encoding"), " if its text looks wrong."))
         reading = Reading(header=reading.header, encoding=text.encoding)
     if is_json_lines(name):
         return Table(_json_lines(text, name), notices, reading)
@@ -95,7 +113,7 @@ def _read(stream: IO[bytes], name: str, reading: Reading, *, data_name: str) -> 
         reading = replace(reading, header=0)
     layout = layout_of(text, name, reading.header)
     limits.check_shape(name, 0, len(layout.names))
-    frame, assumed = delimited.read(text, layout, name)
+    frame, assumed = delimited.read(text, layout, name, verbatim)
     return Table(frame, notices + assumed, replace(reading, header=layout.skipped if layout.has_header else None))
 
 
@@ -122,7 +140,7 @@ def as_text(stream: IO[bytes], name: str, encoding: str | None, *, newline: str 
     size = _checked_size(content, name)
     encoding = encoding or chardet.detect(content.read(), max_bytes=max(size, 1))["encoding"]
     if encoding is None:
-        raise DataError(f"{name} is not text; save it as CSV, Parquet or Excel, or set its encoding.")
+        raise DataError(f"{name} is not text; save it as CSV, Parquet or Excel, or ", Remedy("encoding"), ".")
     content.seek(0)
     return io.TextIOWrapper(content, encoding, newline=newline)
 

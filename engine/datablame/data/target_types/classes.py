@@ -14,6 +14,7 @@ from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskNa
 from datablame.errors import DataError, OptionError, choices, listing
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,8 @@ class Classes:
         fault = f"{listing(unknown.unique())} in the {data_name} is not among the classes {listing(self.classes)}"
         if len(unknown) == has_label.sum():
             raise DataError(f"The label {fault}; spell the labels alike in both.")
-        return EncodedColumn(labels, labels >= 0, [f"Left out {len(unknown):,} rows: the label {fault}."])
+        notice = Remark.notice("label", f"Left out {len(unknown):,} rows: the label {fault}.")
+        return EncodedColumn(labels, labels >= 0, [notice])
 
     def encode(self, values: Sequence[Any]) -> Array:
         column = pd.Series(values, dtype=object)
@@ -73,13 +75,14 @@ class Classes:
         has_enough_rows = changes_by_chance >= max(15, 4 * len(counts))
         return bool(has_enough_rows and changes - unavoidable <= 0.02 * changes_by_chance)
 
-    def label_warnings(self, labels: Array) -> list[str]:
+    def label_warnings(self, labels: Array) -> list[Remark]:
         """Among well-filled classes, one with a single row is more often a slip than a class."""
         counts = np.bincount(labels, minlength=len(self.classes))
         singletons = self.classes[counts == 1].tolist()
         if not singletons or np.median(counts) < 10:
             return []
-        return [f"Only one row has the label {listing(singletons, 3)}; check that it is a class and not a slip."]
+        fact = f"Only one row has the label {listing(singletons, 3)}"
+        return [Remark.notice("label", f"{fact}; check that it is a class and not a slip.")]
 
     def strata(self, labels: Array) -> Array:
         return labels
@@ -158,7 +161,5 @@ class Classes:
         return np.maximum(predictions.probabilities, np.finfo(float).eps)
 
 
-def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Classes, list[str]]:
-    """The type of a training table's labels, and what was assumed about them."""
-    classes, notices = find_classes(column.dropna(), model_classes)
-    return Classes(classes), notices
+def from_column(column: pd.Series, model_classes: Array | None) -> Classes:
+    return Classes(find_classes(column.dropna(), model_classes))

@@ -13,6 +13,7 @@ from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskNa
 from datablame.errors import OptionError
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark, Remedy
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Numbers:
     prediction_note = "A positive score raises the prediction."
 
     def with_positive(self, name: Any) -> "Numbers":
-        raise OptionError("The label is a number, so it has no positive class; leave positive out, or set the task.")
+        raise OptionError(
+            "The label is a number, so it has no positive class; leave positive out, or ", Remedy("task"), "."
+        )
 
     def encode_column(self, column: pd.Series, data_name: str) -> EncodedColumn:
         labels = as_numbers(column, data_name)
@@ -54,7 +57,7 @@ class Numbers:
         # Even in perfect order, neighbouring ranks differ by 1.
         return bool(np.mean(np.diff(label_ranks) ** 2) < 1.5 + 0.002 * label_ranks.var())
 
-    def label_warnings(self, labels: Array) -> list[str]:
+    def label_warnings(self, labels: Array) -> list[Remark]:
         return []
 
     def strata(self, labels: Array) -> Array:
@@ -107,5 +110,5 @@ class Numbers:
         ]
 
 
-def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Numbers, list[str]]:
-    return Numbers(), []
+def from_column(column: pd.Series, model_classes: Array | None) -> Numbers:
+    return Numbers()

@@ -12,6 +12,7 @@ import pandas as pd
 from datablame.data.predictions import Predictions
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import Loss
+from datablame.remarks import Remark
 
 TaskName = Literal["classification", "regression", "generation"]
 
@@ -21,7 +22,7 @@ class EncodedColumn:
     labels: Array
     is_usable: Array
     """False where a row has no label that can be used."""
-    notices: list[str] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ class TargetType(Protocol):
         `feature_ranks` numbers the feature's distinct values in order. The rows come in random order.
         """
 
-    def label_warnings(self, labels: Array) -> list[str]:
+    def label_warnings(self, labels: Array) -> list[Remark]:
         """A sentence for each thing about the labels themselves that looks like a slip."""
 
     # Splitting rows.

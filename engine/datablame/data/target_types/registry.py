@@ -8,8 +8,8 @@ from datablame.data.target_types import classes, numbers, texts
 from datablame.data.target_types.protocol import TargetType, TaskName
 from datablame.numerics.arrays import Array
 
-FromColumn = Callable[[pd.Series, Array | None], tuple[TargetType, list[str]]]
-"""From the training labels, and the model's classes if it has any, to their type and what was assumed about them."""
+FromColumn = Callable[[pd.Series, Array | None], TargetType]
+"""From the training labels, and the model's classes if it has any, to their type."""
 
 TARGET_TYPES: dict[TaskName, FromColumn] = {
     "classification": classes.from_column,

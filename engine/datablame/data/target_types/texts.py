@@ -12,6 +12,7 @@ from datablame.data.target_types.protocol import EncodedColumn, TargetType, Task
 from datablame.errors import OptionError, UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
+from datablame.remarks import Remark
 
 
 def refuse_texts(target_type: TargetType, question: str) -> None:
@@ -58,7 +59,7 @@ class Texts:
     def is_determined_by(self, labels: Array, feature_ranks: Array) -> bool:
         return False
 
-    def label_warnings(self, labels: Array) -> list[str]:
+    def label_warnings(self, labels: Array) -> list[Remark]:
         return []
 
     def strata(self, labels: Array) -> Array:
@@ -95,5 +96,5 @@ class Texts:
         _refuse()
 
 
-def from_column(column: pd.Series, model_classes: Array | None) -> tuple[Texts, list[str]]:
-    return Texts(), []
+def from_column(column: pd.Series, model_classes: Array | None) -> Texts:
+    return Texts()

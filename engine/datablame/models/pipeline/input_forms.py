@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import FunctionTransformer
 
+from datablame.data.dates import as_dates
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.data.text_cells import as_dates, is_text
+from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError
 from datablame.models.pipeline import boosters, inputs
 from datablame.models.pipeline.parts import Parts, quietly, scratch_copy

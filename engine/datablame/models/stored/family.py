@@ -29,10 +29,12 @@ from datablame.models.points import Points
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import Fits
+from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Cache
 
 _NEEDS_A_MODEL = "it needs the fitted model, and this study has only its stored predictions"
 _LEAST_ROWS_TO_CHECK = 50
+"""With fewer, a good model may pass for chance, or be right about every row."""
 
 
 class StoredAdapter(Adapter):
@@ -98,7 +100,7 @@ class _StoredKernel:
         return MachineScores(machine, columns, train.labels, first_target=len(train) if data.has_test else 0)
 
 
-def _check(train: Rows) -> list[str]:
+def _check(train: Rows) -> list[Remark]:
     """Probabilities in another order, or from a model that saw these rows, would pass for good ones."""
     if len(train) < _LEAST_ROWS_TO_CHECK:
         return []
@@ -107,13 +109,21 @@ def _check(train: Rows) -> list[str]:
     by_chance = chances.mean(axis=0)[train.labels].mean()
     if of_label.mean() < by_chance + 2 * of_label.std() / np.sqrt(len(train)):
         return [
-            "The probabilities fit the labels no better than chance; check that their rows are in the order of the "
-            "data, and their columns in the sorted order of the classes."
+            Remark.warning(
+                "fit",
+                "The probabilities fit the labels no better than chance; check that their rows are in the order of the "
+                "data, or ",
+                Remedy("classes"),
+                " to the order of their columns.",
+            )
         ]
     if of_label.min() > 0.5:
         return [
-            "The probabilities agree with every label, so they may come from a model that was trained on these rows, "
-            "which hides wrong labels; give out-of-sample ones, as from cross-validation."
+            Remark.warning(
+                "fit",
+                "The probabilities agree with every label, so they may come from a model that was trained on these "
+                "rows, which hides wrong labels; give out-of-sample ones, as from cross-validation.",
+            )
         ]
     return []
 
