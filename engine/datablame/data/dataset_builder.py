@@ -20,10 +20,11 @@ from datablame.data import (
     media,
     number_parsing,
     text_columns,
+    written_cells,
 )
 from datablame.data.column_guesses import evident_label, likely_task
 from datablame.data.column_roles import Roles, column_choices, find_column
-from datablame.data.io import picture_folders, table_files, written_cells
+from datablame.data.io import picture_folders, table_files
 from datablame.data.io.source import TEST, TRAIN, Source
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.target_types.protocol import TargetType, TaskName
