@@ -9,7 +9,7 @@ import pandas as pd
 from datablame.analyses.changes.change import Change, log_table
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections import corrected_file
-from datablame.data.io.corrections.edits import Edits
+from datablame.data.io.corrections.edits import Edits, SameAs
 from datablame.data.rows import Dataset
 from datablame.errors import OptionError, StorageError
 from datablame.store.atomic_files import atomic_write
@@ -51,16 +51,12 @@ def edits(data: Dataset, change: Change) -> Edits:
     positions = np.flatnonzero(change.kept & (change.labels != rows.labels))
     new_labels = change.labels[positions]
     spelled_like = _usual_spellings(data)
-    return Edits(
-        column=data.label,
-        drop=frozenset(origins[~change.kept].tolist()),
-        relabel=dict(zip(origins[positions].tolist(), data.target_type.as_cells(new_labels), strict=True)),
-        donors={
-            int(origin): int(origins[spelled_like[label]])
-            for origin, label in zip(origins[positions], new_labels, strict=True)
-            if label in spelled_like
-        },
-    )
+    new_cells = [
+        SameAs(int(origins[spelled_like[label]])) if label in spelled_like else cell
+        for label, cell in zip(new_labels, data.target_type.as_cells(new_labels), strict=True)
+    ]
+    cells = {data.label: dict(zip(origins[positions].tolist(), new_cells, strict=True))}
+    return Edits(drop=frozenset(origins[~change.kept].tolist()), cells=cells)
 
 
 def _usual_spellings(data: Dataset) -> dict[int, int]:

@@ -1,38 +1,135 @@
-"""ARFF, the format of Weka and OpenML."""
+"""ARFF, the format of Weka and OpenML. Its lines are split and never converted, so each cell stays as it was typed.
 
+liac-arff and SciPy cut decimals off an `integer` attribute, or round long keys to floats.
+"""
+
+import csv
 import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TextIO
 
-import arff
-import pandas as pd
+from datablame.errors import DataError, listing
+from datablame.remarks import Remark, Remedy
 
-from datablame.errors import DataError, first_line, listing
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_VALUE = rf"""(?:{_QUOTED}|[^\s,'"{{}}%][^\s,'"{{}}]*+)"""
+_WEIGHT_AND_COMMENT = r"(?:\s*,?\s*\{[\d.eE+-]+\})?\s*(?:%.*)?\s*"
+_ATTRIBUTE = re.compile(
+    rf"\s*@attribute\s+(?P<name>{_QUOTED}|[^\s{{]+)\s*"
+    rf"(?P<type>\{{(?P<values>(?:{_QUOTED}|[^}}])*+)\}}|(?:numeric|real|integer|string|date)\b)",
+    re.IGNORECASE,
+)
+_DENSE = re.compile(rf"()([ \t]*{_VALUE}?(?:[ \t]*,(?!\s*\{{)[ \t]*{_VALUE}?)*+)({_WEIGHT_AND_COMMENT})")
+_SPARSE = re.compile(rf"(\s*\{{\s*)((?:\d+\s+{_VALUE}(?:\s*,\s*\d+\s+{_VALUE})*+)?)(\s*\}}{_WEIGHT_AND_COMMENT})")
+_ITEM = re.compile(rf",((?:{_QUOTED}|[^,])*+)")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
 
 
-def load(text: TextIO, name: str) -> dict[str, Any]:
-    """The file's `relation`, `attributes` and `data`."""
-    try:
-        return dict(arff.load(text))
-    except arff.BadAttributeType as error:
-        raise DataError(
-            f"Line {error.line} of {name} declares a type that cannot be read, such as a date; declare it as string."
-        ) from error
-    except arff.ArffException as error:
-        raise DataError(f"{name} is not valid ARFF ({first_line(error)}); correct that line.") from error
+@dataclass(frozen=True)
+class Attribute:
+    line: int
+    declaration: re.Match[str]
+
+    @property
+    def name(self) -> str:
+        return str(value_of(self.declaration["name"]))
+
+    @cached_property
+    def values(self) -> dict[str | None, str]:
+        """A nominal one's values, each with its spelling. Any other has none."""
+        listed = self.declaration["values"]
+        return {value_of(cell): cell for cell in _ITEM.findall(f",{listed}")} if listed else {}
+
+    @cached_property
+    def implied(self) -> str:
+        """The cell that a sparse record leaves out."""
+        return next(iter(self.values.values()), "0").strip()
 
 
-def as_csv(text: TextIO, name: str) -> tuple[TextIO, list[str]]:
+@dataclass
+class Record:
+    line: int
+    opening: str
+    """Empty unless it is sparse."""
+    cells: dict[int, str]
+    """By attribute, with their quotes and spaces."""
+    closing: str
+
+    def values(self, attributes: list[Attribute]) -> list[str | None]:
+        return [value_of(self.cells.get(number, one.implied)) for number, one in enumerate(attributes)]
+
+
+def split(lines: list[str], name: str) -> tuple[list[Attribute], Iterator[Record]]:
+    statements = ((number, line) for number, line in enumerate(lines) if line.strip()[:1] not in ("", "%"))
+    attributes = []
+    for number, line in statements:
+        if line.lstrip().lower().startswith("@data"):
+            return attributes, (_record(*statement, len(attributes), name) for statement in statements)
+        if declaration := _ATTRIBUTE.match(line):
+            attributes.append(Attribute(number, declaration))
+        elif not line.lstrip().lower().startswith("@relation"):
+            raise _invalid(name, number, "it declares no numeric, nominal, string or date attribute")
+    raise DataError(f"{name} is not valid ARFF; put @data between its attributes and its rows.")
+
+
+def value_of(cell: str) -> str | None:
+    cell = cell.strip()
+    if cell[:1] in ("'", '"'):
+        return re.sub(r"\\([0-7]{3}|u[0-9a-fA-F]{4}|.)", _unescaped, cell[1:-1])
+    return None if cell in ("?", "") else cell
+
+
+def as_cell(value: Any) -> str:
+    if value is None:
+        return "?"
+    if re.fullmatch(r"[\w.+-]+", str(value)):
+        return str(value)
+    escaped = re.sub(r"['\\]", r"\\\g<0>", str(value))
+    return "'" + escaped.replace("\n", r"\n").replace("\r", r"\r") + "'"
+
+
+def as_csv(text: TextIO, name: str) -> tuple[TextIO, list[Remark]]:
     """The rows as CSV text, so that both give the same table, and notices."""
-    content = load(text, name)
-    types = dict(content["attributes"])
-    frame = pd.DataFrame(content["data"], columns=list(types), dtype=object)
+    attributes, records = split(list(text), name)
+    nominal = {number: attribute for number, attribute in enumerate(attributes) if attribute.values}
+    table = io.StringIO(newline=None)
+    writer = csv.writer(table)
+    writer.writerow(attribute.name for attribute in attributes)
+    for record in records:
+        values = record.values(attributes)
+        for number, attribute in nominal.items():
+            if values[number] is not None and values[number] not in attribute.values:
+                raise _invalid(name, record.line, f"{attribute.name!r} has no value {values[number]!r}")
+        writer.writerow(values)
+    table.seek(0)
     # Nominal columns of digits, apart from the last, which is usually the label.
-    codes = [
-        column
-        for column, values in list(types.items())[:-1]
-        if isinstance(values, list) and len(values) > 2 and all(str(value).isdigit() for value in values)
-    ]
-    notices = []
-    if codes:
-        notices.append(f"{name}: read the nominal {listing(codes, 3)} as numbers; list codes under categories.")
-    return io.StringIO(frame.to_csv(index=False), newline=None), notices
+    codes = [one.name for one in attributes[:-1] if len(one.values) > 2 and all(str(v).isdigit() for v in one.values)]
+    notice = f"{name}: read the nominal {listing(codes, 3)} as numbers; if they are codes, ", Remedy("categories"), "."
+    return table, [Remark.notice("column", *notice)] if codes else []
+
+
+def _record(number: int, line: str, width: int, name: str) -> Record:
+    parts = _SPARSE.fullmatch(line) or _DENSE.fullmatch(line)
+    if parts is None:
+        raise _invalid(name, number, "a value with spaces, quotes or braces needs quotes around it")
+    opening, body, closing = parts.groups()
+    items = _ITEM.findall(f",{body}") if body or not opening else []
+    pairs = (item.split(None, 1) for item in items) if opening else enumerate(items)
+    cells = {int(position): cell for position, cell in pairs}
+    if max(cells, default=0) >= width or not (opening or len(cells) == width):
+        raise _invalid(name, number, f"its values do not match the {width:,} attributes")
+    return Record(number, opening, cells, closing)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if len(code) == 1:
+        return _ESCAPES.get(code, code)
+    return chr(int(code[1:], 16) if code[0] == "u" else int(code, 8))
+
+
+def _invalid(name: str, number: int, reason: str) -> DataError:
+    return DataError(f"{name} is not valid ARFF at line {number + 1:,}, since {reason}; correct that line.")

@@ -88,7 +88,7 @@ def _read(
     if name.lower().endswith(PARQUET):
         metadata = parquet.read_metadata(stream)
         limits.check_shape(name, metadata.num_rows, metadata.num_columns)
-        frame = parquet.read_table(stream).to_pandas(split_blocks=True, self_destruct=True)
+        frame = read_parquet(stream).to_pandas(split_blocks=True, self_destruct=True)
         return Table(frame.reset_index(drop=frame.index.names == [None]), [], Reading())
     if name.lower().endswith(EXCEL):
         sheets = read_sheets(stream, name)
@@ -115,6 +115,17 @@ def _read(
     limits.check_shape(name, 0, len(layout.names))
     frame, assumed = delimited.read(text, layout, name, verbatim)
     return Table(frame, notices + assumed, replace(reading, header=layout.skipped if layout.has_header else None))
+
+
+def read_parquet(stream: IO[bytes]) -> Any:
+    """As an Arrow table. Spark's INT96 times are read in microseconds if they lie too far out for nanoseconds."""
+    table = parquet.read_table(stream)
+    if any(column.physical_type == "INT96" for column in parquet.read_metadata(stream).schema):
+        coarse = parquet.read_table(stream, coerce_int96_timestamp_unit="us")
+        for number, (field, cells) in enumerate(zip(coarse.schema, coarse.columns, strict=True)):
+            if field.type != table.field(number).type and table[number].cast(field.type, safe=False) != cells:
+                table = table.set_column(number, field, cells)
+    return table
 
 
 def _json_lines(text: TextIO, name: str) -> pd.DataFrame:

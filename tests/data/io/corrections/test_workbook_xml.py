@@ -8,7 +8,6 @@ import openpyxl
 import pandas as pd
 import pytest
 from openpyxl.chart import BarChart, Reference
-from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.datavalidation import DataValidation
@@ -66,7 +65,7 @@ def test_all_that_belongs_to_a_row_moves_with_it(tmp_path):
     assert (sheet.auto_filter.ref, str(sheet.data_validations.dataValidation[0].sqref)) == ("A1:C27", "C2:C27")
     assert openpyxl.load_workbook(after, data_only=True)["notes"]["A1"].value == 42
     differing = {name for name, content in members(before).items() if members(after)[name] != content}
-    assert differing == {"xl/worksheets/sheet1.xml", "xl/workbook.xml"}
+    assert differing == {"xl/worksheets/sheet1.xml", "xl/worksheets/_rels/sheet1.xml.rels", "xl/workbook.xml"}
 
 
 def test_an_excel_table_shrinks(tmp_path):
@@ -85,12 +84,17 @@ def add_count(book):
     book["notes"]["A2"] = "=COUNTIF('My pets'!C2:C31,\"cat\")"
 
 
+def add_sum_by_name(book):
+    book.defined_names.add(DefinedName("xs", attr_text="'My pets'!$B$2:$B$9"))
+    book["notes"]["A2"] = "=SUM(xs)"
+
+
 UNSAFE = {
     "a formula on another sheet": (add_count, "formulas"),
     "a formula in the sheet": (lambda book: book.active.cell(5, 5, "=B5*2"), "formulas"),
     "a chart": (add_chart, "charts"),
-    "a name": (lambda book: book.defined_names.add(DefinedName("xs", attr_text="'My pets'!$B$2:$B$9")), "named"),
-    "a comment": (lambda book: setattr(book.active["B20"], "comment", Comment("check", "Ann")), "comments"),
+    "a formula that goes by a name": (add_sum_by_name, "formulas"),
+    "a named formula": (lambda book: book.defined_names.add(DefinedName("n", attr_text="MAX('My pets'!B:B)")), "named"),
 }
 
 

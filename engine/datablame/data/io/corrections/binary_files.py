@@ -1,69 +1,66 @@
-"""Editing Parquet files, NumPy archives and zips of class folders."""
+"""Editing NumPy archives and zips of class folders."""
 
+import copy
 import io
 import zipfile
+from collections.abc import Hashable
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import parquet
 
 from datablame.data.io import npz
-from datablame.data.io.corrections.edits import Edits
+from datablame.data.io.corrections.edits import Edits, edited_features, edited_vector, feature_positions
 from datablame.data.io.file_names import member_path
-from datablame.numerics.arrays import Array
+from datablame.errors import OptionError
 
 
-def edit_parquet(stream: IO[bytes], edits: Edits) -> bytes:
-    table = parquet.read_table(stream)
-    position = table.column_names.index(str(edits.column))
-    field = table.field(position)
-    labels = pa.array(edits.relabelled(table.column(position).to_pylist()))
-    if pa.types.is_integer(field.type) and edits.has_fractional_labels():
-        field = field.with_type(pa.float64())
-    if pa.types.is_dictionary(field.type):  # The categories keep their order, and those that no row has.
-        categories = table.column(position).combine_chunks().dictionary
-        codes = pa.compute.index_in(labels.cast(categories.type), categories).cast(field.type.index_type)
-        column = pa.DictionaryArray.from_arrays(codes, categories, ordered=field.type.ordered)
-    else:
-        column = labels.cast(field.type)
-    output = io.BytesIO()
-    parquet.write_table(table.set_column(position, field, column).take(edits.kept_positions(len(table))), output)
-    return output.getvalue()
-
-
-def edit_npz(stream: IO[bytes], name: str, edits: Edits) -> bytes:
+def edit_npz(stream: IO[bytes], name: str, edits: Edits, label: Hashable) -> bytes:
     """Row positions run through the file's splits, one after another."""
     arrays, splits = npz.read(stream, name)
-    all_labels = edits.relabelled(np.concatenate([arrays[keys.labels].ravel() for keys in splits]).tolist())
-    kept = edits.kept_positions(len(all_labels))
-    start = 0
-    for keys in splits:
-        old_labels = arrays[keys.labels]
-        end = start + len(old_labels)
-        labels = _cast_if_lossless(np.array(all_labels[start:end]).reshape(old_labels.shape), old_labels.dtype)
-        kept_in_split = kept[(kept >= start) & (kept < end)] - start
-        arrays[keys.features] = arrays[keys.features][kept_in_split]
-        arrays[keys.labels] = labels[kept_in_split]
-        start = end
+    features = np.concatenate([arrays[keys.features] for keys in splits])
+    labels = np.concatenate([arrays[keys.labels].ravel() for keys in splits])
+    edits = edits.located({column: column for column in (label, *feature_positions(features))})
+    sizes = {keys: len(arrays[keys.labels]) for keys in splits}
+    starts = np.cumsum(list(sizes.values()))[:-1]
+    if label in edits.cells:
+        for keys, new in zip(splits, np.split(edited_vector(labels, edits, label), starts), strict=True):
+            arrays[keys.labels] = _like(new.reshape(arrays[keys.labels].shape), arrays[keys.labels])
+    if columns := [column for column in edits.columns if column != label]:
+        for keys, new in zip(splits, np.split(edited_features(features, edits, columns), starts), strict=True):
+            arrays[keys.features] = _like(new, arrays[keys.features])
+    is_kept = np.isin(np.arange(len(labels)), edits.kept_positions(len(labels)))
+    masks = {keys.split: mask for keys, mask in zip(splits, np.split(is_kept, starts), strict=True)}
     output = io.BytesIO()
-    np.savez_compressed(output, **arrays)
+    np.savez_compressed(output, **{key: array[_kept_rows(key, array, masks)] for key, array in arrays.items()})
     return output.getvalue()
 
 
-def _cast_if_lossless(labels: Array, dtype: np.dtype) -> Array:
-    if labels.dtype.kind != "U" and (labels.astype(dtype) == labels).all():
-        return labels.astype(dtype)
-    return labels
+def _like(new: Any, old: Any) -> Any:
+    """In the type of its own split, which joining the splits may have widened."""
+    with np.errstate(invalid="ignore"):
+        narrowed = new.astype(old.dtype)
+    return narrowed if np.array_equal(narrowed, new, equal_nan=new.dtype.kind == "f") else new
+
+
+def _kept_rows(key: str, array: Any, masks: dict[str, Any]) -> Any:
+    """Ids, weights and any other array with an entry for each row lose the same rows. Its name tells the split."""
+    named = [mask for split, mask in masks.items() if split in key.lower()]
+    candidates = named or [np.concatenate(list(masks.values())), *masks.values()]
+    return next((mask for mask in candidates if array.shape[:1] == mask.shape), ...)
 
 
 def edit_class_folders(stream: IO[bytes], labels_by_path: pd.Series, edits: Edits) -> bytes:
     """A relabelled picture moves to the folder of its new class."""
+    label = labels_by_path.name
     paths = labels_by_path.index.tolist()
+    new_cells = edits.located({label: label}).new_cells(label, labels_by_path.tolist().__getitem__)
+    if edits.drop_columns or None in new_cells.values():
+        raise OptionError("A picture's label is its folder, so it cannot be left out; drop the picture instead.")
     dropped = {paths[row] for row in edits.drop}
-    new_labels = {paths[row]: label for row, label in edits.new_cells(labels_by_path.tolist()).items()}
+    dropped |= {f"__MACOSX/{path.with_name(f'._{path.name}')}" for path in map(PurePosixPath, dropped)}
+    new_labels = {paths[row]: cell for row, cell in new_cells.items()}
     output = io.BytesIO()
     with zipfile.ZipFile(stream) as original, zipfile.ZipFile(output, "w") as edited:
         taken = set(map(member_path, original.infolist()))
@@ -76,7 +73,9 @@ def edit_class_folders(stream: IO[bytes], labels_by_path: pd.Series, edits: Edit
             if path in new_labels:
                 path = _moved_path(path, old_label=labels_by_path[path], new_label=new_labels[path], taken=taken)
                 taken.add(path)
-            edited.writestr(zipfile.ZipInfo(path, member.date_time), original.read(member), member.compress_type)
+            entry = copy.copy(member)
+            entry.filename, entry.extra = path, b""  # An extra field may repeat the old path.
+            edited.writestr(entry, original.read(member))
     return output.getvalue()
 
 

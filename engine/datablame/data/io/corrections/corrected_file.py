@@ -2,19 +2,19 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
-import pandas as pd
-
 from datablame.data.io import delimited, table_files
 from datablame.data.io.corrections import binary_files, from_scratch, text_files
-from datablame.data.io.corrections.edits import Edits, record_numbers
+from datablame.data.io.corrections.edits import Edits, edited_source, record_numbers
+from datablame.data.io.corrections.parquet_file import edit_parquet
 from datablame.data.io.delimited_layout import layout_of
 from datablame.data.io.original_file import snapshot
 from datablame.data.io.source import Source
 from datablame.errors import OptionError
+from datablame.remarks import Remark
 
 _READ_ONLY_SUFFIXES = (".xls", ".ods")
 _FILE_NAME = re.compile(
@@ -28,19 +28,19 @@ _FILE_NAME = re.compile(
 class Export:
     file_name: str
     content: Callable[[], bytes]
-    notes: list[str]
+    notes: list[Remark]
     """How the file differs from the original beyond the edits, and why."""
     is_new_file: bool = False
 
 
 def corrected(source: Source, edits: Edits) -> Source:
     """The source with the edits made. Its rows keep their ids."""
-    edited = _edit_in_memory(source, edits)
+    edited = edited_source(source, edits)
     if source.original is None or not _is_editable(source):
         return edited
     export = exported(source, edits)
     original = snapshot(io.BytesIO(export.content()), source.original.reading)
-    return replace(edited, original=original, notices=source.notices + export.notes)
+    return replace(edited, original=original, notices=[*source.notices, *export.notes])
 
 
 def exported(source: Source, edits: Edits, suffix: str | None = None) -> Export:
@@ -73,31 +73,27 @@ def _is_read_only(source: Source) -> bool:
     return str(source.file).lower().endswith(_READ_ONLY_SUFFIXES)
 
 
-def _edit_in_memory(source: Source, edits: Edits) -> Source:
-    old_labels = source.frame[edits.column]
-    labels = pd.Series(edits.relabelled(old_labels.tolist()), index=old_labels.index)
-    integers_became_floats = old_labels.dtype.kind in "iu" and labels.dtype.kind == "f"
-    frame = source.frame.copy(deep=False)
-    frame[edits.column] = labels if integers_became_floats else labels.astype(old_labels.dtype)
-    return replace(source, frame=frame, original=None).take(edits.kept_positions(len(frame)))
+def _columns_in_file(source: Source) -> list[Hashable]:
+    return [column for column in source.frame.columns if column != source.pictures]
 
 
 def _edit_file(source: Source, edits: Edits) -> bytes:
     assert source.original is not None
-    stream, name = source.original.stream(), str(source.file).lower()
+    stream, name, columns = source.original.stream(), str(source.file).lower(), _columns_in_file(source)
     if name.endswith(table_files.PARQUET):
-        return binary_files.edit_parquet(stream, edits)
+        return edit_parquet(stream, edits, columns)
     if name.endswith(".zip"):
-        return binary_files.edit_class_folders(stream, source.frame[edits.column], edits)
+        return binary_files.edit_class_folders(stream, source.frame[source.label], edits)
     if name.endswith(".npz"):
-        return binary_files.edit_npz(stream, name, edits)
-    reading = source.original.reading
-    return text_files.edit_text_file(stream, edits, name=name, reading=reading, row_count=len(source.frame))
+        return binary_files.edit_npz(stream, name, edits, source.label)
+    reading, row_count = source.original.reading, len(source.frame)
+    return text_files.edit_text_file(stream, edits, name=name, reading=reading, columns=columns, row_count=row_count)
 
 
 def _export_workbook(source: Source, edits: Edits, name: str) -> Export:
     """The workbook edited in place if that is safe, or else a new one with the sheet's values."""
     from datablame.data.io.corrections import workbook_xml  # It imports openpyxl, which is slow to load.
+    from datablame.data.io.corrections.workbook_parts import UnsafeEdit
 
     assert source.original is not None
     stream, reading = source.original.stream(), source.original.reading
@@ -106,32 +102,28 @@ def _export_workbook(source: Source, edits: Edits, name: str) -> Export:
     text = table_files.sheet_as_text(sheets[title])
     layout = layout_of(text, name, reading.header)
     record_of_row = record_numbers([is_row for _, is_row in delimited.records(text, layout)], len(source.frame))
-    column = text_files.field_number(text, layout, edits.column)
-    records = sheets[title].to_numpy().tolist()
-    new_cells = edits.new_cells([records[number][column] for number in record_of_row])
-    sheet_edits = workbook_xml.SheetEdits(
-        sheet=title,
-        column=column + 1,
-        values={record_of_row[row] + 1: label for row, label in new_cells.items()},
-        donors={record_of_row[row] + 1: record_of_row[donor] + 1 for row, donor in edits.donors.items()},
-        deleted=sorted(record_of_row[row] + 1 for row in edits.drop),
-    )
+    fields = text_files.field_numbers(text, layout, _columns_in_file(source))
+    edits = edits.located({column: number + 1 for column, number in fields.items()})
+    rows = [number + 1 for number in record_of_row]
     try:
-        content, notes = workbook_xml.edited(stream.getvalue(), sheet_edits)
-    except workbook_xml.UnsafeEdit as reason:
-        for row, label in new_cells.items():
-            records[record_of_row[row]][column] = label
-        dropped = {record_of_row[row] for row in edits.drop}
-        kept = [record for number, record in enumerate(records) if number not in dropped]
-        write = partial(from_scratch.workbook, kept, title, macro_enabled=name.lower().endswith(".xlsm"))
+        content, notes = workbook_xml.edited(stream.getvalue(), title, edits, rows, layout.skipped + 1)
+    except UnsafeEdit as reason:
+        cells = sheets[title].rename(columns=lambda number: number + 1).astype(object)
+        for column in edits.cells:
+            new = edits.new_cells(column, cells[column].iloc[record_of_row].tolist().__getitem__)
+            cells.loc[[record_of_row[row] for row in new], column] = list(new.values())
+        cells = cells.drop(index=[record_of_row[row] for row in edits.drop], columns=list(edits.drop_columns))
+        write = partial(from_scratch.workbook, cells.to_numpy(), title, macro_enabled=name.lower().endswith(".xlsm"))
         return Export(name, write, notes=[_new_file_note(source, str(reason))], is_new_file=True)
     return Export(name, lambda: content, notes)
 
 
 def _export_new_file(source: Source, edits: Edits, *, stem: str, suffix: str | None) -> Export:
-    edited = _edit_in_memory(source, edits)
+    # As objects, whole numbers stay whole beside a new gap.
+    whole = [name for name in edits.cells if name in source.frame and source.frame[name].dtype.kind in "iu"]
+    edited = edited_source(replace(source, frame=source.frame.astype(dict.fromkeys(whole, object))), edits)
     if source.array is not None:
-        return Export(f"{stem}.npz", partial(from_scratch.arrays, edited, edits.column), notes=[], is_new_file=True)
+        return Export(f"{stem}.npz", partial(from_scratch.arrays, edited), notes=[], is_new_file=True)
     table = from_scratch.table_of(edited)
     notes = [_new_file_note(source, "its format can only be read")] if _is_read_only(source) else []
     formula = from_scratch.first_formula(table)
@@ -142,15 +134,14 @@ def _export_new_file(source: Source, edits: Edits, *, stem: str, suffix: str | N
         rows = [table.columns.tolist(), *table.itertuples(index=False)]
         return Export(f"{stem}.xlsx", partial(from_scratch.workbook, rows), notes, is_new_file=True)
     if formula is not None:
-        notes.append(
-            f"Text such as {formula[:40]!r} is written as it is, and a spreadsheet would run it as a formula; "
-            "import the columns as text there, or export to .xlsx."
-        )
+        risk = f"Text such as {formula[:40]!r} is written as it is, and a spreadsheet would run it as a formula; "
+        notes.append(Remark.note("file", risk, "import the columns as text there, or export to .xlsx."))
     return Export(f"{stem}.csv", partial(from_scratch.csv, table), notes, is_new_file=True)
 
 
-def _new_file_note(source: Source, reason: str) -> str:
-    return (
+def _new_file_note(source: Source, reason: str) -> Remark:
+    return Remark.note(
+        "file",
         f"{source.file} cannot be edited safely, because {reason}. The corrected table is a new file of its values, "
-        "without formulas, formatting or other sheets."
+        "without formulas, formatting or other sheets.",
     )

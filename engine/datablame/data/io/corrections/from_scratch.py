@@ -1,9 +1,9 @@
 """Corrected rows as a new file, where there is none to edit. Each cell is written as it is."""
 
 import io
+import math
 import re
-import zipfile
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from datablame.data.io.source import Source
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_CONTENT_TYPES = "[Content_Types].xml"
 
 
 def table_of(source: Source) -> pd.DataFrame:
@@ -60,7 +59,7 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
     """A workbook of one sheet, in which all text is marked as text."""
     import openpyxl
 
-    from datablame.data.io.corrections.workbook_xml import with_members
+    from datablame.data.io.corrections.workbook_parts import CONTENT_TYPES, Parts
 
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet(title)
@@ -68,11 +67,13 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
     def cell(value: Any) -> Any:
         if pd.isna(value) is True or (isinstance(value, str) and not value):
             return None
-        if isinstance(value, (*openpyxl.cell.cell.TIME_TYPES, int, float)) and not getattr(value, "tzinfo", None):
+        if isinstance(value, (*openpyxl.cell.cell.TIME_TYPES, bool)) and not getattr(value, "tzinfo", None):
             return value
-        text = openpyxl.cell.WriteOnlyCell(sheet, _CONTROL_CHARACTER.sub("", str(value)))
-        text.data_type = "s"
-        return text
+        # openpyxl would round a number to 16 digits, and a spreadsheet shows only 15 of a whole one.
+        is_number = math.isfinite(value) if isinstance(value, float) else isinstance(value, int) and abs(value) < 1e15
+        written = openpyxl.cell.WriteOnlyCell(sheet, _CONTROL_CHARACTER.sub("", str(value)))
+        written.data_type = "n" if is_number else "s"
+        return written
 
     for row in rows:
         sheet.append([cell(value.item() if isinstance(value, np.generic) else value) for value in row])
@@ -81,17 +82,16 @@ def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enable
     if not macro_enabled:
         return written.getvalue()
     # Excel refuses an .xlsm file that declares itself an .xlsx one.
-    saved = zipfile.ZipFile(written)
-    constants = openpyxl.xml.constants
-    declared = saved.read(_CONTENT_TYPES).replace(constants.XLSX.encode(), constants.XLSM.encode())
-    return with_members(saved, {_CONTENT_TYPES: declared})
+    parts, constants = Parts(written.getvalue()), openpyxl.xml.constants
+    parts[CONTENT_TYPES].find(f"*[@ContentType='{constants.XLSX}']").set("ContentType", constants.XLSM)
+    return parts.to_bytes()
 
 
-def arrays(source: Source, label: Hashable) -> bytes:
+def arrays(source: Source) -> bytes:
     """An .npz file of `x` and `y`, or of a sparse matrix as SciPy saves it and `y`."""
     stream, array = io.BytesIO(), source.array
     parts: dict[str, Any] = {"x": array}
     if not isinstance(array, np.ndarray):
         parts = {name: getattr(array, name) for name in ("data", "indices", "indptr", "shape", "format")}
-    np.savez_compressed(stream, **parts, y=np.array(source.frame[label].tolist()))
+    np.savez_compressed(stream, **parts, y=np.array(source.frame[source.label].tolist()))
     return stream.getvalue()
