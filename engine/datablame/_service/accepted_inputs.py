@@ -9,7 +9,7 @@ from datablame.models.pipeline.parts import LABEL_TRANSFORMS
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
 from datablame.models.torch.family import SUFFIXES as NET_SUFFIXES
 from datablame.models.torch.huggingface.family import SUFFIXES as TRANSFORMER_SUFFIXES
-from datablame.models.trees.booster_files import SUFFIXES as BOOSTER_SUFFIXES
+from datablame.models.trees.family import SUFFIXES as BOOSTER_SUFFIXES
 from datablame.models.user_model import DEFAULT_MODELS
 
 FILE_TYPES: dict[str, tuple[str, ...]] = {

@@ -20,8 +20,6 @@ from datablame.numerics.losses import Measure
 class Trees:
     """Tree t adds to output t % C."""
 
-    apply: Callable[[Rows], Array]
-    """Each row's leaf in each tree, (trees, rows)."""
     values: list[Array]
     start: Array
     """The outputs before the first tree, (C,)."""
@@ -68,6 +66,8 @@ def replay_pushes(trees: Trees, leaves: Array, train: Rows) -> Array | None:
 @dataclass(frozen=True, eq=False)
 class Leaves:
     trees: Trees
+    apply: Callable[[Rows], Array]
+    """Each row's leaf in each tree, (trees, rows)."""
     measure: Measure
     train_leaves: Array
     train_pushes: Array
@@ -80,7 +80,7 @@ class Leaves:
 
     def slopes(self, rows: Rows) -> sparse.csr_array:
         """Each row's loss gradient before each tree, at its leaf: (rows, all leaves)."""
-        leaves = self.trees.apply(rows)
+        leaves = self.apply(rows)
         return self._by_leaf(leaves, self.slopes_in(leaves, rows.labels))
 
     def slopes_in(self, leaves: Array, labels: Array) -> Array:

@@ -1,6 +1,6 @@
 """Keeping PyTorch and the boosting libraries from crashing each other on macOS.
 
-There pip's torch brings its own OpenMP runtime, while LightGBM and XGBoost use Homebrew's. With both in a process, the
+There pip's torch brings its own OpenMP runtime, while they use Homebrew's. With both in a process, the
 first threads that either starts can end it. On one thread, neither starts any.
 """
 
@@ -12,29 +12,32 @@ from contextlib import contextmanager
 
 from threadpoolctl import threadpool_info
 
+from datablame.models.boosters.registry import LIBRARIES
+
 _THREADS = "OMP_NUM_THREADS"
 
 
 def avoid_clash() -> None:
-    """Hold torch and LightGBM to one thread if they clash. Call it after loading a library, and before using it."""
-    torch, lightgbm = sys.modules.get("torch"), sys.modules.get("lightgbm")
-    if sys.platform != "darwin" or torch is None or (lightgbm is None and "xgboost" not in sys.modules):
+    """Hold torch and the boosters to one thread if they clash. Call it between loading a library and using it."""
+    torch = sys.modules.get("torch")
+    loaded = [library for package, library in LIBRARIES.items() if library.uses_openmp and package in sys.modules]
+    if sys.platform != "darwin" or torch is None or not loaded:
         return
     if sum(library["user_api"] == "openmp" for library in threadpool_info()) < 2:  # As with conda, they share one.
         return
     if torch.get_num_threads() > 1:
         torch.set_num_threads(1)
         logging.getLogger("datablame").warning(
-            "PyTorch now runs on one thread, since on macOS it can crash beside LightGBM or XGBoost; for full speed, "
+            f"PyTorch now runs on one thread, since on macOS it can crash beside {loaded[0].package}; for full speed, "
             "study networks and boosted trees in separate processes."
         )
-    if lightgbm is not None:
-        lightgbm.basic._LIB.LGBM_SetMaxThreads(1)  # The only limit that outranks a model's own n_jobs.
+    for library in loaded:
+        library.use_one_thread()
 
 
 @contextmanager
 def loading_a_model() -> Iterator[None]:
-    """Reading a file may load LightGBM and start its threads in one step, so it is told beforehand to start none."""
+    """Reading a file may load a library and start its threads in one step, so it is told beforehand to start none."""
     avoid_clash()
     needs_limit = sys.platform == "darwin" and "torch" in sys.modules and _THREADS not in os.environ
     if needs_limit:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from datablame.errors import HOW_TO_TRUST, ModelError, TrustError, listing
+from datablame.errors import ModelError, TrustError, listing
 from datablame.models import traversal
-from datablame.models.pipeline.boosters import LIGHTGBM_OUTSIDE
+from datablame.models.boosters.head import LibraryBooster
+from datablame.models.boosters.registry import LIBRARIES, head_of
+from datablame.remarks import Remedy
 
 # Beyond skops' own list: plain data, and numerical code that reaches no file, process or network.
 _HARMLESS = re.compile(
@@ -35,8 +37,6 @@ _HARMLESS = re.compile(
     | sklearn\.neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
     | sklearn\.tree\._tree\.Tree
     | sklearn\.utils\.validation\.check_array
-    | lightgbm\.(basic\.Booster|sklearn\.LGBM(Classifier|Regressor))
-    | xgboost\.(core\.Booster|sklearn\.XGB(RF)?(Classifier|Regressor))
     """,
     re.VERBOSE,
 )
@@ -57,18 +57,21 @@ def library() -> Any:
 def loads(content: bytes, name: str, trust: bool) -> Any:
     """The object in the file. `name` is what messages call the file."""
     untrusted_types = library().get_untrusted_types(data=content)
-    unknown_types = [type_name for type_name in untrusted_types if not _HARMLESS.fullmatch(type_name)]
+    unknown_types = [type_name for type_name in untrusted_types if not _is_harmless(type_name)]
     if unknown_types and not trust:
         raise TrustError(
-            f"{name} holds {listing(unknown_types, 3)}, which could run code; if you know where it came from, "
-            f"{HOW_TO_TRUST}."
+            f"{name} holds {listing(unknown_types, 3)}, which could run code; if you know where it came from, ",
+            Remedy("trust", True),
+            ".",
         )
     model = library().loads(content, trusted=untrusted_types)
     _check_trees(model)
     if not trust and (setting := _outside_setting(model)) is not None:
         raise TrustError(
             f"{name} has the setting {setting!r}, which reaches outside the model; save it without that or, if you "
-            f"know where it came from, {HOW_TO_TRUST}."
+            "know where it came from, ",
+            Remedy("trust", True),
+            ".",
         )
     return model
 
@@ -83,6 +86,10 @@ def dumps_if_safe(model: Any) -> tuple[str, bytes] | None:
     return ".skops", content
 
 
+def _is_harmless(type_name: str) -> bool:
+    return bool(_HARMLESS.fullmatch(type_name)) or any(type_name in one.harmless_types for one in LIBRARIES.values())
+
+
 def _outside_setting(model: Any) -> str | None:
     """A setting with which a harmless type would read or write files, or open connections."""
     for part, _ in traversal.objects(model):
@@ -91,10 +98,8 @@ def _outside_setting(model: Any) -> str | None:
             return "input"
         if settings.get("memory") is not None:
             return "memory"
-        if type(part).__module__.startswith("lightgbm") and hasattr(part, "get_params"):
-            for name, value in part.get_params().items():
-                if value and LIGHTGBM_OUTSIDE.search(name):
-                    return str(name)
+        if isinstance(head := head_of(part), LibraryBooster) and (setting := head.outside_setting()):
+            return setting
     return None
 
 

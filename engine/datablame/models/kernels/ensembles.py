@@ -60,7 +60,9 @@ def _with_prefix(reading: Reading, prefix: str) -> Reading:
 def _slopes(ensemble: Any, class_positions: Array, output_count: int) -> Array:
     """(members, outputs, outputs): a vote's weights, a linear top's coefficients, or else equal shares."""
     member_count, class_count = len(ensemble.estimators_), len(class_positions)
-    weights = getattr(ensemble, "_weights_not_none", None) or [1.0] * member_count
+    stated = getattr(ensemble, "weights", None)
+    is_kept = [not isinstance(member, str) for _, member in ensemble.estimators]  # One may be "drop".
+    weights = np.ones(member_count) if stated is None else np.asarray(stated)[is_kept]
     slopes = np.multiply.outer(np.asarray(weights) / np.sum(weights), np.eye(class_count))
     coefficients = getattr(getattr(ensemble, "final_estimator_", None), "coef_", None)
     takes_bare_classes = class_count > 1 and "predict" in getattr(ensemble, "stack_method_", ())

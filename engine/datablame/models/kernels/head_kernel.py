@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
 from datablame.data.rows import Rows, take
-from datablame.models.kernels import leaf_indices, registry, training_loss
+from datablame.models.boosters.registry import head_of
+from datablame.models.kernels import leaf_indices, registry
 from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
 from datablame.models.kernels.tree_models import TreeReader
 from datablame.models.machine_scores import LabelColumns, MachineScores
@@ -111,7 +112,7 @@ class HeadKernel:
         estimator = self._head_on(train.take(np.arange(1))).unwrapped()[0].estimator
         if len(getattr(estimator, "classes_", ())) != len(self._data.classes):
             return train.weights
-        return np.asarray(train.weights * training_loss.class_factors(estimator, train.labels, train.weights))
+        return np.asarray(train.weights * head_of(estimator).class_factors(train.labels, train.weights)[train.labels])
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.utils import check_array
 
+from datablame.models.boosters.head import classes_of
+from datablame.models.boosters.registry import head_of
 from datablame.models.kernel import KernelKind
-from datablame.models.pipeline import boosters
 from datablame.models.pipeline.parts import take_apart
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import Fits, Machine
@@ -40,12 +41,10 @@ class FittedHead:
     def outputs(self) -> Array:
         """Its numbers or probabilities, (all rows, outputs). Margins and bare classes stand in for probabilities."""
         estimator = self.estimator
-        if boosters.classes_of(estimator) is None:
+        if classes_of(estimator) is None:
             return np.asarray(estimator.predict(self.features), float).reshape(-1, 1)
         if hasattr(estimator, "predict_proba"):
-            probabilities = np.asarray(estimator.predict_proba(self.features))
-            if boosters.gives_logits(estimator):
-                probabilities = special.expit(probabilities[:, 1:] * [-1, 1])
+            probabilities = head_of(estimator).probabilities(self.features)
         elif hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "ovr") == "ovr":
             probabilities = special.softmax(self.margins(), axis=1)
         else:
@@ -79,7 +78,7 @@ class FittedHead:
         elif isinstance(estimator, CalibratedClassifierCV):
             members = [self.member(fold.estimator) for fold in estimator.calibrated_classifiers_]
         elif isinstance(estimator, OneVsRestClassifier):
-            members = [self.member(one) for one in estimator.estimators_ if boosters.classes_of(one) is not None]
+            members = [self.member(one) for one in estimator.estimators_ if classes_of(one) is not None]
         elif isinstance(estimator, RFE):
             members = [self.member(estimator.estimator_, estimator.transform(self.features))]
         elif isinstance(estimator, BaggingClassifier | BaggingRegressor):

@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from datablame.models.kernels.reader import FittedHead, Reading
+from datablame.models.private_names import kernel_width
 from datablame.numerics.arrays import Array, Matrix, as_matrix, dense
 from datablame.numerics.kernels import nystroem
 from datablame.numerics.kernels.machine import Fits, Machine
@@ -60,5 +61,5 @@ def _kernel(estimator: Any, first: Matrix, second: Matrix) -> Array:
     """With 1 added for the intercept."""
     if callable(estimator.kernel):
         return np.asarray(dense(estimator.kernel(first, second)) + 1)
-    settings = {"gamma": estimator._gamma, "degree": estimator.degree, "coef0": estimator.coef0}
+    settings = {"gamma": kernel_width(estimator), "degree": estimator.degree, "coef0": estimator.coef0}
     return np.asarray(pairwise_kernels(first, second, estimator.kernel, filter_params=True, **settings) + 1)

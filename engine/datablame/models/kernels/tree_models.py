@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datablame.models.kernels import leaf_indices, training_loss
+from datablame.models.boosters.registry import head_of
+from datablame.models.kernels import leaf_indices
 from datablame.models.kernels.reader import FittedHead, Reading
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import additive
@@ -52,7 +53,7 @@ def reader_for(head: FittedHead) -> TreeReader | None:
     return TreeReader(
         averages=averages,
         tree_count=sum(leaf_indices.leaves(member.estimator, member.features).shape[1] for member in members),
-        quantile=None if averages else training_loss.quantile(first),
+        quantile=None if averages else head_of(first).quantile(),
     )
 
 

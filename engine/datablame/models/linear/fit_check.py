@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from datablame.models.boosters.registry import head_of
 from datablame.models.linear import objectives
 from datablame.models.linear_head import LinearHead
 from datablame.models.linear_objective import LinearObjective
 from datablame.models.pipeline import coefficients, fit_diagnosis
 from datablame.models.pipeline.bound import BoundPipeline
-from datablame.models.pipeline.class_weights import class_weights, times_class_weights
 from datablame.models.pipeline.fit_diagnosis import SLACK
 from datablame.numerics.arrays import Array
 from datablame.numerics.objective import Objective
+from datablame.remarks import Remark, Remedy
 
 _MAX_WEIGHT_COLUMNS = 200
 
 
-def check(pipeline: BoundPipeline, known: LinearObjective, head: LinearHead) -> list[str]:
+def check(pipeline: BoundPipeline, known: LinearObjective, head: LinearHead) -> list[Remark]:
     """Warnings, which are none if it was and its solver converged."""
     objective, theta, estimator = head.objective, head.given_theta, pipeline.parts.head
 
@@ -35,17 +36,20 @@ def check(pipeline: BoundPipeline, known: LinearObjective, head: LinearHead) -> 
     is_far_from_optimum = excess > SLACK * max(objective.value(rerun) - minimum for rerun in reruns)
     should_meet_tolerance = all(map(meets_tolerance, reruns)) and not _ran_out_of_iterations(estimator)
     if is_far_from_optimum or (should_meet_tolerance and not meets_tolerance(theta, slack=2)):
-        cause = (
+        warning = (
             fit_diagnosis.missing_transform(pipeline.fitted, pipeline.data.train)
             or _missing_weights(pipeline, head)
             or fit_diagnosis.other_rows(pipeline.fitted, pipeline.data)
         )
-        return [fit_diagnosis.NOT_FITTED_HERE + cause]
+        return [warning]
     if excess > 0.02 * minimum:
         return [
-            f"The model's solver stopped short, with a training objective {excess / minimum:.0%} above the optimum, "
-            "and the scores describe the converged model; to make them one, lower tol, raise max_iter or scale the "
-            "features."
+            Remark.warning(
+                "fit",
+                f"The model's solver stopped short, with a training objective {excess / minimum:.0%} above the "
+                "optimum, and the scores describe the converged model; to make them one, lower tol, raise max_iter or "
+                "scale the features.",
+            )
         ]
     return []
 
@@ -76,8 +80,8 @@ def _steepest_slope(objective: Objective, theta: Array) -> float:
     return float(np.abs(objective.gradient(theta)).max() / objective.weights.sum())
 
 
-def _missing_weights(pipeline: BoundPipeline, head: LinearHead) -> str | None:
-    """A sentence on a column which, as the weights, brings the model much closer to its optimum, if one does."""
+def _missing_weights(pipeline: BoundPipeline, head: LinearHead) -> Remark | None:
+    """The warning on a column which, as the weights, brings the model much closer to its optimum, if one does."""
     train, estimator, theta = pipeline.data.train, pipeline.parts.head, head.given_theta
     slope_to_beat = 0.1 * _steepest_slope(head.objective, theta)
     for name, column in train.table.select_dtypes("number").iloc[:, :_MAX_WEIGHT_COLUMNS].items():
@@ -86,7 +90,10 @@ def _missing_weights(pipeline: BoundPipeline, head: LinearHead) -> str | None:
         if name == pipeline.data.label or not (weights >= 0).all() or not weights.any() or isinstance(known, str):
             continue
         l2, l1 = known.penalties(len(theta), coefficients.has_intercept(estimator))
-        row_weights = times_class_weights(weights, train.labels, class_weights(estimator, train.labels, weights))
+        by_class = head_of(estimator).class_weights(train.labels, weights)
+        row_weights = weights if by_class is None else weights * by_class[train.labels]
         if _steepest_slope(replace(head.objective, weights=row_weights, l2=l2, l1=l1), theta) < slope_to_beat:
-            return f"it seems to have been fitted with sample weights; set weight={name!r}."
+            return fit_diagnosis.not_fitted_here(
+                "it seems to have been fitted with sample weights; ", Remedy("weight", name), "."
+            )
     return None

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from datablame.data.rows import Dataset, Rows
+from datablame.models.boosters.registry import head_of
 from datablame.models.linear_head import LinearHead
 from datablame.models.linear_objective import LinearObjective
 from datablame.models.pipeline import coefficients
 from datablame.models.pipeline.bound import BoundPipeline
-from datablame.models.pipeline.class_weights import class_weights, times_class_weights
 from datablame.models.pipeline.inputs import feature_names
 from datablame.models.pipeline.parts import Parts, fitted_labels
 from datablame.models.pipeline.supervised_steps import supervised_steps
@@ -34,14 +34,14 @@ def build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHea
     centred = centring.find(features, is_penalised=(l2 > 0) | (l1 > 0))
     if centred is not None:
         features, theta = centred.features(features), centred.apply(theta)
-    by_class = class_weights(parts.head, train.labels, train.weights)
+    by_class = head_of(parts.head).class_weights(train.labels, train.weights)
 
     def design(rows: Rows) -> Matrix:
         matrix = as_design(refitted.transform(rows.features))
         return matrix if centred is None else centred.features(matrix)
 
     def terms(rows: Rows) -> tuple[Array, Array]:
-        return fitted_labels(parts, rows), times_class_weights(rows.weights, rows.labels, by_class)
+        return fitted_labels(parts, rows), rows.weights if by_class is None else rows.weights * by_class[rows.labels]
 
     labels, weights = terms(train)
     return LinearHead(

@@ -1,16 +1,17 @@
 """What it takes to fit an estimator again as it was fitted: its settings, its seeds, and the models frozen in it."""
 
+import copy
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import TargetEncoder
 
-from datablame.models.pipeline import boosters
+from datablame.models.boosters.registry import head_of, heads_within
 
 _SEED = re.compile(r"random_state|(\w+_)?seed")
 
@@ -26,7 +27,7 @@ class Blueprint:
     @classmethod
     def of(cls, fitted: Any) -> "Blueprint":
         """A frozen model ignores `fit`, so the copy holds an unfitted one in its place."""
-        estimator, fit_arguments = boosters.unfitted(fitted)
+        estimator, fit_arguments = head_of(fitted).unfitted()
         frozen = {}
         for name, model in frozen_models(estimator).items():
             inner = cls.of(model)
@@ -37,7 +38,7 @@ class Blueprint:
 
     def build(self, fit: Callable[["Blueprint"], Any], seed: int, reseed: bool) -> Any:
         """A seeded copy, ready to be fitted, with each frozen model made by `fit` and frozen again."""
-        estimator = seeded(clone(self.estimator), seed, reseed)
+        estimator = seeded(copy.deepcopy(self.estimator), seed, reseed)  # `clone` refuses some boosters.
         for name, inner in self.frozen.items():
             estimator.set_params(**{name: FrozenEstimator(fit(inner))})
         return estimator
@@ -62,9 +63,11 @@ def seeded(estimator: Any, seed: int, reseed: bool) -> Any:
         if isinstance(holder, TargetEncoder) and holder.shuffle is False:  # It refuses a seed.
             continue
         if own_name == "random_state":
-            is_fixed = is_set or (value is None and boosters.has_default_seed(holder))
+            is_fixed = is_set or (value is None and head_of(holder).has_default_seed)
             if reseed or not is_fixed:
                 chosen.append(name)
         elif reseed and is_set and _SEED.fullmatch(own_name):
             chosen.append(name)
+    if reseed:
+        chosen += [prefix + name for prefix, head in heads_within(estimator).items() for name in head.unlisted_seeds()]
     return estimator.set_params(**dict.fromkeys(chosen, seed))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.linear_model import RidgeClassifier
 
 from datablame.data.predictions import Predictions
 from datablame.errors import ModelError, listing
-from datablame.models.pipeline import boosters, duels
+from datablame.models.boosters.registry import head_of
+from datablame.models.pipeline import duels
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
@@ -87,9 +87,7 @@ class ClassifierScorer:
 
     def _probabilities(self, head: Any, features: Any, seen_classes: Array) -> Array:
         """(rows, all classes), in the head's own precision."""
-        predicted = np.asarray(head.predict_proba(features))
-        if boosters.gives_logits(head):
-            predicted = special.expit(predicted[:, 1:] * np.array([-1, 1], predicted.dtype))
+        predicted = head_of(head).probabilities(features)
         if ((predicted < -1e-6) | (predicted > 1 + 1e-6)).any():
             raise ModelError(
                 f"The {type(head).__name__}'s predict_proba gives numbers outside 0 to 1, as with a custom objective; "
@@ -114,9 +112,7 @@ class ClassifierScorer:
 
 def for_head(head: Any, class_count: int) -> ClassifierScorer:
     loss = str(getattr(head, "loss", ""))
-    if getattr(head, "objective", None) == "binary:hinge":  # XGBoost passes its classes off as probabilities.
-        return ClassifierScorer(_ZERO_ONE_LOSS, class_count)
-    if hasattr(head, "predict_proba") and loss != "modified_huber":
+    if head_of(head).has_probabilities and loss != "modified_huber":
         return ClassifierScorer(_LOG_LOSS, class_count)
     if not hasattr(head, "decision_function") or getattr(head, "decision_function_shape", "ovr") != "ovr":
         return ClassifierScorer(_ZERO_ONE_LOSS, class_count)
@@ -130,7 +126,7 @@ def for_head(head: Any, class_count: int) -> ClassifierScorer:
 
 def _predicted_positions(head: Any, features: Any) -> Array:
     """Where the classes that the head predicts stand in its `classes_`, (rows,)."""
-    predicted = np.ravel(boosters.predicted_classes(head, features))
+    predicted = head_of(head).predicted_classes(features)
     positions = pd.Index(head.classes_).get_indexer(predicted)
     if (positions < 0).any():
         raise ModelError(

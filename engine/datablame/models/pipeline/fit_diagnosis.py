@@ -18,23 +18,29 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from datablame.data import splits
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import DataError, Error
+from datablame.models import private_names
+from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.blueprint import frozen_models
-from datablame.models.pipeline.boosters import library
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS, quietly, resamples
 from datablame.models.pipeline.refit import PipelineRefit
 from datablame.models.pipeline.regressor_scorer import RegressorScorer
 from datablame.models.pipeline.scorers import FittedPipeline
 from datablame.progress import expect
+from datablame.remarks import Part, Remark, Remedy
 
 SLACK = 4.0
 """How many times farther than a rerun the user's model may be."""
 
-NOT_FITTED_HERE = "The model does not look fitted on these rows, so the scores may name the wrong ones: "
-
 _MAX_RERUNS = 10
 _PATIENCE_SECONDS = 20
 _LEAST_RESCALING = 0.15
-_HOW_TO_REFIT = "refit=True to fit its settings here"
+_OR_REFIT = ("or ", Remedy("refit", True), " to fit its settings here.")
+
+
+def not_fitted_here(*cause: Part) -> Remark:
+    return Remark.warning(
+        "fit", "The model does not look fitted on these rows, so the scores may name the wrong ones: ", *cause
+    )
 
 
 def reruns(refit: PipelineRefit, train: Rows) -> Iterator[FittedPipeline]:
@@ -50,39 +56,34 @@ def reruns(refit: PipelineRefit, train: Rows) -> Iterator[FittedPipeline]:
 
 def recorded_row_count(fitted: FittedPipeline) -> int | None:
     """How many rows the head says that it was fitted on, if it says."""
-    head = fitted.parts.head
-    if any(map(resamples, fitted.parts.steps)):
-        return None
-    counts = (
-        getattr(head, "n_samples_fit_", None),
-        getattr(head, "_n_samples", None),
-        getattr(head, "shape_fit_", [None])[0],
-    )
-    return next((int(count) for count in counts if count is not None), None)
+    return None if any(map(resamples, fitted.parts.steps)) else private_names.fitted_row_count(fitted.parts.head)
 
 
-def missing_transform(fitted: FittedPipeline, train: Rows) -> str | None:
-    """A sentence on a transform of the label or the features under which the model fits far better, if one does."""
+def missing_transform(fitted: FittedPipeline, train: Rows) -> Remark | None:
+    """The warning on a transform of the label or the features under which the model fits far better, if one does."""
     far_lower_loss = 0.8 * _mean_loss(fitted, train)
     if isinstance(fitted.scorer, RegressorScorer) and fitted.parts.label_transform is None:
         name = _likeliest_label_transform(fitted, train)
         scorer = replace(fitted.scorer, label_transform=LABEL_TRANSFORMS[name])
         if _mean_loss(replace(fitted, scorer=scorer), train) < far_lower_loss:
-            return f"it seems to predict the {name} of the label; set label_transform={name!r}."
+            return not_fitted_here(
+                f"it seems to predict the {name} of the label; ", Remedy("label_transform", name), "."
+            )
     # Shrinking the features also helps a model that is simply wrong, so scaling must beat having no features.
     featureless_loss = _mean_loss(fitted, replace(train, features=_zeroed(train.features)))
     loss_to_beat = min(far_lower_loss, 0.95 * featureless_loss)
     for scaled in _rescaled(train.features):
         if _mean_loss(fitted, replace(train, features=scaled)) < loss_to_beat:
-            return (
+            return not_fitted_here(
                 "it seems to expect scaled features; give its fitted scaler as the preprocessor, give the scaled "
-                f"arrays with this table as the display, or set {_HOW_TO_REFIT}."
+                "arrays with this table as the display, ",
+                *_OR_REFIT,
             )
     return None
 
 
-def other_rows(fitted: FittedPipeline, data: Dataset) -> str:
-    """The sentence for when no other cause is found: the model was fitted on other rows."""
+def other_rows(fitted: FittedPipeline, data: Dataset) -> Remark:
+    """The warning for when no other cause is found: the model was fitted on other rows."""
     count = recorded_row_count(fitted)
     if count in (None, len(data.train)):
         cause = (
@@ -91,14 +92,14 @@ def other_rows(fitted: FittedPipeline, data: Dataset) -> str:
         )
     else:
         cause = f"it was fitted on {count:,} rows and there are {len(data.train):,} here"
-    if library(fitted.parts.head) == "xgboost":
-        cause += ", or its hyperparameters were lost with its file (set hyperparameters= to give them)"
     frozen = sorted({type(model).__name__ for model in frozen_models(fitted.parts.head).values()})
     if frozen:
         cause += f", or its frozen {frozen[0]} and what is wrapped around that were fitted on different rows"
     split_columns = [name for name, column in data.train.table.items() if name != data.label and _marks_split(column)]
-    remedy = f"set split={split_columns[0]!r}" if split_columns else "name a split column that marks them"
-    return f"{cause}; give exactly its training rows, {remedy}, or set {_HOW_TO_REFIT}."
+    remedy = Remedy("split", split_columns[0]) if split_columns else "name a split column that marks them"
+    lost = head_of(fitted.parts.head).lost_settings
+    causes = (cause, ", or ", *lost) if lost else (cause,)
+    return not_fitted_here(*causes, "; give exactly its training rows, ", remedy, ", ", *_OR_REFIT)
 
 
 def _likeliest_label_transform(fitted: FittedPipeline, train: Rows) -> str:

@@ -19,7 +19,9 @@ from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError
-from datablame.models.pipeline import boosters, inputs
+from datablame.models.boosters.head import classes_of
+from datablame.models.boosters.registry import head_of
+from datablame.models.pipeline import inputs
 from datablame.models.pipeline.parts import Parts, quietly, scratch_copy
 from datablame.models.pipeline.scorers import scorer_for
 from datablame.numerics.arrays import dense
@@ -98,7 +100,7 @@ def _evaluate(parts: Parts, form: Form, sample: Rows, *, head: Any = None) -> _C
     features = _with_form(form, parts).transform(sample.features)
     head = parts.head if head is None else head
     with quietly():
-        if boosters.classes_of(parts.head) is None and np.size(head.predict(features)) != len(sample):
+        if classes_of(parts.head) is None and np.size(head.predict(features)) != len(sample):
             raise ModelError("The model predicts several numbers for each row; give a model with one label.")
         return _Candidate(form, scorer_for(parts).predict(head, features, sample.labels))
 
@@ -150,8 +152,8 @@ def _table_forms(parts: Parts, features: Any) -> list[Form]:
     forms: list[Form] = [None, _as_categories(features, [name for name in features if is_text(features[name])])]
     if (
         not parts.steps
-        and boosters.wants_category_dtype(parts.head)
-        and (positions := boosters.category_positions(parts.head))
+        and head_of(parts.head).wants_category_dtype
+        and (positions := head_of(parts.head).category_positions())
     ):
         forms.insert(0, _as_categories(features, features.columns[positions]))
     return forms if names is not None else [*forms, lambda frame: frame.to_numpy()]

@@ -16,18 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import Error, ModelError, first_line
-from datablame.models import traversal
-from datablame.models.pipeline import boosters
+from datablame.models import private_names, traversal
+from datablame.models.boosters.head import classes_of
+from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.parts import Parts
-
-_NAME_ATTRIBUTES: dict[str | None, str] = {"catboost": "feature_names_", "lightgbm": "feature_name_"}
-"""LightGBM 4.7 hides `feature_names_in_` on a model that 4.6 saved."""
 
 
 def expectations(parts: Parts) -> Expectations:
     """What the estimator records of its features, its task and its classes."""
     task = _task(parts.head)
-    classes = np.asarray(parts.head.classes_) if boosters.classes_of(parts.head) is not None else None
+    classes = np.asarray(parts.head.classes_) if classes_of(parts.head) is not None else None
     return replace(feature_expectations(parts), task=task, classes=classes)
 
 
@@ -60,7 +58,7 @@ def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
     """The branches of a ColumnTransformer that knows its columns' names, each with its own."""
     if isinstance(step, ColumnTransformer) and hasattr(step, "transformers_") and (columns := column_names(step)):
         for name, branch, _ in step.transformers_:
-            yield branch, [columns[position] for position in step._transformer_to_input_indices.get(name, ())]
+            yield branch, [columns[position] for position in private_names.input_positions(step).get(name, ())]
 
 
 def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
@@ -90,20 +88,17 @@ def _task(head: Any) -> TaskName:
             check_is_fitted(head)
         except NotFittedError:
             raise ModelError(f"The {name} is not fitted; fit it first, or give no model to have one trained.") from None
-        if not (is_classifier(head) or is_regressor(head) or boosters.classes_of(head) is not None):
+        if not (is_classifier(head) or is_regressor(head) or classes_of(head) is not None):
             raise ModelError(f"A {name} is neither a classifier nor a regressor; give a model that predicts a label.")
     has_several_outputs = getattr(head, "n_outputs_", 1) > 1 and not hasattr(head, "coefs_")
-    if has_several_outputs or isinstance(boosters.classes_of(head), list):
+    if has_several_outputs or isinstance(classes_of(head), list):
         raise ModelError(f"The {name} predicts several labels at once; give a model with one label.")
-    return "classification" if boosters.classes_of(head) is not None else "regression"
+    return "classification" if classes_of(head) is not None else "regression"
 
 
 def column_names(step: Any) -> list[Hashable] | None:
-    library = boosters.library(step)
-    names = getattr(step, _NAME_ATTRIBUTES.get(library, "feature_names_in_"), None)
-    if names is None or (library, names[0]) in (("lightgbm", "Column_0"), ("catboost", "0")):  # Made up for an array.
-        return None
-    return [str(name) for name in names]
+    names = head_of(step).column_names()
+    return None if names is None else list(names)
 
 
 def nested_steps(step: Any) -> Iterator[Any]:

@@ -16,7 +16,8 @@ from sklearn.pipeline import Pipeline
 
 from datablame.data.rows import Rows, take
 from datablame.errors import DataError, ModelError, OptionError, choices
-from datablame.models.pipeline import boosters
+from datablame.models.boosters.head import classes_of
+from datablame.models.private_names import LINEAR_FIT
 from datablame.numerics.arrays import Array
 
 
@@ -57,7 +58,6 @@ _WITHOUT_CV = {
     linear_model.ElasticNetCV: linear_model.ElasticNet,
     linear_model.LogisticRegressionCV: linear_model.LogisticRegression,
 }
-_FITTED_ATTRIBUTES = ("coef_", "intercept_", "classes_", "n_features_in_", "feature_names_in_", "_label_binarizer")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def take_apart(
         raise OptionError(
             f"There is no label transform {label_transform!r}; {choices(label_transform, LABEL_TRANSFORMS)}"
         )
-    if parts.label_transform is not None or boosters.classes_of(parts.head) is not None:
+    if parts.label_transform is not None or classes_of(parts.head) is not None:
         raise OptionError("label_transform is for a regressor that does not transform its own label; leave it out.")
     return replace(parts, label_transform=LABEL_TRANSFORMS[label_transform])
 
@@ -165,7 +165,7 @@ def _with_chosen_penalty(head: Any) -> Any:
         chosen = np.asarray(getattr(head, f"{name}_", None)).flat[0]
         if chosen is not None:
             plain.set_params(**{name: float(chosen)})
-    vars(plain).update({name: getattr(head, name) for name in _FITTED_ATTRIBUTES if hasattr(head, name)})
+    vars(plain).update({name: getattr(head, name) for name in LINEAR_FIT if hasattr(head, name)})
     return plain
 
 

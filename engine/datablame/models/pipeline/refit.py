@@ -14,9 +14,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from datablame.data.rows import Rows, take
-from datablame.models.pipeline import boosters
+from datablame.models.boosters.head import Booster, classes_of
+from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.blueprint import Blueprint
-from datablame.models.pipeline.class_weights import class_weights
 from datablame.models.pipeline.parts import Parts, quietly, resamples
 from datablame.models.pipeline.scorers import FittedPipeline, Scorer, scorer_for
 from datablame.models.pipeline.supervised_steps import split_for_refit
@@ -69,8 +69,8 @@ class PipelineRefit:
             template=replace(parts, steps=unfitted_steps, head=blueprint.estimator),
             blueprint=blueprint,
             scorer=scorer,
-            class_names=boosters.classes_of(parts.head),
-            class_weights=None if is_resampled else class_weights(parts.head, train.labels, train.weights),
+            class_names=classes_of(parts.head),
+            class_weights=None if is_resampled else head_of(parts.head).class_weights(train.labels, train.weights),
             seed=seed,
         )
         self.is_noisy = any(map(_is_randomised, _with_inner_estimators(parts.head)))
@@ -135,7 +135,7 @@ def fit_from_scratch(parts: Parts, train: Rows, *, seed: int, reseed: bool = Fal
         template=Parts(parts.steps, blueprint.estimator, transform),
         blueprint=blueprint,
         scorer=scorer_for(replace(parts, label_transform=transform)),
-        class_names=boosters.classes_of(parts.head),
+        class_names=classes_of(parts.head),
         class_weights=None,
         seed=seed,
         reseed=reseed,
@@ -161,7 +161,7 @@ def why_no_refit(parts: Parts, train: Rows) -> str | None:
 
 def _is_randomised(estimator: Any) -> bool:
     """Ensembles, MLPs and boosted trees, where chance in training is likely to outweigh one row."""
-    return hasattr(estimator, "estimators_") or hasattr(estimator, "coefs_") or boosters.is_boosted(estimator)
+    return hasattr(estimator, "estimators_") or hasattr(estimator, "coefs_") or isinstance(head_of(estimator), Booster)
 
 
 def _with_inner_estimators(estimator: Any) -> Iterator[Any]:

@@ -11,7 +11,8 @@ import numpy as np
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
-from datablame.models.pipeline import boosters, classifier_scorer, regressor_scorer
+from datablame.models.boosters.head import classes_of
+from datablame.models.pipeline import classifier_scorer, regressor_scorer
 from datablame.models.pipeline.inputs import rejected
 from datablame.models.pipeline.parts import Parts, quietly
 from datablame.numerics import losses
@@ -47,7 +48,7 @@ class Scorer(Protocol):
 
 def scorer_for(parts: Parts, class_count: int | None = None) -> Scorer:
     """`class_count` is for a classifier that has not seen all of the study's classes."""
-    if boosters.classes_of(parts.head) is not None:
+    if classes_of(parts.head) is not None:
         return classifier_scorer.for_head(parts.head, class_count or len(parts.head.classes_))
     return regressor_scorer.for_head(parts.head, parts.label_transform)
 

@@ -8,9 +8,8 @@ from sklearn.base import clone
 
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, first_line
-from datablame.models.pipeline import boosters
+from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.blueprint import Blueprint, seeded
-from datablame.models.pipeline.class_weights import class_weight_keys
 from datablame.models.pipeline.parts import Parts, quietly, resamples, scratch_copy
 from datablame.models.pipeline.scorers import FittedPipeline, Scorer
 from datablame.numerics.arrays import Array
@@ -44,7 +43,7 @@ class Trainer:
                 head.fit(features, y, **blueprint.fit_arguments, **fit_arguments)
                 return head
 
-            head = fit_head(self.blueprint, **self._class_weight_setting(seen_classes))
+            head = fit_head(self.blueprint, **self._class_settings(seen_classes))
         return FittedPipeline(Parts(steps, head, self.template.label_transform), self.scorer, seen_classes)
 
     def fit_or_explain(self, features: Any, train: Rows) -> FittedPipeline:
@@ -75,15 +74,10 @@ class Trainer:
         if self.class_names is None:
             transform = self.template.label_transform
             return labels if transform is None else transform.forward(labels)
-        if boosters.library(self.template.head) == "xgboost":  # It wants 0, 1, … with no gaps.
-            return np.searchsorted(np.unique(labels), labels)
-        names = np.asarray(self.class_names)
-        if names.dtype.kind == "U":
-            names = names.astype(object)
-        return np.asarray(names[labels])
+        return head_of(self.template.head).labels_to_fit(np.asarray(self.class_names), labels)
 
-    def _class_weight_setting(self, seen_classes: Array | None) -> dict[str, Any]:
-        if self.class_weights is None or seen_classes is None:
+    def _class_settings(self, seen_classes: Array | None) -> dict[str, Any]:
+        if seen_classes is None:
             return {}
-        keys = class_weight_keys(self.template.head, self.as_y(seen_classes))
-        return {"class_weight": dict(zip(keys, self.class_weights[seen_classes], strict=True))}
+        weights = None if self.class_weights is None else self.class_weights[seen_classes]
+        return head_of(self.template.head).class_settings(self.as_y(seen_classes), weights)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble._forest import BaseForest
 
 from datablame.data.rows import Rows
+from datablame.models.boosters.registry import FORESTS, LIBRARIES
 from datablame.models.default_encoding import encodable, is_finite, make_encoder
 from datablame.models.pipeline.parts import Parts, quietly
 from datablame.numerics.arrays import Matrix, as_matrix
 
-_TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", "xgboost", "lightgbm", "catboost")
+_TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", *LIBRARIES)
 
 
 class PipelineEmbedding:
@@ -23,7 +23,7 @@ class PipelineEmbedding:
     def __init__(self, parts: Parts, train: Rows) -> None:
         self._parts = parts
         self._encoder = None
-        if isinstance(parts.head, BaseForest):
+        if isinstance(parts.head, FORESTS):
             return
         features = parts.transform(train.features)
         if type(parts.head).__module__.startswith(_TREE_MODULES) or not is_finite(features):
@@ -34,7 +34,7 @@ class PipelineEmbedding:
     def embed(self, rows: Rows) -> Matrix:
         features = self._parts.transform(rows.features)
         with quietly():
-            if isinstance(self._parts.head, BaseForest):
+            if isinstance(self._parts.head, FORESTS):
                 return _one_hot_leaves(self._parts.head, features)
             if self._encoder is not None:
                 features = self._encoder.transform(encodable(features))

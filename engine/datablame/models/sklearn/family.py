@@ -10,15 +10,15 @@ import pandas as pd
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
-from datablame.models import library_versions, skops_files, traversal
+from datablame.models import library_versions, private_names, skops_files, traversal
+from datablame.models.boosters.registry import head_of, heads_within
 from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
 from datablame.models.model import Model, Size
 from datablame.models.pipeline import input_forms, inputs
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
-from datablame.models.pipeline.class_weights import weighs_classes
-from datablame.models.pipeline.parts import Parts, take_apart
+from datablame.models.pipeline.parts import Parts, resamples, take_apart
 from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
 from datablame.models.sklearn import default_models, fit_check
@@ -34,12 +34,16 @@ class SklearnAdapter(Adapter):
         return hasattr(model, "fit") and hasattr(model, "predict")
 
     def expectations(self, definition: ModelDefinition) -> Expectations:
-        return inputs.expectations(_take_apart(definition))
+        parts = _take_apart(definition)
+        expects = inputs.expectations(parts)
+        head_of(parts.head).refuse_unsupported()
+        return expects
 
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> None:
         parts = _parts_for(definition, data)
-        if library_versions.mismatches(definition.saved_by):
-            _check_settings(parts)
+        if library_versions.mismatches(definition.saved_by):  # Another release may have given it other parameters.
+            for part, _ in traversal.objects(parts):
+                private_names.check_settings(part)
 
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
         if definition.model is None:
@@ -96,11 +100,10 @@ def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
     return input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data.train)
 
 
-def _check_settings(parts: Parts) -> None:
-    """Raises what retraining would, if another release of scikit-learn gave the model other parameters."""
-    for part, _ in traversal.objects(parts):
-        if type(part).__module__.startswith("sklearn.") and hasattr(part, "_parameter_constraints"):
-            part._validate_params()
+def _weighs_classes(parts: Parts) -> bool:
+    """Whether training counts some classes more than others, by weights or by resampling."""
+    heads = heads_within(parts.head).values() if hasattr(parts.head, "get_params") else ()
+    return any(head.weighs_classes for head in heads) or any(map(resamples, parts.steps))
 
 
 def _fitted_on(parts: Parts, data: Dataset, seed: int) -> Parts:
@@ -131,7 +134,7 @@ def _as_model(pipeline: BoundPipeline) -> Model:
         },
         size=Size(),
         reseeded=reseeded,
-        weighs_classes=bool(len(pipeline.data.classes)) and weighs_classes(pipeline.parts),
+        weighs_classes=bool(len(pipeline.data.classes)) and _weighs_classes(pipeline.parts),
     )
 
 

@@ -7,19 +7,23 @@ import numpy as np
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import Error
+from datablame.models import private_names
 from datablame.models.pipeline import fit_diagnosis
 from datablame.models.pipeline.bound import BoundPipeline
 from datablame.models.pipeline.parts import Parts
 from datablame.numerics.arrays import dense
+from datablame.remarks import Remark
+
+_UNCHECKED = "It is unchecked whether the model was fitted on these rows"
 
 
-def check(pipeline: BoundPipeline) -> list[str]:
+def check(pipeline: BoundPipeline) -> list[Remark]:
     """Warnings, which are none if it was."""
     fitted, train = pipeline.fitted, pipeline.data.train
     if pipeline.is_fitted_here:
         return []
     if pipeline.why_no_refit is not None:
-        return [f"It is unchecked whether the model was fitted on these rows, because {pipeline.why_no_refit}."]
+        return [Remark.warning("fit", f"{_UNCHECKED}, because {pipeline.why_no_refit}.")]
     if _stores_these_rows(pipeline.parts, train):
         return []
     predictions = fitted.predict(train)
@@ -31,15 +35,14 @@ def check(pipeline: BoundPipeline) -> list[str]:
                 if _is_like(predictions, reruns):
                     return []
         except Error as error:
-            return [f"It is unchecked whether the model was fitted on these rows. {error}"]
-    cause = fit_diagnosis.missing_transform(fitted, train) or fit_diagnosis.other_rows(fitted, pipeline.data)
-    return [fit_diagnosis.NOT_FITTED_HERE + cause]
+            return [Remark.warning("fit", f"{_UNCHECKED}. ", *error.parts)]
+    return [fit_diagnosis.missing_transform(fitted, train) or fit_diagnosis.other_rows(fitted, pipeline.data)]
 
 
 def _stores_these_rows(parts: Parts, train: Rows) -> bool:
     """A nearest-neighbour model is its training rows, and predicting them all would take long."""
-    stored = getattr(parts.head, "_fit_X", None)
-    if not isinstance(stored, np.ndarray) or not np.array_equal(getattr(parts.head, "_y", ()), train.labels):
+    stored, labels = private_names.stored_rows(parts.head) or (None, ())
+    if not isinstance(stored, np.ndarray) or not np.array_equal(labels, train.labels):
         return False
     features = dense(parts.transform(train.features))
     if features.shape != stored.shape:

@@ -8,7 +8,9 @@ from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 
 from datablame.errors import ModelError
+from datablame.models import private_names
 from datablame.models.family import ConversionRequest, Family, LoadedModel
+from datablame.models.pipeline.regressor_scorer import training_deviance
 from datablame.models.statsmodels.design import Formula, WithoutConstant
 
 _FAMILIES_AND_LINKS = {
@@ -86,8 +88,8 @@ def _set_coefficients(head: Any, model: Any, slopes: np.ndarray, intercept: np.n
     """`intercept` has one entry, or none."""
     head.set_params(fit_intercept=bool(len(intercept)))
     head.n_features_in_, head.coef_, head.intercept_ = len(slopes), slopes, float(intercept.sum())
-    if hasattr(head, "_get_loss"):
-        head._base_loss = head._get_loss()
+    if training_deviance(head) is not None:
+        private_names.set_link(head)
     if isinstance(head, linear_model.LogisticRegression):
         head.classes_, sign = np.arange(2), 1
         if isinstance(model.endog_names, list):  # A formula makes two columns of text, and the first is predicted.

@@ -1,1 +1,1 @@
-"""Tree models: their leaves, and the files of XGBoost and LightGBM."""
+"""What boosted trees add to a model: their own files, their replayed leaves, and their hyperparameters."""
