@@ -149,3 +149,17 @@ def test_a_long_selection_outlasts_the_cache_and_goes_with_its_study(home):
     assert study.target_sets.positions(spelling) is study.train_sets.positions(f"set{'0' * 16}") is None
     OpenStudy.delete(study.id)
     assert not list((home / "studies").glob(f"{study.id}*"))
+
+
+def test_the_order_of_the_classes_is_set_in_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr(job.Job, "result", lambda self: self.request.run(self._study.context))
+    monkeypatch.setattr("datablame._service.draft.check_study_file", lambda *_: None)
+    train = examples.frames(2, rows=120)[0]
+    xgboost.XGBClassifier(n_estimators=5).fit(train.drop(columns="y"), train["y"]).save_model(tmp_path / "m.json")
+    train.assign(y=train["y"].map({0: "legit", 1: "fraud"})).to_csv(tmp_path / "train.csv", index=False)
+    old = Draft.from_files("B", tmp_path / "train.csv", label="y", model=tmp_path / "m.json").keep()
+    app = visit("data", study=old)
+    app.multiselect(key=f"{old} classes y").set_value(["fraud", "legit"])
+    app.button(key=f"{old} open").click().run()
+    orders = [OpenStudy.load(one.id).data.classes.tolist() for one in list_studies()[::-1]]
+    assert orders == [["legit", "fraud"], ["fraud", "legit"]]
