@@ -209,7 +209,7 @@ class Influence:
             return
         batch_size = max(1, MAX_VALUES // 2 // len(self.train_ids))
         batches = [self.target_ids[start : start + batch_size] for start in range(0, len(self.target_ids), batch_size)]
-        for scores in in_stages(self._compute, batches, "Scoring the targets in batches", seconds_each=0):
+        for scores in in_stages(self._compute, batches, "Scoring the targets in batches"):
             yield from scores
 
     def __repr__(self) -> str:

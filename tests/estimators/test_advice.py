@@ -11,7 +11,10 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 from datablame import Study, UnavailableError
+from datablame._service.estimator_advice import EstimatorAdvice
+from datablame._service.memo import Memo
 from datablame.estimators.registry import ESTIMATORS
+from datablame.remarks import Remedy
 from tests import examples
 
 
@@ -26,6 +29,17 @@ def test_trees_with_a_dominant_row_are_not_sent_to_a_gradient_method():
     model = GradientBoostingRegressor(n_estimators=5, max_depth=1, min_samples_leaf=25).fit(x, y)
     warnings = Study(model, (x, y), test).influence("boostin").warnings
     assert "same few rows" in warnings[0] and not advised(warnings)
+
+
+def test_a_remedy_survives_the_cache_and_decides_the_offer_to_sharpen(monkeypatch):
+    monkeypatch.setattr("datablame.estimators.shared.kernel_scores._MOST_ROWS_FOR_REFITS", 0)
+    train, test = examples.problem("numbers", rows=40)
+    study = Study(GradientBoostingRegressor(n_estimators=5, random_state=0).fit(*train), train, test)
+    advice = EstimatorAdvice(study._context, Memo())
+    for notes in (study.influence().notes, study.influence().notes):
+        assert [note.remedy for note in notes] == [None, Remedy("refits", 10)]
+        assert advice.sharper("leaf-kernel", {}, notes, self_influence=False).options == {"refits": 10}
+        assert advice.without_offers(notes) == notes[:1]
 
 
 def test_the_refusal_of_boostin_gives_its_reason_and_a_method_that_works():

@@ -15,4 +15,4 @@ def test_trak_equals_the_dense_kernel_of_margins():
     expected = margins(*test) @ np.linalg.solve(curvature + np.eye(len(curvature)), margins(*train).T) * errors
     assert_close(study.influence("trak", damping=1).values, expected)
     assert study.influence().method == "trak"
-    assert np.corrcoef(study.influence("trak", ensemble=3).values.ravel(), expected.ravel())[0, 1] > 0.6
+    assert np.corrcoef(study.influence("trak", refits=3).values.ravel(), expected.ravel())[0, 1] > 0.6

@@ -8,14 +8,15 @@ import numpy as np
 
 from datablame._service.memo import Memo
 from datablame.analyses.checks import comparison
-from datablame.analyses.influence import dominant_rows, ranking
-from datablame.analyses.influence.scoring import cached_scores
+from datablame.analyses.influence import ranking
+from datablame.analyses.influence.scoring import cached_scores, dominance_warnings
 from datablame.context.study_context import StudyContext
 from datablame.estimators import gradient_index, registry, trak
 from datablame.estimators.declaration import Estimator
 from datablame.estimators.shared import running
 from datablame.estimators.shared.kernel_scores import SHARPEN, SHARPENING_REFITS
 from datablame.models.capabilities import PROJECTOR, TRAINING
+from datablame.remarks import Remark
 
 _DOMINANCE_TARGETS = 12
 _DOMINANCE_SECONDS = 0.5
@@ -82,23 +83,23 @@ class EstimatorAdvice:
         return [offer for offer in offers if offer.seconds <= full_cost / 2]
 
     def sharper(
-        self, method: str, options: Mapping[str, Any], notes: Sequence[str], *, self_influence: bool
+        self, method: str, options: Mapping[str, Any], notes: Sequence[Remark], *, self_influence: bool
     ) -> Offer | None:
         """The same ranking averaged over refits, if its `notes` or its kind show that it used none and would gain."""
         is_lone_network = method == trak.ESTIMATOR.name == self._default(self_influence) and self._context.model.has(
             TRAINING
         )
-        would_gain = is_lone_network or any(note.startswith(SHARPEN) for note in notes)
-        if not would_gain or options.get("refits") or options.get("ensemble"):
+        would_gain = is_lone_network or any(note.remedy == SHARPEN for note in notes)
+        if not would_gain or options.get("refits"):
             return None
         return self._offer(method, {**options, "refits": SHARPENING_REFITS}, self_influence=self_influence)
 
     @staticmethod
-    def without_offers(notes: Sequence[str]) -> list[str]:
+    def without_offers(notes: Sequence[Remark]) -> list[Remark]:
         """The notes, less the one that `sharper` stands for."""
-        return [note for note in notes if not note.startswith(SHARPEN)]
+        return [note for note in notes if note.remedy != SHARPEN]
 
-    def dominance_warnings(self, method: str, options: Mapping[str, Any]) -> list[str]:
+    def dominance_warnings(self, method: str, options: Mapping[str, Any]) -> list[Remark]:
         """One target cannot show that the same rows top them all, so a dozen are tried where that is quick."""
         return self._memo.remember(("dominance", method, *options.items()), lambda: self._dominance(method, options))
 
@@ -120,7 +121,7 @@ class EstimatorAdvice:
         choices.sort(key=lambda choice: (not choice.is_default, choice.why_not is not None))
         return {choice.estimator.name: choice for choice in choices}
 
-    def _dominance(self, method: str, options: Mapping[str, Any]) -> list[str]:
+    def _dominance(self, method: str, options: Mapping[str, Any]) -> list[Remark]:
         estimator = registry.find(method)
         if estimator.family != "static gradient" or options.get("solver") or options.get("refits"):
             return []
@@ -129,5 +130,5 @@ class EstimatorAdvice:
         parsed = estimator.parse(options)
         if running.seconds(estimator, self._context.problem(positions), parsed) >= _DOMINANCE_SECONDS:
             return []
-        warnings = cached_scores(self._context, estimator, parsed, positions).warnings
-        return [warning for warning in warnings if warning.startswith(dominant_rows.OPENING)]
+        scores = cached_scores(self._context, estimator, parsed, positions)
+        return dominance_warnings(estimator, parsed, scores.values, self._context.problem(positions))

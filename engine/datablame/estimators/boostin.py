@@ -26,8 +26,7 @@ def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     if problem.joint:
         return Scores((leaves.pushes @ (slopes.T @ problem.shares))[None])
     target_count = slopes.shape[0]
-    seconds = 1e-9 * leaves.pushes.nnz * target_count
-    parts = track(blocks(target_count, max(leaves.pushes.shape)), "Scoring the rows", seconds)
+    parts = track(blocks(target_count, max(leaves.pushes.shape)), "Scoring the rows")
     return Scores(problem.by_targets((part, (leaves.pushes @ slopes[part].T.toarray()).T) for part in parts))
 
 

@@ -18,6 +18,7 @@ from datablame.estimators.shared.model_bank import budget_option
 from datablame.estimators.shared.retraining import BLOCK
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics import sampling
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -45,12 +46,16 @@ def self_influence(problem: Problem, options: Options) -> Scores:
     warnings = list(refits.warnings)
     unscored = int(np.isnan(errors).sum())
     if unscored:
-        warnings.append(f"{unscored:,} rows were in every sample, so they have no value; ask for more models.")
+        warnings.append(
+            Remark.warning(
+                "method", f"{unscored:,} rows were in every sample, so they have no value; ask for more models."
+            )
+        )
     return Scores(
         problem.data.target_type.perfect_score - errors,
         warnings,
         stderr=np.sqrt(variance),
-        notes=[f"From {len(refits.kept):,} models. Low values are the suspicious ones."],
+        notes=[Remark.note("method", f"From {len(refits.kept):,} models. Low values are the suspicious ones.")],
     )
 
 

@@ -18,6 +18,7 @@ from datablame.models.capabilities import Capability
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
 from datablame.parallel.pool import Pool
+from datablame.remarks import Remark
 from datablame.store.cache import Cache
 
 Options = TypeVar("Options")
@@ -96,11 +97,11 @@ class Problem:
 class Scores:
     values: Array
     """(targets, training rows), with one row if joint; or (training rows,) for self-influence."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
     stderr: Array | None = None
     unit: str | None = None
     """Set where an option makes the unit differ from the estimator's own."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     """How the scores were computed, where that was chosen for the user."""
     seconds: float = 0.0
     """What that took, beyond the shared steps that were already cached."""

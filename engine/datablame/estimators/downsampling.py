@@ -19,6 +19,7 @@ from datablame.estimators.shared.model_bank import budget_option
 from datablame.models.capabilities import REFIT
 from datablame.numerics import sampling
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -50,13 +51,16 @@ def contrast(losses: Array, refits: retraining.Refits, diagonal: bool) -> Scores
     unscored = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
     if unscored:
         warnings.append(
-            f"{unscored:,} rows were in every subset or in none, so they have no score; ask for more models."
+            Remark.warning(
+                "method",
+                f"{unscored:,} rows were in every subset or in none, so they have no score; ask for more models.",
+            )
         )
     return Scores(
         mean_without - mean_with,
         warnings,
         stderr=np.sqrt(variance_without + variance_with),
-        notes=[f"From {len(refits.kept):,} models."],
+        notes=[Remark.note("method", f"From {len(refits.kept):,} models.")],
     )
 
 

@@ -24,11 +24,11 @@ from datablame.models.capabilities import PROJECTOR
 from datablame.models.text_input import Token
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 _TEMPERATURE = 2.0
 _TARGETS_TOGETHER = 1024
-_READ_SECONDS_PER_CELL = 5e-9
 
 
 @dataclass(frozen=True)
@@ -96,13 +96,12 @@ class _Index:
             return self.options.normalise
         return self.options.precondition and self.problem.model.get(PROJECTOR).writes
 
-    def notes(self) -> list[str]:
-        return self.stored.projection.notes() + (["Each row's own size is divided out."] if self.normalises else [])
+    def notes(self) -> list[Remark]:
+        divided = [Remark.note("method", "Each row's own size is divided out.")] if self.normalises else []
+        return self.stored.projection.notes() + divided
 
     def read(self) -> Iterator[Block]:
-        row_count = len(self.problem.train)
-        seconds = _READ_SECONDS_PER_CELL * row_count * self.stored.projection.size
-        return track(self.stored.blocks(), "Reading the index", seconds, total=-(-row_count // BLOCK_ROWS))
+        return track(self.stored.blocks(), "Reading the index", total=-(-len(self.problem.train) // BLOCK_ROWS))
 
     def directions(self, targets: Rows, shares: Array | None) -> Iterator[Array]:
         """The targets' gradients through the inverse, many at a time; or, with `shares`, their one mean."""

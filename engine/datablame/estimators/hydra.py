@@ -19,6 +19,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark, Remedy
 from datablame.results import Unit
 
 EXACT_SELF_INFLUENCE_SECONDS = 30
@@ -54,19 +55,27 @@ def self_influence(problem: Problem, options: Options) -> Scores:
     warnings = _warnings(problem, values)
     if options.form is None:
         warnings.append(
-            "Exact self-influence needs a sweep for every row, so this is the Hessian-free form; set form='exact' to "
-            "wait for it."
+            Remark.warning(
+                "method",
+                "Exact self-influence needs a sweep for every row, so this is the Hessian-free form; ",
+                Remedy("form", "exact"),
+                " to wait for it.",
+            )
         )
     return Scores(values, warnings, unit=Unit.RANKING)
 
 
-def _warnings(problem: Problem, values: Array) -> list[str]:
+def _warnings(problem: Problem, values: Array) -> list[Remark]:
     warnings = problem.model.get(TRAINING).twin_warnings()
     gradients = problem.model.get(GRADIENTS)
     if not gradients.has_squared_loss and not gradients.is_convex and np.abs(values).max() > _CHAOTIC_LOG_LOSS:
         warnings.append(
-            "The derivative through this run is far larger than any real change in loss, so the run is chaotic; set "
-            "form='hessian-free', or choose trak."
+            Remark.warning(
+                "method",
+                "The derivative through this run is far larger than any real change in loss, so the run is chaotic; ",
+                Remedy("form", "hessian-free"),
+                ", or choose trak.",
+            )
         )
     return warnings
 

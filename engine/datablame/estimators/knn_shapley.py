@@ -28,6 +28,7 @@ from datablame.numerics import knn_shapley_values
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -71,7 +72,7 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
         return values
 
     target_blocks = blocks(len(targets), len(norms) // 3, least=4)
-    for block in track(target_blocks, "Ranking neighbours", len(targets) * _seconds_per_target(points)):
+    for block in track(target_blocks, "Ranking neighbours"):
         step = math.ceil((block.stop - block.start) / joblib.cpu_count())
         parts = [slice(start, min(start + step, block.stop)) for start in range(block.start, block.stop, step)]
         yield from zip(parts, on_all_cores(values_for, parts), strict=True)
@@ -95,10 +96,15 @@ _VALUES_BY_RANK = {"classification": _class_values, "regression": _number_values
 """For each task, the Shapley values (targets, training rows) with each target's nearest row first."""
 
 
-def _warnings(problem: Problem) -> list[str]:
+def _warnings(problem: Problem) -> list[Remark]:
     if (problem.train.weights == 1).all():
         return []
-    return ["kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights."]
+    return [
+        Remark.warning(
+            "method",
+            "kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights.",
+        )
+    ]
 
 
 def _seconds_per_target(points: Matrix) -> float:

@@ -23,6 +23,7 @@ from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.linear import removal
 from datablame.numerics.losses import LOGISTIC, SMALLEST_PROBABILITY, Softmax
 from datablame.progress import track
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -40,7 +41,7 @@ def pairwise(problem: Problem, options: RefitOptions) -> Scores:
 
     def changes() -> Iterator[tuple[slice, Array]]:
         parts = blocks(len(shifts), outputs.size)
-        for rows in track(parts, "Scoring the rows", removal.scoring_seconds(head.optimum, len(targets))):
+        for rows in track(parts, "Scoring the rows"):
             after = head.measure.value(outputs + removal.moved_outputs(shifts[rows], features), targets.labels)
             yield rows, _capped(after, head, rows) - before
 
@@ -59,7 +60,7 @@ def self_influence(problem: Problem, options: RefitOptions) -> Scores:
     return Scores(after - head.measure.value(head.outputs, labels), warnings)
 
 
-def _with_seed_noise(problem: Problem, values: Array, warnings: list[str]) -> Scores:
+def _with_seed_noise(problem: Problem, values: Array, warnings: list[Remark]) -> Scores:
     """The standard error is how far the same loss moves when nothing but the seed changes."""
     if not problem.model.get(REFIT).is_noisy:
         return Scores(values, warnings)
@@ -74,7 +75,7 @@ def _with_seed_noise(problem: Problem, values: Array, warnings: list[str]) -> Sc
         f"Another seed alone moves this loss by about {noise.mean():.2g}, and "
         f"{np.mean(np.abs(values) > 2 * noise):.0%} of the scores are beyond twice that."
     )
-    return Scores(values, warnings, stderr=noise + np.zeros_like(values), notes=[note])
+    return Scores(values, warnings, stderr=noise + np.zeros_like(values), notes=[Remark.note("method", note)])
 
 
 def _exact_head(problem: Problem) -> LinearHead | None:

@@ -23,6 +23,7 @@ from datablame.numerics.arrays import Array
 from datablame.numerics.linear import removal
 from datablame.numerics.linear.iterative_inverse import ROUGH
 from datablame.numerics.losses import LOGISTIC, Softmax
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 _CERTAIN = 1e-12
@@ -64,7 +65,7 @@ def _wide_scores(problem: Problem, head: LinearHead) -> Scores:
             losses = head.measure.value(head.design(targets) @ head.optimum.theta, targets.labels)
             for changes, loss in zip(values, losses, strict=True):
                 changes[:] = _along_log_loss(changes, loss)
-    return Scores(values, head.caveats(), notes=[*head.lone_rows(), note])
+    return Scores(values, head.caveats(), notes=[*head.lone_rows(), Remark.note("method", note)])
 
 
 def _along_log_loss(first_order: Array, loss: float) -> Array:

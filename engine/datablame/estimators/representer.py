@@ -22,6 +22,7 @@ from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.linear.closest_penalty import closest_penalty
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 _TOTALS = {"classification": "the logit of its label", "regression": "the prediction, signed towards the label"}
@@ -81,7 +82,7 @@ def _scores(values: Array, head: LinearHead) -> Scores:
         note += ", less the intercept"
     if head.centring is not None:
         note += ", once the columns that lie far from zero are centred"
-    return Scores(values, head.caveats(exact=True), notes=[f"{note}."])
+    return Scores(values, head.caveats(exact=True), notes=[Remark.note("method", f"{note}.")])
 
 
 ESTIMATOR = Estimator(

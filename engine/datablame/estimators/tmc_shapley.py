@@ -24,6 +24,7 @@ from datablame.estimators.shared.model_bank import Bank, Work, budget_option
 from datablame.models import baseline
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 MAX_PERMUTATIONS = 200
@@ -133,8 +134,11 @@ def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
     max_length = _affordable_length(problem, options.seconds)
     if max_length < row_count:
         warnings.append(
-            f"To fit the time budget, each ordering stops after {max_length:,} of {row_count:,} rows, so these are "
-            "values for small training sets."
+            Remark.warning(
+                "method",
+                f"To fit the time budget, each ordering stops after {max_length:,} of {row_count:,} rows, so these are "
+                "values for small training sets.",
+            )
         )
     max_orderings = options.permutations or MAX_PERMUTATIONS
     bank = _bank(problem, evaluation, tolerance=options.tolerance, max_length=max_length)

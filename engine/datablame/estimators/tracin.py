@@ -20,6 +20,7 @@ from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import CHECKPOINTS, TRAINING
 from datablame.models.gradients import Checkpoints
 from datablame.numerics.arrays import FLOPS
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -57,7 +58,7 @@ def _checkpoints(problem: Problem) -> Checkpoints:
     return model.get(CHECKPOINTS) if model.has(CHECKPOINTS) else model.get(TRAINING).checkpoints()
 
 
-def _checkpoint_warnings(problem: Problem) -> list[str]:
+def _checkpoint_warnings(problem: Problem) -> list[Remark]:
     if problem.model.has(CHECKPOINTS):
         return []
     training = problem.model.get(TRAINING)
@@ -72,7 +73,7 @@ def _by_steps(problem: Problem, options: Options, targets: Rows | None) -> Score
     if training.is_plain_sgd:
         return Scores(values, training.twin_warnings(), unit=Unit.UTILITY_SHARE)
     note = "The run is not plain SGD, so the scores do not add up to the drop in loss."
-    return Scores(values, training.twin_warnings(), notes=[note])
+    return Scores(values, training.twin_warnings(), notes=[Remark.note("method", note)])
 
 
 def seconds(problem: Problem, options: Options) -> float:

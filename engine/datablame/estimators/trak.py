@@ -25,12 +25,12 @@ from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.models.gradients import Gradients, InverseCurvature
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
 @dataclass(frozen=True)
 class Options(RefitOptions):
-    ensemble: int = option(0, "Another name for refits.", least=0, most=1000)
     temperature: float | None = option(
         None, "Divides the logits before a row's error is read. 2 for a network alone, else 1.", float, least=0.01
     )
@@ -59,7 +59,7 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
         return kernel(network.inverse_curvature(damping=options.damping, seed=problem.seed))
 
     model = problem.model.get(GRADIENTS)
-    refits = options.refits or options.ensemble
+    refits = options.refits
     if not refits:
         temperature = options.temperature or (1.0 if model.is_convex else 2.0)
         return Scores(kernel_of(model) * model.margin_errors(temperature))
@@ -83,12 +83,12 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
     stderr = None
     if kernel_stderr is not None and errors_stderr is not None:
         stderr = np.hypot(kernel_stderr * mean_errors, mean_kernel * errors_stderr)
-    notes = [halves.note(pairs), f"They were trained with {training.recipe}."]
+    notes = [halves.note(pairs), Remark.note("method", f"They were trained with {training.recipe}.")]
     return Scores(mean_kernel * mean_errors, stderr=stderr, notes=notes)
 
 
 def seconds(problem: Problem, options: Options) -> float:
-    refits = options.refits or options.ensemble
+    refits = options.refits or 0
     return max(refits, 1) * influence_function.network_seconds(problem) + refits * problem.model.size.run_seconds / 3
 
 

@@ -12,6 +12,7 @@ from datablame.data.rows import Rows
 from datablame.models.recipe import Recipe
 from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 
 Quantity = Literal["objective", "loss", "margin", "gain"]
 """What a row's gradient is taken of: its weighted term of the objective, its loss as a target, the log odds of its
@@ -33,10 +34,10 @@ class InverseCurvature(Protocol):
     def squared_norms(self) -> Array:
         """g_iᵀ (G + λ)⁻¹ g_i for each row's term of the objective. An iterative solver answers by EK-FAC."""
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Remark]:
         """The solver and the damping that were used."""
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Remark]:
         """A warning if a solve so far has not converged."""
 
 
@@ -86,7 +87,7 @@ class Checkpoints(Protocol):
     """A few sets of a network's weights, each with its learning rate."""
 
     @property
-    def notes(self) -> Sequence[str]: ...
+    def notes(self) -> Sequence[Remark]: ...
 
     def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
         """Σ_c η_c g*(θ_c) · g_i(θ_c) over the checkpoints. With `normalise`, every gradient has length 1."""
@@ -112,7 +113,7 @@ class Training(Protocol):
     def is_plain_sgd(self) -> bool:
         """Whether the run is SGD with no momentum and no weight decay."""
 
-    def twin_warnings(self) -> list[str]:
+    def twin_warnings(self) -> list[Remark]:
         """How closely the run's last weights follow the model, unless they are the model's."""
 
     def subset_fits(self) -> SubsetFits:

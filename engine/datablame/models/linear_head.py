@@ -21,6 +21,7 @@ from datablame.numerics.linear.newton import minimise
 from datablame.numerics.losses import Measure
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import expect, track
+from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Cache
 
 MAX_SHIFTS = 100_000_000
@@ -104,7 +105,7 @@ class LinearHead:
             return removal.gradient_products(
                 self.objective, pull, inverse.solve((features.T @ (shares[:, None] * slopes))[None])
             )
-        seconds = removal.scoring_seconds(optimum, len(targets)) / 4
+        seconds = 0.0
         solve: Callable[[Array], Array] = inverse.solve
         if isinstance(inverse, IterativeInverse):
             seconds = len(targets) * self.solving_seconds() / 10
@@ -149,7 +150,7 @@ class LinearHead:
         separate_seconds = separate_solves * 4 * (self.objective.hessian_seconds(self.given_theta) + 5e-4)
         return exact_removal.exact_seconds(count, self.given_theta) + separate_seconds
 
-    def exact_shifts(self, warnings: list[str]) -> Array:
+    def exact_shifts(self, warnings: list[Remark]) -> Array:
         """θ without each row minus θ, (n, d, C). Blocks are cached one by one, so stopped work resumes."""
         self.refuse_too_many_shifts()
         row_blocks = blocks(len(self.train), max(self.given_theta.size, 8000))
@@ -163,7 +164,9 @@ class LinearHead:
                 by_start[rows.start] = self.cache.put(("exact", rows.start), self._exact_block(rows))
             solved = [block for block in by_start.values() if block is not None]
         if unconverged := sum(int((~block["converged"]).sum()) for block in solved):
-            warnings.append(f"{unconverged:,} of the refits did not converge, so their scores are rough.")
+            warnings.append(
+                Remark.warning("method", f"{unconverged:,} of the refits did not converge, so their scores are rough.")
+            )
         return np.concatenate([block["shifts"] for block in solved])
 
     def _exact_block(self, rows: slice) -> dict[str, Array]:
@@ -186,24 +189,33 @@ class LinearHead:
         labels = self.train.labels
         return np.asarray(self.measure.value(self.outputs + moves, labels) - self.measure.value(self.outputs, labels))
 
-    def caveats(self, exact: bool = False) -> list[str]:
+    def caveats(self, exact: bool = False) -> list[Remark]:
         """What a reader of any result from this head should know."""
         notes = []
         if not self.converged:
             notes.append(
-                "The objective has no optimum that could be reached, as when classes separate perfectly with "
-                "no penalty, so these scores are unreliable; add a penalty and fit the model again."
+                Remark.warning(
+                    "method",
+                    "The objective has no optimum that could be reached, as when classes separate perfectly with "
+                    "no penalty, so these scores are unreliable; add a penalty and fit the model again.",
+                )
             )
         if flat := self.optimum.inverse.flat_directions:
             directions = "direction" if flat == 1 else "directions"
             notes.append(
-                f"Damping was used in {flat} {directions} that the data does not determine "
-                "(duplicated, constant or collinear features), so the parameters are not unique."
+                Remark.warning(
+                    "method",
+                    f"Damping was used in {flat} {directions} that the data does not determine "
+                    "(duplicated, constant or collinear features), so the parameters are not unique.",
+                )
             )
         if isinstance(self.optimum.inverse, IterativeInverse) and self.optimum.inverse.shortfalls:
             notes.append(
-                f"Conjugate gradient stopped with {max(self.optimum.inverse.shortfalls):.1g} of its residual left, so "
-                "these scores may be rough; scale the features or raise the penalty."
+                Remark.warning(
+                    "method",
+                    f"Conjugate gradient stopped with {max(self.optimum.inverse.shortfalls):.1g} of its residual "
+                    "left, so these scores may be rough; scale the features or raise the penalty.",
+                )
             )
         if self.stands_in is not None:
             to_outputs = self.train.target_type.outputs_from_scores
@@ -211,27 +223,48 @@ class LinearHead:
                 to_outputs(self.outputs), to_outputs(self.objective.features @ self.given_theta)
             )
             penalty = self.objective.l2[0]
-            notes.append(f"This explains {self.stands_in}, refitted with an L2 penalty of {penalty:.2g}: {closeness}.")
+            notes.append(
+                Remark.warning(
+                    "method",
+                    f"This explains {self.stands_in}, refitted with an L2 penalty of {penalty:.2g}: {closeness}.",
+                )
+            )
         if self.fixed_part is not None:
             remedy = "; the method loo retrains that too" if self.can_retrain else ""
-            notes.append(f"This estimate holds {self.fixed_part} fixed{remedy}.")
+            notes.append(Remark.warning("method", f"This estimate holds {self.fixed_part} fixed{remedy}."))
         if self.rounded and not exact:
-            notes.append("The hinge loss has a corner, so one step is a rough guide; the method loo is exact.")
+            notes.append(
+                Remark.warning(
+                    "method", "The hinge loss has a corner, so one step is a rough guide; the method loo is exact."
+                )
+            )
         return notes
 
-    def lone_rows(self) -> list[str]:
+    def lone_rows(self) -> list[Remark]:
         """What a reader of a result that rests on leverage should know."""
         if self.is_wide:
-            remedy = " For exact steps, give newton-step dense=True." if self.most_exact is not self else ""
+            remedy = (
+                (" For exact steps with newton-step, ", Remedy("dense", True), ".")
+                if self.most_exact is not self
+                else ()
+            )
             return [
-                f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
-                f"Hessian. On a few rows that were solved in full, a step's size was off by {self.steps.error:.0%} on "
-                f"average. Its direction is not checked, so single scores can be further off.{remedy}"
+                Remark.warning(
+                    "method",
+                    f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
+                    f"Hessian. On a few rows that were solved in full, a step's size was off by "
+                    f"{self.steps.error:.0%} on average. Its direction is not checked, so single scores "
+                    "can be further off.",
+                    *remedy,
+                )
             ]
         alone = self.train.ids[self.steps.has_full_leverage]
         if alone.empty:
             return []
         return [
-            f"Rows with leverage 1 ({listing(alone, 5)}) alone determine a parameter, as the only row of a "
-            "category does, so the model without them is not unique and their scores are arbitrary."
+            Remark.warning(
+                "method",
+                f"Rows with leverage 1 ({listing(alone, 5)}) alone determine a parameter, as the only row of a "
+                "category does, so the model without them is not unique and their scores are arbitrary.",
+            )
         ]

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from datablame.data.rows import Rows
 from datablame.models.text_input import Token
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 
 
 class Projected(NamedTuple):
@@ -32,7 +33,7 @@ class Projection(Protocol):
     def prepare(self) -> None:
         """Do once what each worker would otherwise do for itself."""
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Remark]:
         """Which parameters it covers."""
 
     def of_train(self, positions: Array) -> Projected: ...

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array
+from datablame.numerics.kernels.nystroem import whitening
 
 _LEAST_EIGENVALUE = 1e-5
 """As a share of the largest. Single precision cannot tell smaller ones from 0."""
@@ -45,10 +46,10 @@ def leading_eigenvectors(blocks: Callable[[], Iterable[Array]], *, width: int, r
     basis = linalg.qr(_times_gram(sketch, blocks()).T, mode="economic")[0].T
     product = _times_gram(basis, blocks())
     # Nyström's form, ΦᵀΦ ≈ productᵀ (basis productᵀ)⁻¹ product, through eigenvectors of small matrices alone.
-    values, vectors = _positive_eigenpairs(basis @ product.T)
-    root = (vectors / np.sqrt(values)).T.astype(product.dtype) @ product
-    values, vectors = _positive_eigenpairs(root.astype(float) @ root.astype(float).T)
-    return LowRankInverse((vectors / np.sqrt(values)).T.astype(root.dtype) @ root, values.astype(root.dtype))
+    root = whitening((basis @ product.T).astype(float), least_share=_LEAST_EIGENVALUE).T.astype(product.dtype) @ product
+    rotation = whitening(root.astype(float) @ root.astype(float).T, least_share=_LEAST_EIGENVALUE)
+    values = 1 / np.square(rotation).sum(axis=0)
+    return LowRankInverse(rotation.T.astype(root.dtype) @ root, values.astype(root.dtype))
 
 
 def _times_gram(rows: Array, blocks: Iterable[Array]) -> Array:
@@ -56,9 +57,3 @@ def _times_gram(rows: Array, blocks: Iterable[Array]) -> Array:
     for block in blocks:
         product += (rows @ block.T) @ block
     return product
-
-
-def _positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix.astype(float))
-    is_kept = values > max(_LEAST_EIGENVALUE * values.max(initial=0), 0)
-    return values[is_kept], vectors[:, is_kept]

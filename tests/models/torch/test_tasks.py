@@ -72,7 +72,7 @@ def studies(request, monkeypatch):
     [
         ("influence-function", {"solver": "ekfac"}),
         ("influence-function", {"solver": "cg"}),
-        ("trak", {"ensemble": 2}),
+        ("trak", {"refits": 2}),
         ("tracin", {}),
         ("hydra", {}),
         ("g-shapley", {"permutations": 2, "lr": 0.01}),

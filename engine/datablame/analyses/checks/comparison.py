@@ -24,6 +24,7 @@ from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.results import MAX_VALUES
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Comparison:
     overlap: pd.DataFrame
     recommended: str | None
     reason: str
-    warnings: list[str]
+    warnings: list[Remark]
 
     def plot(self) -> "Figure":
         """Draw each estimator's accuracy or, without retraining, their agreement.
@@ -179,12 +180,12 @@ def compare(
 
 def _scores_by_method(
     context: StudyContext, names: list[str], *, positions: Array, metric: Sliced | None
-) -> tuple[dict[str, Scores], list[str]]:
+) -> tuple[dict[str, Scores], list[Remark]]:
     """The scores of the methods that ran, and a warning for each that did not."""
     rows = len(context.model_inputs.train)
     estimators = [registry.choose(name, context.model, rows, self_influence=False) for name in names]
     scores = {}
-    failures: list[str] = []
+    failures: list[Remark] = []
     for estimator in estimators:
         scorer = Scorer(context, estimator, estimator.options())
         try:
@@ -194,7 +195,7 @@ def _scores_by_method(
         except (ModelError, TooLargeError, UnavailableError) as error:
             if len(failures) == len(names) - 1:
                 raise
-            failures.append(f"{estimator.title} is left out. {error}")
+            failures.append(Remark.warning("method", f"{estimator.title} is left out. ", *error.parts))
     return scores, failures
 
 

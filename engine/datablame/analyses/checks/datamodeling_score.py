@@ -21,6 +21,7 @@ from datablame.estimators.declaration import Problem
 from datablame.estimators.shared import retraining
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array, blocks
+from datablame.remarks import Remark
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -61,7 +62,7 @@ class Verification:
     models: int
     removal: pd.DataFrame | None = None
     seed_noise: float = 0.0
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
     of_self_influence: bool = False
     metric_change: str | None = None
 

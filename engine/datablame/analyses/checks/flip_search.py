@@ -13,6 +13,7 @@ import pandas as pd
 
 from datablame.models.linear_head import LinearHead
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 
 _ROUNDS = 60
 
@@ -35,7 +36,7 @@ class Flip:
     subject: str
     before: object
     after: object
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
 
     def __repr__(self) -> str:
         before, after = (f"{one:.3g}" if isinstance(one, float) else repr(one) for one in (self.before, self.after))

@@ -21,6 +21,7 @@ from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -49,7 +50,7 @@ class Scorer:
         if len(terms) > 1:  # A difference of losses is the prediction itself, if they are squared errors.
             is_exact = unit == Unit.LOSS_CHANGE and self.context.model.loss_name == target_type.loss_name
             unit = Unit.PREDICTION_CHANGE if is_exact else Unit.RANKING
-        return replace(scores, unit=unit, notes=[*scores.notes, target_type.prediction_note])
+        return replace(scores, unit=unit, notes=[*scores.notes, Remark.note("metric", target_type.prediction_note)])
 
     def of_metric(self, metric: Sliced) -> Scores:
         """(1, training rows)."""
@@ -58,7 +59,9 @@ class Scorer:
             scores = cached_measured_scores(self.context, self.estimator, self.options, metric)
             return replace(scores, unit=Unit.METRIC_CHANGE if scores.unit == Unit.LOSS_CHANGE else Unit.RANKING)
         scores = self._of_smooth_form(metric)
-        note = f"The scores follow the derivative of the {metric.title}, or that of a smooth form of it."
+        note = Remark.note(
+            "method", f"The scores follow the derivative of the {metric.title}, or that of a smooth form of it."
+        )
         return replace(scores, unit=Unit.RANKING, notes=[*scores.notes, note])
 
     def _of_smooth_form(self, metric: Sliced) -> Scores:

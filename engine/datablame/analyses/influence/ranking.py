@@ -21,6 +21,7 @@ from datablame.estimators.shared import running
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark, Remedy
 from datablame.results import Influence, SelfInfluence
 
 _MOSTLY_NOISE = 0.8
@@ -46,7 +47,9 @@ def influence(
         return _of_each_target(context, method, targets, joint=joint, against=against, measure=measure, options=options)
     metric = measures.sliced_metric(context, measure, targets=targets, against=against)
     if not joint:
-        raise OptionError(f"The measure {metric.name!r} is one figure for all the targets; set joint=True.")
+        raise OptionError(
+            f"The measure {metric.name!r} is one figure for all the targets; ", Remedy("joint", True), "."
+        )
     return _of_metric(context, method, metric, options)
 
 
@@ -108,9 +111,18 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
     scores = scorer.of_metric(metric)
     warnings = list(scores.warnings)
     if scores.stderr is not None and np.nanmean(scores.stderr) > _MOSTLY_NOISE * np.nanstd(scores.values):
-        warnings.append("These scores are mostly sampling noise; ask for more models, or follow a named metric.")
+        warnings.append(
+            Remark.warning(
+                "method", "These scores are mostly sampling noise; ask for more models, or follow a named metric."
+            )
+        )
     if metric.against is not None and (shared := len(np.intersect1d(metric.positions, metric.against))):
-        warnings.append(f"{shared:,} targets are in both slices, which shrinks the gap; name each slice's own targets.")
+        warnings.append(
+            Remark.warning(
+                "method",
+                f"{shared:,} targets are in both slices, which shrinks the gap; name each slice's own targets.",
+            )
+        )
 
     def of_single_targets(ids: pd.Index) -> Array:
         raise OptionError(
@@ -155,17 +167,25 @@ def _sides(context: StudyContext, metric: Sliced) -> tuple[str, str]:
     return ("narrows the gap", "widens the gap") if is_ahead else ("widens the gap", "narrows the gap")
 
 
-def _notes(context: StudyContext, metric: Sliced) -> list[str]:
+def _notes(context: StudyContext, metric: Sliced) -> list[Remark]:
     """What a positive score means, where that is more than helping the loss."""
     notes = measures.notes(context, metric)
     if metric.against is not None:
         notes.append(
-            f"The {metric.title}, the first slice's less the second's, is {_figure(context, metric):.3g}. A row with a "
-            f"positive score {_sides(context, metric)[1]}."
+            Remark.note(
+                "metric",
+                f"The {metric.title}, the first slice's less the second's, is {_figure(context, metric):.3g}. "
+                f"A row with a positive score {_sides(context, metric)[1]}.",
+            )
         )
     elif metric.name != "loss":
         verb = "lowers" if metric.greater_is_better is False else "raises"
-        notes.append(f"The {metric.title} is {_figure(context, metric):.3g}. A row with a positive score {verb} it.")
+        notes.append(
+            Remark.note(
+                "metric",
+                f"The {metric.title} is {_figure(context, metric):.3g}. A row with a positive score {verb} it.",
+            )
+        )
     return notes
 
 

@@ -28,14 +28,14 @@ def _coordinates(points: Array, seed: int) -> Array:
     sample = random.permutation(count)[:LANDMARKS]
     if points.shape[1] <= 2 or not points[sample].std(axis=0).any():
         return np.asarray(np.c_[points, random.normal(size=count)][:, :2])
-    expect("Drawing the map", 0.3 + 3e-3 * len(sample))
+    expect("Drawing the map")
     reducer = PCA(min(_WIDTH, *points[sample].shape), random_state=seed).fit(points[sample])
     landmarks = reducer.transform(points[sample])
     placed = TSNE(perplexity=min(30, len(sample) / 4), max_iter=500, random_state=seed).fit_transform(landmarks)
     found = np.empty((count, 2))
     if count > LANDMARKS:
         search = NearestNeighbors(n_neighbors=5, algorithm="brute").fit(landmarks)
-        for rows in track(blocks(count, 50), "Placing the other rows", 1e-5 * count):
+        for rows in track(blocks(count, 50), "Placing the other rows"):
             # A median cannot fall in the gap between two clusters, as a mean can.
             found[rows] = np.median(
                 placed[search.kneighbors(reducer.transform(points[rows]), return_distance=False)], axis=1

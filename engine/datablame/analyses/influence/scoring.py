@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from datablame.analyses.influence import dominant_rows
+from datablame import remarks
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
+from datablame.errors import listing
+from datablame.estimators import influence_function
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared import model_bank, running
 from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.protocol import Metric
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark, Remedy
 
 _DISK_SECONDS_PER_SCORE = 5e-7
 _MANY_SCORES = 1_000_000
+"""So many scores are cached only if computing one takes longer than reading it back."""
+_LEAST_TARGETS, _LEAST_ROWS = 8, 30
+"""With fewer, one row can top most targets by chance."""
 
 
 def cached_scores(
@@ -42,7 +48,7 @@ def cached_scores(
 
     def compute() -> Scores:
         scores = running.pairwise(estimator, problem, options)
-        dominance = dominant_rows.warnings(estimator, options, scores.values, problem)
+        dominance = dominance_warnings(estimator, options, scores.values, problem)
         return replace(scores, warnings=scores.warnings + dominance)
 
     return _through_cache(context, problem, estimator, key=(options, positions, joint, needs_stderr), compute=compute)
@@ -65,6 +71,26 @@ def cached_self_scores(context: StudyContext, estimator: Estimator[Any], options
     return _through_cache(context, problem, estimator, key=(options, "self-influence"), compute=compute)
 
 
+def dominance_warnings(estimator: Estimator[Any], options: object, values: Array, problem: Problem) -> list[Remark]:
+    """One if the same few rows top most targets, so that a ranking says more about them than about any target."""
+    ids = problem.train.ids
+    is_exempt = estimator.family == "retraining" or getattr(options, "normalise", False)
+    if is_exempt or len(values) < _LEAST_TARGETS or len(ids) < _LEAST_ROWS:
+        return []
+    tops = np.bincount(np.abs(values[:: len(values) // 500 + 1]).argmax(axis=1))
+    few = np.argsort(-tops, kind="stable")[: 2 if len(values) >= 2 * _LEAST_TARGETS else 1]
+    if tops[few].sum() < 0.8 * tops.sum():
+        return []
+    named = listing(ids[few[tops[few] > 0]])
+    finding = f"The same few rows top most targets ({named}), as outliers with large gradients do; "
+    advice = "to see the rows particular to each target, "
+    if not hasattr(options, "normalise") or getattr(options, "form", None) == "steps":
+        if influence_function.ESTIMATOR.why_not(problem.model) is not None:
+            return [Remark.warning("method", finding, "check those rows first.")]
+        advice += "choose influence-function and "
+    return [Remark.warning("method", finding, advice, Remedy("normalise", True), ".")]
+
+
 def _through_cache(
     context: StudyContext, problem: Problem, estimator: Estimator[Any], *, key: object, compute: Callable[[], Scores]
 ) -> Scores:
@@ -80,10 +106,10 @@ def _through_cache(
             entry = problem.cache.put(key, entry)
     return Scores(
         values=entry["values"],
-        warnings=study_warnings + entry["warnings"].tolist(),
+        warnings=study_warnings + remarks.from_json(entry["warnings"]),
         stderr=entry.get("stderr"),
         unit=str(entry["unit"]),
-        notes=entry["notes"].tolist(),
+        notes=remarks.from_json(entry["notes"]),
         seconds=float(entry["seconds"]),
     )
 
@@ -94,12 +120,16 @@ def _timed(compute: Callable[[], Scores], estimator: Estimator[Any], problem: Pr
     scores = compute()
     warnings = list(scores.warnings)
     if not warnings and np.isnan(scores.values.sum()):
-        warnings.append("Some scores could not be computed, and are NaN; look for extreme cells in those rows.")
+        warnings.append(
+            Remark.warning(
+                "method", "Some scores could not be computed, and are NaN; look for extreme cells in those rows."
+            )
+        )
     return {
         "values": scores.values,
         "stderr": scores.stderr,
-        "warnings": np.array(warnings, str),
-        "notes": np.array(scores.notes, str),
+        "warnings": remarks.to_json(warnings),
+        "notes": remarks.to_json(scores.notes),
         "unit": scores.unit or estimator.unit,
         "seconds": time.perf_counter() - start,
     }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from datablame import remarks
 from datablame.context.row_ids import positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
@@ -17,6 +18,7 @@ from datablame.models.capabilities import PROJECTOR, WRITER
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
 from datablame.progress_display import shown
+from datablame.remarks import Remark
 from datablame.results import Influence
 from datablame.row_display import summary_html
 
@@ -95,12 +97,17 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
         if not loss:
             raise OptionError("No token of the answer is left to score; give a prompt, and keep the two short.")
         scores = gradient_index.of_rows(context.problem(np.arange(1)), parsed, target)
-        return {"values": scores.values, "notes": np.array(scores.notes, str), "loss": loss}
+        return {"values": scores.values, "notes": remarks.to_json(scores.notes), "loss": loss}
 
     entry = context.cache.remember(("answer", prompt, completion, parsed), compute)
     warnings = list(context.warnings)
     if writer.is_truncated(target)[0]:
-        warnings.append("The prompt and its answer have more tokens than the model takes, so only a part is explained.")
+        warnings.append(
+            Remark.warning(
+                "method",
+                "The prompt and its answer have more tokens than the model takes, so only a part is explained.",
+            )
+        )
     influence = Influence(
         method=estimator.name,
         unit=estimator.unit,
@@ -110,7 +117,7 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
         measure="loss",
         stderr=None,
         warnings=warnings,
-        notes=entry["notes"].tolist(),
+        notes=remarks.from_json(entry["notes"]),
         _values=entry["values"],
         _mean=entry["values"][0],
         _rows=train.shown,

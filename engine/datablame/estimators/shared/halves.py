@@ -21,6 +21,7 @@ from datablame.estimators.shared.model_bank import Bank, Work
 from datablame.models.capabilities import REFIT
 from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Entry
 
 _STREAM = 2
@@ -73,7 +74,9 @@ def fitted(problem: Problem, key: object, prepare: Callable[[], SubsetFits], ref
                 raise
             except Exception as error:  # The user's own code runs here.
                 raise ModelError(
-                    f"The model could not be fitted on half of the rows ({first_line(error)}); set refits=0."
+                    f"The model could not be fitted on half of the rows ({first_line(error)}); ",
+                    Remedy("refits", 0),
+                    ".",
                 ) from error
 
         return fit_pair
@@ -107,8 +110,8 @@ def mean_and_stderr(samples: Iterable[Array]) -> tuple[Array, Array | None]:
     return mean, np.sqrt(np.maximum(squares, 0) / (count * (count - 1))) if count > 1 else None
 
 
-def note(blocks: Sequence[object]) -> str:
-    return f"Averaged over {2 * len(blocks):,} models retrained on halves of the rows."
+def note(blocks: Sequence[object]) -> Remark:
+    return Remark.note("method", f"Averaged over {2 * len(blocks):,} models retrained on halves of the rows.")
 
 
 def seconds(problem: Problem, refits: int) -> float:

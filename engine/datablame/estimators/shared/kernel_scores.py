@@ -14,12 +14,14 @@ from datablame.models.capabilities import REFIT, Capability
 from datablame.models.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
 from datablame.progress import expect, in_stages, track
+from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Entry
 
 K = TypeVar("K", bound=Kernel)
 
 SHARPENING_REFITS = 10
-SHARPEN = "To sharpen this"
+"""Enough for a standard error, at the cost of about five fits."""
+SHARPEN = Remedy("refits", SHARPENING_REFITS)
 _MOST_ROWS_FOR_REFITS = 5_000
 _MOST_LEAF_CELLS = 20_000_000
 """Training rows times the trees of all the default refits."""
@@ -66,7 +68,10 @@ def self_influence(kind: Capability[K], problem: Problem, options: RefitOptions)
     scores, fitted = _scores(problem, kernel, options, score)
     if fitted.has_exact_self_influence:
         return scores
-    note = "With so many rows, each one's weight in its own prediction is estimated from the sizes of its leaves."
+    note = Remark.note(
+        "method",
+        "With so many rows, each one's weight in its own prediction is estimated from the sizes of its leaves.",
+    )
     return replace(scores, notes=[*scores.notes, note])
 
 
@@ -80,7 +85,7 @@ def _scores(
     problem: Problem, kernel: Kernel, options: RefitOptions, score: Callable[[KernelScores], Array]
 ) -> tuple[Scores, KernelScores]:
     """The scores, and the kernel that gave them."""
-    notes = [f"These scores are for {kernel.name}."]
+    notes = [Remark.note("method", f"These scores are for {kernel.name}.")]
     banked = _refits(problem, kernel, options, notes)
     if not banked:
         fitted = kernel.of_model()
@@ -89,35 +94,39 @@ def _scores(
     stderr = None
     if problem.needs_stderr:
         groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
-        by_group = in_stages(lambda group: score(kernel.of_refits(group)), groups, "Measuring the scores' error", 0)
+        by_group = in_stages(lambda group: score(kernel.of_refits(group)), groups, "Measuring the scores' error")
         stderr = halves.mean_and_stderr(by_group)[1]
     warnings = retraining.reproduction_up_to_seed(replace(problem, cache=kernel.cache))
     return Scores(score(fitted), warnings, stderr=stderr, notes=[*notes, halves.note(banked)]), fitted
 
 
-def _refits(problem: Problem, kernel: Kernel, options: RefitOptions, notes: list[str]) -> list[Entry]:
+def _refits(problem: Problem, kernel: Kernel, options: RefitOptions, notes: list[Remark]) -> list[Entry]:
     """The banked pairs of refits. The default does without where they fail, or would describe another model."""
     problem = replace(problem, cache=kernel.cache)
     if options.refits and problem.model.has(REFIT) and not kernel.gains_from_refits:
-        notes.append("No model was retrained, since these scores are the exact mean over all halves already.")
+        notes.append(
+            Remark.note(
+                "method", "No model was retrained, since these scores are the exact mean over all halves already."
+            )
+        )
         return []
     if options.refits is not None:
         return halves.fitted(problem, "kernel", kernel.subset_fits, options.refits) if options.refits else []
     refits = default_refits(problem, kernel)
     if not refits:
         if _can_sharpen(problem, kernel):
-            notes.append(
-                f"{SHARPEN}, set refits={SHARPENING_REFITS}, which costs about {SHARPENING_REFITS // 2} fits of the "
-                "model."
-            )
+            cost = f", which costs about {SHARPENING_REFITS // 2} fits of the model."
+            notes.append(Remark.note("method", "To sharpen this, ", SHARPEN, cost))
         return []
     try:
         if retraining.reproduction_up_to_seed(problem):
-            notes.append("They rest on the model alone, since retraining does not reproduce it.")
+            notes.append(Remark.note("method", "They rest on the model alone, since retraining does not reproduce it."))
             return []
         return halves.fitted(problem, "kernel", kernel.subset_fits, refits)
     except ModelError:
-        notes.append("They rest on the model alone, since it cannot be fitted on half of the rows.")
+        notes.append(
+            Remark.note("method", "They rest on the model alone, since it cannot be fitted on half of the rows.")
+        )
         return []
 
 

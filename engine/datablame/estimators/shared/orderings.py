@@ -15,6 +15,7 @@ from datablame.data.rows import Rows
 from datablame.estimators.declaration import Problem, Scores
 from datablame.numerics.arrays import Array
 from datablame.numerics.sampling import mean_and_variance
+from datablame.remarks import Remark
 from datablame.store.cache import Entry
 
 _KEEP_ALL_TARGETS = 2_000_000
@@ -137,9 +138,11 @@ def average(
 
     warnings = []
     if failed_steps:
-        warnings.append(f"Fits failed at {failed_steps:,} of {steps:,} steps, which are left out.")
+        warnings.append(
+            Remark.warning("method", f"Fits failed at {failed_steps:,} of {steps:,} steps, which are left out.")
+        )
     if done < max_orderings and not is_precise:
-        warnings.append(f"This rests on {done:,} of up to {max_orderings:,} orderings.")
+        warnings.append(Remark.warning("method", f"This rests on {done:,} of up to {max_orderings:,} orderings."))
     note = f"From {done:,} orderings"
     if steps < done * row_count:
         note += f", truncated after {steps / done:,.0f} of {row_count:,} rows on average"
@@ -147,5 +150,5 @@ def average(
         note += ", which met the stopping rule"
     mean, stderr = by_target.mean_and_stderr()
     if evaluation.reduction == "diagonal":
-        return Scores(mean[:, 0], warnings, stderr=stderr[:, 0], notes=[f"{note}."])
-    return Scores(mean.T, warnings, stderr=stderr.T, notes=[f"{note}."])
+        return Scores(mean[:, 0], warnings, stderr=stderr[:, 0], notes=[Remark.note("method", f"{note}.")])
+    return Scores(mean.T, warnings, stderr=stderr.T, notes=[Remark.note("method", f"{note}.")])

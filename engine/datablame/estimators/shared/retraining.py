@@ -17,6 +17,7 @@ from datablame.models.capabilities import REFIT, Predictor, SubsetLosses
 from datablame.numerics.arrays import Array
 from datablame.numerics.sampling import balanced_subsets
 from datablame.progress import expect
+from datablame.remarks import Remark
 from datablame.results import MAX_VALUES
 from datablame.store.cache import Entry
 
@@ -51,7 +52,7 @@ def draw_seeds(random: np.random.Generator) -> list[int]:
     return list(random.integers(2**31, size=BLOCK).tolist())
 
 
-def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None = None) -> list[str]:
+def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None = None) -> list[Remark]:
     """A warning if a refit on all rows is not the user's model, in its outputs or in the classes that it predicts.
 
     `from_scratch` makes that refit, for a result that fits the preprocessing again too.
@@ -68,10 +69,10 @@ def reproduction(problem: Problem, from_scratch: Callable[[], Predictor] | None 
     if gap is None:
         return []
     name = refit.name if from_scratch is None else "a refit on all rows"
-    return [f"Retraining does not reproduce the model exactly, so this describes {name}: {gap}."]
+    return [Remark.warning("fit", f"Retraining does not reproduce the model exactly, so this describes {name}: {gap}.")]
 
 
-def reproduction_up_to_seed(problem: Problem) -> list[str]:
+def reproduction_up_to_seed(problem: Problem) -> list[Remark]:
     """The same warning, unless a refit is about as far from the model as from a refit under another seed."""
     warnings = reproduction(problem)
     if not warnings:
@@ -129,7 +130,7 @@ class Refits:
     """(fits, training rows): whether the row was in the subset."""
     losses: Array
     """(fits, training rows and then test rows)."""
-    warnings: list[str]
+    warnings: list[Remark]
 
     def on_targets(self, problem: Problem) -> Array:
         """The losses of the targets that are asked about: (targets or their mean, fits)."""
@@ -149,9 +150,11 @@ def collect(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
     if not succeeded.any():
         raise ModelError(f"None of {len(losses):,} subsets could be fitted; use more rows, or another method.")
     if not succeeded.all():
-        warnings.append(f"{(~succeeded).sum():,} of {len(losses):,} fits failed, and are left out.")
+        warnings.append(
+            Remark.warning("method", f"{(~succeeded).sum():,} of {len(losses):,} fits failed, and are left out.")
+        )
     if len(losses) < fits:
-        warnings.append(f"This rests on {len(losses):,} of the {fits:,} models asked for.")
+        warnings.append(Remark.warning("method", f"This rests on {len(losses):,} of the {fits:,} models asked for."))
     return Refits(kept[succeeded], losses[succeeded], warnings)
 
 
@@ -197,7 +200,7 @@ class LeaveOneOut:
     """(training rows, all targets): the change in each target's loss without each row."""
     self_influence: Array
     """(training rows,): the change in the loss of the row that was removed."""
-    warnings: list[str]
+    warnings: list[Remark]
 
 
 def leave_one_out(problem: Problem) -> LeaveOneOut:
@@ -228,8 +231,11 @@ def leave_one_out(problem: Problem) -> LeaveOneOut:
     failed = problem.train.ids[np.isnan(removed_row_losses)]
     if len(failed):
         warnings.append(
-            f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
-            "have no score."
+            Remark.warning(
+                "method",
+                f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
+                "have no score.",
+            )
         )
     return LeaveOneOut(
         changes=target_losses[1:] - target_losses[0],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from datablame import remarks
 from datablame.errors import UnavailableError
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared import halves, retraining
@@ -13,6 +14,7 @@ from datablame.models.model import MODEL_ON_OTHER_ROWS
 from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
 from datablame.parallel.local import Local
+from datablame.remarks import Remark
 from datablame.results import Unit
 
 Method = Callable[[Problem, Any], Scores]
@@ -53,10 +55,10 @@ def _run(estimator: Estimator[Any], method: Method, problem: Problem, options: A
     values, stderr = halves.mean_and_stderr(block["values"] for block in blocks)
     return Scores(
         values,
-        warnings=retraining.reproduction_up_to_seed(problem) + blocks[0]["warnings"].tolist(),
+        warnings=retraining.reproduction_up_to_seed(problem) + remarks.from_json(blocks[0]["warnings"]),
         stderr=stderr,
         unit=Unit.RANKING,
-        notes=[halves.note(blocks), "Each row is scored in the models that saw it."],
+        notes=[halves.note(blocks), Remark.note("method", "Each row is scored in the models that saw it.")],
     )
 
 
@@ -83,6 +85,6 @@ def _scores_on_subsets(estimator: Estimator[Any], method: Method, problem: Probl
         values = np.zeros((*parts[0].values.shape[:-1], masks.shape[1]))
         for kept, part in zip(masks, parts, strict=True):
             values[..., kept] += part.values
-        return {"values": values / masks.sum(axis=0), "warnings": np.array(parts[0].warnings, str)}
+        return {"values": values / masks.sum(axis=0), "warnings": np.array(remarks.to_json(parts[0].warnings))}
 
     return mean_scores

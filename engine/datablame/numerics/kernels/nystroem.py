@@ -15,7 +15,15 @@ def features(rows: Matrix, train_count: int, kernel: Callable[[Matrix, Matrix], 
     """(all rows, landmarks at most). It is exact where every training row is a landmark."""
     count = int(np.clip(_MOST_CELLS // rows.shape[0], 50, _MOST_LANDMARKS))
     landmarks = rows[np.sort(np.random.default_rng(0).permutation(train_count)[:count])]
-    values, vectors = linalg.eigh(kernel(landmarks, landmarks))
-    is_used = values > 1e-8 * np.abs(values).max()
-    whitening = vectors[:, is_used] / np.sqrt(values[is_used])
-    return np.concatenate([kernel(rows[part], landmarks) @ whitening for part in blocks(rows.shape[0], count)])
+    whiten = whitening(kernel(landmarks, landmarks), least_share=1e-8)
+    return np.concatenate([kernel(rows[part], landmarks) @ whiten for part in blocks(rows.shape[0], count)])
+
+
+def whitening(among_landmarks: Array, least: float = 0.0, least_share: float = 0.0) -> Array:
+    """What turns kernel values at the landmarks into features.
+
+    Eigenvalues are left out below `least`, or below `least_share` of the largest.
+    """
+    values, vectors = linalg.eigh(among_landmarks, driver="evd")
+    is_used = values > max(least, least_share * np.abs(values).max(initial=0))
+    return np.asarray(vectors[:, is_used] / np.sqrt(values[is_used]))

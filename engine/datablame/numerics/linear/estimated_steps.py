@@ -20,7 +20,7 @@ CHECKED_ROWS = 16
 
 def estimated_steps(inverse: IterativeInverse) -> Steps:
     objective, theta = inverse.objective, inverse.theta
-    expect("Measuring each row's leverage", 3 * objective.hessian_seconds(theta))
+    expect("Measuring each row's leverage")
     residuals = objective.residuals(theta)
     variances = inverse.preconditioner.leave_one_out_variances(objective, objective.curvature_diagonals(theta))
     ratios = _true_over_estimated(inverse, residuals, variances)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from datablame.numerics.arrays import FLOPS, Array, blocks, dense, squared
+from datablame.numerics.arrays import Array, blocks, dense, squared
 from datablame.numerics.linear.inverse_hessian import symmetric_inverse
 from datablame.numerics.objective import MAX_PARAMETERS, Objective, weighted_gram
 from datablame.numerics.threads import on_all_cores
@@ -37,9 +37,8 @@ class OutputBlocks:
     def leave_one_out_variances(self, objective: Objective, curvatures: Array) -> Array:
         """x (B − B_i)⁻¹ xᵀ for each row and each output's block B, as (n, C)."""
         variances = np.empty(curvatures.shape)
-        seconds = 2 * len(curvatures) * self.inverses.size / FLOPS
         parts = blocks(len(curvatures), 4 * self.inverses.shape[1] + len(self.inverses))
-        for rows in track(parts, "Measuring each row's leverage", seconds):
+        for rows in track(parts, "Measuring each row's leverage"):
             x = dense(objective.features[rows])
             for output, inverse in enumerate(self.inverses):
                 variances[rows, output] = np.einsum("ij,ij->i", x @ inverse, x)

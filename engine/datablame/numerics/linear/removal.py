@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
+from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.linear.inverse_hessian import InverseHessian
 from datablame.numerics.linear.iterative_inverse import IterativeInverse
 from datablame.numerics.losses import Softmax
@@ -61,8 +61,7 @@ def newton_steps(optimum: Optimum) -> Steps:
         leverage=np.empty(row_count),
         has_full_leverage=np.empty(row_count, bool),
     )
-    seconds = 2 * row_count * theta.size**2 / FLOPS
-    for rows in track(blocks(row_count, theta.size * output_count), "Measuring each row's leverage", seconds):
+    for rows in track(blocks(row_count, theta.size * output_count), "Measuring each row's leverage"):
         m = optimum.inverse.output_covariances(objective.features[rows])
         hat = objective.curvatures(theta, rows) @ m
         complement, has_full_leverage = identity_minus_hat(hat)
@@ -99,13 +98,13 @@ def output_shifts(optimum: Optimum, adjusted_residuals: Array, targets: Matrix) 
     width, outputs = optimum.theta.shape
     count = targets.shape[0]
     if count >= width or isinstance(optimum.inverse, IterativeInverse):
-        for rows in _tracked_blocks(optimum, count, count * outputs):
+        for rows in _tracked_blocks(optimum, count * outputs):
             yield rows, moved_outputs(parameter_shifts(optimum, adjusted_residuals, rows), targets)
         return
     # With few targets it is cheaper to pass them through the inverse than to pass every row.
     solved_targets = optimum.inverse.solve_jacobians(targets).transpose(2, 0, 1, 3).astype(float, order="C")
     solved_targets = solved_targets.reshape(width, -1)
-    for rows in _tracked_blocks(optimum, count, count * outputs**2):
+    for rows in _tracked_blocks(optimum, count * outputs**2):
         cross_covariances = np.asarray(optimum.objective.features[rows] @ solved_targets).reshape(
             -1, count * outputs, outputs
         )
@@ -153,11 +152,6 @@ def moved_outputs(shifts: Array, targets: Matrix) -> Array:
     return moved.reshape(count, outputs, -1).transpose(0, 2, 1)
 
 
-def scoring_seconds(optimum: Optimum, targets: int) -> float:
-    pairs = len(optimum.objective.labels) * targets
-    return float(pairs * (2 * optimum.theta.size / FLOPS + 1.2e-8 * optimum.theta.shape[1]))
-
-
-def _tracked_blocks(optimum: Optimum, targets: int, cells_each: int) -> Iterator[slice]:
+def _tracked_blocks(optimum: Optimum, cells_each: int) -> Iterator[slice]:
     parts = blocks(len(optimum.objective.labels), max(cells_each, optimum.theta.size))
-    return track(parts, "Scoring the rows", scoring_seconds(optimum, targets))
+    return track(parts, "Scoring the rows")

@@ -22,6 +22,7 @@ from datablame.numerics import iterative_solvers
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.progress import expect, track
+from datablame.remarks import Remark
 
 EXACT_UP_TO = 1500
 """With no more parameters than this, the exact solver is the default."""
@@ -160,19 +161,22 @@ class InverseCurvature:
         key = ("squared norms", self.solver == "exact", self.damping)
         return self.network.cache.remember(key, compute)["values"]
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Remark]:
         note = f"Solver {self.solver}, on {self.network.layout.size:,} parameters with a damping of {self.damping:.2g}."
         if self.residuals:
             note += f" It reached a relative residual of {max(self.residuals):.1g}."
-        return [note]
+        return [Remark.note("method", note)]
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Remark]:
         allowed = _CONVERGED if self.solver == "cg" else 10 * _CONVERGED
         if max(self.residuals, default=0.0) <= allowed:
             return []
         return [
-            f"The solver {self.solver} did not converge (relative residual {max(self.residuals):.2g}), so the "
-            "scores are rough; raise iterations or damping, or choose another solver."
+            Remark.warning(
+                "method",
+                f"The solver {self.solver} did not converge (relative residual {max(self.residuals):.2g}), so the "
+                "scores are rough; raise iterations or damping, or choose another solver.",
+            )
         ]
 
     def _solving_seconds(self, vector_count: int) -> float:

@@ -19,6 +19,7 @@ from datablame.models.torch.network import Network, as_array
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import AtCheckpoints, RowGradients
 from datablame.progress import in_stages, track
+from datablame.remarks import Remark
 
 Gradients = TypeVar("Gradients", RowGradients, AtCheckpoints)
 
@@ -166,14 +167,15 @@ def over_steps(network: Network, steps: Iterable[Step], targets: EncodedRows | N
 @dataclass(frozen=True, eq=False)
 class NetworkCheckpoints:
     checkpoints: Sequence[Checkpoint]
-    notes: Sequence[str] = ()
+    notes: Sequence[Remark] = ()
 
     @classmethod
     def of_user(cls, network: Network, states: Sequence[tuple[State, float]]) -> "NetworkCheckpoints":
         """Weights with their learning rates. Without any, the network's own weights are the one checkpoint."""
         if not states:
             return cls(
-                [Checkpoint(network, 1.0)], ["No checkpoints were given, so this reads the final weights alone."]
+                [Checkpoint(network, 1.0)],
+                [Remark.note("method", "No checkpoints were given, so this reads the final weights alone.")],
             )
         return cls(
             [

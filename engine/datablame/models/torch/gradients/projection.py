@@ -28,6 +28,7 @@ from datablame.models.torch.layers.per_row_gradients import ForwardPass
 from datablame.models.torch.network import LOCK, Network, finite, in_order
 from datablame.numerics.arrays import Array
 from datablame.progress import track
+from datablame.remarks import Remark
 
 WHOLE_TEXT = Token("(the whole text)", None)
 """Stands for the layers that see a text only after it has been pooled."""
@@ -132,14 +133,14 @@ class NetworkProjection:
         lengths = row_lengths(self.network.train.inputs)
         return np.arange(len(self.network.train)) if lengths is None else np.argsort(-lengths, kind="stable")
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Remark]:
         covered = sum(math.prod(layer.shape) for layer in self._layers)
-        note = f"The gradients in {covered:,} parameters are kept in {self.size:,} dimensions."
+        note = Remark.note("method", f"The gradients in {covered:,} parameters are kept in {self.size:,} dimensions.")
         if covered == self.network.layout.size:
             return [note]
         left_out = self.network.layout.size - covered
         reason = "the index reads only linear and convolution layers that take the rows in order"
-        return [note, f"Another {left_out:,} are left out, since {reason}."]
+        return [note, Remark.note("method", f"Another {left_out:,} are left out, since {reason}.")]
 
     def of_train(self, positions: Array) -> Projected:
         return self._projected(self.network.train[positions], "margin")

@@ -29,6 +29,7 @@ from datablame.models.torch.training import hypergradients, stacked_training
 from datablame.models.torch.training.run import Run
 from datablame.numerics.arrays import Array
 from datablame.numerics.iterative_solvers import largest_eigenvalue
+from datablame.remarks import Remark
 
 CHECKPOINTS = 5
 NETWORKS_PER_STACK = 8
@@ -119,14 +120,17 @@ class Training:
     def final(self) -> Network:
         return self._networks(self._record, "run")[-1]
 
-    def twin_warnings(self) -> list[str]:
+    def twin_warnings(self) -> list[Remark]:
         if torch.allclose(self.final.theta, self.network.theta, atol=1e-6):
             return []
         rows = self.evaluation_rows
         closeness = agreement.in_words(self.final.predict(rows).outputs, self.network.predict(rows).outputs)
         return [
-            f"The model's own training run is not known, so this explains a twin trained with {self.recipe}: "
-            f"{closeness}."
+            Remark.warning(
+                "fit",
+                f"The model's own training run is not known, so this explains a twin trained with {self.recipe}: "
+                f"{closeness}.",
+            )
         ]
 
     def subset_fits(self) -> SubsetFits:

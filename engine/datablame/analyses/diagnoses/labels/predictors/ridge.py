@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from datablame.analyses.diagnoses.labels.predictors.sample import MANY_ROWS, Predictor, Sample
 from datablame.numerics.arrays import Array, blocks, squared_norms
+from datablame.numerics.kernels import nystroem
 from datablame.numerics.threads import on_all_cores
 
 _PENALTIES = 10.0 ** np.arange(-4, 4.1, 0.5)
@@ -74,9 +75,7 @@ def kernel(sample: Sample, bandwidth: float) -> Predictor:
     landmarks = sample.features[sample.train_positions[: _landmark_count(row_count)]]
     distances = euclidean_distances(landmarks.astype(float), squared=True)
     scale = float(bandwidth * (distances.mean() or 1.0))
-    eigenvalues, eigenvectors = linalg.eigh(np.exp(-distances / scale), driver="evd")
-    is_kept = eigenvalues > 1e-4
-    whitening = (eigenvectors[:, is_kept] / np.sqrt(eigenvalues[is_kept])).astype(np.float32)
+    whitening = nystroem.whitening(np.exp(-distances / scale), least=1e-4).astype(np.float32)
 
     if row_count > MANY_ROWS:
         streamed = _StreamedKernelFeatures(sample.features, landmarks, scale=scale, whitening=whitening)
