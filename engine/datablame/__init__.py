@@ -21,12 +21,12 @@ from datablame.errors import (
 )
 
 if TYPE_CHECKING:
-    from datablame.analyses.causes.diff import Diff
-    from datablame.analyses.changes.gains import Gain
+    from datablame.analyses.changes.gain import Gain
     from datablame.analyses.checks.comparison import Comparison
     from datablame.analyses.checks.datamodeling_score import Verification
     from datablame.analyses.checks.flip_search import Flip
     from datablame.analyses.influence.texts import Answer
+    from datablame.analyses.versions.diff import Diff
     from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
     from datablame.results import Influence, SelfInfluence
@@ -58,11 +58,11 @@ __all__ = [
 _HOMES = {
     "Answer": "analyses.influence.texts",
     "Comparison": "analyses.checks.comparison",
-    "Diff": "analyses.causes.diff",
+    "Diff": "analyses.versions.diff",
     "Flip": "analyses.checks.flip_search",
     "Verification": "analyses.checks.datamodeling_score",
     "ImageInput": "models.image_input",
-    "Gain": "analyses.changes.gains",
+    "Gain": "analyses.changes.gain",
     "Study": "study",
     "Recipe": "models.recipe",
     "Influence": "results",

@@ -328,11 +328,6 @@ def highest_positive(values: Values, k: int) -> NDArray[np.intp]:
     return positions[np.argsort(-values[positions], kind="stable")[:k]]
 
 
-def best_effects(table: pd.DataFrame) -> pd.Series:
-    """For each group of a `group_influence` table, the most exact of the figures that it has."""
-    return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
-
-
 def _bars(result: Influence | SelfInfluence, scores: Values, positions: NDArray[np.intp], **options: Any) -> "Figure":
     from datablame.plots import row_bars  # Plotly is loaded only for those who plot.
 

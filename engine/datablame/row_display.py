@@ -10,7 +10,9 @@ import pandas as pd
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 
 
-def summary_html(headline: str, warnings: list[str], tables: dict[str, pd.DataFrame], notes: Sequence[str] = ()) -> str:
+def summary_html(
+    headline: str, warnings: Sequence[str], tables: dict[str, pd.DataFrame], notes: Sequence[str] = ()
+) -> str:
     """A notebook's view of a result. All text is escaped."""
     parts = [f"<p><strong>{escape(headline)}</strong></p>"]
     parts += [

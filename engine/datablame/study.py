@@ -8,21 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.causes.causes import causes
-from datablame.analyses.causes.diff import Diff, diff
-from datablame.analyses.causes.versions import with_training_data
-from datablame.analyses.causes.weak_slices import weak_slices
 from datablame.analyses.changes import change, export
-from datablame.analyses.changes.change import Drop, Relabel
+from datablame.analyses.changes.change import NewLabels
 from datablame.analyses.changes.corrected_study import corrected_definition
-from datablame.analyses.changes.group_influence import By, group_influence
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.checks.comparison import Comparison, compare
 from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.checks.verify import verify
+from datablame.analyses.diagnoses.causes.causes import causes
+from datablame.analyses.diagnoses.causes.groups import By, group_influence
 from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.slices import weak_slices
 from datablame.analyses.influence import likeness, ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
@@ -32,6 +30,8 @@ from datablame.analyses.labels import duplicates, near_duplicates
 from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
 from datablame.analyses.performance import performance_tables
+from datablame.analyses.versions.diff import Diff, diff
+from datablame.analyses.versions.versions import with_training_data
 from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.context.measures import Measure
@@ -48,6 +48,7 @@ from datablame.models.image_input import ImageInput
 from datablame.models.model_loading import from_arguments
 from datablame.models.recipe import Recipe
 from datablame.progress_display import shown
+from datablame.remarks import Remark
 from datablame.results import Influence, SelfInfluence
 from datablame.row_display import summary_html
 
@@ -450,7 +451,9 @@ class Study:
             OptionError: Both or neither of `rows` and `by` are given, or a row id or column is unknown.
             UnavailableError: The measure has no value on these targets, or the model is a language model.
         """
-        return group_influence(self._context, rows, by=by, targets=targets, measure=measure, retrain=retrain)
+        groups = group_influence(self._context, rows, by=by, targets=targets, measure=measure, retrain=retrain)
+        facts = {name: getattr(groups, name) for name in ("summary", "value", "loss", "stand_out", "whole_classes")}
+        return self._documented(groups.table, groups.remarks, metric=groups.scale.title, **facts)
 
     @shown("Looking for faults")
     def overview(self, measure: Measure = None) -> pd.DataFrame:
@@ -470,7 +473,9 @@ class Study:
             OptionError: The measure is unknown, or is a rate, which is neither good nor bad.
             UnavailableError: The measure has no value for this model and these targets.
         """
-        return overview(self._context, measure)
+        found = overview(self._context, measure)
+        remarks = [remark for finding in found.findings for remark in finding.remarks]
+        return self._documented(found.to_frame(), remarks, summary=found.headline, metric=found.metric)
 
     @shown("Looking for causes")
     def causes(self, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True) -> pd.DataFrame:
@@ -495,7 +500,10 @@ class Study:
             OptionError: `k` is below 1, a row id is unknown, or the measure is unknown or a rate.
             UnavailableError: There are no or too few test or held-out rows, or the model is a language model.
         """
-        return causes(self._context, k, targets=targets, measure=measure, retrain=retrain)
+        found = causes(self._context, k, targets=targets, measure=measure, retrain=retrain)
+        judges = self._context.raw_rows.targets.ids[found.listed[0].judges].tolist() if found.listed else []
+        facts = {"summary": found.summary, "metric": found.scale.title, "value": found.value}
+        return self._documented(found.to_frame(), found.remarks, evaluation_targets=judges, **facts)
 
     @shown("Looking for weak slices")
     def weak_slices(self, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
@@ -518,7 +526,8 @@ class Study:
             OptionError: `k` is below 1, or the measure is unknown or a rate.
             UnavailableError: There are no or too few test or held-out rows, or the model is a language model.
         """
-        return weak_slices(self._context, k, measure=measure)
+        slices = weak_slices(self._context, k, measure=measure)
+        return self._documented(slices.table, slices.remarks, summary=slices.summary, metric=slices.scale.title)
 
     @shown("Comparing the versions")
     def diff(self, old: Any, *, k: int = 5, measure: Measure = None) -> Diff:
@@ -727,11 +736,11 @@ class Study:
     @shown("Trying the change")
     def what_if(
         self,
-        drop: Drop = None,
-        relabel: Relabel = None,
+        drop: Ids = None,
+        relabel: NewLabels = None,
         *,
         retrain: bool = True,
-        seen: Drop = None,
+        seen: Ids = None,
         measure: Measure = None,
         targets: Ids = None,
         against: Ids = None,
@@ -764,12 +773,16 @@ class Study:
             UnavailableError: The model cannot be retrained, or the measure has no value on these targets.
         """
         changed = change.from_arguments(self._context, drop, relabel)
-        return what_if(
+        outcome = what_if(
             self._context, changed, retrain=retrain, seen=seen, measure=measure, targets=targets, against=against
         )
+        if outcome.gain is None:
+            return self._documented(outcome.table, outcome.remarks)
+        doubts = [remark for remark in outcome.gain.remarks if remark.level == "warning" and remark.kind != "metric"]
+        return self._documented(outcome.table, [*outcome.remarks, *doubts], gain=outcome.gain)
 
     @shown("Writing the corrected data")
-    def export(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> pd.DataFrame:
+    def export(self, path: str | os.PathLike[str], drop: Ids = None, relabel: NewLabels = None) -> pd.DataFrame:
         """Write the corrected training data, in the format that it came in.
 
         A DataFrame's index is written as a column, unless it is whole numbers without a name.
@@ -788,10 +801,14 @@ class Study:
             OptionError: The suffix is wrong, a row id or a class is unknown, or a row is both dropped and relabelled.
             StorageError: The file cannot be written.
         """
-        return export.export(self._context, change.from_arguments(self._context, drop, relabel), as_path(path))
+        changed = change.from_arguments(self._context, drop, relabel)
+        notes = export.export(self._context, changed, as_path(path))
+        log = change.log_table(self._context.raw_rows, changed)
+        log.attrs["notes"] = notes
+        return log
 
     @shown("Correcting the data")
-    def corrected(self, drop: Drop = None, relabel: Relabel = None) -> "Study":
+    def corrected(self, drop: Ids = None, relabel: NewLabels = None) -> "Study":
         """Make a study of the corrected data. This study does not change.
 
         Args:
@@ -810,7 +827,7 @@ class Study:
         return self._of(corrected_definition(context, change.from_arguments(context, drop, relabel)), context.scheduler)
 
     @shown("Writing the report")
-    def report(self, path: str | os.PathLike[str], drop: Drop = None, relabel: Relabel = None) -> None:
+    def report(self, path: str | os.PathLike[str], drop: Ids = None, relabel: NewLabels = None) -> None:
         """Write the overview, the label audit, the changes and their effect as one self-contained HTML file.
 
         Args:
@@ -873,6 +890,13 @@ class Study:
         with shown("Preparing the study"):
             completed = self._context.completed_definition()
         return dashboard_launch.show(completed, port, browser, wait)
+
+    def _documented(self, table: pd.DataFrame, remarks: Iterable[Remark], **facts: Any) -> pd.DataFrame:
+        """A result's table with its sentences, the study's warnings and these facts in `attrs`."""
+        everything = list(dict.fromkeys([*self._context.warnings, *remarks]))
+        notes = [str(remark) for remark in everything if getattr(remark, "level", "warning") != "warning"]
+        table.attrs = {**facts, "notes": notes, "warnings": [str(one) for one in everything if one not in notes]}
+        return table
 
     def __repr__(self) -> str:
         data = self._context.raw_rows

@@ -64,7 +64,7 @@ def test_a_saved_study_carries_the_ranked_targets_to_another_machine(tmp_path, m
     assert gain_without(reopened, harmful).optimistic
     assert gain_without(reopened.corrected(drop=harmful[:1]), harmful[1:]).optimistic
     reopened.report(tmp_path / "report.html", drop=harmful)
-    assert "no ranking saw" not in (tmp_path / "report.html").read_text()
+    assert "had no part" not in (tmp_path / "report.html").read_text().partition("<h2>Changes")[2]
 
 
 def test_a_ranking_in_another_process_with_another_model_counts(tmp_path):
@@ -89,12 +89,12 @@ def test_the_dashboard_judges_again_after_a_ranking():
     )
     study = Study.open(opened.path)
     study.what_if(drop=[0])
-    assert not _service.Job(opened, WhatIfRequest(drop=[0])).result().attrs["gain"].optimistic
+    assert not _service.Job(opened, WhatIfRequest(drop=[0])).result().gain.optimistic
     study.influence(joint=True)
-    assert _service.Job(opened, WhatIfRequest(drop=[0])).result().attrs["gain"].optimistic
+    assert _service.Job(opened, WhatIfRequest(drop=[0])).result().gain.optimistic
     review = _service.Review(opened)
     review.decide([0], "drop")
-    assert "no ranking saw" not in _service.Review(opened).report()
+    assert "had no part" not in _service.Review(opened).report().partition("<h2>Changes")[2]
 
 
 def grouped(repeats=25):
@@ -179,10 +179,11 @@ def test_a_corrected_study_keeps_its_targets_and_gives_what_what_if_said(model, 
     change = {"drop": [*train[:9], targets[0]], "relabel": {targets[1]: (table["y"][targets[1]] + 1) % 3}}
     study.corrected(**change).save(tmp_path / "study")
     corrected = Study.open(tmp_path / "study")
-    pd.testing.assert_series_equal(corrected.predictions()["label"], study.predictions()["label"])
-    np.testing.assert_allclose(corrected.predictions()["loss"], study.what_if(**change)["retrained"], atol=1e-9)
+    assert corrected.predictions()["label"].to_dict() == {**table["y"][targets[1:]], **change["relabel"]}
+    retrained = study.what_if(**change)["retrained"]
+    np.testing.assert_allclose(corrected.predictions()["loss"][targets[2:]], retrained[targets[2:]], atol=1e-9)
     again = corrected.corrected(drop=train[9:12])
-    assert again.predictions().index.equals(targets) and again.predictions("train").index.equals(train[12:])
+    assert again.predictions().index.equals(targets[1:]) and again.predictions("train").index.equals(train[12:])
 
 
 def test_a_corrected_study_keeps_its_scheduler(monkeypatch):

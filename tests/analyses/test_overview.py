@@ -42,9 +42,9 @@ def test_one_story_in_python_the_report_and_the_commands(tmp_path):
     assert compared["summary"] in run("diff", *files)
 
 
-def test_a_clean_bill_of_health_is_given_only_for_what_was_checked():
+def test_nothing_found_says_what_was_looked_for_and_what_could_not_be():
     train, test = planted.tables(classes=False, rows=300, tests=300)
     overview = planted.study(train, test).overview()
-    assert overview.attrs["summary"].startswith("A clean bill of health") and not overview["found"].any()
+    assert overview.attrs["summary"].startswith("No fault was found. Looked for") and not overview["found"].any()
     without_test = planted.study(train, None).overview()
-    assert without_test.attrs["summary"] == "No fault was found, but these could not be checked: causes, weak slices."
+    assert without_test.attrs["summary"].endswith("cannot show: weak slices, harmful groups of rows.")

@@ -5,7 +5,7 @@ from html import unescape
 import numpy as np
 import pytest
 
-from datablame import OptionError, Study
+from datablame import OptionError, Study, wording
 from datablame._service import Draft, OpenStudy, Review, job
 from datablame.context import kept_studies
 from datablame.data.io.corrections.corrected_file import file_name
@@ -13,7 +13,7 @@ from datablame.data.io.loading import as_source
 from datablame.jobs.requests import LabelIssuesRequest
 from datablame.store import decisions
 from datablame_app import samples
-from datablame_app.components import review_card, review_deck, shares, similar_rows
+from datablame_app.components import review_card, review_deck, similar_rows
 from tests import examples
 from tests.app.test_views import visit, words
 
@@ -120,7 +120,7 @@ def test_a_group_that_holds_a_class_is_never_the_advice(tmp_path):
     ("sample", "expected"),
     [
         ("penguins", "No value of island hurts"),
-        ("tumours", "lab is D hurt most: without them, the model's error falls by 3"),
+        ("tumours", "lab = D hurt most: without them, the loss falls by 3"),
     ],
 )
 def test_what_if_states_a_finding_only_if_there_is_one(sample, expected):
@@ -140,7 +140,7 @@ def test_what_if_states_a_finding_only_if_there_is_one(sample, expected):
     ],
 )
 def test_sizes_are_shares_of_the_error(before, after, expected):
-    assert shares.movement(before, after) == expected
+    assert wording.movement(before, after) == expected
 
 
 def test_a_users_columns_that_are_named_like_ours_keep_their_cells(tmp_path):

@@ -31,7 +31,7 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     assert other.review("d") == undone
     app.wait_for("Finish")
     app.page.get_by_text("Finish", exact=True).click()
-    app.wait_for("no ranking saw")
+    app.wait_for("had no part")
 
     lines = source.read_text().splitlines(keepends=True)
     label, rest = lines[int(relabelled) + 1].split(",", 1)
@@ -40,7 +40,7 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     assert app.file("corrected").read_text() == "".join(lines)
     assert set(app.download("changes").index) == {int(relabelled), int(dropped), int(undone)}
     assert {int(relabelled), int(kept)} < set(pd.read_csv(examples.SAMPLES / "tumours_planted.csv")["row"])
-    assert "Relabelled: 1. Dropped: 2." in app.file("report").read_text("utf-8")
+    assert "Relabelled 1 row and dropped 2 rows." in app.file("report").read_text("utf-8")
 
     app.press("Continue with the corrected data")
     app.visit("Labels")

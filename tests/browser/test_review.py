@@ -153,7 +153,7 @@ def test_no_class_is_advised_away_and_each_export_has_a_plain_name(reviewing):
     expect(app.page.get_by_role("button", name="Add to the corrections")).to_have_count(0)
     app.visit("Labels")
     app.step("Finish")
-    app.wait_for("no ranking saw")
+    app.wait_for("had no part")
     for _ in range(2):
         with app.page.expect_download() as arriving:
             app.page.get_by_role("button", name="Corrected data").first.click()

@@ -12,7 +12,7 @@ def test_from_a_wrong_prediction_to_the_bad_source_and_a_mended_model(app):
     app.press("Check by retraining")
     app.wait_for("The ranking holds")
     app.visit("What if")
-    expect(app.finding).to_contain_text("lab is D hurt most")
+    expect(app.finding).to_contain_text("lab = D hurt most")
     app.wait_for("prediction is mended: malignant in place of benign")
     app.wait_for("The gain is real")
     app.step("Fewest rows to flip")

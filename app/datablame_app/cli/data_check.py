@@ -1,11 +1,15 @@
 """What `datablame check` counts, holds against its limits, and prints."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import datablame
 from datablame_app.cli.output import as_flags, one_line
+
+if TYPE_CHECKING:
+    from datablame._service import Finding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,24 +33,46 @@ class Findings:
 
 
 def run(study: "datablame.Study", *, has_test: bool, counts_only: bool) -> Findings:
-    overview = None if counts_only else study.overview()
-    issues, copies = study.label_issues(), study.duplicates(near=True)
+    from datablame._service import answer
+    from datablame.jobs.requests import LabelIssuesRequest, OverviewRequest
+
+    overview = None if counts_only else answer(study, OverviewRequest())
+    issues, copies = answer(study, LabelIssuesRequest()), study.duplicates(near=True)
     return Findings(
-        summary=None if overview is None else overview.attrs["summary"],
-        findings=[]
-        if overview is None
-        else json.loads(overview.drop(columns="rows").reset_index().to_json(orient="records")),
-        rows=len(issues),
-        can_judge_labels=issues.attrs["can_judge"],
-        wrong_labels=int(issues["flagged"].sum()),
-        wrong_share=float(issues["flagged"].mean()),
-        estimated_wrong_range=issues.attrs["estimated_range"],
+        summary=None if overview is None else overview.headline,
+        findings=[] if overview is None else list(map(_record, overview.findings)),
+        rows=len(issues.table),
+        can_judge_labels=issues.can_judge,
+        wrong_labels=int(issues.flagged.sum()),
+        wrong_share=float(issues.flagged.mean()),
+        estimated_wrong_range=issues.estimated_range,
         conflicts=None if copies.attrs["by_chance"] else int(copies["conflict"].sum()),
         leaks=len(copies.attrs["leaked_targets"]) if has_test else None,
         leaking_columns=[str(name) for name in copies.attrs["leaking_columns"]],
-        notes=study.notices + issues.attrs["notes"] + (copies.attrs["notes"] if has_test else []),
-        warnings=issues.attrs["warnings"],
+        notes=study.notices + issues.notes + (copies.attrs["notes"] if has_test else []),
+        warnings=[*study.warnings, *issues.warnings],
     )
+
+
+def _record(finding: "Finding") -> dict[str, Any]:
+    gain, verdict = finding.gain, None
+    if gain is not None:
+        figures = {name: _number(getattr(gain, name)) for name in ("before", "after", "low", "high")}
+        verdict = {"verdict": gain.verdict, "metric": gain.loss, **figures, "rows": gain.rows, "summary": str(gain)}
+    return {
+        "kind": finding.kind,
+        "found": finding.found,
+        "checked": finding.checked,
+        "fault": finding.state == "fault",
+        "cost": _number(finding.cost),
+        "summary": as_flags(finding.summary),
+        "columns": list(map(str, finding.columns)),
+        "gain": verdict,
+    }
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
 def failures(
@@ -84,11 +110,11 @@ def as_text(findings: Findings, failed: list[str]) -> str:
     if findings.conflicts is not None:
         conflicts = f"{findings.conflicts:,} rows with a copy that has another label"
     story = [
-        f"- {one_line(as_flags(one['summary']))}" for one in findings.findings if one["found"] or not one["checked"]
+        f"- {one_line(one['summary'])}" + (f"\n  {one_line(one['gain']['summary'])}" if one["gain"] else "")
+        for one in findings.findings
+        if one["found"] or not one["checked"]
     ]
-    if findings.summary is not None and not any(
-        one["summary"].startswith(findings.summary) for one in findings.findings
-    ):
+    if findings.summary is not None and not any(one["fault"] for one in findings.findings):
         story.insert(0, findings.summary)
     lines = [
         *story,

@@ -15,7 +15,7 @@ _WORST_ROWS = 10
 def as_text(diff: "datablame.Diff") -> str:
     lines = [diff.summary]
     if len(diff.rows):
-        lines += ["", f"Change        Rows  Harm to the {diff.causes.attrs['metric']} (95% interval)"]
+        lines += ["", f"Change        Rows  Harm to the {diff.gain.loss} (95% interval)"]
     for kind, line in diff.kinds[diff.kinds["rows"] > 0].iterrows():
         harm = f"{-line['retrained']:+.3g} ({-line['high']:+.2g} to {-line['low']:+.2g})"
         share = f", {line['share']:z.0%} of the change" if line.notna()["share"] else ""

@@ -7,7 +7,7 @@ from datablame import Influence, SelfInfluence
 from datablame._service import CooksDistance, OpenStudy, ParameterChange
 from datablame.plots.style import Array
 from datablame.results import Unit
-from datablame_app.components.shares import NEGLIGIBLE
+from datablame.wording import NEGLIGIBLE
 from datablame_app.components.slice_picker import Slice
 from datablame_app.components.text import count, literal, metric, short, strong
 

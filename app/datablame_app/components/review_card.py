@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from datablame import wording
 from datablame._service import LabelIssues, OpenStudy, Review
-from datablame_app.components import shares, text
+from datablame_app.components import text
 
 _MAX_CLASS_BUTTONS = 10
 _LEAST_METRIC_CHANGE = 1e-5
@@ -101,11 +102,10 @@ def _harm_in_words(harm: float, loss: float, metric: str | None) -> str:
             return f" Changing it would hardly move the {metric}."
         size = np.format_float_positional(abs(harm), precision=1, fractional=False, trim="-")
         return f" Changing it would {'improve' if harm > 0 else 'worsen'} the {metric} by about {size}."
-    if abs(harm / loss) < shares.NEGLIGIBLE:
+    if abs(harm / loss) < wording.NEGLIGIBLE:
         return " Changing it would hardly move the model's error."
-    return (
-        f" Changing it would {'lower' if harm > 0 else 'raise'} the model's error by about {shares.size(harm / loss)}."
-    )
+    size = wording.share(abs(harm / loss))
+    return f" Changing it would {'lower' if harm > 0 else 'raise'} the model's error by about {size}."
 
 
 def _strong(value: object) -> str:

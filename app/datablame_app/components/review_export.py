@@ -61,9 +61,9 @@ def _show_gain(study: OpenStudy, review: Review, metric: str) -> bool:
     except Error as error:
         text.error(error)
         return True
-    if outcome is not None:
-        gain.show(outcome.attrs["gain"], is_loss=metric == "loss")
-        text.notices([note for note in outcome.attrs["notes"] if "held out" in note])
+    if outcome is not None and outcome.gain is not None:
+        gain.show(outcome.gain)
+        text.notices([remark for remark in outcome.gain.remarks if remark.level != "warning"])
     return outcome is None
 
 

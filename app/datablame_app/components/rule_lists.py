@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from datablame import UnavailableError
-from datablame._service import OpenStudy
+from datablame._service import Causes, OpenStudy
 from datablame.jobs.requests import CausesRequest, WeakSlicesRequest
 from datablame.pandas_versions import TEXT
 from datablame.plots import findings as plots
@@ -16,42 +16,45 @@ from datablame.plots.style import Figure
 from datablame_app import view_state
 from datablame_app.components import charts, jobs, python_snippet, tables, text, url_choice
 
-FIRST_RULES = {"cause.number": None, "weak.number": None}
 _INTERVALS = "Lines are 95% intervals, and grey bars are not confirmed. Click a bar to see its rows."
 
 
-def show_causes(study: OpenStudy, causes: pd.DataFrame) -> None:
-    if len(causes):
+def show_causes(study: OpenStudy, causes: Causes) -> None:
+    if causes.listed:
         chosen, side = pick_cause(causes)
-        ids = causes["rows"].iloc[chosen]
+        ids = causes.listed[chosen].rows
         with side:
             st.page_link(
                 **view_state.link(**what_if_place(study, ids)), label="What if they go?", icon=":material/science:"
             )
         positions = study.data.train.ids.get_indexer(ids)
         tables.paged(f"The {text.count(len(ids), 'training row')}", positions, study.rows, name="cause-rows", visible=8)
-    text.warnings(causes.attrs["warnings"])
-    text.notices(causes.attrs["notes"])
+    text.warnings([*study.warnings, *(remark for remark in causes.remarks if remark.level == "warning")])
+    text.notices([remark for remark in causes.remarks if remark.level != "warning"])
 
 
-def pick_cause(causes: pd.DataFrame) -> tuple[int, Any]:
+def pick_cause(causes: Causes) -> tuple[int, Any]:
     """The position of the chosen rule, and the container that tells of it."""
-    chosen = _chosen("cause.number", causes)
-    figure = plots.harm_bars(causes, chosen=chosen)
-    return chosen, _chart_and_sentence(causes, figure, chosen, name="causes", choice="cause.number")
+    table = causes.to_frame()
+    chosen = _chosen("cause.number", table)
+    figure = plots.harm_bars(table, causes.scale, causes.value, chosen=chosen)
+    return chosen, _chart_and_sentence(table, figure, chosen, name="causes", choice="cause.number")
 
 
 def show_weak_slices(study: OpenStudy, measure: str | None) -> None:
-    slices = jobs.result(study, WeakSlicesRequest(measure=measure))
+    found = jobs.result(study, WeakSlicesRequest(measure=measure))
+    slices = found.table
     arguments = {} if measure is None else {"measure": measure}
     lines = [f"slices = {python_snippet.call('weak_slices', **arguments)}"]
     count = int(slices["confirmed"].sum())
     text.headline(
-        f"The model is weak on **{text.count(count, 'slice')}** of the test rows." if count else slices.attrs["summary"]
+        f"The model is weak on **{text.count(count, 'slice')}** of the test rows."
+        if count
+        else text.literal(found.summary)
     )
     if len(slices):
         chosen = _chosen("weak.number", slices)
-        figure = plots.slice_bars(slices, chosen=chosen)
+        figure = plots.slice_bars(slices, found.scale, chosen=chosen)
         _chart_and_sentence(slices, figure, chosen, name="weak-slices", choice="weak.number")
         ids = slices["rows"].iloc[chosen]
         st.subheader("Its causes", anchor=False)
@@ -60,7 +63,7 @@ def show_weak_slices(study: OpenStudy, measure: str | None) -> None:
         positions = positions[np.argsort(-study.targets.predictions["loss"].to_numpy()[positions], kind="stable")]
         tables.paged("Its test rows, the worst first", positions, study.targets.rows, name="slice-rows", visible=8)
         lines.append(f'study.causes(targets=slices["rows"][{chosen}], measure="loss")')
-    text.notices(slices.attrs["notes"])
+    text.notices(list(found.remarks))
     python_snippet.show(study, *lines)
 
 
@@ -75,11 +78,11 @@ def _show_causes_of_slice(study: OpenStudy, ids: Sequence[Hashable]) -> None:
     try:
         causes = jobs.result_if_ready(study, CausesRequest(targets=ids, measure="loss"))
     except UnavailableError as reason:
-        text.notices([str(reason)])
+        text.notices([reason])
         return
     if causes is not None:
-        if causes.empty:
-            st.markdown(causes.attrs["summary"])
+        if not causes.listed:
+            st.markdown(causes.summary)
         show_causes(study, causes)
 
 
@@ -96,7 +99,7 @@ def _chart_and_sentence(rules: pd.DataFrame, figure: Figure, chosen: int, *, nam
         charts.pickable(figure, f"The {name.replace('-', ' ')}, with their intervals", choose)
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(_INTERVALS)
-            tables.download(lambda: rules.astype({"rows": TEXT}), name=name, warnings=rules.attrs["warnings"])
+            tables.download(lambda: rules.astype({"rows": TEXT}), name=name, warnings=view_state.open_study().warnings)
     side = right.container(border=True, key=f"rule-{name}")
     side.markdown(text.with_strong(rules["summary"].iloc[chosen], rules["rule"].iloc[chosen]))
     return side

@@ -1,7 +1,7 @@
 """Words on the page. Streamlit renders Markdown nearly everywhere, and a user's text must stay text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import ParamSpec
 
@@ -84,7 +84,7 @@ def error(problem: object) -> None:
     st.error(from_engine(problem), icon=":material/error:")
 
 
-def notices(texts: list[str]) -> None:
+def notices(texts: Sequence[object]) -> None:
     if texts:
         st.caption("  \n".join(f":material/info: {from_engine(notice)}" for notice in texts))
 
@@ -93,7 +93,7 @@ def metric(name: str, value: float) -> str:
     return f"{value:.1%}" if "accuracy" in name else short(value)
 
 
-def warnings(texts: list[str]) -> None:
+def warnings(texts: Sequence[object]) -> None:
     for warning in texts:
         st.warning(from_engine(warning), icon=":material/warning:")
 

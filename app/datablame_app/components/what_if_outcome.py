@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame import Error, Gain
-from datablame._service import Job, OpenStudy
+from datablame import Error, Gain, wording
+from datablame._service import OpenStudy, Outcome
 from datablame.jobs.requests import WhatIfRequest
 from datablame.plots import changes
 from datablame.plots.style import Array
@@ -21,7 +21,6 @@ from datablame_app.components import (
     jobs,
     metric_choice,
     python_snippet,
-    shares,
     tables,
     target_picker,
     text,
@@ -33,62 +32,59 @@ _ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A change of some training rows, and what is known of it so far."""
+    """A change, and what is known of it so far."""
 
-    positions: Array
     arguments: dict[str, Any]
     """Those of `Study.what_if`."""
-    outcome: pd.DataFrame | None
+    outcome: Outcome | None
     """None while it is on its way, and if the change is refused."""
 
     @property
-    def is_of_loss(self) -> bool:
-        return self.arguments["measure"] == "loss" and "against" not in self.arguments
-
-    @property
     def gain(self) -> Gain | None:
-        return None if self.outcome is None else self.outcome.attrs.get("gain")
+        return None if self.outcome is None else self.outcome.gain
 
 
-def show_verdict(study: OpenStudy, positions: Array, target: int) -> Trial:
+def pick_change(study: OpenStudy, positions: Array) -> dict[str, Any]:
+    """What is to become of these training rows, as arguments of `Study.what_if`."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**What if {text.count(len(positions), 'row')}**", width="content")
         new_label = _pick_new_label(study)
     ids = study.data.train.ids[positions].tolist()
-    arguments: dict[str, Any] = {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
-    arguments |= {"measure": metric_choice.current(study), **metric_choice.linked_gap(study)}
+    return {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
+
+
+def show_verdict(study: OpenStudy, change: dict[str, Any], target: int) -> Trial:
+    arguments = change | {"measure": metric_choice.current(study), **metric_choice.linked_gap(study)}
     try:
-        trial = Trial(positions, arguments, _best_outcome(study, arguments))
+        trial = Trial(arguments, _best_outcome(study, arguments))
     except Error as refusal:
         text.error(refusal)
-        return Trial(positions, arguments, outcome=None)
+        return Trial(arguments, outcome=None)
     if trial.outcome is not None:
         if trial.gain is not None:
-            gain.show(trial.gain, is_loss=trial.is_of_loss)
-        st.markdown(_effect_on_target(study, target, trial.outcome))
-        _save_button(study, positions, new_label)
+            gain.show(trial.gain)
+        st.markdown(_effect_on_target(study, target, trial.outcome.table))
+        if change.keys() & {"drop", "relabel"}:
+            _save_button(study, change)
     return trial
 
 
 def show_details(study: OpenStudy, trial: Trial) -> None:
     if trial.outcome is not None:
-        text.warnings(trial.outcome.attrs["warnings"])
-        text.notices(trial.outcome.attrs["notes"])
+        text.warnings([*study.warnings, *(remark for remark in trial.outcome.remarks if remark.level == "warning")])
+        text.notices([remark for remark in trial.outcome.remarks if remark.level != "warning"])
     if trial.outcome is not None and trial.gain is not None:
-        _show_retrained(study, trial.outcome)
-    tables.paged("The rows", trial.positions, study.rows, name="changed-rows", visible=6)
+        _show_retrained(study, trial.outcome.table)
+    if len(positions := _positions(study, [*trial.arguments.get("drop", ()), *trial.arguments.get("relabel", ())])):
+        tables.paged("The rows", positions, study.data.labelled.shown, name="changed-rows", visible=6)
     python_snippet.show(study, python_snippet.call("what_if", **trial.arguments))
 
 
-def gain_of_dropping(study: OpenStudy, positions: Array, measure: str) -> Gain | None:
-    """None until a retraining has ended. It shows nothing on the page."""
-    if study.why_no_retraining is not None:
-        return None
-    outcome = Job(study, WhatIfRequest(drop=study.data.train.ids[positions].tolist(), measure=measure)).result()
-    return outcome.attrs["gain"] if isinstance(outcome, pd.DataFrame) else None
+def _positions(study: OpenStudy, ids: list[Any]) -> Array:
+    return np.asarray(study.data.labelled.ids.get_indexer(pd.Index(ids)))
 
 
-def _best_outcome(study: OpenStudy, arguments: dict[str, Any]) -> pd.DataFrame | None:
+def _best_outcome(study: OpenStudy, arguments: dict[str, Any]) -> Outcome | None:
     estimate = jobs.result_if_ready(study, WhatIfRequest(**arguments, retrain=False))
     if estimate is None:
         return None
@@ -115,12 +111,14 @@ def _pick_new_label(study: OpenStudy) -> Any:
 
 def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> str:
     row = outcome.iloc[[target]].to_dict("records")[0]
-    subject = f"the error on {study.targets.kind} row {text.strong(study.targets.id_at(target))}"
+    subject = f"the loss on {study.targets.kind} row {text.strong(study.targets.id_at(target))}"
     if view_state.current().target is None:  # Nobody chose it, so it could pass for the verdict.
         subject += " (the worst prediction)"
+    if "retrained" not in row and np.isnan(row["estimated"]):
+        return "A change of columns has no quick estimate."
     if "retrained" not in row:
-        return f"By the estimate, {subject} {shares.movement(row['before'], row['estimated'])}."
-    opening = f"After real retraining, {subject} {shares.movement(row['before'], row['retrained'])}"
+        return f"By the estimate, {subject} {wording.movement(row['before'], row['estimated'])}."
+    opening = f"After real retraining, {subject} {wording.movement(row['before'], row['retrained'])}"
     before, after = row["predicted_before"], row["predicted_after"]
     if text.short(before) == text.short(after):
         return f"{opening}, and it is still predicted as {text.strong(after)}."
@@ -135,15 +133,14 @@ def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> s
     return f"{opening}. Its prediction {verb}: {text.strong(after)} in place of {text.strong(before)}."
 
 
-def _save_button(study: OpenStudy, positions: Array, new_label: Any) -> None:
+def _save_button(study: OpenStudy, change: dict[str, Any]) -> None:
     """It saves the rows that were on show, even if the next drawing would choose others."""
-    labelled_positions = study.data.train_positions[positions].tolist()
 
     def save() -> None:
-        if new_label is None:
-            view_state.review(study).decide(labelled_positions, "drop")
-        else:
-            view_state.review(study).decide(labelled_positions, "relabel", [new_label] * len(positions))
+        if dropped := change.get("drop"):
+            view_state.review(study).decide(_positions(study, dropped).tolist(), "drop")
+        if new := change.get("relabel"):
+            view_state.review(study).decide(_positions(study, list(new)).tolist(), "relabel", list(new.values()))
         st.toast("Saved. Labels, under Finish, has the corrected data.")
 
     meaning = "Saves this as a decision, to export, change or undo under Labels."
@@ -155,7 +152,7 @@ def _save_button(study: OpenStudy, positions: Array, new_label: Any) -> None:
 def _show_retrained(study: OpenStudy, outcome: pd.DataFrame) -> None:
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        tables.heading("Estimate against truth", lambda: outcome, name="what-if", warnings=outcome.attrs["warnings"])
+        tables.heading("Estimate against truth", lambda: outcome, name="what-if", warnings=study.warnings)
         target = target_picker.current(study)
         charts.pickable(
             changes.estimate_against_truth(outcome, target=target),

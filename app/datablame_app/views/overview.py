@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import streamlit as st
 
-from datablame._service import Finding, Job, OpenStudy, findings
+from datablame._service import DIAGNOSES, Finding, Job, OpenStudy, Overview
 from datablame.jobs.requests import CausesRequest, FindingRequest
 from datablame_app import view_state
 from datablame_app.components import finding_cards, jobs, metric_choice, python_snippet, rule_lists, text
@@ -12,13 +12,13 @@ from datablame_app.components import finding_cards, jobs, metric_choice, python_
 
 def ready_findings(study: OpenStudy, measure: str | None) -> Iterator[Finding]:
     """The quickest first, and one job at a time, so that another page's question need not wait behind them."""
-    kinds = ["leaks", "slices", "causes", "labels"]
+    kinds = list(DIAGNOSES)
     while kinds:
         request = FindingRequest(kind=kinds.pop(0), measure=measure)
         if (finding := jobs.result_if_ready(study, request)) is not None:
             yield finding
         elif (status := Job(study, request).status()) is not None and status.is_active and kinds:
-            st.caption(f"Then: {', '.join(findings.TITLES[kind].lower() for kind in kinds)}.")
+            st.caption(f"Then: {', '.join(DIAGNOSES[kind].title.lower() for kind in kinds)}.")
             return
 
 
@@ -27,9 +27,10 @@ def show_cards(study: OpenStudy, measure: str | None) -> None:
     top, cards, waiting = st.container(key="finding").empty(), st.container(), st.container()
     top.markdown("Looking for what is wrong. Each card appears when it is ready.")
     with waiting:
-        ready = findings.by_cost(ready_findings(study, measure))
-    if len(ready) == len(findings.TITLES) or any(one.kind == "causes" and one.found for one in ready):
-        top.markdown(text.with_strong(findings.headline(ready), ready[0].rule))
+        overview = Overview.of(ready_findings(study, measure))
+    ready = overview.findings
+    if len(ready) == len(DIAGNOSES) or any(one.state == "fault" for one in ready):
+        top.markdown(text.with_strong(overview.headline, ready[0].subject))
     with cards:
         finding_cards.show(study, ready)
     text.warnings(study.warnings)
@@ -50,7 +51,7 @@ if step in ("causes", "slices"):
     st.page_link(**view_state.link("overview", step=None), label="All the findings", icon=":material/arrow_back:")
 if step == "causes":
     causes = jobs.result(study, CausesRequest(measure=measure))
-    count = int(causes["confirmed"].sum())
+    count = len(causes.confirmed)
     text.headline(f"Retraining confirms **{text.count(count, 'cause') if count else 'no cause'}**.")
     rule_lists.show_causes(study, causes)
     python_snippet.show(study, python_snippet.call("causes", **arguments))

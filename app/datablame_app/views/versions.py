@@ -41,7 +41,9 @@ def show_diff(study: OpenStudy, diff: Diff) -> None:
     kinds = diff.kinds[diff.kinds["rows"] > 0]
     kind = url_choice.read(KIND, {name: name for name in kinds.index}.__getitem__, None)
     st.subheader("By kind of change", anchor=False)
-    figure = plots.harm_bars(kinds, chosen=None if kind is None else kinds.index.get_loc(kind))
+    figure = plots.harm_bars(
+        kinds, diff.gain.scale, diff.gain.after, chosen=None if kind is None else kinds.index.get_loc(kind)
+    )
     charts.pickable(
         figure, "The harm of each kind of change", lambda bar: view_state.update({KIND: kinds.index[bar], CAUSE: None})
     )
@@ -50,7 +52,7 @@ def show_diff(study: OpenStudy, diff: Diff) -> None:
         is_shown, title = (diff.rows["change"] == kind).to_numpy(), f"The {kind} rows"
     if len(diff.causes):
         st.subheader("Causes", anchor=False)
-        chosen, _ = rule_lists.pick_cause(diff.causes)
+        chosen, _ = rule_lists.pick_cause(diff._causes)
         if CAUSE in view_state.current().choices:
             is_shown, title = diff.rows.index.isin(diff.causes["rows"].iloc[chosen]), "The rows of this rule"
     worst_first = np.argsort(diff.rows["score"].to_numpy(), kind="stable")

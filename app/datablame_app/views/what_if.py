@@ -1,10 +1,12 @@
 """What happens if these rows go, or change?"""
 
+from typing import Any
+
 import numpy as np
 import streamlit as st
 
-from datablame._service import OpenStudy
-from datablame.jobs.requests import FewestToFlipRequest
+from datablame._service import DIAGNOSES, OpenStudy, in_words, to_arguments
+from datablame.jobs.requests import FewestToFlipRequest, FindingRequest
 from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame_app import view_state
@@ -13,6 +15,7 @@ from datablame_app.components import (
     gain,
     group_choice,
     jobs,
+    metric_choice,
     row_filter,
     target_picker,
     text,
@@ -46,13 +49,24 @@ def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
     return study.data.train.ids.get_indexer(flip.rows), text.literal(flip)
 
 
+def proposed_change(study: OpenStudy) -> tuple[dict[str, Any], str]:
+    """The change that one of the overview's findings proposes, as arguments of `what_if` and in words."""
+    kind = url_choice.one_of("Finding", DIAGNOSES, name="finding.kind", format_func=lambda kind: DIAGNOSES[kind].title)
+    finding = jobs.result(study, FindingRequest(kind=kind, measure=metric_choice.for_findings(study)))
+    st.markdown(text.with_strong(finding.summary, finding.subject))
+    if not finding.proposals:
+        return {}, ""
+    change = finding.proposals[0].change
+    return to_arguments(study.data, change), in_words(change)
+
+
 def show_moved_targets(study: OpenStudy, trial: what_if_outcome.Trial, target: int) -> None:
     def choose_target(position: int) -> None:
         view_state.update(target=str(study.targets.id_at(position)))
 
     if trial.outcome is not None:
-        figure = changes.before_and_after(trial.outcome, target=target)
-        charts.pickable(figure, "Each target's error before and after", choose_target)
+        figure = changes.before_and_after(trial.outcome.table, target=target)
+        charts.pickable(figure, "Each target's loss before and after", choose_target)
         st.caption(f"Each point is a {study.targets.kind} row. Click one to follow it.")
 
 
@@ -63,12 +77,15 @@ target = target_picker.current(study)
 ways = {"column": "By a column", "selection": "Selected rows", "filter": "By a filter", "flip": "Fewest rows to flip"}
 if study.columns.for_grouping[:1] == [study.data.label]:  # Dropping whole classes is nobody's first question.
     ways["column"] = ways.pop("column")
-way = url_choice.pick("Rows", ways)
+way = url_choice.pick("Rows", ways | {"finding": "A finding"})
 
 left, right = st.columns([5, 4], gap="medium")
-headline = None
+headline, positions = None, np.array([], np.intp)
+change: dict[str, Any] = {}
 with left:
-    if way == "column":
+    if way == "finding":
+        change, words = proposed_change(study)
+    elif way == "column":
         positions, headline = group_choice.pick(study, target)
     elif way == "flip":
         positions, headline = rows_that_flip(study, target)
@@ -78,15 +95,20 @@ with left:
     else:
         positions = np.array(view_state.selected_rows(), np.intp)
 
-if len(positions):
+if len(positions) or change:
     with right.container(border=True, key="verdict"):
-        trial = what_if_outcome.show_verdict(study, positions, target)
+        if change:
+            st.markdown(f"**{text.literal(words)}**")
+            subject = "This change"
+        else:
+            change = what_if_outcome.pick_change(study, positions)
+            subject = f"{'Dropping' if 'drop' in change else 'Relabelling'} {text.count(len(positions), 'row')}"
+        trial = what_if_outcome.show_verdict(study, change, target)
     if way != "column":
         with left:
             show_moved_targets(study, trial, target)
     if (headline is None or "against" in trial.arguments) and trial.gain is not None:
-        is_loss, are_dropped = trial.is_of_loss, "drop" in trial.arguments
-        headline = gain.headline(trial.gain, row_count=len(positions), are_dropped=are_dropped, is_loss=is_loss)
+        headline = gain.headline(trial.gain, subject)
     what_if_outcome.show_details(study, trial)
 elif way in NO_ROWS:
     st.info(NO_ROWS[way], icon=":material/info:")

@@ -6,11 +6,15 @@ from datablame._service.job import Job, JobHandle
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
+from datablame.analyses.changes.change import in_words, to_arguments
+from datablame.analyses.changes.what_if import Outcome
+from datablame.analyses.diagnoses.causes.causes import Causes
+from datablame.analyses.diagnoses.finding import Finding, Link
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
+from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.influence.cooks_distance import CooksDistance
 from datablame.analyses.influence.parameter_change import ParameterChange
-from datablame.analyses.overview import findings
-from datablame.analyses.overview.findings import Finding
+from datablame.analyses.overview.findings import Overview
 from datablame.analyses.performance.performance_tables import Metrics
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
@@ -18,32 +22,48 @@ from datablame.data.column_groups import groups_of
 from datablame.data.io.result_files import table_file, writer_for
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
+from datablame.jobs.requests import Request, Result
+from datablame.progress_display import shown
 from datablame.store import cache
 from datablame.store.atomic_files import atomic_write
+from datablame.study import Study
 
 __all__ = [
+    "DIAGNOSES",
     "ESTIMATORS",
     "FILE_TYPES",
     "SETTING_VALUES",
+    "Causes",
     "CooksDistance",
     "Draft",
     "Finding",
     "Job",
     "JobHandle",
     "LabelIssues",
+    "Link",
     "Listing",
     "Metrics",
     "OpenStudy",
+    "Outcome",
+    "Overview",
     "ParameterChange",
     "Review",
     "RowPair",
+    "answer",
     "atomic_write",
     "cache",
     "find_estimator",
-    "findings",
     "groups_of",
+    "in_words",
     "list_studies",
     "rename_study",
     "table_file",
+    "to_arguments",
     "writer_for",
 ]
+
+
+def answer(study: Study, request: Request[Result]) -> Result:
+    """A request's typed answer for a study, worked out in this process."""
+    with shown(request.title or "Working"):
+        return request.run(study._context)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from datablame.analyses.changes.group_influence import group_names
+from datablame.analyses.diagnoses.causes.groups import group_names
 from datablame.context.study_context import StudyContext
 from datablame.pandas_versions import TEXT
 from datablame.row_display import picture_column, without_pictures

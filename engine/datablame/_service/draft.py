@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from pandas.api.types import is_hashable
 
 from datablame._service.upload_checks import check_in_worker, check_study_file
-from datablame.analyses.causes import versions
+from datablame.analyses.versions import versions
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.data import media

@@ -103,15 +103,15 @@ class Review:
     @property
     def can_train(self) -> bool:
         """Whether the decisions leave enough to train on. Those of an earlier release may not."""
-        return self._change.can_train(self._study.data)
+        return self._change.corrections(self._study.data).can_train(self._study.data)
 
     def _refuse_if_too_little_is_left(self, batch: Sequence[decisions.Decision]) -> None:
         """Where too little is left already, any step is allowed, since it may be on the way back."""
         before = decisions.read(self._path).decisions
         after = list({decision.position: decision for decision in (*before, *batch)}.values())
         data = self._study.data
-        could_train = change.from_decisions(self._context, before).can_train(data)
-        if could_train and not change.from_decisions(self._context, after).can_train(data):
+        could_train = change.from_decisions(self._context, before).corrections(data).can_train(data)
+        if could_train and not change.from_decisions(self._context, after).corrections(data).can_train(data):
             raise OptionError("That would leave too few rows or classes to train on, so it is not saved.")
 
     def rows(self, positions: Array, findings: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +128,7 @@ class Review:
 
     def export(self) -> corrected_file.Export:
         change = self._change
-        key = ("export", digest(change.kept, change.labels))
+        key = ("export", digest(change.corrections(self._study.data)))
         return self._study.memo.remember(key, lambda: export.exported(self._context, change))
 
     def log(self) -> pd.DataFrame:
@@ -140,7 +140,7 @@ class Review:
     def keep_corrected_study(self) -> str:
         """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""
         change = self._change
-        dropped = self._origins[~change.kept]
+        dropped = self._origins[~change.corrections(self._study.data).kept]
         confirmed = self._origins[self.positions[self.decided["action"] == "keep"]]
         new_positions = confirmed - np.searchsorted(dropped, confirmed)
         carried_over = tuple(decisions.Decision(position, "keep", bulk=True) for position in new_positions.tolist())

@@ -10,6 +10,7 @@ from datablame.models.linear_head import LinearHead
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array, with_ones
 from datablame.numerics.objective import Objective
+from datablame.remarks import Remark
 from datablame.store.cache import Cache
 
 _INTERCEPT_PENALTY = 1e-6
@@ -31,9 +32,9 @@ class LinearProxy:
         slopes = self.head.measure.gradient(scores, rows.labels)[:, 0]
         return np.asarray(rows.labels + np.sign(slopes) * np.sqrt(self.head.measure.value(scores, rows.labels).clip(0)))
 
-    def notes(self, subject: str) -> list[str]:
+    def notes(self, subject: str) -> list[Remark]:
         """A sentence on where a figure comes from, if that is not the model. `subject` is like "The estimate is"."""
-        return [] if self.description is None else [f"{subject} taken from {self.description}."]
+        return [] if self.description is None else [Remark.note("method", f"{subject} taken from {self.description}.")]
 
 
 def of_model(model: Model, data: Dataset) -> LinearProxy:

@@ -9,16 +9,19 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError, choices, listing
 from datablame.metrics import registry
 from datablame.metrics.losses import ModelLoss
-from datablame.metrics.protocol import Metric
+from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.sklearn_scorer import SklearnScorer
 from datablame.metrics.slices import Sliced
+from datablame.remarks import Remark, Remedy
+from datablame.wording import Scale
 
 Measure: TypeAlias = str | Callable[..., float] | None
 """The name of a metric, "loss", a scikit-learn scorer, or None for the study's own metric."""
 
-_CLASS_WEIGHTS = (
+_CLASS_WEIGHTS = Remark.note(
+    "metric",
     "The model was trained to count some classes more than others, but this loss counts every target alike, so rows "
-    "of the favoured classes seem harmful. Follow a metric such as auc or balanced_accuracy."
+    "of the favoured classes seem harmful. Follow a metric such as auc or balanced_accuracy.",
 )
 
 
@@ -53,7 +56,9 @@ def sliced_metric(context: StudyContext, measure: Measure, *, targets: Ids = Non
             if sliced.applies_to(
                 replace(inputs, target_type=inputs.target_type.with_positive(first_class)), predictions
             ):
-                raise UnavailableError(f"The measure {metric.name!r} needs a positive class; name one with positive=.")
+                raise UnavailableError(
+                    f"The measure {metric.name!r} needs a positive class; ", Remedy("positive"), " to name one."
+                )
         raise UnavailableError(
             f"The measure {metric.name!r} has no value for this model and these targets' labels; "
             f"use {listing(['loss', *others], 12)}."
@@ -61,7 +66,32 @@ def sliced_metric(context: StudyContext, measure: Measure, *, targets: Ids = Non
     return sliced
 
 
-def notes(context: StudyContext, metric: Metric) -> list[str]:
+def judging_metric(context: StudyContext, measure: Measure, targets: Ids = None) -> Sliced:
+    """The user's metric, once it is known to say what is better. In place of a study's loss or rate, `fit_metric`."""
+    metric = sliced_metric(context, measure).metric
+    if metric.greater_is_better is None and measure is not None:
+        raise OptionError(f"The {metric.title} is neither good nor bad; give a measure such as 'loss' or 'accuracy'.")
+    is_unspecific = measure is None and (metric.name == "loss" or metric.greater_is_better is None)
+    return Sliced(fit_metric(context) if is_unspecific else metric, target_positions(targets, context.raw_rows.targets))
+
+
+def fit_metric(context: StudyContext) -> Metric:
+    """How well the model fits, whatever its threshold: the loss, or the AUC where class weights distort the loss."""
+    auc, targets = registry.METRICS["auc"], context.model_inputs.targets
+    if context.model.weighs_classes and auc.applies_to(targets, context.predictions(targets)):
+        return auc
+    return find_metric(context, "loss")
+
+
+def scale_of(context: StudyContext, metric: Metric) -> Scale:
+    if metric.name != "loss" or (isinstance(metric, Sliced) and metric.against is not None):
+        return Scale(metric.title, is_share=metric.name.endswith("accuracy"), rises_with_harm=sign(metric) < 0)
+    data = context.raw_rows
+    is_squared = data.task == "regression" and context.model.loss_name == data.target_type.loss_name
+    return Scale("error (RMSE)" if is_squared else "loss", is_loss=True, is_squared=is_squared)
+
+
+def notes(context: StudyContext, metric: Metric) -> list[Remark]:
     """What a reader of a result has to know about its metric."""
     target_type = context.raw_rows.target_type
     if metric.name in ("loss", "log_loss"):
@@ -69,5 +99,7 @@ def notes(context: StudyContext, metric: Metric) -> list[str]:
     if not metric.is_of_one_class(len(target_type.classes)):
         return []
     if target_type.positive is None:
-        return ["With no positive class named, a metric of one class is the mean over the classes."]
-    return [f"The positive class is {listing([target_type.classes[target_type.positive]])}."]
+        return [
+            Remark.note("metric", "With no positive class named, a metric of one class is the mean over the classes.")
+        ]
+    return [Remark.note("metric", f"The positive class is {listing([target_type.classes[target_type.positive]])}.")]

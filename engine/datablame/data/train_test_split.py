@@ -86,7 +86,7 @@ def _held_out_mask(
         return splits.marked_as_test(labelled.table[roles.split]), []
     if policy.held_out:
         assert labelled.origins is not None
-        notice = "The targets are the rows that were held out before the corrections, with the labels that they had."
+        notice = "The targets are the rows that were held out before the corrections."
         return np.isin(labelled.origins, policy.held_out), [notice]
     if policy.holds_out and not has_test:
         is_held_out = splits.hold_out(labelled, policy.seed)

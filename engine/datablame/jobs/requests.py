@@ -10,19 +10,20 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import pandas as pd
 
-from datablame.analyses.causes.causes import causes
-from datablame.analyses.causes.diff import Diff, diff
-from datablame.analyses.causes.weak_slices import weak_slices
-from datablame.analyses.changes import change
-from datablame.analyses.changes.change import Drop, Relabel
-from datablame.analyses.changes.group_influence import By, group_influence
-from datablame.analyses.changes.what_if import what_if
+from datablame.analyses.changes import change, judge
+from datablame.analyses.changes.change import NewLabels
+from datablame.analyses.changes.what_if import Outcome, what_if
 from datablame.analyses.checks import comparison
 from datablame.analyses.checks.comparison import Comparison
 from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.verify import verify
+from datablame.analyses.diagnoses.causes.causes import causes
+from datablame.analyses.diagnoses.causes.groups import By, Groups, group_influence
+from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.registry import DIAGNOSES
+from datablame.analyses.diagnoses.slices import weak_slices
 from datablame.analyses.influence import ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
@@ -30,8 +31,8 @@ from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.labels import near_duplicates
 from datablame.analyses.overview import findings
-from datablame.analyses.overview.findings import Finding
 from datablame.analyses.performance.performance_tables import Metrics, measured, predictions_table
+from datablame.analyses.versions.diff import Diff, diff
 from datablame.context import kept_studies, measures
 from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
@@ -106,6 +107,9 @@ ExpectedInfluenceRequest = request_for(expected_influence)
 CooksDistanceRequest = request_for(cooks_distance)
 ParameterChangeRequest = request_for(parameter_change)
 MapRequest = request_for(row_map)
+CausesRequest = request_for(causes, "Causes")
+WeakSlicesRequest = request_for(weak_slices)
+OverviewRequest = request_for(findings.overview)
 FewestToFlipRequest = request_for(fewest_to_flip)
 
 
@@ -220,16 +224,16 @@ class NearDuplicatesRequest(Request[pd.DataFrame]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WhatIfRequest(Request[pd.DataFrame]):
-    drop: Drop = None
-    relabel: Relabel = None
+class WhatIfRequest(Request[Outcome]):
+    drop: Ids = None
+    relabel: NewLabels = None
     retrain: bool = True
     seen: Ids = None
     measure: str = "loss"
     targets: Ids = None
     against: Ids = None
 
-    def run(self, context: StudyContext) -> pd.DataFrame:
+    def run(self, context: StudyContext) -> Outcome:
         changed = change.from_arguments(context, self.drop, self.relabel)
         return what_if(
             context,
@@ -242,22 +246,24 @@ class WhatIfRequest(Request[pd.DataFrame]):
         )
 
     def changing_inputs(self, context: StudyContext) -> object:
-        """A gain is evaluated on the targets that no ranking has seen so far."""
-        return context.seen_targets()
+        return judge.state(context)
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupInfluenceRequest(Request[pd.DataFrame]):
+class GroupInfluenceRequest(Request[Groups]):
     by: By
     targets: Ids = None
     measure: str = "loss"
     retrain: bool = True
 
-    def run(self, context: StudyContext) -> pd.DataFrame:
+    def run(self, context: StudyContext) -> Groups:
         """The estimates alone do not wait for the label audit."""
         return group_influence(
             context, by=self.by, targets=self.targets, measure=self.measure, retrain=self.retrain, audit=self.retrain
         )
+
+    def changing_inputs(self, context: StudyContext) -> object:
+        return judge.state(context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,28 +278,7 @@ class FindingRequest(Request[Finding]):
 
     @property
     def title(self) -> str:
-        return findings.TITLES[self.kind]
-
-
-@dataclass(frozen=True, kw_only=True)
-class CausesRequest(Request[pd.DataFrame]):
-    targets: Ids = None
-    measure: str | None = None
-
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return causes(context, targets=self.targets, measure=self.measure)
-
-    @property
-    def title(self) -> str:
-        return "Causes"
-
-
-@dataclass(frozen=True, kw_only=True)
-class WeakSlicesRequest(Request[pd.DataFrame]):
-    measure: str | None = None
-
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return weak_slices(context, measure=self.measure)
+        return DIAGNOSES[self.kind].title
 
 
 @dataclass(frozen=True, kw_only=True)

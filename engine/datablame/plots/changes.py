@@ -1,6 +1,7 @@
 """What dropping or relabelling rows does to the loss."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,13 @@ _MAX_BAR = 2.0
 """A group that the model cannot do without would otherwise flatten all the other bars."""
 
 
-def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None, has_finding: bool) -> Figure:
-    """From `Study.group_influence`, with a loss's changes as shares of it. Bars carry their positions.
+def group_effects(groups: Any, *, chosen: str | None) -> Figure:
+    """From the `Groups` of a column, with a loss's changes as shares of it. Bars carry their positions.
 
     Without a finding, the groups that seem to hurt are grey.
     """
-    is_loss, whole_classes = table.attrs["is_loss"], table.attrs["whole_classes"]
-    scale = table.attrs["loss"] or 1.0 if is_loss else 1.0
+    table, effects, is_loss, whole_classes = groups.table, groups.effects, groups.scale.is_loss, groups.whole_classes
+    scale = groups.loss or 1.0 if is_loss else 1.0
     signed = _signed if is_loss else "{:+.2g}".format
     positions = np.flatnonzero(table["newton"].notna() | table["retrained"].notna() | table.index.isin(whole_classes))
     if len(positions) > MAX_GROUPS:
@@ -37,7 +38,7 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
     low, high = lengths.min(initial=0), lengths.max(initial=0.05 if is_loss else 0.005)
     room = 0.2 * (high - low)
     low, high = low - room, high + room * (3 if whole_classes else 1)
-    subject = "change in the error" if is_loss else f"worsening of the {table.attrs['metric']}"
+    subject = "change in the loss" if is_loss else f"worsening of the {groups.scale.title}"
     x_title = f"← the group hurts · {subject} without it · it helps →"
     figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340), barmode="overlay")
     figure.add_bar(  # A band behind each bar takes the clicks, however short the bar is.
@@ -55,7 +56,7 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
         x=lengths,
         orientation="h",
         width=0.6,
-        marker_color=np.where(shares < 0, style.HARMFUL if has_finding else style.NEUTRAL, style.HELPFUL),
+        marker_color=np.where(shares < 0, style.HARMFUL if groups.has_finding else style.NEUTRAL, style.HELPFUL),
         text=captions,
         textposition="outside",
         constraintext="none",
@@ -66,7 +67,7 @@ def group_effects(table: pd.DataFrame, effects: pd.Series, *, chosen: str | None
     names = [style.escaped(name, 24) for name in shown.index]
     if shown["flagged"].any():
         for line, (name, flagged) in enumerate(shown["flagged"].items()):
-            colour = style.HARMFUL if name in table.attrs["stand_out"] else style.NEUTRAL
+            colour = style.HARMFUL if name in groups.stand_out else style.NEUTRAL
             names[line] += f' <span style="color:{colour}">· {flagged:.0%} flagged</span>'
     return figure.update_yaxes(tickvals=np.arange(len(shown)), ticktext=names, showgrid=False, autorange="reversed")
 
@@ -77,7 +78,7 @@ def before_and_after(outcome: pd.DataFrame, *, target: int | None = None) -> Fig
     before = outcome["before"].to_numpy()
     changes = outcome["retrained" if is_retrained else "estimated"].to_numpy() - before
     y_title = f"{'change' if is_retrained else 'estimated change'}: below 0 is better"
-    figure = style.empty_figure("the row's error before", y_title, height=340)
+    figure = style.empty_figure("the row's loss before", y_title, height=340)
     drawn = thinned(before, changes)
     figure.add_hline(0, line=style.GUIDE_LINE).add_scatter(
         x=before[drawn],

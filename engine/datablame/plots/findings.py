@@ -1,5 +1,6 @@
 """Findings at a glance: a card's two bars, and rules with their intervals. Each mark carries its position."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,14 @@ import pandas as pd
 
 from datablame.plots import style
 from datablame.plots.style import Array, Figure
+from datablame.wording import Scale
 
 _RULE_LENGTH = 44
 
 
-def card_bars(bars: pd.DataFrame) -> Figure:
-    """By name: a `value`, its `text`, and whether it `is_bad`."""
+def card_bars(lines: Sequence[Any]) -> Figure:
+    """Each has a `name`, a `value`, its `text`, and whether it `is_bad`."""
+    bars = pd.DataFrame(lines).set_index("name")
     low, high = min(bars["value"].min(), 0), max(bars["value"].max(), 0)
     margin = {"l": 0, "r": 0, "t": 0, "b": 0}
     figure = style.empty_figure(height=26 * len(bars) + 10, margin=margin, barmode="overlay")
@@ -30,30 +33,31 @@ def card_bars(bars: pd.DataFrame) -> Figure:
     return figure.update_xaxes(visible=False)
 
 
-def harm_bars(table: pd.DataFrame, *, chosen: int | None = None) -> Figure:
-    """From `Study.causes` or a diff's kinds. Harm is to the right."""
-    attrs = table.attrs
+def harm_bars(table: pd.DataFrame, scale: Scale, value: float, *, chosen: int | None = None) -> Figure:
+    """From `Study.causes` or a diff's kinds, with the metric's `value` as it is. Harm is to the right."""
     effects = table["retrained"].fillna(table.get("estimated", 0.0)).to_numpy()
-    scale = np.maximum(attrs["value"] + effects, 1e-12) if attrs["is_loss"] else 1.0
-    harms, lows, highs = (-np.asarray(values) / scale for values in (effects, table["high"], table["low"]))
+    harms, lows, highs = (-np.asarray(values) for values in (effects, table["high"], table["low"]))
+    if scale.is_loss:
+        mended, power = np.maximum(value + effects, 1e-12), 0.5 if scale.is_squared else 1
+        harms, lows, highs = ((1 + values / mended).clip(0) ** power - 1 for values in (harms, lows, highs))
     is_clear = table["confirmed"].to_numpy() if "confirmed" in table else lows > 0
     colours = np.where(is_clear, style.HARMFUL, np.where(highs < 0, style.HELPFUL, style.NEUTRAL))
     names = table["rule"] if "rule" in table else [f"{count:,} {kind}" for kind, count in table["rows"].items()]
     figure = _interval_bars(names, harms, (lows, highs), colours=colours, chosen=chosen)
-    title = "rise in the test loss" if attrs["is_loss"] else f"harm to the test {attrs['metric']}"
-    return figure.update_xaxes(title_text=title, tickformat="~%" if attrs["is_loss"] else None)
+    title = f"{'rise in' if scale.is_loss else 'harm to'} the test {scale.title}"
+    return figure.update_xaxes(title_text=title, tickformat="~%" if scale.is_loss else None)
 
 
-def slice_bars(table: pd.DataFrame, *, chosen: int | None = None) -> Figure:
+def slice_bars(table: pd.DataFrame, scale: Scale, *, chosen: int | None = None) -> Figure:
     """From `Study.weak_slices`. A tick marks the figure of the other test rows."""
     colours = np.where(table["confirmed"], style.HARMFUL, style.NEUTRAL)
-    values, lows, highs = (table[name].to_numpy() for name in ("value", "low", "high"))
+    values, lows, highs, others = (
+        table[name].map(scale.shown).to_numpy() for name in ("value", "low", "high", "others")
+    )
     figure = _interval_bars(table["rule"], values, (lows, highs), colours=colours, chosen=chosen)
     tick = {"symbol": "line-ns", "size": 26, "line": {"color": style.HELPFUL, "width": 3}}
-    figure.add_scatter(x=table["others"], y=np.arange(len(table)), mode="markers", marker=tick, hoverinfo="skip")
-    return figure.update_xaxes(
-        title_text=f"test {table.attrs['metric']} there; the blue tick is that of the other rows"
-    )
+    figure.add_scatter(x=others, y=np.arange(len(table)), mode="markers", marker=tick, hoverinfo="skip")
+    return figure.update_xaxes(title_text=f"test {scale.title} there; the blue tick is that of the other rows")
 
 
 def _interval_bars(

@@ -30,15 +30,15 @@ def test_a_flipped_group_is_named_and_its_figure_is_a_real_refit(measure):
     assert first["retrained"] == pytest.approx(badness(train.drop(first["rows"])) - badness(train), rel=1e-4)
     assert first["low"] < first["retrained"] < first["high"] < 0
     assert first["estimated"] == pytest.approx(first["retrained"], rel=0.4)
-    assert len(judging) == pytest.approx(len(test) / 2, abs=2)
+    assert len(judging) == len(test)
     if measure == "loss":
         assert causes.attrs["summary"].startswith(f"The {len(group)} rows with source = C and region = south raise")
 
 
 def test_the_confirming_half_has_no_say_in_the_rules():
     train, test, _ = planted.flipped()
-    before = planted.study(train, test).causes()
-    spoiled, judging = test.copy(), before.attrs["evaluation_targets"]
+    study = planted.study(train, test)
+    before, spoiled, judging = study.causes(), test.copy(), test.index.delete(study._context.selection_targets)
     spoiled.loc[judging, planted.FEATURES] *= -1  # There the planted labels are now the right ones.
     after = planted.study(train, spoiled).causes()
     assert after["rule"][0] == before["rule"][0] and not after["confirmed"].any()

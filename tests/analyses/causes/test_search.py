@@ -7,8 +7,8 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datablame.analyses.causes import search
-from datablame.analyses.causes.rules import Categories, Ranges
+from datablame.analyses.diagnoses.rules import search
+from datablame.analyses.diagnoses.rules.conditions import Categories, Ranges
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

@@ -1,1 +1,1 @@
-"""Dropping and relabelling rows: what-if, gains, groups, export, the report."""
+"""The kinds of change to the training data, the one judge of them, and the corrected data."""

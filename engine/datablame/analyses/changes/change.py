@@ -1,78 +1,209 @@
-"""A change to the training rows: some are dropped, and some get another label."""
+"""The kinds of change to the training data. Each applies itself to `Corrections`, which are judged and exported."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from datablame.context.row_ids import positions_of
+from datablame.context.row_ids import Ids, positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, listing
 from datablame.numerics.arrays import Array
 from datablame.store.decisions import Decision
 
-Drop = Iterable[Hashable] | None
-Relabel: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
+NewLabels: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class Corrections:
+    """What changes add up to, over the labelled rows. Equal corrections share their refits, however they were made."""
+
     kept: Array
     """A mask of the rows that stay."""
     labels: Array
     """Of all the rows, changed or not."""
+    dropped_columns: frozenset[Hashable] = frozenset()
+    missing: Mapping[Hashable, frozenset[Any]] = field(default_factory=dict)
+    """By column, the values that stand for a gap."""
 
-    @classmethod
-    def none(cls, rows: Rows) -> "Change":
-        return cls(np.ones(len(rows), bool), rows.labels)
+    @property
+    def changes_columns(self) -> bool:
+        return bool(self.dropped_columns or self.missing)
 
-    def touched(self, rows: Rows) -> Array:
+    def touched(self, data: Dataset) -> Array:
         """A mask of the rows that are dropped or relabelled."""
-        return np.asarray(~self.kept | (self.labels != rows.labels))
+        return np.asarray(~self.kept | (self.labels != data.labelled.labels))
 
-    def in_training(self, data: Dataset) -> "Change":
-        """From a change of all the labelled rows, that of the training rows alone."""
-        return Change(self.kept[data.train_positions], self.labels[data.train_positions])
+    def in_training(self, data: Dataset) -> "Corrections":
+        """The same, over the training rows alone."""
+        return replace(self, kept=self.kept[data.train_positions], labels=self.labels[data.train_positions])
 
     def can_train(self, data: Dataset) -> bool:
-        """Whether this change of all the labelled rows leaves enough training rows and classes to fit a model."""
+        """Whether enough training rows and classes are left to fit a model."""
         in_training = self.in_training(data)
         return data.target_type.can_fit(in_training.labels[in_training.kept])
 
-    def applied(self, rows: Rows) -> Rows:
-        left = replace(rows, labels=self.labels).take(np.flatnonzero(self.kept))
-        if not left.target_type.can_fit(left.labels):
+    def training_rows(self, data: Dataset) -> Rows:
+        """Those that are left, with their new labels. Their cells are as they were."""
+        if not self.can_train(data):
             raise OptionError("Too few rows or classes would be left to train on; keep more rows.")
-        return left
+        in_training = self.in_training(data)
+        return replace(data.train, labels=in_training.labels).take(np.flatnonzero(in_training.kept))
 
 
-def from_arguments(context: StudyContext, drop: Drop, relabel: Relabel) -> Change:
-    """A change of all the labelled rows. With neither argument, the one that the study's review decisions make."""
+class Change:
+    """By itself, no change. A kind of change is a subclass, and `first + second` makes one after the other."""
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        return corrections
+
+    def actions(self) -> list[str]:
+        """What it does, in phrases such as "dropped 12 rows"."""
+        return []
+
+    def corrections(self, data: Dataset) -> Corrections:
+        return self.applied_to(Corrections(np.ones(len(data.labelled), bool), data.labelled.labels))
+
+    def __add__(self, other: "Change") -> "Change":
+        return Combined((self, other))
+
+
+NO_CHANGE = Change()
+
+
+@dataclass(frozen=True, eq=False)
+class Combined(Change):
+    parts: Sequence[Change]
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        for part in self.parts:
+            corrections = part.applied_to(corrections)
+        return corrections
+
+    def actions(self) -> list[str]:
+        return [action for part in self.parts for action in part.actions()]
+
+
+@dataclass(frozen=True, eq=False)
+class Drop(Change):
+    positions: Array
+    """Among the labelled rows."""
+
+    @classmethod
+    def in_training(cls, data: Dataset, rows: Array) -> "Drop":
+        """From positions among the training rows, or a mask of them."""
+        return cls(data.train_positions[rows])
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        kept = corrections.kept.copy()
+        kept[self.positions] = False
+        return replace(corrections, kept=kept)
+
+    def actions(self) -> list[str]:
+        return _to_rows("dropped", self.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Relabel(Change):
+    positions: Array
+    """Among the labelled rows."""
+    labels: Array
+    """Encoded, one for each position."""
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        labels = corrections.labels.copy()
+        labels[self.positions] = self.labels
+        return replace(corrections, labels=labels)
+
+    def actions(self) -> list[str]:
+        return _to_rows("relabelled", self.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class DropColumns(Change):
+    """In the test rows too."""
+
+    names: Sequence[Hashable]
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        return replace(corrections, dropped_columns=corrections.dropped_columns.union(self.names))
+
+    def actions(self) -> list[str]:
+        return [f"dropped the column{'s' * (len(self.names) > 1)} {listing(self.names)}"] if self.names else []
+
+
+@dataclass(frozen=True, eq=False)
+class MarkMissing(Change):
+    """In the test rows too."""
+
+    values: Mapping[Hashable, Sequence[Any]]
+    """By column, the values that stand for a gap."""
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        joined = {
+            name: frozenset(codes).union(corrections.missing.get(name, ())) for name, codes in self.values.items()
+        }
+        return replace(corrections, missing={**corrections.missing, **joined})
+
+    def actions(self) -> list[str]:
+        columns: dict[str, list[Hashable]] = {}
+        for name, codes in self.values.items():
+            columns.setdefault(listing(codes), []).append(name)
+        return [
+            f"treated {codes} as missing in {listing(names) if len(names) < 3 else f'{len(names)} columns'}"
+            for codes, names in columns.items()
+        ]
+
+
+def in_words(change: Change) -> str:
+    """Such as "Relabelled 20 rows and dropped 3 rows."."""
+    *others, last = change.actions() or ["changed nothing"]
+    sentence = f"{', '.join(others)} and {last}" if others else last
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _to_rows(verb: str, positions: Array) -> list[str]:
+    return [f"{verb} {len(positions):,} row{'s' * (len(positions) > 1)}"] if len(positions) else []
+
+
+# From and to the arguments of `Study.what_if`, and the review's decisions.
+
+
+def from_arguments(context: StudyContext, drop: Ids = None, relabel: NewLabels = None) -> Change:
+    """With no argument, the change that the study's review decisions make."""
     rows = context.raw_rows.labelled
     if drop is None and relabel is None:
         return from_decisions(context, context.definition.decisions)
     if relabel is not None and not isinstance(relabel, Mapping | pd.Series):
         raise OptionError("relabel maps row ids to their new labels, such as {3: 'cat'}.")
     new_labels: dict[Hashable, Any] = {} if relabel is None else dict(relabel.items())
-    kept, labels = np.ones(len(rows), bool), rows.labels.copy()
-    kept[positions_of([] if drop is None else drop, rows, "training rows")] = False
+    dropped = np.unique(positions_of([] if drop is None else drop, rows, "training rows"))
     relabelled = positions_of(list(new_labels), rows, "training rows")
-    also_dropped = relabelled[~kept[relabelled]]
-    if len(also_dropped):
-        raise OptionError(f"Row {listing(rows.ids[also_dropped], 3)} is both dropped and relabelled; choose one.")
-    labels[relabelled] = rows.target_type.encode(list(new_labels.values()))
-    return Change(kept, labels)
+    if len(both := np.intersect1d(dropped, relabelled)):
+        raise OptionError(f"Row {listing(rows.ids[both], 3)} is both dropped and relabelled; choose one.")
+    return Relabel(relabelled, rows.target_type.encode(list(new_labels.values()))) + Drop(dropped)
+
+
+def to_arguments(data: Dataset, change: Change) -> dict[str, Any]:
+    """The arguments that make this change. Those that it has no use for are left out."""
+    corrections, log = change.corrections(data), log_table(data, change)
+    arguments = as_arguments(log) | {
+        "drop_columns": [name for name in data.labelled.table if name in corrections.dropped_columns],
+        "missing": {name: sorted(codes, key=str) for name, codes in corrections.missing.items()},
+    }
+    return {name: value for name, value in arguments.items() if value}
 
 
 def from_decisions(context: StudyContext, decisions: Sequence[Decision]) -> Change:
     return from_arguments(context, **as_arguments(decisions_table(context.raw_rows, decisions)))
 
 
-def decisions_table(data: Dataset, decisions: Sequence[Decision]) -> pd.DataFrame:
+def decisions_table(data: Dataset, decisions: Iterable[Decision]) -> pd.DataFrame:
     """Review decisions by row id, the oldest first."""
+    decisions = list(decisions)
     positions = pd.Index(data.labelled.origins).get_indexer([decision.position for decision in decisions])
     known = [decision for decision, position in zip(decisions, positions, strict=True) if position >= 0]
     positions = positions[positions >= 0]
@@ -86,7 +217,7 @@ def decisions_table(data: Dataset, decisions: Sequence[Decision]) -> pd.DataFram
 
 
 def as_arguments(decisions: pd.DataFrame) -> dict[str, Any]:
-    """A `decisions_table` as `drop` and `relabel`."""
+    """A `decisions_table` or a `log_table` as `drop` and `relabel`."""
     action = decisions["action"]
     return {
         "drop": decisions.index[action == "drop"].tolist(),
@@ -95,9 +226,10 @@ def as_arguments(decisions: pd.DataFrame) -> dict[str, Any]:
 
 
 def log_table(data: Dataset, change: Change) -> pd.DataFrame:
-    """By the id of each changed row: `action`, `label` and `new_label`."""
-    positions = np.flatnonzero(change.touched(data.labelled))
-    stays, new_labels = change.kept[positions], data.target_type.as_cells(change.labels[positions])
+    """By the id of each dropped or relabelled row: `action`, `label` and `new_label`."""
+    corrections = change.corrections(data)
+    positions = np.flatnonzero(corrections.touched(data))
+    stays, new_labels = corrections.kept[positions], data.target_type.as_cells(corrections.labels[positions])
     columns = {
         "action": np.where(stays, "relabel", "drop"),
         "label": data.labelled.table[data.label].iloc[positions].tolist(),

@@ -39,14 +39,14 @@ def corrected_title(title: str) -> str:
 
 
 def _with_the_same_targets(corrected: StudyDefinition, context: StudyContext, change: Change) -> StudyDefinition:
-    """Held-out rows become the test data as they were given, so that the two studies' metrics compare."""
+    """The rows that were held out stay held out, as they are corrected."""
     data, definition = context.raw_rows, context.definition
-    assert data.labelled.origins is not None and data.targets.origins is not None
-    held_out, test = np.array(definition.held_out, np.intp), definition.test
-    if data.holds_out:
-        held_out = data.targets.origins
-        test = replace(definition.train.take(held_out), original=None)
-    dropped = data.labelled.origins[~change.kept]
-    held_out = np.setdiff1d(held_out, dropped)
-    new_positions = held_out - np.searchsorted(dropped, held_out)
-    return replace(corrected, test=test, held_out=tuple(new_positions.tolist()))
+    assert data.labelled.origins is not None
+    if definition.roles.split is not None or not len(data.held_out):
+        return corrected
+    dropped = data.labelled.origins[~change.corrections(data).kept]
+    held_out = np.setdiff1d(data.labelled.origins[data.held_out], dropped)
+    ranked = corrected.ranked_targets and ()  # This machine's record has them, whatever their new positions.
+    return replace(
+        corrected, held_out=tuple((held_out - np.searchsorted(dropped, held_out)).tolist()), ranked_targets=ranked
+    )

@@ -4,14 +4,14 @@ import logging
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from datablame.analyses.changes.change import Change, log_table
+from datablame.analyses.changes.change import Change
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections import corrected_file
 from datablame.data.io.corrections.edits import Edits, SameAs
 from datablame.data.rows import Dataset
 from datablame.errors import OptionError, StorageError
+from datablame.remarks import Remark
 from datablame.store.atomic_files import atomic_write
 
 
@@ -19,8 +19,8 @@ def exported(context: StudyContext, change: Change, suffix: str | None = None) -
     return corrected_file.exported(context.definition.train, edits(context.raw_rows, change), suffix)
 
 
-def export(context: StudyContext, change: Change, path: Path) -> pd.DataFrame:
-    """Write the corrected data, and return the log of changes with the export's notes in `attrs["notes"]`."""
+def export(context: StudyContext, change: Change, path: Path) -> list[Remark]:
+    """Write the corrected data, and return what the file could not keep."""
     file, original = exported(context, change, path.suffix.lower()), context.definition.train.original
     if path.suffix.lower() != Path(file.file_name).suffix.lower():
         raise OptionError(
@@ -31,9 +31,7 @@ def export(context: StudyContext, change: Change, path: Path) -> pd.DataFrame:
     write(path, file.content())
     for note in file.notes:
         logging.getLogger("datablame").warning(note)
-    changes = log_table(context.raw_rows, change)
-    changes.attrs["notes"] = file.notes
-    return changes
+    return file.notes
 
 
 def write(path: Path, written: bytes) -> None:
@@ -46,17 +44,18 @@ def write(path: Path, written: bytes) -> None:
 
 def edits(data: Dataset, change: Change) -> Edits:
     """The change by position in the training input."""
-    rows, origins = data.labelled, data.labelled.origins
+    origins = data.labelled.origins
     assert origins is not None
-    positions = np.flatnonzero(change.kept & (change.labels != rows.labels))
-    new_labels = change.labels[positions]
+    corrections = change.corrections(data)
+    positions = np.flatnonzero(corrections.kept & corrections.touched(data))
+    new_labels = corrections.labels[positions]
     spelled_like = _usual_spellings(data)
     new_cells = [
         SameAs(int(origins[spelled_like[label]])) if label in spelled_like else cell
         for label, cell in zip(new_labels, data.target_type.as_cells(new_labels), strict=True)
     ]
     cells = {data.label: dict(zip(origins[positions].tolist(), new_cells, strict=True))}
-    return Edits(drop=frozenset(origins[~change.kept].tolist()), cells=cells)
+    return Edits(drop=frozenset(origins[~corrections.kept].tolist()), cells=cells)
 
 
 def _usual_spellings(data: Dataset) -> dict[int, int]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
-from datablame.analyses.changes.refits import Refitted
+from datablame.analyses.changes.refits import Runs
 from datablame.data import splits
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
@@ -31,14 +31,14 @@ class MetricChange:
     high: float
 
 
-def compare(metric: Sliced, targets: Rows, before: Refitted, after: Refitted, level: float = 0.95) -> MetricChange:
+def compare(metric: Sliced, targets: Rows, before: Runs, after: Runs, level: float = 0.95) -> MetricChange:
     """On the targets that have weight."""
-    figures = np.array([[metric.value(targets, run) for run in side.runs] for side in (before, after)])
+    figures = np.array([[metric.value(targets, run) for run in side.by_seed] for side in (before, after)])
     by_seed, quantile = _gain(metric, *figures), (1 + level) / 2
     if metric.name == "loss" and metric.against is None:
         error, draws = _error_of_mean((before.losses - after.losses).mean(axis=0), only(targets, metric.positions))
     else:
-        first_run, second_run = before.runs[0], after.runs[0]
+        first_run, second_run = before.first, after.first
 
         def gain(rows: Rows) -> Array:
             return _gain(metric, metric.value(rows, first_run), metric.value(rows, second_run))
@@ -86,7 +86,7 @@ def _jackknife_error(
     blocks[counted] = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _JACKKNIFE_BLOCKS
     figures = []
     for block in range(blocks.max() + 1):
-        others = replace(targets, weights=targets.shares * (blocks != block))
+        others = replace(targets, weights=targets.weights * (blocks != block))
         if not others.weights.any() or not metric.applies_to(others, predictions):
             return np.inf, 1
         figures.append(float(figure(others)))

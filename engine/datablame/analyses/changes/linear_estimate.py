@@ -17,8 +17,13 @@ from datablame.progress import expect
 
 
 def loss_changes(context: StudyContext, change: Change) -> Array:
-    """Each target's change in loss after one Newton step on the changed objective. For ridge that is exact."""
+    """Each target's change in loss after one Newton step on the changed objective. For ridge that is exact.
+
+    A change of columns has no estimate.
+    """
     measure, labels = context.linear_proxy.head.measure, context.linear_proxy.targets.labels
+    if change.corrections(context.model_inputs).changes_columns:
+        return np.full(len(labels), np.nan)
     before, after = _outputs(context, change)
     return np.asarray(measure.value(after, labels) - measure.value(before, labels))
 
@@ -61,14 +66,15 @@ def _is_usual_loss(measure: object, usual: object) -> bool:
 
 def _outputs(context: StudyContext, change: Change) -> tuple[Array, Array]:
     """The head's raw outputs for the targets, before and after the step."""
+    corrections = change.corrections(context.model_inputs).in_training(context.model_inputs)
 
     def compute() -> dict[str, Any]:
         head, targets = context.linear_proxy.head, context.linear_proxy.targets
-        expect("Estimating the change", head.solving_seconds() / 4)
-        labels, weights = head.terms(replace(head.train, labels=change.labels))
-        changed = replace(head.objective, labels=labels, weights=weights * change.kept)
+        expect("Estimating the change", head.solving_seconds())
+        labels, weights = head.terms(replace(head.train, labels=corrections.labels))
+        changed = replace(head.objective, labels=labels, weights=weights * corrections.kept)
         features, theta = head.design(targets), head.optimum.theta
         return {"before": features @ theta, "after": features @ newton.one_step(changed, theta)}
 
-    entry = context.cache.remember(("estimate", change), compute)
+    entry = context.cache.remember(("estimate", corrections), compute)
     return entry["before"], entry["after"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from datablame.analyses.changes import refits
-from datablame.analyses.changes.change import Change
+from datablame.analyses.changes.change import Drop
 from datablame.analyses.checks import flip_search
 from datablame.analyses.checks.flip_search import Flip
 from datablame.analyses.influence.measures import Scorer
@@ -62,12 +62,12 @@ def _of_class(context: StudyContext, target: Hashable, most: int) -> Flip:
         raise OptionError("A predicted number has no class to flip; give a parameter instead.")
     positions = target_positions([target], data.targets)
     context.ranked_targets.record(positions)
-    before = int(refits.unchanged(context).predicted[0, positions[0]])
+    before = int(refits.refitted(context, seeds=1).first.values[positions[0]])
 
     def predicted_without(dropped: Array) -> int:
-        change = Change(~np.isin(np.arange(len(data.train)), dropped), data.train.labels)
+        change = Drop.in_training(data, np.asarray(dropped, np.intp))
         try:
-            return int(refits.refitted(context, change, seeds=1).predicted[0, positions[0]])
+            return int(refits.refitted(context, change, seeds=1).first.values[positions[0]])
         except (OptionError, ModelError):  # Too few rows or classes are left.
             return before
 

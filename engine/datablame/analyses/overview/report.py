@@ -6,8 +6,9 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes.change import Change, log_table
+from datablame.analyses.changes.change import Change, in_words, log_table
 from datablame.analyses.changes.what_if import what_if
+from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.labels.duplicates import duplicated
 from datablame.analyses.overview import findings
@@ -41,13 +42,13 @@ def html(context: StudyContext, change: Change, title: str | None = None, *, mea
     issues, duplicates = label_issues.issues(context, measure), duplicated(context)
     notes = [*data.notices, *context.column_warnings, *issues.notes]
     judged_by = None if measure in (definition.metric, "positive_rate") else measure
-    found = findings.by_cost(findings.find(context, kind, judged_by) for kind in findings.TITLES)
+    found = findings.overview(context, judged_by)
     parts = [
         f"<h1>{escape(title)}</h1>",
         _text(f"A report on the data behind {data.label!r}, by datablame, {date.today()}", "quiet"),
-        _text(findings.headline(found), "lead"),
+        _text(found.headline, "lead"),
         *(_text(warning, "warning") for warning in context.warnings),
-        f'<div class="cards">{"".join(map(_card, found))}</div>',
+        f'<div class="cards">{"".join(map(_card, found.findings))}</div>',
         "<h2>Label audit</h2>",
         _text(issues.summary),
         *(_text(note, "quiet") for note in notes),
@@ -66,28 +67,30 @@ def html(context: StudyContext, change: Change, title: str | None = None, *, mea
     )
 
 
-def _card(finding: findings.Finding) -> str:
-    longest = max((abs(value) for value in finding.bars.get("value", ())), default=0) or 1
+def _card(finding: Finding) -> str:
+    longest = max((abs(bar.value) for bar in finding.bars), default=0) or 1
     bars = [
-        f'<div class="bar"><span>{escape(str(name))}</span><i style="width: {55 * abs(bar["value"]) / longest:.0f}%; '
-        f'background: {"#e06b12" if bar["is_bad"] else "#8b90a3"}"></i>{escape(bar["text"])}</div>'
-        for name, bar in finding.bars.iterrows()
+        f'<div class="bar"><span>{escape(bar.name)}</span><i style="width: {55 * abs(bar.value) / longest:.0f}%; '
+        f'background: {"#e06b12" if bar.is_bad else "#8b90a3"}"></i>{escape(bar.text)}</div>'
+        for bar in finding.bars
     ]
-    heading = f'<h3>{finding.title} <small class="quiet">{escape(finding.cost_in_words)}</small></h3>'
-    return f"<section>{heading}{_text(finding.summary)}{''.join(bars)}</section>"
+    heading = f'<h3>{escape(finding.title)} <small class="quiet">{escape(finding.badge)}</small></h3>'
+    verdict = "" if finding.gain is None else _text(str(finding.gain), "quiet")
+    remarks = "".join(_text(remark, "quiet") for remark in finding.remarks)
+    return f"<section>{heading}{_text(finding.summary)}{''.join(bars)}{verdict}{remarks}</section>"
 
 
 def _changes_section(context: StudyContext, change: Change, measure: Measure) -> list[str]:
-    log = log_table(context.raw_rows, change)
-    if log.empty:
+    data = context.raw_rows
+    if not change.actions():
         return []
-    dropped = int((log["action"] == "drop").sum())
-    parts = ["<h2>Changes</h2>", _text(f"Relabelled: {len(log) - dropped:,}. Dropped: {dropped:,}.")]
-    if context.model.has(REFIT) and change.can_train(context.raw_rows):
+    parts = ["<h2>Changes</h2>", _text(in_words(change))]
+    if context.model.has(REFIT) and change.corrections(data).can_train(data):
         outcome = what_if(context, change, measure=measure)
-        parts.append(_text(str(outcome.attrs["gain"]), "lead"))
-        parts += [_text(warning, "warning") for warning in outcome.attrs["warnings"] if warning not in context.warnings]
-    return [*parts, _table(log)]
+        parts.append(_text(str(outcome.gain), "lead"))
+        parts += [_text(remark, "warning") for remark in outcome.remarks if remark.level == "warning"]
+    log = log_table(data, change)
+    return [*parts, _table(log)] if len(log) else parts
 
 
 def _suspects_section(audit: label_issues.LabelIssues, rows: Rows) -> list[str]:

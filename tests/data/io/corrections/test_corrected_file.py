@@ -93,5 +93,5 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
     train, test = (part.assign(y=np.array(["<script>a</script>", "<img src=x>"])[part["y"]]) for part in (train, test))
     Study(None, train, test, label="y").report(tmp_path / "report.html", drop=[1])
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "&lt;script&gt;" in page and "no ranking saw" in page
+    assert "&lt;script&gt;" in page and "had no part" in page
     assert not any(part in page for part in ("<script", "<img", "http:", "https:"))

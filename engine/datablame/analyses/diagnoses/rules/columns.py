@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.feature_extraction.text import CountVectorizer
 
-from datablame.analyses.causes.rules import Categories, Column, Ranges, Words
+from datablame.analyses.diagnoses.rules.conditions import Categories, Column, Ranges, Words
 from datablame.context.study_context import StudyContext
 from datablame.data import media
 from datablame.data.column_groups import in_natural_type
@@ -43,7 +43,7 @@ class Columns:
 
 def of_study(context: StudyContext) -> Columns:
     data = context.raw_rows
-    expect("Preparing the columns", 1e-7 * (data.train.table.size + data.targets.table.size))
+    expect("Searching for rules")
     tables = [_table(rows) for rows in (data.train, data.targets)]
     cells = pd.concat([tables[0], tables[1].reindex(columns=tables[0].columns)], ignore_index=True)
     others: list[Column] = []
@@ -121,7 +121,6 @@ def _vectors(context: StudyContext) -> dict[Hashable, Array]:
 
 
 def _cluster(vectors: Array, train_count: int, count: int, seed: int) -> dict[str, Array]:
-    expect("Clustering the rows", 2e-8 * vectors.size * count**0.5)
     k_means = MiniBatchKMeans(count, n_init=3, random_state=seed).fit(vectors[:train_count])
     distances = k_means.transform(vectors)
     codes = distances.argmin(axis=1)

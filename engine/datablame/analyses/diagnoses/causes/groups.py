@@ -1,14 +1,18 @@
 """What does a group of rows do, and which source is hurting us?"""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from datablame.analyses.changes import intervals, linear_estimate, refits, trusted_targets
-from datablame.analyses.changes.change import Change
+from datablame import wording
+from datablame.analyses.changes import intervals, judge, linear_estimate, refits
+from datablame.analyses.changes.change import Drop
+from datablame.analyses.changes.gain import least_gain
+from datablame.analyses.diagnoses.causes import causes
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
@@ -24,7 +28,8 @@ from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
-from datablame.results import best_effects
+from datablame.remarks import Remark
+from datablame.wording import Scale
 
 By: TypeAlias = Hashable | Sequence[Hashable] | None
 
@@ -33,6 +38,30 @@ MOST_REFITTED = 30
 _NEARLY_ALL = 0.9
 _BY_CHANCE = 0.01
 _EFFECTS = ["newton", "retrained", "low", "high"]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    table: pd.DataFrame
+    """By group, the most harmful first: its `rows`, and how much worse the metric gets without it.
+
+    That is `additive`, `newton`, and `retrained` between `low` and `high`. `flagged` is its share of flagged labels.
+    """
+    scale: Scale
+    value: float
+    """The metric with every row kept."""
+    loss: float
+    stand_out: list[Hashable]
+    """The groups that have far more flagged labels than the others."""
+    whole_classes: dict[Hashable, Hashable]
+    """The class of each group that holds nearly all of one. It comes last, since dropping it changes the task."""
+    summary: str
+    has_finding: bool
+    remarks: tuple[Remark, ...]
+
+    @property
+    def effects(self) -> pd.Series:
+        return _best_effects(self.table)
 
 
 def group_influence(
@@ -44,17 +73,10 @@ def group_influence(
     measure: Measure = None,
     retrain: bool = True,
     audit: bool = True,
-) -> pd.DataFrame:
-    """By group, the most harmful first: its `rows`, and how much worse the metric gets without it.
-
-    That is `additive`, `newton`, and `retrained` between `low` and `high`. `flagged` is its share of flagged labels,
-    unless there is no `audit`. `attrs` has the metric's `value` with every row, and the groups whose flags `stand_out`.
-    Its `whole_classes` names the class of each group that holds nearly all of one. Such a group comes last, since
-    dropping it changes the task and does not mend the data.
-    """
+) -> Groups:
     data = context.model_inputs
     codes, names = _groups(context, rows, by)
-    is_untrusted = targets is None and trusted_targets.share_faults(context)
+    is_untrusted = targets is None and causes.targets_share_faults(context)
     metric = _metric(context, targets, measure)
     context.ranked_targets.record(metric.positions)
     retrain = retrain and context.model.has(REFIT)
@@ -71,51 +93,91 @@ def group_influence(
     stands_out = _stands_out(totals(is_flagged), sizes, is_flagged)
 
     largest = np.lexsort((-np.abs(additive), ~stands_out))[:MOST_REFITTED].tolist()
-    seconds = context.linear_proxy.head.solving_seconds() / 4
-    if retrain:
-        seconds += context.model.get(REFIT).seconds()
     effects = in_stages(
         lambda code: _effect_of_dropping(context, codes == code, metric, retrain=retrain),
         largest,
         "Dropping each group",
-        seconds,
     )
     table.iloc[largest, table.columns.get_indexer(pd.Index(_EFFECTS))] = list(effects)
 
-    notes = context.linear_proxy.notes("The two estimates are") + measures.notes(context, metric)
+    notes = []
     if targets is None and data.has_test:
         notes.append(f"Measured on {len(metric.positions):,} of the test rows, so that the others can judge a fix.")
     if table["retrained" if retrain else "newton"].iloc[largest].hasnans:
         notes.append("A group has no refit where too few rows or classes would be left without it.")
     if len(names) > MOST_REFITTED:
         notes.append(f"Only the {MOST_REFITTED} largest effects get a Newton step and a refit.")
-    warnings = list(context.warnings)
-    if is_untrusted:
-        warnings.append(f"{trusted_targets.SHARED_FAULTS} A group with many flagged labels comes first.")
-    if retrain:
-        warnings += refits.reproduction_warnings(context)
-
     if metric.name != "loss" and not can_differentiate(context, metric):
         table["additive"] = np.nan
         notes.append(f"The {metric.title} has no derivative, so there are no scores to add up.")
+    remarks = [*context.linear_proxy.notes("The two estimates are"), *measures.notes(context, metric)]
+    remarks += [Remark.note("method", note) for note in notes]
+    if is_untrusted:
+        remarks.append(Remark.warning("judge", causes.SHARED_FAULTS, " A group with many flagged labels comes first."))
+    if retrain:
+        remarks += refits.reproduction_warnings(context)
 
     whole_classes = _whole_classes(context.raw_rows, codes)
     lead = np.where(stands_out & is_untrusted, -table["flagged"], 0)
-    order = np.lexsort((best_effects(table).to_numpy(), lead, np.isin(np.arange(len(names)), list(whole_classes))))
-    table = table.iloc[order]
+    order = np.lexsort((_best_effects(table).to_numpy(), lead, np.isin(np.arange(len(names)), list(whole_classes))))
+    table, first = table.iloc[order], order[0]
+    subject = "rows" if by is None else f"rows with {names.name or list(names.names)} = {names[first]}"
+    subject = f"{sizes[first]:,.0f} {subject}"
+    if is_untrusted and stands_out[first] and len(table) > 1:
+        has_finding, summary = True, _finding_of_the_audit(table, subject)
+    elif first in whole_classes:
+        has_finding, summary = False, f"Each {_kind(table)} holds a whole class, so dropping one would change the task."
+    else:
+        has_finding, summary = _finding(
+            context, table, subject, Drop.in_training(data, codes == first), metric, targets
+        )
     predictions = context.predictions(data.targets)
-    table.attrs.update(
-        notes=notes,
-        warnings=warnings,
-        loss=float(predictions.losses[metric.positions] @ context.problem(metric.positions).shares),
-        metric=metric.title,
-        is_loss=metric.name == "loss",
+    return Groups(
+        table=table,
+        scale=measures.scale_of(context, metric),
         value=metric.value(data.targets, predictions),
-        is_trusted=not is_untrusted,
+        loss=float(predictions.losses[metric.positions] @ context.problem(metric.positions).shares),
         stand_out=names[order[stands_out[order]]].tolist(),
         whole_classes={names[code]: name for code, name in whole_classes.items()},
+        summary=summary,
+        has_finding=has_finding,
+        remarks=tuple(remarks),
     )
-    return table
+
+
+def _best_effects(table: pd.DataFrame) -> pd.Series:
+    """For each group, the most exact of the figures that it has."""
+    return table["retrained"].fillna(table["newton"]).fillna(table["additive"])
+
+
+def _kind(table: pd.DataFrame) -> str:
+    return "group" if table.index.name is None else f"value of {table.index.name}"
+
+
+def _finding_of_the_audit(table: pd.DataFrame, subject: str) -> str:
+    usual = np.average(table["flagged"].iloc[1:], weights=table["rows"].iloc[1:])
+    share = table["flagged"].iloc[0]
+    return f"The {subject} stand out: {share:.0%} of their labels are flagged, against {usual:.1%} of the others."
+
+
+def _finding(
+    context: StudyContext, table: pd.DataFrame, subject: str, drop: Drop, metric: Sliced, targets: Ids
+) -> tuple[bool, str]:
+    """Whether the first group hurts. Among many groups one always seems to, so the judge has the last word."""
+    scale, data = measures.scale_of(context, metric), context.model_inputs
+    value, harm = metric.value(data.targets, context.predictions(data.targets)), -_best_effects(table).iloc[0]
+    if not harm > least_gain(scale, value) or table[["newton", "retrained"]].iloc[0].isna().all():
+        return False, f"No {_kind(table)} hurts the model: dropping one would not improve its {scale.title} by even 1%."
+    if targets is not None:
+        movement = scale.movement(value, max(value - harm, 0) if scale.is_loss else value + sign(metric) * harm)
+        return True, f"The {subject} hurt most: without them, the {scale.title} there {movement}. Others may pay."
+    if np.isnan(table["retrained"].iloc[0]):
+        size = f", by about {wording.share(min(harm / value, 1))} of the loss" if scale.is_loss else ""
+        return True, f"The {subject} may hurt{size}. No fair test has confirmed that yet."
+    gain = judge.judge(context, drop, Sliced(metric.metric, np.arange(len(data.targets))))
+    if gain.is_real or gain.verdict == "optimistic":
+        return True, f"The {subject} {'seem to ' * gain.optimistic}hurt most: without them, the {gain.movement}."
+    return False, f"No {_kind(table)} clearly hurts the model. Without the likeliest, the {subject}: {gain.outcome}."
 
 
 def group_names(context: StudyContext, by: Hashable) -> pd.Series:
@@ -149,7 +211,7 @@ def _metric(context: StudyContext, targets: Ids, measure: Measure) -> Sliced:
         positions = target_positions(targets, context.raw_rows.targets)
         return measures.sliced_metric(context, measure or "loss", targets=ids[positions])
     positions = context.selection_targets
-    trusted = positions[trusted_targets.mask(context)[positions]]
+    trusted = causes.trusted_targets(context, positions)
     return measures.sliced_metric(context, measure, targets=ids[trusted if len(trusted) else positions])
 
 
@@ -174,13 +236,13 @@ def _whole_classes(data: Dataset, codes: Array) -> dict[int, Hashable]:
 def _effect_of_dropping(context: StudyContext, dropped: Array, metric: Sliced, *, retrain: bool) -> list[float]:
     """How much worse the metric gets: by a Newton step, and by a refit with its interval."""
     data = context.model_inputs
-    change = Change(~dropped, data.train.labels)
+    change = Drop.in_training(data, dropped)
     try:
-        change.applied(data.train)
+        change.corrections(data).training_rows(data)
         estimated = -sign(metric) * linear_estimate.metric_change(context, change, metric)
         if not retrain:
             return [estimated, np.nan, np.nan, np.nan]
-        before, after = refits.unchanged(context, tune=False), refits.refitted(context, change, tune=False)
+        before, after = refits.refitted(context), refits.refitted(context, change)
         outcome = intervals.compare(metric, data.targets, before, after)
     except (OptionError, ModelError):  # Too few rows or classes are left.
         return [np.nan] * len(_EFFECTS)

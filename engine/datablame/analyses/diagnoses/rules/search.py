@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from datablame.analyses.causes.rules import Column, Condition, Ranges, Rule
+from datablame.analyses.diagnoses.rules.conditions import Column, Condition, Ranges, Rule
 from datablame.numerics.arrays import Array
 
 MAX_CONDITIONS = 3
@@ -60,11 +60,6 @@ def best_rules(
         levels.append(search.distinct(longer, _BEAM_WIDTH, similarity=0.7, within_smaller=False))
     polished = [search.widened(found) for level in levels[1:] for found in level[: count + 1]]
     return search.distinct(polished, count, similarity=SAME_ROWS, within_smaller=True)
-
-
-def rough_seconds(row_count: int, column_count: int) -> float:
-    """Of one search."""
-    return min(column_count, _MAX_JOINED_COLUMNS + column_count / 20) * (0.02 + 1e-6 * min(row_count, _MAX_ROWS))
 
 
 def shared_part(first: Array, second: Array) -> float:

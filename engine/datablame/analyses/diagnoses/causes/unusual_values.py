@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from datablame.analyses.causes import search
-from datablame.analyses.causes.candidates import Candidate, best_rules
-from datablame.analyses.causes.columns import Columns
-from datablame.analyses.causes.rules import Condition, Ranges, Rule
+from datablame.analyses.diagnoses.rules import search
+from datablame.analyses.diagnoses.rules.candidates import Candidate, best_rules
+from datablame.analyses.diagnoses.rules.columns import Columns
+from datablame.analyses.diagnoses.rules.conditions import Condition, Ranges, Rule
 from datablame.context.study_context import StudyContext
 from datablame.numerics.arrays import Array
 

@@ -11,9 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from datablame.analyses.causes import search, unusual_values
-from datablame.analyses.causes.candidates import Candidate, best_rules
-from datablame.analyses.causes.columns import Columns
+from datablame.analyses.diagnoses.causes import unusual_values
+from datablame.analyses.diagnoses.rules import search
+from datablame.analyses.diagnoses.rules.candidates import Candidate, best_rules
+from datablame.analyses.diagnoses.rules.columns import Columns
 from datablame.analyses.influence import ranking
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context.study_context import StudyContext
@@ -23,7 +24,6 @@ from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.progress import track
 
-_SEARCHES = 8
 _NOT_IN_TEST = 0.5
 """An oddity is the truth, and no fault, unless the test rows lack this much of it."""
 _PLAIN_MERIT = 8.0
@@ -36,15 +36,17 @@ _LEARNED = "The model errs on the test rows that meet this rule."
 
 def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candidate]:
     """`metric` is on the selection targets, and no other target's label is looked at."""
-    traces = [
-        _by_influence(context, columns, metric),
-        _by_training_labels(context, columns),
-        _by_test_errors(context, columns, metric.positions),
-        unusual_values.find(context, columns),
-    ]
-    seconds = _SEARCHES * search.rough_seconds(len(columns.train), len(columns.others))
-    found = [candidate for trace in track(traces, "Searching for rules", seconds) for candidate in trace]
-    return [candidate for candidate in found if candidate.rows.any()]
+    measures = dict.fromkeys(["loss", differentiable(context, metric)])
+    harms = [harm_scores(context, metric.positions, measure) for measure in measures]
+    traces = [_by_training_labels(context, columns), unusual_values.find(context, columns)]
+    found = [candidate for trace in track(traces, "Searching for rules") for candidate in trace]
+    return by_targets(context, columns, harms, metric.positions) + [one for one in found if one.rows.any()]
+
+
+def by_targets(context: StudyContext, columns: Columns, harms: list[Array], positions: Array) -> list[Candidate]:
+    """The traces that take these targets' labels. `harms` has each training row's harm to them, by some measures."""
+    found = [*_by_influence(columns, harms), *_by_test_errors(context, columns, positions)]
+    return [replace(candidate, needs_targets=True) for candidate in found if candidate.rows.any()]
 
 
 def differentiable(context: StudyContext, metric: Sliced) -> str:
@@ -66,9 +68,8 @@ def of_harm(found: search.Found, columns: Columns) -> Candidate:
     return Candidate.of(replace(found, merit=min(found.merit, np.cbrt(found.merit))), columns, HARM)
 
 
-def _by_influence(context: StudyContext, columns: Columns, metric: Sliced) -> Iterator[Candidate]:
-    for measure in dict.fromkeys(["loss", differentiable(context, metric)]):
-        harm = harm_scores(context, metric.positions, measure)
+def _by_influence(columns: Columns, harms: list[Array]) -> Iterator[Candidate]:
+    for harm in harms:
         found = best_rules(columns.others, columns.train, harm)
         found += best_rules([*columns.others, columns.label], columns.train, harm, count=1)
         yield from (of_harm(one, columns) for one in found)

@@ -1,17 +1,17 @@
 """Where among the targets does the model do badly?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from datablame.analyses.causes import candidates, columns, search, wording
-from datablame.analyses.causes.candidates import Candidate
-from datablame.analyses.causes.causes import check_count, judging_metric
-from datablame.analyses.causes.halves import Halves, confidence
 from datablame.analyses.changes import intervals
+from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link
+from datablame.analyses.diagnoses.rules import candidates, columns, search
+from datablame.analyses.diagnoses.rules.candidates import Candidate
+from datablame.analyses.diagnoses.rules.halves import Halves
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
@@ -20,7 +20,8 @@ from datablame.metrics.protocol import Metric, sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
-from datablame.progress import expect
+from datablame.remarks import Remark
+from datablame.wording import Scale
 
 _LEAST_MERIT = -1.0
 _PLAIN_MERIT = 3.0
@@ -43,34 +44,73 @@ _COLUMNS = {
 }
 
 
-def weak_slices(context: StudyContext, k: int = 5, *, measure: Measure = None) -> pd.DataFrame:
-    """The rules, the confirmed ones first, with the finding as a sentence in `attrs["summary"]`."""
+@dataclass(frozen=True, eq=False)
+class WeakSlices:
+    table: pd.DataFrame
+    """A line for each rule, the confirmed ones first."""
+    summary: str
+    scale: Scale
+    remarks: tuple[Remark, ...]
+
+
+def weak_slices(context: StudyContext, k: int = 5, *, measure: Measure = None) -> WeakSlices:
+    candidates.check_count(k)
+    return _weak_slices(context, measures.judging_metric(context, measure), k)
+
+
+def _weak_slices(context: StudyContext, metric: Sliced, k: int = 5) -> WeakSlices:
     refuse_texts(context.raw_rows.target_type, "Finding weak slices")
-    check_count(k)
-    data, metric = context.raw_rows, judging_metric(context, measure)
-    halves = Halves.of(context, np.arange(len(data.targets)))
+    halves = Halves.of(context, metric.positions)
     found = candidates.remembered(context, ("weak slices", k), lambda: _search(context, halves.selection, k))
-    judge = _Judge(context, metric, halves.evaluation, level=confidence(len(found)))
-    judged = [(one, line) for one in found if (line := judge.line(one)) is not None]
-    lines = [line for one, line in judged if line["confirmed"] or one.merit > _PLAIN_MERIT]
+    test = _Test(context, metric.metric, halves.evaluation, level=1 - 0.05 / max(len(found), 1))
+    tested = [(one, line) for one in found if (line := test.line(one)) is not None]
+    lines = [line for one, line in tested if line["confirmed"] or one.merit > _PLAIN_MERIT]
     table = pd.DataFrame(lines, columns=list(_COLUMNS)).astype(_COLUMNS)
     table = table.sort_values("confirmed", ascending=False, kind="stable", ignore_index=True)
     no_finding = "No weak slice was found: the model does not clearly do worse on any group of the test rows."
-    notes = [halves.note, *measures.notes(context, metric)]
-    table.attrs.update(
-        summary=table["summary"].iloc[0] if table["confirmed"].any() else no_finding,
-        metric=wording.title_of(metric),
-        notes=notes,
-        warnings=list(context.warnings),
+    basis = Remark.note(
+        "judge",
+        f"Rules were chosen on {len(halves.selection):,} of the targets. The figures are for "
+        f"{len(halves.evaluation):,} others, and their intervals allow for the number of rules.",
     )
-    return table
+    summary = table["summary"].iloc[0] if table["confirmed"].any() else no_finding
+    return WeakSlices(table, summary, measures.scale_of(context, metric), (basis, *measures.notes(context, metric)))
+
+
+def find(context: StudyContext, metric: Sliced) -> Finding:
+    """Only a lack of training rows is a fault of its own. Another slice is hard, or the symptom of a cause."""
+    slices = _weak_slices(context, metric)
+    confirmed = slices.table[slices.table["confirmed"]].sort_values("too_few", ascending=False, kind="stable")
+    if confirmed.empty:
+        return Finding(state="clear", summary=slices.summary)
+    first, scale = confirmed.iloc[0], slices.scale
+    there, elsewhere = scale.figures(first["value"], first["others"])
+    finding = Finding(
+        state="observation",
+        summary=first["summary"],
+        subject=first["rule"],
+        rows=first["rows"],
+        bars=[
+            Bar(f"{scale.title} there", scale.shown(first["value"]), there, is_bad=True),
+            Bar("elsewhere", scale.shown(first["others"]), elsewhere),
+        ],
+        links=[
+            Link("See the slices and their causes", "overview", "slices", {"cause.number": None, "weak.number": None})
+        ],
+    )
+    targets, predictions = context.model_inputs.targets, context.predictions(context.model_inputs.targets)
+    others = Sliced(metric.metric, np.flatnonzero(~targets.ids.isin(first["rows"])))
+    if not first["too_few"] or not others.applies_to(targets, predictions):
+        return finding
+    whole, rest = metric.value(targets, predictions), others.value(targets, predictions)
+    badge = f"costs up to {scale.amount(harmed=whole, unharmed=rest)}"
+    return replace(finding, state="fault", cost=max(sign(metric) * (rest - whole), 0), badge=badge)
 
 
 def _search(context: StudyContext, selection: Array, count: int) -> list[Candidate]:
     """By the loss. The label is named only alone, since rows whose label is unusual for their cells are always hard."""
     table = columns.of_study(context)
     positions, errors = table.targets[selection], np.sqrt(context.predictions(context.model_inputs.targets).losses)
-    expect("Searching for weak slices", search.rough_seconds(len(positions), len(table.in_targets)))
     found = search.best_rules(table.in_targets, positions, errors[selection], count=count)
     if len(context.raw_rows.classes) > 2:
         found += search.best_rules([table.label], positions, errors[selection], count=count, max_conditions=1)
@@ -83,7 +123,9 @@ def _search(context: StudyContext, selection: Array, count: int) -> list[Candida
 
 
 @dataclass(frozen=True, eq=False)
-class _Judge:
+class _Test:
+    """Whether the metric is worse in a slice than elsewhere, on the targets that did not choose it."""
+
     context: StudyContext
     metric: Metric
     evaluation: Array
@@ -102,9 +144,10 @@ class _Judge:
         difference, gap_margin = intervals.of_figure(gap, targets, predictions, self.level)
         is_confirmed = -sign(self.metric) * difference > gap_margin
         too_few = _has_too_few(in_train, in_targets)
-        there, elsewhere = wording.figures(value, value - difference)
+        scale = measures.scale_of(self.context, self.metric)
+        there, elsewhere = scale.figures(value, value - difference)
         finding = (
-            f"On the {in_targets.sum():,} test rows with {candidate.rule}, the {wording.title_of(self.metric)} is "
+            f"On the {in_targets.sum():,} test rows with {candidate.rule}, the {scale.title} is "
             f"{there}, against {elsewhere} on the others."
         )
         reason = self._reason(in_train, in_targets, too_few=too_few) if is_confirmed else "That could be chance."
@@ -146,3 +189,6 @@ def _has_too_few(in_train: Array, in_targets: Array) -> bool:
 
 def _ratio(losses: Array, inside: Array) -> float:
     return 1.0 if inside.all() else float(losses[inside].mean() / max(losses[~inside].mean(), 1e-12))
+
+
+DIAGNOSIS = Diagnosis("slices", "Weak slices", "weak slices", find)

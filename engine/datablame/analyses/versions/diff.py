@@ -8,22 +8,27 @@ import numpy as np
 import pandas as pd
 
 from datablame import results
-from datablame.analyses.causes import candidates, causes, columns, confirmation, search, traces, versions, wording
-from datablame.analyses.causes.candidates import Candidate
-from datablame.analyses.causes.confirmation import Trial
-from datablame.analyses.causes.halves import Halves
-from datablame.analyses.causes.row_matching import KINDS
-from datablame.analyses.causes.versions import Versions
-from datablame.analyses.changes import gains, refits, trusted_targets
-from datablame.analyses.changes.gains import Gain
+from datablame.analyses.changes import judge, refits
+from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.judge import Fold
+from datablame.analyses.diagnoses.causes import causes, confirmation, traces
+from datablame.analyses.diagnoses.causes.causes import Causes
+from datablame.analyses.diagnoses.causes.confirmation import Trial
+from datablame.analyses.diagnoses.rules import candidates, columns
+from datablame.analyses.diagnoses.rules.candidates import Candidate
+from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.analyses.versions import versions
+from datablame.analyses.versions.row_matching import KINDS
+from datablame.analyses.versions.versions import Versions
+from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data.target_types.texts import refuse_texts
-from datablame.errors import ModelError, OptionError, UnavailableError, listing
-from datablame.metrics.protocol import Metric
+from datablame.errors import ModelError, OptionError, UnavailableError, listing, one_line
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages, track
+from datablame.remarks import Remark
 from datablame.row_display import summary_html
 
 if TYPE_CHECKING:
@@ -52,7 +57,6 @@ class Diff:
         kinds: A DataFrame by kind of change: its number of `rows`, and as `retrained` how much worse the metric is with
             that kind undone. `low` and `high` bound that, and `share` is its share of the whole change in the metric,
             if that change is clear.
-        causes: A DataFrame as from `Study.causes`, among the changed rows. Each is retrained with its changes undone.
         gain: A `Gain`, with the metric `before` (on the old rows) and `after` (on the new).
         notes: What was chosen or assumed for you, as sentences.
         warnings: Reasons to doubt the result, as sentences.
@@ -61,12 +65,19 @@ class Diff:
     summary: str
     rows: pd.DataFrame
     kinds: pd.DataFrame
-    causes: pd.DataFrame
     gain: Gain
-    notes: list[str]
-    warnings: list[str]
+    notes: list[Remark]
+    warnings: list[Remark]
+    _causes: Causes
     _shown: results.RowLookup
     """From positions in `rows` to those rows' cells."""
+
+    @property
+    def causes(self) -> pd.DataFrame:
+        """A DataFrame as from `Study.causes`, among the changed rows. Each is retrained with its changes undone."""
+        table = self._causes.to_frame()
+        table.attrs.update(summary=self._causes.summary, metric=self.gain.scale.title, warnings=self.warnings)
+        return table
 
     def worst(self, k: int = 10) -> pd.DataFrame:
         """List the most harmful changes.
@@ -111,10 +122,10 @@ class Diff:
         """
         from datablame.plots import findings  # Plotly is loaded only for those who plot.
 
-        return findings.harm_bars(self.kinds[self.kinds["rows"] > 0])
+        return findings.harm_bars(self.kinds[self.kinds["rows"] > 0], self.gain.scale, self.gain.after)
 
     def __repr__(self) -> str:
-        return self.summary
+        return one_line(self.summary)
 
     def _repr_html_(self) -> str:
         tables = {"By kind": self.kinds, "Causes": self.causes.drop(columns="rows"), "The worst changes": self.worst()}
@@ -123,52 +134,49 @@ class Diff:
 
 def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure = None) -> Diff:
     refuse_texts(new.raw_rows.target_type, "Comparing versions")
-    causes.check_count(k)
+    candidates.check_count(k)
     both = versions.join(old, new)
-    context, every_target = both.context, np.arange(len(both.context.raw_rows.targets))
+    context, metric = both.context, measures.judging_metric(both.context, measure)
     notes = [both.matching.note, "Both versions were fitted with the new study's model, and judged on its targets."]
     try:
-        trial, can_confirm = causes.trial_of(context, both.undo, targets=None, measure=measure), True
+        halves, can_confirm = causes.halves_for(context, metric), True
     except UnavailableError as reason:
-        judge = causes.judging_metric(context, measure)
-        trial, can_confirm = Trial(context, Halves(every_target, every_target), judge, judge, undo=both.undo), False
+        halves, can_confirm = Halves(metric.positions, metric.positions), False
         notes.append(f"No causes were looked for. {reason}")
     # Held-out targets are halved anew here, so any of them may have been seen.
-    seen = np.arange(len(new.raw_rows.targets)) if new.raw_rows.holds_out else trial.halves.selection
-    new.ranked_targets.record(seen)
+    new.ranked_targets.record(np.arange(len(new.raw_rows.targets)) if new.raw_rows.holds_out else halves.selection)
 
     is_changed = both.rows_of(np.ones(len(both.changes), bool))
-    before, after = (refits.refitted(context, both.undo(rows), tune=False) for rows in (is_changed, is_changed & False))
-    metric, targets = Sliced(trial.metric, every_target), context.model_inputs.targets
-    gain = gains.measure(targets, before, after, metric=metric, unseen=every_target, loss_name=context.model.loss_name)
+    now, then = both.undo(is_changed & False), both.undo(is_changed)
+    trial = Trial(context, halves, metric, both.undo, lambda: np.zeros(len(is_changed)), baseline=now)
+    gain = judge.cross_fitted(context, [Fold(now, metric.positions)], metric, before=then, has_control=False)
 
     scores = _scores(both, trial)
-    key = ("diff", both.is_new, both.old, both.new, trial.metric.name)
+    key = ("diff", both.is_new, both.old, both.new, metric.name)
     found = candidates.remembered(context, key, lambda: _candidates(both, trial, scores)) if can_confirm else []
-    table = causes.as_table(
+    rules = causes.described(
         trial, confirmation.finalists(trial, found, k), lambda rows: both.changes.index[both.changes_of(rows)].tolist()
     )
     kinds = _kinds(both, trial, gain)
     if held_out := int(np.isnan(scores).sum()):
         notes.append(f"{held_out:,} of the changed rows are held out or copy a test row, and have no score.")
-    warnings = [*new.warnings, *refits.reproduction_warnings(new)]
-    if trusted_targets.share_faults(new):
-        warnings.append("With no test set, the judges are held-out rows that are the same in both versions.")
-    summary = _summary(kinds, gain, table, trial.metric, both.matching.edited_columns)
+    warnings = [*new.warnings, *refits.reproduction_warnings(new), *(one for one in gain.remarks if one.kind == "fit")]
+    if causes.targets_share_faults(new):
+        text = "With no test set, the judges are held-out rows that are the same in both versions."
+        warnings.append(Remark.warning("judge", text))
+    summary = _summary(kinds, gain, rules, both.matching.edited_columns)
     if both.lost_features:
         loss = f"The new version lacks the feature {listing(both.lost_features)}, and what that costs is not measured."
         summary = f"{summary} {loss}"
-        warnings.append(loss)
-    table.attrs["warnings"] = warnings
-    kinds.attrs.update(metric=table.attrs["metric"], is_loss=table.attrs["is_loss"], value=gain.after)
+        warnings.append(Remark.warning("column", loss))
     return Diff(
         summary=summary,
         rows=both.changes.assign(score=scores)[["change", "score", "old_id"]],
         kinds=kinds,
-        causes=table,
         gain=gain,
-        notes=notes + (table.attrs["notes"] if len(table) else []),
+        notes=[*(Remark.note("judge", note) for note in notes), *(rules.remarks if rules.listed else ())],
         warnings=warnings,
+        _causes=replace(rules, value=gain.after),
         _shown=both.shown,
     )
 
@@ -177,7 +185,7 @@ def _scores(both: Versions, trial: Trial) -> Array:
     """The influence of each row's new form less that of its old one, on a model that has seen both."""
     if both.changes.empty:
         return np.empty(0)
-    measure = traces.differentiable(both.context, Sliced(trial.metric, trial.halves.selection))
+    measure = traces.differentiable(both.context, Sliced(trial.metric.metric, trial.halves.selection))
     harm = np.append(traces.harm_scores(both.context, trial.halves.selection, measure), 0)
     return np.where((both.old < 0) & (both.new < 0), np.nan, harm[both.old] - harm[both.new])
 
@@ -190,15 +198,14 @@ def _candidates(both: Versions, trial: Trial, scores: Array) -> list[Candidate]:
     table, kinds = columns.of_study(both.context), both.changes["change"].to_numpy()
     places = np.where(both.new >= 0, both.new, both.old)
     one_form_each = np.union1d(np.flatnonzero(both.is_new), places[is_fitted])
-    found = traces.find(both.context, table, Sliced(trial.metric, trial.halves.selection))
+    found = traces.find(both.context, table, Sliced(trial.metric.metric, trial.halves.selection))
     present = [kind for kind in KINDS if np.any(is_fitted & (kinds == kind))]
     signals = [-scores, *(kinds == kind for kind in present)]
-    seconds = len(signals) * search.rough_seconds(len(one_form_each), len(table.others))
-    for values in track(signals, "Searching the changes for rules", seconds):
+    for values in track(signals, "Searching the changes for rules"):
         signal = np.zeros(len(table.train))
         signal[places[is_fitted]] = values[is_fitted]
         rules = candidates.best_rules(table.others, one_form_each, signal[one_form_each], count=2)
-        found += [traces.of_harm(rule, table) for rule in rules]
+        found += [replace(traces.of_harm(rule, table), needs_targets=values is signals[0]) for rule in rules]
 
     by_kind = [part for one in sorted(found, key=lambda one: -one.merit) for part in _by_kind(one, both)]
     whole_kinds = [
@@ -222,41 +229,38 @@ def _by_kind(candidate: Candidate, both: Versions) -> Iterator[Candidate]:
 
 
 def _kinds(both: Versions, trial: Trial, gain: Gain) -> pd.DataFrame:
-    every_target = np.arange(len(both.context.raw_rows.targets))
-
     def line(kind: str) -> list[float]:
         is_kind = (both.changes["change"] == kind).to_numpy()
         try:
-            undone = trial.compare(both.rows_of(is_kind), every_target, level=0.95)
+            folds = [Fold(both.undo(both.rows_of(is_kind)), trial.metric.positions)]
+            undone = judge.cross_fitted(both.context, folds, trial.metric, before=trial.baseline, has_control=False)
         except (OptionError, ModelError):  # Too few rows or classes are left.
             return [is_kind.sum(), np.nan, np.nan, np.nan]
         return [
             is_kind.sum(),
-            *(0.0 - figure if is_kind.any() else 0.0 for figure in (undone.gain, undone.high, undone.low)),
+            *(0.0 - figure if is_kind.any() else 0.0 for figure in (undone.size, undone.high, undone.low)),
         ]
 
-    lines = list(in_stages(line, KINDS, "Undoing each kind of change", trial.fit_seconds))
+    lines = list(in_stages(line, KINDS, "Undoing each kind of change"))
     table = pd.DataFrame(lines, pd.Index(KINDS, name="change"), ["rows", "retrained", "low", "high"])
     is_clear = gain.low > 0 or gain.high < 0
-    whole = gain.metrics["gain"].iloc[0] if is_clear else np.nan
+    whole = gain.size if is_clear else np.nan
     return table.astype({"rows": int}).assign(share=table["retrained"] / whole + 0.0)
 
 
-def _summary(
-    kinds: pd.DataFrame, gain: Gain, found: pd.DataFrame, metric: Metric, edited_columns: Sequence[Hashable]
-) -> str:
+def _summary(kinds: pd.DataFrame, gain: Gain, found: Causes, edited_columns: Sequence[Hashable]) -> str:
     counts = [f"{count:,} {kind}" for kind, count in kinds["rows"].items() if count]
     if not counts:
         return "The two versions have the same training rows."
     if edited_columns:
         counts[-1] += f" in {listing(edited_columns, 3)}"
     verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not clearly better or worse"
-    before, after = wording.figures(gain.before, gain.after)
-    outcome = f"The new version is {verdict}: the test {wording.title_of(metric)} goes from {before} to {after}."
-    if found["confirmed"].any():
-        return f"{outcome} {found['summary'].iloc[0]}"
+    before, after = gain.scale.figures(gain.before, gain.after)
+    outcome = f"The new version is {verdict}: the test {gain.scale.title} goes from {before} to {after}."
+    if found.confirmed:
+        return f"{outcome} {found.summary}"
     outcome += f" Rows: {', '.join(counts)}."
     if gain.high >= 0:
         return outcome
-    suspect = f" The first suspect is {found['rule'].iloc[0]}." if len(found) else ""
+    suspect = f" The first suspect is {found.listed[0].rule}." if found.listed else ""
     return f"{outcome} No single cause was confirmed.{suspect}"

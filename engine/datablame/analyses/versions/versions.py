@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.analyses.causes import row_matching
-from datablame.analyses.causes.row_matching import Matching
-from datablame.analyses.changes.change import Change
+from datablame.analyses.changes.change import Change, Drop
 from datablame.analyses.changes.corrected_study import with_a_fresh_model
+from datablame.analyses.versions import row_matching
+from datablame.analyses.versions.row_matching import Matching
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data import media
@@ -67,7 +67,7 @@ class Versions:
 
     def undo(self, rows: Array) -> Change:
         """The new version, with these rows as they were in the old one."""
-        return Change(self.is_new ^ rows, self.context.model_inputs.train.labels)
+        return Drop.in_training(self.context.model_inputs, ~(self.is_new ^ rows))
 
 
 def join(old: StudyContext, new: StudyContext) -> Versions:

@@ -7,10 +7,10 @@ import numpy as np
 from datablame.context.study_context import StudyContext
 from datablame.errors import UnavailableError
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remedy
 
 LEAST_TARGETS = 5
 """In each half."""
-_CHANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,10 @@ class Halves:
         """The study's seeded halves, of these targets. The first is recorded as seen."""
         if not context.raw_rows.has_test:
             raise UnavailableError(
-                "A rule is confirmed on rows that the model was not trained on, and there are none; give test rows, "
-                "or set refit=True to hold some out."
+                "A rule is confirmed on rows that the model was not trained on, and there are none; "
+                "give test rows, or ",
+                Remedy("refit", True),
+                " to hold some out.",
             )
         is_selecting = np.isin(positions, context.selection_targets)
         halves = cls(positions[is_selecting], positions[~is_selecting])
@@ -36,15 +38,3 @@ class Halves:
             )
         context.ranked_targets.record(halves.selection)
         return halves
-
-    @property
-    def note(self) -> str:
-        return (
-            f"Rules were chosen on {len(self.selection):,} of the targets. The figures are for "
-            f"{len(self.evaluation):,} others, and their intervals allow for the number of rules."
-        )
-
-
-def confidence(finalist_count: int) -> float:
-    """The level at which each interval is taken, so that all of them hold together with 95% confidence."""
-    return 1 - _CHANCE / max(finalist_count, 1)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from numbers import Integral
 
 import numpy as np
 
-from datablame.analyses.causes import search
-from datablame.analyses.causes.columns import Columns
-from datablame.analyses.causes.rules import Column
+from datablame.analyses.diagnoses.rules import search
+from datablame.analyses.diagnoses.rules.columns import Columns
+from datablame.analyses.diagnoses.rules.conditions import Column
 from datablame.context.study_context import StudyContext
+from datablame.errors import OptionError
 from datablame.numerics.arrays import Array
 
 _PER_SIGNAL = 3
@@ -30,6 +32,8 @@ class Candidate:
     """Whether the rows are plainly unlike the test rows, whatever they do to the model."""
     phrase: str = ""
     """What follows their number in a sentence, if not "rows with" and the rule."""
+    needs_targets: bool = False
+    """Whether it was found by looking at the targets' labels."""
 
     @classmethod
     def of(cls, found: search.Found, columns: Columns, evidence: str, *, is_anomaly: bool = False) -> "Candidate":
@@ -43,6 +47,11 @@ class Candidate:
             names_label=names_label,
             is_anomaly=is_anomaly,
         )
+
+
+def check_count(k: object) -> None:
+    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+        raise OptionError(f"k is a number of rules, so it must be a whole number from 1 up; got {k!r}.")
 
 
 def remembered(context: StudyContext, key: object, find_them: Callable[[], list[Candidate]]) -> list[Candidate]:

@@ -1,0 +1,299 @@
+"""The one judge. It retrains with a change and gives the verdict that every page, report and command then shows.
+
+- Each target judges a change that was chosen without it. Where there is no such target, the gain is optimistic.
+- A target does not judge if the model was trained on a copy of it, or if the change corrects its own label.
+- A clear gain from dropping or relabelling rows must beat the same change to random rows with the same labels, since
+  any such change also shifts the balance of the labels.
+- Removing a leak lowers the score. The rest of the change is then measured from the honest model.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.changes import gain as gains
+from datablame.analyses.changes import intervals, refits
+from datablame.analyses.changes.change import NO_CHANGE, Change, Corrections, Drop, DropColumns, Relabel
+from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.refits import Runs
+from datablame.context import measures
+from datablame.context.study_context import StudyContext
+from datablame.data import column_warnings, splits
+from datablame.data.rows import Dataset
+from datablame.metrics import registry
+from datablame.metrics.losses import ModelLoss
+from datablame.metrics.slices import Sliced, only
+from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
+from datablame.store.digest import digest
+from datablame.wording import figure
+
+LEAST_ROWS = 5
+_LATEST = "latest verdict"
+_CONTROLS = 3
+_CONTROL_LEVEL = 0.9
+"""Of a two-sided interval, so that a change that is no better than random passes at most one time in 20."""
+_ABOUT_AS_MUCH = 0.6
+"""On real sets, random rows gain under half as much as a guilty group, and more than an innocent one."""
+_NUMBER_STRATA = 10
+"""Numbers count as the same label within a tenth of the rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Some targets, and the change as it was chosen without them."""
+
+    change: Change
+    judges: Array
+    """Positions among the targets."""
+
+
+def judge(context: StudyContext, change: Change, metric: Sliced, *, seen: Array | None = None) -> Gain:
+    """Judge a change that the user brings. `seen` masks the targets that chose it, by default the ranked ones.
+
+    The selection targets never judge. A change that a diagnosis has proposed keeps the verdict that it got there.
+    """
+    if seen is None and (entry := context.cache.get(_key(context, change, metric))) is not None:
+        return gains.from_json(entry["gain"])
+    is_used = (context.seen_targets() if seen is None else seen).copy()
+    is_used[context.selection_targets] = True
+    return cross_fitted(context, [Fold(change, _apart_from(context, is_used))], metric)
+
+
+def propose(
+    context: StudyContext, change: Change, metric: Sliced, *, folds: Sequence[Fold] | None = None, tries: int = 1
+) -> Gain:
+    """Judge a change that a diagnosis chose, and keep the verdict for whoever asks about that change again.
+
+    Without `folds`, no target's label had a part in choosing it, so all of them judge.
+    """
+    everyone = np.arange(len(context.raw_rows.targets) * context.raw_rows.has_test)
+    gain = cross_fitted(context, folds or [Fold(change, everyone)], metric, tries=tries)
+    context.cache.put(_key(context, change, metric), {"gain": gains.to_json(gain)})
+    context.cache.put(_LATEST, {"digest": digest(_key(context, change, metric))})
+    return gain
+
+
+def state(context: StudyContext) -> object:
+    """What a verdict depends on that changes as a study is used."""
+    return np.delete(context.seen_targets(), context.selection_targets), context.cache.get(_LATEST)
+
+
+def cross_fitted(
+    context: StudyContext,
+    folds: Sequence[Fold],
+    metric: Sliced,
+    *,
+    tries: int = 1,
+    before: Change = NO_CHANGE,
+    has_control: bool = True,
+) -> Gain:
+    """The gain from the data as `before` leaves it to the data as each fold's change does.
+
+    The interval is widened to hold for all of `tries` changes together, if this is the best of that many.
+    """
+    data, corrections = context.model_inputs, folds[0].change.corrections(context.model_inputs)
+    leak = _leak_in(context, corrections) if before is NO_CHANGE else None
+    is_only_leak = leak is not None and _are_equal(leak.corrections(data), corrections, data)
+    if leak is not None and not is_only_leak:
+        before = leak
+    old = refits.refitted(context, before)
+    new = _runs(context, folds)
+
+    is_corrected, is_vouched = _corrected_targets(context, folds, old)
+    is_sound = ~is_corrected & ~_apart_mask(context, _leaked_after(data, corrections))
+    judges = np.flatnonzero(is_sound) if is_only_leak else np.concatenate([fold.judges for fold in folds])
+    optimistic = not is_only_leak and not is_vouched[judges].all()
+    judges = np.unique(judges[is_sound[judges]])
+    if not _can_judge(context, metric, judges, old):
+        judges, optimistic = np.flatnonzero(~is_corrected), True
+    remarks = [*new.remarks, *_left_out(is_corrected)]
+    if not _can_judge(context, metric, judges, old, least=LEAST_ROWS if is_corrected.any() else 1):
+        nan, scale = np.nan, measures.scale_of(context, metric)
+        return Gain(metric.title, nan, nan, nan, nan, 0, True, "too few rows to tell", scale, remarks=tuple(remarks))
+
+    gain = _measured(context, metric, judges, old, new, level=1 - 0.05 / tries, optimistic=optimistic)
+    if is_only_leak and not optimistic:
+        return replace(gain, verdict="honest", remarks=tuple(remarks))
+    if leak is not None and not is_only_leak:
+        remarks.append(_flattery(context, metric, old))
+    gain = replace(gain, remarks=(*gain.remarks, *remarks))
+    if has_control and gain.verdict in ("better", "mixed"):
+        return _controlled(context, gain, [Fold(folds[0].change, judges), *folds[1:]], metric, before=before)
+    return gain
+
+
+def _key(context: StudyContext, change: Change, metric: Sliced) -> object:
+    return "verdict", change.corrections(context.model_inputs), metric.title, metric.positions, metric.against
+
+
+def _runs(context: StudyContext, folds: Sequence[Fold], seeds: int = refits.SEEDS) -> Runs:
+    runs = refits.refitted(context, folds[0].change, seeds)
+    for fold in folds[1:]:
+        runs = runs.with_rows_of(refits.refitted(context, fold.change, seeds), fold.judges)
+    return runs
+
+
+# Who judges.
+
+
+def _apart_mask(context: StudyContext, is_used: Array) -> Array:
+    """The same mask of the targets, widened to their whole groups."""
+    groups = splits.units(context.raw_rows.targets)
+    return np.isin(groups, groups[is_used])
+
+
+def _apart_from(context: StudyContext, is_used: Array) -> Array:
+    return np.flatnonzero(~_apart_mask(context, is_used))
+
+
+def _can_judge(context: StudyContext, metric: Sliced, judges: Array, runs: Runs, least: int = LEAST_ROWS) -> bool:
+    enough = len(np.intersect1d(judges, metric.all_positions)) >= least
+    return enough and metric.applies_to(only(context.model_inputs.targets, judges), runs.first)
+
+
+def _corrected_targets(context: StudyContext, folds: Sequence[Fold], old: Runs) -> tuple[Array, Array]:
+    """Masks of the held-out targets whose own label is in doubt, and of those whose treatment vouches for nothing.
+
+    A dropped target that the model fits well stays, or dropping a whole sound group would seem harmless. Leaving out
+    the targets that a model disputes favours that model, unless a person has checked them one by one.
+    """
+    data = context.model_inputs
+    is_corrected = np.zeros(len(data.targets), bool)
+    if context.definition.test is not None:
+        return is_corrected, ~is_corrected
+    positions = pd.Index(data.labelled.origins).get_indexer(data.targets.origins)
+    for fold in folds:
+        corrections = fold.change.corrections(data)
+        is_corrected |= corrections.labels[positions] != data.targets.labels
+        is_corrected |= ~corrections.kept[positions] & (old.first.losses > old.first.losses.mean())
+    checked = [one.position for one in context.definition.decisions if not one.bulk]
+    return is_corrected, ~is_corrected | pd.Index(data.targets.origins).isin(checked)
+
+
+def _left_out(is_corrected: Array) -> list[Remark]:
+    if not is_corrected.any():
+        return []
+    return [
+        Remark.note("judge", f"{is_corrected.sum():,} held-out rows are among the corrected ones, and do not judge.")
+    ]
+
+
+# Leaks.
+
+
+def _leaked_after(data: Dataset, corrections: Corrections) -> Array:
+    """A mask of the targets that still have a copy among the training rows."""
+    rows, targets = data.copies.T
+    return np.isin(np.arange(len(data.targets)), targets[corrections.kept[rows] & np.isin(rows, data.train_positions)])
+
+
+def _leak_in(context: StudyContext, corrections: Corrections) -> Change | None:
+    """The part of the corrections that removes a leak from training, if there is one."""
+    data, copies = context.raw_rows, np.unique(context.raw_rows.copies[:, 0])
+    rows = copies[~corrections.kept[copies]]
+    leaking = column_warnings.leaking_columns(data, context.unused_columns) if corrections.dropped_columns else []
+    columns = [name for name in leaking if name in corrections.dropped_columns]
+    return Drop(rows) + DropColumns(columns) if columns or np.isin(rows, data.train_positions).any() else None
+
+
+def _are_equal(first: Corrections, second: Corrections, data: Dataset) -> bool:
+    same_columns = (first.dropped_columns, first.missing) == (second.dropped_columns, second.missing)
+    return same_columns and np.array_equal(first.touched(data), second.touched(data))
+
+
+def _flattery(context: StudyContext, metric: Sliced, honest: Runs) -> Remark:
+    scale, targets = measures.scale_of(context, metric), context.model_inputs.targets
+    old, new = scale.figures(*(metric.value(targets, runs.first) for runs in (refits.refitted(context), honest)))
+    return Remark.warning(
+        "leak",
+        f"The old score was flattered by a leak: the honest {scale.title} is {new}, not {old}. The rest of the change "
+        "is measured from there.",
+    )
+
+
+# Figures and controls.
+
+
+def _measured(
+    context: StudyContext, metric: Sliced, judges: Array, old: Runs, new: Runs, *, level: float, optimistic: bool
+) -> Gain:
+    """The other metrics are of the same slice, or of all the judges if `metric` is a gap."""
+    rows = only(context.model_inputs.targets, judges)
+    positions = metric.positions if metric.against is None else np.arange(len(rows))
+    listed = {metric.title: metric}
+    for other in (ModelLoss(context.model.loss_name), *registry.applicable(only(rows, positions), old.first)):
+        listed.setdefault(other.title, Sliced(other, positions))
+    changes = {title: intervals.compare(one, rows, old, new, level) for title, one in listed.items()}
+    table = pd.DataFrame.from_dict({title: asdict(change) for title, change in changes.items()}, "index")
+    has_direction = [one.greater_is_better is not None or one.against is not None for one in listed.values()]
+    table["worse"] = (table["high"] < 0) & np.array(has_direction)
+
+    main, accuracy = changes[metric.title], changes.get("accuracy")
+    prices = [
+        f"{title} from {figure(changes[title].before)} to {figure(changes[title].after)}"
+        for title in table.index[1:][table["worse"][1:]]
+    ]
+    if main.low <= 0 <= main.high:
+        verdict = "no clear change"
+    elif not has_direction[0]:
+        verdict = "changed"
+    elif main.high < 0:
+        verdict, prices = "worse", []
+    else:
+        verdict = "optimistic" if optimistic else "mixed" if prices else "better"
+    return Gain(
+        loss=metric.title,
+        before=main.before,
+        after=main.after,
+        low=main.low,
+        high=main.high,
+        rows=len(np.intersect1d(judges, metric.all_positions)),
+        optimistic=optimistic,
+        verdict=verdict,
+        scale=measures.scale_of(context, metric),
+        accuracy_before=None if accuracy is None else accuracy.before,
+        accuracy_after=None if accuracy is None else accuracy.after,
+        metrics=table.rename_axis("metric"),
+        remarks=(Remark.warning("metric", f"These got worse: {'; '.join(prices)}."),) if prices else (),
+    )
+
+
+def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric: Sliced, *, before: Change) -> Gain:
+    """The first fold has all the judges."""
+    data = context.model_inputs
+    if folds[0].change.corrections(data).changes_columns:
+        return gain
+    rows, new = only(data.targets, folds[0].judges), _runs(context, folds, seeds=1)
+    leads = []
+    for changes in zip(*(_random_twins(context, fold.change, before) for fold in folds), strict=True):
+        random_folds = [replace(fold, change=change) for fold, change in zip(folds, changes, strict=True)]
+        leads.append(intervals.compare(metric, rows, _runs(context, random_folds, seeds=1), new, _CONTROL_LEVEL))
+    control = gain.size - float(np.mean([lead.gain for lead in leads]))
+    gain = replace(gain, control=control)
+    if control < _ABOUT_AS_MUCH * gain.size and np.mean([lead.low for lead in leads]) > 0:
+        return gain
+    remark = Remark.warning(
+        "judge",
+        f"The same change to random rows with the same labels gains {figure(control, 2)}, against "
+        f"{figure(gain.size, 2)} for these, so it may only shift the balance of the labels.",
+    )
+    return replace(gain, verdict="no better than random", remarks=(remark, *gain.remarks))
+
+
+def _random_twins(context: StudyContext, change: Change, before: Change) -> Iterator[Change]:
+    """What the change does beyond `before`, done to other training rows that have the same labels."""
+    data, random = context.model_inputs, np.random.default_rng(context.seed)
+    old, new = before.corrections(data), change.corrections(data)
+    rows = data.train_positions[old.kept[data.train_positions]]
+    strata = old.labels[rows]
+    if not len(data.classes):
+        strata = np.ceil(pd.Series(strata).rank(pct=True).to_numpy() * _NUMBER_STRATA)
+    rows, strata = rows[np.argsort(strata, kind="stable")], np.sort(strata)
+    is_relabelled = new.labels[rows] != old.labels[rows]
+    for _ in range(_CONTROLS):
+        twins = rows[np.lexsort((random.random(len(rows)), strata))]
+        relabelled = Relabel(twins[is_relabelled], new.labels[rows[is_relabelled]])
+        yield before + relabelled + Drop(twins[~new.kept[rows]])

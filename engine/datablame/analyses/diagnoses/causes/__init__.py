@@ -1,0 +1,1 @@
+"""Groups of training rows that make the model worse."""

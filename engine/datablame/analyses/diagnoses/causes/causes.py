@@ -1,0 +1,223 @@
+"""Which groups of training rows make the model worse, as rules that someone can act on?"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.changes import linear_estimate, refits
+from datablame.analyses.changes.change import Drop
+from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.judge import Fold
+from datablame.analyses.diagnoses.causes import confirmation, traces
+from datablame.analyses.diagnoses.causes.confirmation import Finalist, Trial
+from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal
+from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.rules import candidates, columns
+from datablame.analyses.diagnoses.rules.candidates import Candidate
+from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.context import measures
+from datablame.context.measures import Measure
+from datablame.context.row_ids import Ids
+from datablame.context.study_context import StudyContext
+from datablame.data.target_types.texts import refuse_texts
+from datablame.errors import UnavailableError
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
+from datablame.remarks import Remark
+from datablame.wording import Scale
+
+SHARED_FAULTS = Remark.warning(
+    "judge",
+    "There is no trusted test set: the targets come from the training data and share its faults, so a faulty source "
+    "can seem to help. The targets that the label audit flags are left out, but checked test rows would be safer.",
+)
+_CLASS_WEIGHTS = Remark.note(
+    "metric",
+    "The model counts some classes more than others, which its loss on the test rows does not, so rules go by the "
+    "ROC AUC.",
+)
+_RULES_PAGE = {"cause.number": None}
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    rule: str
+    rows: list[Hashable]
+    summary: str
+    estimated_gain: float
+    gain: Gain | None
+    """From undoing the rows. None if the model was not retrained."""
+    judges: Array
+    is_confirmed: bool
+    is_anomaly: bool
+    """Whether the rows are plainly unlike the test rows, whatever they do to the model."""
+
+
+@dataclass(frozen=True, eq=False)
+class Causes:
+    listed: list[Cause]
+    """The confirmed ones first."""
+    summary: str
+    scale: Scale
+    value: float
+    """The metric with every row kept."""
+    remarks: tuple[Remark, ...]
+
+    @property
+    def confirmed(self) -> list[Cause]:
+        return [one for one in self.listed if one.is_confirmed]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Figures have the sign of a score: how much worse the metric is without the rows."""
+        gains = [(one.gain.size, one.gain.high, one.gain.low) if one.gain else [np.nan] * 3 for one in self.listed]
+        retrained, low, high = -np.array(gains, float).reshape(-1, 3).T
+        return pd.DataFrame(
+            {
+                "rule": pd.Series([one.rule for one in self.listed], dtype=TEXT),
+                "rows": pd.Series([one.rows for one in self.listed], dtype=object),
+                "estimated": -np.array([one.estimated_gain for one in self.listed]),
+                "retrained": retrained,
+                "low": low,
+                "high": high,
+                "confirmed": np.array([one.is_confirmed for one in self.listed], bool),
+                "summary": pd.Series([one.summary for one in self.listed], dtype=TEXT),
+            }
+        )
+
+
+def causes(
+    context: StudyContext, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True
+) -> Causes:
+    candidates.check_count(k)
+    return _causes(context, measures.judging_metric(context, measure, targets), k, retrain=retrain)
+
+
+def _causes(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool = True) -> Causes:
+    refuse_texts(context.raw_rows.target_type, "Finding causes")
+    data, halves = context.model_inputs, halves_for(context, metric)
+    selecting, evaluating = (Sliced(metric.metric, half) for half in (halves.selection, halves.evaluation))
+    table = cache(lambda: columns.of_study(context))
+
+    def search_again() -> list[Candidate]:
+        harm = -linear_estimate.row_scores(context, evaluating)
+        return traces.by_targets(context, table(), [harm], halves.evaluation)
+
+    trial = Trial(
+        context,
+        halves,
+        metric,
+        undo=lambda rows: Drop.in_training(data, rows),
+        harm=lambda: traces.harm_scores(context, halves.selection),
+        search_again=lambda: candidates.remembered(context, ("causes again", metric.name, halves), search_again),
+        retrain=retrain and context.model.has(REFIT),
+    )
+    key = ("causes", metric.name, halves.selection)
+    found = candidates.remembered(context, key, lambda: traces.find(context, table(), selecting))
+    result = described(trial, confirmation.finalists(trial, found, k), lambda rows: data.train.ids[rows].tolist())
+
+    remarks = [*result.remarks, *context.linear_proxy.notes("The estimates are")]
+    if targets_share_faults(context):
+        remarks.append(SHARED_FAULTS)
+    if trial.retrain and result.listed:
+        remarks += refits.reproduction_warnings(context)
+    if retrain and not trial.retrain:
+        remarks.append(Remark.warning("fit", f"No rule can be confirmed, because {context.model.why_not(REFIT)}."))
+    return replace(result, remarks=tuple(remarks))
+
+
+def targets_share_faults(context: StudyContext) -> bool:
+    """Whether the targets were drawn from the training input, with no say of the user's."""
+    definition = context.definition
+    return definition.roles.split is None and (definition.test is None or bool(definition.held_out))
+
+
+def trusted_targets(context: StudyContext, positions: Array) -> Array:
+    """Without those that the model was trained on a copy of, and the held-out ones whose label is flagged."""
+    data = context.raw_rows
+    is_trusted = np.ones(len(data.targets), bool) if data.leaked is None else ~data.leaked
+    if targets_share_faults(context):
+        is_trusted &= ~data.targets.ids.isin(data.labelled.ids[label_issues.issues(context).flagged])
+    return np.asarray(positions[is_trusted[positions]])
+
+
+def halves_for(context: StudyContext, metric: Sliced) -> Halves:
+    positions = trusted_targets(context, metric.positions) if context.raw_rows.has_test else metric.positions
+    halves, targets = Halves.of(context, positions), context.model_inputs.targets
+    for half in (halves.selection, halves.evaluation):
+        if not Sliced(metric.metric, half).applies_to(targets, context.predictions(targets)):
+            raise UnavailableError(
+                f"The {metric.title} has no value on half of these targets; use more targets, or the measure 'loss'."
+            )
+    return halves
+
+
+def described(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array], list[Hashable]]) -> Causes:
+    context, metric = trial.context, trial.metric
+    listed = [_cause(one, ids_of(one.candidate.rows)) for one in finalists]
+    summary = "No cause was found: no group of training rows clearly makes the model worse."
+    if listed and (listed[0].is_confirmed or listed[0].is_anomaly or not trial.retrain):
+        summary = listed[0].summary
+    elif listed:
+        suspects = "One rule is" if len(listed) == 1 else f"{len(listed)} rules are"
+        summary = f"No cause was found. {suspects} suspect, but retraining did not confirm any harm."
+    basis = "A rule's figures are for test rows that had no part in choosing it, and allow for the number of rules."
+    remarks = [Remark.note("judge", basis), *measures.notes(context, metric)]
+    if context.model.weighs_classes and metric.name == "auc":
+        remarks.append(_CLASS_WEIGHTS)
+    remarks += [remark for one in listed if one.gain for remark in one.gain.remarks if remark.kind == "fit"]
+    value = metric.value(context.model_inputs.targets, context.predictions(context.model_inputs.targets))
+    return Causes(listed, summary, measures.scale_of(context, metric), value, tuple(dict.fromkeys(remarks)))
+
+
+def _cause(finalist: Finalist, ids: list[Hashable]) -> Cause:
+    candidate, gain = finalist.candidate, finalist.gain
+    subject = f"The {len(ids):,} {candidate.phrase or f'rows with {candidate.rule}'}"
+    if gain is None:
+        summary = f"{subject} are suspect. {candidate.evidence} This was not checked by retraining."
+    elif finalist.is_confirmed:
+        summary = f"{subject} {gain.scale.harm(harmed=gain.before, unharmed=gain.after)}. Confirmed by retraining."
+    else:
+        summary = f"{subject} are suspect. {candidate.evidence} Retraining without them: {gain.outcome}."
+    return Cause(
+        rule=candidate.rule,
+        rows=ids,
+        summary=summary,
+        estimated_gain=finalist.estimated_gain,
+        gain=gain,
+        judges=finalist.judges,
+        is_confirmed=finalist.is_confirmed,
+        is_anomaly=candidate.is_anomaly,
+    )
+
+
+def find(context: StudyContext, metric: Sliced) -> Finding:
+    result, data = _causes(context, metric), context.raw_rows
+    named = result.confirmed or [one for one in result.listed[:1] if one.is_anomaly]
+    remarks = [remark for remark in result.remarks if remark.kind == "fit"]
+    if not named:
+        links = [Link("See the suspects", "overview", "causes", _RULES_PAGE)] if result.listed else []
+        return Finding(state="clear" if context.model.has(REFIT) else "unchecked", summary=result.summary, links=links)
+    first, proposals = named[0], []
+    for cause in named:
+        change = Drop(data.labelled.ids.get_indexer(pd.Index(cause.rows)))
+        proposals.append(Proposal(change, cause.summary, cause.gain, folds=[Fold(change, cause.judges)]))
+    finding = Finding(
+        state="fault",
+        summary=first.summary + (f" There are {len(named)} causes in all." if len(named) > 1 else ""),
+        lead=first.summary,
+        subject=first.rule,
+        badge="suspect",
+        rows=first.rows,
+        links=[Link("See the rows", "overview", "causes", _RULES_PAGE)],
+        proposals=proposals,
+        remarks=remarks,
+    )
+    return finding.with_cost_of(first.gain) if first.is_confirmed and first.gain is not None else finding
+
+
+DIAGNOSIS = Diagnosis("causes", "Causes", "harmful groups of rows", find)

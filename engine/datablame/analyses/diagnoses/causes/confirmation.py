@@ -1,0 +1,228 @@
+"""From candidates to causes: the selection targets choose among them, and the judge has the last word."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from datablame.analyses.changes import intervals, judge, linear_estimate, refits
+from datablame.analyses.changes.change import NO_CHANGE, Change
+from datablame.analyses.changes.gain import Gain, least_gain
+from datablame.analyses.changes.judge import Fold
+from datablame.analyses.diagnoses.rules import search
+from datablame.analyses.diagnoses.rules.candidates import Candidate
+from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.context import measures
+from datablame.context.study_context import StudyContext
+from datablame.errors import ModelError, OptionError
+from datablame.metrics.protocol import Metric, sign
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import LINEAR_HEAD
+from datablame.numerics.arrays import Array
+from datablame.progress import in_stages
+
+_MOST_TRIED = 10
+_SELECTION_LEVEL = 0.6
+"""A gain must be about a standard error to make a finalist, since each one widens the others' intervals."""
+_NEARLY_AS_GOOD = 0.5
+"""Of rules for the same rows, the one with the best evidence wins if it gains this share of the most."""
+_LABEL_HANDICAP = 0.5
+_SAME_RULE = 0.7
+"""The Jaccard index from which two searches have found the same group."""
+_FEW_ROWS = 5
+_LEAST_REMAINDER = 0.25
+"""The share of a cause's gain that must be left once its few worst rows, and the causes before it, are gone."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """How a group of training rows is undone, and what measures the outcome."""
+
+    context: StudyContext
+    halves: Halves
+    metric: Sliced
+    undo: Callable[[Array], Change]
+    """From a mask of the training rows to the change that undoes them."""
+    harm: Callable[[], Array]
+    """Each training row's harm to the selection targets."""
+    search_again: Callable[[], list[Candidate]] = list
+    """The candidates that the evaluation targets would have given."""
+    retrain: bool = True
+    baseline: Change = NO_CHANGE
+    """The data with nothing undone."""
+
+    @property
+    def nothing(self) -> Array:
+        return np.zeros(len(self.context.raw_rows.train), bool)
+
+    def estimate(self, rows: Array, metric: Sliced, given: Array) -> float:
+        """The gain from undoing these rows as well as the rows `given`, without retraining."""
+        before, after = (
+            linear_estimate.metric_change(self.context, self.undo(x), metric) for x in (given, given | rows)
+        )
+        return sign(metric) * (after - before)
+
+    def retrained(self, rows: Array, metric: Sliced, given: Array) -> intervals.MetricChange:
+        """The same by one refit. It serves to choose, and is no verdict."""
+        before, after = (refits.refitted(self.context, self.undo(mask), seeds=1) for mask in (given, given | rows))
+        return intervals.compare(metric, self.context.model_inputs.targets, before, after, _SELECTION_LEVEL)
+
+    def promise(self, rows: Array, given: Array, positions: Array | None = None) -> float:
+        """What undoing these rows adds, in units of the least gain that counts. −∞ if that cannot be fitted.
+
+        The fit must improve too, since a moved threshold lifts some metrics and mends nothing.
+        """
+        context, positions = self.context, self.halves.selection if positions is None else positions
+        targets, predictions = context.model_inputs.targets, context.predictions(context.model_inputs.targets)
+
+        def gain(metric: Metric) -> float:
+            sliced = Sliced(metric, positions)
+            if not sliced.applies_to(targets, predictions):
+                return np.inf
+            least = least_gain(measures.scale_of(context, metric), sliced.value(targets, predictions))
+            if not self.retrain:
+                return self.estimate(rows, sliced, given) / least
+            outcome = self.retrained(rows, sliced, given)
+            return outcome.gain / least if outcome.low > 0 else min(outcome.gain / least, 1)
+
+        try:
+            self.undo(rows | given).corrections(context.model_inputs).training_rows(context.model_inputs)
+            return float(np.nanmin([gain(metric) for metric in {measures.fit_metric(context), self.metric.metric}]))
+        except (OptionError, ModelError):  # Too few rows or classes are left.
+            return -np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    candidate: Candidate
+    estimated_gain: float
+    judges: Array
+    """Positions of the targets that the figures are for."""
+    gain: Gain | None = None
+    """None if the model was not retrained."""
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.gain is not None and self.gain.is_real
+
+
+def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Finalist]:
+    """The confirmed causes by their gain, and then the suspects by their evidence."""
+    chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
+    if not trial.retrain:
+        suspects = [_estimated(trial, one, trial.halves.evaluation) for one in chosen]
+        suspects = [one for one in suspects if one.candidate.is_anomaly or one.estimated_gain > 0]
+        return sorted(suspects, key=lambda one: not one.candidate.is_anomaly)
+    listed: list[Finalist] = []
+    confirmed_rows = trial.nothing
+    for finalist in in_stages(lambda one: _judged(trial, one, len(chosen)), chosen, "Confirming by retraining"):
+        if finalist.is_confirmed and not _is_its_own_fault(trial, finalist, confirmed_rows):
+            continue
+        if finalist.is_confirmed:
+            confirmed_rows = confirmed_rows | finalist.candidate.rows
+        if finalist.is_confirmed or finalist.candidate.is_anomaly or _is_near_miss(finalist):
+            listed.append(finalist)
+    return sorted(listed, key=_order)
+
+
+def shortlist(candidates: list[Candidate]) -> list[Candidate]:
+    """Of rules with nearly the same rows, the one with the best evidence."""
+    kept: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda one: (not one.is_anomaly, -one.merit, one.length)):
+        if all(search.jaccard(candidate.rows, other.rows) < 0.8 for other in kept):
+            kept.append(candidate)
+    return kept[:_MOST_TRIED]
+
+
+def _promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
+    """For a linear model a Newton step is nearly a refit, and spares those of rules that would plainly not help.
+
+    It keeps the scaling of the features, which a wrong unit spoils, so it does not rule out an anomaly.
+    """
+    if not trial.retrain or not trial.context.model.has(LINEAR_HEAD) or trial.baseline is not NO_CHANGE:
+        return candidates
+    rough = replace(trial, retrain=False)
+    return [one for one in candidates if one.is_anomaly or rough.promise(one.rows, trial.nothing) > 0]
+
+
+def _choose(trial: Trial, candidates: list[Candidate], count: int) -> list[Candidate]:
+    """Each further rule must add to those before it, since many groups make up for a fault that lies elsewhere."""
+    undone = trial.nothing
+
+    def gain_alone(candidate: Candidate) -> float:
+        return trial.promise(candidate.rows, undone) * (_LABEL_HANDICAP if candidate.names_label else 1)
+
+    gains = dict(zip(candidates, in_stages(gain_alone, candidates, "Trying each rule"), strict=True))
+    left = [one for one in candidates if gains[one] > 1 or (one.is_anomaly and gains[one] > -np.inf)]
+    chosen: list[Candidate] = []
+    while left and len(chosen) < count:
+        best = max(left, key=gains.__getitem__)
+        enough = min(gains[best], _NEARLY_AS_GOOD * gains[best])
+        rivals = [one for one in left if _overlap(one, best) and (one.is_anomaly or gains[one] >= enough)]
+        best = max(rivals, key=lambda one: (one.is_anomaly, one.merit))
+        if not chosen or best.is_anomaly or trial.promise(best.rows, undone) > 1:
+            chosen.append(best)
+            undone = undone | best.rows
+            left = [one for one in left if not _overlap(one, best)]
+        else:
+            left.remove(best)
+    return chosen
+
+
+def _overlap(first: Candidate, second: Candidate) -> bool:
+    return search.shared_part(first.rows, second.rows) >= search.SAME_ROWS
+
+
+def _estimated(trial: Trial, candidate: Candidate, judges: Array) -> Finalist:
+    return Finalist(
+        candidate, trial.estimate(candidate.rows, Sliced(trial.metric.metric, judges), trial.nothing), judges
+    )
+
+
+def _judged(trial: Trial, candidate: Candidate, tries: int) -> Finalist:
+    """Every target judges a rule that would have been chosen without it. An anomaly is chosen whatever it gains."""
+    context, halves, rows = trial.context, trial.halves, candidate.rows
+    is_chosen_again = candidate.is_anomaly or (
+        trial.promise(rows, trial.nothing, halves.evaluation) > 1
+        and (
+            not candidate.needs_targets
+            or any(search.jaccard(rows, other.rows) >= _SAME_RULE for other in trial.search_again())
+        )
+    )
+    judges = np.union1d(halves.selection, halves.evaluation) if is_chosen_again else halves.evaluation
+    folds = [Fold(trial.undo(rows), judges)]
+    if trial.baseline is NO_CHANGE:
+        gain = judge.propose(context, folds[0].change, trial.metric, folds=folds, tries=tries)
+    else:
+        gain = judge.cross_fitted(context, folds, trial.metric, tries=tries, before=trial.baseline, has_control=False)
+    return replace(_estimated(trial, candidate, judges), gain=gain)
+
+
+def _is_its_own_fault(trial: Trial, finalist: Finalist, confirmed_rows: Array) -> bool:
+    """Whether the gain is the group's: not that of its few worst rows, of an earlier cause, or of a moved threshold."""
+    rows, fit = finalist.candidate.rows, measures.fit_metric(trial.context)
+    worst = np.argsort(-np.where(rows, trial.harm(), -np.inf))[: min(_FEW_ROWS, rows.sum() // 4)]
+    given = confirmed_rows | np.isin(np.arange(len(rows)), worst)
+    whole = Sliced(fit, np.arange(len(trial.context.raw_rows.targets)))
+    assert finalist.gain is not None
+    try:
+        remainder = trial.retrained(rows, Sliced(trial.metric.metric, finalist.judges), given)
+    except (OptionError, ModelError):  # Too few rows or classes are left.
+        return False
+    return (
+        remainder.gain > _LEAST_REMAINDER * finalist.gain.size and trial.retrained(rows, whole, trial.nothing).high > 0
+    )
+
+
+def _is_near_miss(finalist: Finalist) -> bool:
+    """Whether the judges gain too, though not clearly."""
+    gain = finalist.gain
+    assert gain is not None
+    is_unclear = gain.verdict == "no clear change" and gain.size > (gain.high - gain.low) / 4
+    return is_unclear and not finalist.candidate.names_label
+
+
+def _order(finalist: Finalist) -> tuple[int, float]:
+    if finalist.is_confirmed and finalist.gain is not None:
+        return 0, -finalist.gain.size
+    return 1 if finalist.candidate.is_anomaly else 2, -finalist.candidate.merit

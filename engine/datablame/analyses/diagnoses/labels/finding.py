@@ -1,0 +1,73 @@
+"""The label audit as a finding: how many labels are flagged, where they lie, and what taking the suggestions gains."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from datablame import wording
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Relabel
+from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal, counts
+from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.rules import candidates, columns, search
+from datablame.analyses.diagnoses.rules.candidates import Candidate
+from datablame.context.study_context import StudyContext
+from datablame.errors import ModelError
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
+
+_CONCENTRATION_MERIT = 5.0
+"""Odds of about 150 to 1 against chance."""
+_MANY = 0.03
+"""Fewer flagged labels than this share are a fault only if mending them helps."""
+
+
+def find(context: StudyContext, metric: Sliced) -> Finding:
+    issues, data = label_issues.issues(context), context.raw_rows
+    flagged = np.flatnonzero(issues.flagged)
+    if not len(flagged):
+        return Finding(state="clear" if issues.can_judge else "unchecked", summary=issues.summary, badge="none flagged")
+    count, total, in_training = len(flagged), len(data.labelled), issues.flagged[data.train_positions]
+    lead = f"{count:,} of the {total:,} labels {'are' if count > 1 else 'is'} flagged as wrong."
+    bars, rule = counts(("flagged", count), ("other labels", total - count)), ""
+    for place in candidates.remembered(context, ("flags", in_training), lambda: _concentration(context, in_training)):
+        rule, there, elsewhere = place.rule, in_training[place.rows], in_training[~place.rows]
+        lead += f" {wording.share(there.sum() / in_training.sum())} of them have {rule}."
+        bars = (
+            Bar("flagged there", there.mean(), wording.share(there.mean()), is_bad=True),
+            Bar("elsewhere", elsewhere.mean(), wording.share(elsewhere.mean())),
+        )
+
+    change, gain = Relabel(flagged, data.target_type.encode(issues.table["suggested"].iloc[flagged].tolist())), None
+    if context.model.has(REFIT) and data.has_test and change.corrections(data).can_train(data):
+        with suppress(ModelError):
+            gain = judge.propose(context, change, metric)
+    finding = Finding(
+        state="fault" if count > _MANY * total or (gain is not None and gain.is_real) else "observation",
+        summary=lead,
+        lead=lead,
+        subject=rule,
+        rows=data.labelled.ids[flagged].tolist(),
+        bars=bars,
+        links=[Link("Review them", "labels", "review")],
+        proposals=[Proposal(change, lead, gain)],
+    )
+    if gain is None:
+        return finding
+    if not gain.is_real:
+        return replace(finding, summary=f"{lead} Taking the suggested labels: {gain.outcome}.", cost=0.0)
+    harm = gain.scale.harm(harmed=gain.before, unharmed=gain.after)
+    return replace(finding.with_cost_of(gain), summary=f"{lead} The flagged labels {harm}.")
+
+
+def _concentration(context: StudyContext, is_flagged: Array) -> list[Candidate]:
+    """The rule, if there is one, for where a third or more of the flagged labels lie."""
+    table = columns.of_study(context)
+    found = search.best_rules(table.others, table.train, is_flagged, count=1, max_conditions=2)
+    places = [Candidate.of(one, table, "") for one in found if one.merit > _CONCENTRATION_MERIT]
+    return [place for place in places if 3 * is_flagged[place.rows].sum() > is_flagged.sum()]
+
+
+DIAGNOSIS = Diagnosis("labels", "Wrong labels", "wrong labels", find)

@@ -1,0 +1,1 @@
+"""Rows and columns that give the test labels away."""

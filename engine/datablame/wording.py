@@ -1,0 +1,73 @@
+"""A metric's figures in words. Every sentence about a gain or a harm is made of these."""
+
+from dataclasses import dataclass
+
+NEGLIGIBLE = 0.001
+"""A loss that moves by a smaller share is said not to move."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How the figures of one metric are told."""
+
+    title: str
+    is_loss: bool = False
+    """A loss has no natural unit, so its changes are told as shares."""
+    is_squared: bool = False
+    """Then it is told by its root, in the label's own unit."""
+    is_share: bool = False
+    rises_with_harm: bool = True
+
+    def shown(self, value: float) -> float:
+        return float(max(value, 0) ** 0.5) if self.is_squared else value
+
+    def figures(self, first: float, second: float) -> tuple[str, str]:
+        """With enough digits to differ."""
+        values = self.shown(first), self.shown(second)
+        for digits in range(3, 8):
+            texts = [f"{value:.{digits - 2}%}" if self.is_share else figure(value, digits) for value in values]
+            if texts[0] != texts[1] or first == second:
+                break
+        return texts[0], texts[1]
+
+    def movement(self, before: float, after: float) -> str:
+        """Such as "falls by 12%" or "goes from 0.81 to 0.86", to follow the title."""
+        if self.is_loss:
+            return movement(self.shown(before), self.shown(after))
+        first, second = self.figures(before, after)
+        return f"stays at {first}" if before == after else f"goes from {first} to {second}"
+
+    def harm(self, *, harmed: float, unharmed: float) -> str:
+        """Such as "raise your test loss by 9%", to follow a subject in the plural."""
+        if self.is_loss and 0 < harmed < 3 * unharmed:
+            return f"raise your test {self.title} by {share(self.shown(harmed) / self.shown(unharmed) - 1)}"
+        before, after = self.figures(unharmed, harmed)
+        return f"{'raise' if self.rises_with_harm else 'lower'} your test {self.title} from {before} to {after}"
+
+    def amount(self, *, harmed: float, unharmed: float) -> str:
+        """Such as "9% more loss" or "0.02 in ROC AUC", for a badge."""
+        harmed, unharmed = self.shown(harmed), self.shown(unharmed)
+        if self.is_loss and 0 < harmed < 10 * unharmed:
+            return f"{share(harmed / unharmed - 1)} more {'error' if self.is_squared else 'loss'}"
+        difference = abs(harmed - unharmed)
+        return f"{share(difference) if self.is_share else figure(difference, 2)} in {self.title}"
+
+
+def figure(value: float, digits: int = 3) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+
+
+def share(value: float) -> str:
+    return f"{value:.0%}" if abs(value) >= 0.0095 and not 0.995 <= value < 1 else f"{value:.1%}"
+
+
+def movement(before: float, after: float) -> str:
+    """Of a loss: the verb and the size, as in "falls by 12%"."""
+    if abs(after - before) <= NEGLIGIBLE * before:
+        return "hardly moves"
+    if after > 1000 * before:
+        return "grows over 1,000 times as large"
+    if after > 3 * before:
+        return f"grows {after / before:,.0f} times as large"
+    size = abs(after / before - 1)
+    return f"{'falls' if after < before else 'rises'} by {f'{size:.1%}' if size < 0.095 else share(size)}"

@@ -1,0 +1,121 @@
+"""Who judges a change, the control, leaks, and that every front end shows the one verdict."""
+
+import html
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import log_loss
+from typer.testing import CliRunner
+
+from datablame import Study, _service
+from datablame.jobs.requests import FindingRequest, WhatIfRequest
+from datablame_app.cli.commands import app
+from tests import examples, planted
+
+
+def flipped_penguins():
+    table = pd.read_csv(examples.SAMPLES / "penguins.csv")
+    truth, names = table["species"].copy(), sorted(table["species"].unique())
+    wrong = table.sample(24, random_state=0).index
+    table.loc[wrong, "species"] = truth[wrong].map(dict(zip(names, np.roll(names, 1), strict=True)))
+    return table, truth[wrong]
+
+
+@pytest.mark.parametrize("action", ["relabel", "drop"])
+def test_held_out_rows_are_not_judged_by_the_labels_that_were_corrected(action):
+    table, truth = flipped_penguins()
+    study = Study(None, table, label="species")
+    change = {"relabel": truth} if action == "relabel" else {"drop": truth.index}
+    gain = study.what_if(**change).attrs["gain"]
+    assert gain.after < gain.before / 2 and gain.verdict in ("better", "optimistic")
+    labels = study.corrected(**change).predictions()["label"]
+    held_out = truth.index.intersection(study.predictions().index)
+    assert len(held_out) and labels.reindex(held_out).dropna().to_dict() == (
+        truth[held_out].to_dict() if action == "relabel" else {}
+    )
+
+
+def test_a_models_own_suggestions_do_not_vouch_for_it():
+    table, _ = planted.tables(rows=1500, tests=0)
+    study = Study(None, table[[*planted.FEATURES, "y"]], label="y")
+    predicted = pd.concat([study.predictions(), study.predictions("train")])["predicted"]
+    assert study.what_if(relabel=predicted).attrs["gain"].verdict == "optimistic"
+
+
+def test_with_nothing_left_to_judge_by_it_says_so():
+    table, _ = planted.tables(rows=60, tests=0)
+    gain = Study(None, table[[*planted.FEATURES, "y"]], label="y").what_if(relabel=1 - table["y"]).attrs["gain"]
+    assert gain.verdict == "too few rows to tell" and str(gain).startswith("Too few")
+
+
+def test_dropping_a_sound_kind_of_row_is_still_judged_by_its_held_out_rows():
+    table = pd.read_csv(examples.SAMPLES / "penguins.csv")
+    study = Study(None, table, label="species")
+    assert study.what_if(drop={"species": "Gentoo"}).attrs["gain"].verdict == "worse"
+
+
+@pytest.mark.parametrize("leaked", [40, 200])
+def test_dropping_a_leak_makes_the_score_honest(leaked):
+    train, test = planted.tables(rows=300, tests=200)
+    leaky = pd.concat([train, test[:leaked].set_axis(range(1000, 1000 + leaked))])
+    model = ExtraTreesClassifier(20, min_samples_leaf=2, random_state=0)
+    study = planted.study(leaky, test, model)
+    gain = study.what_if(drop=leaky.index[300:]).attrs["gain"]
+    honest = log_loss(test["y"], planted.fit(train, model).predict_proba(test[planted.FEATURES]))
+    assert gain.verdict == "honest" and gain.before < gain.after == pytest.approx(honest)
+    assert str(gain).startswith("The old score was flattered, and this one is honest")
+
+    spoiled = study.what_if(drop=leaky.index[300:], relabel=1 - train["y"][:120]).attrs["gain"]
+    assert spoiled.verdict == "worse" and "flattered" in str(spoiled)
+
+
+def test_a_gain_that_random_rows_share_is_called_so():
+    """The training rows have too few positives, so dropping any negatives helps."""
+    train, test = planted.tables(rows=2000, tests=1500)
+    train = train.drop(train.index[train["y"] == 1][200:])
+    negatives = train.index[(train["y"] == 0) & (train["source"] != "A")]
+    study = planted.study(train, test)
+    gain = study.what_if(drop=negatives).attrs["gain"]
+    assert gain.low > 0 and gain.verdict == "no better than random"
+    assert gain.control == pytest.approx(gain.size, rel=0.3)
+    assert not study.causes()["confirmed"].any()
+
+
+def test_the_card_what_if_finish_the_report_and_check_give_one_verdict(tmp_path):
+    train, test, group = planted.flipped()
+    files = [tmp_path / "train.csv", tmp_path / "test.csv"]
+    for table, file in zip((train, test), files, strict=True):
+        table.to_csv(file, index=False)
+    opened = _service.OpenStudy.load(
+        _service.Draft.from_files("T", *files, label="y", ignore=["source", "region"]).keep()
+    )
+    card = FindingRequest(kind="causes").run(opened.context)
+    assert card.rows == group.tolist() and card.gain.verdict == "better" and card.gain.rows == len(test)
+
+    study = Study.open(opened.path)
+    study.influence(joint=True)  # It had no part in choosing this change.
+    assert study.what_if(drop=group).attrs["gain"] == card.gain
+    _service.Review(opened).decide(group.tolist(), "drop")
+    review = _service.Review(opened)
+    assert WhatIfRequest(**review.arguments).run(opened.context).gain == card.gain
+    assert review.report().count(html.escape(str(card.gain))) == 2  # Under the card and under the changes.
+
+    words = [
+        "check",
+        str(files[0]),
+        "--test",
+        str(files[1]),
+        "--label",
+        "y",
+        "--ignore",
+        "source",
+        "--ignore",
+        "region",
+    ]
+    checked = json.loads(
+        CliRunner().invoke(app, [*words, "--json"], env={"DATABLAME_HOME": str(tmp_path / "other")}).stdout
+    )
+    assert next(one for one in checked["findings"] if one["kind"] == "causes")["gain"]["summary"] == str(card.gain)
