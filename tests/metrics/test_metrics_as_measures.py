@@ -220,3 +220,21 @@ def test_a_labels_harm_is_to_the_studys_metric():
 
     assert issues.attrs["harm_to"] == "MAE"
     np.testing.assert_allclose(issues["harm"][:3], [1000 * (error(None) - error(row)) for row in range(3)], atol=3e-3)
+
+
+@pytest.mark.parametrize("weights", [None, 3.0, "varied"])
+def test_a_scorer_that_totals_a_cost_gets_the_users_own_weights(weights):
+    def cost(truth, predicted, sample_weight=None):
+        return np.sum(np.abs(truth - predicted) * (1 if sample_weight is None else sample_weight))
+
+    train, test = examples.frames("numbers", rows=12, tests=20)
+    train["w"], test["w"] = 1.0, (test.index % 4 + 1.0 if weights == "varied" else weights or 1.0)
+    features, chosen = ["f0", "f1", "f2"], test[:15]
+
+    def total(rows):
+        return cost(chosen["y"], Ridge().fit(rows[features], rows["y"]).predict(chosen[features]), chosen["w"])
+
+    study = Study(Ridge().fit(train[features], train["y"]), train, test, label="y", weight="w")
+    scorer = metrics.make_scorer(cost, greater_is_better=False)
+    found = study.influence("loo", joint=True, measure=scorer, targets=range(15))
+    np.testing.assert_allclose(found.values[0], [total(train.drop(row)) - total(train) for row in range(12)], atol=1e-4)

@@ -45,6 +45,8 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
         if (order != np.arange(len(order))).any():
             data, _ = build(replace(definition.roles, classes=tuple(data.classes[order].tolist())), expects)
         data = replace(data, notices=[*data.notices, class_order.notice(data.classes)])
+    if roles.weight is None:
+        data = model.weighted(data)
     return data, replace(definition, train=train, test=test, roles=roles)
 
 

@@ -29,8 +29,9 @@ class SklearnScorer:
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
         positions = np.flatnonzero(targets.shares)
-        weights, labels = targets.shares[positions], targets.target_type.decode(targets.labels[positions])
-        options = {} if np.ptp(weights) == 0 else {"sample_weight": weights}
+        weights, labels = targets.weights[positions], targets.target_type.decode(targets.labels[positions])
+        # The weights keep their scale, since a scorer may total a cost.
+        options = {} if (weights == 1).all() or not weights.any() else {"sample_weight": weights}
         model = _stored_model(targets, predictions.take(positions))
         try:
             return float(self.scorer(model, take(targets.features, positions), labels, **options))

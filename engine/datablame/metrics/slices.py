@@ -65,5 +65,5 @@ class Sliced:
 def only(targets: Rows, positions: Array) -> Rows:
     """The same rows, of which only these have weight."""
     weights = np.zeros(len(targets))
-    weights[positions] = targets.shares[positions]
+    weights[positions] = targets.weights[positions] if targets.weights.any() else 1.0
     return replace(targets, weights=weights)

@@ -47,6 +47,8 @@ class LoadedModel:
     checkpoints: list[dict[str, Array]] = field(default_factory=list)
     saved_by: dict[str, str] = field(default_factory=dict)
     """The version of each library that saved its file, where that is known."""
+    label_transform: str | None = None
+    """The function of the label that it predicts, if it says so itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,10 @@ class Adapter(ABC):
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> Expectations | None:
         """Raises a `ModelError` if the model cannot take these rows. Returns new expectations, if its outputs tell."""
         return None
+
+    def weighted(self, definition: ModelDefinition, data: Dataset) -> Dataset:
+        """The rows with the sample weights that the model was fitted with, if it records them."""
+        return data
 
     def fit_again(
         self, definition: ModelDefinition, model: Model, data: Dataset, *, seed: int, reseed: bool, cache: Cache

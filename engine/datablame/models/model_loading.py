@@ -5,6 +5,7 @@ import io
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def from_arguments(model: Any, arguments: ModelArguments, settings: ModelSetting
     return UserModel(
         model=loaded.model,
         preprocessor=preprocessor.model,
-        settings=settings,
+        settings=replace(settings, label_transform=settings.label_transform or loaded.label_transform),
         notices=loaded.notices + library_versions.notices(saved_by),
         saved_by=saved_by,
         checkpoints=tuple(zip(loaded.checkpoints, rates, strict=True)),

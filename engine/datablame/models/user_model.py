@@ -86,6 +86,9 @@ class UserModel(ModelDefinition):
         with self._blaming_versions():
             return None if self.model is None else self._adapter.try_on(self, data, task)
 
+    def weighted(self, data: Dataset) -> Dataset:
+        return data if self.model is None else self._adapter.weighted(self, data)
+
     @contextmanager
     def _blaming_versions(self) -> Iterator[None]:
         """A model from another release of its library often loads, and then fails on an attribute that it lacks."""

@@ -16,7 +16,7 @@ from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
 from datablame.models.model import Model, Size
-from datablame.models.pipeline import input_forms, inputs
+from datablame.models.pipeline import input_forms, inputs, recorded_weights
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
 from datablame.models.pipeline.parts import Parts, resamples, take_apart
 from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
@@ -44,6 +44,11 @@ class SklearnAdapter(Adapter):
         if library_versions.mismatches(definition.saved_by):  # Another release may have given it other parameters.
             for part, _ in traversal.objects(parts):
                 private_names.check_settings(part)
+
+    def weighted(self, definition: ModelDefinition, data: Dataset) -> Dataset:
+        if not recorded_weights.are_in(_take_apart(definition).head):
+            return data
+        return recorded_weights.applied(_parts_for(definition, data), data)
 
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
         if definition.model is None:

@@ -10,6 +10,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from datablame.numerics.arrays import Array
 
+_WORD = re.compile(r"[^\W\d]\w*")
+
+
+def columns_in(terms: str, frame: pd.DataFrame) -> list[Any]:
+    """Those that a side of a formula names, bare or in quotes."""
+    words = set(_WORD.findall(terms))
+    return [name for name in frame if name in words or f"'{name}'" in terms or f'"{name}"' in terms]
+
 
 class _FixedDesign(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """It learns nothing, so a refit keeps it, and with it a formula's levels and knots."""
@@ -41,8 +49,8 @@ class Formula(_FixedDesign):
     def of(cls, model: Any) -> "Formula":
         terms, frame = model.formula.partition("~")[2], pd.DataFrame(model.data.frame)
         specification = getattr(model.data, "model_spec", None) or model.data.design_info
-        words = set(re.findall(r"[^\W\d]\w*", terms))
-        columns = [name for name in frame if name in words or f"'{name}'" in terms or f'"{name}"' in terms]
+        words = set(_WORD.findall(terms))
+        columns = columns_in(terms, frame)
         names: dict[str, Any] = {}
         for factor in getattr(specification, "factor_infos", {}).values():
             namespace = factor.state["eval_env"].namespace

@@ -4,14 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 
 from datablame.errors import ModelError
 from datablame.models import private_names
 from datablame.models.family import ConversionRequest, Family, LoadedModel
+from datablame.models.pipeline import recorded_weights
+from datablame.models.pipeline.parts import LABEL_TRANSFORMS
 from datablame.models.pipeline.regressor_scorer import training_deviance
-from datablame.models.statsmodels.design import Formula, WithoutConstant
+from datablame.models.statsmodels.design import Formula, WithoutConstant, columns_in
+from datablame.numerics.arrays import Array
 
 _FAMILIES_AND_LINKS = {
     "OLS": "Gaussian Identity",
@@ -38,6 +42,10 @@ def _convert(request: ConversionRequest) -> LoadedModel:
     is_constant = np.array(names) == "Intercept" if has_formula else (np.asarray(model.exog) == 1).all(axis=0)
     is_constant &= np.cumsum(is_constant) == 1
     _set_coefficients(head, model, coefficients[~is_constant], coefficients[is_constant])
+    weights = _weights(model)
+    if (weights != 1).any():
+        labels = 1 - model.endog if _predicts_first_class(model) else model.endog
+        recorded_weights.record(head, np.asarray(model.exog)[:, ~is_constant], labels, weights)
 
     estimator = head
     if has_formula:
@@ -50,7 +58,49 @@ def _convert(request: ConversionRequest) -> LoadedModel:
         raise ModelError(
             "The model's formula cannot be evaluated again; fit it on a table of its terms, and give that."
         )
-    return replace(request.loaded, model=estimator)
+    return replace(request.loaded, model=estimator, label_transform=_label_transform(model) if has_formula else None)
+
+
+def _weights(model: Any) -> Array:
+    """A GLM's `weights` are those of its solver's last step, and not the user's."""
+    if type(model).__name__ == "GLM":
+        return np.asarray(model.freq_weights * model.var_weights, float)
+    return np.broadcast_to(getattr(model, "weights", 1.0), len(model.endog))
+
+
+def _label_transform(model: Any) -> str | None:
+    """Which function of a column the formula's left side is. Its values tell, however it is spelled."""
+    left, frame = model.formula.partition("~")[0], pd.DataFrame(model.data.frame)
+    if len(frame) != len(model.endog):  # The fit left out rows with gaps.
+        frame = frame.iloc[np.setdiff1d(np.arange(len(frame)), model.data.missing_row_idx)]
+    named = frame[columns_in(left, frame)]
+    if _levels(model) and any(set(_levels(model)) <= set(map(str, column)) for _, column in named.items()):
+        return None
+    for table in (named, frame):
+        for _, column in table.select_dtypes(["number", "bool"]).items():
+            values = column.to_numpy(float, na_value=np.nan)
+            for name in (None, *LABEL_TRANSFORMS):
+                with np.errstate(all="ignore"):
+                    transformed = values if name is None else LABEL_TRANSFORMS[name].forward(values)
+                if np.allclose(transformed, model.endog, rtol=1e-6, atol=1e-12):
+                    return name
+    raise ModelError(
+        f"The formula's left side, {left.strip()}, is neither a column nor its log, log1p or log10; add it to the "
+        "table as a column, and fit the model on that."
+    )
+
+
+def _levels(model: Any) -> list[str]:
+    """Of a label of text or truth values. A formula makes two columns of it, and the first is predicted."""
+    if not isinstance(model.endog_names, list):
+        return []
+    return [name.rpartition("[")[2].removesuffix("]") for name in model.endog_names]
+
+
+def _predicts_first_class(model: Any) -> bool:
+    """Whether its probability is that of the class that comes first in sorted order."""
+    levels = _levels(model)
+    return bool(levels) and levels[0] == min(levels)
 
 
 def _unfitted_head(results: Any) -> Any:
@@ -91,11 +141,8 @@ def _set_coefficients(head: Any, model: Any, slopes: np.ndarray, intercept: np.n
     if training_deviance(head) is not None:
         private_names.set_link(head)
     if isinstance(head, linear_model.LogisticRegression):
-        head.classes_, sign = np.arange(2), 1
-        if isinstance(model.endog_names, list):  # A formula makes two columns of text, and the first is predicted.
-            levels = [name.rpartition("[")[2].removesuffix("]") for name in model.endog_names]
-            head.classes_ = np.array(sorted(levels), object)
-            sign = 1 if levels[0] == head.classes_[1] else -1
+        head.classes_ = np.array(sorted(_levels(model)), object) if _levels(model) else np.arange(2)
+        sign = -1 if _predicts_first_class(model) else 1
         head.coef_, head.intercept_ = sign * slopes[None], sign * np.array([head.intercept_])
 
 
