@@ -2,13 +2,15 @@
 
 import hashlib
 import hmac
+import re
 import secrets
 from collections.abc import Mapping
+from functools import partial
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 VARIABLE = "DATABLAME_TOKEN"
 """The environment variable that holds the token. The server is shared whenever it is set."""
@@ -29,7 +31,7 @@ class TokenMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         handler = self._app if scope["type"] == "lifespan" else self._handler_for(HTTPConnection(scope))
-        if scope["type"] == "websocket" and handler is not self._app:
+        if scope["type"] == "websocket" and isinstance(handler, Response):
             await send({"type": "websocket.close", "code": 1008})
         else:
             await handler(scope, receive, send)
@@ -43,10 +45,30 @@ class TokenMiddleware:
             return self._sign_in(request, visitor if len(visitor) == 32 else secrets.token_hex(16))
         if ours:
             _keep_only(ours[0], request)
-            return self._app
+            return partial(self._serve, owner_of({COOKIE: ours[0]}))
         return HTMLResponse(
             _FORM.format("Enter the access token." if offered is None else "That is not the token."), 401
         )
+
+    async def _serve(self, owner: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """Streamlit gives a download to whoever has its link. Here it goes only to the visitor in its name."""
+        is_refused = False
+
+        async def send_if_theirs(message: Message) -> None:
+            nonlocal is_refused
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                if (disposition := headers.get("content-disposition", "")).startswith("attachment"):
+                    tag = rf"""^(attachment; filename(?:="|\*=utf-8'')){download_name("", owner)}"""
+                    headers["content-disposition"], is_theirs = re.subn(tag, r"\1", disposition)
+                    headers["cache-control"] = "no-store"
+                    is_refused = not is_theirs
+                if is_refused:
+                    await Response("File not found", 404)(scope, receive, send)
+            if not is_refused:
+                await send(message)
+
+        await self._app(scope, receive, send_if_theirs)
 
     def _sign_in(self, request: HTTPConnection, visitor: str) -> Response:
         """A visitor who comes back with a new token keeps their studies. The token leaves the address bar."""
@@ -71,6 +93,11 @@ class TokenMiddleware:
 def owner_of(cookies: Mapping[str, str]) -> str:
     """A tag that can stand in a link, since the cookie cannot be made from it."""
     return hashlib.sha256(cookies[COOKIE].partition(".")[0].encode()).hexdigest()[:16]
+
+
+def download_name(file_name: str, owner: str) -> str:
+    """What to give Streamlit as the name. The owner's tag is checked, and taken off again, as the file is sent."""
+    return f"{owner}-{file_name}" if owner else file_name
 
 
 def _cookies_in(request: HTTPConnection) -> list[str]:

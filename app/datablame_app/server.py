@@ -32,8 +32,15 @@ def serve(host: str, port: int | None, *, browser: bool, attached: bool) -> None
         threading.Thread(target=_leave_with_parent, args=(child_processes.pipe_from_parent(),), daemon=True).start()
     gc.disable()  # Until the engine is loaded. Imports make many objects and little garbage.
     sys.setswitchinterval(_SWITCH_SECONDS)
+    for name in [name for name in os.environ if name.startswith("STREAMLIT_")]:
+        del os.environ[name]
     import streamlit as st
+    import streamlit.config
     from starlette.middleware import Middleware
+
+    # Those variables, and the files in any `.streamlit` folder, are other apps' settings. One can switch off the check
+    # of a request's origin, so none is read. Streamlit has no option for that.
+    streamlit.config.get_config_files = lambda file_name: []
 
     token = "" if attached else os.environ.get(access_token.VARIABLE, "")
     if token and len(token) < _MIN_TOKEN_LENGTH:

@@ -1,14 +1,12 @@
 """Everything that a user can cause. Each message is one sentence with the cause and the remedy."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 from datablame.remarks import Part, worded
+from datablame.remarks import one_line as one_line
 
 HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
-_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-"""Control codes, line breaks, the marks that reorder text, and halves of characters, which cannot be encoded."""
 
 
 class Error(Exception):
@@ -19,7 +17,7 @@ class Error(Exception):
         self.parts = parts
 
     def __str__(self) -> str:
-        return one_line(worded(self.parts))
+        return worded(self.parts)
 
 
 class DataError(Error):
@@ -52,11 +50,6 @@ class TooLargeError(Error):
 
 class StorageError(Error):
     """A saved study cannot be read, or a study, an export or a report cannot be written."""
-
-
-def one_line(text: object) -> str:
-    """For anything printed that holds a user's text, which must not break the line or steer the terminal."""
-    return _STEERING.sub(" ", str(text))
 
 
 def listing(names: Iterable[object], limit: int = 6) -> str:

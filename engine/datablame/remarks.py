@@ -5,6 +5,7 @@ end puts each remedy in its own terms. The words are for people alone.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -42,8 +43,14 @@ Part = str | Remedy
 Wording = Callable[[Remedy], str]
 
 
+def one_line(text: object) -> str:
+    """For anything printed that holds a user's text, which must not break the line or steer the terminal."""
+    # Control codes, line breaks, the marks that reorder text, and halves of characters, which cannot be encoded.
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]", " ", str(text))
+
+
 def worded(parts: Iterable[Part], wording: Wording = str) -> str:
-    return "".join(wording(part) if isinstance(part, Remedy) else part for part in parts)
+    return one_line("".join(wording(part) if isinstance(part, Remedy) else part for part in parts))
 
 
 class Remark(str):

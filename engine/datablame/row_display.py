@@ -1,13 +1,16 @@
 """Rows as people see them: their pictures, and tables and summaries as HTML."""
 
 import io
+import re
 from base64 import b64encode
 from collections.abc import Hashable, Sequence
 from html import escape
+from typing import TypeGuard
 
 import pandas as pd
 
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
+_PICTURE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|RIFF.{4}WEBP|BM.{4}\0{4}|GIF8[79]a|II[*+]\0|MM\0[*+]")
 
 
 def summary_html(
@@ -26,7 +29,12 @@ def summary_html(
 
 def picture_column(table: pd.DataFrame) -> Hashable | None:
     objects = (name for name, dtype in table.dtypes.items() if dtype == "object")
-    return next((name for name in objects if isinstance(next(iter(table[name].head(100).dropna()), None), bytes)), None)
+    return next((name for name in objects if any(map(_is_picture, table[name].head(100)))), None)
+
+
+def _is_picture(cell: object) -> TypeGuard[bytes]:
+    """Other bytes, such as hashes or the texts that SciPy reads from an ARFF file, are cells like any other."""
+    return isinstance(cell, bytes) and _PICTURE_START.match(cell) is not None
 
 
 def without_pictures(table: pd.DataFrame) -> pd.DataFrame:
@@ -37,7 +45,7 @@ def table_html(table: pd.DataFrame) -> str:
     """Text is escaped, and pictures are shown."""
 
     def cell(value: object) -> str:
-        if isinstance(value, bytes):
+        if _is_picture(value):
             return f'<img height="56" alt="" src="{picture_address(value, 112)}">'
         if value is None:
             return ""
@@ -53,10 +61,13 @@ def table_html(table: pd.DataFrame) -> str:
 
 
 def picture_address(content: bytes, side: int) -> str:
-    """A small copy of a picture, as a data URL."""
+    """A small copy of a picture, as a data URL. Empty if the picture is damaged."""
     from PIL import Image
 
-    picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
+    try:
+        picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return ""
     stream = io.BytesIO()
     picture.thumbnail((side, side))
     picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)

@@ -3,6 +3,7 @@
 import re
 import signal
 import socket
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -12,7 +13,9 @@ from lightgbm import LGBMClassifier
 from playwright.sync_api import expect
 from sklearn.linear_model import LogisticRegression, Ridge
 
+import datablame_app
 from datablame import Study
+from datablame_app.access_token import TokenMiddleware
 from tests import examples, processes
 from tests.browser.dashboard import Dashboard, Server, frugal_context
 from tests.browser.https_proxy import PREFIX, HttpsProxy
@@ -27,6 +30,11 @@ def server(chromium, tmp_path_factory):
     running = Server(tmp_path_factory.mktemp("home"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DATABLAME_TOKEN", TOKEN)
+        # It starts in another project, whose settings it must ignore.
+        (running.home / ".streamlit").mkdir()
+        (running.home / ".streamlit/config.toml").write_text("[server]\nenableCORS = false")
+        patch.setenv("STREAMLIT_SERVER_BASE_URL_PATH", "other")
+        patch.chdir(running.home)
         running.start()
     yield running
     family = psutil.Process(running.process.pid).children(recursive=True)
@@ -78,6 +86,44 @@ def test_visitors_do_not_see_one_anothers_studies(visitor, server):
     second.wait_for("for someone else")
     first.page.goto(server.address)
     first.wait_for("Your studies")
+
+
+def test_stored_predictions_open_and_a_download_is_for_its_visitor_alone(visitor, tmp_path):
+    train = examples.frames(2, rows=60)[0]
+    train.to_csv(tmp_path / "träin.csv", index=False)
+    np.save(tmp_path / "stored.npy", 0.2 + 0.6 * train["y"].to_numpy())
+    first, second = visitor(), visitor()
+    first.upload("Training data", tmp_path / "träin.csv")
+    first.page.get_by_text("In place of a model").click()
+    first.upload("Training probabilities", tmp_path / "stored.npy")
+    first.open_study()
+    with first.page.expect_download() as arriving:
+        first.page.locator(".st-key-download-study button").first.click()
+    assert arriving.value.suggested_filename == "träin.csv.datablame"
+    assert first.page.request.get(arriving.value.url).body().startswith(b"PK")
+    for headers in ({}, {"Range": "bytes=0-9"}):
+        assert second.page.request.get(arriving.value.url, headers=headers).status == 404
+
+
+def test_every_download_names_its_visitor():
+    sources = Path(datablame_app.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if ".download_button(" in path.read_text().replace("tables.", "")] == [
+        "tables.py"
+    ]
+
+
+def test_other_apps_settings_cannot_open_the_server_to_other_origins(server):
+    def answer(origin):
+        with socket.create_connection(("127.0.0.1", server.port)) as connection:
+            connection.sendall(
+                f"GET /_stcore/stream HTTP/1.1\r\nHost: 127.0.0.1:{server.port}\r\nOrigin: {origin}\r\n"
+                f"Cookie: datablame-visitor={TokenMiddleware(None, TOKEN)._signed('a' * 32)}\r\n"
+                "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+                "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
+            )
+            return connection.recv(12)
+
+    assert (answer(server.address), answer("http://elsewhere.invalid")) == (b"HTTP/1.1 101", b"HTTP/1.1 403")
 
 
 def test_behind_an_https_proxy_under_a_path_prefix(chromium, server, tmp_path, request):

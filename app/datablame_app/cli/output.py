@@ -34,11 +34,8 @@ def write_table(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
     with shown("Writing the table"):
         content = service.table_file(table, warnings, name=out.name)
     try:
-        if out.exists() and (out.is_symlink() or not out.is_file()):  # A pipe, a device or a link stays one.
-            out.write_bytes(content)
-        else:
-            with service.atomic_write(out) as stream:
-                stream.write(content)
+        with service.atomic_write(out) as stream:
+            stream.write(content)
     except OSError as error:
         raise StorageError(f"{out} could not be written ({error.strerror}); choose another place.") from error
 

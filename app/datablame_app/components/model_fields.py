@@ -9,7 +9,11 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from datablame import OptionError, Recipe
 from datablame._service import FILE_TYPES, SETTING_VALUES
-from datablame_app import keyword_text
+from datablame_app import keyword_text, view_state
+
+_TRUST_HELP = (
+    "A joblib, pickle, .pt2 or .py file runs code when it is opened. Tick this only if you know where it came from."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,15 @@ def pick_companions(model: UploadedFile | None) -> Companions:
     if model is not None and model.name.lower().endswith(FILE_TYPES["transformer"]):
         return _for_transformer(model.file_id)
     return Companions()
+
+
+def ask_for_trust(*uploads: UploadedFile | None) -> bool:
+    """Trust is given to these very files, so another upload starts without it. A visitor is not asked."""
+    file_ids = [upload.file_id for upload in uploads if upload is not None]
+    if not file_ids or view_state.owner():
+        return False
+    label = "I trust this file" if len(file_ids) == 1 else "I trust these files"
+    return st.checkbox(label, key=f"trust {file_ids}", help=_TRUST_HELP)
 
 
 def pick_hyperparameters(current: Mapping[str, Any] | None, key: str) -> dict[str, Any]:

@@ -36,12 +36,11 @@ def show(study: OpenStudy, review: Review) -> None:
     export = review.export()
     text.notices(export.notes)
     with st.container(horizontal=True):
-        st.download_button(
+        tables.download_button(
             "Corrected data",
             export.content,
             export.file_name,
             key="download-corrected",
-            on_click="ignore",
             type="primary",
             icon=":material/download:",
         )
@@ -68,14 +67,13 @@ def _show_gain(study: OpenStudy, review: Review, metric: str) -> bool:
 
 
 def _report_button(review: Review, metric: str, *, disabled: bool) -> None:
-    st.download_button(
+    tables.download_button(
         "Report",
         partial(review.report, metric),
         file_name="label-report.html",
         mime="text/html",
         key="download-report",
         help="One HTML file to send to a colleague.",
-        on_click="ignore",
         icon=":material/description:",
         disabled=disabled,
     )

@@ -25,7 +25,7 @@ _DEFAULT_MODELS = {
 }
 
 
-def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
+def show(draft: Draft, *, key: str, button: str) -> None:
     """The form. Its button opens the study that the settings describe."""
     current, columns, tasks = draft.definition.roles, draft.columns, SETTING_VALUES["task"]
     if not draft.is_transformer:
@@ -57,7 +57,7 @@ def show(draft: Draft, *, key: str, button: str, trust: bool = False) -> None:
     try:
         hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if is_kept else {}
         if draft.has_model and not draft.is_transformer:
-            draft = _with_preprocessing(draft, key, trust)
+            draft = _with_preprocessing(draft, key)
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
                 study_id = draft.with_hyperparameters(hyperparameters).keep_with(roles=roles, settings=settings)
@@ -185,7 +185,7 @@ def _user_model_settings(draft: Draft, task: str, key: str) -> dict[str, Any]:
     }
 
 
-def _with_preprocessing(draft: Draft, key: str, trust: bool) -> Draft:
+def _with_preprocessing(draft: Draft, key: str) -> Draft:
     with st.expander("If the model was fitted on scaled or encoded features"):
         st.caption(
             "Give the fitted preprocessor that turns this table into them. Or, if this table already holds "
@@ -195,8 +195,8 @@ def _with_preprocessing(draft: Draft, key: str, trust: bool) -> Draft:
         preprocessor = first.file_uploader("Preprocessor", FILE_TYPES["model"], key=f"{key} preprocessor")
         train_display = second.file_uploader("Readable training rows", FILE_TYPES["table"], key=f"{key} shown training")
         test_display = third.file_uploader("Readable test rows", FILE_TYPES["table"], key=f"{key} shown test")
-        if preprocessor is not None and not draft.owner and not trust:
-            trust = first.checkbox("I trust this file", key=f"{key} trust {preprocessor.file_id}")
+        with first:
+            trust = model_fields.ask_for_trust(preprocessor)
     file_ids = [None if upload is None else upload.file_id for upload in (preprocessor, train_display, test_display)]
     if not any(file_ids):
         return draft

@@ -13,7 +13,7 @@ from datablame.pandas_versions import TEXT
 from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
 from datablame.row_display import picture_column
-from datablame_app import view_state
+from datablame_app import access_token, view_state
 from datablame_app.components import row_cards, score_table
 
 MAX_SHOWN_ROWS = 1000
@@ -91,16 +91,14 @@ def download(
     make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = (), label: str = "Download"
 ) -> None:
     """A button for `<name>.csv`. The file is only made on a click."""
-    st.download_button(
-        label,
-        lambda: table_file(make_table(), warnings),
-        file_name=f"{name}.csv",
-        mime="text/csv",
-        key=f"download {name}",
-        on_click="ignore",
-        type="tertiary",
-        icon=":material/download:",
-    )
+    options = {"mime": "text/csv", "key": f"download {name}", "type": "tertiary", "icon": ":material/download:"}
+    download_button(label, lambda: table_file(make_table(), warnings), f"{name}.csv", **options)
+
+
+def download_button(label: str, content: Callable[[], bytes | str], file_name: str, **options: Any) -> None:
+    """Every download goes through here, since a shared server sends only those that name their visitor."""
+    name = access_token.download_name(file_name, view_state.owner())
+    st.download_button(label, content, name, on_click="ignore", **options)
 
 
 def heading(title: str, make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = ()) -> None:

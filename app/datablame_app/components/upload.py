@@ -12,9 +12,6 @@ from datablame.errors import ActivationError, Error
 from datablame_app import view_state
 from datablame_app.components import model_fields, settings_form, stored_fields, tables, text
 
-_TRUST_HELP = (
-    "A joblib, pickle, .pt2 or .py file runs code when it is opened. Tick this only if you know where it came from."
-)
 _BINARY_SUFFIXES = (".parquet", ".pq", ".npz")
 _HEADERS: dict[Any, str] = {"infer": "Automatic", None: "No header"}
 _MAX_TITLE_LINES = 100
@@ -39,7 +36,7 @@ def new_study() -> None:
     try:
         companions = model_fields.pick_companions(model)
         with model_column:
-            trust = _ask_for_trust(model, companions.architecture, *companions.checkpoints)
+            trust = model_fields.ask_for_trust(model, companions.architecture, *companions.checkpoints)
         if train is None:
             return
         reading = {
@@ -70,12 +67,12 @@ def new_study() -> None:
         return
     if completed is not None:
         _show_preview(completed)
-        settings_form.show(completed, key=form_key, button="Open study", trust=trust)
+        settings_form.show(completed, key=form_key, button="Open study")
 
 
 def saved_study() -> None:
     upload = st.file_uploader("A study that was saved to a file", ["datablame"])
-    trust = _ask_for_trust(upload)
+    trust = model_fields.ask_for_trust(upload)
     if upload is not None:
         try:
             view_state.go_to_study(Draft.from_saved_study(upload, trust, view_state.owner()).keep(), "overview")
@@ -124,12 +121,3 @@ def _pick_header_and_encoding(train: UploadedFile) -> dict[str, Any]:
             help="Set this if accented or non-Latin text looks wrong. Type any other encoding's name.",
         )
     return {"header": header, "encoding": encoding}
-
-
-def _ask_for_trust(*uploads: UploadedFile | None) -> bool:
-    """Trust is given to these very files, so another upload starts without it. A visitor is not asked."""
-    file_ids = [upload.file_id for upload in uploads if upload is not None]
-    if not file_ids or view_state.owner():
-        return False
-    label = "I trust this file" if len(file_ids) == 1 else "I trust these files"
-    return st.checkbox(label, key=f"trust {file_ids}", help=_TRUST_HELP)

@@ -50,12 +50,11 @@ top = st.container()
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     st.container().markdown(f"**{text.literal(study.title)}**")
     study_list.rename_button(study.id, study.title)
-    st.download_button(
+    tables.download_button(
         "Save this study to a file",
         study.to_bytes,
         study.file_name,
         key="download-study",
-        on_click="ignore",
         type="tertiary",
         icon=":material/save:",
     )

@@ -1,7 +1,7 @@
 """A study before it is kept: uploads with their guessed settings, a sample, or a saved file."""
 
 import tempfile
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 from pandas.api.types import is_hashable
 
-from datablame._service.upload_checks import check_in_worker, check_study_file
 from datablame.analyses.versions import versions
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
+from datablame.context.study_context import StudyContext
 from datablame.data import media
 from datablame.data.column_guesses import likely_id, likely_label, likely_task
 from datablame.data.column_roles import Roles
@@ -24,7 +24,8 @@ from datablame.data.io.read_options import Header, Reading
 from datablame.data.io.source import Source
 from datablame.data.label_parsing import MAX_CLASSES
 from datablame.data.target_types.protocol import TaskName
-from datablame.errors import StorageError
+from datablame.errors import ModelError, StorageError
+from datablame.jobs.queue import SERVER_QUEUE
 from datablame.models import files as model_files
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.model_loading import from_arguments
@@ -32,6 +33,9 @@ from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.trees import hyperparameters
 from datablame.models.user_model import UserModel
 from datablame.store import study_names
+
+_CHECK_SECONDS, _CHECK_BYTES = 60, 2_000_000_000
+"""What a worker may take to read a small upload. A larger one gets more."""
 
 
 class Upload(Protocol):
@@ -118,7 +122,7 @@ class Draft:
     def from_saved_study(cls, upload: Upload, trust: bool, owner: str = "") -> "Draft":
         trust = trust and not owner
         with _on_disk(upload) as path:
-            check_study_file(path, trust, path.name)
+            _check_study_file(path, trust, path.name)
             return cls(study_file.load(path, trust), owner)
 
     @staticmethod
@@ -202,18 +206,19 @@ class Draft:
         with ExitStack() as stack:
             paths = {name: [stack.enter_context(_on_disk(one)) for one in files] for name, files in uploads.items()}
             arguments = {name: files[0] if len(files) == 1 else files or None for name, files in paths.items()}
-            attach = partial(stored_outputs.attach, old.train, old.test, **arguments)
+            attach = partial(stored_outputs.attach, **arguments)
             if self.owner:
                 size = sum(path.stat().st_size for files in paths.values() for path in files)
-                check_in_worker(attach, "the stored predictions", size)
-            train, test = attach()
+                ids_alone = [source and Source(source.frame[[]]) for source in (old.train, old.test)]
+                _check_in_worker(partial(attach, *ids_alone), "the stored predictions", size)
+            train, test = attach(old.train, old.test)
         model = replace(old.model, settings=replace(old.model.settings, stored_predictions=bool(probabilities)))
         return Draft(replace(old, train=train, test=test, model=model), self.owner)
 
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
         trust = trust and not self.owner
         with _on_disk(preprocessor) as path:
-            check_in_worker(partial(model_files.load, path, trust), path.name, path.stat().st_size)
+            _check_in_worker(partial(model_files.load, path, trust), path.name, path.stat().st_size)
             return Draft(replace(self.definition, model=self.definition.model.behind(path, trust)), self.owner)
 
     def with_hyperparameters(self, values: Mapping[str, Any]) -> "Draft":
@@ -262,7 +267,7 @@ class Draft:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 path = Path(folder) / "study"
                 study_file.save(replace(new, train=replace(new.train, original=None)), path)
-                check_study_file(path, not self.owner, "the model")
+                _check_study_file(path, not self.owner, "the model")
         return kept_studies.check_and_add(new, self.owner)
 
 
@@ -282,7 +287,7 @@ def _load_model(
         load = partial(from_arguments, model_path, companions, ModelSettings(), trust=trust)
         if model_path is not None:
             size = sum(path.stat().st_size for path in (model_path, *checkpoint_paths))
-            check_in_worker(load, model_path.name, size)
+            _check_in_worker(load, model_path.name, size)
         return load()
 
 
@@ -301,7 +306,7 @@ def _read(upload: Upload, what: str, owner: str, reading: Reading | None = None)
     with _on_disk(upload) as path:
         read = partial(as_source, path, what, reading=reading)
         if owner:
-            check_in_worker(read, path.name, path.stat().st_size)
+            _check_in_worker(read, path.name, path.stat().st_size)
         return read()
 
 
@@ -314,3 +319,24 @@ def _on_disk(upload: Upload) -> Iterator[Path]:
         except OSError as error:
             raise StorageError(f"{path.name} could not be stored ({error.strerror}); free some disk space.") from error
         yield path
+
+
+def _check_in_worker(read: Callable[[], object], name: str, size: int) -> None:
+    """Raise what `read` raises, or that it took down its process. It must be picklable.
+
+    Compiled code trusts a model file, so a malformed one can end the process that reads it.
+    """
+    outcome = SERVER_QUEUE.dry_run(read, _CHECK_SECONDS + size / 2e6, _CHECK_BYTES + 30 * size)
+    if outcome.error:
+        raise outcome.failure
+    if outcome.state != "done":
+        what = "took too long" if outcome.state == "cancelled" else "crashed, or took too much memory"
+        raise ModelError(f"Reading {name} {what}, so it is probably damaged; save it again.")
+
+
+def _check_study_file(path: Path, trust: bool, name: str) -> None:
+    _check_in_worker(partial(_open, path, trust), name, path.stat().st_size)
+
+
+def _open(path: Path, trust: bool) -> None:
+    StudyContext(study_file.load(path, trust))

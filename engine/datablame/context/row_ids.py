@@ -24,14 +24,19 @@ def target_positions(targets: Iterable[Hashable] | None, rows: Rows) -> Array:
 
 def positions_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> Array:
     """Positions of row ids, or of the rows that match a dict of columns' values. `what` names `rows` in messages."""
+    if isinstance(ids, np.ndarray) and ids.ndim == 0:
+        ids = ids.item()
     if isinstance(ids, Mapping) and not all(key in rows.ids for key in ids):
         return _positions_where(ids, rows, what)
     if isinstance(ids, pd.Series) and ids.dtype.kind == "b":  # A condition on a table, by row id.
         ids = rows.ids[rows.ids.isin(ids.index[ids.fillna(False)])]
     alone = isinstance(ids, str) or not isinstance(ids, Iterable) or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
     wanted = [ids] if alone else list(ids)  # type: ignore[arg-type]
-    if any(isinstance(one, bool | np.bool_) for one in wanted):
-        raise OptionError(f"Rows are named by id, not by a mask; give ids of {what} such as {listing(rows.ids[:3])}.")
+    for one in wanted:
+        if isinstance(one, bool | np.bool_ | slice) or not pd.api.types.is_hashable(one):
+            kind = "mask" if isinstance(one, bool | np.bool_) else type(one).__name__
+            examples = listing(rows.ids[:3])
+            raise OptionError(f"Rows are named by id, not by a {kind}; give ids of {what} such as {examples}.")
     positions = np.asarray(rows.ids.get_indexer(pd.Index(wanted)))
     if (positions < 0).any():
         unknown = [one for one, position in zip(wanted, positions, strict=True) if position < 0]
@@ -55,6 +60,9 @@ def _positions_where(conditions: Mapping[Hashable, Any], rows: Rows, what: str) 
         cells = named_column(name, rows, what)
         has_value = np.zeros(len(rows), bool)
         for value in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
+            if isinstance(wanted, Mapping) or isinstance(value, slice | np.ndarray) or pd.api.types.is_list_like(value):
+                kind = type(wanted if isinstance(wanted, Mapping) else value).__name__
+                raise OptionError(f"{cells.name!r} cannot match a {kind}; give a value, a list of them, or ids.")
             is_equal = _equal_cells(cells, value)
             if not is_equal.any():
                 remedy = choices(value, cells.dropna().unique()[:50])

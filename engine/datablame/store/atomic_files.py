@@ -14,6 +14,8 @@ from typing import IO, TypeVar
 
 import psutil
 
+from datablame.store.folders import is_private
+
 Result = TypeVar("Result")
 
 _ABANDONED_SECONDS = 3600
@@ -45,15 +47,24 @@ def _is_abandoned(partial: Path) -> bool:
 def atomic_write(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all.
 
-    A `durable` one also survives a power cut, and first clears its folder of what killed writers have left.
+    A `durable` one also survives a power cut, and first clears its folder of what killed writers have left. One
+    that replaces a file is open to the same people as that was, and a link to it stays a link.
     """
+    is_new, is_ours = not path.exists(), is_private(path)
+    if not is_new and not path.is_file():  # A pipe or a device stays one.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     if durable:
         remove_partial_files(path.parent)
-    # Not through `tempfile`, whose files are private to their owner and stay so when they are moved.
+    mode = 0o666 if is_new and not is_ours else 0o600
     partial = path.with_name(f".partial-{_MACHINE}-{os.getpid()}-{secrets.token_hex(6)}")
     try:
-        with partial.open("xb") as stream:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            if not is_new and not is_ours:
+                _copy_access(path, partial)
             yield stream
             if durable:
                 stream.flush()
@@ -63,6 +74,19 @@ def atomic_write(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
         with suppress(OSError):
             partial.unlink()
         raise
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """The owner, the group, the mode and any access list. If the group cannot be kept, no group gets its rights."""
+    wanted, given = old.stat(), new.stat()
+    if (wanted.st_uid, wanted.st_gid) != (given.st_uid, given.st_gid):
+        with suppress(OSError):
+            os.chown(new, -1, wanted.st_gid)
+            os.chown(new, wanted.st_uid, -1)
+    with suppress(OSError):  # Some file systems have no modes.
+        shutil.copystat(old, new)
+        if new.stat().st_gid != wanted.st_gid:
+            new.chmod(wanted.st_mode & 0o707)
 
 
 def when_free(action: Callable[[], Result]) -> Result:

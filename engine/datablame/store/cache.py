@@ -23,8 +23,7 @@ from datablame.errors import StorageError
 from datablame.store.array_files import write_arrays
 from datablame.store.atomic_files import atomic_write, remove_partial_files, when_free
 from datablame.store.digest import code_version, digest
-from datablame.store.folders import cache_folder
-from datablame.store.size_limits import limit_in_bytes
+from datablame.store.folders import cache_folder, limit_in_bytes
 
 Entry = dict[str, NDArray[Any]]
 

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pyarrow
 
-from datablame.store.size_limits import limit_in_bytes
+from datablame.store.folders import limit_in_bytes
 
 
 def job_limit() -> float:

@@ -62,7 +62,6 @@ def _hashes(rows: Rows) -> Array:
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
     """One transaction. It always writes, so that a record that could not be added to is not believed either."""
-    studies_folder().mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(studies_folder() / "ranked-targets.sqlite", timeout=30)) as database, database:
         database.execute("PRAGMA synchronous = OFF")
         database.execute("PRAGMA user_version = 1")

@@ -152,3 +152,24 @@ def test_check_exits_with_one_past_a_limit(run):
 
     train.assign(outcome=train["y"] * 10 + train["f0"] / 10).to_csv("leaky.csv", index=False)
     assert "Leaking columns:  outcome" in run("check leaky.csv --label y")[1]
+
+
+@pytest.mark.parametrize("crash", [ValueError("a \x1b[2J cell"), SystemExit(1), SystemExit("stop")])
+def test_a_crash_is_never_taken_for_a_failed_gate(run, crash, monkeypatch):
+    def fail(*arguments, **keywords):
+        raise crash
+
+    monkeypatch.setattr(Study, "__init__", fail)
+    status, _, err = run("check train.csv --label y")
+    assert status == 2 and "Traceback" in err and "\x1b" not in err
+    assert err.splitlines()[-1].startswith("datablame: The command failed")
+
+
+@pytest.mark.parametrize("command", ["labels --out out.csv", "explain --out out.csv", "check", "labels --id nope"])
+def test_a_users_escape_codes_do_not_reach_the_terminal(run, command):
+    steer = "\x1b[31m\x9b\x07"
+    train = examples.frames(2)[0]
+    train = train.assign(y=train["y"].map({0: f"a{steer}", 1: f"b{steer}"}))
+    train.assign(**{f"copy{steer}": train["y"]}).to_csv(f"t{steer}.csv", index=False)
+    _, out, err = run(f"{command} t{steer}.csv --label y")
+    assert err and not re.search("[\x1b\x9b\x07]", out + err)
