@@ -19,6 +19,7 @@ from typing import Any, TextIO
 from datablame import progress
 
 DELAY_SECONDS = 2.0
+"""A quicker call shows nothing, so the line never flickers."""
 _REDRAW_SECONDS = 0.25
 _GRACE_SECONDS = 3.0
 _BAR_CELLS = 12

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,7 +41,7 @@ def write_table(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
         raise StorageError(f"{out} could not be written ({error.strerror}); choose another place.") from error
 
 
-def print_remarks(notices: list[str], warnings: list[str]) -> None:
+def print_remarks(notices: Sequence[str], warnings: Sequence[str]) -> None:
     for kind, remarks in (("Note", notices), ("Warning", warnings)):
         for text in remarks:
             print(f"{kind}: {one_line(as_flags(text))}", file=sys.stderr)

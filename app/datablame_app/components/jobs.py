@@ -1,5 +1,6 @@
 """Sending a request from a page. Slow work shows its progress, its time left and a way to stop it."""
 
+import json
 import math
 import time
 from dataclasses import dataclass
@@ -7,15 +8,18 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from datablame._service import Job, Metrics, OpenStudy
+from datablame._service import ESTIMATORS, Job, Metrics, OpenStudy
 from datablame.jobs.requests import CompareRequest, MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
 from datablame.progress import duration
-from datablame_app.components import charts, cheaper_comparison, estimator_form, running_jobs, text
+from datablame_app import view_state
+from datablame_app.components import charts, estimator_form, running_jobs, text
 
 Result = TypeVar("Result")
+METHODS_CHOICE, VERIFY_CHOICE = "compare.methods", "compare.verify"
 _REDRAW_SECONDS = 3
+"""Between rough results, each of which draws the whole page again."""
 _START_LABELS = {"offered": "Start", "cancelled": "Resume", "failed": "Try again"}
 
 
@@ -86,7 +90,23 @@ def _offer_to_start(study: OpenStudy, job: Job[Any], status: Status) -> None:
         if status.state == "offered" and isinstance(job.request, estimator_form.Ranking):
             estimator_form.cheaper_buttons(study, job.request)
         elif status.state == "offered" and isinstance(job.request, CompareRequest):
-            cheaper_comparison.buttons(study, job.request)
+            _quicker_comparisons(study, job.request)
+
+
+def _quicker_comparisons(study: OpenStudy, request: CompareRequest) -> None:
+    quick, seconds = study.estimators.quickest_among(request.methods, request.measure)
+    slow = [ESTIMATORS[method].title for method in request.methods if method not in quick]
+    if slow:
+        left_out = " and ".join(slow) if len(slow) <= 2 else text.count(len(slow), "slow estimator")
+        choices = {METHODS_CHOICE: json.dumps(quick)}
+        st.button(f"Leave out {left_out} · {duration(seconds)}", on_click=view_state.update, args=(choices,))
+    elif request.verify and study.why_no_retraining is None:
+        st.button(
+            f"Do without retraining · {duration(seconds)}",
+            help="Shows how far the estimators agree, and not which of them is right.",
+            on_click=view_state.update,
+            args=({VERIFY_CHOICE: "false"},),
+        )
 
 
 @st.fragment(run_every=0.4)

@@ -16,7 +16,7 @@ from datablame_app.components import (
     text,
     url_choice,
 )
-from datablame_app.components.cheaper_comparison import METHODS_CHOICE, VERIFY_CHOICE
+from datablame_app.components.jobs import METHODS_CHOICE, VERIFY_CHOICE
 
 ACCURACY_HELP = (
     "The model is retrained on random halves of the rows. A good method predicts which halves do better, "

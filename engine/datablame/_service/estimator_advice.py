@@ -20,7 +20,9 @@ from datablame.remarks import Remark
 
 _DOMINANCE_TARGETS = 12
 _DOMINANCE_SECONDS = 0.5
+"""The page waits for this check, so it is skipped where it would be noticed."""
 _TRIAL_SECONDS = 30.0
+"""The budget that is offered in place of a run of over a minute."""
 
 
 @dataclass(frozen=True, kw_only=True)

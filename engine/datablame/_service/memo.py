@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 _OLDER_ENTRIES = 16
+"""More than any one page asks for, so that drawing it again computes nothing."""
 
 
 class Memo:

@@ -42,7 +42,7 @@ def self_influence(problem: Problem, options: Options) -> Scores:
     return contrast(refits.losses[:, : len(problem.train)].T.astype(float), refits, diagonal=True)
 
 
-def contrast(losses: Array, refits: retraining.Refits, diagonal: bool) -> Scores:
+def contrast(losses: Array, refits: retraining.SubsetModels, diagonal: bool) -> Scores:
     """The mean of `losses` (targets, fits) without each row, minus that with it. With `diagonal`, target i is row i."""
     losses = losses - losses.mean(axis=1, keepdims=True)
     mean_without, variance_without = sampling.masked_mean(losses, ~refits.kept, diagonal)

@@ -27,6 +27,7 @@ from datablame.remarks import Remark
 from datablame.results import Unit
 
 _TOGETHER = 20
+"""Orderings that are trained as one stack, which shares PyTorch's overhead for each step."""
 _QUICK_ENOUGH = 0.7
 """The share of the model's fit that a quarter of a pass should reach."""
 

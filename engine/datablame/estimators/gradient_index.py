@@ -28,7 +28,9 @@ from datablame.remarks import Remark
 from datablame.results import Unit
 
 _TEMPERATURE = 2.0
+"""As in `trak`: a trained network is nearly certain of its own rows, which would leave them no error."""
 _TARGETS_TOGETHER = 1024
+"""The index is read once for each batch of targets, so batches are as large as memory allows."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ from datablame.remarks import Remark
 from datablame.results import Unit
 
 MAX_PERMUTATIONS = 200
+"""Where sampling ends if it has not become precise before."""
 _PREFIXES_TO_TRUNCATE = 5
+"""In a row near the full model's loss, since a single one can be near it by chance."""
 _FEW_TARGETS = 10_000
 """Whose losses under ten orderings' prefixes fit in memory together."""
 _CHEAP_SECONDS = 0.05

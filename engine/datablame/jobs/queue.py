@@ -10,7 +10,8 @@ import pickle
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ import psutil
 
 from datablame import child_processes
 from datablame.errors import StorageError
-from datablame.jobs import scheduling, status
+from datablame.jobs import status
 from datablame.jobs.tasks import DryRun, StudyTask
 from datablame.store.folders import jobs_folder
 
@@ -27,6 +28,28 @@ _MAX_IDLE_BYTES = 1_200_000_000
 _POLL_SECONDS = 0.03
 _WORKER = "import gc; gc.disable(); from datablame.jobs import worker; worker.main()"
 """Imports make many objects and little garbage, so the collector is off until they are done."""
+SLOTS = 2
+"""How many jobs run at once, besides the long ones."""
+LONG_SECONDS = 20.0
+"""A job that has run this long gives up its slot and goes on, so that it holds nobody up."""
+MAX_RUNNING = 6
+"""Each is a process with its own copy of a study."""
+
+
+def next_job(waiting: Sequence[str], running: Sequence[tuple[str, float]], served: Mapping[str, float]) -> int | None:
+    """A position among the waiting jobs' owners, or None. `running` has each job's owner and age.
+
+    The owner who was served longest ago goes first, with their latest question, which is the one on their screen.
+    A second job of one owner starts only while little else runs.
+    """
+    if sum(age < LONG_SECONDS for _, age in running) >= SLOTS or len(running) >= MAX_RUNNING:
+        return None
+    running_count = Counter(owner for owner, _ in running)
+    max_each = 2 if len(running) <= SLOTS else 1
+    latest = {owner: position for position, owner in enumerate(waiting) if running_count[owner] < max_each}
+    if not latest:
+        return None
+    return latest[min(latest, key=lambda owner: (running_count[owner], served.get(owner, 0.0)))]
 
 
 @dataclass(eq=False)
@@ -141,7 +164,7 @@ class Queue:
                 for worker in self._workers
                 if isinstance(worker.task, StudyTask) and worker.is_busy
             ]
-            position = scheduling.next_job([task.owner for task in tasks], running, self._last_served)
+            position = next_job([task.owner for task in tasks], running, self._last_served)
             if position is None:
                 return
             task = self._waiting.pop(tasks[position].job)

@@ -28,6 +28,7 @@ Message = tuple[bytes, status.Status, float | None]
 """A pickled task, its status, and a cap on its memory below the usual one."""
 
 _REPORT_SECONDS = 0.25
+"""Each report writes a file, and a page looks every 0.4 seconds."""
 _NO_MEMORY = "The work ran out of memory; use fewer rows or another method."
 
 

@@ -15,7 +15,9 @@ from torch import Tensor
 from datablame.numerics.matrix_products import products
 
 _WORKING_CELLS = 16_000_000
+"""64 MB in single precision, which keeps memory level."""
 _PRODUCT_ROWS = 512
+"""Enough rows for a matrix product to run at full speed."""
 _FORMING_COST = 30
 """Writing out a gradient and reading it again takes as long as about so many products with it."""
 

@@ -21,6 +21,7 @@ MAX_PARAMETERS = 6000
 _ALL_ROWS = slice(None)
 _MANY_OUTPUTS = 10
 _MAX_PARAMETERS_OF_MANY_OUTPUTS = 2500
+"""With many outputs, iterating beats forming the Hessian from about here. See `benchmarks.classes`."""
 _MAX_DENSE_WORK = 1.5e10
 """Rows times the square of the parameters, which is what their leverages take."""
 _MAX_OUTPUTS = 100

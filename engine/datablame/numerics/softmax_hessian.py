@@ -10,6 +10,7 @@ from datablame.numerics.arrays import Array, Matrix, blocks, dense, squared
 from datablame.numerics.threads import on_all_cores
 
 _ROUNDING_ERRORS = 8
+"""Terms are dropped only while they add up to this many rounding errors of the diagonal."""
 _WORTH_THREADS = 1e8
 """Operations in a block of rows."""
 

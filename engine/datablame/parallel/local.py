@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_STARTING_SECONDS = 10.0
+"""Each process takes seconds to import the engine, so shorter work stays in this one."""
 
 
 class Local:

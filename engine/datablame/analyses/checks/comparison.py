@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 QUICK_SECONDS = 10
 """By default, the methods that should take less than this are compared."""
 _MOST_METHODS = 6
+"""More would crowd the chart of agreement."""
 _TARGETS = 20
+"""Each method's cost grows with the targets, while its mean correlation soon settles."""
 _LEAST_MODELS_FOR_A_METRIC = 100
 """A metric is one figure for each refit, where the loss is one for each target, so chance weighs more."""
 

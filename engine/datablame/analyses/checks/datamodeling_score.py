@@ -27,13 +27,16 @@ if TYPE_CHECKING:
     from datablame.plots.style import Figure
 
 HOLDS_FROM = 0.4
+"""A convention for "holds". `benchmarks.faithfulness` shows what each method reaches."""
 TOO_FEW_ROWS, TOO_FEW_MODELS = UNDECIDED = ("too few rows to tell", "too few models to tell")
 _BEYOND_CHANCE = 3.5
 """In standard deviations of the shuffled scores' correlation."""
 _BEYOND_CHANCE_WITH_REMOVAL = 1.6
 """Few halves cannot show a modest correlation, but removing the top rows can settle it."""
 _SHUFFLES = 100
+"""Enough to give chance's standard deviation to about 7%."""
 _RESAMPLES = 200
+"""Enough to leave five beyond each end of a 95% interval."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,7 +151,7 @@ def _ranked_sums(values: Array, kept: Array) -> Array:
 def _verdict(
     predicted: Array,
     real: Array,
-    refits: retraining.Refits,
+    refits: retraining.SubsetModels,
     *,
     chance: float,
     curves: RemovalCurves | None,

@@ -16,6 +16,7 @@ from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 
 _ROUNDS = 60
+"""Each costs a fit. At its largest step the search reaches half of the rows well within these."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -11,7 +11,9 @@ from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 
 SHARES = (0.01, 0.02, 0.05, 0.1)
+"""Small, since scores describe the model with all its rows."""
 _RANDOM_DRAWS = 5
+"""Each costs a fit at every share."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from datablame.results import Table
 
 _NAMED_PARTS = 3
 _LEAST_NAMED_SHARE = 0.1
+"""A sentence names up to three parts, and none this minor. The table has the rest."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -11,7 +11,9 @@ from datablame.numerics.arrays import Array, blocks
 from datablame.progress import expect, track
 
 LANDMARKS = 2000
+"""t-SNE takes a few seconds for this many rows."""
 _WIDTH = 30
+"""Principal components. Fewer dimensions make t-SNE's search for neighbours quicker and less noisy."""
 
 
 def row_map(context: StudyContext) -> pd.DataFrame:

@@ -19,6 +19,7 @@ _MOST_CELLS = 20_000_000
 _MOST_DONORS = 64
 _MOST_WORDS = 200
 _MOST_TEXTS = 10_000
+"""These four bound the copies and the regression, since a click on a row waits for them."""
 _WORD = re.compile(r"\w+")
 
 

@@ -23,15 +23,19 @@ SHARPENING_REFITS = 10
 """Enough for a standard error, at the cost of about five fits."""
 SHARPEN = Remedy("refits", SHARPENING_REFITS)
 _MOST_ROWS_FOR_REFITS = 5_000
+"""Beyond this, refits would keep the first answer waiting, so they are only offered."""
 _MOST_LEAF_CELLS = 20_000_000
 """Training rows times the trees of all the default refits."""
 _USUAL_LEAF_CELLS = 4_000_000
 """Below this, the default takes more refits."""
 _MOST_DEFAULT_REFITS = 40
+"""Each further refit gains less. `benchmarks.faithfulness` would show a change."""
 _TREES_OF_OTHER_MODELS = 200
 """What a model with no trees counts as."""
 _ERROR_GROUPS = 5
+"""The standard error scores every group again, so they are few."""
 _TARGETS_IN_BLOCK = 256
+"""The fewest, so that a block's solve is shared by many targets."""
 
 
 def default_refits(problem: Problem, kernel: Kernel) -> int:

@@ -22,6 +22,7 @@ _KEEP_ALL_TARGETS = 2_000_000
 """Up to this many pairs of rows and targets, the bank keeps every target, so that a new one costs nothing."""
 
 _CHECK_EVERY = 10
+"""Orderings between tests of precision. Testing after each would stop on a lucky run."""
 
 
 @dataclass(frozen=True, eq=False)

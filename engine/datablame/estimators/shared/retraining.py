@@ -26,8 +26,11 @@ BLOCK = 10
 MIN_GROUPS = 10
 """Fewer groups make too few different samples, so rows are then drawn one by one."""
 _MAX_LOSSES = 4 * MAX_VALUES
+"""800 MB in single precision."""
 _COMPARED_ROWS = 2000
+"""A sample shows whether a refit is the same model, at a fixed cost."""
 _SEED_NOISE_FACTOR = 2
+"""Two seeds give only a rough figure for the noise, so it gets this much room."""
 
 
 def sampling_units(problem: Problem) -> Array:
@@ -123,7 +126,7 @@ def bank(
 
 
 @dataclass(frozen=True, eq=False)
-class Refits:
+class SubsetModels:
     """Models that were fitted on subsets. Fits that failed are left out."""
 
     kept: Array
@@ -138,7 +141,7 @@ class Refits:
         return problem.reduced(all_targets[:, problem.positions].T.astype(float))
 
 
-def collect(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
+def collect(problem: Problem, blocks: Iterator[Entry], fits: int) -> SubsetModels:
     """The first `fits` models of blocks that hold `kept` and `losses`."""
     if fits * len(problem.data.both) > _MAX_LOSSES:
         raise TooLargeError(f"{fits:,} models on {len(problem.data.both):,} rows are too many to keep; ask for fewer.")
@@ -155,7 +158,7 @@ def collect(problem: Problem, blocks: Iterator[Entry], fits: int) -> Refits:
         )
     if len(losses) < fits:
         warnings.append(Remark.warning("method", f"This rests on {len(losses):,} of the {fits:,} models asked for."))
-    return Refits(kept[succeeded], losses[succeeded], warnings)
+    return SubsetModels(kept[succeeded], losses[succeeded], warnings)
 
 
 def subsets(
@@ -166,7 +169,7 @@ def subsets(
     *,
     stream: int = 0,
     whole_groups: bool = False,
-) -> Refits:
+) -> SubsetModels:
     """Models on balanced random subsets of one size, each with a seed of its own. Each `stream` draws other subsets."""
     units = sampling_units(problem) if whole_groups else np.arange(len(problem.train))
     unit_count = int(units.max()) + 1
@@ -182,7 +185,7 @@ def subsets(
     return collect(problem, models.blocks(block_count(fits), budget), fits)
 
 
-def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> Refits:
+def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> SubsetModels:
     """Models on the same rows that differ in their seeds alone."""
     seed = problem.seed
 

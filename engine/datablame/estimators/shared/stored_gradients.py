@@ -24,7 +24,9 @@ from datablame.store import cache
 from datablame.store.cache import Cache
 
 BLOCK_ROWS = 128
+"""Small, so that stopped work loses little and a block of wide gradients stays in memory."""
 RANK = 256
+"""Eigenvectors that are kept. Memory, and the cost of each pass, grow in proportion."""
 _LARGEST = np.iinfo(np.int16).max
 
 

@@ -20,6 +20,7 @@ from datablame.numerics.kernels.smoothers import FeatureSmoother, Smoother
 _LEAST_CURVATURE = 0.03
 """Added to p (1 − p), since a confident model still moves when rows go."""
 _BOOSTING_DAMPING, _POOLED_BOOSTING_DAMPING = 0.15, 0.07
+"""Tuned, like the penalty below: `benchmarks.faithfulness` would show a change."""
 _LEAF_PENALTY = 0.5
 _RESIDUAL_POWER = 0.75
 """Boosted classifiers are too sure of themselves, so their small residuals are raised."""

@@ -13,6 +13,7 @@ from datablame.numerics.kernels.machine import Fits
 from datablame.numerics.kernels.smoothers import Smoother
 
 _POOLED_FOREST_DAMPING = 0.5
+"""Tuned: `benchmarks.faithfulness` would show a change."""
 TARGET_SHARE = 0.3
 """With the splits fixed, a row pulls a leaf's mean by y_i − p*. Splits that move make y_i − p_i the better guide."""
 

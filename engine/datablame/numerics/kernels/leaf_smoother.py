@@ -18,10 +18,13 @@ MOST_KEPT_CELLS = 12_000_000
 MOST_FACTORED = 6_500
 """Rows or leaves."""
 MOST_EXACT_SELF_WEIGHTS = 4_000
+"""They take a dense inverse, whose cost is cubic in the rows."""
 TOLERANCE = 1e-4
+"""About what single precision can reach, and ample for a ranking."""
 _MOST_STEPS = 200
 _USUAL_STEPS = 15
 _NEGLIGIBLE_SECONDS = 0.02
+"""Added to the iterative way's cost, so that an exact way wins wherever both are quick."""
 
 Way = Callable[[Array, Array | None], Array]
 

@@ -14,6 +14,7 @@ from datablame.numerics.arrays import Array, blocks
 from datablame.numerics.threads import on_all_cores
 
 _MANY_ROWS = 100
+"""From here, a sparse product pays for transposing the leaves."""
 _MOST_BANDS = 6
 _LARGE_LEAF = 0.05
 """As a share of the training rows. About here, the dense and the sparse product cost the same."""

@@ -9,6 +9,7 @@ import numpy as np
 from datablame.numerics.arrays import Array
 
 TINY_PROBABILITY = 1e-30
+"""A floor that keeps a logarithm or a quotient finite, even in single precision."""
 _LEAST_PROBABILITY = 0.05
 """A model that averages labels can give a class no chance at all, where the log loss has no useful slope."""
 

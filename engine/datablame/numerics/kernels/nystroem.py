@@ -8,7 +8,9 @@ from scipy import linalg
 from datablame.numerics.arrays import Array, Matrix, blocks
 
 _MOST_LANDMARKS = 1000
+"""Whitening them is cubic in their number."""
 _MOST_CELLS = 50_000_000
+"""400 MB of features. A longer table gets fewer landmarks."""
 
 
 def features(rows: Matrix, train_count: int, kernel: Callable[[Matrix, Matrix], Array]) -> Array:

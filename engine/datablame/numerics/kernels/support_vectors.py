@@ -12,6 +12,7 @@ from datablame.numerics.kernels.machine import Fits
 from datablame.numerics.kernels.smoothers import FeatureSmoother
 
 _DAMPING_TIMES_C = 1.5
+"""A machine's penalty goes as 1 / C. The factor is tuned: `benchmarks.faithfulness` would show a change."""
 
 
 class SupportVectorMachine:

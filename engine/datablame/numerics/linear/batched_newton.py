@@ -11,6 +11,7 @@ from datablame.numerics.losses import LOGISTIC, value_and_derivatives
 from datablame.numerics.objective import Objective
 
 _MAX_OUTER_CELLS = 30_000_000
+"""240 MB, for the rows' outer products that all the fits share."""
 _SMALL_SYSTEM, _MANY_SYSTEMS = 32, 100
 """Larger or fewer systems than these are solved faster by LAPACK."""
 

@@ -16,6 +16,7 @@ from datablame.numerics.linear.removal import Steps
 from datablame.progress import expect
 
 CHECKED_ROWS = 16
+"""Each costs a full solve. They correct the estimates' scale and give their error."""
 
 
 def estimated_steps(inverse: IterativeInverse) -> Steps:

@@ -10,7 +10,9 @@ from datablame.numerics.linear.removal import Optimum, Steps, identity_minus_hat
 from datablame.numerics.objective import Objective
 
 _MAX_SWEEPS = 25
+"""A row that has not converged by then is solved by itself."""
 _RELATIVE_TOLERANCE = 1e-12
+"""On the gain, which is the square of a step, so about six digits of the step."""
 
 
 def exact_seconds(count: int, theta: Array) -> float:

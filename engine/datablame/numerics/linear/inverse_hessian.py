@@ -13,6 +13,7 @@ from datablame.numerics.objective import Objective
 from datablame.numerics.single_precision import can_hold, flushed, normalised
 
 _FLAT = 1e-12
+"""As a share of the largest eigenvalue. Smaller ones are mostly rounding error."""
 _STRIP = 128
 _WORTH_SINGLE_PRECISION = 800
 """Parameters."""

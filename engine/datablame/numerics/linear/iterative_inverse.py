@@ -19,6 +19,7 @@ from datablame.numerics.single_precision import can_hold, flushed
 from datablame.numerics.threads import on_all_cores
 
 PRECISE = 1e-6
+"""A relative residual that leaves scores about five digits."""
 ROUGH = 1e-2
 """For answers that rest on estimated leverage, whose own error is larger."""
 

@@ -19,8 +19,11 @@ from datablame.numerics.objective import Objective
 
 _MAX_STEPS = 200
 _CONVERGED = 1e-14
+"""A gain below this share of the objective is near the rounding error of double precision."""
 _TOO_SMALL_TO_COMPARE = 1e-11
+"""The line search's allowance for rounding in a sum over many rows."""
 _SEPARATED = 1e-12
+"""An objective that has fallen to this share of its value at zero has no optimum to reach."""
 _STILL_QUICK = 0.05
 """An earlier step's inverse serves again while it shrinks the gain to this share of the last."""
 _NEARBY = 0.01

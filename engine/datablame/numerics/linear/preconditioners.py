@@ -17,7 +17,9 @@ from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 
 _LEAST = 1e-12
+"""Keeps a column with no curvature from dividing by zero."""
 _MAX_BASIS = 4100
+"""Room for an embedding of 4,096 columns and an intercept. The basis is cubic in that width."""
 
 
 @dataclass(frozen=True, eq=False)

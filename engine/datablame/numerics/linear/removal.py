@@ -24,6 +24,7 @@ from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 
 _SINGULAR = 1e-8
+"""A row whose leverage is this near 1 alone determines a parameter."""
 
 
 @dataclass(frozen=True, eq=False)
