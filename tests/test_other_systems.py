@@ -21,8 +21,8 @@ from datablame._service import Draft
 from datablame.context import dashboard_launch, kept_studies
 from datablame.data.io.file_names import as_file_name
 from datablame.jobs import status
-from datablame.models import openmp
 from datablame.models.devices import choose_device
+from datablame.models.loading import openmp
 from datablame.parallel import local
 from datablame.store import atomic_files, cache
 from datablame_app import cli

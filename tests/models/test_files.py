@@ -50,7 +50,7 @@ def test_common_models_load_from_skops_without_trust(model, tmp_path):
 @pytest.mark.parametrize("name", ["model.pkl", "model.skops"])
 def test_a_pickle_runs_nothing_without_trust_whatever_it_is_called(name, tmp_path):
     (tmp_path / name).write_bytes(pickle.dumps(Touches(tmp_path / "ran")))
-    with pytest.raises(TrustError, match="--trust"):
+    with pytest.raises(TrustError, match="trust=True"):
         Study(tmp_path / name, TRAIN)
     assert not (tmp_path / "ran").exists()
 

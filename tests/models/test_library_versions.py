@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from datablame import ModelError, Study
-from datablame.models import library_versions
+from datablame.models.loading import library_versions
 from tests import examples
 
 TRAIN, TEST = examples.problem(2)

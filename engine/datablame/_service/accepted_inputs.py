@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from datablame.data.column_roles import TASKS
 from datablame.data.io.table_files import SUFFIXES as TABLE_SUFFIXES
-from datablame.models.files import SUFFIXES as MODEL_SUFFIXES
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS
 from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
+from datablame.models.registry import file_suffixes
 from datablame.models.torch.family import SUFFIXES as NET_SUFFIXES
 from datablame.models.torch.huggingface.family import SUFFIXES as TRANSFORMER_SUFFIXES
 from datablame.models.trees.family import SUFFIXES as BOOSTER_SUFFIXES
@@ -16,7 +16,7 @@ FILE_TYPES: dict[str, tuple[str, ...]] = {
     "table": tuple(TABLE_SUFFIXES),
     "data": (*TABLE_SUFFIXES, ".zip", ".npz"),
     "numbers": (*TABLE_SUFFIXES, ".npy"),
-    "model": tuple(MODEL_SUFFIXES),
+    "model": tuple(file_suffixes()),
     "network": tuple(NET_SUFFIXES),
     "transformer": TRANSFORMER_SUFFIXES,
     "booster": tuple(BOOSTER_SUFFIXES),

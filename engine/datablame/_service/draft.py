@@ -26,9 +26,9 @@ from datablame.data.label_parsing import MAX_CLASSES
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError, StorageError
 from datablame.jobs.queue import SERVER_QUEUE
-from datablame.models import files as model_files
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.model_loading import from_arguments
+from datablame.models.registry import load_file
 from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.trees import hyperparameters
 from datablame.models.user_model import UserModel
@@ -218,7 +218,7 @@ class Draft:
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
         trust = trust and not self.owner
         with _on_disk(preprocessor) as path:
-            _check_in_worker(partial(model_files.load, path, trust), path.name, path.stat().st_size)
+            _check_in_worker(partial(load_file, path, trust), path.name, path.stat().st_size)
             return Draft(replace(self.definition, model=self.definition.model.behind(path, trust)), self.owner)
 
     def with_hyperparameters(self, values: Mapping[str, Any]) -> "Draft":

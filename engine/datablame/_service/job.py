@@ -15,7 +15,7 @@ from datablame.jobs.queue import SERVER_QUEUE
 from datablame.jobs.requests import Request
 from datablame.jobs.status import Status
 from datablame.jobs.tasks import StudyTask
-from datablame.models import skops_files
+from datablame.models.loading import skops_files
 from datablame.store.cache import Cache
 from datablame.store.digest import code_version, digest
 

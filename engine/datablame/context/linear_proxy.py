@@ -6,7 +6,7 @@ import numpy as np
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models.capabilities import LINEAR_HEAD, Embedding
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array, with_ones
 from datablame.numerics.objective import Objective

@@ -21,7 +21,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared import orderings
 from datablame.estimators.shared.model_bank import Bank, budget_option
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD, REFIT, TRAINING
-from datablame.models.gradients import Gradients, OnePass
+from datablame.models.capabilities.gradients import Gradients, OnePass
 from datablame.progress import expect
 from datablame.remarks import Remark
 from datablame.results import Unit

@@ -18,8 +18,8 @@ import numpy as np
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD
-from datablame.models.gradients import InverseCurvature
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.gradients import InverseCurvature
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.results import Unit
 

@@ -18,7 +18,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared import retraining
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.linear import removal
 from datablame.numerics.losses import LOGISTIC, SMALLEST_PROBABILITY, Softmax

@@ -18,7 +18,7 @@ import numpy as np
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array
 from datablame.numerics.linear import removal
 from datablame.numerics.linear.iterative_inverse import ROUGH

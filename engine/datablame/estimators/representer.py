@@ -19,7 +19,7 @@ from scipy import sparse
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array, Matrix, blocks, dense
 from datablame.numerics.linear.closest_penalty import closest_penalty
 from datablame.remarks import Remark

@@ -18,7 +18,7 @@ from datablame.errors import OptionError
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import CHECKPOINTS, TRAINING
-from datablame.models.gradients import Checkpoints
+from datablame.models.capabilities.gradients import Checkpoints
 from datablame.numerics.arrays import FLOPS
 from datablame.remarks import Remark
 from datablame.results import Unit

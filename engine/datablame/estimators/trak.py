@@ -22,7 +22,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared import halves
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
-from datablame.models.gradients import Gradients, InverseCurvature
+from datablame.models.capabilities.gradients import Gradients, InverseCurvature
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 from datablame.remarks import Remark

@@ -21,7 +21,7 @@ from datablame import child_processes, progress
 from datablame.errors import Error, first_line
 from datablame.jobs import status
 from datablame.jobs.tasks import DryRun, StudyTask
-from datablame.models import skops_files
+from datablame.models.loading import skops_files
 from datablame.store import process_memory
 
 Message = tuple[bytes, status.Status, float | None]

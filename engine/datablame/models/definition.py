@@ -8,6 +8,7 @@ from datablame.errors import OptionError
 from datablame.models.image_input import ImageInput
 from datablame.models.recipe import Recipe
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class ModelDefinition:
     """None where a default model is to be trained."""
     preprocessor: Any = None
     settings: ModelSettings = field(default_factory=ModelSettings)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
     trained: Any = None
     """The default model once it is trained. A saved study holds it, since a later release might train another."""
     encoder: Any = None

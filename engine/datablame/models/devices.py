@@ -3,7 +3,7 @@
 import torch
 
 from datablame.errors import OptionError, first_line
-from datablame.models import openmp
+from datablame.models.loading import openmp
 
 _WITHOUT_DOUBLE_PRECISION = ("mps",)
 

@@ -1,7 +1,7 @@
 """What a model family declares. Families never import each other: one builds on another's capabilities."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from datablame.models.capabilities import REFIT, Predictor
 from datablame.models.definition import ModelArguments, ModelDefinition
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.store.cache import Cache
 
 Definition = TypeVar("Definition", bound=ModelDefinition)
@@ -43,7 +44,7 @@ class FileFormat:
 @dataclass(frozen=True, eq=False)
 class LoadedModel:
     model: Any
-    notices: list[str] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
     checkpoints: list[dict[str, Array]] = field(default_factory=list)
     saved_by: dict[str, str] = field(default_factory=dict)
     """The version of each library that saved its file, where that is known."""
@@ -126,3 +127,13 @@ class Family:
     adapter: Adapter | None = None
     extend: Callable[[Model], Model] | None = None
     """Adds capabilities to a model of any family, or returns it as it is. It sees every model, so it does no work."""
+
+
+def file_formats(families: Sequence[Family]) -> list[FileFormat]:
+    return [file_format for family in families for file_format in family.file_formats]
+
+
+def find_adapter(model: Any, families: Sequence[Family]) -> Adapter | None:
+    """A later family goes first."""
+    adapters = (family.adapter for family in reversed(families) if family.adapter is not None)
+    return next((adapter for adapter in adapters if adapter.recognises(model)), None)

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from datablame.data.rows import Dataset
 from datablame.errors import UnavailableError
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD, Capability, Predictor
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.remarks import Remark
 from datablame.store.cache import Cache
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Model:
     name: str
     loss_name: str
     predictor: Predictor
-    check: Callable[[], list[str]]
+    check: Callable[[], list[Remark]]
     """Returns warnings that the model was not fitted on these rows as they are given."""
     offers: Offers
     size: Size

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from datablame.errors import ModelError, OptionError, first_line
-from datablame.models import files, library_versions, moved_names, openmp, registry
+from datablame.models import moved_names, registry
 from datablame.models.definition import ModelArguments, ModelSettings
-from datablame.models.family import ConversionRequest, LoadedModel
+from datablame.models.family import ConversionRequest, LoadedModel, find_adapter
+from datablame.models.loading import files, library_versions, openmp
 from datablame.models.user_model import UserModel
 from datablame.store.array_files import write_arrays
 
@@ -55,8 +56,8 @@ def from_arguments(model: Any, arguments: ModelArguments, settings: ModelSetting
 def _load_or_copy(model: Any, trust: bool) -> LoadedModel:
     """If the caller fits their model again later, the study must not change under its cached results."""
     if isinstance(model, str | os.PathLike):
-        return files.load(Path(model).expanduser(), trust)
-    adapter = registry.find_adapter(model)
+        return registry.load_file(Path(model).expanduser(), trust)
+    adapter = find_adapter(model, registry.FAMILIES)
     if adapter is not None and adapter.is_network:  # Its family copies it, since `deepcopy` fails on many.
         return LoadedModel(model)
     if any(family.copies is not None and family.copies(model) for family in registry.FAMILIES):
@@ -87,7 +88,7 @@ def to_files(user_model: UserModel) -> dict[str, bytes]:
     for name in _SAVED_FIELDS:
         part = getattr(user_model, name)
         if part is not None:
-            suffix, content = files.dumps(part)
+            suffix, content = files.dumps(part, registry.FAMILIES)
             contents[name + suffix] = content
     for number, (tensors, rate) in enumerate(user_model.checkpoints):
         stream = io.BytesIO()
@@ -115,7 +116,9 @@ def from_files(
             rate = float(tensors.pop(_LEARNING_RATE))
             checkpoints.append((tensors, rate))
         else:
-            loaded = files.loads(content, "The study's model", trust, unpickle=moved_names.unpickle, saved_by=saved_by)
+            loaded = files.loads(
+                content, "The study's model", trust, registry.FAMILIES, unpickle=moved_names.unpickle, saved_by=saved_by
+            )
             parts[Path(name).stem] = loaded
     saved_by = library_versions.combined(*(part.saved_by for part in parts.values()))
     return UserModel(

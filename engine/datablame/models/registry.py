@@ -1,11 +1,12 @@
 """Every model family. `family.py` says what one declares."""
 
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
-from datablame.models.family import Adapter, FileFormat
+from datablame.models.family import Adapter, LoadedModel, file_formats
 from datablame.models.kernels.family import KERNELS
 from datablame.models.linear.family import LINEAR
+from datablame.models.loading import files
 from datablame.models.model import Model
 from datablame.models.sklearn.family import SKLEARN
 from datablame.models.statsmodels.family import STATSMODELS
@@ -23,17 +24,17 @@ def adapters() -> list[Adapter]:
     return [family.adapter for family in FAMILIES if family.adapter is not None]
 
 
-def file_formats() -> list[FileFormat]:
-    return [file_format for family in FAMILIES for file_format in family.file_formats]
+def file_suffixes() -> list[str]:
+    return [*files.SUFFIXES, *(suffix for one in file_formats(FAMILIES) for suffix in one.suffixes)]
+
+
+def load_file(path: Path, trust: bool) -> LoadedModel:
+    return files.load(path, trust, FAMILIES)
 
 
 def default_models() -> dict[str, Adapter]:
     """The name of each default model, with the adapter that trains it."""
     return {name: adapter for adapter in adapters() for name in adapter.default_models}
-
-
-def find_adapter(model: Any) -> Adapter | None:
-    return next((adapter for adapter in reversed(adapters()) if adapter.recognises(model)), None)
 
 
 def extended(model: Model) -> Model:

@@ -11,10 +11,11 @@ from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError, OptionError, choices, first_line
-from datablame.models import files, library_versions, registry
+from datablame.models import registry
 from datablame.models.capabilities import REFIT, Predictor
 from datablame.models.definition import ModelDefinition
-from datablame.models.family import Adapter
+from datablame.models.family import Adapter, find_adapter
+from datablame.models.loading import library_versions
 from datablame.models.model import MODEL_ON_OTHER_ROWS, Model
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
@@ -38,7 +39,7 @@ class UserModel(ModelDefinition):
             return next(adapter for adapter in registry.adapters() if adapter.takes_stored_predictions)
         if self.model is None:
             return registry.default_models()[self.settings.default_model]
-        adapter = registry.find_adapter(self.model)
+        adapter = find_adapter(self.model, registry.FAMILIES)
         if adapter is not None:
             return adapter
         if getattr(self.model, "refit", None) is False:
@@ -76,7 +77,7 @@ class UserModel(ModelDefinition):
         """The same model behind the preprocessor in that file."""
         if preprocessor is None:
             return self
-        loaded = files.load(preprocessor, trust)
+        loaded = registry.load_file(preprocessor, trust)
         saved_by = library_versions.combined(self.saved_by, loaded.saved_by)
         notices = list(dict.fromkeys(self.notices + library_versions.notices(saved_by)))
         return replace(self, preprocessor=loaded.model, saved_by=saved_by, notices=notices)

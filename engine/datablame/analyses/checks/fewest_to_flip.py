@@ -18,7 +18,7 @@ from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import ModelError, OptionError, choices
 from datablame.estimators import registry
 from datablame.models.capabilities import LINEAR_HEAD
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array, dense
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 

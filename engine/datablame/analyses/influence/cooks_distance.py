@@ -18,7 +18,7 @@ from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
 from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators import registry
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import LOGISTIC, Deviance, Softmax, SquaredError, softmax
 from datablame.remarks import Remark

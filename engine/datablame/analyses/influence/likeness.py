@@ -15,7 +15,7 @@ from datablame.context.row_ids import positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.models.capabilities import EMBEDDING, LEAF_KERNEL
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array, dense, squared_norms
 from datablame.results import Table

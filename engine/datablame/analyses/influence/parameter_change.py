@@ -10,7 +10,7 @@ from datablame.context.row_ids import Ids, positions_of
 from datablame.context.study_context import StudyContext
 from datablame.errors import UnavailableError
 from datablame.models.capabilities import LINEAR_HEAD
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array, blocks
 from datablame.numerics.linear import exact_removal, removal
 from datablame.remarks import Remark

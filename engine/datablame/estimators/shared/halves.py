@@ -19,7 +19,7 @@ from datablame.estimators.declaration import Problem, option
 from datablame.estimators.shared import retraining
 from datablame.estimators.shared.model_bank import Bank, Work
 from datablame.models.capabilities import REFIT
-from datablame.models.subset_fits import SubsetFits
+from datablame.models.capabilities.kernel import SubsetFits
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Entry

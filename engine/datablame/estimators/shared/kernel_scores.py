@@ -11,7 +11,7 @@ from datablame.estimators.declaration import Problem, Scores
 from datablame.estimators.shared import halves, retraining
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import REFIT, Capability
-from datablame.models.kernel import Kernel, KernelScores
+from datablame.models.capabilities.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
 from datablame.progress import expect, in_stages, track
 from datablame.remarks import Remark, Remedy

@@ -10,7 +10,7 @@ from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.estimators.declaration import Problem
 from datablame.metrics.protocol import Metric, sign
-from datablame.models.capabilities import LINEAR_HEAD, REFIT, Predictor, Refit, SubsetLosses
+from datablame.models.capabilities import LINEAR_HEAD, REFIT, Predictor, Refitter, SubsetLosses
 from datablame.numerics.arrays import Array
 
 
@@ -23,7 +23,7 @@ def measured_by(problem: Problem, metric: Metric) -> Problem:
     constant = baseline(data.targets.labels)
     target = replace(data.targets.take(np.arange(1)), labels=constant.values[:1], weights=np.ones(1))
     offset = baseline(target.labels).losses[0] + sign(metric) * metric.value(data.targets, constant)
-    refit = _MeasuredRefit(model.get(REFIT), metric, train=data.train, targets=data.targets, offset=float(offset))
+    refit = _MeasuredRefitter(model.get(REFIT), metric, train=data.train, targets=data.targets, offset=float(offset))
     model = model.with_offers({REFIT: lambda: refit, LINEAR_HEAD: "a metric is measured on real refits"})
     return replace(
         problem,
@@ -36,8 +36,8 @@ def measured_by(problem: Problem, metric: Metric) -> Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class _MeasuredRefit:
-    refit: Refit
+class _MeasuredRefitter:
+    refit: Refitter
     metric: Metric
     train: Rows
     targets: Rows

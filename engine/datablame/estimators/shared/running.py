@@ -10,8 +10,8 @@ from datablame import remarks
 from datablame.errors import UnavailableError
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared import halves, retraining
+from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.model import MODEL_ON_OTHER_ROWS
-from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
 from datablame.parallel.local import Local
 from datablame.remarks import Remark

@@ -16,7 +16,7 @@ from datablame.errors import TooLargeError
 from datablame.estimators.declaration import Problem
 from datablame.estimators.shared.model_bank import Bank, Work
 from datablame.models.capabilities import PROJECTOR
-from datablame.models.projections import Projection
+from datablame.models.capabilities.projections import Projection
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.low_rank_inverse import LowRankInverse, leading_eigenvectors
 from datablame.progress import track

@@ -15,8 +15,8 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, OptionError, choices
+from datablame.models.capabilities.leaves import Trees
 from datablame.models.family import FileFormat
-from datablame.models.leaves import Trees
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.additive import SHARED
 from datablame.remarks import Part

@@ -10,8 +10,8 @@ from sklearn.preprocessing import LabelEncoder
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models.boosters.head import LibraryBooster, overridden, unsupported
+from datablame.models.capabilities.leaves import Trees
 from datablame.models.family import FileFormat, ModelFile
-from datablame.models.leaves import Trees
 from datablame.models.private_names import private
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remedy

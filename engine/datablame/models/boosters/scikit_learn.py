@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 
 from datablame.data.rows import Rows
 from datablame.models.boosters.head import Booster, classes_of
-from datablame.models.leaves import Trees
+from datablame.models.capabilities.leaves import Trees
 from datablame.models.private_names import private
 from datablame.numerics.arrays import Array
 

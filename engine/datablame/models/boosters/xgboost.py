@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from datablame.data.rows import Rows
 from datablame.models.boosters.head import LibraryBooster, overridden, unsupported
+from datablame.models.capabilities.leaves import Trees
 from datablame.models.family import FileFormat, ModelFile
-from datablame.models.leaves import Trees
 from datablame.models.private_names import private
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.additive import SHARED

@@ -10,17 +10,37 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from datablame.data.rows import Rows, take
 from datablame.models.boosters.registry import head_of
-from datablame.models.kernels import leaf_indices, registry
+from datablame.models.capabilities.kernel import SubsetFits
+from datablame.models.kernels import (
+    ensembles,
+    leaf_indices,
+    naive_bayes,
+    neighbours,
+    smooth_models,
+    support_vectors,
+    tree_models,
+)
 from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
 from datablame.models.kernels.tree_models import TreeReader
 from datablame.models.machine_scores import LabelColumns, MachineScores
 from datablame.models.pipeline.bound import BoundPipeline
 from datablame.models.pipeline.parts import quietly, resamples
 from datablame.models.pipeline.trainer import Trainer
-from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import Fits
 from datablame.progress import expect
+
+
+def _reader_for(head: FittedHead) -> KernelReader:
+    """Every kernel reader, in the order in which they are tried."""
+    return (
+        tree_models.reader_for(head)
+        or support_vectors.reader_for(head)
+        or neighbours.reader_for(head)
+        or naive_bayes.reader_for(head)
+        or ensembles.reader_for(head, _reader_for)
+        or smooth_models.reader_for(head)
+    )
 
 
 class HeadKernel:
@@ -28,7 +48,7 @@ class HeadKernel:
         self._pipeline, self._parts, self._data = pipeline, pipeline.parts, pipeline.data
         self.cache = pipeline.cache
         with quietly():
-            self._reader = registry.reader_for(self._head_on(self._data.train.take(np.arange(1))))
+            self._reader = _reader_for(self._head_on(self._data.train.take(np.arange(1))))
         self.name = self._reader.name
         self.tree_count = self._reader.tree_count
         self.gains_from_refits = self._reader.gains_from_refits

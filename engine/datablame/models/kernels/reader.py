@@ -17,7 +17,7 @@ from sklearn.utils import check_array
 
 from datablame.models.boosters.head import classes_of
 from datablame.models.boosters.registry import head_of
-from datablame.models.kernel import KernelKind
+from datablame.models.capabilities.kernel import KernelKind
 from datablame.models.pipeline.parts import take_apart
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import Fits, Machine

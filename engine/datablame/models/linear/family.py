@@ -5,14 +5,15 @@ from functools import cache as once
 from functools import partial
 
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
+from datablame.models.capabilities.linear_objective import LINEAR_OBJECTIVE
 from datablame.models.family import Family
 from datablame.models.linear import fit_check, objectives
 from datablame.models.linear.head import build_head
-from datablame.models.linear.refit import LinearRefit
-from datablame.models.linear_objective import LINEAR_OBJECTIVE
+from datablame.models.linear.refit import LinearRefitter
 from datablame.models.model import Model
 from datablame.models.pipeline.bound import PIPELINE
 from datablame.models.pipeline.supervised_steps import supervised_steps
+from datablame.remarks import Remark
 
 
 def _extend(model: Model) -> Model:
@@ -28,10 +29,10 @@ def _extend(model: Model) -> Model:
     if pipeline.why_no_refit is not None or supervised_steps(pipeline.parts.steps):
         return model
 
-    def check() -> list[str]:
+    def check() -> list[Remark]:
         return [] if pipeline.is_fitted_here else fit_check.check(pipeline, objective, head())
 
-    refit = once(lambda: LinearRefit(head(), pipeline.scorer))
+    refit = once(lambda: LinearRefitter(head(), pipeline.scorer))
     return replace(model.with_offers({REFIT: refit}), check=check)
 
 

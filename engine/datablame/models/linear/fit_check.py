@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from datablame.models.boosters.registry import head_of
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.models.capabilities.linear_objective import LinearObjective
 from datablame.models.linear import objectives
-from datablame.models.linear_head import LinearHead
-from datablame.models.linear_objective import LinearObjective
-from datablame.models.pipeline import coefficients, fit_diagnosis
+from datablame.models.pipeline import fit_diagnosis
 from datablame.models.pipeline.bound import BoundPipeline
 from datablame.models.pipeline.fit_diagnosis import SLACK
+from datablame.models.pipeline.parts import fits_intercept, linear_parameters
 from datablame.numerics.arrays import Array
 from datablame.numerics.objective import Objective
 from datablame.remarks import Remark, Remedy
@@ -60,7 +61,7 @@ def _rerun_parameters(pipeline: BoundPipeline, head: LinearHead, *, minimum: flo
     is_stochastic = getattr(estimator, "solver", None) in ("sag", "saga", "liblinear") or hasattr(estimator, "shuffle")
     thetas: list[Array] = []
     for rerun in fit_diagnosis.reruns(pipeline.refit, pipeline.data.train):
-        theta = coefficients.parameters(rerun.parts.head)
+        theta = linear_parameters(rerun.parts.head)
         if theta.shape != head.given_theta.shape:
             break
         thetas.append(head.in_objective_columns(theta))
@@ -89,7 +90,7 @@ def _missing_weights(pipeline: BoundPipeline, head: LinearHead) -> Remark | None
         known = objectives.of_head(estimator, weights)
         if name == pipeline.data.label or not (weights >= 0).all() or not weights.any() or isinstance(known, str):
             continue
-        l2, l1 = known.penalties(len(theta), coefficients.has_intercept(estimator))
+        l2, l1 = known.penalties(len(theta), fits_intercept(estimator))
         by_class = head_of(estimator).class_weights(train.labels, weights)
         row_weights = weights if by_class is None else weights * by_class[train.labels]
         if _steepest_slope(replace(head.objective, weights=row_weights, l2=l2, l1=l1), theta) < slope_to_beat:

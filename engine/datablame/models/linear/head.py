@@ -6,12 +6,11 @@ import numpy as np
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models.boosters.registry import head_of
-from datablame.models.linear_head import LinearHead
-from datablame.models.linear_objective import LinearObjective
-from datablame.models.pipeline import coefficients
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.models.capabilities.linear_objective import LinearObjective
 from datablame.models.pipeline.bound import BoundPipeline
 from datablame.models.pipeline.inputs import feature_names
-from datablame.models.pipeline.parts import Parts, fitted_labels
+from datablame.models.pipeline.parts import Parts, fits_intercept, fitted_labels, linear_parameters
 from datablame.models.pipeline.supervised_steps import supervised_steps
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.linear import centring
@@ -20,14 +19,14 @@ from datablame.numerics.objective import Objective
 
 def build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHead:
     parts, train = pipeline.parts, pipeline.data.train
-    has_intercept = coefficients.has_intercept(parts.head)
+    has_intercept = fits_intercept(parts.head)
     # A target encoder hands the head cross-fitted features, which only fitting it again can give.
     refitted, encoded = pipeline.refit.fit_steps()
 
     def as_design(features: Any) -> Matrix:
         return with_ones(as_matrix(features)) if has_intercept else as_matrix(features)
 
-    features, theta = as_design(encoded), coefficients.parameters(parts.head)
+    features, theta = as_design(encoded), linear_parameters(parts.head)
     if features.shape[1] != len(theta):  # A selector chose another number of columns this time.
         theta = np.zeros((features.shape[1], theta.shape[1]))
     l2, l1 = objective.penalties(len(theta), has_intercept)
@@ -62,7 +61,7 @@ def build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHea
 
 def _parameter_names(parts: Parts, data: Dataset, theta: Array) -> list[str]:
     """One for each entry of θ, row by row."""
-    if coefficients.has_intercept(parts.head):
+    if fits_intercept(parts.head):
         names = [*feature_names(parts, data.train.features, len(theta) - 1), "intercept"]
     else:
         names = feature_names(parts, data.train.features, len(theta))

@@ -9,9 +9,8 @@ import numpy as np
 from sklearn import linear_model, svm
 
 from datablame.data.rows import Rows
-from datablame.models.linear_objective import ROUNDED_HINGE, LinearObjective
-from datablame.models.pipeline.coefficients import parameters
-from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, resamples
+from datablame.models.capabilities.linear_objective import ROUNDED_HINGE, LinearObjective
+from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, linear_parameters, resamples
 from datablame.models.pipeline.regressor_scorer import training_deviance
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
@@ -34,7 +33,7 @@ def of_pipeline(parts: Parts, train: Rows) -> LinearObjective | str:
         return objective
     if any(map(resamples, parts.steps)):
         return WHY_NOT_RESAMPLED
-    size = parameters(parts.head).size
+    size = linear_parameters(parts.head).size
     is_smooth_with_l2 = objective.strength and not objective.l1_ratio and not objective.is_rounded
     if size > MAX_PARAMETERS and not is_smooth_with_l2:
         return (

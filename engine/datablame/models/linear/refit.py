@@ -9,8 +9,8 @@ import numpy as np
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
-from datablame.models.linear_head import LinearHead
-from datablame.models.pipeline.scorers import Scorer
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.models.pipeline.scorers import HeadScorer
 from datablame.numerics.arrays import Array, Matrix, blocks
 from datablame.numerics.linear.batched_newton import minimise_many
 from datablame.numerics.linear.newton import minimise
@@ -26,7 +26,7 @@ class _SubsetLosses:
     objective: Objective
     start: Array
     is_smooth: bool
-    scorer: Scorer
+    scorer: HeadScorer
     features: Matrix
     labels: Array
     mistakes: bool
@@ -53,7 +53,7 @@ class _SubsetLosses:
 @dataclass(frozen=True, eq=False)
 class _LinearPredictor:
     head: LinearHead
-    scorer: Scorer
+    scorer: HeadScorer
     theta: Array
 
     def predict(self, rows: Rows) -> Predictions:
@@ -62,9 +62,9 @@ class _LinearPredictor:
 
 
 @dataclass(frozen=True, eq=False)
-class LinearRefit:
+class LinearRefitter:
     head: LinearHead
-    scorer: Scorer
+    scorer: HeadScorer
     together = 128
     is_noisy = False
     uses_all_cores = False

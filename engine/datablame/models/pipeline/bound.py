@@ -6,8 +6,8 @@ from functools import cached_property
 from datablame.data.rows import Dataset
 from datablame.models.capabilities import Capability
 from datablame.models.pipeline.parts import Parts
-from datablame.models.pipeline.refit import PipelineRefit, why_no_refit
-from datablame.models.pipeline.scorers import FittedPipeline, Scorer, scorer_for
+from datablame.models.pipeline.refit import PipelineRefitter, why_no_refit
+from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer, scorer_for
 from datablame.models.recipe import Recipe
 from datablame.store.cache import Cache
 
@@ -24,7 +24,7 @@ class BoundPipeline:
     device: object
 
     @cached_property
-    def scorer(self) -> Scorer:
+    def scorer(self) -> HeadScorer:
         return scorer_for(self.parts)
 
     @property
@@ -36,9 +36,9 @@ class BoundPipeline:
         return why_no_refit(self.parts, self.data.train)
 
     @cached_property
-    def refit(self) -> PipelineRefit:
+    def refit(self) -> PipelineRefitter:
         """Retraining by the estimator's own `fit`."""
-        return PipelineRefit(self.parts, self.scorer, self.data.train, seed=self.seed, cache=self.cache)
+        return PipelineRefitter(self.parts, self.scorer, self.data.train, seed=self.seed, cache=self.cache)
 
 
 PIPELINE: Capability[BoundPipeline] = Capability("a scikit-learn estimator")

@@ -1,4 +1,4 @@
-"""The `Scorer` of a classifier: log loss if it gives probabilities, else its margin loss, else 0/1 loss."""
+"""The `HeadScorer` of a classifier: log loss if it gives probabilities, else its margin loss, else 0/1 loss."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -22,7 +22,7 @@ from datablame.models import private_names
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.blueprint import frozen_models
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS, quietly, resamples
-from datablame.models.pipeline.refit import PipelineRefit
+from datablame.models.pipeline.refit import PipelineRefitter
 from datablame.models.pipeline.regressor_scorer import RegressorScorer
 from datablame.models.pipeline.scorers import FittedPipeline
 from datablame.progress import expect
@@ -43,7 +43,7 @@ def not_fitted_here(*cause: Part) -> Remark:
     )
 
 
-def reruns(refit: PipelineRefit, train: Rows) -> Iterator[FittedPipeline]:
+def reruns(refit: PipelineRefitter, train: Rows) -> Iterator[FittedPipeline]:
     """One refit as it was, then others with new seeds and the rows in new orders."""
     yield refit.timed_fit()[0]
     for number in range(1, _MAX_RERUNS):

@@ -18,7 +18,7 @@ from datablame.data.rows import Rows, take
 from datablame.errors import DataError, ModelError, OptionError, choices
 from datablame.models.boosters.head import classes_of
 from datablame.models.private_names import LINEAR_FIT
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, dense
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,16 @@ def fitted_labels(parts: Parts, rows: Rows) -> Array:
             f"{parts.label_transform.name}; choose another label transform, or remove the row."
         )
     return labels
+
+
+def fits_intercept(linear_head: Any) -> bool:
+    return bool(getattr(linear_head, "fit_intercept", True))
+
+
+def linear_parameters(linear_head: Any) -> Array:
+    """θ as (features, outputs), with the intercept as one more row if there is one."""
+    coefficients = np.atleast_2d(dense(linear_head.coef_)).T.astype(np.float64)
+    return np.vstack([coefficients, np.ravel(linear_head.intercept_)]) if fits_intercept(linear_head) else coefficients
 
 
 def _unwrap(estimator: Any) -> Parts:

@@ -18,7 +18,7 @@ from datablame.models.boosters.head import Booster, classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.blueprint import Blueprint
 from datablame.models.pipeline.parts import Parts, quietly, resamples
-from datablame.models.pipeline.scorers import FittedPipeline, Scorer, scorer_for
+from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer, scorer_for
 from datablame.models.pipeline.supervised_steps import split_for_refit
 from datablame.models.pipeline.trainer import Trainer
 from datablame.numerics.arrays import Array
@@ -56,12 +56,12 @@ class _SubsetLosses:
             return np.full(len(self.labels), np.nan)
 
 
-class PipelineRefit:
+class PipelineRefitter:
     together = 4
     uses_all_cores = False
     name = "a refit on all rows"
 
-    def __init__(self, parts: Parts, scorer: Scorer, train: Rows, *, seed: int, cache: Cache) -> None:
+    def __init__(self, parts: Parts, scorer: HeadScorer, train: Rows, *, seed: int, cache: Cache) -> None:
         frozen_steps, unfitted_steps = split_for_refit(parts.steps)
         blueprint = Blueprint.of(parts.head)
         is_resampled = any(map(resamples, unfitted_steps))

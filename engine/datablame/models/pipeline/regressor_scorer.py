@@ -1,4 +1,4 @@
-"""The `Scorer` of a regressor: squared error in the label's own units, or the deviance that it was trained on."""
+"""The `HeadScorer` of a regressor: squared error in the label's own units, or the deviance that it was trained on."""
 
 from dataclasses import dataclass
 from typing import Any

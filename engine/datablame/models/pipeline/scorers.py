@@ -19,7 +19,7 @@ from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
 
-class Scorer(Protocol):
+class HeadScorer(Protocol):
     """`seen_classes` lists the classes that a head was fitted on. It may be None where that is all of them."""
 
     @property
@@ -46,7 +46,7 @@ class Scorer(Protocol):
         """For each mask in (subsets, training rows), whether its rows are enough to fit such a head."""
 
 
-def scorer_for(parts: Parts, class_count: int | None = None) -> Scorer:
+def scorer_for(parts: Parts, class_count: int | None = None) -> HeadScorer:
     """`class_count` is for a classifier that has not seen all of the study's classes."""
     if classes_of(parts.head) is not None:
         return classifier_scorer.for_head(parts.head, class_count or len(parts.head.classes_))
@@ -56,7 +56,7 @@ def scorer_for(parts: Parts, class_count: int | None = None) -> Scorer:
 @dataclass(frozen=True, eq=False)
 class FittedPipeline:
     parts: Parts
-    scorer: Scorer
+    scorer: HeadScorer
     seen_classes: Array | None = None
 
     def predict(self, rows: Rows) -> Predictions:

@@ -11,7 +11,7 @@ from datablame.errors import ModelError, first_line
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline.blueprint import Blueprint, seeded
 from datablame.models.pipeline.parts import Parts, quietly, resamples, scratch_copy
-from datablame.models.pipeline.scorers import FittedPipeline, Scorer
+from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer
 from datablame.numerics.arrays import Array
 
 
@@ -21,7 +21,7 @@ class Trainer:
 
     template: Parts
     blueprint: Blueprint
-    scorer: Scorer
+    scorer: HeadScorer
     class_names: Array | None
     """The `classes_` of a classifier."""
     class_weights: Array | None

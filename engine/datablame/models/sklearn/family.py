@@ -10,11 +10,12 @@ import pandas as pd
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
-from datablame.models import library_versions, private_names, skops_files, traversal
+from datablame.models import private_names, traversal
 from datablame.models.boosters.registry import head_of, heads_within
 from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
+from datablame.models.loading import library_versions, skops_files
 from datablame.models.model import Model, Size
 from datablame.models.pipeline import input_forms, inputs, recorded_weights
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline

@@ -24,7 +24,7 @@ from datablame.models.torch.loading import weights
 from datablame.models.torch.network import LOCK, Network
 from datablame.models.torch.network_gradients import NetworkGradients
 from datablame.models.torch.training.history import Training
-from datablame.models.torch.training.refit import NetworkRefit
+from datablame.models.torch.training.refit import NetworkRefitter
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
 
@@ -97,7 +97,7 @@ def adapt(
         )
 
     offers: dict[Any, Any] = {
-        REFIT: lambda: NetworkRefit(training),
+        REFIT: lambda: NetworkRefitter(training),
         EMBEDDING: lambda: last_layer,
         LINEAR_HEAD: "the model is a network",
         LAST_LAYER: last_layer.why_no_head() or once(last_layer.head),

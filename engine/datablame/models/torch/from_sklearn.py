@@ -7,9 +7,8 @@ import torch
 
 from datablame.data.row_sources import RowSource, as_row_source
 from datablame.data.rows import Dataset, Rows
-from datablame.models.linear_head import LinearHead
-from datablame.models.pipeline.coefficients import has_intercept
-from datablame.models.pipeline.parts import Parts
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.models.pipeline.parts import Parts, fits_intercept
 from datablame.models.recipe import Recipe
 from datablame.models.torch import building
 from datablame.models.torch.encoding import EncodedRows
@@ -25,7 +24,7 @@ def linear(parts: Parts, head: LinearHead, data: Dataset, device: object) -> Net
     objective = head.objective
     theta = torch.tensor(head.optimum.theta)
     tensors = {"0.weight": theta.T}
-    if has_intercept(parts.head):
+    if fits_intercept(parts.head):
         tensors = {"0.weight": theta[:-1].T, "0.bias": theta[-1]}
     width = tensors["0.weight"].shape[1]
 

@@ -20,7 +20,7 @@ from datablame.data.predictions import Predictions
 from datablame.data.row_sources import Selection, of_like_length, row_lengths
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
-from datablame.models.gradients import Quantity
+from datablame.models.capabilities.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
 from datablame.models.torch.encoding import Encode, EncodedRows
 from datablame.models.torch.layers.parameter_layout import Layout, State

@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from datablame.models.capabilities import GRADIENTS, LAST_LAYER, LINEAR_HEAD, TRAINING
-from datablame.models.gradients import Gradients, Training
-from datablame.models.linear_head import LinearHead
-from datablame.models.linear_objective import LINEAR_OBJECTIVE
+from datablame.models.capabilities.gradients import Gradients, Training
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.models.capabilities.linear_objective import LINEAR_OBJECTIVE
 from datablame.models.model import Model, Size
-from datablame.models.pipeline import coefficients
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
-from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, resamples
+from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, linear_parameters, resamples
 from datablame.models.recipe import short_recipe
 from datablame.numerics import losses
 from datablame.numerics.arrays import FLOPS, Array
@@ -37,7 +36,7 @@ def extend(model: Model) -> Model:
     if reason is not None:
         return model.with_offers({GRADIENTS: reason, TRAINING: reason})
     as_network = _AsNetwork(model, pipeline, is_mlp)
-    matrices = head.coefs_ if is_mlp else [coefficients.parameters(head)]
+    matrices = head.coefs_ if is_mlp else [linear_parameters(head)]
     model = model.with_offers({GRADIENTS: as_network.gradients, TRAINING: once(as_network.training)})
     last_layer_size = matrices[-1].size + matrices[-1].shape[1]
     if is_mlp and last_layer_size <= MAX_PARAMETERS:
@@ -103,7 +102,7 @@ def _why_no_linear(model: Model) -> str | None:
     if not model.has(LINEAR_OBJECTIVE):
         return model.why_not(LINEAR_OBJECTIVE)
     objective = model.get(LINEAR_OBJECTIVE)
-    output_count = coefficients.parameters(model.get(PIPELINE).parts.head).shape[1]
+    output_count = linear_parameters(model.get(PIPELINE).parts.head).shape[1]
     is_binary_logistic = objective.loss is losses.LOGISTIC and output_count == 1
     has_network_loss = is_binary_logistic or isinstance(objective.loss, losses.SquaredError | losses.Softmax)
     if not has_network_loss or objective.l1_ratio * objective.strength > 0:

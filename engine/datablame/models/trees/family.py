@@ -11,8 +11,8 @@ from datablame.errors import OptionError, UnavailableError
 from datablame.models.boosters.head import Booster, LibraryBooster
 from datablame.models.boosters.registry import LIBRARIES, head_of
 from datablame.models.capabilities import LEAVES
+from datablame.models.capabilities.leaves import Leaves, replay_pushes
 from datablame.models.family import ConversionRequest, Family, LoadedModel
-from datablame.models.leaves import Leaves, replay_pushes
 from datablame.models.model import Gated, Model
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
 from datablame.models.pipeline.parts import fitted_labels, quietly

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError
-from datablame.models.gradients import Quantity
+from datablame.models.capabilities.gradients import Quantity
 from datablame.models.torch.curvature import spectra
 from datablame.models.torch.curvature.inverse_eigenvalues import InverseEigenvalues
 from datablame.models.torch.curvature.spectra import Spectrum

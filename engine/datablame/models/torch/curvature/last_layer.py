@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from datablame.data.rows import Dataset, Rows
-from datablame.models.linear_head import LinearHead
+from datablame.models.capabilities.linear_head import LinearHead
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.layers.parameter_layout import Layer
 from datablame.models.torch.layers.recording import inputs_of, of_rows, recording

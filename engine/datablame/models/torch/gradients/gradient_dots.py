@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from datablame.data.rows import Rows
-from datablame.models.gradients import Quantity
+from datablame.models.capabilities.gradients import Quantity
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network, as_array

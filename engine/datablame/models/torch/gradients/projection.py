@@ -18,8 +18,8 @@ from torch import Tensor
 
 from datablame.data.row_sources import row_lengths, spread_positions
 from datablame.data.rows import Rows
-from datablame.models.gradients import Quantity
-from datablame.models.projections import Projected
+from datablame.models.capabilities.gradients import Quantity
+from datablame.models.capabilities.projections import Projected
 from datablame.models.text_input import COUNTED, Token, TokenSource
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import projection_matrices

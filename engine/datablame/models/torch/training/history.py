@@ -16,8 +16,8 @@ from datablame import progress
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models import agreement
+from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.subset_fits import SubsetFits
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import gradient_dots
 from datablame.models.torch.gradients.gradient_dots import Checkpoint, NetworkCheckpoints, Step

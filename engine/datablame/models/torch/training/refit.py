@@ -48,7 +48,7 @@ class _SubsetLosses:
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkRefit:
+class NetworkRefitter:
     training: Training
     is_noisy = True
 

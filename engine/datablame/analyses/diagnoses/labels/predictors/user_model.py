@@ -9,7 +9,7 @@ from datablame.data import splits
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset
 from datablame.errors import Error
-from datablame.models.capabilities import Refit
+from datablame.models.capabilities import Refitter
 from datablame.numerics.arrays import Array
 from datablame.progress import track
 
@@ -19,7 +19,7 @@ _FOLDS = 5
 
 
 def out_of_fold(
-    refit: Refit, data: Dataset, *, groups: Array, as_outputs: Callable[[Predictions], Array], seed: int
+    refit: Refitter, data: Dataset, *, groups: Array, as_outputs: Callable[[Predictions], Array], seed: int
 ) -> Array | None:
     """Each labelled row as predicted by a fit without its group: (rows, outputs), or None if a fit fails."""
     folds = splits.folds(replace(data.labelled, groups=groups), _FOLDS, seed)

@@ -6,11 +6,11 @@ from typing import Generic, Protocol, TypeVar
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.models.gradients import Checkpoints, Gradients, Training
-from datablame.models.kernel import Kernel, LeafKernel
-from datablame.models.leaves import Leaves
-from datablame.models.linear_head import LinearHead
-from datablame.models.projections import Projector, Writer
+from datablame.models.capabilities.gradients import Checkpoints, Gradients, Training
+from datablame.models.capabilities.kernel import Kernel, LeafKernel
+from datablame.models.capabilities.leaves import Leaves
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.models.capabilities.projections import Projector, Writer
 from datablame.numerics.arrays import Array, Matrix
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class SubsetLosses(Protocol):
         """
 
 
-class Refit(Protocol):
+class Refitter(Protocol):
     """Training again, with the penalty, the class weights and label-free preprocessing as they were."""
 
     @property
@@ -66,7 +66,7 @@ class Capability(Generic[T]):
     name: str
 
 
-REFIT: Capability[Refit] = Capability("retraining")
+REFIT: Capability[Refitter] = Capability("retraining")
 EMBEDDING: Capability[Embedding] = Capability("an embedding")
 LINEAR_HEAD: Capability[LinearHead] = Capability("a linear model with a known objective")
 LAST_LAYER: Capability[LinearHead] = Capability("a network that ends in a linear layer")

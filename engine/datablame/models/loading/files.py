@@ -8,32 +8,30 @@ import re
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import joblib
 
-from datablame.errors import HOW_TO_TRUST, Error, ModelError, TooLargeError, TrustError, first_line
-from datablame.models import library_versions, openmp, registry, skops_files
-from datablame.models.family import LoadedModel, ModelFile
+from datablame.errors import Error, ModelError, TooLargeError, TrustError, first_line
+from datablame.models.family import Family, LoadedModel, ModelFile, file_formats, find_adapter
+from datablame.models.loading import library_versions, openmp, skops_files
+from datablame.remarks import Remedy
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
-SUFFIXES = (
-    *(".skops", ".joblib", ".pkl", ".pickle"),
-    *(suffix for file_format in registry.file_formats() for suffix in file_format.suffixes),
-)
+SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle")
 _PICKLE_STARTS = (b"\x80", *library_versions.COMPRESSED_STARTS)
 _MISSING_NAME = re.compile(r"Can't get attribute '(.+?)' on <module '(.+?)'|module '(.+?)' has no attribute '(.+?)'")
 
 Unpickle = Callable[[bytes], Any]
 
 
-def load(path: Path, trust: bool) -> LoadedModel:
+def load(path: Path, trust: bool, families: Sequence[Family]) -> LoadedModel:
     if path.is_dir():
-        for family in registry.FAMILIES:
+        for family in families:
             if family.load_folder is not None and (model := family.load_folder(path, trust)) is not None:
                 return LoadedModel(model)
         raise ModelError(f"There is no model file at {path}, only a folder with no config.json; check the path.")
@@ -41,7 +39,7 @@ def load(path: Path, trust: bool) -> LoadedModel:
         raise ModelError(f"There is no model file at {path}; check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise TooLargeError(f"{path.name} is over {MAX_BYTES / 1e9:.0f} GB; use a smaller model.")
-    return loads(path.read_bytes(), path.name, trust)
+    return loads(path.read_bytes(), path.name, trust, families)
 
 
 def _unpickle_with_joblib(content: bytes) -> Any:
@@ -52,6 +50,7 @@ def loads(
     content: bytes,
     name: str,
     trust: bool,
+    families: Sequence[Family],
     *,
     unpickle: Unpickle = _unpickle_with_joblib,
     saved_by: Mapping[str, str] | None = None,
@@ -62,7 +61,7 @@ def loads(
     with warnings.catch_warnings(action="ignore"), openmp.loading_a_model():
         try:
             file = ModelFile(name=name, content=content, members=_zip_members(content, name), trust=trust)
-            model = _parse(file, unpickle)
+            model = _parse(file, families, unpickle)
         except Error:
             raise
         except Exception as error:  # A damaged or foreign file can fail in any way at all.
@@ -71,12 +70,12 @@ def loads(
     return LoadedModel(model, saved_by=versions)
 
 
-def dumps(model: Any) -> tuple[str, bytes]:
+def dumps(model: Any, families: Sequence[Family]) -> tuple[str, bytes]:
     """A suffix and the content: a form that opens without trust if there is one, else a pickle with its code."""
-    for file_format in registry.file_formats():
+    for file_format in file_formats(families):
         if file_format.dump is not None and (content := file_format.dump(model)) is not None:
             return file_format.suffixes[0], content
-    adapter = registry.find_adapter(model)
+    adapter = find_adapter(model, families)
     # A preprocessor is no model, so it has no adapter.
     safe_file = skops_files.dumps_if_safe(model) if adapter is None else adapter.dumps(model)
     if safe_file is not None:
@@ -96,10 +95,10 @@ def _zip_members(content: bytes, name: str) -> list[str]:
     return [member.filename for member in members]
 
 
-def _parse(file: ModelFile, unpickle: Unpickle) -> Any:
+def _parse(file: ModelFile, families: Sequence[Family], unpickle: Unpickle) -> Any:
     if "schema.json" in file.members:
         return skops_files.loads(file.content, file.name, file.trust)
-    for file_format in reversed(registry.file_formats()):
+    for file_format in reversed(file_formats(families)):
         if file_format.matches(file):
             return file_format.load(file)
     if not file.content.startswith(_PICKLE_STARTS):
@@ -109,7 +108,9 @@ def _parse(file: ModelFile, unpickle: Unpickle) -> Any:
     if not file.trust:
         raise TrustError(
             f"{file.name} is a pickle, which runs code when it is opened; save the model with skops or, if you "
-            f"know where it came from, {HOW_TO_TRUST}."
+            "know where it came from, ",
+            Remedy("trust", True),
+            ".",
         )
     return unpickle(file.content)
 

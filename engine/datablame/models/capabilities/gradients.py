@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
 from datablame.data.rows import Rows
+from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.recipe import Recipe
-from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 

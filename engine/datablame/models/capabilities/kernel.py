@@ -1,12 +1,17 @@
 """What the kernel estimators ask of a model that can be read as a kernel machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from datablame.data.rows import Rows
-from datablame.models.subset_fits import SubsetFits
 from datablame.numerics.arrays import Array
 from datablame.store.cache import Cache
+
+SubsetFits = Callable[[Array, Sequence[int]], dict[str, Array]]
+"""From masks over the training rows, (fits, rows), and a seed for each, to the arrays that are kept of those fits.
+
+It can be sent to another process.
+"""
 
 
 class KernelScores(Protocol):

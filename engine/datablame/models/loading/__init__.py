@@ -1,0 +1,1 @@
+"""Model files, whether they are trusted, and the releases of the libraries that saved them."""
