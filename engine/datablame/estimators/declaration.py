@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from datablame.data.rows import Dataset, Rows
-from datablame.errors import OptionError, choices, listing
+from datablame.errors import OptionError, UnavailableError, choices, listing
 from datablame.models.capabilities import Capability
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
@@ -173,6 +173,10 @@ class Estimator(Generic[Options]):
             if None not in reasons:
                 return reasons[0]
         return None
+
+    def check_retrained(self, model: Model) -> None:
+        if (reason := self.why_not(model)) is not None:
+            raise UnavailableError(f"The method {self.name} is unavailable for a retrained model because {reason}.")
 
     def declared_options(self) -> list[Option]:
         """The method's own first, and then those that it shares with others."""

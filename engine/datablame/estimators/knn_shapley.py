@@ -25,7 +25,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import EMBEDDING
 from datablame.numerics import knn_shapley_values
-from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared_norms
+from datablame.numerics.arrays import Array, blocks, dense, squared_norms
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 from datablame.remarks import Remark
@@ -105,10 +105,6 @@ def _warnings(problem: Problem) -> list[Remark]:
             "kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights.",
         )
     ]
-
-
-def _seconds_per_target(points: Matrix) -> float:
-    return float(2 * points.size / FLOPS + 1.5e-8 * points.shape[0])
 
 
 def seconds(problem: Problem, options: Options) -> float:

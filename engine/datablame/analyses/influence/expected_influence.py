@@ -11,7 +11,7 @@ import pandas as pd
 
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
-from datablame.errors import OptionError, UnavailableError
+from datablame.errors import OptionError
 from datablame.estimators import registry
 from datablame.estimators.declaration import Estimator, Problem
 from datablame.estimators.shared import retraining, running
@@ -87,10 +87,7 @@ def _scores_under_seed(problem: Problem, estimator: Estimator[Any], options: Any
     def compute() -> dict[str, Any]:
         expect("Retraining")
         model = problem.model.reseeded(seed, cache)
-        if (reason := estimator.why_not(model)) is not None:
-            raise UnavailableError(
-                f"The method {estimator.name} is unavailable for a retrained model because {reason}."
-            )
+        estimator.check_retrained(model)
         scores = running.pairwise(estimator, replace(problem, model=model, seed=seed, cache=cache), options)
         return {"values": scores.values[0]}
 

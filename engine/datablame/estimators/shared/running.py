@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from datablame import remarks
-from datablame.errors import UnavailableError
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared import halves, retraining
 from datablame.models.capabilities.kernel import SubsetFits
@@ -71,10 +70,7 @@ def _scores_on_subsets(estimator: Estimator[Any], method: Method, problem: Probl
         subset = replace(data, train=data.train.take(np.flatnonzero(kept)))
         subset_cache = cache.within("retrained", np.packbits(kept), seed)
         model = retrained(subset, seed, subset_cache)
-        if (reason := estimator.why_not(model)) is not None:
-            raise UnavailableError(
-                f"The method {estimator.name} is unavailable for a retrained model because {reason}."
-            )
+        estimator.check_retrained(model)
         subproblem = Problem(
             model, subset, positions=positions, joint=joint, seed=seed, cache=subset_cache, pool=Local()
         )

@@ -70,7 +70,6 @@ def exact(network: Network) -> Spectrum:
             network,
             None,
             stage="Building the curvature",
-            seconds=exact_seconds(network),
             cells_each=network.layout.size,
         )
         for forward_pass, roots in passes:
@@ -96,11 +95,10 @@ def _bases_by_layer(network: Network, sides: dict[str, Tensor]) -> list[Bases]:
 
 
 def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
-    seconds = ekfac_seconds(network)
     draws = np.random.default_rng(seed).random(len(network.train)) if _samples_labels(network) else None
     is_all_held = len(network.held_slices(len(network.train), _gradient_cells(network, draws))) == 1
     held: list[list[RowGradients]] | None = [] if is_all_held else None
-    covariances = _covariances(network, draws, held, seconds)
+    covariances = _covariances(network, draws, held)
     expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
     sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
     bases = _bases_by_layer(network, {name: basis.to(network.theta.device) for name, basis in sides.items()})
@@ -108,16 +106,14 @@ def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
     values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
     stage = "Correcting the curvature"
     if held is None:
-        passes = _forward_passes(network, draws, stage=stage, seconds=seconds / 2)
+        passes = _forward_passes(network, draws, stage=stage)
         batches = ([forward_pass.gradients(root) for root in roots] for forward_pass, roots in passes)
-    for by_label in batches if held is None else track(held, stage, seconds / 4):
+    for by_label in batches if held is None else track(held, stage):
         values += _squares(by_label, bases)
     return {name: tensor.cpu().numpy() for name, tensor in {**sides, "values": values}.items()}
 
 
-def _covariances(
-    network: Network, draws: Array | None, held: list[list[RowGradients]] | None, seconds: float
-) -> dict[str, Tensor]:
+def _covariances(network: Network, draws: Array | None, held: list[list[RowGradients]] | None) -> dict[str, Tensor]:
     """The Kronecker factors: the uncentred covariances of each hooked layer's inputs and output gradients.
 
     Each batch's gradients are added to `held`, if there is such a list, which spares the next step its own pass.
@@ -134,7 +130,7 @@ def _covariances(
                 covariances[name] = in_double(product)
 
     start = 0
-    for forward_pass, roots in _forward_passes(network, draws, stage="Measuring the curvature", seconds=seconds):
+    for forward_pass, roots in _forward_passes(network, draws, stage="Measuring the curvature"):
         by_label = [forward_pass.backward(root) for root in roots]
         if held is not None:
             held.append([backward_pass.gradients() for backward_pass in by_label])
@@ -166,11 +162,11 @@ def _squares(by_label: list[RowGradients], bases: Sequence[Bases]) -> Tensor:
 
 
 def _forward_passes(
-    network: Network, draws: Array | None, *, stage: str, seconds: float, cells_each: int = 0
+    network: Network, draws: Array | None, *, stage: str, cells_each: int = 0
 ) -> Iterator[tuple[ForwardPass, list[Tensor]]]:
     """For each batch, its forward pass and the output vectors whose outer products make its weighted curvature."""
     train = network.train
-    for part in track(network.slices(len(train), cells_each + _gradient_cells(network, draws)), stage, seconds):
+    for part in track(network.slices(len(train), cells_each + _gradient_cells(network, draws)), stage):
         with LOCK:
             forward_pass = network.forward_pass(train[part])
             root_weights = network.tensor(train.weights[part]).sqrt()[:, None]
@@ -193,16 +189,3 @@ def _samples_labels(network: Network) -> bool:
     """Summing over the labels is exact, and costs a backward pass for each."""
     is_cheap = all(layer.outer for layer in network.layout.layers) or network.pass_seconds(len(network.train)) < 0.2
     return _output_count(network) > _MAX_SUMMED_CLASSES or not is_cheap
-
-
-def exact_seconds(network: Network) -> float:
-    size = network.layout.size
-    return (
-        network.pass_seconds(len(network.train))
-        + (2 * len(network.train) * _output_count(network) * size**2 + 8 * size**3) / FLOPS
-    )
-
-
-def ekfac_seconds(network: Network) -> float:
-    squares = sum(min(side, MAX_BASIS) ** 2 for layer in network.layout.layers if layer.hooked for side in layer.shape)
-    return 4 * network.pass_seconds(len(network.train)) + 3 * len(network.train) * squares / FLOPS

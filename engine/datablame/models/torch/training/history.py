@@ -153,11 +153,9 @@ class Training:
     def step_dots(self, targets: Rows | None, shares: Array | None) -> Array:
         run = self.run
         rates = torch.full_like(self.network.theta, self.recipe.lr)
-        target_count = 0 if targets is None else len(targets)
-        seconds = 3 * self.seconds() + len(run.batches) * self.network.pass_seconds(target_count)
 
         def steps() -> Iterator[Step]:
-            for before, _ in progress.track(run.forwards(), "Following the training run", seconds, len(run.batches)):
+            for before, _ in progress.track(run.forwards(), "Following the training run", total=len(run.batches)):
                 yield Step(
                     positions=run.batches[before.step],
                     gradients=run.row_gradients(before),
@@ -177,7 +175,7 @@ class Training:
         return np.concatenate(blocks)
 
     def hessian_free_hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
-        steps = hypergradients.hessian_free(self.run, self.final, 5 * self.seconds())
+        steps = hypergradients.hessian_free(self.run, self.final)
         return gradient_dots.over_steps(self.network, steps, targets=self._encoded(targets), shares=shares)
 
     def hypergradient_seconds(self, target_count: int) -> float:

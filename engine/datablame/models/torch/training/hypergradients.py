@@ -34,11 +34,11 @@ def exact(run: Run, wrt_end: Tensor, seconds: float) -> Tensor:
     return scores
 
 
-def hessian_free(run: Run, final: Network, seconds: float) -> Iterator[Step]:
+def hessian_free(run: Run, final: Network) -> Iterator[Step]:
     """Without the Hessian each parameter is independent of the others, so one sweep of weights serves every target."""
     wrt_theta = torch.ones_like(final.theta)
     wrt_moments: tuple[Tensor, ...] = (torch.zeros_like(wrt_theta),) * run.optimizer.moment_count
-    for before, after in track(run.backwards(), _STAGE, seconds, len(run.batches)):
+    for before, after in track(run.backwards(), _STAGE, total=len(run.batches)):
         gradients = run.row_gradients(before)
         # The derivative of SGD's step does not use the gradient.
         step_gradient = run.gradient(before)[0] if run.recipe.optimizer == "adam" else wrt_theta
