@@ -1,6 +1,7 @@
 """Dates in text. A column is read in the one order of day and month that fits all of its cells."""
 
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from datetime import datetime
 
@@ -21,13 +22,20 @@ _MONTH_FIRST, _DAY_FIRST, _YEAR_FIRST = ("%m %d %Y", "%m %d %y"), ("%d %m %Y", "
 _ANY_DAY = "2000-01-01"
 
 
-def as_dates(column: pd.Series) -> pd.Series | None:
-    """The column as dates, in UTC if they name a zone. None if it is anything else."""
+def as_dates(column: pd.Series, *, dayfirst: bool | None = None) -> pd.Series | None:
+    """The column as dates, in UTC if they name a zone. None if it is anything else.
+
+    `dayfirst` settles the order of day and month where the cells do not.
+    """
     if not all(DATE.fullmatch(cell.strip()) for cell in column.dropna().head(20)) or not column.count():
         return None
     codes, cells = pd.factorize(column)
     parts = pd.Series(cells, dtype=TEXT).str.strip().str.extract(f"^{DATE.pattern}$")
-    if parts[0].hasnans or (days := _days(parts[0], column)) is None or (times := _times(parts[1])) is None:
+    if (
+        parts[0].hasnans
+        or (days := _days(parts[0], column.name, dayfirst)) is None
+        or (times := _times(parts[1])) is None
+    ):
         return None
     return pd.Series(np.append(days + times, np.datetime64("NaT", "us"))[codes], column.index, name=column.name)
 
@@ -38,14 +46,16 @@ def days_since_1970(dates: pd.Series) -> pd.Series:
     return pd.Series((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"), dates.index, name=dates.name)
 
 
-def _days(texts: pd.Series, column: pd.Series) -> Array | None:
+def _days(texts: pd.Series, name: Hashable, dayfirst: bool | None) -> Array | None:
     codes, distinct = pd.factorize(texts)
     month_first, day_first = _read(distinct, _MONTH_FIRST), _read(distinct, _DAY_FIRST)
-    if month_first is not None and day_first is not None:
+    if month_first is not None and dayfirst is False:
+        day_first = None
+    if month_first is not None and day_first is not None and dayfirst is None:
         unclear = distinct[month_first != day_first]
         if not all("." in text for text in unclear):  # Dotted dates are day-first wherever they are used.
             raise DataError(
-                f"The date {unclear[0]!r} in column {column.name!r} may be day-first or month-first; "
+                f"The date {unclear[0]!r} in column {name!r} may be day-first or month-first; "
                 "write the dates as YYYY-MM-DD, or ignore the column."
             )
     days = month_first if day_first is None else day_first

@@ -114,17 +114,22 @@ def for_fitted_model(
 def left_as_written(frame: pd.DataFrame, expects: Expectations) -> frozenset[Hashable]:
     """The columns of text of which the model records nothing, so that only its fit can show how it met them."""
 
+    if not expects.hides_its_inputs and all(expects.text_columns.values()):
+        return frozenset()
+
     def is_unrecorded(name: Hashable) -> bool:
         if name in expects.text_columns:
             return not expects.text_columns[name]
-        return expects.hides_its_inputs and not frame[name].isin(expects.categories).any()
+        column = frame[name]
+        is_known_text = column.isin(expects.categories).any() and number_parsing.typed(column) is column
+        return expects.hides_its_inputs and not is_known_text
 
     return frozenset(
         name
         for name, column in frame.items()
         if name not in expects.unused
-        and is_unrecorded(name)
         and is_text(column)
+        and is_unrecorded(name)
         and (name in expects.text_columns or not media.is_free_text(column, expects.takes_text))
     )
 

@@ -40,7 +40,12 @@ def for_model(source: Source, expects: Expectations, roles: Roles) -> Source:
     features = [name for name in expects.columns or source.frame if name not in (*expects.unused, *roles.ignore)]
     names = [name for name in _not_text(source, features) if name not in (*has_role, roles.label)]
     written = _written(source, [name for name in names if name not in expects.text_columns])
-    return _holding(source, {name: cells for name, cells in written.items() if cells.str.fullmatch(_CODE).any()})
+    codes = {
+        name: cells
+        for name, cells in written.items()
+        if cells.str.fullmatch(_CODE).any() or cells.isin(expects.categories).mean() > 0.5
+    }
+    return _holding(source, codes)
 
 
 def _has_text(values: Iterable[object]) -> bool:

@@ -12,6 +12,7 @@ import pandas as pd
 from datablame.data import limits, number_parsing
 from datablame.data.io import header_detection, stray_quotes
 from datablame.data.io.delimited_layout import HEAD_ROWS, Layout
+from datablame.data.text_cells import is_text
 from datablame.errors import DataError, listing
 from datablame.pandas_versions import text_column_names
 from datablame.remarks import Remark
@@ -50,7 +51,9 @@ def read(
         facts.append(f"skipped the text below the table: {listing([' '.join(row).strip()[:40] for row in footer], 3)}")
     for column in text_column_names(frame):
         if column not in written:
-            frame[column] = number_parsing.typed(frame[column], layout.decimal)
+            cells = number_parsing.typed(frame[column], layout.decimal)
+            # Programs leave the point in a column that they do not take for numbers.
+            frame[column] = number_parsing.typed(cells) if layout.decimal == "," and is_text(cells) else cells
     frame = _without_empty_columns(frame, layout)
     number_parsing.refuse_totals(frame, name)
     return frame, [*layout.notices, *(Remark.notice("file", f"{name}: {fact}.") for fact in facts)]

@@ -1,10 +1,11 @@
 """Getting a study's rows into the form that a fitted estimator was trained on.
 
-A file does not say whether the model wants its dates parsed or its text as categories, and a model often takes the
-wrong form without complaint. So each form is tried on some training rows, and the one that it fits best is kept.
+A file does not say whether the model wants its dates parsed, its codes as text or its text as categories,
+and a model often takes the wrong form without complaint. So each form is tried on some training rows, and the one that
+it fits best is kept.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,37 +13,47 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import optimize
 from sklearn.preprocessing import FunctionTransformer
 
-from datablame.data.dates import as_dates
 from datablame.data.predictions import Predictions
-from datablame.data.rows import Rows
+from datablame.data.row_sources import spread_positions
+from datablame.data.rows import Dataset, Rows
 from datablame.data.text_cells import is_text
-from datablame.errors import DataError, ModelError
+from datablame.errors import ModelError
 from datablame.models.boosters.head import classes_of
 from datablame.models.boosters.registry import head_of
-from datablame.models.pipeline import inputs
+from datablame.models.pipeline import column_readings, inputs
+from datablame.models.pipeline.column_readings import Conversion, Readings
 from datablame.models.pipeline.parts import Parts, quietly, scratch_copy
 from datablame.models.pipeline.scorers import scorer_for
-from datablame.numerics.arrays import dense
-from datablame.pandas_versions import TEXT, as_usual_text
+from datablame.numerics.arrays import Array, dense
 
-Conversion = Callable[[pd.Series], pd.Series]
 Form = Callable[[Any], Any] | None
+Conversions = Mapping[Hashable, Conversion]
+TableForm = Callable[[Conversions], Form]
+"""From how columns are read to the whole form."""
 
 _SAMPLE_ROWS = 500
-_UTC_OFFSET = r"(?<=:\d\d)(\.\d+)?\s*(Z|[+-]\d\d:?\d\d)$"
+"""Enough for the loss to tell the form that a model was fitted on."""
+_CLEARLY = 3.0
+"""In standard errors of the mean gain."""
 
 
-def with_input_form(parts: Parts, whole: Parts, train: Rows) -> Parts:
+def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     """The model behind a first step that puts the study's features in its form.
 
     `parts` is the model taken apart and `whole` the model as it was given. The parts are returned only if they
     predict what the whole does, which they do not where a subclass of a wrapper has a `predict` of its own.
     """
-    count = _SAMPLE_ROWS if isinstance(train.features, pd.DataFrame) else 50
-    sample = train.take(np.unique(np.linspace(0, len(train) - 1, count).astype(np.intp)))
-    best = _best_form(parts, train.features, sample)
+    features = data.train.features
+    positions, readings = spread_positions(len(data.train), 50), {}
+    if isinstance(features, pd.DataFrame):
+        readings = column_readings.of(features, data.as_written, takes_text=_takes_text(parts))
+        gaps = column_readings.rows_with_gaps(features[list(readings)])
+        positions = np.union1d(spread_positions(len(features), _SAMPLE_ROWS), gaps)
+    sample = data.train.take(positions)
+    best = _best_form(parts, _table_forms(parts, features), readings, sample)
     if whole.head is parts.head:
         return _with_form(best.form, parts)
     try:
@@ -57,42 +68,73 @@ class _Candidate:
     form: Form
     predictions: Predictions
 
-    @property
-    def loss(self) -> float:
-        return float(np.nan_to_num(self.predictions.losses.mean(), nan=np.inf))
+    def losses(self, labels: Array) -> Array:
+        """Under the order of the classes that suits it best, since that order may not be settled yet."""
+        losses, chances = self.predictions.losses, self.predictions.probabilities
+        if chances is not None and np.isfinite(chances).all():
+            by_class = -np.log(np.maximum(chances, np.finfo(chances.dtype).eps))
+            totals = np.zeros((chances.shape[1],) * 2)
+            np.add.at(totals, labels, by_class)
+            losses = by_class[np.arange(len(labels)), optimize.linear_sum_assignment(totals)[1][labels]]
+        return np.asarray(np.nan_to_num(losses, nan=np.finfo(np.float32).max), float)
 
 
-def _best_form(parts: Parts, features: Any, sample: Rows) -> _Candidate:
-    """The first form that the model takes, with each column of dates then read in the way that fits best."""
-    readings = _date_readings(sample.features)
+def _best_form(parts: Parts, table_forms: list[TableForm], readings: Readings, sample: Rows) -> _Candidate:
+    """The first form that the model takes, with each doubtful column then read in the way that fits best."""
+    chosen, table_form, best = _first_form(parts, table_forms, readings, sample)
+    deviations = 0.0
+    if _takes_text(parts):  # What it recognises is surer than its loss, which then has to be clearly lower.
+        evaluate = partial(_evaluate, parts, sample=sample)
+        for name in readings:
+            counts = _recognised(lambda one: evaluate(table_form(one)), chosen, name, readings[name], sample)
+            chosen = {**chosen, name: readings[name][int(np.argmax(counts))]}
+        best, deviations = evaluate(table_form(chosen)), _CLEARLY
+    for name, conversions in readings.items():
+        for conversion in [one for one in conversions if one is not chosen[name]]:
+            with suppress(Exception):  # The model does not take the column that way.
+                other = _evaluate(parts, table_form({**chosen, name: conversion}), sample)
+                gains = best.losses(sample.labels) - other.losses(sample.labels)
+                is_better = gains.mean() * np.sqrt(len(gains)) > deviations * gains.std()
+                if is_better and not _are_equal(other.predictions, best.predictions):
+                    best, chosen = other, {**chosen, name: conversion}
+    return best
+
+
+def _takes_text(parts: Parts) -> bool:
+    return head_of(parts.head).takes_categories_as_text and not parts.steps
+
+
+def _recognised(
+    evaluate: Callable[[Conversions], _Candidate],
+    chosen: Conversions,
+    name: Hashable,
+    conversions: list[Conversion],
+    sample: Rows,
+) -> list[int]:
+    """For each reading of a column, how many of its values the model treats otherwise than a made-up one."""
+    counts = [0] * len(conversions)
+    with suppress(Exception):  # A reading that the model refuses, which is a later one, counts none.
+        unknown = evaluate({**chosen, name: lambda cells: pd.Series("⟨made up⟩", cells.index)}).predictions.outputs
+        for position, conversion in enumerate(conversions):
+            differs = evaluate({**chosen, name: conversion}).predictions.outputs != unknown
+            counts[position] = conversion(sample.features[name])[differs.reshape(len(sample), -1).any(axis=1)].nunique()
+    return counts
+
+
+def _first_form(
+    parts: Parts, table_forms: list[TableForm], readings: Readings, sample: Rows
+) -> tuple[Conversions, TableForm, _Candidate]:
+    """It tries the likeliest reading of every column, then the next of every one, and then changes one at a time."""
+    starts = [{name: conversions[rank] for name, conversions in readings.items()} for rank in range(1 + bool(readings))]
+    starts += [start | {name: one} for start in starts for name in readings for one in readings[name]]
     failures = []
-    for dates in ({}, {name: conversions[0] for name, conversions in readings.items()}):
-        for table_form in _table_forms(parts, features):
+    for conversions in map(dict, dict.fromkeys(tuple(start.items()) for start in starts)):
+        for table_form in table_forms:
             try:
-                best = _evaluate(parts, _form(dates, table_form), sample)
+                return conversions, table_form, _evaluate(parts, table_form(conversions), sample)
             except Exception as error:  # The user's own code runs here.
                 failures.append(error)
-                continue
-            return _with_best_dates(parts, sample, best, readings=readings, dates=dates, table_form=table_form)
     raise inputs.rejected(failures[0]) from failures[0]
-
-
-def _with_best_dates(
-    parts: Parts,
-    sample: Rows,
-    best: _Candidate,
-    *,
-    readings: Mapping[Hashable, list[Conversion]],
-    dates: Mapping[Hashable, Conversion],
-    table_form: Form,
-) -> _Candidate:
-    for name, conversions in readings.items():
-        for conversion in (*conversions, _unchanged):
-            with suppress(Exception):  # The model does not take the column that way.
-                other = _evaluate(parts, _form({**dates, name: conversion}, table_form), sample)
-                if other.loss < best.loss and not _are_equal(other.predictions, best.predictions):
-                    best, dates = other, {**dates, name: conversion}
-    return best
 
 
 def _evaluate(parts: Parts, form: Form, sample: Rows, *, head: Any = None) -> _Candidate:
@@ -129,83 +171,43 @@ def _with_form(form: Form, parts: Parts) -> Parts:
     return parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps))
 
 
-def _form(dates: Mapping[Hashable, Conversion], table_form: Form) -> Form:
-    if not dates:
-        return table_form
+def _table_forms(parts: Parts, features: Any) -> list[TableForm]:
+    """The ways to pass on a table once its columns are read, the likeliest first."""
+    names = inputs.column_names(parts.first)
+    if not isinstance(features, pd.DataFrame):
+        return [lambda _: None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
+    if inputs.takes_text(parts.first):
+        return [lambda _: lambda frame: frame.iloc[:, 0].fillna("")]
+    head = head_of(parts.head)
+    known = inputs.head_categories(parts, list(features.columns)) if head.wants_category_dtype else {}
+    texts = {name: [] for name in features if is_text(features[name])}
+    categorical = [{}, known or texts] if parts.steps or not known else [known, {}, texts]
+    forms: list[TableForm] = [partial(_form, features=features, categories=one) for one in categorical]
+    return forms if names is not None else [*forms, partial(_form, features=features, categories={}, as_array=True)]
+
+
+def _form(
+    conversions: Conversions,
+    *,
+    features: pd.DataFrame,
+    categories: Mapping[Hashable, list[Any]],
+    as_array: bool = False,
+) -> Form:
+    """Every subset of the rows gets the model's `categories` and then the training rows', so that codes stay put."""
+    conversions = {name: one for name, one in conversions.items() if one is not column_readings.unchanged}
+    types = {}
+    for name, known in categories.items():
+        seen = conversions.get(name, column_readings.unchanged)(features[name]).astype("category").cat.categories
+        types[name] = pd.Index([*known, *seen[~seen.isin(known)]]) if known else seen
 
     def convert(frame: pd.DataFrame) -> Any:
         frame = frame.copy()
-        for name, conversion in dates.items():
+        for name, conversion in conversions.items():
             frame[name] = conversion(frame[name])
-        return frame if table_form is None else table_form(frame)
+        for name, values in types.items():
+            frame[name] = pd.Categorical.from_codes(
+                values.astype(object).get_indexer(frame[name].astype(object)), values
+            )
+        return frame.to_numpy() if as_array else frame
 
-    return convert
-
-
-def _table_forms(parts: Parts, features: Any) -> list[Form]:
-    """The ways to pass on a table once its dates are read, the likeliest first."""
-    names = inputs.column_names(parts.first)
-    if not isinstance(features, pd.DataFrame):
-        return [None if names is None else lambda array: pd.DataFrame(dense(array), columns=names)]
-    if inputs.takes_text(parts.first):
-        return [lambda frame: frame.iloc[:, 0].fillna("")]
-    forms: list[Form] = [None, _as_categories(features, [name for name in features if is_text(features[name])])]
-    if (
-        not parts.steps
-        and head_of(parts.head).wants_category_dtype
-        and (positions := head_of(parts.head).category_positions())
-    ):
-        forms.insert(0, _as_categories(features, features.columns[positions]))
-    return forms if names is not None else [*forms, lambda frame: frame.to_numpy()]
-
-
-def _as_categories(features: pd.DataFrame, names: Iterable[Hashable]) -> Callable[[Any], Any]:
-    """Every subset of the rows gets the training rows' categories, so that their codes stay the same."""
-    known = {name: features[name].astype("category").cat.categories for name in names}
-
-    def convert(frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame.copy()
-        for name, categories in known.items():
-            if frame[name].dtype.kind != "M" or categories.dtype.kind == "M":
-                frame[name] = frame[name].astype("category").cat.set_categories(categories)
-        return frame
-
-    return convert
-
-
-def _date_readings(features: Any) -> dict[Hashable, list[Conversion]]:
-    """For each column of dates, the other forms in which the model may have met it."""
-    if not isinstance(features, pd.DataFrame):
-        return {}
-    return {name: conversions for name, column in features.items() if (conversions := list(_readings(column)))}
-
-
-def _readings(column: pd.Series) -> Iterator[Conversion]:
-    if column.dtype.kind == "M":
-        yield as_usual_text
-    if not is_text(column):
-        return
-    try:
-        dates = as_dates(column)
-    except DataError:  # The day cannot be told from the month, so the model's fit has to tell.
-        yield from (partial(pd.to_datetime, dayfirst=dayfirst) for dayfirst in (False, True))
-        return
-    if dates is None:
-        return
-    example = column.iloc[[int(dates.dt.day.fillna(0).argmax())]]
-    if example.str.contains(":").any() and example.str.replace(_UTC_OFFSET, "", regex=True).ne(example).any():
-        yield pd.to_datetime
-        yield lambda text: _parsed(*(part.str.replace(_UTC_OFFSET, r"\1", regex=True) for part in (text, example)))
-    yield partial(_parsed, example=example)
-
-
-def _parsed(text: pd.Series, example: pd.Series) -> pd.Series:
-    """The dates in the text. `example` shows which number is the day, which a few rows on their own may not."""
-    dates = as_dates(pd.concat([example, text.astype(TEXT)], ignore_index=True))
-    if dates is None:
-        raise DataError(f"Not every cell of {text.name!r} is a date; write the dates as YYYY-MM-DD.")
-    return dates.iloc[1:].set_axis(text.index)
-
-
-def _unchanged(column: pd.Series) -> pd.Series:
-    return column
+    return convert if conversions or types or as_array else None

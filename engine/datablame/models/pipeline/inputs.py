@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from datablame.data.column_roles import find_column
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import Error, ModelError, first_line
 from datablame.models import private_names, traversal
 from datablame.models.boosters.head import classes_of
-from datablame.models.boosters.registry import head_of
+from datablame.models.boosters.registry import LIBRARIES, head_of
 from datablame.models.pipeline.parts import Parts
 
 
@@ -26,7 +28,14 @@ def expectations(parts: Parts) -> Expectations:
     """What the estimator records of its features, its task and its classes."""
     task = _task(parts.head)
     classes = np.asarray(parts.head.classes_) if classes_of(parts.head) is not None else None
-    return replace(feature_expectations(parts), task=task, classes=classes)
+    expects = feature_expectations(parts)
+    head, placed = head_of(parts.head), {str(value) for known in expects.text_columns.values() for value in known}
+    hides_its_inputs = (
+        _is_opaque(parts)
+        or not expects.categories <= placed
+        or (head.takes_categories_as_text and bool(head.categories()) and bool(parts.steps or not expects.columns))
+    )
+    return replace(expects, task=task, classes=classes, hides_its_inputs=hides_its_inputs)
 
 
 def feature_expectations(parts: Parts) -> Expectations:
@@ -61,20 +70,53 @@ def _branches(step: Any) -> Iterator[tuple[Any, list[Hashable]]]:
             yield branch, [columns[position] for position in private_names.input_positions(step).get(name, ())]
 
 
-def _text_columns(parts: Parts) -> dict[Hashable, list[str]]:
-    """For each column that an encoder knows to hold text, the categories that it saw."""
+def _text_columns(parts: Parts) -> dict[Hashable, list[Any]]:
+    """For each column that an encoder or the head met as more than numbers and dates, the values that it met."""
     encoders: list[tuple[Any, list[Hashable]]] = []
+    sequences = [(*parts.steps, parts.head)]
     for part, _ in traversal.objects(parts):
         encoders.append((part, column_names(part) or []))
         for branch, names in _branches(part):
             encoders += [(step, names) for step in nested_steps(branch)]
-    columns: dict[Hashable, list[str]] = {}
+        if isinstance(part, Pipeline):
+            sequences.append(tuple(step for _, step in part.steps))
+    # What follows unknown code has met its output, and not the table's cells.
+    later_steps = [list(dropwhile(lambda step: not _is_opaque(step), steps))[1:] for steps in sequences]
+    hidden = {id(part) for part, _ in traversal.objects(later_steps)}
+    columns: dict[Hashable, list[Any]] = {}
     for encoder, names in encoders:
-        if names and len(getattr(encoder, "categories_", ())) == len(names):
-            for name, values in zip(names, encoder.categories_, strict=True):
-                if text := _text(values):
-                    columns[name] = text
-    return columns
+        if names and id(encoder) not in hidden and len(getattr(encoder, "categories_", ())) == len(names):
+            columns |= {name: list(values) for name, values in zip(names, encoder.categories_, strict=True)}
+    if id(parts.head) not in hidden:
+        recorded = head_categories(parts, column_names(parts.first) or [])
+        columns = {name: values for name, values in recorded.items() if values or not parts.steps} | columns
+    return {
+        name: values
+        for name, values in columns.items()
+        if not values or any(isinstance(value, str | pd.Interval | None) for value in values)
+    }
+
+
+def head_categories(parts: Parts, columns: list[Hashable]) -> dict[Hashable, list[Any]]:
+    """For each of the table's columns that reaches the head as categories, those that it records."""
+    head = head_of(parts.head)
+    names = [find_column(name.rpartition("__")[2], columns) for name in head.column_names() or ()]
+    reached = names if parts.steps else columns
+    return {
+        reached[position]: known
+        for position, known in head.categories().items()
+        if position < len(reached) and reached[position] is not None
+    }
+
+
+def _is_opaque(step: Any) -> bool:
+    """Whether it holds code whose way with cells cannot be read from what it has learned."""
+    for part, _ in traversal.objects(step):
+        if isinstance(part, FunctionTransformer) and not isinstance(part.func, np.ufunc | None):
+            return True
+        if hasattr(part, "fit") and type(part).__module__.partition(".")[0] not in ("sklearn", "imblearn", *LIBRARIES):
+            return True
+    return False
 
 
 def _text(values: Any) -> list[str]:

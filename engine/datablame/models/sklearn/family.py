@@ -103,7 +103,7 @@ def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
     """The user's model, ready to take the study's rows."""
     if isinstance(data.train.features, pd.DataFrame) and "picture" in data.media.values():
         raise ModelError("Pictures go to a PyTorch network; give one, or no model to have one trained on them.")
-    return input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data.train)
+    return input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data)
 
 
 def _weighs_classes(parts: Parts) -> bool:
