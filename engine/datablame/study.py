@@ -31,7 +31,6 @@ from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
 from datablame.analyses.performance import performance_tables
 from datablame.analyses.versions.diff import Diff, diff
-from datablame.analyses.versions.versions import with_training_data
 from datablame.context import dashboard_launch, definition, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.context.measures import Measure
@@ -530,13 +529,15 @@ class Study:
         return self._documented(slices.table, slices.remarks, summary=slices.summary, metric=slices.scale.title)
 
     @shown("Comparing the versions")
-    def diff(self, old: Any, *, k: int = 5, measure: Measure = None) -> Diff:
+    def diff(self, old: Any, *, k: int = 5, measure: Measure = None, sheet: str | None = None) -> Diff:
         """Find what changed since an older version of the training data, and which changes made the model worse.
 
         This study's model is fitted on both versions and judged on this study's targets, so only the data differs.
 
         Args:
-            old: The older version: a `Study`, or training data in the same form as this study's.
+            old: The older version: a `Study`, or training data in the same form as this study's. It is read with this
+                study's roles, types and spellings.
+            sheet: The old workbook's sheet. By default, the one that this study's rows are in, if it has that.
             k: The most causes to return.
             measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
                 study's `metric`.
@@ -549,10 +550,9 @@ class Study:
             OptionError: `k` is below 1, or the measure is unknown or a rate.
             UnavailableError: The model cannot be retrained, or there are no test or held-out rows.
         """
-        if not isinstance(old, Study):
-            check_paths(old=old)
-            old = self._of(with_training_data(self._context.definition, old))
-        return diff(old._context, self._context, k=k, measure=measure)
+        check_paths(old=old)
+        given = old._context.definition if isinstance(old, Study) else old
+        return diff(self._context, given, k=k, measure=measure, sheet=sheet)
 
     @shown("Checking the scores")
     def verify(self, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:

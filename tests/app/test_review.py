@@ -59,7 +59,7 @@ def test_a_refused_change_that_an_earlier_release_saved_does_not_block_finish(bi
     app = visit("labels", study=birds.id, step="finish")
     assert "too few rows or classes" in app.warning[0].value
     assert "Take it with you" in [heading.value for heading in app.subheader]
-    assert "Dropped: 80" in Review(birds).report()
+    assert "Dropped 80 rows" in Review(birds).report()
     Review(birds).decide(wrens(birds), "reopen")
     assert Review(birds).can_train
 

@@ -123,6 +123,9 @@ def diff(
     new: Annotated[Path, Argument(help="The newer ones.", show_default=False)],
     out: Annotated[Path | None, Option(help="A file for every changed row, with its score.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    old_sheet: Annotated[
+        str | None, Option(help="The old workbook's sheet. Default: the same as the new one's.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Show what changed between two versions of the training data, and which changes made the model worse."""
@@ -130,8 +133,7 @@ def diff(
         output.check_path(out, [old])
     with shown("Starting"):
         study = study_flags.build_study(new, out, flags)
-        is_read_plainly = flags["header"] == "infer" and not any(flags[name] for name in study_flags.OF_READING)
-        result = study.diff(old if is_read_plainly else study_flags.build_study(old, None, flags))
+        result = study.diff(study_flags.old_rows(old, old_sheet, flags), sheet=old_sheet)
     if out is not None:
         output.write_table(out, result.to_frame(), result.warnings)
     if as_json:

@@ -60,9 +60,6 @@ ImageText = Annotated[str | None, Option(help="How a network takes pictures, suc
 Seed = Annotated[int, Option(help="The seed of every random choice.")]
 Trust = Annotated[bool, Option("--trust", help="Let the model file run code, as joblib and pickle files do.")]
 
-OF_READING = ("sheet", "encoding", "images")
-"""The flags, besides the header, that say how to read a file of rows."""
-
 
 def _declared_flags(
     *,
@@ -134,6 +131,16 @@ def build_study(train: Path, out: Path | None, flags: dict[str, Any]) -> "databl
         "embeddings": _one_or_pair(flags["embeddings"]),
     }
     return datablame.Study(train=train, **flags | parsed)
+
+
+def old_rows(path: Path, sheet: str | None, flags: dict[str, Any]) -> object:
+    """An older version of the training rows, for `Study.diff`, read as the flags say."""
+    from datablame import _service as service
+
+    if flags["header"] == "infer" and flags["encoding"] is None and flags["images"] is None:
+        return path
+    reading = service.Reading(sheet or flags["sheet"], _header(flags["header"]), flags["encoding"])  # type: ignore[arg-type]
+    return service.as_source(path, "old training data", reading=reading, images=flags["images"])
 
 
 def _listed(names: list[str] | None) -> list[str] | None:

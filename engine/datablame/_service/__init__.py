@@ -19,6 +19,8 @@ from datablame.analyses.performance.performance_tables import Metrics
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
 from datablame.data.column_groups import groups_of
+from datablame.data.io.loading import as_source
+from datablame.data.io.read_options import Reading
 from datablame.data.io.result_files import table_file, writer_for
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
@@ -47,9 +49,11 @@ __all__ = [
     "Outcome",
     "Overview",
     "ParameterChange",
+    "Reading",
     "Review",
     "RowPair",
     "answer",
+    "as_source",
     "atomic_write",
     "cache",
     "find_estimator",

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from pandas.api.types import is_hashable
 
-from datablame.analyses.versions import versions
+from datablame.analyses.versions import old_version
 from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
@@ -114,9 +114,12 @@ class Draft:
     @classmethod
     def as_old_version(cls, new: StudyDefinition, train: Upload | Path, owner: str = "") -> "Draft":
         """Other training data in a study's roles and settings, with its model to be fitted again."""
-        what = "old training data"
-        source = as_source(train, what) if isinstance(train, Path) else _read(train, what, owner)
-        return cls(replace(versions.with_training_data(new, source), title=train.name), owner)
+        old: Source | Path = (
+            train
+            if isinstance(train, Path)
+            else _read(train, old_version.NAME, owner, old_version.reading_like(new.train, cls.sheets_in(train)))
+        )
+        return cls(replace(old_version.read(new, old), title=train.name), owner)
 
     @classmethod
     def from_saved_study(cls, upload: Upload, trust: bool, owner: str = "") -> "Draft":

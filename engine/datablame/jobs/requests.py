@@ -290,7 +290,7 @@ class DiffRequest(Request[Diff]):
     def run(self, context: StudyContext) -> Diff:
         if kept_studies.owner_of(self.old) != context.definition.owner:
             raise StorageError(kept_studies.MISSING)
-        return diff(StudyContext(kept_studies.load(self.old)), context, measure=self.measure)
+        return diff(context, kept_studies.load(self.old), measure=self.measure)
 
     @property
     def title(self) -> str:

@@ -108,3 +108,80 @@ def test_arrays_and_a_missing_feature():
     assert "lacks the feature 'c'" in narrower.summary and len(narrower.rows) == 3
     with pytest.raises(DataError, match="lacks the feature 'c'"):
         Study(None, train, test, label="y").diff(train.drop(columns="c"))
+
+
+def test_the_new_versions_loss_does_not_depend_on_the_old():
+    train, test = planted.tables(rows=300, tests=200)
+    study = Study(None, train, test, label="y", ignore=["source", "region"])
+    for share in (0.1, 0.5):
+        old = train.assign(y=train["y"] ^ (np.arange(300) < share * 300))
+        gain = study.diff(old).gain
+        assert gain.after == pytest.approx(study.predictions()["loss"].mean())
+        assert gain.before == pytest.approx(
+            Study(None, old, test, "y", ignore=["source", "region"]).predictions()["loss"].mean()
+        )
+
+
+RESPELLINGS = {
+    "True to 1": ({"y": lambda t: t["y"] == 1}, {}),
+    "1 to True": ({}, {"y": lambda t: t["y"] == 1}),
+    "0 to no": ({}, {"y": lambda t: t["y"].map({0: "no", 1: "yes"})}),
+    "No to 0": ({"y": lambda t: t["y"].map({0: "No", 1: "Yes"})}, {}),
+    "text to numbers": ({"a": lambda t: t["a"].map("${:.2f}".format)}, {}),
+    "yes to a flag": ({"flag": lambda t: np.where(t["flag"], "yes", "no")}, {}),
+    "dates": ({"day": lambda t: t["day"].dt.strftime("%d %b %Y")}, {"day": lambda t: t["day"].astype(str)}),
+    "distinct strings": ({}, {}),
+}
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+@pytest.mark.parametrize("case", RESPELLINGS)
+def test_another_spelling_is_no_change(case, as_files, tmp_path):
+    table = planted.tables(rows=120, tests=0)[0].round(2)
+    table = table.assign(flag=table["b"] > 0, name=[f"n{row}" for row in range(120)])
+    table["day"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(120) % 40, "D")
+    old, new = (table.assign(**columns) for columns in RESPELLINGS[case])
+    test = new[:30].assign(b=new["b"] + 1)
+    if as_files:
+        old.to_csv(old := tmp_path / "old.csv", index=False)
+        new.to_csv(new := tmp_path / "new.csv", index=False)
+    assert Study(None, new, test, label="y").diff(old).summary == "The two versions have the same training rows."
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"y": lambda t: t["y"] + 1}, "old version has the label 2, and the new one has 0"),
+        ({"a": lambda t: np.where(t["a"] > 0, "high", "low")}, "old version has .* in 'a', where the new one has numb"),
+        ({"y": np.nan}, "In the old version: "),
+    ],
+)
+def test_an_old_version_that_cannot_be_read_alike_is_refused_with_the_cause(columns, cause):
+    train, test = planted.tables(rows=80, tests=40)
+    with pytest.raises(DataError, match=cause):
+        Study(None, train, test, label="y").diff(train.assign(**columns))
+
+
+def test_an_id_that_only_counts_the_rows_does_not_pair_them():
+    train, test = planted.tables(rows=200, tests=40)
+    old, new = (rows.assign(id=np.arange(len(rows)) + 1) for rows in (train, train[3:]))
+    assert Study(None, new, test, label="y", id="id").diff(old).rows["change"].tolist() == ["removed"] * 3
+
+
+def test_workbooks_are_compared_on_the_sheet_that_is_meant(tmp_path):
+    train, test = planted.tables(rows=100, tests=150)
+    for name, rows in {"old": train, "new": train[4:]}.items():
+        with pd.ExcelWriter(tmp_path / f"{name}.xlsx") as book:
+            test.to_excel(book, sheet_name="archive", index=False)
+            rows.to_excel(book, sheet_name="june", index=False)
+    study = Study(None, tmp_path / "new.xlsx", label="y", sheet="june")
+    assert study.diff(tmp_path / "old.xlsx").rows["change"].tolist() == ["removed"] * 4
+    with pytest.raises(DataError, match="Both versions are the sheet 'june'"):
+        study.diff(tmp_path / "new.xlsx")
+
+
+def test_a_users_escape_codes_are_not_printed():
+    train, test = planted.tables(rows=100, tests=40)
+    train, test = (rows.rename(columns={"a": "a\x1b[2J"}) for rows in (train, test))
+    old = train.assign(**{"a\x1b[2J": train["a\x1b[2J"] + (train.index < 9), "\x1b]0;x\x07": 1.0 * (train.index % 3)})
+    assert "\x1b" not in str(Study(None, train, test, label="y").diff(old))

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,3 +34,12 @@ def test_a_group_is_found_whole_by_its_shortest_rule_and_noise_has_none():
     signal = noise + strength * ((table["kind"] == "q") & table["size"].between(40, 69)).to_numpy()
     assert str(search.best_rules(columns, positions, signal, count=1)[0].rule) == "kind = q and size from 40 to 69"
     assert search.best_rules(columns, positions, noise, count=1)[0].merit < 3
+
+
+@pytest.mark.parametrize("start", ["2025-03-30 00:10", "2025-10-26 00:10"])
+def test_a_bound_near_a_change_of_clocks_is_told(start):
+    times = pd.Series(pd.date_range(start, periods=40, freq="7min", tz="Europe/Berlin"), name="at")
+    column = Ranges.of(times)
+    for last in range(1, 39):
+        bound = pd.Timestamp(column.describe((0, last)).removeprefix("at ≤ "))
+        assert times[last] <= bound < times[last + 1]

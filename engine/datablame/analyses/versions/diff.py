@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from datablame.analyses.diagnoses.causes.confirmation import Trial
 from datablame.analyses.diagnoses.rules import candidates, columns
 from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.analyses.diagnoses.rules.halves import Halves
-from datablame.analyses.versions import versions
+from datablame.analyses.versions import old_version, versions
 from datablame.analyses.versions.row_matching import KINDS
 from datablame.analyses.versions.versions import Versions
 from datablame.context import measures
@@ -132,9 +132,11 @@ class Diff:
         return summary_html(self.summary, self.warnings, tables, self.notes)
 
 
-def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure = None) -> Diff:
+def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sheet: str | None = None) -> Diff:
+    """`old` is training data, or a study's definition."""
     refuse_texts(new.raw_rows.target_type, "Comparing versions")
     candidates.check_count(k)
+    old = old_version.read(new.definition, old, sheet)
     both = versions.join(old, new)
     context, metric = both.context, measures.judging_metric(both.context, measure)
     notes = [both.matching.note, "Both versions were fitted with the new study's model, and judged on its targets."]
@@ -165,6 +167,9 @@ def diff(old: StudyContext, new: StudyContext, *, k: int = 5, measure: Measure =
         text = "With no test set, the judges are held-out rows that are the same in both versions."
         warnings.append(Remark.warning("judge", text))
     summary = _summary(kinds, gain, rules, both.matching.edited_columns)
+    if old.train.original is not None and (sheet := old.train.original.reading.sheet) is not None:
+        notes.append(f"The old version is the sheet {sheet!r} of {old.train.file}.")
+        summary += f" {notes[-1]}" * both.changes.empty
     if both.lost_features:
         loss = f"The new version lacks the feature {listing(both.lost_features)}, and what that costs is not measured."
         summary = f"{summary} {loss}"

@@ -1,8 +1,8 @@
 """Which rows of an old version of the data are which rows of a new one.
 
-Rows go by their ids where those are names. Numbers that count a file's rows shift when a row is removed, so otherwise
-rows go by their content: first those with the same cells, then those that differ in one cell, or that kept an id in
-data whose ids turn out to be stable.
+Rows go by their content: first those with the same cells, then those that differ in one cell, or that kept an id in
+data whose ids turn out to be stable. Ids that the user named come first, unless they only count the rows, and so shift
+when one is removed: the matching that needs fewer changes wins.
 """
 
 from collections.abc import Hashable, Sequence
@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from datablame.data.column_roles import find_column
 from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.rows import Rows
 from datablame.data.text_cells import normalise
-from datablame.errors import DataError, listing
+from datablame.errors import DataError
 from datablame.numerics.arrays import Array
 
 KINDS = ("added", "removed", "relabelled", "edited")
@@ -43,7 +42,12 @@ class Matching:
     """The features in which edited rows differ, the commonest first."""
 
 
-def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
+def match(old: Rows, new: Rows, *, has_ids: bool) -> Matching:
+    matchings = [_match(old, new, by_id=by_id) for by_id in ((True, False) if has_ids else (False,))]
+    return min(matchings, key=lambda matching: np.count_nonzero(matching.kinds != ""))
+
+
+def _match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
     cells = _feature_hashes(old.features, new.features)
     labels = _hashes(*(pd.Series(rows.target_type.decode(rows.labels)) for rows in (old, new)))
     ids = pd.util.hash_array(np.array([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)], object))
@@ -52,15 +56,13 @@ def match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
     if by_id:
         pairs.join(ids)
         note = "Rows were matched by their ids."
-        if not len(pairs.matched()[0]):
-            raise DataError("The two versions have no id in common; name no id column, to match rows by their content.")
     else:
         others = _other_cells(old, new)
         whole = combined(combined(features, others), labels)
         for keys in (combined(whole, ids), whole, combined(features, labels), combined(features, others), features):
             pairs.join(keys)
         _join_edited(pairs, cells, ids)
-        note = "Rows were matched by their content. Name an id column to match them by that."
+        note = "Rows were matched by their content, since they have no ids that last from one version to the next."
 
     of_old, of_new = pairs.matched()
     weights = _hashes(pd.Series(old.weights), pd.Series(new.weights))
@@ -136,13 +138,7 @@ def _join_edited(pairs: _Pairs, cells: Array, ids: Array) -> None:
 def _feature_hashes(old: Any, new: Any) -> Array:
     """(columns, old and new rows). A wide array counts as one column."""
     if isinstance(old, pd.DataFrame) and isinstance(new, pd.DataFrame):
-        names = {name: find_column(name, old.columns) for name in new}
-        if missing := [name for name, found in names.items() if found is None]:
-            raise DataError(
-                f"The old version lacks the feature {listing(missing)}, or has it in a form that is no feature; "
-                "name and write it alike in both, or ignore it."
-            )
-        tables = old[list(names.values())], new
+        tables = old[new.columns], new
     elif old.shape[1:] != new.shape[1:]:
         raise DataError("The two versions have different features; give the old one in the same form as the new.")
     elif sparse.issparse(old) or sparse.issparse(new) or np.prod(old.shape[1:]) > _MAX_COMPARED_COLUMNS:

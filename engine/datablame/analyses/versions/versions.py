@@ -10,18 +10,18 @@ from scipy import sparse
 
 from datablame.analyses.changes.change import Change, Drop
 from datablame.analyses.changes.corrected_study import with_a_fresh_model
-from datablame.analyses.versions import row_matching
+from datablame.analyses.versions import old_version, row_matching
 from datablame.analyses.versions.row_matching import Matching
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data import media
 from datablame.data.column_roles import find_column
-from datablame.data.io.loading import as_source
 from datablame.data.io.source import Source
 from datablame.data.rows import Rows
 from datablame.errors import DataError, UnavailableError
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remedy
 
 _LEAST_UNCHANGED = 0.1
 
@@ -54,8 +54,8 @@ class Versions:
     @property
     def lost_features(self) -> list[Hashable]:
         """Those of the old version that the new one lacks. No fit here has them."""
-        old, new = (getattr(rows.features, "columns", ()) for rows in (self.old_rows, self.new_rows))
-        return [name for name in old if find_column(name, new) is None]
+        names = dict.fromkeys(map(media.source_column, getattr(self.old_rows.features, "columns", ())))
+        return [name for name in names if find_column(name, self.context.definition.train.frame.columns) is None]
 
     def shown(self, lines: Array) -> pd.DataFrame:
         """The cells of these changes' rows, as they are now or else as they were."""
@@ -70,15 +70,23 @@ class Versions:
         return Drop.in_training(self.context.model_inputs, ~(self.is_new ^ rows))
 
 
-def join(old: StudyContext, new: StudyContext) -> Versions:
+def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
+    """`old_definition` is from `old_version.read`."""
     if not new.raw_rows.has_test:
-        raise UnavailableError("Two versions are compared on test rows; give some, or set refit=True to hold some out.")
-    if old.raw_rows.task != new.raw_rows.task:
-        raise DataError(f"The old version is a {old.raw_rows.task} and the new one is not; give both the same label.")
+        raise UnavailableError(
+            "Two versions are compared on test rows; give some, or ", Remedy("refit", True), " to hold some out."
+        )
     new.model.get(REFIT)  # It says why there is no refit.
+    old_definition = old_version.spelled_like(old_definition, new.definition, new.raw_rows)
+    with old_version.naming_it():
+        old = StudyContext(old_definition)
     old_rows, new_rows = _own_rows(old), _own_rows(new)
-    by_id = all(_has_named_rows(context) for context in (old, new))
-    matching = row_matching.match(old_rows, new_rows, by_id=by_id)
+    names = old_version.features_of(new.raw_rows, new.definition.train)
+    sides = [
+        replace(rows, features=context.definition.train.frame[names].iloc[rows.origins]) if names else rows
+        for rows, context in ((old_rows, old), (new_rows, new))
+    ]
+    matching = row_matching.match(*sides, has_ids=all(_has_named_rows(context) for context in (old, new)))
     assert old_rows.origins is not None and new_rows.origins is not None and new.raw_rows.train.origins is not None
 
     is_changed = matching.kinds != ""
@@ -89,10 +97,12 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
     has_old_form = (of_old >= 0) & ~is_held_out
     place_of_old = np.where(has_old_form, len(new_origins) + np.cumsum(has_old_form) - 1, -1)
 
-    old_source = _with_names_of(old.definition.train.take(old_rows.origins[of_old[has_old_form]]), old, new)
+    old_source = old.definition.train.take(old_rows.origins[of_old[has_old_form]])
+    old_source = replace(old_source, frame=old_source.frame.reindex(columns=new.definition.train.frame.columns))
     train = _stacked(new.definition.train.take(new_origins), old_source)
     test = _test_source(new, changed_origins=new_rows.origins[of_new[of_new >= 0]])
-    context = StudyContext(_definition(new, train, test), new.scheduler)
+    with old_version.naming_it():
+        context = StudyContext(_definition(new, train, test), new.scheduler)
     places = pd.Index(context.raw_rows.train.origins)
     old_ids, new_ids = (np.append(rows.ids.to_numpy(object), np.array([None])) for rows in (old_rows, new_rows))
     names = np.where(of_new >= 0, new_ids[of_new], old_ids[of_old])
@@ -111,15 +121,6 @@ def join(old: StudyContext, new: StudyContext) -> Versions:
     )
 
 
-def with_training_data(definition: StudyDefinition, train: Any) -> StudyDefinition:
-    """A study of other rows, in the same roles and with the same kind of model."""
-    source = as_source(train, "old training data")
-    roles = definition.roles
-    roles = replace(roles, ignore=tuple(name for name in roles.ignore if find_column(name, source.frame) is not None))
-    fresh = with_a_fresh_model(definition.without_vectors())
-    return replace(fresh, train=source, test=None, roles=roles, verified=None, held_out=(), ranked_targets=())
-
-
 def _own_rows(context: StudyContext) -> Rows:
     """The labelled rows, without those that a column marks as test rows."""
     data = context.raw_rows
@@ -132,19 +133,11 @@ def _has_named_rows(context: StudyContext) -> bool:
     return context.definition.roles.id is not None or context.raw_rows.labelled.ids.dtype.kind not in "iu"
 
 
-def _with_names_of(source: Source, old: StudyContext, new: StudyContext) -> Source:
-    """The old rows under the new version's column names."""
-    columns = new.definition.train.frame.columns
-    names = {find_column(name, source.frame.columns): name for name in columns}
-    names[old.raw_rows.label] = new.raw_rows.label
-    return replace(source, frame=source.frame.rename(columns=names).reindex(columns=columns))
-
-
 def _stacked(first: Source, second: Source) -> Source:
     first = replace(first, votes=None, verified=None)
-    if set(first.side_tables()) - {"vectors"} - set(second.side_tables()) or (first.array is None) != (
-        second.array is None
-    ):
+    first = replace(first, votes=None, verified=None)
+    has_other_tables = set(first.side_tables()) - {"vectors"} - set(second.side_tables())
+    if has_other_tables or (first.array is None) != (second.array is None):
         raise DataError("The two versions are given in different forms; give the old one as the new one is given.")
     tables = {
         name: _stacked_tables(getattr(first, name), getattr(second, name))
@@ -184,9 +177,8 @@ def _definition(new: StudyContext, train: Source, test: Source) -> StudyDefiniti
     roles = definition.roles
     ignored: list[Hashable] = [*roles.ignore, *(name for name in (roles.id, roles.split) if name is not None)]
     if isinstance(data.train.features, pd.DataFrame):
-        features = [media.source_column(name) for name in data.train.features]
-        unused = [name for name in train.frame if find_column(name, features) is None]
-        ignored += [name for name in unused if name not in roles.named().values()]
+        used = [*old_version.features_of(data, definition.train), *roles.named().values()]
+        ignored += [name for name in train.frame if name not in used]
     roles = replace(roles, id=None, split=None, ignore=tuple(dict.fromkeys(ignored)))
     return replace(
         with_a_fresh_model(definition),

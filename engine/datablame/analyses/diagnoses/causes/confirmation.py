@@ -14,9 +14,11 @@ from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.analyses.diagnoses.rules.halves import Halves
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
+from datablame.data.predictions import Predictions
+from datablame.data.rows import Rows
 from datablame.errors import ModelError, OptionError
 from datablame.metrics.protocol import Metric, sign
-from datablame.metrics.slices import Sliced
+from datablame.metrics.slices import Sliced, only
 from datablame.models.capabilities import LINEAR_HEAD
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
@@ -199,7 +201,11 @@ def _judged(trial: Trial, candidate: Candidate, tries: int) -> Finalist:
 
 
 def _is_its_own_fault(trial: Trial, finalist: Finalist, confirmed_rows: Array) -> bool:
-    """Whether the gain is the group's: not that of its few worst rows, of an earlier cause, or of a moved threshold."""
+    """Whether the gain is the group's: not that of its few worst rows, of an earlier cause, or of a moved threshold.
+
+    Where training and test labels differ in their level, many sound groups help by shifting every prediction. So that
+    counts only for rows that are plainly odd.
+    """
     rows, fit = finalist.candidate.rows, measures.fit_metric(trial.context)
     worst = np.argsort(-np.where(rows, trial.harm(), -np.inf))[: min(_FEW_ROWS, rows.sum() // 4)]
     given = confirmed_rows | np.isin(np.arange(len(rows)), worst)
@@ -209,9 +215,26 @@ def _is_its_own_fault(trial: Trial, finalist: Finalist, confirmed_rows: Array) -
         remainder = trial.retrained(rows, Sliced(trial.metric.metric, finalist.judges), given)
     except (OptionError, ModelError):  # Too few rows or classes are left.
         return False
-    return (
-        remainder.gain > _LEAST_REMAINDER * finalist.gain.size and trial.retrained(rows, whole, trial.nothing).high > 0
-    )
+    if remainder.gain <= _LEAST_REMAINDER * finalist.gain.size or trial.retrained(rows, whole, trial.nothing).high <= 0:
+        return False
+    if finalist.candidate.is_anomaly or trial.baseline is not NO_CHANGE:
+        return True
+    targets = only(trial.context.model_inputs.targets, finalist.judges)
+    runs = [refits.refitted(trial.context, change, seeds=1).first for change in (NO_CHANGE, trial.undo(rows))]
+    whole_gain = targets.shares @ (runs[0].losses - runs[1].losses)
+    from_level = _loss_of_level(targets, runs[0]) - _loss_of_level(targets, runs[1])
+    return bool(whole_gain - from_level >= _LEAST_REMAINDER * whole_gain)
+
+
+def _loss_of_level(targets: Rows, run: Predictions) -> float:
+    """The part of the loss that one shift of all the predictions would remove, to second order."""
+    if not len(targets.target_type.classes):
+        return float(targets.shares @ (targets.labels - run.values)) ** 2
+    if (chances := run.probabilities) is None:
+        return 0.0
+    excess = targets.shares @ chances - np.bincount(targets.labels, targets.shares, chances.shape[1])
+    curvature = np.diag(targets.shares @ chances) - chances.T @ (targets.shares[:, None] * chances)
+    return float(excess @ np.linalg.pinv(curvature, 1e-9) @ excess / 2)
 
 
 def _is_near_miss(finalist: Finalist) -> bool:

@@ -210,7 +210,8 @@ def _bound(inside: Any, outside: Any) -> str:
     """The roundest value that parts the last one in a range from the first one beyond it."""
     is_upper = outside > inside
     if isinstance(inside, pd.Timestamp):
-        candidates = [inside.ceil(unit) if is_upper else inside.floor(unit) for unit in ("D", "h", "min", "s")]
+        rounded = inside.ceil if is_upper else inside.floor  # Near a change of clocks, a round time may not exist.
+        candidates = [rounded(unit, ambiguous="NaT", nonexistent="NaT") for unit in ("D", "h", "min", "s")]
     elif np.isfinite(inside) and inside != 0:
         steps = 10.0 ** (np.floor(np.log10(abs(inside))) - np.arange(12))
         multiples = np.ceil(inside / steps - 1e-9) if is_upper else np.floor(inside / steps + 1e-9)
