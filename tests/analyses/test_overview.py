@@ -2,11 +2,14 @@
 
 import html
 import json
+import runpy
 
 import pandas as pd
 from typer.testing import CliRunner
 
-from datablame import Study
+from datablame import Study, _service
+from datablame.analyses.diagnoses.registry import DIAGNOSES
+from datablame.jobs.requests import FindingRequest
 from datablame_app.cli.commands import app
 from tests import planted
 
@@ -48,3 +51,44 @@ def test_nothing_found_says_what_was_looked_for_and_what_could_not_be():
     assert overview.attrs["summary"].startswith("No fault was found. Looked for") and not overview["found"].any()
     without_test = planted.study(train, None).overview()
     assert without_test.attrs["summary"].endswith("cannot show: weak slices, harmful groups of rows.")
+
+
+RECIPE = """
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Drop
+from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Proposal
+
+
+def find(context, metric):
+    data = context.raw_rows
+    is_blank = data.train.table.isna().any(axis=1).to_numpy()
+    if not is_blank.any():
+        return Finding(state="clear", summary="No row has a gap.")
+    change, summary = Drop.in_training(data, is_blank), f"{is_blank.sum()} rows have a gap."
+    gain = judge.propose(context, change, metric)
+    rows = data.train.ids[is_blank].tolist()
+    finding = Finding(state="fault", summary=summary, rows=rows, proposals=[Proposal(change, summary, gain)])
+    return finding.with_cost_of(gain)
+
+
+DIAGNOSIS = Diagnosis("gaps", "Gaps", "rows with gaps", find)
+"""
+
+
+def test_a_kind_of_finding_is_one_file_and_a_registry_line(tmp_path, monkeypatch):
+    (tmp_path / "gaps.py").write_text(RECIPE)
+    monkeypatch.setitem(DIAGNOSES, "gaps", runpy.run_path(str(tmp_path / "gaps.py"))["DIAGNOSIS"])
+    train, test = planted.tables(rows=300, tests=200)
+    train.loc[:39, "y"], train.loc[:39, "source"] = 1 - train["y"][:40], None
+    files = [tmp_path / "train.csv", tmp_path / "test.csv"]
+    for table, file in zip((train, test), files, strict=True):
+        table.to_csv(file, index=False)
+    study = Study(None, *files, label="y", ignore="source")
+    assert study.overview()["rows"]["gaps"] == list(range(40)) and study.overview()["cost"]["gaps"] > 0
+    study.report(tmp_path / "report.html")
+    assert "40 rows have a gap." in (tmp_path / "report.html").read_text()
+    words = ["check", str(files[0]), "--test", str(files[1]), "--label", "y", "--ignore", "source"]
+    assert "- 40 rows have a gap." in CliRunner().invoke(app, words).stdout
+    opened = _service.Draft.from_files("T", *files, label="y", ignore=["source"]).keep()
+    finding = FindingRequest(kind="gaps").run(_service.OpenStudy.load(opened).context)
+    assert finding.title == "Gaps" and len(finding.bars) == 2
