@@ -23,6 +23,7 @@ TRAIN, TEST = examples.problem(2)
 BOTH = f"scikit-learn 7.1.2, and {sklearn.__version__} is installed"
 DUMPS = {
     "skops": skops.io.dump,
+    "zipped skops": partial(skops.io.dump, compression=zipfile.ZIP_DEFLATED),
     "joblib": joblib.dump,
     "old pickle": lambda model, path: path.write_bytes(pickle.dumps(model, 2)),
     **{method: partial(joblib.dump, compress=method) for method in ("zlib", "gzip", "bz2", "xz", "lzma")},
@@ -70,7 +71,7 @@ def test_a_model_that_loads_and_lacks_an_attribute_names_both_versions(step, att
 @pytest.mark.parametrize(("old", "new"), [(b"_logistic", b"_bygone__"), (b"LogisticRegression", b"BygoneRegression__")])
 @pytest.mark.parametrize(("version", "remedy"), [("7.1.2", "install scikit-learn==7.1.2"), ("1.2.2", "fit and save")])
 def test_a_model_that_fails_to_load_names_both_versions(old, new, version, remedy, tmp_path):
-    path = saved(LogisticRegression().fit(*TRAIN), tmp_path / "model", version=version)
+    path = saved(make_pipeline(StandardScaler(), LogisticRegression()).fit(*TRAIN), tmp_path / "model", version=version)
     path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(ModelError, match=rf"{version}, and {sklearn.__version__} is installed.*\); {remedy}"):
         Study(path, TRAIN, trust=True)
@@ -88,7 +89,7 @@ def test_wrong_columns_are_not_blamed_on_the_version(tmp_path):
         Study(path, TRAIN, trust=True)
 
 
-@pytest.mark.parametrize("name", ["model.json", "model.ubj", "model.joblib", "model.skops"])
+@pytest.mark.parametrize("name", [f"model.{end}" for end in ("json", "ubj", "joblib", "xz", "skops", "zipped skops")])
 def test_a_model_from_a_newer_xgboost_is_refused_and_one_from_an_older_is_not(name, tmp_path, monkeypatch):
     model, version = xgboost.XGBClassifier(n_estimators=2).fit(*TRAIN), xgboost.__version__
     DUMPS.get(name.partition(".")[2], xgboost.XGBClassifier.save_model)(model, tmp_path / name)
@@ -105,6 +106,12 @@ def test_a_default_model_from_another_release_is_trained_again(tmp_path):
     opened = Study.open(with_libraries(tmp_path / "study", {"scikit-learn": "7.1.2"}))
     assert any(f"{BOTH}, so it was trained again" in notice for notice in opened.notices)
     assert opened.predictions().equals(study.predictions())
+
+
+def test_the_default_model_of_a_study_that_records_no_libraries_tells_its_own_release(monkeypatch):
+    monkeypatch.setattr(sklearn, "__version__", "7.1.2")
+    opened = Study.open(examples.SAMPLES.parent / "tests" / "store" / "format_1.datablame")
+    assert any("and 7.1.2 is installed, so it was trained again" in notice for notice in opened.notices)
 
 
 def test_a_study_with_bytecode_from_another_python_is_refused(tmp_path):

@@ -18,6 +18,7 @@ from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.family import ConversionRequest, LoadedModel, find_adapter
 from datablame.models.loading import files, library_versions, openmp
 from datablame.models.user_model import UserModel
+from datablame.remarks import Remark
 from datablame.store.array_files import write_arrays
 
 _SAVED_FIELDS = ("model", "preprocessor", "trained", "encoder")
@@ -99,8 +100,10 @@ def to_files(user_model: UserModel) -> dict[str, bytes]:
 
 def versions_in(contents: dict[str, bytes], user_model: UserModel) -> dict[str, str]:
     """What a saved study records of the libraries behind those files. Saving a model again does not update it."""
-    used = (library_versions.used_in(content) for name, content in contents.items() if not name.endswith(".npz"))
-    return library_versions.combined(*used, user_model.saved_by)
+    used = library_versions.used_by([getattr(user_model, name) for name in _SAVED_FIELDS])
+    if any(name.endswith(".pkl") and b"CodeType" in content for name, content in contents.items()):
+        used[library_versions.PYTHON] = library_versions.PYTHON_VERSION  # It holds a function's bytecode.
+    return library_versions.combined(used, user_model.saved_by)
 
 
 def from_files(
@@ -134,12 +137,17 @@ def has_default_model(contents: dict[str, bytes]) -> bool:
     return any(Path(name).stem == "trained" for name in contents)
 
 
-def _why_train_again(contents: dict[str, bytes], saved_by: Mapping[str, str]) -> str | None:
+def _why_train_again(contents: dict[str, bytes], saved_by: Mapping[str, str]) -> Remark | None:
     """A scikit-learn model is reliable only in the release that fitted it, and a default one can be fitted here."""
     if not has_default_model(contents):
         return None
-    versions = library_versions.combined(*map(library_versions.recorded_in, contents.values()), saved_by)
+    versions = library_versions.combined(
+        *(files.recorded_versions(one, name) for name, one in contents.items()), saved_by
+    )
     for mismatch in library_versions.mismatches(versions):
         if mismatch.library == library_versions.SKLEARN and not mismatch.is_patch:
-            return f"The default model was saved with {mismatch}, so it was trained again; scores may differ a little."
+            return Remark.notice(
+                "model",
+                f"The default model was saved with {mismatch}, so it was trained again; scores may differ a little.",
+            )
     return None

@@ -188,6 +188,8 @@ class LibraryBooster(Booster):
     harmless_types: ClassVar[tuple[str, ...]] = ()
     """Its classes that a skops file may hold without trust."""
     uses_openmp: ClassVar[bool] = False
+    misreads_newer_files: ClassVar[bool] = False
+    """Whether it loads those of a later release without complaint, and predicts wrongly."""
 
     @classmethod
     def from_bare(cls, model: Any, hyperparameters: Mapping[str, Any]) -> Any:
@@ -196,7 +198,7 @@ class LibraryBooster(Booster):
 
     @classmethod
     def version_in(cls, content: bytes) -> str | None:
-        """The release that saved a file, for a library that misreads those of later releases without complaint."""
+        """The release that saved a file, for a library that `misreads_newer_files`."""
         return None
 
     @classmethod

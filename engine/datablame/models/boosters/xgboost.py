@@ -61,7 +61,7 @@ class XGBoost(LibraryBooster):
         *(f"xgboost.sklearn.XGB{kind}" for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor")),
     )
     no_class_weights: ClassVar = {"scale_pos_weight": (None, 1)}
-    uses_openmp = True
+    uses_openmp = misreads_newer_files = True
 
     @classmethod
     def own_name(cls, hyperparameter: str) -> str:

@@ -3,12 +3,17 @@
 skops files and pickles can hold any object, so they are read here. Each family declares its other formats.
 """
 
+import bz2
 import io
+import lzma
 import re
 import sys
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +28,13 @@ from datablame.remarks import Remedy
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
 SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle")
-_PICKLE_STARTS = (b"\x80", *library_versions.COMPRESSED_STARTS)
+_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[], Any]] = {
+    (b"\x78", b"\x1f\x8b"): lambda: zlib.decompressobj(zlib.MAX_WBITS | 32),
+    (b"BZ",): bz2.BZ2Decompressor,
+    (b"\xfd7zXZ", b"\x5d\x00"): lzma.LZMADecompressor,
+}
+"""By how a pickle starts that joblib has compressed with zlib, gzip, bzip2, xz or lzma."""
+_PICKLE_STARTS = (b"\x80", *(start for starts in _DECOMPRESSORS for start in starts))
 _MISSING_NAME = re.compile(r"Can't get attribute '(.+?)' on <module '(.+?)'|module '(.+?)' has no attribute '(.+?)'")
 
 Unpickle = Callable[[bytes], Any]
@@ -56,18 +67,36 @@ def loads(
     saved_by: Mapping[str, str] | None = None,
 ) -> LoadedModel:
     """`saved_by` has the versions of libraries that are known from elsewhere, such as a saved study."""
-    versions = {**library_versions.recorded_in(content), **(saved_by or {})}
+    versions = dict(saved_by or {})
     library_versions.refuse_misread(name, versions)
-    with warnings.catch_warnings(action="ignore"), openmp.loading_a_model():
+    file, failure = ModelFile(name=name, content=content, members=[], trust=trust), None
+    with warnings.catch_warnings(record=True, action="always") as raised, openmp.loading_a_model():
         try:
-            file = ModelFile(name=name, content=content, members=_zip_members(content, name), trust=trust)
+            file = _opened(file)
+            versions = _recorded_versions(file) | versions
             model = _parse(file, families, unpickle)
         except Error:
             raise
         except Exception as error:  # A damaged or foreign file can fail in any way at all.
-            raise _explained(error, name, versions) from error
+            failure = error
+    versions = library_versions.warned_of(raised) | versions
+    if failure is not None:
+        raise _explained(failure, name, versions) from failure
     library_versions.refuse_misread(name, versions)  # Its library is loaded by now, and so can tell its version.
     return LoadedModel(model, saved_by=versions)
+
+
+def recorded_versions(content: bytes, name: str) -> dict[str, str]:
+    """Those that a file tells without being loaded or trusted."""
+    with suppress(zipfile.BadZipFile):  # Loading explains a damaged file.
+        return _recorded_versions(_opened(ModelFile(name=name, content=content, members=[], trust=False)))
+    return {}
+
+
+def _recorded_versions(file: ModelFile) -> dict[str, str]:
+    if "schema.json" in file.members:
+        return skops_files.recorded_versions(file.content)
+    return library_versions.of_boosters(file.content)
 
 
 def dumps(model: Any, families: Sequence[Family]) -> tuple[str, bytes]:
@@ -86,13 +115,18 @@ def dumps(model: Any, families: Sequence[Family]) -> tuple[str, bytes]:
         raise ModelError(f"The model cannot be saved ({first_line(error)}); remove that part of it.") from error
 
 
-def _zip_members(content: bytes, name: str) -> list[str]:
-    if not content.startswith(b"PK"):
-        return []
-    members = zipfile.ZipFile(io.BytesIO(content)).infolist()
-    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise TooLargeError(f"{name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller model.")
-    return [member.filename for member in members]
+def _opened(file: ModelFile) -> ModelFile:
+    """A zip archive with its members listed, or a trusted pickle without its compression."""
+    if file.content.startswith(b"PK"):
+        members = zipfile.ZipFile(io.BytesIO(file.content)).infolist()
+        if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+            raise TooLargeError(f"{file.name} unpacks to over {MAX_UNPACKED_BYTES / 1e9:.0f} GB; use a smaller model.")
+        return replace(file, members=[member.filename for member in members])
+    for starts, decompressor in _DECOMPRESSORS.items():
+        if file.trust and file.content.startswith(starts):
+            with suppress(zlib.error, OSError, lzma.LZMAError):  # Another format may start with the same bytes.
+                return replace(file, content=decompressor().decompress(file.content, MAX_UNPACKED_BYTES))
+    return file
 
 
 def _parse(file: ModelFile, families: Sequence[Family], unpickle: Unpickle) -> Any:
@@ -137,8 +171,8 @@ def _explained(error: Exception, name: str, saved_by: Mapping[str, str]) -> Mode
     if library is not None:
         return ModelError(
             f"{name} needs {attribute or module!r}, which the installed {library} "
-            f"{library_versions.installed(library)} lacks; install the version that saved the file, which it does "
-            "not record, or fit and save the model again."
+            f"{library_versions.installed(library)} lacks; install the version that saved the file, or "
+            "fit and save the model again."
         )
     return ModelError(
         f"{name} could not be loaded ({first_line(error)}); save the model again with skops, joblib or torch."

@@ -1,52 +1,27 @@
-"""The releases of the libraries that saved a model, and what to say where others are installed.
+"""The releases of the libraries that saved a model, and what to say where others are installed."""
 
-They are found by searching a file's bytes, which runs no code and works for a file that fails to load.
-"""
-
-import bz2
-import io
-import lzma
 import platform
-import re
 import sys
-import zipfile
-import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from datablame.errors import ModelError
+from sklearn.exceptions import InconsistentVersionWarning
 
-PYTHON, SKLEARN, XGBOOST = "Python", "scikit-learn", "xgboost"
+from datablame.errors import ModelError
+from datablame.models import traversal
+from datablame.models.boosters.registry import LIBRARIES
+from datablame.remarks import Remark
+
+PYTHON, SKLEARN = "Python", "scikit-learn"
+PYTHON_VERSION = ".".join(platform.python_version_tuple()[:2])
 OLDEST_SKLEARN = (1, 6)
 _MODULES = {
     SKLEARN: "sklearn",
-    **{name: name for name in (XGBOOST, "lightgbm", "catboost", "statsmodels", "transformers", "torch", "pandas")},
-    "skops": "skops",
+    **{name: name for name in (*LIBRARIES, "statsmodels", "transformers", "torch", "pandas")},
 }
 """By the name that pip knows, with the likeliest cause of a failure first."""
-
-_NUMBER = rb"(\d+\.\d+(?:\.\d+)?(?:rc\d|\.dev\d|\.post\d)?)"
-_RECORDS = [
-    (SKLEARN, rb"_sklearn_version.{0,20}?(?:\x8c.|X.\0\0\0)" + _NUMBER),  # A pickle.
-    (SKLEARN, rb'"_sklearn_version": \{[^}]*?"content": "\\"' + _NUMBER),  # A skops file.
-    (XGBOOST, rb'"version": ?\[\s*(\d+),\s*(\d+),\s*(\d+)\s*\]'),
-    (XGBOOST, rb"\x07version\[#L\0{7}\x03i(.)i(.)i(.)"),  # Its binary form, which pickles hold too.
-    ("catboost", rb"Branch: (?:tags/)?v" + _NUMBER),
-    ("transformers", rb'"transformers_version": "' + _NUMBER),
-    ("torch", rb'"torch_version": "' + _NUMBER),
-    ("skops", rb'"_skops_version": "' + _NUMBER),
-]
-_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[], Any]] = {
-    (b"\x78", b"\x1f\x8b"): lambda: zlib.decompressobj(zlib.MAX_WBITS | 32),
-    (b"BZ",): bz2.BZ2Decompressor,
-    (b"\xfd7zXZ", b"\x5d\x00"): lzma.LZMADecompressor,
-}
-COMPRESSED_STARTS = tuple(start for starts in _DECOMPRESSORS for start in starts)
-"""Of a pickle that joblib has compressed with zlib, gzip, bzip2, xz or lzma."""
-_SEARCHED_BYTES = 100_000_000
-_SEARCHED_MEMBERS = (".json", ".pkl", ".bin")
 
 
 @dataclass(frozen=True)
@@ -78,13 +53,13 @@ class Mismatch:
 
 def release(version: str) -> tuple[int, ...]:
     """The first two numbers."""
-    return tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+    return tuple(int(number) for number in version.split(".")[:2] if number.isdigit())
 
 
 def installed(library: str) -> str | None:
     """None for one that is not loaded, as one that a model needs would be."""
     if library == PYTHON:
-        return ".".join(platform.python_version_tuple()[:2])
+        return PYTHON_VERSION
     version = getattr(sys.modules.get(_MODULES.get(library, library)), "__version__", None)
     return None if version is None else str(version).partition("+")[0]
 
@@ -95,22 +70,23 @@ def library_of(package: str) -> str | None:
     return library if package and installed(library) else None
 
 
-def recorded_in(content: bytes) -> dict[str, str]:
-    """The versions that a model file records of itself, by library."""
-    text, versions = _searchable(content), {}
-    for library, pattern in _RECORDS:
-        if match := re.search(pattern, text, re.DOTALL):
-            is_binary = match[0].startswith(b"\x07")
-            versions[library] = ".".join(str(ord(part)) if is_binary else part.decode() for part in match.groups())
-    return versions
+def of_boosters(content: bytes) -> dict[str, str]:
+    """The versions that the boosters in a file's unpacked content record."""
+    return {package: version for package, library in LIBRARIES.items() if (version := library.version_in(content))}
 
 
-def used_in(content: bytes) -> dict[str, str]:
-    """For a file that was just written, the installed version of each library that it names."""
-    text = _searchable(content)
-    libraries = [library for library, module in _MODULES.items() if f"{module}.".encode() in text]
-    if b"cloudpickle" in text and b"CodeType" in text:  # It holds a function's bytecode.
-        libraries.append(PYTHON)
+def warned_of(raised: Iterable[warnings.WarningMessage]) -> dict[str, str]:
+    """As scikit-learn unpickles an estimator of another release, it says which."""
+    for warning in raised:
+        if isinstance(warning.message, InconsistentVersionWarning):
+            return {SKLEARN: warning.message.original_sklearn_version}
+    return {}
+
+
+def used_by(model: Any) -> dict[str, str]:
+    """The installed version of each library that has a part in a model."""
+    packages = {type(part).__module__.partition(".")[0] for part, _ in traversal.objects(model)}
+    libraries = [library for library, module in _MODULES.items() if module in packages]
     return {library: version for library in libraries if (version := installed(library)) is not None}
 
 
@@ -130,12 +106,14 @@ def mismatches(saved_by: Mapping[str, str]) -> list[Mismatch]:
     return sorted(found, key=lambda mismatch: mismatch.is_patch)
 
 
-def notices(saved_by: Mapping[str, str]) -> list[str]:
+def notices(saved_by: Mapping[str, str]) -> list[Remark]:
     """For a model that loaded. Apart from scikit-learn, the libraries promise to read their older files."""
     return [
-        f"The model was saved with {mismatch}, so it may predict or retrain differently; {mismatch.remedy}."
-        for mismatch in mismatches(saved_by)
-        if mismatch.library == SKLEARN or (mismatch.is_newer and mismatch.library not in ("skops", "pandas"))
+        Remark.notice(
+            "model", f"The model was saved with {one}, so it may predict or retrain differently; {one.remedy}."
+        )
+        for one in mismatches(saved_by)
+        if one.library == SKLEARN or (one.is_newer and one.library != "pandas")
     ]
 
 
@@ -148,27 +126,8 @@ def failure(name: str, saved_by: Mapping[str, str], fault: str) -> ModelError | 
 
 
 def refuse_misread(name: str, saved_by: Mapping[str, str]) -> None:
-    """Another Python can crash on a function's bytecode, and XGBoost loads a newer model and predicts wrongly."""
+    """Another Python can crash on a function's bytecode, and some boosters load a newer model and predict wrongly."""
     for mismatch in mismatches(saved_by):
-        if mismatch.library == PYTHON or (mismatch.library == XGBOOST and mismatch.is_newer):
+        misreads = mismatch.library in LIBRARIES and LIBRARIES[mismatch.library].misreads_newer_files
+        if mismatch.library == PYTHON or (misreads and mismatch.is_newer):
             raise ModelError(f"{name} was saved with {mismatch}, which would misread it; {mismatch.remedy}.")
-
-
-def _searchable(content: bytes) -> bytes:
-    """The content, or as much of it unpacked as is worth searching."""
-    with suppress(Exception):  # Loading explains a damaged file.
-        if content.startswith(b"PK"):
-            return _members_of(zipfile.ZipFile(io.BytesIO(content)))
-        for starts, decompressor in _DECOMPRESSORS.items():
-            if content.startswith(starts):
-                return bytes(decompressor().decompress(content, _SEARCHED_BYTES))
-    return content
-
-
-def _members_of(archive: zipfile.ZipFile) -> bytes:
-    text = bytearray()
-    for member in sorted(archive.infolist(), key=lambda member: not member.filename.endswith(".json")):
-        if member.filename.endswith(_SEARCHED_MEMBERS) and len(text) < _SEARCHED_BYTES:
-            with archive.open(member) as stream:
-                text += stream.read(_SEARCHED_BYTES - len(text))
-    return bytes(text)

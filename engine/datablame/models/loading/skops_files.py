@@ -1,7 +1,11 @@
 """skops files: which types load without trust, and the checks that skops leaves to us."""
 
+import io
+import json
 import re
 import sys
+import zipfile
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -12,6 +16,7 @@ from datablame.errors import ModelError, TrustError, listing
 from datablame.models import traversal
 from datablame.models.boosters.head import LibraryBooster
 from datablame.models.boosters.registry import LIBRARIES, head_of
+from datablame.models.loading import library_versions
 from datablame.remarks import Remedy
 
 # Beyond skops' own list: plain data, and numerical code that reaches no file, process or network.
@@ -74,6 +79,23 @@ def loads(content: bytes, name: str, trust: bool) -> Any:
             ".",
         )
     return model
+
+
+def recorded_versions(content: bytes) -> dict[str, str]:
+    """What a skops file says of the libraries that saved it, without loading it."""
+    versions = {}
+
+    def note_version(node: dict[str, Any]) -> dict[str, Any]:
+        if "_sklearn_version" in node:
+            versions[library_versions.SKLEARN] = str(json.loads(node["_sklearn_version"]["content"]))
+        return node
+
+    with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:  # Loading explains a damaged file.
+        json.loads(archive.read("schema.json"), object_hook=note_version)
+        for member in archive.namelist():
+            if member.endswith(".bin"):
+                versions |= library_versions.of_boosters(archive.read(member))
+    return versions
 
 
 def dumps_if_safe(model: Any) -> tuple[str, bytes] | None:
