@@ -17,6 +17,7 @@ from html import escape
 from typing import Any, TextIO
 
 from datablame import progress
+from datablame.errors import one_line
 
 DELAY_SECONDS = 2.0
 """A quicker call shows nothing, so the line never flickers."""
@@ -44,7 +45,7 @@ class _Terminal:
             bar = f"{'█' * round(line.fraction * _BAR_CELLS):░<{_BAR_CELLS}} {line.fraction:.0%}  "
         width = (os.get_terminal_size(self._stream.fileno()).columns or 80) - 1  # A line that wraps cannot be erased.
         figures = f"  {bar}{line.times}"
-        text = (line.title[: max(width - len(figures), 20)] + figures)[:width]
+        text = (one_line(line.title)[: max(width - len(figures), 20)] + figures)[:width]
         self._write(f"\r{text:{min(self._drawn_width, width)}}")
         self._drawn_width = len(text)
 

@@ -3,11 +3,12 @@
 import io
 import re
 from base64 import b64encode
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from html import escape
 from typing import TypeGuard
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 _PICTURE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|RIFF.{4}WEBP|BM.{4}\0{4}|GIF8[79]a|II[*+]\0|MM\0[*+]")
@@ -39,6 +40,21 @@ def _is_picture(cell: object) -> TypeGuard[bytes]:
 
 def without_pictures(table: pd.DataFrame) -> pd.DataFrame:
     return table if (name := picture_column(table)) is None else table.drop(columns=name)
+
+
+def with_bytes_spelled(table: pd.DataFrame, but: Collection[Hashable] = ()) -> pd.DataFrame:
+    """Bytes that are neither a picture nor UTF-8 become text, which can be searched, grouped and shown."""
+
+    def spelled(cell: object) -> object:
+        is_binary = isinstance(cell, bytes) and cell.decode(errors="ignore").encode() != cell
+        return repr(cell) if is_binary else cell
+
+    table, left = table.copy(deep=False), (*but, picture_column(table))
+    for name, dtype in table.dtypes.items():
+        may_hold_bytes = dtype == "object" and infer_dtype(table[name]) in ("bytes", "mixed", "mixed-integer")
+        if may_hold_bytes and name not in left:
+            table[name] = table[name].map(spelled)
+    return table
 
 
 def table_html(table: pd.DataFrame) -> str:

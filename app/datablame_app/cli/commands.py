@@ -80,7 +80,7 @@ def audit(
         if report is not None:
             study.report(report)
     output.print_remarks(study.notices + issues.attrs["notes"] + duplicates.attrs["notes"], study.warnings)
-    typer.echo(f"{issues.attrs['summary']} Wrote {out}.")
+    typer.echo(output.one_line(f"{issues.attrs['summary']} Wrote {out}."))
 
 
 @app.command()

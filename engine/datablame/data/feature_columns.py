@@ -16,7 +16,7 @@ from datablame.data.rows import Expectations
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError, listing
 from datablame.remarks import Remark, Remedy
-from datablame.row_display import picture_column
+from datablame.row_display import picture_column, with_bytes_spelled
 
 NamesAndNotices = tuple[list[Hashable], list[Remark]]
 
@@ -48,6 +48,7 @@ def build(
         for name, frame in frames.items()
     }
     if expects is None:
+        features = {name: with_bytes_spelled(frame) for name, frame in features.items()}
         features, assumed = feature_cleaning.for_default_model(features, roles.categories)
         return vector_columns.rescaled(features) if vectors else features, notices + assumed
     for name, source in sources.items():

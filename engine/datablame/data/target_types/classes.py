@@ -51,7 +51,8 @@ class Classes:
 
     def encode(self, values: Sequence[Any]) -> Array:
         column = pd.Series(values, dtype=object)
-        labels = class_indices(column.where(column.notna(), "nothing"), self.classes)
+        can_name_a_class = column.notna() & column.map(pd.api.types.is_hashable).astype(bool)
+        labels = class_indices(column.where(can_name_a_class, "nothing"), self.classes)
         if (labels < 0).any():
             unknown = column[labels < 0].iloc[0]
             raise OptionError(f"There is no class {unknown!r}; {choices(unknown, self.classes)}")

@@ -34,7 +34,7 @@ def edited(content: bytes, title: str, edits: Edits, rows: Sequence[int], first_
     if any(element.get("r") is None for element in sheet.iter("{*}row", "{*}c")):
         raise UnsafeEdit("its cells do not state their positions")
     is_read, has_formulas = _is_read(parts, member, title), sheet.find(".//{*}f") is not None
-    strings_before, texts_before = _string_numbers(sheet), _texts(parts, sheet)
+    texts_before = _texts(parts, sheet)
     _set_cells(sheet, edits, rows)
     if edits.drop or edits.drop_columns:
         if is_read:
@@ -45,7 +45,7 @@ def edited(content: bytes, title: str, edits: Edits, rows: Sequence[int], first_
         workbook_deletion.delete(parts, member, title, rows=dropped, columns=sorted(columns), table=table)
         if has_formulas:  # It lists their old places, and Excel makes it anew.
             parts.remove_related(WORKBOOK, "calcChain")
-    _remove_traces(parts, member, strings_before, texts_before - _texts(parts, sheet))
+    _remove_traces(parts, member, texts_before - _texts(parts, sheet))
     if not (is_read and edits.cells):
         return parts.to_bytes(), []
     _recalculate_on_opening(parts[WORKBOOK])
@@ -136,12 +136,12 @@ def _texts(parts: Parts, sheet: Any) -> set[str]:
     return {"".join(cell.itertext()) for cell in cells}
 
 
-def _remove_traces(parts: Parts, member: str, strings_before: set[int], texts_gone: set[str]) -> None:
+def _remove_traces(parts: Parts, member: str, texts_gone: set[str]) -> None:
     """A workbook keeps a cell's text and its link apart from the cell, where they would outlive it."""
     sheets = parts.related(WORKBOOK, "worksheet", "xlMacrosheet").values()
-    unused = strings_before.difference(*(_string_numbers(parts[name]) for name in sheets))
+    used = set[int]().union(*(_string_numbers(parts[name]) for name in sheets))
     for number, string in _shared_strings(parts).items():
-        if number in unused:  # It stays as an empty one, so that no other cell has to point elsewhere.
+        if number not in used:  # It stays as an empty one, so that no other cell has to point elsewhere.
             string[:] = [string.makeelement(string.tag.removesuffix("si") + "t")]
     linked = {_relationship_id(link) for link in parts[member].iter("{*}hyperlink")}
     for relationship in parts.relationships(member):
