@@ -2,6 +2,8 @@ import pytest
 from sklearn.svm import SVR
 
 from datablame import Study, progress
+from datablame.context import kept_studies
+from datablame.context.study_context import StudyContext
 from datablame.jobs import requests
 from datablame.jobs.answers import Slot
 from datablame.jobs.tasks import StudyTask
@@ -37,6 +39,26 @@ def test_a_stop_is_not_taken_for_a_failure_of_the_model(question):
 
     with progress.listening(stop), pytest.raises(progress.Stopped):
         question.run(context)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda old: requests.DiffRequest(old=old),
+        lambda old: requests.OverviewRequest(),
+        lambda old: requests.WhatIfRequest(drop=[0]),
+        lambda old: requests.LabelIssuesRequest(),
+        lambda old: requests.SelfInfluenceRequest(),
+    ],
+    ids=["diff", "overview", "what if", "labels", "self-influence"],
+)
+def test_an_answer_travels_from_a_worker_without_a_study_in_it(ask, monkeypatch):
+    train, test = examples.frames(2, rows=80, tests=40)
+    context, old = (Study(None, rows, test, label="y")._context for rows in (train, train[:70]))
+    answer, slot = ask(kept_studies.add(old.definition)).run(context), Slot("key", b"secret")
+    monkeypatch.setattr(StudyContext, "__reduce_ex__", None, raising=False)
+    slot.put(answer, context)
+    assert repr(slot.get(context)) == repr(answer)
 
 
 def test_opening_a_networks_study_embeds_its_rows_so_that_stating_a_cost_does_no_work():

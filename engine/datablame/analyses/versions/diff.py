@@ -182,7 +182,7 @@ def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sh
         notes=[*(Remark.note("judge", note) for note in notes), *(rules.remarks if rules.listed else ())],
         warnings=warnings,
         _causes=replace(rules, value=gain.after),
-        _shown=both.shown,
+        _shown=both.lookup(),
     )
 
 

@@ -22,6 +22,7 @@ from datablame.errors import DataError, UnavailableError
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remedy
+from datablame.results import RowLookup
 
 _LEAST_UNCHANGED = 0.1
 
@@ -57,13 +58,18 @@ class Versions:
         names = dict.fromkeys(map(media.source_column, getattr(self.old_rows.features, "columns", ())))
         return [name for name in names if find_column(name, self.context.definition.train.frame.columns) is None]
 
-    def shown(self, lines: Array) -> pd.DataFrame:
-        """The cells of these changes' rows, as they are now or else as they were."""
-        old_lines, new_lines = self.matching.old[lines], self.matching.new[lines]
-        is_removed = new_lines < 0
-        parts = [self.new_rows.shown(new_lines[~is_removed]), self.old_rows.shown(old_lines[is_removed])]
-        order = np.argsort(np.argsort(is_removed, kind="stable"))
-        return pd.concat(parts, ignore_index=True).reindex(columns=parts[0].columns).iloc[order]
+    def lookup(self) -> RowLookup:
+        """The cells of some changes' rows, as they are now or else as they were. It holds the changed rows alone."""
+        was_removed = self.matching.new < 0
+        old, new = self.old_rows.take(self.matching.old.clip(0)), self.new_rows.take(self.matching.new.clip(0))
+
+        def shown(lines: Array) -> pd.DataFrame:
+            is_removed = was_removed[lines]
+            parts = [new.shown(lines[~is_removed]), old.shown(lines[is_removed])]
+            order = np.argsort(np.argsort(is_removed, kind="stable"))
+            return pd.concat(parts, ignore_index=True).reindex(columns=parts[0].columns).iloc[order]
+
+        return shown
 
     def undo(self, rows: Array) -> Change:
         """The new version, with these rows as they were in the old one."""
