@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses.changes import change, export
-from datablame.analyses.changes.change import NewLabels
+from datablame.analyses.changes.change import ColumnNames, MissingCodes, NewLabels
 from datablame.analyses.changes.corrected_study import corrected_definition
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.checks.comparison import Comparison, compare
@@ -739,22 +739,27 @@ class Study:
         drop: Ids = None,
         relabel: NewLabels = None,
         *,
+        drop_columns: ColumnNames = None,
+        missing: MissingCodes = None,
         retrain: bool = True,
         seen: Ids = None,
         measure: Measure = None,
         targets: Ids = None,
         against: Ids = None,
     ) -> pd.DataFrame:
-        """Find out what dropping or relabelling training rows would do. The study itself does not change.
+        """Find out what a change to the training rows or the columns would do. The study itself does not change.
 
         Example:
             >>> print(study.what_if(drop={"source": "C"}).attrs["gain"])
 
         Args:
             drop: Ids of the training rows to remove.
-            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
-                `decisions()` are applied.
-            retrain: Fit the model again on the changed rows. If False, there is only an estimate, and no gain.
+            relabel: New labels by row id, as a dict or a Series.
+            drop_columns: Names of the columns to remove, or an array's positions. The test rows lose them too.
+            missing: By column, the value or list of values that stand for a gap, such as `{"insulin": 0}`. They are
+                emptied in the test rows too. If none of these four is given, the study's `decisions()` are applied.
+            retrain: Fit the model again on the changed rows. If False, there is only an estimate, and no gain. A
+                change to columns has no estimate.
             seen: The targets that helped to choose the change, and so may not judge it. By default, all for which
                 training rows have been ranked on this machine. One seeded half of the targets never judges.
             measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
@@ -768,11 +773,11 @@ class Study:
             `attrs["gain"]` is a `Gain`, which says whether the change helped overall.
 
         Raises:
-            OptionError: Too few rows would be left, a row id or a class is unknown, or a row is both dropped and
-                relabelled.
+            OptionError: Too little would be left, a row id, class or column is unknown, no cell has a `missing` value,
+                or a row is both dropped and relabelled.
             UnavailableError: The model cannot be retrained, or the measure has no value on these targets.
         """
-        changed = change.from_arguments(self._context, drop, relabel)
+        changed = change.from_arguments(self._context, drop, relabel, drop_columns, missing)
         outcome = what_if(
             self._context, changed, retrain=retrain, seen=seen, measure=measure, targets=targets, against=against
         )
@@ -782,7 +787,15 @@ class Study:
         return self._documented(outcome.table, [*outcome.remarks, *doubts], gain=outcome.gain)
 
     @shown("Writing the corrected data")
-    def export(self, path: str | os.PathLike[str], drop: Ids = None, relabel: NewLabels = None) -> pd.DataFrame:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        drop: Ids = None,
+        relabel: NewLabels = None,
+        *,
+        drop_columns: ColumnNames = None,
+        missing: MissingCodes = None,
+    ) -> pd.DataFrame:
         """Write the corrected training data, in the format that it came in.
 
         A DataFrame's index is written as a column, unless it is whole numbers without a name.
@@ -790,7 +803,9 @@ class Study:
         Args:
             path: The file to write, with that format's suffix. A DataFrame goes to .csv or .xlsx, and arrays to .npz.
             drop: Ids of the training rows to remove.
-            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+            relabel: New labels by row id, as a dict or a Series.
+            drop_columns: Names of the columns to remove, or an array's positions.
+            missing: By column, the value or list of values to empty. If none of these four is given, the study's
                 `decisions()` are applied.
 
         Returns:
@@ -798,50 +813,70 @@ class Study:
                 `attrs["notes"]` says what the file could not keep, if anything.
 
         Raises:
-            OptionError: The suffix is wrong, a row id or a class is unknown, or a row is both dropped and relabelled.
+            OptionError: The suffix is wrong, or the change is one that `what_if` refuses.
             StorageError: The file cannot be written.
         """
-        changed = change.from_arguments(self._context, drop, relabel)
+        changed = change.from_arguments(self._context, drop, relabel, drop_columns, missing)
         notes = export.export(self._context, changed, as_path(path))
         log = change.log_table(self._context.raw_rows, changed)
         log.attrs["notes"] = notes
         return log
 
     @shown("Correcting the data")
-    def corrected(self, drop: Ids = None, relabel: NewLabels = None) -> "Study":
+    def corrected(
+        self,
+        drop: Ids = None,
+        relabel: NewLabels = None,
+        *,
+        drop_columns: ColumnNames = None,
+        missing: MissingCodes = None,
+    ) -> "Study":
         """Make a study of the corrected data. This study does not change.
 
         Args:
             drop: Ids of the training rows to remove.
-            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+            relabel: New labels by row id, as a dict or a Series.
+            drop_columns: Names of the columns to remove, or an array's positions.
+            missing: By column, the value or list of values to empty. If none of these four is given, the study's
                 `decisions()` are applied.
 
         Returns:
-            A new `Study` with the same targets and settings, whose model is fitted again.
+            A new `Study` with the same targets and settings, whose model is fitted again. Its test rows have the
+                same changes to their columns.
 
         Raises:
-            OptionError: A row id or a class is unknown, or a row is both dropped and relabelled.
+            OptionError: The change is one that `what_if` refuses.
             UnavailableError: The study has stored predictions, and no model to fit.
         """
-        context = self._context
-        return self._of(corrected_definition(context, change.from_arguments(context, drop, relabel)), context.scheduler)
+        changed = change.from_arguments(self._context, drop, relabel, drop_columns, missing)
+        return self._of(corrected_definition(self._context, changed), self._context.scheduler)
 
     @shown("Writing the report")
-    def report(self, path: str | os.PathLike[str], drop: Ids = None, relabel: NewLabels = None) -> None:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        drop: Ids = None,
+        relabel: NewLabels = None,
+        *,
+        drop_columns: ColumnNames = None,
+        missing: MissingCodes = None,
+    ) -> None:
         """Write the overview, the label audit, the changes and their effect as one self-contained HTML file.
 
         Args:
             path: The file to write.
             drop: Ids of the training rows to remove.
-            relabel: New labels by row id, as a dict or a Series. If neither `drop` nor `relabel` is given, the study's
+            relabel: New labels by row id, as a dict or a Series.
+            drop_columns: Names of the columns to remove, or an array's positions.
+            missing: By column, the value or list of values to empty. If none of these four is given, the study's
                 `decisions()` are applied.
 
         Raises:
-            OptionError: A row id or a class is unknown, or a row is both dropped and relabelled.
+            OptionError: The change is one that `what_if` refuses.
             StorageError: The file cannot be written.
         """
-        page = report.html(self._context, change.from_arguments(self._context, drop, relabel))
-        export.write(as_path(path), page.encode())
+        changed = change.from_arguments(self._context, drop, relabel, drop_columns, missing)
+        export.write(as_path(path), report.html(self._context, changed).encode())
 
     @shown("Saving the study")
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 import pandas as pd
 
 from datablame.analyses.changes import change, judge
-from datablame.analyses.changes.change import NewLabels
+from datablame.analyses.changes.change import ColumnNames, MissingCodes, NewLabels
 from datablame.analyses.changes.what_if import Outcome, what_if
 from datablame.analyses.checks import comparison
 from datablame.analyses.checks.comparison import Comparison
@@ -227,6 +227,8 @@ class NearDuplicatesRequest(Request[pd.DataFrame]):
 class WhatIfRequest(Request[Outcome]):
     drop: Ids = None
     relabel: NewLabels = None
+    drop_columns: ColumnNames = None
+    missing: MissingCodes = None
     retrain: bool = True
     seen: Ids = None
     measure: str = "loss"
@@ -234,7 +236,7 @@ class WhatIfRequest(Request[Outcome]):
     against: Ids = None
 
     def run(self, context: StudyContext) -> Outcome:
-        changed = change.from_arguments(context, self.drop, self.relabel)
+        changed = change.from_arguments(context, self.drop, self.relabel, self.drop_columns, self.missing)
         return what_if(
             context,
             changed,

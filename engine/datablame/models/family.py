@@ -1,7 +1,7 @@
 """What a model family declares. Families never import each other: one builds on another's capabilities."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
+from datablame.errors import ModelError
 from datablame.models.capabilities import REFIT, Predictor
 from datablame.models.definition import ModelArguments, ModelDefinition
 from datablame.models.model import Model
@@ -103,6 +104,10 @@ class Adapter(ABC):
     ) -> Predictor:
         """What the user gets by fitting on `data.train`. With `reseed`, `seed` also replaces the model's own."""
         return model.get(REFIT).fit(data.train, seed if reseed else None)
+
+    def fit_without(self, definition: ModelDefinition, data: Dataset, positions: Collection[int], seed: int) -> Any:
+        """The same kind of model, with its preprocessor, fitted without the features at these positions."""
+        raise ModelError("The model is built for a fixed number of features.")
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
         """The definition with `trained` filled in. Only an adapter with `default_models` needs this."""

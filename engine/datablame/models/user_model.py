@@ -1,6 +1,6 @@
 """The user's model, or the lack of one, and how its family turns it into a `Model` on a study's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -123,6 +123,15 @@ class UserModel(ModelDefinition):
         if self.is_fitted_here:
             return replace(model, name=f"refitted {model.name}")
         return model
+
+    def to_fit_again(self) -> "UserModel":
+        """For other rows or columns. Only its settings are of use, since what it learned belongs to the old ones."""
+        settings = replace(self.settings, refit=self.model is not None)
+        return replace(self, trained=None, encoder=None, checkpoints=(), settings=settings)
+
+    def without_features(self, data: Dataset, positions: Collection[int], seed: int) -> "UserModel":
+        """Fitted on the other features. It raises a `ModelError` if it cannot be."""
+        return replace(self, model=self._adapter.fit_without(self, data, positions, seed), preprocessor=None)
 
     def _fitted_on(self, data: Dataset, seed: int, cache: Cache) -> Model:
         unfitted = replace(self, trained=None, encoder=None, settings=replace(self.settings, refit=True))

@@ -7,14 +7,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from datablame.analyses.changes import column_edits
+from datablame.analyses.changes.column_edits import ColumnEdits
 from datablame.context.row_ids import Ids, positions_of
 from datablame.context.study_context import StudyContext
+from datablame.data.column_roles import column_names
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, listing
 from datablame.numerics.arrays import Array
 from datablame.store.decisions import Decision
 
 NewLabels: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
+ColumnNames: TypeAlias = Hashable | Iterable[Hashable]
+MissingCodes: TypeAlias = Mapping[Any, Any] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,10 @@ class Corrections:
     @property
     def changes_columns(self) -> bool:
         return bool(self.dropped_columns or self.missing)
+
+    @property
+    def column_edits(self) -> ColumnEdits:
+        return ColumnEdits(self.dropped_columns, dict(self.missing))
 
     def touched(self, data: Dataset) -> Array:
         """A mask of the rows that are dropped or relabelled."""
@@ -172,10 +181,16 @@ def _to_rows(verb: str, positions: Array) -> list[str]:
 # From and to the arguments of `Study.what_if`, and the review's decisions.
 
 
-def from_arguments(context: StudyContext, drop: Ids = None, relabel: NewLabels = None) -> Change:
+def from_arguments(
+    context: StudyContext,
+    drop: Ids = None,
+    relabel: NewLabels = None,
+    drop_columns: ColumnNames = None,
+    missing: MissingCodes = None,
+) -> Change:
     """With no argument, the change that the study's review decisions make."""
     rows = context.raw_rows.labelled
-    if drop is None and relabel is None:
+    if drop is None and relabel is None and drop_columns is None and missing is None:
         return from_decisions(context, context.definition.decisions)
     if relabel is not None and not isinstance(relabel, Mapping | pd.Series):
         raise OptionError("relabel maps row ids to their new labels, such as {3: 'cat'}.")
@@ -184,14 +199,36 @@ def from_arguments(context: StudyContext, drop: Ids = None, relabel: NewLabels =
     relabelled = positions_of(list(new_labels), rows, "training rows")
     if len(both := np.intersect1d(dropped, relabelled)):
         raise OptionError(f"Row {listing(rows.ids[both], 3)} is both dropped and relabelled; choose one.")
-    return Relabel(relabelled, rows.target_type.encode(list(new_labels.values()))) + Drop(dropped)
+    names = [
+        column_edits.changeable(context, name, "drop_columns") for name in column_names(drop_columns, "drop_columns")
+    ]
+    to_rows = Relabel(relabelled, rows.target_type.encode(list(new_labels.values()))) + Drop(dropped)
+    return to_rows + DropColumns(list(dict.fromkeys(names))) + MarkMissing(_codes(context, missing))
+
+
+def _codes(context: StudyContext, missing: MissingCodes) -> dict[Hashable, list[Any]]:
+    if missing is not None and not isinstance(missing, Mapping | pd.Series):
+        raise OptionError("missing maps columns to the values that stand for a gap, such as {'insulin': 0}.")
+    codes: dict[Hashable, list[Any]] = {}
+    for name, values in () if missing is None else missing.items():
+        given = column_names(values, f"missing[{name!r}]", "a value or a list of values")
+        if present := [value for value in given if not pd.isna(value)]:  # type: ignore[call-overload]
+            codes.setdefault(column_edits.changeable(context, name, "missing"), []).extend(present)
+    edits = MarkMissing(codes).corrections(context.raw_rows).column_edits
+    sources = filter(None, (context.definition.train, context.definition.test))
+    if codes and not any(edits.of(source).columns for source in sources):
+        name, values = next(iter(codes.items()))
+        raise OptionError(
+            f"No cell of {name!r} is {listing(values)}, so nothing would change; give a value that it has."
+        )
+    return codes
 
 
 def to_arguments(data: Dataset, change: Change) -> dict[str, Any]:
     """The arguments that make this change. Those that it has no use for are left out."""
     corrections, log = change.corrections(data), log_table(data, change)
     arguments = as_arguments(log) | {
-        "drop_columns": [name for name in data.labelled.table if name in corrections.dropped_columns],
+        "drop_columns": sorted(corrections.dropped_columns, key=str),
         "missing": {name: sorted(codes, key=str) for name, codes in corrections.missing.items()},
     }
     return {name: value for name, value in arguments.items() if value}

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from datablame.analyses.changes.change import Change
+from datablame.analyses.changes import column_edits
+from datablame.analyses.changes.change import Change, Corrections
 from datablame.analyses.changes.export import edits
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
@@ -17,20 +18,25 @@ def corrected_definition(context: StudyContext, change: Change) -> StudyDefiniti
     definition = context.definition
     if definition.model.settings.stored_predictions:
         context.model.get(REFIT)  # It says why there is no refit.
+    corrections, columns, corrected = change.corrections(context.raw_rows), None, definition
+    if corrections.changes_columns:
+        columns, model = column_edits.for_model(context, corrections.column_edits)
+        corrected = column_edits.applied(definition, columns, model)
+        definition = definition.without_vectors()
+    train = corrected_file.corrected(definition.train, edits(context, change, columns))
     corrected = replace(
-        with_a_fresh_model(definition),
-        train=corrected_file.corrected(definition.train, edits(context.raw_rows, change)),
+        with_a_fresh_model(corrected),
+        train=replace(train, notices=[*train.notices, *(columns.remarks if columns else ())]),
         title=definition.title and corrected_title(definition.title),
     )
-    return _with_the_same_targets(corrected, context, change)
+    return _with_the_same_targets(corrected, context, corrections)
 
 
 def with_a_fresh_model(definition: StudyDefinition) -> StudyDefinition:
-    """For other training rows. The model's settings are to be fitted again, since the model belongs to the old ones."""
-    model = definition.model
-    settings = replace(model.settings, refit=model.model is not None)
-    model = replace(model, trained=None, encoder=None, checkpoints=(), settings=settings)
-    return replace(definition, model=model, decisions=(), skipped=(), trained_on_test_copies=False)
+    """For other training rows."""
+    return replace(
+        definition, model=definition.model.to_fit_again(), decisions=(), skipped=(), trained_on_test_copies=False
+    )
 
 
 def corrected_title(title: str) -> str:
@@ -38,15 +44,19 @@ def corrected_title(title: str) -> str:
     return f"{stem}, corrected"
 
 
-def _with_the_same_targets(corrected: StudyDefinition, context: StudyContext, change: Change) -> StudyDefinition:
-    """The rows that were held out stay held out, as they are corrected."""
+def _with_the_same_targets(
+    corrected: StudyDefinition, context: StudyContext, corrections: Corrections
+) -> StudyDefinition:
+    """The rows that were held out stay held out, as they are corrected, and a ranking has still seen those it saw."""
     data, definition = context.raw_rows, context.definition
     assert data.labelled.origins is not None
+    dropped = data.labelled.origins[~corrections.kept]
+    if definition.test is None:  # This machine's record has them, whatever their new positions.
+        corrected = replace(corrected, ranked_targets=corrected.ranked_targets and ())
+    if corrections.changes_columns and data.has_test:  # The record knows a row by its cells.
+        stays = ~np.isin(np.asarray(data.targets.origins), dropped if definition.test is None else [])
+        corrected = replace(corrected, ranked_targets=tuple(np.flatnonzero(context.seen_targets()[stays]).tolist()))
     if definition.roles.split is not None or not len(data.held_out):
         return corrected
-    dropped = data.labelled.origins[~change.corrections(data).kept]
     held_out = np.setdiff1d(data.labelled.origins[data.held_out], dropped)
-    ranked = corrected.ranked_targets and ()  # This machine's record has them, whatever their new positions.
-    return replace(
-        corrected, held_out=tuple((held_out - np.searchsorted(dropped, held_out)).tolist()), ranked_targets=ranked
-    )
+    return replace(corrected, held_out=tuple((held_out - np.searchsorted(dropped, held_out)).tolist()))

@@ -1,11 +1,13 @@
 """Writing the corrected training data in the format that it came in."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from datablame.analyses.changes.change import Change
+from datablame.analyses.changes.column_edits import ColumnEdits
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections import corrected_file
 from datablame.data.io.corrections.edits import Edits, SameAs
@@ -14,9 +16,14 @@ from datablame.errors import OptionError, StorageError
 from datablame.remarks import Remark
 from datablame.store.atomic_files import atomic_write
 
+_TEST_ROWS_TOO = Remark.note("file", "Change the same columns in the test data, and in the rows that you predict.")
+
 
 def exported(context: StudyContext, change: Change, suffix: str | None = None) -> corrected_file.Export:
-    return corrected_file.exported(context.definition.train, edits(context.raw_rows, change), suffix)
+    file = corrected_file.exported(context.definition.train, edits(context, change), suffix)
+    if context.definition.test is None or not change.corrections(context.raw_rows).changes_columns:
+        return file
+    return replace(file, notes=[*file.notes, _TEST_ROWS_TOO])
 
 
 def export(context: StudyContext, change: Change, path: Path) -> list[Remark]:
@@ -42,8 +49,9 @@ def write(path: Path, written: bytes) -> None:
         raise StorageError(f"{path} could not be written ({error.strerror}); choose another place.") from error
 
 
-def edits(data: Dataset, change: Change) -> Edits:
-    """The change by position in the training input."""
+def edits(context: StudyContext, change: Change, columns: ColumnEdits | None = None) -> Edits:
+    """The change by position in the training input. `columns` stands in for what it does to them."""
+    data = context.raw_rows
     origins = data.labelled.origins
     assert origins is not None
     corrections = change.corrections(data)
@@ -55,7 +63,8 @@ def edits(data: Dataset, change: Change) -> Edits:
         for label, cell in zip(new_labels, data.target_type.as_cells(new_labels), strict=True)
     ]
     cells = {data.label: dict(zip(origins[positions].tolist(), new_cells, strict=True))}
-    return Edits(drop=frozenset(origins[~corrections.kept].tolist()), cells=cells)
+    to_columns = (columns or corrections.column_edits).of(context.definition.train)
+    return Edits(frozenset(origins[~corrections.kept].tolist()), to_columns.drop_columns, {**to_columns.cells, **cells})
 
 
 def _usual_spellings(data: Dataset) -> dict[int, int]:

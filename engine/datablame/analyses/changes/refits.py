@@ -1,21 +1,23 @@
 """Fitting the model again on changed data, as the user would, with its preprocessing, weights and tuning."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from datablame import remarks
+from datablame.analyses.changes import column_edits
 from datablame.analyses.changes.change import NO_CHANGE, Change, Corrections
 from datablame.context.study_context import StudyContext
-from datablame.data import media
 from datablame.data.predictions import Predictions
-from datablame.data.rows import Dataset, Rows
+from datablame.data.rows import Dataset, Rows, take
 from datablame.errors import ModelError
 from datablame.estimators.shared import retraining
 from datablame.models.capabilities import REFIT, Predictor
+from datablame.models.user_model import UserModel
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
 from datablame.remarks import Remark
@@ -23,17 +25,11 @@ from datablame.remarks import Remark
 SEEDS = 3
 """Fits on each side for a model that trains with randomness, so that an interval covers that too."""
 
-_FALLBACKS = {
-    "filled": Remark.note(
-        "fit",
-        "The model cannot be fitted with a column or its cells missing, so they were filled with the usual value.",
-    ),
-    "old preprocessing": Remark.warning(
-        "fit",
-        "The whole pipeline cannot be fitted on the changed rows and then predict the targets, as when a category "
-        "loses its last row, so this keeps the preprocessing and class weights as they were.",
-    ),
-}
+_OLD_PREPROCESSING = Remark.warning(
+    "fit",
+    "The whole pipeline cannot be fitted on the changed rows and then predict the targets, as when a category "
+    "loses its last row, so this keeps the preprocessing and class weights as they were.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,26 +65,27 @@ def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEE
     """It raises an `OptionError` if too few rows are left, and a `ModelError` if the model cannot be fitted."""
     refit, data = context.model.get(REFIT), context.model_inputs
     corrections = change.corrections(data)
+    with_columns = cache(lambda: _with_columns(context, corrections))
 
     def compute(seed: int | None) -> dict[str, Any]:
         expect("Retraining", refit.seconds())
-        changed = replace(data, train=corrections.training_rows(data))
-        if corrections.changes_columns:
-            with suppress(ModelError):
-                return vars(_predicted(context, _with_columns(changed, corrections, filled=False), corrections, seed))
-            changed = _with_columns(changed, corrections, filled=True)
-        with suppress(ModelError):
-            fallback = "filled" if corrections.changes_columns else None
-            return vars(_predicted(context, changed, corrections, seed)) | {"fallback": fallback}
-        return vars(refit.fit(changed.train, seed).predict(changed.targets)) | {"fallback": "old preprocessing"}
+        model, changed, notes = with_columns()
+        changed = replace(changed, train=corrections.training_rows(changed))
+        try:
+            predictions = _fitted(context, model, changed, corrections, seed).predict(changed.targets)
+        except ModelError:
+            if changed.targets is not data.targets:
+                raise
+            predictions, notes = refit.fit(changed.train, seed).predict(changed.targets), [_OLD_PREPROCESSING]
+        return vars(predictions) | {"remarks": remarks.to_json(notes)}
 
     def run(seed: int | None) -> dict[str, Any]:
-        return context.cache.remember(("refit", corrections.in_training(data), seed), lambda: compute(seed))
+        return context.cache.remember(("refitted", corrections.in_training(data), seed), lambda: compute(seed))
 
     other_seeds = range(context.seed + 1, context.seed + seeds) if refit.is_noisy else ()
     entries = [run(seed) for seed in (None, *other_seeds)]
-    fallbacks = dict.fromkeys(str(entry.pop("fallback")) for entry in entries if "fallback" in entry)
-    return Runs([Predictions(**entry) for entry in entries], tuple(_FALLBACKS[name] for name in fallbacks))
+    notes = dict.fromkeys(note for entry in entries for note in remarks.from_json(entry.pop("remarks")))
+    return Runs([Predictions(**entry) for entry in entries], tuple(notes))
 
 
 def reproduction_warnings(context: StudyContext) -> list[Remark]:
@@ -97,37 +94,43 @@ def reproduction_warnings(context: StudyContext) -> list[Remark]:
     if context.model.has(REFIT) and context.definition.model.model is None and context.definition.model.trained is None:
         return []  # It was trained here, in that very way.
     try:
-        return retraining.reproduction(problem, lambda: _fitted(context, data, NO_CHANGE.corrections(data), None))
+        unchanged = NO_CHANGE.corrections(data)
+        return retraining.reproduction(problem, lambda: _fitted(context, context.user_model, data, unchanged, None))
     except ModelError:  # Then the refits keep the old preprocessing.
         return retraining.reproduction(problem)
 
 
-def _fitted(context: StudyContext, changed: Dataset, corrections: Corrections, seed: int | None) -> Predictor:
+def _fitted(
+    context: StudyContext, model: UserModel, changed: Dataset, corrections: Corrections, seed: int | None
+) -> Predictor:
     cache = context.cache.within("fitted again", corrections, seed)
-    return context.user_model.fitted_again(context.model, changed, context.seed, seed, cache)
+    if model.model is None and model.trained is None:
+        seed = context.seed if seed is None else seed
+        return model.with_default(changed, seed, cache).adapt(changed, seed, cache).predictor
+    return model.fitted_again(context.model, changed, context.seed, seed, cache)
 
 
-def _predicted(context: StudyContext, changed: Dataset, corrections: Corrections, seed: int | None) -> Predictions:
-    return _fitted(context, changed, corrections, seed).predict(changed.targets)
+def _with_columns(context: StudyContext, corrections: Corrections) -> tuple[UserModel, Dataset, list[Remark]]:
+    """The model to fit, and the study's own rows with their features read again from the changed columns."""
+    data = context.model_inputs
+    if not column_edits.features_of(context, [*corrections.dropped_columns, *corrections.missing]):
+        return context.user_model, data, []
+    edits, model = column_edits.for_model(context, corrections.column_edits)
+    edited = StudyContext(column_edits.applied(context.definition, edits, model), context.scheduler)
+    new = edited.model_inputs
 
+    def read_again(rows: Rows, among: Rows) -> Rows:
+        positions = pd.Index(among.origins).get_indexer(pd.Index(rows.origins))
+        return replace(rows, features=take(among.features, positions))
 
-def _with_columns(data: Dataset, corrections: Corrections, *, filled: bool) -> Dataset:
-    """With the columns dropped and the codes as gaps or, if `filled`, with the training rows' usual value in both."""
-    dropped = [name for name in data.train.features if media.source_column(name) in corrections.dropped_columns]
-    codes = {name: list(values) for name, values in corrections.missing.items() if name in data.train.features}
-
-    def changed(rows: Rows) -> Rows:
-        features = rows.features.copy(deep=False) if filled else rows.features.drop(columns=dropped)
-        for name in features.columns.intersection([*codes, *dropped]):
-            cells, in_training = features[name], data.train.features[name]
-            usual = _usual(in_training[~in_training.isin(codes.get(name, ()))]) if filled else np.nan
-            features[name] = cells.mask(cells.isin(codes.get(name, ())) | (name in dropped), usual)
-        return replace(rows, features=features)
-
-    return replace(data, train=changed(data.train), targets=changed(data.targets))
-
-
-def _usual(cells: pd.Series) -> Any:
-    if not cells.count():
-        return np.nan
-    return cells.quantile(interpolation="nearest") if cells.dtype.kind in "iufM" else cells.mode().iloc[0]
+    changed = replace(
+        data,
+        labelled=new.labelled,
+        train=read_again(data.train, new.labelled),
+        targets=read_again(data.targets, new.labelled if context.definition.test is None else new.targets),
+        media=new.media,
+        as_written=new.as_written,
+    )
+    # A default network is built for its columns. Any other model is fitted again from its settings.
+    trained = None if model.is_net else context.user_model.trained
+    return replace(edited.definition.model, trained=trained), changed, edits.remarks

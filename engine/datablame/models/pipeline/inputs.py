@@ -31,7 +31,7 @@ def expectations(parts: Parts) -> Expectations:
     expects = feature_expectations(parts)
     head, placed = head_of(parts.head), {str(value) for known in expects.text_columns.values() for value in known}
     hides_its_inputs = (
-        _is_opaque(parts)
+        is_opaque(parts)
         or not expects.categories <= placed
         or (head.takes_categories_as_text and bool(head.categories()) and bool(parts.steps or not expects.columns))
     )
@@ -81,7 +81,7 @@ def _text_columns(parts: Parts) -> dict[Hashable, list[Any]]:
         if isinstance(part, Pipeline):
             sequences.append(tuple(step for _, step in part.steps))
     # What follows unknown code has met its output, and not the table's cells.
-    later_steps = [list(dropwhile(lambda step: not _is_opaque(step), steps))[1:] for steps in sequences]
+    later_steps = [list(dropwhile(lambda step: not is_opaque(step), steps))[1:] for steps in sequences]
     hidden = {id(part) for part, _ in traversal.objects(later_steps)}
     columns: dict[Hashable, list[Any]] = {}
     for encoder, names in encoders:
@@ -109,7 +109,7 @@ def head_categories(parts: Parts, columns: list[Hashable]) -> dict[Hashable, lis
     }
 
 
-def _is_opaque(step: Any) -> bool:
+def is_opaque(step: Any) -> bool:
     """Whether it holds code whose way with cells cannot be read from what it has learned."""
     for part, _ in traversal.objects(step):
         if isinstance(part, FunctionTransformer) and not isinstance(part.func, np.ufunc | None):

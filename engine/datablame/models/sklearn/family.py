@@ -1,5 +1,6 @@
 """The adapter of scikit-learn's estimators. It offers retraining, an embedding, and the pipeline to other families."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache as once
 from typing import Any
@@ -17,7 +18,7 @@ from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
 from datablame.models.loading import library_versions, skops_files
 from datablame.models.model import Model, Size
-from datablame.models.pipeline import input_forms, inputs, recorded_weights
+from datablame.models.pipeline import fewer_columns, input_forms, inputs, recorded_weights
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
 from datablame.models.pipeline.parts import Parts, resamples, take_apart
 from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
@@ -78,6 +79,13 @@ class SklearnAdapter(Adapter):
         trained = default_models.train(definition.settings.default_model, data, seed)
         scorer = scorer_for(take_apart(definition.trained))
         return FittedPipeline(take_apart(trained), scorer, data.target_type.seen_classes(data.train.labels))
+
+    def fit_without(self, definition: ModelDefinition, data: Dataset, positions: Collection[int], seed: int) -> Any:
+        parts, train = _parts_for(definition, data), data.train
+        if len(parts.steps) > len(_take_apart(definition).steps):  # The first puts the rows in the model's form.
+            train = replace(train, features=parts.steps[0].transform(train.features))
+            parts = replace(parts, steps=parts.steps[1:])
+        return fewer_columns.fitted_without(definition.model, parts, train, positions, seed)
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
         name = definition.settings.default_model
