@@ -36,8 +36,6 @@ TableForm = Callable[[Conversions], Form]
 
 _SAMPLE_ROWS = 500
 """Enough for the loss to tell the form that a model was fitted on."""
-_CLEARLY = 3.0
-"""In standard errors of the mean gain."""
 
 
 def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
@@ -68,33 +66,30 @@ class _Candidate:
     form: Form
     predictions: Predictions
 
-    def losses(self, labels: Array) -> Array:
+    def loss(self, labels: Array) -> float:
         """Under the order of the classes that suits it best, since that order may not be settled yet."""
         losses, chances = self.predictions.losses, self.predictions.probabilities
         if chances is not None and np.isfinite(chances).all():
-            by_class = -np.log(np.maximum(chances, np.finfo(chances.dtype).eps))
             totals = np.zeros((chances.shape[1],) * 2)
-            np.add.at(totals, labels, by_class)
-            losses = by_class[np.arange(len(labels)), optimize.linear_sum_assignment(totals)[1][labels]]
-        return np.asarray(np.nan_to_num(losses, nan=np.finfo(np.float32).max), float)
+            np.add.at(totals, labels, -np.log(np.maximum(chances, np.finfo(chances.dtype).eps)))
+            losses = totals[optimize.linear_sum_assignment(totals)]
+        return float(np.nan_to_num(losses.sum(), nan=np.inf))
 
 
 def _best_form(parts: Parts, table_forms: list[TableForm], readings: Readings, sample: Rows) -> _Candidate:
     """The first form that the model takes, with each doubtful column then read in the way that fits best."""
     chosen, table_form, best = _first_form(parts, table_forms, readings, sample)
-    deviations = 0.0
-    if _takes_text(parts):  # What it recognises is surer than its loss, which then has to be clearly lower.
+    if _takes_text(parts):  # What it recognises is surer than its loss.
         evaluate = partial(_evaluate, parts, sample=sample)
-        for name in readings:
-            counts = _recognised(lambda one: evaluate(table_form(one)), chosen, name, readings[name], sample)
-            chosen = {**chosen, name: readings[name][int(np.argmax(counts))]}
-        best, deviations = evaluate(table_form(chosen)), _CLEARLY
+        recognised = partial(_most_recognised, lambda one: evaluate(table_form(one)), chosen, sample=sample)
+        readings = {name: recognised(name, conversions) for name, conversions in readings.items()}
+        chosen = {name: conversions[0] for name, conversions in readings.items()}
+        best = evaluate(table_form(chosen))
     for name, conversions in readings.items():
         for conversion in [one for one in conversions if one is not chosen[name]]:
             with suppress(Exception):  # The model does not take the column that way.
                 other = _evaluate(parts, table_form({**chosen, name: conversion}), sample)
-                gains = best.losses(sample.labels) - other.losses(sample.labels)
-                is_better = gains.mean() * np.sqrt(len(gains)) > deviations * gains.std()
+                is_better = other.loss(sample.labels) < best.loss(sample.labels)
                 if is_better and not _are_equal(other.predictions, best.predictions):
                     best, chosen = other, {**chosen, name: conversion}
     return best
@@ -104,21 +99,21 @@ def _takes_text(parts: Parts) -> bool:
     return head_of(parts.head).takes_categories_as_text and not parts.steps
 
 
-def _recognised(
+def _most_recognised(
     evaluate: Callable[[Conversions], _Candidate],
     chosen: Conversions,
     name: Hashable,
     conversions: list[Conversion],
     sample: Rows,
-) -> list[int]:
-    """For each reading of a column, how many of its values the model treats otherwise than a made-up one."""
+) -> list[Conversion]:
+    """The readings of a column in which the model treats the most values otherwise than a made-up one."""
     counts = [0] * len(conversions)
     with suppress(Exception):  # A reading that the model refuses, which is a later one, counts none.
         unknown = evaluate({**chosen, name: lambda cells: pd.Series("⟨made up⟩", cells.index)}).predictions.outputs
         for position, conversion in enumerate(conversions):
             differs = evaluate({**chosen, name: conversion}).predictions.outputs != unknown
             counts[position] = conversion(sample.features[name])[differs.reshape(len(sample), -1).any(axis=1)].nunique()
-    return counts
+    return [conversion for conversion, count in zip(conversions, counts, strict=True) if count == max(counts)]
 
 
 def _first_form(
