@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from datablame.analyses.changes.gain import Gain
     from datablame.analyses.checks.comparison import Comparison
     from datablame.analyses.checks.datamodeling_score import Verification
-    from datablame.analyses.checks.flip_search import Flip
+    from datablame.analyses.checks.fewest_to_flip import Flip
     from datablame.analyses.influence.texts import Answer
     from datablame.analyses.versions.diff import Diff
     from datablame.models.image_input import ImageInput
@@ -59,7 +59,7 @@ _HOMES = {
     "Answer": "analyses.influence.texts",
     "Comparison": "analyses.checks.comparison",
     "Diff": "analyses.versions.diff",
-    "Flip": "analyses.checks.flip_search",
+    "Flip": "analyses.checks.fewest_to_flip",
     "Verification": "analyses.checks.datamodeling_score",
     "ImageInput": "models.image_input",
     "Gain": "analyses.changes.gain",

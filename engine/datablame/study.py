@@ -14,8 +14,7 @@ from datablame.analyses.changes.corrected_study import corrected_definition
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.checks.comparison import Comparison, compare
 from datablame.analyses.checks.datamodeling_score import Verification
-from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
-from datablame.analyses.checks.flip_search import Flip
+from datablame.analyses.checks.fewest_to_flip import Flip, fewest_to_flip
 from datablame.analyses.checks.verify import verify
 from datablame.analyses.diagnoses.causes.causes import causes
 from datablame.analyses.diagnoses.causes.groups import By, group_influence

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from datablame.analyses.checks import datamodeling_score
 from datablame.analyses.influence import ranking
-from datablame.analyses.influence.measures import Scorer, retrains
+from datablame.analyses.influence.measures import Ranker, retrains
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
 from datablame.context.measures import Measure
@@ -189,10 +189,10 @@ def _scores_by_method(
     scores = {}
     failures: list[Remark] = []
     for estimator in estimators:
-        scorer = Scorer(context, estimator, estimator.options())
+        ranker = Ranker(context, estimator, estimator.options())
         try:
             scores[estimator.name] = (
-                scorer.of_loss(positions, joint=False) if metric is None else scorer.of_metric(metric)
+                ranker.of_loss(positions, joint=False) if metric is None else ranker.of_metric(metric)
             )
         except (ModelError, TooLargeError, UnavailableError) as error:
             if len(failures) == len(names) - 1:

@@ -1,15 +1,19 @@
-"""How few rows does this result rest on?"""
+"""How few rows does this result rest on?
 
-from collections.abc import Hashable
-from dataclasses import replace
+Adding up single rows' effects misses rows that mask each other, so the search drops a few, converges again and ranks
+anew (Broderick, Giordano and Meager, arXiv 2011.14999; Huang and others, arXiv 2408.09008). A flip that a refit
+confirms shows that at most so many rows suffice. Finding none proves nothing.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from datablame.analyses.changes import refits
 from datablame.analyses.changes.change import Drop
-from datablame.analyses.checks import flip_search
-from datablame.analyses.checks.flip_search import Flip
-from datablame.analyses.influence.measures import Scorer
+from datablame.analyses.influence.measures import Ranker
 from datablame.analyses.influence.parameter_change import head_with_parameters
 from datablame.context.row_ids import target_positions
 from datablame.context.study_context import StudyContext
@@ -20,6 +24,38 @@ from datablame.estimators import registry
 from datablame.models.capabilities import LINEAR_HEAD
 from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array, dense
+from datablame.remarks import Remark
+
+_ROUNDS = 60
+"""Each costs a fit. At its largest step the search reaches half of the rows well within these."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Flip:
+    """The fewest rows found whose removal flips a result, from `Study.fewest_to_flip`. Print it for a sentence.
+
+    Attributes:
+        found: Whether such rows were found.
+        rows: Their ids. It is empty if none were found.
+        subject: What was to flip, in words.
+        before: The predicted class or the coefficient, with all the rows.
+        after: The same from a real refit without those rows.
+        warnings: Reasons to doubt the result, as sentences.
+    """
+
+    found: bool
+    rows: pd.Index
+    subject: str
+    before: object
+    after: object
+    warnings: list[Remark] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        before, after = (f"{one:.3g}" if isinstance(one, float) else repr(one) for one in (self.before, self.after))
+        if not self.found:
+            return f"No rows were found whose removal flips {self.subject}. That does not prove that there are none."
+        rows = "1 row" if len(self.rows) == 1 else f"{len(self.rows):,} rows"
+        return f"Without {rows}, {self.subject} flips from {before} to {after}, as a refit confirms."
 
 
 def fewest_to_flip(context: StudyContext, target: Hashable | None = None, *, parameter: str | None = None) -> Flip:
@@ -44,7 +80,7 @@ def _of_sign(head: LinearHead, parameter: str, most: int) -> Flip:
     direction[column, output] = np.sign(before)
     if head.centring is not None and column == head.centring.constant_column:
         direction[:, output] -= np.sign(before) * head.centring.offsets / head.centring.constant_value
-    dropped, theta = flip_search.greedy(head, direction, most)
+    dropped, theta = _greedy(head, direction, most)
     after = float(head.in_model_columns(theta)[column, output])
     found = after * before < 0
     return Flip(
@@ -76,9 +112,9 @@ def _of_class(context: StudyContext, target: Hashable, most: int) -> Flip:
         dropped = _by_greedy_search(model.get(LINEAR_HEAD), data.targets.take(positions), before, most=most)
     if dropped is None or predicted_without(dropped) == before:
         estimator = registry.choose(None, model, len(data.train), self_influence=False)
-        support = Scorer(context, estimator, estimator.options()).of_prediction(positions, joint=False)
+        support = Ranker(context, estimator, estimator.options()).of_prediction(positions, joint=False)
         order = np.argsort(-support.values[0], kind="stable")
-        count = flip_search.shortest_prefix(lambda size: predicted_without(order[:size]) != before, most)
+        count = _shortest_prefix(lambda size: predicted_without(order[:size]) != before, most)
         dropped = order[: count or 0]
     classes = data.classes.tolist()
     return Flip(
@@ -99,4 +135,44 @@ def _by_greedy_search(head: LinearHead, target: Rows, predicted: int, *, most: i
         lead[0] = 1.0 if predicted else -1.0
     else:
         lead[np.argsort(-outputs)[:2]] = 1.0, -1.0
-    return flip_search.greedy(head, np.outer(features, lead), most)[0]
+    return _greedy(head, np.outer(features, lead), most)[0]
+
+
+def _greedy(head: LinearHead, direction: Array, most: int) -> tuple[Array, Array]:
+    """Rows in the order dropped until direction · θ is negative or `most` are gone; and θ without them."""
+    gone, current = np.empty(0, np.intp), head
+    for _ in range(_ROUNDS):
+        left = float(np.vdot(direction, current.optimum.theta))
+        if left < 0 or len(gone) >= most:
+            break
+        falls = -(
+            (head.objective.features @ current.optimum.inverse.solve(direction[None])[0])
+            * current.steps.adjusted_residuals
+        ).sum(axis=1)
+        order = np.argsort(-falls, kind="stable")[: int((falls > 0).sum())]
+        if not len(order):
+            break
+        needed = int(np.searchsorted(np.cumsum(falls[order]), left)) + 1
+        step = max(1, min(needed // 4, max(len(gone), len(falls) // 50)))
+        gone = np.r_[gone, order[:step]][:most]
+        current = replace(
+            head,
+            objective=head.objective.without(gone),
+            given_theta=current.optimum.theta,
+            cache=head.cache.within("without", gone),
+        )
+    return gone, current.optimum.theta
+
+
+def _shortest_prefix(flips: Callable[[int], bool], most: int) -> int | None:
+    """By doubling and then halving."""
+    low, high = 0, 1
+    while not flips(min(high, most)):
+        if high >= most:
+            return None
+        low, high = high, 2 * high
+    high = min(high, most)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if flips(middle) else (middle, high)
+    return high

@@ -26,7 +26,7 @@ from datablame.results import Unit
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class Ranker:
     """One estimator with its options, on one study. The targets that it is asked about are recorded as ranked."""
 
     context: StudyContext

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datablame import results
-from datablame.analyses.influence.measures import Scorer, problem_for, weighted_sum
+from datablame.analyses.influence.measures import Ranker, problem_for, weighted_sum
 from datablame.analyses.influence.scoring import cached_self_scores
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
@@ -64,8 +64,8 @@ def _of_each_target(
     options: Mapping[str, Any],
 ) -> Influence:
     """For the loss or the prediction, which each target has by itself."""
-    data, scorer = context.model_inputs, _scorer(context, method, options)
-    score = scorer.of_loss if measure == "loss" else scorer.of_prediction
+    data, ranker = context.model_inputs, _ranker(context, method, options)
+    score = ranker.of_loss if measure == "loss" else ranker.of_prediction
     loss = measures.sliced_metric(context, "loss", targets=targets, against=against)
     positions = loss.positions
     second_slice = None if loss.against is None else score(loss.against, True)
@@ -81,8 +81,8 @@ def _of_each_target(
     # Not `@`, whose threads would go on spinning against PyTorch's.
     mean = scores.values[0] if as_mean else np.einsum("t,ti->i", context.problem(positions).shares, scores.values)
     return Influence(
-        method=scorer.estimator.name,
-        unit=scores.unit or scorer.estimator.unit,
+        method=ranker.estimator.name,
+        unit=scores.unit or ranker.estimator.unit,
         target_ids=data.targets.ids[positions],
         train_ids=data.train.ids,
         joint=joint,
@@ -107,8 +107,8 @@ def default_for_metric(context: StudyContext, metric: Sliced) -> str:
 def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:
     if method is None:
         method = default_for_metric(context, metric)
-    scorer, data = _scorer(context, method, options), context.raw_rows
-    scores = scorer.of_metric(metric)
+    ranker, data = _ranker(context, method, options), context.raw_rows
+    scores = ranker.of_metric(metric)
     warnings = list(scores.warnings)
     if scores.stderr is not None and np.nanmean(scores.stderr) > _MOSTLY_NOISE * np.nanstd(scores.values):
         warnings.append(
@@ -131,8 +131,8 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
         )
 
     return Influence(
-        method=scorer.estimator.name,
-        unit=scores.unit or scorer.estimator.unit,
+        method=ranker.estimator.name,
+        unit=scores.unit or ranker.estimator.unit,
         target_ids=data.targets.ids[metric.positions],
         train_ids=data.train.ids,
         joint=True,
@@ -149,9 +149,9 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
     )
 
 
-def _scorer(context: StudyContext, method: str | None, options: Mapping[str, Any]) -> Scorer:
+def _ranker(context: StudyContext, method: str | None, options: Mapping[str, Any]) -> Ranker:
     estimator = registry.choose(method, context.model, len(context.raw_rows.train), self_influence=False)
-    return Scorer(context, estimator, estimator.parse(options))
+    return Ranker(context, estimator, estimator.parse(options))
 
 
 def _figure(context: StudyContext, metric: Sliced) -> float:
