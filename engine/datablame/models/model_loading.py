@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from datablame.errors import ModelError, OptionError, first_line
-from datablame.models import moved_names, registry
+from datablame.models import registry, traversal
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.family import ConversionRequest, LoadedModel, find_adapter
 from datablame.models.loading import files, library_versions, openmp
 from datablame.models.user_model import UserModel
 from datablame.remarks import Remark
+from datablame.store import migrations
 from datablame.store.array_files import write_arrays
 
 _SAVED_FIELDS = ("model", "preprocessor", "trained", "encoder")
@@ -64,9 +66,18 @@ def _load_or_copy(model: Any, trust: bool) -> LoadedModel:
     if any(family.copies is not None and family.copies(model) for family in registry.FAMILIES):
         return LoadedModel(model)
     try:
-        return LoadedModel(copy.deepcopy(model))
+        return LoadedModel(_deep_copy(model))
     except Exception as error:
         raise ModelError(f"The model cannot be copied ({first_line(error)}); remove that part of it.") from error
+
+
+def _deep_copy(model: Any) -> Any:
+    """A `FrozenEstimator` would hand the call on to a model with its own `__deepcopy__`, and so come out unfrozen."""
+    copies: dict[int, Any] = {}
+    for part, _ in reversed(list(traversal.objects(model))):
+        if isinstance(part, FrozenEstimator):
+            copies[id(part)] = FrozenEstimator(copy.deepcopy(part.estimator, copies))
+    return copy.deepcopy(model, copies)
 
 
 def _learning_rates(argument: Any, count: int, default: float) -> list[float]:
@@ -120,7 +131,7 @@ def from_files(
             checkpoints.append((tensors, rate))
         else:
             loaded = files.loads(
-                content, "The study's model", trust, registry.FAMILIES, unpickle=moved_names.unpickle, saved_by=saved_by
+                content, "The study's model", trust, registry.FAMILIES, unpickle=migrations.unpickle, saved_by=saved_by
             )
             parts[Path(name).stem] = loaded
     saved_by = library_versions.combined(*(part.saved_by for part in parts.values()))

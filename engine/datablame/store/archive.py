@@ -1,6 +1,6 @@
 """The file of a saved study: a zip of `study.json`, tables as Parquet, arrays as NumPy files, and models.
 
-docs/storage.md describes the format. A change to it needs a new `FORMAT` and a migration in `read`.
+docs/storage.md describes the format. A change to it needs a new `FORMAT` and a step in `migrations.py`.
 """
 
 import json
@@ -13,6 +13,7 @@ from pyarrow import ArrowException
 
 from datablame.data.io.source import Source
 from datablame.errors import Error, StorageError, TooLargeError, first_line
+from datablame.store import migrations
 from datablame.store.archived_sources import json_default, read_source, write_source
 from datablame.store.atomic_files import atomic_write
 
@@ -57,6 +58,7 @@ def read(path: Path, stays: bool = False) -> Archive:
             manifest = json.loads(bundle.read("study.json"))
             if manifest["format"] > FORMAT:
                 raise StorageError(f"{path.name} was saved by a newer datablame; upgrade to open it.")
+            manifest = migrations.current_manifest(manifest)
             sources = {
                 name: read_source(bundle, name, description, stays=stays)
                 for name, description in manifest["sources"].items()

@@ -50,25 +50,18 @@ def read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any],
 
     frame = _read_table(bundle, name, description)
     original = None
-    if description.get("original"):
+    if description["original"]:
         original = _read_original(bundle, f"{name}.original", description["original"], stays=stays)
     return Source(
         frame=frame,
         array=_read_array(bundle.read(f"{name}.npz")) if f"{name}.npz" in bundle.namelist() else None,
         label=column_name(description["label"]),
         file=description["file"],
-        notices=_notices(description),
+        notices=remarks.from_json(json.dumps(description["remarks"])),
         original=original,
-        pictures=description.get("pictures"),
+        pictures=description["pictures"],
         **{part: read_part(part) for part in SIDE_TABLES},
     )
-
-
-def _notices(description: dict[str, Any]) -> list[Remark]:
-    """Earlier releases kept only the sentences."""
-    if "remarks" in description:
-        return remarks.from_json(json.dumps(description["remarks"]))
-    return [Remark.notice("file", sentence) for sentence in description["notices"]]
 
 
 def column_name(stored: Any) -> Hashable:
@@ -166,10 +159,7 @@ def _read_array(content: bytes) -> Any:
 
 
 def _read_original(bundle: zipfile.ZipFile, member: str, description: dict[str, Any], *, stays: bool) -> OriginalFile:
-    # A file of which no header is recorded was read as having one.
-    reading = Reading(
-        sheet=description["sheet"], header=description.get("header", True), encoding=description.get("encoding")
-    )
+    reading = Reading(sheet=description["sheet"], header=description["header"], encoding=description["encoding"])
     if not stays:
         with bundle.open(member) as stream:
             return snapshot(stream, reading)

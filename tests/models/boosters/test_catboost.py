@@ -4,7 +4,9 @@ import catboost
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
 from datablame import ModelError, Study
@@ -129,8 +131,8 @@ def test_a_score_keeps_the_class_weights_that_all_rows_gave():
     train, test = problem(2, rows=12)
     model = trained(2, train, {"auto_class_weights": "Balanced"})
     fewer = trained(2, train[1:], {"class_weights": model.get_all_params()["class_weights"]})
-    refit = Study(model, train, test, label="y")._context.model.get(REFIT)
-    losses = refit.subset_losses(Study(model, train, test, label="y")._context.model_inputs.targets)
+    context = Study(model, train, test, label="y")._context
+    losses = context.model.get(REFIT).subset_losses(context.model_inputs.targets)
     np.testing.assert_allclose(losses(np.arange(12)[None] > 0)[0], own_losses(fewer, test), rtol=1e-5)
 
 
@@ -149,6 +151,18 @@ def test_a_model_with_no_seed_gets_other_seeds(wrap):
     train, test = examples.problem(2, rows=12)
     model = wrap(catboost.CatBoostClassifier(**SETTINGS | {"iterations": 3})).fit(*train)
     assert Study(model, train, test).influence("loo").stderr.any()
+
+
+def test_a_frozen_model_under_a_threshold_is_fitted_again_with_its_class_weights():
+    def thresholded(x, y):
+        model = catboost.CatBoostClassifier(class_weights=[1, 3], learning_rate=0.3, **SETTINGS).fit(x, y)
+        return FixedThresholdClassifier(FrozenEstimator(model), threshold=0.7).fit(x, y)
+
+    (x, y), test = examples.problem(2, tests=20)
+    found = Study(thresholded(x, y), (x[9:], y[9:]), test, refit=True).predictions()
+    fewer = thresholded(x[9:], y[9:])
+    assert found["predicted"].tolist() == fewer.predict(test[0]).tolist()
+    np.testing.assert_allclose(found["loss"], -np.log(fewer.predict_proba(test[0])[np.arange(20), test[1]]), rtol=1e-5)
 
 
 @pytest.mark.parametrize("stopping", [{"early_stopping_rounds": 5}, {"od_type": "Iter", "od_wait": 5}], ids=str)

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.utils.class_weight import compute_class_weight
 
 from datablame.data.rows import Rows
-from datablame.errors import ModelError, OptionError, choices
+from datablame.errors import ModelError, OptionError, choices, first_line
 from datablame.models.capabilities.leaves import Trees
 from datablame.models.family import FileFormat
 from datablame.numerics.arrays import Array
@@ -115,7 +115,13 @@ class Head:
 
     def unfitted(self) -> tuple[Any, dict[str, Any]]:
         """A copy that repeats its training with no validation set, and the arguments that its `fit` needs."""
-        return clone(self.estimator), {}
+        try:
+            return clone(self.estimator), {}
+        except RuntimeError as error:
+            raise ModelError(
+                f"scikit-learn cannot copy the {type(self.estimator).__name__} to fit it again ({first_line(error)}); "
+                "give the model without its wrapper, or in a plain Pipeline."
+            ) from error
 
     def unlisted_seeds(self) -> list[str]:
         """The seeds that it takes and that `get_params` leaves out."""

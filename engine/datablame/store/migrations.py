@@ -1,0 +1,56 @@
+"""Bringing a study that an earlier release saved up to date, so that its readers know only today's form.
+
+Review decisions have a version of their own, in `decisions.py`.
+"""
+
+import io
+import pickle
+from typing import Any
+
+MOVED_NAMES = {
+    "datablame.models.nets.exported.Exported": "datablame.models.torch.loading.exported.Exported",
+    "datablame.models.torch.exported.Exported": "datablame.models.torch.loading.exported.Exported",
+    "datablame.models.torch.copying._parametrized": "datablame.models.torch.loading.copying._parametrized",
+}
+"""From each name that a release has pickled to today's. Moving or renaming a pickled class needs an entry here."""
+
+_EARLIER_SETTINGS = {
+    "libraries": {},
+    "metric": "loss",
+    "positive": None,
+    "encoding": (),
+    "held_out": (),
+    "ranked_targets": None,
+    "verified": None,
+    "skipped": (),
+    "decisions": (),
+}
+"""What a study meant that was saved before there was such a setting."""
+
+
+def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The content of `study.json` as this release would have written it."""
+    sources = {name: _current_source(description) for name, description in manifest["sources"].items()}
+    return manifest | {"settings": _EARLIER_SETTINGS | manifest["settings"], "sources": sources}
+
+
+def _current_source(description: dict[str, Any]) -> dict[str, Any]:
+    current: dict[str, Any] = {"pictures": None, "original": None} | description
+    if "remarks" not in current:  # Only the sentences were kept.
+        current["remarks"] = [["file", "notice", sentence] for sentence in current["notices"]]
+    if current["original"]:  # A file of which no header is recorded was read as having one.
+        current["original"] = {"header": True, "encoding": None} | current["original"]
+    return current
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        current = MOVED_NAMES.get(f"{module}.{name}")
+        if current is not None:
+            module, _, name = current.rpartition(".")
+        return super().find_class(module, name)
+
+
+def unpickle(content: bytes) -> Any:
+    """Like `pickle.loads`, so it runs code: the caller must trust the content."""
+    return _Unpickler(io.BytesIO(content)).load()
