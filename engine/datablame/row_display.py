@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from collections.abc import Collection, Hashable, Sequence
 from html import escape
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -76,6 +76,15 @@ def table_html(table: pd.DataFrame) -> str:
     return f"<table><tr>{head}</tr>{''.join(rows)}</table>"
 
 
+def on_white(picture: Any) -> Any:
+    """A picture as people see it: white where it is transparent."""
+    from PIL import Image
+
+    if not picture.has_transparency_data:
+        return picture
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
+
+
 def picture_address(content: bytes, side: int) -> str:
     """A small copy of a picture, as a data URL. Empty if the picture is damaged."""
     from PIL import Image
@@ -84,6 +93,7 @@ def picture_address(content: bytes, side: int) -> str:
         picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return ""
+    picture = on_white(Image.open(io.BytesIO(content), formats=PICTURE_FORMATS)).convert("RGB")
     stream = io.BytesIO()
     picture.thumbnail((side, side))
     picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)

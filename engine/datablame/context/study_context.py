@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from datablame import remarks
 from datablame.context import linear_proxy, row_loading
 from datablame.context.definition import StudyDefinition
 from datablame.context.linear_proxy import LinearProxy
@@ -132,12 +133,20 @@ class StudyContext:
         return linear_proxy.stand_in(self.embedded_rows, self.points, self.cache.within(self.encoding_notes))
 
     @cached_property
+    def _fit_check(self) -> list[remarks.Remark]:
+        # The check's advice names columns that are not features, so it depends on the whole table.
+        key = ("fit check", self.raw_rows.train.table.columns.tolist())
+        return remarks.from_json(self.cache.remember(key, lambda: {"x": remarks.to_json(self.model.check())})["x"])
+
+    @property
+    def fit_notes(self) -> list[remarks.Remark]:
+        """What the check of the model could not tell. Results that name training rows repeat it."""
+        return [remark for remark in self._fit_check if remark.level == "note"]
+
+    @cached_property
     def warnings(self) -> list[str]:
         """Faults of the data, and why the model may not belong to it. Every result repeats them."""
-        # The check's advice names columns that are not features, so it depends on the whole table.
-        key = ("check", self.raw_rows.train.table.columns.tolist())
-        checked = self.cache.remember(key, lambda: {"warnings": np.array(self.model.check(), str)})
-        warnings: list[str] = self.raw_rows.warnings + checked["warnings"].tolist()
+        warnings = [*self.raw_rows.warnings, *(remark for remark in self._fit_check if remark.level == "warning")]
         for warning in warnings:
             logging.getLogger("datablame").warning(warning)
         return warnings

@@ -8,12 +8,13 @@ import pandas as pd
 from datablame.data import media
 from datablame.data.column_roles import find_column
 from datablame.data.io import picture_folders
+from datablame.data.io.encodings import tokenised_only
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.row_display import picture_column
 
 _LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "response")
-_COMPLETION_NAMES = ("completion", "response", "answer", "output", "text")
+COMPLETION_NAMES = ("completion", "response", "answer", "output")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
 _ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
 _MIN_DISTINCT_SHARE = 0.75
@@ -33,8 +34,9 @@ def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable
 
 def completion_column(frame: pd.DataFrame) -> Hashable | None:
     """What a language model was trained to write, where a name or the lack of other texts tells."""
+    frame = tokenised_only(frame)
     texts = [name for name, column in frame.items() if media.is_free_text(column, is_only_feature=True)]
-    named = _first_named(_COMPLETION_NAMES, list(frame.columns))
+    named = _first_named((*COMPLETION_NAMES, "text"), list(frame.columns))
     return texts[0] if named is None and len(texts) == 1 else named
 
 

@@ -80,7 +80,7 @@ def build(
     label_columns = {}
     for name, table in tables.items():
         if writes:
-            label_columns[name], assumed = text_columns.completions(table[roles.label], features[name].iloc[:, 0])
+            label_columns[name], assumed = text_columns.completions(table, roles.label, features[name].iloc[:, 0])
         else:
             label_columns[name], assumed = label_parsing.unify_spellings(table[roles.label], model_classes)
         notices += assumed

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from datablame.data import limits
 from datablame.errors import DataError, TooLargeError
-from datablame.row_display import PICTURE_FORMATS
+from datablame.row_display import PICTURE_FORMATS, on_white
 
 COLUMN = "picture"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
@@ -32,7 +32,7 @@ def reduced(content: bytes, name: str) -> bytes | None:
             picture.load()
             return content
         picture.draft(None, (2 * _MAX_SIDE, 2 * _MAX_SIDE))
-        picture = _as_grey_or_rgb(ImageOps.exif_transpose(picture))
+        picture = in_plain_mode(ImageOps.exif_transpose(picture))
     except (TooLargeError, Image.DecompressionBombError):
         raise too_large from None
     except Exception:  # Each decoder fails in its own way.
@@ -40,19 +40,27 @@ def reduced(content: bytes, name: str) -> bytes | None:
     longest = min(round(_MAX_SIDE * max(picture.size) / min(picture.size)), 4 * _MAX_SIDE)
     picture.thumbnail((longest, longest))
     stream = io.BytesIO()
-    picture.save(stream, "PNG" if max(picture.size) <= 128 else "JPEG", quality=92)
+    picture.save(stream, "PNG" if max(picture.size) <= 128 or picture.mode == "RGBA" else "JPEG", quality=92)
     return stream.getvalue()
 
 
-def _as_grey_or_rgb(picture: Image.Image) -> Image.Image:
+def in_plain_mode(picture: Image.Image) -> Image.Image:
+    """Grey or RGB, with an alpha channel only if something shows through."""
     if picture.mode.startswith(("I", "F")):
         return from_array(np.asarray(picture))
-    if picture.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
+    if picture.has_transparency_data and np.min(np.asarray(picture.convert("RGBA"))[..., 3]) < 255:
+        return picture.convert("RGBA")
     return picture.convert("L" if picture.mode in ("1", "L") else "RGB")
 
 
 def opened(cell: Any) -> Image.Image:
+    """As people see it."""
+    seen: Image.Image = on_white(with_alpha(cell))
+    return seen
+
+
+def with_alpha(cell: Any) -> Image.Image:
+    """For a user's model, which has its own way with transparency."""
     if not isinstance(cell, bytes):
         return from_array(cell)
     try:

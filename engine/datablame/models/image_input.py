@@ -66,7 +66,7 @@ class ImageInput:
         Returns:
             An array of shape (channels, height, width), from 0 to 255.
         """
-        picture = pictures.opened(cell).convert("L" if channels == 1 else "RGB")
+        picture = pictures.with_alpha(cell).convert("L" if channels == 1 else "RGB")
         height, width = np.broadcast_to(self.resize or self.crop or picture.size[::-1], 2).tolist()
         if self.crop is None:
             picture = picture.resize((width, height), Image.Resampling.BILINEAR)

@@ -1,5 +1,6 @@
 """How a transformer wants its texts: a tokenizer as plain data, and rows that are tokenised as they are read."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datablame.data.row_sources import Selection
+from datablame.errors import ModelError, first_line
 from datablame.numerics.arrays import Array, blocks
 
 IDS, MASK, TYPES, COUNTED = range(4)
@@ -22,14 +24,31 @@ class TextInput:
     end_token: int | None
     has_token_types: bool
     truncation_side: str
+    truncation_strategy: str = "longest_first"
+    own_starts: Sequence[str] = ()
+    """A text that starts with one of these has its special tokens already, as it does from a chat template."""
 
     @cached_property
     def tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_str(self.definition)
-        tokenizer.enable_truncation(self.max_tokens, direction=self.truncation_side)
+        tokenizer.enable_truncation(self.max_tokens, strategy=self.truncation_strategy, direction=self.truncation_side)
         return tokenizer
+
+    def encode(self, rows: Iterable[Sequence[str]]) -> list[Any]:
+        """The tokenizer's `Encoding` of each row, which is one text or a pair."""
+        starts, encodings = tuple(self.own_starts), {}
+        inputs = dict(enumerate(map(tuple, rows)))
+        for is_marked in (False, True):
+            some = {number: texts for number, texts in inputs.items() if texts[0].startswith(starts) == is_marked}
+            batch = [texts if len(texts) > 1 else texts[0] for texts in some.values()]
+            try:
+                encoded = self.tokenizer.encode_batch(batch, add_special_tokens=not is_marked)
+            except Exception as error:  # It raises no narrower kind.
+                raise ModelError(f"The tokenizer cannot take these texts ({first_line(error)}); check it.") from error
+            encodings.update(zip(some, encoded, strict=True))
+        return [encodings[number] for number in inputs]
 
 
 class Token(NamedTuple):
@@ -109,9 +128,7 @@ class TokenSource:
         return self.writes and not _is_completion(encoding, prompt)[1:].any()
 
     def _encodings(self, positions: Selection) -> list[Any]:
-        is_pair = self._cells.shape[1] == 2 and not self.writes
-        texts = [tuple(cells) if is_pair else "".join(cells) for cells in self._cells[positions]]
-        return list(self.text_input.tokenizer.encode_batch(texts))
+        return self.text_input.encode(["".join(cells)] if self.writes else cells for cells in self._cells[positions])
 
 
 def _is_completion(encoding: Any, prompt: str) -> Array:

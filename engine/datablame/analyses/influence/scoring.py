@@ -109,7 +109,7 @@ def _through_cache(
         warnings=study_warnings + remarks.from_json(entry["warnings"]),
         stderr=entry.get("stderr"),
         unit=str(entry["unit"]),
-        notes=remarks.from_json(entry["notes"]),
+        notes=remarks.from_json(entry["notes"]) + context.fit_notes,
         seconds=float(entry["seconds"]),
     )
 

@@ -117,7 +117,7 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
         measure="loss",
         stderr=None,
         warnings=warnings,
-        notes=remarks.from_json(entry["notes"]),
+        notes=remarks.from_json(entry["notes"]) + context.fit_notes,
         _values=entry["values"],
         _mean=entry["values"][0],
         _rows=train.shown,

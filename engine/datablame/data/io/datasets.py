@@ -131,7 +131,7 @@ def _plain(value: Any) -> Any:
     """A picture as the bytes of a file, a tensor as an array, and a single number as itself."""
     if isinstance(value, Image.Image):
         stream = io.BytesIO()
-        value.convert("L" if value.mode == "L" else "RGB").save(stream, "PNG", compress_level=1)
+        pictures.in_plain_mode(value).save(stream, "PNG", compress_level=1)
         return stream.getvalue()
     if hasattr(value, "detach"):
         value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy(force=True)

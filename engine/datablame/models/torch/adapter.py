@@ -26,6 +26,7 @@ from datablame.models.torch.network_gradients import NetworkGradients
 from datablame.models.torch.training.history import Training
 from datablame.models.torch.training.refit import NetworkRefitter
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.store.cache import Cache
 
 _EVALUATION_ROWS = 1000
@@ -85,11 +86,9 @@ def adapt(
         training = replace(training, network=network, user_recipe=training.recipe)
     last_layer = LastLayer(network, data)
 
-    def check() -> list[str]:
+    def check() -> list[Remark]:
         warnings = fit_check.activation_warnings(network)
-        if not refit:
-            warnings += fit_check.misfit_warnings(network, data.target_type)
-        return warnings
+        return warnings if refit else [*warnings, fit_check.of_rows(network, data.target_type)]
 
     def reseeded(other_seed: int, cache: Cache) -> Model:
         return adapt(

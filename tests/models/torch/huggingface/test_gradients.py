@@ -223,7 +223,7 @@ def test_a_classifier_answers_the_other_questions_without_retraining():
     assert study.duplicates().empty
     assert study.influence(joint=True, measure="auc").values.shape == (1, 40)
     assert study.what_if(drop=[0], retrain=False)["estimated"].notna().all()
-    assert "fine-tuned" in study.warnings[0]
+    assert "does not look trained" in study.warnings[0]
     for question in (lambda: study.verify(study.influence()), lambda: study.ask("the film")):
         with pytest.raises(UnavailableError):
             question()

@@ -22,7 +22,7 @@ from datablame.numerics import iterative_solvers
 from datablame.numerics.arrays import FLOPS, Array
 from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.progress import expect, track
-from datablame.remarks import Remark
+from datablame.remarks import Remark, Remedy
 
 EXACT_UP_TO = 1500
 """With no more parameters than this, the exact solver is the default."""
@@ -175,7 +175,11 @@ class InverseCurvature:
             Remark.warning(
                 "method",
                 f"The solver {self.solver} did not converge (relative residual {max(self.residuals):.2g}), so the "
-                "scores are rough; raise iterations or damping, or choose another solver.",
+                "scores are rough; ",
+                Remedy("iterations"),
+                " or ",
+                Remedy("damping"),
+                " higher, or choose another solver.",
             )
         ]
 

@@ -32,7 +32,7 @@ class LastLayer:
         with LOCK, recording({name: network.module.get_submodule(name) for name in layers}) as calls, torch.no_grad():
             outputs = network.forward(network.batch(network.train, slice(4)))
         for name, layer_calls in calls.items():
-            layer_outputs = of_rows(layer_calls.outputs, len(outputs))
+            layer_outputs = of_rows(layer_calls.outputs, len(outputs), layers[name].reading)
             if layer_outputs.numel() == outputs.numel():
                 gap = layer_outputs.reshape(outputs.shape) - outputs
                 shift = gap[:, :1] if network.loss.ignores_shift else torch.zeros_like(gap)
@@ -65,8 +65,8 @@ class LastLayer:
         blocks, batches = [], network.batches(rows)
         for part in track(batches, "Embedding the rows", network.pass_seconds(len(rows)) / 3):
             with LOCK, recording({name: module.get_submodule(name)}) as calls, torch.no_grad(), module.shortcuts():
-                row_count = len(network.forward(network.batch(rows, part)))
-            blocks.append(inputs_of(calls[name], row_count).flatten(1).cpu().double())
+                network.forward(batch := network.batch(rows, part))
+            blocks.append(inputs_of(calls[name], self.layer, batch).flatten(1).cpu().double())
         return in_order(blocks, batches).numpy()
 
     def head(self) -> LinearHead:

@@ -163,8 +163,8 @@ class NetworkProjection:
         _, factors = self._factors(self.network.train[np.array([position])], "margin")
         for (outputs, inputs), piece in zip(factors, pieces, strict=True):
             by_position = (outputs[0] @ piece.reshape(outputs.shape[-1], -1) * inputs[0]).sum(1).cpu().numpy()
-            if len(by_position) == max(len(tokens), 2):
-                parts += by_position[: len(tokens)]
+            if len(by_position) % (length := max(len(tokens), 2)) == 0:
+                parts += by_position.reshape(-1, length).sum(0)[: len(tokens)]
             else:
                 pooled += float(by_position.sum())
         if self.writes:

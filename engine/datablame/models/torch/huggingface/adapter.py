@@ -9,15 +9,15 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from datablame.data.row_sources import RowSource, spread_positions
+from datablame.data.row_sources import RowSource
 from datablame.data.rows import Dataset
-from datablame.errors import Error, ModelError, UnavailableError, first_line
+from datablame.errors import Error, ModelError, UnavailableError, first_line, listing
 from datablame.models import capabilities
 from datablame.models.definition import ModelDefinition
 from datablame.models.devices import choose_device, moved
 from datablame.models.model import Model, Size
 from datablame.models.text_input import TokenSource
-from datablame.models.torch import building
+from datablame.models.torch import building, fit_check
 from datablame.models.torch.curvature.last_layer import LastLayer
 from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import projection
@@ -35,10 +35,10 @@ from datablame.models.torch.tasks.tensors import TensorTask
 from datablame.models.torch.tasks.texts import GenerationTask, TextTask
 from datablame.models.torch.wrapper import Wrapper, can_take_channels_last
 from datablame.numerics.net_losses import net_loss
+from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Cache
 
 _NO_RETRAINING = "it would have to repeat the fine-tuning, and the weights that it started from are not known"
-_CHECKED_ROWS = 64
 
 
 def adapt(definition: ModelDefinition, data: Dataset, cache: Cache) -> Model:
@@ -64,7 +64,7 @@ def adapt(definition: ModelDefinition, data: Dataset, cache: Cache) -> Model:
         name=type(preparation.base_of(transformer.net)).__name__,
         loss_name="log loss of the text" if isinstance(network, LanguageNetwork) else data.target_type.loss_name,
         predictor=network,
-        check=lambda: _misfit_warnings(network, data) + _coverage_warnings(network),
+        check=lambda: _fit_remarks(network, data) + _coverage_warnings(network),
         offers=offers,
         size=Size(
             parameters=network.layout.size,
@@ -141,36 +141,30 @@ def _require_no_effect_of_padding(module: Wrapper, source: TokenSource, position
         )
 
 
-def _misfit_warnings(network: Network, data: Dataset) -> list[str]:
-    """A wrong order of the classes, or a head that was never trained, would pass unnoticed."""
-    if isinstance(network, LanguageNetwork):
-        return _unscored_warnings(network, data)
-    rows = data.train.take(spread_positions(len(data.train), _CHECKED_ROWS))
-    constant = data.target_type.baseline(data.train.labels, data.train.weights, rows.labels)
-    if network.predict(rows).losses.mean() < constant.losses.mean():
-        return []
-    return [
-        "The model does not look fine-tuned on these rows, so the scores may name the wrong ones: it fits them no "
-        "better than a constant does; check its tokenizer or processor, and the order of the classes."
-    ]
-
-
-def _unscored_warnings(network: Network, data: Dataset) -> list[str]:
+def _fit_remarks(network: Network, data: Dataset) -> list[Remark]:
+    if not isinstance(network, LanguageNetwork):
+        return [fit_check.of_rows(network, data.target_type, has_processor=True)]
     parts = {"training": data.train, "test": data.targets} if data.has_test else {"training": data.train}
     sources = {name: network.encode(rows) for name, rows in parts.items()}
-    return [
-        f"{count:,} {name} rows have no token to score, because their completion is truncated or is their first "
-        "token, so their loss and scores are 0; shorten their prompts, or leave them out."
+    words = (
+        "rows have no token to score, because their completion is truncated or is their first token, so their loss "
+        "and scores are 0; shorten their prompts, or leave them out."
+    )
+    return [fit_check.UNCHECKED] + [
+        Remark.warning("label", f"{count:,} {name} {words}")
         for name, source in sources.items()
         if isinstance(source, TokenSource) and (count := int(source.census.is_unscored.sum()))
     ]
 
 
-def _coverage_warnings(network: Network) -> list[str]:
-    covered = sum(layer.shape[0] * layer.shape[1] for layer in network.layout.layers if layer.hooked)
+def _coverage_warnings(network: Network) -> list[Remark]:
+    skipped = sorted((layer for layer in network.layout.layers if not layer.hooked), key=lambda layer: -layer.shape[1])
+    covered = network.layout.size - sum(layer.shape[1] for layer in skipped)
     if covered >= network.layout.size / 2:
         return []
-    return [
-        f"The gradient index reads only {covered:,} of the {network.layout.size:,} trained parameters, since the rest "
-        "are not plain linear layers, as in DoRA and IA3; use the method tracin, or merge the adapter into its model."
-    ]
+    words = (
+        f"The gradient index reads only {covered:,} of the {network.layout.size:,} trained parameters, since "
+        f"{listing(dict.fromkeys(layer.user_name for layer in skipped), 2)} are not plain linear layers on the rows; "
+        "use the method tracin, or "
+    )
+    return [Remark.warning("method", words, Remedy("parameters"), " to other layers.")]

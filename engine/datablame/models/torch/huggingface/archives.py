@@ -6,24 +6,24 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import cloudpickle
 
-from datablame.errors import HOW_TO_TRUST, TrustError
+from datablame.errors import TrustError
 from datablame.models.family import ModelFile
 from datablame.models.text_input import TextInput
-from datablame.models.torch.huggingface import folders, preparation
+from datablame.models.torch.huggingface import adapters, folders, preparation
 from datablame.models.torch.huggingface.picture_input import PictureInput
 from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.torch.loading.copying import copied
 from datablame.models.torch.network import LOCK
+from datablame.remarks import Remedy
 
 _MANIFEST = "datablame.json"
 _ADAPTER = "adapter"
-_DATA_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
+_DATA_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model", ".jinja")
 
 
 def load(file: ModelFile) -> Transformer:
@@ -36,7 +36,9 @@ def load(file: ModelFile) -> Transformer:
         if (folder / folders.ADAPTER_CONFIG).is_file() and not file.trust:
             raise TrustError(
                 f"{file.name} is an adapter, which names a base model to fetch; save the merged model or, if you know "
-                f"where it came from, {HOW_TO_TRUST}."
+                "where it came from, ",
+                Remedy("trust", True),
+                ".",
             )
         return folders.load(folder, file.trust)
 
@@ -62,16 +64,16 @@ def _restored(folder: Path, trust: bool) -> Transformer:
     if manifest["adapter"] is not None:
         net = folders.with_adapter(net, folder / _ADAPTER, trust=trust, name=manifest["adapter"], is_restored=True)
     reader_class = PictureInput if manifest["kind"] == "picture classifier" else TextInput
-    transformer = preparation.prepared(net, reader_class(**manifest["reader"]))
+    transformer = replace(preparation.prepared(net, reader_class(**manifest["reader"])), task=manifest.get("task"))
     return preparation.with_parameters(transformer, manifest["trained"], manifest["trained_in_words"])
 
 
 def dumps(transformer: Transformer) -> bytes | None:
     """A zip that opens without trust and without a download. None for a model that has to be pickled."""
     net, base = transformer.net, preparation.base_of(transformer.net)
-    adapters = getattr(net, "peft_config", {})
-    is_one_lora = net is not base and [adapter.peft_type for adapter in adapters.values()] == ["LORA"]
-    if not type(base).__module__.startswith("transformers.") or (adapters and not is_one_lora):
+    configs = getattr(net, "peft_config", {})
+    is_one_lora = net is not base and [adapter.peft_type for adapter in configs.values()] == ["LORA"]
+    if not type(base).__module__.startswith("transformers.") or (configs and not is_one_lora):
         for name, module in list(sys.modules.items()):
             if name.startswith("transformers_modules."):  # A folder's own code, which no other process can import.
                 cloudpickle.register_pickle_by_value(module)
@@ -79,7 +81,8 @@ def dumps(transformer: Transformer) -> bytes | None:
     assert transformer.reader is not None
     manifest = {
         "kind": transformer.kind,
-        "adapter": next(iter(adapters), None),
+        "task": transformer.task,
+        "adapter": next(iter(configs), None),
         "reader": asdict(transformer.reader),
         "trained": transformer.trained,
         "trained_in_words": transformer.trained_in_words,
@@ -88,10 +91,9 @@ def dumps(transformer: Transformer) -> bytes | None:
     with tempfile.TemporaryDirectory() as temporary, zipfile.ZipFile(stream, "w") as archive:
         folder = Path(temporary)
         with LOCK, folders.loading("The model"):
-            if adapters:
+            if configs:
                 net.save_pretrained(folder / _ADAPTER, save_embedding_layers=False)
-                private: Any = copied(net)
-                base = private.unload()
+                base = adapters.base_model(copied(net))
             base.save_pretrained(folder)
         archive.writestr(_MANIFEST, json.dumps(manifest))
         for path in sorted(folder.rglob("*.*")):

@@ -2,19 +2,19 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 
-from datablame.errors import HOW_TO_TRUST, Error, ModelError, TrustError, UnavailableError, first_line, listing
+from datablame.errors import Error, ModelError, TrustError, UnavailableError, first_line, listing
 from datablame.models.pipeline.parts import quietly
 from datablame.models.torch.huggingface import preparation
 from datablame.models.torch.huggingface.transformer import Kind, Transformer
 from datablame.progress import expect
+from datablame.remarks import Remedy
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 
@@ -24,20 +24,21 @@ _AUTO_CLASSES: dict[Kind, str] = {
     "language model": "AutoModelForCausalLM",
 }
 _ADAPTER_KINDS: dict[str, Kind] = {"SEQ_CLS": "text classifier", "CAUSAL_LM": "language model"}
-_HEAD_WEIGHTS = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
+_HEADS = ("classifier", "classifier.out_proj", "score")
 
 
 def load(folder: Path, trust: bool) -> Transformer:
     """A whole model, or an adapter, whose base model is found in the folder or under the name that it gives."""
     with loading(folder.name):
+        source, revision = str(folder), None
         if (folder / ADAPTER_CONFIG).is_file():
-            net, source = _with_named_base(folder, trust)
+            net, source, revision = _with_named_base(folder, trust)
         else:
-            net, source = whole_model(folder, trust), str(folder)
+            net = whole_model(folder, trust)
         is_for_pictures = preparation.base_of(net).main_input_name == "pixel_values"
         processor = processor_in(str(folder), is_for_pictures=is_for_pictures, trust=trust)
         if processor is None and source != str(folder):
-            processor = processor_in(source, is_for_pictures=is_for_pictures, trust=trust)
+            processor = processor_in(source, is_for_pictures=is_for_pictures, trust=trust, revision=revision)
         return preparation.prepared(net, processor)
 
 
@@ -75,7 +76,8 @@ def whole_model(folder: Path, trust: bool) -> Any:
     for index in folder.glob("*.index.json"):
         if any(Path(name).name != name for name in json.loads(index.read_bytes())["weight_map"].values()):
             raise ModelError(f"{index.name} names weights outside the model's folder; save the model again.")
-    net, missing = _model(str(folder), config, preparation.kind_of(config.architectures or ()), trust=trust, local=True)
+    kind = preparation.kind_of(config.architectures or ())
+    net, missing = _model(str(folder), config, kind, trust_remote_code=trust, local_files_only=True)
     _refuse_missing(missing)
     return net
 
@@ -87,17 +89,21 @@ def with_adapter(base: Any, folder: Path, *, trust: bool, name: str = "default",
     settings = json.loads((folder / ADAPTER_CONFIG).read_bytes())
     if not trust and (settings.get("peft_type") != "LORA" or settings.get("megatron_config")):
         raise TrustError(
-            f"Only a plain LoRA adapter is sure to run no code; if you know where it came from, {HOW_TO_TRUST}."
+            "Only a plain LoRA adapter is sure to run no code; if you know where it came from, ",
+            Remedy("trust", True),
+            ".",
         )
+    _refuse_missing_weights(folder)
     config = peft.PeftConfig.from_pretrained(str(folder))
     if is_restored:
         vars(config)["init_lora_weights"] = True
-    if not any(folder.glob("adapter_model.*")):
-        raise ModelError(f"{folder.name} has no adapter_model.safetensors; save the adapter again.")
-    return peft.PeftModel.from_pretrained(base, str(folder), adapter_name=name, config=config, torch_device="cpu")
+    net = peft.PeftModel.from_pretrained(base, str(folder), adapter_name=name, config=config, torch_device="cpu")
+    if is_restored:
+        vars(net.peft_config[name])["init_lora_weights"] = settings["init_lora_weights"]
+    return net
 
 
-def processor_in(source: str, *, is_for_pictures: bool, trust: bool) -> Any:
+def processor_in(source: str, *, is_for_pictures: bool, trust: bool, revision: str | None = None) -> Any:
     """The tokenizer or image processor of a folder or a model's name. None if it has none."""
     import transformers
 
@@ -108,11 +114,13 @@ def processor_in(source: str, *, is_for_pictures: bool, trust: bool) -> Any:
     if folder.is_dir() and not any((folder / name).is_file() for name in names):
         return None
     auto_class = transformers.AutoImageProcessor if is_for_pictures else transformers.AutoTokenizer
-    processor = _from_disk_or_hub(
-        source, lambda local: auto_class.from_pretrained(source, trust_remote_code=trust, local_files_only=local)
-    )
-    # Where its files are missing, transformers builds a tokenizer that knows no word.
-    return processor if is_for_pictures or len(processor) > len(processor.all_special_ids) else None
+
+    def load(local: bool) -> Any:
+        found = auto_class.from_pretrained(source, revision=revision, trust_remote_code=trust, local_files_only=local)
+        # Where its files are missing, transformers builds a tokenizer that knows no word.
+        return found if is_for_pictures or len(found) > len(found.added_tokens_decoder) else None
+
+    return _from_disk_or_hub(source, load)
 
 
 def _config_in(folder: Path, trust: bool) -> Any:
@@ -125,11 +133,15 @@ def _config_in(folder: Path, trust: bool) -> Any:
     if "auto_map" in settings and trust:
         return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=True)
     if "auto_map" in settings:
-        raise TrustError(f"{folder.name} comes with its own code; if you know where it came from, {HOW_TO_TRUST}.")
+        raise TrustError(
+            f"{folder.name} comes with its own code; if you know where it came from, ", Remedy("trust", True), "."
+        )
     return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
 
 
-def _plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def _plain_settings(settings: dict[str, Any]) -> dict[str, Any] | float:
+    if settings.keys() == {"__float__"}:  # How a config writes infinity and NaN.
+        return float(settings["__float__"])
     return {
         name: value
         for name, value in settings.items()
@@ -137,7 +149,7 @@ def _plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _model(source: str, config: Any, kind: Kind, *, trust: bool, local: bool) -> tuple[Any, list[str]]:
+def _model(source: str, config: Any, kind: Kind, **options: Any) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that its files lack."""
     import transformers
 
@@ -146,9 +158,8 @@ def _model(source: str, config: Any, kind: Kind, *, trust: bool, local: bool) ->
         config=config,
         dtype=torch.float32,
         attn_implementation="eager",
-        trust_remote_code=trust,
-        local_files_only=local,
         output_loading_info=True,
+        **options,
     )
     for tensor in net.parameters():  # They may be views of the files, which can change or go.
         tensor.data = tensor.data.clone()
@@ -166,12 +177,13 @@ def _refuse_missing(names: list[str]) -> None:
         raise ModelError(f"The saved model lacks {listing(names, 3)}, which would be random; save the fine-tuned one.")
 
 
-def _with_named_base(folder: Path, trust: bool) -> tuple[Any, str]:
-    """The adapted model, and where its base came from."""
+def _with_named_base(folder: Path, trust: bool) -> tuple[Any, str, str | None]:
+    """The adapted model, and the name and revision of its base."""
+    import peft
     import transformers
 
     settings = json.loads((folder / ADAPTER_CONFIG).read_bytes())
-    source = settings.get("base_model_name_or_path")
+    source, revision = settings.get("base_model_name_or_path"), settings.get("revision")
     if not source:
         raise ModelError(f"The adapter in {folder.name} names no base model; load the two with PEFT, and give that.")
     kind = _ADAPTER_KINDS.get(settings.get("task_type"))
@@ -179,39 +191,52 @@ def _with_named_base(folder: Path, trust: bool) -> tuple[Any, str]:
         kind = preparation.kind_of(filter(None, [(settings.get("auto_mapping") or {}).get("base_model_class")]))
 
     _refuse_adapter_in(Path(source))
+    _refuse_missing_weights(folder)
+    shapes = {name: tensor.shape for name, tensor in peft.load_peft_weights(str(folder), device="cpu").items()}
 
     def base_model(local: bool) -> tuple[Any, list[str]]:
+        options = {"revision": revision, "trust_remote_code": trust, "local_files_only": local}
         if (folder / CONFIG).is_file() or Path(source).is_dir():
             config = _config_in(folder if (folder / CONFIG).is_file() else Path(source), trust)
         else:
-            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trust, local_files_only=local)
-        if (count := _label_count(folder)) not in (None, config.num_labels):
+            config = transformers.AutoConfig.from_pretrained(source, **options)
+        if (count := _saved_rows(shapes, _HEADS)) not in (None, config.num_labels):
             config.num_labels = count
-        return _model(source, config, kind, trust=trust, local=local)
+        return _model(source, config, kind, **options)
 
     base, missing = _from_disk_or_hub(source, base_model)
+    embedding = [name for name, part in base.named_modules() if part is base.get_input_embeddings()]
+    if (count := _saved_rows(shapes, embedding)) not in (None, len(base.get_input_embeddings().weight)):
+        torch.default_generator.manual_seed(
+            0
+        )  # Added tokens get random rows, which are in use while the adapter is switched off.
+        base.resize_token_embeddings(count)
     net = with_adapter(base, folder, trust=trust)
     saved_layers = net.active_peft_config.modules_to_save or ()
     _refuse_missing([name for name in missing if not any(f"{layer}." in name for layer in saved_layers)])
-    return net, source
+    return net, source, revision
 
 
-def _label_count(folder: Path) -> int | None:
-    """From the head that was saved with an adapter."""
-    if not (path := folder / "adapter_model.safetensors").is_file():
-        return None
-    with safe_open(path, "pt") as tensors:
-        heads = [name for name in tensors.keys() if name.endswith(tuple(f".{head}" for head in _HEAD_WEIGHTS))]  # noqa: SIM118
-        return int(tensors.get_slice(heads[0]).get_shape()[0]) if heads else None
+def _refuse_missing_weights(folder: Path) -> None:
+    """PEFT would take the folder's path for a name on the hub."""
+    if not any(folder.glob("adapter_model.*")):
+        raise ModelError(f"{folder.name} has no adapter_model.safetensors; save the adapter again.")
+
+
+def _saved_rows(shapes: Mapping[str, torch.Size], layers: Iterable[str]) -> int | None:
+    """How many classes or tokens such a layer has, if it was saved with an adapter."""
+    inner = ("", ".base_layer", ".token_adapter.base_layer")
+    endings = tuple(f".{layer}{wrapper}.weight" for layer in layers for wrapper in inner)
+    return next((shape[0] for name, shape in shapes.items() if name.endswith(endings)), None)
 
 
 def _from_disk_or_hub(source: str, load: Callable[[bool], Any]) -> Any:
-    """What was downloaded before is used without asking the hub."""
-    try:
+    """What was downloaded before is used without asking the hub. `load` gives None for files that are not all there."""
+    if Path(source).is_dir():
         return load(True)
-    except OSError:
-        if Path(source).is_dir():
-            raise
+    with suppress(OSError, ValueError, TypeError):  # A download that is there in part fails in each of these ways.
+        if (found := load(True)) is not None:
+            return found
     expect(f"Downloading {source}", 30.0)
     try:
         return load(False)

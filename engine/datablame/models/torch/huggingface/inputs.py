@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from datablame.errors import ModelError
 from datablame.models.text_input import TextInput, TokenSource
 from datablame.models.torch.huggingface.picture_input import PictureInput, ProcessedPictures
 from datablame.models.torch.huggingface.transformer import Transformer
+from datablame.remarks import Remark, Remedy
 from datablame.row_display import picture_column
 
 _NAMED_CLASSES = 10
@@ -41,10 +43,9 @@ def encode(transformer: Transformer, label: Hashable, rows: Rows) -> RowSource:
 def expectations(transformer: Transformer, known: Expectations, data: Dataset, task: TaskName | None) -> Expectations:
     """With the task and the classes of the config, and notices of what the model reads and is differentiated in."""
     sizes = {name: tensor.numel() for name, tensor in transformer.net.named_parameters()}
-    notices = [
-        f"Gradients are taken in {transformer.trained_in_words}: {sum(sizes[name] for name in transformer.trained):,} "
-        f"of the model's {sum(sizes.values()):,} parameters. To choose others, set parameters=."
-    ]
+    count = sum(sizes[name] for name in transformer.trained)
+    words = f"Gradients are taken in {transformer.trained_in_words}: {count:,} of the model's {sum(sizes.values()):,}"
+    notices = [Remark.notice("model", words, " parameters. To choose others, ", Remedy("parameters"), ".")]
     parts = {"training": data.train, "test": data.targets} if data.has_test else {"training": data.train}
     for name, rows in parts.items():
         if isinstance(source := encode(transformer, data.label, rows), TokenSource):
@@ -54,10 +55,7 @@ def expectations(transformer: Transformer, known: Expectations, data: Dataset, t
 
     config = transformer.net.config
     if config.num_labels == 1:
-        is_one_logit = task == "classification" or (task is None and len(data.classes) == 2)
-        if is_one_logit and len(data.classes) > 2:
-            raise ModelError(f"The model has one output and there are {len(data.classes)} classes; check the label.")
-        return replace(known, task="classification" if is_one_logit else "regression", notices=notices)
+        return _of_one_output(replace(known, notices=notices), data, task or known.task, config)
     names = np.array([config.id2label[number] for number in range(config.num_labels)], object)
     numbers = np.arange(len(names))
     labels = data.labelled.table[data.label].drop_duplicates()
@@ -67,11 +65,26 @@ def expectations(transformer: Transformer, known: Expectations, data: Dataset, t
         return replace(known, task="classification", classes=names, notices=notices)
     if names[0] != "LABEL_0":
         pairs = ", ".join(f"{number} is {name!r}" for number, name in enumerate(names[:_NAMED_CLASSES]))
-        notices.append(f"The model's config names the classes: {pairs}{', …' if len(names) > _NAMED_CLASSES else '.'}")
+        ending = ", …" if len(names) > _NAMED_CLASSES else "."
+        notices.append(Remark.notice("label", f"The model's config names the classes: {pairs}{ending}"))
     return replace(known, task="classification", classes=numbers, notices=notices)
 
 
-def _token_notices(transformer: Transformer, source: TokenSource, table_name: str) -> list[str]:
+def _of_one_output(known: Expectations, data: Dataset, task: TaskName | None, config: Any) -> Expectations:
+    """A number, or the logit of the class that the config names, or else of the second class."""
+    if task is None and config.problem_type is None and len(data.classes) == 2:
+        words = "The model's config has no problem_type, so its one output is read as a logit; if it is a number, "
+        notice = Remark.notice("model", words, Remedy("task", "regression"), ".")
+        known, task = replace(known, notices=[*known.notices, notice]), "classification"
+    if task != "classification":
+        return replace(known, task="regression")
+    if len(data.classes) > 2:
+        raise ModelError(f"The model has one logit and there are {len(data.classes)} classes; check the label.")
+    is_reversed = len(data.classes) == 2 and data.classes[0] == config.id2label[0]
+    return replace(known, task=task, classes=data.classes[::-1] if is_reversed else None)
+
+
+def _token_notices(transformer: Transformer, source: TokenSource, table_name: str) -> list[Remark]:
     known_count = len(transformer.net.get_input_embeddings().weight)
     if source.census.largest_ids.max() >= known_count:
         raise ModelError(
@@ -80,7 +93,5 @@ def _token_notices(transformer: Transformer, source: TokenSource, table_name: st
         )
     if not (count := int(source.census.is_truncated.sum())):
         return []
-    return [
-        f"Truncated {count:,} of the {len(source.lengths):,} {table_name} texts to {source.text_input.max_tokens:,} "
-        "tokens, which is the most that the model or its tokenizer takes."
-    ]
+    words = f"Truncated {count:,} of the {len(source.lengths):,} {table_name} texts to {source.text_input.max_tokens:,}"
+    return [Remark.notice("model", words, " tokens, which is the most that the model or its tokenizer takes.")]

@@ -59,7 +59,7 @@ class LanguageNetwork(Network):
         return Predictions(texts.astype(str), losses)
 
     def losses_without_adapter(self, rows: Rows) -> Array | None:
-        if not adapters.layers_of(self.module.net):
+        if not adapters.leaves_base_intact(self.module.net):
             return None
         encoded = self.encoded(rows)
         losses = np.empty(len(rows))
@@ -84,7 +84,7 @@ class LanguageNetwork(Network):
 
     def _complete(self, prompt: str) -> str:
         text_input = self._text_input
-        encoding = text_input.tokenizer.encode(prompt)
+        [encoding] = text_input.encode([[prompt]])
         words = [place for place, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
         ids = encoding.ids[: words[-1] + 1] if words else encoding.ids  # Without an end mark that the tokenizer adds.
         room = min(_MOST_NEW_TOKENS, text_input.max_tokens - len(ids))

@@ -42,7 +42,9 @@ class ProcessedPictures:
 
     def read(self, positions: Selection) -> Array:
         processor = self._picture_input.processor
-        opened = [pictures.opened(cell).convert("RGB") for cell in self._cells[positions]]
+        opened = [pictures.with_alpha(cell) for cell in self._cells[positions]]
+        if not getattr(processor, "do_convert_rgb", False):  # Then its user converts them, as a pipeline does.
+            opened = [picture.convert("RGB") for picture in opened]
         try:
             return np.asarray(processor(opened, return_tensors="pt")["pixel_values"].float())
         except (ValueError, TypeError, RuntimeError) as error:

@@ -1,12 +1,14 @@
 """From a Hugging Face model and its tokenizer or image processor to a `Transformer`."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from torch import nn
 
+from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
 from datablame.models.text_input import TextInput
 from datablame.models.torch.huggingface import adapters
@@ -25,8 +27,12 @@ _KINDS: dict[str, Kind] = {
     "ForCausalLM": "language model",
     "LMHeadModel": "language model",
 }
+_BY_OUTPUT: dict[str | None, TaskName] = {"regression": "regression", "multi_label_classification": "classification"}
+"""The problem types whose loss takes each output on its own: squared error, and binary cross-entropy."""
 _NOT_SETTINGS = {"architectures", "dtype", "torch_dtype", "transformers_version"}
 _NO_LIMIT = 1_000_000
+_TURN_MARK = re.compile(r"<\||<[^\s<>'\"]+>|\[[A-Z_]+\]")
+"""Such as <|im_start|>, <start_of_turn> or [INST]. A template may put <|user|> together from its parts."""
 
 
 def base_of(net: Any) -> Any:
@@ -57,10 +63,18 @@ def prepared(net: Any, processor: Any) -> Transformer:
     if kind == "language model":  # Its penalties and banned tokens would change what is most likely.
         base.generation_config = type(base.generation_config)(eos_token_id=base.generation_config.eos_token_id)
     base.set_attn_implementation("eager")  # The fused kernels have no second derivative, and some need a GPU.
-    trained, in_words = adapters.parameters(net) or _linear_parameters(net)
+    trained, in_words = adapters.parameters(net, base) or _linear_parameters(net)
     copying.freeze_others(net, set(trained))
-    transformer = Transformer(net, "", kind, reader=None, trained=tuple(trained), trained_in_words=in_words)
+    transformer = Transformer(
+        net, "", kind, reader=None, trained=tuple(trained), trained_in_words=in_words, task=_task(kind, base.config)
+    )
     return with_reader(transformer, None if processor is None else reader_for(transformer, processor))
+
+
+def _task(kind: Kind, config: Any) -> TaskName | None:
+    if kind == "language model":
+        return "generation"
+    return "classification" if config.num_labels > 1 else _BY_OUTPUT.get(getattr(config, "problem_type", None))
 
 
 def with_parameters(transformer: Transformer, names: list[str], in_words: str) -> Transformer:
@@ -87,29 +101,42 @@ def reader_for(transformer: Transformer, processor: Any) -> TextInput | PictureI
     if isinstance(processor, TextInput | PictureInput):
         return processor
     if transformer.kind != "picture classifier":
-        return _text_input(base_of(transformer.net), getattr(processor, "tokenizer", processor))
+        tokenizer = getattr(processor, "tokenizer", processor)
+        return _text_input(base_of(transformer.net), tokenizer, writes=transformer.kind == "language model")
     processor = getattr(processor, "image_processor", processor)
     if not is_from(processor, "transformers", "BaseImageProcessor"):
         raise ModelError(f"A {type(processor).__name__} is no image processor; give the model's own as processor.")
     return PictureInput(type(processor).__name__, processor.to_json_string())
 
 
-def _text_input(base: Any, tokenizer: Any) -> TextInput:
+def _text_input(base: Any, tokenizer: Any, *, writes: bool) -> TextInput:
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise ModelError(f"A {type(tokenizer).__name__} is no fast tokenizer; give the one that AutoTokenizer loads.")
     backend = tokenizer.backend_tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    truncation = backend.truncation or {}  # As it was saved, or as the tokenizer was last called.
     backend.no_padding()
     backend.no_truncation()
     config = base.config.get_text_config()
     paddings = (getattr(config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
     return TextInput(
         definition=backend.to_str(),
-        max_tokens=int(min(tokenizer.model_max_length, _position_count(base))),
-        padding_token=next(token for token in paddings if token is not None and token >= 0),
+        max_tokens=int(min(truncation.get("max_length", _NO_LIMIT), tokenizer.model_max_length, _position_count(base))),
+        padding_token=next(token for token in paddings if token in range(len(base.get_input_embeddings().weight))),
         end_token=tokenizer.eos_token_id,
         has_token_types="token_type_ids" in tokenizer.model_input_names and getattr(config, "type_vocab_size", 0) > 1,
         truncation_side=tokenizer.truncation_side,
+        truncation_strategy=truncation.get("strategy", "longest_first"),
+        own_starts=_own_starts(tokenizer, writes=writes),
     )
+
+
+def _own_starts(tokenizer: Any, *, writes: bool) -> list[str]:
+    """The start mark and, under a chat template that has no such mark, those of its turns. No template is run."""
+    template, start = str(tokenizer.chat_template or ""), tokenizer.bos_token or tokenizer.cls_token
+    starts = [start] if start and (writes or template) else []
+    if start and ("bos_token" in template or start in template):
+        return starts
+    return sorted({*starts, *_TURN_MARK.findall(template)})
 
 
 def _position_count(base: Any) -> int:
@@ -122,8 +149,8 @@ def _position_count(base: Any) -> int:
 
 
 def _refuse_unsupported(net: Any, base: Any) -> None:
-    if getattr(base.config, "problem_type", None) == "multi_label_classification":
-        raise ModelError("The model gives each row several labels at once; give one that chooses a single class.")
+    if getattr(base.config, "problem_type", None) in _BY_OUTPUT and base.config.num_labels > 1:
+        raise ModelError("The model gives each row several labels at once; give one for a single class or number.")
     if getattr(base.config, "quantization_config", None):
         raise ModelError("The model is quantised, which gives no per-row gradients; load it in full or half precision.")
     if any(adapter.is_prompt_learning for adapter in getattr(net, "peft_config", {}).values()):

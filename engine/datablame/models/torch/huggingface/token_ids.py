@@ -1,21 +1,37 @@
-"""Rows that were tokenised already, turned back into texts so that people can read them."""
+"""Rows that were tokenised already, as texts that people can read and that give the very same ids again."""
 
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from datablame.data import media
-from datablame.data.io.encodings import IDS, TOKEN_LABELS, TYPES, UNSCORED
+from datablame.data import text_columns
+from datablame.data.io.encodings import IDS, TOKEN_LABELS, TYPES, UNSCORED, marked_as_tokenised, without_padding
 from datablame.data.io.source import Source
 from datablame.errors import DataError, listing
-from datablame.models.text_input import TextInput, TokenSource
+from datablame.models.text_input import TextInput
 from datablame.numerics.arrays import Array
+from datablame.pandas_versions import TEXT
+from datablame.remarks import Remark
+
+Texts = dict[Hashable, list[str]]
+"""By column."""
+
+
+class _Row(NamedTuple):
+    ids: list[int]
+    types: list[int] | None
+    """None where the model takes none."""
+
+    def is_given_by(self, encoding: Any) -> bool:
+        return bool(encoding.ids == self.ids and self.types in (None, encoding.type_ids))
 
 
 def as_texts(source: Source, text_input: TextInput, *, writes: bool) -> Source:
-    """The source with texts in place of token ids. They are only used if they give the very same ids again."""
+    """The ids decide what the model reads. The table's own texts are kept wherever they give those ids."""
     frame = source.frame
     if source.array is not None:
         if source.array.ndim != 2 or source.array.dtype.kind not in "iu":
@@ -23,31 +39,110 @@ def as_texts(source: Source, text_input: TextInput, *, writes: bool) -> Source:
         frame = frame.assign(**{IDS: _unpadded(source.array, text_input.padding_token)})
     if IDS not in frame:
         return source
-    encodings = [name for name in (IDS, TYPES, TOKEN_LABELS) if name in frame]
-    rest = frame.drop(columns=encodings)
-    free_texts = [name for name, column in rest.items() if media.is_free_text(column, is_only_feature=True)]
-    has_masks = writes and TOKEN_LABELS in frame and any(UNSCORED in labels[1:] for labels in frame[TOKEN_LABELS])
-    if has_masks:  # Only the ids say which tokens counted in training.
-        rest = rest.drop(columns=[*free_texts, "prompt", "completion"], errors="ignore")
-    if has_masks or not free_texts:
-        texts = [_texts(row, text_input.tokenizer, writes=writes) for row in frame[encodings].to_dict("records")]
-        rest = pd.concat([rest, pd.DataFrame(texts, frame.index)], axis=1)
-        return replace(source, frame=rest, array=None)
-    notices = [] if writes else _length_notices(rest[free_texts], frame[IDS], text_input)
-    return replace(source, frame=rest, array=None, notices=[*source.notices, *notices])
+    frame = without_padding(frame)
+    rest = frame.drop(columns=[IDS, TYPES, TOKEN_LABELS], errors="ignore")
+    own = {name: rest[name].astype(TEXT).fillna("").tolist() for name in text_columns.readable(rest, writes=writes)}
+    texts = _written_texts(frame, own, text_input) if writes else _classified_texts(frame, own, text_input)
+    differs = [np.not_equal(np.array(own[name], object), texts[name]) for name in texts if name in own]
+    notices = list(source.notices)
+    if count := int(np.any(differs, axis=0).sum()):
+        words = f"In {count:,} rows, {listing(texts)} is decoded from {IDS}, which the table's own text does not give."
+        notices.append(Remark.notice("column", words))
+    for name, cells in texts.items():
+        rest[name] = pd.Series(cells, frame.index, TEXT)
+    is_spaced = writes and len(texts) == 2 and any(text_columns.spaced(*two) != two[1] for two in _by_row(texts))
+    if is_spaced or own.keys() - texts.keys():
+        rest = marked_as_tokenised(rest, list(texts))
+    return replace(source, frame=rest, array=None, notices=notices)
 
 
-def _length_notices(texts: pd.DataFrame, ids: pd.Series, text_input: TextInput) -> list[str]:
-    """The model was trained on the ids, and is given the texts."""
-    if texts.shape[1] > 2:
-        return []
-    lengths = TokenSource(text_input, texts.fillna("").to_numpy(object), writes=False).lengths
-    if not (count := int((lengths != ids.map(len)).sum())):
-        return []
-    return [
-        f"In {count:,} rows, {listing(list(texts))} gives another number of tokens than {IDS} holds, and the texts are "
-        "used; if they were truncated in training, set tokenizer.model_max_length to that length."
+def _classified_texts(frame: pd.DataFrame, own: Texts, text_input: TextInput) -> Texts:
+    types = frame[TYPES] if TYPES in frame else frame[IDS].map(np.zeros_like)
+    rows = [
+        _Row(list(ids), list(kinds) if text_input.has_token_types else None)
+        for ids, kinds in zip(frame[IDS], types, strict=True)
     ]
+    if text_input.has_token_types:
+        is_pair = any(map(any, types))
+    else:
+        is_pair = len(own) > 1 and len(_segments(rows[0].ids, text_input, is_pair=True)) == 2
+    return _matching(rows, own, text_input, ["text", "second text"] if is_pair else ["text"])
+
+
+def _written_texts(frame: pd.DataFrame, own: Texts, text_input: TextInput) -> Texts:
+    """The labels say which tokens count. Without labels, those of the table's own completion do, or else all."""
+    rows = [_Row(list(ids), None) for ids in frame[IDS]]
+    named = text_columns.prompt_and_completion(frame)
+    if TOKEN_LABELS in frame and any(UNSCORED in labels[1:] for labels in frame[TOKEN_LABELS]):
+        spans = list(map(_scored_span, frame[TOKEN_LABELS]))
+        rows = [_Row(row.ids[:stop], None) for row, (_, stop) in zip(rows, spans, strict=True)]
+        wholes = [_decoded(row, text_input, is_pair=False)[0] for row in rows]
+        encodings = text_input.encode([whole] for whole in wholes)
+        cuts = [
+            max((end for _, end in encoding.offsets[:start]), default=0)
+            for encoding, (start, _) in zip(encodings, spans, strict=True)
+        ]
+    elif TOKEN_LABELS in frame or named is None or not own.keys() >= set(named):
+        return _matching(rows, own, text_input, ["text"])
+    else:
+        pairs = [(one, text_columns.spaced(one, other)) for one, other in _by_row({name: own[name] for name in named})]
+        [wholes] = _matching(rows, {"text": list(map("".join, pairs))}, text_input, ["text"]).values()
+        cuts = [
+            len(prompt)
+            if whole == prompt + completion
+            else len(whole[: max(whole.rfind(completion.strip()), 0)].rstrip(" "))
+            for whole, (prompt, completion) in zip(wholes, pairs, strict=True)
+        ]
+    prompt_name, completion_name = named or ("prompt", "completion")
+    return {
+        prompt_name: [whole[:cut] for whole, cut in zip(wholes, cuts, strict=True)],
+        completion_name: [whole[cut:] for whole, cut in zip(wholes, cuts, strict=True)],
+    }
+
+
+def _matching(rows: list[_Row], own: Texts, text_input: TextInput, default_names: Sequence[Hashable]) -> Texts:
+    """The one or two columns that give most rows' ids, with the other rows decoded."""
+    matches = {
+        names: list(map(_Row.is_given_by, rows, text_input.encode(_by_row({name: own[name] for name in names}))))
+        for names in combinations(own, len(default_names))
+    } or {tuple(default_names): [False] * len(rows)}
+    names = max(matches, key=lambda names: sum(matches[names]))
+    by_row = [
+        [own[name][number] for name in names] if is_given else _decoded(row, text_input, is_pair=len(names) == 2)
+        for number, (row, is_given) in enumerate(zip(rows, matches[names], strict=True))
+    ]
+    return {name: [cells[place] for cells in by_row] for place, name in enumerate(names)}
+
+
+def _decoded(row: _Row, text_input: TextInput, *, is_pair: bool) -> list[str]:
+    """Without the marks that the tokenizer adds by itself, if that gives the ids."""
+    if len(row.ids) > text_input.max_tokens:
+        raise DataError(
+            f"A row has {len(row.ids):,} token ids, and the model or its tokenizer takes {text_input.max_tokens:,}; "
+            "truncate the rows, or give the tokenizer as it was when it made them."
+        )
+    for segments in (_segments(row.ids, text_input, is_pair=is_pair), [row.ids]):
+        texts: list[str] = text_input.tokenizer.decode_batch(segments, skip_special_tokens=False)
+        if len(texts) == 1 + is_pair and row.is_given_by(text_input.encode([texts])[0]):
+            return texts
+    raise DataError(
+        f"The token ids of {texts[0][:40]!r} do not come back from their text; give the raw texts without {IDS}, and "
+        "check that the tokenizer is the one that made them."
+    )
+
+
+def _segments(ids: list[int], text_input: TextInput, *, is_pair: bool) -> list[list[int]]:
+    """What lies between the marks that the tokenizer puts around a text, or around the two of a pair."""
+    template = text_input.tokenizer.encode("a", "a" if is_pair else None)
+    words = [place for place, is_mark in enumerate(template.special_tokens_mask) if not is_mark]
+    inner = ids[words[0] : len(ids) - (len(template) - 1 - words[-1])]
+    middle = [template.ids[place] for place in range(words[0], words[-1]) if place not in words]
+    cut = next((cut for cut in range(len(inner)) if middle and inner[cut : cut + len(middle)] == middle), None)
+    return [inner] if cut is None else [inner[:cut], inner[cut + len(middle) :]]
+
+
+def _by_row(texts: Texts) -> Iterator[tuple[str, ...]]:
+    return zip(*texts.values(), strict=True)
 
 
 def _unpadded(matrix: Array, padding_token: int) -> list[list[int]]:
@@ -69,27 +164,3 @@ def _scored_span(labels: list[int]) -> tuple[int, int]:
             "turn, with all that came before it as its prompt."
         )
     return int(places[0]), int(places[-1]) + 1
-
-
-def _texts(row: dict[str, Any], tokenizer: Any, *, writes: bool) -> dict[str, str]:
-    has_labels = writes and TOKEN_LABELS in row
-    prompt_length, length = _scored_span(row[TOKEN_LABELS]) if has_labels else (0, None)
-    ids = list(row[IDS][:length])
-    second_length = 0 if writes else int(np.sum(row.get(TYPES, 0)))
-    template = tokenizer.encode("a", "a" if second_length else None)
-    segments = [ids[: len(ids) - second_length], ids[len(ids) - second_length :]][: 2 if second_length else 1]
-    texts = []
-    for number, segment in enumerate(segments):
-        is_mark = np.array(template.special_tokens_mask, bool)[np.equal(template.type_ids, number)]
-        start, stop = is_mark.argmin(), len(segment) - is_mark[::-1].argmin()
-        texts.append(tokenizer.decode(segment[start:stop], skip_special_tokens=False))
-    encoding = tokenizer.encode(*texts)
-    if encoding.ids != ids:
-        raise DataError(
-            f"The token ids of {texts[0][:40]!r} do not come back from their text; give the raw texts, and check "
-            "that the tokenizer is the one that made them."
-        )
-    if not has_labels:
-        return dict(zip(("text", "second text"), texts, strict=False))
-    cut = encoding.offsets[prompt_length - 1][1] if prompt_length else 0
-    return {"prompt": texts[0][:cut], "completion": texts[0][cut:]}

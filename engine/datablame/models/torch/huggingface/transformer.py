@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from datablame.data.target_types.protocol import TaskName
 from datablame.models.text_input import TextInput
 from datablame.models.torch import private_names
 from datablame.models.torch.huggingface.picture_input import PictureInput
@@ -22,6 +23,8 @@ class Transformer:
     trained: tuple[str, ...]
     trained_in_words: str
     """What those parameters are, for a sentence."""
+    task: TaskName | None = None
+    """As its config says. None leaves it to the user and the labels, as for one output with no `problem_type`."""
 
 
 def is_from(value: object, package: str, class_name: str) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, islice
+from typing import get_args
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
 from datablame.models.torch.layers import parameter_layout
-from datablame.models.torch.layers.parameter_layout import Layer, Layout, State
+from datablame.models.torch.layers.parameter_layout import Layer, Layout, Reading, State
 from datablame.models.torch.layers.per_row_gradients import through_one_layer
 from datablame.models.torch.layers.recording import of_rows, recording
 from datablame.models.torch.tasks.protocol import Batch
@@ -19,46 +20,49 @@ from datablame.models.torch.tasks.protocol import Batch
 def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
     """The layout with hooks kept only where they reproduce autograd.
 
-    That rules out a layer that is called twice, shares its weights, is bypassed, or has its rows on another axis or
-    in another order.
+    That rules out a layer that shares its weights with another, is bypassed, or has its rows on another axis or in
+    another order.
     """
     candidates = parameter_layout.unverified_layout(module)
     parts = {layer.name: module.get_submodule(layer.name) for layer in candidates.layers if layer.hooked or layer.local}
     free = {name: state[name].detach().requires_grad_() for name in candidates.names}
-    with torch.enable_grad(), recording(parts) as all_calls:
+    with torch.enable_grad(), recording(parts) as calls:
         outputs = functional_call(module, {**state, **free}, (batch,))
     row_count = len(outputs)
-    calls = {name: one for name, one in all_calls.items() if one.covers(row_count)}
 
-    def backward(row_weights: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """The gradients in the parameters, and in the layers' outputs."""
+    def backward(row_weights: Tensor) -> tuple[dict[str, Tensor], dict[str, list[Tensor]]]:
+        """The gradients in the parameters, and in the outputs of each layer's calls."""
         wrt_outputs = torch.outer(row_weights, torch.linspace(1, 2, outputs.shape[1])).to(outputs)
         tensors = [*free.values(), *(output for one in calls.values() for output in one.outputs)]
         found = iter(torch.autograd.grad(outputs, tensors, wrt_outputs, retain_graph=True, materialize_grads=True))
         in_parameters = {name: next(found) for name in free}
-        by_call = {name: list(islice(found, len(one.outputs))) for name, one in calls.items()}
-        return in_parameters, {name: of_rows(some, row_count) for name, some in by_call.items()}
+        return in_parameters, {name: list(islice(found, len(one.outputs))) for name, one in calls.items()}
 
     # Powers of two scale a gradient without rounding, and tell whose row each one is.
     marks = 2.0 ** torch.arange(row_count)
     by_autograd, slopes = backward(torch.ones(row_count))
-    in_order = {name for name, marked in backward(marks)[1].items() if _is_scaled_by(marks, marked, slopes[name])}
+    _, marked = backward(marks)
 
-    layers: list[Layer] = []
-    for name, group in groupby(candidates.layers, lambda layer: layer.name):
-        own = list(group)
-        if name in in_order:
-            inputs = of_rows(calls[name].inputs, row_count)
+    def verified(name: str, own: list[Layer]) -> Sequence[Layer]:
+        is_linear = own[0].hooked and parameter_layout.is_linear(parts[name])
+        for reading in get_args(Reading) if is_linear else ["batches"]:
+            if name not in calls or not calls[name].covers(row_count, reading):
+                continue
+            inputs, own_slopes, own_marked = (
+                of_rows(by_call, row_count, reading) for by_call in (calls[name].inputs, slopes[name], marked[name])
+            )
             with suppress(RuntimeError):  # `vmap` cannot follow this layer.
-                by_hook, checked = _summed_by_hook(parts[name], own, state, inputs, slopes[name])
+                by_hook, checked = _summed_by_hook(parts[name], own, state, inputs, own_slopes)
                 expected = Layout(tuple(own)).join(by_autograd)
                 is_one_batch = [len(tensor) for tensor in calls[name].inputs] == [row_count]
-                # Two gradients of 0 agree, and prove nothing about inner batches.
-                if (by_hook - expected).norm() <= 1e-2 * expected.norm() and (is_one_batch or expected.any()):
-                    layers += checked
-                    continue
-        layers += [single for layer in own for single in layer.by_parameter()]
-    return Layout(tuple(layers))
+                # Two gradients of 0 agree, and prove nothing about any other arrangement.
+                agrees = (by_hook - expected).norm() <= 1e-2 * expected.norm() and (is_one_batch or expected.any())
+                if agrees and _is_scaled_by(marks, own_marked, own_slopes):
+                    return [replace(layer, reading=reading) for layer in checked]
+        return [single for layer in own for single in layer.by_parameter()]
+
+    by_module = groupby(candidates.layers, lambda layer: layer.name)
+    return Layout(tuple(layer for name, own in by_module for layer in verified(name, list(own))))
 
 
 def _is_scaled_by(marks: Tensor, marked: Tensor, plain: Tensor) -> bool:

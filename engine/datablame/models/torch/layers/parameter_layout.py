@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from datablame.numerics.gradient_pieces import kept_cells
 from datablame.numerics.row_gradients import split
 
 State = Mapping[str, Tensor]
+Reading = Literal["batches", "positions"]
 
 _LOCAL_TYPES = (
     *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm),
@@ -40,6 +42,8 @@ class Layer:
     """If not, whether they can still be worked out from those two by running the layer alone."""
     transposed: bool = False
     """Whether its weight is kept as (inputs, outputs)."""
+    reading: Reading = "batches"
+    """How its calls add up to the rows of a batch."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -110,9 +114,12 @@ class Layout:
         return by_name
 
     def stretched(self, measured: int, longest: int) -> "Layout":
-        """With the layers that saw `measured` tokens sized for the `longest` text."""
+        """With the layers that saw `measured` tokens, once or several times, sized for the `longest` text."""
         most = max(measured, longest)
-        layers = (replace(layer, positions=most) if layer.positions == measured else layer for layer in self.layers)
+        layers = (
+            layer if layer.positions % measured else replace(layer, positions=layer.positions // measured * most)
+            for layer in self.layers
+        )
         return Layout(tuple(layers))
 
     def only(self, wanted: str) -> "Layout":

@@ -32,13 +32,12 @@ class ForwardPass:
         self.layout = layout
         self.state = state
         self._batch = batch
-        self.parts = {
-            layer.name: module.get_submodule(layer.name) for layer in layout.layers if layer.hooked or layer.local
-        }
+        self._recorded = {layer.name: layer for layer in layout.layers if layer.hooked or layer.local}
+        self.parts = {name: module.get_submodule(name) for name in self._recorded}
         with torch.enable_grad(), module.shortcuts(), recording(self.parts) as self._calls:
             self._attached: Tensor = functional_call(module, dict(state), (batch,))
         self.outputs = self._attached.detach()
-        self.inputs = {name: inputs_of(self._calls[name], len(self.outputs)) for name in self.parts}
+        self.inputs = {name: inputs_of(self._calls[name], layer, batch) for name, layer in self._recorded.items()}
         self.hooked = [layer.name for layer in layout.layers if layer.hooked]
         self._factors: dict[str, Tensor] = {}
 
@@ -68,9 +67,8 @@ class ForwardPass:
         gradients = iter(
             torch.autograd.grad(self._attached, outputs, wrt_outputs, retain_graph=True, materialize_grads=True)
         )
-        return {
-            name: of_rows(list(islice(gradients, len(self._calls[name].outputs))), len(wrt_outputs)) for name in names
-        }
+        by_call = {name: list(islice(gradients, len(self._calls[name].outputs))) for name in names}
+        return {name: of_rows(by_call[name], len(wrt_outputs), self._recorded[name].reading) for name in names}
 
     def through_whole_network(self, wrt_outputs: Tensor) -> dict[str, Tensor]:
         """Each row's gradient in the parameters that no hook reaches."""

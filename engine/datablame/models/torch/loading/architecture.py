@@ -5,9 +5,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from datablame.errors import HOW_TO_TRUST, ModelError, TrustError, first_line
+from datablame.errors import ModelError, TrustError, first_line
 from datablame.models.torch.loading import weights
 from datablame.models.torch.loading.copying import copied
+from datablame.remarks import Remedy
 
 # This name cannot be imported, so a saved study carries the code itself.
 _MODULE_NAME = "datablame_architecture"
@@ -27,7 +28,7 @@ def as_network(saved: Any, *, architecture: Any, activation: str | None, trust: 
     if not path.is_file():
         raise ModelError(f"There is no file at {path}; give the architecture as a module or as the path of a model.py.")
     if not trust:
-        raise TrustError(f"{path.name} is code; if you know where it came from, {HOW_TO_TRUST}.")
+        raise TrustError(f"{path.name} is code; if you know where it came from, ", Remedy("trust", True), ".")
     return copied(_network_defined_in(path, tensors))
 
 

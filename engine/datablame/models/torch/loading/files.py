@@ -9,11 +9,12 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from datablame.errors import HOW_TO_TRUST, ModelError, TrustError, listing
+from datablame.errors import ModelError, TrustError, listing
 from datablame.models.family import ModelFile
 from datablame.models.torch.loading import weights
 from datablame.models.torch.loading.exported import Exported
 from datablame.models.torch.network import LOCK
+from datablame.remarks import Remedy
 
 _STOCK_LAYERS = [
     *(nn.Sequential, nn.Linear, nn.Conv1d, nn.Conv2d, nn.Embedding, nn.Flatten, nn.Unflatten, nn.Identity),
@@ -49,8 +50,9 @@ def load(file: ModelFile) -> Any:
         return _load_saved(file.content, file.name, file.trust)
     if not file.trust:
         raise TrustError(
-            f"{file.name} is an exported program, which runs code when it is opened; if you know where it came "
-            f"from, {HOW_TO_TRUST}."
+            f"{file.name} is an exported program, which runs code when it is opened; if you know where it came from, ",
+            Remedy("trust", True),
+            ".",
         )
     return Exported(file.content)
 
@@ -84,7 +86,9 @@ def _load_saved(content: bytes, name: str, trust: bool) -> Any:
     if not trust:
         raise TrustError(
             f"{name} holds {listing(unknown, 3)}, which could run code; save its state_dict or, if you know "
-            f"where it came from, {HOW_TO_TRUST}."
+            "where it came from, ",
+            Remedy("trust", True),
+            ".",
         )
     return torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
 

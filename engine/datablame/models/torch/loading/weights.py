@@ -13,6 +13,7 @@ from datablame.models.recipe import ACTIVATIONS
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remedy
 
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 
@@ -39,8 +40,9 @@ def mlp(tensors: Mapping[str, Tensor], activation: str | None) -> nn.Sequential:
     if activation is None and len(widths) > 1:
         plan = " → ".join(map(str, [widths[0][1], *(shape[0] for shape in widths)]))
         raise ActivationError(
-            f"These weights make a network of {plan}, but do not record its activation; set activation= to one of "
-            f"{listing(ACTIVATIONS, 10)}."
+            f"These weights make a network of {plan}, but do not record its activation; ",
+            Remedy("activation"),
+            f" to one of {listing(ACTIVATIONS, 10)}.",
         )
     if activation is not None and activation not in ACTIVATIONS:
         raise OptionError(f"There is no activation {activation!r}; {choices(activation, ACTIVATIONS)}")
