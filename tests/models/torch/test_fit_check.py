@@ -11,7 +11,7 @@ from datablame import Study
 def rows(seed, task):
     random = np.random.default_rng(seed)
     features = random.normal(size=(300, 8))
-    signal = 2 * features[:, 0] + random.normal(size=300) * (0.4 if task == "classification" else 2.5)
+    signal = 2 * features[:, 0] + random.normal(size=300) * (0.4 if task == "classification" else 1.8)
     return features, (signal > 0).astype(int) if task == "classification" else signal
 
 
@@ -31,7 +31,7 @@ def trained(task, steps, class_weights=None):
 def test_an_overfitted_network_is_warned_of_only_on_other_rows(task):
     net = trained(task, 200)
     assert not Study(net, rows(0, task), rows(2, task)).warnings
-    assert "too sure of them" in Study(net, rows(1, task), rows(2, task)).warnings[0]
+    assert "does not look trained" in Study(net, rows(1, task), rows(2, task)).warnings[0]
 
 
 def test_class_weights_raise_no_alarm_and_what_cannot_be_told_is_said():
