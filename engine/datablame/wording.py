@@ -37,12 +37,13 @@ class Scale:
         first, second = self.figures(before, after)
         return f"stays at {first}" if before == after else f"goes from {first} to {second}"
 
-    def harm(self, *, harmed: float, unharmed: float) -> str:
-        """Such as "raise your test loss by 9%", to follow a subject in the plural."""
+    def harm(self, *, harmed: float, unharmed: float, plural: bool = True) -> str:
+        """Such as "raise your test loss by 9%", to follow a subject."""
+        verb = ("raise" if self.rises_with_harm else "lower") + "s" * (not plural)
         if self.is_loss and 0 < harmed < 3 * unharmed:
-            return f"raise your test {self.title} by {share(self.shown(harmed) / self.shown(unharmed) - 1)}"
+            return f"{verb} your test {self.title} by {share(self.shown(harmed) / self.shown(unharmed) - 1)}"
         before, after = self.figures(unharmed, harmed)
-        return f"{'raise' if self.rises_with_harm else 'lower'} your test {self.title} from {before} to {after}"
+        return f"{verb} your test {self.title} from {before} to {after}"
 
     def amount(self, *, harmed: float, unharmed: float) -> str:
         """Such as "9% more loss" or "0.02 in ROC AUC", for a badge."""

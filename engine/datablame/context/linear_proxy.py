@@ -24,9 +24,9 @@ class LinearProxy:
     description: str | None
     """What the head is, unless it is the model itself."""
 
-    def outputs(self, rows: Rows) -> Array:
+    def outputs(self, rows: Rows, theta: Array | None = None) -> Array:
         """Its probabilities or numbers, for rows in the form that it takes. With another loss they are only rough."""
-        scores = self.head.design(rows) @ self.head.optimum.theta
+        scores = self.head.design(rows) @ (self.head.optimum.theta if theta is None else theta)
         if len(rows.target_type.classes):
             return rows.target_type.outputs_from_scores(scores)
         slopes = self.head.measure.gradient(scores, rows.labels)[:, 0]

@@ -103,6 +103,12 @@ class StudyContext:
             return np.arange(len(self.raw_rows.targets))
         return np.flatnonzero(~splits.evaluation_half(self.raw_rows.targets, self.seed))
 
+    @property
+    def targets_share_faults(self) -> bool:
+        """Whether the targets were drawn from the training input, with no say of the user's."""
+        definition = self.definition
+        return definition.roles.split is None and (definition.test is None or bool(definition.held_out))
+
     def seen_targets(self) -> Array:
         """A mask of the targets that a ranking saw, or may have seen."""
         if self.definition.ranked_targets is None:

@@ -36,7 +36,7 @@ def compare(metric: Sliced, targets: Rows, before: Runs, after: Runs, level: flo
     figures = np.array([[metric.value(targets, run) for run in side.by_seed] for side in (before, after)])
     by_seed, quantile = _gain(metric, *figures), (1 + level) / 2
     if metric.name == "loss" and metric.against is None:
-        error, draws = _error_of_mean((before.losses - after.losses).mean(axis=0), only(targets, metric.positions))
+        error, draws = error_of_mean((before.losses - after.losses).mean(axis=0), only(targets, metric.positions))
     else:
         first_run, second_run = before.first, after.first
 
@@ -68,7 +68,7 @@ def _gain(metric: Sliced, before: Array | float, after: Array | float) -> Array:
     return np.asarray(sign(metric) * np.subtract(after, before))
 
 
-def _error_of_mean(values: Array, rows: Rows) -> tuple[float, int]:
+def error_of_mean(values: Array, rows: Rows) -> tuple[float, int]:
     """The standard error in closed form, and the number of independent draws."""
     groups = splits.units(rows)
     deviations = np.bincount(groups, rows.shares * (values - values @ rows.shares))

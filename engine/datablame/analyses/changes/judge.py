@@ -126,7 +126,8 @@ def cross_fitted(
 
 
 def _key(context: StudyContext, change: Change, metric: Sliced) -> object:
-    return "verdict", change.corrections(context.model_inputs), metric.title, metric.positions, metric.against
+    corrections = change.corrections(context.model_inputs).in_training(context.model_inputs)
+    return "verdict", corrections, metric.title, metric.positions, metric.against
 
 
 def _runs(context: StudyContext, folds: Sequence[Fold], seeds: int = refits.SEEDS) -> Runs:

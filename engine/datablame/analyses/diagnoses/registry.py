@@ -1,6 +1,6 @@
 """Every diagnosis. The dashboard runs them in this order, so the quick ones come first, and it breaks ties in cost."""
 
-from datablame.analyses.diagnoses import slices
+from datablame.analyses.diagnoses import rows, slices
 from datablame.analyses.diagnoses.causes import causes
 from datablame.analyses.diagnoses.labels import finding as labels
 from datablame.analyses.diagnoses.leaks import finding as leaks
@@ -9,6 +9,7 @@ DIAGNOSES = {
     diagnosis.kind: diagnosis
     for diagnosis in (
         leaks.DIAGNOSIS,
+        rows.DIAGNOSIS,
         slices.DIAGNOSIS,
         causes.DIAGNOSIS,
         labels.DIAGNOSIS,

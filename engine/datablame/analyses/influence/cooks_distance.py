@@ -50,6 +50,13 @@ def cooks_distance(context: StudyContext) -> CooksDistance:
 
 def _of_parameters(context: StudyContext) -> CooksDistance:
     head = context.model.linear_head()
+    table, count, effective = of_head(head)
+    warnings = context.warnings + head.caveats() + head.lone_rows()
+    return CooksDistance(table=table, warnings=warnings, notes=[], threshold=4 / count, parameters=effective)
+
+
+def of_head(head: LinearHead) -> tuple[pd.DataFrame, int, float]:
+    """The table, the number of rows that have weight, and the effective number of parameters."""
     steps, objective = head.steps, head.objective
     count, effective = int((objective.weights > 0).sum()), max(float(steps.leverage.sum()), 1e-12)
     pearson, dispersion = _pearson(head), 1.0
@@ -62,8 +69,7 @@ def _of_parameters(context: StudyContext) -> CooksDistance:
     room = np.maximum(1 - steps.leverage / head.optimum.theta.shape[1], 1e-12)
     residual = np.where(steps.has_full_leverage, 0.0, pearson / np.sqrt(dispersion * room))
     table = pd.DataFrame({"cooks_distance": distance, "leverage": steps.leverage, "residual": residual}, head.train.ids)
-    warnings = context.warnings + head.caveats() + head.lone_rows()
-    return CooksDistance(table=table, warnings=warnings, notes=[], threshold=4 / count, parameters=effective)
+    return table, count, effective
 
 
 def _pearson(head: LinearHead) -> Array:

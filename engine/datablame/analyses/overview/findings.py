@@ -80,4 +80,7 @@ def _unless_explained(finding: Finding, findings: list[Finding]) -> Finding:
 
 
 def _covers(root: Finding, symptom: Finding) -> bool:
-    return not root.rows or len(set(symptom.rows).intersection(root.rows)) > _MOSTLY * len(symptom.rows)
+    """Whether most of the symptom's rows are the root's, or most of its cost is."""
+    shared = len(set(symptom.rows).intersection(root.rows))
+    carries_it = shared > _MOSTLY * len(root.rows) and root.cost > _MOSTLY * symptom.cost
+    return not root.rows or shared > _MOSTLY * len(symptom.rows) or carries_it

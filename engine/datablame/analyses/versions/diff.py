@@ -163,7 +163,7 @@ def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sh
     if held_out := int(np.isnan(scores).sum()):
         notes.append(f"{held_out:,} of the changed rows are held out or copy a test row, and have no score.")
     warnings = [*new.warnings, *refits.reproduction_warnings(new), *(one for one in gain.remarks if one.kind == "fit")]
-    if causes.targets_share_faults(new):
+    if new.targets_share_faults:
         text = "With no test set, the judges are held-out rows that are the same in both versions."
         warnings.append(Remark.warning("judge", text))
     summary = _summary(kinds, gain, rules, both.matching.edited_columns)

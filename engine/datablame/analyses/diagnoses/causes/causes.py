@@ -54,6 +54,8 @@ class Cause:
     """From undoing the rows. None if the model was not retrained."""
     judges: Array
     is_confirmed: bool
+    doubted: Array
+    """Positions of the held-out targets that share its fault."""
     is_anomaly: bool
     """Whether the rows are plainly unlike the test rows, whatever they do to the model."""
 
@@ -94,10 +96,11 @@ def causes(
     context: StudyContext, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True
 ) -> Causes:
     candidates.check_count(k)
-    return _causes(context, measures.judging_metric(context, measure, targets), k, retrain=retrain)
+    return search(context, measures.judging_metric(context, measure, targets), k, retrain=retrain)
 
 
-def _causes(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool = True) -> Causes:
+def search(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool = True) -> Causes:
+    """The same, for a metric that is settled."""
     refuse_texts(context.raw_rows.target_type, "Finding causes")
     data, halves = context.model_inputs, halves_for(context, metric)
     selecting, evaluating = (Sliced(metric.metric, half) for half in (halves.selection, halves.evaluation))
@@ -121,7 +124,7 @@ def _causes(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool 
     result = described(trial, confirmation.finalists(trial, found, k), lambda rows: data.train.ids[rows].tolist())
 
     remarks = [*result.remarks, *context.linear_proxy.notes("The estimates are")]
-    if targets_share_faults(context):
+    if context.targets_share_faults:
         remarks.append(SHARED_FAULTS)
     if trial.retrain and result.listed:
         remarks += refits.reproduction_warnings(context)
@@ -130,17 +133,11 @@ def _causes(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool 
     return replace(result, remarks=tuple(remarks))
 
 
-def targets_share_faults(context: StudyContext) -> bool:
-    """Whether the targets were drawn from the training input, with no say of the user's."""
-    definition = context.definition
-    return definition.roles.split is None and (definition.test is None or bool(definition.held_out))
-
-
 def trusted_targets(context: StudyContext, positions: Array) -> Array:
     """Without those that the model was trained on a copy of, and the held-out ones whose label is flagged."""
     data = context.raw_rows
     is_trusted = np.ones(len(data.targets), bool) if data.leaked is None else ~data.leaked
-    if targets_share_faults(context):
+    if context.targets_share_faults:
         is_trusted &= ~data.targets.ids.isin(data.labelled.ids[label_issues.issues(context).flagged])
     return np.asarray(positions[is_trusted[positions]])
 
@@ -191,12 +188,13 @@ def _cause(finalist: Finalist, ids: list[Hashable]) -> Cause:
         gain=gain,
         judges=finalist.judges,
         is_confirmed=finalist.is_confirmed,
+        doubted=np.flatnonzero([] if candidate.doubted is None else candidate.doubted),
         is_anomaly=candidate.is_anomaly,
     )
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
-    result, data = _causes(context, metric), context.raw_rows
+    result, data = search(context, metric), context.raw_rows
     named = result.confirmed or [one for one in result.listed[:1] if one.is_anomaly]
     remarks = [remark for remark in result.remarks if remark.kind == "fit"]
     if not named:
@@ -204,7 +202,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear" if context.model.has(REFIT) else "unchecked", summary=result.summary, links=links)
     first, proposals = named[0], []
     for cause in named:
-        change = Drop(data.labelled.ids.get_indexer(pd.Index(cause.rows)))
+        change = Drop(data.labelled.ids.get_indexer(pd.Index([*cause.rows, *data.targets.ids[cause.doubted]])))
         proposals.append(Proposal(change, cause.summary, cause.gain, folds=[Fold(change, cause.judges)]))
     finding = Finding(
         state="fault",

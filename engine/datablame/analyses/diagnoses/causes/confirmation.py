@@ -192,6 +192,8 @@ def _judged(trial: Trial, candidate: Candidate, tries: int) -> Finalist:
         )
     )
     judges = np.union1d(halves.selection, halves.evaluation) if is_chosen_again else halves.evaluation
+    if candidate.doubted is not None:
+        judges = judges[~candidate.doubted[judges]]
     folds = [Fold(trial.undo(rows), judges)]
     if trial.baseline is NO_CHANGE:
         gain = judge.propose(context, folds[0].change, trial.metric, folds=folds, tries=tries)
@@ -206,6 +208,8 @@ def _is_its_own_fault(trial: Trial, finalist: Finalist, confirmed_rows: Array) -
     Where training and test labels differ in their level, many sound groups help by shifting every prediction. So that
     counts only for rows that are plainly odd.
     """
+    if finalist.candidate.doubted is not None:
+        return True
     rows, fit = finalist.candidate.rows, measures.fit_metric(trial.context)
     worst = np.argsort(-np.where(rows, trial.harm(), -np.inf))[: min(_FEW_ROWS, rows.sum() // 4)]
     given = confirmed_rows | np.isin(np.arange(len(rows)), worst)

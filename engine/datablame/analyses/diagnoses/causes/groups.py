@@ -76,7 +76,7 @@ def group_influence(
 ) -> Groups:
     data = context.model_inputs
     codes, names = _groups(context, rows, by)
-    is_untrusted = targets is None and causes.targets_share_faults(context)
+    is_untrusted = targets is None and context.targets_share_faults
     metric = _metric(context, targets, measure)
     context.ranked_targets.record(metric.positions)
     retrain = retrain and context.model.has(REFIT)

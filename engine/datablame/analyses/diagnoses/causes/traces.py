@@ -4,6 +4,7 @@
 - Their labels are off in one way, where the test rows' are not. A simple model shows that, having not learned it.
 - The model errs in one way on the test rows of the group, having learned the fault.
 - One of their features has values that the test rows do not have.
+- With no test rows of their own, they are one source, and at odds with the others.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from datablame.analyses.diagnoses.causes import unusual_values
+from datablame.analyses.diagnoses.causes import sources, unusual_values
 from datablame.analyses.diagnoses.rules import search
 from datablame.analyses.diagnoses.rules.candidates import Candidate, best_rules
 from datablame.analyses.diagnoses.rules.columns import Columns
@@ -39,6 +40,8 @@ def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candid
     measures = dict.fromkeys(["loss", differentiable(context, metric)])
     harms = [harm_scores(context, metric.positions, measure) for measure in measures]
     traces = [_by_training_labels(context, columns), unusual_values.find(context, columns)]
+    if context.targets_share_faults:
+        traces.append(sources.find(context, columns))
     found = [candidate for trace in track(traces, "Searching for rules") for candidate in trace]
     return by_targets(context, columns, harms, metric.positions) + [one for one in found if one.rows.any()]
 

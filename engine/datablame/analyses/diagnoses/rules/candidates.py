@@ -1,10 +1,9 @@
 """A group of rows that is worth a closer look, with its rule and its evidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
-
-import numpy as np
+from typing import Any
 
 from datablame.analyses.diagnoses.rules import search
 from datablame.analyses.diagnoses.rules.columns import Columns
@@ -34,6 +33,8 @@ class Candidate:
     """What follows their number in a sentence, if not "rows with" and the rule."""
     needs_targets: bool = False
     """Whether it was found by looking at the targets' labels."""
+    doubted: Array | None = None
+    """A mask of the targets that share its fault, and so cannot judge."""
 
     @classmethod
     def of(cls, found: search.Found, columns: Columns, evidence: str, *, is_anomaly: bool = False) -> "Candidate":
@@ -56,17 +57,18 @@ def check_count(k: object) -> None:
 
 def remembered(context: StudyContext, key: object, find_them: Callable[[], list[Candidate]]) -> list[Candidate]:
     """Through the cache. Rules may name any column, so the whole tables are part of the key."""
-    names = [field.name for field in fields(Candidate)]
 
-    def compute() -> dict[str, Array]:
-        found = find_them()
-        return {name: np.array([getattr(one, name) for one in found]) for name in names}
+    def compute() -> dict[str, Any]:
+        return {f"{place} {name}": value for place, one in enumerate(find_them()) for name, value in vars(one).items()}
 
     data, roles = context.raw_rows, context.definition.roles
     tables = data.train.table, data.targets.table, roles.categories, data.target_type.positive, context.encoding_notes
     entry = context.cache.remember(("rules", key, tables), compute)
-    lines = zip(*(entry[name] if name == "rows" else entry[name].tolist() for name in names), strict=True)
-    return [Candidate(*line) for line in lines]
+    found: dict[str, dict[str, Any]] = {}
+    for entry_name, value in entry.items():
+        place, name = entry_name.split()
+        found.setdefault(place, {})[name] = value if value.ndim else value.item()
+    return [Candidate(**found[place]) for place in sorted(found, key=int)]
 
 
 def best_rules(columns: list[Column], positions: Array, signal: Array, count: int = _PER_SIGNAL) -> list[search.Found]:

@@ -1,0 +1,123 @@
+"""Faulty sources where the test rows share the fault, so that only the other sources can show it.
+
+A source is one value of a column of few values whose rows are otherwise like the rest: a vendor or an annotator, and
+not a species. Its labels are judged by a linear model of the other sources, and its numbers by their distributions.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from datablame.analyses.diagnoses.rules import search
+from datablame.analyses.diagnoses.rules.candidates import Candidate
+from datablame.analyses.diagnoses.rules.columns import Columns
+from datablame.analyses.diagnoses.rules.conditions import Categories, Column, Condition, Ranges, Rule
+from datablame.context.study_context import StudyContext
+from datablame.numerics.arrays import Array
+from datablame.numerics.linear import newton
+from datablame.wording import figure, share
+
+_MOST_SOURCES = 200
+_LEAST_ROWS = 20
+_PLAIN = 5.0
+"""In standard errors. It allows for thousands of sources and columns."""
+_WORSE = 2.0
+"""How many times the others' errors a source's must be. Sound groups of real tables differ by less."""
+_APART = 0.95
+"""How often a source's number must lie to one side of another source's. Another unit gives nearly 1."""
+_ALIKE = 0.1
+"""How far from a half that share may be in a typical column, for the rows to count as like the rest."""
+_MOST_TRIED = 3
+_NEWTON_STEPS = 3
+
+
+def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
+    features = set(map(str, getattr(context.used_features(context.raw_rows.train), "columns", ())))
+    numbers = [one for one in columns.others if isinstance(one, Ranges) and (str(one.name) in features or not features)]
+    numbers = [one for one in numbers if len(one.values) > 2 and one.values.dtype.kind != "M"]
+    magnitudes = [_magnitudes(one, columns.train) for one in numbers]
+    ranks = [stats.rankdata(values, nan_policy="omit") for values in magnitudes]
+    errors = _errors(context, context.linear_proxy.head.optimum.theta)
+    suspects: list[tuple[float, Rule]] = []
+    for column in columns.others:
+        codes, is_feature = _codes(column, columns), str(column.name) in features or not features
+        if codes is None or (is_feature and isinstance(column, Ranges)) or column.name in context.raw_rows.media:
+            continue
+        sizes = np.bincount(codes)
+        above = np.array([_share_above(one, codes) for one in ranks]).reshape(-1, len(sizes))
+        excess = np.bincount(codes, errors - errors.mean()) / np.sqrt(np.maximum(sizes, 1) * (errors.var() or 1))
+        for code in np.flatnonzero((sizes >= _LEAST_ROWS) & (sizes < len(codes) / 2)):
+            rule = Rule((Condition(column, (code,) if isinstance(column, Categories) else (code - 1, code - 1)),))
+            distances = np.sort(np.abs(above[:, code] - 0.5))
+            allowance = _ALIKE + 1 / np.sqrt(sizes[code])
+            if len(numbers) > 1 and distances[-1] > _APART - 0.5 and np.median(distances[:-1]) < allowance:
+                odd = np.abs(above[:, code] - 0.5).argmax()
+                yield from _with_other_numbers(rule, numbers[odd].name, magnitudes[odd], columns)
+            if excess[code] > _PLAIN / 2 and (not is_feature or (len(numbers) and distances[-1] < allowance)):
+                suspects.append((excess[code], rule))
+    for _, rule in sorted(suspects, key=lambda pair: -pair[0])[:_MOST_TRIED]:
+        yield from _with_other_labels(context, rule, columns)
+
+
+def _codes(column: Column, columns: Columns) -> Array | None:
+    """Each training row's value as a number, with 0 for a gap. None for a column that cannot name sources."""
+    if isinstance(column, Categories | Ranges):
+        codes = (column.codes if isinstance(column, Categories) else column.ranks + 1)[columns.train]
+        return codes if codes.max() <= _MOST_SOURCES else None
+    return None
+
+
+def _magnitudes(column: Ranges, positions: Array) -> Array:
+    """The cells without their sign, and NaN for a gap or a 0, which is the same in any unit."""
+    values = np.append(np.abs(column.values.to_numpy(float)), np.nan)[column.ranks[positions]]
+    return np.where(values == 0, np.nan, values)
+
+
+def _share_above(ranks: Array, codes: Array) -> Array:
+    """For each source, the chance that its number exceeds one of another source: the Mann-Whitney statistic."""
+    known = ~np.isnan(ranks)
+    sizes = np.bincount(codes[known], minlength=codes.max() + 1)
+    totals = np.bincount(codes[known], ranks[known], len(sizes)) - sizes * (sizes + 1) / 2
+    pairs = sizes * (known.sum() - sizes)
+    return np.where((sizes >= _LEAST_ROWS) & (pairs > 0), totals / np.maximum(pairs, 1), 0.5)
+
+
+def _errors(context: StudyContext, theta: Array) -> Array:
+    """Of the linear model with these parameters, for each training row: a mistake, or the size of the residual."""
+    head = context.linear_proxy.head
+    outputs = context.linear_proxy.outputs(head.train, theta)
+    labels = head.train.labels
+    return np.abs(labels - outputs) if outputs.ndim == 1 else np.asarray(outputs.argmax(axis=1) != labels, float)
+
+
+def _candidate(rule: Rule, columns: Columns, merit: float, evidence: str) -> Candidate:
+    found = Candidate.of(search.Found(rule, merit), columns, evidence, is_anomaly=True)
+    return replace(found, doubted=rule.mask(columns.targets))
+
+
+def _with_other_numbers(rule: Rule, name: Hashable, magnitudes: Array, columns: Columns) -> Iterator[Candidate]:
+    rows = rule.mask(columns.train)
+    own, usual = (float(np.nanmedian(magnitudes[side])) for side in (rows, ~rows))
+    if not usual / _WORSE < own < usual * _WORSE:
+        evidence = (
+            f"Their {name} is about {figure(own)}, against {figure(usual)} from the other sources, though "
+            "they are otherwise alike: it may be in another unit."
+        )
+        yield _candidate(rule, columns, float(rows.sum()), evidence)
+
+
+def _with_other_labels(context: StudyContext, rule: Rule, columns: Columns) -> Iterator[Candidate]:
+    head, rows = context.linear_proxy.head, rule.mask(columns.train)
+    others, theta = replace(head.objective, weights=head.objective.weights * ~rows), head.optimum.theta
+    for _ in range(_NEWTON_STEPS):
+        theta = newton.one_step(others, theta)
+    errors = _errors(context, theta)
+    own, usual = errors[rows].mean(), errors[~rows].mean()
+    evidence = (own - usual) / np.sqrt(max(errors[rows].var(), errors.var(), 1e-12) / rows.sum())
+    if own > _WORSE * usual and evidence > _PLAIN:
+        sizes = f"disputes {share(own)} of their labels, against {share(usual)} of its own"
+        if not len(context.raw_rows.classes):
+            sizes = f"misses their labels by {figure(own)} on average, against {figure(usual)} for its own"
+        yield _candidate(rule, columns, evidence**2 / 2, f"A model of the other sources {sizes}.")

@@ -1,0 +1,75 @@
+"""A handful of training rows that bend the model.
+
+They are chosen by Cook's distance, which needs no test row, so that every test row can judge dropping them. A model
+that is not linear is measured through its linear stand-in, and judged as itself.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Drop
+from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
+from datablame.analyses.influence import cooks_distance
+from datablame.context.study_context import StudyContext
+from datablame.errors import ModelError, OptionError, listing
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+from datablame.wording import figure
+
+_MOST_ROWS = 10
+_INFLUENTIAL = 0.5
+"""The usual mark for a distance that is worth a look: the row alone moves the fit by most of its standard error."""
+_OUTLYING = 3.0
+"""A studentised residual. A row that is only remote, and fits, is holding the model in the right place."""
+
+
+def find(context: StudyContext, metric: Sliced) -> Finding:
+    data, table = context.raw_rows, cooks_distance.of_head(context.linear_proxy.head)[0]
+    distances = table["cooks_distance"].to_numpy()
+    positions = np.flatnonzero((distances > _INFLUENTIAL) & (table["residual"].abs().to_numpy() > _OUTLYING))
+    positions = positions[np.argsort(-distances[positions])][:_MOST_ROWS]
+    if not len(positions):
+        return Finding(state="clear", summary="No single training row bends the model.")
+
+    ids, is_one = data.train.ids[positions].tolist(), len(positions) == 1
+    subject = f"Row {listing(ids)}" if is_one else f"The {len(ids)} rows {listing(ids, _MOST_ROWS)}"
+    model = "the model" if context.model.has_linear_head else "a linear model of this data"
+    fact = (
+        f"{subject} {'lies' if is_one else 'lie'} far from the others and {'bends' if is_one else 'bend'} {model}, "
+        f"with a Cook's distance of {'' if is_one else 'up to '}{figure(distances[positions[0]], 2)}."
+    )
+    others = np.delete(distances, positions).max(initial=0)
+    bars = [
+        Bar(f"row {name}", distance, figure(distance, 2), True)
+        for name, distance in zip(ids, distances[positions], strict=True)
+    ]
+    change, gain = Drop.in_training(data, positions), None
+    if context.model.has(REFIT) and data.has_test:
+        with suppress(OptionError, ModelError):  # Too few rows or classes are left.
+            gain = judge.propose(context, change, metric)
+    finding = Finding(
+        state="observation",
+        summary=fact if gain is None else f"{fact} Retraining without {'it' if is_one else 'them'}: {gain.outcome}.",
+        subject=subject.removeprefix("The "),
+        rows=ids,
+        bars=[*bars[:3], Bar("the next row", others, figure(others, 2))],
+        links=[Link("See Cook's distance", "cooks")],
+        proposals=[Proposal(change, fact, gain)],
+    )
+    if gain is None or not gain.is_real:
+        return finding
+    harm = gain.scale.harm(harmed=gain.before, unharmed=gain.after, plural=not is_one)
+    lead = f"{subject} {harm}. Confirmed by retraining."
+    return replace(
+        finding.with_cost_of(gain),
+        state="fault",
+        lead=lead,
+        summary=f"{lead} {fact.replace(subject, 'It' if is_one else 'They', 1)}",
+        explains=frozenset({"causes", "labels"}),
+    )
+
+
+DIAGNOSIS = Diagnosis("rows", "Single rows", "single rows that bend the model", find)
