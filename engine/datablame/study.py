@@ -536,10 +536,10 @@ class Study:
         Args:
             old: The older version: a `Study`, or training data in the same form as this study's. It is read with this
                 study's roles, types and spellings.
-            sheet: The old workbook's sheet. By default, the one that this study's rows are in, if it has that.
             k: The most causes to return.
             measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
                 study's `metric`.
+            sheet: The old workbook's sheet. By default, the one that this study's rows are in, if it has that.
 
         Returns:
             A `Diff`, with every added, removed, relabelled and edited row, and the causes among them.

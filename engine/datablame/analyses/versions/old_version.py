@@ -90,7 +90,8 @@ def reading_like(new: Source, sheets: list[str], sheet: str | None = None) -> Re
 
 
 def _renamed(source: Source, names: dict[Any, Any]) -> Source:
-    return replace(source, frame=source.frame.rename(columns=names), label=names.get(source.label, source.label))
+    label = None if source.label is None else names.get(source.label, source.label)
+    return replace(source, frame=source.frame.rename(columns=names), label=label)
 
 
 def _refuse_same_sheet(old: Source, new: Source) -> None:
