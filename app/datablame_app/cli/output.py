@@ -29,7 +29,7 @@ def check_format(out: Path) -> None:
     service.writer_for(out.name)
 
 
-def write_table(out: Path, table: "pd.DataFrame", warnings: list[str]) -> None:
+def write_table(out: Path, table: "pd.DataFrame", warnings: Sequence[str]) -> None:
     from datablame import _service as service
 
     with shown("Writing the table"):

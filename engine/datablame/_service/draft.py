@@ -209,12 +209,13 @@ class Draft:
         with ExitStack() as stack:
             paths = {name: [stack.enter_context(_on_disk(one)) for one in files] for name, files in uploads.items()}
             arguments = {name: files[0] if len(files) == 1 else files or None for name, files in paths.items()}
-            attach = partial(stored_outputs.attach, **arguments)
             if self.owner:
                 size = sum(path.stat().st_size for files in paths.values() for path in files)
-                ids_alone = [source and Source(source.frame[[]]) for source in (old.train, old.test)]
-                _check_in_worker(partial(attach, *ids_alone), "the stored predictions", size)
-            train, test = attach(old.train, old.test)
+                ids_alone = Source(old.train.frame[[]]), old.test and Source(old.test.frame[[]])
+                _check_in_worker(
+                    partial(stored_outputs.attach, *ids_alone, **arguments), "the stored predictions", size
+                )
+            train, test = stored_outputs.attach(old.train, old.test, **arguments)
         model = replace(old.model, settings=replace(old.model.settings, stored_predictions=bool(probabilities)))
         return Draft(replace(old, train=train, test=test, model=model), self.owner)
 
