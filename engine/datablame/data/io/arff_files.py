@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TextIO
 
+from datablame.data import limits
 from datablame.errors import DataError, listing
 from datablame.remarks import Remark, Remedy
 
@@ -98,7 +99,8 @@ def as_csv(text: TextIO, name: str) -> tuple[TextIO, list[Remark]]:
     table = io.StringIO(newline=None)
     writer = csv.writer(table)
     writer.writerow(attribute.name for attribute in attributes)
-    for record in records:
+    for count, record in enumerate(records, 1):
+        limits.check_shape(name, count, len(attributes))
         values = record.values(attributes)
         for number, attribute in nominal.items():
             if values[number] is not None and values[number] not in attribute.values:
