@@ -10,8 +10,8 @@ from typing import Any, TextIO
 import pandas as pd
 
 from datablame.data import limits, number_parsing
-from datablame.data.io import header_detection, stray_quotes
-from datablame.data.io.delimited_layout import HEAD_ROWS, Layout
+from datablame.data.io import header_detection
+from datablame.data.io.delimited_layout import HEAD_ROWS, Layout, typed_records
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, listing
 from datablame.pandas_versions import text_column_names
@@ -80,7 +80,7 @@ def records(stream: TextIO, layout: Layout) -> Iterator[tuple[str, bool]]:
     """Each record as it was typed, and whether it is one of the rows that `read` gives."""
     stream.seek(0)
     texts, numbers, last_rows = [], [], deque[list[str]](maxlen=HEAD_ROWS)
-    for number, (lines, cells) in enumerate(stray_quotes.typed_records(stream, **layout.dialect)):
+    for number, (lines, cells) in enumerate(typed_records(stream, **layout.dialect)):
         texts.append("".join(lines))
         if number >= layout.first_data_record and _has_values(cells):
             numbers.append(number)

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, TextIO
 
 from datablame.data import limits, number_parsing
-from datablame.data.io import header_detection, stray_quotes
+from datablame.data.io import header_detection
 from datablame.data.io.read_options import Header
 from datablame.errors import DataError, listing
 from datablame.remarks import Remark, Remedy
@@ -101,13 +101,13 @@ def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> 
     rows = list(csv.reader(lines, delimiter=separator))
     width = _commonest_width(rows).width
     padded = any(_is_padded(row) for row in rows[:10] if len(row) == width)
-    quote = stray_quotes.find_open(stream, separator, width=width, padded=padded)
+    quote = _open_quote(stream, separator, width=width, padded=padded)
     if quote is None:
         return csv.QUOTE_MINIMAL, []
     if not quote.is_mistake:
         fact = f"{name}: a quote that opens on line {quote.line:,} makes one row of {quote.lines:,} lines"
         return csv.QUOTE_MINIMAL, [Remark.notice("file", f"{fact}; remove it if they are separate rows.")]
-    if not stray_quotes.has_a_row_on_each_line(stream, separator, width):
+    if not _has_a_row_on_each_line(stream, separator, width):
         raise DataError(f"Line {quote.line:,} of {name} opens a quote and does not close it; close or remove it.")
     fact = f"{name}: line {quote.line:,} opens a quote and does not close it, so all quotes were read as plain text."
     return csv.QUOTE_NONE, [Remark.notice("file", fact)]
@@ -152,3 +152,68 @@ def _commonest_width(rows: Iterable[list[str]]) -> _CommonestWidth:
 
 def _ends_in_separator(rows: list[list[str]]) -> bool:
     return all(not row[-1].strip() for row in rows[1:] if len(row) > len(rows[0]))
+
+
+@dataclass(frozen=True)
+class _OpenQuote:
+    """A stray quotation mark makes one cell of all the rows up to the next one."""
+
+    line: int
+    """Where the quote opens, counted from 1."""
+    lines: int
+    """How many lines it makes one row of."""
+    is_mistake: bool
+    """False if the lines may well be one cell of text."""
+
+
+def typed_records(lines: Iterable[str], **dialect: Any) -> Iterator[tuple[list[str], list[str]]]:
+    """Each record's lines as they were typed, and its cells."""
+    record_lines: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            record_lines.append(line)
+            yield line
+
+    for cells in csv.reader(remembered(), **dialect):
+        yield record_lines.copy(), cells
+        record_lines.clear()
+
+
+def _open_quote(stream: TextIO, separator: str, *, width: int, padded: bool) -> _OpenQuote | None:
+    """The first quote that is a mistake or, failing that, the first that spans what may be rows of `width` cells."""
+    stream.seek(0)
+    if not any('"' in block for block in iter(lambda: stream.read(2**22), "")):
+        return None
+    stream.seek(0)
+    dialect = {"delimiter": separator, "skipinitialspace": padded}
+    line, doubtful = 1, None
+    # With one more line, a quote that is left open in the last row spans two.
+    for record_lines, _ in typed_records(chain(stream, ["\n"]), **dialect):
+        if len(record_lines) > 1:
+            widths = [text.count(separator) + 1 for text in record_lines if text.strip()]
+            is_valid = _is_valid(record_lines, dialect)
+            if not is_valid and sum(count >= width for count in widths) > len(widths) / 2:
+                return _OpenQuote(line, len(widths), is_mistake=True)
+            if separator == "\t" and len(widths) > 2 and set(widths) == {width}:
+                return _OpenQuote(line, len(widths), is_mistake=True)
+            if doubtful is None and (not is_valid or widths.count(width) > max(1, 0.75 * len(widths))):
+                doubtful = _OpenQuote(line, len(widths), is_mistake=False)
+        line += len(record_lines)
+    return doubtful
+
+
+def _has_a_row_on_each_line(stream: TextIO, separator: str, width: int) -> bool:
+    """Whether the file is a regular table if its quotes are taken as plain characters. Titles may come first."""
+    stream.seek(0)
+    lines = (line for line in stream if line.strip())
+    first = next((line for line in lines if line.count(separator) + 1 == width), '"')
+    return '"' not in first and all(line.count(separator) + 1 == width for line in lines)
+
+
+def _is_valid(record_lines: list[str], dialect: dict[str, Any]) -> bool:
+    try:
+        next(csv.reader(record_lines, strict=True, **dialect))
+    except csv.Error:
+        return False
+    return True

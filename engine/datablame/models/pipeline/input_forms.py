@@ -176,7 +176,7 @@ def _table_forms(parts: Parts, features: Any) -> list[TableForm]:
     head = head_of(parts.head)
     known = inputs.head_categories(parts, list(features.columns)) if head.wants_category_dtype else {}
     texts = {name: [] for name in features if is_text(features[name])}
-    categorical = [{}, known or texts] if parts.steps or not known else [known, {}, texts]
+    categorical = [{}, known or texts] if parts.steps or not known else [known, {}]
     forms: list[TableForm] = [partial(_form, features=features, categories=one) for one in categorical]
     return forms if names is not None else [*forms, partial(_form, features=features, categories={}, as_array=True)]
 
