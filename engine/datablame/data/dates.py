@@ -84,4 +84,4 @@ def _times(texts: pd.Series) -> Array | None:
         moments = pd.to_datetime(f"{_ANY_DAY} " + distinct, format="mixed", utc=True)
     except ValueError:
         return None
-    return np.asarray(moments.tz_convert(None).to_numpy("datetime64[us]") - np.datetime64(_ANY_DAY, "us"))[codes]
+    return np.asarray(moments.tz_convert(None).to_numpy("datetime64[us]")[codes] - np.datetime64(_ANY_DAY, "us"))

@@ -45,7 +45,8 @@ def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     predict what the whole does, which they do not where a subclass of a wrapper has a `predict` of its own.
     """
     features = data.train.features
-    positions, readings = spread_positions(len(data.train), 50), {}
+    positions = spread_positions(len(data.train), 50)
+    readings: Readings = {}
     if isinstance(features, pd.DataFrame):
         readings = column_readings.of(features, data.as_written, takes_text=_takes_text(parts))
         gaps = column_readings.rows_with_gaps(features[list(readings)])
@@ -175,7 +176,7 @@ def _table_forms(parts: Parts, features: Any) -> list[TableForm]:
         return [lambda _: lambda frame: frame.iloc[:, 0].fillna("")]
     head = head_of(parts.head)
     known = inputs.head_categories(parts, list(features.columns)) if head.wants_category_dtype else {}
-    texts = {name: [] for name in features if is_text(features[name])}
+    texts: dict[Hashable, list[Any]] = {name: [] for name in features if is_text(features[name])}
     categorical = [{}, known or texts] if parts.steps or not known else [known, {}]
     forms: list[TableForm] = [partial(_form, features=features, categories=one) for one in categorical]
     return forms if names is not None else [*forms, partial(_form, features=features, categories={}, as_array=True)]
