@@ -12,7 +12,7 @@ from datablame.context.row_ids import positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.data.text_columns import spaced
-from datablame.errors import OptionError, UnavailableError
+from datablame.errors import OptionError, UnavailableError, one_line
 from datablame.estimators import gradient_index
 from datablame.models.capabilities import PROJECTOR, WRITER
 from datablame.models.model import Model
@@ -56,7 +56,8 @@ class Answer:
         return self._token_scores(row)
 
     def __repr__(self) -> str:
-        return f"Answer {self.completion!r} to {self.prompt!r}\n{self.influence.helpful(5)}"
+        text = f"Answer {self.completion!r} to {self.prompt!r}\n{self.influence.helpful(5)}"
+        return "\n".join(map(one_line, text.split("\n")))
 
     def _repr_html_(self) -> str:
         tables = {"The rows behind it": self.influence.helpful(5)}
