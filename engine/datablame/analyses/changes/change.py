@@ -33,6 +33,8 @@ class Corrections:
     dropped_columns: frozenset[Hashable] = frozenset()
     missing: Mapping[Hashable, frozenset[Any]] = field(default_factory=dict)
     """By column, the values that stand for a gap."""
+    weight_factors: Array | None = None
+    """What each row's weight is multiplied by. They are judged, and no file holds them."""
 
     @property
     def changes_columns(self) -> bool:
@@ -48,7 +50,9 @@ class Corrections:
 
     def in_training(self, data: Dataset) -> "Corrections":
         """The same, over the training rows alone."""
-        return replace(self, kept=self.kept[data.train_positions], labels=self.labels[data.train_positions])
+        rows = data.train_positions
+        factors = None if self.weight_factors is None else self.weight_factors[rows]
+        return replace(self, kept=self.kept[rows], labels=self.labels[rows], weight_factors=factors)
 
     def can_train(self, data: Dataset) -> bool:
         """Whether enough training rows and classes are left to fit a model."""
@@ -60,7 +64,8 @@ class Corrections:
         if not self.can_train(data):
             raise OptionError("Too few rows or classes would be left to train on; keep more rows.")
         in_training = self.in_training(data)
-        return replace(data.train, labels=in_training.labels).take(np.flatnonzero(in_training.kept))
+        weights = data.train.weights * (1 if in_training.weight_factors is None else in_training.weight_factors)
+        return replace(data.train, labels=in_training.labels, weights=weights).take(np.flatnonzero(in_training.kept))
 
 
 class Change:
@@ -129,6 +134,21 @@ class Relabel(Change):
 
     def actions(self) -> list[str]:
         return _to_rows("relabelled", self.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Reweight(Change):
+    positions: Array
+    """Among the labelled rows."""
+    factors: Array
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        factors = np.ones(len(corrections.kept))
+        factors[self.positions] = self.factors
+        return replace(corrections, weight_factors=factors)
+
+    def actions(self) -> list[str]:
+        return _to_rows("reweighted", self.positions)
 
 
 @dataclass(frozen=True, eq=False)
