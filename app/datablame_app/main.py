@@ -4,7 +4,7 @@ import streamlit as st
 
 import datablame
 from datablame_app import engine_import, resources, view_state
-from datablame_app.components import link_warnings, sidebar, text
+from datablame_app.components.shared import link_warnings, sidebar, text
 from datablame_app.views.registry import PAGES, START, Page
 
 
@@ -18,7 +18,7 @@ def show_pages() -> None:
 def show_jobs() -> None:
     """No job can have started before the engine was loaded, so the first screen does not wait for it."""
     if engine_import.is_loaded():
-        from datablame_app.components import running_jobs
+        from datablame_app.components.shared import running_jobs
 
         running_jobs.show()
 

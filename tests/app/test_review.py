@@ -13,7 +13,7 @@ from datablame.data.io.loading import as_source
 from datablame.jobs.requests import LabelIssuesRequest
 from datablame.store import decisions
 from datablame_app import samples
-from datablame_app.components import review_card, review_deck, similar_rows
+from datablame_app.components.labels import review_card, review_deck, similar_rows
 from tests import examples
 from tests.app.test_views import visit, words
 

@@ -10,7 +10,7 @@ from datablame._service import ESTIMATORS
 from datablame.plots import lessons as plots
 from datablame.plots.row_scatter import custom_data
 from datablame_app import view_state
-from datablame_app.components import charts, text, url_choice
+from datablame_app.components.shared import charts, text, url_choice
 from datablame_app.lessons.moons import TRAIN_ROWS, Moons, point_table, probability_grid, shared_moons
 
 

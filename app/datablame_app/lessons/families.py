@@ -4,7 +4,7 @@ import streamlit as st
 
 from datablame._service import ESTIMATORS
 from datablame_app import view_state
-from datablame_app.components import estimator_form, text, url_choice
+from datablame_app.components.shared import estimator_form, text, url_choice
 
 _FAMILIES = {
     "retraining": "Train again without the row, and look. Few assumptions, many fits.",

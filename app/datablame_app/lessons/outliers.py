@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from datablame import Study
 from datablame.plots import lessons as plots
 from datablame_app import view_state
-from datablame_app.components import charts, text, url_choice
+from datablame_app.components.shared import charts, text, url_choice
 from datablame_app.lessons.least_median import least_median_line
 
 POINTS = 40

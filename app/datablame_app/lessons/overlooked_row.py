@@ -12,7 +12,7 @@ from datablame import Study
 from datablame.plots import lessons as plots
 from datablame.plots.style import Array
 from datablame_app import view_state
-from datablame_app.components import charts, text, url_choice
+from datablame_app.components.shared import charts, text, url_choice
 from datablame_app.lessons.moons import point_table
 
 _LONE_POINT = (2.8, 0.0)

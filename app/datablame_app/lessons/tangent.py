@@ -9,7 +9,7 @@ import streamlit as st
 from datablame.plots import lessons as plots
 from datablame.plots.style import Array
 from datablame_app import view_state
-from datablame_app.components import charts, text, url_choice
+from datablame_app.components.shared import charts, text, url_choice
 from datablame_app.lessons.moons import shared_moons
 
 _STEP = 0.1

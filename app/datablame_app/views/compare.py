@@ -6,7 +6,7 @@ from datablame._service import ESTIMATORS
 from datablame.jobs.requests import CompareRequest
 from datablame.plots import checks
 from datablame_app import view_state
-from datablame_app.components import (
+from datablame_app.components.shared import (
     charts,
     estimator_form,
     jobs,
@@ -16,7 +16,7 @@ from datablame_app.components import (
     text,
     url_choice,
 )
-from datablame_app.components.jobs import METHODS_CHOICE, VERIFY_CHOICE
+from datablame_app.components.shared.jobs import METHODS_CHOICE, VERIFY_CHOICE
 
 ACCURACY_HELP = (
     "The model is retrained on random halves of the rows. A good method predicts which halves do better, "

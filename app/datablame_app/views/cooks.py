@@ -8,7 +8,7 @@ import streamlit as st
 from datablame.jobs.requests import CooksDistanceRequest, ParameterChangeRequest
 from datablame.plots import cooks_distance as plots
 from datablame_app import view_state
-from datablame_app.components import charts, headlines, jobs, python_snippet, tables, text
+from datablame_app.components.shared import charts, headlines, jobs, python_snippet, tables, text
 
 DISTANCE_HELP = (
     r"How far the fit moves without the row: $D_i = \frac{t_i^2}{p}\,\frac{h_i}{1 - h_i}$, with residual $t$, "

@@ -8,17 +8,15 @@ from datablame._service import Draft, OpenStudy
 from datablame.jobs.requests import MetricsByGroupRequest, PredictionsRequest, TrainingCurveRequest
 from datablame.plots import performance
 from datablame_app import view_state
-from datablame_app.components import (
+from datablame_app.components.setup import settings_form, study_list, training_curve
+from datablame_app.components.shared import (
     charts,
     headlines,
     jobs,
     metric_choice,
     python_snippet,
-    settings_form,
-    study_list,
     tables,
     text,
-    training_curve,
     url_choice,
 )
 

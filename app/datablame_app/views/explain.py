@@ -5,8 +5,8 @@ import streamlit as st
 
 from datablame.jobs.requests import InfluenceRequest
 from datablame_app import view_state
-from datablame_app.components import (
-    chosen_row,
+from datablame_app.components.explain import chosen_row, target_card, typed_prompt
+from datablame_app.components.shared import (
     estimator_form,
     headlines,
     jobs,
@@ -14,11 +14,9 @@ from datablame_app.components import (
     python_snippet,
     ranking_checks,
     slice_picker,
-    target_card,
     target_picker,
     text,
     top_rows,
-    typed_prompt,
     url_choice,
 )
 

@@ -8,20 +8,8 @@ from datablame.jobs.requests import LabelIssuesRequest
 from datablame.plots import label_issues as plots
 from datablame.plots.style import Array
 from datablame_app import samples, view_state
-from datablame_app.components import (
-    charts,
-    duplicate_sets,
-    jobs,
-    metric_choice,
-    python_snippet,
-    review_decisions,
-    review_deck,
-    review_export,
-    review_queue,
-    tables,
-    text,
-    url_choice,
-)
+from datablame_app.components.labels import duplicate_sets, review_decisions, review_deck, review_export, review_queue
+from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text, url_choice
 
 STEPS = {"review": "Review", "rows": "All rows", "copies": "Duplicates", "decisions": "Decisions", "finish": "Finish"}
 ORDERS = {"score": "Most likely wrong first", "harm": "Most harmful first", "unflagged": "Past the flagged rows"}

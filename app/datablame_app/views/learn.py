@@ -1,6 +1,6 @@
 """What do these methods mean?"""
 
-from datablame_app.components import url_choice
+from datablame_app.components.shared import url_choice
 from datablame_app.lessons import boundary, families, outliers, overlooked_row, tangent
 
 LESSONS = {

@@ -5,7 +5,7 @@ import streamlit as st
 from datablame.jobs.requests import InfluenceRequest, LabelIssuesRequest, MapRequest, PredictionsRequest
 from datablame.plots import row_map
 from datablame_app import view_state
-from datablame_app.components import (
+from datablame_app.components.shared import (
     charts,
     estimator_form,
     jobs,

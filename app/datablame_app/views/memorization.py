@@ -9,7 +9,7 @@ from datablame.jobs.requests import PredictionsRequest, SelfInfluenceRequest
 from datablame.plots import self_influence as plots
 from datablame.results import Unit
 from datablame_app import view_state
-from datablame_app.components import (
+from datablame_app.components.shared import (
     charts,
     estimator_form,
     headlines,

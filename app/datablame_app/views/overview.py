@@ -7,7 +7,8 @@ import streamlit as st
 from datablame._service import DIAGNOSES, Finding, Job, OpenStudy, Overview
 from datablame.jobs.requests import CausesRequest, FindingRequest
 from datablame_app import view_state
-from datablame_app.components import finding_cards, jobs, metric_choice, python_snippet, rule_lists, text
+from datablame_app.components.overview import finding_cards, rule_lists
+from datablame_app.components.shared import jobs, metric_choice, python_snippet, text
 
 
 def ready_findings(study: OpenStudy, measure: str | None) -> Iterator[Finding]:

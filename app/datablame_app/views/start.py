@@ -3,7 +3,7 @@
 import streamlit as st
 
 from datablame_app import engine_import, samples, view_state
-from datablame_app.components import text
+from datablame_app.components.shared import text
 
 st.title("Which training rows are behind your model?", anchor=False)
 text.headline(
@@ -27,7 +27,7 @@ st.header("Or bring your own", anchor=False)
 with st.skeleton(height=110):
     # These load the engine, which takes seconds, so the samples are drawn first.
     engine_import.wait()
-    from datablame_app.components import study_list, upload
+    from datablame_app.components.setup import study_list, upload
 
     upload.new_study()
 study_list.show()

@@ -8,7 +8,8 @@ from datablame._service import FILE_TYPES, Draft, OpenStudy, list_studies
 from datablame.jobs.requests import DiffRequest
 from datablame.plots import findings as plots
 from datablame_app import samples, view_state
-from datablame_app.components import charts, jobs, metric_choice, python_snippet, rule_lists, tables, text, url_choice
+from datablame_app.components.overview import rule_lists
+from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text, url_choice
 
 OLD, KIND, CAUSE = "versions.old", "versions.kind", "cause.number"
 

@@ -10,18 +10,17 @@ from datablame.jobs.requests import FewestToFlipRequest, FindingRequest
 from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame_app import view_state
-from datablame_app.components import (
+from datablame_app.components.shared import (
     charts,
     gain,
-    group_choice,
     jobs,
     metric_choice,
     row_filter,
     target_picker,
     text,
     url_choice,
-    what_if_outcome,
 )
+from datablame_app.components.what_if import group_choice, what_if_outcome
 
 INVITATION = "Drop or relabel training rows, and see the estimate at once and then the truth."
 NO_ROWS = {

@@ -1,0 +1,59 @@
+"""The overview's cards. Each says what was found and what it costs, and leads on to the rows and the remedy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import streamlit as st
+
+from datablame._service import Finding, OpenStudy, to_arguments
+from datablame.plots import findings as plots
+from datablame_app import view_state
+from datablame_app.components.overview import rule_lists
+from datablame_app.components.shared import charts, text
+
+_BADGES = {
+    "fault": ":orange-badge[{}]",
+    "observation": ":gray-badge[{}]",
+    "clear": ":blue-badge[:material/check: {}]",
+    "unchecked": ":gray-badge[{}]",
+}
+_USUAL_WORDS = {"fault": "found", "observation": "worth a look", "clear": "none found"}
+
+
+def show(study: OpenStudy, findings: Sequence[Finding]) -> None:
+    for start in range(0, len(findings), 2):
+        for column, finding in zip(st.columns(2), findings[start : start + 2], strict=False):
+            with column.container(border=True, height="stretch", gap="xsmall", key=f"card-{finding.kind}"):
+                _show_card(study, finding)
+
+
+def _show_card(study: OpenStudy, finding: Finding) -> None:
+    words = text.literal(finding.badge or _USUAL_WORDS[finding.state]) if finding.checked else "not checked"
+    st.markdown(f"**{finding.title}** &nbsp; {_BADGES[finding.state].format(words)}")
+    verdict = None if finding.gain is None else text.literal(finding.gain)
+    st.markdown(text.with_strong(finding.summary, finding.subject), help=verdict)
+    links = _links(study, finding)
+    if finding.bars:
+        figure = plots.card_bars(finding.bars)
+        charts.pickable(
+            figure,
+            f"{finding.title} at a glance",
+            lambda _: view_state.go_to(**next(iter(links.values()), {"page": "overview"})),
+        )
+    text.notices(list(finding.remarks))
+    with st.container(horizontal=True, vertical_alignment="bottom", height="stretch"):
+        for label, place in links.items():
+            st.page_link(**view_state.link(**place), label=label, icon=":material/arrow_forward:")
+
+
+def _links(study: OpenStudy, finding: Finding) -> dict[str, dict[str, Any]]:
+    """By label, the arguments of `view_state.link`. A click on the card's picture follows the first."""
+    links: dict[str, dict[str, Any]] = {
+        link.label: {"page": link.page, "step": link.step, "choices": link.choices} for link in finding.links
+    }
+    if not finding.proposals:
+        return links
+    arguments = to_arguments(study.data, finding.proposals[0].change)
+    if list(arguments) == ["drop"] and set(arguments["drop"]) <= set(study.data.train.ids):
+        return links | {"What if they go?": rule_lists.what_if_place(study, arguments["drop"])}
+    return links | {"What if?": {"page": "what_if", "step": "finding", "choices": {"finding.kind": finding.kind}}}

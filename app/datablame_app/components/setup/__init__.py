@@ -1,0 +1,1 @@
+"""Bringing data and a model, and their settings."""
