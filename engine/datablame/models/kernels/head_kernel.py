@@ -13,7 +13,6 @@ from datablame.models.boosters.registry import head_of
 from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.kernels import (
     ensembles,
-    leaf_indices,
     naive_bayes,
     neighbours,
     smooth_models,
@@ -86,7 +85,7 @@ class HeadKernel:
 
     def _leaves(self, rows: Rows) -> Array:
         members = self._head_on(rows).unwrapped()
-        return np.hstack([leaf_indices.leaves(member.estimator, member.features) for member in members])
+        return np.hstack([tree_models.leaves_of(member.estimator, member.features) for member in members])
 
     @cached_property
     def _of_model(self) -> MachineScores:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils import check_array
 
-from datablame.models.boosters.registry import head_of
-from datablame.models.kernels import leaf_indices
+from datablame.data.rows import take
+from datablame.models.boosters.head import Booster
+from datablame.models.boosters.registry import FORESTS, head_of
 from datablame.models.kernels.reader import FittedHead, Reading
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, blocks
 from datablame.numerics.kernels import additive
 from datablame.numerics.kernels.averaging import ForestMachine
 from datablame.numerics.kernels.machine import Fits, Machine
@@ -28,10 +33,10 @@ class TreeReader:
     def read(self, head: FittedHead) -> dict[str, Array]:
         leaves, classes = [], []
         for member in head.unwrapped():
-            found = leaf_indices.leaves(member.estimator, member.features)
-            if head.fitted_on.all() and (trees := leaf_indices.scikit_trees(member.estimator)):
+            found = leaves_of(member.estimator, member.features)
+            if head.fitted_on.all() and (trees := _scikit_trees(member.estimator)):
                 found = _at_larger_nodes(found, trees)
-            positions = leaf_indices.tree_classes(member.estimator, found.shape[1])
+            positions = _tree_classes(member.estimator, found.shape[1])
             leaves.append(found)
             classes.append(np.where(positions == additive.SHARED, positions, head.class_positions[positions]))
         return {"outputs": head.outputs(), "leaves": _joined(leaves), "tree classes": np.concatenate(classes)}
@@ -46,20 +51,20 @@ class TreeReader:
 
 def reader_for(head: FittedHead) -> TreeReader | None:
     members = head.unwrapped()
-    if not all(leaf_indices.has_trees(member.estimator) for member in members):
+    if not all(_has_trees(member.estimator) for member in members):
         return None
     first = members[0].estimator
-    averages = leaf_indices.averages_trees(first)
+    averages = _averages_trees(first)
     return TreeReader(
         averages=averages,
-        tree_count=sum(leaf_indices.leaves(member.estimator, member.features).shape[1] for member in members),
+        tree_count=sum(leaves_of(member.estimator, member.features).shape[1] for member in members),
         quantile=None if averages else head_of(first).quantile(),
     )
 
 
 def _at_larger_nodes(leaves: Array, trees: list[object]) -> Array:
     columns = [
-        leaf_indices.ancestors(tree, size).astype(leaves.dtype)[column]
+        _ancestors(tree, size).astype(leaves.dtype)[column]
         for size in _NODE_SIZES
         for tree, column in zip(trees, leaves.T, strict=True)
     ]
@@ -68,3 +73,61 @@ def _at_larger_nodes(leaves: Array, trees: list[object]) -> Array:
 
 def _joined(leaves: Sequence[Array]) -> Array:
     return leaves[0] if len(leaves) == 1 else np.hstack(leaves)
+
+
+def _has_trees(estimator: Any) -> bool:
+    if isinstance(estimator, AdaBoostClassifier | AdaBoostRegressor):
+        return isinstance(estimator.estimators_[0], BaseDecisionTree)
+    head = head_of(estimator)
+    return head.has_trees if isinstance(head, Booster) else bool(_scikit_trees(estimator))
+
+
+def _averages_trees(estimator: Any) -> bool:
+    """Whether each tree predicts the label by itself, as in a forest, and does not correct the ones before it."""
+    head = head_of(estimator)
+    return head.averages_trees if isinstance(head, Booster) else bool(_scikit_trees(estimator))
+
+
+def _scikit_trees(estimator: Any) -> list[Any]:
+    """The trees of scikit-learn's forests and single trees, whose nodes can be walked. Otherwise none."""
+    if isinstance(estimator, FORESTS):
+        return list(estimator.estimators_)
+    return [estimator] if isinstance(estimator, BaseDecisionTree) else []
+
+
+def leaves_of(estimator: Any, features: Any) -> Array:
+    """(rows, trees), in the smallest type that holds them."""
+    parts = []
+    for rows in blocks(features.shape[0], cells_each=40):
+        block = take(features, np.arange(rows.start, rows.stop))
+        found = np.reshape(_apply(estimator, block), (block.shape[0], -1))
+        parts.append(found.astype(np.min_scalar_type(int(found.max()))))
+    return np.concatenate(parts)
+
+
+def _tree_classes(estimator: Any, tree_count: int) -> Array:
+    """For each tree, the position of the class whose logit it adds to, or `SHARED`."""
+    head = head_of(estimator)
+    return head.tree_classes(tree_count) if isinstance(head, Booster) else np.full(tree_count, additive.SHARED)
+
+
+def _ancestors(tree: Any, least_rows: int) -> Array:
+    """For each node of a scikit-learn tree, the deepest one at or above it that held this many training rows."""
+    nodes = tree.tree_
+    parents = np.zeros(nodes.node_count, np.intp)
+    inner = np.flatnonzero(nodes.children_left >= 0)
+    parents[nodes.children_left[inner]] = inner
+    parents[nodes.children_right[inner]] = inner
+    found = np.where(nodes.n_node_samples >= least_rows, np.arange(nodes.node_count), parents)
+    while ((higher := found[found]) != found).any():
+        found = higher
+    return found
+
+
+def _apply(estimator: Any, features: Any) -> Any:
+    if isinstance(head := head_of(estimator), Booster):
+        return head.leaves(features)
+    if isinstance(estimator, AdaBoostClassifier | AdaBoostRegressor):
+        matrix = check_array(features, accept_sparse="csr")
+        return np.column_stack([tree.apply(matrix) for tree in estimator.estimators_])
+    return estimator.apply(features)

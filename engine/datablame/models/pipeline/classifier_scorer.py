@@ -1,16 +1,19 @@
 """The `HeadScorer` of a classifier: log loss if it gives probabilities, else its margin loss, else 0/1 loss."""
 
+import copy
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeClassifier
+from sklearn.multiclass import OneVsOneClassifier
+from sklearn.svm import SVC, NuSVC
 
 from datablame.data.predictions import Predictions
 from datablame.errors import ModelError, listing
 from datablame.models.boosters.registry import head_of
-from datablame.models.pipeline import duels
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
@@ -33,8 +36,8 @@ class ClassifierScorer:
         values = classes[_predicted_positions(head, features)]
         if self.margin_loss is not None:
             margins = scores = self._in_all_classes(head.decision_function(features), classes)
-            if duels.are_held_by(head):
-                margins = self._in_all_classes(duels.margins(head, features), classes)
+            if _holds_duels(head):
+                margins = self._in_all_classes(_duel_margins(head, features), classes)
             return Predictions(values, self.margin_loss.value(margins, labels), decision_scores=_by_class(scores))
         if self.loss_name == _ZERO_ONE_LOSS:
             return Predictions(values, (values != labels).astype(float))
@@ -150,3 +153,30 @@ def _by_class(scores: Array) -> Array:
 
 def _capped(log_losses: Array) -> Array:
     return np.asarray(np.minimum(log_losses, -np.log(losses.SMALLEST_PROBABILITY)))
+
+
+def _holds_duels(head: Any) -> bool:
+    """Then its decision function counts the duels won, and a hinge loss of that would punish a perfect prediction."""
+    if isinstance(head, OneVsOneClassifier):
+        has_margins = head.pairwise_indices_ is None and hasattr(head.estimators_[0], "decision_function")
+        return has_margins and len(head.classes_) > 2
+    return isinstance(head, SVC | NuSVC) and len(head.classes_) > 2
+
+
+def _duel_margins(head: Any, features: Any) -> Array:
+    """Each class's margin in its hardest duel, which is positive only if it wins them all: (rows, classes)."""
+    for_first_class = _by_pair(head, features)
+    hardest = np.full((len(for_first_class), len(head.classes_)), np.inf)
+    for duel, (first, second) in zip(for_first_class.T, combinations(range(len(head.classes_)), 2), strict=True):
+        hardest[:, first] = np.minimum(hardest[:, first], duel)
+        hardest[:, second] = np.minimum(hardest[:, second], -duel)
+    return hardest
+
+
+def _by_pair(head: Any, features: Any) -> Array:
+    """(rows, pairs of classes), positive where the first of the two wins."""
+    if isinstance(head, OneVsOneClassifier):
+        return -np.column_stack([one.decision_function(features) for one in head.estimators_])
+    in_pairs = copy.copy(head)
+    in_pairs.decision_function_shape = "ovo"
+    return np.asarray(in_pairs.decision_function(features))
