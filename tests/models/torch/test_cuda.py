@@ -57,7 +57,7 @@ def questions():
     for solver in ("ekfac", "cg", "lissa"):
         yield (
             solver,
-            lambda study, solver=solver: study.influence("influence-function", solver=solver, iterations=30).values,
+            lambda study, solver=solver: study.influence("influence-function", solver=solver).values,
         )
     for name, estimator in registry.ESTIMATORS.items():
         options = {option: value for option, value in SMALL.items() if hasattr(estimator.options, option)}

@@ -148,7 +148,7 @@ from torch import nn
 random = np.random.default_rng(0)
 x, y = random.normal(size=(int(sys.argv[1]), 1000)).astype("f"), np.arange(int(sys.argv[1])) % 3
 net = nn.Sequential(nn.Linear(1000, 1000), nn.ReLU(), nn.Linear(1000, 3))
-study = datablame.Study(net, (x, y), (x[:5], y[:5]), checkpoints=[net.state_dict()])
+study = datablame.Study(net, (x, y), (x[:5], y[:5]), checkpoints=[net.state_dict()], device="cpu")
 study.influence("tracin"), study.influence(), study.self_influence()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """

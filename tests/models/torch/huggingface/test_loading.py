@@ -190,7 +190,10 @@ def test_a_picture_model_gets_what_its_processor_makes(tmp_path):
 
     model.save_pretrained(tmp_path / "model")
     processor.save_pretrained(tmp_path / "model")
-    Study(tmp_path / "model", loader, label="label").save(tmp_path / "study")
+    Study(tmp_path / "model", loader, label="label", processor=processor).save(tmp_path / "study")
+    # With torchvision, transformers loads a folder's processor as one that resizes a little differently.
+    loaded = Study(tmp_path / "model", loader, label="label")
+    np.testing.assert_allclose(loaded.predictions()["loss"], study.predictions()["loss"], atol=0.05)
     pd.testing.assert_frame_equal(Study.open(tmp_path / "study").predictions(), study.predictions())
 
 
