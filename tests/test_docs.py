@@ -23,7 +23,6 @@ WITH_CODE = [
     for name, page in PAGES.items()
     if any(block.language in ("python", "sh") for block in doc_pages.blocks(page))
 ]
-PLANTED_LEAK = "The training data also holds 6 of the 2,400 test rows"
 INSTALLERS = {"python", "python3", "pip", "pytest", "uv", "git", "cd", "source", ".", "export"}
 """`.ci/run` is what runs these."""
 
@@ -111,7 +110,7 @@ def test_a_pages_examples_run_in_order_and_raise_no_alarm(page, folder, capsys, 
             for variables, words in doc_pages.commands(block.code):
                 run_command(variables, words)
     alarms = [text for name, level, text in caplog.record_tuples if name == "datablame" and level >= logging.WARNING]
-    assert [alarm for alarm in alarms if not alarm.startswith(PLANTED_LEAK)] == []
+    assert alarms == []
 
 
 def test_the_docstrings_examples_run(folder):

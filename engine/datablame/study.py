@@ -19,13 +19,13 @@ from datablame.analyses.checks.verify import verify
 from datablame.analyses.diagnoses.causes.causes import causes
 from datablame.analyses.diagnoses.causes.groups import By, group_influence
 from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.leaks import duplicates
 from datablame.analyses.diagnoses.slices import weak_slices
 from datablame.analyses.influence import likeness, ranking, texts
 from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
-from datablame.analyses.labels import duplicates, near_duplicates
 from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
 from datablame.analyses.performance import performance_tables
@@ -720,7 +720,9 @@ class Study:
         Raises:
             UnavailableError: The model is a language model.
         """
-        return near_duplicates.table(self._context) if near else duplicates.duplicated(self._context)
+        found = (duplicates.near if near else duplicates.identical)(self._context)
+        facts = {name: value for name, value in vars(found).items() if near and name not in ("table", "notes")}
+        return self._documented(found.table, found.notes, **facts)
 
     @shown("Reading the decisions")
     def decisions(self) -> pd.DataFrame:

@@ -155,7 +155,7 @@ def test_a_refit_leaves_out_the_test_rows_and_every_result_says_so():
     refitted = Study(model, whole, test, "y", refit=True)
     accuracy = model.score(test.drop(columns="y"), test["y"])
     assert accuracy < 1 and refitted.metrics().loc["accuracy", "model"] == pytest.approx(accuracy)
-    assert "without those copies" in refitted.influence(refits=0).warnings[0]
+    assert not refitted.warnings and "without those copies" in " ".join(refitted.notices)
     assert "refitted RandomForestClassifier" in refitted._repr_html_()
     assert refitted.duplicates()["test_row"].count() == 40
 
@@ -168,7 +168,7 @@ def test_rows_that_repeat_by_chance_all_stay(seed):
     study = Study(None, train, test, "y")
     assert not study.warnings and len(study.predictions("train")) == 500
     leaky = Study(None, table, test, "y")
-    assert leaky.warnings and len(leaky.predictions("train")) == 500
+    assert "without those copies" in leaky.notices[-1] and len(leaky.predictions("train")) == 500
 
 
 @pytest.mark.parametrize("model", [None, make_pipeline(StandardScaler(), LogisticRegression())])

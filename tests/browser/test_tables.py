@@ -40,7 +40,7 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
         app.upload(label, tmp_path / name)
     app.open_study()
     expect(app.finding).to_contain_text(f"income right on {model.score(test, y_test):.1%} of 16,281 test rows")
-    expect(app.page.get_by_test_id("stAlert")).to_contain_text("also holds 23 of the 16,281 test rows")
+    expect(app.page.get_by_test_id("stAlert")).to_have_count(0)  # 23 test rows repeat by chance.
 
     app.visit("Explain")
     app.press("Find")

@@ -34,10 +34,10 @@ class Findings:
 
 def run(study: "datablame.Study", *, has_test: bool, counts_only: bool) -> Findings:
     from datablame._service import answer
-    from datablame.jobs.requests import LabelIssuesRequest, OverviewRequest
+    from datablame.jobs.requests import LabelIssuesRequest, NearDuplicatesRequest, OverviewRequest
 
     overview = None if counts_only else answer(study, OverviewRequest())
-    issues, copies = answer(study, LabelIssuesRequest()), study.duplicates(near=True)
+    issues, copies = answer(study, LabelIssuesRequest()), answer(study, NearDuplicatesRequest())
     return Findings(
         summary=None if overview is None else overview.headline,
         findings=[] if overview is None else list(map(_record, overview.findings)),
@@ -46,10 +46,10 @@ def run(study: "datablame.Study", *, has_test: bool, counts_only: bool) -> Findi
         wrong_labels=int(issues.flagged.sum()),
         wrong_share=float(issues.flagged.mean()),
         estimated_wrong_range=issues.estimated_range,
-        conflicts=None if copies.attrs["by_chance"] else int(copies["conflict"].sum()),
-        leaks=len(copies.attrs["leaked_targets"]) if has_test else None,
-        leaking_columns=[str(name) for name in copies.attrs["leaking_columns"]],
-        notes=study.notices + issues.notes + (copies.attrs["notes"] if has_test else []),
+        conflicts=None if copies.by_chance else int(copies.table["conflict"].sum()),
+        leaks=len(copies.leaked_targets) if has_test else None,
+        leaking_columns=[str(name) for name in copies.leaking_columns],
+        notes=study.notices + issues.notes + (copies.notes if has_test else []),
         warnings=[*study.warnings, *issues.warnings],
     )
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from datablame.data.column_roles import Roles
 from datablame.data.io.source import Source
+from datablame.data.train_test_split import LeftOut
 from datablame.errors import OptionError, choices
 from datablame.metrics.registry import METRICS
 from datablame.models.user_model import UserModel
@@ -36,8 +37,8 @@ class StudyDefinition:
     """Positions in the training input of the rows that were held out before it was corrected."""
     ranked_targets: tuple[int, ...] | None = ()
     """Positions among the targets of those that rows were ranked for before saving. None if that was not recorded."""
-    trained_on_test_copies: bool = False
-    """Whether the default model was saved by a release that left copies of test rows in its training rows."""
+    left_out: LeftOut = None
+    """It only counts while `model` holds a trained default model."""
     owner: str = ""
     """A visitor's tag, for a study kept on a shared server. It is not saved."""
 

@@ -27,9 +27,11 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
     policy = SplitPolicy(
         seed=definition.seed,
         holds_out=model.is_fitted_here,
-        drops_test_copies=model.is_fitted_here and not definition.trained_on_test_copies,
+        drops_test_copies=model.is_fitted_here,
         can_refit=model.expects is None or not model.expects.has_tokenizer,
         held_out=definition.held_out,
+        left_out=None if model.trained is None else definition.left_out,
+        remember=Cache("copies of test rows").remember,
     )
     train, test = dataset_builder.with_written_cells(definition.train, definition.test, definition.roles, model.expects)
     build = partial(
@@ -47,7 +49,8 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
         data = replace(data, notices=[*data.notices, class_order.notice(data.classes)])
     if roles.weight is None:
         data = model.weighted(data)
-    return data, replace(definition, train=train, test=test, roles=roles)
+    left_out = np.delete(np.asarray(data.labelled.origins), np.r_[data.train_positions, data.held_out])
+    return data, replace(definition, train=train, test=test, roles=roles, left_out=tuple(left_out.tolist()))
 
 
 def _order_of_outputs(definition: StudyDefinition, data: Dataset) -> Array:

@@ -2,9 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from datablame.context.definition import StudyDefinition
 from datablame.data.column_roles import Roles
+from datablame.data.train_test_split import LeftOut
 from datablame.errors import StorageError
 from datablame.models import model_loading
 from datablame.models.definition import ModelSettings
@@ -27,7 +29,7 @@ def save(definition: StudyDefinition, path: Path) -> None:
         "encoding": definition.encoding,
         "held_out": definition.held_out,
         "ranked_targets": definition.ranked_targets,
-        "trained_on_test_copies": definition.trained_on_test_copies,
+        "left_out": definition.left_out,
         "verified": definition.verified,
         "skipped": definition.skipped,
         "decisions": [asdict(decision) for decision in definition.decisions],
@@ -71,9 +73,14 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             encoding=tuple(settings.get("encoding", ())),
             held_out=tuple(settings.get("held_out", ())),
             ranked_targets=None if ranked is None else tuple(ranked),
-            trained_on_test_copies=settings.get(
-                "trained_on_test_copies", model_loading.has_default_model(stored.files)
-            ),
+            left_out=_left_out(settings),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error
+
+
+def _left_out(settings: dict[str, Any]) -> LeftOut:
+    """Earlier releases recorded at most whether any rows might have been."""
+    if "left_out" in settings:
+        return settings["left_out"] if settings["left_out"] in (None, "identical") else tuple(settings["left_out"])
+    return () if settings.get("trained_on_test_copies", True) else "identical"

@@ -128,6 +128,7 @@ def build(
         held_out=split.held_out,
         leaked=split.leaked,
         copies=split.copies,
+        repeats=split.repeats,
         media=media_columns,
         as_written=as_written,
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 Hashes = NDArray[np.uint64]
 _BLOCK_CELLS = 100_000
@@ -28,6 +29,12 @@ def fingerprints(features: Any) -> Hashes:
 def combined(first: Hashes, second: Hashes) -> Hashes:
     """One hash for each pair. The order of the two matters."""
     return np.asarray(pd.util.hash_array(first) + second)
+
+
+def linked_sets(first: NDArray[Any], second: NDArray[Any], row_count: int) -> NDArray[Any]:
+    """For each row, a number that it shares with those that a chain of these pairs links it to."""
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(row_count, row_count))
+    return np.asarray(connected_components(links, directed=False)[1])
 
 
 def _of_column(column: pd.Series) -> Hashes:

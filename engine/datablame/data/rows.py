@@ -1,6 +1,6 @@
 """The rows of a study, in the form that models take and in the form that people read."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from scipy import sparse
 from datablame.data import pictures
 from datablame.data.media import Medium
 from datablame.data.target_types.protocol import TargetType, TaskName
+from datablame.remarks import Remark
 from datablame.results import beside
 
 Positions = NDArray[np.intp]
@@ -108,8 +109,8 @@ class Dataset:
     train: Rows
     targets: Rows
     """The test rows or, where there are none, the training rows themselves."""
-    notices: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
     """Faults of the data that every result repeats."""
     holds_out: bool = False
     """Whether the targets are some of the labelled rows."""
@@ -120,6 +121,8 @@ class Dataset:
     copies: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
     """(pairs, 2): a position among the labelled rows, and that of a target which it copies. It holds every leak, also
     those left out of training, and no rows that are alike by chance."""
+    repeats: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
+    """The same for real copies that are no leak, since training rows repeat each other as often."""
     media: Mapping[Hashable, Medium] = field(default_factory=dict)
     """The features that are free text or pictures."""
     as_written: frozenset[Hashable] = frozenset()
@@ -152,13 +155,9 @@ class Dataset:
         if not self.has_test:
             return self.train
         train, test = self.train, self.targets
-        if isinstance(train.features, pd.DataFrame):
-            category_types = dict(train.features.select_dtypes("category").dtypes)
-            features = pd.concat([train.features, test.features]).astype(category_types)
-        elif sparse.issparse(train.features):
-            features = sparse.vstack([train.features, test.features], format="csr")
-        else:
-            features = np.concatenate([train.features, test.features])
+        features = joined(train.features, test.features)
+        if isinstance(features, pd.DataFrame):
+            features = features.astype(dict(train.features.select_dtypes("category").dtypes))
         return Rows(
             features=features,
             labels=np.r_[train.labels, test.labels],
@@ -189,9 +188,20 @@ class Expectations:
     """Whether it takes one column of texts, as a vectoriser does."""
     has_tokenizer: bool = False
     """Whether it takes texts exactly as they are: one, a pair, or a prompt and its completion."""
-    notices: Sequence[str] = ()
+    notices: Sequence[Remark] = ()
     """What was found in trying it on the rows."""
 
 
 def take(features: Any, positions: Positions) -> Any:
     return features.iloc[positions] if isinstance(features, pd.DataFrame | pd.Series) else features[positions]
+
+
+def joined(first: Any, second: Any) -> Any:
+    """The features of some rows, and then those of others."""
+    if isinstance(first, pd.DataFrame):
+        return pd.concat([first, second])
+    return sparse.vstack([first, second], format="csr") if sparse.issparse(first) else np.concatenate([first, second])
+
+
+def without_columns(features: Any, names: Collection[Hashable]) -> Any:
+    return features.drop(columns=list(names)) if names and isinstance(features, pd.DataFrame) else features

@@ -1,15 +1,23 @@
 """Splitting the labelled rows into training rows and the targets that a model is evaluated on."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import splits
+from datablame.data import media, splits
 from datablame.data.column_roles import Roles
-from datablame.data.rows import Positions, Rows
-from datablame.data.train_test_overlap import Overlap, find_overlap
+from datablame.data.copies import earlier_studies, leaks
+from datablame.data.rows import Positions, Rows, without_columns
+from datablame.remarks import Remark, Remedy
+
+LeftOut = tuple[int, ...] | Literal["identical"] | None
+"""Positions in the training input of the copies of test rows that a saved model was fitted without. "identical" stands
+for those that `earlier_studies` finds, and None for a model that is yet to be fitted."""
+Entry = Mapping[str, NDArray[Any]]
 
 MIN_ROWS = 3
 
@@ -27,6 +35,9 @@ class SplitPolicy:
     """Whether `refit=True` is advice that the user could take."""
     held_out: tuple[int, ...] = ()
     """Positions in the training input of rows that an earlier study held out."""
+    left_out: LeftOut = None
+    remember: Callable[[object, Callable[[], Entry]], Entry] = lambda key, compute: compute()
+    """A cache, for the search for copies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +46,12 @@ class Split:
     targets: Rows
     held_out: Positions
     """Positions among the labelled rows of those that are not trained on."""
-    notices: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
     leaked: NDArray[np.bool_] | None = None
-    """A mask of the targets that are also among the training rows."""
     copies: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
+    repeats: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
+    """These three are as in `Dataset`."""
 
 
 def split_rows(
@@ -53,44 +65,70 @@ def split_rows(
     train = labelled.take(np.flatnonzero(~is_held_out)) if is_held_out.any() else labelled
     targets = labelled.take(held_out) if test is None else test
     split = Split(train=train, targets=targets, held_out=held_out, notices=notices)
-    overlap = find_overlap(train, targets, unused_columns)
-    if overlap is not None and not overlap.is_chance:
-        in_train, in_test = overlap.pairs.T
-        split = replace(split, copies=np.column_stack([np.flatnonzero(~is_held_out)[in_train], in_test]))
-    return split if overlap is None else _handle_overlap(split, overlap, policy)
+    if train.target_type.task == "generation":  # A prompt with another completion is another row.
+        parts = [rows.features.assign(**{" completion": rows.labels}) for rows in (train, targets)]
+        labels, kinds = np.zeros(len(train) + len(targets)), dict[Any, media.Medium].fromkeys(parts[0], "text")
+    else:
+        parts = [without_columns(rows.features, unused_columns) for rows in (train, targets)]
+        labels, kinds = np.r_[train.labels, targets.labels], media.of(labelled.features)
+    found = policy.remember((parts, labels, kinds), lambda: leaks.find(parts[0], parts[1], labels, kinds))
+    in_train, in_test = found["copies"].T
+    positions = np.flatnonzero(~is_held_out)
+    copies, repeats = (
+        np.column_stack([positions[found[name][:, 0]], found[name][:, 1]]) for name in ("copies", "repeats")
+    )
+    split = replace(split, copies=copies, repeats=repeats)
+
+    if policy.left_out is None:
+        is_copy = np.isin(np.arange(len(train)), in_train)
+    elif policy.left_out == "identical":
+        is_copy = earlier_studies.left_out(parts[0], parts[1], labels)
+    else:
+        is_copy = np.isin(train.origins, policy.left_out)  # type: ignore[arg-type]
+    can_train_on_rest = (~is_copy).sum() >= MIN_ROWS and np.isin(train.strata, train.strata[~is_copy]).all()
+    if policy.drops_test_copies and can_train_on_rest and is_copy.any():
+        split, in_test = replace(split, train=train.take(np.flatnonzero(~is_copy))), in_test[~is_copy[in_train]]
+    can_refit = can_train_on_rest and policy.can_refit and not policy.holds_out and train.probabilities is None
+    return _with_remarks(split, np.unique(in_test), int(found["alike"]), can_refit=bool(can_refit))
 
 
-def _handle_overlap(split: Split, overlap: Overlap, policy: SplitPolicy) -> Split:
-    """The split without the copies of test rows, where that is possible, and with a notice or warning about them."""
-    fact = f"The training data also holds {overlap.in_test.sum():,} of the {len(split.targets):,} test rows"
-    if overlap.is_chance:
-        notice = f"{fact}, which is about as often as training rows repeat each other."
-        return replace(split, notices=[*split.notices, notice])
+def _with_remarks(split: Split, leaked: Positions, alike: int, *, can_refit: bool) -> Split:
+    """`leaked` are the targets that have a copy among the rows that are trained on, and `alike` have one by chance."""
 
-    rest = split.train.take(np.flatnonzero(~overlap.in_train))
-    can_train_on_rest = len(rest) >= MIN_ROWS and np.isin(split.train.strata, rest.strata).all()
-    if policy.drops_test_copies and can_train_on_rest:
-        return replace(split, train=rest, warnings=[f"{fact}, so the model was fitted without those copies."])
-    remedy = "give test rows that are not training rows"
-    if can_train_on_rest and policy.can_refit and not policy.holds_out and split.train.probabilities is None:
-        remedy = "set refit=True to fit the model without them"
-    warning = f"{fact}, so the metrics flatter a model that was fitted on them; {remedy}."
-    return replace(split, warnings=[warning], leaked=overlap.in_test)
+    def fact(count: int) -> str:
+        return f"The training data also holds {count:,} of the {len(split.targets):,} test rows"
+
+    if len(leaked):
+        remedy = [Remedy("refit", True), " to fit the model without them"]
+        warning = Remark.warning(
+            "leak",
+            f"{fact(len(leaked))}, so the metrics flatter a model that was fitted on them; ",
+            *(remedy if can_refit else ["give test rows that are not training rows"]),
+            ".",
+        )
+        return replace(split, warnings=[warning], leaked=np.isin(np.arange(len(split.targets)), leaked))
+    if len(split.copies):
+        words = f"{fact(len(pd.unique(split.copies[:, 1])))}, so the model was fitted without those copies."
+    elif alike:
+        words = f"{fact(alike)}, which is about as often as training rows repeat each other."
+    else:
+        return split
+    return replace(split, notices=[*split.notices, Remark.notice("leak", words)])
 
 
 def _held_out_mask(
     labelled: Rows, *, has_test: bool, roles: Roles, policy: SplitPolicy
-) -> tuple[NDArray[np.bool_], list[str]]:
+) -> tuple[NDArray[np.bool_], list[Remark]]:
     """A mask of the labelled rows that are not trained on, and notices."""
     if roles.split is not None:
         return splits.marked_as_test(labelled.table[roles.split]), []
     if policy.held_out:
         assert labelled.origins is not None
         notice = "The targets are the rows that were held out before the corrections."
-        return np.isin(labelled.origins, policy.held_out), [notice]
+        return np.isin(labelled.origins, policy.held_out), [Remark.notice("split", notice)]
     if policy.holds_out and not has_test:
         is_held_out = splits.hold_out(labelled, policy.seed)
         if is_held_out.any() and (~is_held_out).sum() >= MIN_ROWS:
             which = "the latest" if roles.time is not None else "a seeded draw of"
-            return is_held_out, [f"Held out {which} {is_held_out.sum():,} rows as targets."]
+            return is_held_out, [Remark.notice("split", f"Held out {which} {is_held_out.sum():,} rows as targets.")]
     return np.zeros(len(labelled), bool), []

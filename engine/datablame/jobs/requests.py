@@ -22,6 +22,7 @@ from datablame.analyses.diagnoses.causes.causes import causes
 from datablame.analyses.diagnoses.causes.groups import By, Groups, group_influence
 from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.leaks import duplicates
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.diagnoses.slices import weak_slices
 from datablame.analyses.influence import ranking, texts
@@ -29,7 +30,6 @@ from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
-from datablame.analyses.labels import near_duplicates
 from datablame.analyses.overview import findings
 from datablame.analyses.performance.performance_tables import Metrics, measured, predictions_table
 from datablame.analyses.versions.diff import Diff, diff
@@ -213,11 +213,11 @@ class LabelIssuesRequest(Request[label_issues.LabelIssues]):
 
 
 @dataclass(frozen=True)
-class NearDuplicatesRequest(Request[pd.DataFrame]):
+class NearDuplicatesRequest(Request[duplicates.Duplicates]):
     measure: str = "loss"
 
-    def run(self, context: StudyContext) -> pd.DataFrame:
-        return near_duplicates.table(context, self.measure)
+    def run(self, context: StudyContext) -> duplicates.Duplicates:
+        return duplicates.near(context, self.measure)
 
     def shared_work(self) -> "NearDuplicatesRequest":
         return NearDuplicatesRequest()

@@ -14,11 +14,12 @@ _KINDS = {"all": "All copies", "conflict": "With another label", "leak": "Also i
 
 
 def show(study: OpenStudy, review: Review) -> None:
-    copies = jobs.result(study, NearDuplicatesRequest(metric_choice.current(study)))
+    found = jobs.result(study, NearDuplicatesRequest(metric_choice.current(study)))
+    copies = found.table
     if copies.empty:
         st.success("No row has a copy, be it exact, rounded, respelled, reworded or resized.", icon=":material/check:")
         return
-    st.info(text.literal(" ".join(copies.attrs["notes"])), icon=":material/content_copy:")
+    st.info(text.literal(" ".join(found.notes)), icon=":material/content_copy:")
     masks = {"all": copies["set"] > 0, "conflict": copies["conflict"], "leak": copies["test_row"].notna()}
     kinds = [kind for kind, mask in masks.items() if mask.any()]
     positions = study.data.labelled.ids.get_indexer(copies.index)
@@ -26,8 +27,8 @@ def show(study: OpenStudy, review: Review) -> None:
         kind = url_choice.one_of(
             "Show", kinds, name="copies.kind", format_func=_KINDS.get, label_visibility="collapsed", width=220
         )
-        leaks = np.setdiff1d(positions[masks["leak"]], review.positions).tolist()
-        if leaks and not copies.attrs["by_chance"]:
+        leaks = np.setdiff1d(study.data.copies[:, 0], review.positions).tolist()
+        if leaks:
             st.button(
                 f"Drop the {text.count(len(leaks), 'row')} with a copy in the test data",
                 on_click=text.showing_errors(review.decide),

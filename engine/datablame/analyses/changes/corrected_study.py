@@ -34,9 +34,7 @@ def corrected_definition(context: StudyContext, change: Change) -> StudyDefiniti
 
 def with_a_fresh_model(definition: StudyDefinition) -> StudyDefinition:
     """For other training rows."""
-    return replace(
-        definition, model=definition.model.to_fit_again(), decisions=(), skipped=(), trained_on_test_copies=False
-    )
+    return replace(definition, model=definition.model.to_fit_again(), decisions=(), skipped=())
 
 
 def corrected_title(title: str) -> str:

@@ -10,7 +10,7 @@ from datablame.analyses.changes.change import Change, in_words, log_table
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels import label_issues
-from datablame.analyses.labels.duplicates import duplicated
+from datablame.analyses.diagnoses.leaks.duplicates import identical
 from datablame.analyses.overview import findings
 from datablame.analyses.performance.performance_tables import metrics_table
 from datablame.context.measures import Measure
@@ -39,7 +39,7 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 def html(context: StudyContext, change: Change, title: str | None = None, *, measure: Measure = None) -> str:
     definition, data = context.definition, context.raw_rows
     title = title or definition.title or definition.train.file or str(data.label)
-    issues, duplicates = label_issues.issues(context, measure), duplicated(context)
+    issues, duplicates = label_issues.issues(context, measure), identical(context).table
     notes = [*data.notices, *context.column_warnings, *issues.notes]
     judged_by = None if measure in (definition.metric, "positive_rate") else measure
     found = findings.overview(context, judged_by)

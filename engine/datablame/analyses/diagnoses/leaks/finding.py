@@ -7,16 +7,17 @@ import numpy as np
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Drop
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal, counts
-from datablame.analyses.labels import near_duplicates
 from datablame.context.study_context import StudyContext
+from datablame.data import column_warnings
 from datablame.errors import listing
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
-    copies, data = near_duplicates.table(context), context.raw_rows
-    leaked, leaking_columns = copies.attrs["leaked_targets"], copies.attrs["leaking_columns"]
+    data = context.raw_rows
+    leaked = np.unique(data.copies[:, 1]).tolist()
+    leaking_columns = column_warnings.leaking_columns(data, context.unused_columns)
     if not leaked and not leaking_columns:
         subject = "No test row has a copy among the training rows, and no" if data.has_test else "No"
         return Finding(state="clear", summary=f"{subject} column gives the label away.")
@@ -27,9 +28,9 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         sentences.append(
             f"{len(leaked):,} of the {len(data.targets):,} test rows {verb} a copy or a near copy in the training data."
         )
-        rows = copies.index[copies["test_row"].notna()]
+        rows = data.labelled.ids[np.unique(data.copies[:, 0])]
         change, gain = Drop(data.labelled.ids.get_indexer(rows)), None
-        if not copies.attrs["trained_on_targets"]:
+        if data.leaked is None:
             sentences.append("The model was fitted without those copies.")
         elif context.model.has(REFIT) and change.corrections(data).can_train(data):
             gain = judge.propose(context, change, metric)

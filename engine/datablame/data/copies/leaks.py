@@ -1,0 +1,141 @@
+"""Test rows that are more like training rows than chance would make them.
+
+A sample of the training rows is searched too, as a control: it shows how often rows repeat in this data. Two things
+show a leak. Either test rows have matches that would hardly occur by chance, or, where the columns have so few values
+that any match might, more test rows are equal to a training row and its label than the control leads one to expect.
+"""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from datablame.data.copies.search import FALSE_ALARMS, RARE, Search, most_chance
+from datablame.data.fingerprints import combined, fingerprints
+from datablame.data.media import Medium
+from datablame.data.rows import joined
+from datablame.numerics.arrays import Array
+
+_CONTROL_ROWS = 20_000
+"""Enough to tell a dozen leaks from the repeats of a table such as Adult."""
+_NATURAL_REPEATS = 0.05
+"""Most real tables repeat a few of their rows, and new data will too. More than this share were made by copying."""
+_SAME_LABELS = 0.95
+"""If fewer of the rows that match agree in their label, they are separate cases, however rare their cells are."""
+
+
+def find(train: Any, test: Any, labels: Array, media: Mapping[Hashable, Medium]) -> dict[str, Array]:
+    """As a cache entry: `copies` and `repeats` as in `Dataset`, and how many test rows are `alike` but no leak.
+
+    `labels` are those of the training rows, and then those of the test rows.
+    """
+    search, size, test_size = Search(joined(train, test), media), train.shape[0], test.shape[0]
+    reference = np.arange(size)
+    control = np.random.default_rng(0).permutation(size)[:_CONTROL_ROWS]
+    rows, others = search.pairs(np.r_[control, size : size + test_size], reference)
+    if not (rows >= size).any():
+        return {"copies": np.empty((0, 2), np.intp), "repeats": np.empty((0, 2), np.intp), "alike": np.array(0)}
+    keys = _keys(search.numbers, labels)
+    matches = _best_matches(search, rows, others, labels, size)
+    tests, controls = matches[matches.index >= size], matches[matches.index < size]
+
+    # Rows of a table that differ in their label may be two houses built to one plan, but nobody writes one text twice.
+    is_evidence = matches["same_label"] | (matches["chance"] == 0)
+    limit = most_chance(tests["chance"][is_evidence].to_numpy(), test_size)
+    is_repeat = controls["chance"] <= limit
+    are_many = is_repeat.sum() > _NATURAL_REPEATS * len(control)
+    were_copied = are_many and bool(is_evidence[controls.index[is_repeat]].mean() >= _SAME_LABELS)
+    is_real = tests["chance"] <= RARE * limit
+    if not were_copied:
+        evidence = (part["chance"][is_evidence].to_numpy() for part in (tests, controls))
+        limit = _beyond_control(*evidence, limit=limit, test_size=test_size, control_size=len(control))
+    is_leak = (tests["chance"] <= limit) | (tests["same_label"] & were_copied)
+    is_equal = tests["is_equal"] & ~is_leak
+    rest = controls["chance"] > limit
+    equal_rate = controls["is_equal"][rest].sum() / max(len(control) - (~rest).sum(), 1)
+    if _exceeds(is_equal.sum(), test_size - is_leak.sum(), equal_rate, len(control)):
+        is_leak |= is_equal
+
+    # Where rows often match by chance, a test row's further matches are other people, unless there are too many.
+    pairs, rate = _one_each(tests[is_leak], keys[:size]), len(controls) / len(control)
+    rare = tests[is_leak & ((tests["chance"] <= RARE) | (rate <= RARE or were_copied))]
+    every = _all_copies(search, rare, size)
+    several = int((np.bincount(every[:, 1]) > 1).sum())
+    if rate <= RARE or were_copied or _exceeds(several, len(rare), rate, len(control)):
+        pairs = np.r_[pairs, every]
+    return {
+        "copies": np.unique(pairs - [0, size], axis=0),
+        "repeats": _one_each(tests[is_real & ~is_leak], keys[:size]) - [0, size],
+        "alike": np.array(((is_equal | is_real) & ~is_leak).sum()),
+    }
+
+
+def _keys(numbers: Array, labels: Array) -> Array:
+    """What identical rows with one label share. Single precision forgives the digits that a file has lost."""
+    return combined(fingerprints(numbers), fingerprints(labels.astype(np.float32)))
+
+
+def _best_matches(search: Search, rows: Array, others: Array, labels: Array, size: int) -> pd.DataFrame:
+    """By each matched row's position: the position of its `copy`, and the lowest `chance` among its matches."""
+    keys, wanted = _keys(search.numbers[:size], labels[:size]), _keys(others, labels[rows])
+    copies = _another(keys, wanted, rows)
+    copies = np.where(copies >= 0, copies, _another(search.numbers[:size], others, rows))
+    pairs = pd.DataFrame({"copy": copies, "chance": search.chances(rows, others, np.arange(size))}, rows)
+    pairs["same_label"] = np.isclose(labels[rows], labels[copies], rtol=1e-6, atol=0)
+    pairs["is_equal"] = pairs["same_label"] & search.likeness.are_equal(search.numbers[rows], others)
+    pairs = pairs.sort_values(["is_equal", "chance"], ascending=[False, True], kind="stable")
+    return pairs[~pairs.index.duplicated()]
+
+
+def _another(keys: Array, wanted: Array, but: Array) -> Array:
+    """For each wanted key, a position that has it other than `but`, or -1."""
+    index, found = pd.Index(keys), np.full(len(wanted), -1)
+    for kept in (np.flatnonzero(~index.duplicated("last")), np.flatnonzero(~index.duplicated("first"))):
+        places = index[kept].get_indexer(wanted)
+        found = np.where((places >= 0) & (kept[places] != but), kept[places], found)
+    return found
+
+
+def _beyond_control(tests: Array, controls: Array, *, limit: float, test_size: int, control_size: int) -> float:
+    """The chance up to which most matched test rows are more than the control accounts for, or -1.
+
+    `tests` and `controls` hold the chances of each one's matched rows.
+    """
+    chances = np.r_[np.sort(tests[tests <= limit]), limit]
+    counts = np.searchsorted(np.sort(tests), chances, "right")
+    rates = np.searchsorted(np.sort(controls), chances, "right") / control_size
+    best = len(chances) - 1 - np.argmax((counts - 2 * rates * test_size)[::-1])
+    stands_out = not rates[-1] or _exceeds(counts[best], test_size, rates[best], control_size)
+    return float(chances[best]) if stands_out else -1
+
+
+def _exceeds(count: int, total: int, rate: float, control_size: int) -> bool:
+    """Whether `count` of `total` is too many for a rate that was measured on the control, where rows match in pairs."""
+    pairs = control_size / 2
+    tail = stats.betabinom.sf(count - 1, total, rate * pairs + 0.5, (1 - rate) * pairs + 0.5)
+    return bool(count and tail <= FALSE_ALARMS)
+
+
+def _all_copies(search: Search, leaks: pd.DataFrame, size: int) -> Array:
+    """Each training row that is like one of these test rows, with that row."""
+    if leaks.empty:
+        return np.empty((0, 2), np.intp)
+    tests = leaks.index.to_numpy()
+    rows, others = search.pairs(np.arange(size), tests)
+    is_first = ~pd.Index(rows).duplicated()
+    places = _another(search.numbers[tests], others[is_first], np.array(-1))
+    return np.column_stack([rows[is_first], tests[places]])
+
+
+def _one_each(leaks: pd.DataFrame, keys: Array) -> Array:
+    """A copy for each test row, and another for each that shares it. Any further ones are other people."""
+
+    def numbered(values: Array) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([values, pd.Series(values).groupby(values).cumcount()])
+
+    copies = leaks["copy"].to_numpy()
+    candidates = np.flatnonzero(pd.Index(keys).isin(keys[copies]))
+    places = numbered(keys[candidates]).get_indexer(numbered(keys[copies]))
+    return np.column_stack([np.where(places >= 0, candidates[places], copies), leaks.index]).astype(np.intp)
