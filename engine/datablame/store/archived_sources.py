@@ -18,7 +18,6 @@ from datablame.data import limits
 from datablame.data.io.original_file import OriginalFile, snapshot
 from datablame.data.io.read_options import Reading
 from datablame.data.io.source import SIDE_TABLES, Source
-from datablame.remarks import Remark
 
 _GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
 
@@ -27,8 +26,7 @@ def write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str
     """Writes the source's members, and returns its description for `study.json`."""
     description = _write_table(bundle, name, source.frame)
     description.update(label=source.label, file=source.file, pictures=source.pictures)
-    notices = [one if isinstance(one, Remark) else Remark.notice("file", one) for one in source.notices]
-    description["remarks"] = json.loads(remarks.to_json(notices))
+    description["remarks"] = json.loads(remarks.to_json(source.notices))
     description["original"] = None
     if source.original is not None:
         with bundle.open(f"{name}.original", "w", force_zip64=True) as stream:
