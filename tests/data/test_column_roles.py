@@ -26,7 +26,7 @@ def test_an_id_with_repeats_or_gaps_is_no_feature(ids):
 
 def test_a_saved_model_that_was_trained_on_an_id_keeps_it(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("datablame.data.feature_columns.is_like_id", lambda column: False)
+        earlier.setattr("datablame.data.building.feature_columns.is_like_id", lambda column: False)
         study = Study(None, TABLE.assign(id=[0, 0, *range(2, 60)]), label="kind")
         study.save(tmp_path / "study")
     pd.testing.assert_frame_equal(Study.open(tmp_path / "study").predictions(), study.predictions())

@@ -15,7 +15,7 @@ from datablame.context import kept_studies, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data import media
-from datablame.data.column_guesses import likely_id, likely_label, likely_task
+from datablame.data.building.column_guesses import likely_id, likely_label, likely_task
 from datablame.data.column_roles import Roles
 from datablame.data.io import picture_folders, stored_outputs, table_files
 from datablame.data.io.file_names import as_file_name

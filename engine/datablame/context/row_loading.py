@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.context.definition import StudyDefinition
-from datablame.data import class_order, dataset_builder
+from datablame.data.building import class_order, dataset_builder
 from datablame.data.io.source import Source
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset
@@ -61,7 +61,7 @@ def _order_of_outputs(definition: StudyDefinition, data: Dataset) -> Array:
     outputs = cache.remember("sample", lambda: vars(model.adapt(data, definition.seed, cache).predictor.predict(rows)))
     scores = class_order.class_scores(Predictions(**outputs), len(data.classes))
     weights = np.bincount(data.train.labels)[rows.labels] / np.bincount(rows.labels)[rows.labels]
-    return class_order.by_evidence(scores, rows, data.label, weights)
+    return class_order.by_evidence(scores, rows, data.label, weights, may_be_untrained=model.is_net)
 
 
 def with_vectors(definition: StudyDefinition, data: Dataset) -> StudyDefinition:

@@ -10,8 +10,8 @@ import pandas as pd
 from datablame import remarks
 from datablame.context.row_ids import positions_of
 from datablame.context.study_context import StudyContext
+from datablame.data.building.text_columns import spaced
 from datablame.data.rows import Rows
-from datablame.data.text_columns import spaced
 from datablame.errors import OptionError, UnavailableError, one_line
 from datablame.estimators import gradient_index
 from datablame.models.capabilities import PROJECTOR, WRITER

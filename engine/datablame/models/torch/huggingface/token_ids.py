@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from datablame.data import text_columns
+from datablame.data.building import text_columns
 from datablame.data.io.encodings import IDS, TOKEN_LABELS, TYPES, UNSCORED, marked_as_tokenised, without_padding
 from datablame.data.io.source import Source
 from datablame.errors import DataError, listing

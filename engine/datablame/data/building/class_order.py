@@ -22,6 +22,8 @@ _ROUNDING = 0.02
 """Probabilities that were saved with two decimals add up to 1 within this."""
 _FALSE_REORDERING = 0.01
 """The most that the chance may be of leaving the usual order for outputs that say nothing about the labels."""
+_TRAINED = 0.9
+"""The share of a constant's loss that a network has to get below. Random weights often tell distinct classes apart."""
 _WORD = re.compile(r"(?<![^\W_])-\d+|\d+|[<>=+]+|[A-Z]?[a-z]+|[^\W\d_]+")
 
 
@@ -50,12 +52,15 @@ def class_scores(predictions: Predictions, count: int) -> Array:
     return np.eye(count)[predictions.values] if predictions.probabilities is None else predictions.probabilities
 
 
-def by_evidence(scores: Array, rows: Rows, label: Hashable, weights: Array | None = None) -> Array:
+def by_evidence(
+    scores: Array, rows: Rows, label: Hashable, weights: Array | None = None, *, may_be_untrained: bool = False
+) -> Array:
     """The position among the classes of each column of `scores`, (rows, classes). `weights` undo uneven sampling.
 
     Sorted order and a Categorical's own are both usual, so the one that gives the labels more probability is taken.
     The assignment under which scores and labels covary most replaces it, if paired tests find both that covariance and
-    the accuracy higher. The first alone would reorder an untrained network, and the second a model with class weights.
+    the accuracy higher. Accuracy alone would reorder a model with class weights, and covariance alone cross-validated
+    guesses of the base rate, which run against their labels.
     """
     count, labels = scores.shape[1], rows.labels
     weights = np.ones(len(labels)) if weights is None else weights
@@ -68,6 +73,10 @@ def by_evidence(scores: Array, rows: Rows, label: Hashable, weights: Array | Non
     totals = np.zeros((count, count))
     np.add.at(totals, labels, centred)
     best: Array = optimize.linear_sum_assignment(totals.T, maximize=True)[1]
+    if may_be_untrained:
+        loss = -weights @ np.log(np.maximum(of_label(scores, best), np.finfo(np.float32).eps)) / weights.sum()
+        if loss > _TRAINED * special.entr(np.bincount(labels, weights) / weights.sum()).sum():
+            return usual
     log_assignments = special.gammaln(count + 1) - special.gammaln(count - (best != usual).sum() + 1)
     deviations = -special.ndtri_exp(np.log(_FALSE_REORDERING) - log_assignments)
     gains = [of_label(values, best) - of_label(values, usual) for values in (centred, is_predicted * weights[:, None])]

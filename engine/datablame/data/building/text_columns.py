@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
-from datablame.data import feature_columns, media
-from datablame.data.column_guesses import COMPLETION_NAMES
+from datablame.data import media
+from datablame.data.building import feature_columns
+from datablame.data.building.column_guesses import COMPLETION_NAMES
 from datablame.data.column_roles import Roles, find_column
 from datablame.data.io.encodings import TOKENISED, tokenised_only
 from datablame.data.io.source import TRAIN

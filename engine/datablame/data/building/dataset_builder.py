@@ -11,18 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.data import (
-    class_order,
-    column_roles,
-    feature_cleaning,
-    feature_columns,
-    label_parsing,
-    media,
-    number_parsing,
-    text_columns,
-    written_cells,
-)
-from datablame.data.column_guesses import evident_label, likely_task
+from datablame.data import column_roles, label_parsing, media, number_parsing, written_cells
+from datablame.data.building import class_order, feature_cleaning, feature_columns, text_columns
+from datablame.data.building.column_guesses import evident_label, likely_task
 from datablame.data.column_roles import Roles, column_choices, find_column
 from datablame.data.io import picture_folders, table_files
 from datablame.data.io.source import TEST, TRAIN, Source
