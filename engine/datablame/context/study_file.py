@@ -2,11 +2,9 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from datablame.context.definition import StudyDefinition
 from datablame.data.column_roles import Roles
-from datablame.data.train_test_split import LeftOut
 from datablame.errors import StorageError
 from datablame.models import model_loading
 from datablame.models.definition import ModelSettings
@@ -52,35 +50,28 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
                 | {"recipe": recipe and Recipe(**recipe), "image_input": pictures and ImageInput(**pictures)}
             ),
             trust,
-            {str(library): str(version) for library, version in settings.get("libraries", {}).items()},
+            {str(library): str(version) for library, version in settings["libraries"].items()},
         )
-        review = decisions.History(decisions.from_records(settings.get("decisions", ())), settings.get("skipped", ()))
+        review = decisions.History(decisions.from_records(settings["decisions"]), settings["skipped"])
         if beside.is_file():
             review = decisions.read(beside)
-        ranked = settings.get("ranked_targets")
+        ranked, left_out = settings["ranked_targets"], settings["left_out"]
         return StudyDefinition(
             train=stored.sources["train"],
             test=stored.sources.get("test"),
             roles=roles,
             model=model,
             seed=settings["seed"],
-            metric=settings.get("metric", "loss"),
-            positive=settings.get("positive"),
+            metric=settings["metric"],
+            positive=settings["positive"],
             title=settings["title"],
             decisions=review.decisions,
             skipped=tuple(review.skipped),
-            verified=settings.get("verified"),
-            encoding=tuple(settings.get("encoding", ())),
-            held_out=tuple(settings.get("held_out", ())),
+            verified=settings["verified"],
+            encoding=tuple(settings["encoding"]),
+            held_out=tuple(settings["held_out"]),
             ranked_targets=None if ranked is None else tuple(ranked),
-            left_out=_left_out(settings),
+            left_out=left_out if left_out in (None, "identical") else tuple(left_out),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error
-
-
-def _left_out(settings: dict[str, Any]) -> LeftOut:
-    """Earlier releases recorded at most whether any rows might have been."""
-    if "left_out" in settings:
-        return settings["left_out"] if settings["left_out"] in (None, "identical") else tuple(settings["left_out"])
-    return () if settings.get("trained_on_test_copies", True) else "identical"

@@ -144,13 +144,9 @@ def from_files(
     )
 
 
-def has_default_model(contents: dict[str, bytes]) -> bool:
-    return any(Path(name).stem == "trained" for name in contents)
-
-
 def _why_train_again(contents: dict[str, bytes], saved_by: Mapping[str, str]) -> Remark | None:
     """A scikit-learn model is reliable only in the release that fitted it, and a default one can be fitted here."""
-    if not has_default_model(contents):
+    if not any(Path(name).stem == "trained" for name in contents):
         return None
     versions = library_versions.combined(
         *(files.recorded_versions(one, name) for name, one in contents.items()), saved_by

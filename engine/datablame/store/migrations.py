@@ -31,7 +31,10 @@ _EARLIER_SETTINGS = {
 def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """The content of `study.json` as this release would have written it."""
     sources = {name: _current_source(description) for name, description in manifest["sources"].items()}
-    return manifest | {"settings": _EARLIER_SETTINGS | manifest["settings"], "sources": sources}
+    settings = _EARLIER_SETTINGS | manifest["settings"]
+    # Of the copies of test rows, it was recorded at most whether any might have been left out of training.
+    settings.setdefault("left_out", () if settings.get("trained_on_test_copies", True) else "identical")
+    return manifest | {"settings": settings, "sources": sources}
 
 
 def _current_source(description: dict[str, Any]) -> dict[str, Any]:
