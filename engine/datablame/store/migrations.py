@@ -14,7 +14,7 @@ MOVED_NAMES = {
 }
 """From each name that a release has pickled to today's. Moving or renaming a pickled class needs an entry here."""
 
-_EARLIER_SETTINGS = {
+_EARLIER_SETTINGS: dict[str, Any] = {
     "libraries": {},
     "metric": "loss",
     "positive": None,
