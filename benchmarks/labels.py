@@ -1,8 +1,10 @@
-"""Finding wrong labels: datablame beside cleanlab, plain self-influence and kNN-Shapley.
+"""Finding wrong labels: datablame beside cleanlab, with no help, verified rows, a review and votes.
 
-python -m benchmarks.labels [FOLDER]
+python -m benchmarks.labels [FOLDER [SEEDS]]
 
-FOLDER may hold real mistakes, as NAME.csv with a column `label` and NAME.truth.csv with the reference labels.
+Without FOLDER, errors are planted in five tables. FOLDER holds real mistakes: NAME.csv with a column `label`,
+NAME.truth.csv with the reference labels, and perhaps NAME.test.csv with reference labels and NAME.votes.csv. The review
+is simulated from the reference labels, SEEDS times (20). Exits with 1 if a mean over the sets misses its target.
 """
 
 import os
@@ -14,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cleanlab.filter import find_label_issues
+from cleanlab.multiannotator import get_label_quality_multiannotator, get_majority_vote_label
 from cleanlab.rank import get_label_quality_scores
 from scipy import sparse
 from sklearn import datasets
@@ -36,13 +39,16 @@ CLEANLAB_MODELS = {
     "forest": RandomForestClassifier(random_state=0, n_jobs=-1),
     "boosting": HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=8, max_bins=31, random_state=0),
 }
-CLEANLAB_SCORES = {
-    "confidence": {"method": "self_confidence"},
-    "margin": {"method": "normalized_margin"},
-    "entropy": {"method": "confidence_weighted_entropy"},
-    "adjusted confidence": {"method": "self_confidence", "adjust_pred_probs": True},
-    "adjusted margin": {"method": "normalized_margin", "adjust_pred_probs": True},
-}
+CLEANLAB_SCORES = [
+    {"method": "confidence_weighted_entropy"},
+    *(
+        {"method": name, "adjust_pred_probs": is_adjusted}
+        for name in ("self_confidence", "normalized_margin")
+        for is_adjusted in (False, True)
+    ),
+]
+AT_LEAST = {"F1": 0.33, "F1, verified": 0.60, "gone": 0.58, "holds": 0.90}
+AT_MOST = {"width": 0.15, "wrong, votes": 0.045}
 SCORE_BINS = (0, 0.02, 0.1, 0.5, 0.9, 1)
 
 
@@ -83,42 +89,77 @@ def out_of_fold(model, features, labels):
         return cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
 
 
+def f1(wrong, flagged):
+    return 2 * (wrong & flagged).sum() / (wrong.sum() + flagged.sum())
+
+
 def by_cleanlab(frame, wrong):
     """Its best setup in hindsight: any of the models or their mean, with any of its scores."""
     features, labels = encoded(frame), frame["label"].to_numpy()
     probabilities = {name: out_of_fold(model, features, labels) for name, model in CLEANLAB_MODELS.items()}
     probabilities["mean"] = np.mean(list(probabilities.values()), axis=0)
+    flags = [find_label_issues(labels, one, n_jobs=1) for one in probabilities.values()]
     if not wrong.any():
-        return {"cleanlab": min(find_label_issues(labels, one, n_jobs=1).mean() for one in probabilities.values())}
-    precisions = {
-        f"{name}, {score}": average_precision_score(wrong, -get_label_quality_scores(labels, one, **options))
-        for name, one in probabilities.items()
-        for score, options in CLEANLAB_SCORES.items()
-    }
-    return {"cleanlab": max(precisions.values()), "its setup": max(precisions, key=precisions.get)}
+        return {"cleanlab": min(one.mean() for one in flags)}
+    precisions = [
+        average_precision_score(wrong, -get_label_quality_scores(labels, one, **options))
+        for one in probabilities.values()
+        for options in CLEANLAB_SCORES
+    ]
+    return {"cleanlab AP": max(precisions), "cleanlab F1": max(f1(wrong, one) for one in flags)}
 
 
 def compare(frame, wrong):
     """A row of figures, and each label's score beside whether it is wrong."""
     issues = datablame.Study(None, frame, label="label").label_issues()
     flagged, scored = issues["flagged"].to_numpy(), issues[["score"]].assign(wrong=wrong)
+    theirs = by_cleanlab(frame.drop(columns="worker", errors="ignore"), wrong)
     if not wrong.any():
-        return {"flagged": flagged.mean(), **by_cleanlab(frame, wrong)}, scored
-    whole = datablame.Study(None, frame, frame, label="label")
+        return {"flagged": flagged.mean(), **theirs}, scored
     low, high = issues.attrs["estimated_range"]
-    figures = {
-        "datablame": average_precision_score(wrong, issues["score"]),
-        **by_cleanlab(frame, wrong),
-        "self-influence": average_precision_score(wrong, whole.self_influence().values),
-        "kNN-Shapley": average_precision_score(wrong, -whole.influence("knn-shapley", joint=True).values[0]),
-        "precision": wrong[flagged].mean() if flagged.any() else np.nan,
-        "recall": flagged[wrong].mean(),
+    ours = {"AP": average_precision_score(wrong, issues["score"]), "F1": f1(wrong, flagged)}
+    return {
+        **ours,
+        **theirs,
+        "precision": wrong[flagged].sum() / max(flagged.sum(), 1),
         "wrong": wrong.sum(),
-        "estimated": issues.attrs["estimated_wrong"],
         "low": low,
         "high": high,
-    }
-    return figures, scored
+    }, scored
+
+
+def with_verified_rows(frame, truth, test):
+    """Half of the test file is verified or, without one, a seventh of the rows is held out for that."""
+    if test is None:
+        test = frame.assign(label=truth).sample(frac=1 / 7, random_state=0)
+        frame = frame.drop(test.index)
+    else:
+        test = test.sample(frac=0.5, random_state=0)
+    issues = datablame.Study(None, frame, test, label="label", verified="test").label_issues()
+    wrong, (low, high) = issues["label"] != truth[issues.index], issues.attrs["estimated_range"]
+    return {"F1, verified": f1(wrong, issues["flagged"]), "holds, verified": float(low <= wrong.sum() <= high)}
+
+
+def reviewed(frame, truth, seed):
+    """After 200 answers, twenty at a time."""
+    study = datablame.Study(None, frame, label="label", seed=seed)
+    for _ in range(10):
+        study.decide(truth[study.to_review(20)])
+    issues, count = study.label_issues(), (frame["label"] != truth).sum()
+    low, high = issues.attrs["estimated_range"]
+    gone = 1 - (issues["suggested"] != truth).sum() / count
+    return {"gone": gone, "holds": float(low <= count <= high), "width": (high - low) / len(frame)}
+
+
+def with_votes(frame, truth, path):
+    votes = pd.read_csv(path).set_axis(["row", "annotator", "label"], axis=1)
+    consensus = datablame.Study(None, frame, label="label", votes=votes).label_issues()["consensus"]
+    table = votes.pivot_table("label", "row", "annotator", "first")
+    majority = get_majority_vote_label(table)
+    probabilities = out_of_fold(CLEANLAB_MODELS["forest"], encoded(frame.drop(columns="worker")), majority)
+    theirs = get_label_quality_multiannotator(table, probabilities, verbose=False)["label_quality"]["consensus_label"]
+    labels = {"votes": consensus, "majority": majority, "CROWDLAB": theirs}
+    return {f"wrong, {name}": (np.asarray(one) != truth).mean() for name, one in labels.items()}
 
 
 def calibration(parts):
@@ -132,14 +173,34 @@ def show(found):
     print(pd.DataFrame(found).T.infer_objects().round(3).to_string(), end="\n\n", flush=True)
 
 
-def main():
-    real, noisy, clean, scores = {}, {}, {}, {}
-    for path in sorted(Path(sys.argv[1]).glob("*.truth.csv")) if len(sys.argv) > 1 else ():
-        name, frame = path.name.removesuffix(".truth.csv"), pd.read_csv(str(path).replace(".truth", ""))
-        wrong = frame["label"].to_numpy() != pd.read_csv(path).iloc[:, 0].to_numpy()
-        real[name], scored = compare(frame.assign(label=pd.factorize(frame["label"], sort=True)[0]), wrong)
-        scores[name] = [scored]
-    show(real)
+def real_mistakes(folder, seeds):
+    """Returns the names of the targets that are missed."""
+    unaided, aided, clean, scores = {}, {}, {}, {}
+    for path in sorted(folder.glob("*.truth.csv")):
+        name = path.name.removesuffix(".truth.csv")
+        train, test, votes = (folder / f"{name}{part}.csv" for part in ("", ".test", ".votes"))
+        if not train.is_file():
+            continue
+        frame, truth = pd.read_csv(train), pd.read_csv(path).iloc[:, 0]
+        numbered = frame.assign(label=pd.factorize(frame["label"], sort=True)[0])
+        unaided[name], scores[name] = compare(numbered, (frame["label"] != truth).to_numpy())
+        clean[name] = datablame.Study(None, frame.assign(label=truth), label="label").label_issues()["flagged"].mean()
+        aided[name] = with_verified_rows(frame, truth, pd.read_csv(test) if test.is_file() else None)
+        aided[name] |= pd.DataFrame([reviewed(frame, truth, seed) for seed in range(seeds)]).mean().to_dict()
+        if votes.is_file():
+            aided[name] |= with_votes(frame, truth, votes)
+        print(name, "is done", file=sys.stderr)
+    table = pd.concat(
+        [pd.DataFrame(unaided).T, pd.Series(clean, name="flagged if right"), pd.DataFrame(aided).T], axis=1
+    )
+    means = table.loc["mean"] = table.mean()
+    print(table.round(3).to_string(), calibration(scores.values()).round(3).to_string(), sep="\n\n")
+    missed = [name for name, target in AT_LEAST.items() if means[name] < target]
+    return missed + [name for name, target in AT_MOST.items() if means.get(name, 0) > target]
+
+
+def planted_errors():
+    noisy, clean, scores = {}, {}, {}
     for name, frame in tables():
         truth = pd.factorize(frame["label"], sort=True)[0]
         clean[name], _ = compare(frame.assign(label=truth), np.zeros(len(truth), bool))
@@ -163,4 +224,7 @@ def main():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ["DATABLAME_HOME"] = home
-        main()
+        if len(sys.argv) == 1:
+            planted_errors()
+        elif missed := real_mistakes(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 20):
+            sys.exit(f"Missed: {', '.join(missed)}")

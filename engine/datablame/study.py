@@ -18,7 +18,7 @@ from datablame.analyses.checks.fewest_to_flip import Flip, fewest_to_flip
 from datablame.analyses.checks.verify import verify
 from datablame.analyses.diagnoses.causes.causes import causes
 from datablame.analyses.diagnoses.causes.groups import By, group_influence
-from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.labels import label_issues, review
 from datablame.analyses.diagnoses.leaks import duplicates
 from datablame.analyses.diagnoses.slices import weak_slices
 from datablame.analyses.influence import likeness, ranking, texts
@@ -30,7 +30,7 @@ from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
 from datablame.analyses.performance import performance_tables
 from datablame.analyses.versions.diff import Diff, diff
-from datablame.context import dashboard_launch, definition, study_file
+from datablame.context import dashboard_launch, definition, label_sources, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids
@@ -88,6 +88,9 @@ class Study:
         positive: The positive class, for metrics such as "recall". Of two classes, the second by default.
         classes: The labels in the order of the model's outputs, if it only numbers them, or of the columns of
             `probabilities`. By default, their names and the training rows show the order.
+        verified: The labels that are known to be right, which the audit learns from: "test", training rows, or a file
+            of their ids. With "all", as for recorded facts, no label is called wrong.
+        votes: Annotators' labels, as a table or file with the columns `row`, `annotator` and `label`.
         probabilities: In place of a model, its out-of-sample class probabilities, with a row for each row of the data:
             an array, a table or a .npy file. With test data, a pair of them.
         embeddings: In place of a model, a vector for each row, in the same forms as `probabilities`.
@@ -148,6 +151,8 @@ class Study:
         metric: str = "loss",
         positive: Hashable | None = None,
         classes: Iterable[Hashable] | None = None,
+        verified: Any = None,
+        votes: Any = None,
         probabilities: Any = None,
         embeddings: Any = None,
         display: Any = None,
@@ -246,6 +251,10 @@ class Study:
             positive=positive.item() if isinstance(positive, np.generic) else positive,
         )
         self._context = StudyContext(defined, scheduler)
+        if verified is not None or votes is not None:  # Both name rows, which have only now got their ids.
+            data = self._context.raw_rows
+            defined = label_sources.with_votes(label_sources.with_verified(defined, data, verified), data, votes)
+            self._context = StudyContext(defined, scheduler)
 
     @classmethod
     def _of(cls, defined: definition.StudyDefinition, scheduler: object = None) -> "Study":
@@ -688,6 +697,8 @@ class Study:
     def label_issues(self) -> pd.DataFrame:
         """Find the labels that are probably wrong, in the training data and the rows held out from it.
 
+        It has learned from the `verified` labels, the `votes` and the answers given to `decide`.
+
         Returns:
             A DataFrame by row id. `label` is the given label, `score` the chance that it is wrong, and `flagged`
             whether that is above one half. `suggested` is the best guess at the true label, `alternative` the likeliest
@@ -699,10 +710,66 @@ class Study:
             UnavailableError: The model is a language model.
         """
         issues = label_issues.issues(self._context)
-        facts = ("summary", "can_judge", "estimated_wrong", "estimated_range", "disputed", "harm_to", "notes")
+        facts = ("summary", "can_judge", "estimated_wrong", "estimated_range", "harm_to", "notes")
         issues.table.attrs = {name: getattr(issues, name) for name in facts}
         issues.table.attrs["warnings"] = [*self._context.warnings, *issues.warnings]
         return issues.table
+
+    @shown("Auditing the labels")
+    def to_review(
+        self, count: int = 20, *, order: review.Order = "informative", annotator: Hashable | None = None
+    ) -> list[Hashable]:
+        """Choose the rows to check next. Ask again after `decide`, since every answer changes the choice.
+
+        Args:
+            count: How many rows.
+            order: "informative" asks what teaches most, and every fourth row is random, to measure how many labels are
+                wrong. "likeliest" asks about the likeliest mistakes, and "random" only measures.
+            annotator: Only the rows that this annotator labelled.
+
+        Returns:
+            A list of row ids, which is shorter if fewer rows are left.
+
+        Raises:
+            OptionError: The count, the order or the annotator is not allowed.
+            UnavailableError: The model is a language model.
+        """
+        if not isinstance(count, int | np.integer) or count < 0:
+            raise OptionError(f"count must be a whole number from 0; got {count!r}.")
+        positions = label_issues.to_review(self._context, order, annotator)[:count]
+        return list(self._context.raw_rows.labelled.ids[positions].tolist())
+
+    @shown("Saving the decisions")
+    def decide(self, labels: NewLabels = None, drop: Ids = None) -> None:
+        """Record the labels that you have checked. They join `decisions()`, and the audit learns from them.
+
+        To take over suggestions that you have not checked, give them to `export` or `corrected` instead.
+
+        Example:
+            >>> study.decide({17: "cat", 40: "dog"}, drop=[52])
+
+        Args:
+            labels: The right labels by row id, as a dict or a Series. A row's own label keeps it.
+            drop: Ids of the training rows to remove.
+
+        Raises:
+            OptionError: A row id or a class is unknown, a row is both dropped and labelled, or too few would be left.
+        """
+        history = review.answered(self._context, labels, drop)
+        self._context = self._context.reviewed(history.decisions, history.skipped)
+
+    @shown("Auditing the labels")
+    def annotators(self) -> pd.DataFrame:
+        """Estimate how reliable each annotator is, from `votes` or a column named like annotator, worker or source.
+
+        Returns:
+            A DataFrame by annotator, the least reliable first: the `rows` that they labelled, the `wrong_share` with
+            its 95% interval from `low` to `high`, and their usual `confusions`, such as "cat for dog".
+
+        Raises:
+            UnavailableError: The study names no annotators.
+        """
+        return label_issues.annotators(self._context)
 
     @shown("Looking for copies")
     def duplicates(self, near: bool = False) -> pd.DataFrame:
@@ -726,7 +793,7 @@ class Study:
 
     @shown("Reading the decisions")
     def decisions(self) -> pd.DataFrame:
-        """List the decisions from the dashboard's label review that this study was saved with.
+        """List the decisions of the label review: those given to `decide`, and those that the study was saved with.
 
         Returns:
             A DataFrame by row id, the oldest first: the `action` ("keep", "relabel" or "drop"), the given `label`, the

@@ -71,7 +71,7 @@ def test_a_column_of_two_values_that_mostly_predicts_the_class_does_not_condemn_
     labels = (random.random(300) < 0.2 + 0.6 * x[:, 0]).astype(int)
     issues = Study(None, (x, labels)).label_issues()
     assert issues["flagged"].mean() < 0.02
-    assert "cannot vouch" in issues.attrs["summary"]
+    assert "There may be many" in issues.attrs["summary"]
 
 
 def test_numbers_that_are_mostly_zero_are_not_condemned_for_being_above_it():

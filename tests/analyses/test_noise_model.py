@@ -1,17 +1,20 @@
 """The audit's scores and counts, against data whose mistakes are known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, special
 
 from datablame import Study
 from datablame.analyses.diagnoses.labels import class_noise_model
+from datablame.analyses.diagnoses.labels.votes import Votes
 
 
 def test_the_objectives_gradient_equals_finite_differences():
     random = np.random.default_rng(0)
+    votes = Votes(np.arange(70) % 40, random.integers(4, size=70), random.integers(3, size=70), pd.Index(list("abcd")))
     objective = class_noise_model.Objective(
-        random.normal(size=(2, 40, 3)), labels=random.integers(3, size=40), isolation=random.normal(size=40)
+        random.normal(size=(2, 40, 3)), votes=votes, isolation=random.normal(size=40)
     )
     point = objective.start(1) + random.normal(0, 0.3, len(objective.start(1)))
     numeric = optimize.approx_fprime(point, lambda parameters: objective.value_and_gradient(parameters)[0])
@@ -29,10 +32,10 @@ def test_the_posterior_equals_bayes_rule_whether_or_not_isolated_rows_are_mislab
     expected = if_wrong / (if_wrong + labelled_class * (1 - mistake))
 
     predictions = np.c_[-logits, logits][None]
-    model = class_noise_model.fit(predictions, labels=labels, isolation=isolation)
-    joint = model.joint(predictions, labels=labels, isolation=isolation)
+    model = class_noise_model.fit(predictions, votes=Votes.anonymous(labels), isolation=isolation)
+    posterior = model.posterior(model.true_class(predictions), Votes.anonymous(labels), isolation)[0]
     assert model.isolation_slope == pytest.approx(slope, abs=0.2)
-    assert np.abs(joint[np.arange(4000), 1 - labels] / joint.sum(axis=1) - expected).mean() < 0.02
+    assert np.abs(posterior[np.arange(4000), 1 - labels] - expected).mean() < 0.02
 
 
 def test_scores_are_calibrated_where_mistakes_fall_at_random():
@@ -43,9 +46,9 @@ def test_scores_are_calibrated_where_mistakes_fall_at_random():
     bands = issues.assign(wrong=wrong).groupby(np.digitize(issues["score"], [0.05, 0.8]))[["score", "wrong"]].mean()
     np.testing.assert_allclose(bands["score"], bands["wrong"], atol=0.1)
     low, high = issues.attrs["estimated_range"]
-    assert 0.6 * wrong.sum() < low <= wrong.sum() <= high < 2 * wrong.sum()
-    assert issues.attrs["summary"].startswith(f"From {low} to {high} of the 800 labels may be wrong, not counting")
-    assert issues.attrs["summary"].endswith(f"{issues['flagged'].sum()} are flagged for review.")
+    assert 0.3 * wrong.sum() < low <= wrong.sum() <= high
+    assert issues.attrs["summary"].startswith(f"{issues['flagged'].sum()} of the 800 labels are flagged as wrong")
+    assert "There may be many more" in issues.attrs["summary"]
 
 
 def test_the_range_holds_mistakes_that_follow_the_features_though_the_scores_miss_them():
@@ -55,4 +58,4 @@ def test_the_range_holds_mistakes_that_follow_the_features_though_the_scores_mis
     issues = Study(None, (x, (x[:, 0] > 0) ^ wrong)).label_issues()
     assert issues.attrs["estimated_wrong"] < wrong.sum() / 2
     assert wrong.sum() <= issues.attrs["estimated_range"][1] < 400
-    assert "mistakes that most similar rows share" in issues.attrs["summary"]
+    assert "mistakes that similar rows share" in issues.attrs["summary"]

@@ -29,6 +29,12 @@ Positive = Annotated[str | None, Option(help="The positive class. Default: the s
 Classes = Annotated[
     list[str] | None, Option("--classes", help="The labels in the order of the model's outputs: a,b or one at a time.")
 ]
+Verified = Annotated[
+    str | None, Option(help="The labels that are known to be right: test, all, or a file with one row id on each line.")
+]
+VotesFile = Annotated[
+    Path | None, Option(help="Annotators' labels: a table with the columns row, annotator and label.")
+]
 Probabilities = Annotated[
     list[Path] | None,
     Option(help="Out-of-sample probabilities, as .npy or a table, in place of a model. Repeat for --test."),
@@ -77,6 +83,8 @@ def _declared_flags(
     metric: MetricName = "loss",
     positive: Positive = None,
     classes: Classes = None,
+    verified: Verified = None,
+    votes: VotesFile = None,
     probabilities: Probabilities = None,
     embeddings: Embeddings = None,
     sheet: Sheet = None,

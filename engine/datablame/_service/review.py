@@ -1,6 +1,6 @@
 """A study's review as it stands on disk. Rows are named by their positions among the labelled rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,11 +12,10 @@ from datablame._service.open_study import OpenStudy
 from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
-from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.labels import audit, label_issues, review, votes
 from datablame.analyses.overview import report
 from datablame.context import kept_studies
 from datablame.data.io.corrections import corrected_file
-from datablame.errors import OptionError
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import decisions
@@ -37,10 +36,25 @@ class Review:
         self.skipped = self._positions_of(self.history.skipped)
         self.arguments = change.as_arguments(self.decided)
         self.changes = int((self.decided["action"] != "keep").sum())
+        answers = [one.action != "keep" for one in self.history.decisions if not one.bulk]
+        self.checked, self.hits = len(answers), sum(answers)
+        """How many rows a person looked at, and changed. What was accepted in bulk is neither."""
 
     @staticmethod
     def new_reviewer(study: OpenStudy) -> decisions.Reviewer:
         return decisions.Reviewer.joining(kept_studies.decisions_of(study.id))
+
+    def issues(self, measure: str | None = None) -> label_issues.LabelIssues:
+        """The audit, as the answers so far have taught it. It is quick once a `LabelIssuesRequest` has run."""
+        return label_issues.issues(self._context, measure, self.history)
+
+    def queue(self, order: review.Order = "informative", annotator: Hashable | None = None) -> Array:
+        """The rows that are left to ask about. The random ones among them may have been accepted in bulk."""
+        return label_issues.to_review(self._context, order, annotator, self.history)
+
+    def annotators(self) -> pd.DataFrame | None:
+        """As `Study.annotators` gives it. None if the study names none."""
+        return label_issues.annotators(self._context, self.history) if votes.are_named(self._context) else None
 
     def order(self, issues: label_issues.LabelIssues, by: str) -> Array:
         """By harm, the flagged rows still come first: changing a right label can also seem to help."""
@@ -79,19 +93,10 @@ class Review:
 
         Unless `bulk` says otherwise, a step of several rows is taken as one that nobody looked at row by row.
         """
-        data = self._study.data
-        origins = self._origins[positions].tolist()
-        if new is None:
-            batch = [decisions.Decision(origin, action) for origin in origins]
-        else:
-            is_unchanged = data.target_type.encode(list(new)) == data.labelled.labels[positions]
-            batch = [
-                decisions.Decision(origin, "keep") if unchanged else decisions.Decision(origin, action, label)
-                for origin, label, unchanged in zip(origins, new, is_unchanged, strict=True)
-            ]
-        batch = [replace(one, bulk=len(batch) > 1 if bulk is None else bulk) for one in batch]
+        data, is_bulk = self._study.data, len(positions) > 1 if bulk is None else bulk
+        batch = review.decisions_for(data, positions, action, new, bulk=is_bulk)
         if action != "skip":
-            self._refuse_if_too_little_is_left(batch)
+            review.extended(data, decisions.read(self._path), batch)
         decisions.record(self._path, batch, self._reviewer)
 
     def undo(self) -> None:
@@ -105,21 +110,12 @@ class Review:
         """Whether the decisions leave enough to train on. Those of an earlier release may not."""
         return self._change.corrections(self._study.data).can_train(self._study.data)
 
-    def _refuse_if_too_little_is_left(self, batch: Sequence[decisions.Decision]) -> None:
-        """Where too little is left already, any step is allowed, since it may be on the way back."""
-        before = decisions.read(self._path).decisions
-        after = list({decision.position: decision for decision in (*before, *batch)}.values())
-        data = self._study.data
-        could_train = change.from_decisions(self._context, before).corrections(data).can_train(data)
-        if could_train and not change.from_decisions(self._context, after).corrections(data).can_train(data):
-            raise OptionError("That would leave too few rows or classes to train on, so it is not saved.")
-
     def rows(self, positions: Array, findings: pd.DataFrame) -> pd.DataFrame:
         """Labelled rows as themselves, after `findings`, which has a line for each position."""
         return beside(findings, self._study.data.labelled.shown(positions))
 
     def similar(self, position: int) -> Array:
-        near = self._study.memo.remember("near", lambda: label_issues.similar_rows(self._context))[position]
+        near = audit.run(self._context).neighbours[position]
         return np.asarray(near[near >= 0])
 
     @property

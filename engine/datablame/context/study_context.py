@@ -39,6 +39,8 @@ class StudyContext:
         self.raw_rows, self.definition = row_loading.read_rows(definition)
         """The rows as they were read, with texts and pictures as themselves."""
         self.seed = definition.seed
+        self.memo: dict[str, Any] = {}
+        """What an analysis keeps in memory, because it is asked for too often to read it from the cache."""
         self.ranked_targets = RankedTargets(self.raw_rows.targets, definition.owner)
         if definition.ranked_targets:  # What a saved study brings joins this machine's record.
             targets = np.arange(len(self.raw_rows.targets))

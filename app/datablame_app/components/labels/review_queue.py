@@ -71,7 +71,7 @@ def _progress(review: Review, issues: LabelIssues) -> str:
         words = f"{text.count(reviewed, 'row')} reviewed"
     if len(review.skipped):
         words += f" · {len(review.skipped):,} skipped"
-    if reviewed:
-        words += f" · hit rate {review.changes / reviewed:.0%} ({review.changes:,} changed)"
+    if review.checked:
+        words += f" · hit rate {review.hits / review.checked:.0%} ({review.hits:,} changed)"
     track = f'<div class="track"><div style="width: {flagged_reviewed / max(flagged, 1):.1%}"></div></div>'
     return f'<div class="progress">{words}{track}</div>'

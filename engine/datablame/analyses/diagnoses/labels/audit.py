@@ -1,103 +1,159 @@
 """Running the audit on a study: predict each row without its label, then assess the label by its type."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.diagnoses.labels import copies, harm
+from datablame.analyses.diagnoses.labels import copies, harm, logit, votes
+from datablame.analyses.diagnoses.labels.assessment import Assessment, Audit
 from datablame.analyses.diagnoses.labels.class_audit import ClassAudit
-from datablame.analyses.diagnoses.labels.findings import Audit, Findings
 from datablame.analyses.diagnoses.labels.number_audit import NumberAudit
 from datablame.analyses.diagnoses.labels.predictors import user_model
 from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble, expected_seconds
 from datablame.context.study_context import StudyContext
 from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
-from datablame.data.rows import Dataset
+from datablame.data.rows import Dataset, Rows
 from datablame.data.target_types.protocol import TaskName
 from datablame.data.target_types.texts import refuse_texts
 from datablame.models.capabilities import REFIT
+from datablame.models.points import Points
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
 from datablame.store import process_memory
 
 AUDITS: dict[TaskName, type[Audit]] = {"classification": ClassAudit, "regression": NumberAudit}
 _SIMILAR_ROWS = 10
+_FEWEST_VERIFIED, _MOST_VERIFIED = 10, 5000
+"""Fewer cannot be cross-validated, and more add little to a fit of a few hundred terms."""
 
 
-@dataclass(frozen=True, eq=False)
-class AuditResult:
-    findings: Findings
-    neighbours: Array
-    """Positions of each row's most similar rows: (rows, up to 10), with -1 where there are too few."""
-    in_conflict: Array
-    """Whether an identical row has another label."""
-    harm: Array
-    """How far the targets' loss would fall with the alternative label. NaN for a held-out row."""
-    refit_failed: bool
+class StudyAudit:
+    """All that holds before a review starts. The slow part comes from the cache, and the rest is made on demand."""
 
+    def __init__(self, context: StudyContext) -> None:
+        self._context, data, definition = context, context.raw_rows, context.definition
+        refuse_texts(data.target_type, "Finding wrong labels")
+        self.of_type = AUDITS[data.target_type.task](data.labelled)
+        self.votes, self.annotator_column = votes.of_study(context), votes.annotator_column(context)
+        self._adds_targets = definition.verified == "test" and not data.holds_out
+        self.is_verified = np.full(len(data.labelled), definition.verified == "all")
+        """A mask of the labelled rows whose labels are known to be right."""
+        if definition.train.verified is not None:
+            self.is_verified |= definition.train.verified.iloc[data.labelled.origins, 0].to_numpy(bool)
+        if definition.verified == "test" and data.holds_out:
+            self.is_verified[data.held_out] = True
 
-def for_target_type(data: Dataset) -> Audit:
-    return AUDITS[data.target_type.task](data.labelled)
-
-
-def run(context: StudyContext) -> AuditResult:
-    """The audit of every labelled row, from the cache if it is there."""
-    refuse_texts(context.raw_rows.target_type, "Finding wrong labels")
-    arrays = context.cache.remember(("audit", context.encoding_notes), lambda: _compute(context))
-    return AuditResult(
-        findings=Findings(**{field.name: arrays[field.name] for field in fields(Findings)}),
-        neighbours=arrays["neighbours"],
-        in_conflict=arrays["in_conflict"],
-        harm=arrays["harm"],
-        refit_failed=bool(arrays["refit_failed"]),
-    )
-
-
-def _compute(context: StudyContext) -> dict[str, Any]:
-    data, seed = context.model_inputs, context.seed
-    audit = for_target_type(data)
-    expect("Auditing the labels", 1.5 * expected_seconds(len(data.labelled)))
-    feature_ids = pd.factorize(fingerprints(context.used_features(context.raw_rows.labelled)))[0]
-    features = context.points.embed(context.embedded_rows.labelled)
-    related = copies.find(data.labelled, feature_ids=feature_ids, features=features, seed=seed)
-
-    model_outputs, refit_failed = None, False
-    if data.labelled.probabilities is not None:
-        model_outputs = audit.as_outputs(context.model.predictor.predict(data.labelled)).astype(np.float32)
-    elif _refits_user_model(context):
-        model_outputs = user_model.out_of_fold(
-            context.model.get(REFIT), data, groups=related.groups, as_outputs=audit.as_outputs, seed=seed
+        cast = (self.votes.rows, self.votes.annotators, self.votes.labels) if len(self.votes.names) > 1 else None
+        key = ("audit", context.encoding_notes, definition.verified == "test", cast, self.annotator_column)
+        arrays = context.cache.remember(key, self._compute)
+        self.unaided = Assessment(
+            **{field.name: arrays[field.name] for field in fields(Assessment) if field.name in arrays}
         )
-        refit_failed = model_outputs is None
-    ensemble = Ensemble(features, related, may_train=_may_train(data, seed), seed=seed)
-    findings = audit.run(ensemble, model_outputs)
-    neighbours = ensemble.neighbours[:, :_SIMILAR_ROWS].copy()
-    del features, ensemble
-    if len(data.labelled) > 200_000:
-        process_memory.release()
+        """What the given labels alone show."""
+        self.neighbours: Array = arrays["neighbours"]
+        """Positions of each row's most similar rows: (rows, up to 10), with -1 where there are too few."""
+        self.in_conflict: Array = arrays["in_conflict"]
+        """Whether an identical row has another label."""
+        self.refit_failed = bool(arrays["refit_failed"])
+        self.harm = harm.Harm(arrays["alternatives"], arrays["harm"])
 
-    return vars(findings) | {
-        "neighbours": neighbours,
-        "in_conflict": copies.conflicts(feature_ids, data.labelled.labels),
-        "harm": harm.to_loss(context, findings.alternative),
-        "refit_failed": refit_failed,
-    }
+    @cached_property
+    def assessment(self) -> Assessment:
+        """With what all the verified rows show."""
+        targets = np.arange(len(self._context.raw_rows.targets))
+        if self._context.definition.verified == "test":  # They have then had a part in choosing the suggestions.
+            self._context.ranked_targets.record(targets)
+        return self.verified_by(targets)
+
+    def verified_by(self, targets: Array) -> Assessment:
+        """With what the verified training rows show and, if the targets are verified, those at these positions."""
+        context, data = self._context, self._context.raw_rows
+        is_learned = self.is_verified & (context.definition.verified != "all")
+        rows, labels = np.flatnonzero(is_learned), data.labelled.labels[is_learned]
+        if context.definition.verified == "test":
+            rows = len(data.labelled) + targets if self._adds_targets else data.held_out[targets]
+            labels = data.targets.labels[targets]
+        if len(rows) < _FEWEST_VERIFIED:
+            return self.unaided
+        drawn = np.random.default_rng(context.seed).permutation(len(rows))[:_MOST_VERIFIED]
+        return self.of_type.verify(self.unaided, self.terms, rows[drawn], labels[drawn])
+
+    @cached_property
+    def terms(self) -> list[Array]:
+        return logit.smooth_terms(self._features(), self._context.seed)
+
+    def _used_features(self, rows: Rows) -> Any:
+        """Who gave a label says nothing about the true one."""
+        features = self._context.used_features(rows)
+        if isinstance(features, pd.DataFrame) and self.annotator_column in features and features.shape[1] > 1:
+            return features.drop(columns=[self.annotator_column])
+        return features
+
+    def _features(self) -> Array:
+        context, data = self._context, self._context.embedded_rows
+        points = context.points
+        if self.annotator_column is not None:
+            points = Points(data.labelled, self._used_features, context.seed)
+        features = points.embed(data.labelled)
+        return np.concatenate([features, points.embed(data.targets)]) if self._adds_targets else features
+
+    def _compute(self) -> dict[str, Any]:
+        context, data, seed = self._context, self._context.model_inputs, self._context.seed
+        count = len(data.labelled)
+        expect("Auditing the labels", 1.5 * expected_seconds(count))
+        feature_ids = pd.factorize(fingerprints(self._used_features(context.raw_rows.labelled)))[0]
+        features = self._features()
+        related = copies.find(data.labelled, feature_ids=feature_ids, features=features[:count], seed=seed)
+        model_outputs, refit_failed = self._model_outputs(data, related.groups)
+        if self._adds_targets:
+            related = related.with_test_rows(len(data.targets), context.raw_rows.copies)
+
+        may_train = np.arange(len(features)) < count
+        if data.holds_out:  # Held-out rows that will judge the corrections have no say in them.
+            is_judge = splits.evaluation_half(data.targets, seed) | (context.definition.verified == "test")
+            may_train[data.labelled.ids.get_indexer(data.targets.ids[is_judge])] = False
+        ensemble = Ensemble(features, related, may_train=may_train, seed=seed)
+        assessment = self.of_type.run(ensemble, model_outputs, self.votes)
+        neighbours = ensemble.neighbours[:count, :_SIMILAR_ROWS].copy()
+        del features, ensemble
+        if count > 200_000:
+            process_memory.release()
+
+        alternatives = self.of_type.alternatives(assessment, assessment.chances[:count])
+        return vars(assessment) | {
+            "neighbours": neighbours,
+            "in_conflict": copies.conflicts(feature_ids, data.labelled.labels),
+            "alternatives": alternatives,
+            "harm": harm.to_loss(context, alternatives),
+            "refit_failed": refit_failed,
+        }
+
+    def _model_outputs(self, data: Dataset, groups: Array) -> tuple[Array | None, bool]:
+        """The user's model's predictions of labels that it has not memorised, and whether refitting it failed."""
+        context, as_outputs = self._context, self.of_type.as_outputs
+        tests, given = [data.targets] if self._adds_targets else [], context.definition.model
+        is_refittable = given.model is not None and not given.is_net and context.model.has(REFIT)
+        if is_refittable and len(data.train) <= user_model.MAX_ROWS:
+            refit = context.model.get(REFIT)
+            outputs = user_model.out_of_fold(
+                refit, data, tests, groups=groups, as_outputs=as_outputs, seed=context.seed
+            )
+            return outputs, outputs is None
+        # A linear model of far more rows than columns predicts its own rows as it would others.
+        is_plain = is_refittable and context.model.has_linear_head and 20 * context.points.width < len(data.train)
+        if data.labelled.probabilities is None and not (is_plain and data.task == "regression"):
+            return None, False
+        parts = [as_outputs(context.model.predictor.predict(rows)) for rows in (data.labelled, *tests)]
+        return np.concatenate(parts, dtype=np.float32), False
 
 
-def _refits_user_model(context: StudyContext) -> bool:
-    model = context.definition.model
-    if model.model is None or model.is_net:
-        return False
-    return len(context.model_inputs.train) <= user_model.MAX_ROWS and context.model.has(REFIT)
-
-
-def _may_train(data: Dataset, seed: int) -> Array:
-    """A mask of the labelled rows. Held-out rows that will evaluate the corrections have no say in them."""
-    may_train = np.ones(len(data.labelled), bool)
-    if data.holds_out:
-        evaluation_ids = data.targets.ids[splits.evaluation_half(data.targets, seed)]
-        may_train[data.labelled.ids.get_indexer(evaluation_ids)] = False
-    return may_train
+def run(context: StudyContext) -> StudyAudit:
+    """It stays in memory, since every answer of a review starts from it."""
+    if "label audit" not in context.memo:
+        context.memo["label audit"] = StudyAudit(context)
+    audit: StudyAudit = context.memo["label audit"]
+    return audit

@@ -1,64 +1,82 @@
-"""Whether the predictions know enough to contradict a class label: the audit's guard against false alarms."""
+"""The evidence that labels which go against the predictions are mistakes: the audit's guard against false alarms.
+
+A score is the noise model's posterior times the probability that there are mistakes at all. Its log odds compare how
+well the labels are explained with mistakes and without any.
+"""
 
 import warnings
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, special
 from scipy.spatial.distance import cdist
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
 from datablame.analyses.diagnoses.labels.predictors import blending
+from datablame.analyses.diagnoses.labels.votes import Votes
 from datablame.numerics.arrays import Array
 
+_PRIOR_LOG_ODDS, _PRIOR_SLOPE = 1.0, 30.0
+"""A few mistakes are likelier than none, and each tenth of the rows that is suspect takes 3 nats more of evidence."""
+_GAP_COST = 0.9
+"""In nats a suspect: more than the shape of evenly spread predictions yields. `benchmarks/clean_labels.py` shows it."""
 _RECOGNISED_PRECISION = 0.35
-_LARGE_SHARE = 0.1
-_WIDE_GAP = 0.15
-"""In nats a row. Two Gaussians gain about half of this over one on evenly spread predictions."""
+"""Below this, even the likeliest rows of a class mostly have another label, so all of its rows would look wrong."""
 
 
-def assessable_classes(predictions: list[Array], labels: Array, mistake_probability: float) -> Array:
-    """A mask of the classes whose labels the predictions are good enough to assess."""
-    one_hot = np.eye(predictions[0].shape[1])[labels]
-    r_squared = blending.best_r_squared(predictions, one_hot, np.ones(len(labels)))
-    # A few rare rows that happen to lie together can explain much of the variance, so they limit the sample's size.
-    minority_rows = len(labels) - one_hot.sum(axis=0).max()
-    skill = blending.Skill(r_squared, sample_size=min(len(labels), 4 * minority_rows))
-    has_skill = skill.is_clear or (skill.beats_chance and mistake_probability > 0.9)
-    is_recognised = _recognised_classes(np.mean(predictions, axis=0), labels)
-    return is_recognised if has_skill and is_recognised.sum() > 1 else np.zeros_like(is_recognised)
+def from_features(
+    predictions: list[Array], *, labels: Array, posterior: Array, log_likelihood: float, features: Array
+) -> float:
+    """The log odds of mistakes, against the better of two accounts of right labels. The noise model gave `posterior`.
 
-
-def probability_of_mistakes(predictions: list[Array], *, labels: Array, joint: Array, features: Array) -> float:
-    """The probability that labels which go against the predictions are mistakes, and not from where classes overlap.
-
-    `joint` is the noise model's probability of each true class together with the label, (rows, classes).
-
-    Either reading predicts the labels about equally well, but mistakes lie deep inside another class, and overlap
-    between two. So one Gaussian for each class is fitted to the predictions, once by the labels and once by the true
-    classes, and the likelihoods are compared. The prior asks for more evidence the larger the share of suspects.
-
-    Features that are far from Gaussian can pass that test on right labels. So a large share is only believed if a wide
-    gap parts the classes, or if the labels are much likelier with mistakes than by a logistic curve in the predictions.
+    Mistakes lie deep inside another class, and overlap lies between two. So in one account each class's predictions
+    are one Gaussian, and in the other the labels follow a logistic curve in predictions of any shape. That curve fits
+    classes with a gap between them just as well as mistakes do, so it is charged for the gap.
     """
     # A flexible predictor is flat inside a class, which makes overlap look like mistakes.
     prediction = _smoothest_accurate(predictions, labels)
     prediction = prediction - prediction.mean(axis=0, dtype=float)
     prediction /= prediction.std(axis=0).mean() + 1e-9
-    one_hot = np.eye(prediction.shape[1])[labels]
-    posterior = joint / joint.sum(axis=1, keepdims=True)
-    suspect_share = 1 - (posterior * one_hot).sum(axis=1).mean()
+    one_hot, points = np.eye(prediction.shape[1])[labels], _dequantised(prediction, features)
+    suspects = float((posterior * (1 - one_hot)).sum())
+    with_mistakes, without = (
+        _gaussian_log_likelihood(points, memberships=m, one_hot=one_hot) for m in (posterior, one_hot)
+    )
+    over_gaussians = with_mistakes - without
+    over_curve = log_likelihood - _logistic_log_likelihood(prediction, labels) if len(np.unique(labels)) > 1 else 0
+    log_ratio = min(over_gaussians, max(over_curve, over_gaussians - _GAP_COST * suspects))
+    return log_ratio + _PRIOR_LOG_ODDS - _PRIOR_SLOPE * suspects / len(labels)
 
-    with_mistakes = _gaussian_log_likelihood(prediction, memberships=posterior, one_hot=one_hot)
-    log_ratio = with_mistakes - _gaussian_log_likelihood(prediction, memberships=one_hot, one_hot=one_hot)
-    is_wide = log_ratio / len(labels) > max(_WIDE_GAP, 0.9 * suspect_share)
-    has_gap = is_wide and not _follows_one_discrete_column(prediction, features)
-    if suspect_share > _LARGE_SHARE and not has_gap and len(np.unique(labels)) > 1:
-        gain_over_curve = np.log(joint.sum(axis=1)).sum() - _logistic_log_likelihood(prediction, labels)
-        log_ratio = min(log_ratio, gain_over_curve - 2)
-    prior_log_odds = max(2 - 75 * suspect_share, -6.5)
-    return float(special.expit(log_ratio + prior_log_odds))
+
+def from_annotators(votes: Votes, predicted: Array) -> float:
+    """The log odds of mistakes, from annotators who contradict each other, or the predictions at different rates."""
+    if len(votes.rows) > len(predicted):
+        return np.inf
+    if len(votes.names) == 1:
+        return -np.inf
+    sizes = np.bincount(votes.annotators)
+    misses = np.bincount(votes.annotators, predicted.argmax(axis=1)[votes.rows] != votes.labels)
+    rate = (misses.sum() + 0.5) / (sizes.sum() + 1)
+    weight = np.array([[3], [10], [30]])  # Of the common rate, in votes: from very unlike annotators to similar ones.
+    a, b = weight * rate, weight * (1 - rate)
+    if_unlike = (special.betaln(a + misses, b + sizes - misses) - special.betaln(a, b)).sum(axis=1)
+    if_alike = misses.sum() * np.log(rate) + (sizes - misses).sum() * np.log1p(-rate)
+    return float(special.logsumexp(if_unlike, b=1 / 3) - if_alike - 3)  # At prior odds of 1 to 20.
+
+
+def recognised_classes(predictions: list[Array], labels: Array) -> Array:
+    """A mask of the classes that the predictions can find, and so can judge. It takes two, and more than chance."""
+    prediction = np.mean(predictions, axis=0)
+    is_recognised = np.zeros(prediction.shape[1], bool)
+    classes, counts = np.unique(labels, return_counts=True)
+    for label, count in zip(classes, counts, strict=True):
+        hits = labels[np.argsort(-prediction[:, label], kind="stable")] == label
+        precisions = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+        is_recognised[label] = count > 1 and precisions[int(np.sqrt(count)) :].max() >= _RECOGNISED_PRECISION
+    r_squared = blending.best_r_squared(predictions, np.eye(len(is_recognised))[labels], np.ones(len(labels)))
+    # A few rare rows that happen to lie together can explain much of the variance, so they limit the sample's size.
+    skill = blending.Skill(r_squared, sample_size=min(len(labels), 4 * (len(labels) - counts.max())))
+    return np.asarray(is_recognised & (skill.beats_chance and is_recognised.sum() > 1))
 
 
 def _smoothest_accurate(predictions: list[Array], labels: Array) -> Array:
@@ -68,21 +86,15 @@ def _smoothest_accurate(predictions: list[Array], labels: Array) -> Array:
     return predictions[int(np.argmax(is_accurate))]
 
 
-def _recognised_classes(prediction: Array, labels: Array) -> Array:
-    """For each class, whether its label is common among some number of the rows with the highest prediction of it."""
-    is_recognised = np.zeros(prediction.shape[1], bool)
-    for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
-        hits = labels[np.argsort(-prediction[:, label], kind="stable")] == label
-        precisions = np.cumsum(hits) / np.arange(1, len(hits) + 1)
-        is_recognised[label] = count > 1 and precisions[int(np.sqrt(count)) :].max() >= _RECOGNISED_PRECISION
-    return is_recognised
-
-
-def _follows_one_discrete_column(prediction: Array, features: Array) -> bool:
-    """A column of few values leaves gaps between the rows whether or not the classes overlap."""
-    discrete = features[:, pd.DataFrame(features).nunique().between(2, 5).to_numpy()]
-    correlations = 1 - cdist(discrete.T, prediction.T, "correlation")
-    return bool((np.abs(correlations) > 0.8).any(axis=0).all())
+def _dequantised(prediction: Array, features: Array) -> Array:
+    """As if each feature were spread over its step. A column of few values leaves gaps even where classes overlap."""
+    features = features[:5000].astype(float)
+    gaps = np.diff(np.sort(features, axis=0), axis=0)
+    steps = np.nan_to_num(np.min(gaps, axis=0, where=gaps > 0, initial=np.inf), posinf=0)
+    with warnings.catch_warnings(action="ignore"):
+        slopes = Ridge().fit(features, prediction[:5000]).coef_
+    jitter = np.random.default_rng(0).uniform(-0.5, 0.5, (len(prediction), len(steps)))
+    return np.asarray(prediction + jitter @ (slopes * steps).T)
 
 
 def _logistic_log_likelihood(prediction: Array, labels: Array) -> float:

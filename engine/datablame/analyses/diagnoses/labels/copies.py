@@ -25,6 +25,16 @@ class RelatedRows:
     groups: Array
     """For each row, the number from 0 that it shares with the rows that are left out with it."""
 
+    def with_test_rows(self, count: int, copies: Array) -> "RelatedRows":
+        """With `count` more rows. `copies` has pairs of a row and one of the new rows that is its copy."""
+
+        def extended(numbers: Array) -> Array:
+            added = numbers.max() + 1 + np.arange(count)
+            added[copies[:, 1]] = numbers[copies[:, 0]]
+            return np.asarray(np.unique(np.r_[numbers, added], return_inverse=True)[1])
+
+        return RelatedRows(extended(self.copy_ids), extended(self.groups))
+
 
 def find(rows: Rows, *, feature_ids: Array, features: Array, seed: int) -> RelatedRows:
     """`feature_ids` numbers the distinct rows of features, in order of first appearance."""

@@ -1,6 +1,6 @@
 """How much a label hurts: the gain if that row alone got its alternative label, to first order in the linear proxy."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,18 +27,28 @@ def to_loss(context: StudyContext, alternatives: Array) -> Array:
     return _fall_in_loss(context, alternatives, context.linear_proxy.targets.take(context.selection_targets))
 
 
-def to_metric(context: StudyContext, metric: Sliced, alternatives: Array) -> Array:
-    """The same for the gain in a metric's smooth form."""
+@dataclass(frozen=True, eq=False)
+class Harm:
+    """That of the audit's first alternatives, which hold for as long as nothing is learned."""
 
-    def compute() -> dict[str, Array]:
-        harm = 0 * to_loss(context, alternatives)
-        for term in smooth_forms.loss_terms(context, metric):
-            targets = replace(context.linear_proxy.targets, labels=term.labels, weights=term.weights)
-            harm += term.factor * term.weights.sum() * _fall_in_loss(context, alternatives, targets)
-        return {"harm": harm}
+    alternatives: Array
+    to_loss: Array
 
-    key = ("harm", metric, context.raw_rows.target_type.positive, alternatives, context.encoding_notes)
-    return context.cache.remember(key, compute)["harm"]
+    def of(self, context: StudyContext, alternatives: Array, metric: Sliced | None) -> Array:
+        """To the loss, or the gain in a metric's smooth form."""
+        is_unchanged = np.array_equal(alternatives, self.alternatives)
+        if metric is None:
+            return self.to_loss if is_unchanged else to_loss(context, alternatives)
+
+        def compute() -> dict[str, Array]:
+            harm = 0 * self.to_loss
+            for term in smooth_forms.loss_terms(context, metric):
+                targets = replace(context.linear_proxy.targets, labels=term.labels, weights=term.weights)
+                harm += term.factor * term.weights.sum() * _fall_in_loss(context, alternatives, targets)
+            return {"harm": harm}
+
+        key = ("harm", metric, context.raw_rows.target_type.positive, alternatives, context.encoding_notes)
+        return (context.cache.remember(key, compute) if is_unchanged else compute())["harm"]
 
 
 def _fall_in_loss(context: StudyContext, alternatives: Array, targets: Rows) -> Array:
