@@ -112,7 +112,7 @@ def test_the_range_holds_the_count_even_where_the_features_say_nothing_of_the_mi
         study.decide(truth[study.to_review(80, order="random")])
         issues = study.label_issues()
         held.append(holds(issues, wrong.sum()))
-        assert np.ptp(issues.attrs["estimated_range"]) < 90
+        assert np.ptp(issues.attrs["estimated_range"]) < 100
     assert sum(held) >= 18
 
 

@@ -31,10 +31,10 @@ _SIGNAL_CELLS = 1_000_000
 """Up to this many rows times classes, answers weigh each predictor apart. Beyond it, that is too slow for a review."""
 _LEAST_CHANCE = 0.02
 """A predictor's zero means only that no similar row had the class."""
-_HARD_CASE_ODDS = 6.0
-"""People mislabel hard cases most, and the noise model takes those mistakes for overlap. Where it puts all disagreement
-down to overlap, its odds are raised this much. On real mistakes they are 2 to 100 times too low; a larger factor flags
-more right labels in `benchmarks/labels.py`."""
+_HARD_CASES = 0.09
+"""People mislabel hard cases most, and the noise model takes those mistakes for overlap. So once there is evidence of
+mistakes, their odds are raised as if up to this share of rows were wrong too. On real mistakes more would be right,
+but more also flags more right labels: `benchmarks/labels.py` shows both."""
 
 
 class ClassAudit:
@@ -103,8 +103,8 @@ class ClassAudit:
 
         if_wrong = posterior * (1 - is_given)
         if by_annotators < 0:
-            overlap, suspects = (1 - prior[fitted].max(axis=1)).sum(), if_wrong[fitted].sum()
-            if_wrong *= _HARD_CASE_ODDS ** (belief**2 * overlap / (overlap + suspects + 1e-9))
+            overlap, suspects = (1 - prior[fitted].max(axis=1)).mean(), if_wrong[fitted].sum() / len(fitted)
+            if_wrong *= 1 + _HARD_CASES * belief**2 * overlap / (overlap + suspects + 1e-9) / (suspects + 0.01)
         if_wrong /= (if_wrong + posterior * is_given).sum(axis=1, keepdims=True)
         if_wrong *= np.where(is_assessed, belief, NO_EVIDENCE_FACTOR)[:, None]
         signals = [predicted, prior, posterior, *(predictions if shares.size <= _SIGNAL_CELLS else ())]

@@ -20,6 +20,8 @@ _PRIOR_LOG_ODDS, _PRIOR_SLOPE = 1.0, 30.0
 """A few mistakes are likelier than none, and each tenth of the rows that is suspect takes 3 nats more of evidence."""
 _GAP_COST = 0.9
 """In nats a suspect: more than the shape of evenly spread predictions yields. `benchmarks/clean_labels.py` shows it."""
+_CURVE_ALLOWANCE = 5.0
+"""In nats: the noise model has some ten parameters more than the curve, and each gains half a nat by chance."""
 _RECOGNISED_PRECISION = 0.35
 """Below this, even the likeliest rows of a class mostly have another label, so all of its rows would look wrong."""
 
@@ -44,7 +46,7 @@ def from_features(
     )
     over_gaussians = with_mistakes - without
     over_curve = log_likelihood - _logistic_log_likelihood(prediction, labels) if len(np.unique(labels)) > 1 else 0
-    log_ratio = min(over_gaussians, max(over_curve, over_gaussians - _GAP_COST * suspects))
+    log_ratio = min(over_gaussians, max(over_curve - _CURVE_ALLOWANCE, over_gaussians - _GAP_COST * suspects))
     return log_ratio + _PRIOR_LOG_ODDS - _PRIOR_SLOPE * suspects / len(labels)
 
 

@@ -63,7 +63,7 @@ def of(labels: TrueLabels, sample: Array, *, verified_targets: bool) -> Count:
         return best
 
     errors, size = labels.held_out_errors(sample), len(sample)
-    variance = max((errors.var(ddof=1) + np.mean(rest * (1 - rest))) / 2, _UNSEEN_MISTAKES / size)
+    variance = max(errors.var(ddof=1), np.mean(rest * (1 - rest)), _UNSEEN_MISTAKES / size)
     margin = stats.t.ppf(0.975, size - 1) * np.sqrt(variance * len(rest) * (len(rest) / size + 1))
     estimate = np.clip(expected + len(rest) * errors.mean(), found, found + len(rest))
     measured = count(estimate, estimate - margin, estimate + margin)
