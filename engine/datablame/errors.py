@@ -6,8 +6,6 @@ from difflib import get_close_matches
 from datablame.remarks import Part, worded
 from datablame.remarks import one_line as one_line
 
-HOW_TO_TRUST = 'tick "I trust this file", or pass --trust or trust=True'
-
 
 class Error(Exception):
     """The base of every error that datablame raises on purpose. Its message names the cause and the remedy."""

@@ -1,6 +1,5 @@
 """What a command puts out: its remarks and its file."""
 
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,16 +43,9 @@ def write_table(out: Path, table: "pd.DataFrame", warnings: Sequence[str]) -> No
 def print_remarks(notices: Sequence[str], warnings: Sequence[str]) -> None:
     for kind, remarks in (("Note", notices), ("Warning", warnings)):
         for text in remarks:
-            print(f"{kind}: {one_line(as_flags(text))}", file=sys.stderr)
+            print(f"{kind}: {as_flags(text)}", file=sys.stderr)
 
 
 def as_flags(message: object) -> str:
     """Remedies name Python's arguments, and here they are flags."""
-    text = remedies.in_words(message, remedies.as_flag)
-    text = re.sub(r"set (activation|hyperparameters)=", r"set --\1", text)
-    text = re.sub(r"set header=(\w+)", lambda match: f"pass --header {match[1].lower()}", text)
-    text = re.sub(
-        r"set (test_sheet|sheet|encoding|header)\b", lambda match: f"set --{match[1]}".replace("_", "-"), text
-    )
-    setting = r"set (refit|split|weight|label_transform|form|normalise)=(?:True|('.*?'))"
-    return re.sub(setting, lambda match: f"pass --{match[1].replace('_', '-')} {match[2] or ''}".rstrip(), text)
+    return one_line(remedies.in_words(message, remedies.as_flag))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from datablame.data.io.npz import write_arrays
 from datablame.errors import ModelError, OptionError, first_line
 from datablame.models import registry, traversal
 from datablame.models.definition import ModelArguments, ModelSettings
@@ -21,7 +22,6 @@ from datablame.models.loading import files, library_versions, openmp
 from datablame.models.user_model import UserModel
 from datablame.remarks import Remark
 from datablame.store import migrations
-from datablame.store.array_files import write_arrays
 
 _SAVED_FIELDS = ("model", "preprocessor", "trained", "encoder")
 _LEARNING_RATE = "learning rate"

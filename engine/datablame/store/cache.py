@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from datablame.data.io.npz import write_arrays
 from datablame.errors import StorageError
-from datablame.store.array_files import write_arrays
 from datablame.store.atomic_files import atomic_write, remove_partial_files, when_free
 from datablame.store.digest import code_version, digest
 from datablame.store.folders import cache_folder, limit_in_bytes

@@ -61,7 +61,7 @@ def new_study() -> None:
                 draft = view_state.cached("draft with pictures", inputs, add_pictures)
         completed = draft if draft.has_model else stored_fields.attach(draft, inputs)
     except ActivationError as question:
-        st.info(f"{text.literal(str(question).partition(';')[0])}. Choose it above.", icon=":material/help:")
+        st.info(f"{text.literal(question.parts[0])} choose it above.", icon=":material/help:")
         return
     except Error as error:
         text.error(error)

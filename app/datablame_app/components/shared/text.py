@@ -8,6 +8,7 @@ from typing import ParamSpec
 import streamlit as st
 
 from datablame import Error
+from datablame.remarks import Remedy
 from datablame_app import remedies, view_state
 
 P = ParamSpec("P")
@@ -50,7 +51,7 @@ def cell(value: object) -> str:
 
 def from_engine(message: object) -> str:
     """Markdown for a note, a warning or an error."""
-    return literal(_in_dashboard_words(remedies.in_words(message, remedies.as_field)))
+    return literal(remedies.in_words(message, _as_field))
 
 
 def count(number: int, noun: str) -> str:
@@ -104,28 +105,7 @@ def _literal_word(word: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
 
 
-def _in_dashboard_words(message: str) -> str:
-    """Remedies name Python's arguments, and here they are fields on the page Data and model."""
-    if view_state.owner():
-        message = re.sub(
-            r'(; | or, )if you know where it came from, tick "I trust.*',
-            ". This shared server runs no uploaded code.",
-            message,
-        )
-    message = message.replace(", or pass --trust or trust=True", "").replace(
-        "set refit=True", 'tick "Refit" in Settings'
-    )
-    message = message.replace("set hyperparameters=", "set its hyperparameters in Settings")
-    message = message.replace("set normalise=True", 'switch on "normalise" under Options')
-    message = message.replace("set refits=0", 'set "refits" to 0 under Options')
-    message = message.replace("set parameters=", "name the layers when you upload the model")
-    message = message.replace("set header=None", 'upload it with "No header"')
-    message = re.sub(
-        r"set header=(\d+)", lambda match: f"upload it with the header on line {int(match[1]) + 1}", message
-    )
-    message = re.sub(
-        r"set (test_sheet|sheet|encoding)\b", lambda match: f"set the {match[1]}".replace("_", " "), message
-    )
-    return re.sub(
-        r"set (form|split|weight|label_transform)=", lambda match: f"set the {match[1].replace('_', ' ')} to ", message
-    )
+def _as_field(remedy: Remedy) -> str:
+    if remedy.setting == "trust" and view_state.owner():
+        return "open it on your own computer. This shared server runs no uploaded code"
+    return remedies.as_field(remedy)

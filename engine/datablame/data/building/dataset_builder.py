@@ -24,7 +24,7 @@ from datablame.data.text_cells import is_text
 from datablame.data.train_test_split import MIN_ROWS, SplitPolicy, split_rows
 from datablame.errors import DataError, ModelError, OptionError, listing
 from datablame.remarks import Remark
-from datablame.row_display import picture_column
+from datablame.row_display import picture_column, with_bytes_spelled
 
 
 def with_written_cells(
@@ -175,7 +175,7 @@ def _table_by_row_id(source: Source, roles: Roles, data_name: str) -> pd.DataFra
         repeated = listing(table.index[table.index.duplicated()].unique(), 3)
         remedy = "call reset_index() first" if roles.id is None else "choose another id column, or none"
         raise DataError(f"Row ids must be unique, and the {data_name} repeats {repeated}; {remedy}.")
-    return table
+    return with_bytes_spelled(table, but=[roles.label])
 
 
 def _usable_rows(

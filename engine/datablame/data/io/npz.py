@@ -1,6 +1,8 @@
-"""Features and labels in a NumPy archive."""
+"""NumPy archives: reading features and labels, and writing arrays so that reading them runs no code."""
 
 import re
+import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -46,6 +48,14 @@ def read(stream: IO[bytes], name: str) -> tuple[dict[str, Any], list[SplitKeys]]
         if features.ndim == 0 or features.shape[1:] != row_shape or features.shape[:1] != labels.shape[:1]:
             raise DataError(f"The arrays in {name} differ in shape; give one label a row, and rows of one shape.")
     return arrays, splits
+
+
+def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:
+    """An `.npz` file without pickles. Before NumPy 2.2, `savez` stores `allow_pickle=False` as one more array."""
+    with zipfile.ZipFile(stream, "w") as bundle:
+        for name, array in arrays.items():
+            with bundle.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def _find_keys(arrays: dict[str, Any], split: str) -> SplitKeys | None:
