@@ -49,7 +49,7 @@ def test_explain_writes_the_influence_on_the_mean_test_loss(run, data):
 def test_the_wrong_rows_are_warned_of_on_screen_and_in_the_file(run):
     code, _, errors = run("explain all.csv --label y --model model.joblib --trust --out scores.csv")
     assert code == 0
-    assert "pass --split 'part'" in errors
+    assert "pass --split part" in errors
     assert pd.read_csv("scores.csv")["warning"].str.contains("does not look fitted").all()
 
 

@@ -65,7 +65,7 @@ class Record:
 
 def split(lines: list[str], name: str) -> tuple[list[Attribute], Iterator[Record]]:
     statements = ((number, line) for number, line in enumerate(lines) if line.strip()[:1] not in ("", "%"))
-    attributes = []
+    attributes: list[Attribute] = []
     for number, line in statements:
         if line.lstrip().lower().startswith("@data"):
             return attributes, (_record(*statement, len(attributes), name) for statement in statements)
