@@ -114,3 +114,9 @@ def test_faults_are_named(tmp_path):
     for name in ("probabilities", "embeddings"):
         with pytest.raises(DataError, match=f"The {name} cannot be read"):
             Study(None, PAYMENTS, label="y", **{name: tmp_path / "empty.npy"})
+
+
+def test_a_network_that_has_learned_nothing_keeps_sorted_order():
+    network = torch.nn.Linear(3, 1)
+    network.load_state_dict({"weight": torch.tensor([[0.01, 0, 0]]), "bias": torch.tensor([-0.01])})
+    assert "took 'fraud' as 0, 'legit' as 1" in Study(network, PAYMENTS, label="y").notices[0]
