@@ -211,10 +211,9 @@ class Draft:
             arguments = {name: files[0] if len(files) == 1 else files or None for name, files in paths.items()}
             if self.owner:
                 size = sum(path.stat().st_size for files in paths.values() for path in files)
-                ids_alone = Source(old.train.frame[[]]), old.test and Source(old.test.frame[[]])
-                _check_in_worker(
-                    partial(stored_outputs.attach, *ids_alone, **arguments), "the stored predictions", size
-                )
+                train_ids, test_ids = Source(old.train.frame[[]]), old.test and Source(old.test.frame[[]])
+                attach = partial(stored_outputs.attach, train_ids, test_ids, **arguments)
+                _check_in_worker(attach, "the stored predictions", size)
             train, test = stored_outputs.attach(old.train, old.test, **arguments)
         model = replace(old.model, settings=replace(old.model.settings, stored_predictions=bool(probabilities)))
         return Draft(replace(old, train=train, test=test, model=model), self.owner)
