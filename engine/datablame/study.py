@@ -266,7 +266,7 @@ class Study:
     @shown("Checking the data")
     def notices(self) -> list[str]:
         """A list of sentences on what was assumed in reading the data and the model, and on suspect columns."""
-        return self._context.notices
+        return list(self._context.notices)
 
     @property
     @shown("Checking the model")
@@ -997,7 +997,7 @@ class Study:
     def _documented(self, table: pd.DataFrame, remarks: Iterable[Remark], **facts: Any) -> pd.DataFrame:
         """A result's table with its sentences, the study's warnings and these facts in `attrs`."""
         everything = list(dict.fromkeys([*self._context.warnings, *remarks]))
-        notes = [str(remark) for remark in everything if getattr(remark, "level", "warning") != "warning"]
+        notes = [str(remark) for remark in everything if remark.level != "warning"]
         table.attrs = {**facts, "notes": notes, "warnings": [str(one) for one in everything if one not in notes]}
         return table
 

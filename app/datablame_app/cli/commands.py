@@ -75,12 +75,16 @@ def audit(
         output.check_path(report, [train, flags["test"], flags["model"]])
     with shown("Starting"):
         study = study_flags.build_study(train, out, flags)
-        issues, duplicates = study.label_issues(), study.duplicates()
-        output.write_table(out, issues, study.warnings)
+        from datablame._service import answer
+        from datablame.jobs.requests import ExactDuplicatesRequest, LabelIssuesRequest
+
+        issues = answer(study, LabelIssuesRequest(flags["metric"]))
+        duplicates = answer(study, ExactDuplicatesRequest())
+        output.write_table(out, issues.table, study.warnings)
         if report is not None:
             study.report(report)
-    output.print_remarks(study.notices + issues.attrs["notes"] + duplicates.attrs["notes"], study.warnings)
-    typer.echo(output.one_line(f"{issues.attrs['summary']} Wrote {out}."))
+    output.print_remarks([*study.notices, *issues.notes, *duplicates.notes], study.warnings)
+    typer.echo(output.one_line(f"{issues.summary} Wrote {out}."))
 
 
 @app.command()

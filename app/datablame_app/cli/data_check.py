@@ -49,7 +49,7 @@ def run(study: "datablame.Study", *, has_test: bool, counts_only: bool) -> Findi
         conflicts=None if copies.by_chance else int(copies.table["conflict"].sum()),
         leaks=len(copies.leaked_targets) if has_test else None,
         leaking_columns=[str(name) for name in copies.leaking_columns],
-        notes=study.notices + issues.notes + (copies.notes if has_test else []),
+        notes=[*study.notices, *issues.notes, *(copies.notes if has_test else ())],
         warnings=[*study.warnings, *issues.warnings],
     )
 

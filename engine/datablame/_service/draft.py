@@ -32,6 +32,7 @@ from datablame.models.registry import load_file
 from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.trees import hyperparameters
 from datablame.models.user_model import UserModel
+from datablame.remarks import Remark
 from datablame.store import study_names
 
 _CHECK_SECONDS, _CHECK_BYTES = 60, 2_000_000_000
@@ -141,7 +142,7 @@ class Draft:
         return [name for name in self.definition.train.frame.columns if name != self.definition.train.pictures]
 
     @property
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Remark]:
         """What was assumed in reading the files."""
         sources = [source for source in (self.definition.train, self.definition.test) if source is not None]
         return list(dict.fromkeys(notice for source in sources for notice in source.notices))

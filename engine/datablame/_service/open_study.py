@@ -27,6 +27,7 @@ from datablame.errors import StorageError
 from datablame.models.capabilities import LINEAR_HEAD, REFIT
 from datablame.models.recipe import Recipe
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.results import beside
 from datablame.row_display import without_pictures
 from datablame.store import archive, decisions, process_memory, study_names
@@ -116,15 +117,15 @@ class OpenStudy:
         return without_pictures(self.rows(positions))
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Remark]:
         return list(self.context.warnings)
 
     @property
-    def column_warnings(self) -> list[str]:
+    def column_warnings(self) -> list[Remark]:
         return self.context.column_warnings
 
     @property
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Remark]:
         return self.context.notices
 
     @property

@@ -24,6 +24,7 @@ from datablame.models.points import Points
 from datablame.models.user_model import UserModel
 from datablame.numerics.arrays import Array
 from datablame.parallel import pool
+from datablame.remarks import Remark
 from datablame.store.cache import Cache
 from datablame.store.decisions import Decision
 from datablame.store.digest import digest
@@ -71,12 +72,12 @@ class StudyContext:
         return self.embedded_rows if self.definition.model.model is None else self.raw_rows
 
     @property
-    def encoding_notes(self) -> list[str]:
+    def encoding_notes(self) -> list[Remark]:
         """How the vectors were made."""
-        return list(self._with_vectors.encoding) if self.raw_rows.media else []
+        return [Remark.notice("model", note) for note in self._with_vectors.encoding] if self.raw_rows.media else []
 
     @property
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Remark]:
         """What was assumed in reading the data and the model, and which columns look suspect."""
         notices = [*self.model_inputs.notices, *self.column_warnings, *self.definition.model.notices]
         if self.model_inputs is not self.raw_rows:
@@ -90,7 +91,7 @@ class StudyContext:
         return rows.features
 
     @cached_property
-    def column_warnings(self) -> list[str]:
+    def column_warnings(self) -> list[Remark]:
         return column_warnings.find(self.raw_rows, self.unused_columns.union(self.definition.roles.categories))
 
     @cached_property
@@ -141,18 +142,18 @@ class StudyContext:
         return linear_proxy.stand_in(self.embedded_rows, self.points, self.cache.within(self.encoding_notes))
 
     @cached_property
-    def _fit_check(self) -> list[remarks.Remark]:
+    def _fit_check(self) -> list[Remark]:
         # The check's advice names columns that are not features, so it depends on the whole table.
         key = ("fit check", self.raw_rows.train.table.columns.tolist())
         return remarks.from_json(self.cache.remember(key, lambda: {"x": remarks.to_json(self.model.check())})["x"])
 
     @property
-    def fit_notes(self) -> list[remarks.Remark]:
+    def fit_notes(self) -> list[Remark]:
         """What the check of the model could not tell. Results that name training rows repeat it."""
         return [remark for remark in self._fit_check if remark.level == "note"]
 
     @cached_property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Remark]:
         """Faults of the data, and why the model may not belong to it. Every result repeats them."""
         warnings = [*self.raw_rows.warnings, *(remark for remark in self._fit_check if remark.level == "warning")]
         for warning in warnings:

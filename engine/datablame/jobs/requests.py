@@ -109,6 +109,7 @@ ParameterChangeRequest = request_for(parameter_change)
 MapRequest = request_for(row_map)
 CausesRequest = request_for(causes, "Causes")
 WeakSlicesRequest = request_for(weak_slices)
+ExactDuplicatesRequest = request_for(duplicates.identical)
 OverviewRequest = request_for(findings.overview)
 FewestToFlipRequest = request_for(fewest_to_flip)
 

@@ -138,7 +138,7 @@ def from_records(records: Sequence[Mapping[str, Any]]) -> tuple[Decision, ...]:
     sizes = Counter(moments)
     return tuple(
         Decision(
-            *(record[name] for name in ("position", "action", "label", "made")),
+            **{name: record[name] for name in ("position", "action", "label", "made")},
             bulk=sizes[moment] > 1 if record.get("bulk") is None else bool(record["bulk"]),
         )
         for record, moment in zip(records, moments, strict=True)

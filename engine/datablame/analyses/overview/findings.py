@@ -29,7 +29,13 @@ class Overview:
     def of(cls, findings: Iterable[Finding], metric: str = "") -> "Overview":
         in_usual_order = sorted(findings, key=lambda one: list(DIAGNOSES).index(one.kind))
         told = [_unless_explained(one, in_usual_order) for one in in_usual_order]
-        return cls(sorted(told, key=lambda one: (get_args(State).index(one.state), -np.nan_to_num(one.cost))), metric)
+
+        def weight(finding: Finding) -> float:
+            """A fault that holds most of another's rows is its root, so it weighs at least as much."""
+            within = [one for one in told if one.state == finding.state and _lies_in(one, finding)]
+            return max(float(np.nan_to_num(one.cost)) for one in (finding, *within))
+
+        return cls(sorted(told, key=lambda one: (get_args(State).index(one.state), -weight(one))), metric)
 
     @property
     def headline(self) -> str:
@@ -81,6 +87,9 @@ def _unless_explained(finding: Finding, findings: list[Finding]) -> Finding:
 
 def _covers(root: Finding, symptom: Finding) -> bool:
     """Whether most of the symptom's rows are the root's, or most of its cost is."""
-    shared = len(set(symptom.rows).intersection(root.rows))
-    carries_it = shared > _MOSTLY * len(root.rows) and root.cost > _MOSTLY * symptom.cost
-    return not root.rows or shared > _MOSTLY * len(symptom.rows) or carries_it
+    carries_it = _lies_in(root, symptom) and root.cost > _MOSTLY * symptom.cost
+    return not root.rows or _lies_in(symptom, root) or carries_it
+
+
+def _lies_in(part: Finding, whole: Finding) -> bool:
+    return len(set(part.rows).intersection(whole.rows)) > _MOSTLY * len(part.rows)

@@ -48,7 +48,7 @@ def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
         sizes = np.bincount(codes)
         above = np.array([_share_above(one, codes) for one in ranks]).reshape(-1, len(sizes))
         excess = np.bincount(codes, errors - errors.mean()) / np.sqrt(np.maximum(sizes, 1) * (errors.var() or 1))
-        for code in np.flatnonzero((sizes >= _LEAST_ROWS) & (sizes < len(codes) / 2)):
+        for code in np.flatnonzero((sizes >= _LEAST_ROWS) & (sizes < len(codes) / 2)).tolist():
             rule = Rule((Condition(column, (code,) if isinstance(column, Categories) else (code - 1, code - 1)),))
             distances = np.sort(np.abs(above[:, code] - 0.5))
             allowance = _ALIKE + 1 / np.sqrt(sizes[code])
