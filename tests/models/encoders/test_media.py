@@ -19,6 +19,7 @@ from torch import nn
 import datablame
 from datablame import Study
 from datablame.analyses.influence import row_map
+from datablame.models.encoders import pretrained
 from datablame.models.encoders.pretrained import Pretrained
 from tests import examples
 
@@ -38,7 +39,7 @@ def test_free_text_is_recognised_alone_or_beside_other_columns(tmp_path):
 
 def test_without_a_network_it_falls_back_and_says_so_unless_an_encoder_was_named(monkeypatch, tmp_path):
     monkeypatch.delenv("DATABLAME_ENCODER")
-    monkeypatch.setitem(datablame.models.encoders.pretrained.DEFAULTS, "text", str(tmp_path))
+    monkeypatch.setitem(pretrained.DEFAULTS, "text", str(tmp_path))
     assert "could not be loaded" in Study(None, examples.texts()).notices[-1]
     with pytest.raises(datablame.ModelError, match="could not be loaded"):
         Study(None, examples.texts(), encoder=tmp_path).metrics()
@@ -65,6 +66,23 @@ def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
     (tmp_path / "vit" / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3}))
     study = Study(None, examples.zipped(tmp_path / "a.zip", examples.photos()), encoder=tmp_path / "vit")
     assert study.label_issues()["score"].idxmax() == "red/0.png"
+
+
+def test_text_that_the_english_encoder_cannot_read_gets_another_and_character_ngrams(monkeypatch, tmp_path):
+    english = examples.texts()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(english["text"]).split()))]
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path / "bert")
+    (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
+    monkeypatch.delenv("DATABLAME_ENCODER")
+    monkeypatch.setitem(pretrained.DEFAULTS, "text", str(tmp_path / "bert"))
+    monkeypatch.setattr(pretrained, "MULTILINGUAL", str(tmp_path / "bert"))
+    assert "n-grams" not in Study(None, english).notices[-1]
+
+    to_cyrillic = {letter: letter - ord("a") + 0x430 for letter in range(ord("a"), ord("z") + 1)}
+    study = Study(None, english.assign(text=english["text"].str.translate(to_cyrillic)))
+    assert "character n-grams" in study.notices[-1]
+    assert study.label_issues()["score"].idxmax() == 0  # The encoder knows none of its words.
 
 
 @pytest.mark.parametrize("by_column", [pytest.param(False, marks=pytest.mark.slow), True])

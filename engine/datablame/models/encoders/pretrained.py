@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from datablame.data import pictures
 from datablame.data.media import Medium
@@ -18,11 +20,15 @@ from datablame.progress import expect, track
 from datablame.store.cache import Cache
 
 DEFAULTS: dict[Medium, str] = {"text": "sentence-transformers/all-MiniLM-L6-v2", "picture": "facebook/dinov2-small"}
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 256
 _BLOCK = 256
 _CPU_BATCH = {"text": 32, "picture": 8}
-_SMALL_SIDE = 112
-_SECONDS_EACH = {"text": 0.012, "picture": 0.04}
+_SIDE = 224
+"""Also for tiny pictures: on 32-pixel photographs, DINOv2 makes three times the errors if it is run at 112."""
+_KNOWN_SHARE = 0.6
+"""Of a text's letters, those in words that an English vocabulary holds: over 0.8 in English, under 0.4 otherwise."""
+_SECONDS_EACH = {"text": 0.012, "picture": 0.15}
 
 
 class Pretrained:
@@ -36,6 +42,12 @@ class Pretrained:
         self.key = (name, modified)
         """Names the encoder in the cache. It changes with the files of a local one."""
 
+    def can_read(self, texts: Sequence[str]) -> bool:
+        """Whether most of these texts' words are in the vocabulary."""
+        sample = " ".join(text[:500] for text in texts[:: len(texts) // 2000 + 1])
+        words, vocabulary = re.findall(r"[^\W\d_]{2,}", sample.lower()), self._tokenizer.get_vocab()
+        return sum(len(word) for word in words if word in vocabulary) >= _KNOWN_SHARE * sum(map(len, words))
+
     def embed(self, cells: Sequence[Any]) -> Array:
         """Blocks are cached one by one, so stopped work resumes. Texts of like length go together, to pad less."""
         order = np.arange(len(cells))
@@ -43,9 +55,8 @@ class Pretrained:
             order = np.argsort([len(cell) for cell in cells], kind="stable")
         in_order = [cells[position] for position in order.tolist()]
         blocks = [in_order[start : start + _BLOCK] for start in range(0, len(cells), _BLOCK)]
-        is_tiny = self._medium == "picture" and all(max(pictures.opened(one).size) <= _SMALL_SIDE for one in blocks[0])
-        encode = self._texts if self._medium == "text" else partial(self._pictures, is_tiny=is_tiny)
-        cache = Cache("encoder").within(self.key, is_tiny)
+        encode = self._texts if self._medium == "text" else self._pictures
+        cache = Cache("encoder").within(self.key)
 
         def embed_block(number: int) -> Array:
             return cache.remember(blocks[number], lambda: {"x": self._in_batches(encode, blocks[number])})["x"]
@@ -144,17 +155,14 @@ class Pretrained:
             )
         )
 
-    def _pictures(self, cells: list[Any], is_tiny: bool) -> Any:
+    def _pictures(self, cells: list[Any]) -> Any:
         import torch
 
         preprocessing, config = self._preprocessing, self._model.config
-        if config.model_type.startswith("dinov2"):  # It takes any size, and tiny pictures need fewer patches.
-            side = _SMALL_SIDE if is_tiny else 224
-        else:
-            side = getattr(config, "image_size", 224)
-        image_input = ImageInput(
-            resize=side, crop=side, mean=preprocessing.get("image_mean", 0.5), std=preprocessing.get("image_std", 0.5)
-        )
-        batch = image_input.scaled(np.stack([image_input.pixels(cell, 3) for cell in cells]))
+        side = _SIDE if config.model_type.startswith("dinov2") else getattr(config, "image_size", _SIDE)
+        resampling = Image.Resampling(preprocessing.get("resample", Image.Resampling.BILINEAR))
+        squares = [ImageOps.fit(pictures.with_alpha(cell).convert("RGB"), (side, side), resampling) for cell in cells]
+        image_input = ImageInput(mean=preprocessing.get("image_mean", 0.5), std=preprocessing.get("image_std", 0.5))
+        batch = image_input.scaled(np.moveaxis(np.array(squares), -1, 1))
         outputs = self._model(torch.as_tensor(batch).to(self._model.device))
         return outputs.last_hidden_state[:, 0] if config.model_type == "vit" else outputs.pooler_output.flatten(1)

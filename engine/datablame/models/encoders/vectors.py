@@ -19,6 +19,7 @@ from datablame.errors import ModelError
 from datablame.models.encoders import offline, pretrained
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
+from datablame.progress import expect
 from datablame.store.cache import Cache
 
 NO_ENCODER = "none"
@@ -90,22 +91,39 @@ def _embed(
         return cache.remember("no extra", lambda: without_download(advice))
     name = chosen or pretrained.DEFAULTS[medium]
     encoder = pretrained.Pretrained(name, medium, device)
-    fallback_key = ("offline", time.time() // 3600)  # The hub is asked again after an hour.
-    if chosen is None and not cache.has(encoder.key) and (fallback := cache.get(fallback_key)) is not None:
+
+    def with_download() -> dict[str, Any]:
+        expect("Loading the encoder", 5.0)
+        if chosen is not None or medium != "text" or encoder.can_read(cells):
+            return {"x": _reduced(encoder.embed(cells), width, seed), "how": f"embedded by {name}"}
+        # No encoder knows every language, so character n-grams get an equal say.
+        parts = (
+            pretrained.Pretrained(pretrained.MULTILINGUAL, medium, device).embed(cells),
+            offline.character_ngrams(cells, seed),
+        )
+        return {
+            "x": _reduced(np.hstack([_standardised(part) for part in parts]), width, seed),
+            "how": f"not in plain English, so they are embedded by {pretrained.MULTILINGUAL} and by character n-grams",
+        }
+
+    key, fallback_key = (encoder.key, chosen), ("offline", time.time() // 3600)  # The hub is asked again each hour.
+    if chosen is None and not cache.has(key) and (fallback := cache.get(fallback_key)) is not None:
         return fallback
     try:
-        return cache.remember(
-            encoder.key, lambda: {"x": _reduced(encoder.embed(cells), width, seed), "how": f"embedded by {name}"}
-        )
+        return cache.remember(key, with_download)
     except ModelError:
         if chosen is not None:
             raise
-        return cache.put(fallback_key, without_download(f", because the pretrained encoder {name} could not be loaded"))
+        return cache.put(fallback_key, without_download(", because the pretrained encoder could not be loaded"))
 
 
 def _reduced(vectors: Array, width: int, seed: int) -> Array:
     if vectors.shape[1] > width:
         sample = vectors[:: len(vectors) // 10_000 + 1]
         vectors = PCA(min(width, len(sample) - 1), random_state=seed).fit(sample).transform(vectors)
+    return _standardised(vectors)
+
+
+def _standardised(vectors: Array) -> Array:
     vectors = vectors - vectors.mean(axis=0)
     return np.asarray(vectors * np.sqrt(TOTAL_VARIANCE / (vectors.var(axis=0).sum() or 1)), np.float32)
