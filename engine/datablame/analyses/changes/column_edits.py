@@ -59,9 +59,9 @@ class ColumnEdits:
 
 def cells_of(source: Source, name: Any) -> pd.Series:
     """A column of the table, or of the array of features."""
-    if name in feature_positions(source.array):
+    if isinstance(name, int) and name in feature_positions(source.array):
         return pd.Series(dense(source.array[:, [name]]).ravel())
-    column: pd.Series = source.frame[name]
+    column: pd.Series = source.frame[name if name in source.frame else _find(name, source)]
     return column
 
 
@@ -101,13 +101,15 @@ def _find(name: Hashable, source: Source) -> Hashable | None:
     return positions.get(str(name)) if in_table is None else in_table
 
 
-def features_of(context: StudyContext, names: Iterable[Hashable]) -> dict[Hashable, list[int]]:
-    """For each of these columns that reaches the model, its positions among the features."""
-    features = context.raw_rows.train.features
+def features_of(context: StudyContext, names: Iterable[Hashable], features: Any = None) -> dict[Hashable, list[int]]:
+    """For each of these columns that reaches the model, its positions among the features: by default the raw rows'."""
+    features = context.raw_rows.train.features if features is None else features
     is_table = isinstance(features, pd.DataFrame)
-    sources = pd.Index(map(media.source_column, features) if is_table else feature_positions(features))
-    found = {name: find_column(name, sources.unique()) for name in names}
-    return {name: np.flatnonzero(sources == one).tolist() for name, one in found.items() if one is not None}
+    places: dict[Hashable, list[int]] = {}
+    for place, name in enumerate(map(media.source_column, features) if is_table else feature_positions(features)):
+        places.setdefault(name, []).append(place)
+    found = {name: name if name in places else find_column(name, places) for name in names}
+    return {name: places[one] for name, one in found.items() if one is not None}
 
 
 def for_model(context: StudyContext, edits: ColumnEdits) -> tuple[ColumnEdits, UserModel]:
@@ -156,7 +158,7 @@ def _takes_gaps(context: StudyContext, edits: ColumnEdits, model: UserModel) -> 
 def _with_usual(context: StudyContext, edits: ColumnEdits, names: Iterable[Hashable]) -> ColumnEdits:
     usual = dict(edits.usual or {})
     for name in names:
-        cells = cells_of(context.definition.train, _find(name, context.definition.train))
+        cells = cells_of(context.definition.train, name)
         cells = cells.iloc[np.asarray(context.raw_rows.train.origins)].dropna()
         others = cells[~is_code(cells, edits.missing.get(name, ()))]
         cells = others if len(others) else cells
