@@ -1,9 +1,11 @@
 // The review's deck of rows. It turns to the next row without waiting for the server, and every press names the row
 // that was on show. Presses are numbered, and are sent again until the server has answered for them.
+// Each answer reorders the queue, so a new hand is taken only once all presses are answered.
 
 const RESEND_MILLISECONDS = 2000;
 const DOUBLE_CLICK_MILLISECONDS = 300;
 const TYPING_FIELDS = "input:not([type=range], [type=radio], [type=checkbox]), select, textarea";
+const CLOSED_MENU = "[role=combobox][aria-expanded=false]"; // It keeps the focus after a choice.
 const decks = new WeakMap();
 
 class Deck {
@@ -11,6 +13,7 @@ class Deck {
   pressCount = 0;
   sendCount = 0;
   unanswered = [];
+  turned = []; // The rows of this hand that have had a press.
   heldKeys = []; // Pressed while the next row was still on its way.
   drawn = new Map();
   listening = new AbortController();
@@ -25,10 +28,16 @@ class Deck {
   }
 
   receive(data, setStateValue) {
-    // A key that was meant for a flagged row must not decide one that is not.
-    if (this.data?.is_flagged && !data.is_flagged) this.heldKeys = [];
+    const wasReading = this.unanswered.length && this.hand.queue && !this.isWaiting && this.card;
     Object.assign(this, { data, setStateValue });
     this.unanswered = this.unanswered.filter((press) => press.number > (data.answered[this.sender] ?? 0));
+    if (!this.unanswered.length) {
+      // A key that was meant for a flagged row must not decide one that is not.
+      if (this.hand?.is_flagged && !data.is_flagged) this.heldKeys = [];
+      // A suggestion does not change under the finger that is about to accept it.
+      const cards = data.cards.map((card) => (card.position === wasReading?.position ? wasReading : card));
+      Object.assign(this, { hand: { ...data, cards }, turned: [] });
+    }
     this.draw();
     while (this.heldKeys.length && !this.isWaiting) this.pressKey(this.heldKeys.shift());
   }
@@ -39,13 +48,12 @@ class Deck {
   }
 
   get card() {
-    const turned = this.data.is_queue ? this.unanswered.map((press) => press.position) : [];
-    return this.data.cards.find((card) => !turned.includes(card.position));
+    return this.hand.cards.find((card) => !this.turned.includes(card.position));
   }
 
   // Only the server knows which row follows Undo, Redo or the last card.
   get isWaiting() {
-    return this.unanswered.some((press) => !this.card || press.action === "undo" || press.action === "redo");
+    return this.unanswered.length > 0 && !this.card;
   }
 
   draw() {
@@ -71,7 +79,11 @@ class Deck {
   onKey(event) {
     const key = event.key?.toUpperCase();
     if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || !/^[A-Z0-9]$/.test(key)) return;
-    if (event.target.closest?.(TYPING_FIELDS)) return;
+    if (event.target.matches?.(CLOSED_MENU) && this.button(key)) {
+      event.preventDefault();
+      event.stopPropagation();
+      event.target.blur();
+    } else if (event.target.closest?.(TYPING_FIELDS)) return;
     if (this.isWaiting) this.heldKeys.push(key);
     else this.pressKey(key);
   }
@@ -87,14 +99,20 @@ class Deck {
     this.press({ action: "relabel", label: event.target.elements.label.value });
   }
 
+  button(key) {
+    return this.root.querySelector(`button[data-key="${key}"]`);
+  }
+
   pressKey(key) {
-    const button = this.root.querySelector(`button[data-key="${key}"]`);
+    const button = this.button(key);
     if (button) this.press(button.dataset);
   }
 
   press({ action, label }) {
     this.pressedAt = performance.now();
     this.unanswered.push({ number: ++this.pressCount, action, position: this.position, label: label ?? null });
+    if (action === "undo" || action === "redo") this.turned = this.hand.cards.map((card) => card.position);
+    else if (this.hand.queue) this.turned.push(this.position);
     this.draw();
     this.send();
   }
@@ -103,7 +121,9 @@ class Deck {
   send(patience = RESEND_MILLISECONDS) {
     clearTimeout(this.resend);
     if (!this.unanswered.length) return;
-    this.setStateValue("presses", { sender: this.sender, presses: [...this.unanswered], attempt: ++this.sendCount });
+    const shown = { queue: this.hand.queue, on_show: this.card?.position ?? null };
+    const presses = [...this.unanswered];
+    this.setStateValue("presses", { sender: this.sender, presses, ...shown, attempt: ++this.sendCount });
     this.resend = setTimeout(() => this.send(2 * patience), patience);
   }
 }

@@ -1,6 +1,7 @@
 """What the Labels and What if pages rely on, below the browser."""
 
 from html import unescape
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,10 @@ from datablame._service import Draft, OpenStudy, Review, job
 from datablame.context import kept_studies
 from datablame.data.io.corrections.corrected_file import file_name
 from datablame.data.io.loading import as_source
-from datablame.jobs.requests import LabelIssuesRequest
+from datablame.jobs.requests import FindingRequest, LabelIssuesRequest
 from datablame.store import decisions
 from datablame_app import samples
-from datablame_app.components.labels import review_card, review_deck, similar_rows
+from datablame_app.components.labels import review_card, review_deck
 from tests import examples
 from tests.app.test_views import visit, words
 
@@ -40,7 +41,9 @@ def wrens(study):
 def test_skipped_rows_wait_behind_the_others_in_the_order_of_skipping(birds):
     for position, action in ((3, "skip"), (1, "skip"), (2, "drop"), (3, "skip")):
         Review(birds).decide([position], action)
-    assert Review(birds).waiting(np.arange(5)).tolist() == [0, 4, 1, 3]
+    for order in ("informative", "likeliest", "harm", "random"):
+        queue = Review(birds).queue(order).tolist()
+        assert queue[-2:] == [1, 3] and sorted([*queue, 2]) == list(range(len(birds.data.labelled)))
     assert Study.open(birds.path).decisions()["action"].to_dict() == {2: "drop"}
 
 
@@ -71,8 +74,48 @@ def test_a_press_that_arrives_twice_counts_once(birds):
     ]
     inbox = review_deck._Inbox()
     for sent in (presses[:3], presses[:3], presses):
-        review_deck._receive(birds, inbox, {"sender": "a tab", "presses": sent})
+        review_deck._receive(birds, inbox, {"sender": "a tab", "presses": sent, "queue": "any", "on_show": None})
     assert Review(birds).decided["action"].to_dict() == {1: "drop", 4: "keep"}
+
+
+def test_accepting_in_bulk_is_no_hit_and_the_overview_follows_the_answers(birds):
+    before = Review(birds).issues()
+    flagged, other = np.flatnonzero(before.flagged), np.flatnonzero(~before.flagged)
+    Review(birds).decide(flagged[:1].tolist(), "relabel", before.table["suggested"].iloc[flagged[:1]], bulk=True)
+    assert (Review(birds).checked, Review(birds).hits) == (0, 0)
+    Review(birds).decide([flagged[1]], "keep")
+    Review(birds).decide([other[0]], "relabel", [before.table["alternative"].iloc[other[0]]])
+    assert (Review(birds).checked, Review(birds).hits) == (2, 1)
+    card = Review(birds).so_far(FindingRequest(kind="labels")).run(birds.context)
+    assert flagged[1] not in card.rows and other[0] in card.rows
+
+
+def test_the_form_takes_verified_labels_and_votes_and_takes_them_away(birds):
+    def upload(name, content):
+        return SimpleNamespace(name=name, getvalue=content.encode)
+
+    def applied(study, *without, **sources):
+        draft = Draft(study.current_definition(), kept_as=study.id).without(*without)
+        roles, settings = vars(study.definition.roles), vars(study.definition.model.settings)
+        return OpenStudy.load(draft.keep_with(roles=roles, settings=settings, **sources))
+
+    suspect = Review.ranking(Review(birds).issues())[0]
+    votes = upload("votes.csv", "row,annotator,label\n0,Ann,wren\n0,Bo,robin\n1,Ann,wren\n")
+    study = applied(birds, verified=upload("ids.txt", f"{suspect}\n"), votes=votes)
+    assert Review(study).issues().table["score"].iloc[suspect] == 0
+    assert visit("labels", study=study.id, step="annotators").dataframe[0].value["rows"]["Ann"] == 2
+    assert sorted(Review(study).queue("likeliest", "Ann")) == sorted({0, 1} - {suspect})
+    assert applied(study).id == study.id
+    assert "Ann" not in Review(applied(study, "votes")).annotators().index
+    with pytest.raises(OptionError, match="no test rows"):
+        applied(birds, verified="test")
+
+    facts = applied(birds, verified="all")
+    review = Review(facts)
+    assert review.queue("surprise")[0] == suspect
+    card = review_card.question(facts, review, issues=review.issues(), position=suspect, can_skip=True)
+    assert "wrong" not in card and "relabel" not in card.lower()
+    assert "suggested" not in visit("labels", study=facts.id, step="rows").dataframe[0].value
 
 
 def test_a_users_text_stays_text_in_the_deck(tmp_path):
@@ -80,9 +123,8 @@ def test_a_users_text_stays_text_in_the_deck(tmp_path):
     table = examples.birds().replace({"wren": lure, "park": lure}).rename(columns={"mass": lure})
     study = opened(table, tmp_path, ignore=["site"])
     review, issues = Review(study), LabelIssuesRequest().run(study.context)
-    html = review_card.html(study, review, issues=issues, position=0, can_skip=True) + similar_rows.html(
-        study, review, 0
-    )
+    html = review_card.question(study, review, issues=issues, position=0, can_skip=True)
+    html += review_card.similar_rows(study, review, 0)
     assert "<img" not in html
     assert lure in unescape(html)
 

@@ -17,9 +17,10 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     app.open_study()
     app.visit("Labels")
     app.wait_for("likely wrong")
+    app.choose("Order", "Likeliest mistakes")
     relabelled, kept, dropped, undone = (app.review(key) for key in "akda")
     app.page.keyboard.press("u")
-    app.wait_for("3 of")
+    app.wait_for("3 checked")
 
     server.stop()
     server.start()
@@ -48,4 +49,4 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     app.press("Accept many")
     app.press("as suggested")
     expect(app.page.get_by_role("button", name="Relabel 0 rows")).to_be_disabled()
-    expect(app.page.get_by_text(re.compile(r"\([1-9]\d* changed"))).to_be_visible()
+    expect(app.page.get_by_text(re.compile(r"0 checked · [1-9]\d+ in bulk"))).to_be_visible()

@@ -45,7 +45,7 @@ def test_each_page_fits_and_its_chart_answers_a_click(app):
         ("explain?", "The rows that help and hurt most", "ties this row to the target"),
         ("memorization?", "The rows with the most self-influence", "1 selected row"),
         ("cooks?", "The parameters that this row moves most", "with this row, and"),
-        ("labels?", "Planted errors found against rows reviewed", "This planted error is number 1 in"),
+        ("labels?", "Planted errors found against rows reviewed", "This planted error is number 1 by"),
         ("map?", "A map of the training rows", "1 selected row"),
         ("compare?compare.methods=[%22newton-step%22,%22knn-shapley%22]&", "How far the methods agree", "in common"),
     ):

@@ -5,23 +5,25 @@ import pytest
 from playwright.sync_api import expect
 
 from datablame._service import Draft, OpenStudy, Review
-from datablame.jobs.requests import LabelIssuesRequest
 from tests import examples
 from tests.browser.dashboard import Dashboard
 
 pytestmark = pytest.mark.browser
+_PRESS = """keys => [...keys].map(key => {
+    document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+    return Number(document.querySelector(".claim strong").textContent);
+})"""
+"""Gives the row that is on show straight after each key."""
 
 
 class Reviewing(Dashboard):
-    """The Labels page of a study that has no decisions yet."""
+    """The Labels page of a study that has no decisions yet. Only the random order stays as answers come."""
 
-    def __init__(self, page, server, study):
+    def __init__(self, page, server, study, order):
         super().__init__(page)
         self.study, self.row = study, page.locator(".claim strong").first
-        issues = LabelIssuesRequest().run(study.context)
-        self.queue = issues.table.index[Review(study).order(issues, "score")].tolist()
-        self.flagged = int(issues.flagged.sum())
-        self.go(f"{server.address}/labels?study={study.id}")
+        self.queue = study.data.labelled.ids[Review(study).queue(order)].tolist()
+        self.go(f"{server.address}/labels?study={study.id}&labels.order={order}")
         self.expect_row(0)
 
     def expect_row(self, place):
@@ -60,9 +62,9 @@ def reviewing(server, tab, files, monkeypatch, request):
     """Each test has a study of its own, under its name. They share their results and one loading of the page."""
     monkeypatch.setenv("DATABLAME_HOME", str(server.home))
 
-    def open_labels(label="species"):
+    def open_labels(label="species", order="random"):
         study_id = Draft.from_files(request.node.name, files / "birds.v2.csv", label=label, ignore=["site"]).keep()
-        return Reviewing(tab, server, OpenStudy.load(study_id))
+        return Reviewing(tab, server, OpenStudy.load(study_id), order)
 
     return open_labels
 
@@ -82,13 +84,27 @@ def test_undo_takes_back_a_skip_and_not_the_step_before_it_and_redo_makes_it_aga
 
 def test_skipped_rows_come_round_again(reviewing):
     app = reviewing()
-    assert app.type("k" + "s" * (app.flagged - 1)) == {app.queue[0]: "keep"}
+    Review(app.study).decide(app.queue[3:], "keep")
+    assert len(app.type("kss")) == len(app.queue) - 2
     app.expect_row(1)
-    expect(app.page.locator(".deck .message")).to_have_text(
-        f"The {app.flagged - 1} rows that you skipped come round again."
-    )
-    app.choose("Order", "Past the flagged rows")
-    app.expect_row(app.flagged)
+    expect(app.page.locator(".deck .message")).to_have_text("The 2 rows that you skipped come round again.")
+
+
+def test_answers_teach_the_count_and_never_swap_the_row_that_is_being_read(reviewing):
+    app = reviewing(order="informative")
+    turned_to, first_in_queue = [], []
+    for _ in range(3):
+        turned_to.append(app.page.evaluate(_PRESS, "a")[-1])
+        app.saved()
+        expect(app.row).to_have_text(str(turned_to[-1]))
+        first_in_queue.append(Review(app.study).queue("informative")[0])
+    assert turned_to != first_in_queue
+    app.choose("Order", "Random rows")
+    row = int(app.row.inner_text())
+    assert app.type("k")[row] == "keep"  # The menu still has the focus.
+    app.type("k" * 11)
+    count = Review(app.study).issues().count
+    expect(app.finding).to_contain_text(f"({count.low} to {count.high})")
 
 
 def test_a_typed_label_is_saved_by_enter_and_not_by_skip(reviewing):
@@ -105,19 +121,9 @@ def test_a_typed_label_is_saved_by_enter_and_not_by_skip(reviewing):
 
 def test_each_quick_key_acts_on_the_row_that_was_shown(reviewing):
     app = reviewing()
-    app.go(f"{app.page.url}&labels.order=unflagged")  # More rows than the browser holds at once.
-    app.queue = app.queue[app.flagged :]
-    app.expect_row(0)
-    keys, actions = "kdadkkdaadkd", {"a": "relabel", "k": "keep", "d": "drop"}
-    shown = app.page.evaluate(
-        """keys => [...keys].map(key => {
-            const row = document.querySelector(".claim strong").textContent;
-            document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
-            return Number(row);
-        })""",
-        keys[:5],
-    )
-    assert shown == app.queue[:5]
+    keys = "kdadkkdaadkd"  # More rows than the browser holds at once.
+    actions = {"a": "relabel", "k": "keep", "d": "drop"}
+    assert app.page.evaluate(_PRESS, keys[:5]) == app.queue[1:6]
     assert app.type(keys[5:]) == {row: actions[key] for row, key in zip(app.queue, keys, strict=False)}
 
 
@@ -134,7 +140,7 @@ def test_an_earlier_decision_is_changed_from_the_list(reviewing):
 
 
 def test_a_point_among_all_the_rows_opens_that_row(reviewing):
-    app = reviewing()
+    app = reviewing(order="likeliest")
     app.step("All rows")
     app.click_mark(".scatterlayer .point")
     app.wait_for("1 selected row")

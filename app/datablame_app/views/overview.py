@@ -13,9 +13,9 @@ from datablame_app.components.shared import jobs, metric_choice, python_snippet,
 
 def ready_findings(study: OpenStudy, measure: str | None) -> Iterator[Finding]:
     """The quickest first, and one job at a time, so that another page's question need not wait behind them."""
-    kinds = list(DIAGNOSES)
+    kinds, review = list(DIAGNOSES), view_state.review(study)
     while kinds:
-        request = FindingRequest(kind=kinds.pop(0), measure=measure)
+        request = review.so_far(FindingRequest(kind=kinds.pop(0), measure=measure))
         if (finding := jobs.result_if_ready(study, request)) is not None:
             yield finding
         elif (status := Job(study, request).status()) is not None and status.is_active and kinds:
@@ -51,7 +51,7 @@ step = view_state.current().step
 if step in ("causes", "slices"):
     st.page_link(**view_state.link("overview", step=None), label="All the findings", icon=":material/arrow_back:")
 if step == "causes":
-    causes = jobs.result(study, CausesRequest(measure=measure))
+    causes = jobs.result(study, view_state.review(study).so_far(CausesRequest(measure=measure)))
     count = len(causes.confirmed)
     text.headline(f"Retraining confirms **{text.count(count, 'cause') if count else 'no cause'}**.")
     rule_lists.show_causes(study, causes)

@@ -51,7 +51,8 @@ def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
 def proposed_change(study: OpenStudy) -> tuple[dict[str, Any], str]:
     """The change that one of the overview's findings proposes, as arguments of `what_if` and in words."""
     kind = url_choice.one_of("Finding", DIAGNOSES, name="finding.kind", format_func=lambda kind: DIAGNOSES[kind].title)
-    finding = jobs.result(study, FindingRequest(kind=kind, measure=metric_choice.for_findings(study)))
+    request = FindingRequest(kind=kind, measure=metric_choice.for_findings(study))
+    finding = jobs.result(study, view_state.review(study).so_far(request))
     st.markdown(text.with_strong(finding.summary, finding.subject))
     if not finding.proposals:
         return {}, ""

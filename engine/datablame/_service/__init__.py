@@ -10,6 +10,7 @@ from datablame.analyses.changes.change import in_words, to_arguments
 from datablame.analyses.changes.what_if import Outcome
 from datablame.analyses.diagnoses.causes.causes import Causes
 from datablame.analyses.diagnoses.finding import Finding, Link
+from datablame.analyses.diagnoses.labels.count import CHECKS
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.influence.cooks_distance import CooksDistance
@@ -31,6 +32,7 @@ from datablame.store.atomic_files import atomic_write
 from datablame.study import Study
 
 __all__ = [
+    "CHECKS",
     "DIAGNOSES",
     "ESTIMATORS",
     "FILE_TYPES",

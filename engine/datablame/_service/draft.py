@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from pandas.api.types import is_hashable
 
 from datablame.analyses.versions import old_version
-from datablame.context import kept_studies, study_file
+from datablame.context import kept_studies, label_sources, row_loading, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data import media
@@ -252,26 +252,49 @@ class Draft:
         """Keep the study as it is, and return its id."""
         return kept_studies.check_and_add(self.definition, self.owner)
 
-    def keep_with(self, *, roles: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
-        """Keep the study with these fields of `Roles` and `ModelSettings`, and return its id."""
+    def without(self, *sources: Literal["verified", "votes"]) -> "Draft":
+        """Without the marks on its verified training rows, or without its votes."""
+        train = self.definition.train
+        unset: dict[str, Any] = {name: None for name in sources if getattr(train, name) is not None}
+        return Draft(replace(self.definition, train=replace(train, **unset)), self.owner) if unset else self
+
+    def keep_with(
+        self,
+        *,
+        roles: Mapping[str, Any],
+        settings: Mapping[str, Any],
+        verified: Literal["test", "all"] | Upload | None = None,
+        votes: Upload | None = None,
+    ) -> str:
+        """Keep the study with these fields of `Roles` and `ModelSettings`, and return its id.
+
+        `verified` is "test", "all", or a file with the id of a training row on each line.
+        """
         new_roles = Roles(**roles)
         old = self.definition
         model = old.model
         new_settings = replace(ModelSettings(**settings), stored_predictions=model.settings.stored_predictions)
         if new_roles != old.roles or new_settings != model.settings:
             model = replace(model, settings=new_settings, trained=None, encoder=None)
-        elif self.kept_as is not None:
+        elif self.kept_as is not None and verified == old.verified and votes is None:
             return self.kept_as
         has_same_labels = (new_roles.label, new_roles.task) == (old.roles.label, old.roles.task)
         title = old.title and study_names.without_number(old.title)
-        new = replace(old.without_vectors(), roles=new_roles, model=model, title=title)
+        new = replace(old.without_vectors(), roles=new_roles, model=model, title=title, verified=None)
         if not has_same_labels:
-            new = replace(new, decisions=(), metric="loss", positive=None)
+            new = replace(new, decisions=(), skipped=(), metric="loss", positive=None)
+            new = Draft(new).without("verified", "votes").definition
         if self.has_model:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 path = Path(folder) / "study"
                 study_file.save(replace(new, train=replace(new.train, original=None)), path)
                 _check_study_file(path, not self.owner, "the model")
+        if verified is not None or votes is not None:  # Both name rows, which get their ids from the new roles.
+            data, new = row_loading.read_rows(replace(new, owner=self.owner))
+            with ExitStack() as stack:
+                named = verified if isinstance(verified, str | None) else stack.enter_context(_on_disk(verified))
+                new = label_sources.with_verified(new, data, named)
+            new = label_sources.with_votes(new, data, votes and _read(votes, "table of votes", self.owner).frame)
         return kept_studies.check_and_add(new, self.owner)
 
 

@@ -186,10 +186,12 @@ class OpenStudy:
 
     def current_definition(self) -> StudyDefinition:
         """The definition, with its name, the decisions that hold and the targets that rankings have seen so far."""
+        history = decisions.read(kept_studies.decisions_of(self.id))
         return replace(
             self.context.definition_so_far(),
             title=self.title,
-            decisions=decisions.read(kept_studies.decisions_of(self.id)).decisions,
+            decisions=history.decisions,
+            skipped=history.skipped,
             ranked_targets=tuple(np.flatnonzero(self.context.seen_targets()).tolist()),
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,11 @@ from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
 from datablame.analyses.diagnoses.labels import audit, label_issues, review, votes
+from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.overview import report
 from datablame.context import kept_studies
 from datablame.data.io.corrections import corrected_file
+from datablame.jobs.requests import Request, Result, Reviewed
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import decisions
@@ -44,32 +46,40 @@ class Review:
     def new_reviewer(study: OpenStudy) -> decisions.Reviewer:
         return decisions.Reviewer.joining(kept_studies.decisions_of(study.id))
 
-    def issues(self, measure: str | None = None) -> label_issues.LabelIssues:
+    def so_far(self, request: Request[Result]) -> Request[Result]:
+        """The request, with its answer following the decisions made so far."""
+        return Reviewed(request, self.history.decisions, self.history.skipped)
+
+    def issues(self, measure: str | None = None) -> LabelIssues:
         """The audit, as the answers so far have taught it. It is quick once a `LabelIssuesRequest` has run."""
         return label_issues.issues(self._context, measure, self.history)
 
-    def queue(self, order: review.Order = "informative", annotator: Hashable | None = None) -> Array:
-        """The rows that are left to ask about. The random ones among them may have been accepted in bulk."""
-        return label_issues.to_review(self._context, order, annotator, self.history)
+    def queue(self, order: str, annotator: Hashable | None = None, issues: LabelIssues | None = None) -> Array:
+        """The rows that are left to ask about, the skipped ones last. Random ones may have been accepted in bulk.
+
+        Beside the orders of `Study.to_review` there are "harm" and "surprise", which follow those columns of `issues`.
+        """
+        if order == "surprise":
+            rows = self.ranking(issues or self.issues())
+            return np.concatenate([rows[~np.isin(rows, np.r_[self.positions, self.skipped])], self.skipped])
+        if order != "harm":
+            return label_issues.to_review(self._context, cast(review.Order, order), annotator, self.history)
+        rows, table = self.queue("likeliest", annotator), (issues or self.issues()).table
+        # The flagged rows still come first: changing a right label can also seem to help.
+        is_first = table["flagged"].to_numpy()[rows] & ~np.isin(rows, self.skipped)
+        harm = np.where(is_first, table["harm"].fillna(0).to_numpy()[rows], -np.inf)
+        return np.asarray(rows[np.argsort(-harm, kind="stable")])
+
+    @staticmethod
+    def ranking(issues: LabelIssues) -> Array:
+        """All rows, the most suspect first or, where labels are recorded facts, the most surprising."""
+        return np.argsort(
+            -issues.table["surprise" if "surprise" in issues.table else "score"].to_numpy(), kind="stable"
+        )
 
     def annotators(self) -> pd.DataFrame | None:
         """As `Study.annotators` gives it. None if the study names none."""
         return label_issues.annotators(self._context, self.history) if votes.are_named(self._context) else None
-
-    def order(self, issues: label_issues.LabelIssues, by: str) -> Array:
-        """By harm, the flagged rows still come first: changing a right label can also seem to help."""
-
-        def ordered() -> Array:
-            flagged, score = issues.table["flagged"].to_numpy(), issues.table["score"].to_numpy()
-            harm = np.where(flagged & (by == "harm"), np.nan_to_num(issues.table["harm"].to_numpy()), 0)
-            return np.lexsort((-score, -harm, ~flagged))
-
-        return self._study.memo.remember(("review order", by, issues.harm_to), ordered)
-
-    def waiting(self, order: Array) -> Array:
-        """The undecided rows among these. Skipped ones come round again after the others."""
-        fresh = order[~np.isin(order, np.r_[self.positions, self.skipped])]
-        return np.concatenate([fresh, self.skipped[np.isin(self.skipped, order)]])
 
     @cached_property
     def loss(self) -> float:
@@ -80,6 +90,12 @@ class Review:
     def last_step(self) -> pd.DataFrame:
         """What `undo` would take back, in the form of `decided`."""
         return change.decisions_table(self._study.data, self.history.last_step)
+
+    @property
+    def last_row(self) -> int | None:
+        """The row of the last step, if that had only one."""
+        rows = self._positions_of([decision.position for decision in self.history.last_step])
+        return int(rows[0]) if len(rows) == 1 else None
 
     def decide(
         self,
@@ -131,7 +147,8 @@ class Review:
         return change.log_table(self._study.data, self._change)
 
     def report(self, measure: str | None = None) -> str:
-        return report.html(self._context, self._change, title=self._study.title, measure=measure)
+        context = self._context.reviewed(self.history.decisions, self.history.skipped)
+        return report.html(context, self._change, title=self._study.title, measure=measure)
 
     def keep_corrected_study(self) -> str:
         """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""

@@ -40,6 +40,7 @@ from datablame.errors import StorageError
 from datablame.estimators.registry import ESTIMATORS
 from datablame.models.capabilities import LAST_LAYER, TRAINING
 from datablame.results import Influence, SelfInfluence
+from datablame.store.decisions import Decision
 
 Result = TypeVar("Result", covariant=True)
 Arguments = ParamSpec("Arguments")
@@ -99,6 +100,34 @@ def request_for(
 ) -> Callable[Arguments, Request[Result]]:
     """A kind of request, which takes the analysis's own arguments less the context."""
     return lambda *values, **keywords: _Call(analysis, values, keywords, title)
+
+
+@dataclass(frozen=True)
+class Reviewed(Request[Result]):
+    """Another request, to the study as a review has left it."""
+
+    request: Request[Result]
+    decisions: tuple[Decision, ...] = ()
+    skipped: tuple[int, ...] = ()
+
+    def run(self, context: StudyContext) -> Result:
+        return self.request.run(context.reviewed(self.decisions, self.skipped))
+
+    @property
+    def title(self) -> str | None:
+        return self.request.title
+
+    def seconds(self, context: StudyContext) -> float:
+        return self.request.seconds(context)
+
+    def shared_work(self) -> Request[Result]:
+        return self.request.shared_work()
+
+    def without_targets(self) -> Request[Result]:
+        return self.request.without_targets()
+
+    def changing_inputs(self, context: StudyContext) -> object:
+        return self.request.changing_inputs(context)
 
 
 MetricsByGroupRequest = request_for(measured)

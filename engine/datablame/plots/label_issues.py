@@ -1,4 +1,4 @@
-"""How likely labels are wrong, how much they hurt, and how soon a review finds the planted ones."""
+"""How likely labels are wrong, how much they hurt, who gave them, and how soon a review finds the planted ones."""
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,28 @@ def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float, me
     )
 
 
+def annotators(table: pd.DataFrame) -> Figure:
+    """From `Study.annotators`: each one's share of wrong labels, with its interval. A click gives the line's number."""
+    share, lines = table["wrong_share"], np.arange(len(table))
+    names = {"tickvals": lines, "ticktext": [style.escaped(name, 20) for name in table.index], "autorange": "reversed"}
+    shares = {"tickformat": ".0%", "rangemode": "tozero"}
+    figure = style.empty_figure("share of wrong labels", height=80 + 27 * len(table), xaxis=shares, yaxis=names)
+    return figure.add_scatter(
+        x=share,
+        y=lines,
+        mode="markers",
+        marker={"color": style.HARMFUL, "size": 10},
+        error_x={
+            "array": table["high"] - share,
+            "arrayminus": share - table["low"],
+            "color": style.NEUTRAL,
+            "width": 0,
+        },
+        customdata=np.column_stack([lines]).tolist(),
+        hovertemplate="%{x:.0%} wrong<extra></extra>",
+    )
+
+
 def planted_errors_found(is_planted: Array, queue: Array, reviewed: Array, *, marked: int | None = None) -> Figure:
     """`queue`, `reviewed` and `marked` are positions in the mask `is_planted`. A click on an error gives its own."""
     total = int(is_planted.sum())
@@ -36,7 +58,7 @@ def planted_errors_found(is_planted: Array, queue: Array, reviewed: Array, *, ma
         hoverinfo="skip",
     )
     for name, rows, colour in (
-        ("in the queue's order", queue[:length], style.ACCENT),
+        ("the likeliest first", queue[:length], style.ACCENT),
         ("your review", reviewed, style.HARMFUL),
     ):
         found = np.r_[0, np.cumsum(is_planted[rows])]

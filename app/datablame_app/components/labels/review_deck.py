@@ -5,19 +5,21 @@ them itself, and says which row each press was for. `assets/review_deck.js` is t
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from html import escape
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from datablame import Error
 from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
 from datablame_app import resources, view_state
-from datablame_app.components.labels import review_card, similar_rows
+from datablame_app.components.labels import review_card
+from datablame_app.components.shared import text
 
 _DEALT_ROWS = 8
 _KEY = "suspect"
@@ -30,30 +32,85 @@ class _Inbox:
 
     answered: dict[str, int] = field(default_factory=dict)
     """By sender, the number of the last press that was carried out."""
+    on_show: dict[str, int | None] = field(default_factory=dict)
+    """By queue, the row that the browser has turned to."""
     refusal: str = ""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 def show(
-    study: OpenStudy, review: Review, *, issues: LabelIssues, positions: Array, bar: str = "", is_queue: bool = False
+    study: OpenStudy,
+    review: Review,
+    *,
+    issues: LabelIssues,
+    positions: Array,
+    queue: str | None = None,
+    random_rows: Collection[int] = (),
+    message: str = "",
 ) -> None:
-    """The first of these labelled rows, under `bar`, which is HTML. In a queue, a press turns to the next."""
-    inbox = view_state.cached("review inbox", study.id, _Inbox)
-    answered = dict(inbox.answered)
-    if inbox.refusal:
-        bar += f'<p class="message" role="alert">{escape(inbox.refusal)}</p>'
-    cards = []
-    for position, rows in _similar_rows(study, review, positions[:_DEALT_ROWS].tolist()).items():
-        head = review_card.html(study, review, issues=issues, position=position, can_skip=is_queue)
+    """The first of these labelled rows, under the review's progress. In a named `queue`, a press turns to the next."""
+    inbox = _inbox(study)
+    answered, bar = dict(inbox.answered), _bar(review, issues)
+    if inbox.refusal or message:
+        role = "alert" if inbox.refusal else "status"
+        bar += f'<p class="message" role="{role}">{escape(inbox.refusal or message)}</p>'
+    dealt, cards = positions[:_DEALT_ROWS], []
+    for position, rows in _similar_rows(study, review, dealt.tolist()).items():
+        head = review_card.question(
+            study, review, issues=issues, position=position, can_skip=bool(queue), is_random=position in random_rows
+        )
         cards.append({"position": position, "html": head + rows})
     deck = st.components.v2.component(
         "review_deck", html=_FRAME, css=_asset("review_deck.css"), js=_asset("review_deck.js"), isolate_styles=False
     )
-    is_flagged = bool(issues.table["flagged"].iloc[positions[:1]].any())
+    is_flagged = bool(issues.flagged[dealt].all())
     deck(
         key=_KEY,
-        data={"cards": cards, "bar": bar, "is_queue": is_queue, "is_flagged": is_flagged, "answered": answered},
+        data={"cards": cards, "bar": bar, "queue": queue, "is_flagged": is_flagged, "answered": answered},
         on_presses_change=lambda: _receive(study, inbox, view_state.widget_value(_KEY)["presses"]),
+    )
+
+
+def from_row_on_show(study: OpenStudy, queue: str, positions: Array) -> Array:
+    """Each answer reorders the queue, and the row that the user is reading by then must stay in front."""
+    is_shown = positions == _inbox(study).on_show.get(queue)
+    return np.concatenate([positions[is_shown], positions[~is_shown]])
+
+
+def _inbox(study: OpenStudy) -> _Inbox:
+    return view_state.cached("review inbox", study.id, _Inbox)
+
+
+def _bar(review: Review, issues: LabelIssues) -> str:
+    last_step = review.last_step
+    if len(last_step) == 1:
+        done = review_card.in_words(*last_step[["action", "new_label"]].iloc[0])
+        last = f"Row {text.short(last_step.index[0], 24)} {done}"
+    else:
+        last = f"{len(last_step):,} rows at once" if len(last_step) else ""
+    undo = review_card.button("Undo", "undo", key="U", look="" if len(last_step) else "idle")
+    redo = review_card.button("Redo", "redo", key="R", look="" if review.history.can_redo else "idle")
+    progress = f'<div class="progress">{_progress(review, issues)}</div>'
+    return f'<div class="line">{progress}<span class="last quiet">{escape(last)}</span>{undo}{redo}</div>'
+
+
+def _progress(review: Review, issues: LabelIssues) -> str:
+    """The answers so far, over the range of the count as a band on a scale from no label to all."""
+    parts = [f"{review.checked:,} checked"]
+    if "surprise" not in issues.table and review.checked:
+        parts.append(f"hit rate {review.hits / review.checked:.0%} ({review.hits:,} changed)")
+    others = {"in bulk": len(review.positions) - review.checked, "skipped": len(review.skipped)}
+    words = " · ".join([*parts, *(f"{number:,} {name}" for name, number in others.items() if number)])
+    if "surprise" in issues.table:
+        return words
+    count, rows = issues.count, len(issues.table)
+    share = f"{count.low / rows:.0%} to {count.high / rows:.0%} of all labels are wrong"
+    mark = f'<i style="left: {count.estimate / rows:.2%}"></i>' * (count.basis != "scores")
+    band = f"margin-left: {count.low / rows:.2%}; width: {(count.high - count.low) / rows:.2%}"
+    return (
+        f'<div class="ends"><span>{words}</span><span>{share}</span></div>'
+        f'<div class="track" title="{count.low:,} to {count.high:,} of all {rows:,} labels">'
+        f'<div style="{band}"></div>{mark}</div>'
     )
 
 
@@ -61,17 +118,19 @@ def _receive(study: OpenStudy, inbox: _Inbox, message: Mapping[str, Any]) -> Non
     with inbox.lock:
         presses = [press for press in message["presses"] if press["number"] > inbox.answered.get(message["sender"], 0)]
         if presses:
-            inbox.refusal = ""
+            inbox.refusal, inbox.on_show = "", {message["queue"]: message["on_show"]}
         for press in presses:
+            review = view_state.review(study)
+            if press["action"] == "undo":  # The row comes back, to be decided again.
+                inbox.on_show = {message["queue"]: review.last_row}
             try:
-                _carry_out(study, press)
+                _carry_out(study, review, press)
             except Error as error:
-                inbox.refusal = str(error)
+                inbox.refusal, inbox.on_show = str(error), {message["queue"]: press["position"]}
             inbox.answered[message["sender"]] = press["number"]
 
 
-def _carry_out(study: OpenStudy, press: Mapping[str, Any]) -> None:
-    review = view_state.review(study)
+def _carry_out(study: OpenStudy, review: Review, press: Mapping[str, Any]) -> None:
     match press["action"]:
         case "undo":
             review.undo()
@@ -87,7 +146,7 @@ def _similar_rows(study: OpenStudy, review: Review, positions: Sequence[int]) ->
     """HTML by position. Thumbnails are slow to make, so those of the last deal are used again."""
     dealt: dict[int, str] = view_state.cached("dealt rows", study.id, dict)
     last_deal = dict(dealt)
-    rows = {position: last_deal.get(position) or similar_rows.html(study, review, position) for position in positions}
+    rows = {one: last_deal.get(one) or review_card.similar_rows(study, review, one) for one in positions}
     dealt.clear()
     dealt.update(rows)
     return rows

@@ -1,53 +1,114 @@
-"""The queue of suspect labels, with the review's progress, Undo and Redo."""
+"""The queue of rows to decide on: its order, whose labels it asks about, and what to do next."""
 
-from html import escape
+from collections.abc import Hashable
+from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
 import streamlit as st
 
-from datablame._service import LabelIssues, OpenStudy, Review
+from datablame._service import CHECKS, LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
-from datablame_app.components.labels import review_card, review_deck
-from datablame_app.components.shared import text
+from datablame_app import view_state
+from datablame_app.components.labels import review_deck
+from datablame_app.components.shared import text, url_choice
+
+ANNOTATOR_CHOICE, _ORDER_CHOICE = "labels.annotator", "labels.order"
+_ORDERS = {
+    "informative": "What teaches most",
+    "likeliest": "Likeliest mistakes",
+    "harm": "Most harmful mistakes",
+    "random": "Random rows",
+}
 
 
-def show(study: OpenStudy, review: Review, *, issues: LabelIssues, order: Array, past_flagged: bool) -> None:
-    """The flagged rows go round until each is decided, unless the user has asked to go past them."""
-    is_flagged = issues.flagged[order]
-    flagged, others = review.waiting(order[is_flagged]), review.waiting(order[~is_flagged])
-    queue = others if not len(flagged) or (past_flagged and len(others)) else flagged
-    if not len(queue):
-        message = "Every row is decided. Finish has the corrected data."
-    elif queue[0] in review.skipped:
-        verb = "comes" if len(queue) == 1 else "come"
-        message = f"The {text.count(len(queue), 'row')} that you skipped {verb} round again."
-    elif is_flagged.any() and not len(flagged):
-        message = "Every flagged row is decided. Finish, or go on with the next most suspect."
-    else:
-        message = ""
-    top = bar(review, issues) + (message and f'<p class="message">{message}</p>')
-    review_deck.show(study, review, issues=issues, positions=queue, bar=top, is_queue=True)
+@dataclass(frozen=True)
+class _Choice:
+    order: str
+    annotator: Hashable | None
 
 
-def bar(review: Review, issues: LabelIssues) -> str:
-    """HTML for the top of the deck."""
-    last_step = review.last_step
-    if len(last_step) == 1:
-        done = review_card.in_words(*last_step[["action", "new_label"]].iloc[0])
-        last = f"Row {text.short(last_step.index[0])} {done}"
-    else:
-        last = f"{len(last_step):,} rows at once" if len(last_step) else ""
-    undo = review_card.button("Undo", "undo", key="U", look="" if len(last_step) else "idle")
-    redo = review_card.button("Redo", "redo", key="R", look="" if review.history.can_redo else "idle")
-    return (
-        f'<div class="line">{_progress(review, issues)}<span class="last quiet">{escape(last)}</span>{undo}{redo}</div>'
+def show(study: OpenStudy, review: Review, issues: LabelIssues, annotators: pd.DataFrame | None) -> None:
+    if "surprise" in issues.table:
+        _show_deck(study, review, issues, _Choice("surprise", None), review.queue("surprise"))
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        choice = _choose(annotators)
+        queue = review.queue(choice.order, choice.annotator, issues)
+        st.space("stretch")
+        if issues.count.basis != "known" and issues.count.sample_size < CHECKS and choice != _Choice("random", None):
+            st.button(
+                f"Check {text.count(CHECKS - issues.count.sample_size, 'random row')}",
+                icon=":material/casino:",
+                help="Only random rows can tell how many labels are wrong.",
+                on_click=view_state.update,
+                args=({_ORDER_CHOICE: "random", ANNOTATOR_CHOICE: None},),
+            )
+        _accept_many_button(review, issues, queue)
+    _show_deck(study, review, issues, choice, queue)
+
+
+def _choose(annotators: pd.DataFrame | None) -> _Choice:
+    order = url_choice.one_of(
+        "Order", _ORDERS, name=_ORDER_CHOICE, format_func=_ORDERS.get, label_visibility="collapsed", width=210
+    )
+    if annotators is None:
+        return _Choice(order, None)
+    annotator = url_choice.one_or_none(
+        "Annotator",
+        annotators.index.tolist(),
+        name=ANNOTATOR_CHOICE,
+        placeholder="All annotators",
+        label_visibility="collapsed",
+        width=190,
+    )
+    return _Choice(order, annotator)
+
+
+def _show_deck(study: OpenStudy, review: Review, issues: LabelIssues, choice: _Choice, queue: Array) -> None:
+    queue = review_deck.from_row_on_show(study, str(choice), queue)
+    is_flagged = issues.flagged[queue]
+    message = _advice(review, issues, choice, queue)
+    if choice.order in ("likeliest", "harm") and is_flagged[:1].any():
+        queue = queue[np.logical_and.accumulate(is_flagged)]  # Quick keys must not run on into the other rows.
+    is_sampling = choice.order in ("informative", "random") and choice.annotator is None
+    review_deck.show(
+        study,
+        review,
+        issues=issues,
+        positions=queue,
+        queue=str(choice),
+        random_rows=review.queue("random")[: 8 if choice.order == "random" else 2] if is_sampling else (),
+        message=message,
     )
 
 
-def accept_many_button(review: Review, issues: LabelIssues, order: Array) -> None:
+def _advice(review: Review, issues: LabelIssues, choice: _Choice, queue: Array) -> str:
+    if not len(queue):
+        whose = "" if choice.annotator is None else " of this annotator"
+        return f"Every row{whose} is decided. Finish has the corrected data."
+    if queue[0] in review.skipped:
+        verb = "comes" if len(queue) == 1 else "come"
+        return f"The {text.count(len(queue), 'row')} that you skipped {verb} round again."
+    has_flagged = issues.flagged[np.setdiff1d(queue, np.r_[review.skipped, review.positions])].any()
+    if choice == _Choice("random", None):
+        done = issues.count.sample_size
+        if done < CHECKS:
+            return f"{done} of {CHECKS} random checks are done. Answer each as it comes, however easy or hard."
+        return f"{done} random checks are done. Go on to narrow the count, or choose another order to mend labels."
+    if not issues.count.review_pays and choice.order != "surprise":
+        return "Take the remaining suggestions with Accept many, and then Finish." if has_flagged else ""
+    if choice.order in ("likeliest", "harm") and issues.flagged.any() and not has_flagged:
+        return "No flagged row is left here. Finish, or go on with the next most suspect."
+    return ""
+
+
+def _accept_many_button(review: Review, issues: LabelIssues, queue: Array) -> None:
     with st.popover("Accept many", icon=":material/done_all:"):
         percent = st.slider("Flagged rows that are at least this likely wrong", 50, 99, value=90, format="%d%%")
-        is_accepted = (issues.table["flagged"] & (issues.table["score"] >= percent / 100)).to_numpy()
-        accepted = review.waiting(order[is_accepted[order]])
+        is_accepted = issues.flagged & (issues.table["score"].to_numpy() >= percent / 100)
+        accepted = np.setdiff1d(queue[is_accepted[queue]], review.positions)
+        st.caption("The audit learns nothing from these, and they are no hits. Some come back as random checks.")
         st.button(
             f"Relabel {text.count(len(accepted), 'row')} as suggested",
             key="accept-many",
@@ -56,22 +117,3 @@ def accept_many_button(review: Review, issues: LabelIssues, order: Array) -> Non
             args=(accepted.tolist(), "relabel", issues.table["suggested"].iloc[accepted].tolist()),
             kwargs={"bulk": True},
         )
-
-
-def _progress(review: Review, issues: LabelIssues) -> str:
-    is_flagged = issues.flagged
-    flagged = int(is_flagged.sum())
-    reviewed = len(review.positions)
-    flagged_reviewed = int(is_flagged[review.positions].sum())
-    if flagged:
-        words = f"{flagged_reviewed:,} of {text.count(flagged, 'flagged row')} reviewed"
-        if reviewed > flagged_reviewed:
-            words += f", and {reviewed - flagged_reviewed:,} more"
-    else:
-        words = f"{text.count(reviewed, 'row')} reviewed"
-    if len(review.skipped):
-        words += f" · {len(review.skipped):,} skipped"
-    if review.checked:
-        words += f" · hit rate {review.hits / review.checked:.0%} ({review.hits:,} changed)"
-    track = f'<div class="track"><div style="width: {flagged_reviewed / max(flagged, 1):.1%}"></div></div>'
-    return f'<div class="progress">{words}{track}</div>'

@@ -24,6 +24,12 @@ _DEFAULT_MODELS = {
     "neighbours": "Nearest neighbours",
     "mlp": "Neural network (MLP)",
 }
+_VERIFIED = {
+    "none": "None",
+    "test": "The test labels",
+    "rows": "Some training labels",
+    "all": "All: they are recorded facts",
+}
 
 
 def show(draft: Draft, *, key: str, button: str) -> None:
@@ -55,13 +61,15 @@ def show(draft: Draft, *, key: str, button: str) -> None:
         roles["classes"] = _pick_classes(draft, label, key)
     if is_kept and task == "classification" and label == current.label:
         draft = draft.with_positive(_pick_positive(draft, key))
+    draft, label_sources = _label_sources(draft, label, task, key)
     try:
         hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if is_kept else {}
         if draft.has_model and not draft.is_transformer:
             draft = _with_preprocessing(draft, key)
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
-                study_id = draft.with_hyperparameters(hyperparameters).keep_with(roles=roles, settings=settings)
+                draft = draft.with_hyperparameters(hyperparameters)
+                study_id = draft.keep_with(roles=roles, settings=settings, **label_sources)
             view_state.go_to_study(
                 study_id, "data" if is_kept else "overview", choices=metric_choice.choices() if is_kept else {}
             )
@@ -139,6 +147,42 @@ def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, A
                     role.capitalize(), columns, current=getattr(current, role), key=key, meaning=meaning
                 )
     return roles
+
+
+def _label_sources(draft: Draft, label: Hashable, task: str, key: str) -> tuple[Draft, dict[str, Any]]:
+    """The draft less what the user has taken away, and the arguments `verified` and `votes`."""
+    if task == "generation":
+        return draft, {}
+    definition, key = draft.definition, f"{key} {label}"
+    is_same = label == definition.roles.label
+    has_rows, has_votes = (is_same and one is not None for one in (definition.train.verified, definition.train.votes))
+    current = (is_same and definition.verified) or ("rows" if has_rows else "none")
+    with st.expander("Verified labels and annotators' votes"):
+        first, second = st.columns(2)
+        choice = first.selectbox(
+            "Verified",
+            list(_VERIFIED),
+            list(_VERIFIED).index(current),
+            format_func=_VERIFIED.__getitem__,
+            key=f"{key} verified",
+            help="Labels that are known to be right. The audit learns from them. If all are, as with sales or "
+            "defaults, none is called wrong.",
+        )
+        verified: Any = choice if choice in ("test", "all") else None
+        if choice == "rows":
+            title = f"{'Other' if has_rows else 'Their'} row ids, one on each line"
+            verified = first.file_uploader(title, ["txt", "csv"], key=f"{key} verified rows")
+            if verified is None and not has_rows:
+                first.caption("Without this file, no label counts as verified.")
+        else:
+            draft = draft.without("verified")
+        votes = None
+        if task == "classification":
+            meaning = "A table with a line for each vote, and the columns row, annotator and label."
+            votes = second.file_uploader("Votes", FILE_TYPES["table"], key=f"{key} votes", help=meaning)
+        if has_votes and votes is None and not second.checkbox("Keep the study's votes", True, key=f"{key} has votes"):
+            draft = draft.without("votes")
+    return draft, {"verified": verified, "votes": votes}
 
 
 def _default_model_settings(draft: Draft, key: str) -> dict[str, Any]:

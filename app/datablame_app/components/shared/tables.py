@@ -28,6 +28,8 @@ _FINDINGS = (
     "leverage",
     "residual",
     "chance wrong",
+    "surprise",
+    "consensus",
     "harm",
     "suggested",
     "in top ten",
@@ -165,12 +167,12 @@ def _our_columns(table: pd.DataFrame) -> list[Hashable]:
 
 
 def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, index_name: Hashable) -> dict[str, Any]:
-    index_title = str(index_name) if index_name in ("column", "method") else "row"
+    index_title = str(index_name) if index_name in ("column", "method", "annotator") else "row"
     config: dict[str, Any] = {"_index": st.column_config.Column(index_title, pinned=True)}
     for name in (*_FINDINGS, "confidence"):
         if name not in our_columns or name not in table or table[name].dtype.kind != "f":
             continue
-        if name in ("chance wrong", "in top ten"):
+        if name in ("chance wrong", "surprise", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
         else:
             config[name] = st.column_config.NumberColumn(format="%+.3g" if name == "score" else "%.3g")

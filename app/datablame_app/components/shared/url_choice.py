@@ -49,6 +49,14 @@ def one_of(label: str, options: Iterable[T], *, name: str, default: T | None = N
     return current
 
 
+def one_or_none(label: str, options: Iterable[T], *, name: str, **keywords: Any) -> T | None:
+    """A menu that starts empty, and can be emptied again."""
+    by_spelling = {str(option): option for option in options}
+    current = read(name, by_spelling.__getitem__, None)
+    st.selectbox(label, list(by_spelling.values()), index=None, **_bound(name, current), **keywords)
+    return current
+
+
 def some_of(label: str, options: Iterable[T], *, name: str, default: Iterable[T] = (), **keywords: Any) -> list[T]:
     by_spelling = {str(option): option for option in options}
     current = read(name, lambda linked: [by_spelling[item] for item in json.loads(linked)], list(default))
