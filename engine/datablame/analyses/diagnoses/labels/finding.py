@@ -9,7 +9,7 @@ from datablame import wording
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Relabel
 from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal, counts
-from datablame.analyses.diagnoses.labels import label_issues
+from datablame.analyses.diagnoses.labels import label_issues, review
 from datablame.analyses.diagnoses.rules import candidates, columns, search
 from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.context.study_context import StudyContext
@@ -31,6 +31,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear" if issues.can_judge else "unchecked", summary=issues.summary, badge="none flagged")
     count, total, in_training = len(flagged), len(data.labelled), issues.flagged[data.train_positions]
     lead = f"{count:,} of the {total:,} labels {'are' if count > 1 else 'is'} flagged as wrong."
+    if decided := int(review.Answers.of(data, review.history_of(context)).is_decided[flagged].sum()):
+        lead = f"{lead[:-1]}, and the review has dealt with {'all' if decided == count else f'{decided:,}'}."
     bars, rule = counts(("flagged", count), ("other labels", total - count)), ""
     for place in candidates.remembered(context, ("flags", in_training), lambda: _concentration(context, in_training)):
         rule, there, elsewhere = place.rule, in_training[place.rows], in_training[~place.rows]
@@ -40,6 +42,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
             Bar("elsewhere", elsewhere.mean(), wording.share(elsewhere.mean())),
         )
 
+    if issues.count.basis in ("verified", "sample"):
+        lead += f" In all, {issues.count.low:,} to {issues.count.high:,} are wrong."
     change, gain = Relabel(flagged, data.target_type.encode(issues.table["suggested"].iloc[flagged].tolist())), None
     if context.model.has(REFIT) and data.has_test and change.corrections(data).can_train(data):
         with suppress(ModelError):
