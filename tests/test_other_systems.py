@@ -23,7 +23,7 @@ from datablame.data.io.file_names import as_file_name
 from datablame.jobs import status
 from datablame.models.devices import choose_device
 from datablame.models.loading import openmp
-from datablame.parallel import local
+from datablame.parallel import pool
 from datablame.store import atomic_files, cache
 from datablame_app import cli
 from tests import examples
@@ -104,12 +104,12 @@ def test_show_waits_in_a_way_that_hears_ctrl_c_on_windows(monkeypatch):
 
 def test_a_worker_ends_with_its_parent_though_getppid_never_changes(monkeypatch):
     parent = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    monkeypatch.setattr(local, "os", Mock(getppid=lambda: parent.pid))
-    monkeypatch.setattr(local, "threading", Mock(Thread=lambda target, daemon: Mock(start=target)))
-    monkeypatch.setattr(local, "time", Mock(sleep=lambda _: parent.communicate()))
-    local._exit_with_parent(parent.pid)
+    monkeypatch.setattr(pool, "os", Mock(getppid=lambda: parent.pid))
+    monkeypatch.setattr(pool, "threading", Mock(Thread=lambda target, daemon: Mock(start=target)))
+    monkeypatch.setattr(pool, "time", Mock(sleep=lambda _: parent.communicate()))
+    pool._exit_with_parent(parent.pid)
     assert not psutil.pid_exists(parent.pid)
-    local.os._exit.assert_called_once()
+    pool.os._exit.assert_called_once()
 
 
 @pytest.mark.parametrize(

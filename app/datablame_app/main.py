@@ -4,7 +4,7 @@ import streamlit as st
 
 import datablame
 from datablame_app import engine_import, resources, view_state
-from datablame_app.components.shared import link_warnings, sidebar, text
+from datablame_app.components.shared import sidebar, text
 from datablame_app.views.registry import PAGES, START, Page
 
 
@@ -36,7 +36,7 @@ def show_frame(page: Page) -> None:
     if page.needs_study:
         study = view_state.open_study()
         sidebar.show_study(study)
-        link_warnings.show(study)
+        sidebar.show_link_warnings(study)
 
 
 assets = resources.folder("assets")

@@ -38,7 +38,7 @@ from datablame.context.study_context import StudyContext
 from datablame.data.column_roles import Roles, column_names
 from datablame.data.io import stored_outputs
 from datablame.data.io.loading import train_and_test
-from datablame.data.io.read_options import Header, Reading
+from datablame.data.io.source import Header, Reading
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError, choices
 from datablame.models.definition import ModelArguments, ModelSettings

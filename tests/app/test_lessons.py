@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from datablame_app.lessons import overlooked_row
-from datablame_app.lessons.least_median import least_median_line
 from datablame_app.lessons.moons import Moons
+from datablame_app.lessons.outliers import least_median_line
 
 
 def test_least_median_of_squares_is_the_best_minimax_line_and_ignores_40_percent():

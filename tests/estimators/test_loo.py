@@ -59,7 +59,7 @@ def test_a_failed_fit_gets_no_score_and_is_named():
 def test_one_and_two_workers_agree_on_a_model_with_no_seed(monkeypatch, tmp_path):
     train, test = examples.problem("numbers", rows=23)
     model = make_pipeline(StandardScaler(), RandomForestRegressor(3)).fit(*train)
-    monkeypatch.setattr("datablame.parallel.local._WORTH_STARTING_SECONDS", 0)
+    monkeypatch.setattr("datablame.parallel.pool._WORTH_STARTING_SECONDS", 0)
     values = []
     for workers in "12":
         monkeypatch.setenv("DATABLAME_WORKERS", workers)

@@ -211,7 +211,7 @@ def test_a_budget_returns_partial_values_with_errors():
 
 
 def test_the_number_of_workers_changes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("datablame.parallel.local._WORTH_STARTING_SECONDS", 0)
+    monkeypatch.setattr("datablame.parallel.pool._WORTH_STARTING_SECONDS", 0)
     found = []
     for workers in "12":
         monkeypatch.setenv("DATABLAME_WORKERS", workers)

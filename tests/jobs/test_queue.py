@@ -17,10 +17,9 @@ from datablame._service.memo import Memo
 from datablame.context import kept_studies
 from datablame.context.study_context import StudyContext
 from datablame.jobs import status
-from datablame.jobs.answers import Slot
 from datablame.jobs.queue import Queue
 from datablame.jobs.requests import InfluenceRequest, MetricsRequest, request_for
-from datablame.jobs.tasks import StudyTask
+from datablame.jobs.tasks import Slot, StudyTask
 from datablame.remarks import Remark, Remedy
 from tests import examples, processes
 from tests.oracles import refits

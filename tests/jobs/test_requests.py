@@ -5,8 +5,7 @@ from datablame import Study, progress
 from datablame.context import kept_studies
 from datablame.context.study_context import StudyContext
 from datablame.jobs import requests
-from datablame.jobs.answers import Slot
-from datablame.jobs.tasks import StudyTask
+from datablame.jobs.tasks import Slot, StudyTask
 from tests import examples, small_networks
 
 

@@ -10,9 +10,9 @@ from sklearn.linear_model import LinearRegression
 
 from datablame import Study
 from datablame.plots import lessons as plots
+from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components.shared import charts, text, url_choice
-from datablame_app.lessons.least_median import least_median_line
 
 POINTS = 40
 TRUE_SLOPE = 0.5
@@ -88,3 +88,19 @@ def show() -> None:
             "The breakdown point is the share of rows that can carry a fit off without bound. For least squares, "
             "one row is enough. The median ignores the worse half of the residuals, so it holds until half are bad."
         )
+
+
+# A line by least median of squares (Rousseeuw, "Least Median of Squares Regression", 1984).
+# It minimises the (⌊n/2⌋ + 1)-th smallest squared residual. The best line has the slope of some two points, and runs
+# through the middle of the narrowest band of that slope that holds so many, so trying every pair is exact.
+
+
+def least_median_line(x: Array, y: Array) -> tuple[float, float]:
+    """Slope and intercept. It takes n³ numbers, which suits a lesson."""
+    first, second = np.nonzero(x[:, None] < x)
+    slopes = (y[second] - y[first]) / (x[second] - x[first])
+    half = len(x) // 2
+    offsets = np.sort(y - slopes[:, None] * x, axis=1)
+    widths = offsets[:, half:] - offsets[:, : len(x) - half]
+    best, start = np.unravel_index(widths.argmin(), widths.shape)
+    return float(slopes[best]), float(offsets[best, start] + widths[best, start] / 2)

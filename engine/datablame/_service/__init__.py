@@ -21,8 +21,8 @@ from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
 from datablame.data.column_groups import groups_of
 from datablame.data.io.loading import as_source
-from datablame.data.io.read_options import Reading
 from datablame.data.io.result_files import table_file, writer_for
+from datablame.data.io.source import Reading
 from datablame.estimators.registry import ESTIMATORS
 from datablame.estimators.registry import find as find_estimator
 from datablame.jobs.requests import Request, Result

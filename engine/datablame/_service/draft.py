@@ -20,8 +20,7 @@ from datablame.data.column_roles import Roles
 from datablame.data.io import picture_folders, stored_outputs, table_files
 from datablame.data.io.file_names import as_file_name
 from datablame.data.io.loading import as_source, refuse_same_sheet
-from datablame.data.io.read_options import Header, Reading
-from datablame.data.io.source import Source
+from datablame.data.io.source import Header, Reading, Source
 from datablame.data.label_parsing import MAX_CLASSES
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError, StorageError

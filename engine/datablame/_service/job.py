@@ -10,11 +10,10 @@ from datablame._service.open_study import OpenStudy
 from datablame.errors import Error
 from datablame.estimators.shared import model_bank
 from datablame.jobs import status
-from datablame.jobs.answers import Slot
 from datablame.jobs.queue import SERVER_QUEUE
 from datablame.jobs.requests import Request
 from datablame.jobs.status import Status
-from datablame.jobs.tasks import StudyTask
+from datablame.jobs.tasks import Slot, StudyTask
 from datablame.models.loading import skops_files
 from datablame.store.cache import Cache
 from datablame.store.digest import code_version, digest

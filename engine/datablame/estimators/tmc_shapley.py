@@ -18,12 +18,14 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
+from datablame.data.rows import Dataset, Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared import orderings, retraining
 from datablame.estimators.shared.model_bank import Bank, Work, budget_option
-from datablame.models import baseline
-from datablame.models.capabilities import REFIT, SubsetLosses
+from datablame.models.capabilities import LINEAR_HEAD, REFIT, SubsetLosses
+from datablame.models.model import Model
 from datablame.numerics.arrays import Array
+from datablame.numerics.losses import Deviance
 from datablame.remarks import Remark
 from datablame.results import Unit
 
@@ -187,7 +189,7 @@ def _bank(problem: Problem, evaluation: orderings.Evaluation, *, tolerance: floa
             reduce=evaluation.reduce,
             shares=evaluation.shares,
             full_loss=float(losses_of(np.ones((1, row_count), bool))[0] @ evaluation.shares),
-            baseline_losses=baseline.losses(problem.model, problem.data, evaluation.rows),
+            baseline_losses=_constant_losses(problem.model, problem.data, evaluation.rows),
             tolerance=tolerance,
             max_length=max_length,
             batch_size=refit.together,
@@ -230,3 +232,18 @@ ESTIMATOR = Estimator(
     self_influence=partial(_scores, self_influence=True),
     anytime=True,
 )
+
+
+def _constant_losses(model: Model, data: Dataset, rows: Rows) -> Array:
+    """Of always answering the class frequencies or the mean, in the model's own loss. A margin is then zero."""
+    target_type = data.target_type
+    answer = target_type.baseline(data.train.labels, data.train.weights, rows.labels)
+    if model.loss_name == target_type.loss_name:
+        return answer.losses
+    if model.loss_name == "0/1 loss":
+        return target_type.errors(rows.labels, answer)
+    if model.loss_name.endswith("deviance"):
+        deviance = model.get(LINEAR_HEAD).measure if model.has(LINEAR_HEAD) else Deviance(1.0)
+        return deviance.value(np.log(answer.values)[:, None], rows.labels)
+    # Every margin loss is 1 at a margin of zero, and there is one margin for each output.
+    return np.full(len(rows), float(target_type.output_count))

@@ -1,5 +1,9 @@
-"""Matrix products through oneDNN, which on AMD processors is up to twice as fast as the library behind `@`."""
+"""Faster ways for torch to multiply and convolve on a CPU.
 
+Products go through oneDNN, which on AMD processors is up to twice as fast as the library behind `@`.
+"""
+
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -34,4 +38,24 @@ class FasterLinear(TorchFunctionMode):
             if rows.ndim >= weight.ndim == 2 and not (is_followed or rows.is_nested):
                 outputs = products(rows.flatten(0, -2), weight).unflatten(0, rows.shape[:-1])
                 return outputs if bias is None else outputs.add_(bias)
+        return func(*args, **(kwargs or {}))
+
+
+# Pictures kept with their channels innermost, on which a CPU convolves and pools several times as fast.
+
+
+_VIEWS = (Tensor.view, torch.ops.aten.view.default)
+
+
+class ChannelsLast(TorchFunctionMode):
+    """While this is entered, convolutions take and give that order. Shapes and values stay as they were."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv2d and args and args[0].ndim == 4 and args[0].stride(1) != 1:
+            reordered = args[0].permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format)
+            args = (reordered.permute(0, 3, 1, 2), *args[1:])
+        if func in _VIEWS:
+            with suppress(RuntimeError):  # A view that flattens the pictures needs them in their usual order.
+                return func(*args, **(kwargs or {}))
+            args = (args[0].contiguous(), *args[1:])
         return func(*args, **(kwargs or {}))

@@ -15,9 +15,7 @@ from scipy import sparse
 
 from datablame import remarks
 from datablame.data import limits
-from datablame.data.io.original_file import OriginalFile, snapshot
-from datablame.data.io.read_options import Reading
-from datablame.data.io.source import SIDE_TABLES, Source
+from datablame.data.io.source import SIDE_TABLES, OriginalFile, Reading, Source, snapshot
 
 _GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from datablame import DataError, OptionError, Study
-from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Reading
 from datablame.data.io.table_files import read_table
 
 RANDOM = np.random.default_rng(0)

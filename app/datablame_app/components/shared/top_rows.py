@@ -9,7 +9,7 @@ import streamlit as st
 
 from datablame import Influence
 from datablame._service import OpenStudy
-from datablame.plots import ranking, style
+from datablame.plots import row_scatter, style
 from datablame.plots.style import Array
 from datablame.results import highest_positive
 from datablame_app import view_state
@@ -64,7 +64,7 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, to_
         )
         is_charted = url_choice.toggle("Show the whole ranking", name="explain.all")
     if is_charted:
-        chart = ranking.ranked(scores, stderr, unit=influence.unit, rows=charts.rows_of(study))
+        chart = row_scatter.ranked(scores, stderr, unit=influence.unit, rows=charts.rows_of(study))
         charts.selectable(chart, "All training rows by score")
         st.caption(charts.SELECTION_HINT)
     charts.selected_rows(study, findings)

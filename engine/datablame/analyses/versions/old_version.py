@@ -16,8 +16,7 @@ from datablame.data import media, number_parsing, written_cells
 from datablame.data.column_roles import find_column
 from datablame.data.dates import as_dates
 from datablame.data.io.loading import as_source
-from datablame.data.io.read_options import Reading
-from datablame.data.io.source import Source
+from datablame.data.io.source import Reading, Source
 from datablame.data.io.table_files import sheet_names
 from datablame.data.rows import Dataset
 from datablame.data.text_cells import as_known, comparison_key, is_text

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TextIO
 
 from datablame.data import limits, number_parsing
 from datablame.data.io import header_detection
-from datablame.data.io.read_options import Header
+from datablame.data.io.source import Header
 from datablame.errors import DataError, listing
 from datablame.remarks import Remark, Remedy
 

@@ -13,9 +13,7 @@ from datablame.data import limits, pictures
 from datablame.data.io import datasets, encodings, npz, picture_folders
 from datablame.data.io.file_names import as_file_name
 from datablame.data.io.folder_or_zip import FolderOrZip, open_folder_or_zip
-from datablame.data.io.original_file import snapshot
-from datablame.data.io.read_options import Reading
-from datablame.data.io.source import TEST, TRAIN, Source
+from datablame.data.io.source import TEST, TRAIN, Reading, Source, snapshot
 from datablame.data.io.table_files import LISTING_SUFFIXES, read_table
 from datablame.data.io.xy_pairs import from_pair, with_label_column
 from datablame.errors import DataError, Error, OptionError, listing

@@ -1,14 +1,96 @@
-"""The user's input as it was loaded, before its columns are given roles."""
+"""The user's input as it was loaded, before its columns are given roles: how it was read, its file and its tables."""
 
-from collections.abc import Hashable
+import hashlib
+import io
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from numbers import Integral
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias
 
 import pandas as pd
 
-from datablame.data.io.original_file import OriginalFile
 from datablame.data.rows import Positions, take
-from datablame.remarks import Remark
+from datablame.errors import OptionError, StorageError
+from datablame.remarks import Remark, Remedy
+
+Header: TypeAlias = int | bool | Literal["infer"] | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    sheet: str | None = None
+    header: Header = "infer"
+    """The number of lines above the header, True if there is one somewhere, or None or False if there is none."""
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sheet, str | None):
+            raise OptionError(f"A sheet is chosen by its name, and {self.sheet!r} is not text; give the name.")
+        is_count = isinstance(self.header, Integral) and int(self.header) >= 0
+        is_infer = isinstance(self.header, str) and self.header == "infer"
+        if not (is_count or is_infer or self.header is None):
+            raise OptionError(
+                f"header is {self.header!r}; give the number of lines above the header, or ",
+                Remedy("header", None),
+                " if the file has none.",
+            )
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
+                raise OptionError(
+                    f"There is no encoding {self.encoding!r}; give one such as 'utf-8', 'cp1252' or 'shift_jis'."
+                ) from None
+
+
+@dataclass(frozen=True)
+class OriginalFile:
+    checksum: str
+    copy_to: Callable[[IO[bytes]], None] = field(compare=False)
+    reading: Reading
+
+    def stream(self) -> io.BytesIO:
+        content = io.BytesIO()
+        self.copy_to(content)
+        content.seek(0)
+        return content
+
+    def is_at(self, path: Path) -> bool:
+        """Whether the file at `path` has this very content."""
+        try:
+            with path.open("rb") as stream:
+                return _checksum(stream) == self.checksum
+        except OSError:
+            return False
+
+
+def snapshot(source: IO[bytes], reading: Reading) -> OriginalFile:
+    """A private copy in a nameless file, which takes no memory and goes when the process does."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    lock = threading.Lock()
+    try:
+        shutil.copyfileobj(source, copy)
+        copy.seek(0)
+    except OSError as error:
+        raise StorageError(f"The data could not be copied ({error.strerror}); free some disk space.") from error
+
+    def copy_to(target: IO[bytes]) -> None:
+        with lock:
+            copy.seek(0)
+            shutil.copyfileobj(copy, target)
+
+    weakref.finalize(copy_to, copy.close)
+    return OriginalFile(_checksum(copy), copy_to, reading)
+
+
+def _checksum(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
 
 TRAIN, TEST = "training data", "test data"
 """How messages name the two inputs."""

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.data import vector_columns
-from datablame.data.io.read_options import Reading
-from datablame.data.io.source import TEST, TRAIN, Source
+from datablame.data.io.source import TEST, TRAIN, Reading, Source
 from datablame.data.io.table_files import read_table
 from datablame.errors import DataError, Error, OptionError, first_line
 

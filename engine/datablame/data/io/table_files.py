@@ -18,8 +18,7 @@ from pyarrow import parquet
 from datablame.data import limits
 from datablame.data.io import arff_files, delimited
 from datablame.data.io.delimited_layout import layout_of
-from datablame.data.io.read_options import Reading
-from datablame.data.io.source import TEST, TRAIN
+from datablame.data.io.source import TEST, TRAIN, Reading
 from datablame.errors import DataError, Error, choices, first_line
 from datablame.remarks import Remark, Remedy
 

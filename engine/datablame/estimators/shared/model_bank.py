@@ -15,7 +15,7 @@ from typing import Any
 
 from datablame import progress
 from datablame.estimators.declaration import Problem, option
-from datablame.parallel.local import Local
+from datablame.parallel.pool import Local
 from datablame.store.cache import Cache, Entry
 
 Work = Callable[[int], Mapping[str, Any]]

@@ -12,7 +12,7 @@ from datablame.estimators.shared import halves, retraining
 from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.model import MODEL_ON_OTHER_ROWS
 from datablame.numerics.arrays import Array
-from datablame.parallel.local import Local
+from datablame.parallel.pool import Local
 from datablame.remarks import Remark
 from datablame.results import Unit
 

@@ -9,8 +9,7 @@ from sklearn.ensemble import StackingClassifier, StackingRegressor, VotingClassi
 
 from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
 from datablame.numerics.arrays import Array
-from datablame.numerics.kernels.ensembles import EnsembleMachine
-from datablame.numerics.kernels.machine import Fits, Machine
+from datablame.numerics.kernels.machine import EnsembleMachine, Fits, Machine
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,167 @@
 """What kernels add to any scikit-learn model: the leaf kernel if it is made of trees, else one of its own kind."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache as once
+from functools import cached_property
+from typing import Any
 
+import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
+
+from datablame.data.rows import Rows, take
+from datablame.models.boosters.registry import head_of
 from datablame.models.capabilities import LEAF_KERNEL, MODEL_KERNEL
+from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.family import Family
-from datablame.models.kernels.head_kernel import HeadKernel
+from datablame.models.kernels import ensembles, other_models, tree_models
+from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
+from datablame.models.kernels.tree_models import TreeReader
+from datablame.models.machine_scores import LabelColumns, MachineScores
 from datablame.models.model import Gated, Model
-from datablame.models.pipeline.bound import PIPELINE
+from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
+from datablame.models.pipeline.parts import quietly, resamples
+from datablame.models.pipeline.trainer import Trainer
+from datablame.numerics.arrays import Array
+from datablame.numerics.kernels.machine import Fits
+from datablame.progress import expect
+
+
+def _reader_for(head: FittedHead) -> KernelReader:
+    """Every kernel reader, in the order in which they are tried."""
+    return (
+        tree_models.reader_for(head)
+        or other_models.support_vector_reader(head)
+        or other_models.neighbours_reader(head)
+        or other_models.naive_bayes_reader(head)
+        or ensembles.reader_for(head, _reader_for)
+        or other_models.smooth_reader(head)
+    )
+
+
+class HeadKernel:
+    """A pipeline's head as a `Kernel`: reading it and its refits."""
+
+    def __init__(self, pipeline: BoundPipeline) -> None:
+        self._pipeline, self._parts, self._data = pipeline, pipeline.parts, pipeline.data
+        self.cache = pipeline.cache
+        with quietly():
+            self._reader = _reader_for(self._head_on(self._data.train.take(np.arange(1))))
+        self.name = self._reader.name
+        self.tree_count = self._reader.tree_count
+        self.gains_from_refits = self._reader.gains_from_refits
+        self.has_leaves = isinstance(self._reader, TreeReader)
+
+    def of_model(self) -> MachineScores:
+        return self._of_model
+
+    def subset_fits(self) -> SubsetFits:
+        refit = self._pipeline.refit
+        features = refit.after_frozen_steps(self._data.both)
+        train = self._data.train
+        return _SubsetReadings(refit.trainer, self._reader, features, labels=train.labels, weights=train.weights)
+
+    def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> MachineScores:
+        readings = [
+            {name.removeprefix(f"{fit} "): array for name, array in block.items() if name.startswith(f"{fit} ")}
+            for block in blocks
+            for fit in range(len(block["kept"]))
+        ]
+        return self._scores(readings, kept=np.concatenate([block["kept"] for block in blocks]))
+
+    def leaves_kept(self, target: Rows, row: Rows, variants: Rows) -> Array:
+        with quietly():
+            target_leaves = self._leaves(target)[0]
+            is_shared = self._leaves(row)[0] == target_leaves
+            leaf_sizes = (self._sample_leaves == target_leaves).sum(axis=0)
+            return np.asarray((self._leaves(variants) == target_leaves) @ (is_shared / (leaf_sizes + 1)))
+
+    @cached_property
+    def _sample_leaves(self) -> Array:
+        """Of enough training rows to tell large leaves from small ones."""
+        train = self._data.train
+        return self._leaves(train.take(np.arange(0, len(train), len(train) // 5000 + 1)))
+
+    def _leaves(self, rows: Rows) -> Array:
+        members = self._head_on(rows).unwrapped()
+        return np.hstack([tree_models.leaves_of(member.estimator, member.features) for member in members])
+
+    @cached_property
+    def _of_model(self) -> MachineScores:
+        def read() -> dict[str, Array]:
+            expect("Reading the model", 1e-7 * len(self._data.train) * max(self.tree_count, 100))
+            with quietly():
+                return self._reader.read(self._head)
+
+        return self._scores([self.cache.remember("kernel reading", read)], kept=None)
+
+    @cached_property
+    def _head(self) -> FittedHead:
+        return self._head_on(self._data.both)
+
+    def _head_on(self, rows: Rows) -> FittedHead:
+        output_count = max(len(self._data.classes), 1)
+        return FittedHead(
+            estimator=self._parts.head,
+            features=self._parts.transform(rows.features),
+            fitted_on=np.ones(len(self._data.train), bool),
+            class_positions=np.arange(output_count),
+            output_count=output_count,
+        )
+
+    def _scores(self, readings: Sequence[Reading], kept: Array | None) -> MachineScores:
+        train = self._data.train
+        targets = LabelColumns(len(self._data.classes), self._parts.label_transform)
+        fits = Fits(targets.of(train.labels), self._weights, [reading["outputs"] for reading in readings], kept)
+        # The leaves are all that a tree model's machine needs, so a cached reading spares the preprocessing.
+        head = self._head_on(train.take(np.arange(1))) if self.has_leaves else self._head
+        with quietly():
+            machine = self._reader.machine(head, fits, readings)
+        return MachineScores(machine, targets, train.labels, first_target=len(train) if self._data.has_test else 0)
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Sample weights times class weights. Resampling is taken to balance the classes, as it does by default."""
+        train = self._data.train
+        if not len(self._data.classes):
+            return train.weights
+        if any(map(resamples, self._parts.steps)):
+            return np.asarray(train.weights * compute_sample_weight("balanced", train.labels))
+        estimator = self._head_on(train.take(np.arange(1))).unwrapped()[0].estimator
+        if len(getattr(estimator, "classes_", ())) != len(self._data.classes):
+            return train.weights
+        return np.asarray(train.weights * head_of(estimator).class_factors(train.labels, train.weights)[train.labels])
+
+
+@dataclass(frozen=True, eq=False)
+class _SubsetReadings:
+    trainer: Trainer
+    reader: KernelReader
+    features: Any
+    """Of all rows, after the steps that are not fitted again."""
+    labels: Array
+    weights: Array
+
+    def __call__(self, masks: Array, seeds: Sequence[int]) -> dict[str, Array]:
+        return {
+            f"{fit} {name}": array
+            for fit, (mask, seed) in enumerate(zip(masks, seeds, strict=True))
+            for name, array in self._read(mask, seed).items()
+        }
+
+    def _read(self, mask: Array, seed: int) -> dict[str, Array]:
+        kept = np.flatnonzero(mask)
+        trainer = replace(self.trainer, seed=seed, reseed=True)
+        fitted = trainer.fit(take(self.features, kept), self.labels[kept], self.weights[kept])
+        head = FittedHead(
+            estimator=fitted.parts.head,
+            features=fitted.parts.transform(self.features),
+            fitted_on=mask,
+            class_positions=np.arange(1) if fitted.seen_classes is None else fitted.seen_classes,
+            output_count=1 if trainer.class_names is None else len(trainer.class_names),
+        )
+        with quietly():
+            return self.reader.read(head)
 
 
 def _extend(model: Model) -> Model:

@@ -20,11 +20,11 @@ from datablame.data.rows import Dataset, Rows
 from datablame.errors import DataError, Error
 from datablame.models import private_names
 from datablame.models.boosters.registry import head_of
-from datablame.models.pipeline.blueprint import frozen_models
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS, quietly, resamples
 from datablame.models.pipeline.refit import PipelineRefitter
 from datablame.models.pipeline.regressor_scorer import RegressorScorer
 from datablame.models.pipeline.scorers import FittedPipeline
+from datablame.models.pipeline.trainer import frozen_models
 from datablame.progress import expect
 from datablame.remarks import Part, Remark, Remedy
 

@@ -16,11 +16,10 @@ from sklearn.utils.validation import has_fit_parameter
 from datablame.data.rows import Rows, take
 from datablame.models.boosters.head import Booster, classes_of
 from datablame.models.boosters.registry import head_of
-from datablame.models.pipeline.blueprint import Blueprint
 from datablame.models.pipeline.parts import Parts, quietly, resamples
 from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer, scorer_for
 from datablame.models.pipeline.supervised_steps import split_for_refit
-from datablame.models.pipeline.trainer import Trainer
+from datablame.models.pipeline.trainer import Blueprint, Trainer
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
 from datablame.store.cache import Cache

@@ -7,24 +7,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from datablame.data.rows import Dataset, Expectations
+from datablame.data.rows import Dataset, Expectations, Rows
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
 from datablame.models import private_names, traversal
-from datablame.models.boosters.registry import head_of, heads_within
+from datablame.models.boosters.registry import FORESTS, LIBRARIES, head_of, heads_within
 from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
+from datablame.models.default_encoding import encodable, is_finite, make_encoder
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
 from datablame.models.loading import library_versions, skops_files
 from datablame.models.model import Model, Size
 from datablame.models.pipeline import fewer_columns, input_forms, inputs, recorded_weights
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
-from datablame.models.pipeline.parts import Parts, resamples, take_apart
+from datablame.models.pipeline.parts import Parts, quietly, resamples, take_apart
 from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
 from datablame.models.sklearn import default_models, fit_check
-from datablame.models.sklearn.embedding import PipelineEmbedding
+from datablame.numerics.arrays import Matrix, as_matrix
 from datablame.progress import expect
 from datablame.store.cache import Cache
 
@@ -150,6 +152,47 @@ def _as_model(pipeline: BoundPipeline) -> Model:
         reseeded=reseeded,
         weighs_classes=bool(len(pipeline.data.classes)) and _weighs_classes(pipeline.parts),
     )
+
+
+# Rows as the head of a scikit-learn model sees them.
+
+
+_TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", *LIBRARIES)
+
+
+class PipelineEmbedding:
+    """In a forest, rows are as near as the number of leaves that they share.
+
+    Other trees ignore scale and take text and gaps, so their features get the default encoding as well.
+    """
+
+    def __init__(self, parts: Parts, train: Rows) -> None:
+        self._parts = parts
+        self._encoder = None
+        if isinstance(parts.head, FORESTS):
+            return
+        features = parts.transform(train.features)
+        if type(parts.head).__module__.startswith(_TREE_MODULES) or not is_finite(features):
+            with quietly():
+                table = encodable(features)
+                self._encoder = make_encoder(table).fit(table)
+
+    def embed(self, rows: Rows) -> Matrix:
+        features = self._parts.transform(rows.features)
+        with quietly():
+            if isinstance(self._parts.head, FORESTS):
+                return _one_hot_leaves(self._parts.head, features)
+            if self._encoder is not None:
+                features = self._encoder.transform(encodable(features))
+            return as_matrix(features)
+
+
+def _one_hot_leaves(forest: Any, features: Any) -> Matrix:
+    """(rows, nodes of all trees), with a 1 for the row's leaf in each tree."""
+    offsets = np.cumsum([0, *(tree.tree_.node_count for tree in forest.estimators_)])
+    columns = forest.apply(features) + offsets[:-1]
+    row_starts = np.arange(0, columns.size + 1, columns.shape[1])
+    return sparse.csr_matrix((np.ones(columns.size), columns.ravel(), row_starts), (len(columns), offsets[-1]))
 
 
 SKLEARN = Family(adapter=SklearnAdapter())

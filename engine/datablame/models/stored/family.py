@@ -10,7 +10,7 @@ import numpy as np
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset, Expectations, Rows
 from datablame.errors import UnavailableError
-from datablame.models import smooth_kernel
+from datablame.models import machine_scores
 from datablame.models.capabilities import (
     EMBEDDING,
     GRADIENTS,
@@ -94,7 +94,7 @@ class _StoredKernel:
         outputs = np.concatenate([_StoredPredictor().predict(rows).outputs for rows in parts])
         columns = LabelColumns(len(data.classes), transform=None)
         features = np.concatenate([self._points.embed(rows) for rows in parts])
-        machine = smooth_kernel.machine(
+        machine = machine_scores.smooth_machine(
             features, Fits(columns.of(train.labels), train.weights, [outputs]), is_linear=False
         )
         return MachineScores(machine, columns, train.labels, first_target=len(train) if data.has_test else 0)

@@ -108,9 +108,9 @@ def _convert(request: ConversionRequest) -> LoadedModel:
                 "checkpoints, architecture and activation describe a PyTorch network; give one, or leave them out."
             )
         return loaded
-    from datablame.models.torch.loading import architecture, copying, weights
+    from datablame.models.torch.loading import copying, weights
 
-    net = architecture.as_network(
+    net = weights.as_network(
         loaded.model, architecture=arguments.architecture, activation=arguments.activation, trust=request.trust
     )
     if arguments.parameters is not None:

@@ -14,8 +14,7 @@ from datablame.models.devices import has_double_precision
 from datablame.models.torch import output_activations
 from datablame.models.torch.tasks.protocol import Batch, Task, index_batch
 from datablame.models.torch.tasks.registry import candidate_tasks
-from datablame.numerics.channels_last import ChannelsLast
-from datablame.numerics.matrix_products import FasterLinear
+from datablame.numerics.matrix_products import ChannelsLast, FasterLinear
 
 DOUBLE_UP_TO = 20_000
 """Networks with no more parameters than this run in double precision, where it costs next to nothing."""

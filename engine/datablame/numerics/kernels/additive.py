@@ -14,8 +14,7 @@ from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import machine
 from datablame.numerics.kernels.leaf_smoother import LeafSmoother
 from datablame.numerics.kernels.leaves import LeafKernel
-from datablame.numerics.kernels.machine import Fits
-from datablame.numerics.kernels.smoothers import FeatureSmoother, Smoother
+from datablame.numerics.kernels.machine import FeatureSmoother, Fits, Smoother
 
 _LEAST_CURVATURE = 0.03
 """Added to p (1 − p), since a confident model still moves when rows go."""

@@ -9,8 +9,7 @@ from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import machine
 from datablame.numerics.kernels.leaf_smoother import LeafSmoother
 from datablame.numerics.kernels.leaves import LeafKernel, PlainSmoother
-from datablame.numerics.kernels.machine import Fits
-from datablame.numerics.kernels.smoothers import Smoother
+from datablame.numerics.kernels.machine import Fits, Smoother
 
 _POOLED_FOREST_DAMPING = 0.5
 """Tuned: `benchmarks.faithfulness` would show a change."""

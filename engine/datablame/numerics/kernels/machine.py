@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import linalg
 
 from datablame.numerics.arrays import Array
 
@@ -66,3 +67,58 @@ def through_softmax(probabilities: Array, wanted: Array) -> Array:
     """From a direction in the probabilities to one in the logits. For the log loss that gives y − p."""
     scaled = np.maximum(probabilities, TINY_PROBABILITY) * wanted
     return np.asarray(scaled - probabilities * scaled.sum(axis=1, keepdims=True))
+
+
+# The weight that a kernel ridge fit gives each training row in a prediction: k* (μI + W K)⁻¹.
+
+
+class Smoother(Protocol):
+    has_exact_self_weights: bool
+
+    def weights(self, rows: Array, mix: Array | None = None) -> Array:
+        """(rows, training rows). With `mix` (m, rows), those m combinations of them, at the cost of m rows."""
+
+    def self_weights(self) -> Array:
+        """Each training row's weight in its own prediction."""
+
+
+class FeatureSmoother:
+    """For K = Φ Φᵀ with a few hundred dense features. One Cholesky factor serves every target."""
+
+    has_exact_self_weights = True
+
+    def __init__(self, features: Array, curvatures: Array, damping: float) -> None:
+        self._features, self._train = features, features[: len(curvatures)]
+        gram = self._train.T @ (self._train * curvatures[:, None])
+        self._factor = linalg.cho_factor(gram + damping * np.eye(len(gram)))
+
+    def weights(self, rows: Array, mix: Array | None = None) -> Array:
+        features = self._features[rows] if mix is None else mix @ self._features[rows]
+        return np.asarray(linalg.cho_solve(self._factor, features.T).T @ self._train.T)
+
+    def self_weights(self) -> Array:
+        return np.asarray(np.einsum("if,fi->i", self._train, linalg.cho_solve(self._factor, self._train.T)))
+
+
+class EnsembleMachine:
+    """Voting and stacking: the chain rule through the top, and then each member's own machine."""
+
+    def __init__(self, fits: Fits, members: Sequence[Machine], slopes: Sequence[Array], *, has_logits: bool) -> None:
+        """`slopes` has each member's derivative (outputs, outputs) of the top's outputs or logits in its own."""
+        self.outputs, self._members, self._slopes, self._has_logits = fits.mean_outputs(), members, slopes, has_logits
+        self.has_exact_self_effects = all(member.has_exact_self_effects for member in members)
+
+    def wanted_change(self, rows: Array, labels: Array) -> Array:
+        return wanted_change(self.outputs[rows], labels)
+
+    def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
+        if self._has_logits:
+            wanted = through_softmax(self.outputs[rows], wanted)
+        parts = zip(self._members, self._slopes, strict=True)
+        return np.asarray(np.sum([member.effects(rows, wanted @ slope, joint) for member, slope in parts], axis=0))
+
+    def self_effects(self, wanted: Array) -> Array:
+        if self._has_logits:
+            wanted = through_softmax(self.outputs[: len(wanted)], wanted)
+        parts = zip(self._members, self._slopes, strict=True)
+        return np.asarray(np.sum([member.self_effects(wanted @ slope) for member, slope in parts], axis=0))

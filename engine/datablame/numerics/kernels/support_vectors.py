@@ -8,8 +8,7 @@ from scipy.special import softmax
 
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import machine
-from datablame.numerics.kernels.machine import Fits
-from datablame.numerics.kernels.smoothers import FeatureSmoother
+from datablame.numerics.kernels.machine import FeatureSmoother, Fits
 
 _DAMPING_TIMES_C = 1.5
 """A machine's penalty goes as 1 / C. The factor is tuned: `benchmarks.faithfulness` would show a change."""

@@ -28,7 +28,7 @@ from datablame import OptionError, Study
 from datablame.data.io.corrections import corrected_file
 from datablame.data.io.corrections.edits import Edits, SameAs
 from datablame.data.io.loading import as_source
-from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Reading
 
 PEOPLE = pd.DataFrame(
     {

@@ -11,8 +11,7 @@ from datablame.data.io.corrections import binary_files, from_scratch, text_files
 from datablame.data.io.corrections.edits import Edits, edited_source, record_numbers
 from datablame.data.io.corrections.parquet_file import edit_parquet
 from datablame.data.io.delimited_layout import layout_of
-from datablame.data.io.original_file import snapshot
-from datablame.data.io.source import Source
+from datablame.data.io.source import Source, snapshot
 from datablame.errors import OptionError
 from datablame.remarks import Remark
 

@@ -12,7 +12,7 @@ from typing import IO, Any, TextIO
 from datablame.data.io import arff_files, delimited, table_files
 from datablame.data.io.corrections.edits import Edits, record_numbers
 from datablame.data.io.delimited_layout import Layout, layout_of
-from datablame.data.io.read_options import Reading
+from datablame.data.io.source import Reading
 from datablame.errors import DataError
 from datablame.remarks import Remedy
 

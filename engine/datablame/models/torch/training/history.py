@@ -25,8 +25,8 @@ from datablame.models.torch.initialization import fresh_state
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network, as_array
 from datablame.models.torch.network_gradients import NetworkGradients
-from datablame.models.torch.training import hypergradients, stacked_training
-from datablame.models.torch.training.run import Run
+from datablame.models.torch.training import stacked_training
+from datablame.models.torch.training.run import Run, exact_hypergradients, hessian_free_steps
 from datablame.numerics.arrays import Array
 from datablame.numerics.iterative_solvers import largest_eigenvalue
 from datablame.remarks import Remark
@@ -170,12 +170,12 @@ class Training:
         blocks = []
         for part, vectors in self.final.target_vectors(rows, shares, copies=32):
             targets_left = len(rows) - part.start if shares is None else 1
-            block = as_array(hypergradients.exact(self.run, vectors, self.hypergradient_seconds(targets_left)))
+            block = as_array(exact_hypergradients(self.run, vectors, self.hypergradient_seconds(targets_left)))
             blocks.append(block[:, part].diagonal().copy() if targets is None else block)
         return np.concatenate(blocks)
 
     def hessian_free_hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
-        steps = hypergradients.hessian_free(self.run, self.final)
+        steps = hessian_free_steps(self.run, self.final)
         return gradient_dots.over_steps(self.network, steps, targets=self._encoded(targets), shares=shares)
 
     def hypergradient_seconds(self, target_count: int) -> float:
