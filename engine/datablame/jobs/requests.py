@@ -18,6 +18,7 @@ from datablame.analyses.checks.comparison import Comparison
 from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.verify import verify
+from datablame.analyses.columns.histogram import histogram
 from datablame.analyses.diagnoses.causes.causes import causes
 from datablame.analyses.diagnoses.causes.groups import By, Groups, group_influence
 from datablame.analyses.diagnoses.finding import Finding
@@ -31,6 +32,7 @@ from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.overview import findings
+from datablame.analyses.overview.column_table import column_table
 from datablame.analyses.performance.performance_tables import Metrics, measured, predictions_table
 from datablame.analyses.versions.diff import Diff, diff
 from datablame.context import kept_studies, measures
@@ -135,6 +137,8 @@ PredictionsRequest = request_for(predictions_table)
 ExpectedInfluenceRequest = request_for(expected_influence)
 CooksDistanceRequest = request_for(cooks_distance)
 ParameterChangeRequest = request_for(parameter_change)
+ColumnsRequest = request_for(column_table, "Columns")
+HistogramRequest = request_for(histogram)
 MapRequest = request_for(row_map)
 CausesRequest = request_for(causes, "Causes")
 WeakSlicesRequest = request_for(weak_slices)

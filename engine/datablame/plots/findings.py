@@ -19,7 +19,7 @@ def card_bars(lines: Sequence[Any]) -> Figure:
     low, high = min(bars["value"].min(), 0), max(bars["value"].max(), 0)
     margin = {"l": 0, "r": 0, "t": 0, "b": 0}
     figure = style.empty_figure(height=26 * len(bars) + 10, margin=margin, barmode="overlay")
-    _add_bands(figure, bars.index, (1.3 * low, high + 0.3 * (high - low)), chosen=None)
+    add_bands(figure, bars.index, (1.3 * low, high + 0.3 * (high - low)), chosen=None)
     figure.add_bar(
         x=bars["value"],
         orientation="h",
@@ -67,7 +67,7 @@ def _interval_bars(
     low, high = (values - below).min(initial=0), (values + above).max(initial=0)
     room = 0.05 * (high - low) or 0.01
     figure = style.empty_figure(height=70 + 44 * len(values), barmode="overlay")
-    _add_bands(figure, names, (low - room, high + room), chosen=chosen)
+    add_bands(figure, names, (low - room, high + room), chosen=chosen)
     figure.add_bar(
         x=values,
         orientation="h",
@@ -79,7 +79,7 @@ def _interval_bars(
     return figure.update_xaxes(zeroline=True)
 
 
-def _add_bands(figure: Figure, names: Any, span: tuple[float, float], *, chosen: int | None) -> None:
+def add_bands(figure: Figure, names: Any, span: tuple[float, float], *, chosen: int | None) -> None:
     """A named band behind each bar takes the clicks, however short the bar is."""
     positions = np.arange(len(names))
     figure.add_bar(

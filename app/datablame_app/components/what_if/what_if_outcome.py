@@ -53,7 +53,7 @@ def pick_change(study: OpenStudy, positions: Array) -> dict[str, Any]:
     return {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
 
 
-def show_verdict(study: OpenStudy, change: dict[str, Any], target: int) -> Trial:
+def show_verdict(study: OpenStudy, change: dict[str, Any], target: int | None) -> Trial:
     arguments = change | {"measure": metric_choice.current(study), **metric_choice.linked_gap(study)}
     try:
         trial = Trial(arguments, _best_outcome(study, arguments))
@@ -63,7 +63,8 @@ def show_verdict(study: OpenStudy, change: dict[str, Any], target: int) -> Trial
     if trial.outcome is not None:
         if trial.gain is not None:
             gain.show(trial.gain)
-        st.markdown(_effect_on_target(study, target, trial.outcome.table))
+        if target is not None:
+            st.markdown(_effect_on_target(study, target, trial.outcome.table))
         if change.keys() & {"drop", "relabel"}:
             _save_button(study, change)
     return trial

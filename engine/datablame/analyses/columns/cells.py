@@ -1,9 +1,9 @@
 """The label and the columns that reach the model, as the user wrote them and as numbers or text."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -72,7 +72,20 @@ class Cells:
         return {column.name: column for column in (*self.features, self.label)}
 
 
-def of_study(context: StudyContext) -> Cells:
+def spelled(values: Sequence[Any]) -> str:
+    """Years get no thousands separator, and dates no midnight."""
+
+    def one(value: Any) -> str:
+        if not isinstance(value, int | float):
+            return str(value).removesuffix(" 00:00:00")
+        return f"{value:,.10g}" if abs(value) >= 10_000 else f"{value:.6g}"
+
+    more = f" and {len(values) - 3:,} more" if len(values) > 3 else ""
+    return ", ".join(map(one, values[:3])) + more
+
+
+def of_study(context: StudyContext, only: Hashable = None) -> Cells:
+    """With the label, and every feature or `only` that one."""
     data, definition = context.raw_rows, context.definition
     parts = [(definition.train, data.labelled), *([(definition.test, data.targets)] if definition.test else [])]
 
@@ -92,7 +105,13 @@ def of_study(context: StudyContext) -> Cells:
     else:
         targets = len(data.labelled) + np.arange(len(data.targets))
     label = Column.of(data.label, decoded, is_category=data.task != "regression")
-    return Cells(list(map(read, positions)), label, len(data.labelled), data.train_positions, targets)
+    return Cells(
+        [read(name) for name in positions if only is None or name == only],
+        label,
+        len(data.labelled),
+        data.train_positions,
+        targets,
+    )
 
 
 def feature_columns(context: StudyContext) -> dict[Hashable, list[int]]:

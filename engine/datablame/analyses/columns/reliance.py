@@ -14,10 +14,10 @@ import pandas as pd
 from datablame.analyses.changes import column_edits, refits
 from datablame.analyses.changes.change import DropColumns
 from datablame.analyses.columns.cells import feature_columns
-from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.errors import UnavailableError
+from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.progress import track
 
@@ -38,7 +38,7 @@ def loss_without(context: StudyContext, metric: Sliced, name: Hashable) -> float
     """How much worse the metric is on all the targets once the model is fitted again without the column."""
     before, after = (refits.refitted(context, DropColumns(names), seeds=1).first for names in ([], [name]))
     targets = context.model_inputs.targets
-    return measures.sign(metric) * (metric.value(targets, before) - metric.value(targets, after))
+    return sign(metric) * (metric.value(targets, before) - metric.value(targets, after))
 
 
 def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable]) -> Any:
@@ -50,7 +50,7 @@ def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable]) -> A
     positions = column_edits.features_of(context, names, rows.features)
 
     def value(predictions: Predictions) -> float:
-        return measures.sign(metric) * metric.metric.value(rows, predictions)
+        return sign(metric) * metric.metric.value(rows, predictions)
 
     def loss(block: Sequence[int]) -> float:
         features, moved = rows.features.copy(), [place for one in block for place in positions[names[one]]]

@@ -4,11 +4,13 @@ from datablame.analyses.diagnoses import drift, rows, slices
 from datablame.analyses.diagnoses.causes import causes
 from datablame.analyses.diagnoses.labels import finding as labels
 from datablame.analyses.diagnoses.leaks import finding as leaks
+from datablame.analyses.diagnoses.values import finding as values
 
 DIAGNOSES = {
     diagnosis.kind: diagnosis
     for diagnosis in (
         leaks.DIAGNOSIS,
+        values.DIAGNOSIS,
         rows.DIAGNOSIS,
         slices.DIAGNOSIS,
         causes.DIAGNOSIS,

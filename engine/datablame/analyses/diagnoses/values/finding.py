@@ -1,0 +1,185 @@
+"""Odd values as a finding: what they are, and what emptying them gains."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Change, Drop, DropColumns, MarkMissing
+from datablame.analyses.columns import cells as column_cells
+from datablame.analyses.columns.cells import Cells
+from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
+from datablame.analyses.diagnoses.values import search
+from datablame.analyses.diagnoses.values.oddity import Oddity
+from datablame.context import measures
+from datablame.context.study_context import StudyContext
+from datablame.errors import Error, listing
+from datablame.metrics.protocol import sign
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+from datablame.numerics.arrays import Array
+
+_ENOUGH_ROWS = 0.01
+"""Odd cells in a smaller share of the rows are a fault only if emptying them helps."""
+_FEW_ROWS = 0.4
+"""Rows that are a larger share would hold most of any other finding's rows by chance, so they explain nothing."""
+_MOST_SENTENCES, _MOST_BARS = 3, 5
+
+
+def find(context: StudyContext, metric: Sliced) -> Finding:
+    cells = column_cells.of_study(context)
+    if not (found := search.oddities(cells)):
+        return Finding(state="clear", summary="No column has a code for missing, a cap or an absurd value.")
+    groups = _alike(found)
+    proposals = _proposals(context, metric, groups, cells)
+    gains = {id(group): proposal.gain for members, proposal in proposals for group in members}
+
+    def is_fault(group: list[Oddity]) -> bool:
+        gain = gains.get(id(group))
+        return _is_fault(group, cells) or (gain is not None and gain.is_real)
+
+    groups.sort(key=lambda group: not is_fault(group))
+    proposals.sort(key=lambda pair: not any(group is groups[0] for group in pair[0]))
+    main, gain = groups[0], gains.get(id(groups[0]))
+    rows = _rows([one for group in groups if group is main or is_fault(group) for one in group], cells)
+    sentences = [_sentence(group, cells) for group in groups[:_MOST_SENTENCES]]
+    if others := [one.column for group in groups[_MOST_SENTENCES:] for one in group]:
+        sentences.append(f"See also {listing(dict.fromkeys(others), 3)}.")
+    is_real = gain is not None and gain.is_real
+    finding = Finding(
+        state="fault" if is_fault(main) else "observation",
+        summary="",
+        lead=sentences[0],
+        subject=_names(main),
+        badge=_count(len(rows)) if is_fault(main) else "",
+        rows=context.raw_rows.labelled.ids[rows].tolist(),
+        columns=list(dict.fromkeys(one.column for group in groups for one in group)),
+        links=[Link("See the columns", "columns", choices={"columns.name": str(main[0].column)})],
+        proposals=[proposal for _, proposal in proposals],
+        explains=frozenset(("causes", "labels", "rows") if _explains(main, len(rows), is_real, cells) else ()),
+    )
+    if gain is not None and is_real:
+        finding = finding.with_cost_of(gain)
+        sentences.insert(1, f"These cells {gain.scale.harm(harmed=gain.before, unharmed=gain.after)}.")
+    elif gain is not None and main[0].is_no_value:
+        sentences.insert(1, f"Treating such cells as missing: {gain.outcome}.")
+    elif main[0].column == cells.label.name and main[0].kind in ("cap", "floor"):
+        cost, sentence = _cost_of_limit(context, metric, np.isin(cells.targets, main[0].cells))
+        finding, sentences = replace(finding, cost=cost), [sentences[0], *sentence, *sentences[1:]]
+    return replace(finding, summary=" ".join(sentences), bars=finding.bars or _bars(groups, cells))
+
+
+def _alike(found: Sequence[Oddity]) -> list[list[Oddity]]:
+    """The same values in several columns are one matter. The usual order of kinds is that of their gravity."""
+
+    def matter(one: Oddity) -> tuple[int, str]:
+        return one.rank, one.spelled if one.kind in ("code", "cap", "floor") else str(one.column)
+
+    groups = (sorted(group, key=lambda one: -len(one.cells)) for _, group in groupby(sorted(found, key=matter), matter))
+    return sorted(groups, key=lambda group: (group[0].rank, -sum(len(one.cells) for one in group)))
+
+
+def _rows(oddities: Sequence[Oddity], cells: Cells) -> Array:
+    """Positions among the labelled rows."""
+    positions = np.unique(np.concatenate([one.cells for one in oddities]))
+    return positions[positions < cells.labelled_count]
+
+
+def _share(group: list[Oddity], cells: Cells) -> float:
+    """Of the labelled rows or of the targets, whichever is larger."""
+    in_targets = np.isin(cells.targets, np.concatenate([one.cells for one in group]))
+    return max(len(_rows(group, cells)) / cells.labelled_count, float(in_targets.mean()))
+
+
+def _is_fault(group: list[Oddity], cells: Cells) -> bool:
+    """A feature's cap loses little, and a stray value may be true."""
+    is_harmless = group[0].kind in ("cap", "floor") and all(one.column != cells.label.name for one in group)
+    is_sure = group[0].kind != "absurd" and any(one.is_strong for one in group)
+    return is_sure and not is_harmless and _share(group, cells) >= _ENOUGH_ROWS
+
+
+def _explains(main: list[Oddity], row_count: int, is_real: bool, cells: Cells) -> bool:
+    """A cause says where a second unit came from, which is worth more than this finding."""
+    return main[0].kind not in ("units", "gaps") and (is_real or row_count < _FEW_ROWS * cells.labelled_count)
+
+
+def _proposals(
+    context: StudyContext, metric: Sliced, groups: list[list[Oddity]], cells: Cells
+) -> list[tuple[list[list[Oddity]], Proposal]]:
+    """Each with the groups that it mends. Stray values are tried apart from the codes, since they may be true."""
+    proposals = []
+    for kinds in (("code", "text"), ("absurd",)):
+        members = [group for group in groups if group[0].kind in kinds and any(one.is_no_value for one in group)]
+        if oddities := [one for group in members for one in group if one.is_no_value]:
+            codes: dict[object, list[object]] = {}
+            for one in oddities:
+                codes.setdefault(one.column, []).extend(one.values)
+            change: Change = MarkMissing({name: values for name, values in codes.items() if name != cells.label.name})
+            if cells.label.name in codes:
+                change += Drop(_rows([one for one in oddities if one.column == cells.label.name], cells))
+            proposals.append((members, _judged(context, metric, Proposal(change, _sentence(members[0], cells)))))
+    for group in [group for group in groups if group[0].kind == "gaps" and group[0].is_strong][:1]:
+        question = f"Is it known whether {_names(group)} is empty at the time of a prediction?"
+        dropping = Proposal(DropColumns([group[0].column]), _sentence(group, cells), question=question)
+        proposals.append(([group], _judged(context, metric, dropping)))
+    return proposals
+
+
+def _judged(context: StudyContext, metric: Sliced, proposal: Proposal) -> Proposal:
+    if context.model.has(REFIT) and context.raw_rows.has_test:
+        with suppress(Error):
+            return replace(proposal, gain=judge.propose(context, proposal.change, metric))
+    return proposal
+
+
+def _cost_of_limit(context: StudyContext, metric: Sliced, is_at_limit: Array) -> tuple[float, list[str]]:
+    """How much worse the metric is than on the targets whose label is known in full."""
+    targets, others = context.model_inputs.targets, Sliced(metric.metric, np.flatnonzero(~is_at_limit))
+    predictions = context.predictions(targets)
+    if not is_at_limit.any() or is_at_limit.all() or not others.applies_to(targets, predictions):
+        return np.nan, []
+    now, without = (one.value(targets, predictions) for one in (metric, others))
+    if (cost := sign(metric) * (without - now)) <= 0:
+        return np.nan, []
+    scale = measures.scale_of(context, metric)
+    first, second = scale.figures(now, without)
+    return cost, [f"The test {scale.title} is {first}, and {second} on the other rows."]
+
+
+def _sentence(group: list[Oddity], cells: Cells) -> str:
+    first, names, rows = group[0], _names(group), _rows(group, cells)
+    rows_text = _count(len(rows)) if len(rows) else _count(len(first.cells), "test row")
+    is_label = [one.column for one in group] == [cells.label.name]
+    evidence = f"{rows_text}; {first.detail}" if len(group) == 1 else rows_text
+    limit = f"{'The label' if is_label else names} {'is' if len(group) == 1 else 'are'}"
+    return {
+        "code": f"{first.spelled} in {names} looks like a code for missing ({evidence}).",
+        "text": f"{names} holds numbers, but {first.detail} make it text ({rows_text}).",
+        "units": f"{names} seems to mix two units: {first.detail} ({rows_text}).",
+        "gaps": f"The gaps in {names} tell the label: {first.detail}.",
+        "cap": f"{limit} capped at {first.spelled} in {rows_text}, whose true values may be higher.",
+        "floor": f"{limit} floored at {first.spelled} in {rows_text}, whose true values may be lower.",
+        "absurd": f"{first.spelled} in {names} is far from every other value ({evidence}).",
+    }[first.kind]
+
+
+def _names(group: list[Oddity]) -> str:
+    return listing([one.column for one in group], 5)
+
+
+def _count(count: int, noun: str = "row") -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _bars(groups: list[list[Oddity]], cells: Cells) -> list[Bar]:
+    """The odd cells of each column or, for a single one, against its other cells."""
+    counts = {str(one.column): len(_rows([one], cells)) for one in groups[0][:_MOST_BARS]}
+    bars = [Bar(name, count, _count(count), is_bad=True) for name, count in counts.items()]
+    rest = cells.labelled_count - sum(counts.values())
+    return bars if len(bars) > 1 else [*bars, Bar("other rows", rest, f"{rest:,}")]
+
+
+DIAGNOSIS = Diagnosis("values", "Odd values", "odd values", find)
