@@ -143,19 +143,21 @@ def test_the_default_network_learns_and_a_saved_study_keeps_it(tmp_path):
 
 
 MEASURE = """
-import resource, sys, numpy as np, datablame
+import re, sys, numpy as np, datablame
 from torch import nn
 random = np.random.default_rng(0)
 x, y = random.normal(size=(int(sys.argv[1]), 1000)).astype("f"), np.arange(int(sys.argv[1])) % 3
 net = nn.Sequential(nn.Linear(1000, 1000), nn.ReLU(), nn.Linear(1000, 3))
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
 study = datablame.Study(net, (x, y), (x[:5], y[:5]), checkpoints=[net.state_dict()], device="cpu")
 study.influence("tracin"), study.influence(), study.self_influence()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(peak() - before)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes on Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
 @pytest.mark.slow
 def test_a_million_parameters_and_2000_rows_stay_far_below_their_8_gb_of_gradients():
-    peak = int(subprocess.run([sys.executable, "-c", MEASURE, "2000"], capture_output=True, check=True).stdout)
-    assert peak < 1_500_000
+    growth = int(subprocess.run([sys.executable, "-c", MEASURE, "2000"], capture_output=True, check=True).stdout)
+    assert growth < 1_250_000
