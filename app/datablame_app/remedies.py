@@ -6,7 +6,7 @@ from datablame import Error
 from datablame.remarks import Remark, Remedy, Wording, worded
 
 _UPLOAD_FIELDS = frozenset({"sheet", "test_sheet", "encoding", "parameters", "activation"})
-_ESTIMATOR_OPTIONS = frozenset({"normalise", "refits", "form", "dense"})
+_ESTIMATOR_OPTIONS = frozenset({"normalise", "refits", "form", "dense", "iterations"})
 
 
 def in_words(message: object, wording: Wording) -> str:

@@ -61,6 +61,8 @@ def opened(cell: Any) -> Image.Image:
 
 def with_alpha(cell: Any) -> Image.Image:
     """For a user's model, which has its own way with transparency."""
+    if isinstance(cell, Image.Image):
+        return cell
     if not isinstance(cell, bytes):
         return from_array(cell)
     try:

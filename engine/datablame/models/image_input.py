@@ -60,13 +60,13 @@ class ImageInput:
         """Resize and crop one picture.
 
         Args:
-            cell: The bytes of a picture file, or an array of pixels.
+            cell: A Pillow image, the bytes of a picture file, or an array of pixels.
             channels: 1 for grey, or 3 for RGB.
 
         Returns:
             An array of shape (channels, height, width), from 0 to 255.
         """
-        picture = pictures.with_alpha(cell).convert("L" if channels == 1 else "RGB")
+        picture = pictures.opened(cell).convert("L" if channels == 1 else "RGB")
         height, width = np.broadcast_to(self.resize or self.crop or picture.size[::-1], 2).tolist()
         if self.crop is None:
             picture = picture.resize((width, height), Image.Resampling.BILINEAR)
@@ -150,4 +150,5 @@ class PictureSource:
         return ArraySource(self.read(positions))
 
     def _decode(self, position: int) -> Array:
-        return self._step.image_input.pixels(self._cells[position], self._step.channels)
+        picture = pictures.with_alpha(self._cells[position]).convert("RGB")  # As torchvision's loader does.
+        return self._step.image_input.pixels(picture, self._step.channels)

@@ -38,8 +38,8 @@ class TextInput:
 
     def encode(self, rows: Iterable[Sequence[str]]) -> list[Any]:
         """The tokenizer's `Encoding` of each row, which is one text or a pair."""
-        starts, encodings = tuple(self.own_starts), {}
-        inputs = dict(enumerate(map(tuple, rows)))
+        starts, inputs = tuple(self.own_starts), dict(enumerate(map(tuple, rows)))
+        encodings: dict[int, Any] = {}
         for is_marked in (False, True):
             some = {number: texts for number, texts in inputs.items() if texts[0].startswith(starts) == is_marked}
             batch = [texts if len(texts) > 1 else texts[0] for texts in some.values()]

@@ -82,4 +82,5 @@ def test_cuda_and_the_cpu_agree(name, monkeypatch, tmp_path):
     for question, expected in answers["cpu"].items():
         gaps[question] = np.nanmax(np.abs(answers["cuda"][question] - expected)) / np.nanmax(np.abs(expected))
     print(*(f"{question} {gap:.0e}" for question, gap in gaps.items()), sep=", ")
-    assert not {question: gap for question, gap in gaps.items() if not gap < 1e-2}
+    # In single precision, cg can end at a residual of 1% on either device.
+    assert not {question: gap for question, gap in gaps.items() if not gap < (5e-2 if question == "cg" else 2e-3)}

@@ -62,8 +62,8 @@ def of_rows(network: Network, target_type: TargetType, *, has_processor: bool = 
     loss = float(network.loss.value(outputs, labels).mean())
     constant_loss = float(target_type.baseline(rows.labels, np.ones(len(rows)), rows.labels).losses.mean())
     if not has_processor and _loss_when_scaled(network, rows) < 0.8 * min(loss, constant_loss):
-        words = "it seems to expect scaled features; scale them as in training, or "
-        return _misfit(words, Remedy("preprocessor"), " to the fitted scaler.")
+        words = "it seems to expect scaled features; scale them as in training or, if you have the fitted scaler, "
+        return _misfit(words, Remedy("preprocessor"), ".")
     if loss >= constant_loss:
         inputs = "its tokenizer or processor" if has_processor else "the features' order and scale, the activation"
         return _misfit(f"it fits them no better than a constant does; check {inputs}, and the order of the classes.")

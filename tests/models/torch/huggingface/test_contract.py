@@ -150,6 +150,15 @@ def ids_beside_other_texts(_):
 
 
 @case
+def padded_ids_in_a_csv_file(folder):
+    one = classifying(tiny.bert(), truncation=True, max_length=5)
+    padded = tiny.bert_tokenizer()(TEXTS, truncation=True, max_length=5).input_ids
+    one.rows.assign(input_ids=[[*ids, 0, 0] for ids in padded]).to_csv(folder / "rows.csv", index=False)
+    one.rows, one.tokenizer = folder / "rows.csv", tiny.bert_tokenizer()
+    return one
+
+
+@case
 def ids_of_one_of_two_texts(_):
     one = classifying(tiny.bert())
     one.rows = [{"title": text[::-1], "body": text, **row} for text, row in zip(TEXTS, one.inputs, strict=True)]
@@ -167,7 +176,8 @@ def ids_of_a_pair_in_another_order(_):
 @case
 def ids_of_a_chat_beside_its_bare_text(_):
     one = chatting("{{ bos_token }}")
-    one.rows = [{"text": text, **row} for text, row in zip(TEXTS, one.inputs, strict=True)]
+    one.rows = [{"prompt": text, "answer": "fine", **row} for text, row in zip(TEXTS, one.inputs, strict=True)]
+    one.arguments = {"label": "answer"}
     return one
 
 
@@ -215,6 +225,10 @@ def test_our_loss_is_the_librarys(name, tmp_path):
 
 
 def test_what_has_no_such_loss_is_refused_with_the_reason():
+    one = classifying(tiny.bert())
+    one.rows["input_ids"] = [None] + [row["input_ids"] for row in one.inputs[1:]]
+    with pytest.raises(DataError, match="not lists of numbers"):
+        one.study()
     with pytest.raises(ModelError, match="several labels"):
         classifying(tiny.bert(problem_type="regression")).study()
     one_logit = tiny.bert(id2label={0: "y"}, problem_type="multi_label_classification")

@@ -175,11 +175,9 @@ class InverseCurvature:
             Remark.warning(
                 "method",
                 f"The solver {self.solver} did not converge (relative residual {max(self.residuals):.2g}), so the "
-                "scores are rough; ",
+                "scores are rough; choose another solver, or to give it more steps, ",
                 Remedy("iterations"),
-                " or ",
-                Remedy("damping"),
-                " higher, or choose another solver.",
+                ".",
             )
         ]
 

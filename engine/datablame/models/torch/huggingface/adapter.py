@@ -165,6 +165,6 @@ def _coverage_warnings(network: Network) -> list[Remark]:
     words = (
         f"The gradient index reads only {covered:,} of the {network.layout.size:,} trained parameters, since "
         f"{listing(dict.fromkeys(layer.user_name for layer in skipped), 2)} are not plain linear layers on the rows; "
-        "use the method tracin, or "
+        "use the method tracin, or to choose other layers, "
     )
-    return [Remark.warning("method", words, Remedy("parameters"), " to other layers.")]
+    return [Remark.warning("method", words, Remedy("parameters"), ".")]

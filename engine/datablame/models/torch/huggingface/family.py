@@ -27,7 +27,7 @@ class TransformerAdapter(Adapter):
 
     def expectations(self, definition: ModelDefinition) -> Expectations:
         kind = definition.model.kind
-        task = "generation" if kind == "language model" else definition.model.task
+        task: TaskName | None = "generation" if kind == "language model" else definition.model.task
         return Expectations(task, has_tokenizer=kind != "picture classifier")
 
     def readable(self, definition: ModelDefinition, source: Source) -> Source:

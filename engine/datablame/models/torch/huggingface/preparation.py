@@ -117,7 +117,12 @@ def _text_input(base: Any, tokenizer: Any, *, writes: bool) -> TextInput:
     backend.no_padding()
     backend.no_truncation()
     config = base.config.get_text_config()
-    paddings = (getattr(config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
+    paddings: tuple[Any, ...] = (
+        getattr(config, "pad_token_id", None),
+        tokenizer.pad_token_id,
+        tokenizer.eos_token_id,
+        0,
+    )
     return TextInput(
         definition=backend.to_str(),
         max_tokens=int(min(truncation.get("max_length", _NO_LIMIT), tokenizer.model_max_length, _position_count(base))),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.data.building import text_columns
+from datablame.data.building.column_guesses import completion_column
 from datablame.data.io.encodings import IDS, TOKEN_LABELS, TYPES, UNSCORED, marked_as_tokenised, without_padding
 from datablame.data.io.source import Source
 from datablame.errors import DataError, listing
@@ -40,6 +41,8 @@ def as_texts(source: Source, text_input: TextInput, *, writes: bool) -> Source:
     if IDS not in frame:
         return source
     frame = without_padding(frame)
+    if not writes and frame[IDS].map(len).nunique() == 1:  # They may be padded, with no mask to say so.
+        frame[IDS] = _unpadded(np.array(frame[IDS].tolist()), text_input.padding_token)
     rest = frame.drop(columns=[IDS, TYPES, TOKEN_LABELS], errors="ignore")
     own = {name: rest[name].astype(TEXT).fillna("").tolist() for name in text_columns.readable(rest, writes=writes)}
     texts = _written_texts(frame, own, text_input) if writes else _classified_texts(frame, own, text_input)
@@ -59,7 +62,7 @@ def as_texts(source: Source, text_input: TextInput, *, writes: bool) -> Source:
 def _classified_texts(frame: pd.DataFrame, own: Texts, text_input: TextInput) -> Texts:
     types = frame[TYPES] if TYPES in frame else frame[IDS].map(np.zeros_like)
     rows = [
-        _Row(list(ids), list(kinds) if text_input.has_token_types else None)
+        _Row(list(ids), list(kinds[: len(ids)]) if text_input.has_token_types else None)
         for ids, kinds in zip(frame[IDS], types, strict=True)
     ]
     if text_input.has_token_types:
@@ -83,7 +86,7 @@ def _written_texts(frame: pd.DataFrame, own: Texts, text_input: TextInput) -> Te
             for encoding, (start, _) in zip(encodings, spans, strict=True)
         ]
     elif TOKEN_LABELS in frame or named is None or not own.keys() >= set(named):
-        return _matching(rows, own, text_input, ["text"])
+        return _matching(rows, own, text_input, [completion_column(frame[list(own)]) or "text"])
     else:
         pairs = [(one, text_columns.spaced(one, other)) for one, other in _by_row({name: own[name] for name in named})]
         [wholes] = _matching(rows, {"text": list(map("".join, pairs))}, text_input, ["text"]).values()
@@ -106,7 +109,7 @@ def _matching(rows: list[_Row], own: Texts, text_input: TextInput, default_names
         names: list(map(_Row.is_given_by, rows, text_input.encode(_by_row({name: own[name] for name in names}))))
         for names in combinations(own, len(default_names))
     } or {tuple(default_names): [False] * len(rows)}
-    names = max(matches, key=lambda names: sum(matches[names]))
+    names = max(matches, key=lambda names: (sum(matches[names]), names == tuple(default_names)))
     by_row = [
         [own[name][number] for name in names] if is_given else _decoded(row, text_input, is_pair=len(names) == 2)
         for number, (row, is_given) in enumerate(zip(rows, matches[names], strict=True))

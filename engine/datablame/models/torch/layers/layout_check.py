@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import get_args
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +44,8 @@ def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
 
     def verified(name: str, own: list[Layer]) -> Sequence[Layer]:
         is_linear = own[0].hooked and parameter_layout.is_linear(parts[name])
-        for reading in get_args(Reading) if is_linear else ["batches"]:
+        readings: list[Reading] = ["batches", "positions"] if is_linear else ["batches"]
+        for reading in readings:
             if name not in calls or not calls[name].covers(row_count, reading):
                 continue
             inputs, own_slopes, own_marked = (

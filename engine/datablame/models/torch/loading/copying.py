@@ -23,7 +23,7 @@ def copied(net: nn.Module) -> nn.Module:
     net = private_names.without_compilation(net)
     computed = [part for part, _ in traversal.objects(net) if isinstance(part, Tensor) and not part.is_leaf]
     try:
-        private = copy.deepcopy(net, {id(tensor): tensor.detach().clone() for tensor in computed})
+        private: nn.Module = copy.deepcopy(net, {id(tensor): tensor.detach().clone() for tensor in computed})
     except Exception as error:  # The user's own code runs here.
         raise ModelError(f"The network cannot be copied ({first_line(error)}); remove that part of it.") from error
     for part in private.modules():
