@@ -15,6 +15,7 @@ from datablame.models.torch.huggingface.transformer import Transformer, is_pipel
 from datablame.models.torch.loading import copying, weights
 from datablame.models.torch.loading.copying import copied
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remedy
 
 
 def convert(request: ConversionRequest) -> LoadedModel:
@@ -26,7 +27,9 @@ def convert(request: ConversionRequest) -> LoadedModel:
     transformer = _with_processor(request.loaded.model, arguments.tokenizer, request.trust)
     if transformer.reader is None:
         needed = "processor" if transformer.kind == "picture classifier" else "tokenizer"
-        raise ModelError(f"The model comes without its {needed}; save that in its folder, or give it too in Python.")
+        raise ModelError(
+            f"The model comes without its {needed}; save that in the same folder, or ", Remedy(needed), "."
+        )
     if arguments.parameters is not None:
         names = copying.named(transformer.net, arguments.parameters)
         transformer = preparation.with_parameters(transformer, names, "the layers that were named")
