@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris, load_wine
 
 from datablame import Study
 from tests import examples
@@ -56,3 +57,36 @@ def test_codes_can_be_taken_as_categories():
         Study(None, frame.assign(code=np.array(list("abcdef"))[codes]), label="y"),
     )
     pd.testing.assert_frame_equal(as_codes.predictions(), as_words.predictions())
+
+
+def leaking(frame):
+    return Study(None, frame, label="y").duplicates(near=True).attrs["leaking_columns"]
+
+
+PART = np.random.default_rng(1).normal(size=300)
+PRICES = NUMBERS.assign(y=np.exp(NUMBERS["y"] / NUMBERS["y"].std() + 6).round())
+IS_FIRST = CLASSES.assign(y=CLASSES["y"] == 0)
+
+
+@pytest.mark.parametrize(
+    ("frame", "first", "second"),
+    [
+        (NUMBERS, 3 * PART, NUMBERS["y"] - 3 * PART),
+        (NUMBERS, np.where(np.arange(300) % 40, 3 * PART, np.nan), NUMBERS["y"] - 3 * PART),
+        (PRICES, np.exp(PART), (PRICES["y"] / np.exp(PART)).round(1)),
+        (IS_FIRST, 3 * PART, 3 * PART + np.where(IS_FIRST["y"], 1, -1) * RANDOM.exponential(size=300)),
+    ],
+    ids=["sum", "sum with gaps", "rounded product", "comparison"],
+)
+def test_columns_that_give_the_label_together_are_named(frame, first, second):
+    assert leaking(frame.assign(first=first, second=second)) == ["first", "second"]
+    assert leaking(frame.assign(first=first)) == []
+
+
+def test_easy_labels_are_no_leak():
+    penguins = pd.read_csv(examples.SAMPLES / "penguins.csv").rename(columns={"species": "y"})
+    iris, wine = (load(as_frame=True).frame.rename(columns={"target": "y"}) for load in (load_iris, load_wine))
+    simulated = NUMBERS.assign(y=NUMBERS["f0"] - NUMBERS["f1"])
+    for frame in (iris, iris[:100], wine, penguins.assign(y=penguins["y"] == "Gentoo"), simulated):
+        assert leaking(frame) == []
+    assert leaking(wine.assign(code=wine["y"] * 7)) == ["code"]

@@ -1,51 +1,101 @@
 """Leaks as a finding: test rows that the model was trained on, and columns that give the label away."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 
-from datablame.analyses.changes import judge
-from datablame.analyses.changes.change import Drop
+from datablame.analyses.changes.change import Drop, DropColumns
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal, counts
+from datablame.analyses.diagnoses.leaks import score
+from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings
-from datablame.errors import listing
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
     data = context.raw_rows
-    leaked = np.unique(data.copies[:, 1]).tolist()
-    leaking_columns = column_warnings.leaking_columns(data, context.unused_columns)
-    if not leaked and not leaking_columns:
-        subject = "No test row has a copy among the training rows, and no" if data.has_test else "No"
-        return Finding(state="clear", summary=f"{subject} column gives the label away.")
-    sentences = [f"The column {listing([name])} seems to give the label away." for name in leaking_columns[:2]]
-    finding = Finding(state="fault", summary="", columns=leaking_columns, links=[Link("See the columns", "data")])
-    if leaked:
-        verb = "have" if len(leaked) > 1 else "has"
-        sentences.append(
-            f"{len(leaked):,} of the {len(data.targets):,} test rows {verb} a copy or a near copy in the training data."
-        )
-        rows = data.labelled.ids[np.unique(data.copies[:, 0])]
-        change, gain = Drop(data.labelled.ids.get_indexer(rows)), None
-        if data.leaked is None:
-            sentences.append("The model was fitted without those copies.")
-        elif context.model.has(REFIT) and change.corrections(data).can_train(data):
-            gain = judge.propose(context, change, metric)
-            sentences.append(f"Without those copies, the test {gain.movement}.")
-            finding = replace(finding, cost=max(-gain.size, 0))
-        finding = replace(
-            finding,
-            rows=rows.tolist(),
-            bars=counts(("with a copy", len(leaked)), ("other test rows", len(data.targets) - len(leaked))),
-            links=[Link("See the copies", "labels", "copies")],
-            proposals=[Proposal(change, sentences[-2], gain)],
-        )
-    if leaking_columns:  # Then no figure of the model can be believed.
-        finding = replace(finding, cost=np.inf)
-    return replace(finding, summary=" ".join(sentences), lead=sentences[0])
+    leaking = column_warnings.leaking_sets(data, context.unused_columns)
+    parts = [
+        _of_columns(context, metric, leaking) if leaking else None,
+        _of_copies(context, metric) if len(data.copies) else None,
+        None if leaking or data.leaked is not None else score.question(context, metric),
+    ]
+    found = [part for part in parts if part is not None]
+    if not found:
+        rows = "No test row has leaked into the training rows, and no" if data.has_test else "No"
+        return Finding(state="clear", summary=f"{rows} column gives the label away, alone or with a few others.")
+    return replace(
+        found[0],
+        summary=" ".join(part.summary for part in found),
+        rows=[row for part in found for row in part.rows],
+        columns=[name for part in found for name in part.columns],
+        links=[link for part in found for link in part.links],
+        proposals=[proposal for part in found for proposal in part.proposals],
+    )
+
+
+def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashable]]) -> Finding:
+    """No figure of such a model can be believed, so nothing costs more."""
+    names = [name for columns in leaking for name in columns]
+    if len(names) == 1:
+        lead = f"The column {score.in_words(names)} gives the label away."
+    else:
+        how = "together" if len(leaking) == 1 else "each" if len(leaking) == len(names) else "between them"
+        lead = f"The columns {score.in_words(names)} {how} give the label away."
+    gain = score.tried(context, DropColumns(names), metric)
+    finding = Finding(
+        state="fault",
+        summary=lead,
+        lead=lead,
+        subject=score.in_words(names),
+        cost=np.inf,
+        badge="flatters the score",
+        columns=names,
+        links=[score.COLUMNS_PAGE],
+        proposals=[Proposal(DropColumns(names), lead, gain)],
+    )
+    if gain is None:
+        return finding
+    flattered, honest = gain.scale.figures(gain.before, gain.after)
+    summary = f"{lead} Without {'it' if len(names) == 1 else 'them'}, the honest test {gain.scale.title} is {honest}"
+    return replace(finding, summary=f"{summary}, not {flattered}.", bars=score.with_and_without(gain, names))
+
+
+def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
+    data, positions = context.raw_rows, np.unique(context.raw_rows.copies[:, 0])
+    count, size = len(np.unique(data.copies[:, 1])), len(data.targets)
+    verb = "have" if count > 1 else "has"
+    lead = f"{count:,} of the {size:,} test rows {verb} a copy or a near copy in the training data."
+    gain, cost, effect = None, np.nan, "The model was fitted without those copies."
+    if data.leaked is not None:
+        gain = score.tried(context, Drop(positions), metric)
+        if gain is not None:
+            cost, effect = max(-gain.size, 0), f"Without those copies, the test {gain.movement}."
+        else:
+            cost, effect = _on_the_others(context, metric)
+    return Finding(
+        state="fault",
+        summary=f"{lead} {effect}",
+        lead=lead,
+        cost=cost,
+        rows=data.labelled.ids[positions].tolist(),
+        bars=counts(("with a copy", count), ("other test rows", size - count)),
+        links=[Link("See the copies", "labels", "copies")],
+        proposals=[Proposal(Drop(positions), lead, gain)],
+    )
+
+
+def _on_the_others(context: StudyContext, metric: Sliced) -> tuple[float, str]:
+    """The flattery of a model that cannot be fitted again, going by the test rows that it has not seen."""
+    targets = context.model_inputs.targets
+    others = Sliced(metric.metric, np.flatnonzero(np.logical_not(context.raw_rows.leaked)))
+    if not len(others.positions) or not others.applies_to(targets, predictions := context.predictions(targets)):
+        return np.inf, "So the test metrics say little of new data."
+    scale, values = measures.scale_of(context, metric), [one.value(targets, predictions) for one in (metric, others)]
+    cost = max(measures.sign(metric) * (values[0] - values[1]), 0)
+    return cost, "The test {} is {} with those rows, and {} on the others.".format(scale.title, *scale.figures(*values))
 
 
 DIAGNOSIS = Diagnosis("leaks", "Leaks", "leaks", find)

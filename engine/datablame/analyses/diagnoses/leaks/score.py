@@ -1,0 +1,124 @@
+"""What the score itself suggests: it is too good to be true, it rests on a few columns, or a constant would match it.
+
+None of these is a fault of the data. Whether a column is known at the time of a prediction, only the user can say.
+"""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from datablame.analyses.changes import judge, refits
+from datablame.analyses.changes.change import Change, DropColumns
+from datablame.analyses.changes.gain import Gain, least_gain
+from datablame.analyses.columns import reliance
+from datablame.analyses.diagnoses.finding import Bar, Finding, Link, Proposal
+from datablame.context import measures
+from datablame.context.study_context import StudyContext
+from datablame.data.predictions import Predictions
+from datablame.errors import ModelError, OptionError, UnavailableError, listing
+from datablame.metrics import registry
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+
+COLUMNS_PAGE = Link("See the columns", "columns")
+_TOO_GOOD = 0.005
+"""The model's loss over a constant's. The easiest of the well-known tables, the penguins, come to about 0.01."""
+_LEAST_TARGETS = 100
+"""On fewer, a perfect score is often luck."""
+_LEAST_SKILL = 0.2
+"""On a scale from a constant's 0 to a perfect 1. Half of less than this is within the noise."""
+_COLUMNS_FOR_EACH, _MOST_COLUMNS = 5, 3
+"""Columns are few if they are at most one in five, and three in all."""
+_CANNOT_REFIT = (ModelError, OptionError, UnavailableError)
+
+
+def question(context: StudyContext, metric: Sliced) -> Finding | None:
+    data = context.model_inputs
+    if not data.has_test or data.task == "generation" or context.model.loss_name != data.target_type.loss_name:
+        return None
+    targets, predictions = data.targets, context.predictions(data.targets)
+    constant = data.target_type.baseline(data.train.labels, data.train.weights, targets.labels)
+    scale, value = measures.scale_of(context, metric), metric.value(targets, predictions)
+    baseline = metric.value(targets, constant) if metric.applies_to(targets, constant) else np.nan
+    own, others = scale.figures(value, baseline)
+    against = f"its test {scale.title} is {own}, against {others} for a constant"
+    bars = Bar("the model", scale.shown(value), own, True), Bar("a constant", scale.shown(baseline), others)
+
+    finding, losses = _of_reliance(context, metric, predictions), (predictions.losses, constant.losses)
+    if measures.sign(metric) * (value - baseline) < least_gain(scale, baseline):
+        summary, badge = f"The model does no better than a constant: {against}.", "no better than a constant"
+    elif len(targets) >= _LEAST_TARGETS and targets.shares @ losses[0] < _TOO_GOOD * (targets.shares @ losses[1]):
+        summary, badge = f"The model may be too good to be true: {against}.", "suspiciously good"
+        summary += " Is every column known when you predict?" * (finding is None)
+    else:
+        return finding
+    if finding is None:
+        return Finding(state="observation", summary=summary, badge=badge, bars=bars, links=[COLUMNS_PAGE])
+    return replace(finding, summary=f"{finding.summary} {summary}")
+
+
+def tried(context: StudyContext, change: Change, metric: Sliced) -> Gain | None:
+    """The judge's verdict, unless the model cannot be fitted with this change or nothing is left to judge it by."""
+    if context.model.has(REFIT):
+        with suppress(*_CANNOT_REFIT):
+            gain = judge.propose(context, change, metric)
+            return gain if gain.rows else None
+    return None
+
+
+def in_words(names: Sequence[Hashable]) -> str:
+    return listing(names, 4) if not 1 < len(names) <= 4 else f"{listing(names[:-1])} and {listing(names[-1:])}"
+
+
+def with_and_without(gain: Gain, names: Sequence[Hashable]) -> tuple[Bar, Bar]:
+    before, after = gain.scale.figures(gain.before, gain.after)
+    them, shown = "it" if len(names) == 1 else "them", gain.scale.shown
+    return Bar(f"with {them}", shown(gain.before), before, True), Bar(f"without {them}", shown(gain.after), after)
+
+
+def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions) -> Finding | None:
+    """Shuffling proposes the columns, and a refit without them must lose over half of the model's skill.
+
+    Skill goes by the ROC AUC or R², whatever the user's metric, so that a shift in the share of a class hides nothing.
+    """
+    targets, features = context.model_inputs.targets, context.raw_rows.train.features
+    if not isinstance(features, pd.DataFrame) or not context.model.has(REFIT):
+        return None
+    ranking = Sliced(registry.METRICS["auc" if len(context.raw_rows.classes) else "r2"], metric.positions)
+    most = min((features.shape[1] - len(context.unused_columns)) // _COLUMNS_FOR_EACH, _MOST_COLUMNS)
+    if not most or not ranking.applies_to(targets, predictions):
+        return None
+    value, floor = ranking.value(targets, predictions), 0.5 if ranking.name == "auc" else 0
+    if value - floor < _LEAST_SKILL * (1 - floor):
+        return None
+    with suppress(*_CANNOT_REFIT):
+        losses = reliance.losses(context, ranking).nlargest(most)
+        losses = losses[losses > losses.iloc[0] / 2]
+        for count in sorted({1, len(losses)}):
+            names = losses.index[:count].tolist()
+            if losses.iloc[:count].sum() < (value - floor) / 2 or any(name in context.raw_rows.media for name in names):
+                continue
+            without = ranking.value(targets, refits.refitted(context, DropColumns(names), seeds=1).first)
+            if without - floor < (value - floor) / 2:
+                return _rests_on(context, metric, names, f"{ranking.title} falls from {value:.2f} to {without:.2f}")
+    return None
+
+
+def _rests_on(context: StudyContext, metric: Sliced, names: list[Hashable], fall: str) -> Finding:
+    change, (them, are_they) = DropColumns(names), ("it", "is it") if len(names) == 1 else ("them", "are they")
+    lead = f"The score rests on {in_words(names)}: {are_they} known when you predict?"
+    gain = tried(context, change, metric)
+    return Finding(
+        state="observation",
+        summary=f"{lead} Without {them}, the test {fall}.",
+        lead=lead,
+        subject=in_words(names),
+        badge="a question",
+        columns=names,
+        bars=() if gain is None else with_and_without(gain, names),
+        links=[COLUMNS_PAGE],
+        proposals=[Proposal(change, f"The score rests on {in_words(names)}.", gain, question=lead)],
+    )

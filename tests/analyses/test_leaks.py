@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+
+from datablame import Study
+from datablame.analyses.overview import findings
+
+RANDOM = np.random.default_rng(0)
+TABLE = pd.DataFrame(RANDOM.normal(size=(600, 6))).add_prefix("f")
+NOISE = RANDOM.normal(size=600)
+
+
+def leaks(table):
+    train, test = table[:450], table[450:]
+    model = LinearRegression().fit(train.drop(columns="y"), train["y"])
+    return findings.find(Study(model, train, test, "y")._context, "leaks")
+
+
+def test_a_sum_of_two_columns_is_a_fault_with_the_honest_error():
+    table = TABLE.assign(y=TABLE.sum(axis=1) + NOISE, members=3 * RANDOM.normal(size=600))
+    finding = leaks(table.assign(guests=table["y"] - table["members"]))
+    errors = LinearRegression().fit(TABLE[:450], table["y"][:450]).predict(TABLE[450:]) - table["y"][450:]
+    assert (finding.state, finding.columns, finding.gain.verdict) == ("fault", ["members", "guests"], "honest")
+    assert finding.gain.after == pytest.approx(np.mean(errors**2))
+    assert f"honest test error (RMSE) is {np.mean(errors**2) ** 0.5:.3g}" in finding.summary
+
+
+def test_a_score_that_rests_on_one_column_is_a_question():
+    table = TABLE.assign(y=0.3 * TABLE["f0"] + NOISE)
+    finding = leaks(table.assign(duration=table["y"] + 0.6 * RANDOM.normal(size=600)))
+    assert (finding.state, finding.columns) == ("observation", ["duration"])
+    assert "is it known when you predict?" in finding.proposals[0].question
+
+
+@pytest.mark.parametrize(
+    ("label", "state", "words"),
+    [
+        (TABLE.sum(axis=1) + NOISE, "clear", "no column gives the label away"),
+        (TABLE.sum(axis=1) + 0.1 * NOISE, "observation", "too good to be true"),
+        (NOISE, "observation", "no better than a constant"),
+    ],
+)
+def test_the_score_is_held_against_a_constant(label, state, words):
+    finding = leaks(TABLE.assign(y=label))
+    assert finding.state == state and words in finding.summary and not finding.proposals
