@@ -76,6 +76,14 @@ def test_people_who_are_alike_by_chance_are_no_leak_and_hide_none(seed):
     assert len(np.unique(dataset(pd.concat([train, test]), test).copies[:, 0])) == len(test)
 
 
+@pytest.mark.parametrize("kinds", [1, 2, 12])
+def test_a_few_kinds_of_row_whose_labels_vary_are_no_leak(kinds):
+    random = np.random.default_rng(0)
+    designs = pd.DataFrame(random.normal(size=(kinds, 5))).add_prefix("f")
+    table = designs.iloc[random.integers(kinds, size=400)].assign(y=random.integers(2, size=400))
+    assert leaked_targets(*split(table)) == []
+
+
 @pytest.mark.parametrize("rows", [100, 3000])
 def test_columns_that_follow_each_other_make_no_copies(rows):
     first, second = np.random.default_rng(0).random((2, rows))

@@ -65,9 +65,10 @@ def split_rows(
     train = labelled.take(np.flatnonzero(~is_held_out)) if is_held_out.any() else labelled
     targets = labelled.take(held_out) if test is None else test
     split = Split(train=train, targets=targets, held_out=held_out, notices=notices)
+    kinds: Mapping[Any, media.Medium]
     if train.target_type.task == "generation":  # A prompt with another completion is another row.
         parts = [rows.features.assign(**{" completion": rows.labels}) for rows in (train, targets)]
-        labels, kinds = np.zeros(len(train) + len(targets)), dict[Any, media.Medium].fromkeys(parts[0], "text")
+        labels, kinds = np.zeros(len(train) + len(targets)), dict.fromkeys(parts[0], "text")
     else:
         parts = [without_columns(rows.features, unused_columns) for rows in (train, targets)]
         labels, kinds = np.r_[train.labels, targets.labels], media.of(labelled.features)

@@ -17,7 +17,7 @@ def left_out(train: Any, test: Any, labels: Array) -> Array:
     size, test_size = train.shape[0], test.shape[0]
     keys = combined(np.r_[fingerprints(train), fingerprints(test)], fingerprints(labels))
     hashes, test_hashes = pd.Series(keys[:size]), pd.Series(keys[size:])
-    is_copy = hashes.isin(test_hashes).to_numpy()
+    is_copy = np.asarray(hashes.isin(test_hashes))
     distinct = np.flatnonzero(~hashes.duplicated())[:5000]
     if isinstance(train, np.ndarray | pd.DataFrame) and len(distinct) >= 30:
         sample = pd.DataFrame(train.reshape(size, -1) if isinstance(train, np.ndarray) else train).iloc[distinct]
@@ -28,5 +28,5 @@ def left_out(train: Any, test: Any, labels: Array) -> Array:
     if test_hashes.isin(hashes).sum() <= rate * test_size + 3 * variance**0.5:
         return np.zeros(size, bool)
     if rate > 1 - 0.9:
-        return (hashes.groupby(hashes).cumcount() < hashes.map(test_hashes.value_counts())).to_numpy()
+        return np.asarray(hashes.groupby(hashes).cumcount() < hashes.map(test_hashes.value_counts()))
     return is_copy

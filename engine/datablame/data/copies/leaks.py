@@ -46,7 +46,7 @@ def find(train: Any, test: Any, labels: Array, media: Mapping[Hashable, Medium])
     limit = most_chance(tests["chance"][is_evidence].to_numpy(), test_size)
     is_repeat = controls["chance"] <= limit
     are_many = is_repeat.sum() > _NATURAL_REPEATS * len(control)
-    were_copied = are_many and bool(is_evidence[controls.index[is_repeat]].mean() >= _SAME_LABELS)
+    were_copied = are_many and bool(controls["agrees"][is_repeat].mean() >= _SAME_LABELS)
     is_real = tests["chance"] <= RARE * limit
     if not were_copied:
         evidence = (part["chance"][is_evidence].to_numpy() for part in (tests, controls))
@@ -78,12 +78,16 @@ def _keys(numbers: Array, labels: Array) -> Array:
 
 
 def _best_matches(search: Search, rows: Array, others: Array, labels: Array, size: int) -> pd.DataFrame:
-    """By each matched row's position: the position of its `copy`, and the lowest `chance` among its matches."""
+    """By each matched row's position: the position of its best `copy`, and that one's `chance`.
+
+    Among identical rows the copy is one with the `same_label`, if any has it. Whether it `agrees` goes by any one.
+    """
     keys, wanted = _keys(search.numbers[:size], labels[:size]), _keys(others, labels[rows])
-    copies = _another(keys, wanted, rows)
-    copies = np.where(copies >= 0, copies, _another(search.numbers[:size], others, rows))
+    with_label, with_any = _another(keys, wanted, rows), _another(search.numbers[:size], others, rows)
+    copies = np.where(with_label >= 0, with_label, with_any)
     pairs = pd.DataFrame({"copy": copies, "chance": search.chances(rows, others, np.arange(size))}, rows)
     pairs["same_label"] = np.isclose(labels[rows], labels[copies], rtol=1e-6, atol=0)
+    pairs["agrees"] = np.isclose(labels[rows], labels[with_any], rtol=1e-6, atol=0) | (pairs["chance"] == 0)
     pairs["is_equal"] = pairs["same_label"] & search.likeness.are_equal(search.numbers[rows], others)
     pairs = pairs.sort_values(["is_equal", "chance"], ascending=[False, True], kind="stable")
     return pairs[~pairs.index.duplicated()]
@@ -104,8 +108,8 @@ def _beyond_control(tests: Array, controls: Array, *, limit: float, test_size: i
     `tests` and `controls` hold the chances of each one's matched rows.
     """
     chances = np.r_[np.sort(tests[tests <= limit]), limit]
-    counts = np.searchsorted(np.sort(tests), chances, "right")
-    rates = np.searchsorted(np.sort(controls), chances, "right") / control_size
+    counts, repeats = (np.asarray(np.searchsorted(np.sort(part), chances, "right")) for part in (tests, controls))
+    rates = repeats / control_size
     best = len(chances) - 1 - np.argmax((counts - 2 * rates * test_size)[::-1])
     stands_out = not rates[-1] or _exceeds(counts[best], test_size, rates[best], control_size)
     return float(chances[best]) if stands_out else -1

@@ -61,7 +61,8 @@ class Search:
         places, codes = pd.factorize(self.numbers[queries] * self.count + others)
         if not len(codes):
             return np.empty(0)
-        return np.asarray(self.likeness.chances(*np.divmod(codes, self.count), self.counts(reference))[places])
+        chances = self.likeness.chances(codes // self.count, codes % self.count, self.counts(reference))
+        return np.asarray(chances[places])
 
 
 def sets(features: Any, media: Mapping[Hashable, Medium]) -> dict[str, Any]:
@@ -95,7 +96,7 @@ def _likeness(features: Any, media: Mapping[Hashable, Medium]) -> Likeness:
     if pictures.are_in(features, flat=True):
         return Pictures(features)
     if not isinstance(features, pd.DataFrame):
-        features = pd.DataFrame(features.reshape(len(features), -1))
+        features = pd.DataFrame(np.reshape(np.asarray(features), (len(features), -1)))
     columns = {medium: [name for name in features if media.get(name) == medium] for medium in ("picture", "text")}
     if columns["picture"]:
         return Pictures(features[columns["picture"][0]].tolist())

@@ -33,7 +33,7 @@ _TELLING_COLUMNS = 64
 
 class Table:
     def __init__(self, table: pd.DataFrame) -> None:
-        is_number = np.array([dtype.kind in "iufbM" for dtype in table.dtypes], bool)
+        is_number = np.array([_holds_quantities(column) for _, column in table.items()], bool)
         columns = [_as_numbers(column) for _, column in table.loc[:, is_number].items()]
         self._categories = [_category_codes(column) for _, column in table.loc[:, ~is_number].items()]
         self._categories += [np.isnan(column).astype(np.intp) for column in columns if np.isnan(column).any()]
@@ -74,7 +74,9 @@ class Table:
             others = _rows_within(reach, codes[first], values, held) - own
             others = np.maximum(others, _by_spacing(reach, codes[first], values))
             within_hair = _rows_within(np.full(len(first), hair), codes[first], values, held) - own
-            shares.append(np.array([others / total, others / np.maximum(within_hair, others)], np.float32))
+            shares.append(
+                np.array([others / np.maximum(total - own, 1), others / np.maximum(within_hair, others)], np.float32)
+            )
         chances = total * np.prod([share[0] for share in shares], axis=0, dtype=float) * np.ones(len(first))
         by_distance, is_in_crowd = self._by_distance(first[is_nudged], second[is_nudged], reference)
         # A crowd of copies makes its own values common.
@@ -168,7 +170,7 @@ class Table:
         sample = np.unique(self._points[np.random.default_rng(0).permutation(self._count)[:200], :-1], axis=0)
         if len(sample) <= 16:
             return 1.0
-        fourth, sixteenth = KDTree(sample).query(sample, [5, 17])[0].T
+        fourth, sixteenth = KDTree(sample).query(sample, [5, 17])[0].T + 1e-300
         return float(np.log(4) / np.clip(np.median(np.log(sixteenth / fourth)), np.log(4) / 4, np.log(4)))
 
     @cached_property
@@ -178,6 +180,12 @@ class Table:
         columns += [(codes, 0) for codes in self._categories]
         columns.sort(key=lambda item: -len(pd.unique(item[0][:: self._count // 2000 + 1])))
         return [(column, hair, np.unique(column, return_inverse=True)) for column, hair in columns[:_TELLING_COLUMNS]]
+
+
+def _holds_quantities(column: pd.Series) -> bool:
+    """Whole numbers with more digits than a float has are keys."""
+    is_key = column.dtype.kind in "iu" and column.count() > 0 and column.abs().max() > 2**53
+    return column.dtype.kind in "iufbM" and not is_key
 
 
 def _as_numbers(column: pd.Series) -> Array:
@@ -190,7 +198,8 @@ def _as_numbers(column: pd.Series) -> Array:
 def _spread(column: Array) -> float:
     """The standard deviation, or the one that the middle nine tenths imply if outliers make that smaller."""
     sample = column[:: len(column) // 20_000 + 1]
-    deviation, middle = sample.std(), np.ptp(np.quantile(sample, [0.05, 0.95])) / 3.29
+    size = np.abs(sample).max() or 1  # Squares of the numbers themselves might overflow.
+    deviation, middle = size * (sample / size).std(), np.ptp(np.quantile(sample, [0.05, 0.95])) / 3.29
     return float(min(deviation, middle) or deviation or 1)
 
 

@@ -11,7 +11,9 @@ from datablame.analyses.diagnoses.leaks import score
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings
+from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
@@ -74,7 +76,7 @@ def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
         if gain is not None:
             cost, effect = max(-gain.size, 0), f"Without those copies, the test {gain.movement}."
         else:
-            cost, effect = _on_the_others(context, metric)
+            cost, effect = _on_the_others(context, metric, data.leaked)
     return Finding(
         state="fault",
         summary=f"{lead} {effect}",
@@ -87,14 +89,14 @@ def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
     )
 
 
-def _on_the_others(context: StudyContext, metric: Sliced) -> tuple[float, str]:
+def _on_the_others(context: StudyContext, metric: Sliced, leaked: Array) -> tuple[float, str]:
     """The flattery of a model that cannot be fitted again, going by the test rows that it has not seen."""
     targets = context.model_inputs.targets
-    others = Sliced(metric.metric, np.flatnonzero(np.logical_not(context.raw_rows.leaked)))
+    others = Sliced(metric.metric, np.flatnonzero(~leaked))
     if not len(others.positions) or not others.applies_to(targets, predictions := context.predictions(targets)):
         return np.inf, "So the test metrics say little of new data."
     scale, values = measures.scale_of(context, metric), [one.value(targets, predictions) for one in (metric, others)]
-    cost = max(measures.sign(metric) * (values[0] - values[1]), 0)
+    cost = max(sign(metric) * (values[0] - values[1]), 0)
     return cost, "The test {} is {} with those rows, and {} on the others.".format(scale.title, *scale.figures(*values))
 
 

@@ -20,6 +20,7 @@ from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.errors import ModelError, OptionError, UnavailableError, listing
 from datablame.metrics import registry
+from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 
@@ -48,7 +49,7 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
     bars = Bar("the model", scale.shown(value), own, True), Bar("a constant", scale.shown(baseline), others)
 
     finding, losses = _of_reliance(context, metric, predictions), (predictions.losses, constant.losses)
-    if measures.sign(metric) * (value - baseline) < least_gain(scale, baseline):
+    if sign(metric) * (value - baseline) < least_gain(scale, baseline):
         summary, badge = f"The model does no better than a constant: {against}.", "no better than a constant"
     elif len(targets) >= _LEAST_TARGETS and targets.shares @ losses[0] < _TOO_GOOD * (targets.shares @ losses[1]):
         summary, badge = f"The model may be too good to be true: {against}.", "suspiciously good"
