@@ -107,12 +107,16 @@ def _beyond_control(tests: Array, controls: Array, *, limit: float, test_size: i
 
     `tests` and `controls` hold the chances of each one's matched rows.
     """
-    chances = np.r_[np.sort(tests[tests <= limit]), limit]
+    if limit < 0:
+        return limit
+    chances = np.sort(tests[tests <= limit])
     counts, repeats = (np.asarray(np.searchsorted(np.sort(part), chances, "right")) for part in (tests, controls))
     rates = repeats / control_size
-    best = len(chances) - 1 - np.argmax((counts - 2 * rates * test_size)[::-1])
-    stands_out = not rates[-1] or _exceeds(counts[best], test_size, rates[best], control_size)
-    return float(chances[best]) if stands_out else -1
+    # A coincidence counts against a limit as much as a copy counts for it. Chances are about four times too high.
+    coincidences = np.maximum(rates * test_size, chances / 4 * (test_size - counts))
+    best = np.argmax(counts - 2 * coincidences)
+    stands_out = not (controls <= limit).any() or _exceeds(counts[best], test_size, rates[best], control_size)
+    return float(max(chances[best], RARE**2 * limit)) if stands_out else -1
 
 
 def _exceeds(count: int, total: int, rate: float, control_size: int) -> bool:

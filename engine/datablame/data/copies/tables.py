@@ -74,9 +74,8 @@ class Table:
             others = _rows_within(reach, codes[first], values, held) - own
             others = np.maximum(others, _by_spacing(reach, codes[first], values))
             within_hair = _rows_within(np.full(len(first), hair), codes[first], values, held) - own
-            shares.append(
-                np.array([others / np.maximum(total - own, 1), others / np.maximum(within_hair, others)], np.float32)
-            )
+            among = np.array([total - own, within_hair])
+            shares.append((others / np.maximum(among, others)).astype(np.float32))
         chances = total * np.prod([share[0] for share in shares], axis=0, dtype=float) * np.ones(len(first))
         by_distance, is_in_crowd = self._by_distance(first[is_nudged], second[is_nudged], reference)
         # A crowd of copies makes its own values common.

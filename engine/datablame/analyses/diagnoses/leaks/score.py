@@ -24,7 +24,7 @@ from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 
-COLUMNS_PAGE = Link("See the columns", "columns")
+COLUMNS_PAGE = Link("See the columns", "data")
 _TOO_GOOD = 0.005
 """The model's loss over a constant's. The easiest of the well-known tables, the penguins, come to about 0.01."""
 _LEAST_TARGETS = 100
@@ -49,7 +49,7 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
     bars = Bar("the model", scale.shown(value), own, True), Bar("a constant", scale.shown(baseline), others)
 
     finding, losses = _of_reliance(context, metric, predictions), (predictions.losses, constant.losses)
-    if sign(metric) * (value - baseline) < least_gain(scale, baseline):
+    if finding is None and sign(metric) * (value - baseline) < least_gain(scale, baseline):
         summary, badge = f"The model does no better than a constant: {against}.", "no better than a constant"
     elif len(targets) >= _LEAST_TARGETS and targets.shares @ losses[0] < _TOO_GOOD * (targets.shares @ losses[1]):
         summary, badge = f"The model may be too good to be true: {against}.", "suspiciously good"
