@@ -34,6 +34,9 @@ PAGES = (
     ),
     Page("cooks", "Cook's distance", "Which rows move the parameters?", icon="balance"),
     Page("labels", "Labels", "Which labels are wrong, and what should they be?", icon="rule"),
+    Page(
+        "columns", "Columns", "Which columns does the model need, and is anything wrong with them?", icon="view_column"
+    ),
     Page("map", "Map", "Where do the rows lie, and what is in each region?", icon="scatter_plot"),
     Page("what_if", "What if", "What happens if these rows go, or change?", icon="science"),
     Page("versions", "Versions", "What changed since an older version, and did it hurt?", icon="history"),

@@ -15,6 +15,7 @@ from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.influence.cooks_distance import CooksDistance
 from datablame.analyses.influence.parameter_change import ParameterChange
+from datablame.analyses.overview.column_table import ColumnTable
 from datablame.analyses.overview.findings import Overview
 from datablame.analyses.performance.performance_tables import Metrics
 from datablame.context.kept_studies import Listing, list_studies
@@ -38,6 +39,7 @@ __all__ = [
     "FILE_TYPES",
     "SETTING_VALUES",
     "Causes",
+    "ColumnTable",
     "CooksDistance",
     "Draft",
     "Finding",

@@ -37,7 +37,7 @@ def find(data: Dataset, unused: frozenset[object]) -> list[Remark]:
         if _is_row_number(features[name], sample):
             words = f"{name!r} counts the rows, like an id; ignore it unless their order matters."
             notices[name] = Remark.notice("column", words)
-        elif name not in notices and (example := _text_among_numbers(sample)) is not None:
+        elif name not in notices and (example := text_among_numbers(sample)) is not None:
             notices[name] = Remark.notice(
                 "column",
                 f"{name!r} is mostly numbers, but cells such as {example[:40]!r} make it a column of categories; "
@@ -111,7 +111,7 @@ def _value_ranks(column: pd.Series) -> np.ndarray:
     return np.asarray(pd.factorize(sortable, sort=True)[0])
 
 
-def _text_among_numbers(column: pd.Series) -> str | None:
+def text_among_numbers(column: pd.Series) -> str | None:
     """A cell that keeps a column of many different numbers from being read as numbers."""
     if not is_text(column):
         return None

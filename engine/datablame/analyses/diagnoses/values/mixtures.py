@@ -64,7 +64,7 @@ def _moments(values: Array, counts: Array) -> tuple[Array, Array]:
 
 def numbers_as_text(column: Column) -> Oddity | None:
     """Numbers that a unit or a few words have turned into categories. Codes with many letters are left alone."""
-    if column.kind != "categories" or (example := column_warnings._text_among_numbers(column.values)) is None:
+    if column.kind != "categories" or (example := column_warnings.text_among_numbers(column.values)) is None:
         return None
     is_text = number_parsing.parse(column.values)[1].to_numpy()
     words, detail = column.values[is_text].drop_duplicates(), f"cells such as {listing([example[:40]])}"
