@@ -29,8 +29,10 @@ class LinearProxy:
         scores = self.head.design(rows) @ (self.head.optimum.theta if theta is None else theta)
         if len(rows.target_type.classes):
             return rows.target_type.outputs_from_scores(scores)
-        slopes = self.head.measure.gradient(scores, rows.labels)[:, 0]
-        return np.asarray(rows.labels + np.sign(slopes) * np.sqrt(self.head.measure.value(scores, rows.labels).clip(0)))
+        slopes = self.head.target_loss.gradient(scores, rows.labels)[:, 0]
+        return np.asarray(
+            rows.labels + np.sign(slopes) * np.sqrt(self.head.target_loss.value(scores, rows.labels).clip(0))
+        )
 
     def notes(self, subject: str) -> list[Remark]:
         """A sentence on where a figure comes from, if that is not the model. `subject` is like "The estimate is"."""
@@ -52,7 +54,7 @@ def stand_in(data: Dataset, embedding: Embedding, cache: Cache) -> LinearProxy:
     head = LinearHead(
         objective=Objective(features, train.labels, train.weights, loss=loss, l2=penalty, l1=np.zeros_like(penalty)),
         given_theta=np.zeros((len(penalty), data.target_type.output_count)),
-        measure=loss,
+        target_loss=loss,
         design=lambda rows: with_ones(embedding.embed(rows)),
         parameter_names=[],
         train=train,

@@ -53,7 +53,7 @@ def pairwise(problem: Problem, options: Options) -> Scores:
 def self_influence(problem: Problem, options: Options) -> Scores:
     if _in_closed_form(problem, options):
         head = _head(problem, options)
-        loss_gradients = head.measure.gradient(head.outputs, problem.train.labels)
+        loss_gradients = head.target_loss.gradient(head.outputs, problem.train.labels)
         values = (loss_gradients * head.steps.first_order_output_change).sum(axis=1)
         return _linear_scores(problem, options, values)
     inverse = _inverse_curvature(problem, options)

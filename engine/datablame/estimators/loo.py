@@ -36,13 +36,13 @@ def pairwise(problem: Problem, options: RefitOptions) -> Scores:
     warnings = head.caveats(exact=True) + head.lone_rows()
     features = head.design(targets)
     outputs = features @ head.optimum.theta
-    before = head.measure.value(outputs, targets.labels)
+    before = head.target_loss.value(outputs, targets.labels)
     shifts = head.exact_shifts(warnings)
 
     def changes() -> Iterator[tuple[slice, Array]]:
         parts = blocks(len(shifts), outputs.size)
         for rows in track(parts, "Scoring the rows"):
-            after = head.measure.value(outputs + removal.moved_outputs(shifts[rows], features), targets.labels)
+            after = head.target_loss.value(outputs + removal.moved_outputs(shifts[rows], features), targets.labels)
             yield rows, _capped(after, head, rows) - before
 
     return Scores(problem.by_rows(changes()), warnings)
@@ -56,8 +56,8 @@ def self_influence(problem: Problem, options: RefitOptions) -> Scores:
     warnings = head.caveats(exact=True) + head.lone_rows()
     labels = problem.train.labels
     moves = np.einsum("id,idc->ic", dense(head.objective.features), head.exact_shifts(warnings))
-    after = _capped(head.measure.value(head.outputs + moves, labels), head, slice(None))
-    return Scores(after - head.measure.value(head.outputs, labels), warnings)
+    after = _capped(head.target_loss.value(head.outputs + moves, labels), head, slice(None))
+    return Scores(after - head.target_loss.value(head.outputs, labels), warnings)
 
 
 def _with_seed_noise(problem: Problem, values: Array, warnings: list[Remark]) -> Scores:
@@ -88,7 +88,7 @@ def _exact_head(problem: Problem) -> LinearHead | None:
 
 def _capped(losses: Array, head: LinearHead, rows: slice) -> Array:
     """Without the last row of a class, that class's log loss is infinite. It gets the usual ceiling."""
-    if isinstance(head.measure, Softmax) or head.measure is LOGISTIC:
+    if isinstance(head.target_loss, Softmax) or head.target_loss is LOGISTIC:
         is_last = (np.bincount(head.train.labels) == 1)[head.train.labels[rows]]
         losses[is_last] = np.minimum(losses[is_last], -np.log(SMALLEST_PROBABILITY))
     return losses

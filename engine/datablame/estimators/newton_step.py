@@ -47,9 +47,9 @@ def pairwise(problem: Problem, options: Options) -> Scores:
         return _wide_scores(problem, head)
     features = head.design(targets)
     outputs = features @ head.optimum.theta
-    before = head.measure.value(outputs, targets.labels)
+    before = head.target_loss.value(outputs, targets.labels)
     moves = removal.output_shifts(head.optimum, head.steps.adjusted_residuals, features)
-    changes = ((rows, head.measure.value(outputs + move, targets.labels) - before) for rows, move in moves)
+    changes = ((rows, head.target_loss.value(outputs + move, targets.labels) - before) for rows, move in moves)
     return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
 
 
@@ -61,8 +61,8 @@ def _wide_scores(problem: Problem, head: LinearHead) -> Scores:
         note = "The targets' mean loss is taken to first order."
     else:
         note = "Each target is solved for by conjugate gradient, and its loss is partly taken to first order."
-        if isinstance(head.measure, Softmax) or (head.measure is LOGISTIC and head.given_theta.shape[1] == 1):
-            losses = head.measure.value(head.design(targets) @ head.optimum.theta, targets.labels)
+        if isinstance(head.target_loss, Softmax) or (head.target_loss is LOGISTIC and head.given_theta.shape[1] == 1):
+            losses = head.target_loss.value(head.design(targets) @ head.optimum.theta, targets.labels)
             for changes, loss in zip(values, losses, strict=True):
                 changes[:] = _along_log_loss(changes, loss)
     return Scores(values, head.caveats(), notes=[*head.lone_rows(), Remark.note("method", note)])

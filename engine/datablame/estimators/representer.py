@@ -72,7 +72,7 @@ def _inverse_penalty(head: LinearHead) -> Array:
 
 def _toward_label(head: LinearHead, features: Matrix, labels: Array) -> Array:
     """For each target, the direction in the outputs that favours its label."""
-    loss_gradient = head.measure.gradient(features @ head.optimum.theta, labels)
+    loss_gradient = head.target_loss.gradient(features @ head.optimum.theta, labels)
     return head.train.target_type.toward_label(labels, loss_gradient)
 
 

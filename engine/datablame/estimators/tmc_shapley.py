@@ -243,7 +243,7 @@ def _constant_losses(model: Model, data: Dataset, rows: Rows) -> Array:
     if model.loss_name == "0/1 loss":
         return target_type.errors(rows.labels, answer)
     if model.loss_name.endswith("deviance"):
-        deviance = model.get(LINEAR_HEAD).measure if model.has(LINEAR_HEAD) else Deviance(1.0)
+        deviance = model.get(LINEAR_HEAD).target_loss if model.has(LINEAR_HEAD) else Deviance(1.0)
         return deviance.value(np.log(answer.values)[:, None], rows.labels)
     # Every margin loss is 1 at a margin of zero, and there is one margin for each output.
     return np.full(len(rows), float(target_type.output_count))

@@ -108,12 +108,6 @@ class UserModel(ModelDefinition):
             return self
         return self._adapter.train_default(self, data, seed=seed, cache=cache)
 
-    def with_its_penalty(self) -> "UserModel":
-        """The default linear model as if the user had brought it, so that fitting it again tunes nothing."""
-        if self.trained is None or self.model is not None or self.settings.default_model != "linear":
-            return self
-        return replace(self, model=self.trained, trained=None)
-
     def adapt(self, data: Dataset, seed: int, cache: Cache) -> Model:
         """The model on these rows, under a name that says whether it is the user's own."""
         model = registry.extended(self._adapter.bind(self, data, seed=seed, cache=cache))

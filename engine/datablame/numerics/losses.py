@@ -16,14 +16,14 @@ SMALLEST_PROBABILITY = 1e-6
 """Models fitted on subsets are evaluated with no probability below this, so that one fit cannot swamp a score."""
 
 
-class Measure(Protocol):
+class TargetLoss(Protocol):
     """A loss that targets are evaluated by."""
 
     def value(self, z: Array, y: Array) -> Array: ...
     def gradient(self, z: Array, y: Array) -> Array: ...
 
 
-class Loss(Measure, Protocol):
+class Loss(TargetLoss, Protocol):
     """A loss that can also be trained on."""
 
     def curvature_diagonal(self, z: Array, y: Array) -> Array: ...
@@ -146,7 +146,7 @@ class Deviance:
 
 @dataclass(frozen=True)
 class Composed:
-    """A measure known only by its value, such as squared error behind a user's inverse transform."""
+    """A target loss known only by its value, such as squared error behind a user's inverse transform."""
 
     function: Callable[[Array, Array], Array]
 

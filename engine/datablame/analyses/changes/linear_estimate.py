@@ -21,21 +21,21 @@ def loss_changes(context: StudyContext, change: Change) -> Array:
 
     A change of columns has no estimate.
     """
-    measure, labels = context.linear_proxy.head.measure, context.linear_proxy.targets.labels
+    loss, labels = context.linear_proxy.head.target_loss, context.linear_proxy.targets.labels
     if change.corrections(context.model_inputs).changes_columns:
         return np.full(len(labels), np.nan)
     before, after = _outputs(context, change)
-    return np.asarray(measure.value(after, labels) - measure.value(before, labels))
+    return np.asarray(loss.value(after, labels) - loss.value(before, labels))
 
 
 def metric_change(context: StudyContext, change: Change, metric: Sliced) -> float:
     """The rise in a metric after that step. It is NaN where the head's outputs are not the model's predictions."""
     head, targets = context.linear_proxy.head, context.linear_proxy.targets
-    if metric.name != "loss" and not _is_usual_loss(head.measure, targets.target_type.loss):
+    if metric.name != "loss" and not _is_usual_loss(head.target_loss, targets.target_type.loss):
         return np.nan
 
     def value(scores: Array) -> float:
-        losses = head.measure.value(scores, targets.labels)
+        losses = head.target_loss.value(scores, targets.labels)
         if metric.name == "loss":
             return metric.value(targets, Predictions(targets.labels, losses))
         outputs = targets.target_type.outputs_from_scores(scores)
@@ -60,8 +60,8 @@ def row_scores(context: StudyContext, metric: Sliced) -> Array:
     return scores
 
 
-def _is_usual_loss(measure: object, usual: object) -> bool:
-    return measure is usual or (type(measure) is type(usual) and not isinstance(usual, Margin))
+def _is_usual_loss(loss: object, usual: object) -> bool:
+    return loss is usual or (type(loss) is type(usual) and not isinstance(usual, Margin))
 
 
 def _outputs(context: StudyContext, change: Change) -> tuple[Array, Array]:

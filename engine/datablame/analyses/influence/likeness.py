@@ -80,8 +80,8 @@ def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> _Closeness:
     """The size of the row's first-order score, g*ᵀ H⁻¹ x_i e_i, with its residual held fixed."""
     optimum = head.optimum
     target_features, row_features = dense(head.design(target)), dense(head.design(row))
-    target_slope = head.measure.gradient(target_features @ optimum.theta, target.labels)
-    row_slope = head.measure.gradient(row_features @ optimum.theta, row.labels)[0]
+    target_slope = head.target_loss.gradient(target_features @ optimum.theta, target.labels)
+    row_slope = head.target_loss.gradient(row_features @ optimum.theta, row.labels)[0]
     direction = optimum.inverse.solve(target_features[:, :, None] * target_slope[:, None, :])[0] @ row_slope
     direction *= np.sign(row_features[0] @ direction)
     return _Closeness(lambda rows: np.asarray(head.design(rows) @ direction), "the largest terms of the row's score")

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
-from datablame.numerics.losses import Measure
+from datablame.numerics.losses import TargetLoss
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Leaves:
     trees: Trees
     apply: Callable[[Rows], Array]
     """Each row's leaf in each tree, (trees, rows)."""
-    measure: Measure
+    target_loss: TargetLoss
     train_leaves: Array
     train_pushes: Array
     """Both are (trees, training rows)."""
@@ -85,7 +85,9 @@ class Leaves:
 
     def slopes_in(self, leaves: Array, labels: Array) -> Array:
         """The same for rows whose leaves are known, as (trees, rows)."""
-        return np.concatenate([self.measure.gradient(outputs, labels).T for _, outputs in self.trees.rounds(leaves)])
+        return np.concatenate(
+            [self.target_loss.gradient(outputs, labels).T for _, outputs in self.trees.rounds(leaves)]
+        )
 
     def _by_leaf(self, leaves: Array, values: Array) -> sparse.csr_array:
         offsets = np.cumsum([0, *map(len, self.trees.values)], dtype=np.int32)

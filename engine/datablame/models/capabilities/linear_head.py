@@ -18,7 +18,7 @@ from datablame.numerics.linear.estimated_steps import estimated_steps
 from datablame.numerics.linear.inverse_hessian import InverseHessian, invert
 from datablame.numerics.linear.iterative_inverse import PRECISE, IterativeInverse
 from datablame.numerics.linear.newton import minimise
-from datablame.numerics.losses import Measure
+from datablame.numerics.losses import TargetLoss
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import expect, track
 from datablame.remarks import Remark, Remedy
@@ -32,7 +32,7 @@ class LinearHead:
     objective: Objective
     given_theta: Array
     """The parameters as the user's solver left them."""
-    measure: Measure
+    target_loss: TargetLoss
     """The loss that targets are scored by, in the label's own units."""
     design: Callable[[Rows], Matrix]
     """Any rows, in the columns of `objective.features`."""
@@ -99,7 +99,7 @@ class LinearHead:
         """g*ᵀ H⁻¹ J_iᵀ u_i at one solve for each target, or with `shares` at one precise one for their mean."""
         features, optimum = self.design(targets), self.optimum
         inverse = optimum.inverse
-        slopes = self.measure.gradient(features @ optimum.theta, targets.labels)
+        slopes = self.target_loss.gradient(features @ optimum.theta, targets.labels)
 
         if shares is not None:
             return removal.gradient_products(
@@ -187,7 +187,9 @@ class LinearHead:
 
     def own_loss_changes(self, moves: Array) -> Array:
         labels = self.train.labels
-        return np.asarray(self.measure.value(self.outputs + moves, labels) - self.measure.value(self.outputs, labels))
+        return np.asarray(
+            self.target_loss.value(self.outputs + moves, labels) - self.target_loss.value(self.outputs, labels)
+        )
 
     def caveats(self, exact: bool = False) -> list[Remark]:
         """What a reader of any result from this head should know."""

@@ -78,7 +78,7 @@ def _build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHe
     return LinearHead(
         objective=Objective(features, labels, weights, loss=objective.loss, l2=l2, l1=l1),
         given_theta=theta,
-        measure=pipeline.scorer.measure(objective.loss, theta.shape[1]),
+        target_loss=pipeline.scorer.target_loss(objective.loss, theta.shape[1]),
         design=design,
         parameter_names=_parameter_names(refitted, pipeline.data, theta),
         train=train,

@@ -54,7 +54,7 @@ class ClassifierScorer:
             return _capped(losses.log_loss(self._probabilities(head, features, classes), labels))
         return self.predict(head, features, labels, seen_classes=classes).losses
 
-    def measure(self, training_loss: losses.Loss, output_count: int) -> losses.Measure:
+    def target_loss(self, training_loss: losses.Loss, output_count: int) -> losses.TargetLoss:
         if self.margin_loss is not None:
             return self.margin_loss
         if training_loss is losses.LOGISTIC and output_count > 1:
@@ -62,14 +62,14 @@ class ClassifierScorer:
         return training_loss
 
     def predict_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss) -> Predictions:
-        measure = self.measure(training_loss, scores.shape[1])
-        row_losses = measure.value(scores, labels)
+        target_loss = self.target_loss(training_loss, scores.shape[1])
+        row_losses = target_loss.value(scores, labels)
         if self.margin_loss is not None:
             return Predictions(_highest_scoring(scores), row_losses, decision_scores=_by_class(scores))
-        if isinstance(measure, losses.Softmax):
+        if isinstance(target_loss, losses.Softmax):
             probabilities = losses.softmax(scores)
         else:
-            by_class = [measure.value(scores, np.full_like(labels, label)) for label in range(self.class_count)]
+            by_class = [target_loss.value(scores, np.full_like(labels, label)) for label in range(self.class_count)]
             probabilities = np.exp(-np.stack(by_class, axis=1))
         largest_loss = -np.log(np.finfo(float).eps)
         return Predictions(_highest_scoring(scores), np.minimum(row_losses, largest_loss), probabilities)
@@ -77,7 +77,7 @@ class ClassifierScorer:
     def errors_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss, *, mistakes: bool) -> Array:
         if mistakes:  # A fit that failed has NaN for its scores, and keeps it.
             return np.where(np.isfinite(scores[..., 0]), _highest_scoring(scores) != labels, np.nan)
-        row_losses = self.measure(training_loss, scores.shape[-1]).value(scores, labels)
+        row_losses = self.target_loss(training_loss, scores.shape[-1]).value(scores, labels)
         return _capped(row_losses) if self.loss_name == _LOG_LOSS else row_losses
 
     def can_fit_subsets(self, is_kept: Array, labels: Array) -> Array:

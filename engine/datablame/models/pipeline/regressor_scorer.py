@@ -30,16 +30,18 @@ class RegressorScorer:
     ) -> Array:
         return self.predict(head, features, labels).losses
 
-    def measure(self, training_loss: losses.Loss, output_count: int) -> losses.Measure:
+    def target_loss(self, training_loss: losses.Loss, output_count: int) -> losses.TargetLoss:
         if self.label_transform is None:
             return training_loss
         return losses.Composed(lambda scores, labels: self._losses(self._values(scores, training_loss), labels))
 
     def predict_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss) -> Predictions:
-        return Predictions(self._values(scores, training_loss), self.measure(training_loss, 1).value(scores, labels))
+        return Predictions(
+            self._values(scores, training_loss), self.target_loss(training_loss, 1).value(scores, labels)
+        )
 
     def errors_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss, *, mistakes: bool) -> Array:
-        return self.measure(training_loss, 1).value(scores, labels)
+        return self.target_loss(training_loss, 1).value(scores, labels)
 
     def can_fit_subsets(self, is_kept: Array, labels: Array) -> Array:
         return np.asarray(is_kept.any(axis=1))

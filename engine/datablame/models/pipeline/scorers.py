@@ -33,7 +33,7 @@ class HeadScorer(Protocol):
     ) -> Array:
         """The losses of a head fitted on a subset, with log loss capped. With `mistakes`, classes get 0/1 loss."""
 
-    def measure(self, training_loss: losses.Loss, output_count: int) -> losses.Measure:
+    def target_loss(self, training_loss: losses.Loss, output_count: int) -> losses.TargetLoss:
         """The loss as a function of the raw scores of a head that was trained on `training_loss`."""
 
     def predict_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss) -> Predictions:

@@ -238,9 +238,6 @@ class Network:
         memory_traffic = 2e-9 * (self.activations + self.layout.cells_per_row)
         return 1e-3 + rows * (arithmetic + memory_traffic)
 
-    def dot_seconds(self, pairs: float, *, factored: bool) -> float:
-        return pairs * (self.layout.cells_per_row if factored else self.layout.size) / arrays.FLOPS
-
 
 def _even_slices(count: int, most: int) -> list[slice]:
     slice_count = math.ceil(count / max(most, 1))

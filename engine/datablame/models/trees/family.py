@@ -95,8 +95,8 @@ def _replay(pipeline: BoundPipeline, booster: Booster) -> Leaves | str:
     replayed = pipeline.cache.remember("leaves", compute)
     if not replayed:
         return _NO_REPLAY
-    measure = pipeline.scorer.measure(train.target_type.loss, len(trees.start))
-    return Leaves(trees, leaves_of, measure, train_leaves=replayed["leaves"], train_pushes=replayed["pushes"])
+    target_loss = pipeline.scorer.target_loss(train.target_type.loss, len(trees.start))
+    return Leaves(trees, leaves_of, target_loss, train_leaves=replayed["leaves"], train_pushes=replayed["pushes"])
 
 
 TREES = Family(file_formats=tuple(one.file_format for one in LIBRARIES.values()), convert=_convert, extend=_extend)

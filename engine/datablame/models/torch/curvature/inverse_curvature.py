@@ -19,7 +19,7 @@ from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import gradient_dots
 from datablame.models.torch.network import Network, as_array
 from datablame.numerics import iterative_solvers
-from datablame.numerics.arrays import FLOPS, Array
+from datablame.numerics.arrays import Array
 from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.progress import expect, track
 from datablame.remarks import Remark, Remedy
@@ -86,7 +86,7 @@ class InverseCurvature:
         direct = partial(self.spectrum.solve, weights=self._inverse.values)
         if not self.is_iterative:
             return direct(vectors)
-        expect("Solving", self._solving_seconds(len(vectors)))
+        expect("Solving")
         if self.solver == "cg":
             solved, _ = iterative_solvers.conjugate_gradient(
                 lambda some, _: self._product(some), direct, vectors, tolerance=_TOLERANCE, iterations=self.iterations
@@ -109,10 +109,7 @@ class InverseCurvature:
         copies = 16 if self.is_iterative else 2
         for part, vectors in network.target_vectors(encoded, shares, copies=copies, of=of_targets):
             solved = self.solve(vectors)
-            targets_left = len(scores) - part.start
-            seconds = network.pass_seconds(len(train)) * targets_left / len(solved)
-            seconds += network.dot_seconds(len(train) * targets_left, factored=False)
-            for rows in track(train_slices, _STAGE, seconds):
+            for rows in track(train_slices, _STAGE):
                 scores[part, rows] = network.gradients(train[rows], of_rows).against(solved)
         return as_array(scores)
 
@@ -126,7 +123,6 @@ class InverseCurvature:
             lambda part: inverse.as_targets(network.gradients(targets[part], of_targets)),
             lambda rows: inverse.as_rows(network.gradients(network.train[rows], of_rows)),
             cells=(inverse.cells_per_target, network.layout.cells_per_row),
-            seconds=network.pass_seconds(len(network.train)) + scores.numel() * inverse.cells_per_target / FLOPS,
         )
         return as_array(scores)
 
@@ -136,7 +132,7 @@ class InverseCurvature:
         network = self.network
         slices = network.slices(len(network.train), 8 * network.layout.size)
         scores = []
-        for part in track(slices, _STAGE, self._solving_seconds(len(network.train))):
+        for part in track(slices, _STAGE):
             solved = self.solve(network.gradients(network.train[part], of_targets).flat())
             scores.append((solved * network.gradients(network.train[part], of_rows).flat()).sum(1))
         return as_array(torch.cat(scores))
@@ -147,7 +143,7 @@ class InverseCurvature:
         extra_cells = 8 * network.layout.size if self.solver == "exact" else network.layout.cells_per_row
         slices = network.slices(len(network.train), extra_cells)
         scores = []
-        for part in track(slices, _STAGE, 3 * network.pass_seconds(len(network.train))):
+        for part in track(slices, _STAGE):
             rows = network.train[part]
             right = spectrum.rotated(network.gradients(rows, of_rows))
             left = right if of_targets == of_rows else spectrum.rotated(network.gradients(rows, of_targets))
@@ -180,11 +176,6 @@ class InverseCurvature:
                 ".",
             )
         ]
-
-    def _solving_seconds(self, vector_count: int) -> float:
-        count = len(self.network.train)
-        rows = min(count, _LISSA_ROWS) if self.solver == "lissa" else count / 4
-        return self.iterations * self.network.pass_seconds(rows * vector_count)
 
     def _product(self, vectors: Tensor, positions: Array | None = None) -> Tensor:
         """(G + λ) v, with G estimated from the rows at `positions` if there are any."""

@@ -96,11 +96,13 @@ class LastLayer:
             l1=zeros,
         )
         strength = network.cache.remember("penalty", lambda: {"l2": closest_penalty(unpenalised, theta)})["l2"]
-        measure = loss if transform is None else losses.Composed(lambda z, y: (transform.inverse(z[..., 0]) - y) ** 2)
+        target_loss = (
+            loss if transform is None else losses.Composed(lambda z, y: (transform.inverse(z[..., 0]) - y) ** 2)
+        )
         return LinearHead(
             replace(unpenalised, l2=zeros + strength),
             theta,
-            measure=measure,
+            target_loss=target_loss,
             design=design,
             parameter_names=self._parameter_names(theta, has_intercept),
             train=self.data.train,

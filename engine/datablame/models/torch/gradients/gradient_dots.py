@@ -3,7 +3,7 @@
 With `shares`, the targets are averaged first, and one row of scores comes back.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -51,12 +51,15 @@ def over_checkpoints(
     checkpoints: Sequence[Checkpoint], targets: EncodedRows, shares: Array | None, normalise: bool
 ) -> Array:
     """Plain dot products, summed over the checkpoints at their rates. They never leave their factored form."""
-    first = checkpoints[0].network
-    pairs = len(first.train) * (len(targets) if shares is None else 1)
-    seconds = len(checkpoints) * (first.pass_seconds(len(first.train)) + first.dot_seconds(pairs, factored=True))
     if shares is None:
-        return as_array(_each_target(checkpoints, targets, normalise=normalise, seconds=seconds))
-    return as_array(_mean_target(checkpoints, targets, shares, normalise=normalise, seconds=seconds))
+        return as_array(_each_target(checkpoints, targets, normalise=normalise))
+    return as_array(_mean_target(checkpoints, targets, shares, normalise=normalise))
+
+
+def _tracked(checkpoints: Sequence[Checkpoint], stage: str) -> Iterator[Checkpoint]:
+    """Each takes a pass over the training rows."""
+    first = checkpoints[0].network
+    return track(checkpoints, stage, len(checkpoints) * first.pass_seconds(len(first.train)))
 
 
 def _gradients(network: Network, rows: EncodedRows, of: Quantity, *, normalise: bool) -> RowGradients:
@@ -64,11 +67,9 @@ def _gradients(network: Network, rows: EncodedRows, of: Quantity, *, normalise: 
     return gradients.unit() if normalise else gradients
 
 
-def _mean_target(
-    checkpoints: Sequence[Checkpoint], targets: EncodedRows, shares: Array, *, normalise: bool, seconds: float
-) -> Tensor:
+def _mean_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, shares: Array, *, normalise: bool) -> Tensor:
     scores = checkpoints[0].network.zero_scores(1)
-    for network, rate in track(checkpoints, _STAGE, seconds):
+    for network, rate in _tracked(checkpoints, _STAGE):
         mean = torch.zeros_like(network.theta)
         for part in network.slices(len(targets)):
             mean += _gradients(network, targets[part], "loss", normalise=normalise).summed(network.tensor(shares[part]))
@@ -80,7 +81,7 @@ def _mean_target(
     return scores
 
 
-def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, normalise: bool, seconds: float) -> Tensor:
+def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, normalise: bool) -> Tensor:
     first = checkpoints[0].network
     scores = first.zero_scores(len(targets))
     together = _CHECKPOINTS_TOGETHER if all(layer.outer for layer in first.layout.layers) else 1
@@ -101,9 +102,9 @@ def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, nor
             )
 
         cells = len(group) * first.layout.cells_per_row
-        add_all_pairs(scores, first, of_targets, of_train, cells=(cells, cells), seconds=seconds / len(groups))
+        add_all_pairs(scores, first, of_targets, of_train, cells=(cells, cells))
 
-    for _ in in_stages(add_group, groups, _STAGE, seconds / len(groups)):
+    for _ in in_stages(add_group, groups, _STAGE):
         pass
     return scores
 
@@ -115,7 +116,6 @@ def add_all_pairs(
     of_train: Callable[[slice], Gradients],
     *,
     cells: tuple[int, int],
-    seconds: float,
 ) -> None:
     """Add each target's dot product with each training row. `cells` is the size of one of either.
 
@@ -125,7 +125,7 @@ def add_all_pairs(
     groups = network.held_slices(len(scores), target_cells)
     train_slices = network.slices(len(network.train), train_cells)
     held: list[tuple[slice, Gradients]] = []
-    for group, rows in track([(group, rows) for group in groups for rows in train_slices], _STAGE, seconds):
+    for group, rows in track([(group, rows) for group in groups for rows in train_slices], _STAGE):
         if rows.start == 0:
             held.clear()
             for within in network.slices(group.stop - group.start, target_cells // _HELD_SHARE):
@@ -136,10 +136,10 @@ def add_all_pairs(
             target_gradients.add_dots(train_gradients, scores[part, rows])
 
 
-def self_over_checkpoints(checkpoints: Sequence[Checkpoint], seconds: float) -> Array:
+def self_over_checkpoints(checkpoints: Sequence[Checkpoint]) -> Array:
     """Each training row's dot product with itself, summed over the checkpoints at their rates."""
     scores = np.zeros(len(checkpoints[0].network.train))
-    for network, rate in track(checkpoints, "Measuring gradients", seconds):
+    for network, rate in _tracked(checkpoints, "Measuring gradients"):
         for rows in network.slices(len(scores)):
             as_target, as_row = network.self_gradients(network.train[rows])
             scores[rows] += rate * as_array(as_target.inner(as_row))
@@ -189,9 +189,7 @@ class NetworkCheckpoints:
         return over_checkpoints(self._only(layers), encoded, shares, normalise=normalise)
 
     def checkpoint_self_dots(self, *, layers: str | None) -> Array:
-        network = self.checkpoints[0].network
-        seconds = len(self.checkpoints) * network.pass_seconds(len(network.train))
-        return self_over_checkpoints(self._only(layers), seconds)
+        return self_over_checkpoints(self._only(layers))
 
     def _only(self, layers: str | None) -> list[Checkpoint]:
         return [Checkpoint(network.only(layers), rate) for network, rate in self.checkpoints]

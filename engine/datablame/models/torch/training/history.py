@@ -72,11 +72,11 @@ class Training:
     def run(self) -> Run:
         return Run(self.network, self.recipe, self.seed)
 
-    def seconds(self, share: float = 1.0) -> float:
-        """The rough cost of one run on this share of the rows."""
+    def seconds(self) -> float:
+        """The rough cost of one run."""
         schedule = self._schedule
         each = self.network.pass_seconds(schedule.batch_size) / 2 + 3e-9 * self.network.layout.size
-        return share * schedule.steps(len(self.network.train)) * each
+        return schedule.steps(len(self.network.train)) * each
 
     @cached_property
     def _record(self) -> dict[str, Array]:
@@ -169,8 +169,7 @@ class Training:
         rows = self.network.train if targets is None else self.network.encoded(targets)
         blocks = []
         for part, vectors in self.final.target_vectors(rows, shares, copies=32):
-            targets_left = len(rows) - part.start if shares is None else 1
-            block = as_array(exact_hypergradients(self.run, vectors, self.hypergradient_seconds(targets_left)))
+            block = as_array(exact_hypergradients(self.run, vectors))
             blocks.append(block[:, part].diagonal().copy() if targets is None else block)
         return np.concatenate(blocks)
 

@@ -157,12 +157,12 @@ def _batches(count: int, recipe: Recipe, *, seed: int, row_counts: Array | None)
 _STAGE = "Replaying the training run backwards"
 
 
-def exact_hypergradients(run: Run, wrt_end: Tensor, seconds: float) -> Tensor:
+def exact_hypergradients(run: Run, wrt_end: Tensor) -> Tensor:
     """From derivatives in the final parameters (k, P), minus those in each row's weight (k, rows)."""
     wrt_theta = wrt_end.clone()
     wrt_moments: tuple[Tensor, ...] = (torch.zeros_like(wrt_end),) * run.optimizer.moment_count
     scores = wrt_end.new_zeros((len(wrt_end), len(run.network.train)))
-    for before, after in track(run.backwards(), _STAGE, seconds, len(run.batches)):
+    for before, after in track(run.backwards(), _STAGE, total=len(run.batches)):
         rows = run.batches[before.step]
         with LOCK, torch.enable_grad():
             theta = before.theta.detach().requires_grad_()
