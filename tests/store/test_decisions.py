@@ -11,7 +11,7 @@ import pytest
 import datablame
 from datablame import _service as service
 from datablame.context import kept_studies, study_file
-from datablame.store import decisions
+from datablame.store import decisions, migrations
 from datablame.store.decisions import Decision
 from tests import examples
 
@@ -172,5 +172,5 @@ def test_earlier_formats_show_bulk_by_a_shared_step_and_second():
         {"batch": batch, "position": position, "action": "drop", "label": None, "made": made}
         for position, (batch, made) in enumerate(steps)
     ]
-    assert [one.bulk for one in decisions.from_records(records)] == [False, False, True, True, False]
-    assert not any(one.bulk for one in decisions.from_records([record | {"bulk": 0} for record in records]))
+    assert [one["bulk"] for one in migrations.current_decisions(records)] == [False, False, True, True, False]
+    assert not any(one["bulk"] for one in migrations.current_decisions([record | {"bulk": 0} for record in records]))

@@ -52,7 +52,9 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             trust,
             {str(library): str(version) for library, version in settings["libraries"].items()},
         )
-        review = decisions.History(decisions.from_records(settings["decisions"]), settings["skipped"])
+        review = decisions.History(
+            tuple(decisions.Decision(**one) for one in settings["decisions"]), settings["skipped"]
+        )
         if beside.is_file():
             review = decisions.read(beside)
         ranked, left_out = settings["ranked_targets"], settings["left_out"]

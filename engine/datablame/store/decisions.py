@@ -2,14 +2,13 @@
 
 The table only grows: each step of a review is a batch, undoing marks the batch, and a row's latest unmarked decision
 holds. Each change is one transaction, so two tabs or a crash lose nothing. A change to the table needs a new
-`VERSION` and a migration in `_opened`.
+`VERSION` and a step in `migrations.py`.
 """
 
 import json
 import math
 import sqlite3
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from datablame.errors import StorageError, first_line
-from datablame.store import archive
+from datablame.store import archive, migrations
 
 VERSION = 3
 SUFFIX = ".decisions"
@@ -111,14 +110,13 @@ def read(path: Path, reviewer: Reviewer | None = None) -> History:
     with _opened(path, "DEFERRED") as database:
         cursor = database.execute("SELECT * FROM decisions WHERE undone = ? ORDER BY rowid", (_DONE,))
         names = [column[0] for column in cursor.description]
-        rows = [dict(zip(names, row, strict=True)) for row in cursor]
+        rows = migrations.current_decisions([dict(zip(names, row, strict=True)) for row in cursor])
         undoable, redoable = (_batches(database, state, reviewer) for state in (_DONE, _REDOABLE))
     steps: dict[int, list[Decision]] = {}
     latest: dict[int, Decision] = {}
-    for row, decision in zip(
-        rows, from_records([row | {"label": json.loads(row["label"])} for row in rows]), strict=True
-    ):
-        position, action = decision.position, decision.action
+    for row in rows:
+        position, action = row["position"], row["action"]
+        decision = Decision(position, action, json.loads(row["label"]), row["made"], row["bulk"])
         steps.setdefault(row["batch"], []).append(decision)
         is_decided = position in latest and _holds(latest[position])
         if action != "skip" or not is_decided:  # Another tab may have decided the row that this one skips.
@@ -129,19 +127,6 @@ def read(path: Path, reviewer: Reviewer | None = None) -> History:
         skipped=tuple(position for position, decision in latest.items() if decision.action == "skip"),
         last_step=tuple(steps[undoable[-1]]) if undoable else (),
         can_redo=bool(redoable),
-    )
-
-
-def from_records(records: Sequence[Mapping[str, Any]]) -> tuple[Decision, ...]:
-    """Before version 3, `bulk` was not recorded. It shows in decisions that were made in one step and one second."""
-    moments = [(record.get("batch"), record["made"]) for record in records]
-    sizes = Counter(moments)
-    return tuple(
-        Decision(
-            **{name: record[name] for name in ("position", "action", "label", "made")},
-            bulk=sizes[moment] > 1 if record.get("bulk") is None else bool(record["bulk"]),
-        )
-        for record, moment in zip(records, moments, strict=True)
     )
 
 
@@ -177,7 +162,7 @@ def _opened(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
             if version == 0:
                 database.execute(_TABLE)
             elif version < VERSION and mode == "IMMEDIATE":  # Reading leaves an earlier version as it is.
-                database.execute("ALTER TABLE decisions ADD COLUMN bulk INTEGER")
+                migrations.upgrade_decisions(database)
             if version < VERSION and (is_new or mode == "IMMEDIATE"):
                 database.execute(f"PRAGMA user_version = {VERSION}")
             yield database

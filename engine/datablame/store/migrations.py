@@ -1,10 +1,9 @@
-"""Bringing a study that an earlier release saved up to date, so that its readers know only today's form.
-
-Review decisions have a version of their own, in `decisions.py`.
-"""
+"""Bringing what an earlier release saved up to date, so that its readers know only today's form."""
 
 import io
 import pickle
+import sqlite3
+from collections import Counter
 from typing import Any
 
 MOVED_NAMES = {
@@ -34,6 +33,7 @@ def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     settings = _EARLIER_SETTINGS | manifest["settings"]
     # Of the copies of test rows, it was recorded at most whether any might have been left out of training.
     settings.setdefault("left_out", () if settings.get("trained_on_test_copies", True) else "identical")
+    settings["decisions"] = current_decisions(settings["decisions"])
     return manifest | {"settings": settings, "sources": sources}
 
 
@@ -44,6 +44,21 @@ def _current_source(description: dict[str, Any]) -> dict[str, Any]:
     if current["original"]:  # A file of which no header is recorded was read as having one.
         current["original"] = {"header": True, "encoding": None} | current["original"]
     return current
+
+
+def current_decisions(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Before version 3, `bulk` was not recorded. It shows in decisions that were made in one step and one second."""
+    moments = [(record.get("batch"), record["made"]) for record in records]
+    sizes = Counter(moments)
+    return [
+        record | {"bulk": sizes[moment] > 1 if record.get("bulk") is None else bool(record["bulk"])}
+        for record, moment in zip(records, moments, strict=True)
+    ]
+
+
+def upgrade_decisions(database: sqlite3.Connection) -> None:
+    """From version 1 or 2 of the table."""
+    database.execute("ALTER TABLE decisions ADD COLUMN bulk INTEGER")
 
 
 class _Unpickler(pickle.Unpickler):

@@ -141,7 +141,6 @@ def _has_named_rows(context: StudyContext) -> bool:
 
 def _stacked(first: Source, second: Source) -> Source:
     first = replace(first, votes=None, verified=None)
-    first = replace(first, votes=None, verified=None)
     has_other_tables = set(first.side_tables()) - {"vectors"} - set(second.side_tables())
     if has_other_tables or (first.array is None) != (second.array is None):
         raise DataError("The two versions are given in different forms; give the old one as the new one is given.")

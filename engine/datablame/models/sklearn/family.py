@@ -1,6 +1,7 @@
 """The adapter of scikit-learn's estimators. It offers retraining, an embedding, and the pipeline to other families."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache as once
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.preprocessing import FunctionTransformer
 
 from datablame.data.rows import Dataset, Expectations, Rows
 from datablame.data.target_types.protocol import TaskName
@@ -22,13 +24,16 @@ from datablame.models.loading import library_versions, skops_files
 from datablame.models.model import Model, Size
 from datablame.models.pipeline import fewer_columns, input_forms, inputs, recorded_weights
 from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
-from datablame.models.pipeline.parts import Parts, quietly, resamples, take_apart
+from datablame.models.pipeline.parts import LabelTransform, Parts, quietly, resamples, take_apart
 from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
 from datablame.models.sklearn import default_models, fit_check
 from datablame.numerics.arrays import Matrix, as_matrix
 from datablame.progress import expect
 from datablame.store.cache import Cache
+
+_WORTH_CACHING_SECONDS = 1.0
+"""A quicker fit is made again sooner than the library that reads it back is loaded."""
 
 
 class SklearnAdapter(Adapter):
@@ -58,7 +63,7 @@ class SklearnAdapter(Adapter):
         if definition.model is None:
             parts = take_apart(definition.trained)
         elif definition.settings.refit:
-            parts = _fitted_on(_parts_for(definition, data), data, seed)
+            parts = _fitted_on(_parts_for(definition, data), data, seed, cache)
         else:
             parts = _parts_for(definition, data)
         pipeline = BoundPipeline(
@@ -91,14 +96,7 @@ class SklearnAdapter(Adapter):
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
         name = definition.settings.default_model
-        cached = cache.get(("default model", name))
-        if cached is not None:
-            trained = skops_files.loads(cached["skops"].tobytes(), "The cached model", trust=False)
-            return replace(definition, trained=trained)
-        trained = default_models.train(name, data, seed)
-        file = self.dumps(trained)
-        if file is not None:
-            cache.put(("default model", name), {"skops": np.frombuffer(file[1], np.uint8)})
+        trained = _remembered(cache, ("default model", name), lambda: default_models.train(name, data, seed))
         return replace(definition, trained=trained)
 
     def dumps(self, model: Any) -> tuple[str, bytes] | None:
@@ -122,13 +120,36 @@ def _weighs_classes(parts: Parts) -> bool:
     return any(head.weighs_classes for head in heads) or any(map(resamples, parts.steps))
 
 
-def _fitted_on(parts: Parts, data: Dataset, seed: int) -> Parts:
+def _remembered(cache: Cache, key: object, fit: Callable[[], Any], least_seconds: float = 0.0) -> Any:
+    """What `fit` gives. It is cached if it took so long, and can be read back without running code."""
+    if (cached := cache.get(key)) is not None:
+        return skops_files.loads(cached["skops"].tobytes(), "The cached model", trust=False)
+    start = time.perf_counter()
+    fitted = fit()
+    if time.perf_counter() - start >= least_seconds and (file := skops_files.dumps_if_safe(fitted)) is not None:
+        cache.put(key, {"skops": np.frombuffer(file[1], np.uint8)})
+    return fitted
+
+
+def _fitted_on(parts: Parts, data: Dataset, seed: int, cache: Cache) -> Parts:
     """A model to study in place of the user's, so it must know every class."""
-    expect("Fitting the model on these rows", rough_fit_seconds(data.train))
-    fitted = fit_from_scratch(parts, data.train, seed=seed)
-    if fitted.seen_classes is not None and len(fitted.seen_classes) < len(parts.head.classes_):
-        raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
-    return fitted.parts
+
+    def fit() -> tuple[list[Any], Any, Any]:
+        expect("Fitting the model on these rows", rough_fit_seconds(data.train))
+        fitted = fit_from_scratch(parts, data.train, seed=seed)
+        if fitted.seen_classes is not None and len(fitted.seen_classes) < len(parts.head.classes_):
+            raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
+        # A function learns nothing, and as code it could not be cached.
+        steps = [None if type(step) is FunctionTransformer else step for step in fitted.parts.steps]
+        return steps, fitted.parts.head, getattr(fitted.parts.label_transform, "transformer", None)
+
+    steps, head, transformer = _remembered(cache, ("refitted model", seed), fit, _WORTH_CACHING_SECONDS)
+    transform = parts.label_transform
+    if transform is not None and transformer is not None:
+        transform = LabelTransform.of(transform.name, transformer)
+    return Parts(
+        tuple(old if new is None else new for old, new in zip(parts.steps, steps, strict=True)), head, transform
+    )
 
 
 def _as_model(pipeline: BoundPipeline) -> Model:

@@ -202,7 +202,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear" if context.model.has(REFIT) else "unchecked", summary=result.summary, links=links)
     first, proposals = named[0], []
     for cause in named:
-        change = Drop(data.labelled.ids.get_indexer(pd.Index([*cause.rows, *data.targets.ids[cause.doubted]])))
+        change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *data.targets.ids[cause.doubted]])))
         proposals.append(Proposal(change, cause.summary, cause.gain, folds=[Fold(change, cause.judges)]))
     finding = Finding(
         state="fault",
