@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from datablame.analyses.checks.datamodeling_score import Verification
     from datablame.analyses.checks.fewest_to_flip import Flip
     from datablame.analyses.influence.texts import Answer
+    from datablame.analyses.overview.repair.result import Repair
     from datablame.analyses.versions.diff import Diff
     from datablame.models.image_input import ImageInput
     from datablame.models.recipe import Recipe
@@ -45,6 +46,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "Recipe",
+    "Repair",
     "SelfInfluence",
     "StorageError",
     "Study",
@@ -63,6 +65,7 @@ _HOMES = {
     "Verification": "analyses.checks.datamodeling_score",
     "ImageInput": "models.image_input",
     "Gain": "analyses.changes.gain",
+    "Repair": "analyses.overview.repair.result",
     "Study": "study",
     "Recipe": "models.recipe",
     "Influence": "results",

@@ -28,6 +28,8 @@ from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.overview import report
 from datablame.analyses.overview.findings import overview
+from datablame.analyses.overview.repair.plan import StepNames, repair
+from datablame.analyses.overview.repair.result import Repair
 from datablame.analyses.performance import performance_tables
 from datablame.analyses.versions.diff import Diff, diff
 from datablame.context import dashboard_launch, definition, label_sources, study_file
@@ -853,6 +855,33 @@ class Study:
             return self._documented(outcome.table, outcome.remarks)
         doubts = [remark for remark in outcome.gain.remarks if remark.level == "warning" and remark.kind != "metric"]
         return self._documented(outcome.table, [*outcome.remarks, *doubts], gain=outcome.gain)
+
+    @shown("Repairing the data")
+    def repair(self, *, measure: Measure = None, skip: StepNames = None, take: StepNames = None) -> Repair:
+        """Mend the training data: make your decisions, try each finding's change, and keep those that earn their place.
+
+        Sound data is left as it is, and a step that needs your knowledge is only offered. This study does not change.
+
+        Example:
+            >>> repair = study.repair()
+            >>> print(repair.summary)
+            >>> repair.export("train-repaired.csv")
+
+        Args:
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+            skip: Names of steps to switch off, from the index of `Repair.steps`.
+            take: Names of steps to take although they were only offered, or left out.
+
+        Returns:
+            A `Repair`, with its `summary`, `steps`, `gain` and `data`.
+
+        Raises:
+            OptionError: The measure or a step is unknown, or the steps would leave too little to train on.
+            UnavailableError: The labels are generated text, or the measure has no value on these targets.
+        """
+        plan = repair(self._context, measure, skip=skip, take=take)
+        return Repair(self._context, plan, lambda defined: self._of(defined, self._context.scheduler))
 
     @shown("Writing the corrected data")
     def export(

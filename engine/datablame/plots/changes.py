@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from datablame import wording
 from datablame.plots import style
 from datablame.plots.row_scatter import against_diagonal, thinned
 from datablame.plots.style import Figure
@@ -99,6 +100,59 @@ def estimate_against_truth(outcome: pd.DataFrame, *, target: int | None = None) 
     figure = style.empty_figure("estimated change in loss", "after retraining", height=300)
     against_diagonal(figure, estimated, retrained, ids=outcome.index)
     return figure if target is None else style.ringed(figure, estimated[target], retrained[target])
+
+
+def waterfall(plan: Any) -> Figure:
+    """From a repair: the metric before it, each step's part, the metric after it, and what simpler means reach."""
+    if plan.gain is None:
+        return style.without_axes(style.empty_figure(height=120)).add_annotation(
+            text="No gain was measured.", showarrow=False
+        )
+    gain, scale, steps = plan.gain, plan.gain.scale, [step for step in plan.taken if step.gain is not None]
+    shown, direction = scale.shown, -1 if scale.rises_with_harm else 1
+    levels = [shown(steps[0].gain.before if steps else gain.before), *(shown(step.gain.after) for step in steps)]
+    names = ["As it is", *(step.title for step in steps), "Repaired", *map(str.capitalize, plan.baselines.index)]
+    x_title = f"← better · {scale.title}" if scale.rises_with_harm else f"{scale.title} · better →"
+    figure = style.empty_figure(x_title, height=70 + 42 * len(names))
+    written = "{:.1%}".format if scale.is_share else lambda value: wording.figure(value, 3)
+    moves = np.diff(levels)
+    figure.add_vline(levels[0], line=style.GUIDE_LINE | {"dash": "dot"}).add_bar(
+        x=moves,
+        y=1 + np.arange(len(steps)),
+        base=levels[:-1],
+        orientation="h",
+        width=0.55,
+        marker_color=[
+            style.NEUTRAL if step.mends_a_leak else style.HELPFUL if direction * move >= 0 else style.HARMFUL
+            for step, move in zip(steps, moves, strict=True)
+        ],
+        text=[f"{'−' if move < 0 else '+'}{written(abs(move))}" for move in moves],
+        cliponaxis=False,
+        constraintext="none",
+        hovertext=[step.gain.opening for step in steps],
+        hoverinfo="text",
+    )
+    end = len(steps) + 1
+    bounds = [shown(gain.before + direction * bound) for bound in (gain.low, gain.high)]
+    if steps and gain.verdict != "honest" and np.isfinite(bounds).all():
+        line = {"color": style.ACCENT, "width": 2}
+        figure.add_scatter(x=bounds, y=[end, end], mode="lines", line=line, name="95% interval", hoverinfo="x+name")
+    values = [levels[0], shown(gain.after), *map(shown, plan.baselines["after"])]
+    figure.add_scatter(
+        x=values,
+        y=[0, *range(end, len(names))],
+        mode="markers+text",
+        marker={"size": 11, "color": [style.NEUTRAL, style.ACCENT, *[style.NEUTRAL] * len(plan.baselines)]},
+        text=list(map(written, values)),
+        textposition="top center",
+        cliponaxis=False,
+        hoverinfo="x",
+    )
+    if len(plan.baselines):
+        figure.add_hline(end + 0.4, line=style.GUIDE_LINE)
+    figure.update_xaxes(tickformat=".0%" if scale.is_share else None)
+    ticks = {"tickvals": np.arange(len(names)), "ticktext": names}
+    return figure.update_yaxes(**ticks, showgrid=False, range=[len(names) - 0.5, -0.8])
 
 
 def _group_tooltip(group: dict[str, float], signed: Callable[[float], str]) -> str:

@@ -35,6 +35,8 @@ class Corrections:
     """By column, the values that stand for a gap."""
     weight_factors: Array | None = None
     """What each row's weight is multiplied by. They are judged, and no file holds them."""
+    added_targets: Array | None = None
+    """Positions of targets to train on as well. No file holds these either."""
 
     @property
     def changes_columns(self) -> bool:
@@ -65,7 +67,10 @@ class Corrections:
             raise OptionError("Too few rows or classes would be left to train on; keep more rows.")
         in_training = self.in_training(data)
         weights = data.train.weights * (1 if in_training.weight_factors is None else in_training.weight_factors)
-        return replace(data.train, labels=in_training.labels, weights=weights).take(np.flatnonzero(in_training.kept))
+        rows, kept = replace(data.train, labels=in_training.labels, weights=weights), np.flatnonzero(in_training.kept)
+        if self.added_targets is None:
+            return rows.take(kept)
+        return replace(data, train=rows).both.take(np.r_[kept, len(rows) + self.added_targets])
 
 
 class Change:
@@ -149,6 +154,15 @@ class Reweight(Change):
 
     def actions(self) -> list[str]:
         return _to_rows("reweighted", self.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class AddTargets(Change):
+    positions: Array
+    """Among the targets, which can then no longer judge."""
+
+    def applied_to(self, corrections: Corrections) -> Corrections:
+        return replace(corrections, added_targets=self.positions)
 
 
 @dataclass(frozen=True, eq=False)

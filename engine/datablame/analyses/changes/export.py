@@ -19,16 +19,18 @@ from datablame.store.atomic_files import atomic_write
 _TEST_ROWS_TOO = Remark.note("file", "Change the same columns in the test data, and in the rows that you predict.")
 
 
-def exported(context: StudyContext, change: Change, suffix: str | None = None) -> corrected_file.Export:
-    file = corrected_file.exported(context.definition.train, edits(context, change), suffix)
+def exported(
+    context: StudyContext, change: Change, suffix: str | None = None, columns: ColumnEdits | None = None
+) -> corrected_file.Export:
+    file = corrected_file.exported(context.definition.train, edits(context, change, columns), suffix)
     if context.definition.test is None or not change.corrections(context.raw_rows).changes_columns:
         return file
     return replace(file, notes=[*file.notes, _TEST_ROWS_TOO])
 
 
-def export(context: StudyContext, change: Change, path: Path) -> list[Remark]:
+def export(context: StudyContext, change: Change, path: Path, columns: ColumnEdits | None = None) -> list[Remark]:
     """Write the corrected data, and return what the file could not keep."""
-    file, original = exported(context, change, path.suffix.lower()), context.definition.train.original
+    file, original = exported(context, change, path.suffix.lower(), columns), context.definition.train.original
     if path.suffix.lower() != Path(file.file_name).suffix.lower():
         raise OptionError(
             f"The corrected data keeps its format, so {path.name} is the wrong name; use one like {file.file_name}."

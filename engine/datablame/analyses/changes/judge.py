@@ -31,6 +31,10 @@ from datablame.store.digest import digest
 from datablame.wording import figure
 
 LEAST_ROWS = 5
+LEARNED = 9
+"""As `tries`, for a change that was learned from the other folds. Each target then moves the gain twice, as a teacher
+and as a judge, which can double its variance. This many tries widen an interval by that √2."""
+_FOLDS = 4
 _LATEST = "latest verdict"
 _CONTROLS = 3
 _CONTROL_LEVEL = 0.9
@@ -48,6 +52,14 @@ class Fold:
     change: Change
     judges: Array
     """Positions among the targets."""
+    before: Change = NO_CHANGE
+    """What the change is measured from, where that too was chosen without them."""
+
+
+def parts(context: StudyContext) -> list[Array]:
+    """Positions of the targets in each fold, for whatever learns from their labels. Each lies in one of the halves."""
+    numbers = splits.folds(context.raw_rows.targets, _FOLDS, context.seed)
+    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
 
 
 def judge(context: StudyContext, change: Change, metric: Sliced, *, seen: Array | None = None) -> Gain:
@@ -63,14 +75,20 @@ def judge(context: StudyContext, change: Change, metric: Sliced, *, seen: Array 
 
 
 def propose(
-    context: StudyContext, change: Change, metric: Sliced, *, folds: Sequence[Fold] | None = None, tries: int = 1
+    context: StudyContext,
+    change: Change,
+    metric: Sliced,
+    *,
+    folds: Sequence[Fold] | None = None,
+    tries: int = 1,
+    has_control: bool = True,
 ) -> Gain:
     """Judge a change that a diagnosis chose, and keep the verdict for whoever asks about that change again.
 
     Without `folds`, no target's label had a part in choosing it, so all of them judge.
     """
     everyone = np.arange(len(context.raw_rows.targets) * context.raw_rows.has_test)
-    gain = cross_fitted(context, folds or [Fold(change, everyone)], metric, tries=tries)
+    gain = cross_fitted(context, folds or [Fold(change, everyone)], metric, tries=tries, has_control=has_control)
     context.cache.put(_key(context, change, metric), {"gain": gains.to_json(gain)})
     context.cache.put(_LATEST, {"digest": digest(_key(context, change, metric))})
     return gain
@@ -96,11 +114,11 @@ def cross_fitted(
     """
     data, corrections = context.model_inputs, folds[0].change.corrections(context.model_inputs)
     leak = _leak_in(context, corrections) if before is NO_CHANGE else None
-    is_only_leak = leak is not None and _are_equal(leak.corrections(data), corrections, data)
+    is_only_leak = leak is not None and only_mends_a_leak(context, folds[0].change)
     if leak is not None and not is_only_leak:
         before = leak
-    old = refits.refitted(context, before)
-    new = _runs(context, folds)
+    old = runs_of(context, [Fold(before + fold.before, fold.judges) for fold in folds])
+    new = runs_of(context, folds)
 
     is_corrected, is_vouched = _corrected_targets(context, folds, old)
     is_sound = ~is_corrected & ~_apart_mask(context, _leaked_after(data, corrections))
@@ -121,7 +139,7 @@ def cross_fitted(
         remarks.append(_flattery(context, metric, old))
     gain = replace(gain, remarks=(*gain.remarks, *remarks))
     if has_control and gain.verdict in ("better", "mixed"):
-        return _controlled(context, gain, [Fold(folds[0].change, judges), *folds[1:]], metric, before=before)
+        return _controlled(context, gain, [replace(folds[0], judges=judges), *folds[1:]], metric, before=before)
     return gain
 
 
@@ -130,7 +148,8 @@ def _key(context: StudyContext, change: Change, metric: Sliced) -> object:
     return "verdict", corrections, metric.title, metric.positions, metric.against
 
 
-def _runs(context: StudyContext, folds: Sequence[Fold], seeds: int = refits.SEEDS) -> Runs:
+def runs_of(context: StudyContext, folds: Sequence[Fold], seeds: int = refits.SEEDS) -> Runs:
+    """For each target, the prediction of the model with its own fold's change."""
     runs = refits.refitted(context, folds[0].change, seeds)
     for fold in folds[1:]:
         runs = runs.with_rows_of(refits.refitted(context, fold.change, seeds), fold.judges)
@@ -183,6 +202,12 @@ def _left_out(is_corrected: Array) -> list[Remark]:
 
 
 # Leaks.
+
+
+def only_mends_a_leak(context: StudyContext, change: Change) -> bool:
+    data = context.model_inputs
+    leak = _leak_in(context, change.corrections(data))
+    return leak is not None and _are_equal(leak.corrections(data), change.corrections(data), data)
 
 
 def _leaked_after(data: Dataset, corrections: Corrections) -> Array:
@@ -267,11 +292,11 @@ def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric
     data = context.model_inputs
     if folds[0].change.corrections(data).changes_columns:
         return gain
-    rows, new = only(data.targets, folds[0].judges), _runs(context, folds, seeds=1)
+    rows, new = only(data.targets, folds[0].judges), runs_of(context, folds, seeds=1)
     leads = []
-    for changes in zip(*(_random_twins(context, fold.change, before) for fold in folds), strict=True):
+    for changes in zip(*(_random_twins(context, fold.change, before + fold.before) for fold in folds), strict=True):
         random_folds = [replace(fold, change=change) for fold, change in zip(folds, changes, strict=True)]
-        leads.append(intervals.compare(metric, rows, _runs(context, random_folds, seeds=1), new, _CONTROL_LEVEL))
+        leads.append(intervals.compare(metric, rows, runs_of(context, random_folds, seeds=1), new, _CONTROL_LEVEL))
     control = gain.size - float(np.mean([lead.gain for lead in leads]))
     gain = replace(gain, control=control)
     if control < _ABOUT_AS_MUCH * gain.size and np.mean([lead.low for lead in leads]) > 0:

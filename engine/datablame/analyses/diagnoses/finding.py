@@ -47,6 +47,8 @@ class Proposal:
     """How it was chosen, if the targets' labels had a part in that."""
     question: str = ""
     """What only the user can answer before it is made. A repair offers such a change, and does not take it."""
+    is_backed: bool = False
+    """Whether other evidence than its gain shows it to be right. A repair then needs no clear gain to take it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,7 +9,7 @@ from datablame import wording
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Relabel
 from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal, counts
-from datablame.analyses.diagnoses.labels import label_issues, review
+from datablame.analyses.diagnoses.labels import label_issues, relabelling, review
 from datablame.analyses.diagnoses.rules import candidates, columns, search
 from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.context.study_context import StudyContext
@@ -44,10 +44,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
 
     if issues.count.basis in ("verified", "sample"):
         lead += f" In all, {issues.count.low:,} to {issues.count.high:,} are wrong."
-    change, gain = Relabel(flagged, data.target_type.encode(issues.table["suggested"].iloc[flagged].tolist())), None
-    if context.model.has(REFIT) and data.has_test and change.corrections(data).can_train(data):
-        with suppress(ModelError):
-            gain = judge.propose(context, change, metric)
+    proposal = relabelling.proposal(context, metric, issues.count)
+    gain = proposal.gain
     finding = Finding(
         state="fault" if count > _MANY * total or (gain is not None and gain.is_real) else "observation",
         summary=lead,
@@ -56,7 +54,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         rows=data.labelled.ids[flagged].tolist(),
         bars=bars,
         links=[Link("Review them", "labels", "review")],
-        proposals=[Proposal(change, lead, gain)],
+        proposals=[proposal],
     )
     if gain is None:
         return finding

@@ -1,0 +1,60 @@
+"""The change that the audit proposes: each row gets its likely label, learned from all that is known."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Relabel
+from datablame.analyses.changes.judge import Fold
+from datablame.analyses.diagnoses.finding import Proposal
+from datablame.analyses.diagnoses.labels import true_labels
+from datablame.analyses.diagnoses.labels.count import Count
+from datablame.analyses.diagnoses.labels.true_labels import TrueLabels
+from datablame.context.study_context import StudyContext
+from datablame.errors import ModelError, OptionError
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+from datablame.progress import in_stages
+
+ENOUGH_ANSWERS = 40
+"""Fewer say too little about the other rows to vouch for what is done to them."""
+
+
+def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
+    labels, data = true_labels.estimate(context), context.raw_rows
+    evidence = _evidence(context, labels, count)
+    change, folds, gain = change_for(context, labels, is_backed=bool(evidence)), None, None
+    if context.definition.verified == "test":
+        everyone, parts = np.arange(len(data.targets)), judge.parts(context)
+        learned = in_stages(lambda part: true_labels.estimate(context, np.delete(everyone, part)), parts, "Learning")
+        folds = [
+            Fold(change_for(context, one, is_backed=bool(evidence)), part)
+            for one, part in zip(learned, parts, strict=True)
+        ]
+    if context.model.has(REFIT) and data.has_test:
+        with suppress(ModelError, OptionError):  # Too few rows or classes are left.
+            tries = judge.LEARNED if folds else 1
+            gain = judge.propose(context, change, metric, folds=folds, tries=tries, has_control=not evidence)
+    reason = evidence or "Models that never saw these labels dispute them."
+    return Proposal(change, reason, gain, folds, is_backed=bool(evidence))
+
+
+def change_for(context: StudyContext, labels: TrueLabels, *, is_backed: bool) -> Relabel:
+    """Without evidence of how large each class truly is, only the flagged rows change."""
+    given = context.raw_rows.labelled.labels
+    new = labels.labels() if is_backed else np.where(labels.wrong > 0.5, labels.alternative, given)
+    rows = np.flatnonzero(new != given)
+    return Relabel(rows, new[rows])
+
+
+def _evidence(context: StudyContext, labels: TrueLabels, count: Count) -> str:
+    """What shows that labels are wrong, beyond the labels themselves. Empty if nothing does."""
+    answered = labels.answers.is_answered
+    if answered.sum() >= ENOUGH_ANSWERS and (corrected := round(labels.wrong[answered].sum())):
+        return f"Learned from your {answered.sum():,} answers, of which {corrected:,} corrected a label."
+    if count.basis == "verified" and count.low > 0:
+        return f"Learned from the {len(context.raw_rows.targets):,} verified rows, which show that labels are wrong."
+    if context.definition.train.votes is not None:
+        return "The annotators' votes, weighed by how reliable each one is, favour other labels."
+    return ""

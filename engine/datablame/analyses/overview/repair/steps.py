@@ -1,0 +1,107 @@
+"""The steps that a repair may take: the user's decisions, and what each finding proposes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Change, Drop, DropColumns, MarkMissing, Relabel, from_decisions
+from datablame.analyses.changes.gain import Gain
+from datablame.analyses.diagnoses.finding import Proposal
+from datablame.analyses.diagnoses.labels import review
+from datablame.analyses.diagnoses.labels.review import Answers
+from datablame.analyses.diagnoses.registry import DIAGNOSES
+from datablame.analyses.overview import findings
+from datablame.context.measures import Measure
+from datablame.context.study_context import StudyContext
+from datablame.data.rows import Dataset
+from datablame.numerics.arrays import Array
+from datablame.progress import in_stages
+
+DECISIONS = "decisions"
+State = Literal["taken", "offered", "left out", "switched off"]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    """The kind of its finding, with a number from the second on."""
+    title: str
+    proposal: Proposal
+    mends_a_leak: bool = False
+    state: State = "left out"
+    gain: Gain | None = None
+    """Beyond the steps before it."""
+    is_forced: bool = False
+    """Whether it is taken only because the user asked for it."""
+    passed_over_by: frozenset[int] = field(default_factory=frozenset)
+    """The folds whose own choice, made without their targets, would not have taken it."""
+
+    @property
+    def change(self) -> Change:
+        return self.proposal.change
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether each fold of the targets has its own version of the change."""
+        return len(self.proposal.folds or ()) > 1
+
+    def change_without(self, targets: Array) -> Change:
+        """The change as it was chosen without these targets, if it ever was."""
+        for fold in self.proposal.folds or ():
+            if np.isin(targets, fold.judges).any():
+                return fold.change
+        return self.change
+
+    def judges_among(self, targets: Array) -> Array:
+        folds = self.proposal.folds
+        return targets if folds is None else np.intersect1d(targets, np.concatenate([one.judges for one in folds]))
+
+
+def gathered(context: StudyContext, measure: Measure) -> list[Step]:
+    """In the order in which they are tried: leaks, decisions, cells, labels, and then drops from the smallest up."""
+    data, is_spared = context.raw_rows, _spared(context)
+    found = list(in_stages(lambda kind: findings.find(context, kind, measure), list(DIAGNOSES), "Looking for faults"))
+    unexplained = {finding.kind for finding in findings.Overview.of(found).findings if finding.proposals}
+    decided = Proposal(from_decisions(context, context.definition.decisions), "You decided this.", is_backed=True)
+    steps = [Step(DECISIONS, "Your decisions", decided)]
+    for finding in found:
+        for number, proposal in enumerate(finding.proposals, 1):
+            if finding.kind not in unexplained and not proposal.is_backed:
+                continue  # It would treat a symptom of another finding.
+            folds = proposal.folds and [replace(x, change=net(x.change, data, is_spared)) for x in proposal.folds]
+            proposal = replace(proposal, change=net(proposal.change, data, is_spared), folds=folds)
+            name = finding.kind if number == 1 else f"{finding.kind}-{number}"
+            steps.append(Step(name, finding.title, proposal, judge.only_mends_a_leak(context, proposal.change)))
+
+    def order(step: Step) -> tuple[bool, bool, int, int]:
+        corrections = step.change.corrections(data)
+        return not step.mends_a_leak, step.name != DECISIONS, (~corrections.kept).sum(), corrections.touched(data).sum()
+
+    return sorted((step for step in steps if step.change.actions()), key=order)
+
+
+def net(change: Change, data: Dataset, is_spared: Array | None = None) -> Change:
+    """What a change comes to, with each row counted once, and without what it does to the spared rows."""
+    corrections = change.corrections(data)
+    is_touched = corrections.touched(data) if is_spared is None else corrections.touched(data) & ~is_spared
+    relabelled = np.flatnonzero(is_touched & corrections.kept)
+    missing = {
+        name: sorted(codes, key=str)
+        for name, codes in corrections.missing.items()
+        if name not in corrections.dropped_columns
+    }
+    to_rows = Relabel(relabelled, corrections.labels[relabelled]) + Drop(np.flatnonzero(is_touched & ~corrections.kept))
+    return to_rows + MarkMissing(missing) + DropColumns(sorted(corrections.dropped_columns, key=str))
+
+
+def _spared(context: StudyContext) -> Array:
+    """A mask of the rows that only the user may change: those decided or verified, and a split column's test rows."""
+    data, verified = context.raw_rows, context.definition.train.verified
+    is_spared = Answers.of(data, review.history_of(context)).is_decided.copy()
+    if verified is not None:
+        is_spared |= verified.iloc[np.asarray(data.labelled.origins), 0].to_numpy(bool)
+    if not context.targets_share_faults:
+        is_spared[data.held_out] = True
+    return is_spared

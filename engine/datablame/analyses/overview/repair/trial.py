@@ -1,0 +1,181 @@
+"""Choosing the steps, and measuring them on rows that had no part in that choice.
+
+The steps are tried in order, each on top of those before it. The whole choice is then made again for each fold of the
+targets, from the other folds, and a fold's targets judge only the repair that was chosen without them.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from datablame.analyses.changes import column_edits, judge
+from datablame.analyses.changes.change import NO_CHANGE, Change, Combined, Relabel
+from datablame.analyses.changes.export import edits
+from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.judge import Fold
+from datablame.analyses.diagnoses.labels import relabelling, review, true_labels
+from datablame.analyses.overview.repair.steps import DECISIONS, Step, net
+from datablame.context.definition import StudyDefinition
+from datablame.context.study_context import StudyContext
+from datablame.data.io.corrections.edits import edited_source
+from datablame.errors import DataError, ModelError, OptionError
+from datablame.metrics.protocol import Metric
+from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import REFIT
+from datablame.models.definition import ModelSettings
+from datablame.models.user_model import UserModel
+from datablame.numerics.arrays import Array
+from datablame.progress import in_stages
+from datablame.store.decisions import History
+
+_LEAST_SAMPLE = 20
+"""Random answers from which they judge, in place of held-out rows whose own labels may be wrong."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A study whose model can be retrained and that has targets. Its labelled rows are those of the user's study."""
+
+    context: StudyContext
+    measure: Metric
+
+    @cached_property
+    def parts(self) -> list[Array]:
+        return judge.parts(self.context)
+
+    @cached_property
+    def metric(self) -> Sliced:
+        return Sliced(self.measure, np.arange(len(self.context.raw_rows.targets)))
+
+    def chosen(self, steps: Sequence[Step]) -> list[Step]:
+        """The same steps, of which those that earn their place are taken."""
+        done: list[Step] = []
+        for step in in_stages(lambda step: self._tried(step, taken(done)), steps, "Trying each step"):
+            done.append(step)
+        return done
+
+    def measured(self, steps: Sequence[Step]) -> tuple[list[Gain | None], Gain | None]:
+        """The gain of each step beyond those before it, and of them all, on the same judges."""
+        stages = [(steps[: number + 1], number) for number in range(len(steps))] + [(steps, None)]
+        *gains, whole = in_stages(lambda stage: self._gain(*stage, judged=steps), stages, "Measuring the gain")
+        return gains, whole
+
+    def folds(self, steps: Sequence[Step], start: int = 0, judged: Sequence[Step] | None = None) -> list[Fold]:
+        """For each part of the targets, the steps as chosen without it, measured from the first `start` of them."""
+        folds = []
+        for number, part in enumerate(self.parts):
+            changes = [NO_CHANGE if number in step.passed_over_by else step.change_without(part) for step in steps]
+            for step in steps if judged is None else judged:
+                part = step.judges_among(part)
+            folds.append(Fold(Combined(changes), part, before=Combined(changes[:start])))
+        return folds
+
+    def _gain(self, steps: Sequence[Step], start: int | None, judged: Sequence[Step]) -> Gain | None:
+        """From the first `start` steps or, with None, from the data as it is."""
+        is_from_leak = start is None or steps[start].mends_a_leak
+        return self._verdict(
+            self.folds(steps, start or 0, judged),
+            tries=judge.LEARNED if any(step.is_learned for step in steps[start:]) else 1,
+            before=NO_CHANGE if is_from_leak else Combined(()),
+        )
+
+    def _verdict(self, folds: Sequence[Fold], before: Change, tries: int = 1, control: bool = False) -> Gain | None:
+        """None if the model cannot be fitted on what is left. Any `before` but `NO_CHANGE` has no leak looked for."""
+        try:
+            gain = judge.cross_fitted(self.context, folds, self.metric, tries=tries, before=before, has_control=control)
+        except (ModelError, OptionError):
+            return None
+        return gain if gain.rows else None
+
+    def _tried(self, step: Step, earlier: list[Step]) -> Step:
+        proposal, step = step.proposal, replace(step, gain=step.proposal.gain)
+        if proposal.question:
+            return replace(step, state="offered")
+        if step.name == DECISIONS or step.mends_a_leak or (proposal.is_backed and self.context.targets_share_faults):
+            return replace(step, state="taken")
+        if not proposal.is_backed and proposal.gain is not None and not proposal.gain.is_real:
+            return step
+        folds = self.folds([*earlier, step], len(earlier))
+        gain = self._verdict(folds, Combined(()), control=proposal.gain is None and not proposal.is_backed)
+        step = replace(step, gain=gain)
+        if not self._earns_its_place(step, gain):
+            return step
+        folds = self.folds([*earlier, step], len(earlier), judged=[])  # Any target may help to choose.
+        others = [self._verdict(folds[:n] + folds[n + 1 :] or folds, Combined(())) for n in range(len(folds))]
+        against = frozenset(n for n, gain in enumerate(others) if not self._earns_its_place(step, gain))
+        return step if 2 * len(against) > len(folds) else replace(step, state="taken", passed_over_by=against)
+
+    def _earns_its_place(self, step: Step, gain: Gain | None) -> bool:
+        """With other evidence for it, it need only do no clear harm: a few verified rows can show little else.
+
+        Right labels make a model surer of itself, which can raise the loss while fewer predictions are wrong.
+        """
+        if gain is None or not step.proposal.is_backed:
+            return gain is not None and gain.is_real
+        is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
+        return gain.verdict != "worse" or is_righter
+
+
+def taken(steps: Iterable[Step]) -> list[Step]:
+    return [step for step in steps if step.state == "taken"]
+
+
+def on_targets(context: StudyContext, metric: Metric) -> Trial | None:
+    """The study itself or, if its model cannot be retrained, its rows with a stand-in. None if it has no targets."""
+    if not context.raw_rows.has_test:
+        return None
+    return Trial(context, metric) if context.model.has(REFIT) else _other(context, _retrainable(context), metric)
+
+
+def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> tuple[Trial, list[Step]] | None:
+    """With no test rows, the review's random answers are held out as such, and the steps are learned without them."""
+    data, history = context.raw_rows, review.history_of(context)
+    if not context.targets_share_faults or len(history.decisions) < _LEAST_SAMPLE:
+        return None
+    labels = true_labels.estimate(context)
+    sample = np.sort(review.random_order(labels.answers, labels.is_known, context.seed)[0])
+    if len(sample) < _LEAST_SAMPLE:
+        return None
+    origins, definition = set(np.asarray(data.labelled.origins)[sample].tolist()), _retrainable(context)
+    train = edited_source(definition.train, edits(context, Relabel(sample, labels.answers.labels[sample])))
+    trial = _other(context, replace(definition, train=train, test=None, held_out=tuple(sorted(origins))), metric)
+    if trial is None:
+        return None
+    others = History(tuple(one for one in history.decisions if one.position not in origins), history.skipped)
+    learned = true_labels.estimate(context, history=others)
+    is_judge = np.isin(np.arange(len(data.labelled)), sample)
+
+    def without_sample(step: Step) -> Step:
+        change = step.change
+        if step.name == "labels":
+            change = relabelling.change_for(context, learned, is_backed=step.proposal.is_backed)
+        proposal = replace(step.proposal, change=net(change, data, is_judge), folds=None)
+        return replace(step, proposal=proposal, passed_over_by=frozenset())
+
+    return trial, list(map(without_sample, steps))
+
+
+def _retrainable(context: StudyContext) -> StudyDefinition:
+    """With the user's model to be fitted afresh, or else the default linear one on the same features and classes."""
+    definition, data = context.definition_so_far(), context.raw_rows
+    definition = replace(definition, decisions=(), skipped=(), ranked_targets=(), verified=None)
+    if context.model.has(REFIT):
+        return replace(definition, model=definition.model.to_fit_again())
+    columns = [name for name in definition.train.frame if name not in definition.roles.named().values()]
+    used = column_edits.features_of(context, set(columns) - context.unused_columns)
+    ignore = tuple(name for name in columns if name not in used and name != data.label)
+    roles = replace(definition.roles, task=data.task, classes=tuple(data.classes.tolist()), ignore=ignore)
+    train, test = (source and replace(source, probabilities=None) for source in (definition.train, definition.test))
+    model = UserModel(settings=ModelSettings(encoder=definition.model.settings.encoder), device=definition.model.device)
+    return replace(definition, train=train or definition.train, test=test, roles=roles, model=model)
+
+
+def _other(context: StudyContext, definition: StudyDefinition, metric: Metric) -> Trial | None:
+    try:
+        other = StudyContext(definition, context.scheduler)
+        other.model  # noqa: B018 - It is fitted here, where that may fail.
+    except (DataError, ModelError):  # Such as stored predictions that come with no features.
+        return None
+    return Trial(other, metric)

@@ -1,0 +1,146 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict
+
+import datablame
+from datablame.analyses.changes.change import DropColumns, MarkMissing
+from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Proposal
+from datablame.analyses.diagnoses.registry import DIAGNOSES
+
+FEATURES = ["a", "b", "c"]
+
+
+def table(rows, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(rows, 3)), range(1000 * seed, 1000 * seed + rows), FEATURES)
+    return frame.assign(y=np.where(frame.a + frame.b + 0.3 * random.normal(size=rows) > 0, "yes", "no"))
+
+
+def mislabelled(frame):
+    """Planted mistakes that similar rows share, so that the labels alone cannot show them."""
+    return frame.assign(y=frame.y.where(frame.c < 0.4, "no"))
+
+
+def fitted(frame):
+    return LogisticRegression().fit(frame.drop(columns="y"), frame.y)
+
+
+def accuracy(frame):
+    hidden = table(4000, 9)
+    return fitted(frame).score(hidden[FEATURES], hidden.y)
+
+
+TRUE, TEST = table(400, 1), table(200, 2)
+NOISY = mislabelled(TRUE)
+
+
+def with_diagnosis(monkeypatch, proposal):
+    """As the only one."""
+    for kind in list(DIAGNOSES):
+        monkeypatch.setitem(DIAGNOSES, kind, Diagnosis(kind, kind, kind, lambda *_: Finding(state="clear", summary="")))
+    found = Finding(state="fault", summary="", proposals=[proposal])
+    monkeypatch.setitem(DIAGNOSES, "new", Diagnosis("new", "New", "news", lambda *_: found))
+
+
+def test_verified_rows_mend_shared_mistakes_and_the_claimed_gain_holds_on_hidden_rows(tmp_path):
+    study = datablame.Study(fitted(NOISY), NOISY, TEST, label="y", verified="test")
+    repair = study.repair()
+    gained, claimed = accuracy(repair.data) - accuracy(NOISY), repair.gain.metrics.loc["accuracy"]
+    assert gained > 0.7 * (accuracy(TRUE) - accuracy(NOISY)) > 0.05
+    assert claimed["low"] < gained < claimed["high"]
+    assert repair.gain.rows == len(TEST)
+    assert not repair.gain.optimistic
+    assert repair.data[FEATURES].equals(NOISY[FEATURES])
+    changed = NOISY.index[repair.data.y != NOISY.y].tolist()
+    assert repair.summary.startswith(f"Relabelled {len(changed)} rows. Accuracy rises from")
+    assert repair.steps.at["labels", "rows"] == changed
+    assert repair.steps.at["labels", "gain"] == pytest.approx(repair.gain.size)
+
+    added, threshold = repair.baselines["accuracy"]
+    assert repair.gain.accuracy_after > max(added, threshold) >= min(added, threshold) > repair.gain.accuracy_before
+    assert repair.gain.after in repair.plot().data[-1].x
+
+    log = repair.export(tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").y.tolist() == repair.data.y.tolist()
+    assert pd.read_csv(tmp_path / "out.changes.csv")["row"].tolist() == changed
+    assert (log["old"].tolist(), set(log["set_by"])) == (NOISY.y[changed].tolist(), {"model"})
+    assert np.allclose(repair.study.model.coef_, fitted(repair.data).coef_)
+
+    undone = study.repair(skip="labels")
+    assert undone.data.equals(NOISY)
+    assert "skip=['labels']" in undone.code
+    with pytest.raises(datablame.OptionError, match="no step 'lables'"):
+        study.repair(take="lables")
+
+
+def test_answers_stand_in_for_test_rows_and_are_never_overruled():
+    study = datablame.Study(fitted(NOISY), NOISY, label="y")
+    stubborn = NOISY.index[(NOISY.y != TRUE.y) & (NOISY.a + NOISY.b > 1.5)][:1]
+    study.decide(NOISY.y[stubborn], drop=[1005])
+    alone = study.repair()
+    assert alone.gain is None
+    assert alone.data.equals(NOISY.drop(1005))
+    assert "nothing to judge" in alone.summary
+
+    for _ in range(3):
+        study.decide(TRUE.y[study.to_review(40)])
+    repair = study.repair()
+    assert accuracy(repair.data) - accuracy(NOISY) > 0.7 * (accuracy(TRUE) - accuracy(NOISY))
+    assert repair.data.y[stubborn].equals(NOISY.y[stubborn])
+    assert f"{repair.gain.rows} randomly drawn answers" in repair.summary
+    by_user = repair.log.query("set_by == 'user'")["row"]
+    assert set(by_user) == set(study.decisions().query("action != 'keep'").index)
+
+
+@pytest.mark.parametrize(("train", "verified"), [(TRUE, "test"), (NOISY, "all")], ids=["sound", "recorded facts"])
+def test_right_labels_are_left_alone(train, verified):
+    repair = datablame.Study(fitted(train), train, TEST, label="y", verified=verified).repair()
+    assert repair.data.y.equals(train.y[repair.data.index])
+    assert verified == "all" or (repair.data.equals(train) and repair.summary.startswith("Changed nothing."))
+
+
+def test_mending_a_leak_is_told_as_making_the_score_honest():
+    test = TEST.head(80)
+    train = pd.concat([TRUE.head(150), test.head(40).rename(lambda row: row + 500)])
+    repair = datablame.Study(fitted(train), train, test, label="y").repair()
+    assert repair.data.equals(TRUE.head(150))
+    assert repair.gain.verdict == "honest"
+    assert repair.gain.after == pytest.approx(log_loss(test.y, fitted(repair.data).predict_proba(test[FEATURES])))
+
+
+def test_a_new_kind_of_finding_gets_its_step_and_a_question_makes_it_an_offer(monkeypatch):
+    with_diagnosis(monkeypatch, Proposal(DropColumns(["c"]), "It may come late.", question="Is c known in time?"))
+    study = datablame.Study(fitted(TRUE), TRUE, TEST, label="y")
+    assert study.repair().steps.at["new", "state"] == "offered"
+    assert study.repair().data.equals(TRUE)
+    repair = study.repair(take="new")
+    assert repair.data.equals(TRUE.drop(columns="c"))
+    assert repair.apply(TEST).equals(TEST.drop(columns="c"))
+    assert repair.log[["action", "column"]].to_numpy().tolist() == [["drop column", "c"]]
+
+
+def test_numbers_in_arrays_get_their_gaps_filled_for_a_model_that_takes_none(monkeypatch):
+    with_diagnosis(monkeypatch, Proposal(MarkMissing({0: [-99]}), "It is a code."))
+    x, test = TRUE[FEATURES].to_numpy(copy=True), TEST[FEATURES].to_numpy()
+    y = x.sum(axis=1)
+    x[:20, 0] = -99
+    repair = datablame.Study(LinearRegression().fit(x, y), (x, y), (test, test.sum(axis=1))).repair()
+    assert repair.data[0][:20, 0] == pytest.approx(np.median(x[20:, 0]))
+    errors = LinearRegression().fit(*repair.data).predict(test) - test.sum(axis=1)
+    assert repair.gain.after == pytest.approx(np.mean(errors**2))
+    assert repair.log["old"].tolist() == [-99] * 20
+
+
+def test_stored_predictions_are_judged_by_a_named_stand_in():
+    chances = cross_val_predict(LogisticRegression(), NOISY[FEATURES], NOISY.y, method="predict_proba")
+    stored = chances, fitted(NOISY).predict_proba(TEST[FEATURES])
+    repair = datablame.Study(None, NOISY, TEST, label="y", probabilities=stored, verified="test").repair()
+    assert accuracy(repair.data) > accuracy(NOISY) + 0.05
+    assert "stand-in" in repair.summary
+    assert any("logistic regression" in note for note in repair.notes)
+    assert pickle.loads(pickle.dumps(repair._plan)).summary == repair.summary
