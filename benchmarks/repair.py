@@ -83,7 +83,7 @@ def holds(gain, hidden_gain):
 
 
 def one_run(frame, truth, test, kind, seed):
-    """Accuracies on the hidden rows. Half of the test file is hidden. Without one, three rows in ten stand in for it."""
+    """Accuracies on the hidden rows. Half of the test file is hidden. Without one, 30% of the rows serve as it."""
     if test is None:
         test = frame.assign(label=truth).sample(frac=0.3, random_state=seed)
         frame = frame.drop(test.index)

@@ -878,7 +878,7 @@ class Study:
 
         Raises:
             OptionError: The measure or a step is unknown, or the steps would leave too little to train on.
-            UnavailableError: The labels are generated text, or the measure has no value on these targets.
+            UnavailableError: The measure has no value on these targets.
         """
         plan = repair(self._context, measure, skip=skip, take=take)
         return Repair(self._context, plan, lambda defined: self._of(defined, self._context.scheduler))

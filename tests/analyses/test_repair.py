@@ -69,7 +69,8 @@ def test_verified_rows_mend_shared_mistakes_and_the_claimed_gain_holds_on_hidden
     assert pd.read_csv(tmp_path / "out.csv").y.tolist() == repair.data.y.tolist()
     assert pd.read_csv(tmp_path / "out.changes.csv")["row"].tolist() == changed
     assert (log["old"].tolist(), set(log["set_by"])) == (NOISY.y[changed].tolist(), {"model"})
-    assert np.allclose(repair.study.model.coef_, fitted(repair.data).coef_)
+    refitted = repair.study.metrics().at["log loss", "test"]
+    assert refitted == pytest.approx(log_loss(TEST.y, fitted(repair.data).predict_proba(TEST[FEATURES])), abs=1e-3)
 
     undone = study.repair(skip="labels")
     assert undone.data.equals(NOISY)
@@ -138,8 +139,10 @@ def test_numbers_in_arrays_get_their_gaps_filled_for_a_model_that_takes_none(mon
 
 def test_stored_predictions_are_judged_by_a_named_stand_in():
     chances = cross_val_predict(LogisticRegression(), NOISY[FEATURES], NOISY.y, method="predict_proba")
-    stored = chances, fitted(NOISY).predict_proba(TEST[FEATURES])
-    repair = datablame.Study(None, NOISY, TEST, label="y", probabilities=stored, verified="test").repair()
+    stored = chances[:, ::-1], fitted(NOISY).predict_proba(TEST[FEATURES])[:, ::-1]
+    options = {"probabilities": stored, "classes": ["yes", "no"], "verified": "test"}
+    repair = datablame.Study(None, NOISY, TEST, label="y", **options).repair()
+    assert repair.gain.accuracy_after > repair.gain.accuracy_before + 0.05
     assert accuracy(repair.data) > accuracy(NOISY) + 0.05
     assert "stand-in" in repair.summary
     assert any("logistic regression" in note for note in repair.notes)

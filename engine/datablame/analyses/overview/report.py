@@ -36,7 +36,15 @@ svg { max-width: 40rem; display: block; } svg text { fill: currentColor; font-si
 """
 
 
-def html(context: StudyContext, change: Change, title: str | None = None, *, measure: Measure = None) -> str:
+def html(
+    context: StudyContext,
+    change: Change,
+    title: str | None = None,
+    *,
+    measure: Measure = None,
+    repair: tuple[list[str], list[pd.DataFrame]] | None = None,
+) -> str:
+    """`repair` has the sentences and tables of the repair that chose the change, whose own verdict then stands."""
     definition, data = context.definition, context.raw_rows
     title = title or definition.title or definition.train.file or str(data.label)
     issues, duplicates = label_issues.issues(context, measure), identical(context).table
@@ -53,7 +61,7 @@ def html(context: StudyContext, change: Change, title: str | None = None, *, mea
         _text(issues.summary),
         *(_text(note, "quiet") for note in notes),
         _histogram(issues.table["score"].to_numpy()),
-        *_changes_section(context, change, measure),
+        *(_changes_section(context, change, measure) if repair is None else _repair_section(*repair)),
         *_suspects_section(issues, context.model_inputs.labelled),
     ]
     if len(duplicates):
@@ -91,6 +99,11 @@ def _changes_section(context: StudyContext, change: Change, measure: Measure) ->
         parts += [_text(remark, "warning") for remark in outcome.remarks if remark.level == "warning"]
     log = log_table(data, change)
     return [*parts, _table(log)] if len(log) else parts
+
+
+def _repair_section(sentences: list[str], tables: list[pd.DataFrame]) -> list[str]:
+    parts = ["<h2>Repair</h2>", _text(sentences[0], "lead"), *map(_text, sentences[1:])]
+    return parts + [_table(table) for table in tables if len(table)]
 
 
 def _suspects_section(audit: label_issues.LabelIssues, rows: Rows) -> list[str]:

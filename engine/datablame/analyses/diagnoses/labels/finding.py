@@ -1,21 +1,16 @@
 """The label audit as a finding: how many labels are flagged, where they lie, and what taking the suggestions gains."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from datablame import wording
-from datablame.analyses.changes import judge
-from datablame.analyses.changes.change import Relabel
-from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal, counts
+from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, counts
 from datablame.analyses.diagnoses.labels import label_issues, relabelling, review
 from datablame.analyses.diagnoses.rules import candidates, columns, search
 from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.context.study_context import StudyContext
-from datablame.errors import ModelError
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 
 _CONCENTRATION_MERIT = 5.0

@@ -39,7 +39,7 @@ def simpler_means(trial: Trial, steps: Sequence[Step]) -> pd.DataFrame:
         with suppress(ModelError):
             runs["adding the verified rows to training"] = judge.runs_of(context, added, seeds=1)
     has_classes = bool(len(targets.target_type.classes))
-    if not has_classes or old.first.probabilities is not None:
+    if context.raw_rows.task == "regression" or old.first.probabilities is not None:
         moved = old
         for part in trial.parts:
             moved = moved.with_rows_of(Runs([_best_shift(trial, old.first, np.delete(everyone, part))]), part)

@@ -20,8 +20,8 @@ from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data.column_roles import column_names
-from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import OptionError, choices
+from datablame.metrics.protocol import Metric
 from datablame.models.capabilities import REFIT
 from datablame.remarks import Remark, Remedy
 from datablame.wording import Scale, figure
@@ -56,6 +56,7 @@ class Plan:
     outlook: str
     """What more answers in the review are likely to add. Empty if they would correct nothing."""
     remarks: tuple[Remark, ...]
+    measure: Measure
 
     @property
     def taken(self) -> list[Step]:
@@ -64,10 +65,9 @@ class Plan:
 
 def repair(context: StudyContext, measure: Measure = None, *, skip: StepNames = None, take: StepNames = None) -> Plan:
     """`skip` and `take` switch steps off and on once the choice is made, so that one switch moves no other."""
-    refuse_texts(context.raw_rows.target_type, "A repair")
     metric, data = measures.judging_metric(context, measure).metric, context.raw_rows
-    steps, judged = gathered(context, measure), trial.on_targets(context, metric)
-    steps = _switched(_untried(context, steps) if judged is None else judged.chosen(steps), skip, take)
+    steps, judged = _chosen(context, measure, metric)
+    steps = _switched(steps, skip, take)
     change = net(Combined([step.change for step in taken(steps)]), data)
     corrections = change.corrections(data)
     corrections.training_rows(data)  # It refuses a change that leaves too little.
@@ -84,10 +84,25 @@ def repair(context: StudyContext, measure: Measure = None, *, skip: StepNames = 
         if gain is not None and gain.verdict != "honest" and measured and not context.targets_share_faults:
             simpler = baselines.simpler_means(judged, measured)
         remarks += _on_judging(context, judged, gain)
-    if gain is None:
+    if gain is None and context.targets_share_faults and data.task != "generation":
         remarks.append(_NO_JUDGE)
     summary = _summary(steps, change, gain, _judges(context, gain, is_answered=by_answers is not None))
-    return Plan(steps, change, columns, gain, simpler, summary, _outlook(context, steps, change), (*remarks,))
+    outlook = _outlook(context, steps, change)
+    return Plan(steps, change, columns, gain, simpler, summary, outlook, tuple(remarks), measure)
+
+
+def _chosen(context: StudyContext, measure: Measure, metric: Metric) -> tuple[list[Step], Trial | None]:
+    """The last choice is kept, since each switch starts from it."""
+    key = (measure, context.definition.decisions, context.definition.skipped)
+    last: tuple[object, list[Step], Trial | None] | None = context.memo.get("repair")
+    if last is None or last[0] != key:
+        steps, judged = gathered(context, measure), trial.on_targets(context, metric)
+        last = context.memo["repair"] = (
+            key,
+            _untried(context, steps) if judged is None else judged.chosen(steps),
+            judged,
+        )
+    return last[1], last[2]
 
 
 def _untried(context: StudyContext, steps: Sequence[Step]) -> list[Step]:
@@ -126,7 +141,7 @@ def _on_judging(context: StudyContext, judged: Trial, gain: Gain | None) -> list
     why = f"Your model cannot be retrained, because {context.model.why_not(REFIT)}."
     return [
         *remarks,
-        Remark.note("fit", f"{why} The figures are those of a stand-in: the {judged.context.model.name}."),
+        Remark.note("fit", f"{why} The figures are a stand-in's: the {judged.context.model.name}."),
     ]
 
 
@@ -143,7 +158,7 @@ def _judges(context: StudyContext, gain: Gain | None, *, is_answered: bool) -> s
 
 
 def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: str) -> str:
-    sentences = [in_words(change)]
+    sentences, title = [in_words(change)], gain and gain.scale.title
     if gain is None:
         only_decided = [step.name for step in taken(steps)] == [DECISIONS]
         sentences.append(f"There is nothing to judge a repair by{', so only your decisions are made' * only_decided}.")
@@ -152,13 +167,11 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
         sentences += [words for state, words in _WHY_NOTHING.items() if state in states][:1]
     elif gain.verdict == "honest":
         before, after = gain.scale.figures(gain.before, gain.after)
-        sentences.append(
-            f"A leak flattered the score: on {judges}, the honest {gain.scale.title} is {after}, not {before}."
-        )
+        sentences.append(f"A leak flattered the score: on {judges}, the honest {title} is {after}, not {before}.")
     else:
         if leaks := [step.gain for step in taken(steps) if step.mends_a_leak and step.gain is not None]:
             before, after = gain.scale.figures(leaks[0].before, leaks[-1].after)
-            sentences.append(f"Without the leak, the honest {gain.scale.title} is {after}, not {before}.")
+            sentences.append(f"Without the leak, the honest {title} is {after}, not {before}.")
         sentences.append(f"{_movements(gain)} on {judges}.")
         if gain.verdict == "no clear change" and gain.size:
             sentences.append("On so few rows, that could be chance.")
@@ -183,6 +196,8 @@ def _movements(gain: Gain) -> str:
 
 def _outlook(context: StudyContext, steps: Sequence[Step], change: Change) -> str:
     """The labels that the next answers would correct, at the rate at which the relabelling step gained by its own."""
+    if context.raw_rows.task == "generation":
+        return ""
     labels, data = true_labels.estimate(context), context.raw_rows
     rows, corrections = label_issues.to_review(context)[:ANSWERS], change.corrections(data)
     is_new = corrections.labels != data.labelled.labels

@@ -13,6 +13,7 @@ from datablame.analyses.changes import column_edits, export
 from datablame.analyses.changes.change import in_words, log_table
 from datablame.analyses.changes.corrected_study import corrected_definition
 from datablame.analyses.changes.gain import Gain
+from datablame.analyses.overview import report
 from datablame.analyses.overview.repair.plan import Plan
 from datablame.analyses.overview.repair.steps import DECISIONS, Step
 from datablame.context.arguments import as_path
@@ -32,7 +33,7 @@ _LOG_COLUMNS = ["row", "action", "column", "old", "new", "step", "set_by"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repair:
-    """The changes that earned their place, and the data that they leave, from `Study.repair`. Print it for a summary."""
+    """The changes that earned their place, and the data that they leave, from `Study.repair`."""
 
     _context: StudyContext
     _plan: Plan
@@ -142,6 +143,17 @@ class Repair:
         table.attrs = {"file": beside, "notes": notes}
         return table
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the findings, the label audit and this repair as one self-contained HTML file.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            StorageError: The file cannot be written.
+        """
+        export.write(as_path(path), html(self._context, self._plan).encode())
+
     def plot(self) -> "Figure":
         """Draw the metric step by step, beside what simpler means would reach.
 
@@ -158,6 +170,13 @@ class Repair:
     def _repr_html_(self) -> str:
         tables = {"Steps": self.steps.drop(columns=["rows", "columns"]), "Simpler means": self.baselines}
         return summary_html(self.summary, self.warnings, {name: x for name, x in tables.items() if len(x)}, self.notes)
+
+
+def html(context: StudyContext, plan: Plan, title: str | None = None) -> str:
+    steps = steps_table(context, plan).drop(columns=["rows", "columns"])
+    sentences = [plan.summary, *([str(plan.gain)] if plan.gain and plan.taken else []), *plan.remarks]
+    tables = [steps, plan.baselines, log(context, plan).set_index("row").fillna("")]
+    return report.html(context, plan.change, title, measure=plan.measure, repair=(sentences, tables))
 
 
 def steps_table(context: StudyContext, plan: Plan) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from datablame.analyses.overview.repair.steps import DECISIONS, Step, net
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections.edits import edited_source
+from datablame.data.rows import Dataset
 from datablame.errors import DataError, ModelError, OptionError
 from datablame.metrics.protocol import Metric
 from datablame.metrics.slices import Sliced
@@ -40,6 +41,8 @@ class Trial:
 
     context: StudyContext
     measure: Metric
+    original: Dataset | None = None
+    """The user's own rows, if `context` is another study, which may number the classes otherwise."""
 
     @cached_property
     def parts(self) -> list[Array]:
@@ -67,10 +70,19 @@ class Trial:
         folds = []
         for number, part in enumerate(self.parts):
             changes = [NO_CHANGE if number in step.passed_over_by else step.change_without(part) for step in steps]
+            changes = list(map(self._renumbered, changes))
             for step in steps if judged is None else judged:
                 part = step.judges_among(part)
             folds.append(Fold(Combined(changes), part, before=Combined(changes[:start])))
         return folds
+
+    def _renumbered(self, change: Change) -> Change:
+        if self.original is None:
+            return change
+        labels = change.corrections(self.original).labels
+        rows = np.flatnonzero(labels != self.original.labelled.labels)
+        cells = self.original.target_type.as_cells(labels[rows])
+        return change + Relabel(rows, self.context.raw_rows.target_type.encode(cells))
 
     def _gain(self, steps: Sequence[Step], start: int | None, judged: Sequence[Step]) -> Gain | None:
         """From the first `start` steps or, with None, from the data as it is."""
@@ -132,7 +144,7 @@ def on_targets(context: StudyContext, metric: Metric) -> Trial | None:
 def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> tuple[Trial, list[Step]] | None:
     """With no test rows, the review's random answers are held out as such, and the steps are learned without them."""
     data, history = context.raw_rows, review.history_of(context)
-    if not context.targets_share_faults or len(history.decisions) < _LEAST_SAMPLE:
+    if not context.targets_share_faults or data.task == "generation" or len(history.decisions) < _LEAST_SAMPLE:
         return None
     labels = true_labels.estimate(context)
     sample = np.sort(review.random_order(labels.answers, labels.is_known, context.seed)[0])
@@ -158,7 +170,7 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
 
 
 def _retrainable(context: StudyContext) -> StudyDefinition:
-    """With the user's model to be fitted afresh, or else the default linear one on the same features and classes."""
+    """With the user's model to be fitted afresh, or else the default linear one on the same features."""
     definition, data = context.definition_so_far(), context.raw_rows
     definition = replace(definition, decisions=(), skipped=(), ranked_targets=(), verified=None)
     if context.model.has(REFIT):
@@ -166,7 +178,7 @@ def _retrainable(context: StudyContext) -> StudyDefinition:
     columns = [name for name in definition.train.frame if name not in definition.roles.named().values()]
     used = column_edits.features_of(context, set(columns) - context.unused_columns)
     ignore = tuple(name for name in columns if name not in used and name != data.label)
-    roles = replace(definition.roles, task=data.task, classes=tuple(data.classes.tolist()), ignore=ignore)
+    roles = replace(definition.roles, task=data.task, classes=(), ignore=ignore)
     train, test = (source and replace(source, probabilities=None) for source in (definition.train, definition.test))
     model = UserModel(settings=ModelSettings(encoder=definition.model.settings.encoder), device=definition.model.device)
     return replace(definition, train=train or definition.train, test=test, roles=roles, model=model)
@@ -176,6 +188,6 @@ def _other(context: StudyContext, definition: StudyDefinition, metric: Metric) -
     try:
         other = StudyContext(definition, context.scheduler)
         other.model  # noqa: B018 - It is fitted here, where that may fail.
-    except (DataError, ModelError):  # Such as stored predictions that come with no features.
+    except (DataError, ModelError, OptionError):  # Such as stored predictions that come with no features.
         return None
-    return Trial(other, metric)
+    return Trial(other, metric, context.raw_rows)
