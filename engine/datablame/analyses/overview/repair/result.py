@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,7 +93,7 @@ class Repair:
         """
         return log(self._context, self._plan)
 
-    @cached_property
+    @property
     def study(self) -> Any:
         """A new `Study` of the repaired data, with the same targets and settings, whose model is fitted again."""
         return self._as_study(corrected_definition(self._context, self._plan.change))
