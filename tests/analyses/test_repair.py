@@ -69,7 +69,7 @@ def test_verified_rows_mend_shared_mistakes_and_the_claimed_gain_holds_on_hidden
     assert pd.read_csv(tmp_path / "out.csv").y.tolist() == repair.data.y.tolist()
     assert pd.read_csv(tmp_path / "out.changes.csv")["row"].tolist() == changed
     assert (log["old"].tolist(), set(log["set_by"])) == (NOISY.y[changed].tolist(), {"model"})
-    refitted = repair.study.metrics().at["log loss", "test"]
+    refitted = repair.study.metrics().at["log loss", "model"]
     assert refitted == pytest.approx(log_loss(TEST.y, fitted(repair.data).predict_proba(TEST[FEATURES])), abs=1e-3)
 
     undone = study.repair(skip="labels")
@@ -145,5 +145,5 @@ def test_stored_predictions_are_judged_by_a_named_stand_in():
     assert repair.gain.accuracy_after > repair.gain.accuracy_before + 0.05
     assert accuracy(repair.data) > accuracy(NOISY) + 0.05
     assert "stand-in" in repair.summary
-    assert any("logistic regression" in note for note in repair.notes)
+    assert any("stand-in's: the default" in note for note in repair.notes)
     assert pickle.loads(pickle.dumps(repair._plan)).summary == repair.summary

@@ -97,11 +97,8 @@ def _chosen(context: StudyContext, measure: Measure, metric: Metric) -> tuple[li
     last: tuple[object, list[Step], Trial | None] | None = context.memo.get("repair")
     if last is None or last[0] != key:
         steps, judged = gathered(context, measure), trial.on_targets(context, metric)
-        last = context.memo["repair"] = (
-            key,
-            _untried(context, steps) if judged is None else judged.chosen(steps),
-            judged,
-        )
+        steps = _untried(context, steps) if judged is None else judged.chosen(steps)
+        last = context.memo["repair"] = key, steps, judged
     return last[1], last[2]
 
 
