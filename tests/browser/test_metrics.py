@@ -40,7 +40,7 @@ def test_stored_probabilities_with_another_positive_class_and_leaks_to_drop(app,
 
     app.visit("Labels")
     app.step("Duplicates")
-    app.wait_for("Of the 5 test rows that have a copy, 2 match in every cell")
+    app.wait_for("5 rows have a copy in the test data")
     app.wait_for(f"recall is {recall:.3g} with them")
     app.press("Drop the 5 rows")
     app.step("Finish")

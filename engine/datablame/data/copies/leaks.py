@@ -24,6 +24,8 @@ _NATURAL_REPEATS = 0.05
 """Most real tables repeat a few of their rows, and new data will too. More than this share were made by copying."""
 _SAME_LABELS = 0.95
 """If fewer of the rows that match agree in their label, they are separate cases, however rare their cells are."""
+_MOST_IF_UNEQUAL = 0.001
+"""A row that is only near another needs this chance, or one that would seldom arise among the rows that are no leak."""
 
 
 def find(train: Any, test: Any, labels: Array, media: Mapping[Hashable, Medium]) -> dict[str, Array]:
@@ -37,39 +39,38 @@ def find(train: Any, test: Any, labels: Array, media: Mapping[Hashable, Medium])
     rows, others = search.pairs(np.r_[control, size : size + test_size], reference)
     if not (rows >= size).any():
         return {"copies": np.empty((0, 2), np.intp), "repeats": np.empty((0, 2), np.intp), "alike": np.array(0)}
-    keys = _keys(search.numbers, labels)
-    matches = _best_matches(search, rows, others, labels, size)
+    keys, matches = _keys(search.numbers[:size], labels[:size]), _best_matches(search, rows, others, labels, size)
     tests, controls = matches[matches.index >= size], matches[matches.index < size]
 
-    # Rows of a table that differ in their label may be two houses built to one plan, but nobody writes one text twice.
-    is_evidence = matches["same_label"] | (matches["chance"] == 0)
-    limit = most_chance(tests["chance"][is_evidence].to_numpy(), test_size)
-    is_repeat = controls["chance"] <= limit
-    are_many = is_repeat.sum() > _NATURAL_REPEATS * len(control)
-    were_copied = are_many and bool(controls["agrees"][is_repeat].mean() >= _SAME_LABELS)
+    limit = most_chance(_evidence(tests), test_size)
+    repeats = controls[controls["chance"] <= limit]
+    were_copied = len(repeats) > _NATURAL_REPEATS * len(control) and bool(repeats["agrees"].mean() >= _SAME_LABELS)
     is_real = tests["chance"] <= RARE * limit
-    if not were_copied:
-        evidence = (part["chance"][is_evidence].to_numpy() for part in (tests, controls))
-        limit = _beyond_control(*evidence, limit=limit, test_size=test_size, control_size=len(control))
-    is_leak = (tests["chance"] <= limit) | (tests["same_label"] & were_copied)
-    is_equal = tests["is_equal"] & ~is_leak
-    rest = controls["chance"] > limit
-    equal_rate = controls["is_equal"][rest].sum() / max(len(control) - (~rest).sum(), 1)
-    if _exceeds(is_equal.sum(), test_size - is_leak.sum(), equal_rate, len(control)):
-        is_leak |= is_equal
+    if were_copied:
+        is_leak = (tests["chance"] <= limit) | tests["same_label"]
+    else:
+        is_leak = _beyond_control(tests, controls, limit, test_size=test_size, control_size=len(control))
 
     # Where rows often match by chance, a test row's further matches are other people, unless there are too many.
-    pairs, rate = _one_each(tests[is_leak], keys[:size]), len(controls) / len(control)
+    pairs, rate = _one_each(tests[is_leak], keys), len(controls) / len(control)
     rare = tests[is_leak & ((tests["chance"] <= RARE) | (rate <= RARE or were_copied))]
-    every = _all_copies(search, rare, size)
+    every = _all_copies(search, rare, size, is_any_a_copy=were_copied)
     several = int((np.bincount(every[:, 1]) > 1).sum())
     if rate <= RARE or were_copied or _exceeds(several, len(rare), rate, len(control)):
         pairs = np.r_[pairs, every]
     return {
         "copies": np.unique(pairs - [0, size], axis=0),
-        "repeats": _one_each(tests[is_real & ~is_leak], keys[:size]) - [0, size],
-        "alike": np.array(((is_equal | is_real) & ~is_leak).sum()),
+        "repeats": _one_each(tests[is_real & ~is_leak], keys) - [0, size],
+        "alike": np.array(((tests["is_equal"] | is_real) & ~is_leak).sum()),
     }
+
+
+def _evidence(matches: pd.DataFrame) -> Array:
+    """The sorted chances that can show a leak.
+
+    Rows of a table that differ in their label may be two houses built to one plan, but nobody writes one text twice.
+    """
+    return np.sort(matches["chance"][matches["same_label"] | (matches["chance"] == 0)])
 
 
 def _keys(numbers: Array, labels: Array) -> Array:
@@ -102,21 +103,25 @@ def _another(keys: Array, wanted: Array, but: Array) -> Array:
     return found
 
 
-def _beyond_control(tests: Array, controls: Array, *, limit: float, test_size: int, control_size: int) -> float:
-    """The chance up to which most matched test rows are more than the control accounts for, or -1.
+def _beyond_control(
+    tests: pd.DataFrame, controls: pd.DataFrame, limit: float, *, test_size: int, control_size: int
+) -> pd.Series:
+    """A mask of the matched test rows that the control does not account for: the unlikely ones, then the equal ones."""
+    chances, control_chances = (part[part <= limit] for part in map(_evidence, (tests, controls)))
+    cut, is_leak = -1.0, tests["chance"] < 0
+    if len(chances):
+        counts = np.asarray(np.searchsorted(chances, chances, "right"))
+        rates = np.asarray(np.searchsorted(control_chances, chances, "right")) / control_size
+        # A coincidence counts against a cut as much as a copy counts for it. Chances are about four times too high.
+        best = np.argmax(counts - 2 * np.maximum(rates * test_size, chances / 4 * (test_size - counts)))
+        if not len(control_chances) or _exceeds(counts[best], test_size, rates[best], control_size):
+            cut = max(chances[best], RARE**2 * limit)
+            is_sure = tests["chance"] <= max(_MOST_IF_UNEQUAL, 0.25 / max(test_size - counts[best], 0.25))
+            is_leak = (tests["chance"] <= cut) & (is_sure | tests["is_equal"])
 
-    `tests` and `controls` hold the chances of each one's matched rows.
-    """
-    if limit < 0:
-        return limit
-    chances = np.sort(tests[tests <= limit])
-    counts, repeats = (np.asarray(np.searchsorted(np.sort(part), chances, "right")) for part in (tests, controls))
-    rates = repeats / control_size
-    # A coincidence counts against a limit as much as a copy counts for it. Chances are about four times too high.
-    coincidences = np.maximum(rates * test_size, chances / 4 * (test_size - counts))
-    best = np.argmax(counts - 2 * coincidences)
-    stands_out = not (controls <= limit).any() or _exceeds(counts[best], test_size, rates[best], control_size)
-    return float(max(chances[best], RARE**2 * limit)) if stands_out else -1
+    rest, is_equal = controls["chance"] > cut, tests["is_equal"] & ~is_leak
+    rate = controls["is_equal"][rest].sum() / max(control_size - (~rest).sum(), 1)
+    return is_leak | is_equal if _exceeds(is_equal.sum(), test_size - is_leak.sum(), rate, control_size) else is_leak
 
 
 def _exceeds(count: int, total: int, rate: float, control_size: int) -> bool:
@@ -126,15 +131,20 @@ def _exceeds(count: int, total: int, rate: float, control_size: int) -> bool:
     return bool(count and tail <= FALSE_ALARMS)
 
 
-def _all_copies(search: Search, leaks: pd.DataFrame, size: int) -> Array:
-    """Each training row that is like one of these test rows, with that row."""
+def _all_copies(search: Search, leaks: pd.DataFrame, size: int, *, is_any_a_copy: bool) -> Array:
+    """Each training row that copies one of these test rows, with that row."""
     if leaks.empty:
         return np.empty((0, 2), np.intp)
     tests = leaks.index.to_numpy()
     rows, others = search.pairs(np.arange(size), tests)
     is_first = ~pd.Index(rows).duplicated()
-    places = _another(search.numbers[tests], others[is_first], np.array(-1))
-    return np.column_stack([rows[is_first], tests[places]])
+    rows, places = rows[is_first], _another(search.numbers[tests], others[is_first], np.array(-1))
+    is_copy = search.likeness.are_equal(search.numbers[rows], others[is_first]) | is_any_a_copy
+    # A row that is merely near must be about as unlikely as the test row's best copy, or unlikely among all of them.
+    near = np.flatnonzero(~is_copy)
+    most = np.maximum(leaks["chance"].to_numpy()[places[near]] / RARE, FALSE_ALARMS / len(tests))
+    is_copy[near] = search.chances(tests[places[near]], search.numbers[rows[near]], np.arange(size)) <= most
+    return np.column_stack([rows, tests[places]])[is_copy]
 
 
 def _one_each(leaks: pd.DataFrame, keys: Array) -> Array:
