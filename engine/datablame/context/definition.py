@@ -7,7 +7,6 @@ from typing import Literal
 
 from datablame.data.column_roles import Roles
 from datablame.data.io.source import Source
-from datablame.data.train_test_split import LeftOut
 from datablame.errors import OptionError, choices
 from datablame.metrics.registry import METRICS
 from datablame.models.user_model import UserModel
@@ -37,8 +36,9 @@ class StudyDefinition:
     """Positions in the training input of the rows that were held out before it was corrected."""
     ranked_targets: tuple[int, ...] | None = ()
     """Positions among the targets of those that rows were ranked for before saving. None if that was not recorded."""
-    left_out: LeftOut = None
-    """It only counts while `model` holds a trained default model."""
+    left_out: tuple[int, ...] | Literal["identical"] | None = None
+    """Positions in the training input of the copies of test rows that the trained default model was fitted without.
+    "identical" stands for those that `migrations.identical_copies` finds."""
     owner: str = ""
     """A visitor's tag, for a study kept on a shared server. It is not saved."""
 

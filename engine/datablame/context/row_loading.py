@@ -14,6 +14,7 @@ from datablame.data.rows import Dataset
 from datablame.data.train_test_split import SplitPolicy
 from datablame.models.encoders import vectors
 from datablame.numerics.arrays import Array
+from datablame.store import migrations
 from datablame.store.cache import Cache
 from datablame.store.digest import digest
 
@@ -24,13 +25,14 @@ _ROWS_TO_ORDER_CLASSES = 300
 def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
     """The rows, once the model is known to take them; and the definition with its guesses filled in."""
     model = definition.model
+    saved = migrations.identical_copies if definition.left_out == "identical" else definition.left_out
     policy = SplitPolicy(
         seed=definition.seed,
         holds_out=model.is_fitted_here,
         drops_test_copies=model.is_fitted_here,
         can_refit=model.expects is None or not model.expects.has_tokenizer,
         held_out=definition.held_out,
-        left_out=None if model.trained is None else definition.left_out,
+        left_out=None if model.trained is None else saved,
         remember=Cache("copies of test rows").remember,
     )
     train, test = dataset_builder.with_written_cells(definition.train, definition.test, definition.roles, model.expects)

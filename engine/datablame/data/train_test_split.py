@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 
 from datablame.data import media, splits
 from datablame.data.column_roles import Roles
-from datablame.data.copies import earlier_studies, leaks
+from datablame.data.copies import leaks
 from datablame.data.rows import Positions, Rows, without_columns
 from datablame.remarks import Remark, Remedy
 
-LeftOut = tuple[int, ...] | Literal["identical"] | None
-"""Positions in the training input of the copies of test rows that a saved model was fitted without. "identical" stands
-for those that `earlier_studies` finds, and None for a model that is yet to be fitted."""
 Entry = Mapping[str, NDArray[Any]]
 
 MIN_ROWS = 3
+"""Without any one of them, two are left to fit on."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,8 @@ class SplitPolicy:
     """Whether `refit=True` is advice that the user could take."""
     held_out: tuple[int, ...] = ()
     """Positions in the training input of rows that an earlier study held out."""
-    left_out: LeftOut = None
+    left_out: tuple[int, ...] | Callable[[Any, Any, NDArray[Any]], NDArray[Any]] | None = None
+    """As in `StudyDefinition`, or a rule that masks those rows from the features and the labels."""
     remember: Callable[[object, Callable[[], Entry]], Entry] = lambda key, compute: compute()
     """A cache, for the search for copies."""
 
@@ -82,8 +81,8 @@ def split_rows(
 
     if policy.left_out is None:
         is_copy = np.isin(np.arange(len(train)), in_train)
-    elif policy.left_out == "identical":
-        is_copy = earlier_studies.left_out(parts[0], parts[1], labels)
+    elif callable(policy.left_out):
+        is_copy = policy.left_out(parts[0], parts[1], labels)
     else:
         is_copy = np.isin(train.origins, policy.left_out)  # type: ignore[arg-type]
     can_train_on_rest = (~is_copy).sum() >= MIN_ROWS and np.isin(train.strata, train.strata[~is_copy]).all()
