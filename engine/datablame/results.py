@@ -25,6 +25,8 @@ RowLookup = Callable[[NDArray[np.intp]], pd.DataFrame]
 
 MAX_VALUES = 50_000_000
 """The most scores that `Influence.values` holds: 400 MB."""
+_EVEN_SHARE = 0.3
+"""Scores count as evenly spread if it takes this share of the rows to hold half of them. Equal ones take 0.5."""
 
 
 class Unit(StrEnum):
@@ -326,6 +328,13 @@ def highest_positive(values: Values, k: int) -> NDArray[np.intp]:
     cutoff = np.partition(values, -k)[-k]
     positions = np.flatnonzero((values >= cutoff) & (values > 0))
     return positions[np.argsort(-values[positions], kind="stable")[:k]]
+
+
+def holding_half(scores: Values) -> tuple[int, bool]:
+    """How few rows hold half of all the positive scores, and whether that is few enough to stand out."""
+    totals = np.cumsum(np.sort(np.maximum(scores, 0))[::-1])
+    count = int(np.searchsorted(totals, totals[-1] / 2)) + 1 if totals[-1] else 0
+    return count, 0 < count < _EVEN_SHARE * len(scores)
 
 
 def _bars(result: Influence | SelfInfluence, scores: Values, positions: NDArray[np.intp], **options: Any) -> "Figure":

@@ -6,13 +6,10 @@ import pandas as pd
 from datablame import Influence, SelfInfluence
 from datablame._service import CooksDistance, OpenStudy, ParameterChange
 from datablame.plots.style import Array
-from datablame.results import Unit
+from datablame.results import Unit, holding_half
 from datablame.wording import NEGLIGIBLE
 from datablame_app.components.shared.slice_picker import Slice
 from datablame_app.components.shared.text import count, literal, metric, short, strong
-
-_EVEN_SHARE = 0.3
-"""Self-influence counts as evenly spread if it takes this share of the rows to hold half of it."""
 
 
 def model(study: OpenStudy, metrics: pd.DataFrame, chosen: str = "loss") -> str:
@@ -99,11 +96,10 @@ def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:
 
 def memorization(scores: SelfInfluence) -> str:
     values = np.nan_to_num(scores.values)
-    descending = np.sort(np.maximum(values, 0))[::-1]
-    if not descending.any():
+    half, stands_out = holding_half(values)
+    if not half:
         return "No training row does anything for its own prediction."
-    half = int(np.searchsorted(np.cumsum(descending), descending.sum() / 2)) + 1
-    if half >= _EVEN_SHARE * len(values):
+    if not stands_out:
         return f"No row stands out: it takes {half:,} of the {len(values):,} to hold half of all self-influence."
     verb = "holds" if half == 1 else "hold"
     return (
