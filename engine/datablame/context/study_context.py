@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from datablame import remarks
 from datablame.context import linear_proxy, row_loading
@@ -15,7 +14,7 @@ from datablame.context.definition import StudyDefinition
 from datablame.context.linear_proxy import LinearProxy
 from datablame.data import column_warnings, splits
 from datablame.data.predictions import Predictions
-from datablame.data.rows import Dataset, Rows
+from datablame.data.rows import Dataset, Rows, without_columns
 from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators.declaration import Problem
 from datablame.models.encoders import vectors
@@ -86,9 +85,7 @@ class StudyContext:
 
     def used_features(self, rows: Rows) -> Any:
         """The rows' features, without the columns that the model drops."""
-        if self.unused_columns and isinstance(rows.features, pd.DataFrame):
-            return rows.features.drop(columns=list(self.unused_columns))
-        return rows.features
+        return without_columns(rows.features, self.unused_columns)
 
     @cached_property
     def column_warnings(self) -> list[Remark]:

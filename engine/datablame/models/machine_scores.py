@@ -74,6 +74,7 @@ class MachineScores:
 _LINEAR_DAMPING = 0.2
 _SMOOTH_DAMPING = 0.4
 _GAMMA = 1 / 3
+"""These three are tuned: `benchmarks.faithfulness` would show a change."""
 
 
 def smooth_machine(features: Any, fits: Fits, *, is_linear: bool) -> Machine:

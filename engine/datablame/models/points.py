@@ -15,6 +15,7 @@ from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.threads import on_all_cores
 
 MAX_WIDTH = 400
+"""A small text encoder's 384 numbers stay as they are."""
 _REDUCED_WIDTH = 256
 _FITTED_ROWS = 20_000
 

@@ -27,11 +27,7 @@ def remove_partial_files(folder: Path) -> None:
     """Remove what writers that were killed have left."""
     for partial in folder.glob(".partial-*"):
         with suppress(OSError):
-            if not _is_abandoned(partial):
-                continue
-            if partial.is_dir():  # An earlier release wrote folders.
-                shutil.rmtree(partial)
-            else:
+            if _is_abandoned(partial):
                 partial.unlink()
 
 

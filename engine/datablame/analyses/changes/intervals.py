@@ -19,6 +19,7 @@ from datablame.metrics.slices import Sliced, only
 from datablame.numerics.arrays import Array
 
 _JACKKNIFE_BLOCKS = 30
+"""Each costs an evaluation of the metric, and by this many Student's t is within 5% of the normal."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from datablame.remarks import Remark, Remedy
 
 _MOSTLY = 0.8
 _BY_CHANCE = 0.001
+"""Dropped rows are mostly of one class from this share up, if a random draw would be so at most this often."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from datablame.models.capabilities import REFIT
 from datablame.wording import figure
 
 _MOST_ROWS = 10
+"""More are a group, which is for the search for causes."""
 _INFLUENTIAL = 0.5
 """The usual mark for a distance that is worth a look: the row alone moves the fit by most of its standard error."""
 _OUTLYING = 3.0

@@ -24,11 +24,14 @@ from datablame.remarks import Remark
 from datablame.wording import Scale
 
 _LEAST_MERIT = -1.0
+"""A rule that is a little less likely than chance is kept, since the other targets have the last word."""
 _PLAIN_MERIT = 3.0
 """A rule that is not confirmed is listed only with this much evidence."""
 _FEW_ROWS = 30
 _AS_HARD = 0.75
+"""Training rows count as hard too from this share of the test rows' loss, which they always undercut a little."""
 _BY_CHANCE = 0.001
+"""Low, since a lack of training rows is called a fault, and the slice was picked from many."""
 _COLUMNS = {
     "rule": TEXT,
     "rows": object,

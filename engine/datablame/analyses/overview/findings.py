@@ -17,6 +17,7 @@ from datablame.progress import in_stages
 from datablame.remarks import Remark
 
 _MOSTLY = 0.5
+"""A plain majority, so that at most one of two separate faults explains a symptom."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from datablame.plots.style import Figure
 
 _MOST_RULES = 6
+"""With the four kinds of change, this fills the ten that are tried by retraining."""
 _LEAST_PART = 0.25
 """A rule is tried for each kind of change that makes up this much of its changed rows."""
 _PHRASES = {
@@ -236,15 +237,14 @@ def _by_kind(candidate: Candidate, both: Versions) -> Iterator[Candidate]:
 def _kinds(both: Versions, trial: Trial, gain: Gain) -> pd.DataFrame:
     def line(kind: str) -> list[float]:
         is_kind = (both.changes["change"] == kind).to_numpy()
+        if not is_kind.any():
+            return [0, 0.0, 0.0, 0.0]
         try:
             folds = [Fold(both.undo(both.rows_of(is_kind)), trial.metric.positions)]
             undone = judge.cross_fitted(both.context, folds, trial.metric, before=trial.baseline, has_control=False)
         except (OptionError, ModelError):  # Too few rows or classes are left.
             return [is_kind.sum(), np.nan, np.nan, np.nan]
-        return [
-            is_kind.sum(),
-            *(0.0 - figure if is_kind.any() else 0.0 for figure in (undone.size, undone.high, undone.low)),
-        ]
+        return [is_kind.sum(), *(0.0 - figure for figure in (undone.size, undone.high, undone.low))]
 
     lines = list(in_stages(line, KINDS, "Undoing each kind of change"))
     table = pd.DataFrame(lines, pd.Index(KINDS, name="change"), ["rows", "retrained", "low", "high"])

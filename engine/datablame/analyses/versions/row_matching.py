@@ -22,8 +22,11 @@ from datablame.numerics.arrays import Array
 KINDS = ("added", "removed", "relabelled", "edited")
 _MAX_COMPARED_COLUMNS = 300
 _STABLE_SHARE = 0.95
+"""Ids last if this share of the matched rows kept theirs. Those of a row counter shift after a removed row."""
 _DISTINCT_SHARE = 0.95
+"""Two rows with one id are one row if they agree in more cells than this share of strangers do."""
 _BEYOND_CHANCE = 20
+"""Rows that differ in one cell are paired only while at most one pair in this many would be chance."""
 _ROUNDING = 2e-6
 """Numbers this close, for their size or their column's spread, are the same one saved in another way."""
 

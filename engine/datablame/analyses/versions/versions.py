@@ -2,11 +2,9 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from datablame.analyses.changes.change import Change, Drop
 from datablame.analyses.changes.corrected_study import with_a_fresh_model
@@ -17,7 +15,7 @@ from datablame.context.study_context import StudyContext
 from datablame.data import media
 from datablame.data.column_roles import find_column
 from datablame.data.io.source import Source
-from datablame.data.rows import Rows
+from datablame.data.rows import Rows, joined
 from datablame.errors import DataError, UnavailableError
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -149,13 +147,7 @@ def _stacked(first: Source, second: Source) -> Source:
         for name in ["frame", *first.side_tables()]
         if name != "vectors"
     }
-    array: Any = first.array
-    if array is not None:
-        array = (
-            sparse.vstack([array, second.array], "csr")
-            if sparse.issparse(array)
-            else np.concatenate([array, second.array])
-        )
+    array = None if first.array is None else joined(first.array, second.array)
     return replace(first, array=array, original=None, vectors=None, **tables)
 
 

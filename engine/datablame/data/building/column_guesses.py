@@ -18,6 +18,7 @@ COMPLETION_NAMES = ("completion", "response", "answer", "output")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
 _ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
 _MIN_DISTINCT_SHARE = 0.75
+"""Below it, a column such as `store_id` repeats enough to be a feature."""
 
 
 def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:

@@ -19,6 +19,7 @@ from datablame.remarks import Remark
 _PROMPTS = ("prompt", "question", "instruction", "input")
 _PAIR_NAME = re.compile(r"(?i)(text|sentence|question)[ _]?([12ab]|pair)?|premise|hypothesis|query|passage")
 _SENTENCE_WORDS = 3.5
+"""On average. Names and categories have up to three words."""
 _RUN_TOGETHER = re.compile(rf"[\w.?!:,](?!.{media.SCRIPTS_WITHOUT_SPACES})\0\w")
 
 

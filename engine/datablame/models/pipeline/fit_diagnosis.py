@@ -33,6 +33,7 @@ SLACK = 4.0
 
 _MAX_RERUNS = 10
 _PATIENCE_SECONDS = 20
+"""Reruns end at either limit. Every first answer waits for them, though a model that belongs needs only a few."""
 _LEAST_RESCALING = 0.15
 _OR_REFIT = ("or ", Remedy("refit", True), " to fit its settings here.")
 

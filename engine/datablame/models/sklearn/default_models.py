@@ -41,6 +41,7 @@ NAMES = tuple(_HEADS)
 
 _MAX_ENCODER_ROWS = 100_000
 _MAX_TUNING_ROWS = 3000
+"""The grid takes a dozen fits, and its steps of ten are coarser than this sample's noise."""
 # A nearly unpenalised classifier is confidently wrong on rare rows and slow to converge, so the grid stops short.
 _PENALTY_GRIDS = {"C": (0.01, 0.1, 1.0, 10.0), "alpha": (1000.0, 100.0, 10.0, 1.0, 0.1)}
 

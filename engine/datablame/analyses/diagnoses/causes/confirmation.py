@@ -24,14 +24,17 @@ from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 
 _MOST_TRIED = 10
+"""Each costs a refit or two. `benchmarks.causes` would show a change in this and in the numbers below."""
 _SELECTION_LEVEL = 0.6
 """A gain must be about a standard error to make a finalist, since each one widens the others' intervals."""
 _NEARLY_AS_GOOD = 0.5
 """Of rules for the same rows, the one with the best evidence wins if it gains this share of the most."""
 _LABEL_HANDICAP = 0.5
+"""A rule that names the label always seems to gain, so only this share of its gain counts."""
 _SAME_RULE = 0.7
 """The Jaccard index from which two searches have found the same group."""
 _FEW_ROWS = 5
+"""Harm that so few rows carry is theirs, and not their group's."""
 _LEAST_REMAINDER = 0.25
 """The share of a cause's gain that must be left once its few worst rows, and the causes before it, are gone."""
 

@@ -36,7 +36,9 @@ By: TypeAlias = Hashable | Sequence[Hashable] | None
 MOST_REFITTED = 30
 """Of more groups than this, only the largest effects get a Newton step and a refit."""
 _NEARLY_ALL = 0.9
+"""Without this share of a class, a model hardly learns that class."""
 _BY_CHANCE = 0.01
+"""How often any group at all may stand out among sound ones."""
 _EFFECTS = ["newton", "retrained", "low", "high"]
 
 

@@ -20,7 +20,9 @@ from datablame.numerics.linear import newton
 from datablame.wording import figure, share
 
 _MOST_SOURCES = 200
+"""A column with more values names things, and not where they came from."""
 _LEAST_ROWS = 20
+"""Fewer are too few for the normal approximations below."""
 _PLAIN = 5.0
 """In standard errors. It allows for thousands of sources and columns."""
 _WORSE = 2.0
@@ -31,6 +33,7 @@ _ALIKE = 0.1
 """How far from a half that share may be in a typical column, for the rows to count as like the rest."""
 _MOST_TRIED = 3
 _NEWTON_STEPS = 3
+"""The fit without a source starts from the fit with it, so a few steps reach it."""
 
 
 def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:

@@ -28,7 +28,9 @@ from datablame.progress import track
 _NOT_IN_TEST = 0.5
 """An oddity is the truth, and no fault, unless the test rows lack this much of it."""
 _PLAIN_MERIT = 8.0
+"""Odds of about 3,000 to 1 against chance, since an anomaly is reported even if retraining shows no harm."""
 _PLAIN_ERRORS = 2.5
+"""The standard errors by which its training and test rows must differ as well."""
 
 HARM = "Their influence scores are harmful."
 _ODD_LABELS = "Their labels are off in a way that the test rows' are not."

@@ -19,6 +19,7 @@ from datablame.numerics.arrays import Array
 
 _MOST_UNUSUAL_COLUMNS = 2
 _PLAIN_RARITY = 2.5
+"""Odds of about 12 to 1 against chance, after allowing for every range of every column."""
 _RANGE_COST = 0.8
 """Ranges that overlap are not separate chances."""
 _ORIGIN_RECALL, _ORIGIN_PRECISION = 0.7, 0.25

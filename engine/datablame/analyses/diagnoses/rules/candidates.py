@@ -14,6 +14,7 @@ from datablame.numerics.arrays import Array
 
 _PER_SIGNAL = 3
 _LEAST_MERIT = -1.5
+"""A rule that is a little less likely than chance is kept, since retraining has the last word."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,9 +29,11 @@ EXACT_UP_TO = 1500
 
 _STAGE = "Scoring the rows"
 _MANY_TARGETS = 5
+"""From here, rotating each training row's gradient once is cheaper than forming each target's in full."""
 _LISSA_ROWS = 256
 _TOLERANCE = 1e-6
 _CONVERGED = 1e-2
+"""A relative residual above which the result warns. LiSSA samples its rows, so it is allowed ten times this."""
 
 
 @dataclass(eq=False)
