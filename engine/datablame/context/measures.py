@@ -83,6 +83,11 @@ def fit_metric(context: StudyContext) -> Metric:
     return find_metric(context, "loss")
 
 
+def cache_key(context: StudyContext, metric: Metric) -> object:
+    """All that a metric's value turns on. Its name would not do, since all scorers have the same one."""
+    return metric, context.raw_rows.target_type.positive
+
+
 def scale_of(context: StudyContext, metric: Metric) -> Scale:
     if metric.name != "loss" or (isinstance(metric, Sliced) and metric.against is not None):
         return Scale(metric.title, is_share=metric.name.endswith("accuracy"), rises_with_harm=sign(metric) < 0)

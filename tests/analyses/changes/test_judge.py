@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, make_scorer, precision_score, recall_score
 from typer.testing import CliRunner
 
 from datablame import Study, _service
+from datablame.analyses.changes import judge
+from datablame.analyses.changes.change import Drop
+from datablame.context import measures
 from datablame.jobs.requests import FindingRequest, WhatIfRequest
 from datablame_app.cli.commands import app
 from tests import examples, planted
@@ -82,6 +85,26 @@ def test_a_gain_that_random_rows_share_is_called_so():
     assert gain.low > 0 and gain.verdict == "no better than random"
     assert gain.control == pytest.approx(gain.size, rel=0.3)
     assert not study.causes()["confirmed"].any()
+
+
+def test_dropping_labels_that_are_a_code_for_missing_is_no_mere_shift_of_the_balance():
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)})
+    table["y"] = 20 + 3 * table["x"] + np.random.default_rng(1).normal(size=600)
+    table.loc[:59, "y"] = -999
+    assert Study(None, table[:400], table[400:], "y").what_if(drop=range(60)).attrs["gain"].verdict == "better"
+
+
+def test_a_verdict_that_is_kept_serves_only_its_own_scorer_and_positive_class():
+    train, test = planted.tables(rows=300, tests=200)
+    columns = [*planted.FEATURES, "y"]
+    questions = [(None, make_scorer(recall_score)), (None, make_scorer(precision_score)), (1, "recall"), (0, "recall")]
+    figures = []
+    for positive, measure in questions:
+        study = Study(None, train[columns], test[columns], "y", positive=positive)
+        metric, change = measures.sliced_metric(study._context, measure), Drop(np.arange(20))
+        figures.append(judge.judge(study._context, change, metric).rows)
+        judge.propose(study._context, change, metric)
+    assert figures == [100] * 4  # A proposal's verdict is on all 200.
 
 
 def test_the_card_what_if_finish_the_report_and_check_give_one_verdict(tmp_path):

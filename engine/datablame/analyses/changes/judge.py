@@ -31,18 +31,22 @@ from datablame.store.digest import digest
 from datablame.wording import figure
 
 LEAST_ROWS = 5
+"""Fewer judges give an interval that says nothing."""
 LEARNED = 9
 """As `tries`, for a change that was learned from the other folds. Each target then moves the gain twice, as a teacher
 and as a judge, which can double its variance. This many tries widen an interval by that √2."""
 _FOLDS = 4
 _LATEST = "latest verdict"
 _CONTROLS = 3
+"""Each costs a refit in every fold, and only their mean is used."""
 _CONTROL_LEVEL = 0.9
 """Of a two-sided interval, so that a change that is no better than random passes at most one time in 20."""
 _ABOUT_AS_MUCH = 0.6
 """On real sets, random rows gain under half as much as a guilty group, and more than an innocent one."""
 _NUMBER_STRATA = 10
 """Numbers count as the same label within a tenth of the rows."""
+_BEYOND_THE_JUDGES = 2.0
+"""In ranges of their labels, from the median. The training rows are more, so their sound labels reach further."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +149,7 @@ def cross_fitted(
 
 def _key(context: StudyContext, change: Change, metric: Sliced) -> object:
     corrections = change.corrections(context.model_inputs).in_training(context.model_inputs)
-    return "verdict", corrections, metric.title, metric.positions, metric.against
+    return "verdict", corrections, measures.cache_key(context, metric)
 
 
 def runs_of(context: StudyContext, folds: Sequence[Fold], seeds: int = refits.SEEDS) -> Runs:
@@ -294,7 +298,8 @@ def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric
         return gain
     rows, new = only(data.targets, folds[0].judges), runs_of(context, folds, seeds=1)
     leads = []
-    for changes in zip(*(_random_twins(context, fold.change, before + fold.before) for fold in folds), strict=True):
+    twins = (_random_twins(context, fold.change, before + fold.before, folds[0].judges) for fold in folds)
+    for changes in zip(*twins, strict=True):
         random_folds = [replace(fold, change=change) for fold, change in zip(folds, changes, strict=True)]
         leads.append(intervals.compare(metric, rows, runs_of(context, random_folds, seeds=1), new, _CONTROL_LEVEL))
     control = gain.size - float(np.mean([lead.gain for lead in leads]))
@@ -309,14 +314,17 @@ def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric
     return replace(gain, verdict="no better than random", remarks=(remark, *gain.remarks))
 
 
-def _random_twins(context: StudyContext, change: Change, before: Change) -> Iterator[Change]:
+def _random_twins(context: StudyContext, change: Change, before: Change, judges: Array) -> Iterator[Change]:
     """What the change does beyond `before`, done to other training rows that have the same labels."""
     data, random = context.model_inputs, np.random.default_rng(context.seed)
     old, new = before.corrections(data), change.corrections(data)
     rows = data.train_positions[old.kept[data.train_positions]]
     strata = old.labels[rows]
     if not len(data.classes):
-        strata = np.ceil(pd.Series(strata).rank(pct=True).to_numpy() * _NUMBER_STRATA)
+        # A number far beyond every judge's, such as -999, is no part of a balance, and has no like to stand in for it.
+        usual = data.targets.labels[judges]
+        rows = rows[np.abs(strata - np.median(usual)) <= _BEYOND_THE_JUDGES * np.ptp(usual)]
+        strata = np.ceil(pd.Series(old.labels[rows]).rank(pct=True).to_numpy() * _NUMBER_STRATA)
     rows, strata = rows[np.argsort(strata, kind="stable")], np.sort(strata)
     is_relabelled = new.labels[rows] != old.labels[rows]
     for _ in range(_CONTROLS):

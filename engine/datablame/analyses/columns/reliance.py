@@ -14,6 +14,7 @@ import pandas as pd
 from datablame.analyses.changes import column_edits, refits
 from datablame.analyses.changes.change import DropColumns
 from datablame.analyses.columns.cells import feature_columns
+from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
 from datablame.errors import UnavailableError
@@ -29,7 +30,7 @@ _MOST_SHUFFLES = 128
 def losses(context: StudyContext, metric: Sliced) -> pd.Series:
     """By column, how much worse the metric is with it shuffled. NaN for those that matter too little to single out."""
     names = list(feature_columns(context))
-    key = ("reliance", metric.name, metric.positions, list(map(str, names)))
+    key = ("reliance", measures.cache_key(context, metric), list(map(str, names)))
     entry = context.cache.remember(key, lambda: {"losses": _shuffled(context, metric, names)})
     return pd.Series(entry["losses"], pd.Index(names, dtype=object, tupleize_cols=False))
 

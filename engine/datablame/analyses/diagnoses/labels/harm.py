@@ -47,7 +47,7 @@ class Harm:
                 harm += term.factor * term.weights.sum() * _fall_in_loss(context, alternatives, targets)
             return {"harm": harm}
 
-        key = ("harm", metric, context.raw_rows.target_type.positive, alternatives, context.encoding_notes)
+        key = ("harm", measures.cache_key(context, metric), alternatives, context.encoding_notes)
         return (context.cache.remember(key, compute) if is_unchanged else compute())["harm"]
 
 

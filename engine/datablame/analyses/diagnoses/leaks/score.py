@@ -24,7 +24,7 @@ from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 
-COLUMNS_PAGE = Link("See the columns", "data")
+COLUMNS_PAGE = Link("See the columns", "columns")
 _TOO_GOOD = 0.005
 """The model's loss over a constant's. The easiest of the well-known tables, the penguins, come to about 0.01."""
 _LEAST_TARGETS = 100
