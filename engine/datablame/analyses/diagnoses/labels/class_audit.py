@@ -125,9 +125,11 @@ class ClassAudit:
         more than its features do. That reading gets the weight that the first has as a share of it.
         """
         predicted, prior, known = assessment.predicted, assessment.prior.clip(1e-6), np.arange(len(rows))
-        terms = [np.ones((len(prior), 1), np.float32), *terms]
-        design = Design(np.log(predicted.clip(0.003)), assessment.signals[:2], terms, np.zeros_like(prior))
-        held_out = design.take(rows).out_of_fold(labels, known)
+        ones = np.ones((len(prior), 1), np.float32)
+        design = Design(np.log(predicted.clip(0.003)), assessment.signals[:2], [ones, *terms], np.zeros_like(prior))
+        # Whether there is anything to learn shows sooner with smaller terms, which fit less noise.
+        cautious = replace(design.take(rows), terms=[ones[rows], *(0.4 * x[rows] for x in terms)])
+        held_out = cautious.out_of_fold(labels, known)
         new, *old = (np.log(p[known, labels].clip(0.003)).sum() for p in (held_out, predicted[rows], prior[rows]))
         belief = float(special.expit(new - max(old) + VERIFIED_PRIOR))
 

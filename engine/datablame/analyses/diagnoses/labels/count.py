@@ -22,6 +22,9 @@ _PLAIN_BY_CHANCE = 0.015
 """On real tables, up to this share of right labels looks as plainly wrong as any mistake."""
 _UNSEEN_MISTAKES = 2.3
 """The least sum of squared errors. A sample of n with no mistake then allows 3 in n, as the exact interval does."""
+_TRUST_IN_SCORES = 0.3
+"""The scores have also learned from the answers outside the sample, so by their share the correction is cut by up to
+this much. On real mistakes that lowers the count's error by as much as it narrows the range."""
 _WORTH_ASKING = 0.1
 """A review pays while the next answers each have this chance of overturning a suggestion."""
 
@@ -64,8 +67,9 @@ def of(labels: TrueLabels, sample: Array, *, verified_targets: bool) -> Count:
 
     errors, size = labels.held_out_errors(sample), len(sample)
     variance = max(errors.var(ddof=1), np.mean(rest * (1 - rest)), _UNSEEN_MISTAKES / size)
-    margin = stats.t.ppf(0.975, size - 1) * np.sqrt(variance * len(rest) * (len(rest) / size + 1))
-    estimate = np.clip(expected + len(rest) * errors.mean(), found, found + len(rest))
+    weight = 1 - _TRUST_IN_SCORES * (1 - size / labels.answers.is_answered.sum())
+    margin = stats.t.ppf(0.975, size - 1) * np.sqrt(weight * variance * len(rest) * (len(rest) / size + 1))
+    estimate = np.clip(expected + weight * len(rest) * errors.mean(), found, found + len(rest))
     measured = count(estimate, estimate - margin, estimate + margin)
     if measured[2] - measured[1] > best.high - best.low and best.low <= estimate <= best.high:
         return best
