@@ -189,7 +189,7 @@ def real_mistakes(folder, seeds):
         aided[name] |= pd.DataFrame([reviewed(frame, truth, seed) for seed in range(seeds)]).mean().to_dict()
         if votes.is_file():
             aided[name] |= with_votes(frame, truth, votes)
-        print(name, "is done", file=sys.stderr)
+        print(name, pd.Series(unaided[name] | aided[name]).round(3).to_dict(), file=sys.stderr)
     table = pd.concat(
         [pd.DataFrame(unaided).T, pd.Series(clean, name="flagged if right"), pd.DataFrame(aided).T], axis=1
     )

@@ -742,7 +742,7 @@ class Study:
         return list(self._context.raw_rows.labelled.ids[positions].tolist())
 
     @shown("Saving the decisions")
-    def decide(self, labels: NewLabels = None, drop: Ids = None) -> None:
+    def decide(self, labels: NewLabels | str | os.PathLike[str] = None, drop: Ids = None) -> None:
         """Record the labels that you have checked. They join `decisions()`, and the audit learns from them.
 
         To take over suggestions that you have not checked, give them to `export` or `corrected` instead.
@@ -751,7 +751,8 @@ class Study:
             >>> study.decide({17: "cat", 40: "dog"}, drop=[52])
 
         Args:
-            labels: The right labels by row id, as a dict or a Series. A row's own label keeps it.
+            labels: The right labels by row id, as a dict, a Series or a file with the columns `row` and `label`. A
+                row's own label keeps it.
             drop: Ids of the training rows to remove.
 
         Raises:

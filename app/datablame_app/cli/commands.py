@@ -67,24 +67,35 @@ def audit(
     train: Train,
     out: Annotated[Path | None, Option(help="The file, as for explain. Default: NAME-issues.csv.")] = None,
     report: Annotated[Path | None, Option(help="An HTML report to write as well.")] = None,
+    answers: Annotated[Path | None, Option(help="Checked labels to learn from: a table with row and label.")] = None,
+    ask: Annotated[int, Option(min=0, help="Print the ids of this many rows to check next.")] = 0,
+    annotators: Annotated[Path | None, Option(help="A file to write each annotator's reliability to.")] = None,
     **flags: Any,
 ) -> None:
     """Find the wrong labels. Each row gets a suggested label, the chance that its own is wrong, and a reason."""
     out = out or Path(f"{train.resolve().name.partition('.')[0]}-issues.csv")
-    if report is not None:
-        output.check_path(report, [train, flags["test"], flags["model"]])
+    for path in filter(None, (out, report, annotators)):
+        output.check_path(
+            path, [train, answers, flags["test"], flags["model"], flags["votes"], Path(flags["verified"] or train)]
+        )
     with shown("Starting"):
         study = study_flags.build_study(train, out, flags)
         from datablame._service import answer
         from datablame.jobs.requests import ExactDuplicatesRequest, LabelIssuesRequest
 
+        study.decide(answers)
+        if annotators is not None:
+            output.write_table(annotators, study.annotators(), study.warnings)
         issues = answer(study, LabelIssuesRequest(flags["metric"]))
         duplicates = answer(study, ExactDuplicatesRequest())
         output.write_table(out, issues.table, study.warnings)
         if report is not None:
             study.report(report)
-    output.print_remarks([*study.notices, *issues.notes, *duplicates.notes], study.warnings)
+    warnings = issues.warnings if issues.can_judge else []  # Otherwise the warning is the summary.
+    output.print_remarks([*study.notices, *issues.notes, *duplicates.notes], [*study.warnings, *warnings])
     typer.echo(output.one_line(f"{issues.summary} Wrote {out}."))
+    if ask:
+        typer.echo(output.one_line(f"Check next: {', '.join(map(str, study.to_review(ask))) or 'no row is left'}"))
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,7 @@ def with_verified(definition: StudyDefinition, data: Dataset, verified: Any) -> 
                 f"these ({first_line(error)})."
             ) from error
         names = pd.Series([line.strip() for line in ids if line.strip()], dtype=object)
-        positions = _written_positions(names, data.labelled)
-        if (positions < 0).any():
-            raise OptionError(f"There is no training row {listing(names[positions < 0], 3)}; give one id on each line.")
+        positions = _known_positions(names, data.labelled)
     else:
         positions = positions_of(verified, data.labelled, "training rows")
     is_verified = np.isin(np.arange(len(definition.train.frame)), _origins(data)[positions])
@@ -78,11 +77,28 @@ def with_votes(definition: StudyDefinition, data: Dataset, votes: Any) -> StudyD
     return replace(definition, train=replace(definition.train, votes=column, notices=notices))
 
 
+def read_answers(data: Dataset, path: str | os.PathLike[str]) -> dict[Hashable, Any]:
+    """Labels by row id, from a table with the columns `row` and `label`. An empty label is no answer."""
+    table = as_source(path, "table of answers").frame
+    row, label = _column(table, "row", data.labelled.ids.name), _column(table, "label", data.label)
+    table = table[table[label].notna()]
+    return dict(zip(data.labelled.ids[_known_positions(table[row], data.labelled)], table[label], strict=True))
+
+
+def _known_positions(ids: pd.Series, rows: Rows) -> Array:
+    positions = _written_positions(ids, rows)
+    if (positions < 0).any():
+        raise OptionError(
+            f"There is no training row {listing(ids[positions < 0], 3)}; use ids such as {listing(rows.ids[:3])}."
+        )
+    return positions
+
+
 def _column(table: pd.DataFrame, name: str, other_name: Any) -> Any:
     for wanted in (name, other_name):
         if wanted is not None and (found := find_column(wanted, table.columns)) is not None:
             return found
-    raise DataError(f"The votes have no column {name!r}; give the columns row, annotator and label.")
+    raise DataError(f"The table has no column {name!r}; give row and label, and for votes annotator too.")
 
 
 def _written_positions(ids: pd.Series, rows: Rows) -> Array:

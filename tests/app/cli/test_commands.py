@@ -96,6 +96,23 @@ def test_audit_writes_a_verdict_for_every_row(run):
     assert (len(issues), issues["row"][issues["flagged"]].tolist()) == (50, [7])
 
 
+def test_audit_takes_verified_rows_votes_and_answers(run):
+    frame = examples.frames(2)[0]
+    frame.to_csv("two.csv", index=False)
+    pd.concat([pd.DataFrame({"row": frame.index, "annotator": who, "label": frame["y"]}) for who in "pq"]).to_csv(
+        "votes.csv", index=False
+    )
+    Path("right.txt").write_text("1\n2\n")
+    Path("answers.csv").write_text(f"row,label\n3,{1 - frame['y'][3]}\n4,\n")
+    flags = "--verified right.txt --votes votes.csv --answers answers.csv"
+    status, printed, _ = run(f"audit two.csv --label y {flags} --annotators who.csv --ask 99")
+    issues, asked = pd.read_csv("two-issues.csv"), printed.partition("Check next: ")[2].split(", ")
+    assert (status, issues["score"][1:4].tolist()) == (0, [0, 0, 1])
+    assert set(map(int, asked)) == set(frame.index) - {1, 2, 3}
+    assert pd.read_csv("who.csv").set_index("annotator")["rows"].to_dict() == {"p": len(frame), "q": len(frame)}
+    assert run(f"audit two.csv --label y {flags} --out answers.csv")[0] == 2
+
+
 def test_audit_says_when_the_features_say_too_little(run):
     pd.DataFrame({"x": 1, "y": ["a", "b"] * 20}).to_csv("constant.csv", index=False)
     assert "The features say too little" in run("audit constant.csv --label y")[1]

@@ -70,7 +70,7 @@ def of(labels: TrueLabels, sample: Array, *, verified_targets: bool) -> Count:
     weight = 1 - _TRUST_IN_SCORES * (1 - size / labels.answers.is_answered.sum())
     margin = stats.t.ppf(0.975, size - 1) * np.sqrt(weight * variance * len(rest) * (len(rest) / size + 1))
     estimate = np.clip(expected + weight * len(rest) * errors.mean(), found, found + len(rest))
-    measured = count(estimate, estimate - margin, estimate + margin)
+    measured = count(estimate, max(estimate - margin, min(low, estimate)), estimate + margin)
     if measured[2] - measured[1] > best.high - best.low and best.low <= estimate <= best.high:
         return best
     left = max(len(rest) - CHECKS, 0)

@@ -45,7 +45,7 @@ class LabelIssues:
 
     @property
     def flagged(self) -> Array:
-        return self.table["flagged"].to_numpy()
+        return np.asarray(self.table["flagged"])
 
     @property
     def notes(self) -> list[Remark]:

@@ -4,6 +4,7 @@ Random rows are taken from one seeded order of all rows. The part of that order 
 therefore a random sample, wherever and in whatever order the answers were given.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -11,6 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from datablame.context import label_sources
 from datablame.context.row_ids import Ids, positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Dataset
@@ -79,6 +81,8 @@ def decisions_for(
 def answered(context: StudyContext, labels: object, drop: Ids) -> History:
     """The study's review after these answers by row id."""
     data = context.raw_rows
+    if isinstance(labels, str | os.PathLike):
+        labels = label_sources.read_answers(data, labels)
     if labels is not None and not isinstance(labels, Mapping | pd.Series):
         raise OptionError("The answers map row ids to their right labels, such as {3: 'cat'}.")
     by_id = {} if labels is None else dict(labels.items())

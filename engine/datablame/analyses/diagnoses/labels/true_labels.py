@@ -1,6 +1,7 @@
 """What each row's true label is likely to be: the audit's assessment, with what a review's answers add to it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -36,12 +37,11 @@ class TrueLabels:
     design: Design | None
     """Of the answered rows, if there are any."""
 
-    @property
+    @cached_property
     def wrong(self) -> Array:
         """The chance that the given label is wrong."""
-        return (
-            np.where(np.arange(self.chances.shape[1]) == self.given[:, None], 0, self.chances).sum(1, float).clip(0, 1)
-        )
+        is_other = np.arange(self.chances.shape[1]) != self.given[:, None]
+        return np.asarray((self.chances * is_other).sum(axis=1, dtype=float).clip(0, 1))
 
     @property
     def kept(self) -> Array:

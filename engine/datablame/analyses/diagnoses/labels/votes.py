@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ def annotator_column(context: StudyContext) -> Hashable | None:
         for name in rows.table.columns[rows.table.columns.isin(list(columns))]:
             is_named = re.fullmatch(f"({pattern}) ?(id|name)?", str(name).replace("_", " ").strip(), re.IGNORECASE)
             if is_named and 1 < rows.table[name].nunique() <= len(rows) / 2:
-                return name
+                return cast(Hashable, name)
     return None
 
 
@@ -68,9 +69,9 @@ def of_study(context: StudyContext) -> Votes:
     votes = pd.DataFrame({"row": np.arange(len(rows)), "annotator": names.to_numpy(), "label": rows.labels})
     if table is not None:
         cells = json.loads(f"[{','.join(table.iloc[rows.origins, 0])}]")
-        cast = pd.DataFrame([(row, *vote) for row, cell in enumerate(cells) for vote in cell], columns=votes.columns)
-        cast["label"] = rows.target_type.encode(cast["label"].tolist())
-        votes = pd.concat([cast, votes[~votes["row"].isin(cast["row"])]])
+        given = pd.DataFrame([(row, *vote) for row, cell in enumerate(cells) for vote in cell], columns=votes.columns)
+        given["label"] = rows.target_type.encode(given["label"].tolist())
+        votes = pd.concat([given, votes[~votes["row"].isin(given["row"])]])
     annotators, distinct = pd.factorize(votes["annotator"])
     return Votes(votes["row"].to_numpy(np.intp), annotators, votes["label"].to_numpy(), pd.Index(distinct))
 
