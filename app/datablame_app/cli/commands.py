@@ -85,7 +85,7 @@ def audit(
 
         study.decide(answers)
         if annotators is not None:
-            output.write_table(annotators, study.annotators(), study.warnings)
+            output.write_table(annotators, study.annotators().reset_index(), study.warnings)
         issues = answer(study, LabelIssuesRequest(flags["metric"]))
         duplicates = answer(study, ExactDuplicatesRequest())
         output.write_table(out, issues.table, study.warnings)
