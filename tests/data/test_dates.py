@@ -12,6 +12,7 @@ from datablame.data.dates import as_dates
 
 MOMENTS = pd.Series(pd.date_range("2023-05-01 13:00", periods=60, freq="175h", unit="us"))
 DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%d %b %Y", "%d-%B-%y", "%b %d, %Y", "%B %d %Y"]
+DAYS += ["%a, %d %b %Y", "%A, %B %d, %Y"]
 TIMES = ["", " %H:%M", " %I:%M %p", ", %I:%M:%S %p", "T%H:%M:%S.%fZ", " %H:%M:%S UTC"]
 
 

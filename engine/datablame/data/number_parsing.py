@@ -23,7 +23,9 @@ _WITH_DECIMAL_POINT = (
 _WITH_DECIMAL_COMMA = (
     rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[.{_THOUSANDS_MARKS}]\d{{3}})+|\d+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?"
 )
-_CURRENCY_OR_PERCENT = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+_CURRENCY_OR_PERCENT = r"^(-?)[$€£¥]\s*|\s*[$€£¥%]$"
+_LEDGER_NEGATIVE = r"^([$€£¥]?)\s*(?:\((.+)\)|(.+)-)$"
+"""Accounts write -5 as (5) or 5-, with any currency sign inside or in front."""
 _TOTAL_WORDS = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
 _MIN_NUMBER_SHARE = 0.9
 """Above it, a word is more likely a slip among numbers than a code among codes that are mostly digits."""
@@ -65,7 +67,8 @@ def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none", "−"}))
     if not text.str.contains(r"\d").any():
         return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)
-    text = text.str.replace("−", "-").str.replace(_CURRENCY_OR_PERCENT, "", regex=True)
+    text = text.str.replace("−", "-").str.replace(_LEDGER_NEGATIVE, r"-\1\2\3", regex=True)
+    text = text.str.replace(_CURRENCY_OR_PERCENT, r"\1", regex=True)
     readable = text.str.fullmatch(_WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT, na=False)
     other_mark = "." if decimal == "," else ","
     grouping = f"[{other_mark}{_THOUSANDS_MARKS}]"
