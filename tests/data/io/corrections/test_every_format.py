@@ -255,7 +255,7 @@ def busy_workbook(path):
     for row in range(20):
         sheet.cell(row + 4, 1).hyperlink = f"https://example.org/Person{row:02}"
     for place, text in {"A7": "about Person03", "B9": "hush", "E14": "measured twice"}.items():
-        sheet[place].comment = Comment(text, "Ann")
+        sheet[place].comment = Comment(text, "Person03" if place == "A7" else "Ann")
     sheet.add_table(table := Table(displayName="People", ref="A3:F23"))
     table._initialise_columns()
     for column, name in zip(table.tableColumns, PEOPLE, strict=True):
@@ -311,3 +311,11 @@ def test_libreoffice_finds_the_edits_alone(tmp_path):
         title, _, header, *rows = csv.reader((tmp_path / f"saved/{name}-Our people.csv").read_text().splitlines())
         assert (title[:2], header, rows) == (["", "Staff"], ["name", "level", "town", "size", "kind"], expected())
         assert (tmp_path / f"saved/{name}-notes.csv").read_text().split() == ["Hull", "42"]
+
+
+def test_an_ordered_category_keeps_a_step_that_no_row_is_left_on(tmp_path):
+    sizes = pd.Categorical(["small"] * 9 + ["medium"] + ["large"] * 10, ["small", "medium", "large"], ordered=True)
+    frame = pd.DataFrame({"size": sizes, "x": np.arange(20) % 7, "y": ["a", "b"] * 10})
+    frame.to_parquet(tmp_path / "in.parquet")
+    Study(None, tmp_path / "in.parquet", label="y").export(tmp_path / "out.parquet", drop=[9])
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), frame.drop(9).reset_index(drop=True))

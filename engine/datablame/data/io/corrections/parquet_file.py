@@ -97,9 +97,11 @@ def _taken(cells: pa.ChunkedArray, positions: Positions) -> pa.ChunkedArray:
 
 
 def _as_categories(cells: pa.ChunkedArray, old: pa.DictionaryArray) -> pa.DictionaryArray:
-    """The categories keep their order, and those that no row had. One goes with the last cell that had it."""
+    """The categories keep their order, and those that no row had. One goes with the last cell that had it, since it
+    may be a name, unless they are ordered: a scale that lost a step would give the later ones other codes.
+    """
     used, left = set(old.dictionary_decode().unique().to_pylist()), cells.drop_null().unique().to_pylist()
-    gone = used.difference(left)
+    gone = set() if old.type.ordered else used.difference(left)
     names = dict.fromkeys([*(name for name in old.dictionary.to_pylist() if name not in gone), *left])
     categories = pa.array(list(names), cells.type)
     codes = pa.compute.index_in(cells, categories).combine_chunks().cast(old.type.index_type)

@@ -72,6 +72,10 @@ def delete(parts: Parts, member: str, title: str, *, rows: list[int], columns: l
         _move_columns(part, across)
     for part in (sheet, *tables, *comments):
         _move_ranges(part, down, across)
+    for part in comments:
+        writers = {comment.get("authorId") for comment in part.iter("{*}comment")}
+        for number, author in enumerate(part.iter("{*}author")):
+            author.text = author.text if str(number) in writers else None
     for kind, axis in (("rowBreaks", down), ("colBreaks", across)):
         for page_break in sheet.iterfind(f".//{{*}}{kind}/{{*}}brk"):
             page_break.set("id", str(axis.moved(int(page_break.get("id", 0)) + 1) - 1))
