@@ -34,7 +34,7 @@ def find(data: Dataset, unused: frozenset[object]) -> list[Remark]:
         words += f"{'that column' if len(names) == 1 else 'those columns'} if {them} not known when you predict."
         notices[names[0]] = Remark.notice("leak", words)
     for name, sample in _sampled_columns(data, unused):
-        if _is_row_number(features[name], sample):
+        if is_row_number(features[name], sample):
             words = f"{name!r} counts the rows, like an id; ignore it unless their order matters."
             notices[name] = Remark.notice("column", words)
         elif name not in notices and (example := text_among_numbers(sample)) is not None:
@@ -99,7 +99,7 @@ def _sampled_columns(data: Dataset, unused: frozenset[object]) -> Iterator[tuple
         yield name, features[name].iloc[positions]
 
 
-def _is_row_number(column: pd.Series, sample: pd.Series) -> bool:
+def is_row_number(column: pd.Series, sample: pd.Series) -> bool:
     """Whether it holds distinct whole numbers with few gaps. The sample rules out most columns cheaply."""
     if column.dtype.kind not in "iuf" or not sample.is_unique or sample.hasnans or (sample % 1).any():
         return False

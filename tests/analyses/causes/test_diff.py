@@ -162,10 +162,11 @@ def test_an_old_version_that_cannot_be_read_alike_is_refused_with_the_cause(colu
         Study(None, train, test, label="y").diff(train.assign(**columns))
 
 
-def test_an_id_that_only_counts_the_rows_does_not_pair_them():
+@pytest.mark.parametrize("role", ["line", None])
+def test_an_id_or_a_feature_that_only_counts_the_rows_does_not_pair_them(role):
     train, test = planted.tables(rows=200, tests=40)
-    old, new = (rows.assign(id=np.arange(len(rows)) + 1) for rows in (train, train[3:]))
-    assert Study(None, new, test, label="y", id="id").diff(old).rows["change"].tolist() == ["removed"] * 3
+    old, new, test = (rows.assign(line=np.arange(len(rows)) + 1) for rows in (train, train[3:], test))
+    assert Study(None, new, test, label="y", id=role).diff(old).rows["change"].tolist() == ["removed"] * 3
 
 
 def test_workbooks_are_compared_on_the_sheet_that_is_meant(tmp_path):

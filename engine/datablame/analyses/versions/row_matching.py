@@ -2,21 +2,22 @@
 
 Rows go by their content: first those with the same cells, then those that differ in one cell, or that kept an id in
 data whose ids turn out to be stable. Ids that the user named come first, unless they only count the rows, and so shift
-when one is removed: the matching that needs fewer changes wins.
+when one is removed: the matching that needs fewer changes wins. The same goes for a feature that counts the rows.
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from datablame.data.column_warnings import is_row_number
 from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.rows import Rows
 from datablame.data.text_cells import normalise
-from datablame.errors import DataError
+from datablame.errors import DataError, listing
 from datablame.numerics.arrays import Array
 
 KINDS = ("added", "removed", "relabelled", "edited")
@@ -47,7 +48,19 @@ class Matching:
 
 def match(old: Rows, new: Rows, *, has_ids: bool) -> Matching:
     matchings = [_match(old, new, by_id=by_id) for by_id in ((True, False) if has_ids else (False,))]
+    if counters := _counters(old.features, new.features):
+        old, new = (replace(rows, features=rows.features.drop(columns=counters)) for rows in (old, new))
+        rest = match(old, new, has_ids=has_ids)
+        matchings.append(replace(rest, note=f"{rest.note} {listing(counters)} counts the rows, and was not compared."))
     return min(matchings, key=lambda matching: np.count_nonzero(matching.kinds != ""))
+
+
+def _counters(old: Any, new: Any) -> list[Hashable]:
+    """The features that count the rows of both versions, if there are others to go by."""
+    if not isinstance(old, pd.DataFrame) or not isinstance(new, pd.DataFrame):
+        return []
+    names = [name for name in new if all(is_row_number(side[name], side[name].head(100)) for side in (old, new))]
+    return names if len(names) < new.shape[1] else []
 
 
 def _match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
