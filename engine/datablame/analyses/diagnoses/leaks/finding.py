@@ -57,6 +57,7 @@ def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashab
         columns=names,
         links=[score.COLUMNS_PAGE],
         proposals=[Proposal(DropColumns(names), lead, gain)],
+        explains=frozenset({"slices", "rows"}),  # What error is left to them is rounding.
     )
     if gain is None:
         return finding
