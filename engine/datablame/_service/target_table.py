@@ -58,16 +58,12 @@ class TargetTable:
         self._memo.remember("all seen", lambda: self._context.ranked_targets.record(np.arange(len(self._targets))))
 
     def has_figure(self, measure: str, positions: Array) -> bool:
-        """The AUC of targets of one class has no value, for one."""
-        targets = self._context.model_inputs.targets
-        metric = Sliced(measures.find_metric(self._context, measure), positions)
-        return metric.applies_to(targets, self._context.predictions(targets))
+        return measures.has_value(self._context, Sliced(measures.find_metric(self._context, measure), positions))
 
     def figure(self, measure: str, positions: Array) -> float:
         """The metric of these targets."""
         metric = measures.sliced_metric(self._context, measure, targets=self.ids_at(positions))
-        targets = self._context.model_inputs.targets
-        return metric.value(targets, self._context.predictions(targets))
+        return measures.value(self._context, metric)
 
     @cached_property
     def metric_titles(self) -> dict[str, str]:

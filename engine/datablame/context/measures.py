@@ -41,16 +41,9 @@ def sliced_metric(context: StudyContext, measure: Measure, *, targets: Ids = Non
     rows, metric = context.raw_rows.targets, find_metric(context, measure)
     second_slice = None if against is None else target_positions(against, rows)
     sliced = Sliced(metric, target_positions(targets, rows), against=second_slice)
-    if metric.name == "loss":
-        return sliced
-    inputs = context.model_inputs.targets
-    predictions = context.predictions(inputs)
-    if not sliced.applies_to(inputs, predictions):
-        others = [
-            name
-            for name, other in registry.METRICS.items()
-            if Sliced(other, sliced.positions, second_slice).applies_to(inputs, predictions)
-        ]
+    if metric.name != "loss" and not has_value(context, sliced):
+        inputs, predictions = context.model_inputs.targets, context.predictions(context.model_inputs.targets)
+        others = [name for name, other in registry.METRICS.items() if has_value(context, replace(sliced, metric=other))]
         if len(inputs.target_type.classes) and inputs.target_type.positive is None:
             first_class = inputs.target_type.classes[inputs.labels[sliced.positions[0]]]
             if sliced.applies_to(
@@ -77,10 +70,17 @@ def judging_metric(context: StudyContext, measure: Measure, targets: Ids = None)
 
 def fit_metric(context: StudyContext) -> Metric:
     """How well the model fits, whatever its threshold: the loss, or the AUC where class weights distort the loss."""
-    auc, targets = registry.METRICS["auc"], context.model_inputs.targets
-    if context.model.weighs_classes and auc.applies_to(targets, context.predictions(targets)):
-        return auc
-    return find_metric(context, "loss")
+    auc = registry.METRICS["auc"]
+    return auc if context.model.weighs_classes and has_value(context, auc) else find_metric(context, "loss")
+
+
+def has_value(context: StudyContext, metric: Metric) -> bool:
+    """For the study's own model. The AUC of targets of one class has none, for one."""
+    return metric.applies_to(context.model_inputs.targets, context.predictions(context.model_inputs.targets))
+
+
+def value(context: StudyContext, metric: Metric) -> float:
+    return metric.value(context.model_inputs.targets, context.predictions(context.model_inputs.targets))
 
 
 def cache_key(context: StudyContext, metric: Metric) -> object:

@@ -87,6 +87,14 @@ def test_a_gain_that_random_rows_share_is_called_so():
     assert not study.causes()["confirmed"].any()
 
 
+def test_the_control_still_runs_where_a_leaking_column_goes_too():
+    train, test = (part.assign(answer=part["y"]) for part in planted.tables(rows=2000, tests=1500))
+    train = train.drop(train.index[train["y"] == 1][200:])
+    study = Study(None, train, test, "y", ignore=list(train.columns.difference([*planted.FEATURES, "answer", "y"])))
+    negatives = train.index[(train["y"] == 0) & (train["source"] != "A")]
+    assert study.what_if(drop=negatives, drop_columns=["answer"]).attrs["gain"].verdict == "no better than random"
+
+
 def test_dropping_labels_that_are_a_code_for_missing_is_no_mere_shift_of_the_balance():
     table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)})
     table["y"] = 20 + 3 * table["x"] + np.random.default_rng(1).normal(size=600)

@@ -8,7 +8,9 @@
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,9 +24,11 @@ from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings, splits
 from datablame.data.rows import Dataset
+from datablame.errors import DataError, ModelError, OptionError, UnavailableError
 from datablame.metrics import registry
 from datablame.metrics.losses import ModelLoss
 from datablame.metrics.slices import Sliced, only
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 from datablame.store.digest import digest
@@ -96,6 +100,15 @@ def propose(
     context.cache.put(_key(context, change, metric), {"gain": gains.to_json(gain)})
     context.cache.put(_LATEST, {"digest": digest(_key(context, change, metric))})
     return gain
+
+
+def tried(context: StudyContext, change: Change, metric: Sliced, **options: Any) -> Gain | None:
+    """As `propose`, or None if the model cannot be fitted with this change or nothing is left to judge it by."""
+    if context.model.has(REFIT) and context.raw_rows.has_test:
+        with suppress(DataError, ModelError, OptionError, UnavailableError):
+            gain = propose(context, change, metric, **options)
+            return gain if gain.rows else None
+    return None
 
 
 def state(context: StudyContext) -> object:
@@ -209,9 +222,11 @@ def _left_out(is_corrected: Array) -> list[Remark]:
 
 
 def only_mends_a_leak(context: StudyContext, change: Change) -> bool:
-    data = context.model_inputs
-    leak = _leak_in(context, change.corrections(data))
-    return leak is not None and _are_equal(leak.corrections(data), change.corrections(data), data)
+    data, whole = context.model_inputs, change.corrections(context.model_inputs)
+    if (leak := _leak_in(context, whole)) is None:
+        return False
+    part = leak.corrections(data)
+    return _same_columns(part, whole) and np.array_equal(part.touched(data), whole.touched(data))
 
 
 def _leaked_after(data: Dataset, corrections: Corrections) -> Array:
@@ -229,9 +244,8 @@ def _leak_in(context: StudyContext, corrections: Corrections) -> Change | None:
     return Drop(rows) + DropColumns(columns) if columns or np.isin(rows, data.train_positions).any() else None
 
 
-def _are_equal(first: Corrections, second: Corrections, data: Dataset) -> bool:
-    same_columns = (first.dropped_columns, first.missing) == (second.dropped_columns, second.missing)
-    return same_columns and np.array_equal(first.touched(data), second.touched(data))
+def _same_columns(first: Corrections, second: Corrections) -> bool:
+    return (first.dropped_columns, first.missing) == (second.dropped_columns, second.missing)
 
 
 def _flattery(context: StudyContext, metric: Sliced, honest: Runs) -> Remark:
@@ -292,9 +306,9 @@ def _measured(
 
 
 def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric: Sliced, *, before: Change) -> Gain:
-    """The first fold has all the judges."""
+    """The first fold has all the judges. A change to columns has no random twin."""
     data = context.model_inputs
-    if folds[0].change.corrections(data).changes_columns:
+    if not _same_columns((before + folds[0].before).corrections(data), folds[0].change.corrections(data)):
         return gain
     rows, new = only(data.targets, folds[0].judges), runs_of(context, folds, seeds=1)
     leads = []

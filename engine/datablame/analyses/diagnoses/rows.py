@@ -4,7 +4,6 @@ They are chosen by Cook's distance, which needs no test row, so that every test 
 that is not linear is measured through its linear stand-in, and judged as itself.
 """
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +13,8 @@ from datablame.analyses.changes.change import Drop
 from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
 from datablame.analyses.influence import cooks_distance
 from datablame.context.study_context import StudyContext
-from datablame.errors import ModelError, OptionError, listing
+from datablame.errors import listing
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
 from datablame.wording import figure
 
 _MOST_ROWS = 10
@@ -47,10 +45,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         Bar(f"row {name}", distance, figure(distance, 2), True)
         for name, distance in zip(ids, distances[positions], strict=True)
     ]
-    change, gain = Drop.in_training(data, positions), None
-    if context.model.has(REFIT) and data.has_test:
-        with suppress(OptionError, ModelError):  # Too few rows or classes are left.
-            gain = judge.propose(context, change, metric)
+    change = Drop.in_training(data, positions)
+    gain = judge.tried(context, change, metric)
     finding = Finding(
         state="observation",
         summary=fact if gain is None else f"{fact} Retraining without {'it' if is_one else 'them'}: {gain.outcome}.",

@@ -101,11 +101,10 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
             Link("See the slices and their causes", "overview", "slices", {"cause.number": None, "weak.number": None})
         ],
     )
-    targets, predictions = context.model_inputs.targets, context.predictions(context.model_inputs.targets)
-    others = Sliced(metric.metric, np.flatnonzero(~targets.ids.isin(first["rows"])))
-    if not first["too_few"] or not others.applies_to(targets, predictions):
+    others = Sliced(metric.metric, np.flatnonzero(~context.raw_rows.targets.ids.isin(first["rows"])))
+    if not first["too_few"] or not measures.has_value(context, others):
         return finding
-    whole, rest = metric.value(targets, predictions), others.value(targets, predictions)
+    whole, rest = measures.value(context, metric), measures.value(context, others)
     badge = f"costs up to {scale.amount(harmed=whole, unharmed=rest)}"
     return replace(finding, state="fault", cost=max(sign(metric) * (rest - whole), 0), badge=badge)
 

@@ -154,16 +154,11 @@ def _ranker(context: StudyContext, method: str | None, options: Mapping[str, Any
     return Ranker(context, estimator, estimator.parse(options))
 
 
-def _figure(context: StudyContext, metric: Sliced) -> float:
-    targets = context.model_inputs.targets
-    return metric.value(targets, context.predictions(targets))
-
-
 def _sides(context: StudyContext, metric: Sliced) -> tuple[str, str]:
     """A positive score favours the first slice, which widens the gap if that one is ahead already."""
     if metric.against is None:
         return ("lowers it", "raises it") if metric.greater_is_better is None else ("hurts", "helps")
-    is_ahead = sign(metric) * _figure(context, metric) > 0
+    is_ahead = sign(metric) * measures.value(context, metric) > 0
     return ("narrows the gap", "widens the gap") if is_ahead else ("widens the gap", "narrows the gap")
 
 
@@ -174,7 +169,7 @@ def _notes(context: StudyContext, metric: Sliced) -> list[Remark]:
         notes.append(
             Remark.note(
                 "metric",
-                f"The {metric.title}, the first slice's less the second's, is {_figure(context, metric):.3g}. "
+                f"The {metric.title}, the first slice's less the second's, is {measures.value(context, metric):.3g}. "
                 f"A row with a positive score {_sides(context, metric)[1]}.",
             )
         )
@@ -183,7 +178,7 @@ def _notes(context: StudyContext, metric: Sliced) -> list[Remark]:
         notes.append(
             Remark.note(
                 "metric",
-                f"The {metric.title} is {_figure(context, metric):.3g}. A row with a positive score {verb} it.",
+                f"The {metric.title} is {measures.value(context, metric):.3g}. A row with a positive score {verb} it.",
             )
         )
     return notes

@@ -13,7 +13,7 @@ from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.causes import causes, confirmation, traces
 from datablame.analyses.diagnoses.causes.causes import Causes
-from datablame.analyses.diagnoses.causes.confirmation import Trial
+from datablame.analyses.diagnoses.causes.confirmation import GroupTrial
 from datablame.analyses.diagnoses.rules import candidates, columns
 from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.analyses.diagnoses.rules.halves import Halves
@@ -151,7 +151,7 @@ def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sh
 
     is_changed = both.rows_of(np.ones(len(both.changes), bool))
     now, then = both.undo(is_changed & False), both.undo(is_changed)
-    trial = Trial(context, halves, metric, both.undo, lambda: np.zeros(len(is_changed)), baseline=now)
+    trial = GroupTrial(context, halves, metric, both.undo, lambda: np.zeros(len(is_changed)), baseline=now)
     gain = judge.cross_fitted(context, [Fold(now, metric.positions)], metric, before=then, has_control=False)
 
     scores = _scores(both, trial)
@@ -187,7 +187,7 @@ def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sh
     )
 
 
-def _scores(both: Versions, trial: Trial) -> Array:
+def _scores(both: Versions, trial: GroupTrial) -> Array:
     """The influence of each row's new form less that of its old one, on a model that has seen both."""
     if both.changes.empty:
         return np.empty(0)
@@ -196,7 +196,7 @@ def _scores(both: Versions, trial: Trial) -> Array:
     return np.where((both.old < 0) & (both.new < 0), np.nan, harm[both.old] - harm[both.new])
 
 
-def _candidates(both: Versions, trial: Trial, scores: Array) -> list[Candidate]:
+def _candidates(both: Versions, trial: GroupTrial, scores: Array) -> list[Candidate]:
     """Rules for faulty rows, for harmful changes and for where each kind of change lies; and each kind as a whole."""
     is_fitted = ~np.isnan(scores)
     if not is_fitted.any():
@@ -234,7 +234,7 @@ def _by_kind(candidate: Candidate, both: Versions) -> Iterator[Candidate]:
             yield replace(candidate, rows=both.rows_of(is_part), merit=merit, phrase=phrase, is_anomaly=False)
 
 
-def _kinds(both: Versions, trial: Trial, gain: Gain) -> pd.DataFrame:
+def _kinds(both: Versions, trial: GroupTrial, gain: Gain) -> pd.DataFrame:
     def line(kind: str) -> list[float]:
         is_kind = (both.changes["change"] == kind).to_numpy()
         if not is_kind.any():

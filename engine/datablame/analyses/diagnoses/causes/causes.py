@@ -12,7 +12,7 @@ from datablame.analyses.changes.change import Drop
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.causes import confirmation, traces
-from datablame.analyses.diagnoses.causes.confirmation import Finalist, Trial
+from datablame.analyses.diagnoses.causes.confirmation import Finalist, GroupTrial
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.diagnoses.rules import candidates, columns
@@ -110,7 +110,7 @@ def search(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool =
         harm = -linear_estimate.row_scores(context, evaluating)
         return traces.by_targets(context, table(), [harm], halves.evaluation)
 
-    trial = Trial(
+    trial = GroupTrial(
         context,
         halves,
         metric,
@@ -144,16 +144,16 @@ def trusted_targets(context: StudyContext, positions: Array) -> Array:
 
 def halves_for(context: StudyContext, metric: Sliced) -> Halves:
     positions = trusted_targets(context, metric.positions) if context.raw_rows.has_test else metric.positions
-    halves, targets = Halves.of(context, positions), context.model_inputs.targets
+    halves = Halves.of(context, positions)
     for half in (halves.selection, halves.evaluation):
-        if not Sliced(metric.metric, half).applies_to(targets, context.predictions(targets)):
+        if not measures.has_value(context, Sliced(metric.metric, half)):
             raise UnavailableError(
                 f"The {metric.title} has no value on half of these targets; use more targets, or the measure 'loss'."
             )
     return halves
 
 
-def described(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array], list[Hashable]]) -> Causes:
+def described(trial: GroupTrial, finalists: list[Finalist], ids_of: Callable[[Array], list[Hashable]]) -> Causes:
     context, metric = trial.context, trial.metric
     listed = [_cause(one, ids_of(one.candidate.rows)) for one in finalists]
     summary = "No cause was found: no group of training rows clearly makes the model worse."
@@ -167,7 +167,7 @@ def described(trial: Trial, finalists: list[Finalist], ids_of: Callable[[Array],
     if context.model.weighs_classes and metric.name == "auc":
         remarks.append(_CLASS_WEIGHTS)
     remarks += [remark for one in listed if one.gain for remark in one.gain.remarks if remark.kind == "fit"]
-    value = metric.value(context.model_inputs.targets, context.predictions(context.model_inputs.targets))
+    value = measures.value(context, metric)
     return Causes(listed, summary, measures.scale_of(context, metric), value, tuple(dict.fromkeys(remarks)))
 
 

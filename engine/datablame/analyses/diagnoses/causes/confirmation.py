@@ -40,7 +40,7 @@ _LEAST_REMAINDER = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class GroupTrial:
     """How a group of training rows is undone, and what measures the outcome."""
 
     context: StudyContext
@@ -111,7 +111,7 @@ class Finalist:
         return self.gain is not None and self.gain.is_real
 
 
-def finalists(trial: Trial, candidates: list[Candidate], count: int) -> list[Finalist]:
+def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Finalist]:
     """The confirmed causes by their gain, and then the suspects by their evidence."""
     chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
     if not trial.retrain:
@@ -139,7 +139,7 @@ def shortlist(candidates: list[Candidate]) -> list[Candidate]:
     return kept[:_MOST_TRIED]
 
 
-def _promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
+def _promising(trial: GroupTrial, candidates: list[Candidate]) -> list[Candidate]:
     """For a linear model a Newton step is nearly a refit, and spares those of rules that would plainly not help.
 
     It keeps the scaling of the features, which a wrong unit spoils, so it does not rule out an anomaly.
@@ -150,7 +150,7 @@ def _promising(trial: Trial, candidates: list[Candidate]) -> list[Candidate]:
     return [one for one in candidates if one.is_anomaly or rough.promise(one.rows, trial.nothing) > 0]
 
 
-def _choose(trial: Trial, candidates: list[Candidate], count: int) -> list[Candidate]:
+def _choose(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Candidate]:
     """Each further rule must add to those before it, since many groups make up for a fault that lies elsewhere."""
     undone = trial.nothing
 
@@ -178,13 +178,13 @@ def _overlap(first: Candidate, second: Candidate) -> bool:
     return search.shared_part(first.rows, second.rows) >= search.SAME_ROWS
 
 
-def _estimated(trial: Trial, candidate: Candidate, judges: Array) -> Finalist:
+def _estimated(trial: GroupTrial, candidate: Candidate, judges: Array) -> Finalist:
     return Finalist(
         candidate, trial.estimate(candidate.rows, Sliced(trial.metric.metric, judges), trial.nothing), judges
     )
 
 
-def _judged(trial: Trial, candidate: Candidate, tries: int) -> Finalist:
+def _judged(trial: GroupTrial, candidate: Candidate, tries: int) -> Finalist:
     """Every target judges a rule that would have been chosen without it. An anomaly is chosen whatever it gains."""
     context, halves, rows = trial.context, trial.halves, candidate.rows
     is_chosen_again = candidate.is_anomaly or (
@@ -205,7 +205,7 @@ def _judged(trial: Trial, candidate: Candidate, tries: int) -> Finalist:
     return replace(_estimated(trial, candidate, judges), gain=gain)
 
 
-def _is_its_own_fault(trial: Trial, finalist: Finalist, confirmed_rows: Array) -> bool:
+def _is_its_own_fault(trial: GroupTrial, finalist: Finalist, confirmed_rows: Array) -> bool:
     """Whether the gain is the group's: not that of its few worst rows, of an earlier cause, or of a moved threshold.
 
     Where training and test labels differ in their level, many sound groups help by shifting every prediction. So that

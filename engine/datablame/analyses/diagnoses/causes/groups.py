@@ -1,7 +1,7 @@
 """What does a group of rows do, and which source is hurting us?"""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -133,12 +133,11 @@ def group_influence(
         has_finding, summary = _finding(
             context, table, subject, Drop.in_training(data, codes == first), metric, targets
         )
-    predictions = context.predictions(data.targets)
     return Groups(
         table=table,
         scale=measures.scale_of(context, metric),
-        value=metric.value(data.targets, predictions),
-        loss=float(predictions.losses[metric.positions] @ context.problem(metric.positions).shares),
+        value=measures.value(context, metric),
+        loss=measures.value(context, replace(metric, metric=measures.find_metric(context, "loss"))),
         stand_out=names[order[stands_out[order]]].tolist(),
         whole_classes={names[code]: name for code, name in whole_classes.items()},
         summary=summary,
@@ -167,7 +166,7 @@ def _finding(
 ) -> tuple[bool, str]:
     """Whether the first group hurts. Among many groups one always seems to, so the judge has the last word."""
     scale, data = measures.scale_of(context, metric), context.model_inputs
-    value, harm = metric.value(data.targets, context.predictions(data.targets)), -_best_effects(table).iloc[0]
+    value, harm = measures.value(context, metric), -_best_effects(table).iloc[0]
     if not harm > least_gain(scale, value) or table[["newton", "retrained"]].iloc[0].isna().all():
         return False, f"No {_kind(table)} hurts the model: dropping one would not improve its {scale.title} by even 1%."
     if targets is not None:

@@ -18,8 +18,7 @@ def metric_to_follow(context: StudyContext, measure: Measure) -> Sliced | None:
     metric = Sliced(measures.find_metric(context, measure), context.selection_targets)
     if metric.greater_is_better is None or not smooth_forms.can_differentiate(context, metric):
         return None
-    targets = context.model_inputs.targets
-    return metric if metric.applies_to(targets, context.predictions(targets)) else None
+    return metric if measures.has_value(context, metric) else None
 
 
 def to_loss(context: StudyContext, alternatives: Array) -> Array:

@@ -1,7 +1,5 @@
 """The change that the audit proposes: each row gets its likely label, learned from all that is known."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from datablame.analyses.changes import judge
@@ -12,9 +10,7 @@ from datablame.analyses.diagnoses.labels import true_labels
 from datablame.analyses.diagnoses.labels.count import Count
 from datablame.analyses.diagnoses.labels.true_labels import TrueLabels
 from datablame.context.study_context import StudyContext
-from datablame.errors import ModelError, OptionError
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
 from datablame.progress import in_stages
 
 ENOUGH_ANSWERS = 40
@@ -24,7 +20,7 @@ ENOUGH_ANSWERS = 40
 def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
     labels, data = true_labels.estimate(context), context.raw_rows
     evidence = _evidence(context, labels, count)
-    change, folds, gain = change_for(context, labels, is_backed=bool(evidence)), None, None
+    change, folds = change_for(context, labels, is_backed=bool(evidence)), None
     if context.definition.verified == "test":
         everyone, parts = np.arange(len(data.targets)), judge.parts(context)
         learned = in_stages(lambda part: true_labels.estimate(context, np.delete(everyone, part)), parts, "Learning")
@@ -32,10 +28,8 @@ def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
             Fold(change_for(context, one, is_backed=bool(evidence)), part)
             for one, part in zip(learned, parts, strict=True)
         ]
-    if context.model.has(REFIT) and data.has_test:
-        with suppress(ModelError, OptionError):  # Too few rows or classes are left.
-            tries = judge.LEARNED if folds else 1
-            gain = judge.propose(context, change, metric, folds=folds, tries=tries, has_control=not evidence)
+    tries = judge.LEARNED if folds else 1
+    gain = judge.tried(context, change, metric, folds=folds, tries=tries, has_control=not evidence)
     reason = evidence or "Models that never saw these labels dispute them."
     return Proposal(change, reason, gain, folds, is_backed=bool(evidence))
 
