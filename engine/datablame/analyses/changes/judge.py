@@ -49,8 +49,6 @@ _ABOUT_AS_MUCH = 0.6
 """On real sets, random rows gain under half as much as a guilty group, and more than an innocent one."""
 _NUMBER_STRATA = 10
 """Numbers count as the same label within a tenth of the rows."""
-_BEYOND_THE_JUDGES = 2.0
-"""In ranges of their labels, from the median. The training rows are more, so their sound labels reach further."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,8 +310,7 @@ def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric
         return gain
     rows, new = only(data.targets, folds[0].judges), runs_of(context, folds, seeds=1)
     leads = []
-    twins = (_random_twins(context, fold.change, before + fold.before, folds[0].judges) for fold in folds)
-    for changes in zip(*twins, strict=True):
+    for changes in zip(*(_random_twins(context, fold.change, before + fold.before) for fold in folds), strict=True):
         random_folds = [replace(fold, change=change) for fold, change in zip(folds, changes, strict=True)]
         leads.append(intervals.compare(metric, rows, runs_of(context, random_folds, seeds=1), new, _CONTROL_LEVEL))
     control = gain.size - float(np.mean([lead.gain for lead in leads]))
@@ -328,16 +325,16 @@ def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric
     return replace(gain, verdict="no better than random", remarks=(remark, *gain.remarks))
 
 
-def _random_twins(context: StudyContext, change: Change, before: Change, judges: Array) -> Iterator[Change]:
+def _random_twins(context: StudyContext, change: Change, before: Change) -> Iterator[Change]:
     """What the change does beyond `before`, done to other training rows that have the same labels."""
     data, random = context.model_inputs, np.random.default_rng(context.seed)
     old, new = before.corrections(data), change.corrections(data)
     rows = data.train_positions[old.kept[data.train_positions]]
     strata = old.labels[rows]
     if not len(data.classes):
-        # A number far beyond every judge's, such as -999, is no part of a balance, and has no like to stand in for it.
-        usual = data.targets.labels[judges]
-        rows = rows[np.abs(strata - np.median(usual)) <= _BEYOND_THE_JUDGES * np.ptp(usual)]
+        # A number beyond all that are left alone, such as -999, has no like: its twin could only be itself.
+        others = strata[new.kept[rows] & (new.labels[rows] == strata)]
+        rows = rows[(others.min() <= strata) & (strata <= others.max())] if len(others) else rows
         strata = np.ceil(pd.Series(old.labels[rows]).rank(pct=True).to_numpy() * _NUMBER_STRATA)
     rows, strata = rows[np.argsort(strata, kind="stable")], np.sort(strata)
     is_relabelled = new.labels[rows] != old.labels[rows]
