@@ -40,8 +40,8 @@ def show_distribution(study: OpenStudy, name: Hashable, line: dict[Any, Any]) ->
     facts = [line["odd"]] * bool(line["odd"])
     if line["drifts"]:
         facts.append(f"{line['drift']:.0%} of the test rows would have to change to match the training rows")
-    if facts:
-        st.markdown(f":orange[:material/warning:] {text.literal('; '.join(facts))}.")
+    for fact in facts:
+        st.markdown(f":orange[:material/warning:] {text.literal(fact[0].upper() + fact[1:])}.")
     if line["kind"] in ("free text", "pictures", "vectors"):
         st.caption(f"It holds {line['kind']}, so there is no distribution to draw.")
     elif (found := jobs.result_if_ready(study, HistogramRequest(name, line["odd_values"]))) is not None:
@@ -54,11 +54,11 @@ def pick_change(name: Hashable, line: dict[Any, Any]) -> dict[str, Any]:
     """As arguments of `Study.what_if`."""
     ways = {"drop": "Drop the column", "missing": "Treat values as missing"}
     with st.container(horizontal=True, vertical_alignment="center"):
-        if url_choice.pick("Change", ways, default="missing" if line["odd_values"] else "drop") == "drop":
+        if url_choice.pick("Change", ways, default="missing" if line["codes"] else "drop") == "drop":
             return {"drop_columns": [name]}
-        usual = "; ".join(map(str, line["odd_values"]))
+        usual = "; ".join(map(str, line["codes"]))
         typed = url_choice.words("Values", name=CODES, placeholder=usual or "-999; 0", label_visibility="collapsed")
-    codes = [code.strip() for code in typed.split(";") if code.strip()] or line["odd_values"]
+    codes = [code.strip() for code in typed.split(";") if code.strip()] or line["codes"]
     if not codes:
         st.caption("Type the values that stand for a gap, with a semicolon between them.")
     return {"missing": {name: codes}} if codes else {}
@@ -67,7 +67,7 @@ def pick_change(name: Hashable, line: dict[Any, Any]) -> dict[str, Any]:
 def listed(found: ColumnTable) -> pd.DataFrame:
     table = found.table
     figures = {
-        f"{found.scale.title} {how}": found.worsened(table[how]).map(found.scale.shown).round(4)
+        f"{found.scale.title} {how}": found.worsened(table[how]).map(lambda one: float(f"{found.scale.shown(one):.4g}"))
         for how in ("without", "shuffled")
     }
     shares = {"drift %": (100 * table["drift"]).round(), "empty %": (100 * table["gaps"]).round(1)}
@@ -79,8 +79,8 @@ jobs.wait_for_model(study)
 measure = metric_choice.for_findings(study)
 found = jobs.result(study, ColumnsRequest(measure, retrain=False))
 top, (left, right) = st.container(), st.columns([2, 3], gap="medium")
-# Chosen before the refits change the order.
-first = found.table["odd_rows"].map(len).idxmax()
+# The label if it is listed, or else the oddest column. It is chosen before the refits change the order.
+first = study.data.label if study.data.label in found.table.index else found.table["odd_rows"].map(len).idxmax()
 with left:
     worth = st.container()
     found = jobs.result_if_ready(study, ColumnsRequest(measure)) or found

@@ -26,7 +26,9 @@ def worth_bars(names: list[str], without: Array, shuffled: Array, scale: Scale, 
     tick = {"symbol": "line-ns", "size": 13, "line": {"color": style.NEUTRAL, "width": 3}}
     figure.add_scatter(x=ticks, mode="markers", marker=tick, name="with it shuffled", hoverinfo="skip")
     figure.add_vline(now, line=style.GUIDE_LINE)
-    return figure.update_layout(**style.LEGEND_ABOVE).update_xaxes(title_text=f"test {scale.title}")
+    return figure.update_layout(**style.LEGEND_ABOVE).update_xaxes(
+        title_text=f"test {scale.title}", exponentformat="none"
+    )
 
 
 def distribution(bars: pd.DataFrame, name: object) -> Figure:

@@ -56,7 +56,7 @@ def histogram(context: StudyContext, name: Hashable, odd: Sequence[Any] = ()) ->
 
 
 def _usual_bars(column: Column, is_usual: Array) -> tuple[Array, list[str]]:
-    """Each of these cells' bar, and the bars' names."""
+    """Each of these cells' bar, and the bars' names. A range is named by its start."""
     values = column.values[is_usual]
     if not column.is_ordered:
         common = values.value_counts().index[:_BARS]
@@ -74,7 +74,7 @@ def _usual_bars(column: Column, is_usual: Array) -> tuple[Array, list[str]]:
     bars = np.maximum(np.searchsorted(starts, values + 1e-9 * np.diff(starts).min(initial=1), "right") - 1, 0)
     if column.kind == "dates":
         return bars, [f"{day:%Y-%m-%d}" for day in pd.to_datetime(starts, unit="D")]
-    return bars, [wording.figure(start) if is_ratio else spelled([start]) for start in starts.tolist()]
+    return bars, [f"{wording.figure(start) if is_ratio else spelled([start])}–" for start in starts.tolist()]
 
 
 def _round_step(width: float, *, is_whole: bool) -> float:

@@ -72,6 +72,7 @@ def _line(context: StudyContext, cells: Cells, column: Column, oddities: list[Od
         "gaps": float(column.values.iloc[cells.train].isna().mean()),
         "odd": "; ".join(one.phrase for one in oddities),
         "odd_values": [value for one in oddities for value in one.values],
+        "codes": [value for one in oddities if one.is_no_value for value in one.values],
         "odd_rows": context.raw_rows.labelled.ids[odd_cells.astype(int)].tolist(),
     }
 

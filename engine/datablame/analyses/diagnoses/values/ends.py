@@ -181,7 +181,10 @@ def _ends(column: Column) -> Iterator[_End]:
 def _apart(column: Column, end: _End) -> _End | None:
     """The most values at this end that are codes, or else far from the rest."""
     deepest = min(max(_MOST_CODES, int(_MOST_STRAYS * len(end.distinct))), len(end.distinct) - 2, _DEEPEST)
-    for block in (replace(end, depth=depth) for depth in range(deepest, 0, -1)):
+    depths = np.arange(deepest, 0, -1)
+    inner = end.distinct[-depths - 1]
+    is_worth_a_look = (depths <= _MOST_CODES) | (end.distinct[-depths] - inner >= inner - end.distinct[0])
+    for block in (replace(end, depth=depth) for depth in depths[is_worth_a_look].tolist()):
         is_few = block.count <= max(_MOST_CODES, _MOST_STRAYS * end.counts.sum())
         if block.is_far and (is_few or block.depth == 1) and (block.value != 0 or block.count == 1):
             return block

@@ -120,7 +120,8 @@ def _proposals(
             change: Change = MarkMissing({name: values for name, values in codes.items() if name != cells.label.name})
             if cells.label.name in codes:
                 change += Drop(_rows([one for one in oddities if one.column == cells.label.name], cells))
-            proposals.append((members, _judged(context, metric, Proposal(change, _sentence(members[0], cells)))))
+            proposal = Proposal(change, _sentence(members[0], cells), is_backed="code" in kinds)
+            proposals.append((members, _judged(context, metric, proposal)))
     for group in [group for group in groups if group[0].kind == "gaps" and group[0].is_strong][:1]:
         question = f"Is it known whether {_names(group)} is empty at the time of a prediction?"
         dropping = Proposal(DropColumns([group[0].column]), _sentence(group, cells), question=question)
@@ -129,9 +130,10 @@ def _proposals(
 
 
 def _judged(context: StudyContext, metric: Sliced, proposal: Proposal) -> Proposal:
+    """With no control: the only rows that are dropped have a label that no other row has."""
     if context.model.has(REFIT) and context.raw_rows.has_test:
         with suppress(Error):
-            return replace(proposal, gain=judge.propose(context, proposal.change, metric))
+            return replace(proposal, gain=judge.propose(context, proposal.change, metric, has_control=False))
     return proposal
 
 
