@@ -246,7 +246,7 @@ def _codes(context: StudyContext, missing: MissingCodes) -> dict[Hashable, list[
     codes: dict[Hashable, list[Any]] = {}
     for name, values in () if missing is None else missing.items():
         given = column_names(values, f"missing[{name!r}]", "a value or a list of values")
-        if present := [value for value in given if not pd.isna(value)]:  # type: ignore[call-overload]
+        if present := [value for value in given if not pd.isna(value)]:
             codes.setdefault(column_edits.changeable(context, name, "missing"), []).extend(present)
     edits = MarkMissing(codes).corrections(context.raw_rows).column_edits
     sources = filter(None, (context.definition.train, context.definition.test))

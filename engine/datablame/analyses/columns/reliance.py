@@ -59,7 +59,7 @@ def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable]) -> A
             for place in moved:
                 features.isetitem(place, features.iloc[order, place].array)
         else:
-            features[:, moved] = features[np.ix_(order, moved)]
+            features[:, moved] = features[:, moved][order]
         return unshuffled - value(context.model.predictor.predict(replace(rows, features=features)))
 
     unshuffled = value(context.model.predictor.predict(rows))
