@@ -27,6 +27,7 @@ from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.overview import report
+from datablame.analyses.overview.column_table import column_table
 from datablame.analyses.overview.findings import overview
 from datablame.analyses.overview.repair.plan import StepNames, repair
 from datablame.analyses.overview.repair.result import Repair
@@ -485,6 +486,30 @@ class Study:
         found = overview(self._context, measure)
         remarks = [remark for finding in found.findings for remark in finding.remarks]
         return self._documented(found.to_frame(), remarks, summary=found.headline, metric=found.metric)
+
+    @shown("Looking at each column")
+    def columns(self, measure: Measure = None, *, retrain: bool = True) -> pd.DataFrame:
+        """Find what each column is worth, whether it differs between training and test, and its odd values.
+
+        Args:
+            measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
+                study's `metric`.
+            retrain: Fit the model again without each of the ten columns that lose most when shuffled.
+
+        Returns:
+            A DataFrame by feature, the most needed first. `without` is how much worse the metric is once the model is
+            fitted without it, and `shuffled` how much worse with its cells shuffled, or NaN if that was not measured.
+            `drift` is the distance between training and test, from 0 to 1, and `drifts` whether that is large and
+            beyond chance. It also has the `kind`, the share of `gaps`, what is `odd` in words, the `odd_values`, the
+            `codes` among them that are better empty, and the ids of the `odd_rows`. The label has a line if it drifts
+            or has odd values. `attrs["summary"]` sums it up.
+
+        Raises:
+            OptionError: The measure is unknown, or is a rate, which is neither good nor bad.
+            UnavailableError: The features are not the columns of a table, or the measure has no value here.
+        """
+        found = column_table(self._context, measure, retrain=retrain)
+        return self._documented(found.table.copy(), found.remarks, summary=found.summary)
 
     @shown("Looking for causes")
     def causes(self, k: int = 5, *, targets: Ids = None, measure: Measure = None, retrain: bool = True) -> pd.DataFrame:

@@ -69,7 +69,7 @@ def test_each_page_leads_with_its_finding(sample):
         ("cooks", "", "moves the model most"),
         ("labels", "review", "labels"),
         ("labels", "rows", "labels"),
-        ("columns", "drop", "had no part in choosing"),
+        ("columns", "drop", "matters most"),
         ("map", "label", "coloured by its label"),
         ("map", "influence", "as chosen under Explain"),
         ("map", "suspicion", "the chance that its label is wrong"),
