@@ -1,7 +1,6 @@
 """What a study returns. A positive score always means that the row helps."""
 
-from collections.abc import Callable, Hashable, Iterator
-from copy import copy
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from numbers import Integral
@@ -304,15 +303,18 @@ class SelfInfluence:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
-    """The base of the results that `Study` hands out as a DataFrame. Every other field becomes one of its `attrs`."""
+    """The base of the results that are a table and a few facts about it."""
 
     table: pd.DataFrame
     warnings: list[Remark]
 
-    def to_frame(self) -> pd.DataFrame:
-        frame = self.table.copy(deep=False)
-        frame.attrs = {name: copy(value) for name, value in vars(self).items() if name != "table"}
-        return frame
+
+def documented(table: pd.DataFrame, remarks: Iterable[Remark], **facts: Any) -> pd.DataFrame:
+    """A table as the public methods hand it out: with its `notes`, its `warnings` and these facts in `attrs`."""
+    frame, distinct = table.copy(deep=False), dict.fromkeys(remarks)
+    notes = [str(remark) for remark in distinct if remark.level != "warning"]
+    frame.attrs = {**facts, "notes": notes, "warnings": [str(one) for one in distinct if one.level == "warning"]}
+    return frame
 
 
 def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -357,10 +359,7 @@ def _as_frame(scores: Values, stderr: Values | None, result: Influence | SelfInf
     table = pd.DataFrame({"score": scores}, result.train_ids)
     if stderr is not None:
         table["stderr"] = stderr
-    table.attrs.update(
-        method=result.method, unit=str(result.unit), warnings=list(result.warnings), notes=list(result.notes)
-    )
-    return table
+    return documented(table, [*result.notes, *result.warnings], method=result.method, unit=str(result.unit))
 
 
 def _check_count(k: int) -> None:
@@ -371,4 +370,4 @@ def _check_count(k: int) -> None:
 def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[Remark]) -> pd.DataFrame:
     _check_count(k)
     order = np.argsort(sign * scores, kind="stable")[:k]
-    return Table(table=beside(pd.DataFrame({"score": scores[order]}), rows(order)), warnings=warnings).to_frame()
+    return documented(beside(pd.DataFrame({"score": scores[order]}), rows(order)), warnings)

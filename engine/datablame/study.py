@@ -50,7 +50,7 @@ from datablame.models.model_loading import from_arguments
 from datablame.models.recipe import Recipe
 from datablame.progress_display import shown
 from datablame.remarks import Remark
-from datablame.results import Influence, SelfInfluence
+from datablame.results import Influence, SelfInfluence, documented
 from datablame.row_display import summary_html
 
 
@@ -301,7 +301,8 @@ class Study:
             OptionError: The targets have no such column.
             TooLargeError: The column has over 1,000 different values.
         """
-        return performance_tables.measured(self._context, by).to_frame()
+        metrics = performance_tables.measured(self._context, by)
+        return self._documented(metrics.table, metrics.notes)
 
     @shown("Predicting the rows")
     def predictions(self, rows: str = "targets") -> pd.DataFrame:
@@ -317,7 +318,7 @@ class Study:
         Raises:
             OptionError: `rows` is neither of the two.
         """
-        return performance_tables.predicted(self._context, rows).to_frame()
+        return self._documented(performance_tables.predictions_table(self._context, rows), ())
 
     @shown("Scoring the rows")
     def influence(
@@ -375,7 +376,8 @@ class Study:
             OptionError: An id is unknown.
             UnavailableError: The rows have no columns or words, as with pictures.
         """
-        return likeness.why(self._context, target, row).to_frame()
+        found = likeness.why(self._context, target, row)
+        return self._documented(found.table, found.warnings, summary=found.summary)
 
     @shown("Scoring the tokens")
     def token_scores(self, target: Hashable, row: Hashable, **options: Any) -> pd.DataFrame:
@@ -435,7 +437,8 @@ class Study:
             OptionError: The method, an option or a row id is unknown, or `seeds` is out of range.
             UnavailableError: The model cannot be retrained, or the method does not apply to it.
         """
-        return expected_influence(self._context, method, targets=targets, seeds=seeds, options=options).to_frame()
+        found = expected_influence(self._context, method, targets=targets, seeds=seeds, options=options)
+        return self._documented(found.table, [*found.notes, *found.warnings], method=found.method, seeds=found.seeds)
 
     @shown("Scoring the groups")
     def group_influence(
@@ -688,7 +691,9 @@ class Study:
         Raises:
             UnavailableError: The model is a language model.
         """
-        return cooks_distance(self._context).to_frame()
+        found = cooks_distance(self._context)
+        remarks = [*found.notes, *found.warnings]
+        return self._documented(found.table, remarks, threshold=found.threshold, parameters=found.parameters)
 
     @shown("Measuring the parameters' changes")
     def parameter_change(self, rows: Iterable[Hashable] | None = None, *, exact: bool | None = None) -> pd.DataFrame:
@@ -709,7 +714,9 @@ class Study:
             UnavailableError: The model has no such parameters.
             TooLargeError: There are too many rows and parameters to hold; name fewer rows.
         """
-        return parameter_change(self._context, rows, exact).to_frame()
+        found = parameter_change(self._context, rows, exact)
+        facts = {name: getattr(found, name) for name in ("exact", "method", "theta", "spread")}
+        return self._documented(found.table, found.warnings, **facts)
 
     @shown("Laying out the map")
     def map(self) -> pd.DataFrame:
@@ -737,10 +744,8 @@ class Study:
             UnavailableError: The model is a language model.
         """
         issues = label_issues.issues(self._context)
-        facts = ("summary", "can_judge", "estimated_wrong", "estimated_range", "harm_to", "notes")
-        issues.table.attrs = {name: getattr(issues, name) for name in facts}
-        issues.table.attrs["warnings"] = [*self._context.warnings, *issues.warnings]
-        return issues.table
+        facts = ("summary", "can_judge", "estimated_wrong", "estimated_range", "harm_to")
+        return self._documented(issues.table, issues.remarks, **{name: getattr(issues, name) for name in facts})
 
     @shown("Auditing the labels")
     def to_review(
@@ -941,9 +946,7 @@ class Study:
         """
         changed = change.from_arguments(self._context, drop, relabel, drop_columns, missing)
         notes = export.export(self._context, changed, as_path(path))
-        log = change.log_table(self._context.raw_rows, changed)
-        log.attrs["notes"] = notes
-        return log
+        return documented(change.log_table(self._context.raw_rows, changed), notes)
 
     @shown("Correcting the data")
     def corrected(
@@ -1050,11 +1053,7 @@ class Study:
         return dashboard_launch.show(completed, port, browser, wait)
 
     def _documented(self, table: pd.DataFrame, remarks: Iterable[Remark], **facts: Any) -> pd.DataFrame:
-        """A result's table with its sentences, the study's warnings and these facts in `attrs`."""
-        everything = list(dict.fromkeys([*self._context.warnings, *remarks]))
-        notes = [str(remark) for remark in everything if remark.level != "warning"]
-        table.attrs = {**facts, "notes": notes, "warnings": [str(one) for one in everything if one not in notes]}
-        return table
+        return documented(table, [*self._context.warnings, *remarks], **facts)
 
     def __repr__(self) -> str:
         data = self._context.raw_rows

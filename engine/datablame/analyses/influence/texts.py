@@ -19,7 +19,7 @@ from datablame.models.model import Model
 from datablame.numerics.arrays import Array
 from datablame.progress_display import shown
 from datablame.remarks import Remark
-from datablame.results import Influence
+from datablame.results import Influence, documented
 from datablame.row_display import summary_html
 
 
@@ -156,5 +156,4 @@ def _token_scores(context: StudyContext, target: Rows, row: Hashable, options: M
     columns = [*data.train.features.columns, data.label]
     table = pd.DataFrame({"token": entry["tokens"], "score": entry["scores"]})
     table.insert(1, "column", pd.Series([None if cell < 0 else columns[cell] for cell in entry["cells"]], dtype=object))
-    table.attrs["warnings"] = list(context.warnings)
-    return table
+    return documented(table, context.warnings)

@@ -31,10 +31,6 @@ def measured(context: StudyContext, by: Hashable | None = None) -> Metrics:
     return Metrics(table=table, warnings=context.warnings, notes=notes)
 
 
-def predicted(context: StudyContext, which: str) -> Table:
-    return Table(table=predictions_table(context, which), warnings=context.warnings)
-
-
 def metrics_table(context: StudyContext) -> pd.DataFrame:
     """By metric, on the targets: `model` and `baseline`."""
     data = context.model_inputs

@@ -76,9 +76,8 @@ class Diff:
     @property
     def causes(self) -> pd.DataFrame:
         """A DataFrame as from `Study.causes`, among the changed rows. Each is retrained with its changes undone."""
-        table = self._causes.to_frame()
-        table.attrs.update(summary=self._causes.summary, metric=self.gain.scale.title, warnings=self.warnings)
-        return table
+        summary, metric = self._causes.summary, self.gain.scale.title
+        return results.documented(self._causes.to_frame(), self.warnings, summary=summary, metric=metric)
 
     def worst(self, k: int = 10) -> pd.DataFrame:
         """List the most harmful changes.
