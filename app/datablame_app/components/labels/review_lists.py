@@ -24,6 +24,7 @@ def show_all_rows(study: OpenStudy, review: Review, issues: LabelIssues) -> None
         findings = issues.table[columns].rename(columns={"score": "chance wrong"})
         training = study.data.train_positions
         selected = order[np.isin(order, training[view_state.selected_rows()])]
+        undecided_first = order[np.argsort(np.isin(order, review.positions), kind="stable")]
         left, right = st.columns([2, 3], gap="medium")
         with left:
             chart = plots.score_against_harm(
@@ -32,7 +33,8 @@ def show_all_rows(study: OpenStudy, review: Review, issues: LabelIssues) -> None
             charts.selectable(chart, "Suspicion against harm")
             st.caption(charts.SELECTION_HINT)
         with right:
-            review_deck.show(study, review, issues=issues, positions=(selected if len(selected) else order)[:1])
+            shown = selected if len(selected) else undecided_first
+            review_deck.show(study, review, issues=issues, positions=shown[:1])
         charts.selected_rows(study, dict(findings.iloc[training].items()), warnings)
     tables.heading("Every label", lambda: issues.table.iloc[order], name="label-issues", warnings=warnings)
     tables.pages(
@@ -81,7 +83,7 @@ def show_decisions(study: OpenStudy, review: Review, issues: LabelIssues) -> Non
     left, right = st.columns([1, 2], gap="medium")
     with left:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption("The latest first, then those skipped. Click one to change it.", width="stretch")
+            st.caption("Click one to change it.", width="stretch")
             tables.download(lambda: rows(listed), name="decisions")
         tables.pages(
             listed,

@@ -56,7 +56,7 @@ def _choose(annotators: pd.DataFrame | None) -> _Choice:
         return _Choice(order, None)
     annotator = url_choice.one_or_none(
         "Annotator",
-        annotators.index.tolist(),
+        sorted(annotators.index.tolist(), key=str),
         name=ANNOTATOR_CHOICE,
         placeholder="All annotators",
         label_visibility="collapsed",
@@ -108,7 +108,7 @@ def _accept_many_button(review: Review, issues: LabelIssues, queue: Array) -> No
         percent = st.slider("Flagged rows that are at least this likely wrong", 50, 99, value=90, format="%d%%")
         is_accepted = issues.flagged & (issues.table["score"].to_numpy() >= percent / 100)
         accepted = np.setdiff1d(queue[is_accepted[queue]], review.positions)
-        st.caption("The audit learns nothing from these, and they are no hits. Some come back as random checks.")
+        st.caption("The audit learns nothing from these, and they are not in the hit rate. Some come back as random checks.")
         st.button(
             f"Relabel {text.count(len(accepted), 'row')} as suggested",
             key="accept-many",
