@@ -108,7 +108,7 @@ def _accept_many_button(review: Review, issues: LabelIssues, queue: Array) -> No
         percent = st.slider("Flagged rows that are at least this likely wrong", 50, 99, value=90, format="%d%%")
         is_accepted = issues.flagged & (issues.table["score"].to_numpy() >= percent / 100)
         accepted = np.setdiff1d(queue[is_accepted[queue]], review.positions)
-        st.caption("The audit learns nothing from these, and they are not in the hit rate. Some come back as random checks.")
+        st.caption("These teach the audit nothing, and are not in the hit rate. Some come back as random checks.")
         st.button(
             f"Relabel {text.count(len(accepted), 'row')} as suggested",
             key="accept-many",

@@ -26,8 +26,6 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear" if issues.can_judge else "unchecked", summary=issues.summary, badge="none flagged")
     count, total, in_training = len(flagged), len(data.labelled), issues.flagged[data.train_positions]
     lead = f"{count:,} of the {total:,} labels {'are' if count > 1 else 'is'} flagged as wrong."
-    if decided := int(review.Answers.of(data, review.history_of(context)).is_decided[flagged].sum()):
-        lead = f"{lead[:-1]}, and the review has dealt with {'all' if decided == count else f'{decided:,}'}."
     bars, rule = counts(("flagged", count), ("other labels", total - count)), ""
     for place in candidates.remembered(context, ("flags", in_training), lambda: _concentration(context, in_training)):
         rule, there, elsewhere = place.rule, in_training[place.rows], in_training[~place.rows]
@@ -37,6 +35,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
             Bar("elsewhere", elsewhere.mean(), wording.share(elsewhere.mean())),
         )
 
+    if decided := int(review.Answers.of(data, review.history_of(context)).is_decided[flagged].sum()):
+        lead += f" The review has dealt with {'all' if decided == count else f'{decided:,}'} of them."
     if issues.count.basis in ("verified", "sample"):
         lead += f" In all, {issues.count.low:,} to {issues.count.high:,} are wrong."
     proposal = relabelling.proposal(context, metric, issues.count)
