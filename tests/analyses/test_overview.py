@@ -50,7 +50,7 @@ def test_nothing_found_says_what_was_looked_for_and_what_could_not_be():
     overview = planted.study(train, test).overview()
     assert overview.attrs["summary"].startswith("No fault was found. Looked for") and not overview["found"].any()
     without_test = planted.study(train, None).overview()
-    assert without_test.attrs["summary"].endswith("cannot show: weak slices, harmful groups of rows.")
+    assert without_test.attrs["summary"].endswith("cannot show: weak slices, harmful groups of rows, drift.")
 
 
 RECIPE = """

@@ -336,9 +336,11 @@ def _random_twins(context: StudyContext, change: Change, before: Change) -> Iter
         others = strata[new.kept[rows] & (new.labels[rows] == strata)]
         rows = rows[(others.min() <= strata) & (strata <= others.max())] if len(others) else rows
         strata = np.ceil(pd.Series(old.labels[rows]).rank(pct=True).to_numpy() * _NUMBER_STRATA)
-    rows, strata = rows[np.argsort(strata, kind="stable")], np.sort(strata)
+    is_touched = (new.labels[rows] != old.labels[rows]) | ~new.kept[rows]
+    order = np.lexsort((~is_touched, strata))  # The changed rows lead each stratum, and come last among their twins.
+    rows, strata, is_touched = rows[order], strata[order], is_touched[order]
     is_relabelled = new.labels[rows] != old.labels[rows]
     for _ in range(_CONTROLS):
-        twins = rows[np.lexsort((random.random(len(rows)), strata))]
+        twins = rows[np.lexsort((random.random(len(rows)), is_touched, strata))]
         relabelled = Relabel(twins[is_relabelled], new.labels[rows[is_relabelled]])
         yield before + relabelled + Drop(twins[~new.kept[rows]])

@@ -108,7 +108,11 @@ class Finalist:
 
     @property
     def is_confirmed(self) -> bool:
-        return self.gain is not None and self.gain.is_real
+        """For rows that are plainly odd, any clear gain will do, however small."""
+        gain = self.gain
+        return gain is not None and (
+            gain.is_real or (self.candidate.is_anomaly and gain.verdict in ("better", "mixed"))
+        )
 
 
 def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Finalist]:
@@ -120,7 +124,7 @@ def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> lis
         return sorted(suspects, key=lambda one: not one.candidate.is_anomaly)
     listed: list[Finalist] = []
     confirmed_rows = trial.nothing
-    for finalist in in_stages(lambda one: _judged(trial, one, len(chosen)), chosen, "Confirming by retraining"):
+    for finalist in in_stages(lambda one: _judged(trial, one, chosen), chosen, "Confirming by retraining"):
         if finalist.is_confirmed and not _is_its_own_fault(trial, finalist, confirmed_rows):
             continue
         if finalist.is_confirmed:
@@ -184,7 +188,7 @@ def _estimated(trial: GroupTrial, candidate: Candidate, judges: Array) -> Finali
     )
 
 
-def _judged(trial: GroupTrial, candidate: Candidate, tries: int) -> Finalist:
+def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) -> Finalist:
     """Every target judges a rule that would have been chosen without it. An anomaly is chosen whatever it gains."""
     context, halves, rows = trial.context, trial.halves, candidate.rows
     is_chosen_again = candidate.is_anomaly or (
@@ -197,6 +201,7 @@ def _judged(trial: GroupTrial, candidate: Candidate, tries: int) -> Finalist:
     judges = np.union1d(halves.selection, halves.evaluation) if is_chosen_again else halves.evaluation
     if candidate.doubted is not None:
         judges = judges[~candidate.doubted[judges]]
+    tries = sum(one.is_anomaly or not candidate.is_anomaly for one in chosen)
     folds = [Fold(trial.undo(rows), judges)]
     if trial.baseline is NO_CHANGE:
         gain = judge.propose(context, folds[0].change, trial.metric, folds=folds, tries=tries)
