@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from datablame import OptionError, Study
+from datablame import ModelError, OptionError, Study
 from tests import examples
 
 
@@ -158,3 +158,12 @@ def test_a_table_of_dates_reaches_a_model_that_knows_them_as_text():
     model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(x, y)
     study = Study(model, (x.astype("datetime64[s]"), y))
     np.testing.assert_allclose(study.predictions()["predicted"], model.predict(x))
+
+
+@pytest.mark.parametrize("model", [xgboost.XGBClassifier(n_estimators=3), LogisticRegression()])
+def test_numbers_that_were_read_as_text_are_refused_by_name(model):
+    numbers = pd.DataFrame({"balance": np.arange(-20, 60) / 4, "age": np.arange(80) % 7})
+    labels = (numbers["balance"] < 3).astype(int)
+    written = [f"{-number} CR" if number < 0 else str(number) for number in numbers["balance"]]
+    with pytest.raises(ModelError, match=r"'balance' has text such as '5\.0 CR'"):
+        Study(model.fit(numbers, labels), numbers.assign(balance=written, y=labels), label="y").predictions()

@@ -16,11 +16,12 @@ import pandas as pd
 from scipy import optimize
 from sklearn.preprocessing import FunctionTransformer
 
+from datablame.data.column_warnings import text_among_numbers
 from datablame.data.predictions import Predictions
 from datablame.data.row_sources import spread_positions
 from datablame.data.rows import Dataset, Rows
 from datablame.data.text_cells import is_text
-from datablame.errors import ModelError
+from datablame.errors import ModelError, first_line
 from datablame.models.boosters.head import classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline import column_readings, inputs
@@ -130,6 +131,12 @@ def _first_form(
                 return conversions, table_form, _evaluate(parts, table_form(conversions), sample)
             except Exception as error:  # The user's own code runs here.
                 failures.append(error)
+    for name in sample.features if isinstance(sample.features, pd.DataFrame) else ():
+        if (cell := text_among_numbers(sample.features[name])) is not None:
+            raise ModelError(
+                f"The model cannot take these features, and {name!r} has text such as {cell[:40]!r} where it may "
+                f"want numbers; leave only the numbers there. It says: {first_line(failures[0])}"
+            ) from failures[0]
     raise inputs.rejected(failures[0]) from failures[0]
 
 
@@ -176,7 +183,9 @@ def _table_forms(parts: Parts, features: Any) -> list[TableForm]:
         return [lambda _: lambda frame: frame.iloc[:, 0].fillna("")]
     head = head_of(parts.head)
     known = inputs.head_categories(parts, list(features.columns)) if head.wants_category_dtype else {}
-    texts: dict[Hashable, list[Any]] = {name: [] for name in features if is_text(features[name])}
+    texts: dict[Hashable, list[Any]] = {  # XGBoost would take the codes of misread numbers for the numbers.
+        name: [] for name in features if is_text(features[name]) and text_among_numbers(features[name]) is None
+    }
     categorical = [{}, known or texts] if parts.steps or not known else [known, {}]
     forms: list[TableForm] = [partial(_form, features=features, categories=one) for one in categorical]
     return forms if names is not None else [*forms, partial(_form, features=features, categories={}, as_array=True)]
