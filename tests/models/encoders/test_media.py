@@ -68,21 +68,24 @@ def test_encoders_in_a_folder_give_what_transformers_gives(tmp_path):
     assert study.label_issues()["score"].idxmax() == "red/0.png"
 
 
-def test_text_that_the_english_encoder_cannot_read_gets_another_and_character_ngrams(monkeypatch, tmp_path):
+def test_text_that_the_english_encoder_cannot_read_gets_the_multilingual_one(monkeypatch, tmp_path):
     english = examples.texts()
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(english["text"]).split()))]
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path / "bert")
-    (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
+    to_greek = {letter: letter - ord("a") + 0x3B1 for letter in range(ord("a"), ord("z") + 1)}
+    greek = english.assign(text=english["text"].str.translate(to_greek))
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    torch.manual_seed(0)
+    for name, table in (("first", english), ("second", greek)):
+        words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(table["text"]).split()))]
+        transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path / name)
+        (tmp_path / name / "vocab.txt").write_text("\n".join(words), "utf-8")
     monkeypatch.delenv("DATABLAME_ENCODER")
-    monkeypatch.setitem(pretrained.DEFAULTS, "text", str(tmp_path / "bert"))
-    monkeypatch.setattr(pretrained, "MULTILINGUAL", str(tmp_path / "bert"))
-    assert "n-grams" not in Study(None, english).notices[-1]
-
-    to_cyrillic = {letter: letter - ord("a") + 0x430 for letter in range(ord("a"), ord("z") + 1)}
-    study = Study(None, english.assign(text=english["text"].str.translate(to_cyrillic)))
-    assert "character n-grams" in study.notices[-1]
-    assert study.label_issues()["score"].idxmax() == 0  # The encoder knows none of its words.
+    monkeypatch.setitem(pretrained.DEFAULTS, "text", str(tmp_path / "first"))
+    monkeypatch.setattr(pretrained, "MULTILINGUAL", str(tmp_path / "second"))
+    assert str(tmp_path / "first") in Study(None, english).notices[-1]
+    assert str(tmp_path / "first") in Study(None, greek, encoder=tmp_path / "first").notices[-1]
+    study = Study(None, greek)
+    assert str(tmp_path / "second") in study.notices[-1]
+    assert study.metrics().loc["accuracy"].iloc[0] > 0.8
 
 
 @pytest.mark.parametrize("by_column", [pytest.param(False, marks=pytest.mark.slow), True])

@@ -21,19 +21,13 @@ _COLOUR_SIDE = 20
 def texts(cells: Sequence[str], seed: int) -> Array:
     """TF-IDF's leading components. A script that puts no spaces between words is cut into characters."""
     expect("Counting the words", 0.2 + 3e-4 * len(cells))
-    words = r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+|[^\w\s]|^$"
-    return _components([cell.strip() for cell in cells], seed, token_pattern=words)
-
-
-def character_ngrams(cells: Sequence[str], seed: int) -> Array:
-    """The same for runs of 2 to 4 characters, which suit any language. Accents go, since writers often omit them."""
-    expect("Counting the characters", 0.2 + 1e-3 * len(cells))
-    beginnings = [cell[:1000] for cell in cells]  # About as much as a pretrained encoder reads.
-    return _components(beginnings, seed, analyzer="char_wb", ngram_range=(2, 4), strip_accents="unicode")
-
-
-def _components(cells: Sequence[str], seed: int, **terms: Any) -> Array:
-    counts = TfidfVectorizer(sublinear_tf=True, max_features=100_000, dtype=np.float32, **terms).fit_transform(cells)
+    vectoriser = TfidfVectorizer(
+        token_pattern=r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+|[^\w\s]|^$",
+        sublinear_tf=True,
+        max_features=100_000,
+        dtype=np.float32,
+    )
+    counts = vectoriser.fit_transform([cell.strip() for cell in cells])
     if counts.shape[1] <= _TEXT_WIDTH:
         return np.asarray(counts.toarray())
     if counts.shape[0] <= _TEXT_WIDTH:

@@ -96,15 +96,10 @@ def _embed(
         expect("Loading the encoder", 5.0)
         if chosen is not None or medium != "text" or encoder.can_read(cells):
             return {"x": _reduced(encoder.embed(cells), width, seed), "how": f"embedded by {name}"}
-        # No encoder knows every language, so character n-grams get an equal say.
-        parts = (
-            pretrained.Pretrained(pretrained.MULTILINGUAL, medium, device).embed(cells),
-            offline.character_ngrams(cells, seed),
-        )
-        return {
-            "x": _reduced(np.hstack([_standardised(part) for part in parts]), width, seed),
-            "how": f"not in plain English, so they are embedded by {pretrained.MULTILINGUAL} and by character n-grams",
-        }
+        # Character n-grams beside it would learn a keyword rule's wrong labels, and so hide them from the audit.
+        vectors = pretrained.Pretrained(pretrained.MULTILINGUAL, medium, device).embed(cells)
+        how = f"embedded by {pretrained.MULTILINGUAL}, since they do not look English"
+        return {"x": _reduced(vectors, width, seed), "how": how}
 
     key, fallback_key = (encoder.key, chosen), ("offline", time.time() // 3600)  # The hub is asked again each hour.
     if chosen is None and not cache.has(key) and (fallback := cache.get(fallback_key)) is not None:
@@ -121,9 +116,5 @@ def _reduced(vectors: Array, width: int, seed: int) -> Array:
     if vectors.shape[1] > width:
         sample = vectors[:: len(vectors) // 10_000 + 1]
         vectors = PCA(min(width, len(sample) - 1), random_state=seed).fit(sample).transform(vectors)
-    return _standardised(vectors)
-
-
-def _standardised(vectors: Array) -> Array:
     vectors = vectors - vectors.mean(axis=0)
     return np.asarray(vectors * np.sqrt(TOTAL_VARIANCE / (vectors.var(axis=0).sum() or 1)), np.float32)
