@@ -18,6 +18,8 @@ _WORKING_CELLS = 16_000_000
 """64 MB in single precision, which keeps memory level."""
 _PRODUCT_ROWS = 512
 """Enough rows for a matrix product to run at full speed."""
+_GPU_SCALE = 32
+"""A GPU takes so many times as much of both, or it waits for Python between small products."""
 _FORMING_COST = 30
 """Writing out a gradient and reading it again takes as long as about so many products with it."""
 
@@ -69,7 +71,7 @@ class Outer:
         count, outputs, inputs = matrices.shape
         if count > inputs:  # The gradients in full are then smaller than the matrices times their inputs.
             return _against_in_full(self, matrices)
-        step = max(1, _WORKING_CELLS // (4 * outputs * len(self.g)))
+        step = max(1, _scale(matrices) * _WORKING_CELLS // (4 * outputs * len(self.g)))
         through = (products(part.reshape(-1, inputs), self.a) for part in matrices.split(step))
         by_output = self.g.T.contiguous()
         return torch.cat([part.view(-1, outputs, len(self.g)).mul_(by_output).sum(1) for part in through]).view(
@@ -192,10 +194,15 @@ def layer_gradients(g: Tensor, a: Tensor) -> Piece:
 
 def in_full(piece: Piece) -> Iterator[Tensor]:
     """The gradients as (rows, outputs, inputs), for as many rows at a time as working memory holds."""
-    step = max(1, _WORKING_CELLS // 4 // math.prod(piece.shape))
+    like = piece.matrices if isinstance(piece, Full) else piece.g
+    step = max(1, _scale(like) * _WORKING_CELLS // 4 // math.prod(piece.shape))
     if isinstance(piece, Full):
         return iter(torch.split(piece.matrices, step))
     return (type(piece)(g, a).full() for g, a in zip(piece.g.split(step), piece.a.split(step), strict=True))
+
+
+def _scale(like: Tensor) -> int:
+    return _GPU_SCALE if like.is_cuda else 1
 
 
 def _against_in_full(piece: Piece, matrices: Tensor) -> Tensor:
@@ -218,7 +225,7 @@ def add_dots(total: Tensor, left: Piece, right: Piece) -> None:
 
 def _add_factored_dots(total: Tensor, left: Outer | OuterSum, right: Outer) -> None:
     """A few of the left side's positions at a time, so that nothing large is formed."""
-    step = max(1, _PRODUCT_ROWS // len(left))
+    step = max(1, _scale(total) * _PRODUCT_ROWS // len(left))
     g, a = (side.reshape(len(left), left.positions, -1).transpose(0, 1).split(step) for side in (left.g, left.a))
     for some_g, some_a in zip(g, a, strict=True):
         outputs, inputs = products(some_g.flatten(0, 1), right.g), products(some_a.flatten(0, 1), right.a)
