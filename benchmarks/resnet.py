@@ -21,29 +21,6 @@ from datablame import Study
 ROWS, TARGETS, EPOCHS, LOOPED_ROWS = 5000, 50, 2, 50
 
 
-class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = outputs // inputs
-        self.path = nn.Sequential(*unit(inputs, outputs, 3, stride), nn.ReLU(True), *unit(outputs, outputs, 3, 1))
-        self.skip = nn.Sequential(*unit(inputs, outputs, 1, stride)) if stride > 1 else nn.Identity()
-
-    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        return torch.relu(self.path(pictures) + self.skip(pictures))
-
-
-def unit(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
-
-
-def resnet18() -> nn.Module:
-    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    stem = [*unit(1, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
-    return nn.Sequential(
-        *stem, *map(Block, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)
-    )
-
-
 def run_epoch(net: nn.Module, x: np.ndarray, y: np.ndarray) -> None:
     optimizer = torch.optim.SGD(net.train().parameters(), lr=0.01, momentum=0.9)
     for batch in torch.randperm(len(y)).split(64):
@@ -54,7 +31,7 @@ def run_epoch(net: nn.Module, x: np.ndarray, y: np.ndarray) -> None:
 
 def trained(x: np.ndarray, y: np.ndarray) -> nn.Module:
     torch.manual_seed(0)
-    net, path = resnet18(), fashion.KEPT / "resnet18.pt"
+    net, path = fashion.resnet18(), fashion.KEPT / "resnet18.pt"
     if not path.exists():
         for _ in range(EPOCHS):
             run_epoch(net, x, y)
@@ -82,7 +59,7 @@ def main(methods: list[str]) -> None:
     parts = fashion.load("train", ROWS), fashion.load("t10k", TARGETS)
     train, test = ((x.reshape(-1, 1, 28, 28), y) for x, y in parts)
     net = trained(*train)
-    epoch = 5 * once(lambda: run_epoch(resnet18(), *(part[: ROWS // 5] for part in train)))
+    epoch = 5 * once(lambda: run_epoch(fashion.resnet18(), *(part[: ROWS // 5] for part in train)))
     print(f"An epoch takes {epoch:.1f} s")
     for method in methods:
         with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:

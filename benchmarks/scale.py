@@ -86,7 +86,7 @@ def pictures():
     from datablame import Study
 
     (net, checkpoints, _, _), train, test = (
-        work.network(False),
+        work.DENSE.trained(),
         fashion.load("train", 60_000),
         fashion.load("t10k", 2000),
     )

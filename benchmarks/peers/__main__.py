@@ -1,9 +1,10 @@
-"""datablame beside its peers, on the same work with both cores.
+"""datablame beside its peers, on the same work with both cores or on a GPU.
 
-python -m benchmarks.peers [ROW ...]
+    python -m benchmarks.peers [ROW ...]
+    python -m benchmarks.peers --gpu [dense | resnet | transformer ...]
 
-The first run gives the peers an environment of their own, since pyDVL needs NumPy 1. A machine's speed drifts, so the
-two sides take turns, and the ratio is the median of the rounds.
+The first run on the CPU gives the peers an environment of their own, since pyDVL needs NumPy 1. A machine's speed
+drifts, so the two sides take turns, and the ratio is the median of the rounds.
 """
 
 import os
@@ -17,7 +18,7 @@ import numpy as np
 import torch
 
 from benchmarks import fashion
-from benchmarks.peers import ours
+from benchmarks.peers import ours, work
 from benchmarks.timing import cold, once
 from datablame.numerics.matrix_products import products
 
@@ -63,51 +64,89 @@ def multiply_rate(precision):
     return 2 * 3000**3 / min(once(way) for way in ways for _ in range(3))
 
 
-def side_by_side(python, name):
-    """Each round's seconds as (theirs, ours), and both sides' values. A first round only warms the processes."""
-    timed, rounds = getattr(ours, name)(), []
-    with (
-        subprocess.Popen(
-            [python, "-m", "benchmarks.peers.theirs", name],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"PYTHONWARNINGS": "ignore"},
-        ) as peer,
-        tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"],
-    ):
-        values = timed()
-        for number in range(ROUNDS + 1):
-            print(file=peer.stdin, flush=True)
-            theirs = float(peer.stdout.readline())
-            if number:
-                own = [cold(timed)]
-                while sum(own) < 2:
-                    own.append(cold(timed))
-                rounds.append((theirs, np.median(own)))
-    return np.array(rounds), np.load(fashion.KEPT / "values.npy"), values
+def side_by_side(their_turn, *our_sides):
+    """Each round's seconds as (theirs, *ours), and our values. A first round only warms both sides."""
+    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
+        values = [timed() for timed in our_sides]
+    their_turn()
+    return np.array([[their_turn(), *map(our_turn, our_sides)] for _ in range(ROUNDS)]), values
 
 
-python, agreed = environment(), True
-rates = {precision: multiply_rate(precision) for precision in ("float32", "float64")}
-print(", ".join(f"{precision}: {rate / 1e9:.0f} GFLOP/s" for precision, rate in rates.items()))
-print(
-    f"{'':14}{'peer':>14}{'its s':>8}{'our s':>8}{'ratio':>7}{'range':>14}{'target':>7}{'aim':>5}"
-    f"{'agree':>10}{'peak':>6}"
-)
-for name in sys.argv[1:] or ROWS:
-    peer, target, aim, least, operations, precision = ROWS[name]
-    rounds, theirs, found = side_by_side(python, name)
+def our_turn(timed):
+    own = [cold(timed)]
+    while sum(own) < 2:
+        own.append(cold(timed))
+    return np.median(own)
+
+
+def report(name, peer, rounds, rest):
     (their_seconds, own_seconds), ratios = np.median(rounds, axis=0), rounds[:, 0] / rounds[:, 1]
-    correlation = np.corrcoef(found.ravel(), theirs.ravel())[0, 1]
-    agreed &= least is None or correlation >= least
-    if name == "tmc":  # The orderings differ, but each adds up to the same drop in loss.
-        agreed &= bool(np.isclose(found.sum(), theirs.sum(), rtol=0.05))
-    spread, agreement = f"{ratios.min():.1f}-{ratios.max():.1f}", "" if least is None else f"{correlation:.6f}"
-    peak = "" if operations is None else f"{operations / own_seconds / rates[precision]:.0%}"
+    spread = f"{ratios.min():.1f}-{ratios.max():.1f}"
     print(
-        f"{name:14}{peer:>14}{their_seconds:8.2f}{own_seconds:8.3f}{np.median(ratios):7.1f}{spread:>14}"
-        f"{target:7}{aim:5}{agreement:>10}{peak:>6}",
+        f"{name:20}{peer:>14}{their_seconds:8.2f}{own_seconds:8.3f}{np.median(ratios):7.1f}{spread:>14}{rest}",
         flush=True,
     )
-sys.exit(0 if agreed else "The values disagree.")
+
+
+def correlation(found, theirs):
+    return np.corrcoef(found.ravel(), theirs.ravel())[0, 1]
+
+
+def race_on_cpu(python, name, rates):
+    """Prints the row, and tells whether the values agree."""
+    peer, target, aim, least, operations, precision = ROWS[name]
+    timed = getattr(ours, name)()
+    with subprocess.Popen(
+        [python, "-m", "benchmarks.peers.theirs", name],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"PYTHONWARNINGS": "ignore"},
+    ) as process:
+
+        def their_turn():
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        rounds, [found] = side_by_side(their_turn, timed)
+    theirs = np.load(fashion.KEPT / "values.npy")
+    agreement = "" if least is None else f"{correlation(found, theirs):.6f}"
+    peak = "" if operations is None else f"{operations / np.median(rounds[:, 1]) / rates[precision]:.0%}"
+    report(name, peer, rounds, f"{agreement:>10}{target:7}{aim:5}{peak:>6}")
+    if name == "tmc":  # The orderings differ, but each adds up to the same drop in loss.
+        return np.isclose(found.sum(), theirs.sum(), rtol=0.05)
+    return least is None or correlation(found, theirs) >= least
+
+
+def race_on_gpu(name, peer, methods):
+    """In this process, since pyDVL has no part in it. The peer runs the first method."""
+    from benchmarks.peers import their_networks
+
+    network, theirs = work.ON_GPU[name], []
+
+    def their_turn():
+        timed = getattr(their_networks, methods[0])(network)
+        return once(lambda: theirs.append(timed().numpy()))
+
+    rounds, values = side_by_side(their_turn, *(getattr(ours, method)(network) for method in methods))
+    for column, (method, found) in enumerate(zip(methods, values, strict=True), 1):
+        report(f"{method} {name}", peer, rounds[:, [0, column]], f"{correlation(found, theirs[-1]):10.6f}")
+
+
+def main(arguments):
+    header = f"{'':20}{'peer':>14}{'its s':>8}{'our s':>8}{'ratio':>7}{'range':>14}{'agree':>10}"
+    if arguments[:1] == ["--gpu"]:
+        print(torch.cuda.get_device_name(), header, sep="\n")
+        for name in arguments[1:] or work.ON_GPU:
+            race_on_gpu(name, "Captum", ["tracin"])
+            race_on_gpu(name, "Kronfluence", ["ekfac", "index"])
+        return
+    python, rates = environment(), {precision: multiply_rate(precision) for precision in ("float32", "float64")}
+    print(", ".join(f"{precision}: {rate / 1e9:.0f} GFLOP/s" for precision, rate in rates.items()))
+    print(f"{header}{'target':>7}{'aim':>5}{'peak':>6}")
+    if differing := [name for name in arguments or ROWS if not race_on_cpu(python, name, rates)]:
+        sys.exit(f"The values disagree: {', '.join(differing)}.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

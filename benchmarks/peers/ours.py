@@ -9,14 +9,22 @@ from benchmarks.peers import work
 from datablame import Recipe, Study
 
 
-def tracin(convolutional=False):
-    net, checkpoints, train, test = work.network(convolutional)
-    return lambda: Study(net, train, test, checkpoints=checkpoints, learning_rates=0.01).influence("tracin").values
+def _on_network(network, method, **options):
+    net, checkpoints, *rows = network.trained()
+    run = {"checkpoints": checkpoints, "learning_rates": 0.01} if method == "tracin" else {}
+    return lambda: Study(net, *rows, device=network.device, **run).influence(method, **options).values
 
 
-def ekfac(convolutional=False):
-    net, _, train, test = work.network(convolutional)
-    return lambda: Study(net, train, test).influence("influence-function", solver="ekfac", damping=work.DAMPING).values
+def tracin(network=work.DENSE):
+    return _on_network(network, "tracin")
+
+
+def ekfac(network=work.DENSE):
+    return _on_network(network, "influence-function", solver="ekfac", damping=work.DAMPING)
+
+
+def index(network):
+    return _on_network(network, "gradient-index")
 
 
 def tmc():
@@ -43,8 +51,8 @@ def exact():
 
 
 def downsampling():
-    net, _, train, test = work.network(False)
-    return lambda: Study(net, train, test, recipe=Recipe()).influence("downsampling", models=50).values
+    net, _, train, test = work.DENSE.trained()
+    return lambda: Study(net, train, test, recipe=Recipe(), device="cpu").influence("downsampling", models=50).values
 
 
-tracin_conv, ekfac_conv = partial(tracin, True), partial(ekfac, True)
+tracin_conv, ekfac_conv = partial(tracin, work.CONVOLUTIONAL), partial(ekfac, work.CONVOLUTIONAL)

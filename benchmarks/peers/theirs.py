@@ -1,17 +1,12 @@
 """The peers' side of each row, run in their own environment: python -m benchmarks.peers.theirs ROW"""
 
 import sys
-import tempfile
 import time
 from functools import partial
 
 import joblib
 import numpy as np
 import torch
-from captum.influence import TracInCP
-from kronfluence.analyzer import Analyzer, prepare_model
-from kronfluence.arguments import FactorArguments, ScoreArguments
-from kronfluence.task import Task
 from pydvl import valuation
 from pydvl.influence.torch import DirectInfluence
 from sklearn.linear_model import LogisticRegression
@@ -21,69 +16,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks import fashion
 from benchmarks.peers import work
-
-
-def tensors(rows):
-    return tuple(map(torch.as_tensor, rows))
-
-
-def tracin(convolutional=False):
-    net, checkpoints, train, test = work.network(convolutional)
-
-    def load(model, state):
-        model.load_state_dict(state)
-        return 0.01
-
-    loss = nn.CrossEntropyLoss(reduction="sum")
-    peer = TracInCP(
-        net,
-        TensorDataset(*tensors(train)),
-        checkpoints,
-        load,
-        loss_fn=loss,
-        batch_size=1000,
-        sample_wise_grads_per_batch=True,
-    )
-    return lambda: peer.influence(tensors(test))
-
-
-class Classification(Task):
-    def compute_train_loss(self, batch, model, sample=False):
-        logits = model(batch[0])
-        labels = torch.multinomial(logits.detach().softmax(1), 1)[:, 0] if sample else batch[1]
-        return nn.functional.cross_entropy(logits, labels, reduction="sum")
-
-    def compute_measurement(self, batch, model):
-        return self.compute_train_loss(batch, model)
-
-
-def ekfac(convolutional=False):
-    net, _, *rows = work.network(convolutional)
-    train, test = (TensorDataset(*tensors(part)) for part in rows)
-
-    def run():
-        with tempfile.TemporaryDirectory() as folder:
-            peer = Analyzer(
-                "peer",
-                prepare_model(net, Classification()),
-                Classification(),
-                cpu=True,
-                disable_tqdm=True,
-                output_dir=folder,
-            )
-            peer.fit_all_factors("factors", train, 500, factor_args=FactorArguments(strategy="ekfac"))
-            peer.compute_pairwise_scores(
-                "scores",
-                "factors",
-                test,
-                train,
-                work.TESTS,
-                500,
-                score_args=ScoreArguments(damping_factor=work.DAMPING / len(train)),
-            )
-            return peer.load_pairwise_scores("scores")["all_modules"] / len(train)
-
-    return run
+from benchmarks.peers.their_networks import ekfac, tensors, tracin
 
 
 def minus_log_loss(model, x, y):
@@ -139,7 +72,7 @@ def exact():
 
 
 def downsampling():
-    _, _, (x, y), test = work.network(False)
+    _, _, (x, y), test = work.DENSE.trained()
 
     def run():
         masks, losses = np.random.default_rng(0).permuted(np.tile(np.arange(5000) < 3500, (50, 1)), axis=1), []
@@ -151,7 +84,7 @@ def downsampling():
     return run
 
 
-tracin_conv, ekfac_conv = partial(tracin, True), partial(ekfac, True)
+tracin_conv, ekfac_conv = partial(tracin, work.CONVOLUTIONAL), partial(ekfac, work.CONVOLUTIONAL)
 
 if __name__ == "__main__":
     answers, sys.stdout = sys.stdout, sys.stderr

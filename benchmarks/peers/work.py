@@ -1,9 +1,14 @@
 """The work that both sides are given. This file runs in both environments, and its results are kept on disk."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 import torch
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
+from torch import nn
 
 from benchmarks import fashion
 
@@ -26,8 +31,8 @@ def kept(name, make):
     return torch.load(path)
 
 
-def pixels(rows, shape=(784,)):
-    return [(x.reshape(-1, *shape), y) for x, y in (fashion.load("train", rows), fashion.load("t10k", TESTS))]
+def pixels(rows):
+    return fashion.load("train", rows), fashion.load("t10k", TESTS)
 
 
 def components(rows, width, shirts_only):
@@ -47,13 +52,41 @@ def components(rows, width, shirts_only):
     return (x, y), (x_test, y_test)
 
 
-def network(convolutional):
-    """A trained net, its checkpoints, and its rows."""
-    build = fashion.convolutional if convolutional else fashion.mlp
-    train, test = pixels(5000, (1, 28, 28) if convolutional else (784,))
-    checkpoints, net = kept(build.__name__, lambda: {"all": fashion.fit(*train, 0, build)[1]})["all"], build()
-    net.load_state_dict(checkpoints[-1])
-    return net.eval(), checkpoints, train, test
+@dataclass(frozen=True)
+class Network:
+    build: Callable[[], nn.Module]
+    device: str = "cpu"
+    rows: int = 5000
+    targets: int = TESTS
+    epochs: int = 20
+    checkpoints: int = 5
+    captum_batch: int = 1000
+    kronfluence_batch: int = 500
+
+    def trained(self):
+        """The net, its last checkpoints, and its rows. Normalisations are frozen, since the peers leave them out."""
+        parts = fashion.load("train", self.rows), fashion.load("t10k", self.targets)
+        train, test = (fashion.shaped(part, self.build) for part in parts)
+
+        def make():
+            return {"all": fashion.fit(*train, 0, self.build, self.epochs, self.device)[1]}
+
+        checkpoints, net = kept(self.build.__name__, make)["all"][-self.checkpoints :], self.build()
+        net.load_state_dict(checkpoints[-1])
+        for part in net.modules():
+            if isinstance(part, nn.BatchNorm2d | nn.LayerNorm):
+                part.requires_grad_(False)
+        return net.eval(), checkpoints, train, test
+
+
+DENSE, CONVOLUTIONAL = Network(fashion.mlp), Network(fashion.convolutional)
+# Captum holds every target's gradient at every checkpoint, and a batch's besides. These sizes let that fit in 80 GB.
+_large = partial(Network, device="cuda", rows=10_240, targets=256, epochs=5, checkpoints=3)
+ON_GPU = {
+    "dense": _large(fashion.wide_mlp, captum_batch=512, kronfluence_batch=512),
+    "resnet": _large(fashion.resnet18, captum_batch=512, kronfluence_batch=512),
+    "transformer": _large(fashion.Transformer, captum_batch=512, kronfluence_batch=512),
+}
 
 
 def softmax():
