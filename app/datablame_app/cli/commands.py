@@ -100,6 +100,42 @@ def audit(
 
 @app.command()
 @study_flags.add_to
+def repair(
+    train: Train,
+    out: Annotated[Path, Option(help="The file for the repaired data, in its own format.", show_default=False)],
+    report: Annotated[Path | None, Option(help="An HTML report to write as well.")] = None,
+    skip: Annotated[list[str] | None, Option(help="A step to switch off. Repeat for more.")] = None,
+    take: Annotated[list[str] | None, Option(help="An offered or left-out step to take. Repeat for more.")] = None,
+    **flags: Any,
+) -> None:
+    """Mend the training data with the changes that earn their place, and say what that gains.
+
+    Every old and new value is listed in NAME.changes.csv, beside the repaired data.
+    """
+    for path in filter(None, (out, out.parent / f"{out.stem}.changes.csv", report)):
+        output.check_path(path, study_flags.inputs(train, flags))
+    if report is not None and report.resolve() == out.resolve():
+        raise datablame.OptionError("--report would overwrite --out; choose another name.")
+    with shown("Starting"):
+        study = study_flags.build_study(train, None, flags)
+        result = study.repair(skip=skip, take=take)
+        log = result.export(out)
+        if report is not None:
+            result.report(report)
+    output.print_remarks([*study.notices, *result.notes], result.warnings)
+    typer.echo(output.one_line(result.summary))
+    for name, step in result.steps.iterrows():
+        why = f"{step['reason']} {step['question']}".strip()
+        typer.echo(output.one_line(f"- {name} ({step['state']}): {step['action']}. {why}"))
+    for name, figures in result.baselines.iterrows():
+        assert result.gain is not None
+        ours, theirs = result.gain.scale.figures(result.gain.after, figures["after"])
+        typer.echo(f"By {name}, the {result.gain.scale.title} would be {theirs}, against {ours}.")
+    typer.echo(output.one_line(f"Wrote {out} and {log.attrs['file']}."))
+
+
+@app.command()
+@study_flags.add_to
 def check(
     train: Train,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,

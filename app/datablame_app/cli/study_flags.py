@@ -123,11 +123,15 @@ def add_to(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def inputs(train: Path, flags: dict[str, Any]) -> list[Path | None]:
+    values = [one for value in flags.values() for one in (value if isinstance(value, list) else [value])]
+    return [train, *(value for value in values if isinstance(value, Path))]
+
+
 def build_study(train: Path, out: Path | None, flags: dict[str, Any]) -> "datablame.Study":
     if out is not None:
-        values = [one for value in flags.values() for one in (value if isinstance(value, list) else [value])]
         output.check_format(out)
-        output.check_path(out, [train, *(value for value in values if isinstance(value, Path))])
+        output.check_path(out, inputs(train, flags))
     parsed: dict[str, Any] = {
         "hyperparameters": keyword_text.parse(flags["hyperparameters"], "hyperparameters"),
         "recipe": keyword_text.build(datablame.Recipe, flags["recipe"], "recipe"),

@@ -5,7 +5,7 @@ import streamlit as st
 from datablame._service import OpenStudy, Review
 from datablame.jobs.requests import LabelIssuesRequest
 from datablame_app import samples, view_state
-from datablame_app.components.labels import duplicate_sets, review_export, review_lists, review_queue
+from datablame_app.components.labels import duplicate_sets, review_lists, review_queue
 from datablame_app.components.shared import jobs, metric_choice, python_snippet, text, url_choice
 
 STEPS = {
@@ -14,7 +14,6 @@ STEPS = {
     "annotators": "Annotators",
     "copies": "Duplicates",
     "decisions": "Decisions",
-    "finish": "Finish",
 }
 
 
@@ -24,9 +23,11 @@ def show_corrections_alone(study: OpenStudy, review: Review) -> None:
         st.page_link(**view_state.link("explain"), label="Go to Explain", icon=":material/arrow_forward:")
         return
     st.button("Undo the last change", icon=":material/undo:", on_click=text.showing_errors(review.undo))
-    review_export.show(study, review)
+    st.page_link(**view_state.link("repair"), label="Go to Repair", icon=":material/arrow_forward:")
 
 
+if view_state.current().step == "finish":  # A link of an earlier release.
+    view_state.go_to("repair", {"labels.step": None})
 study = view_state.open_study()
 jobs.wait_for_model(study)
 review = view_state.review(study)
@@ -47,14 +48,12 @@ elif step == "annotators" and annotators is not None:
     review_lists.show_annotators(annotators)
 elif step == "copies":
     duplicate_sets.show(study, review)
-elif step == "decisions":
-    review_lists.show_decisions(study, review, issues)
 else:
-    review_export.show(study, review)
+    review_lists.show_decisions(study, review, issues)
 text.notices(issues.notes)
 
 is_planted = samples.planted_errors(study)
-if step in ("review", "finish") and is_planted is not None:
+if step == "review" and is_planted is not None:
     review_lists.show_planted_errors(review, is_planted, unaided)
 python_snippet.show(
     study,
@@ -63,6 +62,4 @@ python_snippet.show(
     *["study.annotators()"] * (annotators is not None),
     "study.duplicates(near=True)",
     "study.decisions()",
-    python_snippet.call("export", review.file_name),
-    python_snippet.call("what_if", measure=metric_choice.current(study)) + '.attrs["gain"]',
 )

@@ -1,11 +1,13 @@
 """What is wrong with my data, and what does it cost me?"""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import streamlit as st
 
-from datablame._service import DIAGNOSES, Finding, Job, OpenStudy, Overview
-from datablame.jobs.requests import CausesRequest, FindingRequest
+from datablame import Error
+from datablame._service import DIAGNOSES, Finding, Job, OpenStudy, Overview, Plan
+from datablame.jobs.requests import CausesRequest, FindingRequest, RepairRequest
 from datablame_app import view_state
 from datablame_app.components.overview import finding_cards, rule_lists
 from datablame_app.components.shared import jobs, metric_choice, python_snippet, text
@@ -23,9 +25,19 @@ def ready_findings(study: OpenStudy, measure: str | None) -> Iterator[Finding]:
             return
 
 
+def show_offer(plan: Plan) -> None:
+    """The gain that a repair would bring, and what a review would add to it."""
+    if not plan.taken and not plan.outlook and all(step.state != "offered" for step in plan.steps):
+        return
+    with st.container(border=True, horizontal=True, vertical_alignment="center", key="offer"):
+        words = f"**On offer:** {text.literal(plan.summary)}" * bool(plan.steps)
+        st.markdown(f"{words} :gray[{text.literal(plan.outlook)}]" if plan.outlook else words, width="stretch")
+        st.page_link(**view_state.link("repair"), label="Go to Repair", icon=":material/build:")
+
+
 def show_cards(study: OpenStudy, measure: str | None) -> None:
     """Those that are ready come first, the costliest at the top, and the others show their progress below."""
-    top, cards, waiting = st.container(key="finding").empty(), st.container(), st.container()
+    top, offer, cards, waiting = st.container(key="finding").empty(), st.container(), st.container(), st.container()
     top.markdown("Looking for what is wrong. Each card appears when it is ready.")
     with waiting:
         overview = Overview.of(ready_findings(study, measure))
@@ -34,6 +46,12 @@ def show_cards(study: OpenStudy, measure: str | None) -> None:
         top.markdown(text.with_strong(overview.headline, ready[0].subject))
     with cards:
         finding_cards.show(study, ready)
+    if len(ready) == len(DIAGNOSES):
+        with waiting, suppress(Error):  # The Repair page says why there is none.
+            request = view_state.review(study).so_far(RepairRequest(measure, skip=(), take=()))
+            if (plan := jobs.result_if_ready(study, request)) is not None:
+                with offer:
+                    show_offer(plan)
     text.warnings(study.warnings)
     if study.notices:
         label = f"{text.count(len(study.notices), 'note')} on how your data and model were read"

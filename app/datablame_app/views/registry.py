@@ -40,6 +40,7 @@ PAGES = (
     Page("map", "Map", "Where do the rows lie, and what is in each region?", icon="scatter_plot"),
     Page("what_if", "What if", "What happens if these rows go, or change?", icon="science"),
     Page("versions", "Versions", "What changed since an older version, and did it hurt?", icon="history"),
+    Page("repair", "Repair", "What should I change, and how much better is the model then?", icon="build"),
     Page("compare", "Compare", "Which estimator should I believe here?", icon="compare_arrows"),
     Page("learn", "Learn", "What do these methods mean?", icon="school", needs_study=False),
 )

@@ -17,6 +17,9 @@ from datablame.analyses.influence.cooks_distance import CooksDistance
 from datablame.analyses.influence.parameter_change import ParameterChange
 from datablame.analyses.overview.column_table import ColumnTable
 from datablame.analyses.overview.findings import Overview
+from datablame.analyses.overview.repair.plan import Plan
+from datablame.analyses.overview.repair.result import code as repair_code
+from datablame.analyses.overview.repair.steps import Step
 from datablame.analyses.performance.performance_tables import Metrics
 from datablame.context.kept_studies import Listing, list_studies
 from datablame.context.kept_studies import rename as rename_study
@@ -53,9 +56,11 @@ __all__ = [
     "Outcome",
     "Overview",
     "ParameterChange",
+    "Plan",
     "Reading",
     "Review",
     "RowPair",
+    "Step",
     "answer",
     "as_source",
     "atomic_write",
@@ -65,6 +70,7 @@ __all__ = [
     "in_words",
     "list_studies",
     "rename_study",
+    "repair_code",
     "table_file",
     "to_arguments",
     "writer_for",

@@ -14,7 +14,8 @@ from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
 from datablame.analyses.diagnoses.labels import audit, label_issues, review, votes
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
-from datablame.analyses.overview import report
+from datablame.analyses.overview.repair import result
+from datablame.analyses.overview.repair.plan import Plan
 from datablame.context import kept_studies
 from datablame.data.io.corrections import corrected_file
 from datablame.jobs.requests import Request, Result, Reviewed
@@ -138,26 +139,26 @@ class Review:
     def file_name(self) -> str:
         return corrected_file.file_name(self._study.definition.train)
 
-    def export(self) -> corrected_file.Export:
-        change = self._change
-        key = ("export", digest(change.corrections(self._study.data)))
-        return self._study.memo.remember(key, lambda: export.exported(self._context, change))
+    def export(self, plan: Plan | None = None) -> corrected_file.Export:
+        """The data as this repair leaves it or, without one, as the decisions alone do."""
+        made, columns = (self._change, None) if plan is None else (plan.change, plan.columns)
+        key = ("export", digest(made.corrections(self._study.data)))
+        return self._study.memo.remember(key, lambda: export.exported(self._context, made, columns=columns))
 
-    def log(self) -> pd.DataFrame:
-        return change.log_table(self._study.data, self._change)
+    def log(self, plan: Plan) -> pd.DataFrame:
+        return result.log(self._context, plan)
 
-    def report(self, measure: str | None = None) -> str:
+    def report(self, plan: Plan) -> str:
         context = self._context.reviewed(self.history.decisions, self.history.skipped)
-        return report.html(context, self._change, title=self._study.title, measure=measure)
+        return result.html(context, plan, self._study.title)
 
-    def keep_corrected_study(self) -> str:
-        """The id of a new study of the corrected data. Rows that were kept stay reviewed in it."""
-        change = self._change
-        dropped = self._origins[~change.corrections(self._study.data).kept]
+    def keep_repaired_study(self, plan: Plan) -> str:
+        """The id of a new study of the repaired data. Rows that were kept stay reviewed in it."""
+        dropped = self._origins[~plan.change.corrections(self._study.data).kept]
         confirmed = self._origins[self.positions[self.decided["action"] == "keep"]]
         new_positions = confirmed - np.searchsorted(dropped, confirmed)
         carried_over = tuple(decisions.Decision(position, "keep", bulk=True) for position in new_positions.tolist())
-        corrected = corrected_definition(self._context, change)
+        corrected = corrected_definition(self._context, plan.change)
         definition = replace(corrected, decisions=carried_over, title=corrected_title(self._study.title))
         return kept_studies.check_and_add(definition, self._study.owner)
 

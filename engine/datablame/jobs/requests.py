@@ -33,6 +33,7 @@ from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
 from datablame.analyses.overview import findings
 from datablame.analyses.overview.column_table import column_table
+from datablame.analyses.overview.repair import plan
 from datablame.analyses.performance.performance_tables import Metrics, measured, predictions_table
 from datablame.analyses.versions.diff import Diff, diff
 from datablame.context import kept_studies, measures
@@ -144,6 +145,7 @@ CausesRequest = request_for(causes, "Causes")
 WeakSlicesRequest = request_for(weak_slices)
 ExactDuplicatesRequest = request_for(duplicates.identical)
 OverviewRequest = request_for(findings.overview)
+RepairRequest = request_for(plan.repair, "Repair")
 FewestToFlipRequest = request_for(fewest_to_flip)
 
 

@@ -86,7 +86,7 @@ def _show_deck(study: OpenStudy, review: Review, issues: LabelIssues, choice: _C
 def _advice(review: Review, issues: LabelIssues, choice: _Choice, queue: Array) -> str:
     if not len(queue):
         whose = "" if choice.annotator is None else " of this annotator"
-        return f"Every row{whose} is decided. Finish has the corrected data."
+        return f"Every row{whose} is decided. Repair has the corrected data."
     if queue[0] in review.skipped:
         verb = "comes" if len(queue) == 1 else "come"
         return f"The {text.count(len(queue), 'row')} that you skipped {verb} round again."
@@ -97,9 +97,9 @@ def _advice(review: Review, issues: LabelIssues, choice: _Choice, queue: Array) 
             return f"{done} of {CHECKS} random checks are done. Answer each as it comes, however easy or hard."
         return f"{done} random checks are done. Go on to narrow the count, or choose another order to mend labels."
     if not issues.count.review_pays and choice.order != "surprise":
-        return "Take the remaining suggestions with Accept many, and then Finish." if has_flagged else ""
+        return "Repair takes the remaining suggestions." if has_flagged else ""
     if choice.order in ("likeliest", "harm") and issues.flagged.any() and not has_flagged:
-        return "No flagged row is left here. Finish, or go on with the next most suspect."
+        return "No flagged row is left here. Go to Repair, or go on with the next most suspect."
     return ""
 
 

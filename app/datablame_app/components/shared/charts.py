@@ -22,6 +22,11 @@ def live(figure: Figure, alt: str, *, key: str) -> None:
     st.plotly_chart(figure, key=key, alt=alt, config={"staticPlot": True})
 
 
+def plain(figure: Figure, alt: str) -> None:
+    """A chart whose marks stand for no rows."""
+    st.plotly_chart(figure, key=alt, alt=alt, config=_NO_TOOLBAR)
+
+
 def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> None:
     """`on_select` gets Streamlit's selection, which has `points` and `box`."""
     key = view_state.chart_key(alt)

@@ -142,7 +142,7 @@ def _save_button(study: OpenStudy, change: dict[str, Any]) -> None:
             view_state.review(study).decide(_positions(study, dropped).tolist(), "drop")
         if new := change.get("relabel"):
             view_state.review(study).decide(_positions(study, list(new)).tolist(), "relabel", list(new.values()))
-        st.toast("Saved. Labels, under Finish, has the corrected data.")
+        st.toast("Saved. Repair has the corrected data.")
 
     meaning = "Saves this as a decision, to export, change or undo under Labels."
     st.button(

@@ -86,7 +86,7 @@ def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
         rows=data.labelled.ids[positions].tolist(),
         bars=counts(("with a copy", count), ("other test rows", size - count)),
         links=[Link("See the copies", "labels", "copies")],
-        proposals=[Proposal(Drop(positions), lead, gain)],
+        proposals=[Proposal(Drop(positions), lead, gain, is_backed=not context.targets_share_faults)],
     )
 
 

@@ -24,7 +24,7 @@ from datablame.errors import OptionError, choices
 from datablame.metrics.protocol import Metric
 from datablame.models.capabilities import REFIT
 from datablame.remarks import Remark, Remedy
-from datablame.wording import Scale, figure
+from datablame.wording import Scale
 
 StepNames = str | Iterable[str] | None
 ANSWERS = 100
@@ -171,22 +171,26 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
             sentences.append(f"Without the leak, the honest {title} is {after}, not {before}.")
         sentences.append(f"{_movements(gain)} on {judges}.")
         if gain.verdict == "no clear change" and gain.size:
-            sentences.append("On so few rows, that could be chance.")
+            is_partly_clear = _leads_with_accuracy(gain) and gain.metrics["low"]["accuracy"] > 0
+            sentences.append(f"{'The change in the loss' if is_partly_clear else 'That'} could be chance.")
     if offered := sum(step.state == "offered" for step in steps):
         sentences.append(f"{'One step is' if offered == 1 else f'{offered} steps are'} offered for you to decide.")
     return " ".join(sentences)
 
 
-def _movements(gain: Gain) -> str:
-    """A loss of classes means little to most people, so the accuracy goes first."""
+def _leads_with_accuracy(gain: Gain) -> bool:
+    """A loss of classes means little to most people."""
+    return gain.scale.is_loss and "accuracy" in gain.metrics.index
 
+
+def _movements(gain: Gain) -> str:
     def from_to(scale: Scale, before: float, after: float) -> str:
         old, new = scale.figures(before, after)
         return f"stays at {old}" if before == after else f"{'rises' if after > before else 'falls'} from {old} to {new}"
 
     text = f"the {gain.scale.title} {from_to(gain.scale, gain.before, gain.after)}"
-    if gain.scale.is_loss and gain.accuracy_before is not None and gain.accuracy_after is not None:
-        accuracy = from_to(Scale("accuracy", is_share=True), gain.accuracy_before, gain.accuracy_after)
+    if _leads_with_accuracy(gain):
+        accuracy = from_to(Scale("accuracy", is_share=True), *gain.metrics.loc["accuracy"][["before", "after"]])
         text = f"accuracy {accuracy}, and the {gain.movement},"
     return text[0].upper() + text[1:]
 
@@ -211,9 +215,7 @@ def _outlook(context: StudyContext, steps: Sequence[Step], change: Change) -> st
     if gain is None or not gain.size > 0 or mended < more:
         return f"{text}, and teach the repair which of the others are wrong."
     share = more / mended
-    if gain.accuracy_after is not None and gain.accuracy_before is not None and gain.scale.is_loss:
-        points = 100 * share * (gain.accuracy_after - gain.accuracy_before)
-        if points > 0:
-            return f"{text}, worth roughly {figure(points, 1)} in points of accuracy, and more if they show a pattern."
+    if _leads_with_accuracy(gain) and (points := 100 * share * gain.metrics["gain"]["accuracy"]) >= 0.1:
+        return f"{text}, which at the rate so far adds {points:.1f} points of accuracy."
     worth = gain.scale.movement(gain.after, gain.after + share * (gain.after - gain.before))
-    return f"{text}. At the rate so far the {gain.scale.title} then {worth}, and further if they show a pattern."
+    return f"{text}, with which at the rate so far the {gain.scale.title} {worth}."

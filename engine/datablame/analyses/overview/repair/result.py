@@ -67,13 +67,13 @@ class Repair:
     def notes(self) -> list[str]:
         """A list of sentences on how the repair was judged, and on what a review would add."""
         notes = [remark for remark in self._plan.remarks if remark.level != "warning"]
-        return [str(note) for note in (*notes, self._plan.outlook) if note]
+        return [note for note in (*notes, self._plan.outlook) if note]
 
     @property
     def warnings(self) -> list[str]:
         """A list of reasons to doubt the result, and of other metrics that got worse."""
         own = [remark for remark in self._plan.remarks if remark.level == "warning"]
-        return [str(warning) for warning in dict.fromkeys([*self._context.warnings, *own])]
+        return list(dict.fromkeys([*self._context.warnings, *own]))
 
     @property
     def data(self) -> Any:
@@ -207,6 +207,7 @@ def log(context: StudyContext, plan: Plan) -> pd.DataFrame:
 
 def code(plan: Plan) -> str:
     switches = {
+        "measure": plan.measure if isinstance(plan.measure, str) else None,
         "skip": [step.name for step in plan.steps if step.state == "switched off"],
         "take": [step.name for step in plan.taken if step.is_forced],
     }
