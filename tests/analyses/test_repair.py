@@ -11,6 +11,7 @@ import datablame
 from datablame.analyses.changes.change import DropColumns, MarkMissing
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Proposal
 from datablame.analyses.diagnoses.registry import DIAGNOSES
+from datablame_app.cli.commands import app
 
 FEATURES = ["a", "b", "c"]
 
@@ -147,3 +148,21 @@ def test_stored_predictions_are_judged_by_a_named_stand_in():
     assert "stand-in" in repair.summary
     assert any("stand-in's: the default" in note for note in repair.notes)
     assert pickle.loads(pickle.dumps(repair._plan)).summary == repair.summary
+
+
+def test_the_command_edits_only_the_logged_lines_and_spares_its_inputs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    train = NOISY.assign(y=NOISY.y.replace("yes", "=1+1"))
+    train.to_csv("train.csv", sep=";", index=False)
+    TEST.assign(y=TEST.y.replace("yes", "=1+1")).to_csv("test.csv", index=False)
+    words = ["repair", "train.csv", "--test", "test.csv", "--label", "y", "--verified", "test", "--out"]
+    with pytest.raises(datablame.OptionError, match="overwrite an input"):
+        app([*words, "test.csv"], standalone_mode=False)
+    app([*words, "out.csv", "--report", "out.html"], standalone_mode=False)
+
+    old, new = (np.array((tmp_path / name).read_text().splitlines()[1:]) for name in ("train.csv", "out.csv"))
+    log, summary = pd.read_csv("out.changes.csv"), capsys.readouterr().out.splitlines()[0]
+    assert log["row"].tolist() == np.flatnonzero(old != new).tolist()
+    assert set(log["new"]) <= {"'=1+1", "no"}
+    assert summary.startswith(f"Relabelled {len(log)} rows.")
+    assert summary in (tmp_path / "out.html").read_text("utf-8")

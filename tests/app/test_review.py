@@ -60,7 +60,7 @@ def test_a_step_that_would_leave_one_class_is_not_saved(birds):
 def test_a_refused_change_that_an_earlier_release_saved_does_not_block_its_download(birds):
     decisions.record(kept_studies.decisions_of(birds.id), [decisions.Decision(row, "drop") for row in wrens(birds)])
     app = visit("repair", study=birds.id)
-    assert "Too few rows or classes" in app.error[0].value
+    assert "Too few rows or classes" in app.warning[0].value
     assert [button.label for button in app.get("download_button")] == ["The data with your decisions alone"]
     Review(birds).decide(wrens(birds), "reopen")
     assert Review(birds).can_train

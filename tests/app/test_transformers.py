@@ -108,7 +108,7 @@ def test_a_row_that_was_dropped_from_a_language_model_can_be_exported_and_brough
     study = uploaded(writer)
     app = visit("explain", study=study, row="3")
     next(button for button in app.button if button.label == "Drop").click().run()
+    assert "Repaired data" in [button.label for button in visit("repair", study=study).get("download_button")]
     app = visit("labels", study=study)
-    assert "Corrected data" in [button.label for button in app.get("download_button")]
     next(button for button in app.button if button.label.startswith("Undo")).click().run()
-    assert not app.get("download_button")
+    assert "Repaired data" not in [button.label for button in visit("repair", study=study).get("download_button")]

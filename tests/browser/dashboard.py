@@ -98,6 +98,12 @@ class Dashboard:
         expect(self.page.get_by_role("heading", level=1)).to_contain_text(title)
         self.settle()
 
+    def repair_by_decisions_alone(self):
+        self.link("Repair").click()
+        expect(self.page.get_by_role("heading", level=1)).to_contain_text("Repair")
+        kinds = ("leaks", "values", "labels", "rows", "causes")
+        self.go(self.page.url + "".join(f"&switch.{kind}=off" for kind in kinds))
+
     def open_sample(self, name):
         self.page.locator(f".st-key-sample-{name} button").click()
         self.leave_overview("Explain")

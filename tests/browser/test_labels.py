@@ -30,8 +30,7 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     other.page.goto(app.page.url)
     other.wait_for("hit rate 67%")
     assert other.review("d") == undone
-    app.wait_for("Finish")
-    app.page.get_by_text("Finish", exact=True).click()
+    app.repair_by_decisions_alone()
     app.wait_for("had no part")
 
     lines = source.read_text().splitlines(keepends=True)
@@ -43,7 +42,7 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     assert {int(relabelled), int(kept)} < set(pd.read_csv(examples.SAMPLES / "tumours_planted.csv")["row"])
     assert "Relabelled 1 row and dropped 2 rows." in app.file("report").read_text("utf-8")
 
-    app.press("Continue with the corrected data")
+    app.press("Continue with the repaired data")
     app.visit("Labels")
     expect(app.finding).to_contain_text("398 labels")
     app.press("Accept many")

@@ -27,7 +27,7 @@ def test_pictures_from_upload_to_review(app, tmp_path):
     app.visit("Labels")
     expect(app.page.locator(".st-key-suspect img")).to_have_count(11)
     assert app.review("a") == "red/0.png"
-    app.page.get_by_text("Finish", exact=True).click()
+    app.repair_by_decisions_alone()
     assert "blue/0-red.png" in zipfile.ZipFile(app.file("corrected")).namelist()
 
 
@@ -41,5 +41,5 @@ def test_texts_from_upload_to_review_stay_literal(app, tmp_path):
     app.visit("Labels")
     expect(app.page.locator(".deck .this p")).to_have_text(frame["text"][0])
     assert app.review("d") == "0"
-    app.page.get_by_text("Finish", exact=True).click()
+    app.repair_by_decisions_alone()
     assert app.file("corrected").read_text().splitlines() == (tmp_path / "texts.jsonl").read_text().splitlines()[1:]

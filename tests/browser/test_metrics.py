@@ -43,5 +43,5 @@ def test_stored_probabilities_with_another_positive_class_and_leaks_to_drop(app,
     app.wait_for("5 rows have a copy in the test data")
     app.wait_for(f"recall is {recall:.3g} with them")
     app.press("Drop the 5 rows")
-    app.step("Finish")
+    app.repair_by_decisions_alone()
     assert app.download("changes").index.tolist() == list(range(150, 155))

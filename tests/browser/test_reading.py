@@ -39,6 +39,6 @@ def test_a_test_sheet_and_a_workbook_that_cannot_be_edited(app, tmp_path):
     app.visit("Labels")
     app.wait_for("likely wrong")
     app.review("d")
-    app.page.get_by_text("Finish", exact=True).click()
+    app.repair_by_decisions_alone()
     app.wait_for("cannot be edited safely")
     assert len(pd.read_excel(app.file("corrected"), engine="calamine")) == 299

@@ -157,11 +157,10 @@ def test_no_class_is_advised_away_and_each_export_has_a_plain_name(reviewing):
     app.click_mark(".barlayer .point:nth-child(2)")
     expect(app.page.get_by_test_id("stAlert")).to_contain_text("Too few rows or classes")
     expect(app.page.get_by_role("button", name="Add to the corrections")).to_have_count(0)
-    app.visit("Labels")
-    app.step("Finish")
+    app.repair_by_decisions_alone()
     app.wait_for("had no part")
     for _ in range(2):
         with app.page.expect_download() as arriving:
-            app.page.get_by_role("button", name="Corrected data").first.click()
+            app.page.get_by_role("button", name="Repaired data").first.click()
         assert arriving.value.suggested_filename == "birds.v2-corrected.csv"
     assert len(pd.read_csv(arriving.value.path())) == len(examples.birds()) - 1

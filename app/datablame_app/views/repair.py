@@ -96,7 +96,7 @@ try:
     plan = jobs.result_if_ready(study, review.so_far(request))
 except Error as error:
     plan = None
-    text.error(error)
+    text.warnings([error])
     if switches := [name for name in view_state.current().choices if name.startswith(_SWITCH)]:
         st.button("Reset the switches", on_click=view_state.update, args=(dict.fromkeys(switches),))
 if plan is None:

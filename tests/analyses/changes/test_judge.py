@@ -115,7 +115,7 @@ def test_a_verdict_that_is_kept_serves_only_its_own_scorer_and_positive_class():
     assert figures == [100] * 4  # A proposal's verdict is on all 200.
 
 
-def test_the_card_what_if_finish_the_report_and_check_give_one_verdict(tmp_path):
+def test_the_card_what_if_the_report_and_check_give_one_verdict(tmp_path):
     train, test, group = planted.flipped()
     files = [tmp_path / "train.csv", tmp_path / "test.csv"]
     for table, file in zip((train, test), files, strict=True):
@@ -132,7 +132,9 @@ def test_the_card_what_if_finish_the_report_and_check_give_one_verdict(tmp_path)
     _service.Review(opened).decide(group.tolist(), "drop")
     review = _service.Review(opened)
     assert WhatIfRequest(**review.arguments).run(opened.context).gain == card.gain
-    assert review.report().count(html.escape(str(card.gain))) == 2  # Under the card and under the changes.
+    study.report(tmp_path / "report.html", drop=group)
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert report.count(html.escape(str(card.gain))) == 2  # Under the card and under the changes.
 
     words = [
         "check",
