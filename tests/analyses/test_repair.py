@@ -166,3 +166,12 @@ def test_the_command_edits_only_the_logged_lines_and_spares_its_inputs(tmp_path,
     assert set(log["new"]) <= {"'=1+1", "no"}
     assert summary.startswith(f"Relabelled {len(log)} rows.")
     assert summary in (tmp_path / "out.html").read_text("utf-8")
+
+
+def test_rows_that_a_ranking_for_the_test_rows_picked_gain_only_optimistically():
+    study = datablame.Study(fitted(TRUE), TRUE, table(60, 3), label="y")
+    study.decide(drop=study.influence(joint=True).harmful(30).index)
+    repair = study.repair()
+    assert len(repair.data) == len(TRUE) - 30
+    assert repair.gain.optimistic
+    assert "may have helped to choose" in repair.summary

@@ -29,10 +29,10 @@ def show_offer(plan: Plan) -> None:
     """The gain that a repair would bring, and what a review would add to it."""
     if not plan.taken and not plan.outlook and all(step.state != "offered" for step in plan.steps):
         return
-    with st.container(border=True, horizontal=True, vertical_alignment="center", key="offer"):
-        words = f"**On offer:** {text.literal(plan.summary)}" * bool(plan.steps)
-        st.markdown(f"{words} :gray[{text.literal(plan.outlook)}]" if plan.outlook else words, width="stretch")
-        st.page_link(**view_state.link("repair"), label="Go to Repair", icon=":material/build:")
+    words, link = st.container(border=True, key="offer").columns([6, 1], vertical_alignment="center")
+    sentences = [f"**A repair:** {text.literal(plan.summary)}", plan.outlook and f":gray[{text.literal(plan.outlook)}]"]
+    words.markdown(" ".join(sentences))
+    link.page_link(**view_state.link("repair"), label="Go to Repair", icon=":material/build:")
 
 
 def show_cards(study: OpenStudy, measure: str | None) -> None:

@@ -54,11 +54,11 @@ def show_downloads(review: Review, plan: Plan, log: pd.DataFrame) -> None:
             help="One HTML file to send to a colleague.",
             icon=":material/description:",
         )
-        if plan.taken:
-            tables.download(lambda: log.set_index("row"), name="changes", label="Log of changes")
         if plan.taken and st.button("Continue with the repaired data", icon=":material/arrow_forward:"):
             with st.spinner("Making the new study"):
                 view_state.go_to_study(review.keep_repaired_study(plan), "data", choices=metric_choice.choices())
+        if plan.taken:
+            tables.download(lambda: log.set_index("row"), name="changes", label="Log of changes")
     text.notices(export.notes if plan.taken else [])
 
 

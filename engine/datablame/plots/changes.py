@@ -150,7 +150,7 @@ def waterfall(plan: Any) -> Figure:
     )
     if len(plan.baselines):
         figure.add_hline(end + 0.4, line=style.GUIDE_LINE)
-    figure.update_xaxes(tickformat=".0%" if scale.is_share else None)
+    figure.update_xaxes(tickformat=".1~%" if scale.is_share else None)
     ticks = {"tickvals": np.arange(len(names)), "ticktext": names}
     return figure.update_yaxes(**ticks, showgrid=False, range=[len(names) - 0.5, -0.8])
 

@@ -75,9 +75,14 @@ def judge(context: StudyContext, change: Change, metric: Sliced, *, seen: Array 
     """
     if seen is None and (entry := context.cache.get(_key(context, change, metric))) is not None:
         return gains.from_json(entry["gain"])
+    return cross_fitted(context, [Fold(change, unseen(context, seen))], metric)
+
+
+def unseen(context: StudyContext, seen: Array | None = None) -> Array:
+    """Positions of the targets that can have had no part in what a user chose."""
     is_used = (context.seen_targets() if seen is None else seen).copy()
     is_used[context.selection_targets] = True
-    return cross_fitted(context, [Fold(change, _apart_from(context, is_used))], metric)
+    return _apart_from(context, is_used)
 
 
 def propose(

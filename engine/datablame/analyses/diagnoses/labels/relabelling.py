@@ -15,6 +15,9 @@ from datablame.progress import in_stages
 
 ENOUGH_ANSWERS = 40
 """Fewer say too little about the other rows to vouch for what is done to them."""
+_LEAST_ODDS = 1.5
+"""Of a new label against the given one. Near a tie the given labels keep a model from growing too sure, and
+`benchmarks/repair.py` gains about as much from 1.3 to 2."""
 
 
 def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
@@ -39,6 +42,8 @@ def change_for(context: StudyContext, labels: TrueLabels, *, is_backed: bool) ->
     given = context.raw_rows.labelled.labels
     new = labels.labels() if is_backed else np.where(labels.wrong > 0.5, labels.alternative, given)
     rows = np.flatnonzero(new != given)
+    if is_backed and (chances := labels.probabilities) is not None:
+        rows = rows[chances[rows, new[rows]] > _LEAST_ODDS * chances[rows, given[rows]]]
     return Relabel(rows, new[rows])
 
 

@@ -28,7 +28,7 @@ _LOG_ODDS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))
 """The shifts that are tried for two classes. Of equals, the smallest wins."""
 
 
-def simpler_means(trial: Trial, steps: Sequence[Step]) -> pd.DataFrame:
+def simpler_means(trial: Trial, steps: Sequence[Step], *, is_optimistic: bool) -> pd.DataFrame:
     """By name, with `COLUMNS`. Each is cross-fitted too, and starts from the data without its leaks."""
     context, folds = trial.context, trial.folds(steps)
     targets, honest = context.model_inputs.targets, Combined([step.change for step in steps if step.mends_a_leak])
@@ -44,7 +44,7 @@ def simpler_means(trial: Trial, steps: Sequence[Step]) -> pd.DataFrame:
         for part in trial.parts:
             moved = moved.with_rows_of(Runs([_best_shift(trial, old.first, np.delete(everyone, part))]), part)
         runs["only moving the threshold" if has_classes else "only shifting the predictions"] = moved
-    rows = only(targets, np.concatenate([fold.judges for fold in folds]))
+    rows = only(targets, everyone if is_optimistic else np.concatenate([fold.judges for fold in folds]))
     lines = {
         name: asdict(intervals.compare(trial.metric, rows, old, new))
         | {"accuracy": registry.METRICS["accuracy"].value(rows, new.first) if has_classes else np.nan}

@@ -29,6 +29,8 @@ from datablame.wording import Scale
 StepNames = str | Iterable[str] | None
 ANSWERS = 100
 """How many further answers the outlook is for."""
+_VISIBLE = 0.001
+"""The last digit of an accuracy as it is shown."""
 _WHY_NOTHING = {
     "switched off": "Every step is switched off.",
     "left out": "No step made the model clearly better.",
@@ -82,7 +84,7 @@ def repair(context: StudyContext, measure: Measure = None, *, skip: StepNames = 
         by_name = {step.name: one for step, one in zip(measured, gains, strict=True)}
         steps = [replace(step, gain=by_name.get(step.name, step.gain)) for step in steps]
         if gain is not None and gain.verdict != "honest" and measured and not context.targets_share_faults:
-            simpler = baselines.simpler_means(judged, measured)
+            simpler = baselines.simpler_means(judged, measured, is_optimistic=gain.optimistic)
         remarks += _on_judging(context, judged, gain)
     if gain is None and context.targets_share_faults and data.task != "generation":
         remarks.append(_NO_JUDGE)
@@ -170,7 +172,7 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
             before, after = gain.scale.figures(leaks[0].before, leaks[-1].after)
             sentences.append(f"Without the leak, the honest {title} is {after}, not {before}.")
         sentences.append(f"{_movements(gain)} on {judges}.")
-        if gain.verdict == "no clear change" and gain.size:
+        if gain.verdict == "no clear change" and abs(gain.size) > 1e-7 * abs(gain.before):
             is_partly_clear = _leads_with_accuracy(gain) and gain.metrics["low"]["accuracy"] > 0
             sentences.append(f"{'The change in the loss' if is_partly_clear else 'That'} could be chance.")
     if offered := sum(step.state == "offered" for step in steps):
@@ -179,12 +181,13 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
 
 
 def _leads_with_accuracy(gain: Gain) -> bool:
-    """A loss of classes means little to most people."""
-    return gain.scale.is_loss and "accuracy" in gain.metrics.index
+    """A loss of classes means little to most people, so the accuracy goes first if it moves."""
+    return gain.scale.is_loss and abs(gain.metrics["gain"].get("accuracy", 0)) >= _VISIBLE
 
 
 def _movements(gain: Gain) -> str:
     def from_to(scale: Scale, before: float, after: float) -> str:
+        after = before if np.isclose(before, after, 1e-7, 0) else after
         old, new = scale.figures(before, after)
         return f"stays at {old}" if before == after else f"{'rises' if after > before else 'falls'} from {old} to {new}"
 
@@ -216,6 +219,6 @@ def _outlook(context: StudyContext, steps: Sequence[Step], change: Change) -> st
         return f"{text}, and teach the repair which of the others are wrong."
     share = more / mended
     if _leads_with_accuracy(gain) and (points := 100 * share * gain.metrics["gain"]["accuracy"]) >= 0.1:
-        return f"{text}, which at the rate so far adds {points:.1f} points of accuracy."
+        return f"{text}. At the rate so far, that adds {points:.1f} points of accuracy."
     worth = gain.scale.movement(gain.after, gain.after + share * (gain.after - gain.before))
-    return f"{text}, with which at the rate so far the {gain.scale.title} {worth}."
+    return f"{text}. At the rate so far, the {gain.scale.title} then {worth}."

@@ -1,5 +1,6 @@
 """The steps that a repair may take: the user's decisions, and what each finding proposes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Change, Drop, DropColumns, MarkMissing, Relabel, from_decisions
 from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.finding import Proposal
 from datablame.analyses.diagnoses.labels import review
 from datablame.analyses.diagnoses.labels.review import Answers
@@ -18,8 +20,11 @@ from datablame.context.study_context import StudyContext
 from datablame.data.rows import Dataset
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
+from datablame.store.digest import digest
 
 DECISIONS = "decisions"
+_HANDFUL = 10
+"""The audit has seen every verified target, so none is left to judge what it guided. So few are let pass."""
 State = Literal["taken", "offered", "left out", "switched off"]
 
 
@@ -64,8 +69,7 @@ def gathered(context: StudyContext, measure: Measure) -> list[Step]:
     data, is_spared = context.raw_rows, _spared(context)
     found = list(in_stages(lambda kind: findings.find(context, kind, measure), list(DIAGNOSES), "Looking for faults"))
     unexplained = {finding.kind for finding in findings.Overview.of(found).findings if finding.proposals}
-    decided = Proposal(from_decisions(context, context.definition.decisions), "You decided this.", is_backed=True)
-    steps = [Step(DECISIONS, "Your decisions", decided)]
+    steps = [Step(DECISIONS, "Your decisions", _decided(context, [x for one in found for x in one.proposals]))]
     for finding in found:
         for number, proposal in enumerate(finding.proposals, 1):
             if finding.kind not in unexplained and not proposal.is_backed:
@@ -80,6 +84,19 @@ def gathered(context: StudyContext, measure: Measure) -> list[Step]:
         return not step.mends_a_leak, step.name != DECISIONS, (~corrections.kept).sum(), corrections.touched(data).sum()
 
     return sorted((step for step in steps if step.change.actions()), key=order)
+
+
+def _decided(context: StudyContext, proposals: Sequence[Proposal]) -> Proposal:
+    """A label given by hand owes nothing to the targets. Drops and bulk decisions may follow a ranking for them."""
+    data, decisions = context.raw_rows, context.definition.decisions
+    decided = Proposal(from_decisions(context, decisions), "You decided this.", is_backed=True)
+    guided = sum(one.action == "drop" or (one.bulk and one.action == "relabel") for one in decisions)
+    if guided <= (_HANDFUL if context.definition.verified == "test" else 0) or not data.has_test:
+        return decided
+    for proposal in proposals:  # A finding's own change keeps its judges.
+        if digest(proposal.change.corrections(data)) == digest(decided.change.corrections(data)):
+            return replace(decided, folds=proposal.folds)
+    return replace(decided, folds=[Fold(decided.change, judge.unseen(context))])
 
 
 def net(change: Change, data: Dataset, is_spared: Array | None = None) -> Change:

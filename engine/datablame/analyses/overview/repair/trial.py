@@ -109,7 +109,7 @@ class Trial:
             return replace(step, state="taken")
         if not proposal.is_backed and proposal.gain is not None and not proposal.gain.is_real:
             return step
-        folds = self.folds([*earlier, step], len(earlier))
+        folds = self.folds([*earlier, step], len(earlier), judged=[step])
         gain = self._verdict(folds, Combined(()), control=proposal.gain is None and not proposal.is_backed)
         step = replace(step, gain=gain)
         if not self._earns_its_place(step, gain):
