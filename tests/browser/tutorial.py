@@ -36,12 +36,10 @@ def steps(app):
     app.wait_for("The gain is real")
     yield "what-if"
 
-    app.press("Add to the corrections")
-    app.visit("Labels")
-    app.step("Finish")
-    app.wait_for("The gain is real")
-    yield "finish"
+    app.visit("Repair")
+    app.wait_for("Repaired data")
+    yield "repair"
 
-    app.press("Continue with the corrected data")
+    app.press("Continue with the repaired data")
     app.wait_for("Labels in training")
     yield "corrected"
