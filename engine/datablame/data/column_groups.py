@@ -1,12 +1,9 @@
 """The groups that a column's values make."""
 
-from contextlib import suppress
-
 import pandas as pd
 
-from datablame.data.dates import as_dates
+from datablame.data.dates import as_dates_if_clear
 from datablame.data.text_cells import is_text, one_spelling
-from datablame.errors import DataError
 from datablame.pandas_versions import TEXT
 
 _MOST_VALUES = 50
@@ -20,10 +17,7 @@ def in_natural_type(column: pd.Series) -> pd.Series:
     if not is_text(column):
         return column
     column = one_spelling(column)[0]
-    with suppress(DataError):
-        if (dates := as_dates(column)) is not None:
-            return dates
-    return column
+    return column if (dates := as_dates_if_clear(column)) is None else dates
 
 
 def groups_of(column: pd.Series, *, is_quantity: bool = False) -> pd.Series:

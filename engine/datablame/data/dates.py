@@ -41,6 +41,13 @@ def as_dates(column: pd.Series, *, dayfirst: bool | None = None) -> pd.Series | 
     return pd.Series(np.append(days + times, np.datetime64("NaT", "us"))[codes], column.index, name=column.name)
 
 
+def as_dates_if_clear(column: pd.Series) -> pd.Series | None:
+    """None also where they can be read in two ways. That serves to describe a column, and not to train on it."""
+    with suppress(DataError):
+        return as_dates(column)
+    return None
+
+
 def days_since_1970(dates: pd.Series) -> pd.Series:
     """In microseconds on the way, since nanoseconds end in the year 2262."""
     moments = (dates if dates.dt.tz is None else dates.dt.tz_convert(None)).to_numpy("datetime64[us]")

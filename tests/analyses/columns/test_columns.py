@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from datablame import Study
 from datablame.analyses.columns import reliance
@@ -67,3 +69,11 @@ def test_a_histogram_counts_each_row_once_and_sets_odd_values_apart():
     bar, after = found.table["name"].iloc[8:10].items()
     is_inside = train["noise"].between(float(bar[1][:-1]), float(after[1][:-1]), "left")
     assert is_inside.any() and (found.bars == bar[0]).tolist() == is_inside.tolist()
+
+
+def test_dates_that_can_be_read_in_two_ways_are_described_as_the_categories_that_the_model_takes():
+    table = pd.DataFrame(
+        {"month": [f"01/{1 + row % 12:02}/2024" for row in range(120)], "y": np.arange(120) % 12 * 1.5}
+    )
+    model = make_pipeline(OneHotEncoder(), LinearRegression()).fit(table[["month"]][:84], table["y"][:84])
+    assert Study(model, table[:84], table[84:], "y").columns().index.tolist() == ["month"]

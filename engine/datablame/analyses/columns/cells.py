@@ -13,7 +13,7 @@ from datablame.analyses.changes import column_edits
 from datablame.context.study_context import StudyContext
 from datablame.data import media, number_parsing, pictures
 from datablame.data.column_roles import find_column
-from datablame.data.dates import as_dates, days_since_1970
+from datablame.data.dates import as_dates_if_clear, days_since_1970
 from datablame.data.io.corrections.edits import feature_positions
 from datablame.data.text_cells import one_spelling
 from datablame.errors import UnavailableError
@@ -45,7 +45,7 @@ class Column:
             numbers, is_unreadable = number_parsing.parse(text)
             if not is_unreadable.any():
                 return cls(name, "numbers", written, numbers.astype(float))
-            if (dates := as_dates(text)) is not None:
+            if (dates := as_dates_if_clear(text)) is not None:
                 return cls(name, "dates", written, days_since_1970(dates))
         return cls(name, "categories", written, text)
 

@@ -14,7 +14,7 @@ from datablame.analyses.changes.corrected_study import with_a_fresh_model
 from datablame.context.definition import StudyDefinition
 from datablame.data import media, number_parsing, written_cells
 from datablame.data.column_roles import find_column
-from datablame.data.dates import as_dates
+from datablame.data.dates import as_dates, as_dates_if_clear
 from datablame.data.io.loading import as_source
 from datablame.data.io.source import Reading, Source
 from datablame.data.io.table_files import sheet_names
@@ -135,7 +135,7 @@ def _with_known_dates(old: pd.Series, new: pd.Series) -> pd.Series:
     """Dates in another format, each spelled as the new version spells that day, or else in ISO 8601."""
     if not old.count() or not is_text(new) or old.isin(new).any():
         return old
-    old_dates, new_dates = as_dates(old), as_dates(new.astype(TEXT))
+    old_dates, new_dates = as_dates_if_clear(old), as_dates_if_clear(new.astype(TEXT))
     if old_dates is None or new_dates is None:
         return old
     return old_dates.map(dict(zip(new_dates, new, strict=True))).fillna(old_dates.astype(TEXT))

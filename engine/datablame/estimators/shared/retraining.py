@@ -185,7 +185,7 @@ def subsets(
     return collect(problem, models.blocks(block_count(fits), budget), fits)
 
 
-def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> SubsetModels:
+def reseeded(problem: Problem, kept: Array) -> SubsetModels:
     """Models on the same rows that differ in their seeds alone."""
     seed = problem.seed
 
@@ -194,7 +194,7 @@ def reseeded(problem: Problem, kept: Array, blocks: int = 1) -> SubsetModels:
         return {"kept": masks, "losses": losses_of(masks, draw_seeds(np.random.default_rng([seed, number])))}
 
     models = bank(problem, ("seeds", kept), work, stage="Retraining with other seeds")
-    return collect(problem, models.blocks(blocks), blocks * BLOCK)
+    return collect(problem, models.blocks(1), BLOCK)
 
 
 @dataclass(frozen=True, eq=False)

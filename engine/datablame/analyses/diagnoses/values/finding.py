@@ -1,7 +1,6 @@
 """Odd values as a finding: what they are, and what emptying them gains."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
@@ -16,10 +15,9 @@ from datablame.analyses.diagnoses.values import search
 from datablame.analyses.diagnoses.values.oddity import Oddity
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
-from datablame.errors import Error, listing
+from datablame.errors import listing
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
-from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 
 _ENOUGH_ROWS = 0.01
@@ -120,30 +118,22 @@ def _proposals(
             change: Change = MarkMissing({name: values for name, values in codes.items() if name != cells.label.name})
             if cells.label.name in codes:
                 change += Drop(_rows([one for one in oddities if one.column == cells.label.name], cells))
-            proposal = Proposal(change, _sentence(members[0], cells), is_backed="code" in kinds)
-            proposals.append((members, _judged(context, metric, proposal)))
+            reason, gain = _sentence(members[0], cells), judge.tried(context, change, metric)
+            proposals.append((members, Proposal(change, reason, gain, is_backed="code" in kinds)))
     for group in [group for group in groups if group[0].kind == "gaps" and group[0].is_strong][:1]:
         question = f"Is it known whether {_names(group)} is empty at the time of a prediction?"
-        dropping = Proposal(DropColumns([group[0].column]), _sentence(group, cells), question=question)
-        proposals.append(([group], _judged(context, metric, dropping)))
+        change = DropColumns([group[0].column])
+        gain = judge.tried(context, change, metric)
+        proposals.append(([group], Proposal(change, _sentence(group, cells), gain, question=question)))
     return proposals
-
-
-def _judged(context: StudyContext, metric: Sliced, proposal: Proposal) -> Proposal:
-    """With no control: the only rows that are dropped have a label that no other row has."""
-    if context.model.has(REFIT) and context.raw_rows.has_test:
-        with suppress(Error):
-            return replace(proposal, gain=judge.propose(context, proposal.change, metric, has_control=False))
-    return proposal
 
 
 def _cost_of_limit(context: StudyContext, metric: Sliced, is_at_limit: Array) -> tuple[float, list[str]]:
     """How much worse the metric is than on the targets whose label is known in full."""
-    targets, others = context.model_inputs.targets, Sliced(metric.metric, np.flatnonzero(~is_at_limit))
-    predictions = context.predictions(targets)
-    if not is_at_limit.any() or is_at_limit.all() or not others.applies_to(targets, predictions):
+    others = Sliced(metric.metric, np.flatnonzero(~is_at_limit))
+    if not is_at_limit.any() or not measures.has_value(context, others):
         return np.nan, []
-    now, without = (one.value(targets, predictions) for one in (metric, others))
+    now, without = measures.value(context, metric), measures.value(context, others)
     if (cost := sign(metric) * (without - now)) <= 0:
         return np.nan, []
     scale = measures.scale_of(context, metric)
