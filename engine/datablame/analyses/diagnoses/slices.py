@@ -10,8 +10,7 @@ from scipy import stats
 from datablame.analyses.changes import intervals
 from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link
 from datablame.analyses.diagnoses.rules import candidates, columns, search
-from datablame.analyses.diagnoses.rules.candidates import Candidate
-from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext

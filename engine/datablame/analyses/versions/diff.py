@@ -15,8 +15,7 @@ from datablame.analyses.diagnoses.causes import causes, confirmation, traces
 from datablame.analyses.diagnoses.causes.causes import Causes
 from datablame.analyses.diagnoses.causes.confirmation import GroupTrial
 from datablame.analyses.diagnoses.rules import candidates, columns
-from datablame.analyses.diagnoses.rules.candidates import Candidate
-from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
 from datablame.analyses.versions import old_version, versions
 from datablame.analyses.versions.row_matching import KINDS
 from datablame.analyses.versions.versions import Versions

@@ -16,8 +16,7 @@ from datablame.analyses.diagnoses.causes.confirmation import Finalist, GroupTria
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.diagnoses.rules import candidates, columns
-from datablame.analyses.diagnoses.rules.candidates import Candidate
-from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.row_ids import Ids

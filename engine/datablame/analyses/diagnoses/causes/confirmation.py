@@ -10,8 +10,7 @@ from datablame.analyses.changes.change import NO_CHANGE, Change
 from datablame.analyses.changes.gain import Gain, least_gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.rules import search
-from datablame.analyses.diagnoses.rules.candidates import Candidate
-from datablame.analyses.diagnoses.rules.halves import Halves
+from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions

@@ -1,6 +1,7 @@
 """Running the audit on a study: predict each row without its label, then assess the label by its type."""
 
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +12,19 @@ from datablame.analyses.diagnoses.labels import copies, harm, logit, votes
 from datablame.analyses.diagnoses.labels.assessment import Assessment, Audit
 from datablame.analyses.diagnoses.labels.class_audit import ClassAudit
 from datablame.analyses.diagnoses.labels.number_audit import NumberAudit
-from datablame.analyses.diagnoses.labels.predictors import user_model
 from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble, expected_seconds
 from datablame.context.study_context import StudyContext
 from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
+from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset, Rows
 from datablame.data.target_types.protocol import TaskName
 from datablame.data.target_types.texts import refuse_texts
-from datablame.models.capabilities import REFIT
+from datablame.errors import Error
+from datablame.models.capabilities import REFIT, Refitter
 from datablame.models.points import Points
 from datablame.numerics.arrays import Array
-from datablame.progress import expect
+from datablame.progress import expect, track
 from datablame.store import process_memory
 
 AUDITS: dict[TaskName, type[Audit]] = {"classification": ClassAudit, "regression": NumberAudit}
@@ -137,11 +139,9 @@ class StudyAudit:
         context, as_outputs = self._context, self.of_type.as_outputs
         tests, given = [data.targets] if self._adds_targets else [], context.definition.model
         is_refittable = given.model is not None and not given.is_net and context.model.has(REFIT)
-        if is_refittable and len(data.train) <= user_model.MAX_ROWS:
+        if is_refittable and len(data.train) <= _MAX_REFITTED_ROWS:
             refit = context.model.get(REFIT)
-            outputs = user_model.out_of_fold(
-                refit, data, tests, groups=groups, as_outputs=as_outputs, seed=context.seed
-            )
+            outputs = _out_of_fold(refit, data, tests, groups=groups, as_outputs=as_outputs, seed=context.seed)
             return outputs, outputs is None
         # A linear model of far more rows than columns predicts its own rows as it would others.
         is_plain = is_refittable and context.model.has_linear_head and 20 * context.points.width < len(data.train)
@@ -157,3 +157,38 @@ def run(context: StudyContext) -> StudyAudit:
         context.memo["label audit"] = StudyAudit(context)
     audit: StudyAudit = context.memo["label audit"]
     return audit
+
+
+# Out-of-fold predictions of the user's model.
+
+
+_MAX_REFITTED_ROWS = 5000
+"""Beyond this many training rows the model is not refitted."""
+_FOLDS = 5
+
+
+def _out_of_fold(
+    refit: Refitter,
+    data: Dataset,
+    tests: list[Rows],
+    *,
+    groups: Array,
+    as_outputs: Callable[[Predictions], Array],
+    seed: int,
+) -> Array | None:
+    """Each labelled row as predicted by a fit without its group: (rows, outputs), or None if a fit fails.
+
+    The last of those fits predicts `tests`, which follow.
+    """
+    folds = splits.folds(replace(data.labelled, groups=groups), _FOLDS, seed)
+    positions, outputs = [], []
+    for fold in track(np.unique(folds).tolist(), "Refitting your model in folds", _FOLDS * refit.seconds()):
+        in_fold = np.flatnonzero(folds == fold)
+        try:
+            fitted = refit.fit(data.train.take(np.flatnonzero(folds[data.train_positions] != fold)))
+            outputs.append(as_outputs(fitted.predict(data.labelled.take(in_fold))))
+        except Error:
+            return None
+        positions.append(in_fold)
+    in_order = np.concatenate(outputs)[np.argsort(np.concatenate(positions))]
+    return np.concatenate([in_order, *(as_outputs(fitted.predict(rows)) for rows in tests)], dtype=np.float32)
