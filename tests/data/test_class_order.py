@@ -54,7 +54,7 @@ def test_a_categoricals_order_and_sorted_order_are_both_found():
 def test_the_evidence_orders_unnamed_columns_and_noise_does_not():
     study = stored(CHANCES)
     assert loss(study) == pytest.approx(log_loss(CODES, CHANCES))
-    assert "'negative', 'positive', 'neutral'; set classes" in study.notices[0]
+    assert "'negative', 'positive', 'neutral', since the labels contradict" in study.notices[0]
     for seed in range(10):
         noise = np.random.default_rng(seed).dirichlet(np.ones(3), 300)
         assert loss(stored(noise)) == pytest.approx(log_loss(MOODS[CODES], noise))
@@ -120,3 +120,11 @@ def test_a_network_that_has_learned_nothing_keeps_sorted_order():
     network = torch.nn.Linear(3, 1)
     network.load_state_dict({"weight": torch.tensor([[0.01, 0, 0]]), "bias": torch.tensor([-0.01])})
     assert "took 'fraud' as 0, 'legit' as 1" in Study(network, PAYMENTS, label="y").notices[0]
+
+
+@pytest.mark.parametrize("is_backwards", [False, True])
+def test_outputs_that_were_turned_round_are_said_to_be(is_backwards):
+    frame = pd.DataFrame({"x": np.arange(100) % 9, "y": np.arange(100) % 2})
+    chances = np.where(frame["y"] != is_backwards, 0.8, 0.2)
+    study = Study(None, frame, label="y", probabilities=np.c_[1 - chances, chances])
+    assert any("contradict the sorted order" in notice for notice in study.notices) == is_backwards

@@ -48,7 +48,7 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
         order = _order_of_outputs(definition, data)
         if (order != np.arange(len(order))).any():
             data, _ = build(replace(definition.roles, classes=tuple(data.classes[order].tolist())), expects)
-        data = replace(data, notices=[*data.notices, class_order.notice(data.classes)])
+        data = replace(data, notices=[*data.notices, class_order.notice(data.classes, order)])
     if roles.weight is None:
         data = model.weighted(data)
     left_out = np.delete(np.asarray(data.labelled.origins), np.r_[data.train_positions, data.held_out])

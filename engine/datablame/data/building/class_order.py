@@ -34,10 +34,16 @@ def is_open(data: Dataset, expects: Expectations) -> bool:
     return not np.array_equal(positions, numbers)
 
 
-def notice(classes: Array) -> Remark:
+def notice(classes: Array, order: Array) -> Remark:
+    """`classes` are in the model's order, which `by_evidence` gave as `order`."""
     pairs = ", ".join(f"{name!r} as {position}" for position, name in enumerate(classes[:6].tolist()))
-    fact = f"The model numbers its classes; took {pairs}{', and so on' * (len(classes) > 6)}; "
+    fact = f"The model numbers its classes; took {pairs}{', and so on' * (len(classes) > 6)}{_reason(order)}; "
     return Remark.notice("label", fact, Remedy("classes"), " if its order is another.")
+
+
+def _reason(order: Array) -> str:
+    """Outputs that are backwards by mistake look the same, so the user has to learn that they were turned round."""
+    return "" if (order == np.arange(len(order))).all() else ", since the labels contradict the sorted order"
 
 
 def sample(labels: Array, count: int, seed: int) -> Array:
@@ -103,14 +109,16 @@ def with_probabilities(
     train, first = next(iter(rows.values())), next(iter(tables.values()))
     classes, notices = train.target_type.classes, []
     order = np.arange(len(classes)) if is_ordered else _by_names(first.columns, classes)
+    reason = ""
     if order is None:
         order = by_evidence(_in_full(first, classes)[train.origins], train, label)
+        reason = _reason(order)
     if first.shape[1] == 1:
         took = f"Took the probabilities as those of the class {listing([classes[order[1]]])}"
     else:
         took = f"Took the columns of the probabilities as the classes {listing(classes[order])}"
     if not is_ordered and list(map(str, first.columns)) != list(map(str, classes[order])):
-        notices.append(Remark.notice("label", f"{took}; ", Remedy("classes"), " if that is wrong."))
+        notices.append(Remark.notice("label", f"{took}{reason}; ", Remedy("classes"), " if that is wrong."))
     placed = {}
     for name, table in tables.items():
         own_order = None
