@@ -152,6 +152,13 @@ def test_links_and_pictures_lead_somewhere(page):
     assert broken == []
 
 
+def test_every_path_in_the_architecture_exists():
+    root = PAGES["architecture.md"].parents[1]
+    paths = [f"/{path.as_posix()}" for top in ("engine", "app", "tests") for path in (root / top).rglob("*")]
+    named = re.findall(r"`([\w./]+(?:\.py|/))`", PAGES["architecture.md"].read_text("utf-8"))
+    assert [name for name in named if "NAME" not in name and not any(f"/{name}" in f"{path}/" for path in paths)] == []
+
+
 def test_the_reference_lists_every_public_name():
     members = [name for name in vars(datablame.Study) if not name.startswith("_")]
     keywords = set(inspect.signature(datablame.Study).parameters) - {"unknown"}

@@ -125,18 +125,18 @@ def cross_fitted(
     metric: Sliced,
     *,
     tries: int = 1,
-    before: Change = NO_CHANGE,
+    before: Change | None = None,
     has_control: bool = True,
 ) -> Gain:
     """The gain from the data as `before` leaves it to the data as each fold's change does.
 
-    The interval is widened to hold for all of `tries` changes together, if this is the best of that many.
+    With no `before`, it is from the data as it is, less any leak that the change removes. The interval is widened to
+    hold for all of `tries` changes together, if this is the best of that many.
     """
     data, corrections = context.model_inputs, folds[0].change.corrections(context.model_inputs)
-    leak = _leak_in(context, corrections) if before is NO_CHANGE else None
+    leak = _leak_in(context, corrections) if before is None else None
     is_only_leak = leak is not None and only_mends_a_leak(context, folds[0].change)
-    if leak is not None and not is_only_leak:
-        before = leak
+    before = before or (NO_CHANGE if leak is None or is_only_leak else leak)
     old = runs_of(context, [Fold(before + fold.before, fold.judges) for fold in folds])
     new = runs_of(context, folds)
 

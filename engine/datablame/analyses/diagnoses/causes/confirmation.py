@@ -52,8 +52,8 @@ class GroupTrial:
     search_again: Callable[[], list[Candidate]] = list
     """The candidates that the evaluation targets would have given."""
     retrain: bool = True
-    baseline: Change = NO_CHANGE
-    """The data with nothing undone."""
+    baseline: Change | None = None
+    """The data with nothing undone, if that is not the study's own."""
 
     @property
     def nothing(self) -> Array:
@@ -147,7 +147,7 @@ def _promising(trial: GroupTrial, candidates: list[Candidate]) -> list[Candidate
 
     It keeps the scaling of the features, which a wrong unit spoils, so it does not rule out an anomaly.
     """
-    if not trial.retrain or not trial.context.model.has(LINEAR_HEAD) or trial.baseline is not NO_CHANGE:
+    if not trial.retrain or not trial.context.model.has(LINEAR_HEAD) or trial.baseline is not None:
         return candidates
     rough = replace(trial, retrain=False)
     return [one for one in candidates if one.is_anomaly or rough.promise(one.rows, trial.nothing) > 0]
@@ -202,7 +202,7 @@ def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) ->
         judges = judges[~candidate.doubted[judges]]
     tries = sum(one.is_anomaly or not candidate.is_anomaly for one in chosen)
     folds = [Fold(trial.undo(rows), judges)]
-    if trial.baseline is NO_CHANGE:
+    if trial.baseline is None:
         gain = judge.propose(context, folds[0].change, trial.metric, folds=folds, tries=tries)
     else:
         gain = judge.cross_fitted(context, folds, trial.metric, tries=tries, before=trial.baseline, has_control=False)
@@ -228,7 +228,7 @@ def _is_its_own_fault(trial: GroupTrial, finalist: Finalist, confirmed_rows: Arr
         return False
     if remainder.gain <= _LEAST_REMAINDER * finalist.gain.size or trial.retrained(rows, whole, trial.nothing).high <= 0:
         return False
-    if finalist.candidate.is_anomaly or trial.baseline is not NO_CHANGE:
+    if finalist.candidate.is_anomaly or trial.baseline is not None:
         return True
     targets = only(trial.context.model_inputs.targets, finalist.judges)
     runs = [refits.refitted(trial.context, change, seeds=1).first for change in (NO_CHANGE, trial.undo(rows))]

@@ -22,6 +22,7 @@ from datablame.data.io.corrections import from_scratch
 from datablame.data.io.corrections.edits import edited_source
 from datablame.data.io.source import Source
 from datablame.errors import OptionError, one_line
+from datablame.results import documented
 from datablame.row_display import summary_html
 
 if TYPE_CHECKING:
@@ -139,8 +140,7 @@ class Repair:
         notes = export.export(self._context, self._plan.change, path, self._plan.columns)
         beside = path.with_name(f"{path.stem}.changes.csv")
         export.write(beside, from_scratch.csv(table.map(lambda x: f"'{x}" if from_scratch.is_formula(x) else x)))
-        table.attrs = {"file": beside, "notes": notes}
-        return table
+        return documented(table, notes, file=beside)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the findings, the label audit and this repair as one self-contained HTML file.

@@ -90,11 +90,13 @@ class Trial:
         return self._verdict(
             self.folds(steps, start or 0, judged),
             tries=judge.LEARNED if any(step.is_learned for step in steps[start:]) else 1,
-            before=NO_CHANGE if is_from_leak else Combined(()),
+            before=None if is_from_leak else NO_CHANGE,
         )
 
-    def _verdict(self, folds: Sequence[Fold], before: Change, tries: int = 1, control: bool = False) -> Gain | None:
-        """None if the model cannot be fitted on what is left. Any `before` but `NO_CHANGE` has no leak looked for."""
+    def _verdict(
+        self, folds: Sequence[Fold], before: Change | None, tries: int = 1, control: bool = False
+    ) -> Gain | None:
+        """None if the model cannot be fitted on what is left."""
         try:
             gain = judge.cross_fitted(self.context, folds, self.metric, tries=tries, before=before, has_control=control)
         except (ModelError, OptionError):
@@ -110,12 +112,12 @@ class Trial:
         if not proposal.is_backed and proposal.gain is not None and not proposal.gain.is_real:
             return step
         folds = self.folds([*earlier, step], len(earlier), judged=[step])
-        gain = self._verdict(folds, Combined(()), control=proposal.gain is None and not proposal.is_backed)
+        gain = self._verdict(folds, NO_CHANGE, control=proposal.gain is None and not proposal.is_backed)
         step = replace(step, gain=gain)
         if not self._earns_its_place(step, gain):
             return step
         folds = self.folds([*earlier, step], len(earlier), judged=[])  # Any target may help to choose.
-        others = [self._verdict(folds[:n] + folds[n + 1 :] or folds, Combined(())) for n in range(len(folds))]
+        others = [self._verdict(folds[:n] + folds[n + 1 :] or folds, NO_CHANGE) for n in range(len(folds))]
         against = frozenset(n for n, gain in enumerate(others) if not self._earns_its_place(step, gain))
         return step if 2 * len(against) > len(folds) else replace(step, state="taken", passed_over_by=against)
 
