@@ -66,9 +66,9 @@ def test_an_index_that_the_cache_cannot_hold_is_refused(monkeypatch):
 def test_the_leading_eigenvectors_give_the_damped_inverse():
     random = np.random.default_rng(0)
     rows = (random.normal(size=(200, 60)) * 0.7 ** np.arange(60)).astype(np.float32)
-    inverse = leading_eigenvectors(lambda: np.split(rows, 4), width=60, rank=20, seed=0)
+    inverse = leading_eigenvectors(lambda vectors: vectors @ rows.T @ rows, width=60, rank=20, seed=0)
     np.testing.assert_allclose(inverse.solve(np.eye(60), 1.0), np.linalg.inv(rows.T @ rows + np.eye(60)), atol=5e-3)
-    assert not len(leading_eigenvectors(lambda: [0 * rows], width=60, rank=20, seed=0).values)
+    assert not len(leading_eigenvectors(np.zeros_like, width=60, rank=20, seed=0).values)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ Memory grows with Φ's width and not with its rows. The eigenvectors come from a
 Halko, Martinsson and Tropp, "Finding Structure with Randomness", 2011.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,20 +40,13 @@ class LowRankInverse:
         return np.asarray((rows - (rows @ self.vectors.T * shrinkage) @ self.vectors) / damping)
 
 
-def leading_eigenvectors(blocks: Callable[[], Iterable[Array]], *, width: int, rank: int, seed: int) -> LowRankInverse:
-    """`blocks` gives Φ's rows, and is called twice."""
+def leading_eigenvectors(times_gram: Callable[[Array], Array], *, width: int, rank: int, seed: int) -> LowRankInverse:
+    """`times_gram` multiplies rows by ΦᵀΦ, and is called twice."""
     sketch = np.random.default_rng(seed).standard_normal((min(rank, width), width), np.float32)
-    basis = linalg.qr(_times_gram(sketch, blocks()).T, mode="economic")[0].T
-    product = _times_gram(basis, blocks())
+    basis = linalg.qr(times_gram(sketch).T, mode="economic")[0].T
+    product = times_gram(basis)
     # Nyström's form, ΦᵀΦ ≈ productᵀ (basis productᵀ)⁻¹ product, through eigenvectors of small matrices alone.
     root = whitening((basis @ product.T).astype(float), least_share=_LEAST_EIGENVALUE).T.astype(product.dtype) @ product
     rotation = whitening(root.astype(float) @ root.astype(float).T, least_share=_LEAST_EIGENVALUE)
     values = 1 / np.square(rotation).sum(axis=0)
     return LowRankInverse(rotation.T.astype(root.dtype) @ root, values.astype(root.dtype))
-
-
-def _times_gram(rows: Array, blocks: Iterable[Array]) -> Array:
-    product = np.zeros_like(rows)
-    for block in blocks:
-        product += (rows @ block.T) @ block
-    return product

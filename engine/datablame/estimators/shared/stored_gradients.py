@@ -90,7 +90,10 @@ class StoredGradients:
             for block in track(self.blocks(), "Measuring the curvature", self.inverse_seconds / 2, self._block_count):
                 yield block.gradients * root_weights[block.positions, None]
 
-        return leading_eigenvectors(weighted, width=self.projection.size, rank=RANK, seed=self.problem.seed)
+        def times_gram(rows: Array) -> Array:
+            return self.projection.times_gram(rows, weighted())
+
+        return leading_eigenvectors(times_gram, width=self.projection.size, rank=RANK, seed=self.problem.seed)
 
     @property
     def inverse_seconds(self) -> float:

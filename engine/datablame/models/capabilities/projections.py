@@ -1,6 +1,6 @@
 """What an index of gradients asks of a model, and what a language model adds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from datablame.data.rows import Rows
@@ -40,6 +40,9 @@ class Projection(Protocol):
 
     def of_targets(self, targets: Rows) -> Array:
         """The gradients of their losses, (targets, size)."""
+
+    def times_gram(self, rows: Array, blocks: Iterable[Array]) -> Array:
+        """rows ΦᵀΦ, for the Φ that these blocks of gradients make up. It is worked out on the model's device."""
 
     def margin_errors(self, outputs: Array, positions: Array, temperature: float) -> Array:
         """Minus the slope of these training rows' losses in their margins, given their outputs."""

@@ -8,7 +8,7 @@ Choe and others, "What is Your Data Worth to GPT?", arXiv 2405.13954.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
@@ -27,6 +27,7 @@ from datablame.models.torch.layers.parameter_layout import Layer
 from datablame.models.torch.layers.per_row_gradients import ForwardPass
 from datablame.models.torch.network import LOCK, Network, finite, in_order
 from datablame.numerics.arrays import Array
+from datablame.numerics.matrix_products import products
 from datablame.progress import track
 from datablame.remarks import Remark
 
@@ -147,6 +148,14 @@ class NetworkProjection:
 
     def of_targets(self, targets: Rows) -> Array:
         return self._projected(self.network.encoded(targets), "loss").gradients
+
+    def times_gram(self, rows: Array, blocks: Iterable[Array]) -> Array:
+        left = self.network.tensor(rows).float()
+        total = torch.zeros_like(left)
+        for block in blocks:
+            right = self.network.tensor(block).float()
+            total.addmm_(products(left, right), right)
+        return total.cpu().numpy()
 
     def margin_errors(self, outputs: Array, positions: Array, temperature: float) -> Array:
         network = self.network

@@ -58,7 +58,7 @@ def for_texts(outputs: Array, inputs: Array, shape: Shape, *, whitened: bool, se
 
 
 def _spectrum(factors: Array) -> LowRankInverse:
-    return leading_eigenvectors(lambda: [factors], width=factors.shape[1], rank=_RANK, seed=0)
+    return leading_eigenvectors(lambda rows: rows @ factors.T @ factors, width=factors.shape[1], rank=_RANK, seed=0)
 
 
 def _orthonormal(columns: Array) -> Array:
