@@ -1,5 +1,3 @@
-import re
-
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -45,7 +43,3 @@ def test_from_upload_through_review_to_an_export_with_only_the_decided_cells(app
     app.press("Continue with the repaired data")
     app.visit("Labels")
     expect(app.finding).to_contain_text("398 labels")
-    app.press("Accept many")
-    app.press("as suggested")
-    expect(app.page.get_by_role("button", name="Relabel 0 rows")).to_be_disabled()
-    expect(app.page.get_by_text(re.compile(r"0 checked · [1-9]\d+ in bulk"))).to_be_visible()

@@ -107,6 +107,15 @@ def test_answers_teach_the_count_and_never_swap_the_row_that_is_being_read(revie
     expect(app.finding).to_contain_text(f"({count.low} to {count.high})")
 
 
+def test_accepting_many_is_one_step_and_no_hit(reviewing):
+    app = reviewing(order="likeliest")
+    sure = int((Review(app.study).issues().table["score"] >= 0.9).sum())
+    app.press("Accept many")
+    app.press(f"Relabel {sure} rows as suggested")
+    expect(app.page.get_by_text(f"0 checked · {sure} in bulk")).to_be_visible()
+    assert app.type("u") == {}
+
+
 def test_a_typed_label_is_saved_by_enter_and_not_by_skip(reviewing):
     app = reviewing(label="wing")
     app.page.get_by_label("Another label").fill("12.5")
