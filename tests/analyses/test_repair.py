@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
@@ -175,3 +176,12 @@ def test_rows_that_a_ranking_for_the_test_rows_picked_gain_only_optimistically()
     assert len(repair.data) == len(TRUE) - 30
     assert repair.gain.optimistic
     assert "may have helped to choose" in repair.summary
+
+
+def test_measurements_that_tell_the_classes_apart_are_only_questioned_and_a_renamed_label_is_dropped():
+    iris = load_iris(as_frame=True).frame.rename(columns={"target": "y"}).sample(frac=1, random_state=0)
+    train, test = iris[np.arange(150) % 5 < 3], iris[3::5]
+    assert datablame.Study(fitted(train), train, test, label="y").repair().data.equals(train)
+    study = datablame.Study(None, *(rows.assign(code=rows.y.str.len()) for rows in (TRUE, TEST)), label="y")
+    assert study.repair().data.equals(TRUE)
+    assert study.repair().gain.verdict == "honest"

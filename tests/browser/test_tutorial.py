@@ -28,7 +28,7 @@ def test_from_a_bad_metric_to_a_confirmed_fix(newcomer):
     prose, shown = doc_pages.prose(doc_pages.ROOT / "docs/tutorial-dashboard.md"), {}
     for name in tutorial.steps(newcomer):
         shown[name] = newcomer.page.locator("body").inner_text()
-        if name == "finish":
+        if name == "repair":
             corrected = pd.read_csv(newcomer.file("corrected"), compression="gzip")
     assert list(shown) == re.findall(r"pictures/(.*)\.png", prose)
 
@@ -37,5 +37,5 @@ def test_from_a_bad_metric_to_a_confirmed_fix(newcomer):
     assert [words for words in quoted if not doc_pages.appears_in(words, " ".join(shown.values()))] == []
 
     before, after = (float(re.search(r"log loss\s+([\d.]+)", shown[name])[1]) for name in ("metrics", "corrected"))
-    assert (before, after) == pytest.approx((0.344, 0.319), abs=0.003)
-    assert len(corrected) == len(pd.read_csv(examples.SAMPLES / "wages_train.csv.gz")) - 221
+    assert (before, after) == pytest.approx((0.344, 0.322), abs=0.003)
+    assert len(corrected) == len(pd.read_csv(examples.SAMPLES / "wages_train.csv.gz")) - 42

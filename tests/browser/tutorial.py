@@ -1,6 +1,5 @@
 """The steps of docs/tutorial-dashboard.md, for its test and for making its pictures."""
 
-from playwright.sync_api import expect
 
 WINDOW = {"width": 1280, "height": 720}
 
@@ -17,7 +16,7 @@ def steps(app):
     yield "metrics"
 
     app.visit("Overview")
-    expect(page.locator("[class*=st-key-card-]")).to_have_count(4)
+    app.wait_for("Go to Repair")
     app.settle()
     yield "overview"
 

@@ -56,7 +56,7 @@ def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashab
         badge="flatters the score",
         columns=names,
         links=[score.COLUMNS_PAGE],
-        proposals=[Proposal(DropColumns(names), lead, gain)],
+        proposals=[Proposal(DropColumns(names), lead, gain, question=_doubt(context, leaking))],
         explains=frozenset({"slices", "rows"}),  # What error is left to them is rounding.
     )
     if gain is None:
@@ -64,6 +64,15 @@ def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashab
     flattered, honest = gain.scale.figures(gain.before, gain.after)
     summary = f"{lead} Without {'it' if len(names) == 1 else 'them'}, the honest test {gain.scale.title} is {honest}"
     return replace(finding, summary=f"{summary}, not {flattered}.", bars=score.with_and_without(gain, names))
+
+
+def _doubt(context: StudyContext, leaking: list[list[Hashable]]) -> str:
+    """Honest measurements can tell classes apart without fail. Only a formula, or the classes renamed, is plain."""
+    data, names = context.raw_rows, [name for columns in leaking for name in columns]
+    is_renamed = len(names) == len(leaking) and (data.labelled.features[names].nunique() <= len(data.classes)).all()
+    if is_renamed or not len(data.classes):
+        return ""
+    return f"{'Is' if len(names) == 1 else 'Are'} {score.in_words(names)} known before the label is?"
 
 
 def _of_copies(context: StudyContext, metric: Sliced) -> Finding:

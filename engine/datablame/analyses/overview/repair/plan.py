@@ -175,9 +175,10 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
         if gain.verdict == "no clear change" and abs(gain.size) > 1e-7 * abs(gain.before):
             is_partly_clear = _leads_with_accuracy(gain) and gain.metrics["low"]["accuracy"] > 0
             sentences.append(f"{'The change in the loss' if is_partly_clear else 'That'} could be chance.")
-    if offered := sum(step.state == "offered" for step in steps):
-        sentences.append(f"{'One step is' if offered == 1 else f'{offered} steps are'} offered for you to decide.")
-    return " ".join(sentences)
+    if offered := [step for step in steps if step.state == "offered"]:
+        subject = "One step is" if len(offered) == 1 else f"{len(offered)} steps are"
+        sentences += [f"{subject} offered for you to decide.", offered[0].proposal.question]
+    return " ".join(filter(None, sentences))
 
 
 def _leads_with_accuracy(gain: Gain) -> bool:
