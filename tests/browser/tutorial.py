@@ -1,6 +1,5 @@
 """The steps of docs/tutorial-dashboard.md, for its test and for making its pictures."""
 
-
 WINDOW = {"width": 1280, "height": 720}
 
 

@@ -119,7 +119,7 @@ def _switched(steps: Sequence[Step], skip: StepNames, take: StepNames) -> list[S
     def switched(step: Step) -> Step:
         if step.state == "taken":
             return replace(step, state="switched off") if step.name in off else step
-        return replace(step, state="taken", is_forced=True) if step.name in on else step
+        return replace(step, state="taken", is_forced=True, passed_over_by=frozenset()) if step.name in on else step
 
     return list(map(switched, steps))
 

@@ -119,7 +119,10 @@ class Trial:
         folds = self.folds([*earlier, step], len(earlier), judged=[])  # Any target may help to choose.
         others = [self._verdict(folds[:n] + folds[n + 1 :] or folds, NO_CHANGE) for n in range(len(folds))]
         against = frozenset(n for n, gain in enumerate(others) if not self._earns_its_place(step, gain))
-        return step if 2 * len(against) > len(folds) else replace(step, state="taken", passed_over_by=against)
+        step = replace(step, passed_over_by=against)
+        if against:  # Then it was a near thing, and must still earn its place as each fold would have chosen.
+            step = replace(step, gain=self._verdict(self.folds([*earlier, step], len(earlier), [step]), Combined(())))
+        return replace(step, state="taken") if self._earns_its_place(step, step.gain) else step
 
     def _earns_its_place(self, step: Step, gain: Gain | None) -> bool:
         """With other evidence for it, it need only do no clear harm: a few verified rows can show little else.
