@@ -12,7 +12,9 @@ text.headline(
 
 st.header("Try a sample", anchor=False)
 status = st.empty()
-for (name, sample), column in zip(samples.read().items(), [*st.columns(4), *st.columns(4)], strict=False):
+offered = samples.read()
+columns = [column for _ in range(0, len(offered), 5) for column in st.columns(5)]
+for (name, sample), column in zip(offered.items(), columns, strict=False):
     with column.container(border=True, height="stretch", vertical_alignment="distribute", gap="xxsmall"):
         with st.container(gap=None):
             st.markdown(f"**{sample.title}**")
