@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import optimize, special
 
 from datablame.analyses.changes import intervals, judge, linear_estimate, refits
 from datablame.analyses.changes.change import NO_CHANGE, Change
@@ -238,14 +239,22 @@ def _is_its_own_fault(trial: GroupTrial, finalist: Finalist, confirmed_rows: Arr
 
 
 def _loss_of_level(targets: Rows, run: Predictions) -> float:
-    """The part of the loss that one shift of all the predictions would remove, to second order."""
+    """The part of the loss that one shift of all the predictions would remove.
+
+    For classes the shift is searched for: for a confident model, a Newton step can promise more than the loss.
+    """
     if not len(targets.target_type.classes):
         return float(targets.shares @ (targets.labels - run.values)) ** 2
     if (chances := run.probabilities) is None:
         return 0.0
-    excess = targets.shares @ chances - np.bincount(targets.labels, targets.shares, chances.shape[1])
-    curvature = np.diag(targets.shares @ chances) - chances.T @ (targets.shares[:, None] * chances)
-    return float(excess @ np.linalg.pinv(curvature, 1e-9) @ excess / 2)
+    logits = np.log(np.maximum(chances, np.finfo(chances.dtype).tiny)).astype(float)
+    observed = np.bincount(targets.labels, targets.shares, chances.shape[1])
+
+    def added_loss(shift: Array) -> tuple[float, Array]:
+        value = targets.shares @ special.logsumexp(logits + shift, axis=1) - observed @ shift
+        return value, targets.shares @ special.softmax(logits + shift, axis=1) - observed
+
+    return -float(optimize.minimize(added_loss, np.zeros(len(observed)), jac=True, method="L-BFGS-B").fun)
 
 
 def _is_near_miss(finalist: Finalist) -> bool:
