@@ -122,7 +122,7 @@ def repair(
         log = result.export(out)
         if report is not None:
             result.report(report)
-    output.print_remarks([*study.notices, *result.notes], result.warnings)
+    output.print_remarks([*study.notices, *result.notes, *log.attrs["notes"]], result.warnings)
     typer.echo(output.one_line(result.summary))
     for name, step in result.steps.iterrows():
         why = f"{step['reason']} {step['question']}".strip()

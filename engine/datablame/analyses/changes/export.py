@@ -38,7 +38,7 @@ def export(context: StudyContext, change: Change, path: Path, columns: ColumnEdi
     if file.is_new_file and original is not None and original.is_at(path):
         raise OptionError(f"{' '.join(file.notes)} Writing it over {path.name} would lose those; choose another name.")
     write(path, file.content())
-    for note in file.notes:
+    for note in filter(_TEST_ROWS_TOO.__ne__, file.notes):  # The others tell of a loss.
         logging.getLogger("datablame").warning(note)
     return file.notes
 
