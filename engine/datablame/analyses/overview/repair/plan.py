@@ -162,7 +162,7 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
         only_decided = [step.name for step in taken(steps)] == [DECISIONS]
         sentences.append(f"There is nothing to judge a repair by{', so only your decisions are made' * only_decided}.")
     elif not taken(steps):
-        states = [step.state for step in steps] or [""]
+        states = [str(step.state) for step in steps] or [""]
         sentences += [words for state, words in _WHY_NOTHING.items() if state in states][:1]
     elif gain.verdict == "honest":
         before, after = gain.scale.figures(gain.before, gain.after)
@@ -216,10 +216,13 @@ def _outlook(context: StudyContext, steps: Sequence[Step], change: Change) -> st
     text = f"{len(rows)} answers in the review would correct about {more:.0f} more label{'s' * (round(more) > 1)}"
     mended = float((labels.wrong - wrong)[~labels.answers.is_decided].sum())
     gain = next((step.gain for step in taken(steps) if step.name == "labels"), None)
-    if gain is None or not gain.size > 0 or mended < more:
+    # A squared error falls far from evenly with the labels that are mended.
+    if gain is None or not gain.size > 0 or mended < more or not labels.has_classes:
         return f"{text}, and teach the repair which of the others are wrong."
     share = more / mended
     if _leads_with_accuracy(gain) and (points := 100 * share * gain.metrics["gain"]["accuracy"]) >= 0.1:
         return f"{text}. At the rate so far, that adds {points:.1f} points of accuracy."
+    if share * gain.size > abs(gain.after if gain.scale.rises_with_harm else 1 - gain.after) / 2:
+        return f"{text}."  # So near to perfect, the rate cannot hold.
     worth = gain.scale.movement(gain.after, gain.after + share * (gain.after - gain.before))
     return f"{text}. At the rate so far, the {gain.scale.title} then {worth}."

@@ -61,8 +61,9 @@ class Trial:
 
     def measured(self, steps: Sequence[Step]) -> tuple[list[Gain | None], Gain | None]:
         """The gain of each step beyond those before it, and of them all, on the same judges."""
-        stages = [(steps[: number + 1], number) for number in range(len(steps))] + [(steps, None)]
-        *gains, whole = in_stages(lambda stage: self._gain(*stage, judged=steps), stages, "Measuring the gain")
+        stages: list[tuple[Sequence[Step], int | None]] = [(steps[: n + 1], n) for n in range(len(steps))]
+        stages.append((steps, None))
+        *gains, whole = in_stages(lambda stage: self._gain(*stage, steps), stages, "Measuring the gain")
         return gains, whole
 
     def folds(self, steps: Sequence[Step], start: int = 0, judged: Sequence[Step] | None = None) -> list[Fold]:
