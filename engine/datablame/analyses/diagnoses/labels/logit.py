@@ -16,6 +16,8 @@ from datablame.numerics.kernels import nystroem
 from datablame.numerics.losses import softmax
 
 _FOLDS = 5
+_SLIPS = 4
+"""A fit to n rows counts n / (n + this), so that one slip among the first answers does not overturn the audit."""
 _LINEAR_SIZE, _KERNEL_SIZE = 1.25, 2.0
 """In logits. `benchmarks/labels.py` moves by about a point between half and twice these."""
 _LANDMARKS, _MOST_CELLS = 200, 20_000_000
@@ -46,7 +48,7 @@ class Design:
         return Design(self.offset[rows], self.signals[:, rows], [x[rows] for x in self.terms], self.is_given[rows])
 
     def fit(self, classes: Array) -> Array:
-        """The parameters of highest posterior, given each row's true class."""
+        """The parameters of highest posterior, drawn in a little, given each row's true class."""
         class_count, rows = self.offset.shape[1], np.arange(len(classes))
         transposed = [x.T for x in self.terms]
 
@@ -60,7 +62,8 @@ class Design:
 
         start = np.zeros(len(self.signals) + sum(x.shape[1] for x in self.terms) * (class_count + 1))
         options = {"maxiter": 60, "ftol": 1e-4, "maxcor": 5}
-        return np.asarray(optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x)
+        best = optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
+        return np.asarray(best * len(classes) / (len(classes) + _SLIPS))
 
     def predict(self, parameters: Array) -> Array:
         """Probabilities: (rows, classes)."""
