@@ -7,6 +7,7 @@ The first run on the CPU gives the peers an environment of their own, since pyDV
 drifts, so the two sides take turns, and the ratio is the median of the rounds.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -126,6 +127,8 @@ def race_on_gpu(name, peer, methods):
 
     def their_turn():
         timed = getattr(their_networks, methods[0])(network)
+        gc.collect()
+        gc.freeze()  # Kronfluence collects garbage often, and should not pay for all that this process has loaded.
         return once(lambda: theirs.append(timed().numpy()))
 
     rounds, values = side_by_side(their_turn, *(getattr(ours, method)(network) for method in methods))
