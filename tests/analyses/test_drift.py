@@ -1,11 +1,14 @@
 """A changed population is told from changed labelling, and neither is found in a random split."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from datablame.analyses.diagnoses.drift import _is_a_period
 from datablame.analyses.overview import findings
 from tests import planted
 
@@ -58,3 +61,12 @@ def test_a_shift_that_one_faulty_group_makes_is_that_groups():
         and not overview["found"]["drift"]
         and "source = C" in overview["summary"]["drift"]
     )
+
+
+def test_a_rule_that_picks_a_span_of_time_is_a_period_wherever_it_lies():
+    train, test = planted.tables(rows=400, tests=40)
+    train["day"], test["day"] = np.arange(400), 400
+    context = planted.study(train, test, time="day")._context
+    spans = {"early": range(100), "middle": range(150, 250), "spread": range(0, 400, 4)}
+    periods = [name for name, rows in spans.items() if _is_a_period(context, SimpleNamespace(rows=list(rows)))]
+    assert periods == ["early", "middle"]

@@ -33,6 +33,21 @@ def test_a_score_that_rests_on_one_column_is_a_question():
     assert "is it known when you predict?" in finding.proposals[0].question
 
 
+def test_a_nearly_perfect_score_rests_on_a_column_and_its_stand_in():
+    table = pd.concat([TABLE, TABLE[::-1].reset_index(drop=True).add_prefix("g")], axis=1)
+    table["y"] = 1.3 * TABLE["f0"] + NOISE
+    table["spent"] = table["y"] + 0.2 * RANDOM.normal(size=600)
+    finding = leaks(table.assign(share=table["spent"] + 0.2 * RANDOM.normal(size=600)))
+    assert (finding.state, finding.columns) == ("observation", ["spent", "share"])
+
+
+def test_copies_are_a_fault_only_if_the_model_was_fitted_on_them():
+    table = TABLE.assign(y=TABLE.sum(axis=1) + NOISE)
+    table.iloc[:7] = table.iloc[-7:].to_numpy()
+    spared = findings.find(Study(None, table[:450], table[450:], "y")._context, "leaks")
+    assert (leaks(table).state, spared.state, spared.rows) == ("fault", "observation", list(range(7)))
+
+
 @pytest.mark.parametrize(
     ("label", "state", "words"),
     [

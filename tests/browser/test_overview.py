@@ -9,7 +9,7 @@ RULE = "region = south and source = C"
 
 def test_the_first_sample_names_its_planted_cause(app):
     app.page.get_by_role("button", name="Open").first.click()
-    expect(app.page.locator("[class*=st-key-card-]")).to_have_count(4)
+    expect(app.page.locator("[class*=st-key-card-]")).to_have_count(7)
     expect(app.finding).to_contain_text(f"rows with {RULE} raise your test loss")
     app.settle()
     app.click_mark("Causes at a glance", 0)

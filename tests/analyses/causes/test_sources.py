@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_squared_error
 
 from datablame import Study
+from datablame.analyses.overview import findings
 from tests import examples, planted
 
 
@@ -43,3 +45,15 @@ def test_three_rows_that_bend_the_model_are_named_and_no_group_is_blamed():
     assert overview.index[0] == "rows" and sorted(overview["rows"]["rows"]) == [5, 50, 300]
     assert overview["cost"]["rows"] == pytest.approx(errors[0] - errors[1]) and not overview["found"]["causes"]
     assert f"from {errors[1] ** 0.5:.3g} to {errors[0] ** 0.5:.3g}" in overview.attrs["summary"]
+
+
+def test_a_sound_row_is_not_blamed_for_the_wild_one_beside_it():
+    """Three rows alone share a kind, so the wild one drags the fit away from the others. No test row can tell."""
+    table = pd.DataFrame({"a": np.random.default_rng(0).normal(size=120), "rare": 0.0})
+    table["y"] = table["a"] + np.random.default_rng(1).normal(0, 0.1, 120)
+    table.loc[[5, 6, 7], ["a", "rare", "y"]] = [[0, 1, 9], [0, 1, 0], [0, 1, 0]]
+    model = LinearRegression().fit(table[["a", "rare"]][:100], table["y"][:100])
+    study = Study(model, table[:100], table[100:], "y")
+    assert (study.cooks_distance()["cooks_distance"][[5, 6, 7]] > 1).all()
+    finding = findings.find(study._context, "rows")
+    assert (finding.state, finding.rows) == ("fault", [5])

@@ -57,6 +57,12 @@ def test_a_code_is_named_and_proposed_as_missing(column, code):
     assert study.what_if(missing={column: code}).attrs["gain"] == found.gain
 
 
+def test_a_remote_number_that_recurs_is_a_code_whatever_its_digits():
+    table = people()
+    table.loc[[3, 300], "mood"] = 666
+    assert values_of(table).lead.startswith("666 in 'mood' looks like a code for missing (2 rows")
+
+
 def test_zeros_go_with_a_plain_code_only_where_the_rows_belie_them():
     table = people()
     table.loc[::40, "height"] = 0

@@ -21,15 +21,26 @@ _USUAL_WORDS = {"fault": "found", "observation": "worth a look", "clear": "none 
 
 
 def show(study: OpenStudy, findings: Sequence[Finding]) -> None:
-    for start in range(0, len(findings), 2):
-        for column, finding in zip(st.columns(2), findings[start : start + 2], strict=False):
+    """A card for each thing that was found, and then a line for each of the others."""
+    found = [one for one in findings if one.found]
+    for start in range(0, len(found), 2):
+        for column, finding in zip(st.columns(2), found[start : start + 2], strict=False):
             with column.container(border=True, height="stretch", gap="xsmall", key=f"card-{finding.kind}"):
                 _show_card(study, finding)
+    with st.container(gap="xxsmall"):
+        for finding in findings[len(found) :]:
+            with st.container(horizontal=True, vertical_alignment="center", key=f"card-{finding.kind}"):
+                st.markdown(f"{_title(finding)} &nbsp; :small[{text.literal(finding.summary)}]")
+                _show_links(_links(study, finding))
+
+
+def _title(finding: Finding) -> str:
+    words = text.literal(finding.badge or _USUAL_WORDS[finding.state]) if finding.checked else "not checked"
+    return f"**{finding.title}** &nbsp; {_BADGES[finding.state].format(words)}"
 
 
 def _show_card(study: OpenStudy, finding: Finding) -> None:
-    words = text.literal(finding.badge or _USUAL_WORDS[finding.state]) if finding.checked else "not checked"
-    st.markdown(f"**{finding.title}** &nbsp; {_BADGES[finding.state].format(words)}")
+    st.markdown(_title(finding))
     verdict = None if finding.gain is None else text.literal(finding.gain)
     st.markdown(text.with_strong(finding.summary, finding.subject), help=verdict)
     links = _links(study, finding)
@@ -42,8 +53,12 @@ def _show_card(study: OpenStudy, finding: Finding) -> None:
         )
     text.notices(list(finding.remarks))
     with st.container(horizontal=True, vertical_alignment="bottom", height="stretch"):
-        for label, place in links.items():
-            st.page_link(**view_state.link(**place), label=label, icon=":material/arrow_forward:")
+        _show_links(links)
+
+
+def _show_links(links: dict[str, dict[str, Any]]) -> None:
+    for label, place in links.items():
+        st.page_link(**view_state.link(**place), label=label, icon=":material/arrow_forward:")
 
 
 def _links(study: OpenStudy, finding: Finding) -> dict[str, dict[str, Any]]:

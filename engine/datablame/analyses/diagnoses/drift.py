@@ -238,24 +238,30 @@ def _causes(context: StudyContext, metric: Sliced) -> list[causes.Cause]:
 
 
 def _is_a_period(context: StudyContext, cause: causes.Cause) -> bool:
-    """Whether its rows are much earlier or later than the other training rows."""
+    """Whether some span of time holds far more of its rows than of the other training rows, by Kuiper's statistic."""
     if (time := _time_column(context)) is None:
         return False
-    ranks = stats.rankdata(_ranks(context, time)[0]) / len(context.raw_rows.train)
-    return bool(abs(ranks[context.raw_rows.train.ids.isin(cause.rows)].mean() - 0.5) > 1 / (2 * _PERIODS))
+    ranks, inside = _ranks(context, time)[0], context.raw_rows.train.ids.isin(cause.rows)
+    sides = (stats.ks_2samp(ranks[inside], ranks[~inside], side, "asymp") for side in ("less", "greater"))
+    return bool(sum(one.statistic for one in sides) > 1 / _PERIODS + 1 / np.sqrt(inside.sum()))
 
 
 def _symptoms(context: StudyContext, metric: Sliced, time: Hashable | None, *, is_labelling: bool) -> frozenset[str]:
     """A confirmed cause that is spread over time is a fault of its own, and labels that differ may be wrong."""
     has_own_cause = any(one.is_confirmed and not _is_a_period(context, one) for one in _causes(context, metric)[:1])
-    return frozenset(["causes"] * (not has_own_cause) + ["slices", "labels"] * (not is_labelling))
+    return frozenset(["slices"] + ["causes"] * (not has_own_cause) + ["labels"] * (not is_labelling))
 
 
 def _of_rows(context: StudyContext, metric: Sliced, moved: list[Hashable], time: Hashable | None) -> Finding:
     """The rows moved and the labels' level did not. That is a fault only if following them helps."""
     lead = f"The test rows differ from the training rows in {listing(moved, 3)}, which the model leans on."
     finding = Finding(
-        state="observation", summary=lead, lead=lead, columns=moved, links=[Link("See the columns", "columns")]
+        state="observation",
+        summary=lead,
+        lead=lead,
+        columns=moved,
+        links=[Link("See the columns", "columns")],
+        is_notable=True,
     )
     finding = _with_remedies(context, metric, finding, time)
     if not finding.cost > 0:
@@ -289,7 +295,7 @@ def _over_time(context: StudyContext, metric: Sliced, time: Hashable | None) -> 
             bars = [Bar("earliest", scale.shown(first), old), Bar("latest", scale.shown(first + difference), new, True)]
     if not sentences:
         return None
-    finding = Finding(state="observation", summary=" ".join(sentences), lead=sentences[0], bars=bars)
+    finding = Finding(state="observation", summary=" ".join(sentences), lead=sentences[0], bars=bars, is_notable=True)
     finding = _with_remedies(context, metric, finding, time)
     return replace(finding, state="fault") if finding.cost > 0 else finding
 

@@ -74,6 +74,8 @@ class Finding:
     """The main one first."""
     explains: frozenset[str] = frozenset()
     """Kinds of finding that are only its symptoms. If it has `rows`, that holds for those that lie mostly in them."""
+    is_notable: bool = False
+    """Whether it is an observation that the headline should tell where no fault is found."""
     blind_spot: str = ""
     """What could not be seen with these inputs, as a phrase."""
     remarks: Sequence[Remark] = ()

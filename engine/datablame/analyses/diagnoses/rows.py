@@ -15,21 +15,24 @@ from datablame.analyses.influence import cooks_distance
 from datablame.context.study_context import StudyContext
 from datablame.errors import listing
 from datablame.metrics.slices import Sliced
+from datablame.models.capabilities.linear_head import LinearHead
+from datablame.numerics.arrays import Array
 from datablame.wording import figure
 
 _MOST_ROWS = 10
 """More are a group, which is for the search for causes."""
 _INFLUENTIAL = 0.5
 """The usual mark for a distance that is worth a look: the row alone moves the fit by most of its standard error."""
+_DOMINANT = 1.0
+"""The usual mark for a row that decides the fit. No test rows are needed to show that, and a few dozen cannot."""
 _OUTLYING = 3.0
 """A studentised residual. A row that is only remote, and fits, is holding the model in the right place."""
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
-    data, table = context.raw_rows, cooks_distance.of_head(context.linear_proxy.head)[0]
-    distances = table["cooks_distance"].to_numpy()
-    positions = np.flatnonzero((distances > _INFLUENTIAL) & (table["residual"].abs().to_numpy() > _OUTLYING))
-    positions = positions[np.argsort(-distances[positions])][:_MOST_ROWS]
+    data, head = context.raw_rows, context.linear_proxy.head
+    distances, positions = _suspects(head)
+    positions = _unswamped(head, positions[:_MOST_ROWS])
     if not len(positions):
         return Finding(state="clear", summary="No single training row bends the model.")
 
@@ -50,14 +53,18 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     finding = Finding(
         state="observation",
         summary=fact if gain is None else f"{fact} Retraining without {'it' if is_one else 'them'}: {gain.outcome}.",
+        lead=fact,
         subject=subject.removeprefix("The "),
+        is_notable=context.model.has_linear_head,
         rows=ids,
         bars=[*bars[:3], Bar("the next row", others, figure(others, 2))],
         links=[Link("See Cook's distance", "cooks")],
         proposals=[Proposal(change, fact, gain)],
     )
     if gain is None or not gain.is_real:
-        return finding
+        is_plain = context.model.has_linear_head and distances[positions[0]] > _DOMINANT
+        is_disproved = gain is not None and gain.verdict == "worse"
+        return replace(finding, state="fault") if is_plain and not is_disproved else finding
     harm = gain.scale.harm(harmed=gain.before, unharmed=gain.after, plural=not is_one)
     lead = f"{subject} {harm}. Confirmed by retraining."
     return replace(
@@ -67,6 +74,27 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         summary=f"{lead} {fact.replace(subject, 'It' if is_one else 'They', 1)}",
         explains=frozenset({"causes", "labels"}),
     )
+
+
+def _suspects(head: LinearHead) -> tuple[Array, Array]:
+    """Each row's distance, and the positions of those that are influential and outlying, the furthest first."""
+    table = cooks_distance.of_head(head)[0]
+    distances = table["cooks_distance"].to_numpy()
+    positions = np.flatnonzero((distances > _INFLUENTIAL) & (table["residual"].abs().to_numpy() > _OUTLYING))
+    return distances, positions[np.argsort(-distances[positions])]
+
+
+def _unswamped(head: LinearHead, suspects: Array) -> Array:
+    """Those that still stand out once the worse ones are gone: a wild row makes a sound neighbour look wild too."""
+    kept = suspects[:1].tolist()
+    while len(kept) < len(suspects):
+        weights = np.where(np.isin(np.arange(len(head.train)), kept), 0.0, head.objective.weights)
+        without = replace(head.objective, weights=weights)
+        left = _suspects(replace(head, objective=without, cache=head.cache.within(("without", kept))))[1]
+        if not len(left := left[np.isin(left, suspects)]):
+            break
+        kept.append(int(left[0]))
+    return suspects[np.isin(suspects, kept)]
 
 
 DIAGNOSIS = Diagnosis("rows", "Single rows", "single rows that bend the model", find)

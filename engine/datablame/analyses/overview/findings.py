@@ -40,17 +40,19 @@ class Overview:
 
     @property
     def headline(self) -> str:
-        """The main fault or, with none, what was looked for and what could not be."""
+        """The main fault or, with none, the main doubt, what was looked for and what could not be."""
         if self.findings[0].state == "fault":
             return self.findings[0].headline
         if not any(one.checked for one in self.findings):
             return "None of these checks applies to this model. Explain and Memorization do."
         looked_for = [DIAGNOSES[one.kind].looks_for for one in self.findings if one.state == "clear"]
-        noted = [one.title.lower() for one in self.findings if one.state == "observation"]
+        told = [one for one in self.findings if one.is_notable][:1]
+        noted = [one.title.lower() for one in self.findings if one.state == "observation" and one not in told]
         unseen = [one.blind_spot if one.checked else DIAGNOSES[one.kind].looks_for for one in self.findings]
         lists = {"Looked for, and not found": looked_for, "Worth a look": noted, "These inputs cannot show": unseen}
         sentences = [f"{opening}: {', '.join(filter(None, names))}." for opening, names in lists.items() if any(names)]
-        return " ".join(["No fault was found.", *sentences])
+        opening = f"No fault was confirmed. {told[0].headline}" if told else "No fault was found."
+        return " ".join([opening, *sentences])
 
     def to_frame(self) -> pd.DataFrame:
         columns = {name: [getattr(one, name) for one in self.findings] for name in ("found", "checked", "cost")}

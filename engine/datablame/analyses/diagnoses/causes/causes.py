@@ -204,11 +204,12 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *data.targets.ids[cause.doubted]])))
         proposals.append(Proposal(change, cause.summary, cause.gain, folds=[Fold(change, cause.judges)]))
     finding = Finding(
-        state="fault",
+        state="fault" if first.is_confirmed else "observation",
         summary=first.summary + (f" There are {len(named)} causes in all." if len(named) > 1 else ""),
         lead=first.summary,
         subject=first.rule,
         badge="suspect",
+        is_notable=True,
         rows=first.rows,
         links=[Link("See the rows", "overview", "causes", _RULES_PAGE)],
         proposals=proposals,

@@ -16,7 +16,7 @@ from datablame.numerics.arrays import Array
 _CONCENTRATION_MERIT = 5.0
 """Odds of about 150 to 1 against chance."""
 _MANY = 0.03
-"""Fewer flagged labels than this share are a fault only if mending them helps."""
+"""Fewer flagged labels than this share are a fault only if mending them helps. So are more, if all may be right."""
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
@@ -40,9 +40,9 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     if issues.count.basis in ("verified", "sample"):
         lead += f" In all, {issues.count.low:,} to {issues.count.high:,} are wrong."
     proposal = relabelling.proposal(context, metric, issues.count)
-    gain = proposal.gain
+    gain, are_many = proposal.gain, count > _MANY * total and issues.count.low > 0
     finding = Finding(
-        state="fault" if count > _MANY * total or (gain is not None and gain.is_real) else "observation",
+        state="fault" if are_many or (gain is not None and gain.is_real) else "observation",
         summary=lead,
         lead=lead,
         subject=rule,

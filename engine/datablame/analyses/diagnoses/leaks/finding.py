@@ -21,8 +21,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     leaking = column_warnings.leaking_sets(data, context.unused_columns)
     parts = [
         _of_columns(context, metric, leaking) if leaking else None,
-        _of_copies(context, metric) if len(data.copies) else None,
         None if leaking or data.leaked is not None else score.question(context, metric),
+        _of_copies(context, metric) if len(data.copies) else None,
     ]
     found = [part for part in parts if part is not None]
     if not found:
@@ -76,6 +76,7 @@ def _doubt(context: StudyContext, leaking: list[list[Hashable]]) -> str:
 
 
 def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
+    """Copies that the model was fitted without flatter nothing, so they are no fault."""
     data, positions = context.raw_rows, np.unique(context.raw_rows.copies[:, 0])
     count, size = len(np.unique(data.copies[:, 1])), len(data.targets)
     verb = "have" if count > 1 else "has"
@@ -88,7 +89,7 @@ def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
         else:
             cost, effect = _on_the_others(context, metric, data.leaked)
     return Finding(
-        state="fault",
+        state="observation" if data.leaked is None else "fault",
         summary=f"{lead} {effect}",
         lead=lead,
         cost=cost,

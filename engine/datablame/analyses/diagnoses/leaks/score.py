@@ -31,8 +31,12 @@ _LEAST_TARGETS = 100
 """On fewer, a perfect score is often luck."""
 _LEAST_SKILL = 0.2
 """On a scale from a constant's 0 to a perfect 1. Half of less than this is within the noise."""
+_TIMES_THE_ERROR = 10
+"""A nearly perfect score rests on columns without which it is this many times as far from perfect."""
 _COLUMNS_FOR_EACH, _MOST_COLUMNS = 5, 3
 """Columns are few if they are at most one in five, and three in all."""
+_STAND_IN, _SAMPLE_ROWS = 0.9, 2000
+"""The rank correlation from which one column can take another's place, and the rows that it is measured on."""
 _CANNOT_REFIT = (ModelError, OptionError, UnavailableError)
 
 
@@ -57,7 +61,8 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
     else:
         return finding
     if finding is None:
-        return Finding(state="observation", summary=summary, badge=badge, bars=bars, links=[COLUMNS_PAGE])
+        finding = Finding(state="observation", summary=summary, badge=badge, bars=bars, links=[COLUMNS_PAGE])
+        return replace(finding, is_notable=True)
     return replace(finding, summary=f"{finding.summary} {summary}")
 
 
@@ -81,8 +86,9 @@ def with_and_without(gain: Gain, names: Sequence[Hashable]) -> tuple[Bar, Bar]:
 
 
 def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions) -> Finding | None:
-    """Shuffling proposes the columns, and a refit without them must lose over half of the model's skill.
+    """Shuffling proposes the columns, and a refit without them must lose much of the model's skill.
 
+    That is over half of it or, for a nearly perfect model, enough to multiply its errors.
     Skill goes by the ROC AUC or R², whatever the user's metric, so that a shift in the share of a class hides nothing.
     """
     targets, features = context.model_inputs.targets, context.raw_rows.train.features
@@ -95,17 +101,27 @@ def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions
     value, floor = ranking.value(targets, predictions), 0.5 if ranking.name == "auc" else 0
     if value - floor < _LEAST_SKILL * (1 - floor):
         return None
+    much = min((value - floor) / 2, max(_TIMES_THE_ERROR * (1 - value), _LEAST_SKILL * (1 - floor)))
     with suppress(*_CANNOT_REFIT):
         losses = reliance.losses(context, ranking).nlargest(most)
         losses = losses[losses > losses.iloc[0] / 2]
-        for count in sorted({1, len(losses)}):
-            names = losses.index[:count].tolist()
-            if losses.iloc[:count].sum() < (value - floor) / 2 or any(name in context.raw_rows.media for name in names):
+        leading, used = losses.index.tolist(), features.drop(columns=list(context.unused_columns), errors="ignore")
+        for names in map(list, dict.fromkeys(map(tuple, (leading[:1], leading, _with_stand_ins(leading, used))))):
+            is_media = any(name in context.raw_rows.media for name in names)
+            if not 0 < len(names) <= most or is_media or losses.reindex(names).sum() < much:
                 continue
             without = ranking.value(targets, refits.refitted(context, DropColumns(names), seeds=1).first)
-            if without - floor < (value - floor) / 2:
+            if value - without > much:
                 return _rests_on(context, metric, names, f"{ranking.title} falls from {value:.2f} to {without:.2f}")
     return None
+
+
+def _with_stand_ins(names: list[Hashable], features: pd.DataFrame) -> list[Hashable]:
+    """Trees use only one of two columns that say the same, and the other once it is gone."""
+    ranks = features.head(_SAMPLE_ROWS).select_dtypes("number").rank()
+    ranks = ranks.loc[:, ranks.nunique() > 1]
+    likeness = [ranks.corrwith(ranks[name]).abs() for name in names if name in ranks]
+    return list(dict.fromkeys([*names, *(name for one in likeness for name in one.index[one > _STAND_IN])]))
 
 
 def _rests_on(context: StudyContext, metric: Sliced, names: list[Hashable], fall: str) -> Finding:
@@ -118,6 +134,7 @@ def _rests_on(context: StudyContext, metric: Sliced, names: list[Hashable], fall
         lead=lead,
         subject=in_words(names),
         badge="a question",
+        is_notable=True,
         columns=names,
         bars=() if gain is None else with_and_without(gain, names),
         links=[COLUMNS_PAGE],

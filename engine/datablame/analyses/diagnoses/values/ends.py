@@ -31,6 +31,8 @@ _NEARLY_ALL = 0.75
 _BY_CHANCE, _ALL_PERCENT = 0.001, 100
 _TAIL_LENGTHS = 10.0
 """A gap of so many mean excesses has a chance of about one in 1,000 under a tail that is estimated from ten values."""
+_RANGES = 20.0
+"""A gap of so many times the range of the rest is more than the next step of a design on a log scale."""
 _STEPS = 4.0
 """A gap of so many of the neighbours' spacings is more than the next step of a count or a scale."""
 _PILE, _LEAST_PILE, _LEAST_PILE_SHARE = 4.0, 10, 0.005
@@ -108,10 +110,13 @@ class _End:
 
     @property
     def looks_like_a_code(self) -> bool:
-        """Such as 99 or -999 beyond a gap, or -1 where nothing else is negative."""
+        """Such as 99 or -999 beyond a gap, -1 where nothing else is negative, or a remote number that recurs."""
         values = self.sign * self.distinct[-self.depth :]
         if self.depth > _MOST_CODES:
             return False
+        is_rare = 1 < self.count <= _MOST_STRAYS * self.counts.sum()
+        if self.depth == 1 and is_rare and self.value != 0 and self.gap > _RANGES * np.ptp(self.rest):
+            return True
         if self.sign < 0 and self.rest[-1] <= 0 and (values < 0).all() and (values % 1 == 0).all():
             is_abrupt = self.depth == 1 and self.count > _ABRUPT * np.median(self.counts[-_NEIGHBOURS - 1 : -1])
             stands_out = self.has_gap or (is_abrupt and len(self.rest) > _LONGEST_SCALE)

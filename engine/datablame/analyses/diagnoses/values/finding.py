@@ -53,6 +53,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         lead=sentences[0],
         subject=_names(main),
         badge=_count(len(rows)) if is_fault(main) else "",
+        is_notable=main[0].is_no_value,
         rows=context.raw_rows.labelled.ids[rows].tolist(),
         columns=list(dict.fromkeys(one.column for group in groups for one in group)),
         links=[Link("See the columns", "columns", choices={"columns.name": str(main[0].column)})],
@@ -147,6 +148,7 @@ def _sentence(group: list[Oddity], cells: Cells) -> str:
     is_label = [one.column for one in group] == [cells.label.name]
     evidence = f"{rows_text}; {first.detail}" if len(group) == 1 else rows_text
     limit = f"{'The label' if is_label else names} {'is' if len(group) == 1 else 'are'}"
+    verb = "are" if len(first.values) > 1 else "is"
     return {
         "code": f"{first.spelled} in {names} looks like a code for missing ({evidence}).",
         "text": f"{names} holds numbers, but {first.detail} make it text ({rows_text}).",
@@ -154,7 +156,7 @@ def _sentence(group: list[Oddity], cells: Cells) -> str:
         "gaps": f"The gaps in {names} tell the label: {first.detail}.",
         "cap": f"{limit} capped at {first.spelled} in {rows_text}, whose true values may be higher.",
         "floor": f"{limit} floored at {first.spelled} in {rows_text}, whose true values may be lower.",
-        "absurd": f"{first.spelled} in {names} is far from every other value ({evidence}).",
+        "absurd": f"{first.spelled} in {names} {verb} far from every other value ({evidence}).",
     }[first.kind]
 
 
