@@ -30,7 +30,7 @@ def show(study: OpenStudy, findings: Sequence[Finding]) -> None:
     with st.container(gap="xxsmall"):
         for finding in findings[len(found) :]:
             with st.container(horizontal=True, vertical_alignment="center", key=f"card-{finding.kind}"):
-                st.markdown(f"{_title(finding)} &nbsp; :small[{text.literal(finding.summary)}]")
+                st.markdown(f"{_title(finding)} &nbsp; :small[{text.from_engine(finding.summary)}]")
                 _show_links(_links(study, finding))
 
 
@@ -69,6 +69,6 @@ def _links(study: OpenStudy, finding: Finding) -> dict[str, dict[str, Any]]:
     if not finding.proposals:
         return links
     arguments = to_arguments(study.data, finding.proposals[0].change)
-    if list(arguments) == ["drop"] and set(arguments["drop"]) <= set(study.data.train.ids):
+    if finding.rows and list(arguments) == ["drop"] and set(arguments["drop"]) <= set(study.data.train.ids):
         return links | {"What if they go?": rule_lists.what_if_place(study, arguments["drop"])}
     return links | {"What if?": {"page": "what_if", "step": "finding", "choices": {"finding.kind": finding.kind}}}

@@ -82,7 +82,8 @@ def in_words(names: Sequence[Hashable]) -> str:
 def with_and_without(gain: Gain, names: Sequence[Hashable]) -> tuple[Bar, Bar]:
     before, after = gain.scale.figures(gain.before, gain.after)
     them, shown = "it" if len(names) == 1 else "them", gain.scale.shown
-    return Bar(f"with {them}", shown(gain.before), before, True), Bar(f"without {them}", shown(gain.after), after)
+    with_them = Bar(f"{gain.scale.title} with {them}", shown(gain.before), before, True)
+    return with_them, Bar(f"without {them}", shown(gain.after), after)
 
 
 def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions) -> Finding | None:
