@@ -188,7 +188,13 @@ def faults(folder, *names):
             else:
                 figures.append(log_loss(rows["label"], one.predict_proba(rows)))
         print(f"{name}: {'RMSE' if is_number else 'log loss'} on hidden rows from {figures[0]:.4g} to {figures[1]:.4g}")
-        print(repair.summary, repair.steps[["action", "state", "gain"]].to_string(), sep="\n", end="\n\n", flush=True)
+        print(
+            repair.summary,
+            repair.steps[["action", "state", "gain", "verdict"]].to_string(),
+            sep="\n",
+            end="\n\n",
+            flush=True,
+        )
     return []
 
 

@@ -110,7 +110,7 @@ def test_a_pages_examples_run_in_order_and_raise_no_alarm(page, folder, capsys, 
             for variables, words in doc_pages.commands(block.code):
                 run_command(variables, words)
     alarms = [text for name, level, text in caplog.record_tuples if name == "datablame" and level >= logging.WARNING]
-    assert alarms == []
+    assert len(alarms) == (page.name == "tutorial-notebook.md"), alarms  # Its model is fitted on the planted leak.
 
 
 def test_the_docstrings_examples_run(folder):

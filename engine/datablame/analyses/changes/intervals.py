@@ -48,6 +48,9 @@ def compare(metric: Sliced, targets: Rows, before: Runs, after: Runs, level: flo
     margin = stats.t.ppf(quantile, draws - 1) * error if draws > 1 else np.inf
     if len(by_seed) > 1:
         margin = np.hypot(margin, stats.t.ppf(quantile, len(by_seed) - 1) * stats.sem(by_seed))
+    if len(after.versions) > 1:
+        spread = np.std([metric.value(targets, run) for run in after.versions], ddof=1)
+        margin = np.hypot(margin, stats.norm.ppf(quantile) * spread)
     margin += 1e-9 * np.abs(figures).mean()  # Rounding.
     centres = by_seed[0], by_seed.mean()
     low, high = min(centres) - margin, max(centres) + margin

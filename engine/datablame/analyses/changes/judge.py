@@ -36,9 +36,9 @@ from datablame.wording import figure
 
 LEAST_ROWS = 5
 """Fewer judges give an interval that says nothing."""
-LEARNED = 9
-"""As `tries`, for a change that was learned from the other folds. Each target then moves the gain twice, as a teacher
-and as a judge, which can double its variance. This many tries widen an interval by that √2."""
+_LEARNED_TRIES = 9
+"""In a change that was learned from the other folds, each target moves the gain twice, as a teacher and as a judge,
+which can double its variance. This many tries widen an interval by that √2."""
 _FOLDS = 4
 _LATEST = "latest verdict"
 _CONTROLS = 3
@@ -60,6 +60,8 @@ class Fold:
     """Positions among the targets."""
     before: Change = NO_CHANGE
     """What the change is measured from, where that too was chosen without them."""
+    is_learned: bool = False
+    """Whether the change was fitted to the other targets' labels."""
 
 
 def parts(context: StudyContext) -> list[Array]:
@@ -139,6 +141,9 @@ def cross_fitted(
     before = before or (NO_CHANGE if leak is None or is_only_leak else leak)
     old = runs_of(context, [Fold(before + fold.before, fold.judges) for fold in folds])
     new = runs_of(context, folds)
+    if folds[0].is_learned:
+        new = replace(new, versions=[refits.refitted(context, fold.change, seeds=1).first for fold in folds])
+        tries = max(tries, _LEARNED_TRIES)
 
     is_corrected, is_vouched = _corrected_targets(context, folds, old)
     is_sound = ~is_corrected & ~_apart_mask(context, _leaked_after(data, corrections))

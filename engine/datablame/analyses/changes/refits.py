@@ -39,6 +39,8 @@ class Runs:
     by_seed: Sequence[Predictions]
     """With the model's own seed first."""
     remarks: tuple[Remark, ...] = ()
+    versions: Sequence[Predictions] = ()
+    """Of a change that each fold learned anew, each fold's model. The final one is as unlike them as they are."""
 
     @property
     def first(self) -> Predictions:

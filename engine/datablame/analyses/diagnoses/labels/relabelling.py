@@ -28,11 +28,10 @@ def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
         everyone, parts = np.arange(len(data.targets)), judge.parts(context)
         learned = in_stages(lambda part: true_labels.estimate(context, np.delete(everyone, part)), parts, "Learning")
         folds = [
-            Fold(change_for(context, one, is_backed=bool(evidence)), part)
+            Fold(change_for(context, one, is_backed=bool(evidence)), part, is_learned=True)
             for one, part in zip(learned, parts, strict=True)
         ]
-    tries = judge.LEARNED if folds else 1
-    gain = judge.tried(context, change, metric, folds=folds, tries=tries, has_control=not evidence)
+    gain = judge.tried(context, change, metric, folds=folds, has_control=not evidence)
     reason = evidence or "Models that never saw these labels dispute them."
     return Proposal(change, reason, gain, folds, is_backed=bool(evidence))
 

@@ -50,7 +50,7 @@ class Step:
     @property
     def is_learned(self) -> bool:
         """Whether each fold of the targets has its own version of the change."""
-        return len(self.proposal.folds or ()) > 1
+        return any(fold.is_learned for fold in self.proposal.folds or ())
 
     def change_without(self, targets: Array) -> Change:
         """The change as it was chosen without these targets, if it ever was."""

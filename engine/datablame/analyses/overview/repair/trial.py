@@ -68,13 +68,13 @@ class Trial:
 
     def folds(self, steps: Sequence[Step], start: int = 0, judged: Sequence[Step] | None = None) -> list[Fold]:
         """For each part of the targets, the steps as chosen without it, measured from the first `start` of them."""
-        folds = []
+        folds, is_learned = [], any(step.is_learned for step in steps[start:])
         for number, part in enumerate(self.parts):
             changes = [NO_CHANGE if number in step.passed_over_by else step.change_without(part) for step in steps]
             changes = list(map(self._renumbered, changes))
             for step in steps if judged is None else judged:
                 part = step.judges_among(part)
-            folds.append(Fold(Combined(changes), part, before=Combined(changes[:start])))
+            folds.append(Fold(Combined(changes), part, Combined(changes[:start]), is_learned))
         return folds
 
     def _renumbered(self, change: Change) -> Change:
@@ -90,16 +90,13 @@ class Trial:
         is_from_leak = start is None or steps[start].mends_a_leak
         return self._verdict(
             self.folds(steps, start or 0, judged),
-            tries=judge.LEARNED if any(step.is_learned for step in steps[start:]) else 1,
             before=None if is_from_leak else NO_CHANGE,
         )
 
-    def _verdict(
-        self, folds: Sequence[Fold], before: Change | None, tries: int = 1, control: bool = False
-    ) -> Gain | None:
+    def _verdict(self, folds: Sequence[Fold], before: Change | None, control: bool = False) -> Gain | None:
         """None if the model cannot be fitted on what is left."""
         try:
-            gain = judge.cross_fitted(self.context, folds, self.metric, tries=tries, before=before, has_control=control)
+            gain = judge.cross_fitted(self.context, folds, self.metric, before=before, has_control=control)
         except (ModelError, OptionError):
             return None
         return gain if gain.rows else None
