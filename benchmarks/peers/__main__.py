@@ -127,9 +127,12 @@ def race_on_gpu(name, peer, methods):
 
     def their_turn():
         timed = getattr(their_networks, methods[0])(network)
-        gc.collect()
         gc.freeze()  # Kronfluence collects garbage often, and should not pay for all that this process has loaded.
-        return once(lambda: theirs.append(timed().numpy()))
+        seconds = once(lambda: theirs.append(timed().numpy()))
+        gc.unfreeze()
+        timed = None
+        gc.collect()
+        return seconds
 
     rounds, values = side_by_side(their_turn, *(getattr(ours, method)(network) for method in methods))
     for column, (method, found) in enumerate(zip(methods, values, strict=True), 1):

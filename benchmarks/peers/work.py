@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -81,11 +80,11 @@ class Network:
 
 DENSE, CONVOLUTIONAL = Network(fashion.mlp), Network(fashion.convolutional)
 # Captum holds every target's gradient at every checkpoint, and a batch's besides. These sizes let that fit in 80 GB.
-_large = partial(Network, device="cuda", rows=10_240, targets=256, epochs=5, checkpoints=3)
+_LARGE = {"rows": 10_240, "targets": 256, "epochs": 5, "checkpoints": 3, "captum_batch": 512, "kronfluence_batch": 512}
 ON_GPU = {
-    "dense": _large(fashion.wide_mlp, captum_batch=512, kronfluence_batch=512),
-    "resnet": _large(fashion.resnet18, captum_batch=512, kronfluence_batch=512),
-    "transformer": _large(fashion.Transformer, captum_batch=512, kronfluence_batch=512),
+    "dense": Network(fashion.wide_mlp, "cuda", **_LARGE),
+    "resnet": Network(fashion.resnet18, "cuda", **_LARGE),
+    "transformer": Network(fashion.Transformer, "cuda", **_LARGE),
 }
 
 
