@@ -84,3 +84,12 @@ def test_cuda_and_the_cpu_agree(name, monkeypatch, tmp_path):
     print(*(f"{question} {gap:.0e}" for question, gap in gaps.items()), sep=", ")
     # In single precision, cg can end at a residual of 1% on either device.
     assert not {question: gap for question, gap in gaps.items() if not gap < (5e-2 if question == "cg" else 2e-3)}
+
+
+def test_memory_that_pytorch_keeps_for_reuse_does_not_shrink_the_batches():
+    given, _ = MODELS["mlp"]()
+    predictor = Study(*given)._context.model.predictor
+    torch.cuda.empty_cache()
+    before = len(predictor.slices(10**9))
+    torch.empty(int(0.8 * torch.cuda.mem_get_info()[0]), dtype=torch.uint8, device="cuda")
+    assert len(predictor.slices(10**9)) < 2 * before

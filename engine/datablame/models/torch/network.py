@@ -122,8 +122,10 @@ class Network:
     def _batch_cells(self) -> int:
         if not self.theta.is_cuda:
             return arrays.BLOCK_CELLS * _CPU_BLOCKS
-        free_bytes, _ = torch.cuda.mem_get_info(self.theta.device)
-        return free_bytes // (12 * self.theta.element_size())
+        device = self.theta.device
+        # The driver counts as taken what PyTorch only keeps for reuse, which after training can be nearly all.
+        kept_bytes = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return (torch.cuda.mem_get_info(device)[0] + kept_bytes) // (12 * self.theta.element_size())
 
     def batches(self, rows: EncodedRows) -> Sequence[Selection]:
         """For a pass that forms no gradients. Texts of like length go together, and `in_order` sorts them back."""
