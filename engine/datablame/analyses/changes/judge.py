@@ -45,8 +45,8 @@ _CONTROLS = 3
 """Each costs a refit in every fold, and only their mean is used."""
 _CONTROL_LEVEL = 0.9
 """Of a two-sided interval, so that a change that is no better than random passes at most one time in 20."""
-_ABOUT_AS_MUCH = 0.6
-"""On real sets, random rows gain under half as much as a guilty group, and more than an innocent one."""
+_ABOUT_AS_MUCH = 0.75
+"""Random rows gain up to two thirds as much as a guilty group of shifted numbers, and more than an innocent one."""
 _NUMBER_STRATA = 10
 """Numbers count as the same label within a tenth of the rows."""
 
