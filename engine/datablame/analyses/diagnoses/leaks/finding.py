@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Drop, DropColumns
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal, counts
 from datablame.analyses.diagnoses.leaks import score
@@ -46,7 +47,7 @@ def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashab
     else:
         how = "together" if len(leaking) == 1 else "each" if len(leaking) == len(names) else "between them"
         lead = f"The columns {score.in_words(names)} {how} give the label away."
-    gain = score.tried(context, DropColumns(names), metric)
+    gain = judge.tried(context, DropColumns(names), metric)
     finding = Finding(
         state="fault",
         summary=lead,
@@ -83,7 +84,7 @@ def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
     lead = f"{count:,} of the {size:,} test rows {verb} a copy or a near copy in the training data."
     gain, cost, effect = None, np.nan, "The model was fitted without those copies."
     if data.leaked is not None:
-        gain = score.tried(context, Drop(positions), metric)
+        gain = judge.tried(context, Drop(positions), metric)
         if gain is not None:
             cost, effect = max(-gain.size, 0), f"Without those copies, the test {gain.movement}."
         else:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses.changes import judge, refits
-from datablame.analyses.changes.change import Change, DropColumns
+from datablame.analyses.changes.change import DropColumns
 from datablame.analyses.changes.gain import Gain, least_gain
 from datablame.analyses.columns import reliance
 from datablame.analyses.diagnoses.finding import Bar, Finding, Link, Proposal
@@ -37,7 +37,6 @@ _COLUMNS_FOR_EACH, _MOST_COLUMNS = 5, 3
 """Columns are few if they are at most one in five, and three in all."""
 _STAND_IN, _SAMPLE_ROWS = 0.9, 2000
 """The rank correlation from which one column can take another's place, and the rows that it is measured on."""
-_CANNOT_REFIT = (ModelError, OptionError, UnavailableError)
 
 
 def question(context: StudyContext, metric: Sliced) -> Finding | None:
@@ -64,15 +63,6 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
         finding = Finding(state="observation", summary=summary, badge=badge, bars=bars, links=[COLUMNS_PAGE])
         return replace(finding, is_notable=True)
     return replace(finding, summary=f"{finding.summary} {summary}")
-
-
-def tried(context: StudyContext, change: Change, metric: Sliced) -> Gain | None:
-    """The judge's verdict, unless the model cannot be fitted with this change or nothing is left to judge it by."""
-    if context.model.has(REFIT):
-        with suppress(*_CANNOT_REFIT):
-            gain = judge.propose(context, change, metric)
-            return gain if gain.rows else None
-    return None
 
 
 def in_words(names: Sequence[Hashable]) -> str:
@@ -103,7 +93,7 @@ def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions
     if value - floor < _LEAST_SKILL * (1 - floor):
         return None
     much = min((value - floor) / 2, max(_TIMES_THE_ERROR * (1 - value), _LEAST_SKILL * (1 - floor)))
-    with suppress(*_CANNOT_REFIT):
+    with suppress(ModelError, OptionError, UnavailableError):
         losses = reliance.losses(context, ranking).nlargest(most)
         losses = losses[losses > losses.iloc[0] / 2]
         leading, used = losses.index.tolist(), features.drop(columns=list(context.unused_columns), errors="ignore")
@@ -128,7 +118,7 @@ def _with_stand_ins(names: list[Hashable], features: pd.DataFrame) -> list[Hasha
 def _rests_on(context: StudyContext, metric: Sliced, names: list[Hashable], fall: str) -> Finding:
     change, (them, are_they) = DropColumns(names), ("it", "is it") if len(names) == 1 else ("them", "are they")
     lead = f"The score rests on {in_words(names)}: {are_they} known when you predict?"
-    gain = tried(context, change, metric)
+    gain = judge.tried(context, change, metric)
     return Finding(
         state="observation",
         summary=f"{lead} Without {them}, the test {fall}.",
