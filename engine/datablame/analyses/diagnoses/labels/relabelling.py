@@ -11,6 +11,7 @@ from datablame.analyses.diagnoses.labels.count import Count
 from datablame.analyses.diagnoses.labels.true_labels import TrueLabels
 from datablame.context.study_context import StudyContext
 from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 
 ENOUGH_ANSWERS = 40
@@ -27,10 +28,11 @@ def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
     if context.definition.verified == "test":
         everyone, parts = np.arange(len(data.targets)), judge.parts(context)
         learned = in_stages(lambda part: true_labels.estimate(context, np.delete(everyone, part)), parts, "Learning")
-        folds = [
-            Fold(change_for(context, one, is_backed=bool(evidence)), part, is_learned=True)
-            for one, part in zip(learned, parts, strict=True)
-        ]
+        folds = []
+        for one, part in zip(learned, parts, strict=True):
+            rows = np.flatnonzero(accepted_beyond(labels, one))
+            undone = Relabel(rows, data.labelled.labels[rows])
+            folds.append(Fold(change_for(context, one, is_backed=bool(evidence)) + undone, part, is_learned=True))
     gain = judge.tried(context, change, metric, folds=folds, has_control=not evidence)
     reason = evidence or "Models that never saw these labels dispute them."
     return Proposal(change, reason, gain, folds, is_backed=bool(evidence))
@@ -44,6 +46,15 @@ def change_for(context: StudyContext, labels: TrueLabels, *, is_backed: bool) ->
     if is_backed and (chances := labels.probabilities) is not None:
         rows = rows[chances[rows, new[rows]] > _LEAST_ODDS * chances[rows, given[rows]]]
     return Relabel(rows, new[rows])
+
+
+def accepted_beyond(labels: TrueLabels, fewer: TrueLabels) -> Array:
+    """A mask of the suggestions that were accepted in bulk, and that `fewer`, which learned from fewer rows, lacks.
+
+    They are owed to the rows that it went without, so those cannot judge them.
+    """
+    is_accepted = labels.answers.is_decided & labels.kept & ~labels.is_known
+    return np.asarray(is_accepted & (labels.wrong > 0.5) & (fewer.wrong <= 0.5))
 
 
 def _evidence(context: StudyContext, labels: TrueLabels, count: Count) -> str:

@@ -88,10 +88,7 @@ class Trial:
     def _gain(self, steps: Sequence[Step], start: int | None, judged: Sequence[Step]) -> Gain | None:
         """From the first `start` steps or, with None, from the data as it is."""
         is_from_leak = start is None or steps[start].mends_a_leak
-        return self._verdict(
-            self.folds(steps, start or 0, judged),
-            before=None if is_from_leak else NO_CHANGE,
-        )
+        return self._verdict(self.folds(steps, start or 0, judged), before=None if is_from_leak else NO_CHANGE)
 
     def _verdict(self, folds: Sequence[Fold], before: Change | None, control: bool = False) -> Gain | None:
         """None if the model cannot be fitted on what is left."""
@@ -119,7 +116,7 @@ class Trial:
         against = frozenset(n for n, gain in enumerate(others) if not self._earns_its_place(step, gain))
         step = replace(step, passed_over_by=against)
         if against:  # Then it was a near thing, and must still earn its place as each fold would have chosen.
-            step = replace(step, gain=self._verdict(self.folds([*earlier, step], len(earlier), [step]), Combined(())))
+            step = replace(step, gain=self._verdict(self.folds([*earlier, step], len(earlier), [step]), NO_CHANGE))
         return replace(step, state="taken") if self._earns_its_place(step, step.gain) else step
 
     def _earns_its_place(self, step: Step, gain: Gain | None) -> bool:
@@ -160,13 +157,13 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
         return None
     others = History(tuple(one for one in history.decisions if one.position not in origins), history.skipped)
     learned = true_labels.estimate(context, history=others)
-    is_judge = np.isin(np.arange(len(data.labelled)), sample)
+    is_spared = np.isin(np.arange(len(data.labelled)), sample) | relabelling.accepted_beyond(labels, learned)
 
     def without_sample(step: Step) -> Step:
         change = step.change
         if step.name == "labels":
             change = relabelling.change_for(context, learned, is_backed=step.proposal.is_backed)
-        proposal = replace(step.proposal, change=net(change, data, is_judge), folds=None)
+        proposal = replace(step.proposal, change=net(change, data, is_spared), folds=None)
         return replace(step, proposal=proposal, passed_over_by=frozenset())
 
     return trial, list(map(without_sample, steps))
