@@ -11,12 +11,13 @@ import pandas as pd
 from datablame._service.open_study import OpenStudy
 from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import Change
-from datablame.analyses.changes.corrected_study import corrected_definition, corrected_title
+from datablame.analyses.changes.corrected_study import corrected_title
 from datablame.analyses.diagnoses.labels import audit, label_issues, review, votes
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.overview.repair import result
 from datablame.analyses.overview.repair.plan import Plan
 from datablame.context import kept_studies
+from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections import corrected_file
 from datablame.jobs.requests import Request, Result, Reviewed
 from datablame.numerics.arrays import Array
@@ -149,17 +150,11 @@ class Review:
         return result.log(self._context, plan)
 
     def report(self, plan: Plan) -> str:
-        context = self._context.reviewed(self.history.decisions, self.history.skipped)
-        return result.html(context, plan, self._study.title)
+        return result.html(self._reviewed, plan, self._study.title)
 
     def keep_repaired_study(self, plan: Plan) -> str:
-        """The id of a new study of the repaired data. Rows that were kept stay reviewed in it."""
-        dropped = self._origins[~plan.change.corrections(self._study.data).kept]
-        confirmed = self._origins[self.positions[self.decided["action"] == "keep"]]
-        new_positions = confirmed - np.searchsorted(dropped, confirmed)
-        carried_over = tuple(decisions.Decision(position, "keep", bulk=True) for position in new_positions.tolist())
-        corrected = corrected_definition(self._context, plan.change)
-        definition = replace(corrected, decisions=carried_over, title=corrected_title(self._study.title))
+        """The id of a new study of the repaired data."""
+        definition = replace(result.repaired_definition(self._reviewed, plan), title=corrected_title(self._study.title))
         return kept_studies.check_and_add(definition, self._study.owner)
 
     @property
@@ -167,12 +162,9 @@ class Review:
         return change.from_arguments(self._context, **self.arguments)
 
     @property
-    def _origins(self) -> Array:
-        """Each labelled row's position in the training input."""
-        origins = self._study.data.labelled.origins
-        assert origins is not None
-        return origins
+    def _reviewed(self) -> StudyContext:
+        return self._context.reviewed(self.history.decisions, self.history.skipped)
 
     def _positions_of(self, origins: Sequence[int]) -> Array:
-        positions = pd.Index(self._origins).get_indexer(list(origins))
+        positions = pd.Index(self._study.data.labelled.origins).get_indexer(list(origins))
         return np.asarray(positions[positions >= 0])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from datablame.analyses.changes import column_edits, export
 from datablame.analyses.changes.change import in_words, log_table
 from datablame.analyses.changes.corrected_study import corrected_definition
 from datablame.analyses.changes.gain import Gain
+from datablame.analyses.diagnoses.labels.review import Answers, history_of
 from datablame.analyses.overview import report
 from datablame.analyses.overview.repair.plan import Plan
 from datablame.analyses.overview.repair.steps import DECISIONS, Step
@@ -24,6 +25,7 @@ from datablame.data.io.source import Source
 from datablame.errors import OptionError, one_line
 from datablame.results import documented
 from datablame.row_display import summary_html
+from datablame.store.decisions import Decision
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -97,7 +99,7 @@ class Repair:
     @property
     def study(self) -> Any:
         """A new `Study` of the repaired data, with the same targets and settings, whose model is fitted again."""
-        return self._as_study(corrected_definition(self._context, self._plan.change))
+        return self._as_study(repaired_definition(self._context, self._plan))
 
     @property
     def code(self) -> str:
@@ -169,6 +171,17 @@ class Repair:
     def _repr_html_(self) -> str:
         tables = {"Steps": self.steps.drop(columns=["rows", "columns"]), "Simpler means": self.baselines}
         return summary_html(self.summary, self.warnings, {name: x for name, x in tables.items() if len(x)}, self.notes)
+
+
+def repaired_definition(context: StudyContext, plan: Plan) -> StudyDefinition:
+    """The labels that a person gave or kept stay decided in it, so that the next repair cannot overrule them."""
+    data = context.raw_rows
+    answers, corrections = Answers.of(data, history_of(context)), plan.change.corrections(data)
+    holds = (answers.is_answered | answers.is_confirmed) & (corrections.labels == answers.labels)
+    origins = np.asarray(data.labelled.origins)
+    positions = origins[holds] - np.searchsorted(origins[~corrections.kept], origins[holds])
+    confirmed = tuple(Decision(position, "keep", bulk=True) for position in positions.tolist())
+    return replace(corrected_definition(context, plan.change), decisions=confirmed)
 
 
 def html(context: StudyContext, plan: Plan, title: str | None = None) -> str:

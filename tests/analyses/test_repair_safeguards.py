@@ -1,0 +1,48 @@
+"""What a repair owes to the user's decisions, and who may judge it."""
+
+import numpy as np
+import pandas as pd
+
+import datablame
+from datablame.analyses.diagnoses.labels import review, true_labels
+from datablame.analyses.overview import findings
+
+
+def table(rows, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(rows, 3)), [f"r{seed}-{n}" for n in range(rows)], ["a", "b", "c"])
+    return frame.assign(y=np.where(frame.a + frame.b + 0.3 * random.normal(size=rows) > 0, "yes", "no"))
+
+
+TRUE, TEST = table(200, 1), table(60, 2)
+
+
+def test_a_label_that_was_decided_stays_decided_in_the_repaired_study():
+    study = datablame.Study(None, TRUE, TEST, label="y")
+    odd, kept, dropped = (TRUE.a + TRUE.b).idxmax(), TRUE.index[150], TRUE.index[0]
+    study.decide({odd: "no", kept: TRUE.y[kept]}, drop=[dropped])
+    again = study.repair().study
+    assert set(again.decisions().index) == {odd, kept}
+    assert not again.label_issues().at[odd, "flagged"]
+
+
+def test_a_verified_label_does_not_shield_a_copy_of_a_test_row():
+    train = pd.concat([TRUE, TEST.head(30).rename("copy of {}".format)])
+    repair = datablame.Study(None, train, TEST, label="y", verified=train.index).repair()
+    assert repair.data.equals(TRUE)
+
+
+def test_accepting_suggestions_in_bulk_does_not_let_verified_rows_judge_what_they_taught():
+    noisy = TRUE.assign(y=TRUE.y.where(TRUE.c < 0.4, "no"))
+    study = datablame.Study(None, noisy, TEST, label="y", verified="test")
+    context, issues = study._context, study.label_issues().loc[noisy.index]
+    rows = np.flatnonzero(issues["flagged"])
+    accepted = review.decisions_for(context.raw_rows, rows, "relabel", issues["suggested"].iloc[rows], bulk=True)
+
+    folds = findings.find(context.reviewed(tuple(accepted)), "labels").proposals[0].folds
+    data = context.raw_rows
+    is_changed = [fold.change.corrections(data).touched(data)[rows] for fold in folds]
+    others = [np.delete(np.arange(len(TEST)), fold.judges) for fold in folds]
+    is_flagged = [true_labels.estimate(context, targets).wrong[rows] > 0.5 for targets in others]
+    assert not np.all(is_flagged)
+    assert np.array_equal(is_changed, is_flagged)
