@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
 
 import datablame
 from datablame.analyses.diagnoses.labels import review, true_labels
@@ -46,3 +48,28 @@ def test_accepting_suggestions_in_bulk_does_not_let_verified_rows_judge_what_the
     is_flagged = [true_labels.estimate(context, targets).wrong[rows] > 0.5 for targets in others]
     assert not np.all(is_flagged)
     assert np.array_equal(is_changed, is_flagged)
+
+
+def fitted(frame):
+    return LinearRegression().fit(frame.drop(columns="y"), frame.y)
+
+
+def test_test_rows_whose_label_is_a_code_for_missing_do_not_judge():
+    train, test = (rows.assign(y=rows.a + rows.b + np.sin(7 * rows.c)) for rows in (TRUE, table(200, 2)))
+    train.iloc[::5, -1] = test.iloc[::5, -1] = -999
+    repair = datablame.Study(fitted(train), train, test, label="y").repair()
+    train, test = (rows[rows.y != -999] for rows in (train, test))
+    assert repair.data.equals(train)
+    assert repair.gain.rows == len(test)
+    assert repair.gain.after == pytest.approx(np.mean((fitted(train).predict(test[["a", "b", "c"]]) - test.y) ** 2))
+
+
+@pytest.mark.parametrize("leak", ["rows", "columns"])
+def test_a_leak_whose_mending_would_leave_nothing_is_left_out(leak):
+    if leak == "rows":
+        train = test = TEST.assign(y=TEST.a + np.sin(7 * TEST.c))
+    else:
+        train, test = (pd.DataFrame({"inches": x.a, "cm": 2.54 * x.a, "y": 3 * x.a}) for x in (TRUE, TEST))
+    repair = datablame.Study(fitted(train), train, test, label="y").repair()
+    assert repair.steps.at["leaks", "state"] == "left out"
+    assert repair.data.shape[1] == train.shape[1]

@@ -49,6 +49,8 @@ class Proposal:
     """What only the user can answer before it is made. A repair offers such a change, and does not take it."""
     is_backed: bool = False
     """Whether other evidence than its gain shows it to be right. A repair then needs no clear gain to take it."""
+    unlabelled_targets: Sequence[int] = ()
+    """Positions of the targets whose label it takes for a gap, and which can therefore judge nothing."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

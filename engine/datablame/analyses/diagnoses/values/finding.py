@@ -8,6 +8,7 @@ import numpy as np
 
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Change, Drop, DropColumns, MarkMissing
+from datablame.analyses.changes.judge import Fold
 from datablame.analyses.columns import cells as column_cells
 from datablame.analyses.columns.cells import Cells
 from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
@@ -117,10 +118,13 @@ def _proposals(
             for one in oddities:
                 codes.setdefault(one.column, []).extend(one.values)
             change: Change = MarkMissing({name: values for name, values in codes.items() if name != cells.label.name})
-            if cells.label.name in codes:
-                change += Drop(_rows([one for one in oddities if one.column == cells.label.name], cells))
-            reason, gain = _sentence(members[0], cells), judge.tried(context, change, metric)
-            proposals.append((members, Proposal(change, reason, gain, is_backed="code" in kinds)))
+            is_gap = np.zeros(len(cells.targets), bool)
+            if in_label := [one for one in oddities if one.column == cells.label.name]:
+                change += Drop(_rows(in_label, cells))
+                is_gap = np.isin(cells.targets, np.concatenate([one.cells for one in in_label])) & ("code" in kinds)
+            gain = judge.tried(context, change, metric, folds=[Fold(change, np.flatnonzero(~is_gap))])
+            proposal = Proposal(change, _sentence(members[0], cells), gain, is_backed="code" in kinds)
+            proposals.append((members, replace(proposal, unlabelled_targets=np.flatnonzero(is_gap).tolist())))
     for group in [group for group in groups if group[0].kind == "gaps" and group[0].is_strong][:1]:
         question = f"Is it known whether {_names(group)} is empty at the time of a prediction?"
         change = DropColumns([group[0].column])

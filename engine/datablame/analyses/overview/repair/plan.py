@@ -90,7 +90,7 @@ def repair(context: StudyContext, measure: Measure = None, *, skip: StepNames = 
         remarks.append(_NO_JUDGE)
     summary = _summary(steps, change, gain, _judges(context, gain, is_answered=by_answers is not None))
     outlook = _outlook(context, steps, change)
-    return Plan(steps, change, columns, gain, simpler, summary, outlook, tuple(remarks), measure)
+    return Plan(steps, change, columns, gain, simpler, summary, outlook, tuple(dict.fromkeys(remarks)), measure)
 
 
 def _chosen(context: StudyContext, measure: Measure, metric: Metric) -> tuple[list[Step], Trial | None]:

@@ -69,9 +69,11 @@ class Trial:
     def folds(self, steps: Sequence[Step], start: int = 0, judged: Sequence[Step] | None = None) -> list[Fold]:
         """For each part of the targets, the steps as chosen without it, measured from the first `start` of them."""
         folds, is_learned = [], any(step.is_learned for step in steps[start:])
+        unlabelled = [target for step in (*steps, *(judged or ())) for target in step.proposal.unlabelled_targets]
         for number, part in enumerate(self.parts):
             changes = [NO_CHANGE if number in step.passed_over_by else step.change_without(part) for step in steps]
             changes = list(map(self._renumbered, changes))
+            part = np.setdiff1d(part, unlabelled)
             for step in steps if judged is None else judged:
                 part = step.judges_among(part)
             folds.append(Fold(Combined(changes), part, Combined(changes[:start]), is_learned))
@@ -102,6 +104,8 @@ class Trial:
         proposal, step = step.proposal, replace(step, gain=step.proposal.gain)
         if proposal.question:
             return replace(step, state="offered")
+        if step.mends_a_leak and self._verdict(self.folds([*earlier, step]), None) is None:
+            return step  # Nothing would be left to train on.
         if step.name == DECISIONS or step.mends_a_leak or (proposal.is_backed and self.context.targets_share_faults):
             return replace(step, state="taken")
         if not proposal.is_backed and proposal.gain is not None and not proposal.gain.is_real:
@@ -163,7 +167,7 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
         change = step.change
         if step.name == "labels":
             change = relabelling.change_for(context, learned, is_backed=step.proposal.is_backed)
-        proposal = replace(step.proposal, change=net(change, data, is_spared), folds=None)
+        proposal = replace(step.proposal, change=net(change, data, is_spared), folds=None, unlabelled_targets=())
         return replace(step, proposal=proposal, passed_over_by=frozenset())
 
     return trial, list(map(without_sample, steps))
