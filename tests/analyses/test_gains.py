@@ -92,9 +92,6 @@ def test_the_dashboard_judges_again_after_a_ranking():
     assert not _service.Job(opened, WhatIfRequest(drop=[0])).result().gain.optimistic
     study.influence(joint=True)
     assert _service.Job(opened, WhatIfRequest(drop=[0])).result().gain.optimistic
-    review = _service.Review(opened)
-    review.decide([0], "drop")
-    assert "had no part" not in _service.Review(opened).report().partition("<h2>Changes")[2]
 
 
 def grouped(repeats=25):

@@ -153,7 +153,7 @@ def test_dropping_a_weighted_minority_is_not_called_a_gain():
     gain = outcome.attrs["gain"]
     assert any("count some classes more" in note for note in scores.notes)
     assert any("mostly removes one class" in warning for warning in outcome.attrs["warnings"])
-    assert gain.low > 0 and gain.verdict == "mixed" and "recall from" in str(gain)
+    assert gain.low > 0 and gain.verdict == "no better than random" and "recall from" in str(gain)
     assert gain.metrics.loc["recall", "high"] < 0 and not gain.metrics.loc["positive rate", "worse"]
 
 

@@ -19,6 +19,7 @@ from datablame.data.text_cells import one_spelling
 from datablame.errors import UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
+from datablame.row_display import with_bytes_spelled
 
 Kind = Literal["numbers", "dates", "categories", "free text", "pictures", "vectors"]
 
@@ -40,7 +41,7 @@ class Column:
             return cls(name, "dates", written, days_since_1970(written))
         if written.dtype.kind in "iuf" and not is_category:
             return cls(name, "numbers", written, pd.Series(written.to_numpy(float, na_value=np.nan)))
-        text = one_spelling(written.astype(TEXT))[0]
+        text = one_spelling(with_bytes_spelled(written.to_frame()).iloc[:, 0].astype(TEXT))[0]
         if not is_category and not isinstance(written.dtype, pd.CategoricalDtype):
             numbers, is_unreadable = number_parsing.parse(text)
             if not is_unreadable.any():
