@@ -470,17 +470,19 @@ class Study:
 
     @shown("Looking for faults")
     def overview(self, measure: Measure = None) -> pd.DataFrame:
-        """Look for causes, wrong labels, leaks and weak slices, and rank what is found by its cost.
+        """Look for seven kinds of fault in the data, and rank what is found by its cost.
 
         Args:
             measure: The metric to judge by: "loss", a name such as "auc", or a scikit-learn scorer. By default, the
                 study's `metric`.
 
         Returns:
-            A DataFrame with the lines "causes", "labels", "leaks" and "slices", the costliest fault first. Each says
-            whether it could be `checked`, whether something was `found`, its `cost` in the metric (NaN if unknown), a
-            `summary`, and the ids of its `rows`: training rows, or targets for a slice. `attrs["summary"]` is the main
-            finding in a sentence.
+            A DataFrame with the lines "leaks", "values", "rows", "slices", "causes", "drift" and "labels", the
+            costliest fault first. Each says whether it could be `checked`, whether something was `found`, and whether
+            that is a `fault` or only worth a look. It has a `summary`, its `cost` in the metric (NaN if unknown), the
+            `gain` from mending it (None if that was not tried), its `columns`, and the ids of its `rows`: training
+            rows, or targets for a slice. `attrs["summary"]` is the main finding or, with no fault, what was looked for
+            and what these inputs cannot show.
 
         Raises:
             OptionError: The measure is unknown, or is a rate, which is neither good nor bad.

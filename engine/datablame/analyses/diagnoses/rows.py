@@ -48,23 +48,22 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         Bar(f"row {name}", distance, figure(distance, 2), True)
         for name, distance in zip(ids, distances[positions], strict=True)
     ]
-    change = Drop.in_training(data, positions)
+    change, is_dominant = Drop.in_training(data, positions), bool(distances[positions[0]] > _DOMINANT)
     gain = judge.tried(context, change, metric)
     finding = Finding(
         state="observation",
         summary=fact if gain is None else f"{fact} Retraining without {'it' if is_one else 'them'}: {gain.outcome}.",
         lead=fact,
         subject=subject.removeprefix("The "),
-        is_notable=context.model.has_linear_head,
+        is_notable=context.model.has_linear_head or is_dominant,
         rows=ids,
         bars=[*bars[:3], Bar("the next row", others, figure(others, 2))],
         links=[Link("See Cook's distance", "cooks")],
         proposals=[Proposal(change, fact, gain)],
     )
     if gain is None or not gain.is_real:
-        is_plain = context.model.has_linear_head and distances[positions[0]] > _DOMINANT
-        is_disproved = gain is not None and gain.verdict == "worse"
-        return replace(finding, state="fault") if is_plain and not is_disproved else finding
+        is_plain = is_dominant and context.model.has_linear_head and (gain is None or gain.verdict != "worse")
+        return replace(finding, state="fault") if is_plain else finding
     harm = gain.scale.harm(harmed=gain.before, unharmed=gain.after, plural=not is_one)
     lead = f"{subject} {harm}. Confirmed by retraining."
     return replace(
