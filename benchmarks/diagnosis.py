@@ -21,6 +21,7 @@ from tests import examples
 
 MODELS = ("linear", "boosting")
 MOST_ROWS, TEST_SHARE = 2000, 0.3
+"""Larger tables from packages are sampled, so that the whole takes a few minutes."""
 CLAIMS, MOST_CLAIMED = ["leaks", "causes", "drift"], 1 / 20
 
 
