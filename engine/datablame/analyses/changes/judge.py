@@ -7,17 +7,17 @@
 - Removing a leak lowers the score. The rest of the change is then measured from the honest model.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from datablame.analyses.changes import gain as gains
-from datablame.analyses.changes import intervals, refits
-from datablame.analyses.changes.change import NO_CHANGE, Change, Corrections, Drop, DropColumns, Relabel
+from datablame.analyses.changes import refits, verdict
+from datablame.analyses.changes.change import NO_CHANGE, Change, Corrections, Drop, DropColumns
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.refits import Runs
 from datablame.context import measures
@@ -25,14 +25,11 @@ from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings, splits
 from datablame.data.rows import Dataset
 from datablame.errors import DataError, ModelError, OptionError, UnavailableError
-from datablame.metrics import registry
-from datablame.metrics.losses import ModelLoss
 from datablame.metrics.slices import Sliced, only
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 from datablame.store.digest import digest
-from datablame.wording import figure
 
 LEAST_ROWS = 5
 """Fewer judges give an interval that says nothing."""
@@ -41,14 +38,6 @@ _LEARNED_TRIES = 9
 which can double its variance. This many tries widen an interval by that √2."""
 _FOLDS = 4
 _LATEST = "latest verdict"
-_CONTROLS = 3
-"""Each costs a refit in every fold, and only their mean is used."""
-_CONTROL_LEVEL = 0.9
-"""Of a two-sided interval, so that a change that is no better than random passes at most one time in 20."""
-_ABOUT_AS_MUCH = 0.75
-"""Random rows gain up to two thirds as much as a guilty group of shifted numbers, and more than an innocent one."""
-_NUMBER_STRATA = 10
-"""Numbers count as the same label within a tenth of the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +146,7 @@ def cross_fitted(
         nan, scale = np.nan, measures.scale_of(context, metric)
         return Gain(metric.title, nan, nan, nan, nan, 0, True, "too few rows to tell", scale, remarks=tuple(remarks))
 
-    gain = _measured(context, metric, judges, old, new, level=1 - 0.05 / tries, optimistic=optimistic)
+    gain = verdict.measured(context, metric, judges, old, new, level=1 - 0.05 / tries, optimistic=optimistic)
     if is_only_leak and not optimistic:
         return replace(gain, verdict="honest", remarks=tuple(remarks))
     if leak is not None and not is_only_leak:
@@ -266,51 +255,7 @@ def _flattery(context: StudyContext, metric: Sliced, honest: Runs) -> Remark:
     )
 
 
-# Figures and controls.
-
-
-def _measured(
-    context: StudyContext, metric: Sliced, judges: Array, old: Runs, new: Runs, *, level: float, optimistic: bool
-) -> Gain:
-    """The other metrics are of the same slice, or of all the judges if `metric` is a gap."""
-    rows = only(context.model_inputs.targets, judges)
-    positions = metric.positions if metric.against is None else np.arange(len(rows))
-    listed = {metric.title: metric}
-    for other in (ModelLoss(context.model.loss_name), *registry.applicable(only(rows, positions), old.first)):
-        listed.setdefault(other.title, Sliced(other, positions))
-    changes = {title: intervals.compare(one, rows, old, new, level) for title, one in listed.items()}
-    table = pd.DataFrame.from_dict({title: asdict(change) for title, change in changes.items()}, "index")
-    has_direction = [one.greater_is_better is not None or one.against is not None for one in listed.values()]
-    table["worse"] = (table["high"] < 0) & np.array(has_direction)
-
-    main, accuracy = changes[metric.title], changes.get("accuracy")
-    prices = [
-        f"{title} from {figure(changes[title].before)} to {figure(changes[title].after)}"
-        for title in table.index[1:][table["worse"][1:]]
-    ]
-    if main.low <= 0 <= main.high:
-        verdict = "no clear change"
-    elif not has_direction[0]:
-        verdict = "changed"
-    elif main.high < 0:
-        verdict, prices = "worse", []
-    else:
-        verdict = "optimistic" if optimistic else "mixed" if prices else "better"
-    return Gain(
-        loss=metric.title,
-        before=main.before,
-        after=main.after,
-        low=main.low,
-        high=main.high,
-        rows=len(np.intersect1d(judges, metric.all_positions)),
-        optimistic=optimistic,
-        verdict=verdict,
-        scale=measures.scale_of(context, metric),
-        accuracy_before=None if accuracy is None else accuracy.before,
-        accuracy_after=None if accuracy is None else accuracy.after,
-        metrics=table.rename_axis("metric"),
-        remarks=(Remark.warning("metric", f"These got worse: {'; '.join(prices)}."),) if prices else (),
-    )
+# The control.
 
 
 def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric: Sliced, *, before: Change) -> Gain:
@@ -318,39 +263,10 @@ def _controlled(context: StudyContext, gain: Gain, folds: Sequence[Fold], metric
     data = context.model_inputs
     if not _same_columns((before + folds[0].before).corrections(data), folds[0].change.corrections(data)):
         return gain
-    rows, new = only(data.targets, folds[0].judges), runs_of(context, folds, seeds=1)
-    leads = []
-    for changes in zip(*(_random_twins(context, fold.change, before + fold.before) for fold in folds), strict=True):
-        random_folds = [replace(fold, change=change) for fold, change in zip(folds, changes, strict=True)]
-        leads.append(intervals.compare(metric, rows, runs_of(context, random_folds, seeds=1), new, _CONTROL_LEVEL))
-    control = gain.size - float(np.mean([lead.gain for lead in leads]))
-    gain = replace(gain, control=control)
-    if control < _ABOUT_AS_MUCH * gain.size and np.mean([lead.low for lead in leads]) > 0:
-        return gain
-    remark = Remark.warning(
-        "judge",
-        f"The same change to random rows with the same labels gains {figure(control, 2)}, against "
-        f"{figure(gain.size, 2)} for these, so it may only shift the balance of the labels.",
+    twins = zip(*(verdict.random_twins(context, fold.change, before + fold.before) for fold in folds), strict=True)
+    controls = (
+        runs_of(context, [replace(fold, change=twin) for fold, twin in zip(folds, changes, strict=True)], seeds=1)
+        for changes in twins
     )
-    return replace(gain, verdict="no better than random", remarks=(remark, *gain.remarks))
-
-
-def _random_twins(context: StudyContext, change: Change, before: Change) -> Iterator[Change]:
-    """What the change does beyond `before`, done to other training rows that have the same labels."""
-    data, random = context.model_inputs, np.random.default_rng(context.seed)
-    old, new = before.corrections(data), change.corrections(data)
-    rows = data.train_positions[old.kept[data.train_positions]]
-    strata = old.labels[rows]
-    if not len(data.classes):
-        # A number beyond all that are left alone, such as -999, has no like: its twin could only be itself.
-        others = strata[new.kept[rows] & (new.labels[rows] == strata)]
-        rows = rows[(others.min() <= strata) & (strata <= others.max())] if len(others) else rows
-        strata = np.ceil(pd.Series(old.labels[rows]).rank(pct=True).to_numpy() * _NUMBER_STRATA)
-    is_touched = (new.labels[rows] != old.labels[rows]) | ~new.kept[rows]
-    order = np.lexsort((~is_touched, strata))  # The changed rows lead each stratum, and come last among their twins.
-    rows, strata, is_touched = rows[order], strata[order], is_touched[order]
-    is_relabelled = new.labels[rows] != old.labels[rows]
-    for _ in range(_CONTROLS):
-        twins = rows[np.lexsort((random.random(len(rows)), is_touched, strata))]
-        relabelled = Relabel(twins[is_relabelled], new.labels[rows[is_relabelled]])
-        yield before + relabelled + Drop(twins[~new.kept[rows]])
+    judges = only(data.targets, folds[0].judges)
+    return verdict.against_controls(gain, metric, judges, runs_of(context, folds, seeds=1), controls)
