@@ -203,7 +203,7 @@ class Study:
         check_instances(model=model, preprocessor=preprocessor)
         check_paths(model=model, preprocessor=preprocessor, architecture=architecture, checkpoints=checkpoints)
         check_paths(train=train, test=test, display=display, images=images)
-        check_paths(probabilities=probabilities, embeddings=embeddings)
+        check_paths(probabilities=probabilities, embeddings=embeddings, votes=votes, verified=verified)
         roles = Roles(
             label=label,
             task=task,
@@ -780,7 +780,7 @@ class Study:
         To take over suggestions that you have not checked, give them to `export` or `corrected` instead.
 
         Example:
-            >>> study.decide({17: "cat", 40: "dog"}, drop=[52])
+            >>> study.decide({17: ">50K", 40: "<=50K"}, drop=[52])
 
         Args:
             labels: The right labels by row id, as a dict, a Series or a file with the columns `row` and `label`. A

@@ -115,7 +115,15 @@ def test_a_verdict_that_is_kept_serves_only_its_own_scorer_and_positive_class():
     assert figures == [100] * 4  # A proposal's verdict is on all 200.
 
 
-def test_the_card_what_if_the_report_and_check_give_one_verdict(tmp_path):
+def test_a_gain_that_costs_another_metric_is_mixed():
+    train, test = planted.tables()
+    missed = train.index[(train["source"] == "C") & (train["y"] == 1)]
+    study = planted.study(train.assign(y=train["y"].mask(train.index.isin(missed), 0)), test)
+    gain = study.what_if(relabel=train["y"][missed]).attrs["gain"]
+    assert gain.verdict == "mixed" and "precision from" in str(gain)
+
+
+def test_the_card_what_if_the_repair_the_report_and_check_give_one_verdict(tmp_path):
     train, test, group = planted.flipped()
     files = [tmp_path / "train.csv", tmp_path / "test.csv"]
     for table, file in zip((train, test), files, strict=True):
@@ -132,22 +140,13 @@ def test_the_card_what_if_the_report_and_check_give_one_verdict(tmp_path):
     _service.Review(opened).decide(group.tolist(), "drop")
     review = _service.Review(opened)
     assert WhatIfRequest(**review.arguments).run(opened.context).gain == card.gain
+    repair = study.repair(skip="labels", take="causes")
+    assert repair.log.index.tolist() == group.tolist() and str(repair.gain) == str(card.gain)
     study.report(tmp_path / "report.html", drop=group)
     report = (tmp_path / "report.html").read_text("utf-8")
     assert report.count(html.escape(str(card.gain))) == 2  # Under the card and under the changes.
 
-    words = [
-        "check",
-        str(files[0]),
-        "--test",
-        str(files[1]),
-        "--label",
-        "y",
-        "--ignore",
-        "source",
-        "--ignore",
-        "region",
-    ]
+    words = f"check {files[0]} --test {files[1]} --label y --ignore source --ignore region".split()
     checked = json.loads(
         CliRunner().invoke(app, [*words, "--json"], env={"DATABLAME_HOME": str(tmp_path / "other")}).stdout
     )
