@@ -141,7 +141,7 @@ def test_the_card_what_if_the_repair_the_report_and_check_give_one_verdict(tmp_p
     review = _service.Review(opened)
     assert WhatIfRequest(**review.arguments).run(opened.context).gain == card.gain
     repair = study.repair(skip="labels", take="causes")
-    assert repair.log.index.tolist() == group.tolist() and str(repair.gain) == str(card.gain)
+    assert repair.data.index.equals(train.index.drop(group)) and str(repair.gain) == str(card.gain)
     study.report(tmp_path / "report.html", drop=group)
     report = (tmp_path / "report.html").read_text("utf-8")
     assert report.count(html.escape(str(card.gain))) == 2  # Under the card and under the changes.
