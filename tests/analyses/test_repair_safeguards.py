@@ -73,3 +73,11 @@ def test_a_leak_whose_mending_would_leave_nothing_is_left_out(leak):
     repair = datablame.Study(fitted(train), train, test, label="y").repair()
     assert repair.steps.at["leaks", "state"] == "left out"
     assert repair.data.shape[1] == train.shape[1]
+
+
+def test_a_handful_of_rows_that_were_ranked_for_verified_rows_gain_only_optimistically():
+    train, test = (rows.assign(y=np.sin(99 * rows.c)) for rows in (TRUE.head(20), table(150, 2)))
+    study = datablame.Study(fitted(train), train, test, label="y", verified="test")
+    study.decide(drop=study.influence(joint=True).harmful(3).index)
+    assert study.what_if().attrs["gain"].verdict == "optimistic"
+    assert study.repair().gain.optimistic

@@ -1,6 +1,7 @@
 """The steps that a repair may take: the user's decisions, and what each finding proposes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -15,16 +16,19 @@ from datablame.analyses.diagnoses.labels import review
 from datablame.analyses.diagnoses.labels.review import Answers
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.overview import findings
+from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Dataset
+from datablame.errors import ModelError, OptionError, UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages
 from datablame.store.digest import digest
 
 DECISIONS = "decisions"
 _HANDFUL = 10
-"""The audit has seen every verified target, so none is left to judge what it guided. So few are let pass."""
+"""The audit has seen every verified target, so none is left to judge what it guided. So few are let pass,
+unless they seem to gain by themselves, as rows that a ranking picked do."""
 State = Literal["taken", "offered", "left out", "switched off"]
 
 
@@ -69,7 +73,8 @@ def gathered(context: StudyContext, measure: Measure) -> list[Step]:
     data, is_spared = context.raw_rows, _spared(context)
     found = list(in_stages(lambda kind: findings.find(context, kind, measure), list(DIAGNOSES), "Looking for faults"))
     unexplained = {finding.kind for finding in findings.Overview.of(found).findings if finding.proposals}
-    steps = [Step(DECISIONS, "Your decisions", _decided(context, [x for one in found for x in one.proposals]))]
+    decided = _decided(context, measure, [proposal for finding in found for proposal in finding.proposals])
+    steps = [Step(DECISIONS, "Your decisions", decided)]
     for finding in found:
         for number, proposal in enumerate(finding.proposals, 1):
             if finding.kind not in unexplained and not proposal.is_backed:
@@ -86,17 +91,26 @@ def gathered(context: StudyContext, measure: Measure) -> list[Step]:
     return sorted((step for step in steps if step.change.actions()), key=order)
 
 
-def _decided(context: StudyContext, proposals: Sequence[Proposal]) -> Proposal:
+def _decided(context: StudyContext, measure: Measure, proposals: Sequence[Proposal]) -> Proposal:
     """A label given by hand owes nothing to the targets. Drops and bulk decisions may follow a ranking for them."""
     data, decisions = context.raw_rows, context.definition.decisions
     decided = Proposal(from_decisions(context, decisions), "You decided this.", is_backed=True)
-    guided = sum(one.action == "drop" or (one.bulk and one.action == "relabel") for one in decisions)
-    if guided <= (_HANDFUL if context.definition.verified == "test" else 0) or not data.has_test:
+    guided = [one for one in decisions if one.action == "drop" or (one.bulk and one.action == "relabel")]
+    if not guided or not data.has_test:
+        return decided
+    is_handful = context.definition.verified == "test" and len(guided) <= _HANDFUL
+    if is_handful and not _seems_to_gain(context, from_decisions(context, guided), measure):
         return decided
     for proposal in proposals:  # A finding's own change keeps its judges.
         if digest(proposal.change.corrections(data)) == digest(decided.change.corrections(data)):
             return replace(decided, folds=proposal.folds)
     return replace(decided, folds=[Fold(decided.change, judge.unseen(context))])
+
+
+def _seems_to_gain(context: StudyContext, change: Change, measure: Measure) -> bool:
+    with suppress(ModelError, OptionError, UnavailableError):
+        return judge.judge(context, change, measures.judging_metric(context, measure)).verdict == "optimistic"
+    return False
 
 
 def net(change: Change, data: Dataset, is_spared: Array | None = None) -> Change:
