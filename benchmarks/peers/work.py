@@ -80,7 +80,7 @@ class Network:
 
 DENSE, CONVOLUTIONAL = Network(fashion.mlp), Network(fashion.convolutional)
 # Captum holds every target's gradient at every checkpoint, and a batch's besides. These sizes let that fit in 80 GB.
-_LARGE = {"rows": 10_240, "targets": 256, "epochs": 5, "checkpoints": 3, "captum_batch": 512, "kronfluence_batch": 512}
+_LARGE = {"rows": 5120, "targets": 256, "epochs": 5, "checkpoints": 3, "captum_batch": 512, "kronfluence_batch": 512}
 ON_GPU = {
     "dense": Network(fashion.wide_mlp, "cuda", **_LARGE),
     "resnet": Network(fashion.resnet18, "cuda", **_LARGE),
