@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from datablame.analyses.diagnoses.drift import _is_a_period
+from datablame.analyses.diagnoses.drift.finding import _is_a_period
 from datablame.analyses.overview import findings
 from tests import planted
 

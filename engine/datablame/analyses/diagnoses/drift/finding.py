@@ -6,29 +6,29 @@ alike and the labels alone move. Which side is then right, only the user can say
 
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import stats
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from datablame.analyses.changes import intervals, judge
 from datablame.analyses.changes.change import Drop, Reweight
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
-from datablame.analyses.columns import cells, reliance
-from datablame.analyses.columns import drift as column_drift
+from datablame.analyses.columns import reliance
 from datablame.analyses.diagnoses.causes import causes
+from datablame.analyses.diagnoses.drift.shifts import (
+    BY_CHANCE,
+    Shift,
+    label_shift,
+    moved_columns,
+    odds_of_test,
+    time_column,
+    time_ranks,
+)
 from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
-from datablame.data import splits
-from datablame.data.building.column_guesses import is_like_id
-from datablame.data.column_groups import in_natural_type
-from datablame.data.rows import Rows
 from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import ModelError, OptionError, UnavailableError, listing
 from datablame.metrics.protocol import sign
@@ -36,36 +36,13 @@ from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark, Remedy
-from datablame.wording import figure, share
 
-_BY_CHANCE = 0.001
-_LEAST_SHIFT = 0.15
-"""Of the labels' level, in their standard deviations. For a class of 20%, that is 6 points."""
 _TOLD_APART = 0.7
 """The ROC AUC from which test rows count as unlike the training rows."""
-_SAMPLE_ROWS = 4000
 _LEANS_ON = 0.1
 """A column's share of what all the columns are worth to the model."""
-_MOVED = 0.2
-"""The share of a column's cells that must differ."""
 _MOST_WEIGHT = 10.0
 _PERIODS = 4
-
-
-@dataclass(frozen=True)
-class _Shift:
-    """Of a class's share, or of the mean of numbers."""
-
-    subject: str
-    old: float
-    new: float
-    size: float
-    """In standard deviations of the labels."""
-    is_clear: bool
-    is_share: bool
-
-    def told(self, value: float) -> str:
-        return share(value) if self.is_share else figure(value)
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
@@ -73,8 +50,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     refuse_texts(data.target_type, "Finding drift")
     if not data.has_test:
         raise UnavailableError("Drift shows between training and test rows, and there are no test rows; give some.")
-    time, shift = _time_column(context), _label_shift(data.train, data.targets)
-    is_later = time is not None and _ranks(context, time)[0].max() <= _ranks(context, time)[1].min()
+    time, shift = time_column(context), label_shift(data.train, data.targets)
+    is_later = time is not None and time_ranks(context, time)[0].max() <= time_ranks(context, time)[1].min()
     blind_spot = "drift over time, with no time column" * (time is None)
     if data.holds_out and context.definition.roles.split is None and time is None:
         return Finding(
@@ -86,8 +63,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
             state="clear", summary=f"The labels' level differs only through the rows with {rule}.", badge="explained"
         )
 
-    are_apart = _test_odds(context)[0] >= _TOLD_APART
-    moved = _moved_columns(context, time) if are_apart else []
+    are_apart = odds_of_test(context)[0] >= _TOLD_APART
+    moved = moved_columns(context, time) if are_apart else []
     is_labelling = not are_apart and not (is_later and context.definition.roles.time is not None)
     if not shift.is_clear:
         moved = moved and _leaned_on(context, metric, moved)
@@ -124,94 +101,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     )
 
 
-# What moved.
-
-
-def _time_column(context: StudyContext) -> Hashable | None:
-    """The user's, or else a column of dates or a counter in which every test row comes after the training rows."""
-    data = context.raw_rows
-    if (named := context.definition.roles.time) is not None:
-        return named if named in data.targets.table else None
-    for name in data.train.table.columns[1:].intersection(data.targets.table.columns, sort=False):
-        sample = data.train.table[name].head(_SAMPLE_ROWS)
-        if name in data.media or not sample.map(pd.api.types.is_scalar).all():
-            continue
-        sample = in_natural_type(sample)
-        if sample.dtype.kind == "M" or (sample.dtype.kind in "iu" and sample.is_unique and not is_like_id(sample)):
-            in_train, in_test = _ranks(context, name)
-            if in_train.max() <= in_test.min() and in_train.min() < in_train.max():
-                return name  # type: ignore[no-any-return]
-    return None
-
-
-def _ranks(context: StudyContext, time: Hashable) -> list[Array]:
-    """Each training row's and each target's place in time, from 0 to 1."""
-    data = context.raw_rows
-    cells = in_natural_type(pd.concat([data.train.table[time], data.targets.table[time]], ignore_index=True))
-    return np.split(cells.rank(pct=True).fillna(0).to_numpy(float), [len(data.train)])
-
-
-def _label_shift(old: Rows, new: Rows) -> _Shift:
-    """Of the class that moved most, or of the positive one. The rows of a group count as one draw."""
-    target_type, classes = old.target_type, old.target_type.classes
-    columns = range(len(classes)) if target_type.positive is None else [target_type.positive]
-    values = [
-        rows.labels[:, None] == np.array(columns) if len(classes) else rows.labels[:, None] for rows in (old, new)
-    ]
-    means = [rows.shares @ labels for rows, labels in zip((old, new), values, strict=True)]
-    spreads = np.maximum(np.concatenate(values).std(axis=0), 1e-12)
-    errors = [
-        intervals.error_of_mean(labels[:, one] * 1.0, rows)[0]
-        for one in range(len(spreads))
-        for rows, labels in zip((old, new), values, strict=True)
-    ]
-    draws = [len(np.unique(splits.units(rows))) for rows in (old, new)]
-    error = np.maximum(np.hypot(errors[::2], errors[1::2]), spreads * np.sqrt(1 / draws[0] + 1 / draws[1]) / 2)
-    sizes = np.abs(means[1] - means[0]) / spreads
-    is_clear = (sizes > _LEAST_SHIFT) & (2 * stats.norm.sf(sizes * spreads / error) * len(sizes) < _BY_CHANCE)
-    most = int(np.argmax(sizes + is_clear * sizes.max()))
-    subject = "The mean label"
-    if len(classes):
-        name = listing([classes[columns[most]]])
-        subject = f"The share of positives ({name})" if len(classes) == 2 else f"The share of the class {name}"
-    return _Shift(subject, means[0][most], means[1][most], sizes[most], bool(is_clear[most]), len(classes) > 0)
-
-
-def _test_odds(context: StudyContext) -> tuple[float, Array]:
-    """How well a linear classifier tells test rows from training rows, and each training row's odds of being one."""
-
-    def compute() -> dict[str, Array | float]:
-        data, random = context.embedded_rows, np.random.default_rng(context.seed)
-        parts = [
-            rows.take(np.sort(random.permutation(len(rows))[:_SAMPLE_ROWS])) for rows in (data.train, data.targets)
-        ]
-        points = np.vstack([context.points.embed(rows) for rows in parts]).clip(-5, 5)
-        is_test = np.arange(len(points)) >= len(parts[0])
-        model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
-        folds = StratifiedKFold(2, shuffle=True, random_state=context.seed)
-        scores = cross_val_predict(model, points, is_test, cv=folds, method="decision_function")
-        is_clear = stats.mannwhitneyu(scores[is_test], scores[~is_test], alternative="greater").pvalue < _BY_CHANCE
-        if not is_clear:
-            return {"auc": 0.5, "odds": np.empty(0)}
-        odds = np.exp(
-            model.fit(points, is_test).decision_function(context.points.embed(data.train).clip(-5, 5)).clip(-9, 9)
-        )
-        return {"auc": roc_auc_score(is_test, scores), "odds": odds}
-
-    if min(len(context.raw_rows.targets), len(context.raw_rows.train)) < 2 * judge.LEAST_ROWS:
-        return 0.5, np.empty(0)
-    entry = context.cache.remember(("test odds", context.encoding_notes), compute)
-    return float(entry["auc"]), entry["odds"]
-
-
-def _moved_columns(context: StudyContext, time: Hashable | None) -> list[Hashable]:
-    """The features that clearly differ between training and test rows, the furthest first."""
-    with suppress(UnavailableError):  # The features are no columns.
-        table = cells.of_study(context)
-        drifts = {one.name: column_drift.between(one, table.train, table.targets) for one in table.features}
-        moved = {name: one.distance for name, one in drifts.items() if one.chance * len(drifts) < _BY_CHANCE}
-        return [name for name in sorted(moved, key=lambda name: -moved[name]) if moved[name] > _MOVED and name != time]
-    return []
+# What it explains, and what explains it.
 
 
 def _leaned_on(context: StudyContext, metric: Sliced, names: list[Hashable]) -> list[Hashable]:
@@ -221,12 +111,12 @@ def _leaned_on(context: StudyContext, metric: Sliced, names: list[Hashable]) -> 
     return names
 
 
-def _rule_behind(context: StudyContext, metric: Sliced, shift: _Shift) -> str | None:
+def _rule_behind(context: StudyContext, metric: Sliced, shift: Shift) -> str | None:
     """A cause without whose rows most of the shift is gone."""
     data = context.raw_rows
     for cause in _causes(context, metric):
         rest = data.train.take(np.flatnonzero(~data.train.ids.isin(cause.rows)))
-        if _label_shift(rest, data.targets).size < shift.size / 2 and not _is_a_period(context, cause):
+        if label_shift(rest, data.targets).size < shift.size / 2 and not _is_a_period(context, cause):
             return cause.rule
     return None
 
@@ -239,9 +129,9 @@ def _causes(context: StudyContext, metric: Sliced) -> list[causes.Cause]:
 
 def _is_a_period(context: StudyContext, cause: causes.Cause) -> bool:
     """Whether some span of time holds far more of its rows than of the other training rows, by Kuiper's statistic."""
-    if (time := _time_column(context)) is None:
+    if (time := time_column(context)) is None:
         return False
-    ranks, inside = _ranks(context, time)[0], context.raw_rows.train.ids.isin(cause.rows)
+    ranks, inside = time_ranks(context, time)[0], context.raw_rows.train.ids.isin(cause.rows)
     sides = (stats.ks_2samp(ranks[inside], ranks[~inside], side, "asymp") for side in ("less", "greater"))
     return bool(sum(one.statistic for one in sides) > 1 / _PERIODS + 1 / np.sqrt(inside.sum()))
 
@@ -273,11 +163,11 @@ def _over_time(context: StudyContext, metric: Sliced, time: Hashable | None) -> 
     """Where training and test rows are alike as wholes: the labels' level and the metric, early against late."""
     if time is None:
         return None
-    data, (in_train, in_test) = context.model_inputs, _ranks(context, time)
+    data, (in_train, in_test) = context.model_inputs, time_ranks(context, time)
     (early, late), (early_targets, late_targets) = (_ends(ranks) for ranks in (in_train, in_test))
     if min(map(len, (early, late, early_targets, late_targets))) < judge.LEAST_ROWS:
         return None
-    shift, scale = _label_shift(data.train.take(early), data.train.take(late)), measures.scale_of(context, metric)
+    shift, scale = label_shift(data.train.take(early), data.train.take(late)), measures.scale_of(context, metric)
     sentences, bars = [], []
     if shift.is_clear:
         old, new = shift.told(shift.old), shift.told(shift.new)
@@ -285,7 +175,7 @@ def _over_time(context: StudyContext, metric: Sliced, time: Hashable | None) -> 
         bars = [Bar("earliest", shift.old, old), Bar("latest", shift.new, new, is_bad=True)]
     gap, predictions = Sliced(metric.metric, late_targets, against=early_targets), context.predictions(data.targets)
     if gap.applies_to(data.targets, predictions):
-        difference, margin = intervals.of_figure(gap, data.targets, predictions, 1 - _BY_CHANCE)
+        difference, margin = intervals.of_figure(gap, data.targets, predictions, 1 - BY_CHANCE)
         if -sign(metric) * difference > margin:
             first = Sliced(metric.metric, early_targets).value(data.targets, predictions)
             old, new = scale.figures(first, first + difference)
@@ -312,14 +202,14 @@ def _ends(ranks: Array) -> tuple[Array, Array]:
 def _with_remedies(context: StudyContext, metric: Sliced, finding: Finding, time: Hashable | None) -> Finding:
     """With a sentence on each remedy that was tried. The best real gain is the cost."""
     tried: dict[str, Gain] = {}
+    if time is not None:
+        ranks = time_ranks(context, time)[0]
+        change = Drop.in_training(context.raw_rows, ranks < np.median(ranks))
+        if (gain := judge.tried(context, change, metric)) is not None:
+            tried["Training on the later half alone"] = gain
+            question = "Will the rows to come be like the latest ones?"
+            finding = replace(finding, proposals=[Proposal(change, finding.lead, gain, question=question)])
     if context.model.has(REFIT):
-        if time is not None:
-            with suppress(OptionError, ModelError):
-                ranks = _ranks(context, time)[0]
-                change = Drop.in_training(context.raw_rows, ranks < np.median(ranks))
-                tried["Training on the later half alone"] = gain = judge.propose(context, change, metric)
-                question = "Will the rows to come be like the latest ones?"
-                finding = replace(finding, proposals=[Proposal(change, finding.lead, gain, question=question)])
         with suppress(OptionError, ModelError):  # Not every model takes weights.
             folds = list(_reweighted(context))
             tried["Weighting the training rows to match"] = judge.cross_fitted(
@@ -334,7 +224,7 @@ def _with_remedies(context: StudyContext, metric: Sliced, finding: Finding, time
 
 def _reweighted(context: StudyContext) -> Iterator[Fold]:
     """Classes are weighted to their shares in the other half of the targets, and numbers by their rows' odds."""
-    data, odds = context.raw_rows, _test_odds(context)[1]
+    data, odds = context.raw_rows, odds_of_test(context)[1]
     for judges in (context.selection_targets, np.delete(np.arange(len(data.targets)), context.selection_targets)):
         if len(data.classes):
             counts = [
