@@ -2,7 +2,7 @@
 
 The scores' sum, corrected by its mean error on a random sample of answers, is unbiased whatever the mistakes are like
 (the difference estimator of survey sampling). Verified test rows bound the count from both sides. With neither, only
-the mistakes that are plain to see can be counted.
+the mistakes that are plain to see can be counted. A sample narrows those bounds, and leaves them only on clear evidence.
 """
 
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ _UNSEEN_MISTAKES = 2.3
 _TRUST_IN_SCORES = 0.3
 """The scores have also learned from the answers outside the sample, so by their share the correction is cut by up to
 this much. On real mistakes that lowers the count's error by as much as it narrows the range."""
+_OUT_OF_BOUNDS = 1.5
+"""The cost of a count beyond the bounds, in squared margins of error: odds of about 20 to 1 against it."""
 _WORTH_ASKING = 0.1
 """A review pays while the next answers each have this chance of overturning a suggestion."""
 
@@ -54,7 +56,9 @@ def of(labels: TrueLabels, sample: Array, *, verified_targets: bool) -> Count:
         low, high = np.clip([np.floor(low), np.ceil(high)], found, found + len(rest))
         return round(np.clip(estimate, low, high)), int(low), int(high)
 
-    plain, expected = float(rest[rest > _PLAIN_SCORE].sum()), found + float(rest.sum())
+    # A mistake that was plain before the review stays so, with the score that the answers leave it.
+    before = 1 - labels.assessment.chances[np.arange(row_count), labels.given][~labels.is_known]
+    plain, expected = float(rest[np.maximum(rest, before) > _PLAIN_SCORE].sum()), found + float(rest.sum())
     low = found + plain - 2 * np.sqrt(plain) - _PLAIN_BY_CHANCE * len(rest)
     # Labels that the features can predict are taken to be no worse than guesses.
     worst = 1 - 1 / labels.chances.shape[1] if labels.assessment.is_assessed.any() else 1
@@ -69,15 +73,27 @@ def of(labels: TrueLabels, sample: Array, *, verified_targets: bool) -> Count:
     variance = max(errors.var(ddof=1), np.mean(rest * (1 - rest)), _UNSEEN_MISTAKES / size)
     weight = 1 - _TRUST_IN_SCORES * (1 - size / labels.answers.is_answered.sum())
     margin = stats.t.ppf(0.975, size - 1) * np.sqrt(weight * variance * len(rest) * (len(rest) / size + 1))
-    estimate = np.clip(expected + weight * len(rest) * errors.mean(), found, found + len(rest))
-    measured = count(estimate, max(estimate - margin, min(low, estimate)), estimate + margin)
-    if measured[2] - measured[1] > best.high - best.low and best.low <= estimate <= best.high:
+    correction, counts = weight * len(rest) * errors.mean(), np.arange(found, found + len(rest) + 1)
+    is_beyond = (counts < best.low) | (counts > best.high)
+
+    def interval(margin: float) -> tuple[int, int]:
+        """The counts that a likelihood-ratio test leaves, given both the sample and the bounds."""
+        misfit = np.square((counts - np.clip(expected + correction, *counts[[0, -1]])) / margin)
+        misfit += _OUT_OF_BOUNDS * is_beyond
+        plausible = counts[misfit <= misfit.min() + 1]
+        return int(plausible[0]), int(plausible[-1])
+
+    low, high = interval(margin)
+    if (low, high) == (best.low, best.high):
         return best
     left = max(len(rest) - CHECKS, 0)
     shrinkage = np.sqrt(left * (left / (size + CHECKS) + 1) / (len(rest) * (len(rest) / size + 1)))
+    after_checks = round(np.ptp(interval(shrinkage * margin)) / 2) if left else 0
     doubts = np.sort(1 - labels.chances[~labels.is_known].max(axis=1))[-20:]
     pays = doubts.mean() >= _WORTH_ASKING or size < CHECKS
-    return Count(*measured, "sample", size, round(shrinkage * (measured[2] - measured[1]) / 2), bool(pays))
+    # A sample too small to narrow the bounds much moves the best guess as little.
+    estimate = expected + correction / (1 + (2 * margin / max(best.high - best.low, 1)) ** 2)
+    return Count(*count(estimate, low, high), "sample", size, after_checks, bool(pays))
 
 
 def summary(count: Count, *, rows: int, flagged: int, can_judge: bool) -> str:
