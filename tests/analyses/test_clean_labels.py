@@ -82,6 +82,14 @@ def test_numbers_that_are_mostly_zero_are_not_condemned_for_being_above_it():
     )
 
 
+def test_a_rush_hour_that_every_predictor_misses_is_not_condemned():
+    random = np.random.default_rng(0)
+    hour, is_workday = random.integers(24, size=1000), random.random(1000) < 0.7
+    riders = 100 + 300 * (np.isin(hour, (8, 17)) & is_workday) + random.normal(0, 20, 1000)
+    x = np.c_[hour, is_workday, random.normal(size=(1000, 8))]
+    assert Study(None, (x, riders)).label_issues()["flagged"].sum() <= 5
+
+
 def test_a_small_class_that_the_features_miss_is_spared_while_mistakes_in_the_others_are_flagged():
     x, truth = shifted_classes([150, 150], 6, seed=0)
     labels = truth.copy()

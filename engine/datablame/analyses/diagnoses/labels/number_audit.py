@@ -1,7 +1,7 @@
 """The audit of numeric labels.
 
 Residuals from the blended predictions are taken as a mixture. Right labels give Student's t, on a scale that follows
-the row's neighbours. Wrong ones give a Cauchy distribution as wide as the labels themselves. The rows are predicted
+similar rows. Wrong ones give a Cauchy distribution as wide as the labels themselves. The rows are predicted
 again with the suspects weighted down, so that one gross error does not cast suspicion on the rows around it.
 Predictions that explain little of the labels condemn none of them.
 """
@@ -16,8 +16,9 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
 from datablame.analyses.diagnoses.labels.assessment import NO_EVIDENCE_FACTOR, VERIFIED_PRIOR, Assessment, in_words
-from datablame.analyses.diagnoses.labels.predictors import blending, neighbours
-from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble
+from datablame.analyses.diagnoses.labels.predictors import blending
+from datablame.analyses.diagnoses.labels.predictors.ensemble import FOREST, Ensemble
+from datablame.analyses.diagnoses.labels.predictors.sample import Predictor
 from datablame.analyses.diagnoses.labels.votes import Votes
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
@@ -42,9 +43,9 @@ class NumberAudit:
         return np.asarray(labels != self._labels, np.intp)
 
     def run(self, ensemble: Ensemble, model_outputs: Array | None, votes: Votes) -> Assessment:
-        values, count = np.pad(self._values, (0, len(ensemble.features) - len(self._values))), len(self._values)
+        values = np.pad(self._values, (0, len(ensemble.features) - len(self._values)))
         clipped = np.clip(values, -6, 6)
-        is_varied = np.pad(_is_varied(self._values), (0, len(values) - count))
+        is_varied = _is_varied(self._values)
         predictors = ensemble.prepare(DecisionTreeRegressor(max_features=0.4), split_labels=clipped)
         own = [] if model_outputs is None else [np.clip(self._scale.transform(model_outputs), -20, 20)]
 
@@ -53,7 +54,7 @@ class NumberAudit:
             predictions = ensemble.predict(predictors, train_labels, weights) + own
             predicted = _blend(predictions, train_labels, weights)
             residuals = values - predicted
-            typical = _typical_errors(residuals, ensemble.neighbours, weights=weights, is_varied=is_varied, count=count)
+            typical = _typical_errors(residuals, ensemble, predictors[FOREST], weights, is_varied)
             for prediction in own:  # A label that the user's model predicts without having seen it is no outlier.
                 residuals = np.minimum(np.abs(residuals), np.abs(values - prediction[:, 0]))
             score = self._outlier_chances(residuals, predicted, typical, ensemble.is_train)
@@ -167,14 +168,18 @@ def _blend(predictions: list[Array], labels: Array, weights: Array) -> Array:
     return np.asarray(mean[0] + shares @ np.stack(centred)[..., 0])
 
 
-def _typical_errors(residuals: Array, nearest: Array, *, weights: Array, is_varied: Array, count: int) -> Array:
-    """The size of a right label's residual around each row, (rows,). Only the first `count` rows have labels."""
-    errors = np.abs(residuals)
+def _typical_errors(residuals: Array, ensemble: Ensemble, forest: Predictor, weights: Array, is_varied: Array) -> Array:
+    """The size of a right label's residual around each row, (rows,). `is_varied` covers the rows that have labels.
+
+    The forest's leaves say which rows are around: they follow the few columns that matter, and so gather the rows
+    that are all predicted badly, such as a rush hour's. Nearest neighbours follow every column alike.
+    """
+    errors, count = np.abs(residuals), len(is_varied)
     # Rows at a shared value are often predicted exactly, so the other rows' errors set a lower limit.
-    lower_limit = max(2 * np.quantile(errors[is_varied], 0.25), 1e-3)
+    lower_limit = max(2 * np.quantile(errors[:count][is_varied], 0.25), 1e-3)
     overall = float(max(1.3 * np.median(errors[:count]), 0.5 * np.minimum(errors[:count], 3).mean(), lower_limit))
     capped = np.minimum(errors, 6 * overall)
-    nearby = neighbours.mean_label(nearest, neighbours.MAX_NEIGHBOURS)(capped[:, None], weights)[:, 0]
+    nearby = ensemble.predict([forest], capped[:, None], weights)[0][:, 0]
     return np.asarray(overall * (0.3 + 0.7 * nearby / (np.average(capped, weights=weights) or 1)))
 
 

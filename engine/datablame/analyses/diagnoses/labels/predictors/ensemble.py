@@ -12,6 +12,9 @@ from datablame.analyses.diagnoses.labels.predictors.sample import Predictor, Sam
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
 
+FOREST = 3
+"""The forest's place among the predictors."""
+
 
 def expected_seconds(row_count: int) -> float:
     return 0.3 + 4e-4 * min(row_count, 15_000) + 1e-5 * row_count
