@@ -77,6 +77,19 @@ def test_recorded_facts_may_be_surprising_but_are_never_wrong():
     assert not issues["flagged"].any() and (issues["suggested"] == y).all()
 
 
+def test_new_labels_decided_earlier_are_set_aside_once_all_labels_are_facts():
+    earlier, study = (Study(None, GIVEN[:80], TRUE_TEST, label="y", verified=one) for one in (None, "all"))
+    new = TRUE["y"][:80][WRONG[:80]]
+    earlier.decide(new)
+    with pytest.raises(OptionError, match="kept or dropped"):
+        study.decide(new)
+    study._context = study._context.reviewed(earlier._context.definition.decisions)
+    issues, repair = study.label_issues(), study.repair()
+    assert issues.attrs["estimated_range"] == (0, 0) and (issues["suggested"] == issues["label"]).all()
+    assert "relabel" not in set(repair.log["action"]) and len(study.decisions()) == len(new)
+    assert all(any("not used" in one for one in warnings) for warnings in (issues.attrs["warnings"], repair.warnings))
+
+
 def test_verified_numbers_reveal_a_shared_shift():
     x = np.random.default_rng(0).normal(size=(500, 2))
     true, shifted = x[:, 0] + np.random.default_rng(1).normal(0, 0.1, 500), x[:300, 1] > 0.8
@@ -114,6 +127,18 @@ def test_the_range_holds_the_count_even_where_the_features_say_nothing_of_the_mi
         held.append(holds(issues, wrong.sum()))
         assert np.ptp(issues.attrs["estimated_range"]) < 100
     assert sum(held) >= 17
+
+
+def test_a_few_answers_with_a_slip_among_them_do_not_undo_the_plain_mistakes():
+    true = TRUE.assign(a=TRUE["a"] + np.sign(TRUE["a"]))
+    given = true.assign(y=true["y"].mask(true.index % 5 == 0, true["y"].map({"cat": "dog", "dog": "cat"})))
+    study = Study(None, given, TRUE_TEST, label="y")
+    before = study.label_issues().attrs["estimated_range"]
+    study.decide(given["y"][study.to_review(1, order="likeliest")])
+    for _ in range(4):
+        study.decide(true["y"][study.to_review(3, order="random")])
+        low, high = study.label_issues().attrs["estimated_range"]
+        assert 0.7 * before[0] < low <= 80 <= high <= before[1] + 2
 
 
 def test_answering_only_the_wrong_rows_makes_no_sample():

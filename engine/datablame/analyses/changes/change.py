@@ -15,6 +15,7 @@ from datablame.data.column_roles import column_names
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import OptionError, listing
 from datablame.numerics.arrays import Array
+from datablame.remarks import Remark
 from datablame.store.decisions import Decision
 
 NewLabels: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
@@ -269,7 +270,16 @@ def to_arguments(data: Dataset, change: Change) -> dict[str, Any]:
 
 
 def from_decisions(context: StudyContext, decisions: Sequence[Decision]) -> Change:
-    return from_arguments(context, **as_arguments(decisions_table(context.raw_rows, decisions)))
+    """Labels that are verified as recorded facts stay, whatever was decided before they were."""
+    standing = [one for one in decisions if one.action != "relabel" or context.definition.verified != "all"]
+    return from_arguments(context, **as_arguments(decisions_table(context.raw_rows, standing)))
+
+
+def set_aside(context: StudyContext, decisions: Sequence[Decision]) -> list[Remark]:
+    """A warning, if `from_decisions` leaves any of these out."""
+    count = sum(one.action == "relabel" for one in decisions)
+    words = f"New labels from an earlier review ({count:,}) stay saved, but are not used while all labels are verified."
+    return [Remark.warning("label", words)] if count and context.definition.verified == "all" else []
 
 
 def decisions_table(data: Dataset, decisions: Iterable[Decision]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 The scores' sum, corrected by its mean error on a random sample of answers, is unbiased whatever the mistakes are like
 (the difference estimator of survey sampling). Verified test rows bound the count from both sides. With neither, only
-the mistakes that are plain to see can be counted. A sample narrows those bounds, and leaves them only on clear evidence.
+the mistakes that are plain to see can be counted. A sample narrows those bounds, unless it clearly contradicts them.
 """
 
 from dataclasses import dataclass

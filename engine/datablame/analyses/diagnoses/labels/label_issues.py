@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from datablame.analyses.changes import change
 from datablame.analyses.diagnoses.labels import audit, count, harm, review, true_labels, votes
 from datablame.analyses.diagnoses.labels.assessment import in_words
 from datablame.analyses.diagnoses.labels.count import Count
@@ -78,6 +79,7 @@ def issues(context: StudyContext, measure: Measure = None, history: History | No
         columns["surprise"] = 1 - result.unaided.chances[np.arange(len(rows)), labels.given]
 
     remarks, is_typical = _remarks(context, result, labels), True
+    remarks += change.set_aside(context, (history or review.history_of(context)).decisions)
     if verified == "test" and not (is_typical := _targets_are_typical(context, result)):
         words = "The verified rows are not like the training rows, so they may condemn labels that are right."
         remarks.append(Remark.warning("label", words))
@@ -85,7 +87,7 @@ def issues(context: StudyContext, measure: Measure = None, history: History | No
     counted = count.of(labels, sample, verified_targets=verified == "test" and is_typical)
     can_judge = bool(labels.assessment.is_assessed.any() or is_flagged.any() or counted.basis in ("sample", "known"))
     summary = count.summary(counted, rows=len(rows), flagged=int(is_flagged.sum()), can_judge=can_judge)
-    if verified == "all" and not is_flagged.any():
+    if verified == "all":
         summary = f"All {len(rows):,} labels are verified, so none is called wrong, however surprising."
     if not can_judge:
         remarks.append(Remark.warning("label", summary))

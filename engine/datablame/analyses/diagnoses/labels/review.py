@@ -91,6 +91,8 @@ def answered(context: StudyContext, labels: object, drop: Ids) -> History:
     if len(both := np.intersect1d(checked, dropped)):
         raise OptionError(f"Row {listing(data.labelled.ids[both], 3)} is both dropped and labelled; choose one.")
     batch = decisions_for(data, checked.tolist(), "relabel", list(by_id.values()))
+    if context.definition.verified == "all" and any(one.action == "relabel" for one in batch):
+        raise OptionError("All labels are verified as recorded facts, so a row can only be kept or dropped.")
     return extended(data, history_of(context), batch + decisions_for(data, dropped.tolist(), "drop"))
 
 

@@ -86,7 +86,8 @@ def estimate(context: StudyContext, targets: Array | None = None, history: Histo
     """
     result, data = audit.run(context), context.raw_rows
     assessment = result.assessment if targets is None else result.verified_by(np.asarray(targets, np.intp))
-    answers = Answers.of(data, history or review.history_of(context))
+    are_facts = context.definition.verified == "all"  # No answer then has anything to teach or to correct.
+    answers = Answers.of(data, History() if are_facts else history or review.history_of(context))
     given, truth = map(result.of_type.as_classes, (data.labelled.labels, answers.labels))
     chances, design = assessment.chances[: len(given)].copy(), None
     answered = np.flatnonzero(answers.is_answered)

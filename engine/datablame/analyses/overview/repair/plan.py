@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses.changes import column_edits, refits
-from datablame.analyses.changes.change import Change, Combined, in_words
+from datablame.analyses.changes.change import Change, Combined, in_words, set_aside
 from datablame.analyses.changes.column_edits import ColumnEdits
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.diagnoses.labels import label_issues, relabelling, review, true_labels
@@ -79,6 +79,7 @@ def repair(context: StudyContext, measure: Measure = None, *, skip: StepNames = 
     by_answers = trial.on_answers(context, metric, taken(steps))
     judged, measured = by_answers or (judged, taken(steps))
     gain, simpler, remarks = None, pd.DataFrame(columns=baselines.COLUMNS), [*columns.remarks]
+    remarks += set_aside(context, context.definition.decisions)
     if judged is not None:
         gains, gain = judged.measured(measured)
         by_name = {step.name: one for step, one in zip(measured, gains, strict=True)}
