@@ -84,10 +84,18 @@ def test_numbers_that_are_mostly_zero_are_not_condemned_for_being_above_it():
 
 def test_a_rush_hour_that_every_predictor_misses_is_not_condemned():
     random = np.random.default_rng(0)
-    hour, is_workday = random.integers(24, size=1000), random.random(1000) < 0.7
-    riders = 100 + 300 * (np.isin(hour, (8, 17)) & is_workday) + random.normal(0, 20, 1000)
-    x = np.c_[hour, is_workday, random.normal(size=(1000, 8))]
-    assert Study(None, (x, riders)).label_issues()["flagged"].sum() <= 5
+    hour, is_workday = random.integers(24, size=500), random.random(500) < 0.7
+    riders = 10 * hour + (200 + 300 * np.isin(hour, (8, 17))) * is_workday + random.normal(0, 20, 500)
+    x = np.c_[hour, is_workday, random.normal(size=(500, 8))]
+    assert Study(None, (x, riders)).label_issues()["flagged"].sum() <= 2
+
+
+def test_rounded_measurements_are_not_excused_as_counts():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 2))
+    y = np.exp(3 + 0.5 * x[:, 0] + random.normal(0, 0.02, 200)).round()
+    y[:3] *= 2
+    assert np.flatnonzero(Study(None, (x, y), task="regression").label_issues()["flagged"]).tolist() == [0, 1, 2]
 
 
 def test_a_small_class_that_the_features_miss_is_spared_while_mistakes_in_the_others_are_flagged():

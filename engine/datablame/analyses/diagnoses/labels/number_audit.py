@@ -107,7 +107,9 @@ class NumberAudit:
             step, labels = 10.0**-self._decimals, np.pad(self._labels, (0, len(typical) - len(self._labels)))
             smaller = np.maximum(np.minimum(labels, self._scale.inverse_transform(predicted)), step)
             by_chance = self._scale.transform(smaller + np.sqrt(smaller * step)) - self._scale.transform(smaller)
-            typical = np.maximum(typical, by_chance)
+            # Rounded measurements, such as whole kilograms, vary less than counts do, and get only that allowance.
+            dispersion = np.sqrt(np.minimum(np.square(residuals / by_chance), 9)[is_train].mean())
+            typical = np.maximum(typical, min(dispersion, 1) * by_chance)
         if_wrong = stats.cauchy.logpdf(residuals, scale=np.maximum(1, 4 * typical))
         if_right = stats.t.logpdf(residuals, 7, scale=typical)
         wrong_share = 0.05
