@@ -129,16 +129,18 @@ def test_the_range_holds_the_count_even_where_the_features_say_nothing_of_the_mi
     assert sum(held) >= 17
 
 
-def test_a_few_answers_with_a_slip_among_them_do_not_undo_the_plain_mistakes():
-    true = TRUE.assign(a=TRUE["a"] + np.sign(TRUE["a"]))
-    given = true.assign(y=true["y"].mask(true.index % 5 == 0, true["y"].map({"cat": "dog", "dog": "cat"})))
+def test_random_flips_across_a_sharp_border_are_plain_and_a_few_careless_answers_do_not_undo_that():
+    is_flipped = TRUE.index % 5 == 0
+    given = TRUE.assign(y=TRUE["y"].mask(is_flipped, TRUE["y"].map({"cat": "dog", "dog": "cat"})))
     study = Study(None, given, TRUE_TEST, label="y")
-    before = study.label_issues().attrs["estimated_range"]
-    study.decide(given["y"][study.to_review(1, order="likeliest")])
+    issues = study.label_issues()
+    least, most = issues.attrs["estimated_range"]
+    assert f1(issues["flagged"], is_flipped) > 0.9 and least > 40
+    study.decide(given["y"][study.to_review(3, order="likeliest")])
     for _ in range(4):
-        study.decide(true["y"][study.to_review(3, order="random")])
+        study.decide(TRUE["y"][study.to_review(3, order="random")])
         low, high = study.label_issues().attrs["estimated_range"]
-        assert 0.7 * before[0] < low <= 80 <= high <= before[1] + 2
+        assert 0.6 * least < low <= is_flipped.sum() <= high <= most
 
 
 def test_answering_only_the_wrong_rows_makes_no_sample():

@@ -7,7 +7,7 @@ well the labels are explained with mistakes and without any.
 import warnings
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, optimize, special
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
@@ -34,6 +34,9 @@ def from_features(
     Mistakes lie deep inside another class, and overlap lies between two. So in one account each class's predictions
     are one Gaussian, and in the other the labels follow a logistic curve in predictions of any shape. That curve fits
     classes with a gap between them just as well as mistakes do, so it is charged for the gap.
+
+    Classes that meet at a sharp border are no Gaussians. There, labels that stay as often wrong however far they lie
+    from the border, on all sides of it, are evidence by themselves.
     """
     # A flexible predictor is flat inside a class, which makes overlap look like mistakes.
     prediction = _smoothest_accurate(predictions, labels)
@@ -45,8 +48,10 @@ def from_features(
         _gaussian_log_likelihood(points, memberships=m, one_hot=one_hot) for m in (posterior, one_hot)
     )
     over_gaussians = with_mistakes - without
-    over_curve = log_likelihood - _logistic_log_likelihood(prediction, labels) if len(np.unique(labels)) > 1 else 0
-    log_ratio = min(over_gaussians, max(over_curve - _CURVE_ALLOWANCE, over_gaussians - _GAP_COST * suspects))
+    curve = _logistic_log_likelihood(prediction, labels) if len(np.unique(labels)) > 1 else log_likelihood
+    log_ratio = max(log_likelihood - curve - _CURVE_ALLOWANCE, over_gaussians - _GAP_COST * suspects)
+    with_slips, without = (_slipping_log_likelihood(prediction, one_hot, most=most) for most in (0.9, 0))
+    log_ratio = max(min(over_gaussians, log_ratio), with_slips - max(curve, without) - _CURVE_ALLOWANCE)
     return log_ratio + _PRIOR_LOG_ODDS - _PRIOR_SLOPE * suspects / len(labels)
 
 
@@ -103,6 +108,23 @@ def _logistic_log_likelihood(prediction: Array, labels: Array) -> float:
     with warnings.catch_warnings(action="ignore"):
         curve = LogisticRegression(C=10, max_iter=300).fit(prediction, labels)
     return -float(log_loss(labels, curve.predict_proba(prediction), normalize=False))
+
+
+def _slipping_log_likelihood(prediction: Array, one_hot: Array, *, most: float) -> float:
+    """Of the labels, if they follow a softmax of the prediction, but for a random share of up to `most`."""
+    class_count = one_hot.shape[1]
+
+    def value_and_gradient(parameters: Array) -> tuple[float, Array]:
+        share, slope, intercepts = parameters[0], parameters[1], parameters[2:]
+        chances = special.softmax(slope * prediction + intercepts, axis=1)
+        own = (chances * one_hot).sum(axis=1)
+        likelihoods = (1 - share) * own + share / class_count + 1e-12
+        by_logit = ((1 - share) * own / likelihoods)[:, None] * (chances - one_hot)
+        by_share = ((own - 1 / class_count) / likelihoods).sum()
+        return -np.log(likelihoods).sum(), np.r_[by_share, (by_logit * prediction).sum(), by_logit.sum(axis=0)]
+
+    start, bounds = np.r_[most / 4, 2, np.zeros(class_count)], [(0, most), (0, 20), *[(-50, 50)] * class_count]
+    return -float(optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).fun)
 
 
 def _gaussian_log_likelihood(points: Array, *, memberships: Array, one_hot: Array) -> float:
