@@ -90,3 +90,8 @@ def test_easy_labels_are_no_leak():
     for frame in (iris, iris[:100], wine, penguins.assign(y=penguins["y"] == "Gentoo"), simulated):
         assert leaking(frame) == []
     assert leaking(wine.assign(code=wine["y"] * 7)) == ["code"]
+
+
+def test_classes_that_a_small_sample_parts_by_luck_are_no_leak():
+    table = load_iris(as_frame=True).frame.sample(frac=1, random_state=0)
+    assert not Study(None, table[:105], table[105:], label="target").duplicates(near=True).attrs["leaking_columns"]

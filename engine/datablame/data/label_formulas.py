@@ -81,6 +81,8 @@ def _of_classes(cells: Array, labels: Array) -> list[int]:
     rules: list[tuple[Any, list[int]]] = [(tree, list(ranked[:count])) for count in range(2, len(ranked) + 1)]
     plane, one_hot = LogisticRegression(C=1e6, max_iter=200), labels[:, None] == np.flatnonzero(counts)
     rules += [(plane, subset) for subset in _subsets(cells, one_hot.astype(float), _MOST_RULE_COLUMNS)]
+    if minority < _SURE_MINORITY / 2:  # Anything more flexible than a line can part so few rows by luck.
+        rules = [(rule, subset) for rule, subset in rules if rule is plane and len(subset) <= 2]
 
     def holds(rule: Any, subset: list[int]) -> bool:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

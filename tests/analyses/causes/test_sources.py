@@ -45,6 +45,7 @@ def test_three_rows_that_bend_the_model_are_named_and_no_group_is_blamed():
     assert overview.index[0] == "rows" and sorted(overview["rows"]["rows"]) == [5, 50, 300]
     assert overview["cost"]["rows"] == pytest.approx(errors[0] - errors[1]) and not overview["found"]["causes"]
     assert f"from {errors[1] ** 0.5:.3g} to {errors[0] ** 0.5:.3g}" in overview.attrs["summary"]
+    assert planted.study(train, test).repair().steps["state"]["rows"] == "taken"
 
 
 def test_a_sound_row_is_not_blamed_for_the_wild_one_beside_it():

@@ -72,6 +72,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         lead=lead,
         summary=f"{lead} {fact.replace(subject, 'It' if is_one else 'They', 1)}",
         explains=frozenset({"causes", "labels"}),
+        proposals=[Proposal(change, fact, gain, is_backed=True)],  # Their distances owe nothing to the targets.
     )
 
 
