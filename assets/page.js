@@ -12,6 +12,16 @@ if (!window.datablamePage) {
     true,
   );
 
+  // A menu keeps the focus after a choice, and would take the review's keys for a search.
+  const AFTER_CLOSING_MILLISECONDS = 100;
+  const leaveMenu = ({ type, key, target }) => {
+    const isChoice = type === "click" ? target.closest?.("[role=option]") : key === "Enter";
+    if (!isChoice || !document.querySelector(".deck")) return;
+    const blur = () => document.activeElement?.closest("[data-testid=stSelectbox]") && document.activeElement.blur();
+    setTimeout(blur, AFTER_CLOSING_MILLISECONDS);
+  };
+  for (const type of ["click", "keyup"]) document.addEventListener(type, leaveMenu, true);
+
   // A check's progress or answer appears under its button, and is brought into view for as long as it is growing.
   const GROWING_MILLISECONDS = 1500;
   document.addEventListener("animationstart", ({ animationName, target }) => {

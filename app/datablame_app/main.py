@@ -4,15 +4,8 @@ import streamlit as st
 
 import datablame
 from datablame_app import engine_import, resources, view_state
-from datablame_app.components.shared import sidebar, text
+from datablame_app.components.shared import metric_choice, sidebar, text
 from datablame_app.views.registry import PAGES, START, Page
-
-
-def show_pages() -> None:
-    """Streamlit's own list would empty the URL. Each of these links carries the whole view."""
-    with st.sidebar.container(key="pages", gap="xxsmall"):
-        for page in PAGES:
-            st.page_link(**view_state.link(page.name), icon=f":material/{page.icon}:", width="stretch")
 
 
 def show_jobs() -> None:
@@ -37,6 +30,8 @@ def show_frame(page: Page) -> None:
         study = view_state.open_study()
         sidebar.show_study(study)
         sidebar.show_link_warnings(study)
+        if not page.follows_gap:
+            metric_choice.decline_gap(study, "This page does")
 
 
 assets = resources.folder("assets")
@@ -48,7 +43,7 @@ scripts = [st.Page(page.script, title=page.title, default=page is START) for pag
 active_script = st.navigation(scripts, position="hidden")
 active_page = next(page for page in PAGES if page.title == active_script.title)
 view_state.read_url(active_page.name)
-show_pages()
+sidebar.show_pages()
 show_jobs()
 st.sidebar.html(f"<script>{(assets / 'page.js').read_text('utf-8')}</script>", unsafe_allow_javascript=True)
 try:

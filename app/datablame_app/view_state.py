@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from datablame import OptionError
@@ -46,6 +47,7 @@ class _BoundWidget:
 def read_url(page: str) -> None:
     """A request may have left the browser before the last change reached its URL. Only Back returns to such a view."""
     linked = View.from_query(page, st.query_params.to_dict())
+    st.session_state.pop("unamended view", None)
     context = get_script_run_ctx()
     is_back = context is not None and context.is_history_navigation
     if is_back or linked.page != current().page or linked not in _outdated_views():
@@ -59,15 +61,29 @@ def current() -> View:
 
 def update(choices: Choices | None = None, **fields: str | None) -> None:
     """Change the view, and the URL with it. That is one step for Back to undo."""
-    _outdated_views().append(current())
+    _outdated_views().extend([current(), *filter(None, [st.session_state.pop("unamended view", None)])])
     _set_view(current().changed(choices, **fields))
     st.query_params.from_dict(current().to_query())
+
+
+def amend(choices: Choices) -> None:
+    """Change the view for the rest of this drawing and its links, by what follows from the URL. Back skips it."""
+    st.session_state["unamended view"] = current()
+    _set_view(current().changed(choices))
 
 
 def link(page: str, choices: Choices | None = None, **fields: str | None) -> dict[str, Any]:
     """The keywords of `st.page_link` or `st.switch_page` that lead to this view on another page."""
     view = current().on(page).changed(choices, **fields)
     return {"page": registry.find(page).script, "query_params": view.to_query()}
+
+
+def page_links() -> dict[str, list[dict[str, Any]]]:
+    """By section, the keywords of `st.page_link` for each of its pages."""
+    return {
+        section: [link(page.name) | {"icon": f":material/{page.icon}:"} for page in pages]
+        for section, pages in registry.SECTIONS.items()
+    }
 
 
 def go_to(page: str, choices: Choices | None = None, **fields: str | None) -> NoReturn:
@@ -145,6 +161,12 @@ def cached(name: str, inputs: object, make: Callable[[], T]) -> T:
         entries[name] = (inputs, make())
     value: T = entries[name][1]
     return value
+
+
+def slots() -> dict[str, DeltaGenerator]:
+    """Places in the frame that a page may fill again, by name."""
+    places: dict[str, DeltaGenerator] = st.session_state.setdefault("slots", {})
+    return places
 
 
 def widget_value(key: str) -> Any:

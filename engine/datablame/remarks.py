@@ -22,6 +22,7 @@ Kind = Literal[
     "model",  # How the model was loaded or is run.
     "fit",  # Whether the model belongs to its rows, and how it is fitted again.
     "method",  # What an estimator chose, and how far its scores can be trusted.
+    "unfinished",  # That the work behind a result has not ended.
     "metric",  # What is measured.
     "judge",  # Which rows judge a change, and how far they can.
 ]

@@ -79,6 +79,8 @@ class Influence:
     _metric: object = None
     """What retraining would measure to check these scores. None for a prediction."""
     sides: tuple[str, str] = ("hurts", "helps")
+    _positive_harms: bool = False
+    """Whether the rows to drop are those with positive scores, as they are if they widen a gap."""
 
     @property
     def values(self) -> Values:
@@ -201,7 +203,7 @@ class Influence:
         """
         scores = self.ranking(target).to_numpy()
         positions = np.r_[highest_positive(scores, k), highest_positive(-scores, k)[::-1]]
-        return _bars(self, scores, positions, sides=self.sides, marked=mark)
+        return _bars(self, scores, positions, sides=self.sides, marked=mark, positive_harms=self._positive_harms)
 
     def _scores_by_target(self) -> Iterator[Values]:
         """Each target's scores, of shape (training rows,). Those that are not held are computed in batches."""

@@ -682,8 +682,11 @@ class Study:
         return ranking.self_influence(self._context, method, options=options)
 
     @shown("Measuring Cook's distance")
-    def cooks_distance(self) -> pd.DataFrame:
+    def cooks_distance(self, *, penalty: bool = True) -> pd.DataFrame:
         """Measure how far each training row moves the model's parameters. A network's are those of its last layer.
+
+        Args:
+            penalty: False gives the classical figures, of the same linear model fitted with no penalty.
 
         Returns:
             A DataFrame by training row id, with `cooks_distance`, `leverage` and the studentised `residual`.
@@ -693,7 +696,7 @@ class Study:
         Raises:
             UnavailableError: The model is a language model.
         """
-        found = cooks_distance(self._context)
+        found = cooks_distance(self._context, penalty=penalty)
         remarks = [*found.notes, *found.warnings]
         return self._documented(found.table, remarks, threshold=found.threshold, parameters=found.parameters)
 

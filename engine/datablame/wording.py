@@ -18,6 +18,11 @@ class Scale:
     is_share: bool = False
     rises_with_harm: bool = True
 
+    @property
+    def word(self) -> str:
+        """The title where a root of a mean would not fit, as for one row."""
+        return "error" if self.is_squared else self.title
+
     def shown(self, value: float) -> float:
         return float(max(value, 0) ** 0.5) if self.is_squared else value
 
@@ -49,13 +54,17 @@ class Scale:
         """Such as "9% more loss" or "0.02 in ROC AUC", for a badge."""
         harmed, unharmed = self.shown(harmed), self.shown(unharmed)
         if self.is_loss and 0 < harmed < 10 * unharmed:
-            return f"{share(harmed / unharmed - 1)} more {'error' if self.is_squared else 'loss'}"
+            return f"{share(harmed / unharmed - 1)} more {self.word}"
         difference = abs(harmed - unharmed)
         return f"{share(difference) if self.is_share else figure(difference, 2)} in {self.title}"
 
 
 def figure(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+
+
+def signed(value: float) -> str:
+    return "+" * bool(value >= 0) + figure(value)
 
 
 def share(value: float) -> str:

@@ -73,7 +73,9 @@ def test_a_press_that_arrives_twice_counts_once(birds):
     ]
     inbox = review_deck._Inbox()
     for sent in (presses[:3], presses[:3], presses):
-        review_deck._receive(birds, inbox, {"sender": "a tab", "presses": sent, "queue": "any", "on_show": None})
+        review_deck._receive(
+            birds, Review(birds), inbox, {"sender": "a tab", "presses": sent, "queue": "any", "on_show": None}
+        )
     assert Review(birds).decided["action"].to_dict() == {1: "drop", 4: "keep"}
 
 

@@ -7,7 +7,7 @@ import pytest
 import xgboost
 
 from datablame import OptionError, Study
-from datablame._service import Draft, OpenStudy, cache, job, list_studies, rename_study
+from datablame._service import Draft, OpenStudy, Review, cache, job, list_studies, rename_study
 from datablame.context import kept_studies
 from datablame.jobs.requests import MetricsRequest
 from tests import examples
@@ -91,6 +91,7 @@ def test_a_boosters_lost_hyperparameters_are_given_in_settings(model, file, type
         app.text_area[0].set_value(wrong)
         assert reason in app.button(key=f"{old} open").click().run().error[0].value
     app.text_area[0].set_value(typed)
+    app.checkbox(key=f"{old} copy").check()
     app.button(key=f"{old} open").click().run()
 
     before, after = (Study.open(kept_studies.path_of(one.id), trust=True) for one in list_studies()[::-1])
@@ -160,6 +161,58 @@ def test_the_order_of_the_classes_is_set_in_settings(tmp_path, monkeypatch):
     old = Draft.from_files("B", tmp_path / "train.csv", label="y", model=tmp_path / "m.json").keep()
     app = visit("data", study=old)
     app.multiselect(key=f"{old} classes y").set_value(["fraud", "legit"])
+    app.checkbox(key=f"{old} copy").check()
     app.button(key=f"{old} open").click().run()
     orders = [OpenStudy.load(one.id).data.classes.tolist() for one in list_studies()[::-1]]
     assert orders == [["legit", "fraud"], ["fraud", "legit"]]
+
+
+def test_applying_settings_keeps_one_study_with_its_name_its_review_and_its_links(monkeypatch):
+    monkeypatch.setattr(job.Job, "result", lambda self: self.request.run(self._study.context))
+    first = keep()
+    rename_study(first, "Birds")
+    for row in (3, 4):
+        Review(OpenStudy.load(first)).decide([row], "drop")
+
+    def apply(label, value):
+        app = visit("data", study=first)
+        next(field for field in (*app.multiselect, *app.selectbox) if field.label == label).set_value(value)
+        next(button for button in app.run().button if button.label == "Apply").click().run()
+
+    for ignored in (["island"], ["sex"], []):
+        apply("Ignore", ignored)
+        study = OpenStudy.load(first)
+        assert (names(), list(study.definition.roles.ignore)) == (["Birds"], ignored)
+    Review(study).undo()
+    assert Review(study).positions.tolist() == [3]
+    apply("Label", "island")
+    assert sorted(names()) == ["Birds", "Birds (2)"]
+    assert Review(OpenStudy.load(first)).positions.tolist() == [3]
+
+
+def test_an_old_version_is_not_listed_and_goes_with_its_study(home, tmp_path):
+    study = OpenStudy.load(keep())
+    study.definition.train.frame[:200].to_csv(tmp_path / "old.csv", index=False)
+    old = Draft.as_old_version(study.definition, tmp_path / "old.csv").keep(version_of=study.id)
+    assert (names(), study.old_versions) == (["Penguins"], {old: "old.csv"})
+    OpenStudy.supersede(study.id, successor := keep("island"))
+    assert OpenStudy.load(successor).old_versions == {old: "old.csv"}
+    OpenStudy.delete(successor)
+    assert not list((home / "studies").glob("*.datablame"))
+
+
+def test_a_stale_tab_replaces_no_decision_that_it_has_not_seen_and_a_repeat_is_one_step():
+    study = OpenStudy.load(keep())
+    one, other = Review.new_reviewer(study), Review.new_reviewer(study)
+    fresh, stale = Review(study, one), Review(study, other)
+    for _ in range(2):
+        fresh.decide([0], "relabel", ["Gentoo"])
+    with pytest.raises(OptionError, match="Another tab has decided row 0"):
+        stale.decide([0, 1], "drop")
+    assert Review(study).decided["action"].tolist() == ["relabel"]
+    fresh.undo()
+    assert Review(study).decided.empty
+    fresh.decide([0], "keep")
+    fresh.decide([0], "relabel", ["Gentoo"])
+    Review(study, other).decide([0], "drop")
+    assert Review(study).decided["action"].tolist() == ["drop"]

@@ -63,7 +63,7 @@ def test_each_page_leads_with_its_finding(sample):
     for page, step, expected in (
         ("data", "", "always giving"),
         ("explain", "one", "helps most"),
-        ("explain", "slice", "have a mean"),
+        ("explain", "slice", "have a mean loss" if sample == "tumours" else "The error (RMSE) of these"),
         ("explain", "gap", "narrows the gap most"),
         ("memorization", "", "half of all self-influence"),
         ("cooks", "", "moves the model most"),

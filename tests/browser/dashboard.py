@@ -91,7 +91,7 @@ class Dashboard:
         expect(self.page.get_by_test_id("stException")).to_have_count(0)
 
     def link(self, title):
-        return self.page.get_by_test_id("stSidebar").get_by_text(title, exact=True).first
+        return self.page.get_by_test_id("stSidebar").get_by_role("link").get_by_text(title, exact=True).first
 
     def visit(self, title):
         self.link(title).click()

@@ -92,7 +92,9 @@ def test_a_ranking_shows_while_it_runs_and_can_be_stopped_and_resumed(app, tmp_p
         app.page.get_by_role("button", name="Start").click()
     expect(app.page.get_by_text("This rests on")).to_be_visible()
     app.press("Stop")
-    assert np.isfinite(app.download("ranking")["score"]).all()
+    ranking = app.download("ranking")
+    assert np.isfinite(ranking["score"]).all()
+    assert "was stopped" in ranking["unfinished"].iloc[0]
     app.page.get_by_role("button", name="Resume").click()
     app.page.locator("[class*=st-key-job-]").get_by_role("button", name="Stop").wait_for()
     app.press("Stop")

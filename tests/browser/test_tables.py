@@ -108,7 +108,7 @@ def test_a_job_survives_a_reload_can_be_cancelled_and_ends_with_its_server(app, 
     assert processes.survivors(workers) == []
     server.start()
     app.page.reload()
-    expect(job).to_contain_text("stopped unexpectedly")
+    expect(job).to_contain_text("was restarted")
 
 
 @pytest.mark.slow

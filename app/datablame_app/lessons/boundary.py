@@ -21,7 +21,8 @@ def show() -> None:
     del titles["gradient-index"]  # It needs a PyTorch network.
     with toolbar:
         method = url_choice.one_of("Estimator", titles, name="boundary.method", format_func=titles.get, width=260)
-    moons = shared_moons(trees=method == "boostin")
+    needs_trees = method in ("boostin", "leaf-kernel")
+    moons = shared_moons(trees=needs_trees)
     targets = range(len(moons.test[1]))
     target = url_choice.read("boundary.target", lambda linked: targets.index(int(linked)), moons.hardest_target)
     removed: list[int] = url_choice.read(
@@ -54,6 +55,9 @@ def show() -> None:
         headline += f", and **{after:.0%}** without the {text.count(len(removed), 'removed row')}"
     with top:
         text.headline(f"{headline}. Blue rows help it, and orange ones hurt it.")
+
+    if needs_trees:
+        text.notices([f"{titles[method]} needs trees, so boosted trees take the logistic model's place here."])
 
     figure = plots.decision_boundary(
         point_table(*moons.train, score=scores, is_removed=np.isin(np.arange(TRAIN_ROWS), removed)),

@@ -11,11 +11,14 @@ _FAMILIES = {
     "static gradient": "Read the row's effect off the gradients of the final model.",
     "dynamic gradient": "Follow the row through the course of training.",
     "kernel": "Ask which rows the model treats as alike, and which way their labels pull.",
+    "likelihood": "Ask how much likelier training has made a row's own text.",
 }
 
 
 def show() -> None:
-    text.headline(f"The {len(ESTIMATORS)} methods fall into four families, by what they look at. Click one to meet it.")
+    text.headline(
+        f"The {len(ESTIMATORS)} methods fall into {len(_FAMILIES)} families, by what they look at. Click one."
+    )
     chosen = url_choice.read("family.method", ESTIMATORS.__getitem__, ESTIMATORS["loo"])
     for (family, idea), column in zip(_FAMILIES.items(), st.columns(len(_FAMILIES), border=True), strict=True):
         with column, st.container(gap="xsmall"):

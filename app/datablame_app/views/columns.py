@@ -94,7 +94,8 @@ with right:
     if line["kind"] != "label":
         with st.container(border=True, key="verdict"):
             if change := pick_change(name, line):
-                trial = what_if_outcome.show_verdict(study, change, target=None)
+                trial = what_if_outcome.show_verdict(study, change, target=None, gap=metric_choice.gap(study))
+                metric_choice.decline_gap(study, "Unlike the verdict, the bars do")
                 calls.append(python_snippet.call("what_if", **trial.arguments))
                 text.notices([one for one in trial.outcome.remarks if one.kind == "fit"] if trial.outcome else [])
 with worth:

@@ -51,7 +51,8 @@ names = comparison.table.index.tolist()
 with top:
     text.headline(text.literal(comparison.reason))
     text.warnings(comparison.warnings)
-scope = view_state.current().on("explain").step if metric == "loss" else "slice"
+# Explain is opened on rows that the comparison has seen, so that the others can still judge a change.
+scope, first_slice = ("one", {}) if metric == "loss" else ("slice", {"slice.kind": None})
 has_verdicts = "verdict" in comparison.table
 left, right = st.columns(2, gap="medium") if has_verdicts else (st.container(), st.container())
 if has_verdicts:
@@ -60,11 +61,11 @@ if has_verdicts:
         charts.pickable(
             comparison.plot(),
             "Each method's rank correlation with retraining",
-            lambda line: view_state.go_to("explain", method=names[line], step=scope),
+            lambda line: view_state.go_to("explain", first_slice, method=names[line], step=scope),
         )
         st.caption("Click a bar to explain with that estimator.")
         if (best := comparison.recommended) is not None:
-            link = view_state.link("explain", method=best, step=scope)
+            link = view_state.link("explain", first_slice, method=best, step=scope)
             st.page_link(**link, label=f"Explain with {titles[best]}", icon=":material/troubleshoot:")
 with right:
     heading = st.container()

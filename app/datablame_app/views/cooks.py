@@ -8,8 +8,9 @@ import streamlit as st
 from datablame.jobs.requests import CooksDistanceRequest, ParameterChangeRequest
 from datablame.plots import cooks_distance as plots
 from datablame_app import view_state
-from datablame_app.components.shared import charts, headlines, jobs, python_snippet, tables, text
+from datablame_app.components.shared import charts, headlines, jobs, python_snippet, tables, text, url_choice
 
+CLASSICAL = "cooks.classical"
 DISTANCE_HELP = (
     r"How far the fit moves without the row: $D_i = \frac{t_i^2}{p}\,\frac{h_i}{1 - h_i}$, with residual $t$, "
     r"leverage $h$ and $p$ parameters."
@@ -21,7 +22,8 @@ LEVERAGE_HELP = (
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
-found = jobs.result(study, CooksDistanceRequest())
+options = {"penalty": False} if url_choice.read(CLASSICAL, url_choice.truth, False) else {}
+found = jobs.result(study, CooksDistanceRequest(**options))
 table, has_parameters = found.table, found.parameters is not None
 findings = {name: table[name].to_numpy() for name in table if has_parameters or name != "leverage"}
 distances = findings["cooks_distance"]
@@ -31,6 +33,8 @@ rows = charts.rows_of(study)
 text.headline(headlines.cooks_distance(found))
 text.warnings(found.warnings)
 text.notices(found.notes)
+if found.has_classical_form:
+    url_choice.toggle("Classical distances, with no penalty", name=CLASSICAL)
 
 left, right = st.columns(2, gap="medium")
 with left:
@@ -80,7 +84,9 @@ with right:
     if (name := view_state.current().choices.get("cooks.parameter", "")) in change.table.columns:
         st.markdown(headlines.parameter_change(change, name))
     st.caption(
-        f"Each parameter with the row minus without it ({change.method}), times its column's standard "
+        f"Each of your model's parameters with the row minus without it ({change.method}), times its column's standard "
         "deviation, so that the bars can be compared. Click one for its values."
     )
-python_snippet.show(study, "study.cooks_distance()", python_snippet.call("parameter_change", ids))
+python_snippet.show(
+    study, python_snippet.call("cooks_distance", **options), python_snippet.call("parameter_change", ids)
+)

@@ -13,6 +13,7 @@ from datablame_app.components.shared import (
     metric_choice,
     python_snippet,
     ranking_checks,
+    sidebar,
     slice_picker,
     target_picker,
     text,
@@ -42,13 +43,14 @@ subject = left.container(gap="xsmall")
 metric = "loss" if scope == "one" else metric_choice.current(study)
 with subject:
     target = target_picker.current(study) if scope == "one" else None
-    first_kind = "worst" if metric == "loss" else {"slice": "all", "gap": "value"}[scope]
+    first_kind = "worst" if metric == "loss" else {"slice": "half", "gap": "value"}[scope]
     first_slice = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else None
     targets = np.array([target]) if first_slice is None else first_slice.positions
     second_slice = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
     against = None if second_slice is None else second_slice.positions
     if scope != "one":
         metric = metric_choice.with_a_value(study, *([targets] if against is None else [targets, against]))
+sidebar.ask(study, metric_choice.gap_choices(study, first_slice, second_slice))
 measure = metric if scope == "gap" else top_rows.linked_measure(metric)
 request = InfluenceRequest(
     method=method,
@@ -106,5 +108,12 @@ if row is not None and target is not None and "picture" not in study.data.media.
             "token_scores" if study.has_tokens else "why", study.targets.id_at(target), study.id_at(row)
         )
     )
-top_rows.tables_of(study, influence, target, to_what_if=metric_choice.gap_choices(study, targets, against))
+explained = {"loss": study.loss_name, "prediction": "prediction"}.get(measure) or study.targets.metric_titles[measure]
+if first_slice is None:
+    explained += f" of {study.targets.kind} row {study.targets.id_at(int(targets[0]))}"
+else:
+    slices = [f"{one.name} ({text.count(len(one.positions), 'row')})" for one in (first_slice, second_slice) if one]
+    explained += f" of {', less that of '.join(slices)}"
+about = estimator_form.about(influence, explained)
+top_rows.tables_of(study, influence, target, about=about)
 python_snippet.show(study, *lines)

@@ -58,16 +58,28 @@ if wants_retraining:
 rows = charts.rows_of(study)
 left, right = st.columns([7, 5], gap="medium")
 with left, st.container(gap=None):
-    st.subheader(title, anchor=False, help=SCORE_HELP)
     marked = study.id_at(rows.selected[0]) if len(rows.selected) == 1 else None
-    figure = result.plot(6 if "picture" in study.data.media.values() else 10, mark=marked)
-    charts.pickable(figure, "The rows with the most self-influence", lambda position: view_state.select([position]))
+    bar_count = 6 if "picture" in study.data.media.values() else 10
+    tied = np.flatnonzero(scores == np.nanmin(scores)) if is_row_value else np.array([], np.intp)
+    if len(tied) >= bar_count:  # Their bars would all be alike, and in no order.
+        tied = tied[np.argsort(-predictions["loss"].to_numpy()[tied], kind="stable")]
+        tables.paged(
+            f"{title}: a tie, by loss",
+            tied,
+            partial(study.rows, **findings),
+            name="tied",
+            about=estimator_form.about(result),
+        )
+    else:
+        st.subheader(title, anchor=False, help=SCORE_HELP)
+        figure = result.plot(bar_count, mark=marked)
+        charts.pickable(figure, "The rows with the most self-influence", lambda position: view_state.select([position]))
 with right, st.container(gap=None):
     st.subheader("Against loss", anchor=False, help=LOSS_HELP)
     chart = plots.against(scores, predictions["loss"], title=f"{study.loss_name} on the row", rows=rows)
     charts.selectable(chart, "Self-influence against training loss")
 estimator_form.caption(study, result, charts.SELECTION_HINT)
-charts.selected_rows(study, findings)
+charts.selected_rows(study, findings, about=estimator_form.about(result))
 
 left, right = st.columns(2, gap="medium")
 with left:
@@ -90,6 +102,7 @@ tables.paged(
     np.argsort(scores if is_row_value else -scores, kind="stable"),
     partial(study.rows, **findings),
     name="most-memorised",
+    about=estimator_form.about(result),
     warnings=study.warnings,
 )
 call = python_snippet.call("self_influence", method, **options)

@@ -5,7 +5,7 @@ import streamlit as st
 from datablame_app import engine_import, samples, view_state
 from datablame_app.components.shared import text
 
-st.title("Which training rows are behind your model?", anchor=False)
+st.container(key="title").title("Which training rows are behind your model?", anchor=False)
 text.headline(
     "Name the cause of a bad model in one sentence, find the wrong labels, and see the rows behind any prediction."
 )

@@ -1,5 +1,7 @@
 """What changed since an older version of the data, and did it hurt?"""
 
+from pathlib import Path
+
 import numpy as np
 import streamlit as st
 
@@ -20,22 +22,25 @@ def choose_old(study_id: str) -> None:
 
 def pick_old_version(study: OpenStudy, titles: dict[str, str]) -> None:
     """A sample's own, another kept study, or a file."""
-    owner = view_state.owner()
+
+    @text.showing_errors
+    def keep(path: Path | None = None) -> None:
+        if (file := path or view_state.widget_value("old version")) is not None:
+            choose_old(Draft.as_old_version(study.definition, file, study.owner).keep(version_of=study.id))
+
     if (path := samples.old_version(study)) is not None:
-        keep = text.showing_errors(lambda: choose_old(Draft.as_old_version(study.definition, path, owner).keep()))
-        st.button("Compare with last month's version", type="primary", on_click=keep)
-
-    def keep_upload() -> None:
-        if (upload := view_state.widget_value("old version")) is not None:
-            choose_old(Draft.as_old_version(study.definition, upload, owner).keep())
-
+        st.button("Compare with last month's version", type="primary", on_click=keep, args=(path,))
     left, right = st.columns(2)
-    left.file_uploader(
-        "The older training data", FILE_TYPES["data"], key="old version", on_change=text.showing_errors(keep_upload)
-    )
+    left.file_uploader("The older training data", FILE_TYPES["data"], key="old version", on_change=keep)
     if titles:
         binding = view_state.bound(OLD, None, choose_old)
-        right.selectbox("Or one of your studies", list(titles), index=None, format_func=titles.__getitem__, **binding)
+        right.selectbox(
+            "Or an earlier upload, or one of your studies",
+            list(titles),
+            index=None,
+            format_func=titles.__getitem__,
+            **binding,
+        )
 
 
 def show_diff(study: OpenStudy, diff: Diff) -> None:
@@ -62,7 +67,9 @@ def show_diff(study: OpenStudy, diff: Diff) -> None:
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
+study.check_versions()
 titles = {listing.id: listing.title for listing in list_studies(view_state.owner()) if listing.id != study.id}
+titles = study.old_versions | titles
 old = url_choice.read(OLD, {study_id: study_id for study_id in titles}.__getitem__, None)
 if old is None:
     text.headline("Last month's data gave a better model? Bring that version, and see which changes are to blame.")

@@ -82,10 +82,13 @@ way = url_choice.pick("Rows", ways | {"finding": "A finding"})
 left, right = st.columns([5, 4], gap="medium")
 headline, positions = None, np.array([], np.intp)
 change: dict[str, Any] = {}
+gap = {} if way == "finding" else metric_choice.gap(study)
 with left:
     if way == "finding":
+        metric_choice.decline_gap(study, "A finding does")
         change, words = proposed_change(study)
     elif way == "column":
+        metric_choice.decline_gap(study, "Unlike the verdict, the bars do")
         positions, headline = group_choice.pick(study, target)
     elif way == "flip":
         positions, headline = rows_that_flip(study, target)
@@ -103,7 +106,7 @@ if len(positions) or change:
         else:
             change = what_if_outcome.pick_change(study, positions)
             subject = f"{'Dropping' if 'drop' in change else 'Relabelling'} {text.count(len(positions), 'row')}"
-        trial = what_if_outcome.show_verdict(study, change, target)
+        trial = what_if_outcome.show_verdict(study, change, target, gap)
     if way != "column":
         with left:
             show_moved_targets(study, trial, target)

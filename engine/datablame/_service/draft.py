@@ -19,7 +19,7 @@ from datablame.data.building.column_guesses import likely_id, likely_label, like
 from datablame.data.column_roles import Roles
 from datablame.data.io import picture_folders, stored_outputs, table_files
 from datablame.data.io.file_names import as_file_name
-from datablame.data.io.loading import as_source, refuse_same_sheet
+from datablame.data.io.loading import as_source, own_test_sheet, refuse_same_sheet
 from datablame.data.io.source import Header, Reading, Source
 from datablame.data.label_parsing import MAX_CLASSES
 from datablame.data.target_types.protocol import TaskName
@@ -78,6 +78,8 @@ class Draft:
         if test is None and test_sheet is not None:
             test = train
         testing = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
+        if testing is None and sheet is None:
+            testing = own_test_sheet(training, cls.sheets_in(train), partial(_read, train, "test data", owner, reading))
         if None in (sheet, test_sheet):
             refuse_same_sheet(training, testing)
         testing = testing and user_model.readable(testing)
@@ -247,9 +249,15 @@ class Draft:
             return self
         return Draft(replace(self.definition, positive=positive), self.owner)
 
-    def keep(self) -> str:
-        """Keep the study as it is, and return its id."""
-        return kept_studies.check_and_add(self.definition, self.owner)
+    def keep(self, *, version_of: str | None = None) -> str:
+        """Keep the study as it is, and return its id. As another study's old version, it is not listed."""
+        return kept_studies.check_and_add(self.definition, self.owner, version_of=version_of)
+
+    def would_lose_work(self, label: Hashable, task: str) -> bool:
+        """Whether decisions, votes or verified rows are about other labels than these."""
+        old = self.definition
+        has_work = bool(old.decisions) or old.train.votes is not None or old.train.verified is not None
+        return has_work and (label, task) != (old.roles.label, old.roles.task)
 
     def without(self, *sources: Literal["verified", "votes"]) -> "Draft":
         """Without the marks on its verified training rows, or without its votes."""

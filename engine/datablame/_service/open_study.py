@@ -19,7 +19,8 @@ from datablame._service.memo import Memo
 from datablame._service.row_sets import RowSets
 from datablame._service.target_table import TargetTable
 from datablame.analyses.influence import texts
-from datablame.context import kept_studies, study_file
+from datablame.analyses.versions import versions
+from datablame.context import kept_studies, measures, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data.io.file_names import as_file_name
@@ -31,6 +32,7 @@ from datablame.remarks import Remark
 from datablame.results import beside
 from datablame.row_display import without_pictures
 from datablame.store import archive, decisions, process_memory, study_names
+from datablame.wording import Scale
 
 _MAX_OPEN = 24
 _MAX_OPEN_BYTES = 300_000_000
@@ -65,6 +67,7 @@ class OpenStudy:
     @classmethod
     def load(cls, study_id: str, owner: str = "") -> "OpenStudy":
         """The kept study with this id. The latest few stay in memory, and every tab gets the same object."""
+        study_id = kept_studies.current_id(study_id)
         path = kept_studies.path_of(study_id)
         if kept_studies.owner_of(study_id) != owner or not path.is_file():
             raise StorageError(kept_studies.MISSING)
@@ -84,6 +87,18 @@ class OpenStudy:
         """Delete a kept study with its decisions, and close it if it is open."""
         kept_studies.delete(study_id)
         _open_studies.pop(kept_studies.path_of(study_id), None)
+
+    @staticmethod
+    def supersede(old: str, new: str) -> None:
+        """Let one kept study take another's place, unless a decision would be lost."""
+        if new != old:
+            kept_studies.supersede(old, new)
+            _open_studies.pop(kept_studies.path_of(old), None)
+
+    @property
+    def old_versions(self) -> dict[str, str]:
+        """By id, the names of the older data that it was compared with."""
+        return kept_studies.old_versions(self.id)
 
     def release_memory(self) -> None:
         """Hand freed memory back to the system, if this study is large enough for that to matter."""
@@ -148,6 +163,14 @@ class OpenStudy:
     @property
     def loss_name(self) -> str:
         return self.context.model.loss_name
+
+    def scale_of(self, measure: str) -> Scale:
+        """How this metric's figures are told. It needs the model."""
+        return measures.scale_of(self.context, measures.find_metric(self.context, measure))
+
+    def check_versions(self) -> None:
+        """Raise the reason why no older data can be compared with this study's, if there is one."""
+        versions.check_comparable(self.context)
 
     @property
     def recipe(self) -> Recipe | None:

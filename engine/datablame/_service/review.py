@@ -1,5 +1,6 @@
 """A study's review as it stands on disk. Rows are named by their positions among the labelled rows."""
 
+import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,11 +20,14 @@ from datablame.analyses.overview.repair.plan import Plan
 from datablame.context import kept_studies
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections import corrected_file
+from datablame.errors import OptionError, listing
 from datablame.jobs.requests import Request, Result, Reviewed
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import decisions
 from datablame.store.digest import digest
+
+_deciding = threading.Lock()
 
 
 class Review:
@@ -109,13 +113,35 @@ class Review:
     ) -> None:
         """One step to undo. Relabelling a row as what it is keeps it. A step that is refused is not saved.
 
-        Unless `bulk` says otherwise, a step of several rows is taken as one that nobody looked at row by row.
+        Unless `bulk` says otherwise, a step of several rows is taken as one that nobody looked at row by row. What
+        holds already is not saved again, and what another tab has decided since this review was read is not replaced.
         """
         data, is_bulk = self._study.data, len(positions) > 1 if bulk is None else bulk
         batch = review.decisions_for(data, positions, action, new, bulk=is_bulk)
-        if action != "skip":
-            review.extended(data, decisions.read(self._path), batch)
-        decisions.record(self._path, batch, self._reviewer)
+        with _deciding:
+            if action != "skip":
+                now = decisions.read(self._path, self._reviewer)
+                self._refuse_unseen(now, batch)
+                held = _by_position(now)
+                batch = [one for one in batch if not _is_repeated(one, held.get(one.position))]
+                review.extended(data, now, batch)
+            if batch:
+                decisions.record(self._path, batch, self._reviewer)
+
+    def decided_so(self, positions: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> Array:
+        """For each row, whether that is the decision which holds."""
+        held, batch = _by_position(self.history), review.decisions_for(self._study.data, positions, action, new)
+        return np.array([one.position in held and one.agrees_with(held[one.position]) for one in batch], bool)
+
+    def _refuse_unseen(self, now: decisions.History, batch: Sequence[decisions.Decision]) -> None:
+        seen = _by_position(self.history)
+        unseen = {row: one for row, one in _by_position(now).items() if row in now.by_others and one != seen.get(row)}
+        if rows := [one.position for one in batch if not one.agrees_with(unseen.get(one.position, one))]:
+            ids = listing(self._study.data.labelled.ids[self._positions_of(rows)], 3)
+            raise OptionError(
+                f"Another tab has decided row {ids} otherwise, so this step is not saved; see Decisions under Labels, "
+                "and decide again to replace that."
+            )
 
     def undo(self) -> None:
         decisions.undo(self._path, self._reviewer)
@@ -168,3 +194,12 @@ class Review:
     def _positions_of(self, origins: Sequence[int]) -> Array:
         positions = pd.Index(self._study.data.labelled.origins).get_indexer(list(origins))
         return np.asarray(positions[positions >= 0])
+
+
+def _by_position(history: decisions.History) -> dict[int, decisions.Decision]:
+    return {one.position: one for one in history.decisions}
+
+
+def _is_repeated(new: decisions.Decision, held: decisions.Decision | None) -> bool:
+    """To confirm by eye what was accepted in bulk is news."""
+    return held is not None and new.agrees_with(held) and (new.bulk or not held.bulk)

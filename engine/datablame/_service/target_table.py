@@ -73,7 +73,7 @@ class TargetTable:
         names = {metric.name: metric.title for metric in registry.applicable(targets, constant)}
         if self._context.definition.metric != "log_loss":
             names.pop("log_loss", None)
-        return {"loss": "loss", **names}
+        return {"loss": "error" if self._context.raw_rows.task == "regression" else "loss", **names}
 
     def position_of(self, id_text: str | None) -> int | None:
         """The position of the target whose id is spelled so in a URL, or None."""

@@ -63,6 +63,8 @@ def read(job: str) -> Status | None:
         return status
     if status.state == "waiting":  # Its server has gone, and the page will line it up again.
         return None
+    if status.process_started < psutil.Process().create_time():
+        return status.failed("The dashboard was restarted while this ran; try again, and finished steps are kept.")
     return status.failed("The worker stopped unexpectedly, perhaps for lack of memory; try again, or use fewer rows.")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from datablame import wording
 from datablame.plots import style
 from datablame.plots.row_scatter import ChartRows, RowChart, scatter
 from datablame.plots.style import Array, Figure
@@ -45,7 +46,8 @@ def parameter_change(table: pd.DataFrame, theta: dict[str, float], spread: dict[
     tooltips = []
     for name, change in changes.items():
         value = theta[name]
-        tooltips.append(f"{style.escaped(name, 60)}<br>with the row: {value:.4g}<br>without it: {value - change:.4g}")
+        with_it, without = wording.figure(value, 4), wording.figure(value - change, 4)
+        tooltips.append(f"{style.escaped(name, 60)}<br>with the row: {with_it}<br>without it: {without}")
     figure = style.empty_figure("change in the effect of one standard deviation of the column", height=398)
     figure.add_bar(
         x=effects[largest],

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from datablame import wording
 from datablame.plots import style
 from datablame.plots.row_scatter import tooltips
 from datablame.plots.style import Array, Figure
@@ -29,6 +30,7 @@ def bars(
     title: str,
     sides: tuple[str, str] | None = None,
     marked: Hashable | None = None,
+    positive_harms: bool = False,
 ) -> Figure:
     """`rows` has the label first, and `pictures` are their addresses. A click gives one of the `positions`.
 
@@ -39,7 +41,7 @@ def bars(
     longest = float(np.abs(scores).max(initial=0)) or 1.0
     is_positive = scores > 0
     away_from_bar = np.where(is_positive, -longest, longest)
-    colours = np.where(is_positive, style.HELPFUL if sides else style.ACCENT, style.HARMFUL)
+    colours = np.where(is_positive != positive_harms, style.HELPFUL if sides else style.ACCENT, style.HARMFUL)
     figure = style.empty_figure(
         height=62 + (_PICTURE_HEIGHT if has_pictures else _LINE_HEIGHT) * max(len(rows), 4),
         barmode="overlay",
@@ -54,7 +56,9 @@ def bars(
             "fixedrange": True,
         },
         yaxis={"range": [max(len(rows), 4) - 0.5, -0.5], "visible": False, "fixedrange": True},
-        annotations=[] if sides is None else [_side(f"← {sides[0]}", -1), _side(f"{sides[1]} →", 1)],
+        annotations=[]
+        if sides is None
+        else [_side(f"← {sides[0]}", -1, positive_harms), _side(f"{sides[1]} →", 1, positive_harms)],
         images=[
             _picture(address, line, towards=away_from_bar[line]) for line, address in enumerate(pictures) if address
         ],
@@ -77,7 +81,7 @@ def bars(
         width=0.5 if has_pictures else 0.72,
         orientation="h",
         marker={"color": colours, "line_width": 0},
-        text=[f"{score:+.3g}" if sides else f"{score:.3g}" for score in scores],
+        text=[wording.signed(score) if sides else wording.figure(score) for score in scores],
         textposition=np.where(np.abs(scores) > _HOLDS_ITS_VALUE * longest, "inside", "outside").tolist(),
         insidetextfont={"color": "white"},
         textangle=0,
@@ -111,7 +115,7 @@ def _description(row_id: Hashable, label: object, *cells: object, has_picture: b
     return f"{style.escaped(name)} · <b>{style.escaped(label, label_length)}</b>  {style.escaped(rest, 200)}"
 
 
-def _side(words: str, sign: int) -> dict[str, object]:
+def _side(words: str, sign: int, positive_harms: bool) -> dict[str, object]:
     return {
         "text": f"<b>{words}</b>",
         "x": 0,
@@ -121,7 +125,7 @@ def _side(words: str, sign: int) -> dict[str, object]:
         "yref": "paper",
         "yanchor": "bottom",
         "showarrow": False,
-        "font": {"color": style.HELPFUL if sign > 0 else style.HARMFUL, "size": 13},
+        "font": {"color": style.HELPFUL if (sign > 0) != positive_harms else style.HARMFUL, "size": 13},
     }
 
 

@@ -1,5 +1,6 @@
 """The map of the training rows. `xy` has shape (rows, 2)."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -39,12 +40,13 @@ def by_class(xy: Array, labels: pd.Series, rows: ChartRows) -> RowChart:
     figure = _empty_map().update_layout(showlegend=True, legend={"itemsizing": "constant"})
     drawn = _sample(len(xy))
     classes = labels.value_counts().index[: len(_CLASS_COLOURS)].sort_values()
-    codes = classes.get_indexer(labels.iloc[drawn])
+    series = classes.get_indexer(labels)
+    codes = series[drawn]
     for code in np.unique(codes):
         name = "others" if code < 0 else style.escaped(classes[code], 24)
         marker = {"color": style.NEUTRAL if code < 0 else _CLASS_COLOURS[code], "size": 6, "opacity": 0.8}
         figure.add_trace(_trace(xy, drawn[codes == code], rows, name=name, marker=marker))
-    return _with_selection(figure, xy, rows)
+    return replace(_with_selection(figure, xy, rows), series=series)
 
 
 def by_value(

@@ -36,6 +36,8 @@ class RowChart:
     x: Array
     y: Array | None
     """None where only the horizontal position matters, as in a histogram."""
+    series: Array | None = None
+    """Each row's entry in a legend that can hide some. A box takes only those of which it shows a point."""
 
     def positions_in(self, boxes: Sequence[Mapping[str, Any]], points: Sequence[Mapping[str, Any]]) -> Array:
         """Positions of the selected rows, drawn or not. A point carries its row's position, and a bar its edges."""
@@ -49,6 +51,9 @@ class RowChart:
                 is_selected |= _between(self.x, values)
             elif values:
                 is_selected[int(values[0])] = True
+        if self.series is not None:
+            shown = [int(values[0]) for values in map(custom_data, points) if values]
+            is_selected &= np.isin(self.series, self.series[shown])
         return np.flatnonzero(is_selected)
 
 
@@ -151,11 +156,18 @@ def _between(values: Array, ends: Sequence[float]) -> Array:
     return np.asarray((values >= min(ends)) & (values <= max(ends)))
 
 
-def ranked(scores: Array, stderr: Array | None, *, unit: str, rows: ChartRows) -> RowChart:
-    """All training rows from the most helpful to the most harmful."""
+def ranked(
+    scores: Array,
+    stderr: Array | None,
+    *,
+    unit: str,
+    rows: ChartRows,
+    colours: tuple[str, str] = (style.HELPFUL, style.HARMFUL),
+) -> RowChart:
+    """All training rows by falling score. `colours` are those of positive and of negative scores."""
     rank = np.empty(len(scores))
     rank[np.argsort(-scores, kind="stable")] = np.arange(1, len(scores) + 1)
-    figure = style.empty_figure(f"rank, from most helpful to most harmful · unit: {unit}", "score", height=300)
+    figure = style.empty_figure(f"rank, from the highest score to the lowest · unit: {unit}", "score", height=300)
     figure.add_hline(0, line=style.GUIDE_LINE)
     if stderr is not None:
         drawn = thinned(rank, scores)
@@ -163,4 +175,4 @@ def ranked(scores: Array, stderr: Array | None, *, unit: str, rows: ChartRows) -
         figure.add_scatter(
             x=rank[drawn], y=scores[drawn], error_y=bars, mode="markers", marker_size=0.1, hoverinfo="skip", opacity=0.5
         )
-    return scatter(figure, rank, scores, rows=rows, highlight=scores < 0, colours=(style.HELPFUL, style.HARMFUL))
+    return scatter(figure, rank, scores, rows=rows, highlight=scores < 0, colours=colours)

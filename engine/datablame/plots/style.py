@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import plotly.graph_objects as go
 from numpy.typing import NDArray
 
+from datablame.wording import figure
+
 Array: TypeAlias = NDArray[Any]
 Figure: TypeAlias = go.Figure
 
@@ -19,7 +21,9 @@ GUIDE_LINE: dict[str, Any] = {"color": NEUTRAL, "width": 1}
 
 def shortened(value: object, max_length: int) -> str:
     """A long value loses its middle, since names that begin alike differ at their ends."""
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    text = str(value)
+    if isinstance(value, float):  # A year gets no comma, and a price no exponent.
+        text = f"{value:.4g}" if abs(value) < 9999 else figure(value, 4)
     if len(text) <= max_length:
         return text
     return f"{text[: (max_length - 1) // 2]}…{text[-(max_length // 2) :]}"

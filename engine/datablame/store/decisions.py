@@ -44,6 +44,10 @@ class Decision:
     bulk: bool = False
     """Whether it was taken over with many others, as suggestions are. If not, a person looked at this very row."""
 
+    def agrees_with(self, other: "Decision") -> bool:
+        """Labels are compared as they are saved."""
+        return self.action == other.action and _saved(self.label) == _saved(other.label)
+
 
 @dataclass(frozen=True)
 class History:
@@ -56,6 +60,8 @@ class History:
     last_step: tuple[Decision, ...] = ()
     """What `undo` would take back."""
     can_redo: bool = False
+    by_others: frozenset[int] = frozenset()
+    """Positions of the rows that another tab decided last, since the reviewer came."""
 
 
 @dataclass
@@ -83,10 +89,7 @@ def record(path: Path, decisions: Sequence[Decision], reviewer: Reviewer | None 
         batch = _last_batch(database) + 1
         database.executemany(
             "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, 0, ?)",
-            [
-                (batch, one.position, one.action, json.dumps(one.label, default=str), one.made, one.bulk)
-                for one in decisions
-            ],
+            [(batch, one.position, one.action, _saved(one.label), one.made, one.bulk) for one in decisions],
         )
     if reviewer is not None:
         reviewer.own_batches.add(batch)
@@ -114,6 +117,7 @@ def read(path: Path, reviewer: Reviewer | None = None) -> History:
         undoable, redoable = (_batches(database, state, reviewer) for state in (_DONE, _REDOABLE))
     steps: dict[int, list[Decision]] = {}
     latest: dict[int, Decision] = {}
+    batch_of: dict[int, int] = {}
     for row in rows:
         position, action = row["position"], row["action"]
         decision = Decision(position, action, json.loads(row["label"]), row["made"], row["bulk"])
@@ -121,12 +125,13 @@ def read(path: Path, reviewer: Reviewer | None = None) -> History:
         is_decided = position in latest and _holds(latest[position])
         if action != "skip" or not is_decided:  # Another tab may have decided the row that this one skips.
             latest.pop(position, None)
-            latest[position] = decision
+            latest[position], batch_of[position] = decision, row["batch"]
     return History(
         decisions=tuple(filter(_holds, latest.values())),
         skipped=tuple(position for position, decision in latest.items() if decision.action == "skip"),
         last_step=tuple(steps[undoable[-1]]) if undoable else (),
         can_redo=bool(redoable),
+        by_others=frozenset(position for position, batch in batch_of.items() if reviewer and not reviewer.owns(batch)),
     )
 
 
@@ -142,6 +147,10 @@ def _last_batch(database: sqlite3.Connection) -> int:
 
 def _mark(database: sqlite3.Connection, batches: Sequence[int], state: int) -> None:
     database.executemany("UPDATE decisions SET undone = ? WHERE batch = ?", [(state, batch) for batch in batches])
+
+
+def _saved(label: Any) -> str:
+    return json.dumps(label, default=str)
 
 
 def _holds(decision: Decision) -> bool:

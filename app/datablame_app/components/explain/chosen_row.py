@@ -67,4 +67,4 @@ def _label_field(study: OpenStudy, row: int, key: str) -> None:
     elif study.writes_texts:
         st.text_area("New text", str(label), key=key)
     else:
-        st.number_input("New label", value=float(label), format="%g", key=key)
+        st.number_input("New label", value=float(label), format=text.EVERY_DIGIT, key=key)

@@ -67,7 +67,7 @@ def show(
     deck(
         key=_KEY,
         data={"cards": cards, "bar": bar, "queue": queue, "is_flagged": is_flagged, "answered": answered},
-        on_presses_change=lambda: _receive(study, inbox, view_state.widget_value(_KEY)["presses"]),
+        on_presses_change=lambda: _receive(study, review, inbox, view_state.widget_value(_KEY)["presses"]),
     )
 
 
@@ -114,15 +114,15 @@ def _progress(review: Review, issues: LabelIssues) -> str:
     )
 
 
-def _receive(study: OpenStudy, inbox: _Inbox, message: Mapping[str, Any]) -> None:
+def _receive(study: OpenStudy, review: Review, inbox: _Inbox, message: Mapping[str, Any]) -> None:
+    """`review` is the one that the rows were dealt from, which knows what this tab has seen."""
     with inbox.lock:
         presses = [press for press in message["presses"] if press["number"] > inbox.answered.get(message["sender"], 0)]
         if presses:
             inbox.refusal, inbox.on_show = "", {message["queue"]: message["on_show"]}
         for press in presses:
-            review = view_state.review(study)
             if press["action"] == "undo":  # The row comes back, to be decided again.
-                inbox.on_show = {message["queue"]: review.last_row}
+                inbox.on_show = {message["queue"]: view_state.review(study).last_row}
             try:
                 _carry_out(study, review, press)
             except Error as error:

@@ -14,7 +14,7 @@ from datablame.pandas_versions import TEXT
 from datablame.plots import findings as plots
 from datablame.plots.style import Figure
 from datablame_app import view_state
-from datablame_app.components.shared import charts, jobs, python_snippet, tables, text, url_choice
+from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text, url_choice
 
 _INTERVALS = "Lines are 95% intervals, and grey bars are not confirmed. Click a bar to see its rows."
 
@@ -70,7 +70,8 @@ def show_weak_slices(study: OpenStudy, measure: str | None) -> None:
 def what_if_place(study: OpenStudy, ids: Sequence[Hashable]) -> dict[str, Any]:
     """The arguments of a link to What if, with these training rows selected."""
     selected = study.train_sets.spelling(study.data.train.ids.get_indexer(pd.Index(ids)))
-    return {"page": "what_if", "step": "selection", "selected": selected, "choices": {"change.action": None}}
+    choices = {"change.action": None, **metric_choice.NO_GAP}
+    return {"page": "what_if", "step": "selection", "selected": selected, "choices": choices}
 
 
 def _show_causes_of_slice(study: OpenStudy, ids: Sequence[Hashable]) -> None:

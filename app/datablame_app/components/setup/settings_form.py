@@ -1,12 +1,12 @@
 """The settings of a study: shown with their guesses on upload, and open to change afterwards."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import streamlit as st
 
 import datablame
-from datablame._service import FILE_TYPES, SETTING_VALUES, Draft
+from datablame._service import FILE_TYPES, SETTING_VALUES, Draft, OpenStudy
 from datablame_app import view_state
 from datablame_app.components.setup import media_fields, model_fields
 from datablame_app.components.shared import metric_choice, text
@@ -32,18 +32,24 @@ _VERIFIED = {
 }
 
 
-def show(draft: Draft, *, key: str, button: str) -> None:
-    """The form. Its button opens the study that the settings describe."""
-    current, columns, tasks = draft.definition.roles, draft.columns, SETTING_VALUES["task"]
+def show(draft: Draft, *, key: str, button: str, chosen: dict[str, Any] | None = None) -> None:
+    """The form. Its button opens the study that the settings describe.
+
+    `chosen` collects the roles that the user has set, which outlast a change of the files as far as their columns do.
+    """
+    guesses, columns, tasks = vars(draft.definition.roles), draft.columns, SETTING_VALUES["task"]
+    chosen, kept_as = {} if chosen is None else chosen, draft.kept_as
+    current = guesses | {role: one for role, one in chosen.items() if one in (None, *columns) or isinstance(one, tuple)}
+    role_key = f"{key} {hash((*columns, repr(guesses)))}"
     if not draft.is_transformer:
         tasks = [task for task in tasks if task != "generation"]
     first, second, third = st.columns(3)
     label = first.selectbox(
         "Label",
         columns,
-        columns.index(current.label),
+        columns.index(current["label"]),
         format_func=str,
-        key=f"{key} label",
+        key=f"{role_key} label",
         help="The column to predict.",
     )
     is_task_fixed = draft.has_model or draft.has_stored_predictions
@@ -52,29 +58,40 @@ def show(draft: Draft, *, key: str, button: str) -> None:
     other_columns = [name for name in columns if name != label]
     with third:
         meaning = "Names the rows. Without one they are numbered from 0."
-        row_id = _pick_one_or_none("Row id", other_columns, current=current.id, key=key, meaning=meaning)
+        row_id = _pick_one_or_none("Row id", other_columns, current=current["id"], key=role_key, meaning=meaning)
     settings = _user_model_settings(draft, task, key) if draft.has_model else _default_model_settings(draft, key)
     settings |= media_fields.pick(draft, key)
-    roles = {"label": label, "task": task, "id": row_id, **_other_roles(draft, other_columns, key)}
-    is_kept = draft.kept_as is not None
+    roles = {"label": label, "id": row_id, **_other_roles(draft, other_columns, current, role_key)}
+    chosen |= {role: value for role, value in roles.items() if value != current[role]}
+    roles["task"] = task
+    is_kept, would_lose_work = kept_as is not None, draft.would_lose_work(label, task)
     if task == "classification" and (draft.has_model or draft.has_stored_predictions):
         roles["classes"] = _pick_classes(draft, label, key)
-    if is_kept and task == "classification" and label == current.label:
+    if is_kept and task == "classification" and label == guesses["label"]:
         draft = draft.with_positive(_pick_positive(draft, key))
     draft, label_sources = _label_sources(draft, label, task, key)
     try:
         hyperparameters = model_fields.pick_hyperparameters(draft.hyperparameters, key) if is_kept else {}
         if draft.has_model and not draft.is_transformer:
             draft = _with_preprocessing(draft, key)
+        is_copy = is_kept and _wants_a_copy(key, is_needed=would_lose_work)
         if st.button(button, type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
                 draft = draft.with_hyperparameters(hyperparameters)
                 study_id = draft.keep_with(roles=roles, settings=settings, **label_sources)
+            if kept_as is not None and not is_copy:
+                OpenStudy.supersede(kept_as, study_id)
             view_state.go_to_study(
                 study_id, "data" if is_kept else "overview", choices=metric_choice.choices() if is_kept else {}
             )
     except datablame.Error as error:
         text.error(error)
+
+
+def _wants_a_copy(key: str, *, is_needed: bool) -> bool:
+    if is_needed:
+        text.notices(["This makes a second study. The present one stays, since its review is about its own labels."])
+    return is_needed or st.checkbox("Make a copy, and leave this study as it is", key=f"{key} copy")
 
 
 def _pick_one_or_none(
@@ -119,14 +136,13 @@ def _pick_positive(draft: Draft, key: str) -> Hashable:
         )
 
 
-def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, Any]:
-    current = draft.definition.roles
+def _other_roles(draft: Draft, columns: list[Hashable], current: Mapping[str, Any], key: str) -> dict[str, Any]:
     with st.expander("Ignored columns, categories, weights, groups, time and split"):
         first, second = st.columns(2)
         ignore = first.multiselect(
             "Ignore",
             columns,
-            default=[name for name in current.ignore if name in columns],
+            default=[name for name in current["ignore"] if name in columns],
             format_func=str,
             key=f"{key} ignore",
             help="Shown with each row, and not features.",
@@ -134,7 +150,7 @@ def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, A
         categories = second.multiselect(
             "Categories",
             columns,
-            default=[name for name in current.categories if name in columns],
+            default=[name for name in current["categories"] if name in columns],
             format_func=str,
             key=f"{key} categories",
             help="Codes that only look like numbers, such as postcodes. Your own model reads columns its own way.",
@@ -144,7 +160,7 @@ def _other_roles(draft: Draft, columns: list[Hashable], key: str) -> dict[str, A
         for (role, meaning), column in zip(_COLUMN_ROLES.items(), st.columns(len(_COLUMN_ROLES)), strict=True):
             with column:
                 roles[role] = _pick_one_or_none(
-                    role.capitalize(), columns, current=getattr(current, role), key=key, meaning=meaning
+                    role.capitalize(), columns, current=current[role], key=key, meaning=meaning
                 )
     return roles
 
@@ -221,6 +237,13 @@ def _user_model_settings(draft: Draft, task: str, key: str) -> dict[str, Any]:
         key=f"{key} refit",
         help="For when the original split is lost. With no test file, a new share of the rows is held out.",
     )
+    if refit and draft.hyperparameters is not None:
+        lost = [notice for notice in draft.definition.model.notices if notice.kind == "fit"]
+        text.warnings(lost)
+        if not lost:
+            text.notices(
+                ["A hyperparameter that is neither given nor in the model's file takes the library's default."]
+            )
     recipe = model_fields.pick_recipe(current.recipe, key) if draft.is_net else current.recipe
     return {
         "default_model": current.default_model,

@@ -40,16 +40,15 @@ def new_study() -> None:
             trust = model_fields.ask_for_trust(model, companions.architecture, *companions.checkpoints)
         if train is None:
             return
+        sheet = _pick_sheet(train_column, "Sheet", train, placeholder="automatic")
+        unnamed = "none" if test is None and sheet is not None else "automatic"
         reading = {
-            "sheet": _pick_sheet(train_column, "Sheet", train, placeholder="automatic"),
-            "test_sheet": _pick_sheet(
-                test_column, "Test sheet", test or train, placeholder="none" if test is None else "automatic"
-            ),
+            "sheet": sheet,
+            "test_sheet": _pick_sheet(test_column, "Test sheet", test or train, placeholder=unnamed),
             **_pick_header_and_encoding(train),
         }
         file_ids = [None if upload is None else upload.file_id for upload in (train, test, model)]
-        form_key = f"{file_ids} {reading}"
-        inputs: tuple[object, ...] = (form_key, companions, trust)
+        inputs: tuple[object, ...] = (file_ids, reading, companions, trust)
         arguments: dict[str, Any] = {"trust": trust, "owner": view_state.owner(), **reading, **vars(companions)}
         with st.spinner("Reading the files"):
             draft = view_state.cached("draft", inputs, lambda: Draft.from_uploads(train, test, model, **arguments))
@@ -68,7 +67,10 @@ def new_study() -> None:
         return
     if completed is not None:
         _show_preview(completed)
-        settings_form.show(completed, key=form_key, button="Open study")
+        chosen: dict[str, Any] = view_state.cached("chosen roles", train.file_id, dict)
+        settings_form.show(
+            completed, key=f"{train.file_id} {model and model.file_id}", button="Open study", chosen=chosen
+        )
 
 
 def saved_study() -> None:
@@ -96,7 +98,11 @@ def _show_preview(draft: Draft) -> None:
 
 def _pick_sheet(column: DeltaGenerator, title: str, upload: UploadedFile, *, placeholder: str) -> str | None:
     sheets = view_state.cached(title, upload.file_id, partial(Draft.sheets_in, upload))
-    return column.selectbox(title, sheets, index=None, placeholder=placeholder) if len(sheets) > 1 else None
+    return (
+        column.selectbox(title, sheets, index=None, placeholder=placeholder, key=f"{title} {upload.file_id}")
+        if len(sheets) > 1
+        else None
+    )
 
 
 def _pick_header_and_encoding(train: UploadedFile) -> dict[str, Any]:

@@ -66,7 +66,9 @@ def rows_of(study: OpenStudy) -> ChartRows:
     return ChartRows(study.cells, view_state.selected_rows())
 
 
-def selected_rows(study: OpenStudy, findings: Mapping[str, Any], warnings: Sequence[str] | None = None) -> None:
+def selected_rows(
+    study: OpenStudy, findings: Mapping[str, Any], warnings: Sequence[str] | None = None, *, about: tables.About = None
+) -> None:
     """A table of the selected rows, if any, by the size of the first finding. `warnings` default to the study's."""
     positions = np.array(view_state.selected_rows(), dtype=np.intp)
     if not len(positions):
@@ -78,4 +80,5 @@ def selected_rows(study: OpenStudy, findings: Mapping[str, Any], warnings: Seque
         partial(study.rows, **findings),
         name="selected-rows",
         warnings=study.warnings if warnings is None else warnings,
+        about=about,
     )

@@ -92,6 +92,16 @@ def caption(study: OpenStudy, result: Influence | SelfInfluence, hint: str = "")
     st.container(key="ranked-by").caption(f"By **{ESTIMATORS[result.method].title}**. {meaning} {notes} {hint}")
 
 
+def about(result: Influence | SelfInfluence, target: str = "each row itself") -> dict[str, str]:
+    """For the download of a ranking, which has to make sense away from its page."""
+    return {
+        "estimator": result.method,
+        "target": target,
+        "unit": str(result.unit),
+        "unfinished": " ".join(note for note in result.notes if note.kind == "unfinished"),
+    }
+
+
 def sharpen_button(study: OpenStudy, request: Ranking, result: Influence | SelfInfluence) -> None:
     is_self = isinstance(request, SelfInfluenceRequest)
     offer = study.estimators.sharper(result.method, request.options, result.notes, self_influence=is_self)

@@ -7,7 +7,7 @@ from datablame import Influence, SelfInfluence
 from datablame._service import CooksDistance, OpenStudy, ParameterChange
 from datablame.plots.style import Array
 from datablame.results import Unit, holding_half
-from datablame.wording import NEGLIGIBLE
+from datablame.wording import NEGLIGIBLE, figure
 from datablame_app.components.shared.slice_picker import Slice
 from datablame_app.components.shared.text import count, literal, metric, short, strong
 
@@ -57,20 +57,21 @@ def prediction(study: OpenStudy, target: int) -> str:
 
 def slice_figure(study: OpenStudy, metric: str, *, chosen: Slice, against: Slice | None) -> str:
     """The start of a sentence that `leading_rows` ends."""
-    title = f"mean {study.loss_name}" if metric == "loss" else study.targets.metric_titles[metric]
+    scale = study.scale_of(metric)
+    title = "mean loss" if scale.is_loss and not scale.is_squared else scale.title
 
-    def figure(part: Slice) -> str:
-        return f"**{short(study.targets.figure(metric, part.positions))}**"
+    def value(part: Slice) -> str:
+        return f"**{short(scale.shown(study.targets.figure(metric, part.positions)))}**"
 
     def named(part: Slice) -> str:
-        return f"{figure(part)} for **{literal(part.name)}** ({count(len(part.positions), 'row')})"
+        return f"{value(part)} for **{literal(part.name)}** ({count(len(part.positions), 'row')})"
 
     if against is not None:
         return f"The {title} is {named(chosen)}, against {named(against)}"
     rows = count(len(chosen.positions), "row")
-    if metric == "loss":
-        return f"These {rows} have a {title} of {figure(chosen)}"
-    return f"The {title} of these {rows} is {figure(chosen)}"
+    if title == "mean loss":
+        return f"These {rows} have a {title} of {value(chosen)}"
+    return f"The {title} of these {rows} is {value(chosen)}"
 
 
 def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:
@@ -84,8 +85,9 @@ def leading_rows(study: OpenStudy, influence: Influence, targets: Array) -> str:
     if influence.measure == "loss" and influence.unit == Unit.LOSS_CHANGE and loss > 0:
         if np.abs(scores).max() < NEGLIGIBLE * loss:
             return f"; no single training row changes that by as much as {NEGLIGIBLE:.1%}."
-        if 0.01 <= (fall := -scores.min() / loss) < 1:
-            size = f": without it, the loss would be about **{fall:.0%}** lower"
+        scale = study.scale_of("loss")
+        if scores.min() < 0 and 0.01 <= (fall := 1 - scale.shown(loss + scores.min()) / scale.shown(loss)) < 1:
+            size = f": without it, the {scale.word} would be about **{fall:.0%}** lower"
     clauses = [
         f"row {strong(study.id_at(int(side.argmax())))} {verb} most"
         for side, verb in zip((scores, -scores), verbs, strict=True)
@@ -120,7 +122,10 @@ def known_by_heart(scores: SelfInfluence, predictions: pd.DataFrame) -> str:
 
 
 def predictability(scores: SelfInfluence) -> str:
-    worst = np.nan_to_num(scores.values, nan=np.inf).argmin()
+    values = np.nan_to_num(scores.values, nan=np.inf)
+    worst = values.argmin()
+    if (tied := int((values == values[worst]).sum())) > 1:
+        return f"Models that never saw them do worst on **{tied:,} rows**, tied at {literal(short(values[worst]))}."
     return f"Models that never saw it do worst on row {strong(scores.train_ids[worst])}."
 
 
@@ -142,7 +147,6 @@ def parameter_change(change: ParameterChange, name: str) -> str:
     """For one parameter, and the first row."""
     value = change.theta[name]
     without = value - change.table[name].iloc[0]
+    with_it, without_it = (literal(figure(one, 4)) for one in (value, without))
     flip = " Its sign flips." if value * without < 0 else ""
-    return (
-        f"{strong(name)} is {literal(f'{value:.4g}')} with this row, and {literal(f'{without:.4g}')} without it.{flip}"
-    )
+    return f"{strong(name)} is {with_it} with this row, and {without_it} without it.{flip}"

@@ -3,16 +3,18 @@
 import json
 import math
 import time
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 import streamlit as st
 
+from datablame import Influence, SelfInfluence
 from datablame._service import ESTIMATORS, Job, Metrics, OpenStudy
 from datablame.jobs.requests import CompareRequest, MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
 from datablame.progress import duration
+from datablame.remarks import Remark
 from datablame_app import view_state
 from datablame_app.components.shared import charts, estimator_form, running_jobs, text
 
@@ -59,6 +61,10 @@ def result_if_ready(study: OpenStudy, request: Request[Result]) -> Result | None
     partial = job.partial_result()
     end = time.monotonic()
     drawing.due = end + max(_REDRAW_SECONDS, 5 * (end - start))  # The page is faded while it waits for one.
+    if isinstance(partial, Influence | SelfInfluence):
+        state = "is still running" if answer.is_active else "was stopped before its end"
+        note = Remark.note("unfinished", f"These scores are rough: their job {state}.")
+        return cast(Result, replace(partial, notes=[note, *partial.notes]))
     return partial
 
 

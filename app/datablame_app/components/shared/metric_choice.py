@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import streamlit as st
-
 from datablame_app import view_state
 from datablame_app.components.shared import text, url_choice
 from datablame_app.view import Choices
@@ -11,9 +9,11 @@ from datablame_app.view import Choices
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
     from datablame.plots.style import Array
+    from datablame_app.components.shared.slice_picker import Slice
 
 _NAME = "metric.name"
 _GAP_NAMES = {"targets": "gap.first", "against": "gap.second"}
+NO_GAP: Choices = dict.fromkeys([*_GAP_NAMES.values(), "gap.name"])
 _HELP = "Rows are ranked for this, and changes are judged by it. Whatever is about a single row goes by its loss."
 
 
@@ -50,28 +50,31 @@ def with_a_value(study: "OpenStudy", *slices: "Array") -> str:
     return "loss"
 
 
-def gap_choices(study: "OpenStudy", targets: "Array", against: "Array | None") -> Choices:
-    """For a link to What if, so that it judges the gap between these slices, or with none the whole."""
-    if against is None:
-        return dict.fromkeys(_GAP_NAMES.values())
-    return dict(zip(_GAP_NAMES.values(), map(study.target_sets.spelling, (targets, against)), strict=True))
+def gap_choices(study: "OpenStudy", first: "Slice | None", second: "Slice | None") -> Choices:
+    """These make the gap between two slices the question or, with fewer, all the targets together."""
+    if first is None or second is None:
+        return NO_GAP
+    spellings = [study.target_sets.spelling(one.positions) for one in (first, second)]
+    return dict(zip(NO_GAP, [*spellings, f"{first.name} and {second.name}"], strict=True))
 
 
-def linked_gap(study: "OpenStudy") -> dict[str, Any]:
-    """`targets` and `against` if the link has a gap, with a button to leave it."""
+def gap_name(study: "OpenStudy") -> str | None:
+    """To follow "the gap between". None if the question is about no gap."""
+    return view_state.current().choices.get("gap.name", "two slices") if gap(study) else None
+
+
+def gap(study: "OpenStudy") -> dict[str, Any]:
+    """`targets` and `against`, if the question is about a gap."""
     choices = view_state.current().choices
     slices = {argument: study.target_sets.positions(choices.get(name)) for argument, name in _GAP_NAMES.items()}
     if not all(slices.values()):
         return {}
-    st.button(
-        "Judging the gap between Explain's two slices",
-        icon=":material/close:",
-        type="tertiary",
-        help="Click to judge all the targets together.",
-        on_click=view_state.update,
-        args=(dict.fromkeys(_GAP_NAMES.values()),),
-    )
     return {argument: study.data.targets.ids[positions].tolist() for argument, positions in slices.items()}
+
+
+def decline_gap(study: "OpenStudy", subject: str) -> None:
+    if (name := gap_name(study)) is not None:
+        text.notices([f"{subject} not follow the gap between {name}."])
 
 
 def _default(study: "OpenStudy") -> str:

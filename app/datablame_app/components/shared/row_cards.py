@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from datablame import wording
 from datablame.plots import style
 from datablame.row_display import picture_address, picture_column
 from datablame_app.components.shared import text
@@ -70,6 +71,12 @@ def show(
                 st.button(label, key=f"choose {key} {position}", on_click=on_pick, args=(position,))
 
 
+def score(value: float) -> str:
+    """HTML. The style sheet swaps the colours where a positive score does harm."""
+    colour = f"var(--positive, {style.HELPFUL})" if value > 0 else f"var(--negative, {style.HARMFUL})"
+    return f'<b style="color:{colour}">{wording.signed(value)}</b>'
+
+
 def _card(row: Mapping[Hashable, Any], layout: CardLayout, *, name: str, is_lead: bool) -> str:
     short_name = f"row {text.short(name, 40)}"
     if layout.picture is not None or is_lead:
@@ -96,10 +103,9 @@ def _card(row: Mapping[Hashable, Any], layout: CardLayout, *, name: str, is_lead
 def _finding(name: str, value: Any) -> str:
     match name:
         case "score":
-            colour = style.HELPFUL if value > 0 else style.HARMFUL
-            return f'<span style="color:{colour};font-weight:600">{value:+.3g}</span>'
+            return score(value)
         case "self-influence":
-            return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{value:.3g}</span>'
+            return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{wording.figure(value)}</span>'
         case "predicted" | "suggested":
             return f'<span title="{name}">→ {escape(text.short(value))}</span>'
         case "confidence":

@@ -30,6 +30,7 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
         "others": "All the others",
         "worst": "All the mistakes" if study.has_classes else "The worst tenth",
         "rest": "All the right ones" if study.has_classes else "All but the worst tenth",
+        "half": "The half that judges no change",
         "all": "All rows",
     }
     titles = {kind: words for kind, words in titles.items() if kind in masks}
@@ -41,7 +42,7 @@ def pick(study: OpenStudy, title: str, *, beside: Array | None = None, first_kin
     titles["filter"] = "A filter"
     if picked := study.target_sets.positions(view_state.current().choices.get(f"{name}.rows")):
         titles["picked"] = "Picked in the chart"
-    default = first_kind if first_kind in titles else None
+    default = first_kind if first_kind in titles else {"half": "all"}.get(first_kind or "")
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
         kind = url_choice.one_of(title, titles, name=f"{name}.kind", default=default, format_func=titles.__getitem__)
         if kind == "value":
@@ -95,6 +96,8 @@ def _ready_made(study: OpenStudy, beside: Array | None) -> dict[str, Array]:
     else:
         is_bad = (predictions["loss"] >= predictions["loss"].quantile(0.9)).to_numpy()
     masks = {"worst": is_bad, "rest": ~is_bad, "all": np.ones(len(is_bad), bool)}
+    if len(study.targets.selection) < len(is_bad):
+        masks["half"] = np.isin(np.arange(len(is_bad)), study.targets.selection)
     if beside is not None:
         masks["others"] = ~np.isin(np.arange(len(is_bad)), beside)
     return {kind: mask for kind, mask in masks.items() if mask.any()}

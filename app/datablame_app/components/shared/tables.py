@@ -1,7 +1,7 @@
 """Rows as themselves, and their download."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -11,12 +11,14 @@ import streamlit as st
 
 from datablame._service import table_file
 from datablame.pandas_versions import TEXT
-from datablame.plots import style
 from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
 from datablame.row_display import picture_column
 from datablame_app import access_token, view_state
-from datablame_app.components.shared import row_cards, text
+from datablame_app.components.shared import row_cards, text, url_choice
+
+About = Mapping[str, str] | None
+"""What a download says about itself, by column."""
 
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
@@ -92,11 +94,16 @@ def show(
 
 
 def download(
-    make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = (), label: str = "Download"
+    make_table: Callable[[], pd.DataFrame],
+    *,
+    name: str,
+    warnings: Sequence[str] = (),
+    about: About = None,
+    label: str = "Download",
 ) -> None:
     """A button for `<name>.csv`. The file is only made on a click."""
     options = {"mime": "text/csv", "key": f"download {name}", "type": "tertiary", "icon": ":material/download:"}
-    download_button(label, lambda: table_file(make_table(), warnings), f"{name}.csv", **options)
+    download_button(label, lambda: table_file(make_table(), warnings, about=about), f"{name}.csv", **options)
 
 
 def download_button(label: str, content: Callable[[], bytes | str], file_name: str, **options: Any) -> None:
@@ -105,11 +112,13 @@ def download_button(label: str, content: Callable[[], bytes | str], file_name: s
     st.download_button(label, content, name, on_click="ignore", **options)
 
 
-def heading(title: str, make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = ()) -> None:
+def heading(
+    title: str, make_table: Callable[[], pd.DataFrame], *, name: str, warnings: Sequence[str] = (), about: About = None
+) -> None:
     """A heading, in Markdown, with a download beside it."""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(title, anchor=False, width="content")
-        download(make_table, name=name, warnings=warnings)
+        download(make_table, name=name, warnings=warnings, about=about)
 
 
 def titled(title: str, table: pd.DataFrame, *, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
@@ -118,10 +127,17 @@ def titled(title: str, table: pd.DataFrame, *, name: str, warnings: Sequence[str
 
 
 def paged(
-    title: str, positions: Array, rows: RowLookup, *, name: str, warnings: Sequence[str] = (), **options: Any
+    title: str,
+    positions: Array,
+    rows: RowLookup,
+    *,
+    name: str,
+    warnings: Sequence[str] = (),
+    about: About = None,
+    **options: Any,
 ) -> None:
     """`pages`, under a heading."""
-    heading(title, lambda: rows(positions), name=name, warnings=warnings)
+    heading(title, lambda: rows(positions), name=name, warnings=warnings, about=about)
     pages(positions, rows, key=name, alt=name.replace("-", " "), **options)
 
 
@@ -141,7 +157,7 @@ def pages(
     if len(positions) > page_size:
         with st.container(horizontal=True, vertical_alignment="center"):
             page_count = math.ceil(len(positions) / page_size)
-            page = st.pagination(page_count, key=f"{key} page of {len(positions)}", max_visible_pages=5)
+            page = url_choice.page(page_count, name=f"{key.partition(' ')[0]}.page", of=f"{key} {len(positions)}")
             start = (page - 1) * page_size
             st.caption(f"Rows {start + 1:,} to {min(start + page_size, len(positions)):,} of {len(positions):,}")
     on_page = positions[start : start + page_size]
@@ -177,7 +193,8 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
         if name in ("chance wrong", "surprise", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
         else:
-            config[name] = st.column_config.NumberColumn(format="%+.3g" if name == "score" else "%.3g")
+            digits = ",.0f" if table[name].abs().max() >= 1000 else ".3g"  # Beyond that, %g turns to exponents.
+            config[name] = st.column_config.NumberColumn(format=f"%{'+' * (name == 'score')}{digits}")
     return config
 
 
@@ -205,12 +222,11 @@ def _show_as_html(table: pd.DataFrame, *, alt: str, first_row_name: str | None) 
         if line is lead:
             body.append(f'<tr class="lead">{_cell(str(first_row_name), "th")}{"".join(map(_cell, line))}</tr>')
             continue
-        colour = style.HELPFUL if score > 0 else style.HARMFUL
         cells = [
             _cell(words, is_marked=lead is not None and words != "" and words == lead[column])
             for column, words in enumerate(line[1:], 1)
         ]
-        body.append(f'<tr>{_cell(name, "th")}<td><b style="color:{colour}">{score:+.3g}</b></td>{"".join(cells)}</tr>')
+        body.append(f"<tr>{_cell(name, 'th')}<td>{row_cards.score(score)}</td>{''.join(cells)}</tr>")
     head = "".join(_cell(str(name), "th") for name in ("row", *table.columns))
     st.html(
         f'<div class="scores" role="region" tabindex="0" aria-label="{escape(alt)}">'

@@ -12,6 +12,8 @@ from datablame.remarks import Remedy
 from datablame_app import remedies, view_state
 
 P = ParamSpec("P")
+EVERY_DIGIT = "%f"
+"""The format of a number's field. The browser adds no zeros to it, and %g would cut 1234567 short."""
 # Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
 _NEEDS_CODE_SPAN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)$", re.IGNORECASE)
 

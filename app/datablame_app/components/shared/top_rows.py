@@ -1,7 +1,6 @@
 """The training rows that help or hurt most: as bars to click, and as tables under the target."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,7 @@ from datablame.plots.style import Array
 from datablame.results import highest_positive
 from datablame_app import view_state
 from datablame_app.components.shared import charts, tables, url_choice
-from datablame_app.view import Choices
 
-_MEASURES = {"loss": "On the loss", "prediction": "On the prediction"}
-_COLOURS = {"helpful": style.HELPFUL, "harmful": style.HARMFUL}
 _TITLES = {"helpful": "Most helpful", "harmful": "Most harmful"}
 _PREDICTION_TITLES = {"helpful": "Most for", "harmful": "Most against"}
 
@@ -31,7 +27,7 @@ def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: 
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Click a training row to take a closer look.")
         if influence.measure != "gap" and not study.writes_texts:
-            titles = _MEASURES if metric == "loss" else _MEASURES | {"loss": study.targets.metric_titles[metric]}
+            titles = {"loss": f"On the {study.targets.metric_titles[metric]}", "prediction": "On the prediction"}
             url_choice.pick("Measure", titles, field="measure", size="small")
     figure = influence.plot(4 if _has_pictures(study) else 7, mark=None if marked is None else study.id_at(marked))
 
@@ -41,7 +37,7 @@ def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: 
     charts.pickable(figure, "The rows that help and hurt most", choose)
 
 
-def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, to_what_if: Choices) -> None:
+def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, about: tables.About) -> None:
     """The two ends of the ranking, the selected rows, and on request all of it."""
     scores = influence.values[0]
     stderr = None if influence.stderr is None else influence.stderr[0]
@@ -49,50 +45,54 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, to_
     titles = _PREDICTION_TITLES if influence.measure == "prediction" else _TITLES
     if influence.measure in ("gap", "positive_rate"):
         titles = {"harmful": influence.sides[0].capitalize(), "helpful": influence.sides[1].capitalize()}
-    left, right = st.columns(2)
-    with left:
-        _table(study, titles["helpful"], side="helpful", findings=findings, target=target, to_what_if=to_what_if)
-    with right:
-        _table(study, titles["harmful"], side="harmful", findings=findings, target=target, to_what_if=to_what_if)
+    is_swapped = influence._positive_harms
+    colours = (style.HARMFUL, style.HELPFUL) if is_swapped else (style.HELPFUL, style.HARMFUL)
+    columns = st.container(key="positive-harms" if is_swapped else None).columns(2)
+    for side, colour, column in zip(_TITLES, colours, columns, strict=True):
+        with column:
+            title = f':color[{titles[side]}]{{foreground="{colour}"}}'
+            _table(study, title, side=side, findings=findings, target=target, about=about)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         tables.heading(
             "Every training row, ranked",
             lambda: study.rows(np.argsort(-scores, kind="stable"), **findings),
             name="ranking",
+            about=about,
             warnings=study.warnings,
         )
         is_charted = url_choice.toggle("Show the whole ranking", name="explain.all")
     if is_charted:
-        chart = row_scatter.ranked(scores, stderr, unit=influence.unit, rows=charts.rows_of(study))
+        chart = row_scatter.ranked(scores, stderr, unit=influence.unit, rows=charts.rows_of(study), colours=colours)
         charts.selectable(chart, "All training rows by score")
         st.caption(charts.SELECTION_HINT)
-    charts.selected_rows(study, findings)
+    charts.selected_rows(study, findings, about=about)
 
 
 def _table(
     study: OpenStudy,
     title: str,
     *,
-    side: Literal["helpful", "harmful"],
+    side: str,
     findings: Mapping[str, Array],
     target: int | None,
-    to_what_if: Choices,
+    about: tables.About,
 ) -> None:
     count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
     positions = highest_positive(findings["score"] if side == "helpful" else -findings["score"], count)
     table = study.rows(positions, **findings)
     tables.titled(
-        f':color[{title}]{{foreground="{_COLOURS[side]}"}}',
+        title,
         table if target is None else _under_target(study, target, table),
         name=f"most-{side}",
         warnings=study.warnings,
+        about=about,
         visible=count + 1,
         first_row_name=None if target is None else "target",
         is_top=True,
     )
     if len(positions) and not study.writes_texts:
-        link = view_state.link("what_if", to_what_if, step="selection", selected=study.train_sets.spelling(positions))
+        link = view_state.link("what_if", step="selection", selected=study.train_sets.spelling(positions))
         st.container(key=f"without-{side}").page_link(**link, label="What if these go?", icon=":material/science:")
 
 

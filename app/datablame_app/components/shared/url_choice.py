@@ -6,6 +6,7 @@ Other keywords are those of Streamlit's own widget.
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
+from zlib import crc32
 
 import streamlit as st
 
@@ -33,6 +34,7 @@ def pick(
         required=True,
         format_func=titles.__getitem__,
         label_visibility="collapsed",
+        wrap=True,
         **view_state.bound(label, current, lambda chosen: view_state.update(None, **{field: chosen})),
         **keywords,
     )
@@ -67,13 +69,27 @@ def some_of(label: str, options: Iterable[T], *, name: str, default: Iterable[T]
 
 def number(label: str, *, name: str, **keywords: Any) -> float | None:
     current = read(name, float, None)
-    st.number_input(label, value=None, step=1.0, format="%g", **_bound(name, current), **keywords)
+    st.number_input(label, value=None, step=1.0, format=text.EVERY_DIGIT, **_bound(name, current), **keywords)
     return current
 
 
 def slider(label: str, low: float, high: float, *, name: str, default: float, **keywords: Any) -> float:
     current = max(low, min(read(name, float, default), high))
     st.slider(label, low, high, **_bound(name, current), **keywords)
+    return current
+
+
+def page(count: int, *, name: str, of: str) -> int:
+    """The number of a list's page, from 1. `of` tells the list apart, so that another starts at its first page."""
+    suffix = f"-{crc32(of.encode()):x}"
+    spellings = {f"{number}{suffix}": number for number in range(1, count + 1)}
+    current = spellings.get(view_state.current().choices.get(name, ""), 1)
+    key = f"{name} {current}{suffix}"
+
+    def turn() -> None:
+        view_state.update({name: f"{view_state.widget_value(key)}{suffix}"})
+
+    st.pagination(count, default=current, max_visible_pages=5, key=key, on_change=turn)
     return current
 
 

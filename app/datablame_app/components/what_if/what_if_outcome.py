@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame import Error, Gain, wording
+from datablame import Error, Gain
 from datablame._service import OpenStudy, Outcome
 from datablame.jobs.requests import WhatIfRequest
 from datablame.plots import changes
@@ -53,8 +53,9 @@ def pick_change(study: OpenStudy, positions: Array) -> dict[str, Any]:
     return {"drop": ids} if new_label is None else {"relabel": dict.fromkeys(ids, new_label)}
 
 
-def show_verdict(study: OpenStudy, change: dict[str, Any], target: int | None) -> Trial:
-    arguments = change | {"measure": metric_choice.current(study), **metric_choice.linked_gap(study)}
+def show_verdict(study: OpenStudy, change: dict[str, Any], target: int | None, gap: dict[str, Any]) -> Trial:
+    """`gap` has `targets` and `against`, or nothing."""
+    arguments = change | {"measure": metric_choice.current(study), **gap}
     try:
         trial = Trial(arguments, _best_outcome(study, arguments))
     except Error as refusal:
@@ -106,20 +107,21 @@ def _pick_new_label(study: OpenStudy) -> Any:
         classes = study.data.classes.tolist()
         return url_choice.one_of("New label", classes, name="change.label", format_func=str, **unlabelled)
     median = float(np.median(study.data.train.labels))
-    typed = url_choice.number("New label", name="change.label", placeholder=f"{median:g}", **unlabelled)
+    typed = url_choice.number("New label", name="change.label", placeholder=text.cell(median), **unlabelled)
     return median if typed is None else typed
 
 
 def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> str:
     row = outcome.iloc[[target]].to_dict("records")[0]
-    subject = f"the loss on {study.targets.kind} row {text.strong(study.targets.id_at(target))}"
+    scale = study.scale_of("loss")
+    subject = f"the {scale.word} on {study.targets.kind} row {text.strong(study.targets.id_at(target))}"
     if view_state.current().target is None:  # Nobody chose it, so it could pass for the verdict.
         subject += " (the worst prediction)"
     if "retrained" not in row and np.isnan(row["estimated"]):
         return "A change of columns has no quick estimate."
     if "retrained" not in row:
-        return f"By the estimate, {subject} {wording.movement(row['before'], row['estimated'])}."
-    opening = f"After real retraining, {subject} {wording.movement(row['before'], row['retrained'])}"
+        return f"By the estimate, {subject} {scale.movement(row['before'], row['estimated'])}."
+    opening = f"After real retraining, {subject} {scale.movement(row['before'], row['retrained'])}"
     before, after = row["predicted_before"], row["predicted_after"]
     if text.short(before) == text.short(after):
         return f"{opening}, and it is still predicted as {text.strong(after)}."
@@ -136,17 +138,37 @@ def _effect_on_target(study: OpenStudy, target: int, outcome: pd.DataFrame) -> s
 
 def _save_button(study: OpenStudy, change: dict[str, Any]) -> None:
     """It saves the rows that were on show, even if the next drawing would choose others."""
+    review = view_state.review(study)
+    labels = change.get("relabel", {})
+    dropped, relabelled = _positions(study, change.get("drop", [])), _positions(study, list(labels))
+    new = np.array(list(labels.values()), object)
+    is_saved = np.r_[
+        review.decided_so(dropped.tolist(), "drop"),
+        review.decided_so(relabelled.tolist(), "relabel", new.tolist()) if labels else np.zeros(0, bool),
+    ]
+    is_otherwise = np.isin(np.r_[dropped, relabelled], review.positions) & ~is_saved
+    is_due = ~is_saved
+    if count := int(is_otherwise.sum()):
+        st.caption(f"You have decided {count:,} of these rows otherwise. That stays, unless you replace it.")
+        if not st.checkbox(f"Replace {text.count(count, 'earlier decision')}", key=f"replace {hash(repr(change))}"):
+            is_due &= ~is_otherwise
+    to_drop, to_relabel = np.split(is_due, [len(dropped)])
 
     def save() -> None:
-        if dropped := change.get("drop"):
-            view_state.review(study).decide(_positions(study, dropped).tolist(), "drop")
-        if new := change.get("relabel"):
-            view_state.review(study).decide(_positions(study, list(new)).tolist(), "relabel", list(new.values()))
+        is_bulk = len(is_due) > 1
+        if to_drop.any():
+            review.decide(dropped[to_drop].tolist(), "drop", bulk=is_bulk)
+        if to_relabel.any():
+            review.decide(relabelled[to_relabel].tolist(), "relabel", new[to_relabel].tolist(), bulk=is_bulk)
         st.toast("Saved. Repair has the corrected data.")
 
-    meaning = "Saves this as a decision, to export, change or undo under Labels."
+    is_done = is_saved.any() and not is_due.any()
     st.button(
-        "Add to the corrections", icon=":material/playlist_add:", help=meaning, on_click=text.showing_errors(save)
+        "In your corrections" if is_done else "Add to the corrections",
+        icon=":material/check:" if is_done else ":material/playlist_add:",
+        help="Saves this as a decision, to export, change or undo under Labels.",
+        disabled=not is_due.any(),
+        on_click=text.showing_errors(save),
     )
 
 

@@ -9,7 +9,7 @@ of parameters. With no penalty p is their count, and these are the textbook valu
 generalised linear models.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -37,22 +37,44 @@ class CooksDistance(Table):
     parameters: float | None
     """Their effective number. None for a model without any, whose rows have no leverage."""
     notes: list[Remark]
+    has_classical_form: bool = False
+    """Whether the model has a penalty that can be left out."""
 
     @property
     def stands_out(self) -> Array:
         return np.asarray(self.table["cooks_distance"] > self.threshold)
 
 
-def cooks_distance(context: StudyContext) -> CooksDistance:
+def cooks_distance(context: StudyContext, *, penalty: bool = True) -> CooksDistance:
+    """Without the `penalty`, it is for the same model fitted with none."""
     refuse_texts(context.raw_rows.target_type, "Cook's distance")
-    return _of_parameters(context) if context.model.has_linear_head else _of_predictions(context)
+    return _of_parameters(context, penalty) if context.model.has_linear_head else _of_predictions(context)
 
 
-def _of_parameters(context: StudyContext) -> CooksDistance:
-    head = context.model.linear_head()
+def _of_parameters(context: StudyContext, penalty: bool) -> CooksDistance:
+    head, notes = context.model.linear_head(), []
+    objective = head.objective
+    is_penalised = bool(objective.l2.any() or objective.l1.any())
+    can_do_without = is_penalised and head.stands_in is None and not head.is_wide and not head.rounded
+    if not penalty and can_do_without:
+        objective = replace(objective, l2=0 * objective.l2, l1=0 * objective.l1)
+        head = replace(head, objective=objective, cache=head.cache.within("no penalty"))
+        notes.append(Remark.note("method", "These are the classical figures, of the model fitted with no penalty."))
+    elif is_penalised:
+        words = (
+            "The model has a penalty, which limits what one row can move, so these differ from the classical figures."
+        )
+        ending = "" if penalty else " Those cannot be had for this model."
+        notes.append(Remark.note("method", words + ending))
     table, count, effective = of_head(head)
-    warnings = context.warnings + head.caveats() + head.lone_rows()
-    return CooksDistance(table=table, warnings=warnings, notes=[], threshold=4 / count, parameters=effective)
+    return CooksDistance(
+        table=table,
+        warnings=context.warnings + head.caveats() + head.lone_rows(),
+        notes=notes,
+        threshold=4 / count,
+        parameters=effective,
+        has_classical_form=can_do_without,
+    )
 
 
 def of_head(head: LinearHead) -> tuple[pd.DataFrame, int, float]:

@@ -96,6 +96,7 @@ def _of_each_target(
         _compute=lambda ids: explained(target_positions(ids, context.raw_rows.targets), as_mean=False).values,
         _metric=loss if measure == "loss" else None,
         sides=_sides(context, loss) if measure == "loss" else ("against", "for"),
+        _positive_harms=measure == "loss" and _is_ahead(context, loss),
     )
 
 
@@ -146,6 +147,7 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
         _compute=of_single_targets,
         _metric=metric,
         sides=_sides(context, metric),
+        _positive_harms=_is_ahead(context, metric),
     )
 
 
@@ -154,11 +156,15 @@ def _ranker(context: StudyContext, method: str | None, options: Mapping[str, Any
     return Ranker(context, estimator, estimator.parse(options))
 
 
-def _sides(context: StudyContext, metric: Sliced) -> tuple[str, str]:
+def _is_ahead(context: StudyContext, metric: Sliced) -> bool:
     """A positive score favours the first slice, which widens the gap if that one is ahead already."""
+    return metric.against is not None and bool(sign(metric) * measures.value(context, metric) > 0)
+
+
+def _sides(context: StudyContext, metric: Sliced) -> tuple[str, str]:
     if metric.against is None:
         return ("lowers it", "raises it") if metric.greater_is_better is None else ("hurts", "helps")
-    is_ahead = sign(metric) * measures.value(context, metric) > 0
+    is_ahead = _is_ahead(context, metric)
     return ("narrows the gap", "widens the gap") if is_ahead else ("widens the gap", "narrows the gap")
 
 

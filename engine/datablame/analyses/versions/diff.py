@@ -22,7 +22,6 @@ from datablame.analyses.versions.versions import Versions
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
-from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import ModelError, OptionError, UnavailableError, listing, one_line
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
@@ -133,7 +132,7 @@ class Diff:
 
 def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sheet: str | None = None) -> Diff:
     """`old` is training data, or a study's definition."""
-    refuse_texts(new.raw_rows.target_type, "Comparing versions")
+    versions.check_comparable(new)
     candidates.check_count(k)
     old = old_version.read(new.definition, old, sheet)
     both = versions.join(old, new)

@@ -16,6 +16,7 @@ from datablame.data import media
 from datablame.data.column_roles import find_column
 from datablame.data.io.source import Source
 from datablame.data.rows import Rows, joined
+from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import DataError, UnavailableError
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -74,13 +75,17 @@ class Versions:
         return Drop.in_training(self.context.model_inputs, ~(self.is_new ^ rows))
 
 
-def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
-    """`old_definition` is from `old_version.read`."""
+def check_comparable(new: StudyContext) -> None:
+    refuse_texts(new.raw_rows.target_type, "Comparing versions")
     if not new.raw_rows.has_test:
         raise UnavailableError(
             "Two versions are compared on test rows; give some, or ", Remedy("refit", True), " to hold some out."
         )
     new.model.get(REFIT)  # It says why there is no refit.
+
+
+def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
+    """`old_definition` is from `old_version.read`."""
     old_definition = old_version.spelled_like(old_definition, new.definition, new.raw_rows)
     with old_version.naming_it():
         old = StudyContext(old_definition)

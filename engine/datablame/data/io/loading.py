@@ -2,8 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -14,7 +16,7 @@ from datablame.data.io import datasets, encodings, npz, picture_folders
 from datablame.data.io.file_names import as_file_name
 from datablame.data.io.folder_or_zip import FolderOrZip, open_folder_or_zip
 from datablame.data.io.source import TEST, TRAIN, Reading, Source, snapshot
-from datablame.data.io.table_files import LISTING_SUFFIXES, read_table
+from datablame.data.io.table_files import LISTING_SUFFIXES, named_for, read_table, sheet_names
 from datablame.data.io.xy_pairs import from_pair, with_label_column
 from datablame.errors import DataError, Error, OptionError, listing
 from datablame.pandas_versions import private_copy
@@ -62,7 +64,11 @@ def train_and_test(
         raise OptionError("display is a table, or a pair of tables for the training and test data; give either.")
     train_source = as_source(train, TRAIN, displays[0], reading=reading, images=images)
     if test is None and test_sheet is None:
-        return train_source, None
+        read = partial(as_source, train, TEST, reading=reading, images=images)
+        sheets = (
+            sheet_names(Path(train).expanduser()) if isinstance(train, str | os.PathLike) and display is None else []
+        )
+        return train_source, own_test_sheet(train_source, sheets, read) if reading.sheet is None else None
     if test is None:
         test = train
     test_source = as_source(test, TEST, displays[1], reading=replace(reading, sheet=test_sheet), images=images)
@@ -72,6 +78,17 @@ def train_and_test(
     if reading.sheet is None or test_sheet is None:
         refuse_same_sheet(train_source, test_source)
     return train_source, test_source
+
+
+def own_test_sheet(train: Source, sheets: list[str], read: Callable[[], Source]) -> Source | None:
+    """The training workbook's sheet that is named for the test rows, if it has every column. `read` gives it."""
+    named = named_for(TEST, sheets)
+    if not named or train.original is None or train.original.reading.sheet in named:
+        return None
+    with suppress(DataError):  # Such as an empty sheet, which nobody asked for.
+        test = read()
+        return test if set(train.frame) <= set(test.frame) else None
+    return None
 
 
 def refuse_same_sheet(train: Source, test: Source | None) -> None:

@@ -6,7 +6,7 @@ Delimited text is escaped, so that a spreadsheet does not run a user's text as a
 import bz2
 import gzip
 import lzma
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import PurePath
@@ -32,13 +32,20 @@ _OTHER_FORMATS = (
 """Suffixes that would belie a CSV file. Any unknown one gets CSV."""
 
 
-def table_file(table: pd.DataFrame, warnings: Sequence[str] = (), *, name: str = "table.csv") -> bytes:
-    """With the row id first. Warnings travel in a last column, so no copy of the file loses them."""
+def table_file(
+    table: pd.DataFrame,
+    warnings: Sequence[str] = (),
+    *,
+    name: str = "table.csv",
+    about: Mapping[str, str] | None = None,
+) -> bytes:
+    """With the row id first. What it is `about`, and warnings, travel in last columns, so no copy loses them."""
     write = writer_for(name)
     ids = pd.DataFrame({"row": table.index.to_flat_index()})
     table = beside(ids, without_pictures(table).reset_index(drop=True))
-    if warnings:
-        table.insert(table.shape[1], "warning", " ".join(warnings), allow_duplicates=True)
+    for column, words in {**(about or {}), "warning": " ".join(warnings)}.items():
+        if words:
+            table.insert(table.shape[1], column, words, allow_duplicates=True)
     return write(table)
 
 

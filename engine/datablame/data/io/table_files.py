@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -184,13 +184,14 @@ def read_sheets(stream: IO[bytes], name: str) -> dict[str, pd.DataFrame]:
 def choose_sheet(sheets: dict[str, pd.DataFrame], wanted: str | None, *, name: str, data_name: str) -> str:
     """The wanted sheet, or else one that is named for this part of the data, or else the largest."""
     if wanted is None:
-        named = [
-            title for title in sheets if data_name in _SHEET_NAMES and re.fullmatch(_SHEET_NAMES[data_name], title)
-        ]
-        return max(named or sheets, key=lambda title: sheets[title].size)
+        return max(named_for(data_name, sheets) or sheets, key=lambda title: sheets[title].size)
     if wanted not in sheets:
         raise DataError(f"{name} has no sheet {wanted!r}; {choices(wanted, sheets)}")
     return wanted
+
+
+def named_for(data_name: str, sheets: Iterable[str]) -> list[str]:
+    return [title for title in sheets if data_name in _SHEET_NAMES and re.fullmatch(_SHEET_NAMES[data_name], title)]
 
 
 def sheet_as_text(cells: pd.DataFrame) -> TextIO:

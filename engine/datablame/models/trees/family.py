@@ -41,7 +41,7 @@ def _convert(request: ConversionRequest) -> LoadedModel:
         return loaded
     notices = list(loaded.notices)
     if request.is_from_file and hyperparameters is None and head.file_notice:
-        notices.append(Remark.notice("model", *head.file_notice))
+        notices.append(Remark.notice("fit", *head.file_notice))
     return replace(loaded, model=estimator, notices=notices)
 
 
