@@ -9,7 +9,7 @@ import pandas as pd
 from datablame.analyses.changes import column_edits, refits
 from datablame.analyses.changes.change import Change, Combined, in_words, set_aside
 from datablame.analyses.changes.column_edits import ColumnEdits
-from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.gain import Gain, least_gain
 from datablame.analyses.diagnoses.labels import label_issues, relabelling, review, true_labels
 from datablame.analyses.diagnoses.labels.review import Answers
 from datablame.analyses.diagnoses.registry import DIAGNOSES
@@ -165,11 +165,13 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
     elif not taken(steps):
         states = [str(step.state) for step in steps] or [""]
         sentences += [words for state, words in _WHY_NOTHING.items() if state in states][:1]
+    elif gain.verdict == "honest" and not _matters(gain):
+        sentences.append(f"That removes a leak, which hardly flattered the {title}.")
     elif gain.verdict == "honest":
         before, after = gain.scale.figures(gain.before, gain.after)
         sentences.append(f"A leak flattered the score: on {judges}, the honest {title} is {after}, not {before}.")
     else:
-        if leaks := [step.gain for step in taken(steps) if step.mends_a_leak and step.gain is not None]:
+        if leaks := [step.gain for step in taken(steps) if step.mends_a_leak and step.gain and _matters(step.gain)]:
             before, after = gain.scale.figures(leaks[0].before, leaks[-1].after)
             sentences.append(f"Without the leak, the honest {title} is {after}, not {before}.")
         sentences.append(f"{_movements(gain)} on {judges}.")
@@ -180,6 +182,10 @@ def _summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: s
         subject = "One step is" if len(offered) == 1 else f"{len(offered)} steps are"
         sentences += [f"{subject} offered for you to decide.", offered[0].proposal.question]
     return " ".join(filter(None, sentences))
+
+
+def _matters(gain: Gain) -> bool:
+    return abs(gain.size) > least_gain(gain.scale, gain.before)
 
 
 def _leads_with_accuracy(gain: Gain) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from datablame.analyses.changes import column_edits, judge
 from datablame.analyses.changes.change import NO_CHANGE, Change, Combined, Relabel
 from datablame.analyses.changes.export import edits
-from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.gain import Gain, least_gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.labels import relabelling, review, true_labels
 from datablame.analyses.overview.repair.steps import DECISIONS, Step, net
@@ -124,14 +124,14 @@ class Trial:
         return replace(step, state="taken") if self._earns_its_place(step, step.gain) else step
 
     def _earns_its_place(self, step: Step, gain: Gain | None) -> bool:
-        """With other evidence for it, it need only do no clear harm: a few verified rows can show little else.
+        """With other evidence for it, it need only seem harmless: a few verified rows can show little else.
 
         Right labels make a model surer of itself, which can raise the loss while fewer predictions are wrong.
         """
         if gain is None or not step.proposal.is_backed:
             return gain is not None and gain.is_real
         is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
-        return gain.verdict != "worse" or is_righter
+        return is_righter or (gain.verdict != "worse" and gain.size > -least_gain(gain.scale, gain.before))
 
 
 def taken(steps: Iterable[Step]) -> list[Step]:
