@@ -112,3 +112,9 @@ def test_a_row_that_was_dropped_from_a_language_model_can_be_exported_and_brough
     app = visit("labels", study=study)
     next(button for button in app.button if button.label.startswith("Undo")).click().run()
     assert "Repaired data" not in [button.label for button in visit("repair", study=study).get("download_button")]
+
+
+def test_versions_declines_a_language_model_before_it_asks_for_a_file(writer):
+    app = visit("versions", study=uploaded(writer))
+    assert "Comparing versions" in app.info[0].value
+    assert not app.get("file_uploader")

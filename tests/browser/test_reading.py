@@ -19,7 +19,7 @@ def test_the_header_and_the_encoding_can_be_set(app, tmp_path):
     app.choose("Header", "On line 3")
     app.wait_for("47 rows and")
     app.choose("Encoding", "utf-8")
-    app.wait_for("set another encoding")
+    app.wait_for("is not in the encoding that it was read in")
     app.choose("Encoding", "windows-1252")
     app.choose("Header", "No header")
     app.wait_for("50 rows and")

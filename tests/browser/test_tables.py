@@ -125,7 +125,7 @@ def test_bad_uploads_get_a_sentence_and_the_wrong_rows_get_a_remedy(app, tmp_pat
     expect(alert).to_contain_text("runs code when it is opened")
     app.page.get_by_text("I trust this file", exact=True).click()
     app.open_study()
-    expect(alert).to_contain_text("set the split to 'part'")
+    expect(alert).to_contain_text('set "Split" to part')
     assert "warning" in app.download("metrics")
 
     app.page.get_by_text("Settings: label").click()
