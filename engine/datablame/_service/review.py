@@ -42,7 +42,6 @@ class Review:
         self.decided = change.decisions_table(study.data, self.history.decisions)
         self.positions: Array = study.data.labelled.ids.get_indexer(self.decided.index)
         self.skipped = self._positions_of(self.history.skipped)
-        self.arguments = change.as_arguments(self.decided)
         self.changes = int((self.decided["action"] != "keep").sum())
         answers = [one.action != "keep" for one in self.history.decisions if not one.bulk]
         self.checked, self.hits = len(answers), sum(answers)
@@ -185,7 +184,7 @@ class Review:
 
     @property
     def _change(self) -> Change:
-        return change.from_arguments(self._context, **self.arguments)
+        return change.from_decisions(self._context, self.history.decisions)
 
     @property
     def _reviewed(self) -> StudyContext:

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from datablame import Study, _service
 from datablame.analyses.changes import judge
-from datablame.analyses.changes.change import Drop
+from datablame.analyses.changes.change import Drop, as_arguments
 from datablame.context import measures
 from datablame.jobs.requests import FindingRequest, WhatIfRequest
 from datablame_app.cli.commands import app
@@ -139,7 +139,7 @@ def test_the_card_what_if_the_repair_the_report_and_check_give_one_verdict(tmp_p
     assert study.what_if(drop=group).attrs["gain"] == card.gain
     _service.Review(opened).decide(group.tolist(), "drop")
     review = _service.Review(opened)
-    assert WhatIfRequest(**review.arguments).run(opened.context).gain == card.gain
+    assert WhatIfRequest(**as_arguments(review.decided)).run(opened.context).gain == card.gain
     repair = study.repair(skip="labels", take="causes")
     assert repair.data.index.equals(train.index.drop(group)) and str(repair.gain) == str(card.gain)
     study.report(tmp_path / "report.html", drop=group)

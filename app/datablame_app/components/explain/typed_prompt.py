@@ -49,7 +49,8 @@ def show(study: OpenStudy, top: DeltaGenerator) -> None:
     with right:
         top_rows.bars(study, answer.influence, marked=row, metric="loss")
         estimator_form.caption(study, answer.influence)
-    top_rows.tables_of(study, answer.influence, None, to_what_if={})
+    about = estimator_form.about(answer.influence, f"loss of the answer to “{prompt}”")
+    top_rows.tables_of(study, answer.influence, None, about=about)
     call = python_snippet.call("ask", *([prompt, completion] if completion else [prompt]), **options)
     python_snippet.show(
         study, f"answer = {call}", "answer.influence.helpful()", f"answer.token_scores({study.id_at(row)!r})"

@@ -126,12 +126,14 @@ class Trial:
     def _earns_its_place(self, step: Step, gain: Gain | None) -> bool:
         """With other evidence for it, it need only seem harmless: a few verified rows can show little else.
 
-        Right labels make a model surer of itself, which can raise the loss while fewer predictions are wrong.
+        Right labels make a model surer of itself, which can raise the loss while fewer predictions are wrong. So
+        only clear harm counts against them.
         """
         if gain is None or not step.proposal.is_backed:
             return gain is not None and gain.is_real
         is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
-        return is_righter or (gain.verdict != "worse" and gain.size > -least_gain(gain.scale, gain.before))
+        seems_harmless = step.name == "labels" or gain.size > -least_gain(gain.scale, gain.before)
+        return is_righter or (gain.verdict != "worse" and seems_harmless)
 
 
 def taken(steps: Iterable[Step]) -> list[Step]:
