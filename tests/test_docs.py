@@ -55,7 +55,8 @@ def tiny_transformers():
     """In place of the reader's models, and of the sample's, which needs a download."""
     from tests import tiny_transformers as tiny
 
-    train, test, dialogues = tiny.reviews(1300), tiny.reviews(20, seed=1), tiny.dialogues(40)
+    train, test, dialogues = tiny.reviews(1300), tiny.reviews(200, seed=1), tiny.dialogues(40)
+    test = test[test["text"].str.count(" ") == 8].head(20).reset_index(drop=True)  # Shorter ones recur in `train`.
     for name in ("help_desk_train.csv", "help_desk_adapter"):
         Path("sample_data", name).unlink(missing_ok=True)
     train.head(40).to_csv("train.csv", index=False)

@@ -188,7 +188,7 @@ def test_ten_browsers_at_once_each_get_their_own_right_answer(visitor, tmp_path)
         app.page.locator("[data-testid=stExpander] input[type=file]").set_input_files(tmp_path / f"{seed}.datablame")
     for app in apps:
         app.page.wait_for_url("**/overview?*")
-        app.page.locator(".st-key-pages").get_by_text("Explain", exact=True).click()
+        app.page.locator(".st-key-pages").get_by_role("link", name="Explain").click()
     for seed, app in enumerate(apps):
         expect(app.finding).to_contain_text("helps most")
         target = int(re.search(r"Test row (\d+)", app.finding.inner_text())[1])

@@ -64,7 +64,7 @@ def test_adult_and_a_pipeline_on_all_four_pages(app, tmp_path):
     without = converged([row])
     expect(app.finding).to_contain_text(f"Row {row} moves")
     moved = np.r_[(whole.coef_ - without.coef_)[0], whole.intercept_ - without.intercept_]
-    np.testing.assert_allclose(app.download("parameter-change").drop(columns="warning").loc[row], moved, atol=1e-5)
+    np.testing.assert_allclose(app.download("parameter-change").loc[row], moved, atol=1e-5)
 
 
 @pytest.mark.slow

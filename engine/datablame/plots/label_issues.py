@@ -10,7 +10,7 @@ from datablame.plots.style import Array, Figure
 
 def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float, metric: str | None) -> RowChart:
     """From the training rows of `Study.label_issues`. With no `metric`, harm is drawn as a share of `loss`."""
-    change = "fall in the error" if metric is None else f"gain in {metric}"
+    change = "fall in the loss" if metric is None else f"gain in {metric}"
     figure = style.empty_figure("chance that the label is wrong", f"{change} if it were changed", height=420)
     return scatter(
         figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat="~%" if metric is None else "~g"),

@@ -139,9 +139,9 @@ def _harm_in_words(harm: float, loss: float, metric: str | None) -> str:
         size = np.format_float_positional(abs(harm), precision=1, fractional=False, trim="-")
         return f" Changing it would {'improve' if harm > 0 else 'worsen'} the {metric} by about {size}."
     if abs(harm / loss) < wording.NEGLIGIBLE:
-        return " Changing it would hardly move the model's error."
+        return " Changing it would hardly move the model's loss."
     size = wording.share(abs(harm / loss))
-    return f" Changing it would {'lower' if harm > 0 else 'raise'} the model's error by about {size}."
+    return f" Changing it would {'lower' if harm > 0 else 'raise'} the model's loss by about {size}."
 
 
 def _strong(value: object) -> str:
