@@ -14,7 +14,7 @@ from datablame.errors import OptionError, TooLargeError
 from datablame.progress import in_stages
 from datablame.progress_display import shown
 from datablame.remarks import Remark
-from datablame.row_display import picture_address, picture_column, summary_html, without_pictures
+from datablame.row_display import picture_address, picture_column, summary_html, summary_text, without_pictures
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -216,7 +216,7 @@ class Influence:
             yield from scores
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *self.notes, *(f"Warning: {warning}" for warning in self.warnings)])
+        return summary_text(self._headline(), self.warnings, self.notes)
 
     def _headline(self) -> str:
         targets = "1 target" if len(self.target_ids) == 1 else f"{len(self.target_ids):,} targets"
@@ -294,7 +294,7 @@ class SelfInfluence:
         return _bars(self, self.values, order[np.isfinite(self.values[order])], marked=mark)
 
     def __repr__(self) -> str:
-        return "\n".join([self._headline(), *self.notes, *(f"Warning: {warning}" for warning in self.warnings)])
+        return summary_text(self._headline(), self.warnings, self.notes)
 
     def _headline(self) -> str:
         return f"Self-influence by {self.method} of {len(self.train_ids):,} rows ({self.unit})"

@@ -14,6 +14,11 @@ PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 _PICTURE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|RIFF.{4}WEBP|BM.{4}\0{4}|GIF8[79]a|II[*+]\0|MM\0[*+]")
 
 
+def summary_text(headline: str, warnings: Sequence[str], notes: Sequence[str]) -> str:
+    """A terminal's view of a result."""
+    return "\n".join([headline, *notes, *(f"Warning: {warning}" for warning in warnings)])
+
+
 def summary_html(
     headline: str, warnings: Sequence[str], tables: dict[str, pd.DataFrame], notes: Sequence[str] = ()
 ) -> str:

@@ -14,7 +14,7 @@ from datablame.analyses.diagnoses.labels import label_issues, relabelling, revie
 from datablame.analyses.diagnoses.labels.review import Answers
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.overview.repair import baselines, trial
-from datablame.analyses.overview.repair.steps import DECISIONS, Step, gathered, net
+from datablame.analyses.overview.repair.steps import DECISIONS, LABELS, Step, gathered, net
 from datablame.analyses.overview.repair.trial import Trial, taken
 from datablame.context import measures
 from datablame.context.measures import Measure
@@ -108,7 +108,7 @@ def _chosen(context: StudyContext, measure: Measure, metric: Metric) -> tuple[li
 def _untried(context: StudyContext, steps: Sequence[Step]) -> list[Step]:
     """With no targets to try them on, only the decisions are taken, and what enough answers vouch for."""
     answers = Answers.of(context.raw_rows, review.history_of(context)).is_answered.sum()
-    sure = [DECISIONS, "labels"] if answers >= relabelling.ENOUGH_ANSWERS else [DECISIONS]
+    sure = [DECISIONS, LABELS] if answers >= relabelling.ENOUGH_ANSWERS else [DECISIONS]
     return [replace(x, state="taken" if x.name in sure and x.proposal.is_backed else "offered") for x in steps]
 
 
@@ -222,7 +222,7 @@ def _outlook(context: StudyContext, steps: Sequence[Step], change: Change) -> st
         return ""
     text = f"{len(rows)} answers in the review would correct about {more:.0f} more label{'s' * (round(more) > 1)}"
     mended = float((labels.wrong - wrong)[~labels.answers.is_decided].sum())
-    gain = next((step.gain for step in taken(steps) if step.name == "labels"), None)
+    gain = next((step.gain for step in taken(steps) if step.name == LABELS), None)
     # A squared error falls far from evenly with the labels that are mended.
     if gain is None or not gain.size > 0 or mended < more or not labels.has_classes:
         return f"{text}, and teach the repair which of the others are wrong."

@@ -13,6 +13,7 @@ from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.finding import Proposal
 from datablame.analyses.diagnoses.labels import review
+from datablame.analyses.diagnoses.labels.finding import DIAGNOSIS as LABEL_AUDIT
 from datablame.analyses.diagnoses.labels.review import Answers
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.overview import findings
@@ -26,6 +27,7 @@ from datablame.progress import in_stages
 from datablame.store.digest import digest
 
 DECISIONS = "decisions"
+LABELS = LABEL_AUDIT.kind
 _HANDFUL = 10
 """The audit has seen every verified target, so none is left to judge what it guided. So few are let pass,
 unless they seem to gain by themselves, as rows that a ranking picked do."""

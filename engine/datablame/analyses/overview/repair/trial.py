@@ -16,7 +16,7 @@ from datablame.analyses.changes.export import edits
 from datablame.analyses.changes.gain import Gain, least_gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.labels import relabelling, review, true_labels
-from datablame.analyses.overview.repair.steps import DECISIONS, Step, net
+from datablame.analyses.overview.repair.steps import DECISIONS, LABELS, Step, net
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data.io.corrections.edits import edited_source
@@ -132,7 +132,7 @@ class Trial:
         if gain is None or not step.proposal.is_backed:
             return gain is not None and gain.is_real
         is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
-        seems_harmless = step.name == "labels" or gain.size > -least_gain(gain.scale, gain.before)
+        seems_harmless = step.name == LABELS or gain.size > -least_gain(gain.scale, gain.before)
         return is_righter or (gain.verdict != "worse" and seems_harmless)
 
 
@@ -167,7 +167,7 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
 
     def without_sample(step: Step) -> Step:
         change = step.change
-        if step.name == "labels":
+        if step.name == LABELS:
             change = relabelling.change_for(context, learned, is_backed=step.proposal.is_backed)
         proposal = replace(step.proposal, change=net(change, data, is_spared), folds=None, unlabelled_targets=())
         return replace(step, proposal=proposal, passed_over_by=frozenset())
