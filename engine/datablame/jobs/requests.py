@@ -291,14 +291,13 @@ class WhatIfRequest(Request[Outcome]):
 class GroupInfluenceRequest(Request[Groups]):
     by: By
     targets: Ids = None
+    against: Ids = None
     measure: str = "loss"
     retrain: bool = True
 
     def run(self, context: StudyContext) -> Groups:
         """The estimates alone do not wait for the label audit."""
-        return group_influence(
-            context, by=self.by, targets=self.targets, measure=self.measure, retrain=self.retrain, audit=self.retrain
-        )
+        return group_influence(context, **vars(self), audit=self.retrain)
 
     def changing_inputs(self, context: StudyContext) -> object:
         return judge.state(context)

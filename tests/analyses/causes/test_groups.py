@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 from datablame import Study
+from datablame.jobs.requests import GroupInfluenceRequest
 from tests import planted
 
 
@@ -19,6 +20,25 @@ def test_several_columns_with_intervals_flags_and_a_metric():
 
     by_auc = study.group_influence(group, targets=test.index, measure="auc")
     assert by_auc["retrained"].iloc[0] == pytest.approx(auc(train) - auc(train.drop(group)), abs=1e-5)
+
+
+def test_a_group_that_widens_a_gap_is_harmful_whichever_slice_comes_first():
+    train, test = planted.tables(rows=600)
+    train.loc[(train["source"] == "C") & (train["a"] > 0), "y"] = 0
+    context = planted.study(train, test)._context
+    slices, half = [test.index[test["y"] == label] for label in (1, 0)], test.iloc[context.selection_targets]
+
+    def gap(rows):
+        model, sides = planted.fit(rows), [side for _, side in half.groupby("y")]
+        losses = [log_loss(side["y"], model.predict_proba(side[planted.FEATURES]), labels=[0, 1]) for side in sides]
+        return abs(losses[0] - losses[1])
+
+    for first, second in (slices, slices[::-1]):
+        groups = GroupInfluenceRequest(by="source", targets=first, against=second).run(context)
+        worst = groups.table.iloc[0]
+        assert worst.name == "C" and groups.has_finding and worst["additive"] < 0 and worst["newton"] < 0
+        assert worst["retrained"] == pytest.approx(gap(train[train["source"] != "C"]) - gap(train), abs=1e-4)
+    assert context.seen_targets().sum() == len(half)
 
 
 def test_quantities_and_dates_are_cut_into_tenths_and_codes_are_not():

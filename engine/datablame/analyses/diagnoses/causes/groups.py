@@ -17,7 +17,7 @@ from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
 from datablame.context.measures import Measure
-from datablame.context.row_ids import Ids, named_column, positions_of, target_positions
+from datablame.context.row_ids import Ids, named_column, positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.column_groups import groups_of
 from datablame.data.column_roles import find_column
@@ -72,21 +72,23 @@ def group_influence(
     *,
     by: By = None,
     targets: Ids = None,
+    against: Ids = None,
     measure: Measure = None,
     retrain: bool = True,
     audit: bool = True,
 ) -> Groups:
+    """With `against`, the metric is its gap between those and the `targets`, and it gets worse by widening."""
     data = context.model_inputs
     codes, names = _groups(context, rows, by)
     is_untrusted = targets is None and context.targets_share_faults
-    metric = _metric(context, targets, measure)
-    context.ranked_targets.record(metric.positions)
+    metric, judged = _metrics(context, targets, against, measure)
+    context.ranked_targets.record(metric.all_positions)
     retrain = retrain and context.model.has(REFIT)
 
     def totals(values: Array) -> Array:
         return np.bincount(codes[codes >= 0], values[codes >= 0], len(names))
 
-    sizes, additive = totals(np.ones(len(codes))), totals(linear_estimate.row_scores(context, metric))
+    sizes, additive = totals(np.ones(len(codes))), totals(_row_scores(context, metric))
     table = pd.DataFrame({"rows": sizes.astype(int), "additive": additive, **dict.fromkeys(_EFFECTS, np.nan)}, names)
     is_flagged = np.full(len(codes), np.nan)
     if audit or is_untrusted:
@@ -103,8 +105,8 @@ def group_influence(
     table.iloc[largest, table.columns.get_indexer(pd.Index(_EFFECTS))] = list(effects)
 
     notes = []
-    if targets is None and data.has_test:
-        notes.append(f"Measured on {len(metric.positions):,} of the test rows, so that the others can judge a fix.")
+    if judged is not None and data.has_test:
+        notes.append(f"Measured on {len(metric.all_positions):,} of the test rows, so that the others can judge a fix.")
     if table["retrained" if retrain else "newton"].iloc[largest].hasnans:
         notes.append("A group has no refit where too few rows or classes would be left without it.")
     if len(names) > MOST_REFITTED:
@@ -130,9 +132,7 @@ def group_influence(
     elif first in whole_classes:
         has_finding, summary = False, f"Each {_kind(table)} holds a whole class, so dropping one would change the task."
     else:
-        has_finding, summary = _finding(
-            context, table, subject, Drop.in_training(data, codes == first), metric, targets
-        )
+        has_finding, summary = _finding(context, table, subject, Drop.in_training(data, codes == first), metric, judged)
     return Groups(
         table=table,
         scale=measures.scale_of(context, metric),
@@ -162,20 +162,20 @@ def _finding_of_the_audit(table: pd.DataFrame, subject: str) -> str:
 
 
 def _finding(
-    context: StudyContext, table: pd.DataFrame, subject: str, drop: Drop, metric: Sliced, targets: Ids
+    context: StudyContext, table: pd.DataFrame, subject: str, drop: Drop, metric: Sliced, judged: Sliced | None
 ) -> tuple[bool, str]:
     """Whether the first group hurts. Among many groups one always seems to, so the judge has the last word."""
-    scale, data = measures.scale_of(context, metric), context.model_inputs
+    scale = measures.scale_of(context, metric)
     value, harm = measures.value(context, metric), -_best_effects(table).iloc[0]
     if not harm > least_gain(scale, value) or table[["newton", "retrained"]].iloc[0].isna().all():
         return False, f"No {_kind(table)} hurts the model: dropping one would not improve its {scale.title} by even 1%."
-    if targets is not None:
+    if judged is None:
         movement = scale.movement(value, max(value - harm, 0) if scale.is_loss else value + sign(metric) * harm)
         return True, f"The {subject} hurt most: without them, the {scale.title} there {movement}. Others may pay."
     if np.isnan(table["retrained"].iloc[0]):
         size = f", by about {wording.share(min(harm / value, 1))} of the loss" if scale.is_loss else ""
         return True, f"The {subject} may hurt{size}. No fair test has confirmed that yet."
-    gain = judge.judge(context, drop, Sliced(metric.metric, np.arange(len(data.targets))))
+    gain = judge.judge(context, drop, judged)
     if gain.is_real or gain.verdict == "optimistic":
         return True, f"The {subject} {'seem to ' * gain.optimistic}hurt most: without them, the {gain.movement}."
     return False, f"No {_kind(table)} clearly hurts the model. Without the likeliest, the {subject}: {gain.outcome}."
@@ -205,15 +205,31 @@ def _groups(context: StudyContext, rows: Ids, by: By) -> tuple[Array, pd.Index]:
     return codes, names.set_names(columns)
 
 
-def _metric(context: StudyContext, targets: Ids, measure: Measure) -> Sliced:
-    """By default on the selection targets. With no measure, targets that are named go by their loss."""
-    ids = context.raw_rows.targets.ids
+def _metrics(context: StudyContext, targets: Ids, against: Ids, measure: Measure) -> tuple[Sliced, Sliced | None]:
+    """What the groups are measured by, on the selection targets, and what the judge then goes by.
+
+    Targets that are named without a gap are all measured on, by default by their loss, and none is left to judge.
+    """
+    whole = measures.sliced_metric(
+        context, measure if targets is None else measure or "loss", targets=targets, against=against
+    )
+    ids, positions = context.raw_rows.targets.ids, context.selection_targets
+    if whole.against is not None:
+        first, second = (np.intersect1d(side, positions) for side in (whole.positions, whole.against))
+        half = Sliced(whole.metric, first, second)
+        return half if measures.has_value(context, half) else whole, whole
     if targets is not None:
-        positions = target_positions(targets, context.raw_rows.targets)
-        return measures.sliced_metric(context, measure or "loss", targets=ids[positions])
-    positions = context.selection_targets
+        return whole, None
     trusted = causes.trusted_targets(context, positions)
-    return measures.sliced_metric(context, measure, targets=ids[trusted if len(trusted) else positions])
+    return measures.sliced_metric(context, measure, targets=ids[trusted if len(trusted) else positions]), whole
+
+
+def _row_scores(context: StudyContext, metric: Sliced) -> Array:
+    """Positive for a row that helps, which for a gap is one that narrows it."""
+    if metric.against is None:
+        return linear_estimate.row_scores(context, metric)
+    first, second = (_row_scores(context, Sliced(metric.metric, side)) for side in (metric.positions, metric.against))
+    return np.asarray((second - first) * np.sign(sign(metric) * measures.value(context, metric)))
 
 
 def _stands_out(flagged: Array, sizes: Array, is_flagged: Array) -> Array:
@@ -240,7 +256,8 @@ def _effect_of_dropping(context: StudyContext, dropped: Array, metric: Sliced, *
     change = Drop.in_training(data, dropped)
     try:
         change.corrections(data).training_rows(data)
-        estimated = -sign(metric) * linear_estimate.metric_change(context, change, metric)
+        value, rise = measures.value(context, metric), linear_estimate.metric_change(context, change, metric)
+        estimated = -sign(metric) * rise if metric.against is None else abs(value + rise) - abs(value)
         if not retrain:
             return [estimated, np.nan, np.nan, np.nan]
         before, after = refits.refitted(context), refits.refitted(context, change)
