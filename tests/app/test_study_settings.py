@@ -76,7 +76,7 @@ def test_the_data_page_renames_a_study():
 )
 def test_a_boosters_lost_hyperparameters_are_given_in_settings(model, file, typed, tmp_path, monkeypatch):
     monkeypatch.setattr(job.Job, "result", lambda self: self.request.run(self._study.context))
-    monkeypatch.setattr("datablame._service.draft._check_study_file", lambda *_: None)
+    monkeypatch.setattr("datablame._service.uploads.check_in_worker", lambda *_: None)
     train, test = examples.frames(2, rows=120, tests=20)
     train.to_csv(tmp_path / "train.csv", index=False)
     test.to_csv(tmp_path / "test.csv", index=False)
@@ -154,7 +154,7 @@ def test_a_long_selection_outlasts_the_cache_and_goes_with_its_study(home):
 
 def test_the_order_of_the_classes_is_set_in_settings(tmp_path, monkeypatch):
     monkeypatch.setattr(job.Job, "result", lambda self: self.request.run(self._study.context))
-    monkeypatch.setattr("datablame._service.draft._check_study_file", lambda *_: None)
+    monkeypatch.setattr("datablame._service.uploads.check_in_worker", lambda *_: None)
     train = examples.frames(2, rows=120)[0]
     xgboost.XGBClassifier(n_estimators=5).fit(train.drop(columns="y"), train["y"]).save_model(tmp_path / "m.json")
     train.assign(y=train["y"].map({0: "legit", 1: "fraud"})).to_csv(tmp_path / "train.csv", index=False)

@@ -17,7 +17,7 @@ from tests.app.test_views import MAIN, visit, words
 @pytest.fixture(autouse=True)
 def no_workers(monkeypatch):
     monkeypatch.setattr(job, "QUICK_SECONDS", float("inf"))
-    monkeypatch.setattr("datablame._service.draft._check_in_worker", lambda *arguments: None)
+    monkeypatch.setattr("datablame._service.uploads.check_in_worker", lambda *arguments: None)
     monkeypatch.setattr("datablame._service.job._SAFE_STUDIES", SimpleNamespace(has=bool, put=lambda *entry: None))
 
 

@@ -1,47 +1,33 @@
 """A study before it is kept: uploads with their guessed settings, a sample, or a saved file."""
 
-import tempfile
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path, PurePosixPath
-from typing import Any, Literal, Protocol
+from pathlib import Path
+from typing import Any, Literal
 
 from pandas.api.types import is_hashable
 
+from datablame._service import uploads
+from datablame._service.uploads import Upload
 from datablame.analyses.versions import old_version
-from datablame.context import kept_studies, label_sources, row_loading, study_file
+from datablame.context import kept_studies, label_sources, row_loading
 from datablame.context.definition import StudyDefinition
-from datablame.context.study_context import StudyContext
 from datablame.data import media
-from datablame.data.building.column_guesses import likely_id, likely_label, likely_task
+from datablame.data.building.column_guesses import likely_roles, likely_task
 from datablame.data.column_roles import Roles
-from datablame.data.io import picture_folders, stored_outputs, table_files
-from datablame.data.io.file_names import as_file_name
-from datablame.data.io.loading import as_source, own_test_sheet, refuse_same_sheet
-from datablame.data.io.source import Header, Reading, Source
+from datablame.data.io import picture_folders, stored_outputs
+from datablame.data.io.loading import as_source
+from datablame.data.io.source import TEST, TRAIN, Header, Reading, Source
 from datablame.data.label_parsing import MAX_CLASSES
 from datablame.data.target_types.protocol import TaskName
-from datablame.errors import ModelError, StorageError
-from datablame.jobs.queue import SERVER_QUEUE
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.model_loading import from_arguments
 from datablame.models.registry import load_file
 from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.trees import hyperparameters
-from datablame.models.user_model import UserModel
 from datablame.remarks import Remark
 from datablame.store import study_names
-
-_CHECK_SECONDS, _CHECK_BYTES = 60, 2_000_000_000
-"""What a worker may take to read a small upload. A larger one gets more."""
-
-
-class Upload(Protocol):
-    @property
-    def name(self) -> str: ...
-    def getvalue(self) -> bytes: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +57,12 @@ class Draft:
     ) -> "Draft":
         """The keywords are `Study`'s. `companions` are those that come with a model, such as `activation`."""
         reading = Reading(sheet=sheet, header=header, encoding=encoding)
-        user_model = _load_model(model, trust=trust and not owner, **companions)
-        training = _read(train, "training data", owner, reading)
-        training = user_model.readable(training)
-        guessed_roles = _guess_roles(training, user_model)
-        if test is None and test_sheet is not None:
-            test = train
-        testing = None if test is None else _read(test, "test data", owner, replace(reading, sheet=test_sheet))
-        if testing is None and sheet is None:
-            testing = own_test_sheet(training, cls.sheets_in(train), partial(_read, train, "test data", owner, reading))
-        if None in (sheet, test_sheet):
-            refuse_same_sheet(training, testing)
-        testing = testing and user_model.readable(testing)
+        user_model = uploads.read_model(model, trust=trust and not owner, **companions)
+        training, testing = uploads.read_train_and_test(train, test, owner, reading, test_sheet)
+        training, testing = user_model.readable(training), testing and user_model.readable(testing)
+        roles = likely_roles(training, user_model.expects)
         title = train.name if model is None else f"{train.name} with {model.name}"
-        return cls(StudyDefinition(training, testing, roles=guessed_roles, model=user_model, title=title), owner)
+        return cls(StudyDefinition(training, testing, roles=roles, model=user_model, title=title), owner)
 
     @classmethod
     def from_files(
@@ -105,8 +83,8 @@ class Draft:
             model, ModelArguments(checkpoints=checkpoints), ModelSettings(**settings), trust=False
         )
         definition = StudyDefinition(
-            train=as_source(train, "training data"),
-            test=None if test is None else as_source(test, "test data"),
+            train=as_source(train, TRAIN),
+            test=None if test is None else as_source(test, TEST),
             roles=Roles(label, ignore=tuple(ignore)),
             model=user_model,
             title=title,
@@ -116,27 +94,19 @@ class Draft:
     @classmethod
     def as_old_version(cls, new: StudyDefinition, train: Upload | Path, owner: str = "") -> "Draft":
         """Other training data in a study's roles and settings, with its model to be fitted again."""
-        old: Source | Path = (
-            train
-            if isinstance(train, Path)
-            else _read(train, old_version.NAME, owner, old_version.reading_like(new.train, cls.sheets_in(train)))
-        )
+        old: Source | Path
+        if isinstance(train, Path):
+            old = train
+        else:
+            reading = old_version.reading_like(new.train, uploads.sheets_in(train))
+            old = uploads.read_data(train, old_version.NAME, owner, reading)
         return cls(replace(old_version.read(new, old), title=train.name), owner)
 
     @classmethod
     def from_saved_study(cls, upload: Upload, trust: bool, owner: str = "") -> "Draft":
-        trust = trust and not owner
-        with _on_disk(upload) as path:
-            _check_study_file(path, trust, path.name)
-            return cls(study_file.load(path, trust), owner)
+        return cls(uploads.read_study(upload, trust and not owner), owner)
 
-    @staticmethod
-    def sheets_in(upload: Upload) -> list[str]:
-        """The names of a workbook's sheets. Any other file has none."""
-        if not upload.name.lower().endswith(table_files.EXCEL):
-            return []
-        with _on_disk(upload) as path:
-            return table_files.sheet_names(path)
+    sheets_in = staticmethod(uploads.sheets_in)
 
     @property
     def columns(self) -> list[Hashable]:
@@ -197,57 +167,54 @@ class Draft:
             return chosen.task
         return likely_task(self.definition.train.frame[label])
 
+    def _with(self, **fields: Any) -> "Draft":
+        return Draft(replace(self.definition, **fields), self.owner)
+
     def with_pictures(self, archive: Upload) -> "Draft":
-        test = self.definition.test
-        with _on_disk(archive) as path:
-            train = as_source(self.definition.train, "data", images=path)
-            if test is not None:
-                test = as_source(test, "data", images=path)
-        return Draft(replace(self.definition, train=train, test=test), self.owner)
+        train, test = self.definition.train, self.definition.test
+        with uploads.on_disk(archive) as [path]:
+            read = partial(as_source, data_name="data", images=path)
+            return self._with(train=read(train), test=test and read(test))
 
     def with_stored_outputs(self, *, probabilities: Sequence[Upload], embeddings: Sequence[Upload]) -> "Draft":
         """Each is empty, or has a file for the training data and then one for the test data if there is any."""
-        old, uploads = self.definition, {"probabilities": probabilities, "embeddings": embeddings}
-        with ExitStack() as stack:
-            paths = {name: [stack.enter_context(_on_disk(one)) for one in files] for name, files in uploads.items()}
+        old = self.definition
+        with uploads.on_disk(*probabilities) as first, uploads.on_disk(*embeddings) as second:
+            paths = {"probabilities": first, "embeddings": second}
             arguments = {name: files[0] if len(files) == 1 else files or None for name, files in paths.items()}
             if self.owner:
-                size = sum(path.stat().st_size for files in paths.values() for path in files)
                 train_ids, test_ids = Source(old.train.frame[[]]), old.test and Source(old.test.frame[[]])
                 attach = partial(stored_outputs.attach, train_ids, test_ids, **arguments)
-                _check_in_worker(attach, "the stored predictions", size)
+                uploads.check_in_worker(attach, first + second)
             train, test = stored_outputs.attach(old.train, old.test, **arguments)
         model = replace(old.model, settings=replace(old.model.settings, stored_predictions=bool(probabilities)))
-        return Draft(replace(old, train=train, test=test, model=model), self.owner)
+        return self._with(train=train, test=test, model=model)
 
     def with_preprocessor(self, preprocessor: Upload, trust: bool) -> "Draft":
         trust = trust and not self.owner
-        with _on_disk(preprocessor) as path:
-            _check_in_worker(partial(load_file, path, trust), path.name, path.stat().st_size)
-            return Draft(replace(self.definition, model=self.definition.model.behind(path, trust)), self.owner)
+        with uploads.on_disk(preprocessor) as [path]:
+            uploads.check_in_worker(partial(load_file, path, trust), [path])
+            return self._with(model=self.definition.model.behind(path, trust))
 
     def with_hyperparameters(self, values: Mapping[str, Any]) -> "Draft":
         """Those that are not named stay as they are."""
-        current = self.hyperparameters or {}
+        current, model = self.hyperparameters or {}, self.definition.model
         changes = {name: value for name, value in values.items() if value != current.get(name)}
         if not changes:
             return self
-        model = replace(self.definition.model, model=hyperparameters.changed(self.definition.model.model, changes))
-        return Draft(replace(self.definition, model=model), self.owner)
+        return self._with(model=replace(model, model=hyperparameters.changed(model.model, changes)))
 
     def with_display(self, train_display: Upload | None, test_display: Upload | None) -> "Draft":
         """Show other tables, row for row, in place of features that people cannot read."""
         train, test = self.definition.train, self.definition.test
         if train_display is not None:
-            train = as_source(train, "training data", _read(train_display, "training data", self.owner))
+            train = as_source(train, TRAIN, uploads.read_data(train_display, TRAIN, self.owner))
         if test_display is not None and test is not None:
-            test = as_source(test, "test data", _read(test_display, "test data", self.owner))
-        return Draft(replace(self.definition, train=train, test=test), self.owner)
+            test = as_source(test, TEST, uploads.read_data(test_display, TEST, self.owner))
+        return self._with(train=train, test=test)
 
     def with_positive(self, positive: Hashable | None) -> "Draft":
-        if positive == self.definition.positive:
-            return self
-        return Draft(replace(self.definition, positive=positive), self.owner)
+        return self if positive == self.definition.positive else self._with(positive=positive)
 
     def keep(self, *, version_of: str | None = None) -> str:
         """Keep the study as it is, and return its id. As another study's old version, it is not listed."""
@@ -263,7 +230,7 @@ class Draft:
         """Without the marks on its verified training rows, or without its votes."""
         train = self.definition.train
         unset: dict[str, Any] = {name: None for name in sources if getattr(train, name) is not None}
-        return Draft(replace(self.definition, train=replace(train, **unset)), self.owner) if unset else self
+        return self._with(train=replace(train, **unset)) if unset else self
 
     def keep_with(
         self,
@@ -292,85 +259,14 @@ class Draft:
             new = replace(new, decisions=(), skipped=(), metric="loss", positive=None)
             new = Draft(new).without("verified", "votes").definition
         if self.has_model:
-            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                path = Path(folder) / "study"
-                study_file.save(replace(new, train=replace(new.train, original=None)), path)
-                _check_study_file(path, not self.owner, "the model")
+            uploads.check_model(new, trust=not self.owner)
         if verified is not None or votes is not None:  # Both name rows, which get their ids from the new roles.
             data, new = row_loading.read_rows(replace(new, owner=self.owner))
-            with ExitStack() as stack:
-                named = verified if isinstance(verified, str | None) else stack.enter_context(_on_disk(verified))
-                new = label_sources.with_verified(new, data, named)
-            new = label_sources.with_votes(new, data, votes and _read(votes, "table of votes", self.owner).frame)
+            if isinstance(verified, str | None):
+                new = label_sources.with_verified(new, data, verified)
+            else:
+                with uploads.on_disk(verified) as [path]:
+                    new = label_sources.with_verified(new, data, path)
+            table = votes and uploads.read_data(votes, "table of votes", self.owner).frame
+            new = label_sources.with_votes(new, data, table)
         return kept_studies.check_and_add(new, self.owner)
-
-
-def _load_model(
-    model: Upload | None,
-    *,
-    trust: bool,
-    architecture: Upload | None = None,
-    checkpoints: Sequence[Upload] = (),
-    **others: Any,
-) -> UserModel:
-    with ExitStack() as stack:
-        model_path = None if model is None else stack.enter_context(_on_disk(model))
-        architecture_path = None if architecture is None else stack.enter_context(_on_disk(architecture))
-        checkpoint_paths = [stack.enter_context(_on_disk(checkpoint)) for checkpoint in checkpoints]
-        companions = ModelArguments(architecture=architecture_path, checkpoints=checkpoint_paths, **others)
-        load = partial(from_arguments, model_path, companions, ModelSettings(), trust=trust)
-        if model_path is not None:
-            size = sum(path.stat().st_size for path in (model_path, *checkpoint_paths))
-            _check_in_worker(load, model_path.name, size)
-        return load()
-
-
-def _guess_roles(training: Source, user_model: UserModel) -> Roles:
-    label = training.label or likely_label(training.frame, user_model.expects)
-    row_id = likely_id(training.frame)
-    has_split_folders = training.label and picture_folders.SPLIT in training.frame
-    return Roles(
-        label=label,
-        id=None if row_id == label else row_id,
-        split=picture_folders.SPLIT if has_split_folders else None,
-    )
-
-
-def _read(upload: Upload, what: str, owner: str, reading: Reading | None = None) -> Source:
-    with _on_disk(upload) as path:
-        read = partial(as_source, path, what, reading=reading)
-        if owner:
-            _check_in_worker(read, path.name, path.stat().st_size)
-        return read()
-
-
-@contextmanager
-def _on_disk(upload: Upload) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        path = Path(folder) / as_file_name(PurePosixPath(upload.name).name, "upload")
-        try:
-            path.write_bytes(upload.getvalue())
-        except OSError as error:
-            raise StorageError(f"{path.name} could not be stored ({error.strerror}); free some disk space.") from error
-        yield path
-
-
-def _check_in_worker(read: Callable[[], object], name: str, size: int) -> None:
-    """Raise what `read` raises, or that it took down its process. It must be picklable.
-
-    Compiled code trusts a model file, so a malformed one can end the process that reads it.
-    """
-    outcome = SERVER_QUEUE.dry_run(read, _CHECK_SECONDS + size / 2e6, _CHECK_BYTES + 30 * size)
-    if outcome.error:
-        raise outcome.failure
-    if outcome.state != "done":
-        what = "took too long" if outcome.state == "cancelled" else "crashed, or took too much memory"
-        raise ModelError(f"Reading {name} {what}, so it is probably damaged; save it again.")
-
-
-def _check_study_file(path: Path, trust: bool, name: str) -> None:
-    _check_in_worker(partial(_open, path, trust), name, path.stat().st_size)
-
-
-def _open(path: Path, trust: bool) -> None:
-    StudyContext(study_file.load(path, trust))

@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterable
 import pandas as pd
 
 from datablame.data import media
-from datablame.data.column_roles import find_column
+from datablame.data.column_roles import Roles, find_column
 from datablame.data.io import picture_folders
 from datablame.data.io.encodings import tokenised_only
+from datablame.data.io.source import Source
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.row_display import picture_column
@@ -41,8 +42,20 @@ def completion_column(frame: pd.DataFrame) -> Hashable | None:
     return texts[0] if named is None and len(texts) == 1 else named
 
 
-def likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable:
-    """A guess to show to someone who can correct it."""
+def likely_roles(train: Source, expects: Expectations | None) -> Roles:
+    """Guesses to show to someone who can correct them."""
+    frame = train.frame
+    label = train.label or _likely_label(frame, expects)
+    row_id = next((name for name, cells in frame.items() if is_like_id(cells) and cells.nunique() == len(cells)), None)
+    return Roles(
+        label=label,
+        task=None if train.votes is None else "classification",
+        id=None if row_id == label else row_id,
+        split=picture_folders.SPLIT if train.label and picture_folders.SPLIT in frame else None,
+    )
+
+
+def _likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable:
     candidates = _label_candidates(frame, expects) or list(frame.columns)
     guesses = (evident_label(frame, expects), _first_named(_LIKELY_LABEL_NAMES, candidates), candidates[-1])
     return next(guess for guess in guesses if guess is not None)
@@ -61,11 +74,6 @@ def _label_candidates(frame: pd.DataFrame, expects: Expectations | None) -> list
     if expects is not None and expects.columns is not None:
         excluded |= {find_column(name, frame.columns) for name in expects.columns}
     return [name for name in frame.columns if name not in excluded and not is_like_id(frame[name])]
-
-
-def likely_id(frame: pd.DataFrame) -> Hashable | None:
-    """The first column that can name the rows."""
-    return next((name for name, cells in frame.items() if is_like_id(cells) and cells.nunique() == len(cells)), None)
 
 
 def is_like_id(column: pd.Series) -> bool:

@@ -56,7 +56,13 @@ def as_source(
 
 
 def train_and_test(
-    train: object, test: object, *, reading: Reading, test_sheet: str | None, display: object, images: object
+    train: object,
+    test: object = None,
+    *,
+    reading: Reading,
+    test_sheet: str | None,
+    display: object = None,
+    images: object = None,
 ) -> tuple[Source, Source | None]:
     """The sources for a study's arguments. A `test_sheet` with no `test` is one of the training workbook."""
     displays = display if isinstance(display, tuple | list) else (display, None)
@@ -68,7 +74,7 @@ def train_and_test(
         sheets = (
             sheet_names(Path(train).expanduser()) if isinstance(train, str | os.PathLike) and display is None else []
         )
-        return train_source, own_test_sheet(train_source, sheets, read) if reading.sheet is None else None
+        return train_source, _own_test_sheet(train_source, sheets, read) if reading.sheet is None else None
     if test is None:
         test = train
     test_source = as_source(test, TEST, displays[1], reading=replace(reading, sheet=test_sheet), images=images)
@@ -76,11 +82,11 @@ def train_and_test(
     if test_sheet is not None and not is_workbook:
         raise OptionError("test_sheet names a sheet, and the test data is no workbook; give one, or leave it out.")
     if reading.sheet is None or test_sheet is None:
-        refuse_same_sheet(train_source, test_source)
+        _refuse_same_sheet(train_source, test_source)
     return train_source, test_source
 
 
-def own_test_sheet(train: Source, sheets: list[str], read: Callable[[], Source]) -> Source | None:
+def _own_test_sheet(train: Source, sheets: list[str], read: Callable[[], Source]) -> Source | None:
     """The training workbook's sheet that is named for the test rows, if it has every column. `read` gives it."""
     named = named_for(TEST, sheets)
     if not named or train.original is None or train.original.reading.sheet in named:
@@ -91,7 +97,7 @@ def own_test_sheet(train: Source, sheets: list[str], read: Callable[[], Source])
     return None
 
 
-def refuse_same_sheet(train: Source, test: Source | None) -> None:
+def _refuse_same_sheet(train: Source, test: Source | None) -> None:
     """One workbook, given twice, is meant for two of its sheets."""
     if test is None or train.original is None or test.original is None:
         return

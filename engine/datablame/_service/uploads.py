@@ -1,0 +1,125 @@
+"""Opening uploaded files.
+
+Compiled code trusts what it reads, so a malformed file can end the process. A model or a saved study is therefore read
+by a worker first, and so is a table on a shared server, where the caller names its `owner`.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any, Protocol
+
+from datablame.context import study_file
+from datablame.context.definition import StudyDefinition
+from datablame.context.study_context import StudyContext
+from datablame.data.io import table_files
+from datablame.data.io.file_names import as_file_name
+from datablame.data.io.loading import as_source, train_and_test
+from datablame.data.io.source import Reading, Source
+from datablame.errors import ModelError, StorageError
+from datablame.jobs.queue import SERVER_QUEUE
+from datablame.models.definition import ModelArguments, ModelSettings
+from datablame.models.model_loading import from_arguments
+from datablame.models.user_model import UserModel
+
+_CHECK_SECONDS, _CHECK_BYTES = 60, 2_000_000_000
+"""What a worker may take to read a small upload. A larger one gets more."""
+
+
+class Upload(Protocol):
+    @property
+    def name(self) -> str: ...
+    def getvalue(self) -> bytes: ...
+
+
+@contextmanager
+def on_disk(*uploads: Upload) -> Iterator[list[Path]]:
+    """Each in a folder of its own, since two may have one name."""
+    with ExitStack() as stack:
+        paths = []
+        for upload in uploads:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            paths.append(path := Path(folder) / as_file_name(PurePosixPath(upload.name).name, "upload"))
+            try:
+                path.write_bytes(upload.getvalue())
+            except OSError as error:
+                fault = f"{path.name} could not be stored ({error.strerror}); free some disk space."
+                raise StorageError(fault) from error
+        yield paths
+
+
+def sheets_in(upload: Upload) -> list[str]:
+    """The names of a workbook's sheets. Any other file has none."""
+    if not upload.name.lower().endswith(table_files.EXCEL):
+        return []
+    with on_disk(upload) as [path]:
+        return table_files.sheet_names(path)
+
+
+def read_data(upload: Upload, data_name: str, owner: str, reading: Reading | None = None) -> Source:
+    with on_disk(upload) as paths:
+        read = partial(as_source, paths[0], data_name, reading=reading)
+        if owner:
+            check_in_worker(read, paths)
+        return read()
+
+
+def read_train_and_test(
+    train: Upload, test: Upload | None, owner: str, reading: Reading, test_sheet: str | None
+) -> tuple[Source, Source | None]:
+    with on_disk(train, *filter(None, [test])) as paths:
+        read = partial(train_and_test, *paths, reading=reading, test_sheet=test_sheet)
+        if owner:
+            check_in_worker(read, paths)
+        return read()
+
+
+def read_model(
+    model: Upload | None,
+    *,
+    trust: bool,
+    architecture: Upload | None = None,
+    checkpoints: Sequence[Upload] = (),
+    **others: Any,
+) -> UserModel:
+    with ExitStack() as stack:
+        model_path, architecture_path = (one and stack.enter_context(on_disk(one))[0] for one in (model, architecture))
+        checkpoint_paths = stack.enter_context(on_disk(*checkpoints))
+        companions = ModelArguments(architecture=architecture_path, checkpoints=checkpoint_paths, **others)
+        load = partial(from_arguments, model_path, companions, ModelSettings(), trust=trust)
+        if model_path is not None:
+            check_in_worker(load, [model_path, *checkpoint_paths], model_path.name)
+        return load()
+
+
+def read_study(upload: Upload, trust: bool) -> StudyDefinition:
+    with on_disk(upload) as [path]:
+        check_in_worker(partial(_open, path, trust), [path])
+        return study_file.load(path, trust)
+
+
+def check_model(definition: StudyDefinition, trust: bool) -> None:
+    """Have a worker try the model on the rows."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        path = Path(folder) / "study"
+        study_file.save(replace(definition, train=replace(definition.train, original=None)), path)
+        check_in_worker(partial(_open, path, trust), [path], "the model")
+
+
+def check_in_worker(read: Callable[[], object], paths: Sequence[Path], name: str | None = None) -> None:
+    """Raise what `read` raises on these files, or that it took down its process. It must be picklable."""
+    size = sum(path.stat().st_size for path in paths)
+    outcome = SERVER_QUEUE.dry_run(read, _CHECK_SECONDS + size / 2e6, _CHECK_BYTES + 30 * size)
+    if outcome.error:
+        raise outcome.failure
+    if outcome.state != "done":
+        name = name or " or ".join(path.name for path in paths)
+        what = "took too long" if outcome.state == "cancelled" else "crashed, or took too much memory"
+        raise ModelError(f"Reading {name} {what}, so it is probably damaged; save it again.")
+
+
+def _open(path: Path, trust: bool) -> None:
+    StudyContext(study_file.load(path, trust))
