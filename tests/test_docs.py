@@ -3,6 +3,7 @@
 import inspect
 import logging
 import re
+import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -16,7 +17,7 @@ import datablame
 from datablame_app.cli import main
 from tests import doc_pages, examples
 
-SLOW = {"causes.md", "transformers.md"}
+SLOW = {"causes.md", "recipes.md", "transformers.md"}
 PAGES = {page.name: page for page in doc_pages.PAGES}
 WITH_CODE = [
     pytest.param(page, id=name, marks=[pytest.mark.slow] if name in SLOW else [])
@@ -71,7 +72,7 @@ def tiny_transformers():
     return names | {"datablame": datablame}
 
 
-ASSUMED = {"metrics.md": tables_to_check, "media.md": photos, "transformers.md": tiny_transformers}
+ASSUMED = {"recipes.md": tables_to_check, "media.md": photos, "transformers.md": tiny_transformers}
 """Each writes the files that a page takes to be the reader's own, and returns the names that it takes as given."""
 
 
@@ -85,9 +86,14 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def run_command(variables, words):
+def run_command(variables, words, request):
     """In this process. The dashboard's command runs up to where it would start to listen."""
     if Path(words[0]).name in INSTALLERS:
+        return
+    if words[-1] == "&":
+        process = subprocess.Popen([Path(sys.executable).with_name(words[0]), *words[1:-1]])
+        request.addfinalizer(process.wait)
+        request.addfinalizer(process.terminate)
         return
     assert Path(words[0]).name == "datablame"
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
@@ -100,16 +106,17 @@ def run_command(variables, words):
 
 
 @pytest.mark.parametrize("page", WITH_CODE)
-def test_a_pages_examples_run_in_order_and_raise_no_alarm(page, folder, capsys, caplog):
+def test_a_pages_examples_run_in_order_and_raise_no_alarm(page, folder, capsys, caplog, request):
     names = ASSUMED.get(page.name, dict)()
     for block in doc_pages.blocks(page):
         if block.language == "python":
             value = doc_pages.run_cell(block.code, names)
             shown = capsys.readouterr().out + (value.to_string() if isinstance(value, pd.DataFrame) else "")
             assert block.output is None or doc_pages.appears_in(block.output, shown), shown
-        elif block.language == "sh":
-            for variables, words in doc_pages.commands(block.code):
-                run_command(variables, words)
+        elif block.language in ("sh", "yaml"):
+            code = block.code if block.language == "sh" else "\n".join(re.findall(r"- run: (.*)", block.code))
+            for variables, words in doc_pages.commands(code):
+                run_command(variables, words, request)
     alarms = [text for name, level, text in caplog.record_tuples if name == "datablame" and level >= logging.WARNING]
     assert len(alarms) == (page.name == "tutorial-notebook.md"), alarms  # Its model is fitted on the planted leak.
 
@@ -134,7 +141,14 @@ def test_figures_may_drift_a_little_and_words_not_at_all():
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_no_block_escapes_being_run(page):
-    assert {block.language for block in doc_pages.blocks(page)} <= {"python", "sh", "powershell", "text", "mermaid"}
+    assert {block.language for block in doc_pages.blocks(page)} <= {
+        "python",
+        "sh",
+        "powershell",
+        "text",
+        "mermaid",
+        "yaml",
+    }
 
 
 def anchors(page):
