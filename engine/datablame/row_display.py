@@ -95,10 +95,9 @@ def picture_address(content: bytes, side: int) -> str:
     from PIL import Image
 
     try:
-        picture = Image.open(io.BytesIO(content), formats=PICTURE_FORMATS).convert("RGB")
+        picture = on_white(Image.open(io.BytesIO(content), formats=PICTURE_FORMATS)).convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return ""
-    picture = on_white(Image.open(io.BytesIO(content), formats=PICTURE_FORMATS)).convert("RGB")
     stream = io.BytesIO()
     picture.thumbnail((side, side))
     picture.save(stream, "WEBP", lossless=max(picture.size) <= 64, quality=85, method=0)

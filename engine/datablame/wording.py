@@ -44,7 +44,7 @@ class Scale:
 
     def harm(self, *, harmed: float, unharmed: float, plural: bool = True) -> str:
         """Such as "raise your test loss by 9%", to follow a subject."""
-        verb = ("raise" if self.rises_with_harm else "lower") + "s" * (not plural)
+        verb = ("raise" if self.rises_with_harm else "lower") + ("" if plural else "s")
         if self.is_loss and 0 < harmed < 3 * unharmed:
             return f"{verb} your test {self.title} by {share(self.shown(harmed) / self.shown(unharmed) - 1)}"
         before, after = self.figures(unharmed, harmed)

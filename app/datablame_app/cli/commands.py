@@ -75,9 +75,7 @@ def audit(
     """Find the wrong labels. Each row gets a suggested label, the chance that its own is wrong, and a reason."""
     out = out or Path(f"{train.resolve().name.partition('.')[0]}-issues.csv")
     for path in filter(None, (out, report, annotators)):
-        output.check_path(
-            path, [train, answers, flags["test"], flags["model"], flags["votes"], Path(flags["verified"] or train)]
-        )
+        output.check_path(path, [*study_flags.inputs(train, flags), answers])
     with shown("Starting"):
         study = study_flags.build_study(train, out, flags)
         from datablame._service import answer
@@ -151,12 +149,9 @@ def check(
 
     The exit status is 1 if a limit is passed.
     """
-    has_test = any(flags[name] is not None for name in ("test", "test_sheet", "split"))
-    if max_leaks is not None and not has_test:
-        raise datablame.OptionError("--max-leaks needs test rows; give --test or --split.")
     with shown("Starting"):
         study = study_flags.build_study(train, None, flags)
-        findings = data_check.run(study, has_test=has_test, counts_only=counts_only)
+        findings = data_check.run(study, needs_test=max_leaks is not None, counts_only=counts_only)
     failures = data_check.failures(findings, max_wrong=max_wrong, max_conflicts=max_conflicts, max_leaks=max_leaks)
     if as_json:
         typer.echo(data_check.as_json(findings, failures))

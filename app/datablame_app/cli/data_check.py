@@ -32,10 +32,13 @@ class Findings:
     warnings: list[str]
 
 
-def run(study: "datablame.Study", *, has_test: bool, counts_only: bool) -> Findings:
-    from datablame._service import answer
+def run(study: "datablame.Study", *, needs_test: bool, counts_only: bool) -> Findings:
+    from datablame._service import answer, has_test_rows
     from datablame.jobs.requests import LabelIssuesRequest, NearDuplicatesRequest, OverviewRequest
 
+    has_test = has_test_rows(study)
+    if needs_test and not has_test:
+        raise datablame.OptionError("--max-leaks needs test rows; give --test or --split.")
     overview = None if counts_only else answer(study, OverviewRequest())
     issues, copies = answer(study, LabelIssuesRequest()), answer(study, NearDuplicatesRequest())
     return Findings(

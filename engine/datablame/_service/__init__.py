@@ -81,3 +81,8 @@ def answer(study: Study, request: Request[Result]) -> Result:
     """A request's typed answer for a study, worked out in this process."""
     with shown(request.title or "Working"):
         return request.run(study._context)
+
+
+def has_test_rows(study: Study) -> bool:
+    """Whether the user gave some, in any form. Rows that datablame holds out do not count."""
+    return not study._context.targets_share_faults

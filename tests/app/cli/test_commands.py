@@ -167,6 +167,11 @@ def test_check_exits_with_one_past_a_limit(run):
     assert run(f"{command} --max-conflicts 0")[0] == 1
     assert run("check train.csv --label y --max-leaks 0")[0] == run("check train.csv --label z")[0] == 2
 
+    with pd.ExcelWriter("both.xlsx") as book:
+        for name in ("train", "test"):
+            pd.read_csv(f"{name}.csv").to_excel(book, sheet_name=name, index=False)
+    assert "4 is over --max-leaks 3" in run("check both.xlsx --label y --counts-only --max-leaks 3")[1]
+
     train.assign(outcome=train["y"] * 10 + train["f0"] / 10).to_csv("leaky.csv", index=False)
     assert "Leaking columns:  outcome" in run("check leaky.csv --label y")[1]
 
