@@ -54,14 +54,8 @@ def self_influence(problem: Problem, options: Options) -> Scores:
     values = training.hessian_free_hypergradients(targets=None, shares=None)
     warnings = _warnings(problem, values)
     if options.form is None:
-        warnings.append(
-            Remark.warning(
-                "method",
-                "Exact self-influence needs a sweep for every row, so this is the Hessian-free form; ",
-                Remedy("form", "exact"),
-                " to wait for it.",
-            )
-        )
+        words = "Exact self-influence needs a sweep for every row, so this is the Hessian-free form; "
+        warnings.append(Remark.warning("method", words, Remedy("form", "exact"), " to wait for it."))
     return Scores(values, warnings, unit=Unit.RANKING)
 
 
@@ -69,14 +63,8 @@ def _warnings(problem: Problem, values: Array) -> list[Remark]:
     warnings = problem.model.get(TRAINING).twin_warnings()
     gradients = problem.model.get(GRADIENTS)
     if not gradients.has_squared_loss and not gradients.is_convex and np.abs(values).max() > _CHAOTIC_LOG_LOSS:
-        warnings.append(
-            Remark.warning(
-                "method",
-                "The derivative through this run is far larger than any real change in loss, so the run is chaotic; ",
-                Remedy("form", "hessian-free"),
-                ", or choose trak.",
-            )
-        )
+        words = "The derivative through this run is far larger than any real change in loss, so the run is chaotic; "
+        warnings.append(Remark.warning("method", words, Remedy("form", "hessian-free"), ", or choose trak."))
     return warnings
 
 

@@ -19,7 +19,6 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import CHECKPOINTS, TRAINING
 from datablame.models.capabilities.gradients import Checkpoints
-from datablame.numerics.arrays import FLOPS
 from datablame.remarks import Remark
 from datablame.results import Unit
 
@@ -78,7 +77,7 @@ def _by_steps(problem: Problem, options: Options, targets: Rows | None) -> Score
 
 def seconds(problem: Problem, options: Options) -> float:
     size = problem.model.size
-    return size.run_seconds + 5 * len(problem.train) * (size.row_seconds + size.gradient_cells / FLOPS)
+    return size.run_seconds + 5 * len(problem.train) * size.row_seconds
 
 
 ESTIMATOR = Estimator(

@@ -14,7 +14,9 @@ from datablame.errors import OptionError
 from datablame.numerics.arrays import Array
 
 MAX_SIDE = 1024
+"""A batch of larger pictures would not fit in memory with its gradients."""
 _HELD_BYTES = 300_000_000
+"""Pictures that take no more stay decoded, since every pass would decode them again."""
 
 
 @dataclass(frozen=True)

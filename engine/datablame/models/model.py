@@ -33,8 +33,6 @@ class Size:
     """Enough to state the cost of a gradient method without loading torch."""
 
     parameters: int = 0
-    gradient_cells: int = 0
-    """How many numbers one row's gradient takes as it is kept."""
     row_seconds: float = 0.0
     """The time to compute one row's gradient."""
     run_seconds: float = 0.0

@@ -3,57 +3,63 @@
 Gradients are written so that a well-fitted row keeps its small gradient, which p − 1 would round to zero.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from datablame.errors import UnavailableError
 from datablame.numerics import losses
 
 
-class NetLoss(Protocol):
-    @property
-    def on_arrays(self) -> losses.Loss:
-        """The same loss in NumPy."""
+class NetLoss(ABC):
+    """As written here, the one output is itself the margin."""
 
-    @property
-    def ignores_shift(self) -> bool:
-        """Whether adding one number to all of a row's outputs changes nothing."""
+    on_arrays: losses.Loss | None = None
+    """The same loss in NumPy, if it has a linear model."""
+    ignores_shift = False
+    """Whether adding one number to all of a row's outputs changes nothing."""
 
+    @abstractmethod
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         """Each row's loss."""
 
+    @abstractmethod
     def gradient(self, z: Tensor, y: Tensor) -> Tensor:
         """Its derivative in the outputs."""
 
-    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        """The derivative in the outputs of the margin: the log odds of the label, or the number predicted."""
-
-    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
-        """Minus the loss's slope in the margin, (rows,). Logits are first divided by the temperature."""
-
-    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        """`margin_gradient`, signed so that it points to a lower loss."""
-
-    def probabilities(self, z: Tensor) -> Tensor | None:
-        """Each class's probability, or None where the output is itself the prediction."""
-
-    def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
-        """The second derivative in the outputs, times vectors (..., rows, C)."""
-
+    @abstractmethod
     def hessian_roots(self, z: Tensor, draws: Tensor | None = None) -> Iterator[Tensor]:
         """Vectors whose outer products add up to the second derivative.
 
         With uniform `draws`, one for each row, a single vector that does so in expectation.
         """
 
+    def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
+        """The second derivative in the outputs, times vectors (..., rows, C)."""
+        [root] = self.hessian_roots(z)
+        return root.square() * vectors
 
-class SquaredError:
+    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        """The derivative in the outputs of the margin: the log odds of the label, or the number predicted."""
+        return torch.ones_like(z)
+
+    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
+        """Minus the loss's slope in the margin, (rows,). Logits are first divided by the temperature."""
+        return -self.gradient(z, y)[:, 0]
+
+    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
+        """`margin_gradient`, signed so that it points to a lower loss."""
+        return self.margin_gradient(z, y)
+
+    def probabilities(self, z: Tensor) -> Tensor | None:
+        """Each class's probability, or None where the output is itself the prediction."""
+        return None
+
+
+class SquaredError(NetLoss):
     on_arrays = losses.SquaredError()
-    ignores_shift = False
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         return (z[..., 0] - y).square()
@@ -61,28 +67,15 @@ class SquaredError:
     def gradient(self, z: Tensor, y: Tensor) -> Tensor:
         return 2 * (z - y[..., None])
 
-    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        return torch.ones_like(z)
-
-    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
-        return -self.gradient(z, y)[:, 0]
-
     def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
         return -self.gradient(z, y).sign()
-
-    def probabilities(self, z: Tensor) -> None:
-        return None
-
-    def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
-        return 2 * vectors
 
     def hessian_roots(self, z: Tensor, draws: Tensor | None = None) -> Iterator[Tensor]:
         yield torch.full_like(z, 2).sqrt()
 
 
-class Logistic:
+class Logistic(NetLoss):
     on_arrays = losses.LOGISTIC
-    ignores_shift = False
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         return functional.softplus((1 - 2 * y) * z[..., 0])
@@ -97,21 +90,15 @@ class Logistic:
     def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
         return self.gradient(z / temperature, y)[:, 0].abs()
 
-    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        return self.margin_gradient(z, y)
-
     def probabilities(self, z: Tensor) -> Tensor:
         """The logit is that of the second of two classes."""
         return torch.cat([torch.zeros_like(z), z], -1).softmax(-1)
-
-    def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
-        return vectors * (z.sigmoid() * (-z).sigmoid())
 
     def hessian_roots(self, z: Tensor, draws: Tensor | None = None) -> Iterator[Tensor]:
         yield (z.sigmoid() * (-z).sigmoid()).sqrt()
 
 
-class Softmax:
+class Softmax(NetLoss):
     on_arrays = losses.Softmax()
     ignores_shift = True
 
@@ -129,9 +116,6 @@ class Softmax:
     def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
         return -self.gradient(z / temperature, y).gather(1, y[:, None])[:, 0]
 
-    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        return self.margin_gradient(z, y)
-
     def probabilities(self, z: Tensor) -> Tensor:
         return z.softmax(-1)
 
@@ -148,14 +132,8 @@ class Softmax:
             yield probability.sqrt()[:, None] * self.gradient(z, torch.full((len(z),), label, device=z.device))
 
 
-class TextLoss:
+class TextLoss(NetLoss):
     """The one output is the log probability of a text. Its curvature is taken to be the empirical Fisher matrix."""
-
-    ignores_shift = False
-
-    @property
-    def on_arrays(self) -> losses.Loss:
-        raise UnavailableError("A language model has no linear head; use a method that takes its gradients.")
 
     def value(self, z: Tensor, y: Tensor) -> Tensor:
         return -z[..., 0]
@@ -163,32 +141,11 @@ class TextLoss:
     def gradient(self, z: Tensor, y: Tensor) -> Tensor:
         return -torch.ones_like(z)
 
-    def margin_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        return torch.ones_like(z)
-
-    def margin_error(self, z: Tensor, y: Tensor, temperature: float) -> Tensor:
-        return torch.ones_like(z[:, 0])
-
-    def gain_gradient(self, z: Tensor, y: Tensor) -> Tensor:
-        return torch.ones_like(z)
-
-    def probabilities(self, z: Tensor) -> None:
-        return None
-
-    def hessian_product(self, z: Tensor, vectors: Tensor) -> Tensor:
-        return vectors
-
     def hessian_roots(self, z: Tensor, draws: Tensor | None = None) -> Iterator[Tensor]:
         yield torch.ones_like(z)
 
 
-_BY_NAME: dict[str, Callable[[int], NetLoss]] = {
-    "squared error": lambda output_count: SquaredError(),
-    "log loss": lambda output_count: Logistic() if output_count == 1 else Softmax(),
-    "text loss": lambda output_count: TextLoss(),
-}
-
-
 def net_loss(name: str, output_count: int) -> NetLoss:
     """The loss that a target type names, for a network with this many outputs."""
-    return _BY_NAME[name](output_count)
+    of_classes = Logistic() if output_count == 1 else Softmax()
+    return {"squared error": SquaredError(), "log loss": of_classes, "text loss": TextLoss()}[name]

@@ -16,6 +16,9 @@ MOVED_NAMES = {
     "datablame.models.nets.exported.Exported": "datablame.models.torch.loading.exported.Exported",
     "datablame.models.torch.exported.Exported": "datablame.models.torch.loading.exported.Exported",
     "datablame.models.torch.copying._parametrized": "datablame.models.torch.loading.copying._parametrized",
+    "datablame.models.torch.huggingface.picture_input.PictureInput": (
+        "datablame.models.torch.huggingface.transformer.PictureInput"
+    ),
 }
 """From each name that a release has pickled to today's. Moving or renaming a pickled class needs an entry here."""
 

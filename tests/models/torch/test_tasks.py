@@ -1,6 +1,6 @@
-"""A new way to call a network is one `Task` and a line in the registry."""
+"""A new way to call a network is one `Task` and a function that proposes it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,8 +8,7 @@ import torch
 from torch import nn
 
 from datablame import ModelError, Recipe, Study
-from datablame.models.torch.tasks import registry
-from datablame.numerics.net_losses import NetLoss, SquaredError
+from datablame.models.torch import tasks
 from tests import examples
 from tests.oracles import nets
 
@@ -38,7 +37,6 @@ class OnOneTensor(TwoTowers):
 @dataclass(frozen=True)
 class TwoTowerTask:
     input_dtype: torch.dtype
-    loss: NetLoss = field(default_factory=SquaredError)
 
     def batch(self, rows):
         rows = rows.to(self.input_dtype)
@@ -46,9 +44,6 @@ class TwoTowerTask:
 
     def outputs(self, net, batch):
         return net(**batch)
-
-    def with_loss(self, loss):
-        return replace(self, loss=loss)
 
 
 def two_tower_candidates(net, source, precision):
@@ -58,7 +53,7 @@ def two_tower_candidates(net, source, precision):
 @pytest.fixture(params=[(3, 3), ("numbers", 1)], ids=["classes", "numbers"])
 def studies(request, monkeypatch):
     """The same weights called with a dict and with one tensor."""
-    monkeypatch.setattr(registry, "PROPOSERS", [two_tower_candidates, *registry.PROPOSERS])
+    monkeypatch.setattr(tasks, "PROPOSERS", [two_tower_candidates, *tasks.PROPOSERS])
     kind, outputs = request.param
     train, test = examples.problem(kind, rows=24, width=5)
     on_tensor = nets.fit(OnOneTensor(outputs), *train, lr=0.02)[0]

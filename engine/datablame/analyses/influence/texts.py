@@ -103,12 +103,8 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
     entry = context.cache.remember(("answer", prompt, completion, parsed), compute)
     warnings = list(context.warnings)
     if writer.is_truncated(target)[0]:
-        warnings.append(
-            Remark.warning(
-                "method",
-                "The prompt and its answer have more tokens than the model takes, so only a part is explained.",
-            )
-        )
+        words = "The prompt and its answer have more tokens than the model takes, so only a part is explained."
+        warnings.append(Remark.warning("method", words))
     influence = Influence(
         method=estimator.name,
         unit=estimator.unit,

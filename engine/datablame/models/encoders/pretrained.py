@@ -22,13 +22,17 @@ from datablame.store.cache import Cache
 DEFAULTS: dict[Medium, str] = {"text": "sentence-transformers/all-MiniLM-L6-v2", "picture": "facebook/dinov2-small"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 256
+"""What the default encoder was trained on."""
 _BLOCK = 256
+"""Rows that are cached together, so that stopped work loses a few seconds."""
 _CPU_BATCH = {"text": 32, "picture": 8}
+"""Larger batches leave the processor's cache, and are slower."""
 _SIDE = 224
 """Also for tiny pictures: on 32-pixel photographs, DINOv2 makes three times the errors if it is run at 112."""
 _KNOWN_SHARE = 0.6
 """Of a text's letters, those in words that an English vocabulary holds: over 0.8 in English, under 0.4 otherwise."""
 _SECONDS_EACH = {"text": 0.012, "picture": 0.15}
+"""For the estimate that the dashboard states before it starts."""
 
 
 class Pretrained:
@@ -66,7 +70,7 @@ class Pretrained:
         missing = [number for number in shuffled if not cache.has(blocks[number])]
         embedded = {}
         if missing:
-            expect("Loading the encoder", 5.0)
+            expect("Loading the encoder")
             _ = self._model
             seconds = len(missing) * _BLOCK * _SECONDS_EACH[self._medium]
             for number in track(missing, f"Embedding the {self._medium}s", seconds):
@@ -149,11 +153,8 @@ class Pretrained:
         """Read here, since transformers' own image processors need torchvision."""
         import transformers
 
-        return dict(
-            json.loads(
-                Path(self._from_disk_or_hub(transformers.utils.cached_file, "preprocessor_config.json")).read_bytes()
-            )
-        )
+        path = self._from_disk_or_hub(transformers.utils.cached_file, "preprocessor_config.json")
+        return dict(json.loads(Path(path).read_bytes()))
 
     def _pictures(self, cells: list[Any]) -> Any:
         import torch

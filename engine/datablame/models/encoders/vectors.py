@@ -9,21 +9,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
-from datablame.data import media
+from datablame.data import media, pictures
 from datablame.data.media import Medium
 from datablame.data.rows import Dataset, Rows
 from datablame.data.vector_columns import TOTAL_VARIANCE
 from datablame.errors import ModelError
-from datablame.models.encoders import offline, pretrained
+from datablame.models.encoders import pretrained
+from datablame.models.image_input import ImageInput
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
-from datablame.progress import expect
+from datablame.progress import expect, track
 from datablame.store.cache import Cache
 
 NO_ENCODER = "none"
 _OFFLINE_NAMES = {"text": "word counts (TF-IDF)", "picture": "raw pixels"}
+_TEXT_WIDTH = 256
+"""Components that are kept of the word counts: about as many as a small pretrained encoder has."""
 
 
 def compute(
@@ -79,9 +84,9 @@ def _embed(
 
     def without_download(reason: str) -> dict[str, Any]:
         if medium == "text":
-            vectors = _reduced(offline.texts(cells, seed), width, seed)
+            vectors = _reduced(_word_counts(cells, seed), width, seed)
         else:
-            vectors = _reduced(offline.pixels(cells), min(width, 100), seed)
+            vectors = _reduced(_thumbnails(cells), min(width, 100), seed)
         return {"x": vectors, "how": f"represented by {_OFFLINE_NAMES[medium]}{reason}"}
 
     if chosen == NO_ENCODER:
@@ -93,7 +98,7 @@ def _embed(
     encoder = pretrained.Pretrained(name, medium, device)
 
     def with_download() -> dict[str, Any]:
-        expect("Loading the encoder", 5.0)
+        expect("Loading the encoder")
         if chosen is not None or medium != "text" or encoder.can_read(cells):
             return {"x": _reduced(encoder.embed(cells), width, seed), "how": f"embedded by {name}"}
         # Character n-grams beside it would learn a keyword rule's wrong labels, and so hide them from the audit.
@@ -118,3 +123,31 @@ def _reduced(vectors: Array, width: int, seed: int) -> Array:
         vectors = PCA(min(width, len(sample) - 1), random_state=seed).fit(sample).transform(vectors)
     vectors = vectors - vectors.mean(axis=0)
     return np.asarray(vectors * np.sqrt(TOTAL_VARIANCE / (vectors.var(axis=0).sum() or 1)), np.float32)
+
+
+def _word_counts(cells: Sequence[str], seed: int) -> Array:
+    """TF-IDF's leading components. A script that puts no spaces between words is cut into characters."""
+    expect("Counting the words", 0.2 + 3e-4 * len(cells))
+    vectoriser = TfidfVectorizer(
+        token_pattern=r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+|[^\w\s]|^$",
+        sublinear_tf=True,
+        max_features=100_000,
+        dtype=np.float32,
+    )
+    counts = vectoriser.fit_transform([cell.strip() for cell in cells])
+    if counts.shape[1] <= _TEXT_WIDTH:
+        return np.asarray(counts.toarray())
+    if counts.shape[0] <= _TEXT_WIDTH:
+        _, _, components = np.linalg.svd(counts.toarray(), full_matrices=False)
+        return np.asarray(counts @ components.T)
+    return np.asarray(normalize(TruncatedSVD(_TEXT_WIDTH, random_state=seed).fit_transform(counts)))
+
+
+def _thumbnails(cells: Sequence[Any]) -> Array:
+    """Each picture as about a thousand numbers, (pictures, pixels times channels)."""
+    is_grey = all(pictures.opened(cell).mode == "L" for cell in cells[:200])
+    thumbnail, channels = (ImageInput(28), 1) if is_grey else (ImageInput(20), 3)
+    rows = []
+    for start in track(range(0, len(cells), 500), "Reading the pixels"):
+        rows += [thumbnail.pixels(cell, channels).ravel() for cell in cells[start : start + 500]]
+    return np.stack(rows).astype(np.float32)

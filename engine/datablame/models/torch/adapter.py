@@ -13,35 +13,32 @@ from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
 from datablame.models.capabilities import EMBEDDING, GRADIENTS, LAST_LAYER, LINEAR_HEAD, PROJECTOR, REFIT, TRAINING
+from datablame.models.default_encoding import make_encoder
 from datablame.models.model import Model, Size
-from datablame.models.pipeline.parts import Parts
-from datablame.models.recipe import Recipe
-from datablame.models.torch import building, fit_check, validation
+from datablame.models.pipeline.parts import LabelTransform, Parts, quietly
+from datablame.models.recipe import Recipe, short_recipe
+from datablame.models.torch import building, fit_check, initialization
 from datablame.models.torch.curvature.last_layer import LastLayer
-from datablame.models.torch.encoding import encoder
 from datablame.models.torch.gradients import projection
 from datablame.models.torch.loading import weights
 from datablame.models.torch.network import LOCK, Network
 from datablame.models.torch.network_gradients import NetworkGradients
-from datablame.models.torch.training.history import Training
-from datablame.models.torch.training.refit import NetworkRefitter
+from datablame.models.torch.training.history import NetworkRefitter, Training
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 from datablame.store.cache import Cache
-
-_EVALUATION_ROWS = 1000
 
 
 def expectations(
     parts: Parts, known: Expectations, data: Dataset, task: TaskName | None, device: object
 ) -> Expectations:
     """A module does not say what it predicts, but its outputs on a few rows do."""
-    encode = encoder(parts.steps)
+    encode = building.encoder(parts.steps)
     inputs = encode(data.train)
     module, sample = building.wrap_with_sample(parts.head, inputs, device)
     with LOCK:
-        validation.require_usable_cells(module, data.train, inputs, table_name="training")
-        validation.require_usable_cells(module, data.targets, encode(data.targets), table_name="test")
+        building.require_usable_cells(module, data.train, inputs, table_name="training")
+        building.require_usable_cells(module, data.targets, encode(data.targets), table_name="test")
         with torch.no_grad():
             outputs = module(sample).shape[1]
     if outputs > 1:
@@ -74,13 +71,7 @@ def adapt(
 ) -> Model:
     """With `refit`, the network is trained afresh on these rows."""
     states = [(weights.as_state(tensors, network), rate) for tensors, rate in checkpoints if not refit]
-    training = Training(
-        network=network,
-        user_recipe=recipe,
-        seed=seed,
-        evaluation_rows=data.targets.take(np.arange(min(_EVALUATION_ROWS, len(data.targets)))),
-        user_checkpoints=states,
-    )
+    training = Training(network, recipe, seed, data.targets, states)
     if refit:
         network = replace(network, state=training.final.state)
         training = replace(training, network=network, user_recipe=training.recipe)
@@ -104,12 +95,6 @@ def adapt(
         TRAINING: lambda: training,
         PROJECTOR: projection.offer(network),
     }
-    size = Size(
-        parameters=network.layout.size,
-        gradient_cells=network.layout.cells_per_row,
-        row_seconds=network.pass_seconds(1e6) / 1e6,
-        run_seconds=training.seconds(),
-    )
     module_class = type(network.module.net)
     return Model(
         name="network" if module_class is nn.Sequential else module_class.__name__,
@@ -117,6 +102,41 @@ def adapt(
         predictor=network,
         check=check,
         offers=offers,
-        size=size,
+        size=Size(parameters=network.layout.size, row_seconds=network.row_seconds, run_seconds=training.seconds()),
         reseeded=reseeded,
     )
+
+
+# The network that is trained when a user asks for one: two hidden layers on the default encoding.
+
+
+def default_recipe(data: Dataset) -> Recipe:
+    return replace(short_recipe(len(data.train)), lr=0.01, weight_decay=1e-3)
+
+
+def default_parts(net: nn.Module, encoder: Any, data: Dataset) -> Parts:
+    """The network behind its encoder. A numeric label is standardised, so that one learning rate suits any."""
+    standardisation = data.target_type.standardisation(data.train.labels)
+    if standardisation is None:
+        return Parts((encoder,), net)
+    mean, scale = standardisation
+    transform = LabelTransform("standard score", lambda y: (y - mean) / scale, lambda z: z * scale + mean)
+    return Parts((encoder,), net, transform)
+
+
+def train_default(data: Dataset, recipe: Recipe, *, seed: int, cache: Cache, device: object) -> tuple[Any, nn.Module]:
+    """The fitted encoder and the trained network."""
+    with quietly():
+        encoder = make_encoder(data.train.features).fit(data.train.features)
+        input_width = encoder.transform(data.train.take(np.arange(1)).features).shape[1]
+    with initialization.seeded(seed, torch.device("cpu")):
+        net = nn.Sequential(
+            nn.Linear(input_width, 64),
+            nn.ReLU(),
+            nn.Linear(64, 32),
+            nn.ReLU(),
+            nn.Linear(32, max(len(data.classes), 1)),
+        )
+    network = bind(default_parts(net, encoder, data), data, recipe, cache=cache, device=device)
+    trained = Training(network, recipe, seed, data.targets).final
+    return encoder, weights.loaded_into(net, trained.state)

@@ -2,27 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike
+from functools import cache as once
 from typing import Any
 
 import pandas as pd
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError
-from datablame.models.capabilities import Predictor
+from datablame.models.capabilities import GRADIENTS, LAST_LAYER, LINEAR_HEAD, TRAINING, Predictor
+from datablame.models.capabilities.linear_objective import LINEAR_OBJECTIVE
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, ConversionRequest, Definition, Family, FileFormat, LoadedModel, ModelFile
 from datablame.models.image_input import PictureStep
-from datablame.models.model import Model
+from datablame.models.model import Model, Size
 from datablame.models.pipeline import inputs
-from datablame.models.pipeline.parts import Parts, take_apart
-from datablame.models.torch import sklearn_offers
+from datablame.models.pipeline.bound import PIPELINE
+from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, linear_parameters, resamples, take_apart
+from datablame.models.recipe import short_recipe
 from datablame.models.torch.huggingface.transformer import is_transformer
+from datablame.numerics import losses
+from datablame.numerics.arrays import FLOPS
+from datablame.numerics.objective import MAX_PARAMETERS
 from datablame.store.cache import Cache
 
 SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pt2")
-_SAMPLED_PICTURES = 50
 
 
 class TorchAdapter(Adapter):
@@ -42,10 +47,10 @@ class TorchAdapter(Adapter):
         return adapter.expectations(parts, self.expectations(definition), data, task, definition.device)
 
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
-        from datablame.models.torch import adapter, default_network
+        from datablame.models.torch import adapter
 
         if definition.model is None:
-            parts = default_network.parts(definition.trained, definition.encoder, data)
+            parts = adapter.default_parts(definition.trained, definition.encoder, data)
         else:
             parts = _parts_for(definition, data)
         recipe = definition.settings.recipe
@@ -62,10 +67,10 @@ class TorchAdapter(Adapter):
         return self.bind(trained, data, seed=seed, cache=cache).predictor
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
-        from datablame.models.torch import default_network
+        from datablame.models.torch import adapter
 
-        recipe = definition.settings.recipe or default_network.default_recipe(data)
-        encoder, net = default_network.train(
+        recipe = definition.settings.recipe or adapter.default_recipe(data)
+        encoder, net = adapter.train_default(
             data, recipe, seed=seed, cache=cache.within("default network"), device=definition.device
         )
         return replace(definition, trained=net, encoder=encoder, settings=replace(definition.settings, recipe=recipe))
@@ -90,7 +95,7 @@ def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
     parts, features = _take_apart(definition), data.train.features
     if not isinstance(features, pd.DataFrame) or "picture" not in data.media.values():
         return parts
-    sample = features.iloc[:_SAMPLED_PICTURES, 0].tolist()
+    sample = features.iloc[:50, 0].tolist()  # Enough to tell their usual size and colours.
     step = PictureStep.for_network(definition.settings.image_input, definition.model, sample)
     return replace(parts, steps=(step, *parts.steps))
 
@@ -115,13 +120,7 @@ def _convert(request: ConversionRequest) -> LoadedModel:
     )
     if arguments.parameters is not None:
         copying.freeze_others(net, copying.named(net, arguments.parameters))
-    sources = arguments.checkpoints or ()
-    if isinstance(sources, Mapping | str | PathLike):
-        sources = [sources]
-    checkpoints = []
-    for source in sources:
-        saved = source if isinstance(source, Mapping) else request.load_other(source)
-        checkpoints.append(weights.as_checkpoint(saved, net))
+    checkpoints = [weights.as_checkpoint(saved, net) for saved in weights.saved_checkpoints(request)]
     return replace(loaded, model=net, checkpoints=checkpoints)
 
 
@@ -136,10 +135,55 @@ def _load(file: ModelFile) -> Any:
     return files.load(file)
 
 
+def _extend(model: Model) -> Model:
+    """Offers the gradient methods for scikit-learn's linear models and MLPs."""
+    if not model.has(PIPELINE):
+        return model
+    pipeline = model.get(PIPELINE)
+    head = pipeline.parts.head
+    is_mlp = type(head) in (MLPClassifier, MLPRegressor)
+    reason = _why_no_mlp(pipeline.parts) if is_mlp else _why_no_linear(model)
+    if reason is not None:
+        return model.with_offers({GRADIENTS: reason, TRAINING: reason})
+
+    @once
+    def as_network() -> Any:
+        from datablame.models.torch import from_sklearn
+
+        return from_sklearn.mlp(pipeline) if is_mlp else from_sklearn.linear(pipeline, model.get(LINEAR_HEAD))
+
+    offers: dict[Any, Any] = {GRADIENTS: lambda: as_network().gradients, TRAINING: lambda: as_network().training}
+    matrices = head.coefs_ if is_mlp else [linear_parameters(head)]
+    if is_mlp and matrices[-1].size + matrices[-1].shape[1] <= MAX_PARAMETERS:
+        offers[LAST_LAYER] = once(lambda: as_network().last_layer.head())
+    parameters, row_count = sum(matrix.size for matrix in matrices), len(pipeline.data.train)
+    steps = (pipeline.recipe or short_recipe(row_count)).steps(row_count)
+    size = Size(parameters=parameters, row_seconds=1e-6 + 6 * parameters / FLOPS, run_seconds=6e-4 * steps)
+    return replace(model.with_offers(offers), size=size)
+
+
+def _why_no_mlp(parts: Parts) -> str | None:
+    if any(map(resamples, parts.steps)):
+        return WHY_NOT_RESAMPLED
+    return "the MLP has a Poisson loss" if parts.head.out_activation_ == "exp" else None
+
+
+def _why_no_linear(model: Model) -> str | None:
+    if not model.has(LINEAR_OBJECTIVE):
+        return model.why_not(LINEAR_OBJECTIVE)
+    objective = model.get(LINEAR_OBJECTIVE)
+    output_count = linear_parameters(model.get(PIPELINE).parts.head).shape[1]
+    is_binary_logistic = objective.loss is losses.LOGISTIC and output_count == 1
+    has_network_loss = is_binary_logistic or isinstance(objective.loss, losses.SquaredError | losses.Softmax)
+    if not has_network_loss or objective.l1_ratio * objective.strength > 0:
+        return "gradient descent here covers only log loss and squared error with no L1 penalty"
+    return None
+
+
 TORCH = Family(
     # ONNX is listed so that it is refused with advice.
     file_formats=(FileFormat((*SUFFIXES, ".onnx"), _is_torch_file, _load),),
     convert=_convert,
     adapter=TorchAdapter(),
-    extend=sklearn_offers.extend,
+    extend=_extend,
 )

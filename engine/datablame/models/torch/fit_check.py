@@ -10,8 +10,7 @@ from torch import Tensor
 
 from datablame.data.row_sources import ArraySource, spread_positions
 from datablame.data.target_types.protocol import TargetType
-from datablame.models.torch.encoding import EncodedRows
-from datablame.models.torch.network import Network
+from datablame.models.torch.network import EncodedRows, Network
 from datablame.numerics.arrays import Array
 from datablame.numerics.net_losses import NetLoss
 from datablame.remarks import Part, Remark, Remedy
@@ -19,9 +18,11 @@ from datablame.remarks import Part, Remark, Remedy
 _CHECKED_CELLS, _CHECKED_SECONDS = 20_000_000, 10.0
 """What the sample of rows may take in memory, and a forward pass over it by its estimated cost."""
 _LEAST_ROWS, _MOST_ROWS = 64, 1000
+"""Fewer show nothing, and more change no verdict."""
 _SHRINKAGE = 0.8
 """Outputs fit better when multiplied by this if they are about a tenth too large, which SGD's noise does not make."""
 _STANDARD_ERRORS = 3.0
+"""About one network in a thousand that does fit its rows is then warned of."""
 
 UNCHECKED = Remark.note(
     "fit",
@@ -55,7 +56,7 @@ def activation_warnings(network: Network) -> list[Remark]:
 
 def of_rows(network: Network, target_type: TargetType, *, has_processor: bool = False) -> Remark:
     """A warning if a sample shows that it was not trained on these rows. No sample can show that it was."""
-    cells, seconds = math.prod(network.train.inputs.shape[1:]), network.pass_seconds(1e6) / 3e6
+    cells, seconds = math.prod(network.train.inputs.shape[1:]), network.row_seconds / 3
     affordable = min(_CHECKED_CELLS / cells, _CHECKED_SECONDS / seconds)
     rows = network.train[spread_positions(len(network.train), int(np.clip(affordable, _LEAST_ROWS, _MOST_ROWS)))]
     outputs, labels = network.outputs(rows).cpu().double(), torch.tensor(rows.labels)
@@ -81,7 +82,7 @@ def _loss_when_scaled(network: Network, rows: EncodedRows) -> float:
     """The lower of those with standardised features and with all divided by the largest. Infinite if they are small."""
     inputs = rows.inputs.read(slice(None)).astype(float)
     largest, spread = np.abs(inputs).max(), inputs.std(axis=0)
-    if not (network.module.input_dtype.is_floating_point and largest > 10):
+    if not (network.module.task.input_dtype.is_floating_point and largest > 10):
         return math.inf
     versions = (inputs - inputs.mean(axis=0)) / np.where(spread > 0, spread, 1), inputs / largest
     by_version = (network.outputs(replace(rows, inputs=ArraySource(values))) for values in versions)

@@ -6,7 +6,7 @@ rows times parameters.
 
 import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,15 +17,14 @@ from torch import Tensor
 from torch.func import functional_call
 
 from datablame.data.predictions import Predictions
-from datablame.data.row_sources import Selection, of_like_length, row_lengths
+from datablame.data.row_sources import RowSource, Selection, of_like_length, row_lengths
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models.capabilities.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
-from datablame.models.torch.encoding import Encode, EncodedRows
 from datablame.models.torch.layers.parameter_layout import Layout, State
 from datablame.models.torch.layers.per_row_gradients import ForwardPass
-from datablame.models.torch.tasks.protocol import Batch
+from datablame.models.torch.tasks import Batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics import arrays
 from datablame.numerics.arrays import Array
@@ -41,21 +40,44 @@ LOCK = threading.RLock()
 _CPU_BLOCKS = 16
 """How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
 _MOST_CPU_ROWS = 2048
+"""Larger batches are no faster, and report progress less often."""
 _HELD_BATCHES = 5
+"""So many batches' worth of gradients may be held while others go by, which is 640 MB on the CPU."""
 _CELLS_PER_WEIGHT, _MOST_CELLS = 12, 160_000_000
+"""Each batch reads all the weights, so a large network takes large ones, up to 640 MB."""
 _CPU_TOKENS, _GPU_TOKENS = 512, 2048
 """In a batch of texts, padding included."""
 _WORTH_ANNOUNCING_SECONDS = 3.0
+"""Predictions are part of many other steps, whose own progress a short one would interrupt."""
+
+Encode = Callable[[Rows], RowSource]
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """Rows as numbers, with labels on the scale that the network was trained on."""
+
+    inputs: RowSource
+    labels: Array
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, positions: Selection) -> "EncodedRows":
+        return EncodedRows(self.inputs.select(positions), self.labels[positions], self.weights[positions])
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     module: Wrapper
+    loss: NetLoss
     layout: Layout
     state: State
     encode: Encode
     train: EncodedRows
     cache: Cache
+    output_count: int
     activations: int
     """Roughly how many numbers a forward pass holds for each row."""
     multiplications: int
@@ -64,10 +86,6 @@ class Network:
     label_transform: LabelTransform | None = None
     is_convex: bool = False
     """Whether this is a linear model at its optimum, whose curvature needs no damping."""
-
-    @property
-    def loss(self) -> NetLoss:
-        return self.module.task.loss
 
     @property
     def has_squared_loss(self) -> bool:
@@ -111,7 +129,6 @@ class Network:
     def slices(self, count: int, cells_each: int = 0) -> list[slice]:
         """Slices of rows that fit in memory with their activations, their gradients and `cells_each` more."""
         cells_per_row = 3 * self.activations + self.layout.cells_per_row + cells_each
-        # Each batch reads all the weights, so a large network takes large ones.
         size = max(self._batch_cells(), min(_CELLS_PER_WEIGHT * self.layout.size, _MOST_CELLS)) // cells_per_row
         return _even_slices(count, size if self.theta.is_cuda else min(size, _MOST_CPU_ROWS))
 
@@ -175,10 +192,12 @@ class Network:
         with LOCK:
             return ForwardPass(self.module, self.layout, self.state, batch=self.batch(rows))
 
-    def gradients(self, rows: EncodedRows, of: Quantity) -> RowGradients:
+    def gradients(self, rows: EncodedRows, of: Quantity, *, unit: bool = False) -> RowGradients:
+        """With `unit`, each row's has length 1."""
         with LOCK:
             forward_pass = self.forward_pass(rows)
-            return forward_pass.gradients(self.wrt_outputs(forward_pass.outputs, rows, of))
+            gradients = forward_pass.gradients(self.wrt_outputs(forward_pass.outputs, rows, of))
+        return gradients.unit() if unit else gradients
 
     def self_gradients(self, rows: EncodedRows) -> tuple[RowGradients, RowGradients]:
         """These rows' gradients as targets and as training rows."""
@@ -203,7 +222,7 @@ class Network:
         return self.tensor(loss_in_user_units.gradient(outputs.cpu().double().numpy(), rows.labels))
 
     def target_vectors(
-        self, targets: EncodedRows, shares: Array | None, *, copies: int = 1, of: Quantity = "loss"
+        self, targets: EncodedRows, shares: Array | None, *, copies: int = 1, of: Quantity = "loss", unit: bool = False
     ) -> Iterator[tuple[slice, Tensor]]:
         """The targets' gradients as parameter vectors, few at a time; or, with `shares`, their one mean.
 
@@ -211,11 +230,11 @@ class Network:
         """
         if shares is None:
             for part in self.slices(len(targets), copies * self.layout.size // 4):
-                yield part, self.gradients(targets[part], of).flat()
+                yield part, self.gradients(targets[part], of, unit=unit).flat()
             return
         mean = torch.zeros_like(self.theta)
         for part in self.slices(len(targets)):
-            mean += self.gradients(targets[part], of).summed(self.tensor(shares[part]))
+            mean += self.gradients(targets[part], of, unit=unit).summed(self.tensor(shares[part]))
         yield slice(0, 1), mean[None]
 
     def gauss_newton(self, vectors: Tensor, rows: EncodedRows) -> Tensor:
@@ -235,10 +254,13 @@ class Network:
         return total
 
     def pass_seconds(self, rows: float) -> float:
-        """The rough cost of gradients for this many rows."""
-        arithmetic = 6 * self.multiplications / arrays.FLOPS
-        memory_traffic = 2e-9 * (self.activations + self.layout.cells_per_row)
-        return 1e-3 + rows * (arithmetic + memory_traffic)
+        """The rough cost of gradients for this many rows, from which the menu's estimates are made."""
+        return 1e-3 + rows * self.row_seconds
+
+    @property
+    def row_seconds(self) -> float:
+        """Arithmetic for three products with each weight, and 2 ns for each number that goes through memory."""
+        return 6 * self.multiplications / arrays.FLOPS + 2e-9 * (self.activations + self.layout.cells_per_row)
 
 
 def _even_slices(count: int, most: int) -> list[slice]:

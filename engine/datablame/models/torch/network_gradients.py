@@ -14,19 +14,17 @@ from torch.func import grad, vmap
 from datablame.data.rows import Rows
 from datablame.models.pipeline.parts import quietly
 from datablame.models.torch.curvature.inverse_curvature import InverseCurvature
-from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.initialization import fresh_state
-from datablame.models.torch.network import LOCK, Network
-from datablame.models.torch.tasks.protocol import Batch, index_batch
+from datablame.models.torch.network import LOCK, EncodedRows, Network
+from datablame.models.torch.tasks import Batch, index_batch
 from datablame.numerics.arrays import Array
 
 # Single passes of SGD, one row at a time, for several orderings at once.
 # A pass credits each row with what its step gains. While predictions are still far too low, a label that is too high
 # gains most, so a pass over numbers has to reach the model's fit early for its credits to mean anything.
 
-
-_SAMPLE_ROWS = 2000
-_SAMPLE_PASSES = 5
+_SAMPLE_ROWS, _SAMPLE_PASSES = 2000, 5
+"""Enough to tell which rate learns, and how fast, at a small part of the cost of the real passes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,7 @@ from datablame.data.row_sources import RowSource
 from datablame.errors import ModelError, first_line
 from datablame.models.devices import has_double_precision
 from datablame.models.torch import output_activations
-from datablame.models.torch.tasks.protocol import Batch, Task, index_batch
-from datablame.models.torch.tasks.registry import candidate_tasks
+from datablame.models.torch.tasks import Batch, Task, candidate_tasks, index_batch
 from datablame.numerics.matrix_products import ChannelsLast, FasterLinear
 
 DOUBLE_UP_TO = 20_000
@@ -36,10 +35,6 @@ class Wrapper(nn.Module):
         # By name, which finds them in scripted and exported modules too.
         self._is_recurrent = any("weight_hh" in name for name, _ in net.named_parameters())
         self._tensor_attributes: list[tuple[nn.Module, str, Tensor]] = []
-
-    @property
-    def input_dtype(self) -> torch.dtype:
-        return self.task.input_dtype
 
     def forward(self, batch: Batch) -> Tensor:
         if self.activation.function_name is None:

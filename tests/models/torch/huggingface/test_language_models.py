@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from datablame import DataError, Study
-from datablame.models.torch.huggingface.language_network import _SENTENCE
+from datablame.models.torch.huggingface.adapter import _SENTENCE
 from tests import tiny_transformers as tiny
 
 TOKENIZER = tiny.gpt_tokenizer()

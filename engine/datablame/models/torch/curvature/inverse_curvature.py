@@ -15,9 +15,8 @@ from datablame.models.capabilities.gradients import Quantity
 from datablame.models.torch.curvature import spectra
 from datablame.models.torch.curvature.inverse_eigenvalues import InverseEigenvalues
 from datablame.models.torch.curvature.spectra import Spectrum
-from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import gradient_dots
-from datablame.models.torch.network import Network, as_array
+from datablame.models.torch.network import EncodedRows, Network, as_array
 from datablame.numerics import iterative_solvers
 from datablame.numerics.arrays import Array
 from datablame.numerics.objective import MAX_PARAMETERS
@@ -25,13 +24,15 @@ from datablame.progress import expect, track
 from datablame.remarks import Remark, Remedy
 
 EXACT_UP_TO = 1500
-"""With no more parameters than this, the exact solver is the default."""
+"""With no more parameters than this, the exact solver is the default, as it takes about a second."""
 
 _STAGE = "Scoring the rows"
 _MANY_TARGETS = 5
 """From here, rotating each training row's gradient once is cheaper than forming each target's in full."""
 _LISSA_ROWS = 256
+"""In each of its products. Fewer make the series noisy, and more only cost time."""
 _TOLERANCE = 1e-6
+"""About what single precision can reach."""
 _CONVERGED = 1e-2
 """A relative residual above which the result warns. LiSSA samples its rows, so it is allowed ten times this."""
 

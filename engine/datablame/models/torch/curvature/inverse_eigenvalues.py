@@ -10,21 +10,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from datablame.models.torch.curvature.spectra import Spectrum, transposed
 from datablame.models.torch.network import Network
 from datablame.numerics.arrays import Array
-from datablame.numerics.gradient_pieces import Full, Outer, Piece
-from datablame.numerics.row_gradients import RowGradients, split
-from datablame.numerics.separable_weights import separated
+from datablame.numerics.row_gradients import Full, Outer, Piece, RowGradients, split
 
 _LARGE = 2e7
-"""A layer's parameters times the training rows."""
+"""A layer's parameters times the training rows. Below this, finding the terms takes longer than they save."""
 _FLAT_SHARE = 0.75
+"""Of a layer's input directions, those that count as flat."""
 _MOST_COST = 0.8
 """Of the sum of outer products, as a share of the whole matrix's."""
+TOLERANCE = 0.01
+"""Of each value. EK-FAC itself is much further from the curvature than that."""
 
 
 class _Block(NamedTuple):
@@ -115,3 +117,27 @@ class InverseEigenvalues:
 def _with_columns(piece: Piece, columns: slice) -> Outer:
     assert isinstance(piece, Outer)
     return Outer(piece.g, piece.a[:, columns].contiguous())
+
+
+def separated(weights: Array, most_terms: int) -> tuple[Array, Array] | None:
+    """Positive weights as a sum of outer products, or None if that takes more than `most_terms`.
+
+    The two sides are (terms, rows) and (terms, columns). EK-FAC needs few terms, because its eigenvalues are nearly
+    products of one number for each side.
+    """
+    if len(weights) > weights.shape[1]:
+        sides = separated(weights.T, most_terms)
+        return None if sides is None else (sides[1], sides[0])
+    weights = weights.astype(float)
+    row_scale = weights.mean(axis=1, keepdims=True)
+    column_scale = (weights / row_scale).mean(axis=0)
+    balanced = weights / row_scale / column_scale
+    left = np.linalg.eigh(balanced @ balanced.T)[1].T[::-1][:most_terms]
+    right = left @ balanced
+    error = balanced.copy()
+    for start in range(0, len(left), 2):
+        stop = start + 2
+        error -= left[start:stop].T @ right[start:stop]
+        if (np.abs(error) <= TOLERANCE * balanced).all():
+            return left[:stop] * row_scale.T, right[:stop] * column_scale
+    return None

@@ -8,10 +8,9 @@ import torch
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models.capabilities.linear_head import LinearHead
-from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.layers.parameter_layout import Layer
-from datablame.models.torch.layers.recording import inputs_of, of_rows, recording
-from datablame.models.torch.network import LOCK, Network, in_order
+from datablame.models.torch.layers.per_row_gradients import inputs_of, of_rows, recording
+from datablame.models.torch.network import LOCK, EncodedRows, Network, in_order
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.linear.closest_penalty import closest_penalty
@@ -71,8 +70,8 @@ class LastLayer:
 
     def head(self) -> LinearHead:
         """Training stops short of any optimum, so the layer is refitted under the penalty that moves it least."""
-        network = self.network
-        assert self.layer is not None
+        network, loss = self.network, self.network.loss.on_arrays
+        assert self.layer is not None and loss is not None
         flat = replace(network.layout, layers=(self.layer,)).join(network.state)
         theta: Array = flat.reshape(self.layer.shape).T.cpu().double().numpy()
         has_intercept = len(self.layer.parameters) == 2
@@ -85,7 +84,6 @@ class LastLayer:
             labels = rows.labels if transform is None else transform.forward(rows.labels)
             return labels, rows.weights
 
-        loss = network.loss.on_arrays
         zeros = np.zeros(len(theta))
         unpenalised = Objective(
             features=design(self.data.train),

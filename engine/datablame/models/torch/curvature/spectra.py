@@ -19,15 +19,14 @@ from datablame.models.devices import in_double
 from datablame.models.torch.layers.per_row_gradients import ForwardPass
 from datablame.models.torch.network import LOCK, Network, finite
 from datablame.numerics.arrays import FLOPS, Array
-from datablame.numerics.gradient_pieces import Full, Outer
 from datablame.numerics.matrix_products import products
-from datablame.numerics.row_gradients import RowGradients, split
+from datablame.numerics.row_gradients import Full, Outer, RowGradients, split
 from datablame.progress import expect, track
 
 MAX_BASIS = 4100
-"""A side of a layer that is wider than this is not rotated."""
-
+"""A side of a layer that is wider than this is not rotated, since its eigenvectors would take minutes."""
 _MAX_SUMMED_CLASSES = 20
+"""With more, one sampled label for each row stands for them all."""
 
 Bases = tuple[Tensor | None, Tensor | None]
 
@@ -66,12 +65,7 @@ class Spectrum:
 def exact(network: Network) -> Spectrum:
     def compute() -> dict[str, Array]:
         matrix = in_double(torch.diag(network.penalty))
-        passes = _forward_passes(
-            network,
-            None,
-            stage="Building the curvature",
-            cells_each=network.layout.size,
-        )
+        passes = _forward_passes(network, None, stage="Building the curvature", cells_each=network.layout.size)
         for forward_pass, roots in passes:
             for root in roots:
                 rows = in_double(forward_pass.gradients(root).flat())
@@ -178,14 +172,10 @@ def _forward_passes(
 
 def _gradient_cells(network: Network, draws: Array | None) -> int:
     """For one row, over the labels that are summed."""
-    return network.layout.cells_per_row * (1 if draws is not None else _output_count(network))
-
-
-def _output_count(network: Network) -> int:
-    return int(network.outputs(network.train[:1]).shape[1])
+    return network.layout.cells_per_row * (1 if draws is not None else network.output_count)
 
 
 def _samples_labels(network: Network) -> bool:
     """Summing over the labels is exact, and costs a backward pass for each."""
     is_cheap = all(layer.outer for layer in network.layout.layers) or network.pass_seconds(len(network.train)) < 0.2
-    return _output_count(network) > _MAX_SUMMED_CLASSES or not is_cheap
+    return network.output_count > _MAX_SUMMED_CLASSES or not is_cheap

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from datablame.data.rows import Rows
-from datablame.models.capabilities.gradients import Quantity
-from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.layers.parameter_layout import State
-from datablame.models.torch.network import Network, as_array
+from datablame.models.torch.network import EncodedRows, Network, as_array
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import AtCheckpoints, RowGradients
 from datablame.progress import in_stages, track
@@ -25,6 +22,7 @@ Gradients = TypeVar("Gradients", RowGradients, AtCheckpoints)
 
 _STAGE = "Comparing gradients"
 _CHECKPOINTS_TOGETHER = 5
+"""Of a dense network, whose first layer then multiplies its input once for them all."""
 _HELD_SHARE = 4
 """A batch of targets may take this many times the usual memory, as it is part of what is held anyway."""
 
@@ -47,41 +45,22 @@ class Step(NamedTuple):
     """A weight for each parameter."""
 
 
-def over_checkpoints(
-    checkpoints: Sequence[Checkpoint], targets: EncodedRows, shares: Array | None, normalise: bool
-) -> Array:
-    """Plain dot products, summed over the checkpoints at their rates. They never leave their factored form."""
-    if shares is None:
-        return as_array(_each_target(checkpoints, targets, normalise=normalise))
-    return as_array(_mean_target(checkpoints, targets, shares, normalise=normalise))
-
-
 def _tracked(checkpoints: Sequence[Checkpoint], stage: str) -> Iterator[Checkpoint]:
     """Each takes a pass over the training rows."""
     first = checkpoints[0].network
     return track(checkpoints, stage, len(checkpoints) * first.pass_seconds(len(first.train)))
 
 
-def _gradients(network: Network, rows: EncodedRows, of: Quantity, *, normalise: bool) -> RowGradients:
-    gradients = network.gradients(rows, of)
-    return gradients.unit() if normalise else gradients
-
-
-def _mean_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, shares: Array, *, normalise: bool) -> Tensor:
+def _mean_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, shares: Array, *, unit: bool) -> Tensor:
     scores = checkpoints[0].network.zero_scores(1)
     for network, rate in _tracked(checkpoints, _STAGE):
-        mean = torch.zeros_like(network.theta)
-        for part in network.slices(len(targets)):
-            mean += _gradients(network, targets[part], "loss", normalise=normalise).summed(network.tensor(shares[part]))
-        scaled_mean = mean[None] * rate
+        [(_, mean)] = network.target_vectors(targets, shares, unit=unit)
         for rows in network.slices(len(network.train)):
-            scores[:, rows] += _gradients(network, network.train[rows], "objective", normalise=normalise).against(
-                scaled_mean
-            )
+            scores[:, rows] += rate * network.gradients(network.train[rows], "objective", unit=unit).against(mean)
     return scores
 
 
-def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, normalise: bool) -> Tensor:
+def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, unit: bool) -> Tensor:
     first = checkpoints[0].network
     scores = first.zero_scores(len(targets))
     together = _CHECKPOINTS_TOGETHER if all(layer.outer for layer in first.layout.layers) else 1
@@ -89,17 +68,11 @@ def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, nor
 
     def add_group(group: Sequence[Checkpoint]) -> None:
         def of_targets(part: slice) -> AtCheckpoints:
-            return AtCheckpoints(
-                [
-                    _gradients(network, targets[part], "loss", normalise=normalise).scaled(scores.new_full((1,), rate))
-                    for network, rate in group
-                ]
-            )
+            at_each = [(network.gradients(targets[part], "loss", unit=unit), rate) for network, rate in group]
+            return AtCheckpoints([gradients.scaled(scores.new_full((1,), rate)) for gradients, rate in at_each])
 
         def of_train(rows: slice) -> AtCheckpoints:
-            return AtCheckpoints(
-                [_gradients(network, first.train[rows], "objective", normalise=normalise) for network, _ in group]
-            )
+            return AtCheckpoints([network.gradients(first.train[rows], "objective", unit=unit) for network, _ in group])
 
         cells = len(group) * first.layout.cells_per_row
         add_all_pairs(scores, first, of_targets, of_train, cells=(cells, cells))
@@ -136,18 +109,9 @@ def add_all_pairs(
             target_gradients.add_dots(train_gradients, scores[part, rows])
 
 
-def self_over_checkpoints(checkpoints: Sequence[Checkpoint]) -> Array:
-    """Each training row's dot product with itself, summed over the checkpoints at their rates."""
-    scores = np.zeros(len(checkpoints[0].network.train))
-    for network, rate in _tracked(checkpoints, "Measuring gradients"):
-        for rows in network.slices(len(scores)):
-            as_target, as_row = network.self_gradients(network.train[rows])
-            scores[rows] += rate * as_array(as_target.inner(as_row))
-    return scores
-
-
-def over_steps(network: Network, steps: Iterable[Step], targets: EncodedRows | None, shares: Array | None) -> Array:
+def over_steps(network: Network, steps: Iterable[Step], target_rows: Rows | None, shares: Array | None) -> Array:
     """For each row, its products summed over the steps that used it. With no targets, each row is its own target."""
+    targets = None if target_rows is None else network.encoded(target_rows)
     scores = network.zero_scores(len(targets) if targets is not None and shares is None else 1)
     for rows, gradients, target_network, metric in steps:
         positions = network.tensor(rows)
@@ -173,23 +137,25 @@ class NetworkCheckpoints:
     def of_user(cls, network: Network, states: Sequence[tuple[State, float]]) -> "NetworkCheckpoints":
         """Weights with their learning rates. Without any, the network's own weights are the one checkpoint."""
         if not states:
-            return cls(
-                [Checkpoint(network, 1.0)],
-                [Remark.note("method", "No checkpoints were given, so this reads the final weights alone.")],
-            )
-        return cls(
-            [
-                Checkpoint(network.at(state, "user checkpoint", place), rate)
-                for place, (state, rate) in enumerate(states)
-            ]
-        )
+            note = Remark.note("method", "No checkpoints were given, so this reads the final weights alone.")
+            return cls([Checkpoint(network, 1.0)], [note])
+        places = enumerate(states)
+        return cls([Checkpoint(network.at(state, "user checkpoint", place), rate) for place, (state, rate) in places])
 
     def checkpoint_dots(self, targets: Rows, shares: Array | None, *, layers: str | None, normalise: bool) -> Array:
-        encoded = self.checkpoints[0].network.encoded(targets)
-        return over_checkpoints(self._only(layers), encoded, shares, normalise=normalise)
+        """The gradients never leave their factored form."""
+        checkpoints, encoded = self._only(layers), self.checkpoints[0].network.encoded(targets)
+        if shares is None:
+            return as_array(_each_target(checkpoints, encoded, unit=normalise))
+        return as_array(_mean_target(checkpoints, encoded, shares, unit=normalise))
 
     def checkpoint_self_dots(self, *, layers: str | None) -> Array:
-        return self_over_checkpoints(self._only(layers))
+        scores = np.zeros(len(self.checkpoints[0].network.train))
+        for network, rate in _tracked(self._only(layers), "Measuring gradients"):
+            for rows in network.slices(len(scores)):
+                as_target, as_row = network.self_gradients(network.train[rows])
+                scores[rows] += rate * as_array(as_target.inner(as_row))
+        return scores
 
     def _only(self, layers: str | None) -> list[Checkpoint]:
         return [Checkpoint(network.only(layers), rate) for network, rate in self.checkpoints]

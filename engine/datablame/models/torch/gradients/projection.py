@@ -21,12 +21,11 @@ from datablame.data.rows import Rows
 from datablame.models.capabilities.gradients import Quantity
 from datablame.models.capabilities.projections import Projected
 from datablame.models.text_input import COUNTED, Token, TokenSource
-from datablame.models.torch.encoding import EncodedRows
-from datablame.models.torch.gradients import projection_matrices
 from datablame.models.torch.layers.parameter_layout import Layer
 from datablame.models.torch.layers.per_row_gradients import ForwardPass
-from datablame.models.torch.network import LOCK, Network, finite, in_order
+from datablame.models.torch.network import LOCK, EncodedRows, Network, finite, in_order
 from datablame.numerics.arrays import Array
+from datablame.numerics.low_rank_inverse import LowRankInverse, leading_eigenvectors
 from datablame.numerics.matrix_products import products
 from datablame.progress import track
 from datablame.remarks import Remark
@@ -34,6 +33,12 @@ from datablame.remarks import Remark
 WHOLE_TEXT = Token("(the whole text)", None)
 """Stands for the layers that see a text only after it has been pooled."""
 _SAMPLED_ROWS, _SAMPLED_TOKENS = 64, 24
+"""A language model's projection is fitted to about 1,500 tokens, ten for each eigenvector that it needs."""
+_INPUT_DIRECTIONS, _RANK, _DAMPING = 4, 128, 0.3
+"""Of that projection: the inputs that it keeps, and its whitening's eigenvectors and damping, the last as a share of
+the mean eigenvalue. `benchmarks/planted_facts.py` shows a change in any."""
+
+Shape = tuple[int, int]
 
 
 def offer(network: Network) -> Callable[[], "NetworkProjector"] | str:
@@ -75,9 +80,9 @@ class NetworkProjection:
         return [layer for layer in self.network.layout.layers if layer.hooked]
 
     @cached_property
-    def _shapes(self) -> list[projection_matrices.Shape]:
+    def _shapes(self) -> list[Shape]:
         shapes = [layer.shape for layer in self._layers]
-        return projection_matrices.reduced_shapes(shapes, self.dimensions, writes=self.writes)
+        return reduced_shapes(shapes, self.dimensions, writes=self.writes)
 
     @cached_property
     def _matrices(self) -> dict[str, list[Tensor]]:
@@ -92,7 +97,7 @@ class NetworkProjection:
     def _random_matrices(self) -> dict[str, Array]:
         random = np.random.default_rng(self.seed)
         return {
-            f"{number} {side}": projection_matrices.random_matrix(layer.shape[side], shape[side], random)
+            f"{number} {side}": random_matrix(layer.shape[side], shape[side], random)
             for number, (layer, shape) in enumerate(zip(self._layers, self._shapes, strict=True))
             for side in range(2)
         }
@@ -100,11 +105,9 @@ class NetworkProjection:
     def _text_matrices(self) -> dict[str, Array]:
         samples = self._sampled_factors()
         matrices: dict[str, Array] = {}
-        for number, layer in enumerate(track(self._layers, "Choosing the projections", 0.05 * len(self._layers))):
+        for number, layer in enumerate(track(self._layers, "Choosing the projections")):
             outputs, inputs = (np.concatenate(side) for side in zip(*samples.pop(layer.name), strict=True))
-            pair = projection_matrices.for_texts(
-                outputs, inputs, self._shapes[number], whitened=self.whitened, seed=[self.seed, number]
-            )
+            pair = for_texts(outputs, inputs, self._shapes[number], whitened=self.whitened, seed=[self.seed, number])
             matrices |= {f"{number} {side}": matrix for side, matrix in enumerate(pair)}
         return matrices
 
@@ -201,3 +204,53 @@ class NetworkProjection:
         with LOCK:
             forward_pass = self.network.forward_pass(rows)
             return forward_pass, forward_pass.output_gradients(self.network.wrt_outputs(forward_pass.outputs, rows, of))
+
+
+# For a class or a number, P and Q are random and of like size. A text's gradient has a term for each token, which
+# differ most in their outputs, and random noise would drown the one term that matters. So a language model gets a wide
+# random matrix for the outputs, and the few leading principal directions of the inputs.
+
+
+def reduced_shapes(shapes: Sequence[Shape], dimensions: int, *, writes: bool) -> list[Shape]:
+    """Of the layers' projected gradients. What a small layer cannot use goes to the larger ones."""
+    reduced, left = {}, dimensions
+    for done, number in enumerate(sorted(range(len(shapes)), key=lambda number: math.prod(shapes[number]))):
+        outputs, inputs = shapes[number]
+        cells = max(1, left // (len(shapes) - done))
+        kept_inputs = min(inputs, cells, _INPUT_DIRECTIONS if writes else math.isqrt(cells))
+        kept_outputs = min(outputs, cells // kept_inputs)
+        reduced[number] = kept_outputs, min(inputs, cells // kept_outputs)
+        left -= math.prod(reduced[number])
+    return [reduced[number] for number in range(len(shapes))]
+
+
+def random_matrix(width: int, dimensions: int, random: np.random.Generator) -> Array:
+    """(width, dimensions), with orthogonal columns. It loses nothing where the two are equal."""
+    return _orthonormal(random.standard_normal((width, dimensions), np.float32)) * math.sqrt(width / dimensions)
+
+
+def for_texts(outputs: Array, inputs: Array, shape: Shape, *, whitened: bool, seed: Sequence[int]) -> list[Array]:
+    """From a sample of the layer's two factors, each (tokens, width).
+
+    Whitening keeps common tokens from outweighing rare ones, and gives each layer a like say.
+    """
+    random = np.random.default_rng(seed)
+    left = random_matrix(outputs.shape[1], shape[0], random)
+    directions = _spectrum(inputs).vectors[::-1][: shape[1]].T
+    others = random.standard_normal((len(directions), shape[1] - directions.shape[1]), np.float32)
+    right = _orthonormal(np.c_[directions, others])
+    if not whitened or not outputs.any() or not inputs.any():
+        return [left, right]
+    spectrum, damping = _spectrum(outputs), _DAMPING * np.square(outputs).sum() / outputs.shape[1]
+    shrinkage = 1 - np.sqrt(damping / (spectrum.values + damping))
+    left = (left - spectrum.vectors.T * shrinkage @ (spectrum.vectors @ left)) / np.sqrt(damping)
+    return [left, right / (np.median(np.linalg.norm(inputs @ right, axis=1)) or 1)]
+
+
+def _spectrum(factors: Array) -> LowRankInverse:
+    return leading_eigenvectors(lambda rows: rows @ factors.T @ factors, width=factors.shape[1], rank=_RANK, seed=0)
+
+
+def _orthonormal(columns: Array) -> Array:
+    basis, triangle = np.linalg.qr(columns)
+    return np.asarray(np.where(triangle.diagonal() < 0, -basis, basis))

@@ -12,7 +12,7 @@ from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, ConversionRequest, Family, FileFormat, LoadedModel, ModelFile
 from datablame.models.model import Model
 from datablame.models.text_input import TextInput
-from datablame.models.torch.huggingface import inputs, token_ids
+from datablame.models.torch.huggingface import token_ids, transformer
 from datablame.models.torch.huggingface.transformer import Transformer, is_pipeline, is_transformer
 from datablame.store.cache import Cache
 
@@ -40,7 +40,7 @@ class TransformerAdapter(Adapter):
             raise OptionError(
                 "refit, label_transform, image_input and preprocessor do not apply to a transformer; leave them out."
             )
-        return inputs.expectations(definition.model, self.expectations(definition), data, task)
+        return transformer.expectations(definition.model, self.expectations(definition), data, task)
 
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
         from datablame.models.torch.huggingface import adapter
@@ -51,9 +51,9 @@ class TransformerAdapter(Adapter):
         return model.net
 
     def dumps(self, model: Transformer) -> tuple[str, bytes] | None:
-        from datablame.models.torch.huggingface import archives
+        from datablame.models.torch.huggingface import conversion
 
-        content = archives.dumps(model)
+        content = conversion.dumps(model)
         return None if content is None else (SUFFIXES[0], content)
 
 
@@ -73,9 +73,9 @@ def _has_config(paths: Iterable[str]) -> bool:
 
 
 def _load_zip(file: ModelFile) -> Transformer:
-    from datablame.models.torch.huggingface import archives
+    from datablame.models.torch.huggingface import conversion
 
-    return archives.load(file)
+    return conversion.load_zip(file)
 
 
 def _load_folder(folder: Path, trust: bool) -> Transformer | None:

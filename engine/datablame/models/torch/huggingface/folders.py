@@ -207,9 +207,8 @@ def _with_named_base(folder: Path, trust: bool) -> tuple[Any, str, str | None]:
     base, missing = _from_disk_or_hub(source, base_model)
     embedding = [name for name, part in base.named_modules() if part is base.get_input_embeddings()]
     if (count := _saved_rows(shapes, embedding)) not in (None, len(base.get_input_embeddings().weight)):
-        torch.default_generator.manual_seed(
-            0
-        )  # Added tokens get random rows, which are in use while the adapter is switched off.
+        # Added tokens get random rows, which are in use while the adapter is switched off.
+        torch.default_generator.manual_seed(0)
         base.resize_token_embeddings(count)
     net = with_adapter(base, folder, trust=trust)
     saved_layers = net.active_peft_config.modules_to_save or ()
@@ -237,7 +236,7 @@ def _from_disk_or_hub(source: str, load: Callable[[bool], Any]) -> Any:
     with suppress(OSError, ValueError, TypeError):  # A download that is there in part fails in each of these ways.
         if (found := load(True)) is not None:
             return found
-    expect(f"Downloading {source}", 30.0)
+    expect(f"Downloading {source}")
     try:
         return load(False)
     except Error:

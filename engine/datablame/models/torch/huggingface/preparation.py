@@ -12,8 +12,7 @@ from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError
 from datablame.models.text_input import TextInput
 from datablame.models.torch.huggingface import adapters
-from datablame.models.torch.huggingface.picture_input import PictureInput
-from datablame.models.torch.huggingface.transformer import Kind, Transformer, is_from
+from datablame.models.torch.huggingface.transformer import Kind, PictureInput, Transformer, is_from
 from datablame.models.torch.layers.parameter_layout import is_linear
 from datablame.models.torch.loading import copying, weights
 from datablame.store.digest import digest

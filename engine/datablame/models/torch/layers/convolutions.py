@@ -8,8 +8,8 @@ from torch.nn.grad import conv2d_weight
 from datablame.models.torch import private_names
 from datablame.numerics.matrix_products import uses_onednn
 
-_WIDE_PICTURE = 8
-_MANY_CHANNELS = 8
+_WIDE_PICTURE = _MANY_CHANNELS = 8
+"""So many numbers in single precision fill a vector register."""
 
 
 def patches(part: nn.Conv2d, pictures: Tensor) -> Tensor:

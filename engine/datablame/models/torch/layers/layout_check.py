@@ -11,9 +11,8 @@ from torch.func import functional_call
 
 from datablame.models.torch.layers import parameter_layout
 from datablame.models.torch.layers.parameter_layout import Layer, Layout, Reading, State
-from datablame.models.torch.layers.per_row_gradients import through_one_layer
-from datablame.models.torch.layers.recording import of_rows, recording
-from datablame.models.torch.tasks.protocol import Batch
+from datablame.models.torch.layers.per_row_gradients import of_rows, recording, through_one_layer
+from datablame.models.torch.tasks import Batch
 
 
 def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:

@@ -11,8 +11,7 @@ from torch.nn import functional
 from datablame.errors import OptionError, choices
 from datablame.models.torch import private_names
 from datablame.models.torch.layers import convolutions
-from datablame.numerics.gradient_pieces import kept_cells
-from datablame.numerics.row_gradients import split
+from datablame.numerics.row_gradients import kept_cells, split
 
 State = Mapping[str, Tensor]
 Reading = Literal["batches", "positions"]

@@ -1,8 +1,9 @@
 """Bare weights, and the module that they go into: the MLP that their shapes imply, one that is given, or a model.py."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import pairwise
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from datablame.errors import ActivationError, ModelError, OptionError, TrustError, choices, first_line, listing
+from datablame.models.family import ConversionRequest
 from datablame.models.recipe import ACTIVATIONS
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.loading.copying import copied
@@ -119,15 +121,20 @@ def require_finite(tensors: Mapping[str, Any], parameters: Container[str], owner
             )
 
 
+def saved_checkpoints(request: ConversionRequest) -> Iterator[Any]:
+    """Those that came with the model, loaded one at a time."""
+    sources = request.arguments.checkpoints or ()
+    for source in [sources] if isinstance(sources, Mapping | str | PathLike) else sources:
+        yield source if isinstance(source, Mapping) else request.load_other(source)
+
+
 def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
     """A checkpoint under the network's own names."""
     expected = net.state_dict()
     tensors = _without_prefix(tensors_in(saved), expected)
     if tensors.keys() != expected.keys() and type(net) is nn.Sequential:
         tensors = mlp(tensors, "none").state_dict()
-    if {name: tensor.shape for name, tensor in tensors.items()} != {
-        name: tensor.shape for name, tensor in expected.items()
-    }:
+    if tensors.keys() != expected.keys() or any(tensors[name].shape != expected[name].shape for name in expected):
         raise ModelError("A checkpoint has other layers or shapes than the network; give checkpoints of this network.")
     require_finite(tensors, dict(net.named_parameters()), "A checkpoint")
     return {

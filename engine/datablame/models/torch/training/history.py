@@ -16,9 +16,9 @@ from datablame import progress
 from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models import agreement
+from datablame.models.capabilities import SubsetLosses
 from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.recipe import Recipe, short_recipe
-from datablame.models.torch.encoding import EncodedRows
 from datablame.models.torch.gradients import gradient_dots
 from datablame.models.torch.gradients.gradient_dots import Checkpoint, NetworkCheckpoints, Step
 from datablame.models.torch.initialization import fresh_state
@@ -32,6 +32,7 @@ from datablame.numerics.iterative_solvers import largest_eigenvalue
 from datablame.remarks import Remark
 
 CHECKPOINTS = 5
+"""Kept of a twin's run, evenly spaced. Each costs TracIn a pass over the rows."""
 NETWORKS_PER_STACK = 8
 """Networks trained together. It is fixed, so that results do not depend on the machine."""
 
@@ -41,8 +42,8 @@ class Training:
     network: Network
     user_recipe: Recipe | None
     seed: int
-    evaluation_rows: Rows
-    """The rows on which a twin is compared with the model."""
+    targets: Rows
+    """A twin is compared with the model on the first thousand."""
     user_checkpoints: Sequence[tuple[State, float]] = ()
 
     @cached_property
@@ -123,7 +124,7 @@ class Training:
     def twin_warnings(self) -> list[Remark]:
         if torch.allclose(self.final.theta, self.network.theta, atol=1e-6):
             return []
-        rows = self.evaluation_rows
+        rows = self.targets.take(np.arange(min(1000, len(self.targets))))
         closeness = agreement.in_words(self.final.predict(rows).outputs, self.network.predict(rows).outputs)
         return [
             Remark.warning(
@@ -156,14 +157,9 @@ class Training:
 
         def steps() -> Iterator[Step]:
             for before, _ in progress.track(run.forwards(), "Following the training run", total=len(run.batches)):
-                yield Step(
-                    positions=run.batches[before.step],
-                    gradients=run.row_gradients(before),
-                    target_network=run.network_at(before),
-                    metric=rates,
-                )
+                yield Step(run.batches[before.step], run.row_gradients(before), run.network_at(before), rates)
 
-        return gradient_dots.over_steps(self.network, steps(), targets=self._encoded(targets), shares=shares)
+        return gradient_dots.over_steps(self.network, steps(), targets, shares)
 
     def hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
         rows = self.network.train if targets is None else self.network.encoded(targets)
@@ -175,16 +171,11 @@ class Training:
 
     def hessian_free_hypergradients(self, targets: Rows | None, shares: Array | None) -> Array:
         steps = hessian_free_steps(self.run, self.final)
-        return gradient_dots.over_steps(self.network, steps, targets=self._encoded(targets), shares=shares)
+        return gradient_dots.over_steps(self.network, steps, targets, shares)
 
     def hypergradient_seconds(self, target_count: int) -> float:
-        network = self.network
-        batch_seconds = network.pass_seconds(self.recipe.batch_size) - network.pass_seconds(0)
-        step_seconds = 2 * batch_seconds + 5e-9 * network.layout.size
+        step_seconds = 2 * self.recipe.batch_size * self.network.row_seconds + 5e-9 * self.network.layout.size
         return 4 * self.seconds() + target_count * len(self.run.batches) * step_seconds
-
-    def _encoded(self, targets: Rows | None) -> EncodedRows | None:
-        return None if targets is None else self.network.encoded(targets)
 
     def _networks(self, stored: Mapping[str, Array], name: object) -> list[Network]:
         tensors = {key: self.network.tensor(stored[f"state {key}"]) for key in self.network.state}
@@ -202,3 +193,48 @@ def _train_on_subsets(network: Network, recipe: Recipe, masks: Array, seeds: Seq
 
 def _stacked(states: Sequence[State]) -> dict[str, Array]:
     return {f"state {name}": torch.stack([state[name] for state in states]).cpu().numpy() for name in states[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkRefitter:
+    """Real retraining, by the recipe."""
+
+    training: Training
+    is_noisy = True
+
+    @property
+    def uses_all_cores(self) -> bool:
+        return self.together > 1 or self.training.network.theta.is_cuda
+
+    @property
+    def name(self) -> str:
+        return f"a network trained on all rows with {self.training.recipe}"
+
+    @property
+    def together(self) -> int:
+        return NETWORKS_PER_STACK if stacked_training.is_stackable(self.training.network) else 1
+
+    def seconds(self) -> float:
+        return self.training.seconds() / (3 if self.together > 1 else 1)
+
+    def fit(self, train: Rows, seed: int | None = None) -> Network:
+        training, network = self.training, self.training.network
+        on_rows = replace(network, train=network.encoded(train))
+        [state] = stacked_training.train([Run(on_rows, training.recipe, training.seed if seed is None else seed)])
+        return replace(network, state=state)
+
+    def subset_losses(self, rows: Rows, mistakes: bool = False) -> SubsetLosses:
+        network, recipe, seed = self.training.network, self.training.recipe, self.training.seed
+        encoded, labels, target_type = network.encoded(rows), rows.labels, rows.target_type
+
+        def losses_of(masks: Array, seeds: Sequence[int] | None = None) -> Array:
+            losses, usable = np.full((len(masks), len(labels)), np.nan), np.flatnonzero(masks.any(axis=1)).tolist()
+            runs = [Run(network, recipe, seed if seeds is None else seeds[place], masks[place]) for place in usable]
+            for place, state in zip(usable, stacked_training.train(runs) if runs else [], strict=True):
+                trained = replace(network, state=state)
+                predictions = trained.as_predictions(trained.outputs(encoded), labels)
+                if np.isfinite(predictions.losses).all():
+                    losses[place] = target_type.errors(labels, predictions) if mistakes else predictions.losses
+            return losses
+
+        return losses_of

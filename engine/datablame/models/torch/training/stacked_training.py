@@ -15,15 +15,16 @@ from torch import Tensor, nn
 from datablame.models.torch import private_names
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import Network
-from datablame.models.torch.tasks.tensors import TensorTask
-from datablame.models.torch.training.run import Run
+from datablame.models.torch.tasks import TensorTask
+from datablame.models.torch.training.run import Optimizer, Run, Sgd
 from datablame.numerics.arrays import Array
-from datablame.numerics.optimizers import Optimizer, Sgd
 from datablame.numerics.row_gradients import split
 
 _ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU, nn.Softplus, nn.Identity)
 _HELD_CELLS = 50_000_000
+"""Rows that take no more than 200 MB are read once, and held."""
 _STEPS_AT_ONCE = 100
+"""Batches are padded so many steps at a time, since one at a time costs as much as a small network's step."""
 
 _Backward = Callable[[Tensor], Tensor]
 

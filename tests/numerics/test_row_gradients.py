@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from datablame.numerics import gradient_pieces
-from datablame.numerics.gradient_pieces import Full, Outer, OuterSum, add_dots, layer_gradients
-from datablame.numerics.separable_weights import TOLERANCE, separated
+from datablame.models.torch.curvature.inverse_eigenvalues import TOLERANCE, separated
+from datablame.numerics import row_gradients
+from datablame.numerics.row_gradients import Full, Outer, OuterSum, add_dots, layer_gradients
 
 OUTPUTS, INPUTS = 30, 40
 
@@ -21,8 +21,8 @@ def gradients(rows, positions):
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
-    monkeypatch.setattr(gradient_pieces, "_WORKING_CELLS", 12 * OUTPUTS * INPUTS)
-    monkeypatch.setattr(gradient_pieces, "_PRODUCT_ROWS", 100)
+    monkeypatch.setattr(row_gradients, "_WORKING_CELLS", 12 * OUTPUTS * INPUTS)
+    monkeypatch.setattr(row_gradients, "_PRODUCT_ROWS", 100)
 
 
 @pytest.mark.parametrize(("positions", "form"), [(1, Outer), (3, OuterSum), (15, OuterSum), (20, Full)])
