@@ -63,12 +63,19 @@ def figure(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
 
 
+def cell(value: object) -> str:
+    """A cell of the user's data, with the digits that they gave it."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{round(value, 4):.10g}" if abs(value) >= 0.01 else f"{value:.3g}"
+
+
 def signed(value: float) -> str:
     return "+" * bool(value >= 0) + figure(value)
 
 
 def share(value: float) -> str:
-    return f"{value:.0%}" if abs(value) >= 0.0095 and not 0.995 <= value < 1 else f"{value:.1%}"
+    return f"{value:.0%}" if abs(value) >= 0.0095 and not 0.995 <= value < 1 else f"{value:z.1%}"
 
 
 def movement(before: float, after: float) -> str:

@@ -44,7 +44,9 @@ def test_one_story_in_python_the_report_and_the_commands(tmp_path):
     compared = json.loads(run("diff", *files, "--json", "--out", f"{tmp_path}/changes.csv"))
     assert compared["causes"][0]["rows"] == group.tolist() and compared["high"] < 0
     assert len(pd.read_csv(tmp_path / "changes.csv")) == len(group) + 10
-    assert compared["summary"] in run("diff", *files)
+    printed, worst = run("diff", *files), compared["worst"][0]
+    assert compared["summary"] in printed and worst["edit"] in printed
+    assert worst["edit"] == f"y: {1 - train['y'][worst['row']]} → {train['y'][worst['row']]}"
 
 
 def test_nothing_found_says_what_was_looked_for_and_what_could_not_be():

@@ -43,7 +43,13 @@ def test_changes_their_effects_and_their_cause():
     for kind, rows in undone.items():
         assert diff.kinds["retrained"][kind] == pytest.approx(loss(rows) - loss(new), abs=1e-5)
     assert diff.kinds["share"]["relabelled"] == pytest.approx(1, abs=0.2)
-    assert set(diff.worst(20).index) <= set(group)
+    assert set(diff.worst(len(group)).index) == set(group)
+    for column, ids in {"b": range(20, 25), "y": group}.items():
+        cells = diff.cells[diff.cells["column"] == column]
+        assert cells["old"].to_dict() == old[column][ids].to_dict()
+        assert cells["new"].to_dict() == new[column][ids].to_dict()
+    assert len(diff.cells) == 5 + len(group)
+    assert diff.rows["edit"][group[0]] == f"y: {old['y'][group[0]]} → {new['y'][group[0]]}"
     assert diff.causes["rule"][0] == "source = C and region = south" and diff.causes["rows"][0] == group.tolist()
     assert str(diff).startswith("The new version is worse") and "relabelled" in diff._repr_html_()
     assert len(diff.plot().data[1].x) == 4
@@ -83,10 +89,33 @@ def test_a_bad_part_of_an_added_batch_and_lost_rows_are_causes():
     assert lost.rows["score"].mean() < 0
 
 
+def test_the_edits_that_retraining_blames_lead_whatever_their_scores_and_name_their_cells():
+    train, test = planted.tables(classes=False, rows=600, tests=300)
+    old, new = train[:400].round(2), train.round(2)
+    new.loc[:39, "a"] *= 100
+    diff = planted.study(new, test).diff(old)
+    assert (diff.rows["score"][:40] > 0).sum() > 5
+    assert set(diff.worst(len(diff.causes["rows"][0])).index) == set(diff.causes["rows"][0]) <= set(range(40))
+    assert diff.rows["rank"].dropna().sort_values().index.equals(diff.worst(1000).index)
+    assert diff.rows["edit"][1] == f"a: {old['a'][1]:g} → {new['a'][1]:g}"
+
+
+def test_several_cells_a_gap_and_the_end_of_a_long_text_are_told():
+    old, test = (rows.round(1).assign(note="word " * 30 + "yes") for rows in planted.tables(rows=60, tests=30))
+    old.index = [f"r{number}" for number in range(60)]
+    new = old.copy()
+    new.loc["r0", ["a", "b", "c", "source"]] = np.nan, 1234567.0, 9.5, "D"
+    new.loc["r1", "note"] = "word " * 30 + "no"
+    edits = Study(None, new, test, label="y").diff(old).rows["edit"]
+    a, b, c = old.loc["r0", planted.FEATURES]
+    assert edits["r0"] == f"a: {a:g} → (empty); b: {b:g} → 1234567; c: {c:g} → 9.5; 1 more"
+    assert edits["r1"] == "note: …word word yes → …word word no"
+
+
 def test_the_same_rows_in_another_order_are_no_change():
     train, _ = planted.tables(rows=200)
     diff = Study(None, train, label="y").diff(train.sample(frac=1, random_state=0).reset_index(drop=True))
-    assert diff.rows.empty and diff.causes.empty and diff.worst().empty
+    assert diff.rows.empty and diff.causes.empty and diff.worst().empty and diff.cells.empty
     assert diff.summary == "The two versions have the same training rows."
 
 

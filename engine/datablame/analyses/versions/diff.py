@@ -1,13 +1,14 @@
 """What changed between two versions of the training data, and which changes made the model worse?"""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from datablame import results
+from datablame import results, wording
 from datablame.analyses.changes import judge, refits
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
@@ -36,6 +37,8 @@ _MOST_RULES = 6
 """With the four kinds of change, this fills the ten that are tried by retraining."""
 _LEAST_PART = 0.25
 """A rule is tried for each kind of change that makes up this much of its changed rows."""
+_MOST_CELLS, _MOST_CHARACTERS = 3, 40
+"""Of one row's edit in words, which has to fit on a line."""
 _PHRASES = {
     "added": "added rows",
     "removed": "removals of rows",
@@ -51,8 +54,9 @@ class Diff:
     Attributes:
         summary: The finding, in a few sentences.
         rows: A DataFrame by the id of each changed row: the `change` ("added", "removed", "relabelled" or "edited"), a
-            `score` that is positive if the change helps, and the `old_id`. A removed row goes by its old id, with
-            "(old)" after it if another change has that id now.
+            `score` that is positive if the change helps, the `old_id`, the `edit` in words ("age: 34 → 340"), and a
+            harmful change's `rank` from 1, as in `worst`. A removed row goes by its old id, with "(old)" after it if
+            another change has that id now.
         kinds: A DataFrame by kind of change: its number of `rows`, and as `retrained` how much worse the metric is with
             that kind undone. `low` and `high` bound that, and `share` is its share of the whole change in the metric,
             if that change is clear.
@@ -68,6 +72,7 @@ class Diff:
     notes: list[Remark]
     warnings: list[Remark]
     _causes: Causes
+    _cells: Mapping[Hashable, pd.DataFrame]
     _shown: results.RowLookup
     """From positions in `rows` to those rows' cells."""
 
@@ -77,19 +82,29 @@ class Diff:
         summary, metric = self._causes.summary, self.gain.scale.title
         return results.documented(self._causes.to_frame(), self.warnings, summary=summary, metric=metric)
 
+    @property
+    def cells(self) -> pd.DataFrame:
+        """A DataFrame by row id, with a line for each changed cell or label: `column`, `old` and `new`."""
+        parts = [cells.astype(object).assign(column=[name] * len(cells)) for name, cells in self._cells.items()]
+        table = pd.concat(parts).sort_index(kind="stable") if parts else pd.DataFrame(index=np.arange(0))
+        return table.reindex(columns=["column", "old", "new"]).set_axis(self.rows.index[table.index])
+
     def worst(self, k: int = 10) -> pd.DataFrame:
         """List the most harmful changes.
+
+        Those that retraining blames come first: the rows of each confirmed cause, and then those of each kind of change
+        that clearly does harm. Within each, and among the others that have a negative score, the lowest score leads.
 
         Args:
             k: The most changes to list.
 
         Returns:
-            A DataFrame by row id, the worst first, with the `change`, its `score`, and the row's own columns.
+            A DataFrame by row id, the worst first, with the `change`, its `score`, the `edit`, and the row's columns.
 
         Raises:
             OptionError: `k` is negative.
         """
-        return self.with_cells(results.highest_positive(-self.rows["score"].to_numpy(), k) if len(self.rows) else [])
+        return self.with_cells(results.highest_positive(1 / self.rows["rank"].to_numpy(), k) if len(self.rows) else [])
 
     def with_cells(self, positions: Array | list[int]) -> pd.DataFrame:
         """Show some changes with their rows' cells: as they are now, or as they were if the row was removed.
@@ -101,7 +116,7 @@ class Diff:
             A DataFrame like that of `worst`.
         """
         lines = self.rows.iloc[positions]
-        table = results.beside(lines[["change", "score"]], self._shown(np.asarray(positions, np.intp)))
+        table = results.beside(lines[["change", "score", "edit"]], self._shown(np.asarray(positions, np.intp)))
         return table.set_axis(lines.index)
 
     def to_frame(self) -> pd.DataFrame:
@@ -164,22 +179,25 @@ def diff(new: StudyContext, old: Any, *, k: int = 5, measure: Measure = None, sh
     if new.targets_share_faults:
         text = "With no test set, the judges are held-out rows that are the same in both versions."
         warnings.append(Remark.warning("judge", text))
-    summary = _summary(kinds, gain, rules, both.matching.edited_columns)
+    summary = _summary(kinds, gain, rules, [name for name in both.matching.cells if name != new.raw_rows.label])
     if old.train.original is not None and (sheet := old.train.original.reading.sheet) is not None:
         notes.append(f"The old version is the sheet {sheet!r} of {old.train.file}.")
-        summary += f" {notes[-1]}" * both.changes.empty
+        if both.changes.empty:
+            summary += f" {notes[-1]}"
     if both.lost_features:
         loss = f"The new version lacks the feature {listing(both.lost_features)}, and what that costs is not measured."
         summary = f"{summary} {loss}"
         warnings.append(Remark.warning("column", loss))
+    rows = both.changes.assign(score=scores)[["change", "score", "old_id"]]
     return Diff(
         summary=summary,
-        rows=both.changes.assign(score=scores)[["change", "score", "old_id"]],
+        rows=rows.assign(edit=_edits(both.matching.cells, len(rows)), rank=_ranks(rows, kinds, rules)),
         kinds=kinds,
         gain=gain,
         notes=[*(Remark.note("judge", note) for note in notes), *(rules.remarks if rules.listed else ())],
         warnings=warnings,
         _causes=replace(rules, value=gain.after),
+        _cells=both.matching.cells,
         _shown=both.lookup(),
     )
 
@@ -248,6 +266,44 @@ def _kinds(both: Versions, trial: GroupTrial, gain: Gain) -> pd.DataFrame:
     is_clear = gain.low > 0 or gain.high < 0
     whole = gain.size if is_clear else np.nan
     return table.astype({"rows": int}).assign(share=table["retrained"] / whole + 0.0)
+
+
+def _ranks(rows: pd.DataFrame, kinds: pd.DataFrame, found: Causes) -> Array:
+    """A score is an estimate for one row alone, and can miss what many do together, so retraining comes first."""
+    harmful_kinds = kinds[kinds["high"] < 0].sort_values("retrained").index
+    groups = [rows.index.isin(cause.rows) for cause in found.confirmed]
+    groups += [(rows["change"] == kind).to_numpy() for kind in harmful_kinds] + [rows["score"].to_numpy() < 0]
+    order = np.lexsort((rows["score"], np.select(groups, range(len(groups)), len(groups))))
+    return np.where(np.any(groups, axis=0), np.argsort(order) + 1, np.nan)
+
+
+def _edits(cells_by_column: Mapping[Hashable, pd.DataFrame], count: int) -> list[str]:
+    """Each row's changed cells in words."""
+    phrases: list[list[str]] = [[] for _ in range(count)]
+    totals = np.zeros(count, int)
+    for name, cells in cells_by_column.items():
+        totals[cells.index] += 1
+        for entry, old, new in cells[totals[cells.index] <= _MOST_CELLS].itertuples():
+            phrases[entry].append(f"{name}: {_from_and_to(old, new)}")
+    for entry in np.flatnonzero(totals > _MOST_CELLS):
+        phrases[entry].append(f"{totals[entry] - _MOST_CELLS:,} more")
+    return ["; ".join(parts) for parts in phrases]
+
+
+def _from_and_to(old: object, new: object) -> str:
+    """Long texts are shown from a little before their first difference. Pictures and vectors are not spelled out."""
+    can_spell = all(pd.api.types.is_scalar(cell) and not isinstance(cell, bytes) for cell in (old, new))
+    if not can_spell or (pd.isna(old) and pd.isna(new)):
+        return "changed"
+    words = ["(empty)" if pd.isna(cell) else wording.cell(cell) for cell in (old, new)]
+    if words[0] == words[1]:
+        words = [str(old), str(new)]
+    if max(map(len, words)) > _MOST_CHARACTERS:
+        shared = next((place for place, (one, other) in enumerate(zip_longest(*words)) if one != other), 0)
+        start = max(shared - _MOST_CHARACTERS // 4, 0)
+        end = start + _MOST_CHARACTERS
+        words = [f"{'…' if start else ''}{one[start:end]}{'…' if one[end:] else ''}" for one in words]
+    return " → ".join(words)
 
 
 def _summary(kinds: pd.DataFrame, gain: Gain, found: Causes, edited_columns: Sequence[Hashable]) -> str:

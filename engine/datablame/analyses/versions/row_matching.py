@@ -5,7 +5,7 @@ data whose ids turn out to be stable. Ids that the user named come first, unless
 when one is removed: the matching that needs fewer changes wins. The same goes for a feature that counts the rows.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,16 +34,34 @@ _ROUNDING = 2e-6
 
 @dataclass(frozen=True, eq=False)
 class Matching:
-    """An entry for each row of either version."""
+    """An entry for each row that is not the same in both versions. The removed ones come last."""
 
     old: Array
     new: Array
     """Both are positions, or -1 where the version lacks the row."""
     kinds: Array
-    """One of `KINDS`, or an empty text for a row that is as it was."""
+    cells: dict[Hashable, pd.DataFrame]
+    """By column, the one with the most changes first: the `old` and `new` cell of each entry that differs in it."""
     note: str
-    edited_columns: Sequence[Hashable] = ()
-    """The features in which edited rows differ, the commonest first."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    name: Hashable
+    old: pd.Series
+    new: pd.Series
+    hashes: Array
+    """Of both versions' cells, the old ones first."""
+
+    @classmethod
+    def of(cls, name: Hashable, old: Any, new: Any) -> "_Column":
+        old, new = pd.Series(old), pd.Series(new)
+        return cls(name, old, new, _hashes(old, new))
+
+    def changes(self, old: Array, new: Array) -> pd.DataFrame:
+        """For a `Matching`'s positions."""
+        entries = np.flatnonzero((old >= 0) & (new >= 0) & (self.hashes[old] != self.hashes[len(self.old) + new]))
+        return pd.DataFrame({"old": self.old.array[old[entries]], "new": self.new.array[new[entries]]}, entries)
 
 
 def match(old: Rows, new: Rows, *, has_ids: bool) -> Matching:
@@ -52,7 +70,7 @@ def match(old: Rows, new: Rows, *, has_ids: bool) -> Matching:
         old, new = (replace(rows, features=rows.features.drop(columns=counters)) for rows in (old, new))
         rest = match(old, new, has_ids=has_ids)
         matchings.append(replace(rest, note=f"{rest.note} {listing(counters)} counts the rows, and was not compared."))
-    return min(matchings, key=lambda matching: np.count_nonzero(matching.kinds != ""))
+    return min(matchings, key=lambda matching: len(matching.kinds))
 
 
 def _counters(old: Any, new: Any) -> list[Hashable]:
@@ -64,10 +82,13 @@ def _counters(old: Any, new: Any) -> list[Hashable]:
 
 
 def _match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
-    cells = _feature_hashes(old.features, new.features)
-    labels = _hashes(*(pd.Series(rows.target_type.decode(rows.labels)) for rows in (old, new)))
+    columns = _feature_columns(old.features, new.features)
+    label = _Column.of(new.table.columns[0], *(rows.target_type.decode(rows.labels) for rows in (old, new)))
+    weight = _Column.of("(weight)", old.weights, new.weights)
+    # Each column is salted, so that the same cell differs between columns.
+    cells = np.array([pd.util.hash_array(column.hashes + np.uint64(salt)) for salt, column in enumerate(columns)])
     ids = pd.util.hash_array(np.array([str(row_id).removesuffix(".0") for row_id in (*old.ids, *new.ids)], object))
-    features = cells.sum(axis=0)
+    features, labels = cells.sum(axis=0), label.hashes
     pairs = _Pairs(len(old), len(new))
     if by_id:
         pairs.join(ids)
@@ -80,22 +101,19 @@ def _match(old: Rows, new: Rows, *, by_id: bool) -> Matching:
         _join_edited(pairs, cells, ids)
         note = "Rows were matched by their content, since they have no ids that last from one version to the next."
 
-    of_old, of_new = pairs.matched()
-    weights = _hashes(pd.Series(old.weights), pd.Series(new.weights))
-    kinds = np.full(len(new), "added", object)
-    is_edited = (features[of_old] != features[of_new]) | (weights[of_old] != weights[of_new])
-    kinds[of_new - len(old)] = np.where(
-        is_edited, "edited", np.where(labels[of_old] != labels[of_new], "relabelled", "")
+    partners, of_new = pairs.partner[len(old) :], np.arange(len(old), len(ids))
+    is_edited = (features[partners] != features[of_new]) | (weight.hashes[partners] != weight.hashes[of_new])
+    kinds = np.select(
+        [partners < 0, is_edited, labels[partners] != labels[of_new]], ["added", "edited", "relabelled"], ""
     )
-    removed = np.flatnonzero(pairs.partner[: len(old)] < 0)
-    edit_counts = pd.Series((cells[:, of_old[is_edited]] != cells[:, of_new[is_edited]]).sum(axis=1))
-    edited = edit_counts[edit_counts > 0].sort_values(ascending=False, kind="stable").index
+    changed, removed = np.flatnonzero(kinds), np.flatnonzero(pairs.partner[: len(old)] < 0)
+    entries = np.r_[partners[changed], removed], np.r_[changed, np.full(len(removed), -1)]
+    changes = {column.name: column.changes(*entries) for column in (*columns, label, weight)}
     return Matching(
-        old=np.r_[pairs.partner[len(old) :], removed],
-        new=np.r_[np.arange(len(new)), np.full(len(removed), -1)],
-        kinds=np.r_[kinds, np.full(len(removed), "removed", object)],
+        *entries,
+        kinds=np.array([*kinds[changed].tolist(), *["removed"] * len(removed)], object),
+        cells={name: one for name, one in sorted(changes.items(), key=lambda item: -len(item[1])) if len(one)},
         note=note,
-        edited_columns=new.features.columns[edited].tolist() if isinstance(new.features, pd.DataFrame) else (),
     )
 
 
@@ -151,20 +169,16 @@ def _join_edited(pairs: _Pairs, cells: Array, ids: Array) -> None:
             pairs.add(old, new)
 
 
-def _feature_hashes(old: Any, new: Any) -> Array:
-    """(columns, old and new rows). A wide array counts as one column."""
-    if isinstance(old, pd.DataFrame) and isinstance(new, pd.DataFrame):
-        tables = old[new.columns], new
-    elif old.shape[1:] != new.shape[1:]:
-        raise DataError("The two versions have different features; give the old one in the same form as the new.")
-    elif sparse.issparse(old) or sparse.issparse(new) or np.prod(old.shape[1:]) > _MAX_COMPARED_COLUMNS:
-        return np.concatenate([fingerprints(old), fingerprints(new)])[None]
-    else:
-        tables = tuple(pd.DataFrame(np.asarray(features).reshape(len(features), -1)) for features in (old, new))
-    pairs = zip(tables[0].items(), tables[1].items(), strict=True)
-    hashes = np.array([_hashes(first, second) for (_, first), (_, second) in pairs])
-    salted = hashes + pd.util.hash_array(np.arange(len(hashes)))[:, None]  # The same cell differs between columns.
-    return np.asarray(pd.util.hash_array(salted.ravel())).reshape(salted.shape)
+def _feature_columns(old: Any, new: Any) -> list[_Column]:
+    """A wide array counts as one column, whose cells are not kept."""
+    if not isinstance(old, pd.DataFrame) or not isinstance(new, pd.DataFrame):
+        if old.shape[1:] != new.shape[1:]:
+            raise DataError("The two versions have different features; give the old one in the same form as the new.")
+        if sparse.issparse(old) or sparse.issparse(new) or np.prod(old.shape[1:]) > _MAX_COMPARED_COLUMNS:
+            blanks = [pd.Series(np.nan, range(side.shape[0])) for side in (old, new)]
+            return [_Column("features", blanks[0], blanks[1], np.r_[fingerprints(old), fingerprints(new)])]
+        old, new = (pd.DataFrame(np.asarray(side).reshape(len(side), -1)).add_prefix("x") for side in (old, new))
+    return [_Column.of(name, old[name], cells) for name, cells in new.items()]
 
 
 def _other_cells(old: Rows, new: Rows) -> Array:
@@ -177,7 +191,7 @@ def _other_cells(old: Rows, new: Rows) -> Array:
 
 
 def _hashes(old: pd.Series, new: pd.Series) -> Array:
-    """Of both versions' cells. Rounding, and a text's case and spacing, make no difference."""
+    """Rounding, and a text's case and spacing, make no difference."""
     cells = pd.concat([old, new], ignore_index=True).infer_objects()
     if cells.dtype.kind == "f":
         cells = pd.Series(_without_rounding(cells.to_numpy(float, na_value=np.nan)))

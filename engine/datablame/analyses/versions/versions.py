@@ -98,9 +98,7 @@ def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
     matching = row_matching.match(*sides, has_ids=all(_has_named_rows(context) for context in (old, new)))
     assert old_rows.origins is not None and new_rows.origins is not None and new.raw_rows.train.origins is not None
 
-    is_changed = matching.kinds != ""
-    of_old, of_new = matching.old[is_changed], matching.new[is_changed]
-    new_origins = new.raw_rows.train.origins
+    of_old, of_new, new_origins = matching.old, matching.new, new.raw_rows.train.origins
     place_of_new = np.append(pd.Index(new_origins).get_indexer(new_rows.origins), -1)[of_new]
     is_held_out = (of_new >= 0) & (place_of_new < 0)  # Its old form would give a target away.
     has_old_form = (of_old >= 0) & ~is_held_out
@@ -120,11 +118,11 @@ def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
     ids = pd.Index(names.tolist(), name=new_rows.ids.name)
     return Versions(
         context=context,
-        changes=pd.DataFrame({"change": matching.kinds[is_changed], "old_id": old_ids[of_old]}, ids),
+        changes=pd.DataFrame({"change": matching.kinds, "old_id": old_ids[of_old]}, ids),
         old=places.get_indexer(pd.Index(place_of_old)),
         new=places.get_indexer(pd.Index(place_of_new)),
         is_new=np.asarray(places < len(new_origins)),
-        matching=replace(matching, old=of_old, new=of_new, kinds=matching.kinds[is_changed]),
+        matching=matching,
         old_rows=old_rows,
         new_rows=new_rows,
     )
