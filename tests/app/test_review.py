@@ -63,7 +63,7 @@ def test_a_refused_change_that_an_earlier_release_saved_does_not_block_its_downl
     assert "Too few rows or classes" in app.warning[0].value
     assert [button.label for button in app.get("download_button")] == ["The data with your decisions alone"]
     Review(birds).decide(wrens(birds), "reopen")
-    assert Review(birds).can_train
+    assert not any("Too few rows" in warning.value for warning in visit("repair", study=birds.id).warning)
 
 
 def test_a_press_that_arrives_twice_counts_once(birds):

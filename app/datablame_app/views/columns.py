@@ -9,10 +9,10 @@ import streamlit as st
 
 from datablame._service import ColumnTable, OpenStudy
 from datablame.jobs.requests import ColumnsRequest, HistogramRequest
-from datablame.plots import columns as plots
+from datablame.plots import findings as plots
 from datablame_app import view_state
 from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text, url_choice
-from datablame_app.components.what_if import what_if_outcome
+from datablame_app.components.what_if import verdict
 
 CHOICE, CODES = "columns.name", "columns.codes"
 MOST_BARS = 14
@@ -32,12 +32,12 @@ def show_worth(found: ColumnTable, chosen: Hashable) -> None:
         st.subheader("What each column is worth", anchor=False, help=WORTH_HELP)
         without, shuffled = (found.worsened(top[name].to_numpy()) for name in ("without", "shuffled"))
         place = top.index.get_indexer([chosen])[0]
-        figure = plots.worth_bars(list(map(str, top.index)), without, shuffled, found.scale, found.value, place)
+        figure = plots.worth_bars(top.index, without, shuffled, found.scale, found.value, place)
         charts.pickable(figure, "The metric without each column", lambda position: choose(top.index[position]))
 
 
 def show_distribution(study: OpenStudy, name: Hashable, line: dict[Any, Any]) -> None:
-    facts = [line["odd"]] * bool(line["odd"])
+    facts = [line["odd"]] if line["odd"] else []
     if line["drifts"]:
         facts.append(f"{line['drift']:.0%} of the test rows would have to change to match the training rows")
     for fact in facts:
@@ -65,9 +65,11 @@ def pick_change(name: Hashable, line: dict[Any, Any]) -> dict[str, Any]:
 
 
 def listed(found: ColumnTable) -> pd.DataFrame:
-    table = found.table
+    table, scale = found.table, found.scale
+    whole_digits = int(np.floor(np.log10(abs(scale.shown(found.value)) or 1))) + 1
+    decimals = max(4 - whole_digits, 0)
     figures = {
-        f"{found.scale.title} {how}": found.worsened(table[how]).map(lambda one: float(f"{found.scale.shown(one):.4g}"))
+        f"{scale.title} {how}": found.worsened(table[how]).map(scale.shown).round(decimals)
         for how in ("without", "shuffled")
     }
     shares = {"drift %": (100 * table["drift"]).round(), "empty %": (100 * table["gaps"]).round(1)}
@@ -94,13 +96,14 @@ with right:
     if line["kind"] != "label":
         with st.container(border=True, key="verdict"):
             if change := pick_change(name, line):
-                trial = what_if_outcome.show_verdict(study, change, target=None, gap=metric_choice.gap(study))
-                metric_choice.decline_gap(study, "Unlike the verdict, the bars do")
-                calls.append(python_snippet.call("what_if", **trial.arguments))
-                text.notices([one for one in trial.outcome.remarks if one.kind == "fit"] if trial.outcome else [])
+                arguments = change | {"measure": metric_choice.current(study), **metric_choice.gap(study)}
+                calls.append(python_snippet.call("what_if", **arguments))
+                if (outcome := verdict.show(study, arguments)) is not None:
+                    text.notices([one for one in (*study.refit_remarks, *outcome.remarks) if one.kind == "fit"])
 with worth:
     show_worth(found, name)
 with left:
+    metric_choice.decline_gap(study, "Unlike the verdict, the bars do")
     text.notices(found.remarks)
 
 if selected := view_state.selected_rows():

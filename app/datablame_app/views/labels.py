@@ -9,12 +9,13 @@ from datablame_app.components.labels import duplicate_sets, review_lists, review
 from datablame_app.components.shared import jobs, metric_choice, python_snippet, text, url_choice
 
 STEPS = {
-    "review": "Review",
-    "rows": "All rows",
-    "annotators": "Annotators",
-    "copies": "Duplicates",
-    "decisions": "Decisions",
+    "review": ("Review", "to_review(20)"),
+    "rows": ("All rows", "label_issues()"),
+    "annotators": ("Annotators", "annotators()"),
+    "copies": ("Duplicates", "duplicates(near=True)"),
+    "decisions": ("Decisions", "decisions()"),
 }
+"""Each step's title, and its call in Python."""
 
 
 def show_corrections_alone(study: OpenStudy, review: Review) -> None:
@@ -39,7 +40,7 @@ issues, annotators = review.issues(metric_choice.current(study)), review.annotat
 text.headline(text.literal(issues.summary))
 text.warnings([*study.warnings, *(warning for warning in issues.warnings if warning != issues.summary)])
 
-step = url_choice.pick("Step", {key: STEPS[key] for key in STEPS if key != "annotators" or annotators is not None})
+step = url_choice.pick("Step", {key: STEPS[key][0] for key in STEPS if key != "annotators" or annotators is not None})
 if step == "review":
     review_queue.show(study, review, issues, annotators)
 elif step == "rows":
@@ -50,16 +51,10 @@ elif step == "copies":
     duplicate_sets.show(study, review)
 else:
     review_lists.show_decisions(study, review, issues)
-text.notices(issues.notes)
+if step != "copies":
+    text.notices(issues.notes)
 
 is_planted = samples.planted_errors(study)
 if step == "review" and is_planted is not None:
     review_lists.show_planted_errors(review, is_planted, unaided)
-python_snippet.show(
-    study,
-    "study.label_issues()",
-    "study.to_review(20)",
-    *["study.annotators()"] * (annotators is not None),
-    "study.duplicates(near=True)",
-    "study.decisions()",
-)
+python_snippet.show(study, f"study.{STEPS[step][1]}")

@@ -52,19 +52,18 @@ def show_cards(study: OpenStudy, measure: str | None) -> None:
             if (plan := jobs.result_if_ready(study, request)) is not None:
                 with offer:
                     show_offer(plan)
-    text.warnings(study.warnings)
+    text.remarks(study.refit_remarks)
     if study.notices:
         label = f"{text.count(len(study.notices), 'note')} on how your data and model were read"
         st.page_link(**view_state.link("data"), label=label, icon=":material/info:")
     python_snippet.show(
-        study, *(python_snippet.call(name, **arguments) for name in ("overview", "causes", "weak_slices"))
+        study, *(python_snippet.call(name, measure=measure) for name in ("overview", "causes", "weak_slices"))
     )
 
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
 measure = metric_choice.for_findings(study)
-arguments = {} if measure is None else {"measure": measure}
 step = view_state.current().step
 if step in ("causes", "slices"):
     st.page_link(**view_state.link("overview", step=None), label="All the findings", icon=":material/arrow_back:")
@@ -73,7 +72,7 @@ if step == "causes":
     count = len(causes.confirmed)
     text.headline(f"Retraining confirms **{text.count(count, 'cause') if count else 'no cause'}**.")
     rule_lists.show_causes(study, causes)
-    python_snippet.show(study, python_snippet.call("causes", **arguments))
+    python_snippet.show(study, python_snippet.call("causes", measure=measure))
 elif step == "slices":
     rule_lists.show_weak_slices(study, measure)
 else:

@@ -104,7 +104,8 @@ if plan is None:
     st.stop()
 
 text.headline(text.literal(plan.summary))
-text.warnings([*study.warnings, *(remark for remark in plan.remarks if remark.level == "warning")])
+remarks = [*study.refit_remarks, *plan.remarks]
+text.warnings([remark for remark in remarks if remark.level == "warning"])
 has_chart = plan.gain is not None and bool(plan.taken)
 chart, switches_column = st.columns([6, 5], gap="large") if has_chart else (None, st.container())
 if chart is not None:
@@ -115,7 +116,7 @@ with switches_column, st.container(gap="xsmall"):
         show_step(step)
 log = review.log(plan)
 show_downloads(review, plan, log)
-text.notices([remark for remark in plan.remarks if remark.level != "warning"])
+text.notices([remark for remark in remarks if remark.level != "warning"])
 if plan.outlook:
     st.page_link(**view_state.link("labels", step="review"), label=text.literal(plan.outlook), icon=":material/rule:")
 show_changed_rows(study, review, log)

@@ -61,8 +61,15 @@ def show_diff(study: OpenStudy, diff: Diff) -> None:
         chosen, _ = rule_lists.pick_cause(diff._causes)
         if CAUSE in view_state.current().choices:
             is_shown, title = diff.rows.index.isin(diff.causes["rows"].iloc[chosen]), "The rows of this rule"
-    worst_first = np.argsort(diff.rows["score"].to_numpy(), kind="stable")
-    tables.paged(f"{title}, the worst first", worst_first[is_shown[worst_first]], diff.with_cells, name="changes")
+    worst_first = np.lexsort((diff.rows["score"], diff.rows["rank"]))
+    unused = [] if diff.rows["edit"][is_shown].any() else ["edit"]
+    tables.paged(
+        f"{title}, the worst first",
+        worst_first[is_shown[worst_first]],
+        lambda lines: diff.with_cells(lines).drop(columns=unused),
+        name="changes",
+    )
+    st.caption("The changes that retraining blames come first. A score is an estimate for one change by itself.")
 
 
 study = view_state.open_study()
@@ -91,7 +98,6 @@ with top:
     text.headline(text.with_strong(diff.summary, *diff.causes["rule"].head(1)))
 if len(diff.rows):
     show_diff(study, diff)
-text.warnings(diff.warnings)
-text.notices(diff.notes)
+text.remarks([*diff.warnings, *study.refit_remarks, *diff.notes])
 opening = f"old = datablame.Study.open({OpenStudy.load(old, view_state.owner()).path!r})"
 python_snippet.show(study, opening, f"study.diff(old{'' if measure is None else f', measure={measure!r}'})")

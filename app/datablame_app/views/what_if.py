@@ -3,26 +3,27 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import streamlit as st
 
 from datablame._service import DIAGNOSES, OpenStudy, in_words, to_arguments
 from datablame.jobs.requests import FewestToFlipRequest, FindingRequest
-from datablame.plots import changes
 from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components.shared import (
-    charts,
-    gain,
     jobs,
     metric_choice,
+    python_snippet,
     row_filter,
+    tables,
     target_picker,
     text,
     url_choice,
 )
-from datablame_app.components.what_if import group_choice, what_if_outcome
+from datablame_app.components.what_if import group_choice, moved_targets, verdict
 
 INVITATION = "Drop or relabel training rows, and see the estimate at once and then the truth."
+ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
 NO_ROWS = {
     "selection": "Select rows in a chart on any page, and they show here.",
     "filter": "No training row passes this filter yet.",
@@ -60,14 +61,20 @@ def proposed_change(study: OpenStudy) -> tuple[dict[str, Any], str]:
     return to_arguments(study.data, change), in_words(change)
 
 
-def show_moved_targets(study: OpenStudy, trial: what_if_outcome.Trial, target: int) -> None:
-    def choose_target(position: int) -> None:
-        view_state.update(target=str(study.targets.id_at(position)))
-
-    if trial.outcome is not None:
-        figure = changes.before_and_after(trial.outcome.table, target=target)
-        charts.pickable(figure, "Each target's loss before and after", choose_target)
-        st.caption(f"Each point is a {study.targets.kind} row. Click one to follow it.")
+def pick_change(study: OpenStudy, positions: Array) -> dict[str, Any]:
+    """What is to become of these training rows, as arguments of `Study.what_if`."""
+    ids = study.data.train.ids[positions].tolist()
+    unlabelled: dict[str, Any] = {"label_visibility": "collapsed"}
+    st.markdown(f"**What if {text.count(len(positions), 'row')}**", width="content")
+    if url_choice.one_of("Change", ACTIONS, name="change.action", format_func=ACTIONS.get, **unlabelled) == "drop":
+        return {"drop": ids}
+    if study.has_classes:
+        classes = study.data.classes.tolist()
+        label = url_choice.one_of("New label", classes, name="change.label", format_func=str, **unlabelled)
+        return {"relabel": dict.fromkeys(ids, label)}
+    median = float(np.median(study.data.train.labels))
+    typed = url_choice.number("New label", name="change.label", placeholder=text.cell(median), **unlabelled)
+    return {"relabel": dict.fromkeys(ids, median if typed is None else typed)}
 
 
 study = view_state.open_study()
@@ -88,8 +95,7 @@ with left:
         metric_choice.decline_gap(study, "A finding does")
         change, words = proposed_change(study)
     elif way == "column":
-        metric_choice.decline_gap(study, "Unlike the verdict, the bars do")
-        positions, headline = group_choice.pick(study, target)
+        positions, headline = group_choice.pick(study, target, gap)
     elif way == "flip":
         positions, headline = rows_that_flip(study, target)
     elif way == "filter":
@@ -97,23 +103,39 @@ with left:
             positions = row_filter.pick(study.data.train.table, key="filter")
     else:
         positions = np.array(view_state.selected_rows(), np.intp)
+if not len(positions) and not change:
+    with top:
+        text.headline(headline or INVITATION)
+    if way in NO_ROWS:
+        st.info(NO_ROWS[way], icon=":material/info:")
+    st.stop()
 
-if len(positions) or change:
-    with right.container(border=True, key="verdict"):
-        if change:
-            st.markdown(f"**{text.literal(words)}**")
-            subject = "This change"
-        else:
-            change = what_if_outcome.pick_change(study, positions)
-            subject = f"{'Dropping' if 'drop' in change else 'Relabelling'} {text.count(len(positions), 'row')}"
-        trial = what_if_outcome.show_verdict(study, change, target, gap)
+with right.container(border=True, key="verdict"):
+    if change:
+        st.markdown(f"**{text.literal(words)}**")
+        subject = "This change"
+    else:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            change = pick_change(study, positions)
+        subject = f"{'Dropping' if 'drop' in change else 'Relabelling'} {text.count(len(positions), 'row')}"
+    arguments = change | {"measure": metric_choice.current(study), **gap}
+    ids = pd.Index([*change.get("drop", ()), *change.get("relabel", ())], tupleize_cols=False)
+    if (outcome := verdict.show(study, arguments)) is not None:
+        st.markdown(moved_targets.in_words(study, outcome.table, target))
+        if len(ids):
+            verdict.save_button(study, change)
+if outcome is not None:
     if way != "column":
         with left:
-            show_moved_targets(study, trial, target)
-    if (headline is None or "against" in trial.arguments) and trial.gain is not None:
-        headline = gain.headline(trial.gain, subject)
-    what_if_outcome.show_details(study, trial)
-elif way in NO_ROWS:
-    st.info(NO_ROWS[way], icon=":material/info:")
+            moved_targets.show_chart(study, outcome.table, target)
+    text.remarks([*study.refit_remarks, *outcome.remarks])
+    if outcome.gain is not None:
+        moved_targets.show_retrained(study, outcome.table, target)
+        if headline is None or (gap and way == "flip"):
+            headline = verdict.headline(outcome.gain, subject)
 with top:
     text.headline(headline or INVITATION)
+if len(ids):
+    changed = study.data.labelled.ids.get_indexer(ids)
+    tables.paged("The rows", changed, study.data.labelled.shown, name="changed-rows", visible=6)
+python_snippet.show(study, python_snippet.call("what_if", **arguments))

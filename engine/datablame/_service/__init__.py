@@ -12,6 +12,7 @@ from datablame.analyses.diagnoses.causes.causes import Causes
 from datablame.analyses.diagnoses.finding import Finding, Link
 from datablame.analyses.diagnoses.labels.count import CHECKS
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
+from datablame.analyses.diagnoses.leaks.duplicates import Duplicates
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.influence.cooks_distance import CooksDistance
 from datablame.analyses.influence.parameter_change import ParameterChange
@@ -34,47 +35,6 @@ from datablame.progress_display import shown
 from datablame.store import cache
 from datablame.store.atomic_files import atomic_write
 from datablame.study import Study
-
-__all__ = [
-    "CHECKS",
-    "DIAGNOSES",
-    "ESTIMATORS",
-    "FILE_TYPES",
-    "SETTING_VALUES",
-    "Causes",
-    "ColumnTable",
-    "CooksDistance",
-    "Draft",
-    "Finding",
-    "Job",
-    "JobHandle",
-    "LabelIssues",
-    "Link",
-    "Listing",
-    "Metrics",
-    "OpenStudy",
-    "Outcome",
-    "Overview",
-    "ParameterChange",
-    "Plan",
-    "Reading",
-    "Review",
-    "RowPair",
-    "Step",
-    "answer",
-    "as_source",
-    "atomic_write",
-    "cache",
-    "find_estimator",
-    "groups_of",
-    "in_words",
-    "list_studies",
-    "rename_study",
-    "repair_code",
-    "table_file",
-    "to_arguments",
-    "writer_for",
-]
 
 
 def answer(study: Study, request: Request[Result]) -> Result:

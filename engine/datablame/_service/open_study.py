@@ -136,6 +136,11 @@ class OpenStudy:
         return list(self.context.warnings)
 
     @property
+    def refit_remarks(self) -> list[Remark]:
+        """For a page that retrains: the warnings, and what was assumed about how the model is fitted."""
+        return [*self.warnings, *(notice for notice in self.notices if notice.kind == "fit")]
+
+    @property
     def column_warnings(self) -> list[Remark]:
         return self.context.column_warnings
 

@@ -1,7 +1,7 @@
 """A study's review as it stands on disk. Rows are named by their positions among the labelled rows."""
 
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -11,10 +11,10 @@ import pandas as pd
 
 from datablame._service.open_study import OpenStudy
 from datablame.analyses.changes import change, export
-from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.corrected_study import corrected_title
 from datablame.analyses.diagnoses.labels import audit, label_issues, review, votes
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
+from datablame.analyses.diagnoses.leaks.duplicates import Duplicates
 from datablame.analyses.overview.repair import result
 from datablame.analyses.overview.repair.plan import Plan
 from datablame.context import kept_studies
@@ -25,6 +25,7 @@ from datablame.jobs.requests import Request, Result, Reviewed
 from datablame.numerics.arrays import Array
 from datablame.results import beside
 from datablame.store import decisions
+from datablame.store.decisions import Decision
 from datablame.store.digest import digest
 
 _deciding = threading.Lock()
@@ -110,31 +111,47 @@ class Review:
         *,
         bulk: bool | None = None,
     ) -> None:
-        """One step to undo. Relabelling a row as what it is keeps it. A step that is refused is not saved.
+        """One step to undo. Relabelling a row as what it is keeps it.
 
-        Unless `bulk` says otherwise, a step of several rows is taken as one that nobody looked at row by row. What
-        holds already is not saved again, and what another tab has decided since this review was read is not replaced.
+        Unless `bulk` says otherwise, a step of several rows is taken as one that nobody looked at row by row.
         """
-        data, is_bulk = self._study.data, len(positions) > 1 if bulk is None else bulk
-        batch = review.decisions_for(data, positions, action, new, bulk=is_bulk)
+        is_bulk = len(positions) > 1 if bulk is None else bulk
+        self._save(review.decisions_for(self._study.data, positions, action, new, bulk=is_bulk))
+
+    def unsaved(self, arguments: Mapping[str, Any]) -> tuple[list[Decision], list[Decision]]:
+        """What `drop` and `relabel`, as in `Study.what_if`, would add: for undecided rows, and in place of others."""
+        data, held, labels = self._study.data, _by_position(self.history), arguments.get("relabel", {})
+        dropped = data.labelled.ids.get_indexer(arguments.get("drop", [])).tolist()
+        relabelled = data.labelled.ids.get_indexer(list(labels)).tolist()
+        is_bulk = len(dropped) + len(relabelled) > 1
+        batch = review.decisions_for(data, dropped, "drop", bulk=is_bulk)
+        batch += review.decisions_for(data, relabelled, "relabel", list(labels.values()), bulk=is_bulk)
+        replacing = [one for one in batch if not one.agrees_with(held.get(one.position, one))]
+        return [one for one in batch if one.position not in held], replacing
+
+    def add(self, arguments: Mapping[str, Any], is_replacing: bool) -> None:
+        """Save those as one step."""
+        new, replacing = self.unsaved(arguments)
+        self._save(new + replacing if is_replacing else new)
+
+    def _save(self, batch: Sequence[Decision]) -> None:
+        """One step, unless it is refused. What holds already is not saved again, so a double click counts once."""
+        if self._study.definition.verified == "all" and any(one.action == "relabel" for one in batch):
+            raise OptionError("All labels are verified as recorded facts, so a row can only be kept or dropped.")
         with _deciding:
-            if action != "skip":
+            if any(one.action != "skip" for one in batch):
                 now = decisions.read(self._path, self._reviewer)
-                self._refuse_unseen(now, batch)
                 held = _by_position(now)
+                self._refuse_unseen({row: one for row, one in held.items() if row in now.by_others}, batch)
                 batch = [one for one in batch if not _is_repeated(one, held.get(one.position))]
-                review.extended(data, now, batch)
+                review.extended(self._study.data, now, batch)
             if batch:
                 decisions.record(self._path, batch, self._reviewer)
 
-    def decided_so(self, positions: Sequence[int], action: decisions.Action, new: Sequence[Any] | None = None) -> Array:
-        """For each row, whether that is the decision which holds."""
-        held, batch = _by_position(self.history), review.decisions_for(self._study.data, positions, action, new)
-        return np.array([one.position in held and one.agrees_with(held[one.position]) for one in batch], bool)
-
-    def _refuse_unseen(self, now: decisions.History, batch: Sequence[decisions.Decision]) -> None:
+    def _refuse_unseen(self, by_others: Mapping[int, Decision], batch: Sequence[Decision]) -> None:
+        """What another tab has decided since this review was read is not replaced."""
         seen = _by_position(self.history)
-        unseen = {row: one for row, one in _by_position(now).items() if row in now.by_others and one != seen.get(row)}
+        unseen = {row: one for row, one in by_others.items() if one != seen.get(row)}
         if rows := [one.position for one in batch if not one.agrees_with(unseen.get(one.position, one))]:
             ids = listing(self._study.data.labelled.ids[self._positions_of(rows)], 3)
             raise OptionError(
@@ -148,10 +165,22 @@ class Review:
     def redo(self) -> None:
         decisions.redo(self._path, self._reviewer)
 
-    @property
-    def can_train(self) -> bool:
-        """Whether the decisions leave enough to train on. Those of an earlier release may not."""
-        return self._change.corrections(self._study.data).can_train(self._study.data)
+    def copies(self, found: Duplicates) -> pd.DataFrame:
+        """Its table by position, with what the decisions leave to do about each row.
+
+        A row `is_leak` until it is dropped. Its set `is_open` while the rows that are kept have several labels, and of
+        those that agree, each but the first `is_extra`.
+        """
+        data, answers = self._study.data, review.Answers.of(self._study.data, self.history)
+        rows = data.labelled.ids.get_indexer(found.table.index)
+        table = found.table.set_axis(rows).assign(label=answers.labels[rows], is_kept=answers.is_kept[rows])
+        table["is_leak"] = table["is_kept"] & np.isin(rows, data.copies[:, 0])
+        table["is_open"] = table["label"].where(table["is_kept"]).groupby(table["set"]).transform("nunique") > 1
+        may_stay = table["is_kept"] & ~table["is_leak"]
+        if self._study.definition.roles.split is not None:  # The user's own test rows are no training data.
+            may_stay &= ~np.isin(rows, data.held_out)
+        table["is_extra"] = may_stay & ~table["is_open"] & (may_stay.groupby(table["set"]).cumsum() > 1)
+        return table
 
     def rows(self, positions: Array, findings: pd.DataFrame) -> pd.DataFrame:
         """Labelled rows as themselves, after `findings`, which has a line for each position."""
@@ -167,7 +196,8 @@ class Review:
 
     def export(self, plan: Plan | None = None) -> corrected_file.Export:
         """The data as this repair leaves it or, without one, as the decisions alone do."""
-        made, columns = (self._change, None) if plan is None else (plan.change, plan.columns)
+        made = change.from_decisions(self._context, self.history.decisions) if plan is None else plan.change
+        columns = None if plan is None else plan.columns
         key = ("export", digest(made.corrections(self._study.data)))
         return self._study.memo.remember(key, lambda: export.exported(self._context, made, columns=columns))
 
@@ -183,10 +213,6 @@ class Review:
         return kept_studies.check_and_add(definition, self._study.owner)
 
     @property
-    def _change(self) -> Change:
-        return change.from_decisions(self._context, self.history.decisions)
-
-    @property
     def _reviewed(self) -> StudyContext:
         return self._context.reviewed(self.history.decisions, self.history.skipped)
 
@@ -195,10 +221,10 @@ class Review:
         return np.asarray(positions[positions >= 0])
 
 
-def _by_position(history: decisions.History) -> dict[int, decisions.Decision]:
+def _by_position(history: decisions.History) -> dict[int, Decision]:
     return {one.position: one for one in history.decisions}
 
 
-def _is_repeated(new: decisions.Decision, held: decisions.Decision | None) -> bool:
+def _is_repeated(new: Decision, held: Decision | None) -> bool:
     """To confirm by eye what was accepted in bulk is news."""
     return held is not None and new.agrees_with(held) and (new.bulk or not held.bulk)

@@ -8,8 +8,10 @@ import pandas as pd
 
 from datablame import wording
 from datablame.plots import style
+from datablame.plots.findings import add_bands
 from datablame.plots.row_scatter import against_diagonal, thinned
 from datablame.plots.style import Figure
+from datablame.wording import Scale
 
 MAX_GROUPS = 12
 _MOST_HELPFUL_SHOWN = 4
@@ -22,64 +24,61 @@ def group_effects(groups: Any, *, chosen: str | None) -> Figure:
 
     Without a finding, the groups that seem to hurt are grey.
     """
-    table, effects, is_loss, whole_classes = groups.table, groups.effects, groups.scale.is_loss, groups.whole_classes
-    scale = groups.loss or 1.0 if is_loss else 1.0
-    signed = _signed if is_loss else "{:+.2g}".format
+    table, scale, whole_classes = groups.table, groups.scale, groups.whole_classes
     positions = np.flatnonzero(table["newton"].notna() | table["retrained"].notna() | table.index.isin(whole_classes))
     if len(positions) > MAX_GROUPS:
         positions = np.r_[positions[: MAX_GROUPS - _MOST_HELPFUL_SHOWN], positions[-_MOST_HELPFUL_SHOWN:]]
     shown = table.iloc[positions]
-    shares = np.where(shown.index.isin(whole_classes), 0, effects.to_numpy()[positions] / scale)
-    shares = np.maximum(shares, -1) if is_loss else shares
-    captions = [
-        f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else signed(share)
-        for name, share in zip(shown.index, shares, strict=True)
-    ]
-    lengths = np.minimum(shares, _MAX_BAR) if is_loss else shares
-    low, high = lengths.min(initial=0), lengths.max(initial=0.05 if is_loss else 0.005)
-    room = 0.2 * (high - low)
-    low, high = low - room, high + room * (3 if whole_classes else 1)
-    subject = "change in the loss" if is_loss else f"worsening of the {groups.scale.title}"
-    x_title = f"← the group hurts · {subject} without it · it helps →"
-    figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340), barmode="overlay")
-    figure.add_bar(  # A band behind each bar takes the clicks, however short the bar is.
-        x=np.full(len(shown), high - low),
-        base=low,
-        orientation="h",
-        width=0.96,
-        marker_color=np.where(shown.index == chosen, "rgba(116, 102, 227, 0.14)", "rgba(0, 0, 0, 0)"),
-        marker_line_width=0,
-        customdata=positions[:, None].tolist(),
-        hovertext=[_group_tooltip(group, lambda effect: signed(effect / scale)) for group in shown.to_dict("records")],
-        hoverinfo="text",
-    )
-    figure.add_bar(
-        x=lengths,
-        orientation="h",
-        width=0.6,
-        marker_color=np.where(shares < 0, style.HARMFUL if groups.has_finding else style.NEUTRAL, style.HELPFUL),
-        text=captions,
-        textposition="outside",
-        constraintext="none",
-        cliponaxis=False,
-        hoverinfo="skip",
-    )
-    figure.update_xaxes(tickformat="~%" if is_loss else None, range=[low, high], zeroline=True)
+
+    def size(effect: float) -> float:
+        before, after = scale.shown(groups.value), scale.shown(max(groups.value + effect, 0))
+        return (after - before) / (before or 1) if scale.is_loss else effect
+
+    def words(effect: float) -> str:
+        if not scale.is_loss:
+            return wording.signed(effect)
+        return f"{size(effect):+z.1%}" if abs(size(effect)) < 0.1 else f"{size(effect):+,.0%}"
+
+    effects = groups.effects.iloc[positions].mask(shown.index.isin(whole_classes), 0)
+    lengths = effects.map(size).clip(upper=_MAX_BAR if scale.is_loss else None).to_numpy(float)
+    low, high = lengths.min(initial=0), lengths.max(initial=0.05 if scale.is_loss else 0.005)
+    room = 0.25 * (high - low)
+    subject = f"{'change in' if scale.is_loss else 'worsening of'} the {scale.title}"
+    x_title = f"← hurts · {subject} without the group · helps →"
+    figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340))
     names = [style.escaped(name, 24) for name in shown.index]
     if shown["flagged"].any():
         for line, (name, flagged) in enumerate(shown["flagged"].items()):
             colour = style.HARMFUL if name in groups.stand_out else style.NEUTRAL
             names[line] += f' <span style="color:{colour}">· {flagged:.0%} flagged</span>'
-    return figure.update_yaxes(tickvals=np.arange(len(shown)), ticktext=names, showgrid=False, autorange="reversed")
+    span = low - room, high + room * (3 if whole_classes else 1)
+    add_bands(figure, shown.index, span, chosen=shown.index.get_indexer([chosen])[0])
+    tooltips = [_group_tooltip(group, words) for group in shown.to_dict("records")]
+    figure.data[0].update(customdata=positions[:, None].tolist(), hovertext=tooltips)
+    figure.add_bar(
+        x=lengths,
+        orientation="h",
+        width=0.6,
+        marker_color=np.where(lengths < 0, style.HARMFUL if groups.has_finding else style.NEUTRAL, style.HELPFUL),
+        text=[
+            f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else words(effect)
+            for name, effect in effects.items()
+        ],
+        textposition="outside",
+        constraintext="none",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+    return figure.update_xaxes(tickformat="~%" if scale.is_loss else None, zeroline=True).update_yaxes(ticktext=names)
 
 
-def before_and_after(outcome: pd.DataFrame, *, target: int | None = None) -> Figure:
+def before_and_after(outcome: pd.DataFrame, scale: Scale, target: int) -> Figure:
     """From `Study.what_if`. Points carry their targets' positions, and the one at `target` is ringed."""
     is_retrained = "retrained" in outcome
-    before = outcome["before"].to_numpy()
-    changes = outcome["retrained" if is_retrained else "estimated"].to_numpy() - before
+    before = outcome["before"].map(scale.shown).to_numpy()
+    changes = outcome["retrained" if is_retrained else "estimated"].map(scale.shown).to_numpy() - before
     y_title = f"{'change' if is_retrained else 'estimated change'}: below 0 is better"
-    figure = style.empty_figure("the row's loss before", y_title, height=340)
+    figure = style.empty_figure(f"the row's {scale.word} before", y_title, height=340)
     drawn = thinned(before, changes)
     figure.add_hline(0, line=style.GUIDE_LINE).add_scatter(
         x=before[drawn],
@@ -90,16 +89,16 @@ def before_and_after(outcome: pd.DataFrame, *, target: int | None = None) -> Fig
         hovertext=[f"row {style.escaped(row_id)}" for row_id in outcome.index[drawn]],
         hoverinfo="text",
     )
-    return figure if target is None else style.ringed(figure, before[target], changes[target], colour=style.ACCENT)
+    return style.ringed(figure, before[target], changes[target], colour=style.ACCENT)
 
 
-def estimate_against_truth(outcome: pd.DataFrame, *, target: int | None = None) -> Figure:
-    """From `Study.what_if`, with retraining. Points carry their targets' positions, and `target` is ringed."""
-    estimated = (outcome["estimated"] - outcome["before"]).to_numpy()
-    retrained = (outcome["retrained"] - outcome["before"]).to_numpy()
-    figure = style.empty_figure("estimated change in loss", "after retraining", height=300)
+def estimate_against_truth(outcome: pd.DataFrame, scale: Scale, target: int) -> Figure:
+    """The same after retraining, against the estimate."""
+    before, estimated, retrained = outcome[["before", "estimated", "retrained"]].map(scale.shown).to_numpy().T
+    estimated, retrained = estimated - before, retrained - before
+    figure = style.empty_figure(f"estimated change in {scale.word}", "after retraining", height=300)
     against_diagonal(figure, estimated, retrained, ids=outcome.index)
-    return figure if target is None else style.ringed(figure, estimated[target], retrained[target])
+    return style.ringed(figure, estimated[target], retrained[target])
 
 
 def waterfall(plan: Any) -> Figure:
@@ -113,10 +112,13 @@ def waterfall(plan: Any) -> Figure:
     levels = [shown(steps[0].gain.before if steps else gain.before), *(shown(step.gain.after) for step in steps)]
     names = ["As it is", *(step.title for step in steps), "Repaired", *map(str.capitalize, plan.baselines.index)]
     x_title = f"← better · {scale.title}" if scale.rises_with_harm else f"{scale.title} · better →"
-    figure = style.empty_figure(x_title, height=70 + 42 * len(names))
-    written = "{:.1%}".format if scale.is_share else lambda value: wording.figure(value, 3)
+    figure = style.empty_figure(x_title, height=80 + 44 * len(names))
+    written = "{:.1%}".format if scale.is_share else wording.figure
     moves = np.diff(levels)
-    figure.add_vline(levels[0], line=style.GUIDE_LINE | {"dash": "dot"}).add_bar(
+    end, dotted = len(steps) + 1, style.GUIDE_LINE | {"dash": "dot"}
+    for line, level in enumerate(levels):
+        figure.add_shape(type="line", x0=level, x1=level, y0=line, y1=line + 1, line=dotted, layer="below")
+    figure.add_bar(
         x=moves,
         y=1 + np.arange(len(steps)),
         base=levels[:-1],
@@ -126,13 +128,12 @@ def waterfall(plan: Any) -> Figure:
             style.NEUTRAL if step.mends_a_leak else style.HELPFUL if direction * move >= 0 else style.HARMFUL
             for step, move in zip(steps, moves, strict=True)
         ],
-        text=[f"{'−' if move < 0 else '+'}{written(abs(move))}" for move in moves],
+        text=[f"{move:+z.1%}" if scale.is_share else wording.signed(move) for move in moves],
         cliponaxis=False,
         constraintext="none",
         hovertext=[step.gain.opening for step in steps],
         hoverinfo="text",
     )
-    end = len(steps) + 1
     bounds = [shown(gain.before + direction * bound) for bound in (gain.low, gain.high)]
     if steps and gain.verdict != "honest" and np.isfinite(bounds).all():
         line = {"color": style.ACCENT, "width": 2}
@@ -144,24 +145,20 @@ def waterfall(plan: Any) -> Figure:
         mode="markers+text",
         marker={"size": 11, "color": [style.NEUTRAL, style.ACCENT, *[style.NEUTRAL] * len(plan.baselines)]},
         text=list(map(written, values)),
-        textposition="top center",
+        textposition=["top center", *["bottom center"] * (len(values) - 1)],
         cliponaxis=False,
         hoverinfo="x",
     )
     if len(plan.baselines):
-        figure.add_hline(end + 0.4, line=style.GUIDE_LINE)
+        figure.add_hline(end + 0.7, line=style.GUIDE_LINE)
     figure.update_xaxes(tickformat=".1~%" if scale.is_share else None)
     ticks = {"tickvals": np.arange(len(names)), "ticktext": names}
-    return figure.update_yaxes(**ticks, showgrid=False, range=[len(names) - 0.5, -0.8])
+    return figure.update_yaxes(**ticks, showgrid=False, range=[len(names) - 0.2, -0.8])
 
 
-def _group_tooltip(group: dict[str, float], signed: Callable[[float], str]) -> str:
+def _group_tooltip(group: dict[str, float], words: Callable[[float], str]) -> str:
     titles = {"retrained": "after retraining", "newton": "by a Newton step", "additive": "its rows' scores added up"}
-    lines = [f"{title}: {signed(group[name])}" for name, title in titles.items() if not np.isnan(group[name])]
+    lines = [f"{title}: {words(group[name])}" for name, title in titles.items() if not np.isnan(group[name])]
     if np.isfinite(group["low"]):
-        lines.insert(1, f"95% interval: {signed(group['low'])} to {signed(group['high'])}")
+        lines.insert(1, f"95% interval: {words(group['low'])} to {words(group['high'])}")
     return "<br>".join([f"<b>{group['rows']:,} rows</b>", *lines])
-
-
-def _signed(share: float) -> str:
-    return f"{share:+.1%}" if abs(share) < 0.1 else f"{share:+,.0%}"

@@ -1,4 +1,4 @@
-"""Findings at a glance: a card's two bars, and rules with their intervals. Each mark carries its position."""
+"""Findings at a glance: a card's bars, rules with their intervals, and columns. Each mark carries its position."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ def card_bars(lines: Sequence[Any]) -> Figure:
     bars = pd.DataFrame(lines).set_index("name")
     low, high = min(bars["value"].min(), 0), max(bars["value"].max(), 0)
     margin = {"l": 0, "r": 0, "t": 0, "b": 0}
-    figure = style.empty_figure(height=26 * len(bars) + 10, margin=margin, barmode="overlay")
+    figure = style.empty_figure(height=26 * len(bars) + 10, margin=margin)
     add_bands(figure, bars.index, (1.3 * low, high + 0.3 * (high - low)), chosen=None)
     figure.add_bar(
         x=bars["value"],
@@ -60,13 +60,55 @@ def slice_bars(table: pd.DataFrame, scale: Scale, *, chosen: int | None = None) 
     return figure.update_xaxes(title_text=f"test {scale.title} there; the blue tick is that of the other rows")
 
 
+def worth_bars(names: pd.Index, without: Array, shuffled: Array, scale: Scale, value: float, chosen: int) -> Figure:
+    """`without` and `shuffled` are the metric's values in each case. The bars run from its `value` as it is."""
+    now, figure = scale.shown(value), style.empty_figure(height=110 + 28 * len(names))
+    ends, ticks = (np.array([scale.shown(one) for one in values]) for values in (without, shuffled))
+    reach = np.r_[now, ends, ticks]
+    low, high = np.nanmin(reach), np.nanmax(reach)
+    room = 0.04 * (high - low) or 0.01
+    add_bands(figure, names, (low - room, high + room), chosen=chosen)
+    helps = (ends > now) == scale.rises_with_harm
+    for name, colour, is_drawn in (("without it", style.HELPFUL, helps), ("better without", style.HARMFUL, ~helps)):
+        rows = np.flatnonzero(is_drawn & ~np.isnan(ends))
+        bar = {"orientation": "h", "width": 0.55, "marker_color": colour, "hoverinfo": "skip"}
+        figure.add_bar(x=ends[rows] - now, y=rows, base=now, name=name, showlegend=bool(len(rows)), **bar)
+    tick = {"symbol": "line-ns", "size": 13, "line": {"color": style.NEUTRAL, "width": 3}}
+    figure.add_scatter(x=ticks, mode="markers", marker=tick, name="with it shuffled", hoverinfo="skip")
+    figure.add_vline(now, line=style.GUIDE_LINE)
+    return figure.update_layout(**style.LEGEND_ABOVE).update_xaxes(title_text=f"test {scale.title}")
+
+
+def distribution(bars: pd.DataFrame, name: object) -> Figure:
+    """From a `Histogram`'s table. The training rows are bars, and the test rows ticks on them."""
+    places, names = np.arange(len(bars)), [style.escaped(one, 18) for one in bars["name"]]
+    figure = style.empty_figure(style.escaped(name), "share of the rows", height=330, barmode="overlay", bargap=0.12)
+    for title, colour, part in (("training", style.NEUTRAL, ~bars["is_odd"]), ("odd", style.HARMFUL, bars["is_odd"])):
+        figure.add_bar(
+            x=places[part],
+            y=bars["share"][part],
+            width=0.88,
+            name=title,
+            showlegend=bool(part.any()),
+            marker_color=colour,
+            customdata=bars.index[part].to_numpy()[:, None].tolist(),
+            hovertext=np.array(names)[part],
+            hovertemplate="%{hovertext}: %{y:.1%}<extra></extra>",
+        )
+    if "test_share" in bars:
+        tick = {"symbol": "diamond", "size": 8, "color": style.ACCENT}
+        figure.add_scatter(x=places, y=bars["test_share"], mode="markers", marker=tick, name="test", hoverinfo="skip")
+    figure.update_xaxes(tickvals=places, ticktext=names)
+    return figure.update_layout(**style.LEGEND_ABOVE).update_yaxes(tickformat="~%", rangemode="tozero")
+
+
 def _interval_bars(
     names: Any, values: Array, bounds: tuple[Array, Array], *, colours: Array, chosen: int | None
 ) -> Figure:
     below, above = (np.nan_to_num(np.abs(bound - values), posinf=0) for bound in bounds)
     low, high = (values - below).min(initial=0), (values + above).max(initial=0)
     room = 0.05 * (high - low) or 0.01
-    figure = style.empty_figure(height=70 + 44 * len(values), barmode="overlay")
+    figure = style.empty_figure(height=70 + 44 * len(values))
     add_bands(figure, names, (low - room, high + room), chosen=chosen)
     figure.add_bar(
         x=values,
@@ -92,7 +134,8 @@ def add_bands(figure: Figure, names: Any, span: tuple[float, float], *, chosen: 
         customdata=positions[:, None].tolist(),
         hovertext=[style.escaped(name, 200) for name in names],
         hoverinfo="text",
+        showlegend=False,
     )
-    figure.update_xaxes(range=span)
-    texts = [" and<br>".join(style.escaped(part, _RULE_LENGTH) for part in name.split(" and ")) for name in names]
+    figure.update_layout(barmode="overlay").update_xaxes(range=span)
+    texts = [" and<br>".join(style.escaped(part, _RULE_LENGTH) for part in str(name).split(" and ")) for name in names]
     figure.update_yaxes(tickvals=positions, ticktext=texts, showgrid=False, autorange="reversed")

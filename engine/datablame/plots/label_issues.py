@@ -6,16 +6,21 @@ import pandas as pd
 from datablame.plots import style
 from datablame.plots.row_scatter import ChartRows, RowChart, scatter
 from datablame.plots.style import Array, Figure
+from datablame.wording import Scale
 
 
-def score_against_harm(issues: pd.DataFrame, rows: ChartRows, *, loss: float, metric: str | None) -> RowChart:
+def score_against_harm(
+    issues: pd.DataFrame, rows: ChartRows, loss: float, scale: Scale, metric: str | None
+) -> RowChart:
     """From the training rows of `Study.label_issues`. With no `metric`, harm is drawn as a share of `loss`."""
-    change = "fall in the loss" if metric is None else f"gain in {metric}"
+    harms, change, now = issues["harm"], f"gain in {metric}", scale.shown(loss)
+    if metric is None:
+        harms, change = (now - (loss - harms).map(scale.shown)) / (now or 1), f"fall in the {scale.word}"
     figure = style.empty_figure("chance that the label is wrong", f"{change} if it were changed", height=420)
     return scatter(
         figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat="~%" if metric is None else "~g"),
         issues["score"].to_numpy(),
-        issues["harm"].to_numpy() / (loss if loss and metric is None else 1.0),
+        harms.to_numpy(),
         rows=rows,
         highlight=issues["flagged"].to_numpy(),
         colours=(style.NEUTRAL, style.HARMFUL),
@@ -39,7 +44,7 @@ def annotators(table: pd.DataFrame) -> Figure:
             "color": style.NEUTRAL,
             "width": 0,
         },
-        customdata=np.column_stack([lines]).tolist(),
+        customdata=lines[:, None].tolist(),
         hovertemplate="%{x:.0%} wrong<extra></extra>",
     )
 

@@ -35,7 +35,8 @@ def escaped(value: object, max_length: int = 40) -> str:
 
 
 def empty_figure(x_title: str | None = None, y_title: str | None = None, *, height: int = 320, **layout: Any) -> Figure:
-    axis = {"automargin": True, "exponentformat": "power", "zeroline": False}
+    # Ticks are written in full up to the millions, as the figures beside them are.
+    axis = {"automargin": True, "exponentformat": "power", "minexponent": 7, "zeroline": False}
     usual = {
         "height": height,
         "margin": {"l": 0, "r": 8, "t": 8, "b": 0},

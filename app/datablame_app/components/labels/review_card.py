@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame import wording
 from datablame._service import LabelIssues, OpenStudy, Review
+from datablame.plots.style import Array
 from datablame.row_display import picture_address, picture_column
+from datablame.wording import Scale
 from datablame_app.components.shared import text
 
+TEST_ROW = "test row"
 _MAX_CLASS_BUTTONS = 10
+"""One for each number key."""
 _LEAST_METRIC_CHANGE = 1e-5
 _MAX_COLUMNS = 60
 _MAX_CHARACTERS = 20_000
@@ -26,14 +29,14 @@ def question(
     decided = review.decided.iloc[np.flatnonzero(review.positions == position)].to_dict("records")
     claim = f"Row {_strong(issues.table.index[position])} is labelled {_strong(issue['label'])}."
     buttons = [button(f"Keep {text.short(issue['label'], 30)}", "keep", key="K"), button("Drop", "drop", key="D")]
-    buttons += [button("Skip", "skip", key="S")] * can_skip
-    buttons += [button("Decide later", "reopen", key="L")] * bool(decided and not can_skip)
+    if can_skip:
+        buttons.append(button("Skip", "skip", key="S"))
+    elif decided:
+        buttons.append(button("Decide later", "reopen", key="L"))
     if "surprise" in issue:
         claim += _badge(f"surprise {text.chance(issue['surprise'])}")
-        reason, other_labels = (
-            "The label is verified. If it is far from what similar rows have, check the features.",
-            "",
-        )
+        reason = "The label is verified. If it is far from what similar rows have, check the features."
+        other_labels = ""
     else:
         claim += f" {'Suggested' if issue['flagged'] else 'Next likeliest'}: {_strong(issue['alternative'])}"
         if 0 < issue["score"] < 1 or not decided:
@@ -46,12 +49,12 @@ def question(
             look="primary" if issue["flagged"] and (can_skip or not decided) else "",
         )
         buttons = [relabel, *buttons, _label_field(study)]
-        reason = issue["reason"] + _harm_in_words(issue["harm"], review.loss, issues.harm_to)
+        reason = issue["reason"] + _harm_in_words(issue["harm"], review.loss, study.scale_of("loss"), issues.harm_to)
         other_labels = _class_buttons(study)
     if is_random:
         claim += _badge("random check", "random")
     if decided:
-        done = in_words(decided[0]["action"], decided[0]["new_label"])
+        done = _in_words(decided[0]["action"], decided[0]["new_label"])
         claim += _badge(f"{done} in bulk" if can_skip else done, "decided")
     elif position in review.skipped:
         claim += _badge("skipped", "decided")
@@ -64,22 +67,27 @@ def question(
 def similar_rows(study: OpenStudy, review: Review, position: int) -> str:
     """The row itself, and the rows most like it."""
     positions = np.r_[position, review.similar(position)]
-    table = study.data.labelled.shown(positions)
     labels = study.data.labelled.labels[positions]
+    legend = " Another label is in orange." if study.has_classes and (labels != labels[0]).any() else ""
+    rows = side_by_side(study, study.data.labelled.shown(positions), labels)
+    return f'{rows}<p class="quiet">The row under review, then the rows most like it.{legend}</p>'
+
+
+def side_by_side(study: OpenStudy, table: pd.DataFrame, labels: Array, marks: Sequence[str] = ()) -> str:
+    """Rows to compare with the first. `labels` are encoded, and `marks` has a few words or none for each row."""
     is_other_class = (labels != labels[0]) & study.has_classes
-    label_spans = [
+    captions = [
         f'<span class="{"other-label" if is_other else ""}">{_cell(label)}</span>'
         for label, is_other in zip(study.data.target_type.as_cells(labels), is_other_class, strict=True)
     ]
-    texts = [name for name, medium in study.data.media.items() if medium == "text" and name in table]
+    for line, mark in enumerate(marks):
+        if mark:
+            captions[line] += _badge(mark, "test" if mark == TEST_ROW else "decided")
     if (pictures := picture_column(table)) is not None:
-        body = _pictures(table[pictures], label_spans)
-    elif texts:
-        body = _texts(table[texts], label_spans)
-    else:
-        body = _grid(table.drop(columns=study.data.label, errors="ignore"), study.data.label, label_spans)
-    legend = " Another label is in orange." if is_other_class.any() else ""
-    return f'{body}<p class="quiet">The row under review, then the rows most like it.{legend}</p>'
+        return _pictures(table[pictures], captions)
+    if texts := [name for name, medium in study.data.media.items() if medium == "text" and name in table]:
+        return _texts(table[texts], captions)
+    return _grid(table.drop(columns=study.data.label, errors="ignore"), study.data.label, captions)
 
 
 def button(title: str, action: str, *, key: str, label: str | None = None, look: str = "") -> str:
@@ -89,8 +97,22 @@ def button(title: str, action: str, *, key: str, label: str | None = None, look:
     return f'<button type="button" {attributes}>{escape(title)}<kbd aria-hidden="true">{key}</kbd></button>'
 
 
-def in_words(action: str, new_label: object) -> str:
-    """What was done to a row, as plain text."""
+def decisions_in_words(review: Review) -> pd.Series:
+    """By position, what was done to each row that was skipped or decided, as plain text. The latest come last."""
+    decided = review.decided
+    words = ["skipped"] * len(review.skipped) + list(map(_in_words, decided["action"], decided["new_label"]))
+    return pd.Series(words, np.r_[review.skipped, review.positions], dtype=object)
+
+
+def last_step(review: Review) -> str:
+    """What Undo would take back, as plain text."""
+    step = review.last_step
+    if len(step) == 1:
+        return f"Row {text.short(step.index[0], 24)} {_in_words(*step[['action', 'new_label']].iloc[0])}"
+    return f"{len(step):,} rows at once" if len(step) else ""
+
+
+def _in_words(action: str, new_label: object) -> str:
     if action == "relabel":
         return f"relabelled as {text.short(new_label)}"
     return {"keep": "kept", "drop": "dropped", "skip": "skipped", "reopen": "left for later"}[action]
@@ -130,18 +152,15 @@ def _label_field(study: OpenStudy) -> str:
     return f'<form class="line">{field}<button>Use it</button></form>'
 
 
-def _harm_in_words(harm: float, loss: float, metric: str | None) -> str:
+def _harm_in_words(harm: float, loss: float, scale: Scale, metric: str | None) -> str:
     if np.isnan(harm) or not loss:
         return ""
-    if metric is not None:
-        if abs(harm) < _LEAST_METRIC_CHANGE:
-            return f" Changing it would hardly move the {metric}."
-        size = np.format_float_positional(abs(harm), precision=1, fractional=False, trim="-")
-        return f" Changing it would {'improve' if harm > 0 else 'worsen'} the {metric} by about {size}."
-    if abs(harm / loss) < wording.NEGLIGIBLE:
-        return " Changing it would hardly move the model's loss."
-    size = wording.share(abs(harm / loss))
-    return f" Changing it would {'lower' if harm > 0 else 'raise'} the model's loss by about {size}."
+    if metric is None:
+        return f" If it is changed, the model's {scale.word} probably {scale.movement(loss, max(loss - harm, 0))}."
+    if abs(harm) < _LEAST_METRIC_CHANGE:
+        return f" Changing it would hardly move the {metric}."
+    size = np.format_float_positional(abs(harm), precision=1, fractional=False, trim="-")
+    return f" Changing it would {'improve' if harm > 0 else 'worsen'} the {metric} by about {size}."
 
 
 def _strong(value: object) -> str:
@@ -176,10 +195,11 @@ def _texts(table: pd.DataFrame, labels: Sequence[str]) -> str:
 def _grid(table: pd.DataFrame, label_name: Hashable, labels: Sequence[str]) -> str:
     table = table.iloc[:, :_MAX_COLUMNS]
     head = "".join(f"<th>{_cell(name)}</th>" for name in ("", label_name, *table.columns))
-    lines = []
-    for line, (row_id, *cells) in enumerate(table.itertuples(name=None)):
-        contents = "".join(f"<td>{content}</td>" for content in (labels[line], *map(_cell, cells)))
-        lines.append(f"<tr {_look(line)}><th>{_cell(row_id)}</th>{contents}</tr>")
+    rows, lines = table.astype(object).map(_cell).to_numpy(), []
+    for line, (row_id, cells) in enumerate(zip(table.index, rows, strict=True)):
+        looks = np.where(cells != rows[0], ' class="differs"', "")
+        contents = "".join(f"<td{look}>{cell}</td>" for look, cell in zip(looks, cells, strict=True))
+        lines.append(f"<tr {_look(line)}><th>{_cell(row_id)}</th><td>{labels[line]}</td>{contents}</tr>")
     return f'<div class="grid"><table><thead><tr>{head}</tr></thead><tbody>{"".join(lines)}</tbody></table></div>'
 
 

@@ -19,7 +19,6 @@ from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
 from datablame_app import resources, view_state
 from datablame_app.components.labels import review_card
-from datablame_app.components.shared import text
 
 _DEALT_ROWS = 8
 _KEY = "suspect"
@@ -82,13 +81,8 @@ def _inbox(study: OpenStudy) -> _Inbox:
 
 
 def _bar(review: Review, issues: LabelIssues) -> str:
-    last_step = review.last_step
-    if len(last_step) == 1:
-        done = review_card.in_words(*last_step[["action", "new_label"]].iloc[0])
-        last = f"Row {text.short(last_step.index[0], 24)} {done}"
-    else:
-        last = f"{len(last_step):,} rows at once" if len(last_step) else ""
-    undo = review_card.button("Undo", "undo", key="U", look="" if len(last_step) else "idle")
+    last = review_card.last_step(review)
+    undo = review_card.button("Undo", "undo", key="U", look="" if last else "idle")
     redo = review_card.button("Redo", "redo", key="R", look="" if review.history.can_redo else "idle")
     progress = f'<div class="progress">{_progress(review, issues)}</div>'
     return f'<div class="line">{progress}<span class="last quiet">{escape(last)}</span>{undo}{redo}</div>'
@@ -105,7 +99,7 @@ def _progress(review: Review, issues: LabelIssues) -> str:
         return words
     count, rows = issues.count, len(issues.table)
     share = f"{count.low / rows:.0%} to {count.high / rows:.0%} of all labels are wrong"
-    mark = f'<i style="left: {count.estimate / rows:.2%}"></i>' * (count.basis != "scores")
+    mark = "" if count.basis == "scores" else f'<i style="left: {count.estimate / rows:.2%}"></i>'
     band = f"margin-left: {count.low / rows:.2%}; width: {(count.high - count.low) / rows:.2%}"
     return (
         f'<div class="ends"><span>{words}</span><span>{share}</span></div>'

@@ -28,7 +28,7 @@ def show_all_rows(study: OpenStudy, review: Review, issues: LabelIssues) -> None
         left, right = st.columns([2, 3], gap="medium")
         with left:
             chart = plots.score_against_harm(
-                issues.table.iloc[training], charts.rows_of(study), loss=review.loss, metric=issues.harm_to
+                issues.table.iloc[training], charts.rows_of(study), review.loss, study.scale_of("loss"), issues.harm_to
             )
             charts.selectable(chart, "Suspicion against harm")
             st.caption(charts.SELECTION_HINT)
@@ -63,9 +63,7 @@ def show_annotators(annotators: pd.DataFrame) -> None:
 
 
 def show_decisions(study: OpenStudy, review: Review, issues: LabelIssues) -> None:
-    decided = zip(review.decided["action"], review.decided["new_label"], strict=True)
-    words = ["skipped"] * len(review.skipped) + [review_card.in_words(*decision) for decision in decided]
-    decisions = pd.DataFrame({"decision": words}, np.r_[review.skipped, review.positions])[::-1]
+    decisions = review_card.decisions_in_words(review).to_frame("decision")[::-1]
     listed = decisions.index.to_numpy()
     ids = study.data.labelled.ids
 

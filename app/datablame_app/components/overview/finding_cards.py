@@ -11,12 +11,7 @@ from datablame_app import view_state
 from datablame_app.components.overview import rule_lists
 from datablame_app.components.shared import charts, text
 
-_BADGES = {
-    "fault": ":orange-badge[{}]",
-    "observation": ":gray-badge[{}]",
-    "clear": ":blue-badge[:material/check: {}]",
-    "unchecked": ":gray-badge[{}]",
-}
+_BADGES = {"fault": ":orange-badge[{}]", "clear": ":blue-badge[:material/check: {}]"}
 _USUAL_WORDS = {"fault": "found", "observation": "worth a look", "clear": "none found"}
 
 
@@ -36,7 +31,7 @@ def show(study: OpenStudy, findings: Sequence[Finding]) -> None:
 
 def _title(finding: Finding) -> str:
     words = text.literal(finding.badge or _USUAL_WORDS[finding.state]) if finding.checked else "not checked"
-    return f"**{finding.title}** &nbsp; {_BADGES[finding.state].format(words)}"
+    return f"**{finding.title}** &nbsp; {_BADGES.get(finding.state, ':gray-badge[{}]').format(words)}"
 
 
 def _show_card(study: OpenStudy, finding: Finding) -> None:

@@ -29,8 +29,7 @@ def show_causes(study: OpenStudy, causes: Causes) -> None:
             )
         positions = study.data.train.ids.get_indexer(ids)
         tables.paged(f"The {text.count(len(ids), 'training row')}", positions, study.rows, name="cause-rows", visible=8)
-    text.warnings([*study.warnings, *(remark for remark in causes.remarks if remark.level == "warning")])
-    text.notices([remark for remark in causes.remarks if remark.level != "warning"])
+    text.remarks([*study.refit_remarks, *causes.remarks])
 
 
 def pick_cause(causes: Causes) -> tuple[int, Any]:
@@ -44,8 +43,7 @@ def pick_cause(causes: Causes) -> tuple[int, Any]:
 def show_weak_slices(study: OpenStudy, measure: str | None) -> None:
     found = jobs.result(study, WeakSlicesRequest(measure=measure))
     slices = found.table
-    arguments = {} if measure is None else {"measure": measure}
-    lines = [f"slices = {python_snippet.call('weak_slices', **arguments)}"]
+    lines = [f"slices = {python_snippet.call('weak_slices', measure=measure)}"]
     count = int(slices["confirmed"].sum())
     text.headline(
         f"The model is weak on **{text.count(count, 'slice')}** of the test rows."
@@ -88,12 +86,12 @@ def _show_causes_of_slice(study: OpenStudy, ids: Sequence[Hashable]) -> None:
 
 
 def _chosen(choice: str, rules: pd.DataFrame) -> int:
-    return url_choice.read(choice, lambda number: {str(one): one for one in range(len(rules))}[number], 0)
+    return url_choice.read(choice, {str(number): number for number in range(len(rules))}.__getitem__, 0)
 
 
 def _chart_and_sentence(rules: pd.DataFrame, figure: Figure, chosen: int, *, name: str, choice: str) -> Any:
     def choose(position: int) -> None:
-        view_state.update({**({"cause.number": None} if choice != "cause.number" else {}), choice: str(position)})
+        view_state.update({"cause.number": None, choice: str(position)})  # Another slice has other causes.
 
     left, right = st.columns([3, 2], gap="medium")
     with left:

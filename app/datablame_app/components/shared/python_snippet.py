@@ -9,8 +9,8 @@ from datablame.jobs.requests import InfluenceRequest
 
 
 def call(name: str, *values: Any, **options: Any) -> str:
-    """The source of a call to a method of `Study`."""
-    arguments = [*map(repr, values), *(f"{key}={value!r}" for key, value in options.items())]
+    """The source of a call to a method of `Study`. An option that is None is left to its default."""
+    arguments = [*map(repr, values), *(f"{key}={value!r}" for key, value in options.items() if value is not None)]
     return f"study.{name}({', '.join(arguments)})"
 
 

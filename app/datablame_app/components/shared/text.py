@@ -8,7 +8,7 @@ from typing import ParamSpec
 import streamlit as st
 
 from datablame import Error
-from datablame.remarks import Remedy
+from datablame.remarks import Remark, Remedy
 from datablame_app import remedies, view_state
 
 P = ParamSpec("P")
@@ -99,6 +99,12 @@ def metric(name: str, value: float) -> str:
 def warnings(texts: Sequence[object]) -> None:
     for warning in texts:
         st.warning(from_engine(warning), icon=":material/warning:")
+
+
+def remarks(remarks: Sequence[Remark]) -> None:
+    """The warnings, and then the others."""
+    warnings([remark for remark in dict.fromkeys(remarks) if remark.level == "warning"])
+    notices([remark for remark in dict.fromkeys(remarks) if remark.level != "warning"])
 
 
 def _literal_word(word: str) -> str:

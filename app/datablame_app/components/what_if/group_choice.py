@@ -1,6 +1,7 @@
 """Choosing the training rows that share a value of a column, and saying whether any such group hurts."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -16,8 +17,11 @@ _MAX_LISTED_GROUPS = 2000
 _COLUMN_HELP = "Such as a source or an annotator. It need not be a feature."
 
 
-def pick(study: OpenStudy, target: int) -> tuple[Array, str]:
-    """Positions of the training rows in the chosen group, and a headline about all the groups."""
+def pick(study: OpenStudy, target: int, gap: dict[str, Any]) -> tuple[Array, str]:
+    """Positions of the training rows in the chosen group, and a headline about all the groups.
+
+    `gap` has `targets` and `against`, or nothing.
+    """
     target_id = study.targets.id_at(target)
     toolbar = st.container(horizontal=True, vertical_alignment="bottom")
     with toolbar:
@@ -28,12 +32,16 @@ def pick(study: OpenStudy, target: int) -> tuple[Array, str]:
     with options:
         label = f"Only the effect on row {text.literal(text.short(target_id))}"
         only_target = url_choice.toggle(label, name="groups.for-target", width="stretch")
-    measure = "loss" if only_target else metric_choice.for_findings(study) or study.definition.metric
-    measure = measure if measure == "loss" or study.targets.has_figure(measure, study.targets.selection) else "loss"
-    request = GroupInfluenceRequest(by=column, targets=[target_id] if only_target else None, measure=measure)
+    if only_target:
+        request = GroupInfluenceRequest(by=column, targets=[target_id])
+    elif gap:
+        request = GroupInfluenceRequest(by=column, measure=metric_choice.current(study), **gap)
+    else:
+        measure = metric_choice.for_findings(study) or study.definition.metric
+        has_figure = measure == "loss" or study.targets.has_figure(measure, study.targets.selection)
+        request = GroupInfluenceRequest(by=column, measure=measure if has_figure else "loss")
     estimated = jobs.result(study, replace(request, retrain=False))
-    retrained = jobs.result_if_ready(study, request)
-    groups = estimated if retrained is None else retrained
+    groups = jobs.result_if_ready(study, request) or estimated
     choice, names = f"groups.{column}.value", groups.table.index
     with toolbar:
         value = url_choice.one_of("Try it with", names[:_MAX_LISTED_GROUPS], name=choice)
