@@ -109,7 +109,7 @@ def test_a_gap_is_the_question_of_every_page(app):
     widening = app.page.get_by_role("heading", name="Widens the gap").locator("span[style*=color]").first
     expect(widening).to_have_css("color", "rgb(224, 107, 18)")
     app.visit("What if")
-    app.wait_for("worsening of the loss gap")
+    app.wait_for("worsening of the log loss gap")
     expect(app.page.locator(".st-key-verdict")).to_contain_text("gap")
     app.visit("Map")
     app.wait_for("This page does not follow the gap")

@@ -14,29 +14,31 @@ from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text
 
-_SWITCH = "switch."
-_BADGES = {"offered": " :violet-badge[your call]", "left out": " :gray-badge[left out]"}
-_SET_BY_HELP = "A label that is set by the model was inferred, and nobody has checked it."
+SWITCH = "switch."
+BADGES = {"offered": " :violet-badge[your call]", "left out": " :gray-badge[left out]"}
+SET_BY_HELP = "A label that is set by the model was inferred, and nobody has checked it."
 
 
 def switched(position: str) -> tuple[str, ...]:
     """The steps that the link has switched on, or off."""
     choices = view_state.current().choices.items()
-    return tuple(sorted(name[len(_SWITCH) :] for name, x in choices if name.startswith(_SWITCH) and x == position))
+    return tuple(sorted(name[len(SWITCH) :] for name, x in choices if name.startswith(SWITCH) and x == position))
 
 
 def show_step(step: Step) -> None:
-    name, is_on = _SWITCH + step.name, step.state == "taken"
+    name, is_on = SWITCH + step.name, step.state == "taken"
     is_on_unasked = step.state == "switched off" or (is_on and not step.is_forced)
 
     def handle_switch(wanted: bool) -> None:
         view_state.update({name: None if wanted == is_on_unasked else "on" if wanted else "off"})
 
-    label = f"**{text.literal(in_words(step.change).removesuffix('.'))}**{_BADGES.get(step.state, '')}"
+    badge = BADGES.get(step.state, "")
+    if step.state == "left out" and step.gain is not None:
+        badge = f" :gray-badge[left out: {step.gain.outcome}]"
+    label = f"**{text.literal(in_words(step.change).removesuffix('.'))}**{badge}"
     verdict = None if step.gain is None else text.literal(step.gain)
     st.toggle(label, help=verdict, **view_state.bound(name, is_on, handle_switch))
-    outcome = f"With it: {step.gain.outcome}." if step.gain is not None and step.state == "left out" else ""
-    st.caption(" ".join(map(text.from_engine, (step.proposal.reason, step.proposal.question, outcome))))
+    st.caption(" ".join(map(text.from_engine, (step.proposal.reason, step.proposal.question))))
 
 
 def show_downloads(review: Review, plan: Plan, log: pd.DataFrame) -> None:
@@ -77,7 +79,7 @@ def show_changed_rows(study: OpenStudy, review: Review, log: pd.DataFrame) -> No
     def rows(lines: Array) -> pd.DataFrame:
         return review.rows(positions[lines], found.iloc[lines].set_axis(study.data.labelled.ids[positions[lines]]))
 
-    st.subheader(text.count(len(log), "change"), anchor=False, help=_SET_BY_HELP)
+    st.subheader(text.count(len(log), "change"), anchor=False, help=SET_BY_HELP)
     tables.pages(np.arange(len(log)), rows, key="changed-rows", alt="the changed rows, before and after")
 
 
@@ -97,7 +99,7 @@ try:
 except Error as error:
     plan = None
     text.warnings([error])
-    if switches := [name for name in view_state.current().choices if name.startswith(_SWITCH)]:
+    if switches := [name for name in view_state.current().choices if name.startswith(SWITCH)]:
         st.button("Reset the switches", on_click=view_state.update, args=(dict.fromkeys(switches),))
 if plan is None:
     offer_decisions_alone(review)

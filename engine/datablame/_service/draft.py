@@ -26,7 +26,7 @@ from datablame.models.model_loading import from_arguments
 from datablame.models.registry import load_file
 from datablame.models.torch.huggingface.transformer import Transformer
 from datablame.models.trees import hyperparameters
-from datablame.remarks import Remark
+from datablame.remarks import Remark, Remedy
 from datablame.store import study_names
 
 
@@ -202,7 +202,8 @@ class Draft:
         changes = {name: value for name, value in values.items() if value != current.get(name)}
         if not changes:
             return self
-        return self._with(model=replace(model, model=hyperparameters.changed(model.model, changes)))
+        notices = [notice for notice in model.notices if notice.remedy != Remedy("hyperparameters")]
+        return self._with(model=replace(model, model=hyperparameters.changed(model.model, changes), notices=notices))
 
     def with_display(self, train_display: Upload | None, test_display: Upload | None) -> "Draft":
         """Show other tables, row for row, in place of features that people cannot read."""

@@ -1,8 +1,10 @@
 """Saving a study's definition to one file, and opening it. docs/storage.md describes the format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from json import JSONDecodeError
 from pathlib import Path
 
+from datablame import remarks
 from datablame.context.definition import StudyDefinition
 from datablame.data.column_roles import Roles
 from datablame.errors import StorageError
@@ -20,6 +22,7 @@ def save(definition: StudyDefinition, path: Path) -> None:
         "roles": asdict(definition.roles),
         "model": asdict(definition.model.settings),
         "libraries": model_loading.versions_in(model_files, definition.model),
+        "fit_notices": remarks.to_json(notice for notice in definition.model.notices if notice.kind == "fit"),
         "seed": definition.seed,
         "metric": definition.metric,
         "positive": definition.positive,
@@ -62,7 +65,7 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             train=stored.sources["train"],
             test=stored.sources.get("test"),
             roles=roles,
-            model=model,
+            model=replace(model, notices=[*remarks.from_json(settings.get("fit_notices", "[]")), *model.notices]),
             seed=settings["seed"],
             metric=settings["metric"],
             positive=settings["positive"],
@@ -75,5 +78,5 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             ranked_targets=None if ranked is None else tuple(ranked),
             left_out=left_out if left_out in (None, "identical") else tuple(left_out),
         )
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, JSONDecodeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error
