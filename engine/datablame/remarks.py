@@ -86,6 +86,22 @@ class Remark(str):
         return next((part for part in self.parts if isinstance(part, Remedy)), None)
 
 
+class Remarked:
+    """A result that tells its remarks apart by their level."""
+
+    remarks: tuple[Remark, ...]
+
+    @property
+    def notes(self) -> list[Remark]:
+        """A list of sentences on what was assumed or chosen."""
+        return [remark for remark in self.remarks if remark.level != "warning"]
+
+    @property
+    def warnings(self) -> list[Remark]:
+        """A list of sentences: reasons to doubt the figures, and any other metrics that clearly got worse."""
+        return [remark for remark in self.remarks if remark.level == "warning"]
+
+
 def to_json(remarks: Iterable[Remark]) -> str:
     """For the cache and other stores that hold no objects."""
 

@@ -70,6 +70,10 @@ def cell(value: object) -> str:
     return f"{round(value, 4):.10g}" if abs(value) >= 0.01 else f"{value:.3g}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def signed(value: float) -> str:
     return "+" * bool(value >= 0) + figure(value)
 

@@ -161,10 +161,11 @@ def test_accepting_in_bulk_is_no_evidence_but_is_honoured():
 
 def test_labels_keep_each_classes_expected_count_and_follow_only_the_given_targets():
     context = verified_study()._context
-    estimate = true_labels.estimate(context, np.arange(100))
+    estimate = true_labels.learned_from(context, targets=np.arange(100))
     np.testing.assert_allclose(np.bincount(estimate.labels()), estimate.probabilities.sum(axis=0), atol=1)
     other = Study(None, GIVEN, pd.concat([TRUE_TEST[:100], NOISY_TEST[100:]]), label="y", verified="test")
-    np.testing.assert_allclose(true_labels.estimate(other._context, np.arange(100)).wrong, estimate.wrong, atol=1e-5)
+    alike = true_labels.learned_from(other._context, targets=np.arange(100))
+    np.testing.assert_allclose(alike.wrong, estimate.wrong, atol=1e-5)
 
 
 def crowd(votes_each):

@@ -4,11 +4,12 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score
+from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from datablame import Study
-from datablame.analyses.diagnoses.labels.predictors import forest, neighbours, ridge
-from datablame.analyses.diagnoses.labels.predictors.sample import Sample
+from datablame.analyses.diagnoses.labels import predictors, ridge
+from datablame.analyses.diagnoses.labels.predictors import Sample
 from tests import examples
 from tests.oracles.refits import usual_loss
 
@@ -76,8 +77,8 @@ def test_no_prediction_of_a_row_depends_on_its_label(size):
     for predict in (
         ridge.linear(sample),
         ridge.kernel(sample, 1.0),
-        neighbours.mean_label(neighbours.search(sample)[0], 10),
-        forest.out_of_bag(sample, DecisionTreeClassifier(max_features="sqrt"), y),
+        predictors.mean_label(predictors.neighbours(sample)[0], 10),
+        predictors.forest(sample, DecisionTreeClassifier(max_features="sqrt"), y),
     ):
         # The label's only ways in are the choice of penalty and the overall mean.
         np.testing.assert_allclose(predict(labels, np.ones(120))[0], predict(changed, np.ones(120))[0], atol=0.1)
@@ -140,18 +141,27 @@ def test_a_small_clean_table_of_numbers_raises_few_alarms(rows):
 def test_the_rounded_search_finds_the_nearest_rows_far_from_the_origin_and_beside_an_outlier():
     points = np.random.default_rng(0).normal(1000, 1, size=(700, 6)).astype(np.float32)
     points[0] = 1e15
-    distances, indices = neighbours.rounded_search(points[:512], 20)(points[512:])
+    distances, indices = predictors.smallest(predictors.squared_distances_to(points[:512])(points[512:]), 20)
     exact = cdist(points[512:], points[:512])
     np.testing.assert_allclose(distances, np.sort(exact)[:, :20], rtol=1e-3)
     np.testing.assert_allclose(np.take_along_axis(exact, indices, axis=1), distances, rtol=1e-3)
 
 
-def test_the_predictors_for_many_rows_agree_with_those_for_few(monkeypatch):
-    x, y = blobs(300)
-    sample = Sample(x.astype(np.float32) + 10, groups=np.arange(300), train_positions=np.arange(200), seed=0)
-    labels, weights = np.eye(3)[y], np.ones(300)
-    nearest, predictions = neighbours.search(sample)[0], ridge.kernel(sample, 0.25)(labels, weights)
-    for module in (neighbours, ridge):
-        monkeypatch.setattr(module, "MANY_ROWS", 250)
-    assert (neighbours.search(sample)[0] == nearest).mean() > 0.99
-    np.testing.assert_allclose(ridge.kernel(sample, 0.25)(labels, weights), predictions, atol=2e-3)
+def test_a_search_by_cells_finds_nearly_all_the_true_neighbours(monkeypatch):
+    x = blobs(1500)[0].astype(np.float32)
+    monkeypatch.setattr(predictors, "_MOST_DISTANCES", 0)
+    monkeypatch.setattr(predictors, "_FEWEST_CANDIDATES", 300)
+    found = predictors.neighbours(Sample(x, groups=np.arange(1500), train_positions=np.arange(1500), seed=0))[0]
+    exact = np.argsort(cdist(x, x))[:, 1:11]
+    assert np.mean([np.isin(true, own[:10]).mean() for true, own in zip(exact, found, strict=True)]) > 0.95
+
+
+def test_a_kernel_ridge_left_out_in_closed_form_matches_refits(monkeypatch):
+    monkeypatch.setattr(ridge, "_PENALTIES", np.array([0.5]))
+    x = blobs(60)[0]
+    y, squares = np.sin(x[:, :1]), cdist(x, x, "sqeuclidean")
+    sample = Sample(x.astype(np.float32) + 10, groups=np.arange(60), train_positions=np.arange(60), seed=0)
+    features = np.linalg.cholesky(np.exp(-squares / squares.mean()) + 1e-9 * np.eye(60))
+    refitted = cross_val_predict(Ridge(0.5 * features.var(axis=0).sum()), features, y[:, 0], cv=60)
+    found = ridge.kernel(sample, 1.0)(y, np.ones(60))
+    np.testing.assert_allclose((found + (y.mean() - y) / 59)[:, 0], refitted, atol=5e-3)

@@ -45,7 +45,7 @@ def test_accepting_suggestions_in_bulk_does_not_let_verified_rows_judge_what_the
     data = context.raw_rows
     is_changed = [fold.change.corrections(data).touched(data)[rows] for fold in folds]
     others = [np.delete(np.arange(len(TEST)), fold.judges) for fold in folds]
-    is_flagged = [true_labels.estimate(context, targets).wrong[rows] > 0.5 for targets in others]
+    is_flagged = [true_labels.learned_from(context, targets=targets).wrong[rows] > 0.5 for targets in others]
     assert not np.all(is_flagged)
     assert np.array_equal(is_changed, is_flagged)
 

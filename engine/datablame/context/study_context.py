@@ -2,9 +2,10 @@
 
 import copy
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from datablame.store.decisions import Decision
 from datablame.store.digest import digest
 from datablame.store.ranked_targets import RankedTargets
 
+T = TypeVar("T")
+
 
 class StudyContext:
     """What every analysis starts from: the rows, the model on those rows, and their part of the cache."""
@@ -39,8 +42,7 @@ class StudyContext:
         self.raw_rows, self.definition = row_loading.read_rows(definition)
         """The rows as they were read, with texts and pictures as themselves."""
         self.seed = definition.seed
-        self.memo: dict[str, Any] = {}
-        """What an analysis keeps in memory, because it is asked for too often to read it from the cache."""
+        self._kept: dict[str, tuple[object, Any]] = {}
         self.ranked_targets = RankedTargets(self.raw_rows.targets, definition.owner)
         if definition.ranked_targets:  # What a saved study brings joins this machine's record.
             targets = np.arange(len(self.raw_rows.targets))
@@ -53,6 +55,13 @@ class StudyContext:
             if name in vars(self):
                 setattr(other, name, replace(getattr(self, name), decisions=decisions, skipped=skipped))
         return other
+
+    def kept(self, name: str, key: object, compute: Callable[[], T]) -> T:
+        """The last result of this name, if it has this key. For what is asked for too often to read from the cache."""
+        last = self._kept.get(name)
+        if last is None or last[0] != key:
+            last = self._kept[name] = key, compute()
+        return cast(T, last[1])
 
     # The rows.
 

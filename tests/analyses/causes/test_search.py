@@ -33,7 +33,7 @@ def test_a_group_is_found_whole_by_its_shortest_rule_and_noise_has_none():
     strength = np.where(table["other"] > 0, 4, 2)  # Its stronger half must not pass for the group.
     signal = noise + strength * ((table["kind"] == "q") & table["size"].between(40, 69)).to_numpy()
     assert str(search.best_rules(columns, positions, signal, count=1)[0].rule) == "kind = q and size from 40 to 69"
-    assert search.best_rules(columns, positions, noise, count=1)[0].merit < 3
+    assert search.best_rules(columns, positions, noise, count=1, least_merit=-np.inf)[0].merit < 3
 
 
 @pytest.mark.parametrize("start", ["2025-03-30 00:10", "2025-10-26 00:10"])

@@ -40,11 +40,12 @@ def tables():
 def test_each_column_has_its_worth_its_drift_and_its_odd_values():
     train, test = tables()
     features = list(train.columns[:-1])
+    study = Study(LinearRegression().fit(train[features], train["y"]), train, test, label="y")
+    found, half = study.columns(), test.iloc[study._context.selection_targets]
 
     def error(names):
-        return np.mean((LinearRegression().fit(train[names], train["y"]).predict(test[names]) - test["y"]) ** 2)
+        return np.mean((LinearRegression().fit(train[names], train["y"]).predict(half[names]) - half["y"]) ** 2)
 
-    found = Study(LinearRegression().fit(train[features], train["y"]), train, test, label="y").columns()
     by_hand = {name: error([one for one in features if one != name]) - error(features) for name in features}
     assert found["without"].to_dict() == pytest.approx(by_hand, abs=1e-6)
     assert found.index[0] == "needed" and found.attrs["summary"].startswith("'needed' matters most")
@@ -52,6 +53,20 @@ def test_each_column_has_its_worth_its_drift_and_its_odd_values():
     # Two normal distributions that are one standard deviation apart differ by 0.38.
     assert found.index[found["drifts"]].tolist() == ["moves"] and found["drift"].max() == pytest.approx(0.38, abs=0.07)
     assert found.loc["noise", "odd_values"] == [-999] and found.loc["noise", "odd_rows"] == list(range(0, 600, 10))
+
+
+def test_the_rows_that_judge_dropping_a_column_have_no_say_in_its_figures():
+    train, test = tables()
+    study = Study(None, train, test, label="y")
+    found, gain = study.columns(), study.what_if(drop_columns="noise").attrs["gain"]
+    judges = np.delete(np.arange(len(test)), study._context.selection_targets)
+    assert gain.rows == len(judges) and not gain.optimistic
+    test = test.copy()
+    test.iloc[judges, test.columns.get_loc("y")] += 100
+    figures = ["without", "shuffled"]
+    pd.testing.assert_frame_equal(
+        Study(None, train, test, label="y").columns().loc[found.index, figures], found[figures]
+    )
 
 
 def test_a_column_of_texts_counts_as_one():

@@ -17,6 +17,7 @@ from datablame.errors import OptionError, listing
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 from datablame.store.decisions import Decision
+from datablame.wording import counted
 
 NewLabels: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
 ColumnNames: TypeAlias = Hashable | Iterable[Hashable]
@@ -165,6 +166,9 @@ class AddTargets(Change):
     def applied_to(self, corrections: Corrections) -> Corrections:
         return replace(corrections, added_targets=self.positions)
 
+    def actions(self) -> list[str]:
+        return _to_rows("added", self.positions)
+
 
 @dataclass(frozen=True, eq=False)
 class DropColumns(Change):
@@ -176,7 +180,8 @@ class DropColumns(Change):
         return replace(corrections, dropped_columns=corrections.dropped_columns.union(self.names))
 
     def actions(self) -> list[str]:
-        return [f"dropped the column{'s' * (len(self.names) > 1)} {listing(self.names)}"] if self.names else []
+        noun = "column" if len(self.names) == 1 else "columns"
+        return [f"dropped the {noun} {listing(self.names)}"] if self.names else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +215,7 @@ def in_words(change: Change) -> str:
 
 
 def _to_rows(verb: str, positions: Array) -> list[str]:
-    return [f"{verb} {len(positions):,} row{'s' * (len(positions) > 1)}"] if len(positions) else []
+    return [f"{verb} {counted(len(positions), 'row')}"] if len(positions) else []
 
 
 # From and to the arguments of `Study.what_if`, and the review's decisions.

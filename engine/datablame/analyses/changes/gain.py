@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from datablame import remarks
-from datablame.remarks import Remark
+from datablame.remarks import Remark, Remarked
 from datablame.wording import Scale, figure
 
 _OPENINGS = {
@@ -26,7 +26,7 @@ _LEAST_GAIN = 0.01
 
 
 @dataclass(frozen=True)
-class Gain:
+class Gain(Remarked):
     """Whether a change to the training data helped, from `Study.what_if` or `Study.diff`. Print it for a sentence.
 
     A gain is an improvement, so it is positive both where a loss falls and where an accuracy rises.
@@ -103,11 +103,6 @@ class Gain:
         which = "rows that may have helped to choose" if self.optimistic else "test rows that had no part in choosing"
         return f"{self.rows:,} {which} the change"
 
-    @property
-    def warnings(self) -> list[str]:
-        """A list of sentences: the other metrics that clearly got worse, and reasons to doubt the figures."""
-        return [remark for remark in self.remarks if remark.level == "warning"]
-
     def __str__(self) -> str:
         if not len(self.metrics):
             return f"{self.opening}."
@@ -118,10 +113,10 @@ class Gain:
         accuracy = ""
         if self.accuracy_before is not None and self.loss != "accuracy":
             accuracy = f", and accuracy from {self.accuracy_before:.1%} to {self.accuracy_after:.1%}"
-        interval = f" (95% interval of the gain: {figure(low, 2)} to {figure(high, 2)})" * (self.verdict != "honest")
+        interval = f" (95% interval of the gain: {figure(low, 2)} to {figure(high, 2)})"
         sentence = (
             f"{self.opening}: on {self.judges}, {title} goes from {figure(shown(self.before), 4)} to "
-            f"{figure(shown(self.after), 4)}{interval}{accuracy}."
+            f"{figure(shown(self.after), 4)}{'' if self.verdict == 'honest' else interval}{accuracy}."
         )
         return " ".join([sentence, *self.warnings])
 

@@ -6,9 +6,10 @@ the model's own seed, and where training is random the interval also covers the 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 
 from datablame.analyses.changes.refits import Runs
 from datablame.data import splits
@@ -39,12 +40,11 @@ def compare(metric: Sliced, targets: Rows, before: Runs, after: Runs, level: flo
     if metric.name == "loss" and metric.against is None:
         error, draws = error_of_mean((before.losses - after.losses).mean(axis=0), only(targets, metric.positions))
     else:
-        first_run, second_run = before.first, after.first
 
         def gain(rows: Rows) -> Array:
-            return _gain(metric, metric.value(rows, first_run), metric.value(rows, second_run))
+            return _gain(metric, metric.value(rows, before.first), metric.value(rows, after.first))
 
-        error, draws = _jackknife_error(metric, targets, first_run, gain)
+        error, draws = _jackknife_error(metric, targets, before.first, gain)
     margin = stats.t.ppf(quantile, draws - 1) * error if draws > 1 else np.inf
     if len(by_seed) > 1:
         margin = np.hypot(margin, stats.t.ppf(quantile, len(by_seed) - 1) * stats.sem(by_seed))
@@ -72,12 +72,12 @@ def _gain(metric: Sliced, before: Array | float, after: Array | float) -> Array:
     return np.asarray(sign(metric) * np.subtract(after, before))
 
 
-def error_of_mean(values: Array, rows: Rows) -> tuple[float, int]:
-    """The standard error in closed form, and the number of independent draws."""
-    groups = splits.units(rows)
-    deviations = np.bincount(groups, rows.shares * (values - values @ rows.shares))
-    draws = len(np.unique(groups[rows.shares > 0]))
-    return float(np.sqrt(deviations @ deviations * draws / max(draws - 1, 1))), draws
+def error_of_mean(values: Array, rows: Rows) -> tuple[Any, int]:
+    """The standard error in closed form, of (rows,) or of each of (rows, columns); and the independent draws."""
+    groups, shares = splits.units(rows), rows.shares
+    deviations = sparse.coo_matrix((shares, (groups, np.arange(len(rows))))) @ (values - shares @ values)
+    draws = np.count_nonzero(np.bincount(groups, shares))
+    return np.sqrt(np.square(deviations).sum(axis=0) * draws / max(draws - 1, 1)), int(draws)
 
 
 def _jackknife_error(

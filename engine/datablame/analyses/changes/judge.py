@@ -73,7 +73,7 @@ def unseen(context: StudyContext, seen: Array | None = None) -> Array:
     """Positions of the targets that can have had no part in what a user chose."""
     is_used = (context.seen_targets() if seen is None else seen).copy()
     is_used[context.selection_targets] = True
-    return _apart_from(context, is_used)
+    return np.flatnonzero(~_with_groups(context, is_used))
 
 
 def propose(
@@ -89,7 +89,7 @@ def propose(
 
     Without `folds`, no target's label had a part in choosing it, so all of them judge.
     """
-    everyone = np.arange(len(context.raw_rows.targets) * context.raw_rows.has_test)
+    everyone = np.arange(len(context.raw_rows.targets) if context.raw_rows.has_test else 0)
     gain = cross_fitted(context, folds or [Fold(change, everyone)], metric, tries=tries, has_control=has_control)
     context.cache.put(_key(context, change, metric), {"gain": gains.to_json(gain)})
     context.cache.put(_LATEST, {"digest": digest(_key(context, change, metric))})
@@ -135,14 +135,16 @@ def cross_fitted(
         tries = max(tries, _LEARNED_TRIES)
 
     is_corrected, is_vouched = _corrected_targets(context, folds, old)
-    is_sound = ~is_corrected & ~_apart_mask(context, _leaked_after(data, corrections))
+    is_sound = ~is_corrected & ~_with_groups(context, _leaked_after(data, corrections))
     judges = np.flatnonzero(is_sound) if is_only_leak else np.concatenate([fold.judges for fold in folds])
     optimistic = not is_only_leak and not is_vouched[judges].all()
     judges = np.unique(judges[is_sound[judges]])
     if not _can_judge(context, metric, judges, old):
         judges, optimistic = np.flatnonzero(~is_corrected), True
-    remarks = [*new.remarks, *_left_out(is_corrected)]
-    if not _can_judge(context, metric, judges, old, least=LEAST_ROWS if is_corrected.any() else 1):
+    remarks = list(new.remarks)
+    if count := is_corrected.sum():
+        remarks.append(Remark.note("judge", f"{count:,} held-out rows are among the corrected ones, and do not judge."))
+    if not _can_judge(context, metric, judges, old, least=LEAST_ROWS if count else 1):
         nan, scale = np.nan, measures.scale_of(context, metric)
         return Gain(metric.title, nan, nan, nan, nan, 0, True, "too few rows to tell", scale, remarks=tuple(remarks))
 
@@ -173,14 +175,10 @@ def runs_of(context: StudyContext, folds: Sequence[Fold], seeds: int = refits.SE
 # Who judges.
 
 
-def _apart_mask(context: StudyContext, is_used: Array) -> Array:
+def _with_groups(context: StudyContext, is_used: Array) -> Array:
     """The same mask of the targets, widened to their whole groups."""
     groups = splits.units(context.raw_rows.targets)
     return np.isin(groups, groups[is_used])
-
-
-def _apart_from(context: StudyContext, is_used: Array) -> Array:
-    return np.flatnonzero(~_apart_mask(context, is_used))
 
 
 def _can_judge(context: StudyContext, metric: Sliced, judges: Array, runs: Runs, least: int = LEAST_ROWS) -> bool:
@@ -205,14 +203,6 @@ def _corrected_targets(context: StudyContext, folds: Sequence[Fold], old: Runs) 
         is_corrected |= ~corrections.kept[positions] & (old.first.losses > old.first.losses.mean())
     checked = [one.position for one in context.definition.decisions if not one.bulk]
     return is_corrected, ~is_corrected | pd.Index(data.targets.origins).isin(checked)
-
-
-def _left_out(is_corrected: Array) -> list[Remark]:
-    if not is_corrected.any():
-        return []
-    return [
-        Remark.note("judge", f"{is_corrected.sum():,} held-out rows are among the corrected ones, and do not judge.")
-    ]
 
 
 # Leaks.

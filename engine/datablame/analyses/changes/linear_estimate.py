@@ -47,10 +47,13 @@ def metric_change(context: StudyContext, change: Change, metric: Sliced) -> floa
     return value(after) - value(before)
 
 
-def row_scores(context: StudyContext, metric: Sliced) -> Array:
-    """Each training row's first-order influence on a metric's smooth form or, if it has none, on the loss."""
+def row_scores(context: StudyContext, metric: Sliced, pull: Array | None = None) -> Array:
+    """Each training row's first-order influence on a metric's smooth form or, if it has none, on the loss.
+
+    With `pull`, it is the gain from adding that to each row's residual.
+    """
     head, targets = context.linear_proxy.head, context.linear_proxy.targets
-    residuals = head.objective.residuals(head.optimum.theta)
+    residuals = head.objective.residuals(head.optimum.theta) if pull is None else pull
     if metric.name == "loss" or not smooth_forms.can_differentiate(context, metric):
         chosen = targets.take(metric.positions)
         return np.asarray(head.first_order(residuals, chosen, chosen.shares)[0])
@@ -66,15 +69,16 @@ def _is_usual_loss(loss: object, usual: object) -> bool:
 
 def _outputs(context: StudyContext, change: Change) -> tuple[Array, Array]:
     """The head's raw outputs for the targets, before and after the step."""
-    corrections = change.corrections(context.model_inputs).in_training(context.model_inputs)
+    proxy, data = context.linear_proxy, context.model_inputs
+    corrections = change.corrections(data).in_training(data)
 
     def compute() -> dict[str, Any]:
-        head, targets = context.linear_proxy.head, context.linear_proxy.targets
+        head = proxy.head
         expect("Estimating the change", head.solving_seconds())
         labels, weights = head.terms(replace(head.train, labels=corrections.labels))
         changed = replace(head.objective, labels=labels, weights=weights * corrections.kept)
-        features, theta = head.design(targets), head.optimum.theta
-        return {"before": features @ theta, "after": features @ newton.one_step(changed, theta)}
+        return {"outputs": features @ newton.one_step(changed, head.optimum.theta)}
 
-    entry = context.cache.remember(("estimate", corrections), compute)
-    return entry["before"], entry["after"]
+    features = context.kept("targets' design", None, lambda: proxy.head.design(proxy.targets))
+    before = features @ proxy.head.optimum.theta
+    return before, context.cache.remember(("estimate", corrections), compute)["outputs"] if change.actions() else before

@@ -82,6 +82,8 @@ def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEE
         return vars(predictions) | {"remarks": remarks.to_json(notes)}
 
     def run(seed: int | None) -> dict[str, Any]:
+        if seed is None and _is_trained_here(context) and not change.actions():
+            return vars(context.predictions(data.targets)) | {"remarks": remarks.to_json([])}
         return context.cache.remember(("refitted", corrections.in_training(data), seed), lambda: compute(seed))
 
     other_seeds = range(context.seed + 1, context.seed + seeds) if refit.is_noisy else ()
@@ -93,13 +95,19 @@ def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEE
 def reproduction_warnings(context: StudyContext) -> list[Remark]:
     """A warning if fitting again on the unchanged rows does not give the user's model."""
     data, problem = context.model_inputs, context.problem(context.selection_targets)
-    if context.model.has(REFIT) and context.definition.model.model is None and context.definition.model.trained is None:
-        return []  # It was trained here, in that very way.
+    if _is_trained_here(context):
+        return []
     try:
         unchanged = NO_CHANGE.corrections(data)
         return retraining.reproduction(problem, lambda: _fitted(context, context.user_model, data, unchanged, None))
     except ModelError:  # Then the refits keep the old preprocessing.
         return retraining.reproduction(problem)
+
+
+def _is_trained_here(context: StudyContext) -> bool:
+    """Whether the model is itself a fit on the unchanged rows, made in the very way that a refit would be."""
+    given = context.definition.model
+    return context.model.has(REFIT) and given.model is None and given.trained is None
 
 
 def _fitted(

@@ -17,7 +17,7 @@ from datablame.data.rows import Rows
 from datablame.errors import UnavailableError, listing
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
-from datablame.remarks import Remark, Remedy
+from datablame.remarks import Remark, Remarked, Remedy
 
 _MOSTLY = 0.8
 _BY_CHANCE = 0.001
@@ -25,7 +25,7 @@ _BY_CHANCE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Outcome(Remarked):
     table: pd.DataFrame
     """By target id: the loss `before` and as `estimated`. After retraining, also `retrained` and the predictions."""
     gain: Gain | None
@@ -55,27 +55,21 @@ def what_if(
     remarks = [*context.linear_proxy.notes("The estimate is"), *measures.notes(context, metric)]
     remarks += _one_class_warnings(data.train, dropped=~corrections.in_training(data).kept)
     if not retrain:
-        return Outcome(
-            _estimates(data.targets.ids, context.predictions(data.targets).losses, estimated), None, (*remarks,)
-        )
+        table = _estimates(data.targets.ids, context.predictions(data.targets).losses, estimated)
+        return Outcome(table, None, tuple(remarks))
     if (reason := context.model.why_not(REFIT)) is not None:
         raise UnavailableError(
             f"The model cannot be retrained, because {reason}; ", Remedy("retrain", False), " for the estimate."
         )
-    before, after, decode = (
-        refits.refitted(context).first,
-        refits.refitted(context, change).first,
-        data.target_type.decode,
-    )
+    before, after = refits.refitted(context).first, refits.refitted(context, change).first
     table = _estimates(data.targets.ids, before.losses, estimated).assign(
         retrained=after.losses,
-        label=decode(data.targets.labels),
-        predicted_before=decode(before.values),
-        predicted_after=decode(after.values),
+        label=data.target_type.decode(data.targets.labels),
+        predicted_before=data.target_type.decode(before.values),
+        predicted_after=data.target_type.decode(after.values),
     )
     gain = judge.judge(context, change, metric, seen=is_seen)
-    remarks += [remark for remark in gain.remarks if remark.level != "warning"]
-    return Outcome(table, gain, (*remarks, *refits.reproduction_warnings(context)))
+    return Outcome(table, gain, (*remarks, *gain.notes, *refits.reproduction_warnings(context)))
 
 
 def _one_class_warnings(train: Rows, dropped: Array) -> list[Remark]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 
 from datablame.analyses.changes import column_edits
 from datablame.context.study_context import StudyContext
@@ -22,6 +22,8 @@ from datablame.pandas_versions import TEXT
 from datablame.row_display import with_bytes_spelled
 
 Kind = Literal["numbers", "dates", "categories", "free text", "pictures", "vectors"]
+_BINS, _EXPECTED_IN_A_BIN = 10, 5
+"""The second is the usual least count for a chi-squared test. Rarer values share a bin."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,23 @@ class Column:
     @property
     def has_values(self) -> bool:
         return self.is_ordered or self.kind == "categories"
+
+    def drift(self, first: Array, second: Array) -> tuple[float, float]:
+        """The total variation between the cells at two sets of positions, and the chance of as much in a random split.
+
+        That is the share of one set that would have to change bins. They are the tenths or the values, and the gaps.
+        """
+        if not self.has_values or not len(first) or not len(second):
+            return np.nan, np.nan
+        values = self.values.iloc[np.r_[first, second]]
+        if self.is_ordered and values.nunique() > _BINS:
+            values = np.ceil(values.rank(pct=True) * _BINS)
+        bins = pd.factorize(values, use_na_sentinel=False)[0]
+        is_rare = np.bincount(bins) * min(len(first), len(second)) / len(bins) < _EXPECTED_IN_A_BIN
+        bins = np.unique(np.where(is_rare[bins] & (not self.is_ordered), -1, bins), return_inverse=True)[1]
+        counts = np.array([np.bincount(part, minlength=bins.max() + 1) for part in np.split(bins, [len(first)])])
+        distance = np.abs(counts[0] / len(first) - counts[1] / len(second)).sum() / 2
+        return float(distance), float(stats.chi2_contingency(counts).pvalue)
 
 
 @dataclass(frozen=True, eq=False)

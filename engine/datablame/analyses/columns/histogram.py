@@ -61,7 +61,7 @@ def _usual_bars(column: Column, is_usual: Array) -> tuple[Array, list[str]]:
     if not column.is_ordered:
         common = values.value_counts().index[:_BARS]
         bars = common.get_indexer(pd.Index(values))
-        return np.where(bars < 0, len(common), bars), [*map(str, common), *["(others)"] * bool((bars < 0).any())]
+        return np.where(bars < 0, len(common), bars), [*map(str, common), *(["(others)"] if (bars < 0).any() else [])]
     distinct, first, bars = np.unique(values, return_index=True, return_inverse=True)
     if len(distinct) <= _BARS:
         return bars, [spelled([cell]) for cell in column.written[is_usual].iloc[first].tolist()]

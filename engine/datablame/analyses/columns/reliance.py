@@ -22,31 +22,31 @@ from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.progress import track
 
-_MOST_TARGETS = 2000
-_MOST_SHUFFLES = 128
-"""A wider table is shuffled in blocks, and the blocks that matter most are halved until this many are spent."""
 
+def losses(context: StudyContext, metric: Sliced, rows: int = 2000, shuffles: int = 128) -> pd.Series:
+    """By column, how much worse the metric is with it shuffled, on a sample of the targets.
 
-def losses(context: StudyContext, metric: Sliced) -> pd.Series:
-    """By column, how much worse the metric is with it shuffled. NaN for those that matter too little to single out."""
+    More columns than `shuffles` are shuffled in blocks, and the blocks that matter most are halved until that many are
+    spent. A column that matters too little to be singled out has NaN.
+    """
     names = list(feature_columns(context))
-    key = ("reliance", measures.cache_key(context, metric), list(map(str, names)))
-    entry = context.cache.remember(key, lambda: {"losses": _shuffled(context, metric, names)})
+    key = ("reliance", measures.cache_key(context, metric), list(map(str, names)), rows, shuffles)
+    entry = context.cache.remember(key, lambda: {"losses": _shuffled(context, metric, names, rows, shuffles)})
     return pd.Series(entry["losses"], pd.Index(names, dtype=object, tupleize_cols=False))
 
 
 def loss_without(context: StudyContext, metric: Sliced, name: Hashable) -> float:
-    """How much worse the metric is on all the targets once the model is fitted again without the column."""
+    """How much worse the metric is once the model is fitted again without the column."""
     before, after = (refits.refitted(context, DropColumns(names), seeds=1).first for names in ([], [name]))
     targets = context.model_inputs.targets
     return sign(metric) * (metric.value(targets, before) - metric.value(targets, after))
 
 
-def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable]) -> Any:
+def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable], size: int, shuffles: int) -> Any:
     if context.definition.model.settings.stored_predictions:
         raise UnavailableError("Stored predictions cannot be made again with a column shuffled.")
     random, targets = np.random.default_rng(context.seed), context.model_inputs.targets
-    sample = np.sort(random.permutation(metric.positions)[:_MOST_TARGETS])
+    sample = np.sort(random.permutation(metric.positions)[:size])
     rows, order = targets.take(sample), random.permutation(len(sample))
     positions = column_edits.features_of(context, names, rows.features)
 
@@ -63,10 +63,10 @@ def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable]) -> A
         return unshuffled - value(context.model.predictor.predict(replace(rows, features=features)))
 
     unshuffled = value(context.model.predictor.predict(rows))
-    block_count = len(names) if len(names) <= _MOST_SHUFFLES else _MOST_SHUFFLES // 4
+    block_count = len(names) if len(names) <= shuffles else shuffles // 4
     waiting = [tuple(block) for block in np.array_split(np.arange(len(names)), block_count)]
     found: dict[tuple[int, ...], float] = {}
-    for _ in track(range(min(len(names), _MOST_SHUFFLES)), "Shuffling each column"):
+    for _ in track(range(min(len(names), shuffles)), "Shuffling each column"):
         if not waiting:
             worst = max((block for block in found if len(block) > 1), key=found.__getitem__)
             del found[worst]

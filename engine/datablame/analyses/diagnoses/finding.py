@@ -9,9 +9,12 @@ import numpy as np
 from datablame.analyses.changes.change import Change
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
+from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
+from datablame.wording import Scale
 
 State = Literal["fault", "observation", "clear", "unchecked"]
 """An observation is worth knowing and no fault of the data: a hard slice, a few doubtful labels, a question."""
@@ -35,6 +38,9 @@ class Link:
     choices: Mapping[str, str | None] = field(default_factory=dict)
 
 
+COLUMNS_PAGE = Link("See the columns", "columns")
+
+
 @dataclass(frozen=True, eq=False)
 class Proposal:
     """A change that may mend a finding."""
@@ -49,6 +55,8 @@ class Proposal:
     """What only the user can answer before it is made. A repair offers such a change, and does not take it."""
     is_backed: bool = False
     """Whether other evidence than its gain shows it to be right. A repair then needs no clear gain to take it."""
+    needs_clear_harm: bool = False
+    """Whether only clear harm counts against it: right labels make a model surer, which can raise its loss."""
     unlabelled_targets: Sequence[int] = ()
     """Positions of the targets whose label it takes for a gap, and which can therefore judge nothing."""
 
@@ -103,9 +111,7 @@ class Finding:
 
     def with_cost_of(self, gain: Gain) -> "Finding":
         """With the harm that this gain would undo as its cost, and as its picture if it has none."""
-        bad, good = gain.scale.figures(gain.before, gain.after)
-        shown = gain.scale.shown
-        bars = Bar(f"{gain.scale.title} now", shown(gain.before), bad, True), Bar("mended", shown(gain.after), good)
+        bars = figures(gain.scale, (f"{gain.scale.title} now", gain.before), ("mended", gain.after))
         badge = f"costs {gain.scale.amount(harmed=gain.before, unharmed=gain.after)}"
         return replace(self, cost=gain.size, badge=badge, bars=self.bars or bars)
 
@@ -123,3 +129,16 @@ class Diagnosis:
 def counts(bad: tuple[str, int], good: tuple[str, int]) -> tuple[Bar, Bar]:
     """A picture of two named counts."""
     return Bar(*bad, f"{bad[1]:,}", is_bad=True), Bar(*good, f"{good[1]:,}")
+
+
+def figures(scale: Scale, bad: tuple[str, float], good: tuple[str, float]) -> tuple[Bar, Bar]:
+    """A picture of two named values of a metric."""
+    first, second = scale.figures(bad[1], good[1])
+    return Bar(bad[0], scale.shown(bad[1]), first, is_bad=True), Bar(good[0], scale.shown(good[1]), second)
+
+
+def with_and_without(context: StudyContext, metric: Sliced, targets: Array) -> tuple[float, float]:
+    """The metric, and the same without the targets of this mask: NaN if it then has no value."""
+    others = Sliced(metric.metric, np.flatnonzero(~targets))
+    rest = measures.value(context, others) if measures.has_value(context, others) else np.nan
+    return measures.value(context, metric), rest

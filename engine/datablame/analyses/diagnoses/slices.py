@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from datablame.analyses.changes import intervals
-from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link
+from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, figures, with_and_without
 from datablame.analyses.diagnoses.rules import candidates, columns, search
 from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
 from datablame.context import measures
@@ -22,8 +22,6 @@ from datablame.pandas_versions import TEXT
 from datablame.remarks import Remark
 from datablame.wording import Scale
 
-_LEAST_MERIT = -1.0
-"""A rule that is a little less likely than chance is kept, since the other targets have the last word."""
 _PLAIN_MERIT = 3.0
 """A rule that is not confirmed is listed only with this much evidence."""
 _FEW_ROWS = 30
@@ -86,24 +84,19 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     if confirmed.empty:
         return Finding(state="clear", summary=slices.summary)
     first, scale = confirmed.iloc[0], slices.scale
-    there, elsewhere = scale.figures(first["value"], first["others"])
     finding = Finding(
         state="observation",
         summary=first["summary"],
         subject=first["rule"],
         rows=first["rows"],
-        bars=[
-            Bar(f"{scale.title} there", scale.shown(first["value"]), there, is_bad=True),
-            Bar("elsewhere", scale.shown(first["others"]), elsewhere),
-        ],
+        bars=figures(scale, (f"{scale.title} there", first["value"]), ("elsewhere", first["others"])),
         links=[
             Link("See the slices and their causes", "overview", "slices", {"cause.number": None, "weak.number": None})
         ],
     )
-    others = Sliced(metric.metric, np.flatnonzero(~context.raw_rows.targets.ids.isin(first["rows"])))
-    if not first["too_few"] or not measures.has_value(context, others):
+    whole, rest = with_and_without(context, metric, context.raw_rows.targets.ids.isin(first["rows"]))
+    if not first["too_few"] or np.isnan(rest):
         return finding
-    whole, rest = measures.value(context, metric), measures.value(context, others)
     badge = f"costs up to {scale.amount(harmed=whole, unharmed=rest)}"
     return replace(finding, state="fault", cost=max(sign(metric) * (rest - whole), 0), badge=badge)
 
@@ -112,13 +105,13 @@ def _search(context: StudyContext, selection: Array, count: int) -> list[Candida
     """By the loss. The label is named only alone, since rows whose label is unusual for their cells are always hard."""
     table = columns.of_study(context)
     positions, errors = table.targets[selection], np.sqrt(context.predictions(context.model_inputs.targets).losses)
-    found = search.best_rules(table.in_targets, positions, errors[selection], count=count)
+    found = search.best_rules(table.in_targets, positions, errors[selection], count, least_merit=-1)
     if len(context.raw_rows.classes) > 2:
-        found += search.best_rules([table.label], positions, errors[selection], count=count, max_conditions=1)
+        found += search.best_rules([table.label], positions, errors[selection], count, least_merit=-1, length=1)
     kept: list[Candidate] = []
     for one in sorted(found, key=lambda one: -one.merit):
         rows = one.rule.mask(np.r_[table.train, table.targets])
-        if one.merit > _LEAST_MERIT and all(search.shared_part(rows, other.rows) < search.SAME_ROWS for other in kept):
+        if not any(search.overlap(rows, other.rows) for other in kept):
             kept.append(Candidate(str(one.rule), rows, one.merit))
     return kept[:count]
 

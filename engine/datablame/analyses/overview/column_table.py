@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from datablame.analyses.changes.judge import LEAST_ROWS
 from datablame.analyses.columns import cells as column_cells
-from datablame.analyses.columns import drift, reliance
+from datablame.analyses.columns import reliance
 from datablame.analyses.columns.cells import Cells, Column
-from datablame.analyses.diagnoses.values import search
+from datablame.analyses.diagnoses.values.finding import oddities_of
 from datablame.analyses.diagnoses.values.oddity import Oddity
 from datablame.context import measures
 from datablame.context.measures import Measure
@@ -45,30 +46,42 @@ class ColumnTable:
 
 
 def column_table(context: StudyContext, measure: Measure = None, *, retrain: bool = True) -> ColumnTable:
-    cells, metric = column_cells.of_study(context), measures.judging_metric(context, measure)
+    cells, (metric, remarks) = column_cells.of_study(context), _metric(context, measure)
     oddities: dict[Hashable, list[Oddity]] = {}
-    for oddity in search.oddities(cells):
+    for oddity in oddities_of(cells):
         oddities.setdefault(oddity.column, []).append(oddity)
     lines = [_line(context, cells, column, oddities.get(name, [])) for name, column in cells.by_name.items()]
     table = pd.DataFrame(lines, pd.Index(list(cells.by_name), dtype=object, name="column", tupleize_cols=False))
-    remarks = [*measures.notes(context, metric), *_add_losses(context, metric, table, retrain=retrain)]
+    remarks += [*measures.notes(context, metric), *_add_losses(context, metric, table, retrain=retrain)]
     if not table["drifts"].iloc[-1] and cells.label.name not in oddities:
         table = table.iloc[:-1]
     table = table.sort_values(["without", "shuffled"], ascending=False, kind="stable")
-    targets, scale = context.model_inputs.targets, measures.scale_of(context, metric)
-    value = metric.value(targets, context.predictions(targets))
+    scale, value = measures.scale_of(context, metric), measures.value(context, metric)
     return ColumnTable(table, _summary(table, scale, value, sign(metric)), scale, value, tuple(remarks))
 
 
+def _metric(context: StudyContext, measure: Measure) -> tuple[Sliced, list[Remark]]:
+    """On the selection targets, since these figures are what a user picks a column to drop by."""
+    whole = measures.judging_metric(context, measure)
+    half = Sliced(whole.metric, context.selection_targets)
+    if not context.raw_rows.has_test:
+        return whole, [Remark.note("judge", "With no test rows, the losses are those of the training rows.")]
+    if len(half.positions) < LEAST_ROWS or not measures.has_value(context, half):
+        context.ranked_targets.record(whole.positions)
+        return whole, []
+    words = f"Measured on {len(half.positions):,} of the test rows, so that the others can judge dropping a column."
+    return half, [Remark.note("judge", words)]
+
+
 def _line(context: StudyContext, cells: Cells, column: Column, oddities: list[Oddity]) -> dict[str, Any]:
-    moved = drift.between(column, cells.train, cells.targets[: None if context.raw_rows.has_test else 0])
+    distance, chance = column.drift(cells.train, cells.targets[: None if context.raw_rows.has_test else 0])
     odd_cells = np.unique([cell for one in oddities for cell in one.cells[one.cells < cells.labelled_count]])
     return {
         "kind": "label" if column is cells.label else column.kind,
         "without": np.nan,
         "shuffled": np.nan,
-        "drift": moved.distance,
-        "drifts": moved.chance < _BY_CHANCE / len(cells.by_name) and moved.distance > _LEAST_DRIFT,
+        "drift": distance,
+        "drifts": chance < _BY_CHANCE / len(cells.by_name) and distance > _LEAST_DRIFT,
         "gaps": float(column.values.iloc[cells.train].isna().mean()),
         "odd": "; ".join(one.phrase for one in oddities),
         "odd_values": [value for one in oddities for value in one.values],
@@ -89,19 +102,15 @@ def _add_losses(context: StudyContext, metric: Sliced, table: pd.DataFrame, *, r
         shuffled = reliance.losses(context, metric)
     except UnavailableError as reason:
         return [Remark.note("judge", *reason.parts)]
-    table["shuffled"], remarks = shuffled, []
-    if not context.raw_rows.has_test:
-        remarks.append(Remark.note("judge", "With no test rows, the losses are those of the training rows."))
+    table["shuffled"] = shuffled
     if not retrain:
-        return remarks
+        return []
     if (why_not := context.model.why_not(REFIT)) is not None:
-        return [*remarks, Remark.note("fit", f"The model was not fitted without any column, because {why_not}.")]
+        return [Remark.note("fit", f"The model was not fitted without any column, because {why_not}.")]
     names = shuffled.dropna().nlargest(_MOST_REFITS).index
     table["without"] = pd.Series(list(in_stages(without, names.tolist(), "Fitting without each column")), names, float)
-    if len(names) < len(shuffled):
-        fact = f"The model was fitted again without each of the {len(names)} columns that lose most when shuffled."
-        remarks.append(Remark.note("fit", fact))
-    return remarks
+    fact = f"The model was fitted again without each of the {len(names)} columns that lose most when shuffled."
+    return [Remark.note("fit", fact)] if len(names) < len(shuffled) else []
 
 
 def _summary(table: pd.DataFrame, scale: Scale, value: float, direction: int) -> str:
@@ -113,5 +122,6 @@ def _summary(table: pd.DataFrame, scale: Scale, value: float, direction: int) ->
     if len(odd := table.index[table["odd"] != ""]):
         sentences.append(f"{listing(odd, 3)} {'has' if len(odd) == 1 else 'have'} odd values.")
     if len(drifting := table[table["drifts"]].sort_values("drift", ascending=False).index):
-        sentences.append(f"{listing(drifting, 3)} differ{'s' * (len(drifting) == 1)} between training and test.")
+        verb = "differs" if len(drifting) == 1 else "differ"
+        sentences.append(f"{listing(drifting, 3)} {verb} between training and test.")
     return " ".join(sentences) or "No column has odd values or drifts, and the model needs none of them by itself."

@@ -96,7 +96,7 @@ def _changes_section(context: StudyContext, change: Change, measure: Measure) ->
     if context.model.has(REFIT) and change.corrections(data).can_train(data):
         outcome = what_if(context, change, measure=measure)
         parts.append(_text(str(outcome.gain), "lead"))
-        parts += [_text(remark, "warning") for remark in outcome.remarks if remark.level == "warning"]
+        parts += [_text(warning, "warning") for warning in outcome.warnings]
     log = log_table(data, change)
     return [*parts, _table(log)] if len(log) else parts
 
@@ -126,11 +126,9 @@ def _table(table: pd.DataFrame) -> str:
 
 
 def _histogram(scores: Array) -> str:
-    counts = np.histogram(scores, 10, (0, 1))[0]
-    shapes = []
-    for position, (count, height) in enumerate(
-        zip(counts, 100 * np.log1p(counts) / np.log1p(counts.max()), strict=True)
-    ):
+    counts, shapes = np.histogram(scores, 10, (0, 1))[0], []
+    for position, count in enumerate(counts):
+        height = 100 * np.log1p(count) / np.log1p(counts.max())
         left, colour = 60 * position, "#e06b12" if position >= 5 else "#8b90a3"
         shapes += [
             f'<rect x="{left + 3}" y="{120 - height:.0f}" width="54" height="{height:.0f}" fill="{colour}"/>',

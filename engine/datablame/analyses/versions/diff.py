@@ -15,7 +15,7 @@ from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.causes import causes, confirmation, traces
 from datablame.analyses.diagnoses.causes.causes import Causes
 from datablame.analyses.diagnoses.causes.confirmation import GroupTrial
-from datablame.analyses.diagnoses.rules import candidates, columns
+from datablame.analyses.diagnoses.rules import candidates, columns, search
 from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
 from datablame.analyses.versions import old_version, versions
 from datablame.analyses.versions.row_matching import KINDS
@@ -225,7 +225,7 @@ def _candidates(both: Versions, trial: GroupTrial, scores: Array) -> list[Candid
     for values in track(signals, "Searching the changes for rules"):
         signal = np.zeros(len(table.train))
         signal[places[is_fitted]] = values[is_fitted]
-        rules = candidates.best_rules(table.others, one_form_each, signal[one_form_each], count=2)
+        rules = search.best_rules(table.others, one_form_each, signal[one_form_each], count=2)
         found += [replace(traces.of_harm(rule, table), needs_targets=values is signals[0]) for rule in rules]
 
     by_kind = [part for one in sorted(found, key=lambda one: -one.merit) for part in _by_kind(one, both)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
 from datablame.remarks import Remark
+from datablame.store.digest import digest
 from datablame.wording import Scale
 
 SHARED_FAULTS = Remark.warning(
@@ -99,15 +99,19 @@ def causes(
 
 
 def search(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool = True) -> Causes:
-    """The same, for a metric that is settled."""
+    """The same, for a metric that is settled. The search for drift asks again."""
+    key = (digest(measures.cache_key(context, metric)), k, retrain, context.definition.decisions)
+    return context.kept("causes", key, lambda: _search(context, metric, k, retrain=retrain))
+
+
+def _search(context: StudyContext, metric: Sliced, k: int, *, retrain: bool) -> Causes:
     refuse_texts(context.raw_rows.target_type, "Finding causes")
     data, halves = context.model_inputs, halves_for(context, metric)
     selecting, evaluating = (Sliced(metric.metric, half) for half in (halves.selection, halves.evaluation))
-    table = cache(lambda: columns.of_study(context))
 
     def search_again() -> list[Candidate]:
         harm = -linear_estimate.row_scores(context, evaluating)
-        return traces.by_targets(context, table(), [harm], halves.evaluation)
+        return traces.by_targets(context, columns.of_study(context), [harm], halves.evaluation)
 
     trial = GroupTrial(
         context,
@@ -119,7 +123,7 @@ def search(context: StudyContext, metric: Sliced, k: int = 5, *, retrain: bool =
         retrain=retrain and context.model.has(REFIT),
     )
     key = ("causes", metric.name, halves.selection)
-    found = candidates.remembered(context, key, lambda: traces.find(context, table(), selecting))
+    found = candidates.remembered(context, key, lambda: traces.find(context, columns.of_study(context), selecting))
     result = described(trial, confirmation.finalists(trial, found, k), lambda rows: data.train.ids[rows].tolist())
 
     remarks = [*result.remarks, *context.linear_proxy.notes("The estimates are")]

@@ -31,8 +31,8 @@ _NEARLY_AS_GOOD = 0.5
 """Of rules for the same rows, the one with the best evidence wins if it gains this share of the most."""
 _LABEL_HANDICAP = 0.5
 """A rule that names the label always seems to gain, so only this share of its gain counts."""
-_SAME_RULE = 0.7
-"""The Jaccard index from which two searches have found the same group."""
+_WORTH_A_REFIT = 0.5
+"""The share of the least gain that a Newton step must promise. It seldom falls short of a small gain by half."""
 _FEW_ROWS = 5
 """Harm that so few rows carry is theirs, and not their group's."""
 _LEAST_REMAINDER = 0.25
@@ -78,13 +78,12 @@ class GroupTrial:
         The fit must improve too, since a moved threshold lifts some metrics and mends nothing.
         """
         context, positions = self.context, self.halves.selection if positions is None else positions
-        targets, predictions = context.model_inputs.targets, context.predictions(context.model_inputs.targets)
 
         def gain(metric: Metric) -> float:
             sliced = Sliced(metric, positions)
-            if not sliced.applies_to(targets, predictions):
+            if not measures.has_value(context, sliced):
                 return np.inf
-            least = least_gain(measures.scale_of(context, metric), sliced.value(targets, predictions))
+            least = least_gain(measures.scale_of(context, metric), measures.value(context, sliced))
             if not self.retrain:
                 return self.estimate(rows, sliced, given) / least
             outcome = self.retrained(rows, sliced, given)
@@ -109,10 +108,9 @@ class Finalist:
     @property
     def is_confirmed(self) -> bool:
         """For rows that are plainly odd, any clear gain will do, however small."""
-        gain = self.gain
-        return gain is not None and (
-            gain.is_real or (self.candidate.is_anomaly and gain.verdict in ("better", "mixed"))
-        )
+        if self.gain is None:
+            return False
+        return self.gain.verdict in ("better", "mixed") if self.candidate.is_anomaly else self.gain.is_real
 
 
 def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Finalist]:
@@ -138,7 +136,7 @@ def shortlist(candidates: list[Candidate]) -> list[Candidate]:
     """Of rules with nearly the same rows, the one with the best evidence."""
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda one: (not one.is_anomaly, -one.merit, one.length)):
-        if all(search.jaccard(candidate.rows, other.rows) < 0.8 for other in kept):
+        if not any(search.are_alike(candidate.rows, other.rows, jaccard=0.8) for other in kept):
             kept.append(candidate)
     return kept[:_MOST_TRIED]
 
@@ -151,7 +149,7 @@ def _promising(trial: GroupTrial, candidates: list[Candidate]) -> list[Candidate
     if not trial.retrain or not trial.context.model.has(LINEAR_HEAD) or trial.baseline is not None:
         return candidates
     rough = replace(trial, retrain=False)
-    return [one for one in candidates if one.is_anomaly or rough.promise(one.rows, trial.nothing) > 0]
+    return [one for one in candidates if one.is_anomaly or rough.promise(one.rows, trial.nothing) > _WORTH_A_REFIT]
 
 
 def _choose(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Candidate]:
@@ -167,25 +165,21 @@ def _choose(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[
     while left and len(chosen) < count:
         best = max(left, key=gains.__getitem__)
         enough = min(gains[best], _NEARLY_AS_GOOD * gains[best])
-        rivals = [one for one in left if _overlap(one, best) and (one.is_anomaly or gains[one] >= enough)]
+        rivals = [one for one in left if one.is_anomaly or gains[one] >= enough]
+        rivals = [one for one in rivals if search.overlap(one.rows, best.rows)]
         best = max(rivals, key=lambda one: (one.is_anomaly, one.merit))
         if not chosen or best.is_anomaly or trial.promise(best.rows, undone) > 1:
             chosen.append(best)
             undone = undone | best.rows
-            left = [one for one in left if not _overlap(one, best)]
+            left = [one for one in left if not search.overlap(one.rows, best.rows)]
         else:
             left.remove(best)
     return chosen
 
 
-def _overlap(first: Candidate, second: Candidate) -> bool:
-    return search.shared_part(first.rows, second.rows) >= search.SAME_ROWS
-
-
 def _estimated(trial: GroupTrial, candidate: Candidate, judges: Array) -> Finalist:
-    return Finalist(
-        candidate, trial.estimate(candidate.rows, Sliced(trial.metric.metric, judges), trial.nothing), judges
-    )
+    estimate = trial.estimate(candidate.rows, Sliced(trial.metric.metric, judges), trial.nothing)
+    return Finalist(candidate, estimate, judges)
 
 
 def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) -> Finalist:
@@ -193,10 +187,7 @@ def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) ->
     context, halves, rows = trial.context, trial.halves, candidate.rows
     is_chosen_again = candidate.is_anomaly or (
         trial.promise(rows, trial.nothing, halves.evaluation) > 1
-        and (
-            not candidate.needs_targets
-            or any(search.jaccard(rows, other.rows) >= _SAME_RULE for other in trial.search_again())
-        )
+        and (not candidate.needs_targets or any(search.are_alike(rows, other.rows) for other in trial.search_again()))
     )
     judges = np.union1d(halves.selection, halves.evaluation) if is_chosen_again else halves.evaluation
     if candidate.doubted is not None:

@@ -12,16 +12,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from datablame.analyses.changes import linear_estimate
 from datablame.analyses.diagnoses.causes import sources, unusual_values
 from datablame.analyses.diagnoses.rules import search
-from datablame.analyses.diagnoses.rules.candidates import Candidate, best_rules
+from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.analyses.diagnoses.rules.columns import Columns
+from datablame.analyses.diagnoses.rules.search import best_rules
 from datablame.analyses.influence import ranking
 from datablame.analyses.influence.smooth_forms import can_differentiate
+from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Rows
 from datablame.estimators import registry
 from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import LINEAR_HEAD
 from datablame.numerics.arrays import Array
 from datablame.progress import track
 
@@ -39,8 +43,12 @@ _LEARNED = "The model errs on the test rows that meet this rule."
 
 def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candidate]:
     """`metric` is on the selection targets, and no other target's label is looked at."""
-    measures = dict.fromkeys(["loss", differentiable(context, metric)])
-    harms = [harm_scores(context, metric.positions, measure) for measure in measures]
+    names = dict.fromkeys(["loss", differentiable(context, metric)])
+    if context.model.has(LINEAR_HEAD):  # One solve serves all the targets, and a group's sum hardly feels leverage.
+        followed = [Sliced(measures.find_metric(context, "loss"), metric.positions), metric][: len(names)]
+        harms = [-linear_estimate.row_scores(context, one) for one in followed]
+    else:
+        harms = [harm_scores(context, metric.positions, name) for name in names]
     traces = [_by_training_labels(context, columns), unusual_values.find(context, columns)]
     if context.targets_share_faults:
         traces.append(sources.find(context, columns))
@@ -75,7 +83,7 @@ def of_harm(found: search.Found, columns: Columns) -> Candidate:
 
 def _by_influence(columns: Columns, harms: list[Array]) -> Iterator[Candidate]:
     for harm in harms:
-        found = best_rules(columns.others, columns.train, harm)
+        found = best_rules(columns.others, columns.train, harm, count=3)
         found += best_rules([*columns.others, columns.label], columns.train, harm, count=1)
         yield from (of_harm(one, columns) for one in found)
 
@@ -86,7 +94,7 @@ def _by_training_labels(context: StudyContext, columns: Columns) -> Iterator[Can
         _error_signals(rows, proxy.outputs(rows)) for rows in (proxy.head.train, proxy.targets.take(selection))
     )
     for signal, test_signal in zip(in_train, in_test, strict=True):
-        for found in best_rules(columns.others, columns.train, signal):
+        for found in best_rules(columns.others, columns.train, signal, count=3):
             of_train = signal[found.rule.mask(columns.train)]
             of_test = test_signal[found.rule.mask(columns.targets[selection])]
             if not len(of_test):

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from datablame.analyses.diagnoses.rules import search
-from datablame.analyses.diagnoses.rules.candidates import Candidate, best_rules
+from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.analyses.diagnoses.rules.columns import Columns
 from datablame.analyses.diagnoses.rules.conditions import Condition, Ranges, Rule
 from datablame.context.study_context import StudyContext
@@ -28,35 +27,22 @@ _ORIGIN_RECALL, _ORIGIN_PRECISION = 0.7, 0.25
 
 def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
     """The values themselves make a rule. One about the other columns may tell where they came from, and find more."""
-    features = context.used_features(context.raw_rows.train)
-    names = set(map(str, features)) if isinstance(features, pd.DataFrame) else None
-    numbers = [
-        column
-        for column in columns.in_targets
-        if isinstance(column, Ranges) and (names is None or str(column.name) in names)
-    ]
+    names = set(map(str, getattr(context.used_features(context.raw_rows.train), "columns", ())))
+    numbers = [one for one in columns.in_targets if isinstance(one, Ranges) and (not names or str(one.name) in names)]
     ranges = [_unusual_range(column, columns, len(numbers)) for column in numbers]
     for found in sorted(ranges, key=lambda found: -found.merit)[:_MOST_UNUSUAL_COLUMNS]:
         if found.merit <= 0:
             continue
         evidence = f"Many have {found.rule}, which is rare among the test rows."
-        direct = Candidate.of(
-            found, columns, "Such values are rare among the test rows.", is_anomaly=found.merit > _PLAIN_RARITY
-        )
+        is_plain = found.merit > _PLAIN_RARITY
+        direct = Candidate.of(found, columns, "Such values are rare among the test rows.", is_anomaly=is_plain)
         yield direct
         others = [column for column in columns.others if column is not found.rule.conditions[0].column]
-        for origin in best_rules(others, columns.train, direct.rows, count=1):
-            rows = origin.rule.mask(columns.train)
-            shared = np.count_nonzero(rows & direct.rows)
-            if shared > _ORIGIN_RECALL * direct.rows.sum() and shared > _ORIGIN_PRECISION * rows.sum():
-                yield replace(
-                    direct,
-                    rule=str(origin.rule),
-                    rows=rows,
-                    merit=found.merit + 1,
-                    length=len(origin.rule),
-                    evidence=evidence,
-                )
+        for origin in search.best_rules(others, columns.train, direct.rows, count=1):
+            source = Candidate.of(replace(origin, merit=found.merit + 1), columns, evidence, is_anomaly=is_plain)
+            shared = np.count_nonzero(source.rows & direct.rows)
+            if shared > _ORIGIN_RECALL * direct.rows.sum() and shared > _ORIGIN_PRECISION * source.rows.sum():
+                yield source
 
 
 def _unusual_range(column: Ranges, columns: Columns, column_count: int) -> search.Found:

@@ -17,16 +17,9 @@ from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.columns import reliance
 from datablame.analyses.diagnoses.causes import causes
-from datablame.analyses.diagnoses.drift.shifts import (
-    BY_CHANCE,
-    Shift,
-    label_shift,
-    moved_columns,
-    odds_of_test,
-    time_column,
-    time_ranks,
-)
-from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
+from datablame.analyses.diagnoses.drift import shifts
+from datablame.analyses.diagnoses.drift.shifts import Shift, label_shift, time_column, time_ranks
+from datablame.analyses.diagnoses.finding import COLUMNS_PAGE, Bar, Diagnosis, Finding, Proposal, figures
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.target_types.texts import refuse_texts
@@ -43,6 +36,11 @@ _LEANS_ON = 0.1
 """A column's share of what all the columns are worth to the model."""
 _MOST_WEIGHT = 10.0
 _PERIODS = 4
+_WHO_IS_RIGHT: dict[str | None, list[str | Remedy]] = {
+    None: [" So they were labelled differently. If the test labels are checked, ", Remedy("verified", "test"), "."],
+    "test": [" The test labels are verified, so the training labels are off."],
+    "all": [" So the outcome itself has changed."],
+}
 
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
@@ -52,19 +50,17 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         raise UnavailableError("Drift shows between training and test rows, and there are no test rows; give some.")
     time, shift = time_column(context), label_shift(data.train, data.targets)
     is_later = time is not None and time_ranks(context, time)[0].max() <= time_ranks(context, time)[1].min()
-    blind_spot = "drift over time, with no time column" * (time is None)
+    blind_spot = "drift over time, with no time column" if time is None else ""
     if data.holds_out and context.definition.roles.split is None and time is None:
-        return Finding(
-            state="unchecked",
-            summary="The test rows are a random draw, which cannot drift; give a test file or a time column.",
+        raise UnavailableError(
+            "The test rows are a random draw, which cannot drift; give a test file or a time column."
         )
     if shift.is_clear and (rule := _rule_behind(context, metric, shift)) is not None:
-        return Finding(
-            state="clear", summary=f"The labels' level differs only through the rows with {rule}.", badge="explained"
-        )
+        summary = f"The labels' level differs only through the rows with {rule}."
+        return Finding(state="clear", summary=summary, badge="explained")
 
-    are_apart = odds_of_test(context)[0] >= _TOLD_APART
-    moved = moved_columns(context, time) if are_apart else []
+    are_apart = shifts.odds_of_test(context)[0] >= _TOLD_APART
+    moved = shifts.moved_columns(context, time) if are_apart else []
     is_labelling = not are_apart and not (is_later and context.definition.roles.time is not None)
     if not shift.is_clear:
         moved = moved and _leaned_on(context, metric, moved)
@@ -77,9 +73,9 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         state="fault",
         summary="",
         bars=[Bar("training rows", shift.old, old), Bar("test rows", shift.new, new, is_bad=True)],
-        links=[Link("See the columns", "columns")],
+        links=[COLUMNS_PAGE],
         columns=moved,
-        explains=_symptoms(context, metric, time, is_labelling=is_labelling),
+        explains=_symptoms(context, metric, of_labels=not is_labelling),
     )
     if not is_labelling:
         span = "over time" if is_later else "from the training to the test rows"
@@ -87,18 +83,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         rest = f" The rows changed too, most in {listing(moved, 3)}." if moved else ""
         return _with_remedies(context, metric, replace(finding, lead=lead, summary=lead + rest), time)
     lead = f"{shift.subject} is {old} in the training rows and {new} in the test rows, though the rows are alike."
-    advice: tuple[str | Remedy, ...] = (" The test labels are verified, so the training labels are off.",)
-    if context.definition.verified is None:
-        advice = (
-            " So they were labelled differently. If the test labels are checked, ",
-            Remedy("verified", "test"),
-            ".",
-        )
-    elif context.definition.verified == "all":
-        advice = (" So the outcome itself has changed.",)
-    return _with_remedies(
-        context, metric, replace(finding, lead=lead, summary=Remark.note("label", lead, *advice)), time
-    )
+    summary = Remark.note("label", lead, *_WHO_IS_RIGHT[context.definition.verified])
+    return _with_remedies(context, metric, replace(finding, lead=lead, summary=summary), time)
 
 
 # What it explains, and what explains it.
@@ -136,27 +122,23 @@ def _is_a_period(context: StudyContext, cause: causes.Cause) -> bool:
     return bool(sum(one.statistic for one in sides) > 1 / _PERIODS + 1 / np.sqrt(inside.sum()))
 
 
-def _symptoms(context: StudyContext, metric: Sliced, time: Hashable | None, *, is_labelling: bool) -> frozenset[str]:
+def _symptoms(context: StudyContext, metric: Sliced, *, of_labels: bool) -> frozenset[str]:
     """A confirmed cause that is spread over time is a fault of its own, and labels that differ may be wrong."""
     has_own_cause = any(one.is_confirmed and not _is_a_period(context, one) for one in _causes(context, metric)[:1])
-    return frozenset(["slices"] + ["causes"] * (not has_own_cause) + ["labels"] * (not is_labelling))
+    is_symptom = {"slices": True, "causes": not has_own_cause, "labels": of_labels}
+    return frozenset(kind for kind in is_symptom if is_symptom[kind])
 
 
 def _of_rows(context: StudyContext, metric: Sliced, moved: list[Hashable], time: Hashable | None) -> Finding:
     """The rows moved and the labels' level did not. That is a fault only if following them helps."""
     lead = f"The test rows differ from the training rows in {listing(moved, 3)}, which the model leans on."
     finding = Finding(
-        state="observation",
-        summary=lead,
-        lead=lead,
-        columns=moved,
-        links=[Link("See the columns", "columns")],
-        is_notable=True,
+        state="observation", summary=lead, lead=lead, columns=moved, links=[COLUMNS_PAGE], is_notable=True
     )
     finding = _with_remedies(context, metric, finding, time)
     if not finding.cost > 0:
         return finding
-    return replace(finding, state="fault", explains=_symptoms(context, metric, time, is_labelling=False) - {"labels"})
+    return replace(finding, state="fault", explains=_symptoms(context, metric, of_labels=False))
 
 
 def _over_time(context: StudyContext, metric: Sliced, time: Hashable | None) -> Finding | None:
@@ -175,14 +157,12 @@ def _over_time(context: StudyContext, metric: Sliced, time: Hashable | None) -> 
         bars = [Bar("earliest", shift.old, old), Bar("latest", shift.new, new, is_bad=True)]
     gap, predictions = Sliced(metric.metric, late_targets, against=early_targets), context.predictions(data.targets)
     if gap.applies_to(data.targets, predictions):
-        difference, margin = intervals.of_figure(gap, data.targets, predictions, 1 - BY_CHANCE)
+        difference, margin = intervals.of_figure(gap, data.targets, predictions, 1 - shifts.BY_CHANCE)
         if -sign(metric) * difference > margin:
             first = Sliced(metric.metric, early_targets).value(data.targets, predictions)
-            old, new = scale.figures(first, first + difference)
-            sentences.append(
-                f"The {scale.title} worsens over time, from {old} on the earliest test rows to {new} on the latest."
-            )
-            bars = [Bar("earliest", scale.shown(first), old), Bar("latest", scale.shown(first + difference), new, True)]
+            bars = list(reversed(figures(scale, ("latest", first + difference), ("earliest", first))))
+            span = f"from {bars[0].text} on the earliest test rows to {bars[1].text} on the latest"
+            sentences.append(f"The {scale.title} worsens over time, {span}.")
     if not sentences:
         return None
     finding = Finding(state="observation", summary=" ".join(sentences), lead=sentences[0], bars=bars, is_notable=True)
@@ -211,10 +191,8 @@ def _with_remedies(context: StudyContext, metric: Sliced, finding: Finding, time
             finding = replace(finding, proposals=[Proposal(change, finding.lead, gain, question=question)])
     if context.model.has(REFIT):
         with suppress(OptionError, ModelError):  # Not every model takes weights.
-            folds = list(_reweighted(context))
-            tried["Weighting the training rows to match"] = judge.cross_fitted(
-                context, folds, metric, has_control=False
-            )
+            gain = judge.cross_fitted(context, list(_reweighted(context)), metric, has_control=False)
+            tried["Weighting the training rows to match"] = gain
     outcomes = [f" {name}: {f'the {gain.movement}' if gain.is_real else gain.outcome}." for name, gain in tried.items()]
     parts = finding.summary.parts if isinstance(finding.summary, Remark) else (finding.summary,)
     finding = replace(finding, summary=Remark.note("split", *parts, *outcomes))
@@ -224,14 +202,12 @@ def _with_remedies(context: StudyContext, metric: Sliced, finding: Finding, time
 
 def _reweighted(context: StudyContext) -> Iterator[Fold]:
     """Classes are weighted to their shares in the other half of the targets, and numbers by their rows' odds."""
-    data, odds = context.raw_rows, odds_of_test(context)[1]
+    data, odds = context.raw_rows, shifts.odds_of_test(context)[1]
     for judges in (context.selection_targets, np.delete(np.arange(len(data.targets)), context.selection_targets)):
         if len(data.classes):
-            counts = [
-                np.bincount(labels, minlength=len(data.classes)) + 1
-                for labels in (np.delete(data.targets.labels, judges), data.train.labels)
-            ]
-            weights = (counts[0] / counts[1])[data.train.labels]
+            sides = np.delete(data.targets.labels, judges), data.train.labels
+            wanted, given = (np.bincount(labels, minlength=len(data.classes)) + 1 for labels in sides)
+            weights = (wanted / given)[data.train.labels]
         elif len(odds):
             weights = odds
         else:

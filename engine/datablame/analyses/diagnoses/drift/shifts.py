@@ -13,9 +13,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from datablame.analyses.changes import intervals, judge
 from datablame.analyses.columns import cells
-from datablame.analyses.columns import drift as column_drift
 from datablame.context.study_context import StudyContext
-from datablame.data import splits
 from datablame.data.building.column_guesses import is_like_id
 from datablame.data.column_groups import in_natural_type
 from datablame.data.rows import Rows
@@ -73,20 +71,13 @@ def time_ranks(context: StudyContext, time: Hashable) -> list[Array]:
 
 def label_shift(old: Rows, new: Rows) -> Shift:
     """Of the class that moved most, or of the positive one. The rows of a group count as one draw."""
-    target_type, classes = old.target_type, old.target_type.classes
-    columns = range(len(classes)) if target_type.positive is None else [target_type.positive]
-    values = [
-        rows.labels[:, None] == np.array(columns) if len(classes) else rows.labels[:, None] for rows in (old, new)
-    ]
-    means = [rows.shares @ labels for rows, labels in zip((old, new), values, strict=True)]
+    classes, positive = old.target_type.classes, old.target_type.positive
+    sides, columns = (old, new), np.arange(len(classes)) if positive is None else np.array([positive])
+    values = [rows.labels[:, None] == columns if len(classes) else rows.labels[:, None] for rows in sides]
+    means = [rows.shares @ labels for rows, labels in zip(sides, values, strict=True)]
     spreads = np.maximum(np.concatenate(values).std(axis=0), 1e-12)
-    errors = [
-        intervals.error_of_mean(labels[:, one] * 1.0, rows)[0]
-        for one in range(len(spreads))
-        for rows, labels in zip((old, new), values, strict=True)
-    ]
-    draws = [len(np.unique(splits.units(rows))) for rows in (old, new)]
-    error = np.maximum(np.hypot(errors[::2], errors[1::2]), spreads * np.sqrt(1 / draws[0] + 1 / draws[1]) / 2)
+    errors, draws = zip(*map(intervals.error_of_mean, values, sides), strict=True)
+    error = np.maximum(np.hypot(*errors), spreads * np.sqrt(1 / draws[0] + 1 / draws[1]) / 2)
     sizes = np.abs(means[1] - means[0]) / spreads
     is_clear = (sizes > _LEAST_SHIFT) & (2 * stats.norm.sf(sizes * spreads / error) * len(sizes) < BY_CHANCE)
     most = int(np.argmax(sizes + is_clear * sizes.max()))
@@ -113,10 +104,8 @@ def odds_of_test(context: StudyContext) -> tuple[float, Array]:
         is_clear = stats.mannwhitneyu(scores[is_test], scores[~is_test], alternative="greater").pvalue < BY_CHANCE
         if not is_clear:
             return {"auc": 0.5, "odds": np.empty(0)}
-        odds = np.exp(
-            model.fit(points, is_test).decision_function(context.points.embed(data.train).clip(-5, 5)).clip(-9, 9)
-        )
-        return {"auc": roc_auc_score(is_test, scores), "odds": odds}
+        logits = model.fit(points, is_test).decision_function(context.points.embed(data.train).clip(-5, 5))
+        return {"auc": roc_auc_score(is_test, scores), "odds": np.exp(logits.clip(-9, 9))}
 
     if min(len(context.raw_rows.targets), len(context.raw_rows.train)) < 2 * judge.LEAST_ROWS:
         return 0.5, np.empty(0)
@@ -128,7 +117,7 @@ def moved_columns(context: StudyContext, time: Hashable | None) -> list[Hashable
     """The features that clearly differ between training and test rows, the furthest first."""
     with suppress(UnavailableError):  # The features are no columns.
         table = cells.of_study(context)
-        drifts = {one.name: column_drift.between(one, table.train, table.targets) for one in table.features}
-        moved = {name: one.distance for name, one in drifts.items() if one.chance * len(drifts) < BY_CHANCE}
+        drifts = {one.name: one.drift(table.train, table.targets) for one in table.features}
+        moved = {name: distance for name, (distance, chance) in drifts.items() if chance * len(drifts) < BY_CHANCE}
         return [name for name in sorted(moved, key=lambda name: -moved[name]) if moved[name] > _MOVED and name != time]
     return []

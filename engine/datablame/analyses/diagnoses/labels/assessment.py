@@ -1,16 +1,11 @@
-"""What an audit finds, and what the audit of each type of label has to offer."""
+"""What an audit finds, whatever the type of label."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble
-from datablame.analyses.diagnoses.labels.votes import Votes
-from datablame.data.predictions import Predictions
-from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
 
 NO_EVIDENCE_FACTOR = 0.02
@@ -37,30 +32,6 @@ class Assessment:
     """Sentences on how the labels were treated."""
     bounds: Array | None = None
     """The least and the greatest share of wrong labels that verified rows allow, with 95% confidence."""
-
-
-class Audit(Protocol):
-    """All that differs between auditing classes and numbers. It is made from the labelled rows."""
-
-    def __init__(self, rows: Rows) -> None: ...
-
-    def as_outputs(self, predictions: Predictions) -> Array:
-        """A model's predictions as (rows, outputs)."""
-
-    def as_classes(self, labels: Array) -> Array:
-        """The column of `chances` that stands for each labelled row having this label."""
-
-    def run(self, ensemble: Ensemble, model_outputs: Array | None, votes: Votes) -> Assessment:
-        """`model_outputs` are the out-of-fold predictions of the user's model, if there are any."""
-
-    def verify(self, assessment: Assessment, terms: list[Array], rows: Array, labels: Array) -> Assessment:
-        """The assessment, once these rows are known to have these labels. `terms` are smooth in the features."""
-
-    def alternatives(self, assessment: Assessment, chances: Array) -> Array:
-        """The likeliest other class, or the predicted number."""
-
-    def reasons(self, assessment: Assessment, flagged: Array, alternatives: Array, neighbours: Array) -> pd.Categorical:
-        """A sentence for each labelled row. `neighbours` has the positions of its most similar rows, or -1."""
 
 
 def in_words(sentence: Callable[..., str], **facts: Array) -> pd.Categorical:

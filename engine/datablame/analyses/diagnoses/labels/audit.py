@@ -1,34 +1,32 @@
 """Running the audit on a study: predict each row without its label, then assess the label by its type."""
 
-from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.diagnoses.labels import copies, harm, logit, votes
-from datablame.analyses.diagnoses.labels.assessment import Assessment, Audit
+from datablame.analyses.diagnoses.labels import copies, logit, votes
+from datablame.analyses.diagnoses.labels.assessment import Assessment
 from datablame.analyses.diagnoses.labels.class_audit import ClassAudit
+from datablame.analyses.diagnoses.labels.ensemble import Ensemble, expected_seconds
 from datablame.analyses.diagnoses.labels.number_audit import NumberAudit
-from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble, expected_seconds
 from datablame.context.study_context import StudyContext
 from datablame.data import splits
 from datablame.data.fingerprints import fingerprints
-from datablame.data.predictions import Predictions
-from datablame.data.rows import Dataset, Rows
-from datablame.data.target_types.protocol import TaskName
+from datablame.data.rows import Rows
 from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import Error
-from datablame.models.capabilities import REFIT, Refitter
+from datablame.models.capabilities import REFIT
 from datablame.models.points import Points
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
 from datablame.store import process_memory
 
-AUDITS: dict[TaskName, type[Audit]] = {"classification": ClassAudit, "regression": NumberAudit}
-_SIMILAR_ROWS = 10
+_SIMILAR_ROWS, _FOLDS = 10, 5
+_MAX_REFITTED_ROWS = 5000
+"""Beyond this many training rows, the user's model is not refitted in folds."""
 _FEWEST_VERIFIED, _MOST_VERIFIED = 10, 5000
 """Fewer cannot be cross-validated, and more add little to a fit of a few hundred terms."""
 
@@ -39,7 +37,7 @@ class StudyAudit:
     def __init__(self, context: StudyContext) -> None:
         self._context, data, definition = context, context.raw_rows, context.definition
         refuse_texts(data.target_type, "Finding wrong labels")
-        self.of_type = AUDITS[data.target_type.task](data.labelled)
+        self.of_type = ClassAudit(data.labelled) if len(data.classes) else NumberAudit(data.labelled)
         self.votes, self.annotator_column = votes.of_study(context), votes.annotator_column(context)
         self._adds_targets = definition.verified == "test" and not data.holds_out
         self.is_verified = np.full(len(data.labelled), definition.verified == "all")
@@ -52,16 +50,13 @@ class StudyAudit:
         cast = (self.votes.rows, self.votes.annotators, self.votes.labels) if len(self.votes.names) > 1 else None
         key = ("audit", context.encoding_notes, definition.verified == "test", cast, self.annotator_column)
         arrays = context.cache.remember(key, self._compute)
-        self.unaided = Assessment(
-            **{field.name: arrays[field.name] for field in fields(Assessment) if field.name in arrays}
-        )
-        """What the given labels alone show."""
-        self.neighbours: Array = arrays["neighbours"]
+        self.neighbours: Array = arrays.pop("neighbours")
         """Positions of each row's most similar rows: (rows, up to 10), with -1 where there are too few."""
-        self.in_conflict: Array = arrays["in_conflict"]
+        self.in_conflict: Array = arrays.pop("in_conflict")
         """Whether an identical row has another label."""
-        self.refit_failed = bool(arrays["refit_failed"])
-        self.harm = harm.Harm(arrays["alternatives"], arrays["harm"])
+        self.refit_failed = bool(arrays.pop("refit_failed"))
+        self.unaided = Assessment(**arrays)
+        """What the given labels alone show."""
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -110,7 +105,7 @@ class StudyAudit:
         feature_ids = pd.factorize(fingerprints(self._used_features(context.raw_rows.labelled)))[0]
         features = self._features()
         related = copies.find(data.labelled, feature_ids=feature_ids, features=features[:count], seed=seed)
-        model_outputs, refit_failed = self._model_outputs(data, related.groups)
+        model_outputs, refit_failed = self._model_outputs(related.groups)
         if self._adds_targets:
             related = related.with_test_rows(len(data.targets), context.raw_rows.copies)
 
@@ -124,71 +119,37 @@ class StudyAudit:
         del features, ensemble
         if count > 200_000:
             process_memory.release()
+        in_conflict = copies.conflicts(feature_ids, data.labelled.labels)
+        return vars(assessment) | {"neighbours": neighbours, "in_conflict": in_conflict, "refit_failed": refit_failed}
 
-        alternatives = self.of_type.alternatives(assessment, assessment.chances[:count])
-        return vars(assessment) | {
-            "neighbours": neighbours,
-            "in_conflict": copies.conflicts(feature_ids, data.labelled.labels),
-            "alternatives": alternatives,
-            "harm": harm.to_loss(context, alternatives),
-            "refit_failed": refit_failed,
-        }
-
-    def _model_outputs(self, data: Dataset, groups: Array) -> tuple[Array | None, bool]:
+    def _model_outputs(self, groups: Array) -> tuple[Array | None, bool]:
         """The user's model's predictions of labels that it has not memorised, and whether refitting it failed."""
-        context, as_outputs = self._context, self.of_type.as_outputs
+        context, data = self._context, self._context.model_inputs
         tests, given = [data.targets] if self._adds_targets else [], context.definition.model
         is_refittable = given.model is not None and not given.is_net and context.model.has(REFIT)
         if is_refittable and len(data.train) <= _MAX_REFITTED_ROWS:
-            refit = context.model.get(REFIT)
-            outputs = _out_of_fold(refit, data, tests, groups=groups, as_outputs=as_outputs, seed=context.seed)
-            return outputs, outputs is None
+            try:
+                return self._out_of_fold(groups, tests), False
+            except Error:
+                return None, True
         # A linear model of far more rows than columns predicts its own rows as it would others.
         is_plain = is_refittable and context.model.has_linear_head and 20 * context.points.width < len(data.train)
         if data.labelled.probabilities is None and not (is_plain and data.task == "regression"):
             return None, False
-        parts = [as_outputs(context.model.predictor.predict(rows)) for rows in (data.labelled, *tests)]
+        parts = [self.of_type.as_outputs(context.model.predictor.predict(rows)) for rows in (data.labelled, *tests)]
         return np.concatenate(parts, dtype=np.float32), False
+
+    def _out_of_fold(self, groups: Array, tests: list[Rows]) -> Array:
+        """Each labelled row as predicted by a fit without its group, and then `tests` by the last of those fits."""
+        refit, data, as_outputs = self._context.model.get(REFIT), self._context.model_inputs, self.of_type.as_outputs
+        folds, outputs = splits.folds(replace(data.labelled, groups=groups), _FOLDS, self._context.seed), []
+        for fold in track(np.unique(folds).tolist(), "Refitting your model in folds", _FOLDS * refit.seconds()):
+            fitted = refit.fit(data.train.take(np.flatnonzero(folds[data.train_positions] != fold)))
+            outputs.append(as_outputs(fitted.predict(data.labelled.take(np.flatnonzero(folds == fold)))))
+        in_order = np.concatenate(outputs)[np.argsort(np.argsort(folds, kind="stable"))]
+        return np.concatenate([in_order, *(as_outputs(fitted.predict(rows)) for rows in tests)], dtype=np.float32)
 
 
 def run(context: StudyContext) -> StudyAudit:
     """It stays in memory, since every answer of a review starts from it."""
-    if "label audit" not in context.memo:
-        context.memo["label audit"] = StudyAudit(context)
-    audit: StudyAudit = context.memo["label audit"]
-    return audit
-
-
-# Out-of-fold predictions of the user's model.
-
-
-_MAX_REFITTED_ROWS = 5000
-"""Beyond this many training rows the model is not refitted."""
-_FOLDS = 5
-
-
-def _out_of_fold(
-    refit: Refitter,
-    data: Dataset,
-    tests: list[Rows],
-    *,
-    groups: Array,
-    as_outputs: Callable[[Predictions], Array],
-    seed: int,
-) -> Array | None:
-    """Each labelled row as predicted by a fit without its group: (rows, outputs), or None if a fit fails.
-
-    The last of those fits predicts `tests`, which follow.
-    """
-    folds = splits.folds(replace(data.labelled, groups=groups), _FOLDS, seed)
-    positions, outputs = [], []
-    for fold in track(np.unique(folds).tolist(), "Refitting your model in folds", _FOLDS * refit.seconds()):
-        in_fold = np.flatnonzero(folds == fold)
-        try:
-            fitted = refit.fit(data.train.take(np.flatnonzero(folds[data.train_positions] != fold)))
-            outputs.append(as_outputs(fitted.predict(data.labelled.take(in_fold))))
-        except Error:
-            return None
-        positions.append(in_fold)
-    in_order = np.concatenate(outputs)[np.argsort(np.concatenate(positions))]
-    return np.concatenate([in_order, *(as_outputs(fitted.predict(rows)) for rows in tests)], dtype=np.float32)
+    return context.kept("label audit", None, lambda: StudyAudit(context))

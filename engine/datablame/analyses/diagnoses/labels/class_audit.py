@@ -14,9 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from datablame.analyses.diagnoses.labels import class_evidence, class_noise_model
 from datablame.analyses.diagnoses.labels.assessment import NO_EVIDENCE_FACTOR, VERIFIED_PRIOR, Assessment, in_words
+from datablame.analyses.diagnoses.labels.ensemble import Ensemble, stacking_weights
 from datablame.analyses.diagnoses.labels.logit import Design
-from datablame.analyses.diagnoses.labels.predictors import blending
-from datablame.analyses.diagnoses.labels.predictors.ensemble import Ensemble
 from datablame.analyses.diagnoses.labels.votes import Votes
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
@@ -45,14 +44,17 @@ class ClassAudit:
             raise TooLargeError(f"The audit takes up to {MAX_CELLS:,} rows times classes; use a sample of the rows.")
 
     def as_outputs(self, predictions: Predictions) -> Array:
+        """A model's predictions as (rows, outputs)."""
         if predictions.probabilities is None:
             return self._one_hot(predictions.values)
         return predictions.probabilities
 
     def as_classes(self, labels: Array) -> Array:
+        """The column of `chances` that stands for each labelled row having this label."""
         return labels
 
     def run(self, ensemble: Ensemble, model_outputs: Array | None, votes: Votes) -> Assessment:
+        """`model_outputs` are the out-of-fold predictions of the user's model, if there are any."""
         shares = np.zeros((len(ensemble.features), len(self._classes)), np.float32)
         np.add.at(shares, (votes.rows, votes.labels), 1 / np.bincount(votes.rows)[votes.rows])
         # Where the classes have rows to spare, larger leaves average over more wrong labels.
@@ -69,7 +71,7 @@ class ClassAudit:
         """`predictions` and the votes' `shares` are each (rows, classes). The smoothest prediction is first."""
         fitted = ensemble.train_positions[: max(_FITTED_CELLS // len(self._classes), 5000)]
         fitted_predictions, labels = [one[fitted] for one in predictions], shares.argmax(axis=1)
-        weights = blending.stacking_weights(fitted_predictions, shares[fitted], np.ones(len(fitted)))
+        weights = stacking_weights(fitted_predictions, shares[fitted], np.ones(len(fitted)))
 
         def inputs(rows: slice | Array) -> Array:
             stacked = np.stack([prediction[rows] for prediction in predictions])
@@ -119,7 +121,7 @@ class ClassAudit:
         )
 
     def verify(self, assessment: Assessment, terms: list[Array], rows: Array, labels: Array) -> Assessment:
-        """Fit the true class q to the verified rows, and move as few rows as it takes to turn the prior into q.
+        """Fit the true class q to the verified `rows`, and move as few rows as it takes to turn the prior into q.
 
         Mistakes that cancel out leave no trace in q. At the other extreme from moving the fewest, a label says nothing
         more than its features do. That reading gets the weight that the first has as a share of it.
@@ -154,12 +156,13 @@ class ClassAudit:
         )
 
     def alternatives(self, assessment: Assessment, chances: Array) -> Array:
-        # Where the label is certain, the predictions name the next class.
+        """The likeliest other label. Where the given one is certain, the predictions name it."""
         others = chances + 1e-20 * assessment.predicted[: len(chances)]
         others[np.arange(len(others)), self._labels] = -1
         return np.asarray(others.argmax(axis=1))
 
     def reasons(self, assessment: Assessment, flagged: Array, alternatives: Array, neighbours: Array) -> pd.Categorical:
+        """A sentence for each labelled row. `neighbours` has the positions of its most similar rows, or -1."""
         rows = np.arange(len(flagged))
         is_assessed, support = assessment.is_assessed[rows] | flagged, assessment.predicted[rows, alternatives]
         is_disputed = is_assessed & (flagged | (support > 0.5))

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
-from datablame.analyses.diagnoses.labels.predictors import blending
+from datablame.analyses.diagnoses.labels.ensemble import skill
 from datablame.analyses.diagnoses.labels.votes import Votes
 from datablame.numerics.arrays import Array
 
@@ -80,10 +80,10 @@ def recognised_classes(predictions: list[Array], labels: Array) -> Array:
         hits = labels[np.argsort(-prediction[:, label], kind="stable")] == label
         precisions = np.cumsum(hits) / np.arange(1, len(hits) + 1)
         is_recognised[label] = count > 1 and precisions[int(np.sqrt(count)) :].max() >= _RECOGNISED_PRECISION
-    r_squared = blending.best_r_squared(predictions, np.eye(len(is_recognised))[labels], np.ones(len(labels)))
     # A few rare rows that happen to lie together can explain much of the variance, so they limit the sample's size.
-    skill = blending.Skill(r_squared, sample_size=min(len(labels), 4 * (len(labels) - counts.max())))
-    return np.asarray(is_recognised & (skill.beats_chance and is_recognised.sum() > 1))
+    sample_size = min(len(labels), 4 * (len(labels) - counts.max()))
+    has_skill = skill(predictions, np.eye(len(is_recognised))[labels], np.ones(len(labels)), sample_size) > 0
+    return np.asarray(is_recognised & (has_skill and is_recognised.sum() > 1))
 
 
 def _smoothest_accurate(predictions: list[Array], labels: Array) -> Array:

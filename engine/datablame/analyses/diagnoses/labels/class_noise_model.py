@@ -79,7 +79,7 @@ def fit(predictions: Array, *, votes: Votes, isolation: Array) -> NoiseModel:
             jac=True,
             method="L-BFGS-B",
             bounds=objective.bounds(),
-            options={"maxiter": 300},
+            options={"maxiter": 300, "ftol": 1e-6},
         )
 
     # Overlapping classes and wrong labels can each explain the predictions, so the search starts near both.

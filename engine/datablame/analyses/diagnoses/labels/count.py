@@ -109,7 +109,8 @@ def summary(count: Count, *, rows: int, flagged: int, can_judge: bool) -> str:
         seen = f"None of {labels} is plainly wrong"
         if flagged or count.low:
             seen = f"{_are(flagged, f'of {labels}')} flagged as wrong".capitalize()
-            seen += f", and at least {count.low:,} plainly so" * (0 < count.low <= flagged)
+        if 0 < count.low <= flagged:
+            seen += f", and at least {count.low:,} plainly so"
         more = "many more" if flagged or count.low else "many"
         return f"{seen}. There may be {more}, since mistakes that similar rows share do not show; {offer} tell."
     digits = min(1 - len(str((count.high - count.low) // 4)), 0)

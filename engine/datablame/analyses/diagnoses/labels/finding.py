@@ -62,8 +62,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
 def _concentration(context: StudyContext, is_flagged: Array) -> list[Candidate]:
     """The rule, if there is one, for where a third or more of the flagged labels lie."""
     table = columns.of_study(context)
-    found = search.best_rules(table.others, table.train, is_flagged, count=1, max_conditions=2)
-    places = [Candidate.of(one, table, "") for one in found if one.merit > _CONCENTRATION_MERIT]
+    found = search.best_rules(table.others, table.train, is_flagged, 1, least_merit=_CONCENTRATION_MERIT, length=2)
+    places = [Candidate.of(one, table, "") for one in found]
     return [place for place in places if 3 * is_flagged[place.rows].sum() > is_flagged.sum()]
 
 

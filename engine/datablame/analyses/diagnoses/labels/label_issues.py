@@ -1,21 +1,24 @@
 """What the label audit finds: a line for each row, how many labels are wrong, and which rows to ask about."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes import change
-from datablame.analyses.diagnoses.labels import audit, count, harm, review, true_labels, votes
+from datablame.analyses.changes import change, linear_estimate
+from datablame.analyses.diagnoses.labels import audit, count, review, true_labels, votes
 from datablame.analyses.diagnoses.labels.assessment import in_words
 from datablame.analyses.diagnoses.labels.count import Count
 from datablame.analyses.diagnoses.labels.true_labels import TrueLabels
+from datablame.analyses.influence import smooth_forms
+from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError, choices
+from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
-from datablame.remarks import Remark, Remedy
+from datablame.remarks import Remark, Remarked, Remedy
 from datablame.store.decisions import History
 
 _UNLIKE = 4.0
@@ -24,7 +27,7 @@ _STATES = ("", "The label is verified.", "The label was confirmed in the review.
 
 
 @dataclass(frozen=True, eq=False)
-class LabelIssues:
+class LabelIssues(Remarked):
     table: pd.DataFrame
     """By the id of each labelled row: `label`, `suggested`, `score`, `flagged`, `reason`, `alternative` and `harm`."""
     summary: str
@@ -48,22 +51,14 @@ class LabelIssues:
     def flagged(self) -> Array:
         return np.asarray(self.table["flagged"])
 
-    @property
-    def notes(self) -> list[Remark]:
-        return [remark for remark in self.remarks if remark.level != "warning"]
-
-    @property
-    def warnings(self) -> list[Remark]:
-        return [remark for remark in self.remarks if remark.level == "warning"]
-
 
 def issues(context: StudyContext, measure: Measure = None, history: History | None = None) -> LabelIssues:
     """`history` is the review, if that has gone on since the study was defined."""
-    result, labels = audit.run(context), _estimate(context, history)
+    result, labels = audit.run(context), true_labels.estimate(context, history)
     rows, verified, score = context.raw_rows.labelled, context.definition.verified, labels.wrong
     is_flagged = (score > 0.5) & (labels.alternative != rows.labels)
     is_suggested = is_flagged | (not labels.has_classes) & ~labels.is_known
-    metric, decode = harm.metric_to_follow(context, measure), rows.target_type.decode
+    metric, decode = _followed_metric(context, measure), rows.target_type.decode
     columns = {
         "label": decode(rows.labels),
         "suggested": decode(np.where(is_suggested, labels.alternative, rows.labels)),
@@ -71,7 +66,7 @@ def issues(context: StudyContext, measure: Measure = None, history: History | No
         "flagged": is_flagged,
         "reason": _reasons(result, labels, is_flagged),
         "alternative": decode(labels.alternative),
-        "harm": result.harm.of(context, labels.alternative, metric),
+        "harm": _harm(context, labels.alternative, metric),
     }
     if context.definition.train.votes is not None:
         columns["consensus"] = decode(labels.chances.argmax(axis=1))
@@ -102,7 +97,7 @@ def to_review(
     history: History | None = None,
 ) -> Array:
     """Positions of the labelled rows that are left to ask about, in order."""
-    labels = _estimate(context, history)
+    labels = true_labels.estimate(context, history)
     random_rows = review.random_order(labels.answers, labels.is_known, context.seed)[1]
     rows = review.queue(labels.chances, labels.wrong, labels.answers, random_rows, order)
     if annotator is None:
@@ -114,7 +109,8 @@ def to_review(
 
 
 def annotators(context: StudyContext, history: History | None = None) -> pd.DataFrame:
-    return votes.annotator_table(_named_votes(context), context.raw_rows.labelled, _estimate(context, history).chances)
+    cast = _named_votes(context)
+    return votes.annotator_table(cast, context.raw_rows.labelled, true_labels.estimate(context, history).chances)
 
 
 def _named_votes(context: StudyContext) -> votes.Votes:
@@ -123,14 +119,28 @@ def _named_votes(context: StudyContext) -> votes.Votes:
     return audit.run(context).votes
 
 
-def _estimate(context: StudyContext, history: History | None) -> TrueLabels:
-    """The last one is kept, since the table and the queue are asked for together."""
-    history = history or review.history_of(context)
-    key = (history.decisions, history.skipped)
-    last: tuple[object, TrueLabels] | None = context.memo.get("true labels")
-    if last is None or last[0] != key:
-        last = context.memo["true labels"] = key, true_labels.estimate(context, history=history)
-    return last[1]
+def _followed_metric(context: StudyContext, measure: Measure) -> Sliced | None:
+    """On the selection targets. None for the loss, and for a metric that has no direction, value or smooth form."""
+    metric = Sliced(measures.find_metric(context, measure), context.selection_targets)
+    if metric.greater_is_better is None or not smooth_forms.can_differentiate(context, metric):
+        return None
+    return metric if measures.has_value(context, metric) else None
+
+
+def _harm(context: StudyContext, alternatives: Array, metric: Sliced | None) -> Array:
+    """The gain in the metric, or else the loss, if each row alone got its alternative. NaN for a held-out row."""
+
+    def compute() -> dict[str, Array]:
+        head, positions = context.linear_proxy.head, context.model_inputs.train_positions
+        labels, weights = head.terms(replace(head.train, labels=alternatives[positions]))
+        theta, changed = head.optimum.theta, replace(head.objective, labels=labels, weights=weights)
+        followed = metric or Sliced(measures.find_metric(context, "loss"), context.selection_targets)
+        harm, pull = np.full(len(alternatives), np.nan), changed.residuals(theta) - head.objective.residuals(theta)
+        harm[positions] = linear_estimate.row_scores(context, followed, pull)
+        return {"harm": harm}
+
+    key = ("harm", metric and measures.cache_key(context, metric), alternatives, context.encoding_notes)
+    return context.cache.remember(key, compute)["harm"]
 
 
 def _reasons(result: audit.StudyAudit, labels: TrueLabels, is_flagged: Array) -> pd.Categorical:
@@ -141,8 +151,9 @@ def _reasons(result: audit.StudyAudit, labels: TrueLabels, is_flagged: Array) ->
 
     def sentence(code: int, state: int, in_conflict: int, agreeing: int, given: int) -> str:
         words = _STATES[state] or sentences[code]
-        words += f" The label has {agreeing} of {given} votes." * (given > 1)
-        return words + " An identical row has another label." * in_conflict
+        if given > 1:
+            words += f" The label has {agreeing} of {given} votes."
+        return f"{words} An identical row has another label." if in_conflict else words
 
     state = np.select([is_flagged & labels.is_known, labels.is_known & ~result.is_verified, labels.is_known], [3, 2, 1])
     return in_words(

@@ -16,20 +16,23 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
 from datablame.analyses.diagnoses.labels.assessment import NO_EVIDENCE_FACTOR, VERIFIED_PRIOR, Assessment, in_words
-from datablame.analyses.diagnoses.labels.predictors import blending
-from datablame.analyses.diagnoses.labels.predictors.ensemble import FOREST, Ensemble
-from datablame.analyses.diagnoses.labels.predictors.sample import Predictor
+from datablame.analyses.diagnoses.labels.ensemble import FOREST, Ensemble, skill, stacking_weights
+from datablame.analyses.diagnoses.labels.predictors import Predictor
 from datablame.analyses.diagnoses.labels.votes import Votes
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
 
 _NORMAL_DECILE_RANGE = 2.56
+_LEAST_SKILL = 0.15
+"""With less of the variance explained, a large residual is only a large label."""
 _MOST_CERTAIN = 0.999
 """Right labels have heavier tails than any model of them, so no residual alone makes a mistake certain."""
 
 
 class NumberAudit:
+    """It has the methods of `ClassAudit`."""
+
     def __init__(self, rows: Rows) -> None:
         self._labels = rows.labels
         self._scale = LabelScale(rows.labels)
@@ -61,8 +64,7 @@ class NumberAudit:
             weights = ensemble.is_train * np.maximum(1 - score, 1e-3)
             train_labels = np.where(score > 0.5, predicted, values)[:, None]
 
-        r_squared = blending.best_r_squared(predictions, clipped[:, None], weights)
-        is_assessed = blending.Skill(r_squared, sample_size=weights.sum()).is_clear
+        is_assessed = skill(predictions, clipped[:, None], weights, weights.sum()) > _LEAST_SKILL
         notes = ["The label is skewed, so it is judged on a log scale."] if self._scale.is_log else []
         signals = [special.logit(score.clip(0.01, 0.99)) / 2, np.arcsinh(residuals / typical)]
         return Assessment(
@@ -166,7 +168,7 @@ def _blend(predictions: list[Array], labels: Array, weights: Array) -> Array:
     mean = weights @ labels / weights.sum()
     centred = [prediction - mean for prediction in predictions]
     # A predictor that says nearly the same of every row could otherwise get a huge weight.
-    shares = np.minimum(blending.stacking_weights(centred, labels - mean, weights), 2)
+    shares = np.minimum(stacking_weights(centred, labels - mean, weights), 2)
     return np.asarray(mean[0] + shares @ np.stack(centred)[..., 0])
 
 

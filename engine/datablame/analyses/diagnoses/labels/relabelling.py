@@ -24,18 +24,19 @@ _LEAST_ODDS = 1.5
 def proposal(context: StudyContext, metric: Sliced, count: Count) -> Proposal:
     labels, data = true_labels.estimate(context), context.raw_rows
     evidence = _evidence(context, labels, count)
+
+    def without(part: Array) -> Fold:
+        learned = true_labels.learned_from(context, targets=np.delete(np.arange(len(data.targets)), part))
+        rows = np.flatnonzero(accepted_beyond(labels, learned))
+        undone = Relabel(rows, data.labelled.labels[rows])
+        return Fold(change_for(context, learned, is_backed=bool(evidence)) + undone, part, is_learned=True)
+
     change, folds = change_for(context, labels, is_backed=bool(evidence)), None
     if context.definition.verified == "test":
-        everyone, parts = np.arange(len(data.targets)), judge.parts(context)
-        learned = in_stages(lambda part: true_labels.estimate(context, np.delete(everyone, part)), parts, "Learning")
-        folds = []
-        for one, part in zip(learned, parts, strict=True):
-            rows = np.flatnonzero(accepted_beyond(labels, one))
-            undone = Relabel(rows, data.labelled.labels[rows])
-            folds.append(Fold(change_for(context, one, is_backed=bool(evidence)) + undone, part, is_learned=True))
+        folds = list(in_stages(without, judge.parts(context), "Learning"))
     gain = judge.tried(context, change, metric, folds=folds, has_control=not evidence)
     reason = evidence or "Models that never saw these labels dispute them."
-    return Proposal(change, reason, gain, folds, is_backed=bool(evidence))
+    return Proposal(change, reason, gain, folds, is_backed=bool(evidence), needs_clear_harm=bool(evidence))
 
 
 def change_for(context: StudyContext, labels: TrueLabels, *, is_backed: bool) -> Relabel:
@@ -53,7 +54,7 @@ def accepted_beyond(labels: TrueLabels, fewer: TrueLabels) -> Array:
 
     They are owed to the rows that it went without, so those cannot judge them.
     """
-    is_accepted = labels.answers.is_decided & labels.kept & ~labels.is_known
+    is_accepted = labels.answers.is_decided & labels.answers.is_kept & ~labels.is_known
     return np.asarray(is_accepted & (labels.wrong > 0.5) & (fewer.wrong <= 0.5))
 
 

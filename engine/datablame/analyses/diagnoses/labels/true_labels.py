@@ -44,10 +44,6 @@ class TrueLabels:
         return np.asarray((self.chances * is_other).sum(axis=1, dtype=float).clip(0, 1))
 
     @property
-    def kept(self) -> Array:
-        return self.answers.is_kept
-
-    @property
     def probabilities(self) -> Array | None:
         """(rows, classes), in which every decision is certain. None for numbers."""
         if not self.has_classes:
@@ -61,10 +57,9 @@ class TrueLabels:
         if probabilities is None:
             return np.where((self.wrong > 0.5) & ~self.answers.is_decided, self.alternative, self.answers.labels)
         is_allowed = probabilities >= np.minimum(probabilities.max(axis=1, keepdims=True), _LEAST_CHANCE)
-        labels, is_free = probabilities.argmax(axis=1), (is_allowed.sum(axis=1) > 1) & self.kept
-        counts = probabilities[self.kept].sum(axis=0) - np.bincount(
-            labels[self.kept & ~is_free], None, len(is_allowed.T)
-        )
+        labels, is_kept = probabilities.argmax(axis=1), self.answers.is_kept
+        is_free = is_kept & (is_allowed.sum(axis=1) > 1)
+        counts = probabilities[is_kept].sum(axis=0) - np.bincount(labels[is_kept & ~is_free], None, len(is_allowed.T))
         if is_free.any():
             labels[is_free] = _assigned(np.where(is_allowed, probabilities, -1e3)[is_free], counts.round().astype(int))
         return np.asarray(labels)
@@ -79,11 +74,14 @@ class TrueLabels:
         return np.asarray(chances[np.arange(len(rows)), self.given[rows]] - self.chances[rows, self.given[rows]])
 
 
-def estimate(context: StudyContext, targets: Array | None = None, history: History | None = None) -> TrueLabels:
-    """`targets` are the positions of the verified targets to learn from: by default all. It refits no predictor.
+def estimate(context: StudyContext, history: History | None = None) -> TrueLabels:
+    """From all that is known. `history` is the review, if that has gone on since the study was defined."""
+    known = history or review.history_of(context)
+    return context.kept("true labels", (known.decisions, known.skipped), lambda: learned_from(context, known))
 
-    `history` is the review, if that has gone on since the study was defined.
-    """
+
+def learned_from(context: StudyContext, history: History | None = None, targets: Array | None = None) -> TrueLabels:
+    """From these answers and the verified targets at these positions, by default all. It refits no predictor."""
     result, data = audit.run(context), context.raw_rows
     assessment = result.assessment if targets is None else result.verified_by(np.asarray(targets, np.intp))
     are_facts = context.definition.verified == "all"  # No answer then has anything to teach or to correct.

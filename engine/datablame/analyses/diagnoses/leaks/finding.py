@@ -7,7 +7,15 @@ import numpy as np
 
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Drop, DropColumns
-from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal, counts
+from datablame.analyses.diagnoses.finding import (
+    COLUMNS_PAGE,
+    Diagnosis,
+    Finding,
+    Link,
+    Proposal,
+    counts,
+    with_and_without,
+)
 from datablame.analyses.diagnoses.leaks import score
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
@@ -56,7 +64,7 @@ def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashab
         cost=np.inf,
         badge="flatters the score",
         columns=names,
-        links=[score.COLUMNS_PAGE],
+        links=[COLUMNS_PAGE],
         proposals=[Proposal(DropColumns(names), lead, gain, question=_doubt(context, leaking))],
         explains=frozenset({"slices", "rows"}),  # What error is left to them is rounding.
     )
@@ -64,7 +72,7 @@ def _of_columns(context: StudyContext, metric: Sliced, leaking: list[list[Hashab
         return finding
     flattered, honest = gain.scale.figures(gain.before, gain.after)
     summary = f"{lead} Without {'it' if len(names) == 1 else 'them'}, the honest test {gain.scale.title} is {honest}"
-    return replace(finding, summary=f"{summary}, not {flattered}.", bars=score.with_and_without(gain, names))
+    return replace(finding, summary=f"{summary}, not {flattered}.", bars=score.bars(gain, names))
 
 
 def _doubt(context: StudyContext, leaking: list[list[Hashable]]) -> str:
@@ -103,13 +111,12 @@ def _of_copies(context: StudyContext, metric: Sliced) -> Finding:
 
 def _on_the_others(context: StudyContext, metric: Sliced, leaked: Array) -> tuple[float, str]:
     """The flattery of a model that cannot be fitted again, going by the test rows that it has not seen."""
-    targets = context.model_inputs.targets
-    others = Sliced(metric.metric, np.flatnonzero(~leaked))
-    if not len(others.positions) or not others.applies_to(targets, predictions := context.predictions(targets)):
+    whole, rest = with_and_without(context, metric, leaked)
+    if np.isnan(rest):
         return np.inf, "So the test metrics say little of new data."
-    scale, values = measures.scale_of(context, metric), [one.value(targets, predictions) for one in (metric, others)]
-    cost = max(sign(metric) * (values[0] - values[1]), 0)
-    return cost, "The test {} is {} with those rows, and {} on the others.".format(scale.title, *scale.figures(*values))
+    scale, cost = measures.scale_of(context, metric), max(sign(metric) * (whole - rest), 0)
+    flattered, honest = scale.figures(whole, rest)
+    return cost, f"The test {scale.title} is {flattered} with those rows, and {honest} on the others."
 
 
 DIAGNOSIS = Diagnosis("leaks", "Leaks", "leaks", find)

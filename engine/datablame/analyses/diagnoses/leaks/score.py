@@ -14,7 +14,7 @@ from datablame.analyses.changes import judge, refits
 from datablame.analyses.changes.change import DropColumns
 from datablame.analyses.changes.gain import Gain, least_gain
 from datablame.analyses.columns import reliance
-from datablame.analyses.diagnoses.finding import Bar, Finding, Link, Proposal
+from datablame.analyses.diagnoses.finding import COLUMNS_PAGE, Bar, Finding, Proposal, figures
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
@@ -24,7 +24,6 @@ from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.models.capabilities import REFIT
 
-COLUMNS_PAGE = Link("See the columns", "columns")
 _TOO_GOOD = 0.005
 """The model's loss over a constant's. The easiest of the well-known tables, the penguins, come to about 0.01."""
 _LEAST_TARGETS = 100
@@ -49,31 +48,29 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
     baseline = metric.value(targets, constant) if metric.applies_to(targets, constant) else np.nan
     own, others = scale.figures(value, baseline)
     against = f"its test {scale.title} is {own}, against {others} for a constant"
-    bars = Bar("the model", scale.shown(value), own, True), Bar("a constant", scale.shown(baseline), others)
 
     finding, losses = _of_reliance(context, metric, predictions), (predictions.losses, constant.losses)
     if finding is None and sign(metric) * (value - baseline) < least_gain(scale, baseline):
         summary, badge = f"The model does no better than a constant: {against}.", "no better than a constant"
     elif len(targets) >= _LEAST_TARGETS and targets.shares @ losses[0] < _TOO_GOOD * (targets.shares @ losses[1]):
         summary, badge = f"The model may be too good to be true: {against}.", "suspiciously good"
-        summary += " Is every column known when you predict?" * (finding is None)
+        if finding is None:
+            summary += " Is every column known when you predict?"
     else:
         return finding
-    if finding is None:
-        finding = Finding(state="observation", summary=summary, badge=badge, bars=bars, links=[COLUMNS_PAGE])
-        return replace(finding, is_notable=True)
-    return replace(finding, summary=f"{finding.summary} {summary}")
+    if finding is not None:
+        return replace(finding, summary=f"{finding.summary} {summary}")
+    both = figures(scale, ("the model", value), ("a constant", baseline))
+    return Finding(state="observation", summary=summary, badge=badge, bars=both, links=[COLUMNS_PAGE], is_notable=True)
 
 
 def in_words(names: Sequence[Hashable]) -> str:
     return listing(names, 4) if not 1 < len(names) <= 4 else f"{listing(names[:-1])} and {listing(names[-1:])}"
 
 
-def with_and_without(gain: Gain, names: Sequence[Hashable]) -> tuple[Bar, Bar]:
-    before, after = gain.scale.figures(gain.before, gain.after)
-    them, shown = "it" if len(names) == 1 else "them", gain.scale.shown
-    with_them = Bar(f"{gain.scale.title} with {them}", shown(gain.before), before, True)
-    return with_them, Bar(f"without {them}", shown(gain.after), after)
+def bars(gain: Gain, names: Sequence[Hashable]) -> tuple[Bar, Bar]:
+    them = "it" if len(names) == 1 else "them"
+    return figures(gain.scale, (f"{gain.scale.title} with {them}", gain.before), (f"without {them}", gain.after))
 
 
 def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions) -> Finding | None:
@@ -94,7 +91,7 @@ def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions
         return None
     much = min((value - floor) / 2, max(_TIMES_THE_ERROR * (1 - value), _LEAST_SKILL * (1 - floor)))
     with suppress(ModelError, OptionError, UnavailableError):
-        losses = reliance.losses(context, ranking).nlargest(most)
+        losses = reliance.losses(context, ranking, rows=1000, shuffles=40).nlargest(most)  # Only a giant matters.
         losses = losses[losses > losses.iloc[0] / 2]
         leading, used = losses.index.tolist(), features.drop(columns=list(context.unused_columns), errors="ignore")
         for names in map(list, dict.fromkeys(map(tuple, (leading[:1], leading, _with_stand_ins(leading, used))))):
@@ -127,7 +124,7 @@ def _rests_on(context: StudyContext, metric: Sliced, names: list[Hashable], fall
         badge="a question",
         is_notable=True,
         columns=names,
-        bars=() if gain is None else with_and_without(gain, names),
+        bars=() if gain is None else bars(gain, names),
         links=[COLUMNS_PAGE],
         proposals=[Proposal(change, f"The score rests on {in_words(names)}.", gain, question=lead)],
     )

@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from datablame.analyses.changes.judge import LEAST_ROWS
 from datablame.analyses.diagnoses.rules import search
 from datablame.analyses.diagnoses.rules.columns import Columns
-from datablame.analyses.diagnoses.rules.conditions import Column
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remedy
-
-_PER_SIGNAL = 3
-_LEAST_MERIT = -1.5
-"""A rule that is a little less likely than chance is kept, since retraining has the last word."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,22 +71,12 @@ def remembered(context: StudyContext, key: object, find_them: Callable[[], list[
     return [Candidate(**found[place]) for place in sorted(found, key=int)]
 
 
-def best_rules(columns: list[Column], positions: Array, signal: Array, count: int = _PER_SIGNAL) -> list[search.Found]:
-    return [one for one in search.best_rules(columns, positions, signal, count=count) if one.merit > _LEAST_MERIT]
-
-
-# The targets in two halves: one chooses among rules, and the other confirms the choice.
-
-
-LEAST_TARGETS = 5
-"""In each half."""
-
-
 @dataclass(frozen=True, eq=False)
 class Halves:
+    """Positions of the targets that choose among rules, and of those that confirm the choice."""
+
     selection: Array
     evaluation: Array
-    """Both are positions among the targets."""
 
     @classmethod
     def of(cls, context: StudyContext, positions: Array) -> "Halves":
@@ -104,10 +90,10 @@ class Halves:
             )
         is_selecting = np.isin(positions, context.selection_targets)
         halves = cls(positions[is_selecting], positions[~is_selecting])
-        if min(len(halves.selection), len(halves.evaluation)) < LEAST_TARGETS:
+        if min(len(halves.selection), len(halves.evaluation)) < LEAST_ROWS:
             raise UnavailableError(
                 f"{len(positions):,} usable targets are too few to choose a rule on one half and confirm it on the "
-                f"other; give {4 * LEAST_TARGETS} or more, or ask influence() about single rows."
+                f"other; give {4 * LEAST_ROWS} or more, or ask influence() about single rows."
             )
         context.ranked_targets.record(halves.selection)
         return halves

@@ -42,6 +42,10 @@ class Columns:
 
 
 def of_study(context: StudyContext) -> Columns:
+    return context.kept("rules' columns", None, lambda: _columns(context))
+
+
+def _columns(context: StudyContext) -> Columns:
     data = context.raw_rows
     expect("Searching for rules")
     tables = [_table(rows) for rows in (data.train, data.targets)]
@@ -56,10 +60,10 @@ def of_study(context: StudyContext) -> Columns:
     labels = pd.Series(data.target_type.decode(np.r_[data.train.labels, data.targets.labels]), name=data.label)
     return Columns(
         label=Categories.of(labels) if len(data.classes) else Ranges.of(labels),
-        others=others + clusters,
+        others=[*others, *clusters],
         train=np.arange(len(data.train)),
         targets=len(data.train) + np.arange(len(data.targets)),
-        in_targets=[column for column in others if column.name in tables[1]] + clusters,
+        in_targets=[*(column for column in others if column.name in tables[1]), *clusters],
     )
 
 
@@ -93,7 +97,7 @@ def _words(texts: pd.Series) -> list[Column]:
     return [Words(texts.name, sparse.csr_array(has_word), vectorizer.get_feature_names_out().tolist())]
 
 
-def _clusters(context: StudyContext) -> list[Column]:
+def _clusters(context: StudyContext) -> list[Categories]:
     """Coarse and fine clusters of each kind of vector, each told by the training rows nearest to its centre."""
     data, columns = context.embedded_rows, []
     for name, vectors in _vectors(context).items():
@@ -101,10 +105,9 @@ def _clusters(context: StudyContext) -> list[Column]:
             if count == _CLUSTER_COUNTS[0] or count * _ROWS_PER_CLUSTER <= len(data.train):
                 work = partial(_cluster, vectors, len(data.train), min(count, len(data.train)), context.seed)
                 found = context.cache.remember(("clusters", name, count, context.encoding_notes), work)
-                columns.append(
-                    Categories(name, found["codes"], partial(_likeness, name, data.train, found["examples"]))
-                )
-    return list(columns)
+                text_of = partial(_likeness, name, data.train, found["examples"])
+                columns.append(Categories(name, found["codes"], text_of))
+    return columns
 
 
 def _vectors(context: StudyContext) -> dict[Hashable, Array]:
@@ -126,10 +129,7 @@ def _cluster(vectors: Array, train_count: int, count: int, seed: int) -> dict[st
     codes = distances.argmin(axis=1)
     own_distances = np.where(codes[:train_count, None] == np.arange(count), distances[:train_count], np.inf)
     examples = np.argsort(own_distances, axis=0)[:_EXAMPLES]
-    return {
-        "codes": codes,
-        "examples": np.where(np.isfinite(np.sort(own_distances, axis=0)[:_EXAMPLES]), examples, -1).T,
-    }
+    return {"codes": codes, "examples": np.where(codes[examples] == np.arange(count), examples, -1).T}
 
 
 def _likeness(name: Hashable, train: Rows, examples: Array, code: int) -> str:

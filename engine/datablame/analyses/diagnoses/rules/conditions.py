@@ -7,7 +7,7 @@ to both. Rows are given by their positions in that order.
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,21 +31,9 @@ class Options:
     """The logarithm of how many conditions of that form there are to choose from."""
 
 
-class Column(Protocol):
-    @property
-    def name(self) -> Hashable: ...
-
-    def options(self, positions: Array, statistics: Array, near: tuple[int, ...] | None = None) -> Options:
-        """`statistics` is (statistics, positions). With `near`, finer variants of that condition may be given."""
-
-    def holds(self, key: tuple[int, ...], positions: Array) -> Array: ...
-
-    def describe(self, key: tuple[int, ...]) -> str: ...
-
-
 @dataclass(frozen=True)
 class Condition:
-    column: Column
+    column: "Column"
     key: tuple[int, ...]
     cost: float = field(default=0.0, compare=False)
 
@@ -58,8 +46,7 @@ class Rule:
         return len(self.conditions)
 
     def __str__(self) -> str:
-        texts = [condition.column.describe(condition.key) for condition in self.conditions]
-        return " and ".join(texts)
+        return " and ".join(condition.column.describe(condition.key) for condition in self.conditions)
 
     @property
     def cost(self) -> float:
@@ -72,7 +59,7 @@ class Rule:
         return positions
 
     def mask(self, positions: Array) -> Array:
-        return np.isin(positions, self.select(positions))
+        return np.isin(positions, self.select(positions), kind="table")
 
     def joined(self, condition: Condition) -> "Rule":
         return Rule((*self.conditions, condition))
@@ -202,6 +189,10 @@ class Words:
         return f"{self.name} has the word “{self.words[key[0]]}”"
 
 
+Column = Categories | Ranges | Words
+"""Its `options` take (statistics, positions). With `near`, they may be finer variants of that condition."""
+
+
 def _totals_by_code(codes: Array, statistics: Array, length: int = 0) -> Array:
     return np.array([np.bincount(codes, statistic, length) for statistic in statistics])
 
@@ -223,6 +214,4 @@ def _bound(inside: Any, outside: Any) -> str:
 
 
 def _spelled(value: Any) -> str:
-    if isinstance(value, pd.Timestamp):
-        return str(value).removesuffix(" 00:00:00")
-    return str(value).removesuffix(".0")
+    return str(value).removesuffix(" 00:00:00").removesuffix(".0")

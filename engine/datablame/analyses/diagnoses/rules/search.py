@@ -15,7 +15,6 @@ import numpy as np
 from datablame.analyses.diagnoses.rules.conditions import Column, Condition, Ranges, Rule
 from datablame.numerics.arrays import Array
 
-MAX_CONDITIONS = 3
 _BEAM_WIDTH = 12
 _MAX_JOINED_COLUMNS = 40
 """Of more columns, only those that do best alone are tried together."""
@@ -29,8 +28,8 @@ _DISCOUNT = 0.85
 """For each further condition. Any real group has a part in which its signal is a little stronger."""
 _WEAKEST_PART = 0.25
 """Rows belong to a group if their signal is this share of that in its core."""
-SAME_ROWS = 0.5
-"""Two rules cover the same rows if they share this much of the smaller one."""
+_POLISH = 5.0
+"""About the most merit that a rule near chance gains when its bounds are fitted exactly."""
 
 Evidence = Callable[[Array], Array]
 """From each group's size, sum and sum of squares, (3, groups), to its log likelihood ratio."""
@@ -43,28 +42,43 @@ class Found:
 
 
 def best_rules(
-    columns: Sequence[Column], positions: Array, signal: Array, *, count: int, max_conditions: int = MAX_CONDITIONS
+    columns: Sequence[Column],
+    positions: Array,
+    signal: Array,
+    count: int,
+    *,
+    least_merit: float = -1.5,
+    length: int = 3,
 ) -> list[Found]:
-    """Up to `count` rules that cover different rows, the best first. `signal` has a value for each position."""
+    """Up to `count` rules of up to `length` conditions that cover different rows, the best first.
+
+    `signal` has a value for each position. By default a rule may be a little less likely than chance, since other rows
+    or a refit have the last word.
+    """
     sample = np.sort(np.random.default_rng(0).permutation(len(positions))[:_MAX_ROWS])
     positions, signal = positions[sample], np.nan_to_num(signal[sample].astype(float))
     if not columns or len(positions) < 2 * _LEAST_ROWS or not np.ptp(signal):
         return []
     search = _Search(columns, positions, signal)
     levels = [[Found(Rule(), 0.0)]]
-    for _ in range(max_conditions):
+    for _ in range(length):
         longer = [found for parent in levels[-1] for found in search.extended(parent.rule, columns)]
         if len(columns) > _MAX_JOINED_COLUMNS:
             ranked = sorted(longer, key=lambda found: -found.merit)
             columns = list(dict.fromkeys(found.rule.conditions[-1].column for found in ranked))[:_MAX_JOINED_COLUMNS]
-        levels.append(search.distinct(longer, _BEAM_WIDTH, similarity=0.7, within_smaller=False))
-    polished = [search.widened(found) for level in levels[1:] for found in level[: count + 1]]
-    return search.distinct(polished, count, similarity=SAME_ROWS, within_smaller=True)
+        levels.append(search.distinct(longer, _BEAM_WIDTH, are_alike))
+    cores = [found for level in levels[1:] for found in level[: count + 1] if found.merit > least_merit - _POLISH]
+    return search.distinct([found for found in map(search.widened, cores) if found.merit > least_merit], count, overlap)
 
 
-def shared_part(first: Array, second: Array) -> float:
-    """For two masks, the share of the smaller one's rows that the other has too."""
-    return int(np.sum(first & second)) / max(min(int(first.sum()), int(second.sum())), 1)
+def overlap(first: Array, second: Array) -> bool:
+    """Whether two masks share half of the smaller one's rows."""
+    return 2 * int((first & second).sum()) >= max(min(int(first.sum()), int(second.sum())), 1)
+
+
+def are_alike(first: Array, second: Array, jaccard: float = 0.7) -> bool:
+    """Whether two masks are nearly the same rows."""
+    return bool(np.count_nonzero(first & second) >= jaccard * np.count_nonzero(first | second))
 
 
 class _Search:
@@ -107,14 +121,13 @@ class _Search:
                 found = shorter
         return found.rule
 
-    def distinct(self, rules: Sequence[Found], count: int, *, similarity: float, within_smaller: bool) -> list[Found]:
+    def distinct(self, rules: Sequence[Found], count: int, are_same: Callable[[Array, Array], bool]) -> list[Found]:
         """The best rules, without any whose rows are too like a better one's."""
         kept: list[tuple[Found, Array]] = []
         for found in sorted(rules, key=lambda found: -found.merit):
             mask = np.zeros(self._statistics.shape[1], bool)
             mask[found.rule.select(self._positions)] = True
-            measure = shared_part if within_smaller else jaccard
-            if all(measure(mask, other) < similarity for _, other in kept):
+            if not any(are_same(mask, other) for _, other in kept):
                 kept.append((found, mask))
             if len(kept) == count:
                 break
@@ -161,7 +174,3 @@ def _evidence_of_effect(effect: float, totals: Array) -> Array:
     """The log likelihood ratio for a group whose signal has this mean."""
     sizes, sums, _ = totals
     return np.asarray(effect * (sums - effect / 2 * sizes))
-
-
-def jaccard(first: Array, second: Array) -> float:
-    return float(np.count_nonzero(first & second) / np.count_nonzero(first | second))

@@ -14,8 +14,7 @@ import numpy as np
 from scipy import stats
 
 from datablame.analyses.columns.cells import Cells, Column, spelled
-from datablame.analyses.diagnoses.values.oddity import Kind, Oddity
-from datablame.analyses.diagnoses.values.witnesses import Witnesses
+from datablame.analyses.diagnoses.values.oddity import Kind, Oddity, Witnesses
 from datablame.numerics.arrays import Array
 
 _LEAST_ROWS = 30

@@ -11,15 +11,20 @@ from datablame.analyses.changes.change import Change, Drop, DropColumns, MarkMis
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.columns import cells as column_cells
 from datablame.analyses.columns.cells import Cells
-from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal
-from datablame.analyses.diagnoses.values import search
-from datablame.analyses.diagnoses.values.oddity import Oddity
+from datablame.analyses.diagnoses.finding import Bar, Diagnosis, Finding, Link, Proposal, with_and_without
+from datablame.analyses.diagnoses.values import ends, mixtures
+from datablame.analyses.diagnoses.values.oddity import Oddity, Witnesses
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.errors import listing
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
+from datablame.progress import track
+from datablame.wording import counted
+
+Matter = tuple[Oddity, ...]
+"""The same odd values in one or more columns."""
 
 _ENOUGH_ROWS = 0.01
 """Odd cells in a smaller share of the rows are a fault only if emptying them helps."""
@@ -28,21 +33,33 @@ _FEW_ROWS = 0.4
 _MOST_SENTENCES, _MOST_BARS = 3, 5
 
 
+def oddities_of(cells: Cells) -> list[Oddity]:
+    """No model has a part in finding them."""
+    witnesses, mixed, ordered = Witnesses(cells), [], []
+    for column in track([*cells.features, cells.label], "Looking for odd values"):
+        if column.is_ordered:
+            mixed.append(mixtures.mixed_units(column, witnesses))
+            if mixed[-1] is None:
+                ordered.append(column)
+        if column is not cells.label:
+            mixed += [mixtures.numbers_as_text(column), mixtures.telling_gaps(column, cells)]
+    return ends.find(ordered, cells) + [one for one in mixed if one is not None]
+
+
 def find(context: StudyContext, metric: Sliced) -> Finding:
     cells = column_cells.of_study(context)
-    if not (found := search.oddities(cells)):
+    if not (found := oddities_of(cells)):
         return Finding(state="clear", summary="No column has a code for missing, a cap or an absurd value.")
     groups = _alike(found)
     proposals = _proposals(context, metric, groups, cells)
-    gains = {id(group): proposal.gain for members, proposal in proposals for group in members}
+    gains = {group: proposal.gain for group, proposal in proposals.items()}
 
-    def is_fault(group: list[Oddity]) -> bool:
-        gain = gains.get(id(group))
+    def is_fault(group: Matter) -> bool:
+        gain = gains.get(group)
         return _is_fault(group, cells) or (gain is not None and gain.is_real)
 
     groups.sort(key=lambda group: not is_fault(group))
-    proposals.sort(key=lambda pair: not any(group is groups[0] for group in pair[0]))
-    main, gain = groups[0], gains.get(id(groups[0]))
+    main, gain = groups[0], gains.get(groups[0])
     rows = _rows([one for group in groups if group is main or is_fault(group) for one in group], cells)
     sentences = [_sentence(group, cells) for group in groups[:_MOST_SENTENCES]]
     if others := [one.column for group in groups[_MOST_SENTENCES:] for one in group]:
@@ -53,12 +70,12 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         summary="",
         lead=sentences[0],
         subject=_names(main),
-        badge=_count(len(rows)) if is_fault(main) else "",
+        badge=counted(len(rows), "row") if is_fault(main) else "",
         is_notable=main[0].is_no_value,
         rows=context.raw_rows.labelled.ids[rows].tolist(),
         columns=list(dict.fromkeys(one.column for group in groups for one in group)),
         links=[Link("See the columns", "columns", choices={"columns.name": str(main[0].column)})],
-        proposals=[proposal for _, proposal in proposals],
+        proposals=list(dict.fromkeys(proposals[group] for group in groups if group in proposals)),
         explains=frozenset(("causes", "labels", "rows") if _explains(main, len(rows), is_real, cells) else ()),
     )
     if gain is not None and is_real:
@@ -67,18 +84,22 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     elif gain is not None and main[0].is_no_value:
         sentences.insert(1, f"Treating such cells as missing: {gain.outcome}.")
     elif main[0].column == cells.label.name and main[0].kind in ("cap", "floor"):
-        cost, sentence = _cost_of_limit(context, metric, np.isin(cells.targets, main[0].cells))
-        finding, sentences = replace(finding, cost=cost), [sentences[0], *sentence, *sentences[1:]]
+        now, rest = with_and_without(context, metric, np.isin(cells.targets, main[0].cells))
+        if (cost := sign(metric) * (rest - now)) > 0:
+            scale, finding = measures.scale_of(context, metric), replace(finding, cost=cost)
+            first, second = scale.figures(now, rest)
+            sentences.insert(1, f"The test {scale.title} is {first}, and {second} on the other rows.")
     return replace(finding, summary=" ".join(sentences), bars=finding.bars or _bars(groups, cells))
 
 
-def _alike(found: Sequence[Oddity]) -> list[list[Oddity]]:
-    """The same values in several columns are one matter. The usual order of kinds is that of their gravity."""
+def _alike(found: Sequence[Oddity]) -> list[Matter]:
+    """The gravest kind first, and within it the most cells."""
 
     def matter(one: Oddity) -> tuple[int, str]:
         return one.rank, one.spelled if one.kind in ("code", "cap", "floor") else str(one.column)
 
-    groups = (sorted(group, key=lambda one: -len(one.cells)) for _, group in groupby(sorted(found, key=matter), matter))
+    in_order = sorted(found, key=lambda one: (matter(one), -len(one.cells)))
+    groups = (tuple(group) for _, group in groupby(in_order, matter))
     return sorted(groups, key=lambda group: (group[0].rank, -sum(len(one.cells) for one in group)))
 
 
@@ -88,29 +109,27 @@ def _rows(oddities: Sequence[Oddity], cells: Cells) -> Array:
     return positions[positions < cells.labelled_count]
 
 
-def _share(group: list[Oddity], cells: Cells) -> float:
+def _share(group: Matter, cells: Cells) -> float:
     """Of the labelled rows or of the targets, whichever is larger."""
     in_targets = np.isin(cells.targets, np.concatenate([one.cells for one in group]))
     return max(len(_rows(group, cells)) / cells.labelled_count, float(in_targets.mean()))
 
 
-def _is_fault(group: list[Oddity], cells: Cells) -> bool:
+def _is_fault(group: Matter, cells: Cells) -> bool:
     """A feature's cap loses little, and a stray value may be true."""
     is_harmless = group[0].kind in ("cap", "floor") and all(one.column != cells.label.name for one in group)
     is_sure = group[0].kind != "absurd" and any(one.is_strong for one in group)
     return is_sure and not is_harmless and _share(group, cells) >= _ENOUGH_ROWS
 
 
-def _explains(main: list[Oddity], row_count: int, is_real: bool, cells: Cells) -> bool:
+def _explains(main: Matter, row_count: int, is_real: bool, cells: Cells) -> bool:
     """A cause says where a second unit came from, which is worth more than this finding."""
     return main[0].kind not in ("units", "gaps") and (is_real or row_count < _FEW_ROWS * cells.labelled_count)
 
 
-def _proposals(
-    context: StudyContext, metric: Sliced, groups: list[list[Oddity]], cells: Cells
-) -> list[tuple[list[list[Oddity]], Proposal]]:
-    """Each with the groups that it mends. Stray values are tried apart from the codes, since they may be true."""
-    proposals = []
+def _proposals(context: StudyContext, metric: Sliced, groups: list[Matter], cells: Cells) -> dict[Matter, Proposal]:
+    """One may mend several groups. Stray values are tried apart from the codes, since they may be true."""
+    proposals: dict[Matter, Proposal] = {}
     for kinds in (("code", "text"), ("absurd",)):
         members = [group for group in groups if group[0].kind in kinds and any(one.is_no_value for one in group)]
         if oddities := [one for group in members for one in group if one.is_no_value]:
@@ -124,31 +143,18 @@ def _proposals(
                 is_gap = np.isin(cells.targets, np.concatenate([one.cells for one in in_label])) & ("code" in kinds)
             gain = judge.tried(context, change, metric, folds=[Fold(change, np.flatnonzero(~is_gap))])
             proposal = Proposal(change, _sentence(members[0], cells), gain, is_backed="code" in kinds)
-            proposals.append((members, replace(proposal, unlabelled_targets=np.flatnonzero(is_gap).tolist())))
+            proposals |= dict.fromkeys(members, replace(proposal, unlabelled_targets=np.flatnonzero(is_gap).tolist()))
     for group in [group for group in groups if group[0].kind == "gaps" and group[0].is_strong][:1]:
         question = f"Is it known whether {_names(group)} is empty at the time of a prediction?"
         change = DropColumns([group[0].column])
         gain = judge.tried(context, change, metric)
-        proposals.append(([group], Proposal(change, _sentence(group, cells), gain, question=question)))
+        proposals[group] = Proposal(change, _sentence(group, cells), gain, question=question)
     return proposals
 
 
-def _cost_of_limit(context: StudyContext, metric: Sliced, is_at_limit: Array) -> tuple[float, list[str]]:
-    """How much worse the metric is than on the targets whose label is known in full."""
-    others = Sliced(metric.metric, np.flatnonzero(~is_at_limit))
-    if not is_at_limit.any() or not measures.has_value(context, others):
-        return np.nan, []
-    now, without = measures.value(context, metric), measures.value(context, others)
-    if (cost := sign(metric) * (without - now)) <= 0:
-        return np.nan, []
-    scale = measures.scale_of(context, metric)
-    first, second = scale.figures(now, without)
-    return cost, [f"The test {scale.title} is {first}, and {second} on the other rows."]
-
-
-def _sentence(group: list[Oddity], cells: Cells) -> str:
+def _sentence(group: Matter, cells: Cells) -> str:
     first, names, rows = group[0], _names(group), _rows(group, cells)
-    rows_text = _count(len(rows)) if len(rows) else _count(len(first.cells), "test row")
+    rows_text = counted(len(rows), "row") if len(rows) else counted(len(first.cells), "test row")
     is_label = [one.column for one in group] == [cells.label.name]
     evidence = f"{rows_text}; {first.detail}" if len(group) == 1 else rows_text
     limit = f"{'The label' if is_label else names} {'is' if len(group) == 1 else 'are'}"
@@ -164,18 +170,14 @@ def _sentence(group: list[Oddity], cells: Cells) -> str:
     }[first.kind]
 
 
-def _names(group: list[Oddity]) -> str:
+def _names(group: Matter) -> str:
     return listing([one.column for one in group], 5)
 
 
-def _count(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _bars(groups: list[list[Oddity]], cells: Cells) -> list[Bar]:
+def _bars(groups: list[Matter], cells: Cells) -> list[Bar]:
     """The odd cells of each column or, for a single one, against its other cells."""
     counts = {str(one.column): len(_rows([one], cells)) for one in groups[0][:_MOST_BARS]}
-    bars = [Bar(name, count, _count(count), is_bad=True) for name, count in counts.items()]
+    bars = [Bar(name, count, counted(count, "row"), is_bad=True) for name, count in counts.items()]
     rest = cells.labelled_count - sum(counts.values())
     return bars if len(bars) > 1 else [*bars, Bar("other rows", rest, f"{rest:,}")]
 

@@ -6,8 +6,7 @@ from scipy import stats
 
 from datablame import wording
 from datablame.analyses.columns.cells import Cells, Column
-from datablame.analyses.diagnoses.values.oddity import Oddity
-from datablame.analyses.diagnoses.values.witnesses import Witnesses
+from datablame.analyses.diagnoses.values.oddity import Oddity, Witnesses
 from datablame.data import column_warnings, number_parsing
 from datablame.errors import listing
 from datablame.numerics.arrays import Array

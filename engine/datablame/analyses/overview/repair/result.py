@@ -69,14 +69,12 @@ class Repair:
     @property
     def notes(self) -> list[str]:
         """A list of sentences on how the repair was judged, and on what a review would add."""
-        notes = [remark for remark in self._plan.remarks if remark.level != "warning"]
-        return [note for note in (*notes, self._plan.outlook) if note]
+        return [note for note in (*self._plan.notes, self._plan.outlook) if note]
 
     @property
     def warnings(self) -> list[str]:
         """A list of reasons to doubt the result, and of other metrics that got worse."""
-        own = [remark for remark in self._plan.remarks if remark.level == "warning"]
-        return list(dict.fromkeys([*self._context.warnings, *own]))
+        return list(dict.fromkeys([*self._context.warnings, *self._plan.warnings]))
 
     @property
     def data(self) -> Any:

@@ -61,9 +61,14 @@ class Trial:
 
     def measured(self, steps: Sequence[Step]) -> tuple[list[Gain | None], Gain | None]:
         """The gain of each step beyond those before it, and of them all, on the same judges."""
-        stages: list[tuple[Sequence[Step], int | None]] = [(steps[: n + 1], n) for n in range(len(steps))]
-        stages.append((steps, None))
-        *gains, whole = in_stages(lambda stage: self._gain(*stage, steps), stages, "Measuring the gain")
+
+        def gain(number: int) -> Gain | None:
+            if number == len(steps):
+                return self._verdict(self.folds(steps), before=None)
+            folds = self.folds(steps[: number + 1], number, judged=steps)
+            return self._verdict(folds, before=None if steps[number].mends_a_leak else NO_CHANGE)
+
+        *gains, whole = in_stages(gain, range(len(steps) + 1), "Measuring the gain")
         return gains, whole
 
     def folds(self, steps: Sequence[Step], start: int = 0, judged: Sequence[Step] | None = None) -> list[Fold]:
@@ -87,11 +92,6 @@ class Trial:
         cells = self.original.target_type.as_cells(labels[rows])
         return change + Relabel(rows, self.context.raw_rows.target_type.encode(cells))
 
-    def _gain(self, steps: Sequence[Step], start: int | None, judged: Sequence[Step]) -> Gain | None:
-        """From the first `start` steps or, with None, from the data as it is."""
-        is_from_leak = start is None or steps[start].mends_a_leak
-        return self._verdict(self.folds(steps, start or 0, judged), before=None if is_from_leak else NO_CHANGE)
-
     def _verdict(self, folds: Sequence[Fold], before: Change | None, control: bool = False) -> Gain | None:
         """None if the model cannot be fitted on what is left."""
         try:
@@ -113,27 +113,24 @@ class Trial:
         folds = self.folds([*earlier, step], len(earlier), judged=[step])
         gain = self._verdict(folds, NO_CHANGE, control=proposal.gain is None and not proposal.is_backed)
         step = replace(step, gain=gain)
-        if not self._earns_its_place(step, gain):
+        if not _earns_its_place(step, gain):
             return step
         folds = self.folds([*earlier, step], len(earlier), judged=[])  # Any target may help to choose.
         others = [self._verdict(folds[:n] + folds[n + 1 :] or folds, NO_CHANGE) for n in range(len(folds))]
-        against = frozenset(n for n, gain in enumerate(others) if not self._earns_its_place(step, gain))
+        against = frozenset(n for n, gain in enumerate(others) if not _earns_its_place(step, gain))
         step = replace(step, passed_over_by=against)
         if against:  # Then it was a near thing, and must still earn its place as each fold would have chosen.
             step = replace(step, gain=self._verdict(self.folds([*earlier, step], len(earlier), [step]), NO_CHANGE))
-        return replace(step, state="taken") if self._earns_its_place(step, step.gain) else step
+        return replace(step, state="taken") if _earns_its_place(step, step.gain) else step
 
-    def _earns_its_place(self, step: Step, gain: Gain | None) -> bool:
-        """With other evidence for it, it need only seem harmless: a few verified rows can show little else.
 
-        Right labels make a model surer of itself, which can raise the loss while fewer predictions are wrong. So
-        only clear harm counts against them.
-        """
-        if gain is None or not step.proposal.is_backed:
-            return gain is not None and gain.is_real
-        is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
-        seems_harmless = step.name == LABELS or gain.size > -least_gain(gain.scale, gain.before)
-        return is_righter or (gain.verdict != "worse" and seems_harmless)
+def _earns_its_place(step: Step, gain: Gain | None) -> bool:
+    """With other evidence for it, it need only seem harmless: a few verified rows can show little else."""
+    if gain is None or not step.proposal.is_backed:
+        return gain is not None and gain.is_real
+    is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
+    seems_harmless = step.proposal.needs_clear_harm or gain.size > -least_gain(gain.scale, gain.before)
+    return is_righter or (gain.verdict != "worse" and seems_harmless)
 
 
 def taken(steps: Iterable[Step]) -> list[Step]:
@@ -162,7 +159,7 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
     if trial is None:
         return None
     others = History(tuple(one for one in history.decisions if one.position not in origins), history.skipped)
-    learned = true_labels.estimate(context, history=others)
+    learned = true_labels.learned_from(context, others)
     is_spared = np.isin(np.arange(len(data.labelled)), sample) | relabelling.accepted_beyond(labels, learned)
 
     def without_sample(step: Step) -> Step:

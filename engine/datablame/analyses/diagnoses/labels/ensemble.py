@@ -1,14 +1,15 @@
-"""All the predictors together, with one row standing for each set of copies."""
+"""All the predictors together, with one row standing for each set of copies; their blend, and their skill."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import optimize
 from sklearn.base import BaseEstimator
 
+from datablame.analyses.diagnoses.labels import predictors, ridge
 from datablame.analyses.diagnoses.labels.copies import RelatedRows
-from datablame.analyses.diagnoses.labels.predictors import forest, neighbours, ridge
-from datablame.analyses.diagnoses.labels.predictors.sample import Predictor, Sample
+from datablame.analyses.diagnoses.labels.predictors import Predictor, Sample
 from datablame.numerics.arrays import Array
 from datablame.progress import expect, track
 
@@ -17,7 +18,7 @@ FOREST = 3
 
 
 def expected_seconds(row_count: int) -> float:
-    return 0.3 + 4e-4 * min(row_count, 15_000) + 1e-5 * row_count
+    return 0.2 + 1e-4 * min(row_count, 15_000) + 1e-5 * row_count
 
 
 class Ensemble:
@@ -42,9 +43,10 @@ class Ensemble:
             seed=seed,
         )
         expect("Finding each row's neighbours", expected_seconds(len(features)))
-        self._nearest, mean_distances = neighbours.search(self._sample)
-        self.isolation = neighbours.isolation(mean_distances)[self._copy_ids]
-        """How far each row lies from its neighbours, on a log scale around 0."""
+        self._nearest, mean_distances = predictors.neighbours(self._sample)
+        logs = np.log(mean_distances + (0.1 * mean_distances.mean() or 1.0))
+        self.isolation = np.clip(logs - logs.mean(), -2, 2)[self._copy_ids]
+        """How unusual each row is: the log of its distance from its neighbours over the typical one, from -2 to 2."""
         self.neighbours = self._nearest
         """Positions of each row's nearest rows, with -1 where there are too few."""
         if has_copies:
@@ -57,17 +59,34 @@ class Ensemble:
             partial(ridge.linear, self._sample),
             partial(ridge.kernel, self._sample, bandwidth=1.0),
             partial(ridge.kernel, self._sample, bandwidth=0.25),
-            partial(forest.out_of_bag, self._sample, tree, split_labels[self.representatives]),
-            partial(neighbours.mean_label, self._nearest, 10),
-            partial(neighbours.mean_label, self._nearest, 40),
+            partial(predictors.forest, self._sample, tree, split_labels[self.representatives]),
+            partial(predictors.mean_label, self._nearest, 10),
+            partial(predictors.mean_label, self._nearest, 40),
         ]
         return [step() for step in track(steps, "Comparing the rows", expected_seconds(len(self.features)))]
 
-    def predict(self, predictors: list[Predictor], labels: Array, weights: Array) -> list[Array]:
+    def predict(self, prepared: list[Predictor], labels: Array, weights: Array) -> list[Array]:
         """Each predictor's predictions (rows, outputs), from labels (rows, outputs) and weights (rows,)."""
         labels, weights = labels.take(self.representatives, axis=0), weights[self.representatives]
         seconds = expected_seconds(len(self.features)) / 2
         return [
             predictor(labels, weights).astype(np.float32, copy=False).take(self._copy_ids, axis=0)
-            for predictor in track(predictors, "Predicting each label without its row", seconds)
+            for predictor in track(prepared, "Predicting each label without its row", seconds)
         ]
+
+
+def stacking_weights(predictions: list[Array], labels: Array, weights: Array) -> Array:
+    """One weight for each predictor, by non-negative least squares. Predictions and labels are (rows, outputs)."""
+    root_weights = np.sqrt(weights)[:, None]
+    design = np.column_stack([(prediction * root_weights).ravel() for prediction in predictions]).astype(float)
+    return np.asarray(optimize.nnls(design, (labels * root_weights).ravel().astype(float), maxiter=1000)[0])
+
+
+def skill(predictions: list[Array], labels: Array, weights: Array, sample_size: float) -> float:
+    """The share of the labels' variance that the best predictor explains, or 0 unless that clearly beats the mean."""
+    variance = weights @ np.square(labels - np.average(labels, 0, weights)).sum(axis=1)
+    least_error = min(weights @ np.square(prediction - labels).sum(axis=1) for prediction in predictions)
+    if variance <= 1e-9:
+        return 0.0
+    chi_squared = -sample_size * np.log(max(least_error / variance, 1e-6))
+    return float(1 - least_error / variance) if chi_squared > 10 else 0.0  # By chance one time in 600.

@@ -1,1 +1,0 @@
-"""Out-of-sample predictions of each row's label: made without that row, its copies or its group."""
