@@ -72,8 +72,8 @@ class Study:
 
     Args:
         model: A fitted model, the path of one, or None to have a default model trained. The study keeps its own copy.
-        train: The training data: a DataFrame, the path of a table or of pictures, a pair (X, y), or a PyTorch or
-            Hugging Face dataset.
+        train: The training data: a table of pandas, Polars, Arrow or DuckDB, the path of a table or of pictures, a pair
+            (X, y), or a PyTorch or Hugging Face dataset.
         test: The test data, in the same form.
         label: The column that the model predicts. By default, the one column that the model does not take, or one with
             a name such as "label" or "target".
@@ -287,15 +287,16 @@ class Study:
         return self._context.user_model.fitted
 
     @shown("Measuring the model")
-    def metrics(self, by: Hashable | None = None) -> pd.DataFrame:
+    def metrics(self, by: By = None) -> pd.DataFrame:
         """Measure the model on the targets.
 
         Args:
-            by: A column, to measure each of its values apart. Many different numbers or dates are cut into tenths.
+            by: A column or a list of columns, to measure each of their values apart. Many different numbers or dates
+                are cut into tenths.
 
         Returns:
             A DataFrame by metric, with the figures of the `model` and of a `baseline` that always gives the same
-            answer. With `by`, a DataFrame by that column's values, with the number of `rows` and each metric.
+            answer. With `by`, a DataFrame by those columns' values, with the number of `rows` and each metric.
 
         Raises:
             OptionError: The targets have no such column.

@@ -20,7 +20,7 @@ class Stream(data.IterableDataset):
 
 
 def test_datasets_and_loaders_give_the_scores_of_their_arrays(monkeypatch, tmp_path):
-    monkeypatch.setattr("datablame.data.io.datasets._BATCH_ROWS", 7)
+    monkeypatch.setattr("datablame.data.io.in_memory._BATCH_ROWS", 7)
     (x, y), test = examples.problem(3, rows=23)
     net, dataset = nets.mlp(3, 3), data.TensorDataset(torch.tensor(x), torch.tensor(y))
     expected = Study(net, (x, y), test).influence().values

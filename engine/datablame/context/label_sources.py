@@ -13,7 +13,9 @@ import pandas as pd
 from datablame.context.definition import StudyDefinition
 from datablame.context.row_ids import positions_of
 from datablame.data.column_roles import find_column
+from datablame.data.frames import as_pandas
 from datablame.data.io.loading import as_source
+from datablame.data.io.source import VOTES
 from datablame.data.rows import Dataset, Rows
 from datablame.errors import DataError, OptionError, first_line, listing
 from datablame.numerics.arrays import Array
@@ -50,9 +52,10 @@ def with_votes(definition: StudyDefinition, data: Dataset, votes: Any) -> StudyD
         return definition
     if not len(data.classes):
         raise OptionError("Votes are for classes, and this label has none; leave them out.")
+    votes = as_pandas(votes)
     if not isinstance(votes, pd.DataFrame | str | os.PathLike):
         raise OptionError(f"votes is a {type(votes).__name__}; give a table with the columns row, annotator and label.")
-    table = as_source(votes, "table of votes").frame
+    table = as_source(votes, VOTES).frame
     row, label = _column(table, "row", definition.roles.id), _column(table, "label", data.label)
     others = [name for name in table.columns if name not in (row, label)]
     annotator = _column(table, "annotator", others[0] if len(others) == 1 else "worker")

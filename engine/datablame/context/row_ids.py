@@ -1,11 +1,12 @@
 """From the row ids, or the columns' values, that a user gives to positions."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from datablame.data import frames
 from datablame.data.column_roles import find_column
 from datablame.data.label_parsing import class_indices
 from datablame.data.rows import Rows
@@ -13,6 +14,7 @@ from datablame.errors import OptionError, choices, listing
 from datablame.numerics.arrays import Array
 
 Ids = Iterable[Hashable] | None
+By: TypeAlias = Hashable | Sequence[Hashable] | None
 
 
 def target_positions(targets: Iterable[Hashable] | None, rows: Rows) -> Array:
@@ -28,8 +30,14 @@ def positions_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> A
         ids = ids.item()
     if isinstance(ids, Mapping) and not all(key in rows.ids for key in ids):
         return _positions_where(ids, rows, what)
-    if isinstance(ids, pd.Series) and ids.dtype.kind == "b":  # A condition on a table, by row id.
-        ids = rows.ids[rows.ids.isin(ids.index[ids.fillna(False)])]
+    is_by_position, ids = not isinstance(ids, pd.Series), frames.as_pandas(ids)
+    if isinstance(ids, pd.Series) and pd.api.types.infer_dtype(ids) == "boolean":  # A condition on a table.
+        holds = ids.astype("boolean").fillna(False).to_numpy(bool)
+        if not is_by_position:
+            return np.flatnonzero(rows.ids.isin(ids.index[holds]))
+        if len(holds) != rows.input_size:  # Other libraries' columns have no ids.
+            raise OptionError(f"The mask has {len(holds):,} rows; make it on the table that the {what} came from.")
+        return np.flatnonzero(holds[rows.origins])
     alone = isinstance(ids, str) or not isinstance(ids, Iterable) or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
     wanted = [ids] if alone else list(ids)  # type: ignore[arg-type]
     for one in wanted:
@@ -51,6 +59,13 @@ def named_column(name: Hashable, rows: Rows, what: str) -> pd.Series:
     if column is None:
         raise OptionError(f"The {what} have no column {name!r}; {choices(name, rows.table.columns)}")
     return rows.table[column]
+
+
+def named_columns(by: By, rows: Rows, what: str) -> list[pd.Series]:
+    """For one name or a list of them. A tuple is a list, unless it names a column."""
+    is_one = not isinstance(by, list | tuple) or not by or (pd.api.types.is_hashable(by) and by in rows.table)
+    names: Any = [by] if is_one else by
+    return [named_column(name, rows, what) for name in names]
 
 
 def _positions_where(conditions: Mapping[Hashable, Any], rows: Rows, what: str) -> Array:

@@ -1,5 +1,6 @@
 """From a study's definition to its checked rows, and to vectors for their texts and pictures."""
 
+import json
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from datablame.data.building import class_order, dataset_builder
 from datablame.data.io.source import Source
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset
+from datablame.data.text_cells import comparison_key
 from datablame.data.train_test_split import SplitPolicy
 from datablame.models.encoders import vectors
 from datablame.numerics.arrays import Array
@@ -35,7 +37,7 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
         left_out=None if model.trained is None else saved,
         remember=Cache("copies of test rows").remember,
     )
-    train, test = dataset_builder.with_written_cells(definition.train, definition.test, definition.roles, model.expects)
+    train, test = dataset_builder.read_alike(definition.train, definition.test, definition.roles, model.expects)
     build = partial(
         dataset_builder.build, train, test, policy=policy, trained_on=model.trained_on, positive=definition.positive
     )
@@ -51,8 +53,22 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
         data = replace(data, notices=[*data.notices, class_order.notice(data.classes, order)])
     if roles.weight is None:
         data = model.weighted(data)
+    if train.questions:
+        train = replace(train, votes=_votes_for_label(train, data))
     left_out = np.delete(np.asarray(data.labelled.origins), np.r_[data.train_positions, data.held_out])
     return data, replace(definition, train=train, test=test, roles=roles, left_out=tuple(left_out.tolist()))
+
+
+def _votes_for_label(train: Source, data: Dataset) -> pd.DataFrame | None:
+    """Of those that came with the file. A class that won no row is unknown to the study, and so are its votes."""
+    if train.votes is None or data.label not in train.votes or not len(data.classes):
+        return None
+    cells = [json.loads(cell) for cell in train.votes[data.label]]
+    known = set(map(comparison_key, data.classes))
+    cells = [[vote for vote in cell if comparison_key(vote[1]) in known] for cell in cells]
+    if len({annotator for cell in cells for annotator, _ in cell}) < 2:
+        return None
+    return pd.DataFrame({"votes": list(map(json.dumps, cells))})
 
 
 def _order_of_outputs(definition: StudyDefinition, data: Dataset) -> Array:

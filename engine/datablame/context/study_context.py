@@ -227,4 +227,4 @@ class StudyContext:
             )
             for rows in parts
         ]
-        return Cache(digest(data.task, data.classes, contents, self.seed))
+        return Cache(digest(data.task, data.classes, contents, data.native, self.seed))

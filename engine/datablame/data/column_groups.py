@@ -4,6 +4,7 @@ import pandas as pd
 
 from datablame.data.dates import as_dates_if_clear
 from datablame.data.text_cells import is_text, one_spelling
+from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
 
 _MOST_VALUES = 50
@@ -31,6 +32,12 @@ def groups_of(column: pd.Series, *, is_quantity: bool = False) -> pd.Series:
     if can_be_cut and count > _MOST_VALUES:
         return _tenths(typed)
     return (column if typed.dtype.kind == "M" else typed).astype(TEXT).fillna(_MISSING)
+
+
+def combined_groups(groups: list[pd.Series]) -> tuple[Array, pd.Index]:
+    """Each row's combination of these columns' groups as a number, and the combinations."""
+    codes, names = pd.factorize(pd.MultiIndex.from_arrays(groups) if len(groups) > 1 else groups[0])
+    return codes, names.set_names([column.name for column in groups])
 
 
 def _tenths(column: pd.Series) -> pd.Series:

@@ -15,6 +15,8 @@ MAX_ARCHIVE_BYTES = 8_000_000_000
 MAX_FILES = 200_000
 MAX_PICTURE_BYTES = 200_000_000
 MAX_PIXELS = 80_000_000
+BLOCK_BYTES = 4_000_000
+"""How much is unpacked between two checks."""
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
@@ -65,7 +67,7 @@ def check_workbook(stream: IO[bytes], name: str) -> None:
 def _extent(sheet: IO[bytes]) -> tuple[str, int]:
     """The last column's letters and the last row's number among the filled cells of a sheet's XML."""
     columns, last_row, tail = {b"A"}, 1, b""
-    while block := sheet.read(4_000_000):
+    while block := sheet.read(BLOCK_BYTES):
         cells = _FILLED_CELL.findall(tail + block)
         tail = block[-200:]  # A cell's tag may span two blocks.
         columns |= {column for column, _ in cells}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from datablame.data import pictures
+from datablame.data.frames import Native
 from datablame.data.media import Medium
 from datablame.data.target_types.protocol import TargetType, TaskName
 from datablame.remarks import Remark
@@ -38,6 +39,8 @@ class Rows:
     """Each row's position in the input that it came from."""
     probabilities: NDArray[np.float64] | None = None
     """(rows, classes), where the user gave stored predictions in place of a model."""
+    input_size: int | None = None
+    """The number of rows in the input that they came from."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -68,6 +71,7 @@ class Rows:
             times=None if self.times is None else self.times[positions],
             origins=None if self.origins is None else self.origins[positions],
             probabilities=None if self.probabilities is None else self.probabilities[positions],
+            input_size=self.input_size,
         )
 
     def _features_at(self, positions: Positions, table: pd.DataFrame) -> Any:
@@ -127,6 +131,7 @@ class Dataset:
     """The features that are free text or pictures."""
     as_written: frozenset[Hashable] = frozenset()
     """The features that are a file's text as it stands, which the model may have met as pandas reads it."""
+    native: Native = field(default_factory=Native)
 
     @property
     def target_type(self) -> TargetType:

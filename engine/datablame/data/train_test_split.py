@@ -121,7 +121,14 @@ def _held_out_mask(
 ) -> tuple[NDArray[np.bool_], list[Remark]]:
     """A mask of the labelled rows that are not trained on, and notices."""
     if roles.split is not None:
-        return splits.marked_as_test(labelled.table[roles.split]), []
+        is_test = splits.marked_as_test(labelled.table[roles.split])
+        if not (has_test and is_test.any()):
+            return is_test, []
+        notice = (
+            f"The {is_test.sum():,} rows that {roles.split!r} marks for testing are neither trained on nor targets, "
+            "since there is test data; leave out the test data to have them as targets."
+        )
+        return is_test, [Remark.notice("split", notice)]
     if policy.held_out:
         assert labelled.origins is not None
         notice = "The targets are the rows that were held out before the corrections."

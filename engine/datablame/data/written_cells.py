@@ -68,9 +68,10 @@ def _not_text(source: Source, names: Iterable[Hashable]) -> list[Hashable]:
 
 def _written(source: Source, names: Iterable[Hashable]) -> dict[Hashable, pd.Series]:
     names = _present(source, names)
-    if not names or source.original is None or not table_files.lacks_types(source.file):
+    if not names or source.original is None or source.array is not None or not table_files.lacks_types(source.file):
         return {}
-    frame = table_files.read_again(source.original.stream(), str(source.file), source.original.reading, names)
+    stream, reading = source.original.stream(), source.original.reading
+    frame = table_files.read_records(stream, str(source.file), reading, verbatim=names)[0].frame
     if len(frame) != len(source.frame):  # It no longer holds all of its file's rows.
         return {}
     return {name: frame[name].set_axis(source.frame.index) for name in names if name in frame and is_text(frame[name])}

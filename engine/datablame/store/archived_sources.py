@@ -15,6 +15,7 @@ from scipy import sparse
 
 from datablame import remarks
 from datablame.data import limits
+from datablame.data.frames import Native
 from datablame.data.io.source import SIDE_TABLES, OriginalFile, Reading, Source, snapshot
 
 _GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
@@ -23,7 +24,7 @@ _GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
 def write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str, Any]:
     """Writes the source's members, and returns its description for `study.json`."""
     description = _write_table(bundle, name, source.frame)
-    description.update(label=source.label, file=source.file, pictures=source.pictures)
+    description.update(label=source.label, file=source.file, pictures=source.pictures, native=asdict(source.native))
     description["remarks"] = json.loads(remarks.to_json(source.notices))
     description["original"] = None
     if source.original is not None:
@@ -44,7 +45,7 @@ def read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any],
     def read_part(part: str) -> pd.DataFrame | None:
         return _read_table(bundle, f"{name}-{part}", description[part]) if description.get(part) else None
 
-    frame = _read_table(bundle, name, description)
+    frame, native = _read_table(bundle, name, description), description["native"]
     original = None
     if description["original"]:
         original = _read_original(bundle, f"{name}.original", description["original"], stays=stays)
@@ -56,6 +57,7 @@ def read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any],
         notices=remarks.from_json(json.dumps(description["remarks"])),
         original=original,
         pictures=description["pictures"],
+        native=Native(native["is_polars"], tuple((column_name(column), dtype) for column, dtype in native["types"])),
         **{part: read_part(part) for part in SIDE_TABLES},
     )
 
@@ -155,7 +157,7 @@ def _read_array(content: bytes) -> Any:
 
 
 def _read_original(bundle: zipfile.ZipFile, member: str, description: dict[str, Any], *, stays: bool) -> OriginalFile:
-    reading = Reading(sheet=description["sheet"], header=description["header"], encoding=description["encoding"])
+    reading = Reading(**{name: value for name, value in description.items() if name != "checksum"})
     if not stays:
         with bundle.open(member) as stream:
             return snapshot(stream, reading)

@@ -35,7 +35,7 @@ def test_a_file_is_what_its_name_says(tmp_path, name, read):
     pd.testing.assert_frame_equal(read(tmp_path / name), table.reset_index(names="row"))
 
 
-@pytest.mark.parametrize("name", ["x.xls", "x.feather.gz", "x.csv.zip"])
+@pytest.mark.parametrize("name", ["x.xls", "x.pkl.gz", "x.csv.zip"])
 def test_a_format_that_is_not_written_is_refused(name):
     with pytest.raises(OptionError, match="not written as"):
         table_file(pd.DataFrame({"score": [1.0]}), name=name)

@@ -31,6 +31,9 @@ def exported(
 def export(context: StudyContext, change: Change, path: Path, columns: ColumnEdits | None = None) -> list[Remark]:
     """Write the corrected data, and return what the file could not keep."""
     file, original = exported(context, change, path.suffix.lower(), columns), context.definition.train.original
+    if file.partitions is not None and not path.suffix:
+        file.write_folder(path)
+        return file.notes
     if path.suffix.lower() != Path(file.file_name).suffix.lower():
         raise OptionError(
             f"The corrected data keeps its format, so {path.name} is the wrong name; use one like {file.file_name}."

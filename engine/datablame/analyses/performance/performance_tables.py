@@ -1,15 +1,14 @@
 """The model's metrics beside those of a constant answer, and its prediction for each row."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from datablame.context import measures
-from datablame.context.row_ids import named_column
+from datablame.context.row_ids import By, named_columns
 from datablame.context.study_context import StudyContext
-from datablame.data.column_groups import groups_of
+from datablame.data.column_groups import combined_groups, groups_of
 from datablame.errors import OptionError, TooLargeError, choices
 from datablame.metrics import registry
 from datablame.metrics.losses import ModelLoss
@@ -25,7 +24,7 @@ class Metrics(Table):
     notes: list[Remark]
 
 
-def measured(context: StudyContext, by: Hashable | None = None) -> Metrics:
+def measured(context: StudyContext, by: By = None) -> Metrics:
     table = metrics_table(context) if by is None else _metrics_by_group(context, by)
     notes = measures.notes(context, registry.METRICS["f1"]) if len(context.raw_rows.classes) else []
     return Metrics(table=table, warnings=context.warnings, notes=notes)
@@ -45,21 +44,24 @@ def metrics_table(context: StudyContext) -> pd.DataFrame:
     return pd.DataFrame.from_dict(figures, "index", columns=["model", "baseline"]).rename_axis("metric")
 
 
-def _metrics_by_group(context: StudyContext, by: Hashable) -> pd.DataFrame:
-    """By a column's values among the targets: their `rows`, and each metric. It is NaN where it has no value."""
+def _metrics_by_group(context: StudyContext, by: By) -> pd.DataFrame:
+    """By some columns' values among the targets: their `rows`, and each metric. It is NaN where it has no value."""
     targets = context.model_inputs.targets
     predictions = context.predictions(targets)
-    groups = groups_of(named_column(by, context.raw_rows.targets, "targets"))
-    if groups.nunique() > _MOST_GROUPS:
-        raise TooLargeError(f"{groups.name!r} has over {_MOST_GROUPS:,} different values; choose a column of groups.")
+    codes, names = combined_groups(
+        [groups_of(cells) for cells in named_columns(by, context.raw_rows.targets, "targets")]
+    )
+    if len(names) > _MOST_GROUPS:
+        raise TooLargeError(f"{by!r} has over {_MOST_GROUPS:,} different values; choose a column of groups.")
     metrics = {metric.title: metric for metric in registry.applicable(targets, predictions)}
     metrics.setdefault(context.model.loss_name, ModelLoss(context.model.loss_name))
-    figures = {}
-    for name, positions in groups.groupby(groups.to_numpy()).indices.items():
+    figures = []
+    for number in range(len(names)):
+        positions = np.flatnonzero(codes == number)
         group = targets.take(positions), predictions.take(positions)
         values = {title: metric.value(*group) for title, metric in metrics.items() if metric.applies_to(*group)}
-        figures[name] = {"rows": len(positions), **values}
-    return pd.DataFrame.from_dict(figures, "index").reindex(columns=["rows", *metrics]).rename_axis(groups.name)
+        figures.append({"rows": len(positions), **values})
+    return pd.DataFrame(figures, names, ["rows", *metrics]).sort_index()
 
 
 def predictions_table(context: StudyContext, which: str) -> pd.DataFrame:

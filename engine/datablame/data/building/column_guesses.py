@@ -45,11 +45,11 @@ def completion_column(frame: pd.DataFrame) -> Hashable | None:
 def likely_roles(train: Source, expects: Expectations | None) -> Roles:
     """Guesses to show to someone who can correct them."""
     frame = train.frame
-    label = train.label or _likely_label(frame, expects)
+    label = train.label or next(iter(train.questions), None) or _likely_label(frame, expects)
     row_id = next((name for name, cells in frame.items() if is_like_id(cells) and cells.nunique() == len(cells)), None)
     return Roles(
         label=label,
-        task=None if train.votes is None else "classification",
+        task=likely_task(frame[label]) if train.questions else None,
         id=None if row_id == label else row_id,
         split=picture_folders.SPLIT if train.label and picture_folders.SPLIT in frame else None,
     )

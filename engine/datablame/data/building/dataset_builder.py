@@ -15,7 +15,7 @@ from datablame.data import column_roles, label_parsing, media, number_parsing, w
 from datablame.data.building import class_order, feature_cleaning, feature_columns, text_columns
 from datablame.data.building.column_guesses import evident_label, likely_task
 from datablame.data.column_roles import Roles, column_choices, find_column
-from datablame.data.io import picture_folders, table_files
+from datablame.data.io import line_formats, picture_folders, table_files
 from datablame.data.io.source import TEST, TRAIN, Source
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.target_types.protocol import TargetType, TaskName
@@ -27,11 +27,15 @@ from datablame.remarks import Remark
 from datablame.row_display import picture_column, with_bytes_spelled
 
 
-def with_written_cells(
+def read_alike(
     train: Source, test: Source | None, roles: Roles, expects: Expectations | None
 ) -> tuple[Source, Source | None]:
-    """With text where a file seemed to hold numbers, and the model or the training data shows that it does not."""
+    """With what a file leaves open settled by the model and the training data: which cells are text, and how many
+    columns a libsvm file has.
+    """
     roles = _with_label(roles, train, expects=expects, notices=[])
+    train, *others = line_formats.with_the_same_columns([train, *filter(None, [test])], expects and expects.width)
+    test = others[0] if others else None
     if expects is not None:
         train = written_cells.for_model(train, expects, roles)
         test = test and written_cells.for_model(test, expects, roles)
@@ -122,6 +126,7 @@ def build(
         repeats=split.repeats,
         media=media_columns,
         as_written=as_written,
+        native=train.native,
     )
     return data, roles
 
@@ -130,7 +135,7 @@ def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, no
     """The roles with a label column, and with every column named as the training table names it."""
     label = roles.label if train.label is None else train.label
     if label is None:
-        label = evident_label(train.frame, expects)
+        label = next(iter(train.questions), None) or evident_label(train.frame, expects)
         if label is None:
             raise DataError(f"No label column is named; {column_choices('', train.frame.columns)}")
         notices.append(Remark.notice("label", f"Took {label!r} as the label."))
@@ -225,6 +230,7 @@ def _usable_rows(
         groups=groups,
         times=times,
         origins=positions,
+        input_size=len(is_usable),
     )
     return rows, notices
 

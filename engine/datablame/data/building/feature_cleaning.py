@@ -107,7 +107,7 @@ def for_fitted_model(
         if is_spelled and is_text(column) and name not in left_open:
             frame[name] = _without_words_for_missing(frame[name], known, data_name)
         if frame[name].dtype.kind == "O" and not _is_categorical(column) and frame[name].hasnans:
-            frame[name] = _with_known_gaps(frame[name], expects.text_columns.get(name, ()), is_spelled=is_spelled)
+            frame[name] = _with_known_gaps(frame[name], expects.text_columns.get(name, ()))
     return frame, notices
 
 
@@ -149,9 +149,9 @@ def _without_words_for_missing(column: pd.Series, known: list[Any], data_name: s
     return column.mask(is_missing & ~is_known)
 
 
-def _with_known_gaps(column: pd.Series, known: Collection[Any], *, is_spelled: bool) -> pd.Series:
+def _with_known_gaps(column: pd.Series, known: Collection[Any]) -> pd.Series:
     """A file has one kind of gap, and scikit-learn tells NaN, None and "" apart."""
-    gaps = [value for value in known if pd.isna(value)] or [""] * (is_spelled and "" in known)
+    gaps = [value for value in known if pd.isna(value)] or [value for value in known if value == ""]
     if gaps and not any(isinstance(gap, float) for gap in gaps):
         return column.astype(object).where(column.notna(), gaps[0])
     return column.where(column.notna(), np.nan)

@@ -7,7 +7,9 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TextIO
 
@@ -20,13 +22,17 @@ _VALUE = rf"""(?:{_QUOTED}|[^\s,'"{{}}%][^\s,'"{{}}]*+)"""
 _WEIGHT_AND_COMMENT = r"(?:\s*,?\s*\{[\d.eE+-]+\})?\s*(?:%.*)?\s*"
 _ATTRIBUTE = re.compile(
     rf"\s*@attribute\s+(?P<name>{_QUOTED}|[^\s{{]+)\s*"
-    rf"(?P<type>\{{(?P<values>(?:{_QUOTED}|[^}}])*+)\}}|(?:numeric|real|integer|string|date)\b)",
+    rf"(?P<type>\{{(?P<values>(?:{_QUOTED}|[^}}])*+)\}}|(?:numeric|real|integer|string|date)\b)"
+    rf"(?:\s+(?P<layout>{_QUOTED}|[^\s%]+))?",
     re.IGNORECASE,
 )
 _DENSE = re.compile(rf"()([ \t]*{_VALUE}?(?:[ \t]*,(?!\s*\{{)[ \t]*{_VALUE}?)*+)({_WEIGHT_AND_COMMENT})")
 _SPARSE = re.compile(rf"(\s*\{{\s*)((?:\d+\s+{_VALUE}(?:\s*,\s*\d+\s+{_VALUE})*+)?)(\s*\}}{_WEIGHT_AND_COMMENT})")
 _ITEM = re.compile(rf",((?:{_QUOTED}|[^,])*+)")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
+_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"}
+_DATE_FIELDS |= {"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p"}
+"""From Java's letters to those of `strptime`."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,13 @@ class Attribute:
         """A nominal one's values, each with its spelling. Any other has none."""
         listed = self.declaration["values"]
         return {value_of(cell): cell for cell in _ITEM.findall(f",{listed}")} if listed else {}
+
+    def in_iso(self, value: str) -> str:
+        """A date in the declared layout, which settles the order of day and month. Any other value stays as it is."""
+        layout = re.sub(r"'(.*?)'|(\w)\2*", _strptime_field, str(value_of(self.declaration["layout"])))
+        with suppress(ValueError):
+            return str(datetime.strptime(value, layout)).removesuffix(" 00:00:00")
+        return value
 
     @cached_property
     def implied(self) -> str:
@@ -96,6 +109,9 @@ def as_csv(text: TextIO, name: str) -> tuple[TextIO, list[Remark]]:
     """The rows as CSV text, so that both give the same table, and notices."""
     attributes, records = split(list(text), name)
     nominal = {number: attribute for number, attribute in enumerate(attributes) if attribute.values}
+    dates = [
+        n for n, one in enumerate(attributes) if one.declaration["type"].lower() == "date" and one.declaration["layout"]
+    ]
     table = io.StringIO(newline=None)
     writer = csv.writer(table)
     writer.writerow(attribute.name for attribute in attributes)
@@ -105,6 +121,8 @@ def as_csv(text: TextIO, name: str) -> tuple[TextIO, list[Remark]]:
         for number, attribute in nominal.items():
             if values[number] is not None and values[number] not in attribute.values:
                 raise _invalid(name, record.line, f"{attribute.name!r} has no value {values[number]!r}")
+        for number in dates:
+            values[number] = (value := values[number]) and attributes[number].in_iso(value)
         writer.writerow(values)
     table.seek(0)
     # Nominal columns of digits, apart from the last, which is usually the label.
@@ -124,6 +142,11 @@ def _record(number: int, line: str, width: int, name: str) -> Record:
     if max(cells, default=0) >= width or not (opening or len(cells) == width):
         raise _invalid(name, number, f"its values do not match the {width:,} attributes")
     return Record(number, opening, cells, closing)
+
+
+def _strptime_field(field: re.Match[str]) -> str:
+    """Java puts literal text in quotes."""
+    return field[1] or _DATE_FIELDS.get(field[0], field[0])
 
 
 def _unescaped(escape: re.Match[str]) -> str:

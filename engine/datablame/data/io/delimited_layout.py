@@ -14,7 +14,7 @@ from datablame.data.io.source import Header
 from datablame.errors import DataError, listing
 from datablame.remarks import Remark, Remedy
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 HEAD_ROWS = 200
 """Enough to show each column's kind, and few enough that judging them takes no time."""
 
@@ -45,17 +45,23 @@ class Layout:
         return self.skipped + self.has_header
 
 
-def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
-    """How the text is laid out, judged by its first lines. `header` is the user's option."""
+def layout_of(stream: TextIO, name: str, header: Header = "infer", *, is_converted: bool = False) -> Layout:
+    """How the text is laid out, judged by its first lines. `header` is the user's option.
+
+    Text that `is_converted` from another format is known to be regular CSV.
+    """
     is_line_number = header not in ("infer", None) and not isinstance(header, bool)
     lines_above = min(int(header or 0), limits.MAX_ROWS) if is_line_number else 0
     stream.seek(0)
     lines = list(islice(stream, lines_above + HEAD_ROWS))
     if lines and re.fullmatch(r'"?sep=."?\s*', lines[0]):  # A hint for Excel.
         lines[0] = "\n"
-    table_lines = lines[lines_above:]
-    separator = max(_SEPARATORS, key=lambda candidate: _commonest_width(csv.reader(table_lines, delimiter=candidate)))
-    quoting, notices = _quoting(stream, table_lines, separator, name=name)
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL
+    separator, notices = ",", list[Remark]()
+    if not is_converted:
+        table_lines = lines[lines_above:]
+        separator = max(SEPARATORS, key=lambda one: commonest_width(csv.reader(table_lines, delimiter=one)))
+        quoting, notices = _quoting(stream, table_lines, separator, name=name)
 
     head = list(csv.reader(lines, delimiter=separator, quoting=quoting))
     non_empty = [
@@ -75,7 +81,7 @@ def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
     if has_header:
         names, data_rows = head[start], head[start + 1 :]
     else:
-        width = _commonest_width(head[start:]).width or 1
+        width = commonest_width(head[start:]).width or 1
         # Rows with many gaps look like titles, and only a header could tell them apart.
         start = next((row for row in non_empty if row < start and _is_row(head, row, width)), start)
         names, data_rows = [str(column) for column in range(width)], head[start:]
@@ -99,7 +105,7 @@ def layout_of(stream: TextIO, name: str, header: Header = "infer") -> Layout:
 def _quoting(stream: TextIO, lines: list[str], separator: str, *, name: str) -> tuple[Literal[0, 3], list[Remark]]:
     """Whether quotation marks enclose cells, and notices."""
     rows = list(csv.reader(lines, delimiter=separator))
-    width = _commonest_width(rows).width
+    width = commonest_width(rows).width
     padded = any(_is_padded(row) for row in rows[:10] if len(row) == width)
     quote = _open_quote(stream, separator, width=width, padded=padded)
     if quote is None:
@@ -144,7 +150,7 @@ class _CommonestWidth(NamedTuple):
     width: int
 
 
-def _commonest_width(rows: Iterable[list[str]]) -> _CommonestWidth:
+def commonest_width(rows: Iterable[list[str]]) -> _CommonestWidth:
     """Among the rows of more than one cell."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     return max((_CommonestWidth(count, width) for width, count in widths.items()), default=_CommonestWidth(0, 0))

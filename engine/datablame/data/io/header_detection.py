@@ -59,7 +59,7 @@ def first_row(rows: list[Row]) -> int:
 
 def _is_better_header(rows: list[Row], position: int, start: int, *, full_width: int) -> bool:
     row, evidence = rows[position], _evidence(rows, position)
-    names = {cell.strip() for cell in row if _is_present(cell) and not _is_number(cell)}
+    names = {cell.strip() for cell in row if _is_present(cell) and not is_number(cell)}
     unnamed_index = not row[0].strip()
     if len(names) + unnamed_index < full_width:
         return False
@@ -91,9 +91,17 @@ def end_of_rows(rows: list[Row], width: int) -> int:
 def is_data(rows: list[Row], position: int) -> bool:
     """Whether the row is plainly one more of the rows below it."""
     evidence = _evidence(rows, position)
-    if evidence.words:
+    if evidence.words or _heads_an_index(rows, position):
         return False
     return evidence.recurring > evidence.unseen or (evidence.numbers > 0 and evidence.unseen == 0)
+
+
+def _heads_an_index(rows: list[Row], position: int) -> bool:
+    """As pandas saves a table that has no names: a gap above the index, and then 0, 1 and so on."""
+    gap, *names = rows[position]
+    return (
+        not gap and names == list(map(str, range(len(names)))) and all(row[:1] != [""] for row in rows[position + 1 :])
+    )
 
 
 def is_plain_header(rows: list[Row], position: int) -> bool:
@@ -115,9 +123,9 @@ def _evidence(rows: list[Row], position: int) -> _Evidence:
         values = Counter(row[column].strip() for row in below if column < len(row) and _is_present(row[column]))
         if not values or not _is_present(cell):
             continue
-        is_numeric = sum(count for value, count in values.items() if _is_number(value)) > 0.7 * values.total()
+        is_numeric = sum(count for value, count in values.items() if is_number(value)) > 0.7 * values.total()
         is_categorical = sum(count == 1 for count in values.values()) <= 0.2 * values.total()
-        if is_numeric and _is_number(cell):
+        if is_numeric and is_number(cell):
             numbers.append(cell)
         elif is_numeric:
             words += 1
@@ -151,5 +159,5 @@ def _is_present(cell: str) -> bool:
     return cell.strip().lower() not in MISSING_WORDS
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(_NUMBER_OR_DATE.fullmatch(cell) or DATE.fullmatch(cell))

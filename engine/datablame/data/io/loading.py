@@ -1,26 +1,27 @@
-"""From the ways to give rows (a path, a DataFrame, `(X, y)`, a dataset, texts or their encodings) to a `Source`."""
+"""From the ways to give rows (a file, a folder, a zip or an object) to a `Source`."""
 
 import os
+import posixpath
+import re
 import tempfile
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
 
-from datablame.data import limits, pictures
-from datablame.data.io import datasets, encodings, npz, picture_folders
+from datablame.data import frames, limits, pictures
+from datablame.data.io import arrow_files, in_memory, npz, picture_folders
 from datablame.data.io.file_names import as_file_name
 from datablame.data.io.folder_or_zip import FolderOrZip, open_folder_or_zip
-from datablame.data.io.source import TEST, TRAIN, Reading, Source, snapshot
+from datablame.data.io.source import TEST, TRAIN, Reading, Source
 from datablame.data.io.table_files import LISTING_SUFFIXES, named_for, read_table, sheet_names
-from datablame.data.io.xy_pairs import from_pair, with_label_column
 from datablame.errors import DataError, Error, OptionError, listing
-from datablame.pandas_versions import private_copy
 from datablame.remarks import Remark, Remedy
+
+_PART = re.compile(r"(^|/)part[-._]?\d[^/]*$|=[^/]*/|\d-of-\d")
+"""How the files of one table are named by those who write many."""
 
 
 def as_source(
@@ -34,23 +35,11 @@ def as_source(
         path = Path(data).expanduser()
         source = _from_path(path, data_name, reading or Reading())
         table_folder = path.absolute().parent
-    elif isinstance(data, pd.DataFrame):
-        source = Source(private_copy(data))
-    elif datasets.is_dataset(data):
-        source = datasets.from_dataset(data, data_name)
-    elif isinstance(data, list | pd.Series) and len(data) and all(isinstance(cell, str) for cell in data):
-        source = Source(pd.DataFrame({"text": data}))
-    elif isinstance(data, Mapping) and encodings.IDS in data:
-        source = Source(encodings.as_table(data))
-    elif isinstance(data, Mapping) and data and all(map(datasets.is_dataset, data.values())):
-        raise DataError(f"The {data_name} has several splits; give one of them, as data[{next(iter(data))!r}].")
-    elif isinstance(data, tuple | list) and len(data) == 2:
-        source = from_pair(data[0], data[1], data_name)
     else:
-        raise DataError(
-            f"The {data_name} is a {type(data).__name__}; give a DataFrame, a path or (X, y), or a dataset."
-        )
+        source = in_memory.read(data, data_name)
     _check_shape(source.frame, data_name)
+    frame, native = frames.with_plain_types(source.frame, source.native)
+    source = replace(source, frame=frame, native=native)
     source = _with_named_pictures(source, images, table_folder)
     return source if display is None else _with_display(source, display, data_name)
 
@@ -70,11 +59,9 @@ def train_and_test(
         raise OptionError("display is a table, or a pair of tables for the training and test data; give either.")
     train_source = as_source(train, TRAIN, displays[0], reading=reading, images=images)
     if test is None and test_sheet is None:
-        read = partial(as_source, train, TEST, reading=reading, images=images)
-        sheets = (
-            sheet_names(Path(train).expanduser()) if isinstance(train, str | os.PathLike) and display is None else []
-        )
-        return train_source, _own_test_sheet(train_source, sheets, read) if reading.sheet is None else None
+        if isinstance(train, str | os.PathLike) and display is None and reading.sheet is None:
+            return train_source, _own_test_sheet(train_source, Path(train), reading, images)
+        return train_source, None
     if test is None:
         test = train
     test_source = as_source(test, TEST, displays[1], reading=replace(reading, sheet=test_sheet), images=images)
@@ -86,13 +73,13 @@ def train_and_test(
     return train_source, test_source
 
 
-def _own_test_sheet(train: Source, sheets: list[str], read: Callable[[], Source]) -> Source | None:
-    """The training workbook's sheet that is named for the test rows, if it has every column. `read` gives it."""
-    named = named_for(TEST, sheets)
+def _own_test_sheet(train: Source, path: Path, reading: Reading, images: object) -> Source | None:
+    """The training workbook's sheet that is named for the test rows, if it has every column."""
+    named = named_for(TEST, sheet_names(path.expanduser()))
     if not named or train.original is None or train.original.reading.sheet in named:
         return None
     with suppress(DataError):  # Such as an empty sheet, which nobody asked for.
-        test = read()
+        test = as_source(path, TEST, reading=reading, images=images)
         return test if set(train.frame) <= set(test.frame) else None
     return None
 
@@ -115,37 +102,63 @@ def _refuse_same_sheet(train: Source, test: Source | None) -> None:
 
 def _from_path(path: Path, data_name: str, reading: Reading) -> Source:
     if path.is_dir() or path.suffix.lower() == ".zip":
-        source = _from_folder_or_zip(path, data_name, reading)
-    elif path.suffix.lower() == ".npz" and path.is_file():
-        source = _from_npz(path, data_name)
-    else:
-        table = read_table(path, reading, data_name)
-        reading = table.reading
-        source = Source(table.frame, file=path.name, notices=table.notices)
-    if path.is_dir() or source.original is not None:
-        return source
-    with path.open("rb") as stream:
-        return replace(source, original=snapshot(stream, reading))
+        return _from_folder_or_zip(path, data_name, reading)
+    if path.suffix.lower() == ".npz" and path.is_file():
+        return _from_npz(path, data_name).read_from(path, reading)
+    source = read_table(path, reading, data_name)
+    return replace(source, frame=source.frame.reset_index(drop=True))
 
 
 def _from_folder_or_zip(path: Path, data_name: str, reading: Reading) -> Source:
     """Class folders are tried before tables, since a list of credits or sizes may lie beside them."""
     with open_folder_or_zip(path) as folder:
-        tables = [name for name in folder.sizes if name.lower().endswith(LISTING_SUFFIXES)]
+        tables = _files_of_one_table(folder, data_name)
         try:
             frame, notices = picture_folders.from_class_folders(folder)
-            return Source(frame, label="label", file=path.resolve().name, notices=notices, pictures=pictures.COLUMN)
+            source = Source(frame, label="label", file=path.resolve().name, notices=notices, pictures=pictures.COLUMN)
+            return source if path.is_dir() else source.read_from(path, reading)
         except DataError:
             if not tables:
                 raise
-        table = min(tables, key=lambda name: ("train" not in name.lower(), name))
+        if len(tables) > 1 or "=" in posixpath.dirname(tables[0]):
+            name, fact = f"{path.resolve().stem}.parquet", f"Read {listing(tables, 2)} in {path.name} as one table."
+            content, partitions = arrow_files.joined(folder, tables)
+        else:
+            name, fact = PurePosixPath(tables[0]).name, f"Read the table {tables[0]} in {path.name}."
+            content, partitions = folder.content(tables[0], limits.MAX_BYTES), () if _PART.search(tables[0]) else None
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
-            copy = Path(temporary) / as_file_name(PurePosixPath(table).name, "table")
-            copy.write_bytes(folder.content(table, limits.MAX_BYTES))
+            copy = Path(temporary) / as_file_name(name, "table")
+            copy.write_bytes(content)
             source = _from_path(copy, data_name, reading)
-        notice = Remark.notice("file", f"Read the table {table} in {path.name}.")
-        source = replace(source, notices=[notice, *source.notices])
+        assert source.original is not None
+        original = replace(source.original, reading=replace(source.original.reading, partitions=partitions))
+        source = replace(source, original=original, notices=[Remark.notice("file", fact), *source.notices])
         return _with_pictures(source, folder) if picture_folders.picture_paths(folder) else source
+
+
+def _files_of_one_table(folder: FolderOrZip, data_name: str) -> list[str]:
+    """The table that is named for this part of the data, or else the first; in one file, or in its parts."""
+    if any(re.search(r"(^|/)(_delta_log/|metadata/.*\.metadata\.json$)", path) for path in folder.sizes):
+        raise DataError(
+            f"{folder.name} is a Delta or Iceberg table, whose files hold old rows too; export it as Parquet."
+        )
+    # Spark's own files start with an underscore, and some of its parts are empty.
+    paths = [path for path, size in folder.sizes.items() if size and not re.search(r"(^|/)_[^/=]*(/|$)", path)]
+    paths = sorted(path for path in paths if path.lower().endswith(LISTING_SUFFIXES))
+    if not paths:
+        return []
+    top = posixpath.commonpath(paths)
+
+    def rank(path: str) -> tuple[bool, ...]:
+        words = re.sub(r"[^/]*=[^/]*/", "", path.removeprefix(top).lower())
+        named = set(re.findall(r"train|(?<![a-z])(?:test|val(?:id|idation)?|dev)(?![a-z])", words))
+        wanted = "test" if data_name == TEST else "train"
+        return wanted in named, not named, bool(_PART.search(path)), not path.endswith(".json")
+
+    first = max(paths, key=rank)
+    if not (_PART.search(first) or first.lower().endswith(arrow_files.SUFFIXES)):
+        return [first]
+    return [path for path in paths if rank(path) == rank(first) and Path(path).suffix == Path(first).suffix]
 
 
 def _with_pictures(source: Source, folder: FolderOrZip) -> Source:
@@ -177,11 +190,11 @@ def _from_npz(path: Path, data_name: str) -> Source:
         arrays, splits = npz.read(stream, path.name)
     features = np.concatenate([arrays[keys.features] for keys in splits])
     labels = np.concatenate([arrays[keys.labels] for keys in splits])
-    source = from_pair(features, labels, data_name)
+    source = in_memory.from_pair(features, labels, data_name)
     if len(splits) > 1:
         sizes = [len(arrays[keys.labels]) for keys in splits]
         source.frame[picture_folders.SPLIT] = np.repeat([keys.split for keys in splits], sizes)
-    return replace(source, file=path.name)
+    return source
 
 
 def _with_display(source: Source, display: object, data_name: str) -> Source:
@@ -194,7 +207,7 @@ def _with_display(source: Source, display: object, data_name: str) -> Source:
     if source.array is None:
         return replace(source, display=shown.set_axis(source.frame.index))
     labels = source.frame[source.label].to_numpy()
-    return replace(with_label_column(shown, source.label, labels), array=source.array)
+    return replace(in_memory.with_label_column(shown, source.label, labels), array=source.array)
 
 
 def _check_shape(frame: pd.DataFrame, data_name: str) -> None:

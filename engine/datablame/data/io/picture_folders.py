@@ -89,6 +89,8 @@ def for_table(frame: pd.DataFrame, folder: FolderOrZip) -> tuple[pd.Series, list
 
     def path_of(cell: object) -> str | None:
         name = str(cell).strip().replace("\\", "/").removeprefix("./")
+        if name.startswith("/") or "://" in name:  # Where a labelling tool kept it says nothing of where it is now.
+            name = PurePosixPath(name).name
         matches = [name] if name in folder.sizes else paths_by_short_name.get(_comparable(name), [])
         return matches[0] if len(matches) == 1 else None
 

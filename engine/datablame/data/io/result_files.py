@@ -3,31 +3,26 @@
 Delimited text is escaped, so that a spreadsheet does not run a user's text as a formula.
 """
 
-import bz2
-import gzip
-import lzma
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from pathlib import PurePath
 
 import pandas as pd
 
+from datablame.data.io import arrow_files, statistics_files, table_files
 from datablame.data.io.corrections import from_scratch
 from datablame.errors import OptionError
-from datablame.pandas_versions import TEXT
 from datablame.results import beside
 from datablame.row_display import without_pictures
 
-_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": partial(gzip.compress, mtime=0),
-    ".bz2": bz2.compress,
-    ".xz": lzma.compress,
-}
 _OTHER_FORMATS = (
-    *(".xls", ".xlsm", ".xlsb", ".ods", ".arff", ".html", ".htm", ".xml", ".yaml", ".yml", ".md", ".pdf"),
-    *(".feather", ".arrow", ".orc", ".avro", ".h5", ".hdf5", ".npy", ".npz", ".pkl", ".pickle", ".db", ".sqlite"),
-    *(".dta", ".sav", ".rds", ".zip", ".zst", ".tar", ".tgz", ".7z"),
+    *table_files.UNREAD_SUFFIXES,
+    *table_files.EXCEL,
+    *statistics_files.SUFFIXES,
+    ".arff",
+    ".md",
+    ".npz",
+    ".zip",
 )
 """Suffixes that would belie a CSV file. Any unknown one gets CSV."""
 
@@ -51,16 +46,13 @@ def table_file(
 
 def writer_for(name: str) -> Callable[[pd.DataFrame], bytes]:
     """It refuses a name that promises a format which is not written."""
-    path = PurePath(name.lower())
-    if compress := _COMPRESSORS.get(path.suffix):
-        write = writer_for(name[: -len(path.suffix)])
-        return lambda table: compress(write(table))
-    if path.suffix in _OTHER_FORMATS:
+    suffix = table_files.format_suffix(name)
+    if suffix in _OTHER_FORMATS and suffix not in _WRITERS:
         raise OptionError(
-            f"Results are not written as {path.suffix} files; end the name in .csv, .tsv, .json, .jsonl, .parquet or "
-            ".xlsx, and add .gz to compress it."
+            f"Results are not written as {suffix} files; end the name in .csv, .tsv, .json, .jsonl, .parquet, .feather "
+            "or .xlsx, and add .gz to compress it."
         )
-    return _WRITERS.get(path.suffix, _delimited)
+    return lambda table: table_files.packed(_WRITERS.get(suffix, _delimited)(table), name)
 
 
 def _delimited(table: pd.DataFrame, separator: str = ",") -> bytes:
@@ -69,12 +61,6 @@ def _delimited(table: pd.DataFrame, separator: str = ",") -> bytes:
 
 def _json(table: pd.DataFrame, lines: bool = False) -> bytes:
     return str(table.to_json(orient="records", lines=lines, date_format="iso", double_precision=15)).encode()
-
-
-def _parquet(table: pd.DataFrame) -> bytes:
-    mixed = [name for name, cells in table.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
-    table.attrs = {}
-    return bytes(table.astype(dict.fromkeys(mixed, TEXT)).rename(columns=str).to_parquet(index=False))
 
 
 def _workbook(table: pd.DataFrame) -> bytes:
@@ -87,7 +73,7 @@ _WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
     ".tsv": partial(_delimited, separator="\t"),
     ".json": _json,
     **dict.fromkeys((".jsonl", ".ndjson"), partial(_json, lines=True)),
-    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **{suffix: partial(from_scratch.arrow_file, name=suffix) for suffix in arrow_files.SUFFIXES},
     ".xlsx": _workbook,
 }
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import IO, Any, Literal, TypeAlias
 
 import pandas as pd
 
+from datablame.data.frames import Native
 from datablame.data.rows import Positions, take
 from datablame.errors import OptionError, StorageError
 from datablame.remarks import Remark, Remedy
@@ -23,10 +24,18 @@ Header: TypeAlias = int | bool | Literal["infer"] | None
 
 @dataclass(frozen=True)
 class Reading:
+    """How a file is read. The user may set the first three, and reading fills in the rest."""
+
     sheet: str | None = None
     header: Header = "infer"
     """The number of lines above the header, True if there is one somewhere, or None or False if there is none."""
     encoding: str | None = None
+    by_task: bool = False
+    """Whether the file is Label Studio's, and its annotations were joined into a row for each task."""
+    first_index: int | None = None
+    """What a libsvm file calls the array's first column."""
+    partitions: Sequence[str] | None = None
+    """If the file was joined from a folder of parts, the columns that they were partitioned by."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.sheet, str | None):
@@ -92,8 +101,8 @@ def _checksum(stream: Any) -> str:
     return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
-TRAIN, TEST = "training data", "test data"
-"""How messages name the two inputs."""
+TRAIN, TEST, VOTES = "training data", "test data", "table of votes"
+"""How messages name the inputs."""
 SIDE_TABLES = ("display", "vectors", "probabilities", "embeddings", "votes", "verified")
 
 
@@ -118,9 +127,25 @@ class Source:
     embeddings: pd.DataFrame | None = None
     """The user's own vectors, row for row. They take the place of the features."""
     votes: pd.DataFrame | None = None
-    """One column, row for row: the row's pairs of annotator and label, as JSON."""
+    """The column `votes`, row for row: the row's pairs of annotator and label, as JSON. A file that brings its own
+    has such a column for each question, under that question's name, until the label is settled."""
     verified: pd.DataFrame | None = None
     """One column, row for row: whether the label is known to be right."""
+    native: Native = field(default_factory=Native)
+
+    @property
+    def columns_in_file(self) -> list[Hashable]:
+        return [column for column in self.frame.columns if column != self.pictures]
+
+    @property
+    def questions(self) -> list[Hashable]:
+        """The columns that the file brought votes for."""
+        return [] if self.votes is None else [name for name in self.votes if name != "votes"]
+
+    def read_from(self, path: Path, reading: Reading) -> "Source":
+        """With the name of that file, and a copy of it."""
+        with path.open("rb") as stream:
+            return replace(self, file=path.name, original=snapshot(stream, reading))
 
     def side_tables(self) -> dict[str, pd.DataFrame]:
         """Those that it has, by name."""

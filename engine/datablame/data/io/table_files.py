@@ -1,57 +1,67 @@
 """Reading a table from a file."""
 
+import bz2
 import codecs
 import gzip
 import io
-import json
+import lzma
 import re
 from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path, PurePath
 from typing import IO, Any, TextIO
 
 import chardet
 import pandas as pd
-from pyarrow import parquet
 
-from datablame.data import limits
-from datablame.data.io import arff_files, delimited
-from datablame.data.io.delimited_layout import layout_of
-from datablame.data.io.source import TEST, TRAIN, Reading
+from datablame.data import frames, limits
+from datablame.data.io import (
+    arff_files,
+    arrow_files,
+    delimited,
+    json_files,
+    label_studio,
+    line_formats,
+    statistics_files,
+)
+from datablame.data.io.delimited_layout import HEAD_ROWS, layout_of
+from datablame.data.io.source import TEST, TRAIN, VOTES, Reading, Source
 from datablame.errors import DataError, Error, choices, first_line
 from datablame.remarks import Remark, Remedy
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-JSON_LINES = (".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".arff", ".gz", *PARQUET, *EXCEL, *JSON_LINES)
-
-LISTING_SUFFIXES = (".csv", ".tsv", *PARQUET, *EXCEL, *JSON_LINES)
+_COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+_WITH_TYPES = (*arrow_files.SUFFIXES, *statistics_files.SUFFIXES, *json_files.SUFFIXES)
+LISTING_SUFFIXES = (".csv", ".tsv", *EXCEL, *_WITH_TYPES)
 """The tables that are looked for in a folder or a zip."""
-_BLOCK_BYTES = 4_000_000
+_OTHER_TEXT = (".txt", ".data", ".dat", ".tab", ".train", ".valid", ".test", ".arff", ".svm", ".libsvm", ".svmlight")
+SUFFIXES = (*LISTING_SUFFIXES, *_OTHER_TEXT, *_COMPRESSIONS)
+UNREAD_SUFFIXES = (
+    *(".pkl", ".pickle", ".joblib", ".pt", ".npy", ".h5", ".hdf5", ".mat", ".rds", ".rda", ".rdata", ".avro"),
+    *(".db", ".sqlite", ".duckdb", ".xlsb", ".html", ".htm", ".xml", ".yaml", ".yml", ".pdf", ".zst", ".tar", ".tgz"),
+    ".7z",
+)
+"""Formats that are neither read nor written."""
+_FORMATS = "CSV, Parquet, Feather, Excel or JSON"
 _SHEET_NAMES = {TRAIN: r"(?i)train(ing)?[ _-]?(set|data)?", TEST: r"(?i)test(ing)?[ _-]?(set|data)?"}
 
 
-@dataclass(frozen=True)
-class Table:
-    """A file's rows, numbered from 0, and what was assumed to read them."""
-
-    frame: pd.DataFrame
-    notices: list[Remark]
-    reading: Reading
-    """With the guesses filled in, so that a corrected copy is read in the same way."""
-
-
-def read_table(path: Path, reading: Reading | None = None, data_name: str = TRAIN) -> Table:
+def read_table(path: Path, reading: Reading | None = None, data_name: str = TRAIN) -> Source:
+    """Its rows are numbered from 0, unless the file stores an index that has no name."""
     if not path.is_file():
         raise DataError(f"There is no file at {path}; check the path.")
     limits.check_file(path.name, path.stat().st_size)
     if path.stat().st_size == 0:
         raise DataError(f"{path.name} is empty; choose a file with a header and rows below it.")
+    if (suffix := format_suffix(path.name)) in UNREAD_SUFFIXES:
+        raise DataError(f"{path.name} is a {suffix} file, which is not read; save its table as {_FORMATS}.")
     try:
         with path.open("rb") as stream:
-            table = _read(stream, path.name, reading or Reading(), data_name=data_name)
+            source, reading = read_records(stream, path.name, reading or Reading(), data_name=data_name)
+        if reading.encoding is not None and label_studio.is_export(source.frame):
+            source, reading = _from_label_studio(source, data_name), replace(reading, by_task=True)
     except (Error, MemoryError):
         raise
     except UnicodeError as error:
@@ -62,103 +72,115 @@ def read_table(path: Path, reading: Reading | None = None, data_name: str = TRAI
         ) from error
     except Exception as error:  # Each reader has its own family of errors for a damaged file.
         raise DataError(
-            f"{path.name} could not be read as a table ({first_line(error)}); "
-            "save it again as CSV, TSV, Parquet, Excel, ARFF or JSON Lines."
+            f"{path.name} could not be read as a table ({first_line(error)}); save it again as {_FORMATS}."
         ) from error
-    if table.frame.empty:
+    if source.frame.empty:
         raise DataError(f"{path.name} has no rows of data; it needs a header and rows below it.")
-    return table
+    return source.read_from(path, reading)
+
+
+def _from_label_studio(records: Source, data_name: str) -> Source:
+    if data_name == VOTES:
+        return replace(records, frame=label_studio.annotations(records.frame)[0])
+    frame, votes = label_studio.by_task(records.frame)
+    fact = "Read a row for each of Label Studio's tasks, with its ground truth or else its commonest answer."
+    return Source(frame, votes=votes, notices=[*records.notices, Remark.notice("file", fact)])
+
+
+def format_suffix(name: str) -> str:
+    """In lower case, and without that of a compression."""
+    path = PurePath(name.lower())
+    return path.with_suffix("").suffix if path.suffix in _COMPRESSIONS else path.suffix
 
 
 def lacks_types(name: str | None) -> bool:
     """Whether a file of this name is read as text, whose types have to be guessed."""
-    return name is not None and not name.lower().endswith((*PARQUET, ".npz", ".zip")) and not is_json_lines(name)
+    return name is not None and format_suffix(name) not in (*_WITH_TYPES, ".npz", ".zip")
 
 
-def read_again(stream: IO[bytes], name: str, reading: Reading, verbatim: Collection[Hashable]) -> pd.DataFrame:
-    """A file that has been read before, with these columns left as they are written."""
-    return _read(stream, name, reading, data_name=TRAIN, verbatim=verbatim).frame
-
-
-def _read(
-    stream: IO[bytes], name: str, reading: Reading, *, data_name: str, verbatim: Collection[Hashable] = ()
-) -> Table:
-    notices = []
-    if name.lower().endswith(PARQUET):
-        metadata = parquet.read_metadata(stream)
-        limits.check_shape(name, metadata.num_rows, metadata.num_columns)
-        frame = read_parquet(stream).to_pandas(split_blocks=True, self_destruct=True)
-        return Table(frame.reset_index(drop=frame.index.names == [None]), [], Reading())
-    if name.lower().endswith(EXCEL):
+def read_records(
+    stream: IO[bytes], name: str, reading: Reading, *, data_name: str = TRAIN, verbatim: Collection[Hashable] = ()
+) -> tuple[Source, Reading]:
+    """A row for each record, and the reading with its guesses filled in. `verbatim` columns stay as written."""
+    suffix, notices = format_suffix(name), []
+    if suffix in (*arrow_files.SUFFIXES, *statistics_files.SUFFIXES, *EXCEL) and not name.lower().endswith(suffix):
+        raise DataError(f"{name} is compressed, and only text files are read that way; unpack it.")
+    if suffix in arrow_files.SUFFIXES:
+        frame = frames.from_arrow(arrow_files.read(stream, name))
+        return Source(frame if frame.index.names == [None] else frame.reset_index()), Reading()
+    if suffix in statistics_files.SUFFIXES:
+        return Source(statistics_files.read(stream, name)), Reading()
+    is_converted = True
+    if suffix in EXCEL:
         sheets = read_sheets(stream, name)
         chosen = choose_sheet(sheets, reading.sheet, name=name, data_name=data_name)
         if len(sheets) > 1 and reading.sheet is None:
             option = "test_sheet" if data_name == TEST else "sheet"
             fact = f"Read the sheet {chosen!r} of {name} as the {data_name}; "
             notices.append(Remark.notice("file", fact, Remedy(option), " to choose another."))
-        text = sheet_as_text(sheets[chosen])
-        reading = Reading(sheet=chosen, header=reading.header)
+        text, reading = sheet_as_text(sheets[chosen]), Reading(sheet=chosen, header=reading.header)
     else:
         text = as_text(stream, name, reading.encoding)
         if reading.encoding is None and codecs.lookup(text.encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
             fact = f"Read {name} as {text.encoding}; "
             notices.append(Remark.notice("file", fact, Remedy("encoding"), " if its text looks wrong."))
         reading = Reading(header=reading.header, encoding=text.encoding)
-    if is_json_lines(name):
-        return Table(_json_lines(text, name), notices, reading)
-    if is_arff(name):
-        text, assumed = arff_files.as_csv(text, name)
-        notices += assumed
-        reading = replace(reading, header=0)
-    layout = layout_of(text, name, reading.header)
+        if suffix in json_files.SUFFIXES:
+            frame = json_files.read(text.read(), name, is_lines=suffix in json_files.LINES)
+            return Source(frame, notices=notices), reading
+        head = head_of(text)
+        if suffix == ".arff":
+            text, assumed = arff_files.as_csv(text, name)
+            notices, reading = notices + assumed, replace(reading, header=0)
+        elif line_formats.is_libsvm(head):
+            source, first_index = line_formats.read_libsvm(text.read(), name)
+            return source, replace(reading, first_index=first_index)
+        elif form := line_formats.find(head):
+            text = line_formats.as_csv(list(text), form, name)
+            reading = replace(reading, header=0) if form.header else reading
+        else:
+            is_converted = False
+    layout = layout_of(text, name, reading.header, is_converted=is_converted)
     limits.check_shape(name, 0, len(layout.names))
     frame, assumed = delimited.read(text, layout, name, verbatim)
-    return Table(frame, notices + assumed, replace(reading, header=layout.skipped if layout.has_header else None))
+    reading = replace(reading, header=layout.skipped if layout.has_header else None)
+    return Source(frame, notices=notices + assumed), reading
 
 
-def read_parquet(stream: IO[bytes]) -> Any:
-    """As an Arrow table. Spark's INT96 times are read in microseconds if they lie too far out for nanoseconds."""
-    table = parquet.read_table(stream)
-    if any(column.physical_type == "INT96" for column in parquet.read_metadata(stream).schema):
-        coarse = parquet.read_table(stream, coerce_int96_timestamp_unit="us")
-        for number, (field, cells) in enumerate(zip(coarse.schema, coarse.columns, strict=True)):
-            if field.type != table.field(number).type and table[number].cast(field.type, safe=False) != cells:
-                table = table.set_column(number, field, cells)
-    return table
-
-
-def _json_lines(text: TextIO, name: str) -> pd.DataFrame:
-    records, keys = [], set[str]()
-    for line in filter(str.strip, text):
-        records.append(json.loads(line))
-        keys.update(records[-1].keys())
-        limits.check_shape(name, len(records), len(keys))
-    return pd.DataFrame(records)
-
-
-def is_json_lines(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(JSON_LINES)
-
-
-def is_arff(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(".arff")
+def head_of(text: TextIO) -> list[str]:
+    head = list(islice(iter(text.readline, ""), HEAD_ROWS))
+    text.seek(0)
+    return head
 
 
 def as_text(stream: IO[bytes], name: str, encoding: str | None, *, newline: str | None = None) -> TextIO:
     """The file's text, in the given encoding or else in the one that all its bytes suggest."""
-    content: Any = gzip.GzipFile(fileobj=stream) if name.lower().endswith(".gz") else stream
+    content: Any = _unpacked(stream, name)
     size = _checked_size(content, name)
     encoding = encoding or chardet.detect(content.read(), max_bytes=max(size, 1))["encoding"]
     if encoding is None:
-        raise DataError(f"{name} is not text; save it as CSV, Parquet or Excel, or ", Remedy("encoding"), ".")
+        raise DataError(f"{name} is not text; save it as {_FORMATS}, or ", Remedy("encoding"), ".")
     content.seek(0)
     return io.TextIOWrapper(content, encoding, newline=newline)
+
+
+def _unpacked(stream: IO[bytes], name: str) -> IO[bytes]:
+    compression = _COMPRESSIONS.get(PurePath(name.lower()).suffix)
+    return stream if compression is None else compression.open(stream)
+
+
+def packed(content: bytes, name: str) -> bytes:
+    """Compressed as the name says. The same content gives the same bytes."""
+    compression = _COMPRESSIONS.get(PurePath(name.lower()).suffix)
+    if compression is gzip:
+        return gzip.compress(content, compresslevel=6, mtime=0)
+    return content if compression is None else compression.compress(content)
 
 
 def _checked_size(content: IO[bytes], name: str) -> int:
     """The number of bytes once unpacked. Reading stops as soon as they pass a limit."""
     size, cells = 0, 0
-    while block := content.read(_BLOCK_BYTES):
+    while block := content.read(limits.BLOCK_BYTES):
         size += len(block)
         cells += max(block.count(separator) for separator in b",;\t|")
         limits.check_file(name, size, cells)

@@ -17,12 +17,13 @@ from scipy import optimize
 from sklearn.preprocessing import FunctionTransformer
 
 from datablame.data.column_warnings import text_among_numbers
+from datablame.data.frames import Native
 from datablame.data.predictions import Predictions
 from datablame.data.row_sources import spread_positions
 from datablame.data.rows import Dataset, Rows
 from datablame.data.text_cells import is_text
 from datablame.errors import ModelError, first_line
-from datablame.models.boosters.head import classes_of
+from datablame.models.boosters.head import Booster, classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline import column_readings, inputs
 from datablame.models.pipeline.column_readings import Conversion, Readings
@@ -53,7 +54,7 @@ def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
         gaps = column_readings.rows_with_gaps(features[list(readings)])
         positions = np.union1d(spread_positions(len(features), _SAMPLE_ROWS), gaps)
     sample = data.train.take(positions)
-    best = _best_form(parts, _table_forms(parts, features), readings, sample)
+    best = _in_its_library(parts, _table_forms(parts, features), readings, sample, data.native)
     if whole.head is parts.head:
         return _with_form(best.form, parts)
     try:
@@ -76,6 +77,26 @@ class _Candidate:
             np.add.at(totals, labels, -np.log(np.maximum(chances, np.finfo(chances.dtype).eps)))
             losses = totals[optimize.linear_sum_assignment(totals)]
         return float(np.nan_to_num(losses.sum(), nan=np.inf))
+
+
+def _in_its_library(parts: Parts, forms: list[TableForm], readings: Readings, sample: Rows, own: Native) -> _Candidate:
+    """It tries the library and the types that the table came in, then pandas' usual ones, and then Polars."""
+
+    def restored(native: Native, form: TableForm, conversions: Conversions) -> Form:
+        first = form(conversions) or (lambda frame: frame)
+        return lambda frame: native.restored(first(frame))
+
+    natives = [own, Native(), replace(own, is_polars=True)]
+    if not parts.steps and isinstance(head_of(parts.head), Booster):  # LightGBM crashes on Polars' categories.
+        natives = [replace(own, is_polars=False), Native()]
+    failures = []
+    for native in dict.fromkeys(natives):
+        with_native = forms if native == Native() else [partial(restored, native, form) for form in forms]
+        try:
+            return _best_form(parts, with_native, readings, sample)
+        except ModelError as error:
+            failures.append(error)
+    raise failures[0]
 
 
 def _best_form(parts: Parts, table_forms: list[TableForm], readings: Readings, sample: Rows) -> _Candidate:

@@ -1,19 +1,23 @@
-"""Editing NumPy archives and zips of class folders."""
+"""Editing NumPy archives, the files of Stata and SPSS, and zips of class folders."""
 
 import copy
 import io
+import tempfile
 import zipfile
 from collections.abc import Hashable
-from pathlib import PurePosixPath
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from datablame.data.io import npz
-from datablame.data.io.corrections.edits import Edits, edited_features, edited_vector, feature_positions
+from datablame.data.io import npz, statistics_files
+from datablame.data.io.corrections.edits import Edits, edited_features, edited_source, edited_vector, feature_positions
 from datablame.data.io.file_names import member_path
+from datablame.data.io.source import Source
 from datablame.errors import OptionError
+from datablame.pandas_versions import text_column_names
 
 
 def edit_npz(stream: IO[bytes], name: str, edits: Edits, label: Hashable) -> bytes:
@@ -49,6 +53,41 @@ def _kept_rows(key: str, array: Any, masks: dict[str, Any]) -> Any:
     named = [mask for split, mask in masks.items() if split in key.lower()]
     candidates = named or [np.concatenate(list(masks.values())), *masks.values()]
     return next((mask for mask in candidates if array.shape[:1] == mask.shape), ...)
+
+
+def edit_statistics_file(stream: IO[bytes], name: str, edits: Edits) -> bytes:
+    """Codes, labels, formats and the values that stand for a gap stay as they were. A new label gets the next code."""
+    import pyreadstat
+
+    frame, about = statistics_files.load(stream, name, user_missing=True, disable_datetime_conversion=True)
+    cells = {}
+    for column, new in edits.cells.items():
+        labels = about.variable_value_labels.get(column, {})
+        codes = {label: code for code, label in labels.items()}
+        for value in dict.fromkeys(new.values()):
+            if labels and isinstance(value, str) and value not in codes and column not in text_column_names(frame):
+                codes[value] = max(code for code in labels if not isinstance(code, str)) + 1
+                about.variable_value_labels[column] = labels = labels | {codes[value]: value}
+        cells[column] = {row: codes.get(value, value) for row, value in new.items()}
+    frame = edited_source(Source(frame), replace(edits, cells=cells)).frame
+
+    def kept(by_column: dict[str, Any]) -> dict[str, Any]:
+        return {column: entry for column, entry in by_column.items() if column in frame}
+
+    options = {
+        "file_label": about.file_label or "",
+        "column_labels": kept(about.column_names_to_labels),
+        "variable_value_labels": kept(about.variable_value_labels),
+        "variable_format": {c: f for c, f in kept(about.original_variable_types).items() if f},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table"
+        if name.endswith(".dta"):
+            pyreadstat.write_dta(frame, path, missing_user_values=kept(about.missing_user_values), **options)
+        else:
+            options |= {"missing_ranges": kept(about.missing_ranges), "variable_measure": kept(about.variable_measure)}
+            pyreadstat.write_sav(frame, path, compress=name.endswith(".zsav"), note=about.notes or None, **options)
+        return path.read_bytes()
 
 
 def edit_class_folders(stream: IO[bytes], labels_by_path: pd.Series, edits: Edits) -> bytes:

@@ -2,22 +2,26 @@
 
 import io
 import re
-from collections.abc import Callable, Hashable
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
-from datablame.data.io import delimited, table_files
+from pyarrow import parquet
+
+from datablame.data.io import arrow_files, delimited, statistics_files, table_files
 from datablame.data.io.corrections import binary_files, from_scratch, text_files
+from datablame.data.io.corrections.arrow_edits import edit_arrow_file
 from datablame.data.io.corrections.edits import Edits, edited_source, record_numbers
-from datablame.data.io.corrections.parquet_file import edit_parquet
 from datablame.data.io.delimited_layout import layout_of
 from datablame.data.io.source import Source, snapshot
-from datablame.errors import OptionError
+from datablame.errors import OptionError, StorageError
 from datablame.remarks import Remark
 
-_READ_ONLY_SUFFIXES = (".xls", ".ods")
+_READ_ONLY_SUFFIXES = (".xls", ".ods", *statistics_files.SAS)
 _FILE_NAME = re.compile(
-    r"(?P<stem>.+?)(?P<corrected>-corrected(-(?P<round>\d{1,4}))?( ?\(\d+\))?)?(?P<suffix>\.\w+(\.gz)?)?",
+    r"(?P<stem>.+?)(?P<corrected>-corrected(-(?P<round>\d{1,4}))?( ?\(\d+\))?)?(?P<suffix>\.\w+(\.gz|\.bz2|\.xz)?)?",
     re.IGNORECASE | re.DOTALL,
 )
 """An earlier export may have come back, with the `(1)` that a browser gives to a second download."""
@@ -30,6 +34,22 @@ class Export:
     notes: list[Remark]
     """How the file differs from the original beyond the edits, and why."""
     is_new_file: bool = False
+    partitions: Sequence[str] | None = None
+    """If the rows came as a folder of Parquet files, the columns that it was partitioned by."""
+
+    def write_folder(self, path: Path) -> None:
+        """It appears whole or not at all, and only where there is no folder or an empty one."""
+        table = arrow_files.read(io.BytesIO(self.content()), self.file_name)
+        columns = [name for name in self.partitions or () if name in table.column_names]
+        try:
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as temporary:
+                folder = Path(temporary) / "parts"
+                parquet.write_to_dataset(
+                    table, folder, columns, basename_template="part-{i}.parquet", use_threads=False
+                )
+                folder.replace(path)
+        except OSError as error:
+            raise StorageError(f"{path} could not be written ({error.strerror}); choose a new folder.") from error
 
 
 def corrected(source: Source, edits: Edits) -> Source:
@@ -43,13 +63,15 @@ def corrected(source: Source, edits: Edits) -> Source:
 
 
 def exported(source: Source, edits: Edits, suffix: str | None = None) -> Export:
-    """The corrected file. Where there is no file to edit, `suffix` may choose between CSV and a workbook."""
+    """The corrected file. Where there is no file to edit, `suffix` may choose a format other than CSV."""
     name = file_name(source)
     if not _is_editable(source):
         return _export_new_file(source, edits, stem=name.rpartition(".")[0], suffix=suffix)
     if name.lower().endswith(table_files.EXCEL):
         return _export_workbook(source, edits, name)
-    return Export(name, partial(_edit_file, source, edits), notes=[])
+    assert source.original is not None
+    partitions = source.original.reading.partitions if name.lower().endswith(arrow_files.PARQUET) else None
+    return Export(name, partial(_edit_file, source, edits), notes=[], partitions=partitions)
 
 
 def file_name(source: Source) -> str:
@@ -72,21 +94,18 @@ def _is_read_only(source: Source) -> bool:
     return str(source.file).lower().endswith(_READ_ONLY_SUFFIXES)
 
 
-def _columns_in_file(source: Source) -> list[Hashable]:
-    return [column for column in source.frame.columns if column != source.pictures]
-
-
 def _edit_file(source: Source, edits: Edits) -> bytes:
     assert source.original is not None
-    stream, name, columns = source.original.stream(), str(source.file).lower(), _columns_in_file(source)
-    if name.endswith(table_files.PARQUET):
-        return edit_parquet(stream, edits, columns)
+    name = str(source.file).lower()
+    if name.endswith(arrow_files.SUFFIXES):
+        return edit_arrow_file(source.original.stream(), name, edits, source.columns_in_file)
+    if name.endswith(statistics_files.SUFFIXES):
+        return binary_files.edit_statistics_file(source.original.stream(), name, edits)
     if name.endswith(".zip"):
-        return binary_files.edit_class_folders(stream, source.frame[source.label], edits)
+        return binary_files.edit_class_folders(source.original.stream(), source.frame[source.label], edits)
     if name.endswith(".npz"):
-        return binary_files.edit_npz(stream, name, edits, source.label)
-    reading, row_count = source.original.reading, len(source.frame)
-    return text_files.edit_text_file(stream, edits, name=name, reading=reading, columns=columns, row_count=row_count)
+        return binary_files.edit_npz(source.original.stream(), name, edits, source.label)
+    return text_files.edit_text_file(source, edits)
 
 
 def _export_workbook(source: Source, edits: Edits, name: str) -> Export:
@@ -99,9 +118,9 @@ def _export_workbook(source: Source, edits: Edits, name: str) -> Export:
     sheets = table_files.read_sheets(stream, name)
     title = table_files.choose_sheet(sheets, reading.sheet, name=name, data_name="saved data")
     text = table_files.sheet_as_text(sheets[title])
-    layout = layout_of(text, name, reading.header)
+    layout = layout_of(text, name, reading.header, is_converted=True)
     record_of_row = record_numbers([is_row for _, is_row in delimited.records(text, layout)], len(source.frame))
-    fields = text_files.field_numbers(text, layout, _columns_in_file(source))
+    fields = text_files.field_numbers(text, layout, source.columns_in_file)
     edits = edits.located({column: number + 1 for column, number in fields.items()})
     rows = [number + 1 for number in record_of_row]
     try:
@@ -125,6 +144,9 @@ def _export_new_file(source: Source, edits: Edits, *, stem: str, suffix: str | N
         return Export(f"{stem}.npz", partial(from_scratch.arrays, edited), notes=[], is_new_file=True)
     table = from_scratch.table_of(edited)
     notes = [_new_file_note(source, "its format can only be read")] if _is_read_only(source) else []
+    if suffix in arrow_files.SUFFIXES:
+        write = partial(from_scratch.arrow_file, table, name=suffix)
+        return Export(f"{stem}{suffix}", write, notes, is_new_file=True)
     formula = from_scratch.first_formula(table)
     if suffix == ".xlsx" and not from_scratch.fits_a_sheet(table):
         raise OptionError("The table has too many rows, or text that no workbook can hold; export it as .csv.")

@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from datablame.data.io import arrow_files
 from datablame.data.io.source import Source
+from datablame.pandas_versions import TEXT
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+"""Excel's limits."""
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def table_of(source: Source) -> pd.DataFrame:
     """The columns to write: all but the pictures, and the row ids if they are more than numbers."""
-    frame = source.frame.drop(columns=[source.pictures] if source.pictures else [])
+    frame = source.native.typed(source.frame).drop(columns=[source.pictures] if source.pictures else [])
     has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
     return frame.reset_index(allow_duplicates=True) if has_ids else frame
 
@@ -53,6 +57,18 @@ def _texts(table: pd.DataFrame) -> Iterable[str]:
 
 def csv(table: pd.DataFrame) -> bytes:
     return str(table.to_csv(index=False, lineterminator="\n")).encode()
+
+
+def arrow_file(table: pd.DataFrame, name: str) -> bytes:
+    """In the format that the name says. A column whose cells have no type in common is written as text."""
+
+    def cells(column: pd.Series) -> pa.Array:
+        try:
+            return pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            return pa.array(column.astype(TEXT))
+
+    return arrow_files.written(pa.table([cells(column) for _, column in table.items()], list(map(str, table))), name)
 
 
 def workbook(rows: Iterable[Sequence[Any]], title: str = "data", *, macro_enabled: bool = False) -> bytes:

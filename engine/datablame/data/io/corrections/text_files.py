@@ -1,43 +1,49 @@
-"""Editing delimited text, JSON Lines and ARFF. Whatever is not edited keeps every byte."""
+"""Editing delimited and spaced text, ARFF, fastText and libsvm. Whatever is not edited keeps every byte."""
 
 import csv
-import gzip
-import json
 import re
 from collections import defaultdict
 from collections.abc import Hashable
-from functools import cache, partial
-from typing import IO, Any, TextIO
+from functools import partial
+from typing import Any, TextIO
 
-from datablame.data.io import arff_files, delimited, table_files
-from datablame.data.io.corrections.edits import Edits, record_numbers
+from datablame.data.io import arff_files, delimited, json_files, line_formats, table_files
+from datablame.data.io.corrections import json_edits
+from datablame.data.io.corrections.edits import Edits, edited_features, feature_positions, record_numbers
 from datablame.data.io.delimited_layout import Layout, layout_of
-from datablame.data.io.source import Reading
+from datablame.data.io.source import Header, Source
 from datablame.errors import DataError
 from datablame.remarks import Remedy
 
-_JSON_KEY = re.compile(r'\s*("(?:[^"\\]|\\.)*+")\s*:\s*')
 
-
-def edit_text_file(
-    stream: IO[bytes], edits: Edits, *, name: str, reading: Reading, columns: list[Hashable], row_count: int
-) -> bytes:
-    """The edited file, in the encoding and compression of the original. `name` is in lower case."""
-    text = table_files.as_text(stream, name, reading.encoding, newline="")
-    if table_files.is_json_lines(name):
-        edited = _edit_json_lines(list(text), edits.located({column: column for column in columns}), row_count)
-    elif table_files.is_arff(name):
-        edited = _edit_arff(list(text), edits, row_count)
+def edit_text_file(source: Source, edits: Edits) -> bytes:
+    """The edited file, in the encoding and compression of the original."""
+    assert source.original is not None
+    name, reading = str(source.file), source.original.reading
+    if reading.by_task:
+        records = table_files.read_records(source.original.stream(), name, reading)[0].frame
+        columns, row_count, edits = list(records), len(records), json_edits.of_annotations(records, edits)
     else:
-        layout = layout_of(text, "The file", reading.header)
-        edited = _edit_delimited(text, layout, edits.located(field_numbers(text, layout, columns)), row_count)
+        columns, row_count = source.columns_in_file, len(source.frame)
+    text = table_files.as_text(source.original.stream(), name, reading.encoding, newline="")
+    suffix = table_files.format_suffix(name)
+    if suffix in json_files.SUFFIXES:
+        edits = edits.located({column: column for column in columns})
+        edited = json_edits.edited(text, edits, row_count, is_lines=suffix in json_files.LINES)
+    elif suffix == ".arff":
+        edited = _edit_arff(list(text), edits, row_count)
+    elif reading.first_index is not None:
+        edited = _edit_libsvm(list(text), edits, source, reading.first_index)
+    elif form := line_formats.find(table_files.head_of(text)):
+        edited = _edit_as_csv(list(text), form, edits, header=reading.header, columns=columns, row_count=row_count)
+    else:
+        edited = _edit_delimited(text, layout_of(text, "The file", reading.header), edits, columns, row_count)
     try:
-        content = "".join(edited).encode(text.encoding)
+        return table_files.packed("".join(edited).encode(text.encoding), name)
     except UnicodeError as error:
         raise DataError(
             f"A new cell cannot be written as {text.encoding}; ", Remedy("encoding", "utf-8"), "."
         ) from error
-    return gzip.compress(content, compresslevel=6, mtime=0) if name.endswith(".gz") else content
 
 
 def field_numbers(text: TextIO, layout: Layout, columns: list[Hashable]) -> dict[Hashable, int]:
@@ -56,7 +62,8 @@ def field_numbers(text: TextIO, layout: Layout, columns: list[Hashable]) -> dict
     return dict(zip(columns, numbers, strict=True)) if len(numbers) == len(columns) else {}
 
 
-def _edit_delimited(text: TextIO, layout: Layout, edits: Edits, row_count: int) -> list[str]:
+def _edit_delimited(text: TextIO, layout: Layout, edits: Edits, columns: list[Hashable], row_count: int) -> list[str]:
+    edits = edits.located(field_numbers(text, layout, columns))
     records, is_row = map(list, zip(*delimited.records(text, layout), strict=True))
     record_of_row = record_numbers(is_row, row_count)
     separator, padding = re.escape(layout.separator), " *" if layout.padded else ""
@@ -97,42 +104,39 @@ def _as_field(value: Any, layout: Layout) -> str:
     return text
 
 
-def _edit_json_lines(lines: list[str], edits: Edits, row_count: int) -> list[str]:
-    line_of_row = record_numbers([bool(line.strip()) for line in lines], row_count)
-    members_of = cache(lambda row: _json_members(lines[line_of_row[row]]))
-    spell = partial(json.dumps, ensure_ascii=all(line.isascii() for line in lines))
-
-    def old_cell(column: Hashable, row: int) -> str:
-        return next((value for key, _, value in members_of(row)[::-1] if key == column), "null")
-
-    changed: dict[int, dict[Hashable, str]] = defaultdict(dict)
-    for column in edits.cells:
-        for row, cell in edits.new_cells(column, partial(old_cell, column), spell).items():
-            changed[row][column] = cell
-    for row in range(row_count) if edits.drop_columns else changed:
-        line, new = lines[line_of_row[row]], changed.get(row, {})
-        members = _json_members(line)
-        if not members:
-            continue
-        absent = [key for key, cell in new.items() if cell != "null" and all(key != one[0] for one in members)]
-        members += [(key, f" {spell(key)}: ", "") for key in absent]
-        body = ",".join(before + new.get(key, value) for key, before, value in members if key not in edits.drop_columns)
-        start, end = line.index('"'), len(line[: line.rindex("}")].rstrip())
-        lines[line_of_row[row]] = line[:start] + body.lstrip() + line[end:]
-    for row in edits.drop:
-        lines[line_of_row[row]] = ""
+def _edit_as_csv(
+    lines: list[str],
+    form: line_formats.FastText | line_formats.Spaced,
+    edits: Edits,
+    *,
+    header: Header,
+    columns: list[Hashable],
+    row_count: int,
+) -> list[str]:
+    table = line_formats.as_csv(lines, form, "The file")
+    layout = layout_of(table, "The file", header, is_converted=True)
+    old = [record for record, _ in delimited.records(table, layout)][-len(lines) :]
+    new = _edit_delimited(table, layout, edits, columns, row_count)[-len(lines) :]
+    for number, line in enumerate(lines):
+        if new[number] != old[number]:
+            body = line.rstrip("\r\n")
+            lines[number] = new[number] and form.line(next(csv.reader([new[number]])), body) + line[len(body) :]
     return lines
 
 
-def _json_members(line: str) -> list[tuple[Hashable, str, str]]:
-    """Of an object: each key, the text from the last comma to its value, and the value as it was typed."""
-    members: list[tuple[Hashable, str, str]] = []
-    start, decoder = line.index("{") + 1, json.JSONDecoder()
-    while key := _JSON_KEY.match(line, start):
-        end = decoder.raw_decode(line, key.end())[1]
-        members.append((json.loads(key[1]), key[0], line[key.end() : end]))
-        start = line.find(",", end) + 1 or len(line)
-    return members
+def _edit_libsvm(lines: list[str], edits: Edits, source: Source, first_index: int) -> list[str]:
+    edits = edits.located({column: column for column in (source.label, *feature_positions(source.array))})
+    line_of_row = record_numbers([bool(line.partition("#")[0].strip()) for line in lines], len(source.frame))
+    for row, label in edits.new_cells(source.label, lambda row: lines[line_of_row[row]].split()[0], str).items():
+        lines[line_of_row[row]] = re.sub(r"\S+", label, lines[line_of_row[row]], count=1)
+    if columns := [column for column in edits.columns if column != source.label]:
+        for number, row in zip(line_of_row, edited_features(source.array, edits, columns), strict=True):
+            cells = zip((row.indices + first_index).tolist(), row.data.tolist(), strict=True)
+            written = "".join(f" {index}:{value}".removesuffix(".0") for index, value in sorted(cells))
+            lines[number] = re.sub(r"^(\s*\S+(?: +qid:\d+)?)([ \t]+\d+:\S+)*", rf"\g<1>{written}", lines[number])
+    for row in edits.drop:
+        lines[line_of_row[row]] = ""
+    return lines
 
 
 def _edit_arff(lines: list[str], edits: Edits, row_count: int) -> list[str]:

@@ -1,23 +1,26 @@
-"""Rows given as a torch `Dataset` or `DataLoader`, or as a Hugging Face `datasets.Dataset`.
+"""Rows given as objects: a table, `(X, y)`, texts or their encodings, or a PyTorch or Hugging Face dataset.
 
-They are read once, in order and a batch at a time, so a study sees one fixed copy of them however they shuffle or
-augment. Tensors go to a temporary file that is mapped into memory, and are read from there by position.
+A dataset is read once, in order and a batch at a time, so a study sees one fixed copy of it however it shuffles or
+augments. Its tensors go to a temporary file that is mapped into memory, and are read from there by position.
 """
 
 import io
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy import sparse
 
-from datablame.data import limits, pictures
+from datablame.data import frames, limits, pictures
 from datablame.data.io import encodings
 from datablame.data.io.source import Source
 from datablame.errors import DataError, first_line
+from datablame.pandas_versions import private_copy
 from datablame.progress import track
 
 _KINDS = [("torch", "Dataset"), ("torch", "DataLoader"), ("datasets", "Dataset"), ("datasets", "IterableDataset")]
@@ -30,13 +33,92 @@ Batch = dict[str, Any]
 """By column, the cells of some rows."""
 
 
-def is_dataset(data: object) -> bool:
+def read(data: Any, data_name: str) -> Source:
+    if _is_dataset(data):
+        return _from_dataset(data, data_name)
+    native, data = frames.Native(frames.is_polars(data)), frames.as_pandas(data)
+    if isinstance(data, pd.DataFrame):
+        return Source(private_copy(data), native=native)
+    if isinstance(data, list | pd.Series) and len(data) and all(isinstance(cell, str) for cell in data):
+        return Source(pd.DataFrame({"text": data}))
+    if isinstance(data, Mapping) and encodings.IDS in data:
+        return Source(encodings.as_table(data))
+    if isinstance(data, Mapping) and data and all(map(_is_dataset, data.values())):
+        raise DataError(f"The {data_name} has several splits; give one of them, as data[{next(iter(data))!r}].")
+    if isinstance(data, tuple | list) and len(data) == 2:
+        source = from_pair(frames.as_pandas(data[0]), frames.as_pandas(data[1]), data_name)
+        return replace(source, native=frames.Native(frames.is_polars(data[0])))
+    raise DataError(f"The {data_name} is a {type(data).__name__}; give a DataFrame, a path or (X, y), or a dataset.")
+
+
+def from_pair(features: Any, labels: Any, data_name: str) -> Source:
+    if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
+        labels = frames.plain(labels.iloc[:, 0]).to_numpy()
+    label_name = "label"
+    if isinstance(labels, pd.Series):
+        labels, label_name = frames.plain(labels), label_name if labels.name is None else labels.name
+    label_values = _copy_as_array(labels)
+    if label_values.ndim == 2 and label_values.shape[1] == 1:
+        label_values = label_values[:, 0]
+    if label_values.ndim != 1:
+        raise DataError(f"y of the {data_name} has shape {label_values.shape}; give one label for each row.")
+
+    features = _as_table_or_matrix(features)
+    if features.shape[0] != len(label_values):
+        raise DataError(
+            f"The {data_name} has {features.shape[0]:,} rows in X and {len(label_values):,} in y; give one label a row."
+        )
+    if isinstance(features, pd.DataFrame):
+        return with_label_column(features, label_name, label_values)
+    index = labels.index if isinstance(labels, pd.Series) else None
+    return Source(pd.DataFrame({label_name: label_values}, index=index), array=features, label=label_name)
+
+
+def with_label_column(frame: pd.DataFrame, name: Any, labels: Any) -> Source:
+    """The table with the labels as one more column, under another name if theirs is taken."""
+    if name in frame.columns:
+        name = f"{name} (y)"
+    frame = private_copy(frame)
+    frame[name] = labels
+    return Source(frame, label=name)
+
+
+def _as_table_or_matrix(features: Any) -> Any:
+    if isinstance(features, Mapping) and encodings.IDS in features:
+        return encodings.as_table(features)
+    if _is_list_of_texts(features):
+        features = pd.Series(features, name="text")
+    if isinstance(features, pd.Series):
+        return features.to_frame()
+    if isinstance(features, pd.DataFrame):
+        return features
+    if sparse.issparse(features):
+        return sparse.csr_matrix(features, copy=True)
+    array = _copy_as_array(features)
+    return array.reshape(-1, 1) if array.ndim < 2 else array
+
+
+def _is_list_of_texts(features: Any) -> bool:
+    if not isinstance(features, list | tuple | np.ndarray) or np.ndim(features[:1]) != 1:
+        return False
+    return len(features) > 0 and isinstance(features[0], str)
+
+
+def _copy_as_array(values: Any) -> np.ndarray[Any, Any]:
+    """A private copy, so that later edits by the caller cannot reach a cached result."""
+    try:
+        return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+    except ValueError as error:
+        raise DataError("The rows of X or y differ in length; give a rectangular array.") from error
+
+
+def _is_dataset(data: object) -> bool:
     """By name, so that asking loads neither library."""
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
     return not kinds.isdisjoint(_KINDS)
 
 
-def from_dataset(data: Any, data_name: str) -> Source:
+def _from_dataset(data: Any, data_name: str) -> Source:
     tables, shapes, row_count = [], set(), 0
     with tempfile.TemporaryFile() as file:
         for batch in track(_guarded(_batches(data), data_name), f"Reading the {data_name}", total=_batch_count(data)):

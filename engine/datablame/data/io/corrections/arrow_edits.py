@@ -1,22 +1,19 @@
-"""Editing a Parquet file. Its types, its compression and the index that pandas stored in it stay as they were."""
+"""Editing a Parquet, Feather or ORC file. Its types, and the index that pandas stored in it, stay as they were."""
 
-import io
 import json
 from collections.abc import Hashable
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
 
-from datablame.data.io import table_files
+from datablame.data.io import arrow_files
 from datablame.data.io.corrections.edits import Edits, SameAs
 from datablame.data.rows import Positions
 
 
-def edit_parquet(stream: IO[bytes], edits: Edits, columns: list[Hashable]) -> bytes:
-    stored = parquet.read_metadata(stream)
-    table = table_files.read_parquet(stream)
+def edit_arrow_file(stream: IO[bytes], name: str, edits: Edits, columns: list[Hashable]) -> bytes:
+    table = arrow_files.read(stream, name)
     metadata, pandas = dict(table.schema.metadata or {}), table.schema.pandas_metadata or {}
     table = _with_ids(table, pandas, edits)
     fields = {str(entry["name"]): entry["field_name"] for entry in pandas.get("columns", ())}
@@ -32,9 +29,7 @@ def edit_parquet(stream: IO[bytes], edits: Edits, columns: list[Hashable]) -> by
         retyped = [field.name for field, _ in edited if field.type != table.schema.field(field.name).type]
         metadata[b"pandas"] = json.dumps(_described(pandas, edits, retyped, len(kept))).encode()
     schema = pa.schema([field for field, _ in edited], metadata or None)
-    output = io.BytesIO()
-    parquet.write_table(pa.table([cells for _, cells in edited], schema=schema), output, **_options(stored))
-    return output.getvalue()
+    return arrow_files.written(pa.table([cells for _, cells in edited], schema=schema), name, like=stream)
 
 
 def _with_ids(table: pa.Table, pandas: dict[str, Any], edits: Edits) -> pa.Table:
@@ -74,7 +69,9 @@ def _edited(field: pa.Field, cells: pa.ChunkedArray, edits: Edits, kept: Positio
     new, positions, old = edits.cells.get(field.name, {}), np.arange(len(cells)), cells
     is_category = pa.types.is_dictionary(field.type)
     if is_category:
-        cells = cells.cast(field.type.value_type)
+        if field.type.value_type == pa.string_view():  # As Polars writes them. Arrow cannot look values up in those.
+            old = old.cast(pa.dictionary(field.type.index_type, pa.large_string(), field.type.ordered))
+        cells = old.cast(old.type.value_type)
     elif new and pa.types.is_integer(field.type) and edits.has_fractions(field.name):
         field, cells = field.with_type(pa.float64()), cells.cast(pa.float64(), safe=False)
     values = list(dict.fromkeys(value for value in new.values() if not isinstance(value, SameAs)))
@@ -106,14 +103,3 @@ def _as_categories(cells: pa.ChunkedArray, old: pa.DictionaryArray) -> pa.Dictio
     categories = pa.array(list(names), cells.type)
     codes = pa.compute.index_in(cells, categories).combine_chunks().cast(old.type.index_type)
     return pa.DictionaryArray.from_arrays(codes, categories, ordered=old.type.ordered)
-
-
-def _options(stored: parquet.FileMetaData) -> dict[str, Any]:
-    first = stored.row_group(0)
-    columns = [stored.schema.column(number) for number in range(stored.num_columns)]
-    return {
-        "compression": first.column(0).compression.replace("UNCOMPRESSED", "NONE"),
-        "row_group_size": first.num_rows or None,
-        "use_deprecated_int96_timestamps": any(column.physical_type == "INT96" for column in columns)
-        and not any(column.logical_type.type == "TIMESTAMP" for column in columns),
-    }
