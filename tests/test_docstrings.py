@@ -41,7 +41,7 @@ def test_docstring_describes_each_argument_field_result_and_error(member):
         assert entries(member, "Attributes") == fields
     elif member is datablame.Study:
         assert entries(member, "Args") == arguments(member)
-    elif inspect.isroutine(member):
+    elif inspect.isroutine(member) and callable(member):  # A cached property counts as a routine.
         assert entries(member, "Args") == arguments(member)
         assert bool(section(member, "Returns")) == (inspect.signature(member).return_annotation is not None)
 

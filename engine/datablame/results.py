@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,7 @@ class Influence:
     """The influence of each training row on each target, from `Study.influence`.
 
     A positive score means that the row helps. Start with `harmful()`, `helpful()` and `plot()`. `values` has every
-    score.
+    score. With many targets, only their mean is computed until you ask for more.
 
     Attributes:
         method: The estimator's name.
@@ -55,8 +56,6 @@ class Influence:
         train_ids: The training rows' ids, in the order of the columns of `values`.
         joint: Whether there is one score for the targets together, in place of one for each.
         measure: What is explained: the targets' "loss", their "prediction", a metric, or the "gap" between two slices.
-        stderr: The scores' standard errors, in the shape of `values`. None if the estimator does not sample, or if the
-            scores are too many to hold.
         warnings: Reasons to doubt the result, as sentences.
         notes: What was chosen or assumed for you, as sentences.
         sides: In words, what a row with a negative score does, and what one with a positive score does.
@@ -68,33 +67,43 @@ class Influence:
     train_ids: pd.Index
     joint: bool
     measure: str
-    stderr: Values | None
     warnings: list[Remark]
     notes: list[Remark]
     _values: Values | None
+    """None where they are left until they are asked for."""
     _mean: Values
     _rows: RowLookup
     _compute: Callable[[pd.Index], Values]
     """The scores for some of the targets."""
+    _stderr: Callable[[], Values | None] = lambda: None
     _metric: object = None
     """What retraining would measure to check these scores. None for a prediction."""
     sides: tuple[str, str] = ("hurts", "helps")
     _positive_harms: bool = False
     """Whether the rows to drop are those with positive scores, as they are if they widen a gap."""
 
-    @property
+    @cached_property
     def values(self) -> Values:
         """The scores, as an array of shape (targets, training rows), or (1, training rows) for a joint result.
 
         Raises:
             TooLargeError: There are over 50 million. The methods of this class still work.
         """
-        if self._values is None:
+        if self._values is not None:
+            return self._values
+        if self._is_too_large:
             raise TooLargeError(
                 f"{len(self.target_ids):,} targets by {len(self.train_ids):,} training rows is more than "
                 f"{MAX_VALUES:,} scores; pass fewer targets or joint=True, or use helpful(), harmful() and top()."
             )
-        return self._values
+        with shown("Scoring the rows"):
+            return self._compute(self.target_ids)
+
+    @cached_property
+    def stderr(self) -> Values | None:
+        """The standard errors, shaped like `values`. None if the estimator does not sample, or they are too many."""
+        with shown("Measuring the scores' error"):
+            return None if self._is_too_large else self._stderr()
 
     def ranking(self, target: Hashable | None = None) -> pd.Series:
         """Give every training row's score.
@@ -112,11 +121,11 @@ class Influence:
             scores = self._mean
         elif not isinstance(target, Hashable) or target not in self.target_ids:
             raise OptionError(f"Row {target!r} is not a target of this result; choose one of target_ids.")
-        elif self._values is None or self.joint:
+        elif self._by_target is None:
             with shown("Scoring the rows"):
                 scores = self._compute(self.target_ids[[self.target_ids.get_loc(target)]])[0]
         else:
-            scores = self._values[self.target_ids.get_loc(target)]
+            scores = self._by_target[self.target_ids.get_loc(target)]
         return pd.Series(scores, index=self.train_ids, name="score", copy=True)
 
     def helpful(self, k: int = 10, target: Hashable | None = None) -> pd.DataFrame:
@@ -156,8 +165,8 @@ class Influence:
             A DataFrame by row id with the `score`, and its `stderr` where that is known. `attrs` has the `method`,
             `unit`, `warnings` and `notes`.
         """
-        stderr = self.stderr[0] if self.stderr is not None and len(self.stderr) == 1 else None
-        return _as_frame(self._mean, stderr, self)
+        stderr = self.stderr if self.joint or len(self.target_ids) == 1 else None
+        return _as_frame(self._mean, None if stderr is None else stderr[0], self)
 
     @shown("Finding each target's top rows")
     def top(self, k: int = 10) -> pd.DataFrame:
@@ -205,10 +214,19 @@ class Influence:
         positions = np.r_[highest_positive(scores, k), highest_positive(-scores, k)[::-1]]
         return _bars(self, scores, positions, sides=self.sides, marked=mark, positive_harms=self._positive_harms)
 
+    @property
+    def _by_target(self) -> Values | None:
+        """`values`, if they are at hand and have a row for each target."""
+        return None if self.joint else vars(self).get("values", self._values)
+
+    @property
+    def _is_too_large(self) -> bool:
+        return self._values is None and len(self.target_ids) * len(self.train_ids) > MAX_VALUES
+
     def _scores_by_target(self) -> Iterator[Values]:
         """Each target's scores, of shape (training rows,). Those that are not held are computed in batches."""
-        if self._values is not None and not self.joint:
-            yield from self._values
+        if self._by_target is not None:
+            yield from self._by_target
             return
         batch_size = max(1, MAX_VALUES // 2 // len(self.train_ids))
         batches = [self.target_ids[start : start + batch_size] for start in range(0, len(self.target_ids), batch_size)]

@@ -32,7 +32,7 @@ def test_trees_with_a_dominant_row_are_not_sent_to_a_gradient_method():
 
 
 def test_a_remedy_survives_the_cache_and_decides_the_offer_to_sharpen(monkeypatch):
-    monkeypatch.setattr("datablame.estimators.shared.kernel_scores._MOST_ROWS_FOR_REFITS", 0)
+    monkeypatch.setattr("datablame.estimators.shared.kernel_scores._REFITTED_ROWS", 0)
     train, test = examples.problem("numbers", rows=40)
     study = Study(GradientBoostingRegressor(n_estimators=5, random_state=0).fit(*train), train, test)
     advice = EstimatorAdvice(study._context, Memo())

@@ -65,7 +65,7 @@ def test_the_default_for_many_classes_follows_real_refits_and_says_that_it_estim
 
 @pytest.mark.parametrize("max_basis", [100, 0], ids=["shared basis", "diagonal"])
 def test_classes_too_large_for_a_matrix_each_get_the_same_answers(wide, max_basis, monkeypatch):
-    monkeypatch.setattr(preconditioners, "MAX_PARAMETERS", 0)
+    monkeypatch.setattr(Objective, "blocks_seconds", lambda *_: (np.inf, np.inf))
     monkeypatch.setattr(preconditioners, "_MAX_BASIS", max_basis)
     model, train, test = wide
     study, dense = Study(model, train, test), DenseSoftmax(model, train)
@@ -118,7 +118,7 @@ def test_many_logistic_fits_at_once_reach_each_optimum(units, strength):
     penalty = np.r_[np.full(4, 1 / strength), 0]
     objective = Objective(x, y, np.ones(130), LOGISTIC, l2=penalty, l1=0 * penalty)
     masks = np.arange(130) < np.arange(2, 131)[:, None]
-    thetas = minimise_many(objective, masks, np.zeros((5, 1)), smooth=True)[..., 0]
+    thetas = minimise_many(objective, masks, np.zeros((5, 1)))[..., 0]
     residuals = masks * ((1 + np.tanh(thetas @ x.T / 2)) / 2 - y)
     assert np.abs((residuals @ x + penalty * thetas) / np.abs(x).max(axis=0).clip(1)).max() < 1e-7
 
@@ -129,5 +129,5 @@ def test_a_huge_cell_in_one_fit_of_a_batch_does_not_change_the_others():
     x[0, 0] = 999_999_999
     penalty = np.r_[np.ones(3), 0] * 2
     objective = Objective(np.c_[x, np.ones(80)], y, np.ones(80), SquaredError(), l2=penalty, l1=0 * penalty)
-    thetas = minimise_many(objective, np.arange(80) >= np.array([[0], [1]]), np.zeros((4, 1)), smooth=True)
+    thetas = minimise_many(objective, np.arange(80) >= np.array([[0], [1]]), np.zeros((4, 1)))
     np.testing.assert_allclose(thetas[1, :3, 0], Ridge().fit(x[1:], y[1:]).coef_, rtol=1e-6)

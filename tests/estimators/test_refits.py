@@ -107,11 +107,12 @@ def test_the_standard_error_matches_the_spread_over_seeds():
     assert 0.6 < np.mean([run.stderr**2 for run in runs]) ** 0.5 / spread < 1.8
 
 
-def test_the_default_refits_small_tables_and_offers_it_for_large_ones():
-    small, large = (examples.problem(2, rows=rows) for rows in (100, 6000))
-    by_size = [Study(DecisionTreeClassifier(max_depth=3).fit(*rows[0]), *rows).influence() for rows in (small, large)]
+def test_the_default_refits_less_as_the_table_grows_and_offers_more():
+    tables = (examples.problem(2, rows=rows) for rows in (100, 8000, 30_000))
+    by_size = [Study(DecisionTreeClassifier(max_depth=3).fit(*rows[0]), *rows).influence() for rows in tables]
     assert by_size[0].stderr is not None and "40 models" in by_size[0].notes[-1] and not by_size[0].warnings
-    assert by_size[1].stderr is None and "refits=10, which costs about 5 fits" in by_size[1].notes[-1]
+    assert "6 models" in by_size[1].notes[-1] and "refits=10" in by_size[1].notes[-2]
+    assert by_size[2].stderr is None and "refits=10, which costs about 5 fits" in by_size[2].notes[-1]
 
 
 def test_the_default_keeps_to_the_given_model_where_refits_would_be_another(tmp_path):

@@ -72,7 +72,7 @@ class EstimatorAdvice:
     def cheaper(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> list[Offer]:
         """Of the method with a budget or without refits, the default and the index: those that save half the time."""
         candidates: list[tuple[str, Mapping[str, Any]]] = []
-        if registry.find(method).anytime:
+        if hasattr(registry.find(method).options, "seconds"):
             candidates.append((method, {**options, "seconds": _TRIAL_SECONDS}))
         elif options.get("refits"):
             candidates.append((method, {**options, "refits": 0}))

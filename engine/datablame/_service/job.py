@@ -100,7 +100,7 @@ class Job(JobHandle, Generic[Result]):
             self._study.memo.computing,
             suppress(model_bank.NothingYet, progress.Stopped, Error),
             model_bank.peeking(),
-            progress.listening(_stop_any_work),
+            progress.listening(_stopwatch()),
         ):
             return self.request.run(self._study.context)
         return None
@@ -143,7 +143,3 @@ def _stopwatch() -> progress.Listener:
             raise progress.Stopped(update)
 
     return listener
-
-
-def _stop_any_work(update: progress.Update) -> None:
-    raise progress.Stopped(update)

@@ -18,7 +18,6 @@ from datablame.estimators.shared.model_bank import budget_option
 from datablame.estimators.shared.retraining import BLOCK
 from datablame.models.capabilities import REFIT, SubsetLosses
 from datablame.numerics import sampling
-from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -43,20 +42,10 @@ def self_influence(problem: Problem, options: Options) -> Scores:
     blocks = bank.blocks(retraining.block_count(options.models), options.seconds)
     refits = retraining.collect(problem, blocks, options.models)
     errors, variance = sampling.masked_mean(refits.losses[:, : len(problem.train)].T, ~refits.kept, diagonal=True)
-    warnings = list(refits.warnings)
-    unscored = int(np.isnan(errors).sum())
-    if unscored:
-        warnings.append(
-            Remark.warning(
-                "method", f"{unscored:,} rows were in every sample, so they have no value; ask for more models."
-            )
-        )
-    return Scores(
-        problem.data.target_type.perfect_score - errors,
-        warnings,
-        stderr=np.sqrt(variance),
-        notes=[Remark.note("method", f"From {len(refits.kept):,} models. Low values are the suspicious ones.")],
-    )
+    scores = Scores(problem.data.target_type.perfect_score - errors, refits.warnings, stderr=np.sqrt(variance))
+    if unscored := np.isnan(errors).sum():
+        scores = scores.warned(f"{unscored:,} rows were in every sample, so they have no value; ask for more models.")
+    return scores.noted(f"From {len(refits.kept):,} models. Low values are the suspicious ones.")
 
 
 ESTIMATOR = Estimator(

@@ -106,6 +106,13 @@ class Scores:
     seconds: float = 0.0
     """What that took, beyond the shared steps that were already cached."""
 
+    def noted(self, *sentences: str) -> "Scores":
+        return dataclasses.replace(self, notes=[*self.notes, *(Remark.note("method", one) for one in sentences)])
+
+    def warned(self, *sentences: str) -> "Scores":
+        warnings = [*self.warnings, *(Remark.warning("method", one) for one in sentences)]
+        return dataclasses.replace(self, warnings=warnings)
+
 
 @dataclass(frozen=True)
 class Option:
@@ -157,11 +164,11 @@ class Estimator(Generic[Options]):
     """Any one of these will do."""
     options: type[Options]
     seconds: Callable[[Problem, Options], float]
-    """The rough cost with an empty cache. For self-influence, the problem has as many targets as training rows."""
+    """The rough cost with an empty cache. For self-influence, the problem is joint and has a target for each row."""
     pairwise: Callable[[Problem, Options], Scores] | None
     self_influence: Callable[[Problem, Options], Scores] | None
     anytime: bool = False
-    """Whether it samples, and has a rough result long before it is done."""
+    """Whether it has a rough result long before it is done."""
     pools_refits: bool = False
     """Whether it has its own way with the option `refits`. Otherwise its scores on each half are averaged."""
     also_needs: tuple[Capability[Any], ...] = ()

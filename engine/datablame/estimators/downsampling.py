@@ -19,14 +19,13 @@ from datablame.estimators.shared.model_bank import budget_option
 from datablame.models.capabilities import REFIT
 from datablame.numerics import sampling
 from datablame.numerics.arrays import Array
-from datablame.remarks import Remark
 from datablame.results import Unit
 
 
 @dataclass(frozen=True)
 class Options:
     models: int | None = option(
-        None, "How many subsets to train on. 2,000 for a small linear model, else 200.", int, least=2, most=1e6
+        None, "How many subsets to train on. 200, or up to 2,000 for a small linear model.", int, least=2, most=1e6
     )
     fraction: float = option(0.7, "The share of the rows in each. 0.5 gives Banzhaf values.", least=0.01, most=0.999)
     seconds: float | None = budget_option()
@@ -47,26 +46,15 @@ def contrast(losses: Array, refits: retraining.SubsetModels, diagonal: bool) -> 
     losses = losses - losses.mean(axis=1, keepdims=True)
     mean_without, variance_without = sampling.masked_mean(losses, ~refits.kept, diagonal)
     mean_with, variance_with = sampling.masked_mean(losses, refits.kept, diagonal)
-    warnings = list(refits.warnings)
-    unscored = int((refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum())
-    if unscored:
-        warnings.append(
-            Remark.warning(
-                "method",
-                f"{unscored:,} rows were in every subset or in none, so they have no score; ask for more models.",
-            )
-        )
-    return Scores(
-        mean_without - mean_with,
-        warnings,
-        stderr=np.sqrt(variance_without + variance_with),
-        notes=[Remark.note("method", f"From {len(refits.kept):,} models.")],
-    )
+    scores = Scores(mean_without - mean_with, refits.warnings, stderr=np.sqrt(variance_without + variance_with))
+    if unscored := (refits.kept.all(axis=0) | ~refits.kept.any(axis=0)).sum():
+        advice = "so they have no score; ask for more models"
+        scores = scores.warned(f"{unscored:,} rows were in every subset or in none, {advice}.")
+    return scores.noted(f"From {len(refits.kept):,} models.")
 
 
 def _model_count(problem: Problem, options: Options) -> int:
-    is_cheap = problem.model.get(REFIT).together > 100 and len(problem.train) <= 2000
-    return options.models or (2000 if is_cheap else 200)
+    return options.models or retraining.usual_count(problem, least=200, most=2000, up_to_rows=2000)
 
 
 ESTIMATOR = Estimator(

@@ -10,7 +10,7 @@ real model. Ghorbani and Zou, "Data Shapley", 2019.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -23,7 +23,6 @@ from datablame.estimators.shared.model_bank import Bank, budget_option
 from datablame.models.capabilities import GRADIENTS, LINEAR_HEAD, REFIT, TRAINING
 from datablame.models.capabilities.gradients import Gradients, OnePass
 from datablame.progress import expect
-from datablame.remarks import Remark
 from datablame.results import Unit
 
 _TOGETHER = 20
@@ -66,8 +65,14 @@ def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
     )
     blocks = bank.blocks(math.ceil(options.permutations / _TOGETHER), options.seconds)
     scores = orderings.average(problem, evaluation, blocks, max_orderings=options.permutations)
-    warnings = scores.warnings + _slow_pass_warnings(problem, options, one_pass)
-    return replace(scores, warnings=warnings, notes=[*scores.notes, Remark.note("method", note)])
+    gradients = problem.model.get(GRADIENTS)
+    may_be_slow = gradients.has_squared_loss and not _is_whitened(gradients, options)
+    if may_be_slow and not one_pass.progress_by_quarter(problem.seed) >= _QUICK_ENOUGH:
+        scores = scores.warned(
+            "One pass learns this model slowly, so a row whose label overshoots can score as helpful; use "
+            "influence-function to look for wrong labels."
+        )
+    return scores.noted(note)
 
 
 def _is_whitened(gradients: Gradients, options: Options) -> bool:
@@ -88,21 +93,6 @@ def _one_pass(problem: Problem, options: Options) -> tuple[OnePass, str]:
 
     rate = float(problem.cache.remember("one-pass rate", choose)["lr"])
     return gradients.sgd_pass(rate, centred=gradients.has_squared_loss), f"The learning rate is {rate:.2g}."
-
-
-def _slow_pass_warnings(problem: Problem, options: Options, one_pass: OnePass) -> list[Remark]:
-    gradients = problem.model.get(GRADIENTS)
-    if not gradients.has_squared_loss or _is_whitened(gradients, options):
-        return []
-    if one_pass.progress_by_quarter(problem.seed) >= _QUICK_ENOUGH:
-        return []
-    return [
-        Remark.warning(
-            "method",
-            "One pass learns this model slowly, so a row whose label overshoots can score as helpful; use "
-            "influence-function to look for wrong labels.",
-        )
-    ]
 
 
 def _block_seconds(problem: Problem, target_count: int) -> float:

@@ -28,7 +28,6 @@ from datablame.numerics import knn_shapley_values
 from datablame.numerics.arrays import Array, blocks, dense, squared_norms
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
-from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -43,12 +42,12 @@ class Options(RefitOptions):
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    return Scores(problem.by_targets(_values(problem, problem.targets, options)), _warnings(problem))
+    return _scores(problem, problem.by_targets(_values(problem, problem.targets, options)))
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
     parts = [block[:, rows].diagonal().copy() for rows, block in _values(problem, problem.train, options)]
-    return Scores(np.concatenate(parts), _warnings(problem))
+    return _scores(problem, np.concatenate(parts))
 
 
 def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple[slice, Array]]:
@@ -96,15 +95,9 @@ _VALUES_BY_RANK = {"classification": _class_values, "regression": _number_values
 """For each task, the Shapley values (targets, training rows) with each target's nearest row first."""
 
 
-def _warnings(problem: Problem) -> list[Remark]:
-    if (problem.train.weights == 1).all():
-        return []
-    return [
-        Remark.warning(
-            "method",
-            "kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights.",
-        )
-    ]
+def _scores(problem: Problem, values: Array) -> Scores:
+    warning = "kNN-Shapley counts every training row once, whatever its weight; choose another method to use weights."
+    return Scores(values) if (problem.train.weights == 1).all() else Scores(values).warned(warning)
 
 
 def seconds(problem: Problem, options: Options) -> float:

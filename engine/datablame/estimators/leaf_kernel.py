@@ -33,5 +33,6 @@ ESTIMATOR = Estimator(
     seconds=partial(kernel_scores.seconds, LEAF_KERNEL),
     pairwise=partial(kernel_scores.pairwise, LEAF_KERNEL),
     self_influence=partial(kernel_scores.self_influence, LEAF_KERNEL),
+    anytime=True,
     pools_refits=True,
 )

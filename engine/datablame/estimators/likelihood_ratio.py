@@ -18,7 +18,6 @@ import numpy as np
 
 from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.models.capabilities import WRITER
-from datablame.remarks import Remark
 from datablame.results import Unit
 
 
@@ -35,10 +34,7 @@ def self_influence(problem: Problem, options: Options) -> Scores:
         sizes = [len(zlib.compress(text.encode(), wbits=-15)) for text in writer.scored_texts(train)]
         reference = 8 * math.log(2) * np.array(sizes)
         note = "The reference is the compressed length, so a text that was known before fine-tuning scores high too."
-    return Scores(
-        np.log1p(reference) - np.log1p(problem.model.predictor.predict(train).losses),
-        notes=[Remark.note("method", note)],
-    )
+    return Scores(np.log1p(reference) - np.log1p(problem.model.predictor.predict(train).losses)).noted(note)
 
 
 ESTIMATOR = Estimator(

@@ -75,7 +75,7 @@ def _with_seed_noise(problem: Problem, values: Array, warnings: list[Remark]) ->
         f"Another seed alone moves this loss by about {noise.mean():.2g}, and "
         f"{np.mean(np.abs(values) > 2 * noise):.0%} of the scores are beyond twice that."
     )
-    return Scores(values, warnings, stderr=noise + np.zeros_like(values), notes=[Remark.note("method", note)])
+    return Scores(values, warnings, stderr=noise + np.zeros_like(values)).noted(note)
 
 
 def _exact_head(problem: Problem) -> LinearHead | None:

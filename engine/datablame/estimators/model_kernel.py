@@ -32,5 +32,6 @@ ESTIMATOR = Estimator(
     seconds=partial(kernel_scores.seconds, MODEL_KERNEL),
     pairwise=partial(kernel_scores.pairwise, MODEL_KERNEL),
     self_influence=partial(kernel_scores.self_influence, MODEL_KERNEL),
+    anytime=True,
     pools_refits=True,
 )

@@ -4,7 +4,7 @@
 
 Unit: loss change on removal. It is the influence function corrected for the row's own leverage, and is exact
 for least squares and ridge. The loss is evaluated at the moved parameters, not linearised. A model with too many
-columns or classes for a dense Hessian has its leverage estimated, and its loss partly linearised.
+columns or classes for a dense Hessian may have its leverage estimated, and its loss partly linearised.
 
 Assumes a linear model at its optimum; with an L1 penalty, that the active set stays as it is.
 
@@ -19,20 +19,24 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LAST_LAYER, LINEAR_HEAD
 from datablame.models.capabilities.linear_head import LinearHead
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, blocks
 from datablame.numerics.linear import removal
-from datablame.numerics.linear.iterative_inverse import ROUGH
-from datablame.numerics.losses import LOGISTIC, Softmax
-from datablame.remarks import Remark
+from datablame.numerics.linear.iterative_inverse import PRECISE, ROUGH
+from datablame.numerics.losses import Softmax
+from datablame.progress import track
 from datablame.results import Unit
 
 _CERTAIN = 1e-12
 """Nearer to 0 or 1 than this, a probability has too few digits left."""
+_EVALUATED_OUTPUTS = 10_000_000
+"""Rows times the targets' outputs, which a mean over the targets can evaluate in about 0.2 seconds."""
+_LEAST_EVALUATED_ROWS = 32
+"""Enough to cover the top ten at both ends. In a wide model each takes a solve."""
 
 
 @dataclass(frozen=True)
 class Options(RefitOptions):
-    dense: bool = option(False, "Form the Hessian even for many classes, up to 6,000 parameters. Slower, and exact.")
+    dense: bool = option(False, "Form the Hessian even for a wide model, up to 6,000 parameters. Slower, and exact.")
 
 
 def _head(problem: Problem, options: Options) -> LinearHead:
@@ -41,31 +45,59 @@ def _head(problem: Problem, options: Options) -> LinearHead:
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    head = _head(problem, options)
-    targets = problem.targets
-    if head.is_wide:
-        return _wide_scores(problem, head)
-    features = head.design(targets)
+    head, targets = _head(problem, options), problem.targets
+    features, pull, loss = head.design(targets), head.steps.adjusted_residuals, head.target_loss
     outputs = features @ head.optimum.theta
-    before = head.target_loss.value(outputs, targets.labels)
-    moves = removal.output_shifts(head.optimum, head.steps.adjusted_residuals, features)
-    changes = ((rows, head.target_loss.value(outputs + move, targets.labels) - before) for rows, move in moves)
-    return Scores(problem.by_rows(changes), head.caveats() + head.lone_rows())
-
-
-def _wide_scores(problem: Problem, head: LinearHead) -> Scores:
-    """One solve for each target gives the slope of its loss along every row's step, and one serves for their mean."""
-    targets = problem.targets
-    values = head.first_order(head.steps.adjusted_residuals, targets, problem.joint_shares, tolerance=ROUGH)
-    if problem.joint:
-        note = "The targets' mean loss is taken to first order."
+    before, notes = loss.value(outputs, targets.labels), []
+    tolerance = ROUGH if head.steps.error else PRECISE
+    if problem.joint and (count := _evaluated_rows(problem, head)) < len(pull):
+        values = _mean_scores(problem, head, count, tolerance)
+        notes.append(f"Beyond the {count:,} largest scores, the curvature of the targets' mean loss is estimated.")
+    elif not head.is_wide:
+        moves = removal.output_shifts(head.optimum, pull, features)
+        values = problem.by_rows((rows, loss.value(outputs + move, targets.labels) - before) for rows, move in moves)
+    elif outputs.shape[1] == 1:
+        values = head.moves_along(np.ones_like(outputs), features, pull, tolerance)
+        for target, moved in enumerate(values):
+            moved[:] = loss.value(outputs[target] + moved[:, None], targets.labels[[target]]) - before[target]
+        values = problem.reduced(values)
     else:
-        note = "Each target is solved for by conjugate gradient, and its loss is partly taken to first order."
-        if isinstance(head.target_loss, Softmax) or (head.target_loss is LOGISTIC and head.given_theta.shape[1] == 1):
-            losses = head.target_loss.value(head.design(targets) @ head.optimum.theta, targets.labels)
-            for changes, loss in zip(values, losses, strict=True):
-                changes[:] = _along_log_loss(changes, loss)
-    return Scores(values, head.caveats(), notes=[*head.lone_rows(), Remark.note("method", note)])
+        values = head.first_order(pull, targets, None, tolerance)
+        if isinstance(loss, Softmax):
+            for changes, own_loss in zip(values, before, strict=True):
+                changes[:] = _along_log_loss(changes, own_loss)
+        values = problem.reduced(values)
+        notes.append("Each target is solved for by conjugate gradient, and its loss is partly taken to first order.")
+    if head.is_wide:
+        return Scores(values, head.caveats(), notes=head.lone_rows()).noted(*notes)
+    return Scores(values, head.caveats() + head.lone_rows()).noted(*notes)
+
+
+def _evaluated_rows(problem: Problem, head: LinearHead) -> int:
+    """For how many rows the targets' mean loss is evaluated in full. A wide model solves for each row or target."""
+    if head.is_wide:
+        return _LEAST_EVALUATED_ROWS if len(problem.positions) > _LEAST_EVALUATED_ROWS else len(problem.train)
+    return max(_LEAST_EVALUATED_ROWS, _EVALUATED_OUTPUTS // (len(problem.positions) * head.given_theta.shape[1]))
+
+
+def _mean_scores(problem: Problem, head: LinearHead, count: int, tolerance: float) -> Array:
+    """One solve gives the first order for all rows. The small rest is evaluated for the `count` that matter most.
+
+    For the others it is taken in the same proportion to δᵀ H δ, the size of the row's step.
+    """
+    targets, pull, loss = problem.targets, head.steps.adjusted_residuals, head.target_loss
+    features, first_order = head.design(targets), head.first_order(pull, targets, problem.shares)[0]
+    outputs = features @ head.optimum.theta
+    before, slopes = loss.value(outputs, targets.labels), loss.gradient(outputs, targets.labels)
+    sizes = (pull * head.steps.output_change).sum(axis=1)
+    largest = np.argsort(-np.abs(first_order) - sizes / head.objective.weights.sum(), kind="stable")[:count]
+    rests = np.empty(count)
+    for part in track(blocks(count, max(outputs.size, head.given_theta.size)), "Scoring the rows"):
+        moves = removal.moved_outputs(removal.parameter_shifts(head.optimum, pull, largest[part], tolerance), features)
+        rests[part] = (loss.value(outputs + moves, targets.labels) - before - np.vecdot(moves, slopes)) @ problem.shares
+    values = first_order + sizes * np.median(rests / np.maximum(sizes[largest], np.finfo(float).tiny))
+    values[largest] = first_order[largest] + rests
+    return np.asarray(values[None])
 
 
 def _along_log_loss(first_order: Array, loss: float) -> Array:
@@ -87,7 +119,11 @@ def self_influence(problem: Problem, options: Options) -> Scores:
 
 
 def seconds(problem: Problem, options: Options) -> float:
-    return _head(problem, options).solving_seconds()
+    head = _head(problem, options)
+    if head.is_wide:
+        return head.solving_seconds() * (2 + (_LEAST_EVALUATED_ROWS if problem.joint else len(problem.positions)) / 10)
+    outputs = len(problem.train) * len(problem.positions) * head.given_theta.shape[1]
+    return head.solving_seconds() + 2e-8 * (min(outputs, _EVALUATED_OUTPUTS) if problem.joint else outputs)
 
 
 ESTIMATOR = Estimator(

@@ -88,7 +88,7 @@ def default(model: Model, rows: int, *, self_influence: bool = False, need: Need
         return "downsampling"
     if model.has(LINEAR_HEAD):
         head = model.get(LINEAR_HEAD)
-        one_step_is_rough = head.rounded or (head.fixed_part is not None and model.has(REFIT))
+        one_step_is_rough = head.objective.has_corner or (head.fixed_part is not None and model.has(REFIT))
         return "loo" if one_step_is_rough and can_leave_out else "newton-step"
     if model.has(LEAF_KERNEL):
         return "leaf-kernel"

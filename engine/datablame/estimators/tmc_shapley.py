@@ -26,7 +26,6 @@ from datablame.models.capabilities import LINEAR_HEAD, REFIT, SubsetLosses
 from datablame.models.model import Model
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import Deviance
-from datablame.remarks import Remark
 from datablame.results import Unit
 
 MAX_PERMUTATIONS = 200
@@ -136,14 +135,6 @@ def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
     evaluation = orderings.evaluation(problem, self_influence, is_cheap=_orderings_per_block(problem) > 1)
     warnings = retraining.reproduction(problem)
     max_length = _affordable_length(problem, options.seconds)
-    if max_length < row_count:
-        warnings.append(
-            Remark.warning(
-                "method",
-                f"To fit the time budget, each ordering stops after {max_length:,} of {row_count:,} rows, so these are "
-                "values for small training sets.",
-            )
-        )
     max_orderings = options.permutations or MAX_PERMUTATIONS
     bank = _bank(problem, evaluation, tolerance=options.tolerance, max_length=max_length)
     scores = orderings.average(
@@ -154,6 +145,11 @@ def _scores(problem: Problem, options: Options, self_influence: bool) -> Scores:
         precision=None if options.permutations else options.precision,
         weights=row_count * stats.betabinom.pmf(np.arange(row_count), row_count - 1, options.beta, options.alpha),
     )
+    if max_length < row_count:
+        scores = scores.warned(
+            f"To fit the time budget, each ordering stops after {max_length:,} of {row_count:,} rows, so these are "
+            "values for small training sets."
+        )
     unit = None if options.alpha == options.beta == 1 else Unit.RANKING
     return replace(scores, warnings=warnings + scores.warnings, unit=unit)
 

@@ -212,7 +212,7 @@ class InfluenceRequest(Request[Influence]):
         """Retrained models serve every target, so choosing another target keeps the job."""
         if self.measure not in ("loss", "prediction"):  # A metric is measured on its own refits.
             return self
-        if self.is_anytime or self.method in ("loo", "leaf-kernel", "model-kernel"):
+        if self.is_anytime or self.method == "loo":
             return replace(self, targets=None, joint=False)
         return self
 

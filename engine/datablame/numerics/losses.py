@@ -63,6 +63,8 @@ class Margin:
     function: Callable[[Array], Array]
     derivative: Callable[[Array], Array]
     second_derivative: Callable[[Array], Array]
+    has_corner: bool = False
+    """Whether it bends so sharply that a quadratic is a poor guide to it."""
 
     def value(self, z: Array, y: Array) -> Array:
         losses = self.function(_signs(z, y) * z)
@@ -102,6 +104,7 @@ def rounded_hinge(width: float, height: float = 1.0) -> Margin:
         lambda m: height * np.where(m < 1 - width, 1 - m - width / 2, np.maximum(1 - m, 0) ** 2 / (2 * width)),
         lambda m: -height * np.clip((1 - m) / width, 0, 1),
         lambda m: height * ((m > 1 - width) & (m < 1)) / width,
+        has_corner=width < 1,
     )
 
 
@@ -112,6 +115,7 @@ SQUARED_HINGE = Margin(
 )
 SQUARED_MARGIN = Margin(lambda m: (1 - m) ** 2, lambda m: 2 * (m - 1), lambda m: np.full_like(m, 2.0))
 MODIFIED_HUBER = rounded_hinge(width=2, height=4)
+ROUNDED_HINGE = rounded_hinge(width=1e-3)
 
 
 @dataclass(frozen=True)

@@ -11,21 +11,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense, squared
-from datablame.numerics.losses import SQUARED_MARGIN, Loss, Softmax, SquaredError, curvature, softmax
-from datablame.numerics.softmax_hessian import softmax_hessian
+from datablame.numerics.arrays import FLOPS, SPARSE_SLOWDOWN, Array, Matrix, blocks, squared, weighted_gram
+from datablame.numerics.losses import SQUARED_MARGIN, Loss, Margin, Softmax, SquaredError, curvature, softmax
+from datablame.numerics.threads import on_all_cores
 
 MAX_PARAMETERS = 6000
 """For a dense Hessian, which takes 8 bytes times the square of this: 288 MB."""
+EXACTNESS_SECONDS = 0.4
+"""An exact answer is worth this much longer than an estimate. With more, `benchmarks.cliffs` would show a step."""
 
 _ALL_ROWS = slice(None)
-_MANY_OUTPUTS = 10
-_MAX_PARAMETERS_OF_MANY_OUTPUTS = 2500
-"""With many outputs, iterating beats forming the Hessian from about here. See `benchmarks.classes`."""
-_MAX_DENSE_WORK = 1.5e10
-"""Rows times the square of the parameters, which is what their leverages take."""
 _MAX_OUTPUTS = 100
-"""Each row's leverage takes a solve of outputs by outputs."""
+"""Each row's exact leverage takes a solve of outputs by outputs."""
+_USUAL_SOLVES, _USUAL_STEPS = 20, 20
+"""The solves that converge a model and check its leverage, and the steps of conjugate gradient in each."""
+_ROUNDING_ERRORS = 8
+"""Terms of a softmax are dropped only while they add up to this many rounding errors of the diagonal."""
+_WORTH_THREADS = 1e8
+"""Operations in a block of rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,13 @@ class Objective:
         return (isinstance(self.loss, SquaredError) or self.loss is SQUARED_MARGIN) and not self.l1.any()
 
     @property
+    def has_corner(self) -> bool:
+        """Whether it rounds off a corner of the model's own loss."""
+        return isinstance(self.loss, Margin) and self.loss.has_corner
+
+    @property
     def has_l2_alone(self) -> bool:
         return bool(self.l2[0] > 0 and not self.l1.any())
-
-    def is_wide(self, theta: Array) -> bool:
-        """Whether to do without a dense Hessian: it is too large, or with many outputs far the slower way."""
-        if theta.size > MAX_PARAMETERS:
-            return True
-        outputs = theta.shape[1]
-        is_slow = theta.size > _MAX_PARAMETERS_OF_MANY_OUTPUTS and len(self.labels) * theta.size**2 > _MAX_DENSE_WORK
-        return self.has_l2_alone and (outputs > _MAX_OUTPUTS or (outputs >= _MANY_OUTPUTS and is_slow))
 
     def value(self, theta: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # A line search may try a wild step.
@@ -92,32 +92,26 @@ class Objective:
             p = softmax(self.features @ theta)
             curvatures = self.weights[:, None] * p * (1 - p)
             diagonal = self.l2[:, None] + sum(squared(self.features[rows]).T @ curvatures[rows] for rows in parts)
-            hessian = softmax_hessian(self.features, p, self.weights, diagonal=diagonal, dtype=dtype)
+            hessian = _softmax_hessian(self.features, p, self.weights, diagonal=diagonal, dtype=dtype)
         else:
             hessian = np.zeros((width, outputs, width, outputs), dtype)
             for rows in parts:
-                x, curvatures = dense(self.features[rows]), self.curvature_diagonals(theta, rows)
+                x, curvatures = self.features[rows], self.curvature_diagonals(theta, rows)
                 for output in range(outputs):
                     hessian[:, output, :, output] += weighted_gram(x, curvatures[:, output])
         square = hessian.reshape(theta.size, theta.size)
         square[np.diag_indices(theta.size)] += np.repeat(self.l2, outputs)
         return np.asarray(square)
 
-    def hessian_seconds(self, theta: Array) -> float:
-        """The rough cost of one solve with the Hessian."""
-        if not self.is_wide(theta):
-            return self.dense_hessian_seconds(theta)
-        products = float(self.features.size * theta.shape[1])
-        if not sparse.issparse(self.features):
-            products /= 20  # BLAS is about so much faster for each cell.
-        return 4e-8 * (products + 5 * theta.size)
-
-    def dense_hessian_seconds(self, theta: Array) -> float:
-        return (len(self.labels) * theta.size**2 + theta.size**3) / FLOPS
-
     def active(self, theta: Array) -> Array:
         """The parameters that a small change can move: all but those that an L1 penalty holds at zero."""
         return np.asarray((theta != 0) | (self.l1[:, None] == 0))
+
+    def of_columns(self, is_kept: Array) -> "Objective":
+        """The same where the other columns' parameters are zero."""
+        if is_kept.all():
+            return self
+        return replace(self, features=self.features[:, is_kept], l2=self.l2[is_kept], l1=self.l1[is_kept])
 
     def take(self, rows: Array) -> "Objective":
         return replace(self, features=self.features[rows], labels=self.labels[rows], weights=self.weights[rows])
@@ -127,11 +121,85 @@ class Objective:
         weights[rows] = 0
         return replace(self, weights=weights)
 
+    # Which way to solve with the Hessian. The costs rest on sizes alone, so that a model always goes the same way.
 
-def weighted_gram(x: Array, weights: Array) -> Array:
-    """Xᵀ diag(w) X. Weights of one sign allow the symmetric product, at half the cost."""
-    for sign in (1, -1):
-        if (sign * weights >= 0).all():
-            scaled = x * np.sqrt(sign * weights)[:, None]
-            return np.asarray(sign * (scaled.T @ scaled))
-    return np.asarray(x.T @ (x * weights[:, None]))
+    def is_wide(self, theta: Array) -> bool:
+        """Whether to do without the inverse Hessian: it is too large, or plainly the slower way."""
+        if theta.size > MAX_PARAMETERS:
+            return True
+        is_slower = 3 * self.hessian_seconds(theta) > self.iterating_seconds(theta, _USUAL_SOLVES) + EXACTNESS_SECONDS
+        return self.can_iterate and (is_slower or theta.shape[1] > _MAX_OUTPUTS)
+
+    @property
+    def can_iterate(self) -> bool:
+        """Conjugate gradient needs a smooth loss, and a penalty to keep the Hessian well conditioned."""
+        return self.has_l2_alone and not self.has_corner
+
+    def solving_seconds(self, theta: Array) -> float:
+        """One solve, in the quicker way."""
+        return min(self.hessian_seconds(theta), self.iterating_seconds(theta) if self.can_iterate else np.inf)
+
+    def hessian_seconds(self, theta: Array) -> float:
+        """Forming and factoring it."""
+        return float(self._cells * theta.size * theta.shape[1] + theta.size**3) / FLOPS
+
+    def blocks_seconds(self, theta: Array) -> tuple[float, float]:
+        """Inverting each output's own block of it: over the columns, and over the rows."""
+        outputs = theta.shape[1]
+
+        def seconds(size: int, grams: int) -> float:
+            fits_in_memory = outputs * size**2 <= MAX_PARAMETERS**2
+            return (grams * self._cells * size + outputs * size**3) / FLOPS if fits_in_memory else np.inf
+
+        return seconds(len(theta), grams=outputs), seconds(len(self.labels), grams=1)
+
+    def iterating_seconds(self, theta: Array, solves: int = 1) -> float:
+        """By conjugate gradient. Dense columns may be correlated, so their preconditioner counts too."""
+        outputs = theta.shape[1]
+        product = 1e-4 + 1e-8 * (theta.size + len(self.labels) * outputs) + 5 * self._cells * outputs / FLOPS
+        if sparse.issparse(self.features):
+            return solves * _USUAL_STEPS * product
+        shared_basis = (self._cells * len(theta) + 10 * len(theta) ** 3) / FLOPS
+        return solves * _USUAL_STEPS * (product + 1e-9 * self._cells) + min(*self.blocks_seconds(theta), shared_basis)
+
+    @property
+    def _cells(self) -> int:
+        """How many dense cells take as long as the features do."""
+        return int(self.features.size * (SPARSE_SLOWDOWN if sparse.issparse(self.features) else 1))
+
+
+def _softmax_hessian(features: Matrix, probabilities: Array, weights: Array, *, diagonal: Array, dtype: type) -> Array:
+    """(d, C, d, C) without the penalty, from one weighted Gram matrix for each pair of classes.
+
+    Between two classes a row's curvature is −w p p′, and that of a class with itself is minus the sum of those. So no
+    digit is lost to 1 − p, and most rows have nothing to add to most pairs. `diagonal` (d, C) has the penalty, and
+    tells which terms are negligible.
+    """
+    width, class_count = diagonal.shape
+    by_classes: Array = np.zeros((class_count, class_count, width, width), dtype)
+    negligible = _ROUNDING_ERRORS * np.finfo(dtype).eps * width / len(weights)
+    column_scales = 1 / np.maximum(diagonal.min(axis=1), 1e-150)
+    for rows in blocks(len(weights), width + class_count, least=1000):
+        x = features[rows] if sparse.issparse(features) else np.ascontiguousarray(features[rows])
+        factors = np.multiply(probabilities[rows].T, np.sqrt(weights[rows]), order="C")
+        _add_pairs(by_classes, x.astype(dtype), factors, floors=negligible / (squared(x) @ column_scales + 1e-150))
+    for first, row in enumerate(by_classes):
+        by_classes[first + 1 :, first] = row[first + 1 :]
+        row[first] = -row.sum(axis=0)
+    return np.ascontiguousarray(by_classes.transpose(2, 0, 3, 1))
+
+
+def _add_pairs(by_classes: Array, x: Matrix, factors: Array, *, floors: Array) -> None:
+    """Above the diagonal. A row's weight in a pair is the product of two `factors` (C, rows), if above its floor."""
+
+    def add_later_classes(first: int) -> None:
+        for second, pair_weights in enumerate(factors[first] * factors[first + 1 :], first + 1):
+            kept = np.flatnonzero(pair_weights > floors)
+            by_classes[first, second] -= weighted_gram(x[kept], pair_weights[kept])
+
+    classes = range(len(factors) - 1)
+    if len(floors) * by_classes.size > _WORTH_THREADS:
+        on_all_cores(add_later_classes, classes)
+    else:
+        for first in classes:
+            add_later_classes(first)

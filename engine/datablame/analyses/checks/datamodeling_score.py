@@ -19,7 +19,6 @@ from datablame.errors import UnavailableError
 from datablame.estimators import downsampling
 from datablame.estimators.declaration import Problem
 from datablame.estimators.shared import retraining
-from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array, blocks
 from datablame.remarks import Remark
 
@@ -139,7 +138,7 @@ def of_self_influence(problem: Problem, values: Array, *, models: int | None = N
 
 
 def usual_models(problem: Problem) -> int:
-    return 200 if problem.model.get(REFIT).together > 100 and len(problem.train) <= 5000 else 50
+    return retraining.usual_count(problem, least=50, most=200, up_to_rows=5000)
 
 
 def _ranked_sums(values: Array, kept: Array) -> Array:

@@ -17,7 +17,7 @@ from datablame.estimators.shared.measured_refits import measured_by
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
-from datablame.results import MAX_VALUES, Influence, SelfInfluence, Unit
+from datablame.results import Influence, SelfInfluence, Unit
 
 
 def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: int | None = None) -> Verification:
@@ -51,8 +51,7 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
 def _as_matrix(context: StudyContext, scores: Any, targets: Ids) -> tuple[Problem, Array]:
     """The scores as (targets, training rows), or with one row for the targets' mean; and the problem to match."""
     if isinstance(scores, Influence):
-        is_held = scores.joint or len(scores.target_ids) * len(scores.train_ids) <= MAX_VALUES
-        scores, targets = scores.values if is_held else scores.ranking(), scores.target_ids
+        scores, targets = scores.ranking() if scores._is_too_large else scores.values, scores.target_ids
     positions, ids = target_positions(targets, context.raw_rows.targets), context.model_inputs.train.ids
     try:
         values = np.atleast_2d(np.asarray(scores.loc[ids] if isinstance(scores, pd.Series) else scores, float))

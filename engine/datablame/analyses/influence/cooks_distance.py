@@ -55,7 +55,9 @@ def _of_parameters(context: StudyContext, penalty: bool) -> CooksDistance:
     head, notes = context.model.linear_head(), []
     objective = head.objective
     is_penalised = bool(objective.l2.any() or objective.l1.any())
-    can_do_without = is_penalised and head.stands_in is None and not head.is_wide and not head.rounded
+    can_do_without = (
+        is_penalised and head.stands_in is None and not head.most_exact.is_wide and not objective.has_corner
+    )
     if not penalty and can_do_without:
         objective = replace(objective, l2=0 * objective.l2, l1=0 * objective.l1)
         head = replace(head, objective=objective, cache=head.cache.within("no penalty"))

@@ -32,10 +32,11 @@ class Ranker:
     context: StudyContext
     estimator: Estimator[Any]
     options: Any
+    needs_stderr: bool = True
 
     def of_loss(self, positions: Array, joint: bool) -> Scores:
         self.context.ranked_targets.record(positions)
-        return cached_scores(self.context, self.estimator, self.options, positions, joint=joint)
+        return self._scores_for(None, positions, joint)
 
     def of_prediction(self, positions: Array, joint: bool) -> Scores:
         self.context.ranked_targets.record(positions)
@@ -59,10 +60,8 @@ class Ranker:
             scores = cached_measured_scores(self.context, self.estimator, self.options, metric)
             return replace(scores, unit=Unit.METRIC_CHANGE if scores.unit == Unit.LOSS_CHANGE else Unit.RANKING)
         scores = self._of_smooth_form(metric)
-        note = Remark.note(
-            "method", f"The scores follow the derivative of the {metric.title}, or that of a smooth form of it."
-        )
-        return replace(scores, unit=Unit.RANKING, notes=[*scores.notes, note])
+        note = f"The scores follow the derivative of the {metric.title}, or that of a smooth form of it."
+        return replace(scores, unit=Unit.RANKING).noted(note)
 
     def _of_smooth_form(self, metric: Sliced) -> Scores:
         if not can_differentiate(self.context, metric):
@@ -80,8 +79,9 @@ class Ranker:
         ]
         return weighted_sum(parts, [term.factor * term.weights.sum() for term in terms])
 
-    def _scores_for(self, targets: Rows, positions: Array, joint: bool) -> Scores:
-        return cached_scores(self.context, self.estimator, self.options, positions, joint=joint, targets=targets)
+    def _scores_for(self, targets: Rows | None, positions: Array, joint: bool) -> Scores:
+        asked = {"joint": joint, "needs_stderr": self.needs_stderr}
+        return cached_scores(self.context, self.estimator, self.options, positions, targets=targets, **asked)
 
 
 def retrains(context: StudyContext, estimator: Estimator[Any], options: Any) -> bool:

@@ -36,7 +36,9 @@ class ParameterChange(Table):
 def parameter_change(context: StudyContext, rows: Ids, exact: bool | None = None) -> ParameterChange:
     """`exact=None` refits where that is affordable."""
     positions = None if rows is None else positions_of(rows, context.model_inputs.train, "training rows")
-    head = head_with_parameters(context).most_exact
+    head = head_with_parameters(context)
+    if positions is None or exact is False:  # Refitting for a few rows needs no Hessian.
+        head = head.most_exact
     if positions is None:
         head.refuse_too_many_shifts()
     ids = head.train.ids if positions is None else head.train.ids[positions]

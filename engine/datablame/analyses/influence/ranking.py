@@ -1,6 +1,7 @@
 """Which training rows are behind these predictions, and which does the model remember?"""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from datablame.errors import OptionError
 from datablame.estimators import registry
 from datablame.estimators.declaration import Scores
 from datablame.estimators.shared import running
+from datablame.estimators.shared.halves import RefitOptions
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
@@ -26,6 +28,11 @@ from datablame.results import Influence, SelfInfluence
 
 _MOSTLY_NOISE = 0.8
 """The standard errors' share of the spread of the scores."""
+_SECONDS_TO_HOLD_A_SCORE = 1e-8
+"""To write it, check it and cache it."""
+_DOTS_IN_A_GRADIENT = 200
+"""About so many dot products of gradients take as long as computing one, since a layer's are kept as two factors."""
+_UNNOTICED_SECONDS = 0.05
 
 
 def influence(
@@ -64,39 +71,74 @@ def _of_each_target(
     options: Mapping[str, Any],
 ) -> Influence:
     """For the loss or the prediction, which each target has by itself."""
-    data, ranker = context.model_inputs, _ranker(context, method, options)
-    score = ranker.of_loss if measure == "loss" else ranker.of_prediction
+    ranker, score = _ranker(context, method, options), Ranker.of_loss if measure == "loss" else Ranker.of_prediction
     loss = measures.sliced_metric(context, "loss", targets=targets, against=against)
     positions = loss.positions
-    second_slice = None if loss.against is None else score(loss.against, True)
+    second_slice = None if loss.against is None else score(ranker, loss.against, True)
 
-    def explained(some_positions: Array, as_mean: bool) -> Scores:
-        scores = score(some_positions, as_mean)
+    def explained(by: Ranker, some_positions: Array, as_mean: bool = False) -> Scores:
+        scores = score(by, some_positions, as_mean)
         return scores if second_slice is None else weighted_sum([scores, second_slice], [1.0, -1.0])
 
-    # Scores that are too many to hold are streamed when they are asked for, and only their mean is kept.
-    is_held = joint or len(positions) * len(data.train) <= results.MAX_VALUES
+    is_held = joint or _is_worth_holding(ranker, positions)
     as_mean = joint or not is_held
-    scores = explained(positions, as_mean)
+    scores = explained(ranker, positions, as_mean)
     # Not `@`, whose threads would go on spinning against PyTorch's.
     mean = scores.values[0] if as_mean else np.einsum("t,ti->i", context.problem(positions).shares, scores.values)
+
+    def of_targets(ids: pd.Index) -> Array:
+        return explained(replace(ranker, needs_stderr=False), target_positions(ids, context.raw_rows.targets)).values
+
+    def stderr() -> Array | None:
+        return scores.stderr if is_held or scores.stderr is None else explained(ranker, positions).stderr
+
+    result = _result(ranker, scores, loss, joint=joint, of_targets=of_targets)
+    result = replace(result, _values=scores.values if is_held else None, _mean=mean, _stderr=stderr)
+    if measure == "loss":
+        return result
+    return replace(
+        result,
+        measure=measure if loss.against is None else "gap",
+        notes=scores.notes,
+        sides=("against", "for"),
+        _metric=None,
+        _positive_harms=False,
+    )
+
+
+def _is_worth_holding(ranker: Ranker, positions: Array) -> bool:
+    """Whether a score for each target costs under twice what their mean does. If not, they wait until asked for."""
+    problem, options = ranker.context.problem(positions), ranker.options
+    if isinstance(options, RefitOptions):  # Refits multiply both costs alike.
+        options = replace(options, refits=0)
+    of_each, of_mean = (ranker.estimator.seconds(replace(problem, joint=joint), options) for joint in (False, True))
+    count = len(positions) * len(problem.train)
+    dot_product = problem.model.size.row_seconds / _DOTS_IN_A_GRADIENT if "gradient" in ranker.estimator.family else 0
+    of_each += count * (dot_product + _SECONDS_TO_HOLD_A_SCORE)
+    return count <= results.MAX_VALUES and (len(positions) == 1 or of_each < 2 * of_mean + _UNNOTICED_SECONDS)
+
+
+def _result(
+    ranker: Ranker, scores: Scores, metric: Sliced, *, joint: bool, of_targets: Callable[[pd.Index], Array]
+) -> Influence:
+    context, data = ranker.context, ranker.context.raw_rows
     return Influence(
         method=ranker.estimator.name,
         unit=scores.unit or ranker.estimator.unit,
-        target_ids=data.targets.ids[positions],
+        target_ids=data.targets.ids[metric.positions],
         train_ids=data.train.ids,
         joint=joint,
-        measure=measure if second_slice is None else "gap",
-        stderr=scores.stderr if is_held else None,
+        measure=metric.name if metric.against is None else "gap",
         warnings=scores.warnings,
-        notes=scores.notes + (_notes(context, loss) if measure == "loss" else []),
-        _values=scores.values if is_held else None,
-        _mean=mean,
-        _rows=context.raw_rows.train.shown,
-        _compute=lambda ids: explained(target_positions(ids, context.raw_rows.targets), as_mean=False).values,
-        _metric=loss if measure == "loss" else None,
-        sides=_sides(context, loss) if measure == "loss" else ("against", "for"),
-        _positive_harms=measure == "loss" and _is_ahead(context, loss),
+        notes=scores.notes + _notes(context, metric),
+        sides=_sides(context, metric),
+        _values=scores.values,
+        _mean=scores.values[0],
+        _stderr=lambda: scores.stderr,
+        _rows=data.train.shown,
+        _compute=of_targets,
+        _metric=metric,
+        _positive_harms=_is_ahead(context, metric),
     )
 
 
@@ -106,24 +148,12 @@ def default_for_metric(context: StudyContext, metric: Sliced) -> str:
 
 
 def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:
-    if method is None:
-        method = default_for_metric(context, metric)
-    ranker, data = _ranker(context, method, options), context.raw_rows
-    scores = ranker.of_metric(metric)
-    warnings = list(scores.warnings)
+    ranker = _ranker(context, default_for_metric(context, metric) if method is None else method, options)
+    scores, doubts = ranker.of_metric(metric), []
     if scores.stderr is not None and np.nanmean(scores.stderr) > _MOSTLY_NOISE * np.nanstd(scores.values):
-        warnings.append(
-            Remark.warning(
-                "method", "These scores are mostly sampling noise; ask for more models, or follow a named metric."
-            )
-        )
+        doubts.append("These scores are mostly sampling noise; ask for more models, or follow a named metric.")
     if metric.against is not None and (shared := len(np.intersect1d(metric.positions, metric.against))):
-        warnings.append(
-            Remark.warning(
-                "method",
-                f"{shared:,} targets are in both slices, which shrinks the gap; name each slice's own targets.",
-            )
-        )
+        doubts.append(f"{shared:,} targets are in both slices, which shrinks the gap; name each slice's own targets.")
 
     def of_single_targets(ids: pd.Index) -> Array:
         raise OptionError(
@@ -131,24 +161,7 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
             "about a single one."
         )
 
-    return Influence(
-        method=ranker.estimator.name,
-        unit=scores.unit or ranker.estimator.unit,
-        target_ids=data.targets.ids[metric.positions],
-        train_ids=data.train.ids,
-        joint=True,
-        measure=metric.name if metric.against is None else "gap",
-        stderr=scores.stderr,
-        warnings=warnings,
-        notes=scores.notes + _notes(context, metric),
-        _values=scores.values,
-        _mean=scores.values[0],
-        _rows=data.train.shown,
-        _compute=of_single_targets,
-        _metric=metric,
-        sides=_sides(context, metric),
-        _positive_harms=_is_ahead(context, metric),
-    )
+    return _result(ranker, scores.warned(*doubts), metric, joint=True, of_targets=of_single_targets)
 
 
 def _ranker(context: StudyContext, method: str | None, options: Mapping[str, Any]) -> Ranker:
@@ -172,22 +185,13 @@ def _notes(context: StudyContext, metric: Sliced) -> list[Remark]:
     """What a positive score means, where that is more than helping the loss."""
     notes = measures.notes(context, metric)
     if metric.against is not None:
-        notes.append(
-            Remark.note(
-                "metric",
-                f"The {metric.title}, the first slice's less the second's, is {measures.value(context, metric):.3g}. "
-                f"A row with a positive score {_sides(context, metric)[1]}.",
-            )
-        )
+        subject, effect = f"{metric.title}, the first slice's less the second's,", _sides(context, metric)[1]
     elif metric.name != "loss":
-        verb = "lowers" if metric.greater_is_better is False else "raises"
-        notes.append(
-            Remark.note(
-                "metric",
-                f"The {metric.title} is {measures.value(context, metric):.3g}. A row with a positive score {verb} it.",
-            )
-        )
-    return notes
+        subject, effect = metric.title, "lowers it" if metric.greater_is_better is False else "raises it"
+    else:
+        return notes
+    meaning = f"The {subject} is {measures.value(context, metric):.3g}. A row with a positive score {effect}."
+    return [*notes, Remark.note("metric", meaning)]
 
 
 def self_influence(context: StudyContext, method: str | None = None, *, options: Mapping[str, Any]) -> SelfInfluence:
@@ -207,9 +211,10 @@ def self_influence(context: StudyContext, method: str | None = None, *, options:
 
 
 def seconds(context: StudyContext, method: str | None, *, options: Mapping[str, Any], target_count: int) -> float:
-    """The rough cost with an empty cache. Self-influence counts every training row as a target."""
+    """The rough cost of the targets' mean, with an empty cache. Self-influence counts each training row as one."""
     estimator = registry.find(method or registry.default(context.model, len(context.raw_rows.train)))
-    return running.seconds(estimator, context.problem(np.zeros(target_count, np.intp)), estimator.parse(options))
+    problem = context.problem(np.zeros(target_count, np.intp), joint=True)
+    return running.seconds(estimator, problem, estimator.parse(options))
 
 
 def seconds_for_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> float:

@@ -64,10 +64,7 @@ def cached_measured_scores(context: StudyContext, estimator: Estimator[Any], opt
 def cached_self_scores(context: StudyContext, estimator: Estimator[Any], options: Any) -> Scores:
     """Each training row's influence on itself: (training rows,)."""
     problem = context.problem(np.arange(len(context.raw_rows.targets)))
-
-    def compute() -> Scores:
-        return running.self_influence(estimator, problem, options)
-
+    compute = partial(running.self_influence, estimator, problem, options)
     return _through_cache(context, problem, estimator, key=(options, "self-influence"), compute=compute)
 
 
@@ -99,7 +96,7 @@ def _through_cache(
     is_partial = model_bank.is_peeking()
     entry = None if is_partial else problem.cache.get(key)
     if entry is None:
-        entry = _timed(compute, estimator, problem)
+        entry = _timed(compute, estimator)
         size = entry["values"].size
         is_quicker_than_disk = size > _MANY_SCORES and entry["seconds"] < _DISK_SECONDS_PER_SCORE * size
         if not is_partial and not is_quicker_than_disk:
@@ -114,21 +111,16 @@ def _through_cache(
     )
 
 
-def _timed(compute: Callable[[], Scores], estimator: Estimator[Any], problem: Problem) -> dict[str, Any]:
+def _timed(compute: Callable[[], Scores], estimator: Estimator[Any]) -> dict[str, Any]:
     """The scores as a cache entry, with the seconds that they took."""
     start = time.perf_counter()
     scores = compute()
-    warnings = list(scores.warnings)
-    if not warnings and np.isnan(scores.values.sum()):
-        warnings.append(
-            Remark.warning(
-                "method", "Some scores could not be computed, and are NaN; look for extreme cells in those rows."
-            )
-        )
+    if not scores.warnings and np.isnan(scores.values.sum()):
+        scores = scores.warned("Some scores could not be computed, and are NaN; look for extreme cells in those rows.")
     return {
         "values": scores.values,
         "stderr": scores.stderr,
-        "warnings": remarks.to_json(warnings),
+        "warnings": remarks.to_json(scores.warnings),
         "notes": remarks.to_json(scores.notes),
         "unit": scores.unit or estimator.unit,
         "seconds": time.perf_counter() - start,

@@ -112,7 +112,6 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
         train_ids=train.ids,
         joint=False,
         measure="loss",
-        stderr=None,
         warnings=warnings,
         notes=remarks.from_json(entry["notes"]) + context.fit_notes,
         _values=entry["values"],

@@ -17,7 +17,7 @@ from datablame.data.rows import Rows
 from datablame.errors import Error, ModelError, first_line
 from datablame.estimators.declaration import Problem, option
 from datablame.estimators.shared import retraining
-from datablame.estimators.shared.model_bank import Bank, Work
+from datablame.estimators.shared.model_bank import Bank, Work, banked_in
 from datablame.models.capabilities import REFIT
 from datablame.models.capabilities.kernel import SubsetFits
 from datablame.numerics.arrays import Array
@@ -87,10 +87,14 @@ def fitted(problem: Problem, key: object, prepare: Callable[[], SubsetFits], ref
         key=("halves", key),
         prepare=work,
         stage="Retraining on halves",
-        seconds_each=refit.seconds(),
+        seconds_each=2 * refit.seconds(),  # Each half is also read, on all the rows.
         uses_all_cores=refit.uses_all_cores,
     )
     return list(bank.blocks(pair_count(refits)))
+
+
+def has_begun(problem: Problem, key: object) -> bool:
+    return banked_in(problem, ("halves", key)).has(0)
 
 
 def held_out_mean(by_fit: Sequence[Array], kept: Array) -> Array:

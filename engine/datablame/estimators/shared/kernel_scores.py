@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from datablame.errors import ModelError
 from datablame.estimators.declaration import Problem, Scores
 from datablame.estimators.shared import halves, retraining
 from datablame.estimators.shared.halves import RefitOptions
+from datablame.estimators.shared.model_bank import is_peeking
 from datablame.models.capabilities import REFIT, Capability
 from datablame.models.capabilities.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
@@ -22,16 +21,13 @@ K = TypeVar("K", bound=Kernel)
 SHARPENING_REFITS = 10
 """Enough for a standard error, at the cost of about five fits."""
 SHARPEN = Remedy("refits", SHARPENING_REFITS)
-_MOST_ROWS_FOR_REFITS = 5_000
-"""Beyond this, refits would keep the first answer waiting, so they are only offered."""
+_REFITTED_ROWS, _ROWS_OF_OVERHEAD = 60_000, 1000
+"""The default's refits share this much work, so they grow fewer as the table grows: 30 for 1,000 rows, 10 for 5,000.
+A fit's fixed cost counts as so many rows. `benchmarks.cliffs` and `benchmarks.faithfulness` would show a change."""
 _MOST_LEAF_CELLS = 20_000_000
-"""Training rows times the trees of all the default refits."""
-_USUAL_LEAF_CELLS = 4_000_000
-"""Below this, the default takes more refits."""
+"""Training rows times the trees of all the default refits, which bounds their memory."""
 _MOST_DEFAULT_REFITS = 40
-"""Each further refit gains less. `benchmarks.faithfulness` would show a change."""
-_TREES_OF_OTHER_MODELS = 200
-"""What a model with no trees counts as."""
+"""Each further refit gains less."""
 _ERROR_GROUPS = 5
 """The standard error scores every group again, so they are few."""
 _TARGETS_IN_BLOCK = 256
@@ -40,12 +36,9 @@ _TARGETS_IN_BLOCK = 256
 
 def default_refits(problem: Problem, kernel: Kernel) -> int:
     """As many as are cheap for this size of table and model, or none."""
-    row_count = len(problem.train)
-    cells = row_count * (kernel.tree_count or _TREES_OF_OTHER_MODELS)
-    is_cheap = row_count <= _MOST_ROWS_FOR_REFITS and SHARPENING_REFITS * cells <= _MOST_LEAF_CELLS
-    if not (is_cheap and _can_sharpen(problem, kernel)):
-        return 0
-    return int(np.clip(_USUAL_LEAF_CELLS // cells // 10 * 10, SHARPENING_REFITS, _MOST_DEFAULT_REFITS))
+    rows = len(problem.train)
+    affordable = min(_REFITTED_ROWS // (rows + _ROWS_OF_OVERHEAD), _MOST_LEAF_CELLS // (rows * kernel.tree_count + 1))
+    return min(affordable // 2 * 2, _MOST_DEFAULT_REFITS) if _can_sharpen(problem, kernel) else 0
 
 
 def pairwise(kind: Capability[K], problem: Problem, options: RefitOptions) -> Scores:
@@ -72,11 +65,9 @@ def self_influence(kind: Capability[K], problem: Problem, options: RefitOptions)
     scores, fitted = _scores(problem, kernel, options, score)
     if fitted.has_exact_self_influence:
         return scores
-    note = Remark.note(
-        "method",
-        "With so many rows, each one's weight in its own prediction is estimated from the sizes of its leaves.",
+    return scores.noted(
+        "With so many rows, each one's weight in its own prediction is estimated from its leaves' sizes."
     )
-    return replace(scores, notes=[*scores.notes, note])
 
 
 def seconds(kind: Capability[K], problem: Problem, options: RefitOptions) -> float:
@@ -89,49 +80,43 @@ def _scores(
     problem: Problem, kernel: Kernel, options: RefitOptions, score: Callable[[KernelScores], Array]
 ) -> tuple[Scores, KernelScores]:
     """The scores, and the kernel that gave them."""
-    notes = [Remark.note("method", f"These scores are for {kernel.name}.")]
-    banked = _refits(problem, kernel, options, notes)
+    banked, notes = _refits(replace(problem, cache=kernel.cache), kernel, options)
+    notes = [Remark.note("method", f"These scores are for {kernel.name}."), *notes]
     if not banked:
         fitted = kernel.of_model()
         return Scores(score(fitted), notes=notes), fitted
-    fitted = kernel.of_refits(banked)
-    stderr = None
-    if problem.needs_stderr:
-        groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
-        by_group = in_stages(lambda group: score(kernel.of_refits(group)), groups, "Measuring the scores' error")
-        stderr = halves.mean_and_stderr(by_group)[1]
-    warnings = retraining.reproduction_up_to_seed(replace(problem, cache=kernel.cache))
+    fitted, stderr, warnings = kernel.of_refits(banked), None, []
+    if not is_peeking():
+        warnings = retraining.reproduction_up_to_seed(replace(problem, cache=kernel.cache))
+        if problem.needs_stderr and len(banked) > 1:
+            groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
+            by_group = in_stages(lambda group: score(kernel.of_refits(group)), groups, "Measuring the scores' error")
+            stderr = halves.mean_and_stderr(by_group)[1]
     return Scores(score(fitted), warnings, stderr=stderr, notes=[*notes, halves.note(banked)]), fitted
 
 
-def _refits(problem: Problem, kernel: Kernel, options: RefitOptions, notes: list[Remark]) -> list[Entry]:
-    """The banked pairs of refits. The default does without where they fail, or would describe another model."""
-    problem = replace(problem, cache=kernel.cache)
+def _refits(problem: Problem, kernel: Kernel, options: RefitOptions) -> tuple[list[Entry], list[Remark]]:
+    """The banked pairs of refits, and notes. The default does without where they fail, or describe another model."""
+
+    def alone(reason: str) -> tuple[list[Entry], list[Remark]]:
+        return [], [Remark.note("method", reason)]
+
     if options.refits and problem.model.has(REFIT) and not kernel.gains_from_refits:
-        notes.append(
-            Remark.note(
-                "method", "No model was retrained, since these scores are the exact mean over all halves already."
-            )
-        )
-        return []
+        return alone("No model was retrained, since these scores are the exact mean over all halves already.")
+    if is_peeking() and not halves.has_begun(problem, "kernel"):
+        return [], []
     if options.refits is not None:
-        return halves.fitted(problem, "kernel", kernel.subset_fits, options.refits) if options.refits else []
-    refits = default_refits(problem, kernel)
-    if not refits:
-        if _can_sharpen(problem, kernel):
-            cost = f", which costs about {SHARPENING_REFITS // 2} fits of the model."
-            notes.append(Remark.note("method", "To sharpen this, ", SHARPEN, cost))
-        return []
+        return halves.fitted(problem, "kernel", kernel.subset_fits, options.refits) if options.refits else [], []
+    refits, notes = default_refits(problem, kernel), []
+    if refits < SHARPENING_REFITS and _can_sharpen(problem, kernel):
+        cost = f", which costs about {SHARPENING_REFITS // 2} fits of the model."
+        notes.append(Remark.note("method", "To sharpen this, ", SHARPEN, cost))
     try:
-        if retraining.reproduction_up_to_seed(problem):
-            notes.append(Remark.note("method", "They rest on the model alone, since retraining does not reproduce it."))
-            return []
-        return halves.fitted(problem, "kernel", kernel.subset_fits, refits)
+        if refits and retraining.reproduction_up_to_seed(problem):
+            return alone("They rest on the model alone, since retraining does not reproduce it.")
+        return halves.fitted(problem, "kernel", kernel.subset_fits, refits) if refits else [], notes
     except ModelError:
-        notes.append(
-            Remark.note("method", "They rest on the model alone, since it cannot be fitted on half of the rows.")
-        )
-        return []
+        return alone("They rest on the model alone, since it cannot be fitted on half of the rows.")
 
 
 def _can_sharpen(problem: Problem, kernel: Kernel) -> bool:

@@ -48,6 +48,10 @@ def budget_option() -> Any:
     )
 
 
+def banked_in(problem: Problem, key: object) -> Cache:
+    return problem.cache.within("bank", key)
+
+
 @dataclass(frozen=True, eq=False)
 class Bank:
     problem: Problem
@@ -72,16 +76,12 @@ class Bank:
                     return
 
     @property
-    def _cache(self) -> Cache:
-        return self.problem.cache.within("bank", self.key)
-
-    @property
     def _runs_in_this_process(self) -> bool:
         return self.uses_all_cores and isinstance(self.problem.pool, Local)
 
     def _stored(self, count: int) -> Generator[Entry, None, None]:
         """The blocks up to the first one that is missing."""
-        cache = self._cache
+        cache = banked_in(self.problem, self.key)
         for number in range(count):
             block = cache.get(number)
             if block is None:
@@ -91,7 +91,7 @@ class Bank:
             yield block
 
     def _stored_or_computed(self, count: int, budget: float | None) -> Generator[Entry, None, None]:
-        cache = self._cache
+        cache = banked_in(self.problem, self.key)
         missing = {number for number in range(count) if not cache.has(number)}
         workers = self.problem.pool.workers() if missing and not self._runs_in_this_process else 1
         timings: list[float] = []

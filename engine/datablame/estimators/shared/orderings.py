@@ -15,7 +15,6 @@ from datablame.data.rows import Rows
 from datablame.estimators.declaration import Problem, Scores
 from datablame.numerics.arrays import Array
 from datablame.numerics.sampling import mean_and_variance
-from datablame.remarks import Remark
 from datablame.store.cache import Entry
 
 _KEEP_ALL_TARGETS = 2_000_000
@@ -137,19 +136,14 @@ def average(
         if is_precise or done == max_orderings:
             break
 
-    warnings = []
+    mean, stderr = (one[:, 0] if evaluation.reduction == "diagonal" else one.T for one in by_target.mean_and_stderr())
+    scores, note = Scores(mean, stderr=stderr), f"From {done:,} orderings"
     if failed_steps:
-        warnings.append(
-            Remark.warning("method", f"Fits failed at {failed_steps:,} of {steps:,} steps, which are left out.")
-        )
+        scores = scores.warned(f"Fits failed at {failed_steps:,} of {steps:,} steps, which are left out.")
     if done < max_orderings and not is_precise:
-        warnings.append(Remark.warning("method", f"This rests on {done:,} of up to {max_orderings:,} orderings."))
-    note = f"From {done:,} orderings"
+        scores = scores.warned(f"This rests on {done:,} of up to {max_orderings:,} orderings.")
     if steps < done * row_count:
         note += f", truncated after {steps / done:,.0f} of {row_count:,} rows on average"
     if is_precise:
         note += ", which met the stopping rule"
-    mean, stderr = by_target.mean_and_stderr()
-    if evaluation.reduction == "diagonal":
-        return Scores(mean[:, 0], warnings, stderr=stderr[:, 0], notes=[Remark.note("method", f"{note}.")])
-    return Scores(mean.T, warnings, stderr=stderr.T, notes=[Remark.note("method", f"{note}.")])
+    return scores.noted(f"{note}.")

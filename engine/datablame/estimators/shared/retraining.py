@@ -46,6 +46,12 @@ def seconds(problem: Problem, fits: float, budget: float | None = None) -> float
     return min(fits * refit.seconds() / workers, budget or math.inf)
 
 
+def usual_count(problem: Problem, *, least: int, most: int, up_to_rows: int) -> int:
+    """More than the least only for a model whose subsets are fitted together, and fewer by degrees as rows grow."""
+    affordable = most * up_to_rows // len(problem.train) // BLOCK * BLOCK
+    return min(max(affordable, least), most) if problem.model.get(REFIT).together > 100 else least
+
+
 def block_count(fits: int) -> int:
     return math.ceil(fits / BLOCK)
 
@@ -83,7 +89,7 @@ def reproduction_up_to_seed(problem: Problem) -> list[Remark]:
 
     def compare() -> dict[str, Any]:
         refit, rows = problem.model.get(REFIT), _compared_rows(problem)
-        first, second = (refit.fit(problem.train, problem.seed + step).predict(rows).outputs for step in (1, 2))
+        first, second = (refit.fit(problem.train, seed).predict(rows).outputs for seed in (None, problem.seed + 1))
         from_model = np.abs(first - problem.model.predictor.predict(rows).outputs).mean()
         return {"is_alike": from_model <= _SEED_NOISE_FACTOR * np.abs(first - second).mean()}
 
@@ -233,12 +239,9 @@ def leave_one_out(problem: Problem) -> LeaveOneOut:
     removed_row_losses = _joined(entries, "removed row")[1:]
     failed = problem.train.ids[np.isnan(removed_row_losses)]
     if len(failed):
+        named = f"{len(failed):,} of the rows ({listing(failed, 5)})"
         warnings.append(
-            Remark.warning(
-                "method",
-                f"The model could not be fitted without {len(failed):,} of the rows ({listing(failed, 5)}), so they "
-                "have no score.",
-            )
+            Remark.warning("method", f"The model could not be fitted without {named}, so they have no score.")
         )
     return LeaveOneOut(
         changes=target_losses[1:] - target_losses[0],

@@ -11,7 +11,7 @@ import numpy as np
 from datablame.data.rows import Rows
 from datablame.errors import TooLargeError, listing
 from datablame.models import agreement
-from datablame.numerics.arrays import Array, Matrix, blocks, dense
+from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.linear import exact_removal, removal
 from datablame.numerics.linear.centring import Centring
 from datablame.numerics.linear.estimated_steps import estimated_steps
@@ -25,6 +25,7 @@ from datablame.remarks import Remark, Remedy
 from datablame.store.cache import Cache
 
 MAX_SHIFTS = 100_000_000
+"""800 MB."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,6 @@ class LinearHead:
     cache: Cache
     fixed_part: str | None = None
     """What real retraining would fit again and this objective holds fixed, if anything."""
-    rounded: bool = False
-    """Whether the loss has a corner that the objective rounds off."""
     stands_in: str | None = None
     """What this head is, where it is not the user's model but a refit with a penalty."""
     terms: Callable[[Rows], tuple[Array, Array]] = attrgetter("labels", "weights")
@@ -64,7 +63,7 @@ class LinearHead:
     def _solved(self) -> dict[str, Array]:
         def solve() -> dict[str, Any]:
             expect("Converging the model", self.solving_seconds())
-            solution = minimise(self.objective, self.given_theta)
+            solution = minimise(self.objective, self.given_theta, for_inverse=True)
             theta, curvature = solution.theta if solution.converged else self.given_theta, solution.curvature
             if self.is_wide:
                 return {"theta": theta, "converged": solution.converged}
@@ -97,25 +96,28 @@ class LinearHead:
 
     def first_order(self, pull: Array, targets: Rows, shares: Array | None, tolerance: float = PRECISE) -> Array:
         """g*ᵀ H⁻¹ J_iᵀ u_i at one solve for each target, or with `shares` at one precise one for their mean."""
-        features, optimum = self.design(targets), self.optimum
-        inverse = optimum.inverse
-        slopes = self.target_loss.gradient(features @ optimum.theta, targets.labels)
+        features = self.design(targets)
+        slopes = self.target_loss.gradient(features @ self.optimum.theta, targets.labels)
+        if shares is None:
+            return self.moves_along(slopes, features, pull, tolerance)
+        solved = self.optimum.inverse.solve((features.T @ (shares[:, None] * slopes))[None])
+        return removal.gradient_products(self.objective, pull, solved)
 
-        if shares is not None:
-            return removal.gradient_products(
-                self.objective, pull, inverse.solve((features.T @ (shares[:, None] * slopes))[None])
-            )
-        seconds = 0.0
+    def moves_along(self, directions: Array, features: Matrix, pull: Array, tolerance: float) -> Array:
+        """How far each row's pull moves the outputs of these features, each in its direction: (targets, rows)."""
+        inverse, seconds = self.optimum.inverse, 0.0
         solve: Callable[[Array], Array] = inverse.solve
         if isinstance(inverse, IterativeInverse):
-            seconds = len(targets) * self.solving_seconds() / 10
+            seconds = len(directions) * self.solving_seconds() / 10
+            expect("Scoring the rows", seconds)
+            inverse = inverse.given(seconds / 2)
             solve, single = partial(inverse.solve, tolerance=tolerance), inverse.is_single(tolerance)
         else:
             single = inverse.matrix.dtype == np.float32
-        scores = np.empty((len(targets), len(pull)))
-        parts = blocks(len(targets), max(optimum.theta.size, len(pull) // 5))
+        scores = np.empty((len(directions), len(pull)))
+        parts = blocks(len(directions), max(self.given_theta.size, len(pull) // 5))
         for part in track(parts, "Scoring the rows", seconds):
-            solved = solve(dense(features[part])[:, :, None] * slopes[part, None, :])
+            solved = solve(dense(features[part])[:, :, None] * directions[part, None, :])
             removal.gradient_products(self.objective, pull, solved, out=scores[part], single=single)
         return scores
 
@@ -135,20 +137,21 @@ class LinearHead:
         return removal.Steps(**entry)
 
     def solving_seconds(self) -> float:
-        if self.forms_hessian:
-            return 3 * self.objective.dense_hessian_seconds(self.given_theta)
-        return 5 * self.objective.hessian_seconds(self.given_theta)
+        """The rough cost of `optimum`."""
+        if self.is_wide:
+            return self.objective.iterating_seconds(self.given_theta, solves=5)
+        return 3 * self.objective.hessian_seconds(self.given_theta)
 
     def exact_seconds(self) -> float:
-        """The rough cost of `exact_shifts`, before any of it is cached."""
+        """The rough cost of `exact_shifts`, before any of it is cached: about three passes over the data a row."""
+        objective, theta, count = self.objective, self.given_theta, len(self.train)
         if self.is_wide:
-            return len(self.train) * self.solving_seconds()
-        if self.objective.is_quadratic:
-            return self.objective.hessian_seconds(self.given_theta)
-        count = len(self.train)
-        separate_solves = count / 4 if self.rounded or self.objective.l1.any() else 0
-        separate_seconds = separate_solves * 4 * (self.objective.hessian_seconds(self.given_theta) + 5e-4)
-        return exact_removal.exact_seconds(count, self.given_theta) + separate_seconds
+            return count * self.solving_seconds()
+        if objective.is_quadratic:
+            return objective.hessian_seconds(theta)
+        together = 3 * count**2 * (4 * theta.size / FLOPS + 6e-9 * theta.shape[1])
+        is_smooth = not objective.has_corner and not objective.l1.any()
+        return float(together if is_smooth else together + count * (objective.hessian_seconds(theta) + 5e-4))
 
     def exact_shifts(self, warnings: list[Remark]) -> Array:
         """θ without each row minus θ, (n, d, C). Blocks are cached one by one, so stopped work resumes."""
@@ -193,80 +196,50 @@ class LinearHead:
 
     def caveats(self, exact: bool = False) -> list[Remark]:
         """What a reader of any result from this head should know."""
-        notes = []
+        inverse, sentences = self.optimum.inverse, []
         if not self.converged:
-            notes.append(
-                Remark.warning(
-                    "method",
-                    "The objective has no optimum that could be reached, as when classes separate perfectly with "
-                    "no penalty, so these scores are unreliable; add a penalty and fit the model again.",
-                )
+            sentences.append(
+                "The objective has no optimum that could be reached, as when classes separate perfectly with no "
+                "penalty, so these scores are unreliable; add a penalty and fit the model again."
             )
-        if flat := self.optimum.inverse.flat_directions:
+        if flat := inverse.flat_directions:
             directions = "direction" if flat == 1 else "directions"
-            notes.append(
-                Remark.warning(
-                    "method",
-                    f"Damping was used in {flat} {directions} that the data does not determine "
-                    "(duplicated, constant or collinear features), so the parameters are not unique.",
-                )
+            sentences.append(
+                f"Damping was used in {flat} {directions} that the data does not determine (duplicated, constant or "
+                "collinear features), so the parameters are not unique."
             )
-        if isinstance(self.optimum.inverse, IterativeInverse) and self.optimum.inverse.shortfalls:
-            notes.append(
-                Remark.warning(
-                    "method",
-                    f"Conjugate gradient stopped with {max(self.optimum.inverse.shortfalls):.1g} of its residual "
-                    "left, so these scores may be rough; scale the features or raise the penalty.",
-                )
+        if isinstance(inverse, IterativeInverse) and inverse.shortfalls:
+            sentences.append(
+                f"Conjugate gradient stopped with {max(inverse.shortfalls):.1g} of its residual left, so these scores "
+                "may be rough; scale the features or raise the penalty."
             )
         if self.stands_in is not None:
-            to_outputs = self.train.target_type.outputs_from_scores
-            closeness = agreement.in_words(
-                to_outputs(self.outputs), to_outputs(self.objective.features @ self.given_theta)
-            )
-            penalty = self.objective.l2[0]
-            notes.append(
-                Remark.warning(
-                    "method",
-                    f"This explains {self.stands_in}, refitted with an L2 penalty of {penalty:.2g}: {closeness}.",
-                )
+            to_outputs, penalty = self.train.target_type.outputs_from_scores, self.objective.l2[0]
+            given = to_outputs(self.objective.features @ self.given_theta)
+            closeness = agreement.in_words(to_outputs(self.outputs), given)
+            sentences.append(
+                f"This explains {self.stands_in}, refitted with an L2 penalty of {penalty:.2g}: {closeness}."
             )
         if self.fixed_part is not None:
             remedy = "; the method loo retrains that too" if self.can_retrain else ""
-            notes.append(Remark.warning("method", f"This estimate holds {self.fixed_part} fixed{remedy}."))
-        if self.rounded and not exact:
-            notes.append(
-                Remark.warning(
-                    "method", "The hinge loss has a corner, so one step is a rough guide; the method loo is exact."
-                )
-            )
-        return notes
+            sentences.append(f"This estimate holds {self.fixed_part} fixed{remedy}.")
+        if self.objective.has_corner and not exact:
+            sentences.append("The hinge loss has a corner, so one step is a rough guide; the method loo is exact.")
+        return [Remark.warning("method", sentence) for sentence in sentences]
 
     def lone_rows(self) -> list[Remark]:
         """What a reader of a result that rests on leverage should know."""
-        if self.is_wide:
-            remedy = (
-                (" For exact steps with newton-step, ", Remedy("dense", True), ".")
-                if self.most_exact is not self
-                else ()
+        if self.steps.error:
+            estimated = (
+                f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
+                f"Hessian. On a few rows that were solved in full, a step's size was off by {self.steps.error:.0%} on "
+                "average. Its direction is not checked, so single scores can be further off."
             )
-            return [
-                Remark.warning(
-                    "method",
-                    f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
-                    f"Hessian. On a few rows that were solved in full, a step's size was off by "
-                    f"{self.steps.error:.0%} on average. Its direction is not checked, so single scores "
-                    "can be further off.",
-                    *remedy,
-                )
-            ]
+            remedy = (" For exact steps with newton-step, ", Remedy("dense", True), ".")
+            return [Remark.warning("method", estimated, *(() if self.most_exact is self else remedy))]
         alone = self.train.ids[self.steps.has_full_leverage]
-        if alone.empty:
-            return []
-        return [
-            Remark.warning(
-                "method",
-                f"Rows with leverage 1 ({listing(alone, 5)}) alone determine a parameter, as the only row of a "
-                "category does, so the model without them is not unique and their scores are arbitrary.",
-            )
-        ]
+        arbitrary = (
+            f"Rows with leverage 1 ({listing(alone, 5)}) alone determine a parameter, as the only row of a category "
+            "does, so the model without them is not unique and their scores are arbitrary."
+        )
+        return [] if alone.empty else [Remark.warning("method", arbitrary)]

@@ -8,8 +8,6 @@ from datablame.models.capabilities import Capability
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
-ROUNDED_HINGE = losses.rounded_hinge(width=1e-3)
-
 
 @dataclass(frozen=True)
 class LinearObjective:
@@ -21,11 +19,6 @@ class LinearObjective:
     """Set where the intercept is penalised, as the weight of a constant feature of this size."""
     tolerance: float | None = None
     """Set where the solver stops once no entry of the gradient exceeds this, per unit of weight."""
-
-    @property
-    def is_rounded(self) -> bool:
-        """Whether the model's loss has a corner that this objective rounds off."""
-        return self.loss is ROUNDED_HINGE
 
     def penalties(self, width: int, has_intercept: bool) -> tuple[Array, Array]:
         """The L2 and the L1 penalty of each of `width` columns, with the intercept's last."""

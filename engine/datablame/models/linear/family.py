@@ -84,7 +84,6 @@ def _build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHe
         train=train,
         cache=pipeline.cache,
         fixed_part=_fixed_part(parts),
-        rounded=objective.is_rounded,
         terms=terms,
         can_retrain=pipeline.why_no_refit is None,
         centring=centred,

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import linear_model, svm
 
 from datablame.data.rows import Rows
-from datablame.models.capabilities.linear_objective import ROUNDED_HINGE, LinearObjective
+from datablame.models.capabilities.linear_objective import LinearObjective
 from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, linear_parameters, resamples
 from datablame.models.pipeline.regressor_scorer import training_deviance
 from datablame.numerics import losses
@@ -19,7 +19,7 @@ from datablame.numerics.objective import MAX_PARAMETERS
 _SQUARED_ERROR = losses.SquaredError()
 _CLASSIFIER_LOSSES: dict[str, losses.Loss] = {
     "log_loss": losses.LOGISTIC,
-    "hinge": ROUNDED_HINGE,
+    "hinge": losses.ROUNDED_HINGE,
     "squared_hinge": losses.SQUARED_HINGE,
     "modified_huber": losses.MODIFIED_HUBER,
 }
@@ -34,7 +34,7 @@ def of_pipeline(parts: Parts, train: Rows) -> LinearObjective | str:
     if any(map(resamples, parts.steps)):
         return WHY_NOT_RESAMPLED
     size = linear_parameters(parts.head).size
-    is_smooth_with_l2 = objective.strength and not objective.l1_ratio and not objective.is_rounded
+    is_smooth_with_l2 = objective.strength and not objective.l1_ratio and objective.loss is not losses.ROUNDED_HINGE
     if size > MAX_PARAMETERS and not is_smooth_with_l2:
         return (
             f"the model has {size:,} parameters, and beyond {MAX_PARAMETERS:,} it takes a smooth loss with an L2 "
@@ -99,7 +99,7 @@ def _svm(head: Any) -> LinearObjective | str:
     if type(head) is svm.SVC:
         if head.kernel != "linear" or hasattr(head, "predict_proba"):
             return "an SVC with a kernel or with calibrated probabilities is not a linear model"
-        return LinearObjective(ROUNDED_HINGE, 1 / head.C)
+        return LinearObjective(losses.ROUNDED_HINGE, 1 / head.C)
     if head.multi_class != "ovr":
         return "the Crammer-Singer loss is not among the known objectives"
     return LinearObjective(

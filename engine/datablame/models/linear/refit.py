@@ -19,13 +19,13 @@ from datablame.numerics.objective import Objective
 from datablame.numerics.threads import on_all_cores
 
 _FITS_FOR_A_THREAD = 640
+"""Smaller batches lose more in NumPy's overhead than another thread gains."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _SubsetLosses:
     objective: Objective
     start: Array
-    is_smooth: bool
     scorer: HeadScorer
     features: Matrix
     labels: Array
@@ -39,7 +39,7 @@ class _SubsetLosses:
             return losses
 
         def fit_and_score(part: Array) -> None:
-            thetas = minimise_many(self.objective, masks[part], self.start, self.is_smooth)
+            thetas = minimise_many(self.objective, masks[part], self.start)
             for block in blocks(len(part), 64 * len(self.labels) * thetas.shape[2]):
                 scores = moved_outputs(thetas[block], self.features)
                 losses[part[block]] = self.scorer.errors_from_scores(
@@ -72,8 +72,8 @@ class LinearRefitter:
 
     def seconds(self) -> float:
         objective, theta = self.head.objective, self.head.given_theta
-        step = objective.hessian_seconds(theta) + 1e-8 * len(self.head.train) * theta.shape[1] ** 2 + 5e-6
-        if self.head.rounded or objective.l1.any():  # These subsets are solved one by one, in more steps.
+        step = objective.solving_seconds(theta) + 1e-8 * len(self.head.train) * theta.shape[1] ** 2 + 5e-6
+        if objective.has_corner or objective.l1.any():  # These subsets are solved one by one, in more steps.
             return float(30 * (step + 2e-4))
         return float(step if objective.is_quadratic else 5 * step)
 
@@ -92,7 +92,6 @@ class LinearRefitter:
         return _SubsetLosses(
             objective=self.head.objective,
             start=self._start,
-            is_smooth=not self.head.rounded,
             scorer=self.scorer,
             features=self.head.design(rows),
             labels=rows.labels,

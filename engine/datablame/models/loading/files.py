@@ -99,15 +99,19 @@ def _recorded_versions(file: ModelFile) -> dict[str, str]:
     return library_versions.of_boosters(file.content)
 
 
-def dumps(model: Any, families: Sequence[Family]) -> tuple[str, bytes]:
-    """A suffix and the content: a form that opens without trust if there is one, else a pickle with its code."""
+def dumps_if_safe(model: Any, families: Sequence[Family]) -> tuple[str, bytes] | None:
+    """A suffix and the content, in a form that opens without trust."""
     for file_format in file_formats(families):
         if file_format.dump is not None and (content := file_format.dump(model)) is not None:
             return file_format.suffixes[0], content
     adapter = find_adapter(model, families)
     # A preprocessor is no model, so it has no adapter.
-    safe_file = skops_files.dumps_if_safe(model) if adapter is None else adapter.dumps(model)
-    if safe_file is not None:
+    return skops_files.dumps_if_safe(model) if adapter is None else adapter.dumps(model)
+
+
+def dumps(model: Any, families: Sequence[Family]) -> tuple[str, bytes]:
+    """The same or, failing that, a pickle with its code."""
+    if (safe_file := dumps_if_safe(model, families)) is not None:
         return safe_file
     try:
         return ".pkl", cloudpickle.dumps(model)

@@ -16,8 +16,8 @@ from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models import private_names, traversal
 from datablame.models.pipeline import inputs
+from datablame.models.pipeline.bound import fit_from_scratch
 from datablame.models.pipeline.parts import Parts
-from datablame.models.pipeline.refit import fit_from_scratch
 from datablame.models.pipeline.trainer import Blueprint
 
 _ABOUT_COLUMNS = re.compile(r"transformers|.*(col|features?$|feature_|_cst|constraints).*")

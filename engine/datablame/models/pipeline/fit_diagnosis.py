@@ -20,8 +20,8 @@ from datablame.data.rows import Dataset, Rows
 from datablame.errors import DataError, Error
 from datablame.models import private_names
 from datablame.models.boosters.registry import head_of
+from datablame.models.pipeline.bound import PipelineRefitter
 from datablame.models.pipeline.parts import LABEL_TRANSFORMS, quietly, resamples
-from datablame.models.pipeline.refit import PipelineRefitter
 from datablame.models.pipeline.regressor_scorer import RegressorScorer
 from datablame.models.pipeline.scorers import FittedPipeline
 from datablame.models.pipeline.trainer import frozen_models
@@ -46,7 +46,7 @@ def not_fitted_here(*cause: Part) -> Remark:
 
 def reruns(refit: PipelineRefitter, train: Rows) -> Iterator[FittedPipeline]:
     """One refit as it was, then others with new seeds and the rows in new orders."""
-    yield refit.timed_fit()[0]
+    yield refit.fit(train)
     for number in range(1, _MAX_RERUNS):
         if number > 1 and number * refit.seconds() > _PATIENCE_SECONDS:
             return

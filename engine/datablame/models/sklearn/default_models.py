@@ -13,8 +13,8 @@ from datablame.data.splits import validation_splits
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import DataError, first_line
 from datablame.models.default_encoding import make_encoder
+from datablame.models.pipeline.bound import rough_fit_seconds
 from datablame.models.pipeline.parts import Parts, quietly
-from datablame.models.pipeline.refit import rough_fit_seconds
 from datablame.models.pipeline.scorers import scorer_for
 from datablame.numerics.arrays import Array, Matrix
 from datablame.progress import expect

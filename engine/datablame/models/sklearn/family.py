@@ -20,12 +20,11 @@ from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
 from datablame.models.default_encoding import encodable, is_finite, make_encoder
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
-from datablame.models.loading import library_versions, skops_files
+from datablame.models.loading import files, library_versions, skops_files
 from datablame.models.model import Model, Size
 from datablame.models.pipeline import fewer_columns, input_forms, inputs, recorded_weights
-from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
+from datablame.models.pipeline.bound import FIT_SECONDS, PIPELINE, BoundPipeline, fit_from_scratch, rough_fit_seconds
 from datablame.models.pipeline.parts import LabelTransform, Parts, quietly, resamples, take_apart
-from datablame.models.pipeline.refit import fit_from_scratch, rough_fit_seconds
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
 from datablame.models.sklearn import default_models, fit_check
 from datablame.numerics.arrays import Matrix, as_matrix
@@ -96,7 +95,7 @@ class SklearnAdapter(Adapter):
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
         name = definition.settings.default_model
-        trained = _remembered(cache, ("default model", name), lambda: default_models.train(name, data, seed))
+        [trained] = _remembered(cache, ("default model", name), lambda: [default_models.train(name, data, seed)])
         return replace(definition, trained=trained)
 
     def dumps(self, model: Any) -> tuple[str, bytes] | None:
@@ -120,30 +119,36 @@ def _weighs_classes(parts: Parts) -> bool:
     return any(head.weighs_classes for head in heads) or any(map(resamples, parts.steps))
 
 
-def _remembered(cache: Cache, key: object, fit: Callable[[], Any], least_seconds: float = 0.0) -> Any:
-    """What `fit` gives. It is cached if it took so long, and can be read back without running code."""
+def _remembered(cache: Cache, key: object, fit: Callable[[], list[Any]], least_seconds: float = 0.0) -> list[Any]:
+    """The parts that `fit` gives. They are cached if it took so long, and each can be read without running code."""
+    families = [Family(file_formats=tuple(library.file_format for library in LIBRARIES.values()))]
     if (cached := cache.get(key)) is not None:
-        return skops_files.loads(cached["skops"].tobytes(), "The cached model", trust=False)
+        contents = (cached[str(number)].tobytes() for number in range(len(cached)))
+        return [files.loads(content, "The cached model", False, families).model for content in contents]
     start = time.perf_counter()
-    fitted = fit()
-    if time.perf_counter() - start >= least_seconds and (file := skops_files.dumps_if_safe(fitted)) is not None:
-        cache.put(key, {"skops": np.frombuffer(file[1], np.uint8)})
-    return fitted
+    parts = fit()
+    if time.perf_counter() - start >= least_seconds:
+        saved = [files.dumps_if_safe(part, families) for part in parts]
+        if all(saved):
+            cache.put(key, {str(number): np.frombuffer(file[1], np.uint8) for number, file in enumerate(saved) if file})
+    return parts
 
 
 def _fitted_on(parts: Parts, data: Dataset, seed: int, cache: Cache) -> Parts:
     """A model to study in place of the user's, so it must know every class."""
 
-    def fit() -> tuple[list[Any], Any, Any]:
+    def fit() -> list[Any]:
         expect("Fitting the model on these rows", rough_fit_seconds(data.train))
+        start = time.perf_counter()
         fitted = fit_from_scratch(parts, data.train, seed=seed)
+        cache.put(FIT_SECONDS, {"seconds": time.perf_counter() - start})
         if fitted.seen_classes is not None and len(fitted.seen_classes) < len(parts.head.classes_):
             raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
         # A function learns nothing, and as code it could not be cached.
         steps = [None if type(step) is FunctionTransformer else step for step in fitted.parts.steps]
-        return steps, fitted.parts.head, getattr(fitted.parts.label_transform, "transformer", None)
+        return [*steps, fitted.parts.head, getattr(fitted.parts.label_transform, "transformer", None)]
 
-    steps, head, transformer = _remembered(cache, ("refitted model", seed), fit, _WORTH_CACHING_SECONDS)
+    *steps, head, transformer = _remembered(cache, ("refitted model", seed), fit, _WORTH_CACHING_SECONDS)
     transform = parts.label_transform
     if transform is not None and transformer is not None:
         transform = LabelTransform.of(transform.name, transformer)

@@ -32,14 +32,14 @@ _APPROACH = _Stage(np.float32, last_gain=3e-5, damping=1e-6, max_steps=10, max_h
 _CONVERGE = _Stage(np.float64, last_gain=1e-9, damping=1e-12, max_steps=60, max_halvings=60)
 
 
-def minimise_many(objective: Objective, multipliers: Array, start: Array, smooth: bool) -> Array:
+def minimise_many(objective: Objective, multipliers: Array, start: Array) -> Array:
     """The optimum (K, d, C) under each row of `multipliers` (K, n) of the weights. NaN where there is none."""
     used = np.flatnonzero(multipliers.any(axis=0))
     objective = objective.take(used)
     weights = multipliers.take(used, axis=1) * objective.weights
     width, output_count = start.shape
     fits_in_memory = not objective.is_wide(start) and len(used) * width**2 <= _MAX_OUTER_CELLS
-    if not smooth or objective.l1.any() or not fits_in_memory:
+    if objective.has_corner or objective.l1.any() or not fits_in_memory:
         return np.stack([_minimise_one(objective, one_fit, start) for one_fit in weights])
 
     # Columns of one size, so that damping and rounding treat them alike whatever their units.

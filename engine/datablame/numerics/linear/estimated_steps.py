@@ -4,8 +4,9 @@ With N_i = J_i (H − H_i)⁻¹ J_iᵀ, the row's outputs move by N_i r_i, and
 
     u_i = r_i + C_i N_i r_i,        M_i = (N_i⁻¹ + C_i)⁻¹.
 
-N_i is estimated as a diagonal matrix, from the preconditioner. A few rows are solved in full, which gives one factor
-for all the estimates and says how far they are off. Each C_i is diagonal less rank one, so nothing is C by C.
+N_i is taken as a diagonal matrix, from the preconditioner. Unless that is exact, a few rows are solved in full, which
+gives one factor for all the estimates and says how far they are off. Each C_i is diagonal less rank one, so nothing is
+C by C.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.linear.iterative_inverse import ROUGH, IterativeInverse
 from datablame.numerics.linear.removal import Steps
+from datablame.numerics.objective import EXACTNESS_SECONDS
 from datablame.progress import expect
 
 CHECKED_ROWS = 16
@@ -23,8 +25,9 @@ def estimated_steps(inverse: IterativeInverse) -> Steps:
     objective, theta = inverse.objective, inverse.theta
     expect("Measuring each row's leverage")
     residuals = objective.residuals(theta)
-    variances = inverse.preconditioner.leave_one_out_variances(objective, objective.curvature_diagonals(theta))
-    ratios = _true_over_estimated(inverse, residuals, variances)
+    sharper = inverse.given(EXACTNESS_SECONDS)
+    variances = sharper.preconditioner.leave_one_out_variances(objective, objective.curvature_diagonals(theta))
+    ratios = np.ones(1) if sharper.has_exact_preconditioner else _true_over_estimated(inverse, residuals, variances)
     variances *= np.median(ratios)
 
     a, p = inverse.curvature_factors

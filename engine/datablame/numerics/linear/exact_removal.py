@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datablame.numerics.arrays import FLOPS, Array, blocks, dense
+from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.linear.inverse_hessian import InverseHessian
 from datablame.numerics.linear.iterative_inverse import IterativeInverse
 from datablame.numerics.linear.newton import minimise
@@ -13,11 +13,6 @@ _MAX_SWEEPS = 25
 """A row that has not converged by then is solved by itself."""
 _RELATIVE_TOLERANCE = 1e-12
 """On the gain, which is the square of a step, so about six digits of the step."""
-
-
-def exact_seconds(count: int, theta: Array) -> float:
-    """The rough cost of `exact_shifts` for all rows: about three passes over the data for each."""
-    return float(3 * count**2 * (4 * theta.size / FLOPS + 6e-9 * theta.shape[1]))
 
 
 def exact_shifts(optimum: Optimum, steps: Steps, removed: Array) -> tuple[Array, Array]:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from datablame.numerics.arrays import Array, Matrix, dense
+from datablame.numerics.arrays import Array, Matrix, can_hold, dense, flushed, normalised
 from datablame.numerics.iterative_solvers import largest_eigenvalue
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
-from datablame.numerics.single_precision import can_hold, flushed, normalised
 
 _FLAT = 1e-12
 """As a share of the largest eigenvalue. Smaller ones are mostly rounding error."""
 _STRIP = 128
+"""Rows: enough for BLAS to reach its pace."""
 _WORTH_SINGLE_PRECISION = 800
-"""Parameters."""
+"""Parameters. With fewer, double precision takes moments."""
 _LEAST_SINGLE_EIGENVALUE = 1e-3
 """Of the Hessian with a unit diagonal. Rounding to single precision then moves no direction by much over 1e-4."""
 
@@ -49,11 +49,11 @@ class InverseHessian:
 
 def invert(objective: Objective, theta: Array, hessian: Array | None = None) -> InverseHessian:
     """`hessian` saves computing it again, and may be changed in place."""
-    if hessian is None:
-        if (single := invert_in_single(objective, theta)) is not None:
-            return single
-        hessian = objective.hessian(theta)
+    if hessian is None and (single := invert_in_single(objective, theta)) is not None:
+        return single
     active = objective.active(theta)
+    if hessian is None:
+        hessian = objective.hessian(theta)
     if isinstance(objective.loss, Softmax):
         _pin_common_shifts(hessian, (objective.l2 == 0) & active.all(axis=1))
     if active.all():

@@ -4,18 +4,17 @@ A product with the Hessian takes two passes over the rows, so the cost is in pro
 Inside this file vectors are (k, C, d), which keeps the long axes last.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import Array, Matrix, blocks, squared
+from datablame.numerics.arrays import Array, Matrix, blocks, can_hold, flushed, squared
 from datablame.numerics.iterative_solvers import conjugate_gradient
-from datablame.numerics.linear.preconditioners import Diagonal, OutputBlocks, Preconditioner, precondition
+from datablame.numerics.linear.preconditioners import Diagonal, OutputBlocks, Preconditioner, SharedBasis, precondition
 from datablame.numerics.losses import Softmax, softmax
 from datablame.numerics.objective import Objective
-from datablame.numerics.single_precision import can_hold, flushed
 from datablame.numerics.threads import on_all_cores
 
 PRECISE = 1e-6
@@ -65,6 +64,17 @@ class IterativeInverse:
     def preconditioner(self) -> Preconditioner:
         return self.known_preconditioner or precondition(self.objective, self.theta)
 
+    def given(self, seconds: float) -> "IterativeInverse":
+        """With a better preconditioner than the diagonal, if one can be had in about so long."""
+        if not isinstance(self.preconditioner, Diagonal):
+            return self
+        return replace(self, known_preconditioner=precondition(self.objective, self.theta, seconds))
+
+    @property
+    def has_exact_preconditioner(self) -> bool:
+        is_rough = isinstance(self.preconditioner, Diagonal | SharedBasis)
+        return not is_rough and not isinstance(self.objective.loss, Softmax)
+
     @cached_property
     def curvature_factors(self) -> tuple[Array, Array | None]:
         """a and p, (n, C) each, where a row's curvature is diag(a) − a pᵀ. Only a softmax has a p."""
@@ -80,7 +90,7 @@ class IterativeInverse:
             tolerance = min(tolerance, ROUGH / 10)
         solutions = np.empty(vectors.shape)
         # Blocks are read once for a batch, so they call for several vectors at a time.
-        least = 8 if isinstance(self.preconditioner, OutputBlocks) else 1
+        least = 1 if isinstance(self.preconditioner, Diagonal | SharedBasis) else 8
 
         def solve_some(part: slice) -> None:
             right_sides = vectors[part].mT.copy()
@@ -129,7 +139,7 @@ class IterativeInverse:
 
     @cached_property
     def _allows_single(self) -> bool:
-        if isinstance(self.preconditioner, Diagonal) or sparse.issparse(self.objective.features):
+        if not isinstance(self.preconditioner, OutputBlocks | SharedBasis) or sparse.issparse(self.objective.features):
             return False
         curvatures = self.curvature_factors[0]
         parts = blocks(len(curvatures), len(self.theta))

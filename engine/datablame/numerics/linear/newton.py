@@ -41,7 +41,9 @@ class Solution:
     """From before a last step that was too small to change it."""
 
 
-def minimise(objective: Objective, start: Array) -> Solution:
+def minimise(objective: Objective, start: Array, *, for_inverse: bool = False) -> Solution:
+    """`for_inverse` says that the Hessian will be formed anyway, unless the model is wide."""
+    iterates = objective.is_wide(start) or (not for_inverse and _is_quicker_to_iterate(objective, start))
     theta = _without_common_shift(objective, start)
     value, gain = objective.value(theta), np.inf
     floor = _SEPARATED * objective.value(np.zeros_like(start))
@@ -50,9 +52,14 @@ def minimise(objective: Objective, start: Array) -> Solution:
         gradient = objective.gradient(theta)
         step = _step_with_earlier_inverse(curvature, gradient, last_gain=gain)
         is_fresh = step is None
-        if step is None:
-            has_moved_far = isinstance(curvature, IterativeInverse) and gain > _NEARBY * value
-            step, curvature = _newton_direction(objective, theta, gradient, None if has_moved_far else curvature)
+        if iterates:
+            earlier = curvature.preconditioner if isinstance(curvature, IterativeInverse) else None
+            curvature = IterativeInverse(objective, theta, earlier if gain <= _NEARBY * value else None)
+            step = -curvature.solve(gradient[None], tolerance=1e-4)[0]
+        elif step is None:
+            step, curvature = _newton_direction(
+                objective, theta, gradient, needs_double=isinstance(curvature, np.ndarray)
+            )
         gain = -float(np.vdot(gradient, step))
         if gain <= _CONVERGED * value or _moves_no_output(objective, theta, step):
             theta = _within_orthant(objective, theta, theta + step)
@@ -94,8 +101,11 @@ def _moves_no_output(objective: Objective, theta: Array, step: Array) -> bool:
 
 def one_step(objective: Objective, theta: Array) -> Array:
     """θ after one Newton step, shortened if the whole of it would make the objective worse."""
-    step, _ = _newton_direction(objective, theta, objective.gradient(theta))
-    value = objective.value(theta)
+    value, gradient = objective.value(theta), objective.gradient(theta)
+    if objective.is_wide(theta) or _is_quicker_to_iterate(objective, theta):
+        step = -IterativeInverse(objective, theta).solve(gradient[None])[0]
+    else:
+        step, _ = _newton_direction(objective, theta, gradient)
     for length in _step_lengths(objective, theta, step):
         candidate = _within_orthant(objective, theta, theta + length * step)
         if objective.value(candidate) <= value:
@@ -103,26 +113,32 @@ def one_step(objective: Objective, theta: Array) -> Array:
     return theta
 
 
+def _is_quicker_to_iterate(objective: Objective, theta: Array) -> bool:
+    """By a margin, since the number of steps is a guess."""
+    return 2 * objective.solving_seconds(theta) < objective.hessian_seconds(theta)
+
+
 def _newton_direction(
-    objective: Objective, theta: Array, gradient: Array, earlier: Curvature | None = None
-) -> tuple[Array, Curvature]:
-    """The step (d, C), and what it was solved with. A parameter leaves zero only in a downhill direction."""
-    if objective.is_wide(theta):
-        known = earlier.preconditioner if isinstance(earlier, IterativeInverse) else None
-        iterative = IterativeInverse(objective, theta, known_preconditioner=known)
-        return -iterative.solve(gradient[None], tolerance=1e-4)[0], iterative
-    needed_double = isinstance(earlier, np.ndarray)
-    if not needed_double and (inverse := invert_in_single(objective, theta)) is not None:
+    objective: Objective, theta: Array, gradient: Array, needs_double: bool = False
+) -> tuple[Array, Curvature | None]:
+    """The step (d, C), and the whole Hessian or its inverse. A parameter leaves zero only in a downhill direction."""
+    if not needs_double and (inverse := invert_in_single(objective, theta)) is not None:
         return -inverse.solve(gradient[None])[0], inverse
-    hessian, flat_gradient = objective.hessian(theta), gradient.ravel()
-    is_held_at_zero = ~objective.active(theta).ravel()
-    is_free = ~is_held_at_zero | (flat_gradient != 0)
+    is_active = objective.active(theta)
+    columns = (is_active | (gradient != 0)).any(axis=1)  # An L1 penalty may hold most at zero.
+    steps = np.zeros_like(theta)
+    if not columns.any():
+        return steps, None
+    hessian, slopes = objective.of_columns(columns).hessian(theta[columns]), gradient[columns].ravel()
+    is_held_at_zero = ~is_active[columns].ravel()
+    is_free = ~is_held_at_zero | (slopes != 0)
     while True:
-        step = np.zeros(theta.size)
-        step[is_free] = -_solve(hessian if is_free.all() else hessian[np.ix_(is_free, is_free)], flat_gradient[is_free])
-        is_uphill = is_held_at_zero & (step * flat_gradient > 0)
+        step = np.zeros(len(slopes))
+        step[is_free] = -_solve(hessian if is_free.all() else hessian[np.ix_(is_free, is_free)], slopes[is_free])
+        is_uphill = is_held_at_zero & (step * slopes > 0)
         if not is_uphill.any():
-            return step.reshape(theta.shape), hessian
+            steps[columns] = step.reshape(-1, theta.shape[1])
+            return steps, hessian if columns.all() else None
         is_free &= ~is_uphill
 
 

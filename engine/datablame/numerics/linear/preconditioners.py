@@ -2,7 +2,8 @@
 
 That leaves a matrix over the columns for each output. For one-against-the-rest losses it is the whole Hessian. For a
 softmax it is near it when each class is mistaken for several others. Where those matrices are too many to hold, they
-share one basis, in which each is nearly diagonal. Where even one is too large, as on TF-IDF, their diagonals serve.
+share one basis, in which each is nearly diagonal. With fewer rows than columns, each is inverted over the rows. For
+sparse features, as of TF-IDF, products are so cheap that the diagonals often serve best.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from datablame.numerics.arrays import Array, blocks, dense, squared
+from datablame.numerics.arrays import Array, Matrix, blocks, dense, squared, squared_norms, weighted_gram
 from datablame.numerics.linear.inverse_hessian import symmetric_inverse
-from datablame.numerics.objective import MAX_PARAMETERS, Objective, weighted_gram
+from datablame.numerics.objective import Objective
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 
@@ -41,10 +42,51 @@ class OutputBlocks:
         variances = np.empty(curvatures.shape)
         parts = blocks(len(curvatures), 4 * self.inverses.shape[1] + len(self.inverses))
         for rows in track(parts, "Measuring each row's leverage"):
-            x = dense(objective.features[rows])
+            x = objective.features[rows]
             for output, inverse in enumerate(self.inverses):
-                variances[rows, output] = np.einsum("ij,ij->i", x @ inverse, x)
+                variances[rows, output] = np.einsum("ij,ij->i", x @ inverse, dense(x))
         return np.asarray(variances / np.maximum(1 - curvatures * variances, _LEAST))
+
+
+class RowSpace:
+    """The same blocks, each inverted through G = (X Λ⁻¹ Xᵀ + diag(1 / curvature))⁻¹ by Woodbury's identity.
+
+    Λ is the penalty. The columns Z that have none, such as the intercept's, are solved for apart.
+    """
+
+    def __init__(self, objective: Objective, curvatures: Array) -> None:
+        self._features, self._is_free = objective.features, objective.l2 == 0
+        self._free = dense(objective.features[:, self._is_free])
+        self._variances = 1 / np.where(self._is_free, np.inf, objective.l2)
+        self._noise = 1 / np.maximum(curvatures, 1e-9 * curvatures.max() + _LEAST)
+        kernel = weighted_gram(objective.features.T, self._variances)
+        jitter = 1e-13 * kernel.diagonal()  # Equal rows must not break the factor.
+        self._factors = [
+            linalg.cholesky((kernel + np.diag(noise + jitter)).T, lower=True, overwrite_a=True, check_finite=False)
+            for noise in self._noise.T
+        ]
+
+    def solve(self, vectors: Array) -> Array:
+        solved = vectors * self._variances
+        for output, factor in enumerate(self._factors):
+            right_sides = np.c_[self._features @ solved[:, output].T, self._free]
+            duals, of_free = np.hsplit(
+                linalg.cho_solve((factor, True), right_sides, check_finite=False), [len(vectors)]
+            )
+            left = vectors[:, output, self._is_free].T - self._free.T @ duals
+            free_parameters = np.linalg.solve(self._free.T @ of_free, left)
+            solved[:, output] -= (self._features.T @ (duals + of_free @ free_parameters)).T * self._variances
+            solved[:, output, self._is_free] = free_parameters.T
+        return solved
+
+    def leave_one_out_variances(self, objective: Objective, curvatures: Array) -> Array:
+        """1 / G_ii less 1 / curvature, as for a Gaussian process, once Z's directions are taken out of G."""
+        precisions = []
+        for factor in self._factors:
+            root = linalg.lapack.dtrtri(factor, lower=True)[0]
+            of_free = root.T @ np.linalg.qr(root @ self._free)[0]
+            precisions.append(squared_norms(root.T) - squared_norms(of_free))
+        return np.asarray(np.maximum(1 / np.transpose(precisions) - self._noise, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,15 +141,16 @@ class Diagonal:
         return variances
 
 
-Preconditioner = OutputBlocks | SharedBasis | Diagonal
+Preconditioner = OutputBlocks | RowSpace | SharedBasis | Diagonal
 
 
-def precondition(objective: Objective, theta: Array) -> Preconditioner:
-    width, output_count = theta.shape
-    curvatures = objective.curvature_diagonals(theta)
-    if output_count * width**2 <= MAX_PARAMETERS**2:
-        return _output_blocks(objective, curvatures)
-    if width <= _MAX_BASIS and not sparse.issparse(objective.features):
+def precondition(objective: Objective, theta: Array, seconds: float = 0.0) -> Preconditioner:
+    """The blocks in their cheaper form. For sparse features they may take one solve's time, and these `seconds`."""
+    curvatures, is_sparse = objective.curvature_diagonals(theta), sparse.issparse(objective.features)
+    over_columns, over_rows = objective.blocks_seconds(theta)
+    if min(over_columns, over_rows) < (objective.iterating_seconds(theta) + seconds if is_sparse else np.inf):
+        return _output_blocks(objective, curvatures) if over_columns <= over_rows else RowSpace(objective, curvatures)
+    if len(theta) <= _MAX_BASIS and not is_sparse:
         return _shared_basis(objective, curvatures)
     diagonal = squared(objective.features).T @ curvatures + objective.l2[:, None]
     return Diagonal(np.ascontiguousarray(1 / (diagonal.T + _LEAST)))
@@ -139,7 +182,7 @@ def _output_blocks(objective: Objective, curvatures: Array) -> OutputBlocks:
     width, output_count = len(objective.l2), curvatures.shape[1]
     matrices = np.zeros((output_count, width, width))
     for rows in blocks(len(curvatures), width, least=1000):
-        _add_grams(matrices, dense(objective.features[rows]), curvatures[rows])
+        _add_grams(matrices, objective.features[rows], curvatures[rows])
 
     def invert(output: int) -> None:
         matrices[output] = symmetric_inverse(matrices[output] + np.diag(objective.l2 + _LEAST))[0]
@@ -148,7 +191,7 @@ def _output_blocks(objective: Objective, curvatures: Array) -> OutputBlocks:
     return OutputBlocks(matrices)
 
 
-def _add_grams(matrices: Array, x: Array, curvatures: Array) -> None:
+def _add_grams(matrices: Array, x: Matrix, curvatures: Array) -> None:
     def add(output: int) -> None:
         matrices[output] += weighted_gram(x, curvatures[:, output])
 

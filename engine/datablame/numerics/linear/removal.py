@@ -14,12 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import Array, Matrix, blocks, dense
+from datablame.numerics.arrays import Array, Matrix, blocks, dense, normalised
 from datablame.numerics.linear.inverse_hessian import InverseHessian
-from datablame.numerics.linear.iterative_inverse import IterativeInverse
+from datablame.numerics.linear.iterative_inverse import PRECISE, IterativeInverse
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
-from datablame.numerics.single_precision import normalised
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 
@@ -87,11 +86,14 @@ def identity_minus_hat(hat: Array) -> tuple[Array, Array]:
     return complement, is_singular
 
 
-def parameter_shifts(optimum: Optimum, adjusted_residuals: Array, rows: slice | Array) -> Array:
+def parameter_shifts(
+    optimum: Optimum, adjusted_residuals: Array, rows: slice | Array, tolerance: float = PRECISE
+) -> Array:
     """δ_i for these rows, (rows, d, C)."""
-    return optimum.inverse.solve(
-        dense(optimum.objective.features[rows])[:, :, None] * adjusted_residuals[rows, None, :]
-    )
+    gradients = dense(optimum.objective.features[rows])[:, :, None] * adjusted_residuals[rows, None, :]
+    if isinstance(optimum.inverse, IterativeInverse):
+        return optimum.inverse.solve(gradients, tolerance)
+    return optimum.inverse.solve(gradients)
 
 
 def output_shifts(optimum: Optimum, adjusted_residuals: Array, targets: Matrix) -> Iterator[tuple[slice, Array]]:
