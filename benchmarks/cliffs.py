@@ -129,6 +129,7 @@ if __name__ == "__main__":
         sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(CASES)}.")
     warnings.simplefilter("ignore")
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Other processes' time would not be counted.
+    os.environ["DATABLAME_ENCODER"] = "none"  # A pretrained one would take nearly all of the time.
     with threadpool_limits(1):
         for case in sys.argv[1:] or CASES:
             CASES[case]()
