@@ -1,7 +1,8 @@
-"""The quick ways with a large softmax, and with many small fits, against dense algebra and real refits."""
+"""The quick ways with many classes, columns or small fits, against dense algebra and real refits."""
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
@@ -131,3 +132,36 @@ def test_a_huge_cell_in_one_fit_of_a_batch_does_not_change_the_others():
     objective = Objective(np.c_[x, np.ones(80)], y, np.ones(80), SquaredError(), l2=penalty, l1=0 * penalty)
     thetas = minimise_many(objective, np.arange(80) >= np.array([[0], [1]]), np.zeros((4, 1)))
     np.testing.assert_allclose(thetas[1, :3, 0], Ridge().fit(x[1:], y[1:]).coef_, rtol=1e-6)
+
+
+def words(rows, width):
+    random = np.random.default_rng(0)
+    x = sparse.random(rows + 60, width, density=20 / width, format="csr", random_state=0)
+    y = x @ random.normal(size=width) + random.normal(size=rows + 60)
+    return (x[:rows], y[:rows]), (x[rows:], y[rows:])
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: x.toarray() + 0.01], ids=["sparse", "dense"])
+def test_ridge_with_more_columns_than_rows_equals_real_refits(form, monkeypatch):
+    monkeypatch.setattr(Objective, "hessian", lambda *_: pytest.fail("The Hessian was formed."))
+    train, test = ((form(x), y) for x, y in words(80, 3000))
+    model, rows = Ridge(tol=1e-12).fit(*train), [0, 7, 31]
+    without = [clone(model).fit(train[0], train[1], sample_weight=1.0 * (np.arange(80) != row)) for row in rows]
+    study = Study(model, train, test)
+    scores, own = study.influence(), study.self_influence()
+    for row, refit in zip(rows, without, strict=True):
+        expected = refits.usual_loss(refit, *test) - refits.usual_loss(model, *test)
+        assert error(scores.values[:, row], expected) < 1e-5
+        expected = refits.usual_loss(refit, *train)[row] - refits.usual_loss(model, *train)[row]
+        assert own.values[row] == pytest.approx(expected, rel=1e-6)
+    assert not own.warnings
+
+
+def test_the_mean_of_many_targets_is_exact_at_the_top_and_near_elsewhere(monkeypatch):
+    monkeypatch.setattr("datablame.estimators.newton_step._EVALUATED_OUTPUTS", 0)
+    train, test = clusters(2, 5, 600, spread=0.5)
+    study = Study(clone(CONVERGED).fit(*train), train, test)
+    mean, expected = study.influence(joint=True), study.influence().values.mean(axis=0)
+    top = np.argsort(-np.abs(expected))[:10]
+    np.testing.assert_allclose(mean.values[0, top], expected[top], rtol=1e-6)
+    assert error(mean.values[0], expected) < 0.02 and "is estimated" in mean.notes[0]

@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBRegressor
 
 from datablame import ModelError, Recipe, Study
+from datablame.estimators.shared import model_bank
 from tests import examples
 from tests.oracles import nets
 
@@ -136,3 +137,33 @@ def test_a_model_that_needs_all_its_rows_is_read_alone_unless_refits_are_asked_f
     assert "cannot be fitted on half" in study.influence().notes[-1]
     with pytest.raises(ModelError, match=r"too few rows.*refits=0"):
         study.influence(refits=2)
+
+
+def test_scores_that_wait_until_asked_for_equal_those_made_at_once(monkeypatch):
+    train, test = examples.problem(2, rows=80)
+    study = Study(DecisionTreeClassifier(max_depth=3, random_state=0).fit(*train), train, test)
+    at_once = study.influence(refits=4)
+    monkeypatch.setattr("datablame.analyses.influence.ranking._SECONDS_TO_HOLD_A_SCORE", 1)
+    waiting = study.influence(refits=4)
+    assert at_once._values is not None and waiting._values is None
+    for member in (
+        lambda one: one.ranking(),
+        lambda one: one.ranking(2),
+        lambda one: one.values,
+        lambda one: one.stderr,
+    ):
+        np.testing.assert_allclose(member(waiting), member(at_once), rtol=1e-3, atol=1e-6)
+
+
+def test_a_rough_ranking_needs_no_fit_and_sharpens_as_halves_are_banked():
+    train, test = examples.problem(2, rows=80)
+    study = Study(RecordingTree(max_depth=3, random_state=0).fit(*train), train, test)
+    alone, fits = study.influence(refits=0), len(RecordingTree.fits)
+    with model_bank.peeking():
+        np.testing.assert_array_equal(study.influence().values, alone.values)
+    assert len(RecordingTree.fits) == fits
+    some = study.influence(refits=4)
+    with model_bank.peeking():
+        np.testing.assert_array_equal(study.influence().values, some.values)
+    assert len(RecordingTree.fits) == fits + 4  # The check's fit on all rows has served again.
+    assert "40 models" in study.influence().notes[-1]

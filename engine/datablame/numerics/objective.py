@@ -155,7 +155,7 @@ class Objective:
 
     def iterating_seconds(self, theta: Array, solves: int = 1) -> float:
         """By conjugate gradient. Dense columns may be correlated, so their preconditioner counts too."""
-        outputs = theta.shape[1]
+        outputs: int = theta.shape[1]
         product = 1e-4 + 1e-8 * (theta.size + len(self.labels) * outputs) + 5 * self._cells * outputs / FLOPS
         if sparse.issparse(self.features):
             return solves * _USUAL_STEPS * product

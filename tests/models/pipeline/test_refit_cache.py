@@ -34,3 +34,18 @@ def test_a_slow_refit_is_read_back_and_predicts_as_the_users_own_fit(monkeypatch
 
 def uncached_predictions(context, rows):
     return context.model.predictor.predict(rows)
+
+
+def test_catboost_is_fitted_once_on_all_rows(monkeypatch):
+    catboost = pytest.importorskip("catboost")
+    x = np.random.default_rng(0).normal(size=(100, 3))
+    y = x[:, 0] > 0
+    model = catboost.CatBoostClassifier(5, verbose=False, allow_writing_files=False).fit(x[:30], y[:30])
+    fit, sizes = catboost.CatBoostClassifier.fit, []
+    monkeypatch.setattr(type(model), "fit", lambda self, x, y: sizes.append(len(y)) or fit(self, x, y))
+    monkeypatch.setattr(family, "_WORTH_CACHING_SECONDS", 0)
+    studies = (datablame.Study(model, (x[:80], y[:80]), (x[80:], y[80:]), refit=True) for _ in range(3))
+    fresh, cached = (next(studies).influence(refits=2, targets=targets).values for targets in ([0, 1], [1]))
+    np.testing.assert_allclose(cached[0], fresh[1], rtol=1e-4, atol=1e-9)
+    assert not next(studies).influence(refits=4).warnings
+    assert sizes.count(80) == 1
