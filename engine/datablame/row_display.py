@@ -5,11 +5,15 @@ import re
 from base64 import b64encode
 from collections.abc import Collection, Hashable, Sequence
 from html import escape
+from itertools import zip_longest
 from typing import Any, TypeGuard
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from datablame import wording
+
+_EDIT_CHARACTERS = 40
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 _PICTURE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|RIFF.{4}WEBP|BM.{4}\0{4}|GIF8[79]a|II[*+]\0|MM\0[*+]")
 
@@ -31,6 +35,22 @@ def summary_html(
     parts += [f"<p>{escape(title)}</p>{table_html(table)}" for title, table in tables.items()]
     parts += [f"<p>{escape(note)}</p>" for note in notes]
     return "".join(parts)
+
+
+def edit_in_words(column: Hashable, old: object, new: object) -> str:
+    """Such as "age: 34 → 340". Long texts start just before they differ. Pictures are not spelled out."""
+    can_spell = all(pd.api.types.is_scalar(cell) and not isinstance(cell, bytes) for cell in (old, new))
+    if not can_spell or (pd.isna(old) and pd.isna(new)):
+        return f"{column} changed"
+    words = ["(empty)" if pd.isna(cell) else wording.cell(cell) for cell in (old, new)]
+    if words[0] == words[1]:
+        words = [str(old), str(new)]
+    if max(map(len, words)) > _EDIT_CHARACTERS:
+        shared = next((place for place, (one, other) in enumerate(zip_longest(*words)) if one != other), 0)
+        start = max(shared - _EDIT_CHARACTERS // 4, 0)
+        end = start + _EDIT_CHARACTERS
+        words = [f"{'…' if start else ''}{one[start:end]}{'…' if one[end:] else ''}" for one in words]
+    return f"{column}: {words[0]} → {words[1]}"
 
 
 def picture_column(table: pd.DataFrame) -> Hashable | None:

@@ -40,9 +40,11 @@ issues, annotators = review.issues(metric_choice.current(study)), review.annotat
 text.headline(text.literal(issues.summary))
 text.warnings([*study.warnings, *(warning for warning in issues.warnings if warning != issues.summary)])
 
-step = url_choice.pick("Step", {key: STEPS[key][0] for key in STEPS if key != "annotators" or annotators is not None})
+with (toolbar := st.container(horizontal=True, vertical_alignment="center", gap="xsmall")):
+    titles = {key: title for key, (title, _) in STEPS.items() if key != "annotators" or annotators is not None}
+    step = url_choice.pick("Step", titles)
 if step == "review":
-    review_queue.show(study, review, issues, annotators)
+    review_queue.show(study, review, issues, annotators, toolbar)
 elif step == "rows":
     review_lists.show_all_rows(study, review, issues)
 elif step == "annotators" and annotators is not None:

@@ -30,8 +30,8 @@ def show_offer(plan: Plan) -> None:
     if not plan.taken and not plan.outlook and all(step.state != "offered" for step in plan.steps):
         return
     words, link = st.container(border=True, key="offer").columns([6, 1], vertical_alignment="center")
-    sentences = [f"**A repair:** {text.literal(plan.summary)}", plan.outlook and f":gray[{text.literal(plan.outlook)}]"]
-    words.markdown(" ".join(sentences))
+    summary = text.literal(plan.summary) if plan.taken else "No step clearly helps yet."
+    words.markdown(f"**A repair:** {summary}" + (f" :gray[{text.literal(plan.outlook)}]" if plan.outlook else ""))
     link.page_link(**view_state.link("repair"), label="Go to Repair", icon=":material/build:")
 
 

@@ -11,6 +11,7 @@ from datablame._service import OpenStudy, Plan, Review, Step, in_words, repair_c
 from datablame.jobs.requests import RepairRequest
 from datablame.plots import changes as plots
 from datablame.plots.style import Array
+from datablame.row_display import edit_in_words
 from datablame_app import view_state
 from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text
 
@@ -35,7 +36,7 @@ def show_step(step: Step) -> None:
     badge = BADGES.get(step.state, "")
     if step.state == "left out" and step.gain is not None:
         badge = f" :gray-badge[left out: {step.gain.outcome}]"
-    label = f"**{text.literal(in_words(step.change).removesuffix('.'))}**{badge}"
+    label = f"**{step.title}** · {text.literal(in_words(step.change).removesuffix('.'))}{badge}"
     verdict = None if step.gain is None else text.literal(step.gain)
     st.toggle(label, help=verdict, **view_state.bound(name, is_on, handle_switch))
     st.caption(" ".join(map(text.from_engine, (step.proposal.reason, step.proposal.question))))
@@ -70,14 +71,14 @@ def show_changed_rows(study: OpenStudy, review: Review, log: pd.DataFrame) -> No
     log, positions = log[positions >= 0], positions[positions >= 0]
     if not len(log):
         return
-    gone = log["action"].map({"drop": "(dropped)", "mark missing": "(missing)"})
-    found = pd.DataFrame({"column": log["column"].map(str), "before": log["old"].map(text.cell)})
-    found = found.assign(after=log["new"].map(text.cell, na_action="ignore").fillna(gone), **{"set by": log["set_by"]})
-    if (log["column"] == study.data.label).all():
-        found = found.drop(columns="column")
 
     def rows(lines: Array) -> pd.DataFrame:
-        return review.rows(positions[lines], found.iloc[lines].set_axis(study.data.labelled.ids[positions[lines]]))
+        changes = log.iloc[lines]
+        edits = [
+            "dropped" if one.action == "drop" else edit_in_words(one.column, one.old, one.new)
+            for one in changes.itertuples()
+        ]
+        return review.rows(positions[lines], pd.DataFrame({"edit": edits, "set by": changes["set_by"]}))
 
     st.subheader(text.count(len(log), "change"), anchor=False, help=SET_BY_HELP)
     tables.pages(np.arange(len(log)), rows, key="changed-rows", alt="the changed rows, before and after")
@@ -120,7 +121,9 @@ log = review.log(plan)
 show_downloads(review, plan, log)
 text.notices([remark for remark in remarks if remark.level != "warning"])
 if plan.outlook:
-    st.page_link(**view_state.link("labels", step="review"), label=text.literal(plan.outlook), icon=":material/rule:")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(text.literal(plan.outlook), width="content")
+        st.page_link(**view_state.link("labels", step="review"), label="Go to the review", icon=":material/rule:")
 show_changed_rows(study, review, log)
 later = "# For a later file, make the study with datablame.Study(model, file, ...) instead."
 python_snippet.show(study, later, repair_code(plan), f"repair.export({review.file_name!r})")

@@ -23,7 +23,7 @@ from datablame_app.components.shared import (
 from datablame_app.components.what_if import group_choice, moved_targets, verdict
 
 INVITATION = "Drop or relabel training rows, and see the estimate at once and then the truth."
-ACTIONS = {"drop": "are dropped", "relabel": "are relabelled"}
+ACTIONS = {"drop": "were dropped", "relabel": "were relabelled"}
 NO_ROWS = {
     "selection": "Select rows in a chart on any page, and they show here.",
     "filter": "No training row passes this filter yet.",

@@ -15,6 +15,7 @@ from datablame.wording import Scale
 
 MAX_GROUPS = 12
 _MOST_HELPFUL_SHOWN = 4
+_LEAST_SPAN = 0.005
 _MAX_BAR = 2.0
 """A group that the model cannot do without would otherwise flatten all the other bars."""
 
@@ -37,14 +38,14 @@ def group_effects(groups: Any, *, chosen: str | None) -> Figure:
     def words(effect: float) -> str:
         if not scale.is_loss:
             return wording.signed(effect)
-        return f"{size(effect):+z.1%}" if abs(size(effect)) < 0.1 else f"{size(effect):+,.0%}"
+        return _signed_share(size(effect))
 
     effects = groups.effects.iloc[positions].mask(shown.index.isin(whole_classes), 0)
     lengths = effects.map(size).clip(upper=_MAX_BAR if scale.is_loss else None).to_numpy(float)
     low, high = lengths.min(initial=0), lengths.max(initial=0.05 if scale.is_loss else 0.005)
     room = 0.25 * (high - low)
     subject = f"{'change in' if scale.is_loss else 'worsening of'} the {scale.title}"
-    x_title = f"← hurts · {subject} without the group · helps →"
+    x_title = f"{subject} without it"
     figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340))
     names = [style.escaped(name, 24) for name in shown.index]
     if shown["flagged"].any():
@@ -109,12 +110,13 @@ def waterfall(plan: Any) -> Figure:
         )
     gain, scale, steps = plan.gain, plan.gain.scale, [step for step in plan.taken if step.gain is not None]
     shown, direction = scale.shown, -1 if scale.rises_with_harm else 1
-    levels = [shown(steps[0].gain.before if steps else gain.before), *(shown(step.gain.after) for step in steps)]
+    # A step that corrects held-out rows is judged without them, so its figures need not meet those of the one before.
+    moves = [shown(step.gain.after) - shown(step.gain.before) for step in steps]
+    levels = np.cumsum([shown(gain.before), *moves]).tolist()
     names = ["As it is", *(step.title for step in steps), "Repaired", *map(str.capitalize, plan.baselines.index)]
     x_title = f"← better · {scale.title}" if scale.rises_with_harm else f"{scale.title} · better →"
     figure = style.empty_figure(x_title, height=80 + 44 * len(names))
     written = "{:.1%}".format if scale.is_share else wording.figure
-    moves = np.diff(levels)
     end, dotted = len(steps) + 1, style.GUIDE_LINE | {"dash": "dot"}
     for line, level in enumerate(levels):
         figure.add_shape(type="line", x0=level, x1=level, y0=line, y1=line + 1, line=dotted, layer="below")
@@ -128,7 +130,7 @@ def waterfall(plan: Any) -> Figure:
             style.NEUTRAL if step.mends_a_leak else style.HELPFUL if direction * move >= 0 else style.HARMFUL
             for step, move in zip(steps, moves, strict=True)
         ],
-        text=[f"{move:+z.1%}" if scale.is_share else wording.signed(move) for move in moves],
+        text=[_signed_share(move) if scale.is_share else wording.signed(move) for move in moves],
         cliponaxis=False,
         constraintext="none",
         hovertext=[step.gain.opening for step in steps],
@@ -151,9 +153,17 @@ def waterfall(plan: Any) -> Figure:
     )
     if len(plan.baselines):
         figure.add_hline(end + 0.7, line=style.GUIDE_LINE)
-    figure.update_xaxes(tickformat=".1~%" if scale.is_share else None)
+    # Where nothing moves, the axis would magnify the rounding.
+    span = {"include": [(1 - _LEAST_SPAN) * levels[0], (1 + _LEAST_SPAN) * levels[0]]}
+    figure.update_xaxes(tickformat=".1~%" if scale.is_share else None, autorangeoptions=span)
     ticks = {"tickvals": np.arange(len(names)), "ticktext": names}
     return figure.update_yaxes(**ticks, showgrid=False, range=[len(names) - 0.2, -0.8])
+
+
+def _signed_share(share: float) -> str:
+    if round(share, 3) == 0:
+        return "0%"
+    return f"{share:+.1%}" if abs(share) < 0.1 else f"{share:+,.0%}"
 
 
 def _group_tooltip(group: dict[str, float], words: Callable[[float], str]) -> str:

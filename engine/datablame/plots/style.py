@@ -36,7 +36,7 @@ def escaped(value: object, max_length: int = 40) -> str:
 
 def empty_figure(x_title: str | None = None, y_title: str | None = None, *, height: int = 320, **layout: Any) -> Figure:
     # Ticks are written in full up to the millions, as the figures beside them are.
-    axis = {"automargin": True, "exponentformat": "power", "minexponent": 7, "zeroline": False}
+    axis = {"automargin": True, "exponentformat": "power", "minexponent": 7, "separatethousands": True}
     usual = {
         "height": height,
         "margin": {"l": 0, "r": 8, "t": 8, "b": 0},
@@ -45,7 +45,7 @@ def empty_figure(x_title: str | None = None, y_title: str | None = None, *, heig
         "hoverlabel": {"align": "left"},
     }
     for name, title in (("xaxis", x_title), ("yaxis", y_title)):
-        layout[name] = {"title": {"text": title, "standoff": 12}, **axis, **layout.get(name, {})}
+        layout[name] = {"title": {"text": title, "standoff": 12}, "zeroline": False, **axis, **layout.get(name, {})}
     return go.Figure(layout=usual | layout)
 
 

@@ -35,7 +35,7 @@ def show(study: OpenStudy, review: Review) -> None:
         )
         if leaks := copies.index[copies["is_leak"]].tolist():
             _button(review, f"Drop the {text.count(len(leaks), 'row')} with a copy in the test data", leaks)
-        if not found.by_chance and (extras := copies.index[copies["is_extra"]].tolist()):
+        if extras := copies.index[copies["is_extra"]].tolist():
             keeps = "Keeps the first row of each set whose labels agree."
             _button(review, f"Drop {text.count(len(extras), 'repeated row')}", extras, help=keeps)
         listed = found.table.assign(decision=decisions.reindex(copies.index).to_numpy()).drop(columns="label")
@@ -92,8 +92,11 @@ def _show_set(study: OpenStudy, review: Review, rows: pd.DataFrame, decisions: p
     table = data.labelled.shown(shown)
     if len(tests):
         table = pd.concat([data.targets.shown(tests), table])[table.columns]
-    marks = [review_card.TEST_ROW] * len(tests) + decisions.reindex(shown).fillna("").tolist()
-    st.html(f'<div class="deck copies">{review_card.side_by_side(study, table, labels, marks)}</div>')
+    is_test = np.r_[np.ones(len(tests), bool), np.isin(shown, data.held_out)]
+    badges = [review_card.badge("test row", "test") if one else "" for one in is_test]
+    for line, decision in enumerate(decisions.reindex(shown).fillna(""), len(tests)):
+        badges[line] += review_card.badge(decision, "decided") if decision else ""
+    st.html(f'<div class="deck copies">{review_card.side_by_side(study, table, labels, badges)}</div>')
 
 
 def _button(

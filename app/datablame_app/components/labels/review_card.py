@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from html import escape
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from datablame.row_display import picture_address, picture_column
 from datablame.wording import Scale
 from datablame_app.components.shared import text
 
-TEST_ROW = "test row"
 _MAX_CLASS_BUTTONS = 10
 """One for each number key."""
 _LEAST_METRIC_CHANGE = 1e-5
@@ -34,13 +34,13 @@ def question(
     elif decided:
         buttons.append(button("Decide later", "reopen", key="L"))
     if "surprise" in issue:
-        claim += _badge(f"surprise {text.chance(issue['surprise'])}")
+        claim += badge(f"surprise {text.chance(issue['surprise'])}")
         reason = "The label is verified. If it is far from what similar rows have, check the features."
         other_labels = ""
     else:
         claim += f" {'Suggested' if issue['flagged'] else 'Next likeliest'}: {_strong(issue['alternative'])}"
         if 0 < issue["score"] < 1 or not decided:
-            claim += _badge(f"{text.chance(issue['score'])} likely wrong")
+            claim += badge(f"{text.chance(issue['score'])} likely wrong")
         relabel = button(
             f"Relabel as {text.short(issue['alternative'])}",
             "relabel",
@@ -52,12 +52,12 @@ def question(
         reason = issue["reason"] + _harm_in_words(issue["harm"], review.loss, study.scale_of("loss"), issues.harm_to)
         other_labels = _class_buttons(study)
     if is_random:
-        claim += _badge("random check", "random")
+        claim += badge("random check", "random")
     if decided:
         done = _in_words(decided[0]["action"], decided[0]["new_label"])
-        claim += _badge(f"{done} in bulk" if can_skip else done, "decided")
+        claim += badge(f"{done} in bulk" if can_skip else done, "decided")
     elif position in review.skipped:
-        claim += _badge("skipped", "decided")
+        claim += badge("skipped", "decided")
     return (
         f'<div><p class="claim">{claim}</p><p class="quiet">{escape(reason)}</p></div>'
         f'<div class="line">{"".join(buttons)}</div>{other_labels}'
@@ -73,16 +73,14 @@ def similar_rows(study: OpenStudy, review: Review, position: int) -> str:
     return f'{rows}<p class="quiet">The row under review, then the rows most like it.{legend}</p>'
 
 
-def side_by_side(study: OpenStudy, table: pd.DataFrame, labels: Array, marks: Sequence[str] = ()) -> str:
-    """Rows to compare with the first. `labels` are encoded, and `marks` has a few words or none for each row."""
+def side_by_side(study: OpenStudy, table: pd.DataFrame, labels: Array, badges: Sequence[str] = ()) -> str:
+    """Rows to compare with the first. `labels` are encoded, and `badges` has HTML to follow each."""
     is_other_class = (labels != labels[0]) & study.has_classes
     captions = [
         f'<span class="{"other-label" if is_other else ""}">{_cell(label)}</span>'
         for label, is_other in zip(study.data.target_type.as_cells(labels), is_other_class, strict=True)
     ]
-    for line, mark in enumerate(marks):
-        if mark:
-            captions[line] += _badge(mark, "test" if mark == TEST_ROW else "decided")
+    captions = [caption + more for caption, more in zip_longest(captions, badges, fillvalue="")]
     if (pictures := picture_column(table)) is not None:
         return _pictures(table[pictures], captions)
     if texts := [name for name, medium in study.data.media.items() if medium == "text" and name in table]:
@@ -156,7 +154,7 @@ def _harm_in_words(harm: float, loss: float, scale: Scale, metric: str | None) -
     if np.isnan(harm) or not loss:
         return ""
     if metric is None:
-        return f" If it is changed, the model's {scale.word} probably {scale.movement(loss, max(loss - harm, 0))}."
+        return f" If it is changed, the {scale.word} {scale.movement(loss, max(loss - harm, 0))}, by an estimate."
     if abs(harm) < _LEAST_METRIC_CHANGE:
         return f" Changing it would hardly move the {metric}."
     size = np.format_float_positional(abs(harm), precision=1, fractional=False, trim="-")
@@ -167,7 +165,7 @@ def _strong(value: object) -> str:
     return f"<strong>{escape(text.short(value)) or '(empty)'}</strong>"
 
 
-def _badge(words: str, look: str = "") -> str:
+def badge(words: str, look: str = "") -> str:
     return f' <span class="badge {look}">{escape(words)}</span>'
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from datablame._service import CHECKS, LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
@@ -28,14 +29,16 @@ class _Choice:
     annotator: Hashable | None
 
 
-def show(study: OpenStudy, review: Review, issues: LabelIssues, annotators: pd.DataFrame | None) -> None:
+def show(
+    study: OpenStudy, review: Review, issues: LabelIssues, annotators: pd.DataFrame | None, toolbar: DeltaGenerator
+) -> None:
     if "surprise" in issues.table:
         _show_deck(study, review, issues, _Choice("surprise", None), review.queue("surprise"))
         return
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with toolbar:
+        st.space("stretch")
         choice = _choose(annotators)
         queue = review.queue(choice.order, choice.annotator, issues)
-        st.space("stretch")
         if issues.count.basis != "known" and issues.count.sample_size < CHECKS and choice != _Choice("random", None):
             st.button(
                 f"Check {text.count(CHECKS - issues.count.sample_size, 'random row')}",
@@ -50,7 +53,7 @@ def show(study: OpenStudy, review: Review, issues: LabelIssues, annotators: pd.D
 
 def _choose(annotators: pd.DataFrame | None) -> _Choice:
     order = url_choice.one_of(
-        "Order", _ORDERS, name=_ORDER_CHOICE, format_func=_ORDERS.get, label_visibility="collapsed", width=210
+        "Order", _ORDERS, name=_ORDER_CHOICE, format_func=_ORDERS.get, label_visibility="collapsed", width=200
     )
     if annotators is None:
         return _Choice(order, None)

@@ -54,7 +54,10 @@ def pick(study: OpenStudy, target: int, gap: dict[str, Any]) -> tuple[Array, str
             lambda bar: view_state.update({choice: names[bar]}),
         )
     source = "estimates" if groups.table["retrained"].isna().all() else "real refits"
-    notes = [f"Bars are {source}. Click one to try it.", *(one for one in groups.remarks if one.level != "warning")]
+    notes = [
+        f"Bars are {source}, and a group below 0 hurts. Click one to try it.",
+        *(one for one in groups.remarks if one.level != "warning"),
+    ]
     if len(names) > changes.MAX_GROUPS:
         notes.append(f"Of the {len(names):,} groups, those at both ends are drawn.")
     if groups.whole_classes:

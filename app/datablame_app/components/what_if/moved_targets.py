@@ -29,8 +29,8 @@ def in_words(study: OpenStudy, outcome: pd.DataFrame, target: int) -> str:
     if text.short(before) == text.short(after):
         return f"{opening}, and it is still predicted as {text.strong(after)}."
     if not study.has_classes:
-        verb = "moves"
-    elif after == row["label"]:
+        return f"{opening}, and it is predicted as {text.strong(after)} in place of {text.strong(before)}."
+    if after == row["label"]:
         verb = "is **mended**"
     elif before == row["label"]:
         verb = "is **broken**"

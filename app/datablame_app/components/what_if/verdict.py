@@ -16,7 +16,7 @@ _VERBS = {
     "mixed": "helps at a price",
     "worse": "does harm",
     "optimistic": "seems to help",
-    "no better than random": "helps no more than random rows would",
+    "no better than random": "does not clearly beat random rows",
     "honest": "makes the score honest",
     "no clear change": "makes no clear difference",
     "changed": "matters",

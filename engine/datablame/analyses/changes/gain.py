@@ -17,7 +17,7 @@ _OPENINGS = {
     "worse": "The model got worse",
     "no clear change": "No clear change",
     "optimistic": "It looks better, but that is optimistic",
-    "no better than random": "Random rows would gain about as much",
+    "no better than random": "It does not clearly beat random rows",
     "honest": "The old score was flattered, and this one is honest",
     "too few rows to tell": "Too few test rows are left to judge this change",
 }

@@ -81,10 +81,11 @@ def against_controls(gain: Gain, metric: Sliced, judges: Rows, new: Runs, contro
     gain = replace(gain, control=control)
     if control < _ABOUT_AS_MUCH * gain.size and np.mean([lead.low for lead in leads]) > 0:
         return gain
+    movement = gain.scale.movement(gain.before, gain.before + (gain.after - gain.before) * control / gain.size)
     remark = Remark.warning(
         "judge",
-        f"The same change to random rows with the same labels gains {figure(control, 2)}, against "
-        f"{figure(gain.size, 2)} for these, so it may only shift the balance of the labels.",
+        f"With the same change to random rows with the same labels, the {gain.scale.title} {movement}, so this may "
+        "only shift the balance of the labels.",
     )
     return replace(gain, verdict="no better than random", remarks=(remark, *gain.remarks))
 

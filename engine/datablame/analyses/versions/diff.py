@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from datablame import results, wording
+from datablame import results
 from datablame.analyses.changes import judge, refits
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
@@ -28,7 +27,7 @@ from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
 from datablame.progress import in_stages, track
 from datablame.remarks import Remark
-from datablame.row_display import summary_html
+from datablame.row_display import edit_in_words, summary_html
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -37,7 +36,7 @@ _MOST_RULES = 6
 """With the four kinds of change, this fills the ten that are tried by retraining."""
 _LEAST_PART = 0.25
 """A rule is tried for each kind of change that makes up this much of its changed rows."""
-_MOST_CELLS, _MOST_CHARACTERS = 3, 40
+_MOST_CELLS = 3
 """Of one row's edit in words, which has to fit on a line."""
 _PHRASES = {
     "added": "added rows",
@@ -284,26 +283,10 @@ def _edits(cells_by_column: Mapping[Hashable, pd.DataFrame], count: int) -> list
     for name, cells in cells_by_column.items():
         totals[cells.index] += 1
         for entry, old, new in cells[totals[cells.index] <= _MOST_CELLS].itertuples():
-            phrases[entry].append(f"{name}: {_from_and_to(old, new)}")
+            phrases[entry].append(edit_in_words(name, old, new))
     for entry in np.flatnonzero(totals > _MOST_CELLS):
         phrases[entry].append(f"{totals[entry] - _MOST_CELLS:,} more")
     return ["; ".join(parts) for parts in phrases]
-
-
-def _from_and_to(old: object, new: object) -> str:
-    """Long texts are shown from a little before their first difference. Pictures and vectors are not spelled out."""
-    can_spell = all(pd.api.types.is_scalar(cell) and not isinstance(cell, bytes) for cell in (old, new))
-    if not can_spell or (pd.isna(old) and pd.isna(new)):
-        return "changed"
-    words = ["(empty)" if pd.isna(cell) else wording.cell(cell) for cell in (old, new)]
-    if words[0] == words[1]:
-        words = [str(old), str(new)]
-    if max(map(len, words)) > _MOST_CHARACTERS:
-        shared = next((place for place, (one, other) in enumerate(zip_longest(*words)) if one != other), 0)
-        start = max(shared - _MOST_CHARACTERS // 4, 0)
-        end = start + _MOST_CHARACTERS
-        words = [f"{'…' if start else ''}{one[start:end]}{'…' if one[end:] else ''}" for one in words]
-    return " → ".join(words)
 
 
 def _summary(kinds: pd.DataFrame, gain: Gain, found: Causes, edited_columns: Sequence[Hashable]) -> str:
