@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
 from datablame import OptionError, Study
-from datablame.plots import cooks_distance, performance
+from datablame.plots import changes, cooks_distance, performance
+from datablame.wording import Scale
 from tests import examples
 
 
@@ -45,3 +48,19 @@ def test_a_cell_of_the_confusion_matrix_carries_its_worst_row():
     predictions = pd.DataFrame({"label": list("aaab"), "predicted": list("abbb"), "loss": [0.1, 1, 2, 0.2]})
     cells, counts = performance.confusion_matrix(predictions).data
     assert list(zip(counts.text, np.ravel(cells.customdata), strict=True)) == [("1", 0), ("2", 2), ("1", 3)]
+
+
+def test_a_repairs_steps_run_from_the_figure_of_its_sentence_or_from_the_flattered_one():
+    def gain(before, after):
+        figures = {"before": before, "after": after, "low": 0.0, "high": 0.1}
+        return SimpleNamespace(**figures, scale=Scale("loss", is_loss=True), verdict="better", opening="")
+
+    def drawn(*steps):
+        taken = [SimpleNamespace(title="A step", gain=gain(*ends), mends_a_leak=leak) for *ends, leak in steps]
+        plan = SimpleNamespace(gain=gain(0.3, 0.2), taken=taken, baselines=pd.DataFrame({"after": []}))
+        bars = changes.waterfall(plan).data[0]
+        return [*bars.base, bars.base[-1] + bars.x[-1]]
+
+    # The first step was judged on more held-out rows than the repair.
+    assert drawn((0.5, 0.5, False), (0.3, 0.2, False)) == pytest.approx([0.3, 0.3, 0.2])
+    assert drawn((0.1, 0.3, True), (0.3, 0.2, False)) == pytest.approx([0.1, 0.3, 0.2])

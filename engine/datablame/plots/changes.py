@@ -140,8 +140,8 @@ def waterfall(plan: Any) -> Figure:
     )
     bounds = [shown(gain.before + direction * bound) for bound in (gain.low, gain.high)]
     if steps and gain.verdict != "honest" and np.isfinite(bounds).all():
-        line = {"color": style.ACCENT, "width": 2}
-        figure.add_scatter(x=bounds, y=[end, end], mode="lines", line=line, name="95% interval", hoverinfo="x+name")
+        solid = {"color": style.ACCENT, "width": 2}
+        figure.add_scatter(x=bounds, y=[end, end], mode="lines", line=solid, name="95% interval", hoverinfo="x+name")
     values = [levels[0], shown(gain.after), *map(shown, plan.baselines["after"])]
     figure.add_scatter(
         x=values,

@@ -79,7 +79,7 @@ def _show_set(study: OpenStudy, review: Review, rows: pd.DataFrame, decisions: p
         facts.append(f"{len(shown)} of its {len(rows):,} rows")
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.markdown(" · ".join(facts), width="stretch")
-        options = {"is_seen": len(rows) == len(shown), "size": "small"}
+        options: dict[str, Any] = {"is_seen": len(rows) == len(shown), "size": "small"}
         if rows["is_open"].any() and study.definition.verified != "all":
             for label in data.target_type.as_cells(rows["label"][kept].value_counts().index[:_MOST_ROWS].to_numpy()):
                 title = f"{'Both' if len(kept) == 2 else 'All'} are {text.literal(text.short(text.cell(label), 30))}"

@@ -112,10 +112,10 @@ def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
         context = StudyContext(_definition(new, train, test), new.scheduler)
     places = pd.Index(context.raw_rows.train.origins)
     old_ids, new_ids = (np.append(rows.ids.to_numpy(object), np.array([None])) for rows in (old_rows, new_rows))
-    names = np.where(of_new >= 0, new_ids[of_new], old_ids[of_old])
-    is_taken = pd.Index(names).duplicated()  # Removed rows come last.
-    names[is_taken] = [f"{name} (old)" for name in names[is_taken]]
-    ids = pd.Index(names.tolist(), name=new_rows.ids.name)
+    row_ids = np.where(of_new >= 0, new_ids[of_new], old_ids[of_old])
+    is_taken = pd.Index(row_ids).duplicated()  # Removed rows come last.
+    row_ids[is_taken] = [f"{name} (old)" for name in row_ids[is_taken]]
+    ids = pd.Index(row_ids.tolist(), name=new_rows.ids.name)
     return Versions(
         context=context,
         changes=pd.DataFrame({"change": matching.kinds, "old_id": old_ids[of_old]}, ids),
