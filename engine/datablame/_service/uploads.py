@@ -86,7 +86,8 @@ def read_model(
     **others: Any,
 ) -> UserModel:
     with ExitStack() as stack:
-        model_path, architecture_path = (one and stack.enter_context(on_disk(one))[0] for one in (model, architecture))
+        model_path = None if model is None else stack.enter_context(on_disk(model))[0]
+        architecture_path = None if architecture is None else stack.enter_context(on_disk(architecture))[0]
         checkpoint_paths = stack.enter_context(on_disk(*checkpoints))
         companions = ModelArguments(architecture=architecture_path, checkpoints=checkpoint_paths, **others)
         load = partial(from_arguments, model_path, companions, ModelSettings(), trust=trust)

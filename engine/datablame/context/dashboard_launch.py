@@ -18,6 +18,7 @@ from datablame.store.folders import studies_folder
 
 HOST = "127.0.0.1"
 _START_SECONDS = 60
+"""A first start compiles its libraries, which takes far longer than later ones."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def with_verified(definition: StudyDefinition, data: Dataset, verified: Any) -> 
         positions = _known_positions(names, data.labelled)
     else:
         positions = positions_of(verified, data.labelled, "training rows")
-    is_verified = np.isin(np.arange(len(definition.train.frame)), _origins(data)[positions])
+    is_verified = np.isin(np.arange(len(definition.train.frame)), data.labelled.origins[positions])
     return replace(definition, train=replace(definition.train, verified=pd.DataFrame({"verified": is_verified})))
 
 
@@ -68,7 +68,7 @@ def with_votes(definition: StudyDefinition, data: Dataset, votes: Any) -> StudyD
     used = table[is_used]
     labels = data.target_type.as_cells(data.target_type.encode(used[label].tolist()))
     cells: list[list[Any]] = [[] for _ in range(len(definition.train.frame))]
-    for origin, *vote in zip(_origins(data)[positions[is_used]], used[annotator].tolist(), labels, strict=True):
+    for origin, *vote in zip(data.labelled.origins[positions[is_used]], used[annotator].tolist(), labels, strict=True):
         cells[origin].append(vote)
     notices = list(definition.train.notices)
     if not is_used.all():
@@ -111,8 +111,3 @@ def _written_positions(ids: pd.Series, rows: Rows) -> Array:
     if (positions < 0).any() and spelled.is_unique:
         positions = np.where(positions < 0, spelled.get_indexer(pd.Index(ids.map(str))), positions)
     return np.asarray(positions)
-
-
-def _origins(data: Dataset) -> Array:
-    assert data.labelled.origins is not None
-    return data.labelled.origins

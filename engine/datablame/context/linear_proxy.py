@@ -14,6 +14,7 @@ from datablame.remarks import Remark
 from datablame.store.cache import Cache
 
 _INTERCEPT_PENALTY = 1e-6
+"""All but free. It only keeps the Hessian invertible, which a shift of all intercepts would not."""
 
 
 @dataclass(frozen=True, eq=False)

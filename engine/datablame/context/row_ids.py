@@ -39,7 +39,7 @@ def positions_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> A
             raise OptionError(f"The mask has {len(holds):,} rows; make it on the table that the {what} came from.")
         return np.flatnonzero(holds[rows.origins])
     alone = isinstance(ids, str) or not isinstance(ids, Iterable) or (isinstance(ids, tuple) and rows.ids.nlevels > 1)
-    wanted = [ids] if alone else list(ids)  # type: ignore[arg-type]
+    wanted = [ids] if alone else list(ids)
     for one in wanted:
         if isinstance(one, bool | np.bool_ | slice) or not pd.api.types.is_hashable(one):
             kind = "mask" if isinstance(one, bool | np.bool_) else type(one).__name__

@@ -9,11 +9,11 @@ import pandas as pd
 
 from datablame.context.definition import StudyDefinition
 from datablame.data.building import class_order, dataset_builder
+from datablame.data.building.train_test_split import SplitPolicy
 from datablame.data.io.source import Source
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Dataset
 from datablame.data.text_cells import comparison_key
-from datablame.data.train_test_split import SplitPolicy
 from datablame.models.encoders import vectors
 from datablame.numerics.arrays import Array
 from datablame.store import migrations
@@ -55,7 +55,7 @@ def read_rows(definition: StudyDefinition) -> tuple[Dataset, StudyDefinition]:
         data = model.weighted(data)
     if train.questions:
         train = replace(train, votes=_votes_for_label(train, data))
-    left_out = np.delete(np.asarray(data.labelled.origins), np.r_[data.train_positions, data.held_out])
+    left_out = np.delete(data.labelled.origins, np.r_[data.train_positions, data.held_out])
     return data, replace(definition, train=train, test=test, roles=roles, left_out=tuple(left_out.tolist()))
 
 

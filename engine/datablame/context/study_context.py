@@ -214,17 +214,5 @@ class StudyContext:
         parts = [data.train, data.targets]
         if data.labelled is not data.train:
             parts.append(data.labelled)
-        contents = [
-            (
-                rows.features,
-                rows.labels,
-                rows.weights,
-                rows.groups,
-                rows.times,
-                rows.ids,
-                rows.origins,
-                rows.probabilities,
-            )
-            for rows in parts
-        ]
+        contents = [(rows.features, rows.ids, rows.arrays()) for rows in parts]
         return Cache(digest(data.task, data.classes, contents, data.native, self.seed))

@@ -13,7 +13,9 @@ from datablame.models.definition import ModelSettings
 from datablame.models.image_input import ImageInput
 from datablame.models.recipe import Recipe
 from datablame.store import archive, decisions
-from datablame.store.archived_sources import column_name
+
+_PLAIN = ("seed", "metric", "positive", "title", "encoding", "held_out", "ranked_targets", "left_out", "verified")
+"""The fields of the definition that JSON holds as they are."""
 
 
 def save(definition: StudyDefinition, path: Path) -> None:
@@ -23,15 +25,7 @@ def save(definition: StudyDefinition, path: Path) -> None:
         "model": asdict(definition.model.settings),
         "libraries": model_loading.versions_in(model_files, definition.model),
         "fit_notices": remarks.to_json(notice for notice in definition.model.notices if notice.kind == "fit"),
-        "seed": definition.seed,
-        "metric": definition.metric,
-        "positive": definition.positive,
-        "title": definition.title,
-        "encoding": definition.encoding,
-        "held_out": definition.held_out,
-        "ranked_targets": definition.ranked_targets,
-        "left_out": definition.left_out,
-        "verified": definition.verified,
+        **{name: getattr(definition, name) for name in _PLAIN},
         "skipped": definition.skipped,
         "decisions": [asdict(decision) for decision in definition.decisions],
     }
@@ -44,7 +38,7 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
     stored, beside = archive.read(path, stays), path.with_suffix(decisions.SUFFIX)
     try:
         settings = stored.settings
-        roles = Roles(**{role: column_name(name) for role, name in settings["roles"].items()})  # type: ignore[arg-type]
+        roles = Roles(**{role: archive.from_json(name) for role, name in settings["roles"].items()})
         recipe, pictures = (settings["model"].get(name) for name in ("recipe", "image_input"))
         model = model_loading.from_files(
             stored.files,
@@ -60,23 +54,14 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
         )
         if beside.is_file():
             review = decisions.read(beside)
-        ranked, left_out = settings["ranked_targets"], settings["left_out"]
         return StudyDefinition(
             train=stored.sources["train"],
             test=stored.sources.get("test"),
             roles=roles,
-            model=replace(model, notices=[*remarks.from_json(settings.get("fit_notices", "[]")), *model.notices]),
-            seed=settings["seed"],
-            metric=settings["metric"],
-            positive=settings["positive"],
-            title=settings["title"],
+            model=replace(model, notices=[*remarks.from_json(settings["fit_notices"]), *model.notices]),
             decisions=review.decisions,
             skipped=tuple(review.skipped),
-            verified=settings["verified"],
-            encoding=tuple(settings["encoding"]),
-            held_out=tuple(settings["held_out"]),
-            ranked_targets=None if ranked is None else tuple(ranked),
-            left_out=left_out if left_out in (None, "identical") else tuple(left_out),
+            **{name: archive.from_json(settings[name]) for name in _PLAIN},
         )
     except (KeyError, TypeError, AttributeError, JSONDecodeError) as error:
         raise StorageError(f"{path.name} is damaged: its settings are incomplete; use another copy.") from error

@@ -8,7 +8,7 @@ from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
 
 _MOST_VALUES = 50
-_BINS = 10
+"""More groups than this are too many to read, and too small to measure."""
 _MISSING = "(missing)"
 
 
@@ -42,7 +42,7 @@ def combined_groups(groups: list[pd.Series]) -> tuple[Array, pd.Index]:
 
 def _tenths(column: pd.Series) -> pd.Series:
     """Named as pandas names a range. Dates with no time of day are named by their first and last day."""
-    bins = pd.qcut(column, _BINS, duplicates="drop")
+    bins = pd.qcut(column, 10, duplicates="drop")
     if column.dtype.kind == "M" and column.dropna().eq(column.dropna().dt.normalize()).all():
         days = column.groupby(bins, observed=True)
         bins = days.transform("min").astype(TEXT) + " to " + days.transform("max").astype(TEXT)

@@ -14,11 +14,17 @@ from datablame.pandas_versions import TEXT
 from datablame.remarks import Remark
 
 _SAMPLE_ROWS = 2000
+"""Enough to tell a leak from a strong feature, in a fraction of a second."""
 _MIN_ROWS = 30
+"""In fewer, a column can follow the label by luck."""
 _MAX_COLUMNS = 1000
+"""It bounds the work. A wider table is pixels or counts of words, which nobody checks one by one."""
 _MAX_WARNINGS = 5
+"""More would bury the other notices."""
 _FEW_VALUES = 10
 """A column of numbers with no more than this may be codes, and is no measurement."""
+_CATEGORIES = 20
+"""A column of text with no more values than this is taken for categories, whatever they look like."""
 _NUMBER_WITH_UNIT = r"-?\d[\d.,]* ?[A-Za-zµ°/²³]{1,8}"
 
 
@@ -113,11 +119,13 @@ def _value_ranks(column: pd.Series) -> np.ndarray:
 
 def text_among_numbers(column: pd.Series) -> str | None:
     """A cell that keeps a column of many different numbers from being read as numbers."""
-    if not is_text(column):
+    if not is_text(column) or len(counts := column.value_counts(sort=False)) <= _CATEGORIES:
         return None
-    if column.nunique() > 20 and column.dropna().str.fullmatch(_NUMBER_WITH_UNIT).all():
-        return str(column.dropna().iloc[0])
-    values, is_unreadable = number_parsing.parse(column)
-    if 0 < is_unreadable.sum() < values.count() and values.nunique() > 20:
-        return str(column[is_unreadable].iloc[0])
+    cells = pd.Series(counts.index)
+    if cells.str.fullmatch(_NUMBER_WITH_UNIT).all():
+        return str(cells[0])
+    values, is_unreadable = number_parsing.parse(cells)
+    times = counts.to_numpy()
+    if 0 < times[is_unreadable].sum() < times[values.notna()].sum() and values.nunique() > _CATEGORIES:
+        return str(cells[is_unreadable].iloc[0])
     return None

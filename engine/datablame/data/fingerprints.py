@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 Hashes = NDArray[np.uint64]
 _BLOCK_CELLS = 100_000
+"""A block then stays in the processor's cache."""
 
 
 def fingerprints(features: Any) -> Hashes:

@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from datablame.numerics.arrays import Array
 
 _MOST_TERMS = 6
+"""A total is seldom made of more, and with many terms a merely good regression would pass."""
 _MOST_RULE_COLUMNS = 3
 """With more, a plane parts the species of penguins or the cultivars of wine."""
 _MOST_ERROR = 0.015

@@ -13,6 +13,7 @@ from datablame.pandas_versions import TEXT
 from datablame.remarks import Part, Remark, Remedy
 
 MAX_CLASSES = 1000
+"""ImageNet's. A column with more values is far more often an id or a quantity."""
 
 
 def unify_spellings(labels: pd.Series, model_classes: NDArray[Any] | None) -> tuple[pd.Series, list[Remark]]:

@@ -1,4 +1,8 @@
-"""How much data is taken. Each limit is checked as early as the input's form allows."""
+"""How much data is taken. Each limit is checked as early as the input's form allows.
+
+The limits keep a study within the memory of a large workstation, and stop a small file that unpacks to a huge one.
+docs/serving.md lists them.
+"""
 
 import re
 import zipfile

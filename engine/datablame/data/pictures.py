@@ -16,7 +16,9 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _MAX_SIDE = 384
 """A study keeps a picture with its shorter side no longer than this."""
 _MAX_UNCHANGED_BYTES = 200_000
+"""About what a reduced copy takes, so a file below it gains nothing from one."""
 _MIN_SIDE = 8
+"""That of scikit-learn's digits. A smaller block is more likely a window of a series."""
 
 
 def reduced(content: bytes, name: str) -> bytes | None:

@@ -1,7 +1,7 @@
 """The rows of a study, in the form that models take and in the form that people read."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,9 @@ from datablame.results import beside
 Positions = NDArray[np.intp]
 
 _SHOWN_ARRAY_COLUMNS = 30
+"""About as many as a screen holds."""
 _MIN_ROWS_TO_SHARE_COLUMNS = 100_000
+"""Below it, looking at each column takes longer than the memory is worth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,14 @@ class Rows:
     table: pd.DataFrame
     """Every column as the user gave it, the label first, by row id."""
     target_type: TargetType
+    origins: Positions
+    """Each row's position in the input that it came from."""
+    input_size: int
+    """The number of rows in that input."""
     groups: NDArray[Any] | None = None
     times: NDArray[Any] | None = None
-    origins: Positions | None = None
-    """Each row's position in the input that it came from."""
     probabilities: NDArray[np.float64] | None = None
     """(rows, classes), where the user gave stored predictions in place of a model."""
-    input_size: int | None = None
-    """The number of rows in the input that they came from."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,20 +61,15 @@ class Rows:
         weights = self.weights if self.weights.any() else np.ones(len(self))
         return np.asarray(weights / weights.sum())
 
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Those that it has beside the features, by name."""
+        names = ("labels", "weights", "origins", "groups", "times", "probabilities")
+        return {name: cells for name in names if (cells := getattr(self, name)) is not None}
+
     def take(self, positions: Positions) -> "Rows":
         table = self.table.iloc[positions]
-        return Rows(
-            features=self._features_at(positions, table),
-            labels=self.labels[positions],
-            weights=self.weights[positions],
-            table=table,
-            target_type=self.target_type,
-            groups=None if self.groups is None else self.groups[positions],
-            times=None if self.times is None else self.times[positions],
-            origins=None if self.origins is None else self.origins[positions],
-            probabilities=None if self.probabilities is None else self.probabilities[positions],
-            input_size=self.input_size,
-        )
+        arrays: dict[str, Any] = {name: cells[positions] for name, cells in self.arrays().items()}
+        return replace(self, features=self._features_at(positions, table), table=table, **arrays)
 
     def _features_at(self, positions: Positions, table: pd.DataFrame) -> Any:
         """Columns that the features share with the table stay shared, which halves what a large study holds."""
@@ -152,7 +149,7 @@ class Dataset:
     @cached_property
     def train_positions(self) -> Positions:
         """Where the training rows are among the labelled ones."""
-        return np.searchsorted(self.labelled.origins, self.train.origins)  # type: ignore[arg-type]
+        return np.searchsorted(self.labelled.origins, self.train.origins)
 
     @cached_property
     def both(self) -> Rows:
@@ -169,6 +166,8 @@ class Dataset:
             weights=np.r_[train.weights, test.weights],
             table=pd.DataFrame(index=train.ids.append(test.ids)),
             target_type=self.target_type,
+            origins=np.arange(len(train) + len(test)),
+            input_size=len(train) + len(test),
         )
 
 

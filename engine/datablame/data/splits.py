@@ -8,15 +8,13 @@ from datablame.data.rows import Positions, Rows
 from datablame.data.text_cells import normalise
 from datablame.errors import DataError, listing
 
-HELD_OUT_SHARE = 0.2
-
 _TRAIN_WORDS = {"train", "training", "fit"}
 _TEST_WORDS = {"test", "testing", "val", "valid", "validation", "dev", "eval", "holdout", "held out"}
 
 
 def hold_out(rows: Rows, seed: int) -> NDArray[np.bool_]:
     """A mask of about a fifth of the rows: the latest if there are times, else a seeded draw."""
-    count = round(1 / HELD_OUT_SHARE)
+    count = 5
     parts = folds(rows, count, seed) if rows.times is None else _periods(rows, count)
     is_held_out = parts == count - 1
     # A class that training never sees cannot be predicted, so its rows and their groups stay.

@@ -41,7 +41,8 @@ def one_spelling(column: pd.Series) -> tuple[pd.Series, list[Remark]]:
             merged.append(f"{value!r} as {usual[key]!r}")
         respelled[value] = usual.setdefault(key, value.strip())
     notices = [Remark.notice("column", f"In {column.name!r}, took {', '.join(merged[:4])}.")] if merged else []
-    return column.map(respelled).astype(TEXT), notices
+    is_tidy = all(old == new for old, new in respelled.items())
+    return (column if is_tidy else column.map(respelled)).astype(TEXT), notices
 
 
 def as_known(column: pd.Series, known: Collection[Any]) -> pd.Series:

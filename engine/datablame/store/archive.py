@@ -3,23 +3,32 @@
 docs/storage.md describes the format. A change to it needs a new `FORMAT` and a step in `migrations.py`.
 """
 
+import io
 import json
+import shutil
 import zipfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from pyarrow import ArrowException
+import numpy as np
+import pandas as pd
+from pyarrow import ArrowException, BufferReader, parquet
+from scipy import sparse
 
-from datablame.data.io.source import Source
+from datablame import remarks
+from datablame.data import limits
+from datablame.data.frames import Native
+from datablame.data.io.source import SIDE_TABLES, OriginalFile, Reading, Source, snapshot
 from datablame.errors import Error, StorageError, TooLargeError, first_line
 from datablame.store import migrations
-from datablame.store.archived_sources import json_default, read_source, write_source
 from datablame.store.atomic_files import atomic_write
 
 FORMAT = 2
 SUFFIX = ".datablame"
 MAX_UNPACKED_BYTES = 16_000_000_000
+"""Twice the largest archive of pictures, since a study holds both that and the rows."""
+_GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
 
 
 @dataclass(frozen=True)
@@ -33,12 +42,12 @@ class Archive:
 def write(path: Path, archive: Archive) -> None:
     try:
         with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as bundle:
-            sources = {name: write_source(bundle, name, source) for name, source in archive.sources.items()}
+            sources = {name: _write_source(bundle, name, source) for name, source in archive.sources.items()}
             for name, content in archive.files.items():
                 method = zipfile.ZIP_STORED if name.endswith(".zip") else zipfile.ZIP_DEFLATED
                 bundle.writestr(f"files/{name}", content, method, compresslevel=1)
             manifest = {"format": FORMAT, "settings": archive.settings, "sources": sources}
-            bundle.writestr("study.json", json.dumps(manifest, indent=1, default=json_default))
+            bundle.writestr("study.json", json.dumps(manifest, indent=1, default=_json_default))
     except (ArrowException, TypeError, ValueError) as error:
         raise StorageError(f"A column cannot be saved ({first_line(error)}); convert it to text or numbers.") from error
     except OSError as error:
@@ -60,7 +69,7 @@ def read(path: Path, stays: bool = False) -> Archive:
                 raise StorageError(f"{path.name} was saved by a newer datablame; upgrade to open it.")
             manifest = migrations.current_manifest(manifest)
             sources = {
-                name: read_source(bundle, name, description, stays=stays)
+                name: _read_source(bundle, name, description, stays=stays)
                 for name, description in manifest["sources"].items()
             }
             members = [member for member in bundle.namelist() if member.startswith("files/")]
@@ -86,3 +95,152 @@ def peek(path: Path) -> dict[str, Any]:
 def member_names(path: Path) -> list[str]:
     with zipfile.ZipFile(path) as bundle:
         return bundle.namelist()
+
+
+def _write_source(bundle: zipfile.ZipFile, name: str, source: Source) -> dict[str, Any]:
+    """Writes the source's members, and returns its description for `study.json`."""
+    description = _write_table(bundle, name, source.frame)
+    description.update(label=source.label, file=source.file, pictures=source.pictures, native=asdict(source.native))
+    description["remarks"] = json.loads(remarks.to_json(source.notices))
+    description["original"] = None
+    if source.original is not None:
+        with bundle.open(f"{name}.original", "w", force_zip64=True) as stream:
+            source.original.copy_to(stream)
+        description["original"] = {"checksum": source.original.checksum, **asdict(source.original.reading)}
+    if source.array is not None:
+        with bundle.open(f"{name}.npz", "w", force_zip64=True) as stream:
+            _write_array(stream, source.array)
+    for part, table in source.side_tables().items():
+        description[part] = _write_source(bundle, f"{name}-{part}", Source(table))
+    return description
+
+
+def _read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any], *, stays: bool) -> Source:
+    """If the zip file `stays` where it is, the original data file is left in it until it is needed."""
+
+    def read_part(part: str) -> pd.DataFrame | None:
+        return _read_table(bundle, f"{name}-{part}", description[part]) if description.get(part) else None
+
+    frame, native = _read_table(bundle, name, description), description["native"]
+    original = None
+    if description["original"]:
+        original = _read_original(bundle, f"{name}.original", description["original"], stays=stays)
+    return Source(
+        frame=frame,
+        array=_read_array(bundle.read(f"{name}.npz")) if f"{name}.npz" in bundle.namelist() else None,
+        label=from_json(description["label"]),
+        file=description["file"],
+        notices=remarks.from_json(json.dumps(description["remarks"])),
+        original=original,
+        pictures=description["pictures"],
+        native=Native(native["is_polars"], tuple((from_json(column), dtype) for column, dtype in native["types"])),
+        **{part: read_part(part) for part in SIDE_TABLES},
+    )
+
+
+def from_json(stored: Any) -> Any:
+    """JSON gives back a tuple as a list."""
+    return tuple(stored) if isinstance(stored, list) else stored
+
+
+def _json_default(value: object) -> object:
+    """What is written for a value that JSON has no type for."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def _write_table(bundle: zipfile.ZipFile, name: str, table: pd.DataFrame) -> dict[str, Any]:
+    """Parquet wants text for names, and one type and one kind of gap for each column. A DataFrame promises none.
+
+    A model can tell those gaps apart, and goes by the order of a column's categories, so both are written beside it.
+    """
+    frame = table.set_axis([str(position) for position in range(table.shape[1])], axis=1)
+    frame.attrs = {}
+    object_columns = [column for column in frame if frame[column].dtype == object]
+    json_columns = [column for column in object_columns if pd.api.types.infer_dtype(frame[column]).startswith("mixed")]
+    gaps = {column: _gap_kinds(frame[column]) for column in object_columns if frame[column].hasnans}
+    for column in gaps:
+        frame[column] = frame[column].where(frame[column].notna(), None)
+    for column in json_columns:
+        frame[column] = frame[column].map(lambda cell: json.dumps(cell, default=_json_default))
+    categories = {}
+    for column in frame.select_dtypes("category"):
+        cells = frame[column].cat
+        values = pd.DataFrame({"value": pd.Series(cells.categories, dtype=cells.categories.dtype)})
+        categories[column] = _write_table(bundle, f"{name}-categories-{column}", values) | {"ordered": cells.ordered}
+        frame[column] = cells.codes
+    levels = [f"index {level}" for level in range(frame.index.nlevels)]
+    with bundle.open(f"{name}.parquet", "w", force_zip64=True) as stream:
+        frame.rename_axis(levels).to_parquet(stream, compression="zstd", row_group_size=100_000)
+    return {
+        "columns": table.columns.tolist(),
+        "index": list(table.index.names),
+        "object_columns": object_columns,
+        "json_columns": json_columns,
+        "categories": categories,
+        "gaps": _write_table(bundle, f"{name}-gaps", pd.DataFrame(gaps)) if gaps else None,
+    }
+
+
+def _gap_kinds(column: pd.Series) -> Any:
+    """For each gap its position in `_GAPS`, and for any other cell -1."""
+    kinds, is_gap = np.full(len(column), -1, np.int8), column.isna().to_numpy()
+    positions = {type(gap): position for position, gap in enumerate(_GAPS)}
+    kinds[is_gap] = [positions.get(type(gap), 0) for gap in column[is_gap]]
+    return kinds
+
+
+def _read_table(bundle: zipfile.ZipFile, name: str, description: dict[str, Any]) -> pd.DataFrame:
+    file = parquet.ParquetFile(BufferReader(bundle.read(f"{name}.parquet")))
+    limits.check_shape("The saved study", file.metadata.num_rows, file.metadata.num_columns - len(description["index"]))
+    frame = file.read().to_pandas(split_blocks=True, self_destruct=True, integer_object_nulls=True)
+    del file
+    gaps = _read_table(bundle, f"{name}-gaps", description["gaps"]) if description.get("gaps") else {}
+    for column in description["object_columns"]:
+        cells = frame[column].to_numpy(object, copy=True)
+        if column in description["json_columns"]:
+            cells = np.fromiter(map(json.loads, cells), object, len(cells))
+        if column in gaps:
+            kinds = gaps[column].to_numpy()
+            cells[kinds >= 0] = _GAPS[kinds[kinds >= 0]]
+        frame[column] = pd.Series(cells, frame.index, object)
+    for column, part in description.get("categories", {}).items():
+        values = _read_table(bundle, f"{name}-categories-{column}", part)["value"]
+        frame[column] = pd.Categorical.from_codes(
+            frame[column], pd.Index(values, dtype=values.dtype).rename(None), part["ordered"]
+        )
+    for column in description.get("binned_columns", ()):  # Format 1 has these as intervals.
+        frame[column] = frame[column].astype(pd.CategoricalDtype(ordered=True))
+    frame = frame.set_axis([from_json(column) for column in description["columns"]], axis=1)
+    return frame.rename_axis(description["index"])
+
+
+def _write_array(stream: IO[bytes], array: Any) -> None:
+    if sparse.issparse(array):
+        sparse.save_npz(stream, array)
+    elif array.dtype == object:
+        np.savez(stream, json=json.dumps(array.tolist(), default=_json_default))
+    else:
+        np.savez(stream, dense=array)
+
+
+def _read_array(content: bytes) -> Any:
+    stored = np.load(io.BytesIO(content), allow_pickle=False)
+    if "json" in stored:
+        return np.array(json.loads(stored["json"].item()), dtype=object)
+    if "dense" in stored:
+        return stored["dense"]
+    return sparse.load_npz(io.BytesIO(content))
+
+
+def _read_original(bundle: zipfile.ZipFile, member: str, description: dict[str, Any], *, stays: bool) -> OriginalFile:
+    reading = Reading(**{name: value for name, value in description.items() if name != "checksum"})
+    if not stays:
+        with bundle.open(member) as stream:
+            return snapshot(stream, reading)
+    path = str(bundle.filename)
+
+    def copy_to(target: IO[bytes]) -> None:
+        with zipfile.ZipFile(path) as again, again.open(member) as stream:
+            shutil.copyfileobj(stream, target)
+
+    return OriginalFile(description["checksum"], copy_to, reading)

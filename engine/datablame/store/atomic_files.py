@@ -19,7 +19,9 @@ from datablame.store.folders import is_private
 Result = TypeVar("Result")
 
 _ABANDONED_SECONDS = 3600
+"""No write pauses for so long."""
 _PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+"""In seconds. Together they outlast a virus scanner's look at a new file."""
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
 
 

@@ -28,8 +28,10 @@ from datablame.store.folders import cache_folder, limit_in_bytes
 Entry = dict[str, NDArray[Any]]
 
 DEFAULT_LIMIT_MB = 4000
+"""Room for the gradient indexes of a few networks, and little of a laptop's disk."""
 _CHECKSUM_KEY = "digest of the rest"
 _BLOCK_BYTES = 4096
+"""What a file takes on disk is a multiple of this."""
 _SHARE_AFTER_TRIMMING = 0.9
 """How much of its limit a full cache is trimmed to, which leaves room for many writes."""
 

@@ -24,6 +24,7 @@ MOVED_NAMES = {
 
 _EARLIER_SETTINGS: dict[str, Any] = {
     "libraries": {},
+    "fit_notices": "[]",
     "metric": "loss",
     "positive": None,
     "encoding": (),

@@ -4,7 +4,7 @@ The steps: find the label column, index the rows by id, choose and clean the fea
 the rows into training rows and targets. Each step adds what it assumed to one list of notices.
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from datablame.data import column_roles, label_parsing, media, number_parsing, written_cells
-from datablame.data.building import class_order, feature_cleaning, feature_columns, text_columns
+from datablame.data.building import class_order, feature_cleaning, feature_columns, text_columns, train_test_split
 from datablame.data.building.column_guesses import evident_label, likely_task
+from datablame.data.building.train_test_split import MIN_ROWS, SplitPolicy
 from datablame.data.column_roles import Roles, column_choices, find_column
 from datablame.data.io import line_formats, picture_folders, table_files
 from datablame.data.io.source import TEST, TRAIN, Source
@@ -21,7 +22,6 @@ from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.target_types.protocol import TargetType, TaskName
 from datablame.data.target_types.registry import TARGET_TYPES
 from datablame.data.text_cells import is_text
-from datablame.data.train_test_split import MIN_ROWS, SplitPolicy, split_rows
 from datablame.errors import DataError, ModelError, OptionError, listing
 from datablame.remarks import Remark
 from datablame.row_display import picture_column, with_bytes_spelled
@@ -34,7 +34,8 @@ def read_alike(
     columns a libsvm file has.
     """
     roles = _with_label(roles, train, expects=expects, notices=[])
-    train, *others = line_formats.with_the_same_columns([train, *filter(None, [test])], expects and expects.width)
+    width = None if expects is None else expects.width
+    train, *others = line_formats.with_the_same_columns([train, *filter(None, [test])], width)
     test = others[0] if others else None
     if expects is not None:
         train = written_cells.for_model(train, expects, roles)
@@ -89,7 +90,7 @@ def build(
         if task != "classification" or (expects is None and train.probabilities is None):
             raise OptionError("classes is the order of the outputs of your own classifier; give one, or leave it out.")
         model_classes = label_parsing.in_given_order(label_columns[TRAIN], roles.classes, model_classes)
-    target_type = TARGET_TYPES[task](label_columns[TRAIN], model_classes)
+    target_type = TARGET_TYPES[task].of(label_columns[TRAIN], model_classes)
     if positive is not None:
         target_type = target_type.with_positive(positive)
 
@@ -103,32 +104,18 @@ def build(
     if stored:
         rows, assumed = class_order.with_probabilities(rows, stored, roles.label, is_ordered=bool(roles.classes))
         notices += assumed
-    unused_columns = frozenset() if expects is None else expects.unused
-    split = split_rows(rows[TRAIN], rows.get(TEST), roles=roles, policy=policy, unused_columns=unused_columns)
-    media_columns, as_written = media.of(rows[TRAIN].features), frozenset[Hashable]()
+    labelled = rows[TRAIN]
+    data = Dataset(roles.label, labelled, labelled, labelled, media=media.of(labelled.features), native=train.native)
+    unused = frozenset() if expects is None else expects.unused
+    data = train_test_split.split(data, rows.get(TEST), roles=roles, policy=policy, unused=unused)
     if expects is not None:
         notices += expects.notices
         if table_files.lacks_types(train.file) and isinstance(features[TRAIN], pd.DataFrame):
-            as_written = feature_cleaning.left_as_written(features[TRAIN], expects)
+            data = replace(data, as_written=feature_cleaning.left_as_written(features[TRAIN], expects))
         if expects.has_tokenizer:
-            media_columns = dict.fromkeys(rows[TRAIN].features, "text")
-    data = Dataset(
-        label=roles.label,
-        labelled=rows[TRAIN],
-        train=split.train,
-        targets=split.targets,
-        notices=list(dict.fromkeys(notices + split.notices)),
-        warnings=split.warnings + _warnings(split.train, split.targets, roles),
-        holds_out=test is None and split.targets is not split.train,
-        held_out=split.held_out,
-        leaked=split.leaked,
-        copies=split.copies,
-        repeats=split.repeats,
-        media=media_columns,
-        as_written=as_written,
-        native=train.native,
-    )
-    return data, roles
+            data = replace(data, media=dict.fromkeys(labelled.features, "text"))
+    notices = list(dict.fromkeys(notices + data.notices))
+    return replace(data, notices=notices, warnings=[*data.warnings, *_warnings(data, roles)]), roles
 
 
 def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, notices: list[Remark]) -> Roles:
@@ -235,22 +222,16 @@ def _usable_rows(
     return rows, notices
 
 
-def _warnings(train: Rows, targets: Rows, roles: Roles) -> list[Remark]:
-    warnings = []
-    if (train.labels == train.labels[0]).all():
-        warnings.append(
-            Remark.warning(
-                "label",
-                f"Every training row has the same value in {roles.label!r}, so there is nothing to learn and no "
-                "row can matter; choose another label column.",
-            )
+def _warnings(data: Dataset, roles: Roles) -> Iterator[Remark]:
+    if (data.train.labels == data.train.labels[0]).all():
+        yield Remark.warning(
+            "label",
+            f"Every training row has the same value in {roles.label!r}, so there is nothing to learn and no "
+            "row can matter; choose another label column.",
         )
-    if roles.group is not None and targets.groups is None:
-        warnings.append(
-            Remark.warning(
-                "split",
-                f"The test data has no {roles.group!r}, so intervals take its rows as independent and may be "
-                "too narrow; add that column.",
-            )
+    if roles.group is not None and data.targets.groups is None:
+        yield Remark.warning(
+            "split",
+            f"The test data has no {roles.group!r}, so intervals take its rows as independent and may be "
+            "too narrow; add that column.",
         )
-    return warnings

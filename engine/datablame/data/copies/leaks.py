@@ -15,7 +15,6 @@ from scipy import stats
 from datablame.data.copies.search import FALSE_ALARMS, RARE, Search, most_chance
 from datablame.data.fingerprints import combined, fingerprints
 from datablame.data.media import Medium
-from datablame.data.rows import joined
 from datablame.numerics.arrays import Array
 
 _CONTROL_ROWS = 20_000
@@ -28,18 +27,19 @@ _MOST_IF_UNEQUAL = 0.001
 """A row that is only near another needs this chance, or one that would seldom arise among the rows that are no leak."""
 
 
-def find(train: Any, test: Any, labels: Array, media: Mapping[Hashable, Medium]) -> dict[str, Array]:
+def find(features: Any, size: int, labels: Array, media: Mapping[Hashable, Medium]) -> dict[str, Array]:
     """As a cache entry: `copies` and `repeats` as in `Dataset`, and how many test rows are `alike` but no leak.
 
-    `labels` are those of the training rows, and then those of the test rows.
+    `features` and `labels` are those of the `size` training rows, and then those of the test rows.
     """
-    search, size, test_size = Search(joined(train, test), media), train.shape[0], test.shape[0]
+    search, test_size = Search(features, media), len(labels) - size
     reference = np.arange(size)
     control = np.random.default_rng(0).permutation(size)[:_CONTROL_ROWS]
     rows, others = search.pairs(np.r_[control, size : size + test_size], reference)
     if not (rows >= size).any():
         return {"copies": np.empty((0, 2), np.intp), "repeats": np.empty((0, 2), np.intp), "alike": np.array(0)}
-    keys, matches = _keys(search.numbers[:size], labels[:size]), _best_matches(search, rows, others, labels, size)
+    keys = _keys(search.numbers[:size], labels[:size])
+    matches = _best_matches(search, rows, others, labels, keys)
     tests, controls = matches[matches.index >= size], matches[matches.index < size]
 
     limit = most_chance(_evidence(tests), test_size)
@@ -78,12 +78,12 @@ def _keys(numbers: Array, labels: Array) -> Array:
     return combined(fingerprints(numbers), fingerprints(labels.astype(np.float32)))
 
 
-def _best_matches(search: Search, rows: Array, others: Array, labels: Array, size: int) -> pd.DataFrame:
+def _best_matches(search: Search, rows: Array, others: Array, labels: Array, keys: Array) -> pd.DataFrame:
     """By each matched row's position: the position of its best `copy`, and that one's `chance`.
 
     Among identical rows the copy is one with the `same_label`, if any has it. Whether it `agrees` goes by any one.
     """
-    keys, wanted = _keys(search.numbers[:size], labels[:size]), _keys(others, labels[rows])
+    size, wanted = len(keys), _keys(others, labels[rows])
     with_label, with_any = _another(keys, wanted, rows), _another(search.numbers[:size], others, rows)
     copies = np.where(with_label >= 0, with_label, with_any)
     pairs = pd.DataFrame({"copy": copies, "chance": search.chances(rows, others, np.arange(size))}, rows)
@@ -96,11 +96,10 @@ def _best_matches(search: Search, rows: Array, others: Array, labels: Array, siz
 
 def _another(keys: Array, wanted: Array, but: Array) -> Array:
     """For each wanted key, a position that has it other than `but`, or -1."""
-    index, found = pd.Index(keys), np.full(len(wanted), -1)
-    for kept in (np.flatnonzero(~index.duplicated("last")), np.flatnonzero(~index.duplicated("first"))):
-        places = index[kept].get_indexer(wanted)
-        found = np.where((places >= 0) & (kept[places] != but), kept[places], found)
-    return found
+    holders = np.flatnonzero(pd.Index(keys).isin(wanted))
+    ends = pd.Series(holders).groupby(keys[holders]).agg(["first", "last"])
+    first, last = ends.reindex(wanted, fill_value=-1).to_numpy().T
+    return np.where(first != but, first, np.where(last != but, last, -1))
 
 
 def _beyond_control(

@@ -24,9 +24,11 @@ _HAIR = 0.05
 _SEARCH_RADIUS = 0.3
 """Rounding that moves a row further leaves too little of it to recognise."""
 _SINGLE_PRECISION = 2e-7
+"""The relative error of a number that went through a float32."""
 _SEARCH_DIMENSIONS = 8
 """A k-d tree is no quicker than comparing all pairs beyond about this many."""
 _NEIGHBOURS = 8
+"""A row seldom has more copies, and the work grows with it."""
 _TELLING_COLUMNS = 64
 """Only the columns with the most values count towards a chance, which bounds the work and errs towards chance."""
 
@@ -42,6 +44,7 @@ class Table:
         self._count = len(table)
 
     def pairs(self, queries: Array, reference: Array) -> tuple[Array, Array]:
+        queries, reference = self._with_a_candidate(queries, reference)
         tree = self._tree(reference)
         queries = queries[np.lexsort(self._points[queries, -2:].T)]  # Successive searches then meet the same nodes.
         found = []
@@ -55,6 +58,14 @@ class Table:
                 first, second = first[is_alike], second[is_alike]
             found, queries = [first, second], pd.unique(first)
         return found[0], found[1]
+
+    def _with_a_candidate(self, queries: Array, reference: Array) -> tuple[Array, Array]:
+        """Like rows agree in their categories, and in each count of which one more or less is beyond a hair."""
+        counts = [column for column, spread, is_measured in self._numbers if not is_measured and _HAIR * spread < 1]
+        keys = pd.factorize(fingerprints(np.array([self._points[:, -1], *counts]).T))[0]
+        others = np.bincount(keys[reference], minlength=self._count)[keys[queries]] - np.isin(queries, reference)
+        queries = queries[others > 0]
+        return queries, reference[np.isin(keys[reference], keys[queries])]
 
     def are_equal(self, first: Array, second: Array) -> Array:
         is_equal = np.ones(len(first), bool)
@@ -178,7 +189,7 @@ class Table:
         columns = [(column, _HAIR * spread * is_measured) for column, spread, is_measured in self._numbers]
         columns += [(codes, 0) for codes in self._categories]
         columns.sort(key=lambda item: -len(pd.unique(item[0][:: self._count // 2000 + 1])))
-        return [(column, hair, np.unique(column, return_inverse=True)) for column, hair in columns[:_TELLING_COLUMNS]]
+        return [(column, hair, pd.factorize(column, sort=True)[::-1]) for column, hair in columns[:_TELLING_COLUMNS]]
 
 
 def _holds_quantities(column: pd.Series) -> bool:

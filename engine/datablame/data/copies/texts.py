@@ -22,6 +22,7 @@ from datablame.numerics.arrays import Array, blocks
 FEW = 8
 """Up to this many texts that share some wording are taken for copies of one. More may have it from a template."""
 _LEAST_OVERLAP = 0.6
+"""What is left when one word in six is changed, since each is in three terms."""
 _BANDS, _HASHES_IN_BAND = 24, 3
 """These propose a pair at that overlap 997 times in 1,000."""
 _COMMON_WORDING = 0.75

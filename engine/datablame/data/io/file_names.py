@@ -5,7 +5,9 @@ import zipfile
 from contextlib import suppress
 
 _IS_UTF_8 = 0x800
+"""The flag of a zip's member that says how its name is encoded."""
 _MAX_BYTES = 120
+"""It leaves room for a folder within the 260 characters of a path on Windows."""
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
 """Windows takes these for devices, whatever suffix follows."""
 

@@ -13,8 +13,11 @@ Row = list[str]
 _NUMBER_OR_DATE = re.compile(r"[-+−$€£¥\s]*([.,]?\d[\d\s.,:/eET+%$€£¥'’-]*|inf)")
 _USUAL_NAME = re.compile(r"(?i)labels?|class|target|category|text|id|name")
 _MAX_SUBTITLES = 10
+"""Further down, a line of words is a second table or a fault, and no header."""
 _EDGE_COLUMNS = 50
+"""Ids and labels lie at the ends of a wide table, and its middle only takes time."""
 _LONGEST_NAME = 60
+"""A longer cell is more likely a sentence of the data than the name of a column."""
 _NARROW = 3
 """A subtitle may fill every column of a table that has no more than this many."""
 

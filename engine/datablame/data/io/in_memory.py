@@ -25,6 +25,7 @@ from datablame.progress import track
 
 _KINDS = [("torch", "Dataset"), ("torch", "DataLoader"), ("datasets", "Dataset"), ("datasets", "IterableDataset")]
 _BATCH_ROWS = 256
+"""Few enough that a batch of photos fits in memory."""
 _LABEL = "label"
 _LABELS = (_LABEL, "labels")
 _ARRAY = "array"

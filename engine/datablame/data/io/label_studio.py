@@ -35,7 +35,7 @@ def annotations(records: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
         columns = [name for name in records if name not in ("id", *_BOOKKEEPING)]
         disputed = [name for name in columns if lines.groupby(_TASK)[name].nunique().max() > 1]
         return lines, disputed or [min(columns, key=lambda name: lines[name].nunique())]
-    rows, questions = [], {}
+    rows, questions = [], dict[Hashable, Any]()
     for number, task in enumerate(records.to_dict("records")):
         for made in [one for one in task["annotations"] if not one.get("was_cancelled")] or [{}]:
             answers = {result["from_name"]: _answer(result["value"]) for result in results(made)}

@@ -8,7 +8,6 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import TextIO
 
 import numpy as np
@@ -72,8 +71,9 @@ def find(head: list[str]) -> FastText | Spaced | None:
     spaced, words = forms[form], form.cells(lines[-1])
     # Tabs may separate some columns and spaces others, which shows if most words are numbers.
     are_numbers = sum(map(is_number, words)) > len(words) / 2
-    for separator, quoting in product(SEPARATORS, (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)):
-        other = commonest_width(csv.reader(lines, delimiter=separator, quoting=quoting))
+    for separator in SEPARATORS:
+        as_typed = (line.split(separator) for line in lines)  # A stray quote would hide the lines after it.
+        other = max(commonest_width(as_typed), commonest_width(csv.reader(lines, delimiter=separator)))
         is_as_regular = other >= spaced if separator == "\t" and are_numbers else other.row_count >= spaced.row_count
         if is_as_regular or (other.width > spaced.width and other.row_count >= _REGULAR_SHARE * spaced.row_count):
             return None

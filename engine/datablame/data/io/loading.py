@@ -120,6 +120,7 @@ def _from_folder_or_zip(path: Path, data_name: str, reading: Reading) -> Source:
         except DataError:
             if not tables:
                 raise
+        partitions: tuple[str, ...] | None
         if len(tables) > 1 or "=" in posixpath.dirname(tables[0]):
             name, fact = f"{path.resolve().stem}.parquet", f"Read {listing(tables, 2)} in {path.name} as one table."
             content, partitions = arrow_files.joined(folder, tables)
@@ -169,10 +170,9 @@ def _with_pictures(source: Source, folder: FolderOrZip) -> Source:
 
 def _with_named_pictures(source: Source, images: object, table_folder: Path | None) -> Source:
     """The source with the pictures that a column names. They are in `images`, or else in the table's folder."""
-    if source.pictures is not None or source.array is not None:
+    if source.pictures is not None or source.array is not None or (images is None and table_folder is None):
         return source
-    column = picture_folders.name_column(source.frame)
-    if images is None and (column is None or table_folder is None):
+    if (column := picture_folders.name_column(source.frame)) is None and images is None:
         return source
     try:
         with open_folder_or_zip(Path(str(images or table_folder)).expanduser()) as folder:

@@ -22,7 +22,9 @@ SPLIT = "split"
 
 _SPLIT_FOLDER = re.compile(r"(?i)(.*[ _-])?(?:(?P<train>train(ing)?)|test(ing)?|val(id(ation)?)?|dev|eval)([ _-].*)?")
 _BATCH_SIZE = 64
+"""Enough to keep the threads busy, and few enough for progress to move."""
 _BYTES_WORTH_THREADS = 500_000
+"""Smaller pictures take less time to decode than to hand to a thread."""
 
 
 def picture_paths(folder: FolderOrZip) -> list[str]:

@@ -1,7 +1,7 @@
 """Labels that are classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import special
 
 from datablame.data.label_parsing import class_indices, find_classes
 from datablame.data.predictions import Predictions
-from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskName
+from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TargetType
 from datablame.errors import DataError, OptionError, choices, listing
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
@@ -18,13 +18,17 @@ from datablame.remarks import Remark
 
 
 @dataclass(frozen=True, eq=False)
-class Classes:
-    classes: Array
-    task: TaskName = "classification"
+class Classes(TargetType):
+    classes: Array = field()
     named_positive: int | None = None
+    task = "classification"
     loss_name = "log loss"
     perfect_score = 1.0
     prediction_note = "A positive score supports the predicted class, right or wrong."
+
+    @classmethod
+    def of(cls, column: pd.Series, model_classes: Array | None) -> "Classes":
+        return cls(find_classes(column.dropna(), model_classes))
 
     @property
     def positive(self) -> int | None:
@@ -60,9 +64,6 @@ class Classes:
 
     def decode(self, labels: Array) -> Array:
         return np.asarray(self.classes[labels])
-
-    def as_cells(self, labels: Array) -> list[Any]:
-        return list(self.decode(labels).tolist())
 
     def is_determined_by(self, labels: Array, feature_ranks: Array) -> bool:
         ordered = labels[np.argsort(feature_ranks, kind="stable")]
@@ -134,9 +135,6 @@ class Classes:
     def errors(self, labels: Array, predictions: Predictions) -> Array:
         return np.asarray(predictions.values != labels, float)
 
-    def residuals(self, labels: Array, predictions: Predictions) -> Array:
-        return np.asarray(np.sqrt(predictions.losses))
-
     def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
         if loss_gradient.shape[1] == 1:
             return np.asarray(2.0 * labels - 1)[:, None]
@@ -160,7 +158,3 @@ class Classes:
         if predictions.probabilities is None:
             return np.ones((len(predictions.values), len(self.classes)))
         return np.maximum(predictions.probabilities, np.finfo(float).eps)
-
-
-def from_column(column: pd.Series, model_classes: Array | None) -> Classes:
-    return Classes(find_classes(column.dropna(), model_classes))

@@ -9,22 +9,19 @@ import pandas as pd
 
 from datablame.data.label_parsing import as_numbers
 from datablame.data.predictions import Predictions
-from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TaskName
+from datablame.data.target_types.protocol import EncodedColumn, LossTerm, TargetType
 from datablame.errors import OptionError
 from datablame.numerics import losses
 from datablame.numerics.arrays import Array
-from datablame.remarks import Remark, Remedy
+from datablame.remarks import Remedy
 
 
 @dataclass(frozen=True)
-class Numbers:
-    task: TaskName = "regression"
-    classes = np.array([])
+class Numbers(TargetType):
+    task = "regression"
     loss_name = "squared error"
     loss = losses.SquaredError()
     output_count = 1
-    positive = None
-    perfect_score = 0.0
     prediction_note = "A positive score raises the prediction."
 
     def with_positive(self, name: Any) -> "Numbers":
@@ -44,9 +41,6 @@ class Numbers:
             raise OptionError(f"The new label {invalid!r} is not a finite number; give one.")
         return labels
 
-    def decode(self, labels: Array) -> Array:
-        return labels
-
     def as_cells(self, labels: Array) -> list[Any]:
         return [int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in labels.tolist()]
 
@@ -57,17 +51,8 @@ class Numbers:
         # Even in perfect order, neighbouring ranks differ by 1.
         return bool(np.mean(np.diff(label_ranks) ** 2) < 1.5 + 0.002 * label_ranks.var())
 
-    def label_warnings(self, labels: Array) -> list[Remark]:
-        return []
-
-    def strata(self, labels: Array) -> Array:
-        return np.zeros(len(labels), np.intp)
-
     def can_fit(self, labels: Array) -> bool:
         return len(labels) >= 2
-
-    def seen_classes(self, labels: Array) -> Array | None:
-        return None
 
     def for_estimator(self, labels: Array) -> Array:
         return labels
@@ -89,9 +74,6 @@ class Numbers:
         mean = np.full(len(labels), np.average(train_labels, weights=train_weights))
         return Predictions(mean, (mean - labels) ** 2)
 
-    def errors(self, labels: Array, predictions: Predictions) -> Array:
-        return predictions.losses
-
     def residuals(self, labels: Array, predictions: Predictions) -> Array:
         return np.asarray(labels - predictions.values)
 
@@ -108,7 +90,3 @@ class Numbers:
             LossTerm(predictions.values + steps, np.abs(gradient), factor),
             LossTerm(predictions.values - steps, np.abs(gradient), -factor),
         ]
-
-
-def from_column(column: pd.Series, model_classes: Array | None) -> Numbers:
-    return Numbers()

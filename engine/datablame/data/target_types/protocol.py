@@ -5,8 +5,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
+import numpy as np
 import pandas as pd
 
 from datablame.data.predictions import Predictions
@@ -36,16 +37,27 @@ class LossTerm:
 
 
 class TargetType(Protocol):
-    @property
-    def task(self) -> TaskName: ...
+    """A method with a body serves every kind of label that has no classes."""
 
-    @property
-    def classes(self) -> Array:
-        """The labels in the user's spelling and the model's order. Empty where there is no such list."""
+    classes: Array = np.array([])
+    """The labels in the user's spelling and the model's order."""
+    task: ClassVar[TaskName]
+    loss_name: ClassVar[str]
+    """The usual loss."""
+    perfect_score: ClassVar[float] = 0.0
+    """Data-OOB's value is this minus the error."""
+    prediction_note: ClassVar[str] = ""
+    """What a positive score means for the quantity behind `prediction_gradient`."""
+
+    @classmethod
+    def of(cls, column: pd.Series, model_classes: Array | None) -> "TargetType":
+        """From the training labels, and the model's classes if it has any."""
+        return cls()
 
     @property
     def positive(self) -> int | None:
         """The index of the class that metrics such as precision are about, if there is one."""
+        return None
 
     def with_positive(self, name: Any) -> "TargetType":
         """With that class as the positive one. A name that is none raises an `OptionError`."""
@@ -60,9 +72,11 @@ class TargetType(Protocol):
 
     def decode(self, labels: Array) -> Array:
         """The labels as the user spells them."""
+        return labels
 
     def as_cells(self, labels: Array) -> list[Any]:
         """The same as plain Python values, for a file."""
+        return list(self.decode(labels).tolist())
 
     # Faults of the data.
 
@@ -74,11 +88,13 @@ class TargetType(Protocol):
 
     def label_warnings(self, labels: Array) -> list[Remark]:
         """A sentence for each thing about the labels themselves that looks like a slip."""
+        return []
 
     # Splitting rows.
 
     def strata(self, labels: Array) -> Array:
         """For each row, a number from 0. A split deals strata out evenly, and a model knows only those that it saw."""
+        return np.zeros(len(labels), np.intp)
 
     def can_fit(self, labels: Array) -> bool:
         """Whether a model can be trained on rows with these labels."""
@@ -86,7 +102,8 @@ class TargetType(Protocol):
     # Fitting models.
 
     def seen_classes(self, labels: Array) -> Array | None:
-        """The indices of the classes that a model fitted on these labels knows. None where there are no classes."""
+        """The indices of the classes that a model fitted on these labels knows."""
+        return None
 
     def for_estimator(self, labels: Array) -> Array:
         """The labels as a new scikit-learn estimator is given them."""
@@ -106,12 +123,8 @@ class TargetType(Protocol):
     # Losses and predictions.
 
     @property
-    def loss_name(self) -> str:
-        """The usual loss."""
-
-    @property
     def loss(self) -> Loss:
-        """That loss, as a function of a linear model's outputs."""
+        """The usual loss, as a function of a linear model's outputs."""
 
     @property
     def output_count(self) -> int:
@@ -121,14 +134,12 @@ class TargetType(Protocol):
         """The predictions, for rows with `labels`, of the best constant answer to the training rows."""
 
     def errors(self, labels: Array, predictions: Predictions) -> Array:
-        """How wrong each prediction is: 0 or 1 for a class, and the loss for a number."""
-
-    @property
-    def perfect_score(self) -> float:
-        """Data-OOB's value is this minus the error."""
+        """How wrong each prediction is: 0 or 1 for a class, and otherwise its loss."""
+        return predictions.losses
 
     def residuals(self, labels: Array, predictions: Predictions) -> Array:
         """A residual for each row, whose square is its usual loss."""
+        return np.asarray(np.sqrt(predictions.losses))
 
     def toward_label(self, labels: Array, loss_gradient: Array) -> Array:
         """For each row, the unit direction in the outputs that favours its label: (rows, outputs)."""
@@ -137,10 +148,6 @@ class TargetType(Protocol):
 
     def prediction_gradient(self, predictions: Predictions) -> Array:
         """The derivative in `predictions.outputs` of each row's prediction, as a quantity that rows can raise."""
-
-    @property
-    def prediction_note(self) -> str:
-        """What a positive score for that quantity means."""
 
     def as_losses(self, gradient: Array, predictions: Predictions, largest_step: float) -> list[LossTerm]:
         """Losses whose sum falls as a quantity with this derivative in `predictions.outputs` rises.

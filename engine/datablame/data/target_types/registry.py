@@ -1,18 +1,8 @@
 """Every kind of label, by the name of its task."""
 
-from collections.abc import Callable
-
-import pandas as pd
-
-from datablame.data.target_types import classes, numbers, texts
+from datablame.data.target_types.classes import Classes
+from datablame.data.target_types.numbers import Numbers
 from datablame.data.target_types.protocol import TargetType, TaskName
-from datablame.numerics.arrays import Array
+from datablame.data.target_types.texts import Texts
 
-FromColumn = Callable[[pd.Series, Array | None], TargetType]
-"""From the training labels, and the model's classes if it has any, to their type."""
-
-TARGET_TYPES: dict[TaskName, FromColumn] = {
-    "classification": classes.from_column,
-    "regression": numbers.from_column,
-    "generation": texts.from_column,
-}
+TARGET_TYPES: dict[TaskName, type[TargetType]] = {kind.task: kind for kind in (Classes, Numbers, Texts)}

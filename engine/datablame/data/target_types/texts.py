@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from datablame.data.predictions import Predictions
-from datablame.data.target_types.protocol import EncodedColumn, TargetType, TaskName
+from datablame.data.target_types.protocol import EncodedColumn, TargetType
 from datablame.errors import OptionError, UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
-from datablame.remarks import Remark
 
 
 def refuse_texts(target_type: TargetType, question: str) -> None:
@@ -29,15 +28,11 @@ def _refuse(question: str = "This question") -> NoReturn:
 
 
 @dataclass(frozen=True)
-class Texts:
+class Texts(TargetType):
     """Only the language model itself has a loss for a text, so whatever would fit another model is refused."""
 
-    task: TaskName = "generation"
-    classes = np.array([])
+    task = "generation"
     loss_name = "text loss"
-    positive = None
-    perfect_score = 0.0
-    prediction_note = ""
 
     def with_positive(self, name: Any) -> "Texts":
         raise OptionError("The model writes texts, so there is no positive class; leave positive out.")
@@ -50,36 +45,15 @@ class Texts:
             raise OptionError("A new label of a language model is a text that is not empty; give one.")
         return np.array(values, object)
 
-    def decode(self, labels: Array) -> Array:
-        return labels
-
-    def as_cells(self, labels: Array) -> list[Any]:
-        return list(labels.tolist())
-
     def is_determined_by(self, labels: Array, feature_ranks: Array) -> bool:
         return False
-
-    def label_warnings(self, labels: Array) -> list[Remark]:
-        return []
-
-    def strata(self, labels: Array) -> Array:
-        return np.zeros(len(labels), np.intp)
 
     def can_fit(self, labels: Array) -> bool:
         return len(labels) >= 1
 
-    def seen_classes(self, labels: Array) -> Array | None:
-        return None
-
     def baseline(self, train_labels: Array, train_weights: Array, labels: Array) -> Predictions:
         """No constant answer has a loss."""
         return Predictions(np.full(len(labels), ""), np.full(len(labels), np.nan))
-
-    def errors(self, labels: Array, predictions: Predictions) -> Array:
-        return predictions.losses
-
-    def residuals(self, labels: Array, predictions: Predictions) -> Array:
-        return np.asarray(np.sqrt(predictions.losses))
 
     def _unavailable(self, *arguments: Any, **keywords: Any) -> NoReturn:
         _refuse()
@@ -94,7 +68,3 @@ class Texts:
     @property
     def output_count(self) -> NoReturn:
         _refuse()
-
-
-def from_column(column: pd.Series, model_classes: Array | None) -> Texts:
-    return Texts()

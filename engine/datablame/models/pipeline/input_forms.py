@@ -91,9 +91,9 @@ def _in_its_library(parts: Parts, forms: list[TableForm], readings: Readings, sa
         natives = [replace(own, is_polars=False), Native()]
     failures = []
     for native in dict.fromkeys(natives):
-        with_native = forms if native == Native() else [partial(restored, native, form) for form in forms]
+        with_native: list[TableForm] = [partial(restored, native, form) for form in forms]
         try:
-            return _best_form(parts, with_native, readings, sample)
+            return _best_form(parts, forms if native == Native() else with_native, readings, sample)
         except ModelError as error:
             failures.append(error)
     raise failures[0]
@@ -231,9 +231,9 @@ def _form(
         for name, conversion in conversions.items():
             frame[name] = conversion(frame[name])
         for name, values in types.items():
-            frame[name] = pd.Categorical.from_codes(
-                values.astype(object).get_indexer(frame[name].astype(object)), values
-            )
+            codes, cells = pd.factorize(frame[name], use_na_sentinel=False)
+            known = values.astype(object).get_indexer(cells.astype(object))
+            frame[name] = pd.Categorical.from_codes(known[codes], values)
         return frame.to_numpy() if as_array else frame
 
     return convert if conversions or types or as_array else None

@@ -103,6 +103,6 @@ def of_annotations(records: pd.DataFrame, edits: Edits) -> Edits:
     return Edits(edits.drop, cells={"data": data, "annotations": annotations})
 
 
-def _result(question: dict[str, str], answer: Any) -> dict[str, Any]:
+def _result(question: dict[Any, str], answer: Any) -> dict[str, Any]:
     lists = {"choices": {"choices": [answer]}, "taxonomy": {"taxonomy": [[answer]]}, "textarea": {"text": [answer]}}
     return {**question, "value": lists.get(question["type"], {question["type"]: answer})}

@@ -1,17 +1,18 @@
 """Splitting the labelled rows into training rows and the targets that a model is evaluated on."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from datablame.data import media, splits
+from datablame.data import splits
 from datablame.data.column_roles import Roles
 from datablame.data.copies import leaks
-from datablame.data.rows import Positions, Rows, without_columns
+from datablame.data.media import Medium
+from datablame.data.rows import Dataset, Positions, Rows, joined, without_columns
 from datablame.remarks import Remark, Remedy
 
 Entry = Mapping[str, NDArray[Any]]
@@ -39,64 +40,58 @@ class SplitPolicy:
     """A cache, for the search for copies."""
 
 
-@dataclass(frozen=True, eq=False)
-class Split:
-    train: Rows
-    targets: Rows
-    held_out: Positions
-    """Positions among the labelled rows of those that are not trained on."""
-    notices: list[Remark] = field(default_factory=list)
-    warnings: list[Remark] = field(default_factory=list)
-    leaked: NDArray[np.bool_] | None = None
-    copies: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
-    repeats: Positions = field(default_factory=lambda: np.empty((0, 2), np.intp))
-    """These three are as in `Dataset`."""
+def split(data: Dataset, test: Rows | None, *, roles: Roles, policy: SplitPolicy, unused: frozenset[Any]) -> Dataset:
+    """The targets are the test rows, or else the held-out rows, or else the training rows themselves.
 
-
-def split_rows(
-    labelled: Rows, test: Rows | None, *, roles: Roles, policy: SplitPolicy, unused_columns: frozenset[Any]
-) -> Split:
-    """The targets are the test rows, or else the held-out rows, or else the training rows themselves."""
+    `data` has all its labelled rows in both places, and `unused` are the features that the model drops.
+    """
+    labelled = data.labelled
     is_held_out, notices = _held_out_mask(labelled, has_test=test is not None, roles=roles, policy=policy)
-    held_out = np.flatnonzero(is_held_out)
     if test is None and not is_held_out.any():
-        return Split(train=labelled, targets=labelled, held_out=held_out)
-    train = labelled.take(np.flatnonzero(~is_held_out)) if is_held_out.any() else labelled
+        return data
+    positions, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+    train = labelled.take(positions) if is_held_out.any() else labelled
     targets = labelled.take(held_out) if test is None else test
-    split = Split(train=train, targets=targets, held_out=held_out, notices=notices)
-    kinds: Mapping[Any, media.Medium]
+    kinds: Mapping[Any, Medium]
     if train.target_type.task == "generation":  # A prompt with another completion is another row.
         parts = [rows.features.assign(**{" completion": rows.labels}) for rows in (train, targets)]
         labels, kinds = np.zeros(len(train) + len(targets)), dict.fromkeys(parts[0], "text")
     else:
-        parts = [without_columns(rows.features, unused_columns) for rows in (train, targets)]
-        labels, kinds = np.r_[train.labels, targets.labels], media.of(labelled.features)
-    found = policy.remember((parts, labels, kinds), lambda: leaks.find(parts[0], parts[1], labels, kinds))
+        parts = [without_columns(rows.features, unused) for rows in (train, targets)]
+        labels, kinds = np.r_[train.labels, targets.labels], data.media
+    search = _compact(joined(*parts), kinds), len(train), labels, kinds
+    found = policy.remember(search, lambda: leaks.find(*search))
     in_train, in_test = found["copies"].T
-    positions = np.flatnonzero(~is_held_out)
-    copies, repeats = (
-        np.column_stack([positions[found[name][:, 0]], found[name][:, 1]]) for name in ("copies", "repeats")
-    )
-    split = replace(split, copies=copies, repeats=repeats)
 
     if policy.left_out is None:
         is_copy = np.isin(np.arange(len(train)), in_train)
     elif callable(policy.left_out):
         is_copy = policy.left_out(parts[0], parts[1], labels)
     else:
-        is_copy = np.isin(train.origins, policy.left_out)  # type: ignore[arg-type]
+        is_copy = np.isin(train.origins, policy.left_out)
     can_train_on_rest = (~is_copy).sum() >= MIN_ROWS and np.isin(train.strata, train.strata[~is_copy]).all()
     if policy.drops_test_copies and can_train_on_rest and is_copy.any():
-        split, in_test = replace(split, train=train.take(np.flatnonzero(~is_copy))), in_test[~is_copy[in_train]]
+        train, in_test = train.take(np.flatnonzero(~is_copy)), in_test[~is_copy[in_train]]
+    copies, repeats = (np.c_[positions[found[name][:, 0]], found[name][:, 1]] for name in ("copies", "repeats"))
+    data = replace(data, train=train, targets=targets, holds_out=test is None, held_out=held_out)
+    data = replace(data, copies=copies, repeats=repeats, notices=[*data.notices, *notices])
     can_refit = can_train_on_rest and policy.can_refit and not policy.holds_out and train.probabilities is None
-    return _with_remarks(split, np.unique(in_test), int(found["alike"]), can_refit=bool(can_refit))
+    return _with_remarks(data, np.unique(in_test), int(found["alike"]), can_refit=bool(can_refit))
 
 
-def _with_remarks(split: Split, leaked: Positions, alike: int, *, can_refit: bool) -> Split:
+def _compact(features: Any, media: Mapping[Any, Medium]) -> Any:
+    """With texts as categories, so that the cache's key and each step of the search read every cell as a small code."""
+    if not isinstance(features, pd.DataFrame):
+        return features
+    texts = [name for name, dtype in features.dtypes.items() if isinstance(dtype, pd.StringDtype) and name not in media]
+    return features.reset_index(drop=True).astype(dict.fromkeys(texts, "category"))
+
+
+def _with_remarks(data: Dataset, leaked: Positions, alike: int, *, can_refit: bool) -> Dataset:
     """`leaked` are the targets that have a copy among the rows that are trained on, and `alike` have one by chance."""
 
     def fact(count: int) -> str:
-        return f"The training data also holds {count:,} of the {len(split.targets):,} test rows"
+        return f"The training data also holds {count:,} of the {len(data.targets):,} test rows"
 
     if len(leaked):
         remedy = [Remedy("refit", True), " to fit the model without them"]
@@ -106,14 +101,14 @@ def _with_remarks(split: Split, leaked: Positions, alike: int, *, can_refit: boo
             *(remedy if can_refit else ["give test rows that are not training rows"]),
             ".",
         )
-        return replace(split, warnings=[warning], leaked=np.isin(np.arange(len(split.targets)), leaked))
-    if len(split.copies):
-        words = f"{fact(len(pd.unique(split.copies[:, 1])))}, so the model was fitted without those copies."
+        return replace(data, warnings=[warning], leaked=np.isin(np.arange(len(data.targets)), leaked))
+    if len(data.copies):
+        words = f"{fact(len(pd.unique(data.copies[:, 1])))}, so the model was fitted without those copies."
     elif alike:
         words = f"{fact(alike)}, which is about as often as training rows repeat each other."
     else:
-        return split
-    return replace(split, notices=[*split.notices, Remark.notice("leak", words)])
+        return data
+    return replace(data, notices=[*data.notices, Remark.notice("leak", words)])
 
 
 def _held_out_mask(
@@ -130,7 +125,6 @@ def _held_out_mask(
         )
         return is_test, [Remark.notice("split", notice)]
     if policy.held_out:
-        assert labelled.origins is not None
         notice = "The targets are the rows that were held out before the corrections."
         return np.isin(labelled.origins, policy.held_out), [Remark.notice("split", notice)]
     if policy.holds_out and not has_test:
