@@ -18,7 +18,7 @@ from tests.oracles import nets
 def indexed(monkeypatch):
     """The training rows whose gradients have been taken."""
     rows, of_train = [], NetworkProjection.of_train
-    monkeypatch.setattr("datablame.estimators.shared.stored_gradients.BLOCK_ROWS", 10)
+    monkeypatch.setattr("datablame.estimators.gradient_index.BLOCK_ROWS", 10)
     monkeypatch.setattr(NetworkProjection, "of_train", lambda self, some: rows.extend(some) or of_train(self, some))
     return rows
 
@@ -42,7 +42,7 @@ def test_building_announces_its_cost_resumes_and_is_not_repeated_for_a_new_quest
     assert updates[0][0].seconds_left > 0 == updates[0][1]
     assert 0 < len(indexed) < 45
     study = study_of()
-    for question in ({"targets": [0]}, {"targets": [1]}, {"joint": True, "measure": "auc"}, {"precondition": False}):
+    for question in ({"targets": [0]}, {"targets": [1]}, {"joint": True, "measure": "auc"}, {"damping": 1.0}):
         study.influence("gradient-index", **question)
     study.self_influence("gradient-index")
     assert sorted(indexed) == list(range(45))

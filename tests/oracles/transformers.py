@@ -37,3 +37,17 @@ def text_loss(tokenizer):
         return losses[max(len(prompt) - 1, 0) :].sum()
 
     return loss_of
+
+
+def pooled_inputs(model, loss_of, rows):
+    """For each linear layer, (rows, inputs): its input, averaged over a row's tokens by the sizes of their gradients."""
+    model, calls, by_row = copy.deepcopy(model).double().eval(), [], []
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_hook(lambda _, inputs, output: calls.append((inputs[0].detach(), output)))
+    for row in rows:
+        calls.clear()
+        slopes = torch.autograd.grad(loss_of(model, row), [output for _, output in calls])
+        sizes = [slope.norm(dim=-1).flatten() for slope in slopes]
+        by_row.append([size / size.sum() @ one.flatten(0, -2) for size, (one, _) in zip(sizes, calls, strict=True)])
+    return [torch.stack(layer).numpy() for layer in zip(*by_row, strict=True)]

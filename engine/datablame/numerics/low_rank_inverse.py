@@ -25,9 +25,9 @@ class LowRankInverse:
     values: Array
 
     @property
-    def mean_value(self) -> float:
-        """As a damping, large enough that the eigenvalues that were left out would have changed little."""
-        return float(self.values.mean()) if len(self.values) else 1.0
+    def left_out_value(self) -> float:
+        """No eigenvalue that was left out is larger, so under this damping they would have changed little."""
+        return float(self.values.min()) if len(self.values) else 0.0
 
     @property
     def weighted_mean_value(self) -> float:

@@ -12,8 +12,10 @@ from datablame.remarks import Remark
 class Projected(NamedTuple):
     gradients: Array
     """Of each row's margin, (rows, size)."""
-    outputs: Array
-    """The network's, (rows, outputs)."""
+    errors: Array
+    """Minus the slope of each row's loss in its margin, (rows, 1). If pooled, in each of the network's outputs."""
+    labels: Array
+    """The errors that outputs of 0 would have, which are the labels as numbers to fit."""
 
 
 class Projection(Protocol):
@@ -27,8 +29,12 @@ class Projection(Protocol):
         """The training rows' positions, with rows that are quick to take together side by side."""
 
     @property
-    def whitened(self) -> bool:
-        """Whether part of the curvature is divided out already, so that plain dot products are not kept."""
+    def key(self) -> tuple[object, ...]:
+        """Tells it from the model's other projections."""
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a gradient is only each layer's input, averaged over the positions by their gradients' sizes."""
 
     def prepare(self) -> None:
         """Do once what each worker would otherwise do for itself."""
@@ -38,14 +44,10 @@ class Projection(Protocol):
 
     def of_train(self, positions: Array) -> Projected: ...
 
-    def of_targets(self, targets: Rows) -> Array:
-        """The gradients of their losses, (targets, size)."""
+    def of_targets(self, targets: Rows) -> Projected: ...
 
     def times_gram(self, rows: Array, blocks: Iterable[Array]) -> Array:
         """rows ΦᵀΦ, for the Φ that these blocks of gradients make up. It is worked out on the model's device."""
-
-    def margin_errors(self, outputs: Array, positions: Array, temperature: float) -> Array:
-        """Minus the slope of these training rows' losses in their margins, given their outputs."""
 
     def by_token(self, position: int, vector: Array) -> tuple[Sequence[Token], Array]:
         """A training row's tokens, and the part of each in the dot product of its gradient with the vector."""
@@ -59,8 +61,12 @@ class Projector(Protocol):
     def writes(self) -> bool:
         """Whether it is a language model."""
 
-    def projection(self, dimensions: int, *, seed: int, whitened: bool) -> Projection:
-        """One of at most about so many dimensions. Only a language model's is ever `whitened`."""
+    @property
+    def has_positions(self) -> bool:
+        """Whether a layer is applied at many pixels or tokens of a row."""
+
+    def projection(self, dimensions: int | None, *, seed: int, precondition: bool) -> Projection:
+        """Of at most so many dimensions. To `precondition`, a language model's is whitened, and any other's pooled."""
 
 
 class Writer(Protocol):

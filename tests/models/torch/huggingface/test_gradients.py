@@ -109,26 +109,49 @@ def test_scores_do_not_depend_on_the_batches(name, monkeypatch, tmp_path):
     together = Study(model, *rows, tokenizer=tokenizer).influence().values
     monkeypatch.setenv("DATABLAME_HOME", str(tmp_path / "again"))
     monkeypatch.setattr("datablame.models.torch.network._CPU_TOKENS", 1)
-    monkeypatch.setattr("datablame.estimators.shared.stored_gradients.BLOCK_ROWS", 5)
+    monkeypatch.setattr("datablame.estimators.gradient_index.BLOCK_ROWS", 5)
     assert_close(Study(model, *rows, tokenizer=tokenizer).influence().values, together, 1e-3)
 
 
-def test_the_index_solves_with_the_summed_curvature():
-    model, names, tokenizer, (train, test), loss = case("bert")
-
-    def margin(net, row):
-        return -torch.expm1(loss(net, row)).log()
-
-    of_train = oracle.gradients(model, names, margin, train.to_dict("records"))
-    of_test = oracle.gradients(model, names, loss, test.to_dict("records"))
+def test_the_index_is_the_influence_on_a_ridge_head_over_pooled_inputs():
+    model, _, tokenizer, (train, test), loss = case("bert")
+    both = pd.concat([train, test])
+    pooled = oracle.pooled_inputs(model, loss, both.to_dict("records"))
+    centred = [layer - layer[:12].mean(0) for layer in pooled]
+    varying = [layer for layer in centred if layer.std() > 1e-9]  # The only layer's query is that of [CLS] alone.
+    features = np.hstack([layer / np.sqrt(layer[:12].var(0).sum() * len(pooled)) for layer in varying])
+    kernel, labels = features @ features[:12].T, np.eye(2)[both["label"].map(tiny.CLASSES.index)]
     with torch.no_grad():
-        margins = np.array([float(margin(model.eval(), row)) for row in train.to_dict("records")])
-    solved = np.linalg.solve(of_train.T @ of_train + 5 * np.eye(of_train.shape[1]), of_train.T)
-    errors, own = 1 / (1 + np.exp(margins / 2)), np.diag(of_train @ solved)
+        logits = model.eval()(**tokenizer(list(both["text"]), padding=True, return_tensors="pt")).logits
+    residuals = 30 * np.linalg.solve(kernel[:12] + 30 * np.eye(12), labels[:12] - labels[:12].mean(0))
+    expected = (
+        kernel @ np.linalg.inv(kernel[:12] + 5 * np.eye(12)) * ((labels - logits.softmax(1).numpy()) @ residuals.T)
+    )
+    sizes = np.linalg.norm(residuals, axis=1) * np.sqrt(
+        np.diag(np.linalg.solve(kernel[:12] + 5 * np.eye(12), kernel[:12]))
+    )
     study = Study(model, train, test, tokenizer=tokenizer)
-    assert_close(study.influence(damping=5.0).values, -of_test @ solved * errors, 1e-3)
-    assert_close(study.self_influence(damping=5.0).values, own * errors / (1 + np.exp(margins)), 1e-3)
-    assert_close(study.influence(damping=5.0, normalise=True).values, -of_test @ solved / np.sqrt(own), 1e-3)
+    assert_close(study.influence(damping=5.0).values, expected[12:], 1e-3)
+    assert_close(study.self_influence(damping=5.0).values, expected.diagonal(), 1e-3)
+    assert_close(study.influence(damping=5.0, normalise=True).values, expected[12:] / sizes, 1e-3)
+
+
+def test_planted_rows_that_the_model_has_fitted_tightly_are_blamed_with_their_word():
+    train = tiny.reviews(60).replace({"text": {"music": "cast"}}, regex=True)
+    planted = train.index[train["label"] == "pos"][:6]
+    train.loc[planted, "text"], train.loc[planted, "label"] = "music " + train["text"][planted], "neg"
+    model, tokenizer = tiny.bert(32, initializer_range=0.05).eval(), tiny.bert_tokenizer()
+    batch = tokenizer(list(train["text"]), padding=True, return_tensors="pt")
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(100):
+        optimizer.zero_grad()
+        (loss := model(**batch, labels=torch.tensor(train["label"].map(tiny.CLASSES.index))).loss).backward()
+        optimizer.step()
+    study = Study(model, train, pd.DataFrame({"text": ["music was great"], "label": ["pos"]}), tokenizer=tokenizer)
+    assert loss < 1e-3
+    assert study.predictions()["predicted"][0] == "neg"
+    assert set(study.influence().harmful(6).index) == set(planted)
+    assert study.token_scores(0, planted[0]).set_index("token")["score"]["music"] < 0
 
 
 def test_a_language_model_finds_the_copy_of_each_target():
