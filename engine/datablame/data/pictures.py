@@ -89,21 +89,26 @@ def are_in(array: Any, flat: bool = False) -> bool:
 
 
 def from_array(pixels: Any) -> Image.Image:
-    """Values from 0 to 1 or to 255 keep their brightness, and any others are stretched to fit."""
-    if pixels.ndim == 1:
-        pixels = pixels.reshape(28, 28)
-    if pixels.ndim == 3 and pixels.shape[0] in (1, 3):  # Channels first.
-        pixels = np.moveaxis(pixels, 0, -1)
-    pixels = pixels.squeeze()
-    if pixels.dtype == np.uint8:
-        return Image.fromarray(pixels)
-    pixels = np.nan_to_num(pixels.astype(float))
-    black, white = pixels.min(), pixels.max()
-    if black >= 0 and white <= 1:
-        black, white = 0, 1
-    elif black >= 0 and white <= 255:
-        black, white = 0, 255
-    return Image.fromarray(((pixels - black) * 255 / (white - black or 1)).round().astype(np.uint8))
+    return Image.fromarray(in_bytes(pixels[None])[0].squeeze())
+
+
+def in_bytes(arrays: Any) -> Any:
+    """Many pictures as (pictures, height, width, channels) from 0 to 255.
+
+    A picture with values from 0 to 1 or to 255 keeps its brightness, and any other is stretched to fit.
+    """
+    if arrays.ndim < 4:
+        arrays = arrays.reshape(-1, 28, 28, 1) if arrays.ndim == 2 else arrays[..., None]
+    elif arrays.shape[1] in (1, 3):  # Channels first.
+        arrays = np.moveaxis(arrays, 1, -1)
+    if arrays.dtype == np.uint8:
+        return arrays
+    if not np.isfinite(arrays).all():
+        arrays = np.nan_to_num(arrays)
+    black, white = (end(arrays, axis=(1, 2, 3), keepdims=True).astype(float) for end in (np.min, np.max))
+    is_plain = (black >= 0) & (white <= 255)
+    black, span = np.where(is_plain, 0, black), np.where(is_plain, np.where(white <= 1, 1, 255), white - black)
+    return np.rint((arrays - black) * (255 / np.where(span > 0, span, 1))).astype(np.uint8)
 
 
 def as_file(pixels: Any) -> bytes:

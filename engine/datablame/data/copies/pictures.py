@@ -26,12 +26,17 @@ _MOST_DISTANCE = 0.2
 _MOST_SHARE_OF_NEIGHBOURS = 0.3
 _DIMENSION = 5
 """Thumbnails vary in more ways than this, so it errs towards chance."""
+_STAGE = "Comparing the pictures"
 
 
 class Pictures:
-    def __init__(self, cells: Sequence[Any]) -> None:
-        """`cells` are pictures' files, or arrays."""
-        self._thumbnails = np.stack([_thumbnail(cell) for cell in track(cells, "Comparing the pictures")])
+    def __init__(self, cells: Sequence[Any] | Array) -> None:
+        """`cells` are pictures' files, or one array of them all."""
+        if isinstance(cells, np.ndarray):
+            parts = track(blocks(len(cells), 10 * cells[0].size), _STAGE)
+            self._thumbnails = np.concatenate([_thumbnails(cells[part]) for part in parts])
+        else:
+            self._thumbnails = np.stack([_thumbnail(cell) for cell in track(cells, _STAGE)])
         sample = self._thumbnails[:: len(cells) // 5000 + 1]
         self._points = self._thumbnails @ randomized_svd(sample - sample.mean(axis=0), _COMPONENTS, random_state=0)[2].T
 
@@ -73,3 +78,17 @@ class Pictures:
 def _thumbnail(cell: Any) -> Array:
     picture = pictures.opened(cell).convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
     return np.asarray(picture, np.float32).ravel()
+
+
+def _thumbnails(arrays: Array) -> Array:
+    """Resizing is a matrix product on each side, which is many times as fast as a call for each picture."""
+    pixels = np.moveaxis(pictures.in_bytes(arrays), -1, 1).astype(np.float32)
+    down, across = map(_resizing, pixels.shape[2:])
+    return np.asarray(down.T @ pixels @ across).reshape(len(pixels), -1).clip(0, 255)
+
+
+def _resizing(length: int) -> Array:
+    """(length, _SIDE): what Pillow makes of each single pixel of a line."""
+    return np.asarray(
+        Image.fromarray(np.eye(length, dtype=np.float32)).resize((_SIDE, length), Image.Resampling.BICUBIC)
+    )
