@@ -7,7 +7,7 @@ import pytest
 import torch
 from distributed import Client, LocalCluster
 
-from datablame import Study, TooLargeError, progress
+from datablame import Recipe, Study, TooLargeError, progress
 from datablame.models.torch.gradients.projection import NetworkProjection
 from datablame.numerics.low_rank_inverse import leading_eigenvectors
 from tests import examples
@@ -102,3 +102,13 @@ def test_a_cluster_builds_the_same_index_of_a_language_model(tmp_path, monkeypat
         on_cluster = values("cluster", client)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 3
     np.testing.assert_allclose(on_cluster, values("local", None), atol=1e-4 * np.abs(on_cluster).max())
+
+
+def test_it_is_a_convolutional_networks_default_unless_an_option_asks_for_trak():
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 2), torch.nn.Flatten(), torch.nn.Linear(8, 3))
+    study = Study(net, *examples.problem(3, rows=20, width=9), recipe=Recipe(epochs=1))
+    assert study.influence().method == study.self_influence().method == "gradient-index"
+    assert (
+        study.influence(refits=2).method == study.influence(joint=True, measure="auc", temperature=1).method == "trak"
+    )

@@ -40,7 +40,7 @@ def text_loss(tokenizer):
 
 
 def pooled_inputs(model, loss_of, rows):
-    """For each linear layer, (rows, inputs): its input, averaged over a row's tokens by the sizes of their gradients."""
+    """For each linear layer, (rows, inputs): its input, averaged over the tokens by their gradients' sizes."""
     model, calls, by_row = copy.deepcopy(model).double().eval(), [], []
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear):

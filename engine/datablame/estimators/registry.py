@@ -1,5 +1,6 @@
 """Every estimator, and which one a model gets by default."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from datablame.errors import OptionError, UnavailableError, choices
@@ -61,8 +62,10 @@ def find(name: str) -> Estimator[Any]:
     return ESTIMATORS[name]
 
 
-def choose(name: str | None, model: Model, rows: int, *, self_influence: bool) -> Estimator[Any]:
-    usual = default(model, rows, self_influence=self_influence)
+def choose(
+    name: str | None, model: Model, rows: int, *, self_influence: bool, options: Collection[str] = ()
+) -> Estimator[Any]:
+    usual = default(model, rows, self_influence=self_influence, options=options)
     estimator = find(usual if name is None else name)
     if (reason := why_not(estimator, model, self_influence=self_influence)) is not None:
         raise UnavailableError(f"The method {estimator.name} is unavailable because {reason}; use {usual}.")
@@ -77,8 +80,13 @@ def why_not(estimator: Estimator[Any], model: Model, *, self_influence: bool) ->
     return estimator.why_not(model)
 
 
-def default(model: Model, rows: int, *, self_influence: bool = False, need: Need = "order") -> str:
-    """The most faithful method that is quick. It goes by sizes and never by timings, so that it is repeatable."""
+def default(
+    model: Model, rows: int, *, self_influence: bool = False, need: Need = "order", options: Collection[str] = ()
+) -> str:
+    """The most faithful method that is quick. It goes by sizes and never by timings, so that it is repeatable.
+
+    `options` are the names of those that the user gave.
+    """
     can_leave_out = rows <= _FEW_ROWS and need != "slope"
     if self_influence and model.has(WRITER):
         return "likelihood-ratio"
@@ -94,4 +102,6 @@ def default(model: Model, rows: int, *, self_influence: bool = False, need: Need
         return "leaf-kernel"
     if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.
         return "gradient-index"
+    if model.has(PROJECTOR) and model.get(PROJECTOR).has_positions and {"refits", "temperature"}.isdisjoint(options):
+        return "gradient-index"  # On a convolutional network it beats trak, whose options these are.
     return "model-kernel" if model.has(MODEL_KERNEL) else "trak"

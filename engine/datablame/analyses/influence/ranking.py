@@ -1,6 +1,6 @@
 """Which training rows are behind these predictions, and which does the model remember?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -142,13 +142,13 @@ def _result(
     )
 
 
-def default_for_metric(context: StudyContext, metric: Sliced) -> str:
+def default_for_metric(context: StudyContext, metric: Sliced, options: Collection[str] = ()) -> str:
     need: registry.Need = "slope" if can_differentiate(context, metric) else "refits"
-    return registry.default(context.model, len(context.raw_rows.train), need=need)
+    return registry.default(context.model, len(context.raw_rows.train), need=need, options=options)
 
 
 def _of_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> Influence:
-    ranker = _ranker(context, default_for_metric(context, metric) if method is None else method, options)
+    ranker = _ranker(context, default_for_metric(context, metric, options) if method is None else method, options)
     scores, doubts = ranker.of_metric(metric), []
     if scores.stderr is not None and np.nanmean(scores.stderr) > _MOSTLY_NOISE * np.nanstd(scores.values):
         doubts.append("These scores are mostly sampling noise; ask for more models, or follow a named metric.")
@@ -165,7 +165,9 @@ def _of_metric(context: StudyContext, method: str | None, metric: Sliced, option
 
 
 def _ranker(context: StudyContext, method: str | None, options: Mapping[str, Any]) -> Ranker:
-    estimator = registry.choose(method, context.model, len(context.raw_rows.train), self_influence=False)
+    estimator = registry.choose(
+        method, context.model, len(context.raw_rows.train), self_influence=False, options=options
+    )
     return Ranker(context, estimator, estimator.parse(options))
 
 
@@ -196,7 +198,7 @@ def _notes(context: StudyContext, metric: Sliced) -> list[Remark]:
 
 def self_influence(context: StudyContext, method: str | None = None, *, options: Mapping[str, Any]) -> SelfInfluence:
     train = context.raw_rows.train
-    estimator = registry.choose(method, context.model, len(train), self_influence=True)
+    estimator = registry.choose(method, context.model, len(train), self_influence=True, options=options)
     scores = cached_self_scores(context, estimator, estimator.parse(options))
     return SelfInfluence(
         method=estimator.name,
