@@ -22,10 +22,10 @@ if (!window.datablamePage) {
   };
   for (const type of ["click", "keyup"]) document.addEventListener(type, leaveMenu, true);
 
-  // A check's progress or answer appears under its button, and is brought into view for as long as it is growing.
+  // What a click has opened, such as a check or a row, is brought into view for as long as it is growing.
   const GROWING_MILLISECONDS = 1500;
   document.addEventListener("animationstart", ({ animationName, target }) => {
-    if (animationName !== "check-appears") return;
+    if (animationName !== "reveal") return;
     const growth = new ResizeObserver(() => target.scrollIntoView({ block: "nearest" }));
     growth.observe(target);
     setTimeout(() => growth.disconnect(), GROWING_MILLISECONDS);

@@ -64,3 +64,26 @@ def test_a_repairs_steps_run_from_the_figure_of_its_sentence_or_from_the_flatter
     # The first step was judged on more held-out rows than the repair.
     assert drawn((0.5, 0.5, False), (0.3, 0.2, False)) == pytest.approx([0.3, 0.3, 0.2])
     assert drawn((0.1, 0.3, True), (0.3, 0.2, False)) == pytest.approx([0.1, 0.3, 0.2])
+
+
+def test_a_bar_names_the_cell_that_goes_with_its_score_and_no_id():
+    random = np.random.default_rng(0)
+    train = pd.DataFrame(random.normal(size=(600, 6))).add_prefix("f")
+    train = train.assign(name=[f"n{row}" for row in range(600)], shop=random.choice(list("ABCDEFGHIJKL"), 600))
+    train["y"] = train["f0"] + random.normal(0, 0.1, 600) + random.normal(0, 3, 600) * (train["shop"] == "D")
+    captions = Study(None, train, train[:50], label="y", ignore=["name"]).self_influence().plot(6).data[2].text
+    assert [caption.split("<br>")[1][:7] for caption in captions] == ["shop: D"] * 6
+    assert not any("name" in caption for caption in captions)
+
+
+def test_similar_rows_are_the_nearest_and_never_the_target_itself(study):
+    train, test = examples.frames("numbers")
+    distances = np.linalg.norm(train.drop(columns="y") - test.drop(columns="y").iloc[1], axis=1)
+    similar = study.similar(test.index[1], 4)
+    assert similar.index.tolist() == train.index[np.argsort(distances)[:4]].tolist()
+    np.testing.assert_allclose(similar["distance"], np.sort(distances)[:4], rtol=1e-5)
+    assert similar["y"].tolist() == train["y"][similar.index].tolist()
+    alone = Study(LinearRegression().fit(train.drop(columns="y"), train["y"]), train, label="y")
+    assert len(rows := alone.similar(train.index[0], 3)) == 3 and train.index[0] not in rows.index
+    with pytest.raises(OptionError):
+        study.similar("no such row")

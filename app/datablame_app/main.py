@@ -11,9 +11,9 @@ from datablame_app.views.registry import PAGES, START, Page
 def show_jobs() -> None:
     """No job can have started before the engine was loaded, so the first screen does not wait for it."""
     if engine_import.is_loaded():
-        from datablame_app.components.shared import running_jobs
+        from datablame_app.components.shared import jobs
 
-        running_jobs.show()
+        jobs.list_in_sidebar()
 
 
 def show_frame(page: Page) -> None:
@@ -30,7 +30,9 @@ def show_frame(page: Page) -> None:
         study = view_state.open_study()
         sidebar.show_study(study)
         sidebar.show_link_warnings(study)
-        if not page.follows_gap:
+        if not page.follows_metric:
+            metric_choice.decline(study, "This page does")
+        elif not page.follows_gap:
             metric_choice.decline_gap(study, "This page does")
 
 

@@ -8,7 +8,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import streamlit as st
@@ -27,17 +27,12 @@ T = TypeVar("T")
 _serial_numbers = itertools.count()
 
 
-@dataclass(kw_only=True)
-class TabMemory:
-    """What a link does not hold. It lasts while one study is open in one tab."""
-
-    cached: dict[str, tuple[object, Any]] = field(default_factory=dict)
-
-
 @dataclass
 class _BoundWidget:
     key: str
     value: object
+    drawing: int = 0
+    """The number of the last drawing that it was in."""
     is_changed: bool = False
 
 
@@ -48,6 +43,7 @@ def read_url(page: str) -> None:
     """A request may have left the browser before the last change reached its URL. Only Back returns to such a view."""
     linked = View.from_query(page, st.query_params.to_dict())
     st.session_state.pop("unamended view", None)
+    st.session_state["drawing"] = st.session_state.get("drawing", 0) + 1
     context = get_script_run_ctx()
     is_back = context is not None and context.is_history_navigation
     if is_back or linked.page != current().page or linked not in _outdated_views():
@@ -78,14 +74,6 @@ def link(page: str, choices: Choices | None = None, **fields: str | None) -> dic
     return {"page": registry.find(page).script, "query_params": view.to_query()}
 
 
-def page_links() -> dict[str, list[dict[str, Any]]]:
-    """By section, the keywords of `st.page_link` for each of its pages."""
-    return {
-        section: [link(page.name) | {"icon": f":material/{page.icon}:"} for page in pages]
-        for section, pages in registry.SECTIONS.items()
-    }
-
-
 def go_to(page: str, choices: Choices | None = None, **fields: str | None) -> NoReturn:
     st.switch_page(**link(page, choices, **fields))
 
@@ -94,7 +82,7 @@ def go_to_study(study_id: str, page: str, target: str | None = None, *, choices:
     if (context := get_script_run_ctx()) is not None:  # Streamlit would hold the uploads until the tab closes.
         context.uploaded_file_mgr.remove_session_files(context.session_id)
     _set_view(View(study=study_id, target=target).changed(choices))
-    st.session_state["memory"] = TabMemory()
+    st.session_state["cached"] = {}
     go_to(page)
 
 
@@ -141,21 +129,16 @@ def _outdated_views() -> deque[View]:
 
 def _set_view(view: View) -> None:
     if view.study != current().study:
-        st.session_state["memory"] = TabMemory()
+        st.session_state["cached"] = {}
     st.session_state["view"] = view
 
 
 # The tab.
 
 
-def memory() -> TabMemory:
-    remembered: TabMemory = st.session_state.setdefault("memory", TabMemory())
-    return remembered
-
-
 def cached(name: str, inputs: object, make: Callable[[], T]) -> T:
-    """The last thing made under this name, for as long as its inputs stay the same."""
-    entries = memory().cached
+    """The last thing made under this name, for as long as its inputs and the open study stay the same."""
+    entries: dict[str, tuple[object, Any]] = st.session_state.setdefault("cached", {})
     if name not in entries or entries[name][0] != inputs:
         entries.pop(name, None)  # The old one may be large, so it goes first.
         entries[name] = (inputs, make())
@@ -173,18 +156,36 @@ def widget_value(key: str) -> Any:
     return st.session_state.get(key)
 
 
+def bound_grid(key: str, on_click: Callable[[int], None]) -> dict[str, Any]:
+    """The keywords that make a grid hand the line of a clicked cell to `on_click`.
+
+    The cell stays marked only until the page is drawn for another reason, such as Back. Then it can be clicked again.
+    """
+    if key in st.session_state and not st.session_state.pop(f"clicked {key}", False):
+        st.session_state[key] = {"selection": {"cells": []}}
+
+    def handle_click() -> None:
+        for line, _ in st.session_state[key]["selection"]["cells"]:
+            st.session_state[f"clicked {key}"] = True
+            on_click(line)
+
+    return {"key": key, "on_select": handle_click, "selection_mode": "single-cell"}
+
+
 def bound(name: str, value: object, on_change: Callable[[Any], None]) -> dict[str, Any]:
     """The keywords that make a widget show a value from the view, and hand the user's new one to `on_change`.
 
     If the view changes in another way, as by Back, a new widget takes over. The browser goes on sending the old
-    one's value with each timer's request, and that must not count as a choice.
+    one's value with each timer's request, and that must not count as a choice. The browser keeps the user's own
+    choice only while the widget is drawn, so one that a page stopped short of is told its value again.
     """
     widgets: dict[str, _BoundWidget] = st.session_state.setdefault("bound widgets", {})
     if name not in widgets or widgets[name].value != value or widgets[name].key not in st.session_state:
         widgets[name] = _BoundWidget(f"{name} {next(_serial_numbers)}", value)
-    widget = widgets[name]
-    if not widget.is_changed:
+    widget, drawing = widgets[name], st.session_state["drawing"]
+    if not widget.is_changed or widget.drawing < drawing - 1:
         st.session_state[widget.key] = value
+    widget.drawing = drawing
 
     def handle_change() -> None:
         chosen = st.session_state[widget.key]

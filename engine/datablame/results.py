@@ -15,7 +15,7 @@ from datablame.errors import OptionError, TooLargeError
 from datablame.progress import in_stages
 from datablame.progress_display import shown
 from datablame.remarks import Remark
-from datablame.row_display import picture_address, picture_column, summary_html, summary_text, without_pictures
+from datablame.row_display import summary_html, summary_text
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -181,7 +181,7 @@ class Influence:
         Raises:
             OptionError: `k` is negative, or the scores are for a metric of all targets together.
         """
-        _check_count(k)
+        check_count(k)
         k = min(k, len(self.train_ids))
         positions, values = [], []
         for scores in self._scores_by_target():
@@ -307,7 +307,7 @@ class SelfInfluence:
         Raises:
             OptionError: `k` is negative.
         """
-        _check_count(k)
+        check_count(k)
         order = np.argsort(self.values if self.unit == Unit.ROW_VALUE else -self.values, kind="stable")[:k]
         return _bars(self, self.values, order[np.isfinite(self.values[order])], marked=mark)
 
@@ -345,7 +345,7 @@ def beside(findings: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 def highest_positive(values: Values, k: int) -> NDArray[np.intp]:
     """Positions of the k highest values above 0, the highest first, without sorting all."""
-    _check_count(k)
+    check_count(k)
     values, k = np.nan_to_num(values), min(k, len(values))
     cutoff = np.partition(values, -k)[-k]
     positions = np.flatnonzero((values >= cutoff) & (values > 0))
@@ -362,17 +362,7 @@ def holding_half(scores: Values) -> tuple[int, bool]:
 def _bars(result: Influence | SelfInfluence, scores: Values, positions: NDArray[np.intp], **options: Any) -> "Figure":
     from datablame.plots import row_bars  # Plotly is loaded only for those who plot.
 
-    rows = result._rows(positions)
-    column = picture_column(rows)
-    contents = [] if column is None else rows[column].tolist()
-    return row_bars.bars(
-        without_pictures(rows),
-        scores[positions],
-        positions=positions,
-        pictures=[picture_address(content, 96) if isinstance(content, bytes) else None for content in contents],
-        title=f"{result.unit}, by {result.method}",
-        **options,
-    )
+    return row_bars.bars(result._rows, scores, positions, title=f"{result.unit}, by {result.method}", **options)
 
 
 def _as_frame(scores: Values, stderr: Values | None, result: Influence | SelfInfluence) -> pd.DataFrame:
@@ -382,12 +372,12 @@ def _as_frame(scores: Values, stderr: Values | None, result: Influence | SelfInf
     return documented(table, [*result.notes, *result.warnings], method=result.method, unit=str(result.unit))
 
 
-def _check_count(k: int) -> None:
+def check_count(k: int) -> None:
     if not isinstance(k, Integral) or k < 0:
         raise OptionError(f"k is a number of rows, so it must be a whole number from 0 up; got {k!r}.")
 
 
 def _top(scores: Values, k: int, sign: int, rows: RowLookup, warnings: list[Remark]) -> pd.DataFrame:
-    _check_count(k)
+    check_count(k)
     order = np.argsort(sign * scores, kind="stable")[:k]
     return documented(beside(pd.DataFrame({"score": scores[order]}), rows(order)), warnings)

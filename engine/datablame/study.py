@@ -26,6 +26,7 @@ from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
+from datablame.analyses.influence.similar_rows import similar_rows
 from datablame.analyses.overview import report
 from datablame.analyses.overview.column_table import column_table
 from datablame.analyses.overview.findings import overview
@@ -378,6 +379,25 @@ class Study:
             UnavailableError: The rows have no columns or words, as with pictures.
         """
         found = likeness.why(self._context, target, row)
+        return self._documented(found.table, found.warnings, summary=found.summary)
+
+    @shown("Finding similar rows")
+    def similar(self, target: Hashable, k: int = 10) -> pd.DataFrame:
+        """List the training rows that are most like a target, by their distance in the model's features.
+
+        Args:
+            target: The target's id.
+            k: How many rows.
+
+        Returns:
+            A DataFrame by row id, the nearest first, with the `distance` and the row's own columns. `attrs["summary"]`
+            says how their labels compare with the target's.
+
+        Raises:
+            OptionError: The id is unknown, or `k` is negative.
+            UnavailableError: The model has no such features, as a language model has not.
+        """
+        found = similar_rows(self._context, target, k)
         return self._documented(found.table, found.warnings, summary=found.summary)
 
     @shown("Scoring the tokens")

@@ -60,7 +60,12 @@ class Scale:
 
 
 def figure(value: float, digits: int = 3) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+
+
+def shortened(words: str, max_length: int) -> str:
+    """A long text loses its middle, since names that begin alike differ at their ends."""
+    return words if len(words) <= max_length else f"{words[: (max_length - 1) // 2]}…{words[-(max_length // 2) :]}"
 
 
 def cell(value: object) -> str:

@@ -84,9 +84,10 @@ def test_a_boosters_lost_hyperparameters_are_given_in_settings(model, file, type
     getattr(model, "booster_", model).save_model(tmp_path / file)
     old = Draft.from_files("B", tmp_path / "train.csv", tmp_path / "test.csv", label="y", model=tmp_path / file).keep()
 
-    app = visit("data", study=old)
+    app = visit("data", study=old, **{"data.settings": "True"})
     assert "n_estimators=5" in app.text_area[0].value
     assert app.button(key=f"{old} open").click().run().query_params["study"] in (old, [old])
+    app = visit("data", study=old, **{"data.settings": "True"})
     for wrong, reason in (("max_dept=2", "no hyperparameter"), ("learning_rate=fast", "give a number")):
         app.text_area[0].set_value(wrong)
         assert reason in app.button(key=f"{old} open").click().run().error[0].value
@@ -159,7 +160,7 @@ def test_the_order_of_the_classes_is_set_in_settings(tmp_path, monkeypatch):
     xgboost.XGBClassifier(n_estimators=5).fit(train.drop(columns="y"), train["y"]).save_model(tmp_path / "m.json")
     train.assign(y=train["y"].map({0: "legit", 1: "fraud"})).to_csv(tmp_path / "train.csv", index=False)
     old = Draft.from_files("B", tmp_path / "train.csv", label="y", model=tmp_path / "m.json").keep()
-    app = visit("data", study=old)
+    app = visit("data", study=old, **{"data.settings": "True"})
     app.multiselect(key=f"{old} classes y").set_value(["fraud", "legit"])
     app.checkbox(key=f"{old} copy").check()
     app.button(key=f"{old} open").click().run()
@@ -175,7 +176,7 @@ def test_applying_settings_keeps_one_study_with_its_name_its_review_and_its_link
         Review(OpenStudy.load(first)).decide([row], "drop")
 
     def apply(label, value):
-        app = visit("data", study=first)
+        app = visit("data", study=first, **{"data.settings": "True"})
         next(field for field in (*app.multiselect, *app.selectbox) if field.label == label).set_value(value)
         next(button for button in app.run().button if button.label == "Apply").click().run()
 

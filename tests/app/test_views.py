@@ -113,7 +113,7 @@ def test_the_chosen_metric_serves_slices_gaps_and_gains():
     gap = rate | {"gap.first": "0-1-2-3-4-5", "gap.second": "6-7-8-9-10-11"}
     assert "positive rate gap" in [metric.label for metric in visit("what_if", **gap).metric]
     assert "have a mean" in words(visit("explain", step="slice", **query, **{"slice.kind": "class"}))
-    assert len(visit("data", **query, **{"metrics.by": "lab"}).dataframe) > 2
+    assert len(visit("data", **query, **{"metrics.by": "lab", "data.metrics": "True"}).dataframe) > 2
 
 
 def test_the_other_pages_obey_the_chosen_metric():

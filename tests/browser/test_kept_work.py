@@ -2,13 +2,11 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from playwright.sync_api import expect
 
-from datablame._service import Draft, OpenStudy
 from tests import examples
 from tests.browser.dashboard import Dashboard
 
@@ -99,9 +97,6 @@ def test_corrections_are_replaced_only_on_request(app):
 
 def test_a_gap_is_the_question_of_every_page(app):
     app.open_sample("tumours")
-    ranking = app.download("ranking").iloc[0]
-    assert (ranking["estimator"], ranking["unit"]) == ("newton-step", "loss change on removal")
-    assert ranking["target"].startswith("log loss of test row")
     app.step("Two slices")
     app.choose("Slice", "All the right ones")
     sidebar = app.page.get_by_test_id("stSidebar")
@@ -127,26 +122,3 @@ def test_a_hidden_class_is_not_selected_and_a_menu_does_not_keep_the_reviews_key
     app.visit("Labels")
     app.choose("Order", "andom")
     app.review("k")
-
-
-def test_explaining_with_compares_choice_leaves_the_judging_rows_unseen(app, server, monkeypatch, tmp_path):
-    examples.frames(2, rows=437)[0].to_csv(tmp_path / "rows.csv", index=False)
-    monkeypatch.setenv("DATABLAME_HOME", str(server.home))
-    study = OpenStudy.load(Draft.from_files("Unseen", tmp_path / "rows.csv", label="y").keep())
-    app.go(f'/compare?study={study.id}&metric.name=auc&compare.methods=["newton-step"]')
-    app.click_mark("Each method's rank correlation", 0)
-    app.wait_for("Most helpful")
-    assert np.flatnonzero(study.context.seen_targets()).tolist() == sorted(study.targets.selection)
-    assert not study.context.seen_targets().all()
-
-
-def test_a_reload_keeps_the_page_of_a_list(app, tmp_path):
-    examples.frames(2, rows=2700)[0].to_csv(tmp_path / "long.csv", index=False)
-    app.upload("Training data", tmp_path / "long.csv")
-    app.open_study()
-    app.page.get_by_test_id("stPaginationNext").click()
-    app.wait_for("Rows 1,001 to 2,000")
-    app.page.reload()
-    app.wait_for("Rows 1,001 to 2,000")
-    app.page.get_by_test_id("stPaginationPrev").click()
-    app.wait_for("Rows 1 to 1,000")

@@ -130,6 +130,7 @@ def test_names_stay_apart_and_a_boosters_settings_and_a_download_can_be_reached(
     app.press("Apply")
     expect(app.page).not_to_have_url(re.compile(first))
     expect(app.main.get_by_text("North", exact=True).first).to_be_visible()
+    app.page.get_by_text("Settings: label").click()
     expect(app.page.locator("textarea").first).to_have_value(re.compile("num_leaves=3,"))
 
 

@@ -79,7 +79,8 @@ def test_a_selection_follows_and_a_link_survives_a_restart(app, server):
     assert set(selected.index) == set(app.download("ranking").index[: len(selected)])
     app.visit("Memorization")
     expect(app.page.get_by_role("heading", name=f"{len(selected)} selected rows")).to_be_visible()
-    app.drag("A histogram", (0.5, 0.5), (0.99, 0.5))
+    app.step("Distribution")
+    app.drag("Every row's self-influence", (0.5, 0.5), (0.99, 0.5))
     assert set(app.download("selected-rows").index) < set(app.download("most-memorised").index[:30])
 
     server.stop()

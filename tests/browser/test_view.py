@@ -20,7 +20,7 @@ def link(server, tab):
 
 
 def test_a_link_holds_the_options_the_slice_the_row_and_the_selection(page, link):
-    app = Dashboard(page).open(f"{link}&method=knn-shapley&step=slice&explain.all=True")
+    app = Dashboard(page).open(f"{link}&method=knn-shapley&step=slice&slice.judges=True&explain.all=True")
     app.press("Options")
     app.type("k", "3")
     page.keyboard.press("Escape")
@@ -71,7 +71,7 @@ def test_pointing_chooses_the_target_and_sets_a_row_beside_it(page, link):
     page.go_back()
     expect(app.finding).to_contain_text("row 59 hurts most")
     app.settle()
-    app.click_mark("The rows that help and hurt most", 13)
+    app.click_mark("The rows that help and hurt most", 11)
     expect(page.locator(".target.beside")).to_contain_text("Training row 59")
     expect(page.locator(".target .alike").first).to_contain_text("concave_points")
     expect(page.locator(".st-key-why")).to_contain_text("what ties this row to the target is concave_points")

@@ -53,12 +53,12 @@ def first_cooks_distance(points: pd.DataFrame) -> float:
 
 def show() -> None:
     top = st.container()
-    centres: list[tuple[float, float]] = view_state.cached("outlier centres", None, lambda: [(13.0, -5.0)])
+    centre = url_choice.read("lesson.centre", _point, (13.0, -5.0))
     percent = url_choice.slider(
         "Share of outliers", 0.0, MAX_PERCENT, name="lesson.outliers", default=2.5, step=2.5, format="%.1f%%", width=420
     )
     count = round(percent * POINTS / 100)
-    points = line_with_outliers(count, centres[-1])
+    points = line_with_outliers(count, centre)
     squares, median = fit_lines(points)
     with top:
         text.headline(
@@ -67,7 +67,8 @@ def show() -> None:
         )
 
     def move_outliers(selection: Any) -> None:
-        centres.extend((point["x"], point["y"]) for point in selection["points"])
+        for point in selection["points"][:1]:
+            view_state.update({"lesson.centre": f"{point['x']:g},{point['y']:g}"})
 
     left, right = st.columns(2, gap="medium")
     with left:
@@ -78,7 +79,7 @@ def show() -> None:
             hint += f" This one has a Cook's distance of {first_cooks_distance(points):.3g}."
         st.caption(hint)
     with right:
-        figure = plots.breakdown(slopes_by_share(centres[-1]), true_slope=TRUE_SLOPE, current_share=count / POINTS)
+        figure = plots.breakdown(slopes_by_share(centre), true_slope=TRUE_SLOPE, current_share=count / POINTS)
         charts.pickable(
             figure,
             "The slopes as outliers are added",
@@ -88,6 +89,11 @@ def show() -> None:
             "The breakdown point is the share of rows that can carry a fit off without bound. For least squares, "
             "one row is enough. The median ignores the worse half of the residuals, so it holds until half are bad."
         )
+
+
+def _point(spelling: str) -> tuple[float, float]:
+    x, y = np.clip(np.nan_to_num([float(part) for part in spelling.split(",")]), -100, 100).tolist()
+    return x, y
 
 
 # A line by least median of squares (Rousseeuw, "Least Median of Squares Regression", 1984).

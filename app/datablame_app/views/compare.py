@@ -1,5 +1,6 @@
 """Which estimator should I believe here?"""
 
+import numpy as np
 import streamlit as st
 
 from datablame._service import ESTIMATORS
@@ -51,8 +52,7 @@ names = comparison.table.index.tolist()
 with top:
     text.headline(text.literal(comparison.reason))
     text.warnings(comparison.warnings)
-# Explain is opened on rows that the comparison has seen, so that the others can still judge a change.
-scope, first_slice = ("one", {}) if metric == "loss" else ("slice", {"slice.kind": None})
+scope = "gap" if metric_choice.gap(study) else "one" if metric == "loss" else "slice"
 has_verdicts = "verdict" in comparison.table
 left, right = st.columns(2, gap="medium") if has_verdicts else (st.container(), st.container())
 if has_verdicts:
@@ -61,11 +61,11 @@ if has_verdicts:
         charts.pickable(
             comparison.plot(),
             "Each method's rank correlation with retraining",
-            lambda line: view_state.go_to("explain", first_slice, method=names[line], step=scope),
+            lambda line: view_state.go_to("explain", method=names[line], step=scope),
         )
         st.caption("Click a bar to explain with that estimator.")
         if (best := comparison.recommended) is not None:
-            link = view_state.link("explain", first_slice, method=best, step=scope)
+            link = view_state.link("explain", method=best, step=scope)
             st.page_link(**link, label=f"Explain with {titles[best]}", icon=":material/troubleshoot:")
 with right:
     heading = st.container()
@@ -88,7 +88,7 @@ with right:
             f"{comparison.agreement.loc[first, second]:.2f}, where 1 is the same order and 0 is no relation."
         )
 table = comparison.table.rename(index=titles).round(2)
-tables.titled("Time and verdict", table, name="comparison", warnings=comparison.warnings)
+tables.paged("Time and verdict", np.arange(len(table)), table.take, name="comparison", warnings=comparison.warnings)
 st.caption("Methods share steps such as the Hessian, and the first one to need a step pays for it.")
 call = python_snippet.call("compare", methods, measure=metric, **({} if verify else {"verify": False}))
 python_snippet.show(study, f"comparison = {call}", "comparison.plot()")

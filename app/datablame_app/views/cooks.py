@@ -7,10 +7,11 @@ import streamlit as st
 
 from datablame.jobs.requests import CooksDistanceRequest, ParameterChangeRequest
 from datablame.plots import cooks_distance as plots
+from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components.shared import charts, headlines, jobs, python_snippet, tables, text, url_choice
 
-CLASSICAL = "cooks.classical"
+CLASSICAL, ROW, PARAMETER = "cooks.classical", "cooks.row", "cooks.parameter"
 DISTANCE_HELP = (
     r"How far the fit moves without the row: $D_i = \frac{t_i^2}{p}\,\frac{h_i}{1 - h_i}$, with residual $t$, "
     r"leverage $h$ and $p$ parameters."
@@ -19,6 +20,11 @@ LEVERAGE_HELP = (
     "Leverage says how unusual a row's features are, and the residual how unusual its label is. It takes both to "
     "move the model."
 )
+
+
+def select(positions: Array) -> None:
+    view_state.update({ROW: None}, selected=study.train_sets.spelling(positions))
+
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
@@ -39,11 +45,12 @@ if found.has_classical_form:
 left, right = st.columns(2, gap="medium")
 with left:
     st.subheader("Distance of each row", anchor=False, help=DISTANCE_HELP if has_parameters else None)
-    charts.selectable(plots.index_plot(table, found.threshold, found.stands_out, rows), "Cook's distance of each row")
+    chart = plots.index_plot(table, found.threshold, found.stands_out, rows)
+    charts.selectable(chart, "Cook's distance of each row", select)
 with right:
     if has_parameters:
         st.subheader("Leverage against residual", anchor=False, help=LEVERAGE_HELP)
-        charts.selectable(plots.leverage_plot(table, found.stands_out, rows), "Leverage against residual")
+        charts.selectable(plots.leverage_plot(table, found.stands_out, rows), "Leverage against residual", select)
     else:
         st.subheader("Against residual", anchor=False)
         charts.selectable(plots.residual_plot(table, found.stands_out, rows), "Distance against residual")
@@ -68,10 +75,12 @@ if not has_parameters:
 
 left, right = st.columns(2, gap="medium")
 with left:
-    show_largest(on_pick=lambda position: view_state.select([position]), visible=12)
+    show_largest(on_pick=lambda position: view_state.update({ROW: str(study.id_at(position))}), visible=12)
     st.caption("Click a row to see which parameters it moves.")
 with right:
-    position = max(rows.selected, key=distances.__getitem__, default=int(order[0]))
+    position = study.position_of(view_state.current().choices.get(ROW))
+    if position is None:
+        position = max(rows.selected, key=distances.__getitem__, default=int(order[0]))
     ids = table.index[[position]].tolist()
     change = jobs.result(study, ParameterChangeRequest(ids))
     title = f"What row {text.literal(text.short(ids[0]))} moves"
@@ -79,9 +88,9 @@ with right:
     charts.pickable(
         plots.parameter_change(change.table, change.theta, change.spread),
         "The parameters that this row moves most",
-        lambda column: view_state.update({"cooks.parameter": change.table.columns[column]}),
+        lambda column: view_state.update({PARAMETER: change.table.columns[column]}),
     )
-    if (name := view_state.current().choices.get("cooks.parameter", "")) in change.table.columns:
+    if (name := view_state.current().choices.get(PARAMETER, "")) in change.table.columns:
         st.markdown(headlines.parameter_change(change, name))
     st.caption(
         f"Each of your model's parameters with the row minus without it ({change.method}), times its column's standard "

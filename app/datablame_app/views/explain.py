@@ -1,11 +1,13 @@
 """Which training rows helped or hurt this prediction, or this slice?"""
 
+from functools import partial
+
 import numpy as np
 import streamlit as st
 
 from datablame.jobs.requests import InfluenceRequest
 from datablame_app import view_state
-from datablame_app.components.explain import chosen_row, target_card, typed_prompt
+from datablame_app.components.explain import chosen_row, target_card, top_rows, typed_prompt
 from datablame_app.components.shared import (
     estimator_form,
     headlines,
@@ -17,7 +19,6 @@ from datablame_app.components.shared import (
     slice_picker,
     target_picker,
     text,
-    top_rows,
     url_choice,
 )
 
@@ -40,22 +41,25 @@ if scope == "prompt":
 left, right = st.columns([5, 7], gap="medium")
 subject = left.container(gap="xsmall")
 
-metric = "loss" if scope == "one" else metric_choice.current(study)
+target, slices, metric = None, [], "loss"
 with subject:
-    target = target_picker.current(study) if scope == "one" else None
-    first_kind = "worst" if metric == "loss" else {"slice": "half", "gap": "value"}[scope]
-    first_slice = slice_picker.pick(study, "Slice", first_kind=first_kind) if target is None else None
-    targets = np.array([target]) if first_slice is None else first_slice.positions
-    second_slice = slice_picker.pick(study, "Against", beside=targets) if scope == "gap" else None
-    against = None if second_slice is None else second_slice.positions
-    if scope != "one":
-        metric = metric_choice.with_a_value(study, *([targets] if against is None else [targets, against]))
-sidebar.ask(study, metric_choice.gap_choices(study, first_slice, second_slice))
-measure = metric if scope == "gap" else top_rows.linked_measure(metric)
+    if scope == "one":
+        target = target_picker.current(study)
+    else:
+        menus, pool = st.container(gap="xsmall"), slice_picker.pick_pool(study)
+        first_kind = "value" if scope == "gap" else "worst" if metric_choice.current(study) == "loss" else "all"
+        with menus:
+            slices.append(slice_picker.pick(study, "Slice", pool, first_kind=first_kind))
+            if scope == "gap":
+                slices.append(slice_picker.pick(study, "Against", pool, beside=slices[0]))
+        metric = metric_choice.with_a_value(study, *(one.positions for one in slices))
+sidebar.ask(study, slice_picker.question(study, slices))
+targets = slices[0].positions if slices else np.array([target])
+measure = metric if scope == "gap" else metric_choice.or_prediction(metric)
 request = InfluenceRequest(
     method=method,
     targets=study.targets.ids_at(targets),
-    against=None if against is None else study.targets.ids_at(against),
+    against=study.targets.ids_at(slices[1].positions) if scope == "gap" else None,
     joint=scope == "slice",
     measure=measure,
     options=options,
@@ -65,18 +69,18 @@ with right.container():
 answer = right.container(gap="xsmall")
 
 with top:
-    if first_slice is None:
-        opening = headlines.prediction(study, int(targets[0]))
-    else:
-        opening = headlines.slice_figure(study, metric, chosen=first_slice, against=second_slice)
+    opening = headlines.slice_figure(study, metric, *slices) if target is None else headlines.prediction(study, target)
     text.headline(f"{opening}." if influence is None else opening + headlines.leading_rows(study, influence, targets))
+    if target is not None:
+        metric_choice.decline(study, "One prediction does")
     if influence is not None:
         text.warnings(influence.warnings + study.estimators.dominance_warnings(method, options))
 
 row = study.position_of(view_state.current().row)
 with subject:
     if row is not None:
-        chosen_row.show(study, row, target)
+        with st.container(key=f"reveal-row-{row}", gap="xsmall"):
+            chosen_row.show(study, row, target)
     elif target is not None:
         target_card.alone(study, target)
         target_picker.steps(study, target)
@@ -90,30 +94,28 @@ if influence is not None:
             wants_seeds = ranking_checks.seeds_button(study, request)
 with subject:
     if target is None:
-        slice_picker.chart(study, targets)
+        slice_picker.chart(study, pool, slices[0])
     elif row is None:
         target_picker.pointer(study, target)
 if influence is None:
     st.stop()
 
-lines = [f"scores = {python_snippet.influence_call(request)}", "scores.plot()", "scores.helpful(), scores.harmful()"]
-if wants_retraining:
-    ranking_checks.show_retraining(study, request, influence.values[0])
-    lines.append("study.verify(scores)")
-if wants_seeds:
-    ranking_checks.show_seeds(study, request)
-if row is not None and target is not None and "picture" not in study.data.media.values():
-    lines.append(
-        python_snippet.call(
-            "token_scores" if study.has_tokens else "why", study.targets.id_at(target), study.id_at(row)
-        )
-    )
 explained = {"loss": study.loss_name, "prediction": "prediction"}.get(measure) or study.targets.metric_titles[measure]
-if first_slice is None:
-    explained += f" of {study.targets.kind} row {study.targets.id_at(int(targets[0]))}"
-else:
-    slices = [f"{one.name} ({text.count(len(one.positions), 'row')})" for one in (first_slice, second_slice) if one]
-    explained += f" of {', less that of '.join(slices)}"
-about = estimator_form.about(influence, explained)
+parts = [f"{one.name} ({text.count(len(one.positions), 'row')})" for one in slices]
+lines = [f"scores = {python_snippet.influence_call(request)}", "scores.plot()", "scores.helpful(), scores.harmful()"]
+if target is not None:
+    target_id = study.targets.id_at(target)
+    parts = [f"{study.targets.kind} row {target_id}"]
+    if study.has_embedding:
+        lines.append(python_snippet.call("similar", target_id))
+    if row is not None and "picture" not in study.data.media.values():
+        lines.append(python_snippet.call("token_scores" if study.has_tokens else "why", target_id, study.id_at(row)))
+about = estimator_form.about(influence, f"{explained} of {', less that of '.join(parts)}")
+with st.container():
+    if wants_retraining:
+        ranking_checks.show_retraining(study, request, influence.values[0])
+        lines.append("study.verify(scores)")
+    if wants_seeds:
+        ranking_checks.show_seeds(study, request, about, partial(top_rows.open_row, study))
 top_rows.tables_of(study, influence, target, about=about)
 python_snippet.show(study, *lines)

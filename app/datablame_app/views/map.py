@@ -13,7 +13,6 @@ from datablame_app.components.shared import (
     python_snippet,
     target_picker,
     text,
-    top_rows,
     url_choice,
 )
 
@@ -37,7 +36,7 @@ with toolbar:
     colouring = url_choice.pick("Colour by", colourings, default=default, size="large")
 xy = jobs.result(study, MapRequest()).to_numpy()
 rows = charts.rows_of(study)
-influence = None
+influence, about = None, None
 lines = ["study.map()"]
 
 if colouring in ("influence", "one"):
@@ -47,14 +46,16 @@ if colouring in ("influence", "one"):
     if colouring == "influence" and metric != "loss":
         target_ids, measure = study.targets.ids_at(study.targets.selection), metric
         subject = f"the {metric_title} of {text.count(len(target_ids), f'{study.targets.kind} row')}"
+        explained = subject
     else:
-        target_ids, measure = [study.targets.id_at(target_picker.current(study))], top_rows.linked_measure("loss")
+        target_ids, measure = [study.targets.id_at(target_picker.current(study))], metric_choice.or_prediction("loss")
         subject = f"the prediction for row {text.strong(target_ids[0])}, as chosen under Explain"
+        explained = f"{measure} of {study.targets.kind} row {target_ids[0]}"
     request = InfluenceRequest(
         method=method, targets=target_ids, joint=measure not in VERBS_OF_ONE, measure=measure, options=options
     )
     influence = jobs.result(study, request)
-    findings = {"score": influence.values[0]}
+    findings, about = {"score": influence.values[0]}, estimator_form.about(influence, explained)
     verbs = VERBS_OF_ONE.get(measure) or [side.removesuffix(" it") for side in influence.sides[::-1]]
     meaning = f"how it {verbs[0]} (blue) or {verbs[1]} (orange) {subject}"
     chart = row_map.by_value(xy, influence.values[0], meaning="score", rows=rows)
@@ -67,7 +68,7 @@ elif colouring == "suspicion":
     lines.append("study.label_issues()")
 else:
     predictions = jobs.result(study, PredictionsRequest("train"))
-    findings = {"loss": predictions["loss"], "predicted": predictions["predicted"]}
+    findings = dict(study.targets.told(predictions))
     meaning = "its label"
     if study.has_classes:
         chart = row_map.by_class(xy, predictions["label"], rows)
@@ -88,5 +89,5 @@ with left:
     if influence is not None:
         estimator_form.caption(study, influence)
 with right:
-    charts.selected_rows(study, findings)
+    charts.selected_rows(study, findings, about=about)
 python_snippet.show(study, *lines)

@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 
 from datablame.jobs.requests import PredictionsRequest, SelfInfluenceRequest
-from datablame.plots import self_influence as plots
+from datablame.plots import row_scatter, style
 from datablame.results import Unit
 from datablame_app import view_state
 from datablame_app.components.shared import (
@@ -18,12 +18,11 @@ from datablame_app.components.shared import (
     ranking_checks,
     tables,
     text,
+    url_choice,
 )
 
 SCORE_HELP = "Self-influence is how much worse a row's own prediction would be if the model had never seen it."
-LOSS_HELP = (
-    "High and to the left: fitted well, but only because it was seen. High and to the right: perhaps mislabelled."
-)
+LOSS_HINT = "Top left: fitted well, but only because it was seen. Top right: perhaps mislabelled."
 
 study = view_state.open_study()
 jobs.wait_for_model(study)
@@ -40,7 +39,9 @@ title = "Least predictable" if is_row_value else "Most memorised"
 findings = {"self-influence": scores}
 if result.stderr is not None:
     findings["±"] = result.stderr
-findings |= {"loss": predictions["loss"], "predicted": predictions["predicted"]}
+told = study.targets.told(predictions)
+findings |= told
+about, every_row = estimator_form.about(result), partial(study.rows, **findings)
 
 with toolbar:
     st.space("stretch")
@@ -52,58 +53,44 @@ with top:
     else:
         text.headline(headlines.predictability(result) if is_row_value else headlines.memorization(result))
     text.warnings(result.warnings)
-if wants_retraining:
-    ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
+with st.container():
+    if wants_retraining:
+        ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
 
-rows = charts.rows_of(study)
-left, right = st.columns([7, 5], gap="medium")
+rows, loss_word = charts.rows_of(study), next(iter(told))
+left, right = st.columns(2, gap="medium")
 with left, st.container(gap=None):
-    marked = study.id_at(rows.selected[0]) if len(rows.selected) == 1 else None
-    bar_count = 6 if "picture" in study.data.media.values() else 10
+    bar_count = 7 if "picture" in study.data.media.values() else 10
     tied = np.flatnonzero(scores == np.nanmin(scores)) if is_row_value else np.array([], np.intp)
     if len(tied) >= bar_count:  # Their bars would all be alike, and in no order.
         tied = tied[np.argsort(-predictions["loss"].to_numpy()[tied], kind="stable")]
-        tables.paged(
-            f"{title}: a tie, by loss",
-            tied,
-            partial(study.rows, **findings),
-            name="tied",
-            about=estimator_form.about(result),
-        )
+        tables.paged(f"{title}: a tie, by {loss_word}", tied, every_row, name="tied", about=about)
     else:
         st.subheader(title, anchor=False, help=SCORE_HELP)
-        figure = result.plot(bar_count, mark=marked)
+        figure = result.plot(bar_count, mark=study.id_at(rows.selected[0]) if len(rows.selected) == 1 else None)
+        figure.update_xaxes(title_text=estimator_form.in_study_terms(study, result.unit))
         charts.pickable(figure, "The rows with the most self-influence", lambda position: view_state.select([position]))
-with right, st.container(gap=None):
-    st.subheader("Against loss", anchor=False, help=LOSS_HELP)
-    chart = plots.against(scores, predictions["loss"], title=f"{study.loss_name} on the row", rows=rows)
-    charts.selectable(chart, "Self-influence against training loss")
-estimator_form.caption(study, result, charts.SELECTION_HINT)
-charts.selected_rows(study, findings, about=estimator_form.about(result))
-
-left, right = st.columns(2, gap="medium")
-with left:
-    st.subheader("Distribution", anchor=False)
-    charts.selectable(plots.histogram(scores, rows.selected), "A histogram of self-influence")
-with right:
-    if study.has_classes:
-        st.subheader("By class", anchor=False)
-        chart = plots.by_class(scores, predictions["label"], rows)
-    elif study.writes_texts:
-        st.subheader("By length", anchor=False)
-        chart = plots.against(scores, predictions["label"].str.len(), title="characters", rows=rows)
+with right, st.container(gap="xsmall"):
+    labels = predictions["label"]
+    by_label = "By class" if study.has_classes else "By length" if study.writes_texts else "By label"
+    shown = url_choice.pick("Chart", {"loss": f"Against {loss_word}", "label": by_label, "all": "Distribution"})
+    if shown == "all":
+        chart = row_scatter.histogram(scores, title="self-influence", selected=rows.selected, log=True)
+    elif shown == "label" and study.has_classes:
+        chart = row_scatter.by_class(scores, labels, title="self-influence", rows=rows)
     else:
-        st.subheader("By label", anchor=False)
-        chart = plots.against(scores, predictions["label"], title="label", rows=rows)
-    charts.selectable(chart, "Self-influence by label")
+        x_title, x = f"{loss_word} on the row", told[loss_word]
+        if shown == "label":
+            x_title, x = ("characters", labels.str.len()) if study.writes_texts else ("label", labels)
+        chart = row_scatter.scatter(style.empty_figure(x_title, "self-influence"), x.to_numpy(), scores, rows=rows)
+    charts.selectable(chart, "Every row's self-influence")
+    if shown == "loss" and not is_row_value:
+        st.caption(LOSS_HINT)
+estimator_form.caption(study, result, charts.SELECTION_HINT)
+charts.selected_rows(study, findings, about=about)
 
-tables.paged(
-    f"Every row, the {title.lower()} first",
-    np.argsort(scores if is_row_value else -scores, kind="stable"),
-    partial(study.rows, **findings),
-    name="most-memorised",
-    about=estimator_form.about(result),
-    warnings=study.warnings,
-)
+order = np.argsort(scores if is_row_value else -scores, kind="stable")
+title = f"Every row, the {title.lower()} first"
+tables.paged(title, order, every_row, name="most-memorised", about=about, warnings=study.warnings)
 call = python_snippet.call("self_influence", method, **options)
 python_snippet.show(study, f"scores = {call}", "scores.plot()", "scores.top(10)")

@@ -13,8 +13,9 @@ class Page:
     icon: str
     """The name of a Material symbol."""
     needs_study: bool = True
+    follows_metric: bool = True
     follows_gap: bool = False
-    """If not, the page says so while the question is the gap between two slices."""
+    """A page says so while the sidebar's question is one that it does not follow."""
 
     @property
     def script(self) -> str:
@@ -42,8 +43,9 @@ SECTIONS = {
             "Memorization",
             "Which rows does the model get right only because it saw them?",
             icon="psychology",
+            follows_metric=False,
         ),
-        Page("cooks", "Cook's distance", "Which rows move the parameters?", icon="balance"),
+        Page("cooks", "Cook's distance", "Which rows move the parameters?", icon="balance", follows_metric=False),
         Page("map", "Map", "Where do the rows lie, and what is in each region?", icon="scatter_plot"),
     ),
     "Mend": (

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from datablame import wording
 from datablame._service import DIAGNOSES, OpenStudy, in_words, to_arguments
 from datablame.jobs.requests import FewestToFlipRequest, FindingRequest
 from datablame.plots.style import Array
@@ -73,7 +74,7 @@ def pick_change(study: OpenStudy, positions: Array) -> dict[str, Any]:
         label = url_choice.one_of("New label", classes, name="change.label", format_func=str, **unlabelled)
         return {"relabel": dict.fromkeys(ids, label)}
     median = float(np.median(study.data.train.labels))
-    typed = url_choice.number("New label", name="change.label", placeholder=text.cell(median), **unlabelled)
+    typed = url_choice.number("New label", name="change.label", placeholder=wording.cell(median), **unlabelled)
     return {"relabel": dict.fromkeys(ids, median if typed is None else typed)}
 
 

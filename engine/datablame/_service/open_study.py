@@ -25,7 +25,7 @@ from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data.io.file_names import as_file_name
 from datablame.errors import StorageError
-from datablame.models.capabilities import LINEAR_HEAD, REFIT
+from datablame.models.capabilities import EMBEDDING, LINEAR_HEAD, REFIT
 from datablame.models.recipe import Recipe
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
@@ -160,6 +160,10 @@ class OpenStudy:
     def has_tokens(self) -> bool:
         """Whether a row's score can be split over its tokens."""
         return texts.has_tokens(self.context.model)
+
+    @property
+    def has_embedding(self) -> bool:
+        return self.context.model.has(EMBEDDING)
 
     @property
     def model_name(self) -> str:

@@ -82,20 +82,22 @@ class TargetTable:
 
     def rows(self, positions: Array) -> pd.DataFrame:
         """Targets as themselves: the label, then the prediction, then the other cells."""
-        table = beside(self.predictions.iloc[positions].drop(columns="label"), self._targets.shown(positions))
+        findings = self.predictions.iloc[positions].drop(columns="label")
+        if "error" in (told := self.told(findings)):
+            findings = findings.drop(columns="loss").assign(error=told["error"])
+        table = beside(findings, self._targets.shown(positions))
         label = table.columns[self.predictions.shape[1] - 1]
         return table[[label, *(name for name in table.columns if name != label)]]
+
+    def told(self, predictions: pd.DataFrame) -> dict[str, pd.Series]:
+        """Some rows' `loss` or, for numbers, their `error` in the label's own unit; and then what is `predicted`."""
+        is_squared = measures.scale_of(self._context, measures.find_metric(self._context, "loss")).is_squared
+        losses = {"error": predictions["loss"] ** 0.5} if is_squared else {"loss": predictions["loss"]}
+        return losses | {"predicted": predictions["predicted"]}
 
     def worst_first(self, search: str = "") -> Array:
         """Positions of the targets that hold every word of the search, by falling loss. An exact id comes first."""
         return self._memo.remember(("targets", search), lambda: self._search(search))
-
-    def peers(self, position: int) -> Array:
-        """Positions of the targets in this one's cell of the confusion matrix, or of all for numbers; worst first."""
-        order = self.worst_first()
-        if not len(self._context.raw_rows.classes):
-            return order
-        return np.asarray(order[self.cells[order] == self.cells[position]])
 
     @cached_property
     def cells(self) -> Array:

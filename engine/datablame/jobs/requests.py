@@ -31,6 +31,7 @@ from datablame.analyses.influence.cooks_distance import cooks_distance
 from datablame.analyses.influence.expected_influence import expected_influence
 from datablame.analyses.influence.parameter_change import parameter_change
 from datablame.analyses.influence.row_map import row_map
+from datablame.analyses.influence.similar_rows import similar_rows
 from datablame.analyses.overview import findings
 from datablame.analyses.overview.column_table import column_table
 from datablame.analyses.overview.repair import plan
@@ -145,6 +146,7 @@ CausesRequest = request_for(causes, "Causes")
 WeakSlicesRequest = request_for(weak_slices)
 ExactDuplicatesRequest = request_for(duplicates.identical)
 OverviewRequest = request_for(findings.overview)
+SimilarRowsRequest = request_for(similar_rows)
 RepairRequest = request_for(plan.repair, "Repair")
 FewestToFlipRequest = request_for(fewest_to_flip)
 

@@ -40,7 +40,7 @@ def shaded(
     )
     marker = {
         "color": [f"rgba(116, 102, 227, {0.08 + 0.5 * shade:.2f})" for shade in cells["shade"].clip(0, 1).fillna(0)],
-        "line": {"color": style.HARMFUL, "width": np.where(cells["is_marked"], 2, 0)},
+        "line": {"color": style.ACCENT, "width": np.where(cells["is_marked"], 3, 0)},
         "cornerradius": 3,
     }
     figure.add_bar(

@@ -90,7 +90,7 @@ def before_and_after(outcome: pd.DataFrame, scale: Scale, target: int) -> Figure
         hovertext=[f"row {style.escaped(row_id)}" for row_id in outcome.index[drawn]],
         hoverinfo="text",
     )
-    return style.ringed(figure, before[target], changes[target], colour=style.ACCENT)
+    return style.ringed(figure, before[target], changes[target])
 
 
 def estimate_against_truth(outcome: pd.DataFrame, scale: Scale, target: int) -> Figure:

@@ -10,7 +10,7 @@ _VERDICT_COLOURS = {"holds": style.ACCENT, "weak": "#b39ddb"}
 
 
 def removal(
-    table: pd.DataFrame, *, seed_noise: float | None, self_influence: bool, metric: str | None = None
+    table: pd.DataFrame, *, seed_noise: float | None, self_influence: bool, metric: str | None, positive_harms: bool
 ) -> Figure:
     """The real change in loss, or in a metric, as rows are removed, from `Verification.removal`.
 
@@ -38,7 +38,7 @@ def removal(
     if seed_noise:
         noise = np.full(len(counts), seed_noise)
         add_band(-noise, noise, name="another seed", colour="rgba(116, 102, 227, 0.2)")
-    for column, colour in (("helpful", style.HELPFUL), ("harmful", style.HARMFUL)):
+    for column, colour in zip(("helpful", "harmful"), style.by_sign(positive_harms), strict=True):
         clicks = [[count if column == "helpful" else -count] for count in counts.tolist()]
         figure.add_scatter(
             x=counts, y=table[column], mode="lines+markers", name=names[column], line_color=colour, customdata=clicks

@@ -9,29 +9,15 @@ from datablame.plots import cell_grid, style
 from datablame.plots.row_scatter import MAX_POINTS, RowChart, against_diagonal
 from datablame.plots.style import Figure
 
-_HEIGHT = 260
+HEIGHT = 260
 _MAX_CLASSES = 20
-
-
-def label_histogram(predictions: pd.DataFrame) -> RowChart:
-    labels = predictions["label"].to_numpy(float)
-    counts, edges = np.histogram(labels, 40)
-    figure = style.empty_figure("label", "rows", height=_HEIGHT, bargap=0.08, dragmode="select", selectdirection="h")
-    figure.add_bar(
-        x=(edges[:-1] + edges[1:]) / 2,
-        y=counts,
-        customdata=np.c_[edges[:-1], edges[1:]].tolist(),
-        marker_color=style.ACCENT,
-        hovertemplate="%{y:,} rows<extra></extra>",
-    )
-    return RowChart(figure, labels, None)
 
 
 def class_counts(predictions: pd.DataFrame) -> RowChart:
     counts = predictions["label"].value_counts().head(_MAX_CLASSES)[::-1]
     lines = np.arange(len(counts))
     ticks = {"tickvals": lines, "ticktext": [style.escaped(name, 24) for name in counts.index], "showgrid": False}
-    figure = style.empty_figure("rows", height=_HEIGHT, bargap=0.4, yaxis=ticks).add_bar(
+    figure = style.empty_figure("rows", height=HEIGHT, bargap=0.4, yaxis=ticks).add_bar(
         x=counts.to_numpy(),
         orientation="h",
         customdata=np.c_[lines, lines].tolist(),
@@ -47,17 +33,17 @@ def class_counts(predictions: pd.DataFrame) -> RowChart:
     return RowChart(figure, counts.index.get_indexer(predictions["label"]), None)
 
 
-def predicted_against_label(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = _HEIGHT) -> Figure:
+def predicted_against_label(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = HEIGHT) -> Figure:
     """A click gives the row's position. The rows at the `marked` positions stand out."""
     figure = style.empty_figure("predicted", "label", height=height)
     predicted, labels = predictions["predicted"].to_numpy(), predictions["label"].to_numpy()
     against_diagonal(figure, predicted, labels, ids=predictions.index)
     shown = list(marked)[:MAX_POINTS]
-    marker = {"color": style.HARMFUL, "size": 11 if len(shown) == 1 else 7}
+    marker = {"color": style.ACCENT, "size": 12 if len(shown) == 1 else 7}
     return figure.add_scatter(x=predicted[shown], y=labels[shown], mode="markers", marker=marker, hoverinfo="skip")
 
 
-def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = _HEIGHT) -> Figure:
+def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = HEIGHT) -> Figure:
     """A click gives the position of the cell's worst prediction. Cells with a `marked` row are outlined."""
     classes = pd.concat([predictions["label"], predictions["predicted"]]).value_counts().index[:_MAX_CLASSES]
     classes = classes.sort_values()
@@ -86,7 +72,7 @@ def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), heig
     return cell_grid.shaded(cells, names, x_title="predicted", y_title="label", height=height)
 
 
-def loss_curve(losses: Sequence[float], height: int = _HEIGHT, *, marked: int | None = None) -> Figure:
+def loss_curve(losses: Sequence[float], height: int = HEIGHT, *, marked: int | None = None) -> Figure:
     """A click gives the position of the nearest loss, and the one at `marked` is ringed."""
     figure = style.empty_figure("training, from start to end", "training loss", height=height, hoverdistance=-1)
     figure.add_scatter(
@@ -95,7 +81,7 @@ def loss_curve(losses: Sequence[float], height: int = _HEIGHT, *, marked: int | 
         line_color=style.ACCENT,
         marker_size=4,
         customdata=[[position] for position in range(len(losses))],
-        hovertemplate="%{y:.3g}<extra></extra>",
+        hovertemplate="%{y:,.3~r}<extra></extra>",
     )
     figure.update_xaxes(showticklabels=False)
     return figure if marked is None else style.ringed(figure, marked, losses[marked])

@@ -1,47 +1,63 @@
 """The rows with the strongest scores, as a bar each. A row is shown as itself, across the axis from its bar."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from datablame import wording
 from datablame.plots import style
-from datablame.plots.row_scatter import tooltips
+from datablame.plots.row_scatter import RowLookup, tooltips
 from datablame.plots.style import Array, Figure
+from datablame.row_display import picture_address, picture_column, without_pictures
 
-_LINE_HEIGHT = 25
+_LINE_HEIGHT = 32
 _PICTURE_HEIGHT = 42
 _PICTURE_WIDTH = 0.2
 """As a share of the longest bar."""
 _HOLDS_ITS_VALUE = 0.4
 """A bar of this share of the longest has room for its value inside, and a shorter one has room beside it."""
-_MAX_CHARACTERS = 44
+_MAX_CHARACTERS = 42
+"""What fits beside a bar on a phone."""
+_STRONGEST_ROWS, _USUAL_ROWS = 100, 1000
+_MAX_COLUMNS = 200
+_MINOR = 0.2
+"""A cell that tells less than this share of what the best one tells is left out, as it is mostly chance."""
+_CLOSE = 0.05
+"""Two numbers are alike if at most this share of the rows lie between them."""
 _TINT = "rgba(116, 102, 227, 0.18)"
 _CLEAR = "rgba(0, 0, 0, 0)"
 
 
 def bars(
-    rows: pd.DataFrame,
-    scores: Array,
-    *,
+    lookup: RowLookup,
+    all_scores: Array,
     positions: Array,
-    pictures: Sequence[str | None],
+    *,
     title: str,
     sides: tuple[str, str] | None = None,
     marked: Hashable | None = None,
     positive_harms: bool = False,
 ) -> Figure:
-    """`rows` has the label first, and `pictures` are their addresses. A click gives one of the `positions`.
+    """A bar for each of the `positions`, which a click gives. `lookup` gives rows with the label first.
 
     `sides` name what a negative and a positive score mean. `marked` is the id of a row to highlight.
     """
-    lines = np.arange(len(rows))
-    has_pictures = any(pictures)
+    rows, scores, lines = lookup(positions), all_scores[positions], np.arange(len(positions))
+    column = picture_column(rows)
+    has_pictures = column is not None
+    pictures = [picture_address(file, 96) if isinstance(file, bytes) else "" for file in rows.get(column, ())]
+    rows = without_pictures(rows)
+    if has_pictures:
+        texts = [f"<b>{style.escaped(row[1], 28)}</b><br>{style.escaped(row[0], 32)}" for row in rows.itertuples()]
+    else:
+        texts = list(map(_description, rows.index, rows.iloc[:, 0], _telling_cells(lookup, all_scores, positions)))
     longest = float(np.abs(scores).max(initial=0)) or 1.0
     is_positive = scores > 0
     away_from_bar = np.where(is_positive, -longest, longest)
-    colours = np.where(is_positive != positive_harms, style.HELPFUL if sides else style.ACCENT, style.HARMFUL)
+    positive, negative = style.by_sign(positive_harms) if sides else (style.ACCENT, style.ACCENT)
     figure = style.empty_figure(
         height=62 + (_PICTURE_HEIGHT if has_pictures else _LINE_HEIGHT) * max(len(rows), 4),
         barmode="overlay",
@@ -58,7 +74,7 @@ def bars(
         yaxis={"range": [max(len(rows), 4) - 0.5, -0.5], "visible": False, "fixedrange": True},
         annotations=[]
         if sides is None
-        else [_side(f"← {sides[0]}", -1, positive_harms), _side(f"{sides[1]} →", 1, positive_harms)],
+        else [_side(f"← {sides[0]}", -1, negative), _side(f"{sides[1]} →", 1, positive)],
         images=[
             _picture(address, line, towards=away_from_bar[line]) for line, address in enumerate(pictures) if address
         ],
@@ -78,9 +94,9 @@ def bars(
     figure.add_bar(
         x=scores,
         y=lines,
-        width=0.5 if has_pictures else 0.72,
+        width=0.5 if has_pictures else 0.64,
         orientation="h",
-        marker={"color": colours, "line_width": 0},
+        marker={"color": np.where(is_positive, positive, negative), "line_width": 0},
         text=[wording.signed(score) if sides else wording.figure(score) for score in scores],
         textposition=np.where(np.abs(scores) > _HOLDS_ITS_VALUE * longest, "inside", "outside").tolist(),
         insidetextfont={"color": "white"},
@@ -94,28 +110,65 @@ def bars(
         x=away_from_bar * (_PICTURE_WIDTH if has_pictures else 0.02),
         y=lines,
         mode="text",
-        text=[_description(*row, has_picture=has_pictures) for row in rows.itertuples(name=None)],
+        text=texts,
         textposition=np.where(is_positive, "middle left", "middle right").tolist(),
-        textfont={"size": 12},
+        textfont={"size": 11.5},
         hoverinfo="skip",
     )
 
 
-def _description(row_id: Hashable, label: object, *cells: object, has_picture: bool) -> str:
-    """The label, the id, and as many cells as fit."""
-    if has_picture:
-        return f"<b>{style.escaped(label, 28)}</b><br>{style.escaped(row_id, 32)}"
-    name = f"row {style.shortened(row_id, 16)}"
-    is_sentence = len(str(label).split()) > 2  # A language model's label, which says more than its prompt.
-    label_length = _MAX_CHARACTERS - len(name) if is_sentence else 20
-    room = _MAX_CHARACTERS - len(name) - len(style.shortened(label, label_length))
-    rest = ", ".join(" ".join(style.shortened(cell, 200).split()) for cell in cells[:12] if not pd.isna(cell))
-    if len(rest) > room:
-        rest = f"{rest[: max(room - 1, 0)].rstrip(', ')}…"
-    return f"{style.escaped(name)} · <b>{style.escaped(label, label_length)}</b>  {style.escaped(rest, 200)}"
+def _description(row_id: Hashable, label: object, cells: list[str]) -> str:
+    """The id and the label, over as many of the cells as fit."""
+    name, fitting = f"row {style.shortened(row_id, 16)}", cells[:1]
+    for cell in cells[1:]:
+        if len(", ".join([*fitting, cell])) > _MAX_CHARACTERS:
+            break
+        fitting.append(cell)
+    first_line = f"{style.escaped(name)} · <b>{style.escaped(label, _MAX_CHARACTERS - len(name))}</b>"
+    return f"{first_line}<br>{style.escaped(', '.join(fitting), _MAX_CHARACTERS)}"
 
 
-def _side(words: str, sign: int, positive_harms: bool) -> dict[str, object]:
+def _telling_cells(lookup: RowLookup, scores: Array, positions: Array) -> list[list[str]]:
+    """For each position, the cells that go with its score, the most telling first. A free text comes before them.
+
+    A cell tells if it is common at the row's end of the ranking and rare elsewhere. That is p log(p / q), where p is
+    the share of the strongest scores held by rows with a like cell, and q is such rows' share of all.
+    """
+    excess = np.nan_to_num(scores - np.nanmedian(scores))
+    order = np.argsort(excess, kind="stable")
+    count = int(np.clip(len(order) // 20, len(positions), max(_STRONGEST_ROWS, len(positions))))
+    ends, usual = np.r_[order[:count], order[::-1][:count]], order[:: len(order) // _USUAL_ROWS + 1]
+    table = lookup(np.r_[positions, ends, usual]).iloc[:, 1 : _MAX_COLUMNS + 1]
+    weights = np.maximum(np.sign(excess[positions, None]) * excess[ends], 0)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+
+    telling, words = np.zeros((len(positions), table.shape[1])), []
+    for number, (name, column) in enumerate(table.items()):
+        is_ordered = column.dtype.kind in "iufmM"
+        keys = column.rank(pct=True).fillna(-1).to_numpy(float) if is_ordered else pd.factorize(column.astype(str))[0]
+        is_alike = np.abs(keys[: len(positions), None] - keys[len(positions) :]) < _CLOSE
+        at_end = (is_alike[:, : len(ends)] * weights).sum(axis=1)
+        overall = np.maximum(is_alike[:, len(ends) :].mean(axis=1), 1 / len(usual))
+        telling[:, number] = xlogy(at_end, at_end / overall)
+        own = [_spelling(cell) for cell in column.iloc[: len(positions)]]
+        words.append([f"{style.shortened(name, 22)}: {cell}" for cell in own])
+        if not is_ordered and len(set(keys[-len(usual) :])) > len(usual) / 2:  # Names, ids or texts are all rare.
+            is_text = sum(cell.count(" ") for cell in own) >= 4 * len(own)
+            telling[:, number] = np.inf if is_text else -np.inf
+            if is_text:
+                words[-1] = [
+                    cell if len(cell) <= _MAX_CHARACTERS else f"{cell[: _MAX_CHARACTERS - 1]}…" for cell in own
+                ]
+    ranked = np.argsort(-telling, axis=1, kind="stable")
+    counts = np.maximum((telling > _MINOR * telling.max(axis=1, initial=0, keepdims=True)).sum(axis=1), 1)
+    return [[words[number][line] for number in ranked[line, : counts[line]]] for line in range(len(positions))]
+
+
+def _spelling(cell: Any) -> str:
+    return "empty" if np.ndim(cell) == 0 and pd.isna(cell) else " ".join(wording.cell(cell).split())
+
+
+def _side(words: str, sign: int, colour: str) -> dict[str, object]:
     return {
         "text": f"<b>{words}</b>",
         "x": 0,
@@ -125,7 +178,7 @@ def _side(words: str, sign: int, positive_harms: bool) -> dict[str, object]:
         "yref": "paper",
         "yanchor": "bottom",
         "showarrow": False,
-        "font": {"color": style.HELPFUL if (sign > 0) != positive_harms else style.HARMFUL, "size": 13},
+        "font": {"color": colour, "size": 13},
     }
 
 

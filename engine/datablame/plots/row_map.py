@@ -8,17 +8,19 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from datablame.plots import style
-from datablame.plots.row_scatter import MAX_POINTS, ChartRows, RowChart, markers
+from datablame.plots.row_scatter import ChartRows, RowChart, markers
 from datablame.plots.style import Array, Figure
 
 _SAMPLED_ROWS = 4000
 _STRONGEST_ROWS = 200
 _RINGED_ROWS = 1000
+_WEBGL_FROM = 2000
+"""WebGL is slow to start, and then draws any number of points at once."""
 _FAINT = "rgba(139, 144, 163, 0.3)"
 _COLOUR_SCALES = {
     "score": [style.HARMFUL, _FAINT, style.HELPFUL],
     "chance": [_FAINT, style.HARMFUL],
-    "loss": [_FAINT, style.HARMFUL],
+    "loss": [_FAINT, style.ACCENT],
     "label": [_FAINT, style.ACCENT],
 }
 _CLASS_COLOURS = (
@@ -69,7 +71,7 @@ def by_value(
         "cmax": high,
         "size": 5 if meaning == "label" else 5 + 5 * np.minimum(strength[drawn] / full_strength, 1),
         "line": {"width": 0},
-        "colorbar": {"title": meaning, "thickness": 10, "len": 0.6, "exponentformat": "power", "outlinewidth": 0},
+        "colorbar": {"title": meaning, "thickness": 10, "len": 0.6, "outlinewidth": 0, **style.TICKS},
     }
     return _with_selection(_empty_map().add_trace(_trace(xy, drawn, rows, marker=marker)), xy, rows)
 
@@ -83,7 +85,7 @@ def _sample(count: int) -> Array:
 
 
 def _trace(xy: Array, positions: Array, rows: ChartRows, **look: Any) -> go.Scatter | go.Scattergl:
-    trace_type = go.Scattergl if len(xy) > MAX_POINTS else go.Scatter
+    trace_type = go.Scattergl if len(xy) > _WEBGL_FROM else go.Scatter
     return trace_type(**markers(xy[positions, 0], xy[positions, 1], positions=positions, cells=rows.cells), **look)
 
 

@@ -1,4 +1,4 @@
-"""A scatter of rows. It draws a few thousand at most, extremes first, and selects from all."""
+"""Charts whose marks are rows. A scatter draws some hundreds at most, extremes first, and selects from all."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from datablame.plots import style
 from datablame.plots.style import Array, Figure
@@ -14,8 +13,10 @@ from datablame.plots.style import Array, Figure
 RowLookup = Callable[[Array], pd.DataFrame]
 """From positions to a table of those rows."""
 
-MAX_POINTS = 2500
-_WEBGL_FROM = 1000
+MAX_POINTS = 700
+"""More would mostly cover each other, and the browser takes about 0.1 ms for each."""
+_EXTREMES = 25
+_HEIGHT = 320
 _TOOLTIP_COLUMNS = 7
 
 
@@ -74,13 +75,12 @@ def scatter(
 ) -> RowChart:
     """Add the rows to a figure. Those where `highlight` is true take the second colour."""
     drawn = thinned(x, y)
-    trace_type = go.Scattergl if len(drawn) > _WEBGL_FROM else go.Scatter
     if highlight is None:
         highlight = np.zeros(len(x), bool)
     opacity = 0.3 if len(rows.selected) else 0.75
     for colour, positions in zip(colours, (drawn[~highlight[drawn]], drawn[highlight[drawn]]), strict=True):
         points = markers(x[positions], y[positions], positions=positions, cells=rows.cells)
-        figure.add_trace(trace_type(**points, marker={"color": colour, "size": 6, "opacity": opacity}))
+        figure.add_scatter(**points, marker={"color": colour, "size": 6, "opacity": opacity})
     if len(rows.selected):
         positions = np.asarray(rows.selected)
         positions = positions[thinned(x[positions], y[positions])]
@@ -90,9 +90,39 @@ def scatter(
             "line": {"width": 1.5, "color": style.NEUTRAL},
         }
         points = markers(x[positions], y[positions], positions=positions, cells=rows.cells)
-        figure.add_trace(trace_type(**points, marker=marker))
+        figure.add_scatter(**points, marker=marker)
     figure.update_layout(dragmode="select", selectdirection="d")
     return RowChart(figure, x, y)
+
+
+def by_class(values: Array, labels: pd.Series, *, title: str, rows: ChartRows) -> RowChart:
+    codes, classes = pd.factorize(labels, sort=True)
+    figure = style.empty_figure(None, title, height=_HEIGHT)
+    figure.update_xaxes(tickvals=np.arange(len(classes)), ticktext=[style.escaped(name, 18) for name in classes])
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
+    return scatter(figure, codes + jitter, values, rows=rows)
+
+
+def histogram(
+    values: Array, *, title: str, selected: Sequence[int], height: int = _HEIGHT, log: bool = False
+) -> RowChart:
+    """Counts on a `log` scale show the few rows in a tail."""
+    finite = values[np.isfinite(values)]
+    edges = np.histogram_bin_edges(finite, 30)
+    figure = style.empty_figure(
+        title, "rows", height=height, barmode="overlay", bargap=0.08, dragmode="select", selectdirection="h"
+    )
+    for counted, opacity in ((finite, 0.35 if len(selected) else 0.85), (values[list(selected)], 1.0)):
+        figure.add_bar(
+            x=(edges[:-1] + edges[1:]) / 2,
+            y=np.histogram(counted, edges)[0],
+            customdata=np.c_[edges[:-1], edges[1:]].tolist(),
+            marker={"color": style.ACCENT, "opacity": opacity},
+            hovertemplate="%{y:,} rows from %{customdata[0]:,.3~r} to %{customdata[1]:,.3~r}<extra></extra>",
+        )
+    if log:
+        figure.update_yaxes(type="log", dtick=1, exponentformat="none", range=[-0.3, np.log10(len(values)) + 0.1])
+    return RowChart(figure, values, None)
 
 
 def against_diagonal(figure: Figure, x: Array, y: Array, *, ids: pd.Index) -> Figure:
@@ -104,7 +134,7 @@ def against_diagonal(figure: Figure, x: Array, y: Array, *, ids: pd.Index) -> Fi
         x=x[drawn],
         y=y[drawn],
         mode="markers",
-        marker={"color": style.ACCENT, "opacity": 0.6},
+        marker={"color": style.NEUTRAL, "opacity": 0.6},
         customdata=drawn[:, None].tolist(),
         hovertext=[f"row {style.escaped(row_id)}" for row_id in ids[drawn]],
         hoverinfo="text+x+y",
@@ -117,8 +147,8 @@ def thinned(x: Array, y: Array) -> Array:
     if len(finite) <= MAX_POINTS:
         return finite
     unit_x, unit_y = ((values - values.min()) / (np.ptp(values) or 1) for values in (x[finite], y[finite]))
-    extremes = finite[np.argpartition(y[finite], (50, -50))[np.r_[:50, -50:0]]]
-    for side in (600, 400, 280, 200, 140, 100, 70, 48):
+    extremes = finite[np.argpartition(y[finite], (_EXTREMES, -_EXTREMES))[np.r_[:_EXTREMES, -_EXTREMES:0]]]
+    for side in (280, 200, 140, 100, 80, 64, 50, 40, 32, 24):
         cells = (unit_x * side).astype(np.int64) * (side + 1) + (unit_y * side).astype(np.int64)
         row_in_cell = np.full((side + 1) ** 2, -1)
         row_in_cell[cells] = finite
@@ -156,18 +186,11 @@ def _between(values: Array, ends: Sequence[float]) -> Array:
     return np.asarray((values >= min(ends)) & (values <= max(ends)))
 
 
-def ranked(
-    scores: Array,
-    stderr: Array | None,
-    *,
-    unit: str,
-    rows: ChartRows,
-    colours: tuple[str, str] = (style.HELPFUL, style.HARMFUL),
-) -> RowChart:
+def ranked(scores: Array, stderr: Array | None, *, rows: ChartRows, colours: tuple[str, str]) -> RowChart:
     """All training rows by falling score. `colours` are those of positive and of negative scores."""
     rank = np.empty(len(scores))
     rank[np.argsort(-scores, kind="stable")] = np.arange(1, len(scores) + 1)
-    figure = style.empty_figure(f"rank, from the highest score to the lowest · unit: {unit}", "score", height=300)
+    figure = style.empty_figure("rank, from the highest score to the lowest", "score", height=300)
     figure.add_hline(0, line=style.GUIDE_LINE)
     if stderr is not None:
         drawn = thinned(rank, scores)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import plotly.graph_objects as go
 from numpy.typing import NDArray
 
-from datablame.wording import figure
+from datablame import wording
 
 Array: TypeAlias = NDArray[Any]
 Figure: TypeAlias = go.Figure
@@ -16,17 +16,20 @@ HARMFUL = "#e06b12"
 NEUTRAL = "#8b90a3"
 ACCENT = "#7466e3"
 LEGEND_ABOVE: dict[str, Any] = {"showlegend": True, "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"}}
+TICKS: dict[str, Any] = {"exponentformat": "power", "minexponent": 7, "separatethousands": True}
+"""They are written in full up to the millions, as the figures beside them are."""
 GUIDE_LINE: dict[str, Any] = {"color": NEUTRAL, "width": 1}
 
 
+def by_sign(positive_harms: bool) -> tuple[str, str]:
+    """The colours of positive and of negative scores. Orange always marks the rows to drop."""
+    return (HARMFUL, HELPFUL) if positive_harms else (HELPFUL, HARMFUL)
+
+
 def shortened(value: object, max_length: int) -> str:
-    """A long value loses its middle, since names that begin alike differ at their ends."""
-    text = str(value)
     if isinstance(value, float):  # A year gets no comma, and a price no exponent.
-        text = f"{value:.4g}" if abs(value) < 9999 else figure(value, 4)
-    if len(text) <= max_length:
-        return text
-    return f"{text[: (max_length - 1) // 2]}…{text[-(max_length // 2) :]}"
+        value = f"{value:.4g}" if abs(value) < 9999 else wording.figure(value, 4)
+    return wording.shortened(str(value), max_length)
 
 
 def escaped(value: object, max_length: int = 40) -> str:
@@ -35,11 +38,11 @@ def escaped(value: object, max_length: int = 40) -> str:
 
 
 def empty_figure(x_title: str | None = None, y_title: str | None = None, *, height: int = 320, **layout: Any) -> Figure:
-    # Ticks are written in full up to the millions, as the figures beside them are.
-    axis = {"automargin": True, "exponentformat": "power", "minexponent": 7, "separatethousands": True}
+    axis = {"automargin": True, "zeroline": False, **TICKS}
     usual = {
         "height": height,
-        "margin": {"l": 0, "r": 8, "t": 8, "b": 0},
+        # Where the ticks and the title need more room than this, Plotly makes it, and draws everything again.
+        "margin": {"l": 72 if y_title else 0, "r": 16, "t": 8, "b": 56 if x_title or y_title else 0},
         "showlegend": False,
         "hovermode": "closest",
         "hoverlabel": {"align": "left"},
@@ -49,9 +52,9 @@ def empty_figure(x_title: str | None = None, y_title: str | None = None, *, heig
     return go.Figure(layout=usual | layout)
 
 
-def ringed(figure: Figure, x: float, y: float, *, colour: str = HARMFUL) -> Figure:
+def ringed(figure: Figure, x: float, y: float) -> Figure:
     """Add a ring around the point that was chosen."""
-    ring = {"symbol": "circle-open", "size": 15, "color": colour, "line_width": 2}
+    ring = {"symbol": "circle-open", "size": 15, "color": ACCENT, "line_width": 2}
     return figure.add_scatter(x=[x], y=[y], mode="markers", marker=ring, hoverinfo="skip", showlegend=False)
 
 

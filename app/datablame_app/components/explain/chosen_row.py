@@ -36,7 +36,6 @@ def actions(study: OpenStudy, row: int) -> None:
     review = view_state.review(study)
     position = int(study.data.train_positions[row])
     decide = text.showing_errors(review.decide)
-    is_decided = review.positions == position
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="row-actions"):
         with st.popover("Relabel", size="medium", key=f"relabel {row} {len(review.positions)}"):
             key = f"new label {row}"
@@ -52,8 +51,7 @@ def actions(study: OpenStudy, row: int) -> None:
             st.page_link(**what_if, label="What if", icon=":material/science:")
         st.space("stretch")
         st.button("Close", icon=":material/close:", type="tertiary", on_click=view_state.update, kwargs={"row": None})
-    if is_decided.any():
-        action = review.decided["action"].to_numpy()[is_decided][0]
+    for action in review.decided["action"].to_numpy()[review.positions == position]:
         outcome = {"drop": "dropped", "relabel": "relabelled", "keep": "kept"}[action]
         label = f"This row is {outcome} in your corrections, under Labels."
         st.page_link(**view_state.link("labels"), label=label, icon=":material/check:")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from datablame import wording
 from datablame._service import OpenStudy, RowPair
 from datablame.row_display import picture_address, picture_column
 from datablame_app.components.explain import token_cards
@@ -46,7 +47,7 @@ def alone(study: OpenStudy, target: int) -> None:
 def beside(study: OpenStudy, target: int, row: int, pair: RowPair) -> None:
     """The cells that the two share are marked, and so are the words that tie them."""
     lines = study.data.targets.shown(np.array([target])), study.rows(np.array([row]))
-    names = _target_name(study, target), f"Training row {_short_id(lines[1].index[0])}"
+    names = _target_name(study, target), f"Training row {text.short(lines[1].index[0], 24)}"
     head = "".join(_fact(name, line.iloc[0, 0]) for name, line in zip(names, lines, strict=True))
     pictures = "".join(map(_picture, lines))
     texts = "".join(f"<div>{_texts(study, line, pair.words)}</div>" for line in lines)
@@ -67,15 +68,11 @@ def _fact(name: str, value: object, css_class: str = "") -> str:
 
 
 def _target_name(study: OpenStudy, target: int) -> str:
-    return f"{study.targets.kind.capitalize()} row {_short_id(study.targets.id_at(target))}"
-
-
-def _short_id(row_id: object) -> str:
-    return text.short(row_id, 24)
+    return f"{study.targets.kind.capitalize()} row {text.short(study.targets.id_at(target), 24)}"
 
 
 def _short(value: Any, max_length: int) -> str:
-    return "–" if np.ndim(value) == 0 and pd.isna(value) else escape(text.short(text.cell(value), max_length))
+    return "–" if np.ndim(value) == 0 and pd.isna(value) else escape(text.short(wording.cell(value), max_length))
 
 
 def _picture(line: pd.DataFrame) -> str:

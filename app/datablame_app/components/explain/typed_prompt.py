@@ -7,8 +7,8 @@ from streamlit.delta_generator import DeltaGenerator
 from datablame._service import OpenStudy
 from datablame.jobs.requests import AskRequest, TokenScoresRequest
 from datablame_app import view_state
-from datablame_app.components.explain import chosen_row, token_cards
-from datablame_app.components.shared import estimator_form, jobs, python_snippet, text, top_rows, url_choice
+from datablame_app.components.explain import chosen_row, token_cards, top_rows
+from datablame_app.components.shared import estimator_form, jobs, python_snippet, text, url_choice
 
 
 def show(study: OpenStudy, top: DeltaGenerator) -> None:
@@ -43,9 +43,10 @@ def show(study: OpenStudy, top: DeltaGenerator) -> None:
         text.warnings(answer.influence.warnings)
     with left:
         token_cards.answer("Your prompt, and the answer", answer.prompt, answer.completion)
-        token_cards.shaded_row(study, TokenScoresRequest(target=request, row=study.id_at(row), options=options))
-        if chosen is not None:
-            chosen_row.actions(study, row)
+        with st.container(key=None if chosen is None else f"reveal-row-{row}"):
+            token_cards.shaded_row(study, TokenScoresRequest(target=request, row=study.id_at(row), options=options))
+            if chosen is not None:
+                chosen_row.actions(study, row)
     with right:
         top_rows.bars(study, answer.influence, marked=row, metric="loss")
         estimator_form.caption(study, answer.influence)

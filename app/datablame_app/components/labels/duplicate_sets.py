@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from datablame import wording
 from datablame._service import OpenStudy, Review
 from datablame.jobs.requests import NearDuplicatesRequest
 from datablame_app import resources
@@ -82,7 +83,7 @@ def _show_set(study: OpenStudy, review: Review, rows: pd.DataFrame, decisions: p
         options: dict[str, Any] = {"is_seen": len(rows) == len(shown), "size": "small"}
         if rows["is_open"].any() and study.definition.verified != "all":
             for label in data.target_type.as_cells(rows["label"][kept].value_counts().index[:_MOST_ROWS].to_numpy()):
-                title = f"{'Both' if len(kept) == 2 else 'All'} are {text.literal(text.short(text.cell(label), 30))}"
+                title = f"{'Both' if len(kept) == 2 else 'All'} are {text.literal(text.short(wording.cell(label), 30))}"
                 _button(review, title, kept, label=[label], **options)
         if rows["is_extra"].any():
             _button(review, "Keep one", rows.index[rows["is_extra"]].tolist(), **options)

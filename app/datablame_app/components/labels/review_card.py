@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from datablame import wording
 from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
 from datablame.row_display import picture_address, picture_column
@@ -208,4 +209,4 @@ def _look(line: int) -> str:
 def _cell(value: object) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    return escape(text.short(text.cell(value)))
+    return escape(text.short(wording.cell(value)))

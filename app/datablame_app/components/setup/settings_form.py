@@ -32,7 +32,7 @@ _VERIFIED = {
 }
 
 
-def show(draft: Draft, *, key: str, button: str, chosen: dict[str, Any] | None = None) -> None:
+def show(draft: Draft, *, key: str, chosen: dict[str, Any] | None = None) -> None:
     """The form. Its button opens the study that the settings describe.
 
     `chosen` collects the roles that the user has set, which outlast a change of the files as far as their columns do.
@@ -75,7 +75,7 @@ def show(draft: Draft, *, key: str, button: str, chosen: dict[str, Any] | None =
         if draft.has_model and not draft.is_transformer:
             draft = _with_preprocessing(draft, key)
         is_copy = is_kept and _wants_a_copy(key, is_needed=would_lose_work)
-        if st.button(button, type="primary", key=f"{key} open"):
+        if st.button("Apply" if is_kept else "Open study", type="primary", key=f"{key} open"):
             with st.spinner("Checking the data"):
                 draft = draft.with_hyperparameters(hyperparameters)
                 study_id = draft.keep_with(roles=roles, settings=settings, **label_sources)

@@ -68,9 +68,7 @@ def new_study() -> None:
     if completed is not None:
         _show_preview(completed)
         chosen: dict[str, Any] = view_state.cached("chosen roles", train.file_id, dict)
-        settings_form.show(
-            completed, key=f"{train.file_id} {model and model.file_id}", button="Open study", chosen=chosen
-        )
+        settings_form.show(completed, key=f"{train.file_id} {model and model.file_id}", chosen=chosen)
 
 
 def saved_study() -> None:

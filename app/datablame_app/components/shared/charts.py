@@ -36,6 +36,8 @@ def clickable(figure: Figure, alt: str, on_select: Callable[[Any], None]) -> Non
             view_state.reset_charts()
             on_select(view_state.widget_value(key).selection)
 
+    # Streamlit would set the mode, and copy the data, once the chart is drawn. Either has Plotly draw it all again.
+    figure.update_layout(clickmode="event" if figure.layout.dragmode else "event+select", datarevision=1)
     st.plotly_chart(
         figure,
         key=key,
@@ -67,18 +69,22 @@ def rows_of(study: OpenStudy) -> ChartRows:
 
 
 def selected_rows(
-    study: OpenStudy, findings: Mapping[str, Any], warnings: Sequence[str] | None = None, *, about: tables.About = None
+    study: OpenStudy, findings: Mapping[str, Any], warnings: Sequence[str] | None = None, **options: Any
 ) -> None:
-    """A table of the selected rows, if any, by the size of the first finding. `warnings` default to the study's."""
-    positions = np.array(view_state.selected_rows(), dtype=np.intp)
+    """A table of the selected rows, if any, by the size of the first finding. `warnings` default to the study's.
+
+    `options` are those of `tables.paged`. The table's place is always taken, so that what follows keeps its state.
+    """
+    place, positions = st.empty(), np.array(view_state.selected_rows(), dtype=np.intp)
     if not len(positions):
         return
     first_finding = np.asarray(next(iter(findings.values())))
-    tables.paged(
-        text.count(len(positions), "selected row"),
-        positions[np.argsort(-np.abs(first_finding[positions]), kind="stable")],
-        partial(study.rows, **findings),
-        name="selected-rows",
-        warnings=study.warnings if warnings is None else warnings,
-        about=about,
-    )
+    with place.container():
+        tables.paged(
+            text.count(len(positions), "selected row"),
+            positions[np.argsort(-np.abs(first_finding[positions]), kind="stable")],
+            partial(study.rows, **findings),
+            name="selected-rows",
+            warnings=study.warnings if warnings is None else warnings,
+            **options,
+        )

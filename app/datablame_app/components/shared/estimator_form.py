@@ -75,11 +75,8 @@ def describe(estimator: "Estimator[Any]") -> None:
 
 
 def menu_entry(choice: "EstimatorChoice") -> str:
-    if choice.seconds is None:
-        return f"{choice.estimator.title} · unavailable"
-    if choice.is_default:
-        return f"{choice.estimator.title} · recommended · {duration(choice.seconds)}"
-    return f"{choice.estimator.title} · {duration(choice.seconds)}"
+    cost = "unavailable" if choice.seconds is None else duration(choice.seconds)
+    return f"{choice.estimator.title} · {'recommended · ' if choice.is_default else ''}{cost}"
 
 
 def caption(study: OpenStudy, result: Influence | SelfInfluence, hint: str = "") -> None:
@@ -87,9 +84,14 @@ def caption(study: OpenStudy, result: Influence | SelfInfluence, hint: str = "")
     if result.unit == Unit.RANKING:
         meaning = "These scores are a ranking only: their order counts, and not their size."
     else:
-        meaning = f"Unit: {result.unit}."
+        meaning = f"Unit: {in_study_terms(study, result.unit)}."
     notes = " ".join(map(text.from_engine, study.estimators.without_offers(result.notes)))
     st.container(key="ranked-by").caption(f"By **{ESTIMATORS[result.method].title}**. {meaning} {notes} {hint}")
+
+
+def in_study_terms(study: OpenStudy, words: str) -> str:
+    """A unit or an axis's title. For numbers no page speaks of a loss, and scores are in the error's square."""
+    return words.replace("loss", "squared error") if study.scale_of("loss").is_squared else words
 
 
 def about(result: Influence | SelfInfluence, target: str = "each row itself") -> dict[str, str]:

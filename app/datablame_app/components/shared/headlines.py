@@ -55,7 +55,7 @@ def prediction(study: OpenStudy, target: int) -> str:
     return f"{subject} is {strong(row['label'])}, and the model predicts {strong(row['predicted'])}{confidence}"
 
 
-def slice_figure(study: OpenStudy, metric: str, *, chosen: Slice, against: Slice | None) -> str:
+def slice_figure(study: OpenStudy, metric: str, chosen: Slice, against: Slice | None = None) -> str:
     """The start of a sentence that `leading_rows` ends."""
     scale = study.scale_of(metric)
     title = "mean loss" if scale.is_loss and not scale.is_squared else scale.title

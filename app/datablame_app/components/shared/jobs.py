@@ -9,14 +9,14 @@ from typing import Any, TypeVar, cast
 import streamlit as st
 
 from datablame import Influence, SelfInfluence
-from datablame._service import ESTIMATORS, Job, Metrics, OpenStudy
+from datablame._service import ESTIMATORS, Job, JobHandle, Metrics, OpenStudy
 from datablame.jobs.requests import CompareRequest, MetricsRequest, Request
 from datablame.jobs.status import Status
 from datablame.plots import performance
 from datablame.progress import duration
 from datablame.remarks import Remark
 from datablame_app import view_state
-from datablame_app.components.shared import charts, estimator_form, running_jobs, text
+from datablame_app.components.shared import charts, estimator_form, text
 
 Result = TypeVar("Result")
 METHODS_CHOICE, VERIFY_CHOICE = "compare.methods", "compare.verify"
@@ -50,7 +50,7 @@ def result_if_ready(study: OpenStudy, request: Request[Result]) -> Result | None
     if not isinstance(answer, Status):
         return answer
     if answer.is_active and not (earlier and earlier.is_active):  # The sidebar was drawn before this job began.
-        running_jobs.show_one(job, key=f"running-new-{job.id}")
+        _show_in_sidebar(job, key=f"running-new-{job.id}")
     drawing = _Drawing(answer.fraction)
     with st.container(border=True, key=f"job-{job.id}"):
         if answer.is_active:
@@ -73,11 +73,25 @@ def wait_for_model(study: OpenStudy) -> Metrics:
     return result(study, MetricsRequest())
 
 
+def list_in_sidebar() -> None:
+    """Every job of this visitor, of any study."""
+    for job in JobHandle.active(view_state.owner()):
+        _show_in_sidebar(job, key=f"running-{job.id}")
+
+
+def _show_in_sidebar(job: JobHandle, *, key: str) -> None:
+    with st.sidebar.container(border=True, key=key, gap="xsmall"):
+        _show_brief_progress(job)
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            st.button("Stop", key=f"stop {key}", icon=":material/close:", size="small", on_click=job.cancel)
+            if job.study_id != view_state.current().study:
+                st.caption("Another study")
+
+
 def _show_running(job: Job[Any], drawing: _Drawing) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container():
             _show_progress(job, drawing)
-        # Outside the fragment, whose clicks are dropped when the page is being drawn again.
         st.button("Stop", key=f"cancel {job.id}", icon=":material/close:", on_click=job.cancel)
 
 
@@ -115,15 +129,34 @@ def _quicker_comparisons(study: OpenStudy, request: CompareRequest) -> None:
         )
 
 
+# Stop lies outside these fragments, whose clicks are dropped when the page is being drawn again.
+
+
+@st.fragment(run_every=1)
+def _show_brief_progress(job: JobHandle) -> None:
+    status = _active_status(job)
+    st.progress(min(status.fraction, 1.0), f"**{job.title or status.stage}**{_time_left(status)}")
+
+
 @st.fragment(run_every=0.4)
 def _show_progress(job: Job[Any], drawing: _Drawing) -> None:
-    """The whole page is drawn again when the job ends, and now and then while an anytime method advances."""
-    status = job.status()
-    if status is None or not status.is_active:
-        st.rerun()
+    """The whole page is drawn again now and then while an anytime method advances."""
+    status = _active_status(job)
     name = "" if job.title is None else f"**{job.title}** · "
-    st.progress(min(status.fraction, 1.0), f"{name}{status.stage}{running_jobs.time_left(status)}")
+    st.progress(min(status.fraction, 1.0), f"{name}{status.stage}{_time_left(status)}")
     if len(status.curve) > 1:
         charts.live(performance.loss_curve(status.curve), "The training loss so far", key=f"curve {job.id}")
     if job.is_anytime and status.fraction != drawing.fraction and time.monotonic() > drawing.due:
         st.rerun()
+
+
+def _active_status(job: JobHandle) -> Status:
+    """Once the job has ended, the whole page is drawn again."""
+    status = job.status()
+    if status is None or not status.is_active:
+        st.rerun()
+    return status
+
+
+def _time_left(status: Status) -> str:
+    return f": {duration(status.seconds_left)} left" if status.seconds_left else ""

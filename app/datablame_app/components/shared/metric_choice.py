@@ -9,7 +9,6 @@ from datablame_app.view import Choices
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
     from datablame.plots.style import Array
-    from datablame_app.components.shared.slice_picker import Slice
 
 _NAME = "metric.name"
 _GAP_NAMES = {"targets": "gap.first", "against": "gap.second"}
@@ -50,12 +49,9 @@ def with_a_value(study: "OpenStudy", *slices: "Array") -> str:
     return "loss"
 
 
-def gap_choices(study: "OpenStudy", first: "Slice | None", second: "Slice | None") -> Choices:
-    """These make the gap between two slices the question or, with fewer, all the targets together."""
-    if first is None or second is None:
-        return NO_GAP
-    spellings = [study.target_sets.spelling(one.positions) for one in (first, second)]
-    return dict(zip(NO_GAP, [*spellings, f"{first.name} and {second.name}"], strict=True))
+def or_prediction(metric: str) -> str:
+    """What a ranking explains: this metric, unless the user has asked about the prediction itself."""
+    return "prediction" if view_state.current().measure == "prediction" else metric
 
 
 def gap_name(study: "OpenStudy") -> str | None:
@@ -75,6 +71,15 @@ def gap(study: "OpenStudy") -> dict[str, Any]:
 def decline_gap(study: "OpenStudy", subject: str) -> None:
     if (name := gap_name(study)) is not None:
         text.notices([f"{subject} not follow the gap between {name}."])
+
+
+def decline(study: "OpenStudy", subject: str) -> None:
+    """For what goes by each row's own loss, whatever the question is."""
+    titles, metric = study.targets.metric_titles, current(study)
+    if gap(study):
+        decline_gap(study, subject)
+    elif metric != "loss":
+        text.notices([f"{subject} not follow the {titles[metric]}, and goes by the {titles['loss']}."])
 
 
 def _default(study: "OpenStudy") -> str:

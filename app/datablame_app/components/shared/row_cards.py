@@ -1,18 +1,32 @@
-"""Rows that are a picture or a text, as cards. Everything from the user is escaped."""
+"""Rows as plain HTML, which is drawn far sooner than a grid: cards, or a table of a few. A user's text is escaped."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from datablame import wording
 from datablame.plots import style
 from datablame.row_display import picture_address, picture_column
+from datablame_app import view_state
 from datablame_app.components.shared import text
 
+OnPick = Callable[[int], None] | None
+"""It gets the position of a clicked row."""
+
+_CLICKS = """export default ({ data, parentElement, setTriggerValue }) => {
+    const frame = parentElement.querySelector(".pickable");
+    frame.innerHTML = data;
+    frame.onclick = ({ target }) => {
+        const line = target.closest("summary, [data-line]")?.dataset.line;
+        if (line && getSelection().isCollapsed) setTriggerValue("line", line);
+    };
+}"""
+_MAX_CELL_CHARACTERS = 40
 _MAX_OTHER_CELLS = 5
 _MAX_CHARACTERS = 400
 _MAX_LEAD_CHARACTERS = 4000
@@ -45,65 +59,101 @@ class CardLayout:
         return cls(label=label, picture=picture, texts=texts, findings=findings, others=others[:_MAX_OTHER_CELLS])
 
 
-def show(
-    table: pd.DataFrame,
-    layout: CardLayout,
-    *,
-    key: str,
-    first_row_name: str | None,
-    on_pick: Callable[[int], None] | None,
+def show_cards(
+    table: pd.DataFrame, layout: CardLayout, *, key: str, on_pick: OnPick, has_target: bool, is_compact: bool
 ) -> None:
+    """With `has_target`, the first row is set apart as that. A compact card shows one line of its text."""
     cards = []
-    for position, (row_id, row) in enumerate(zip(table.index, table.to_dict("records"), strict=True)):
-        is_lead = first_row_name is not None and position == 0
-        cards.append(_card(row, layout, name=str(first_row_name if is_lead else row_id), is_lead=is_lead))
-    has_pictures = layout.picture is not None
-    kind = "pictures" if has_pictures else "texts"
+    for line, (row_id, row) in enumerate(zip(table.index, table.to_dict("records"), strict=True)):
+        if has_target and line == 0:
+            card = _card(row, layout, "<small>target</small>", is_large=True)
+            cards.append(f'<figure class="card lead">{card}</figure>')
+            continue
+        name = f"row {text.short(row_id, 40)}"
+        if layout.picture is not None:
+            name = text.short(str(row_id).rpartition("/")[2], _MAX_FILE_NAME)
+        small = f'<small title="{escape(str(row_id))}">{_name(name, row_id, on_pick)}</small>'
+        cards.append(f'<figure class="card" data-line="{line}">{_card(row, layout, small)}</figure>')
+    looks = ["cards", "texts" if layout.picture is None else "pictures", "compact" if is_compact else ""]
+    _show(f'<div class="{" ".join(looks)}">{"".join(cards)}</div>', key, on_pick)
+
+
+def show_table(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, has_target: bool) -> None:
+    """The first column is the score. With `has_target` the first row is that, and cells equal to its are marked."""
+    lines = [[_spelling(value) for value in row[1:]] for row in table.itertuples(index=False, name=None)]
+    target = lines[0] if has_target else [""] * (table.shape[1] - 1)
+    body = []
+    for line, (row_id, score, cells) in enumerate(zip(table.index, table.iloc[:, 0], lines, strict=True)):
+        if has_target and line == 0:
+            body.append(f'<tr class="lead"><th>target</th><td></td>{"".join(map(_cell, cells))}</tr>')
+            continue
+        name = _name(text.short(row_id, _MAX_CELL_CHARACTERS), row_id, on_pick)
+        marked = (_cell(words, is_marked=words == other != "") for words, other in zip(cells, target, strict=True))
+        body.append(f'<tr data-line="{line}"><th>{name}</th><td>{_score(score)}</td>{"".join(marked)}</tr>')
+    head = "".join(_cell(str(name), "th") for name in ("row", *table.columns))
+    grid = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table>"
+    _show(f'<div class="scores" role="region" tabindex="0" aria-label="{escape(alt)}">{grid}</div>', key, on_pick)
+
+
+def _show(html: str, key: str, on_pick: OnPick) -> None:
     if on_pick is None:
-        st.html(f'<div class="cards {kind}">{"".join(cards)}</div>')
+        st.html(html)
         return
-    with st.container(horizontal=has_pictures, gap="xsmall"):
-        for position, card in enumerate(cards):
-            # The style sheet stretches the button over its card.
-            with st.container(key=f"pick {key} {position}", width=112 if has_pictures else "stretch", gap=None):
-                st.html(f'<div class="cards {kind} compact">{card}</div>')
-                label = f"Choose row {text.literal(table.index[position])}"
-                st.button(label, key=f"choose {key} {position}", on_click=on_pick, args=(position,))
+
+    def handle_click() -> None:
+        if (line := view_state.widget_value(key)["line"]) is not None:
+            on_pick(int(line))
+
+    rows = st.components.v2.component("rows", html='<div class="pickable"></div>', js=_CLICKS, isolate_styles=False)
+    rows(key=key, data=html, on_line_change=handle_click)
 
 
-def score(value: float) -> str:
-    """HTML. The style sheet swaps the colours where a positive score does harm."""
+def _name(name: str, row_id: Hashable, on_pick: OnPick) -> str:
+    """A click anywhere on a row picks it, and a keyboard needs a button."""
+    if on_pick is None:
+        return escape(name)
+    return f'<button type="button" aria-label="Choose row {escape(str(row_id))}">{escape(name)}</button>'
+
+
+def _spelling(value: Any) -> str:
+    return "" if np.ndim(value) == 0 and pd.isna(value) else wording.cell(value)
+
+
+def _cell(words: str, tag: str = "td", *, is_marked: bool = False) -> str:
+    attributes = ' class="alike"' if is_marked else ""
+    if len(words) > _MAX_CELL_CHARACTERS:
+        attributes += f' title="{escape(words)}"'
+    return f"<{tag}{attributes}>{escape(text.short(words, _MAX_CELL_CHARACTERS))}</{tag}>"
+
+
+def _score(value: float) -> str:
+    """The style sheet swaps the colours where a positive score does harm."""
     colour = f"var(--positive, {style.HELPFUL})" if value > 0 else f"var(--negative, {style.HARMFUL})"
     return f'<b style="color:{colour}">{wording.signed(value)}</b>'
 
 
-def _card(row: Mapping[Hashable, Any], layout: CardLayout, *, name: str, is_lead: bool) -> str:
-    short_name = f"row {text.short(name, 40)}"
-    if layout.picture is not None or is_lead:
-        short_name = text.short(name.rpartition("/")[2], _MAX_FILE_NAME)
-    name = escape(name)
+def _card(row: Mapping[Hashable, Any], layout: CardLayout, name: str, *, is_large: bool = False) -> str:
+    """`name` is HTML."""
     caption = f"<b>{escape(text.short(row[layout.label]))}</b>"
     for column in layout.findings:
         if not pd.isna(row[column]) and (column != "suggested" or row[column] != row[layout.label]):
             caption += _finding(str(column), row[column])
     for column in layout.others:
         if not pd.isna(row[column]):
-            caption += f"<span>{escape(str(column))}: {escape(text.short(row[column]))}</span>"
-    caption += f'<small title="{name}">{escape(short_name)}</small>'
-
+            caption += f"<span>{escape(str(column))}: {escape(text.short(wording.cell(row[column])))}</span>"
     image = ""
     if layout.picture is not None and isinstance(row[layout.picture], bytes):
-        image = f'<img alt="{name}" src="{picture_address(row[layout.picture], 384 if is_lead else 192)}">'
-    max_characters = _MAX_LEAD_CHARACTERS if is_lead else _MAX_CHARACTERS
+        address = picture_address(row[layout.picture], 384 if is_large else 192)
+        image = f'<img alt="{escape(text.short(row[layout.label]))}" src="{address}">'
+    max_characters = _MAX_LEAD_CHARACTERS if is_large else _MAX_CHARACTERS
     body = "".join(_paragraph(row[column], max_characters) for column in layout.texts)
-    css_class = "card lead" if is_lead else "card"
-    return f'<figure class="{css_class}">{image}<figcaption>{caption}</figcaption>{body}</figure>'
+    return f"{image}<figcaption>{caption}{name}</figcaption>{body}"
 
 
 def _finding(name: str, value: Any) -> str:
     match name:
         case "score":
-            return score(value)
+            return _score(value)
         case "self-influence":
             return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{wording.figure(value)}</span>'
         case "predicted" | "suggested":

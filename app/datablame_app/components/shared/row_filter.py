@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from datablame import wording
 from datablame._service import groups_of
 from datablame.pandas_versions import TEXT
 from datablame.plots.style import Array
 from datablame.row_display import without_pictures
 from datablame_app import view_state
-from datablame_app.components.shared import text, url_choice
+from datablame_app.components.shared import url_choice
 
 _MAX_LISTED_NUMBERS = 12
 _MAX_LISTED_VALUES = 200
@@ -42,7 +43,7 @@ def column(table: pd.DataFrame, *, key: str) -> str:
 
 def _in_range(column: pd.Series, key: str, unfiltered: Array) -> Array:
     low, high = (
-        url_choice.number(title, name=f"{key}.{title.lower()}", placeholder=text.cell(end), width=140)
+        url_choice.number(title, name=f"{key}.{title.lower()}", placeholder=wording.cell(end), width=140)
         for title, end in (("From", column.min()), ("To", column.max()))
     )
     if low is None and high is None:

@@ -7,6 +7,7 @@ import streamlit as st
 from datablame_app import view_state
 from datablame_app.components.shared import metric_choice, text
 from datablame_app.view import Choices
+from datablame_app.views.registry import SECTIONS
 
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
@@ -19,11 +20,9 @@ def show_pages() -> None:
 
 
 def show_study(study: "OpenStudy") -> None:
-    with st.sidebar.container(key="study", gap="xsmall"):
+    with st.sidebar.container(key="study", gap="xxsmall"):
         st.markdown(f"**{text.literal(text.short(study.title, 150))}**")
-        st.caption(
-            f"Predicts {text.literal(study.data.label)} from {text.count(len(study.data.train), 'training row')}"
-        )
+        st.caption(f"{text.literal(study.data.label)}, from {text.count(len(study.data.train), 'row')}")
         metric_choice.show(study)
         view_state.slots()["gap"] = st.empty()
         _fill_gap(study)
@@ -47,11 +46,11 @@ def ask(study: "OpenStudy", question: Choices) -> None:
 
 def _fill_pages() -> None:
     with view_state.slots()["pages"].container(gap=None):
-        for section, links in view_state.page_links().items():
+        for section, pages in SECTIONS.items():
             if section:
                 st.html(f'<h2 class="section">{section}</h2>')
-            for link in links:
-                st.page_link(**link, width="stretch")
+            for page in pages:
+                st.page_link(**view_state.link(page.name), icon=f":material/{page.icon}:", width="stretch")
 
 
 def _fill_gap(study: "OpenStudy") -> None:
@@ -59,7 +58,7 @@ def _fill_gap(study: "OpenStudy") -> None:
     if (name := metric_choice.gap_name(study)) is None:
         slot.empty()
         return
-    with slot.container(gap=None):
+    with slot.container(gap="xxsmall"):
         st.caption(f"Its gap between **{text.literal(name)}**")
         step = None if page == "explain" else view_state.current().step
         link = view_state.link(page, {**metric_choice.NO_GAP, "explain.step": None}, step=step)

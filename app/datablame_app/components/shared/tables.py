@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -15,7 +13,8 @@ from datablame.plots.row_scatter import RowLookup
 from datablame.plots.style import Array
 from datablame.row_display import picture_column
 from datablame_app import access_token, view_state
-from datablame_app.components.shared import row_cards, text, url_choice
+from datablame_app.components.shared import row_cards, url_choice
+from datablame_app.components.shared.row_cards import CardLayout, OnPick
 
 About = Mapping[str, str] | None
 """What a download says about itself, by column."""
@@ -27,6 +26,7 @@ _FINDINGS = (
     "±",
     "self-influence",
     "loss",
+    "error",
     "predicted",
     "cooks_distance",
     "leverage",
@@ -51,46 +51,39 @@ def show(
     key: str,
     alt: str,
     visible: int = 10,
-    first_row_name: str | None = None,
-    is_top: bool = False,
-    on_pick: Callable[[int], None] | None = None,
+    on_pick: OnPick = None,
     is_preview: bool = False,
     as_cards: bool = False,
 ) -> None:
     """A grid, or cards for texts and pictures and with `as_cards`.
 
-    `is_top` is for the few rows at one end of a ranking, of which `first_row_name` sets the first apart. `on_pick`
-    gets the position in the table of a clicked row. A preview is of a file, and owes nothing to the open study.
+    `on_pick` gets a position in the table. A preview is of a file, and owes nothing to the open study.
     """
-    texts = [] if is_preview else _text_columns(table)
-    our_columns = [] if is_preview else _our_columns(table)
-    if as_cards or texts or picture_column(table) is not None:
-        label = None if is_preview else view_state.open_study().data.label
-        layout = row_cards.CardLayout.of(
-            table, label=label, texts=texts, findings=[name for name in our_columns if name in _CARD_FINDINGS]
-        )
-        row_cards.show(table, layout, key=key, first_row_name=first_row_name, on_pick=on_pick)
+    if as_cards or picture_column(table) is not None or (not is_preview and _text_columns(table)):
+        layout = CardLayout.of(table, label=None, texts=[], findings=[]) if is_preview else _card_layout(table)
+        row_cards.show_cards(table, layout, key=key, on_pick=on_pick, has_target=False, is_compact=on_pick is not None)
         return
-    if is_top:
-        _show_as_html(table.iloc[:, :MAX_SHOWN_COLUMNS], alt=alt, first_row_name=first_row_name)
-        return
-
-    def handle_click() -> None:
-        if on_pick is not None and (cells := view_state.widget_value(key).selection.cells):
-            on_pick(cells[0][0])
-
     shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     st.dataframe(
         shown,
-        key=key,
         alt=alt,
-        column_config=_column_config(shown, our_columns, index_name=table.index.name),
+        column_config=_column_config(shown, [] if is_preview else _our_columns(table), index_name=table.index.name),
         row_height=30,
         height=38 + 30 * max(min(visible, len(shown)), 1),
         placeholder="",
-        on_select="ignore" if on_pick is None else handle_click,
-        selection_mode="single-cell",
+        **({"key": key} if on_pick is None else view_state.bound_grid(key, on_pick)),
     )
+
+
+def show_scored(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, has_target: bool) -> None:
+    """A few rows, whose first column is the score. With `has_target`, the first is the row that they are about."""
+    if picture_column(table) is not None or _text_columns(table):
+        layout = _card_layout(table)
+        row_cards.show_cards(table, layout, key=key, on_pick=on_pick, has_target=has_target, is_compact=False)
+    else:
+        row_cards.show_table(
+            table.iloc[:, :MAX_SHOWN_COLUMNS], key=key, alt=alt, on_pick=on_pick, has_target=has_target
+        )
 
 
 def download(
@@ -121,11 +114,6 @@ def heading(
         download(make_table, name=name, warnings=warnings, about=about)
 
 
-def titled(title: str, table: pd.DataFrame, *, name: str, warnings: Sequence[str] = (), **options: Any) -> None:
-    """A whole table under a heading. `options` are those of `show`."""
-    paged(title, np.arange(len(table)), table.take, name=name, warnings=warnings, **options)
-
-
 def paged(
     title: str,
     positions: Array,
@@ -147,12 +135,12 @@ def pages(
     *,
     key: str,
     visible: int = 10,
-    on_pick: Callable[[int], None] | None = None,
+    on_pick: OnPick = None,
     **options: Any,
 ) -> None:
     """Only the rows of one page are looked up. `on_pick` gets one of the `positions`."""
     body = st.container()
-    page_size = MAX_SHOWN_ROWS if options.get("first_row_name") else _page_size(rows(positions[:1]), visible)
+    page_size = _page_size(rows(positions[:1]), visible)
     start = 0
     if len(positions) > page_size:
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -171,6 +159,11 @@ def _page_size(table: pd.DataFrame, visible: int) -> int:
     if picture_column(table) is not None:
         return 2 * visible
     return visible if _text_columns(table) else MAX_SHOWN_ROWS
+
+
+def _card_layout(table: pd.DataFrame) -> CardLayout:
+    findings = [name for name in _our_columns(table) if name in _CARD_FINDINGS]
+    return CardLayout.of(table, label=view_state.open_study().data.label, texts=_text_columns(table), findings=findings)
 
 
 def _text_columns(table: pd.DataFrame) -> list[Hashable]:
@@ -193,8 +186,8 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
         if name in ("chance wrong", "surprise", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
         else:
-            digits = ",.0f" if table[name].abs().max() >= 1000 else ".3g"  # Beyond that, %g turns to exponents.
-            config[name] = st.column_config.NumberColumn(format=f"%{'+' * (name == 'score')}{digits}")
+            digits = ",.0f" if table[name].abs().max() >= 999.5 else ".3g"  # Beyond that, %g turns to exponents.
+            config[name] = st.column_config.NumberColumn(format=f"%{'+' if name == 'score' else ''}{digits}")
     return config
 
 
@@ -204,42 +197,3 @@ def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     shown.attrs = {}
     ids = table.index.to_flat_index()
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))
-
-
-# A few scored rows as plain HTML, which is drawn far sooner than a grid. Everything from the user is escaped.
-
-
-_MAX_CHARACTERS = 40
-
-
-def _show_as_html(table: pd.DataFrame, *, alt: str, first_row_name: str | None) -> None:
-    """The first column is the score. With `first_row_name`, that row is set apart, and cells equal to it are marked."""
-    lines = [[_spelling(value) for value in row] for row in table.itertuples(index=False, name=None)]
-    names = list(map(str, table.index))
-    lead = None if first_row_name is None else lines[0]
-    body = []
-    for name, score, line in zip(names, table.iloc[:, 0], lines, strict=True):
-        if line is lead:
-            body.append(f'<tr class="lead">{_cell(str(first_row_name), "th")}{"".join(map(_cell, line))}</tr>')
-            continue
-        cells = [
-            _cell(words, is_marked=lead is not None and words != "" and words == lead[column])
-            for column, words in enumerate(line[1:], 1)
-        ]
-        body.append(f"<tr>{_cell(name, 'th')}<td>{row_cards.score(score)}</td>{''.join(cells)}</tr>")
-    head = "".join(_cell(str(name), "th") for name in ("row", *table.columns))
-    st.html(
-        f'<div class="scores" role="region" tabindex="0" aria-label="{escape(alt)}">'
-        f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table></div>"
-    )
-
-
-def _spelling(value: Any) -> str:
-    return "" if np.ndim(value) == 0 and pd.isna(value) else text.cell(value)
-
-
-def _cell(words: str, tag: str = "td", *, is_marked: bool = False) -> str:
-    attributes = ' class="alike"' if is_marked else ""
-    if len(words) > _MAX_CHARACTERS:
-        attributes += f' title="{escape(words)}"'
-    return f"<{tag}{attributes}>{escape(text.short(words, _MAX_CHARACTERS))}</{tag}>"

@@ -1,6 +1,6 @@
-"""Choosing the prediction to explain: by pointing, by stepping through its peers, or by searching."""
+"""Choosing the prediction to explain: by pointing, by stepping from the worst, or by searching."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import streamlit as st
 from datablame._service import OpenStudy
 from datablame.plots import performance
 from datablame.plots.row_scatter import RowChart
-from datablame.plots.style import Array
+from datablame.plots.style import Array, Figure
 from datablame_app import view_state
 from datablame_app.components.shared import charts, tables, text
 
@@ -28,9 +28,9 @@ def choose(study: OpenStudy, position: int) -> None:
 
 
 def steps(study: OpenStudy, target: int) -> None:
-    """Buttons for the previous and the next of the target's peers, and a search of all the targets."""
-    peers = study.targets.peers(target)
-    rank = int(np.flatnonzero(peers == target)[0])
+    """Buttons for the next worse and the next better prediction, and a search of all the targets."""
+    order = study.targets.worst_first()
+    rank = int(np.flatnonzero(order == target)[0])
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
         for label, icon, other in (("Worse", "chevron_left", rank - 1), ("Next", "chevron_right", rank + 1)):
             st.button(
@@ -39,11 +39,11 @@ def steps(study: OpenStudy, target: int) -> None:
                 icon=f":material/{icon}:",
                 icon_position="left" if other < rank else "right",
                 size="small",
-                disabled=not 0 <= other < len(peers),
+                disabled=not 0 <= other < len(order),
                 on_click=choose,
-                args=(study, int(peers[other % len(peers)])),
+                args=(study, int(order[other % len(order)])),
             )
-        st.caption(f"{rank + 1:,} of {len(peers):,}{' in its cell' if study.has_classes else ''}")
+        st.caption(f"{rank + 1:,} of {len(order):,}, worst first")
         finder = st.popover("Find", icon=":material/search:", size="small", key=f"find {target}", on_change="rerun")
     if finder.open:
         with finder, st.container(width=660):
@@ -54,27 +54,30 @@ def pointer(study: OpenStudy, target: int) -> None:
     if study.writes_texts:
         return
     st.caption(f"Click a {'cell for its worst' if study.has_classes else 'point for its'} prediction.")
-    chart(study, [target], lambda positions: choose(study, positions[0]))
+    chart(study, np.arange(len(study.data.targets)), np.array([target]), lambda picked: choose(study, picked[0]))
 
 
 def chart(
-    study: OpenStudy, marked: Sequence[int] | Array, on_pick: Callable[[Array], None], *, takes_box: bool = False
+    study: OpenStudy, drawn: Array, marked: Array, on_pick: Callable[[Array], None], *, takes_box: bool = False
 ) -> None:
-    """The confusion matrix, or predicted against actual. `on_pick` gets positions of targets, and at least one."""
-    predictions = study.targets.predictions
+    """The confusion matrix, or predicted against actual. All are positions of targets, and `on_pick` gets some."""
+    predictions, lines = study.targets.predictions.iloc[drawn], np.flatnonzero(np.isin(drawn, marked)).tolist()
     if study.has_classes:
         height = _SMALL_HEIGHT if len(study.data.classes) <= 3 else _CHART_HEIGHT
-        draw = partial(performance.confusion_matrix, predictions, list(marked), height)
-        figure = view_state.cached("confusion matrix", set(study.targets.cells[marked].tolist()), draw)
+        figures: dict[frozenset[int], Figure] = view_state.cached("confusion matrices", len(drawn), dict)
+        if (cells := frozenset(study.targets.cells[marked].tolist())) not in figures:
+            figures[cells] = performance.confusion_matrix(predictions, lines, height)
+        figure = figures[cells]
     else:
-        figure = performance.predicted_against_label(predictions, list(marked), _CHART_HEIGHT)
+        figure = performance.predicted_against_label(predictions, lines, _CHART_HEIGHT)
+        if takes_box:
+            figure.update_layout(dragmode="select", selectdirection="d")
     alt = "Predictions against labels"
-    if study.has_classes or not takes_box:
-        charts.pickable(figure, alt, lambda position: on_pick(np.array([position])))
+    if not figure.layout.dragmode:
+        charts.pickable(figure, alt, lambda line: on_pick(drawn[[line]]))
     else:
-        figure.update_layout(dragmode="select", selectdirection="d")
         points = RowChart(figure, predictions["predicted"].to_numpy(), predictions["label"].to_numpy())
-        charts.selectable(points, alt, lambda positions: on_pick(positions) if len(positions) else None)
+        charts.selectable(points, alt, lambda picked: on_pick(drawn[picked]) if len(picked) else None)
 
 
 def _search(study: OpenStudy) -> None:

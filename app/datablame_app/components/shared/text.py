@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import streamlit as st
 
-from datablame import Error
+from datablame import Error, wording
 from datablame.remarks import Remark, Remedy
 from datablame_app import remedies, view_state
 
@@ -36,19 +36,10 @@ def with_strong(sentence: str, part: str = "") -> str:
     return f"{literal(before)} **{literal(part)}**{space}{literal(after)}"
 
 
-def short(value: object, max_length: int = 60) -> str:
-    """A label or a score, short enough for a sentence. Names that begin alike differ at their ends, which stay."""
-    if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.3g}"
-    words = str(value)
-    return words if len(words) <= max_length else f"{words[: (max_length - 1) // 2]}…{words[-(max_length // 2) :]}"
-
-
-def cell(value: object) -> str:
-    """A cell of the user's data, with the digits that they gave it."""
-    if not isinstance(value, float):
-        return str(value)
-    return f"{round(value, 4):.10g}" if abs(value) >= 0.01 else f"{value:.3g}"
+def short(value: Any, max_length: int = 60) -> str:
+    """A label or a score, short enough for a sentence."""
+    is_fraction = isinstance(value, Real) and not isinstance(value, Integral)
+    return wording.shortened(wording.figure(value) if is_fraction else str(value), max_length)
 
 
 def from_engine(message: object) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from zlib import crc32
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from datablame import OptionError
 from datablame_app import view_state
@@ -108,6 +109,12 @@ def toggle(label: str, *, name: str, **keywords: Any) -> bool:
     current = read(name, truth, False)
     st.toggle(label, **_bound(name, current), **keywords)
     return current
+
+
+def expander(label: str, *, name: str, icon: str) -> DeltaGenerator | None:
+    """None until it has been opened, since a closed one's contents take as long to draw as an open one's."""
+    opened = st.expander(label, icon=f":material/{icon}:", **_bound(name, read(name, truth, False)))
+    return opened if name in view_state.current().choices else None
 
 
 def read(name: str, parse: Callable[[str], T], default: T) -> T:

@@ -67,6 +67,7 @@ class Verification:
     warnings: list[Remark] = field(default_factory=list)
     of_self_influence: bool = False
     metric_change: str | None = None
+    _positive_harms: bool = False
 
     def plot(self) -> "Figure":
         """Draw `removal`: what happens as the top rows go, beside what happens as random ones do.
@@ -82,7 +83,11 @@ class Verification:
         if self.removal is None:
             raise UnavailableError("This check removed no top rows, so there is nothing to plot.")
         return checks.removal(
-            self.removal, seed_noise=self.seed_noise, self_influence=self.of_self_influence, metric=self.metric_change
+            self.removal,
+            seed_noise=self.seed_noise,
+            self_influence=self.of_self_influence,
+            metric=self.metric_change,
+            positive_harms=self._positive_harms,
         )
 
     def __repr__(self) -> str:

@@ -39,7 +39,8 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
         problem = measured_by(context.problem(np.arange(1)), scores._metric)
         verification = datamodeling_score.of_targets(problem, scores.values, models=models, stream=stream)
         direction = "fall" if sign(scores._metric) > 0 else "rise"
-        verification = replace(verification, metric_change=f"{direction} in the {scores._metric.title}")
+        change = f"{direction} in the {scores._metric.title}"
+        verification = replace(verification, metric_change=change, _positive_harms=scores._positive_harms)
     else:
         problem, values = _as_matrix(context, scores, targets)
         context.ranked_targets.record(problem.positions)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame import results
+from datablame import results, wording
 from datablame.analyses.influence.measures import Ranker, problem_for, weighted_sum
 from datablame.analyses.influence.scoring import cached_self_scores
 from datablame.analyses.influence.smooth_forms import can_differentiate
@@ -192,7 +192,8 @@ def _notes(context: StudyContext, metric: Sliced) -> list[Remark]:
         subject, effect = metric.title, "lowers it" if metric.greater_is_better is False else "raises it"
     else:
         return notes
-    meaning = f"The {subject} is {measures.value(context, metric):.3g}. A row with a positive score {effect}."
+    value = wording.figure(measures.value(context, metric))
+    meaning = f"The {subject} is {value}. A row with a positive score {effect}."
     return [*notes, Remark.note("metric", meaning)]
 
 

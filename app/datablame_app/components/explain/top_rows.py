@@ -1,0 +1,102 @@
+"""The training rows that help or hurt most, and those most like the target. A click on any of them opens it."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from datablame import Influence
+from datablame._service import OpenStudy
+from datablame.jobs.requests import SimilarRowsRequest
+from datablame.plots import row_scatter, style
+from datablame.plots.style import Array
+from datablame.results import RowLookup, highest_positive
+from datablame_app import view_state
+from datablame_app.components.shared import charts, jobs, tables, text, url_choice
+
+
+def open_row(study: OpenStudy, position: int) -> None:
+    view_state.update(row=str(study.id_at(position)))
+
+
+def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: str) -> None:
+    """`marked` is the position of the row that is open. A second click closes it."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Click a training row to open it.")
+        if influence.measure != "gap" and not study.writes_texts:
+            titles = {"loss": f"On the {study.targets.metric_titles[metric]}", "prediction": "On the prediction"}
+            url_choice.pick("Measure", titles, field="measure", size="small")
+    figure = influence.plot(4 if _has_pictures(study) else 6, mark=None if marked is None else study.id_at(marked))
+    charts.pickable(
+        figure.update_layout(xaxis_title=None, margin_b=0, height=figure.layout.height - 30),  # A caption has the unit.
+        "The rows that help and hurt most",
+        lambda position: view_state.update(row=None) if position == marked else open_row(study, position),
+    )
+
+
+def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, about: tables.About) -> None:
+    """The two ends of the ranking, the rows most like the target, the selected rows, and on request all of it."""
+    scores, stderr = influence.values[0], None if influence.stderr is None else influence.stderr[0]
+    findings = {"score": scores} if stderr is None else {"score": scores, "±": stderr}
+    rows: RowLookup = partial(study.rows, **findings)
+    count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
+    warnings = list(dict.fromkeys([*study.warnings, *influence.warnings]))
+    heading = partial(tables.heading, warnings=warnings, about=about)
+
+    def show_rows(title: str, name: str, positions: Array) -> None:
+        table = rows(positions) if target is None else _under_target(study, target, rows(positions))
+        heading(title, table.copy, name=name)
+        tables.show_scored(
+            table,
+            key=name,
+            alt=name.replace("-", " "),
+            on_pick=lambda line: open_row(study, positions[line if target is None else line - 1]),
+            has_target=target is not None,
+        )
+
+    colours = style.by_sign(influence._positive_harms)
+    with st.container(key="positive-harms" if influence._positive_harms else None):
+        ends = zip(("helpful", "harmful"), (scores, -scores), _titles(influence), colours, st.columns(2), strict=True)
+        for side, signed, title, colour, column in ends:
+            positions = highest_positive(signed, count)
+            with column:
+                show_rows(f':color[{title}]{{foreground="{colour}"}}', f"most-{side}", positions)
+                if len(positions) and not study.writes_texts:
+                    link = view_state.link("what_if", step="selection", selected=study.train_sets.spelling(positions))
+                    st.container(key=f"without-{side}").page_link(
+                        **link, label="What if these go?", icon=":material/science:"
+                    )
+        if target is not None and study.has_embedding:
+            similar = jobs.result_if_ready(study, SimilarRowsRequest(study.targets.id_at(target), count))
+            if similar is not None:
+                show_rows("Most similar", "most-similar", similar.positions)
+                st.container(key="similar").caption(text.literal(similar.summary))
+
+        with st.container(horizontal=True, vertical_alignment="center"):
+            heading("Every training row, ranked", lambda: rows(np.argsort(-scores, kind="stable")), name="ranking")
+            is_charted = url_choice.toggle("Show the whole ranking", name="explain.all")
+        if is_charted:
+            chart = row_scatter.ranked(scores, stderr, rows=charts.rows_of(study), colours=colours)
+            charts.selectable(chart, "All training rows by score")
+            st.caption(charts.SELECTION_HINT)
+        charts.selected_rows(study, findings, warnings, about=about, on_pick=partial(open_row, study))
+
+
+def _titles(influence: Influence) -> tuple[str, str]:
+    """Of the rows with the highest scores, and of those with the lowest."""
+    if influence.measure in ("gap", "positive_rate"):
+        return influence.sides[1].capitalize(), influence.sides[0].capitalize()
+    return ("Most for", "Most against") if influence.measure == "prediction" else ("Most helpful", "Most harmful")
+
+
+def _has_pictures(study: OpenStudy) -> bool:
+    return "picture" in study.data.media.values()
+
+
+def _under_target(study: OpenStudy, target: int, rows: pd.DataFrame) -> pd.DataFrame:
+    """The table with the target as its first line, so that their cells can be compared."""
+    line = study.data.targets.shown(np.array([target]))
+    line = line.rename(columns=lambda name: f"{name} (data)" if f"{name} (data)" in rows else name)
+    table = pd.concat([line.reindex(columns=rows.columns).assign(score=np.nan), rows])
+    return table.set_axis(["target", *rows.index.to_flat_index()])
