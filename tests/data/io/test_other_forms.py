@@ -97,6 +97,13 @@ def test_a_model_that_was_fitted_on_polars_gets_polars(given, tmp_path):
     pd.testing.assert_frame_equal(study.what_if(drop=[1, 2, 3]), twin.what_if(drop=[1, 2, 3]))
 
 
+def test_a_repair_hands_back_the_types_that_it_was_given():
+    typed = FULL.convert_dtypes()
+    repair = Study(None, typed, label="species").repair()
+    assert repair.data.dtypes.equals(typed.dtypes)
+    assert repair.apply(pl.from_pandas(typed)).equals(pl.from_pandas(typed))
+
+
 def test_a_booster_that_was_fitted_on_polars():
     frame = pl.from_pandas(TABLE).drop("sex", "island")
     model = LGBMClassifier(n_estimators=5, min_child_samples=5, verbose=-1).fit(frame.drop("species"), frame["species"])
@@ -140,8 +147,9 @@ FILES = {
         lambda path: duckdb.from_df(TABLE).query("t", f"copy t to '{path}'"),
         partial(pd.read_json, lines=True),
     ),
-    **{f"{orient}.json": _json(orient) for orient in ("columns", "index", "split")},
+    **{f"{orient}.json": _json(orient) for orient in ("columns", "index", "split", "table")},
     "records.json.xz": _json("records"),
+    "json.txt": _json("records"),
     "pandas.feather": (TABLE.to_feather, pd.read_feather),
     "polars.arrow": (
         lambda path: pl.from_pandas(TABLE).cast({"species": pl.Categorical}).write_ipc(path),
@@ -155,6 +163,10 @@ FILES = {
     "pandas.dta": (partial(TABLE.astype({"species": "category"}).to_stata, write_index=False), pd.read_stata),
     "labelled.sav": (_write_sav, pd.read_spss),
     "aligned.data": (_spaced, partial(pd.read_csv, sep=r"\s+", na_values="?")),
+    "printed.txt": (
+        lambda path: path.write_text(TABLE.replace("Dream Island", '"Dream Island"').to_string()),
+        partial(pd.read_csv, sep=r"\s+"),
+    ),
     "single.txt": (partial(TABLE.to_csv, sep=" ", index=False), partial(pd.read_csv, sep=" ")),
 }
 

@@ -167,7 +167,10 @@ def test_any_table_comes_back_from_any_dialect(tmp_path_factory, rows, separator
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(
-    st.sampled_from(["parquet", "xlsx", "jsonl", "csv.gz"]), st.floats(0, 1), st.integers(0, 40), st.binary(max_size=8)
+    st.sampled_from(["parquet", "xlsx", "jsonl", "json", "feather", "csv.gz"]),
+    st.floats(0, 1),
+    st.integers(0, 40),
+    st.binary(max_size=8),
 )
 def test_a_damaged_file_gives_a_table_or_an_error_of_ours(tmp_path_factory, kind, share, lost, inserted):
     whole, path = saved_as(kind), tmp_path_factory.mktemp("any") / f"table.{kind}"
@@ -184,6 +187,8 @@ def saved_as(kind):
         "parquet": TABLE.to_parquet,
         "xlsx": TABLE.to_excel,
         "jsonl": partial(TABLE.to_json, orient="records", lines=True),
+        "json": TABLE.to_json,
+        "feather": TABLE.to_feather,
         "csv.gz": partial(TABLE.to_csv, compression="gzip"),
     }[kind](stream)
     return stream.getvalue()

@@ -73,7 +73,7 @@ def parse(stream: TextIO, layout: Layout, **options: Any) -> pd.DataFrame:
         **{"na_values": _EMPTY} | options,
     )
     # R writes no header cell above its row names, and pandas then takes them as the index.
-    return frame if isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0 else frame.reset_index()
+    return frame if layout.ends_in_separator else frame.reset_index()
 
 
 def records(stream: TextIO, layout: Layout) -> Iterator[tuple[str, bool]]:

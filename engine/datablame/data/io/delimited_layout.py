@@ -33,6 +33,7 @@ class Layout:
     padded: bool
     """Whether a space follows each separator."""
     ends_in_separator: bool
+    """Whether any cells past the header's are empty. If not, the rows begin with their names."""
     names: list[str]
     notices: list[Remark]
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -20,6 +21,11 @@ class Value(NamedTuple):
     content: Any
     start: int
     end: int
+
+
+def is_json(suffix: str, head: list[str]) -> bool:
+    """By the file's suffix or, if that says nothing, by its first lines."""
+    return suffix in SUFFIXES or (suffix not in (".csv", ".tsv") and bool(re.match(r'[\s[]*\{\s*"', "".join(head[:3]))))
 
 
 def read(text: str, name: str, *, is_lines: bool) -> pd.DataFrame:
@@ -63,8 +69,15 @@ def table_in(document: Any, name: str) -> tuple[pd.DataFrame, Callable[[pd.DataF
         if len(lists) > 1:
             raise DataError(f"{name} holds several tables, {listing(lists)}; save each as a file of its own.")
         table = pd.DataFrame(document[lists[0]], dtype=object)
-        return table, lambda cells: document | {lists[0]: cells.to_dict("records")}
+        return table, partial(_with_records, document, lists[0])
     table = pd.DataFrame(document, dtype=object)
     if not lists and table.shape[1] > len(table) and not table.index.str.isdecimal().all():  # Records by their ids.
         return table.T, lambda cells: cells.to_dict("index")
     return table, lambda cells: cells.to_dict("list" if lists else "dict")
+
+
+def _with_records(document: dict[str, Any], key: str, cells: pd.DataFrame) -> dict[str, Any]:
+    """pandas' layout "table" also lists the columns."""
+    if isinstance(schema := document.get("schema"), dict) and "fields" in schema:
+        document = document | {"schema": schema | {"fields": [one for one in schema["fields"] if one["name"] in cells]}}
+    return document | {key: cells.to_dict("records")}

@@ -35,7 +35,7 @@ def from_class_folders(folder: FolderOrZip) -> tuple[pd.DataFrame, list[Remark]]
     """A table by path, and notices. It holds each picture, its class folder as `label`, and perhaps `split`."""
     paths = picture_paths(folder)
     if not paths:
-        raise DataError(f"{folder.name} holds no pictures and no table; give PNG, JPEG or WebP files in class folders.")
+        raise DataError(f"{folder.name} holds no pictures and no table; give a table, or pictures in class folders.")
     parents = [PurePosixPath(path).parts[:-1] for path in paths]
     while all(parents) and len({levels[0] for levels in parents}) == 1:  # A folder that holds them all says nothing.
         parents = [levels[1:] for levels in parents]

@@ -125,10 +125,10 @@ def read_records(
             fact = f"Read {name} as {text.encoding}; "
             notices.append(Remark.notice("file", fact, Remedy("encoding"), " if its text looks wrong."))
         reading = Reading(header=reading.header, encoding=text.encoding)
-        if suffix in json_files.SUFFIXES:
+        head = head_of(text)
+        if json_files.is_json(suffix, head):
             frame = json_files.read(text.read(), name, is_lines=suffix in json_files.LINES)
             return Source(frame, notices=notices), reading
-        head = head_of(text)
         if suffix == ".arff":
             text, assumed = arff_files.as_csv(text, name)
             notices, reading = notices + assumed, replace(reading, header=0)

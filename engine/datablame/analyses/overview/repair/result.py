@@ -19,6 +19,7 @@ from datablame.analyses.overview.repair.steps import DECISIONS, Step
 from datablame.context.arguments import as_path
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
+from datablame.data import frames
 from datablame.data.io.corrections import from_scratch
 from datablame.data.io.corrections.edits import edited_source
 from datablame.data.io.source import Source
@@ -83,7 +84,7 @@ class Repair:
         source = edited_source(definition.train, export.edits(self._context, self._plan.change, self._plan.columns))
         if source.array is not None:
             return source.array, source.frame[self._context.raw_rows.label].to_numpy(copy=True)
-        return _by_id(self._context, source.frame).copy()
+        return _by_id(self._context, source.native.typed(source.frame)).copy()
 
     @property
     def log(self) -> pd.DataFrame:
@@ -108,7 +109,7 @@ class Repair:
         """Make the repair's changes to columns in other rows, such as those to test on or to predict.
 
         Args:
-            rows: A DataFrame, or an array of features.
+            rows: A DataFrame of pandas or Polars, or an array of features.
 
         Returns:
             A copy with the same rows, less the dropped columns, and with the same values marked as missing.
@@ -116,8 +117,9 @@ class Repair:
         Raises:
             OptionError: `rows` is neither.
         """
-        if isinstance(rows, pd.DataFrame):
-            return edited_source(Source(rows), self._plan.columns.of(Source(rows))).frame.copy()
+        if isinstance(table := frames.as_pandas(rows), pd.DataFrame):
+            table, native = frames.with_plain_types(table, frames.Native(frames.is_polars(rows)))
+            return native.restored(edited_source(Source(table), self._plan.columns.of(Source(table))).frame.copy())
         if not hasattr(rows, "ndim") or rows.ndim < 2:
             raise OptionError(f"rows is a {type(rows).__name__}; give a DataFrame or an array of features.")
         source = Source(pd.DataFrame(index=range(rows.shape[0])), rows)
@@ -127,7 +129,8 @@ class Repair:
         """Write the repaired data in the format that it came in, and `log` beside it as NAME.changes.csv.
 
         Args:
-            path: The file to write, with that format's suffix. A DataFrame goes to .csv or .xlsx, and arrays to .npz.
+            path: The file to write, with that format's suffix. A DataFrame goes to .csv, .parquet or .xlsx, and
+                arrays to .npz.
 
         Returns:
             The `log`. `attrs["file"]` is its path, and `attrs["notes"]` says what the data's file could not keep.

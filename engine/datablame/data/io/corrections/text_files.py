@@ -26,15 +26,15 @@ def edit_text_file(source: Source, edits: Edits) -> bytes:
     else:
         columns, row_count = source.columns_in_file, len(source.frame)
     text = table_files.as_text(source.original.stream(), name, reading.encoding, newline="")
-    suffix = table_files.format_suffix(name)
-    if suffix in json_files.SUFFIXES:
+    suffix, head = table_files.format_suffix(name), table_files.head_of(text)
+    if json_files.is_json(suffix, head):
         edits = edits.located({column: column for column in columns})
         edited = json_edits.edited(text, edits, row_count, is_lines=suffix in json_files.LINES)
     elif suffix == ".arff":
         edited = _edit_arff(list(text), edits, row_count)
     elif reading.first_index is not None:
         edited = _edit_libsvm(list(text), edits, source, reading.first_index)
-    elif form := line_formats.find(table_files.head_of(text)):
+    elif form := line_formats.find(head):
         edited = _edit_as_csv(list(text), form, edits, header=reading.header, columns=columns, row_count=row_count)
     else:
         edited = _edit_delimited(text, layout_of(text, "The file", reading.header), edits, columns, row_count)
