@@ -13,6 +13,8 @@ from datablame.numerics.arrays import Array, blocks
 
 IDS, MASK, TYPES, COUNTED = range(4)
 """The channels of a row. The last marks the tokens that a language model is scored on."""
+CHAT_MARK = "\u2064\u2063"
+"""Invisible, and never tokenised. It starts a chat's prompt, and in its completion switches the counting off and on."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class TextInput:
     truncation_strategy: str = "longest_first"
     own_starts: Sequence[str] = ()
     """A text that starts with one of these has its special tokens already, as it does from a chat template."""
+    chat_template: str | None = None
+    named_tokens: Sequence[Sequence[str]] = ()
+    """Pairs such as eos_token and its text, for the template."""
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -38,11 +43,11 @@ class TextInput:
 
     def encode(self, rows: Iterable[Sequence[str]]) -> list[Any]:
         """The tokenizer's `Encoding` of each row, which is one text or a pair."""
-        starts, inputs = tuple(self.own_starts), dict(enumerate(map(tuple, rows)))
+        starts, inputs = (CHAT_MARK, *self.own_starts), dict(enumerate(map(tuple, rows)))
         encodings: dict[int, Any] = {}
         for is_marked in (False, True):
             some = {number: texts for number, texts in inputs.items() if texts[0].startswith(starts) == is_marked}
-            batch = [texts if len(texts) > 1 else texts[0] for texts in some.values()]
+            batch = [texts if len(texts) > 1 else _unmarked(texts[0]) for texts in some.values()]
             try:
                 encoded = self.tokenizer.encode_batch(batch, add_special_tokens=not is_marked)
             except Exception as error:  # It raises no narrower kind.
@@ -80,7 +85,7 @@ class TokenSource:
     @cached_property
     def census(self) -> Census:
         lines = [
-            (len(tokens), bool(tokens.overflowing), max(tokens.ids, default=0), self._is_unscored(tokens, cells[0]))
+            (len(tokens), bool(tokens.overflowing), max(tokens.ids, default=0), self._is_unscored(tokens, cells))
             for part in blocks(len(self._cells), 2000)
             for tokens, cells in zip(self._encodings(part), self._cells[part], strict=True)
         ]
@@ -89,6 +94,10 @@ class TokenSource:
     @property
     def lengths(self) -> Array:
         return self.census.lengths
+
+    @property
+    def holds_chats(self) -> bool:
+        return self.writes and self._cells[0, 0].startswith(CHAT_MARK)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,7 +110,7 @@ class TokenSource:
         for row, encoding, cells in zip(rows, encodings, self._cells[positions], strict=True):
             row[:COUNTED, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
             if self.writes:
-                row[COUNTED, : len(encoding)] = _is_completion(encoding, prompt=cells[0])
+                row[COUNTED, : len(encoding)] = _is_counted(encoding, *cells)
         return rows
 
     def select(self, positions: Selection) -> "TokenSource":
@@ -109,8 +118,8 @@ class TokenSource:
 
     def tokens(self, position: int) -> list[Token]:
         [encoding], cells = self._encodings(np.array([position])), self._cells[position]
-        texts = ["".join(cells)] if self.writes else cells
-        cell_numbers = _is_completion(encoding, cells[0]).astype(int).tolist() if self.writes else encoding.sequence_ids
+        texts = [_unmarked("".join(cells))] if self.writes else cells
+        cell_numbers = _stretches(encoding, *cells).clip(max=1).tolist() if self.writes else encoding.sequence_ids
         tokens = []
         read_up_to: dict[int, int] = {}
         for name, sequence, cell, (start, end) in zip(
@@ -124,13 +133,25 @@ class TokenSource:
             tokens.append(Token(texts[sequence][start:end], cell))
         return tokens
 
-    def _is_unscored(self, encoding: Any, prompt: str) -> bool:
-        return self.writes and not _is_completion(encoding, prompt)[1:].any()
+    def _is_unscored(self, encoding: Any, cells: Array) -> bool:
+        return self.writes and not _is_counted(encoding, *cells)[1:].any()
 
     def _encodings(self, positions: Selection) -> list[Any]:
         return self.text_input.encode(["".join(cells)] if self.writes else cells for cells in self._cells[positions])
 
 
-def _is_completion(encoding: Any, prompt: str) -> Array:
-    """A mask of the tokens from the first that reaches past the prompt."""
-    return np.logical_or.accumulate(np.array([end > len(prompt) for _, end in encoding.offsets], bool))
+def _unmarked(text: str) -> str:
+    return text.replace(CHAT_MARK, "") if text.startswith(CHAT_MARK) else text
+
+
+def _stretches(encoding: Any, prompt: str, completion: str) -> Array:
+    """For each token, the stretch that it ends in: 0 for the prompt, 1 for the completion, and more after each mark."""
+    stretches = (
+        [_unmarked(prompt), *completion.split(CHAT_MARK)] if prompt.startswith(CHAT_MARK) else [prompt, completion]
+    )
+    ends = np.maximum.accumulate(np.array([end for _, end in encoding.offsets], int))
+    return np.searchsorted(np.cumsum([len(stretch) for stretch in stretches[:-1]]), ends)
+
+
+def _is_counted(encoding: Any, prompt: str, completion: str) -> Array:
+    return np.asarray(_stretches(encoding, prompt, completion) % 2 == 1)

@@ -83,7 +83,7 @@ def ask(context: StudyContext, prompt: str, completion: str | None, options: Map
     writer, estimator, train = context.model.get(WRITER), gradient_index.ESTIMATOR, context.raw_rows.train
     if not isinstance(prompt, str) or not isinstance(completion, str | None):
         raise OptionError("prompt and completion are texts; give one of each, or the prompt alone.")
-    parsed = estimator.parse(options)
+    parsed, prompt = estimator.parse(options), writer.as_prompt(prompt)
     if completion is None:
         prompt = prompt.rstrip(" ")  # A token holds the space before its word.
         completion = writer.complete(prompt)

@@ -8,7 +8,7 @@ import pandas as pd
 from datablame.data import media
 from datablame.data.column_roles import Roles, find_column
 from datablame.data.io import picture_folders
-from datablame.data.io.encodings import tokenised_only
+from datablame.data.io.encodings import CHAT_COMPLETION, tokenised_only
 from datablame.data.io.source import Source
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
@@ -38,7 +38,7 @@ def completion_column(frame: pd.DataFrame) -> Hashable | None:
     """What a language model was trained to write, where a name or the lack of other texts tells."""
     frame = tokenised_only(frame)
     texts = [name for name, column in frame.items() if media.is_free_text(column, is_only_feature=True)]
-    named = _first_named((*COMPLETION_NAMES, "text"), list(frame.columns))
+    named = _first_named((*COMPLETION_NAMES, CHAT_COMPLETION, "text"), list(frame.columns))
     return texts[0] if named is None and len(texts) == 1 else named
 
 

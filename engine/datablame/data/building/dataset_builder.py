@@ -17,6 +17,7 @@ from datablame.data.building.column_guesses import evident_label, likely_task
 from datablame.data.building.train_test_split import MIN_ROWS, SplitPolicy
 from datablame.data.column_roles import Roles, column_choices, find_column
 from datablame.data.io import line_formats, picture_folders, table_files
+from datablame.data.io.encodings import CHAT_COMPLETION, CHATS
 from datablame.data.io.source import TEST, TRAIN, Source
 from datablame.data.rows import Dataset, Expectations, Rows, take
 from datablame.data.target_types.protocol import TargetType, TaskName
@@ -121,6 +122,8 @@ def build(
 def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, notices: list[Remark]) -> Roles:
     """The roles with a label column, and with every column named as the training table names it."""
     label = roles.label if train.label is None else train.label
+    if label == CHATS and CHAT_COMPLETION in train.frame:
+        label = CHAT_COMPLETION
     if label is None:
         label = next(iter(train.questions), None) or evident_label(train.frame, expects)
         if label is None:

@@ -9,7 +9,7 @@ from datablame.data import media
 from datablame.data.building import feature_columns
 from datablame.data.building.column_guesses import COMPLETION_NAMES
 from datablame.data.column_roles import Roles, find_column
-from datablame.data.io.encodings import TOKENISED, tokenised_only
+from datablame.data.io.encodings import CHAT_COMPLETION, CHAT_PROMPT, CHATS, TOKENISED, tokenised_only
 from datablame.data.io.source import TRAIN
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, ModelError, listing
@@ -58,6 +58,9 @@ def _text_or_pair(frame: pd.DataFrame) -> tuple[list[Hashable], list[Remark]]:
 
 def _prompt(frame: pd.DataFrame, label: Hashable) -> tuple[list[Hashable], list[Remark]]:
     """Without a prompt, the texts are their own feature."""
+    if label == CHAT_COMPLETION:
+        words = f"Wrote {CHATS!r} out with the tokenizer's chat template. Only the assistant's turns count."
+        return [CHAT_PROMPT], [Remark.notice("column", words)]
     names = _named(_PROMPTS, frame) or _free_texts(frame)
     if len(names) > 1:
         raise DataError(f"Any of {listing(names)} could be the prompt; join them as in training, or ignore the others.")
@@ -103,7 +106,7 @@ def completions(table: pd.DataFrame, label: Hashable, prompts: pd.Series) -> tup
     """The texts as they follow their prompts, and notices. A blank one is missing."""
     texts = table[label].astype(TEXT)
     texts = texts.mask(texts.str.strip() == "")
-    if prompts.name == label or TOKENISED.format(label) in table:
+    if label in (prompts.name, CHAT_COMPLETION) or TOKENISED.format(label) in table:
         return texts, []
     joined = [spaced(*pair) for pair in zip(prompts, texts.fillna(""), strict=True)]
     result = pd.Series(joined, texts.index, TEXT, texts.name).mask(texts.isna())

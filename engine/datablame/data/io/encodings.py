@@ -14,6 +14,8 @@ IDS, MASK, TYPES = "input_ids", "attention_mask", "token_type_ids"
 TOKEN_LABELS = "token_labels"
 """A language model's `labels`, one for each token."""
 UNSCORED = -100
+CHATS, CHAT_PROMPT, CHAT_COMPLETION = "messages", "start of messages", "rest of messages"
+"""A column of chats, and the two that are made of it by a chat template. Those are in no file, and no export."""
 TOKENISED = "{} is tokenised"
 """Names a column that marks another as the one behind the token ids that came with the table."""
 _COUNTED_MASKS = {"completion_mask", "assistant_masks"}

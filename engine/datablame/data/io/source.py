@@ -15,6 +15,7 @@ from typing import IO, Any, Literal, TypeAlias
 import pandas as pd
 
 from datablame.data.frames import Native
+from datablame.data.io.encodings import CHAT_COMPLETION, CHAT_PROMPT
 from datablame.data.rows import Positions, take
 from datablame.errors import OptionError, StorageError
 from datablame.remarks import Remark, Remedy
@@ -135,7 +136,7 @@ class Source:
 
     @property
     def columns_in_file(self) -> list[Hashable]:
-        return [column for column in self.frame.columns if column != self.pictures]
+        return [column for column in self.frame.columns if column not in (self.pictures, CHAT_PROMPT, CHAT_COMPLETION)]
 
     @property
     def questions(self) -> list[Hashable]:

@@ -70,6 +70,9 @@ class Projector(Protocol):
 
 
 class Writer(Protocol):
+    def as_prompt(self, question: str) -> str:
+        """As a user's turn in the chat template if the rows are chats, and otherwise as it is."""
+
     def complete(self, prompt: str) -> str:
         """The most likely token, again and again, up to the end of a sentence or a line."""
 

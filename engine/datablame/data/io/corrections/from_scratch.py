@@ -21,8 +21,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def table_of(source: Source) -> pd.DataFrame:
-    """The columns to write: all but the pictures, and the row ids if they are more than numbers."""
-    frame = source.native.typed(source.frame).drop(columns=[source.pictures] if source.pictures else [])
+    """The columns to write: those of the input but its pictures, and the row ids if they are more than numbers."""
+    frame = source.native.typed(source.frame).loc[:, source.frame.columns.isin(source.columns_in_file)]
     has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
     return frame.reset_index(allow_duplicates=True) if has_ids else frame
 

@@ -21,12 +21,12 @@ from datablame.models.definition import ModelDefinition
 from datablame.models.devices import choose_device, moved
 from datablame.models.model import Model, Size
 from datablame.models.pipeline.parts import quietly
-from datablame.models.text_input import COUNTED, IDS, TextInput, TokenSource
+from datablame.models.text_input import CHAT_MARK, COUNTED, IDS, TextInput, TokenSource
 from datablame.models.torch import building, fit_check
 from datablame.models.torch.curvature.last_layer import LastLayer
 from datablame.models.torch.gradients import projection
 from datablame.models.torch.gradients.gradient_dots import NetworkCheckpoints
-from datablame.models.torch.huggingface import adapters, preparation
+from datablame.models.torch.huggingface import adapters, chats, preparation
 from datablame.models.torch.huggingface.transformer import Transformer, encode_rows
 from datablame.models.torch.loading import weights
 from datablame.models.torch.network import LOCK, EncodedRows, Network
@@ -96,6 +96,12 @@ class LanguageNetwork(Network):
         source = self.encode(rows)
         assert isinstance(source, TokenSource)
         return source.census.is_truncated.astype(bool)
+
+    def as_prompt(self, question: str) -> str:
+        source, text_input = self.train.inputs, self._text_input
+        assert isinstance(source, TokenSource)
+        is_written_out = question.startswith((CHAT_MARK, *text_input.own_starts))
+        return chats.as_prompt(question, text_input) if source.holds_chats and not is_written_out else question
 
     def complete(self, prompt: str) -> str:
         return str(self.cache.remember(("completion", prompt), lambda: {"text": self._complete(prompt)})["text"])

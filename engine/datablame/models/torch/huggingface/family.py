@@ -12,7 +12,7 @@ from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, ConversionRequest, Family, FileFormat, LoadedModel, ModelFile
 from datablame.models.model import Model
 from datablame.models.text_input import TextInput
-from datablame.models.torch.huggingface import token_ids, transformer
+from datablame.models.torch.huggingface import chats, token_ids, transformer
 from datablame.models.torch.huggingface.transformer import Transformer, is_pipeline, is_transformer
 from datablame.store.cache import Cache
 
@@ -32,7 +32,9 @@ class TransformerAdapter(Adapter):
 
     def readable(self, definition: ModelDefinition, source: Source) -> Source:
         reader, writes = definition.model.reader, definition.model.kind == "language model"
-        return token_ids.as_texts(source, reader, writes=writes) if isinstance(reader, TextInput) else source
+        if not isinstance(reader, TextInput):
+            return source
+        return token_ids.as_texts(chats.as_texts(source, reader) if writes else source, reader, writes=writes)
 
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> Expectations:
         settings = definition.settings

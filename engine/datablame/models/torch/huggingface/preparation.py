@@ -131,11 +131,13 @@ def _text_input(base: Any, tokenizer: Any, *, writes: bool) -> TextInput:
         truncation_side=tokenizer.truncation_side,
         truncation_strategy=truncation.get("strategy", "longest_first"),
         own_starts=_own_starts(tokenizer, writes=writes),
+        chat_template=tokenizer.get_chat_template() if writes and tokenizer.chat_template else None,
+        named_tokens=[[name, token] for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)],
     )
 
 
 def _own_starts(tokenizer: Any, *, writes: bool) -> list[str]:
-    """The start mark and, under a chat template that has no such mark, those of its turns. No template is run."""
+    """The start mark and, under a chat template that has no such mark, those of its turns."""
     template, start = str(tokenizer.chat_template or ""), tokenizer.bos_token or tokenizer.cls_token
     starts = [start] if start and (writes or template) else []
     if start and ("bos_token" in template or start in template):

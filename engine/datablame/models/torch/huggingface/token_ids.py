@@ -163,7 +163,7 @@ def _scored_span(labels: list[int]) -> tuple[int, int]:
         return len(labels), len(labels)
     if len(places) <= places[-1] - places[0]:
         raise DataError(
-            "The labels count several separate stretches of a row, as in a chat of several turns; give a row for each "
-            "turn, with all that came before it as its prompt."
+            "The labels count several separate stretches of a row, as in a chat of several turns; give the chats in "
+            f"a column named messages, without {IDS}."
         )
     return int(places[0]), int(places[-1]) + 1
