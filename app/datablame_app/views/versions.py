@@ -46,13 +46,14 @@ def pick_old_version(study: OpenStudy, titles: dict[str, str]) -> None:
 def show_diff(study: OpenStudy, diff: Diff) -> None:
     kinds = diff.kinds[diff.kinds["rows"] > 0]
     kind = url_choice.read(KIND, {name: name for name in kinds.index}.__getitem__, None)
-    st.subheader("By kind of change", anchor=False)
-    figure = plots.harm_bars(
-        kinds, diff.gain.scale, diff.gain.after, chosen=None if kind is None else kinds.index.get_loc(kind)
-    )
-    charts.pickable(
-        figure, "The harm of each kind of change", lambda bar: view_state.update({KIND: kinds.index[bar], CAUSE: None})
-    )
+    if len(kinds) > 1 or not len(diff.causes):  # One bar would only repeat the headline.
+        st.subheader("By kind of change", anchor=False)
+        figure = plots.harm_bars(kinds, diff.gain.scale, diff.gain.after, chosen=kinds.index.get_indexer([kind])[0])
+        charts.pickable(
+            figure,
+            "The harm of each kind of change",
+            lambda bar: view_state.update({KIND: kinds.index[bar], CAUSE: None}),
+        )
     is_shown, title = np.ones(len(diff.rows), bool), "The changes"
     if kind is not None:
         is_shown, title = (diff.rows["change"] == kind).to_numpy(), f"The {kind} rows"

@@ -11,6 +11,7 @@ from datablame.plots.style import Array, Figure
 from datablame.wording import Scale
 
 _RULE_LENGTH = 44
+"""Of one condition, so that its bar keeps half of the chart."""
 
 
 def card_bars(lines: Sequence[Any]) -> Figure:
@@ -20,15 +21,8 @@ def card_bars(lines: Sequence[Any]) -> Figure:
     margin = {"l": 0, "r": 0, "t": 0, "b": 0}
     figure = style.empty_figure(height=26 * len(bars) + 10, margin=margin)
     add_bands(figure, bars.index, (1.3 * low, high + 0.3 * (high - low)), chosen=None)
-    figure.add_bar(
-        x=bars["value"],
-        orientation="h",
-        width=0.7,
-        marker_color=np.where(bars["is_bad"], style.HARMFUL, style.NEUTRAL),
-        text=bars["text"],
-        textposition="outside",
-        constraintext="none",
-        hoverinfo="skip",
+    add_bars(
+        figure, bars["value"], np.where(bars["is_bad"], style.HARMFUL, style.NEUTRAL), text=bars["text"], width=0.7
     )
     return figure.update_xaxes(visible=False)
 
@@ -71,8 +65,7 @@ def worth_bars(names: pd.Index, without: Array, shuffled: Array, scale: Scale, v
     helps = (ends > now) == scale.rises_with_harm
     for name, colour, is_drawn in (("without it", style.HELPFUL, helps), ("better without", style.HARMFUL, ~helps)):
         rows = np.flatnonzero(is_drawn & ~np.isnan(ends))
-        bar = {"orientation": "h", "width": 0.55, "marker_color": colour, "hoverinfo": "skip"}
-        figure.add_bar(x=ends[rows] - now, y=rows, base=now, name=name, showlegend=bool(len(rows)), **bar)
+        add_bars(figure, ends[rows] - now, colour, y=rows, base=now, name=name, showlegend=bool(len(rows)))
     tick = {"symbol": "line-ns", "size": 13, "line": {"color": style.NEUTRAL, "width": 3}}
     figure.add_scatter(x=ticks, mode="markers", marker=tick, name="with it shuffled", hoverinfo="skip")
     figure.add_vline(now, line=style.GUIDE_LINE)
@@ -110,15 +103,21 @@ def _interval_bars(
     room = 0.05 * (high - low) or 0.01
     figure = style.empty_figure(height=70 + 44 * len(values))
     add_bands(figure, names, (low - room, high + room), chosen=chosen)
-    figure.add_bar(
-        x=values,
-        orientation="h",
-        width=0.55,
-        marker_color=colours,
-        error_x={"array": above, "arrayminus": below, "color": style.NEUTRAL, "thickness": 1.5},
-        hoverinfo="skip",
-    )
+    errors = {"array": above, "arrayminus": below, "color": style.NEUTRAL, "thickness": 1.5}
+    add_bars(figure, values, colours, error_x=errors)
     return figure.update_xaxes(zeroline=True)
+
+
+def add_bars(figure: Figure, lengths: Any, colours: Any, **options: Any) -> None:
+    """One on each line, with any `text` at its end."""
+    usual = {
+        "width": 0.55,
+        "textposition": "outside",
+        "constraintext": "none",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
+    figure.add_bar(x=lengths, orientation="h", marker_color=colours, **usual | options)
 
 
 def add_bands(figure: Figure, names: Any, span: tuple[float, float], *, chosen: int | None) -> None:

@@ -5,9 +5,8 @@ them itself, and says which row each press was for. `assets/review_deck.js` is t
 """
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from html import escape
 from typing import Any
 
@@ -21,6 +20,7 @@ from datablame_app import resources, view_state
 from datablame_app.components.labels import review_card
 
 _DEALT_ROWS = 8
+"""More than anyone decides while the server draws the page once."""
 _KEY = "suspect"
 _FRAME = '<div class="deck"><div class="bar"></div><div class="row" aria-live="polite"></div></div>'
 
@@ -54,14 +54,13 @@ def show(
         role = "alert" if inbox.refusal else "status"
         bar += f'<p class="message" role="{role}">{escape(inbox.refusal or message)}</p>'
     dealt, cards = positions[:_DEALT_ROWS], []
-    for position, rows in _similar_rows(study, review, dealt.tolist()).items():
+    for position in dealt.tolist():
         head = review_card.question(
             study, review, issues=issues, position=position, can_skip=bool(queue), is_random=position in random_rows
         )
-        cards.append({"position": position, "html": head + rows})
-    deck = st.components.v2.component(
-        "review_deck", html=_FRAME, css=_asset("review_deck.css"), js=_asset("review_deck.js"), isolate_styles=False
-    )
+        cards.append({"position": position, "html": head + _similar_rows(study.id, position, study, review)})
+    css, js = ((resources.folder("assets") / f"review_deck.{kind}").read_text("utf-8") for kind in ("css", "js"))
+    deck = st.components.v2.component("review_deck", html=_FRAME, css=css, js=js, isolate_styles=False)
     is_flagged = bool(issues.flagged[dealt].all())
     deck(
         key=_KEY,
@@ -136,16 +135,7 @@ def _carry_out(study: OpenStudy, review: Review, press: Mapping[str, Any]) -> No
             review.decide([press["position"]], action)
 
 
-def _similar_rows(study: OpenStudy, review: Review, positions: Sequence[int]) -> dict[int, str]:
-    """HTML by position. Thumbnails are slow to make, so those of the last deal are used again."""
-    dealt: dict[int, str] = view_state.cached("dealt rows", study.id, dict)
-    last_deal = dict(dealt)
-    rows = {one: last_deal.get(one) or review_card.similar_rows(study, review, one) for one in positions}
-    dealt.clear()
-    dealt.update(rows)
-    return rows
-
-
-@cache
-def _asset(name: str) -> str:
-    return (resources.folder("assets") / name).read_text("utf-8")
+@st.cache_data(max_entries=4 * _DEALT_ROWS, show_spinner=False)
+def _similar_rows(study_id: str, position: int, _study: OpenStudy, _review: Review) -> str:
+    """Thumbnails are slow to make, and most rows of a deal were in the last one."""
+    return review_card.similar_rows(_study, _review, position)

@@ -38,12 +38,8 @@ _LEAST_PART = 0.25
 """A rule is tried for each kind of change that makes up this much of its changed rows."""
 _MOST_CELLS = 3
 """Of one row's edit in words, which has to fit on a line."""
-_PHRASES = {
-    "added": "added rows",
-    "removed": "removals of rows",
-    "relabelled": "new labels of rows",
-    "edited": "edits to rows",
-}
+_NOUNS = {"added": "added rows", "removed": "removals", "relabelled": "new labels", "edited": "edits"}
+_BEFORE_A_RULE = {"added": "with", "removed": "of rows with", "relabelled": "of rows with", "edited": "to rows with"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -229,7 +225,7 @@ def _candidates(both: Versions, trial: GroupTrial, scores: Array) -> list[Candid
 
     by_kind = [part for one in sorted(found, key=lambda one: -one.merit) for part in _by_kind(one, both)]
     whole_kinds = [
-        Candidate(f"change = {kind}", both.rows_of(kinds == kind), 0.0, traces.HARM, phrase=_PHRASES[kind])
+        Candidate(f"change = {kind}", both.rows_of(kinds == kind), 0.0, traces.HARM, phrase=_NOUNS[kind])
         for kind in present
     ]
     return confirmation.shortlist(by_kind)[:_MOST_RULES] + whole_kinds
@@ -241,10 +237,8 @@ def _by_kind(candidate: Candidate, both: Versions) -> Iterator[Candidate]:
     for kind in KINDS:
         is_part = is_covered & (kinds == kind)
         if is_part.sum() >= max(_LEAST_PART * is_covered.sum(), 3):
-            phrase, merit = (
-                f"{_PHRASES[kind]} with {candidate.rule}",
-                candidate.merit * is_part.sum() / is_covered.sum(),
-            )
+            phrase = f"{_NOUNS[kind]} {_BEFORE_A_RULE[kind]} {candidate.rule}"
+            merit = candidate.merit * is_part.sum() / is_covered.sum()
             yield replace(candidate, rows=both.rows_of(is_part), merit=merit, phrase=phrase, is_anomaly=False)
 
 
