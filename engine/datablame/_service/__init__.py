@@ -1,18 +1,17 @@
 """What the front ends need beyond the public package, the plots and the requests. It may change in any release."""
 
-from datablame._service.accepted_inputs import FILE_TYPES, SETTING_VALUES
 from datablame._service.draft import Draft
 from datablame._service.job import Job, JobHandle
 from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
+from datablame._service.uploads import FILE_TYPES, SETTING_VALUES
 from datablame.analyses.changes.change import in_words, to_arguments
 from datablame.analyses.changes.what_if import Outcome
 from datablame.analyses.diagnoses.causes.causes import Causes
 from datablame.analyses.diagnoses.finding import Finding, Link
 from datablame.analyses.diagnoses.labels.count import CHECKS
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
-from datablame.analyses.diagnoses.leaks.duplicates import Duplicates
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.influence.cooks_distance import CooksDistance
 from datablame.analyses.influence.parameter_change import ParameterChange

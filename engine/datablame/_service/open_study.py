@@ -3,7 +3,6 @@
 import secrets
 import tempfile
 import threading
-from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +15,7 @@ import pandas as pd
 from datablame._service.column_summary import ColumnSummary
 from datablame._service.estimator_advice import EstimatorAdvice
 from datablame._service.memo import Memo
-from datablame._service.row_sets import RowSets
+from datablame._service.row_sets import NamedRows, RowSets
 from datablame._service.target_table import TargetTable
 from datablame.analyses.influence import texts
 from datablame.analyses.versions import versions
@@ -44,7 +43,9 @@ _open_studies: dict[Path, "OpenStudy"] = {}
 _opening = threading.Lock()
 
 
-class OpenStudy:
+class OpenStudy(NamedRows):
+    """The rows that it names are the training rows."""
+
     def __init__(self, study_id: str, size: int) -> None:
         self.id = study_id
         self.size = size
@@ -52,6 +53,7 @@ class OpenStudy:
         self.context = StudyContext(kept_studies.load(study_id))
         self.definition = self.context.definition
         self.data = self.context.raw_rows
+        super().__init__(self.data.train.ids)
         self.memo = Memo()
         self.secret = secrets.token_bytes(32)
         """What its workers sign their answers with."""
@@ -111,21 +113,6 @@ class OpenStudy:
         """Training rows as themselves, after `findings`, each of which has a value for every training row."""
         columns = {name: np.asarray(values)[positions] for name, values in findings.items()}
         return beside(pd.DataFrame(columns, index=range(len(positions))), self.data.train.shown(positions))
-
-    def id_at(self, position: int) -> Hashable:
-        row_id: Hashable = self.data.train.ids[position : position + 1].tolist()[0]
-        return row_id
-
-    def position_of(self, id_text: str | None) -> int | None:
-        """The position of the training row whose id is spelled so in a URL, or None."""
-        if id_text is None:
-            return None
-        matches = np.flatnonzero(self._id_texts == id_text)
-        return int(matches[0]) if len(matches) else None
-
-    @cached_property
-    def _id_texts(self) -> Array:
-        return np.array([str(row_id) for row_id in self.data.train.ids.tolist()], dtype=object)
 
     def cells(self, positions: Array) -> pd.DataFrame:
         """Training rows without their pictures, for a chart's tooltips."""

@@ -1,14 +1,17 @@
-"""Spelling a set of rows briefly enough for a link."""
+"""How a link names rows: one by its id, and a set of them briefly."""
 
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from datablame.numerics.arrays import Array
 from datablame.store.atomic_files import atomic_write
 from datablame.store.digest import digest
 
@@ -17,6 +20,28 @@ _MAX_KEPT = 1000
 _LISTED = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})*")
 _NAMED = re.compile(r"set[0-9a-f]{16}")
 _STEP = np.dtype("<i4")
+
+
+class NamedRows:
+    """From positions to the user's ids, as plain Python values, and back from a link."""
+
+    def __init__(self, ids: pd.Index) -> None:
+        self._ids = ids
+
+    def id_at(self, position: int) -> Hashable:
+        return self.ids_at(np.array([position]))[0]
+
+    def ids_at(self, positions: Array) -> list[Hashable]:
+        return list(self._ids[positions].tolist())
+
+    def position_of(self, id_text: str | None) -> int | None:
+        """None if no row's id is spelled so."""
+        matches = [] if id_text is None else np.flatnonzero(self._id_texts == id_text).tolist()
+        return next(iter(matches), None)
+
+    @cached_property
+    def _id_texts(self) -> Array:
+        return np.array([str(row_id) for row_id in self._ids.tolist()], dtype=object)
 
 
 class RowSets:

@@ -1,6 +1,5 @@
 """A study's targets with their predictions, to be listed and searched."""
 
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datablame._service.memo import Memo
+from datablame._service.row_sets import NamedRows
 from datablame.analyses.performance.performance_tables import predictions_table
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
@@ -21,8 +21,9 @@ from datablame.row_display import without_pictures
 _SEARCHED_COLUMNS = 100
 
 
-class TargetTable:
+class TargetTable(NamedRows):
     def __init__(self, context: StudyContext, memo: Memo) -> None:
+        super().__init__(context.raw_rows.targets.ids)
         self._context = context
         self._targets = context.raw_rows.targets
         self._memo = memo
@@ -35,13 +36,6 @@ class TargetTable:
 
     def prediction_at(self, position: int) -> dict[str, Any]:
         return dict(self.predictions.iloc[[position]].to_dict("records")[0])
-
-    def id_at(self, position: int) -> Hashable:
-        row_id: Hashable = self._targets.ids[position : position + 1].tolist()[0]
-        return row_id
-
-    def ids_at(self, positions: Array) -> list[Hashable]:
-        return list(self._targets.ids[positions].tolist())
 
     def mean_loss(self, positions: Array) -> float:
         """Weighted, unless all these targets have a weight of 0."""
@@ -75,11 +69,6 @@ class TargetTable:
             names.pop("log_loss", None)
         return {"loss": "error" if self._context.raw_rows.task == "regression" else "loss", **names}
 
-    def position_of(self, id_text: str | None) -> int | None:
-        """The position of the target whose id is spelled so in a URL, or None."""
-        matches = np.flatnonzero(self._id_texts == id_text)
-        return int(matches[0]) if len(matches) else None
-
     def rows(self, positions: Array) -> pd.DataFrame:
         """Targets as themselves: the label, then the prediction, then the other cells."""
         findings = self.predictions.iloc[positions].drop(columns="label")
@@ -112,10 +101,6 @@ class TargetTable:
         order = order[matches[order]]
         is_exact = order == self.position_of(search.strip())
         return np.concatenate([order[is_exact], order[~is_exact]])
-
-    @cached_property
-    def _id_texts(self) -> Array:
-        return np.array([str(row_id) for row_id in self._targets.ids.tolist()], dtype=object)
 
     @cached_property
     def _row_texts(self) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Opening uploaded files.
+"""What the upload form may offer, and opening the files that it gets.
 
 Compiled code trusts what it reads, so a malformed file can end the process. A model or a saved study is therefore read
 by a worker first, and so is a table on a shared server, where the caller names its `owner`.
@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from datablame.context import study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
+from datablame.data.column_roles import TASKS
 from datablame.data.io import table_files
 from datablame.data.io.file_names import as_file_name
 from datablame.data.io.loading import as_source, train_and_test
@@ -23,7 +24,33 @@ from datablame.errors import ModelError, StorageError
 from datablame.jobs.queue import SERVER_QUEUE
 from datablame.models.definition import ModelArguments, ModelSettings
 from datablame.models.model_loading import from_arguments
-from datablame.models.user_model import UserModel
+from datablame.models.pipeline.parts import LABEL_TRANSFORMS
+from datablame.models.recipe import ACTIVATIONS, OPTIMIZERS
+from datablame.models.registry import file_suffixes
+from datablame.models.torch.family import SUFFIXES as NET_SUFFIXES
+from datablame.models.torch.huggingface.family import SUFFIXES as TRANSFORMER_SUFFIXES
+from datablame.models.trees.family import SUFFIXES as BOOSTER_SUFFIXES
+from datablame.models.user_model import DEFAULT_MODELS, UserModel
+
+FILE_TYPES: dict[str, tuple[str, ...]] = {
+    "table": tuple(table_files.SUFFIXES),
+    "data": (*table_files.SUFFIXES, ".zip", ".npz"),
+    "numbers": (*table_files.SUFFIXES, ".npy"),
+    "model": tuple(file_suffixes()),
+    "network": tuple(NET_SUFFIXES),
+    "transformer": TRANSFORMER_SUFFIXES,
+    "booster": tuple(BOOSTER_SUFFIXES),
+}
+"""The suffixes of each kind of file."""
+
+SETTING_VALUES: dict[str, Sequence[str]] = {
+    "task": tuple(TASKS),
+    "default_model": tuple(DEFAULT_MODELS),
+    "label_transform": tuple(LABEL_TRANSFORMS),
+    "activation": tuple(ACTIVATIONS),
+    "optimizer": tuple(OPTIMIZERS),
+}
+"""By the name of the argument of `Study` or `Recipe`."""
 
 _CHECK_SECONDS, _CHECK_BYTES = 60, 2_000_000_000
 """What a worker may take to read a small upload. A larger one gets more."""
