@@ -4,6 +4,7 @@ from html import unescape
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from datablame import OptionError, Study, wording
@@ -116,7 +117,22 @@ def test_the_form_takes_verified_labels_and_votes_and_takes_them_away(birds):
     assert review.queue("surprise")[0] == suspect
     card = review_card.question(facts, review, issues=review.issues(), position=suspect, can_skip=True)
     assert "wrong" not in card and "relabel" not in card.lower()
+    with pytest.raises(OptionError, match="recorded facts"):
+        review.decide([0], "relabel", ["robin"])
     assert "suggested" not in visit("labels", study=facts.id, step="rows").dataframe[0].value
+
+
+def test_copies_with_two_numbers_are_settled_and_one_of_each_set_stays(tmp_path):
+    table = examples.birds().assign(age=np.random.default_rng(0).normal(size=160))
+    table = pd.concat([table, table[10:13], table[13:14].assign(wing=1234567.0)], ignore_index=True)
+    study = opened(table, tmp_path, label="wing", ignore=["site"])
+    app = visit("labels", study=study.id, step="copies")
+    next(button for button in app.button if button.label == "Both are 1234567").click().run()
+    assert Review(study).decided["new_label"].dropna().to_dict() == {13: 1234567}
+    while drops := [button for button in app.button if button.label.endswith(("row", "rows", "test data"))]:
+        drops[0].click().run()
+    dropped = Review(study).decided.query("action == 'drop'").index
+    assert sorted(table.loc[dropped, "age"]) == sorted(table["age"][10:14])
 
 
 def test_a_users_text_stays_text_in_the_deck(tmp_path):

@@ -114,6 +114,12 @@ def test_a_row_that_was_dropped_from_a_language_model_can_be_exported_and_brough
     assert "Repaired data" not in [button.label for button in visit("repair", study=study).get("download_button")]
 
 
+@pytest.mark.slow
+def test_versions_declines_a_classifier_that_cannot_be_retrained_before_it_asks_for_a_file(writer):
+    app = visit("versions", study=uploaded(saved(writer, tiny.bert(), tiny.bert_tokenizer(), tiny.reviews(40))))
+    assert app.info and not app.get("file_uploader")
+
+
 def test_versions_declines_a_language_model_before_it_asks_for_a_file(writer):
     app = visit("versions", study=uploaded(writer))
     assert "Comparing versions" in app.info[0].value

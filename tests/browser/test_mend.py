@@ -102,7 +102,7 @@ def test_each_page_follows_a_gap_or_declines_it_and_a_cause_leaves_it(opened):
         app.visit(page)
         expect(app.main).to_contain_text("does not follow the gap")
     app.page.locator(".st-key-card-causes").get_by_text("What if they go?").click()
-    expect(app.finding).to_contain_text(re.compile(r"Dropping \d+ rows helps: the loss falls"))
+    expect(app.finding).to_contain_text(re.compile(r"Dropping \d+ rows helps.*: the loss falls"))
     assert "gap" not in app.page.url
 
 

@@ -9,7 +9,7 @@ from datablame._service.uploads import FILE_TYPES, SETTING_VALUES
 from datablame.analyses.changes.change import in_words, to_arguments
 from datablame.analyses.changes.what_if import Outcome
 from datablame.analyses.diagnoses.causes.causes import Causes
-from datablame.analyses.diagnoses.finding import Finding, Link
+from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels.count import CHECKS
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.diagnoses.registry import DIAGNOSES

@@ -8,7 +8,7 @@ import pandas as pd
 
 from datablame import wording
 from datablame.plots import style
-from datablame.plots.findings import add_bands
+from datablame.plots.findings import add_bands, add_bars
 from datablame.plots.row_scatter import against_diagonal, thinned
 from datablame.plots.style import Figure
 from datablame.wording import Scale
@@ -16,6 +16,7 @@ from datablame.wording import Scale
 MAX_GROUPS = 12
 _MOST_HELPFUL_SHOWN = 4
 _LEAST_SPAN = 0.005
+"""As a share of the metric. Where nothing moves, the axis would otherwise magnify the rounding."""
 _MAX_BAR = 2.0
 """A group that the model cannot do without would otherwise flatten all the other bars."""
 
@@ -36,17 +37,14 @@ def group_effects(groups: Any, *, chosen: str | None) -> Figure:
         return (after - before) / (before or 1) if scale.is_loss else effect
 
     def words(effect: float) -> str:
-        if not scale.is_loss:
-            return wording.signed(effect)
-        return _signed_share(size(effect))
+        return _signed_share(size(effect)) if scale.is_loss else wording.signed(effect)
 
     effects = groups.effects.iloc[positions].mask(shown.index.isin(whole_classes), 0)
     lengths = effects.map(size).clip(upper=_MAX_BAR if scale.is_loss else None).to_numpy(float)
     low, high = lengths.min(initial=0), lengths.max(initial=0.05 if scale.is_loss else 0.005)
     room = 0.25 * (high - low)
     subject = f"{'change in' if scale.is_loss else 'worsening of'} the {scale.title}"
-    x_title = f"{subject} without it"
-    figure = style.empty_figure(x_title, height=min(100 + 44 * len(shown), 340))
+    figure = style.empty_figure(f"{subject} without it", height=min(100 + 44 * len(shown), 340))
     names = [style.escaped(name, 24) for name in shown.index]
     if shown["flagged"].any():
         for line, (name, flagged) in enumerate(shown["flagged"].items()):
@@ -56,20 +54,12 @@ def group_effects(groups: Any, *, chosen: str | None) -> Figure:
     add_bands(figure, shown.index, span, chosen=shown.index.get_indexer([chosen])[0])
     tooltips = [_group_tooltip(group, words) for group in shown.to_dict("records")]
     figure.data[0].update(customdata=positions[:, None].tolist(), hovertext=tooltips)
-    figure.add_bar(
-        x=lengths,
-        orientation="h",
-        width=0.6,
-        marker_color=np.where(lengths < 0, style.HARMFUL if groups.has_finding else style.NEUTRAL, style.HELPFUL),
-        text=[
-            f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else words(effect)
-            for name, effect in effects.items()
-        ],
-        textposition="outside",
-        constraintext="none",
-        cliponaxis=False,
-        hoverinfo="skip",
-    )
+    colours = np.where(lengths < 0, style.HARMFUL if groups.has_finding else style.NEUTRAL, style.HELPFUL)
+    captions = [
+        f"holds the class {style.escaped(whole_classes[name], 20)}" if name in whole_classes else words(effect)
+        for name, effect in effects.items()
+    ]
+    add_bars(figure, lengths, colours, text=captions)
     return figure.update_xaxes(tickformat="~%" if scale.is_loss else None, zeroline=True).update_yaxes(ticktext=names)
 
 
@@ -155,7 +145,6 @@ def waterfall(plan: Any) -> Figure:
     )
     if len(plan.baselines):
         figure.add_hline(end + 0.7, line=style.GUIDE_LINE)
-    # Where nothing moves, the axis would magnify the rounding.
     span = {"include": [(1 - _LEAST_SPAN) * levels[0], (1 + _LEAST_SPAN) * levels[0]]}
     figure.update_xaxes(tickformat=".1~%" if scale.is_share else None, autorangeoptions=span)
     ticks = {"tickvals": np.arange(len(names)), "ticktext": names}

@@ -64,7 +64,7 @@ def planted_errors_found(is_planted: Array, queue: Array, reviewed: Array, *, ma
     )
     for name, rows, colour in (
         ("the likeliest first", queue[:length], style.ACCENT),
-        ("your review", reviewed, style.HARMFUL),
+        ("your review", reviewed, style.HELPFUL),
     ):
         found = np.r_[0, np.cumsum(is_planted[rows])]
         hits = np.flatnonzero(is_planted[rows])
