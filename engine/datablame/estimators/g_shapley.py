@@ -88,7 +88,7 @@ def _one_pass(problem: Problem, options: Options) -> tuple[OnePass, str]:
         return gradients.sgd_pass(options.lr), f"The learning rate is {options.lr:.2g}."
 
     def choose() -> dict[str, float]:
-        expect("Choosing a learning rate", 1e-3 * min(len(problem.train), 2000))
+        expect("Choosing a learning rate")
         return {"lr": gradients.best_pass_rate(problem.seed)}
 
     rate = float(problem.cache.remember("one-pass rate", choose)["lr"])

@@ -24,6 +24,7 @@ from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.models.capabilities.gradients import Gradients, InverseCurvature
 from datablame.numerics.arrays import Array
+from datablame.numerics.sampling import held_out_mean
 from datablame.progress import in_stages
 from datablame.remarks import Remark
 from datablame.results import Unit
@@ -69,7 +70,7 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
     pairs = halves.fitted(banked, ("networks", training.recipe), training.subset_fits, refits)
     networks = [training.networks_of(pair) for pair in pairs]
     errors = [
-        halves.held_out_mean([network.margin_errors(options.temperature or 1.0) for network in two], pair["kept"])
+        held_out_mean([network.margin_errors(options.temperature or 1.0) for network in two], pair["kept"])
         for two, pair in zip(networks, pairs, strict=True)
     ]
     mean_errors, errors_stderr = halves.mean_and_stderr(errors)

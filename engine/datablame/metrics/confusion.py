@@ -12,10 +12,11 @@ from scipy.special import softmax
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.metrics import smoothing
+from datablame.metrics.protocol import PROBABILITY_FLOOR, counted_classes, sigmoid_width
 from datablame.numerics.arrays import Array
 
 _STEP = 1e-7
+"""For finite differences: near the square root of double precision's rounding error."""
 
 
 class _OfPredictedClasses(ABC):
@@ -28,7 +29,7 @@ class _OfPredictedClasses(ABC):
 
     def class_shares(self, targets: Rows, predictions: Predictions) -> Array:
         """How much each class's figure counts. With no positive class, all that occur or are predicted count alike."""
-        classes = smoothing.counted_classes(targets)
+        classes = counted_classes(targets)
         if targets.target_type.positive is None:
             classes = np.union1d(classes, predictions.values[targets.shares > 0])
         return _mean_over(classes, targets)
@@ -57,7 +58,7 @@ class _OfPredictedClasses(ABC):
         in_decisions = np.tile(in_predicted, (len(targets), 1))
         in_decisions[own_class] += in_right[targets.labels]
         in_logits = decisions * (in_decisions - (decisions * in_decisions).sum(axis=1, keepdims=True))
-        return np.asarray(targets.shares[:, None] * in_logits / (scale * (predictions.outputs + smoothing.FLOOR)))
+        return np.asarray(targets.shares[:, None] * in_logits / (scale * (predictions.outputs + PROBABILITY_FLOOR)))
 
 
 class Accuracy(_OfPredictedClasses):
@@ -130,8 +131,8 @@ class PositiveRate(_OfPredictedClasses):
 
 def _sharpened_logits(predictions: Predictions) -> tuple[Array, float]:
     """Logits whose softmax is close to the predicted class, and what they were divided by."""
-    logits = np.log(predictions.outputs + smoothing.FLOOR)
-    scale = smoothing.width(np.diff(logits) if logits.shape[1] == 2 else logits)
+    logits = np.log(predictions.outputs + PROBABILITY_FLOOR)
+    scale = sigmoid_width(np.diff(logits) if logits.shape[1] == 2 else logits)
     if logits.shape[1] == 2:
         logits[:, 1] -= _threshold(logits[:, 1] - logits[:, 0], predictions.values == 1)
     return logits / scale, scale

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
-from datablame.metrics import smoothing
+from datablame.metrics.protocol import PROBABILITY_FLOOR, counted_classes, sigmoid_width
 from datablame.numerics.arrays import Array, blocks
 
 _MOST_LEVELS = 1000
@@ -35,23 +35,23 @@ class _OfOrder(ABC):
         if predictions.class_scores is None:
             return False
         present = np.unique(targets.labels[targets.shares > 0])
-        return len(present) > 1 and bool(np.isin(smoothing.counted_classes(targets), present).all())
+        return len(present) > 1 and bool(np.isin(counted_classes(targets), present).all())
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
         scores, figures = predictions.class_scores, []
         assert scores is not None
-        for label in smoothing.counted_classes(targets):
+        for label in counted_classes(targets):
             levels = np.unique(-scores[:, label], return_inverse=True)[1]
             figures.append(self.of_levels(*(np.bincount(levels, weights) for weights in _sides(targets, label))))
         return float(np.mean(figures))
 
     def gradient(self, targets: Rows, predictions: Predictions) -> Array:
-        gradient, classes = np.zeros_like(predictions.outputs), smoothing.counted_classes(targets)
+        gradient, classes = np.zeros_like(predictions.outputs), counted_classes(targets)
         for label in classes:
             chance = predictions.outputs[:, label]
-            in_favour, against = chance + smoothing.FLOOR, 1 - chance + smoothing.FLOOR
+            in_favour, against = chance + PROBABILITY_FLOOR, 1 - chance + PROBABILITY_FLOOR
             log_odds = np.log(in_favour / against)
-            width = smoothing.width(log_odds)
+            width = sigmoid_width(log_odds)
             slopes = self.slopes(log_odds / width, *_sides(targets, label))
             gradient[:, label] = slopes * (1 / in_favour + 1 / against) / (width * len(classes))
         return gradient

@@ -3,10 +3,9 @@
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows
 from datablame.metrics.confusion import F1, Accuracy, BalancedAccuracy, PositiveRate, Precision, Recall
-from datablame.metrics.losses import LogLoss
+from datablame.metrics.losses import LogLoss, MeanAbsoluteError, RootMeanSquaredError, RSquared
 from datablame.metrics.protocol import Metric
 from datablame.metrics.ranking import AveragePrecision, RocAuc
-from datablame.metrics.regression import MeanAbsoluteError, RootMeanSquaredError, RSquared
 
 _METRICS: tuple[Metric, ...] = (
     Accuracy(),

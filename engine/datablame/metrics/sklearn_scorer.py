@@ -9,23 +9,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from datablame.data.predictions import Predictions
 from datablame.data.rows import Rows, take
-from datablame.errors import OptionError, UnavailableError, first_line
+from datablame.errors import OptionError, first_line
+from datablame.metrics.protocol import Metric
 from datablame.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
-class SklearnScorer:
+class SklearnScorer(Metric):
     scorer: Callable[..., float]
     name = "scorer"
     title = "scorer's value"
     greater_is_better = True
     has_gradient = False
-
-    def is_of_one_class(self, class_count: int) -> bool:
-        return False
-
-    def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
-        return True
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
         positions = np.flatnonzero(targets.shares)
@@ -40,11 +35,6 @@ class SklearnScorer:
                 f"The scorer failed on the targets ({first_line(error)}); give one from make_scorer that fits these "
                 "labels, or the name of a metric."
             ) from error
-
-    def gradient(self, targets: Rows, predictions: Predictions) -> Array:
-        raise UnavailableError(
-            "A scorer has no derivative; use a method that retrains, such as downsampling, or the name of a metric."
-        )
 
 
 class _StoredRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

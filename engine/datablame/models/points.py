@@ -17,7 +17,9 @@ from datablame.numerics.threads import on_all_cores
 MAX_WIDTH = 400
 """A small text encoder's 384 numbers stay as they are."""
 _REDUCED_WIDTH = 256
+"""Principal components. Further ones hardly change which rows are near each other."""
 _FITTED_ROWS = 20_000
+"""Enough for the scales and the common categories, at a cost that does not grow with the table."""
 
 
 class Points:

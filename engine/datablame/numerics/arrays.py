@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 Array = NDArray[Any]
@@ -85,9 +85,9 @@ def flushed(values: Array) -> Array:
     return single
 
 
-def normalised(rows: Array, dtype: np.dtype) -> tuple[Array, Array]:
+def normalised(rows: Array, dtype: DTypeLike = np.float32) -> tuple[Array, Array]:
     """Rows (k, m) in this precision, and factors (k, 1) that restore them. So a tiny row keeps all its digits."""
     if dtype == np.float64:
         return rows, np.ones((len(rows), 1))
-    sizes = np.abs(rows).max(axis=1, keepdims=True) + np.finfo(float).tiny
+    sizes = np.abs(rows).max(axis=1, keepdims=True).astype(float) + np.finfo(float).tiny
     return flushed(rows / sizes), sizes

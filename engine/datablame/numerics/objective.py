@@ -23,8 +23,10 @@ EXACTNESS_SECONDS = 0.4
 _ALL_ROWS = slice(None)
 _MAX_OUTPUTS = 100
 """Each row's exact leverage takes a solve of outputs by outputs."""
-_USUAL_SOLVES, _USUAL_STEPS = 20, 20
-"""The solves that converge a model and check its leverage, and the steps of conjugate gradient in each."""
+_USUAL_SOLVES = 20
+"""Those that converge a model and check its leverage."""
+_STEPS_BY_DIAGONAL, _STEPS_BY_BLOCKS = 20, 6
+"""About how many steps of conjugate gradient a solve takes with each kind of preconditioner."""
 _ROUNDING_ERRORS = 8
 """Terms of a softmax are dropped only while they add up to this many rounding errors of the diagonal."""
 _WORTH_THREADS = 1e8
@@ -158,9 +160,10 @@ class Objective:
         outputs: int = theta.shape[1]
         product = 1e-4 + 1e-8 * (theta.size + len(self.labels) * outputs) + 5 * self._cells * outputs / FLOPS
         if sparse.issparse(self.features):
-            return solves * _USUAL_STEPS * product
+            return solves * _STEPS_BY_DIAGONAL * product
         shared_basis = (self._cells * len(theta) + 10 * len(theta) ** 3) / FLOPS
-        return solves * _USUAL_STEPS * (product + 1e-9 * self._cells) + min(*self.blocks_seconds(theta), shared_basis)
+        preconditioner = min(*self.blocks_seconds(theta), shared_basis)
+        return preconditioner + solves * _STEPS_BY_BLOCKS * (product + 1e-9 * self._cells)
 
     @property
     def _cells(self) -> int:

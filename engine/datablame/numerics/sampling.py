@@ -1,5 +1,7 @@
 """Random subsets in which every row takes part equally often, and means over their fits with each mean's variance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from datablame.numerics.arrays import Array
@@ -40,3 +42,9 @@ def masked_mean(losses: Array, masks: Array, diagonal: bool) -> tuple[Array, Arr
         return np.asarray(np.einsum("ik,ki->i", values, indicators) if diagonal else values @ indicators)
 
     return mean_and_variance(masked_sum(losses), masked_sum(losses**2), indicators.sum(axis=0))
+
+
+def held_out_mean(by_fit: Sequence[Array], kept: Array) -> Array:
+    """For each training row, the mean over the fits that did not see it, or over all if each one did."""
+    counted = ~kept | kept.all(axis=0)
+    return np.asarray(np.einsum("mi,mi...->i...", counted / counted.sum(axis=0), np.stack(by_fit)))

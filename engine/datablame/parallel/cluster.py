@@ -19,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WAIT_SECONDS = 10
+"""A scheduler that is up answers well within this, and a wrong address should fail soon."""
 
 
 class Cluster:

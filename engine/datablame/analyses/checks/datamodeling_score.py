@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from datablame.analyses.checks import removal_curves
-from datablame.analyses.checks.removal_curves import RemovalCurves
+from datablame.data.row_sources import spread_positions
 from datablame.errors import UnavailableError
 from datablame.estimators import downsampling
 from datablame.estimators.declaration import Problem
 from datablame.estimators.shared import retraining
+from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array, blocks
 from datablame.remarks import Remark
 
@@ -34,6 +34,8 @@ _BEYOND_CHANCE_WITH_REMOVAL = 1.6
 """Few halves cannot show a modest correlation, but removing the top rows can settle it."""
 _SHUFFLES = 100
 """Enough to give chance's standard deviation to about 7%."""
+_MANY_ROWS = 2000
+"""Among more, shuffling the halves comes to the same as shuffling the rows, for far less."""
 _RESAMPLES = 200
 """Enough to leave five beyond each end of a 95% interval."""
 
@@ -117,15 +119,15 @@ def of_targets(
     predicted, random = _ranked_sums(values, refits.kept), np.random.default_rng(problem.seed)
 
     def shuffled_correlation() -> float:
-        if values.shape[1] > 5000:  # Among so many rows, shuffling the halves comes to the same, for far less.
+        if values.shape[1] > _MANY_ROWS:
             return float(_correlations(predicted[:, random.permutation(real.shape[1])], real)[0])
-        some = np.unique(np.linspace(0, len(values) - 1, 30).astype(np.intp))
+        some = spread_positions(len(values), 30)
         shuffled = values[some][:, random.permutation(values.shape[1])]
         return float(_correlations(_ranked_sums(shuffled, refits.kept), real[some])[0])
 
     chance = float(np.std([shuffled_correlation() for _ in range(_SHUFFLES)]))
     mean = values[0] if problem.joint else problem.shares @ values
-    curves = removal_curves.measure(problem, mean, self_influence=False) if with_removal else None
+    curves = _removal_curves(problem, mean, self_influence=False) if with_removal else None
     # The number of models alone gives chance a variance of 1 / models.
     too_few = TOO_FEW_ROWS if chance**2 > 1.5 / len(refits.kept) else TOO_FEW_MODELS
     return _verdict(predicted, real, refits, chance=chance, curves=curves, undecided=too_few)
@@ -138,7 +140,7 @@ def of_self_influence(problem: Problem, values: Array, *, models: int | None = N
     memorization = np.nan_to_num(downsampling.contrast(own_losses, refits, diagonal=True).values)
     some = slice(None, None, len(values) // 20_000 + 1)
     predicted, real = rankdata(values[some])[None], rankdata(memorization[some])[None]
-    curves = removal_curves.measure(problem, values, self_influence=True)
+    curves = _removal_curves(problem, values, self_influence=True)
     return _verdict(predicted, real, refits, chance=real.size**-0.5, curves=curves, undecided=TOO_FEW_ROWS)
 
 
@@ -158,7 +160,7 @@ def _verdict(
     refits: retraining.SubsetModels,
     *,
     chance: float,
-    curves: RemovalCurves | None,
+    curves: "RemovalCurves | None",
     undecided: str,
 ) -> Verification:
     """`chance` is the standard deviation of the correlation of shuffled scores."""
@@ -191,3 +193,61 @@ def _correlations(first: Array, second: Array, counts: Array | None = None) -> A
     covariance = (first * second) @ shares - first_mean * second_mean
     variances = np.maximum(first**2 @ shares - first_mean**2, 0) * np.maximum(second**2 @ shares - second_mean**2, 0)
     return np.asarray((covariance / np.sqrt(np.where(variances > 1e-6, variances, np.inf))).mean(axis=0))
+
+
+# The real change in loss as the top rows of a ranking are removed, beside removing rows at random.
+
+
+_REMOVED_SHARES = (0.01, 0.02, 0.05, 0.1)
+"""Small, since scores describe the model with all its rows."""
+_RANDOM_DRAWS = 5
+"""Each costs a fit at every share."""
+
+
+@dataclass(frozen=True, eq=False)
+class RemovalCurves:
+    table: pd.DataFrame
+    """By rows removed: `helpful`, `harmful`, `random`, `random_low` and `random_high`."""
+    seed_noise: float
+    """How far another seed alone moves that loss."""
+
+    @property
+    def plainly_beats_random(self) -> bool:
+        table = self.table
+        random_range = table["random_high"] - table["random_low"]
+        return len(table) > 2 and bool((table["helpful"] > table["random_high"] + 2 * random_range).all())
+
+
+def _removal_curves(problem: Problem, scores: Array, *, self_influence: bool) -> RemovalCurves:
+    """`scores` has one for each training row. With `self_influence`, the loss is that of the removed rows."""
+    count, random = len(scores), np.random.default_rng(problem.seed)
+    sizes = np.unique(np.ceil(np.array(_REMOVED_SHARES) * count).astype(np.intp))
+    rank, all_rows = np.argsort(np.argsort(-scores, kind="stable")), np.ones((1, count), bool)
+
+    def kept_by(rankings: list[Array]) -> Array:
+        return np.concatenate([ranking >= sizes[:, None] for ranking in rankings])
+
+    def mean_loss(losses: Array, kept: Array) -> Array:
+        if self_influence:
+            return np.asarray((losses[:, :count] * ~kept).sum(axis=1) / (~kept).sum(axis=1))
+        return np.asarray(losses[:, -len(problem.data.targets) :][:, problem.positions] @ problem.shares)
+
+    kept_at_random = kept_by([random.permutation(count) for _ in range(_RANDOM_DRAWS)])
+    kept_by_rank = kept_by([rank, count - 1 - rank])
+    random_losses = retraining.on_masks(problem, np.r_[all_rows, kept_at_random], "Retraining without random rows")
+    ranked_losses = retraining.on_masks(problem, kept_by_rank, "Retraining without the top rows")
+    changes = np.r_[ranked_losses, random_losses[1:]] - random_losses[0]
+    helpful, harmful, *at_random = mean_loss(changes, np.r_[kept_by_rank, kept_at_random]).reshape(-1, len(sizes))
+    draws = pd.DataFrame(at_random)
+    columns = {
+        "helpful": helpful,
+        "harmful": harmful,
+        "random": draws.mean().array,
+        "random_low": draws.min().array,
+        "random_high": draws.max().array,
+    }
+    seed_noise = 0.0
+    if problem.model.get(REFIT).is_noisy:
+        reseeded = retraining.reseeded(problem, all_rows[0]).losses
+        seed_noise = float(mean_loss(reseeded, np.tile(kept_by_rank[0], (len(reseeded), 1))).std(ddof=1))
+    return RemovalCurves(pd.DataFrame(columns, pd.Index(sizes, name="removed")), seed_noise)

@@ -16,6 +16,7 @@ import pandas as pd
 
 from datablame.analyses.influence.scoring import cached_scores
 from datablame.context.study_context import StudyContext
+from datablame.data.row_sources import spread_positions
 from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators import registry
 from datablame.models.capabilities.linear_head import LinearHead
@@ -123,8 +124,7 @@ def _of_predictions(context: StudyContext) -> CooksDistance:
     if len(targets) < _FEWEST_TARGETS:
         targets = np.arange(len(context.model_inputs.targets))
         context.ranked_targets.record(targets)
-    count = min(_MOST_TARGETS, MAX_VALUES // len(train))
-    positions = targets[np.unique(np.linspace(0, len(targets) - 1, count).astype(np.intp))]
+    positions = targets[spread_positions(len(targets), min(_MOST_TARGETS, MAX_VALUES // len(train)))]
     scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False)
 
     squares = np.mean(np.nan_to_num(scores.values) ** 2, axis=0)

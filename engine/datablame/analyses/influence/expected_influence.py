@@ -23,6 +23,7 @@ from datablame.remarks import Remark
 from datablame.results import Table
 
 _MOST_SEEDS = 1000
+"""Each is a fit, and the spread settles long before."""
 _TOP = 10
 _STEADY_SHARE = 0.8
 """A row that is among the top ten in this share of the retrainings does not owe its place to luck."""

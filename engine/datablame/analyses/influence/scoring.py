@@ -20,9 +20,8 @@ from datablame.metrics.protocol import Metric
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark, Remedy
 
-_DISK_SECONDS_PER_SCORE = 5e-7
-_MANY_SCORES = 1_000_000
-"""So many scores are cached only if computing one takes longer than reading it back."""
+_MANY_SCORES, _DISK_SECONDS_PER_SCORE = 1_000_000, 5e-7
+"""So many scores are cached only if computing one takes longer than a slow disk does to write it and read it back."""
 _LEAST_TARGETS, _LEAST_ROWS = 8, 30
 """With fewer, one row can top most targets by chance."""
 

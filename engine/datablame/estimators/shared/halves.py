@@ -97,12 +97,6 @@ def has_begun(problem: Problem, key: object) -> bool:
     return banked_in(problem, ("halves", key)).has(0)
 
 
-def held_out_mean(by_fit: Sequence[Array], kept: Array) -> Array:
-    """For each training row, the mean over the fits that did not see it, or over all if each one did."""
-    counted = ~kept | kept.all(axis=0)
-    return np.asarray((np.stack(by_fit) * counted).sum(axis=0) / counted.sum(axis=0))
-
-
 def mean_and_stderr(samples: Iterable[Array]) -> tuple[Array, Array | None]:
     """Over independent samples, which are not all held at once. One sample has no standard error."""
     count = 0

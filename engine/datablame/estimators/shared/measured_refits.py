@@ -1,7 +1,7 @@
 """A problem in which every refit is judged by a metric, so that the methods that retrain explain its true value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,26 +35,12 @@ def measured_by(problem: Problem, metric: Metric) -> Problem:
     )
 
 
-@dataclass(frozen=True, eq=False)
 class _MeasuredRefitter:
-    refit: Refitter
-    metric: Metric
-    train: Rows
-    targets: Rows
-    offset: float
     together = 4
 
-    @property
-    def is_noisy(self) -> bool:
-        return self.refit.is_noisy
-
-    @property
-    def uses_all_cores(self) -> bool:
-        return self.refit.uses_all_cores
-
-    @property
-    def name(self) -> str:
-        return self.refit.name
+    def __init__(self, refit: Refitter, metric: Metric, *, train: Rows, targets: Rows, offset: float) -> None:
+        self.refit, self.metric, self.train, self.targets, self.offset = refit, metric, train, targets, offset
+        self.is_noisy, self.uses_all_cores, self.name = refit.is_noisy, refit.uses_all_cores, refit.name
 
     def seconds(self) -> float:
         return self.refit.seconds() + 0.005

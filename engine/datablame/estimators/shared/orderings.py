@@ -6,7 +6,7 @@ each joined (`gains j`). Rows that were not reached gain nothing, and a gain tha
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -34,19 +34,13 @@ class Evaluation:
     key: object
     """Tells banks apart. None where the bank holds every target."""
 
-    @cached_property
-    def shares(self) -> Array:
-        """Each row's share of the mean loss."""
-        weights = self.rows.weights if self.rows.weights.any() else np.ones(len(self.rows))
-        return np.asarray(weights / weights.sum())
-
     @property
     def reduce(self) -> Callable[[Array, Array], Array]:
         """From the gains (added rows, evaluation rows) and the added rows' positions, to the columns to bank.
 
         The function does not hold the rows, so it is cheap to send to a worker.
         """
-        return partial(_reduce, reduction=self.reduction, shares=self.shares)
+        return partial(_reduce, reduction=self.reduction, shares=self.rows.shares)
 
 
 def evaluation(problem: Problem, self_influence: bool, is_cheap: bool = False) -> Evaluation:
@@ -121,12 +115,13 @@ def average(
     by_target = _RunningMean(row_count)
     overall = _RunningMean(row_count)
     weights = np.ones(row_count) if weights is None else weights
+    shares = evaluation.rows.shares
     done = steps = failed_steps = 0
     is_precise = False
     for order, banked_gains in _orderings_in(blocks):
         gains = banked_gains * weights[: len(order), None]
         by_target.add(order, problem.reduced(gains.T[problem.positions]).T if evaluation.key is None else gains)
-        overall.add(order, gains @ evaluation.shares[:, None] if evaluation.reduction == "none" else gains)
+        overall.add(order, gains @ shares[:, None] if evaluation.reduction == "none" else gains)
         done += 1
         steps += len(order)
         failed_steps += int(np.isnan(gains).any(axis=1).sum())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from datablame.data import splits
+from datablame.data.row_sources import spread_positions
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, TooLargeError, listing
 from datablame.estimators.declaration import Problem
@@ -97,8 +98,7 @@ def reproduction_up_to_seed(problem: Problem) -> list[Remark]:
 
 
 def _compared_rows(problem: Problem) -> Rows:
-    all_rows = problem.data.both
-    return all_rows.take(np.unique(np.linspace(0, len(all_rows) - 1, _COMPARED_ROWS).astype(np.intp)))
+    return problem.data.both.take(spread_positions(len(problem.data.both), _COMPARED_ROWS))
 
 
 def bank(

@@ -25,25 +25,14 @@ class KernelScores(Protocol):
         """(training rows,)."""
 
 
-class KernelKind(Protocol):
-    """What is known of a kernel before any model is read."""
-
-    @property
-    def name(self) -> str:
-        """What the model is taken for, to follow "These scores are for"."""
-
-    @property
-    def tree_count(self) -> int:
-        """How many trees one fit has, if any."""
-
-    @property
-    def gains_from_refits(self) -> bool: ...
-
-
-class Kernel(KernelKind, Protocol):
-    @property
-    def cache(self) -> Cache:
-        """For what depends on the model and its rows, whichever labels the targets are given."""
+class Kernel(Protocol):
+    name: str
+    """What the model is taken for, to follow "These scores are for"."""
+    tree_count: int
+    """How many trees one fit has, if any."""
+    gains_from_refits: bool
+    cache: Cache
+    """For what depends on the model and its rows, whichever labels the targets are given."""
 
     def of_model(self) -> KernelScores:
         """The kernel of the model itself."""

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
+from datablame.numerics.kernels.leaves import by_leaf
 from datablame.numerics.losses import TargetLoss
 
 
@@ -90,7 +91,4 @@ class Leaves:
         )
 
     def _by_leaf(self, leaves: Array, values: Array) -> sparse.csr_array:
-        offsets = np.cumsum([0, *map(len, self.trees.values)], dtype=np.int32)
-        columns = (leaves + offsets[:-1, None]).T.ravel()
-        row_starts = np.arange(0, columns.size + 1, len(leaves))
-        return sparse.csr_array((values.T.astype(float).ravel(), columns, row_starts), (leaves.shape[1], offsets[-1]))
+        return by_leaf(leaves.T, np.cumsum([0, *map(len, self.trees.values)]), values.T.astype(float))

@@ -1,26 +1,22 @@
 """Voting and stacking, through each member's own reader."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
 
-from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
+from datablame.models.kernels.reader import FittedHead, KernelReader, Reading, with_prefix
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import EnsembleMachine, Fits, Machine
 
 
-@dataclass(frozen=True)
-class EnsembleReader:
-    members: tuple[KernelReader, ...]
+class EnsembleReader(KernelReader):
     name = "a stand-in that adds up a kernel for each of the model's members"
-    gains_from_refits = True
 
-    @property
-    def tree_count(self) -> int:
-        return sum(member.tree_count for member in self.members)
+    def __init__(self, members: Sequence[KernelReader]) -> None:
+        self.members, self.tree_count = members, sum(member.tree_count for member in members)
 
     def read(self, head: FittedHead) -> dict[str, Array]:
         inner = head.unwrapped()[0]
@@ -34,7 +30,7 @@ class EnsembleReader:
         inner = head.unwrapped()[0]
         machines = []
         for number, (reader, member) in enumerate(zip(self.members, _members(inner), strict=True)):
-            of_member = [_with_prefix(reading, f"{number}/") for reading in readings]
+            of_member = [with_prefix(reading, f"{number}/") for reading in readings]
             member_fits = replace(fits, outputs=[reading["outputs"] for reading in of_member])
             machines.append(reader.machine(member, member_fits, of_member))
         slopes = np.mean([reading["slopes"] for reading in readings], axis=0)
@@ -50,10 +46,6 @@ def reader_for(head: FittedHead, member_reader: Callable[[FittedHead], KernelRea
 
 def _members(ensemble: FittedHead) -> list[FittedHead]:
     return [ensemble.member(estimator) for estimator in ensemble.estimator.estimators_]
-
-
-def _with_prefix(reading: Reading, prefix: str) -> Reading:
-    return {name.removeprefix(prefix): array for name, array in reading.items() if name.startswith(prefix)}
 
 
 def _slopes(ensemble: Any, class_positions: Array, output_count: int) -> Array:

@@ -15,7 +15,7 @@ from datablame.models.capabilities import LEAF_KERNEL, MODEL_KERNEL
 from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.family import Family
 from datablame.models.kernels import ensembles, other_models, tree_models
-from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
+from datablame.models.kernels.reader import FittedHead, KernelReader, Reading, with_prefix
 from datablame.models.kernels.tree_models import TreeReader
 from datablame.models.machine_scores import LabelColumns, MachineScores
 from datablame.models.model import Gated, Model
@@ -28,15 +28,7 @@ from datablame.progress import expect
 
 
 def _reader_for(head: FittedHead) -> KernelReader:
-    """Every kernel reader, in the order in which they are tried."""
-    return (
-        tree_models.reader_for(head)
-        or other_models.support_vector_reader(head)
-        or other_models.neighbours_reader(head)
-        or other_models.naive_bayes_reader(head)
-        or ensembles.reader_for(head, _reader_for)
-        or other_models.smooth_reader(head)
-    )
+    return tree_models.reader_for(head) or ensembles.reader_for(head, _reader_for) or other_models.reader_for(head)
 
 
 class HeadKernel:
@@ -62,11 +54,7 @@ class HeadKernel:
         return _SubsetReadings(refit.trainer, self._reader, features, labels=train.labels, weights=train.weights)
 
     def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> MachineScores:
-        readings = [
-            {name.removeprefix(f"{fit} "): array for name, array in block.items() if name.startswith(f"{fit} ")}
-            for block in blocks
-            for fit in range(len(block["kept"]))
-        ]
+        readings = [with_prefix(block, f"{fit} ") for block in blocks for fit in range(len(block["kept"]))]
         return self._scores(readings, kept=np.concatenate([block["kept"] for block in blocks]))
 
     def leaves_kept(self, target: Rows, row: Rows, variants: Rows) -> Array:

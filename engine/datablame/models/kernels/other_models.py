@@ -1,7 +1,6 @@
 """The readers of single models without trees. The last takes any model, through a stand-in kernel on its features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,20 +14,17 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from datablame.data.rows import take
 from datablame.models import machine_scores
-from datablame.models.kernels.reader import FittedHead, Reading
+from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
 from datablame.models.private_names import kernel_width
 from datablame.numerics.arrays import Array, Matrix, as_matrix, dense
 from datablame.numerics.kernels import naive_bayes, nystroem
+from datablame.numerics.kernels.additive import SupportVectorMachine
 from datablame.numerics.kernels.averaging import NeighboursMachine
 from datablame.numerics.kernels.machine import Fits, Machine
-from datablame.numerics.kernels.support_vectors import SupportVectorMachine
 
 
-@dataclass(frozen=True)
-class SupportVectorReader:
+class SupportVectorReader(KernelReader):
     name = "a kernel ridge stand-in with the model's own kernel"
-    tree_count = 0
-    gains_from_refits = True
 
     def read(self, head: FittedHead) -> dict[str, Array]:
         [inner] = head.unwrapped()
@@ -50,18 +46,14 @@ class SupportVectorReader:
         return SupportVectorMachine(fits, features, duals=duals / c, c=c)
 
 
-def support_vector_reader(head: FittedHead) -> SupportVectorReader | None:
-    """None also where the support vectors cannot be matched with the training rows, as after resampling."""
-    members = head.unwrapped()
-    estimator = members[0].estimator
-    is_readable = (
-        len(members) == 1
-        and isinstance(estimator, SVC | SVR | NuSVC | NuSVR)
+def _has_support_vectors(estimator: Any, row_count: int) -> bool:
+    """Ones that can be matched with the training rows, as they cannot after resampling."""
+    return (
+        isinstance(estimator, SVC | SVR | NuSVC | NuSVR)
         and estimator.kernel != "precomputed"
         and getattr(estimator, "decision_function_shape", "ovr") == "ovr"
-        and estimator.shape_fit_[0] == len(head.fitted_on)
+        and estimator.shape_fit_[0] == row_count
     )
-    return SupportVectorReader() if is_readable else None
 
 
 def _kernel(estimator: Any, first: Matrix, second: Matrix) -> Array:
@@ -72,10 +64,8 @@ def _kernel(estimator: Any, first: Matrix, second: Matrix) -> Array:
     return np.asarray(pairwise_kernels(first, second, estimator.kernel, filter_params=True, **settings) + 1)
 
 
-@dataclass(frozen=True)
-class NeighboursReader:
+class NeighboursReader(KernelReader):
     name = "an equal vote of the model's nearest neighbours, averaged exactly over all halves of the rows"
-    tree_count = 0
     gains_from_refits = False
 
     def read(self, head: FittedHead) -> dict[str, Array]:
@@ -94,20 +84,8 @@ class NeighboursReader:
         return NeighboursMachine(fits.labels, nearest_to, estimator.n_neighbors)
 
 
-def neighbours_reader(head: FittedHead) -> NeighboursReader | None:
-    estimator = head.unwrapped()[0].estimator
-    is_readable = isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor)
-    return NeighboursReader() if is_readable and estimator.metric != "precomputed" else None
-
-
-@dataclass(frozen=True)
-class NaiveBayesReader:
+class NaiveBayesReader(KernelReader):
     name = "the derivative of the model's class likelihoods in each row's weight"
-    tree_count = 0
-    gains_from_refits = True
-
-    def read(self, head: FittedHead) -> dict[str, Array]:
-        return {"outputs": head.outputs()}
 
     def machine(self, head: FittedHead, fits: Fits, readings: Sequence[Reading]) -> Machine:
         inner = head.unwrapped()[0]
@@ -120,36 +98,29 @@ class NaiveBayesReader:
             if estimator.binarize is not None:
                 features = binarize(features, threshold=estimator.binarize)
             factors = partial(naive_bayes.bernoulli, smoothing=estimator.alpha)
-        elif isinstance(estimator, CategoricalNB):
-            features = sparse.csr_array(OneHotEncoder().fit_transform(dense(features)))
-            factors = partial(naive_bayes.multinomial, smoothing=np.asarray(estimator.alpha))
         else:
+            if isinstance(estimator, CategoricalNB):
+                features = sparse.csr_array(OneHotEncoder().fit_transform(dense(features)))
             factors = partial(naive_bayes.multinomial, smoothing=np.asarray(estimator.alpha))
         return naive_bayes.NaiveBayesMachine(fits, features, factors)
 
 
-def naive_bayes_reader(head: FittedHead) -> NaiveBayesReader | None:
-    is_readable = isinstance(head.unwrapped()[0].estimator, GaussianNB | MultinomialNB | BernoulliNB | CategoricalNB)
-    return NaiveBayesReader() if is_readable else None
-
-
-@dataclass(frozen=True)
-class SmoothReader:
-    is_linear: bool
-    tree_count = 0
-    gains_from_refits = True
-
-    @property
-    def name(self) -> str:
-        kind = "linear" if self.is_linear else "smooth kernel"
-        return f"a {kind} stand-in with the model's features and residuals"
-
-    def read(self, head: FittedHead) -> dict[str, Array]:
-        return {"outputs": head.outputs()}
+class SmoothReader(KernelReader):
+    def __init__(self, is_linear: bool) -> None:
+        self._is_linear = is_linear
+        self.name = f"a {'linear' if is_linear else 'smooth kernel'} stand-in with the model's features and residuals"
 
     def machine(self, head: FittedHead, fits: Fits, readings: Sequence[Reading]) -> Machine:
-        return machine_scores.smooth_machine(head.features, fits, is_linear=self.is_linear)
+        return machine_scores.smooth_machine(head.features, fits, is_linear=self._is_linear)
 
 
-def smooth_reader(head: FittedHead) -> SmoothReader:
-    return SmoothReader(is_linear=all(hasattr(member.estimator, "coef_") for member in head.unwrapped()))
+def reader_for(head: FittedHead) -> KernelReader:
+    members = head.unwrapped()
+    estimator = members[0].estimator
+    if len(members) == 1 and _has_support_vectors(estimator, len(head.fitted_on)):
+        return SupportVectorReader()
+    if isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor) and estimator.metric != "precomputed":
+        return NeighboursReader()
+    if isinstance(estimator, GaussianNB | MultinomialNB | BernoulliNB | CategoricalNB):
+        return NaiveBayesReader()
+    return SmoothReader(is_linear=all(hasattr(member.estimator, "coef_") for member in members))

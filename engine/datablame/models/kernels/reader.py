@@ -1,8 +1,9 @@
 """What a reader of one kind of model is handed, and what it answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,6 @@ from sklearn.utils import check_array
 
 from datablame.models.boosters.head import classes_of
 from datablame.models.boosters.registry import head_of
-from datablame.models.capabilities.kernel import KernelKind
 from datablame.models.pipeline.parts import take_apart
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import Fits, Machine
@@ -90,9 +90,22 @@ class FittedHead:
         return [inner for member in members for inner in member.unwrapped()]
 
 
-class KernelReader(KernelKind, Protocol):
+class KernelReader(ABC):
+    """Its three attributes are those of a `Kernel`."""
+
+    name: str
+    tree_count = 0
+    gains_from_refits = True
+
     def read(self, head: FittedHead) -> dict[str, Array]:
         """The `Reading` of the model, or of a refit of it."""
+        return {"outputs": head.outputs()}
 
+    @abstractmethod
     def machine(self, head: FittedHead, fits: Fits, readings: Sequence[Reading]) -> Machine:
         """The machine of the fits that gave these readings. `head` is the model itself."""
+
+
+def with_prefix(reading: Reading, prefix: str) -> Reading:
+    """One of several readings that are kept as one, each under a prefix."""
+    return {name.removeprefix(prefix): array for name, array in reading.items() if name.startswith(prefix)}

@@ -1,7 +1,6 @@
 """Boosted trees, forests and single trees, through the leaves that rows share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils import check_array
 from datablame.data.rows import take
 from datablame.models.boosters.head import Booster
 from datablame.models.boosters.registry import FORESTS, head_of
-from datablame.models.kernels.reader import FittedHead, Reading
+from datablame.models.kernels.reader import FittedHead, KernelReader, Reading
 from datablame.numerics.arrays import Array, blocks
 from datablame.numerics.kernels import additive
 from datablame.numerics.kernels.averaging import ForestMachine
@@ -22,13 +21,14 @@ _NODE_SIZES = (4, 25)
 """A full tree's leaves hold a row or two, too few to compare. So one fit is read at the nodes of these sizes."""
 
 
-@dataclass(frozen=True)
-class TreeReader:
-    averages: bool
-    tree_count: int
-    quantile: float | None
+class TreeReader(KernelReader):
     name = "the leaves that rows share in the model's trees"
-    gains_from_refits = True
+
+    def __init__(self, members: list[FittedHead]) -> None:
+        first = head_of(members[0].estimator)
+        self._averages = first.averages_trees if isinstance(first, Booster) else bool(_scikit_trees(first.estimator))
+        self._quantile = first.quantile()
+        self.tree_count = sum(leaves_of(member.estimator, member.features).shape[1] for member in members)
 
     def read(self, head: FittedHead) -> dict[str, Array]:
         leaves, classes = [], []
@@ -43,23 +43,15 @@ class TreeReader:
 
     def machine(self, head: FittedHead, fits: Fits, readings: Sequence[Reading]) -> Machine:
         leaves = _joined([reading["leaves"] for reading in readings])
-        if self.averages:
+        if self._averages:
             return ForestMachine(fits, leaves)
         classes = np.concatenate([reading["tree classes"] for reading in readings])
-        return additive.on_leaves(fits, leaves, tree_classes=classes, quantile=self.quantile)
+        return additive.on_leaves(fits, leaves, tree_classes=classes, quantile=self._quantile)
 
 
 def reader_for(head: FittedHead) -> TreeReader | None:
     members = head.unwrapped()
-    if not all(_has_trees(member.estimator) for member in members):
-        return None
-    first = members[0].estimator
-    averages = _averages_trees(first)
-    return TreeReader(
-        averages=averages,
-        tree_count=sum(leaves_of(member.estimator, member.features).shape[1] for member in members),
-        quantile=None if averages else head_of(first).quantile(),
-    )
+    return TreeReader(members) if all(_has_trees(member.estimator) for member in members) else None
 
 
 def _at_larger_nodes(leaves: Array, trees: list[object]) -> Array:
@@ -80,12 +72,6 @@ def _has_trees(estimator: Any) -> bool:
         return isinstance(estimator.estimators_[0], BaseDecisionTree)
     head = head_of(estimator)
     return head.has_trees if isinstance(head, Booster) else bool(_scikit_trees(estimator))
-
-
-def _averages_trees(estimator: Any) -> bool:
-    """Whether each tree predicts the label by itself, as in a forest, and does not correct the ones before it."""
-    head = head_of(estimator)
-    return head.averages_trees if isinstance(head, Booster) else bool(_scikit_trees(estimator))
 
 
 def _scikit_trees(estimator: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from datablame.numerics.objective import Objective
 from datablame.remarks import Remark, Remedy
 
 _MAX_WEIGHT_COLUMNS = 200
+"""Each costs a gradient over all the rows."""
 
 
 def check(pipeline: BoundPipeline, known: LinearObjective, head: LinearHead) -> list[Remark]:

@@ -27,6 +27,7 @@ from datablame.remarks import Remedy
 
 MAX_BYTES = 2_000_000_000
 MAX_UNPACKED_BYTES = 8_000_000_000
+"""A file is read whole into memory, and a small archive can unpack to any size."""
 SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle")
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[], Any]] = {
     (b"\x78", b"\x1f\x8b"): lambda: zlib.decompressobj(zlib.MAX_WBITS | 32),

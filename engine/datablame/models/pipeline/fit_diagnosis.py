@@ -35,6 +35,7 @@ _MAX_RERUNS = 10
 _PATIENCE_SECONDS = 20
 """Reruns end at either limit. Every first answer waits for them, though a model that belongs needs only a few."""
 _LEAST_RESCALING = 0.15
+"""The mean change in a cell, in standard deviations, that shows that the features were not scaled already."""
 _OR_REFIT = ("or ", Remedy("refit", True), " to fit its settings here.")
 
 

@@ -51,6 +51,7 @@ LABEL_TRANSFORMS = {
 WHY_NOT_RESAMPLED = "the pipeline resamples its rows, so the model was not fitted on them one for one"
 
 _BLOCK_ROWS = 50_000
+"""Enough that a step's overhead for each call is small."""
 _WITHOUT_CV = {
     linear_model.RidgeCV: linear_model.Ridge,
     linear_model.RidgeClassifierCV: linear_model.RidgeClassifier,

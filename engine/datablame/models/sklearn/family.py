@@ -28,6 +28,7 @@ from datablame.models.pipeline.parts import LabelTransform, Parts, quietly, resa
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
 from datablame.models.sklearn import default_models, fit_check
 from datablame.numerics.arrays import Matrix, as_matrix
+from datablame.numerics.kernels.leaves import by_leaf
 from datablame.progress import expect
 from datablame.store.cache import Cache
 
@@ -207,18 +208,11 @@ class PipelineEmbedding:
         features = self._parts.transform(rows.features)
         with quietly():
             if isinstance(self._parts.head, FORESTS):
-                return _one_hot_leaves(self._parts.head, features)
+                starts = np.cumsum([0, *(tree.tree_.node_count for tree in self._parts.head.estimators_)])
+                return sparse.csr_matrix(by_leaf(self._parts.head.apply(features), starts), dtype=float)
             if self._encoder is not None:
                 features = self._encoder.transform(encodable(features))
             return as_matrix(features)
-
-
-def _one_hot_leaves(forest: Any, features: Any) -> Matrix:
-    """(rows, nodes of all trees), with a 1 for the row's leaf in each tree."""
-    offsets = np.cumsum([0, *(tree.tree_.node_count for tree in forest.estimators_)])
-    columns = forest.apply(features) + offsets[:-1]
-    row_starts = np.arange(0, columns.size + 1, columns.shape[1])
-    return sparse.csr_matrix((np.ones(columns.size), columns.ravel(), row_starts), (len(columns), offsets[-1]))
 
 
 SKLEARN = Family(adapter=SklearnAdapter())

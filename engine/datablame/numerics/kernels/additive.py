@@ -1,4 +1,4 @@
-"""Models that add up in their logits, or in a number: boosted trees, linear models, and smooth stand-ins.
+"""Models that add up in their logits, or in a number: boosted trees, smooth stand-ins, and support vector machines.
 
     effect_i = Σ_c g*_c [k*_c (μI + W_c K_c)⁻¹]_i w_i e_ic
 
@@ -8,26 +8,28 @@ with g* minus the target's loss gradient in the logits, e = y − prediction, an
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels import machine
 from datablame.numerics.kernels.leaf_smoother import LeafSmoother
 from datablame.numerics.kernels.leaves import LeafKernel
-from datablame.numerics.kernels.machine import FeatureSmoother, Fits, Smoother
+from datablame.numerics.kernels.machine import FeatureSmoother, Fits, Machine, Smoother
 
 _LEAST_CURVATURE = 0.03
 """Added to p (1 − p), since a confident model still moves when rows go."""
 _BOOSTING_DAMPING, _POOLED_BOOSTING_DAMPING = 0.15, 0.07
-"""Tuned, like the penalty below: `benchmarks.faithfulness` would show a change."""
 _LEAF_PENALTY = 0.5
+"""These three are tuned: `benchmarks.faithfulness` would show a change."""
 _RESIDUAL_POWER = 0.75
 """Boosted classifiers are too sure of themselves, so their small residuals are raised."""
 SHARED = -1
 """In place of a tree's class, where one tree serves them all."""
 
 
-class AdditiveMachine:
+class AdditiveMachine(Machine):
+    least_probability = machine.TINY_PROBABILITY
+
     def __init__(
         self, fits: Fits, smoother_for: Callable[[int, Array], Smoother], pull: Callable[[Array], Array] = np.asarray
     ) -> None:
@@ -43,9 +45,6 @@ class AdditiveMachine:
             output: smoother_for(output, fits.weights * curvatures[:, output]) for output in _free_outputs(fits)
         }
         self.has_exact_self_effects = all(smoother.has_exact_self_weights for smoother in self.smoothers.values())
-
-    def wanted_change(self, rows: Array, labels: Array) -> Array:
-        return machine.wanted_change(self.outputs[rows], labels, machine.TINY_PROBABILITY)
 
     def in_logits(self, rows: Array, wanted: Array) -> Array:
         return machine.through_softmax(self.outputs[rows], wanted) if self._has_classes else wanted
@@ -102,3 +101,38 @@ def _free_outputs(fits: Fits) -> range:
     """Two classes have one logit."""
     count = fits.labels.shape[1]
     return range(1, 2) if count == 2 else range(count)
+
+
+_DAMPING_TIMES_C = 1.5
+"""A machine's penalty goes as 1 / C. The factor is tuned: `benchmarks.faithfulness` would show a change."""
+
+
+class SupportVectorMachine(Machine):
+    """The hinge bounds a row's pull, so e is the dual coefficient for classes, and a clipped residual for numbers."""
+
+    def __init__(self, fits: Fits, features: Array, *, duals: Array, c: float) -> None:
+        """`features` approximate the kernel, and `duals` are each training row's |α| / C."""
+        self.outputs = fits.mean_outputs()
+        self._smoother = FeatureSmoother(features, fits.weights, _DAMPING_TIMES_C / c)
+        if fits.has_classes:
+            rivals = (1 - fits.labels) / (fits.labels.shape[1] - 1)
+            self._residuals = (fits.labels - rivals) * duals[:, None]
+        else:
+            residuals = fits.labels - fits.held_out_outputs()
+            limit = np.median(np.abs(residuals))
+            self._residuals = fits.weights[:, None] * np.clip(residuals, -limit, limit)
+
+    def wanted_change(self, rows: Array, labels: Array) -> Array:
+        """For classes, the gradient of the margin: that of the hinge is 0 for every easy target."""
+        if labels.shape[1] == 1:
+            return super().wanted_change(rows, labels)
+        rivals = softmax(np.where(labels > 0, -np.inf, 2 * self.outputs[rows]), axis=1)
+        return np.asarray((labels - rivals) / 2)
+
+    def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
+        if joint:
+            return np.asarray((self._smoother.weights(rows, wanted.T) * self._residuals.T).sum(axis=0))[None]
+        return np.asarray(self._smoother.weights(rows) * (wanted @ self._residuals.T))
+
+    def self_effects(self, wanted: Array) -> Array:
+        return np.asarray(self._smoother.self_weights() * (wanted * self._residuals).sum(axis=1))

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.stats import binom
 
 from datablame.numerics.arrays import Array
-from datablame.numerics.kernels import machine
 from datablame.numerics.kernels.leaf_smoother import LeafSmoother
 from datablame.numerics.kernels.leaves import LeafKernel, PlainSmoother
-from datablame.numerics.kernels.machine import Fits, Smoother
+from datablame.numerics.kernels.machine import Fits, Machine, Smoother
 
 _POOLED_FOREST_DAMPING = 0.5
 """Tuned: `benchmarks.faithfulness` would show a change."""
@@ -17,7 +16,7 @@ TARGET_SHARE = 0.3
 """With the splits fixed, a row pulls a leaf's mean by y_i − p*. Splits that move make y_i − p_i the better guide."""
 
 
-class ForestMachine:
+class ForestMachine(Machine):
     """effect_i = g* · (y_i − (1 − β) p_i − β p*) w_i k*_i, with β = `TARGET_SHARE`.
 
     p_i must not rest on row i, since a tree fits its own rows. For one model it is the kernel's mean without the row.
@@ -37,9 +36,6 @@ class ForestMachine:
             held_out = fits.held_out_outputs()
         self._residuals = fits.labels - (1 - TARGET_SHARE) * held_out
         self.has_exact_self_effects = self._smoother.has_exact_self_weights
-
-    def wanted_change(self, rows: Array, labels: Array) -> Array:
-        return machine.wanted_change(self.outputs[rows], labels)
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         at_target = TARGET_SHARE * (wanted * self.outputs[rows]).sum(axis=1)
@@ -62,13 +58,11 @@ def _leave_one_out_means(kernel: LeafKernel, fits: Fits) -> Array:
     return np.asarray(centre + others / np.maximum(1 - self_share, 1e-3))
 
 
-class NeighboursMachine:
+class NeighboursMachine(Machine):
     """A row's exact mean effect on a vote of k neighbours, over all random halves of the other rows.
 
     A row that is kept, and is among the nearest k, displaces the k-th nearest of the other kept rows.
     """
-
-    has_exact_self_effects = True
 
     def __init__(self, labels: Array, nearest_to: Callable[[Array, int], Array], k: int) -> None:
         """`nearest_to` takes rows and a count, and lists that many training rows for each, the nearest first."""
@@ -78,12 +72,9 @@ class NeighboursMachine:
         votes = binom.cdf(k - 1, rank, 0.5)
         self._votes = votes / votes.sum()
 
-    def wanted_change(self, rows: Array, labels: Array) -> Array:
+    def _outputs_of(self, rows: Array) -> Array:
         nearest = self._nearest_to(rows, len(self._votes))
-        outputs = np.zeros(labels.shape)
-        for vote, column in zip(self._votes, nearest.T, strict=True):
-            outputs += vote * self._labels[column]
-        return machine.wanted_change(outputs, labels)
+        return np.asarray(sum(vote * self._labels[column] for vote, column in zip(self._votes, nearest.T, strict=True)))
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         nearest, by_rank = self._by_rank(rows, wanted)

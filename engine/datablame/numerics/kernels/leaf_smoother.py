@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, sparse
 
-from datablame.numerics.arrays import FLOPS, Array, blocks
+from datablame.numerics.arrays import FLOPS, Array, blocks, normalised
 from datablame.numerics.iterative_solvers import conjugate_gradient
 from datablame.numerics.kernels.leaves import LeafKernel
 
@@ -17,12 +17,12 @@ MOST_KEPT_CELLS = 12_000_000
 """Up to this size, over all of a model's outputs, a factor is kept for later questions."""
 MOST_FACTORED = 6_500
 """Rows or leaves."""
-MOST_EXACT_SELF_WEIGHTS = 4_000
-"""They take a dense inverse, whose cost is cubic in the rows."""
+MOST_EXACT_SELF_WEIGHTS = 1_200
+"""They take a dense inverse, which up to here costs less than the refits. The estimate ranks rows nearly alike."""
 TOLERANCE = 1e-4
 """About what single precision can reach, and ample for a ranking."""
-_MOST_STEPS = 200
-_USUAL_STEPS = 15
+_USUAL_STEPS, _MOST_STEPS = 15, 200
+"""Of conjugate gradient. The usual number follows from the spectrum above."""
 _NEGLIGIBLE_SECONDS = 0.02
 """Added to the iterative way's cost, so that an exact way wins wherever both are quick."""
 
@@ -78,7 +78,7 @@ class LeafSmoother:
         """φ*ᵀ (μI + Φᵀ W Φ)⁻¹ Φᵀ, which is the same and has one unknown for each leaf."""
         train, features = self._kernel.features(self._train_rows), self._kernel.features(rows)
         factor = self._factor("leaves", lambda: self._gram_over_leaves(train))
-        solved, sizes = _in_single_precision(_solve(factor, features.toarray() if mix is None else mix @ features))
+        solved, sizes = normalised(_solve(factor, features.toarray() if mix is None else mix @ features))
         return np.asarray((train @ solved.T).T * sizes)
 
     def _iterate(self, rows: Array, mix: Array | None) -> Array:
@@ -87,7 +87,7 @@ class LeafSmoother:
         def product(vectors: Array, _: Array) -> Array:
             return np.asarray(self._kernel.times((vectors * root).T).T * root + np.float32(self._damping) * vectors)
 
-        right_sides, sizes = _in_single_precision(self._kernel.rows(rows, mix) * self._root)
+        right_sides, sizes = normalised(self._kernel.rows(rows, mix) * self._root)
         parts = blocks(len(right_sides), max(len(root), self._kernel.leaf_count), least=8)
         solved = [
             conjugate_gradient(product, np.asarray, right_sides[part], TOLERANCE, _MOST_STEPS)[0] for part in parts
@@ -120,16 +120,10 @@ class LeafSmoother:
 
 def _solve(factor: Array, right_sides: Array) -> Array:
     """For right-hand sides (m, size)."""
-    scaled, sizes = _in_single_precision(right_sides)
+    scaled, sizes = normalised(right_sides)
     return np.asarray(linalg.cho_solve((factor, True), scaled.T, check_finite=False).T * sizes)
 
 
 def _inverse(factor: Array) -> Array:
     lower = linalg.lapack.spotri(factor, lower=True, overwrite_c=True)[0]
     return np.asarray(lower + np.tril(lower, -1).T)
-
-
-def _in_single_precision(vectors: Array) -> tuple[Array, Array]:
-    """The vectors (m, size) over their sizes, and those sizes (m, 1). Single precision could not hold the smallest."""
-    sizes = np.abs(vectors).max(axis=1, keepdims=True).astype(float) + 1e-300
-    return (vectors / sizes).astype(np.float32), sizes

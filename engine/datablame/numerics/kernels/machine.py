@@ -1,5 +1,6 @@
 """What a kernel machine answers, and what it is built from."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,11 +9,10 @@ import numpy as np
 from scipy import linalg
 
 from datablame.numerics.arrays import Array
+from datablame.numerics.sampling import held_out_mean
 
 TINY_PROBABILITY = 1e-30
 """A floor that keeps a logarithm or a quotient finite, even in single precision."""
-_LEAST_PROBABILITY = 0.05
-"""A model that averages labels can give a class no chance at all, where the log loss has no useful slope."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,31 +36,34 @@ class Fits:
 
     def held_out_outputs(self) -> Array:
         """For each training row, the mean over the models that did not see it, if there are any."""
-        outputs = np.stack([one[: len(self.labels)] for one in self.outputs]).astype(np.float64)
-        if self.kept is None:
-            return np.asarray(outputs[0])
-        counted = ~self.kept | self.kept.all(axis=0)
-        return np.asarray(np.einsum("mi,mic->ic", counted / counted.sum(axis=0), outputs))
+        outputs = [one[: len(self.labels)].astype(np.float64) for one in self.outputs]
+        return outputs[0] if self.kept is None else held_out_mean(outputs, self.kept)
 
 
-class Machine(Protocol):
-    has_exact_self_effects: bool
+class Machine(ABC):
+    outputs: Array
+    """(all rows, outputs)."""
+    has_exact_self_effects = True
+    least_probability = 0.05
+    """A model that averages labels can give a class no chance at all, where the log loss has no useful slope."""
 
     def wanted_change(self, rows: Array, labels: Array) -> Array:
-        """Minus the gradient of these rows' loss in their outputs: (rows, outputs)."""
+        """Minus the gradient of these rows' log loss in their probabilities, or of the squared error in the number."""
+        outputs = self._outputs_of(rows)
+        if labels.shape[1] > 1:
+            return np.asarray(labels / np.maximum(outputs, self.least_probability))
+        return np.asarray(2 * (labels - outputs))
 
+    @abstractmethod
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         """How far each training row moves these rows' outputs along `wanted`: (rows, training rows), or their sum."""
 
+    @abstractmethod
     def self_effects(self, wanted: Array) -> Array:
         """How far each training row moves its own outputs along `wanted`: (training rows,)."""
 
-
-def wanted_change(outputs: Array, labels: Array, least_probability: float = _LEAST_PROBABILITY) -> Array:
-    """Minus the gradient of the log loss in the probabilities, or of the squared error in the number."""
-    if labels.shape[1] > 1:
-        return np.asarray(labels / np.maximum(outputs, least_probability))
-    return np.asarray(2 * (labels - outputs))
+    def _outputs_of(self, rows: Array) -> Array:
+        return np.asarray(self.outputs[rows])
 
 
 def through_softmax(probabilities: Array, wanted: Array) -> Array:
@@ -100,16 +103,13 @@ class FeatureSmoother:
         return np.asarray(np.einsum("if,fi->i", self._train, linalg.cho_solve(self._factor, self._train.T)))
 
 
-class EnsembleMachine:
+class EnsembleMachine(Machine):
     """Voting and stacking: the chain rule through the top, and then each member's own machine."""
 
     def __init__(self, fits: Fits, members: Sequence[Machine], slopes: Sequence[Array], *, has_logits: bool) -> None:
         """`slopes` has each member's derivative (outputs, outputs) of the top's outputs or logits in its own."""
         self.outputs, self._members, self._slopes, self._has_logits = fits.mean_outputs(), members, slopes, has_logits
         self.has_exact_self_effects = all(member.has_exact_self_effects for member in members)
-
-    def wanted_change(self, rows: Array, labels: Array) -> Array:
-        return wanted_change(self.outputs[rows], labels)
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         if self._has_logits:

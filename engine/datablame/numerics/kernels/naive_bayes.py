@@ -10,20 +10,17 @@ from scipy import sparse
 
 from datablame.numerics.arrays import Array, Matrix, dense
 from datablame.numerics.kernels import machine
-from datablame.numerics.kernels.machine import Fits
+from datablame.numerics.kernels.machine import Fits, Machine
 
 Factors = Callable[[Matrix, Matrix, Array], tuple[Matrix, Matrix]]
 """From the targets, one class's rows and their weights, to a and b. The prior's part is left out."""
 
 
-class NaiveBayesMachine:
-    has_exact_self_effects = True
+class NaiveBayesMachine(Machine):
+    least_probability = machine.TINY_PROBABILITY
 
     def __init__(self, fits: Fits, features: Matrix, factors: Factors) -> None:
         self.outputs, self._fits, self._features, self._factors = fits.mean_outputs(), fits, features, factors
-
-    def wanted_change(self, rows: Array, labels: Array) -> Array:
-        return machine.wanted_change(self.outputs[rows], labels, machine.TINY_PROBABILITY)
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         wanted = machine.through_softmax(self.outputs[rows], wanted)

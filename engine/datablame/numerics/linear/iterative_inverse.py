@@ -23,6 +23,7 @@ ROUGH = 1e-2
 """For answers that rest on estimated leverage, whose own error is larger."""
 
 _ITERATIONS = 500
+"""A usual solve takes tens. One that needs more is reported as short."""
 _MAX_INFLATION = 1e4
 """How much larger than its own curvature suggests a parameter's variance may be, for rough work in single precision."""
 

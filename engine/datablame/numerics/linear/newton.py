@@ -18,6 +18,7 @@ from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
 
 _MAX_STEPS = 200
+"""A smooth loss takes under ten, and a corner or an L1 penalty some tens."""
 _CONVERGED = 1e-14
 """A gain below this share of the objective is near the rounding error of double precision."""
 _TOO_SMALL_TO_COMPARE = 1e-11

@@ -129,7 +129,7 @@ def gradient_products(
             adjusted_residuals[:, :-1],
             outputs - 1,
         )
-    dtype = np.dtype(np.float32 if single else np.float64)
+    dtype = np.float32 if single else np.float64
     products = np.empty((count, len(adjusted_residuals))) if out is None else out
     flat_vectors, vector_sizes = normalised(vectors.mT.reshape(count, -1), dtype)
     forms_gradients = count > width  # Otherwise the vectors' outputs on the rows are the smaller array.
