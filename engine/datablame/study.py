@@ -955,7 +955,8 @@ class Study:
         A DataFrame's index is written as a column, unless it is whole numbers without a name.
 
         Args:
-            path: The file to write, with that format's suffix. A DataFrame goes to .csv or .xlsx, and arrays to .npz.
+            path: The file to write, with that format's suffix. A DataFrame goes to .csv, .parquet or .xlsx, and
+                arrays to .npz.
             drop: Ids of the training rows to remove.
             relabel: New labels by row id, as a dict or a Series.
             drop_columns: Names of the columns to remove, or an array's positions.

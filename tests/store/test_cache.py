@@ -46,6 +46,7 @@ def test_later_edits_by_the_caller_do_not_reach_a_study():
         lambda content: content[: len(content) // 2],
         lambda content: b"",
         lambda content: content[:200] + bytes(16) + content[216:],
+        lambda content: content.replace(b"(6, 50)", b"(5, 50)").replace(b"<f8", b"<f4"),
     ],
 )
 def test_a_damaged_entry_is_computed_again(damage, home):

@@ -1,7 +1,7 @@
 """Results on disk, named by the digest of everything that they depend on.
 
-An entry is an `.npz` file of plain arrays, so reading one runs no code, and its digest exposes a damaged
-one. The cache only ever saves time: an entry that cannot be read or written is computed again.
+An entry is an `.npz` file of plain arrays, so reading one runs no code, and the zip's checksums expose a
+damaged one. The cache only ever saves time: an entry that cannot be read or written is computed again.
 
 The folder is listed only when it is full. Until then a tally file grows by one byte for each block written, which
 any number of processes can do at once without a lock.
@@ -29,7 +29,8 @@ Entry = dict[str, NDArray[Any]]
 
 DEFAULT_LIMIT_MB = 4000
 """Room for the gradient indexes of a few networks, and little of a laptop's disk."""
-_CHECKSUM_KEY = "digest of the rest"
+_OUTLINE = "names and sizes of the rest"
+"""A checksum covers an array only if it is read, and to its end."""
 _BLOCK_BYTES = 4096
 """What a file takes on disk is a multiple of this."""
 _SHARE_AFTER_TRIMMING = 0.9
@@ -61,7 +62,7 @@ class Cache:
                 entry = {name: stored[name] for name in stored.files}
         except Exception:  # Absent, or damaged in any of the ways that a zip of arrays can be.
             return None
-        if str(entry.pop(_CHECKSUM_KEY, None)) != digest(entry):
+        if str(entry.pop(_OUTLINE, None)) != _outline(entry):
             return None
         with suppress(OSError):
             os.utime(path)  # The least recently used entries go first.
@@ -73,13 +74,17 @@ class Cache:
         if size <= limit() / 2:
             with suppress(OSError):
                 with atomic_write(self._path(key), durable=False) as stream:
-                    write_arrays(stream, {**entry, _CHECKSUM_KEY: digest(entry)})
+                    write_arrays(stream, {**entry, _OUTLINE: _outline(entry)})
                     written = stream.tell()
                 _add_to_tally(written)
         return entry
 
     def _path(self, key: object) -> Path:
         return cache_folder() / f"{digest(code_version(), self.scope, key)}.npz"
+
+
+def _outline(entry: Entry) -> str:
+    return str({name: array.nbytes for name, array in entry.items()})
 
 
 def limit() -> float:

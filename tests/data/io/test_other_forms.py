@@ -133,7 +133,8 @@ def _write_sav(path):
 
 def _spaced(path):
     lines = TABLE.to_csv(sep="|", index=False, na_rep="?").replace("Dream Island", '"Dream Island"').splitlines()
-    path.write_text("".join(" " + line.replace("|", "\t", 1).replace("|", "   ") + " \n" for line in lines))
+    title = "Penguins of three islands, as they were measured from the year 2007 to 2009\n" * (path.suffix == ".dat")
+    path.write_text(title + "".join(" " + line.replace("|", "\t", 1).replace("|", "   ") + " \n" for line in lines))
 
 
 def _json(orient):
@@ -149,6 +150,7 @@ FILES = {
     ),
     **{f"{orient}.json": _json(orient) for orient in ("columns", "index", "split", "table")},
     "records.json.xz": _json("records"),
+    "titled.dat": (_spaced, partial(pd.read_csv, sep=r"\s+", na_values="?", skiprows=1)),
     "json.txt": _json("records"),
     "pandas.feather": (TABLE.to_feather, pd.read_feather),
     "polars.arrow": (
@@ -334,6 +336,7 @@ def test_probabilities_that_were_saved_with_their_index(form, tmp_path):
 
 NAMED = {
     "ragged.data": ("a b y\n" + "1 2 u\n3 4 v\n" * 9 + "5 u\n1 2 v\n", "Line 20 .* 2 cells between spaces"),
+    "names.data": ("bill length mass y\n" + "1 2 u\n3 4 v\n" * 9, "Line 1 .* 4 cells between spaces"),
     "several.txt": ("__label__a __label__b some text\n", "fastText .* several labels"),
     "several.svm": ("1,2 1:0.5\n2 3:1\n", "not valid libsvm"),
     "cut.json": ('[{"y": 1}, {"y": 2}', "not closed"),

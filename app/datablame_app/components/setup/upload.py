@@ -24,7 +24,7 @@ def new_study() -> None:
     train = train_column.file_uploader(
         "Training data",
         FILE_TYPES["data"],
-        help="A table (CSV, Excel, Parquet, ARFF or JSON Lines), an .npz, or a zip of pictures in class folders.",
+        help="A table such as CSV, Excel, Parquet, JSON or Stata, an .npz, or a zip of pictures or of Parquet parts.",
     )
     test = test_column.file_uploader(
         "Test data (optional)", FILE_TYPES["data"], help="The rows whose predictions you want explained."

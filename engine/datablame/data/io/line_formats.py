@@ -15,8 +15,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from datablame.data.io.delimited_layout import SEPARATORS, commonest_width
-from datablame.data.io.header_detection import is_number
+from datablame.data.io.delimited_layout import HEAD_ROWS, SEPARATORS, commonest_width
+from datablame.data.io.header_detection import is_data, is_number
 from datablame.data.io.source import Source
 from datablame.errors import DataError, first_line
 
@@ -86,12 +86,15 @@ def as_csv(lines: Sequence[str], form: FastText | Spaced, name: str) -> TextIO:
     rows = [form.cells(line.rstrip("\r\n"), number) for number, line in enumerate(lines, 1)]
     if isinstance(form, Spaced):
         first = next(number for number, row in enumerate(rows) if len(row) == form.width)
-        for number, row in enumerate(rows[first:], first + 1):
-            if len(row) != form.width and any(row) and not row[0].startswith("#"):
+        # A longer line is a title if a header follows it, and otherwise a header with spaces in its names.
+        has_long_header = first > 0 and len(rows[first - 1]) > form.width and is_data(rows[: first + HEAD_ROWS], first)
+        for number in range(first - has_long_header, len(rows)):
+            if len(row := rows[number]) != form.width and any(row) and not row[0].startswith("#"):
                 raise DataError(
-                    f"Line {number:,} of {name} has {len(row)} cells between spaces, and most have {form.width}; "
+                    f"Line {number + 1:,} of {name} has {len(row)} cells between spaces, and most have {form.width}; "
                     "write ? for an empty cell, and put quotes around one with spaces."
                 )
+        rows[:first] = [row if len(row) < form.width else [" ".join(row)] for row in rows[:first]]
     table = io.StringIO(newline="")
     table.write(form.header)
     csv.writer(table, lineterminator="\n").writerows(rows)

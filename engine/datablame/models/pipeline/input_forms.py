@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,8 @@ TableForm = Callable[[Conversions], Form]
 
 _SAMPLE_ROWS = 500
 """Enough for the loss to tell the form that a model was fitted on."""
+_found: WeakKeyDictionary[Dataset, tuple[Parts, Parts]] = WeakKeyDictionary()
+"""The last whole model and its result, since a study asks once to check the model and again to run it."""
 
 
 def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
@@ -46,6 +49,12 @@ def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     `parts` is the model taken apart and `whole` the model as it was given. The parts are returned only if they
     predict what the whole does, which they do not where a subclass of a wrapper has a `predict` of its own.
     """
+    if data not in _found or _found[data][0] != whole:
+        _found[data] = whole, _search(parts, whole, data)
+    return _found[data][1]
+
+
+def _search(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     features = data.train.features
     positions = spread_positions(len(data.train), 50)
     readings: Readings = {}
