@@ -13,7 +13,6 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from datablame.data.io.delimited_layout import HEAD_ROWS, SEPARATORS, commonest_width
 from datablame.data.io.header_detection import is_data, is_number
@@ -108,6 +107,8 @@ def is_libsvm(head: list[str]) -> bool:
 
 def read_libsvm(text: str, name: str) -> tuple[Source, int]:
     """The rows, and the index of the first column: as in scikit-learn, it is 1 unless a row has a column 0."""
+    from sklearn.datasets import load_svmlight_file  # It is slow to load.
+
     try:
         matrix, labels, queries = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True, query_id=True)
     except ValueError as error:
