@@ -81,6 +81,12 @@ def test_looking_leaves_the_judging_rows_unseen_and_each_page_follows_the_questi
     app.go(f"/explain?study={study.id}&step=slice")
     expect(app.finding).to_contain_text("The error (RMSE) of these")
     expect(app.ranked_by).to_contain_text("squared error change")
+    target, row = study.targets.selection[0], app.page.locator(".st-key-most-helpful td b").first
+    app.go(f"/explain?study={study.id}&target={study.targets.id_at(target)}")
+    best = app.download("ranking").iloc[0]
+    before = abs(study.targets.predictions.eval("label - predicted").iloc[target])
+    assert best["error change"] == pytest.approx((before**2 + best["score"]) ** 0.5 - before, rel=1e-4)
+    expect(app.page.get_by_role("figure", name=BARS)).to_contain_text(row.inner_text())
     app.step("Two slices")
     app.choose("Value", "D")
     expect(app.page.get_by_test_id("stSidebar")).to_contain_text("gap between shop = D and all the others")

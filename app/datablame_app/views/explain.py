@@ -87,7 +87,6 @@ with subject:
 if influence is not None:
     with answer:
         top_rows.bars(study, influence, marked=row, metric=metric)
-        estimator_form.caption(study, influence)
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             estimator_form.sharpen_button(study, request, influence)
             wants_retraining = ranking_checks.retraining_button(study, request)

@@ -15,7 +15,7 @@ from datablame.row_display import picture_address, picture_column, without_pictu
 
 _LINE_HEIGHT = 32
 _PICTURE_HEIGHT = 42
-_PICTURE_WIDTH = 0.2
+_PICTURE_WIDTH = 0.24
 """As a share of the longest bar."""
 _HOLDS_ITS_VALUE = 0.4
 """A bar of this share of the longest has room for its value inside, and a shorter one has room beside it."""
@@ -189,7 +189,7 @@ def _picture(address: str, line: int, *, towards: float) -> dict[str, object]:
         "yref": "y",
         "x": 0.02 * towards,
         "y": line,
-        "sizex": (_PICTURE_WIDTH - 0.03) * abs(towards),
+        "sizex": (_PICTURE_WIDTH - 0.05) * abs(towards),
         "sizey": 0.92,
         "xanchor": "left" if towards > 0 else "right",
         "yanchor": "middle",

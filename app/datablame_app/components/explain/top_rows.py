@@ -1,5 +1,6 @@
 """The training rows that help or hurt most, and those most like the target. A click on any of them opens it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +12,9 @@ from datablame._service import OpenStudy
 from datablame.jobs.requests import SimilarRowsRequest
 from datablame.plots import row_scatter, style
 from datablame.plots.style import Array
-from datablame.results import RowLookup, highest_positive
+from datablame.results import RowLookup, Unit, highest_positive
 from datablame_app import view_state
-from datablame_app.components.shared import charts, jobs, tables, text, url_choice
+from datablame_app.components.shared import charts, estimator_form, jobs, tables, text, url_choice
 
 
 def open_row(study: OpenStudy, position: int) -> None:
@@ -27,26 +28,33 @@ def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: 
         if influence.measure != "gap" and not study.writes_texts:
             titles = {"loss": f"On the {study.targets.metric_titles[metric]}", "prediction": "On the prediction"}
             url_choice.pick("Measure", titles, field="measure", size="small")
-    figure = influence.plot(4 if _has_pictures(study) else 6, mark=None if marked is None else study.id_at(marked))
+    errors = _error_changes(study, influence)
+    drawn = influence if errors is None else replace(influence, _mean=errors)
+    figure = drawn.plot(4 if _has_pictures(study) else 6, mark=None if marked is None else study.id_at(marked))
     charts.pickable(
         figure.update_layout(xaxis_title=None, margin_b=0, height=figure.layout.height - 30),  # A caption has the unit.
         "The rows that help and hurt most",
         lambda position: view_state.update(row=None) if position == marked else open_row(study, position),
     )
+    estimator_form.caption(study, influence, "" if errors is None else "Bars give the change in the error itself.")
 
 
 def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, about: tables.About) -> None:
     """The two ends of the ranking, the rows most like the target, the selected rows, and on request all of it."""
     scores, stderr = influence.values[0], None if influence.stderr is None else influence.stderr[0]
     findings = {"score": scores} if stderr is None else {"score": scores, "±": stderr}
+    if (errors := _error_changes(study, influence)) is not None:
+        findings = {"error change": errors, **findings}
     rows: RowLookup = partial(study.rows, **findings)
     count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
     warnings = list(dict.fromkeys([*study.warnings, *influence.warnings]))
     heading = partial(tables.heading, warnings=warnings, about=about)
 
-    def show_rows(title: str, name: str, positions: Array) -> None:
+    def show_rows(title: str, name: str, positions: Array, summary: str = "") -> None:
         table = rows(positions) if target is None else _under_target(study, target, rows(positions))
         heading(title, table.copy, name=name)
+        if summary:
+            st.container(key="similar").markdown(text.literal(summary))
         tables.show_scored(
             table,
             key=name,
@@ -70,8 +78,7 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, abo
         if target is not None and study.has_embedding:
             similar = jobs.result_if_ready(study, SimilarRowsRequest(study.targets.id_at(target), count))
             if similar is not None:
-                show_rows("Most similar", "most-similar", similar.positions)
-                st.container(key="similar").caption(text.literal(similar.summary))
+                show_rows("Most similar", "most-similar", similar.positions, similar.summary)
 
         with st.container(horizontal=True, vertical_alignment="center"):
             heading("Every training row, ranked", lambda: rows(np.argsort(-scores, kind="stable")), name="ranking")
@@ -81,6 +88,14 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, abo
             charts.selectable(chart, "All training rows by score")
             st.caption(charts.SELECTION_HINT)
         charts.selected_rows(study, findings, warnings, about=about, on_pick=partial(open_row, study))
+
+
+def _error_changes(study: OpenStudy, influence: Influence) -> Array | None:
+    """Scores that are changes in a squared error, as changes in the error itself. None for any others."""
+    if (influence.measure, influence.unit) != ("loss", Unit.LOSS_CHANGE) or not study.scale_of("loss").is_squared:
+        return None
+    loss = study.targets.mean_loss(study.data.targets.ids.get_indexer(influence.target_ids))
+    return np.asarray(np.sqrt(np.maximum(loss + influence.values[0], 0)) - np.sqrt(loss))
 
 
 def _titles(influence: Influence) -> tuple[str, str]:

@@ -49,7 +49,6 @@ def show(study: OpenStudy, top: DeltaGenerator) -> None:
                 chosen_row.actions(study, row)
     with right:
         top_rows.bars(study, answer.influence, marked=row, metric="loss")
-        estimator_form.caption(study, answer.influence)
     about = estimator_form.about(answer.influence, f"loss of the answer to “{prompt}”")
     top_rows.tables_of(study, answer.influence, None, about=about)
     call = python_snippet.call("ask", *([prompt, completion] if completion else [prompt]), **options)

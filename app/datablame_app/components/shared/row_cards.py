@@ -29,7 +29,6 @@ _CLICKS = """export default ({ data, parentElement, setTriggerValue }) => {
 _MAX_CELL_CHARACTERS = 40
 _MAX_OTHER_CELLS = 5
 _MAX_CHARACTERS = 400
-_MAX_LEAD_CHARACTERS = 4000
 _MAX_FILE_NAME = 15
 
 
@@ -66,8 +65,7 @@ def show_cards(
     cards = []
     for line, (row_id, row) in enumerate(zip(table.index, table.to_dict("records"), strict=True)):
         if has_target and line == 0:
-            card = _card(row, layout, "<small>target</small>", is_large=True)
-            cards.append(f'<figure class="card lead">{card}</figure>')
+            cards.append(f'<figure class="card lead">{_card(row, layout, "<small>target</small>")}</figure>')
             continue
         name = f"row {text.short(row_id, 40)}"
         if layout.picture is not None:
@@ -132,7 +130,7 @@ def _score(value: float) -> str:
     return f'<b style="color:{colour}">{wording.signed(value)}</b>'
 
 
-def _card(row: Mapping[Hashable, Any], layout: CardLayout, name: str, *, is_large: bool = False) -> str:
+def _card(row: Mapping[Hashable, Any], layout: CardLayout, name: str) -> str:
     """`name` is HTML."""
     caption = f"<b>{escape(text.short(row[layout.label]))}</b>"
     for column in layout.findings:
@@ -143,16 +141,15 @@ def _card(row: Mapping[Hashable, Any], layout: CardLayout, name: str, *, is_larg
             caption += f"<span>{escape(str(column))}: {escape(text.short(wording.cell(row[column])))}</span>"
     image = ""
     if layout.picture is not None and isinstance(row[layout.picture], bytes):
-        address = picture_address(row[layout.picture], 384 if is_large else 192)
+        address = picture_address(row[layout.picture], 192)
         image = f'<img alt="{escape(text.short(row[layout.label]))}" src="{address}">'
-    max_characters = _MAX_LEAD_CHARACTERS if is_large else _MAX_CHARACTERS
-    body = "".join(_paragraph(row[column], max_characters) for column in layout.texts)
+    body = "".join(_paragraph(row[column]) for column in layout.texts)
     return f"{image}<figcaption>{caption}{name}</figcaption>{body}"
 
 
 def _finding(name: str, value: Any) -> str:
     match name:
-        case "score":
+        case "score" | "error change":
             return _score(value)
         case "self-influence":
             return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{wording.figure(value)}</span>'
@@ -169,9 +166,9 @@ def _finding(name: str, value: Any) -> str:
     return f"<span>{escape(name.removeprefix('cooks_'))} {escape(text.short(value))}</span>"
 
 
-def _paragraph(cell: object, max_characters: int) -> str:
+def _paragraph(cell: object) -> str:
     """A long text shows its start, and opens on a click."""
     words = "" if pd.isna(cell) else str(cell)
-    if len(words) <= max_characters:
+    if len(words) <= _MAX_CHARACTERS:
         return f"<p>{escape(words)}</p>"
-    return f"<details><summary><p>{escape(words[:max_characters])}…</p></summary><p>{escape(words)}</p></details>"
+    return f"<details><summary><p>{escape(words[:_MAX_CHARACTERS])}…</p></summary><p>{escape(words)}</p></details>"

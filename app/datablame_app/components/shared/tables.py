@@ -22,6 +22,7 @@ About = Mapping[str, str] | None
 MAX_SHOWN_ROWS = 1000
 MAX_SHOWN_COLUMNS = 60
 _FINDINGS = (
+    "error change",
     "score",
     "±",
     "self-influence",

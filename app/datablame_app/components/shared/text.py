@@ -84,6 +84,8 @@ def notices(texts: Sequence[object]) -> None:
 
 
 def metric(name: str, value: float) -> str:
+    if name == "R²":  # That of the mean is 0 but for rounding.
+        return f"{value:z.3f}"
     return f"{value:.1%}" if "accuracy" in name else short(value)
 
 
