@@ -48,12 +48,10 @@ with left:
     chart = plots.index_plot(table, found.threshold, found.stands_out, rows)
     charts.selectable(chart, "Cook's distance of each row", select)
 with right:
-    if has_parameters:
-        st.subheader("Leverage against residual", anchor=False, help=LEVERAGE_HELP)
-        charts.selectable(plots.leverage_plot(table, found.stands_out, rows), "Leverage against residual", select)
-    else:
-        st.subheader("Against residual", anchor=False)
-        charts.selectable(plots.residual_plot(table, found.stands_out, rows), "Distance against residual")
+    title = "Leverage against residual" if has_parameters else "Distance against residual"
+    x, y = ("leverage", "residual") if has_parameters else ("residual", "cooks_distance")
+    st.subheader(title, anchor=False, help=LEVERAGE_HELP if has_parameters else None)
+    charts.selectable(plots.against(table, x, y, found.stands_out, rows), title, select)
 hint = charts.SELECTION_HINT
 if table["leverage"].max() > 1:
     hint += " Leverage passes 1 here because it adds up over the classes, each of which gives at most 1."

@@ -253,7 +253,7 @@ class Draft:
             model = replace(model, settings=new_settings, trained=None, encoder=None)
         elif self.kept_as is not None and verified == old.verified and votes is None:
             return self.kept_as
-        has_same_labels = (new_roles.label, new_roles.task) == (old.roles.label, old.roles.task)
+        has_same_labels = new_roles.label == old.roles.label and old.roles.task in (None, new_roles.task)
         title = old.title and study_names.without_number(old.title)
         new = replace(old.without_vectors(), roles=new_roles, model=model, title=title, verified=None)
         if not has_same_labels:

@@ -23,15 +23,10 @@ def index_plot(table: pd.DataFrame, threshold: float, stands_out: Array, rows: C
     return scatter(figure, positions, distances, rows=rows, highlight=stands_out, colours=_COLOURS)
 
 
-def leverage_plot(table: pd.DataFrame, stands_out: Array, rows: ChartRows) -> RowChart:
-    figure = style.empty_figure("leverage", "studentised residual")
-    x, y = table[["leverage", "residual"]].to_numpy().T
-    return scatter(figure, x, y, rows=rows, highlight=stands_out, colours=_COLOURS)
-
-
-def residual_plot(table: pd.DataFrame, stands_out: Array, rows: ChartRows) -> RowChart:
-    x, y = table[["residual", "cooks_distance"]].to_numpy().T
-    return scatter(style.empty_figure("residual", "distance"), x, y, rows=rows, highlight=stands_out, colours=_COLOURS)
+def against(table: pd.DataFrame, x: str, y: str, stands_out: Array, rows: ChartRows) -> RowChart:
+    """Two of the table's columns."""
+    figure = style.empty_figure(x, {"cooks_distance": "distance", "residual": "studentised residual"}[y])
+    return scatter(figure, table[x].to_numpy(), table[y].to_numpy(), rows=rows, highlight=stands_out, colours=_COLOURS)
 
 
 def parameter_change(table: pd.DataFrame, theta: dict[str, float], spread: dict[str, float]) -> Figure:

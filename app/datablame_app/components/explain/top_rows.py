@@ -56,7 +56,7 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, abo
         if summary:
             st.container(key="similar").markdown(text.literal(summary))
         tables.show_scored(
-            table,
+            table if errors is None else table.drop(columns=list(findings)[1:]),  # The download has the squares too.
             key=name,
             alt=name.replace("-", " "),
             on_pick=lambda line: open_row(study, positions[line if target is None else line - 1]),

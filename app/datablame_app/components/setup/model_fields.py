@@ -1,41 +1,35 @@
-"""The fields that only some models need: what their files do not record, and a network's recipe."""
+"""The fields that only some models need: what their files do not record, a recipe, and how they take media."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from datablame import OptionError, Recipe
-from datablame._service import FILE_TYPES, SETTING_VALUES
+from datablame import ImageInput, OptionError, Recipe
+from datablame._service import FILE_TYPES, SETTING_VALUES, Draft
 from datablame_app import keyword_text, view_state
 
+_ENCODERS = {"": "Pretrained (downloaded once)", "none": "Word counts or pixels (no download)"}
+_NORMALISATIONS = {
+    "Values from 0 to 1": (0.0, 1.0),
+    "Values from −1 to 1": (0.5, 0.5),
+    "Values from 0 to 255": (0.0, 1 / 255),
+    "ImageNet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
 _TRUST_HELP = (
     "A joblib, pickle, .pt2 or .py file runs code when it is opened. Tick this only if you know where it came from."
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Companions:
-    """What comes with an uploaded model, named as `Study` names it. Uploads are equal if they are the same upload."""
-
-    hyperparameters: dict[str, object] | None = None
-    activation: str | None = None
-    architecture: UploadedFile | None = None
-    checkpoints: Sequence[UploadedFile] = ()
-    learning_rates: Sequence[float] | None = None
-    parameters: str | None = None
-
-
-def pick_companions(model: UploadedFile | None) -> Companions:
-    if model is not None and model.name.lower().endswith(FILE_TYPES["booster"]):
-        return _for_booster(model.file_id)
-    if model is not None and model.name.lower().endswith(FILE_TYPES["network"]):
-        return _for_network(model.file_id)
-    if model is not None and model.name.lower().endswith(FILE_TYPES["transformer"]):
-        return _for_transformer(model.file_id)
-    return Companions()
+def pick_companions(model: UploadedFile | None) -> dict[str, Any]:
+    """What comes with an uploaded model, as keywords of `Study`."""
+    fields = {"booster": _for_booster, "network": _for_network, "transformer": _for_transformer}
+    for kind, pick in fields.items():
+        if model is not None and model.name.lower().endswith(FILE_TYPES[kind]):
+            return pick(model.file_id)
+    return {}
 
 
 def ask_for_trust(*uploads: UploadedFile | None) -> bool:
@@ -85,27 +79,86 @@ def pick_recipe(current: Recipe | None, key: str) -> Recipe | None:
         )
 
 
-def _for_booster(key: str) -> Companions:
+def pick_media(draft: Draft, key: str) -> dict[str, Any]:
+    """The settings `encoder` and `image_input`. They stay as they are if there is no text or picture."""
+    current = draft.definition.model.settings
+    if not draft.media:
+        return {"encoder": current.encoder, "image_input": current.image_input}
+    first, second, third = st.columns(3)
+    encoders = list(dict.fromkeys([*_ENCODERS, current.encoder or ""]))
+    meaning = "Turns texts and pictures into numbers for the default model, the label audit and the map."
+    if not draft.owner:
+        meaning += " You can type a Hugging Face name or a folder."
+    encoder = first.selectbox(
+        "Encoder",
+        encoders,
+        index=encoders.index(current.encoder or ""),
+        format_func=lambda name: _ENCODERS.get(name, name),
+        key=f"{key} encoder",
+        help=meaning,
+        accept_new_options=not draft.owner,
+    )
+    image_input = None
+    if draft.has_model and draft.is_net and not draft.is_transformer and draft.definition.train.pictures:
+        current_input = current.image_input or ImageInput()
+        parts = [_pick_size(second, current_input, key), _pick_normalisation(third, current_input, key)]
+        image_input = keyword_text.build(ImageInput, ", ".join(part for part in parts if part), "image input")
+    return {"encoder": encoder or None, "image_input": image_input}
+
+
+def _pick_size(column: DeltaGenerator, current: ImageInput, key: str) -> str:
+    """`resize` and `crop`, as keyword text."""
+    sizes = {"resize": current.resize, "crop": current.crop}
+    typed = column.text_input(
+        "Size that the network takes",
+        ", ".join(f"{name}={value}" for name, value in sizes.items() if value),
+        key=f"{key} size",
+        placeholder="resize=256, crop=224",
+        help="resize is a side or (height, width). With crop, it is the shorter side. Empty: the commonest size.",
+    )
+    return f"resize={typed}" if typed.strip().isdigit() else typed
+
+
+def _pick_normalisation(column: DeltaGenerator, current: ImageInput, key: str) -> str | None:
+    """`mean` and `std`, as keyword text."""
+    titles = {f"mean={mean}, std={std}": title for title, (mean, std) in _NORMALISATIONS.items()}
+    current_text = f"mean={current.mean}, std={current.std}"
+    options = list(dict.fromkeys([*titles, current_text]))
+    return column.selectbox(
+        "Normalisation",
+        options,
+        index=options.index(current_text),
+        format_func=lambda option: titles.get(option, option),
+        key=f"{key} scale",
+        help=(
+            "As in training. You can type your own, such as mean=0.29, std=0.35. The accuracy on the next page "
+            "shows whether it is right."
+        ),
+        accept_new_options=True,
+    )
+
+
+def _for_booster(key: str) -> dict[str, Any]:
     typed = st.text_input(
         "Hyperparameters that the file does not record",
         key=f"{key} settings",
         placeholder="learning_rate=0.1, max_depth=4",
         help="An XGBoost file records none, and a LightGBM file all but class_weight. Retraining needs them.",
     )
-    return Companions(hyperparameters=keyword_text.parse(typed, "hyperparameters"))
+    return {"hyperparameters": keyword_text.parse(typed, "hyperparameters")}
 
 
-def _for_transformer(key: str) -> Companions:
+def _for_transformer(key: str) -> dict[str, Any]:
     typed = st.text_input(
         "Layers to take gradients in",
         key=f"{key} parameters",
         placeholder="automatic, or names such as layer.5, classifier",
         help="By default an adapter and its head, or else the linear layers.",
     )
-    return Companions(parameters=typed.strip() or None)
+    return {"parameters": typed.strip() or None}
 
 
-def _for_network(key: str) -> Companions:
+def _for_network(key: str) -> dict[str, Any]:
     first, second, third = st.container(border=True).columns(3)
     activation = first.selectbox(
         "Activation",
@@ -133,6 +186,5 @@ def _for_network(key: str) -> Companions:
         rates = [float(rate) for rate in typed.replace(",", " ").replace(";", " ").split()]
     except ValueError:
         raise OptionError(f"The learning rates {typed!r} are not numbers; write them as 0.01 0.001.") from None
-    return Companions(
-        activation=activation, architecture=architecture, checkpoints=checkpoints, learning_rates=rates or None
-    )
+    files = {"architecture": architecture, "checkpoints": checkpoints}
+    return {"activation": activation, "learning_rates": rates or None, **files}

@@ -8,7 +8,7 @@ import streamlit as st
 import datablame
 from datablame._service import FILE_TYPES, SETTING_VALUES, Draft, OpenStudy
 from datablame_app import view_state
-from datablame_app.components.setup import media_fields, model_fields
+from datablame_app.components.setup import model_fields
 from datablame_app.components.shared import metric_choice, text
 
 _COLUMN_ROLES = {
@@ -60,7 +60,7 @@ def show(draft: Draft, *, key: str, chosen: dict[str, Any] | None = None) -> Non
         meaning = "Names the rows. Without one they are numbered from 0."
         row_id = _pick_one_or_none("Row id", other_columns, current=current["id"], key=role_key, meaning=meaning)
     settings = _user_model_settings(draft, task, key) if draft.has_model else _default_model_settings(draft, key)
-    settings |= media_fields.pick(draft, key)
+    settings |= model_fields.pick_media(draft, key)
     roles = {"label": label, "id": row_id, **_other_roles(draft, other_columns, current, role_key)}
     chosen |= {role: value for role, value in roles.items() if value != current[role]}
     roles["task"] = task
@@ -221,10 +221,10 @@ def _user_model_settings(draft: Draft, task: str, key: str) -> dict[str, Any]:
         return {}
     current = draft.definition.model.settings
     columns = iter(st.columns(3, vertical_alignment="bottom"))
-    label_transform = None
+    transform = None
     if task == "regression":
         with next(columns):
-            label_transform = _pick_one_or_none(
+            transform = _pick_one_or_none(
                 "Label transform",
                 SETTING_VALUES["label_transform"],
                 current=current.label_transform,
@@ -245,12 +245,7 @@ def _user_model_settings(draft: Draft, task: str, key: str) -> dict[str, Any]:
                 ["A hyperparameter that is neither given nor in the model's file takes the library's default."]
             )
     recipe = model_fields.pick_recipe(current.recipe, key) if draft.is_net else current.recipe
-    return {
-        "default_model": current.default_model,
-        "label_transform": label_transform,
-        "refit": refit,
-        "recipe": recipe,
-    }
+    return {"default_model": current.default_model, "label_transform": transform, "refit": refit, "recipe": recipe}
 
 
 def _with_preprocessing(draft: Draft, key: str) -> Draft:

@@ -37,7 +37,9 @@ def new_study() -> None:
     try:
         companions = model_fields.pick_companions(model)
         with model_column:
-            trust = model_fields.ask_for_trust(model, companions.architecture, *companions.checkpoints)
+            trust = model_fields.ask_for_trust(
+                model, companions.get("architecture"), *companions.get("checkpoints", ())
+            )
         if train is None:
             return
         sheet = _pick_sheet(train_column, "Sheet", train, placeholder="automatic")
@@ -49,7 +51,7 @@ def new_study() -> None:
         }
         file_ids = [None if upload is None else upload.file_id for upload in (train, test, model)]
         inputs: tuple[object, ...] = (file_ids, reading, companions, trust)
-        arguments: dict[str, Any] = {"trust": trust, "owner": view_state.owner(), **reading, **vars(companions)}
+        arguments: dict[str, Any] = {"trust": trust, "owner": view_state.owner(), **reading, **companions}
         with st.spinner("Reading the files"):
             draft = view_state.cached("draft", inputs, lambda: Draft.from_uploads(train, test, model, **arguments))
         if draft.lacks_pictures:

@@ -161,6 +161,8 @@ def _finding(name: str, value: Any) -> str:
             return f"<span>{text.chance(value)} wrong</span>"
         case "decision":
             return f'<span title="{escape(value)}" style="color:{style.ACCENT};font-weight:600">{escape(value)}</span>'
+        case "change" | "edit":
+            return f'<span title="{escape(str(value))}">{escape(text.short(value, _MAX_CHARACTERS))}</span>'
         case "flagged":
             return ""
     return f"<span>{escape(name.removeprefix('cooks_'))} {escape(text.short(value))}</span>"

@@ -43,7 +43,7 @@ _FINDINGS = (
     "flagged",
 )
 """The columns that datablame adds, which come before the data's."""
-_CARD_FINDINGS = (*_FINDINGS, "confidence", "set", "conflict", "test_row", "decision")
+_CARD_FINDINGS = (*_FINDINGS, "confidence", "set", "conflict", "test_row", "decision", "change", "edit", "set by")
 
 
 def show(
@@ -187,8 +187,11 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
         if name in ("chance wrong", "surprise", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
         else:
-            digits = ",.0f" if table[name].abs().max() >= 999.5 else ".3g"  # Beyond that, %g turns to exponents.
-            config[name] = st.column_config.NumberColumn(format=f"%{'+' if name == 'score' else ''}{digits}")
+            is_large = table[name].abs().max() >= 999.5  # %g would turn to exponents, and commas need room.
+            digits, width = (",.0f", 125) if is_large else (".3g", None)
+            config[name] = st.column_config.NumberColumn(
+                format=f"%{'+' if name == 'score' else ''}{digits}", width=width
+            )
     return config
 
 

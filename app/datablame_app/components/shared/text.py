@@ -14,6 +14,7 @@ from datablame_app import remedies, view_state
 P = ParamSpec("P")
 EVERY_DIGIT = "%f"
 """The format of a number's field. The browser adds no zeros to it, and %g would cut 1234567 short."""
+count = wording.counted
 # Streamlit makes links, emoji and arrows of these even when they are escaped. Only a code span stops it.
 _NEEDS_CODE_SPAN = re.compile(r"://|www\.|\w@\w|:[\w+/-]+[:\[]|^(<->|->|<-|--|>=|<=|~=)$", re.IGNORECASE)
 
@@ -45,10 +46,6 @@ def short(value: Any, max_length: int = 60) -> str:
 def from_engine(message: object) -> str:
     """Markdown for a note, a warning or an error."""
     return literal(remedies.in_words(message, _as_field))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def chance(value: float) -> str:
