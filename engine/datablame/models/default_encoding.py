@@ -25,10 +25,13 @@ def make_encoder(features: Any, dense: bool = False) -> Any:
     scaler = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
     if not isinstance(features, pd.DataFrame):
         return scaler
-    one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES)
+    categories = [name for name in features if not _is_numeric(features[name])]
+    # With a limit, the encoder counts every cell in Python, which takes most of a fit.
+    has_many = any(features[name].nunique(dropna=False) >= MAX_CATEGORIES for name in categories)
+    one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES if has_many else None)
     branches = [
         ("numbers", scaler, [name for name in features if _is_numeric(features[name]) and not is_vector(name)]),
-        ("categories", one_hot, [name for name in features if not _is_numeric(features[name])]),
+        ("categories", one_hot, categories),
         ("vectors", "passthrough", [name for name in features if is_vector(name)]),
     ]
     used = [(name, transformer, columns) for name, transformer, columns in branches if columns]

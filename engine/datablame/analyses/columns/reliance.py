@@ -16,11 +16,14 @@ from datablame.analyses.changes.change import DropColumns
 from datablame.analyses.columns.cells import feature_columns
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
-from datablame.data.predictions import Predictions
 from datablame.errors import UnavailableError
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
+from datablame.numerics.arrays import BLOCK_CELLS
 from datablame.progress import track
+
+Block = tuple[int, ...]
+"""The numbers of some columns."""
 
 
 def losses(context: StudyContext, metric: Sliced, rows: int = 2000, shuffles: int = 128) -> pd.Series:
@@ -50,27 +53,34 @@ def _shuffled(context: StudyContext, metric: Sliced, names: list[Hashable], size
     rows, order = targets.take(sample), random.permutation(len(sample))
     positions = column_edits.features_of(context, names, rows.features)
 
-    def value(predictions: Predictions) -> float:
-        return sign(metric) * metric.metric.value(rows, predictions)
+    def values(blocks: Sequence[Block]) -> list[float]:
+        """The metric with each block of columns shuffled, from one prediction of as many copies of the rows."""
+        places = np.arange(len(blocks) * len(rows)).reshape(len(blocks), -1)
+        copies = rows.take(places.ravel() % len(rows))
+        features = copies.features.copy()
+        for number, block in enumerate(blocks):
+            sources, moved = places.copy(), [place for one in block for place in positions[names[one]]]
+            sources[number] = places[number, order]
+            if isinstance(features, pd.DataFrame):
+                for place in moved:
+                    features.isetitem(place, features.iloc[:, place].array.take(sources.ravel()))
+            else:
+                features[:, moved] = features[:, moved][sources.ravel()]
+        predictions = context.model.predictor.predict(replace(copies, features=features))
+        return [sign(metric) * metric.metric.value(rows, predictions.take(copy)) for copy in places]
 
-    def loss(block: Sequence[int]) -> float:
-        features, moved = rows.features.copy(), [place for one in block for place in positions[names[one]]]
-        if isinstance(features, pd.DataFrame):
-            for place in moved:
-                features.isetitem(place, features.iloc[order, place].array)
-        else:
-            features[:, moved] = features[:, moved][order]
-        return unshuffled - value(context.model.predictor.predict(replace(rows, features=features)))
-
-    unshuffled = value(context.model.predictor.predict(rows))
+    # A user's model may go by the rows' ids, so it gets no copies.
+    at_once = max(BLOCK_CELLS // rows.features.size, 1) if context.definition.model.model is None else 1
     block_count = len(names) if len(names) <= shuffles else shuffles // 4
-    waiting = [tuple(block) for block in np.array_split(np.arange(len(names)), block_count)]
-    found: dict[tuple[int, ...], float] = {}
-    for _ in track(range(min(len(names), shuffles)), "Shuffling each column"):
-        if not waiting:
-            worst = max((block for block in found if len(block) > 1), key=found.__getitem__)
-            del found[worst]
-            waiting = [worst[: len(worst) // 2], worst[len(worst) // 2 :]]
-        block = waiting.pop()
-        found[block] = loss(block)
-    return np.array([found.get((one,), np.nan) for one in range(len(names))])
+    waiting: list[Block] = [(), *map(tuple, np.array_split(np.arange(len(names)), block_count))]
+    found: dict[Block, float] = {}
+    while waiting:
+        for start in track(range(0, len(waiting), at_once), "Shuffling each column"):
+            found.update(zip(waiting[start:], values(waiting[start : start + at_once]), strict=False))
+        shuffles -= len(waiting)
+        worst = sorted((block for block in found if len(block) > 1), key=found.__getitem__)[
+            : np.clip(shuffles // 2, 0, 3)
+        ]
+        waiting = [half for block in worst for half in (block[: len(block) // 2], block[len(block) // 2 :])]
+        found = {block: value for block, value in found.items() if block not in worst}
+    return np.array([found[()] - found.get((one,), np.nan) for one in range(len(names))])

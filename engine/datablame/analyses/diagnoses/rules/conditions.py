@@ -55,7 +55,7 @@ class Rule:
     def select(self, positions: Array) -> Array:
         """Those of the positions whose rows meet every condition."""
         for condition in self.conditions:
-            positions = positions[condition.column.holds(condition.key, positions)]
+            positions = positions.compress(condition.column.holds(condition.key, positions))
         return positions
 
     def mask(self, positions: Array) -> Array:
@@ -88,12 +88,12 @@ class Categories:
         return cls(cells.name, codes + 1, text_of)
 
     def options(self, positions: Array, statistics: Array, near: tuple[int, ...] | None = None) -> Options:
-        totals = _totals_by_code(self.codes[positions], statistics)
+        totals = _totals_by_code(self.codes.take(positions), statistics)
         present = np.flatnonzero(totals[0])
         return Options(present[:, None], totals[:, present], np.full(len(present), np.log(len(present))))
 
     def holds(self, key: tuple[int, ...], positions: Array) -> Array:
-        return np.asarray(self.codes[positions] == key[0])
+        return np.asarray(self.codes.take(positions) == key[0])
 
     def describe(self, key: tuple[int, ...]) -> str:
         return self.text_of(key[0])
@@ -140,10 +140,10 @@ class Ranges:
 
     def options(self, positions: Array, statistics: Array, near: tuple[int, ...] | None = None) -> Options:
         if near is None or near[0] == _MISSING:
-            starts, codes = self._bin_starts, self._bins[positions]
+            starts, codes = self._bin_starts, self._bins.take(positions)
             first, last, keys, costs = self._bin_ranges
         else:  # Either end moves to any value.
-            starts, codes = np.arange(len(self.values)), self.ranks[positions] + 1
+            starts, codes = np.arange(len(self.values)), self.ranks.take(positions) + 1
             lower, upper = starts[: near[1] + 1], starts[near[0] :]
             first = np.concatenate([lower, np.full(len(upper), near[0])])
             last = np.concatenate([np.full(len(lower), near[1]), upper])
@@ -153,7 +153,7 @@ class Ranges:
         return Options(keys, np.concatenate([in_ranges, running[:, :1]], axis=1), costs)
 
     def holds(self, key: tuple[int, ...], positions: Array) -> Array:
-        ranks = self.ranks[positions]
+        ranks = self.ranks.take(positions)
         return np.asarray((ranks >= key[0]) & (ranks <= key[1]))
 
     def describe(self, key: tuple[int, ...]) -> str:
@@ -194,6 +194,7 @@ Column = Categories | Ranges | Words
 
 
 def _totals_by_code(codes: Array, statistics: Array, length: int = 0) -> Array:
+    codes = codes.astype(np.intp, copy=False)
     return np.array([np.bincount(codes, statistic, length) for statistic in statistics])
 
 

@@ -95,7 +95,8 @@ class _Search:
     def extended(self, rule: Rule, columns: Sequence[Column]) -> list[Found]:
         """The best few rules with one more condition, for each column."""
         named = [condition.column for condition in rule.conditions]
-        return self._with_condition(rule, [column for column in columns if column not in named], self._evidence)
+        others = [column for column in columns if column not in named]
+        return self._with_condition(rule, others, self._evidence) if others else []
 
     def widened(self, found: Found) -> Found:
         """The rule for the whole group, from that of its core. It keeps the core's merit."""
@@ -137,23 +138,24 @@ class _Search:
         self, rule: Rule, columns: Sequence[Column], evidence: Evidence, *, near: tuple[int, ...] | None = None
     ) -> list[Found]:
         positions, found = rule.select(self._positions), []
-        statistics = self._statistics[:, positions]
-        for column in columns:
-            options = column.options(positions, statistics, near)
-            costs = options.costs + np.log(len(self._columns))
-            merits = self._merits(options.totals, evidence, len(rule) + 1) - costs - rule.cost
-            merits[options.totals[0] == len(positions)] = -np.inf
-            count = min(_PER_COLUMN, len(merits))
-            best = [merits.argmax()] if isinstance(column, Ranges) else np.argpartition(-merits, count - 1)[:count]
-            found += [
-                Found(rule.joined(Condition(column, tuple(options.keys[one].tolist()), costs[one])), merits[one])
-                for one in best
-                if merits[one] > -np.inf
-            ]
+        statistics = self._statistics.take(positions, axis=1)
+        options = [column.options(positions, statistics, near) for column in columns]
+        totals, costs = np.hstack([one.totals for one in options]), np.concatenate([one.costs for one in options])
+        costs += np.log(len(self._columns))
+        merits = self._merits(totals, evidence, len(rule) + 1) - costs - rule.cost
+        merits[totals[0] == len(positions)] = -np.inf
+        start = 0
+        for column, keys in zip(columns, (one.keys for one in options), strict=True):
+            own = merits[start : start + len(keys)]
+            for best in [own.argmax()] if isinstance(column, Ranges) else np.argsort(-own)[:_PER_COLUMN]:
+                if own[best] > -np.inf:
+                    condition = Condition(column, tuple(keys[best].tolist()), costs[start + best])
+                    found.append(Found(rule.joined(condition), own[best]))
+            start += len(keys)
         return found
 
     def _assessed(self, rule: Rule, evidence: Evidence) -> Found:
-        totals = self._statistics[:, rule.select(self._positions)].sum(axis=1, keepdims=True)
+        totals = self._statistics.take(rule.select(self._positions), axis=1).sum(axis=1, keepdims=True)
         return Found(rule, self._merits(totals, evidence, len(rule))[0] - rule.cost)
 
     def _merits(self, totals: Array, evidence: Evidence, length: int) -> Array:
