@@ -100,22 +100,27 @@ def _best_penalty(head: Any, encoded: Matrix, rows: Rows, *, seed: int) -> dict[
     """The setting with the lowest three-fold loss on a seeded sample. The mean weight sets its scale."""
     sample = _sample(len(rows), _MAX_TUNING_ROWS, seed)
     rows, encoded, target_type = rows.take(sample), encoded[sample], rows.target_type
-    if hasattr(head, "C"):
-        name, scale = "C", 1 / rows.weights.mean()
-    else:
-        name, scale = "alpha", rows.weights.mean()
-    total_losses = dict.fromkeys(_PENALTY_GRIDS[name], 0.0)
-    strata = target_type.strata(rows.labels)
+    name, scale = "alpha", rows.weights.mean()
+    if hasattr(head, "C"):  # Each fit starts from the last, and need only be close enough to rank the penalties.
+        name, scale, head = "C", 1 / scale, clone(head).set_params(warm_start=True, tol=3e-4)
+    strata, folds = target_type.strata(rows.labels), []
     for train, held_out in validation_splits(rows, 3, seed):
         validation = held_out[np.isin(strata[held_out], strata[train])]
-        if len(np.unique(rows.labels[train])) < 2 or not len(validation):
-            continue
-        seen_classes = target_type.seen_classes(rows.labels[train])
-        for value in total_losses:
-            candidate = clone(head).set_params(**{name: value * scale})
-            candidate.fit(encoded[train], rows.labels[train], sample_weight=rows.weights[train])
-            scorer = scorer_for(Parts((), candidate), len(target_type.classes))
-            scored = scorer.predict(candidate, encoded[validation], rows.labels[validation], seen_classes=seen_classes)
-            total_losses[value] += float(rows.weights[validation] @ scored.losses)
-    best = min(total_losses, key=total_losses.__getitem__) if any(total_losses.values()) else 1.0
+        if len(np.unique(rows.labels[train])) > 1 and len(validation):
+            folds.append((clone(head), train, validation))
+
+    def loss(value: float, candidate: Any, train: Array, validation: Array) -> float:
+        candidate.set_params(**{name: value * scale})
+        candidate.fit(encoded[train], rows.labels[train], sample_weight=rows.weights[train])
+        scorer, seen = scorer_for(Parts((), candidate), len(target_type.classes)), rows.labels[train]
+        scored = scorer.predict(
+            candidate, encoded[validation], rows.labels[validation], seen_classes=target_type.seen_classes(seen)
+        )
+        return float(rows.weights[validation] @ scored.losses)
+
+    best, lowest = 1.0, np.inf
+    for value in _PENALTY_GRIDS[name]:  # From the strongest penalty down, for as long as that helps.
+        if not 0 < (total := sum(loss(value, *fold) for fold in folds)) < lowest:
+            break
+        best, lowest = value, total
     return {name: float(scale * best)}

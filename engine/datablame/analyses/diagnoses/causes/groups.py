@@ -1,8 +1,7 @@
 """What does a group of rows do, and which source is hurting us?"""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,10 @@ from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
 from datablame.context.measures import Measure
-from datablame.context.row_ids import Ids, named_column, positions_of
+from datablame.context.row_ids import By as By
+from datablame.context.row_ids import Ids, named_column, named_columns, positions_of
 from datablame.context.study_context import StudyContext
-from datablame.data.column_groups import groups_of
+from datablame.data.column_groups import combined_groups, groups_of
 from datablame.data.column_roles import find_column
 from datablame.data.rows import Dataset
 from datablame.errors import ModelError, OptionError
@@ -31,9 +31,7 @@ from datablame.progress import in_stages
 from datablame.remarks import Remark
 from datablame.wording import Scale
 
-By: TypeAlias = Hashable | Sequence[Hashable] | None
-
-MOST_REFITTED = 30
+_MOST_REFITTED = 30
 """Of more groups than this, only the largest effects get a Newton step and a refit."""
 _NEARLY_ALL = 0.9
 """Without this share of a class, a model hardly learns that class."""
@@ -96,7 +94,7 @@ def group_influence(
     table["flagged"] = totals(is_flagged) / sizes
     stands_out = _stands_out(totals(is_flagged), sizes, is_flagged)
 
-    largest = np.lexsort((-np.abs(additive), ~stands_out))[:MOST_REFITTED].tolist()
+    largest = np.lexsort((-np.abs(additive), ~stands_out))[:_MOST_REFITTED].tolist()
     effects = in_stages(
         lambda code: _effect_of_dropping(context, codes == code, metric, retrain=retrain),
         largest,
@@ -109,8 +107,8 @@ def group_influence(
         notes.append(f"Measured on {len(metric.all_positions):,} of the test rows, so that the others can judge a fix.")
     if table["retrained" if retrain else "newton"].iloc[largest].hasnans:
         notes.append("A group has no refit where too few rows or classes would be left without it.")
-    if len(names) > MOST_REFITTED:
-        notes.append(f"Only the {MOST_REFITTED} largest effects get a Newton step and a refit.")
+    if len(names) > _MOST_REFITTED:
+        notes.append(f"Only the {_MOST_REFITTED} largest effects get a Newton step and a refit.")
     if metric.name != "loss" and not can_differentiate(context, metric):
         table["additive"] = np.nan
         notes.append(f"The {metric.title} has no derivative, so there are no scores to add up.")
@@ -177,7 +175,8 @@ def _finding(
         return True, f"The {subject} may hurt{size}. No fair test has confirmed that yet."
     gain = judge.judge(context, drop, judged)
     if gain.is_real or gain.verdict == "optimistic":
-        return True, f"The {subject} {'seem to ' * gain.optimistic}hurt most: without them, the {gain.movement}."
+        verb = "seem to hurt" if gain.optimistic else "hurt"
+        return True, f"The {subject} {verb} most: without them, the {gain.movement}."
     return False, f"No {_kind(table)} clearly hurts the model. Without the likeliest, the {subject}: {gain.outcome}."
 
 
@@ -198,11 +197,7 @@ def _groups(context: StudyContext, rows: Ids, by: By) -> tuple[Array, pd.Index]:
         codes = np.full(len(train), -1)
         codes[positions_of(rows, train, "training rows")] = 0
         return codes, pd.Index(["rows"])
-    is_several = isinstance(by, list) or (isinstance(by, tuple) and by not in train.table)
-    columns: list[Any] = list(by) if is_several else [by]  # type: ignore[arg-type]
-    groups = [group_names(context, name) for name in columns]
-    codes, names = pd.factorize(pd.MultiIndex.from_arrays(groups) if len(groups) > 1 else groups[0])
-    return codes, names.set_names(columns)
+    return combined_groups([group_names(context, column.name) for column in named_columns(by, train, "training rows")])
 
 
 def _metrics(context: StudyContext, targets: Ids, against: Ids, measure: Measure) -> tuple[Sliced, Sliced | None]:

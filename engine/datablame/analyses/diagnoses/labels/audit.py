@@ -25,8 +25,8 @@ from datablame.progress import expect, track
 from datablame.store import process_memory
 
 _SIMILAR_ROWS, _FOLDS = 10, 5
-_MAX_REFITTED_ROWS = 5000
-"""Beyond this many training rows, the user's model is not refitted in folds."""
+_MOST_REFITTED_ROWS = 5000
+"""Of more training rows, the user's model is refitted on a sample, so that its vote costs no more."""
 _FEWEST_VERIFIED, _MOST_VERIFIED = 10, 5000
 """Fewer cannot be cross-validated, and more add little to a fit of a few hundred terms."""
 
@@ -126,15 +126,12 @@ class StudyAudit:
         """The user's model's predictions of labels that it has not memorised, and whether refitting it failed."""
         context, data = self._context, self._context.model_inputs
         tests, given = [data.targets] if self._adds_targets else [], context.definition.model
-        is_refittable = given.model is not None and not given.is_net and context.model.has(REFIT)
-        if is_refittable and len(data.train) <= _MAX_REFITTED_ROWS:
+        if given.model is not None and not given.is_net and context.model.has(REFIT):
             try:
                 return self._out_of_fold(groups, tests), False
             except Error:
                 return None, True
-        # A linear model of far more rows than columns predicts its own rows as it would others.
-        is_plain = is_refittable and context.model.has_linear_head and 20 * context.points.width < len(data.train)
-        if data.labelled.probabilities is None and not (is_plain and data.task == "regression"):
+        if data.labelled.probabilities is None:
             return None, False
         parts = [self.of_type.as_outputs(context.model.predictor.predict(rows)) for rows in (data.labelled, *tests)]
         return np.concatenate(parts, dtype=np.float32), False
@@ -143,8 +140,10 @@ class StudyAudit:
         """Each labelled row as predicted by a fit without its group, and then `tests` by the last of those fits."""
         refit, data, as_outputs = self._context.model.get(REFIT), self._context.model_inputs, self.of_type.as_outputs
         folds, outputs = splits.folds(replace(data.labelled, groups=groups), _FOLDS, self._context.seed), []
-        for fold in track(np.unique(folds).tolist(), "Refitting your model in folds", _FOLDS * refit.seconds()):
-            fitted = refit.fit(data.train.take(np.flatnonzero(folds[data.train_positions] != fold)))
+        drawn = np.sort(np.random.default_rng(self._context.seed).permutation(len(data.train))[:_MOST_REFITTED_ROWS])
+        seconds = _FOLDS * refit.seconds() * len(drawn) / len(data.train)
+        for fold in track(np.unique(folds).tolist(), "Refitting your model in folds", seconds):
+            fitted = refit.fit(data.train.take(drawn[folds[data.train_positions[drawn]] != fold]))
             outputs.append(as_outputs(fitted.predict(data.labelled.take(np.flatnonzero(folds == fold)))))
         in_order = np.concatenate(outputs)[np.argsort(np.argsort(folds, kind="stable"))]
         return np.concatenate([in_order, *(as_outputs(fitted.predict(rows)) for rows in tests)], dtype=np.float32)

@@ -22,8 +22,8 @@ Predictor = Callable[[Array, Array], Array]
 MOST_TEACHERS = 50_000
 """Of more training rows, a predictor learns from a sample."""
 _NEIGHBOURS = 40
-_MOST_DISTANCES, _FEWEST_CANDIDATES = 100_000_000, 2000
-"""Up to 10,000 rows, each is compared with all the others."""
+_MOST_DISTANCES, _FEWEST_CANDIDATES = 50_000_000, 2000
+"""Up to 7,000 rows, each is compared with all the others."""
 _CELLS_IN_REACH = 8
 """A cell's candidates are this many cells' worth of rows, so that they surround it."""
 _OUT_OF_BAG_VOTES = 30
