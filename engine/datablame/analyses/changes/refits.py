@@ -126,6 +126,12 @@ def _with_columns(context: StudyContext, corrections: Corrections) -> tuple[User
     if not column_edits.features_of(context, [*corrections.dropped_columns, *corrections.missing]):
         return context.user_model, data, []
     edits, model = column_edits.for_model(context, corrections.column_edits)
+    if model.model is None and not model.is_net and not edits.missing and isinstance(data.train.features, pd.DataFrame):
+        # These default models take whichever columns they get, so the table need not be read again.
+        dropped = column_edits.features_of(context, edits.dropped, data.train.features).values()
+        names = data.train.features.columns[np.concatenate(list(dropped))]
+        train, targets = (replace(x, features=x.features.drop(columns=names)) for x in (data.train, data.targets))
+        return context.user_model, replace(data, train=train, targets=targets), []
     edited = StudyContext(column_edits.applied(context.definition, edits, model), context.scheduler)
     new = edited.model_inputs
 

@@ -15,6 +15,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import UnavailableError
 from datablame.progress import in_stages
 from datablame.remarks import Remark
+from datablame.store.digest import digest
 
 _MOSTLY = 0.5
 """A plain majority, so that at most one of two separate faults explains a symptom."""
@@ -72,8 +73,9 @@ def overview(context: StudyContext, measure: Measure = None) -> Overview:
 
 def find(context: StudyContext, kind: str, measure: Measure = None) -> Finding:
     diagnosis, metric = DIAGNOSES[kind], measures.judging_metric(context, measure)
-    try:
-        finding = diagnosis.find(context, metric)
+    key = (digest(measures.cache_key(context, metric)), context.definition.decisions, context.definition.skipped)
+    try:  # A repair and a report ask again.
+        finding = context.kept(f"finding of {kind}", key, lambda: diagnosis.find(context, metric))
     except UnavailableError as reason:
         finding = Finding(state="unchecked", summary=Remark.note("judge", *reason.parts))
     return replace(finding, kind=kind, title=diagnosis.title)

@@ -106,7 +106,7 @@ def _dequantised(prediction: Array, features: Array) -> Array:
 
 def _logistic_log_likelihood(prediction: Array, labels: Array) -> float:
     with warnings.catch_warnings(action="ignore"):
-        curve = LogisticRegression(C=10, max_iter=300).fit(prediction, labels)
+        curve = LogisticRegression(C=10).fit(prediction.astype(np.float32), labels)
     return -float(log_loss(labels, curve.predict_proba(prediction), normalize=False))
 
 
@@ -124,7 +124,9 @@ def _slipping_log_likelihood(prediction: Array, one_hot: Array, *, most: float) 
         return -np.log(likelihoods).sum(), np.r_[by_share, (by_logit * prediction).sum(), by_logit.sum(axis=0)]
 
     start, bounds = np.r_[most / 4, 2, np.zeros(class_count)], [(0, most), (0, 20), *[(-50, 50)] * class_count]
-    return -float(optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).fun)
+    return -float(
+        optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6).fun
+    )
 
 
 def _gaussian_log_likelihood(points: Array, *, memberships: Array, one_hot: Array) -> float:

@@ -26,6 +26,8 @@ _COEFFICIENT_PRECISION = 0.1
 """Weak, since classes with a gap between them need large coefficients."""
 _SLOPE_MEAN, _SLOPE_PRECISION = 1.0, 4.0
 """Of g: the odds of a mistake grow in step with a row's distance, give or take a half."""
+_MOST_WORK = 10_000_000
+"""Steps times rows times classes. With many classes, late steps only move the odds of mistakes that nobody made."""
 _ANNOTATOR_SPREAD = 1.0
 """The prior deviation of an annotator's log odds of a mistake, and again of those for each class."""
 
@@ -79,7 +81,7 @@ def fit(predictions: Array, *, votes: Votes, isolation: Array) -> NoiseModel:
             jac=True,
             method="L-BFGS-B",
             bounds=objective.bounds(),
-            options={"maxiter": 300, "ftol": 1e-6},
+            options={"maxiter": int(np.clip(_MOST_WORK / predictions[0].size, 40, 300)), "ftol": 1e-6},
         )
 
     # Overlapping classes and wrong labels can each explain the predictions, so the search starts near both.
