@@ -10,14 +10,14 @@ import pandas as pd
 
 from datablame.analyses.changes import change, export
 from datablame.analyses.changes.change import ColumnNames, MissingCodes, NewLabels
-from datablame.analyses.changes.corrected_study import corrected_definition
+from datablame.analyses.changes.export import corrected_definition
 from datablame.analyses.changes.what_if import what_if
 from datablame.analyses.checks.comparison import Comparison, compare
 from datablame.analyses.checks.datamodeling_score import Verification
 from datablame.analyses.checks.fewest_to_flip import Flip, fewest_to_flip
 from datablame.analyses.checks.verify import verify
 from datablame.analyses.diagnoses.causes.causes import causes
-from datablame.analyses.diagnoses.causes.groups import By, group_influence
+from datablame.analyses.diagnoses.causes.groups import group_influence
 from datablame.analyses.diagnoses.labels import label_issues, review
 from datablame.analyses.diagnoses.leaks import duplicates
 from datablame.analyses.diagnoses.slices import weak_slices
@@ -37,7 +37,7 @@ from datablame.analyses.versions.diff import Diff, diff
 from datablame.context import dashboard_launch, definition, label_sources, study_file
 from datablame.context.arguments import as_path, check_instances, check_kinds, check_paths
 from datablame.context.measures import Measure
-from datablame.context.row_ids import Ids
+from datablame.context.row_ids import By, Ids
 from datablame.context.study_context import StudyContext
 from datablame.data.column_roles import Roles, column_names
 from datablame.data.io import stored_outputs

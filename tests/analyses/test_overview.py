@@ -8,7 +8,7 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from datablame import Study, _service
-from datablame.analyses.diagnoses.causes.confirmation import Finalist
+from datablame.analyses.diagnoses.causes.confirmation import Cause
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.overview import findings
 from datablame.jobs.requests import FindingRequest
@@ -59,7 +59,7 @@ def test_nothing_found_says_what_was_looked_for_and_what_could_not_be():
 
 def test_a_suspect_that_retraining_does_not_confirm_is_told_and_is_no_fault(monkeypatch):
     train, test, _ = planted.flipped(rows=600, tests=600)
-    monkeypatch.setattr(Finalist, "is_confirmed", False)
+    monkeypatch.setattr(Cause, "is_confirmed", False)
     suspect = findings.find(planted.study(train, test)._context, "causes")
     assert suspect.state == "observation" and "are suspect" in suspect.lead
     assert findings.Overview.of([suspect]).headline == f"No fault was confirmed. {suspect.lead}"

@@ -1,4 +1,5 @@
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from datablame.analyses.changes.change import DropColumns, MarkMissing
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Proposal
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame_app.cli.commands import app
+from tests import examples
 
 FEATURES = ["a", "b", "c"]
 
@@ -185,3 +187,35 @@ def test_measurements_that_tell_the_classes_apart_are_only_questioned_and_a_rena
     study = datablame.Study(None, *(rows.assign(code=rows.y.str.len()) for rows in (TRUE, TEST)), label="y")
     assert study.repair().data.equals(TRUE)
     assert study.repair().gain.verdict == "honest"
+
+
+def test_a_repair_of_pictures_moves_a_misfiled_one_to_its_class(tmp_path):
+    photos, checked = examples.photos(), {f"{name}/new.png": examples.picture(name, 7) for name in ("blue", "red")}
+    checked |= {name.replace("/", "/new"): one for name, one in examples.photos(30).items() if name not in photos}
+    train, test = (examples.zipped(tmp_path / name, files) for name, files in (("a.zip", photos), ("b.zip", checked)))
+    study = datablame.Study(None, train, test, encoder="none")
+    study.decide({"red/0.png": "blue"}, drop=["green/1.png"])
+    repair = study.repair()
+    assert repair.gain.after < repair.gain.before
+    assert sorted(repair.log["row"]) == ["green/1.png", "red/0.png"]
+    repair.export(tmp_path / "out.zip")
+    with zipfile.ZipFile(tmp_path / "out.zip") as archive:
+        folders = {archive.read(name): name.split("/")[0] for name in archive.namelist()}
+    expected = {one: name.split("/")[0] for name, one in photos.items() if name != "green/1.png"}
+    assert folders == expected | {photos["red/0.png"]: "blue"}
+    assert not repair.study.label_issues()["flagged"].any()
+
+
+def test_a_review_is_promised_to_correct_labels_only_where_some_are_known_to_be_wrong():
+    def promises(study):
+        return [int(note.split("about ")[1].split()[0]) for note in study.repair().notes if "would correct" in note]
+
+    heavy_tails = TRUE.assign(y=TRUE.a + 0.3 * np.random.default_rng(0).standard_t(4, len(TRUE)))
+    sound = datablame.Study(None, heavy_tails, label="y")
+    assert sound.label_issues()["score"].nlargest(100).sum() > 1
+    assert promises(sound) == []
+
+    study = datablame.Study(None, NOISY, label="y")
+    study.decide(TRUE.y[study.to_review(60)])
+    asked = study.to_review(100)
+    assert promises(study) == [pytest.approx((study.repair().data.y[asked] != TRUE.y[asked]).sum(), abs=10)]

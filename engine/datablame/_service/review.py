@@ -11,7 +11,7 @@ import pandas as pd
 
 from datablame._service.open_study import OpenStudy
 from datablame.analyses.changes import change, export
-from datablame.analyses.changes.corrected_study import corrected_title
+from datablame.analyses.changes.export import corrected_title
 from datablame.analyses.diagnoses.labels import audit, label_issues, review, votes
 from datablame.analyses.diagnoses.labels.label_issues import LabelIssues
 from datablame.analyses.diagnoses.leaks.duplicates import Duplicates

@@ -20,7 +20,7 @@ from datablame.analyses.checks.fewest_to_flip import fewest_to_flip
 from datablame.analyses.checks.verify import verify
 from datablame.analyses.columns.histogram import histogram
 from datablame.analyses.diagnoses.causes.causes import causes
-from datablame.analyses.diagnoses.causes.groups import By, Groups, group_influence
+from datablame.analyses.diagnoses.causes.groups import Groups, group_influence
 from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.diagnoses.leaks import duplicates
@@ -38,7 +38,7 @@ from datablame.analyses.overview.repair import plan
 from datablame.analyses.performance.performance_tables import Metrics, measured, predictions_table
 from datablame.analyses.versions.diff import Diff, diff
 from datablame.context import kept_studies, measures
-from datablame.context.row_ids import Ids
+from datablame.context.row_ids import By, Ids
 from datablame.context.study_context import StudyContext
 from datablame.errors import StorageError
 from datablame.estimators.registry import ESTIMATORS

@@ -229,21 +229,33 @@ def from_arguments(
     missing: MissingCodes = None,
 ) -> Change:
     """With no argument, the change that the study's review decisions make."""
-    rows = context.raw_rows.labelled
     if drop is None and relabel is None and drop_columns is None and missing is None:
         return from_decisions(context, context.definition.decisions)
-    if relabel is not None and not isinstance(relabel, Mapping | pd.Series):
-        raise OptionError("relabel maps row ids to their new labels, such as {3: 'cat'}.")
-    new_labels: dict[Hashable, Any] = {} if relabel is None else dict(relabel.items())
-    dropped = np.unique(positions_of([] if drop is None else drop, rows, "training rows"))
-    relabelled = positions_of(list(new_labels), rows, "training rows")
-    if len(both := np.intersect1d(dropped, relabelled)):
-        raise OptionError(f"Row {listing(rows.ids[both], 3)} is both dropped and relabelled; choose one.")
+    relabelled, new_labels, dropped = labelled_and_dropped(context.raw_rows, relabel, drop, "relabel")
     names = [
         column_edits.changeable(context, name, "drop_columns") for name in column_names(drop_columns, "drop_columns")
     ]
-    to_rows = Relabel(relabelled, rows.target_type.encode(list(new_labels.values()))) + Drop(dropped)
+    to_rows = Relabel(relabelled, context.raw_rows.target_type.encode(new_labels)) + Drop(dropped)
     return to_rows + DropColumns(list(dict.fromkeys(names))) + MarkMissing(_codes(context, missing))
+
+
+def labelled_and_dropped(data: Dataset, labels: object, drop: Ids, argument: str) -> tuple[Array, list[Any], Array]:
+    """From row ids to the positions of the rows that get a label, those labels, and the positions of those dropped."""
+    if labels is not None and not isinstance(labels, Mapping | pd.Series):
+        raise OptionError(f"{argument} must map row ids to their right labels, such as {{3: 'cat'}}.")
+    by_id = {} if labels is None else dict(labels.items())
+    dropped = np.unique(positions_of([] if drop is None else drop, data.labelled, "training rows"))
+    labelled = positions_of(list(by_id), data.labelled, "training rows")
+    if len(both := np.intersect1d(dropped, labelled)):
+        raise OptionError(f"Row {listing(data.labelled.ids[both], 3)} is both dropped and relabelled; choose one.")
+    return labelled, list(by_id.values()), dropped
+
+
+def positions_in(data: Dataset, origins: Sequence[int]) -> Array:
+    """From positions in the training input to those among the labelled rows, with -1 for a row that has no label."""
+    known = np.asarray(data.labelled.origins)
+    positions = np.searchsorted(known, origins).clip(max=len(known) - 1)
+    return np.where(known[positions] == np.asarray(origins, int), positions, -1)
 
 
 def _codes(context: StudyContext, missing: MissingCodes) -> dict[Hashable, list[Any]]:
@@ -290,7 +302,7 @@ def set_aside(context: StudyContext, decisions: Sequence[Decision]) -> list[Rema
 def decisions_table(data: Dataset, decisions: Iterable[Decision]) -> pd.DataFrame:
     """Review decisions by row id, the oldest first."""
     decisions = list(decisions)
-    positions = pd.Index(data.labelled.origins).get_indexer([decision.position for decision in decisions])
+    positions = positions_in(data, [decision.position for decision in decisions])
     known = [decision for decision, position in zip(decisions, positions, strict=True) if position >= 0]
     positions = positions[positions >= 0]
     columns = {

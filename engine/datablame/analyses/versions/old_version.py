@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame.analyses.changes.corrected_study import with_a_fresh_model
+from datablame.analyses.changes.export import with_a_fresh_model
 from datablame.context.definition import StudyDefinition
 from datablame.data import media, number_parsing, written_cells
 from datablame.data.column_roles import find_column

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses.changes.change import Change, Drop
-from datablame.analyses.changes.corrected_study import with_a_fresh_model
+from datablame.analyses.changes.export import with_a_fresh_model
 from datablame.analyses.versions import old_version, row_matching
 from datablame.analyses.versions.row_matching import Matching
 from datablame.context.definition import StudyDefinition

@@ -8,10 +8,9 @@ import pandas as pd
 
 from datablame.analyses.changes import linear_estimate, refits
 from datablame.analyses.changes.change import Drop
-from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.causes import confirmation, traces
-from datablame.analyses.diagnoses.causes.confirmation import Finalist, GroupTrial
+from datablame.analyses.diagnoses.causes.confirmation import Cause, GroupTrial
 from datablame.analyses.diagnoses.finding import Diagnosis, Finding, Link, Proposal
 from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.diagnoses.rules import candidates, columns
@@ -44,22 +43,6 @@ _RULES_PAGE = {"cause.number": None}
 
 
 @dataclass(frozen=True, eq=False)
-class Cause:
-    rule: str
-    rows: list[Hashable]
-    summary: str
-    estimated_gain: float
-    gain: Gain | None
-    """From undoing the rows. None if the model was not retrained."""
-    judges: Array
-    is_confirmed: bool
-    doubted: Array
-    """Positions of the held-out targets that share its fault."""
-    is_anomaly: bool
-    """Whether the rows are plainly unlike the test rows, whatever they do to the model."""
-
-
-@dataclass(frozen=True, eq=False)
 class Causes:
     listed: list[Cause]
     """The confirmed ones first."""
@@ -80,7 +63,7 @@ class Causes:
         return pd.DataFrame(
             {
                 "rule": pd.Series([one.rule for one in self.listed], dtype=TEXT),
-                "rows": pd.Series([one.rows for one in self.listed], dtype=object),
+                "rows": pd.Series([list(one.rows) for one in self.listed], dtype=object),
                 "estimated": -np.array([one.estimated_gain for one in self.listed]),
                 "retrained": retrained,
                 "low": low,
@@ -156,11 +139,11 @@ def halves_for(context: StudyContext, metric: Sliced) -> Halves:
     return halves
 
 
-def described(trial: GroupTrial, finalists: list[Finalist], ids_of: Callable[[Array], list[Hashable]]) -> Causes:
+def described(trial: GroupTrial, finalists: list[Cause], ids_of: Callable[[Array], list[Hashable]]) -> Causes:
     context, metric = trial.context, trial.metric
-    listed = [_cause(one, ids_of(one.candidate.rows)) for one in finalists]
+    listed = [replace(one, rows=ids_of(one.candidate.rows)) for one in finalists]
     summary = "No cause was found: no group of training rows clearly makes the model worse."
-    if listed and (listed[0].is_confirmed or listed[0].is_anomaly or not trial.retrain):
+    if listed and (listed[0].is_confirmed or listed[0].candidate.is_anomaly or not trial.retrain):
         summary = listed[0].summary
     elif listed:
         suspects = "One rule is" if len(listed) == 1 else f"{len(listed)} rules are"
@@ -174,38 +157,17 @@ def described(trial: GroupTrial, finalists: list[Finalist], ids_of: Callable[[Ar
     return Causes(listed, summary, measures.scale_of(context, metric), value, tuple(dict.fromkeys(remarks)))
 
 
-def _cause(finalist: Finalist, ids: list[Hashable]) -> Cause:
-    candidate, gain = finalist.candidate, finalist.gain
-    subject = f"The {len(ids):,} {candidate.phrase or f'rows with {candidate.rule}'}"
-    if gain is None:
-        summary = f"{subject} are suspect. {candidate.evidence} This was not checked by retraining."
-    elif finalist.is_confirmed:
-        summary = f"{subject} {gain.scale.harm(harmed=gain.before, unharmed=gain.after)}. Confirmed by retraining."
-    else:
-        summary = f"{subject} are suspect. {candidate.evidence} Retraining without them: {gain.outcome}."
-    return Cause(
-        rule=candidate.rule,
-        rows=ids,
-        summary=summary,
-        estimated_gain=finalist.estimated_gain,
-        gain=gain,
-        judges=finalist.judges,
-        is_confirmed=finalist.is_confirmed,
-        doubted=np.flatnonzero([] if candidate.doubted is None else candidate.doubted),
-        is_anomaly=candidate.is_anomaly,
-    )
-
-
 def find(context: StudyContext, metric: Sliced) -> Finding:
     result, data = search(context, metric), context.raw_rows
-    named = result.confirmed or [one for one in result.listed[:1] if one.is_anomaly]
+    named = result.confirmed or [one for one in result.listed[:1] if one.candidate.is_anomaly]
     remarks = [remark for remark in result.remarks if remark.kind == "fit"]
     if not named:
         links = [Link("See the suspects", "overview", "causes", _RULES_PAGE)] if result.listed else []
         return Finding(state="clear" if context.model.has(REFIT) else "unchecked", summary=result.summary, links=links)
     first, proposals = named[0], []
     for cause in named:
-        change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *data.targets.ids[cause.doubted]])))
+        doubted = [] if cause.candidate.doubted is None else data.targets.ids[cause.candidate.doubted]
+        change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *doubted])))
         proposals.append(Proposal(change, cause.summary, cause.gain, folds=[Fold(change, cause.judges)]))
     finding = Finding(
         state="fault" if first.is_confirmed else "observation",

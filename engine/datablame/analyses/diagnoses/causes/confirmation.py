@@ -1,6 +1,6 @@
 """From candidates to causes: the selection targets choose among them, and the judge has the last word."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,13 +97,31 @@ class GroupTrial:
 
 
 @dataclass(frozen=True, eq=False)
-class Finalist:
+class Cause:
+    """A candidate that the selection targets chose."""
+
     candidate: Candidate
     estimated_gain: float
     judges: Array
     """Positions of the targets that the figures are for."""
     gain: Gain | None = None
-    """None if the model was not retrained."""
+    """From undoing its rows. None if the model was not retrained."""
+    rows: Sequence[Hashable] = ()
+    """Their ids."""
+
+    @property
+    def rule(self) -> str:
+        return self.candidate.rule
+
+    @property
+    def summary(self) -> str:
+        candidate, gain = self.candidate, self.gain
+        subject = f"The {len(self.rows):,} {candidate.phrase or f'rows with {self.rule}'}"
+        if gain is None:
+            return f"{subject} are suspect. {candidate.evidence} This was not checked by retraining."
+        if self.is_confirmed:
+            return f"{subject} {gain.scale.harm(harmed=gain.before, unharmed=gain.after)}. Confirmed by retraining."
+        return f"{subject} are suspect. {candidate.evidence} Retraining without them: {gain.outcome}."
 
     @property
     def is_confirmed(self) -> bool:
@@ -113,22 +131,22 @@ class Finalist:
         return self.gain.verdict in ("better", "mixed") if self.candidate.is_anomaly else self.gain.is_real
 
 
-def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Finalist]:
+def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Cause]:
     """The confirmed causes by their gain, and then the suspects by their evidence."""
     chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
     if not trial.retrain:
         suspects = [_estimated(trial, one, trial.halves.evaluation) for one in chosen]
         suspects = [one for one in suspects if one.candidate.is_anomaly or one.estimated_gain > 0]
         return sorted(suspects, key=lambda one: not one.candidate.is_anomaly)
-    listed: list[Finalist] = []
+    listed: list[Cause] = []
     confirmed_rows = trial.nothing
-    for finalist in in_stages(lambda one: _judged(trial, one, chosen), chosen, "Confirming by retraining"):
-        if finalist.is_confirmed and not _is_its_own_fault(trial, finalist, confirmed_rows):
+    for cause in in_stages(lambda one: _judged(trial, one, chosen), chosen, "Confirming by retraining"):
+        if cause.is_confirmed and not _is_its_own_fault(trial, cause, confirmed_rows):
             continue
-        if finalist.is_confirmed:
-            confirmed_rows = confirmed_rows | finalist.candidate.rows
-        if finalist.is_confirmed or finalist.candidate.is_anomaly or _is_near_miss(finalist):
-            listed.append(finalist)
+        if cause.is_confirmed:
+            confirmed_rows = confirmed_rows | cause.candidate.rows
+        if cause.is_confirmed or cause.candidate.is_anomaly or _is_near_miss(cause):
+            listed.append(cause)
     return sorted(listed, key=_order)
 
 
@@ -177,12 +195,12 @@ def _choose(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[
     return chosen
 
 
-def _estimated(trial: GroupTrial, candidate: Candidate, judges: Array) -> Finalist:
+def _estimated(trial: GroupTrial, candidate: Candidate, judges: Array) -> Cause:
     estimate = trial.estimate(candidate.rows, Sliced(trial.metric.metric, judges), trial.nothing)
-    return Finalist(candidate, estimate, judges)
+    return Cause(candidate, estimate, judges)
 
 
-def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) -> Finalist:
+def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) -> Cause:
     """Every target judges a rule that would have been chosen without it. An anomaly is chosen whatever it gains."""
     context, halves, rows = trial.context, trial.halves, candidate.rows
     is_chosen_again = candidate.is_anomaly or (
@@ -201,28 +219,28 @@ def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) ->
     return replace(_estimated(trial, candidate, judges), gain=gain)
 
 
-def _is_its_own_fault(trial: GroupTrial, finalist: Finalist, confirmed_rows: Array) -> bool:
+def _is_its_own_fault(trial: GroupTrial, cause: Cause, confirmed_rows: Array) -> bool:
     """Whether the gain is the group's: not that of its few worst rows, of an earlier cause, or of a moved threshold.
 
     Where training and test labels differ in their level, many sound groups help by shifting every prediction. So that
     counts only for rows that are plainly odd.
     """
-    if finalist.candidate.doubted is not None:
+    if cause.candidate.doubted is not None:
         return True
-    rows, fit = finalist.candidate.rows, measures.fit_metric(trial.context)
+    rows, fit = cause.candidate.rows, measures.fit_metric(trial.context)
     worst = np.argsort(-np.where(rows, trial.harm(), -np.inf))[: min(_FEW_ROWS, rows.sum() // 4)]
     given = confirmed_rows | np.isin(np.arange(len(rows)), worst)
     whole = Sliced(fit, np.arange(len(trial.context.raw_rows.targets)))
-    assert finalist.gain is not None
+    assert cause.gain is not None
     try:
-        remainder = trial.retrained(rows, Sliced(trial.metric.metric, finalist.judges), given)
+        remainder = trial.retrained(rows, Sliced(trial.metric.metric, cause.judges), given)
     except (OptionError, ModelError):  # Too few rows or classes are left.
         return False
-    if remainder.gain <= _LEAST_REMAINDER * finalist.gain.size or trial.retrained(rows, whole, trial.nothing).high <= 0:
+    if remainder.gain <= _LEAST_REMAINDER * cause.gain.size or trial.retrained(rows, whole, trial.nothing).high <= 0:
         return False
-    if finalist.candidate.is_anomaly or trial.baseline is not None:
+    if cause.candidate.is_anomaly or trial.baseline is not None:
         return True
-    targets = only(trial.context.model_inputs.targets, finalist.judges)
+    targets = only(trial.context.model_inputs.targets, cause.judges)
     runs = [refits.refitted(trial.context, change, seeds=1).first for change in (NO_CHANGE, trial.undo(rows))]
     whole_gain = targets.shares @ (runs[0].losses - runs[1].losses)
     from_level = _loss_of_level(targets, runs[0]) - _loss_of_level(targets, runs[1])
@@ -248,15 +266,15 @@ def _loss_of_level(targets: Rows, run: Predictions) -> float:
     return -float(optimize.minimize(added_loss, np.zeros(len(observed)), jac=True, method="L-BFGS-B").fun)
 
 
-def _is_near_miss(finalist: Finalist) -> bool:
+def _is_near_miss(cause: Cause) -> bool:
     """Whether the judges gain too, though not clearly."""
-    gain = finalist.gain
+    gain = cause.gain
     assert gain is not None
     is_unclear = gain.verdict == "no clear change" and gain.size > (gain.high - gain.low) / 4
-    return is_unclear and not finalist.candidate.names_label
+    return is_unclear and not cause.candidate.names_label
 
 
-def _order(finalist: Finalist) -> tuple[int, float]:
-    if finalist.is_confirmed and finalist.gain is not None:
-        return 0, -finalist.gain.size
-    return 1 if finalist.candidate.is_anomaly else 2, -finalist.candidate.merit
+def _order(cause: Cause) -> tuple[int, float]:
+    if cause.is_confirmed and cause.gain is not None:
+        return 0, -cause.gain.size
+    return 1 if cause.candidate.is_anomaly else 2, -cause.candidate.merit

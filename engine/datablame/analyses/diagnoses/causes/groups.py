@@ -16,8 +16,7 @@ from datablame.analyses.diagnoses.labels import label_issues
 from datablame.analyses.influence.smooth_forms import can_differentiate
 from datablame.context import measures
 from datablame.context.measures import Measure
-from datablame.context.row_ids import By as By
-from datablame.context.row_ids import Ids, named_column, named_columns, positions_of
+from datablame.context.row_ids import By, Ids, named_column, named_columns, positions_of
 from datablame.context.study_context import StudyContext
 from datablame.data.column_groups import combined_groups, groups_of
 from datablame.data.column_roles import find_column

@@ -17,6 +17,7 @@ from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.columns import reliance
 from datablame.analyses.diagnoses.causes import causes
+from datablame.analyses.diagnoses.causes.confirmation import Cause
 from datablame.analyses.diagnoses.drift import shifts
 from datablame.analyses.diagnoses.drift.shifts import Shift, label_shift, time_column, time_ranks
 from datablame.analyses.diagnoses.finding import COLUMNS_PAGE, Bar, Diagnosis, Finding, Proposal, figures
@@ -107,13 +108,13 @@ def _rule_behind(context: StudyContext, metric: Sliced, shift: Shift) -> str | N
     return None
 
 
-def _causes(context: StudyContext, metric: Sliced) -> list[causes.Cause]:
+def _causes(context: StudyContext, metric: Sliced) -> list[Cause]:
     with suppress(UnavailableError):
-        return [one for one in causes.search(context, metric).listed if one.is_confirmed or one.is_anomaly]
+        return [one for one in causes.search(context, metric).listed if one.is_confirmed or one.candidate.is_anomaly]
     return []
 
 
-def _is_a_period(context: StudyContext, cause: causes.Cause) -> bool:
+def _is_a_period(context: StudyContext, cause: Cause) -> bool:
     """Whether some span of time holds far more of its rows than of the other training rows, by Kuiper's statistic."""
     if (time := time_column(context)) is None:
         return False

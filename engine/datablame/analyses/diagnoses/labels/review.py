@@ -5,18 +5,18 @@ therefore a random sample, wherever and in whatever order the answers were given
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
-import pandas as pd
 
+from datablame.analyses.changes.change import labelled_and_dropped, positions_in
 from datablame.context import label_sources
-from datablame.context.row_ids import Ids, positions_of
+from datablame.context.row_ids import Ids
 from datablame.context.study_context import StudyContext
 from datablame.data.rows import Dataset
-from datablame.errors import OptionError, choices, listing
+from datablame.errors import OptionError, choices
 from datablame.numerics.arrays import Array
 from datablame.store.decisions import Action, Decision, History
 
@@ -42,7 +42,7 @@ class Answers:
     def of(cls, data: Dataset, history: History) -> "Answers":
         rows = data.labelled
         labels, (is_dropped, is_decided, is_answered, is_bulk) = rows.labels.copy(), np.zeros((4, len(rows)), bool)
-        positions = _positions(data, [decision.position for decision in history.decisions])
+        positions = positions_in(data, [decision.position for decision in history.decisions])
         made = [one for one, position in zip(history.decisions, positions, strict=True) if position >= 0]
         positions, actions = positions[positions >= 0], np.array([one.action for one in made], str)
         new_labels = [one.label for one in made if one.action == "relabel"]
@@ -51,7 +51,7 @@ class Answers:
         is_bulk[positions] = [one.bulk for one in made]
         is_answered = is_decided & ~is_dropped & ~is_bulk
         is_confirmed = is_bulk & ~is_dropped & (labels == rows.labels)
-        skipped = _positions(data, history.skipped)
+        skipped = positions_in(data, history.skipped)
         return cls(labels, ~is_dropped, is_decided, is_answered, is_confirmed, skipped[skipped >= 0])
 
     def can_train(self, data: Dataset) -> bool:
@@ -83,14 +83,8 @@ def answered(context: StudyContext, labels: object, drop: Ids) -> History:
     data = context.raw_rows
     if isinstance(labels, str | os.PathLike):
         labels = label_sources.read_answers(data, labels)
-    if labels is not None and not isinstance(labels, Mapping | pd.Series):
-        raise OptionError("The answers map row ids to their right labels, such as {3: 'cat'}.")
-    by_id = {} if labels is None else dict(labels.items())
-    checked = positions_of(list(by_id), data.labelled, "training rows")
-    dropped = np.unique(positions_of([] if drop is None else drop, data.labelled, "training rows"))
-    if len(both := np.intersect1d(checked, dropped)):
-        raise OptionError(f"Row {listing(data.labelled.ids[both], 3)} is both dropped and labelled; choose one.")
-    batch = decisions_for(data, checked.tolist(), "relabel", list(by_id.values()))
+    checked, new_labels, dropped = labelled_and_dropped(data, labels, drop, "The answers")
+    batch = decisions_for(data, checked.tolist(), "relabel", new_labels)
     if context.definition.verified == "all" and any(one.action == "relabel" for one in batch):
         raise OptionError("All labels are verified as recorded facts, so a row can only be kept or dropped.")
     return extended(data, history_of(context), batch + decisions_for(data, dropped.tolist(), "drop"))
@@ -139,11 +133,3 @@ def queue(chances: Array, wrong: Array, answers: Answers, random_rows: Array, or
         turns[rows] = np.minimum(turns[rows], places + places // (_RANDOM_EVERY - 1))
         rows = random_rows[np.argsort(turns[random_rows], kind="stable")]
     return np.concatenate([rows, answers.skipped])
-
-
-def _positions(data: Dataset, origins: Sequence[int]) -> Array:
-    """From positions in the training input, with -1 for a row that has no label."""
-    known = data.labelled.origins
-    assert known is not None
-    positions = np.searchsorted(known, origins).clip(max=len(known) - 1)
-    return np.where(known[positions] == np.asarray(origins, int), positions, -1)

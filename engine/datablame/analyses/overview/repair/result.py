@@ -10,7 +10,7 @@ import pandas as pd
 
 from datablame.analyses.changes import column_edits, export
 from datablame.analyses.changes.change import in_words, log_table
-from datablame.analyses.changes.corrected_study import corrected_definition
+from datablame.analyses.changes.export import corrected_definition
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.diagnoses.labels.review import Answers, history_of
 from datablame.analyses.overview import report
