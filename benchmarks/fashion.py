@@ -56,12 +56,20 @@ def unit(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Module]:
     return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
 
 
-def resnet18() -> nn.Module:
-    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    stem = [*unit(1, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
+def resnet(widths: list[int]) -> nn.Module:
+    stem = [*unit(1, widths[0], 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
     return nn.Sequential(
-        *stem, *map(Block, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)
+        *stem, *map(Block, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 10)
     )
+
+
+def resnet18() -> nn.Module:
+    return resnet([64, 64, 64, 128, 128, 256, 256, 512, 512])
+
+
+def resnet8() -> nn.Module:
+    """Small enough to train many times without a GPU."""
+    return resnet([16, 16, 32, 64])
 
 
 class EncoderLayer(nn.Module):

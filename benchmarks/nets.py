@@ -1,8 +1,8 @@
 """How well scores predict real retraining of a Fashion-MNIST net on random halves (LDS).
 
-    python -m benchmarks.nets [mlp | convolutional | resnet18]
+    python -m benchmarks.nets [mlp | convolutional | resnet8 | resnet18]
 
-The ResNet is trained on a GPU. Each error is the standard deviation over halves drawn again with replacement.
+ResNet-18 is trained on a GPU. Each error is the standard deviation over halves drawn again with replacement.
 """
 
 import sys
@@ -16,7 +16,8 @@ from datablame import Recipe, Study
 NETS = {
     # Rows, seeds for each half, and how it is trained. Batch normalisation needs whole batches.
     "mlp": (5000, 3, {}),
-    "convolutional": (5000, 3, {}),
+    "convolutional": (2048, 1, {}),
+    "resnet8": (2048, 1, {"epochs": 10}),
     "resnet18": (5120, 2, {"epochs": 10, "device": "cuda"}),
 }
 
@@ -34,7 +35,7 @@ def main(name: str = "mlp") -> None:
     bare = Study(net, train, test)
     full = Study(net, train, test, recipe=Recipe(), checkpoints=checkpoints, learning_rates=0.01)
     questions = {
-        "weights alone, no options": bare.influence,
+        "trak": lambda: bare.influence("trak"),
         "gradient-index": lambda: bare.influence("gradient-index"),
         "influence-function": lambda: bare.influence("influence-function"),
         "tracin": lambda: full.influence("tracin"),
@@ -42,6 +43,7 @@ def main(name: str = "mlp") -> None:
     if name == "mlp":
         questions["refits=10"] = lambda: full.influence(refits=10)
     draws = np.random.default_rng(0).integers(len(masks), size=(100, len(masks)))
+    print(f"The default is {bare.influence(targets=[0]).method}.")
     for title, scores in questions.items():
         predicted = ~masks @ scores().values.T
         error = np.std([lds(predicted[drawn], losses[drawn]) for drawn in draws])

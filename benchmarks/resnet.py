@@ -82,4 +82,4 @@ def time_method(method: str, net: nn.Module, train: tuple, test: tuple, epoch: f
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["gradient-index", "default", "tracin"])
+    main(sys.argv[1:] or ["default", "trak", "tracin"])

@@ -43,7 +43,7 @@ ROWS = {
     ),
     "ekfac": ("Kronfluence", 8, 15, 0.9, None, None),
     "downsampling": ("a plain loop", 2, 5, None, 50 * 20 * 3500 * 4.2 * MLP, "float32"),
-    "tracin_conv": ("Captum", 5, 15, 0.9999, None, None),
+    "tracin_conv": ("Captum", 6, 15, 0.9999, None, None),
     "ekfac_conv": ("Kronfluence", 5, 15, 0.9, None, None),
 }
 

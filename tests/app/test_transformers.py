@@ -3,6 +3,7 @@
 import shutil
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
@@ -12,6 +13,7 @@ from datablame_app.cli import commands
 from datablame_app.views import registry
 from tests import tiny_transformers as tiny
 from tests.app.test_views import MAIN, visit, words
+from tests.models.torch.huggingface import test_chats as chats
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +126,15 @@ def test_versions_declines_a_language_model_before_it_asks_for_a_file(writer):
     app = visit("versions", study=uploaded(writer))
     assert "Comparing versions" in app.info[0].value
     assert not app.get("file_uploader")
+
+
+def test_an_uploaded_chat_is_shown_as_its_text(tmp_path):
+    rows = pd.DataFrame({"messages": chats.chats(12)})
+    saved(tmp_path, chats.MODEL, chats.tokenizer_with(chats.TEMPLATES["plain"]), rows)
+    train, model = (
+        SimpleNamespace(name="chats.jsonl", getvalue=rows.to_json(orient="records", lines=True).encode),
+        SimpleNamespace(name="model.zip", getvalue=(tmp_path / "model.zip").read_bytes),
+    )
+    shown = cards(visit("explain", study=Draft.from_uploads(train, None, model).keep(), row="3"))
+    assert "&lt;|assistant|&gt;" in shown
+    assert "<mark" in shown

@@ -137,7 +137,7 @@ def _card(row: Mapping[Hashable, Any], layout: CardLayout, name: str) -> str:
         if not pd.isna(row[column]) and (column != "suggested" or row[column] != row[layout.label]):
             caption += _finding(str(column), row[column])
     for column in layout.others:
-        if not pd.isna(row[column]):
+        if pd.api.types.is_list_like(row[column]) or not pd.isna(row[column]):
             caption += f"<span>{escape(str(column))}: {escape(text.short(wording.cell(row[column])))}</span>"
     image = ""
     if layout.picture is not None and isinstance(row[layout.picture], bytes):

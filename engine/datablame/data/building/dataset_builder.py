@@ -154,6 +154,8 @@ def _table_by_row_id(source: Source, roles: Roles, data_name: str) -> pd.DataFra
     if source.label is not None:
         new_names[source.label] = roles.label
     table = source.frame.rename(columns=new_names)
+    if roles.label == CHAT_COMPLETION:
+        table = table.drop(columns=CHATS, errors="ignore")  # A chat is shown as its text.
     if source.display is not None:
         with_role = [name for name in table.columns if name in role_columns.values()]
         table = pd.concat([table[with_role], source.display.drop(columns=with_role, errors="ignore")], axis=1)

@@ -143,7 +143,8 @@ class NetworkProjection:
 
     def notes(self) -> list[Remark]:
         covered = sum(math.prod(layer.shape) for layer in self._layers)
-        note = Remark.note("method", f"The gradients in {covered:,} parameters are kept in {self.size:,} dimensions.")
+        how = "pooled to" if self.is_pooled else "kept in"
+        note = Remark.note("method", f"The gradients in {covered:,} parameters are {how} {self.size:,} dimensions.")
         if covered == self.network.layout.size:
             return [note]
         left_out = self.network.layout.size - covered
