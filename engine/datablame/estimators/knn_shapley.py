@@ -78,7 +78,7 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
 
 
 def _class_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:
-    matches = (train.labels[order] == truth[:, None]).astype(np.int8)
+    matches = (train.labels.take(order) == truth[:, None]).view(np.int8)
     if options.utility == "original":
         return knn_shapley_values.original_classes(matches, options.k)
     return knn_shapley_values.soft_classes(matches, options.k, len(train.target_type.classes))

@@ -29,9 +29,8 @@ def nearest_first(products: Array, row_norms: Array, target_norms: Array) -> Arr
 def original_classes(matches: Array, k: int) -> Array:
     """U(S) = Σ a over the nearest min(k, |S|), divided by k."""
     count = matches.shape[1]
-    return _recurse_from_farthest(
-        matches[:, -1] / max(count, k), -np.diff(matches) / np.maximum(k, np.arange(1, count))
-    )
+    weights = 1 / np.maximum(k, np.arange(1, count))
+    return _recurse_from_farthest(matches[:, -1] / max(count, k), np.diff(matches), -weights)
 
 
 def soft_classes(matches: Array, k: int, classes: int) -> Array:
@@ -41,7 +40,7 @@ def soft_classes(matches: Array, k: int, classes: int) -> Array:
     harmonic = (1 / np.arange(2, k + 1)).sum()
     farthest = (matches[:, -1] - matches[:, :-1].mean(axis=1)) * harmonic + matches[:, -1] - 1 / classes
     weights = harmonic / (count - 1) + 1 / np.maximum(k, np.arange(1, count))
-    return _recurse_from_farthest(farthest / count, np.diff(matches) * -weights)
+    return _recurse_from_farthest(farthest / count, np.diff(matches), -weights)
 
 
 def soft_numbers(errors: Array, k: int, empty_loss: Array) -> Array:
@@ -62,7 +61,7 @@ def soft_numbers(errors: Array, k: int, empty_loss: Array) -> Array:
     cross_terms = both_near * _sums_before(nearer) + _sums_after(both_near * errors[:, 1:])
     small_sets = (pair * (1 / sizes**2).sum() + 2 * others * ((sizes - 1) / sizes**2).sum()) / (n - 1)
     full_sets = (pair * (np.minimum(k, rank) / rank - (k - 1) / (n - 1)) + 2 * cross_terms) / k**2
-    return _recurse_from_farthest(farthest, np.diff(errors) * (small_sets + full_sets))
+    return _recurse_from_farthest(farthest, np.diff(errors), small_sets + full_sets)
 
 
 def original_numbers(labels: Array, k: int, truth: Array) -> Array:
@@ -82,10 +81,12 @@ def original_numbers(labels: Array, k: int, truth: Array) -> Array:
     return np.asarray(original_classes(2 * truth[:, None] * labels - labels**2 / k, k) - 2 * pairs / k**2)
 
 
-def _recurse_from_farthest(farthest: Array, differences: Array) -> Array:
-    """φ_n = farthest and φ_i = φ_{i+1} + differences_i."""
-    values = np.concatenate([differences, farthest[:, None]], axis=1)
-    return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+def _recurse_from_farthest(farthest: Array, differences: Array, weights: Array) -> Array:
+    """φ_n = farthest and φ_i = φ_{i+1} + differences_i · weights_i."""
+    values = np.empty((len(farthest), differences.shape[1] + 1))
+    values[:, 0] = farthest
+    np.multiply(differences[:, ::-1], weights[..., ::-1], out=values[:, 1:])
+    return np.asarray(np.cumsum(values, axis=1, out=values)[:, ::-1])
 
 
 def _sums_before(values: Array) -> Array:

@@ -34,10 +34,11 @@ def find(features: Any, size: int, labels: Array, media: Mapping[Hashable, Mediu
     """
     search, test_size = Search(features, media), len(labels) - size
     reference = np.arange(size)
-    control = np.random.default_rng(0).permutation(size)[:_CONTROL_ROWS]
-    rows, others = search.pairs(np.r_[control, size : size + test_size], reference)
-    if not (rows >= size).any():
+    of_tests = search.pairs(np.arange(size, size + test_size), reference)
+    if not len(of_tests[0]):
         return {"copies": np.empty((0, 2), np.intp), "repeats": np.empty((0, 2), np.intp), "alike": np.array(0)}
+    control = np.random.default_rng(0).permutation(size)[:_CONTROL_ROWS]
+    rows, others = np.hstack([search.pairs(control, reference), of_tests])
     keys = _keys(search.numbers[:size], labels[:size])
     matches = _best_matches(search, rows, others, labels, keys)
     tests, controls = matches[matches.index >= size], matches[matches.index < size]

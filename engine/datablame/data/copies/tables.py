@@ -54,6 +54,8 @@ class Table:
             first, second = queries[rows], reference[nearest[rows, ranks]]
             first, second = first[first != second], second[first != second]
             for column, spread, is_measured in self._numbers:
+                if not len(first):
+                    break
                 is_alike = np.logical_or(*_likeness(column[first], column[second], spread, is_measured))
                 first, second = first[is_alike], second[is_alike]
             found, queries = [first, second], pd.unique(first)
