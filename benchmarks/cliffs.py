@@ -19,7 +19,7 @@ import pandas as pd
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
@@ -66,13 +66,14 @@ SWEEPS = {
     "words-audit": (Study.label_issues, partial(texts, LINEAR), "words", WORDS),
     "words-causes": (Study.causes, partial(texts, LINEAR), "words", WORDS),
     "words-influence": (harmful, partial(texts, LINEAR), "words", WORDS),
+    "words-hinge": (harmful, partial(texts, partial(SGDClassifier, random_state=0)), "words", [390, 1500, 5000, 7000]),
     "words-classes": (Study.self_influence, partial(texts, LINEAR, classes=3), "words", [300, 600, 900, 1900, 2100]),
     "texts-cooks": (Study.cooks_distance, partial(texts, LINEAR), "rows", [2000, 2800, 3200, 4000]),
     "columns": (Study.self_influence, partial(table, LINEAR, rows=500), "columns", [1000, 1700, 2200, 4000, 6500]),
-    "classes": (Study.self_influence, partial(table, LINEAR, columns=100), "classes", [7, 9, 14, 18, 22, 26, 30]),
-    "boosted-influence": (harmful, partial(table, BOOSTED), "rows", [300, 1000, 5000, 6000, 29_000, 30_000]),
-    "boosted-self": (Study.self_influence, partial(table, BOOSTED), "rows", [1000, 1500, 2000, 4000, 4100, 8000]),
-    "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 200, 300, 1100]),
+    "classes": (Study.self_influence, partial(table, LINEAR, columns=100), "classes", [9, 13, 15, 17, 19, 22, 30]),
+    "boosted-influence": (harmful, partial(table, BOOSTED), "rows", [300, 1000, 5000, 6000, 15_000, 29_000, 30_000]),
+    "boosted-self": (Study.self_influence, partial(table, BOOSTED), "rows", [1200, 1300, 4000, 8000]),
+    "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 250, 260, 1100]),
     "linear-verify": (verify, partial(table, LINEAR), "rows", [1000, 5000, 5100, 20_000]),
     "linear-compare": (Study.compare, partial(table, LINEAR), "rows", [500, 2000, 8000]),
     "linear-map": (Study.map, partial(table, LINEAR, rows=500), "columns", [190, 390, 410]),

@@ -1,4 +1,4 @@
-"""How the time of each default question grows when one axis of the table is made ten times larger.
+"""How the time of each default question grows when one axis of the table is made three times as large.
 
 python -m benchmarks.growth                               all of it
 python -m benchmarks.growth boosted influence classes     any models, questions and axes; the rest are left out
@@ -6,7 +6,7 @@ python -m benchmarks.growth linear causes rows=20000      from another base tabl
 
 Times are processor seconds on one core, from building the study to the answer, with an empty cache. The first column
 has those of the base table, and the others how many times as long the larger table takes. A star marks a ratio above
-both 15 and one and a half times that of the model's own fit.
+one and a half times both the growth and that of the model's own fit.
 """
 
 import os
@@ -30,13 +30,17 @@ from datablame import Study
 
 @dataclass(frozen=True)
 class Size:
-    rows: int = 1000
-    columns: int = 10
+    """Large enough that the work on the rows outweighs a question's fixed costs."""
+
+    rows: int = 6000
+    features: int = 10
     classes: int = 3
     categories: int = 10
-    targets: int = 100
+    targets: int = 1000
 
 
+GROWTH = 3
+"""With more, a whole run would take far over five minutes."""
 AXES = list(vars(Size()))
 MODELS = {
     "linear": partial(LogisticRegression, max_iter=1000),
@@ -52,15 +56,17 @@ QUESTIONS = {
     "what_if": partial(Study.what_if, drop=range(50)),
     "causes": Study.causes,
     "weak_slices": Study.weak_slices,
+    "columns": Study.columns,
     "overview": Study.overview,
+    "repair": Study.repair,
 }
 
 
 def tables(size):
     """Training and test rows. Half of the training labels are planted errors where the first column is high."""
     random, count = np.random.default_rng(0), size.rows + size.targets
-    numbers, category = random.normal(size=(count, size.columns)), random.integers(size.categories, size=count)
-    logits = numbers @ random.normal(size=(size.columns, size.classes)) * 3 / np.sqrt(size.columns)
+    numbers, category = random.normal(size=(count, size.features)), random.integers(size.categories, size=count)
+    logits = numbers @ random.normal(size=(size.features, size.classes)) * 3 / np.sqrt(size.features)
     logits += random.normal(size=(size.categories, size.classes))[category]
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     is_planted = (numbers[:, 0] > 1) & (random.random(count) < 0.5) & (np.arange(count) < size.rows)
@@ -95,11 +101,11 @@ def line(title, seconds, limits):
 
 
 def measure(model, questions, axes, base):
-    cases = [tables(size) for size in (base, *(replace(base, **{axis: 10 * getattr(base, axis)}) for axis in axes))]
-    small = tables(Size(rows=100))
+    cases = [tables(size) for size in (base, *(replace(base, **{axis: GROWTH * getattr(base, axis)}) for axis in axes))]
+    small = tables(Size(rows=100, targets=100))
     warm_up = fit(model, small[0]), *small
     fit_seconds, fitted = zip(*(timed(fit, model, train) for train, _ in cases), strict=True)
-    limits = np.maximum(15, 1.5 * np.divide(fit_seconds[1:], fit_seconds[0]))
+    limits = 1.5 * np.maximum(GROWTH, np.divide(fit_seconds[1:], fit_seconds[0]))
     print(f"\n{model:16}{'base':>9}{''.join(f'{axis:>12}' for axis in axes)}")
     line("its own fit", fit_seconds, limits)
     for question in questions:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
 
 from datablame import Study
 from datablame.numerics.linear import iterative_inverse, preconditioners
@@ -165,3 +165,11 @@ def test_the_mean_of_many_targets_is_exact_at_the_top_and_near_elsewhere(monkeyp
     top = np.argsort(-np.abs(expected))[:10]
     np.testing.assert_allclose(mean.values[0, top], expected[top], rtol=1e-6)
     assert error(mean.values[0], expected) < 0.02 and "is estimated" in mean.notes[0]
+
+
+def test_a_hinge_loss_on_many_columns_gets_a_default_that_follows_real_retraining():
+    train, test = ((x, y > 0) for x, y in words(200, 600))
+    study = Study(SGDClassifier(alpha=0.01, random_state=0).fit(*train), train, test)
+    scores = study.influence()
+    assert scores.method == "model-kernel" and not scores.warnings
+    assert study.verify(scores).verdict == "holds"

@@ -26,6 +26,7 @@ from datablame.estimators import (
 from datablame.estimators.declaration import Estimator
 from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, PROJECTOR, REFIT, TRAINING, WRITER
 from datablame.models.model import Model
+from datablame.numerics.objective import MAX_PARAMETERS_WITH_CORNER
 
 _MODULES = (
     newton_step,
@@ -97,6 +98,8 @@ def default(
         return "downsampling"
     if model.has(LINEAR_HEAD):
         head = model.get(LINEAR_HEAD)
+        if head.objective.has_corner and head.given_theta.size > MAX_PARAMETERS_WITH_CORNER:
+            return "model-kernel"
         one_step_is_rough = head.objective.has_corner or (head.fixed_part is not None and model.has(REFIT))
         return "loo" if one_step_is_rough and rows <= _FEW_ROWS and need != "slope" else "newton-step"
     if model.has(LEAF_KERNEL):

@@ -17,6 +17,8 @@ from datablame.numerics.threads import on_all_cores
 
 MAX_PARAMETERS = 6000
 """For a dense Hessian, which takes 8 bytes times the square of this: 288 MB."""
+MAX_PARAMETERS_WITH_CORNER = 400
+"""On a hinge loss Newton's method takes about a step for each parameter, so beyond this no default relies on it."""
 EXACTNESS_SECONDS = 0.4
 """An exact answer is worth this much longer than an estimate. With more, `benchmarks.cliffs` would show a step."""
 

@@ -49,14 +49,20 @@ class Cache:
 
     def remember(self, key: object, compute: Callable[[], Mapping[str, Any]]) -> Entry:
         """The stored entry, which is computed and stored first if there is none."""
-        entry = self.get(key)
-        return self.put(key, compute()) if entry is None else entry
+        path = self._path(key)  # A key may hold a whole table, so its digest is taken once.
+        entry = self._read(path)
+        return self._write(path, compute()) if entry is None else entry
 
     def has(self, key: object) -> bool:
         return self._path(key).is_file()
 
     def get(self, key: object) -> Entry | None:
-        path = self._path(key)
+        return self._read(self._path(key))
+
+    def put(self, key: object, values: Mapping[str, Any]) -> Entry:
+        return self._write(self._path(key), values)
+
+    def _read(self, path: Path) -> Entry | None:
         try:
             with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
                 entry = {name: stored[name] for name in stored.files}
@@ -68,12 +74,12 @@ class Cache:
             os.utime(path)  # The least recently used entries go first.
         return entry
 
-    def put(self, key: object, values: Mapping[str, Any]) -> Entry:
+    def _write(self, path: Path, values: Mapping[str, Any]) -> Entry:
         entry = {name: np.asarray(value) for name, value in values.items() if value is not None}
         size = sum(array.nbytes for array in entry.values())
         if size <= limit() / 2:
             with suppress(OSError):
-                with atomic_write(self._path(key), durable=False) as stream:
+                with atomic_write(path, durable=False) as stream:
                     write_arrays(stream, {**entry, _OUTLINE: _outline(entry)})
                     written = stream.tell()
                 _add_to_tally(written)

@@ -32,7 +32,8 @@ _SECONDS_TO_HOLD_A_SCORE = 1e-8
 """To write it, check it and cache it."""
 _DOTS_IN_A_GRADIENT = 200
 """About so many dot products of gradients take as long as computing one, since a layer's are kept as two factors."""
-_UNNOTICED_SECONDS = 0.05
+_UNNOTICED_SECONDS = 0.01
+"""For one model. Refits multiply it."""
 
 
 def influence(

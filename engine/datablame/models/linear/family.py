@@ -22,7 +22,8 @@ from datablame.models.pipeline.parts import Parts, fits_intercept, fitted_labels
 from datablame.models.pipeline.supervised_steps import supervised_steps
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.linear import centring
-from datablame.numerics.objective import Objective
+from datablame.numerics.losses import ROUNDED_HINGE
+from datablame.numerics.objective import MAX_PARAMETERS_WITH_CORNER, Objective
 from datablame.remarks import Remark
 
 
@@ -37,6 +38,8 @@ def _extend(model: Model) -> Model:
     model = model.with_offers({LINEAR_OBJECTIVE: lambda: objective, LINEAR_HEAD: head})
     # Solving the objective again is a true refit only if no step before the head uses the label.
     if pipeline.why_no_refit is not None or supervised_steps(pipeline.parts.steps):
+        return model
+    if objective.loss is ROUNDED_HINGE and linear_parameters(pipeline.parts.head).size > MAX_PARAMETERS_WITH_CORNER:
         return model
 
     def check() -> list[Remark]:

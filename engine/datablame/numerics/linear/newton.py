@@ -14,6 +14,7 @@ from scipy import linalg
 from datablame.numerics.arrays import Array
 from datablame.numerics.linear.inverse_hessian import InverseHessian, invert_in_single
 from datablame.numerics.linear.iterative_inverse import IterativeInverse
+from datablame.numerics.linear.preconditioners import RowSpace
 from datablame.numerics.losses import Softmax
 from datablame.numerics.objective import Objective
 
@@ -125,6 +126,11 @@ def _newton_direction(
     """The step (d, C), and the whole Hessian or its inverse. A parameter leaves zero only in a downhill direction."""
     if not needs_double and (inverse := invert_in_single(objective, theta)) is not None:
         return -inverse.solve(gradient[None])[0], inverse
+    if objective.has_corner and objective.has_l2_alone:  # Only the rows on the margin have any curvature.
+        curvatures = objective.curvature_diagonals(theta)
+        curved = np.flatnonzero(curvatures.any(axis=1))
+        if curvatures.any(axis=0).all() and len(theta) > 2 * len(curved):
+            return -RowSpace(objective.take(curved), curvatures[curved]).solve(gradient.T[None])[0].T, None
     is_active = objective.active(theta)
     columns = (is_active | (gradient != 0)).any(axis=1)  # An L1 penalty may hold most at zero.
     steps = np.zeros_like(theta)
