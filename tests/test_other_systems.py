@@ -19,7 +19,7 @@ import torch
 from datablame import ModelError, StorageError, Study, child_processes
 from datablame._service import Draft
 from datablame.context import dashboard_launch, kept_studies
-from datablame.data.io.file_names import as_file_name
+from datablame.data.io.files import as_file_name
 from datablame.jobs import status
 from datablame.models.devices import choose_device
 from datablame.models.loading import openmp

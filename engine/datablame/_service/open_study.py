@@ -22,7 +22,7 @@ from datablame.analyses.versions import versions
 from datablame.context import kept_studies, measures, study_file
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
-from datablame.data.io.file_names import as_file_name
+from datablame.data.io.files import as_file_name
 from datablame.errors import StorageError
 from datablame.models.capabilities import EMBEDDING, LINEAR_HEAD, REFIT
 from datablame.models.recipe import Recipe

@@ -17,7 +17,7 @@ from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data.column_roles import TASKS
 from datablame.data.io import table_files
-from datablame.data.io.file_names import as_file_name
+from datablame.data.io.files import as_file_name
 from datablame.data.io.loading import as_source, train_and_test
 from datablame.data.io.source import Reading, Source
 from datablame.errors import ModelError, StorageError

@@ -159,7 +159,7 @@ def _with_usual(context: StudyContext, edits: ColumnEdits, names: Iterable[Hasha
     usual = dict(edits.usual or {})
     for name in names:
         cells = cells_of(context.definition.train, name)
-        cells = cells.iloc[np.asarray(context.raw_rows.train.origins)].dropna()
+        cells = cells.iloc[context.raw_rows.train.origins].dropna()
         others = cells[~is_code(cells, edits.missing.get(name, ()))]
         cells = others if len(others) else cells
         is_number = cells.dtype.kind in "iuf" and name not in edits.constant

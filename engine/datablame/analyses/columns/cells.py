@@ -110,7 +110,7 @@ def of_study(context: StudyContext, only: Hashable = None) -> Cells:
     parts = [(definition.train, data.labelled), *([(definition.test, data.targets)] if definition.test else [])]
 
     def read(name: Hashable) -> Column:
-        cells = (column_edits.cells_of(source, name).iloc[np.asarray(rows.origins)] for source, rows in parts)
+        cells = (column_edits.cells_of(source, name).iloc[rows.origins] for source, rows in parts)
         written = pd.concat(cells, ignore_index=True)
         feature = data.train.features.columns[positions[name][0]] if definition.train.array is None else None
         if (medium := data.media.get(feature)) or media.is_vector(feature):

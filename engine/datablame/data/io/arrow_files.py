@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv, feather, json, parquet
 
 from datablame.data import limits, number_parsing
-from datablame.data.io.folder_or_zip import FolderOrZip
+from datablame.data.io.files import FolderOrZip
 from datablame.errors import DataError, Error, first_line, listing
 from datablame.pandas_versions import TEXT
 

@@ -13,8 +13,7 @@ import pandas as pd
 
 from datablame.data import frames, limits, pictures
 from datablame.data.io import arrow_files, in_memory, npz, picture_folders
-from datablame.data.io.file_names import as_file_name
-from datablame.data.io.folder_or_zip import FolderOrZip, open_folder_or_zip
+from datablame.data.io.files import FolderOrZip, as_file_name, open_folder_or_zip
 from datablame.data.io.source import TEST, TRAIN, Reading, Source
 from datablame.data.io.table_files import LISTING_SUFFIXES, named_for, read_table, sheet_names
 from datablame.errors import DataError, Error, OptionError, listing

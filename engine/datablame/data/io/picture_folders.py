@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from datablame.data import limits, pictures
-from datablame.data.io.folder_or_zip import FolderOrZip
+from datablame.data.io.files import FolderOrZip
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError, listing
 from datablame.progress import track

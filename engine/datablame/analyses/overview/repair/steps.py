@@ -135,7 +135,7 @@ def _spared(context: StudyContext) -> Array:
     is_spared = Answers.of(data, review.history_of(context)).is_decided.copy()
     if verified is not None:
         is_copy = np.isin(np.arange(len(is_spared)), data.copies[:, 0])  # It leaks, however right its label is.
-        is_spared |= verified.iloc[np.asarray(data.labelled.origins), 0].to_numpy(bool) & ~is_copy
+        is_spared |= verified.iloc[data.labelled.origins, 0].to_numpy(bool) & ~is_copy
     if not context.targets_share_faults:
         is_spared[data.held_out] = True
     return is_spared

@@ -153,7 +153,7 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
     sample = np.sort(review.random_order(labels.answers, labels.is_known, context.seed)[0])
     if len(sample) < _LEAST_SAMPLE:
         return None
-    origins, definition = set(np.asarray(data.labelled.origins)[sample].tolist()), _retrainable(context)
+    origins, definition = set(data.labelled.origins[sample].tolist()), _retrainable(context)
     train = edited_source(definition.train, edits(context, Relabel(sample, labels.answers.labels[sample])))
     trial = _other(context, replace(definition, train=train, test=None, held_out=tuple(sorted(origins))), metric)
     if trial is None:

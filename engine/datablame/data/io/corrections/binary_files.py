@@ -14,7 +14,7 @@ import pandas as pd
 
 from datablame.data.io import npz, statistics_files
 from datablame.data.io.corrections.edits import Edits, edited_features, edited_source, edited_vector, feature_positions
-from datablame.data.io.file_names import member_path
+from datablame.data.io.files import member_path
 from datablame.data.io.source import Source
 from datablame.errors import OptionError
 from datablame.pandas_versions import text_column_names
