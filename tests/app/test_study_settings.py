@@ -1,8 +1,11 @@
 """A kept study's name, and the settings that are changed after it was opened."""
 
+from types import SimpleNamespace
+
 import catboost
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 
@@ -100,6 +103,14 @@ def test_a_boosters_lost_hyperparameters_are_given_in_settings(model, file, type
     for study, is_reproduced in ((before, False), (after, True)):
         refit = study.what_if(drop=[])["retrained"]
         assert np.allclose(refit, study.predictions()["loss"], atol=1e-6) == is_reproduced
+
+
+def test_the_votes_in_an_upload_stay_once_its_task_is_set():
+    table = examples.frames(2)[0].round(2).assign(id=lambda rows: range(len(rows)), annotation_id=1, lead_time=1.0)
+    lines = pd.concat([table.assign(annotator="a"), table.assign(annotator="b", y=1)]).to_csv(index=False)
+    draft = Draft.from_uploads(SimpleNamespace(name="export.csv", getvalue=lines.encode), None, None)
+    kept = OpenStudy.load(draft.keep_with(roles={"label": "y", "task": "classification", "id": "id"}, settings={}))
+    assert set(Review(kept).annotators().index) == {"a", "b"}
 
 
 def test_another_positive_class_makes_another_study(tmp_path):

@@ -15,7 +15,7 @@ def test_pictures_from_upload_to_review(app, tmp_path):
     app.visit("Explain")
     before = app.finding.inner_text()
     app.press("Find")
-    app.page.get_by_role("button", name="Choose row").nth(2).click()
+    app.page.get_by_test_id("stPopoverBody").get_by_role("button", name="Choose row").nth(2).click()
     expect(app.finding).not_to_have_text(before)
     app.settle()
     app.click_mark("The rows that help and hurt most", 0)

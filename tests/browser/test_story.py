@@ -23,6 +23,6 @@ def test_from_a_wrong_prediction_to_the_bad_source_and_a_mended_model(app):
     app.press("Try other seeds")
     app.wait_for("Expected influence")
     app.page.locator(".st-key-without-harmful a").click()
-    app.wait_for("rows that may have helped to choose the change")
+    app.wait_for("rows that had no part in choosing the change")
     app.visit("Compare")
     expect(app.finding).to_contain_text("predicts real retraining")
