@@ -74,6 +74,14 @@ def link(page: str, choices: Choices | None = None, **fields: str | None) -> dic
     return {"page": registry.find(page).script, "query_params": view.to_query()}
 
 
+def page_links() -> dict[str, list[dict[str, Any]]]:
+    """By section, the keywords of `st.page_link` for each of its pages."""
+    return {
+        section: [link(page.name) | {"icon": f":material/{page.icon}:"} for page in pages]
+        for section, pages in registry.SECTIONS.items()
+    }
+
+
 def go_to(page: str, choices: Choices | None = None, **fields: str | None) -> NoReturn:
     st.switch_page(**link(page, choices, **fields))
 

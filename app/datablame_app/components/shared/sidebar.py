@@ -7,7 +7,6 @@ import streamlit as st
 from datablame_app import view_state
 from datablame_app.components.shared import metric_choice, text
 from datablame_app.view import Choices
-from datablame_app.views.registry import SECTIONS
 
 if TYPE_CHECKING:
     from datablame._service import OpenStudy
@@ -46,11 +45,11 @@ def ask(study: "OpenStudy", question: Choices) -> None:
 
 def _fill_pages() -> None:
     with view_state.slots()["pages"].container(gap=None):
-        for section, pages in SECTIONS.items():
+        for section, links in view_state.page_links().items():
             if section:
                 st.html(f'<h2 class="section">{section}</h2>')
-            for page in pages:
-                st.page_link(**view_state.link(page.name), icon=f":material/{page.icon}:", width="stretch")
+            for link in links:
+                st.page_link(**link, width="stretch")
 
 
 def _fill_gap(study: "OpenStudy") -> None:
