@@ -72,8 +72,7 @@ def parse(stream: TextIO, layout: Layout, **options: Any) -> pd.DataFrame:
         keep_default_na=False,  # "None" and "NA" may be real values, which only the column or the model can tell.
         **{"na_values": _EMPTY} | options,
     )
-    # R writes no header cell above its row names, and pandas then takes them as the index.
-    return frame if layout.ends_in_separator else frame.reset_index()
+    return frame.reset_index() if layout.has_row_names else frame
 
 
 def records(stream: TextIO, layout: Layout) -> Iterator[tuple[str, bool]]:

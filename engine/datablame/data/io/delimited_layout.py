@@ -33,7 +33,8 @@ class Layout:
     padded: bool
     """Whether a space follows each separator."""
     ends_in_separator: bool
-    """Whether any cells past the header's are empty. If not, the rows begin with their names."""
+    has_row_names: bool
+    """R writes no header cell above them, and pandas then takes them as the index."""
     names: list[str]
     notices: list[Remark]
 
@@ -90,14 +91,18 @@ def layout_of(stream: TextIO, name: str, header: Header = "infer", *, is_convert
         notices += _skipped_notices(head[:start], separator, name)
     if header == "infer":
         notices += _header_notices(head, start, has_header=has_header, name=name)
+    padded = _is_padded(head[start])
+    rows = list(csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=padded))[start:]
+    ends_in_separator = not has_header or _ends_in_separator(rows)
     return Layout(
         separator=separator,
         quoting=quoting,
         skipped=start,
         has_header=has_header,
         decimal=number_parsing.decimal_mark([cell for row in data_rows for cell in row], separator),
-        padded=_is_padded(head[start]),
-        ends_in_separator=not has_header or _ends_in_separator(head[start:]),
+        padded=padded,
+        ends_in_separator=ends_in_separator,
+        has_row_names=not ends_in_separator and len(next(filter(header_detection.filled_cells, rows[1:]))) > len(names),
         names=names,
         notices=notices,
     )
