@@ -134,6 +134,34 @@ class Reviewed(Request[Result]):
         return self.request.changing_inputs(context)
 
 
+def _first_metrics(context: StudyContext) -> Metrics:
+    """The metrics, once the model is trained and has predicted every row."""
+    context.predictions(context.model_inputs.train)
+    if context.model.has(LAST_LAYER):
+        # Pages state the cost of the last layer's methods, and building that layer takes a pass over the rows.
+        context.model.linear_head()
+    return measured(context)
+
+
+def _training_curve(context: StudyContext) -> list[float]:
+    return list(context.model.get(TRAINING).curve)
+
+
+def _diff_with_kept(context: StudyContext, *, old: str, measure: str | None = None) -> Diff:
+    """`old` is the id of a kept study of the same owner."""
+    if kept_studies.owner_of(old) != context.definition.owner:
+        raise StorageError(kept_studies.MISSING)
+    return diff(context, kept_studies.load(old), measure=measure)
+
+
+def _verify_ranking(context: StudyContext, scores: "InfluenceRequest | SelfInfluenceRequest") -> Verification:
+    return verify(context, scores.run(context))
+
+
+MetricsRequest = request_for(_first_metrics)
+TrainingCurveRequest = request_for(_training_curve)
+DiffRequest = request_for(_diff_with_kept, "Comparing the versions")
+VerifyRequest = request_for(_verify_ranking)
 MetricsByGroupRequest = request_for(measured)
 PredictionsRequest = request_for(predictions_table)
 ExpectedInfluenceRequest = request_for(expected_influence)
@@ -151,26 +179,6 @@ RepairRequest = request_for(plan.repair, "Repair")
 FewestToFlipRequest = request_for(fewest_to_flip)
 
 
-@dataclass(frozen=True)
-class MetricsRequest(Request[Metrics]):
-    """The metrics, once the model is trained and has predicted every row."""
-
-    def run(self, context: StudyContext) -> Metrics:
-        context.predictions(context.model_inputs.train)
-        if context.model.has(LAST_LAYER):
-            # Pages state the cost of the last layer's methods, and building that layer takes a pass over the rows.
-            context.model.linear_head()
-        return measured(context)
-
-
-@dataclass(frozen=True)
-class TrainingCurveRequest(Request[Sequence[float]]):
-    """A network's training loss, from the first step to the last."""
-
-    def run(self, context: StudyContext) -> Sequence[float]:
-        return list(context.model.get(TRAINING).curve)
-
-
 @dataclass(frozen=True, kw_only=True)
 class InfluenceRequest(Request[Influence]):
     method: str | None = None
@@ -181,15 +189,7 @@ class InfluenceRequest(Request[Influence]):
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def run(self, context: StudyContext) -> Influence:
-        return ranking.influence(
-            context,
-            self.method,
-            targets=self.targets,
-            joint=self.joint,
-            against=self.against,
-            measure=self.measure,
-            options=self.options,
-        )
+        return ranking.influence(context, **vars(self))
 
     @property
     def title(self) -> str | None:
@@ -268,7 +268,6 @@ class WhatIfRequest(Request[Outcome]):
     drop_columns: ColumnNames = None
     missing: MissingCodes = None
     retrain: bool = True
-    seen: Ids = None
     measure: str = "loss"
     targets: Ids = None
     against: Ids = None
@@ -276,13 +275,7 @@ class WhatIfRequest(Request[Outcome]):
     def run(self, context: StudyContext) -> Outcome:
         changed = change.from_arguments(context, self.drop, self.relabel, self.drop_columns, self.missing)
         return what_if(
-            context,
-            changed,
-            retrain=self.retrain,
-            seen=self.seen,
-            measure=self.measure,
-            targets=self.targets,
-            against=self.against,
+            context, changed, retrain=self.retrain, measure=self.measure, targets=self.targets, against=self.against
         )
 
     def changing_inputs(self, context: StudyContext) -> object:
@@ -320,39 +313,14 @@ class FindingRequest(Request[Finding]):
         return DIAGNOSES[self.kind].title
 
 
-@dataclass(frozen=True, kw_only=True)
-class DiffRequest(Request[Diff]):
-    old: str
-    """The id of a kept study of the same owner."""
-    measure: str | None = None
-
-    def run(self, context: StudyContext) -> Diff:
-        if kept_studies.owner_of(self.old) != context.definition.owner:
-            raise StorageError(kept_studies.MISSING)
-        return diff(context, kept_studies.load(self.old), measure=self.measure)
-
-    @property
-    def title(self) -> str:
-        return "Comparing the versions"
-
-
-@dataclass(frozen=True)
-class VerifyRequest(Request[Verification]):
-    scores: InfluenceRequest | SelfInfluenceRequest
-
-    def run(self, context: StudyContext) -> Verification:
-        return verify(context, self.scores.run(context))
-
-
 @dataclass(frozen=True)
 class CompareRequest(Request[Comparison]):
     methods: Sequence[str]
-    k: int = 10
     verify: bool = True
     measure: str = "loss"
 
     def run(self, context: StudyContext) -> Comparison:
-        return comparison.compare(context, self.methods, measure=self.measure, k=self.k, verify=self.verify)
+        return comparison.compare(context, self.methods, measure=self.measure, k=10, verify=self.verify)
 
     @property
     def title(self) -> str:
