@@ -117,6 +117,7 @@ def test_looking_leaves_the_judging_rows_unseen_and_each_page_follows_the_questi
     assert study.context.seen_targets().all()
 
 
+@pytest.mark.slow
 def test_cooks_table_keeps_its_sort_and_its_place_and_a_click_counts_again_after_back(app, tmp_path):
     app.go(f"/cooks?study={kept(prices(), tmp_path).id}")
     order, grid = app.download("cooks-distance").index, app.page.get_by_test_id("stDataFrame")
