@@ -58,7 +58,7 @@ def main(sizes):
     missed = []
     for rows in sizes:
         sides = partial(ours, train.head(rows), test.head(rows // 4)), partial(theirs, train.head(rows))
-        turns = [list(map(seconds, sides)) for _ in range(int(os.environ.get("TURNS", TURNS)))]
+        turns = [list(map(seconds, sides)) for _ in range(TURNS)]
         own, other = map(statistics.median, zip(*turns, strict=True))
         print(f"{rows:6,} rows: {own:.2f} s, and cleanlab {other:.2f} s: {other / own:.1f} times as fast", flush=True)
         if other / own < AT_LEAST.get(rows, 0):

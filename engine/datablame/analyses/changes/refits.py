@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,9 @@ def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEE
         model, changed, notes = with_columns()
         changed = replace(changed, train=corrections.training_rows(changed))
         try:
-            predictions = _fitted(context, model, changed, corrections, seed).predict(changed.targets)
+            is_plain = seed is None and not change.actions()
+            fitted = _unchanged(context) if is_plain else _fitted(context, model, changed, corrections, seed)
+            predictions = fitted.predict(changed.targets)
         except ModelError:
             if changed.targets is not data.targets:
                 raise
@@ -94,12 +96,11 @@ def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEE
 
 def reproduction_warnings(context: StudyContext) -> list[Remark]:
     """A warning if fitting again on the unchanged rows does not give the user's model."""
-    data, problem = context.model_inputs, context.problem(context.selection_targets)
+    problem = context.problem(context.selection_targets)
     if _is_trained_here(context):
         return []
     try:
-        unchanged = NO_CHANGE.corrections(data)
-        return retraining.reproduction(problem, lambda: _fitted(context, context.user_model, data, unchanged, None))
+        return retraining.reproduction(problem, lambda: _unchanged(context))
     except ModelError:  # Then the refits keep the old preprocessing.
         return retraining.reproduction(problem)
 
@@ -108,6 +109,13 @@ def _is_trained_here(context: StudyContext) -> bool:
     """Whether the model is itself a fit on the unchanged rows, made in the very way that a refit would be."""
     given = context.definition.model
     return context.model.has(REFIT) and given.model is None and given.trained is None
+
+
+def _unchanged(context: StudyContext) -> Predictor:
+    """One fit serves as every gain's start and as the check of the user's model. A network is too large to keep."""
+    data = context.model_inputs
+    fit = partial(_fitted, context, context.user_model, data, NO_CHANGE.corrections(data), None)
+    return fit() if context.user_model.is_net else context.kept("unchanged fit", None, fit)
 
 
 def _fitted(
