@@ -91,7 +91,7 @@ def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions
         return None
     much = min((value - floor) / 2, max(_TIMES_THE_ERROR * (1 - value), _LEAST_SKILL * (1 - floor)))
     with suppress(ModelError, OptionError, UnavailableError):
-        losses = reliance.losses(context, ranking, rows=1000, shuffles=40).nlargest(most)  # Only a giant matters.
+        losses = reliance.losses(context, ranking, rows=500, shuffles=40).nlargest(most)  # Only a giant matters.
         losses = losses[losses > losses.iloc[0] / 2]
         leading, used = losses.index.tolist(), features.drop(columns=list(context.unused_columns), errors="ignore")
         for names in map(list, dict.fromkeys(map(tuple, (leading[:1], leading, _with_stand_ins(leading, used))))):
