@@ -73,7 +73,7 @@ SWEEPS = {
     "classes": (Study.self_influence, partial(table, LINEAR, columns=100), "classes", [9, 13, 15, 17, 19, 22, 30]),
     "boosted-influence": (harmful, partial(table, BOOSTED), "rows", [300, 1000, 5000, 6000, 15_000, 29_000, 30_000]),
     "boosted-self": (Study.self_influence, partial(table, BOOSTED), "rows", [1200, 1300, 4000, 8000]),
-    "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 250, 260, 1100]),
+    "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 400, 1100]),
     "linear-verify": (verify, partial(table, LINEAR), "rows", [1000, 5000, 5100, 20_000]),
     "linear-compare": (Study.compare, partial(table, LINEAR), "rows", [500, 2000, 8000]),
     "linear-map": (Study.map, partial(table, LINEAR, rows=500), "columns", [190, 390, 410]),

@@ -1,6 +1,6 @@
 """How the time of each default question grows when one axis of the table is made three times as large.
 
-python -m benchmarks.growth                               all of it
+python -m benchmarks.growth                               every model and question, by rows, features and classes
 python -m benchmarks.growth boosted influence classes     any models, questions and axes; the rest are left out
 python -m benchmarks.growth linear causes rows=20000      from another base table
 
@@ -40,8 +40,8 @@ class Size:
 
 
 GROWTH = 3
-"""With more, a whole run would take far over five minutes."""
-AXES = list(vars(Size()))
+"""With more, a whole run would take well over five minutes."""
+AXES, USUAL_AXES = list(vars(Size())), ["rows", "features", "classes"]
 MODELS = {
     "linear": partial(LogisticRegression, max_iter=1000),
     "boosted": partial(LGBMClassifier, n_estimators=20, n_jobs=1, verbose=-1),
@@ -116,7 +116,8 @@ def measure(model, questions, axes, base):
 def main(words):
     if unknown := {word.partition("=")[0] for word in words} - {*MODELS, *QUESTIONS, *AXES}:
         sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join([*MODELS, *QUESTIONS, *AXES])}.")
-    models, questions, axes = ([name for name in kind if name in words] or kind for kind in (MODELS, QUESTIONS, AXES))
+    models, questions = ([name for name in kind if name in words] or kind for kind in (MODELS, QUESTIONS))
+    axes = [name for name in AXES if name in words] or USUAL_AXES
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Other processes' time would not be counted.
     base = Size(**{axis: int(size) for axis, size in (word.split("=") for word in words if "=" in word)})
     print(base)

@@ -53,8 +53,6 @@ Need = Literal["order", "size", "slope", "refits"]
 """What a question needs of the scores: the rows' order, their true sizes, a slope (a single removal seldom moves a
 metric that has steps), or real refits (a metric with no derivative)."""
 
-_AS_MANY_FITS = 250
-"""Up to so many rows, one refit for each costs about what the other methods' refits do."""
 _FEW_ROWS = 1000
 """Where the quick method is only a rough guide, a refit for each row is worth its cost up to here."""
 
@@ -90,9 +88,10 @@ def default(
 
     `options` are the names of those that the user gave.
     """
+    can_leave_out = rows <= _FEW_ROWS and need != "slope"
     if self_influence and model.has(WRITER):
         return "likelihood-ratio"
-    if need in ("size", "refits") and rows <= _AS_MANY_FITS and model.has(REFIT) and not model.get(REFIT).is_noisy:
+    if need in ("size", "refits") and can_leave_out and model.has(REFIT) and not model.get(REFIT).is_noisy:
         return "loo"
     if need == "refits":
         return "downsampling"
@@ -101,7 +100,7 @@ def default(
         if head.objective.has_corner and head.given_theta.size > MAX_PARAMETERS_WITH_CORNER:
             return "model-kernel"
         one_step_is_rough = head.objective.has_corner or (head.fixed_part is not None and model.has(REFIT))
-        return "loo" if one_step_is_rough and rows <= _FEW_ROWS and need != "slope" else "newton-step"
+        return "loo" if one_step_is_rough and can_leave_out else "newton-step"
     if model.has(LEAF_KERNEL):
         return "leaf-kernel"
     if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.
