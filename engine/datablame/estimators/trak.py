@@ -7,7 +7,8 @@ prediction's gradient, the residual takes the place of 1 − p, and the target's
 
 The paper inverts a random projection of ΦᵀΦ. Here G is the Gauss-Newton matrix over all parameters, exact or as
 EK-FAC, which keeps the gradients factored and adds no noise. A trained network is nearly certain of its own rows,
-so p is taken at a temperature. With refits, p_i comes from the networks that did not see the row.
+so p is taken at a temperature, and 1 − p has a floor. With refits, p_i comes from the networks that did
+not see the row.
 
 Unit: ranking only. Park and others, "TRAK: Attributing Model Behavior at Scale", 2023.
 """
@@ -28,6 +29,10 @@ from datablame.numerics.sampling import held_out_mean
 from datablame.progress import in_stages
 from datablame.remarks import Remark
 from datablame.results import Unit
+
+_LEAST_ERROR = 0.02
+"""Rows that teach a network one wrong rule are fitted best of all, and would have no say. With this floor, nine in ten
+of such planted rows reach the top ten of a tightly fitted dense network. A higher one lowers its LDS."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,10 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
     model = problem.model.get(GRADIENTS)
     refits = options.refits
     if not refits:
-        temperature = options.temperature or (1.0 if model.is_convex else 2.0)
-        return Scores(kernel_of(model) * model.margin_errors(temperature))
+        own_errors = model.margin_errors(options.temperature or (1.0 if model.is_convex else 2.0))
+        if not (options.temperature or model.is_convex or model.has_squared_loss):
+            own_errors = np.maximum(own_errors, _LEAST_ERROR * problem.train.weights)
+        return Scores(kernel_of(model) * own_errors)
 
     training = problem.model.get(TRAINING)
     banked = replace(problem, cache=problem.model_cache or problem.cache)
