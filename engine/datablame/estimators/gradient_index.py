@@ -181,11 +181,12 @@ class _Index:
         """The ridge regression of the labels, less their mean, on φ."""
 
         def compute() -> dict[str, Array]:
-            weights, products, labels, gradients = self.problem.train.weights, 0.0, 0.0, 0.0
+            weights = self.problem.train.weights
+            products = labels = gradients = np.zeros(1)
             for positions, block in self.read():
-                products += block.labels.T * weights[positions] @ block.gradients
-                labels += weights[positions] @ block.labels
-                gradients += weights[positions] @ block.gradients
+                products = products + block.labels.T * weights[positions] @ block.gradients
+                labels = labels + weights[positions] @ block.labels
+                gradients = gradients + weights[positions] @ block.gradients
             intercept = labels / weights.sum()
             damping = max(self._damping, _HEAD_DAMPING_ROWS * float(weights.mean()))
             coefficients = self._inverse.solve(products - np.outer(intercept, gradients), damping)

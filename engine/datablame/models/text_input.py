@@ -30,7 +30,7 @@ class TextInput:
     own_starts: Sequence[str] = ()
     """A text that starts with one of these has its special tokens already, as it does from a chat template."""
     chat_template: str | None = None
-    named_tokens: Sequence[Sequence[str]] = ()
+    named_tokens: Sequence[tuple[str, str]] = ()
     """Pairs such as eos_token and its text, for the template."""
 
     @cached_property

@@ -132,7 +132,7 @@ def _text_input(base: Any, tokenizer: Any, *, writes: bool) -> TextInput:
         truncation_strategy=truncation.get("strategy", "longest_first"),
         own_starts=_own_starts(tokenizer, writes=writes),
         chat_template=tokenizer.get_chat_template() if writes and tokenizer.chat_template else None,
-        named_tokens=[[name, token] for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)],
+        named_tokens=[(name, token) for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)],
     )
 
 
