@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute
 
 from datablame.errors import DataError, first_line
 
@@ -20,6 +21,8 @@ class Native:
     is_polars: bool = False
     types: tuple[tuple[Hashable, str], ...] = ()
     """The columns that had a nullable or an Arrow type, each with the name that pandas has for it."""
+    with_nan: tuple[str, ...] = ()
+    """The columns whose gaps were NaN and not null. Polars tells the two apart, and pandas does not."""
 
     def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.copy(deep=False)
@@ -31,15 +34,34 @@ class Native:
     def restored(self, frame: Any) -> Any:
         if not isinstance(frame, pd.DataFrame):
             return frame
-        return as_polars(self.typed(frame)) if self.is_polars else self.typed(frame)
-
-
-def is_polars(value: object) -> bool:
-    return nw.dependencies.is_polars_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
+        return _as_polars(self.typed(frame), self.with_nan) if self.is_polars else self.typed(frame)
 
 
 def as_pandas(value: Any) -> Any:
     """A table or a column of Polars, Arrow, DuckDB and their like as pandas' own. Any other value stays as it is."""
+    return with_native(value)[0]
+
+
+def with_native(value: Any) -> tuple[Any, Native]:
+    """What `as_pandas` gives, and the form that it came in."""
+    table = _as_arrow(value)
+    if isinstance(table, pa.Table):
+        is_polars = nw.dependencies.is_polars_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
+        native = Native(is_polars, with_nan=columns_with_nan(table))
+        return from_arrow(table, nullable=True), native
+    return table, Native()
+
+
+def columns_with_nan(table: pa.Table) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_floating(cells.type) and compute.any(compute.is_nan(cells)).as_py()
+    )
+
+
+def _as_arrow(value: Any) -> Any:
+    """Another library's table as Arrow's, and its column as pandas'."""
     if isinstance(value, pd.DataFrame | pd.Series):
         return value
     try:
@@ -47,11 +69,11 @@ def as_pandas(value: Any) -> Any:
         if isinstance(wrapped, nw.Series):
             return from_arrow(pa.table([wrapped.to_arrow()], [wrapped.name])).iloc[:, 0].rename(wrapped.name or None)
         if isinstance(wrapped, nw.LazyFrame):
-            return from_arrow(wrapped.collect().to_arrow(), nullable=True)
+            return wrapped.collect().to_arrow()
         if hasattr(value, "__arrow_c_stream__"):
-            return from_arrow(pa.table(value), nullable=True)
+            return pa.table(value)
         if hasattr(value, "to_arrow_table"):  # What DuckDB's `execute` returns.
-            return from_arrow(value.to_arrow_table(), nullable=True)
+            return value.to_arrow_table()
     except Exception as error:  # The user's query runs here.
         raise DataError(f"The {type(value).__name__} cannot be read ({first_line(error)}); check it.") from error
     return value.to_pandas() if isinstance(value, pa.Array) else value
@@ -87,7 +109,7 @@ def with_plain_types(frame: pd.DataFrame, native: Native) -> tuple[pd.DataFrame,
         frame.index = pd.Index(plain(frame.index.to_series()))
     for name, _ in types:
         frame[name] = plain(frame[name])
-    return frame, Native(native.is_polars, (*native.types, *types))
+    return frame, replace(native, types=(*native.types, *types))
 
 
 def plain(column: pd.Series) -> pd.Series:
@@ -99,7 +121,7 @@ def plain(column: pd.Series) -> pd.Series:
     return from_arrow(pa.table({"": pa.array(column)}))[""].set_axis(column.index).rename(column.name).copy()
 
 
-def as_polars(frame: pd.DataFrame) -> Any:
+def _as_polars(frame: pd.DataFrame, with_nan: tuple[str, ...]) -> Any:
     """Polars' `Enum` is pandas' ordered category."""
     import polars
 
@@ -108,7 +130,8 @@ def as_polars(frame: pd.DataFrame) -> Any:
         for name, dtype in frame.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
     }
-    return polars.from_pandas(frame, schema_overrides=enums)
+    gaps = (polars.selectors.by_name(with_nan, require_all=False) & polars.selectors.float()).fill_null(np.nan)
+    return polars.from_pandas(frame, schema_overrides=enums).with_columns(gaps)
 
 
 def _is_nullable(dtype: Any) -> bool:

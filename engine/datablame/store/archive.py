@@ -122,6 +122,7 @@ def _read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any]
         return _read_table(bundle, f"{name}-{part}", description[part]) if description.get(part) else None
 
     frame, native = _read_table(bundle, name, description), description["native"]
+    types = tuple((from_json(column), dtype) for column, dtype in native["types"])
     original = None
     if description["original"]:
         original = _read_original(bundle, f"{name}.original", description["original"], stays=stays)
@@ -133,7 +134,7 @@ def _read_source(bundle: zipfile.ZipFile, name: str, description: dict[str, Any]
         notices=remarks.from_json(json.dumps(description["remarks"])),
         original=original,
         pictures=description["pictures"],
-        native=Native(native["is_polars"], tuple((from_json(column), dtype) for column, dtype in native["types"])),
+        native=Native(native["is_polars"], types, tuple(native["with_nan"])),
         **{part: read_part(part) for part in SIDE_TABLES},
     )
 

@@ -48,11 +48,8 @@ def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _current_source(description: dict[str, Any]) -> dict[str, Any]:
-    current: dict[str, Any] = {
-        "pictures": None,
-        "original": None,
-        "native": {"is_polars": False, "types": ()},
-    } | description
+    current: dict[str, Any] = {"pictures": None, "original": None} | description
+    current["native"] = {"is_polars": False, "types": (), "with_nan": ()} | current.get("native", {})
     if "remarks" not in current:  # Only the sentences were kept.
         current["remarks"] = [["file", "notice", sentence] for sentence in current["notices"]]
     if current["original"]:  # A file of which no header is recorded was read as having one.

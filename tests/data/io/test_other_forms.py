@@ -14,6 +14,7 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -43,6 +44,7 @@ TABLES = {
         pl.from_pandas(TABLE).lazy().cast({"island": pl.Categorical, "species": pl.Enum(sorted(set(TABLE["species"])))})
     ),
     "Polars, as a pair": lambda: (pl.from_pandas(TABLE).drop("species"), pl.from_pandas(TABLE)["species"]),
+    "records": partial(TABLE.to_dict, "records"),
     "Arrow": lambda: pa.table(TABLE),
     "Arrow's reader": lambda: pa.table(TABLE).to_reader(),
     "DuckDB": lambda: duckdb.from_df(TABLE).select("* replace (bill_length_mm::decimal(4, 1) as bill_length_mm)"),
@@ -107,6 +109,40 @@ def test_a_repair_hands_back_the_types_that_it_was_given():
 def test_a_booster_that_was_fitted_on_polars():
     frame = pl.from_pandas(TABLE).drop("sex", "island")
     model = LGBMClassifier(n_estimators=5, min_child_samples=5, verbose=-1).fit(frame.drop("species"), frame["species"])
+    study = Study(model, frame, label="species")
+    np.testing.assert_allclose(
+        study.predictions()["confidence"], model.predict_proba(frame.drop("species")).max(axis=1)
+    )
+    assert study.influence(targets=[0]).ranking().any()
+    assert not study.warnings
+
+
+def _with_nan_filled(table):
+    return _with_ratio(table.fill_nan(30))
+
+
+@pytest.mark.parametrize("given", ["frame", "lazy frame", "file", "saved study"])
+def test_a_model_gets_nan_where_polars_had_nan_and_null_where_it_had_null(given, tmp_path):
+    frame = pl.from_pandas(FULL).with_columns(
+        bill_length_mm=pl.when(pl.col("year") > 2007).then("bill_length_mm").otherwise(np.nan),
+        year=pl.when(pl.col("sex") == "male").then(pl.col("year") / 1),
+    )
+    frame.write_parquet(path := tmp_path / "table.parquet")
+    model = _fitted(_with_nan_filled, frame)
+    study = Study(model, {"file": path, "lazy frame": frame.lazy()}.get(given, frame), label="species")
+    if given == "saved study":
+        study.save(tmp_path / "study.datablame")
+        study = Study.open(tmp_path / "study.datablame", trust=True)
+    np.testing.assert_allclose(
+        study.predictions()["confidence"], model.predict_proba(frame.drop("species")).max(axis=1)
+    )
+
+
+def test_scikit_learns_booster_gets_polars_whose_null_is_a_category_to_it():
+    frame = pl.from_pandas(FULL).select(
+        "species", "year", pl.col("island").replace("Biscoe", None).cast(pl.Categorical)
+    )
+    model = HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=5).fit(frame.drop("species"), frame["species"])
     study = Study(model, frame, label="species")
     np.testing.assert_allclose(
         study.predictions()["confidence"], model.predict_proba(frame.drop("species")).max(axis=1)
@@ -186,6 +222,34 @@ def test_a_file_gives_the_same_scores_and_is_corrected_in_its_own_form(name, tmp
     pd.testing.assert_frame_equal(plain(read(out)), plain(expected))
 
 
+def test_statas_whole_numbers_stay_whole(tmp_path):
+    FULL.to_stata(tmp_path / "in.dta", write_index=False)
+    Study(None, tmp_path / "in.dta", label="species").export(tmp_path / "out.dta", drop_columns=["sex"])
+    assert pd.read_stata(tmp_path / "out.dta")["year"].dtype.kind == "i"
+
+
+def test_parquet_from_before_columns_had_field_names(tmp_path):
+    table = pa.table(FULL)
+    described = table.schema.pandas_metadata
+    for entry in described["columns"]:
+        del entry["field_name"]
+    pa.parquet.write_table(table.replace_schema_metadata({"pandas": json.dumps(described)}), tmp_path / "in.parquet")
+    Study(None, tmp_path / "in.parquet", label="species").export(tmp_path / "out.parquet", drop_columns=["sex"])
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), FULL.drop(columns="sex"))
+
+
+def test_an_edited_line_keeps_its_spaces_tabs_and_quotes(tmp_path):
+    lines = [f'  {n % 7}.5   {n % 2}    {n * n}.\t"car{n}"\n' for n in range(30)]
+    (path := tmp_path / "cars.data").write_text("".join(lines))
+    study = Study(None, path, label="1", header=None)
+    row = study.predictions("train").query("label == 0").index[0]
+    study.export(tmp_path / "out.data", drop_columns=["2"])
+    assert (tmp_path / "out.data").read_text() == "".join(f'  {n % 7}.5   {n % 2}\t"car{n}"\n' for n in range(30))
+    study.export(tmp_path / "out.data", relabel={row: 1})
+    lines[row] = lines[row].replace("   0 ", "   1 ", 1)
+    assert (tmp_path / "out.data").read_text() == "".join(lines)
+
+
 def _as_spark_does(folder):
     folder.mkdir()
     for number, part in enumerate((TABLE[:40], TABLE[40:], TABLE[:0])):
@@ -248,17 +312,18 @@ def test_libsvm_files_whose_first_and_last_columns_are_empty_in_one(zero_based, 
     assert labels.tolist() == [1, 1, *y[3:50]]
 
 
-def test_fasttext(tmp_path):
+@pytest.mark.parametrize("line", ["__label__{0} {1}\n", "__label__{0}\t{1}\n", "{1}\t__label__{0}\n"])
+def test_fasttext(line, tmp_path):
     table = examples.texts(40)
     table["text"] += ', "or" so'
-    lines = [f"__label__{label} {text}\n" for label, text in zip(table["label"], table["text"], strict=True)]
+    lines = [line.format(label, text) for label, text in zip(table["label"], table["text"], strict=True)]
     (path := tmp_path / "reviews.train").write_text("".join(lines))
     pd.testing.assert_frame_equal(as_source(path, "data").frame, table[["label", "text"]])
     study = Study(None, path, encoder="none")
     first, second = study.predictions("train").index[:2]
     other = next(label for label in table["label"] if label != table["label"][second])
     study.export(tmp_path / "out.train", drop=[first], relabel={second: other})
-    lines[first], lines[second] = "", f"__label__{other} {table['text'][second]}\n"
+    lines[first], lines[second] = "", line.format(other, table["text"][second])
     assert (tmp_path / "out.train").read_text() == "".join(lines)
 
 
@@ -351,6 +416,12 @@ def test_names_the_cause(name, tmp_path):
     (tmp_path / name).write_text(NAMED[name][0])
     with pytest.raises(DataError, match=NAMED[name][1]):
         Study(None, tmp_path / name, label="y")
+
+
+@pytest.mark.parametrize(("name", "turn"), [("messages", {"role": "user"}), ("conversations", {"from": "human"})])
+def test_chats_that_cannot_be_read_name_the_way_in(name, turn):
+    with pytest.raises(DataError, match=f"'{name}' holds chats; give a language model"):
+        Study(None, [{name: [turn]}] * 9)
 
 
 def test_a_split_column_beside_test_data_is_noted():

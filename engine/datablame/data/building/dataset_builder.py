@@ -127,12 +127,22 @@ def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, no
     if label is None:
         label = next(iter(train.questions), None) or evident_label(train.frame, expects)
         if label is None:
-            raise DataError(f"No label column is named; {column_choices('', train.frame.columns)}")
+            raise _no_label(train.frame)
         notices.append(Remark.notice("label", f"Took {label!r} as the label."))
     is_from_folders_or_npz = train.label is not None and train.file is not None
     if roles.split is None and is_from_folders_or_npz and picture_folders.SPLIT in train.frame:
         roles = replace(roles, split=picture_folders.SPLIT)
     return replace(roles, label=label).matched(train.frame.columns)
+
+
+def _no_label(frame: pd.DataFrame) -> DataError:
+    for name, cell in frame.iloc[0].items():
+        if isinstance(cell, list) and cell and isinstance(cell[0], dict) and {"role", "from"} & set(cell[0]):
+            return DataError(
+                f"{name!r} holds chats; give a language model with its tokenizer, and the chats in a column {CHATS!r} "
+                'of turns such as {"role": "assistant", "content": "Hello"}, or name a label column.'
+            )
+    return DataError(f"No label column is named; {column_choices('', frame.columns)}")
 
 
 def _task(labels: pd.Series, roles: Roles, expects: Expectations | None) -> TaskName:

@@ -37,7 +37,9 @@ Batch = dict[str, Any]
 def read(data: Any, data_name: str) -> Source:
     if _is_dataset(data):
         return _from_dataset(data, data_name)
-    native, data = frames.Native(frames.is_polars(data)), frames.as_pandas(data)
+    data, native = frames.with_native(data)
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
         return Source(private_copy(data), native=native)
     if isinstance(data, list | pd.Series) and len(data) and all(isinstance(cell, str) for cell in data):
@@ -47,8 +49,8 @@ def read(data: Any, data_name: str) -> Source:
     if isinstance(data, Mapping) and data and all(map(_is_dataset, data.values())):
         raise DataError(f"The {data_name} has several splits; give one of them, as data[{next(iter(data))!r}].")
     if isinstance(data, tuple | list) and len(data) == 2:
-        source = from_pair(frames.as_pandas(data[0]), frames.as_pandas(data[1]), data_name)
-        return replace(source, native=frames.Native(frames.is_polars(data[0])))
+        features, native = frames.with_native(data[0])
+        return replace(from_pair(features, frames.as_pandas(data[1]), data_name), native=native)
     raise DataError(f"The {data_name} is a {type(data).__name__}; give a DataFrame, a path or (X, y), or a dataset.")
 
 

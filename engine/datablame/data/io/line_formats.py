@@ -6,6 +6,7 @@ No suffix tells these apart, so their first lines do. The first two are read and
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TextIO
@@ -35,7 +36,10 @@ class FastText:
         return [label, _FASTTEXT_LABEL.sub("", line).strip()]
 
     def line(self, cells: list[str], old: str) -> str:
-        return _FASTTEXT_LABEL.sub("", old) if not cells[0] else f"__label__{'_'.join(cells[0].split())} {cells[-1]}"
+        """The label stays where it was, before or after the text."""
+        label = f"__label__{'_'.join(cells[0].split())}" if cells[0] else ""
+        before, *after = re.split(r"(?<!\S)__label__\S+", old)
+        return label.join([before, *after]) if after and cells[-1] == self.cells(old, 0)[1] else f"{label} {cells[-1]}"
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,19 @@ class Spaced:
         return [line] if line.startswith("#") and len(cells) != self.width else cells
 
     def line(self, cells: list[str], old: str) -> str:
-        output = io.StringIO()
-        csv.writer(output, delimiter=" ", lineterminator="").writerow(cell or "NaN" for cell in cells)
-        return old[: len(old) - len(old.lstrip("# "))] + output.getvalue()
+        """Each cell keeps the spaces or tabs before it, and one that is unchanged keeps its quotes."""
+        body = old.lstrip("# ") if old.startswith("#") else old
+        gap, word = (r"[ \t]+", r"[^ \t]+") if self.in_runs else (" ", "[^ ]*")
+        pieces, written = deque(re.findall(rf'({gap})("(?:[^"]|"")*"[^ \t]*|{word})', f" {body}")), ""
+        for number, cell in enumerate(cells):
+            quoted = '"' + cell.replace('"', '""') + '"'
+            while len(pieces) > len(cells) - number and pieces[0][1] not in (cell, quoted):
+                pieces.popleft()  # Its column is dropped.
+            gap, word = pieces.popleft()
+            if word not in (cell, quoted):
+                word = quoted if re.search(r'[\s"]', cell) else cell or "NaN"
+            written += gap + word
+        return old.removesuffix(body) + written[1:]
 
 
 def find(head: list[str]) -> FastText | Spaced | None:
@@ -63,7 +77,7 @@ def find(head: list[str]) -> FastText | Spaced | None:
     lines = [line.rstrip("\r\n") for line in head if line.strip() and not line.startswith("#")]
     if not lines:
         return None
-    if lines[0].startswith("__label__") or all(re.search(r"\s__label__\S+\s*$", line) for line in lines):
+    if lines[0].startswith("__label__") or re.search(r"\s__label__\S+\s*$", lines[0]):
         return FastText()
     forms = {form: commonest_width(map(form.cells, lines)) for form in (Spaced(in_runs=True), Spaced(in_runs=False))}
     form = max(forms, key=lambda one: forms[one].row_count)

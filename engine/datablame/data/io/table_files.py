@@ -106,8 +106,9 @@ def read_records(
     if suffix in (*arrow_files.SUFFIXES, *statistics_files.SUFFIXES, *EXCEL) and not name.lower().endswith(suffix):
         raise DataError(f"{name} is compressed, and only text files are read that way; unpack it.")
     if suffix in arrow_files.SUFFIXES:
-        frame = frames.from_arrow(arrow_files.read(stream, name))
-        return Source(frame if frame.index.names == [None] else frame.reset_index()), Reading()
+        table = arrow_files.read(stream, name)
+        native, frame = frames.Native(with_nan=frames.columns_with_nan(table)), frames.from_arrow(table)
+        return Source(frame if frame.index.names == [None] else frame.reset_index(), native=native), Reading()
     if suffix in statistics_files.SUFFIXES:
         return Source(statistics_files.read(stream, name)), Reading()
     is_converted = True

@@ -24,7 +24,7 @@ from datablame.data.row_sources import spread_positions
 from datablame.data.rows import Dataset, Rows
 from datablame.data.text_cells import is_text
 from datablame.errors import ModelError, first_line
-from datablame.models.boosters.head import Booster, classes_of
+from datablame.models.boosters.head import LibraryBooster, classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline import column_readings, inputs
 from datablame.models.pipeline.column_readings import Conversion, Readings
@@ -96,7 +96,7 @@ def _in_its_library(parts: Parts, forms: list[TableForm], readings: Readings, sa
         return lambda frame: native.restored(first(frame))
 
     natives = [own, Native(), replace(own, is_polars=True)]
-    if not parts.steps and isinstance(head_of(parts.head), Booster):  # LightGBM crashes on Polars' categories.
+    if not parts.steps and isinstance(head_of(parts.head), LibraryBooster):  # LightGBM crashes on Polars' categories.
         natives = [replace(own, is_polars=False), Native()]
     failures = []
     for native in dict.fromkeys(natives):

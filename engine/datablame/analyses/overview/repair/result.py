@@ -117,8 +117,9 @@ class Repair:
         Raises:
             OptionError: `rows` is neither.
         """
-        if isinstance(table := frames.as_pandas(rows), pd.DataFrame):
-            table, native = frames.with_plain_types(table, frames.Native(frames.is_polars(rows)))
+        table, native = frames.with_native(rows)
+        if isinstance(table, pd.DataFrame):
+            table, native = frames.with_plain_types(table, native)
             return native.restored(edited_source(Source(table), self._plan.columns.of(Source(table))).frame.copy())
         if not hasattr(rows, "ndim") or rows.ndim < 2:
             raise OptionError(f"rows is a {type(rows).__name__}; give a DataFrame or an array of features.")

@@ -15,6 +15,8 @@ from datablame.data.rows import Positions
 def edit_arrow_file(stream: IO[bytes], name: str, edits: Edits, columns: list[Hashable]) -> bytes:
     table = arrow_files.read(stream, name)
     metadata, pandas = dict(table.schema.metadata or {}), table.schema.pandas_metadata or {}
+    for entry in pandas.get("columns", ()):  # Before pyarrow 0.8, a column had only one name.
+        entry.setdefault("field_name", entry["name"])
     table = _with_ids(table, pandas, edits)
     fields = {str(entry["name"]): entry["field_name"] for entry in pandas.get("columns", ())}
     fields |= {name: name for name in table.column_names}

@@ -83,6 +83,8 @@ def edit_statistics_file(stream: IO[bytes], name: str, edits: Edits) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table"
         if name.endswith(".dta"):
+            for column in frame.select_dtypes("integer"):  # Stata has no 64-bit integers, so they would become floats.
+                frame[column] = pd.to_numeric(frame[column], downcast="integer")
             pyreadstat.write_dta(frame, path, missing_user_values=kept(about.missing_user_values), **options)
         else:
             options |= {"missing_ranges": kept(about.missing_ranges), "variable_measure": kept(about.variable_measure)}
