@@ -10,29 +10,13 @@ With refits, K and g* are pooled over them, and e_i comes from those that did no
 Unit: ranking only. It needs leaf membership alone, so subsampling, penalties and class weights are no obstacle.
 """
 
-from functools import partial
-
-from datablame.estimators.declaration import Estimator
 from datablame.estimators.shared import kernel_scores
-from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import LEAF_KERNEL
-from datablame.results import Unit
 
-ESTIMATOR = Estimator(
+ESTIMATOR = kernel_scores.estimator(
+    LEAF_KERNEL,
     name="leaf-kernel",
     title="Leaf kernel",
-    family="kernel",
-    unit=Unit.RANKING,
     idea="Counts a row by how many small leaves it shares with the target, and by which way its label pulls.",
-    formula=r"g^* \cdot \left[k^* (\mu I + W K)^{-1}\right]_i \, e_i",
     assumes="That rows which share leaves would go on sharing them after retraining.",
-    cost="About one fit, and half a fit for each refit. Then little for each target.",
-    citation="datablame's own, after the representer theorem",
-    needs=(LEAF_KERNEL,),
-    options=RefitOptions,
-    seconds=partial(kernel_scores.seconds, LEAF_KERNEL),
-    pairwise=partial(kernel_scores.pairwise, LEAF_KERNEL),
-    self_influence=partial(kernel_scores.self_influence, LEAF_KERNEL),
-    anytime=True,
-    pools_refits=True,
 )

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from datablame.errors import ModelError
-from datablame.estimators.declaration import Problem, Scores
+from datablame.estimators.declaration import Estimator, Problem, Scores
 from datablame.estimators.shared import halves, retraining
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.estimators.shared.model_bank import is_peeking
@@ -14,6 +15,7 @@ from datablame.models.capabilities.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
 from datablame.progress import expect, in_stages, track
 from datablame.remarks import Remark, Remedy
+from datablame.results import Unit
 from datablame.store.cache import Entry
 
 K = TypeVar("K", bound=Kernel)
@@ -32,6 +34,27 @@ _ERROR_GROUPS = 5
 """The standard error scores every group again, so they are few."""
 _TARGETS_IN_BLOCK = 256
 """The fewest, so that a block's solve is shared by many targets."""
+
+
+def estimator(kind: Capability[K], *, name: str, title: str, idea: str, assumes: str) -> Estimator[RefitOptions]:
+    return Estimator(
+        name=name,
+        title=title,
+        family="kernel",
+        unit=Unit.RANKING,
+        idea=idea,
+        formula=r"g^* \cdot \left[k^* (\mu I + W K)^{-1}\right]_i \, e_i",
+        assumes=assumes,
+        cost="About one fit, and half a fit for each refit. Then little for each target.",
+        citation="datablame's own, after the representer theorem",
+        needs=(kind,),
+        options=RefitOptions,
+        seconds=partial(seconds, kind),
+        pairwise=partial(pairwise, kind),
+        self_influence=partial(self_influence, kind),
+        anytime=True,
+        pools_refits=True,
+    )
 
 
 def default_refits(problem: Problem, kernel: Kernel) -> int:

@@ -14,7 +14,6 @@ from datablame.models import agreement
 from datablame.numerics.arrays import FLOPS, Array, Matrix, blocks, dense
 from datablame.numerics.linear import exact_removal, removal
 from datablame.numerics.linear.centring import Centring
-from datablame.numerics.linear.estimated_steps import estimated_steps
 from datablame.numerics.linear.inverse_hessian import InverseHessian, invert
 from datablame.numerics.linear.iterative_inverse import PRECISE, IterativeInverse
 from datablame.numerics.linear.newton import minimise
@@ -127,13 +126,7 @@ class LinearHead:
 
     @cached_property
     def steps(self) -> removal.Steps:
-        def compute() -> dict[str, Any]:
-            inverse = self.optimum.inverse
-            if isinstance(inverse, IterativeInverse):
-                return vars(estimated_steps(inverse))
-            return vars(removal.newton_steps(self.optimum))
-
-        entry: dict[str, Any] = self.cache.remember("steps", compute)
+        entry: dict[str, Any] = self.cache.remember("steps", lambda: vars(removal.newton_steps(self.optimum)))
         return removal.Steps(**entry)
 
     def solving_seconds(self) -> float:

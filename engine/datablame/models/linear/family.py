@@ -16,10 +16,9 @@ from datablame.models.family import Family
 from datablame.models.linear import fit_check, objectives
 from datablame.models.linear.refit import LinearRefitter
 from datablame.models.model import Model
-from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
+from datablame.models.pipeline.bound import PIPELINE, BoundPipeline, supervised_steps
 from datablame.models.pipeline.inputs import feature_names
 from datablame.models.pipeline.parts import Parts, fits_intercept, fitted_labels, linear_parameters
-from datablame.models.pipeline.supervised_steps import supervised_steps
 from datablame.numerics.arrays import Array, Matrix, as_matrix, with_ones
 from datablame.numerics.linear import centring
 from datablame.numerics.losses import ROUNDED_HINGE

@@ -47,6 +47,7 @@ class ClassifierScorer:
     def subset_errors(
         self, head: Any, features: Any, labels: Array, *, seen_classes: Array | None, mistakes: bool
     ) -> Array:
+        """The losses of a head fitted on a subset, with log loss capped. With `mistakes`, classes get 0/1 loss."""
         classes = self._or_all(seen_classes)
         if mistakes:
             return np.asarray(classes[_predicted_positions(head, features)] != labels, dtype=float)
@@ -55,6 +56,7 @@ class ClassifierScorer:
         return self.predict(head, features, labels, seen_classes=classes).losses
 
     def target_loss(self, training_loss: losses.Loss, output_count: int) -> losses.TargetLoss:
+        """The loss as a function of the raw scores of a head that was trained on `training_loss`."""
         if self.margin_loss is not None:
             return self.margin_loss
         if training_loss is losses.LOGISTIC and output_count > 1:
@@ -62,6 +64,7 @@ class ClassifierScorer:
         return training_loss
 
     def predict_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss) -> Predictions:
+        """`predict`, for a linear head with the raw scores (rows, outputs)."""
         target_loss = self.target_loss(training_loss, scores.shape[1])
         row_losses = target_loss.value(scores, labels)
         if self.margin_loss is not None:
@@ -75,13 +78,14 @@ class ClassifierScorer:
         return Predictions(_highest_scoring(scores), np.minimum(row_losses, largest_loss), probabilities)
 
     def errors_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss, *, mistakes: bool) -> Array:
+        """`subset_errors`, for linear heads with the raw scores (subsets, rows, outputs)."""
         if mistakes:  # A fit that failed has NaN for its scores, and keeps it.
             return np.where(np.isfinite(scores[..., 0]), _highest_scoring(scores) != labels, np.nan)
         row_losses = self.target_loss(training_loss, scores.shape[-1]).value(scores, labels)
         return _capped(row_losses) if self.loss_name == _LOG_LOSS else row_losses
 
     def can_fit_subsets(self, is_kept: Array, labels: Array) -> Array:
-        """It takes two classes."""
+        """For each mask in (subsets, training rows), whether its rows are enough for a fit. It takes two classes."""
         first_kept_label = labels[is_kept.argmax(axis=1), None]
         return np.asarray((is_kept & (labels != first_kept_label)).any(axis=1))
 

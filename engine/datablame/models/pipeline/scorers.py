@@ -4,7 +4,7 @@ A scorer is chosen once from the user's model, and then scores that model and al
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,35 +15,10 @@ from datablame.models.boosters.head import classes_of
 from datablame.models.pipeline import classifier_scorer, regressor_scorer
 from datablame.models.pipeline.inputs import rejected
 from datablame.models.pipeline.parts import Parts, quietly
-from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
-
-class HeadScorer(Protocol):
-    """`seen_classes` lists the classes that a head was fitted on. It may be None where that is all of them."""
-
-    @property
-    def loss_name(self) -> str: ...
-
-    def predict(self, head: Any, features: Any, labels: Array, *, seen_classes: Array | None = None) -> Predictions:
-        """The head's own predictions, with their losses."""
-
-    def subset_errors(
-        self, head: Any, features: Any, labels: Array, *, seen_classes: Array | None, mistakes: bool
-    ) -> Array:
-        """The losses of a head fitted on a subset, with log loss capped. With `mistakes`, classes get 0/1 loss."""
-
-    def target_loss(self, training_loss: losses.Loss, output_count: int) -> losses.TargetLoss:
-        """The loss as a function of the raw scores of a head that was trained on `training_loss`."""
-
-    def predict_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss) -> Predictions:
-        """`predict`, for a linear head with the raw scores (rows, outputs)."""
-
-    def errors_from_scores(self, scores: Array, labels: Array, training_loss: losses.Loss, *, mistakes: bool) -> Array:
-        """`subset_errors`, for linear heads with the raw scores (subsets, rows, outputs)."""
-
-    def can_fit_subsets(self, is_kept: Array, labels: Array) -> Array:
-        """For each mask in (subsets, training rows), whether its rows are enough to fit such a head."""
+HeadScorer = classifier_scorer.ClassifierScorer | regressor_scorer.RegressorScorer
+"""Both have the same methods. `seen_classes` lists the classes that a head was fitted on, or is None for all."""
 
 
 def scorer_for(parts: Parts, class_count: int | None = None) -> HeadScorer:

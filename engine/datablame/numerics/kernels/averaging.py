@@ -7,8 +7,8 @@ from scipy.stats import binom
 
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.leaf_smoother import LeafSmoother
-from datablame.numerics.kernels.leaves import LeafKernel, PlainSmoother
-from datablame.numerics.kernels.machine import Fits, Machine, Smoother
+from datablame.numerics.kernels.leaves import LeafKernel
+from datablame.numerics.kernels.machine import Fits, Machine
 
 _POOLED_FOREST_DAMPING = 0.5
 """Tuned: `benchmarks.faithfulness` would show a change."""
@@ -26,28 +26,28 @@ class ForestMachine(Machine):
     def __init__(self, fits: Fits, leaves: Array) -> None:
         self.outputs = fits.mean_outputs()
         kernel = LeafKernel(leaves, fits.weights, penalty=0.0)
-        self._smoother: Smoother
         if fits.kept is None:
-            self._smoother, self._weights = PlainSmoother(kernel), fits.weights
+            self._kernel_rows, self._self_weights, self._weights = kernel.rows, kernel.diagonal, fits.weights
             held_out = _leave_one_out_means(kernel, fits)
         else:
-            self._smoother = LeafSmoother(kernel, _POOLED_FOREST_DAMPING)
+            smoother = LeafSmoother(kernel, _POOLED_FOREST_DAMPING)
+            self._kernel_rows, self._self_weights = smoother.weights, smoother.self_weights
+            self.has_exact_self_effects = smoother.has_exact_self_weights
             self._weights = fits.weights * (1 + _POOLED_FOREST_DAMPING)  # So that a target's weights add up to 1.
             held_out = fits.held_out_outputs()
         self._residuals = fits.labels - (1 - TARGET_SHARE) * held_out
-        self.has_exact_self_effects = self._smoother.has_exact_self_weights
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         at_target = TARGET_SHARE * (wanted * self.outputs[rows]).sum(axis=1)
         if not joint:
             pulls = wanted @ self._residuals.T - at_target[:, None]
-            return np.asarray(self._smoother.weights(rows) * pulls * self._weights)
-        mixed = self._smoother.weights(rows, np.c_[wanted, at_target].T)
+            return np.asarray(self._kernel_rows(rows) * pulls * self._weights)
+        mixed = self._kernel_rows(rows, np.c_[wanted, at_target].T)
         return np.asarray(((mixed[:-1] * self._residuals.T).sum(axis=0) - mixed[-1]) * self._weights)[None]
 
     def self_effects(self, wanted: Array) -> Array:
         pulls = wanted * (self._residuals - TARGET_SHARE * self.outputs[: len(wanted)])
-        return np.asarray(pulls.sum(axis=1) * self._smoother.self_weights() * self._weights)
+        return np.asarray(pulls.sum(axis=1) * self._self_weights() * self._weights)
 
 
 def _leave_one_out_means(kernel: LeafKernel, fits: Fits) -> Array:

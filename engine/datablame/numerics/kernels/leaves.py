@@ -89,18 +89,3 @@ def by_leaf(leaves: Array, starts: Array, values: Array | None = None) -> sparse
     ends: Array = np.arange(0, leaves.size + 1, leaves.shape[1], dtype=index_type)
     cells = np.ones(leaves.size, np.float32) if values is None else values.ravel()
     return sparse.csr_array((cells, columns, ends), (len(leaves), starts[-1]))
-
-
-class PlainSmoother:
-    """The kernel's own row k*, with no solve."""
-
-    has_exact_self_weights = True
-
-    def __init__(self, kernel: LeafKernel) -> None:
-        self._kernel = kernel
-
-    def weights(self, rows: Array, mix: Array | None = None) -> Array:
-        return self._kernel.rows(rows, mix)
-
-    def self_weights(self) -> Array:
-        return self._kernel.diagonal()

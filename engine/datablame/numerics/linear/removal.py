@@ -16,11 +16,11 @@ from scipy import sparse
 
 from datablame.numerics.arrays import Array, Matrix, blocks, dense, normalised
 from datablame.numerics.linear.inverse_hessian import InverseHessian
-from datablame.numerics.linear.iterative_inverse import PRECISE, IterativeInverse
+from datablame.numerics.linear.iterative_inverse import PRECISE, ROUGH, IterativeInverse
 from datablame.numerics.losses import Softmax
-from datablame.numerics.objective import Objective
+from datablame.numerics.objective import EXACTNESS_SECONDS, Objective
 from datablame.numerics.threads import on_all_cores
-from datablame.progress import track
+from datablame.progress import expect, track
 
 _SINGULAR = 1e-8
 """A row whose leverage is this near 1 alone determines a parameter."""
@@ -51,7 +51,8 @@ class Steps:
 
 def newton_steps(optimum: Optimum) -> Steps:
     objective, theta = optimum.objective, optimum.theta
-    assert isinstance(optimum.inverse, InverseHessian)
+    if isinstance(optimum.inverse, IterativeInverse):
+        return _estimated_steps(optimum.inverse)
     residuals = objective.residuals(theta)
     row_count, output_count = residuals.shape
     steps = Steps(
@@ -158,3 +159,67 @@ def moved_outputs(shifts: Array, targets: Matrix) -> Array:
 def _tracked_blocks(optimum: Optimum, cells_each: int) -> Iterator[slice]:
     parts = blocks(len(optimum.objective.labels), max(cells_each, optimum.theta.size))
     return track(parts, "Scoring the rows")
+
+
+# The same steps for a model whose Hessian is never formed.
+
+
+_CHECKED_ROWS = 16
+"""Each costs a full solve. They correct the estimates' scale and give their error."""
+
+
+def _estimated_steps(inverse: IterativeInverse) -> Steps:
+    """With N_i = J_i (H − H_i)⁻¹ J_iᵀ, the outputs move by N_i r_i, u_i = r_i + C_i N_i r_i and M_i = (N_i⁻¹ + C_i)⁻¹.
+
+    N_i is taken as a diagonal matrix, from the preconditioner. Unless that is exact, a few rows are solved in full,
+    which gives one factor for all the estimates and says how far they are off. Each C_i is diagonal less rank one, so
+    nothing is C by C.
+    """
+    objective, theta = inverse.objective, inverse.theta
+    expect("Measuring each row's leverage")
+    residuals = objective.residuals(theta)
+    sharper = inverse.given(EXACTNESS_SECONDS)
+    variances = sharper.preconditioner.leave_one_out_variances(objective, objective.curvature_diagonals(theta))
+    ratios = np.ones(1) if sharper.has_exact_preconditioner else _true_over_estimated(inverse, residuals, variances)
+    variances *= np.median(ratios)
+
+    a, p = inverse.curvature_factors
+    output_change = variances * residuals
+    curved_change = a * output_change
+    shrinkage = 1 / (1 + variances * a)
+    first_order_change = shrinkage * output_change
+    leverage = (1 - shrinkage).sum(axis=1)
+    if p is not None:  # The part of rank one, by Sherman and Morrison.
+        curved_change -= a * _row_dots(p, output_change)
+        direction = (1 - shrinkage) / _row_dots(p, shrinkage)
+        first_order_change += direction * _row_dots(p, first_order_change)
+        leverage -= _row_dots(direction, p * shrinkage)[:, 0]
+    return Steps(
+        adjusted_residuals=residuals + curved_change,
+        output_change=output_change,
+        first_order_output_change=first_order_change,
+        leverage=leverage,
+        has_full_leverage=np.zeros(len(residuals), bool),
+        error=float(np.abs(np.median(ratios) / ratios - 1).mean()),
+    )
+
+
+def _true_over_estimated(inverse: IterativeInverse, residuals: Array, variances: Array) -> Array:
+    """For rᵀ N r, at rows that are spread from small to large values and stand for equal shares of the total."""
+    estimates = _row_dots(variances, residuals**2)[:, 0]
+    if not estimates.sum() > 0:
+        return np.ones(1)
+    order = np.argsort(estimates, kind="stable")
+    # Square roots, so that a few huge values do not take all the places.
+    totals = np.cumsum(np.sqrt(estimates[order]))
+    rows = order[np.unique(np.searchsorted(totals, totals[-1] * (np.arange(_CHECKED_ROWS) + 0.5) / _CHECKED_ROWS))]
+    true_values = np.empty(len(rows))
+    for part in blocks(len(rows), inverse.theta.size):
+        gradients = dense(inverse.objective.features[rows[part]])[:, :, None] * residuals[rows[part], None]
+        true_values[part] = np.einsum("kdc,kdc->k", gradients, inverse.solve(gradients, ROUGH, without=rows[part]))
+    return np.asarray(true_values / estimates[rows])
+
+
+def _row_dots(first: Array, second: Array) -> Array:
+    """(n, 1)."""
+    return np.asarray(np.einsum("ic,ic->i", first, second)[:, None])
