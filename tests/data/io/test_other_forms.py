@@ -359,6 +359,20 @@ def test_label_studios_annotators_are_votes(form, tmp_path):
     )
 
 
+def test_label_studios_imported_columns_are_not_taken_for_its_own(tmp_path):
+    tasks = json.loads(_label_studio("json"))
+    for task in tasks:
+        task["data"] |= {"kind": "imported", "created_at": task["data"]["year"]}
+    tasks[0]["annotations"] = []
+    (path := tmp_path / "project.json").write_text(json.dumps(tasks))
+    table = as_source(path, "data").frame
+    assert table["created_at"].tolist() == FULL["year"].tolist()
+    assert table["kind"].fillna("").tolist() == ["", *FULL["species"][1:]]
+    study = Study(None, path)
+    study.export(out := tmp_path / "out.json", relabel={study.predictions("train").index[0]: "Chinstrap"})
+    assert [task["data"] for task in json.loads(out.read_text())] == [task["data"] for task in tasks]
+
+
 def test_arff_dates_follow_their_declaration_and_a_line_break_is_no_open_quote(tmp_path):
     header = (
         "@relation r\n@attribute day date \"dd/MM/yyyy'T'HH:mm\"\n@attribute note string\n@attribute y {a,b}\n@data\n"

@@ -35,21 +35,22 @@ def annotations(records: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
         columns = [name for name in records if name not in ("id", *_BOOKKEEPING)]
         disputed = [name for name in columns if lines.groupby(_TASK)[name].nunique().max() > 1]
         return lines, disputed or [min(columns, key=lambda name: lines[name].nunique())]
-    rows, questions = [], dict[Hashable, Any]()
+    rows, answered = [], []
     for number, task in enumerate(records.to_dict("records")):
         for made in [one for one in task["annotations"] if not one.get("was_cancelled")] or [{}]:
-            answers = {result["from_name"]: _answer(result["value"]) for result in results(made)}
+            answered.append({result["from_name"]: _answer(result["value"]) for result in results(made)})
             author = made.get("completed_by")
             author = author.get("email") or author["id"] if isinstance(author, dict) else author
             about = {"annotator": author, _TASK: number, _IS_TRUTH: bool(made.get("ground_truth"))}
-            rows.append({"id": task.get("id", number), **task["data"], **about, **answers})
-            questions |= answers
-    if not questions:
+            rows.append({"id": task.get("id", number), **task["data"], **about})
+    answers = pd.DataFrame(answered, dtype=object)
+    if answers.columns.empty:
         raise DataError(
             "No task of the Label Studio export has a choice, a rating or a number as its answer; annotate whole "
             "tasks, since regions and spans cannot be labels."
         )
-    return pd.DataFrame(rows, dtype=object), list(questions)
+    # An imported column may be named as a question is. Its cells are nobody's answer.
+    return pd.DataFrame(rows, dtype=object).assign(**answers), list(answers)
 
 
 def by_task(records: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -58,7 +59,8 @@ def by_task(records: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     A task's answer is its ground truth, or else the commonest one, and of those the first.
     """
     lines, questions = annotations(records)
-    tasks = lines.drop_duplicates(_TASK).drop(columns=[*_BOOKKEEPING, _TASK, _IS_TRUTH], errors="ignore")
+    bookkeeping = ["annotator"] if is_full(records) else _BOOKKEEPING
+    tasks = lines.drop_duplicates(_TASK).drop(columns=[*bookkeeping, _TASK, _IS_TRUTH], errors="ignore")
     table, votes = tasks.to_dict("list"), {}
     for question in questions:
         cast: list[list[Any]] = [[] for _ in range(len(tasks))]

@@ -94,7 +94,8 @@ def of_annotations(records: pd.DataFrame, edits: Edits) -> Edits:
     data, annotations = {}, {}
     for row, task in enumerate(records.to_dict("records")):
         changed = {name: cells[row] for name, cells in new.items() if row in cells}
-        inputs = {key: changed.get(key, cell) for key, cell in task["data"].items() if key not in edits.drop_columns}
+        inputs = {key: cell for key, cell in task["data"].items() if key not in edits.drop_columns}
+        inputs |= {key: cell for key, cell in changed.items() if key in inputs and key not in questions}
         if inputs != task["data"]:
             data[row] = inputs
         if answers := [_result(questions[name], cell) for name, cell in changed.items() if name in questions]:
