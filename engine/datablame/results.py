@@ -56,7 +56,7 @@ class Influence:
         train_ids: The training rows' ids, in the order of the columns of `values`.
         joint: Whether there is one score for the targets together, in place of one for each.
         measure: What is explained: the targets' "loss", their "prediction", a metric, or the "gap" between two slices.
-        warnings: Reasons to doubt the result, as sentences.
+        warnings: Reasons to doubt the result, as sentences. Those on single targets' scores come with these scores.
         notes: What was chosen or assumed for you, as sentences.
         sides: In words, what a row with a negative score does, and what one with a positive score does.
     """

@@ -31,6 +31,16 @@ def test_trees_with_a_dominant_row_are_not_sent_to_a_gradient_method():
     assert "same few rows" in warnings[0] and not advised(warnings)
 
 
+def test_scores_that_wait_until_they_are_read_still_warn_of_a_dominant_row(monkeypatch):
+    monkeypatch.setattr("datablame.analyses.influence.ranking._is_worth_holding", lambda *_: False)
+    (x, y), test = examples.problem("numbers", rows=300, tests=20)
+    x[0], y[0] = 3, 500
+    influence = Study(Ridge().fit(x, y), (x, y), test).influence("influence-function")
+    assert (np.abs(influence.values).argmax(axis=1) == 0).mean() >= 0.8
+    influence.top(3)
+    assert sum("same few rows" in warning for warning in influence.warnings) == 1
+
+
 def test_a_remedy_survives_the_cache_and_decides_the_offer_to_sharpen(monkeypatch):
     monkeypatch.setattr("datablame.estimators.shared.kernel_scores._REFITTED_ROWS", 0)
     train, test = examples.problem("numbers", rows=40)

@@ -88,7 +88,10 @@ def _of_each_target(
     mean = scores.values[0] if as_mean else np.einsum("t,ti->i", context.problem(positions).shares, scores.values)
 
     def of_targets(ids: pd.Index) -> Array:
-        return explained(replace(ranker, needs_stderr=False), target_positions(ids, context.raw_rows.targets)).values
+        """These can show what their mean could not, as that the same few rows top them all."""
+        found = explained(replace(ranker, needs_stderr=False), target_positions(ids, context.raw_rows.targets))
+        result.warnings.extend(warning for warning in found.warnings if warning not in result.warnings)
+        return found.values
 
     def stderr() -> Array | None:
         return scores.stderr if is_held or scores.stderr is None else explained(ranker, positions).stderr
