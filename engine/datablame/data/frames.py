@@ -48,7 +48,7 @@ def with_native(value: Any) -> tuple[Any, Native]:
     if isinstance(table, pa.Table):
         is_polars = nw.dependencies.is_polars_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
         native = Native(is_polars, with_nan=columns_with_nan(table))
-        return from_arrow(table, nullable=True), native
+        return from_arrow(table, nullable=True).copy(), native  # Arrow may only view the caller's NumPy arrays.
     return table, Native()
 
 

@@ -312,6 +312,21 @@ def test_libsvm_files_whose_first_and_last_columns_are_empty_in_one(zero_based, 
     assert labels.tolist() == [1, 1, *y[3:50]]
 
 
+def test_a_libsvm_file_gets_the_last_columns_that_only_the_model_knows(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(60, 5)).round(3), np.tile([-1, 1], 30)
+    x[:, -2:] = 0
+    dump_svmlight_file(x, y, path := str(tmp_path / "a1a"), zero_based=False)
+    model = LogisticRegression().fit(*load_svmlight_file(path, n_features=5))
+    np.testing.assert_allclose(Study(model, path).self_influence().values, Study(model, (x, y)).self_influence().values)
+
+
+def test_later_edits_to_the_arrays_behind_an_arrow_table_do_not_reach_the_study():
+    x, y = np.arange(40.0), np.tile([0, 1], 20)
+    study = Study(None, pa.table({"x": x, "y": y}), label="y")
+    x[:] = -1
+    assert study.repair().data["x"].tolist() == list(range(40))
+
+
 @pytest.mark.parametrize("line", ["__label__{0} {1}\n", "__label__{0}\t{1}\n", "{1}\t__label__{0}\n"])
 def test_fasttext(line, tmp_path):
     table = examples.texts(40)

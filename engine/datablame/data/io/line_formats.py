@@ -145,7 +145,7 @@ def with_the_same_columns(sources: Sequence[Source], model_width: int | None) ->
         return list(sources)
     end = max(source.array.shape[1] + first for source, first in zip(sources, firsts, strict=True))
     start = 0 if model_width == end else min(firsts)
-    width = max(end, model_width or 0) if start == 0 else end - start
+    width = max(end - start, model_width or 0)
     return [
         replace(
             source,
