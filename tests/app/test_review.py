@@ -12,7 +12,7 @@ from datablame._service import Draft, OpenStudy, Review, job
 from datablame.context import kept_studies
 from datablame.data.io.corrections.corrected_file import file_name
 from datablame.data.io.loading import as_source
-from datablame.jobs.requests import FindingRequest, LabelIssuesRequest
+from datablame.jobs.requests import FindingRequest, LabelIssuesRequest, NearDuplicatesRequest
 from datablame.store import decisions
 from datablame_app import samples
 from datablame_app.components.labels import review_card, review_deck
@@ -179,7 +179,7 @@ def test_a_group_that_holds_a_class_is_never_the_advice(tmp_path):
     ("sample", "expected"),
     [
         ("penguins", "No value of island hurts"),
-        ("tumours", "lab = D hurt most: without them, the loss falls by 3"),
+        ("tumours", "lab = D hurt most: without them, the loss falls by 40%"),
     ],
 )
 def test_what_if_states_a_finding_only_if_there_is_one(sample, expected):
@@ -213,3 +213,13 @@ def test_a_users_columns_that_are_named_like_ours_keep_their_cells(tmp_path):
         assert every_label[name].tolist() == table[users_name].tolist()
     decided = visit("labels", study=study.id, step="decisions").dataframe[0].value
     assert decided.loc[7, ["decision", "decision (data)"]].tolist() == ["dropped", table["decision"][7]]
+
+
+def test_copies_of_test_rows_that_are_no_leak_are_not_offered_as_one(tmp_path):
+    """Every case is measured three times, so a test row has a copy no more often than a training row does."""
+    random = np.random.default_rng(0)
+    cases = pd.DataFrame(random.normal(size=(100, 4))).add_prefix("x")
+    study = opened(pd.concat([cases] * 3).assign(y=random.integers(2, size=300)), tmp_path, label="y")
+    copies = Review(study).copies(NearDuplicatesRequest().run(study.context))
+    assert copies["test_row"].notna().any() and not len(study.data.copies)
+    assert not copies["is_leak"].any()

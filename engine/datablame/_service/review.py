@@ -136,15 +136,13 @@ class Review:
 
     def _save(self, batch: Sequence[Decision]) -> None:
         """One step, unless it is refused. What holds already is not saved again, so a double click counts once."""
-        if self._study.definition.verified == "all" and any(one.action == "relabel" for one in batch):
-            raise OptionError("All labels are verified as recorded facts, so a row can only be kept or dropped.")
         with _deciding:
             if any(one.action != "skip" for one in batch):
                 now = decisions.read(self._path, self._reviewer)
                 held = _by_position(now)
                 self._refuse_unseen({row: one for row, one in held.items() if row in now.by_others}, batch)
                 batch = [one for one in batch if not _is_repeated(one, held.get(one.position))]
-                review.extended(self._study.data, now, batch)
+                review.extended(self._context, now, batch)
             if batch:
                 decisions.record(self._path, batch, self._reviewer)
 
@@ -168,13 +166,13 @@ class Review:
     def copies(self, found: Duplicates) -> pd.DataFrame:
         """Its table by position, with what the decisions leave to do about each row.
 
-        A copy of a test row `is_leak` until it is dropped. A set `is_open` while the rows that are kept have several
-        labels, and of those that agree, each but the first `is_extra`.
+        A copy of a test row `is_leak` until it is dropped, unless training rows repeat each other as often. A set
+        `is_open` while its kept rows have several labels, and of those that agree, each but the first `is_extra`.
         """
         data, answers = self._study.data, review.Answers.of(self._study.data, self.history)
         rows = data.labelled.ids.get_indexer(found.table.index)
         table = found.table.set_axis(rows).assign(label=answers.labels[rows], is_kept=answers.is_kept[rows])
-        table["is_leak"] = table["is_kept"] & table["test_row"].notna()
+        table["is_leak"] = table["is_kept"] & np.isin(rows, data.copies[:, 0])
         table["is_open"] = table["label"].where(table["is_kept"]).groupby(table["set"]).transform("nunique") > 1
         may_stay = table["is_kept"] & ~table["is_leak"]
         if self._study.definition.roles.split is not None:  # The user's own test rows are no training data.

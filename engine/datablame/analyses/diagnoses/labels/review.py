@@ -66,7 +66,6 @@ def decisions_for(
     data: Dataset, positions: Sequence[int], action: Action, new: Sequence[Any] | None = None, *, bulk: bool = False
 ) -> list[Decision]:
     """To relabel a row as what it is keeps it."""
-    assert data.labelled.origins is not None
     origins = data.labelled.origins[positions].tolist()
     if new is None:
         return [Decision(origin, action, bulk=bulk) for origin in origins]
@@ -85,14 +84,14 @@ def answered(context: StudyContext, labels: object, drop: Ids) -> History:
         labels = label_sources.read_answers(data, labels)
     checked, new_labels, dropped = labelled_and_dropped(data, labels, drop, "The answers")
     batch = decisions_for(data, checked.tolist(), "relabel", new_labels)
+    return extended(context, history_of(context), batch + decisions_for(data, dropped.tolist(), "drop"))
+
+
+def extended(context: StudyContext, history: History, batch: Sequence[Decision]) -> History:
+    """The history after one more step. Where too little is left to train on already, it may be on the way back."""
     if context.definition.verified == "all" and any(one.action == "relabel" for one in batch):
         raise OptionError("All labels are verified as recorded facts, so a row can only be kept or dropped.")
-    return extended(data, history_of(context), batch + decisions_for(data, dropped.tolist(), "drop"))
-
-
-def extended(data: Dataset, history: History, batch: Sequence[Decision]) -> History:
-    """The history after one more step. Where too little is left to train on already, it may be on the way back."""
-    positions = {decision.position for decision in batch}
+    data, positions = context.raw_rows, {decision.position for decision in batch}
     earlier = [decision for decision in history.decisions if decision.position not in positions]
     after = History(
         (*earlier, *(decision for decision in batch if decision.action != "reopen")),
