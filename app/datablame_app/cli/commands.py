@@ -110,17 +110,19 @@ def repair(
 
     Every old and new value is listed in NAME.changes.csv, beside the repaired data.
     """
-    for path in filter(None, (out, out.parent / f"{out.stem}.changes.csv", report)):
+    from datablame._service import log_beside, write_repair
+
+    for path in filter(None, (out, log_beside(out), report)):
         output.check_path(path, study_flags.inputs(train, flags))
     if report is not None and report.resolve() == out.resolve():
         raise datablame.OptionError("--report would overwrite --out; choose another name.")
     with shown("Starting"):
         study = study_flags.build_study(train, None, flags)
         result = study.repair(skip=skip, take=take)
-        log = result.export(out)
+        _, notes = write_repair(result, out)
         if report is not None:
             result.report(report)
-    output.print_remarks([*study.notices, *result.notes, *log.attrs["notes"]], result.warnings)
+    output.print_remarks([*study.notices, *result.notes, *notes], result.warnings)
     typer.echo(output.one_line(result.summary))
     for name, step in result.steps.iterrows():
         why = f"{step['reason']} {step['question']}".strip()
@@ -129,7 +131,7 @@ def repair(
         assert result.gain is not None
         ours, theirs = result.gain.scale.figures(result.gain.after, figures["after"])
         typer.echo(f"By {name}, the {result.gain.scale.title} would be {theirs}, against {ours}.")
-    typer.echo(output.one_line(f"Wrote {out} and {log.attrs['file']}."))
+    typer.echo(output.one_line(f"Wrote {out} and {log_beside(out)}."))
 
 
 @app.command()

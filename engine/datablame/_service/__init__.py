@@ -19,6 +19,8 @@ from datablame.analyses.overview.column_table import ColumnTable
 from datablame.analyses.overview.findings import Overview
 from datablame.analyses.overview.repair.plan import Plan
 from datablame.analyses.overview.repair.result import code as repair_code
+from datablame.analyses.overview.repair.result import log_beside
+from datablame.analyses.overview.repair.result import write as write_repair
 from datablame.analyses.overview.repair.steps import Step
 from datablame.analyses.performance.performance_tables import Metrics
 from datablame.context.kept_studies import Listing, list_studies

@@ -198,6 +198,5 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
 def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     """Arrow wants one type in a column, and a check box would hide the spelling of True and False."""
     shown = table.astype({name: TEXT for name, dtype in table.dtypes.items() if dtype.kind in "Ob"})
-    shown.attrs = {}
     ids = table.index.to_flat_index()
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))

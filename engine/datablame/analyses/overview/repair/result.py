@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from datablame.data.io.corrections import from_scratch
 from datablame.data.io.corrections.edits import edited_source
 from datablame.data.io.source import Source
 from datablame.errors import OptionError, one_line
+from datablame.remarks import Remark
 from datablame.results import documented
 from datablame.row_display import summary_html
 from datablame.store.decisions import Decision
@@ -140,11 +142,7 @@ class Repair:
             OptionError: The suffix is wrong.
             StorageError: A file cannot be written.
         """
-        path, table = as_path(path), self.log
-        notes = export.export(self._context, self._plan.change, path, self._plan.columns)
-        beside = path.with_name(f"{path.stem}.changes.csv")
-        export.write(beside, from_scratch.csv(table.map(lambda x: f"'{x}" if from_scratch.is_formula(x) else x)))
-        return documented(table, notes, file=beside)
+        return documented(*write(self, path), file=log_beside(as_path(path)))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the findings, the label audit and this repair as one self-contained HTML file.
@@ -175,12 +173,24 @@ class Repair:
         return summary_html(self.summary, self.warnings, {name: x for name, x in tables.items() if len(x)}, self.notes)
 
 
+def write(repair: Repair, path: str | os.PathLike[str]) -> tuple[pd.DataFrame, list[Remark]]:
+    """Write the repaired data and its log. Returns that log, and what the data's file could not keep."""
+    path, table = as_path(path), repair.log
+    notes = export.export(repair._context, repair._plan.change, path, repair._plan.columns)
+    export.write(log_beside(path), from_scratch.csv(table.map(lambda x: f"'{x}" if from_scratch.is_formula(x) else x)))
+    return table, notes
+
+
+def log_beside(path: Path) -> Path:
+    return path.parent / f"{path.stem}.changes.csv"
+
+
 def repaired_definition(context: StudyContext, plan: Plan) -> StudyDefinition:
     """The labels that a person gave or kept stay decided in it, so that the next repair cannot overrule them."""
     data = context.raw_rows
     answers, corrections = Answers.of(data, history_of(context)), plan.change.corrections(data)
     holds = (answers.is_answered | answers.is_confirmed) & (corrections.labels == answers.labels)
-    origins = np.asarray(data.labelled.origins)
+    origins = data.labelled.origins
     positions = origins[holds] - np.searchsorted(origins[~corrections.kept], origins[holds])
     confirmed = tuple(Decision(position, "keep", bulk=True) for position in positions.tolist())
     return replace(corrected_definition(context, plan.change), decisions=confirmed)
