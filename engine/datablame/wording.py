@@ -80,7 +80,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def signed(value: float) -> str:
-    return "+" * bool(value >= 0) + figure(value)
+    return f"+{figure(value)}" if value >= 0 else figure(value)
 
 
 def share(value: float) -> str:

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from datablame._service.memo import Memo
 from datablame.analyses.checks import comparison
 from datablame.analyses.influence import ranking
 from datablame.analyses.influence.scoring import cached_scores, dominance_warnings
 from datablame.context.study_context import StudyContext
+from datablame.data.row_sources import spread_positions
 from datablame.estimators import gradient_index, registry, trak
 from datablame.estimators.declaration import Estimator
 from datablame.estimators.shared import running
@@ -127,8 +126,7 @@ class EstimatorAdvice:
         estimator = registry.find(method)
         if estimator.family != "static gradient" or options.get("solver") or options.get("refits"):
             return []
-        last = len(self._context.raw_rows.targets) - 1
-        positions = np.unique(np.linspace(0, last, _DOMINANCE_TARGETS).astype(np.intp))
+        positions = spread_positions(len(self._context.raw_rows.targets), _DOMINANCE_TARGETS)
         parsed = estimator.parse(options)
         if running.seconds(estimator, self._context.problem(positions), parsed) >= _DOMINANCE_SECONDS:
             return []

@@ -48,7 +48,7 @@ def empty_figure(x_title: str | None = None, y_title: str | None = None, *, heig
         "hoverlabel": {"align": "left"},
     }
     for name, title in (("xaxis", x_title), ("yaxis", y_title)):
-        layout[name] = {"title": {"text": title, "standoff": 12}, "zeroline": False, **axis, **layout.get(name, {})}
+        layout[name] = {"title": {"text": title, "standoff": 12}, **axis, **layout.get(name, {})}
     return go.Figure(layout=usual | layout)
 
 

@@ -82,7 +82,7 @@ class Change:
         return corrections
 
     def actions(self) -> list[str]:
-        """What it does, in phrases such as "dropped 12 rows"."""
+        """What it does, in phrases such as "dropped 12 rows". A change with none is not refitted for."""
         return []
 
     def corrections(self, data: Dataset) -> Corrections:
@@ -253,7 +253,7 @@ def labelled_and_dropped(data: Dataset, labels: object, drop: Ids, argument: str
 
 def positions_in(data: Dataset, origins: Sequence[int]) -> Array:
     """From positions in the training input to those among the labelled rows, with -1 for a row that has no label."""
-    known = np.asarray(data.labelled.origins)
+    known = data.labelled.origins
     positions = np.searchsorted(known, origins).clip(max=len(known) - 1)
     return np.where(known[positions] == np.asarray(origins, int), positions, -1)
 

@@ -62,7 +62,6 @@ def edits(context: StudyContext, change: Change, columns: ColumnEdits | None = N
     """The change by position in the training input. `columns` stands in for what it does to them."""
     data = context.raw_rows
     origins = data.labelled.origins
-    assert origins is not None
     corrections = change.corrections(data)
     positions = np.flatnonzero(corrections.kept & corrections.touched(data))
     new_labels = corrections.labels[positions]
@@ -118,12 +117,11 @@ def _with_the_same_targets(
 ) -> StudyDefinition:
     """The rows that were held out stay held out, as they are corrected, and a ranking has still seen those it saw."""
     data, definition = context.raw_rows, context.definition
-    assert data.labelled.origins is not None
     dropped = data.labelled.origins[~corrections.kept]
     if definition.test is None:  # This machine's record has them, whatever their new positions.
         corrected = replace(corrected, ranked_targets=corrected.ranked_targets and ())
     if corrections.changes_columns and data.has_test:  # The record knows a row by its cells.
-        stays = ~np.isin(np.asarray(data.targets.origins), dropped if definition.test is None else [])
+        stays = ~np.isin(data.targets.origins, dropped if definition.test is None else [])
         corrected = replace(corrected, ranked_targets=tuple(np.flatnonzero(context.seen_targets()[stays]).tolist()))
     if definition.roles.split is not None or not len(data.held_out):
         return corrected

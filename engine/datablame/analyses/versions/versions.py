@@ -96,7 +96,6 @@ def join(old_definition: StudyDefinition, new: StudyContext) -> Versions:
         for rows, context in ((old_rows, old), (new_rows, new))
     ]
     matching = row_matching.match(*sides, has_ids=all(_has_named_rows(context) for context in (old, new)))
-    assert old_rows.origins is not None and new_rows.origins is not None and new.raw_rows.train.origins is not None
 
     of_old, of_new, new_origins = matching.old, matching.new, new.raw_rows.train.origins
     place_of_new = np.append(pd.Index(new_origins).get_indexer(new_rows.origins), -1)[of_new]
@@ -164,7 +163,6 @@ def _test_source(new: StudyContext, changed_origins: Array) -> Source:
     definition, origins = new.definition.without_vectors(), new.raw_rows.targets.origins
     if definition.test is not None:
         return definition.test
-    assert origins is not None
     unchanged = np.setdiff1d(origins, changed_origins)
     if len(unchanged) < max(_LEAST_UNCHANGED * len(origins), 1):
         raise UnavailableError("Nearly every row has changed, so none can judge both versions; give test rows.")

@@ -37,7 +37,7 @@ def is_open(data: Dataset, expects: Expectations) -> bool:
 def notice(classes: Array, order: Array) -> Remark:
     """`classes` are in the model's order, which `by_evidence` gave as `order`."""
     pairs = ", ".join(f"{name!r} as {position}" for position, name in enumerate(classes[:6].tolist()))
-    fact = f"The model numbers its classes; took {pairs}{', and so on' * (len(classes) > 6)}{_reason(order)}; "
+    fact = f"The model numbers its classes; took {pairs}{', and so on' if len(classes) > 6 else ''}{_reason(order)}; "
     return Remark.notice("label", fact, Remedy("classes"), " if its order is another.")
 
 

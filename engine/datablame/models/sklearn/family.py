@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache as once
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -35,8 +34,6 @@ from datablame.store.cache import Cache
 
 _WORTH_CACHING_SECONDS = 1.0
 """A quicker fit is made again sooner than the library that reads it back is loaded."""
-_READY: WeakKeyDictionary[Rows, tuple[ModelDefinition, Parts]] = WeakKeyDictionary()
-"""For training rows, the last model that was made ready for them, since finding its form takes many predictions."""
 
 
 class SklearnAdapter(Adapter):
@@ -114,11 +111,7 @@ def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
     """The user's model, ready to take the study's rows."""
     if isinstance(data.train.features, pd.DataFrame) and "picture" in data.media.values():
         raise ModelError("Pictures go to a PyTorch network; give one, or no model to have one trained on them.")
-    ready = _READY.get(data.train)
-    if ready is None or ready[0] is not definition:
-        parts = input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data)
-        ready = _READY[data.train] = definition, parts
-    return ready[1]
+    return input_forms.with_input_form(_take_apart(definition), _take_apart(definition, unwrap=False), data)
 
 
 def _weighs_classes(parts: Parts) -> bool:
