@@ -11,7 +11,7 @@ import peft
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.fine_tuning import batches, fine_tune
+from benchmarks.networks.fine_tuning import batches, fine_tune
 
 HERE = Path(__file__).parent
 BASE = "distilbert/distilgpt2"

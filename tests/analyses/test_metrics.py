@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import dummy, metrics
 from sklearn.ensemble import RandomForestClassifier
@@ -114,3 +115,9 @@ def test_metrics_by_a_column_that_is_no_feature():
     north = test[test["site"] == "North"]
     assert table.loc["North", "rows"] == len(north) == 60 - table.loc["south", "rows"]
     assert table.loc["North", "accuracy"] == pytest.approx(model.score(north[["f0", "f1", "f2"]], north["y"]))
+
+
+def test_metrics_by_numbers_come_in_their_order():
+    train, test = (frame.assign(age=np.arange(len(frame)) * 1.5) for frame in examples.frames(2, tests=100))
+    study = Study(None, train, test.sample(frac=1, random_state=0), "y", ignore="age")
+    assert list(study.metrics(by="age").index) == list(pd.qcut(test["age"], 10).cat.categories.astype(str))

@@ -34,6 +34,13 @@ def groups_of(column: pd.Series, *, is_quantity: bool = False) -> pd.Series:
     return (column if typed.dtype.kind == "M" else typed).astype(TEXT).fillna(_MISSING)
 
 
+def natural_ranks(column: pd.Series, groups: pd.Series) -> Array:
+    """For each row, a number by which the groups sort: numbers and dates by size, and others by their name."""
+    typed = in_natural_type(column)
+    order = typed.groupby(groups.to_numpy()).transform("min") if typed.dtype.kind in "iufM" else groups
+    return pd.factorize(order, sort=True)[0]
+
+
 def combined_groups(groups: list[pd.Series]) -> tuple[Array, pd.Index]:
     """Each row's combination of these columns' groups as a number, and the combinations."""
     codes, names = pd.factorize(pd.MultiIndex.from_arrays(groups) if len(groups) > 1 else groups[0])

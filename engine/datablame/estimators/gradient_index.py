@@ -42,8 +42,8 @@ _RANK = 256
 """Eigenvectors that are kept. Memory, and the cost of each pass, grow in proportion."""
 _DAMPING_ROWS, _HEAD_DAMPING_ROWS = 8, 30
 """The least damping of pooled gradients, in rows: a direction that so many rows share is learned by half. The first
-gives the best LDS in `benchmarks/nets.py`. Under a lower second, mislabelled rows excuse each other in
-`benchmarks/fitted_texts.py`."""
+gives the best LDS in `benchmarks/networks/nets.py`. Under a lower second, mislabelled rows excuse each other in
+`benchmarks/networks/fitted_texts.py`."""
 _TARGETS_TOGETHER = 1024
 """The index is read once for each batch of targets, so batches are as large as memory allows."""
 

@@ -8,7 +8,7 @@ import pandas as pd
 from datablame.context import measures
 from datablame.context.row_ids import By, named_columns
 from datablame.context.study_context import StudyContext
-from datablame.data.column_groups import combined_groups, groups_of
+from datablame.data.column_groups import combined_groups, groups_of, natural_ranks
 from datablame.errors import OptionError, TooLargeError, choices
 from datablame.metrics import registry
 from datablame.metrics.losses import ModelLoss
@@ -48,9 +48,9 @@ def _metrics_by_group(context: StudyContext, by: By) -> pd.DataFrame:
     """By some columns' values among the targets: their `rows`, and each metric. It is NaN where it has no value."""
     targets = context.model_inputs.targets
     predictions = context.predictions(targets)
-    codes, names = combined_groups(
-        [groups_of(cells) for cells in named_columns(by, context.raw_rows.targets, "targets")]
-    )
+    columns = named_columns(by, context.raw_rows.targets, "targets")
+    groups = [groups_of(cells) for cells in columns]
+    codes, names = combined_groups(groups)
     if len(names) > _MOST_GROUPS:
         raise TooLargeError(f"{by!r} has over {_MOST_GROUPS:,} different values; choose a column of groups.")
     metrics = {metric.title: metric for metric in registry.applicable(targets, predictions)}
@@ -61,7 +61,8 @@ def _metrics_by_group(context: StudyContext, by: By) -> pd.DataFrame:
         group = targets.take(positions), predictions.take(positions)
         values = {title: metric.value(*group) for title, metric in metrics.items() if metric.applies_to(*group)}
         figures.append({"rows": len(positions), **values})
-    return pd.DataFrame(figures, names, ["rows", *metrics]).sort_index()
+    ranks = [natural_ranks(cells, group) for cells, group in zip(columns, groups, strict=True)]
+    return pd.DataFrame(figures, names, ["rows", *metrics]).iloc[pd.unique(codes[np.lexsort(ranks[::-1])])]
 
 
 def predictions_table(context: StudyContext, which: str) -> pd.DataFrame:

@@ -122,7 +122,7 @@ def build(
 def _with_label(roles: Roles, train: Source, *, expects: Expectations | None, notices: list[Remark]) -> Roles:
     """The roles with a label column, and with every column named as the training table names it."""
     label = roles.label if train.label is None else train.label
-    if label == CHATS and CHAT_COMPLETION in train.frame:
+    if CHAT_COMPLETION in train.frame and str(label) == CHATS:
         label = CHAT_COMPLETION
     if label is None:
         label = next(iter(train.questions), None) or evident_label(train.frame, expects)

@@ -41,7 +41,7 @@ _SAMPLED_TEXTS, _SAMPLED_TOKENS = 64, 24
 """A language model's projection is fitted to about 1,500 tokens, ten for each eigenvector that it needs."""
 _INPUT_DIRECTIONS, _RANK, _DAMPING = 4, 128, 0.3
 """Of that projection: the inputs that it keeps, and its whitening's eigenvectors and damping, the last as a share of
-the mean eigenvalue. `benchmarks/planted_facts.py` shows a change in any."""
+the mean eigenvalue. `benchmarks/networks/planted_facts.py` shows a change in any."""
 
 Shape = tuple[int, int]
 

@@ -1,6 +1,6 @@
 """Six mislabelled texts turn a prediction of a fine-tuned MiniLM. Are they among its ten most harmful rows?
 
-    python -m benchmarks.fitted_texts NEWS_FOLDER WORK_FOLDER [SET ...]
+    python -m benchmarks.networks.fitted_texts NEWS_FOLDER WORK_FOLDER [SET ...]
 
 Each numbered set has 116 texts: real headlines if it is even, and made-up support tickets if it is odd. It has three
 planted groups, each of six texts that share a word and a wrong label. A case is a new text with that word which the
@@ -19,7 +19,7 @@ import pandas as pd
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from benchmarks.fine_tuning import batches
+from benchmarks.networks.fine_tuning import batches
 from datablame import Study
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"

@@ -1,6 +1,6 @@
 """How well scores predict real retraining of a Fashion-MNIST net on random halves (LDS).
 
-    python -m benchmarks.nets [mlp | convolutional | resnet8 | resnet18]
+    python -m benchmarks.networks.nets [mlp | convolutional | resnet8 | resnet18]
 
 ResNet-18 is trained on a GPU. Each error is the standard deviation over halves drawn again with replacement.
 """

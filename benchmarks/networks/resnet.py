@@ -1,6 +1,6 @@
 """A ResNet-18 on 5,000 Fashion-MNIST pictures: each method's time in epochs of its own training, and peak memory.
 
-    python -m benchmarks.resnet [METHOD ...]
+    python -m benchmarks.networks.resnet [METHOD ...]
 
 TracIn is also set beside plain autograd, one row at a time, whose time is scaled up from 50 rows.
 """

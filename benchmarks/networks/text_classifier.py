@@ -1,6 +1,7 @@
 """datablame beside Kronfluence, on MiniLM fine-tuned on 2,000 news headlines: time from model to scores, and LDS.
 
-    python -m benchmarks.text_classifier NEWS_FOLDER WORK_FOLDER [train] [halves] [kronfluence] [datablame] [report]
+    python -m benchmarks.networks.text_classifier NEWS_FOLDER WORK_FOLDER [train] [halves] [kronfluence]
+[datablame] [report]
 
 NEWS_FOLDER holds NoisyAG-News as `news.csv` and `news.test.csv`. Each step leaves its result in WORK_FOLDER, and
 with none named, all are run. Times are processor seconds, so run it with OMP_NUM_THREADS=1.
@@ -19,7 +20,7 @@ import torch
 from scipy import stats
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from benchmarks.fine_tuning import BATCH, batches, fine_tune
+from benchmarks.networks.fine_tuning import BATCH, batches, fine_tune
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
 CLASSES = ["Business", "Sci/Tech", "Sports", "World"]

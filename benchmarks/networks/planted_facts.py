@@ -1,6 +1,6 @@
 """Can a reworded question find the sentence that taught its answer? distilgpt2, on 1,000 sentences with 20 facts.
 
-    python -m benchmarks.planted_facts WORK_FOLDER
+    python -m benchmarks.networks.planted_facts WORK_FOLDER
 
 The facts are invented, and planted among sentences by Jane Austen. Each person is in four of them, so a name alone
 does not find the sentence. The fine-tuned model is kept in WORK_FOLDER.
@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.fine_tuning import batches, fine_tune
+from benchmarks.networks.fine_tuning import batches, fine_tune
 from datablame import Study
 
 BASE = "distilbert/distilgpt2"
@@ -42,7 +42,7 @@ def sentences_and_questions() -> tuple[pd.DataFrame, pd.DataFrame]:
         for person, answers in PEOPLE.items()
         for (sentence, question), answer in zip(WORDINGS, answers, strict=True)
     ]
-    austen = pd.read_csv(Path(__file__).parents[1] / "sample_data" / "austen.csv")["text"]
+    austen = pd.read_csv(Path(__file__).parents[2] / "sample_data" / "austen.csv")["text"]
     shortest = sorted(austen, key=len)[: SENTENCES - len(facts)]
     train = pd.DataFrame({"text": [fact[0] for fact in facts] + shortest}).sample(frac=1, random_state=0)
     return train, pd.DataFrame([fact[1:] for fact in facts], columns=["prompt", "completion"])
