@@ -8,6 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from datablame import Study
 from datablame.analyses.diagnoses.drift.finding import _is_a_period
 from datablame.analyses.overview import findings
 from tests import planted
@@ -36,6 +37,15 @@ def test_labels_that_differ_among_like_rows_are_changed_labelling():
     models = planted.fit(train), LogisticRegression().fit(train[planted.FEATURES], train["y"], weights)
     before, after = (log_loss(test["y"], model.predict_proba(test[planted.FEATURES])) for model in models)
     assert finding.cost == pytest.approx(before - after, rel=0.05)
+
+
+def test_rows_that_differ_only_in_who_labelled_them_do_not_explain_wrong_labels_away():
+    train, test = planted.tables(rows=600, tests=600)
+    train["y"] *= np.arange(600) % 2
+    train, test = train.assign(worker=np.tile(list("pqr"), 200)), test.assign(worker="expert")
+    columns = [*planted.FEATURES, "worker", "y"]
+    finding = findings.find(Study(None, train[columns], test[columns], label="y")._context, "drift")
+    assert "labelled differently" in finding.summary and "labels" not in finding.explains
 
 
 def test_a_population_that_moves_over_time_explains_the_other_findings():
