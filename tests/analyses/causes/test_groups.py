@@ -41,6 +41,14 @@ def test_a_group_that_widens_a_gap_is_harmful_whichever_slice_comes_first():
     assert context.seen_targets().sum() == len(half)
 
 
+def test_a_summary_that_finds_nothing_speaks_of_the_gap_that_was_asked_about():
+    train, test = planted.tables(rows=200, tests=200)
+    first, second = test.index[::2], test.index[1::2]
+    request = GroupInfluenceRequest(by="source", targets=first, against=second)
+    groups = request.run(planted.study(train, test)._context)
+    assert not groups.has_finding and "widens the gap" in groups.summary
+
+
 def test_quantities_and_dates_are_cut_into_tenths_and_codes_are_not():
     train, test = planted.tables(rows=400, tests=20)
     train["b"] = np.arange(400) % 80

@@ -164,8 +164,9 @@ def _finding(
     """Whether the first group hurts. Among many groups one always seems to, so the judge has the last word."""
     scale = measures.scale_of(context, metric)
     value, harm = measures.value(context, metric), -_best_effects(table).iloc[0]
+    hurts = "hurts the model" if metric.against is None else "widens the gap"
     if not harm > least_gain(scale, value) or table[["newton", "retrained"]].iloc[0].isna().all():
-        return False, f"No {_kind(table)} hurts the model: dropping one would not improve its {scale.title} by even 1%."
+        return False, f"No {_kind(table)} {hurts}: dropping one would not improve the {scale.title} by even 1%."
     if judged is None:
         movement = scale.movement(value, max(value - harm, 0) if scale.is_loss else value + sign(metric) * harm)
         return True, f"The {subject} hurt most: without them, the {scale.title} there {movement}. Others may pay."
@@ -176,7 +177,7 @@ def _finding(
     if gain.is_real or gain.verdict == "optimistic":
         verb = "seem to hurt" if gain.optimistic else "hurt"
         return True, f"The {subject} {verb} most: without them, the {gain.movement}."
-    return False, f"No {_kind(table)} clearly hurts the model. Without the likeliest, the {subject}: {gain.outcome}."
+    return False, f"No {_kind(table)} clearly {hurts}. Without the likeliest, the {subject}: {gain.outcome}."
 
 
 def group_names(context: StudyContext, by: Hashable) -> pd.Series:
