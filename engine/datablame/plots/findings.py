@@ -91,7 +91,11 @@ def distribution(bars: pd.DataFrame, name: object) -> Figure:
     if "test_share" in bars:
         tick = {"symbol": "diamond", "size": 8, "color": style.ACCENT}
         figure.add_scatter(x=places, y=bars["test_share"], mode="markers", marker=tick, name="test", hoverinfo="skip")
-    figure.update_xaxes(tickvals=places, ticktext=names)
+    ticks = pd.Series(names, places)
+    is_range = ticks.str.fullmatch(r"[-\d.,e+]+–")  # As an axis: a few of their starts, at the bars' left edges.
+    starts = ticks[is_range][2:-2:4].str.removesuffix("–")
+    ticks = pd.concat([ticks[~is_range], starts.set_axis(starts.index - 0.5)]).sort_index()
+    figure.update_xaxes(tickvals=ticks.index, ticktext=ticks)
     return figure.update_layout(**style.LEGEND_ABOVE).update_yaxes(tickformat="~%", rangemode="tozero")
 
 

@@ -27,6 +27,7 @@ _MINOR = 0.2
 """A cell that tells less than this share of what the best one tells is left out, as it is mostly chance."""
 _CLOSE = 0.05
 """Two numbers are alike if at most this share of the rows lie between them."""
+_LARGE_UNITS = ((1e12, " trillion"), (1e9, " billion"), (1e6, " million"))
 _TINT = "rgba(116, 102, 227, 0.18)"
 _CLEAR = "rgba(0, 0, 0, 0)"
 
@@ -97,7 +98,7 @@ def bars(
         width=0.5 if has_pictures else 0.64,
         orientation="h",
         marker={"color": np.where(is_positive, positive, negative), "line_width": 0},
-        text=[wording.signed(score) if sides else wording.figure(score) for score in scores],
+        text=[_value(score, longest, is_signed=sides is not None) for score in scores],
         textposition=np.where(np.abs(scores) > _HOLDS_ITS_VALUE * longest, "inside", "outside").tolist(),
         insidetextfont={"color": "white"},
         textangle=0,
@@ -115,6 +116,12 @@ def bars(
         textfont={"size": 11.5},
         hoverinfo="skip",
     )
+
+
+def _value(score: float, longest: float, *, is_signed: bool) -> str:
+    """Squared prices run to a dozen digits, so they are told in the unit of the longest bar."""
+    size, unit = next(((size, unit) for size, unit in _LARGE_UNITS if longest >= size), (1, ""))
+    return (wording.signed if is_signed else wording.figure)(score / size) + unit
 
 
 def _description(row_id: Hashable, label: object, cells: list[str]) -> str:

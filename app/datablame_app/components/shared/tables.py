@@ -190,7 +190,9 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
             is_large = table[name].abs().max() >= 999.5  # %g would turn to exponents, and commas need room.
             digits, width = (",.0f", 125) if is_large else (".3g", None)
             config[name] = st.column_config.NumberColumn(
-                format=f"%{'+' if name == 'score' else ''}{digits}", width=width
+                "Cook's distance" if name == "cooks_distance" else None,
+                format=f"%{'+' if name == 'score' else ''}{digits}",
+                width=width,
             )
     return config
 
