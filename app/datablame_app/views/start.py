@@ -13,13 +13,13 @@ text.headline(
 st.header("Try a sample", anchor=False)
 status = st.empty()
 offered = samples.read()
-columns = [column for _ in range(0, len(offered), 5) for column in st.columns(5)]
+columns = [column for _ in range(0, len(offered), 3) for column in st.columns(3)]
 for (name, sample), column in zip(offered.items(), columns, strict=False):
-    with column.container(border=True, height="stretch", vertical_alignment="distribute", gap="xxsmall"):
-        with st.container(gap=None):
-            st.markdown(f"**{sample.title}**")
-            st.caption(sample.about, help=sample.credit)
-        if st.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", size="small", width="stretch"):
+    with column.container(border=True, height="stretch", gap="xxsmall"):
+        heading = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False)
+        heading.markdown(f"**{sample.title}**", width="stretch")
+        st.caption(sample.about, help=sample.credit)
+        if heading.button("Open", key=f"sample-{name}", icon=":material/arrow_forward:", size="small"):
             with status, st.spinner(sample.while_opening, show_time=True):
                 engine_import.wait()
                 study_id = sample.keep(view_state.owner())
