@@ -40,6 +40,7 @@ def test_copies_are_shown_side_by_side_settled_dropped_and_brought_back(opened):
     train, test = (rows.round(4) for rows in planted.tables(rows=100, tests=40))
     copies = [train[:2], train[2:3].assign(y=1 - train["y"][2]), test[5:7]]  # They become the rows 100 to 104.
     app, study = opened("labels?step=copies&", pd.concat([train, *copies]), test)
+    expect(app.finding).to_contain_text("2 rows have a copy in the test data")
     sets = app.page.locator(".copies")
     expect(sets.nth(3).locator("tbody tr")).to_contain_text([f"test row{test['a'].iloc[5]}", str(test["a"].iloc[5])])
 
@@ -125,3 +126,27 @@ def test_what_if_keeps_a_relabel_yields_to_another_tab_and_names_a_boosters_assu
     assert actions(study) == {row: "keep" if train["y"][row] else "relabel" for row in (1, 2, 3)}
     Review(study).undo()
     assert actions(study) == {2: "drop"}
+
+
+@pytest.mark.slow
+def test_annotators_leads_with_who_is_worst_and_a_step_that_is_off_is_not_told_as_done(opened):
+    train, test = planted.tables(rows=600, tests=200)
+    train["worker"], test["worker"] = ["ann", "bob", "cat"] * 200, "ann"
+    train.loc[1::6, "y"] = 1 - train["y"]
+    app, study = opened("labels?step=annotators&", train, test)
+    expect(app.finding).to_contain_text("Of 3 annotators, bob is the least reliable, and gave the most wrong labels")
+    app.go(f"/repair?study={study.id}&switch.labels=off")
+    expect(app.main).to_contain_text("Wrong labels · Would have relabelled")
+
+
+@pytest.mark.slow
+def test_what_if_opens_on_the_flagged_labels_where_no_column_groups_the_rows(server, app, tmp_path, monkeypatch):
+    monkeypatch.setenv("DATABLAME_HOME", str(server.home))
+    topics = {"sport": "the team won the match with a late goal", "food": "stir the soup and add some salt to it"}
+    rows = [(f"{words} on day {day} of week {day * 7}", label) for day in range(100) for label, words in topics.items()]
+    table = pd.DataFrame(rows, columns=["text", "y"])
+    table.loc[:19:2, "y"] = "food"
+    table.to_csv(tmp_path / "texts.csv", index=False)
+    app.go(f"/what_if?study={Draft.from_files('texts', tmp_path / 'texts.csv', label='y').keep()}")
+    expect(app.main).to_contain_text("flagged as wrong")
+    expect(app.finding).to_contain_text("Relabelling")

@@ -37,20 +37,23 @@ if study.writes_texts:
     st.stop()
 unaided = jobs.result(study, LabelIssuesRequest(metric_choice.current(study)))
 issues, annotators = review.issues(metric_choice.current(study)), review.annotators()
-text.headline(text.literal(issues.summary))
+top = st.container()
 text.warnings([*study.warnings, *(warning for warning in issues.warnings if warning != issues.summary)])
 
 with (toolbar := st.container(horizontal=True, vertical_alignment="center", gap="xsmall")):
     titles = {key: title for key, (title, _) in STEPS.items() if key != "annotators" or annotators is not None}
     step = url_choice.pick("Step", titles)
+if step not in ("annotators", "copies"):  # Those lead with a finding of their own.
+    with top:
+        text.headline(text.literal(issues.summary))
 if step == "review":
     review_queue.show(study, review, issues, annotators, toolbar)
 elif step == "rows":
     review_lists.show_all_rows(study, review, issues)
 elif step == "annotators" and annotators is not None:
-    review_lists.show_annotators(annotators)
+    review_lists.show_annotators(annotators, top)
 elif step == "copies":
-    duplicate_sets.show(study, review)
+    duplicate_sets.show(study, review, top)
 else:
     review_lists.show_decisions(study, review, issues)
 if step != "copies":

@@ -36,7 +36,10 @@ def show_step(step: Step) -> None:
     badge = BADGES.get(step.state, "")
     if step.state == "left out" and step.gain is not None:
         badge = f" :gray-badge[left out: {step.gain.outcome}]"
-    label = f"**{step.title}** · {text.literal(in_words(step.change).removesuffix('.'))}{badge}"
+    words = in_words(step.change).removesuffix(".")
+    if not is_on:
+        words = f"Would have {words[0].lower()}{words[1:]}"
+    label = f"**{step.title}** · {text.literal(words)}{badge}"
     verdict = None if step.gain is None else text.literal(step.gain)
     st.toggle(label, help=verdict, **view_state.bound(name, is_on, handle_switch))
     st.caption(" ".join(map(text.from_engine, (step.proposal.reason, step.proposal.question))))

@@ -25,10 +25,24 @@ from datablame_app.components.what_if import group_choice, moved_targets, verdic
 
 INVITATION = "Drop or relabel training rows, and see the estimate at once and then the truth."
 ACTIONS = {"drop": "were dropped", "relabel": "were relabelled"}
+WAYS = {
+    "column": "By a column",
+    "selection": "Selected rows",
+    "filter": "By a filter",
+    "flip": "Fewest rows to flip",
+    "finding": "A finding",
+}
 NO_ROWS = {
     "selection": "Select rows in a chart on any page, and they show here.",
     "filter": "No training row passes this filter yet.",
 }
+
+
+def first_way(study: OpenStudy) -> str:
+    """One that has something to show. Dropping whole classes is nobody's first question."""
+    if study.columns.for_grouping[:1] != [study.data.label]:
+        return "column"
+    return "selection" if view_state.selected_rows() or study.writes_texts else "finding"
 
 
 def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
@@ -52,7 +66,8 @@ def rows_that_flip(study: OpenStudy, target: int) -> tuple[Array, str]:
 
 def proposed_change(study: OpenStudy) -> tuple[dict[str, Any], str]:
     """The change that one of the overview's findings proposes, as arguments of `what_if` and in words."""
-    kind = url_choice.one_of("Finding", DIAGNOSES, name="finding.kind", format_func=lambda kind: DIAGNOSES[kind].title)
+    titles = {kind: diagnosis.title for kind, diagnosis in DIAGNOSES.items()}
+    kind = url_choice.one_of("Finding", titles, name="finding.kind", default="labels", format_func=titles.get)
     request = FindingRequest(kind=kind, measure=metric_choice.for_findings(study))
     finding = jobs.result(study, view_state.review(study).so_far(request))
     st.markdown(text.with_strong(finding.summary, finding.subject))
@@ -78,14 +93,19 @@ def pick_change(study: OpenStudy, positions: Array) -> dict[str, Any]:
     return {"relabel": dict.fromkeys(ids, median if typed is None else typed)}
 
 
+def subject_of(change: dict[str, Any]) -> str:
+    """Such as "Dropping 12 rows"."""
+    for action, verb in (("drop", "Dropping"), ("relabel", "Relabelling")):
+        if list(change) == [action]:
+            return f"{verb} {text.count(len(change[action]), 'row')}"
+    return "This change"
+
+
 study = view_state.open_study()
 jobs.wait_for_model(study)
 top = st.container()
 target = target_picker.current(study)
-ways = {"column": "By a column", "selection": "Selected rows", "filter": "By a filter", "flip": "Fewest rows to flip"}
-if study.columns.for_grouping[:1] == [study.data.label]:  # Dropping whole classes is nobody's first question.
-    ways["column"] = ways.pop("column")
-way = url_choice.pick("Rows", ways | {"finding": "A finding"})
+way = url_choice.pick("Rows", WAYS, default=first_way(study))
 
 left, right = st.columns([5, 4], gap="medium")
 headline, positions = None, np.array([], np.intp)
@@ -114,11 +134,9 @@ if not len(positions) and not change:
 with right.container(border=True, key="verdict"):
     if change:
         st.markdown(f"**{text.literal(words)}**")
-        subject = "This change"
     else:
         with st.container(horizontal=True, vertical_alignment="center"):
             change = pick_change(study, positions)
-        subject = f"{'Dropping' if 'drop' in change else 'Relabelling'} {text.count(len(positions), 'row')}"
     arguments = change | {"measure": metric_choice.current(study), **gap}
     ids = pd.Index([*change.get("drop", ()), *change.get("relabel", ())], tupleize_cols=False)
     if (outcome := verdict.show(study, arguments)) is not None:
@@ -133,7 +151,7 @@ if outcome is not None:
     if outcome.gain is not None:
         moved_targets.show_retrained(study, outcome.table, target)
         if headline is None or (gap and way == "flip"):
-            headline = verdict.headline(outcome.gain, subject)
+            headline = verdict.headline(outcome.gain, subject_of(change))
 with top:
     text.headline(headline or INVITATION)
 if len(ids):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from datablame import wording
 from datablame._service import OpenStudy, Review
@@ -16,17 +17,19 @@ from datablame_app.components.labels import review_card
 from datablame_app.components.shared import jobs, metric_choice, tables, text, url_choice
 
 _KINDS = {"all": "All copies", "conflict": "With another label", "leak": "Also in the test data"}
+_NO_COPIES = "No row has a copy, be it exact, rounded, respelled, reworded or resized."
 _SETS_ON_A_PAGE = 5
 _MOST_ROWS = 6
 """Of one set on show. A decision on more is saved as one that nobody checked row by row."""
 
 
-def show(study: OpenStudy, review: Review) -> None:
+def show(study: OpenStudy, review: Review, top: DeltaGenerator) -> None:
+    """The headline goes in `top`."""
     found = jobs.result(study, NearDuplicatesRequest(metric_choice.current(study)))
+    with top:
+        text.headline(_NO_COPIES if found.table.empty else text.literal(" ".join(found.notes)))
     if found.table.empty:
-        st.success("No row has a copy, be it exact, rounded, respelled, reworded or resized.", icon=":material/check:")
         return
-    st.info(text.literal(" ".join(found.notes)), icon=":material/content_copy:")
     copies, decisions = review.copies(found), review_card.decisions_in_words(review)
     masks = {"all": copies["set"] > 0, "conflict": copies["conflict"], "leak": copies["test_row"].notna()}
     with st.container(horizontal=True, vertical_alignment="center"):

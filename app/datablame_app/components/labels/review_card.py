@@ -39,7 +39,8 @@ def question(
         reason = "The label is verified. If it is far from what similar rows have, check the features."
         other_labels = ""
     else:
-        claim += f" {'Suggested' if issue['flagged'] else 'Next likeliest'}: {_strong(issue['alternative'])}"
+        unflagged = "Next likeliest" if study.has_classes else "Expected"
+        claim += f" {'Suggested' if issue['flagged'] else unflagged}: {_strong(issue['alternative'])}"
         if 0 < issue["score"] < 1 or not decided:
             claim += badge(f"{text.chance(issue['score'])} likely wrong")
         relabel = button(

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots import label_issues as plots
 from datablame.plots.style import Array
 from datablame_app import view_state
 from datablame_app.components.labels import review_card, review_deck, review_queue
-from datablame_app.components.shared import charts, tables, url_choice
+from datablame_app.components.shared import charts, tables, text, url_choice
 
 _CHOSEN_ROW = "labels.row"
 
@@ -45,10 +46,14 @@ def show_all_rows(study: OpenStudy, review: Review, issues: LabelIssues) -> None
     )
 
 
-def show_annotators(annotators: pd.DataFrame) -> None:
+def show_annotators(annotators: pd.DataFrame, top: DeltaGenerator) -> None:
+    """The headline goes in `top`."""
+
     def review_one(line: int) -> None:
         view_state.update({review_queue.ANNOTATOR_CHOICE: str(annotators.index[line])}, step="review")
 
+    with top:
+        text.headline(_most_wrong_labels(annotators))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("The least reliable first. Click one to review only their labels.", width="stretch")
         tables.download(lambda: annotators, name="annotators")
@@ -60,6 +65,16 @@ def show_annotators(annotators: pd.DataFrame) -> None:
     shown["most often gives"] = annotators["confusions"]
     with right:
         tables.show(shown, key="annotators", alt="Every annotator", visible=12, on_pick=review_one, is_preview=True)
+
+
+def _most_wrong_labels(annotators: pd.DataFrame) -> str:
+    wrong = annotators["wrong_share"] * annotators["rows"]
+    worst, everyone = wrong.idxmax(), text.count(len(annotators), "annotator")
+    if wrong.max() < 1:
+        return f"None of the {everyone} is likely to have given a wrong label."
+    counts = f"about **{wrong.max():,.0f}** of their {annotators['rows'][worst]:,}"
+    opening = f"Of {everyone}, {text.strong(wrong.index[0])} is the least reliable, and"
+    return f"{opening} {'' if worst == wrong.index[0] else text.strong(worst)} gave the most wrong labels: {counts}."
 
 
 def show_decisions(study: OpenStudy, review: Review, issues: LabelIssues) -> None:

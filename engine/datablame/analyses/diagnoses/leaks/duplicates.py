@@ -30,7 +30,7 @@ class Duplicates:
     """By labelled row id, with each set together: `set`, `label`, `conflict`, `test_row`, and for near ones `exact`."""
     notes: list[Remark]
     by_chance: bool = False
-    """Whether the columns have so few values that most identical rows are separate cases."""
+    """Whether most identical rows are separate cases, as where columns have few values or texts are short."""
     leaked_targets: Sequence[Hashable] = ()
     trained_on_targets: Sequence[Hashable] = ()
     """Ids of the test rows that have leaked, and of those whose copy the model was fitted on."""
@@ -81,7 +81,7 @@ def near(context: StudyContext, measure: Measure = None) -> Duplicates:
     }
     notes = _in_words(counts)
     if found["by chance"]:
-        words = "The columns have so few values that separate rows coincide, so a copy is no fault by itself."
+        words = "Separate rows often coincide in data like this, so a copy is no fault by itself."
         notes.append(Remark.note("leak", words))
     if sparse.issparse(data.train.features):
         notes.append(Remark.note("leak", "The rows of a sparse matrix count as copies only if they are identical."))
