@@ -166,14 +166,13 @@ class Review:
     def copies(self, found: Duplicates) -> pd.DataFrame:
         """Its table by position, with what the decisions leave to do about each row.
 
-        A copy of a test row `is_leak` until it is dropped, unless it may be a mere coincidence. A set
+        A copy of a test row `is_leak` until it is dropped, unless training rows repeat each other as often. A set
         `is_open` while its kept rows have several labels, and of those that agree, each but the first `is_extra`.
         """
         data, answers = self._study.data, review.Answers.of(self._study.data, self.history)
         rows = data.labelled.ids.get_indexer(found.table.index)
         table = found.table.set_axis(rows).assign(label=answers.labels[rows], is_kept=answers.is_kept[rows])
-        is_copied = np.isin(rows, data.copies[:, 0]) if found.by_chance else table["test_row"].notna()
-        table["is_leak"] = table["is_kept"] & is_copied
+        table["is_leak"] = table["is_kept"] & np.isin(rows, data.copies[:, 0])
         table["is_open"] = table["label"].where(table["is_kept"]).groupby(table["set"]).transform("nunique") > 1
         may_stay = table["is_kept"] & ~table["is_leak"]
         if self._study.definition.roles.split is not None:  # The user's own test rows are no training data.
