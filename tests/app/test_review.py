@@ -223,3 +223,10 @@ def test_copies_of_test_rows_that_are_no_leak_are_not_offered_as_one(tmp_path):
     copies = Review(study).copies(NearDuplicatesRequest().run(study.context))
     assert copies["test_row"].notna().any() and not len(study.data.copies)
     assert not copies["is_leak"].any()
+
+
+def test_rows_that_coincide_by_chance_are_not_offered_for_dropping_all_at_once(tmp_path):
+    cells = np.random.default_rng(0).integers(3, size=(300, 3))
+    study = opened(pd.DataFrame(cells).add_prefix("x").assign(y=cells[:, 0] % 2), tmp_path, label="y")
+    titles = [button.label for button in visit("labels", study=study.id, step="copies").button]
+    assert "Keep one" in titles and not any("repeated" in title for title in titles)

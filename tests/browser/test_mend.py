@@ -38,9 +38,9 @@ def actions(study):
 
 def test_copies_are_shown_side_by_side_settled_dropped_and_brought_back(opened):
     train, test = (rows.round(4) for rows in planted.tables(rows=100, tests=40))
-    copies = [train[:2], train[2:3].assign(y=1 - train["y"][2]), test[5:7]]  # They become the rows 100 to 104.
+    copies = [train[:2], train[2:3].assign(y=1 - train["y"][2]), test[5:17]]  # They become the rows 100 to 114.
     app, study = opened("labels?step=copies&", pd.concat([train, *copies]), test)
-    expect(app.finding).to_contain_text("2 rows have a copy in the test data")
+    expect(app.finding).to_contain_text("12 rows have a copy in the test data")
     sets = app.page.locator(".copies")
     expect(sets.nth(3).locator("tbody tr")).to_contain_text([f"test row{test['a'].iloc[5]}", str(test["a"].iloc[5])])
 
@@ -50,11 +50,11 @@ def test_copies_are_shown_side_by_side_settled_dropped_and_brought_back(opened):
     Review(study).decide([103], "relabel", [1 - test["y"].iloc[5]])
     app.go(app.page.url)
     app.press("Drop 3 repeated rows")
-    app.press("Drop the 2 rows with a copy in the test data")
-    assert actions(study) == {2: "keep"} | dict.fromkeys(range(100, 105), "drop")
-    expect(app.main).to_contain_text("Of these rows: 5 dropped")
+    app.press("Drop the 12 rows with a copy in the test data")
+    assert actions(study) == {2: "keep"} | dict.fromkeys(range(100, 115), "drop")
+    expect(app.main).to_contain_text("Of these rows: 15 dropped")
     expect(sets.get_by_text("dropped")).to_have_count(5)
-    app.press("Undo: 2 rows at once")
+    app.press("Undo: 12 rows at once")
     assert actions(study)[103] == "relabel" and 104 not in actions(study)
     expect(sets.get_by_text("dropped")).to_have_count(3)
 

@@ -27,8 +27,6 @@ def show_corrections_alone(study: OpenStudy, review: Review) -> None:
     st.page_link(**view_state.link("repair"), label="Go to Repair", icon=":material/arrow_forward:")
 
 
-if view_state.current().step == "finish":  # A link of an earlier release.
-    view_state.go_to("repair", {"labels.step": None})
 study = view_state.open_study()
 jobs.wait_for_model(study)
 review = view_state.review(study)

@@ -39,7 +39,7 @@ def show(study: OpenStudy, review: Review, top: DeltaGenerator) -> None:
         )
         if leaks := copies.index[copies["is_leak"]].tolist():
             _button(review, f"Drop the {text.count(len(leaks), 'row')} with a copy in the test data", leaks)
-        if extras := copies.index[copies["is_extra"]].tolist():
+        if not found.by_chance and (extras := copies.index[copies["is_extra"]].tolist()):
             keeps = "Keeps the first row of each set whose labels agree."
             _button(review, f"Drop {text.count(len(extras), 'repeated row')}", extras, help=keeps)
         listed = found.table.assign(decision=decisions.reindex(copies.index).to_numpy()).drop(columns="label")
