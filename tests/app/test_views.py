@@ -130,7 +130,8 @@ def test_labels_lists_near_copies(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 5))).add_prefix("f").assign(y=["a", "b"] * 30)
     pd.concat([table, table[:2].round(3).assign(y="b")]).to_csv(tmp_path / "rows.csv", index=False)
     study = Draft.from_files("rows", tmp_path / "rows.csv", label="y").keep()
-    assert "2 rows have a copy with another label" in visit("labels", study=study, step="copies").info[0].value
+    page = visit("labels", study=study, step="copies")
+    assert any("2 rows have a copy with another label" in one.value for one in page.markdown)
 
 
 def test_a_long_comparison_offers_quicker_ones(monkeypatch):
