@@ -1,8 +1,8 @@
 """datablame beside Kronfluence, on MiniLM fine-tuned on 2,000 news headlines: time from model to scores, and LDS.
 
-    python -m benchmarks.networks.text_classifier NEWS_FOLDER WORK_FOLDER [train] [halves] [kronfluence]
-[datablame] [report]
+    python -m benchmarks.networks.text_classifier NEWS_FOLDER WORK_FOLDER [STEP ...]
 
+The steps are train, halves, kronfluence, datablame and report.
 NEWS_FOLDER holds NoisyAG-News as `news.csv` and `news.test.csv`. Each step leaves its result in WORK_FOLDER, and
 with none named, all are run. Times are processor seconds, so run it with OMP_NUM_THREADS=1.
 """
