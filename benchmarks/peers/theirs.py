@@ -1,5 +1,6 @@
 """The peers' side of each row, run in their own environment: python -m benchmarks.peers.theirs ROW"""
 
+import gc
 import sys
 import time
 from functools import partial
@@ -90,6 +91,7 @@ if __name__ == "__main__":
     answers, sys.stdout = sys.stdout, sys.stderr
     for _ in sys.stdin:  # One run for each line, so that the two sides can take turns.
         timed = globals()[sys.argv[1]]()
+        gc.freeze()  # Kronfluence collects garbage often, and should not pay for the other peers' modules.
         start = time.perf_counter()
         values = np.asarray(timed())
         seconds = time.perf_counter() - start
