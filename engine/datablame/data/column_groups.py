@@ -1,5 +1,6 @@
 """The groups that a column's values make."""
 
+import numpy as np
 import pandas as pd
 
 from datablame.data.dates import as_dates_if_clear
@@ -38,7 +39,7 @@ def natural_ranks(column: pd.Series, groups: pd.Series) -> Array:
     """For each row, a number by which the groups sort: numbers and dates by size, and others by their name."""
     typed = in_natural_type(column)
     order = typed.groupby(groups.to_numpy()).transform("min") if typed.dtype.kind in "iufM" else groups
-    return pd.factorize(order, sort=True)[0]
+    return np.asarray(pd.factorize(order, sort=True)[0])
 
 
 def combined_groups(groups: list[pd.Series]) -> tuple[Array, pd.Index]:
