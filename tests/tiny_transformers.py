@@ -52,6 +52,8 @@ def bert(width=8, **settings):
     torch.manual_seed(0)
     sizes = {"hidden_size": width, "intermediate_size": width + 4, "num_hidden_layers": 1, "num_attention_heads": 2}
     settings = sizes | {"id2label": dict(enumerate(CLASSES)), "initializer_range": 0.3} | settings
+    if transformers.__version__.startswith("4."):  # It keeps its attention classes, and an opened one is built eager.
+        settings["attn_implementation"] = "eager"
     return transformers.BertForSequenceClassification(
         transformers.BertConfig(vocab_size=20, max_position_embeddings=24, **settings)
     )

@@ -19,6 +19,11 @@ def as_usual_text(column: pd.Series) -> pd.Series:
     return column.astype("str").mask(column.isna())
 
 
+def as_usual_dates(dates: pd.Series) -> pd.Series:
+    """In the unit in which the installed pandas parses them. An encoder knows a date in no other."""
+    return dates.dt.as_unit("us" if _VERSION >= (3, 0) else "ns")
+
+
 def text_column_names(frame: pd.DataFrame) -> list[Hashable]:
     return [name for name, column in frame.items() if pd.api.types.infer_dtype(column) == "string"]
 

@@ -163,6 +163,10 @@ RECORDED = json.loads((RELEASE_1 / "recorded.json").read_text("utf-8"))
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_study_of_release_1_opens_whole_retrains_and_saves_again(name, tmp_path):
+    if name in ("pipeline", "formula"):
+        pytest.importorskip(
+            "sklearn", minversion="1.9", reason="An older one is refused, with the version that saved the model."
+        )
     recorded = RECORDED[name]
     study = Study.open(RELEASE_1 / f"{name}.datablame", trust=recorded["trust"])
     study.save(tmp_path / "again")

@@ -80,6 +80,7 @@ def _with_ratio_in_pandas(table):
 
 
 def _fitted(first_step, table):
+    pytest.importorskip("sklearn", minversion="1.9", reason="An older one cannot itself be fitted on today's Polars.")
     columns = make_column_transformer((OneHotEncoder(), ["island", "sex"]), (StandardScaler(), ["ratio", "year"]))
     features = table[[name for name in table.columns if name != "species"]]
     return make_pipeline(FunctionTransformer(first_step), columns, LogisticRegression()).fit(features, table["species"])
@@ -139,6 +140,7 @@ def test_a_model_gets_nan_where_polars_had_nan_and_null_where_it_had_null(given,
 
 
 def test_scikit_learns_booster_gets_polars_whose_null_is_a_category_to_it():
+    pytest.importorskip("sklearn", minversion="1.9", reason="An older one cannot itself be fitted on today's Polars.")
     frame = pl.from_pandas(FULL).select(
         "species", "year", pl.col("island").replace("Biscoe", None).cast(pl.Categorical)
     )

@@ -138,7 +138,8 @@ def _with_known_dates(old: pd.Series, new: pd.Series) -> pd.Series:
     old_dates, new_dates = as_dates_if_clear(old), as_dates_if_clear(new.astype(TEXT))
     if old_dates is None or new_dates is None:
         return old
-    return old_dates.map(dict(zip(new_dates, new, strict=True))).fillna(old_dates.astype(TEXT))
+    spellings = new.groupby(new_dates.to_numpy()).last()
+    return old_dates.map(spellings).fillna(old_dates.astype(TEXT))
 
 
 def _or_refuse(old: pd.Series, converted: pd.Series | None, kind: str) -> pd.Series:

@@ -12,7 +12,7 @@ from datablame.data.dates import as_dates
 from datablame.data.text_cells import is_text
 from datablame.errors import DataError
 from datablame.numerics.arrays import Array
-from datablame.pandas_versions import TEXT, as_usual_text
+from datablame.pandas_versions import TEXT, as_usual_dates, as_usual_text
 
 Conversion = Callable[[pd.Series], pd.Series]
 Readings = Mapping[Hashable, list[Conversion]]
@@ -106,4 +106,4 @@ def _parsed(text: pd.Series, dayfirst: bool) -> pd.Series:
     )
     if dates is None:
         raise DataError(f"Not every cell of {text.name!r} is a date; write the dates as YYYY-MM-DD.")
-    return dates
+    return as_usual_dates(dates)

@@ -118,9 +118,10 @@ def _best_penalty(head: Any, encoded: Matrix, rows: Rows, *, seed: int) -> dict[
         )
         return float(rows.weights[validation] @ scored.losses)
 
-    best, lowest = 1.0, np.inf
-    for value in _PENALTY_GRIDS[name]:  # From the strongest penalty down, for as long as that helps.
-        if not 0 < (total := sum(loss(value, *fold) for fold in folds)) < lowest:
+    totals: dict[float, float] = {}
+    for value in _PENALTY_GRIDS[name]:  # From the strongest penalty down, until the loss has clearly turned.
+        totals[value] = sum(loss(value, *fold) for fold in folds)
+        if totals[value] > 1.01 * min(totals.values()):
             break
-        best, lowest = value, total
+    best = min(totals, key=totals.__getitem__) if any(totals.values()) else 1.0
     return {name: float(scale * best)}

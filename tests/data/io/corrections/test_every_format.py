@@ -197,6 +197,7 @@ def test_parquet_keeps_the_ids_that_pandas_stored(index, tmp_path):
 
 
 def test_parquet_keeps_far_dates_views_and_its_compression(tmp_path):
+    pytest.importorskip("pyarrow", minversion="21", reason="An older one cannot write this file.")
     times = [datetime.datetime(9999 if row % 2 else 2024, 12, 31) for row in range(20)]
     columns = {
         "until": pa.array(times, pa.timestamp("us")),

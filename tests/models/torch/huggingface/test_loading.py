@@ -91,14 +91,12 @@ def test_a_tokenised_dataset_of_a_language_model_keeps_its_prompts_unscored():
 
 @pytest.mark.parametrize("name", ["bert", "bert lora", "gpt lora"])
 def test_a_saved_study_opens_without_trust_and_shares_the_cache(name, tmp_path):
-    # Before version 5, a BERT keeps the attention classes that it was built with, and an opened one is built eager.
-    settings = {"attn_implementation": "eager"} if transformers.__version__.startswith("4.") else {}
     if name == "gpt lora":
         study = Study(tiny.with_lora(tiny.gpt(), "CAUSAL_LM"), tiny.dialogues(8), tokenizer=tiny.gpt_tokenizer())
     elif name == "bert lora":
-        study = Study(tiny.with_lora(tiny.bert(**settings), "SEQ_CLS"), *ROWS, tokenizer=tiny.bert_tokenizer())
+        study = Study(tiny.with_lora(tiny.bert(), "SEQ_CLS"), *ROWS, tokenizer=tiny.bert_tokenizer())
     else:
-        study = Study(tiny.bert(**settings), *ROWS, tokenizer=tiny.bert_tokenizer(), parameters="query")
+        study = Study(tiny.bert(), *ROWS, tokenizer=tiny.bert_tokenizer(), parameters="query")
     study.save(tmp_path / "study")
     opened = Study.open(tmp_path / "study")
     assert opened._context.cache == study._context.cache
