@@ -107,7 +107,7 @@ def _refuse_same_sheet(old: Source, new: Source) -> None:
 
 
 def _like(old: pd.Series, new: pd.Series) -> pd.Series:
-    if not old.count() or old.dtype == new.dtype == TEXT:
+    if not old.count() or (is_text(old) and is_text(new)):
         return _with_known_dates(old, new)
     if new.dtype.kind == "M":
         return _or_refuse(old, old if old.dtype.kind == "M" else as_dates(old.astype(TEXT)), "dates")
