@@ -147,6 +147,7 @@ def test_what_if_opens_on_the_flagged_labels_where_no_column_groups_the_rows(ser
     table = pd.DataFrame(rows, columns=["text", "y"])
     table.loc[:19:2, "y"] = "food"
     table.to_csv(tmp_path / "texts.csv", index=False)
-    app.go(f"/what_if?study={Draft.from_files('texts', tmp_path / 'texts.csv', label='y').keep()}")
+    study = Draft.from_files("texts", tmp_path / "texts.csv", label="y").keep()
+    app.open(f"{server.address}/what_if?study={study}")
     expect(app.main).to_contain_text("flagged as wrong")
     expect(app.finding).to_contain_text("Relabelling")

@@ -103,7 +103,8 @@ def test_a_wide_tfidf_pipeline_stays_sparse_and_follows_real_refits(by_column, t
     scores, own = study.influence(), study.self_influence()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert model[-1].coef_.size > 50_000 and peak < 60e6
+    dense_copy = 8 * len(train) * model[-1].coef_.shape[1]
+    assert model[-1].coef_.size > 50_000 and peak < 0.8 * dense_copy
     assert (scores.method, own.top(1).index[0]) == ("newton-step", 0)
 
     x, x_test, rows = model[0].transform(x), model[0].transform(x_test), np.argsort(-np.abs(scores.values[1]))[:4]
