@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,10 +23,16 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         cores = max((library["num_threads"] for library in _blas().info()), default=1)
         if cores == 1:
             return list(map(work, items))
-        with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
+        with one_thread(), ThreadPoolExecutor(cores) as pool:
             return list(pool.map(work, items))
     finally:
         _IN_USE.release()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """For small problems. NumPy, SciPy and PyTorch each have threads that spin after a call, against the others'."""
+    limit: AbstractContextManager[Any] = _blas().limit(limits=1)
+    return limit
 
 
 @cache

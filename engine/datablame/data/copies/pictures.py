@@ -14,6 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from datablame.data import pictures
 from datablame.numerics.arrays import Array, blocks
+from datablame.numerics.threads import one_thread
 from datablame.progress import track
 
 # benchmarks/near_duplicates.py shows what a change to any of these does to recall and precision.
@@ -38,7 +39,9 @@ class Pictures:
         else:
             self._thumbnails = np.stack([_thumbnail(cell) for cell in track(cells, _STAGE)])
         sample = self._thumbnails[:: len(cells) // 5000 + 1]
-        self._points = self._thumbnails @ randomized_svd(sample - sample.mean(axis=0), _COMPONENTS, random_state=0)[2].T
+        with one_thread():
+            components = randomized_svd(sample - sample.mean(axis=0), _COMPONENTS, random_state=0)[2]
+            self._points = self._thumbnails @ components.T
 
     def pairs(self, queries: Array, reference: Array) -> tuple[Array, Array]:
         nearest, distances = self._nearest(queries, reference)

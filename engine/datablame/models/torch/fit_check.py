@@ -13,6 +13,7 @@ from datablame.data.target_types.protocol import TargetType
 from datablame.models.torch.network import EncodedRows, Network
 from datablame.numerics.arrays import Array
 from datablame.numerics.net_losses import NetLoss
+from datablame.numerics.threads import one_thread
 from datablame.remarks import Part, Remark, Remedy
 
 _CHECKED_CELLS, _CHECKED_SECONDS = 20_000_000, 10.0
@@ -104,5 +105,6 @@ def _is_overconfident(loss: NetLoss, outputs: Tensor, labels: Tensor, weights: T
         best = optimize.minimize(objective, np.zeros(scaled.shape[1]), jac=True, method="L-BFGS-B").x
         return weights * loss.value(scaled + torch.tensor(best), labels)
 
-    gains = losses_of(outputs) - losses_of(_SHRINKAGE * outputs)
+    with one_thread():
+        gains = losses_of(outputs) - losses_of(_SHRINKAGE * outputs)
     return bool(gains.sum() > _STANDARD_ERRORS * gains.square().sum().sqrt())
