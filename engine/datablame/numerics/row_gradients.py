@@ -245,12 +245,6 @@ def _is_cheaper_in_factors(left: Outer | OuterSum, right: Outer | OuterSum) -> b
 class RowGradients:
     pieces: Sequence[Piece]
 
-    @classmethod
-    def joined(cls, batches: Sequence["RowGradients"]) -> "RowGradients":
-        """The rows of several batches, in which each layer has one form and size."""
-        by_layer = zip(*(batch.pieces for batch in batches), strict=True)
-        return cls([_joined(pieces) for pieces in by_layer])
-
     def add_dots(self, other: "RowGradients", total: Tensor) -> None:
         """Add to `total`, which is (these rows, the other's rows)."""
         for left, right in zip(self.pieces, other.pieces, strict=True):
@@ -306,10 +300,6 @@ class AtCheckpoints:
                 add_dots(total, left, right)
             else:
                 RowGradients(self._layers[position]).add_dots(RowGradients(other._layers[position]), total)
-
-
-def _joined(pieces: Sequence[Piece]) -> Piece:
-    return type(pieces[0])(*map(torch.cat, zip(*(vars(piece).values() for piece in pieces), strict=True)))
 
 
 def _merged(pieces: Sequence[Piece]) -> Outer | None:

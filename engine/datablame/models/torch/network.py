@@ -41,8 +41,6 @@ _CPU_BLOCKS = 16
 """How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
 _MOST_CPU_ROWS = 2048
 """Larger batches are no faster, and report progress less often."""
-_CACHED_CELLS = 6_000_000
-"""A small network's passes wait for memory, unless their activations stay within a processor's cache, here 24 MB."""
 _HELD_BATCHES = 5
 """So many batches' worth of gradients may be held while others go by, which is 640 MB on the CPU."""
 _CELLS_PER_WEIGHT, _MOST_CELLS = 12, 160_000_000
@@ -196,17 +194,9 @@ class Network:
 
     def gradients(self, rows: EncodedRows, of: Quantity, *, unit: bool = False) -> RowGradients:
         """With `unit`, each row's has length 1."""
-
-        def of_part(part: EncodedRows) -> RowGradients:
-            with LOCK:
-                forward_pass = self.forward_pass(part)
-                return forward_pass.gradients(self.wrt_outputs(forward_pass.outputs, part, of))
-
-        most = max(_CACHED_CELLS, _CELLS_PER_WEIGHT * self.layout.size) // self.activations
-        if most >= len(rows) or self.theta.is_cuda or row_lengths(rows.inputs) is not None:
-            gradients = of_part(rows)
-        else:
-            gradients = RowGradients.joined([of_part(rows[part]) for part in _even_slices(len(rows), most)])
+        with LOCK:
+            forward_pass = self.forward_pass(rows)
+            gradients = forward_pass.gradients(self.wrt_outputs(forward_pass.outputs, rows, of))
         return gradients.unit() if unit else gradients
 
     def self_gradients(self, rows: EncodedRows) -> tuple[RowGradients, RowGradients]:
