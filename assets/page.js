@@ -22,12 +22,22 @@ if (!window.datablamePage) {
   };
   for (const type of ["click", "keyup"]) document.addEventListener(type, leaveMenu, true);
 
-  // What a click has opened, such as a check or a row, is brought into view for as long as it is growing.
+  // What a click has opened, such as a check or a row, is kept in view until the page is whole, or the reader moves.
   const GROWING_MILLISECONDS = 1500;
+  let shown;
+  const growth = new ResizeObserver(() => shown.scrollIntoView({ block: "nearest" }));
+  const stopOnceWhole = (target) => {
+    if (target !== shown) return;
+    if (!document.querySelector("[data-test-script-state=running]")) growth.disconnect();
+    else setTimeout(stopOnceWhole, GROWING_MILLISECONDS, target);
+  };
   document.addEventListener("animationstart", ({ animationName, target }) => {
     if (animationName !== "reveal") return;
-    const growth = new ResizeObserver(() => target.scrollIntoView({ block: "nearest" }));
+    shown = target;
+    growth.disconnect();
     growth.observe(target);
-    setTimeout(() => growth.disconnect(), GROWING_MILLISECONDS);
+    growth.observe(target.closest("[data-testid=stMainBlockContainer]"));
+    setTimeout(stopOnceWhole, GROWING_MILLISECONDS, target);
   });
+  for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => growth.disconnect(), true);
 }
