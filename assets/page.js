@@ -31,13 +31,20 @@ if (!window.datablamePage) {
     if (!document.querySelector("[data-test-script-state=running]")) growth.disconnect();
     else setTimeout(stopOnceWhole, GROWING_MILLISECONDS, target);
   };
-  document.addEventListener("animationstart", ({ animationName, target }) => {
-    if (animationName !== "reveal") return;
+  const follow = (target) => {
     shown = target;
     growth.disconnect();
     growth.observe(target);
     growth.observe(target.closest("[data-testid=stMainBlockContainer]"));
     setTimeout(stopOnceWhole, GROWING_MILLISECONDS, target);
-  });
+  };
+  // They are told apart by their keys, since Streamlit gives an old element to new content.
+  const keyOf = (element) => element.className.match(/st-key-reveal-\S+/)[0];
+  let known = [];
+  new MutationObserver(() => {
+    const opened = [...document.querySelectorAll("[class*=st-key-reveal-]")];
+    opened.filter((element) => !known.includes(keyOf(element))).forEach(follow);
+    known = opened.map(keyOf);
+  }).observe(document.body, { subtree: true, childList: true, attributeFilter: ["class"] });
   for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => growth.disconnect(), true);
 }
