@@ -9,11 +9,8 @@ Exits with 1 if a target is missed.
 
 import contextlib
 import io
-import os
 import statistics
 import sys
-import tempfile
-import time
 import warnings
 from functools import partial
 
@@ -24,6 +21,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_predict
 
 import datablame
+from benchmarks.timing import cold
 from tests import examples
 
 AT_LEAST = {4500: 2, 26_000: 6}
@@ -31,8 +29,7 @@ TURNS = 3
 
 
 def ours(train, test):
-    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
-        datablame.Study(None, train, test, label="income").overview()
+    datablame.Study(None, train, test, label="income").overview()
 
 
 def theirs(train):
@@ -44,21 +41,14 @@ def theirs(train):
         Datalab({"label": labels}, label_name="label").find_issues(features=features, pred_probs=probabilities)
 
 
-def seconds(work):
-    clock = time.process_time if os.environ.get("PROCESSOR_TIME") else time.perf_counter
-    start = clock()
-    work()
-    return clock() - start
-
-
 def main(sizes):
     train, test = examples.adult()
-    ours(train.head(500), test.head(125))  # Each side warms the process.
+    cold(partial(ours, train.head(500), test.head(125)))  # Each side warms the process.
     theirs(train.head(500))
     missed = []
     for rows in sizes:
         sides = partial(ours, train.head(rows), test.head(rows // 4)), partial(theirs, train.head(rows))
-        turns = [list(map(seconds, sides)) for _ in range(TURNS)]
+        turns = [list(map(cold, sides)) for _ in range(TURNS)]
         own, other = map(statistics.median, zip(*turns, strict=True))
         print(f"{rows:6,} rows: {own:.2f} s, and cleanlab {other:.2f} s: {other / own:.1f} times as fast", flush=True)
         if other / own < AT_LEAST.get(rows, 0):

@@ -18,6 +18,8 @@ def cold(work: Callable[[], object]) -> float:
 
 
 def once(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    """With PROCESSOR_TIME=1 the seconds are the processor's, for a machine that is busy."""
+    clock = time.process_time if os.environ.get("PROCESSOR_TIME") else time.perf_counter
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start

@@ -94,9 +94,8 @@ def from_arrow(table: pa.Table, *, nullable: bool = False) -> pd.DataFrame:
             converted[field.name] = np.fromiter(table[number].to_pylist(), object)
             table = table.set_column(number, field.name, pa.nulls(len(table)))
         elif pa.types.is_dictionary(field.type) and pa.types.is_unsigned_integer(field.type.index_type):
-            signed = pa.dictionary(
-                pa.int32(), field.type.value_type, field.type.ordered
-            )  # Older Arrow converts no others.
+            # Older Arrow converts only signed indices.
+            signed = pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
             table = table.set_column(number, field.name, table[number].cast(signed))
         elif nullable and pa.types.is_signed_integer(field.type) and table[number].null_count:
             converted[field.name] = pd.array(table[number].to_pylist(), "Int64")
