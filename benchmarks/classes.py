@@ -12,7 +12,6 @@ import os
 import resource
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from unittest import mock
 
@@ -24,6 +23,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from benchmarks.timing import cold, once
 from datablame import Study
 from datablame.numerics.objective import Objective
 
@@ -57,25 +57,20 @@ def pipeline(train):
     return make_pipeline(encoder, LogisticRegression(max_iter=1000)).fit(train.drop(columns="y"), train["y"])
 
 
-def timed(work):
-    start, processor_start = time.perf_counter(), time.process_time()
-    work()
-    return time.process_time() - processor_start if os.environ.get("PROCESSOR_TIME") else time.perf_counter() - start
-
-
 def questions(class_count, has_model):
     """Seconds for each question, and the process's peak in GB. The first two start from an empty cache."""
     train, test = tables(class_count)
     model = pipeline(train) if has_model else None
-    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
-        Study(None, train[:50].assign(y=np.arange(50) % 3), label="y").influence()  # Imports.
-        seconds = {"influence": timed(lambda: Study(model, train, test, label="y").influence())}
+    cold(lambda: Study(None, train[:50].assign(y=np.arange(50) % 3), label="y").influence())  # Imports.
+    seconds = {"influence": cold(lambda: Study(model, train, test, label="y").influence())}
     with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
         study = Study(model, train, test, label="y")
-        seconds["one target"] = timed(lambda: study.influence(targets=test.index[:1]))
-        seconds["another"] = timed(lambda: study.influence(targets=test.index[1:2]))
-        seconds["self"] = timed(study.self_influence)
-        seconds["Cook"] = timed(study.cooks_distance)
+        seconds["one target"] = once(lambda: study.influence(targets=test.index[:1]))
+        seconds["another"] = once(lambda: study.influence(targets=test.index[1:2]))
+        seconds["self"] = once(study.self_influence)
+        seconds["Cook"] = once(study.cooks_distance)
+        seconds["accuracy"] = once(lambda: study.influence(measure="accuracy", joint=True))
+        seconds["audit"] = once(study.label_issues)
     return seconds | {"GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
 
 

@@ -9,8 +9,6 @@ to the answer, with an empty cache.
 
 import os
 import sys
-import tempfile
-import time
 import warnings
 from functools import partial
 
@@ -22,8 +20,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import cold, on_one_core, once
 from datablame import Study
 
 BOOSTED = partial(LGBMClassifier, n_jobs=1, verbose=-1)
@@ -80,15 +78,8 @@ SWEEPS = {
 }
 
 
-def timed(work):
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
 def seconds(question, arguments):
-    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
-        return timed(lambda: question(Study(*arguments)))
+    return cold(lambda: question(Study(*arguments)))
 
 
 def sweep(name):
@@ -116,7 +107,7 @@ def in_fits():
     for name, make in (("boosted", BOOSTED), ("forest", FOREST)):
         seconds(harmful, table(make, rows=100))
         model, train, _ = arguments = table(make, rows=5000, targets=1000)
-        fit, whole = timed(partial(model.fit, *train)), seconds(harmful, arguments)
+        fit, whole = once(partial(model.fit, *train)), seconds(harmful, arguments)
         first = seconds(partial(harmful, targets=[0], refits=0), arguments)
         print(
             f"{'fits, ' + name:18}{whole / fit:5.1f} (aim: 20); the first, rough ranking {first / fit:.1f} (target: 3)"
@@ -129,8 +120,7 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(CASES):
         sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join(CASES)}.")
     warnings.simplefilter("ignore")
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Other processes' time would not be counted.
     os.environ["DATABLAME_ENCODER"] = "none"  # A pretrained one would take nearly all of the time.
-    with threadpool_limits(1):
+    with on_one_core():
         for case in sys.argv[1:] or CASES:
             CASES[case]()

@@ -9,10 +9,7 @@ has those of the base table, and the others how many times as long the larger ta
 one and a half times both the growth and that of the model's own fit.
 """
 
-import os
 import sys
-import tempfile
-import time
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,8 +20,8 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import cold, on_one_core, once
 from datablame import Study
 
 
@@ -83,34 +80,28 @@ def fit(model, train):
     return make_pipeline(encoder, MODELS[model]()).fit(train.drop(columns="label"), train["label"])
 
 
-def timed(work, *arguments):
-    start = time.process_time()
-    result = work(*arguments)
-    return time.process_time() - start, result
+def seconds(question, fitted, train, test):
+    return cold(lambda: QUESTIONS[question](Study(fitted, train, test, label="label")))
 
 
-def ask(question, fitted, train, test):
-    with tempfile.TemporaryDirectory() as os.environ["DATABLAME_HOME"]:
-        QUESTIONS[question](Study(fitted, train, test, label="label"))
-
-
-def line(title, seconds, limits):
-    ratios = np.divide(seconds[1:], seconds[0])
+def line(title, times, limits):
+    ratios = np.divide(times[1:], times[0])
     cells = [f"{ratio:10.1f}x{'*' if ratio > limit else ' '}" for ratio, limit in zip(ratios, limits, strict=True)]
-    print(f"{title:16}{seconds[0]:7.2f} s {''.join(cells)}", flush=True)
+    print(f"{title:16}{times[0]:7.2f} s {''.join(cells)}", flush=True)
 
 
 def measure(model, questions, axes, base):
     cases = [tables(size) for size in (base, *(replace(base, **{axis: GROWTH * getattr(base, axis)}) for axis in axes))]
     small = tables(Size(rows=100, targets=100))
     warm_up = fit(model, small[0]), *small
-    fit_seconds, fitted = zip(*(timed(fit, model, train) for train, _ in cases), strict=True)
+    fitted = [fit(model, train) for train, _ in cases]
+    fit_seconds = [once(partial(fit, model, train)) for train, _ in cases]
     limits = 1.5 * np.maximum(GROWTH, np.divide(fit_seconds[1:], fit_seconds[0]))
     print(f"\n{model:16}{'base':>9}{''.join(f'{axis:>12}' for axis in axes)}")
     line("its own fit", fit_seconds, limits)
     for question in questions:
-        ask(question, *warm_up)
-        line(question, [timed(ask, question, one, *case)[0] for one, case in zip(fitted, cases, strict=True)], limits)
+        seconds(question, *warm_up)
+        line(question, [seconds(question, one, *case) for one, case in zip(fitted, cases, strict=True)], limits)
 
 
 def main(words):
@@ -118,10 +109,9 @@ def main(words):
         sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from {', '.join([*MODELS, *QUESTIONS, *AXES])}.")
     models, questions = ([name for name in kind if name in words] or kind for kind in (MODELS, QUESTIONS))
     axes = [name for name in AXES if name in words] or USUAL_AXES
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # Other processes' time would not be counted.
     base = Size(**{axis: int(size) for axis, size in (word.split("=") for word in words if "=" in word)})
     print(base)
-    with threadpool_limits(1):
+    with on_one_core():
         for model in models:
             measure(model, questions, axes, base)
 

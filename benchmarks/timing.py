@@ -4,7 +4,10 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from threadpoolctl import threadpool_limits
 
 
 def seconds(work: Callable[[], object], repeats: int = 5) -> float:
@@ -23,3 +26,11 @@ def once(work: Callable[[], object]) -> float:
     start = clock()
     work()
     return clock() - start
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """In processor seconds, and so in one process, since another's would not be counted."""
+    os.environ.update(PROCESSOR_TIME="1", LOKY_MAX_CPU_COUNT="1")
+    with threadpool_limits(1):
+        yield

@@ -56,6 +56,8 @@ class ModelDefinition:
     notices: list[Remark] = field(default_factory=list)
     trained: Any = None
     """The default model once it is trained. A saved study holds it, since a later release might train another."""
+    training_seconds: float | None = None
+    """What that took, if it has just been trained, which spares a fit to time it."""
     encoder: Any = None
     """The preprocessing of a default network."""
     checkpoints: tuple[tuple[dict[str, Array], float], ...] = ()

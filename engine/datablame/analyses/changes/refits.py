@@ -1,6 +1,6 @@
 """Fitting the model again on changed data, as the user would, with its preprocessing, weights and tuning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -65,6 +65,22 @@ class Runs:
 
 def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEEDS) -> Runs:
     """It raises an `OptionError` if too few rows are left, and a `ModelError` if the model cannot be fitted."""
+    run = _runner(context, change)
+    entries = [run(None)]
+    if seeds > 1 and context.model.get(REFIT).is_noisy and _seed_matters(context):
+        entries += map(run, range(context.seed + 1, context.seed + seeds))
+    notes = dict.fromkeys(note for entry in entries for note in remarks.from_json(entry.pop("remarks")))
+    return Runs([Predictions(**entry) for entry in entries], tuple(notes))
+
+
+def _seed_matters(context: StudyContext) -> bool:
+    """Most boosters draw nothing at random by default, which one more fit on the unchanged rows shows."""
+    run = _runner(context, NO_CHANGE)
+    return not np.array_equal(run(None)["losses"], run(context.seed + 1)["losses"])
+
+
+def _runner(context: StudyContext, change: Change) -> Callable[[int | None], dict[str, Any]]:
+    """From a seed, or None for the model's own, to the predictions and remarks of that refit."""
     refit, data = context.model.get(REFIT), context.model_inputs
     corrections = change.corrections(data)
     with_columns = cache(lambda: _with_columns(context, corrections))
@@ -88,10 +104,7 @@ def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEE
             return vars(context.predictions(data.targets)) | {"remarks": remarks.to_json([])}
         return context.cache.remember(("refitted", corrections.in_training(data), seed), lambda: compute(seed))
 
-    other_seeds = range(context.seed + 1, context.seed + seeds) if refit.is_noisy else ()
-    entries = [run(seed) for seed in (None, *other_seeds)]
-    notes = dict.fromkeys(note for entry in entries for note in remarks.from_json(entry.pop("remarks")))
-    return Runs([Predictions(**entry) for entry in entries], tuple(notes))
+    return run
 
 
 def reproduction_warnings(context: StudyContext) -> list[Remark]:

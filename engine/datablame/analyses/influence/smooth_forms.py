@@ -43,14 +43,7 @@ def _margin_terms(context: StudyContext, metric: Metric) -> list[LossTerm]:
     scale = float(falls.std()) or 1.0
     chances = expit(falls / scale)
     gradient = sign(metric) * metric.gradient(targets, replace(_predictions(context), probabilities=chances))
-    weights = _centred(gradient * chances * (1 - chances) / scale)
-    rows, terms = np.arange(len(targets)), []
-    for factor in (1.0, -1.0):
-        of_this_sign = np.maximum(factor * weights, 0)
-        for labels in np.argsort(-of_this_sign, axis=1, kind="stable").T:
-            if of_this_sign[rows, labels].any():
-                terms.append(LossTerm(labels, of_this_sign[rows, labels], factor))
-    return terms
+    return LossTerm.of_classes(_centred(gradient * chances * (1 - chances) / scale))
 
 
 def _centred(by_class: Array) -> Array:

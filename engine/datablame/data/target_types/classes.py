@@ -146,12 +146,8 @@ class Classes(TargetType):
 
     def as_losses(self, gradient: Array, predictions: Predictions, largest_step: float) -> list[LossTerm]:
         """A probability moves by dp = −p · d(log loss), and a row's probabilities move by 0 in all."""
-        weights = (gradient - gradient.min(axis=1, keepdims=True)) * self._probabilities(predictions)
-        rows, terms = np.arange(len(weights)), []
-        for labels in np.argsort(-weights, axis=1, kind="stable").T:
-            if weights[rows, labels].any():
-                terms.append(LossTerm(labels, weights[rows, labels]))
-        return terms
+        chances, shifted = self._probabilities(predictions), gradient - gradient.min(axis=1, keepdims=True)
+        return min(LossTerm.of_classes(shifted * chances, 0), LossTerm.of_classes(gradient * chances), key=len)
 
     def _probabilities(self, predictions: Predictions) -> Array:
         """Above 0. A model with none has its own loss for each class, which then counts in full."""

@@ -35,6 +35,21 @@ class LossTerm:
     """Never negative."""
     factor: float = 1.0
 
+    @classmethod
+    def of_classes(cls, weights: Array, negligible: float = 0.01) -> list["LossTerm"]:
+        """From a weight of either sign for each row's loss in each class. Each term costs a whole ranking.
+
+        So the rows' smallest weights are left out, up to a `negligible` share of all. At 30 to 200 classes, the scores
+        for accuracy, F1 and AUC then correlate with those of all the terms at over 0.999.
+        """
+        rows, terms = np.arange(len(weights)), []
+        for factor in (1.0, -1.0):
+            of_sign = np.maximum(factor * weights, 0)
+            ranked = np.argsort(-of_sign, axis=1, kind="stable").T
+            rests = np.cumsum(of_sign[rows, ranked].sum(axis=1)[::-1])[::-1]
+            terms += [cls(labels, of_sign[rows, labels], factor) for labels in ranked[rests > negligible * rests[0]]]
+        return terms
+
 
 class TargetType(Protocol):
     """A method with a body serves every kind of label that has no classes."""

@@ -61,11 +61,13 @@ class SklearnAdapter(Adapter):
 
     def bind(self, definition: ModelDefinition, data: Dataset, *, seed: int, cache: Cache) -> Model:
         if definition.model is None:
-            parts = take_apart(definition.trained)
+            parts, took = take_apart(definition.trained), definition.training_seconds
         elif definition.settings.refit:
-            parts = _fitted_on(_parts_for(definition, data), data, seed, cache)
+            parts, took = _fitted_on(_parts_for(definition, data), data, seed, cache)
         else:
-            parts = _parts_for(definition, data)
+            parts, took = _parts_for(definition, data), None
+        if took is not None:
+            cache.put(FIT_SECONDS, {"seconds": took})
         pipeline = BoundPipeline(
             parts=parts,
             data=data,
@@ -96,8 +98,8 @@ class SklearnAdapter(Adapter):
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
         name = definition.settings.default_model
-        [trained] = _remembered(cache, ("default model", name), lambda: [default_models.train(name, data, seed)])
-        return replace(definition, trained=trained)
+        [trained], took = _remembered(cache, ("default model", name), lambda: [default_models.train(name, data, seed)])
+        return replace(definition, trained=trained, training_seconds=took)
 
     def dumps(self, model: Any) -> tuple[str, bytes] | None:
         return skops_files.dumps_if_safe(model)
@@ -120,42 +122,41 @@ def _weighs_classes(parts: Parts) -> bool:
     return any(head.weighs_classes for head in heads) or any(map(resamples, parts.steps))
 
 
-def _remembered(cache: Cache, key: object, fit: Callable[[], list[Any]], least_seconds: float = 0.0) -> list[Any]:
-    """The parts that `fit` gives. They are cached if it took so long, and each can be read without running code."""
+def _remembered(
+    cache: Cache, key: object, fit: Callable[[], list[Any]], least_seconds: float = 0.0
+) -> tuple[list[Any], float | None]:
+    """The parts that `fit` gives, and its seconds. They are cached if it took so long and no part holds code."""
     families = [Family(file_formats=tuple(library.file_format for library in LIBRARIES.values()))]
     if (cached := cache.get(key)) is not None:
         contents = (cached[str(number)].tobytes() for number in range(len(cached)))
-        return [files.loads(content, "The cached model", False, families).model for content in contents]
+        return [files.loads(content, "The cached model", False, families).model for content in contents], None
     start = time.perf_counter()
     parts = fit()
-    if time.perf_counter() - start >= least_seconds:
+    if (seconds := time.perf_counter() - start) >= least_seconds:
         saved = [files.dumps_if_safe(part, families) for part in parts]
         if all(saved):
             cache.put(key, {str(number): np.frombuffer(file[1], np.uint8) for number, file in enumerate(saved) if file})
-    return parts
+    return parts, seconds
 
 
-def _fitted_on(parts: Parts, data: Dataset, seed: int, cache: Cache) -> Parts:
-    """A model to study in place of the user's, so it must know every class."""
+def _fitted_on(parts: Parts, data: Dataset, seed: int, cache: Cache) -> tuple[Parts, float | None]:
+    """A model to study in place of the user's, so it must know every class; and the seconds of its fit."""
 
     def fit() -> list[Any]:
         expect("Fitting the model on these rows", rough_fit_seconds(data.train))
-        start = time.perf_counter()
         fitted = fit_from_scratch(parts, data.train, seed=seed)
-        cache.put(FIT_SECONDS, {"seconds": time.perf_counter() - start})
         if fitted.seen_classes is not None and len(fitted.seen_classes) < len(parts.head.classes_):
             raise ModelError("The training rows lack one of the model's classes, so it cannot be refitted; add some.")
         # A function learns nothing, and as code it could not be cached.
         steps = [None if type(step) is FunctionTransformer else step for step in fitted.parts.steps]
         return [*steps, fitted.parts.head, getattr(fitted.parts.label_transform, "transformer", None)]
 
-    *steps, head, transformer = _remembered(cache, ("refitted model", seed), fit, _WORTH_CACHING_SECONDS)
+    (*steps, head, transformer), seconds = _remembered(cache, ("refitted model", seed), fit, _WORTH_CACHING_SECONDS)
     transform = parts.label_transform
     if transform is not None and transformer is not None:
         transform = LabelTransform.of(transform.name, transformer)
-    return Parts(
-        tuple(old if new is None else new for old, new in zip(parts.steps, steps, strict=True)), head, transform
-    )
+    all_steps = tuple(old if new is None else new for old, new in zip(parts.steps, steps, strict=True))
+    return Parts(all_steps, head, transform), seconds
 
 
 def _as_model(pipeline: BoundPipeline) -> Model:
