@@ -1,5 +1,6 @@
 """Model files from other releases of their libraries. Each is made by saving one under another version's number."""
 
+import copy
 import json
 import pickle
 import tomllib
@@ -7,6 +8,7 @@ import zipfile
 from functools import partial
 
 import joblib
+import pandas as pd
 import pytest
 import sklearn
 import skops.io
@@ -124,3 +126,12 @@ def test_a_study_with_bytecode_from_another_python_is_refused(tmp_path):
 def test_no_remedy_names_a_scikit_learn_that_cannot_be_installed():
     project = tomllib.loads((examples.SAMPLES.parent / "pyproject.toml").read_text("utf-8"))["project"]
     assert "scikit-learn>={}.{}".format(*library_versions.OLDEST_SKLEARN) in project["dependencies"]
+
+
+def test_a_pickle_without_bytecode_opens_in_any_python_whatever_its_columns_are_called(tmp_path):
+    features = pd.DataFrame(TRAIN[0]).add_prefix("CodeType")
+    model = make_pipeline(FunctionTransformer(copy.copy), LogisticRegression()).fit(features, TRAIN[1])
+    Study(model, (features, TRAIN[1])).save(tmp_path / "study")
+    with zipfile.ZipFile(tmp_path / "study") as saved_study:
+        assert any(name.endswith(".pkl") for name in saved_study.namelist())
+        assert not any(b'"Python"' in saved_study.read(name) for name in saved_study.namelist())

@@ -112,8 +112,8 @@ def to_files(user_model: UserModel) -> dict[str, bytes]:
 def versions_in(contents: dict[str, bytes], user_model: UserModel) -> dict[str, str]:
     """What a saved study records of the libraries behind those files. Saving a model again does not update it."""
     used = library_versions.used_by([getattr(user_model, name) for name in _SAVED_FIELDS])
-    if any(name.endswith(".pkl") and b"CodeType" in content for name, content in contents.items()):
-        used[library_versions.PYTHON] = library_versions.PYTHON_VERSION  # It holds a function's bytecode.
+    if any(f"{name}.pkl" in contents and files.holds_bytecode(getattr(user_model, name)) for name in _SAVED_FIELDS):
+        used[library_versions.PYTHON] = library_versions.PYTHON_VERSION
     return library_versions.combined(used, user_model.saved_by)
 
 

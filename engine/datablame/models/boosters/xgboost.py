@@ -1,8 +1,8 @@
 """XGBoost: its estimators, its bare boosters and its JSON and UBJSON files."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,8 +72,9 @@ class XGBoost(LibraryBooster):
         """A loaded booster reports the installed release, so only its bytes can tell. Pickles hold them as they are."""
         if (start := content.find(_BINARY_VERSION)) >= 0:
             return ".".join(map(str, content[start + len(_BINARY_VERSION) :][1:6:2]))
-        found = content.startswith(b"{") and re.search(rb'"version": ?\[\s*(\d+),\s*(\d+),\s*(\d+)\s*\]', content)
-        return b".".join(found.groups()).decode() if found else None
+        with suppress(ValueError, KeyError, TypeError):  # No JSON, or not a booster's.
+            return ".".join(map(str, json.loads(content)["version"])) if content.startswith(b"{") else None
+        return None
 
     @classmethod
     def from_bare(cls, model: Any, hyperparameters: Mapping[str, Any]) -> Any:

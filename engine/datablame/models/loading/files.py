@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -118,6 +119,18 @@ def dumps(model: Any, families: Sequence[Family]) -> tuple[str, bytes]:
         return ".pkl", cloudpickle.dumps(model)
     except Exception as error:
         raise ModelError(f"The model cannot be saved ({first_line(error)}); remove that part of it.") from error
+
+
+def holds_bytecode(model: Any) -> bool:
+    """Whether its pickle does, as it would for a function that cannot be imported."""
+    kinds = set()
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> None:
+            kinds.add(type(value))
+
+    Pickler(io.BytesIO()).dump(model)
+    return CodeType in kinds
 
 
 def _opened(file: ModelFile) -> ModelFile:
