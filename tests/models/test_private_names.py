@@ -11,10 +11,11 @@ import xgboost
 from sklearn import compose, ensemble, linear_model, neighbors, svm
 
 import datablame
+import datablame_app
 from datablame import Study, UnavailableError
 from tests import examples
 
-ENGINE = Path(datablame.__file__).parent
+ENGINE, APP = Path(datablame.__file__).parent, Path(datablame_app.__file__).parent
 X, Y = examples.problem(2)[0]
 LIGHTGBM = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1)
 
@@ -88,7 +89,7 @@ def test_one_that_goes_is_not_put_down_to_the_users_rows():
 def test_no_code_outside_the_adapters_names_a_boosting_library():
     """Comments and docstrings may, to give a reason."""
     naming = []
-    for path in set(ENGINE.rglob("*.py")) - set((ENGINE / "models" / "boosters").glob("*.py")):
+    for path in {*ENGINE.rglob("*.py"), *APP.rglob("*.py")} - set((ENGINE / "models" / "boosters").glob("*.py")):
         tree = ast.parse(path.read_text("utf-8"))
         for node in ast.walk(tree):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):

@@ -1,11 +1,13 @@
 """The private names that datablame relies on are still there, and still mean what they did."""
 
+import pytest
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from torch import nn
 
 from datablame.models.torch import private_names
+from datablame.numerics import matrix_products
 
 
 def test_those_of_torch():
@@ -36,3 +38,10 @@ def test_that_of_accelerate():
     assert not torch.equal(layer(rows), exact)
     private_names.remove_autocast(layer)
     assert torch.equal(layer(rows), exact)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This build has no oneDNN.")
+def test_that_of_onednn():
+    left, right = torch.rand(40, 50), torch.rand(60, 50)
+    assert matrix_products.uses_onednn(left)
+    torch.testing.assert_close(matrix_products.products(left, right), left @ right.T)

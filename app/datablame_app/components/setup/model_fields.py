@@ -143,7 +143,7 @@ def _for_booster(key: str) -> dict[str, Any]:
         "Hyperparameters that the file does not record",
         key=f"{key} settings",
         placeholder="learning_rate=0.1, max_depth=4",
-        help="An XGBoost file records none, and a LightGBM file all but class_weight. Retraining needs them.",
+        help="Retraining needs them. If the file lacks some, a note under Data and model says which.",
     )
     return {"hyperparameters": keyword_text.parse(typed, "hyperparameters")}
 
