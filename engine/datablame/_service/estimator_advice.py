@@ -65,8 +65,9 @@ class EstimatorAdvice:
 
     def seconds(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> float:
         """The rough cost of self-influence, or of ranking the rows for one target."""
-        target_count = len(self._context.raw_rows.train) if self_influence else 1
-        return ranking.seconds(self._context, method, options=options, target_count=target_count)
+        return ranking.seconds(
+            self._context, method, options, len(self._context.raw_rows.train) if self_influence else 1
+        )
 
     def cheaper(self, method: str, options: Mapping[str, Any], *, self_influence: bool) -> list[Offer]:
         """Of the method with a budget or without refits, the default and the index: those that save half the time."""

@@ -41,6 +41,7 @@ from datablame.context import kept_studies, measures
 from datablame.context.row_ids import By, Ids
 from datablame.context.study_context import StudyContext
 from datablame.errors import StorageError
+from datablame.estimators import gradient_index
 from datablame.estimators.registry import ESTIMATORS
 from datablame.models.capabilities import LAST_LAYER, TRAINING
 from datablame.results import Influence, SelfInfluence
@@ -198,10 +199,9 @@ class InfluenceRequest(Request[Influence]):
     def seconds(self, context: StudyContext) -> float:
         if self.measure not in ("loss", "prediction"):
             metric = measures.sliced_metric(context, self.measure, targets=self.targets, against=self.against)
-            return ranking.seconds_for_metric(context, self.method, metric, self.options)
+            return ranking.seconds(context, self.method, self.options, metric)
         is_for_all = self.targets is None and not self.joint
-        target_count = len(context.raw_rows.targets) if is_for_all else 1
-        return ranking.seconds(context, self.method, options=self.options, target_count=target_count)
+        return ranking.seconds(context, self.method, self.options, len(context.raw_rows.targets) if is_for_all else 1)
 
     @property
     def is_anytime(self) -> bool:
@@ -232,7 +232,7 @@ class SelfInfluenceRequest(Request[SelfInfluence]):
         return f"Self-influence by {ESTIMATORS[self.method].title}" if self.method in ESTIMATORS else None
 
     def seconds(self, context: StudyContext) -> float:
-        return ranking.seconds(context, self.method, options=self.options, target_count=len(context.raw_rows.train))
+        return ranking.seconds(context, self.method, self.options, len(context.raw_rows.train))
 
     @property
     def is_anytime(self) -> bool:
@@ -341,7 +341,7 @@ class AskRequest(Request[texts.Answer]):
         return texts.ask(context, self.prompt, self.completion, self.options)
 
     def seconds(self, context: StudyContext) -> float:
-        return texts.seconds(context, self.options)
+        return ranking.seconds(context, gradient_index.ESTIMATOR.name, self.options, 1)
 
     def without_targets(self) -> "AskRequest":
         return AskRequest(prompt="", options=self.options)

@@ -92,9 +92,7 @@ def metric_to_compare(context: StudyContext, measure: Measure, targets: Ids = No
 
 def seconds(context: StudyContext, method: str, metric: Sliced | None) -> float:
     """The rough cost of one method's scores."""
-    if metric is None:
-        return ranking.seconds(context, method, options={}, target_count=len(_some_targets(context)))
-    return ranking.seconds_for_metric(context, method, metric, options={})
+    return ranking.seconds(context, method, {}, metric or len(_some_targets(context)))
 
 
 def quick_methods(context: StudyContext, metric: Sliced | None = None) -> list[str]:

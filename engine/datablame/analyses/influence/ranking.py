@@ -217,15 +217,12 @@ def self_influence(context: StudyContext, method: str | None = None, *, options:
     )
 
 
-def seconds(context: StudyContext, method: str | None, *, options: Mapping[str, Any], target_count: int) -> float:
-    """The rough cost of the targets' mean, with an empty cache. Self-influence counts each training row as one."""
-    estimator = registry.find(method or registry.default(context.model, len(context.raw_rows.train)))
-    problem = context.problem(np.zeros(target_count, np.intp), joint=True)
+def seconds(context: StudyContext, method: str | None, options: Mapping[str, Any], of: int | Sliced) -> float:
+    """The rough cost, with an empty cache, of a metric or of so many targets' mean. Self-influence has one a row."""
+    if isinstance(of, Sliced):
+        estimator = registry.find(method or default_for_metric(context, of))
+        problem = problem_for(context, estimator, estimator.parse(options), of)
+    else:
+        estimator = registry.find(method or registry.default(context.model, len(context.raw_rows.train)))
+        problem = context.problem(np.zeros(of, np.intp), joint=True)
     return running.seconds(estimator, problem, estimator.parse(options))
-
-
-def seconds_for_metric(context: StudyContext, method: str | None, metric: Sliced, options: Mapping[str, Any]) -> float:
-    """The same for a metric, whose true value no closed form gives."""
-    estimator = registry.find(method or default_for_metric(context, metric))
-    parsed = estimator.parse(options)
-    return running.seconds(estimator, problem_for(context, estimator, parsed, metric), parsed)

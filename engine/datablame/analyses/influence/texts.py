@@ -68,11 +68,6 @@ def has_tokens(model: Model) -> bool:
     return model.has(PROJECTOR) and model.get(PROJECTOR).has_tokens
 
 
-def seconds(context: StudyContext, options: Mapping[str, Any]) -> float:
-    """The rough cost of the index, with an empty cache."""
-    return gradient_index.seconds(context.problem(np.arange(1)), gradient_index.ESTIMATOR.parse(options))
-
-
 def token_scores(context: StudyContext, target: Hashable, row: Hashable, options: Mapping[str, Any]) -> pd.DataFrame:
     targets = context.raw_rows.targets
     return _token_scores(context, targets.take(positions_of([target], targets, "targets")), row, options)
