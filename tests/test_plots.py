@@ -92,12 +92,13 @@ def test_similar_rows_are_the_nearest_and_never_the_target_itself(study):
 def test_bars_of_squared_prices_are_told_in_one_large_unit():
     rows, scores = pd.DataFrame({"y": [1, 2, 3], "a": [4, 5, 6]}), np.array([3_266_301_133, 7.75e8, -1.036e9])
     figure = row_bars.bars(rows.take, scores, np.arange(3), title="", sides=("hurts", "helps"))
-    assert figure.data[1].text == ("+3.27 billion", "+0.775 billion", "-1.04 billion")
+    assert figure.data[1].text == ("+3.27 billion", "+775 million", "-1.04 billion")
 
 
 def test_a_histogram_marks_a_few_starts_of_its_ranges_and_every_other_bar():
-    names = ["-999", *(f"{start:,}–" for start in range(0, 12_000, 1000)), "(empty)"]
-    bars = pd.DataFrame({"name": names, "share": 1 / len(names), "is_odd": False})
+    starts = [f"{start:,}" for start in range(0, 12_000, 1000)]
+    names = ["-999", *(f"{start}–" for start in starts), "(empty)"]
+    bars = pd.DataFrame({"name": names, "start": ["", *starts, ""], "share": 1 / len(names), "is_odd": False})
     axis = findings.distribution(bars, "price").layout.xaxis
     assert dict(zip(axis.ticktext, axis.tickvals, strict=True)) == {
         "-999": 0,

@@ -1,7 +1,7 @@
 """A long call's progress, as one line in a terminal or a notebook.
 
 A thread draws the line, so its clock runs on through steps that report nothing. It appears once the call has taken
-`DELAY_SECONDS`, and is erased at the end.
+`DELAY_SECONDS`, and is erased at the end. Rich could draw it in a terminal, but in a notebook only with ipywidgets.
 """
 
 import logging

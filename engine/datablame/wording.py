@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 NEGLIGIBLE = 0.001
 """A loss that moves by a smaller share is said not to move."""
+_LARGE_UNITS = ((1e12, " trillion"), (1e9, " billion"), (1e6, " million"))
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,16 @@ class Scale:
     def shown(self, value: float) -> float:
         return float(max(value, 0) ** 0.5) if self.is_squared else value
 
+    def written(self, value: float, digits: int = 3) -> str:
+        return f"{value:.{digits - 2}%}" if self.is_share else figure(self.shown(value), digits)
+
     def figures(self, first: float, second: float) -> tuple[str, str]:
         """With enough digits to differ."""
-        values = self.shown(first), self.shown(second)
         for digits in range(3, 8):
-            texts = [f"{value:.{digits - 2}%}" if self.is_share else figure(value, digits) for value in values]
+            texts = self.written(first, digits), self.written(second, digits)
             if texts[0] != texts[1] or first == second:
                 break
-        return texts[0], texts[1]
+        return texts
 
     def movement(self, before: float, after: float) -> str:
         """Such as "falls by 12%" or "goes from 0.81 to 0.86", to follow the title."""
@@ -75,12 +78,23 @@ def cell(value: object) -> str:
     return f"{round(value, 4):.10g}" if abs(value) >= 0.01 else f"{value:.3g}"
 
 
+def capitalised(words: str) -> str:
+    """`str.capitalize` would lower the rest, which may hold a user's names."""
+    return words[:1].upper() + words[1:]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def score(value: float) -> str:
+    """Squared prices run to a dozen digits, of which three tell."""
+    size, unit = next((one for one in _LARGE_UNITS if 1e15 > abs(value) >= 0.9995 * one[0]), (1, ""))
+    return figure(value / size) + unit
+
+
 def signed(value: float) -> str:
-    return f"+{figure(value)}" if value >= 0 else figure(value)
+    return f"+{score(value)}" if value >= 0 else score(value)
 
 
 def share(value: float) -> str:

@@ -9,12 +9,13 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import datablame_app
-from datablame._service import Draft, OpenStudy, Review, job
+from datablame._service import DIAGNOSES, Draft, OpenStudy, Review, job
 from datablame.jobs.requests import CompareRequest
 from datablame.jobs.status import Status
 from datablame_app import samples
 from datablame_app.view import View
 from datablame_app.views import registry
+from tests import planted
 
 MAIN = Path(datablame_app.__file__).with_name("main.py")
 
@@ -120,7 +121,7 @@ def test_the_other_pages_obey_the_chosen_metric():
     query = {"study": samples.read()["tumours"].keep(owner=""), "metric.name": "average_precision"}
     data = visit("data", **query)
     assert data.metric[0].label == "average precision" and "has average precision 0.9" in words(data)
-    assert "(orange) the average precision of" in words(visit("map", step="influence", **query))
+    assert "(blue helps, orange hurts) on the average precision of" in words(visit("map", step="influence", **query))
     assert "as chosen under Explain" in words(visit("map", step="one", **query))
     compared = visit("compare", **query, **{"compare.methods": '["newton-step"]'})
     assert "predicts the average precision after retraining" in words(compared)
@@ -149,3 +150,12 @@ def test_a_long_comparison_offers_quicker_ones(monkeypatch):
     for offer in ("Leave out TMC-Shapley", "Do without retraining"):
         next(button for button in app.button if button.label.startswith(offer)).click().run()
     assert "Without retraining, nothing shows" in words(app)
+
+
+def test_a_repair_with_nothing_to_mend_says_what_was_looked_for_and_what_to_try(tmp_path):
+    for name, table in zip(("train", "test"), planted.tables(rows=300, tests=300), strict=True):
+        table[[*planted.FEATURES, "y"]].to_csv(tmp_path / f"{name}.csv", index=False)
+    study = Draft.from_files("Clean", tmp_path / "train.csv", tmp_path / "test.csv", label="y").keep()
+    app = visit("repair", study=study)
+    assert [heading.value for heading in app.subheader] == ["What was looked for", "What to try next"]
+    assert all(diagnosis.title in words(app) for diagnosis in DIAGNOSES.values())

@@ -10,6 +10,7 @@ import streamlit as st
 from datablame._service import ColumnTable, OpenStudy
 from datablame.jobs.requests import ColumnsRequest, HistogramRequest
 from datablame.plots import findings as plots
+from datablame.wording import capitalised
 from datablame_app import view_state
 from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text, url_choice
 from datablame_app.components.what_if import verdict
@@ -41,7 +42,7 @@ def show_distribution(study: OpenStudy, name: Hashable, line: dict[Any, Any]) ->
     if line["drifts"]:
         facts.append(f"{line['drift']:.0%} of the test rows would have to change to match the training rows")
     for fact in facts:
-        st.markdown(f":orange[:material/warning:] {text.literal(fact[0].upper() + fact[1:])}.")
+        st.markdown(f":orange[:material/warning:] {text.literal(capitalised(fact))}.")
     if line["kind"] in ("free text", "pictures", "vectors"):
         st.caption(f"It holds {line['kind']}, so there is no distribution to draw.")
     elif (found := jobs.result_if_ready(study, HistogramRequest(name, line["odd_values"]))) is not None:

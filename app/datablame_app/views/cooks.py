@@ -45,13 +45,14 @@ if found.has_classical_form:
 left, right = st.columns(2, gap="medium")
 with left:
     st.subheader("Distance of each row", anchor=False, help=DISTANCE_HELP if has_parameters else None)
-    chart = plots.index_plot(table, found.threshold, found.stands_out, rows)
-    charts.selectable(chart, "Cook's distance of each row", select)
+    by_row = partial(plots.index_plot, table, found.threshold, found.stands_out, rows)
+    charts.selectable(charts.kept("distances", by_row, found), "Cook's distance of each row", select)
 with right:
     title = "Leverage against residual" if has_parameters else "Distance against residual"
     x, y = ("leverage", "residual") if has_parameters else ("residual", "cooks_distance")
     st.subheader(title, anchor=False, help=LEVERAGE_HELP if has_parameters else None)
-    charts.selectable(plots.against(table, x, y, found.stands_out, rows), title, select)
+    against = partial(plots.against, table, x, y, found.stands_out, rows)
+    charts.selectable(charts.kept("leverages", against, found), title, select)
 hint = charts.SELECTION_HINT
 if table["leverage"].max() > 1:
     hint += " Leverage passes 1 here because it adds up over the classes, each of which gives at most 1."

@@ -1,6 +1,7 @@
 """What am I looking at, and was it read correctly?"""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,19 +29,21 @@ CARDS = 4
 
 def show_charts(study: OpenStudy, fitted: pd.DataFrame) -> None:
     if study.has_classes:
-        labels, plot_predictions = performance.class_counts(fitted), performance.confusion_matrix
+        plot_labels, plot_predictions = partial(performance.class_counts, fitted), performance.confusion_matrix
     else:
         numbers, selected = fitted["label"].to_numpy(float), view_state.selected_rows()
-        labels = row_scatter.histogram(numbers, title="label", selected=selected, height=performance.HEIGHT)
+        plot_labels = partial(
+            row_scatter.histogram, numbers, title="label", selected=selected, height=performance.HEIGHT
+        )
         plot_predictions = performance.predicted_against_label
     left, right = st.columns(2, gap="medium")
     with left:
         st.subheader("Labels in training", anchor=False)
-        charts.selectable(labels, "The training labels")
+        charts.selectable(charts.kept("labels", plot_labels), "The training labels")
     with right:
         st.subheader(f"Predictions on the {study.targets.kind} rows", anchor=False)
         charts.pickable(
-            plot_predictions(study.targets.predictions),
+            charts.kept("predictions", partial(plot_predictions, study.targets.predictions)),
             "Predictions against labels",
             lambda target: view_state.go_to("explain", target=str(study.targets.id_at(target)), step=None, row=None),
         )
@@ -94,24 +97,15 @@ if settings := url_choice.expander("Settings: label, task, columns and model", n
 
 with top:
     measured = jobs.wait_for_model(study)
-    metrics = measured.table
-    chosen = study.targets.metric_titles[metric_choice.current(study)]
-    text.headline(headlines.model(study, metrics, chosen))
+    chosen = metric_choice.current(study)
+    text.headline(headlines.model(study, measured, chosen))
     warnings = study.warnings + study.column_warnings
     text.warnings(warnings[:WARNINGS_ABOVE_THE_CHARTS])
     with st.container(horizontal=True):
-        for name in sorted(metrics.index, key=lambda name: name != chosen)[:CARDS]:
-            value, baseline = metrics.loc[name]
-            note = None if np.isnan(baseline) else f"baseline {text.metric(name, baseline)}"
-            st.metric(
-                name,
-                text.metric(name, value),
-                note,
-                delta_color="off",
-                delta_arrow="off",
-                border=True,
-                height="stretch",
-            )
+        for name in sorted(measured.written, key=lambda name: name != chosen)[:CARDS]:
+            title, value, baseline = measured.written[name]
+            note = f"baseline {baseline}" if baseline else None
+            st.metric(title, value, note, delta_color="off", delta_arrow="off", border=True, height="stretch")
     fitted = jobs.result(study, PredictionsRequest("train"))
     if not study.writes_texts:
         show_charts(study, fitted)
@@ -130,5 +124,5 @@ if all_metrics := url_choice.expander("All metrics, and by group", name="data.me
 columns = view_state.cached("columns", study.id, study.columns.table)
 tables.paged("How the columns were read", np.arange(len(columns)), columns.take, name="columns", visible=16)
 tables.paged("Training rows", np.arange(len(study.data.train)), study.rows, name="training-rows", visible=8)
-tables.download(lambda: metrics, name="metrics", warnings=study.warnings, label="Download the metrics")
+tables.download(lambda: measured.table, name="metrics", warnings=study.warnings, label="Download the metrics")
 python_snippet.show(study, "study.metrics()")

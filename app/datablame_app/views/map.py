@@ -16,8 +16,6 @@ from datablame_app.components.shared import (
     url_choice,
 )
 
-VERBS_OF_ONE = {"loss": ("helps", "hurts"), "prediction": ("speaks for", "against")}
-
 study = view_state.open_study()
 jobs.wait_for_model(study)
 top = st.container()
@@ -52,12 +50,11 @@ if colouring in ("influence", "one"):
         subject = f"the prediction for row {text.strong(target_ids[0])}, as chosen under Explain"
         explained = f"{measure} of {study.targets.kind} row {target_ids[0]}"
     request = InfluenceRequest(
-        method=method, targets=target_ids, joint=measure not in VERBS_OF_ONE, measure=measure, options=options
+        method=method, targets=target_ids, joint=measure not in ("loss", "prediction"), measure=measure, options=options
     )
     influence = jobs.result(study, request)
     findings, about = {"score": influence.values[0]}, estimator_form.about(influence, explained)
-    verbs = VERBS_OF_ONE.get(measure) or [side.removesuffix(" it") for side in influence.sides[::-1]]
-    meaning = f"how it {verbs[0]} (blue) or {verbs[1]} (orange) {subject}"
+    meaning = f"its influence (blue {influence.sides[1]}, orange {influence.sides[0]}) on {subject}"
     chart = row_map.by_value(xy, influence.values[0], meaning="score", rows=rows)
     lines.append(python_snippet.influence_call(request))
 elif colouring == "suspicion":

@@ -58,6 +58,20 @@ with st.container():
         ranking_checks.show_retraining(study, request, -scores if is_row_value else scores)
 
 rows, loss_word = charts.rows_of(study), next(iter(told))
+
+
+def every_score(shown: str) -> row_scatter.RowChart:
+    labels = predictions["label"]
+    if shown == "all":
+        return row_scatter.histogram(scores, title="self-influence", selected=rows.selected, log=True)
+    if shown == "label" and study.has_classes:
+        return row_scatter.by_class(scores, labels, title="self-influence", rows=rows)
+    x_title, x = f"{loss_word} on the row", told[loss_word]
+    if shown == "label":
+        x_title, x = ("characters", labels.str.len()) if study.writes_texts else ("label", labels)
+    return row_scatter.scatter(style.empty_figure(x_title, "self-influence"), x.to_numpy(), scores, rows=rows)
+
+
 left, right = st.columns(2, gap="medium")
 with left, st.container(gap=None):
     bar_count = 7 if "picture" in study.data.media.values() else 10
@@ -67,22 +81,14 @@ with left, st.container(gap=None):
         tables.paged(f"{title}: a tie, by {loss_word}", tied, every_row, name="tied", about=about)
     else:
         st.subheader(title, anchor=False, help=SCORE_HELP)
-        figure = result.plot(bar_count, mark=study.id_at(rows.selected[0]) if len(rows.selected) == 1 else None)
-        figure.update_xaxes(title_text=estimator_form.in_study_terms(study, result.unit))
+        mark = study.id_at(rows.selected[0]) if len(rows.selected) == 1 else None
+        figure = charts.kept("the most memorised", partial(result.plot, bar_count, mark=mark), result)
+        figure.update_xaxes(title_text=estimator_form.unit_of(study, result))
         charts.pickable(figure, "The rows with the most self-influence", lambda position: view_state.select([position]))
 with right, st.container(gap="xsmall"):
-    labels = predictions["label"]
     by_label = "By class" if study.has_classes else "By length" if study.writes_texts else "By label"
     shown = url_choice.pick("Chart", {"loss": f"Against {loss_word}", "label": by_label, "all": "Distribution"})
-    if shown == "all":
-        chart = row_scatter.histogram(scores, title="self-influence", selected=rows.selected, log=True)
-    elif shown == "label" and study.has_classes:
-        chart = row_scatter.by_class(scores, labels, title="self-influence", rows=rows)
-    else:
-        x_title, x = f"{loss_word} on the row", told[loss_word]
-        if shown == "label":
-            x_title, x = ("characters", labels.str.len()) if study.writes_texts else ("label", labels)
-        chart = row_scatter.scatter(style.empty_figure(x_title, "self-influence"), x.to_numpy(), scores, rows=rows)
+    chart = charts.kept("self-influence", partial(every_score, shown), result, shown)
     charts.selectable(chart, "Every row's self-influence")
     if shown == "loss" and not is_row_value:
         st.caption(LOSS_HINT)

@@ -7,17 +7,25 @@ import pandas as pd
 import streamlit as st
 
 from datablame import Error
-from datablame._service import OpenStudy, Plan, Review, Step, in_words, repair_code
+from datablame._service import OpenStudy, Plan, Review, Step, as_phrase, repair_code
 from datablame.jobs.requests import RepairRequest
 from datablame.plots import changes as plots
 from datablame.plots.style import Array
 from datablame.row_display import edit_in_words
+from datablame.wording import capitalised
 from datablame_app import view_state
+from datablame_app.components.overview import finding_cards
 from datablame_app.components.shared import charts, jobs, metric_choice, python_snippet, tables, text
 
 SWITCH = "switch."
 BADGES = {"offered": " :violet-badge[your call]", "left out": " :gray-badge[left out]"}
 SET_BY_HELP = "A label that is set by the model was inferred, and nobody has checked it."
+NEXT_STEPS = (
+    ("labels", "review", "Check some labels yourself: only random checks can tell how many are wrong"),
+    ("explain", "slice", "See which training rows are behind the worst predictions"),
+    ("what_if", None, "Try dropping or relabelling rows that you suspect"),
+    ("versions", None, "Compare with an older version of the data that gave a better model"),
+)
 
 
 def switched(position: str) -> tuple[str, ...]:
@@ -36,9 +44,7 @@ def show_step(step: Step) -> None:
     badge = BADGES.get(step.state, "")
     if step.state == "left out" and step.gain is not None:
         badge = f" :gray-badge[left out: {step.gain.outcome}]"
-    words = in_words(step.change).removesuffix(".")
-    if not is_on:
-        words = f"Would have {words[0].lower()}{words[1:]}"
+    words = capitalised(as_phrase(step.change)) if is_on else f"Would have {as_phrase(step.change)}"
     label = f"**{step.title}** · {text.literal(words)}{badge}"
     verdict = None if step.gain is None else text.literal(step.gain)
     st.toggle(label, help=verdict, **view_state.bound(name, is_on, handle_switch))
@@ -87,6 +93,17 @@ def show_changed_rows(study: OpenStudy, review: Review, log: pd.DataFrame) -> No
     tables.pages(np.arange(len(log)), rows, key="changed-rows", alt="the changed rows, before and after")
 
 
+def show_search(study: OpenStudy, plan: Plan) -> None:
+    """With nothing to mend: each kind of fault as the overview tells it, and where a person may still find one."""
+    st.subheader("What was looked for", anchor=False)
+    finding_cards.show(study, plan.findings)
+    st.subheader("What to try next", anchor=False)
+    with st.container(gap=None):
+        for page, step, label in NEXT_STEPS:
+            if page != "labels" or not (plan.outlook or study.definition.verified == "all"):
+                st.page_link(**view_state.link(page, step=step), label=label, icon=":material/arrow_forward:")
+
+
 def offer_decisions_alone(review: Review) -> None:
     """While there is no repair, a review's work can be taken away all the same."""
     if review.changes:
@@ -127,6 +144,8 @@ if plan.outlook:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(text.literal(plan.outlook), width="content")
         st.page_link(**view_state.link("labels", step="review"), label="Go to the review", icon=":material/rule:")
+if plan.findings:
+    show_search(study, plan)
 show_changed_rows(study, review, log)
 later = "# For a later file, make the study with datablame.Study(model, file, ...) instead."
 python_snippet.show(study, later, repair_code(plan), f"repair.export({review.file_name!r})")

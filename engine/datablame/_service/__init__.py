@@ -6,7 +6,7 @@ from datablame._service.open_study import OpenStudy
 from datablame._service.review import Review
 from datablame._service.row_pair import RowPair
 from datablame._service.uploads import FILE_TYPES, SETTING_VALUES
-from datablame.analyses.changes.change import in_words, to_arguments
+from datablame.analyses.changes.change import as_phrase, in_words, to_arguments
 from datablame.analyses.changes.what_if import Outcome
 from datablame.analyses.diagnoses.causes.causes import Causes
 from datablame.analyses.diagnoses.finding import Finding

@@ -18,6 +18,8 @@ from datablame.wording import Scale
 Measure: TypeAlias = str | Callable[..., float] | None
 """The name of a metric, "loss", a scikit-learn scorer, or None for the study's own metric."""
 
+_SHARES = ("accuracy", "balanced_accuracy")
+"""The metrics that are written as percentages."""
 _CLASS_WEIGHTS = Remark.note(
     "metric",
     "The model was trained to count some classes more than others, but this loss counts every target alike, so rows "
@@ -90,7 +92,7 @@ def cache_key(context: StudyContext, metric: Metric) -> object:
 
 def scale_of(context: StudyContext, metric: Metric) -> Scale:
     if metric.name != "loss" or (isinstance(metric, Sliced) and metric.against is not None):
-        return Scale(metric.title, is_share=metric.name.endswith("accuracy"), rises_with_harm=sign(metric) < 0)
+        return Scale(metric.title, is_share=metric.name in _SHARES, rises_with_harm=sign(metric) < 0)
     data = context.raw_rows
     is_squared = data.task == "regression" and context.model.loss_name == data.target_type.loss_name
     return Scale("error (RMSE)" if is_squared else "loss", is_loss=True, is_squared=is_squared)

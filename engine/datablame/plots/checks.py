@@ -10,7 +10,13 @@ _VERDICT_COLOURS = {"holds": style.ACCENT, "weak": "#b39ddb"}
 
 
 def removal(
-    table: pd.DataFrame, *, seed_noise: float | None, self_influence: bool, metric: str | None, positive_harms: bool
+    table: pd.DataFrame,
+    *,
+    seed_noise: float | None,
+    self_influence: bool,
+    metric: str | None,
+    loss: str,
+    positive_harms: bool,
 ) -> Figure:
     """The real change in loss, or in a metric, as rows are removed, from `Verification.removal`.
 
@@ -19,13 +25,13 @@ def removal(
     table = table.reindex([0, *table.index], fill_value=0.0)
     counts = table.index.to_numpy()
     if self_influence:
-        y_title = "real change in their own loss"
+        y_title = f"real change in their own {loss}"
         names = {"helpful": "most memorised", "harmful": "least memorised"}
     elif metric is not None:
         y_title = metric
         names = {"helpful": "highest scores", "harmful": "lowest scores"}
     else:
-        y_title = "real change in the loss"
+        y_title = f"real change in the {loss}"
         names = {"helpful": "most helpful", "harmful": "most harmful"}
     figure = style.empty_figure("rows removed", y_title, height=240, **style.LEGEND_ABOVE)
 

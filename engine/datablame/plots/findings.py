@@ -1,5 +1,6 @@
 """Findings at a glance: a card's bars, rules with their intervals, and columns. Each mark carries its position."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from datablame.plots import style
 from datablame.plots.style import Array, Figure
 from datablame.wording import Scale
 
-_RULE_LENGTH = 44
-"""Of one condition, so that its bar keeps half of the chart."""
+_LINE_LENGTH, _LINES = 40, 3
+"""Of a bar's name, so that the bar keeps half of the chart and its neighbours stay clear."""
 
 
 def card_bars(lines: Sequence[Any]) -> Figure:
@@ -91,10 +92,9 @@ def distribution(bars: pd.DataFrame, name: object) -> Figure:
     if "test_share" in bars:
         tick = {"symbol": "diamond", "size": 8, "color": style.ACCENT}
         figure.add_scatter(x=places, y=bars["test_share"], mode="markers", marker=tick, name="test", hoverinfo="skip")
-    ticks = pd.Series(names, places)
-    is_range = ticks.str.fullmatch(r"[-\d.,e+]+–")  # As an axis: a few of their starts, at the bars' left edges.
-    starts = ticks[is_range][2:-2:4].str.removesuffix("–")
-    ticks = pd.concat([ticks[~is_range], starts.set_axis(starts.index - 0.5)]).sort_index()
+    is_range = (bars["start"] != "").to_numpy()  # As an axis: a few of their starts, at the bars' left edges.
+    starts = bars["start"].set_axis(places - 0.5)[is_range].iloc[2:-2:4]
+    ticks = pd.concat([pd.Series(names, places)[~is_range], starts]).sort_index()
     figure.update_xaxes(tickvals=ticks.index, ticktext=ticks)
     return figure.update_layout(**style.LEGEND_ABOVE).update_yaxes(tickformat="~%", rangemode="tozero")
 
@@ -140,5 +140,6 @@ def add_bands(figure: Figure, names: Any, span: tuple[float, float], *, chosen: 
         showlegend=False,
     )
     figure.update_layout(barmode="overlay").update_xaxes(range=span)
-    texts = [" and<br>".join(style.escaped(part, _RULE_LENGTH) for part in str(name).split(" and ")) for name in names]
+    wrapped = (textwrap.wrap(str(name), _LINE_LENGTH, max_lines=_LINES, placeholder="…") for name in names)
+    texts = ["<br>".join(style.escaped(line, _LINE_LENGTH) for line in lines) for lines in wrapped]
     figure.update_yaxes(tickvals=positions, ticktext=texts, showgrid=False, autorange="reversed")

@@ -27,7 +27,6 @@ _MINOR = 0.2
 """A cell that tells less than this share of what the best one tells is left out, as it is mostly chance."""
 _CLOSE = 0.05
 """Two numbers are alike if at most this share of the rows lie between them."""
-_LARGE_UNITS = ((1e12, " trillion"), (1e9, " billion"), (1e6, " million"))
 _TINT = "rgba(116, 102, 227, 0.18)"
 _CLEAR = "rgba(0, 0, 0, 0)"
 
@@ -98,7 +97,7 @@ def bars(
         width=0.5 if has_pictures else 0.64,
         orientation="h",
         marker={"color": np.where(is_positive, positive, negative), "line_width": 0},
-        text=[_value(score, longest, is_signed=sides is not None) for score in scores],
+        text=list(map(wording.signed if sides else wording.score, scores)),
         textposition=np.where(np.abs(scores) > _HOLDS_ITS_VALUE * longest, "inside", "outside").tolist(),
         insidetextfont={"color": "white"},
         textangle=0,
@@ -116,12 +115,6 @@ def bars(
         textfont={"size": 11.5},
         hoverinfo="skip",
     )
-
-
-def _value(score: float, longest: float, *, is_signed: bool) -> str:
-    """Squared prices run to a dozen digits, so they are told in the unit of the longest bar."""
-    size, unit = next(((size, unit) for size, unit in _LARGE_UNITS if longest >= size), (1, ""))
-    return (wording.signed if is_signed else wording.figure)(score / size) + unit
 
 
 def _description(row_id: Hashable, label: object, cells: list[str]) -> str:
@@ -142,33 +135,37 @@ def _telling_cells(lookup: RowLookup, scores: Array, positions: Array) -> list[l
     the share of the strongest scores held by rows with a like cell, and q is such rows' share of all.
     """
     excess = np.nan_to_num(scores - np.nanmedian(scores))
-    order = np.argsort(excess, kind="stable")
+    order = np.argsort(excess)
     count = int(np.clip(len(order) // 20, len(positions), max(_STRONGEST_ROWS, len(positions))))
     ends, usual = np.r_[order[:count], order[::-1][:count]], order[:: len(order) // _USUAL_ROWS + 1]
     table = lookup(np.r_[positions, ends, usual]).iloc[:, 1 : _MAX_COLUMNS + 1]
     weights = np.maximum(np.sign(excess[positions, None]) * excess[ends], 0)
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
-    telling, words = np.zeros((len(positions), table.shape[1])), []
-    for number, (name, column) in enumerate(table.items()):
+    telling, own = np.zeros((len(positions), table.shape[1])), table.iloc[: len(positions)].to_numpy(object)
+    for number, (_, column) in enumerate(table.items()):
         is_ordered = column.dtype.kind in "iufmM"
-        keys = column.rank(pct=True).fillna(-1).to_numpy(float) if is_ordered else pd.factorize(column.astype(str))[0]
+        if is_ordered:
+            keys = np.nan_to_num(column.rank(pct=True).to_numpy(float), nan=-1)
+        else:
+            keys = (column.astype(str) if column.dtype == object else column).array.factorize()[0]
         is_alike = np.abs(keys[: len(positions), None] - keys[len(positions) :]) < _CLOSE
         at_end = (is_alike[:, : len(ends)] * weights).sum(axis=1)
         overall = np.maximum(is_alike[:, len(ends) :].mean(axis=1), 1 / len(usual))
         telling[:, number] = xlogy(at_end, at_end / overall)
-        own = [_spelling(cell) for cell in column.iloc[: len(positions)]]
-        words.append([f"{style.shortened(name, 22)}: {cell}" for cell in own])
-        if not is_ordered and len(set(keys[-len(usual) :])) > len(usual) / 2:  # Names, ids or texts are all rare.
-            is_text = sum(cell.count(" ") for cell in own) >= 4 * len(own)
+        if not is_ordered and len(np.unique(keys[-len(usual) :])) > len(usual) / 2:  # Names, ids or texts are all rare.
+            is_text = sum(_spelling(cell).count(" ") for cell in own[:, number]) >= 4 * len(own)
             telling[:, number] = np.inf if is_text else -np.inf
-            if is_text:
-                words[-1] = [
-                    cell if len(cell) <= _MAX_CHARACTERS else f"{cell[: _MAX_CHARACTERS - 1]}…" for cell in own
-                ]
+
+    def words(line: int, number: int) -> str:
+        cell = _spelling(own[line, number])
+        if telling[line, number] < np.inf:
+            return f"{style.shortened(table.columns[number], 22)}: {cell}"
+        return cell if len(cell) <= _MAX_CHARACTERS else f"{cell[: _MAX_CHARACTERS - 1]}…"
+
     ranked = np.argsort(-telling, axis=1, kind="stable")
     counts = np.maximum((telling > _MINOR * telling.max(axis=1, initial=0, keepdims=True)).sum(axis=1), 1)
-    return [[words[number][line] for number in ranked[line, : counts[line]]] for line in range(len(positions))]
+    return [[words(line, number) for number in ranked[line, : counts[line]]] for line in range(len(positions))]
 
 
 def _spelling(cell: Any) -> str:

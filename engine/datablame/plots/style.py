@@ -4,6 +4,7 @@ from html import escape
 from typing import Any, TypeAlias
 
 import plotly.graph_objects as go
+import plotly.io
 from numpy.typing import NDArray
 
 from datablame import wording
@@ -19,6 +20,12 @@ LEGEND_ABOVE: dict[str, Any] = {"showlegend": True, "legend": {"orientation": "h
 TICKS: dict[str, Any] = {"exponentformat": "power", "minexponent": 7, "separatethousands": True}
 """They are written in full up to the millions, as the figures beside them are."""
 GUIDE_LINE: dict[str, Any] = {"color": NEUTRAL, "width": 1}
+
+
+def use_bare_template() -> None:
+    """For the dashboard, whose browser lays the theme over it. A full one is copied thrice for each chart."""
+    template = {"layout": {"colorway": [ACCENT]}, "data": {"scatter": [{"marker": {"line": {"width": 0}}}]}}
+    plotly.io.templates.default = go.layout.Template(template)
 
 
 def by_sign(positive_harms: bool) -> tuple[str, str]:

@@ -1,7 +1,9 @@
 """The training rows that help or hurt most, and those most like the target. A click on any of them opens it."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from datablame.plots.style import Array
 from datablame.results import RowLookup, Unit, highest_positive
 from datablame_app import view_state
 from datablame_app.components.shared import charts, estimator_form, jobs, tables, text, url_choice
+from datablame_app.components.shared.row_cards import Target
 
 
 def open_row(study: OpenStudy, position: int) -> None:
@@ -49,18 +52,23 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, abo
     count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
     warnings = list(dict.fromkeys([*study.warnings, *influence.warnings]))
     heading = partial(tables.heading, warnings=warnings, about=about)
+    lead: Target = None
+    if target is not None:
+        line = study.data.targets.shown(np.array([target]))
+        names = (f"{name} (data)" if name in findings else name for name in line)
+        lead = dict(zip(names, line.to_numpy(object)[0], strict=True))
 
     def show_rows(title: str, name: str, positions: Array, summary: str = "") -> None:
-        table = rows(positions) if target is None else _under_target(study, target, rows(positions))
-        heading(title, table.copy, name=name)
+        table = rows(positions)
+        heading(title, lambda: table if lead is None else _under_target(lead, table), name=name)
         if summary:
             st.container(key="similar").markdown(text.literal(summary))
         tables.show_scored(
             table if errors is None else table.drop(columns=list(findings)[1:]),  # The download has the squares too.
             key=name,
             alt=name.replace("-", " "),
-            on_pick=lambda line: open_row(study, positions[line if target is None else line - 1]),
-            has_target=target is not None,
+            on_pick=lambda line: open_row(study, positions[line]),
+            target=lead,
         )
 
     colours = style.by_sign(influence._positive_harms)
@@ -109,9 +117,7 @@ def _has_pictures(study: OpenStudy) -> bool:
     return "picture" in study.data.media.values()
 
 
-def _under_target(study: OpenStudy, target: int, rows: pd.DataFrame) -> pd.DataFrame:
-    """The table with the target as its first line, so that their cells can be compared."""
-    line = study.data.targets.shown(np.array([target]))
-    line = line.rename(columns=lambda name: f"{name} (data)" if f"{name} (data)" in rows else name)
-    table = pd.concat([line.reindex(columns=rows.columns).assign(score=np.nan), rows])
+def _under_target(cells: dict[Hashable, Any], rows: pd.DataFrame) -> pd.DataFrame:
+    """The table with the target as its first line, as the page shows it."""
+    table = pd.concat([pd.DataFrame([cells]).reindex(columns=rows.columns), rows])
     return table.set_axis(["target", *rows.index.to_flat_index()])

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import streamlit as st
 
 from datablame._service import OpenStudy
+from datablame.plots import style
 from datablame.plots.row_scatter import ChartRows, RowChart, custom_data
 from datablame.plots.style import Array, Figure
 from datablame_app import view_state
 from datablame_app.components.shared import tables, text
 
+T = TypeVar("T")
 SELECTION_HINT = "Click a point or drag a box to select rows. The selection follows you to the other pages."
 _NO_TOOLBAR = {"displayModeBar": False}
+style.use_bare_template()
 
 
 def live(figure: Figure, alt: str, *, key: str) -> None:
@@ -62,6 +65,11 @@ def pickable(figure: Figure, alt: str, on_pick: Callable[[int], None]) -> None:
 def selectable(chart: RowChart, alt: str, on_select: Callable[[Array], None] = view_state.select) -> None:
     """A chart in which a click or a box selects rows. They are training rows, unless `on_select` takes others."""
     clickable(chart.figure, alt, lambda selection: on_select(chart.positions_in(selection["box"], selection["points"])))
+
+
+def kept(name: str, draw: Callable[[], T], *inputs: object) -> T:
+    """A chart is slow to make, so it serves until its inputs or the selected rows change."""
+    return view_state.cached(f"chart of {name}", (*inputs, view_state.current().selected), draw)
 
 
 def rows_of(study: OpenStudy) -> ChartRows:

@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from datablame.estimators.declaration import Estimator, Option
 
 Ranking = InfluenceRequest | SelfInfluenceRequest
+_OF_SQUARES: dict[str, str] = {
+    Unit.LOSS_CHANGE: "squared error change on removal",
+    Unit.CENTRED_LOSS_CHANGE: "squared error change on removal from a smaller training set, centred",
+    Unit.UTILITY_SHARE: "share of a total squared error drop",
+}
+"""For numbers no page speaks of a loss."""
 
 
 def pick(study: OpenStudy, *, self_influence: bool) -> tuple[str, dict[str, Any]]:
@@ -84,14 +90,13 @@ def caption(study: OpenStudy, result: Influence | SelfInfluence, hint: str = "")
     if result.unit == Unit.RANKING:
         meaning = "These scores are a ranking only: their order counts, and not their size."
     else:
-        meaning = f"Unit: {in_study_terms(study, result.unit)}."
+        meaning = f"Unit: {unit_of(study, result)}."
     notes = " ".join(map(text.from_engine, study.estimators.without_offers(result.notes)))
     st.container(key="ranked-by").caption(f"By **{ESTIMATORS[result.method].title}**. {meaning} {notes} {hint}")
 
 
-def in_study_terms(study: OpenStudy, words: str) -> str:
-    """A unit or an axis's title. For numbers no page speaks of a loss, and scores are in the error's square."""
-    return words.replace("loss", "squared error") if study.scale_of("loss").is_squared else words
+def unit_of(study: OpenStudy, result: Influence | SelfInfluence) -> str:
+    return _OF_SQUARES.get(result.unit, result.unit) if study.scale_of("loss").is_squared else result.unit
 
 
 def about(result: Influence | SelfInfluence, target: str = "each row itself") -> dict[str, str]:

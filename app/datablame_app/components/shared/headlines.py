@@ -4,38 +4,30 @@ import numpy as np
 import pandas as pd
 
 from datablame import Influence, SelfInfluence
-from datablame._service import CooksDistance, OpenStudy, ParameterChange
+from datablame._service import CooksDistance, Metrics, OpenStudy, ParameterChange
 from datablame.plots.style import Array
 from datablame.results import Unit, holding_half
 from datablame.wording import NEGLIGIBLE, figure
 from datablame_app.components.shared.slice_picker import Slice
-from datablame_app.components.shared.text import count, literal, metric, short, strong
+from datablame_app.components.shared.text import count, literal, short, strong
 
 
-def model(study: OpenStudy, metrics: pd.DataFrame, chosen: str = "loss") -> str:
-    """`chosen` is the title of the metric that the user follows."""
+def model(study: OpenStudy, metrics: Metrics, chosen: str) -> str:
+    """`chosen` is the name of the metric that the user follows."""
     whose = "The" if study.definition.model.is_fitted_here else "Your"
     subject = f"{whose} {literal(study.model_name)}"
     label = strong(study.data.label)
     has, gets = ("have", "get") if study.definition.model.settings.stored_predictions else ("has", "gets")
     rows = count(len(study.data.targets), f"{study.targets.kind} row")
     if study.writes_texts:
-        return f"{subject} has a mean log loss of **{short(metrics['model'].iloc[0])}** for {label} on {rows}."
-    if chosen in metrics.index and chosen not in ("accuracy", "RMSE"):
-        figure, baseline = (metric(chosen, value) for value in metrics.loc[chosen])
-        constant = "the commonest class" if study.has_classes else "the mean"
-        return f"{subject} {has} {chosen} **{figure}** for {label} on {rows}; always giving {constant} has {baseline}."
+        return f"{subject} has a mean log loss of **{short(metrics.table['model'].iloc[0])}** for {label} on {rows}."
+    usual, constant = ("accuracy", "the commonest class") if study.has_classes else ("rmse", "the mean")
+    title, value, baseline = metrics.written.get(chosen, metrics.written[usual])
+    if chosen != usual and chosen in metrics.written:
+        return f"{subject} {has} {title} **{value}** for {label} on {rows}; always giving {constant} has {baseline}."
     if study.has_classes:
-        accuracy, baseline = metrics.loc["accuracy"]
-        return (
-            f"{subject} {gets} {label} right on **{accuracy:.1%}** of {rows}; "
-            f"always giving the commonest class gets {baseline:.1%}."
-        )
-    error, baseline = metrics.loc["RMSE"]
-    return (
-        f"{subject} misses {label} by **{short(error)}** (RMSE) on {rows}; "
-        f"always giving the mean misses by {short(baseline)}."
-    )
+        return f"{subject} {gets} {label} right on **{value}** of {rows}; always giving {constant} gets {baseline}."
+    return f"{subject} misses {label} by **{value}** (RMSE) on {rows}; always giving {constant} misses by {baseline}."
 
 
 def prediction(study: OpenStudy, target: int) -> str:
@@ -58,7 +50,8 @@ def prediction(study: OpenStudy, target: int) -> str:
 def slice_figure(study: OpenStudy, metric: str, chosen: Slice, against: Slice | None = None) -> str:
     """The start of a sentence that `leading_rows` ends."""
     scale = study.scale_of(metric)
-    title = "mean loss" if scale.is_loss and not scale.is_squared else scale.title
+    is_mean = scale.is_loss and not scale.is_squared
+    title = "mean loss" if is_mean else scale.title
 
     def value(part: Slice) -> str:
         return f"**{short(scale.shown(study.targets.figure(metric, part.positions)))}**"
@@ -69,7 +62,7 @@ def slice_figure(study: OpenStudy, metric: str, chosen: Slice, against: Slice | 
     if against is not None:
         return f"The {title} is {named(chosen)}, against {named(against)}"
     rows = count(len(chosen.positions), "row")
-    if title == "mean loss":
+    if is_mean:
         return f"These {rows} have a {title} of {value(chosen)}"
     return f"The {title} of these {rows} is {value(chosen)}"
 

@@ -11,7 +11,7 @@ from datablame._service import OpenStudy
 from datablame.jobs.requests import ExpectedInfluenceRequest, InfluenceRequest, Request, VerifyRequest
 from datablame.plots.style import Array
 from datablame_app import view_state
-from datablame_app.components.shared import charts, estimator_form, jobs, tables, text
+from datablame_app.components.shared import charts, jobs, tables, text
 from datablame_app.components.shared.estimator_form import Ranking
 from datablame_app.components.shared.row_cards import OnPick
 
@@ -51,11 +51,8 @@ def show_retraining(study: OpenStudy, ranking: Ranking, scores: Array) -> None:
         text.warnings([warning for warning in verification.warnings if warning not in study.warnings])
         if removal is not None:
             order = np.argsort(-scores, kind="stable")
-            figure = verification.plot()
-            if verification.metric_change is None:
-                figure.update_yaxes(title_text=estimator_form.in_study_terms(study, figure.layout.yaxis.title.text))
             charts.pickable(
-                figure,
+                verification.plot(),
                 "The real change in loss as rows are removed",
                 lambda count: view_state.select(order[:count] if count >= 0 else order[count:]),
             )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -17,6 +16,8 @@ from datablame_app.components.shared import text
 
 OnPick = Callable[[int], None] | None
 """It gets the position of a clicked row."""
+Target = dict[Hashable, Any] | None
+"""By the table's columns, the cells of the row that the others are about. It is set apart before them."""
 
 _CLICKS = """export default ({ data, parentElement, setTriggerValue }) => {
     const frame = parentElement.querySelector(".pickable");
@@ -59,14 +60,14 @@ class CardLayout:
 
 
 def show_cards(
-    table: pd.DataFrame, layout: CardLayout, *, key: str, on_pick: OnPick, has_target: bool, is_compact: bool
+    table: pd.DataFrame, layout: CardLayout, *, key: str, on_pick: OnPick, target: Target = None, is_compact: bool
 ) -> None:
-    """With `has_target`, the first row is set apart as that. A compact card shows one line of its text."""
+    """A compact card shows one line of its text."""
     cards = []
+    if target is not None:
+        lead = _card(dict.fromkeys(table) | target, layout, "<small>target</small>")
+        cards.append(f'<figure class="card lead">{lead}</figure>')
     for line, (row_id, row) in enumerate(zip(table.index, table.to_dict("records"), strict=True)):
-        if has_target and line == 0:
-            cards.append(f'<figure class="card lead">{_card(row, layout, "<small>target</small>")}</figure>')
-            continue
         name = f"row {text.short(row_id, 40)}"
         if layout.picture is not None:
             name = text.short(str(row_id).rpartition("/")[2], _MAX_FILE_NAME)
@@ -76,17 +77,14 @@ def show_cards(
     _show(f'<div class="{" ".join(looks)}">{"".join(cards)}</div>', key, on_pick)
 
 
-def show_table(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, has_target: bool) -> None:
-    """The first column is the score. With `has_target` the first row is that, and cells equal to its are marked."""
-    lines = [[_spelling(value) for value in row[1:]] for row in table.itertuples(index=False, name=None)]
-    target = lines[0] if has_target else [""] * (table.shape[1] - 1)
-    body = []
-    for line, (row_id, score, cells) in enumerate(zip(table.index, table.iloc[:, 0], lines, strict=True)):
-        if has_target and line == 0:
-            body.append(f'<tr class="lead"><th>target</th><td></td>{"".join(map(_cell, cells))}</tr>')
-            continue
+def show_table(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, target: Target) -> None:
+    """The first column is the score. Cells that equal the target's are marked."""
+    lead = [_spelling((target or {}).get(name)) for name in table.columns[1:]]
+    body = [f'<tr class="lead"><th>target</th><td></td>{"".join(map(_cell, lead))}</tr>'] if target else []
+    for line, (row_id, (score, *values)) in enumerate(zip(table.index, table.to_numpy(object), strict=True)):
+        cells = map(_spelling, values)
         name = _name(text.short(row_id, _MAX_CELL_CHARACTERS), row_id, on_pick)
-        marked = (_cell(words, is_marked=words == other != "") for words, other in zip(cells, target, strict=True))
+        marked = (_cell(words, is_marked=words == other != "") for words, other in zip(cells, lead, strict=True))
         body.append(f'<tr data-line="{line}"><th>{name}</th><td>{_score(score)}</td>{"".join(marked)}</tr>')
     head = "".join(_cell(str(name), "th") for name in ("row", *table.columns))
     grid = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table>"
@@ -114,7 +112,7 @@ def _name(name: str, row_id: Hashable, on_pick: OnPick) -> str:
 
 
 def _spelling(value: Any) -> str:
-    return "" if np.ndim(value) == 0 and pd.isna(value) else wording.cell(value)
+    return "" if pd.isna(value) is True else wording.cell(value)
 
 
 def _cell(words: str, tag: str = "td", *, is_marked: bool = False) -> str:
@@ -152,7 +150,7 @@ def _finding(name: str, value: Any) -> str:
         case "score" | "error change":
             return _score(value)
         case "self-influence":
-            return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{wording.figure(value)}</span>'
+            return f'<span title="{name}" style="color:{style.ACCENT};font-weight:600">{wording.score(value)}</span>'
         case "predicted" | "suggested":
             return f'<span title="{name}">→ {escape(text.short(value))}</span>'
         case "confidence":

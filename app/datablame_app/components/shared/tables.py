@@ -14,7 +14,7 @@ from datablame.plots.style import Array
 from datablame.row_display import picture_column
 from datablame_app import access_token, view_state
 from datablame_app.components.shared import row_cards, url_choice
-from datablame_app.components.shared.row_cards import CardLayout, OnPick
+from datablame_app.components.shared.row_cards import CardLayout, OnPick, Target
 
 About = Mapping[str, str] | None
 """What a download says about itself, by column."""
@@ -43,6 +43,8 @@ _FINDINGS = (
     "flagged",
 )
 """The columns that datablame adds, which come before the data's."""
+_SCORES = ("score", "±", "self-influence", "harm")
+"""For numbers these are in the label's square, and may run to a dozen digits."""
 _CARD_FINDINGS = (*_FINDINGS, "confidence", "set", "conflict", "test_row", "decision", "change", "edit", "set by")
 
 
@@ -62,7 +64,7 @@ def show(
     """
     if as_cards or picture_column(table) is not None or (not is_preview and _text_columns(table)):
         layout = CardLayout.of(table, label=None, texts=[], findings=[]) if is_preview else _card_layout(table)
-        row_cards.show_cards(table, layout, key=key, on_pick=on_pick, has_target=False, is_compact=on_pick is not None)
+        row_cards.show_cards(table, layout, key=key, on_pick=on_pick, is_compact=on_pick is not None)
         return
     shown = _displayable(table.iloc[:MAX_SHOWN_ROWS, :MAX_SHOWN_COLUMNS])
     st.dataframe(
@@ -76,15 +78,12 @@ def show(
     )
 
 
-def show_scored(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, has_target: bool) -> None:
-    """A few rows, whose first column is the score. With `has_target`, the first is the row that they are about."""
+def show_scored(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, target: Target) -> None:
+    """A few rows, whose first column is the score."""
     if picture_column(table) is not None or _text_columns(table):
-        layout = _card_layout(table)
-        row_cards.show_cards(table, layout, key=key, on_pick=on_pick, has_target=has_target, is_compact=False)
+        row_cards.show_cards(table, _card_layout(table), key=key, on_pick=on_pick, target=target, is_compact=False)
     else:
-        row_cards.show_table(
-            table.iloc[:, :MAX_SHOWN_COLUMNS], key=key, alt=alt, on_pick=on_pick, has_target=has_target
-        )
+        row_cards.show_table(table.iloc[:, :MAX_SHOWN_COLUMNS], key=key, alt=alt, on_pick=on_pick, target=target)
 
 
 def download(
@@ -186,19 +185,21 @@ def _column_config(table: pd.DataFrame, our_columns: Sequence[Hashable], *, inde
             continue
         if name in ("chance wrong", "surprise", "in top ten"):
             config[name] = st.column_config.ProgressColumn(format="percent", min_value=0, max_value=1, width=130)
-        else:
-            is_large = table[name].abs().max() >= 999.5  # %g would turn to exponents, and commas need room.
-            digits, width = (",.0f", 125) if is_large else (".3g", None)
-            config[name] = st.column_config.NumberColumn(
-                "Cook's distance" if name == "cooks_distance" else None,
-                format=f"%{'+' if name == 'score' else ''}{digits}",
-                width=width,
-            )
+            continue
+        largest = table[name].abs().max()
+        digits, width = (",.0f", 125) if largest >= 999.5 else (".3g", None)  # %g would turn to exponents.
+        is_square = name in _SCORES and largest >= 1e6
+        config[name] = st.column_config.NumberColumn(
+            "Cook's distance" if name == "cooks_distance" else None,
+            format="compact" if is_square else f"%{'+' if name == 'score' else ''}{digits}",
+            width=width,
+        )
     return config
 
 
 def _displayable(table: pd.DataFrame) -> pd.DataFrame:
     """Arrow wants one type in a column, and a check box would hide the spelling of True and False."""
-    shown = table.astype({name: TEXT for name, dtype in table.dtypes.items() if dtype.kind in "Ob"})
+    mixed = {name: TEXT for name, dtype in table.dtypes.items() if dtype.kind in "Ob" and dtype != TEXT}
+    shown = table.astype(mixed) if mixed else table
     ids = table.index.to_flat_index()
     return shown.rename(columns=str).set_axis(ids if ids.dtype.kind in "iu" else ids.map(str))

@@ -80,12 +80,6 @@ def notices(texts: Sequence[object]) -> None:
         st.caption("  \n".join(f":material/info: {from_engine(notice)}" for notice in texts))
 
 
-def metric(name: str, value: float) -> str:
-    if name == "R²":  # That of the mean is 0 but for rounding.
-        return f"{value:z.3f}"
-    return f"{value:.1%}" if "accuracy" in name else short(value)
-
-
 def warnings(texts: Sequence[object]) -> None:
     for warning in texts:
         st.warning(from_engine(warning), icon=":material/warning:")

@@ -17,7 +17,7 @@ from datablame.errors import OptionError, listing
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark
 from datablame.store.decisions import Decision
-from datablame.wording import counted
+from datablame.wording import capitalised, counted
 
 NewLabels: TypeAlias = Mapping[Hashable, Any] | pd.Series | None
 ColumnNames: TypeAlias = Hashable | Iterable[Hashable]
@@ -207,11 +207,14 @@ class MarkMissing(Change):
         ]
 
 
-def in_words(change: Change) -> str:
-    """Such as "Relabelled 20 rows and dropped 3 rows."."""
+def as_phrase(change: Change) -> str:
+    """Such as "relabelled 20 rows and dropped 3 rows"."""
     *others, last = change.actions() or ["changed nothing"]
-    sentence = f"{', '.join(others)} and {last}" if others else last
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def in_words(change: Change) -> str:
+    return f"{capitalised(as_phrase(change))}."
 
 
 def _to_rows(verb: str, positions: Array) -> list[str]:

@@ -70,6 +70,7 @@ class Verification:
     of_self_influence: bool = False
     metric_change: str | None = None
     _positive_harms: bool = False
+    _loss: str = "loss"
 
     def plot(self) -> "Figure":
         """Draw `removal`: what happens as the top rows go, beside what happens as random ones do.
@@ -89,6 +90,7 @@ class Verification:
             seed_noise=self.seed_noise,
             self_influence=self.of_self_influence,
             metric=self.metric_change,
+            loss=self._loss,
             positive_harms=self._positive_harms,
         )
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from datablame.analyses.checks import datamodeling_score
 from datablame.analyses.checks.datamodeling_score import Verification
+from datablame.context import measures
 from datablame.context.row_ids import Ids, target_positions
 from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError
@@ -46,7 +47,8 @@ def verify(context: StudyContext, scores: Any, *, targets: Ids = None, models: i
         context.ranked_targets.record(problem.positions)
         verification = datamodeling_score.of_targets(problem, values, models=models, stream=stream)
     warnings = context.warnings + verification.warnings
-    return replace(verification, warnings=warnings, of_self_influence=isinstance(scores, SelfInfluence))
+    loss = "squared error" if measures.scale_of(context, measures.find_metric(context, "loss")).is_squared else "loss"
+    return replace(verification, warnings=warnings, of_self_influence=isinstance(scores, SelfInfluence), _loss=loss)
 
 
 def _as_matrix(context: StudyContext, scores: Any, targets: Ids) -> tuple[Problem, Array]:

@@ -15,6 +15,7 @@ from datablame.context.study_context import StudyContext
 from datablame.numerics.arrays import Array
 
 _BARS = 24
+"""About as many names as fit under a chart."""
 _TAIL = 0.002
 """The share of the cells at either end that the outermost bar takes in, so that a few do not squeeze the others."""
 _SKEWED = 30
@@ -24,7 +25,10 @@ _SKEWED = 30
 @dataclass(frozen=True, eq=False)
 class Histogram:
     table: pd.DataFrame
-    """For each bar: its `name`, its `share` of the training rows and its `test_share`, and whether it `is_odd`."""
+    """For each bar: its `name`, its `share` of the training rows and its `test_share`, and whether it `is_odd`.
+
+    A range of numbers has its `start` in words, which is empty for any other bar.
+    """
     bars: Array
     """The bar of each training row."""
 
@@ -35,19 +39,20 @@ def histogram(context: StudyContext, name: Hashable, odd: Sequence[Any] = ()) ->
     column = cells.by_name[name]
     is_odd, is_gap = is_code(column.written, odd), column.values.isna().to_numpy()
     bars, is_usual = np.zeros(len(is_odd), int), ~is_odd & ~is_gap
-    bars[is_usual], names = _usual_bars(column, is_usual)
+    bars[is_usual], names, are_starts = _usual_bars(column, is_usual)
     is_low = np.zeros_like(is_odd)
     if column.is_ordered:
         is_low = is_odd & (column.values < column.values[is_usual].median()).to_numpy()
     for own, place in ((is_low, -1), (is_odd & ~is_low, len(names)), (is_gap, len(names) + 1)):
         bars[own] = place
     low, high = (spelled(column.written[own].drop_duplicates().tolist()) for own in (is_low, is_odd & ~is_low))
-    bars, names = bars + 1, [low, *names, high, "(empty)"]
+    starts = ["", *(name if are_starts else "" for name in names), "", ""]
+    bars, names = bars + 1, [low, *(f"{name}–" if are_starts else name for name in names), high, "(empty)"]
 
     def shares(positions: Array) -> Array:
         return np.bincount(bars[positions], minlength=len(names)) / len(positions)
 
-    table = pd.DataFrame({"name": names, "share": shares(cells.train), "is_odd": False})
+    table = pd.DataFrame({"name": names, "start": starts, "share": shares(cells.train), "is_odd": False})
     table.loc[[0, len(names) - 2], "is_odd"] = True
     if context.raw_rows.has_test:
         table["test_share"] = shares(cells.targets)
@@ -55,16 +60,17 @@ def histogram(context: StudyContext, name: Hashable, odd: Sequence[Any] = ()) ->
     return Histogram(table[is_shown], bars[cells.train])
 
 
-def _usual_bars(column: Column, is_usual: Array) -> tuple[Array, list[str]]:
-    """Each of these cells' bar, and the bars' names. A range is named by its start."""
+def _usual_bars(column: Column, is_usual: Array) -> tuple[Array, list[str], bool]:
+    """Each of these cells' bar, the bars' names, and whether those are the starts of ranges of numbers."""
     values = column.values[is_usual]
     if not column.is_ordered:
         common = values.value_counts().index[:_BARS]
         bars = common.get_indexer(pd.Index(values))
-        return np.where(bars < 0, len(common), bars), [*map(str, common), *(["(others)"] if (bars < 0).any() else [])]
+        names = [*map(str, common), *(["(others)"] if (bars < 0).any() else [])]
+        return np.where(bars < 0, len(common), bars), names, False
     distinct, first, bars = np.unique(values, return_index=True, return_inverse=True)
     if len(distinct) <= _BARS:
-        return bars, [spelled([cell]) for cell in column.written[is_usual].iloc[first].tolist()]
+        return bars, [spelled([cell]) for cell in column.written[is_usual].iloc[first].tolist()], False
     low, middle, high = np.quantile(values, [_TAIL, 0.5, 1 - _TAIL])
     if is_ratio := low > 0 and high > _SKEWED * middle:
         starts = np.geomspace(low, high, _BARS, endpoint=False)
@@ -73,8 +79,8 @@ def _usual_bars(column: Column, is_usual: Array) -> tuple[Array, list[str]]:
         starts = step * np.arange(np.floor(low / step), np.floor(high / step) + 1)
     bars = np.maximum(np.searchsorted(starts, values + 1e-9 * np.diff(starts).min(initial=1), "right") - 1, 0)
     if column.kind == "dates":
-        return bars, [f"{day:%Y-%m-%d}" for day in pd.to_datetime(starts, unit="D")]
-    return bars, [f"{wording.figure(start) if is_ratio else spelled([start])}–" for start in starts.tolist()]
+        return bars, [f"{day:%Y-%m-%d}" for day in pd.to_datetime(starts, unit="D")], False
+    return bars, [wording.figure(start) if is_ratio else spelled([start]) for start in starts.tolist()], True
 
 
 def _round_step(width: float, *, is_whole: bool) -> float:

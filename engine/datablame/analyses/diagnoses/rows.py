@@ -37,10 +37,11 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear", summary="No single training row bends the model.")
 
     ids, is_one = data.train.ids[positions].tolist(), len(positions) == 1
-    subject = f"Row {listing(ids)}" if is_one else f"The {len(ids)} rows {listing(ids, _MOST_ROWS)}"
+    subject = f"Row {listing(ids)}" if is_one else f"{len(ids)} rows {listing(ids, _MOST_ROWS)}"
     model = "the model" if context.model.has_linear_head else "a linear model of this data"
     fact = (
-        f"{subject} {'lies' if is_one else 'lie'} far from the others and {'bends' if is_one else 'bend'} {model}, "
+        f"{f'{subject} lies' if is_one else f'The {subject} lie'} far from the others and "
+        f"{'bends' if is_one else 'bend'} {model}, "
         f"with a Cook's distance of {'' if is_one else 'up to '}{figure(distances[positions[0]], 2)}."
     )
     others = np.delete(distances, positions).max(initial=0)
@@ -54,7 +55,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         state="observation",
         summary=fact if gain is None else f"{fact} Retraining without {'it' if is_one else 'them'}: {gain.outcome}.",
         lead=fact,
-        subject=subject.removeprefix("The "),
+        subject=subject,
         is_notable=context.model.has_linear_head or is_dominant,
         rows=ids,
         bars=[*bars[:3], Bar("the next row", others, figure(others, 2))],

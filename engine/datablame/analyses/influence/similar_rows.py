@@ -25,13 +25,18 @@ class SimilarRows(Table):
 def similar_rows(context: StudyContext, target: Hashable, k: int) -> SimilarRows:
     check_count(k)
     data = context.model_inputs
-    target_row = data.targets.take(positions_of([target], data.targets, "targets"))
+    position = positions_of([target], data.targets, "targets")
     embedding = context.model.get(EMBEDDING)
     points = context.kept("training points", None, lambda: embedding.embed(data.train))
     norms = context.kept("their squared norms", None, lambda: squared_norms(points))
-    point = dense(embedding.embed(target_row))[0]
+    if not data.has_test:
+        point = dense(points[position])[0]
+    elif context.model.size.row_seconds or len(data.targets) > len(data.train):
+        point = dense(embedding.embed(data.targets.take(position)))[0]
+    else:  # A pipeline spends its time on each call and hardly on each row, so one call serves every later question.
+        point = dense(context.kept("target points", None, lambda: embedding.embed(data.targets))[position])[0]
     squares = norms - 2 * (points @ point) + point @ point
-    order = np.argsort(squares, kind="stable")[: k + 1]
+    order = pd.Series(squares).nsmallest(k + 1).index.to_numpy()
     if not data.has_test:  # The target is a training row itself.
         order = order[data.train.ids[order] != target]
     order = order[:k]
@@ -39,7 +44,7 @@ def similar_rows(context: StudyContext, target: Hashable, k: int) -> SimilarRows
     return SimilarRows(
         table=beside(distances, context.raw_rows.train.shown(order)),
         positions=order,
-        summary=_summary(data.train.labels[order], target_row.labels[0], has_classes=len(data.classes) > 0),
+        summary=_summary(data.train.labels[order], data.targets.labels[position[0]], has_classes=len(data.classes) > 0),
         warnings=context.warnings,
     )
 

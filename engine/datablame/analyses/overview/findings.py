@@ -1,6 +1,6 @@
 """One finding of each kind, in order of what matters, under one headline."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -46,14 +46,17 @@ class Overview:
             return self.findings[0].headline
         if not any(one.checked for one in self.findings):
             return "None of these checks applies to this model. Explain and Memorization do."
-        looked_for = [DIAGNOSES[one.kind].looks_for for one in self.findings if one.state == "clear"]
         told = [one for one in self.findings if one.is_notable][:1]
+        opening = f"No fault was confirmed. {told[0].headline}" if told else "No fault was found."
+        return " ".join([opening, *self.coverage(told)])
+
+    def coverage(self, told: Sequence[Finding] = ()) -> list[str]:
+        """Sentences on what was looked for, what is worth a look beside what is `told`, and what could not be seen."""
+        looked_for = [DIAGNOSES[one.kind].looks_for for one in self.findings if one.state == "clear"]
         noted = [one.title.lower() for one in self.findings if one.state == "observation" and one not in told]
         unseen = [one.blind_spot if one.checked else DIAGNOSES[one.kind].looks_for for one in self.findings]
         lists = {"Looked for, and not found": looked_for, "Worth a look": noted, "These inputs cannot show": unseen}
-        sentences = [f"{opening}: {', '.join(filter(None, names))}." for opening, names in lists.items() if any(names)]
-        opening = f"No fault was confirmed. {told[0].headline}" if told else "No fault was found."
-        return " ".join([opening, *sentences])
+        return [f"{opening}: {', '.join(filter(None, names))}." for opening, names in lists.items() if any(names)]
 
     def to_frame(self) -> pd.DataFrame:
         columns = {name: [getattr(one, name) for one in self.findings] for name in ("found", "checked", "cost")}

@@ -1,6 +1,7 @@
 """The model's metrics beside those of a constant answer, and its prediction for each row."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,23 +12,47 @@ from datablame.context.study_context import StudyContext
 from datablame.data.column_groups import combined_groups, groups_of, natural_ranks
 from datablame.errors import OptionError, TooLargeError, choices
 from datablame.metrics import registry
-from datablame.metrics.losses import ModelLoss
+from datablame.metrics.losses import ModelLoss, RSquared
 from datablame.remarks import Remark
 from datablame.results import Table
+from datablame.wording import figure
 
 _MOST_GROUPS = 1000
+"""A column with more values holds ids or amounts, and no groups."""
 _ROW_SETS = ("targets", "train")
+
+
+class Written(NamedTuple):
+    title: str
+    model: str
+    baseline: str
+    """Empty where there is none."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Metrics(Table):
     notes: list[Remark]
+    written: dict[str, Written]
+    """The figures of all the targets, by the metric's name."""
 
 
 def measured(context: StudyContext, by: By = None) -> Metrics:
     table = metrics_table(context) if by is None else _metrics_by_group(context, by)
     notes = measures.notes(context, registry.METRICS["f1"]) if len(context.raw_rows.classes) else []
-    return Metrics(table=table, warnings=context.warnings, notes=notes)
+    written = _written(context, table) if by is None else {}
+    return Metrics(table=table, warnings=context.warnings, notes=notes, written=written)
+
+
+def _written(context: StudyContext, table: pd.DataFrame) -> dict[str, Written]:
+    metrics, written = {metric.title: metric for metric in registry.METRICS.values()}, {}
+    for title, model, baseline in table.itertuples():
+        if (metric := metrics.get(title)) is None:  # The model's own loss.
+            written[title] = Written(title, figure(model), "")
+        elif isinstance(metric, RSquared):  # That of the mean is 0 but for rounding.
+            written[metric.name] = Written(title, f"{model:z.3f}", f"{baseline:z.3f}")
+        else:
+            written[metric.name] = Written(title, *map(measures.scale_of(context, metric).written, (model, baseline)))
+    return written
 
 
 def metrics_table(context: StudyContext) -> pd.DataFrame:

@@ -9,9 +9,11 @@ from datablame.analyses.changes import column_edits, refits
 from datablame.analyses.changes.change import Change, Combined, set_aside
 from datablame.analyses.changes.column_edits import ColumnEdits
 from datablame.analyses.changes.gain import Gain
+from datablame.analyses.diagnoses.finding import Finding
 from datablame.analyses.diagnoses.labels import relabelling, review
 from datablame.analyses.diagnoses.labels.review import Answers
 from datablame.analyses.diagnoses.registry import DIAGNOSES
+from datablame.analyses.overview.findings import overview
 from datablame.analyses.overview.repair import baselines, sentences, trial
 from datablame.analyses.overview.repair.steps import DECISIONS, LABELS, Step, gathered, net
 from datablame.analyses.overview.repair.trial import Trial, taken
@@ -48,6 +50,8 @@ class Plan(Remarked):
     """What more answers in the review are likely to add. Empty unless wrong labels are known to be left."""
     remarks: tuple[Remark, ...]
     measure: Measure
+    findings: Sequence[Finding] = ()
+    """Where no step earned its place, what was looked for."""
 
     @property
     def taken(self) -> list[Step]:
@@ -81,7 +85,11 @@ def repair(context: StudyContext, measure: Measure = None, *, skip: StepNames = 
         remarks.append(_NO_JUDGE)
     summary = sentences.summary(steps, change, gain, sentences.judges(context, gain, is_answered=bool(by_answers)))
     outlook = sentences.outlook(context, steps, change)
-    return Plan(steps, change, columns, gain, simpler, summary, outlook, tuple(dict.fromkeys(remarks)), measure)
+    plan = Plan(steps, change, columns, gain, simpler, summary, outlook, tuple(dict.fromkeys(remarks)), measure)
+    if any(step.state in ("taken", "switched off") for step in steps) or data.task == "generation":
+        return plan
+    found = overview(context, measure)
+    return replace(plan, summary=" ".join([summary, *([] if steps else found.coverage())]), findings=found.findings)
 
 
 def _chosen(context: StudyContext, measure: Measure, metric: Metric) -> tuple[list[Step], Trial | None]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from datablame.analyses.changes import column_edits, export
-from datablame.analyses.changes.change import in_words, log_table
+from datablame.analyses.changes.change import as_phrase, log_table
 from datablame.analyses.changes.export import corrected_definition
 from datablame.analyses.changes.gain import Gain
 from datablame.analyses.diagnoses.labels.review import Answers, history_of
@@ -29,6 +29,7 @@ from datablame.remarks import Remark
 from datablame.results import documented
 from datablame.row_display import summary_html
 from datablame.store.decisions import Decision
+from datablame.wording import capitalised
 
 if TYPE_CHECKING:
     from datablame.plots.style import Figure
@@ -210,7 +211,7 @@ def steps_table(context: StudyContext, plan: Plan) -> pd.DataFrame:
         rows = list(dict.fromkeys(row for row, action, *_ in _changes(context, plan, step) if action != "drop column"))
         figures = [np.nan, np.nan, np.nan, ""] if gain is None else [gain.size, gain.low, gain.high, gain.verdict]
         words = [str(step.proposal.reason), step.proposal.question]
-        return [in_words(step.change).removesuffix("."), step.state, rows, columns, *words, *figures]
+        return [capitalised(as_phrase(step.change)), step.state, rows, columns, *words, *figures]
 
     names = ["action", "state", "rows", "columns", "reason", "question", "gain", "low", "high", "verdict"]
     return pd.DataFrame(map(line, plan.steps), pd.Index([step.name for step in plan.steps], name="step"), names)

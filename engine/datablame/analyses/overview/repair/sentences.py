@@ -11,7 +11,7 @@ from datablame.analyses.overview.repair.steps import DECISIONS, LABELS, Step
 from datablame.analyses.overview.repair.trial import taken
 from datablame.context.study_context import StudyContext
 from datablame.models.capabilities import REFIT
-from datablame.wording import Scale, counted
+from datablame.wording import Scale, capitalised, counted
 
 _ANSWERS = 100
 """How many further answers the outlook is for."""
@@ -80,7 +80,7 @@ def _movements(gain: Gain) -> str:
     if _leads_with_accuracy(gain):
         accuracy = from_to(Scale("accuracy", is_share=True), *gain.metrics.loc["accuracy"][["before", "after"]])
         text = f"accuracy {accuracy}, and the {gain.movement},"
-    return text[0].upper() + text[1:]
+    return capitalised(text)
 
 
 def outlook(context: StudyContext, steps: Sequence[Step], change: Change) -> str:
