@@ -13,6 +13,7 @@ _wanted = threading.Event()
 _loaded = threading.Event()
 _FIRST_SCREEN_SECONDS = 4
 _PAINTING_SECONDS = 0.5
+"""The longest wait for a first screen, and then the time that the browser takes to fetch what it shows."""
 
 
 def wait() -> None:

@@ -23,6 +23,7 @@ DELAY_SECONDS = 2.0
 """A quicker call shows nothing, so the line never flickers."""
 _REDRAW_SECONDS = 0.25
 _GRACE_SECONDS = 3.0
+"""Rough costs are often a few seconds out, so a step may overrun by this much and keep its title."""
 _BAR_CELLS = 12
 
 

@@ -18,6 +18,7 @@ from datablame.models.capabilities import PROJECTOR, TRAINING
 from datablame.remarks import Remark
 
 _DOMINANCE_TARGETS = 12
+"""Enough that the same rows do not top them all by chance."""
 _DOMINANCE_SECONDS = 0.5
 """The page waits for this check, so it is skipped where it would be noticed."""
 _TRIAL_SECONDS = 30.0

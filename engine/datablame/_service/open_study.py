@@ -37,6 +37,7 @@ _MAX_OPEN = 24
 _MAX_OPEN_BYTES = 300_000_000
 """On disk. In memory a study takes a few times as much."""
 _LARGE_BYTES = 20_000_000
+"""For a smaller study, handing memory back takes longer than it is worth."""
 _MAX_PARAMETER_NAMES = 2000
 
 _open_studies: dict[Path, "OpenStudy"] = {}

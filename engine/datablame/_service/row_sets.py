@@ -16,7 +16,9 @@ from datablame.store.atomic_files import atomic_write
 from datablame.store.digest import digest
 
 _MAX_LISTED = 60
+"""So that a link stays a few hundred characters long."""
 _MAX_KEPT = 1000
+"""Sets on disk: more than a browser's history holds of one study."""
 _LISTED = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})*")
 _NAMED = re.compile(r"set[0-9a-f]{16}")
 _STEP = np.dtype("<i4")

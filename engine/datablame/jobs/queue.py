@@ -26,6 +26,7 @@ from datablame.store.folders import jobs_folder
 _MAX_IDLE_BYTES = 1_200_000_000
 """A worker with PyTorch loaded stays below this. One that holds more is replaced, to give the memory back."""
 _POLL_SECONDS = 0.03
+"""Below what a person notices, and each look reads only a few small files."""
 _WORKER = "import gc; gc.disable(); from datablame.jobs import worker; worker.main()"
 """Imports make many objects and little garbage, so the collector is off until they are done."""
 SLOTS = 2

@@ -22,6 +22,7 @@ _HOLDS_ITS_VALUE = 0.4
 _MAX_CHARACTERS = 42
 """What fits beside a bar on a phone."""
 _STRONGEST_ROWS, _USUAL_ROWS = 100, 1000
+"""The samples that p and q are taken from. They give shares to a few points, within a click's time."""
 _MAX_COLUMNS = 200
 _MINOR = 0.2
 """A cell that tells less than this share of what the best one tells is left out, as it is mostly chance."""

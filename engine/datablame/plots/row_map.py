@@ -14,6 +14,7 @@ from datablame.plots.style import Array, Figure
 _SAMPLED_ROWS = 4000
 _STRONGEST_ROWS = 200
 _RINGED_ROWS = 1000
+"""More would mostly cover each other, and each point's tooltip travels to the browser."""
 _WEBGL_FROM = 2000
 """WebGL is slow to start, and then draws any number of points at once."""
 _FAINT = "rgba(139, 144, 163, 0.3)"

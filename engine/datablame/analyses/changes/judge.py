@@ -37,6 +37,7 @@ _LEARNED_TRIES = 9
 """In a change that was learned from the other folds, each target moves the gain twice, as a teacher and as a judge,
 which can double its variance. This many tries widen an interval by that √2."""
 _FOLDS = 4
+"""Each fold costs a refit, and with four a change is still chosen on three quarters of the targets."""
 _LATEST = "latest verdict"
 
 

@@ -25,6 +25,7 @@ from datablame.wording import Scale
 _PLAIN_MERIT = 3.0
 """A rule that is not confirmed is listed only with this much evidence."""
 _FEW_ROWS = 30
+"""With fewer training rows, a slice is thinly covered whatever its share."""
 _AS_HARD = 0.75
 """Training rows count as hard too from this share of the test rows' loss, which they always undercut a little."""
 _BY_CHANCE = 0.001

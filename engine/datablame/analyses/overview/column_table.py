@@ -26,6 +26,7 @@ from datablame.remarks import Remark
 from datablame.wording import Scale
 
 _MOST_REFITS = 10
+"""Each is a fit that the user waits for. Shuffling speaks for the columns that matter less."""
 _BY_CHANCE, _LEAST_DRIFT = 0.01, 0.1
 """For all the columns together. With many rows, a smaller distance is clear and no news."""
 

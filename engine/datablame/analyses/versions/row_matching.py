@@ -22,6 +22,7 @@ from datablame.numerics.arrays import Array
 
 KINDS = ("added", "removed", "relabelled", "edited")
 _MAX_COMPARED_COLUMNS = 300
+"""Wider rows are pixels or embeddings, whose single cells nobody edits."""
 _STABLE_SHARE = 0.95
 """Ids last if this share of the matched rows kept theirs. Those of a row counter shift after a removed row."""
 _DISTINCT_SHARE = 0.95

@@ -24,6 +24,7 @@ from datablame.remarks import Remedy
 from datablame.results import RowLookup
 
 _LEAST_UNCHANGED = 0.1
+"""With no test rows the unchanged ones judge, and a smaller share of them would not speak for the data."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,10 +21,12 @@ from datablame.progress import track
 _SIDE = 10
 _COMPONENTS = 10
 _NEIGHBOURS = 9
+"""A k-d tree is quick in about ten dimensions, and a few neighbours show how near other pictures usually lie."""
 _SURELY_THE_SAME = 0.03
 """The distance between two thumbnails, over their contrast, as is the next."""
 _MOST_DISTANCE = 0.2
 _MOST_SHARE_OF_NEIGHBOURS = 0.3
+"""A copy is at most so far off, and much nearer than the usual neighbours, which keeps look-alikes out."""
 _DIMENSION = 5
 """Thumbnails vary in more ways than this, so it errs towards chance."""
 _STAGE = "Comparing the pictures"

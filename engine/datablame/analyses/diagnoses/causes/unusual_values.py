@@ -17,6 +17,7 @@ from datablame.context.study_context import StudyContext
 from datablame.numerics.arrays import Array
 
 _MOST_UNUSUAL_COLUMNS = 2
+"""Each adds a candidate that has to be retrained."""
 _PLAIN_RARITY = 2.5
 """Odds of about 12 to 1 against chance, after allowing for every range of every column."""
 _RANGE_COST = 0.8

@@ -37,7 +37,9 @@ _TOLD_APART = 0.7
 _LEANS_ON = 0.1
 """A column's share of what all the columns are worth to the model."""
 _MOST_WEIGHT = 10.0
+"""Beyond it a few rows would carry the reweighted fit, whose gain would then be noise."""
 _PERIODS = 4
+"""Quarters: the first and the last lie far apart, and each keeps enough rows to measure."""
 _WHO_IS_RIGHT: dict[str | None, list[str | Remedy]] = {
     None: [" So they were labelled differently. If the test labels are checked, ", Remedy("verified", "test"), "."],
     "test": [" The test labels are verified, so the training labels are off."],

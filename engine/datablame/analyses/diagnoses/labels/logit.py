@@ -16,11 +16,13 @@ from datablame.numerics.kernels import nystroem
 from datablame.numerics.losses import softmax
 
 _FOLDS = 5
+"""Each is one more fit while the user waits for the next row."""
 _SLIPS = 4
 """A fit to n rows counts n / (n + this), so that one slip among the first answers does not overturn the audit."""
 _LINEAR_SIZE, _KERNEL_SIZE = 1.25, 2.0
 """In logits. `benchmarks/labels.py` moves by about a point between half and twice these."""
 _LANDMARKS, _MOST_CELLS = 200, 20_000_000
+"""They bound the time and the memory of the kernel's features."""
 
 
 def smooth_terms(features: Array, seed: int) -> list[Array]:

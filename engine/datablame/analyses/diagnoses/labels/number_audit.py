@@ -24,6 +24,7 @@ from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
 
 _NORMAL_DECILE_RANGE = 2.56
+"""From the first to the last decile of a normal distribution, in standard deviations."""
 _LEAST_SKILL = 0.15
 """With less of the variance explained, a large residual is only a large label."""
 _MOST_CERTAIN = 0.999

@@ -24,9 +24,13 @@ from datablame.results import beside
 _MAX_ARRAY_COLUMNS = 200
 """A wider array is taken for pixels or an embedding."""
 _MAX_WORDS = 3000
+"""The commonest. Rarer words are in too few rows to make a rule."""
 _CLUSTER_COUNTS = (8, 32)
+"""A coarse and a fine partition, since a fault's size is not known."""
 _ROWS_PER_CLUSTER = 20
+"""With fewer on average, the fine clusters would be too small to blame."""
 _EXAMPLES = 3
+"""What a rule's name has room for."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from scipy import sparse
 from datablame.numerics.arrays import Array
 
 _RANGE_BINS = 40
+"""Every pair of bins is a range to try, so the cost grows with its square."""
 _MISSING = -1
 
 

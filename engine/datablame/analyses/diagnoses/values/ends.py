@@ -18,9 +18,11 @@ from datablame.analyses.diagnoses.values.oddity import Kind, Oddity, Witnesses
 from datablame.numerics.arrays import Array
 
 _LEAST_ROWS = 30
+"""Fewer show no tail to compare an end with."""
 _MANY_VALUES = 15
 """A column with fewer may be a design or a scale, in which any spacing is natural."""
 _NEIGHBOURS = 10
+"""The values next to an end that its tail is estimated from. `_TAIL_LENGTHS` is set for this many."""
 _MOST_STRAYS, _DEEPEST = 0.02, 100
 """As a share of the rows, and as a count of values. More are a population of their own."""
 _MOST_CODES, _LEAST_REPEATS = 3, 3
@@ -28,6 +30,7 @@ _MOST_CODES, _LEAST_REPEATS = 3, 3
 _NEARLY_ALL = 0.75
 """A code in so many rows means "does not apply", and filling it with the median of the few others would mislead."""
 _BY_CHANCE, _ALL_PERCENT = 0.001, 100
+"""Strict, since every column is tested; and the top of a percentage, which is a limit by nature and no cap."""
 _TAIL_LENGTHS = 10.0
 """A gap of so many mean excesses has a chance of about one in 1,000 under a tail that is estimated from ten values."""
 _RANGES = 20.0

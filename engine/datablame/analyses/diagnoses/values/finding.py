@@ -31,6 +31,7 @@ _ENOUGH_ROWS = 0.01
 _FEW_ROWS = 0.4
 """Rows that are a larger share would hold most of any other finding's rows by chance, so they explain nothing."""
 _MOST_SENTENCES, _MOST_BARS = 3, 5
+"""What a card has room for."""
 
 
 def oddities_of(cells: Cells) -> list[Oddity]:

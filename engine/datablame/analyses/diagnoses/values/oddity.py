@@ -18,6 +18,7 @@ Kind = Literal["code", "text", "units", "gaps", "absurd", "cap", "floor"]
 Testimony = Literal["true", "false", "unknown"]
 
 _MOST_ROWS, _MOST_WITNESSES, _LEAST_ROWS = 5000, 200, 30
+"""The first two bound the cost for each odd value. Fewer usual rows than the third teach nothing."""
 _CLEARLY = 3.0
 """Standard errors."""
 _LEAST_CORRELATION = 0.4

@@ -30,6 +30,7 @@ _BY_OUTPUT: dict[str | None, TaskName] = {"regression": "regression", "multi_lab
 """The problem types whose loss takes each output on its own: squared error, and binary cross-entropy."""
 _NOT_SETTINGS = {"architectures", "dtype", "torch_dtype", "transformers_version"}
 _NO_LIMIT = 1_000_000
+"""Stands for a length that nothing bounds."""
 _TURN_MARK = re.compile(r"<\||<[^\s<>'\"]+>|\[[A-Z_]+\]")
 """Such as <|im_start|>, <start_of_turn> or [INST]. A template may put <|user|> together from its parts."""
 
