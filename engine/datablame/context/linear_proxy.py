@@ -1,6 +1,7 @@
 """The linear model that quick estimates come from: the model itself, its last layer, or a stand-in."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from datablame.data.rows import Dataset, Rows
 from datablame.models.capabilities import LINEAR_HEAD, Embedding
 from datablame.models.capabilities.linear_head import LinearHead
 from datablame.models.model import Model
-from datablame.numerics.arrays import Array, with_ones
+from datablame.numerics.arrays import Array, Matrix, with_ones
 from datablame.numerics.objective import Objective
 from datablame.remarks import Remark
 from datablame.store.cache import Cache
@@ -25,9 +26,19 @@ class LinearProxy:
     description: str | None
     """What the head is, unless it is the model itself."""
 
-    def outputs(self, rows: Rows, theta: Array | None = None) -> Array:
-        """Its probabilities or numbers, for rows in the form that it takes. With another loss they are only rough."""
-        scores = self.head.design(rows) @ (self.head.optimum.theta if theta is None else theta)
+    @cached_property
+    def target_features(self) -> Matrix:
+        return self.head.design(self.targets)
+
+    def train_outputs(self, theta: Array | None = None) -> Array:
+        """Its probabilities or numbers. With another loss than the usual one they are only rough."""
+        theta = self.head.optimum.theta if theta is None else theta
+        return self._outputs(self.head.objective.features @ theta, self.head.train)
+
+    def target_outputs(self) -> Array:
+        return self._outputs(self.target_features @ self.head.optimum.theta, self.targets)
+
+    def _outputs(self, scores: Array, rows: Rows) -> Array:
         if len(rows.target_type.classes):
             return rows.target_type.outputs_from_scores(scores)
         slopes = self.head.target_loss.gradient(scores, rows.labels)[:, 0]

@@ -55,7 +55,7 @@ class Rows:
     def strata(self) -> Positions:
         return self.target_type.strata(self.labels)
 
-    @property
+    @cached_property
     def shares(self) -> NDArray[np.float64]:
         """Each row's share of a mean over these rows."""
         weights = self.weights if self.weights.any() else np.ones(len(self))

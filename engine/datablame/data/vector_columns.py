@@ -16,7 +16,7 @@ TOTAL_VARIANCE = 25.0
 """Of all of a vector's columns, so that it weighs as much as 25 standardised ones."""
 _NUMPY_WRAPPER = r"np\.\w+\(|\)"
 """NumPy 2 writes a list's numbers as np.float64(0.1)."""
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 _WRITTEN_VECTOR = rf"\[\s*{_NUMBER}([,\s]+{_NUMBER})+\s*\]"
 
 
@@ -59,7 +59,7 @@ def _holds_vectors(column: pd.Series) -> bool:
     cells = column.head(100).dropna() if column.dtype.kind == "O" else column.head(0)
     if cells.empty or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    if all(isinstance(cell, str) for cell in cells):
+    if all(isinstance(cell, str) and cell.startswith("[") for cell in cells):
         if not cells.astype(TEXT).str.replace(_NUMPY_WRAPPER, "", regex=True).str.fullmatch(_WRITTEN_VECTOR).all():
             return False
     elif not all(isinstance(cell, list | tuple | np.ndarray) for cell in cells):

@@ -97,7 +97,7 @@ class BalancedAccuracy(Recall):
         return False
 
     def class_shares(self, targets: Rows, predictions: Predictions) -> Array:
-        return _mean_over(np.unique(targets.labels[targets.shares > 0]), targets)
+        return _mean_over(np.flatnonzero(_totals(targets.labels, targets.shares, targets)), targets)
 
 
 class Precision(_OfPredictedClasses):

@@ -66,4 +66,4 @@ def sigmoid_width(log_odds: Array) -> float:
 def counted_classes(targets: Rows) -> Array:
     """The classes that a metric of one class is averaged over: the positive one or, with none, all of the targets'."""
     positive = targets.target_type.positive
-    return np.unique(targets.labels[targets.shares > 0]) if positive is None else np.array([positive])
+    return np.flatnonzero(np.bincount(targets.labels, targets.shares)) if positive is None else np.array([positive])

@@ -34,8 +34,8 @@ class _OfOrder(ABC):
     def applies_to(self, targets: Rows, predictions: Predictions) -> bool:
         if predictions.class_scores is None:
             return False
-        present = np.unique(targets.labels[targets.shares > 0])
-        return len(present) > 1 and bool(np.isin(counted_classes(targets), present).all())
+        shares = np.bincount(targets.labels, targets.shares, len(targets.target_type.classes))
+        return np.count_nonzero(shares) > 1 and bool(shares[counted_classes(targets)].all())
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
         scores, figures = predictions.class_scores, []

@@ -35,7 +35,7 @@ def make_encoder(features: Any, dense: bool = False) -> Any:
         ("vectors", "passthrough", [name for name in features if is_vector(name)]),
     ]
     used = [(name, transformer, columns) for name, transformer, columns in branches if columns]
-    return ColumnTransformer(used, sparse_threshold=0 if dense else 0.1)
+    return ColumnTransformer(used, sparse_threshold=0) if dense else ColumnTransformer(used)
 
 
 def encodable(features: Any) -> Any:

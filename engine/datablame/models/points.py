@@ -18,7 +18,7 @@ MAX_WIDTH = 400
 """A small text encoder's 384 numbers stay as they are."""
 _REDUCED_WIDTH = 256
 """Principal components. Further ones hardly change which rows are near each other."""
-_FITTED_ROWS = 20_000
+_FITTED_ROWS = 10_000
 """Enough for the scales and the common categories, at a cost that does not grow with the table."""
 
 
@@ -40,7 +40,7 @@ class Points:
             self.width = sample.shape[1]
             if self.width > MAX_WIDTH:
                 kind = TruncatedSVD if sparse.issparse(sample) else PCA
-                self._reducer = kind(min(_REDUCED_WIDTH, sample.shape[0] - 1), random_state=seed).fit(sample[:10_000])
+                self._reducer = kind(min(_REDUCED_WIDTH, sample.shape[0] - 1), random_state=seed).fit(sample)
 
     def embed(self, rows: Rows) -> Array:
         """(rows, at most `MAX_WIDTH`), in single precision."""

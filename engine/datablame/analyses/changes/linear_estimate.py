@@ -1,6 +1,7 @@
 """What a linear head expects of a change, without retraining."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from datablame.analyses.changes.change import Change
 from datablame.analyses.influence import smooth_forms
 from datablame.context.study_context import StudyContext
 from datablame.data.predictions import Predictions
-from datablame.metrics.slices import Sliced
+from datablame.metrics.slices import Sliced, only
 from datablame.numerics.arrays import Array
 from datablame.numerics.linear import newton
 from datablame.numerics.losses import Margin
@@ -52,14 +53,14 @@ def row_scores(context: StudyContext, metric: Sliced, pull: Array | None = None)
 
     With `pull`, it is the gain from adding that to each row's residual.
     """
-    head, targets = context.linear_proxy.head, context.linear_proxy.targets
+    proxy, head = context.linear_proxy, context.linear_proxy.head
     residuals = head.objective.residuals(head.optimum.theta) if pull is None else pull
+    of_mean = partial(head.first_order_of_mean, residuals, proxy.target_features)
     if metric.name == "loss" or not smooth_forms.can_differentiate(context, metric):
-        chosen = targets.take(metric.positions)
-        return np.asarray(head.first_order(residuals, chosen, chosen.shares)[0])
+        return np.asarray(of_mean(proxy.targets.labels, only(proxy.targets, metric.positions).shares)[0])
     scores = np.zeros(len(residuals))
     for term in smooth_forms.loss_terms(context, metric):
-        scores += term.factor * head.first_order(residuals, replace(targets, labels=term.labels), term.weights)[0]
+        scores += term.factor * of_mean(term.labels, term.weights)[0]
     return scores
 
 
@@ -77,8 +78,7 @@ def _outputs(context: StudyContext, change: Change) -> tuple[Array, Array]:
         expect("Estimating the change", head.solving_seconds())
         labels, weights = head.terms(replace(head.train, labels=corrections.labels))
         changed = replace(head.objective, labels=labels, weights=weights * corrections.kept)
-        return {"outputs": features @ newton.one_step(changed, head.optimum.theta)}
+        return {"outputs": proxy.target_features @ newton.one_step(changed, head.optimum.theta)}
 
-    features = context.kept("targets' design", None, lambda: proxy.head.design(proxy.targets))
-    before = features @ proxy.head.optimum.theta
+    before = proxy.target_features @ proxy.head.optimum.theta
     return before, context.cache.remember(("estimate", corrections), compute)["outputs"] if change.actions() else before

@@ -67,8 +67,9 @@ def _as_floats_or_text(columns: dict[str, pd.Series], notices: list[Remark]) -> 
         values, is_unreadable = number_parsing.parse(text)
         if not is_unreadable.any():
             return values.astype(float)
+        has_digits = text.drop_duplicates().str.contains(r"\d").any()
         for data_name, column in columns.items():
-            if column.dtype.kind == "O":
+            if has_digits and column.dtype.kind == "O":
                 number_parsing.refuse_stray_text(column.astype(TEXT), data_name)
     notices += respelled
     dates = as_dates(text)

@@ -96,9 +96,14 @@ class LinearHead:
     def first_order(self, pull: Array, targets: Rows, shares: Array | None, tolerance: float = PRECISE) -> Array:
         """g*ᵀ H⁻¹ J_iᵀ u_i at one solve for each target, or with `shares` at one precise one for their mean."""
         features = self.design(targets)
+        if shares is not None:
+            return self.first_order_of_mean(pull, features, targets.labels, shares)
         slopes = self.target_loss.gradient(features @ self.optimum.theta, targets.labels)
-        if shares is None:
-            return self.moves_along(slopes, features, pull, tolerance)
+        return self.moves_along(slopes, features, pull, tolerance)
+
+    def first_order_of_mean(self, pull: Array, features: Matrix, labels: Array, shares: Array) -> Array:
+        """The same with `shares`, for targets whose `design` is at hand."""
+        slopes = self.target_loss.gradient(features @ self.optimum.theta, labels)
         solved = self.optimum.inverse.solve((features.T @ (shares[:, None] * slopes))[None])
         return removal.gradient_products(self.objective, pull, solved)
 

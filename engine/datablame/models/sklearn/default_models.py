@@ -1,12 +1,14 @@
 """The scikit-learn models that datablame trains when none is given."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 from sklearn import ensemble, linear_model, neighbors
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from threadpoolctl import threadpool_limits
 
 from datablame.data.rows import Dataset, Rows, take
 from datablame.data.splits import validation_splits
@@ -15,8 +17,8 @@ from datablame.errors import DataError, first_line
 from datablame.models.default_encoding import make_encoder
 from datablame.models.pipeline.bound import rough_fit_seconds
 from datablame.models.pipeline.parts import Parts, quietly
-from datablame.models.pipeline.scorers import scorer_for
-from datablame.numerics.arrays import Array, Matrix
+from datablame.numerics.arrays import Array, Matrix, as_matrix, squared_norms, with_ones
+from datablame.numerics.threads import one_thread
 from datablame.progress import expect
 
 _HEADS: dict[str, dict[TaskName, Any]] = {
@@ -41,9 +43,12 @@ NAMES = tuple(_HEADS)
 
 _MAX_ENCODER_ROWS = 100_000
 _MAX_TUNING_ROWS = 3000
-"""The grid takes a dozen fits, and its steps of ten are coarser than this sample's noise."""
+"""The grid's steps of ten are coarser than this sample's noise."""
 # A nearly unpenalised classifier is confidently wrong on rare rows and slow to converge, so the grid stops short.
-_PENALTY_GRIDS = {"C": (0.01, 0.1, 1.0, 10.0), "alpha": (1000.0, 100.0, 10.0, 1.0, 0.1)}
+_CS, _ALPHAS = (0.01, 0.1, 1.0, 10.0), (1000.0, 100.0, 10.0, 1.0, 0.1)
+_AS_GOOD = 1.002
+"""The strongest penalty whose loss is within this of the least wins, so that noise does not choose on a plateau."""
+_ROUGHLY = {"ftol": 1e-4, "maxiter": 200, "maxcor": 5}
 
 
 def train(name: str, data: Dataset, seed: int) -> Pipeline:
@@ -57,9 +62,9 @@ def train(name: str, data: Dataset, seed: int) -> Pipeline:
         with quietly():
             encoded = _fit_transform(encoder, rows, seed)
             if is_linear:
-                with threadpool_limits(1):  # Small products only get in each other's way.
-                    head.set_params(**_best_penalty(head, encoded, rows, seed=seed))
-            with threadpool_limits(1 if is_linear and encoded.size < 5_000_000 else None):
+                with one_thread():
+                    head.set_params(**_best_penalty(encoded, rows, seed=seed))
+            with one_thread() if is_linear and encoded.size < 5_000_000 else nullcontext():
                 head.fit(encoded, data.target_type.for_estimator(rows.labels), **fit_arguments)
     except (ValueError, TypeError) as error:
         raise DataError(
@@ -96,32 +101,57 @@ def _fit_transform(encoder: Any, rows: Rows, seed: int) -> Any:
     return Parts((encoder,), None).transform(rows.features)
 
 
-def _best_penalty(head: Any, encoded: Matrix, rows: Rows, *, seed: int) -> dict[str, float]:
+def _best_penalty(encoded: Matrix, rows: Rows, *, seed: int) -> dict[str, float]:
     """The setting with the lowest three-fold loss on a seeded sample. The mean weight sets its scale."""
     sample = _sample(len(rows), _MAX_TUNING_ROWS, seed)
-    rows, encoded, target_type = rows.take(sample), encoded[sample], rows.target_type
-    name, scale = "alpha", rows.weights.mean()
-    if hasattr(head, "C"):  # Each fit starts from the last, and need only be close enough to rank the penalties.
-        name, scale, head = "C", 1 / scale, clone(head).set_params(warm_start=True, tol=3e-4)
-    strata, folds = target_type.strata(rows.labels), []
-    for train, held_out in validation_splits(rows, 3, seed):
-        validation = held_out[np.isin(strata[held_out], strata[train])]
-        if len(np.unique(rows.labels[train])) > 1 and len(validation):
-            folds.append((clone(head), train, validation))
-
-    def loss(value: float, candidate: Any, train: Array, validation: Array) -> float:
-        candidate.set_params(**{name: value * scale})
-        candidate.fit(encoded[train], rows.labels[train], sample_weight=rows.weights[train])
-        scorer, seen = scorer_for(Parts((), candidate), len(target_type.classes)), rows.labels[train]
-        scored = scorer.predict(
-            candidate, encoded[validation], rows.labels[validation], seen_classes=target_type.seen_classes(seen)
-        )
-        return float(rows.weights[validation] @ scored.losses)
-
+    rows, scale = rows.take(sample), float(rows.weights[sample].mean())
+    has_classes = bool(len(rows.target_type.classes))
+    losses = _validation_losses(with_ones(as_matrix(encoded[sample])), rows, seed)
     totals: dict[float, float] = {}
-    for value in _PENALTY_GRIDS[name]:  # From the strongest penalty down, until the loss has clearly turned.
-        totals[value] = sum(loss(value, *fold) for fold in folds)
-        if totals[value] > 1.01 * min(totals.values()):
+    for value in _CS if has_classes else _ALPHAS:  # From the strongest penalty down, until the loss has clearly turned.
+        totals[value] = losses(1 / value if has_classes else 2 * value)
+        if totals[value] > _AS_GOOD * min(totals.values()):
             break
-    best = min(totals, key=totals.__getitem__) if any(totals.values()) else 1.0
-    return {name: float(scale * best)}
+    least = min(totals.values())
+    best = next(value for value, total in totals.items() if total <= _AS_GOOD * least) if least else 1.0
+    return {"C": best / scale} if has_classes else {"alpha": best * scale}
+
+
+def _validation_losses(features: Matrix, rows: Rows, seed: int) -> Callable[[float], float]:
+    """From an L2 penalty to the summed loss of the rows that each fold holds out.
+
+    The folds are fitted as one problem, each time from the last solution, and only closely enough to rank penalties.
+    """
+    target_type, strata, folds = rows.target_type, rows.strata, validation_splits(rows, 3, seed)
+    loss, labels, x = target_type.loss, rows.labels, features.astype(np.float32)
+    if not len(target_type.classes):
+        labels = (labels - labels.mean()) / (labels.std() or 1.0)
+    fitted, judged = np.zeros((2, len(folds), len(rows)), np.float32)
+    for fold, (train, held_out) in enumerate(folds):
+        known = held_out[np.isin(strata[held_out], strata[train])]
+        for weights, positions in ((fitted, train), (judged, known)):
+            weights[fold, positions] = rows.weights[positions] / rows.weights.mean()
+    solution = np.zeros((x.shape[1], len(folds) * target_type.output_count))
+    at_zero = loss.curvature_diagonal(np.zeros((1, target_type.output_count)), labels[:1]).mean()
+    curvatures = at_zero / 4 * squared_norms(x.T)[:, None]  # Roughly, since folds have fewer rows, and surer ones.
+
+    def outputs(theta: Array) -> Array:
+        """(folds, rows, outputs)"""
+        return np.asarray(x @ theta.astype(np.float32)).reshape(len(rows), len(folds), -1).swapaxes(0, 1).copy()
+
+    def objective(scaled: Array, penalties: Array, scales: Array) -> tuple[float, Array]:
+        theta = scaled.reshape(solution.shape) * scales
+        z, pull = outputs(theta), penalties * theta
+        slopes = (fitted[..., None] * loss.gradient(z, labels)).swapaxes(0, 1).astype(np.float32, order="C")
+        value = (fitted * loss.value(z, labels)).sum(dtype=float) + (pull * theta).sum() / 2
+        return value, ((x.T @ slopes.reshape(len(rows), -1) + pull) * scales).ravel()
+
+    def losses(penalty: float) -> float:
+        penalties = np.r_[np.full(len(solution) - 1, penalty), 0][:, None]  # None on the intercepts.
+        scales = (curvatures + penalties) ** -0.5  # So that rare categories converge as soon as the other columns.
+        start = (solution / scales).ravel()
+        found = optimize.minimize(objective, start, (penalties, scales), "L-BFGS-B", jac=True, options=_ROUGHLY)
+        solution[:] = found.x.reshape(solution.shape) * scales
+        return float((judged * loss.value(outputs(solution), labels)).sum())
+
+    return losses if judged.any() else lambda _: 0.0

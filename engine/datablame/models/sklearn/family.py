@@ -122,17 +122,15 @@ def _weighs_classes(parts: Parts) -> bool:
     return any(head.weighs_classes for head in heads) or any(map(resamples, parts.steps))
 
 
-def _remembered(
-    cache: Cache, key: object, fit: Callable[[], list[Any]], least_seconds: float = 0.0
-) -> tuple[list[Any], float | None]:
-    """The parts that `fit` gives, and its seconds. They are cached if it took so long and no part holds code."""
+def _remembered(cache: Cache, key: object, fit: Callable[[], list[Any]]) -> tuple[list[Any], float | None]:
+    """The parts that `fit` gives, and its seconds. They are cached if that took long and no part holds code."""
     families = [Family(file_formats=tuple(library.file_format for library in LIBRARIES.values()))]
     if (cached := cache.get(key)) is not None:
         contents = (cached[str(number)].tobytes() for number in range(len(cached)))
         return [files.loads(content, "The cached model", False, families).model for content in contents], None
     start = time.perf_counter()
     parts = fit()
-    if (seconds := time.perf_counter() - start) >= least_seconds:
+    if (seconds := time.perf_counter() - start) >= _WORTH_CACHING_SECONDS:
         saved = [files.dumps_if_safe(part, families) for part in parts]
         if all(saved):
             cache.put(key, {str(number): np.frombuffer(file[1], np.uint8) for number, file in enumerate(saved) if file})
@@ -151,7 +149,7 @@ def _fitted_on(parts: Parts, data: Dataset, seed: int, cache: Cache) -> tuple[Pa
         steps = [None if type(step) is FunctionTransformer else step for step in fitted.parts.steps]
         return [*steps, fitted.parts.head, getattr(fitted.parts.label_transform, "transformer", None)]
 
-    (*steps, head, transformer), seconds = _remembered(cache, ("refitted model", seed), fit, _WORTH_CACHING_SECONDS)
+    (*steps, head, transformer), seconds = _remembered(cache, ("refitted model", seed), fit)
     transform = parts.label_transform
     if transform is not None and transformer is not None:
         transform = LabelTransform.of(transform.name, transformer)

@@ -90,7 +90,8 @@ class GroupTrial:
             return outcome.gain / least if outcome.low > 0 else min(outcome.gain / least, 1)
 
         try:
-            self.undo(rows | given).corrections(context.model_inputs).training_rows(context.model_inputs)
+            if not self.undo(rows | given).corrections(context.model_inputs).can_train(context.model_inputs):
+                return -np.inf
             return float(np.nanmin([gain(metric) for metric in {measures.fit_metric(context), self.metric.metric}]))
         except (OptionError, ModelError):  # Too few rows or classes are left.
             return -np.inf

@@ -89,9 +89,7 @@ def _share_above(ranks: Array, codes: Array) -> Array:
 
 def _errors(context: StudyContext, theta: Array) -> Array:
     """Of the linear model with these parameters, for each training row: a mistake, or the size of the residual."""
-    head = context.linear_proxy.head
-    outputs = context.linear_proxy.outputs(head.train, theta)
-    labels = head.train.labels
+    outputs, labels = context.linear_proxy.train_outputs(theta), context.linear_proxy.head.train.labels
     return np.abs(labels - outputs) if outputs.ndim == 1 else np.asarray(outputs.argmax(axis=1) != labels, float)
 
 

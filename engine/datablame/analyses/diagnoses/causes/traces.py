@@ -90,9 +90,8 @@ def _by_influence(columns: Columns, harms: list[Array]) -> Iterator[Candidate]:
 
 def _by_training_labels(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
     proxy, selection = context.linear_proxy, context.selection_targets
-    in_train, in_test = (
-        _error_signals(rows, proxy.outputs(rows)) for rows in (proxy.head.train, proxy.targets.take(selection))
-    )
+    in_train = _error_signals(proxy.head.train, proxy.train_outputs())
+    in_test = [signal[selection] for signal in _error_signals(proxy.targets, proxy.target_outputs())]
     for signal, test_signal in zip(in_train, in_test, strict=True):
         for found in best_rules(columns.others, columns.train, signal, count=3):
             of_train = signal[found.rule.mask(columns.train)]

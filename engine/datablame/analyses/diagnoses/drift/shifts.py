@@ -52,7 +52,7 @@ def time_column(context: StudyContext) -> Hashable | None:
         return named if named in data.targets.table else None
     for name in data.train.table.columns[1:].intersection(data.targets.table.columns, sort=False):
         sample = data.train.table[name].head(_SAMPLE_ROWS)
-        if name in data.media or not sample.map(pd.api.types.is_scalar).all():
+        if name in data.media or (sample.dtype == object and not sample.map(pd.api.types.is_scalar).all()):
             continue
         sample = in_natural_type(sample)
         if sample.dtype.kind == "M" or (sample.dtype.kind in "iu" and sample.is_unique and not is_like_id(sample)):

@@ -21,6 +21,7 @@ from datablame.errors import Error
 from datablame.models.capabilities import REFIT
 from datablame.models.points import Points
 from datablame.numerics.arrays import Array
+from datablame.numerics.threads import one_thread
 from datablame.progress import expect, track
 from datablame.store import process_memory
 
@@ -113,8 +114,9 @@ class StudyAudit:
         if data.holds_out:  # Held-out rows that will judge the corrections have no say in them.
             is_judge = splits.evaluation_half(data.targets, seed) | (context.definition.verified == "test")
             may_train[data.labelled.ids.get_indexer(data.targets.ids[is_judge])] = False
-        ensemble = Ensemble(features, related, may_train=may_train, seed=seed)
-        assessment = self.of_type.run(ensemble, model_outputs, self.votes)
+        with one_thread():  # Its long steps share out their rows among the cores.
+            ensemble = Ensemble(features, related, may_train=may_train, seed=seed)
+            assessment = self.of_type.run(ensemble, model_outputs, self.votes)
         neighbours = ensemble.neighbours[:count, :_SIMILAR_ROWS].copy()
         del features, ensemble
         if count > 200_000:

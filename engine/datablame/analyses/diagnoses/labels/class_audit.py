@@ -25,7 +25,9 @@ from datablame.progress import expect
 
 MAX_CELLS = 50_000_000
 """Rows times classes."""
-_FITTED_CELLS = 200_000
+_FITTED_CELLS, _FEWEST_FITTED, _ENOUGH_VOTES = 200_000, 5000, 2500
+"""The noise model is fitted on a sample. With so many of the rarest class's votes from each annotator, it knows their
+share of mistakes to about a point."""
 _SIGNAL_CELLS = 1_000_000
 """Up to this many rows times classes, answers weigh each predictor apart. Beyond it, that is too slow for a review."""
 _LEAST_CHANCE = 0.02
@@ -69,7 +71,8 @@ class ClassAudit:
 
     def _assess(self, predictions: list[Array], ensemble: Ensemble, votes: Votes, shares: Array) -> Assessment:
         """`predictions` and the votes' `shares` are each (rows, classes). The smoothest prediction is first."""
-        fitted = ensemble.train_positions[: max(_FITTED_CELLS // len(self._classes), 5000)]
+        enough = _ENOUGH_VOTES * len(votes.names) / max(shares[ensemble.is_train].mean(axis=0).min(), 1e-9)
+        fitted = ensemble.train_positions[: max(int(min(enough, _FITTED_CELLS / len(self._classes))), _FEWEST_FITTED)]
         fitted_predictions, labels = [one[fitted] for one in predictions], shares.argmax(axis=1)
         weights = stacking_weights(fitted_predictions, shares[fitted], np.ones(len(fitted)))
 

@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss
 from datablame.analyses.diagnoses.labels.ensemble import skill
 from datablame.analyses.diagnoses.labels.votes import Votes
 from datablame.numerics.arrays import Array
-from datablame.numerics.threads import one_thread
+from datablame.numerics.losses import softmax
 
 _PRIOR_LOG_ODDS, _PRIOR_SLOPE = 1.0, 30.0
 """A few mistakes are likelier than none, and each tenth of the rows that is suspect takes 3 nats more of evidence."""
@@ -99,14 +99,14 @@ def _dequantised(prediction: Array, features: Array) -> Array:
     features = features[:5000].astype(float)
     gaps = np.diff(np.sort(features, axis=0), axis=0)
     steps = np.nan_to_num(np.min(gaps, axis=0, where=gaps > 0, initial=np.inf), posinf=0)
-    with warnings.catch_warnings(action="ignore"), one_thread():
+    with warnings.catch_warnings(action="ignore"):
         slopes = Ridge().fit(features, prediction[:5000]).coef_
     jitter = np.random.default_rng(0).uniform(-0.5, 0.5, (len(prediction), len(steps)))
     return np.asarray(prediction + jitter @ (slopes * steps).T)
 
 
 def _logistic_log_likelihood(prediction: Array, labels: Array) -> float:
-    with warnings.catch_warnings(action="ignore"), one_thread():
+    with warnings.catch_warnings(action="ignore"):
         curve = LogisticRegression(C=10).fit(prediction.astype(np.float32), labels)
     return -float(log_loss(labels, curve.predict_proba(prediction), normalize=False))
 
@@ -114,10 +114,11 @@ def _logistic_log_likelihood(prediction: Array, labels: Array) -> float:
 def _slipping_log_likelihood(prediction: Array, one_hot: Array, *, most: float) -> float:
     """Of the labels, if they follow a softmax of the prediction, but for a random share of up to `most`."""
     class_count = one_hot.shape[1]
+    prediction, one_hot = np.asfortranarray(prediction), np.asfortranarray(one_hot)  # For quick sums over few classes.
 
     def value_and_gradient(parameters: Array) -> tuple[float, Array]:
         share, slope, intercepts = parameters[0], parameters[1], parameters[2:]
-        chances = special.softmax(slope * prediction + intercepts, axis=1)
+        chances = softmax(slope * prediction + intercepts)
         own = (chances * one_hot).sum(axis=1)
         likelihoods = (1 - share) * own + share / class_count + 1e-12
         by_logit = ((1 - share) * own / likelihoods)[:, None] * (chances - one_hot)

@@ -40,15 +40,15 @@ class NoiseModel:
     """b: (classes,)"""
     transition_odds: Array
     """T: (true classes, labels), with 0 on the diagonal."""
-    isolation_slope: float
-    """g"""
+    isolation_slope: Array
+    """g: (1,)"""
     annotator_effects: Array
     """u: (true classes, annotators)"""
 
     def true_class(self, predictions: Array) -> Array:
         """q: (rows, classes), from predictions (predictors, rows, classes)."""
         logits = np.tensordot(self.coefficients, predictions.transpose(0, 2, 1), 1).T + self.intercepts
-        return np.maximum(softmax(logits), 1e-300)
+        return np.maximum(softmax(logits), 1e-30)
 
     def factors(self, votes: Votes, isolation: Array) -> Array:
         """exp(g z + u): (classes, votes)"""
@@ -58,14 +58,14 @@ class NoiseModel:
     def posterior(self, true_class: Array, votes: Votes, isolation: Array) -> tuple[Array, float]:
         """Each row's true class given its votes (rows, classes), and the log likelihood of all the votes."""
         factors = self.factors(votes, isolation)
-        odds = factors * self.transition_odds.take(votes.labels, axis=1)
-        odds[votes.labels, np.arange(len(votes.labels))] = 1
+        is_right = np.arange(len(factors))[:, None] == votes.labels
+        odds = factors * self.transition_odds.take(votes.labels, axis=1) + is_right
         log_chances = np.log(odds / (1 + factors * self.transition_odds.sum(axis=1, keepdims=True)))
         log_joint = np.log(true_class) + _sums(log_chances, votes.rows, len(true_class)).T
         largest = log_joint.max(axis=1, keepdims=True)
         joint = np.exp(log_joint - largest)
         totals = joint.sum(axis=1, keepdims=True)
-        return joint / totals, float((np.log(totals) + largest).sum())
+        return joint / totals, float((np.log(totals) + largest).sum(dtype=float))
 
 
 def fit(predictions: Array, *, votes: Votes, isolation: Array) -> NoiseModel:
@@ -99,8 +99,8 @@ class Objective:
     """
 
     def __init__(self, predictions: Array, *, votes: Votes, isolation: Array) -> None:
-        self._predictions = np.ascontiguousarray(predictions.transpose(0, 2, 1), float).transpose(0, 2, 1)
-        self._votes, self._isolation = votes, isolation
+        self._predictions = np.ascontiguousarray(predictions.transpose(0, 2, 1)).transpose(0, 2, 1)
+        self._votes, self._isolation = votes, isolation.astype(predictions.dtype)
         predictor_count, _, self._class_count = predictions.shape
         self._is_other_class = np.arange(self._class_count)[:, None] != votes.labels
         self._off_diagonal = 1 - np.eye(self._class_count)
@@ -125,7 +125,8 @@ class Objective:
         offsets = effects[: self._class_count**2].reshape(self._class_count, -1)
         by_annotator = self._spread * effects[self._class_count**2 :].reshape(self._class_count + 1, -1)
         odds = np.exp(level + offsets + self._log_frequencies) * self._class_count * self._off_diagonal
-        return NoiseModel(coefficients, intercepts, odds, float(slope[0]), by_annotator[0] + by_annotator[1:]), effects
+        arrays = (coefficients, intercepts, odds, slope, by_annotator[0] + by_annotator[1:])
+        return NoiseModel(*(array.astype(self._predictions.dtype) for array in arrays)), effects
 
     def value_and_gradient(self, parameters: Array) -> tuple[float, Array]:
         (model, effects), votes = self.unpack(parameters), self._votes
@@ -144,7 +145,7 @@ class Objective:
         logit_gradient = true_class - posterior
 
         intercept_shifts = model.intercepts - self._log_frequencies
-        slope_shift = model.isolation_slope - _SLOPE_MEAN
+        slope_shift = float(model.isolation_slope[0]) - _SLOPE_MEAN
         squares = (
             _COEFFICIENT_PRECISION * np.square(model.coefficients).sum()
             + np.square(intercept_shifts).sum()
@@ -159,7 +160,7 @@ class Objective:
             [log_odds_gradient.sum()],
             np.r_[log_odds_gradient.ravel(), by_annotator.sum(axis=0), by_annotator.ravel()] + effects,
         ]
-        return squares / 2 + count_penalty - log_likelihood, np.concatenate(gradient)
+        return float(squares / 2 + count_penalty) - log_likelihood, np.concatenate(gradient)
 
     def _pseudo_counts(self, odds: Array) -> tuple[float, Array]:
         """The penalty, and its derivative in log T, of two right labels and half a wrong one in each class."""
@@ -171,4 +172,4 @@ class Objective:
 
 def _sums(values: Array, bins: Array, count: int) -> Array:
     """From (classes, votes) to (classes, bins)."""
-    return np.stack([np.bincount(bins, of_class, count) for of_class in values])
+    return np.stack([np.bincount(bins, of_class, count) for of_class in values], dtype=values.dtype)

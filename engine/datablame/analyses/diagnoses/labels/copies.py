@@ -69,7 +69,7 @@ def _split_by_label(feature_ids: Array, labels: Array) -> Array:
     """
     if not 0 < conflicts(feature_ids, labels).mean() < _RARE_CONFLICTS:
         return feature_ids
-    return np.asarray(pd.MultiIndex.from_arrays([feature_ids, labels]).factorize()[0])
+    return np.asarray(pd.Series(labels).groupby([feature_ids, labels], sort=False).ngroup())
 
 
 def are_identical_by_chance(feature_ids: Array, features: Array, seed: int) -> bool:

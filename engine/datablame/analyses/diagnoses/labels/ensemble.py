@@ -84,8 +84,8 @@ def stacking_weights(predictions: list[Array], labels: Array, weights: Array) ->
 
 def skill(predictions: list[Array], labels: Array, weights: Array, sample_size: float) -> float:
     """The share of the labels' variance that the best predictor explains, or 0 unless that clearly beats the mean."""
-    variance = weights @ np.square(labels - np.average(labels, 0, weights)).sum(axis=1)
-    least_error = min(weights @ np.square(prediction - labels).sum(axis=1) for prediction in predictions)
+    variance = (weights @ np.square(labels - weights @ labels / weights.sum())).sum()
+    least_error = min((weights @ np.square(prediction - labels)).sum() for prediction in predictions)
     if variance <= 1e-9:
         return 0.0
     chi_squared = -sample_size * np.log(max(least_error / variance, 1e-6))

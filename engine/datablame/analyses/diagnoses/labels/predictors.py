@@ -7,7 +7,6 @@ other labels and weights, which lets the audit weight suspect rows down. Its cos
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import joblib
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
@@ -143,8 +142,7 @@ def forest(sample: Sample, tree: BaseEstimator, split_labels: Array) -> Predicto
         leaves = fitted.apply(sample.features, check_input=False)
         return bag, leaves.astype(np.min_scalar_type(leaves.max())), ~is_drawn[sample.groups]
 
-    tree_count = round(_OUT_OF_BAG_VOTES / (1 - bag_share))
-    trees = joblib.Parallel(-1, prefer="threads")(joblib.delayed(grow)(number) for number in range(tree_count))
+    trees = on_all_cores(grow, range(round(_OUT_OF_BAG_VOTES / (1 - bag_share))))
 
     def predict(labels: Array, weights: Array) -> Array:
         sums, with_ones = np.zeros((row_count, labels.shape[1] + 1), np.float32), np.c_[labels, np.ones(row_count)]

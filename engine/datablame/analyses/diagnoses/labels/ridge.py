@@ -3,7 +3,7 @@
 Without row i, the prediction is (fitted_i − h_i y_i) / (1 − h_i), where h_i is the row's leverage.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy import linalg
@@ -64,9 +64,7 @@ class _Ridge:
 
     def predictions(self) -> Array:
         """At the penalty with the least leave-one-out error."""
-        rotated = self._centred(self._tuning) @ self._vectors
-        errors = [self._error(self._left_out(rotated, self._tuning, one), self._tuning) for one in self._penalties]
-        best = int(np.argmin(errors))
+        best = int(np.argmin([self._error(one, self._tuning) for one in self._left_out(self._tuning, self._penalties)]))
         if self._sample.group_count == len(self._labels):
             return self._leave_one_out(self._penalties[best])
         # Within a group, rows predict each other, which favours too small a penalty. So the folds try larger ones too.
@@ -83,7 +81,7 @@ class _Ridge:
             predictions[positions] = self._label_mean + self._centred(positions) @ coefficients
 
         def leave_out(positions: Array) -> None:
-            left_out = self._left_out(self._centred(positions) @ self._vectors, positions, penalty)
+            [left_out] = self._left_out(positions, [penalty])
             # Where the features say nothing, the mean's shift is all that varies, and it would give each label away.
             predictions[positions] = left_out - self._mean_shift(positions)
 
@@ -96,7 +94,8 @@ class _Ridge:
         sample = self._sample
         folds = np.random.default_rng(sample.seed).permutation(sample.group_count)[sample.groups] % _GROUP_FOLDS
         predictions = np.empty((len(penalties), *self._labels.shape), np.float32)
-        for fold in np.unique(folds):
+
+        def leave_out(fold: int) -> None:
             in_fold = np.flatnonzero(folds == fold)
             gram, cross_moment = self._moments(in_fold[self._weights[in_fold] > 0])
             eigenvalues, vectors = linalg.eigh(self._gram - gram, self._norm)
@@ -104,16 +103,20 @@ class _Ridge:
             coefficients = vectors @ (vectors.T @ (self._cross_moment - cross_moment) / penalised)
             for positions in self._in_blocks(in_fold):
                 predictions[:, positions] = self._label_mean + self._centred(positions) @ coefficients
+
+        on_all_cores(leave_out, np.unique(folds).tolist())
         return np.asarray(min(predictions, key=lambda candidate: self._error(candidate, np.arange(len(folds)))))
 
-    def _left_out(self, rotated: Array, positions: Array, penalty: float) -> Array:
-        """`rotated` has these rows' centred features in the eigenbasis."""
-        inverse = (1 / (self._eigenvalues.clip(0) + penalty)).astype(np.float32)
-        fitted = self._label_mean + rotated @ (self._rotated_moment * inverse[:, None]).astype(np.float32)
-        leverage = (self._weights[positions] * (1 / self._total_weight + np.square(rotated) @ inverse))[:, None]
-        left_out = (fitted - leverage * self._labels[positions]) / np.maximum(1 - leverage, 1 - _MAX_LEVERAGE)
-        mean_of_others = self._label_mean + self._mean_shift(positions)
-        return np.asarray(np.where(leverage < _MAX_LEVERAGE, left_out, mean_of_others))
+    def _left_out(self, positions: Array, penalties: Sequence[float] | Array) -> Iterator[Array]:
+        """For each penalty, each of these rows as predicted without it."""
+        rotated, labels = self._centred(positions) @ self._vectors, self._labels[positions]
+        squares, mean_of_others = np.square(rotated), self._label_mean + self._mean_shift(positions)
+        for penalty in penalties:
+            inverse = (1 / (self._eigenvalues.clip(0) + penalty)).astype(np.float32)
+            fitted = self._label_mean + rotated @ (self._rotated_moment * inverse[:, None]).astype(np.float32)
+            leverage = (self._weights[positions] * (1 / self._total_weight + squares @ inverse))[:, None]
+            left_out = (fitted - leverage * labels) / np.maximum(1 - leverage, 1 - _MAX_LEVERAGE)
+            yield np.where(leverage < _MAX_LEVERAGE, left_out, mean_of_others)
 
     def _mean_shift(self, positions: Array) -> Array:
         """Leaving a row out moves the mean this far away from its label."""
@@ -123,19 +126,21 @@ class _Ridge:
 
     def _moments(self, positions: Array) -> tuple[Array, Array]:
         """X'WX and X'Wy over these rows, both centred, in double precision."""
-        gram, cross_moment = np.zeros_like(self._norm), np.zeros((len(self._norm), len(self._label_mean)))
-        for block in self._in_blocks(positions):
+
+        def of_block(block: Array) -> Array:
             root_weights = np.sqrt(self._weights[block, None], dtype=float)
-            features = self._centred(block) * root_weights
-            gram += features.T @ features
-            cross_moment += features.T @ ((self._labels[block] - self._label_mean) * root_weights)
+            features, labels = self._centred(block) * root_weights, self._labels[block] - self._label_mean
+            return np.hstack([features.T @ features, features.T @ (labels * root_weights)])
+
+        both = sum(on_all_cores(of_block, self._in_blocks(positions) or [positions]))
+        gram, cross_moment = np.hsplit(both, [len(self._norm)])
         return gram, cross_moment
 
     def _error(self, predictions: Array, positions: Array) -> float:
-        return float(self._weights[positions] @ np.square(predictions - self._labels[positions]).sum(axis=1))
+        return float((self._weights[positions] @ np.square(predictions - self._labels[positions])).sum())
 
     def _centred(self, positions: Array) -> Array:
         return np.asarray(self._basis(self._sample.features.take(positions, axis=0)) - self._centre)
 
     def _in_blocks(self, positions: Array) -> list[Array]:
-        return [positions[block] for block in blocks(len(positions), 4 * len(self._norm))]
+        return [positions[block] for block in blocks(len(positions), 4 * len(self._norm), 2 * len(self._norm))]

@@ -8,11 +8,11 @@ the signal is strongest. That rule is then widened to take in the rows where the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from datablame.analyses.diagnoses.rules.conditions import Column, Condition, Ranges, Rule
+from datablame.analyses.diagnoses.rules.conditions import Column, Condition, Options, Ranges, Rule
 from datablame.numerics.arrays import Array
 
 _BEAM_WIDTH = 12
@@ -91,6 +91,8 @@ class _Search:
         self._statistics = np.zeros((3, positions.max() + 1))
         """By position: 1, the standardised signal, and its square."""
         self._statistics[:, positions] = [np.ones(len(positions)), standard, standard**2]
+        # Rules share their first conditions, and many cores are polished into one rule.
+        self._rows, self._options = lru_cache(64)(self._select), lru_cache(256)(self._find_options)
 
     def extended(self, rule: Rule, columns: Sequence[Column]) -> list[Found]:
         """The best few rules with one more condition, for each column."""
@@ -100,7 +102,7 @@ class _Search:
 
     def widened(self, found: Found) -> Found:
         """The rule for the whole group, from that of its core. It keeps the core's merit."""
-        core = found.rule.select(self._positions)
+        core = self._rows(found.rule)
         effect = _WEAKEST_PART * 2 * self._statistics[1, core].mean()
         evidence = partial(_evidence_of_effect, effect)
         rule = self._polished(found.rule, evidence)
@@ -127,7 +129,7 @@ class _Search:
         kept: list[tuple[Found, Array]] = []
         for found in sorted(rules, key=lambda found: -found.merit):
             mask = np.zeros(self._statistics.shape[1], bool)
-            mask[found.rule.select(self._positions)] = True
+            mask[self._rows(found.rule)] = True
             if not any(are_same(mask, other) for _, other in kept):
                 kept.append((found, mask))
             if len(kept) == count:
@@ -137,13 +139,11 @@ class _Search:
     def _with_condition(
         self, rule: Rule, columns: Sequence[Column], evidence: Evidence, *, near: tuple[int, ...] | None = None
     ) -> list[Found]:
-        positions, found = rule.select(self._positions), []
-        statistics = self._statistics.take(positions, axis=1)
-        options = [column.options(positions, statistics, near) for column in columns]
+        options, found = self._options(rule, tuple(columns), near), []
         totals, costs = np.hstack([one.totals for one in options]), np.concatenate([one.costs for one in options])
         costs += np.log(len(self._columns))
         merits = self._merits(totals, evidence, len(rule) + 1) - costs - rule.cost
-        merits[totals[0] == len(positions)] = -np.inf
+        merits[totals[0] == len(self._rows(rule))] = -np.inf
         start = 0
         for column, keys in zip(columns, (one.keys for one in options), strict=True):
             own = merits[start : start + len(keys)]
@@ -154,8 +154,18 @@ class _Search:
             start += len(keys)
         return found
 
+    def _select(self, rule: Rule) -> Array:
+        if not rule:
+            return self._positions
+        return Rule(rule.conditions[-1:]).select(self._rows(Rule(rule.conditions[:-1])))
+
+    def _find_options(self, rule: Rule, columns: tuple[Column, ...], near: tuple[int, ...] | None) -> list[Options]:
+        positions = self._rows(rule)
+        statistics = self._statistics.take(positions, axis=1)
+        return [column.options(positions, statistics, near) for column in columns]
+
     def _assessed(self, rule: Rule, evidence: Evidence) -> Found:
-        totals = self._statistics.take(rule.select(self._positions), axis=1).sum(axis=1, keepdims=True)
+        totals = self._statistics.take(self._rows(rule), axis=1).sum(axis=1, keepdims=True)
         return Found(rule, self._merits(totals, evidence, len(rule))[0] - rule.cost)
 
     def _merits(self, totals: Array, evidence: Evidence, length: int) -> Array:

@@ -84,7 +84,8 @@ def telling_gaps(column: Column, cells: Cells) -> Oddity | None:
         usual, odd = (wording.figure(labels[side].median()) for side in (~is_gap, is_gap))
         detail = f"the label's median is {odd} where it is empty, and {usual} elsewhere"
     else:
-        shares = pd.crosstab(labels, is_gap, normalize="columns")
+        by_side = {side: labels[is_gap == side].value_counts(normalize=True) for side in (True, False)}
+        shares = pd.DataFrame(by_side).fillna(0).sort_index()
         name = (shares[True] - shares[False]).abs().round(9).add(1e-12 * shares[True]).idxmax()
         scores, rare = labels.eq(name).astype(float), is_gap if is_gap.mean() < 0.5 else ~is_gap
         is_pure = scores[rare].nunique() == 1 and scores.eq(scores[rare].iloc[0]).mean() <= 0.5
