@@ -108,7 +108,9 @@ def in_bytes(arrays: Any) -> Any:
     black, white = (end(arrays, axis=(1, 2, 3), keepdims=True).astype(float) for end in (np.min, np.max))
     is_plain = (black >= 0) & (white <= 255)
     black, span = np.where(is_plain, 0, black), np.where(is_plain, np.where(white <= 1, 1, 255), white - black)
-    return np.rint((arrays - black) * (255 / np.where(span > 0, span, 1))).astype(np.uint8)
+    precision = np.result_type(arrays.dtype, np.float32)
+    shifted, factors = arrays - black.astype(precision), (255 / np.where(span > 0, span, 1)).astype(precision)
+    return np.rint(shifted * factors).astype(np.uint8)
 
 
 def as_file(pixels: Any) -> bytes:

@@ -35,7 +35,7 @@ class _OfOrder(ABC):
         if predictions.class_scores is None:
             return False
         shares = np.bincount(targets.labels, targets.shares, len(targets.target_type.classes))
-        return np.count_nonzero(shares) > 1 and bool(shares[counted_classes(targets)].all())
+        return bool(np.count_nonzero(shares) > 1 and shares[counted_classes(targets)].all())
 
     def value(self, targets: Rows, predictions: Predictions) -> float:
         scores, figures = predictions.class_scores, []

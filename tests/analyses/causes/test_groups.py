@@ -68,7 +68,7 @@ def test_without_a_test_set_the_careless_annotator_comes_first():
     assert any("no trusted test set" in warning for warning in groups.attrs["warnings"])
 
 
-def test_a_default_models_penalty_stays_so_a_row_without_weight_does_nothing():
+def test_a_row_without_weight_has_no_say_in_a_default_models_penalty():
     train, test = planted.tables(rows=200, tests=100)
     train["weight"] = np.arange(200) >= 5
     study = Study(None, train.astype({"weight": float}), test, label="y", weight="weight", ignore=["source", "region"])

@@ -5,6 +5,7 @@ it differs little for its contrast, and far less than the picture does from its 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from datablame.data import pictures
 from datablame.numerics.arrays import Array, blocks
-from datablame.numerics.threads import one_thread
-from datablame.progress import track
+from datablame.numerics.threads import on_all_cores, one_thread
+from datablame.progress import expect, track
 
 # benchmarks/near_duplicates.py shows what a change to any of these does to recall and precision.
 _SIDE = 10
@@ -36,8 +37,9 @@ class Pictures:
     def __init__(self, cells: Sequence[Any] | Array) -> None:
         """`cells` are pictures' files, or one array of them all."""
         if isinstance(cells, np.ndarray):
-            parts = track(blocks(len(cells), 10 * cells[0].size), _STAGE)
-            self._thumbnails = np.concatenate([_thumbnails(cells[part]) for part in parts])
+            expect(_STAGE, 3e-9 * cells.size)
+            parts = [cells[part] for part in blocks(len(cells), 10 * cells[0].size)]
+            self._thumbnails = np.concatenate(on_all_cores(_thumbnails, parts))
         else:
             self._thumbnails = np.stack([_thumbnail(cell) for cell in track(cells, _STAGE)])
         sample = self._thumbnails[:: len(cells) // 5000 + 1]
@@ -92,6 +94,7 @@ def _thumbnails(arrays: Array) -> Array:
     return np.asarray(down.T @ pixels @ across).reshape(len(pixels), -1).clip(0, 255)
 
 
+@cache
 def _resizing(length: int) -> Array:
     """(length, _SIDE): what Pillow makes of each single pixel of a line."""
     return np.asarray(

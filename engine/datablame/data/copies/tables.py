@@ -211,7 +211,8 @@ def _spread(column: Array) -> float:
     """The standard deviation, or the one that the middle nine tenths imply if outliers make that smaller."""
     sample = column[:: len(column) // 20_000 + 1]
     size = np.abs(sample).max() or 1  # Squares of the numbers themselves might overflow.
-    deviation, middle = size * (sample / size).std(), np.ptp(np.quantile(sample, [0.05, 0.95])) / 3.29
+    low, high = np.interp(np.array([0.05, 0.95]) * (len(sample) - 1), np.arange(len(sample)), np.sort(sample))
+    deviation, middle = size * (sample / size).std(), (high - low) / 3.29
     return float(min(deviation, middle) or deviation or 1)
 
 

@@ -103,7 +103,8 @@ def _fit_transform(encoder: Any, rows: Rows, seed: int) -> Any:
 
 def _best_penalty(encoded: Matrix, rows: Rows, *, seed: int) -> dict[str, float]:
     """The setting with the lowest three-fold loss on a seeded sample. The mean weight sets its scale."""
-    sample = _sample(len(rows), _MAX_TUNING_ROWS, seed)
+    counted = np.flatnonzero(rows.shares)
+    sample = counted[_sample(len(counted), _MAX_TUNING_ROWS, seed)]
     rows, scale = rows.take(sample), float(rows.weights[sample].mean())
     has_classes = bool(len(rows.target_type.classes))
     losses = _validation_losses(with_ones(as_matrix(encoded[sample])), rows, seed)

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from sklearn import datasets
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_score
+
+from datablame import Study
+from datablame.data.splits import validation_splits
+
+CASES = {
+    "two classes": lambda: datasets.make_classification(300, 60, n_informative=5, random_state=0),
+    "three classes": lambda: datasets.load_wine(return_X_y=True),
+    "numbers": lambda: datasets.make_regression(200, 80, noise=150, bias=1e4, random_state=0),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_penalty_is_as_good_as_the_best_that_scikit_learn_finds_on_the_same_folds(case):
+    context = Study(None, CASES[case]())._context
+    rows, pipeline = context.model_inputs.train, context.user_model.trained
+    x, folds = pipeline[0].transform(rows.features), validation_splits(rows, 3, 0)
+    if case == "numbers":
+        rivals, scoring = [Ridge(alpha) for alpha in (1000, 100, 10, 1, 0.1)], "neg_mean_squared_error"
+    else:
+        rivals, scoring = [LogisticRegression(C=C, max_iter=1000) for C in (0.01, 0.1, 1, 10)], "neg_log_loss"
+    own, *others = (
+        -cross_val_score(model, x, rows.labels, cv=folds, scoring=scoring).mean() for model in (pipeline[-1], *rivals)
+    )
+    assert own <= 1.01 * min(others) < np.median(others)
