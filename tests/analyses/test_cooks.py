@@ -3,9 +3,11 @@ import pytest
 import statsmodels.api as sm
 from sklearn import linear_model as lm
 from sklearn.base import clone
+from sklearn.svm import SVR
 
 from datablame import Study
 from tests import examples
+from tests.oracles import refits
 
 
 @pytest.mark.parametrize(
@@ -79,3 +81,15 @@ def test_a_shifted_point_on_a_line_ranks_first():
     y = 2 * x[:, 0] + 1 + 5 * (np.arange(20) == 13)
     study = Study(lm.LinearRegression().fit(x, y), (x, y))
     assert study.self_influence().top(1).index[0] == study.cooks_distance()["cooks_distance"].idxmax() == 13
+
+
+@pytest.mark.parametrize(("pairs", "refitted"), [(60_000_000, 60), (5_100_000, 20)])
+def test_without_parameters_the_largest_distances_are_those_of_real_refits(monkeypatch, pairs, refitted):
+    monkeypatch.setattr("datablame.analyses.influence.cooks_distance._REFITTED_PAIRS", pairs)
+    train, test = examples.problem("numbers", rows=60, tests=4)
+    model = SVR(gamma=0.3).fit(*train)
+    found = Study(model, train, test).cooks_distance()["cooks_distance"].sort_index().to_numpy()
+    truth = np.mean(refits.leave_one_out(model, train, test) ** 2, axis=0)
+    top = np.argsort(-truth)[: refitted // 4]
+    np.testing.assert_allclose(found[top] / found[top[0]], truth[top] / truth[top[0]], rtol=1e-6)
+    assert np.corrcoef(found, truth)[0, 1] > 0.95

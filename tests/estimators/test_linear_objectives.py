@@ -107,11 +107,11 @@ def test_balanced_class_weights_stay_as_they_were():
     [LinearSVC(loss="hinge", C=0.5, tol=1e-5, max_iter=10**8, random_state=0), SVC(kernel="linear", C=0.5, tol=1e-9)],
     ids=["LinearSVC", "SVC"],
 )
-def test_the_hinge_loss_gets_real_refits_by_default(model):
+def test_the_hinge_loss_is_left_out_exactly(model):
     study, model, train, test = fitted(model, 2, rows=80, tests=20)
     truth = refits.leave_one_out(model, train, test, margin_loss(lambda m: np.maximum(1 - m, 0)))
-    scores = study.influence()
-    assert (scores.method, scores.warnings) == ("loo", [])
+    scores = study.influence("loo")
+    assert (study.influence().method, scores.warnings) == ("model-kernel", [])
     assert np.corrcoef(scores.values.ravel(), truth.ravel())[0, 1] > 0.995
     assert "corner" in study.influence("newton-step").warnings[0]
     assert "hinge loss" in study.metrics().index

@@ -10,6 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.svm import SVC
 
 from datablame import OptionError, Study, UnavailableError
+from datablame.data.target_types.protocol import LossTerm
 from tests import examples
 
 
@@ -238,3 +239,22 @@ def test_a_scorer_that_totals_a_cost_gets_the_users_own_weights(weights):
     scorer = metrics.make_scorer(cost, greater_is_better=False)
     found = study.influence("loo", joint=True, measure=scorer, targets=range(15))
     np.testing.assert_allclose(found.values[0], [total(train.drop(row)) - total(train) for row in range(12)], atol=1e-4)
+
+
+def test_accuracy_over_many_classes_takes_few_rankings_and_keeps_its_scores(monkeypatch):
+    train, test = examples.problem(12, rows=400, width=4, tests=60)
+    study = Study(LogisticRegression().fit(*train), train, test)
+    terms = []
+    of_classes = LossTerm.of_classes
+
+    def scores(most_dropped):
+        def spy(weights, negligible=0.01):
+            terms.append(of_classes(weights, min(negligible, most_dropped)))
+            return terms[-1]
+
+        monkeypatch.setattr(LossTerm, "of_classes", spy)
+        return study.influence("influence-function", measure="accuracy", joint=True).values[0]
+
+    few, whole = scores(1), scores(0)
+    assert len(terms[1]) <= 6 < len(terms[2])
+    np.testing.assert_allclose(few, whole, atol=0.02 * np.abs(whole).max())

@@ -46,6 +46,8 @@ class Problem:
     """Where the targets have made-up labels, the cache of the study itself, for what does not depend on any target."""
     needs_stderr: bool = True
     """If not, an estimator may skip the work that only serves the standard errors."""
+    most_refits: int = 40
+    """Of those that an estimator makes unasked. Each further one gains less."""
 
     @property
     def train(self) -> Rows:

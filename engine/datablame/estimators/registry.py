@@ -26,7 +26,6 @@ from datablame.estimators import (
 from datablame.estimators.declaration import Estimator
 from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, PROJECTOR, REFIT, TRAINING, WRITER
 from datablame.models.model import Model
-from datablame.numerics.objective import MAX_PARAMETERS_WITH_CORNER
 
 _MODULES = (
     newton_step,
@@ -49,12 +48,13 @@ _MODULES = (
 )
 ESTIMATORS: dict[str, Estimator[Any]] = {module.ESTIMATOR.name: module.ESTIMATOR for module in _MODULES}
 
-Need = Literal["order", "size", "slope", "refits"]
-"""What a question needs of the scores: the rows' order, their true sizes, a slope (a single removal seldom moves a
-metric that has steps), or real refits (a metric with no derivative)."""
+Need = Literal["order", "slope", "refits"]
+"""What a question needs of the scores: the rows' order, a slope (a single removal seldom moves a metric that has
+steps), or real refits (a metric with no derivative)."""
 
-_FEW_ROWS = 1000
-"""Where the quick method is only a rough guide, a refit for each row is worth its cost up to here."""
+_LEFT_OUT_ROWS: dict[Need, int] = {"order": 1000, "slope": 0, "refits": 400}
+"""Up to here, a refit for each row is worth its cost. For the order, nothing else sees what a row does through a step
+that uses the label. For a metric, it costs at most twice what `downsampling` does."""
 
 
 def find(name: str) -> Estimator[Any]:
@@ -88,19 +88,16 @@ def default(
 
     `options` are the names of those that the user gave.
     """
-    can_leave_out = rows <= _FEW_ROWS and need != "slope"
+    can_leave_out = rows <= _LEFT_OUT_ROWS[need] and model.has(REFIT)
     if self_influence and model.has(WRITER):
         return "likelihood-ratio"
-    if need in ("size", "refits") and can_leave_out and model.has(REFIT) and not model.get(REFIT).is_noisy:
-        return "loo"
     if need == "refits":
-        return "downsampling"
+        return "loo" if can_leave_out and not model.get(REFIT).is_noisy else "downsampling"
     if model.has(LINEAR_HEAD):
         head = model.get(LINEAR_HEAD)
-        if head.objective.has_corner and head.given_theta.size > MAX_PARAMETERS_WITH_CORNER:
+        if head.objective.has_corner:  # No single removal shows what the rows beyond a hinge's margin do together.
             return "model-kernel"
-        one_step_is_rough = head.objective.has_corner or (head.fixed_part is not None and model.has(REFIT))
-        return "loo" if one_step_is_rough and can_leave_out else "newton-step"
+        return "loo" if head.fixed_part and can_leave_out and not model.get(REFIT).is_noisy else "newton-step"
     if model.has(LEAF_KERNEL):
         return "leaf-kernel"
     if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.

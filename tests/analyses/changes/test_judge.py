@@ -6,12 +6,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, make_scorer, precision_score, recall_score
 from typer.testing import CliRunner
 
 from datablame import Study, _service
-from datablame.analyses.changes import judge
+from datablame.analyses.changes import judge, refits
 from datablame.analyses.changes.change import Drop, as_arguments
 from datablame.context import measures
 from datablame.jobs.requests import FindingRequest, WhatIfRequest
@@ -151,3 +151,10 @@ def test_the_card_what_if_the_repair_the_report_and_check_give_one_verdict(tmp_p
         CliRunner().invoke(app, [*words, "--json"], env={"DATABLAME_HOME": str(tmp_path / "other")}).stdout
     )
     assert next(one for one in checked["findings"] if one["kind"] == "causes")["gain"]["summary"] == str(card.gain)
+
+
+@pytest.mark.parametrize(("max_features", "seeds"), [(1.0, 1), (0.5, 3)])
+def test_a_booster_is_refitted_under_other_seeds_only_if_they_change_it(max_features, seeds):
+    train, test = examples.problem("numbers", rows=80)
+    model = HistGradientBoostingRegressor(max_iter=5, max_features=max_features, random_state=0).fit(*train)
+    assert len(refits.refitted(Study(model, train, test)._context, Drop([3])).by_seed) == seeds

@@ -91,6 +91,12 @@ def test_a_selector_is_fitted_again_in_every_refit():
     assert "SelectKBest, which uses the label" in study.influence("newton-step").warnings[0]
 
 
+def test_leaving_out_is_no_default_where_it_would_deal_an_encoders_folds_anew():
+    (x, y), (x_test, y_test) = examples.problem("numbers", rows=40)
+    model = make_pipeline(TargetEncoder(), lm.Ridge()).fit(x.round(), y)
+    assert Study(model, (x.round(), y), (x_test.round(), y_test)).influence().method == "newton-step"
+
+
 def test_a_target_encoder_is_fitted_again_while_the_scaler_beside_it_stays(handed):
     train, test = (
         frame.assign(shop=[f"s{row % 9}" for row in frame.index]) for frame in examples.frames("numbers", rows=40)

@@ -19,14 +19,21 @@ from datablame.context.study_context import StudyContext
 from datablame.data.row_sources import spread_positions
 from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators import registry
+from datablame.models.capabilities import REFIT
 from datablame.models.capabilities.linear_head import LinearHead
 from datablame.numerics.arrays import Array
 from datablame.numerics.losses import LOGISTIC, Deviance, Softmax, SquaredError, softmax
+from datablame.progress import track
 from datablame.remarks import Remark
 from datablame.results import MAX_VALUES, Table
 
 _FEWEST_TARGETS, _MOST_TARGETS = 5, 200
 """For a model with no parameters. Fewer targets say little about the model, and more hardly change the shares."""
+_ROWS_OF_HALVES = 12_000
+"""Each target is solved for over all the refits' trees, so these get a fifth of a ranking's work. A lone pair of them
+does worse than the model itself, so they come in fours."""
+_REFITTED_PAIRS = 60_000_000
+"""A support vector machine's fit goes with the pairs of rows. This refits for all of 200 rows, and 48 of 1,000."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -119,15 +126,22 @@ def _pearson(head: LinearHead) -> Array:
 def _of_predictions(context: StudyContext) -> CooksDistance:
     """Each row's mean squared score over some targets, scaled to add up to one as Cook's distances roughly do."""
     model, train = context.model, context.model_inputs.train
-    estimator = registry.find(registry.default(model, len(train), need="size"))
+    estimator = registry.find(registry.default(model, len(train)))
     targets = context.selection_targets  # The other half stays unseen, to judge a fix.
     if len(targets) < _FEWEST_TARGETS:
         targets = np.arange(len(context.model_inputs.targets))
         context.ranked_targets.record(targets)
     positions = targets[spread_positions(len(targets), min(_MOST_TARGETS, MAX_VALUES // len(train)))]
-    scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False)
+    refits = _ROWS_OF_HALVES // (len(train) + 1000) // 4 * 4
+    scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False, most_refits=refits)
+    squares, means = np.mean(np.nan_to_num(scores.values) ** 2, axis=0), estimator.title
+    largest = np.argsort(-squares, kind="stable")[: _REFITTED_PAIRS // (len(train) ** 2 + 500**2)]
+    if len(largest) and model.has(REFIT) and not model.get(REFIT).is_noisy:
+        exact = _refitted_squares(context, largest, positions)
+        squares *= exact.sum() / (squares[largest].sum() or 1)
+        squares[largest] = exact
+        means = f"{means}, and for the {len(largest):,} largest by a refit" if len(exact) < len(train) else "refits"
 
-    squares = np.mean(np.nan_to_num(scores.values) ** 2, axis=0)
     residuals = train.target_type.residuals(train.labels, context.predictions(train))
     columns = {
         "cooks_distance": squares / (squares.sum() or 1),
@@ -138,7 +152,7 @@ def _of_predictions(context: StudyContext) -> CooksDistance:
     note = Remark.note(
         "method",
         "This model has no parameters to follow, so rows have no leverage, and the distance is the row's share of all "
-        f"movement in the losses of {len(positions):,} predictions, by {estimator.title}.",
+        f"movement in the losses of {len(positions):,} predictions, by {means}.",
     )
     warnings = list(context.warnings)
     if not squares.any():
@@ -146,3 +160,16 @@ def _of_predictions(context: StudyContext) -> CooksDistance:
             Remark.warning("method", "No single row moves the loss of these predictions, so every distance is 0.")
         )
     return CooksDistance(table=table, warnings=warnings, notes=[note], threshold=4 / len(train), parameters=None)
+
+
+def _refitted_squares(context: StudyContext, rows: Array, positions: Array) -> Array:
+    """The mean squared change in these targets' losses, by a refit without each of these rows."""
+    data = context.model_inputs
+
+    def compute() -> dict[str, Array]:
+        losses_of = context.model.get(REFIT).subset_losses(data.targets.take(positions))
+        masks = np.r_[-1, rows][:, None, None] != np.arange(len(data.train))  # The first removes nothing.
+        losses = np.concatenate([losses_of(mask) for mask in track(masks, "Refitting without each row")])
+        return {"squares": np.mean(np.nan_to_num(losses[1:] - losses[0]) ** 2, axis=1)}
+
+    return context.cache.remember(("refitted squares", rows, positions), compute)["squares"]

@@ -34,13 +34,13 @@ def cached_scores(
     *,
     joint: bool = False,
     targets: Rows | None = None,
-    needs_stderr: bool = True,
+    **effort: Any,
 ) -> Scores:
     """Influence on the targets at `positions`: (targets, training rows).
 
-    `targets` are the study's own with other labels or weights.
+    `targets` are the study's own with other labels or weights. `effort` sets `needs_stderr` or `most_refits`.
     """
-    problem = replace(context.problem(positions, joint), needs_stderr=needs_stderr)
+    problem = replace(context.problem(positions, joint), **effort)
     if targets is not None:
         cache = context.cache.within("other targets", targets.labels, targets.weights)
         problem = replace(problem, data=replace(problem.data, targets=targets), cache=cache, model_cache=context.cache)
@@ -50,7 +50,8 @@ def cached_scores(
         dominance = dominance_warnings(estimator, options, scores.values, problem)
         return replace(scores, warnings=scores.warnings + dominance)
 
-    return _through_cache(context, problem, estimator, key=(options, positions, joint, needs_stderr), compute=compute)
+    key = options, positions, joint, problem.needs_stderr, problem.most_refits
+    return _through_cache(context, problem, estimator, key=key, compute=compute)
 
 
 def cached_measured_scores(context: StudyContext, estimator: Estimator[Any], options: Any, metric: Metric) -> Scores:

@@ -28,8 +28,6 @@ _REFITTED_ROWS, _ROWS_OF_OVERHEAD = 60_000, 1000
 A fit's fixed cost counts as so many rows. `benchmarks.cliffs` and `benchmarks.faithfulness` would show a change."""
 _MOST_LEAF_CELLS = 20_000_000
 """Training rows times the trees of all the default refits, which bounds their memory."""
-_MOST_DEFAULT_REFITS = 40
-"""Each further refit gains less."""
 _ERROR_GROUPS = 5
 """The standard error scores every group again, so they are few."""
 _TARGETS_IN_BLOCK = 256
@@ -61,7 +59,7 @@ def default_refits(problem: Problem, kernel: Kernel) -> int:
     """As many as are cheap for this size of table and model, or none."""
     rows = len(problem.train)
     affordable = min(_REFITTED_ROWS // (rows + _ROWS_OF_OVERHEAD), _MOST_LEAF_CELLS // (rows * kernel.tree_count + 1))
-    return min(affordable // 2 * 2, _MOST_DEFAULT_REFITS) if _can_sharpen(problem, kernel) else 0
+    return min(affordable // 2 * 2, problem.most_refits) if _can_sharpen(problem, kernel) else 0
 
 
 def pairwise(kind: Capability[K], problem: Problem, options: RefitOptions) -> Scores:

@@ -38,6 +38,11 @@ class Trees:
             for output in range(width):
                 outputs[:, output] += self.values[first + output][leaves[first + output]]
 
+    def outputs(self, leaves: Array) -> Array:
+        """After the last round, (rows, C)."""
+        *_, (_, outputs) = self.rounds(leaves)
+        return outputs
+
 
 def replay_pushes(trees: Trees, leaves: Array, train: Rows) -> Array | None:
     """Each row's push in each tree, (trees, rows), or None if these rows do not give the leaves' values back."""

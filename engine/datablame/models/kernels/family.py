@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from datablame.data.rows import Rows, take
 from datablame.models.boosters.registry import head_of
-from datablame.models.capabilities import LEAF_KERNEL, MODEL_KERNEL
+from datablame.models.capabilities import LEAF_KERNEL, LEAVES, MODEL_KERNEL
 from datablame.models.capabilities.kernel import SubsetFits
 from datablame.models.family import Family
 from datablame.models.kernels import ensembles, other_models, tree_models
@@ -19,7 +19,7 @@ from datablame.models.kernels.reader import FittedHead, KernelReader, Reading, w
 from datablame.models.kernels.tree_models import TreeReader
 from datablame.models.machine_scores import LabelColumns, MachineScores
 from datablame.models.model import Gated, Model
-from datablame.models.pipeline.bound import PIPELINE, BoundPipeline
+from datablame.models.pipeline.bound import PIPELINE
 from datablame.models.pipeline.parts import quietly, resamples
 from datablame.models.pipeline.trainer import Trainer
 from datablame.numerics.arrays import Array
@@ -34,8 +34,9 @@ def _reader_for(head: FittedHead) -> KernelReader:
 class HeadKernel:
     """A pipeline's head as a `Kernel`: reading it and its refits."""
 
-    def __init__(self, pipeline: BoundPipeline) -> None:
-        self._pipeline, self._parts, self._data = pipeline, pipeline.parts, pipeline.data
+    def __init__(self, model: Model) -> None:
+        pipeline = model.get(PIPELINE)
+        self._model, self._pipeline, self._parts, self._data = model, pipeline, pipeline.parts, pipeline.data
         self.cache = pipeline.cache
         with quietly():
             self._reader = _reader_for(self._head_on(self._data.train.take(np.arange(1))))
@@ -79,9 +80,20 @@ class HeadKernel:
         def read() -> dict[str, Array]:
             expect("Reading the model", 1e-7 * len(self._data.train) * max(self.tree_count, 100))
             with quietly():
-                return self._reader.read(self._head)
+                is_replayed = not self._pipeline.is_fitted_here and self._model.has(LEAVES)
+                return self._from_replay() if is_replayed else self._reader.read(self._head)
 
         return self._scores([self.cache.remember("kernel reading", read)], kept=None)
+
+    def _from_replay(self) -> dict[str, Array]:
+        """The check of a user's booster has found the training rows' leaves, and their values give the outputs."""
+        replay, data = self._model.get(LEAVES), self._data
+        leaves = np.hstack([replay.train_leaves, *([replay.apply(data.targets)] if data.has_test else [])])
+        return {
+            "outputs": data.target_type.outputs_from_scores(replay.trees.outputs(leaves)).reshape(len(data.both), -1),
+            "leaves": leaves.T.astype(np.min_scalar_type(leaves.max()), order="C"),
+            "tree classes": tree_models.tree_classes(self._parts.head, len(leaves)),
+        }
 
     @cached_property
     def _head(self) -> FittedHead:
@@ -155,7 +167,7 @@ class _SubsetReadings:
 def _extend(model: Model) -> Model:
     if not model.has(PIPELINE):
         return model
-    kernel = once(lambda: HeadKernel(model.get(PIPELINE)))
+    kernel = once(lambda: HeadKernel(model))
     return model.with_offers(
         {
             LEAF_KERNEL: Gated(lambda: kernel() if kernel().has_leaves else f"{model.name} is not made of trees"),

@@ -36,7 +36,7 @@ class TreeReader(KernelReader):
             found = leaves_of(member.estimator, member.features)
             if head.fitted_on.all() and (trees := _scikit_trees(member.estimator)):
                 found = _at_larger_nodes(found, trees)
-            positions = _tree_classes(member.estimator, found.shape[1])
+            positions = tree_classes(member.estimator, found.shape[1])
             leaves.append(found)
             classes.append(np.where(positions == additive.SHARED, positions, head.class_positions[positions]))
         return {"outputs": head.outputs(), "leaves": _joined(leaves), "tree classes": np.concatenate(classes)}
@@ -91,7 +91,7 @@ def leaves_of(estimator: Any, features: Any) -> Array:
     return np.concatenate(parts)
 
 
-def _tree_classes(estimator: Any, tree_count: int) -> Array:
+def tree_classes(estimator: Any, tree_count: int) -> Array:
     """For each tree, the position of the class whose logit it adds to, or `SHARED`."""
     head = head_of(estimator)
     return head.tree_classes(tree_count) if isinstance(head, Booster) else np.full(tree_count, additive.SHARED)

@@ -16,6 +16,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -125,7 +126,7 @@ class PipelineRefitter:
             class_weights=None if is_resampled else head_of(parts.head).class_weights(train.labels, train.weights),
             seed=pipeline.seed,
         )
-        self.is_noisy = any(map(_is_randomised, _with_inner_estimators(parts.head)))
+        self.is_noisy = any(map(_is_randomised, [*_with_inner_estimators(parts.head), *supervised_steps(parts.steps)]))
         self._frozen = replace(parts, steps=frozen_steps)
         self._train, self._cache = train, pipeline.cache
         self._own_fit = pipeline.fitted if pipeline.is_fitted_here else None
@@ -203,7 +204,9 @@ def rough_fit_seconds(train: Rows) -> float:
 
 
 def _is_randomised(estimator: Any) -> bool:
-    """Ensembles, MLPs and boosted trees, where chance in training is likely to outweigh one row."""
+    """Ensembles, MLPs, boosted trees and shuffled folds, where chance in training is likely to outweigh one row."""
+    if isinstance(estimator, TargetEncoder):
+        return bool(getattr(estimator.cv, "shuffle", estimator.shuffle))
     return hasattr(estimator, "estimators_") or hasattr(estimator, "coefs_") or isinstance(head_of(estimator), Booster)
 
 
