@@ -53,6 +53,10 @@ def edit_in_words(column: Hashable, old: object, new: object) -> str:
     return f"{column}: {words[0]} → {words[1]}"
 
 
+def cell_text(cell: Any, empty: str = "") -> str:
+    return empty if pd.isna(cell) is True else wording.cell(cell)
+
+
 def picture_column(table: pd.DataFrame) -> Hashable | None:
     objects = (name for name, dtype in table.dtypes.items() if dtype == "object")
     return next((name for name in objects if any(map(_is_picture, table[name].head(100)))), None)

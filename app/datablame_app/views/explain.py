@@ -107,7 +107,7 @@ if target is not None:
     parts = [f"{study.targets.kind} row {target_id}"]
     if study.has_embedding:
         lines.append(python_snippet.call("similar", target_id))
-    if row is not None and "picture" not in study.data.media.values():
+    if row is not None and not study.has_pictures:
         lines.append(python_snippet.call("token_scores" if study.has_tokens else "why", target_id, study.id_at(row)))
 about = estimator_form.about(influence, f"{explained} of {', less that of '.join(parts)}")
 with st.container():

@@ -74,7 +74,7 @@ def every_score(shown: str) -> row_scatter.RowChart:
 
 left, right = st.columns(2, gap="medium")
 with left, st.container(gap=None):
-    bar_count = 7 if "picture" in study.data.media.values() else 10
+    bar_count = 7 if study.has_pictures else 10
     tied = np.flatnonzero(scores == np.nanmin(scores)) if is_row_value else np.array([], np.intp)
     if len(tied) >= bar_count:  # Their bars would all be alike, and in no order.
         tied = tied[np.argsort(-predictions["loss"].to_numpy()[tied], kind="stable")]

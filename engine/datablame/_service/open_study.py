@@ -3,6 +3,7 @@
 import secrets
 import tempfile
 import threading
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -118,6 +119,13 @@ class OpenStudy(NamedRows):
     def cells(self, positions: Array) -> pd.DataFrame:
         """Training rows without their pictures, for a chart's tooltips."""
         return without_pictures(self.rows(positions))
+
+    def text_columns(self, table: pd.DataFrame) -> list[Hashable]:
+        return [name for name, medium in self.data.media.items() if medium == "text" and name in table]
+
+    @property
+    def has_pictures(self) -> bool:
+        return "picture" in self.data.media.values()
 
     @property
     def warnings(self) -> list[Remark]:

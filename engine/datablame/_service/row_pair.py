@@ -55,7 +55,7 @@ class RowPair:
             return first, second, _are_alike(first, second, sample.get(name)), shares.get(name, 0.0)
 
         cells = pd.DataFrame(map(compared, columns), columns, ["target", "row", "is_alike", "share"], dtype=object)
-        texts = [name for name, medium in study.data.media.items() if medium == "text" and name in target_line]
+        texts = study.text_columns(target_line)
         words = set(why.index) if is_by_word else _words(target_line[texts]) & _words(train_line[texts])
         has_parts_to_name = is_by_word or len(columns) + len(texts) > 1
         return cls(cells=cells, words=words, reason=reason if has_parts_to_name else None)

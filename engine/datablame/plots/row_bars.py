@@ -4,14 +4,13 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import xlogy
 
 from datablame import wording
 from datablame.plots import style
 from datablame.plots.row_scatter import RowLookup, tooltips
 from datablame.plots.style import Array, Figure
-from datablame.row_display import picture_address, picture_column, without_pictures
+from datablame.row_display import cell_text, picture_address, picture_column, without_pictures
 
 _LINE_HEIGHT = 32
 _PICTURE_HEIGHT = 42
@@ -170,7 +169,7 @@ def _telling_cells(lookup: RowLookup, scores: Array, positions: Array) -> list[l
 
 
 def _spelling(cell: Any) -> str:
-    return "empty" if np.ndim(cell) == 0 and pd.isna(cell) else " ".join(wording.cell(cell).split())
+    return " ".join(cell_text(cell, "empty").split())
 
 
 def _side(words: str, sign: int, colour: str) -> dict[str, object]:

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from datablame import wording
 from datablame._service import OpenStudy, RowPair
-from datablame.row_display import picture_address, picture_column
+from datablame.row_display import cell_text, picture_address, picture_column
 from datablame_app.components.explain import token_cards
 from datablame_app.components.shared import text
 
@@ -28,7 +27,7 @@ def alone(study: OpenStudy, target: int) -> None:
     sure = f" · {text.chance(prediction['confidence'])} sure" if "confidence" in prediction else ""
     is_wrong = study.has_classes and prediction["label"] != prediction["predicted"]
     head = (
-        f"<header>{_fact(_target_name(study, target), prediction['label'])}"
+        f"<header>{_fact(token_cards.target_name(study, target), prediction['label'])}"
         f"{_fact(f'Predicted{sure}', prediction['predicted'], 'wrong' if is_wrong else '')}</header>"
     )
     media = [picture_column(line), *study.data.media]
@@ -47,7 +46,7 @@ def alone(study: OpenStudy, target: int) -> None:
 def beside(study: OpenStudy, target: int, row: int, pair: RowPair) -> None:
     """The cells that the two share are marked, and so are the words that tie them."""
     lines = study.data.targets.shown(np.array([target])), study.rows(np.array([row]))
-    names = _target_name(study, target), f"Training row {text.short(lines[1].index[0], 24)}"
+    names = token_cards.target_name(study, target), f"Training row {text.short(lines[1].index[0], 24)}"
     head = "".join(_fact(name, line.iloc[0, 0]) for name, line in zip(names, lines, strict=True))
     pictures = "".join(map(_picture, lines))
     texts = "".join(f"<div>{_texts(study, line, pair.words)}</div>" for line in lines)
@@ -67,12 +66,8 @@ def _fact(name: str, value: object, css_class: str = "") -> str:
     return f'<div><small>{escape(name)}</small><b class="{css_class}">{escape(text.short(value))}</b></div>'
 
 
-def _target_name(study: OpenStudy, target: int) -> str:
-    return f"{study.targets.kind.capitalize()} row {text.short(study.targets.id_at(target), 24)}"
-
-
 def _short(value: Any, max_length: int) -> str:
-    return "–" if np.ndim(value) == 0 and pd.isna(value) else escape(text.short(wording.cell(value), max_length))
+    return escape(text.short(cell_text(value, "–"), max_length))
 
 
 def _picture(line: pd.DataFrame) -> str:
@@ -83,9 +78,8 @@ def _picture(line: pd.DataFrame) -> str:
 
 
 def _texts(study: OpenStudy, line: pd.DataFrame, marked_words: Collection[str]) -> str:
-    names = [name for name, medium in study.data.media.items() if medium == "text" and name in line]
     paragraphs = []
-    for cell in line[names].iloc[0].dropna():
+    for cell in line[study.text_columns(line)].iloc[0].dropna():
         parts = re.split(r"(\w+)", str(cell))
         marked = (f"<mark>{escape(part)}</mark>" if part.lower() in marked_words else escape(part) for part in parts)
         paragraphs.append(f"<p>{''.join(marked)}</p>")

@@ -24,8 +24,11 @@ def answer(title: str, prompt: str, completion: str) -> None:
 def answer_of_target(study: OpenStudy, target: int) -> None:
     targets = study.data.targets
     prompt = "" if study.data.label in targets.features else targets.features.iloc[target, 0]
-    title = f"{study.targets.kind.capitalize()} row {text.short(study.targets.id_at(target), 24)}"
-    answer(title, prompt, targets.labels[target])
+    answer(target_name(study, target), prompt, targets.labels[target])
+
+
+def target_name(study: OpenStudy, target: int) -> str:
+    return f"{study.targets.kind.capitalize()} row {text.short(study.targets.id_at(target), 24)}"
 
 
 def shaded_row(study: OpenStudy, request: TokenScoresRequest) -> None:

@@ -33,7 +33,7 @@ def bars(study: OpenStudy, influence: Influence, *, marked: int | None, metric: 
             url_choice.pick("Measure", titles, field="measure", size="small")
     errors = _error_changes(study, influence)
     drawn = influence if errors is None else replace(influence, _mean=errors)
-    figure = drawn.plot(4 if _has_pictures(study) else 6, mark=None if marked is None else study.id_at(marked))
+    figure = drawn.plot(4 if study.has_pictures else 6, mark=None if marked is None else study.id_at(marked))
     charts.pickable(
         figure.update_layout(xaxis_title=None, margin_b=0, height=figure.layout.height - 30),  # A caption has the unit.
         "The rows that help and hurt most",
@@ -49,7 +49,7 @@ def tables_of(study: OpenStudy, influence: Influence, target: int | None, *, abo
     if (errors := _error_changes(study, influence)) is not None:
         findings = {"error change": errors, **findings}
     rows: RowLookup = partial(study.rows, **findings)
-    count = 7 if _has_pictures(study) else 10  # Seven pictures and the target fill two lines of cards.
+    count = 7 if study.has_pictures else 10  # Seven pictures and the target fill two lines of cards.
     warnings = list(dict.fromkeys([*study.warnings, *influence.warnings]))
     heading = partial(tables.heading, warnings=warnings, about=about)
     lead: Target = None
@@ -111,10 +111,6 @@ def _titles(influence: Influence) -> tuple[str, str]:
     if influence.measure in ("gap", "positive_rate"):
         return influence.sides[1].capitalize(), influence.sides[0].capitalize()
     return ("Most for", "Most against") if influence.measure == "prediction" else ("Most helpful", "Most harmful")
-
-
-def _has_pictures(study: OpenStudy) -> bool:
-    return "picture" in study.data.media.values()
 
 
 def _under_target(cells: dict[Hashable, Any], rows: pd.DataFrame) -> pd.DataFrame:

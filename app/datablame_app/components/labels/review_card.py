@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from datablame import wording
 from datablame._service import LabelIssues, OpenStudy, Review
 from datablame.plots.style import Array
-from datablame.row_display import picture_address, picture_column
+from datablame.row_display import cell_text, picture_address, picture_column
 from datablame.wording import Scale
 from datablame_app.components.shared import text
 
@@ -85,7 +84,7 @@ def side_by_side(study: OpenStudy, table: pd.DataFrame, labels: Array, badges: S
     captions = [caption + more for caption, more in zip_longest(captions, badges, fillvalue="")]
     if (pictures := picture_column(table)) is not None:
         return _pictures(table[pictures], captions)
-    if texts := [name for name, medium in study.data.media.items() if medium == "text" and name in table]:
+    if texts := study.text_columns(table):
         return _texts(table[texts], captions)
     return _grid(table.drop(columns=study.data.label, errors="ignore"), study.data.label, captions)
 
@@ -208,6 +207,4 @@ def _look(line: int) -> str:
 
 
 def _cell(value: object) -> str:
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return ""
-    return escape(text.short(wording.cell(value)))
+    return escape(text.short(cell_text(value)))

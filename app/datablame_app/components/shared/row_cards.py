@@ -10,7 +10,7 @@ import streamlit as st
 
 from datablame import wording
 from datablame.plots import style
-from datablame.row_display import picture_address, picture_column
+from datablame.row_display import cell_text, picture_address, picture_column
 from datablame_app import view_state
 from datablame_app.components.shared import text
 
@@ -79,10 +79,10 @@ def show_cards(
 
 def show_table(table: pd.DataFrame, *, key: str, alt: str, on_pick: OnPick, target: Target) -> None:
     """The first column is the score. Cells that equal the target's are marked."""
-    lead = [_spelling((target or {}).get(name)) for name in table.columns[1:]]
+    lead = [cell_text((target or {}).get(name)) for name in table.columns[1:]]
     body = [f'<tr class="lead"><th>target</th><td></td>{"".join(map(_cell, lead))}</tr>'] if target else []
     for line, (row_id, (score, *values)) in enumerate(zip(table.index, table.to_numpy(object), strict=True)):
-        cells = map(_spelling, values)
+        cells = map(cell_text, values)
         name = _name(text.short(row_id, _MAX_CELL_CHARACTERS), row_id, on_pick)
         marked = (_cell(words, is_marked=words == other != "") for words, other in zip(cells, lead, strict=True))
         body.append(f'<tr data-line="{line}"><th>{name}</th><td>{_score(score)}</td>{"".join(marked)}</tr>')
@@ -111,10 +111,6 @@ def _name(name: str, row_id: Hashable, on_pick: OnPick) -> str:
     return f'<button type="button" aria-label="Choose row {escape(str(row_id))}">{escape(name)}</button>'
 
 
-def _spelling(value: Any) -> str:
-    return "" if pd.isna(value) is True else wording.cell(value)
-
-
 def _cell(words: str, tag: str = "td", *, is_marked: bool = False) -> str:
     attributes = ' class="alike"' if is_marked else ""
     if len(words) > _MAX_CELL_CHARACTERS:
@@ -135,8 +131,8 @@ def _card(row: Mapping[Hashable, Any], layout: CardLayout, name: str) -> str:
         if not pd.isna(row[column]) and (column != "suggested" or row[column] != row[layout.label]):
             caption += _finding(str(column), row[column])
     for column in layout.others:
-        if pd.api.types.is_list_like(row[column]) or not pd.isna(row[column]):
-            caption += f"<span>{escape(str(column))}: {escape(text.short(wording.cell(row[column])))}</span>"
+        if words := cell_text(row[column]):
+            caption += f"<span>{escape(str(column))}: {escape(text.short(words))}</span>"
     image = ""
     if layout.picture is not None and isinstance(row[layout.picture], bytes):
         address = picture_address(row[layout.picture], 192)

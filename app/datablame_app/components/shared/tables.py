@@ -167,8 +167,7 @@ def _card_layout(table: pd.DataFrame) -> CardLayout:
 
 
 def _text_columns(table: pd.DataFrame) -> list[Hashable]:
-    media = view_state.open_study().data.media
-    return [name for name, medium in media.items() if medium == "text" and name in table]
+    return view_state.open_study().text_columns(table)
 
 
 def _our_columns(table: pd.DataFrame) -> list[Hashable]:

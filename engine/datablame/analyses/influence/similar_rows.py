@@ -13,6 +13,9 @@ from datablame.models.capabilities import EMBEDDING
 from datablame.numerics.arrays import Array, dense, squared_norms
 from datablame.results import Table, beside, check_count
 
+_UNNOTICED_SECONDS = 0.1
+"""What embedding all the targets may add to the first question."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SimilarRows(Table):
@@ -31,7 +34,7 @@ def similar_rows(context: StudyContext, target: Hashable, k: int) -> SimilarRows
     norms = context.kept("their squared norms", None, lambda: squared_norms(points))
     if not data.has_test:
         point = dense(points[position])[0]
-    elif context.model.size.row_seconds or len(data.targets) > len(data.train):
+    elif len(data.targets) > len(data.train) or len(data.targets) * context.model.size.row_seconds > _UNNOTICED_SECONDS:
         point = dense(embedding.embed(data.targets.take(position)))[0]
     else:  # A pipeline spends its time on each call and hardly on each row, so one call serves every later question.
         point = dense(context.kept("target points", None, lambda: embedding.embed(data.targets))[position])[0]
