@@ -42,6 +42,7 @@ _HEADS: dict[str, dict[TaskName, Any]] = {
 NAMES = tuple(_HEADS)
 
 _MAX_ENCODER_ROWS = 100_000
+"""More would hardly change the scales or the common categories."""
 _MAX_TUNING_ROWS = 3000
 """The grid's steps of ten are coarser than this sample's noise."""
 # A nearly unpenalised classifier is confidently wrong on rare rows and slow to converge, so the grid stops short.

@@ -32,6 +32,7 @@ _APART = 0.95
 _ALIKE = 0.1
 """How far from a half that share may be in a typical column, for the rows to count as like the rest."""
 _MOST_TRIED = 3
+"""Each suspect costs refits, and a fault seldom has more sources."""
 _NEWTON_STEPS = 3
 """The fit without a source starts from the fit with it, so a few steps reach it."""
 

@@ -21,7 +21,6 @@ from datablame.analyses.diagnoses.causes.confirmation import Cause
 from datablame.analyses.diagnoses.drift import shifts
 from datablame.analyses.diagnoses.drift.shifts import Shift, label_shift, time_column, time_ranks
 from datablame.analyses.diagnoses.finding import COLUMNS_PAGE, Bar, Diagnosis, Finding, Proposal, figures
-from datablame.analyses.diagnoses.labels.votes import annotator_column
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data.target_types.texts import refuse_texts
@@ -65,8 +64,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
 
     are_apart = shifts.odds_of_test(context)[0] >= _TOLD_APART
     moved = shifts.moved_columns(context, time) if are_apart else []
-    are_alike = not are_apart or moved == [annotator_column(context)]  # Who labelled a row is no part of it.
-    is_labelling = are_alike and not (is_later and context.definition.roles.time is not None)
+    is_labelling = not are_apart and not (is_later and context.definition.roles.time is not None)
     if not shift.is_clear:
         moved = moved and _leaned_on(context, metric, moved)
         found = _of_rows(context, metric, moved, time) if moved else _over_time(context, metric, time)

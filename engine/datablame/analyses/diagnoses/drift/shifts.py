@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from datablame.analyses.changes import intervals, judge
 from datablame.analyses.columns import cells
+from datablame.analyses.diagnoses.labels.votes import annotator_column
 from datablame.context.study_context import StudyContext
 from datablame.data.building.column_guesses import is_like_id
 from datablame.data.column_groups import in_natural_type
@@ -22,9 +23,11 @@ from datablame.numerics.arrays import Array
 from datablame.wording import figure, share
 
 BY_CHANCE = 0.001
+"""Strict, since a random split must all but never show drift."""
 _LEAST_SHIFT = 0.15
 """Of the labels' level, in their standard deviations. For a class of 20%, that is 6 points."""
 _SAMPLE_ROWS = 4000
+"""Of each side. They give the ROC AUC to about 0.01."""
 _MOVED = 0.2
 """The share of a column's cells that must differ."""
 
@@ -96,7 +99,7 @@ def odds_of_test(context: StudyContext) -> tuple[float, Array]:
         parts = [
             rows.take(np.sort(random.permutation(len(rows))[:_SAMPLE_ROWS])) for rows in (data.train, data.targets)
         ]
-        points = np.vstack([context.points.embed(rows) for rows in parts]).clip(-5, 5)
+        points = np.vstack([_points(context, rows) for rows in parts])
         is_test = np.arange(len(points)) >= len(parts[0])
         model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
         folds = StratifiedKFold(2, shuffle=True, random_state=context.seed)
@@ -104,13 +107,21 @@ def odds_of_test(context: StudyContext) -> tuple[float, Array]:
         is_clear = stats.mannwhitneyu(scores[is_test], scores[~is_test], alternative="greater").pvalue < BY_CHANCE
         if not is_clear:
             return {"auc": 0.5, "odds": np.empty(0)}
-        logits = model.fit(points, is_test).decision_function(context.points.embed(data.train).clip(-5, 5))
+        logits = model.fit(points, is_test).decision_function(_points(context, data.train))
         return {"auc": roc_auc_score(is_test, scores), "odds": np.exp(logits.clip(-9, 9))}
 
     if min(len(context.raw_rows.targets), len(context.raw_rows.train)) < 2 * judge.LEAST_ROWS:
         return 0.5, np.empty(0)
     entry = context.cache.remember(("test odds", context.encoding_notes), compute)
     return float(entry["auc"]), entry["odds"]
+
+
+def _points(context: StudyContext, rows: Rows) -> Array:
+    """Who labelled a row is no part of it, so that column is made the same for all."""
+    if (annotator := annotator_column(context)) in getattr(rows.features, "columns", ()):
+        same = context.embedded_rows.train.features[annotator].iloc[np.zeros(len(rows), int)]
+        rows = replace(rows, features=rows.features.assign(**{str(annotator): same.array}))
+    return context.points.embed(rows).clip(-5, 5)
 
 
 def moved_columns(context: StudyContext, time: Hashable | None) -> list[Hashable]:

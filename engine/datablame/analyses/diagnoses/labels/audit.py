@@ -26,6 +26,7 @@ from datablame.progress import expect, track
 from datablame.store import process_memory
 
 _SIMILAR_ROWS, _FOLDS = 10, 5
+"""What a review's card has room for; and folds in which the user's model sees most rows, for five fits."""
 _MOST_REFITTED_ROWS = 5000
 """Of more training rows, the user's model is refitted on a sample, so that its vote costs no more."""
 _FEWEST_VERIFIED, _MOST_VERIFIED = 10, 5000

@@ -13,7 +13,9 @@ from datablame.data.rows import Rows
 from datablame.numerics.arrays import Array
 
 _SAMPLED_ROWS = 5000
+"""They give a share to about a point."""
 _RARE_CONFLICTS = 0.1
+"""If more rows have a copy with another label, that is the labels' ordinary scatter."""
 _LARGEST_GROUP = 0.2
 """As a share of the rows: one fold of five."""
 

@@ -21,6 +21,7 @@ Predictor = Callable[[Array, Array], Array]
 MOST_TEACHERS = 50_000
 """Of more training rows, a predictor learns from a sample."""
 _NEIGHBOURS = 40
+"""Enough to outvote a few wrong labels among them."""
 _MOST_DISTANCES, _FEWEST_CANDIDATES = 50_000_000, 2000
 """Up to 7,000 rows, each is compared with all the others."""
 _CELLS_IN_REACH = 8

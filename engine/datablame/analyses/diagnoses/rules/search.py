@@ -16,14 +16,20 @@ from datablame.analyses.diagnoses.rules.conditions import Column, Condition, Opt
 from datablame.numerics.arrays import Array
 
 _BEAM_WIDTH = 12
+"""Each rule that is kept is tried with every column again, so the search's time goes with it."""
 _MAX_JOINED_COLUMNS = 40
 """Of more columns, only those that do best alone are tried together."""
 _PER_COLUMN = 3
+"""So that one column of many values cannot fill the beam."""
 _MAX_ROWS = 100_000
+"""A rule of the least share still has hundreds of rows in such a sample."""
 _LEAST_ROWS = 8
 _LEAST_SHARE = 0.004
+"""Among so many rules, some of any smaller size stand out by chance."""
 _GREATEST_SHARE = 0.5
+"""A rule for most of the rows names no group: it is the others that differ."""
 _CLIPPED_SHARE = 0.01
+"""So that a few extreme rows do not make a rule of whatever they have in common."""
 _DISCOUNT = 0.85
 """For each further condition. Any real group has a part in which its signal is a little stronger."""
 _WEAKEST_PART = 0.25

@@ -22,10 +22,12 @@ _SEPARATION = 2.5
 _IN_BETWEEN = 0.05
 """The rows in the middle fifth between the groups, as a share of the smaller. A mere tail has many more there."""
 _MOST_WORDS = 5
+"""Codes and units come in a few spellings. More are real categories."""
 _TELLING, _GIVING_AWAY = 0.3, 0.5
 """The share of the label's variance that a column's gaps alone explain. Things that a row may simply lack, such as a
 house's fireplace, stay below the first."""
 _LEAST_GAPS, _BY_CHANCE = 10, 1e-9
+"""Every column is tested, and gaps often go a little with the label, so only the plainest count."""
 
 
 def mixed_units(column: Column, witnesses: Witnesses) -> Oddity | None:
