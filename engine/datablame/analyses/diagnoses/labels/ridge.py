@@ -19,7 +19,8 @@ _TUNING_ROWS, _GROUP_FOLDS = 2000, 10
 _MAX_LEVERAGE = 0.98
 """Nearer to 1, rounding would let the row's label through."""
 _LANDMARKS_A_COLUMN, _FEWEST_LANDMARKS, _MOST_KERNEL_CELLS = 2.5, 200, 10_000_000
-"""The cost is cubic in the landmarks. In `benchmarks/labels.py`, only the texts' 384 columns gain from many."""
+"""The cost is cubic in the landmarks. In `benchmarks/labels.py`, only the texts' 384 columns gain from many, so a row's
+zeros do not count as columns."""
 
 
 def linear(sample: Sample) -> Predictor:
@@ -29,7 +30,7 @@ def linear(sample: Sample) -> Predictor:
 
 def kernel(sample: Sample, bandwidth: float) -> Predictor:
     """Ridge on RBF features, by Nyström's method. `bandwidth` multiplies the mean squared distance between rows."""
-    row_count, width = sample.features.shape
+    row_count, width = len(sample.features), np.count_nonzero(sample.features[:1000], axis=1).mean()
     count = max(min(int(_LANDMARKS_A_COLUMN * width), _MOST_KERNEL_CELLS // row_count), _FEWEST_LANDMARKS)
     landmarks = sample.features[sample.train_positions[:count]]
     among, to_landmarks = euclidean_distances(landmarks.astype(float), squared=True), squared_distances_to(landmarks)
