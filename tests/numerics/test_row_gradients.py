@@ -49,7 +49,7 @@ def test_dot_products_between_any_two_forms(rows):
 def test_weights_are_separated_to_within_the_tolerance_or_not_at_all():
     random = np.random.default_rng(0)
     weights = 1 / (1 + np.outer(random.lognormal(0, 3, 90), random.lognormal(0, 3, 70)))
-    left, right = separated(weights, 40)
+    left, right = separated(torch.tensor(weights), 40)
     assert len(left) < 30
     np.testing.assert_allclose(left.T @ right, weights, rtol=TOLERANCE)
-    assert separated(random.uniform(1, 2, (90, 70)), 40) is None
+    assert separated(torch.tensor(random.uniform(1, 2, (90, 70))), 40) is None

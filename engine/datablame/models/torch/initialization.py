@@ -22,7 +22,7 @@ def fresh_state(network: Network, seed: int) -> State:
         module = copy.deepcopy(network.module).cpu()
         for prefix, part in module.named_modules():
             _redraw(part, [tensor for name, tensor in part.named_parameters(prefix, recurse=False) if name in trained])
-    return {name: tensor.to(network.theta.device) for name, tensor in state_of(module).items()}
+    return {name: tensor.to(network.like.device) for name, tensor in state_of(module).items()}
 
 
 def _redraw(part: nn.Module, trained: list[nn.Parameter]) -> None:

@@ -105,6 +105,11 @@ class Network:
     def theta(self) -> Tensor:
         return self.layout.join(self.state)
 
+    @property
+    def like(self) -> Tensor:
+        """A tensor with the network's device and precision."""
+        return self.state[next(iter(self.layout.layers[0].parameters))]
+
     @cached_property
     def penalty(self) -> Tensor:
         return self.layout.join(
@@ -113,10 +118,9 @@ class Network:
 
     def tensor(self, values: Any) -> Tensor:
         """On the network's device, and in its precision unless the values are whole numbers."""
-        like = self.state[self.layout.names[0]]
         with quietly():  # torch remarks on read-only arrays, and nothing here writes to one.
             tensor = torch.as_tensor(np.ascontiguousarray(values))
-        return (tensor.to(like.dtype) if tensor.is_floating_point() else tensor).to(like.device)
+        return (tensor.to(self.like.dtype) if tensor.is_floating_point() else tensor).to(self.like.device)
 
     def encoded(self, rows: Rows) -> EncodedRows:
         labels = rows.labels if self.label_transform is None else self.label_transform.forward(rows.labels)
@@ -130,30 +134,30 @@ class Network:
         """Slices of rows that fit in memory with their activations, their gradients and `cells_each` more."""
         cells_per_row = 3 * self.activations + self.layout.cells_per_row + cells_each
         size = max(self._batch_cells(), min(_CELLS_PER_WEIGHT * self.layout.size, _MOST_CELLS)) // cells_per_row
-        return _even_slices(count, size if self.theta.is_cuda else min(size, _MOST_CPU_ROWS))
+        return _even_slices(count, size if self.like.is_cuda else min(size, _MOST_CPU_ROWS))
 
     def held_slices(self, count: int, cells_each: int) -> list[slice]:
         """Slices of rows for which so many numbers each can be held while batches of others go by."""
         return _even_slices(count, _HELD_BATCHES * self._batch_cells() // cells_each)
 
     def _batch_cells(self) -> int:
-        if not self.theta.is_cuda:
+        if not self.like.is_cuda:
             return arrays.BLOCK_CELLS * _CPU_BLOCKS
-        device = self.theta.device
+        device = self.like.device
         # The driver counts as taken what PyTorch only keeps for reuse, which after training can be nearly all.
         kept_bytes = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return (torch.cuda.mem_get_info(device)[0] + kept_bytes) // (12 * self.theta.element_size())
+        return (torch.cuda.mem_get_info(device)[0] + kept_bytes) // (12 * self.like.element_size())
 
     def batches(self, rows: EncodedRows) -> Sequence[Selection]:
         """For a pass that forms no gradients. Texts of like length go together, and `in_order` sorts them back."""
         lengths = row_lengths(rows.inputs)
         if lengths is None:
             return self.slices(len(rows))
-        return of_like_length(lengths, _GPU_TOKENS if self.tensor([0.0]).is_cuda else _CPU_TOKENS)
+        return of_like_length(lengths, _GPU_TOKENS if self.like.is_cuda else _CPU_TOKENS)
 
     def zero_scores(self, target_count: int) -> Tensor:
         """Zeros of shape (targets, training rows)."""
-        return self.theta.new_zeros((target_count, len(self.train)))
+        return self.like.new_zeros((target_count, len(self.train)))
 
     def forward(self, batch: Batch, changed: State | None = None) -> Tensor:
         with LOCK:

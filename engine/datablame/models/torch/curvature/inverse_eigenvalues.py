@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from datablame.models.devices import in_double
 from datablame.models.torch.curvature.spectra import Spectrum, transposed
-from datablame.models.torch.network import Network
+from datablame.models.torch.network import Network, as_array
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import Full, Outer, Piece, RowGradients, split
 
@@ -104,9 +104,9 @@ class InverseEigenvalues:
 
     def _block(self, position: int, start: int, stop: int | None) -> _Block:
         def compute() -> dict[str, Array]:
-            matrix = list(split(self._exact_values(), self.spectrum.shapes))[position][:, start:stop].cpu().numpy()
+            matrix = list(split(self._exact_values(), self.spectrum.shapes))[position][:, start:stop]
             sides = separated(matrix, int(_MOST_COST * matrix.size / sum(matrix.shape)))
-            return {} if sides is None else {"outputs": sides[0], "inputs": sides[1]}
+            return {} if sides is None else {"outputs": as_array(sides[0]), "inputs": as_array(sides[1])}
 
         network = self.network
         stored = network.cache.remember(("separated", self.damping, position, start), compute)
@@ -119,7 +119,7 @@ def _with_columns(piece: Piece, columns: slice) -> Outer:
     return Outer(piece.g, piece.a[:, columns].contiguous())
 
 
-def separated(weights: Array, most_terms: int) -> tuple[Array, Array] | None:
+def separated(weights: Tensor, most_terms: int) -> tuple[Tensor, Tensor] | None:
     """Positive weights as a sum of outer products, or None if that takes more than `most_terms`.
 
     The two sides are (terms, rows) and (terms, columns). EK-FAC needs few terms, because its eigenvalues are nearly
@@ -128,16 +128,15 @@ def separated(weights: Array, most_terms: int) -> tuple[Array, Array] | None:
     if len(weights) > weights.shape[1]:
         sides = separated(weights.T, most_terms)
         return None if sides is None else (sides[1], sides[0])
-    weights = weights.astype(float)
-    row_scale = weights.mean(axis=1, keepdims=True)
-    column_scale = (weights / row_scale).mean(axis=0)
+    weights = in_double(weights)
+    row_scale = weights.mean(1, keepdim=True)
+    column_scale = (weights / row_scale).mean(0)
     balanced = weights / row_scale / column_scale
-    left = np.linalg.eigh(balanced @ balanced.T)[1].T[::-1][:most_terms]
+    left = torch.linalg.eigh(balanced @ balanced.T)[1].T.flip(0)[:most_terms]
     right = left @ balanced
-    error = balanced.copy()
+    error, allowed = balanced.clone(), TOLERANCE * balanced
     for start in range(0, len(left), 2):
         stop = start + 2
-        error -= left[start:stop].T @ right[start:stop]
-        if (np.abs(error) <= TOLERANCE * balanced).all():
+        if (error.addmm_(left[start:stop].T, right[start:stop], alpha=-1).abs() <= allowed).all():
             return left[:stop] * row_scale.T, right[:stop] * column_scale
     return None

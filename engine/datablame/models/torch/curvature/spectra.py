@@ -94,8 +94,8 @@ def _fit_ekfac(network: Network, seed: int) -> dict[str, Array]:
     held: list[list[RowGradients]] | None = [] if is_all_held else None
     covariances = _covariances(network, draws, held)
     expect("Finding the curvature's directions", sum(10 * len(matrix) ** 3 for matrix in covariances.values()) / FLOPS)
-    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.theta.dtype) for name, matrix in covariances.items()}
-    bases = _bases_by_layer(network, {name: basis.to(network.theta.device) for name, basis in sides.items()})
+    sides = {name: torch.linalg.eigh(finite(matrix))[1].to(network.like.dtype) for name, matrix in covariances.items()}
+    bases = _bases_by_layer(network, {name: basis.to(network.like.device) for name, basis in sides.items()})
     # A penalty that differs within a layer is not diagonal in this basis, so each layer takes its largest.
     values = torch.cat([part.max().expand(part.numel()) for part in split(network.penalty, network.layout.shapes)])
     stage = "Correcting the curvature"

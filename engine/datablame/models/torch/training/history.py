@@ -204,7 +204,7 @@ class NetworkRefitter:
 
     @property
     def uses_all_cores(self) -> bool:
-        return self.together > 1 or self.training.network.theta.is_cuda
+        return self.together > 1 or self.training.network.like.is_cuda
 
     @property
     def name(self) -> str:

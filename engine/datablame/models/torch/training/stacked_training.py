@@ -134,7 +134,7 @@ def _input_reader(network: Network, first: nn.Module) -> Callable[[Tensor], Tens
     """From positions to those rows as the first layer takes them. A small set is read once, onto the device."""
 
     def read(rows: Array | slice) -> Tensor:
-        values = network.tensor(network.train.inputs.read(rows)).to(network.theta.dtype)
+        values = network.tensor(network.train.inputs.read(rows)).to(network.like.dtype)
         return _with_ones(values.reshape(len(values), -1), first).contiguous()
 
     if len(network.train) * network.layout.shapes[0][1] > _HELD_CELLS:
