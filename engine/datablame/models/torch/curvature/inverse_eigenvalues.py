@@ -105,7 +105,7 @@ class InverseEigenvalues:
     def _block(self, position: int, start: int, stop: int | None) -> _Block:
         def compute() -> dict[str, Array]:
             matrix = list(split(self._exact_values(), self.spectrum.shapes))[position][:, start:stop]
-            sides = separated(matrix, int(_MOST_COST * matrix.size / sum(matrix.shape)))
+            sides = separated(matrix, int(_MOST_COST * matrix.numel() / sum(matrix.shape)))
             return {} if sides is None else {"outputs": as_array(sides[0]), "inputs": as_array(sides[1])}
 
         network = self.network
