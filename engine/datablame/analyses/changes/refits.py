@@ -138,6 +138,10 @@ def _fitted(
     if model.model is None and model.trained is None:
         seed = context.seed if seed is None else seed
         return model.with_default(changed, seed, cache).adapt(changed, seed, cache).predictor
+    is_plain = all(one is None for one in (seed, corrections.weight_factors, corrections.added_targets))
+    is_narrowed = model is not context.user_model and not model.is_fitted_here
+    if is_narrowed and is_plain and not corrections.touched(changed).any():
+        return model.adapt(changed, context.seed, cache).predictor  # Taking its columns out has fitted it.
     return model.fitted_again(context.model, changed, context.seed, seed, cache)
 
 
@@ -147,12 +151,14 @@ def _with_columns(context: StudyContext, corrections: Corrections) -> tuple[User
     if not column_edits.features_of(context, [*corrections.dropped_columns, *corrections.missing]):
         return context.user_model, data, []
     edits, model = column_edits.for_model(context, corrections.column_edits)
-    if model.model is None and not model.is_net and not edits.missing and isinstance(data.train.features, pd.DataFrame):
-        # These default models take whichever columns they get, so the table need not be read again.
+    is_narrowed = model.model is not context.definition.model.model
+    takes_the_rest = is_narrowed or (model.model is None and not model.is_net)
+    if takes_the_rest and not edits.missing and isinstance(data.train.features, pd.DataFrame):  # No cell is read again.
         dropped = column_edits.features_of(context, edits.dropped, data.train.features).values()
         names = data.train.features.columns[np.concatenate(list(dropped))]
-        train, targets = (replace(x, features=x.features.drop(columns=names)) for x in (data.train, data.targets))
-        return context.user_model, replace(data, train=train, targets=targets), []
+        parts = {name: getattr(data, name) for name in ("labelled", "train", "targets")}
+        narrow = {name: replace(rows, features=rows.features.drop(columns=names)) for name, rows in parts.items()}
+        return model if is_narrowed else context.user_model, replace(data, **narrow), []
     edited = StudyContext(column_edits.applied(context.definition, edits, model), context.scheduler)
     new = edited.model_inputs
 

@@ -83,7 +83,8 @@ class SklearnAdapter(Adapter):
         self, definition: ModelDefinition, model: Model, data: Dataset, *, seed: int, reseed: bool, cache: Cache
     ) -> Predictor:
         if definition.model is not None:
-            parts = _parts_for(definition, replace(data, train=data.labelled))
+            own = model.get(PIPELINE).data  # The form of these rows is known already.
+            parts = _parts_for(definition, own if own.train is data.labelled else replace(data, train=data.labelled))
             return fit_from_scratch(parts, data.train, seed=seed, reseed=reseed)
         trained = default_models.train(definition.settings.default_model, data, seed)
         scorer = scorer_for(take_apart(definition.trained))
