@@ -16,6 +16,7 @@ from datablame.numerics.threads import on_all_cores
 _PENALTIES = 10.0 ** np.arange(-4, 4.1, 0.5)
 """As multiples of a row's mean squared norm."""
 _TUNING_ROWS, _GROUP_FOLDS = 2000, 10
+"""The rows that choose a penalty from a coarse grid; and folds for groups, which cost a solve each."""
 _MAX_LEVERAGE = 0.98
 """Nearer to 1, rounding would let the row's label through."""
 _LANDMARKS_A_COLUMN, _FEWEST_LANDMARKS, _MOST_KERNEL_CELLS = 2.5, 200, 10_000_000
