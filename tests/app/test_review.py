@@ -179,7 +179,7 @@ def test_a_group_that_holds_a_class_is_never_the_advice(tmp_path):
     ("sample", "expected"),
     [
         ("penguins", "No value of island hurts"),
-        ("tumours", "lab = D hurt most: without them, the loss falls by 3"),
+        ("tumours", "lab = D hurt most: without them, the loss falls by 40%"),
     ],
 )
 def test_what_if_states_a_finding_only_if_there_is_one(sample, expected):

@@ -28,13 +28,13 @@ def normalise(value: object) -> str:
 
 def one_spelling(column: pd.Series) -> tuple[pd.Series, list[Remark]]:
     """Spell each value as most rows do, and empty the cells that say that they are missing."""
-    counts = column.value_counts()
+    counts = column.value_counts().to_dict()
     usual: dict[str, str] = {}
     respelled: dict[str, str | None] = {}
     merged = []
-    for value in sorted(counts.index, key=lambda value: (-counts[value], value)):
+    for value in sorted(counts, key=lambda value: (-counts[value], value)):
         key = normalise(value)
-        if key in MISSING_WORDS and not (key == "-" and "+" in counts.index):
+        if key in MISSING_WORDS and not (key == "-" and "+" in counts):
             respelled[value] = None
             continue
         if key in usual:
