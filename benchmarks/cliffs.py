@@ -19,7 +19,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from benchmarks.timing import cold, on_one_core, once
 from datablame import Study
@@ -71,7 +71,9 @@ SWEEPS = {
     "classes": (Study.self_influence, partial(table, LINEAR, columns=100), "classes", [9, 13, 15, 17, 19, 22, 30]),
     "boosted-influence": (harmful, partial(table, BOOSTED), "rows", [300, 1000, 5000, 6000, 15_000, 29_000, 30_000]),
     "boosted-self": (Study.self_influence, partial(table, BOOSTED), "rows", [1200, 1300, 4000, 8000]),
-    "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 400, 1100]),
+    "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 200, 400, 1000, 3000]),
+    "boosted-cooks": (Study.cooks_distance, partial(table, BOOSTED), "rows", [500, 2000, 2100, 6000, 18_000]),
+    "hinge-influence": (harmful, partial(table, partial(LinearSVC, loss="hinge")), "rows", [300, 1000, 1100, 5000]),
     "linear-verify": (verify, partial(table, LINEAR), "rows", [1000, 5000, 5100, 20_000]),
     "linear-compare": (Study.compare, partial(table, LINEAR), "rows", [500, 2000, 8000]),
     "linear-map": (Study.map, partial(table, LINEAR, rows=500), "columns", [190, 390, 410]),
