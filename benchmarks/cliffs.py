@@ -72,9 +72,11 @@ SWEEPS = {
     "boosted-influence": (harmful, partial(table, BOOSTED), "rows", [300, 1000, 5000, 6000, 15_000, 29_000, 30_000]),
     "boosted-self": (Study.self_influence, partial(table, BOOSTED), "rows", [1200, 1300, 4000, 8000]),
     "svm-cooks": (Study.cooks_distance, partial(table, SVC), "rows", [100, 200, 400, 1000, 3000]),
-    "boosted-cooks": (Study.cooks_distance, partial(table, BOOSTED), "rows", [500, 2000, 2100, 6000, 18_000]),
+    "boosted-cooks": (Study.cooks_distance, partial(table, BOOSTED), "rows", [500, 1000, 6000, 18_000]),
     "hinge-influence": (harmful, partial(table, partial(LinearSVC, loss="hinge")), "rows", [300, 1000, 1100, 5000]),
     "linear-verify": (verify, partial(table, LINEAR), "rows", [1000, 5000, 5100, 20_000]),
+    "columns-verify": (verify, partial(table, LINEAR), "columns", [30, 120, 200, 300, 500]),
+    "classes-verify": (verify, partial(table, LINEAR, columns=40), "classes", [6, 8, 10, 15, 30]),
     "linear-compare": (Study.compare, partial(table, LINEAR), "rows", [500, 2000, 8000]),
     "linear-map": (Study.map, partial(table, LINEAR, rows=500), "columns", [190, 390, 410]),
 }

@@ -1,5 +1,6 @@
 """The encoding of a table as numbers that default models and embeddings share."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -38,16 +39,24 @@ def make_encoder(features: Any, dense: bool = False) -> Any:
     return ColumnTransformer(used, sparse_threshold=0) if dense else ColumnTransformer(used)
 
 
-def encodable(features: Any) -> Any:
-    """Any features in a form that the encoder takes: sparse, or a table of floats and text with dates as days."""
+def encodable(features: Any, texts: Collection[str] = ()) -> Any:
+    """Any features in a form that the encoder takes: sparse, or a table of floats and text with dates as days.
+
+    `texts` are the columns that were text in the encoder's own rows, since an empty one passes for numbers.
+    """
     if sparse.issparse(features):
         return features
     frame = pd.DataFrame(features).infer_objects().rename(columns=str)
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
-    if (frame.dtypes == np.float64).all():
+    if not len(texts) and (frame.dtypes == np.float64).all():
         return frame
-    return frame.astype({name: float if _is_numeric(frame[name]) else TEXT for name in frame})
+    return frame.astype({name: float if _is_numeric(frame[name]) and name not in texts else TEXT for name in frame})
+
+
+def text_columns(encoder: Any) -> list[str]:
+    """Those that an encoder from `make_encoder` takes as categories."""
+    return [name for kind, _, names in getattr(encoder, "transformers", ()) if kind == "categories" for name in names]
 
 
 def is_finite(features: Any) -> bool:

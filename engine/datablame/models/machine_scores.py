@@ -77,16 +77,18 @@ _GAMMA = 1 / 3
 """These three are tuned: `benchmarks.faithfulness` would show a change."""
 
 
-def smooth_machine(features: Any, fits: Fits, *, is_linear: bool) -> Machine:
+def smooth_machine(kernel_features: Array, fits: Fits, *, is_linear: bool = False) -> Machine:
+    return additive.on_features(fits, kernel_features, _LINEAR_DAMPING if is_linear else _SMOOTH_DAMPING)
+
+
+def smooth_features(features: Any, train_count: int, *, is_linear: bool = False) -> Array:
     """`features` are those of the training rows and then the test rows."""
 
     def kernel(first: Matrix, second: Matrix) -> Array:
         curved_part = 1.0 if is_linear else rbf_kernel(first, second, gamma=_GAMMA)
         return np.asarray(linear_kernel(first, second) + curved_part)
 
-    train_count = len(fits.labels)
-    kernel_features = nystroem.features(_with_unit_norm(features, train_count), train_count, kernel)
-    return additive.on_features(fits, kernel_features, _LINEAR_DAMPING if is_linear else _SMOOTH_DAMPING)
+    return nystroem.features(_with_unit_norm(features, train_count), train_count, kernel)
 
 
 def _with_unit_norm(features: Any, train_count: int) -> Matrix:

@@ -1,6 +1,6 @@
 """Rows as points in a space that owes nothing to their labels or to the user's model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA, TruncatedSVD
 
 from datablame.data.rows import Rows
-from datablame.models.default_encoding import encodable, make_encoder
+from datablame.models.default_encoding import encodable, make_encoder, text_columns
 from datablame.models.pipeline.parts import quietly
 from datablame.numerics.arrays import Array, blocks, dense
 from datablame.numerics.threads import on_all_cores
@@ -49,7 +49,7 @@ class Points:
         )
 
         def fill(part: slice) -> None:
-            block = _flat(self._features(rows.take(np.arange(part.start, part.stop))))
+            block = _flat(self._features(rows.take(np.arange(part.start, part.stop))), text_columns(self._encoder))
             for step in (self._encoder, self._reducer):
                 if step is not None:
                     block = step.transform(block)
@@ -60,11 +60,11 @@ class Points:
         return points
 
 
-def _flat(features: Any) -> Any:
+def _flat(features: Any, texts: Collection[str] = ()) -> Any:
     if sparse.issparse(features):
         return features.astype(np.float32)
     if isinstance(features, np.ndarray):
         features = features.reshape(len(features), -1)
         if features.shape[1] > 200 and features.dtype.kind in "iufb":
             return np.nan_to_num(features.astype(np.float32))
-    return encodable(features)
+    return encodable(features, texts)

@@ -134,6 +134,10 @@ class Objective:
         is_slower = 3 * self.hessian_seconds(theta) > self.iterating_seconds(theta, _USUAL_SOLVES) + EXACTNESS_SECONDS
         return self.can_iterate and (is_slower or theta.shape[1] > _MAX_OUTPUTS)
 
+    def iterates(self, theta: Array) -> bool:
+        """The same where the inverse serves only one step. By a margin, since the number of steps is a guess."""
+        return self.is_wide(theta) or 2 * self.solving_seconds(theta) < self.hessian_seconds(theta)
+
     @property
     def can_iterate(self) -> bool:
         """Conjugate gradient needs a smooth loss, and a penalty to keep the Hessian well conditioned."""

@@ -6,8 +6,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, make_scorer, precision_score, recall_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from typer.testing import CliRunner
 
 from datablame import Study, _service
@@ -158,3 +161,12 @@ def test_a_booster_is_refitted_under_other_seeds_only_if_they_change_it(max_feat
     train, test = examples.problem("numbers", rows=80)
     model = HistGradientBoostingRegressor(max_iter=5, max_features=max_features, random_state=0).fit(*train)
     assert len(refits.refitted(Study(model, train, test)._context, Drop([3])).by_seed) == seeds
+
+
+def test_a_column_of_text_that_the_test_file_leaves_empty_does_not_stop_a_verdict(tmp_path):
+    train, test = examples.frames("numbers", rows=60)
+    train["worker"] = [f"w{row % 5}" for row in train.index]
+    test.assign(worker=np.nan).to_csv(tmp_path / "test.csv", index=False)
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["worker"]), remainder="passthrough")
+    model = make_pipeline(encoder, HistGradientBoostingRegressor(max_iter=5)).fit(train.drop(columns="y"), train["y"])
+    assert np.isfinite(Study(model, train, tmp_path / "test.csv", label="y").what_if(drop=[3]).estimated).all()

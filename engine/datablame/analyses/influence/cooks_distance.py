@@ -29,9 +29,8 @@ from datablame.results import MAX_VALUES, Table
 
 _FEWEST_TARGETS, _MOST_TARGETS = 5, 200
 """For a model with no parameters. Fewer targets say little about the model, and more hardly change the shares."""
-_ROWS_OF_HALVES = 12_000
-"""Each target is solved for over all the refits' trees, so these get a fifth of a ranking's work. A lone pair of them
-does worse than the model itself, so they come in fours."""
+_HALVES, _FEW_ROWS = 8, 500
+"""Each target is solved for over all the refits' trees, so only a small table affords them. Fewer gain nothing."""
 _REFITTED_PAIRS = 60_000_000
 """A support vector machine's fit goes with the pairs of rows. This refits for all of 200 rows, and 48 of 1,000."""
 
@@ -132,7 +131,7 @@ def _of_predictions(context: StudyContext) -> CooksDistance:
         targets = np.arange(len(context.model_inputs.targets))
         context.ranked_targets.record(targets)
     positions = targets[spread_positions(len(targets), min(_MOST_TARGETS, MAX_VALUES // len(train)))]
-    refits = _ROWS_OF_HALVES // (len(train) + 1000) // 4 * 4
+    refits = _HALVES if len(train) <= _FEW_ROWS else 0
     scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False, most_refits=refits)
     squares, means = np.mean(np.nan_to_num(scores.values) ** 2, axis=0), estimator.title
     largest = np.argsort(-squares, kind="stable")[: _REFITTED_PAIRS // (len(train) ** 2 + 500**2)]

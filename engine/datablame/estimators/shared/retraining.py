@@ -28,6 +28,8 @@ MIN_GROUPS = 10
 """Fewer groups make too few different samples, so rows are then drawn one by one."""
 _MAX_LOSSES = 4 * MAX_VALUES
 """800 MB in single precision."""
+_QUICK_FIT_SECONDS = 0.01
+"""About 2,000 rows by 200 columns, of which 200 halves take five seconds."""
 _COMPARED_ROWS = 2000
 """A sample shows whether a refit is the same model, at a fixed cost."""
 _SEED_NOISE_FACTOR = 2
@@ -48,9 +50,10 @@ def seconds(problem: Problem, fits: float, budget: float | None = None) -> float
 
 
 def usual_count(problem: Problem, *, least: int, most: int, up_to_rows: int) -> int:
-    """More than the least only for a model whose subsets are fitted together, and fewer by degrees as rows grow."""
-    affordable = most * up_to_rows // len(problem.train) // BLOCK * BLOCK
-    return min(max(affordable, least), most) if problem.model.get(REFIT).together > 100 else least
+    """More than the least only for a linear model, and fewer by degrees as its rows or its cost by size grow."""
+    refit = problem.model.get(REFIT)
+    share = min(up_to_rows / len(problem.train), _QUICK_FIT_SECONDS / refit.seconds()) if refit.together > 100 else 0
+    return min(max(int(most * share) // BLOCK * BLOCK, least), most)
 
 
 def block_count(fits: int) -> int:

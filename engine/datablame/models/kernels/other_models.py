@@ -39,7 +39,8 @@ class SupportVectorReader(KernelReader):
     def machine(self, head: FittedHead, fits: Fits, readings: Sequence[Reading]) -> Machine:
         [inner] = head.unwrapped()
         estimator = inner.estimator
-        features = nystroem.features(as_matrix(inner.features), len(fits.labels), partial(_kernel, estimator))
+        kernel = partial(_kernel, estimator)
+        features = head.kernel_features(lambda: nystroem.features(as_matrix(inner.features), len(fits.labels), kernel))
         fit_counts = 1 if fits.kept is None else fits.kept.sum(axis=0)
         duals = np.sum([reading["duals"] for reading in readings], axis=0) / fit_counts
         c = duals.max() if isinstance(estimator, NuSVC) else estimator.C
@@ -111,7 +112,8 @@ class SmoothReader(KernelReader):
         self.name = f"a {'linear' if is_linear else 'smooth kernel'} stand-in with the model's features and residuals"
 
     def machine(self, head: FittedHead, fits: Fits, readings: Sequence[Reading]) -> Machine:
-        return machine_scores.smooth_machine(head.features, fits, is_linear=self._is_linear)
+        features = partial(machine_scores.smooth_features, head.features, len(fits.labels), is_linear=self._is_linear)
+        return machine_scores.smooth_machine(head.kernel_features(features), fits, is_linear=self._is_linear)
 
 
 def reader_for(head: FittedHead) -> KernelReader:

@@ -1,7 +1,7 @@
 """What a reader of one kind of model is handed, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,6 +37,12 @@ class FittedHead:
     class_positions: Array
     """Where its classes stand among the study's. For numbers, the one output."""
     output_count: int
+
+    def kernel_features(self, compute: Callable[[], Array]) -> Array:
+        """Kept, since every question and each group of refits builds its machine on them."""
+        if "_kernel_features" not in vars(self):
+            vars(self)["_kernel_features"] = compute()
+        return np.asarray(vars(self)["_kernel_features"])
 
     def outputs(self) -> Array:
         """Its numbers or probabilities, (all rows, outputs). Margins and bare classes stand in for probabilities."""

@@ -17,7 +17,7 @@ from datablame.errors import ModelError
 from datablame.models import private_names, traversal
 from datablame.models.boosters.registry import FORESTS, LIBRARIES, head_of, heads_within
 from datablame.models.capabilities import EMBEDDING, REFIT, Predictor
-from datablame.models.default_encoding import encodable, is_finite, make_encoder
+from datablame.models.default_encoding import encodable, is_finite, make_encoder, text_columns
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, Definition, Family
 from datablame.models.loading import files, library_versions, skops_files
@@ -211,7 +211,7 @@ class PipelineEmbedding:
                 starts = np.cumsum([0, *(tree.tree_.node_count for tree in self._parts.head.estimators_)])
                 return sparse.csr_matrix(by_leaf(self._parts.head.apply(features), starts), dtype=float)
             if self._encoder is not None:
-                features = self._encoder.transform(encodable(features))
+                features = self._encoder.transform(encodable(features, text_columns(self._encoder)))
             return as_matrix(features)
 
 

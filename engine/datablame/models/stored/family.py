@@ -93,10 +93,8 @@ class _StoredKernel:
         parts = [train, data.targets] if data.has_test else [train]
         outputs = np.concatenate([_StoredPredictor().predict(rows).outputs for rows in parts])
         columns = LabelColumns(len(data.classes), transform=None)
-        features = np.concatenate([self._points.embed(rows) for rows in parts])
-        machine = machine_scores.smooth_machine(
-            features, Fits(columns.of(train.labels), train.weights, [outputs]), is_linear=False
-        )
+        features = machine_scores.smooth_features(np.vstack([self._points.embed(rows) for rows in parts]), len(train))
+        machine = machine_scores.smooth_machine(features, Fits(columns.of(train.labels), train.weights, [outputs]))
         return MachineScores(machine, columns, train.labels, first_target=len(train) if data.has_test else 0)
 
 

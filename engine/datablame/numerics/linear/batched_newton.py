@@ -34,12 +34,11 @@ _CONVERGE = _Stage(np.float64, last_gain=1e-9, damping=1e-12, max_steps=60, max_
 
 def minimise_many(objective: Objective, multipliers: Array, start: Array) -> Array:
     """The optimum (K, d, C) under each row of `multipliers` (K, n) of the weights. NaN where there is none."""
-    used = np.flatnonzero(multipliers.any(axis=0))
+    used, iterates = np.flatnonzero(multipliers.any(axis=0)), objective.iterates(start)
     objective = objective.take(used)
     weights = multipliers.take(used, axis=1) * objective.weights
     width, output_count = start.shape
-    fits_in_memory = not objective.is_wide(start) and len(used) * width**2 <= _MAX_OUTER_CELLS
-    if objective.has_corner or objective.l1.any() or not fits_in_memory:
+    if iterates or objective.has_corner or objective.l1.any() or len(used) * width**2 > _MAX_OUTER_CELLS:
         return np.stack([_minimise_one(objective, one_fit, start) for one_fit in weights])
 
     # Columns of one size, so that damping and rounding treat them alike whatever their units.

@@ -45,7 +45,7 @@ class Solution:
 
 def minimise(objective: Objective, start: Array, *, for_inverse: bool = False) -> Solution:
     """`for_inverse` says that the Hessian will be formed anyway, unless the model is wide."""
-    iterates = objective.is_wide(start) or (not for_inverse and _is_quicker_to_iterate(objective, start))
+    iterates = objective.is_wide(start) if for_inverse else objective.iterates(start)
     theta = _without_common_shift(objective, start)
     value, gain = objective.value(theta), np.inf
     floor = _SEPARATED * objective.value(np.zeros_like(start))
@@ -104,7 +104,7 @@ def _moves_no_output(objective: Objective, theta: Array, step: Array) -> bool:
 def one_step(objective: Objective, theta: Array) -> Array:
     """θ after one Newton step, shortened if the whole of it would make the objective worse."""
     value, gradient = objective.value(theta), objective.gradient(theta)
-    if objective.is_wide(theta) or _is_quicker_to_iterate(objective, theta):
+    if objective.iterates(theta):
         step = -IterativeInverse(objective, theta).solve(gradient[None])[0]
     else:
         step, _ = _newton_direction(objective, theta, gradient)
@@ -113,11 +113,6 @@ def one_step(objective: Objective, theta: Array) -> Array:
         if objective.value(candidate) <= value:
             return candidate
     return theta
-
-
-def _is_quicker_to_iterate(objective: Objective, theta: Array) -> bool:
-    """By a margin, since the number of steps is a guess."""
-    return 2 * objective.solving_seconds(theta) < objective.hessian_seconds(theta)
 
 
 def _newton_direction(
