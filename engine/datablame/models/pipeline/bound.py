@@ -51,7 +51,15 @@ class BoundPipeline:
 
     @property
     def fitted(self) -> FittedPipeline:
-        return FittedPipeline(self.parts, self.scorer)
+        return FittedPipeline(self.parts, self.scorer, transform=self.transform)
+
+    def transform(self, features: Any) -> Any:
+        """The training rows go through the steps only once."""
+        return self._train_features if features is self.data.train.features else self.parts.transform(features)
+
+    @cached_property
+    def _train_features(self) -> Any:
+        return self.parts.transform(self.data.train.features)
 
     @cached_property
     def why_no_refit(self) -> str | None:
@@ -128,13 +136,14 @@ class PipelineRefitter:
         )
         self.is_noisy = any(map(_is_randomised, [*_with_inner_estimators(parts.head), *supervised_steps(parts.steps)]))
         self._frozen = replace(parts, steps=frozen_steps)
+        self._through_frozen = self._frozen.transform if unfitted_steps else pipeline.transform
         self._train, self._cache = train, pipeline.cache
         self._own_fit = pipeline.fitted if pipeline.is_fitted_here else None
 
     @cached_property
     def _train_features(self) -> Any:
         """As they leave the frozen steps."""
-        return self._frozen.transform(self._train.features)
+        return self._through_frozen(self._train.features)
 
     def fit(self, train: Rows, seed: int | None = None) -> FittedPipeline:
         """The fit on all rows is made once, for the fit check, the timing and the test of reproduction."""

@@ -3,6 +3,7 @@
 A scorer is chosen once from the user's model, and then scores that model and all its refits alike.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,10 +34,12 @@ class FittedPipeline:
     parts: Parts
     scorer: HeadScorer
     seen_classes: Array | None = None
+    transform: Callable[[Any], Any] | None = None
+    """A quicker way to what `parts.transform` gives."""
 
     def predict(self, rows: Rows) -> Predictions:
         try:
-            features = self.parts.transform(rows.features)
+            features = (self.transform or self.parts.transform)(rows.features)
             with quietly():
                 predictions = self.scorer.predict(
                     self.parts.head, features, rows.labels, seen_classes=self.seen_classes
