@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from datablame.data.rows import Rows
 from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import GRADIENTS, TRAINING
@@ -37,35 +38,26 @@ class Options(RefitOptions):
 
 
 def pairwise(problem: Problem, options: Options) -> Scores:
-    training = problem.model.get(TRAINING)
-    if options.form == "hessian-free":
-        values = training.hessian_free_hypergradients(problem.targets, problem.joint_shares)
-        return Scores(values, _warnings(problem, values), unit=Unit.RANKING)
-    values = training.hypergradients(problem.targets, problem.joint_shares)
-    return Scores(values, _warnings(problem, values))
+    return _scores(problem, problem.targets, problem.joint_shares, is_exact=options.form != "hessian-free")
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
-    training = problem.model.get(TRAINING)
-    is_affordable = training.hypergradient_seconds(len(problem.train)) < EXACT_SELF_INFLUENCE_SECONDS
-    if options.form == "exact" or (options.form is None and is_affordable):
-        values = training.hypergradients(targets=None, shares=None)
-        return Scores(values, _warnings(problem, values))
-    values = training.hessian_free_hypergradients(targets=None, shares=None)
-    warnings = _warnings(problem, values)
-    if options.form is None:
+    is_affordable = problem.model.get(TRAINING).hypergradient_seconds(len(problem.train)) < EXACT_SELF_INFLUENCE_SECONDS
+    scores = _scores(problem, None, None, is_exact=options.form == "exact" if options.form else is_affordable)
+    if options.form is None and not is_affordable:
         words = "Exact self-influence needs a sweep for every row, so this is the Hessian-free form; "
-        warnings.append(Remark.warning("method", words, Remedy("form", "exact"), " to wait for it."))
-    return Scores(values, warnings, unit=Unit.RANKING)
+        scores.warnings.append(Remark.warning("method", words, Remedy("form", "exact"), " to wait for it."))
+    return scores
 
 
-def _warnings(problem: Problem, values: Array) -> list[Remark]:
-    warnings = problem.model.get(TRAINING).twin_warnings()
-    gradients = problem.model.get(GRADIENTS)
+def _scores(problem: Problem, targets: Rows | None, shares: Array | None, *, is_exact: bool) -> Scores:
+    training, gradients = problem.model.get(TRAINING), problem.model.get(GRADIENTS)
+    values = (training.hypergradients if is_exact else training.hessian_free_hypergradients)(targets, shares)
+    warnings = training.twin_warnings()
     if not gradients.has_squared_loss and not gradients.is_convex and np.abs(values).max() > _CHAOTIC_LOG_LOSS:
         words = "The derivative through this run is far larger than any real change in loss, so the run is chaotic; "
         warnings.append(Remark.warning("method", words, Remedy("form", "hessian-free"), ", or choose trak."))
-    return warnings
+    return Scores(values, warnings, unit=None if is_exact else Unit.RANKING)
 
 
 ESTIMATOR = Estimator(

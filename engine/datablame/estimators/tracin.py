@@ -19,6 +19,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import CHECKPOINTS, TRAINING
 from datablame.models.capabilities.gradients import Checkpoints
+from datablame.models.model import Model
 from datablame.remarks import Remark
 from datablame.results import Unit
 
@@ -35,11 +36,11 @@ class Options(RefitOptions):
 def pairwise(problem: Problem, options: Options) -> Scores:
     if options.form == "steps":
         return _by_steps(problem, options, problem.targets)
-    checkpoints = _checkpoints(problem)
+    checkpoints, warnings = _checkpoints(problem.model)
     values = checkpoints.checkpoint_dots(
         problem.targets, problem.joint_shares, layers=options.layers, normalise=options.normalise
     )
-    return Scores(values, _checkpoint_warnings(problem), notes=list(checkpoints.notes))
+    return Scores(values, warnings, notes=list(checkpoints.notes))
 
 
 def self_influence(problem: Problem, options: Options) -> Scores:
@@ -47,21 +48,15 @@ def self_influence(problem: Problem, options: Options) -> Scores:
         raise OptionError("Normalised, every row's influence on itself is the same; leave normalise out.")
     if options.form == "steps":
         return _by_steps(problem, options, None)
-    checkpoints = _checkpoints(problem)
-    values = checkpoints.checkpoint_self_dots(layers=options.layers)
-    return Scores(values, _checkpoint_warnings(problem), notes=list(checkpoints.notes))
+    checkpoints, warnings = _checkpoints(problem.model)
+    return Scores(checkpoints.checkpoint_self_dots(layers=options.layers), warnings, notes=list(checkpoints.notes))
 
 
-def _checkpoints(problem: Problem) -> Checkpoints:
-    model = problem.model
-    return model.get(CHECKPOINTS) if model.has(CHECKPOINTS) else model.get(TRAINING).checkpoints()
-
-
-def _checkpoint_warnings(problem: Problem) -> list[Remark]:
-    if problem.model.has(CHECKPOINTS):
-        return []
-    training = problem.model.get(TRAINING)
-    return [] if training.has_user_checkpoints else training.twin_warnings()
+def _checkpoints(model: Model) -> tuple[Checkpoints, list[Remark]]:
+    if model.has(CHECKPOINTS):
+        return model.get(CHECKPOINTS), []
+    training = model.get(TRAINING)
+    return training.checkpoints(), [] if training.has_user_checkpoints else training.twin_warnings()
 
 
 def _by_steps(problem: Problem, options: Options, targets: Rows | None) -> Scores:
@@ -72,7 +67,7 @@ def _by_steps(problem: Problem, options: Options, targets: Rows | None) -> Score
     if training.is_plain_sgd:
         return Scores(values, training.twin_warnings(), unit=Unit.UTILITY_SHARE)
     note = "The run is not plain SGD, so the scores do not add up to the drop in loss."
-    return Scores(values, training.twin_warnings(), notes=[Remark.note("method", note)])
+    return Scores(values, training.twin_warnings()).noted(note)
 
 
 def seconds(problem: Problem, options: Options) -> float:

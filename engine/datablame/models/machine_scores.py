@@ -45,10 +45,6 @@ class MachineScores:
     first_target: int
     """Where the targets start among the machine's rows."""
 
-    @property
-    def has_exact_self_influence(self) -> bool:
-        return self.machine.has_exact_self_effects
-
     def pairwise(self, positions: Array, labels: Array, shares: Array | None) -> Array:
         rows = self.first_target + positions
         with quietly():

@@ -65,18 +65,14 @@ class Runs:
 
 def refitted(context: StudyContext, change: Change = NO_CHANGE, seeds: int = SEEDS) -> Runs:
     """It raises an `OptionError` if too few rows are left, and a `ModelError` if the model cannot be fitted."""
-    run = _runner(context, change)
-    entries = [run(None)]
-    if seeds > 1 and context.model.get(REFIT).is_noisy and _seed_matters(context):
-        entries += map(run, range(context.seed + 1, context.seed + seeds))
+    run, unchanged = _runner(context, change), _runner(context, NO_CHANGE)
+    entries, others = [run(None)], range(context.seed + 1, context.seed + seeds)
+    # Most boosters draw nothing at random by default, which one more fit on the unchanged rows shows.
+    may_vary = others and context.model.get(REFIT).is_noisy
+    if may_vary and not np.array_equal(unchanged(None)["losses"], unchanged(others[0])["losses"]):
+        entries += map(run, others)
     notes = dict.fromkeys(note for entry in entries for note in remarks.from_json(entry.pop("remarks")))
     return Runs([Predictions(**entry) for entry in entries], tuple(notes))
-
-
-def _seed_matters(context: StudyContext) -> bool:
-    """Most boosters draw nothing at random by default, which one more fit on the unchanged rows shows."""
-    run = _runner(context, NO_CHANGE)
-    return not np.array_equal(run(None)["losses"], run(context.seed + 1)["losses"])
 
 
 def _runner(context: StudyContext, change: Change) -> Callable[[int | None], dict[str, Any]]:
@@ -135,13 +131,12 @@ def _fitted(
     context: StudyContext, model: UserModel, changed: Dataset, corrections: Corrections, seed: int | None
 ) -> Predictor:
     cache = context.cache.within("fitted again", corrections, seed)
-    if model.model is None and model.trained is None:
+    is_plain = all(one is None for one in (seed, corrections.weight_factors, corrections.added_targets))
+    is_narrowed = model is not context.user_model and not model.is_fitted_here  # Taking columns out has fitted it.
+    is_ready = is_narrowed and is_plain and not corrections.touched(changed).any()
+    if is_ready or (model.model is None and model.trained is None):
         seed = context.seed if seed is None else seed
         return model.with_default(changed, seed, cache).adapt(changed, seed, cache).predictor
-    is_plain = all(one is None for one in (seed, corrections.weight_factors, corrections.added_targets))
-    is_narrowed = model is not context.user_model and not model.is_fitted_here
-    if is_narrowed and is_plain and not corrections.touched(changed).any():
-        return model.adapt(changed, context.seed, cache).predictor  # Taking its columns out has fitted it.
     return model.fitted_again(context.model, changed, context.seed, seed, cache)
 
 

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,40 +38,34 @@ class Likeness(Table):
     summary: str
 
 
-@dataclass(frozen=True)
-class _Closeness:
-    of: Callable[[Rows], Array]
-    """For variants of the training row, how alike each is to the target. More is closer."""
-    basis: str
-    """To follow "By"."""
+_Closeness = Callable[[Rows], Array]
+"""For variants of the training row, how alike each is to the target. More is closer."""
 
 
 def why(context: StudyContext, target: Hashable, row: Hashable) -> Likeness:
     data = context.model_inputs
     target_row = data.targets.take(positions_of([target], data.targets, "targets"))
     train_row = data.train.take(positions_of([row], data.train, "training rows"))
-    closeness = _closeness(context.model, target_row, train_row)
+    closeness, basis = _closeness(context.model, target_row, train_row)
     variants = _variants(train_row, target_row, data, context.seed)
 
     drops = np.zeros(len(variants.parts))
     if len(drops):
-        by_variant = closeness.of(train_row)[0] - closeness.of(variants.rows)
+        by_variant = closeness(train_row)[0] - closeness(variants.rows)
         drops = np.bincount(variants.part_of_row, by_variant) / np.bincount(variants.part_of_row)
     gains = np.where(drops > 1e-9 * np.abs(drops).max(initial=0), drops, 0)
     table = variants.parts.assign(share=gains / (gains.sum() or 1))[["share", "target", "row"]]
     table = table[table["share"] > 0].sort_values("share", ascending=False, kind="stable")
-    summary = _summary_of_shared_words(table) if variants.are_estimated else _summary(table, closeness.basis)
+    summary = _summary_of_shared_words(table) if variants.are_estimated else _summary(table, basis)
     return Likeness(table=table, summary=summary, warnings=context.warnings)
 
 
-def _closeness(model: Model, target: Rows, row: Rows) -> _Closeness:
+def _closeness(model: Model, target: Rows, row: Rows) -> tuple[_Closeness, str]:
+    """With what it goes by."""
     if model.has(LEAF_KERNEL):
-        kernel = model.get(LEAF_KERNEL)
-        return _Closeness(
-            lambda rows: kernel.leaves_kept(target, row, rows), "the splits above the leaves that they share"
-        )
+        return partial(model.get(LEAF_KERNEL).leaves_kept, target, row), "the splits above the leaves that they share"
     if model.has_linear_head:
-        return _by_linear_terms(model.linear_head(), target, row)
+        return _by_linear_terms(model.linear_head(), target, row), "the largest terms of the row's score"
     embedding = model.get(EMBEDDING)
     point = dense(embedding.embed(target))[0]
 
@@ -78,7 +73,7 @@ def _closeness(model: Model, target: Rows, row: Rows) -> _Closeness:
         points = embedding.embed(rows)
         return np.asarray(2 * (points @ point) - squared_norms(points))
 
-    return _Closeness(closeness, "their distance in the model's features")
+    return closeness, "their distance in the model's features"
 
 
 def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> _Closeness:
@@ -89,7 +84,7 @@ def _by_linear_terms(head: LinearHead, target: Rows, row: Rows) -> _Closeness:
     row_slope = head.target_loss.gradient(row_features @ optimum.theta, row.labels)[0]
     direction = optimum.inverse.solve(target_features[:, :, None] * target_slope[:, None, :])[0] @ row_slope
     direction *= np.sign(row_features[0] @ direction)
-    return _Closeness(lambda rows: np.asarray(head.design(rows) @ direction), "the largest terms of the row's score")
+    return lambda rows: np.asarray(head.design(rows) @ direction)
 
 
 def _summary(table: pd.DataFrame, basis: str) -> str:

@@ -13,6 +13,7 @@ from datablame.estimators.shared.model_bank import is_peeking
 from datablame.models.capabilities import REFIT, Capability
 from datablame.models.capabilities.kernel import Kernel, KernelScores
 from datablame.numerics.arrays import Array, blocks
+from datablame.numerics.kernels import leaf_smoother
 from datablame.progress import expect, in_stages, track
 from datablame.remarks import Remark, Remedy
 from datablame.results import Unit
@@ -73,7 +74,7 @@ def pairwise(kind: Capability[K], problem: Problem, options: RefitOptions) -> Sc
         scored = track(parts, "Scoring the rows", _scoring_seconds(problem, kernel))
         return problem.by_targets((part, fitted.pairwise(positions[part], labels[part], None)) for part in scored)
 
-    return _scores(problem, kernel, options, score)[0]
+    return _scores(problem, kernel, options, score)
 
 
 def self_influence(kind: Capability[K], problem: Problem, options: RefitOptions) -> Scores:
@@ -83,12 +84,10 @@ def self_influence(kind: Capability[K], problem: Problem, options: RefitOptions)
         expect("Scoring the rows", _scoring_seconds(replace(problem, joint=True), kernel))
         return fitted.self_influence()
 
-    scores, fitted = _scores(problem, kernel, options, score)
-    if fitted.has_exact_self_influence:
-        return scores
-    return scores.noted(
-        "With so many rows, each one's weight in its own prediction is estimated from its leaves' sizes."
-    )
+    scores = _scores(problem, kernel, options, score)
+    estimated = "With so many rows, each one's weight in its own prediction is estimated from its leaves' sizes."
+    is_estimated = kernel.tree_count and len(problem.train) > leaf_smoother.MOST_EXACT_SELF_WEIGHTS
+    return scores.noted(estimated) if is_estimated else scores
 
 
 def seconds(kind: Capability[K], problem: Problem, options: RefitOptions) -> float:
@@ -97,23 +96,19 @@ def seconds(kind: Capability[K], problem: Problem, options: RefitOptions) -> flo
     return halves.seconds(problem, refits) + (1 + refits / 2) * _scoring_seconds(problem, kernel)
 
 
-def _scores(
-    problem: Problem, kernel: Kernel, options: RefitOptions, score: Callable[[KernelScores], Array]
-) -> tuple[Scores, KernelScores]:
-    """The scores, and the kernel that gave them."""
+def _scores(problem: Problem, kernel: Kernel, options: RefitOptions, score: Callable[[KernelScores], Array]) -> Scores:
     banked, notes = _refits(replace(problem, cache=kernel.cache), kernel, options)
     notes = [Remark.note("method", f"These scores are for {kernel.name}."), *notes]
     if not banked:
-        fitted = kernel.of_model()
-        return Scores(score(fitted), notes=notes), fitted
-    fitted, stderr, warnings = kernel.of_refits(banked), None, []
+        return Scores(score(kernel.of_model()), notes=notes)
+    stderr, warnings = None, []
     if not is_peeking():
         warnings = retraining.reproduction_up_to_seed(replace(problem, cache=kernel.cache))
         if problem.needs_stderr and len(banked) > 1:
             groups = [banked[first::_ERROR_GROUPS] for first in range(min(_ERROR_GROUPS, len(banked)))]
             by_group = in_stages(lambda group: score(kernel.of_refits(group)), groups, "Measuring the scores' error")
             stderr = halves.mean_and_stderr(by_group)[1]
-    return Scores(score(fitted), warnings, stderr=stderr, notes=[*notes, halves.note(banked)]), fitted
+    return Scores(score(kernel.of_refits(banked)), warnings, stderr=stderr, notes=[*notes, halves.note(banked)])
 
 
 def _refits(problem: Problem, kernel: Kernel, options: RefitOptions) -> tuple[list[Entry], list[Remark]]:

@@ -4,7 +4,7 @@ A banked block holds, for each of its orderings j, the rows that were reached (`
 each joined (`gains j`). Rows that were not reached gain nothing, and a gain that is NaN is left out.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -70,12 +70,6 @@ def block(orderings: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
     return arrays
 
 
-def _orderings_in(blocks: Iterable[Entry]) -> Iterator[tuple[Array, Array]]:
-    for entry in blocks:
-        for number in range(len(entry) // 2):
-            yield entry[f"order {number}"], entry[f"gains {number}"]
-
-
 class _RunningMean:
     """Each row's mean gain over the orderings so far."""
 
@@ -118,7 +112,8 @@ def average(
     shares = evaluation.rows.shares
     done = steps = failed_steps = 0
     is_precise = False
-    for order, banked_gains in _orderings_in(blocks):
+    banked = ((entry[f"order {j}"], entry[f"gains {j}"]) for entry in blocks for j in range(len(entry) // 2))
+    for order, banked_gains in banked:
         gains = banked_gains * weights[: len(order), None]
         by_target.add(order, problem.reduced(gains.T[problem.positions]).T if evaluation.key is None else gains)
         overall.add(order, gains @ shares[:, None] if evaluation.reduction == "none" else gains)

@@ -15,9 +15,6 @@ It can be sent to another process.
 
 
 class KernelScores(Protocol):
-    @property
-    def has_exact_self_influence(self) -> bool: ...
-
     def pairwise(self, positions: Array, labels: Array, shares: Array | None) -> Array:
         """(targets, training rows) for the targets at `positions` with these labels; with `shares`, their mean."""
 

@@ -44,7 +44,6 @@ class AdditiveMachine(Machine):
         self.smoothers: Mapping[int, Smoother] = {
             output: smoother_for(output, fits.weights * curvatures[:, output]) for output in _free_outputs(fits)
         }
-        self.has_exact_self_effects = all(smoother.has_exact_self_weights for smoother in self.smoothers.values())
 
     def in_logits(self, rows: Array, wanted: Array) -> Array:
         return machine.through_softmax(self.outputs[rows], wanted) if self._has_classes else wanted

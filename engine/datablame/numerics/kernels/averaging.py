@@ -32,7 +32,6 @@ class ForestMachine(Machine):
         else:
             smoother = LeafSmoother(kernel, _POOLED_FOREST_DAMPING)
             self._kernel_rows, self._self_weights = smoother.weights, smoother.self_weights
-            self.has_exact_self_effects = smoother.has_exact_self_weights
             self._weights = fits.weights * (1 + _POOLED_FOREST_DAMPING)  # So that a target's weights add up to 1.
             held_out = fits.held_out_outputs()
         self._residuals = fits.labels - (1 - TARGET_SHARE) * held_out

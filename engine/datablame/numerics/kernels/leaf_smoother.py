@@ -38,7 +38,6 @@ class LeafSmoother:
         self._root = np.sqrt(np.maximum(kernel.weights, 1e-12 * kernel.weights.max()))
         self._train_rows = np.arange(len(kernel.weights))
         self._kept_factors: dict[str, Array] = {}
-        self.has_exact_self_weights = len(kernel.weights) <= MOST_EXACT_SELF_WEIGHTS
 
     def weights(self, rows: Array, mix: Array | None = None) -> Array:
         seconds = self._seconds_by_way(len(rows if mix is None else mix))
@@ -46,7 +45,7 @@ class LeafSmoother:
 
     def self_weights(self) -> Array:
         """For many rows it comes from K's diagonal alone, which gives an upper bound."""
-        if not self.has_exact_self_weights:
+        if len(self._train_rows) > MOST_EXACT_SELF_WEIGHTS:
             diagonal = self._kernel.diagonal()
             return np.asarray(diagonal / (self._damping + self._kernel.weights * diagonal))
         if self._kernel.leaf_count < len(self._train_rows):

@@ -43,7 +43,6 @@ class Fits:
 class Machine(ABC):
     outputs: Array
     """(all rows, outputs)."""
-    has_exact_self_effects = True
     least_probability = 0.05
     """A model that averages labels can give a class no chance at all, where the log loss has no useful slope."""
 
@@ -76,8 +75,6 @@ def through_softmax(probabilities: Array, wanted: Array) -> Array:
 
 
 class Smoother(Protocol):
-    has_exact_self_weights: bool
-
     def weights(self, rows: Array, mix: Array | None = None) -> Array:
         """(rows, training rows). With `mix` (m, rows), those m combinations of them, at the cost of m rows."""
 
@@ -87,8 +84,6 @@ class Smoother(Protocol):
 
 class FeatureSmoother:
     """For K = Φ Φᵀ with a few hundred dense features. One Cholesky factor serves every target."""
-
-    has_exact_self_weights = True
 
     def __init__(self, features: Array, curvatures: Array, damping: float) -> None:
         self._features, self._train = features, features[: len(curvatures)]
@@ -109,7 +104,6 @@ class EnsembleMachine(Machine):
     def __init__(self, fits: Fits, members: Sequence[Machine], slopes: Sequence[Array], *, has_logits: bool) -> None:
         """`slopes` has each member's derivative (outputs, outputs) of the top's outputs or logits in its own."""
         self.outputs, self._members, self._slopes, self._has_logits = fits.mean_outputs(), members, slopes, has_logits
-        self.has_exact_self_effects = all(member.has_exact_self_effects for member in members)
 
     def effects(self, rows: Array, wanted: Array, joint: bool) -> Array:
         if self._has_logits:
