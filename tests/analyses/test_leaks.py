@@ -59,3 +59,11 @@ def test_copies_are_a_fault_only_if_the_model_was_fitted_on_them():
 def test_the_score_is_held_against_a_constant(label, state, words):
     finding = leaks(TABLE.assign(y=label))
     assert finding.state == state and words in finding.summary and not finding.proposals
+
+
+def test_of_columns_that_shuffling_cannot_tell_apart_the_one_that_a_refit_misses_is_named():
+    """The model leans hardest on two columns that nearly cancel, and loses little without either."""
+    table = pd.DataFrame(np.random.default_rng(1).normal(size=(600, 15))).add_prefix("f")
+    table["y"] = table["f0"] + 0.3 * table["f1"] + 0.3 * NOISE
+    table["f1"] = table["f2"] + 0.3 * table["f1"]
+    assert leaks(table).columns == ["f0"]

@@ -34,6 +34,8 @@ _TIMES_THE_ERROR = 10
 """A nearly perfect score rests on columns without which it is this many times as far from perfect."""
 _COLUMNS_FOR_EACH, _MOST_COLUMNS = 5, 3
 """Columns are few if they are at most one in five, and three in all."""
+_CLOSE = 0.75
+"""Shuffles of 500 rows give a column's loss to about a quarter."""
 _STAND_IN, _SAMPLE_ROWS = 0.9, 2000
 """The rank correlation from which one column can take another's place, and the rows that it is measured on."""
 
@@ -90,17 +92,22 @@ def _of_reliance(context: StudyContext, metric: Sliced, predictions: Predictions
     if value - floor < _LEAST_SKILL * (1 - floor):
         return None
     much = min((value - floor) / 2, max(_TIMES_THE_ERROR * (1 - value), _LEAST_SKILL * (1 - floor)))
+
+    def without(names: list[Hashable]) -> float:
+        is_media = any(name in context.raw_rows.media for name in names)
+        if not 0 < len(names) <= most or is_media or losses.reindex(names).sum() < much:
+            return value
+        return ranking.value(targets, refits.refitted(context, DropColumns(names), seeds=1).first)
+
     with suppress(ModelError, OptionError, UnavailableError):
         losses = reliance.losses(context, ranking, rows=500, shuffles=40).nlargest(most)  # Only a giant matters.
         losses = losses[losses > losses.iloc[0] / 2]
         leading, used = losses.index.tolist(), features.drop(columns=list(context.unused_columns), errors="ignore")
-        for names in map(list, dict.fromkeys(map(tuple, (leading[:1], leading, _with_stand_ins(leading, used))))):
-            is_media = any(name in context.raw_rows.media for name in names)
-            if not 0 < len(names) <= most or is_media or losses.reindex(names).sum() < much:
-                continue
-            without = ranking.value(targets, refits.refitted(context, DropColumns(names), seeds=1).first)
-            if value - without > much:
-                return _rests_on(context, metric, names, f"{ranking.title} falls from {value:.2f} to {without:.2f}")
+        # Shuffling is too rough to choose between close rivals, so their refits do.
+        alone = min(([name] for name in losses.index[losses > _CLOSE * losses.max()]), key=without, default=[])
+        for names in (alone, leading, _with_stand_ins(leading, used)):
+            if value - (rest := without(names)) > much:
+                return _rests_on(context, metric, names, f"{ranking.title} falls from {value:.2f} to {rest:.2f}")
     return None
 
 
