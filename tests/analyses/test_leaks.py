@@ -65,5 +65,6 @@ def test_of_columns_that_shuffling_cannot_tell_apart_the_one_that_a_refit_misses
     """The model leans hardest on two columns that nearly cancel, and loses little without either."""
     table = pd.DataFrame(np.random.default_rng(1).normal(size=(600, 15))).add_prefix("f")
     table["y"] = table["f0"] + 0.3 * table["f1"] + 0.3 * NOISE
+    table["f2"] *= 1.12
     table["f1"] = table["f2"] + 0.3 * table["f1"]
     assert leaks(table).columns == ["f0"]
