@@ -4,6 +4,7 @@ A predictor never sees the label of the row, or of its group. It is prepared onc
 other labels and weights, which lets the audit weight suspect rows down. Its cost is linear in the rows.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -143,7 +144,8 @@ def forest(sample: Sample, tree: BaseEstimator, split_labels: Array) -> Predicto
         leaves = fitted.apply(sample.features, check_input=False)
         return bag, leaves.astype(np.min_scalar_type(leaves.max())), ~is_drawn[sample.groups]
 
-    trees = on_all_cores(grow, range(round(_OUT_OF_BAG_VOTES / (1 - bag_share))))
+    with warnings.catch_warnings(action="ignore"):  # A bag of many rare classes looks like numbers to scikit-learn.
+        trees = on_all_cores(grow, range(round(_OUT_OF_BAG_VOTES / (1 - bag_share))))
 
     def predict(labels: Array, weights: Array) -> Array:
         sums, with_ones = np.zeros((row_count, labels.shape[1] + 1), np.float32), np.c_[labels, np.ones(row_count)]
