@@ -27,3 +27,16 @@ def test_the_penalty_is_as_good_as_the_best_that_scikit_learn_finds_on_the_same_
         -cross_val_score(model, x, rows.labels, cv=folds, scoring=scoring).mean() for model in (pipeline[-1], *rivals)
     )
     assert own <= 1.01 * min(others) < np.median(others)
+
+
+def test_a_row_keeps_its_fold_when_others_are_dropped_or_relabelled():
+    """Otherwise each refit would draw its penalty anew, and a gain could be that draw's."""
+    table = datasets.load_wine(as_frame=True).frame
+    changed = table.iloc[7:, ::-1].assign(target=table["target"].clip(1).where(table.index > 20, 0))
+
+    def folds(frame):
+        rows = Study(None, frame, label="target")._context.raw_rows.labelled
+        return [set(rows.ids[judged]) for _, judged in validation_splits(rows, 3, 0)]
+
+    assert folds(changed) == [ids - set(range(7)) for ids in folds(table)]
+    assert min(map(len, folds(table))) > 40

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from datablame.data.fingerprints import Hashes, combined, fingerprints
+from datablame.data.media import is_vector
 from datablame.data.rows import Positions, Rows
 from datablame.data.text_cells import normalise
 from datablame.errors import DataError, listing
@@ -34,10 +36,27 @@ def folds(rows: Rows, count: int, seed: int) -> Positions:
     return fold_of_group[groups]
 
 
+def draws(rows: Rows, seed: int) -> Hashes:
+    """A random number for each row, which it keeps when others are dropped or relabelled, and in an exported file.
+
+    It comes from the row's numbers, in single precision and without any encoder's, whose last digits can vary.
+    """
+    cells = rows.features
+    if isinstance(cells, pd.DataFrame):
+        cells = cells[sorted((name for name in cells.select_dtypes("number") if not is_vector(name)), key=str)]
+    with np.errstate(over="ignore"):
+        hashes = fingerprints(cells.astype(np.float32))
+    repeats = pd.Series(hashes).groupby(hashes).cumcount().to_numpy(np.uint64)
+    return np.asarray(pd.util.hash_array(combined(hashes + np.uint64(seed), repeats)))
+
+
 def validation_splits(rows: Rows, count: int, seed: int) -> list[tuple[Positions, Positions]]:
-    """Pairs of training and validation positions. With times, each fit is validated on the period after it."""
+    """Pairs of training and validation positions. With times, each fit is validated on the period after it.
+
+    A row without a group stays in its fold when others change, so that two versions of the data are tuned alike.
+    """
     if rows.times is None:
-        part = folds(rows, count, seed)
+        part = draws(rows, seed) % count if rows.groups is None else folds(rows, count, seed)
         pairs = [(part != number, part == number) for number in range(count)]
     else:
         part = _periods(rows, count + 1)

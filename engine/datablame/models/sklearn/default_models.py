@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from datablame.data.rows import Dataset, Rows, take
-from datablame.data.splits import validation_splits
+from datablame.data.splits import draws, validation_splits
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import DataError, first_line
 from datablame.models.default_encoding import make_encoder
@@ -90,22 +90,19 @@ def _linear_fit_seconds(rows: Rows) -> float:
     return 0.1 + min(1.5e-6 * cells, 5 + 2e-7 * cells)
 
 
-def _sample(count: int, size: int, seed: int) -> Array:
-    return np.sort(np.random.default_rng(seed).permutation(count)[:size])
-
-
 def _fit_transform(encoder: Any, rows: Rows, seed: int) -> Any:
     """All rows encoded. Of very many, the encoder is fitted on a sample."""
     if len(rows) <= _MAX_ENCODER_ROWS:
         return encoder.fit_transform(rows.features)
-    encoder.fit(take(rows.features, _sample(len(rows), _MAX_ENCODER_ROWS, seed)))
+    sample = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_MAX_ENCODER_ROWS])
+    encoder.fit(take(rows.features, sample))
     return Parts((encoder,), None).transform(rows.features)
 
 
 def _best_penalty(encoded: Matrix, rows: Rows, *, seed: int) -> dict[str, float]:
     """The setting with the lowest three-fold loss on a seeded sample. The mean weight sets its scale."""
     counted = np.flatnonzero(rows.shares)
-    sample = counted[_sample(len(counted), _MAX_TUNING_ROWS, seed)]
+    sample = np.sort(counted[np.argsort(draws(rows, seed)[counted])[:_MAX_TUNING_ROWS]])
     rows, scale = rows.take(sample), float(rows.weights[sample].mean())
     has_classes = bool(len(rows.target_type.classes))
     losses = _validation_losses(with_ones(as_matrix(encoded[sample])), rows, seed)
