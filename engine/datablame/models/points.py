@@ -41,23 +41,27 @@ class Points:
             if self.width > MAX_WIDTH:
                 kind = TruncatedSVD if sparse.issparse(sample) else PCA
                 self._reducer = kind(min(_REDUCED_WIDTH, sample.shape[0] - 1), random_state=seed).fit(sample)
+            self._known = {rows: self._reduced(sample)} if len(positions) == len(rows) else {}
 
     def embed(self, rows: Rows) -> Array:
         """(rows, at most `MAX_WIDTH`), in single precision."""
+        if rows in self._known:
+            return self._known[rows].copy()
         points = np.empty(
             (len(rows), self.width if self._reducer is None else len(self._reducer.components_)), np.float32
         )
 
         def fill(part: slice) -> None:
             block = _flat(self._features(rows.take(np.arange(part.start, part.stop))), text_columns(self._encoder))
-            for step in (self._encoder, self._reducer):
-                if step is not None:
-                    block = step.transform(block)
-            points[part] = np.clip(dense(block), -1e15, 1e15)
+            points[part] = self._reduced(block if self._encoder is None else self._encoder.transform(block))
 
         with quietly():
             on_all_cores(fill, blocks(len(rows), self.width))
         return points
+
+    def _reduced(self, encoded: Any) -> Array:
+        reduced = encoded if self._reducer is None else self._reducer.transform(encoded)
+        return np.clip(dense(reduced), -1e15, 1e15).astype(np.float32, order="C")
 
 
 def _flat(features: Any, texts: Collection[str] = ()) -> Any:

@@ -13,6 +13,7 @@ import dataclasses
 import dis
 import hashlib
 import importlib.util
+import os
 import secrets
 import sys
 import sysconfig
@@ -26,12 +27,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from blake3 import blake3
 from scipy import sparse
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "torch")
 _PLAIN = {type(None), bool, int, float, complex, str}
 _CODE = (FunctionType, type, ModuleType, CodeType, staticmethod, classmethod, property, cached_property)
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "built-in", "frozen")
+_BYTES_A_THREAD = 4_000_000
+"""A millisecond's hashing, which pays for starting one."""
 _MAX_DEPTH = 20_000
 """Only an object that makes up new parts as it is taken apart goes deeper."""
 
@@ -108,7 +112,7 @@ def _plain_token(value: Any) -> bytes | None:
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         return _token(repr(value.item()))
     if isinstance(value, bytes | bytearray | memoryview):
-        return b"$" + hashlib.sha256(value).digest()
+        return b"$" + blake3(value, max_threads=min(len(value) // _BYTES_A_THREAD + 1, os.cpu_count() or 1)).digest()
     return None
 
 

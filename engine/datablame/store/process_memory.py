@@ -4,6 +4,7 @@ import ctypes
 import gc
 import sys
 
+import numpy as np
 import psutil
 import pyarrow
 
@@ -12,6 +13,14 @@ from datablame.store.folders import limit_in_bytes
 
 def job_limit() -> float:
     return limit_in_bytes("DATABLAME_JOB_MB", 0.7e-6 * psutil.virtual_memory().total)
+
+
+def keep_between_batches() -> None:
+    """glibc returns freed memory beyond twice the largest block that it has seen freed, which counts up to 32 MB.
+
+    Once it has seen one, a batch reuses the pages of the last, where fetching them anew can take a third of its time.
+    """
+    np.empty(32_000_000, np.uint8)
 
 
 def release() -> None:

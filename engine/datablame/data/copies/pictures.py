@@ -51,6 +51,8 @@ class Pictures:
         nearest, distances = self._nearest(queries, reference)
         contrast = self._contrasts(queries)[:, None]
         rows = np.flatnonzero((distances <= _MOST_DISTANCE * contrast).any(axis=1))
+        if not len(rows):
+            return queries[:0], reference[:0]
         usual, contrast = self._usual_distances(queries[rows])[:, None], contrast[rows]
         reach = np.clip(_MOST_SHARE_OF_NEIGHBOURS * usual, _SURELY_THE_SAME * contrast, _MOST_DISTANCE * contrast)
         near, ranks = np.nonzero((distances[rows] <= reach) & (nearest[rows] != queries[rows, None]))
@@ -74,7 +76,8 @@ class Pictures:
 
     def _nearest(self, queries: Array, reference: Array) -> tuple[Array, Array]:
         ranks = range(1, min(_NEIGHBOURS, len(reference)) + 1)
-        nearest = reference[KDTree(self._points[reference]).query(self._points[queries], ranks, eps=1)[1]]
+        tree = KDTree(self._points[reference], balanced_tree=False, compact_nodes=False)
+        nearest = reference[tree.query(self._points[queries], ranks, eps=1, workers=-1)[1]]
         distances = np.empty(nearest.shape)
         for part in blocks(len(queries), len(ranks) * self._thumbnails.shape[1]):
             differences = self._thumbnails[nearest[part]] - self._thumbnails[queries[part], None]

@@ -27,6 +27,7 @@ from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics.arrays import Array
 from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.net_losses import net_loss
+from datablame.store import process_memory
 from datablame.store.cache import Cache
 
 
@@ -90,6 +91,7 @@ def build_network(
     device: object,
 ) -> Network:
     """The module with its task, loss and parameter layout worked out, and checked against its own predictions."""
+    process_memory.keep_between_batches()
     module, sample = wrap_with_sample(net, train.inputs, device)
     try:
         with LOCK:

@@ -101,7 +101,8 @@ def neighbours(sample: Sample) -> tuple[Array, Array]:
             nearest[rows] = np.take_along_axis(np.where(is_related, -1, candidates[columns]), order, axis=1)
             mean_distances[rows] = np.take_along_axis(distances, order[:, :10], axis=1).mean(axis=1)
 
-    on_all_cores(search, np.unique(cells).tolist())
+    sizes = np.bincount(cells)
+    on_all_cores(search, np.argsort(-sizes)[: np.count_nonzero(sizes)].tolist())  # The largest first, to end together.
     return nearest, mean_distances
 
 
