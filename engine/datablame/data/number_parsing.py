@@ -67,9 +67,12 @@ def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none", "−"}))
     if not text.str.contains(r"\d").any():
         return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)
-    text = text.str.replace("−", "-").str.replace(_LEDGER_NEGATIVE, r"-\1\2\3", regex=True)
-    text = text.str.replace(_CURRENCY_OR_PERCENT, r"\1", regex=True)
-    readable = text.str.fullmatch(_WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT, na=False)
+    form = _WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT
+    readable = text.str.fullmatch(form, na=False)
+    if len(others := text[~readable].dropna()):  # These replacements run in Python, ten times as slowly.
+        others = others.str.replace("−", "-").str.replace(_LEDGER_NEGATIVE, r"-\1\2\3", regex=True)
+        text[others.index] = others = others.str.replace(_CURRENCY_OR_PERCENT, r"\1", regex=True)
+        readable[others.index] = others.str.fullmatch(form)
     other_mark = "." if decimal == "," else ","
     grouping = f"[{other_mark}{_THOUSANDS_MARKS}]"
     plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")
