@@ -88,8 +88,9 @@ def _read(texts: pd.Index, layouts: tuple[str, ...]) -> Array | None:
 def _times(texts: pd.Series) -> Array | None:
     """Each time of day, less its zone's offset."""
     codes, distinct = pd.factorize(texts.fillna("00:00"))
-    try:
-        moments = pd.to_datetime(f"{_ANY_DAY} " + distinct, format="mixed", utc=True)
-    except ValueError:
-        return None
-    return np.asarray(moments.tz_convert(None).to_numpy("datetime64[us]")[codes] - np.datetime64(_ANY_DAY, "us"))
+    # "mixed" reads times with AM and PM too, but fifty times as slowly.
+    for layout in ("%Y-%m-%d %I:%M:%S %p", "mixed"):
+        with suppress(ValueError):
+            moments = pd.to_datetime(f"{_ANY_DAY} " + distinct, format=layout, utc=True).tz_convert(None)
+            return np.asarray(moments.to_numpy("datetime64[us]")[codes] - np.datetime64(_ANY_DAY, "us"))
+    return None

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from datablame.errors import DataError
 from datablame.pandas_versions import TEXT
@@ -23,8 +25,9 @@ _WITH_DECIMAL_POINT = (
 _WITH_DECIMAL_COMMA = (
     rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[.{_THOUSANDS_MARKS}]\d{{3}})+|\d+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?"
 )
-_CURRENCY_OR_PERCENT = r"^(-?)[$€£¥]\s*|\s*[$€£¥%]$"
-_LEDGER_NEGATIVE = r"^([$€£¥]?)\s*(?:\((.+)\)|(.+)-)$"
+_SPACES = r"[\s\pZ]*"
+_CURRENCY_OR_PERCENT = rf"^(-?)[$€£¥]{_SPACES}|{_SPACES}[$€£¥%]$"
+_LEDGER_NEGATIVE = rf"^([$€£¥]?){_SPACES}(?:\((.+)\)|(.+)-)$"
 """Accounts write -5 as (5) or 5-, with any currency sign inside or in front."""
 _TOTAL_WORDS = r"(?i)\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
 _MIN_NUMBER_SHARE = 0.9
@@ -67,16 +70,16 @@ def parse(column: pd.Series, decimal: str = ".") -> tuple[pd.Series, pd.Series]:
     text = text.mask(text.str.lower().isin(MISSING_WORDS | {"none", "−"}))
     if not text.str.contains(r"\d").any():
         return pd.Series(np.nan, index=column.index), pd.Series(text.notna().to_numpy()[codes], index=column.index)
-    form = _WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT
-    readable = text.str.fullmatch(form, na=False)
-    if len(others := text[~readable].dropna()):  # These replacements run in Python, ten times as slowly.
-        others = others.str.replace("−", "-").str.replace(_LEDGER_NEGATIVE, r"-\1\2\3", regex=True)
-        text[others.index] = others = others.str.replace(_CURRENCY_OR_PERCENT, r"\1", regex=True)
-        readable[others.index] = others.str.fullmatch(form)
+    if text.str.contains("[−$€£¥%(]|-$").any():
+        cells = pa.array(text.str.replace("−", "-"))  # pandas would replace groups cell by cell, in Python.
+        cells = pc.replace_substring_regex(cells, _LEDGER_NEGATIVE, r"-\1\2\3")
+        text = pd.Series(pd.array(pc.replace_substring_regex(cells, _CURRENCY_OR_PERCENT, r"\1"), TEXT))
+    readable = text.str.fullmatch(_WITH_DECIMAL_COMMA if decimal == "," else _WITH_DECIMAL_POINT, na=False)
     other_mark = "." if decimal == "," else ","
     grouping = f"[{other_mark}{_THOUSANDS_MARKS}]"
     plain = text.where(readable).str.replace(grouping, "", regex=True).str.replace(",", ".")
-    values, is_unreadable = pd.to_numeric(plain).to_numpy(), (text.notna() & ~readable).to_numpy()
+    values = pd.to_numeric(plain, errors="coerce").replace([np.inf, -np.inf], np.nan).to_numpy()  # 12E456 is a code.
+    is_unreadable = text.notna().to_numpy() & pd.isna(values)
     return pd.Series(values[codes], index=column.index), pd.Series(is_unreadable[codes], index=column.index)
 
 
