@@ -1,6 +1,7 @@
 """Rules say exactly which rows they cover, and the search finds a group in a signal but none in noise."""
 
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -43,3 +44,15 @@ def test_a_bound_near_a_change_of_clocks_is_told(start):
     for last in range(1, 39):
         bound = pd.Timestamp(column.describe((0, last)).removeprefix("at ≤ "))
         assert times[last] <= bound < times[last + 1]
+
+
+def test_a_search_holds_little_memory_and_gives_it_back_at_once():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(50_000, 6)))
+    signal = random.normal(size=len(table)) + ((table[1] > 1) & (table[2] > 0)) + 0.5 * (table[4] > 1)
+    columns = [Ranges.of(column) for _, column in table.items()]
+    tracemalloc.start()
+    found = search.best_rules(columns, np.arange(len(table)), signal.to_numpy(), count=5)
+    left, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found and left < 5e6 and peak < 80e6

@@ -23,6 +23,8 @@ _PER_COLUMN = 3
 """So that one column of many values cannot fill the beam."""
 _MAX_ROWS = 100_000
 """A rule of the least share still has hundreds of rows in such a sample."""
+_KEPT_OPTIONS = 1_000_000
+"""About 50 MB. A range that is fitted exactly has an option for each row of the table."""
 _LEAST_ROWS = 8
 _LEAST_SHARE = 0.004
 """Among so many rules, some of any smaller size stand out by chance."""
@@ -98,7 +100,9 @@ class _Search:
         """By position: 1, the standardised signal, and its square."""
         self._statistics[:, positions] = [np.ones(len(positions)), standard, standard**2]
         # Rules share their first conditions, and many cores are polished into one rule.
-        self._rows, self._options = lru_cache(64)(self._select), lru_cache(256)(self._find_options)
+        self._rows = lru_cache(64)(partial(Rule.select, positions=positions))
+        kept = _KEPT_OPTIONS // self._statistics.shape[1]
+        self._options = lru_cache(kept)(partial(_options, self._rows, self._statistics))
 
     def extended(self, rule: Rule, columns: Sequence[Column]) -> list[Found]:
         """The best few rules with one more condition, for each column."""
@@ -160,16 +164,6 @@ class _Search:
             start += len(keys)
         return found
 
-    def _select(self, rule: Rule) -> Array:
-        if not rule:
-            return self._positions
-        return Rule(rule.conditions[-1:]).select(self._rows(Rule(rule.conditions[:-1])))
-
-    def _find_options(self, rule: Rule, columns: tuple[Column, ...], near: tuple[int, ...] | None) -> list[Options]:
-        positions = self._rows(rule)
-        statistics = self._statistics.take(positions, axis=1)
-        return [column.options(positions, statistics, near) for column in columns]
-
     def _assessed(self, rule: Rule, evidence: Evidence) -> Found:
         totals = self._statistics.take(self._rows(rule), axis=1).sum(axis=1, keepdims=True)
         return Found(rule, self._merits(totals, evidence, len(rule))[0] - rule.cost)
@@ -192,3 +186,15 @@ def _evidence_of_effect(effect: float, totals: Array) -> Array:
     """The log likelihood ratio for a group whose signal has this mean."""
     sizes, sums, _ = totals
     return np.asarray(effect * (sums - effect / 2 * sizes))
+
+
+def _options(
+    rows: Callable[[Rule], Array],
+    statistics: Array,
+    rule: Rule,
+    columns: Sequence[Column],
+    near: tuple[int, ...] | None,
+) -> list[Options]:
+    """It is no method, since a cache of one would keep the whole search in memory until the next collection."""
+    of_rule = statistics.take(rows(rule), axis=1)
+    return [column.options(rows(rule), of_rule, near) for column in columns]
