@@ -4,7 +4,7 @@ from sklearn import datasets
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 
-from datablame import Study
+from datablame import DataError, Study
 from datablame.data.splits import validation_splits
 
 CASES = {
@@ -29,9 +29,11 @@ def test_the_penalty_is_as_good_as_the_best_that_scikit_learn_finds_on_the_same_
     assert own <= 1.01 * min(others) < np.median(others)
 
 
-def test_a_row_keeps_its_fold_when_others_are_dropped_or_relabelled():
+@pytest.mark.parametrize("written", ["{}", "about {}"], ids=["numbers", "categories"])
+def test_a_row_keeps_its_fold_when_others_are_dropped_or_relabelled(written):
     """Otherwise each refit would draw its penalty anew, and a gain could be that draw's."""
     table = datasets.load_wine(as_frame=True).frame
+    table = table.drop(columns="target").map(written.format).assign(target=table["target"])
     changed = table.iloc[7:, ::-1].assign(target=table["target"].clip(1).where(table.index > 20, 0))
 
     def folds(frame):
@@ -40,3 +42,11 @@ def test_a_row_keeps_its_fold_when_others_are_dropped_or_relabelled():
 
     assert folds(changed) == [ids - set(range(7)) for ids in folds(table)]
     assert min(map(len, folds(table))) > 40
+
+
+def test_dropping_every_row_that_has_weight_gets_a_clear_error():
+    table = datasets.load_wine(as_frame=True).frame
+    train, test = table[::2].assign(weight=(np.arange(89) % 9 == 0) * 1.0), table[1::2].assign(weight=1.0)
+    study = Study(None, train, test, label="target", weight="weight")
+    with pytest.raises(DataError, match="weight"):
+        study.what_if(drop=train.index[::9])

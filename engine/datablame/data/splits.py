@@ -39,13 +39,15 @@ def folds(rows: Rows, count: int, seed: int) -> Positions:
 def draws(rows: Rows, seed: int) -> Hashes:
     """A random number for each row, which it keeps when others are dropped or relabelled, and in an exported file.
 
-    It comes from the row's numbers, in single precision and without any encoder's, whose last digits can vary.
+    It comes from the row's numbers, in single precision and without any encoder's, whose last digits can vary. In a
+    table that has none, it comes from the categories.
     """
     cells = rows.features
     if isinstance(cells, pd.DataFrame):
-        cells = cells[sorted((name for name in cells.select_dtypes("number") if not is_vector(name)), key=str)]
+        cells = cells[sorted((name for name in cells if not is_vector(name)), key=str)]
+    numbers = cells.select_dtypes("number") if isinstance(cells, pd.DataFrame) else cells
     with np.errstate(over="ignore"):
-        hashes = fingerprints(cells.astype(np.float32))
+        hashes = fingerprints(numbers.astype(np.float32) if numbers.shape[1] else cells)
     repeats = pd.Series(hashes).groupby(hashes).cumcount().to_numpy(np.uint64)
     return np.asarray(pd.util.hash_array(combined(hashes + np.uint64(seed), repeats)))
 

@@ -50,6 +50,7 @@ _CS, _ALPHAS = (0.01, 0.1, 1.0, 10.0), (1000.0, 100.0, 10.0, 1.0, 0.1)
 _AS_GOOD = 1.002
 """The strongest penalty whose loss is within this of the least wins, so that noise does not choose on a plateau."""
 _ROUGHLY = {"ftol": 1e-4, "maxiter": 200, "maxcor": 5}
+"""For L-BFGS. A closer fit would take longer and rank the penalties alike."""
 
 
 def train(name: str, data: Dataset, seed: int) -> Pipeline:
@@ -103,7 +104,7 @@ def _best_penalty(encoded: Matrix, rows: Rows, *, seed: int) -> dict[str, float]
     """The setting with the lowest three-fold loss on a seeded sample. The mean weight sets its scale."""
     counted = np.flatnonzero(rows.shares)
     sample = np.sort(counted[np.argsort(draws(rows, seed)[counted])[:_MAX_TUNING_ROWS]])
-    rows, scale = rows.take(sample), float(rows.weights[sample].mean())
+    rows, scale = rows.take(sample), float(rows.weights[sample].mean()) or 1.0
     has_classes = bool(len(rows.target_type.classes))
     losses = _validation_losses(with_ones(as_matrix(encoded[sample])), rows, seed)
     totals: dict[float, float] = {}
@@ -129,7 +130,7 @@ def _validation_losses(features: Matrix, rows: Rows, seed: int) -> Callable[[flo
     for fold, (train, held_out) in enumerate(folds):
         known = held_out[np.isin(strata[held_out], strata[train])]
         for weights, positions in ((fitted, train), (judged, known)):
-            weights[fold, positions] = rows.weights[positions] / rows.weights.mean()
+            weights[fold, positions] = len(rows) * rows.shares[positions]
     solution = np.zeros((x.shape[1], len(folds) * target_type.output_count))
     at_zero = loss.curvature_diagonal(np.zeros((1, target_type.output_count)), labels[:1]).mean()
     curvatures = at_zero / 4 * squared_norms(x.T)[:, None]  # Roughly, since folds have fewer rows, and surer ones.
