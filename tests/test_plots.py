@@ -89,7 +89,7 @@ def test_similar_rows_are_the_nearest_and_never_the_target_itself(study):
         study.similar("no such row")
 
 
-def test_bars_of_squared_prices_are_told_in_one_large_unit():
+def test_bars_of_squared_prices_are_told_in_millions_and_billions():
     rows, scores = pd.DataFrame({"y": [1, 2, 3], "a": [4, 5, 6]}), np.array([3_266_301_133, 7.75e8, -1.036e9])
     figure = row_bars.bars(rows.take, scores, np.arange(3), title="", sides=("hurts", "helps"))
     assert figure.data[1].text == ("+3.27 billion", "+775 million", "-1.04 billion")

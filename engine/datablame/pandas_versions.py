@@ -4,6 +4,7 @@ In pandas 2 the type "str" turns a missing cell into the word "nan", and a shall
 """
 
 from collections.abc import Hashable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,9 @@ def as_usual_text(column: pd.Series) -> pd.Series:
 
 def as_usual_dates(dates: pd.Series) -> pd.Series:
     """In the unit in which the installed pandas parses them. An encoder knows a date in no other."""
-    return dates.dt.as_unit("us" if _VERSION >= (3, 0) else "ns")
+    with suppress(pd.errors.OutOfBoundsDatetime):  # Nanoseconds end in 2262, so no model met these dates in them.
+        return dates.dt.as_unit("us" if _VERSION >= (3, 0) else "ns")
+    return dates
 
 
 def text_column_names(frame: pd.DataFrame) -> list[Hashable]:

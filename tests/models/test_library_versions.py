@@ -135,3 +135,10 @@ def test_a_pickle_without_bytecode_opens_in_any_python_whatever_its_columns_are_
     with zipfile.ZipFile(tmp_path / "study") as saved_study:
         assert any(name.endswith(".pkl") for name in saved_study.namelist())
         assert not any(b'"Python"' in saved_study.read(name) for name in saved_study.namelist())
+
+
+@pytest.mark.parametrize("version", [[None], "abc", [99]])
+def test_a_damaged_booster_file_names_no_version_to_install(version, tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps({"learner": {}, "version": version}))
+    with pytest.raises(ModelError, match="could not be loaded"):
+        Study(tmp_path / "model.json", TRAIN)

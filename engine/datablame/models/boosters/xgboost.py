@@ -72,8 +72,8 @@ class XGBoost(LibraryBooster):
         """A loaded booster reports the installed release, so only its bytes can tell. Pickles hold them as they are."""
         if (start := content.find(_BINARY_VERSION)) >= 0:
             return ".".join(map(str, content[start + len(_BINARY_VERSION) :][1:6:2]))
-        with suppress(ValueError, KeyError, TypeError):  # No JSON, or not a booster's.
-            return ".".join(map(str, json.loads(content)["version"])) if content.startswith(b"{") else None
+        with suppress(ValueError, LookupError, TypeError):  # No JSON, or not a booster's.
+            return "{:d}.{:d}.{:d}".format(*json.loads(content)["version"]) if content.startswith(b"{") else None
         return None
 
     @classmethod
