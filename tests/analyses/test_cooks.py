@@ -3,6 +3,7 @@ import pytest
 import statsmodels.api as sm
 from sklearn import linear_model as lm
 from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVR
 
 from datablame import Study
@@ -93,3 +94,12 @@ def test_without_parameters_the_largest_distances_are_those_of_real_refits(monke
     top = np.argsort(-truth)[: refitted // 4]
     np.testing.assert_allclose(found[top] / found[top[0]], truth[top] / truth[top[0]], rtol=1e-6)
     assert np.corrcoef(found, truth)[0, 1] > 0.95
+
+
+def test_a_refitted_row_that_moves_nothing_leaves_the_others_their_distances():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(6100, 3))
+    y = x[:, 0] + random.normal(size=len(x)) > 0
+    train, test = (x[:6000], y[:6000]), (x[6000:], y[6000:])
+    table = Study(KNeighborsClassifier().fit(*train), train, test).cooks_distance()
+    assert table["cooks_distance"].sum() == pytest.approx(1) and not table.attrs["warnings"]

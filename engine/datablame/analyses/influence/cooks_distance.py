@@ -137,7 +137,8 @@ def _of_predictions(context: StudyContext) -> CooksDistance:
     largest = np.argsort(-squares, kind="stable")[: _REFITTED_PAIRS // (len(train) ** 2 + 500**2)]
     if len(largest) and model.has(REFIT) and not model.get(REFIT).is_noisy:
         exact = _refitted_squares(context, largest, positions)
-        squares *= exact.sum() / (squares[largest].sum() or 1)
+        if exact.any():  # A few refits that move nothing give no scale for the other rows.
+            squares *= exact.sum() / (squares[largest].sum() or 1)
         squares[largest] = exact
         means = f"{means}, and for the {len(largest):,} largest by a refit" if len(exact) < len(train) else "refits"
 
