@@ -246,6 +246,13 @@ def test_a_weight_that_is_not_finite_is_named_when_the_study_is_made(value):
         Study(net, TRAIN, TEST, checkpoints=[broken.state_dict()])
 
 
+def test_a_buffer_may_hold_eight_bit_floats():
+    net = nets.mlp(4, 3)
+    expected = Study(net, TRAIN, TEST).predictions()
+    net.register_buffer("table", torch.ones(3).to(torch.float8_e4m3fn))
+    pd.testing.assert_frame_equal(Study(net, TRAIN, TEST).predictions(), expected)
+
+
 @pytest.mark.parametrize("method", ["influence-function", "tracin"])
 def test_a_gradient_that_does_not_exist_is_an_error(method):
     net = Custom(lambda m, x: m.b(m.a(x).square().sqrt()), a=nn.Linear(4, 4, bias=False), b=nn.Linear(4, 3))

@@ -114,9 +114,10 @@ def require_finite(tensors: Mapping[str, Any], parameters: Container[str], owner
             continue
         if nn.parameter.is_lazy(tensor) or tensor.is_meta:
             raise ModelError(f"{owner} has no values for {name!r}; give one that is trained, or load its weights.")
-        if tensor.sum().isfinite():  # Many times as quick as a look at each number.
+        values = tensor.float() if tensor.element_size() == 1 else tensor  # Eight-bit floats have no arithmetic.
+        if values.sum().isfinite():  # Many times as quick as a look at each number.
             continue
-        if tensor.isnan().any() or (name in parameters and tensor.isinf().any()):
+        if values.isnan().any() or (name in parameters and values.isinf().any()):
             raise ModelError(
                 f"{owner} has NaN or infinite values in {name!r}, as after training that diverged; give the weights "
                 "from before that, or train again with a lower rate."
