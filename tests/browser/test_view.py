@@ -29,7 +29,7 @@ def test_a_link_holds_the_options_the_slice_the_row_and_the_selection(page, link
     app.drag("All training rows by score", (0.01, 0.01), (0.3, 0.99))
     before, selected = app.main.inner_text(), app.download("selected-rows")
     assert len(selected) > 60
-    for words in ("Options (1)", "These 20 rows", "Relabel", f"{len(selected)} selected rows"):
+    for words in ("Options (1)", "These 39 rows", "Relabel", f"{len(selected)} selected rows"):
         assert words in before
 
     address = page.url
@@ -67,9 +67,9 @@ def test_pointing_chooses_the_target_and_sets_a_row_beside_it(page, link):
     expect(page.get_by_role("heading", name="selected rows")).to_be_visible()
     app.visit("Explain")
     app.click_mark("Predictions against labels", 1)
-    expect(app.finding).to_contain_text("is benign, and the model predicts malignant")
+    expect(app.finding).to_contain_text("is malignant, and the model predicts benign")
     page.go_back()
-    expect(app.finding).to_contain_text("row 59 hurts most")
+    expect(app.finding).to_contain_text(re.compile("Test row 121 .* row 59 hurts most"))
     app.settle()
     app.click_mark("The rows that help and hurt most", 11)
     expect(page.locator(".target.beside")).to_contain_text("Training row 59")

@@ -15,3 +15,7 @@ def test_negatives(cell):
 @pytest.mark.parametrize("cell", ["(-5)", "-5-", "(5", "5-6", "(a)", "(5) 6"])
 def test_what_only_looks_like_one_stays_text(cell):
     assert typed(pd.Series([cell, "3"])).tolist() == [cell, "3"]
+
+
+def test_a_code_that_would_overflow_as_a_number_stays_text():
+    assert typed(pd.Series(["12E456", "12E3"])).tolist() == ["12E456", "12E3"]

@@ -22,6 +22,7 @@ from datablame.estimators.shared import running
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
+from datablame.models.capabilities import GRADIENTS, TRAINING
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remark, Remedy
 from datablame.results import Influence, SelfInfluence
@@ -117,7 +118,8 @@ def _is_worth_holding(ranker: Ranker, positions: Array) -> bool:
         options = replace(options, refits=0)
     of_each, of_mean = (ranker.estimator.seconds(replace(problem, joint=joint), options) for joint in (False, True))
     count = len(positions) * len(problem.train)
-    dot_product = problem.model.size.row_seconds / _DOTS_IN_A_GRADIENT if "gradient" in ranker.estimator.family else 0
+    takes_whole_gradients = not {GRADIENTS, TRAINING}.isdisjoint(ranker.estimator.needs)
+    dot_product = problem.model.size.row_seconds / _DOTS_IN_A_GRADIENT if takes_whole_gradients else 0
     of_each += count * (dot_product + _SECONDS_TO_HOLD_A_SCORE)
     return count <= results.MAX_VALUES and (len(positions) == 1 or of_each < 2 * of_mean + _UNNOTICED_SECONDS)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,13 @@ class FittedHead:
     class_positions: Array
     """Where its classes stand among the study's. For numbers, the one output."""
     output_count: int
+    _kept: list[Array] = field(default_factory=list, init=False)
 
     def kernel_features(self, compute: Callable[[], Array]) -> Array:
         """Kept, since every question and each group of refits builds its machine on them."""
-        if "_kernel_features" not in vars(self):
-            vars(self)["_kernel_features"] = compute()
-        return np.asarray(vars(self)["_kernel_features"])
+        if not self._kept:
+            self._kept.append(compute())
+        return self._kept[0]
 
     def outputs(self) -> Array:
         """Its numbers or probabilities, (all rows, outputs). Margins and bare classes stand in for probabilities."""

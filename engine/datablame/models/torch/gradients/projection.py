@@ -318,5 +318,5 @@ def _spectrum(factors: Array) -> LowRankInverse:
 
 
 def _orthonormal(columns: Array) -> Array:
-    basis, triangle = np.linalg.qr(columns)
-    return np.asarray(np.where(triangle.diagonal() < 0, -basis, basis))
+    basis, triangle = torch.linalg.qr(torch.tensor(columns))  # NumPy's takes double precision, and far longer.
+    return np.asarray(torch.where(triangle.diagonal() < 0, -basis, basis).numpy())
