@@ -173,3 +173,12 @@ def test_a_hinge_loss_on_many_columns_gets_a_default_that_follows_real_retrainin
     scores = study.influence()
     assert scores.method == "model-kernel" and not scores.warnings
     assert study.verify(scores).verdict == "holds"
+
+
+def test_a_steep_fall_stops_where_the_next_wrong_class_takes_over(wide):
+    """A far-out row makes the model sure of its class. Without it, most targets beside it are still wrong."""
+    _, (x, y), _ = wide
+    x[0, 0] += 15
+    study = Study(clone(CONVERGED).fit(x, y), (x, y), (1.02 * x[:1].repeat(30, 0), y[:30]))
+    found, exact = (study.influence(dense=dense).values.min(axis=1) for dense in (False, True))
+    np.testing.assert_allclose(found, exact, rtol=0.1, atol=0.1)

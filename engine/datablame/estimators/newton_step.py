@@ -28,6 +28,8 @@ from datablame.results import Unit
 
 _CERTAIN = 1e-12
 """Nearer to 0 or 1 than this, a probability has too few digits left."""
+_STEEP_FALL = 0.1
+"""In nats. Smaller falls are many, and near enough to their first order."""
 _EVALUATED_OUTPUTS = 10_000_000
 """Rows times the targets' outputs, which a mean over the targets can evaluate in about 0.2 seconds."""
 _LEAST_EVALUATED_ROWS = 32
@@ -66,6 +68,14 @@ def pairwise(problem: Problem, options: Options) -> Scores:
         if isinstance(loss, Softmax):
             for changes, own_loss in zip(values, before, strict=True):
                 changes[:] = _along_log_loss(changes, own_loss)
+        # A class that loses much of its lead hands it to the next wrong one, so such a fall is evaluated in full.
+        is_steep = values < -np.maximum(before[:, None] / 2, _STEEP_FALL)
+        steep = np.flatnonzero(is_steep.any(axis=0))
+        for part in track(blocks(len(steep), max(outputs.size, head.given_theta.size)), "Scoring the rows"):
+            rows = steep[part]
+            moves = removal.moved_outputs(removal.parameter_shifts(head.optimum, pull, rows, tolerance), features)
+            in_full = (loss.value(outputs + moves, targets.labels) - before).T
+            values[:, rows] = np.where(is_steep[:, rows], in_full, values[:, rows])
         values = problem.reduced(values)
         notes.append("Each target is solved for by conjugate gradient, and its loss is partly taken to first order.")
     if head.is_wide:

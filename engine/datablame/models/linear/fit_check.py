@@ -49,8 +49,8 @@ def check(pipeline: BoundPipeline, known: LinearObjective, head: LinearHead) -> 
             Remark.warning(
                 "fit",
                 f"The model's solver stopped short, with a training objective {excess / minimum:.0%} above the "
-                "optimum, and the scores describe the converged model; to make them one, lower tol, raise max_iter or "
-                "scale the features.",
+                "optimum, and scores that are loss changes describe the converged model; to make the two one, lower "
+                "tol, raise max_iter or scale the features.",
             )
         ]
     return []

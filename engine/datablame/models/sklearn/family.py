@@ -99,7 +99,9 @@ class SklearnAdapter(Adapter):
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:
         name = definition.settings.default_model
-        [trained], took = _remembered(cache, ("default model", name), lambda: [default_models.train(name, data, seed)])
+        key, fit = ("default model", name), lambda: [default_models.train(name, data, seed)]
+        # Boosting records its number of threads, so another process's fit would not find this one's results.
+        [trained], took = _remembered(cache, key, fit, always=name == "boosting")
         return replace(definition, trained=trained, training_seconds=took)
 
     def dumps(self, model: Any) -> tuple[str, bytes] | None:
@@ -123,7 +125,9 @@ def _weighs_classes(parts: Parts) -> bool:
     return any(head.weighs_classes for head in heads) or any(map(resamples, parts.steps))
 
 
-def _remembered(cache: Cache, key: object, fit: Callable[[], list[Any]]) -> tuple[list[Any], float | None]:
+def _remembered(
+    cache: Cache, key: object, fit: Callable[[], list[Any]], *, always: bool = False
+) -> tuple[list[Any], float | None]:
     """The parts that `fit` gives, and its seconds. They are cached if that took long and no part holds code."""
     families = [Family(file_formats=tuple(library.file_format for library in LIBRARIES.values()))]
     if (cached := cache.get(key)) is not None:
@@ -131,7 +135,7 @@ def _remembered(cache: Cache, key: object, fit: Callable[[], list[Any]]) -> tupl
         return [files.loads(content, "The cached model", False, families).model for content in contents], None
     start = time.perf_counter()
     parts = fit()
-    if (seconds := time.perf_counter() - start) >= _WORTH_CACHING_SECONDS:
+    if (seconds := time.perf_counter() - start) >= _WORTH_CACHING_SECONDS or always:
         saved = [files.dumps_if_safe(part, families) for part in parts]
         if all(saved):
             cache.put(key, {str(number): np.frombuffer(file[1], np.uint8) for number, file in enumerate(saved) if file})
