@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from datablame import Study
@@ -74,6 +75,41 @@ def test_a_stock_comment_makes_no_copies_of_rows_that_differ():
     assert sets_of(Study(None, table, label="label").duplicates(near=True)) == [[50, 51]]
 
 
+def houses():
+    """Three to a street, whose addresses differ by a number."""
+    random = np.random.default_rng(0)
+    streets = [f"{row} Street{row // 3} Pl, Durham, NC {27000 + row // 3}" for row in range(120)]
+    sizes = {"area": random.integers(900, 6000, 120), "bed": random.integers(1, 6, 120), "built": random.random(120)}
+    return pd.DataFrame({"address": streets, **sizes, "type": "house", "price": random.normal(size=120)})
+
+
+@pytest.mark.parametrize("columns", [["area"], ["area", "bed", "built", "type"]])
+def test_neighbours_are_separate_houses_and_hide_no_copy(columns):
+    table = houses()[["address", *columns, "price"]]
+    copies = table.loc[[4, 50]].assign(address=lambda rows: rows["address"] + " USA")
+    found = Study(None, pd.concat([table, copies], ignore_index=True), label="price").duplicates(near=True)
+    assert sets_of(found) == [[4, 120], [50, 121]]
+
+
+def test_a_shared_title_is_not_enough_where_one_cell_differs():
+    table = houses().rename(columns={"address": "title"})
+    table.loc[1] = table.loc[0]
+    table.loc[1, "area"] += 900
+    assert Study(None, table, label="price").duplicates(near=True).empty
+
+
+@pytest.mark.parametrize("as_time", [int, lambda second: pd.Timestamp(second, unit="s")])
+def test_a_repost_is_a_copy_unless_most_of_its_measurements_differ(as_time):
+    random = np.random.default_rng(0)
+    table = examples.texts(rare=14).join(pd.DataFrame(random.normal(size=(120, 4))).add_prefix("x"))
+    table = table.assign(sent=[as_time(1_700_000_000 + 86_400 * row) for row in range(120)], post_id=range(120))
+    kept = {11: ["x0", "x1", "x2", "x3"], 21: ["x0", "x1", "x2"], 31: ["x0"]}
+    for row, columns in kept.items():
+        table.loc[row, ["text", *columns]] = table.loc[row - 1, ["text", *columns]]
+    model = DummyClassifier().fit(table.drop(columns="label"), table["label"])
+    assert sets_of(Study(model, table, label="label").duplicates(near=True)) == [[10, 11], [20, 21]]
+
+
 def test_skewed_columns_make_no_copies_and_coarse_ones_no_leaks():
     random = np.random.default_rng(0)
     labels = random.integers(2, size=500)
@@ -81,3 +117,5 @@ def test_skewed_columns_make_no_copies_and_coarse_ones_no_leaks():
     coarse = random.integers(3, size=(500, 4))
     found = Study(None, (coarse[100:], labels[100:]), (coarse[:100], labels[:100])).duplicates(near=True)
     assert found.attrs["by_chance"] and not found.attrs["leaked_targets"]
+    exact = Study(None, (coarse[100:], labels[100:]), (coarse[:100], labels[:100])).duplicates()
+    assert exact["test_row"].count() and not any("test data" in note for note in exact.attrs["notes"])

@@ -1,5 +1,6 @@
 """Which column is the label, the id, the weight and so on: finding it by its name, and reading its cells."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,9 @@ from datablame.pandas_versions import TEXT
 
 TASKS: tuple[TaskName, ...] = tuple(TARGET_TYPES)
 _SINGLE_COLUMN_ROLES = ("label", "id", "weight", "group", "time", "split")
+_ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
+_MIN_DISTINCT_SHARE = 0.75
+"""Below it, a column such as `store_id` repeats enough to be a feature."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,21 @@ def _require_column(name: Hashable, columns: pd.Index, role: str) -> Hashable:
     if column is None:
         raise DataError(f"The training data has no {role} column {name!r}; {column_choices(name, columns)}")
     return column
+
+
+def is_like_id(column: pd.Series) -> bool:
+    """Whether it is named like an id and differs in most rows. Real ids have gaps and repeats."""
+    if not _ID_NAME.fullmatch(str(column.name)) or not all(map(pd.api.types.is_hashable, column.head(100))):
+        return False
+    values = column.dropna()
+    if column.dtype.kind == "f" and (values % 1 != 0).any():
+        return False
+    return bool(values.nunique() > _MIN_DISTINCT_SHARE * len(values) > 0)
+
+
+def is_named_id(name: Hashable) -> bool:
+    """Whether the name means an id and nothing else, which `key` or `index` need not."""
+    return _ID_NAME.fullmatch(str(name)) is not None and str(name).lower().endswith("id")
 
 
 def column_choices(name: Hashable, columns: pd.Index) -> str:

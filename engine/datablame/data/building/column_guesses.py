@@ -1,12 +1,11 @@
 """Guessing the label column, the id column and the task, where the user names none."""
 
-import re
 from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
 from datablame.data import media
-from datablame.data.column_roles import Roles, find_column
+from datablame.data.column_roles import Roles, find_column, is_like_id
 from datablame.data.io import picture_folders
 from datablame.data.io.encodings import CHAT_COMPLETION, tokenised_only
 from datablame.data.io.source import Source
@@ -17,9 +16,6 @@ from datablame.row_display import picture_column
 _LABEL_NAMES = ("label", "labels", "target", "class", "y", "outcome", "response")
 COMPLETION_NAMES = ("completion", "response", "answer", "output")
 _LIKELY_LABEL_NAMES = ("species", "survived", "churn", "diagnosis", "income", "price", "saleprice", "quality")
-_ID_NAME = re.compile(r"(?i:id|uuid|key|index|row|rownames|unnamed: 0|.*[ _.-]id)|.*[a-z](Id|ID)")
-_MIN_DISTINCT_SHARE = 0.75
-"""Below it, a column such as `store_id` repeats enough to be a feature."""
 
 
 def evident_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable | None:
@@ -74,21 +70,6 @@ def _label_candidates(frame: pd.DataFrame, expects: Expectations | None) -> list
     if expects is not None and expects.columns is not None:
         excluded |= {find_column(name, frame.columns) for name in expects.columns}
     return [name for name in frame.columns if name not in excluded and not is_like_id(frame[name])]
-
-
-def is_like_id(column: pd.Series) -> bool:
-    """Whether it is named like an id and differs in most rows. Real ids have gaps and repeats."""
-    if not _ID_NAME.fullmatch(str(column.name)) or not all(map(pd.api.types.is_hashable, column.head(100))):
-        return False
-    values = column.dropna()
-    if column.dtype.kind == "f" and (values % 1 != 0).any():
-        return False
-    return bool(values.nunique() > _MIN_DISTINCT_SHARE * len(values) > 0)
-
-
-def is_named_id(name: Hashable) -> bool:
-    """Whether the name means an id and nothing else, which `key` or `index` need not."""
-    return _ID_NAME.fullmatch(str(name)) is not None and str(name).lower().endswith("id")
 
 
 def likely_task(labels: pd.Series) -> TaskName:

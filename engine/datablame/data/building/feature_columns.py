@@ -9,8 +9,7 @@ from scipy import sparse
 
 from datablame.data import media, vector_columns
 from datablame.data.building import feature_cleaning
-from datablame.data.building.column_guesses import is_like_id, is_named_id
-from datablame.data.column_roles import Roles, find_column
+from datablame.data.column_roles import Roles, find_column, is_like_id, is_named_id
 from datablame.data.io import encodings, picture_folders, table_files
 from datablame.data.io.source import TRAIN, Source
 from datablame.data.rows import Expectations

@@ -8,9 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from datablame.data import pictures
+from datablame.data.column_roles import is_like_id
 from datablame.data.copies.pictures import Pictures
 from datablame.data.copies.tables import Table
 from datablame.data.copies.texts import FEW, Texts
+from datablame.data.dates import DATE
 from datablame.data.fingerprints import fingerprints, linked_sets
 from datablame.data.media import Medium
 from datablame.data.rows import take
@@ -115,7 +117,12 @@ class _OnlyIdentical:
 
 
 class _TableWithTexts:
-    """Rows are copies if all their texts are alike, and the longest is no stock text. Else their cells decide."""
+    """Rows are copies if all their texts are alike, the longest is no stock text, and their other cells bear that out.
+
+    A text that outweighs those cells may differ in one of them, or in half as many as separate rows do. A shorter one
+    is a name, a title or an address, which separate cases share, so all must agree. Ids and times have no say, since a
+    repost has new ones. Any other pair goes by all its cells, as in a table without texts.
+    """
 
     def __init__(self, features: pd.DataFrame, names: list[Hashable]) -> None:
         columns = [features[name].astype(object).fillna("").map(str) for name in names]
@@ -126,6 +133,9 @@ class _TableWithTexts:
         self._table = Table(pd.concat([others, wordings.astype("category")], axis=1, ignore_index=True))
         records = pd.Series(fingerprints(others)).groupby(fingerprints(wordings)).transform("nunique")
         self._is_stock = records.to_numpy() > FEW
+        self._cells = Table(others.loc[:, [not _is_stamp(column) for _, column in others.items()]])
+        random_pairs = np.random.default_rng(0).integers(len(others), size=(2, 1000))
+        self._usually_unlike = max(float(self._cells.unlike_cells(*random_pairs).mean()), 1)
 
     def pairs(self, queries: Array, reference: Array) -> tuple[Array, Array]:
         first, second = self._texts[0].pairs(queries, reference)
@@ -146,4 +156,13 @@ class _TableWithTexts:
         are_copies = ~self._is_stock[first] & ~self._is_stock[second]
         for texts in self._texts[1:]:
             are_copies &= texts.are_alike(first, second)
+        most_unlike = self._texts[0].outweigh(first, second, self._usually_unlike) * max(self._usually_unlike / 2, 1)
+        are_copies &= self._cells.unlike_cells(first, second) <= most_unlike
         return np.asarray(are_copies & self._texts[0].are_copies(first, second)) if len(first) else are_copies
+
+
+def _is_stamp(column: pd.Series) -> bool:
+    """Whether it holds ids or times. Numbers that all have ten digits or more are keys, or seconds since 1970."""
+    if column.dtype.kind in "iuf":
+        return bool((column.dropna() >= 1e9).all()) or is_like_id(column)
+    return all(DATE.fullmatch(str(cell)) for cell in column.dropna().head(20)) or is_like_id(column)

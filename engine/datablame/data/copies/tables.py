@@ -75,6 +75,13 @@ class Table:
             is_equal &= np.isclose(column[first], column[second], rtol=_SINGLE_PRECISION, atol=0)
         return is_equal
 
+    def unlike_cells(self, first: Array, second: Array) -> Array:
+        """For any pairs: how many of their cells differ by more than a copy's would."""
+        unlike = [codes[first] != codes[second] for codes in self._categories]
+        for column, spread, is_measured in self._numbers:
+            unlike.append(~np.logical_or(*_likeness(column[first], column[second], spread, is_measured)))
+        return np.asarray(sum(unlike, np.zeros(len(first))))
+
     def chances(self, first: Array, second: Array, counts: Array) -> Array:
         """`counts` says for each row how many reference rows it stands for."""
         total, reference = counts.sum(), np.flatnonzero(counts)

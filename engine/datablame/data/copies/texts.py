@@ -50,6 +50,12 @@ class Texts:
     def are_alike(self, first: Array, second: Array) -> Array:
         return _overlaps(self._terms, first, second) >= _LEAST_OVERLAP
 
+    def outweigh(self, first: Array, second: Array, cells: float) -> Array:
+        """Whether the terms that two texts share, less those that they do not, make four words for each cell."""
+        overlaps = _overlaps(self._terms, first, second)
+        either = (self._sizes[first] + self._sizes[second]) / (1 + overlaps)
+        return np.asarray(either * (2 * overlaps - 1) >= _LEAST_TERMS * cells)
+
     def are_copies(self, first: Array, second: Array) -> Array:
         """For texts that are alike: whether they share more than a template or a stock phrase."""
         is_in_template, fillings, rare_terms = self._templates

@@ -15,8 +15,8 @@ from datablame.analyses.changes import intervals, judge
 from datablame.analyses.columns import cells
 from datablame.analyses.diagnoses.labels.votes import annotator_column
 from datablame.context.study_context import StudyContext
-from datablame.data.building.column_guesses import is_like_id
 from datablame.data.column_groups import in_natural_type
+from datablame.data.column_roles import is_like_id
 from datablame.data.rows import Rows
 from datablame.errors import UnavailableError, listing
 from datablame.numerics.arrays import Array

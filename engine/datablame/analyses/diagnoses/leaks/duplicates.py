@@ -50,7 +50,7 @@ def identical(context: StudyContext) -> Duplicates:
     table = _table(data, hashes, test_positions, conflicts(hashes, data.labelled.labels))
     counts = {
         "an identical row with another label": table["conflict"].sum(),
-        "a copy in the test data": table["test_row"].count(),
+        "a copy in the test data": (test_positions[np.unique(data.copies[:, 0])] >= 0).sum(),  # Not those by chance.
     }
     return Duplicates(table, _in_words(counts))
 
