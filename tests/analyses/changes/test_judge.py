@@ -2,6 +2,7 @@
 
 import html
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -73,9 +74,10 @@ def test_dropping_a_leak_makes_the_score_honest(leaked):
     honest = log_loss(test["y"], planted.fit(train, model).predict_proba(test[planted.FEATURES]))
     assert gain.verdict == "honest" and gain.before < gain.after == pytest.approx(honest)
     assert str(gain).startswith("The old score was flattered, and this one is honest")
+    assert "flatter" not in str(replace(gain, metrics=gain.metrics.assign(gain=0.1)))
 
     spoiled = study.what_if(drop=leaky.index[300:], relabel=1 - train["y"][:120]).attrs["gain"]
-    assert spoiled.verdict == "worse" and "flattered" in str(spoiled)
+    assert spoiled.verdict == "worse" and "Without the leak, the honest" in str(spoiled)
 
 
 def test_a_gain_that_random_rows_share_is_called_so():

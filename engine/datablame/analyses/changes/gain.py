@@ -81,7 +81,8 @@ class Gain(Remarked):
     @property
     def opening(self) -> str:
         """The verdict as the start of a sentence."""
-        return _OPENINGS[self.verdict]
+        is_harmless = self.verdict == "honest" and self.size >= 0
+        return "The leak is gone, and this score is honest" if is_harmless else _OPENINGS[self.verdict]
 
     @property
     def outcome(self) -> str:

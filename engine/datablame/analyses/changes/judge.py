@@ -241,8 +241,8 @@ def _flattery(context: StudyContext, metric: Sliced, honest: Runs) -> Remark:
     old, new = scale.figures(*(metric.value(targets, runs.first) for runs in (refits.refitted(context), honest)))
     return Remark.warning(
         "leak",
-        f"The old score was flattered by a leak: the honest {scale.title} is {new}, not {old}. The rest of the change "
-        "is measured from there.",
+        f"Without the leak, the honest {scale.title} is {new}, not {old}. The rest of the change is measured from "
+        "there.",
     )
 
 

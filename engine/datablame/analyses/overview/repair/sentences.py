@@ -43,10 +43,11 @@ def summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: st
         states = [str(step.state) for step in steps] or [""]
         sentences += [words for state, words in _WHY_NOTHING.items() if state in states][:1]
     elif gain.verdict == "honest" and not _matters(gain):
-        sentences.append(f"That removes a leak, which hardly flattered the {title}.")
+        sentences.append(f"That removes a leak, which hardly moved the {title}.")
     elif gain.verdict == "honest":
         before, after = gain.scale.figures(gain.before, gain.after)
-        sentences.append(f"A leak flattered the score: on {judges}, the honest {title} is {after}, not {before}.")
+        opening = "A leak flattered the score:" if gain.size < 0 else "Without the leak,"
+        sentences.append(f"{opening} on {judges}, the honest {title} is {after}, not {before}.")
     else:
         if leaks := [step.gain for step in taken(steps) if step.mends_a_leak and step.gain and _matters(step.gain)]:
             before, after = gain.scale.figures(leaks[0].before, leaks[-1].after)
