@@ -45,5 +45,5 @@ def answer(study: Study, request: Request[Result]) -> Result:
 
 
 def has_test_rows(study: Study) -> bool:
-    """Whether the user gave some, in any form. Rows that datablame holds out do not count."""
-    return not study._context.targets_share_faults
+    """Whether the user gave some, in any form, or datablame holds some out."""
+    return study._context.raw_rows.has_test

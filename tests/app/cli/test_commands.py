@@ -165,7 +165,11 @@ def test_check_exits_with_one_past_a_limit(run):
     assert (status, found["conflicts"], found["leaks"], found["failures"]) == (1, 6, 4, ["4 is over --max-leaks 3"])
     assert run(command)[0] == run(f"{command} --max-leaks 4")[0] == 0
     assert run(f"{command} --max-conflicts 0")[0] == 1
-    assert run("check train.csv --label y --max-leaks 0")[0] == run("check train.csv --label z")[0] == 2
+    assert run("check train.csv --label z")[0] == 2
+    pd.concat([train] * 2).to_csv("twice.csv", index=False)
+    train.to_csv("once.csv", index=False)
+    held_out = [run(f"check {name}.csv --label y --counts-only --max-leaks 0")[0] for name in ("once", "twice")]
+    assert held_out == [0, 1]
 
     with pd.ExcelWriter("both.xlsx") as book:
         for name in ("train", "test"):
