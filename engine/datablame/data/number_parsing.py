@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datablame.errors import DataError
-from datablame.pandas_versions import TEXT
+from datablame.pandas_versions import TEXT, text_column_names
 from datablame.remarks import Remedy
 
 MISSING_WORDS = frozenset(
@@ -96,6 +96,22 @@ def refuse_stray_text(column: pd.Series, data_name: str) -> None:
                 " or ",
                 Remedy("categories"),
                 " to include the column.",
+            )
+
+
+def refuse_misread_amounts(frame: pd.DataFrame, name: str, encoding: str, decimal: str) -> None:
+    """In an encoding that was guessed from little else, Windows' signs for money come out as letters."""
+    signs = "€£¥".encode("cp1252")
+    misread = {letter: "$" for byte in signs if (letter := bytes([byte]).decode(encoding, "ignore")) not in "€£¥"}
+    for column in text_column_names(frame):
+        cells = frame[column].dropna().head(100)
+        amounts = cells.str.translate(str.maketrans(misread))
+        if len(examples := cells[amounts != cells]) and typed(amounts, decimal) is not amounts:
+            raise DataError(
+                f"Read as {encoding}, column {column!r} of {name} has cells such as {examples.iloc[0]!r}, which may be "
+                "amounts in €, £ or ¥; save the file as UTF-8, or if they are, ",
+                Remedy("encoding", "windows-1252"),
+                ".",
             )
 
 

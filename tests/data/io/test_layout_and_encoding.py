@@ -142,6 +142,18 @@ def test_another_encoding_is_named_and_can_be_set(saved, tmp_path):
         Study(None, saved(content), label="kind", encoding="utf-8")
 
 
+@pytest.mark.parametrize("form", ["£{:,}", "{} €", "¥{}"])
+def test_amounts_are_numbers_or_the_encoding_is_asked_for(saved, form):
+    amounts = [1234 * row for row in range(60)]
+    path = saved(TABLE.assign(price=list(map(form.format, amounts))).to_csv(index=False).encode("cp1252"))
+    try:
+        table = read_table(path, Reading())
+    except DataError as error:
+        assert "windows-1252" in str(error)
+        table = read_table(path, Reading(encoding="windows-1252"))
+    assert table.frame["price"].tolist() == amounts
+
+
 def test_a_byte_order_mark_is_no_part_of_a_name(saved):
     path = saved(TABLE.to_csv(index=False, quoting=2).encode("utf-8-sig"))
     pd.testing.assert_frame_equal(read_table(path, Reading(encoding="utf-8")).frame, TABLE)

@@ -16,7 +16,7 @@ from typing import IO, Any, TextIO
 import chardet
 import pandas as pd
 
-from datablame.data import frames, limits
+from datablame.data import frames, limits, number_parsing
 from datablame.data.io import (
     arff_files,
     arrow_files,
@@ -111,7 +111,7 @@ def read_records(
         return Source(frame if frame.index.names == [None] else frame.reset_index(), native=native), Reading()
     if suffix in statistics_files.SUFFIXES:
         return Source(statistics_files.read(stream, name)), Reading()
-    is_converted = True
+    is_converted, is_guessed = True, False
     if suffix in EXCEL:
         sheets = read_sheets(stream, name)
         chosen = choose_sheet(sheets, reading.sheet, name=name, data_name=data_name)
@@ -122,7 +122,8 @@ def read_records(
         text, reading = sheet_as_text(sheets[chosen]), Reading(sheet=chosen, header=reading.header)
     else:
         text = as_text(stream, name, reading.encoding)
-        if reading.encoding is None and codecs.lookup(text.encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
+        is_plain = codecs.lookup(text.encoding).name in ("ascii", "utf-8", "utf-8-sig")
+        if is_guessed := reading.encoding is None and not is_plain:
             fact = f"Read {name} as {text.encoding}; "
             notices.append(Remark.notice("file", fact, Remedy("encoding"), " if its text looks wrong."))
         reading = Reading(header=reading.header, encoding=text.encoding)
@@ -144,6 +145,8 @@ def read_records(
     layout = layout_of(text, name, reading.header, is_converted=is_converted)
     limits.check_shape(name, 0, len(layout.names))
     frame, assumed = delimited.read(text, layout, name, verbatim)
+    if is_guessed:
+        number_parsing.refuse_misread_amounts(frame, name, text.encoding, layout.decimal)
     reading = replace(reading, header=layout.skipped if layout.has_header else None)
     return Source(frame, notices=notices + assumed), reading
 
