@@ -68,3 +68,10 @@ def test_of_columns_that_shuffling_cannot_tell_apart_the_one_that_a_refit_misses
     table["f2"] *= 1.12
     table["f1"] = table["f2"] + 0.3 * table["f1"]
     assert leaks(table).columns == ["f0"]
+
+
+def test_a_model_that_is_no_better_than_a_constant_is_not_called_a_leak():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("abcy"))
+    finding = findings.find(Study(None, table, label="y")._context, "leaks")
+    assert "no better than a constant" in finding.summary
+    assert findings.Overview([finding]).coverage() == ["Worth a look: the score."]

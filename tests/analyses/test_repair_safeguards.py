@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 import datablame
 from datablame.analyses.diagnoses.labels import review, true_labels
 from datablame.analyses.overview import findings
+from tests import planted
 
 
 def table(rows, seed):
@@ -81,3 +82,12 @@ def test_a_handful_of_rows_that_were_ranked_for_verified_rows_gain_only_optimist
     study.decide(drop=study.influence(joint=True).harmful(3).index)
     assert study.what_if().attrs["gain"].verdict == "optimistic"
     assert study.repair().gain.optimistic
+
+
+@pytest.mark.parametrize(("zeros", "states"), [(2, []), (4, ["offered"]), (40, ["taken"])])
+def test_zeros_are_emptied_unasked_only_if_the_overview_calls_them_a_fault(zeros, states):
+    table = planted.tables(rows=900, tests=0)[0].assign(calls=np.random.default_rng(3).poisson(100, 900))
+    table.loc[: zeros - 1, "calls"] = 0
+    study = datablame.Study(None, table, label="y")
+    assert study.repair().steps["state"].filter(like="values").tolist() == states
+    assert study.overview()["fault"]["values"] == (states == ["taken"])

@@ -158,7 +158,8 @@ def check(
     if as_json:
         typer.echo(data_check.as_json(findings, failures))
     else:
-        output.print_remarks(findings.notes, findings.warnings)
+        told = {one["summary"] for one in findings.findings}
+        output.print_remarks(findings.notes, [one for one in findings.warnings if output.as_flags(one) not in told])
         typer.echo(data_check.as_text(findings, failures))
     if failures:
         raise typer.Exit(1)

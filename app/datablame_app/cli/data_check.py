@@ -120,7 +120,7 @@ def as_text(findings: Findings, failed: list[str]) -> str:
     if findings.summary is not None and not any(one["fault"] for one in findings.findings):
         story.insert(0, findings.summary)
     lines = [
-        *story,
+        *dict.fromkeys(story),  # Two findings may be unchecked for one reason.
         *([""] if story else []),
         f"Wrong labels:     {wrong}",
         f"Conflicts:        {conflicts}",

@@ -43,7 +43,7 @@ def show_step(step: Step) -> None:
 
     badge = BADGES.get(step.state, "")
     if step.state == "left out" and step.gain is not None:
-        badge = f" :gray-badge[left out: {step.gain.outcome}]"
+        badge = f" :gray-badge[left out: {step.why_left_out}]"
     words = capitalised(as_phrase(step.change)) if is_on else f"Would have {as_phrase(step.change)}"
     label = f"**{step.title}** · {text.literal(words)}{badge}"
     verdict = None if step.gain is None else text.literal(step.gain)

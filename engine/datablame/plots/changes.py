@@ -104,7 +104,7 @@ def waterfall(plan: Any) -> Figure:
     moves = [shown(step.gain.after) - shown(step.gain.before) for step in steps]
     # Unless it only mends leaks, the whole gain is measured from the honest model.
     flattery = sum(move for step, move in zip(steps, moves, strict=True) if step.mends_a_leak)
-    levels = np.cumsum([shown(gain.before) - (0 if gain.verdict == "honest" else flattery), *moves]).tolist()
+    levels = np.cumsum([shown(gain.before) - (0 if all(x.mends_a_leak for x in steps) else flattery), *moves]).tolist()
     names = ["As it is", *(step.title for step in steps), "Repaired", *map(str.capitalize, plan.baselines.index)]
     x_title = f"← better · {scale.title}" if scale.rises_with_harm else f"{scale.title} · better →"
     figure = style.empty_figure(x_title, height=80 + 44 * len(names))

@@ -7,6 +7,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_squared_error
 
 from datablame import Study
+from datablame.analyses.diagnoses.causes import sources
+from datablame.analyses.diagnoses.rules import columns
 from datablame.analyses.overview import findings
 from tests import examples, planted
 
@@ -29,6 +31,42 @@ def test_a_source_is_judged_by_the_others(fault, ignore):
     assert causes["rule"][causes["confirmed"]].tolist() == ([] if fault == "none" else ["vendor = D"])
 
 
+def test_a_source_is_repaired_with_the_figures_of_its_card_which_says_who_did_not_judge():
+    """Some of its labels are far off, so that on its own held-out rows the model is better with it."""
+    table = vendors(classes=False)
+    table["y"] += (table["vendor"] == "D") * (8 + 8 * table["a"])
+    study = Study(None, table, label="y")
+    card, repair = study.overview().loc["causes"], study.repair()
+    assert card["gain"].rows + card["gain"].doubted == len(study.predictions())
+    assert all(f"leaving out {card['gain'].doubted} test rows" in text for text in (card["summary"], repair.summary))
+    assert repair.steps.loc["causes", ["state", "gain"]].tolist() == ["taken", pytest.approx(card["gain"].size)]
+    assert "D" not in set(repair.data["vendor"])
+
+
+@pytest.mark.parametrize("kind", ["narrow", "codes", "borne out", "unit", "two units"])
+def test_a_group_with_larger_numbers_is_in_another_unit_only_if_nothing_else_changes(kind):
+    table, random = vendors(), np.random.default_rng(2)
+    is_d, size = (table["vendor"] == "D").to_numpy(), random.normal(size=len(table))
+    table["pay"] = np.exp(0.4 * size + 0.1 * random.normal(size=len(table)))
+    table["years"] = np.exp(0.3 * (size + random.normal(size=len(table)) + 1.5 * is_d * (kind == "borne out")))
+    if kind == "codes":
+        table["pay"] = random.integers(3, 7, len(table)).astype(float)
+    table.loc[is_d, "pay"] = 7.8 * table["pay"] ** (0.3 if kind == "narrow" else 1)
+    table.loc[is_d, "years"] *= 12 if kind == "two units" else 1
+    context = Study(None, table, label="y")._context
+    rules = [one.rule for one in sources.find(context, columns.of_study(context)) if "another unit" in one.evidence]
+    assert rules == (["vendor = D"] if "unit" in kind else [])
+
+
+def test_a_cause_that_a_small_gain_confirms_is_repaired():
+    train, test = planted.tables(classes=False, rows=6000, tests=6000)
+    train.loc[:39, "c"] += 3.5 + train["c"].abs()[:40] - train["c"][:40]
+    train.loc[:39, "y"] += 0.7
+    study = planted.study(train, test)
+    card = study.overview().loc["causes"]
+    assert card["fault"] and card["gain"].is_slight and study.repair().steps["state"]["causes"] == "taken"
+
+
 def test_a_real_kind_of_row_is_no_faulty_source():
     table = pd.read_csv(examples.SAMPLES / "penguins.csv")
     assert Study(None, table, label="body_mass_g").causes().attrs["summary"].startswith("No cause")
@@ -45,6 +83,7 @@ def test_three_rows_that_bend_the_model_are_named_and_no_group_is_blamed():
     assert overview.index[0] == "rows" and sorted(overview["rows"]["rows"]) == [5, 50, 300]
     assert overview["cost"]["rows"] == pytest.approx(errors[0] - errors[1]) and not overview["found"]["causes"]
     assert f"from {errors[1] ** 0.5:.3g} to {errors[0] ** 0.5:.3g}" in overview.attrs["summary"]
+    assert "retraining. They lie far" in overview["summary"]["rows"]
     assert planted.study(train, test).repair().steps["state"]["rows"] == "taken"
 
 

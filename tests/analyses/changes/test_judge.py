@@ -14,11 +14,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from typer.testing import CliRunner
 
-from datablame import Study, _service
+from datablame import Gain, Study, _service
 from datablame.analyses.changes import judge, refits
 from datablame.analyses.changes.change import Drop, as_arguments
 from datablame.context import measures
 from datablame.jobs.requests import FindingRequest, WhatIfRequest
+from datablame.wording import Scale
 from datablame_app.cli.commands import app
 from tests import examples, planted
 
@@ -78,6 +79,21 @@ def test_dropping_a_leak_makes_the_score_honest(leaked):
 
     spoiled = study.what_if(drop=leaky.index[300:], relabel=1 - train["y"][:120]).attrs["gain"]
     assert spoiled.verdict == "worse" and "Without the leak, the honest" in str(spoiled)
+
+
+def test_no_score_is_honest_while_a_column_still_leaks():
+    train, test = (part.assign(answer=part["y"], copy=1 - part["y"]) for part in planted.tables(rows=300, tests=200))
+    study = Study(None, train, test, "y")
+    part, whole = (study.what_if(drop_columns=names).attrs["gain"] for names in (["answer"], ["answer", "copy"]))
+    assert part.verdict != "honest" and "flattered" not in str(part) and "still leaks from 'copy'" in str(part)
+    assert str(whole).startswith("The old score was flattered")
+    assert "flattered" not in replace(whole, metrics=whole.metrics.assign(gain=0.0)).opening
+
+
+def test_a_clear_but_slight_gain_is_told_the_same_everywhere():
+    metrics = pd.DataFrame({"gain": [0.001]})
+    gain = Gain("log loss", 1.0, 0.999, 0.0005, 0.0015, 9000, False, "better", Scale("loss"), metrics=metrics)
+    assert str(gain).startswith("The gain is clear but small") and gain.outcome == "the gain is clear but small"
 
 
 def test_a_gain_that_random_rows_share_is_called_so():

@@ -43,7 +43,8 @@ def headline(gain: Gain, change: str) -> str:
     """`change` is its subject, such as "Dropping 12 rows"."""
     if not len(gain.metrics):
         return f"{gain.opening}."
-    return f"{text.literal(change)} {_VERBS[gain.verdict]}: the {text.literal(gain.movement)}."
+    verb = "helps very little" if gain.is_slight else _VERBS[gain.verdict]
+    return f"{text.literal(change)} {verb}: the {text.literal(gain.movement)}."
 
 
 def save_button(study: OpenStudy, change: dict[str, Any]) -> None:
@@ -68,7 +69,7 @@ def save_button(study: OpenStudy, change: dict[str, Any]) -> None:
 
 
 def _show_gain(gain: Gain) -> None:
-    alert = _ALERTS.get(gain.verdict, st.warning)
+    alert = st.info if gain.is_slight else _ALERTS.get(gain.verdict, st.warning)
     if not len(gain.metrics):
         alert(f"**{gain.opening}.** Give test rows whose labels are checked.")
         return

@@ -8,7 +8,7 @@ import pandas as pd
 
 from datablame import remarks
 from datablame.remarks import Remark, Remarked
-from datablame.wording import Scale, figure
+from datablame.wording import Scale, counted, figure
 
 _OPENINGS = {
     "better": "The gain is real",
@@ -18,7 +18,7 @@ _OPENINGS = {
     "no clear change": "No clear change",
     "optimistic": "It looks better, but that is optimistic",
     "no better than random": "It does not clearly beat random rows",
-    "honest": "The old score was flattered, and this one is honest",
+    "honest": "The leak is gone, and this score is honest",
     "too few rows to tell": "Too few test rows are left to judge this change",
 }
 _LEAST_GAIN = 0.01
@@ -33,7 +33,8 @@ class Gain(Remarked):
 
     Attributes:
         loss: The name of the metric: the model's loss, unless another was asked for.
-        before: The metric before the change.
+        before: The metric before the change. A squared error stays squared in every figure here, though the sentences
+            give its root, the RMSE.
         after: The metric after the change, by retraining.
         low: The low end of the gain's 95% interval.
         high: The high end of that interval.
@@ -43,7 +44,7 @@ class Gain(Remarked):
         verdict: "better" if the interval lies above 0, "worse" if it lies below, and else "no clear change". In place
             of "better" it is "optimistic" if the gain is, "no better than random" if the same change to random rows
             gains about as much, and "mixed" if another metric clearly got worse. A rate that clearly moved is
-            "changed". Mending a leak is "honest", and with nothing to judge by it is "too few rows to tell".
+            "changed". Removing all leaks is "honest", and with nothing to judge by it is "too few rows to tell".
         scale: How the metric's figures are told.
         accuracy_before: The accuracy before the change, or None if the label is not a class.
         accuracy_after: The accuracy after the change, or None.
@@ -51,6 +52,7 @@ class Gain(Remarked):
             whether it is clearly `worse`.
         control: The mean gain from the same change to random rows with the same labels, or None if none was tried.
         remarks: The notes and warnings on how it was judged.
+        doubted: How many targets were left out because they are themselves in doubt.
     """
 
     loss: str
@@ -67,6 +69,7 @@ class Gain(Remarked):
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False, repr=False)
     control: float | None = None
     remarks: tuple[Remark, ...] = field(default=(), repr=False)
+    doubted: int = 0
 
     @property
     def size(self) -> float:
@@ -79,16 +82,25 @@ class Gain(Remarked):
         return self.verdict in ("better", "mixed") and self.size > least_gain(self.scale, self.before)
 
     @property
+    def is_slight(self) -> bool:
+        """Whether the verdict is "better" or "mixed", but the gain is too small to act on without other evidence."""
+        return self.verdict in ("better", "mixed") and not self.is_real
+
+    @property
+    def was_flattered(self) -> bool:
+        """Whether the verdict is "honest", and the score is worse without the leak."""
+        return self.verdict == "honest" and -self.size > least_gain(self.scale, self.before)
+
+    @property
     def opening(self) -> str:
         """The verdict as the start of a sentence."""
-        is_harmless = self.verdict == "honest" and self.size >= 0
-        return "The leak is gone, and this score is honest" if is_harmless else _OPENINGS[self.verdict]
+        if self.was_flattered:
+            return "The old score was flattered, and this one is honest"
+        return "The gain is clear but small" if self.is_slight else _OPENINGS[self.verdict]
 
     @property
     def outcome(self) -> str:
         """The verdict as a clause, for a finding whose change brings no real gain."""
-        if self.verdict in ("better", "mixed") and not self.is_real:
-            return "the gain is too small to matter"
         return self.opening[0].lower() + self.opening[1:]
 
     @property
@@ -97,12 +109,22 @@ class Gain(Remarked):
         return f"{self.scale.title} {self.scale.movement(self.before, self.after)}"
 
     @property
+    def harm(self) -> str:
+        """What the rows that the change undoes do, in words such as "raise your test loss by 12%"."""
+        return self.scale.harm(harmed=self.before, unharmed=self.after) + self.caveat
+
+    @property
+    def caveat(self) -> str:
+        """The words that follow a figure if doubted targets were left out of it."""
+        return f" (leaving out {counted(self.doubted, 'test row')} that may be faulty too)" if self.doubted else ""
+
+    @property
     def judges(self) -> str:
         """The rows that it was measured on, in words."""
         if self.verdict == "honest":
-            return f"{self.rows:,} test rows"
+            return f"{self.rows:,} test rows{self.caveat}"
         which = "rows that may have helped to choose" if self.optimistic else "test rows that had no part in choosing"
-        return f"{self.rows:,} {which} the change"
+        return f"{self.rows:,} {which} the change{self.caveat}"
 
     def __str__(self) -> str:
         if not len(self.metrics):

@@ -4,12 +4,14 @@
 - A target does not judge if the model was trained on a copy of it, or if the change corrects its own label.
 - A clear gain from dropping or relabelling rows must beat the same change to random rows with the same labels, since
   any such change also shifts the balance of the labels.
-- Removing a leak lowers the score. The rest of the change is then measured from the honest model.
+- Removing a leak lowers the score, and the rest of the change is measured from there. No score is honest while a
+  column still gives the label away.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from datablame.context import measures
 from datablame.context.study_context import StudyContext
 from datablame.data import column_warnings, splits
 from datablame.data.rows import Dataset
-from datablame.errors import DataError, ModelError, OptionError, UnavailableError
+from datablame.errors import DataError, ModelError, OptionError, UnavailableError, listing
 from datablame.metrics.slices import Sliced, only
 from datablame.models.capabilities import REFIT
 from datablame.numerics.arrays import Array
@@ -52,6 +54,8 @@ class Fold:
     """What the change is measured from, where that too was chosen without them."""
     is_learned: bool = False
     """Whether the change was fitted to the other targets' labels."""
+    doubted: Sequence[int] = ()
+    """Positions of the targets that may share the fault. They do not judge, and the verdict says so."""
 
 
 def parts(context: StudyContext) -> list[Array]:
@@ -137,22 +141,27 @@ def cross_fitted(
 
     is_corrected, is_vouched = _corrected_targets(context, folds, old)
     is_sound = ~is_corrected & ~_with_groups(context, _leaked_after(data, corrections))
+    is_doubted = np.isin(np.arange(len(is_sound)), [target for fold in folds for target in fold.doubted])
+    is_sound &= ~is_doubted
     judges = np.flatnonzero(is_sound) if is_only_leak else np.concatenate([fold.judges for fold in folds])
     optimistic = not is_only_leak and not is_vouched[judges].all()
     judges = np.unique(judges[is_sound[judges]])
     if not _can_judge(context, metric, judges, old):
         judges, optimistic = np.flatnonzero(~is_corrected), True
     remarks = list(new.remarks)
-    if count := is_corrected.sum():
-        remarks.append(Remark.note("judge", f"{count:,} held-out rows are among the corrected ones, and do not judge."))
-    if not _can_judge(context, metric, judges, old, least=LEAST_ROWS if count else 1):
+    if not _can_judge(context, metric, judges, old, least=LEAST_ROWS if is_corrected.any() else 1):
         nan, scale = np.nan, measures.scale_of(context, metric)
         return Gain(metric.title, nan, nan, nan, nan, 0, True, "too few rows to tell", scale, remarks=tuple(remarks))
 
     gain = verdict.measured(context, metric, judges, old, new, level=1 - 0.05 / tries, optimistic=optimistic)
-    if is_only_leak and not optimistic:
+    left_out = np.setdiff1d(np.flatnonzero(is_corrected | is_doubted), judges)
+    gain = replace(gain, doubted=len(np.intersect1d(left_out, metric.all_positions)))
+    leaking = _leaking_columns(context) if leak is not None or corrections.dropped_columns else []
+    if left := [name for name in leaking if name not in corrections.dropped_columns]:
+        remarks.append(Remark.warning("leak", f"Neither score is honest: the label still leaks from {listing(left)}."))
+    elif is_only_leak and not optimistic:
         return replace(gain, verdict="honest", remarks=tuple(remarks))
-    if leak is not None and not is_only_leak:
+    elif leak is not None and not is_only_leak:
         remarks.append(_flattery(context, metric, old))
     gain = replace(gain, remarks=(*gain.remarks, *remarks))
     if has_control and gain.verdict in ("better", "mixed"):
@@ -209,6 +218,16 @@ def _corrected_targets(context: StudyContext, folds: Sequence[Fold], old: Runs) 
 # Leaks.
 
 
+def leaking_sets(context: StudyContext) -> list[list[Hashable]]:
+    """The sets of columns that give the label away."""
+    find = partial(column_warnings.leaking_sets, context.raw_rows, context.unused_columns)
+    return context.kept("leaking columns", (), find)
+
+
+def _leaking_columns(context: StudyContext) -> list[Hashable]:
+    return [name for names in leaking_sets(context) for name in names]
+
+
 def only_mends_a_leak(context: StudyContext, change: Change) -> bool:
     data, whole = context.model_inputs, change.corrections(context.model_inputs)
     if (leak := _leak_in(context, whole)) is None:
@@ -224,11 +243,11 @@ def _leaked_after(data: Dataset, corrections: Corrections) -> Array:
 
 
 def _leak_in(context: StudyContext, corrections: Corrections) -> Change | None:
-    """The part of the corrections that removes a leak from training, if there is one."""
+    """The part of the corrections that removes a leak from training, if there is one. Leaking columns must all go."""
     data, copies = context.raw_rows, np.unique(context.raw_rows.copies[:, 0])
     rows = copies[~corrections.kept[copies]]
-    leaking = column_warnings.leaking_columns(data, context.unused_columns) if corrections.dropped_columns else []
-    columns = [name for name in leaking if name in corrections.dropped_columns]
+    leaking = _leaking_columns(context) if corrections.dropped_columns else []
+    columns = leaking if corrections.dropped_columns.issuperset(leaking) else []
     return Drop(rows) + DropColumns(columns) if columns or np.isin(rows, data.train_positions).any() else None
 
 

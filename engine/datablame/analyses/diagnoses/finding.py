@@ -57,8 +57,13 @@ class Proposal:
     """Whether other evidence than its gain shows it to be right. A repair then needs no clear gain to take it."""
     needs_clear_harm: bool = False
     """Whether only clear harm counts against it: right labels make a model surer, which can raise its loss."""
-    unlabelled_targets: Sequence[int] = ()
-    """Positions of the targets whose label it takes for a gap, and which can therefore judge nothing."""
+    may_gain_little: bool = False
+    """Whether any clear gain confirms it, however small."""
+    doubted: Sequence[int] = ()
+    """Positions of the targets that may share the fault, and can therefore neither judge it nor choose it."""
+
+    def is_confirmed_by(self, gain: Gain | None) -> bool:
+        return gain is not None and (gain.is_real or (gain.is_slight and self.may_gain_little))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,7 +96,7 @@ class Finding:
     remarks: Sequence[Remark] = ()
     kind: str = ""
     title: str = ""
-    """Both are filled in from the diagnosis."""
+    """Both are filled in from the diagnosis, unless the finding has a title of its own."""
 
     @property
     def found(self) -> bool:

@@ -37,10 +37,10 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear", summary="No single training row bends the model.")
 
     ids, is_one = data.train.ids[positions].tolist(), len(positions) == 1
-    subject = f"Row {listing(ids)}" if is_one else f"{len(ids)} rows {listing(ids, _MOST_ROWS)}"
+    subject = f"Row {listing(ids)}" if is_one else f"The {len(ids)} rows {listing(ids, _MOST_ROWS)}"
     model = "the model" if context.model.has_linear_head else "a linear model of this data"
     fact = (
-        f"{f'{subject} lies' if is_one else f'The {subject} lie'} far from the others and "
+        f"{subject} {'lies' if is_one else 'lie'} far from the others and "
         f"{'bends' if is_one else 'bend'} {model}, "
         f"with a Cook's distance of {'' if is_one else 'up to '}{figure(distances[positions[0]], 2)}."
     )

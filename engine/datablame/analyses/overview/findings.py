@@ -81,7 +81,7 @@ def find(context: StudyContext, kind: str, measure: Measure = None) -> Finding:
         finding = context.kept(f"finding of {kind}", key, lambda: diagnosis.find(context, metric))
     except UnavailableError as reason:
         finding = Finding(state="unchecked", summary=Remark.note("judge", *reason.parts))
-    return replace(finding, kind=kind, title=diagnosis.title)
+    return replace(finding, kind=kind, title=finding.title or diagnosis.title)
 
 
 def _unless_explained(finding: Finding, findings: list[Finding]) -> Finding:

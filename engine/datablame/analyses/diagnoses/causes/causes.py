@@ -27,7 +27,7 @@ from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
 from datablame.remarks import Remark
 from datablame.store.digest import digest
-from datablame.wording import Scale
+from datablame.wording import Scale, counted
 
 SHARED_FAULTS = Remark.warning(
     "judge",
@@ -166,9 +166,11 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return Finding(state="clear" if context.model.has(REFIT) else "unchecked", summary=result.summary, links=links)
     first, proposals = named[0], []
     for cause in named:
-        doubted = [] if cause.candidate.doubted is None else data.targets.ids[cause.candidate.doubted]
-        change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *doubted])))
-        proposals.append(Proposal(change, cause.summary, cause.gain, folds=[Fold(change, cause.judges)]))
+        held_out = [] if cause.candidate.doubted is None else data.targets.ids[cause.candidate.doubted]
+        change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *held_out])))
+        also = f" The rule also takes {counted(len(held_out), 'held-out row')}." if len(held_out) else ""
+        proposal = Proposal(change, cause.summary + also, cause.gain, [Fold(change, cause.judges)])
+        proposals.append(replace(proposal, may_gain_little=cause.is_plain, doubted=cause.doubted))
     finding = Finding(
         state="fault" if first.is_confirmed else "observation",
         summary=first.summary + (f" There are {len(named)} causes in all." if len(named) > 1 else ""),

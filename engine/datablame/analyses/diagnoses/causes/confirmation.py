@@ -109,6 +109,8 @@ class Cause:
     """From undoing its rows. None if the model was not retrained."""
     rows: Sequence[Hashable] = ()
     """Their ids."""
+    doubted: Sequence[int] = ()
+    """Positions of the targets that were left out, since they meet the rule of a faulty source or are flagged."""
 
     @property
     def rule(self) -> str:
@@ -121,15 +123,17 @@ class Cause:
         if gain is None:
             return f"{subject} are suspect. {candidate.evidence} This was not checked by retraining."
         if self.is_confirmed:
-            return f"{subject} {gain.scale.harm(harmed=gain.before, unharmed=gain.after)}. Confirmed by retraining."
+            return f"{subject} {gain.harm}. Confirmed by retraining."
         return f"{subject} are suspect. {candidate.evidence} Retraining without them: {gain.outcome}."
 
     @property
     def is_confirmed(self) -> bool:
-        """For rows that are plainly odd, any clear gain will do, however small."""
-        if self.gain is None:
-            return False
-        return self.gain.verdict in ("better", "mixed") if self.candidate.is_anomaly else self.gain.is_real
+        return self.gain is not None and (self.gain.is_real or (self.gain.is_slight and self.is_plain))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its rows are plainly unlike test rows that do not share the fault. Any clear gain then will do."""
+        return self.candidate.is_anomaly and self.candidate.doubted is None
 
 
 def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Cause]:
@@ -146,7 +150,7 @@ def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> lis
             continue
         if cause.is_confirmed:
             confirmed_rows = confirmed_rows | cause.candidate.rows
-        if cause.is_confirmed or cause.candidate.is_anomaly or _is_near_miss(cause):
+        if cause.is_confirmed or _is_suspect(trial, cause):
             listed.append(cause)
     return sorted(listed, key=_order)
 
@@ -208,16 +212,18 @@ def _judged(trial: GroupTrial, candidate: Candidate, chosen: list[Candidate]) ->
         trial.promise(rows, trial.nothing, halves.evaluation) > 1
         and (not candidate.needs_targets or any(search.are_alike(rows, other.rows) for other in trial.search_again()))
     )
-    judges = np.union1d(halves.selection, halves.evaluation) if is_chosen_again else halves.evaluation
+    trusted = np.union1d(halves.selection, halves.evaluation)
     if candidate.doubted is not None:
-        judges = judges[~candidate.doubted[judges]]
+        trusted = trusted[~candidate.doubted[trusted]]
+    judges = trusted if is_chosen_again else np.intersect1d(trusted, halves.evaluation)
+    doubted = np.setdiff1d(trial.metric.positions, trusted).tolist() if context.targets_share_faults else []
     tries = sum(one.is_anomaly or not candidate.is_anomaly for one in chosen)
-    folds = [Fold(trial.undo(rows), judges)]
+    folds = [Fold(trial.undo(rows), judges, doubted=doubted)]
     if trial.baseline is None:
         gain = judge.propose(context, folds[0].change, trial.metric, folds=folds, tries=tries)
     else:
         gain = judge.cross_fitted(context, folds, trial.metric, tries=tries, before=trial.baseline, has_control=False)
-    return replace(_estimated(trial, candidate, judges), gain=gain)
+    return replace(_estimated(trial, candidate, judges), gain=gain, doubted=doubted)
 
 
 def _is_its_own_fault(trial: GroupTrial, cause: Cause, confirmed_rows: Array) -> bool:
@@ -267,10 +273,17 @@ def _loss_of_level(targets: Rows, run: Predictions) -> float:
     return -float(optimize.minimize(added_loss, np.zeros(len(observed)), jac=True, method="L-BFGS-B").fun)
 
 
-def _is_near_miss(cause: Cause) -> bool:
-    """Whether the judges gain too, though not clearly."""
+def _is_suspect(trial: GroupTrial, cause: Cause) -> bool:
+    """Whether its rows are plainly odd, or the judges gain too, though not clearly.
+
+    A source that helps to predict the other sources is not at odds with them. But trees set a second unit apart, and
+    still learn from the other columns of its rows.
+    """
     gain = cause.gain
     assert gain is not None
+    if cause.candidate.is_anomaly:
+        is_set_apart = cause.candidate.has_other_unit and not trial.context.model.has(LINEAR_HEAD)
+        return cause.is_plain or is_set_apart or gain.verdict != "worse"
     is_unclear = gain.verdict == "no clear change" and gain.size > (gain.high - gain.low) / 4
     return is_unclear and not cause.candidate.names_label
 

@@ -4,17 +4,20 @@ A source is one value of a column of few values whose rows are otherwise like th
 not a species. Its labels are judged by a linear model of the other sources, and its numbers by their distributions.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
+from datablame.analyses.columns import cells as column_cells
 from datablame.analyses.diagnoses.rules import search
 from datablame.analyses.diagnoses.rules.candidates import Candidate
 from datablame.analyses.diagnoses.rules.columns import Columns
 from datablame.analyses.diagnoses.rules.conditions import Categories, Column, Condition, Ranges, Rule
+from datablame.analyses.diagnoses.values.oddity import Witnesses
 from datablame.context.study_context import StudyContext
+from datablame.errors import UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.numerics.linear import newton
 from datablame.wording import figure, share
@@ -31,6 +34,10 @@ _APART = 0.95
 """How often a source's number must lie to one side of another source's. Another unit gives nearly 1."""
 _ALIKE = 0.1
 """How far from a half that share may be in a typical column, for the rows to count as like the rest."""
+_SAME_SPREAD = 1.25
+"""Another unit leaves the spread of the logarithms as it was. This ratio allows for sources that differ a little."""
+_LEAST_VALUES = 8
+"""Fewer distinct numbers are codes or a scale, and have no unit."""
 _MOST_TRIED = 3
 """Each suspect costs refits, and a fault seldom has more sources."""
 _NEWTON_STEPS = 3
@@ -57,8 +64,9 @@ def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
             distances = np.sort(np.abs(above[:, code] - 0.5))
             allowance = _ALIKE + 1 / np.sqrt(sizes[code])
             if len(numbers) > 1 and distances[-1] > _APART - 0.5 and np.median(distances[:-1]) < allowance:
-                odd = np.abs(above[:, code] - 0.5).argmax()
-                yield from _with_other_numbers(rule, numbers[odd].name, magnitudes[odd], columns)
+                order = np.argsort(-np.abs(above[:, code] - 0.5), kind="stable")[: sum(distances > _APART - 0.5)]
+                apart = [numbers[place].name for place in order]
+                yield from _with_other_numbers(context, rule, apart, magnitudes[order[0]], columns)
             if excess[code] > _PLAIN / 2 and (not is_feature or (len(numbers) and distances[-1] < allowance)):
                 suspects.append((excess[code], rule))
     for _, rule in sorted(suspects, key=lambda pair: -pair[0])[:_MOST_TRIED]:
@@ -99,15 +107,38 @@ def _candidate(rule: Rule, columns: Columns, merit: float, evidence: str) -> Can
     return replace(found, doubted=rule.mask(columns.targets))
 
 
-def _with_other_numbers(rule: Rule, name: Hashable, magnitudes: Array, columns: Columns) -> Iterator[Candidate]:
+def _with_other_numbers(
+    context: StudyContext, rule: Rule, apart: Sequence[Hashable], magnitudes: Array, columns: Columns
+) -> Iterator[Candidate]:
+    """Another unit moves a column, keeps its shape, and shows in no other column. A real kind of row does more.
+
+    `apart` names the columns in which the source stands apart, and the `magnitudes` are those of the first.
+    """
     rows = rule.mask(columns.train)
-    own, usual = (float(np.nanmedian(magnitudes[side])) for side in (rows, ~rows))
-    if not usual / _WORSE < own < usual * _WORSE:
+    sides = [magnitudes[side & ~np.isnan(magnitudes)] for side in (rows, ~rows)]
+    if min(map(len, sides)) < _LEAST_ROWS or min(len(np.unique(side)) for side in sides) < _LEAST_VALUES:
+        return
+    own, usual = (float(np.median(side)) for side in sides)
+    spreads = [np.abs(np.log(side / np.median(side))).mean() for side in sides]
+    by_chance = 2.5 * np.sqrt(sum(1 / len(side) for side in sides))  # About three standard errors of the log ratio.
+    has_same_shape = np.ptp(np.log(spreads)) < np.log(_SAME_SPREAD) + by_chance
+    if has_same_shape and not usual / _WORSE < own < usual * _WORSE and not _is_borne_out(context, rows, apart):
         evidence = (
-            f"Their {name} is about {figure(own)}, against {figure(usual)} from the other sources, though "
+            f"Their {apart[0]} is about {figure(own)}, against {figure(usual)} in the other rows, though "
             "they are otherwise alike: it may be in another unit."
         )
-        yield _candidate(rule, columns, float(rows.sum()), evidence)
+        yield replace(_candidate(rule, columns, float(rows.sum()), evidence), has_other_unit=True)
+
+
+def _is_borne_out(context: StudyContext, rows: Array, apart: Sequence[Hashable]) -> bool:
+    """By the label and the columns that are not apart as well, since a source may have another unit in several."""
+    try:
+        cells = column_cells.of_study(context)
+    except UnavailableError:
+        return False
+    is_odd = np.isin(np.arange(len(cells.label.values)), cells.train[rows])
+    doubted = [(cells.by_name[name], is_odd) for name in apart if name in cells.by_name]
+    return bool(doubted) and doubted[0][0].is_ordered and Witnesses(cells, doubted).on(*doubted[0]) == "true"
 
 
 def _with_other_labels(context: StudyContext, rule: Rule, columns: Columns) -> Iterator[Candidate]:
@@ -122,4 +153,4 @@ def _with_other_labels(context: StudyContext, rule: Rule, columns: Columns) -> I
         sizes = f"disputes {share(own)} of their labels, against {share(usual)} of its own"
         if not len(context.raw_rows.classes):
             sizes = f"misses their labels by {figure(own)} on average, against {figure(usual)} for its own"
-        yield _candidate(rule, columns, evidence**2 / 2, f"A model of the other sources {sizes}.")
+        yield _candidate(rule, columns, evidence**2 / 2, f"A model of the other rows {sizes}.")

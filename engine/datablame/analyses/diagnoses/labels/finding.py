@@ -55,8 +55,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         return finding
     if not gain.is_real:
         return replace(finding, summary=f"{lead} Taking the suggested labels: {gain.outcome}.", cost=0.0)
-    harm = gain.scale.harm(harmed=gain.before, unharmed=gain.after)
-    return replace(finding.with_cost_of(gain), summary=f"{lead} The flagged labels {harm}.")
+    return replace(finding.with_cost_of(gain), summary=f"{lead} The flagged labels {gain.harm}.")
 
 
 def _concentration(context: StudyContext, is_flagged: Array) -> list[Candidate]:

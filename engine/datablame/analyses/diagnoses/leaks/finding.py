@@ -19,7 +19,6 @@ from datablame.analyses.diagnoses.finding import (
 from datablame.analyses.diagnoses.leaks import score
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
-from datablame.data import column_warnings
 from datablame.metrics.protocol import sign
 from datablame.metrics.slices import Sliced
 from datablame.numerics.arrays import Array
@@ -27,7 +26,7 @@ from datablame.numerics.arrays import Array
 
 def find(context: StudyContext, metric: Sliced) -> Finding:
     data = context.raw_rows
-    leaking = column_warnings.leaking_sets(data, context.unused_columns)
+    leaking = judge.leaking_sets(context)
     parts = [
         _of_columns(context, metric, leaking) if leaking else None,
         None if leaking or data.leaked is not None else score.question(context, metric),

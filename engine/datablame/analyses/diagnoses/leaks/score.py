@@ -54,8 +54,9 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
     finding, losses = _of_reliance(context, metric, predictions), (predictions.losses, constant.losses)
     if finding is None and sign(metric) * (value - baseline) < least_gain(scale, baseline):
         summary, badge = f"The model does no better than a constant: {against}.", "no better than a constant"
+        title = "The score"  # It is no sign of a leak.
     elif len(targets) >= _LEAST_TARGETS and targets.shares @ losses[0] < _TOO_GOOD * (targets.shares @ losses[1]):
-        summary, badge = f"The model may be too good to be true: {against}.", "suspiciously good"
+        summary, badge, title = f"The model may be too good to be true: {against}.", "suspiciously good", ""
         if finding is None:
             summary += " Is every column known when you predict?"
     else:
@@ -63,7 +64,9 @@ def question(context: StudyContext, metric: Sliced) -> Finding | None:
     if finding is not None:
         return replace(finding, summary=f"{finding.summary} {summary}")
     both = figures(scale, ("the model", value), ("a constant", baseline))
-    return Finding(state="observation", summary=summary, badge=badge, bars=both, links=[COLUMNS_PAGE], is_notable=True)
+    return Finding(
+        state="observation", summary=summary, title=title, badge=badge, bars=both, links=[COLUMNS_PAGE], is_notable=True
+    )
 
 
 def in_words(names: Sequence[Hashable]) -> str:

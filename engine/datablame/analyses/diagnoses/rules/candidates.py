@@ -35,6 +35,7 @@ class Candidate:
     """Whether it was found by looking at the targets' labels."""
     doubted: Array | None = None
     """A mask of the targets that share its fault, and so cannot judge."""
+    has_other_unit: bool = False
 
     @classmethod
     def of(cls, found: search.Found, columns: Columns, evidence: str, *, is_anomaly: bool = False) -> "Candidate":

@@ -75,7 +75,8 @@ class _End:
     @property
     def is_lone_zero(self) -> bool:
         """Zeros under a gap, which those of a count are not."""
-        return self.value == 0 and self.sign < 0 and self.count > 1 and len(self.rest) >= _MANY_VALUES and self.has_gap
+        recurs = self.value == 0 and self.sign < 0 and self.count >= _LEAST_REPEATS
+        return recurs and len(self.rest) >= _MANY_VALUES and self.has_gap
 
     @property
     def is_impossible_zero(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from datablame.analyses.changes import judge
 from datablame.analyses.changes.change import Change, Drop, DropColumns, MarkMissing
+from datablame.analyses.changes.gain import Gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.columns import cells as column_cells
 from datablame.analyses.columns.cells import Cells
@@ -56,8 +57,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     gains = {group: proposal.gain for group, proposal in proposals.items()}
 
     def is_fault(group: Matter) -> bool:
-        gain = gains.get(group)
-        return _is_fault(group, cells) or (gain is not None and gain.is_real)
+        return _is_fault(group, cells, gains.get(group))
 
     groups.sort(key=lambda group: not is_fault(group))
     main, gain = groups[0], gains.get(groups[0])
@@ -81,7 +81,7 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
     )
     if gain is not None and is_real:
         finding = finding.with_cost_of(gain)
-        sentences.insert(1, f"These cells {gain.scale.harm(harmed=gain.before, unharmed=gain.after)}.")
+        sentences.insert(1, f"These cells {gain.harm}.")
     elif gain is not None and main[0].is_no_value:
         sentences.insert(1, f"Treating such cells as missing: {gain.outcome}.")
     elif main[0].column == cells.label.name and main[0].kind in ("cap", "floor"):
@@ -116,11 +116,11 @@ def _share(group: Matter, cells: Cells) -> float:
     return max(len(_rows(group, cells)) / cells.labelled_count, float(in_targets.mean()))
 
 
-def _is_fault(group: Matter, cells: Cells) -> bool:
+def _is_fault(group: Matter, cells: Cells, gain: Gain | None) -> bool:
     """A feature's cap loses little, and a stray value may be true."""
     is_harmless = group[0].kind in ("cap", "floor") and all(one.column != cells.label.name for one in group)
     is_sure = group[0].kind != "absurd" and any(one.is_strong for one in group)
-    return is_sure and not is_harmless and _share(group, cells) >= _ENOUGH_ROWS
+    return (is_sure and not is_harmless and _share(group, cells) >= _ENOUGH_ROWS) or (gain is not None and gain.is_real)
 
 
 def _explains(main: Matter, row_count: int, is_real: bool, cells: Cells) -> bool:
@@ -142,9 +142,13 @@ def _proposals(context: StudyContext, metric: Sliced, groups: list[Matter], cell
             if in_label := [one for one in oddities if one.column == cells.label.name]:
                 change += Drop(_rows(in_label, cells))
                 is_gap = np.isin(cells.targets, np.concatenate([one.cells for one in in_label])) & ("code" in kinds)
-            gain = judge.tried(context, change, metric, folds=[Fold(change, np.flatnonzero(~is_gap))])
-            proposal = Proposal(change, _sentence(members[0], cells), gain, is_backed="code" in kinds)
-            proposals |= dict.fromkeys(members, replace(proposal, unlabelled_targets=np.flatnonzero(is_gap).tolist()))
+            gaps = np.flatnonzero(is_gap).tolist()
+            gain = judge.tried(context, change, metric, folds=[Fold(change, np.arange(len(is_gap)), doubted=gaps)])
+            proposal = Proposal(change, _sentence(members[0], cells), gain, is_backed="code" in kinds, doubted=gaps)
+            if proposal.is_backed and not any(_is_fault(group, cells, gain) for group in members):
+                question = f"Does {members[0][0].spelled} in {_names(members[0])} stand for a missing value?"
+                proposal = replace(proposal, is_backed=False, question=question)
+            proposals |= dict.fromkeys(members, proposal)
     for group in [group for group in groups if group[0].kind == "gaps" and group[0].is_strong][:1]:
         question = f"Is it known whether {_names(group)} is empty at the time of a prediction?"
         change = DropColumns([group[0].column])

@@ -24,6 +24,7 @@ from datablame.numerics import losses
 from datablame.numerics.arrays import Array
 
 COLUMNS = ["after", "gain", "low", "high", "accuracy"]
+_REBALANCING = "only rebalancing the classes"
 _LOG_ODDS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))
 """The shifts that are tried for two classes. Of equals, the smallest wins."""
 
@@ -38,16 +39,16 @@ def simpler_means(trial: Trial, steps: Sequence[Step], *, is_optimistic: bool) -
         added = [Fold(honest + AddTargets(np.delete(everyone, part)), part) for part in trial.parts]
         with suppress(ModelError):
             runs["adding the verified rows to training"] = judge.runs_of(context, added, seeds=1)
-    has_classes = bool(len(targets.target_type.classes))
+    classes = len(targets.target_type.classes)
     if context.raw_rows.task == "regression" or old.first.probabilities is not None:
         moved = old
         for part in trial.parts:
             moved = moved.with_rows_of(Runs([_best_shift(trial, old.first, np.delete(everyone, part))]), part)
-        runs["only moving the threshold" if has_classes else "only shifting the predictions"] = moved
+        runs[{0: "only shifting the predictions", 2: "only moving the threshold"}.get(classes, _REBALANCING)] = moved
     rows = only(targets, everyone if is_optimistic else np.concatenate([fold.judges for fold in folds]))
     lines = {
         name: asdict(intervals.compare(trial.metric, rows, old, new))
-        | {"accuracy": registry.METRICS["accuracy"].value(rows, new.first) if has_classes else np.nan}
+        | {"accuracy": registry.METRICS["accuracy"].value(rows, new.first) if classes else np.nan}
         for name, new in runs.items()
     }
     return pd.DataFrame.from_dict(lines, "index").reindex(columns=COLUMNS)

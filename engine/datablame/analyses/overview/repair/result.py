@@ -61,7 +61,7 @@ class Repair:
 
         It has the `action`, the `state` ("taken", "offered", "left out" or "switched off"), the ids of its `rows`, its
         `columns`, its `reason`, the `question` that makes it an offer, and its `gain` beyond the steps before it,
-        between `low` and `high`, with the `verdict`.
+        between `low` and `high`, with the `verdict`. As in a `Gain`, a squared error stays squared here.
         """
         return steps_table(self._context, self._plan)
 

@@ -30,7 +30,7 @@ def judges(context: StudyContext, gain: Gain | None, *, is_answered: bool) -> st
     kind = "randomly drawn answers" if is_answered else "held-out rows" if context.targets_share_faults else "test rows"
     part = "may have helped to choose" if gain.optimistic else "had no part in choosing"
     rows = f"{gain.rows:,} {kind}" if gain.verdict == "honest" else f"{gain.rows:,} {kind} that {part} this"
-    return rows if context.model.has(REFIT) else f"{rows}, for a linear stand-in of your model"
+    return rows + gain.caveat + ("" if context.model.has(REFIT) else ", for a linear stand-in of your model")
 
 
 def summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: str) -> str:
@@ -41,15 +41,17 @@ def summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: st
         sentences.append(f"There is nothing to judge a repair by{consequence}.")
     elif not taken(steps):
         states = [str(step.state) for step in steps] or [""]
-        sentences += [words for state, words in _WHY_NOTHING.items() if state in states][:1]
+        near = [step for step in steps if step.state == "left out" and step.gain and step.gain.low > 0]
+        reasons = [f"The step for {step.title.lower()} is left out: {step.why_left_out}." for step in near]
+        sentences += reasons or [words for state, words in _WHY_NOTHING.items() if state in states][:1]
     elif gain.verdict == "honest" and not _matters(gain):
         sentences.append(f"That removes a leak, which hardly moved the {title}.")
     elif gain.verdict == "honest":
         before, after = gain.scale.figures(gain.before, gain.after)
-        opening = "A leak flattered the score:" if gain.size < 0 else "Without the leak,"
+        opening = "A leak flattered the score:" if gain.was_flattered else "Without the leak,"
         sentences.append(f"{opening} on {judges}, the honest {title} is {after}, not {before}.")
     else:
-        if leaks := [step.gain for step in taken(steps) if step.mends_a_leak and step.gain and _matters(step.gain)]:
+        if leaks := [step.gain for step in taken(steps) if step.gain and _matters(step.gain)]:
             before, after = gain.scale.figures(leaks[0].before, leaks[-1].after)
             sentences.append(f"Without the leak, the honest {title} is {after}, not {before}.")
         sentences.append(f"{_movements(gain)} on {judges}.")
@@ -63,7 +65,8 @@ def summary(steps: Sequence[Step], change: Change, gain: Gain | None, judges: st
 
 
 def _matters(gain: Gain) -> bool:
-    return abs(gain.size) > least_gain(gain.scale, gain.before)
+    """Whether it is the honest score without a leak, and differs from the old one."""
+    return gain.verdict == "honest" and abs(gain.size) > least_gain(gain.scale, gain.before)
 
 
 def _leads_with_accuracy(gain: Gain) -> bool:

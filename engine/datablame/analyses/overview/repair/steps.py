@@ -58,6 +58,13 @@ class Step:
         """Whether each fold of the targets has its own version of the change."""
         return any(fold.is_learned for fold in self.proposal.folds or ())
 
+    @property
+    def why_left_out(self) -> str:
+        """As a clause."""
+        if self.passed_over_by:
+            return "the gain does not hold if some test rows choose the step and others judge it"
+        return "it could not be tried" if self.gain is None else self.gain.outcome
+
     def change_without(self, targets: Array) -> Change:
         """The change as it was chosen without these targets, if it ever was."""
         for fold in self.proposal.folds or ():
@@ -105,7 +112,7 @@ def _decided(context: StudyContext, measure: Measure, proposals: Sequence[Propos
         return decided
     for proposal in proposals:  # A finding's own change keeps its judges.
         if digest(proposal.change.corrections(data)) == digest(decided.change.corrections(data)):
-            return replace(decided, folds=proposal.folds)
+            return replace(decided, folds=proposal.folds, doubted=proposal.doubted)
     return replace(decided, folds=[Fold(decided.change, judge.unseen(context))])
 
 

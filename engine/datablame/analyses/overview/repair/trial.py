@@ -74,14 +74,14 @@ class Trial:
     def folds(self, steps: Sequence[Step], start: int = 0, judged: Sequence[Step] | None = None) -> list[Fold]:
         """For each part of the targets, the steps as chosen without it, measured from the first `start` of them."""
         folds, is_learned = [], any(step.is_learned for step in steps[start:])
-        unlabelled = [target for step in (*steps, *(judged or ())) for target in step.proposal.unlabelled_targets]
+        doubted = [target for step in (*steps, *(judged or ())) for target in step.proposal.doubted]
         for number, part in enumerate(self.parts):
             changes = [NO_CHANGE if number in step.passed_over_by else step.change_without(part) for step in steps]
             changes = list(map(self._renumbered, changes))
-            part = np.setdiff1d(part, unlabelled)
+            part = np.setdiff1d(part, doubted)
             for step in steps if judged is None else judged:
                 part = step.judges_among(part)
-            folds.append(Fold(Combined(changes), part, Combined(changes[:start]), is_learned))
+            folds.append(Fold(Combined(changes), part, Combined(changes[:start]), is_learned, doubted))
         return folds
 
     def _renumbered(self, change: Change) -> Change:
@@ -108,26 +108,26 @@ class Trial:
             return step  # Nothing would be left to train on.
         if step.name == DECISIONS or step.mends_a_leak or (proposal.is_backed and self.context.targets_share_faults):
             return replace(step, state="taken")
-        if not proposal.is_backed and proposal.gain is not None and not proposal.gain.is_real:
+        if not proposal.is_backed and proposal.gain is not None and not proposal.is_confirmed_by(proposal.gain):
             return step
         folds = self.folds([*earlier, step], len(earlier), judged=[step])
         gain = self._verdict(folds, NO_CHANGE, control=proposal.gain is None and not proposal.is_backed)
         step = replace(step, gain=gain)
         if not _earns_its_place(step, gain):
             return step
-        folds = self.folds([*earlier, step], len(earlier), judged=[])  # Any target may help to choose.
+        folds = self.folds([*earlier, step], len(earlier), judged=[])  # Any that is not doubted may help to choose.
         others = [self._verdict(folds[:n] + folds[n + 1 :] or folds, NO_CHANGE) for n in range(len(folds))]
         against = frozenset(n for n, gain in enumerate(others) if not _earns_its_place(step, gain))
         step = replace(step, passed_over_by=against)
         if against:  # Then it was a near thing, and must still earn its place as each fold would have chosen.
-            step = replace(step, gain=self._verdict(self.folds([*earlier, step], len(earlier), [step]), NO_CHANGE))
-        return replace(step, state="taken") if _earns_its_place(step, step.gain) else step
+            gain = self._verdict(self.folds([*earlier, step], len(earlier), [step]), NO_CHANGE)
+        return replace(step, state="taken") if _earns_its_place(step, gain) else step
 
 
 def _earns_its_place(step: Step, gain: Gain | None) -> bool:
     """With other evidence for it, it need only seem harmless: a few verified rows can show little else."""
     if gain is None or not step.proposal.is_backed:
-        return gain is not None and gain.is_real
+        return step.proposal.is_confirmed_by(gain)
     is_righter = gain.scale.is_loss and (gain.accuracy_after or 0) > (gain.accuracy_before or 0)
     seems_harmless = step.proposal.needs_clear_harm or gain.size > -least_gain(gain.scale, gain.before)
     return is_righter or (gain.verdict != "worse" and seems_harmless)
@@ -166,7 +166,7 @@ def on_answers(context: StudyContext, metric: Metric, steps: Sequence[Step]) -> 
         change = step.change
         if step.name == LABELS:
             change = relabelling.change_for(context, learned, is_backed=step.proposal.is_backed)
-        proposal = replace(step.proposal, change=net(change, data, is_spared), folds=None, unlabelled_targets=())
+        proposal = replace(step.proposal, change=net(change, data, is_spared), folds=None, doubted=())
         return replace(step, proposal=proposal, passed_over_by=frozenset())
 
     return trial, list(map(without_sample, steps))
