@@ -219,3 +219,16 @@ def test_a_review_is_promised_to_correct_labels_only_where_some_are_known_to_be_
     study.decide(TRUE.y[study.to_review(60)])
     asked = study.to_review(100)
     assert promises(study) == [pytest.approx((study.repair().data.y[asked] != TRUE.y[asked]).sum(), abs=10)]
+
+
+def test_many_classes_have_no_threshold_to_move():
+    train, test = (rows.assign(y=np.digitize(rows.a, [-0.5, 0.5]).astype(str)) for rows in (TRUE, TEST))
+    study = datablame.Study(None, train, test, label="y")
+    study.decide(drop=train.index[:1])
+    assert study.repair().baselines.index.tolist() == ["only rebalancing the classes"]
+
+
+def test_check_gives_each_reason_once(tmp_path, capsys):
+    TRUE.head(30).to_csv(tmp_path / "few.csv", index=False)
+    app(["check", str(tmp_path / "few.csv"), "--label", "y"], standalone_mode=False)
+    assert capsys.readouterr().out.count("usable targets are too few") == 1
