@@ -72,10 +72,10 @@ def pairwise(problem: Problem, options: Options) -> Scores:
         is_steep = values < -np.maximum(before[:, None] / 2, _STEEP_FALL)
         steep = np.flatnonzero(is_steep.any(axis=0))
         for part in track(blocks(len(steep), max(outputs.size, head.given_theta.size)), "Scoring the rows"):
-            rows = steep[part]
-            moves = removal.moved_outputs(removal.parameter_shifts(head.optimum, pull, rows, tolerance), features)
-            in_full = (loss.value(outputs + moves, targets.labels) - before).T
-            values[:, rows] = np.where(is_steep[:, rows], in_full, values[:, rows])
+            chosen = steep[part]
+            shifts = removal.parameter_shifts(head.optimum, pull, chosen, tolerance)
+            in_full = (loss.value(outputs + removal.moved_outputs(shifts, features), targets.labels) - before).T
+            values[:, chosen] = np.where(is_steep[:, chosen], in_full, values[:, chosen])
         values = problem.reduced(values)
         notes.append("Each target is solved for by conjugate gradient, and its loss is partly taken to first order.")
     if head.is_wide:

@@ -32,7 +32,7 @@ _OUTLYING = 3.0
 def find(context: StudyContext, metric: Sliced) -> Finding:
     data, head = context.raw_rows, context.linear_proxy.head
     distances, positions = _suspects(head)
-    positions = _unswamped(head, positions[:_MOST_ROWS])
+    positions = _one_by_one(head, positions)
     if not len(positions):
         return Finding(state="clear", summary="No single training row bends the model.")
 
@@ -85,17 +85,17 @@ def _suspects(head: LinearHead) -> tuple[Array, Array]:
     return distances, positions[np.argsort(-distances[positions])]
 
 
-def _unswamped(head: LinearHead, suspects: Array) -> Array:
-    """Those that still stand out once the worse ones are gone: a wild row makes a sound neighbour look wild too."""
-    kept = suspects[:1].tolist()
-    while len(kept) < len(suspects):
-        weights = np.where(np.isin(np.arange(len(head.train)), kept), 0.0, head.objective.weights)
-        without = replace(head.objective, weights=weights)
-        left = _suspects(replace(head, objective=without, cache=head.cache.within(("without", kept))))[1]
-        if not len(left := left[np.isin(left, suspects)]):
-            break
-        kept.append(int(left[0]))
-    return suspects[np.isin(suspects, kept)]
+def _one_by_one(head: LinearHead, suspects: Array) -> Array:
+    """The worst row, then the worst once it is gone, and so on.
+
+    A wild row makes a sound neighbour look wild too, and hides a row that is wild in the same way.
+    """
+    kept: list[int] = []
+    while len(suspects) and len(kept) < _MOST_ROWS:
+        kept.append(int(suspects[0]))
+        without = head.objective.without(np.array(kept))
+        suspects = _suspects(replace(head, objective=without, cache=head.cache.within(("without", kept))))[1]
+    return np.array(kept, np.intp)
 
 
 DIAGNOSIS = Diagnosis("rows", "Single rows", "single rows that bend the model", find)
