@@ -97,3 +97,13 @@ def test_a_sound_row_is_not_blamed_for_the_wild_one_beside_it():
     assert (study.cooks_distance()["cooks_distance"][[5, 6, 7]] > 1).all()
     finding = findings.find(study._context, "rows")
     assert (finding.state, finding.rows) == ("fault", [5])
+
+
+def test_a_wild_row_that_a_wilder_one_hides_is_named_too():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(400, 3))
+    y = x.sum(axis=1) + 0.3 * random.normal(size=400)
+    x[:2, 0], y[:2] = (25, 7), (-10, 0)
+    study = Study(LinearRegression().fit(x[:300], y[:300]), (x[:300], y[:300]), (x[300:], y[300:]))
+    assert study.cooks_distance()["cooks_distance"][1] < 0.5
+    assert findings.find(study._context, "rows").rows == [0, 1]
