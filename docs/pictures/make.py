@@ -42,7 +42,7 @@ def of_dashboard(page: Page, home: Path) -> None:
             save_window(page, FOLDER / f"{name}.png")
         page.goto(server.address)
         app.open_sample("tumours")
-        app.open(f"{page.url}&row=59")
+        app.open(f"{page.url}&row=41")
         save_window(page, doc_pages.ROOT / "assets/explain.png")
     finally:
         server.stop()

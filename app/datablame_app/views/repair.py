@@ -41,14 +41,12 @@ def show_step(step: Step) -> None:
     def handle_switch(wanted: bool) -> None:
         view_state.update({name: None if wanted == is_on_unasked else "on" if wanted else "off"})
 
-    badge = BADGES.get(step.state, "")
-    if step.state == "left out" and step.gain is not None:
-        badge = f" :gray-badge[left out: {step.why_left_out}]"
     words = capitalised(as_phrase(step.change)) if is_on else f"Would have {as_phrase(step.change)}"
-    label = f"**{step.title}** · {text.literal(words)}{badge}"
+    label = f"**{step.title}** · {text.literal(words)}{BADGES.get(step.state, '')}"
     verdict = None if step.gain is None else text.literal(step.gain)
     st.toggle(label, help=verdict, **view_state.bound(name, is_on, handle_switch))
-    st.caption(" ".join(map(text.from_engine, (step.proposal.reason, step.proposal.question))))
+    why_not = f"It is left out: {step.why_left_out}." if step.state == "left out" else ""
+    st.caption(" ".join(map(text.from_engine, (step.proposal.reason, step.proposal.question, why_not))))
 
 
 def show_downloads(review: Review, plan: Plan, log: pd.DataFrame) -> None:

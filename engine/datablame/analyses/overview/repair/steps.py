@@ -61,7 +61,7 @@ class Step:
     @property
     def why_left_out(self) -> str:
         """As a clause."""
-        if self.passed_over_by:
+        if self.passed_over_by and self.gain is not None and self.gain.is_real:
             return "the gain does not hold if some test rows choose the step and others judge it"
         return "it could not be tried" if self.gain is None else self.gain.outcome
 
