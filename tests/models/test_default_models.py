@@ -4,7 +4,7 @@ from sklearn import datasets
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 
-from datablame import DataError, Study
+from datablame import OptionError, Study
 from datablame.data.splits import validation_splits
 
 CASES = {
@@ -48,5 +48,5 @@ def test_dropping_every_row_that_has_weight_gets_a_clear_error():
     table = datasets.load_wine(as_frame=True).frame
     train, test = table[::2].assign(weight=(np.arange(89) % 9 == 0) * 1.0), table[1::2].assign(weight=1.0)
     study = Study(None, train, test, label="target", weight="weight")
-    with pytest.raises(DataError, match="weight"):
+    with pytest.raises(OptionError, match="Too few rows"):
         study.what_if(drop=train.index[::9])

@@ -61,7 +61,7 @@ class Corrections:
     def can_train(self, data: Dataset) -> bool:
         """Whether enough training rows and classes are left to fit a model."""
         in_training = self.in_training(data)
-        return data.target_type.can_fit(in_training.labels[in_training.kept])
+        return data.target_type.can_fit(in_training.labels[in_training.kept & (data.train.weights > 0)])
 
     def training_rows(self, data: Dataset) -> Rows:
         """Those that are left, with their new labels. Their cells are as they were."""
