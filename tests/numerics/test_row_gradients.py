@@ -8,7 +8,7 @@ import torch
 
 from datablame.models.torch.curvature.inverse_eigenvalues import TOLERANCE, separated
 from datablame.numerics import row_gradients
-from datablame.numerics.row_gradients import Full, Outer, OuterSum, RowGradients, add_dots, layer_gradients
+from datablame.numerics.row_gradients import Full, Outer, OuterSum, add_dots, layer_gradients
 
 OUTPUTS, INPUTS = 30, 40
 
@@ -53,12 +53,3 @@ def test_weights_are_separated_to_within_the_tolerance_or_not_at_all():
     assert len(left) < 30
     np.testing.assert_allclose(left.T @ right, weights, rtol=TOLERANCE)
     assert separated(torch.tensor(random.uniform(1, 2, (90, 70))), 40) is None
-
-
-def test_only_layers_whose_factors_are_the_slower_way_are_formed():
-    few, many = (OuterSum(torch.randn(200, positions, 60), torch.randn(200, positions, 70)) for positions in (2, 20))
-    gradients, dots = RowGradients([few, many]), torch.zeros(200, 200)
-    formed = gradients.formed()
-    formed.add_dots(gradients, dots)
-    assert list(map(type, formed.pieces)) == [OuterSum, Full]
-    torch.testing.assert_close(dots, gradients.flat() @ gradients.flat().T, rtol=1e-4, atol=0.1)

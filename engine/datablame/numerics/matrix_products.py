@@ -1,10 +1,9 @@
-"""Faster ways for torch to multiply and convolve.
+"""Faster ways for torch to multiply and convolve on a CPU.
 
-On a CPU, products go through oneDNN, which on AMD processors is up to twice as fast as the library behind `@`.
+Products go through oneDNN, which on AMD processors is up to twice as fast as the library behind `@`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -25,20 +24,6 @@ def products(left: Tensor, right: Tensor) -> Tensor:
         weights = rows if right is left else right.contiguous()
         return torch.ops.mkldnn._linear_pointwise(rows, weights, None, "none", [], "")  # type: ignore[no-any-return]
     return left @ right.T
-
-
-@contextmanager
-def on_tensor_cores() -> Iterator[None]:
-    """CUDA's products in TF32, which is several times as fast and keeps three digits of each factor.
-
-    That suits the dot products of gradients, in whose many terms the rounding averages out.
-    """
-    switch = torch.backends.cuda.matmul
-    before, switch.fp32_precision = switch.fp32_precision, "tf32"
-    try:
-        yield
-    finally:
-        switch.fp32_precision = before
 
 
 class FasterLinear(TorchFunctionMode):

@@ -272,17 +272,6 @@ class RowGradients:
     def flat(self) -> Tensor:
         return torch.cat([piece.full().flatten(1) for piece in self.pieces], dim=1)
 
-    def formed(self) -> "RowGradients":
-        """With the layers in full that `add_dots` would otherwise form again for each batch of other rows."""
-        return RowGradients(
-            [
-                Full(piece.full())
-                if isinstance(piece, OuterSum) and not _is_cheaper_in_factors(piece, piece)
-                else piece
-                for piece in self.pieces
-            ]
-        )
-
     def scaled(self, factors: Tensor) -> "RowGradients":
         return RowGradients([piece.scaled(factors) for piece in self.pieces])
 

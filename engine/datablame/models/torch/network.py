@@ -41,10 +41,8 @@ _CPU_BLOCKS = 16
 """How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
 _MOST_CPU_ROWS = 2048
 """Larger batches are no faster, and report progress less often."""
-_GPU_PARTS = 6
-"""A batch may take one of so many parts of a GPU's free memory. Smaller ones leave it waiting for Python."""
-_HELD_BATCHES, _HELD_GPU_BATCHES = 5, 3
-"""So many batches' worth of gradients may be held while others go by: 640 MB on the CPU, and half of a GPU."""
+_HELD_BATCHES = 5
+"""So many batches' worth of gradients may be held while others go by, which is 640 MB on the CPU."""
 _CELLS_PER_WEIGHT, _MOST_CELLS = 12, 160_000_000
 """Each batch reads all the weights, so a large network takes large ones, up to 640 MB."""
 _CPU_TOKENS, _GPU_TOKENS = 512, 2048
@@ -122,8 +120,7 @@ class Network:
         """On the network's device, and in its precision unless the values are whole numbers."""
         with quietly():  # torch remarks on read-only arrays, and nothing here writes to one.
             tensor = torch.as_tensor(np.ascontiguousarray(values))
-        tensor = tensor.to(self.like.dtype) if tensor.is_floating_point() else tensor
-        return tensor.to(self.like.device, non_blocking=self.like.is_cuda)
+        return (tensor.to(self.like.dtype) if tensor.is_floating_point() else tensor).to(self.like.device)
 
     def encoded(self, rows: Rows) -> EncodedRows:
         labels = rows.labels if self.label_transform is None else self.label_transform.forward(rows.labels)
@@ -141,8 +138,7 @@ class Network:
 
     def held_slices(self, count: int, cells_each: int) -> list[slice]:
         """Slices of rows for which so many numbers each can be held while batches of others go by."""
-        batches = _HELD_GPU_BATCHES if self.like.is_cuda else _HELD_BATCHES
-        return _even_slices(count, batches * self._batch_cells() // cells_each)
+        return _even_slices(count, _HELD_BATCHES * self._batch_cells() // cells_each)
 
     def _batch_cells(self) -> int:
         if not self.like.is_cuda:
@@ -150,7 +146,7 @@ class Network:
         device = self.like.device
         # The driver counts as taken what PyTorch only keeps for reuse, which after training can be nearly all.
         kept_bytes = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return (torch.cuda.mem_get_info(device)[0] + kept_bytes) // (_GPU_PARTS * self.like.element_size())
+        return (torch.cuda.mem_get_info(device)[0] + kept_bytes) // (12 * self.like.element_size())
 
     def batches(self, rows: EncodedRows) -> Sequence[Selection]:
         """For a pass that forms no gradients. Texts of like length go together, and `in_order` sorts them back."""

@@ -12,9 +12,8 @@ from torch import Tensor
 
 from datablame.data.rows import Rows
 from datablame.models.torch.layers.parameter_layout import State
-from datablame.models.torch.network import LOCK, EncodedRows, Network, as_array
+from datablame.models.torch.network import EncodedRows, Network, as_array
 from datablame.numerics.arrays import Array
-from datablame.numerics.matrix_products import on_tensor_cores
 from datablame.numerics.row_gradients import AtCheckpoints, RowGradients
 from datablame.progress import in_stages, track
 from datablame.remarks import Remark
@@ -66,13 +65,11 @@ def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, uni
     scores = first.zero_scores(len(targets))
     together = _CHECKPOINTS_TOGETHER if all(layer.outer for layer in first.layout.layers) else 1
     groups = [checkpoints[start : start + together] for start in range(0, len(checkpoints), together)]
-    has_room = len(first.held_slices(len(targets), together * first.layout.size)) == 1
 
     def add_group(group: Sequence[Checkpoint]) -> None:
         def of_targets(part: slice) -> AtCheckpoints:
             at_each = [(network.gradients(targets[part], "loss", unit=unit), rate) for network, rate in group]
-            scaled = [gradients.scaled(scores.new_full((1,), rate)) for gradients, rate in at_each]
-            return AtCheckpoints([gradients.formed() for gradients in scaled] if has_room else scaled)
+            return AtCheckpoints([gradients.scaled(scores.new_full((1,), rate)) for gradients, rate in at_each])
 
         def of_train(rows: slice) -> AtCheckpoints:
             return AtCheckpoints([network.gradients(first.train[rows], "objective", unit=unit) for network, _ in group])
@@ -108,9 +105,8 @@ def add_all_pairs(
                 part = slice(group.start + within.start, group.start + within.stop)
                 held.append((part, of_targets(part)))
         train_gradients = of_train(rows)
-        with LOCK, on_tensor_cores():
-            for part, target_gradients in held:
-                target_gradients.add_dots(train_gradients, scores[part, rows])
+        for part, target_gradients in held:
+            target_gradients.add_dots(train_gradients, scores[part, rows])
 
 
 def over_steps(network: Network, steps: Iterable[Step], target_rows: Rows | None, shares: Array | None) -> Array:
