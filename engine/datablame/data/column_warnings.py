@@ -53,11 +53,6 @@ def find(data: Dataset, unused: frozenset[object]) -> list[Remark]:
     return list(notices.values())[:_MAX_WARNINGS] + of_labels
 
 
-def leaking_columns(data: Dataset, unused: frozenset[object]) -> list[Hashable]:
-    """The features that give the label almost exactly, alone or together."""
-    return [name for names in leaking_sets(data, unused) for name in names]
-
-
 def leaking_sets(data: Dataset, unused: frozenset[object]) -> list[list[Hashable]]:
     """The same features, in the sets that it takes. It costs a few fits of small models on a sample of the rows."""
     features = data.labelled.features

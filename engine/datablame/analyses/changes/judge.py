@@ -156,7 +156,7 @@ def cross_fitted(
     gain = verdict.measured(context, metric, judges, old, new, level=1 - 0.05 / tries, optimistic=optimistic)
     left_out = np.setdiff1d(np.flatnonzero(is_corrected | is_doubted), judges)
     gain = replace(gain, doubted=len(np.intersect1d(left_out, metric.all_positions)))
-    leaking = _leaking_columns(context) if leak is not None or corrections.dropped_columns else []
+    leaking = leaking_columns(context) if leak is not None or corrections.dropped_columns else []
     if left := [name for name in leaking if name not in corrections.dropped_columns]:
         remarks.append(Remark.warning("leak", f"Neither score is honest: the label still leaks from {listing(left)}."))
     elif is_only_leak and not optimistic:
@@ -224,7 +224,8 @@ def leaking_sets(context: StudyContext) -> list[list[Hashable]]:
     return context.kept("leaking columns", (), find)
 
 
-def _leaking_columns(context: StudyContext) -> list[Hashable]:
+def leaking_columns(context: StudyContext) -> list[Hashable]:
+    """The features that give the label almost exactly, alone or together."""
     return [name for names in leaking_sets(context) for name in names]
 
 
@@ -246,7 +247,7 @@ def _leak_in(context: StudyContext, corrections: Corrections) -> Change | None:
     """The part of the corrections that removes a leak from training, if there is one. Leaking columns must all go."""
     data, copies = context.raw_rows, np.unique(context.raw_rows.copies[:, 0])
     rows = copies[~corrections.kept[copies]]
-    leaking = _leaking_columns(context) if corrections.dropped_columns else []
+    leaking = leaking_columns(context) if corrections.dropped_columns else []
     columns = leaking if corrections.dropped_columns.issuperset(leaking) else []
     return Drop(rows) + DropColumns(columns) if columns or np.isin(rows, data.train_positions).any() else None
 

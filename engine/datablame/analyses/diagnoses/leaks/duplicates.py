@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from datablame.analyses.changes import judge
 from datablame.analyses.diagnoses.labels.copies import conflicts
 from datablame.context import measures
 from datablame.context.measures import Measure
 from datablame.context.study_context import StudyContext
-from datablame.data import column_warnings
 from datablame.data.copies.search import sets
 from datablame.data.fingerprints import fingerprints
 from datablame.data.rows import Dataset
@@ -93,7 +93,7 @@ def near(context: StudyContext, measure: Measure = None) -> Duplicates:
         by_chance=bool(found["by chance"]),
         leaked_targets=data.targets.ids[np.unique(data.copies[:, 1])].tolist(),
         trained_on_targets=[] if data.leaked is None else data.targets.ids[data.leaked].tolist(),
-        leaking_columns=column_warnings.leaking_columns(data, context.unused_columns),
+        leaking_columns=judge.leaking_columns(context),
     )
 
 
