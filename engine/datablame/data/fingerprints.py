@@ -66,5 +66,5 @@ def _of_numbers(rows: NDArray[Any]) -> Hashes:
     for start in range(0, len(rows), step):
         bits = np.add(rows[start : start + step], 0.0, dtype=np.float64, order="C").view(np.uint64)
         bits ^= bits >> np.uint64(32)  # A round number differs from another in its high bits alone.
-        hashes[start : start + step] = bits @ multipliers
+        hashes[start : start + step] = np.einsum("ij,j->i", bits, multipliers)
     return hashes

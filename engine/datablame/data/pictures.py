@@ -89,28 +89,27 @@ def are_in(array: Any, flat: bool = False) -> bool:
 
 
 def from_array(pixels: Any) -> Image.Image:
-    return Image.fromarray(in_bytes(pixels[None])[0].squeeze())
+    [picture], [black], [gain] = levels(pixels[None])
+    return Image.fromarray(np.rint((picture - black) * gain).astype(np.uint8).squeeze())
 
 
-def in_bytes(arrays: Any) -> Any:
-    """Many pictures as (pictures, height, width, channels) from 0 to 255.
+def levels(arrays: Any) -> tuple[Any, Any, Any]:
+    """Many pictures as (pictures, height, width, channels), with each one's black and the gain that makes white 255.
 
     A picture with values from 0 to 1 or to 255 keeps its brightness, and any other is stretched to fit.
     """
+    if not np.isfinite(arrays).all():
+        arrays = np.nan_to_num(arrays)
     if arrays.ndim < 4:
         arrays = arrays.reshape(-1, 28, 28, 1) if arrays.ndim == 2 else arrays[..., None]
     elif arrays.shape[1] in (1, 3):  # Channels first.
         arrays = np.moveaxis(arrays, 1, -1)
     if arrays.dtype == np.uint8:
-        return arrays
-    if not np.isfinite(arrays).all():
-        arrays = np.nan_to_num(arrays)
-    black, white = (end(arrays, axis=(1, 2, 3), keepdims=True).astype(float) for end in (np.min, np.max))
+        return arrays, np.zeros(len(arrays)), np.ones(len(arrays))
+    black, white = (end(arrays, axis=(1, 2, 3)).astype(float) for end in (np.min, np.max))
     is_plain = (black >= 0) & (white <= 255)
     black, span = np.where(is_plain, 0, black), np.where(is_plain, np.where(white <= 1, 1, 255), white - black)
-    precision = np.result_type(arrays.dtype, np.float32)
-    shifted, factors = arrays - black.astype(precision), (255 / np.where(span > 0, span, 1)).astype(precision)
-    return np.rint(shifted * factors).astype(np.uint8)
+    return arrays, black, 255 / np.where(span > 0, span, 1)
 
 
 def as_file(pixels: Any) -> bytes:

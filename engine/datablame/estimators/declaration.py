@@ -89,7 +89,8 @@ class Problem:
         shares = self.shares
         for targets, block in parts:
             if self.joint:
-                values[0] += shares[targets] @ block
+                # Not BLAS, whose threads would go on spinning against those that compute the next part.
+                values[0] += np.einsum("t,tr->r", shares[targets], block)
             else:
                 values[targets] = block
         return values

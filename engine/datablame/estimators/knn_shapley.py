@@ -60,13 +60,13 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
 
     def values_for(part: slice) -> Array:
         """One large product, and then a few targets at a time, which stay in the processor's cache."""
-        values = dense(queries[part] @ points.T)
+        values = dense((-2 * queries[part]) @ points.T)
         step = max(1, 50_000 // len(norms))
         for start in range(0, len(values), step):
             few = slice(start, start + step)
             order = knn_shapley_values.nearest_first(values[few], norms, query_norms[part][few])
             ranked = values_by_rank(problem.train, order, targets.labels[part][few], options=options)
-            for row, positions, sorted_values in zip(values[few], order, ranked, strict=True):
+            for row, positions, sorted_values in zip(values[few], order[:, ::-1], ranked[:, ::-1], strict=True):
                 row[positions] = sorted_values
         return values
 
@@ -78,7 +78,7 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
 
 
 def _class_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:
-    matches = (train.labels.take(order) == truth[:, None]).view(np.int8)
+    matches = (train.labels.take(order[:, ::-1]) == truth[:, None]).view(np.int8)[:, ::-1]
     if options.utility == "original":
         return knn_shapley_values.original_classes(matches, options.k)
     return knn_shapley_values.soft_classes(matches, options.k, len(train.target_type.classes))

@@ -10,9 +10,12 @@ from datablame.numerics.arrays import Array
 
 
 def nearest_first(products: Array, row_norms: Array, target_norms: Array) -> Array:
-    """Row positions by Euclidean distance from each target. Equal distances keep the rows' order."""
-    distances = -2 * products
-    distances += row_norms
+    """Row positions by Euclidean distance from each target. Equal distances keep the rows' order.
+
+    `products` are -2 times those of the targets with the rows. The result lies in memory farthest first, which is the
+    way that the recursion runs.
+    """
+    distances = products + row_norms
     distances += target_norms[:, None]
     # Non-negative floats sort as their bits do. With the position in the lowest bits, one plain sort is
     # both stable and several times faster than a stable argsort.
@@ -20,10 +23,11 @@ def nearest_first(products: Array, row_norms: Array, target_norms: Array) -> Arr
     position_bits = (1 << max(len(row_norms).bit_length(), 20)) - 1
     keys += (position_bits + 1) // 2
     keys &= ~position_bits
-    keys |= np.arange(len(row_norms))
+    np.subtract(np.arange(0, -len(row_norms), -1), keys, out=keys)
     keys.sort(axis=1)
+    np.negative(keys, out=keys)
     keys &= position_bits
-    return np.asarray(keys)
+    return np.asarray(keys[:, ::-1])
 
 
 def original_classes(matches: Array, k: int) -> Array:

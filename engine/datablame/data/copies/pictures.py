@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
-from sklearn.utils.extmath import randomized_svd
 
 from datablame.data import pictures
 from datablame.numerics.arrays import Array, blocks
@@ -44,18 +43,22 @@ class Pictures:
             self._thumbnails = np.stack([_thumbnail(cell) for cell in track(cells, _STAGE)])
         sample = self._thumbnails[:: len(cells) // 5000 + 1]
         with one_thread():
-            components = randomized_svd(sample - sample.mean(axis=0), _COMPONENTS, random_state=0)[2]
-            self._points = self._thumbnails @ components.T
+            centred = sample - sample.mean(axis=0)
+            self._points = self._thumbnails @ np.linalg.eigh(centred.T @ centred)[1][:, -_COMPONENTS:]
 
     def pairs(self, queries: Array, reference: Array) -> tuple[Array, Array]:
         nearest, distances = self._nearest(queries, reference)
         contrast = self._contrasts(queries)[:, None]
-        rows = np.flatnonzero((distances <= _MOST_DISTANCE * contrast).any(axis=1))
-        if not len(rows):
-            return queries[:0], reference[:0]
-        usual, contrast = self._usual_distances(queries[rows])[:, None], contrast[rows]
-        reach = np.clip(_MOST_SHARE_OF_NEIGHBOURS * usual, _SURELY_THE_SAME * contrast, _MOST_DISTANCE * contrast)
-        near, ranks = np.nonzero((distances[rows] <= reach) & (nearest[rows] != queries[rows, None]))
+
+        def are_near(rows: Array, usual: Array) -> Array:
+            least, most = _SURELY_THE_SAME * contrast[rows], _MOST_DISTANCE * contrast[rows]
+            reach = np.clip(_MOST_SHARE_OF_NEIGHBOURS * usual[:, None], least, most)
+            return np.asarray((distances[rows] <= reach) & (nearest[rows] != queries[rows, None]))
+
+        # The neighbours among all pictures are no farther than these, which spares most rows a second search.
+        farthest = distances.max(axis=1) if len(reference) >= _NEIGHBOURS else np.full(len(queries), np.inf)
+        rows = np.flatnonzero(are_near(np.arange(len(queries)), farthest).any(axis=1))
+        near, ranks = np.nonzero(are_near(rows, self._usual_distances(queries[rows])))
         return queries[rows[near]], nearest[rows[near], ranks]
 
     def are_equal(self, first: Array, second: Array) -> Array:
@@ -72,7 +75,8 @@ class Pictures:
 
     def _usual_distances(self, rows: Array) -> Array:
         """How far each is from its neighbours, leaving room for a few of them to be copies."""
-        return np.quantile(self._nearest(rows, np.arange(len(self._points)))[1], 0.75, axis=1)
+        distances = self._nearest(rows, np.arange(len(self._points)))[1] if len(rows) else np.empty((0, 1))
+        return np.quantile(distances, 0.75, axis=1)
 
     def _nearest(self, queries: Array, reference: Array) -> tuple[Array, Array]:
         ranks = range(1, min(_NEIGHBOURS, len(reference)) + 1)
@@ -80,8 +84,9 @@ class Pictures:
         nearest = reference[tree.query(self._points[queries], ranks, eps=1, workers=-1)[1]]
         distances = np.empty(nearest.shape)
         for part in blocks(len(queries), len(ranks) * self._thumbnails.shape[1]):
-            differences = self._thumbnails[nearest[part]] - self._thumbnails[queries[part], None]
-            distances[part] = np.linalg.norm(differences, axis=2)
+            differences = self._thumbnails[nearest[part]]
+            differences -= self._thumbnails[queries[part], None]
+            distances[part] = np.sqrt(np.einsum("qnp,qnp->qn", differences, differences))
         return nearest, distances
 
 
@@ -92,9 +97,12 @@ def _thumbnail(cell: Any) -> Array:
 
 def _thumbnails(arrays: Array) -> Array:
     """Resizing is a matrix product on each side, which is many times as fast as a call for each picture."""
-    pixels = np.moveaxis(pictures.in_bytes(arrays), -1, 1).astype(np.float32)
-    down, across = map(_resizing, pixels.shape[2:])
-    return np.asarray(down.T @ pixels @ across).reshape(len(pixels), -1).clip(0, 255)
+    pixels, black, gain = pictures.levels(arrays)
+    planes = np.ascontiguousarray(np.moveaxis(pixels, -1, 1), np.result_type(pixels.dtype, np.float32))
+    down, across = map(_resizing, planes.shape[2:])
+    narrow = (planes.reshape(-1, len(across)) @ across).reshape(-1, len(down), _SIDE)
+    thumbnails = (down.T @ narrow).reshape(len(planes), -1)
+    return np.asarray((thumbnails - black[:, None]) * gain[:, None], np.float32).clip(0, 255)
 
 
 @cache

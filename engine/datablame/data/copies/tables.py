@@ -38,9 +38,15 @@ class Table:
         is_number = np.array([_holds_quantities(column) for _, column in table.items()], bool)
         columns = [_as_numbers(column) for _, column in table.loc[:, is_number].items()]
         self._categories = [_category_codes(column) for _, column in table.loc[:, ~is_number].items()]
-        self._categories += [np.isnan(column).astype(np.intp) for column in columns if np.isnan(column).any()]
-        columns = [np.nan_to_num(column, nan=np.nanmin(column)) for column in columns if not np.isnan(column).all()]
-        self._numbers = [(column, _spread(column), bool((column != column.round()).any())) for column in columns]
+        self._numbers: list[tuple[Array, float, bool]] = []
+        """Each column, its spread, and whether it is measured, as opposed to counted."""
+        for column in columns:
+            if (is_gap := np.isnan(column)).any():
+                self._categories.append(is_gap.astype(np.intp))
+                if is_gap.all():
+                    continue
+                column = np.where(is_gap, np.nanmin(column), column)
+            self._numbers.append((column, _spread(column), bool((column != column.round()).any())))
         self._count = len(table)
 
     def pairs(self, queries: Array, reference: Array) -> tuple[Array, Array]:
@@ -211,14 +217,14 @@ def _as_numbers(column: pd.Series) -> Array:
     """Dates count from the first, in days, so that single precision is a matter of seconds and not of minutes."""
     if column.dtype.kind == "M":
         column = (column - column.min()) / pd.Timedelta(days=1)
-    return np.asarray(column.to_numpy(float, na_value=np.nan))
+    return np.ascontiguousarray(column.to_numpy(float, na_value=np.nan))
 
 
 def _spread(column: Array) -> float:
     """The standard deviation, or the one that the middle nine tenths imply if outliers make that smaller."""
-    sample = column[:: len(column) // 20_000 + 1]
-    size = np.abs(sample).max() or 1  # Squares of the numbers themselves might overflow.
-    low, high = np.interp(np.array([0.05, 0.95]) * (len(sample) - 1), np.arange(len(sample)), np.sort(sample))
+    sample = np.sort(column[:: len(column) // 20_000 + 1])
+    size = max(-sample[0], sample[-1]) or 1  # Squares of the numbers themselves might overflow.
+    low, high = np.interp(np.array([0.05, 0.95]) * (len(sample) - 1), np.arange(len(sample)), sample)
     deviation, middle = size * (sample / size).std(), (high - low) / 3.29
     return float(min(deviation, middle) or deviation or 1)
 

@@ -56,7 +56,8 @@ def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
 
 def _search(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     features = data.train.features
-    positions = spread_positions(len(data.train), 50)
+    # An array has one form, so a few rows show whether the model takes it. Telling two models apart needs more.
+    positions = spread_positions(len(data.train), 4 if whole.head is parts.head else _SAMPLE_ROWS)
     readings: Readings = {}
     if isinstance(features, pd.DataFrame):
         readings = column_readings.of(features, data.as_written, takes_text=_takes_text(parts))

@@ -111,6 +111,7 @@ def measured(
 ) -> Network:
     """The module as a network, with its layout, its number of outputs and its size found on the sample."""
     with LOCK:
+        wrapper.pool_before_relu(module, sample)
         state = state_of(module)
         layout = layout_check.verified_layout(module, state, sample)
         module.takes_channels_last = wrapper.can_take_channels_last(module, sample)

@@ -132,7 +132,7 @@ class Network:
 
     def slices(self, count: int, cells_each: int = 0) -> list[slice]:
         """Slices of rows that fit in memory with their activations, their gradients and `cells_each` more."""
-        cells_per_row = 3 * self.activations + self.layout.cells_per_row + cells_each
+        cells_per_row = 2 * self.activations + self.layout.cells_per_row + cells_each
         size = max(self._batch_cells(), min(_CELLS_PER_WEIGHT * self.layout.size, _MOST_CELLS)) // cells_per_row
         return _even_slices(count, size if self.like.is_cuda else min(size, _MOST_CPU_ROWS))
 

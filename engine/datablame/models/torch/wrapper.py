@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -128,6 +129,31 @@ def can_take_channels_last(wrapper: Wrapper, sample: Batch) -> bool:
         with ChannelsLast():
             return bool((wrapper.outputs(sample) - expected).abs().max() <= 1e-4 * expected.abs().max())
     return False
+
+
+def pool_before_relu(wrapper: Wrapper, sample: Batch) -> None:
+    """The two commute, and the ReLU then has a fraction of the numbers. Undone if the module's own code can tell."""
+    places = [
+        (part, place)
+        for part in wrapper.modules()
+        if type(part) is nn.Sequential
+        for place, pair in enumerate(pairwise(part))
+        if tuple(map(type, pair)) == (nn.ReLU, nn.MaxPool2d)
+    ]
+
+    def swap() -> None:
+        for part, place in places:
+            part[place], part[place + 1] = part[place + 1], part[place]
+
+    if not places:
+        return
+    with torch.no_grad():
+        expected = wrapper.outputs(sample)
+        swap()
+        with suppress(Exception):  # The user's own code runs here.
+            if torch.equal(wrapper.outputs(sample), expected):
+                return
+    swap()
 
 
 def find_activation(wrapper: Wrapper, sample: Batch) -> output_activations.OutputActivation:

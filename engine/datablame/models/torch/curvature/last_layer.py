@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models.capabilities.linear_head import LinearHead
-from datablame.models.torch.layers.parameter_layout import Layer
+from datablame.models.torch.layers.parameter_layout import Layer, Layout, factors
 from datablame.models.torch.layers.per_row_gradients import inputs_of, of_rows, recording
 from datablame.models.torch.network import LOCK, EncodedRows, Network, in_order
 from datablame.numerics import losses
@@ -31,13 +32,18 @@ class LastLayer:
         with LOCK, recording({name: network.module.get_submodule(name) for name in layers}) as calls, torch.no_grad():
             outputs = network.forward(network.batch(network.train, slice(4)))
         for name, layer_calls in calls.items():
-            layer_outputs = of_rows(layer_calls.outputs, len(outputs), layers[name].reading)
+            inputs = of_rows(layer_calls.inputs, len(outputs), layers[name].reading)
+            layer_outputs = factors(network.module.get_submodule(name), inputs) @ self._matrix(layers[name])
             if layer_outputs.numel() == outputs.numel():
                 gap = layer_outputs.reshape(outputs.shape) - outputs
                 shift = gap[:, :1] if network.loss.ignores_shift else torch.zeros_like(gap)
                 if torch.allclose(gap, shift, atol=1e-3):
                     return layers[name]
         return None
+
+    def _matrix(self, layer: Layer) -> Tensor:
+        """(inputs and a bias, outputs)"""
+        return Layout((layer,)).join(self.network.state).reshape(layer.shape).T
 
     def why_no_head(self) -> str | None:
         if self.layer is None:
@@ -72,8 +78,7 @@ class LastLayer:
         """Training stops short of any optimum, so the layer is refitted under the penalty that moves it least."""
         network, loss = self.network, self.network.loss.on_arrays
         assert self.layer is not None and loss is not None
-        flat = replace(network.layout, layers=(self.layer,)).join(network.state)
-        theta: Array = flat.reshape(self.layer.shape).T.cpu().double().numpy()
+        theta: Array = self._matrix(self.layer).cpu().double().numpy()
         has_intercept = len(self.layer.parameters) == 2
         transform = network.label_transform
 

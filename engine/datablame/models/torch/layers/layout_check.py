@@ -31,10 +31,10 @@ def verified_layout(module: nn.Module, state: State, batch: Batch) -> Layout:
     def backward(row_weights: Tensor) -> tuple[dict[str, Tensor], dict[str, list[Tensor]]]:
         """The gradients in the parameters, and in the outputs of each layer's calls."""
         wrt_outputs = torch.outer(row_weights, torch.linspace(1, 2, outputs.shape[1])).to(outputs)
-        tensors = [*free.values(), *(output for one in calls.values() for output in one.outputs)]
+        tensors = [*free.values(), *(tap for one in calls.values() for tap in one.taps)]
         found = iter(torch.autograd.grad(outputs, tensors, wrt_outputs, retain_graph=True, materialize_grads=True))
         in_parameters = {name: next(found) for name in free}
-        return in_parameters, {name: list(islice(found, len(one.outputs))) for name, one in calls.items()}
+        return in_parameters, {name: list(islice(found, len(one.taps))) for name, one in calls.items()}
 
     # Powers of two scale a gradient without rounding, and tell whose row each one is.
     marks = 2.0 ** torch.arange(row_count)

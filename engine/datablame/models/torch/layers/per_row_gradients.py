@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +35,8 @@ class Calls:
     """
 
     inputs: list[Tensor] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
+    taps: list[Tensor] = field(default_factory=list)
+    """Zeros that count as added to each output, so that the gradient in them is the gradient in that output."""
 
     def covers(self, row_count: int, reading: Reading) -> bool:
         """Whether the calls can be read so. The last inner batch may be padded."""
@@ -66,6 +68,18 @@ def inputs_of(calls: Calls, layer: Layer, batch: Batch) -> Tensor:
     )
 
 
+class _Tapped(torch.autograd.Function):
+    """`output + zeros` with nothing computed or kept. An in-place activation may then overwrite it."""
+
+    @staticmethod
+    def forward(_: Any, output: Tensor, zeros: Tensor) -> Tensor:
+        return output.detach()
+
+    @staticmethod
+    def backward(_: Any, slopes: Tensor) -> tuple[Tensor, Tensor]:
+        return slopes, slopes
+
+
 @contextmanager
 def recording(parts: dict[str, nn.Module]) -> Iterator[dict[str, Calls]]:
     """The calls of these modules, in the order of their first calls."""
@@ -73,8 +87,9 @@ def recording(parts: dict[str, nn.Module]) -> Iterator[dict[str, Calls]]:
 
     def record(name: str, _: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor], output: Tensor) -> Tensor:
         calls[name].inputs.append(next(iter((*args, *kwargs.values()))).detach())
-        calls[name].outputs.append(output if output.requires_grad else output.requires_grad_())
-        return output.clone()  # An in-place activation must not overwrite the tensor that is kept.
+        calls[name].taps.append(output.new_zeros(()).expand(output.shape).requires_grad_())
+        tapped: Tensor = _Tapped.apply(output, calls[name].taps[-1])  # type: ignore[no-untyped-call]
+        return tapped
 
     with ExitStack() as hooks:
         for name, part in parts.items():
@@ -119,13 +134,13 @@ class ForwardPass:
 
     def _slopes(self, wrt_outputs: Tensor, names: Collection[str]) -> dict[str, Tensor]:
         """The gradients in these layers' outputs."""
-        outputs = [output for name in names for output in self._calls[name].outputs]
-        if not outputs:
+        taps = [tap for name in names for tap in self._calls[name].taps]
+        if not taps:
             return {}
         gradients = iter(
-            torch.autograd.grad(self._attached, outputs, wrt_outputs, retain_graph=True, materialize_grads=True)
+            torch.autograd.grad(self._attached, taps, wrt_outputs, retain_graph=True, materialize_grads=True)
         )
-        by_call = {name: list(islice(gradients, len(self._calls[name].outputs))) for name in names}
+        by_call = {name: list(islice(gradients, len(self._calls[name].taps))) for name in names}
         return {name: of_rows(by_call[name], len(wrt_outputs), self._recorded[name].reading) for name in names}
 
     def through_whole_network(self, wrt_outputs: Tensor) -> dict[str, Tensor]:
