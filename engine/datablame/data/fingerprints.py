@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 Hashes = NDArray[np.uint64]
 _BLOCK_CELLS = 100_000
 """A block then stays in the processor's cache."""
+_WIDE, _STRIDE = 250, 11
+"""Most rows of so many numbers differ in every eleventh already. A prime does not follow a picture's edge."""
 
 
 def fingerprints(features: Any) -> Hashes:
@@ -25,6 +27,16 @@ def fingerprints(features: Any) -> Hashes:
     for _, column in pd.DataFrame(features).items():
         total = combined(total, _of_column(column))
     return total
+
+
+def distinct_numbers(features: Any) -> NDArray[np.intp]:
+    """For each row, the number of its distinct row, counted in the order of their first appearances."""
+    if not isinstance(features, np.ndarray) or features[:1].size < _WIDE:
+        return np.asarray(pd.factorize(fingerprints(features))[0])
+    hashes = fingerprints(features.reshape(len(features), -1)[:, ::_STRIDE])
+    if (is_open := pd.Index(hashes).duplicated(keep=False)).any():
+        hashes[is_open] = fingerprints(features[is_open])
+    return np.asarray(pd.factorize(hashes)[0])
 
 
 def combined(first: Hashes, second: Hashes) -> Hashes:

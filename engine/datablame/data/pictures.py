@@ -98,15 +98,16 @@ def levels(arrays: Any) -> tuple[Any, Any, Any]:
 
     A picture with values from 0 to 1 or to 255 keeps its brightness, and any other is stretched to fit.
     """
-    if not np.isfinite(arrays).all():
-        arrays = np.nan_to_num(arrays)
+    ends = np.array([end(arrays.reshape(len(arrays), -1), axis=1) for end in (np.min, np.max)], float)
+    if not np.isfinite(ends).all():
+        return levels(np.nan_to_num(arrays))
     if arrays.ndim < 4:
         arrays = arrays.reshape(-1, 28, 28, 1) if arrays.ndim == 2 else arrays[..., None]
     elif arrays.shape[1] in (1, 3):  # Channels first.
         arrays = np.moveaxis(arrays, 1, -1)
     if arrays.dtype == np.uint8:
         return arrays, np.zeros(len(arrays)), np.ones(len(arrays))
-    black, white = (end(arrays, axis=(1, 2, 3)).astype(float) for end in (np.min, np.max))
+    black, white = ends
     is_plain = (black >= 0) & (white <= 255)
     black, span = np.where(is_plain, 0, black), np.where(is_plain, np.where(white <= 1, 1, 255), white - black)
     return arrays, black, 255 / np.where(span > 0, span, 1)

@@ -61,7 +61,7 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
     def values_for(part: slice) -> Array:
         """One large product, and then a few targets at a time, which stay in the processor's cache."""
         values = dense((-2 * queries[part]) @ points.T)
-        step = max(1, 50_000 // len(norms))
+        step = max(1, 200_000 // len(norms))
         for start in range(0, len(values), step):
             few = slice(start, start + step)
             order = knn_shapley_values.nearest_first(values[few], norms, query_norms[part][few])

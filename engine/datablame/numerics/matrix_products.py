@@ -1,6 +1,7 @@
 """Faster ways for torch to multiply and convolve on a CPU.
 
-Products go through oneDNN, which on AMD processors is up to twice as fast as the library behind `@`.
+Products go through oneDNN, which on AMD processors with AVX-512 is up to twice as fast as the library behind `@`.
+With AVX2 alone it is a tenth slower.
 """
 
 from contextlib import suppress
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_ONEDNN_MULTIPLIES_FASTER = torch.backends.cpu.get_cpu_capability() != "AVX2"
 
 
 def uses_onednn(tensor: Tensor) -> bool:
@@ -19,7 +21,7 @@ def uses_onednn(tensor: Tensor) -> bool:
 
 def products(left: Tensor, right: Tensor) -> Tensor:
     """left rightᵀ."""
-    if uses_onednn(left) and min(*left.shape, len(right)) >= 32:
+    if _ONEDNN_MULTIPLIES_FASTER and uses_onednn(left) and min(*left.shape, len(right)) >= 32:
         rows = left.contiguous()
         weights = rows if right is left else right.contiguous()
         return torch.ops.mkldnn._linear_pointwise(rows, weights, None, "none", [], "")  # type: ignore[no-any-return]

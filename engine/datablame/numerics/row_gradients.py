@@ -305,7 +305,7 @@ class AtCheckpoints:
 def _merged(pieces: Sequence[Piece]) -> Outer | None:
     """One layer at several checkpoints as a single outer product, or None unless its input is the same at all."""
     outers = [piece for piece in pieces if isinstance(piece, Outer)]
-    if len(outers) < 2 or not all(torch.equal(piece.a, outers[0].a) for piece in outers[1:]):
+    if len(outers) < 2 or not all(one.a.is_set_to(outers[0].a) or torch.equal(one.a, outers[0].a) for one in outers):
         return None
     return Outer(torch.cat([piece.g for piece in outers], 1), outers[0].a)
 

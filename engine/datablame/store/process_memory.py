@@ -4,11 +4,14 @@ import ctypes
 import gc
 import sys
 
-import numpy as np
 import psutil
 import pyarrow
 
 from datablame.store.folders import limit_in_bytes
+
+_C_LIBRARY = ctypes.CDLL(None) if sys.platform == "linux" else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+"""As in glibc's malloc.h."""
 
 
 def job_limit() -> float:
@@ -16,15 +19,17 @@ def job_limit() -> float:
 
 
 def keep_between_batches() -> None:
-    """glibc returns freed memory beyond twice the largest block that it has seen freed, which counts up to 32 MB.
+    """Have a batch reuse the pages of the last, where fetching them anew can take a third of its time.
 
-    Once it has seen one, a batch reuses the pages of the last, where fetching them anew can take a third of its time.
+    glibc then serves blocks of up to 32 MB, its limit, from the heap, and keeps two batches' worth of that when freed.
     """
-    np.empty(32_000_000, np.uint8)
+    if (set_option := getattr(_C_LIBRARY, "mallopt", None)) is not None:
+        set_option(_M_MMAP_THRESHOLD, 32 * 2**20)
+        set_option(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 def release() -> None:
     gc.collect()
     pyarrow.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)) is not None:
+    if (trim := getattr(_C_LIBRARY, "malloc_trim", None)) is not None:
         trim(0)

@@ -41,7 +41,8 @@ def test_that_of_accelerate():
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This build has no oneDNN.")
-def test_that_of_onednn():
+def test_that_of_onednn(monkeypatch):
+    monkeypatch.setattr(matrix_products, "_ONEDNN_MULTIPLIES_FASTER", True)
     left, right = torch.rand(40, 50), torch.rand(60, 50)
     assert matrix_products.uses_onednn(left)
     torch.testing.assert_close(matrix_products.products(left, right), left @ right.T)

@@ -13,7 +13,7 @@ from datablame.data.copies.pictures import Pictures
 from datablame.data.copies.tables import Table
 from datablame.data.copies.texts import FEW, Texts
 from datablame.data.dates import DATE
-from datablame.data.fingerprints import fingerprints, linked_sets
+from datablame.data.fingerprints import distinct_numbers, fingerprints, linked_sets
 from datablame.data.media import Medium
 from datablame.data.rows import take
 from datablame.numerics.arrays import Array
@@ -41,7 +41,7 @@ class Search:
     """Identical rows are searched as one. Rows go by their picture, or else their texts, or else all their cells."""
 
     def __init__(self, features: Any, media: Mapping[Hashable, Medium]) -> None:
-        self.numbers = pd.factorize(fingerprints(features))[0]
+        self.numbers = distinct_numbers(features)
         """For each row, the number of its distinct row."""
         distinct = np.flatnonzero(~pd.Index(self.numbers).duplicated())
         self.count = len(distinct)
@@ -54,8 +54,10 @@ class Search:
         """For rows at these positions: a query's position, and the number of a distinct reference row like it."""
         counts, numbers = self.counts(reference), self.numbers[queries]
         first, second = self.likeness.pairs(pd.unique(numbers), np.flatnonzero(counts))
-        near = pd.DataFrame({"query": queries, "first": numbers}).merge(pd.DataFrame({"first": first, "to": second}))
         has_twin = counts[numbers] > np.isin(queries, reference)
+        if not len(first):
+            return queries[has_twin], numbers[has_twin]
+        near = pd.DataFrame({"query": queries, "first": numbers}).merge(pd.DataFrame({"first": first, "to": second}))
         return np.r_[queries[has_twin], near["query"]], np.r_[numbers[has_twin], near["to"]]
 
     def chances(self, queries: Array, others: Array, reference: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from datablame.data.fingerprints import fingerprints
+from datablame.data.fingerprints import distinct_numbers
 from datablame.data.text_cells import normalise
 from datablame.numerics.arrays import Array, blocks
 
@@ -70,7 +70,7 @@ class Table:
     def _with_a_candidate(self, queries: Array, reference: Array) -> tuple[Array, Array]:
         """Like rows agree in their categories, and in each count of which one more or less is beyond a hair."""
         counts = [column for column, spread, is_measured in self._numbers if not is_measured and _HAIR * spread < 1]
-        keys = pd.factorize(fingerprints(np.array([self._points[:, -1], *counts]).T))[0]
+        keys = distinct_numbers(np.array([self._points[:, -1], *counts]).T)
         others = np.bincount(keys[reference], minlength=self._count)[keys[queries]] - np.isin(queries, reference)
         queries = queries[others > 0]
         return queries, reference[np.isin(keys[reference], keys[queries])]
@@ -182,7 +182,7 @@ class Table:
             scaled = np.array([(column[part] - column[0]) / spread for column, spread, _ in self._numbers])
             points[part, :-1] = scaled.T @ directions
         if self._categories:
-            points[:, -1] = pd.factorize(fingerprints(np.column_stack(self._categories)))[0]
+            points[:, -1] = distinct_numbers(np.column_stack(self._categories))
         return points
 
     @cached_property

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from datablame.data.fingerprints import fingerprints, linked_sets
+from datablame.data.fingerprints import distinct_numbers, linked_sets
 from datablame.data.media import SCRIPTS_WITHOUT_SPACES
 from datablame.numerics.arrays import Array, blocks
 
@@ -44,7 +44,7 @@ class Texts:
         )
         self._terms = sparse.csr_array(vectoriser.transform(texts))
         self._sizes = np.diff(self._terms.indptr)
-        self.wordings = pd.factorize(fingerprints(self._terms))[0]
+        self.wordings = distinct_numbers(self._terms)
         """A number for each text, which it shares with those that have the same terms."""
 
     def are_alike(self, first: Array, second: Array) -> Array:

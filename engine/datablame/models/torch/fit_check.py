@@ -102,7 +102,8 @@ def _is_overconfident(loss: NetLoss, outputs: Tensor, labels: Tensor, weights: T
             shifted = scaled + torch.tensor(shift)
             return float(weights @ loss.value(shifted, labels)), (weights @ loss.gradient(shifted, labels)).numpy()
 
-        best = optimize.minimize(objective, np.zeros(scaled.shape[1]), jac=True, method="L-BFGS-B").x
+        roughly = {"ftol": 1e-5}  # Far finer than the standard error.
+        best = optimize.minimize(objective, np.zeros(scaled.shape[1]), jac=True, method="L-BFGS-B", options=roughly).x
         return weights * loss.value(scaled + torch.tensor(best), labels)
 
     with one_thread():

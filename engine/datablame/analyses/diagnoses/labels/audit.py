@@ -14,7 +14,7 @@ from datablame.analyses.diagnoses.labels.ensemble import Ensemble, expected_seco
 from datablame.analyses.diagnoses.labels.number_audit import NumberAudit
 from datablame.context.study_context import StudyContext
 from datablame.data import splits
-from datablame.data.fingerprints import fingerprints
+from datablame.data.fingerprints import distinct_numbers
 from datablame.data.rows import Rows
 from datablame.data.target_types.texts import refuse_texts
 from datablame.errors import Error
@@ -104,7 +104,7 @@ class StudyAudit:
         context, data, seed = self._context, self._context.model_inputs, self._context.seed
         count = len(data.labelled)
         expect("Auditing the labels", 1.5 * expected_seconds(count))
-        feature_ids = pd.factorize(fingerprints(self._used_features(context.raw_rows.labelled)))[0]
+        feature_ids = distinct_numbers(self._used_features(context.raw_rows.labelled))
         features = self._features()
         related = copies.find(data.labelled, feature_ids=feature_ids, features=features[:count], seed=seed)
         model_outputs, refit_failed = self._model_outputs(related.groups)

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from datablame.data.rows import Rows
+from datablame.models.capabilities.gradients import Quantity
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.network import EncodedRows, Network, as_array
 from datablame.numerics.arrays import Array
@@ -67,12 +68,16 @@ def _each_target(checkpoints: Sequence[Checkpoint], targets: EncodedRows, *, uni
     groups = [checkpoints[start : start + together] for start in range(0, len(checkpoints), together)]
 
     def add_group(group: Sequence[Checkpoint]) -> None:
+        def at_each(rows: EncodedRows, of: Quantity) -> list[RowGradients]:
+            shared: dict[str, Tensor] = {}
+            return [network.gradients(rows, of, unit=unit, shared=shared) for network, _ in group]
+
         def of_targets(part: slice) -> AtCheckpoints:
-            at_each = [(network.gradients(targets[part], "loss", unit=unit), rate) for network, rate in group]
-            return AtCheckpoints([gradients.scaled(scores.new_full((1,), rate)) for gradients, rate in at_each])
+            with_rates = zip(at_each(targets[part], "loss"), group, strict=True)
+            return AtCheckpoints([gradients.scaled(scores.new_full((1,), one.rate)) for gradients, one in with_rates])
 
         def of_train(rows: slice) -> AtCheckpoints:
-            return AtCheckpoints([network.gradients(first.train[rows], "objective", unit=unit) for network, _ in group])
+            return AtCheckpoints(at_each(first.train[rows], "objective"))
 
         cells = len(group) * first.layout.cells_per_row
         add_all_pairs(scores, first, of_targets, of_train, cells=(cells, cells))

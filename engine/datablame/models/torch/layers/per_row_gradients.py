@@ -98,9 +98,14 @@ def recording(parts: dict[str, nn.Module]) -> Iterator[dict[str, Calls]]:
 
 
 class ForwardPass:
-    """The outputs on one batch, with the graph kept for any number of backward passes."""
+    """The outputs on one batch, with the graph kept for any number of backward passes.
 
-    def __init__(self, module: Wrapper, layout: Layout, state: State, *, batch: Batch) -> None:
+    Passes over one batch at other weights may be given one `shared` dict, for the factors that are the batch's own.
+    """
+
+    def __init__(
+        self, module: Wrapper, layout: Layout, state: State, *, batch: Batch, shared: dict[str, Tensor] | None = None
+    ) -> None:
         self._module = module
         self.layout = layout
         self.state = state
@@ -113,12 +118,15 @@ class ForwardPass:
         self.inputs = {name: inputs_of(self._calls[name], layer, batch) for name, layer in self._recorded.items()}
         self.hooked = [layer.name for layer in layout.layers if layer.hooked]
         self._factors: dict[str, Tensor] = {}
+        self._shared = {} if shared is None else shared
 
     def factors(self, name: str) -> Tensor:
         """What a hooked layer multiplies its matrix by, as (rows, positions, inputs)."""
-        if name not in self._factors:
-            self._factors[name] = parameter_layout.factors(self.parts[name], self.inputs[name])
-        return self._factors[name]
+        is_batch = self.inputs[name].data_ptr() == first_tensor(self._batch).data_ptr()
+        known = self._shared if is_batch else self._factors
+        if name not in known:
+            known[name] = parameter_layout.factors(self.parts[name], self.inputs[name])
+        return known[name]
 
     def output_gradients(self, wrt_outputs: Tensor) -> dict[str, Tensor]:
         """For each hooked layer, (rows, positions, outputs)."""
