@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from datablame import Study
+from datablame.data.fingerprints import distinct_numbers
 from tests import examples
 
 AUSTEN = pd.read_csv(examples.SAMPLES / "austen.csv")[:200].rename(columns={"novel": "y"})
@@ -156,3 +157,9 @@ def test_a_saved_study_keeps_the_rows_that_its_model_was_fitted_on(settings, tra
         assert len(study.predictions("train")) == trained
         assert any("flatter" in warning for warning in study.warnings) == (trained > 100)
     assert len(opened.corrected(drop=[0]).predictions("train")) == 99
+
+
+def test_wide_rows_that_differ_in_any_one_cell_are_distinct():
+    rows = np.random.default_rng(0).normal(size=(3, 300))[[0, 1, 2, 1, *[0] * 300]]
+    rows[4:] += np.eye(300)
+    assert distinct_numbers(rows).tolist() == [0, 1, 2, 1, *range(3, 303)]

@@ -70,7 +70,23 @@ def sequence(layer, pick=lambda found: found):
     return Custom(lambda m, x: m.out(pick(m.layer(x.reshape(-1, 2, 2))).flatten(1)), layer=layer, out=nn.Linear(4, 3))
 
 
+def attending(self, x):
+    tokens = self.a(x).view(-1, 1, 2, 8)
+    return self.b(functional.scaled_dot_product_attention(tokens, tokens, tokens).flatten(1))
+
+
+def pooled(call):
+    stack = nn.Sequential(nn.Conv2d(1, 3, 1), nn.ReLU(inplace=True), nn.MaxPool2d(2))
+    return Custom(lambda m, x: m.out(call(m.stack, x.view(-1, 1, 2, 2))), stack=stack, out=nn.Linear(3, 3))
+
+
 ZOO = {
+    "fused attention": lambda: Custom(attending, a=nn.Linear(4, 16), b=nn.Linear(16, 3)),
+    "pooled": lambda: pooled(lambda stack, x: stack(x).flatten(1)),
+    "read before pooling": lambda: pooled(lambda stack, x: stack[:2](x).mean((2, 3))),
+    "a view overwritten": lambda: Custom(
+        lambda m, x: m.b(m.a(x.view(-1, 2, 2)).relu_().mul(2).flatten(1)), a=nn.Linear(2, 3), b=nn.Linear(6, 3)
+    ),
     "weight_norm": lambda: around(parametrizations.weight_norm),
     "older weight_norm": lambda: around(nn.utils.weight_norm),
     "spectral_norm": lambda: around(parametrizations.spectral_norm),
@@ -123,6 +139,20 @@ def test_a_module_gets_its_own_losses_and_gradients_and_can_be_retrained_and_sav
     np.testing.assert_allclose(
         Study.open(tmp_path / "study", trust=True).influence("influence-function").values, scores
     )
+
+
+@pytest.mark.parametrize("change", [lambda x: x.sub_(1).mul_(2), lambda x: x.clamp_(max=float(TRAIN[0].max()) - 0.01)])
+def test_a_module_that_writes_to_its_input_leaves_the_rows_as_they_were(change):
+    net = Custom(lambda m, x: m.a(change(x)), a=nn.Linear(4, 3)).double()
+    study = Study(net, TRAIN, TEST, checkpoints=[net.state_dict()] * 2, learning_rates=0.5)
+    assert_true_gradients(study, net, lambda x: net(x.clone()), TRAIN, TEST)
+    np.testing.assert_array_equal(study._context.raw_rows.train.features, TRAIN[0])
+
+
+def test_fused_attention_gets_an_iterative_solver():
+    study = Study(nets.fit(ZOO["fused attention"](), *TRAIN, epochs=3, lr=0.01)[0], TRAIN, TEST)
+    exact, iterated = (study.influence("influence-function", solver=one, damping=1).values for one in ("exact", "cg"))
+    np.testing.assert_allclose(iterated, exact, atol=1e-2 * np.abs(exact).max())
 
 
 @pytest.mark.parametrize("name", ["weight_norm", "older weight_norm", "pruned"])

@@ -21,6 +21,10 @@ def test_those_of_torch():
     layer.register_forward_pre_hook(print)
     assert private_names.has_pre_hooks(layer)
 
+    rows = torch.zeros(3)
+    rows[1:].mul_(2)
+    assert private_names.write_count(rows) == 1
+
     attention = nn.MultiheadAttention(2, 1)
     before = attention.in_proj_weight.clone()
     private_names.initialiser(attention)()

@@ -211,7 +211,7 @@ def require_same_predictions(net: nn.Module, module: Wrapper, sample: Batch) -> 
             logits, again = module(sample), module(sample)
         in_halves = torch.cat([module(index_batch(sample, slice(start, start + middle))) for start in starts])
         try:
-            user_outputs = module.task.outputs(untouched, user_sample)
+            user_outputs = module.task.outputs(untouched, map_batch(torch.clone, user_sample))
         except RuntimeError:  # Its forward casts to one precision, so it runs only as it was wrapped.
             user_outputs = module.outputs(sample)
     if not logits.isfinite().all():

@@ -7,6 +7,7 @@ rows times parameters.
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from datablame.data.predictions import Predictions
 from datablame.data.row_sources import RowSource, Selection, of_like_length, row_lengths
@@ -38,12 +40,12 @@ from datablame.store.cache import Cache
 LOCK = threading.RLock()
 """`functional_call` swaps a module's tensors while it runs, and the random generator is global."""
 
-_CPU_BLOCKS = 16
-"""How many working blocks of memory one batch may take on the CPU: 128 MB in single precision."""
+_CPU_BLOCKS = 24
+"""How many working blocks of memory one batch may take on the CPU: 192 MB in single precision."""
 _MOST_CPU_ROWS = 2048
 """Larger batches are no faster, and report progress less often."""
 _HELD_BATCHES = 5
-"""So many batches' worth of gradients may be held while others go by, which is 640 MB on the CPU."""
+"""So many batches' worth of gradients may be held while others go by, and on the CPU `_MOST_CELLS` at most."""
 _CELLS_PER_WEIGHT, _MOST_CELLS = 12, 160_000_000
 """Each batch reads all the weights, so a large network takes large ones, up to 640 MB."""
 _CPU_TOKENS, _GPU_TOKENS = 512, 2048
@@ -139,7 +141,8 @@ class Network:
 
     def held_slices(self, count: int, cells_each: int) -> list[slice]:
         """Slices of rows for which so many numbers each can be held while batches of others go by."""
-        return _even_slices(count, _HELD_BATCHES * self._batch_cells() // cells_each)
+        cells = _HELD_BATCHES * self._batch_cells()
+        return _even_slices(count, (cells if self.like.is_cuda else min(cells, _MOST_CELLS)) // cells_each)
 
     def _batch_cells(self) -> int:
         if not self.like.is_cuda:
@@ -248,7 +251,7 @@ class Network:
         """Σ_i w_i J_iᵀ C_i J_i v over these rows, for vectors (k, P)."""
         total = torch.zeros_like(vectors)
         for part in self.slices(len(rows), len(vectors) * self.activations):
-            with LOCK, torch.enable_grad():
+            with twice_differentiable():
                 theta = self.theta.detach().requires_grad_()
                 outputs = self.forward(self.batch(rows, part), self.layout.tensors(theta))
                 # Jᵀu is linear in u, so its derivative in u gives J v without forward-mode differentiation.
@@ -300,6 +303,13 @@ def finite(values: Tensor) -> Tensor:
 def as_array(scores: Tensor) -> Array:
     """Finite scores in double precision, on the CPU."""
     return np.asarray(finite(scores).cpu().double().numpy())
+
+
+@contextmanager
+def twice_differentiable() -> Iterator[None]:
+    """For a pass whose gradient is differentiated again, which the fused kernels for attention do not allow."""
+    with LOCK, torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+        yield
 
 
 def pull_back(output: Tensor, inputs: list[Tensor], vectors: Tensor) -> list[Tensor]:

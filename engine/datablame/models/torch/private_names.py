@@ -26,6 +26,11 @@ def has_hooks(part: Any) -> bool:
     return bool(part._forward_hooks) or has_pre_hooks(part)
 
 
+def write_count(tensor: Any) -> int:
+    """How often it, or a view of it, has been changed in place."""
+    return int(tensor._version)
+
+
 def margins(convolution: Any) -> list[int]:
     """Its padding as `functional.pad` takes it, with "same" worked out."""
     return list(convolution._reversed_padding_repeated_twice)

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from datablame.data.row_sources import RowSource
 from datablame.errors import ModelError, first_line
 from datablame.models.devices import has_double_precision
-from datablame.models.torch import output_activations
-from datablame.models.torch.tasks import Batch, Task, candidate_tasks, index_batch
+from datablame.models.torch import output_activations, private_names
+from datablame.models.torch.tasks import Batch, Task, candidate_tasks, first_tensor, index_batch, map_batch
 from datablame.numerics.matrix_products import ChannelsLast, FasterLinear
 
 DOUBLE_UP_TO = 20_000
@@ -33,6 +33,7 @@ class Wrapper(nn.Module):
         self.activation = output_activations.OutputActivation()
         self.vmap_fails = False
         self.takes_channels_last = False
+        self.writes_to_input = True
         # By name, which finds them in scripted and exported modules too.
         self._is_recurrent = any("weight_hh" in name for name, _ in net.named_parameters())
         self._tensor_attributes: list[tuple[nn.Module, str, Tensor]] = []
@@ -48,6 +49,8 @@ class Wrapper(nn.Module):
 
     def outputs(self, batch: Batch) -> Tensor:
         """What the user's module returns, as (rows, outputs)."""
+        if self.writes_to_input:
+            batch = map_batch(torch.clone, batch)
         try:
             with _without_cudnn() if self._is_recurrent else nullcontext():
                 return self.task.outputs(self.net, batch)
@@ -106,6 +109,7 @@ def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
                 with torch.no_grad():
                     if wrapper(task.batch(sample)).shape[1] == wrapper(task.batch(sample[:1])).shape[1]:
                         wrapper.preserve_tensor_attributes()
+                        wrapper.writes_to_input = _writes_to_input(wrapper, task.batch(sample.clone()))
                         return wrapper
             except ModelError:
                 raise
@@ -117,6 +121,13 @@ def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
         f"The network cannot take rows of shape {tuple(sample.shape[1:])} ({reason}); give the features that it was "
         "trained on, its preprocessor, or the size of its pictures. Its forward must take one tensor of rows."
     )
+
+
+def _writes_to_input(wrapper: Wrapper, batch: Batch) -> bool:
+    """As `x /= 255` does, whether or not these rows' values change."""
+    wrapper.writes_to_input, before = False, private_names.write_count(first_tensor(batch))
+    wrapper.outputs(batch)
+    return private_names.write_count(first_tensor(batch)) != before
 
 
 def can_take_channels_last(wrapper: Wrapper, sample: Batch) -> bool:

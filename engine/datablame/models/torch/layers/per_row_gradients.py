@@ -122,7 +122,7 @@ class ForwardPass:
 
     def factors(self, name: str) -> Tensor:
         """What a hooked layer multiplies its matrix by, as (rows, positions, inputs)."""
-        is_batch = self.inputs[name].data_ptr() == first_tensor(self._batch).data_ptr()
+        is_batch = self.inputs[name].data_ptr() == first_tensor(self._batch).data_ptr() != 0  # A subclass may have 0.
         known = self._shared if is_batch else self._factors
         if name not in known:
             known[name] = parameter_layout.factors(self.parts[name], self.inputs[name])

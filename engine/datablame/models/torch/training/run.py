@@ -20,7 +20,7 @@ from datablame.models.recipe import Recipe
 from datablame.models.torch.gradients.gradient_dots import Step
 from datablame.models.torch.initialization import fresh_state, seeded
 from datablame.models.torch.layers.parameter_layout import State
-from datablame.models.torch.network import LOCK, Network, pull_back
+from datablame.models.torch.network import LOCK, Network, pull_back, twice_differentiable
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import RowGradients
 from datablame.progress import track
@@ -225,7 +225,7 @@ def exact_hypergradients(run: Run, wrt_end: Tensor) -> Tensor:
     scores = wrt_end.new_zeros((len(wrt_end), len(run.network.train)))
     for before, after in track(run.backwards(), _STAGE, total=len(run.batches)):
         rows = run.batches[before.step]
-        with LOCK, torch.enable_grad():
+        with twice_differentiable():
             theta = before.theta.detach().requires_grad_()
             shares = wrt_end.new_ones(len(rows), requires_grad=True)
             gradient = torch.autograd.grad(run.batch_loss(before, theta, shares)[0], theta, create_graph=True)[0]
