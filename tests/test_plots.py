@@ -50,6 +50,15 @@ def test_a_cell_of_the_confusion_matrix_carries_its_worst_row():
     assert list(zip(counts.text, np.ravel(cells.customdata), strict=True)) == [("1", 0), ("2", 2), ("1", 3)]
 
 
+def test_a_confusion_matrix_of_many_classes_shows_the_most_confused_and_says_so():
+    labels = np.r_[np.arange(30).repeat(9), [28] * 3, 20, 28]
+    predictions = pd.DataFrame({"label": labels, "predicted": np.r_[labels[:-5], [29] * 3, 21, 19], "loss": 1.0})
+    figure = performance.confusion_matrix(predictions, marked=[9 * 25])
+    assert {"19", "20", "21", "25", "28", "29"} <= set(figure.layout.yaxis.ticktext)
+    assert "12 most confused of 30" in figure.layout.xaxis.title.text
+    assert "28 predicted as 29<br>23% of this label" in figure.data[0].hovertext
+
+
 def test_a_repairs_steps_run_from_the_figure_of_its_sentence_or_from_the_flattered_one():
     def gain(before, after):
         figures = {"before": before, "after": after, "low": 0.0, "high": 0.1}

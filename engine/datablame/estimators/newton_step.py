@@ -24,6 +24,7 @@ from datablame.numerics.linear import removal
 from datablame.numerics.linear.iterative_inverse import PRECISE, ROUGH
 from datablame.numerics.losses import Softmax
 from datablame.progress import track
+from datablame.remarks import Remedy
 from datablame.results import Unit
 
 _CERTAIN = 1e-12
@@ -34,6 +35,7 @@ _EVALUATED_OUTPUTS = 10_000_000
 """Rows times the targets' outputs, which a mean over the targets can evaluate in about 0.2 seconds."""
 _LEAST_EVALUATED_ROWS = 32
 """Enough to cover the top ten at both ends. In a wide model each takes a solve."""
+_FOR_EXACT_STEPS = (" For exact steps, ", Remedy("dense", True), ".")
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,8 @@ def pairwise(problem: Problem, options: Options) -> Scores:
         values = problem.reduced(values)
         notes.append("Each target is solved for by conjugate gradient, and its loss is partly taken to first order.")
     if head.is_wide:
-        return Scores(values, head.caveats(), notes=head.lone_rows()).noted(*notes)
-    return Scores(values, head.caveats() + head.lone_rows()).noted(*notes)
+        return Scores(values, head.caveats(), notes=head.lone_rows(*_FOR_EXACT_STEPS)).noted(*notes)
+    return Scores(values, head.caveats() + head.lone_rows(*_FOR_EXACT_STEPS)).noted(*notes)
 
 
 def _evaluated_rows(problem: Problem, head: LinearHead) -> int:
@@ -125,7 +127,7 @@ def _along_log_loss(first_order: Array, loss: float) -> Array:
 
 def self_influence(problem: Problem, options: Options) -> Scores:
     head = _head(problem, options)
-    return Scores(head.own_loss_changes(head.steps.output_change), head.caveats() + head.lone_rows())
+    return Scores(head.own_loss_changes(head.steps.output_change), head.caveats() + head.lone_rows(*_FOR_EXACT_STEPS))
 
 
 def seconds(problem: Problem, options: Options) -> float:

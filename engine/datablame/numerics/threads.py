@@ -38,7 +38,7 @@ def one_thread() -> Iterator[int]:
     limit is the whole process's, so the first to enter sets it and the last to leave lifts it.
     """
     with _COUNTING:
-        cores, limit = _HOLDS[0] if _HOLDS else (_blas_threads(), _blas().limit(limits=1))
+        cores, limit = _HOLDS[0] if _HOLDS else (free_cores(), _blas().limit(limits=1))
         _HOLDS.append((cores, limit))
     try:
         yield cores
@@ -49,7 +49,8 @@ def one_thread() -> Iterator[int]:
                 limit.restore_original_limits()
 
 
-def _blas_threads() -> int:
+def free_cores() -> int:
+    """As many as BLAS may use, which is one in a pool's worker and follows the user's own limit."""
     return max((library["num_threads"] for library in _blas().info()), default=1)
 
 

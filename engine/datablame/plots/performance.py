@@ -10,21 +10,24 @@ from datablame.plots.row_scatter import MAX_POINTS, RowChart, against_diagonal
 from datablame.plots.style import Figure
 
 HEIGHT = 260
-_MAX_CLASSES = 20
+_MAX_CLASSES = 12
+"""More lines than this are too narrow for their names."""
 
 
 def class_counts(predictions: pd.DataFrame) -> RowChart:
-    counts = predictions["label"].value_counts().head(_MAX_CLASSES)[::-1]
+    of_all = predictions["label"].value_counts()
+    counts = of_all.head(_MAX_CLASSES)[::-1]
+    title = "rows" if len(of_all) == len(counts) else f"rows of the {len(counts)} largest of {len(of_all):,} classes"
     lines = np.arange(len(counts))
     ticks = {"tickvals": lines, "ticktext": [style.escaped(name, 24) for name in counts.index], "showgrid": False}
-    figure = style.empty_figure("rows", height=HEIGHT, bargap=0.4, yaxis=ticks).add_bar(
+    figure = style.empty_figure(title, height=HEIGHT, bargap=0.4, yaxis=ticks).add_bar(
         x=counts.to_numpy(),
         orientation="h",
         customdata=np.c_[lines, lines].tolist(),
         marker_color=style.ACCENT,
         texttemplate="%{x:,}",
         textposition="outside",
-        textfont_size=12 if len(counts) <= 12 else 10,
+        textfont_size=12,
         constraintext="none",
         cliponaxis=False,
         hoverinfo="none",
@@ -45,15 +48,15 @@ def predicted_against_label(predictions: pd.DataFrame, marked: Sequence[int] = (
 
 def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), height: int = HEIGHT) -> Figure:
     """A click gives the position of the cell's worst prediction. Cells with a `marked` row are outlined."""
-    classes = pd.concat([predictions["label"], predictions["predicted"]]).value_counts().index[:_MAX_CLASSES]
-    classes = classes.sort_values()
+    all_classes = _most_confused_first(predictions, marked)
+    classes = all_classes[:_MAX_CLASSES].sort_values()
     labels, predicted = (classes.get_indexer(predictions[name]) for name in ("label", "predicted"))
     cell_of_row = np.where((labels < 0) | (predicted < 0), -1, labels * len(classes) + predicted)
     by_falling_loss = np.argsort(-predictions["loss"].to_numpy(), kind="stable")
     by_falling_loss = by_falling_loss[cell_of_row[by_falling_loss] >= 0]
     filled, first, counts = np.unique(cell_of_row[by_falling_loss], return_index=True, return_counts=True)
     rows, columns = np.divmod(filled, len(classes))
-    shares = counts / np.bincount(rows, counts)[rows]
+    shares = counts / np.bincount(labels[labels >= 0])[rows]
     names = [style.escaped(name, 20 if len(classes) <= 5 else 12) for name in classes]
     cells = pd.DataFrame(
         {
@@ -69,7 +72,17 @@ def confusion_matrix(predictions: pd.DataFrame, marked: Sequence[int] = (), heig
             "is_marked": np.isin(filled, cell_of_row[list(marked)]),
         }
     )
-    return cell_grid.shaded(cells, names, x_title="predicted", y_title="label", height=height)
+    which = f" (the {len(classes)} most confused of {len(all_classes):,} classes)" * (len(all_classes) > len(classes))
+    return cell_grid.shaded(cells, names, x_title=f"predicted{which}", y_title="label", height=height)
+
+
+def _most_confused_first(predictions: pd.DataFrame, marked: Sequence[int]) -> pd.Index:
+    """The classes, by their commonest mistake. Those of a single marked row come before all."""
+    pairs = predictions[["label", "predicted"]].astype(object)
+    by_count = pairs.value_counts().index.to_frame(index=False)
+    is_right = by_count["label"] == by_count["predicted"]
+    own = pairs.iloc[list(marked) if len(marked) == 1 else []]
+    return pd.Index(pd.concat([own, by_count[~is_right], by_count[is_right]]).to_numpy().ravel()).unique()
 
 
 def loss_curve(losses: Sequence[float], height: int = HEIGHT, *, marked: int | None = None) -> Figure:

@@ -144,6 +144,11 @@ class Gain(Remarked):
         return " ".join([sentence, *self.warnings])
 
 
+def confirms(gain: Gain | None, *, however_slight: bool) -> bool:
+    """Whether it bears out the change. Where other evidence does too, any clear gain will do."""
+    return gain is not None and (gain.is_real or (gain.is_slight and however_slight))
+
+
 def least_gain(scale: Scale, value: float) -> float:
     """The smallest gain that is worth acting on, for a metric with this value."""
     return _LEAST_GAIN * max(abs(value if scale.rises_with_harm or value < 0 else 1 - value), 1e-9)

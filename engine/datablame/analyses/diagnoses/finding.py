@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from datablame.analyses.changes.change import Change
-from datablame.analyses.changes.gain import Gain
+from datablame.analyses.changes.gain import Gain, confirms
 from datablame.analyses.changes.judge import Fold
 from datablame.context import measures
 from datablame.context.study_context import StudyContext
@@ -63,7 +63,7 @@ class Proposal:
     """Positions of the targets that may share the fault, and can therefore neither judge it nor choose it."""
 
     def is_confirmed_by(self, gain: Gain | None) -> bool:
-        return gain is not None and (gain.is_real or (gain.is_slight and self.may_gain_little))
+        return confirms(gain, however_slight=self.may_gain_little)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -20,7 +20,7 @@ from datablame.numerics.linear.newton import minimise
 from datablame.numerics.losses import TargetLoss
 from datablame.numerics.objective import MAX_PARAMETERS, Objective
 from datablame.progress import expect, track
-from datablame.remarks import Remark, Remedy
+from datablame.remarks import Part, Remark
 from datablame.store.cache import Cache
 
 MAX_SHIFTS = 100_000_000
@@ -225,16 +225,15 @@ class LinearHead:
             sentences.append("The hinge loss has a corner, so one step is a rough guide; the method loo is exact.")
         return [Remark.warning("method", sentence) for sentence in sentences]
 
-    def lone_rows(self) -> list[Remark]:
-        """What a reader of a result that rests on leverage should know."""
+    def lone_rows(self, *if_estimated: Part) -> list[Remark]:
+        """What a reader of a result that rests on leverage should know, with any advice on how to make it exact."""
         if self.steps.error:
             estimated = (
                 f"With {self.given_theta.size:,} parameters, each row's leverage is estimated from part of the "
                 f"Hessian. On a few rows that were solved in full, a step's size was off by {self.steps.error:.0%} on "
                 "average. Its direction is not checked, so single scores can be further off."
             )
-            remedy = (" For exact steps with newton-step, ", Remedy("dense", True), ".")
-            return [Remark.warning("method", estimated, *(() if self.most_exact is self else remedy))]
+            return [Remark.warning("method", estimated, *(() if self.most_exact is self else if_estimated))]
         alone = self.train.ids[self.steps.has_full_leverage]
         arbitrary = (
             f"Rows with leverage 1 ({listing(alone, 5)}) alone determine a parameter, as the only row of a category "

@@ -3,10 +3,12 @@
 import copy
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
@@ -14,12 +16,15 @@ from sklearn.preprocessing import TargetEncoder
 
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, first_line
-from datablame.models.boosters.registry import head_of, heads_within
+from datablame.models.boosters.registry import FORESTS, head_of, heads_within
 from datablame.models.pipeline.parts import Parts, quietly, resamples, scratch_copy
 from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer
 from datablame.numerics.arrays import Array
+from datablame.numerics.threads import free_cores
 
 _SEED = re.compile(r"random_state|(\w+_)?seed")
+_ROWS_WORTH_THREADS = 500
+"""A tree on fewer rows spends most of its time in Python."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,14 @@ def frozen_models(estimator: Any) -> dict[str, Any]:
         for name, value in estimator.get_params().items()
         if isinstance(value, FrozenEstimator) and (is_classifier(value) or is_regressor(value))
     }
+
+
+def trees_in_parallel(head: Any, row_count: int) -> AbstractContextManager[object]:
+    """Within this, a forest that was given no `n_jobs` grows its trees on all cores. They come out the same."""
+    if not isinstance(head, FORESTS) or row_count < _ROWS_WORTH_THREADS:
+        return nullcontext()
+    on_all_cores: AbstractContextManager[object] = joblib.parallel_config("threading", n_jobs=free_cores())
+    return on_all_cores
 
 
 def seeded(estimator: Any, seed: int, reseed: bool) -> Any:
@@ -104,7 +117,8 @@ class Trainer:
                 head = blueprint.build(fit_head, self.seed, self.reseed)
                 if settings:
                     head.set_params(**settings)
-                head.fit(features, y, **blueprint.fit_arguments, **fit_arguments)
+                with trees_in_parallel(head, len(y)):
+                    head.fit(features, y, **blueprint.fit_arguments, **fit_arguments)
                 return head
 
             head = fit_head(self.blueprint, **self._class_settings(seen_classes))

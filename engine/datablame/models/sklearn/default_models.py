@@ -1,7 +1,6 @@
 """The scikit-learn models that datablame trains when none is given."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from datablame.errors import DataError, first_line
 from datablame.models.default_encoding import make_encoder
 from datablame.models.pipeline.bound import rough_fit_seconds
 from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.pipeline.trainer import trees_in_parallel
 from datablame.numerics.arrays import Array, Matrix, as_matrix, squared_norms, with_ones
 from datablame.numerics.threads import one_thread
 from datablame.progress import expect
@@ -66,7 +66,7 @@ def train(name: str, data: Dataset, seed: int) -> Pipeline:
             if is_linear:
                 with one_thread():
                     head.set_params(**_best_penalty(encoded, rows, seed=seed))
-            with one_thread() if is_linear and encoded.size < 5_000_000 else nullcontext():
+            with one_thread() if is_linear and encoded.size < 5_000_000 else trees_in_parallel(head, len(rows)):
                 head.fit(encoded, data.target_type.for_estimator(rows.labels), **fit_arguments)
     except (ValueError, TypeError) as error:
         raise DataError(

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from datablame.analyses.changes import intervals, judge, linear_estimate, refits
 from datablame.analyses.changes.change import NO_CHANGE, Change
-from datablame.analyses.changes.gain import Gain, least_gain
+from datablame.analyses.changes.gain import Gain, confirms, least_gain
 from datablame.analyses.changes.judge import Fold
 from datablame.analyses.diagnoses.rules import search
 from datablame.analyses.diagnoses.rules.candidates import Candidate, Halves
@@ -128,7 +128,7 @@ class Cause:
 
     @property
     def is_confirmed(self) -> bool:
-        return self.gain is not None and (self.gain.is_real or (self.gain.is_slight and self.is_plain))
+        return confirms(self.gain, however_slight=self.is_plain)
 
     @property
     def is_plain(self) -> bool:
