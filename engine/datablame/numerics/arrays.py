@@ -29,6 +29,14 @@ def dense(matrix: Matrix) -> Array:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
+def as_numpy(values: Any) -> Array:
+    """A copy. A tensor's floats of under four bytes, most of which NumPy lacks, come in single precision."""
+    if not hasattr(values, "detach"):
+        return np.array(values)
+    is_short = values.is_floating_point() and values.element_size() < 4
+    return np.array((values.float() if is_short else values).numpy(force=True))
+
+
 def as_matrix(values: Any) -> Matrix:
     """Floats. They stay sparse where that makes products quicker, or saves much memory."""
     if sparse.issparse(values):

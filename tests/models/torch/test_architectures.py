@@ -13,8 +13,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations, prune
+from torch.utils.checkpoint import checkpoint
 
 from datablame import DataError, ModelError, Recipe, Study
+from datablame.models.capabilities import GRADIENTS, TRAINING
 from tests import examples
 from tests.oracles import nets
 
@@ -80,7 +82,26 @@ def pooled(call):
     return Custom(lambda m, x: m.out(call(m.stack, x.view(-1, 1, 2, 2))), stack=stack, out=nn.Linear(3, 3))
 
 
+def experts(self, x):
+    outputs, is_rare = self.a(x), x[:, 0] > 0
+    return outputs.index_put((is_rare,), self.b(x[is_rare])) if is_rare.any() else outputs
+
+
+def embedded(table):
+    out = nn.Linear(2 if isinstance(table, nn.EmbeddingBag) else 8, 3)
+    return Custom(lambda m, x: m.out(m.table((x > 0).long()).flatten(1)), table=table, out=out)
+
+
+def behind(cut):
+    return Custom(lambda m, x: m.head(cut(m.body, x).tanh()), body=nn.Linear(4, 5), head=nn.Linear(5, 3))
+
+
 ZOO = {
+    "squeezed": lambda: Custom(lambda m, x: m.b(m.a(x)[..., None].squeeze()), a=nn.Linear(4, 5), b=nn.Linear(5, 3)),
+    "experts": lambda: Custom(experts, a=nn.Linear(4, 3), b=nn.Linear(4, 3)),
+    "capped embedding": lambda: embedded(nn.Embedding(2, 2, max_norm=5.0)),
+    "gru": lambda: sequence(nn.GRU(2, 2, batch_first=True), lambda found: found[0]),
+    "cell": lambda: Custom(lambda m, x: m.cell(x)[0], cell=nn.LSTMCell(4, 3)),
     "fused attention": lambda: Custom(attending, a=nn.Linear(4, 16), b=nn.Linear(16, 3)),
     "pooled": lambda: pooled(lambda stack, x: stack(x).flatten(1)),
     "read before pooling": lambda: pooled(lambda stack, x: stack[:2](x).mean((2, 3))),
@@ -114,7 +135,7 @@ def autograd(net, call, x, y):
     trained = [tensor for tensor in net.parameters() if tensor.requires_grad]
     rows = []
     for row in range(len(y)):
-        loss = nets.losses(call(torch.as_tensor(x[row : row + 1])), y[row : row + 1]).sum()
+        loss = nets.losses(call(torch.as_tensor(x[row : row + 1])).reshape(1, -1), y[row : row + 1]).sum()
         rows.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, trained, materialize_grads=True)]))
     return torch.stack(rows).numpy()
 
@@ -134,6 +155,8 @@ def test_a_module_gets_its_own_losses_and_gradients_and_can_be_retrained_and_sav
     study = Study(net, TRAIN, TEST, checkpoints=[net.state_dict()], learning_rates=1, recipe=SHORT)
     assert_true_gradients(study, net.double().eval(), net, TRAIN, TEST)
     scores = study.influence("influence-function").values
+    alone = study.influence("influence-function", targets=[1]).values
+    np.testing.assert_allclose(alone, scores[[1]], atol=1e-6 * np.abs(scores).max())
     assert np.isfinite(study.influence("hydra").values).all()
     study.save(tmp_path / "study")
     np.testing.assert_allclose(
@@ -147,6 +170,52 @@ def test_a_module_that_writes_to_its_input_leaves_the_rows_as_they_were(change):
     study = Study(net, TRAIN, TEST, checkpoints=[net.state_dict()] * 2, learning_rates=0.5)
     assert_true_gradients(study, net, lambda x: net(x.clone()), TRAIN, TEST)
     np.testing.assert_array_equal(study._context.raw_rows.train.features, TRAIN[0])
+
+
+@pytest.mark.parametrize("cut", [lambda body, x: body(x).detach(), torch.no_grad()(lambda body, x: body(x))])
+def test_a_backbone_that_no_gradient_reaches_is_as_good_as_frozen(cut):
+    net, frozen = behind(cut), behind(lambda body, x: body(x))
+    frozen.load_state_dict(net.state_dict())
+    frozen.body.requires_grad_(False)
+    found, expected = (Study(one, TRAIN, TEST, recipe=SHORT, refit=True).predictions() for one in (net, frozen))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_sparse_bag_is_explained_and_retrained_without_a_second_derivative():
+    net = embedded(nn.EmbeddingBag(2, 2, sparse=True)).double()
+    study = Study(net, TRAIN, TEST, checkpoints=[net.state_dict()], learning_rates=1)
+    net.table.sparse = False
+    assert_true_gradients(study, net, net, TRAIN, TEST)
+    assert study._context.model.get(TRAINING).recipe.lr > 0
+    with pytest.raises(ModelError, match="needs no second derivative"):
+        study.influence("influence-function", solver="cg")
+
+
+def test_the_rough_curvature_is_near_the_exact_one():
+    network = Study(ZOO["norms"](), TRAIN, TEST)._context.model.get(GRADIENTS).network
+    vector = torch.randn_like(network.theta)[None]
+    rough, exact = (product(vector, network.train) for product in (network.rough_gauss_newton, network.gauss_newton))
+    assert (rough - exact).norm() < 0.05 * exact.norm()
+
+
+@pytest.mark.parametrize("in_training_only", [False, True])
+def test_gradient_checkpointing_is_refused_since_it_would_use_other_weights(in_training_only):
+    def call(self, x):
+        is_on = self.training or not in_training_only
+        return checkpoint(self.a, x, use_reentrant=False) if is_on else self.a(x)
+
+    with pytest.raises(ModelError, match="gradient checkpointing"):
+        Study(Custom(call, a=nn.Linear(4, 3)), TRAIN, TEST, recipe=SHORT).influence("tracin")
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
+def test_rows_and_checkpoints_may_come_in_short_floats(dtype):
+    net, x = Custom(lambda m, x: m.module(x), module=nets.mlp(4, 3)), torch.tensor(TRAIN[0]).to(dtype)
+    state = {name: tensor.to(dtype) for name, tensor in net.module.state_dict().items()}
+    widened = {name: tensor.float() for name, tensor in state.items()}
+    found = Study(net, (x, TRAIN[1]), TEST, checkpoints=[state]).influence("tracin")
+    expected = Study(net.module, (x.float(), TRAIN[1]), TEST, checkpoints=[widened]).influence("tracin")
+    np.testing.assert_allclose(found.values, expected.values)
 
 
 def test_fused_attention_gets_an_iterative_solver():

@@ -32,7 +32,7 @@ SLOW_QUESTIONS = {
 
 @pytest.mark.parametrize("questions", [QUESTIONS, pytest.param(SLOW_QUESTIONS, marks=pytest.mark.slow)])
 def test_a_device_without_double_precision_gives_the_same_answers(questions, monkeypatch, tmp_path):
-    monkeypatch.setattr("datablame.models.torch.wrapper.DOUBLE_UP_TO", 0)  # Seeded weights differ by precision.
+    monkeypatch.setattr("datablame.models.torch.probing.DOUBLE_UP_TO", 0)  # Seeded weights differ by precision.
     net, checkpoints = nets.fit(nets.mlp(4, 3), *TRAIN)
 
     def answers(device):

@@ -20,6 +20,7 @@ from datablame.data import frames, limits, pictures
 from datablame.data.io import encodings
 from datablame.data.io.source import Source
 from datablame.errors import DataError, first_line
+from datablame.numerics.arrays import as_numpy
 from datablame.pandas_versions import private_copy
 from datablame.progress import track
 
@@ -110,7 +111,7 @@ def _is_list_of_texts(features: Any) -> bool:
 def _copy_as_array(values: Any) -> np.ndarray[Any, Any]:
     """A private copy, so that later edits by the caller cannot reach a cached result."""
     try:
-        return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+        return as_numpy(values)
     except ValueError as error:
         raise DataError("The rows of X or y differ in length; give a rectangular array.") from error
 

@@ -89,7 +89,7 @@ def adapt(
     offers: dict[Any, Any] = {
         REFIT: lambda: NetworkRefitter(training),
         EMBEDDING: lambda: last_layer,
-        LINEAR_HEAD: "the model is a network",
+        LINEAR_HEAD: last_layer.why_no_head() or "the model is a network",
         LAST_LAYER: last_layer.why_no_head() or once(last_layer.head),
         GRADIENTS: lambda: NetworkGradients(network),
         TRAINING: lambda: training,

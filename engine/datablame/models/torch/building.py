@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from datablame.errors import DataError, ModelError, first_line, listing
 from datablame.models.devices import choose_device, has_double_precision, moved
 from datablame.models.pipeline.inputs import rejected
 from datablame.models.pipeline.parts import LabelTransform, Parts, fitted_labels
-from datablame.models.torch import wrapper
+from datablame.models.torch import probing
 from datablame.models.torch.layers import layout_check
 from datablame.models.torch.layers.parameter_layout import is_transposed, state_of
 from datablame.models.torch.loading import weights
@@ -29,6 +30,8 @@ from datablame.numerics.matrix_products import FasterLinear
 from datablame.numerics.net_losses import net_loss
 from datablame.store import process_memory
 from datablame.store.cache import Cache
+
+_PROBED_ROWS = 64
 
 
 def encoder(steps: tuple[Any, ...]) -> Encode:
@@ -59,10 +62,12 @@ def _as_numbers(features: Any) -> Any:
 
 def wrap_with_sample(net: nn.Module, source: RowSource, device: object) -> tuple[Wrapper, Batch]:
     """A private copy of the module that takes these rows, and a batch of a few of them."""
+    if torch.is_inference_mode_enabled():
+        raise ModelError("A network has no gradients under torch.inference_mode(); make the study outside it.")
     weights.require_finite(net.state_dict(), {name for name, _ in net.named_parameters()}, "The network")
     sample = moved(torch.tensor(spread_sample(source, SAMPLE_ROWS)), choose_device(device))
     with LOCK:
-        module = wrapper.wrap(net, source, sample)
+        module = probing.wrap(net, source, sample)
     return module, module.task.batch(sample)
 
 
@@ -96,8 +101,9 @@ def build_network(
     try:
         with LOCK:
             if len(target_type.classes):
-                module.activation = wrapper.find_activation(module, sample)
+                module.activation = probing.find_activation(module, sample)
             require_same_predictions(net, module, sample)
+            probing.freeze_cut_off(module, _probed_batches(module, sample, train.inputs))
         network = measured(module, sample, target_type.loss_name, encode=encode, train=train, cache=cache)
     except RuntimeError as error:
         raise ModelError(
@@ -106,15 +112,23 @@ def build_network(
     return replace(network, label_transform=label_transform)
 
 
+def _probed_batches(module: Wrapper, sample: Batch, source: RowSource) -> Iterator[Batch]:
+    """The sample, and if that leaves a doubt, enough rows to take all but the rarest paths through a network."""
+    yield sample
+    device = first_tensor(sample).device
+    for rows in torch.tensor(spread_sample(source, _PROBED_ROWS)).split(_PROBED_ROWS // 4):
+        yield module.task.batch(moved(rows, device))
+
+
 def measured(
     module: Wrapper, sample: Batch, loss_name: str, *, encode: Encode, train: EncodedRows, cache: Cache
 ) -> Network:
     """The module as a network, with its layout, its number of outputs and its size found on the sample."""
     with LOCK:
-        wrapper.pool_before_relu(module, sample)
+        probing.pool_before_relu(module, sample)
         state = state_of(module)
         layout = layout_check.verified_layout(module, state, sample)
-        module.takes_channels_last = wrapper.can_take_channels_last(module, sample)
+        module.takes_channels_last = probing.can_take_channels_last(module, sample)
         outputs, activations, multiplications = _counts(module, index_batch(sample, slice(1)))
     loss = net_loss(loss_name, outputs)
     return Network(module, loss, layout, state, encode, train, cache, outputs, activations, multiplications)
@@ -209,7 +223,7 @@ def require_same_predictions(net: nn.Module, module: Wrapper, sample: Batch) -> 
     with torch.no_grad():
         with FasterLinear():
             logits, again = module(sample), module(sample)
-        in_halves = torch.cat([module(index_batch(sample, slice(start, start + middle))) for start in starts])
+            in_halves = torch.cat([module(index_batch(sample, slice(start, start + middle))) for start in starts])
         try:
             user_outputs = module.task.outputs(untouched, map_batch(torch.clone, user_sample))
         except RuntimeError:  # Its forward casts to one precision, so it runs only as it was wrapped.
@@ -228,9 +242,14 @@ def require_same_predictions(net: nn.Module, module: Wrapper, sample: Batch) -> 
             "own; check for batch_first=False, a softmax over dimension 0, or BatchNorm without running statistics."
         )
     if not _agree(outputs, activation.without_log(user_outputs.to(logits)), precision):
+        advice = "give it in single precision, with a forward that returns logits"
+        if any(getattr(part, "use_nested_tensor", False) for part in net.modules()):
+            advice = (
+                "without gradients its TransformerEncoder gives zeros for padding, unlike in training, so leave the "
+                "padding out of its pooling or build it with enable_nested_tensor=False"
+            )
         raise ModelError(
-            "The network's own outputs could not be reproduced, so its scores would describe another model; give it "
-            "in single precision, with a forward that returns logits."
+            f"The network's own outputs could not be reproduced, so its scores would describe another model; {advice}."
         )
 
 

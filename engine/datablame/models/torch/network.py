@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import disable_saved_tensors_hooks
 from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from datablame.data.predictions import Predictions
 from datablame.data.row_sources import RowSource, Selection, of_like_length, row_lengths
 from datablame.data.rows import Rows
-from datablame.errors import ModelError
+from datablame.errors import ModelError, first_line
 from datablame.models.capabilities.gradients import Quantity
 from datablame.models.pipeline.parts import LabelTransform, quietly
 from datablame.models.torch.layers.parameter_layout import Layout, State
@@ -52,6 +53,9 @@ _CPU_TOKENS, _GPU_TOKENS = 512, 2048
 """In a batch of texts, padding included."""
 _WORTH_ANNOUNCING_SECONDS = 3.0
 """Predictions are part of many other steps, whose own progress a short one would interrupt."""
+
+_NUDGE = 1e-3
+"""As a share of the parameters' length: far above single precision's rounding, and small enough to be linear."""
 
 Encode = Callable[[Rows], RowSource]
 
@@ -197,14 +201,14 @@ class Network:
         return Predictions(by_class.argmax(-1), self.loss.value(outputs, torch.tensor(labels)).numpy(), by_class)
 
     def forward_pass(self, rows: EncodedRows, shared: dict[str, Tensor] | None = None) -> ForwardPass:
-        with LOCK:
+        with differentiating():
             return ForwardPass(self.module, self.layout, self.state, batch=self.batch(rows), shared=shared)
 
     def gradients(
         self, rows: EncodedRows, of: Quantity, *, unit: bool = False, shared: dict[str, Tensor] | None = None
     ) -> RowGradients:
         """With `unit`, each row's has length 1. `shared` is as in `ForwardPass`."""
-        with LOCK:
+        with differentiating():
             forward_pass = self.forward_pass(rows, shared)
             gradients = forward_pass.gradients(self.wrt_outputs(forward_pass.outputs, rows, of))
         return gradients.unit() if unit else gradients
@@ -257,10 +261,23 @@ class Network:
                 # Jᵀu is linear in u, so its derivative in u gives J v without forward-mode differentiation.
                 dummy = torch.zeros_like(outputs, requires_grad=True)
                 pulled = torch.autograd.grad(outputs, theta, dummy, create_graph=True)[0]
-            output_changes = pull_back(pulled, [dummy], vectors)[0]
+                output_changes = pull_back(pulled, [dummy], vectors)[0]
             weights = self.tensor(rows.weights[part])[:, None]
             curved = self.loss.hessian_product(outputs.detach(), output_changes) * weights
             total += pull_back(outputs, [theta], curved)[0]
+        return total
+
+    def rough_gauss_newton(self, vectors: Tensor, rows: EncodedRows) -> Tensor:
+        """The same for one vector (1, P), with J v by a difference, which needs no second derivative."""
+        total, step = torch.zeros_like(vectors), _NUDGE * self.theta.norm().clamp(min=1) / vectors.norm()
+        for part in self.slices(len(rows)):
+            with differentiating():
+                theta, batch = self.theta.detach().requires_grad_(), self.batch(rows, part)
+                outputs = self.forward(batch, self.layout.tensors(theta))
+                with torch.no_grad():
+                    changes = (self.forward(batch, self.layout.tensors(theta + step * vectors[0])) - outputs) / step
+                    curved = self.loss.hessian_product(outputs, changes) * self.tensor(rows.weights[part])[:, None]
+                total += torch.autograd.grad(outputs, theta, curved)[0]
         return total
 
     def pass_seconds(self, rows: float) -> float:
@@ -306,9 +323,24 @@ def as_array(scores: Tensor) -> Array:
 
 
 @contextmanager
+def differentiating(advice: str = "give a network without that part") -> Iterator[None]:
+    """For the passes of a user's module under autograd. Whatever PyTorch refuses becomes a `ModelError`.
+
+    Gradient checkpointing is refused too, since it would run the module again after the weights have been put back.
+    """
+    try:
+        with LOCK, torch.enable_grad(), disable_saved_tensors_hooks("its forward uses gradient checkpointing"):
+            yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise ModelError(f"The network's gradients cannot be taken ({first_line(error)}); {advice}.") from error
+
+
+@contextmanager
 def twice_differentiable() -> Iterator[None]:
     """For a pass whose gradient is differentiated again, which the fused kernels for attention do not allow."""
-    with LOCK, torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+    with differentiating("choose a method or solver that needs no second derivative"), sdpa_kernel(SDPBackend.MATH):
         yield
 
 

@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import grad, vmap
+from torch.func import vmap
 
 from datablame.data.rows import Rows
 from datablame.models.pipeline.parts import quietly
 from datablame.models.torch.curvature.inverse_curvature import InverseCurvature
 from datablame.models.torch.initialization import fresh_state
-from datablame.models.torch.network import LOCK, EncodedRows, Network
+from datablame.models.torch.network import LOCK, EncodedRows, Network, differentiating
 from datablame.models.torch.tasks import Batch, index_batch
 from datablame.numerics.arrays import Array
 
@@ -65,8 +65,10 @@ class _Pass(ABC):
 
         yield evaluate()
         for number, positions in enumerate(orders.T):
-            batch = network.batch(train, positions)
-            gradients = _for_each_ordering(grad(loss), thetas, batch, network.tensor(train.labels[positions]))
+            batch, own_labels = network.batch(train, positions), network.tensor(train.labels[positions])
+            with differentiating():
+                total = _for_each_ordering(loss, thetas.requires_grad_(), batch, own_labels).sum()
+                gradients, thetas = torch.autograd.grad(total, thetas)[0], thetas.detach()
             thetas = thetas - self.steps(weights[:, number, None] * gradients, positions, number)
             if (number + 1) % interval == 0:
                 yield evaluate()

@@ -109,6 +109,7 @@ class Layout:
             for (name, shape), part in zip(layer.parameters.items(), matrix.split(widths, -1), strict=True):
                 if layer.transposed and len(shape) == 2:
                     part = part.mT
+                part = part if layer.hooked else part.clone()  # An embedding with `max_norm` writes to its weight.
                 by_name[name] = part.reshape((*vector.shape[:-1], *shape))
         return by_name
 
@@ -128,7 +129,7 @@ class Layout:
         for name in (name.strip() for name in wanted.split(",")):
             inside = [layer for layer in known if layer == name or layer.startswith(f"{name}.")]
             if not inside and name == "last":
-                inside = known[-1:]
+                inside = [layer.user_name for layer in self.layers if layer.hooked or layer.local][-1:] or known[-1:]
             if not inside:
                 raise OptionError(f"The network has no layer {name!r} with parameters; {choices(name, known)}")
             chosen.update(inside)

@@ -2,7 +2,7 @@
 
 Linear and convolution layers give theirs through hooks. Other stock layers, such as normalisations, are hooked too,
 and each then goes through `vmap` alone. What remains takes `vmap` over the whole network, or a loop over the rows where
-`vmap` cannot follow, as in recurrent layers.
+`vmap` cannot follow, as with packed sequences.
 """
 
 from collections import defaultdict
@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
+from torch.overrides import TorchFunctionMode
 
 from datablame.errors import ModelError
 from datablame.models.pipeline.parts import quietly
@@ -97,6 +98,20 @@ def recording(parts: dict[str, nn.Module]) -> Iterator[dict[str, Calls]]:
         yield calls
 
 
+class StateForEachRow(TorchFunctionMode):
+    """While this is entered, `vmap` can follow a recurrent layer, which adds each row's input to its first state."""
+
+    _RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+    _CELLS = (torch.lstm_cell, torch.gru_cell, torch.rnn_tanh_cell, torch.rnn_relu_cell)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (*self._RECURRENT, *self._CELLS):
+            inputs, state, *others = args
+            zero = inputs.new_zeros(())
+            args = inputs, state + zero if isinstance(state, Tensor) else [part + zero for part in state], *others
+        return func(*args, **(kwargs or {}))
+
+
 class ForwardPass:
     """The outputs on one batch, with the graph kept for any number of backward passes.
 
@@ -163,14 +178,15 @@ class ForwardPass:
             return (outputs[0] * wrt).sum()
 
         if not self._module.vmap_fails:
-            with suppress(RuntimeError), quietly():
+            with suppress(RuntimeError), quietly(), StateForEachRow():
                 return dict(vmap(grad(weighted_output), (None, 0, 0))(free, self._batch, wrt_outputs))
             self._module.vmap_fails = True
         free = {name: value.detach().requires_grad_() for name, value in free.items()}
         with torch.enable_grad():
+            zero = wrt_outputs.new_zeros((), requires_grad=True)  # A row that is routed elsewhere reaches none of them.
             rows = [
                 torch.autograd.grad(
-                    weighted_output(free, index_batch(self._batch, row), wrt),
+                    weighted_output(free, index_batch(self._batch, row), wrt) + zero,
                     list(free.values()),
                     materialize_grads=True,
                 )

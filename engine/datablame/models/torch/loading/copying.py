@@ -15,7 +15,7 @@ from datablame.models.torch import private_names
 
 
 def copied(net: nn.Module) -> nn.Module:
-    """A deep copy, without `torch.compile`'s wrapper or mixed precision.
+    """A deep copy, without `torch.compile`'s wrapper, mixed precision or sparse gradients.
 
     `weight_norm`, pruning and a module that remembers an activation all leave a computed tensor in an attribute,
     which PyTorch refuses to copy. It is copied without its history.
@@ -28,6 +28,8 @@ def copied(net: nn.Module) -> nn.Module:
         raise ModelError(f"The network cannot be copied ({first_line(error)}); remove that part of it.") from error
     for part in private.modules():
         private_names.remove_autocast(part)
+        if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+            part.sparse = False  # The same gradients, in a form that can be joined with the others.
         if parametrize.is_parametrized(part):
             part.__class__ = _picklable_class(part)
     return private

@@ -16,7 +16,7 @@ from datablame.models.recipe import ACTIVATIONS
 from datablame.models.torch.layers.parameter_layout import State
 from datablame.models.torch.loading.copying import copied
 from datablame.models.torch.network import Network
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, as_numpy
 from datablame.remarks import Remedy
 
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
@@ -99,8 +99,10 @@ def loaded_into(module: nn.Module, tensors: Mapping[str, Tensor]) -> nn.Module:
 
 
 def _without_prefix(tensors: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-    """Without the prefix that Lightning, DataParallel or torch.compile put before each name."""
+    """Without the prefix that Lightning, DataParallel or torch.compile put before each name, or with the module's."""
     first = next(iter(expected))
+    if (renamed := {f"module.{name}": tensor for name, tensor in tensors.items()}).keys() == expected.keys():
+        return renamed
     for prefix in sorted((name.removesuffix(first) for name in tensors if name.endswith(first)), key=len):
         if all(prefix + name in tensors for name in expected):
             return {name: tensors[prefix + name] for name in expected}
@@ -140,10 +142,7 @@ def as_checkpoint(saved: Any, net: nn.Module) -> dict[str, Array]:
     if tensors.keys() != expected.keys() or any(tensors[name].shape != expected[name].shape for name in expected):
         raise ModelError("A checkpoint has other layers or shapes than the network; give checkpoints of this network.")
     require_finite(tensors, dict(net.named_parameters()), "A checkpoint")
-    return {
-        name: (tensor.float() if tensor.element_size() == 2 else tensor).detach().cpu().numpy().copy()
-        for name, tensor in tensors.items()
-    }
+    return {name: as_numpy(tensor) for name, tensor in tensors.items()}
 
 
 def as_state(checkpoint: Mapping[str, Array], network: Network) -> State:

@@ -65,7 +65,7 @@ class Training:
         start = network.tensor(np.random.default_rng(self.seed).normal(size=(1, network.layout.size)))
         ends = (replace(network, state=fresh_state(network, self.seed)), network)
         progress.expect("Choosing a learning rate", 100 * network.pass_seconds(len(rows)))
-        largest = max(largest_eigenvalue(partial(end.gauss_newton, rows=rows), start, 10) for end in ends)
+        largest = max(largest_eigenvalue(partial(end.rough_gauss_newton, rows=rows), start, 10) for end in ends)
         sharpness = largest / rows.weights.sum() + float(network.penalty.max()) / network.train.weights.sum()
         return float(f"{min(0.3 / (sharpness or 1), 0.1):.1g}")
 

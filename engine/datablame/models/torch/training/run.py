@@ -20,7 +20,7 @@ from datablame.models.recipe import Recipe
 from datablame.models.torch.gradients.gradient_dots import Step
 from datablame.models.torch.initialization import fresh_state, seeded
 from datablame.models.torch.layers.parameter_layout import State
-from datablame.models.torch.network import LOCK, Network, pull_back, twice_differentiable
+from datablame.models.torch.network import LOCK, Network, differentiating, pull_back, twice_differentiable
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import RowGradients
 from datablame.progress import track
@@ -149,7 +149,7 @@ class Run:
 
     def gradient(self, state: TrainingState) -> tuple[Tensor, Tensor, State]:
         """The step's gradient, weight decay included, with its loss and buffers."""
-        with torch.enable_grad():
+        with differentiating():
             theta = state.theta.detach().requires_grad_()
             loss, buffers = self.batch_loss(state, theta)
             return torch.autograd.grad(loss, theta)[0].addcmul_(self.decay, state.theta), loss, buffers
@@ -229,11 +229,11 @@ def exact_hypergradients(run: Run, wrt_end: Tensor) -> Tensor:
             theta = before.theta.detach().requires_grad_()
             shares = wrt_end.new_ones(len(rows), requires_grad=True)
             gradient = torch.autograd.grad(run.batch_loss(before, theta, shares)[0], theta, create_graph=True)[0]
-        step_gradient = gradient.detach().addcmul(run.decay, before.theta)
-        wrt_gradient, wrt_moments = run.optimizer.pull_back(
-            wrt_theta, wrt_moments, after=after.moments, gradient=step_gradient, step=before.step
-        )
-        curved, wrt_shares = pull_back(gradient, [theta, shares], wrt_gradient)
+            step_gradient = gradient.detach().addcmul(run.decay, before.theta)
+            wrt_gradient, wrt_moments = run.optimizer.pull_back(
+                wrt_theta, wrt_moments, after=after.moments, gradient=step_gradient, step=before.step
+            )
+            curved, wrt_shares = pull_back(gradient, [theta, shares], wrt_gradient)
         wrt_theta.add_(curved).addcmul_(run.decay, wrt_gradient)
         scores[:, run.network.tensor(rows)] -= wrt_shares
     return scores
