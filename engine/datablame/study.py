@@ -284,8 +284,8 @@ class Study:
     @property
     @shown("Training the model")
     def model(self) -> Any:
-        """The model that was given or, if none was, the one that was trained. Do not fit it again: copy it first."""
-        return self._context.user_model.fitted
+        """The model that is studied: the one that was given, trained or refitted. To fit it again, copy it first."""
+        return self._context.user_model.fitted(lambda: self._context.model)
 
     @shown("Measuring the model")
     def metrics(self, by: By = None) -> pd.DataFrame:

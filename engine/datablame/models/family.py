@@ -91,6 +91,10 @@ class Adapter(ABC):
         """The model as an object of its own library."""
         return model
 
+    def refitted(self, definition: ModelDefinition, model: Model) -> Any:
+        """The same, for a `model` that was bound with `refit`. Only an adapter that takes that setting needs this."""
+        raise NotImplementedError
+
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> Expectations | None:
         """Raises a `ModelError` if the model cannot take these rows. Returns new expectations, if its outputs tell."""
         return None

@@ -113,10 +113,10 @@ class PictureStep:
     channels: int
 
     @classmethod
-    def for_network(cls, image_input: ImageInput | None, net: Any, sample: Sequence[bytes]) -> "PictureStep":
+    def for_network(cls, image_input: ImageInput | None, net: Any, features: Any) -> "PictureStep":
         """With the size and the channels that the user left open taken from the network and from these pictures."""
         image_input = image_input or ImageInput()
-        opened = [pictures.opened(cell) for cell in sample]
+        opened = [pictures.opened(cell) for cell in _cells(features)[:50]]  # Enough to tell their size and colours.
         if image_input.resize is None and image_input.crop is None:
             width, height = Counter(picture.size for picture in opened).most_common(1)[0][0]
             image_input = replace(image_input, resize=(min(height, MAX_SIDE), min(width, MAX_SIDE)))
@@ -128,7 +128,11 @@ class PictureStep:
         return cls(image_input, channels=1 if is_grey else 3)
 
     def transform(self, features: Any) -> "PictureSource":
-        return PictureSource(self, features.iloc[:, 0].to_numpy())
+        return PictureSource(self, _cells(features))
+
+
+def _cells(features: Any) -> Array:
+    return features if isinstance(features, np.ndarray) else np.asarray(features.iloc[:, 0].to_numpy())
 
 
 class PictureSource:

@@ -1,6 +1,6 @@
 """The user's model, or the lack of one, and how its family turns it into a `Model` on a study's rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,10 +65,11 @@ class UserModel(ModelDefinition):
         first_step = self.trained if self.encoder is None else self.encoder
         return list(getattr(first_step, "feature_names_in_", ()))
 
-    @property
-    def fitted(self) -> Any:
-        """The model that was given, as an object of its own library, or else the one that was trained."""
-        return self.trained if self.model is None else self._adapter.unwrapped(self.model)
+    def fitted(self, adapted: Callable[[], Model]) -> Any:
+        """The model that is studied, as an object of its own library."""
+        if self.model is None:
+            return self.trained
+        return self._adapter.refitted(self, adapted()) if self.settings.refit else self._adapter.unwrapped(self.model)
 
     def readable(self, source: Source) -> Source:
         return source if self.model is None else self._adapter.readable(self, source)

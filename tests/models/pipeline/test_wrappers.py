@@ -6,6 +6,7 @@ from sklearn import linear_model as lm
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.datasets import load_diabetes
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     HistGradientBoostingClassifier,
@@ -14,6 +15,7 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -238,3 +240,11 @@ def test_a_refit_with_the_same_probabilities_and_other_classes_is_not_the_model(
     model = TunedThresholdClassifierCV(GaussianNB(), cv=2, thresholds=4).fit(*train)
     model.best_threshold_ = 0.99
     assert "does not reproduce" in Study(model, train, test).what_if(drop=[0]).attrs["warnings"][-1]
+
+
+def test_the_model_of_a_corrected_study_is_the_users_pipeline_fitted_again():
+    x, y = load_diabetes(return_X_y=True, as_frame=True)
+    pipeline = Pipeline([("scale", StandardScaler()), ("fit", Ridge())]).fit(x, y)
+    model = Study(pipeline, (x, y), (x[:9] + 0.01, y[:9])).corrected(drop=range(100)).model
+    assert list(model.named_steps) == ["scale", "fit"]
+    np.testing.assert_allclose(model.predict(x), clone(pipeline).fit(x[100:], y[100:]).predict(x))

@@ -6,7 +6,7 @@ augments. Its tensors go to a temporary file that is mapped into memory, and are
 
 import io
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -164,7 +164,8 @@ def _batches(data: Any) -> Iterator[Batch]:
     """Of a loader, only the dataset and the rows that a subset sampler names are used."""
     positions = None
     if hasattr(data, "collate_fn"):
-        data, positions = data.dataset, getattr(data.sampler, "indices", None)
+        sampler = getattr(data.batch_sampler, "sampler", data.sampler)
+        data, positions = data.dataset, getattr(sampler, "indices", sampler if isinstance(sampler, Sequence) else None)
     items: Iterable[Any] = data
     if positions is not None:
         items = (data[int(position)] for position in sorted(positions))
@@ -194,7 +195,8 @@ def _as_row(item: Any) -> dict[str, Any]:
         named = first if isinstance(first, Mapping) else {"text" if isinstance(first, str) else _ARRAY: first}
         item = {**named, _LABEL: np.asarray(label).item()}
     if not isinstance(item, Mapping):
-        raise DataError(f"The dataset's items are a {type(item).__name__}; give (input, label) pairs, or dicts.")
+        kind = f"{len(item)} things each" if isinstance(item, tuple | list) else f"a {type(item).__name__}"
+        raise DataError(f"The dataset's items are {kind}; give (input, label) pairs, or dicts.")
     row = {}
     for name, value in item.items():
         cell = _plain(value)
@@ -220,5 +222,5 @@ def _plain(value: Any) -> Any:
         pictures.in_plain_mode(value).save(stream, "PNG", compress_level=1)
         return stream.getvalue()
     if hasattr(value, "detach"):
-        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy(force=True)
+        value = as_numpy(value)
     return value.item() if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else value

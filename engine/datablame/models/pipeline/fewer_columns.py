@@ -39,7 +39,14 @@ def fitted_without(estimator: Any, parts: Parts, train: Rows, dropped: Collectio
         raise ModelError("The model may pick its columns by position, so none can be taken out.")
     features = train.features.iloc[:, kept] if isinstance(train.features, pd.DataFrame) else train.features[:, kept]
     fitted = fit_from_scratch(replace(parts, steps=steps), replace(train, features=features), seed=seed).parts
+    return put_together(fitted, estimator)
+
+
+def put_together(fitted: Parts, estimator: Any) -> Any:
+    """One estimator that stands in for the user's, with the names of its steps if it has as many."""
     pipeline = make_pipeline(*fitted.steps, fitted.head) if fitted.steps else fitted.head
+    if fitted.steps and len(names := dict(getattr(estimator, "steps", ()))) == len(pipeline):
+        pipeline.steps = list(zip(names, [*fitted.steps, fitted.head], strict=True))
     if fitted.label_transform is None or fitted.label_transform.transformer is None:
         return pipeline
     wrappers = (part for part, _ in traversal.objects(estimator) if isinstance(part, TransformedTargetRegressor))

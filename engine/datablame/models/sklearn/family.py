@@ -48,6 +48,12 @@ class SklearnAdapter(Adapter):
         head_of(parts.head).refuse_unsupported()
         return expects
 
+    def refitted(self, definition: ModelDefinition, model: Model) -> Any:
+        parts = model.get(PIPELINE).parts
+        own_steps = parts.steps[len(parts.steps) - len(_take_apart(definition).steps) :]  # Any other gives the form.
+        steps = tuple(step for step in own_steps if not resamples(step))
+        return fewer_columns.put_together(replace(parts, steps=steps), definition.model)
+
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> None:
         parts = _parts_for(definition, data)
         if library_versions.mismatches(definition.saved_by):  # Another release may have given it other parameters.

@@ -20,7 +20,8 @@ from datablame.models.recipe import Recipe, short_recipe
 from datablame.models.torch import building, fit_check, initialization
 from datablame.models.torch.curvature.last_layer import LastLayer
 from datablame.models.torch.gradients import projection
-from datablame.models.torch.loading import weights
+from datablame.models.torch.layers.parameter_layout import state_of
+from datablame.models.torch.loading import copying, weights
 from datablame.models.torch.network import LOCK, Network
 from datablame.models.torch.network_gradients import NetworkGradients
 from datablame.models.torch.training.history import NetworkRefitter, Training
@@ -71,10 +72,10 @@ def adapt(
 ) -> Model:
     """With `refit`, the network is trained afresh on these rows."""
     states = [(weights.as_state(tensors, network), rate) for tensors, rate in checkpoints if not refit]
-    training = Training(network, recipe, seed, data.targets, states)
+    training = Training(network, recipe, seed, data, states)
     if refit:
-        network = replace(network, state=training.final.state)
-        training = replace(training, network=network, user_recipe=training.recipe)
+        recipe, network = training.working_recipe, replace(network, state=training.final.state)
+        training = replace(training, network=network, user_recipe=recipe)
     last_layer = LastLayer(network, data)
 
     def check() -> list[Remark]:
@@ -105,6 +106,15 @@ def adapt(
         size=Size(parameters=network.layout.size, row_seconds=network.row_seconds, run_seconds=training.seconds()),
         reseeded=reseeded,
     )
+
+
+def with_weights_of(net: nn.Module, model: Model) -> nn.Module:
+    """A copy of the user's module, in evaluation mode."""
+    network, net = model.predictor, copying.copied(net).eval()
+    assert isinstance(network, Network)
+    for name, tensor in state_of(net).items():
+        tensor.copy_(network.state[f"net.{name}"])
+    return net
 
 
 # The network that is trained when a user asks for one: two hidden layers on the default encoding.
@@ -138,5 +148,5 @@ def train_default(data: Dataset, recipe: Recipe, *, seed: int, cache: Cache, dev
             nn.Linear(32, max(len(data.classes), 1)),
         )
     network = bind(default_parts(net, encoder, data), data, recipe, cache=cache, device=device)
-    trained = Training(network, recipe, seed, data.targets).final
+    trained = Training(network, recipe, seed, data).final
     return encoder, weights.loaded_into(net, trained.state)

@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import cache as once
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from datablame.data import pictures
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import OptionError
@@ -39,6 +41,11 @@ class TorchAdapter(Adapter):
 
     def expectations(self, definition: ModelDefinition) -> Expectations:
         return inputs.feature_expectations(_take_apart(definition))
+
+    def refitted(self, definition: ModelDefinition, model: Model) -> Any:
+        from datablame.models.torch import adapter
+
+        return adapter.with_weights_of(definition.model, model)
 
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> Expectations:
         from datablame.models.torch import adapter
@@ -91,12 +98,12 @@ def _take_apart(definition: ModelDefinition) -> Parts:
 
 
 def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
-    """The user's network, behind a step that decodes the pictures if the rows are picture files."""
-    parts, features = _take_apart(definition), data.train.features
-    if not isinstance(features, pd.DataFrame) or "picture" not in data.media.values():
+    """The user's network, behind a step that prepares the pictures if they are files, or `image_input` says how."""
+    parts, features, image_input = _take_apart(definition), data.train.features, definition.settings.image_input
+    are_files = isinstance(features, pd.DataFrame) and "picture" in data.media.values()
+    if not are_files and (image_input is None or not pictures.are_in(features) or features.dtype != np.uint8):
         return parts
-    sample = features.iloc[:50, 0].tolist()  # Enough to tell their usual size and colours.
-    step = PictureStep.for_network(definition.settings.image_input, definition.model, sample)
+    step = PictureStep.for_network(image_input, definition.model, features)
     return replace(parts, steps=(step, *parts.steps))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy import optimize
-from torch import Tensor
+from torch import Tensor, nn
 
 from datablame.data.row_sources import ArraySource, spread_positions
 from datablame.data.target_types.protocol import TargetType
@@ -83,11 +83,15 @@ def _loss_when_scaled(network: Network, rows: EncodedRows) -> float:
     """The lower of those with standardised features and with all divided by the largest. Infinite if they are small."""
     inputs = rows.inputs.read(slice(None)).astype(float)
     largest, spread = np.abs(inputs).max(), inputs.std(axis=0)
-    if not (network.module.task.input_dtype.is_floating_point and largest > 10):
+    has_codes = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in network.module.modules())
+    if has_codes or not (network.module.task.input_dtype.is_floating_point and largest > 10):
         return math.inf
     versions = (inputs - inputs.mean(axis=0)) / np.where(spread > 0, spread, 1), inputs / largest
     by_version = (network.outputs(replace(rows, inputs=ArraySource(values))) for values in versions)
-    return min(float(network.loss.value(outputs, network.tensor(rows.labels)).mean()) for outputs in by_version)
+    try:
+        return min(float(network.loss.value(outputs, network.tensor(rows.labels)).mean()) for outputs in by_version)
+    except Exception:  # The user's own code runs here, on rows that it was not written for.
+        return math.inf
 
 
 def _is_overconfident(loss: NetLoss, outputs: Tensor, labels: Tensor, weights: Tensor) -> bool:

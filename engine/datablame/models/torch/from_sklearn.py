@@ -26,7 +26,7 @@ class AsNetwork:
 
     def __init__(self, network: Network, pipeline: BoundPipeline, recipe: Recipe | None) -> None:
         self.gradients = NetworkGradients(network)
-        self.training = Training(network, recipe, pipeline.seed, pipeline.data.targets)
+        self.training = Training(network, recipe, pipeline.seed, pipeline.data)
         self.last_layer = LastLayer(network, pipeline.data)
 
 

@@ -4,7 +4,9 @@ Where the user has no run, a twin is trained: the same architecture on the same 
 then describe the twin, and say how closely it follows the model.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +15,8 @@ import numpy as np
 import torch
 
 from datablame import progress
-from datablame.data.rows import Rows
+from datablame.data.row_sources import spread_positions
+from datablame.data.rows import Dataset, Rows
 from datablame.errors import ModelError
 from datablame.models import agreement
 from datablame.models.capabilities import SubsetLosses
@@ -30,11 +33,17 @@ from datablame.models.torch.training.run import Run, exact_hypergradients, hessi
 from datablame.numerics.arrays import Array
 from datablame.numerics.iterative_solvers import largest_eigenvalue
 from datablame.remarks import Remark
+from datablame.wording import figure
 
 CHECKPOINTS = 5
 """Kept of a twin's run, evenly spaced. Each costs TracIn a pass over the rows."""
 NETWORKS_PER_STACK = 8
 """Networks trained together. It is fixed, so that results do not depend on the machine."""
+_ADAM_RATES = (3e-3, 3e-2)
+"""Adam suits a network whose layers need unlike rates, such as a recurrent one. The second is for unscaled labels."""
+_AS_MUCH, _NEXT_TO_NOTHING = 0.8, 0.2
+"""Shares of the way from a constant's loss to the model's. Failed runs stay near 0, and sound ones pass 0.9."""
+_COMPARED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +51,62 @@ class Training:
     network: Network
     user_recipe: Recipe | None
     seed: int
-    targets: Rows
-    """A twin is compared with the model on the first thousand."""
+    data: Dataset
     user_checkpoints: Sequence[tuple[State, float]] = ()
 
     @cached_property
     def recipe(self) -> Recipe:
-        """The user's, or about a thousand steps of SGD at a rate that the curvature at the start allows."""
+        """The user's, or about a thousand steps: of SGD at a rate that the curvature allows, or else of Adam."""
         if self.user_recipe is not None:
             return self.user_recipe
-        rate = self.network.cache.remember("learning rate", lambda: {"lr": self._safe_rate()})["lr"]
-        return replace(self._schedule, lr=float(rate))
+        chosen = self.network.cache.remember("recipe", self._choose_recipe)
+        return replace(self._schedule, optimizer=str(chosen["optimizer"]), lr=float(chosen["lr"]))
+
+    def _choose_recipe(self) -> dict[str, Any]:
+        """The first whose run learns about as much as the model has, or else the one that learns most."""
+        constant, own = self._losses
+        enough = constant - _AS_MUCH * (constant - own if self._has_learned else constant / 2)
+        losses = {}
+        for optimizer, rate in [("sgd", self._safe_rate()), *(("adam", rate) for rate in _ADAM_RATES)]:
+            trial = replace(self, user_recipe=replace(self._schedule, optimizer=optimizer, lr=rate))
+            losses[optimizer, rate] = math.inf
+            with suppress(ModelError):  # It diverged. If all do, the chosen one says so again.
+                losses[optimizer, rate] = self._loss_of(trial.final)
+            if losses[optimizer, rate] <= enough:
+                break
+        return dict(zip(("optimizer", "lr"), min(losses, key=losses.__getitem__), strict=True))
+
+    def _loss_of(self, network: Network) -> float:
+        rows = self._compared_rows
+        return float(rows.shares @ network.predict(rows).losses)
+
+    @cached_property
+    def _compared_rows(self) -> Rows:
+        return self.data.train.take(spread_positions(len(self.data.train), _COMPARED_ROWS))
+
+    @cached_property
+    def _losses(self) -> tuple[float, float]:
+        """Of the best constant and of the model, on the training rows."""
+        rows = self._compared_rows
+        constant = rows.target_type.baseline(rows.labels, rows.weights, rows.labels)
+        return float(rows.shares @ constant.losses), self._loss_of(self.network)
+
+    @property
+    def _has_learned(self) -> bool:
+        constant, own = self._losses
+        return own < (1 - _NEXT_TO_NOTHING) * constant
+
+    @cached_property
+    def working_recipe(self) -> Recipe:
+        """For a refit that stands in for the model. One that learns next to nothing would only mislead."""
+        constant, own = self._losses
+        if self._has_learned and constant - (loss := self._loss_of(self.final)) < _NEXT_TO_NOTHING * (constant - own):
+            raise ModelError(
+                f"Trained afresh with {self.recipe}, the network learns next to nothing: its training loss is "
+                f"{figure(loss)}, where yours has {figure(own)} and a constant {figure(constant)}. Give a recipe that "
+                "trains it from the start or, if it was fine-tuned, freeze its pretrained layers."
+            )
+        return self.recipe
 
     @property
     def _schedule(self) -> Recipe:
@@ -115,7 +169,7 @@ class Training:
 
     @property
     def is_plain_sgd(self) -> bool:
-        return self.recipe.optimizer == "sgd" and not self.recipe.momentum and not self.run.decay.any()
+        return self._schedule.optimizer == "sgd" and not self._schedule.momentum and not self.run.decay.any()
 
     @cached_property
     def final(self) -> Network:
@@ -124,7 +178,7 @@ class Training:
     def twin_warnings(self) -> list[Remark]:
         if torch.allclose(self.final.theta, self.network.theta, atol=1e-6):
             return []
-        rows = self.targets.take(np.arange(min(1000, len(self.targets))))
+        rows = self.data.targets.take(np.arange(min(_COMPARED_ROWS, len(self.data.targets))))
         closeness = agreement.in_words(self.final.predict(rows).outputs, self.network.predict(rows).outputs)
         return [
             Remark.warning(
@@ -135,7 +189,7 @@ class Training:
         ]
 
     def subset_fits(self) -> SubsetFits:
-        return partial(_train_on_subsets, self.network, self.recipe)
+        return partial(_train_on_subsets, self.network, self.working_recipe)
 
     def networks_of(self, block: Mapping[str, Array]) -> list[NetworkGradients]:
         networks = self._networks(block, ("subsets", np.packbits(block["kept"]), self.seed))
@@ -174,8 +228,8 @@ class Training:
         return gradient_dots.over_steps(self.network, steps, targets, shares)
 
     def hypergradient_seconds(self, target_count: int) -> float:
-        step_seconds = 2 * self.recipe.batch_size * self.network.row_seconds + 5e-9 * self.network.layout.size
-        return 4 * self.seconds() + target_count * len(self.run.batches) * step_seconds
+        step_seconds = 2 * self._schedule.batch_size * self.network.row_seconds + 5e-9 * self.network.layout.size
+        return 4 * self.seconds() + target_count * self._schedule.steps(len(self.network.train)) * step_seconds
 
     def _networks(self, stored: Mapping[str, Array], name: object) -> list[Network]:
         tensors = {key: self.network.tensor(stored[f"state {key}"]) for key in self.network.state}
@@ -220,11 +274,12 @@ class NetworkRefitter:
     def fit(self, train: Rows, seed: int | None = None) -> Network:
         training, network = self.training, self.training.network
         on_rows = replace(network, train=network.encoded(train))
-        [state] = stacked_training.train([Run(on_rows, training.recipe, training.seed if seed is None else seed)])
+        run = Run(on_rows, training.working_recipe, training.seed if seed is None else seed)
+        [state] = stacked_training.train([run])
         return replace(network, state=state)
 
     def subset_losses(self, rows: Rows, mistakes: bool = False) -> SubsetLosses:
-        network, recipe, seed = self.training.network, self.training.recipe, self.training.seed
+        network, recipe, seed = self.training.network, self.training.working_recipe, self.training.seed
         encoded, labels, target_type = network.encoded(rows), rows.labels, rows.target_type
 
         def losses_of(masks: Array, seeds: Sequence[int] | None = None) -> Array:

@@ -7,6 +7,7 @@ stretches of the run from as many states as the memory budget holds.
 import copy
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -16,11 +17,12 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from datablame.data.row_sources import spread_positions
 from datablame.models.recipe import Recipe
 from datablame.models.torch.gradients.gradient_dots import Step
 from datablame.models.torch.initialization import fresh_state, seeded
 from datablame.models.torch.layers.parameter_layout import State
-from datablame.models.torch.network import LOCK, Network, differentiating, pull_back, twice_differentiable
+from datablame.models.torch.network import Network, differentiating, pull_back, twice_differentiable
 from datablame.numerics.arrays import Array
 from datablame.numerics.row_gradients import RowGradients
 from datablame.progress import track
@@ -90,6 +92,8 @@ class Adam:
 
 MEMORY_BYTES = 512_000_000
 """The most that going backwards keeps of the run."""
+_PROBED_ROWS, _MOST_NOISE = 64, 2.0
+"""Dropout and batch statistics move a network's outputs by less than so many times their spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +130,20 @@ class Run:
 
     @cached_property
     def _training_module(self) -> nn.Module:
-        with LOCK:
-            return copy.deepcopy(self.network.module).train()
+        """All in training mode, unless its own code then returns something else, such as logits or its features."""
+        network = self.network
+        with seeded(self.seed, network.like.device), torch.no_grad():
+            module = copy.deepcopy(network.module)
+            batch = network.batch(network.train, spread_positions(len(network.train), _PROBED_ROWS))
+            expected = module(batch)
+            with suppress(Exception):  # The user's own code runs here.
+                outputs = copy.deepcopy(module).train()(batch)
+                spread = (expected - expected.mean(0)).norm()
+                if outputs.shape == expected.shape and (outputs - expected).norm() <= _MOST_NOISE * spread:
+                    return module.train()
+        for part in module.modules():  # Then only PyTorch's own layers are, and those derived from them.
+            part.training = any(kind.__module__.startswith("torch.nn.") for kind in type(part).__mro__[:-2])
+        return module
 
     def network_at(self, state: TrainingState) -> Network:
         return replace(
