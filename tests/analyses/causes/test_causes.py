@@ -35,6 +35,25 @@ def test_a_flipped_group_is_named_and_its_figure_is_a_real_refit(measure):
         assert causes.attrs["summary"].startswith(f"The {len(group)} rows with source = C and region = south raise")
 
 
+def test_nearly_a_whole_class_is_not_blamed_though_an_underfitted_model_gains_without_it():
+    random = np.random.default_rng(9)
+    y = (random.random(1200) < np.repeat([0.33, 0.25], [800, 400])) * 1
+    table = pd.DataFrame({"a": random.normal(size=1200) + y, "leak": 2 * y + random.normal(0, 0.05, 1200), "y": y})
+    model = lightgbm.LGBMClassifier(n_estimators=15, verbose=-1).fit(table[:800].drop(columns="y"), y[:800])
+    study = Study(model, table[:800], table[800:], label="y")
+    assert not study.causes()["confirmed"].any() and len(study.repair().data) == 800
+
+
+def test_a_group_whose_planted_labels_make_up_most_of_a_class_is_blamed():
+    train, test = planted.tables()
+    for table in (train, test):
+        table["y"] *= table["a"] > 1.5
+    group = train.index[train["source"] == "C"]
+    train.loc[group, "y"] = 1
+    first = planted.study(train, test).causes().iloc[0]
+    assert len(group) > 0.7 * train["y"].sum() and first["confirmed"] and first["rule"] == "source = C"
+
+
 def test_the_confirming_half_has_no_say_in_the_rules():
     train, test, _ = planted.flipped()
     study = planted.study(train, test)

@@ -138,6 +138,7 @@ class Cause:
 
 def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> list[Cause]:
     """The confirmed causes by their gain, and then the suspects by their evidence."""
+    candidates = [one for one in candidates if one.is_anomaly or _has_control(trial, one.rows)]
     chosen = _choose(trial, _promising(trial, shortlist(candidates)), count)
     if not trial.retrain:
         suspects = [_estimated(trial, one, trial.halves.evaluation) for one in chosen]
@@ -153,6 +154,18 @@ def finalists(trial: GroupTrial, candidates: list[Candidate], count: int) -> lis
         if cause.is_confirmed or _is_suspect(trial, cause):
             listed.append(cause)
     return sorted(listed, key=_order)
+
+
+def _has_control(trial: GroupTrial, rows: Array) -> bool:
+    """Whether most of these rows can be matched by others of their class. If not, their control is mostly themselves.
+
+    To beat it then says only which few rows of the class were left, and an underfitted model can gain from so few.
+    """
+    data = trial.context.model_inputs
+    if trial.baseline is not None or not len(data.classes):
+        return True
+    inside, outside = (np.bincount(data.train.labels[side], minlength=len(data.classes)) for side in (rows, ~rows))
+    return bool(2 * np.minimum(inside, outside).sum() >= rows.sum())
 
 
 def shortlist(candidates: list[Candidate]) -> list[Candidate]:
