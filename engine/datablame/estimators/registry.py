@@ -54,7 +54,8 @@ steps), or real refits (a metric with no derivative)."""
 
 _LEFT_OUT_ROWS: dict[Need, int] = {"order": 1000, "slope": 0, "refits": 400}
 """Up to here, a refit for each row is worth its cost. For the order, nothing else sees what a row does through a step
-that uses the label. For a metric, it costs at most twice what `downsampling` does."""
+such as a target encoder. Behind a selector it ranks worse than a Newton step, since the few rows that tip the choice of
+columns get the whole effect of that. For a metric, it costs at most twice what `downsampling` does."""
 
 
 def find(name: str) -> Estimator[Any]:
@@ -97,7 +98,8 @@ def default(
         head = model.get(LINEAR_HEAD)
         if head.objective.has_corner:  # No single removal shows what the rows beyond a hinge's margin do together.
             return "model-kernel"
-        return "loo" if head.fixed_part and can_leave_out and not model.get(REFIT).is_noisy else "newton-step"
+        learns_values = head.fixed_part and not head.only_selects
+        return "loo" if learns_values and can_leave_out and not model.get(REFIT).is_noisy else "newton-step"
     if model.has(LEAF_KERNEL):
         return "leaf-kernel"
     if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.

@@ -88,8 +88,8 @@ def test_a_selector_is_fitted_again_in_every_refit():
     train, test = examples.problem("numbers", rows=25, width=12)
     model = make_pipeline(SelectKBest(f_regression, k=5), lm.Ridge()).fit(*train)
     study = Study(model, train, test)
-    assert (study.influence().method, study.influence().warnings) == ("loo", [])
-    np.testing.assert_allclose(study.influence().values, refits.leave_one_out(model, train, test), atol=1e-10)
+    assert (study.influence().method, study.influence("loo").warnings) == ("newton-step", [])
+    np.testing.assert_allclose(study.influence("loo").values, refits.leave_one_out(model, train, test), atol=1e-10)
     assert "SelectKBest, which uses the label" in study.influence("newton-step").warnings[0]
 
 

@@ -41,6 +41,8 @@ class LinearHead:
     cache: Cache
     fixed_part: str | None = None
     """What real retraining would fit again and this objective holds fixed, if anything."""
+    only_selects: bool = False
+    """Whether that part does nothing but choose columns."""
     stands_in: str | None = None
     """What this head is, where it is not the user's model but a refit with a penalty."""
     terms: Callable[[Rows], tuple[Array, Array]] = attrgetter("labels", "weights")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.feature_selection import SelectorMixin
 
 from datablame.data.rows import Dataset, Rows
 from datablame.models.boosters.registry import head_of
@@ -86,6 +87,7 @@ def _build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHe
         train=train,
         cache=pipeline.cache,
         fixed_part=_fixed_part(parts),
+        only_selects=all(isinstance(step, SelectorMixin) for step in supervised_steps(parts.steps)),
         terms=terms,
         can_retrain=pipeline.why_no_refit is None,
         centring=centred,
