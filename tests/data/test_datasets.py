@@ -37,6 +37,8 @@ def test_a_loader_of_a_subset_gives_only_those_rows():
     dataset = data.TensorDataset(torch.arange(10.0)[:, None], torch.arange(10) % 2)
     loader = data.DataLoader(dataset, sampler=data.SubsetRandomSampler([7, 2, 5]))
     assert as_source(loader, "data").array.ravel().tolist() == [2, 5, 7]
+    loader = data.DataLoader(dataset, batch_sampler=data.BatchSampler([7, 2, 5], 2, drop_last=False))
+    assert as_source(loader, "data").array.ravel().tolist() == [2, 5, 7]
 
 
 @pytest.mark.parametrize(

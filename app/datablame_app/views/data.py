@@ -114,7 +114,7 @@ with top:
     text.notices([notice for notice in study.notices if notice not in study.column_warnings])
 
 if study.definition.model.is_net and study.definition.model.is_fitted_here:
-    st.subheader("Training", anchor=False, help=f"{study.recipe or 'A short run of SGD'}.")
+    st.subheader("Training", anchor=False, help=f"{study.recipe or 'A short run of SGD or Adam'}.")
     show_training(jobs.result(study, TrainingCurveRequest()))
 
 if all_metrics := url_choice.expander("All metrics, and by group", name="data.metrics", icon="groups"):

@@ -20,7 +20,7 @@ from datablame.data.target_types.texts import refuse_texts
 from datablame.estimators.declaration import Problem
 from datablame.models.encoders import vectors
 from datablame.models.model import Model
-from datablame.models.points import Points
+from datablame.models.points import Points, token_bags
 from datablame.models.user_model import UserModel
 from datablame.numerics.arrays import Array
 from datablame.parallel import pool
@@ -103,7 +103,9 @@ class StudyContext:
     @cached_property
     def points(self) -> Points:
         """An embedding that owes nothing to the labels or the model."""
-        return Points(self.embedded_rows.labelled, self.used_features, self.seed)
+        rows = self.embedded_rows.labelled
+        is_ids = self.definition.model.is_net and isinstance(rows.features, np.ndarray) and self.model.takes_token_ids
+        return Points(rows, token_bags(rows) if is_ids else self.used_features, self.seed)
 
     @cached_property
     def selection_targets(self) -> Array:

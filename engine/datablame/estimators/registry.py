@@ -24,7 +24,16 @@ from datablame.estimators import (
     trak,
 )
 from datablame.estimators.declaration import Estimator
-from datablame.models.capabilities import LEAF_KERNEL, LINEAR_HEAD, MODEL_KERNEL, PROJECTOR, REFIT, TRAINING, WRITER
+from datablame.models.capabilities import (
+    GRADIENTS,
+    LEAF_KERNEL,
+    LINEAR_HEAD,
+    MODEL_KERNEL,
+    PROJECTOR,
+    REFIT,
+    TRAINING,
+    WRITER,
+)
 from datablame.models.model import Model
 
 _MODULES = (
@@ -104,6 +113,11 @@ def default(
         return "leaf-kernel"
     if model.has(PROJECTOR) and not model.has(TRAINING):  # A transformer, for which all else is slow.
         return "gradient-index"
-    if model.has(PROJECTOR) and model.get(PROJECTOR).has_positions and {"refits", "temperature"}.isdisjoint(options):
-        return "gradient-index"  # On a convolutional network it beats trak, whose options these are.
-    return "model-kernel" if model.has(MODEL_KERNEL) else "trak"
+    if model.has(MODEL_KERNEL):
+        return "model-kernel"
+    if not {"refits", "temperature"}.isdisjoint(options):
+        return "trak"  # Whose options these are.
+    if model.has(PROJECTOR) and model.get(PROJECTOR).has_positions:
+        return "gradient-index"
+    # TRAK gives a say to rows that the network is sure of, though it would be as sure without them.
+    return "influence-function" if self_influence and model.has(GRADIENTS) else "trak"

@@ -52,6 +52,8 @@ class Model:
     """Returns the same kind of model, trained again on the same rows under another seed."""
     weighs_classes: bool = False
     """Whether its training counts some classes more than others."""
+    takes_token_ids: bool = False
+    """Whether its features are only the numbers of tokens or categories, whose size and order mean nothing."""
 
     def has(self, capability: Capability[Any]) -> bool:
         return self.why_not(capability) is None

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from datablame.data.rows import Rows
 from datablame.models.default_encoding import encodable, make_encoder, text_columns
@@ -62,6 +63,12 @@ class Points:
     def _reduced(self, encoded: Any) -> Array:
         reduced = encoded if self._reducer is None else self._reducer.transform(encoded)
         return np.clip(dense(reduced), -1e15, 1e15).astype(np.float32, order="C")
+
+
+def token_bags(fitted_on: Rows) -> Callable[[Rows], Any]:
+    """From rows of token ids to their TF-IDF."""
+    vectoriser = TfidfVectorizer(analyzer=np.ravel, sublinear_tf=True).fit(fitted_on.features)
+    return lambda rows: vectoriser.transform(rows.features)
 
 
 def _flat(features: Any, texts: Collection[str] = ()) -> Any:

@@ -7,7 +7,7 @@ from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
 from torch import nn
 
-from datablame import ModelError, Recipe, Study
+from datablame import ImageInput, ModelError, Recipe, Study
 from tests.models.torch.test_architectures import Custom
 from tests.oracles import nets
 
@@ -53,3 +53,35 @@ def test_no_verdict_comes_from_a_refit_that_learns_nothing(trained):
     with pytest.raises(ModelError, match="learns next to nothing"):
         study.what_if(drop=[0])
     assert study.overview()["gain"].isna().all()
+
+
+def test_the_audit_does_not_depend_on_how_tokens_are_numbered():
+    random = np.random.default_rng(0)
+    labels = np.arange(200) % 2
+    tokens = 2 * random.integers(20, size=(200, 6)) + labels[:, None]
+    labels[:6] ^= 1
+    net = nn.Sequential(nn.EmbeddingBag(40, 4), nn.Linear(4, 2))
+    for numbers in (np.arange(40), random.permutation(40)):
+        assert set(Study(net, (numbers[tokens], labels)).label_issues().index[:6]) == set(range(6))
+
+
+def test_default_self_influence_is_nearer_to_retraining_than_traks():
+    labels = np.where(np.arange(len(TRAIN[1])) % 15, TRAIN[1], (TRAIN[1] + 1) % 3)
+    study = Study(nets.fit(nets.mlp(13, 3), TRAIN[0], labels)[0], (TRAIN[0], labels), recipe=ADAM)
+    retrained = study.self_influence("downsampling", models=32).values
+    by_default, by_trak = (np.corrcoef(study.self_influence(one).values, retrained)[0, 1] for one in (None, "trak"))
+    assert by_default > max(by_trak, 0.5)
+
+
+def test_a_network_with_codes_beside_large_numbers_passes_the_fit_check():
+    x = np.c_[100 + TRAIN[0][:, :2], TRAIN[1]]
+    net = Custom(lambda m, x: m.table(x[:, 2].long()), table=nn.Embedding.from_pretrained(torch.eye(3), freeze=False))
+    assert Study(net, (x, TRAIN[1])).warnings == []
+
+
+def test_image_input_prepares_an_array_of_bytes():
+    pictures, labels = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8), np.arange(12) % 2
+    net = nn.Sequential(nn.Conv2d(3, 2, 8), nn.Flatten())
+    found = Study(net, (pictures, labels), image_input=ImageInput(mean=0.5, std=0.25)).predictions()["loss"]
+    expected = nets.losses(net((torch.tensor(pictures).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25), labels)
+    np.testing.assert_allclose(found, expected.detach(), rtol=1e-4)
