@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import scale
 from torch import nn
 
@@ -66,11 +66,12 @@ def test_the_audit_does_not_depend_on_how_tokens_are_numbered():
 
 
 def test_default_self_influence_is_nearer_to_retraining_than_traks():
-    labels = np.where(np.arange(len(TRAIN[1])) % 15, TRAIN[1], (TRAIN[1] + 1) % 3)
-    study = Study(nets.fit(nets.mlp(13, 3), TRAIN[0], labels)[0], (TRAIN[0], labels), recipe=ADAM)
+    x, y = load_breast_cancer(return_X_y=True)
+    rows = scale(x)[:300], y[:300]
+    study = Study(nets.fit(nets.mlp(30, 2), *rows)[0], rows, recipe=ADAM)
     retrained = study.self_influence("downsampling", models=32).values
     by_default, by_trak = (np.corrcoef(study.self_influence(one).values, retrained)[0, 1] for one in (None, "trak"))
-    assert by_default > max(by_trak, 0.5)
+    assert by_default > max(by_trak + 0.1, 0.5)
 
 
 def test_a_network_with_codes_beside_large_numbers_passes_the_fit_check():
