@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, TextIO
 
-from datablame import progress
+from datablame import progress, sklearn_output
 from datablame.errors import one_line
 
 DELAY_SECONDS = 2.0
@@ -151,17 +151,18 @@ class _Display:
 
 @contextmanager
 def shown(title: str) -> Iterator[None]:
-    """Show the progress of a call or a block, unless a front end listens to it. `title` stands in between steps."""
+    """A public call, with its progress shown unless a front end listens to it. `title` stands in between steps."""
     listener = progress.current_listener()
-    if isinstance(listener, _Display):
-        with listener.titled(title):
+    with sklearn_output.set_aside():
+        if isinstance(listener, _Display):
+            with listener.titled(title):
+                yield
+        elif listener is None and (screen := _find_screen()) is not None:
+            display = _Display(screen)
+            with display.titled(title), display.running(), progress.listening(display):
+                yield
+        else:
             yield
-    elif listener is None and (screen := _find_screen()) is not None:
-        display = _Display(screen)
-        with display.titled(title), display.running(), progress.listening(display):
-            yield
-    else:
-        yield
 
 
 def _find_screen() -> _Terminal | _Notebook | None:

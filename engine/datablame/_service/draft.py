@@ -248,7 +248,8 @@ class Draft:
         new_roles = Roles(**roles)
         old = self.definition
         model = old.model
-        new_settings = replace(ModelSettings(**settings), stored_predictions=model.settings.stored_predictions)
+        kept = {name: getattr(model.settings, name) for name in ("stored_predictions", "transform_output")}
+        new_settings = replace(ModelSettings(**settings), **kept)
         if new_roles != old.roles or new_settings != model.settings:
             model = replace(model, settings=new_settings, trained=None, encoder=None)
         elif self.kept_as is not None and verified == old.verified and votes is None:

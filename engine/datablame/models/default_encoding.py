@@ -20,6 +20,11 @@ MAX_CATEGORIES = 100
 
 
 def make_encoder(features: Any, dense: bool = False) -> Any:
+    """It is part of `study.model`, which the user may run under any of scikit-learn's global settings."""
+    return _encoder(features, dense).set_output(transform="default")
+
+
+def _encoder(features: Any, dense: bool) -> Any:
     """An unfitted transformer: numbers imputed and standardised, embeddings as they are, and the rest one-hot."""
     if sparse.issparse(features):
         return MaxAbsScaler()

@@ -23,6 +23,8 @@ class ModelSettings:
     image_input: ImageInput | None = None
     stored_predictions: bool = False
     """Whether the rows come with a model's probabilities, in place of the model."""
+    transform_output: str = "default"
+    """scikit-learn's global setting when the model was given, which its steps may rely on."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.image_input, ImageInput | None):

@@ -21,6 +21,7 @@ from datablame.models.family import ConversionRequest, LoadedModel, find_adapter
 from datablame.models.loading import files, library_versions, openmp
 from datablame.models.user_model import UserModel
 from datablame.remarks import Remark
+from datablame.sklearn_output import callers_setting
 from datablame.store import migrations
 
 _SAVED_FIELDS = ("model", "preprocessor", "trained", "encoder")
@@ -45,6 +46,7 @@ def from_arguments(model: Any, arguments: ModelArguments, settings: ModelSetting
             loaded = family.convert(request)
     default_rate = 1.0 if settings.recipe is None else settings.recipe.lr
     rates = _learning_rates(arguments.learning_rates, len(loaded.checkpoints), default_rate)
+    settings = replace(settings, transform_output=callers_setting())
     return UserModel(
         model=loaded.model,
         preprocessor=preprocessor.model,

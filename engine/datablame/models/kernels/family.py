@@ -21,7 +21,7 @@ from datablame.models.machine_scores import LabelColumns, MachineScores
 from datablame.models.model import Gated, Model
 from datablame.models.pipeline.bound import PIPELINE
 from datablame.models.pipeline.parts import quietly, resamples
-from datablame.models.pipeline.trainer import Trainer
+from datablame.models.pipeline.trainer import Labels, Trainer
 from datablame.numerics.arrays import Array
 from datablame.numerics.kernels.machine import Fits
 from datablame.progress import expect
@@ -52,7 +52,7 @@ class HeadKernel:
         refit = self._pipeline.refit
         features = refit.after_frozen_steps(self._data.both)
         train = self._data.train
-        return _SubsetReadings(refit.trainer, self._reader, features, labels=train.labels, weights=train.weights)
+        return _SubsetReadings(refit.trainer, self._reader, features, labels=refit.labels, weights=train.weights)
 
     def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> MachineScores:
         readings = [with_prefix(block, f"{fit} ") for block in blocks for fit in range(len(block["kept"]))]
@@ -79,7 +79,7 @@ class HeadKernel:
     def _of_model(self) -> MachineScores:
         def read() -> dict[str, Array]:
             expect("Reading the model", 1e-7 * len(self._data.train) * max(self.tree_count, 100))
-            with quietly():
+            with self._parts.running():
                 is_replayed = not self._pipeline.is_fitted_here and self._model.has(LEAVES)
                 return self._from_replay() if is_replayed else self._reader.read(self._head)
 
@@ -107,6 +107,7 @@ class HeadKernel:
             fitted_on=np.ones(len(self._data.train), bool),
             class_positions=np.arange(output_count),
             output_count=output_count,
+            transform_output=self._parts.transform_output,
         )
 
     def _scores(self, readings: Sequence[Reading], kept: Array | None) -> MachineScores:
@@ -139,7 +140,7 @@ class _SubsetReadings:
     reader: KernelReader
     features: Any
     """Of all rows, after the steps that are not fitted again."""
-    labels: Array
+    labels: Labels
     weights: Array
 
     def __call__(self, masks: Array, seeds: Sequence[int]) -> dict[str, Array]:
@@ -152,15 +153,16 @@ class _SubsetReadings:
     def _read(self, mask: Array, seed: int) -> dict[str, Array]:
         kept = np.flatnonzero(mask)
         trainer = replace(self.trainer, seed=seed, reseed=True)
-        fitted = trainer.fit(take(self.features, kept), self.labels[kept], self.weights[kept])
+        fitted = trainer.fit(take(self.features, kept), take(self.labels, kept), self.weights[kept])
         head = FittedHead(
             estimator=fitted.parts.head,
             features=fitted.parts.transform(self.features),
             fitted_on=mask,
             class_positions=np.arange(1) if fitted.seen_classes is None else fitted.seen_classes,
             output_count=1 if trainer.class_names is None else len(trainer.class_names),
+            transform_output=fitted.parts.transform_output,
         )
-        with quietly():
+        with fitted.parts.running():
             return self.reader.read(head)
 
 

@@ -37,6 +37,7 @@ class FittedHead:
     class_positions: Array
     """Where its classes stand among the study's. For numbers, the one output."""
     output_count: int
+    transform_output: str
     _kept: list[Array] = field(default_factory=list, init=False)
 
     def kernel_features(self, compute: Callable[[], Array]) -> Array:
@@ -72,7 +73,7 @@ class FittedHead:
     def member(self, estimator: Any, features: Any = None) -> "FittedHead":
         """An estimator within this one, out of its own pipeline or search. It takes `features`, or the same."""
         features = self.features if features is None else features
-        parts = take_apart(estimator)
+        parts = replace(take_apart(estimator), transform_output=self.transform_output)
         if parts.label_transform is not None:  # Its head's outputs would be in other units.
             return replace(self, estimator=estimator, features=features)
         return replace(self, estimator=parts.head, features=parts.transform(features))

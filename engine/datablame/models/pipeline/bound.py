@@ -25,9 +25,9 @@ from datablame.models.boosters.head import Booster, classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.capabilities import Capability
 from datablame.models.pipeline.inputs import nested_steps
-from datablame.models.pipeline.parts import Parts, quietly, resamples
+from datablame.models.pipeline.parts import Parts, resamples
 from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer, scorer_for
-from datablame.models.pipeline.trainer import Blueprint, Trainer
+from datablame.models.pipeline.trainer import Blueprint, Labels, Trainer, labels_for
 from datablame.models.recipe import Recipe
 from datablame.numerics.arrays import Array
 from datablame.progress import expect
@@ -90,7 +90,7 @@ FIT_SECONDS = "seconds"
 class _SubsetLosses:
     trainer: Trainer
     train_features: Any
-    train_labels: Array
+    train_labels: Labels
     train_weights: Array
     features: Any
     labels: Array
@@ -107,12 +107,12 @@ class _SubsetLosses:
     def _losses(self, trainer: Trainer, positions: Array) -> Array:
         try:
             fitted = trainer.fit(
-                take(self.train_features, positions), self.train_labels[positions], self.train_weights[positions]
+                take(self.train_features, positions), take(self.train_labels, positions), self.train_weights[positions]
             )
             return fitted.subset_errors(self.features, self.labels, self.mistakes)
-        except MemoryError:
-            raise
-        except Exception:  # Too few rows or classes for this model. The caller counts and reports these.
+        except Exception as error:  # Too few rows or classes for this model. The caller counts and reports these.
+            if isinstance(error.__cause__ or error, MemoryError):
+                raise
             return np.full(len(self.labels), np.nan)
 
 
@@ -137,7 +137,7 @@ class PipelineRefitter:
         self.is_noisy = any(map(_is_randomised, [*_with_inner_estimators(parts.head), *supervised_steps(parts.steps)]))
         self._frozen = replace(parts, steps=frozen_steps)
         self._through_frozen = self._frozen.transform if unfitted_steps else pipeline.transform
-        self._train, self._cache = train, pipeline.cache
+        self._train, self._cache, self.labels = train, pipeline.cache, labels_for(self.trainer.template, train)
         self._own_fit = pipeline.fitted if pipeline.is_fitted_here else None
 
     @cached_property
@@ -153,7 +153,7 @@ class PipelineRefitter:
 
     def _fit(self, features: Any, train: Rows, seed: int | None) -> FittedPipeline:
         trainer = self.trainer if seed is None else replace(self.trainer, seed=seed, reseed=True)
-        fitted = trainer.fit_or_explain(features, train)
+        fitted = trainer.fit(features, labels_for(trainer.template, train), train.weights)
         return replace(fitted, parts=replace(fitted.parts, steps=(*self._frozen.steps, *fitted.parts.steps)))
 
     def after_frozen_steps(self, rows: Rows) -> Any:
@@ -162,16 +162,14 @@ class PipelineRefitter:
 
     def fit_steps(self) -> tuple[Parts, Any]:
         """The model with the steps that use the label fitted again, and the training features as those leave them."""
-        y = self.trainer.as_y(self._train.labels)
-        with quietly():
-            steps, features, _ = self.trainer.fit_steps(self._train_features, y)
+        steps, features, _ = self.trainer.fit_steps(self._train_features, self.labels)
         return replace(self._frozen, steps=(*self._frozen.steps, *steps)), features
 
     def subset_losses(self, rows: Rows, mistakes: bool = False) -> _SubsetLosses:
         return _SubsetLosses(
             trainer=self.trainer,
             train_features=self._train_features,
-            train_labels=self._train.labels,
+            train_labels=self.labels,
             train_weights=self._train.weights,
             features=self._frozen.transform(rows.features),
             labels=rows.labels,
@@ -196,7 +194,7 @@ def fit_from_scratch(parts: Parts, train: Rows, *, seed: int, reseed: bool = Fal
     if parts.label_transform is not None:
         transform = parts.label_transform.fitted_on(train.labels)
     trainer = Trainer(
-        template=Parts(parts.steps, blueprint.estimator, transform),
+        template=replace(parts, head=blueprint.estimator, label_transform=transform),
         blueprint=blueprint,
         scorer=scorer_for(replace(parts, label_transform=transform)),
         class_names=classes_of(parts.head),
@@ -204,7 +202,7 @@ def fit_from_scratch(parts: Parts, train: Rows, *, seed: int, reseed: bool = Fal
         seed=seed,
         reseed=reseed,
     )
-    return trainer.fit_or_explain(train.features, train)
+    return trainer.fit(train.features, labels_for(trainer.template, train), train.weights)
 
 
 def rough_fit_seconds(train: Rows) -> float:

@@ -28,7 +28,7 @@ from datablame.models.boosters.head import LibraryBooster, classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline import column_readings, inputs
 from datablame.models.pipeline.column_readings import Conversion, Readings
-from datablame.models.pipeline.parts import Parts, quietly, scratch_copy
+from datablame.models.pipeline.parts import Parts, scratch_copy
 from datablame.models.pipeline.scorers import scorer_for
 from datablame.numerics.arrays import Array, dense
 
@@ -175,7 +175,7 @@ def _evaluate(parts: Parts, form: Form, sample: Rows, *, head: Any = None) -> _C
     """`head` stands in for that of the parts."""
     features = _with_form(form, parts).transform(sample.features)
     head = parts.head if head is None else head
-    with quietly():
+    with parts.running():
         if classes_of(parts.head) is None and np.size(head.predict(features)) != len(sample):
             raise ModelError("The model predicts several numbers for each row; give a model with one label.")
         return _Candidate(form, scorer_for(parts).predict(head, features, sample.labels))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 from datablame.data.rows import Rows, take
 from datablame.errors import DataError, ModelError, OptionError, choices
 from datablame.models.boosters.head import classes_of
+from datablame.models.definition import ModelSettings
 from datablame.models.private_names import LINEAR_FIT
 from datablame.numerics.arrays import Array, dense
 
@@ -50,6 +51,7 @@ LABEL_TRANSFORMS = {
 
 WHY_NOT_RESAMPLED = "the pipeline resamples its rows, so the model was not fitted on them one for one"
 
+_NO_SETTINGS = ModelSettings()
 _BLOCK_ROWS = 50_000
 """Enough that a step's overhead for each call is small."""
 _WITHOUT_CV = {
@@ -66,6 +68,13 @@ class Parts:
     steps: tuple[Any, ...]
     head: Any
     label_transform: LabelTransform | None = None
+    transform_output: str = "default"
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """For calls into the model, which gets the scikit-learn setting that it came with."""
+        with quietly(), config_context(transform_output=self.transform_output):
+            yield
 
     @property
     def first(self) -> Any:
@@ -89,7 +98,7 @@ class Parts:
     def _transform_at_once(self, features: Any) -> Any:
         if self.steps:
             features = scratch_copy(features)
-        with quietly():
+        with self.running():
             for step in self.steps:
                 if not resamples(step):
                     features = step.transform(features)
@@ -97,10 +106,11 @@ class Parts:
 
 
 def take_apart(
-    estimator: Any, preprocessor: Any = None, label_transform: str | None = None, *, unwrap: bool = True
+    estimator: Any, preprocessor: Any = None, settings: ModelSettings = _NO_SETTINGS, *, unwrap: bool = True
 ) -> Parts:
     """The model's parts. Without `unwrap`, the whole estimator is the head."""
-    parts = _unwrap(estimator) if unwrap else Parts((), estimator)
+    parts, label_transform = _unwrap(estimator) if unwrap else Parts((), estimator), settings.label_transform
+    parts = replace(parts, transform_output=settings.transform_output)
     if preprocessor is not None:
         if not hasattr(preprocessor, "transform"):
             raise ModelError(f"A {type(preprocessor).__name__} is no preprocessor; give a fitted transformer.")

@@ -15,7 +15,7 @@ from datablame.errors import ModelError
 from datablame.models.boosters.head import classes_of
 from datablame.models.pipeline import classifier_scorer, regressor_scorer
 from datablame.models.pipeline.inputs import rejected
-from datablame.models.pipeline.parts import Parts, quietly
+from datablame.models.pipeline.parts import Parts
 from datablame.numerics.arrays import Array
 
 HeadScorer = classifier_scorer.ClassifierScorer | regressor_scorer.RegressorScorer
@@ -40,7 +40,7 @@ class FittedPipeline:
     def predict(self, rows: Rows) -> Predictions:
         try:
             features = (self.transform or self.parts.transform)(rows.features)
-            with quietly():
+            with self.parts.running():
                 predictions = self.scorer.predict(
                     self.parts.head, features, rows.labels, seen_classes=self.seen_classes
                 )
@@ -56,7 +56,7 @@ class FittedPipeline:
 
     def subset_errors(self, features: Any, labels: Array, mistakes: bool) -> Array:
         features = self.parts.transform(features)
-        with quietly():
+        with self.parts.running():
             return self.scorer.subset_errors(
                 self.parts.head, features, labels, seen_classes=self.seen_classes, mistakes=mistakes
             )

@@ -2,14 +2,15 @@
 
 import copy
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import TargetEncoder
@@ -17,10 +18,14 @@ from sklearn.preprocessing import TargetEncoder
 from datablame.data.rows import Rows
 from datablame.errors import ModelError, first_line
 from datablame.models.boosters.registry import FORESTS, head_of, heads_within
-from datablame.models.pipeline.parts import Parts, quietly, resamples, scratch_copy
+from datablame.models.pipeline.inputs import is_opaque
+from datablame.models.pipeline.parts import Parts, resamples, scratch_copy
 from datablame.models.pipeline.scorers import FittedPipeline, HeadScorer
 from datablame.numerics.arrays import Array
 from datablame.numerics.threads import free_cores
+
+T = TypeVar("T")
+Labels: TypeAlias = Array | pd.Series
 
 _SEED = re.compile(r"random_state|(\w+_)?seed")
 _ROWS_WORTH_THREADS = 500
@@ -92,6 +97,24 @@ def seeded(estimator: Any, seed: int, reseed: bool) -> Any:
     return estimator.set_params(**dict.fromkeys(chosen, seed))
 
 
+def labels_for(parts: Parts, rows: Rows) -> Labels:
+    """Beside a table, the user's own code gets a Series. The libraries would only spend time on converting one."""
+    if isinstance(rows.features, pd.DataFrame) and is_opaque(parts):
+        return pd.Series(rows.labels, rows.features.index, name=rows.table.columns[0])
+    return rows.labels
+
+
+def _as_series_or_array(fit: Callable[[Labels], T], labels: Labels) -> T:
+    """A model does not record which of the two it was written for. If neither suits it, the Series' error stands."""
+    try:
+        return fit(labels)
+    except ModelError:
+        if isinstance(labels, pd.Series):
+            with suppress(ModelError):
+                return fit(labels.to_numpy())
+        raise
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Trainer:
     """It holds no rows, and can be sent to another process."""
@@ -107,47 +130,60 @@ class Trainer:
     reseed: bool = False
     """Whether `seed` also replaces the seeds that the user has set."""
 
-    def fit(self, features: Any, labels: Array, weights: Array) -> FittedPipeline:
+    def fit(self, features: Any, labels: Labels, weights: Array) -> FittedPipeline:
+        return _as_series_or_array(lambda given: self._fit(features, given, weights), labels)
+
+    def fit_steps(self, features: Any, labels: Labels) -> tuple[tuple[Any, ...], Any, Labels]:
+        """The fitted steps, and the features and `y` as they leave the last one."""
+        return _as_series_or_array(lambda given: self._fit_steps(features, given), labels)
+
+    def _fit(self, features: Any, labels: Labels, weights: Array) -> FittedPipeline:
         seen_classes = None if self.class_names is None else np.unique(labels)
         fit_arguments = {} if (weights == 1).all() else {"sample_weight": weights}
-        with quietly():
-            steps, features, y = self.fit_steps(features, self.as_y(labels))
+        steps, features, y = self._fit_steps(features, labels)
 
-            def fit_head(blueprint: Blueprint, **settings: Any) -> Any:
-                head = blueprint.build(fit_head, self.seed, self.reseed)
-                if settings:
-                    head.set_params(**settings)
-                with trees_in_parallel(head, len(y)):
-                    head.fit(features, y, **blueprint.fit_arguments, **fit_arguments)
-                return head
+        def fit_head(blueprint: Blueprint, **settings: Any) -> Any:
+            head = blueprint.build(fit_head, self.seed, self.reseed)
+            if settings:
+                head.set_params(**settings)
+            with trees_in_parallel(head, len(y)):
+                head.fit(features, y, **blueprint.fit_arguments, **fit_arguments)
+            return head
 
+        with self._fitting(self.template.head):
             head = fit_head(self.blueprint, **self._class_settings(seen_classes))
-        return FittedPipeline(Parts(steps, head, self.template.label_transform), self.scorer, seen_classes)
+        return FittedPipeline(replace(self.template, steps=steps, head=head), self.scorer, seen_classes)
 
-    def fit_or_explain(self, features: Any, train: Rows) -> FittedPipeline:
+    def _fit_steps(self, features: Any, labels: Labels) -> tuple[tuple[Any, ...], Any, Labels]:
+        with self._fitting(self.template.head):
+            y: Labels = self._as_y(np.asarray(labels))
+        if isinstance(labels, pd.Series):
+            y = pd.Series(y, labels.index, y.dtype, labels.name)
+        if self.template.steps or not getattr(self.template.head, "copy_X", True):
+            features = scratch_copy(features)
+        steps = []
+        for template in self.template.steps:
+            with self._fitting(template):
+                steps.append(step := seeded(clone(template), self.seed, self.reseed))
+                if resamples(step):
+                    features, y = step.fit_resample(features, y)
+                elif hasattr(step, "fit_transform"):
+                    features = step.fit_transform(features, y)
+                else:
+                    features = step.fit(features, y).transform(features)
+        return tuple(steps), features, y
+
+    @contextmanager
+    def _fitting(self, part: Any) -> Iterator[None]:
         try:
-            return self.fit(features, train.labels, train.weights)
+            with self.template.running():
+                yield
         except Exception as error:  # The user's own code runs here.
-            name = type(self.template.head).__name__
             raise ModelError(
-                f"The {name} could not be fitted again ({first_line(error)}); check its settings."
+                f"The {type(part).__name__} could not be fitted again ({first_line(error)}); check its settings."
             ) from error
 
-    def fit_steps(self, features: Any, y: Array) -> tuple[tuple[Any, ...], Any, Array]:
-        """The fitted steps, and the features and labels as they leave the last one."""
-        steps = tuple(seeded(clone(step), self.seed, self.reseed) for step in self.template.steps)
-        if steps or not getattr(self.template.head, "copy_X", True):
-            features = scratch_copy(features)
-        for step in steps:
-            if resamples(step):
-                features, y = step.fit_resample(features, y)
-            elif hasattr(step, "fit_transform"):
-                features = step.fit_transform(features, y)
-            else:
-                features = step.fit(features, y).transform(features)
-        return steps, features, y
-
-    def as_y(self, labels: Array) -> Array:
+    def _as_y(self, labels: Array) -> Array:
         """Encoded labels as the estimator takes them: by its names for the classes, or transformed."""
         if self.class_names is None:
             transform = self.template.label_transform
@@ -158,4 +194,4 @@ class Trainer:
         if seen_classes is None:
             return {}
         weights = None if self.class_weights is None else self.class_weights[seen_classes]
-        return head_of(self.template.head).class_settings(self.as_y(seen_classes), weights)
+        return head_of(self.template.head).class_settings(self._as_y(seen_classes), weights)

@@ -115,7 +115,7 @@ class SklearnAdapter(Adapter):
 
 
 def _take_apart(definition: ModelDefinition, unwrap: bool = True) -> Parts:
-    return take_apart(definition.model, definition.preprocessor, definition.settings.label_transform, unwrap=unwrap)
+    return take_apart(definition.model, definition.preprocessor, definition.settings, unwrap=unwrap)
 
 
 def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:
@@ -165,7 +165,7 @@ def _fitted_on(parts: Parts, data: Dataset, seed: int, cache: Cache) -> tuple[Pa
     if transform is not None and transformer is not None:
         transform = LabelTransform.of(transform.name, transformer)
     all_steps = tuple(old if new is None else new for old, new in zip(parts.steps, steps, strict=True))
-    return Parts(all_steps, head, transform), seconds
+    return replace(parts, steps=all_steps, head=head, label_transform=transform), seconds
 
 
 def _as_model(pipeline: BoundPipeline) -> Model:

@@ -94,7 +94,7 @@ def _is_module(model: Any) -> bool:
 
 
 def _take_apart(definition: ModelDefinition) -> Parts:
-    return take_apart(definition.model, definition.preprocessor, definition.settings.label_transform)
+    return take_apart(definition.model, definition.preprocessor, definition.settings)
 
 
 def _parts_for(definition: ModelDefinition, data: Dataset) -> Parts:

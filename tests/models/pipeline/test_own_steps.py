@@ -1,0 +1,117 @@
+"""Steps that users write, and scikit-learn's global output setting, against the user's own fits."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import VotingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from datablame import ModelError, Study
+from tests import examples
+
+TABLE = examples.frames("numbers", rows=70)[0].assign(site=list("abcabcd" * 10)).sample(frac=1, random_state=0)
+NUMBERS = TABLE.drop(columns="site")
+
+
+def fitted(model, table):
+    return clone(model).fit(table.drop(columns="y"), table["y"])
+
+
+def study_of(model, table):
+    return Study(fitted(model, table[:50]), table[:50], table[50:], label="y")
+
+
+def without_five_rows(model, table):
+    return fitted(model, table[5:50]).predict(table[50:].drop(columns="y"))
+
+
+class Scaled(TransformerMixin, BaseEstimator):
+    """It relies on the global setting, in a transformer that it makes itself."""
+
+    def fit(self, x, y=None):
+        self.scaler_ = StandardScaler().fit(x)
+        return self
+
+    def transform(self, x):
+        return self.scaler_.transform(x)[["f0", "f1"]]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_model_keeps_the_global_output_that_it_came_with(is_nested, tmp_path):
+    model = make_pipeline(Scaled(), make_column_transformer((StandardScaler(), ["f1"])), Ridge())
+    model = VotingRegressor([("only", model)]) if is_nested else model
+    with sklearn.config_context(transform_output="pandas"):
+        study_of(model, NUMBERS).save(tmp_path / "study")
+        expected = without_five_rows(model, NUMBERS)
+    study = Study.open(tmp_path / "study", trust=True)
+    with ThreadPoolExecutor(1) as pool:
+        after = pool.submit(study.what_if, drop=NUMBERS.index[:5]).result()["predicted_after"]
+    np.testing.assert_allclose(after, expected)
+    assert not study.warnings
+    assert np.isfinite(study.influence("model-kernel", refits=4).values).all()
+
+
+def test_our_own_models_ignore_the_global_output():
+    table = TABLE.assign(site=(np.arange(70) % 20).astype(str).astype(object) + "a")
+    with sklearn.config_context(transform_output="pandas"):
+        study = Study(None, table, label="y")
+        issues, predicted = study.label_issues(), study.model.predict(table.drop(columns="y"))
+        assert study.overview().loc["labels", "checked"]
+        assert sklearn.get_config()["transform_output"] == "pandas"
+    plain = Study(None, table, label="y")
+    pd.testing.assert_frame_equal(issues, plain.label_issues())
+    np.testing.assert_allclose(predicted, plain.model.predict(table.drop(columns="y")))
+
+
+class SiteMeans(TransformerMixin, BaseEstimator):
+    def __init__(self, means):
+        self.means = means
+
+    def fit(self, x, y):
+        self.means_ = self.means(x, y)
+        return self
+
+    def transform(self, x):
+        return x.assign(site=x["site"].map(self.means_))
+
+
+MEANS = {
+    "grouped": lambda x, y: y.groupby(x["site"]).mean(),
+    "named": lambda x, y: pd.concat([x, y], axis=1).groupby("site")["y"].mean(),
+    "aligned": lambda x, y: x.assign(y=pd.Series(y)).groupby("site")["y"].mean(),
+    "for an array": lambda x, y: x.assign(y=y.reshape(-1)).groupby("site")["y"].mean(),
+}
+
+
+@pytest.mark.parametrize("name", MEANS)
+def test_a_step_gets_the_label_as_its_user_gave_it(name):
+    model, (train, test) = make_pipeline(SiteMeans(MEANS[name]), Ridge()), (TABLE[:50], TABLE[50:])
+
+    def fit(rows):
+        return clone(model).fit(rows.drop(columns="y"), rows["y"].to_numpy() if name == "for an array" else rows["y"])
+
+    def losses(rows):
+        return (fit(rows).predict(test.drop(columns="y")) - test["y"]) ** 2
+
+    study = Study(fit(train), train, test, label="y")
+    assert not study.warnings
+    np.testing.assert_allclose(study.what_if(drop=train.index[:5])["retrained"], losses(train[5:]))
+    np.testing.assert_allclose(study.influence("loo").values[:, 0], losses(train[1:]) - losses(train), atol=1e-9)
+
+
+def test_the_step_that_fails_is_named():
+    one_hot = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["site"]), remainder="passthrough")
+    with pytest.raises(ModelError, match="The PCA could not be fitted again"):
+        study_of(make_pipeline(one_hot, PCA(6), Ridge()), TABLE).what_if(drop_columns=["site"])
+    picky = SiteMeans(lambda x, y: MEANS["grouped"](x, y) if len(x) == 70 else {}["rows"])
+    study = Study(fitted(make_pipeline(picky, Ridge()), TABLE), TABLE[:50], label="y")
+    with pytest.raises(ModelError, match="The SiteMeans could not be fitted again"):
+        study.influence("newton-step")
