@@ -59,6 +59,29 @@ def test_a_study_opens_whole(make, tmp_path):
     pd.testing.assert_frame_equal(opened.influence(joint=True, refits=0).harmful(20), expected.harmful(20))
 
 
+@pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
+def test_sparse_columns_open_as_they_were_and_a_column_that_cannot_be_saved_is_named(tmp_path):
+    table = pd.get_dummies(examples.penguins().dropna(), sparse=True)
+    table["rare"] = pd.arrays.SparseArray(np.where(table["year"] > 2008, 1.5, np.nan))
+    model = Ridge().fit(table.drop(columns=["body_mass_g", "rare"]), table["body_mass_g"])
+    study = Study(model, table, label="body_mass_g")
+    study.save(tmp_path / "s.datablame")
+    opened = Study.open(tmp_path / "s.datablame")
+    pd.testing.assert_frame_equal(opened._context.definition.train.frame, table)
+    pd.testing.assert_frame_equal(opened.predictions(), study.predictions())
+    with pytest.raises(StorageError, match="The column 'wave' cannot be saved"):
+        Study(model, table.assign(wave=1j), label="body_mass_g").save(tmp_path / "s.datablame")
+
+
+def test_a_saved_default_model_that_took_durations_as_text_still_does(tmp_path, monkeypatch):
+    table = examples.penguins().dropna().assign(age=pd.to_timedelta(np.arange(333) % 9, "D"))
+    with monkeypatch.context() as old:
+        old.setattr("datablame.data.building.feature_cleaning.durations_in_days", lambda column: column)
+        study = Study(None, table, label="body_mass_g")
+        study.save(tmp_path / "s.datablame")
+    pd.testing.assert_frame_equal(Study.open(tmp_path / "s.datablame").predictions(), study.predictions())
+
+
 def test_a_model_with_its_own_code_opens_only_with_trust(tmp_path):
     train, test = examples.problem("numbers")
     study = Study(make_pipeline(FunctionTransformer(lambda x: x**3), Ridge()).fit(*train), train, test)

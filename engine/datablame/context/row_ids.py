@@ -55,7 +55,7 @@ def positions_of(ids: Iterable[Hashable] | Hashable, rows: Rows, what: str) -> A
 
 
 def named_column(name: Hashable, rows: Rows, what: str) -> pd.Series:
-    column = find_column(name, rows.table.columns) if isinstance(name, Hashable) else None
+    column = find_column(name, rows.table.columns) if pd.api.types.is_hashable(name) else None
     if column is None:
         raise OptionError(f"The {what} have no column {name!r}; {choices(name, rows.table.columns)}")
     return rows.table[column]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from datablame.data.dates import as_dates_if_clear
+from datablame.data.dates import as_dates_if_clear, durations_in_days
 from datablame.data.text_cells import is_text, one_spelling
 from datablame.numerics.arrays import Array
 from datablame.pandas_versions import TEXT
@@ -14,8 +14,8 @@ _MISSING = "(missing)"
 
 
 def in_natural_type(column: pd.Series) -> pd.Series:
-    """Numbers as numbers, dates as dates, and text in one spelling. Dates that can be read two ways stay text."""
-    column = column.infer_objects()
+    """Numbers and durations as numbers, dates as dates unless they can be read two ways, and text in one spelling."""
+    column = durations_in_days(column.infer_objects())
     if not is_text(column):
         return column
     column = one_spelling(column)[0]

@@ -65,12 +65,17 @@ class Roles:
 
 
 def find_column(name: Hashable, columns: Iterable[Hashable]) -> Hashable | None:
-    """The column of that name or, failing that, the only one that differs in case or spacing alone."""
-    columns = list(columns)
-    if name is not pd.NA and name in columns:
-        return name
-    alike = [column for column in columns if _normalised_name(column) == _normalised_name(name)]
-    return alike[0] if len(alike) == 1 else None
+    return find_columns([name], columns)[0]
+
+
+def find_columns(names: Iterable[Hashable], columns: Iterable[Hashable]) -> list[Hashable | None]:
+    """For each name, the column of that name or, failing that, the only one that differs in case or spacing alone."""
+    names, columns = list(names), set(columns)
+    alike: dict[str, Hashable | None] = {}
+    for column in () if columns.issuperset(names) else columns:
+        key = _normalised_name(column)
+        alike[key] = None if key in alike else column
+    return [name if name in columns else alike.get(_normalised_name(name)) for name in names]
 
 
 def _normalised_name(name: Hashable) -> str:
@@ -140,7 +145,7 @@ def group_numbers(column: pd.Series, data_name: str) -> NDArray[np.intp]:
 
 def time_ranks(column: pd.Series) -> NDArray[np.intp]:
     """Each training row's rank in time, from 0. Equal times share a rank."""
-    if column.dtype.kind in "iufM":
+    if column.dtype.kind in "iufmM":
         return _dense_ranks(column)
     dates = as_dates(column.astype(TEXT))
     if dates is None:

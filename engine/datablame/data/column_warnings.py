@@ -108,7 +108,7 @@ def is_row_number(column: pd.Series, sample: pd.Series) -> bool:
 
 
 def _value_ranks(column: pd.Series) -> np.ndarray:
-    sortable = column if column.dtype.kind in "iufbM" else column.astype(TEXT)
+    sortable = column if column.dtype.kind in "iufbmM" else column.astype(TEXT)
     return np.asarray(pd.factorize(sortable, sort=True)[0])
 
 

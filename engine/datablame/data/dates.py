@@ -54,6 +54,11 @@ def days_since_1970(dates: pd.Series) -> pd.Series:
     return pd.Series((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"), dates.index, name=dates.name)
 
 
+def durations_in_days(column: pd.Series) -> pd.Series:
+    """A column of durations as floats. Any other stays as it is."""
+    return (column / pd.Timedelta(days=1)).astype(float) if column.dtype.kind == "m" else column
+
+
 def _days(texts: pd.Series, name: Hashable, dayfirst: bool | None) -> Array | None:
     codes, distinct = pd.factorize(texts)
     month_first, day_first = _read(distinct, _MONTH_FIRST), _read(distinct, _DAY_FIRST)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from datablame.data.column_roles import Roles, find_column
+from datablame.data.column_roles import Roles, find_columns
 from datablame.data.io import table_files
 from datablame.data.io.source import Source
 from datablame.data.rows import Expectations
@@ -53,9 +53,7 @@ def _has_text(values: Iterable[object]) -> bool:
 
 
 def _present(source: Source, names: Iterable[Hashable]) -> list[Hashable]:
-    columns = source.frame.columns
-    matches = (name if name in columns else find_column(name, columns) for name in names)
-    return [name for name in matches if name is not None]
+    return [name for name in find_columns(names, source.frame.columns) if name is not None]
 
 
 def _texts(source: Source) -> list[Hashable]:

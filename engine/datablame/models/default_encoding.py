@@ -54,6 +54,8 @@ def encodable(features: Any, texts: Collection[str] = ()) -> Any:
     frame = pd.DataFrame(features).infer_objects().rename(columns=str)
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
+    for name in frame.select_dtypes("timedelta").columns.difference(list(texts)):
+        frame[name] /= pd.Timedelta(days=1)
     if not len(texts) and (frame.dtypes == np.float64).all():
         return frame
     return frame.astype({name: float if _is_numeric(frame[name]) and name not in texts else TEXT for name in frame})

@@ -7,12 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
 from datablame.data.io.source import Source
 from datablame.data.rows import Dataset, Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import ModelError, OptionError, choices, first_line
 from datablame.models import registry
 from datablame.models.capabilities import REFIT, Predictor
+from datablame.models.default_encoding import text_columns
 from datablame.models.definition import ModelDefinition
 from datablame.models.family import Adapter, find_adapter
 from datablame.models.loading import library_versions
@@ -60,10 +63,11 @@ class UserModel(ModelDefinition):
             return None if self.model is None else self._adapter.expectations(self)
 
     @property
-    def trained_on(self) -> list[str]:
-        """The columns that the saved default model takes."""
+    def trained_on(self) -> dict[str, bool]:
+        """The columns that the saved default model takes, and for each whether as a number."""
         first_step = self.trained if self.encoder is None else self.encoder
-        return list(getattr(first_step, "feature_names_in_", ()))
+        texts = set(text_columns(first_step[0] if isinstance(first_step, Pipeline) else first_step))
+        return {name: name not in texts for name in getattr(first_step, "feature_names_in_", ())}
 
     def fitted(self, adapted: Callable[[], Model]) -> Any:
         """The model that is studied, as an object of its own library."""

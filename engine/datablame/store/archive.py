@@ -29,6 +29,7 @@ SUFFIX = ".datablame"
 MAX_UNPACKED_BYTES = 16_000_000_000
 """Twice the largest archive of pictures, since a study holds both that and the rows."""
 _GAPS = np.array([np.nan, None, pd.NA, pd.NaT], object)
+_UNWRITABLE = (ArrowException, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def write(path: Path, archive: Archive) -> None:
                 bundle.writestr(f"files/{name}", content, method, compresslevel=1)
             manifest = {"format": FORMAT, "settings": archive.settings, "sources": sources}
             bundle.writestr("study.json", json.dumps(manifest, indent=1, default=_json_default))
-    except (ArrowException, TypeError, ValueError) as error:
+    except _UNWRITABLE as error:
         raise StorageError(f"A column cannot be saved ({first_line(error)}); convert it to text or numbers.") from error
     except OSError as error:
         raise StorageError(
@@ -156,6 +157,9 @@ def _write_table(bundle: zipfile.ZipFile, name: str, table: pd.DataFrame) -> dic
     """
     frame = table.set_axis([str(position) for position in range(table.shape[1])], axis=1)
     frame.attrs = {}
+    fills = {column: [dtype.fill_value] for column, dtype in frame.dtypes.items() if isinstance(dtype, pd.SparseDtype)}
+    for column in fills:
+        frame[column] = frame[column].sparse.to_dense()
     object_columns = [column for column in frame if frame[column].dtype == object]
     json_columns = [column for column in object_columns if pd.api.types.infer_dtype(frame[column]).startswith("mixed")]
     gaps = {column: _gap_kinds(frame[column]) for column in object_columns if frame[column].hasnans}
@@ -171,7 +175,11 @@ def _write_table(bundle: zipfile.ZipFile, name: str, table: pd.DataFrame) -> dic
         frame[column] = cells.codes
     levels = [f"index {level}" for level in range(frame.index.nlevels)]
     with bundle.open(f"{name}.parquet", "w", force_zip64=True) as stream:
-        frame.rename_axis(levels).to_parquet(stream, compression="zstd", row_group_size=100_000)
+        try:
+            frame.rename_axis(levels).to_parquet(stream, compression="zstd", row_group_size=100_000)
+        except _UNWRITABLE:
+            _refuse_unwritable_column(frame, table.columns)
+            raise
     return {
         "columns": table.columns.tolist(),
         "index": list(table.index.names),
@@ -179,7 +187,19 @@ def _write_table(bundle: zipfile.ZipFile, name: str, table: pd.DataFrame) -> dic
         "json_columns": json_columns,
         "categories": categories,
         "gaps": _write_table(bundle, f"{name}-gaps", pd.DataFrame(gaps)) if gaps else None,
+        "fills": _write_table(bundle, f"{name}-fills", pd.DataFrame(fills)) if fills else None,
     }
+
+
+def _refuse_unwritable_column(frame: pd.DataFrame, names: pd.Index) -> None:
+    """Parquet's own error has the column's position, and not the user's name for it."""
+    for name, column in zip(names, frame, strict=True):
+        try:
+            frame[column].to_frame(str(name)).to_parquet(index=False)
+        except _UNWRITABLE as error:
+            raise StorageError(
+                f"The column {name!r} cannot be saved ({first_line(error)}); convert it to text or numbers."
+            ) from error
 
 
 def _gap_kinds(column: pd.Series) -> Any:
@@ -209,6 +229,9 @@ def _read_table(bundle: zipfile.ZipFile, name: str, description: dict[str, Any])
         frame[column] = pd.Categorical.from_codes(
             frame[column], pd.Index(values, dtype=values.dtype).rename(None), part["ordered"]
         )
+    fills = _read_table(bundle, f"{name}-fills", description["fills"]) if description.get("fills") else pd.DataFrame()
+    for column, [fill] in fills.to_dict("list").items():
+        frame[column] = pd.arrays.SparseArray(frame[column], fill_value=fill)
     for column in description.get("binned_columns", ()):  # Format 1 has these as intervals.
         frame[column] = frame[column].astype(pd.CategoricalDtype(ordered=True))
     frame = frame.set_axis([from_json(column) for column in description["columns"]], axis=1)

@@ -107,6 +107,16 @@ def test_an_absurd_value_is_only_noted_unless_it_does_harm():
     assert values_of(table).state == "fault"
 
 
+def test_durations_are_numbers_of_days():
+    table = people()
+    timed = table.assign(insulin=pd.to_timedelta(table["insulin"], "D"))
+    assert values_of(timed).state == "clear"
+    np.testing.assert_allclose(study_of(timed).predictions()["loss"], study_of(table).predictions()["loss"])
+    timed.loc[::30, "insulin"] = pd.Timedelta(days=-999)
+    found = values_of(timed)
+    assert found.lead.startswith("-999 days") and found.gain is not None
+
+
 def test_a_date_far_from_the_others_is_a_code():
     table = people().assign(seen=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(900) % 300, "D"))
     table.loc[::30, "seen"] = pd.Timestamp("1900-01-01")

@@ -15,7 +15,7 @@ from scipy import sparse
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data import media, number_parsing
-from datablame.data.column_roles import find_column
+from datablame.data.column_roles import find_column, find_columns
 from datablame.data.io.corrections.edits import Edits, edited_source, feature_positions
 from datablame.data.io.source import Source
 from datablame.errors import DataError, ModelError, OptionError, choices, listing
@@ -108,8 +108,8 @@ def features_of(context: StudyContext, names: Iterable[Hashable], features: Any 
     places: dict[Hashable, list[int]] = {}
     for place, name in enumerate(map(media.source_column, features) if is_table else feature_positions(features)):
         places.setdefault(name, []).append(place)
-    found = {name: name if name in places else find_column(name, places) for name in names}
-    return {name: places[one] for name, one in found.items() if one is not None}
+    names = list(names)
+    return {name: places[one] for name, one in zip(names, find_columns(names, places), strict=True) if one is not None}
 
 
 def for_model(context: StudyContext, edits: ColumnEdits) -> tuple[ColumnEdits, UserModel]:

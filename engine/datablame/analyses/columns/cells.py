@@ -12,8 +12,8 @@ from scipy import sparse, stats
 from datablame.analyses.changes import column_edits
 from datablame.context.study_context import StudyContext
 from datablame.data import media, number_parsing, pictures
-from datablame.data.column_roles import find_column
-from datablame.data.dates import as_dates_if_clear, days_since_1970
+from datablame.data.column_roles import find_columns
+from datablame.data.dates import as_dates_if_clear, days_since_1970, durations_in_days
 from datablame.data.io.corrections.edits import feature_positions
 from datablame.data.text_cells import one_spelling
 from datablame.errors import UnavailableError
@@ -35,14 +35,14 @@ class Column:
     kind: Kind
     written: pd.Series
     values: pd.Series
-    """Floats for numbers, days for dates, and else text."""
+    """Floats for numbers, days for dates and durations, and else text."""
 
     @classmethod
     def of(cls, name: Hashable, written: pd.Series, *, is_category: bool = False) -> "Column":
         if written.dtype.kind == "M":
             return cls(name, "dates", written, days_since_1970(written))
-        if written.dtype.kind in "iuf" and not is_category:
-            return cls(name, "numbers", written, pd.Series(written.to_numpy(float, na_value=np.nan)))
+        if written.dtype.kind in "iufm" and not is_category:
+            return cls(name, "numbers", written, pd.Series(durations_in_days(written).to_numpy(float, na_value=np.nan)))
         text = one_spelling(with_bytes_spelled(written.to_frame()).iloc[:, 0].astype(TEXT))[0]
         if not is_category and not isinstance(written.dtype, pd.CategoricalDtype):
             numbers, is_unreadable = number_parsing.parse(text)
@@ -139,7 +139,7 @@ def feature_columns(context: StudyContext) -> dict[Hashable, list[int]]:
     train, features = context.definition.train, context.raw_rows.train.features
     is_block = sparse.issparse(features) or features.ndim > 2 or pictures.are_in(features, flat=True)
     names = feature_positions(train.array) or train.frame.columns
-    used = [name for name in names if find_column(name, context.unused_columns) is None]
+    used = [name for name, one in zip(names, find_columns(names, context.unused_columns), strict=True) if one is None]
     if is_block or context.raw_rows.task == "generation" or not (found := column_edits.features_of(context, used)):
         raise UnavailableError("The features are not the columns of a table.")
     return found

@@ -13,7 +13,7 @@ import pandas as pd
 from datablame.analyses.changes.export import with_a_fresh_model
 from datablame.context.definition import StudyDefinition
 from datablame.data import media, number_parsing, written_cells
-from datablame.data.column_roles import find_column
+from datablame.data.column_roles import find_columns
 from datablame.data.dates import as_dates, as_dates_if_clear
 from datablame.data.io.loading import as_source
 from datablame.data.io.source import Reading, Source
@@ -45,7 +45,7 @@ def read(new: StudyDefinition, old: Any, sheet: str | None = None) -> StudyDefin
     else:
         sheets = sheet_names(Path(old).expanduser()) if isinstance(old, str | os.PathLike) else []
         source = as_source(old, NAME, reading=reading_like(new.train, sheets, sheet))
-    names = {find_column(name, source.frame.columns): name for name in new.train.frame}
+    names = dict(zip(find_columns(new.train.frame, source.frame.columns), new.train.frame, strict=True))
     source = _renamed(source, names if source.label is None else {**names, source.label: new.roles.label})
     source = written_cells.read_like(source, new.train)
 
@@ -77,7 +77,7 @@ def features_of(data: Dataset, source: Source) -> list[Hashable]:
     """The columns of the source that the features are made of."""
     if source.array is not None or source.embeddings is not None:
         return []
-    names = (find_column(media.source_column(name), source.frame.columns) for name in data.train.features)
+    names = find_columns(map(media.source_column, data.train.features), source.frame.columns)
     return [name for name in dict.fromkeys(names) if name is not None]
 
 

@@ -13,7 +13,7 @@ from datablame.analyses.versions.row_matching import Matching
 from datablame.context.definition import StudyDefinition
 from datablame.context.study_context import StudyContext
 from datablame.data import media
-from datablame.data.column_roles import find_column
+from datablame.data.column_roles import find_columns
 from datablame.data.io.source import Source
 from datablame.data.rows import Rows, joined
 from datablame.data.target_types.texts import refuse_texts
@@ -56,7 +56,8 @@ class Versions:
     def lost_features(self) -> list[Hashable]:
         """Those of the old version that the new one lacks. No fit here has them."""
         names = dict.fromkeys(map(media.source_column, getattr(self.old_rows.features, "columns", ())))
-        return [name for name in names if find_column(name, self.context.definition.train.frame.columns) is None]
+        found = find_columns(names, self.context.definition.train.frame.columns)
+        return [name for name, column in zip(names, found, strict=True) if column is None]
 
     def lookup(self) -> RowLookup:
         """The cells of some changes' rows, as they are now or else as they were. It holds the changed rows alone."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 import pandas as pd
 
 from datablame.data import media
-from datablame.data.column_roles import Roles, find_column, is_like_id
+from datablame.data.column_roles import Roles, find_columns, is_like_id
 from datablame.data.io import picture_folders
 from datablame.data.io.encodings import CHAT_COMPLETION, tokenised_only
 from datablame.data.io.source import Source
@@ -58,17 +58,14 @@ def _likely_label(frame: pd.DataFrame, expects: Expectations | None) -> Hashable
 
 
 def _first_named(names: Iterable[str], columns: list[Hashable]) -> Hashable | None:
-    for name in names:
-        if (column := find_column(name, columns)) is not None:
-            return column
-    return None
+    return next((column for column in find_columns(names, columns) if column is not None), None)
 
 
 def _label_candidates(frame: pd.DataFrame, expects: Expectations | None) -> list[Hashable]:
     """The columns that are not the model's features, texts, pictures or ids."""
     excluded = {picture_folders.name_column(frame), *media.of(frame)}
     if expects is not None and expects.columns is not None:
-        excluded |= {find_column(name, frame.columns) for name in expects.columns}
+        excluded |= set(find_columns(expects.columns, frame.columns))
     return [name for name in frame.columns if name not in excluded and not is_like_id(frame[name])]
 
 

@@ -4,7 +4,7 @@ The steps: find the label column, index the rows by id, choose and clean the fea
 the rows into training rows and targets. Each step adds what it assumed to one list of notices.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +51,7 @@ def build(
     expects: Expectations | None,
     policy: SplitPolicy,
     *,
-    trained_on: Collection[str] = (),
+    trained_on: Mapping[str, bool] | None = None,
     positive: Any = None,
 ) -> tuple[Dataset, Roles]:
     """The dataset, and the roles with the label and the task filled in.
@@ -70,7 +70,9 @@ def build(
         frames = {name: source.frame.set_axis(tables[name].index) for name, source in sources.items()}
         features, assumed = text_columns.features(frames, roles, writes=writes)
     else:
-        features, assumed = feature_columns.build(sources, tables, roles=roles, expects=expects, trained_on=trained_on)
+        features, assumed = feature_columns.build(
+            sources, tables, roles=roles, expects=expects, trained_on=trained_on or {}
+        )
     notices += assumed
 
     model_classes = None if expects is None else expects.classes

@@ -1,13 +1,13 @@
 """Putting the cells of the features in the form that the model takes."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from datablame.data import media, number_parsing
-from datablame.data.dates import as_dates, days_since_1970
+from datablame.data.dates import as_dates, days_since_1970, durations_in_days
 from datablame.data.rows import Expectations
 from datablame.data.text_cells import as_known, is_text, one_spelling
 from datablame.errors import DataError, listing
@@ -16,7 +16,7 @@ from datablame.remarks import Remark
 
 
 def for_default_model(
-    frames: dict[str, pd.DataFrame], categories: tuple[Hashable, ...]
+    frames: dict[str, pd.DataFrame], categories: tuple[Hashable, ...], trained_on: Mapping[str, bool]
 ) -> tuple[dict[str, pd.DataFrame], list[Remark]]:
     """The training and test features as floats and tidy text, under column names that are text. Also notices.
 
@@ -30,6 +30,8 @@ def for_default_model(
         columns = {data_name: frame[name] for data_name, frame in frames.items()}
         if name in categories:
             columns = {data_name: _as_categories(column) for data_name, column in columns.items()}
+        elif trained_on.get(str(name), not trained_on):  # A saved model may have taken durations as text.
+            columns = {data_name: durations_in_days(column) for data_name, column in columns.items()}
         if all(column.dtype.kind in "iufb" for column in columns.values()):
             for data_name, column in columns.items():
                 cleaned[data_name][str(name)] = column.astype(float)  # No copy, if it is floats already.

@@ -1,6 +1,6 @@
 """Choosing which columns are the features, for the training and the test data alike."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from datablame.data import media, vector_columns
 from datablame.data.building import feature_cleaning
-from datablame.data.column_roles import Roles, find_column, is_like_id, is_named_id
+from datablame.data.column_roles import Roles, find_columns, is_like_id, is_named_id
 from datablame.data.io import encodings, picture_folders, table_files
 from datablame.data.io.source import TRAIN, Source
 from datablame.data.rows import Expectations
@@ -27,7 +27,7 @@ def build(
     *,
     roles: Roles,
     expects: Expectations | None,
-    trained_on: Collection[str],
+    trained_on: Mapping[str, bool],
 ) -> tuple[dict[str, Any], list[Remark]]:
     """Each source's features, by the row ids of its table; and notices."""
     embeddings = {name: source.embeddings for name, source in sources.items() if source.embeddings is not None}
@@ -49,7 +49,7 @@ def build(
     }
     if expects is None:
         features = {name: with_bytes_spelled(frame) for name, frame in features.items()}
-        features, assumed = feature_cleaning.for_default_model(features, roles.categories)
+        features, assumed = feature_cleaning.for_default_model(features, roles.categories, trained_on)
         return vector_columns.rescaled(features) if vectors else features, notices + assumed
     for name, source in sources.items():
         if source.file is not None:
@@ -96,7 +96,7 @@ def choose(
     """
     with_role = [*roles.named().values(), *roles.ignore]
     if expects is not None and expects.columns is not None:
-        used = {find_column(name, frame.columns) for name in expects.columns if name not in expects.unused}
+        used = set(find_columns((name for name in expects.columns if name not in expects.unused), frame.columns))
         return expects.columns, _notices_of_used_roles(used, roles.label, with_role)
 
     names = [name for name in frame.columns if name not in with_role]
@@ -155,7 +155,7 @@ def select(
     frame: pd.DataFrame, names: list[Hashable], *, optional: frozenset[Hashable], data_name: str
 ) -> pd.DataFrame:
     """These columns, matched by name. An `optional` one that is absent comes back empty."""
-    matches = {name: name if name in frame else find_column(name, frame.columns) for name in names}
+    matches = dict(zip(names, find_columns(names, frame.columns), strict=True))
     missing = [name for name, column in matches.items() if column is None and name not in optional]
     if missing:
         noun = "feature" if len(missing) == 1 else "features"

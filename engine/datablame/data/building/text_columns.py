@@ -8,7 +8,7 @@ import pandas as pd
 from datablame.data import media
 from datablame.data.building import feature_columns
 from datablame.data.building.column_guesses import COMPLETION_NAMES
-from datablame.data.column_roles import Roles, find_column
+from datablame.data.column_roles import Roles, find_columns
 from datablame.data.io.encodings import CHAT_COMPLETION, CHAT_PROMPT, CHATS, TOKENISED, tokenised_only
 from datablame.data.io.source import TRAIN
 from datablame.data.text_cells import is_text
@@ -94,7 +94,7 @@ def _free_texts(frame: pd.DataFrame) -> list[Hashable]:
 
 
 def _named(names: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:
-    return [column for name in names if (column := find_column(name, frame.columns)) is not None]
+    return [column for column in find_columns(names, frame.columns) if column is not None]
 
 
 def spaced(prompt: str, completion: str) -> str:

@@ -210,12 +210,12 @@ class Table:
 def _holds_quantities(column: pd.Series) -> bool:
     """Whole numbers with more digits than a float has are keys."""
     is_key = column.dtype.kind in "iu" and column.count() > 0 and column.abs().max() > 2**53
-    return column.dtype.kind in "iufbM" and not is_key
+    return column.dtype.kind in "iufbmM" and not is_key
 
 
 def _as_numbers(column: pd.Series) -> Array:
-    """Dates count from the first, in days, so that single precision is a matter of seconds and not of minutes."""
-    if column.dtype.kind == "M":
+    """Times count from the first, in days, so that single precision is a matter of seconds and not of minutes."""
+    if column.dtype.kind in "mM":
         column = (column - column.min()) / pd.Timedelta(days=1)
     return np.ascontiguousarray(column.to_numpy(float, na_value=np.nan))
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from datablame.data.column_roles import find_column
+from datablame.data.column_roles import find_columns
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
 from datablame.errors import Error, ModelError, first_line
@@ -100,7 +100,7 @@ def _text_columns(parts: Parts) -> dict[Hashable, list[Any]]:
 def head_categories(parts: Parts, columns: list[Hashable]) -> dict[Hashable, list[Any]]:
     """For each of the table's columns that reaches the head as categories, those that it records."""
     head = head_of(parts.head)
-    names = [find_column(name.rpartition("__")[2], columns) for name in head.column_names() or ()]
+    names = find_columns((name.rpartition("__")[2] for name in head.column_names() or ()), columns)
     reached = names if parts.steps else columns
     return {
         reached[position]: known
