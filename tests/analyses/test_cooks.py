@@ -84,15 +84,14 @@ def test_a_shifted_point_on_a_line_ranks_first():
     assert study.self_influence().top(1).index[0] == study.cooks_distance()["cooks_distance"].idxmax() == 13
 
 
-@pytest.mark.parametrize("rows", [25, 60])
-def test_without_parameters_the_largest_distances_are_those_of_real_refits(rows):
-    train, test = examples.problem("numbers", rows=rows, tests=4)
+@pytest.mark.parametrize(("pairs", "refitted"), [(60_000_000, 60), (5_100_000, 20)])
+def test_without_parameters_the_largest_distances_are_those_of_real_refits(monkeypatch, pairs, refitted):
+    monkeypatch.setattr("datablame.analyses.influence.cooks_distance._REFITTED_PAIRS", pairs)
+    train, test = examples.problem("numbers", rows=60, tests=4)
     model = SVR(gamma=0.3).fit(*train)
-    table = Study(model, train, test).cooks_distance()
-    found = table["cooks_distance"].sort_index().to_numpy()
-    assert ("for the 30 largest by a refit" in str(table.attrs["notes"])) == (rows > 30)
+    found = Study(model, train, test).cooks_distance()["cooks_distance"].sort_index().to_numpy()
     truth = np.mean(refits.leave_one_out(model, train, test) ** 2, axis=0)
-    top = np.argsort(-truth)[:7]
+    top = np.argsort(-truth)[: refitted // 4]
     np.testing.assert_allclose(found[top] / found[top[0]], truth[top] / truth[top[0]], rtol=1e-6)
     assert np.corrcoef(found, truth)[0, 1] > 0.95
 

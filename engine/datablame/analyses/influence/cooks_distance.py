@@ -29,9 +29,10 @@ from datablame.results import MAX_VALUES, Table
 
 _FEWEST_TARGETS, _MOST_TARGETS = 5, 200
 """For a model with no parameters. Fewer targets say little about the model, and more hardly change the shares."""
-_MOST_REFITS, _REFITTED_PAIRS = 30, 60_000_000
-"""A small table gets no more refits than one of 1,400 rows, since most fits are hardly quicker on it. Beyond, they grow
-fewer, since a support vector machine's fit goes with the pairs of rows. `benchmarks.cliffs` would show a change."""
+_HALVES, _FEW_ROWS = 8, 500
+"""Each target is solved for over all the refits' trees, so only a small table affords them. Fewer gain nothing."""
+_REFITTED_PAIRS = 60_000_000
+"""A support vector machine's fit goes with the pairs of rows. This refits for all of 200 rows, and 48 of 1,000."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,9 +131,10 @@ def _of_predictions(context: StudyContext) -> CooksDistance:
         targets = np.arange(len(context.model_inputs.targets))
         context.ranked_targets.record(targets)
     positions = targets[spread_positions(len(targets), min(_MOST_TARGETS, MAX_VALUES // len(train)))]
-    scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False, most_refits=0)
+    refits = _HALVES if len(train) <= _FEW_ROWS else 0
+    scores = cached_scores(context, estimator, estimator.options(), positions, needs_stderr=False, most_refits=refits)
     squares, means = np.mean(np.nan_to_num(scores.values) ** 2, axis=0), estimator.title
-    largest = np.argsort(-squares, kind="stable")[: min(_MOST_REFITS, _REFITTED_PAIRS // len(train) ** 2)]
+    largest = np.argsort(-squares, kind="stable")[: _REFITTED_PAIRS // (len(train) ** 2 + 500**2)]
     if len(largest) and model.has(REFIT) and not model.get(REFIT).is_noisy:
         exact = _refitted_squares(context, largest, positions)
         if exact.any():  # A few refits that move nothing give no scale for the other rows.
