@@ -74,7 +74,7 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
 
     training = problem.model.get(TRAINING)
     banked = replace(problem, cache=problem.model_cache or problem.cache)
-    pairs = halves.fitted(banked, ("networks", training.recipe), training.subset_fits, refits)
+    pairs = halves.fitted(banked, ("networks", training.refits_described), training.subset_fits, refits)
     networks = [training.networks_of(pair) for pair in pairs]
     errors = [
         held_out_mean([network.margin_errors(options.temperature or 1.0) for network in two], pair["kept"])
@@ -91,7 +91,7 @@ def _averaged(problem: Problem, options: Options, kernel: Callable[[InverseCurva
     stderr = None
     if kernel_stderr is not None and errors_stderr is not None:
         stderr = np.hypot(kernel_stderr * mean_errors, mean_kernel * errors_stderr)
-    notes = [halves.note(pairs), Remark.note("method", f"They were trained with {training.recipe}.")]
+    notes = [halves.note(pairs), Remark.note("method", f"They were trained with {training.refits_described}.")]
     return Scores(mean_kernel * mean_errors, stderr=stderr, notes=notes)
 
 

@@ -48,8 +48,20 @@ def test_where_sgd_learns_nothing_the_default_recipe_is_adam(trained):
     assert accuracy(Study(net, TRAIN, TEST, refit=True).model) > 0.9
 
 
-def test_no_verdict_comes_from_a_refit_that_learns_nothing(trained):
+def test_a_recipe_for_fine_tuning_gives_way_and_says_so(trained):
     study = Study(trained, TRAIN, TEST, recipe=Recipe("adam", lr=1e-5, epochs=2))
+    outcome, corrected = study.what_if(drop=[0]), study.corrected(drop=[0])
+    assert outcome.attrs["gain"].accuracy_before > 0.9 and accuracy(corrected.model) > 0.9
+    for warnings in (outcome.attrs["warnings"], corrected.warnings):
+        assert "your recipe learns next to nothing" in " ".join(warnings)
+
+
+def test_no_verdict_comes_from_refits_that_learn_nothing():
+    """Its dead units wake only at the weights that it was given."""
+    first = nn.Linear(13, 13, bias=False)
+    first.weight.data = 1000 * torch.eye(13)
+    net = Custom(lambda m, x: m.out((m.first(x) - 100).relu() / 1000), first=first, out=nn.Linear(13, 3))
+    study = Study(nets.fit(net, *TRAIN)[0], TRAIN, TEST)
     with pytest.raises(ModelError, match="learns next to nothing"):
         study.what_if(drop=[0])
     assert study.overview()["gain"].isna().all()

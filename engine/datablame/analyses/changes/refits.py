@@ -1,6 +1,7 @@
 """Fitting the model again on changed data, as the user would, with its preprocessing, weights and tuning."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -108,10 +109,10 @@ def reproduction_warnings(context: StudyContext) -> list[Remark]:
     problem = context.problem(context.selection_targets)
     if _is_trained_here(context):
         return []
-    try:
-        return retraining.reproduction(problem, lambda: _unchanged(context))
-    except ModelError:  # Then the refits keep the old preprocessing.
-        return retraining.reproduction(problem)
+    if not context.user_model.is_net:  # A network's warning names its recipe.
+        with suppress(ModelError):  # Then the refits keep the old preprocessing.
+            return retraining.reproduction(problem, lambda: _unchanged(context))
+    return retraining.reproduction(problem)
 
 
 def _is_trained_here(context: StudyContext) -> bool:

@@ -103,6 +103,10 @@ class Training(Protocol):
     def recipe(self) -> Recipe: ...
 
     @property
+    def refits_described(self) -> str:
+        """The recipe of `subset_fits` in words, with the reason if it is not the user's."""
+
+    @property
     def curve(self) -> Array:
         """The mean loss over equal stretches of the run."""
 

@@ -73,14 +73,17 @@ def adapt(
     """With `refit`, the network is trained afresh on these rows."""
     states = [(weights.as_state(tensors, network), rate) for tensors, rate in checkpoints if not refit]
     training = Training(network, recipe, seed, data, states)
+    of_refit = []
     if refit:
-        recipe, network = training.working_recipe, replace(network, state=training.final.state)
-        training = replace(training, network=network, user_recipe=recipe)
+        if (working := training.working) is not training:
+            of_refit.append(Remark.warning("fit", f"The network was trained with {training.refits_described}."))
+        network = replace(network, state=working.final.state)
+        training = replace(working, network=network, user_recipe=working.recipe)
     last_layer = LastLayer(network, data)
 
     def check() -> list[Remark]:
         warnings = fit_check.activation_warnings(network)
-        return warnings if refit else [*warnings, fit_check.of_rows(network, data.target_type)]
+        return warnings + (of_refit if refit else [fit_check.of_rows(network, data.target_type)])
 
     def reseeded(other_seed: int, cache: Cache) -> Model:
         return adapt(

@@ -97,16 +97,26 @@ class Training:
         return own < (1 - _NEXT_TO_NOTHING) * constant
 
     @cached_property
-    def working_recipe(self) -> Recipe:
-        """For a refit that stands in for the model. One that learns next to nothing would only mislead."""
+    def working(self) -> "Training":
+        """For refits that stand in for the model, which would mislead if they learned next to nothing.
+
+        A recipe for fine-tuning does that from fresh weights, and gives way to the default one.
+        """
         constant, own = self._losses
-        if self._has_learned and constant - (loss := self._loss_of(self.final)) < _NEXT_TO_NOTHING * (constant - own):
-            raise ModelError(
-                f"Trained afresh with {self.recipe}, the network learns next to nothing: its training loss is "
-                f"{figure(loss)}, where yours has {figure(own)} and a constant {figure(constant)}. Give a recipe that "
-                "trains it from the start or, if it was fine-tuned, freeze its pretrained layers."
-            )
-        return self.recipe
+        if not self._has_learned or constant - self._loss_of(self.final) >= _NEXT_TO_NOTHING * (constant - own):
+            return self
+        if self.user_recipe is not None:
+            return replace(self, user_recipe=None).working
+        raise ModelError(
+            f"Trained afresh, the network learns next to nothing: its training loss is at best "
+            f"{figure(self._loss_of(self.final))}, where yours has {figure(own)} and a constant {figure(constant)}. "
+            "Give a recipe that trains it from the start, or freeze any pretrained layers."
+        )
+
+    @property
+    def refits_described(self) -> str:
+        why = ", since your recipe learns next to nothing from fresh weights" * (self.working is not self)
+        return f"{self.working.recipe}{why}"
 
     @property
     def _schedule(self) -> Recipe:
@@ -189,7 +199,7 @@ class Training:
         ]
 
     def subset_fits(self) -> SubsetFits:
-        return partial(_train_on_subsets, self.network, self.working_recipe)
+        return partial(_train_on_subsets, self.network, self.working.recipe)
 
     def networks_of(self, block: Mapping[str, Array]) -> list[NetworkGradients]:
         networks = self._networks(block, ("subsets", np.packbits(block["kept"]), self.seed))
@@ -262,7 +272,7 @@ class NetworkRefitter:
 
     @property
     def name(self) -> str:
-        return f"a network trained on all rows with {self.training.recipe}"
+        return f"a network trained on all rows with {self.training.refits_described}"
 
     @property
     def together(self) -> int:
@@ -274,12 +284,12 @@ class NetworkRefitter:
     def fit(self, train: Rows, seed: int | None = None) -> Network:
         training, network = self.training, self.training.network
         on_rows = replace(network, train=network.encoded(train))
-        run = Run(on_rows, training.working_recipe, training.seed if seed is None else seed)
+        run = Run(on_rows, training.working.recipe, training.seed if seed is None else seed)
         [state] = stacked_training.train([run])
         return replace(network, state=state)
 
     def subset_losses(self, rows: Rows, mistakes: bool = False) -> SubsetLosses:
-        network, recipe, seed = self.training.network, self.training.working_recipe, self.training.seed
+        network, recipe, seed = self.training.network, self.training.working.recipe, self.training.seed
         encoded, labels, target_type = network.encoded(rows), rows.labels, rows.target_type
 
         def losses_of(masks: Array, seeds: Sequence[int] | None = None) -> Array:
