@@ -12,7 +12,8 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 from datablame import ModelError, Study
 from tests import examples
@@ -115,3 +116,44 @@ def test_the_step_that_fails_is_named():
     study = Study(fitted(make_pipeline(picky, Ridge()), TABLE), TABLE[:50], label="y")
     with pytest.raises(ModelError, match="The SiteMeans could not be fitted again"):
         study.influence("newton-step")
+
+
+@pytest.mark.parametrize("head", [Ridge(), DecisionTreeRegressor(random_state=0)])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: (x - x.mean()).fillna(0),
+        lambda x: ((x - x.mean()) / x.std()).fillna(0),
+        lambda x: x.fillna(x.median()),
+        lambda x: x.shift().fillna(0),
+    ],
+)
+def test_a_step_that_looks_at_its_batch_is_refused(step, head):
+    table = NUMBERS.mask(np.outer(np.arange(70) == 7, NUMBERS.columns != "y"))
+    with pytest.raises(ModelError, match="depends on the other rows in its batch"):
+        study_of(make_pipeline(FunctionTransformer(step), head), table)
+
+
+NOISE = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("head", [Ridge(), DecisionTreeRegressor(random_state=0)])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x.to_numpy(np.float32) @ np.full((3, 40), 0.1, np.float32),
+        lambda x: x.round(1),
+        lambda x: x + NOISE.normal(size=x.shape),
+        lambda x: x * (NOISE.random(x.shape) > 0.1),
+        lambda x: x + np.random.default_rng(0).normal(size=x.shape),
+        lambda x: x.join(NUMBERS["f0"].rename("looked up")),
+    ],
+)
+def test_rounding_noise_and_lookups_are_not_taken_for_that(step, head):
+    assert len(study_of(make_pipeline(FunctionTransformer(step), head), NUMBERS).predictions()) == 20
+
+
+def test_dummies_have_the_same_columns_for_one_target_as_for_all():
+    model = make_pipeline(FunctionTransformer(pd.get_dummies), Ridge())
+    one = study_of(model, TABLE).influence(targets=[TABLE.index[50]]).values
+    np.testing.assert_allclose(one[0], study_of(Ridge(), pd.get_dummies(TABLE)).influence().values[0], atol=1e-9)

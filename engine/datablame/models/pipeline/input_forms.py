@@ -39,6 +39,10 @@ TableForm = Callable[[Conversions], Form]
 
 _SAMPLE_ROWS = 500
 """Enough for the loss to tell the form that a model was fitted on."""
+_PROBED_ROWS = 4
+"""Each costs two predictions. A statistic of the batch shows on almost any row."""
+_BATCH_TOLERANCE = 0.02
+"""Of the outputs' spread: above what padding or an iterative step leaves, and far below what centring does."""
 _found: WeakKeyDictionary[Dataset, tuple[Parts, Parts]] = WeakKeyDictionary()
 """The last whole model and its result, since a study asks once to check the model and again to run it."""
 
@@ -57,7 +61,7 @@ def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
 def _search(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     features = data.train.features
     # An array has one form, so a few rows show whether the model takes it. Telling two models apart needs more.
-    positions = spread_positions(len(data.train), 4 if whole.head is parts.head else _SAMPLE_ROWS)
+    positions = spread_positions(len(data.train), _SAMPLE_ROWS if parts.steps or whole.head is not parts.head else 4)
     readings: Readings = {}
     if isinstance(features, pd.DataFrame):
         readings = column_readings.of(features, data.as_written, takes_text=_takes_text(parts))
@@ -155,11 +159,14 @@ def _first_form(
     """It tries the likeliest reading of every column, then the next of every one, and then changes one at a time."""
     starts = [{name: conversions[rank] for name, conversions in readings.items()} for rank in range(1 + bool(readings))]
     starts += [start | {name: one} for start in starts for name in readings for one in readings[name]]
-    failures = []
+    failures, is_opaque = [], inputs.is_opaque(parts)
     for conversions in map(dict, dict.fromkeys(tuple(start.items()) for start in starts)):
         for table_form in table_forms:
             try:
-                return conversions, table_form, _evaluate(parts, table_form(conversions), sample)
+                candidate = _evaluate(parts, table_form(conversions), sample)
+                if is_opaque:
+                    _refuse_batch_dependence(parts, candidate, sample)
+                return conversions, table_form, candidate
             except Exception as error:  # The user's own code runs here.
                 failures.append(error)
     for name in sample.features if isinstance(sample.features, pd.DataFrame) else ():
@@ -169,6 +176,34 @@ def _first_form(
                 f"want numbers; leave only the numbers there. It says: {first_line(failures[0])}"
             ) from failures[0]
     raise inputs.rejected(failures[0]) from failures[0]
+
+
+def _refuse_batch_dependence(parts: Parts, candidate: _Candidate, sample: Rows) -> None:
+    """Rows are predicted between two pairs of neighbours. Size and place stay, and so do rounding and seeded noise."""
+
+    def outputs(positions: Array) -> Array:
+        return _evaluate(parts, candidate.form, sample.take(positions % len(sample))).predictions.outputs
+
+    def same(one: Array, other: Array, share: float = 1e-6) -> bool:
+        return np.allclose(one, other, atol=share * np.nanstd(candidate.predictions.outputs), equal_nan=True)
+
+    probed = spread_positions(len(sample), _PROBED_ROWS)
+    if isinstance(sample.features, pd.DataFrame):  # Filling gaps shows only on a row that has one.
+        probed = np.r_[probed, np.unique(sample.features.isna().to_numpy().argmax(axis=0))[-_PROBED_ROWS:]]
+    for row in probed if len(sample) > _PROBED_ROWS else ():
+        batches = [row + np.array([-step, 0, step]) for step in (1, 2)]
+        with suppress(Exception):  # It took the whole sample, so a failure is the batch's doing too.
+            seen = [outputs(batch) for batch in batches]
+            if same(seen[0][1], seen[1][1], _BATCH_TOLERANCE):
+                continue
+            again = map(outputs, [*batches, np.arange(len(sample))])
+            if not all(map(same, again, [*seen, candidate.predictions.outputs])):
+                return  # It is random, which hides any such dependence.
+        raise ModelError(
+            "The model's output for a row depends on the other rows in its batch, so the row has no prediction of its "
+            "own; replace any step such as X - X.mean() or X.fillna(X.median()) with a transformer that learns in fit, "
+            "such as StandardScaler or SimpleImputer."
+        )
 
 
 def _evaluate(parts: Parts, form: Form, sample: Rows, *, head: Any = None) -> _Candidate:
