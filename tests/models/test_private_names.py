@@ -6,6 +6,7 @@ from pathlib import Path
 
 import catboost
 import lightgbm
+import patsy
 import pytest
 import xgboost
 from sklearn import compose, ensemble, linear_model, neighbors, svm
@@ -27,6 +28,7 @@ OWNERS = {
         (neighbors.KNeighborsClassifier(), "_fit_X _y _parameter_constraints _validate_params"),
         (linear_model.RidgeClassifier(), "_label_binarizer"),
         (linear_model.PoissonRegressor(), "_base_loss _get_loss"),
+        (patsy.splines.BS(), "_all_knots _degree"),
     ],
     "boosters/scikit_learn.py": [
         (
@@ -47,7 +49,7 @@ OWNERS = {
     "loading/skops_files.py": [(linear_model.Ridge().__getstate__(), "_sklearn_version")],
 }
 ONLY_IN_SOME_RELEASES = {"_fitted_with_feature_names"}
-OWN = {"_design", "_FixedDesign", "_param"}
+OWN = {"_design", "_param"}
 
 
 def private_names(path):

@@ -167,3 +167,12 @@ def test_another_left_side_and_rows_with_no_known_weight_are_refused():
     ):
         with pytest.raises(ModelError, match=words):
             Study(results, table, label="y")
+
+
+@pytest.mark.parametrize("terms", ["center(f0) - 1", "standardize(f0):f1", "cr(f0, df=4) - 1", "bs(f0, df=6) + site"])
+def test_a_refit_learns_a_formulas_means_and_knots_again(terms):
+    table = table_of("numbers").sort_values("f0")
+    study = Study(smf.ols(f"y ~ {terms}", table).fit(), table, label="y")
+    after = study.what_if(drop=table.index[:15])["predicted_after"]
+    assert np.isfinite(after).all()  # Also beyond the spline's new range, which statsmodels refuses.
+    np.testing.assert_allclose(after[table.index[15:]], smf.ols(f"y ~ {terms}", table[15:]).fit().fittedvalues)

@@ -64,3 +64,9 @@ def check_settings(estimator: Any) -> None:
 def set_link(generalised_linear_model: Any) -> None:
     """What `fit` does before the model can predict."""
     generalised_linear_model._base_loss = private(generalised_linear_model, "_get_loss")()
+
+
+def keep_range(spline: Any, earlier: Any) -> None:
+    """Patsy refuses values beyond a B-spline's outer knots. Moving those out spans the same curves between them."""
+    knots, ends = private(spline, "_all_knots"), private(spline, "_degree") + 1
+    knots[:ends], knots[-ends:] = min(knots[0], earlier._all_knots[0]), max(knots[-1], earlier._all_knots[-1])

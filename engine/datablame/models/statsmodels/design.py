@@ -1,5 +1,6 @@
 """From a table to the design matrix that a statsmodels regression was fitted on, without its constant."""
 
+import copy
 import re
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from datablame.models import private_names
 from datablame.numerics.arrays import Array
 
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -19,28 +21,25 @@ def columns_in(terms: str, frame: pd.DataFrame) -> list[Any]:
     return [name for name in frame if name in words or f"'{name}'" in terms or f'"{name}"' in terms]
 
 
-class _FixedDesign(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """It learns nothing, so a refit keeps it, and with it a formula's levels and knots."""
-
-    def __sklearn_clone__(self) -> "_FixedDesign":
-        return self
-
-    def fit(self, features: Any, labels: Any = None) -> "_FixedDesign":
-        return self
-
-
-class WithoutConstant(_FixedDesign):
+class WithoutConstant(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """For an array, which may come with the constant column or without it."""
 
     def __init__(self, position: int, width: int) -> None:
         self.position, self.width = position, width
+
+    def fit(self, features: Any, labels: Any = None) -> "WithoutConstant":
+        return self
 
     def transform(self, features: Any) -> Array:
         matrix = np.asarray(features, float)
         return np.delete(matrix, self.position, axis=1) if matrix.shape[1] == self.width else matrix
 
 
-class Formula(_FixedDesign):
+class Formula(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A refit learns the means and knots again. Levels and a spline's range stay, so that it takes the same rows."""
+
+    refitted_on: pd.DataFrame | None = None
+
     def __init__(self, terms: str, table: pd.DataFrame, names: dict[str, Any]) -> None:
         """`table` has the rows that set the levels and knots, and `names` whatever else the terms refer to."""
         self.terms, self.table, self.names = terms, table, names
@@ -57,6 +56,15 @@ class Formula(_FixedDesign):
             names |= {word: namespace[word] for word in words.difference(columns) if word in namespace}
         own_names = {word: value for word, value in names.items() if not _is_patsy_builtin(word, value)}
         return cls(terms, frame[columns], own_names)
+
+    def __sklearn_clone__(self) -> "Formula":
+        """Modules among the names cannot be copied deeply."""
+        return copy.copy(self)
+
+    def fit(self, features: pd.DataFrame, labels: Any = None) -> "Formula":
+        self.refitted_on = features[self.table.columns]
+        self.__dict__.pop("_design", None)
+        return self
 
     @property
     def feature_names_in_(self) -> Array:
@@ -75,7 +83,18 @@ class Formula(_FixedDesign):
     def _design(self) -> Any:
         import patsy
 
-        return patsy.dmatrix(self.terms, self.table, eval_env=patsy.EvalEnvironment([self.names])).design_info
+        names = patsy.EvalEnvironment([self.names])
+        design = patsy.dmatrix(self.terms, self.table, eval_env=names).design_info
+        for factor, known in design.factor_infos.items() if self.refitted_on is not None else ():
+            state: dict[str, Any] = {}
+            for number in range(factor.memorize_passes_needed(state, names)):
+                factor.memorize_chunk(state, number, self.refitted_on)
+                factor.memorize_finish(state, number)
+            for name, transform in state["transforms"].items():
+                if isinstance(transform, patsy.splines.BS):
+                    private_names.keep_range(transform, known.state["transforms"][name])
+            known.state = state
+        return design
 
     def __getstate__(self) -> dict[str, Any]:
         """Patsy's design cannot be pickled."""
