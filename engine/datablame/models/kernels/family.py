@@ -1,5 +1,6 @@
 """What kernels add to any scikit-learn model: the leaf kernel if it is made of trees, else one of its own kind."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache as once
@@ -52,7 +53,12 @@ class HeadKernel:
         refit = self._pipeline.refit
         features = refit.after_frozen_steps(self._data.both)
         train = self._data.train
-        return _SubsetReadings(refit.trainer, self._reader, features, labels=refit.labels, weights=train.weights)
+        # Among fewer rows, one may have no neighbour within a radius. It then gets the usual label.
+        estimator = copy.deepcopy(refit.trainer.blueprint.estimator)
+        unset = [name for name, value in estimator.get_params().items() if "outlier_label" in name and value is None]
+        estimator.set_params(**dict.fromkeys(unset, "most_frequent"))
+        trainer = replace(refit.trainer, blueprint=replace(refit.trainer.blueprint, estimator=estimator))
+        return _SubsetReadings(trainer, self._reader, features, labels=refit.labels, weights=train.weights)
 
     def of_refits(self, blocks: Sequence[Mapping[str, Array]]) -> MachineScores:
         readings = [with_prefix(block, f"{fit} ") for block in blocks for fit in range(len(block["kept"]))]

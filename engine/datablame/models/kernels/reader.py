@@ -50,7 +50,8 @@ class FittedHead:
         """Its numbers or probabilities, (all rows, outputs). Margins and bare classes stand in for probabilities."""
         estimator = self.estimator
         if classes_of(estimator) is None:
-            return np.asarray(estimator.predict(self.features), float).reshape(-1, 1)
+            numbers = np.asarray(estimator.predict(self.features), float).reshape(-1, 1)
+            return np.where(np.isnan(numbers), np.nanmean(numbers), numbers)  # As with no neighbour within a radius.
         if hasattr(estimator, "predict_proba"):
             probabilities = head_of(estimator).probabilities(self.features)
         elif hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "ovr") == "ovr":

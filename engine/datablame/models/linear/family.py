@@ -68,6 +68,9 @@ def _build_head(pipeline: BoundPipeline, objective: LinearObjective) -> LinearHe
     centred = centring.find(features, is_penalised=(l2 > 0) | (l1 > 0))
     if centred is not None:
         features, theta = centred.features(features), centred.apply(theta)
+    if objectives.is_minimum_norm(objective, train, theta.size):
+        strength = objectives.vanishing_penalty(features, train.weights)
+        l2, l1 = replace(objective, strength=strength).penalties(len(theta), has_intercept)
     by_class = head_of(parts.head).class_weights(train.labels, train.weights)
 
     def design(rows: Rows) -> Matrix:

@@ -13,7 +13,7 @@ from datablame.models.capabilities.linear_objective import LinearObjective
 from datablame.models.pipeline.parts import WHY_NOT_RESAMPLED, Parts, linear_parameters, resamples
 from datablame.models.pipeline.regressor_scorer import training_deviance
 from datablame.numerics import losses
-from datablame.numerics.arrays import Array
+from datablame.numerics.arrays import Array, Matrix, weighted_gram
 from datablame.numerics.objective import MAX_PARAMETERS
 
 _SQUARED_ERROR = losses.SquaredError()
@@ -35,12 +35,25 @@ def of_pipeline(parts: Parts, train: Rows) -> LinearObjective | str:
         return WHY_NOT_RESAMPLED
     size = linear_parameters(parts.head).size
     is_smooth_with_l2 = objective.strength and not objective.l1_ratio and objective.loss is not losses.ROUNDED_HINGE
-    if size > MAX_PARAMETERS and not is_smooth_with_l2:
+    if size > MAX_PARAMETERS and not is_smooth_with_l2 and not is_minimum_norm(objective, train, size):
         return (
             f"the model has {size:,} parameters, and beyond {MAX_PARAMETERS:,} it takes a smooth loss with an L2 "
             "penalty"
         )
     return objective
+
+
+def is_minimum_norm(objective: LinearObjective, train: Rows, size: int) -> bool:
+    """Whether least squares has a parameter for each row, so that it picks the shortest of many perfect fits."""
+    is_least_squares = objective.loss is _SQUARED_ERROR and not objective.strength
+    return is_least_squares and int(np.count_nonzero(train.weights)) <= size and len(train) <= MAX_PARAMETERS
+
+
+def vanishing_penalty(features: Matrix, weights: Array) -> float:
+    """The minimum-norm fit is the limit of ridge. This one shrinks no direction by over 1e-4, far above rounding."""
+    kernel = weighted_gram(features.T, np.ones(features.shape[1])) * np.sqrt(np.outer(weights, weights))
+    eigenvalues = np.linalg.eigvalsh(kernel)
+    return 2e-4 * float(eigenvalues[eigenvalues >= 1e-12 * eigenvalues[-1]][0])
 
 
 def of_head(head: Any, weights: Array) -> LinearObjective | str:
