@@ -58,7 +58,9 @@ def load(path: Path, trust: bool, stays: bool = False) -> StudyDefinition:
             train=stored.sources["train"],
             test=stored.sources.get("test"),
             roles=roles,
-            model=replace(model, notices=[*remarks.from_json(settings["fit_notices"]), *model.notices]),
+            model=replace(
+                model, is_reopened=True, notices=[*remarks.from_json(settings["fit_notices"]), *model.notices]
+            ),
             decisions=review.decisions,
             skipped=tuple(review.skipped),
             **{name: archive.from_json(settings[name]) for name in _PLAIN},

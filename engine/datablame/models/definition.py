@@ -67,6 +67,8 @@ class ModelDefinition:
     device: object = None
     saved_by: Mapping[str, str] = field(default_factory=dict)
     """The version of each library that first saved the model or its preprocessor, where that is known."""
+    is_reopened: bool = False
+    """Whether it comes from a saved study, which must open even if an earlier release let in what is now refused."""
 
     @property
     def is_fitted_here(self) -> bool:

@@ -12,10 +12,11 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, scale
 from sklearn.tree import DecisionTreeRegressor
 
 from datablame import ModelError, Study
+from datablame.models.pipeline import input_forms
 from tests import examples
 
 TABLE = examples.frames("numbers", rows=70)[0].assign(site=list("abcabcd" * 10)).sample(frac=1, random_state=0)
@@ -132,6 +133,18 @@ def test_a_step_that_looks_at_its_batch_is_refused(step, head):
     table = NUMBERS.mask(np.outer(np.arange(70) == 7, NUMBERS.columns != "y"))
     with pytest.raises(ModelError, match="depends on the other rows in its batch"):
         study_of(make_pipeline(FunctionTransformer(step), head), table)
+
+
+def test_a_saved_study_with_such_a_step_still_gives_its_decisions(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(input_forms, "_refuse_batch_dependence", lambda *_: None)
+        study = study_of(make_pipeline(FunctionTransformer(scale), Ridge()), NUMBERS)
+        study.decide(drop=NUMBERS.index[:2])
+        study.save(tmp_path / "study")
+    study = Study.open(tmp_path / "study", trust=True)
+    assert set(study.decisions().index) == set(NUMBERS.index[:2])
+    with pytest.raises(ModelError, match="other rows in its batch"):
+        study.influence()
 
 
 NOISE = np.random.default_rng(0)

@@ -47,6 +47,10 @@ _found: WeakKeyDictionary[Dataset, tuple[Parts, Parts]] = WeakKeyDictionary()
 """The last whole model and its result, since a study asks once to check the model and again to run it."""
 
 
+class BatchError(ModelError):
+    """The model's output for a row depends on the rows beside it."""
+
+
 def with_input_form(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     """The model behind a first step that puts the study's features in its form.
 
@@ -199,7 +203,7 @@ def _refuse_batch_dependence(parts: Parts, candidate: _Candidate, sample: Rows) 
             again = map(outputs, [*batches, np.arange(len(sample))])
             if not all(map(same, again, [*seen, candidate.predictions.outputs])):
                 return  # It is random, which hides any such dependence.
-        raise ModelError(
+        raise BatchError(
             "The model's output for a row depends on the other rows in its batch, so the row has no prediction of its "
             "own; replace any step such as X - X.mean() or X.fillna(X.median()) with a transformer that learns in fit, "
             "such as StandardScaler or SimpleImputer."

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache as once
 from typing import Any
@@ -55,9 +56,10 @@ class SklearnAdapter(Adapter):
         return fewer_columns.put_together(replace(parts, steps=steps), definition.model)
 
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> None:
-        parts = _parts_for(definition, data)
+        with suppress(*[input_forms.BatchError] if definition.is_reopened else []):  # It is refused once it is used.
+            _parts_for(definition, data)
         if library_versions.mismatches(definition.saved_by):  # Another release may have given it other parameters.
-            for part, _ in traversal.objects(parts):
+            for part, _ in traversal.objects(_take_apart(definition)):
                 private_names.check_settings(part)
 
     def weighted(self, definition: ModelDefinition, data: Dataset) -> Dataset:

@@ -34,7 +34,7 @@ def expectations(
     parts: Parts, known: Expectations, data: Dataset, task: TaskName | None, device: object
 ) -> Expectations:
     """A module does not say what it predicts, but its outputs on a few rows do."""
-    encode = building.encoder(parts.steps)
+    encode = building.encoder(parts)
     inputs = encode(data.train)
     module, sample = building.wrap_with_sample(parts.head, inputs, device)
     with LOCK:

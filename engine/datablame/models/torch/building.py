@@ -34,12 +34,12 @@ from datablame.store.cache import Cache
 _PROBED_ROWS = 64
 
 
-def encoder(steps: tuple[Any, ...], transform_output: str = "default") -> Encode:
-    """The function that takes rows through these fitted preprocessing steps. The last may return a `RowSource`."""
+def encoder(parts: Parts) -> Encode:
+    """The function that takes rows through the fitted preprocessing steps. The last may return a `RowSource`."""
 
     def encode(rows: Rows) -> RowSource:
         try:
-            features = Parts(steps, None, transform_output=transform_output).transform(rows.features)
+            features = parts.transform(rows.features)
         except Exception as error:  # The user's own code runs here.
             raise rejected(error) from error
         return as_row_source(_as_numbers(features))
@@ -73,7 +73,7 @@ def wrap_with_sample(net: nn.Module, source: RowSource, device: object) -> tuple
 
 def build_from_parts(parts: Parts, data: Dataset, *, cache: Cache, device: object) -> Network:
     """The network at the head of `parts`, fed by their preprocessing steps."""
-    encode = encoder(parts.steps, parts.transform_output)
+    encode = encoder(parts)
     return build_network(
         parts.head,
         encode=encode,
