@@ -510,8 +510,7 @@ class Study:
             UnavailableError: The measure has no value for this model and these targets.
         """
         found = overview(self._context, measure)
-        remarks = [remark for finding in found.findings for remark in finding.remarks]
-        return self._documented(found.to_frame(), remarks, summary=found.headline, metric=found.metric)
+        return self._documented(found.to_frame(), found.remarks, summary=found.headline, metric=found.metric)
 
     @shown("Looking at each column")
     def columns(self, measure: Measure = None, *, retrain: bool = True) -> pd.DataFrame:

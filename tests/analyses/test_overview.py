@@ -5,6 +5,7 @@ import json
 import runpy
 
 import pandas as pd
+from sklearn.linear_model import Ridge
 from typer.testing import CliRunner
 
 from datablame import Study, _service
@@ -12,6 +13,7 @@ from datablame.analyses.diagnoses.causes.confirmation import Cause
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.analyses.overview import findings
 from datablame.jobs.requests import FindingRequest
+from datablame_app.cli import data_check
 from datablame_app.cli.commands import app
 from tests import planted
 
@@ -47,6 +49,22 @@ def test_one_story_in_python_the_report_and_the_commands(tmp_path):
     printed, worst = run("diff", *files), compared["worst"][0]
     assert compared["summary"] in printed and worst["edit"] in printed
     assert worst["edit"] == f"y: {1 - train['y'][worst['row']]} → {train['y'][worst['row']]}"
+
+
+def test_gains_that_describe_another_model_say_so_once_in_each_front_end(tmp_path):
+    train, test = (table.select_dtypes("number") for table in planted.tables(classes=False, rows=400, tests=300))
+    train.iloc[::9, 0] = -999
+    model = Ridge().fit(train.drop(columns="y"), train["y"])
+    assert not Study(model, train, test, label="y").overview().attrs["warnings"]
+    model.alpha = 300
+    study = Study(model, train, test, label="y")
+    overview = study.overview()
+    assert overview["gain"]["values"] and overview["gain"]["causes"] is None
+    [warning] = [one for one in overview.attrs["warnings"] if "does not reproduce" in one]
+
+    study.report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text().count(html.escape(warning)) == 1
+    assert data_check.run(study, needs_test=False, counts_only=False).warnings.count(warning) == 1
 
 
 def test_nothing_found_says_what_was_looked_for_and_what_could_not_be():

@@ -53,6 +53,7 @@ def show_cards(study: OpenStudy, measure: str | None) -> None:
                 with offer:
                     show_offer(plan)
     text.remarks(study.refit_remarks)
+    text.notices(overview.remarks)
     if study.notices:
         label = f"{text.count(len(study.notices), 'note')} on how your data and model were read"
         st.page_link(**view_state.link("data"), label=label, icon=":material/info:")

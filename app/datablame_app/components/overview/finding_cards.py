@@ -46,7 +46,6 @@ def _show_card(study: OpenStudy, finding: Finding) -> None:
             f"{finding.title} at a glance",
             lambda _: view_state.go_to(**next(iter(links.values()), {"page": "overview"})),
         )
-    text.notices(list(finding.remarks))
     with st.container(horizontal=True, vertical_alignment="bottom", height="stretch"):
         _show_links(links)
 

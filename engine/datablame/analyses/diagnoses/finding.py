@@ -94,6 +94,7 @@ class Finding:
     blind_spot: str = ""
     """What could not be seen with these inputs, as a phrase."""
     remarks: Sequence[Remark] = ()
+    """What its figures rest on. Those about the refits behind its gain are added for it."""
     kind: str = ""
     title: str = ""
     """Both are filled in from the diagnosis, unless the finding has a title of its own."""

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from datablame.analyses.changes import refits
 from datablame.analyses.diagnoses.finding import Finding, State
 from datablame.analyses.diagnoses.registry import DIAGNOSES
 from datablame.context import measures
@@ -50,6 +51,11 @@ class Overview:
         opening = f"No fault was confirmed. {told[0].headline}" if told else "No fault was found."
         return " ".join([opening, *self.coverage(told)])
 
+    @property
+    def remarks(self) -> list[Remark]:
+        """What the findings' figures rest on, each said once."""
+        return list(dict.fromkeys(remark for finding in self.findings for remark in finding.remarks))
+
     def coverage(self, told: Sequence[Finding] = ()) -> list[str]:
         """Sentences on what was looked for, what is worth a look beside what is `told`, and what could not be seen."""
         looked_for = [DIAGNOSES[one.kind].looks_for for one in self.findings if one.state == "clear"]
@@ -81,7 +87,10 @@ def find(context: StudyContext, kind: str, measure: Measure = None) -> Finding:
         finding = context.kept(f"finding of {kind}", key, lambda: diagnosis.find(context, metric))
     except UnavailableError as reason:
         finding = Finding(state="unchecked", summary=Remark.note("judge", *reason.parts))
-    return replace(finding, kind=kind, title=finding.title or diagnosis.title)
+    remarks = list(finding.remarks)
+    if finding.gain is not None:
+        remarks += [one for one in finding.gain.remarks if one.kind == "fit"] + refits.reproduction_warnings(context)
+    return replace(finding, kind=kind, title=finding.title or diagnosis.title, remarks=remarks)
 
 
 def _unless_explained(finding: Finding, findings: list[Finding]) -> Finding:

@@ -57,6 +57,7 @@ def html(
         _text(found.headline, "lead"),
         *(_text(warning, "warning") for warning in context.warnings),
         f'<div class="cards">{"".join(map(_card, found.findings))}</div>',
+        *(_text(remark, "quiet") for remark in found.remarks),
         "<h2>Label audit</h2>",
         _text(issues.summary),
         *(_text(note, "quiet") for note in notes),
@@ -84,8 +85,7 @@ def _card(finding: Finding) -> str:
     ]
     heading = f'<h3>{escape(finding.title)} <small class="quiet">{escape(finding.badge)}</small></h3>'
     verdict = "" if finding.gain is None else _text(str(finding.gain), "quiet")
-    remarks = "".join(_text(remark, "quiet") for remark in finding.remarks)
-    return f"<section>{heading}{_text(finding.summary)}{''.join(bars)}{verdict}{remarks}</section>"
+    return f"<section>{heading}{_text(finding.summary)}{''.join(bars)}{verdict}</section>"
 
 
 def _changes_section(context: StudyContext, change: Change, measure: Measure) -> list[str]:
