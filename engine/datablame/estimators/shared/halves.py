@@ -70,11 +70,12 @@ def fitted(problem: Problem, key: object, prepare: Callable[[], SubsetFits], ref
             masks, seeds = pair(train, seed, number)
             try:
                 return {"kept": masks, **fit(masks, seeds)}
-            except (Error, MemoryError):
-                raise
             except Exception as error:  # The user's own code runs here.
+                cause = error.__cause__ or error if isinstance(error, ModelError) else error
+                if isinstance(cause, Error | MemoryError):
+                    raise
                 raise ModelError(
-                    f"The model could not be fitted on half of the rows ({first_line(error)}); ",
+                    f"The model could not be fitted on half of the rows ({first_line(cause)}); ",
                     Remedy("refits", 0),
                     ".",
                 ) from error
