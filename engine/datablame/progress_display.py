@@ -151,7 +151,10 @@ class _Display:
 
 @contextmanager
 def shown(title: str) -> Iterator[None]:
-    """A public call, with its progress shown unless a front end listens to it. `title` stands in between steps."""
+    """A public call, with its progress shown unless a front end listens to it. `title` stands in between steps.
+
+    It runs under scikit-learn's default output, whatever the user has set.
+    """
     listener = progress.current_listener()
     with sklearn_output.set_aside():
         if isinstance(listener, _Display):

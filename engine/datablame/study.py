@@ -285,7 +285,8 @@ class Study:
     @shown("Training the model")
     def model(self) -> Any:
         """The model that is studied: the one that was given, trained or refitted. To fit it again, copy it first."""
-        return self._context.user_model.fitted(lambda: self._context.model)
+        context = self._context
+        return context.kept("own model", None, lambda: context.user_model.fitted(lambda: context.model))
 
     @shown("Measuring the model")
     def metrics(self, by: By = None) -> pd.DataFrame:

@@ -102,9 +102,10 @@ class StudyContext:
 
     @cached_property
     def points(self) -> Points:
-        """An embedding that owes nothing to the labels or the model."""
-        rows = self.embedded_rows.labelled
-        is_ids = self.definition.model.is_net and isinstance(rows.features, np.ndarray) and self.model.takes_token_ids
+        """An embedding that owes nothing to the labels or to what the model has learned."""
+        rows, given = self.embedded_rows.labelled, self.definition.model
+        goes_straight_in = given.is_net and given.preprocessor is None and isinstance(rows.features, np.ndarray)
+        is_ids = goes_straight_in and self.model.takes_token_ids
         return Points(rows, token_bags(rows) if is_ids else self.used_features, self.seed)
 
     @cached_property

@@ -11,6 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
+from datablame.data.dates import durations_in_days
 from datablame.data.media import is_vector
 from datablame.numerics.arrays import as_matrix
 from datablame.pandas_versions import TEXT
@@ -55,7 +56,7 @@ def encodable(features: Any, texts: Collection[str] = ()) -> Any:
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = (frame[name] - pd.Timestamp(0, tz=frame[name].dt.tz)) / pd.Timedelta(days=1)
     for name in frame.select_dtypes("timedelta").columns.difference(list(texts)):
-        frame[name] /= pd.Timedelta(days=1)
+        frame[name] = durations_in_days(frame[name])
     if not len(texts) and (frame.dtypes == np.float64).all():
         return frame
     return frame.astype({name: float if _is_numeric(frame[name]) and name not in texts else TEXT for name in frame})

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import sys
 
 import psutil
@@ -22,8 +23,10 @@ def keep_between_batches() -> None:
     """Have a batch reuse the pages of the last, where fetching them anew can take a third of its time.
 
     glibc then serves blocks of up to 32 MB, its limit, from the heap, and keeps two batches' worth of that when freed.
+    This holds for the whole process, so the user's own setting goes first.
     """
-    if (set_option := getattr(_C_LIBRARY, "mallopt", None)) is not None:
+    is_set = {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES"} & os.environ.keys()
+    if not is_set and (set_option := getattr(_C_LIBRARY, "mallopt", None)) is not None:
         set_option(_M_MMAP_THRESHOLD, 32 * 2**20)
         set_option(_M_TRIM_THRESHOLD, 256 * 2**20)
 

@@ -11,7 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, scale
 from sklearn.tree import DecisionTreeRegressor
 
@@ -137,7 +137,7 @@ def test_a_step_that_looks_at_its_batch_is_refused(step, head):
 
 def test_a_saved_study_with_such_a_step_still_gives_its_decisions(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(input_forms, "_refuse_batch_dependence", lambda *_: None)
+        earlier_release.setattr(input_forms, "_takes_few_rows", lambda *_: True)
         study = study_of(make_pipeline(FunctionTransformer(scale), Ridge()), NUMBERS)
         study.decide(drop=NUMBERS.index[:2])
         study.save(tmp_path / "study")
@@ -170,3 +170,49 @@ def test_dummies_have_the_same_columns_for_one_target_as_for_all():
     model = make_pipeline(FunctionTransformer(pd.get_dummies), Ridge())
     one = study_of(model, TABLE).influence(targets=[TABLE.index[50]]).values
     np.testing.assert_allclose(one[0], study_of(Ridge(), pd.get_dummies(TABLE)).influence().values[0], atol=1e-9)
+
+
+class PairedByIndex(TransformerMixin, BaseEstimator):
+    def fit(self, x, y):
+        self.means_ = x.assign(y=y).groupby("site")["y"].mean()
+        return self
+
+    def transform(self, x):
+        return x.assign(site=x["site"].map(self.means_))
+
+
+def test_labels_follow_a_step_that_numbers_the_rows_anew():
+    model = make_pipeline(FunctionTransformer(lambda x: x.reset_index(drop=True)), PairedByIndex(), Ridge())
+    table = TABLE.reset_index(drop=True)
+    expected = clone(model).fit(table[5:50].drop(columns="y"), table["y"][5:50].to_numpy())
+    after = study_of(model, table).what_if(drop=range(5))["predicted_after"]
+    np.testing.assert_allclose(after, expected.predict(table[50:].drop(columns="y")))
+
+
+def test_a_step_that_fails_on_a_few_rows_is_not_said_to_look_at_its_batch():
+    def imputed(x):
+        return x.fillna({"f0": StandardScaler().fit(x[x["f0"].isna()][["f1"]]).n_features_in_})
+
+    table = NUMBERS.mask(np.outer(np.arange(70) % 10 == 0, NUMBERS.columns == "f0"))
+    assert len(study_of(make_pipeline(FunctionTransformer(imputed), Ridge()), table).predictions()) == 20
+
+
+def test_a_batch_step_is_named_behind_any_form_of_the_rows():
+    x, y = NUMBERS.drop(columns="y").to_numpy(), NUMBERS["y"]
+    model = make_pipeline(FunctionTransformer(lambda x: x[:, :2] - x[:, :2].mean(axis=0)), Ridge()).fit(x, y)
+    with pytest.raises(ModelError, match="other rows in its batch"):
+        Study(model, NUMBERS, label="y")
+
+
+class Clipped(Pipeline):
+    def predict(self, x):
+        return super().predict(x).clip(0, 1)
+
+
+def test_a_refitted_model_has_every_step_of_its_preprocessor():
+    x, y = NUMBERS.drop(columns="y").to_numpy() * 10 + 50, NUMBERS["y"].to_numpy()
+    before = make_pipeline(StandardScaler(), PCA(2)).fit(x)
+    model = Clipped([("scale", StandardScaler()), ("ridge", Ridge())]).fit(before.transform(x), y)
+    study = Study(model, (x[:50], y[:50]), (x[50:], y[50:]), preprocessor=before, refit=True)
+    assert study.model is study.model
+    np.testing.assert_allclose(study.model.predict(x[50:]), study.predictions()["predicted"])

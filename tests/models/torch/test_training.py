@@ -71,10 +71,12 @@ def test_the_audit_does_not_depend_on_how_tokens_are_numbered():
     random = np.random.default_rng(0)
     labels = np.arange(200) % 2
     tokens = 2 * random.integers(20, size=(200, 6)) + labels[:, None]
-    labels[:6] ^= 1
+    labels[100:106] ^= 1
     net = nn.Sequential(nn.EmbeddingBag(40, 4), nn.Linear(4, 2))
     for numbers in (np.arange(40), random.permutation(40)):
-        assert set(Study(net, (numbers[tokens], labels)).label_issues().index[:6]) == set(range(6))
+        assert set(Study(net, (numbers[tokens], labels)).label_issues().nlargest(6, "score").index) == set(
+            range(100, 106)
+        )
 
 
 def test_default_self_influence_is_nearer_to_retraining_than_traks():
@@ -98,3 +100,30 @@ def test_image_input_prepares_an_array_of_bytes():
     found = Study(net, (pictures, labels), image_input=ImageInput(mean=0.5, std=0.25)).predictions()["loss"]
     expected = nets.losses(net((torch.tensor(pictures).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25), labels)
     np.testing.assert_allclose(found, expected.detach(), rtol=1e-4)
+
+
+def test_the_audit_keeps_the_places_of_category_codes():
+    codes = np.random.default_rng(0).integers(8, size=(400, 2))
+    labels = (codes[:, 0] > codes[:, 1]).astype(int)
+    wrong = np.flatnonzero(abs(codes[:, 0] - codes[:, 1]) > 3)[:8]
+    labels[wrong] ^= 1
+    net = Custom(lambda m, x: m.left(x[:, 0]) + m.right(x[:, 1]), left=nn.Embedding(8, 2), right=nn.Embedding(8, 2))
+    assert set(Study(net, (codes, labels)).label_issues().nlargest(8, "score").index) == set(wrong)
+
+
+def test_a_layer_that_counts_only_in_training_is_trained(trained):
+    def sampled(m, x):
+        mean, spread = m.net(x), m.spread(x)
+        return mean + torch.randn_like(mean) * spread if m.training else mean
+
+    net = Custom(sampled, net=trained, spread=nn.Linear(13, 3))
+    assert not torch.equal(Study(net, TRAIN, TEST, recipe=ADAM, refit=True).model.spread.weight, net.spread.weight)
+
+
+def test_dropout_stays_on_however_far_it_moves_the_outputs():
+    """With all of its units in use, the network would learn the labels' mean exactly."""
+    x, y = np.zeros((64, 1)), 10 + np.linspace(-0.1, 0.1, 64)
+    net = Custom(lambda m, x: nn.functional.dropout(m.out(x), 0.5, m.training), out=nn.Linear(1, 1))
+    net.out.bias.data.fill_(5)
+    study = Study(net, (x, y), task="regression", recipe=Recipe(lr=0.01, epochs=300), refit=True)
+    assert study.model.out.bias.item() == pytest.approx(5, abs=0.3)  # It is doubled where it is kept.

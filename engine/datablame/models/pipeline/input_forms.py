@@ -28,7 +28,7 @@ from datablame.models.boosters.head import LibraryBooster, classes_of
 from datablame.models.boosters.registry import head_of
 from datablame.models.pipeline import column_readings, inputs
 from datablame.models.pipeline.column_readings import Conversion, Readings
-from datablame.models.pipeline.parts import Parts, scratch_copy
+from datablame.models.pipeline.parts import Parts, scratch_copy, taking_features
 from datablame.models.pipeline.scorers import scorer_for
 from datablame.numerics.arrays import Array, dense
 
@@ -75,10 +75,8 @@ def _search(parts: Parts, whole: Parts, data: Dataset) -> Parts:
     best = _in_its_library(parts, _table_forms(parts, features), readings, sample, data.native)
     if whole.head is parts.head:
         return _with_form(best.form, parts)
-    try:
+    with taking_features():
         as_given = _evaluate(whole, best.form, sample, head=_OnCopies(whole.head))
-    except Exception as error:  # The user's own code runs here.
-        raise inputs.rejected(error) from error
     return _with_form(best.form, parts if _are_equal(as_given.predictions, best.predictions) else whole)
 
 
@@ -112,6 +110,8 @@ def _in_its_library(parts: Parts, forms: list[TableForm], readings: Readings, sa
         with_native: list[TableForm] = [partial(restored, native, form) for form in forms]
         try:
             return _best_form(parts, forms if native == Native() else with_native, readings, sample)
+        except BatchError:
+            raise
         except ModelError as error:
             failures.append(error)
     raise failures[0]
@@ -163,27 +163,36 @@ def _first_form(
     """It tries the likeliest reading of every column, then the next of every one, and then changes one at a time."""
     starts = [{name: conversions[rank] for name, conversions in readings.items()} for rank in range(1 + bool(readings))]
     starts += [start | {name: one} for start in starts for name in readings for one in readings[name]]
-    failures, is_opaque = [], inputs.is_opaque(parts)
+    failures, is_opaque, need_many_rows = [], inputs.is_opaque(parts), []
     for conversions in map(dict, dict.fromkeys(tuple(start.items()) for start in starts)):
         for table_form in table_forms:
             try:
                 candidate = _evaluate(parts, table_form(conversions), sample)
-                if is_opaque:
-                    _refuse_batch_dependence(parts, candidate, sample)
-                return conversions, table_form, candidate
+                if not is_opaque or _takes_few_rows(parts, candidate, sample):
+                    return conversions, table_form, candidate
+                need_many_rows.append((conversions, table_form, candidate))
             except Exception as error:  # The user's own code runs here.
                 failures.append(error)
+    if refusals := [failure for failure in failures if isinstance(failure, BatchError)]:
+        raise refusals[0]
+    if need_many_rows:
+        return need_many_rows[0]
     for name in sample.features if isinstance(sample.features, pd.DataFrame) else ():
         if (cell := text_among_numbers(sample.features[name])) is not None:
+            cause = failures[0].__cause__ or failures[0]
             raise ModelError(
                 f"The model cannot take these features, and {name!r} has text such as {cell[:40]!r} where it may "
-                f"want numbers; leave only the numbers there. It says: {first_line(failures[0])}"
-            ) from failures[0]
-    raise inputs.rejected(failures[0]) from failures[0]
+                f"want numbers; leave only the numbers there. It says: {first_line(cause)}"
+            ) from cause
+    with taking_features():
+        raise failures[0]
 
 
-def _refuse_batch_dependence(parts: Parts, candidate: _Candidate, sample: Rows) -> None:
-    """Rows are predicted between two pairs of neighbours. Size and place stay, and so do rounding and seeded noise."""
+def _takes_few_rows(parts: Parts, candidate: _Candidate, sample: Rows) -> bool:
+    """Whether small batches run in this form. It raises a `BatchError` if a row's output depends on its batch.
+
+    Rows are predicted between two pairs of neighbours. Size and place stay, and so do rounding and seeded noise.
+    """
 
     def outputs(positions: Array) -> Array:
         return _evaluate(parts, candidate.form, sample.take(positions % len(sample))).predictions.outputs
@@ -196,18 +205,21 @@ def _refuse_batch_dependence(parts: Parts, candidate: _Candidate, sample: Rows) 
         probed = np.r_[probed, np.unique(sample.features.isna().to_numpy().argmax(axis=0))[-_PROBED_ROWS:]]
     for row in probed if len(sample) > _PROBED_ROWS else ():
         batches = [row + np.array([-step, 0, step]) for step in (1, 2)]
-        with suppress(Exception):  # It took the whole sample, so a failure is the batch's doing too.
+        try:
             seen = [outputs(batch) for batch in batches]
-            if same(seen[0][1], seen[1][1], _BATCH_TOLERANCE):
-                continue
-            again = map(outputs, [*batches, np.arange(len(sample))])
-            if not all(map(same, again, [*seen, candidate.predictions.outputs])):
-                return  # It is random, which hides any such dependence.
+        except Exception:  # The user's own code runs here.
+            return False
+        if same(seen[0][1], seen[1][1], _BATCH_TOLERANCE):
+            continue
+        again = map(outputs, [*batches, np.arange(len(sample))])
+        if not all(map(same, again, [*seen, candidate.predictions.outputs])):
+            return True  # It is random, which hides any such dependence.
         raise BatchError(
             "The model's output for a row depends on the other rows in its batch, so the row has no prediction of its "
             "own; replace any step such as X - X.mean() or X.fillna(X.median()) with a transformer that learns in fit, "
-            "such as StandardScaler or SimpleImputer."
+            "such as StandardScaler or SimpleImputer, or with center(x) in a formula."
         )
+    return True
 
 
 def _evaluate(parts: Parts, form: Form, sample: Rows, *, head: Any = None) -> _Candidate:
@@ -241,7 +253,7 @@ def _are_equal(one: Predictions, other: Predictions) -> bool:
 
 
 def _with_form(form: Form, parts: Parts) -> Parts:
-    return parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps))
+    return parts if form is None else replace(parts, steps=(FunctionTransformer(form), *parts.steps), has_form=True)
 
 
 def _table_forms(parts: Parts, features: Any) -> list[TableForm]:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from datablame.data.column_roles import find_columns
 from datablame.data.rows import Expectations
 from datablame.data.target_types.protocol import TaskName
-from datablame.errors import Error, ModelError, first_line
+from datablame.errors import ModelError
 from datablame.models import private_names, traversal
 from datablame.models.boosters.head import classes_of
 from datablame.models.boosters.registry import LIBRARIES, head_of
@@ -154,15 +154,6 @@ def nested_steps(step: Any) -> Iterator[Any]:
     for child in children:
         if child is not None and not isinstance(child, str):
             yield from nested_steps(child)
-
-
-def rejected(error: Exception) -> Error:
-    if isinstance(error, Error):
-        return error
-    return ModelError(
-        f"The model cannot take these features ({first_line(error)}); give the data in the form that it was "
-        "fitted on, or give its preprocessor too."
-    )
 
 
 def feature_names(parts: Parts, features: Any, width: int) -> list[str]:

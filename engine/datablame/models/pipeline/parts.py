@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from datablame.data.rows import Rows, take
-from datablame.errors import DataError, ModelError, OptionError, choices
+from datablame.errors import DataError, Error, ModelError, OptionError, choices, first_line
 from datablame.models.boosters.head import classes_of
 from datablame.models.definition import ModelSettings
 from datablame.models.private_names import LINEAR_FIT
@@ -69,6 +69,8 @@ class Parts:
     head: Any
     label_transform: LabelTransform | None = None
     transform_output: str = "default"
+    has_form: bool = False
+    """Whether the first step is not the user's, and only puts a study's rows in the form that the others take."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -98,11 +100,25 @@ class Parts:
     def _transform_at_once(self, features: Any) -> Any:
         if self.steps:
             features = scratch_copy(features)
-        with self.running():
+        with self.running(), taking_features():
             for step in self.steps:
                 if not resamples(step):
                     features = step.transform(features)
         return features
+
+
+@contextmanager
+def taking_features() -> Iterator[None]:
+    """For the user's own code, whose failure on some rows becomes a `ModelError`."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"The model cannot take these features ({first_line(error)}); give the data in the form that it was "
+            "fitted on, or give its preprocessor too."
+        ) from error
 
 
 def take_apart(

@@ -14,8 +14,7 @@ from datablame.data.rows import Rows
 from datablame.errors import ModelError
 from datablame.models.boosters.head import classes_of
 from datablame.models.pipeline import classifier_scorer, regressor_scorer
-from datablame.models.pipeline.inputs import rejected
-from datablame.models.pipeline.parts import Parts
+from datablame.models.pipeline.parts import Parts, taking_features
 from datablame.numerics.arrays import Array
 
 HeadScorer = classifier_scorer.ClassifierScorer | regressor_scorer.RegressorScorer
@@ -38,14 +37,9 @@ class FittedPipeline:
     """A quicker way to what `parts.transform` gives."""
 
     def predict(self, rows: Rows) -> Predictions:
-        try:
-            features = (self.transform or self.parts.transform)(rows.features)
-            with self.parts.running():
-                predictions = self.scorer.predict(
-                    self.parts.head, features, rows.labels, seen_classes=self.seen_classes
-                )
-        except Exception as error:  # The user's own code runs here.
-            raise rejected(error) from error
+        features = (self.transform or self.parts.transform)(rows.features)
+        with self.parts.running(), taking_features():
+            predictions = self.scorer.predict(self.parts.head, features, rows.labels, seen_classes=self.seen_classes)
         is_finite = np.isfinite(predictions.losses)
         if not is_finite.all():
             raise ModelError(

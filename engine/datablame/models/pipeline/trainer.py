@@ -104,6 +104,11 @@ def labels_for(parts: Parts, rows: Rows) -> Labels:
     return rows.labels
 
 
+def _indexed_as(features: Any, y: Labels) -> Labels:
+    """A step may give the table another index, by which pandas would then pair the labels with the wrong rows."""
+    return y.set_axis(features.index) if isinstance(y, pd.Series) and isinstance(features, pd.DataFrame) else y
+
+
 def _as_series_or_array(fit: Callable[[Labels], T], labels: Labels) -> T:
     """A model does not record which of the two it was written for. If neither suits it, the Series' error stands."""
     try:
@@ -159,6 +164,7 @@ class Trainer:
             y: Labels = self._as_y(np.asarray(labels))
         if isinstance(labels, pd.Series):
             y = pd.Series(y, labels.index, y.dtype, labels.name)
+        y = _indexed_as(features, y)
         if self.template.steps or not getattr(self.template.head, "copy_X", True):
             features = scratch_copy(features)
         steps = []
@@ -171,6 +177,7 @@ class Trainer:
                     features = step.fit_transform(features, y)
                 else:
                     features = step.fit(features, y).transform(features)
+                y = _indexed_as(features, y)
         return tuple(steps), features, y
 
     @contextmanager

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache as once
 from typing import Any
@@ -51,13 +50,15 @@ class SklearnAdapter(Adapter):
 
     def refitted(self, definition: ModelDefinition, model: Model) -> Any:
         parts = model.get(PIPELINE).parts
-        own_steps = parts.steps[len(parts.steps) - len(_take_apart(definition).steps) :]  # Any other gives the form.
-        steps = tuple(step for step in own_steps if not resamples(step))
+        steps = tuple(step for step in parts.steps[parts.has_form :] if not resamples(step))
         return fewer_columns.put_together(replace(parts, steps=steps), definition.model)
 
     def try_on(self, definition: ModelDefinition, data: Dataset, task: TaskName | None) -> None:
-        with suppress(*[input_forms.BatchError] if definition.is_reopened else []):  # It is refused once it is used.
+        try:
             _parts_for(definition, data)
+        except input_forms.BatchError:
+            if not definition.is_reopened:  # Then it is refused only once it is used.
+                raise
         if library_versions.mismatches(definition.saved_by):  # Another release may have given it other parameters.
             for part, _ in traversal.objects(_take_apart(definition)):
                 private_names.check_settings(part)
@@ -100,9 +101,9 @@ class SklearnAdapter(Adapter):
 
     def fit_without(self, definition: ModelDefinition, data: Dataset, positions: Collection[int], seed: int) -> Any:
         parts, train = _parts_for(definition, data), data.train
-        if len(parts.steps) > len(_take_apart(definition).steps):  # The first puts the rows in the model's form.
+        if parts.has_form:
             train = replace(train, features=parts.steps[0].transform(train.features))
-            parts = replace(parts, steps=parts.steps[1:])
+            parts = replace(parts, steps=parts.steps[1:], has_form=False)
         return fewer_columns.fitted_without(definition.model, parts, train, positions, seed)
 
     def train_default(self, definition: Definition, data: Dataset, *, seed: int, cache: Cache) -> Definition:

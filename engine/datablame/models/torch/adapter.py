@@ -108,7 +108,7 @@ def adapt(
         offers=offers,
         size=Size(parameters=network.layout.size, row_seconds=network.row_seconds, run_seconds=training.seconds()),
         reseeded=reseeded,
-        takes_token_ids=not network.module.task.input_dtype.is_floating_point,
+        takes_token_ids=network.module.takes_token_ids,
     )
 
 

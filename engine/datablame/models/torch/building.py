@@ -16,7 +16,6 @@ from datablame.data.rows import Dataset, Rows
 from datablame.data.target_types.protocol import TargetType
 from datablame.errors import DataError, ModelError, first_line, listing
 from datablame.models.devices import choose_device, has_double_precision, moved
-from datablame.models.pipeline.inputs import rejected
 from datablame.models.pipeline.parts import LabelTransform, Parts, fitted_labels
 from datablame.models.torch import probing
 from datablame.models.torch.layers import layout_check
@@ -36,15 +35,7 @@ _PROBED_ROWS = 64
 
 def encoder(parts: Parts) -> Encode:
     """The function that takes rows through the fitted preprocessing steps. The last may return a `RowSource`."""
-
-    def encode(rows: Rows) -> RowSource:
-        try:
-            features = parts.transform(rows.features)
-        except Exception as error:  # The user's own code runs here.
-            raise rejected(error) from error
-        return as_row_source(_as_numbers(features))
-
-    return encode
+    return lambda rows: as_row_source(_as_numbers(parts.transform(rows.features)))
 
 
 def _as_numbers(features: Any) -> Any:
@@ -104,6 +95,8 @@ def build_network(
                 module.activation = probing.find_activation(module, sample)
             require_same_predictions(net, module, sample)
             probing.freeze_cut_off(module, _probed_batches(module, sample, train.inputs))
+            if not module.task.input_dtype.is_floating_point:
+                module.takes_token_ids = probing.takes_token_ids(module, sample)
         network = measured(module, sample, target_type.loss_name, encode=encode, train=train, cache=cache)
     except RuntimeError as error:
         raise ModelError(

@@ -15,6 +15,7 @@ from datablame.data.row_sources import RowSource
 from datablame.errors import ModelError, first_line
 from datablame.models.devices import has_double_precision
 from datablame.models.torch import output_activations, private_names
+from datablame.models.torch.initialization import seeded
 from datablame.models.torch.tasks import Batch, candidate_tasks, first_tensor, index_batch
 from datablame.models.torch.wrapper import Wrapper
 from datablame.numerics.matrix_products import ChannelsLast
@@ -105,22 +106,42 @@ class _TensorsInUse(TorchFunctionMode):
 def freeze_cut_off(wrapper: Wrapper, batches: Iterable[Batch]) -> None:
     """Freeze what is used behind `no_grad` or `detach`, since training leaves it as it is.
 
-    A network may choose its path by the row, so no gradient must reach it in any of these batches.
+    A network may choose its path by the row or by its mode, so no gradient must reach it in any of these batches, nor
+    in training mode.
     """
-    suspects = {id(tensor): tensor for tensor in wrapper.parameters() if tensor.requires_grad}
-    trained_count = len(suspects)
+    trained = suspects = [name for name, tensor in wrapper.named_parameters() if tensor.requires_grad]
     for batch in batches:
-        with torch.enable_grad(), _TensorsInUse() as in_use:
-            total = wrapper.outputs(batch).sum()
-        if not suspects or not total.requires_grad:
+        suspects = _cut_off(wrapper, batch, suspects)
+        if len(suspects) in (0, len(trained)):
             return
-        gradients = torch.autograd.grad(total, list(suspects.values()), allow_unused=True)
-        pairs = zip(suspects.items(), gradients, strict=True)
-        suspects = {key: tensor for (key, tensor), gradient in pairs if gradient is None and key in in_use.ids}
-        if len(suspects) in (0, trained_count):
-            return
-    for tensor in suspects.values():
-        tensor.requires_grad_(False)
+    with seeded(0, first_tensor(batch).device), suppress(Exception):  # The user's own code runs here.
+        suspects = _cut_off(copy.deepcopy(wrapper).train(), batch, suspects)
+    for name in suspects:
+        wrapper.get_parameter(name).requires_grad_(False)
+
+
+def _cut_off(wrapper: Wrapper, batch: Batch, names: list[str]) -> list[str]:
+    """Those of these parameters that the batch uses, and whose gradient does not reach its outputs."""
+    with torch.enable_grad(), _TensorsInUse() as in_use:
+        total = wrapper.outputs(batch).sum()
+    if not names or not total.requires_grad:
+        return []
+    tensors = [wrapper.get_parameter(name) for name in names]
+    triples = zip(names, tensors, torch.autograd.grad(total, tensors, allow_unused=True), strict=True)
+    return [name for name, tensor, gradient in triples if gradient is None and id(tensor) in in_use.ids]
+
+
+def takes_token_ids(wrapper: Wrapper, sample: Batch) -> bool:
+    """Whether all of a row is looked up in one vocabulary. With few entries, it is a code's place that tells most."""
+    ids = first_tensor(sample)
+    sizes: list[int] = []
+    with torch.no_grad(), ExitStack() as hooks:
+        for part in wrapper.modules():
+            if isinstance(part, nn.Embedding | nn.EmbeddingBag) and part.num_embeddings > ids[0].numel():
+                note = part.register_forward_pre_hook(lambda _, given: sizes.extend(one.numel() for one in given[:1]))
+                hooks.enter_context(note)
+        wrapper.outputs(sample)
+    return ids.numel() in sizes
 
 
 def can_take_channels_last(wrapper: Wrapper, sample: Batch) -> bool:

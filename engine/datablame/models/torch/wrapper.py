@@ -23,6 +23,7 @@ class Wrapper(nn.Module):
         self.takes_channels_last = False
         self.writes_to_input = False
         self.needs_two_rows = False
+        self.takes_token_ids = False
         # By name, which finds them in scripted and exported modules too.
         self._is_recurrent = any("weight_hh" in name for name, _ in net.named_parameters())
         self._tensor_attributes: list[tuple[nn.Module, str, Tensor]] = []

@@ -205,7 +205,7 @@ class Training:
         networks = self._networks(block, ("subsets", np.packbits(block["kept"]), self.seed))
         if not all(network.theta.isfinite().all() for network in networks):
             raise ModelError(
-                f"Training diverged with {self.recipe}; give a recipe with a lower rate, or scale the features."
+                f"Training diverged with {self.working.recipe}; give a recipe with a lower rate, or scale the features."
             )
         return [NetworkGradients(network) for network in networks]
 

@@ -92,8 +92,8 @@ class Adam:
 
 MEMORY_BYTES = 512_000_000
 """The most that going backwards keeps of the run."""
-_PROBED_ROWS, _MOST_NOISE = 64, 2.0
-"""Dropout and batch statistics move a network's outputs by less than so many times their spread."""
+_PROBED_ROWS, _MOST_SHIFT = 64, 2.0
+"""Beyond its own noise, training mode moves a network's outputs by less than so many times their spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +137,9 @@ class Run:
             batch = network.batch(network.train, spread_positions(len(network.train), _PROBED_ROWS))
             expected = module(batch)
             with suppress(Exception):  # The user's own code runs here.
-                outputs = copy.deepcopy(module).train()(batch)
-                spread = (expected - expected.mean(0)).norm()
-                if outputs.shape == expected.shape and (outputs - expected).norm() <= _MOST_NOISE * spread:
+                outputs, again = map(copy.deepcopy(module).train(), (batch, batch))
+                allowed = _MOST_SHIFT * (expected - expected.mean(0)).norm() + (outputs - again).norm()
+                if outputs.shape == expected.shape and (outputs - expected).norm() <= allowed:
                     return module.train()
         for part in module.modules():  # Then only PyTorch's own layers are, and those derived from them.
             part.training = any(kind.__module__.startswith("torch.nn.") for kind in type(part).__mro__[:-2])
