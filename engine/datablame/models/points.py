@@ -44,20 +44,20 @@ class Points:
                 self._reducer = kind(min(_REDUCED_WIDTH, sample.shape[0] - 1), random_state=seed).fit(sample)
             self._known = {rows: self._reduced(sample)} if len(positions) == len(rows) else {}
 
-    def embed(self, rows: Rows) -> Array:
-        """(rows, at most `MAX_WIDTH`), in single precision."""
+    def embed(self, rows: Rows, positions: Array | None = None) -> Array:
+        """All the rows, or those at these positions: (rows, at most `MAX_WIDTH`), in single precision."""
+        wanted = np.arange(len(rows)) if positions is None else positions
         if rows in self._known:
-            return self._known[rows].copy()
-        points = np.empty(
-            (len(rows), self.width if self._reducer is None else len(self._reducer.components_)), np.float32
-        )
+            return self._known[rows].take(wanted, axis=0)
+        width = self.width if self._reducer is None else len(self._reducer.components_)
+        points = np.empty((len(wanted), width), np.float32)
 
         def fill(part: slice) -> None:
-            block = _flat(self._features(rows.take(np.arange(part.start, part.stop))), text_columns(self._encoder))
+            block = _flat(self._features(rows.take(wanted[part])), text_columns(self._encoder))
             points[part] = self._reduced(block if self._encoder is None else self._encoder.transform(block))
 
         with quietly():
-            on_all_cores(fill, blocks(len(rows), self.width))
+            on_all_cores(fill, blocks(len(wanted), self.width))
         return points
 
     def _reduced(self, encoded: Any) -> Array:

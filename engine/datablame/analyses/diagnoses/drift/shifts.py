@@ -96,18 +96,17 @@ def odds_of_test(context: StudyContext) -> tuple[float, Array]:
 
     def compute() -> dict[str, Array | float]:
         data, random = context.embedded_rows, np.random.default_rng(context.seed)
-        parts = [
-            rows.take(np.sort(random.permutation(len(rows))[:_SAMPLE_ROWS])) for rows in (data.train, data.targets)
-        ]
-        points = np.vstack([_points(context, rows) for rows in parts])
-        is_test = np.arange(len(points)) >= len(parts[0])
+        train, test = (np.sort(random.permutation(len(rows))[:_SAMPLE_ROWS]) for rows in (data.train, data.targets))
+        parts = (data.labelled, data.train_positions[train]), (data.targets, test)
+        points = np.vstack([_points(context, *part) for part in parts])
+        is_test = np.arange(len(points)) >= len(train)
         model = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-3)
         folds = StratifiedKFold(2, shuffle=True, random_state=context.seed)
         scores = cross_val_predict(model, points, is_test, cv=folds, method="decision_function")
         is_clear = stats.mannwhitneyu(scores[is_test], scores[~is_test], alternative="greater").pvalue < BY_CHANCE
         if not is_clear:
             return {"auc": 0.5, "odds": np.empty(0)}
-        logits = model.fit(points, is_test).decision_function(_points(context, data.train))
+        logits = model.fit(points, is_test).decision_function(_points(context, data.labelled, data.train_positions))
         return {"auc": roc_auc_score(is_test, scores), "odds": np.exp(logits.clip(-9, 9))}
 
     if min(len(context.raw_rows.targets), len(context.raw_rows.train)) < 2 * judge.LEAST_ROWS:
@@ -116,12 +115,12 @@ def odds_of_test(context: StudyContext) -> tuple[float, Array]:
     return float(entry["auc"]), entry["odds"]
 
 
-def _points(context: StudyContext, rows: Rows) -> Array:
+def _points(context: StudyContext, rows: Rows, positions: Array) -> Array:
     """Who labelled a row is no part of it, so that column is made the same for all."""
     if (annotator := annotator_column(context)) in getattr(rows.features, "columns", ()):
         same = context.embedded_rows.train.features[annotator].iloc[np.zeros(len(rows), int)]
         rows = replace(rows, features=rows.features.assign(**{str(annotator): same.array}))
-    return context.points.embed(rows).clip(-5, 5)
+    return context.points.embed(rows, positions).clip(-5, 5)
 
 
 def moved_columns(context: StudyContext, time: Hashable | None) -> list[Hashable]:

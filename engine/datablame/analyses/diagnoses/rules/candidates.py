@@ -14,6 +14,7 @@ from datablame.context.study_context import StudyContext
 from datablame.errors import OptionError, UnavailableError
 from datablame.numerics.arrays import Array
 from datablame.remarks import Remedy
+from datablame.store.digest import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ def remembered(context: StudyContext, key: object, find_them: Callable[[], list[
 
     data, roles = context.raw_rows, context.definition.roles
     tables = data.train.table, data.targets.table, roles.categories, data.target_type.positive, context.encoding_notes
-    entry = context.cache.remember(("rules", key, tables), compute)
+    entry = context.cache.remember(("rules", key, context.kept("tables", None, lambda: digest(tables))), compute)
     found: dict[str, dict[str, Any]] = {}
     for entry_name, value in entry.items():
         place, name = entry_name.split()
