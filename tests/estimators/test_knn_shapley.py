@@ -3,6 +3,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from datablame import Study
+from datablame.numerics import arrays
 from tests import examples
 from tests.oracles import games
 
@@ -32,3 +33,18 @@ def test_equal_distances_keep_the_order_of_the_rows():
     np.testing.assert_allclose(
         scores.values[0], games.shapley(games.neighbour_utility(train, 0, 1, 2, True, 2), 5), atol=1e-12
     )
+
+
+def test_rows_in_single_precision_get_distances_in_double(monkeypatch):
+    """Far from the origin, single precision would lose the order of the neighbours."""
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 100)
+    random = np.random.default_rng(0)
+    x, y = (random.normal(size=(43, 3)) + 3000).astype(np.float32), random.integers(2, size=43)
+    values, neighbours = [], []
+    for features in (x, x.astype(float)):
+        train, test = (features[:40], y[:40]), (features[40:], y[40:])
+        study = Study(KNeighborsClassifier(3).fit(*train), train, test)
+        values.append(study.influence("knn-shapley", k=3).values)
+        neighbours.append(study.similar(0, 5)["distance"])
+    np.testing.assert_allclose(*values, atol=1e-12)
+    np.testing.assert_allclose(neighbours[0], np.sort(np.linalg.norm(x[:40] - x[40], axis=1))[:5], rtol=1e-6)

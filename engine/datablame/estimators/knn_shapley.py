@@ -25,7 +25,7 @@ from datablame.estimators.declaration import Estimator, Problem, Scores, option
 from datablame.estimators.shared.halves import RefitOptions
 from datablame.models.capabilities import EMBEDDING
 from datablame.numerics import knn_shapley_values
-from datablame.numerics.arrays import Array, blocks, dense, squared_norms
+from datablame.numerics.arrays import Array, Matrix, blocks, dense, squared_norms
 from datablame.numerics.threads import on_all_cores
 from datablame.progress import track
 from datablame.results import Unit
@@ -53,14 +53,21 @@ def self_influence(problem: Problem, options: Options) -> Scores:
 def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple[slice, Array]]:
     """Blocks of shape (some targets, training rows)."""
     embedding = problem.model.get(EMBEDDING)
-    points, queries = (embedding.embed(rows).astype(np.float64, copy=False) for rows in (problem.train, targets))
-    norms = squared_norms(points)
+    points, queries = embedding.embed(problem.train), embedding.embed(targets).astype(np.float64, copy=False)
+    strips = _strips(points)
+
+    def doubled(strip: slice) -> Matrix:
+        return (points[strip] if len(strips) > 1 else points).astype(np.float64, copy=False)
+
+    norms = np.concatenate(on_all_cores(lambda strip: squared_norms(doubled(strip)), strips))
     query_norms = squared_norms(queries)
     values_by_rank = _VALUES_BY_RANK[problem.data.target_type.task]
 
     def values_for(part: slice) -> Array:
         """One large product, and then a few targets at a time, which stay in the processor's cache."""
-        values = dense((-2 * queries[part]) @ points.T)
+        left, values = -2 * queries[part], np.empty((part.stop - part.start, len(norms)))
+        for strip in strips:
+            values[:, strip] = dense(left @ doubled(strip).T)
         step = max(1, 200_000 // len(norms))
         for start in range(0, len(values), step):
             few = slice(start, start + step)
@@ -75,6 +82,12 @@ def _values(problem: Problem, targets: Rows, options: Options) -> Iterator[tuple
         step = math.ceil((block.stop - block.start) / joblib.cpu_count())
         parts = [slice(start, min(start + step, block.stop)) for start in range(block.start, block.stop, step)]
         yield from zip(parts, on_all_cores(values_for, parts), strict=True)
+
+
+def _strips(points: Matrix) -> list[slice]:
+    """Distances need double precision. Points that lack it are converted a few at a time, and never all held so."""
+    count, width = points.shape
+    return [slice(0, count)] if points.dtype == np.float64 else blocks(count, 4 * width)
 
 
 def _class_values(train: Rows, order: Array, truth: Array, *, options: Options) -> Array:

@@ -13,7 +13,7 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from datablame.data.dates import durations_in_days
 from datablame.data.media import is_vector
-from datablame.numerics.arrays import as_matrix
+from datablame.numerics.arrays import as_floats
 from datablame.pandas_versions import TEXT
 
 MAX_CATEGORIES = 100
@@ -70,7 +70,7 @@ def text_columns(encoder: Any) -> list[str]:
 def is_finite(features: Any) -> bool:
     """Whether the features are numbers already, with no gaps."""
     try:
-        matrix = features if getattr(features, "dtype", None) == np.float32 else as_matrix(features)
+        matrix = as_floats(features)
     except (TypeError, ValueError):
         return False
     return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())

@@ -47,6 +47,11 @@ def as_matrix(values: Any) -> Matrix:
     return np.asarray(dense(values), dtype=np.float64)
 
 
+def as_floats(values: Any) -> Matrix:
+    """`as_matrix`, but an array in single precision is left as it is."""
+    return values if isinstance(values, np.ndarray) and values.dtype == np.float32 else as_matrix(values)
+
+
 def with_ones(matrix: Matrix) -> Matrix:
     ones = np.ones((matrix.shape[0], 1))
     return sparse.hstack([matrix, ones], format="csr") if sparse.issparse(matrix) else np.hstack([matrix, ones])

@@ -23,7 +23,7 @@ from datablame.errors import UnavailableError
 from datablame.models.capabilities import EMBEDDING, LEAF_KERNEL
 from datablame.models.capabilities.linear_head import LinearHead
 from datablame.models.model import Model
-from datablame.numerics.arrays import Array, dense, squared_norms
+from datablame.numerics.arrays import Array, as_matrix, dense, squared_norms
 from datablame.results import Table
 
 _NAMED_PARTS = 3
@@ -70,7 +70,7 @@ def _closeness(model: Model, target: Rows, row: Rows) -> tuple[_Closeness, str]:
     point = dense(embedding.embed(target))[0]
 
     def closeness(rows: Rows) -> Array:
-        points = embedding.embed(rows)
+        points = as_matrix(embedding.embed(rows))
         return np.asarray(2 * (points @ point) - squared_norms(points))
 
     return closeness, "their distance in the model's features"

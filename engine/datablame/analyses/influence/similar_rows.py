@@ -10,7 +10,7 @@ from datablame import wording
 from datablame.context.row_ids import positions_of
 from datablame.context.study_context import StudyContext
 from datablame.models.capabilities import EMBEDDING
-from datablame.numerics.arrays import Array, dense, squared_norms
+from datablame.numerics.arrays import Array, as_matrix, dense, squared_norms
 from datablame.results import Table, beside, check_count
 
 _UNNOTICED_SECONDS = 0.1
@@ -30,7 +30,7 @@ def similar_rows(context: StudyContext, target: Hashable, k: int) -> SimilarRows
     data = context.model_inputs
     position = positions_of([target], data.targets, "targets")
     embedding = context.model.get(EMBEDDING)
-    points = context.kept("training points", None, lambda: embedding.embed(data.train))
+    points = context.kept("training points", None, lambda: as_matrix(embedding.embed(data.train)))
     norms = context.kept("their squared norms", None, lambda: squared_norms(points))
     if not data.has_test:
         point = dense(points[position])[0]
@@ -38,7 +38,7 @@ def similar_rows(context: StudyContext, target: Hashable, k: int) -> SimilarRows
         point = dense(embedding.embed(data.targets.take(position)))[0]
     else:  # A pipeline spends its time on each call and hardly on each row, so one call serves every later question.
         point = dense(context.kept("target points", None, lambda: embedding.embed(data.targets))[position])[0]
-    squares = norms - 2 * (points @ point) + point @ point
+    squares = norms - 2 * (points @ point) + np.square(point, dtype=float).sum()
     order = pd.Series(squares).nsmallest(k + 1).index.to_numpy()
     if not data.has_test:  # The target is a training row itself.
         order = order[data.train.ids[order] != target]

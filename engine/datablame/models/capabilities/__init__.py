@@ -56,7 +56,7 @@ class Refitter(Protocol):
 
 
 class Embedding(Protocol):
-    """Rows as points, with distances that mean something to the model."""
+    """Rows as points, with distances that mean something to the model. They come in either precision."""
 
     def embed(self, rows: Rows) -> Matrix: ...
 

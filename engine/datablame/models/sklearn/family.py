@@ -27,7 +27,7 @@ from datablame.models.pipeline.bound import FIT_SECONDS, PIPELINE, BoundPipeline
 from datablame.models.pipeline.parts import LabelTransform, Parts, quietly, resamples, take_apart
 from datablame.models.pipeline.scorers import FittedPipeline, scorer_for
 from datablame.models.sklearn import default_models, fit_check
-from datablame.numerics.arrays import Matrix, as_matrix
+from datablame.numerics.arrays import Matrix, as_floats
 from datablame.numerics.kernels.leaves import by_leaf
 from datablame.progress import expect
 from datablame.store.cache import Cache
@@ -225,7 +225,7 @@ class PipelineEmbedding:
                 return sparse.csr_matrix(by_leaf(self._parts.head.apply(features), starts), dtype=float)
             if self._encoder is not None:
                 features = self._encoder.transform(encodable(features, text_columns(self._encoder)))
-            return as_matrix(features)
+            return as_floats(features)
 
 
 SKLEARN = Family(adapter=SklearnAdapter())
