@@ -53,7 +53,7 @@ def run(study: "datablame.Study", *, needs_test: bool, counts_only: bool) -> Fin
         leaks=len(copies.leaked_targets) if has_test else None,
         leaking_columns=[str(name) for name in copies.leaking_columns],
         notes=[*study.notices, *issues.notes, *(copies.notes if has_test else ())],
-        warnings=[*study.warnings, *issues.warnings, *([] if overview is None else overview.remarks)],
+        warnings=list(dict.fromkeys([*study.warnings, *issues.warnings, *(overview.remarks if overview else ())])),
     )
 
 

@@ -52,8 +52,7 @@ def show_cards(study: OpenStudy, measure: str | None) -> None:
             if (plan := jobs.result_if_ready(study, request)) is not None:
                 with offer:
                     show_offer(plan)
-    text.remarks(study.refit_remarks)
-    text.notices(overview.remarks)
+    text.remarks([*study.refit_remarks, *overview.remarks])
     if study.notices:
         label = f"{text.count(len(study.notices), 'note')} on how your data and model were read"
         st.page_link(**view_state.link("data"), label=label, icon=":material/info:")

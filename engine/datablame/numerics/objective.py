@@ -7,11 +7,21 @@ is flattened row by row wherever a vector is needed. Removing a row sets its wei
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from datablame.numerics.arrays import FLOPS, SPARSE_SLOWDOWN, Array, Matrix, blocks, squared, weighted_gram
+from datablame.numerics.arrays import (
+    FLOPS,
+    SPARSE_SLOWDOWN,
+    Array,
+    Matrix,
+    blocks,
+    squared,
+    squared_norms,
+    weighted_gram,
+)
 from datablame.numerics.losses import SQUARED_MARGIN, Loss, Margin, Softmax, SquaredError, curvature, softmax
 from datablame.numerics.threads import on_all_cores
 
@@ -33,6 +43,8 @@ _ROUNDING_ERRORS = 8
 """Terms of a softmax are dropped only while they add up to this many rounding errors of the diagonal."""
 _WORTH_THREADS = 1e8
 """Operations in a block of rows."""
+_SLIGHT_PENALTY = 1e-6
+"""Of a row's squared norm. 1 − leverage is about this ratio, and the inverse Hessian's error 1e-16 over it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +68,14 @@ class Objective:
     @property
     def has_l2_alone(self) -> bool:
         return bool(self.l2[0] > 0 and not self.l1.any())
+
+    @cached_property
+    def interpolates(self) -> bool:
+        """Whether it fits its rows so nearly that only a solve over the rows can tell their leverage from 1."""
+        count, width = self.features.shape
+        if not self.is_quadratic or not self.has_l2_alone or count > min(width, MAX_PARAMETERS):
+            return False
+        return bool(self.l2[0] < _SLIGHT_PENALTY * (self.weights * squared_norms(self.features)).max())
 
     def value(self, theta: Array) -> float:
         with np.errstate(over="ignore", invalid="ignore"):  # A line search may try a wild step.
@@ -128,8 +148,8 @@ class Objective:
     # Which way to solve with the Hessian. The costs rest on sizes alone, so that a model always goes the same way.
 
     def is_wide(self, theta: Array) -> bool:
-        """Whether to do without the inverse Hessian: it is too large, or plainly the slower way."""
-        if theta.size > MAX_PARAMETERS:
+        """Whether to do without the inverse Hessian: it is too large, too coarse, or plainly the slower way."""
+        if theta.size > MAX_PARAMETERS or self.interpolates:
             return True
         is_slower = 3 * self.hessian_seconds(theta) > self.iterating_seconds(theta, _USUAL_SOLVES) + EXACTNESS_SECONDS
         return self.can_iterate and (is_slower or theta.shape[1] > _MAX_OUTPUTS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 
 from datablame import Study
@@ -27,6 +27,24 @@ def test_wide_least_squares_follows_its_minimum_norm_refits(width, scale, form):
     assert not study.warnings
     for method in (None, "loo"):
         np.testing.assert_allclose(study.influence(method).values, expected, atol=2e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-9, solver="svd")])
+@pytest.mark.parametrize("rank", [4, 29])
+def test_rows_that_are_nearly_alike_follow_their_refits(model, rank):
+    """As spectra are, or two rows that differ in their last digits."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(40, rank)) @ random.normal(size=(rank, 60)) + 1e-3 * random.normal(size=(40, 60))
+    y = x[:, 0] + 0.1 * random.normal(size=40)
+
+    def losses(rows):
+        return (model.fit(x[rows], y[rows]).predict(x[30:]) - y[30:]) ** 2
+
+    rows = np.arange(30)
+    expected = np.transpose([losses(np.delete(rows, row)) for row in rows] - losses(rows))
+    study = Study(model, (x[:30], y[:30]), (x[30:], y[30:]))
+    for method in (None, "loo"):
+        np.testing.assert_allclose(study.influence(method).values, expected, atol=5e-3 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize(("kind", "model"), [("numbers", RadiusNeighborsRegressor), (2, RadiusNeighborsClassifier)])

@@ -135,6 +135,12 @@ def test_a_step_that_looks_at_its_batch_is_refused(step, head):
         study_of(make_pipeline(FunctionTransformer(step), head), table)
 
 
+def test_so_is_one_that_fails_on_a_few_rows_with_no_spread():
+    model = make_pipeline(FunctionTransformer(lambda x: (x - x.mean()) / x.std()), Ridge())
+    with pytest.raises(ModelError, match="depends on the other rows in its batch"):
+        study_of(model, NUMBERS.assign(flag=np.arange(70) // 5 % 2.0))
+
+
 def test_a_saved_study_with_such_a_step_still_gives_its_decisions(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(input_forms, "_takes_few_rows", lambda *_: True)
@@ -187,6 +193,28 @@ def test_labels_follow_a_step_that_numbers_the_rows_anew():
     expected = clone(model).fit(table[5:50].drop(columns="y"), table["y"][5:50].to_numpy())
     after = study_of(model, table).what_if(drop=range(5))["predicted_after"]
     np.testing.assert_allclose(after, expected.predict(table[50:].drop(columns="y")))
+
+
+class Sorted(TransformerMixin, BaseEstimator):
+    def fit_transform(self, x, y):
+        self.is_fitted_ = True
+        return x.sort_values("f1")
+
+    def fit(self, x, y):
+        return self
+
+    def transform(self, x):
+        return x
+
+
+def test_labels_keep_their_index_behind_a_step_that_sorts_the_rows():
+    class ByIndex(Ridge):
+        def fit(self, x, y):
+            return super().fit(x, y.loc[x.index])
+
+    model = make_pipeline(Sorted(), ByIndex())
+    after = study_of(model, NUMBERS).what_if(drop=NUMBERS.index[:5])["predicted_after"]
+    np.testing.assert_allclose(after, without_five_rows(model, NUMBERS))
 
 
 def test_a_step_that_fails_on_a_few_rows_is_not_said_to_look_at_its_batch():

@@ -67,12 +67,13 @@ def test_no_verdict_comes_from_refits_that_learn_nothing():
     assert study.overview()["gain"].isna().all()
 
 
-def test_the_audit_does_not_depend_on_how_tokens_are_numbered():
+@pytest.mark.parametrize("read", [lambda x: x, lambda x: x[:, :-1], lambda x: nn.functional.pad(x, (1, 0))])
+def test_the_audit_does_not_depend_on_how_tokens_are_numbered(read):
     random = np.random.default_rng(0)
     labels = np.arange(200) % 2
     tokens = 2 * random.integers(20, size=(200, 6)) + labels[:, None]
     labels[100:106] ^= 1
-    net = nn.Sequential(nn.EmbeddingBag(40, 4), nn.Linear(4, 2))
+    net = Custom(lambda m, x: m.bag(read(x)), bag=nn.EmbeddingBag(40, 2))
     for numbers in (np.arange(40), random.permutation(40)):
         assert set(Study(net, (numbers[tokens], labels)).label_issues().nlargest(6, "score").index) == set(
             range(100, 106)
@@ -102,12 +103,15 @@ def test_image_input_prepares_an_array_of_bytes():
     np.testing.assert_allclose(found, expected.detach(), rtol=1e-4)
 
 
-def test_the_audit_keeps_the_places_of_category_codes():
+@pytest.mark.parametrize(
+    "call", [lambda m, x: m.left(x[:, 0]) + m.right(x[:, 1]), lambda m, x: m.left(x + torch.tensor([0, 8])).sum(1)]
+)
+def test_the_audit_keeps_the_places_of_category_codes(call):
     codes = np.random.default_rng(0).integers(8, size=(400, 2))
     labels = (codes[:, 0] > codes[:, 1]).astype(int)
     wrong = np.flatnonzero(abs(codes[:, 0] - codes[:, 1]) > 3)[:8]
     labels[wrong] ^= 1
-    net = Custom(lambda m, x: m.left(x[:, 0]) + m.right(x[:, 1]), left=nn.Embedding(8, 2), right=nn.Embedding(8, 2))
+    net = Custom(call, left=nn.Embedding(16, 2), right=nn.Embedding(8, 2))
     assert set(Study(net, (codes, labels)).label_issues().nlargest(8, "score").index) == set(wrong)
 
 
@@ -118,6 +122,26 @@ def test_a_layer_that_counts_only_in_training_is_trained(trained):
 
     net = Custom(sampled, net=trained, spread=nn.Linear(13, 3))
     assert not torch.equal(Study(net, TRAIN, TEST, recipe=ADAM, refit=True).model.spread.weight, net.spread.weight)
+
+
+def test_a_layer_behind_no_grad_stays_though_training_skips_it(trained):
+    def skipping(m, x):
+        with torch.no_grad():
+            x = x + m.first(x) / 10
+            x = x if m.training else x + m.second(x) / 10
+        return m.net(x)
+
+    net = Custom(skipping, net=trained, first=nn.Linear(13, 13), second=nn.Linear(13, 13))
+    refitted = Study(net, TRAIN, TEST, recipe=ADAM, refit=True).model
+    assert torch.equal(refitted.second.weight.float(), net.second.weight)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_in_memory_is_named(trained):
+    scripted = torch.jit.script(trained)
+    for net in (scripted, nn.Sequential(scripted)):
+        with pytest.raises(ModelError, match="is TorchScript"):
+            Study(net, TRAIN, TEST).influence()
 
 
 def test_dropout_stays_on_however_far_it_moves_the_outputs():

@@ -91,7 +91,7 @@ class LinearHead:
     @cached_property
     def most_exact(self) -> "LinearHead":
         """This head with its Hessian formed, if that fits in memory, for questions that ask for exact answers."""
-        if not self.is_wide or self.given_theta.size > MAX_PARAMETERS:
+        if not self.is_wide or self.given_theta.size > MAX_PARAMETERS or self.objective.interpolates:
             return self
         return replace(self, forms_hessian=True, cache=self.cache.within("dense Hessian"))
 

@@ -191,7 +191,16 @@ def _first_form(
 def _takes_few_rows(parts: Parts, candidate: _Candidate, sample: Rows) -> bool:
     """Whether small batches run in this form. It raises a `BatchError` if a row's output depends on its batch.
 
-    Rows are predicted between two pairs of neighbours. Size and place stay, and so do rounding and seeded noise.
+    A step may fail on a few rows for that very reason, as dividing by their spread does, so more rows are then tried.
+    """
+    runs = partial(_runs_between_neighbours, parts, candidate, sample)
+    return len(sample) <= _PROBED_ROWS or next(filter(runs, (1, 10, len(sample) // 4)), None) == 1
+
+
+def _runs_between_neighbours(parts: Parts, candidate: _Candidate, sample: Rows, reach: int) -> bool:
+    """Rows are predicted in two batches, with `reach` rows on each side, and a `BatchError` says that they differ.
+
+    Size and place stay, and so do rounding and seeded noise.
     """
 
     def outputs(positions: Array) -> Array:
@@ -203,13 +212,13 @@ def _takes_few_rows(parts: Parts, candidate: _Candidate, sample: Rows) -> bool:
     probed = spread_positions(len(sample), _PROBED_ROWS)
     if isinstance(sample.features, pd.DataFrame):  # Filling gaps shows only on a row that has one.
         probed = np.r_[probed, np.unique(sample.features.isna().to_numpy().argmax(axis=0))[-_PROBED_ROWS:]]
-    for row in probed if len(sample) > _PROBED_ROWS else ():
-        batches = [row + np.array([-step, 0, step]) for step in (1, 2)]
+    for row in probed:
+        batches = [row + step * np.arange(-reach, reach + 1) for step in (1, 2)]
         try:
             seen = [outputs(batch) for batch in batches]
         except Exception:  # The user's own code runs here.
             return False
-        if same(seen[0][1], seen[1][1], _BATCH_TOLERANCE):
+        if same(seen[0][reach], seen[1][reach], _BATCH_TOLERANCE):
             continue
         again = map(outputs, [*batches, np.arange(len(sample))])
         if not all(map(same, again, [*seen, candidate.predictions.outputs])):

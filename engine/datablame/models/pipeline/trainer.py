@@ -105,8 +105,14 @@ def labels_for(parts: Parts, rows: Rows) -> Labels:
 
 
 def _indexed_as(features: Any, y: Labels) -> Labels:
-    """A step may give the table another index, by which pandas would then pair the labels with the wrong rows."""
-    return y.set_axis(features.index) if isinstance(y, pd.Series) and isinstance(features, pd.DataFrame) else y
+    """A step may give the table another index, by which pandas would then pair the labels with the wrong rows.
+
+    Rows that were only sorted or left out still have theirs.
+    """
+    if not isinstance(y, pd.Series) or not isinstance(features, pd.DataFrame) or len(features) != len(y):
+        return y
+    is_new = features.index.equals(pd.RangeIndex(len(y))) or not features.index.isin(y.index).all()
+    return y.set_axis(features.index) if is_new else y
 
 
 def _as_series_or_array(fit: Callable[[Labels], T], labels: Labels) -> T:

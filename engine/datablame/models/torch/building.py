@@ -55,6 +55,11 @@ def wrap_with_sample(net: nn.Module, source: RowSource, device: object) -> tuple
     """A private copy of the module that takes these rows, and a batch of a few of them."""
     if torch.is_inference_mode_enabled():
         raise ModelError("A network has no gradients under torch.inference_mode(); make the study outside it.")
+    for name, part in net.named_modules():
+        if isinstance(part, torch.jit.ScriptModule) and (
+            part is net or any(p.requires_grad for p in part.parameters())
+        ):
+            raise weights.no_gradients(f"The network's part {name!r}" if name else "The network", "TorchScript")
     weights.require_finite(net.state_dict(), {name for name, _ in net.named_parameters()}, "The network")
     sample = moved(torch.tensor(spread_sample(source, SAMPLE_ROWS)), choose_device(device))
     with LOCK:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from itertools import pairwise
@@ -25,6 +26,8 @@ DOUBLE_UP_TO = 20_000
 
 _SHIFTS = (3.0, -3.0, 30.0, -30.0)
 """How far the weights are moved to see whether outputs are probabilities by construction."""
+_LOOKED_UP_SHARE = 0.75
+"""A network may cut a text short. Of category codes that are offset into one table, at most half stay as they are."""
 
 
 def wrap(net: nn.Module, source: RowSource, sample: Tensor) -> Wrapper:
@@ -109,39 +112,40 @@ def freeze_cut_off(wrapper: Wrapper, batches: Iterable[Batch]) -> None:
     A network may choose its path by the row or by its mode, so no gradient must reach it in any of these batches, nor
     in training mode.
     """
-    trained = suspects = [name for name, tensor in wrapper.named_parameters() if tensor.requires_grad]
+    trained = {name: tensor for name, tensor in wrapper.named_parameters() if tensor.requires_grad}
+    unreached, in_use = list(trained), _TensorsInUse()
     for batch in batches:
-        suspects = _cut_off(wrapper, batch, suspects)
+        unreached = _unreached(wrapper, batch, unreached, in_use)
+        suspects = [name for name in unreached if id(trained[name]) in in_use.ids]
         if len(suspects) in (0, len(trained)):
             return
     with seeded(0, first_tensor(batch).device), suppress(Exception):  # The user's own code runs here.
-        suspects = _cut_off(copy.deepcopy(wrapper).train(), batch, suspects)
+        suspects = _unreached(copy.deepcopy(wrapper).train(), batch, suspects, _TensorsInUse())
     for name in suspects:
-        wrapper.get_parameter(name).requires_grad_(False)
+        trained[name].requires_grad_(False)
 
 
-def _cut_off(wrapper: Wrapper, batch: Batch, names: list[str]) -> list[str]:
-    """Those of these parameters that the batch uses, and whose gradient does not reach its outputs."""
-    with torch.enable_grad(), _TensorsInUse() as in_use:
+def _unreached(wrapper: Wrapper, batch: Batch, names: list[str], in_use: _TensorsInUse) -> list[str]:
+    """Those of these parameters whose gradient does not reach the batch's outputs. `in_use` watches the pass."""
+    with torch.enable_grad(), in_use:
         total = wrapper.outputs(batch).sum()
     if not names or not total.requires_grad:
         return []
-    tensors = [wrapper.get_parameter(name) for name in names]
-    triples = zip(names, tensors, torch.autograd.grad(total, tensors, allow_unused=True), strict=True)
-    return [name for name, tensor, gradient in triples if gradient is None and id(tensor) in in_use.ids]
+    gradients = torch.autograd.grad(total, list(map(wrapper.get_parameter, names)), allow_unused=True)
+    return [name for name, gradient in zip(names, gradients, strict=True) if gradient is None]
 
 
 def takes_token_ids(wrapper: Wrapper, sample: Batch) -> bool:
-    """Whether all of a row is looked up in one vocabulary. With few entries, it is a code's place that tells most."""
+    """Whether most ids are looked up as they are in one vocabulary. With few entries, a code's place tells most."""
     ids = first_tensor(sample)
-    sizes: list[int] = []
+    looked_up: list[Tensor] = []
     with torch.no_grad(), ExitStack() as hooks:
         for part in wrapper.modules():
             if isinstance(part, nn.Embedding | nn.EmbeddingBag) and part.num_embeddings > ids[0].numel():
-                note = part.register_forward_pre_hook(lambda _, given: sizes.extend(one.numel() for one in given[:1]))
-                hooks.enter_context(note)
+                hooks.enter_context(part.register_forward_pre_hook(lambda _, given: looked_up.extend(given[:1])))
         wrapper.outputs(sample)
-    return ids.numel() in sizes
+    own, *others = (Counter(one.flatten().tolist()) for one in (ids, *looked_up))
+    return any((own & other).total() >= _LOOKED_UP_SHARE * own.total() for other in others)
 
 
 def can_take_channels_last(wrapper: Wrapper, sample: Batch) -> bool:

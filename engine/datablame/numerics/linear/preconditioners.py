@@ -147,6 +147,8 @@ Preconditioner = OutputBlocks | RowSpace | SharedBasis | Diagonal
 def precondition(objective: Objective, theta: Array, seconds: float = 0.0) -> Preconditioner:
     """The blocks in their cheaper form. For sparse features they may take one solve's time, and these `seconds`."""
     curvatures, is_sparse = objective.curvature_diagonals(theta), sparse.issparse(objective.features)
+    if objective.interpolates:
+        return RowSpace(objective, curvatures)
     over_columns, over_rows = objective.blocks_seconds(theta)
     if min(over_columns, over_rows) < (objective.iterating_seconds(theta) + seconds if is_sparse else np.inf):
         return _output_blocks(objective, curvatures) if over_columns <= over_rows else RowSpace(objective, curvatures)

@@ -39,13 +39,13 @@ class _Placeholder:
 def load(file: ModelFile) -> Any:
     """A module, or weights in some container."""
     if file.name.lower().endswith(".onnx"):
-        raise _no_gradients(file.name, "ONNX")
+        raise weights.no_gradients(file.name, "ONNX")
     if not file.members:
         tensors = safetensors.torch.load(file.content)
         return {name: tensors[name] for name in sorted(tensors, key=weights.natural_order)}
     members = {Path(member).name for member in file.members}
     if "constants.pkl" in members:
-        raise _no_gradients(file.name, "TorchScript")
+        raise weights.no_gradients(file.name, "TorchScript")
     if "data.pkl" in members:
         return _load_saved(file.content, file.name, file.trust)
     if not file.trust:
@@ -91,11 +91,3 @@ def _load_saved(content: bytes, name: str, trust: bool) -> Any:
             ".",
         )
     return torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
-
-
-def _no_gradients(name: str, kind: str) -> ModelError:
-    return ModelError(
-        f"{name} is {kind}, which gives no per-row gradients; save the original network with "
-        "torch.save(model.state_dict(), 'weights.pt') or torch.export.save(torch.export.export(model.eval(), "
-        "(rows,)), 'model.pt2')."
-    )

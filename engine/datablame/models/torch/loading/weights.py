@@ -201,3 +201,11 @@ def _network_defined_in(path: Path, tensors: dict[str, Tensor]) -> nn.Module:
         except Exception:  # It needs arguments, or is no network.
             continue
     raise failure
+
+
+def no_gradients(name: str, kind: str) -> ModelError:
+    return ModelError(
+        f"{name} is {kind}, which gives no per-row gradients; save the original network with "
+        "torch.save(model.state_dict(), 'weights.pt') or torch.export.save(torch.export.export(model.eval(), "
+        "(rows,)), 'model.pt2')."
+    )
