@@ -165,3 +165,15 @@ def test_a_kernel_ridge_left_out_in_closed_form_matches_refits(monkeypatch):
     refitted = cross_val_predict(Ridge(0.5 * features.var(axis=0).sum()), features, y[:, 0], cv=60)
     found = ridge.kernel(sample, 1.0)(y, np.ones(60))
     np.testing.assert_allclose((found + (y.mean() - y) / 59)[:, 0], refitted, atol=5e-3)
+
+
+def test_a_wild_feature_neither_condemns_its_label_nor_stretches_a_suggestion():
+    random = np.random.default_rng(0)
+    size = random.uniform(4, 9, 2000)
+    table = pd.DataFrame({name: size + 0.05 * random.normal(size=2000) for name in "xyz"})
+    table["price"] = np.exp(size + 0.1 * random.normal(size=2000))
+    table.loc[[0, 1], "y"] = 60, 0
+    table.loc[2, "price"] *= 30
+    issues = Study(None, table, label="price").label_issues()
+    assert issues.index[issues["flagged"]].tolist() == [2]
+    assert issues["suggested"].max() <= table["price"].max() * 1.001

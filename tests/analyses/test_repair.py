@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
@@ -232,3 +233,11 @@ def test_check_gives_each_reason_once(tmp_path, capsys):
     TRUE.head(30).to_csv(tmp_path / "few.csv", index=False)
     app(["check", str(tmp_path / "few.csv"), "--label", "y"], standalone_mode=False)
     assert capsys.readouterr().out.count("usable targets are too few") == 1
+
+
+def test_a_repair_that_changes_nothing_keeps_the_model():
+    x, y = load_iris(return_X_y=True)
+    model = RandomForestClassifier(20, random_state=np.random.RandomState(0)).fit(x[::2], y[::2])
+    study = datablame.Study(model, (x[::2], y[::2]), (x[1::2], y[1::2]))
+    repair = study.repair(skip=list(study.repair().steps.index))
+    np.testing.assert_array_equal(repair.study.model.predict_proba(x), model.predict_proba(x))

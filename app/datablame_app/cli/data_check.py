@@ -108,7 +108,7 @@ def as_text(findings: Findings, failed: list[str]) -> str:
         )
     leaks = "no test rows given"
     if findings.leaks is not None:
-        leaks = f"{findings.leaks:,} test rows with a copy in the training data"
+        leaks = f"{findings.leaks:,} of the test rows, not counting copies that chance explains"
     conflicts = "cannot be told, since the columns have so few values that rows coincide"
     if findings.conflicts is not None:
         conflicts = f"{findings.conflicts:,} rows with a copy that has another label"

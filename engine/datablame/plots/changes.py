@@ -49,7 +49,7 @@ def group_effects(groups: Any, *, chosen: str | None) -> Figure:
     if shown["flagged"].any():
         for line, (name, flagged) in enumerate(shown["flagged"].items()):
             look = f' style="color:{style.HARMFUL}"' if name in groups.stand_out else ""
-            names[line] = f"<b>{names[line]}</b> <span{look}>· {flagged:.0%} flagged</span>"
+            names[line] = f"<b>{names[line]}</b> <span{look}>· {wording.share(flagged)} flagged</span>"
     span = low - room, high + room * (3 if whole_classes else 1)
     add_bands(figure, shown.index, span, chosen=shown.index.get_indexer([chosen])[0])
     tooltips = [_group_tooltip(group, words) for group in shown.to_dict("records")]

@@ -35,12 +35,32 @@ def test_a_source_is_repaired_with_the_figures_of_its_card_which_says_who_did_no
     """Some of its labels are far off, so that on its own held-out rows the model is better with it."""
     table = vendors(classes=False)
     table["y"] += (table["vendor"] == "D") * (8 + 8 * table["a"])
-    study = Study(None, table, label="y")
+    study = Study(None, table, label="y", ignore="vendor")
     card, repair = study.overview().loc["causes"], study.repair()
     assert card["gain"].rows + card["gain"].doubted == len(study.predictions())
     assert all(f"leaving out {card['gain'].doubted} test rows" in text for text in (card["summary"], repair.summary))
     assert repair.steps.loc["causes", ["state", "gain"]].tolist() == ["taken", pytest.approx(card["gain"].size)]
     assert "D" not in set(repair.data["vendor"])
+
+
+def test_dropping_a_value_of_a_feature_is_only_offered():
+    """No held-out row of that vendor judges, so none could show that the model has lost it."""
+    table = vendors(classes=False)
+    table["y"] += (table["vendor"] == "D") * (8 + 8 * table["a"])
+    study = Study(None, table, label="y")
+    offer = study.repair()
+    assert offer.steps["state"]["causes"] == "offered" and "predicting rows with vendor = D?" in offer.summary
+    assert "D" not in set(study.repair(take=["causes"]).data["vendor"])
+
+
+def test_a_feature_that_moves_the_label_is_no_faulty_source():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(4000, 3)), columns=list("abc"))
+    table["record"] = np.where(random.random(4000) < 0.2, "yes", "no")
+    table["y"] = table["a"] + 3 * (table["record"] == "yes") + random.logistic(size=4000) > 3
+    for ignore, rules in ((None, []), ("record", ["record = yes"])):
+        context = Study(None, table, label="y", ignore=ignore)._context
+        assert [one.rule for one in sources.find(context, columns.of_study(context))] == rules
 
 
 @pytest.mark.parametrize("kind", ["narrow", "codes", "borne out", "unit", "two units"])

@@ -88,7 +88,7 @@ def _bar(review: Review, issues: LabelIssues) -> str:
 
 
 def _progress(review: Review, issues: LabelIssues) -> str:
-    """The answers so far, over the range of the count as a band on a scale from no label to all."""
+    """The range of the count, over its band on a scale from no label to all; and the answers so far."""
     parts = [f"{review.checked:,} checked"]
     if "surprise" not in issues.table and review.checked:
         parts.append(f"hit rate {review.hits / review.checked:.0%} ({review.hits:,} changed)")
@@ -101,7 +101,7 @@ def _progress(review: Review, issues: LabelIssues) -> str:
     mark = "" if count.basis == "scores" else f'<i style="left: {count.estimate / rows:.2%}"></i>'
     band = f"margin-left: {count.low / rows:.2%}; width: {(count.high - count.low) / rows:.2%}"
     return (
-        f'<div class="ends"><span>{words}</span><span>{share}</span></div>'
+        f'<div class="ends"><span>{share}</span><span>{words}</span></div>'
         f'<div class="track" title="{count.low:,} to {count.high:,} of all {rows:,} labels">'
         f'<div style="{band}"></div>{mark}</div>'
     )

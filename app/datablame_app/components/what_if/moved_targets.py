@@ -54,7 +54,7 @@ def show_retrained(study: OpenStudy, outcome: pd.DataFrame, target: int) -> None
         tables.heading("Estimate against truth", lambda: outcome, name="what-if", warnings=study.warnings)
         figure = changes.estimate_against_truth(outcome, study.scale_of("loss"), target)
         charts.pickable(figure, "Each target's estimated and real change in loss", partial(target_picker.choose, study))
-        st.caption(f"{in_words(study, outcome, target)} Click a point for another.")
+        st.caption(f"The ring is row {text.strong(study.targets.id_at(target))}. Click a point for another.")
     with right:
         _show_changed_predictions(study, outcome)
 

@@ -73,7 +73,8 @@ def _show_gain(gain: Gain) -> None:
     if not len(gain.metrics):
         alert(f"**{gain.opening}.** Give test rows whose labels are checked.")
         return
-    sentences = [f"On {gain.judges}, the {gain.movement}.", *gain.warnings]
+    is_tempting = gain.verdict == "no clear change" and abs(gain.size) > 0.01 * abs(gain.before)
+    sentences = [f"On {gain.judges}, the {gain.movement}.", *["That could be chance."] * is_tempting, *gain.warnings]
     alert(" ".join([f"**{gain.opening}.**", *map(text.from_engine, sentences)]))
     with st.container(horizontal=True, gap="large", vertical_alignment="center"):
         _show_metric(gain.scale.title, *gain.scale.figures(gain.before, gain.after), meaning=text.literal(gain))

@@ -169,7 +169,8 @@ def find(context: StudyContext, metric: Sliced) -> Finding:
         held_out = [] if cause.candidate.doubted is None else data.targets.ids[cause.candidate.doubted]
         change = Drop(np.flatnonzero(data.labelled.ids.isin([*cause.rows, *held_out])))
         also = f" The rule also takes {counted(len(held_out), 'held-out row')}." if len(held_out) else ""
-        proposal = Proposal(change, cause.summary + also, cause.gain, [Fold(change, cause.judges)])
+        question = f"Can the model do without predicting rows with {cause.rule}?" if cause.candidate.is_feature else ""
+        proposal = Proposal(change, cause.summary + also, cause.gain, [Fold(change, cause.judges)], question)
         proposals.append(replace(proposal, may_gain_little=cause.is_plain, doubted=cause.doubted))
     finding = Finding(
         state="fault" if first.is_confirmed else "observation",

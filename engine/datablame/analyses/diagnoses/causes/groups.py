@@ -36,6 +36,8 @@ _NEARLY_ALL = 0.9
 """Without this share of a class, a model hardly learns that class."""
 _BY_CHANCE = 0.01
 """How often any group at all may stand out among sound ones."""
+_LEAST_FLAGGED = 0.02
+"""A group with a smaller share of flagged labels is sound, however few the others have."""
 _EFFECTS = ["newton", "retrained", "low", "high"]
 
 
@@ -155,7 +157,8 @@ def _kind(table: pd.DataFrame) -> str:
 def _finding_of_the_audit(table: pd.DataFrame, subject: str) -> str:
     usual = np.average(table["flagged"].iloc[1:], weights=table["rows"].iloc[1:])
     share = table["flagged"].iloc[0]
-    return f"The {subject} stand out: {share:.0%} of their labels are flagged, against {usual:.1%} of the others."
+    shares = f"{wording.share(share)} of their labels are flagged, against {wording.share(usual)} of the others"
+    return f"The {subject} stand out: {shares}."
 
 
 def _finding(
@@ -228,12 +231,13 @@ def _row_scores(context: StudyContext, metric: Sliced) -> Array:
 
 
 def _stands_out(flagged: Array, sizes: Array, is_flagged: Array) -> Array:
-    """Whether each group has over twice the others' share of flagged labels, beyond chance."""
+    """Whether each group has many flagged labels: over twice the others' share, beyond chance."""
     count, total = np.sum(is_flagged), len(is_flagged)
     if np.isnan(count):
         return np.zeros(len(sizes), bool)
     chances = stats.hypergeom.sf(flagged - 1, total, count, sizes)
-    return np.asarray((chances < _BY_CHANCE / len(sizes)) & (flagged * (total - sizes) > 2 * (count - flagged) * sizes))
+    is_over_twice = flagged * (total - sizes) > 2 * (count - flagged) * sizes
+    return np.asarray((chances < _BY_CHANCE / len(sizes)) & is_over_twice & (flagged >= _LEAST_FLAGGED * sizes))
 
 
 def _whole_classes(data: Dataset, codes: Array) -> dict[int, Hashable]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import stats
+from sklearn.preprocessing import normalize
 
 from datablame.analyses.columns import cells as column_cells
 from datablame.analyses.diagnoses.rules import search
@@ -42,6 +43,10 @@ _MOST_TRIED = 3
 """Each suspect costs refits, and a fault seldom has more sources."""
 _NEWTON_STEPS = 3
 """The fit without a source starts from the fit with it, so a few steps reach it."""
+_LEAST_CHANCE = 0.01
+"""So that no single label is surprise enough."""
+_SCALINGS = 30
+"""Each closes part of the gap to the classes' shares, and less of it the surer the model is."""
 
 
 def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
@@ -50,8 +55,8 @@ def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
     numbers = [one for one in numbers if len(one.values) > 2 and one.values.dtype.kind != "M"]
     magnitudes = [_magnitudes(one, columns.train) for one in numbers]
     ranks = [stats.rankdata(values, nan_policy="omit") for values in magnitudes]
-    errors = _errors(context, context.linear_proxy.head.optimum.theta)
-    suspects: list[tuple[float, Rule]] = []
+    errors = _errors(context.linear_proxy.train_outputs(), context.linear_proxy.head.train.labels)
+    suspects: list[tuple[float, Rule, bool]] = []
     for column in columns.others:
         codes, is_feature = _codes(column, columns), str(column.name) in features or not features
         if codes is None or (is_feature and isinstance(column, Ranges)) or column.name in context.raw_rows.media:
@@ -66,11 +71,12 @@ def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
             if len(numbers) > 1 and distances[-1] > _APART - 0.5 and np.median(distances[:-1]) < allowance:
                 order = np.argsort(-np.abs(above[:, code] - 0.5), kind="stable")[: sum(distances > _APART - 0.5)]
                 apart = [numbers[place].name for place in order]
-                yield from _with_other_numbers(context, rule, apart, magnitudes[order[0]], columns)
+                found = _with_other_numbers(context, rule, apart, magnitudes[order[0]], columns)
+                yield from (replace(one, is_feature=is_feature) for one in found)
             if excess[code] > _PLAIN / 2 and (not is_feature or (len(numbers) and distances[-1] < allowance)):
-                suspects.append((excess[code], rule))
-    for _, rule in sorted(suspects, key=lambda pair: -pair[0])[:_MOST_TRIED]:
-        yield from _with_other_labels(context, rule, columns)
+                suspects.append((excess[code], rule, is_feature))
+    for _, rule, is_feature in sorted(suspects, key=lambda one: -one[0])[:_MOST_TRIED]:
+        yield from _with_other_labels(context, rule, columns, is_feature)
 
 
 def _codes(column: Column, columns: Columns) -> Array | None:
@@ -96,9 +102,8 @@ def _share_above(ranks: Array, codes: Array) -> Array:
     return np.where((sizes >= _LEAST_ROWS) & (pairs > 0), totals / np.maximum(pairs, 1), 0.5)
 
 
-def _errors(context: StudyContext, theta: Array) -> Array:
-    """Of the linear model with these parameters, for each training row: a mistake, or the size of the residual."""
-    outputs, labels = context.linear_proxy.train_outputs(theta), context.linear_proxy.head.train.labels
+def _errors(outputs: Array, labels: Array) -> Array:
+    """For each row: a mistake, or the size of the residual."""
     return np.abs(labels - outputs) if outputs.ndim == 1 else np.asarray(outputs.argmax(axis=1) != labels, float)
 
 
@@ -141,16 +146,40 @@ def _is_borne_out(context: StudyContext, rows: Array, apart: Sequence[Hashable])
     return bool(doubted) and doubted[0][0].is_ordered and Witnesses(cells, doubted).on(*doubted[0]) == "true"
 
 
-def _with_other_labels(context: StudyContext, rule: Rule, columns: Columns) -> Iterator[Candidate]:
+def _at_own_level(outputs: Array, labels: Array) -> Array:
+    """Shifted to the mean of these labels, or to their classes' shares by iterative scaling."""
+    if outputs.ndim == 1:
+        return np.asarray(outputs + np.mean(labels - outputs))
+    counts, outputs = np.bincount(labels, minlength=outputs.shape[1]), np.maximum(outputs, np.finfo(float).eps)
+    for _ in range(_SCALINGS):
+        outputs = normalize(outputs * (counts + 0.5) / outputs.sum(axis=0), "l1")
+    return outputs
+
+
+def _surprise(chances: Array, labels: Array) -> float:
+    """By how many standard errors the log loss exceeds what these chances themselves expect."""
+    losses = -np.log(chances.clip(_LEAST_CHANCE))
+    expected = np.vecdot(chances, losses)
+    variance = np.vecdot(chances, (losses - expected[:, None]) ** 2).sum()
+    return float((losses[np.arange(len(labels)), labels] - expected).sum() / np.sqrt(variance + 1))
+
+
+def _with_other_labels(context: StudyContext, rule: Rule, columns: Columns, is_feature: bool) -> Iterator[Candidate]:
+    """A feature is there to move the label, and a group that the model is unsure of is only hard: neither counts."""
     head, rows = context.linear_proxy.head, rule.mask(columns.train)
     others, theta = replace(head.objective, weights=head.objective.weights * ~rows), head.optimum.theta
     for _ in range(_NEWTON_STEPS):
         theta = newton.one_step(others, theta)
-    errors = _errors(context, theta)
+    outputs = context.linear_proxy.train_outputs(theta)
+    if is_feature:
+        outputs[rows] = _at_own_level(outputs[rows], head.train.labels[rows])
+    errors = _errors(outputs, head.train.labels)
     own, usual = errors[rows].mean(), errors[~rows].mean()
     evidence = (own - usual) / np.sqrt(max(errors[rows].var(), errors.var(), 1e-12) / rows.sum())
-    if own > _WORSE * usual and evidence > _PLAIN:
+    is_surprising = outputs.ndim == 1 or _surprise(outputs[rows], head.train.labels[rows]) > _PLAIN
+    if own > _WORSE * usual and evidence > _PLAIN and is_surprising:
         sizes = f"disputes {share(own)} of their labels, against {share(usual)} of its own"
         if not len(context.raw_rows.classes):
             sizes = f"misses their labels by {figure(own)} on average, against {figure(usual)} for its own"
-        yield _candidate(rule, columns, evidence**2 / 2, f"A model of the other rows {sizes}.")
+        found = _candidate(rule, columns, evidence**2 / 2, f"A model of the other rows {sizes}.")
+        yield replace(found, is_feature=is_feature)

@@ -49,7 +49,10 @@ def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candid
         harms = [-linear_estimate.row_scores(context, one) for one in followed]
     else:
         harms = [harm_scores(context, metric.positions, name) for name in names]
-    traces = [_by_training_labels(context, columns), unusual_values.find(context, columns)]
+    traces = [_by_training_labels(context, columns)]
+    # A random draw differs from the training rows only by chance.
+    if not context.targets_share_faults or context.definition.roles.time is not None:
+        traces.append(unusual_values.find(context, columns))
     if context.targets_share_faults:
         traces.append(sources.find(context, columns))
     found = [candidate for trace in track(traces, "Searching for rules") for candidate in trace]

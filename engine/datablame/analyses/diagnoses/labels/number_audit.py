@@ -3,7 +3,8 @@
 Residuals from the blended predictions are taken as a mixture. Right labels give Student's t, on a scale that follows
 similar rows. Wrong ones give a Cauchy distribution as wide as the labels themselves. The rows are predicted
 again with the suspects weighted down, so that one gross error does not cast suspicion on the rows around it.
-Predictions that explain little of the labels condemn none of them.
+Predictions that explain little of the labels condemn none of them. Nor does a guess: where the predictors disagree, as
+on a row with a wild feature, the scale is their spread, and no prediction lies beyond the trusted labels.
 """
 
 from dataclasses import replace
@@ -55,10 +56,12 @@ class NumberAudit:
 
         train_labels, weights = clipped[:, None], ensemble.is_train.astype(float)
         for _ in range(3 if len(values) <= 100_000 else 2):
+            trusted = values[weights >= weights.max() / 2]
             predictions = ensemble.predict(predictors, train_labels, weights) + own
-            predicted = _blend(predictions, train_labels, weights)
+            predicted, dissent = _blend(predictions, train_labels, weights)
+            predicted = predicted.clip(trusted.min(), trusted.max())
             residuals = values - predicted
-            typical = _typical_errors(residuals, ensemble, predictors[FOREST], weights, is_varied)
+            typical = np.maximum(_typical_errors(residuals, ensemble, predictors[FOREST], weights, is_varied), dissent)
             for prediction in own:  # A label that the user's model predicts without having seen it is no outlier.
                 residuals = np.minimum(np.abs(residuals), np.abs(values - prediction[:, 0]))
             score = self._outlier_chances(residuals, predicted, typical, ensemble.is_train)
@@ -164,13 +167,14 @@ def _reason(errors: int) -> str:
     return f"The label is {size} typical errors {side} what the other rows predict."
 
 
-def _blend(predictions: list[Array], labels: Array, weights: Array) -> Array:
-    """The stacked prediction, (rows,)."""
+def _blend(predictions: list[Array], labels: Array, weights: Array) -> tuple[Array, Array]:
+    """The stacked prediction, and the spread of the predictors around it, both (rows,)."""
     mean = weights @ labels / weights.sum()
     centred = [prediction - mean for prediction in predictions]
     # A predictor that says nearly the same of every row could otherwise get a huge weight.
     shares = np.minimum(stacking_weights(centred, labels - mean, weights), 2)
-    return np.asarray(mean[0] + shares @ np.stack(centred)[..., 0])
+    each, parts = np.stack(centred)[..., 0], shares / (shares.sum() or 1)
+    return mean[0] + shares @ each, np.sqrt(parts @ (each - parts @ each) ** 2)
 
 
 def _typical_errors(residuals: Array, ensemble: Ensemble, forest: Predictor, weights: Array, is_varied: Array) -> Array:

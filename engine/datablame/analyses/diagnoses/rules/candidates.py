@@ -37,6 +37,8 @@ class Candidate:
     doubted: Array | None = None
     """A mask of the targets that share its fault, and so cannot judge."""
     has_other_unit: bool = False
+    is_feature: bool = False
+    """Whether it is a doubted value of a feature. The model would then never learn of it, and no target could tell."""
 
     @classmethod
     def of(cls, found: search.Found, columns: Columns, evidence: str, *, is_anomaly: bool = False) -> "Candidate":

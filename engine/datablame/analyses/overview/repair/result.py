@@ -100,7 +100,10 @@ class Repair:
 
     @property
     def study(self) -> Any:
-        """A new `Study` of the repaired data, with the same targets and settings, whose model is fitted again."""
+        """A new `Study` of the repaired data, with the same targets and settings, whose model is fitted again.
+
+        If nothing was changed, it has the model as it was.
+        """
         return self._as_study(repaired_definition(self._context, self._plan))
 
     @property
@@ -188,6 +191,8 @@ def log_beside(path: Path) -> Path:
 
 def repaired_definition(context: StudyContext, plan: Plan) -> StudyDefinition:
     """The labels that a person gave or kept stay decided in it, so that the next repair cannot overrule them."""
+    if not plan.taken:  # A refit would give a network another seed's weights, for no gain.
+        return context.definition_so_far()
     data = context.raw_rows
     answers, corrections = Answers.of(data, history_of(context)), plan.change.corrections(data)
     holds = (answers.is_answered | answers.is_confirmed) & (corrections.labels == answers.labels)
