@@ -142,8 +142,8 @@ def test_planted_rows_that_the_model_has_fitted_tightly_are_blamed_with_their_wo
     train.loc[planted, "text"], train.loc[planted, "label"] = "music " + train["text"][planted], "neg"
     model, tokenizer = tiny.bert(32, initializer_range=0.05).eval(), tiny.bert_tokenizer()
     batch = tokenizer(list(train["text"]), padding=True, return_tensors="pt")
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(100):
+    optimizer = torch.optim.Adam(model.parameters(), 0.003)  # At 0.01, rounding decides which network comes out.
+    for _ in range(200):
         optimizer.zero_grad()
         (loss := model(**batch, labels=torch.tensor(train["label"].map(tiny.CLASSES.index))).loss).backward()
         optimizer.step()
