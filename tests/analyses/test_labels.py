@@ -177,3 +177,10 @@ def test_a_wild_feature_neither_condemns_its_label_nor_stretches_a_suggestion():
     issues = Study(None, table, label="price").label_issues()
     assert issues.index[issues["flagged"]].tolist() == [2]
     assert issues["suggested"].max() <= table["price"].max() * 1.001
+
+
+def test_the_suggestion_for_an_extreme_row_may_lie_beyond_the_other_labels():
+    random = np.random.default_rng(0)
+    x = np.vstack([[5, 0, 0], random.normal(size=(500, 3))])
+    y = np.r_[150, x[1:] @ [3, 1, 0] + 0.2 * random.normal(size=500)]
+    assert Study(None, (x, y)).label_issues().loc[0, "suggested"] == pytest.approx(15, abs=1)

@@ -241,3 +241,9 @@ def test_a_repair_that_changes_nothing_keeps_the_model():
     study = datablame.Study(model, (x[::2], y[::2]), (x[1::2], y[1::2]))
     repair = study.repair(skip=list(study.repair().steps.index))
     np.testing.assert_array_equal(repair.study.model.predict_proba(x), model.predict_proba(x))
+
+
+def test_skipped_decisions_stay_out_of_a_repair_that_changes_nothing():
+    study = datablame.Study(None, load_iris(return_X_y=True))
+    study.decide({0: 2}, drop=[5])
+    assert study.repair(skip=["decisions"]).study.decisions().empty

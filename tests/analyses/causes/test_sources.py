@@ -127,3 +127,12 @@ def test_a_wild_row_that_a_wilder_one_hides_is_named_too():
     study = Study(LinearRegression().fit(x[:300], y[:300]), (x[:300], y[:300]), (x[300:], y[300:]))
     assert study.cooks_distance()["cooks_distance"][1] < 0.5
     assert findings.find(study._context, "rows").rows == [0, 1]
+
+
+def test_held_out_groups_show_a_group_with_unusual_values():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(1500, 3)), columns=list("abc")).assign(site=np.arange(1500) // 100)
+    table["y"] = 3 * table["a"] + table["b"] + random.normal(size=1500)
+    table.loc[table["site"] == 3, "a"] += 32
+    causes = Study(None, table, label="y", group="site").causes()
+    assert causes["rule"][causes["confirmed"]].tolist() == ["site = 3"]

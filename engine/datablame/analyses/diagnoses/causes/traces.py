@@ -50,8 +50,9 @@ def find(context: StudyContext, columns: Columns, metric: Sliced) -> list[Candid
     else:
         harms = [harm_scores(context, metric.positions, name) for name in names]
     traces = [_by_training_labels(context, columns)]
-    # A random draw differs from the training rows only by chance.
-    if not context.targets_share_faults or context.definition.roles.time is not None:
+    # A random draw of single rows differs from the training rows only by chance.
+    roles = context.definition.roles
+    if not context.targets_share_faults or roles.time is not None or roles.group is not None:
         traces.append(unusual_values.find(context, columns))
     if context.targets_share_faults:
         traces.append(sources.find(context, columns))

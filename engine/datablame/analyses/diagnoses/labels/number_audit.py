@@ -4,7 +4,8 @@ Residuals from the blended predictions are taken as a mixture. Right labels give
 similar rows. Wrong ones give a Cauchy distribution as wide as the labels themselves. The rows are predicted
 again with the suspects weighted down, so that one gross error does not cast suspicion on the rows around it.
 Predictions that explain little of the labels condemn none of them. Nor does a guess: where the predictors disagree, as
-on a row with a wild feature, the scale is their spread, and no prediction lies beyond the trusted labels.
+on a row with a wild feature, the scale is their spread, and no prediction lies beyond the trusted labels and the
+row's own.
 """
 
 from dataclasses import replace
@@ -59,7 +60,7 @@ class NumberAudit:
             trusted = values[weights >= weights.max() / 2]
             predictions = ensemble.predict(predictors, train_labels, weights) + own
             predicted, dissent = _blend(predictions, train_labels, weights)
-            predicted = predicted.clip(trusted.min(), trusted.max())
+            predicted = predicted.clip(np.minimum(values, trusted.min()), np.maximum(values, trusted.max()))
             residuals = values - predicted
             typical = np.maximum(_typical_errors(residuals, ensemble, predictors[FOREST], weights, is_varied), dissent)
             for prediction in own:  # A label that the user's model predicts without having seen it is no outlier.

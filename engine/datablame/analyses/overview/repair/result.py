@@ -191,15 +191,15 @@ def log_beside(path: Path) -> Path:
 
 def repaired_definition(context: StudyContext, plan: Plan) -> StudyDefinition:
     """The labels that a person gave or kept stay decided in it, so that the next repair cannot overrule them."""
-    if not plan.taken:  # A refit would give a network another seed's weights, for no gain.
-        return context.definition_so_far()
     data = context.raw_rows
     answers, corrections = Answers.of(data, history_of(context)), plan.change.corrections(data)
     holds = (answers.is_answered | answers.is_confirmed) & (corrections.labels == answers.labels)
     origins = data.labelled.origins
     positions = origins[holds] - np.searchsorted(origins[~corrections.kept], origins[holds])
     confirmed = tuple(Decision(position, "keep", bulk=True) for position in positions.tolist())
-    return replace(corrected_definition(context, plan.change), decisions=confirmed)
+    # With no step taken, a refit would give a network another seed's weights, for no gain.
+    definition = corrected_definition(context, plan.change) if plan.taken else context.definition_so_far()
+    return replace(definition, decisions=confirmed, skipped=())
 
 
 def html(context: StudyContext, plan: Plan, title: str | None = None) -> str:
