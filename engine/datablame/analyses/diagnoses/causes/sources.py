@@ -71,8 +71,7 @@ def find(context: StudyContext, columns: Columns) -> Iterator[Candidate]:
             if len(numbers) > 1 and distances[-1] > _APART - 0.5 and np.median(distances[:-1]) < allowance:
                 order = np.argsort(-np.abs(above[:, code] - 0.5), kind="stable")[: sum(distances > _APART - 0.5)]
                 apart = [numbers[place].name for place in order]
-                found = _with_other_numbers(context, rule, apart, magnitudes[order[0]], columns)
-                yield from (replace(one, is_feature=is_feature) for one in found)
+                yield from _with_other_numbers(context, rule, apart, magnitudes[order[0]], columns, is_feature)
             if excess[code] > _PLAIN / 2 and (not is_feature or (len(numbers) and distances[-1] < allowance)):
                 suspects.append((excess[code], rule, is_feature))
     for _, rule, is_feature in sorted(suspects, key=lambda one: -one[0])[:_MOST_TRIED]:
@@ -107,13 +106,13 @@ def _errors(outputs: Array, labels: Array) -> Array:
     return np.abs(labels - outputs) if outputs.ndim == 1 else np.asarray(outputs.argmax(axis=1) != labels, float)
 
 
-def _candidate(rule: Rule, columns: Columns, merit: float, evidence: str) -> Candidate:
+def _candidate(rule: Rule, columns: Columns, merit: float, evidence: str, is_feature: bool) -> Candidate:
     found = Candidate.of(search.Found(rule, merit), columns, evidence, is_anomaly=True)
-    return replace(found, doubted=rule.mask(columns.targets))
+    return replace(found, doubted=rule.mask(columns.targets), is_feature=is_feature)
 
 
 def _with_other_numbers(
-    context: StudyContext, rule: Rule, apart: Sequence[Hashable], magnitudes: Array, columns: Columns
+    context: StudyContext, rule: Rule, apart: Sequence[Hashable], magnitudes: Array, columns: Columns, is_feature: bool
 ) -> Iterator[Candidate]:
     """Another unit moves a column, keeps its shape, and shows in no other column. A real kind of row does more.
 
@@ -132,7 +131,7 @@ def _with_other_numbers(
             f"Their {apart[0]} is about {figure(own)}, against {figure(usual)} in the other rows, though "
             "they are otherwise alike: it may be in another unit."
         )
-        yield replace(_candidate(rule, columns, float(rows.sum()), evidence), has_other_unit=True)
+        yield replace(_candidate(rule, columns, float(rows.sum()), evidence, is_feature), has_other_unit=True)
 
 
 def _is_borne_out(context: StudyContext, rows: Array, apart: Sequence[Hashable]) -> bool:
@@ -181,5 +180,4 @@ def _with_other_labels(context: StudyContext, rule: Rule, columns: Columns, is_f
         sizes = f"disputes {share(own)} of their labels, against {share(usual)} of its own"
         if not len(context.raw_rows.classes):
             sizes = f"misses their labels by {figure(own)} on average, against {figure(usual)} for its own"
-        found = _candidate(rule, columns, evidence**2 / 2, f"A model of the other rows {sizes}.")
-        yield replace(found, is_feature=is_feature)
+        yield _candidate(rule, columns, evidence**2 / 2, f"A model of the other rows {sizes}.", is_feature)
